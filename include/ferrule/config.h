@@ -1,0 +1,28 @@
+// The markers that declare ops and helpers, for a host compiler and for nvcc.
+
+#ifndef FERRULE_CONFIG_H_
+#define FERRULE_CONFIG_H_
+
+#if defined(__CUDACC__)
+#define FERRULE_HOST_DEVICE __host__ __device__
+#else
+#define FERRULE_HOST_DEVICE
+#endif
+
+/// Marks a helper that kernels call. The launch loops inline it, so that they can vectorise.
+#define FERRULE_INLINE FERRULE_HOST_DEVICE inline
+
+/// Marks the library's own small functions, which must vanish even where a caller is too large
+/// for the inliner.
+#define FERRULE_FORCE_INLINE FERRULE_HOST_DEVICE inline __attribute__((always_inline))
+
+/// Declares an op that runs once for each batch member and index, in parallel.
+#define FERRULE_KERNEL FERRULE_HOST_DEVICE inline
+
+/// Declares an op that runs on the host, for each batch member in turn.
+#define FERRULE_FUNCTION inline
+
+/// Declares a function that is never dropped or merged, and runs in program order.
+#define FERRULE_EFFECT inline
+
+#endif  // FERRULE_CONFIG_H_

@@ -1,0 +1,7 @@
+"""Ferrule runs your own C++ and CUDA code inside JAX programs."""
+
+from ferrule._errors import CompileError
+
+__all__ = [
+    "CompileError",
+]

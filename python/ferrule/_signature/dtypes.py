@@ -1,0 +1,26 @@
+"""The element types that ops accept, by their NumPy names."""
+
+CXX_TYPES: dict[str, str] = {
+    "bool": "bool",
+    "int8": "std::int8_t",
+    "int16": "std::int16_t",
+    "int32": "std::int32_t",
+    "int64": "std::int64_t",
+    "uint8": "std::uint8_t",
+    "uint16": "std::uint16_t",
+    "uint32": "std::uint32_t",
+    "uint64": "std::uint64_t",
+    "float16": "ferrule::half",
+    "bfloat16": "ferrule::bfloat16",
+    "float32": "float",
+    "float64": "double",
+    "complex64": "ferrule::Complex<float>",
+    "complex128": "ferrule::Complex<double>",
+}
+
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+
+COMPLEX_OF = {"float32": "complex64", "float64": "complex128"}
+
+# The type of a static `std::string_view`. No array has it.
+STRING = "str"

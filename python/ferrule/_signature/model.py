@@ -1,0 +1,160 @@
+"""An op's declaration, as data. Kernels, functions, effects and callbacks all share it.
+
+Names are spelled as in the declaration; `python_name` gives the spelling that callers use.
+"""
+
+import enum
+import keyword
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from ferrule._signature.dims import Dim, names_in
+
+MAX_PARAMS = 64
+
+Value: TypeAlias = bool | int | float | str
+
+
+class Kind(enum.Enum):
+    KERNEL = "kernel"
+    FUNCTION = "function"
+    EFFECT = "effect"
+
+
+class Role(enum.Enum):
+    IN = "In"
+    OUT = "Out"
+    INOUT = "InOut"
+    SUM = "Sum"
+    SCRATCH = "Scratch"
+
+    @property
+    def is_argument(self) -> bool:
+        return self in (Role.IN, Role.INOUT)
+
+    @property
+    def is_result(self) -> bool:
+        return self in (Role.OUT, Role.INOUT, Role.SUM)
+
+
+@dataclass(frozen=True)
+class Generic:
+    """The type parameter `name`, or `Complex<name>`."""
+
+    name: str
+    complex: bool = False
+
+
+# A key of `dtypes.CXX_TYPES`, `dtypes.STRING`, or a type that depends on a type parameter.
+Element: TypeAlias = str | Generic
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A default that only the compiler can evaluate, as it depends on a template parameter."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class ArrayParam:
+    name: str
+    role: Role
+    element: Element
+    dims: tuple[Dim, ...] = ()
+    whole_batch: bool = False  # The dims started with `...`, which `dims` leaves out.
+
+
+@dataclass(frozen=True)
+class StaticParam:
+    name: str
+    element: Element
+    default: Value | Expression | None = None
+
+
+@dataclass(frozen=True)
+class IndexParam:
+    name: str
+    dims: tuple[Dim, ...]
+
+
+@dataclass(frozen=True)
+class TeamParam:
+    name: str
+
+
+@dataclass(frozen=True)
+class ContextParam:
+    name: str
+
+
+Param: TypeAlias = ArrayParam | StaticParam | IndexParam | TeamParam | ContextParam
+
+
+@dataclass(frozen=True)
+class TypeParam:
+    name: str
+    default: Element | None = None
+
+
+@dataclass(frozen=True)
+class ValueParam:
+    """A non-type template parameter. Dims may name it."""
+
+    name: str
+    element: str
+    default: Value | Expression | None = None
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    kind: Kind
+    params: tuple[Param, ...]
+    template: tuple[TypeParam | ValueParam, ...] = ()
+    doc: str = ""
+    scope: tuple[str, ...] = ()  # The enclosing named namespaces, outermost first.
+    file: str = ""
+    line: int = 0
+
+    @cached_property
+    def arrays(self) -> tuple[ArrayParam, ...]:
+        return tuple(p for p in self.params if isinstance(p, ArrayParam))
+
+    @cached_property
+    def arguments(self) -> tuple[ArrayParam, ...]:
+        return tuple(p for p in self.arrays if p.role.is_argument)
+
+    @cached_property
+    def results(self) -> tuple[ArrayParam, ...]:
+        return tuple(p for p in self.arrays if p.role.is_result)
+
+    @cached_property
+    def statics(self) -> tuple[StaticParam, ...]:
+        return tuple(p for p in self.params if isinstance(p, StaticParam))
+
+    @cached_property
+    def grid(self) -> tuple[Dim, ...]:
+        """The dims of the `Index`, if there is one."""
+        return next((p.dims for p in self.params if isinstance(p, IndexParam)), ())
+
+    @cached_property
+    def dim_names(self) -> tuple[str, ...]:
+        """Every name that dims use, in order of first use."""
+        shaped = (p for p in self.params if isinstance(p, ArrayParam | IndexParam))
+        return tuple(dict.fromkeys(n for p in shaped for dim in p.dims for n in names_in(dim)))
+
+    @cached_property
+    def free_dims(self) -> tuple[str, ...]:
+        """The names that neither an argument nor a template value fixes: they are keywords."""
+        fixed = {dim for p in self.arguments for dim in p.dims}
+        fixed |= {t.name for t in self.template if isinstance(t, ValueParam)}
+        return tuple(name for name in self.dim_names if name not in fixed)
+
+
+def python_name(name: str) -> str:
+    return f"{name}_" if keyword.iskeyword(name) else name

@@ -1,0 +1,130 @@
+// Small conveniences over XLA's FFI C API, for every native module of the package.
+//
+// Only fields whose layout is the same in API versions 0.3 to 0.5 are touched, so one binary
+// serves every supported jaxlib.
+
+#ifndef FERRULE_SRC_XLA_FRAME_H_
+#define FERRULE_SRC_XLA_FRAME_H_
+
+#include <cstdint>
+#include <exception>
+#include <new>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "xla/ffi/api/c_api.h"
+
+namespace ferrule::xla {
+
+inline XLA_FFI_Error* make_error(const XLA_FFI_Api* api, XLA_FFI_Error_Code code,
+                                 const char* message) {
+  XLA_FFI_Error_Create_Args args{XLA_FFI_Error_Create_Args_STRUCT_SIZE, nullptr, message, code};
+  return api->XLA_FFI_Error_Create(&args);
+}
+
+/// Destroys `error` and returns its message.
+inline std::string take_message(const XLA_FFI_Api* api, XLA_FFI_Error* error) {
+  // Newer jaxlibs append an error code to these arguments; the spare room takes it.
+  struct {
+    XLA_FFI_Error_GetMessage_Args args;
+    std::int64_t spare[2];
+  } get{{sizeof(get), nullptr, error, nullptr}, {}};
+  api->XLA_FFI_Error_GetMessage(&get.args);
+  std::string message = get.args.message ? get.args.message : "";
+  XLA_FFI_Error_Destroy_Args destroy{XLA_FFI_Error_Destroy_Args_STRUCT_SIZE, nullptr, error};
+  api->XLA_FFI_Error_Destroy(&destroy);
+  return message;
+}
+
+/// Turns the error of a call into XLA, if there is one, into an exception.
+inline void check(const XLA_FFI_Api* api, XLA_FFI_Error* error) {
+  if (error) throw std::runtime_error(take_message(api, error));
+}
+
+/// XLA calls each handler once at registration to ask for its version and traits. Returns true
+/// if `frame` was that query, which is then answered.
+inline bool answer_metadata(XLA_FFI_CallFrame* frame, XLA_FFI_Handler_Traits traits = 0,
+                            XLA_FFI_TypeId state_type = XLA_FFI_UNKNOWN_TYPE_ID) {
+  if (!frame->extension_start || frame->extension_start->type != XLA_FFI_Extension_Metadata) {
+    return false;
+  }
+  XLA_FFI_Metadata& metadata =
+      *reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame->extension_start)->metadata;
+  metadata.api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR,
+                          XLA_FFI_API_MINOR};
+  metadata.traits = traits;
+  metadata.state_type_id = state_type;
+  return true;
+}
+
+/// Runs a handler's body, turning exceptions into XLA errors: none may cross the C API.
+template <class Body>
+XLA_FFI_Error* guarded(const XLA_FFI_Api* api, Body&& body) noexcept {
+  try {
+    body();
+    return nullptr;
+  } catch (const std::invalid_argument& error) {
+    return make_error(api, XLA_FFI_Error_Code_INVALID_ARGUMENT, error.what());
+  } catch (const std::bad_alloc&) {
+    return make_error(api, XLA_FFI_Error_Code_RESOURCE_EXHAUSTED, "ferrule: out of memory");
+  } catch (const std::exception& error) {
+    return make_error(api, XLA_FFI_Error_Code_UNKNOWN, error.what());
+  } catch (...) {
+    return make_error(api, XLA_FFI_Error_Code_UNKNOWN, "ferrule: unknown C++ exception");
+  }
+}
+
+inline std::span<XLA_FFI_Buffer* const> operands(const XLA_FFI_CallFrame& frame) {
+  return {reinterpret_cast<XLA_FFI_Buffer* const*>(frame.args.args),
+          static_cast<std::size_t>(frame.args.size)};
+}
+
+inline std::span<XLA_FFI_Buffer* const> results(const XLA_FFI_CallFrame& frame) {
+  return {reinterpret_cast<XLA_FFI_Buffer* const*>(frame.rets.rets),
+          static_cast<std::size_t>(frame.rets.size)};
+}
+
+inline std::span<const std::int64_t> shape(const XLA_FFI_Buffer& buffer) {
+  return {buffer.dims, static_cast<std::size_t>(buffer.rank)};
+}
+
+inline std::string_view text(const XLA_FFI_ByteSpan& span) { return {span.ptr, span.len}; }
+
+/// The attribute of this name and type, or null.
+inline const void* find_attribute(const XLA_FFI_Attrs& attrs, std::string_view name,
+                                  XLA_FFI_AttrType type) {
+  for (std::int64_t i = 0; i < attrs.size; ++i) {
+    if (attrs.types[i] == type && text(*attrs.names[i]) == name) return attrs.attrs[i];
+  }
+  return nullptr;
+}
+
+/// The string attribute of this name. Throws if there is none.
+inline std::string_view string_attribute(const XLA_FFI_Attrs& attrs, std::string_view name) {
+  const void* found = find_attribute(attrs, name, XLA_FFI_AttrType_STRING);
+  if (!found) {
+    throw std::invalid_argument("ferrule: the call has no string attribute '" + std::string(name) +
+                                "'");
+  }
+  return text(*static_cast<const XLA_FFI_ByteSpan*>(found));
+}
+
+/// XLA's CUDA stream for this call. Throws on the CPU.
+inline void* stream(const XLA_FFI_CallFrame& frame) {
+  XLA_FFI_Stream_Get_Args args{XLA_FFI_Stream_Get_Args_STRUCT_SIZE, nullptr, frame.ctx, nullptr};
+  check(frame.api, frame.api->XLA_FFI_Stream_Get(&args));
+  return args.stream;
+}
+
+inline std::int32_t device_ordinal(const XLA_FFI_CallFrame& frame) {
+  XLA_FFI_DeviceOrdinal_Get_Args args{XLA_FFI_DeviceOrdinal_Get_Args_STRUCT_SIZE, nullptr,
+                                      frame.ctx, 0};
+  check(frame.api, frame.api->XLA_FFI_DeviceOrdinal_Get(&args));
+  return args.device_ordinal;
+}
+
+}  // namespace ferrule::xla
+
+#endif  // FERRULE_SRC_XLA_FRAME_H_

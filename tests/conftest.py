@@ -1,0 +1,19 @@
+"""Settings and fixtures for every test."""
+
+import os
+from pathlib import Path
+
+import hypothesis
+
+# Builds go to the checkout, not to the home folder. Subprocesses inherit this.
+os.environ.setdefault("FERRULE_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "test-cache"))
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
