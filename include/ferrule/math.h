@@ -1,0 +1,10 @@
+// The maths that kernels call: accurate, vectorisable, and open to mixed argument types.
+
+#ifndef FERRULE_MATH_H_
+#define FERRULE_MATH_H_
+
+#include "ferrule/math/functions.h"
+#include "ferrule/math/order.h"
+#include "ferrule/scalar.h"
+
+#endif  // FERRULE_MATH_H_

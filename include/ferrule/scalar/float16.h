@@ -1,0 +1,195 @@
+// `half` and `bfloat16`: stored in 16 bits, computed in `float`.
+//
+// `c ? a : b` compiles only if just one of its two types converts to the other. That decides which
+// conversions here are implicit: an integer becomes a `half` but not the reverse, and arithmetic
+// gives an `Unrounded<float>`, which becomes a `half` but not the reverse.
+
+#ifndef FERRULE_SCALAR_FLOAT16_H_
+#define FERRULE_SCALAR_FLOAT16_H_
+
+#include <limits>
+
+#include "ferrule/scalar/formats.h"
+#include "ferrule/scalar/traits.h"
+
+namespace ferrule {
+namespace detail {
+
+template <class T>
+inline constexpr bool kIsFloat16 = false;
+template <class Format>
+inline constexpr bool kIsFloat16<Float16<Format>> = true;
+
+/// The result of arithmetic on 16-bit floats: an `F` that is rounded when it is stored in one.
+template <class F>
+class Unrounded {
+ public:
+  Unrounded() = default;
+
+  template <Real A>
+  FERRULE_FORCE_INLINE constexpr explicit(kIsFloat16<A> || (Narrow<A> && sizeof(A) > sizeof(F)))
+      Unrounded(A value)
+      : value_(static_cast<F>(value)) {}
+
+  template <Narrow A>
+  FERRULE_FORCE_INLINE constexpr Unrounded& operator=(A value) {
+    value_ = static_cast<F>(value);
+    return *this;
+  }
+
+  template <class A>
+  requires std::is_arithmetic_v<A> FERRULE_FORCE_INLINE constexpr explicit(Integer<A>) operator A()
+      const {
+    return static_cast<A>(value_);
+  }
+
+ private:
+  F value_;
+};
+
+template <class Format>
+class Float16 {
+ public:
+  Float16() = default;
+
+  template <Real A>
+  FERRULE_FORCE_INLINE constexpr explicit(kIsFloat16<A>) Float16(A value) : bits_(round(value)) {}
+
+  template <class A>
+  requires std::is_same_v<A, typename Format::Cuda> FERRULE_FORCE_INLINE Float16(A value) {
+    __builtin_memcpy(&bits_, &value, sizeof bits_);
+  }
+
+  template <class A>
+  requires std::is_arithmetic_v<A> FERRULE_FORCE_INLINE constexpr explicit(Integer<A>) operator A()
+      const {
+    return static_cast<A>(Format::widen(bits_));
+  }
+
+  template <class A>
+  requires std::is_same_v<A, typename Format::Cuda> FERRULE_FORCE_INLINE operator A() const {
+    return A(Format::widen(bits_));
+  }
+
+  FERRULE_FORCE_INLINE static constexpr Float16 from_bits(uint16_t bits) {
+    Float16 result{};
+    result.bits_ = bits;
+    return result;
+  }
+  FERRULE_FORCE_INLINE constexpr uint16_t bits() const { return bits_; }
+
+ private:
+  template <class A>
+  FERRULE_FORCE_INLINE static constexpr uint16_t round(A value) {
+    if constexpr (std::is_same_v<Compute<A>, float> || (Integer<A> && Format::kMaxExponent < 24)) {
+      return Format::round(static_cast<float>(value));
+    } else {
+      return Format::round(round_to_odd(static_cast<double>(value)));
+    }
+  }
+
+  uint16_t bits_;
+};
+
+template <class A, class B>
+concept NarrowOperands = (Narrow<A> || Narrow<B>)&&Real<A>&& Real<B>;
+
+#define FERRULE_ARITHMETIC(op)                                                                \
+  template <class A, class B>                                                                 \
+  requires NarrowOperands<A, B> FERRULE_FORCE_INLINE constexpr FloatResult<A, B> operator op( \
+      A a, B b) {                                                                             \
+    using F = CommonFloat<A, B>;                                                              \
+    return static_cast<F>(a) op static_cast<F>(b);                                            \
+  }                                                                                           \
+  template <class A, class B>                                                                 \
+  requires NarrowOperands<A, B> FERRULE_FORCE_INLINE constexpr A& operator op##=(A& a, B b) { \
+    return a = static_cast<A>(a op b);                                                        \
+  }
+FERRULE_ARITHMETIC(+)
+FERRULE_ARITHMETIC(-)
+FERRULE_ARITHMETIC(*)
+FERRULE_ARITHMETIC(/)
+#undef FERRULE_ARITHMETIC
+
+#define FERRULE_COMPARISON(op)                                                              \
+  template <class A, class B>                                                               \
+  requires NarrowOperands<A, B> FERRULE_FORCE_INLINE constexpr bool operator op(A a, B b) { \
+    using F = CommonFloat<A, B>;                                                            \
+    return static_cast<F>(a) op static_cast<F>(b);                                          \
+  }
+FERRULE_COMPARISON(==)
+FERRULE_COMPARISON(!=)
+FERRULE_COMPARISON(<)
+FERRULE_COMPARISON(<=)
+FERRULE_COMPARISON(>)
+FERRULE_COMPARISON(>=)
+#undef FERRULE_COMPARISON
+
+template <Narrow A>
+FERRULE_FORCE_INLINE constexpr A operator+(A a) {
+  return a;
+}
+
+template <Narrow A>
+FERRULE_FORCE_INLINE constexpr A operator-(A a) {
+  if constexpr (kIsFloat16<A>) {
+    return A::from_bits(a.bits() ^ 0x8000);
+  } else {
+    return -static_cast<Compute<A>>(a);
+  }
+}
+
+#define FERRULE_STEP(op, step)                              \
+  template <Narrow A>                                       \
+  FERRULE_FORCE_INLINE constexpr A& operator op(A& a) {     \
+    return a += (step);                                     \
+  }                                                         \
+  template <Narrow A>                                       \
+  FERRULE_FORCE_INLINE constexpr A operator op(A& a, int) { \
+    const A before = a;                                     \
+    a += (step);                                            \
+    return before;                                          \
+  }
+FERRULE_STEP(++, 1)
+FERRULE_STEP(--, -1)
+#undef FERRULE_STEP
+
+}  // namespace detail
+
+using half = detail::Float16<detail::HalfFormat>;
+using bfloat16 = detail::Float16<detail::BrainFormat>;
+
+}  // namespace ferrule
+
+template <class F>
+struct std::numeric_limits<ferrule::detail::Unrounded<F>> : std::numeric_limits<F> {};
+
+template <class Format>
+struct std::numeric_limits<ferrule::detail::Float16<Format>> : std::numeric_limits<float> {
+ private:
+  using T = ferrule::detail::Float16<Format>;
+  static constexpr int kUnit = 1 << (Format::kDigits - 1);  // The exponent's lowest bit.
+  static constexpr int kInfinity = 0x8000 - kUnit;
+
+ public:
+  static constexpr bool is_iec559 = Format::kDigits == 11;
+  static constexpr int digits = Format::kDigits;
+  static constexpr int digits10 = (digits - 1) * 301 / 1000;
+  static constexpr int max_digits10 = digits * 301 / 1000 + 2;
+  static constexpr int max_exponent = Format::kMaxExponent;
+  static constexpr int min_exponent = 3 - max_exponent;
+  static constexpr int max_exponent10 = max_exponent * 301 / 1000;
+  static constexpr int min_exponent10 = (min_exponent - 1) * 301 / 1000;
+
+  FERRULE_INLINE static constexpr T min() { return T::from_bits(kUnit); }
+  FERRULE_INLINE static constexpr T max() { return T::from_bits(kInfinity - 1); }
+  FERRULE_INLINE static constexpr T lowest() { return -max(); }
+  FERRULE_INLINE static constexpr T epsilon() { return 1.0f / kUnit; }
+  FERRULE_INLINE static constexpr T round_error() { return 0.5f; }
+  FERRULE_INLINE static constexpr T infinity() { return T::from_bits(kInfinity); }
+  FERRULE_INLINE static constexpr T quiet_NaN() { return T::from_bits(kInfinity + kUnit / 2); }
+  FERRULE_INLINE static constexpr T signaling_NaN() { return T::from_bits(kInfinity + kUnit / 4); }
+  FERRULE_INLINE static constexpr T denorm_min() { return T::from_bits(1); }
+};
+
+#endif  // FERRULE_SCALAR_FLOAT16_H_
