@@ -1,0 +1,1 @@
+"""Python functions that run on XLA's buffers."""

@@ -1,0 +1,136 @@
+"""A callback's view of CUDA memory, and the stream on which it runs."""
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ferrule import _callback
+from ferrule._callbacks.context import Context
+
+_DLPACK_CUDA = 2
+_DLPACK_KINDS = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+_DLPACK_NAMES = {
+    "bfloat16": 4,
+    "float8_e3m4": 7,
+    "float8_e4m3": 8,
+    "float8_e4m3b11fnuz": 9,
+    "float8_e4m3fn": 10,
+    "float8_e4m3fnuz": 11,
+    "float8_e5m2": 12,
+    "float8_e5m2fnuz": 13,
+    "float8_e8m0fnu": 14,
+}
+# Both protocols spell CUDA's null stream as 1.
+_NULL_STREAM = 1
+_NO_SYNC = -1
+
+
+class CudaArray:
+    """A row-major buffer on a CUDA device, valid until the callback returns."""
+
+    __slots__ = ("_context", "_pointer", "dtype", "shape", "writable")
+
+    def __init__(
+        self,
+        pointer: int,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        writable: bool,
+        context: Context,
+    ) -> None:
+        self._pointer: int | None = pointer
+        self._context = context
+        self.shape = shape
+        self.dtype = dtype
+        self.writable = writable
+
+    @property
+    def data(self) -> int:
+        """The device address of the first element."""
+        if self._pointer is None:
+            raise RuntimeError(f"{self!r} was kept after its callback returned; keep a copy")
+        return self._pointer
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return {
+            "version": 3,
+            "shape": self.shape,
+            "typestr": self.dtype.str,
+            "strides": None,
+            "data": (self.data if self.size else 0, not self.writable),
+            "stream": self._context.stream or _NULL_STREAM,
+        }
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CUDA, self._context.device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError(f"{self!r} can only be viewed, on its own device; copy the view")
+        if stream not in (None, _NO_SYNC, self._context.stream or _NULL_STREAM):
+            raise BufferError(
+                f"{self!r} belongs to XLA's stream {self._context.stream:#x}, and work on stream "
+                f"{stream:#x} would race with XLA's; make ctx.stream the current stream first"
+            )
+        code = _DLPACK_NAMES.get(self.dtype.name) or _DLPACK_KINDS[self.dtype.kind]
+        return _callback.dlpack_capsule(self, code, max_version is not None and max_version[0] >= 1)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        # Without this, NumPy would make an array that holds one object.
+        raise TypeError(
+            f"NumPy cannot read {self!r}; where ctx.platform is 'cuda', use a GPU library, as in "
+            "cupy.from_dlpack(x)"
+        )
+
+    def __repr__(self) -> str:
+        sizes = ",".join(map(str, self.shape))
+        return f"<{self.dtype.name}[{sizes}] on cuda:{self._context.device}>"
+
+    def _expire(self) -> None:
+        self._pointer = None
+
+
+def call_on_cuda(
+    context: Context,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    keywords: dict[str, Any] | None,
+) -> Any:
+    """Calls `function`, with XLA's device and stream current in CuPy if the program uses CuPy."""
+    # None while CuPy is absent, and while another thread is still importing it.
+    cuda = getattr(sys.modules.get("cupy"), "cuda", None)
+    if cuda is None:
+        result = function(*args, **keywords or {})
+        if "cupy" in sys.modules:
+            raise RuntimeError(
+                "CuPy was imported while the callback ran, too late to be given XLA's stream; "
+                "import it beforehand"
+            )
+        return result
+    with cuda.Device(context.device), _cupy_stream(cuda, context):
+        return function(*args, **keywords or {})
+
+
+def _cupy_stream(cuda: Any, context: Context) -> Any:
+    if hasattr(cuda.Stream, "from_external"):  # CuPy 14 deprecates `ExternalStream` for this.
+        return cuda.Stream.from_external(context)
+    return cuda.ExternalStream(context.stream, context.device)

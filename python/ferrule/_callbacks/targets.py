@@ -1,0 +1,72 @@
+"""`register_callback`: a Python function as a named target of `jax.ffi.ffi_call`."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+
+from ferrule._callbacks.context import Context
+from ferrule._callbacks.native import trampoline
+
+Handler = Callable[[list[Any], list[Any], dict[str, Any], Context], Any]
+
+
+@dataclass(frozen=True)
+class _Target:
+    slots: tuple[int, ...]
+    graph_compatible: bool
+
+
+_targets: dict[str, _Target] = {}
+_registering = threading.RLock()  # Calls never take it.
+
+
+def register_callback(name: str, fn: Handler, *, graph_compatible: bool = False) -> None:
+    """Registers `fn(inputs, outputs, attrs, ctx)` for `jax.ffi.ffi_call`, on the CPU and CUDA.
+
+    `inputs` and `outputs` are lists of views of XLA's buffers, valid until `fn` returns. `attrs`
+    holds the call's keywords, and `ctx` has `platform`, `device` and `stream`. Registering a name
+    again replaces its function, in programs that are already compiled too.
+
+    `graph_compatible` lets XLA record the call into a CUDA graph and replay that without running
+    `fn`, which must then do nothing but queue work on `ctx.stream`.
+    """
+    if not isinstance(name, str):
+        raise TypeError(f"register_callback: name must be a str, got {type(name).__name__}")
+    if not name or name.startswith("$") or not name.isprintable():
+        raise ValueError(
+            f"register_callback: name must be printable text that does not start with '$', "
+            f"got {name!r}"
+        )
+    if not callable(fn):
+        raise TypeError(
+            f"register_callback: {name}: fn must be a function of (inputs, outputs, attrs, ctx), "
+            f"got {type(fn).__name__}"
+        )
+    graph_compatible = bool(graph_compatible)
+    with _registering:
+        target = _targets.get(name)
+        if target is None:
+            slots = tuple(_add(name, fn, p, graph_compatible) for p in ("cpu", "CUDA"))
+            _targets[name] = _Target(slots, graph_compatible)
+        elif target.graph_compatible != graph_compatible:
+            raise ValueError(
+                f"register_callback: {name} has graph_compatible={target.graph_compatible}, which "
+                "XLA does not let a target change; use another name"
+            )
+        else:
+            for slot in target.slots:
+                trampoline.replace_function(slot, fn)
+
+
+def _add(name: str, fn: Handler, platform: str, graph_compatible: bool) -> int:
+    slot = trampoline.add_target(name, platform == "CUDA", graph_compatible, fn)
+    try:
+        jax.ffi.register_ffi_target(name, trampoline.handler(slot), platform=platform)
+    except jax.errors.JaxRuntimeError as error:
+        raise ValueError(
+            f"register_callback: XLA refused the name {name!r}; choose another: {error}"
+        ) from None
+    return slot

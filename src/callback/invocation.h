@@ -1,0 +1,193 @@
+// One run of a Python function on XLA's buffers: lends it views, calls it, takes them back.
+
+#ifndef FERRULE_SRC_CALLBACK_INVOCATION_H_
+#define FERRULE_SRC_CALLBACK_INVOCATION_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "callback/helpers.h"
+
+namespace ferrule::callback {
+
+/// Where a call runs.
+struct Place {
+  bool cuda;
+  std::int32_t device;
+  void* stream;
+};
+
+/// Makes JAX refuse to compute on this thread. Its work could queue behind the callback that is
+/// waiting for it, and whether it does depends on the number of cores and on what else is queued.
+class WithoutJax {
+ public:
+  WithoutJax() : scope_(helpers->refuse_jax()) {
+    scope_.attr(helpers->enter)();
+    before_ = helpers->no_execution.attr(helpers->swap_local)(true);
+  }
+
+  WithoutJax(const WithoutJax&) = delete;
+  WithoutJax& operator=(const WithoutJax&) = delete;
+
+  ~WithoutJax() {
+    Py_XDECREF(PyObject_CallMethodOneArg(helpers->no_execution.ptr(), helpers->set_local.ptr(),
+                                         before_.ptr()));
+    Py_XDECREF(PyObject_CallMethodObjArgs(scope_.ptr(), helpers->exit.ptr(), Py_None, Py_None,
+                                          Py_None, nullptr));
+  }
+
+ private:
+  nb::object scope_, before_;
+};
+
+/// Needs the GIL from construction to destruction.
+class Invocation {
+ public:
+  explicit Invocation(Place place) : place_(place) { loans_.reserve(8); }
+
+  nb::handle context() {
+    if (!context_.is_valid()) {
+      nb::object stream = nb::none();
+      if (place_.cuda) stream = nb::int_(reinterpret_cast<std::uintptr_t>(place_.stream));
+      context_ = helpers->context(place_.cuda, place_.device, stream);
+    }
+    return context_;
+  }
+
+  /// A view of a buffer. Messages call it `name`, or `name[position]` if that is not negative.
+  nb::handle lend(std::string_view name, std::int64_t position, void* data, nb::handle dtype,
+                  std::span<const std::int64_t> shape, bool writable) {
+    nb::object view;
+    if (place_.cuda) {
+      nb::list sizes;
+      for (std::int64_t size : shape) sizes.append(size);
+      view = helpers->cuda_array(reinterpret_cast<std::uintptr_t>(data), nb::tuple(sizes), dtype,
+                                 writable, context());
+    } else {
+      view = numpy_view(data, dtype, shape.size(), shape.data(), writable);
+      // NumPy lets anyone make an array writable again unless its base refuses.
+      if (!writable) fields(view).base = Py_NewRef(Py_None);
+    }
+    return loans_.emplace_back(Loan{std::move(view), name, position, writable}).view;
+  }
+
+  /// Calls `function(*args, **keywords)`. Throws if it fails, or leaves a view behind. These
+  /// arguments must hold the only references to the views that were lent.
+  void run(nb::handle function, nb::object args, nb::object keywords = {}) {
+    std::string failure = call(function, args, keywords);
+    args.reset();
+    keywords.reset();
+    std::string kept = reclaim();
+    if (!failure.empty()) throw std::runtime_error(failure);
+    if (!kept.empty()) {
+      throw std::runtime_error("the callback kept a view of " + kept +
+                               " after it returned, but XLA reuses that memory; keep a copy "
+                               "instead (`x.copy()`)");
+    }
+  }
+
+ private:
+  struct Loan {
+    nb::object view;
+    std::string_view name;
+    std::int64_t position;
+    bool writable;
+
+    // Slices, memoryviews and DLPack capsules all hold a reference to the view itself.
+    bool kept() const { return Py_REFCNT(view.ptr()) > 1; }
+  };
+
+  /// Returns what went wrong, if anything. The exception is gone by then, with the frames in
+  /// its traceback, which hold the views.
+  std::string call(nb::handle function, nb::handle args, nb::handle keywords) {
+    try {
+      WithoutJax without_jax;
+      nb::object result = place_.cuda
+                              ? helpers->call_on_cuda(context(), function, args,
+                                                      keywords.is_valid() ? keywords : nb::none())
+                              : own(PyObject_Call(function.ptr(), args.ptr(), keywords.ptr()));
+      if (harmless(result)) return {};
+      return std::string("the callback returned a ") + nb::inst_name(result).c_str() +
+             ", which would be lost; write each result into its buffer (`y[...] = value`) and "
+             "return None";
+    } catch (nb::python_error& error) {
+      nb::bytes text(helpers->describe(error.value()));
+      return {text.c_str(), text.size()};
+    }
+  }
+
+  /// Whether a return value can be no result: `lambda x, y: np.sin(x, out=y)` returns `y`.
+  bool harmless(nb::handle result) const {
+    if (result.is_none() || std::ranges::none_of(loans_, &Loan::writable)) return true;
+    if (nb::isinstance<nb::tuple>(result)) {
+      for (nb::handle item : nb::borrow<nb::tuple>(result)) {
+        if (!harmless(item)) return false;
+      }
+      return true;
+    }
+    return std::ranges::any_of(
+        loans_, [&](const Loan& loan) { return loan.writable && loan.view.is(result); });
+  }
+
+  /// Cuts the views that are still held loose from XLA's memory, and returns their names.
+  std::string reclaim() {
+    // A view in a dead cycle, such as a solver and its closures, was not kept on purpose.
+    for (int generation = 0; generation < 3; ++generation) {
+      if (std::ranges::none_of(loans_, &Loan::kept)) return {};
+      nb::module_::import_("gc").attr("collect")(generation);
+    }
+    std::string names;
+    for (const Loan& loan : loans_) {
+      if (!loan.kept()) continue;
+      names.append(names.empty() ? "" : ", ").append(loan.name);
+      if (loan.position >= 0) names.append("[").append(std::to_string(loan.position)).append("]");
+      if (place_.cuda) {
+        loan.view.attr("_expire")();
+      } else {
+        move_to_copy(loan.view);
+      }
+    }
+    return names;
+  }
+
+  static PyArrayObject_fields& fields(nb::handle array) {
+    return *reinterpret_cast<PyArrayObject_fields*>(array.ptr());
+  }
+
+  /// Points `view`, and the slices of it that can be found, at a private copy of its elements.
+  static void move_to_copy(nb::handle view) {
+    nb::object slices = helpers->find_views(view);
+    char* from = PyArray_BYTES(as_array(view));
+    nb::bytearray copy(from, PyArray_NBYTES(as_array(view)));
+    auto move = [&](nb::handle array) {
+      char*& data = fields(array).data;
+      data = static_cast<char*>(copy.data()) + (data - from);
+    };
+    // The memoryview stops anyone from resizing the copy.
+    Py_XSETREF(fields(view).base, own(PyMemoryView_FromObject(copy.ptr())).release().ptr());
+    for (nb::handle slice : slices) move(slice);
+    move(view);
+  }
+
+  Place place_;
+  nb::object context_;
+  std::vector<Loan> loans_;
+};
+
+/// Runs `body`, which needs the GIL, and puts `name` ahead of the message of any failure.
+template <class Body>
+void with_name(const std::string& name, Body&& body) {
+  try {
+    body();
+  } catch (const std::exception& error) {
+    throw std::runtime_error(name + ": " + error.what());
+  }
+}
+
+}  // namespace ferrule::callback
+
+#endif  // FERRULE_SRC_CALLBACK_INVOCATION_H_

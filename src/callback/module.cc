@@ -1,0 +1,61 @@
+// The `_callback` module: XLA handlers that run Python functions.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+
+#include "callback/dlpack.h"
+#include "callback/targets.h"
+
+namespace ferrule::callback {
+namespace {
+
+// A slot is filled before XLA learns of its handler, so handlers read it without a lock.
+Target* targets[kSlots];
+int used_slots = 0;
+
+int add_target(const std::string& name, bool cuda, bool graph_compatible, nb::object function) {
+  if (used_slots == kSlots) {
+    throw std::runtime_error(name + ": a process can register " + std::to_string(kSlots / 2) +
+                             " callback names; register a name again to replace its function, or "
+                             "use @ferrule.callback, which has no limit");
+  }
+  targets[used_slots] = new Target{name, cuda, graph_compatible, std::move(function)};
+  return used_slots++;
+}
+
+}  // namespace
+
+XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, int slot) noexcept {
+  const Target& target = *targets[slot];
+  bool recordable = target.cuda && target.graph_compatible;
+  if (xla::answer_metadata(frame,
+                           recordable ? XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE : 0)) {
+    return nullptr;
+  }
+  return xla::guarded(frame->api, [&] { target.execute(*frame); });
+}
+
+}  // namespace ferrule::callback
+
+NB_MODULE(_callback, module) {
+  using namespace ferrule::callback;
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  InPython::close_at_exit();
+  // Registered functions live for ever, and so does whatever they refer to.
+  nb::set_leak_warnings(false);
+
+  module.def("configure", [](const nb::kwargs& given) {
+    helpers = new Helpers{given["context"],     given["cuda_array"], given["call_on_cuda"],
+                          given["describe"],    given["find_views"], given["refuse_jax"],
+                          given["no_execution"]};
+  });
+  module.def("add_target", add_target);
+  module.def("replace_function",
+             [](int slot, nb::object function) { std::swap(targets[slot]->function, function); });
+  module.def("handler",
+             [](int slot) { return nb::capsule(reinterpret_cast<void*>(slot_handler(slot))); });
+  module.def("dlpack_capsule", [](nb::handle array, std::uint8_t type_code, bool versioned) {
+    return versioned ? dlpack::capsule<dlpack::Versioned>(array, type_code)
+                     : dlpack::capsule<dlpack::Legacy>(array, type_code);
+  });
+}

@@ -1,0 +1,54 @@
+// The handler of `register_callback`: calls `function(inputs, outputs, attrs, ctx)`.
+
+#ifndef FERRULE_SRC_CALLBACK_TARGETS_H_
+#define FERRULE_SRC_CALLBACK_TARGETS_H_
+
+#include <string>
+
+#include "callback/attributes.h"
+#include "callback/interpreter.h"
+#include "callback/invocation.h"
+#include "callback/slots.h"
+#include "xla/frame.h"
+
+namespace ferrule::callback {
+
+/// A named FFI target on one platform. XLA never forgets one, so it is never destroyed.
+struct Target {
+  const std::string name;
+  const bool cuda;
+  const bool graph_compatible;
+  nb::object function;  // Read and replaced with the GIL held.
+
+  void execute(const XLA_FFI_CallFrame& frame) const {
+    Place place{cuda, xla::device_ordinal(frame), cuda ? xla::stream(frame) : nullptr};
+    InPython in_python;
+    with_name(name, [&] {
+      Invocation invocation(place);
+      nb::object inputs = lend(invocation, "inputs", xla::operands(frame), false);
+      nb::object outputs = lend(invocation, "outputs", xla::results(frame), true);
+      nb::object args = nb::make_tuple(inputs, outputs, decode(frame.attrs), invocation.context());
+      inputs.reset();
+      outputs.reset();
+      // A reference of the call's own: the name may be registered again while it runs.
+      invocation.run(nb::object(function), std::move(args));
+    });
+  }
+
+  static nb::object lend(Invocation& invocation, std::string_view name,
+                         std::span<XLA_FFI_Buffer* const> buffers, bool writable) {
+    nb::list views;
+    for (std::size_t i = 0; i < buffers.size(); ++i) {
+      const XLA_FFI_Buffer& buffer = *buffers[i];
+      views.append(buffer.dtype == XLA_FFI_DataType_TOKEN
+                       ? nb::handle(Py_None)
+                       : invocation.lend(name, i, buffer.data, numpy_dtype(buffer.dtype),
+                                         xla::shape(buffer), writable));
+    }
+    return views;
+  }
+};
+
+}  // namespace ferrule::callback
+
+#endif  // FERRULE_SRC_CALLBACK_TARGETS_H_

@@ -1,0 +1,153 @@
+"""The CUDA handlers of callbacks, driven by a stand-in for XLA. No GPU takes part."""
+
+import contextlib
+import ctypes
+import itertools
+import sys
+from types import SimpleNamespace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import ferrule
+import xla_stand_in
+from xla_stand_in import HandlerError, capsule_pointer, host_view
+
+STREAM, DEVICE = 0xABC0, 3
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+_numbers = itertools.count()
+
+
+@pytest.fixture
+def handlers(monkeypatch):
+    """Registers a callback, and gives the handler that XLA would get for each platform."""
+
+    def register(fn, **options):
+        got = {}
+        monkeypatch.setattr(
+            jax.ffi, "register_ffi_target", lambda _, fn, platform: got.update({platform: fn})
+        )
+        ferrule.register_callback(f"test_cuda_{next(_numbers)}", fn, **options)
+        return got
+
+    return register
+
+
+@pytest.fixture
+def on_cuda(handlers):
+    def run(fn, x=X, **attrs):
+        y = np.zeros_like(x)
+        xla_stand_in.call(handlers(fn)["CUDA"], [x], [y], attrs, device=DEVICE, stream=STREAM)
+        return y
+
+    return run
+
+
+def test_the_callback_gets_xlas_stream_and_device_buffers(on_cuda):
+    def scale(inputs, outputs, attrs, ctx):
+        assert (ctx.platform, ctx.device, ctx.stream) == ("cuda", DEVICE, STREAM)
+        assert ctx.__cuda_stream__() == (0, STREAM)
+        assert inputs[0].__cuda_array_interface__ == {
+            "version": 3,
+            "shape": (2, 3),
+            "typestr": "<f4",
+            "strides": None,
+            "data": (X.ctypes.data, True),
+            "stream": STREAM,
+        }
+        assert not any(hasattr(view, "__array_interface__") for view in inputs + outputs)
+        host_view(outputs[0])[...] = attrs["by"] * host_view(inputs[0])
+
+    np.testing.assert_array_equal(on_cuda(scale, by=np.float32(3)), 3 * X)
+
+
+def test_numpy_on_device_memory_is_an_error(on_cuda):
+    with pytest.raises(HandlerError, match=r"NumPy cannot read <float32\[2,3\] on cuda:3>"):
+        on_cuda(lambda inputs, outputs, attrs, ctx: np.sin(inputs[0]))
+
+
+class OnHost:
+    """Relabels a DLPack capsule as host memory, so that NumPy can judge the rest of it."""
+
+    def __init__(self, array, versioned):
+        version = (1, 0) if versioned else None
+        self.capsule = array.__dlpack__(stream=STREAM, max_version=version)
+        name, offset = (b"dltensor_versioned", 40) if versioned else (b"dltensor", 8)
+        device = (ctypes.c_int32 * 2).from_address(capsule_pointer(self.capsule, name) + offset)
+        assert tuple(device) == array.__dlpack_device__() == (2, DEVICE)
+        device[:] = 1, 0
+
+    def __dlpack__(self, **options):
+        return self.capsule
+
+
+@pytest.mark.parametrize("versioned", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", "int64", "uint8", "bool", "complex64"])
+def test_dlpack_describes_the_buffer(on_cuda, versioned, dtype):
+    x = X.astype(dtype)
+
+    def look(inputs, outputs, attrs, ctx):
+        view = np.from_dlpack(OnHost(inputs[0], versioned))
+        np.testing.assert_array_equal(view, x, strict=True)
+        assert view.ctypes.data == x.ctypes.data
+        assert not view.flags.writeable
+        assert np.from_dlpack(OnHost(outputs[0], True)).flags.writeable
+        outputs[0].__dlpack__()  # A capsule that nobody takes must let go of the buffer.
+
+    on_cuda(look, x)
+
+
+def test_dlpack_refuses_another_stream(on_cuda):
+    with pytest.raises(HandlerError, match=r"BufferError.*make ctx\.stream the current stream"):
+        on_cuda(lambda inputs, outputs, attrs, ctx: inputs[0].__dlpack__(stream=1))
+
+
+def test_a_kept_buffer_is_reported_and_gives_no_address_afterwards(on_cuda):
+    kept = []
+
+    def keep(inputs, outputs, attrs, ctx):
+        kept.extend([inputs[0], outputs[0].__dlpack__()])
+
+    with pytest.raises(HandlerError, match=r"kept a view of inputs\[0\], outputs\[0\]"):
+        on_cuda(keep)
+    with pytest.raises(RuntimeError, match="kept after its callback returned"):
+        kept[0].__cuda_array_interface__  # noqa: B018
+
+
+@pytest.mark.parametrize("version", [13, 14])
+def test_cupy_is_given_xlas_device_and_stream(on_cuda, monkeypatch, version):
+    current, seen = [], []
+
+    @contextlib.contextmanager
+    def scope(*setting):
+        current.append(setting)
+        yield
+        current.pop()
+
+    cuda = SimpleNamespace(Device=lambda ordinal: scope("device", ordinal), Stream=object)
+    if version == 13:
+        cuda.ExternalStream = lambda pointer, device: scope("stream", pointer)
+    else:
+        cuda.Stream = SimpleNamespace(
+            from_external=lambda s: scope("stream", s.__cuda_stream__()[1])
+        )
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda))
+    on_cuda(lambda *args: seen.extend(current))
+    assert (seen, current) == ([("device", DEVICE), ("stream", STREAM)], [])
+
+
+@pytest.mark.parametrize("compatible", [False, True])
+def test_only_cuda_has_the_command_buffer_trait_and_only_on_request(handlers, compatible):
+    got = handlers(print, graph_compatible=compatible)
+    assert xla_stand_in.traits(got["cpu"]) == 0
+    assert xla_stand_in.traits(got["CUDA"]) == compatible * xla_stand_in.COMMAND_BUFFER_COMPATIBLE
+
+
+def test_the_program_lowered_for_cuda_calls_the_target_and_holds_no_address():
+    ferrule.register_callback("test_lowered", print)
+    traced = jax.jit(jax.ffi.ffi_call("test_lowered", X)).trace(jnp.asarray(X))
+    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert "custom_call @test_lowered(%arg0)" in text
+    assert text == traced.lower(lowering_platforms=("cpu",)).as_text()
