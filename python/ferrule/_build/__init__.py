@@ -1,0 +1,1 @@
+"""Runs compilers, through a cache. Knows nothing of ops or of JAX."""

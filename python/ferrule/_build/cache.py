@@ -1,0 +1,180 @@
+"""The folder of finished builds.
+
+An entry is a folder named for a key. It holds products, named for their contents, and a manifest
+that says which one is current and which outside files it depends on. Both arrive by rename, so a
+reader needs no lock, and both are verified on every use.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import shutil
+import stat
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from ferrule._build import inputs, process
+from ferrule._errors import CompileError
+
+_FORMAT = "builds-v1"
+_MANIFEST = "manifest"
+_ATTEMPTS = 4
+
+
+@dataclass(frozen=True)
+class Product:
+    path: Path
+    log: str  # What the compiler printed when it made the file: its warnings.
+
+
+@dataclass(frozen=True)
+class Made:
+    """A new file in a work folder, and the outside paths whose state it depends on."""
+
+    path: Path
+    log: str
+    depends_on: Collection[str]
+
+
+def cache_dir() -> Path:
+    """Where builds are kept. The folder may not exist yet."""
+    chosen = os.environ.get("FERRULE_CACHE_DIR") or platformdirs.user_cache_dir("ferrule")
+    return Path(os.path.abspath(os.path.expanduser(chosen)))
+
+
+def cache_size() -> int:
+    """The bytes that builds take up."""
+    total = 0
+    for entry in _entries():
+        for folder, _, names in os.walk(entry):
+            for name in names:
+                with contextlib.suppress(FileNotFoundError):
+                    total += os.lstat(os.path.join(folder, name)).st_size
+    return total
+
+
+def clear_cache() -> None:
+    """Removes every build, but for those under way, and nothing else that the folder holds."""
+    import filelock
+
+    for entry in _entries():
+        lock = filelock.FileLock(entry / "lock", timeout=0, mode=0o600)
+        with contextlib.suppress(filelock.Timeout, FileNotFoundError), lock:
+            shutil.rmtree(entry, ignore_errors=True)
+
+
+def _entries() -> list[Path]:
+    return [entry for entry in cache_dir().glob("builds-v[0-9]*/*") if entry.is_dir()]
+
+
+def digest_of(*parts: object) -> str:
+    """A hash of anything that JSON can hold, and of bytes."""
+    text = json.dumps(parts, sort_keys=True, default=lambda data: [_sha256(data)])
+    return _sha256(text.encode())
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def fetch(key: str, label: str, make: Callable[[Path], Made]) -> Product:
+    """The product stored under `key`. If need be, `make` makes it in an empty work folder."""
+    try:
+        entry = _private(_private(cache_dir()) / _FORMAT) / key[:40]
+        if found := _verified(entry):
+            return found
+        with _locked(entry, label):
+            return _verified(entry) or _fill(entry, label, make)
+    except OSError as error:
+        raise CompileError(
+            f"{label}: cannot use the build cache in {cache_dir()}: {error}; "
+            "set FERRULE_CACHE_DIR to a folder that you can write to"
+        ) from None
+
+
+def _private(folder: Path) -> Path:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = folder.stat()
+    if status.st_uid != os.geteuid():
+        fault, remedy = "belongs to another user", "set"
+    elif status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        fault, remedy = "can be written to by others", "run `chmod go-w` on it, or set"
+    else:
+        return folder
+    raise CompileError(
+        f"the build cache {folder} {fault}, who could have this process load their code; "
+        f"{remedy} FERRULE_CACHE_DIR to a folder of your own"
+    )
+
+
+@contextlib.contextmanager
+def _locked(entry: Path, label: str) -> Iterator[None]:
+    import filelock  # It is slow to import, and a warm start takes no lock.
+
+    lock = filelock.FileLock(_private(entry) / "lock", mode=0o600)
+    try:
+        lock.acquire(timeout=process.ANNOUNCE_AFTER_S)
+    except filelock.Timeout:
+        process.say(f"waiting for another build of {label}")
+        lock.acquire()
+    try:
+        # The cache may have been cleared meanwhile.
+        _private(entry).chmod(0o700)
+        yield
+    finally:
+        lock.release()
+
+
+def _verified(entry: Path) -> Product | None:
+    try:
+        checksum, _, body = (entry / _MANIFEST).read_bytes().partition(b"\n")
+        if checksum != _sha256(body).encode():
+            return None
+        manifest = json.loads(body)
+        path = entry / manifest["file"]
+        intact = _sha256(path.read_bytes()) == manifest["sha256"]
+    except OSError:
+        return None
+    current = intact and inputs.unchanged(manifest["inputs"])
+    return Product(path, manifest["log"]) if current else None
+
+
+def _fill(entry: Path, label: str, make: Callable[[Path], Made]) -> Product:
+    for abandoned in entry.glob("work-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    before: dict[str, inputs.State] = {}
+    for _ in range(_ATTEMPTS):
+        with tempfile.TemporaryDirectory(
+            prefix="work-", dir=entry, ignore_cleanup_errors=True
+        ) as work:
+            started = os.stat(work).st_ctime_ns
+            made = make(Path(work))
+            states = {path: inputs.state_of(path) for path in made.depends_on}
+            # The compiler may have seen either version of a file that changed as it ran. A file
+            # that only seems new, as its clock runs ahead, is the same after a second attempt.
+            steady = before.keys() == states.keys() and inputs.unchanged(before)
+            if steady or not inputs.changed_since(states, started):
+                return _publish(entry, label, made, states)
+            before = states
+    raise CompileError(f"{label}: its headers or libraries kept changing as it built; try again")
+
+
+def _publish(entry: Path, label: str, made: Made, states: dict[str, inputs.State]) -> Product:
+    checksum = _sha256(made.path.read_bytes())
+    # `dlopen` knows a library by its path, so other contents must have another name.
+    stem = re.sub(r"\W+", "_", label, flags=re.ASCII)[:60]
+    path = entry / f"{stem}-{checksum[:16]}{made.path.suffix}"
+    manifest = {"file": path.name, "sha256": checksum, "log": made.log, "inputs": states}
+    body = json.dumps(manifest).encode()
+    draft = made.path.with_name(_MANIFEST)
+    draft.write_bytes(_sha256(body).encode() + b"\n" + body)
+    for source, target, mode in ((made.path, path, 0o700), (draft, entry / _MANIFEST, 0o600)):
+        source.chmod(mode)
+        source.replace(target)
+    return Product(path, made.log)

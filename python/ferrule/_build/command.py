@@ -1,0 +1,95 @@
+"""Spells out a compiler's command line."""
+
+import itertools
+import os
+import re
+import sys
+from collections.abc import Sequence
+
+from ferrule._build import flags as defaults
+from ferrule._build.options import BuildOptions
+from ferrule._build.toolchain import Compiler
+from ferrule._errors import CompileError
+from ferrule._paths import include_dir
+
+_SYSTEM_FLAGS = ("-isystem", "-idirafter", "-iquote")
+
+
+def compile_arguments(compiler: Compiler, options: BuildOptions, extra: Sequence[str]) -> list[str]:
+    """All that comes before the source file. Defines are not here: see `define_lines`."""
+    extra = [f"-I{include_dir()}", *extra, *(f"-I{folder}" for folder in options.include_dirs)]
+    if compiler.family == "nvcc":
+        given = [*extra, *_shared_with_nvcc(options.cxx_flags), *options.nvcc_flags]
+        return [*defaults.CUDA, *defaults.cuda_machine(given), *given]
+    given = [*extra, *(flag for flag in options.cxx_flags if not _is_library(flag))]
+    tuning = (*defaults.FAMILY[compiler.family], *defaults.host_machine(given))
+    return [*defaults.HOST, *tuning, *given, "-fdiagnostics-color=never"]
+
+
+def _is_library(flag: str) -> bool:
+    return bool(re.fullmatch(r"-l.+|/.*\.(a|o|dylib|so(\.\d+)*)", flag))
+
+
+def _shared_with_nvcc(flags: Sequence[str]) -> list[str]:
+    """The flags that decide what a source says, which must be the same on both platforms."""
+    shared = []
+    for flag, value in zip(flags, [*flags[1:], ""], strict=False):
+        if flag in ("-isystem", "-include", "-D", "-U"):
+            shared += [flag, value]
+        elif flag.startswith(("-D", "-U")):
+            shared.append(flag)
+    return shared
+
+
+def define_lines(options: BuildOptions) -> str:
+    """The defines as a header: nvcc would split `-D` at commas and hand it to a shell."""
+    return "".join(f"#define {name} {value}\n" for name, value in options.defines)
+
+
+def link_arguments(compiler: Compiler, options: BuildOptions) -> list[str]:
+    """All that comes after the source file. The linker lists what it reads on stdout."""
+    folders = list(options.library_dirs)
+    linker = ["-t"] if sys.platform == "darwin" else ["-t", "-z", "defs"]
+    if any(flag.startswith("-fsanitize") for flag in options.cxx_flags):
+        linker = ["-t"]  # Clang leaves a sanitizer's runtime to the program.
+    libraries = []
+    for library in options.libraries:
+        if not os.path.isabs(library):
+            libraries.append(f"-l{library}")
+        elif os.path.isfile(library):
+            libraries += ["-Xlinker", library]
+            folders.append(os.path.dirname(library))
+        else:
+            raise CompileError(f"cannot find the library {library}; correct it in libraries")
+    if compiler.family == "nvcc":
+        # NVIDIA's pip packages keep libraries where nvcc does not look.
+        own = (path for path in compiler.library_dirs if path.startswith(compiler.version + os.sep))
+        folders += filter(os.path.isdir, own)
+    else:
+        libraries += filter(_is_library, options.cxx_flags)
+    folders = list(dict.fromkeys(folders))
+    linker += [word for folder in folders for word in ("-rpath", folder)]
+    return [
+        *(f"-L{folder}" for folder in folders),
+        *libraries,
+        *(word for flag in linker for word in ("-Xlinker", flag)),
+    ]
+
+
+def named_folders(arguments: Sequence[str], flag: str) -> list[str]:
+    """The absolute folders that `arguments` search for headers (`-I`) or libraries (`-L`)."""
+    folders = [word.removeprefix(flag) for word in arguments if word.startswith(flag)]
+    if flag == "-I":
+        pairs = itertools.pairwise(arguments)
+        folders += [value for name, value in pairs if name in _SYSTEM_FLAGS]
+    return list(filter(os.path.isabs, folders))
+
+
+def check_for_nvcc(arguments: Sequence[str]) -> None:
+    """nvcc builds shell commands from its arguments, without quoting all that it should."""
+    for word in arguments:
+        if re.search(r"[$`\n]", word):
+            raise CompileError(
+                f"nvcc would hand {word!r} to a shell, which gives $ and ` a meaning; "
+                "rename the path, or pass the value through defines"
+            )

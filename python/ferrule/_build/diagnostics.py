@@ -1,0 +1,99 @@
+"""Turns a compiler's log into a message that starts with the user's file and line."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+MAX_ERRORS = 3
+MAX_WIDTH = 400
+
+# `file:line:column: text` from GCC and Clang, and `file(line): text` from nvcc.
+_LOCATED = re.compile(r"(?P<file>\S.*?)(?::(?P<line>\d+)(?::\d+)?|\((?P<nvcc>\d+)\)): (?P<text>.*)")
+_ERROR = re.compile(r"(?:fatal |catastrophic )?error\b")
+_INCLUDED = re.compile(r"(?:In file included|\s+) from (?P<file>.*?):(?P<line>\d+)[:,]")
+_NVCC_FRAME = re.compile(r".* at line (?P<line>\d+) of (?P<file>.*?)\s*$")
+_MISSING_LIBRARY = re.compile(
+    r"(?:cannot find|unable to find library|library not found for) (?:-l)?(.+?)(?:: No such.*)?$",
+    re.MULTILINE,
+)
+_UNDEFINED = re.compile(r"undefined (?:reference to [`'](.*)'|(?:hidden )?symbol: (.*))")
+_NOT_AN_EXCERPT = re.compile(
+    r": In |: At global scope|^compilation terminated|^\s+detected during|errors? (gener|detec)"
+)
+_MISSING_HEADER = re.compile(r"No such file or directory|' file not found")
+
+
+@dataclass(frozen=True)
+class _Error:
+    place: str
+    text: str
+    excerpt: list[str]
+    frames: list[str]  # The user's lines that led to it, innermost first.
+
+
+def summarise(log: str, name: str, own_files: Collection[str]) -> str:
+    """The first errors in `log`. `name` leads the message where no line of `own_files` can."""
+    errors = _errors(log.splitlines(), own_files)
+    if not errors:
+        return f"{name}: {_without_a_line(log)}"
+    lines = []
+    for error in errors[:MAX_ERRORS]:
+        if error.place.rpartition(":")[0] in own_files:
+            lines += [f"{error.place}: {error.text}", *error.excerpt]
+        else:
+            lines += [f"{(error.frames or [name])[0]}: {error.text}", f"  (in {error.place})"]
+    if _MISSING_HEADER.search(errors[0].text):
+        lines.append("If the header is installed, add its folder to include_dirs.")
+    if len(errors) > MAX_ERRORS:
+        lines.append(f"{len(errors) - MAX_ERRORS} more errors are in this exception's `log`.")
+    return "\n".join(map(_shortened, lines))
+
+
+def _errors(lines: list[str], own_files: Collection[str]) -> list[_Error]:
+    errors: dict[tuple[str, str], _Error] = {}
+    ahead: list[str] = []  # GCC gives the way to an error before it; Clang and nvcc, after.
+    current: _Error | None = None
+    in_excerpt = False
+    for line in lines:
+        line = line[: 20 * MAX_WIDTH]
+        if frame := _INCLUDED.match(line) or _NVCC_FRAME.match(line):
+            if frame["file"] in own_files:
+                after = current and frame.re is _NVCC_FRAME
+                (current.frames if current and after else ahead).append(
+                    f"{frame['file']}:{frame['line']}"
+                )
+            in_excerpt = False
+        elif located := _LOCATED.match(line):
+            place, text = f"{located['file']}:{located['line'] or located['nvcc']}", located["text"]
+            in_excerpt = bool(_ERROR.match(text))
+            if in_excerpt:
+                current = _Error(place, text, [], ahead)
+                errors.setdefault((place, text), current)
+                ahead = []
+            elif text.startswith("warning"):
+                current, ahead = None, []
+            elif located["file"] in own_files:
+                (current.frames if current and text.startswith("note") else ahead).append(place)
+        elif _NOT_AN_EXCERPT.search(line):
+            in_excerpt = False
+        elif current and in_excerpt and line.strip() and len(current.excerpt) < 2:
+            current.excerpt.append(line)
+    return list(errors.values())
+
+
+def _without_a_line(log: str) -> str:
+    if missing := _MISSING_LIBRARY.findall(log):
+        return (
+            f"cannot find the library {', '.join(dict.fromkeys(missing))}; install it, "
+            "add its folder to library_dirs, or correct its name in libraries"
+        )
+    if undefined := list(dict.fromkeys(a or b for a, b in _UNDEFINED.findall(log))):
+        return (
+            f"undefined reference to {_shortened(', '.join(undefined))}; "
+            "define it, or add the library that does to libraries"
+        )
+    return "\n".join(["the compiler failed:", *map(_shortened, log.splitlines()[:12])])
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= MAX_WIDTH else f"{line[: MAX_WIDTH - 100]} ... {line[-95:]}"

@@ -1,0 +1,52 @@
+"""The flags that every build gets. A user's flags come after these, and so win."""
+
+import platform
+from collections.abc import Sequence
+
+HOST = (
+    "-std=c++20",
+    "-O3",
+    "-fPIC",
+    "-pthread",
+    "-fvisibility=hidden",
+    "-fvisibility-inlines-hidden",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fopenmp-simd",
+)
+
+FAMILY = {
+    "gcc": (
+        # Unique symbols would be shared between an edited source's old and new libraries.
+        "-fno-gnu-unique",
+        "--param=max-completely-peeled-insns=4000",
+    ),
+    "clang": (),
+}
+
+CUDA = (
+    "-std=c++20",
+    "-O3",
+    "--expt-relaxed-constexpr",
+    "--extended-lambda",
+    "-Xcompiler=-fPIC,-fvisibility=hidden",
+)
+
+# The oldest that CUDA 13 supports. Its PTX is included, which newer GPUs compile as they load it.
+DEFAULT_CUDA_ARCHITECTURE = "sm_75"
+
+
+def host_machine(given: Sequence[str]) -> tuple[str, ...]:
+    """Flags for this CPU, unless the flags `given` choose one."""
+    chosen = any(flag.startswith(("-march=", "-mcpu=")) for flag in given)
+    machine = platform.machine().lower()
+    if machine in ("x86_64", "amd64"):
+        return (*(() if chosen else ("-march=native",)), "-mprefer-vector-width=512")
+    return ("-mcpu=native",) if machine.startswith(("aarch64", "arm", "ppc")) and not chosen else ()
+
+
+def cuda_machine(given: Sequence[str]) -> tuple[str, ...]:
+    """The default architecture, unless the flags `given` choose one."""
+    choices = ("-arch", "--gpu-architecture", "-gencode", "--generate-code")
+    chosen = any(flag.startswith(choices) for flag in given)
+    return () if chosen else (f"-arch={DEFAULT_CUDA_ARCHITECTURE}",)

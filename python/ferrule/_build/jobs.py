@@ -1,0 +1,196 @@
+"""Builds generated files through the cache: into a library, or as far as a caller needs."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ferrule._build import cache, command, diagnostics, inputs, process, toolchain
+from ferrule._build.cache import Product
+from ferrule._build.options import BuildOptions
+from ferrule._errors import CompileError
+
+# A user's files are copied below this folder, at their absolute paths. Messages leave it out.
+MIRROR = "ferrule-src"
+# The name of a source that came as a string.
+INLINE = "<inline>"
+
+_MIRRORED_INLINE = re.compile(rf"{MIRROR}/[^\n:]*?{INLINE}")
+_UNSPEAKABLE = '"\\\n\r'
+_DEFINES = "ferrule-defines.h"
+_DEPFILE = "ferrule.d"
+
+
+@dataclass(frozen=True)
+class Job:
+    """A translation unit and how to compile it. It is compiled in an empty folder."""
+
+    text: str
+    label: str  # For messages and file names: "kepler".
+    options: BuildOptions
+    target: str = "cpu"  # Or "cuda".
+    flags: Sequence[str] = ()  # They come after the default flags and before the user's.
+    files: Mapping[str, bytes] | None = None  # More files for the folder, by relative path.
+    origin: str = ""  # What leads an error that has no line of the user's; else the label.
+
+
+def mirrored(path: str) -> str:
+    """Where in a job's `files` to put the user's file `path`, so that errors give its own name."""
+    # An #include cannot spell every character that a path can hold.
+    return MIRROR + "".join(f"%{ord(c):02x}%" if c in _UNSPEAKABLE else c for c in path)
+
+
+def unmirrored(text: str) -> str:
+    for character in _UNSPEAKABLE:
+        text = text.replace(f"%{ord(character):02x}%", character)
+    return re.sub(rf"(\./)?{MIRROR}/", "/", _MIRRORED_INLINE.sub(INLINE, text)).replace(
+        f"./{INLINE}", INLINE
+    )
+
+
+def build_library(job: Job) -> Product:
+    """A shared library, with the compiler's warnings."""
+    return _run(job, "building", ["-shared", "-o", "out.so"], "out.so", link=True)
+
+
+def check(job: Job) -> Product:
+    """Raises what `build_library` would for the text itself and its libraries, at less cost."""
+    if job.target == "cuda":
+        return _run(job, "checking", ["-shared", "-o", "out.so"], None, link=True)
+    if job.options.libraries or any(f.startswith(("-l", "/")) for f in job.options.cxx_flags):
+        return _run(job, "checking", ["-O0", "-shared", "-o", "out.so"], None, link=True)
+    return _run(job, "checking", ["-fsyntax-only"], None, link=False)
+
+
+def preprocess(job: Job, keep: Callable[[bytes], bytes], version: int) -> bytes:
+    """What `keep` takes from the preprocessor's output. `version` changes whenever it does."""
+    product = _run(
+        job, "reading", ["-E"], None, link=False, finish=lambda _, out: keep(out), salt=version
+    )
+    return product.path.read_bytes()
+
+
+def program_output(job: Job) -> bytes:
+    """Builds a program, runs it once, and returns the file `answers` that it writes."""
+
+    def execute(work: Path, _: bytes) -> bytes:
+        done = process.run([str(work / "out")], work, os.environ, f"evaluating {job.label}")
+        if done.status != 0 or not (work / "answers").is_file():
+            raise CompileError(
+                f"{job.origin or job.label}: the program that evaluates it ended with status "
+                f"{done.status}\n{done.stderr[-1000:]}".rstrip(),
+                done.stderr,
+            )
+        return (work / "answers").read_bytes()
+
+    step = ["-o", "out"] if job.target == "cuda" else ["-O0", "-o", "out"]
+    return _run(job, "evaluating", step, None, link=True, finish=execute).path.read_bytes()
+
+
+def _run(
+    job: Job,
+    verb: str,
+    step: list[str],
+    product: str | None,
+    *,
+    link: bool,
+    finish: Callable[[Path, bytes], bytes] = lambda work, stdout: b"",
+    salt: int = 0,
+) -> Product:
+    """Caches the file `product`, or else what `finish` makes of the work folder and stdout."""
+    compiler, main, arguments = _command(job, step, link)
+    files = {**(job.files or {}), main: job.text.encode(errors="surrogateescape")}
+    files[_DEFINES] = command.define_lines(job.options).encode(errors="surrogateescape")
+    verbose = os.environ.get("FERRULE_VERBOSE", "0") not in ("", "0")
+    if verbose:
+        process.say(f"{verb} {job.label}; {main} is:\n{job.text}\n$ {shlex.join(arguments)}")
+
+    def make(work: Path) -> cache.Made:
+        _write(work, files)
+        done = process.run(arguments, work, toolchain.environment(), f"{verb} {job.label}")
+        log = unmirrored(done.stderr)
+        listed = _files_read(work, done.stdout)
+        if done.status != 0 or not listed or (product and not (work / product).is_file()):
+            log = log or f"{compiler.command[0]} ended with status {done.status} and made nothing"
+            own = {unmirrored(name) for name in files if name.startswith(MIRROR)}
+            own |= {os.path.normpath(name) for name in own}
+            raise CompileError(diagnostics.summarise(log, job.origin or job.label, own), log)
+        read = _outside_paths(compiler, arguments, work, files, listed, done.stdout * link)
+        if product is None:
+            (work / "out.txt").write_bytes(finish(work, done.stdout))
+        return cache.Made(work / (product or "out.txt"), log, read)
+
+    native = any(word.endswith("=native") for word in arguments)
+    machine = toolchain.cpu_identity() if native else ""
+    identity = (compiler.version, compiler.programs, toolchain.settings(), machine)
+    found = cache.fetch(cache.digest_of(verb, salt, arguments, files, identity), job.label, make)
+    if verbose:
+        process.say(f"{found.log}the result is {found.path}")
+    return found
+
+
+def _command(job: Job, step: list[str], link: bool) -> tuple[toolchain.Compiler, str, list[str]]:
+    if job.target == "cpu":
+        compiler, main = toolchain.host_compiler(job.options.cxx_flags), "ferrule-generated.cc"
+    elif job.target == "cuda":
+        compiler, main = toolchain.cuda_compiler(), "ferrule-generated.cu"
+    else:
+        raise ValueError(f"target must be 'cpu' or 'cuda', got {job.target!r}")
+    # `__FILE__` is then the user's own path.
+    renaming = f"{'-Xcompiler=' * (job.target == 'cuda')}-ffile-prefix-map={MIRROR}/=/"
+    arguments = [
+        *compiler.command,
+        *("-include", _DEFINES, renaming),
+        *command.compile_arguments(compiler, job.options, job.flags),
+        *(() if step == ["-E"] and job.target == "cuda" else ("-MD", "-MF", _DEPFILE)),
+        *(*step, main),
+        *(command.link_arguments(compiler, job.options) if link else ()),
+    ]
+    if job.target == "cuda":
+        command.check_for_nvcc(arguments[1:])
+    return compiler, main, arguments
+
+
+def _write(work: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        (work / name).parent.mkdir(parents=True, exist_ok=True)
+        (work / name).write_bytes(content)
+
+
+def _files_read(work: Path, stdout: bytes) -> list[str]:
+    if (work / _DEPFILE).is_file():
+        return inputs.read_depfile(os.fsdecode((work / _DEPFILE).read_bytes()))
+    # nvcc writes no such list when it only preprocesses, but its output names each file.
+    return [os.fsdecode(name) for name in re.findall(rb'\n# 1 "(.*)" 1', stdout)]
+
+
+def _outside_paths(
+    compiler: toolchain.Compiler,
+    arguments: Sequence[str],
+    work: Path,
+    files: Mapping[str, bytes],
+    listed: Sequence[str],
+    linker_trace: bytes,
+) -> set[str]:
+    def outside(path: str) -> bool:
+        return os.path.isabs(path) and not path.startswith((str(work), os.path.realpath(work)))
+
+    headers = set(filter(outside, listed))
+    # A member of an archive is listed as `archive(member)` or `(archive)member`.
+    traced = (
+        re.sub(r"^(?:-l\S+ )?\((.*)\).*|(.*)\(.*\.o\)$", r"\1\2", line)
+        for line in os.fsdecode(linker_trace).splitlines()
+    )
+    libraries = set(filter(outside, traced))
+    includes = [*command.named_folders(arguments, "-I"), *compiler.include_dirs]
+    folders = [*command.named_folders(arguments, "-L"), *compiler.library_dirs]
+    return {
+        *compiler.programs,
+        *(word[1:] for word in arguments if word.startswith("@/")),
+        *headers,
+        *inputs.header_rivals(headers, files.values(), includes),
+        *libraries,
+        *inputs.library_rivals(libraries, [*folders, *toolchain.search_path("LIBRARY_PATH")]),
+    }

@@ -1,0 +1,137 @@
+"""What a user may say about how their source is built."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+_MACRO = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)
+_LIBRARY_FILE = re.compile(r".*\.(a|o|dylib|so(\.\d+)*)")
+_UNSAFE_MATH = re.compile(
+    r"(?<![^\s,=])(-Ofast|--optimize=fast|(-f|--)(fast-math|unsafe-math-optimizations"
+    r"|finite-math-only|associative-math|no-honor-nans|no-honor-infinities|fp-model=fast\w*"
+    r"|fp-model=aggressive)|-mdaz-ftz|-mpc(32|64)|--?use_fast_math)(?![^\s,])"
+)
+# Compilers run in a folder of their own, so these flags' paths are made absolute.
+_PATH_FLAGS = ("-isystem", "-idirafter", "-iquote", "-include", "-imacros", "-I", "-L")
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    """Checked options, with absolute paths. `create` makes them from what a user passed."""
+
+    include_dirs: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()  # Names, as for `-l`, or absolute paths.
+    library_dirs: tuple[str, ...] = ()
+    defines: tuple[tuple[str, str], ...] = ()
+    cxx_flags: tuple[str, ...] = ()
+    nvcc_flags: tuple[str, ...] = ()
+
+    @classmethod
+    def create(
+        cls,
+        include_dirs: Iterable[StrPath] = (),
+        libraries: Iterable[StrPath] = (),
+        library_dirs: Iterable[StrPath] = (),
+        defines: Mapping[str, object] | Iterable[str] | None = None,
+        cxx_flags: Iterable[str] = (),
+        nvcc_flags: Iterable[str] = (),
+    ) -> "BuildOptions":
+        """Raises `TypeError` or `ValueError`, naming the option."""
+        includes = [_absolute(path) for path in _strings("include_dirs", include_dirs)]
+        folders = [_absolute(path) for path in _strings("library_dirs", library_dirs)]
+        names = [_library(name) for name in _strings("libraries", libraries)]
+        macros = dict(_defines(defines))
+        flags: dict[str, list[str]] = {"cxx_flags": [], "nvcc_flags": []}
+        for option, given in (("cxx_flags", cxx_flags), ("nvcc_flags", nvcc_flags)):
+            for flag, value in _flags(option, given):
+                # Headers and libraries are followed only through their own options.
+                if flag == "-I":
+                    includes.append(value)
+                elif flag == "-L":
+                    folders.append(value)
+                else:
+                    flags[option] += [flag, value] if value else [flag]
+        return cls(
+            tuple(dict.fromkeys(includes)),
+            tuple(names),
+            tuple(dict.fromkeys(folders)),
+            tuple(sorted(macros.items())),
+            tuple(flags["cxx_flags"]),
+            tuple(flags["nvcc_flags"]),
+        )
+
+
+def _absolute(path: str) -> str:
+    path = os.path.expanduser(path)
+    # `..` after a link leads elsewhere than it seems to.
+    return os.path.realpath(path) if ".." in path.split(os.sep) else os.path.abspath(path)
+
+
+def _strings(option: str, given: Any) -> list[str]:
+    if isinstance(given, str | bytes | os.PathLike):
+        raise TypeError(f"{option} must be a list, got {given!r}; write {option}=[{given!r}]")
+    if given is not None and not isinstance(given, Iterable):
+        raise TypeError(f"{option} must be a list of strings, got {given!r}")
+    items = [] if given is None else list(given)
+    strings = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
+    for item in strings:
+        if not isinstance(item, str):
+            raise TypeError(f"{option} must hold strings, got {item!r}")
+        if not item or "\0" in item:
+            raise ValueError(f"{option} holds {item!r}, which is empty or has a NUL; remove it")
+    return strings
+
+
+def _library(name: str) -> str:
+    if name.startswith("-"):
+        raise ValueError(
+            f"libraries takes names or paths, got the flag {name!r}; write 'fftw3' for -lfftw3"
+        )
+    if os.sep in name:
+        return _absolute(name)
+    if _LIBRARY_FILE.fullmatch(name) and not name.startswith(":"):
+        return _absolute(name) if os.path.exists(name) else f":{name}"
+    return name
+
+
+def _defines(given: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(given, Mapping):
+        pairs = list(given.items())
+    else:
+        parts = (item.partition("=") for item in _strings("defines", given))
+        pairs = [(name, value if equals else None) for name, equals, value in parts]
+    for name, value in pairs:
+        if not isinstance(name, str) or not _MACRO.fullmatch(name):
+            raise ValueError(f"defines: {name!r} is not a macro's name; write {{'NAME': value}}")
+        if isinstance(value, bytes | list | tuple | set | dict):
+            raise TypeError(f"defines: {name} must be a string, number or None, got {value!r}")
+        text = "1" if value is None else str(int(value) if isinstance(value, bool) else value)
+        if re.search(r"[\0\r\n]|\\\s*$", text):
+            raise ValueError(f"defines: the value of {name} must be one line, got {text!r}")
+        yield name, text
+
+
+def _flags(option: str, given: Any) -> Iterator[tuple[str, str]]:
+    """Each flag, with its absolute path if it takes one."""
+    flags = iter(_strings(option, given))
+    for flag in flags:
+        if unsafe := _UNSAFE_MATH.search(flag):
+            raise ValueError(
+                f"{option}: {unsafe.group()} is refused, as flags of its kind break the handling "
+                "of NaN and infinity and can change the floating-point mode of the whole process; "
+                "remove it (kernels' maths vectorises without it)"
+            )
+        name = next((name for name in _PATH_FLAGS if flag.startswith(name)), None)
+        if name is None or flag.startswith(f"{name}-"):
+            is_file = not flag.startswith("-") and _LIBRARY_FILE.fullmatch(flag)
+            yield _absolute(flag) if is_file else flag, ""
+            continue
+        path = flag.removeprefix(name).lstrip("= ") or next(flags, "")
+        if not path:
+            raise ValueError(f"{option}: {name} needs a path after it")
+        searched = name in ("-include", "-imacros") and not os.path.exists(path)
+        yield name, path if searched else _absolute(path)

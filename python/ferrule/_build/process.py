@@ -1,0 +1,129 @@
+"""Runs one compiler under limits, and leaves none of its children running."""
+
+import atexit
+import contextlib
+import math
+import os
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from ferrule._errors import CompileError
+
+DEFAULT_TIMEOUT_S = 600.0
+ANNOUNCE_AFTER_S = 5.0
+MAX_MEMORY_BYTES = 16 << 30
+MAX_OUTPUT_BYTES = 64 << 20
+
+_running: set[int] = set()
+os.register_at_fork(after_in_child=_running.clear)
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    stdout: bytes
+    stderr: str
+
+
+def say(message: str) -> None:
+    print(f"ferrule: {message}", file=sys.stderr, flush=True)
+
+
+def run(command: Sequence[str], folder: Path, env: Mapping[str, str], activity: str) -> Finished:
+    """Runs `command` in `folder`. `activity`, such as "building kepler", is for messages."""
+    timeout = _timeout()
+    with tempfile.TemporaryFile(dir=folder) as out, tempfile.TemporaryFile(dir=folder) as err:
+        try:
+            # A group of its own lets one signal reach the driver's children too.
+            child = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                process_group=0,
+            )
+        except OSError as error:
+            raise CompileError(f"{activity}: cannot run {command[0]}: {error.strerror}") from None
+        waiter = threading.Thread(target=child.wait, daemon=True)
+        try:
+            _running.add(child.pid)
+            _limit(child.pid, timeout)
+            waiter.start()
+            _watch(waiter, (out, err), timeout, activity)
+        finally:
+            if child.returncode is None:
+                _kill(child.pid)
+                child.wait()
+            _running.discard(child.pid)
+        out.seek(0)
+        err.seek(0)
+        return Finished(child.returncode, out.read(), err.read().decode(errors="replace"))
+
+
+def _watch(
+    waiter: threading.Thread, outputs: Sequence[IO[bytes]], timeout: float, activity: str
+) -> None:
+    start, announced = time.monotonic(), False
+    while True:
+        waiter.join(0.1)
+        if any(os.fstat(file.fileno()).st_size > MAX_OUTPUT_BYTES for file in outputs):
+            raise CompileError(
+                f"{activity}: the compiler's output passed the limit of {MAX_OUTPUT_BYTES >> 20} "
+                "MiB; look for a macro or an #include that expands without end"
+            )
+        if not waiter.is_alive():
+            return
+        elapsed = time.monotonic() - start
+        if elapsed > timeout:
+            raise CompileError(
+                f"{activity}: the compiler was stopped after {timeout:g} s; "
+                "set FERRULE_BUILD_TIMEOUT to a number of seconds to allow more"
+            )
+        if elapsed > ANNOUNCE_AFTER_S and not announced:
+            say(f"still {activity}; the result is cached for later runs")
+            announced = True
+
+
+def _timeout() -> float:
+    text = os.environ.get("FERRULE_BUILD_TIMEOUT") or str(DEFAULT_TIMEOUT_S)
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < 1e9:
+            return float(text)
+    raise CompileError(f"FERRULE_BUILD_TIMEOUT must be a positive number of seconds, got {text!r}")
+
+
+def _limit(pid: int, timeout: float) -> None:
+    # Set from outside, as `preexec_fn` is not safe in a parent with threads. The limit on CPU time
+    # ends a runaway compiler even if this process is killed.
+    if sys.platform == "linux":
+        for kind, value in (
+            (resource.RLIMIT_DATA, MAX_MEMORY_BYTES),
+            (resource.RLIMIT_CPU, math.ceil(timeout) + 5),
+        ):
+            soft, hard = resource.getrlimit(kind)
+            if soft == resource.RLIM_INFINITY or value < soft:
+                with contextlib.suppress(OSError):
+                    resource.prlimit(pid, kind, (value, hard))
+
+
+def _kill(group: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)
+
+
+@atexit.register
+def _kill_running() -> None:
+    # Ctrl-C interrupts the main thread alone; a daemon thread may still be building.
+    for group in list(_running):
+        _kill(group)

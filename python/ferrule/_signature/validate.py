@@ -1,0 +1,103 @@
+"""The rules that a signature obeys, whether it was declared in C++ or in Python."""
+
+from collections.abc import Iterator
+
+from ferrule._signature import dtypes
+from ferrule._signature.model import (
+    MAX_PARAMS,
+    ArrayParam,
+    ContextParam,
+    Generic,
+    IndexParam,
+    Kind,
+    Role,
+    Signature,
+    TeamParam,
+    TypeParam,
+    ValueParam,
+    python_name,
+)
+
+
+def validate(signature: Signature) -> None:
+    """Raises `ValueError` with the cause. The caller adds the op's name and place."""
+    check_counts(len(signature.params), len(signature.template))
+    _check_names(signature)
+    _check_kind(signature)
+    for array in signature.arrays:
+        _check_element(signature, array)
+
+
+def check_counts(params: int, template: int) -> None:
+    for count, what in ((params, "parameters"), (template, "template parameters")):
+        if count > MAX_PARAMS:
+            raise ValueError(
+                f"{count} {what}, but the limit is {MAX_PARAMS}; stack some into one array"
+            )
+
+
+def _names(signature: Signature) -> Iterator[tuple[str, str]]:
+    yield from ((t.name, "template parameter") for t in signature.template)
+    yield from ((p.name, "parameter") for p in signature.params)
+    sizes = {
+        t.name
+        for t in signature.template
+        if isinstance(t, ValueParam) and t.element.startswith(("int", "uint"))
+    }
+    yield from ((name, "dim") for name in signature.dim_names if name not in sizes)
+
+
+def _check_names(signature: Signature) -> None:
+    seen: dict[str, str] = {}
+    for name, what in _names(signature):
+        spelled = python_name(name)
+        if not spelled.isidentifier():
+            raise ValueError(f"the {what} {name!r} is not a valid name in Python; rename it")
+        if spelled in seen:
+            raise ValueError(
+                f"{seen[spelled]} and the {what} {name} are both {spelled!r} in Python; "
+                "parameters, template parameters and dims share one namespace, so rename one"
+            )
+        seen[spelled] = f"the {what} {name}"
+
+
+def _check_kind(signature: Signature) -> None:
+    kernel = signature.kind is Kind.KERNEL
+    for cls, label, allowed, home in (
+        (IndexParam, "Index", kernel, "a kernel (FERRULE_KERNEL)"),
+        (TeamParam, "Team", kernel, "a kernel (FERRULE_KERNEL)"),
+        (ContextParam, "Context", not kernel, "a FERRULE_FUNCTION or FERRULE_EFFECT"),
+    ):
+        names = [p.name for p in signature.params if isinstance(p, cls)]
+        if names and not allowed:
+            raise ValueError(f"{names[0]}: only {home} can take the parameter {label}")
+        if len(names) > 1:
+            raise ValueError(f"expected at most one {label}, got {' and '.join(names)}")
+    for param in signature.params:
+        if isinstance(param, IndexParam) and not param.dims:
+            raise ValueError(f'{param.name}: an Index needs at least one axis, as in Index<"n">')
+        if kernel and isinstance(param, ArrayParam) and param.whole_batch:
+            raise ValueError(
+                f"{param.name}: dims can start with '...' only in a FERRULE_FUNCTION or "
+                "FERRULE_EFFECT; a kernel runs once for each batch member, so leave it out"
+            )
+    if not signature.results and signature.kind is not Kind.EFFECT:
+        raise ValueError(
+            f"a {signature.kind.value} with no results would never run; give it an Out, InOut or "
+            "Sum, or make it an effect (FERRULE_EFFECT, or effect=True for a callback)"
+        )
+
+
+def _check_element(signature: Signature, array: ArrayParam) -> None:
+    if isinstance(array.element, Generic):
+        if array.element.name not in (
+            t.name for t in signature.template if isinstance(t, TypeParam)
+        ):
+            raise ValueError(f"{array.name}: {array.element.name} is not a type parameter")
+    elif array.element not in dtypes.CXX_TYPES:
+        raise ValueError(
+            f"{array.name}: an array cannot hold {array.element}; "
+            f"use one of {', '.join(dtypes.CXX_TYPES)}"
+        )
+    elif array.role is Role.SUM and array.element == "bool":
+        raise ValueError(f"{array.name}: Sum<bool> cannot be added to; count with Sum<int32_t>")

@@ -1,0 +1,84 @@
+"""Reads a source file, however its editor saved it."""
+
+import codecs
+import os
+import stat
+
+from ferrule._errors import CompileError
+
+MAX_FILE_BYTES = 8 << 20
+
+_CXX = (".cc", ".cpp", ".cxx", ".c++", ".cp", ".c", ".h", ".hh", ".hpp", ".hxx", ".h++")
+_FRAGMENTS = (".inl", ".ipp", ".tpp", ".tcc", ".inc")
+_CUDA = (".cu", ".cuh")
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# Decoding as UTF-8 with "surrogateescape" leaves each stray byte as one of these code points.
+_WINDOWS_1252 = {
+    0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(0x80, 0x100)
+}
+
+
+def language_of(path: str) -> str:
+    extension = os.path.splitext(path)[1].lower()
+    if extension in _CUDA:
+        return "cuda"
+    if extension in _CXX + _FRAGMENTS:
+        return "c++"
+    raise CompileError(
+        f"{path}: expected a C++ file (.cc, .cpp, .cxx, .h, .hpp, ...) or a CUDA file (.cu, .cuh), "
+        f"got the extension {extension!r}; rename it, or pass its text to load_inline"
+    )
+
+
+def read(path: str) -> str:
+    """The file's text, with `\\n` for line ends."""
+    try:
+        # Opening a pipe would wait for a writer.
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise CompileError(f"{path}: expected a source file, but it is a folder or a device")
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise CompileError(f"{path}: cannot read the file: {error.strerror}") from None
+    _check_size(path, len(data))
+    return normalised(path, _decode(path, data))
+
+
+def normalised(name: str, text: str) -> str:
+    _check_size(name, len(text))
+    # Joining files leaves byte order marks at the start of lines, and DOS ended files with Ctrl-Z.
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.lstrip("\ufeff").replace("\n\ufeff", "\n").rstrip("\x1a")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise CompileError(f"{name}:{line}: expected text, got a NUL byte; save it as UTF-8")
+    return text.translate(_WINDOWS_1252).encode(errors="replace").decode()
+
+
+def _check_size(name: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise CompileError(
+            f"{name}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB for a source file; "
+            "pass large tables as arguments"
+        )
+
+
+def _decode(path: str, data: bytes) -> str:
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
+    # Source is mostly ASCII, so UTF-16 without a mark has a zero in most of every second byte.
+    for name, high_bytes in (("utf-16-le", data[1:512:2]), ("utf-16-be", data[0:512:2])):
+        if encoding is None and 2 * high_bytes.count(0) > len(high_bytes):
+            encoding = name
+    if encoding is None:
+        return data.decode(errors="surrogateescape")
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise CompileError(
+            f"{path}: looks like {encoding}, but byte {error.start} is not; save it as UTF-8"
+        ) from None
