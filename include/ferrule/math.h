@@ -3,6 +3,9 @@
 #ifndef FERRULE_MATH_H_
 #define FERRULE_MATH_H_
 
+#include "ferrule/math/c_names.h"
+#include "ferrule/math/complex.h"
+#include "ferrule/math/deference.h"
 #include "ferrule/math/functions.h"
 #include "ferrule/math/order.h"
 #include "ferrule/scalar.h"

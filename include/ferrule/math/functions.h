@@ -7,12 +7,11 @@
 #ifndef FERRULE_MATH_FUNCTIONS_H_
 #define FERRULE_MATH_FUNCTIONS_H_
 
-#include "ferrule/math/libm.h"
+#include "ferrule/math/generic.h"
 #include "ferrule/scalar/float16.h"
 
 namespace ferrule {
 namespace detail {
-namespace math = libm;
 
 template <int N, class... A>
 concept Reals = sizeof...(A) == N && (Real<A> && ...);
@@ -22,7 +21,7 @@ concept Mixed = Builtin<A> && Builtin<B> &&(Integer<A> || !std::is_same_v<A, B>)
 
 /// Converts one of the arguments `All` of a float function to the type that it computes in.
 template <class... All, class A>
-FERRULE_FORCE_INLINE constexpr auto promote(A a) {
+FERRULE_FORCE_INLINE constexpr CommonFloat<All...> promote(A a) {
 #if defined(FERRULE_INTEGER_TYPES)
   static_assert(!(Integer<All> && ...),
                 "float maths on an integer: pass float arrays, or cast the value to a float type");
@@ -30,49 +29,131 @@ FERRULE_FORCE_INLINE constexpr auto promote(A a) {
   return static_cast<CommonFloat<All...>>(a);
 }
 
+template <class... A>
+concept Long = std::is_same_v<CommonFloat<A...>, long double>;
+
+template <class A, class B>
+FERRULE_FORCE_INLINE constexpr FloatResult<A, B> power(A a, B b) {
+  const auto x = promote<A, B>(a);
+  if constexpr (!Long<A, B>) {
+    using Exponent = std::conditional_t<std::is_integral_v<B>, B, decltype(x)>;
+    if (!__builtin_is_constant_evaluated()) return math::pow(x, static_cast<Exponent>(b));
+  }
+  return libm::pow(x, promote<A, B>(b));
+}
+
 }  // namespace detail
 
-#define FERRULE_VARIADIC(name, count)                                                          \
-  template <class... A>                                                                        \
-  requires detail::Reals<count, A...> FERRULE_FORCE_INLINE constexpr detail::FloatResult<A...> \
-  name(A... a) {                                                                               \
-    return detail::math::name(detail::promote<A...>(a)...);                                    \
+// clang-format off
+#define FERRULE_VARIADIC(name, count)                                                         \
+  template <class... A> requires detail::Reals<count, A...>                                   \
+  FERRULE_FORCE_INLINE constexpr detail::FloatResult<A...> name(A... a) {                     \
+    if constexpr (!detail::Long<A...>) {                                                      \
+      if (!__builtin_is_constant_evaluated()) {                                               \
+        return detail::math::name(detail::promote<A...>(a)...);                               \
+      }                                                                                       \
+    }                                                                                         \
+    return detail::libm::name(detail::promote<A...>(a)...);                                   \
   }
-#define FERRULE_UNARY(name)                         \
-  FERRULE_VARIADIC(name, 1)                         \
-  template <detail::Integer A>                      \
-  FERRULE_FORCE_INLINE constexpr double name(A a) { \
-    return ferrule::name(detail::promote<A>(a));    \
+#define FERRULE_UNARY(name)                                                                   \
+  FERRULE_VARIADIC(name, 1)                                                                   \
+  template <detail::Integer A>                                                                \
+  FERRULE_FORCE_INLINE constexpr double name(A a) {                                           \
+    return ferrule::name(detail::promote<A>(a));                                              \
   }
 #define FERRULE_BINARY(name)                                                                  \
   FERRULE_VARIADIC(name, 2)                                                                   \
-  template <class A, class B>                                                                 \
-  requires detail::Mixed<A, B> FERRULE_FORCE_INLINE constexpr detail::FloatResult<A, B> name( \
-      A a, B b) {                                                                             \
+  template <class A, class B> requires detail::Mixed<A, B>                                    \
+  FERRULE_FORCE_INLINE constexpr detail::FloatResult<A, B> name(A a, B b) {                   \
     return ferrule::name(detail::promote<A, B>(a), detail::promote<A, B>(b));                 \
   }
+#define FERRULE_TEST(name)                                                                    \
+  template <class... A> requires detail::Reals<1, A...>                                       \
+  FERRULE_FORCE_INLINE bool name(A... a) {                                                    \
+    return detail::math::name(static_cast<detail::CommonFloat<A>>(a)...);                     \
+  }
+#define FERRULE_TO_INTEGER(name, rounding, Result)                                            \
+  template <class... A> requires detail::Reals<1, A...>                                       \
+  FERRULE_FORCE_INLINE Result name(A... a) {                                                  \
+    return static_cast<Result>(ferrule::rounding(a...));                                      \
+  }
+
 FERRULE_EACH_UNARY(FERRULE_UNARY)
-FERRULE_EACH_BINARY(FERRULE_BINARY)
+FERRULE_OWN_BINARY(FERRULE_BINARY)
+FERRULE_NATIVE_BINARY(FERRULE_BINARY)
+FERRULE_LIBM_BINARY(FERRULE_BINARY)
 FERRULE_VARIADIC(fma, 3)
+FERRULE_TEST(isnan)
+FERRULE_TEST(isinf)
+FERRULE_TEST(isfinite)
+FERRULE_TEST(signbit)
+FERRULE_TO_INTEGER(lround, round, long)
+FERRULE_TO_INTEGER(llround, round, long long)
+FERRULE_TO_INTEGER(lrint, rint, long)
+FERRULE_TO_INTEGER(llrint, rint, long long)
 #undef FERRULE_VARIADIC
 #undef FERRULE_UNARY
 #undef FERRULE_BINARY
+#undef FERRULE_TEST
+#undef FERRULE_TO_INTEGER
 
-template <class... A>
-requires detail::Reals<1, A...> FERRULE_FORCE_INLINE detail::FloatResult<A...> rsqrt(A... a) {
-  return 1 / ferrule::sqrt(a...);
+template <class A, class B, class C>
+  requires(detail::Mixed<A, B> && detail::Builtin<C>) || (detail::Builtin<A> && detail::Mixed<B, C>)
+FERRULE_FORCE_INLINE constexpr detail::FloatResult<A, B, C> fma(A a, B b, C c) {
+  using detail::promote;
+  return ferrule::fma(promote<A, B, C>(a), promote<A, B, C>(b), promote<A, B, C>(c));
 }
 
-#define FERRULE_PREDICATE(name)                                                      \
-  template <class... A>                                                              \
-  requires detail::Reals<1, A...> FERRULE_FORCE_INLINE constexpr bool name(A... a) { \
-    return __builtin_##name(static_cast<detail::CommonFloat<A>>(a)...);              \
-  }
-FERRULE_PREDICATE(isnan)
-FERRULE_PREDICATE(isinf)
-FERRULE_PREDICATE(isfinite)
-FERRULE_PREDICATE(signbit)
-#undef FERRULE_PREDICATE
+template <class... A> requires detail::Reals<2, A...>
+FERRULE_FORCE_INLINE constexpr detail::FloatResult<A...> pow(A... a) {
+  return detail::power(a...);
+}
+
+template <class A, class B> requires detail::Mixed<A, B>
+FERRULE_FORCE_INLINE constexpr detail::FloatResult<A, B> pow(A a, B b) {
+  return detail::power(a, b);
+}
+
+template <class... A> requires detail::Reals<1, A...>
+FERRULE_FORCE_INLINE detail::FloatResult<A...> exp10(A... a) {
+  return ferrule::pow(10, detail::promote<A...>(a)...);
+}
+
+template <class... A> requires detail::Reals<1, A...>
+FERRULE_FORCE_INLINE detail::FloatResult<A...> rsqrt(A... a) {
+  return detail::math::rsqrt(detail::promote<A...>(a)...);
+}
+
+template <class... A> requires detail::Reals<3, A...>
+FERRULE_FORCE_INLINE detail::FloatResult<A...> lerp(A... a) {
+  return detail::math::lerp(detail::promote<A...>(a)...);
+}
+
+// These have one more parameter pack, always empty, for the same reason that the rest are variadic.
+
+template <detail::Real A, detail::Real R, class... None> requires(sizeof...(None) == 0)
+FERRULE_FORCE_INLINE void sincos(A a, R* sine, R* cosine, None...) {
+  *sine = ferrule::sin(a);
+  *cosine = ferrule::cos(a);
+}
+
+template <detail::Real A, class... None> requires(sizeof...(None) == 0)
+FERRULE_FORCE_INLINE detail::FloatResult<A> ldexp(A a, int exponent, None...) {
+  return detail::libm::ldexp(detail::promote<A>(a), exponent);
+}
+
+template <detail::Real A, class... None> requires(sizeof...(None) == 0)
+FERRULE_FORCE_INLINE detail::FloatResult<A> frexp(A a, int* exponent, None...) {
+  return detail::libm::frexp(detail::promote<A>(a), exponent);
+}
+
+template <detail::Real A, detail::Real R, class... None> requires(sizeof...(None) == 0)
+FERRULE_FORCE_INLINE detail::FloatResult<A> modf(A a, R* whole, None...) {
+  const auto x = detail::promote<A>(a), rounded = ferrule::trunc(x);
+  *whole = rounded;
+  return ferrule::copysign(ferrule::isinf(x) ? 0 : x - rounded, x);
+}
+// clang-format on
 
 }  // namespace ferrule
 

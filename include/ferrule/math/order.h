@@ -22,6 +22,19 @@ FERRULE_FORCE_INLINE constexpr A magnitude(A a) {
   }
 }
 
+template <bool Larger, class F>
+FERRULE_FORCE_INLINE constexpr F float_extreme(F x, F y) {
+  if (__builtin_is_constant_evaluated()) return x != x || (Larger ? x > y : x < y) ? x : y;
+  return Larger ? math::max(x, y) : math::min(x, y);
+}
+
+/// Whether a `float` holds this value, as far as is known while compiling.
+template <class A>
+FERRULE_FORCE_INLINE constexpr bool is_known_float(A a) {
+  if (std::is_same_v<Compute<A>, float>) return true;
+  return FERRULE_IS_KNOWN(static_cast<double>(a)) && static_cast<float>(a) == static_cast<double>(a);
+}
+
 /// The larger or the smaller of two values, in a type that holds it.
 template <bool Larger, class A, class B>
 FERRULE_FORCE_INLINE constexpr auto extreme(A a, B b) {
@@ -29,7 +42,13 @@ FERRULE_FORCE_INLINE constexpr auto extreme(A a, B b) {
     using F = CommonFloat<A, B>;
     using Result = std::conditional_t<std::is_same_v<A, B>, A, FloatResult<A, B>>;
     const auto x = static_cast<F>(a), y = static_cast<F>(b);
-    return static_cast<Result>(x != x || (Larger ? x > y : x < y) ? x : y);
+    if constexpr (std::is_same_v<F, double>) {
+      // As in `max(x, 0.0)`. The result is the same, from vectors with twice as many lanes.
+      if (is_known_float(a) && is_known_float(b)) {
+        return static_cast<Result>(float_extreme<Larger, float>(x, y));
+      }
+    }
+    return static_cast<Result>(float_extreme<Larger>(x, y));
   } else if constexpr (std::is_same_v<A, B>) {
     return (Larger ? a > b : a < b) ? a : b;
   } else if constexpr (std::is_signed_v<decltype(a + b)> ||
@@ -48,6 +67,12 @@ FERRULE_FORCE_INLINE constexpr auto extreme(A a, B b) {
 
 template <class X, class Low, class High>
 FERRULE_FORCE_INLINE constexpr auto clamped(X x, Low low, High high) {
+  using Result = decltype(detail::extreme<false>(detail::extreme<true>(x, low), high));
+  if constexpr (std::is_same_v<X, float> && std::is_same_v<Result, double>) {
+    if (is_known_float(low) && is_known_float(high)) {
+      return Result{detail::clamped(x, static_cast<float>(low), static_cast<float>(high))};
+    }
+  }
   return detail::extreme<false>(detail::extreme<true>(x, low), high);
 }
 

@@ -68,13 +68,17 @@ template <class T>
 struct PartOf<Complex<T>> {
   using type = T;
 };
+template <ForeignComplex Z>
+struct PartOf<Z> {
+  using type = typename Z::value_type;
+};
 
 /// The type of the real part of a real or complex `T`.
 template <class T>
 using Part = typename PartOf<T>::type;
 
 template <class Z, class B>
-concept OperandFor = kIsComplex<Z> &&(kIsComplex<B> || Real<B> || std::is_same_v<B, Part<Z>>);
+concept OperandFor = kIsComplex<Z> &&(kIsComplex<B> || Real<B> || ForeignComplex<B> || std::is_same_v<B, Part<Z>>);
 
 template <class A, class B>
 concept ComplexOperands = OperandFor<A, B> || OperandFor<B, A>;
@@ -86,7 +90,7 @@ using ComplexResult = Complex<decltype(Compute<Part<A>>() + Compute<Part<B>>())>
 /// would cost time, and turn infinities into NaN.
 template <class Z, class A>
 FERRULE_FORCE_INLINE constexpr auto operand(A a) {
-  return static_cast<std::conditional_t<kIsComplex<A>, Z, Part<Z>>>(a);
+  return static_cast<std::conditional_t<std::is_same_v<A, Part<A>>, Part<Z>, Z>>(a);
 }
 
 template <class A, class B>

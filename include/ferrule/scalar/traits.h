@@ -60,7 +60,8 @@ inline constexpr bool kIsComplex<Complex<T>> = true;
 /// The widest float among `A`, in which they are computed together; `double` if there is none.
 template <class... A>
 using CommonFloat =
-    std::conditional_t<(Integer<A> && ...), double, decltype((Compute<A>() + ... + 0.0f))>;
+    std::conditional_t<(std::is_same_v<Compute<A>, long double> || ...), long double,
+    std::conditional_t<(std::is_same_v<Compute<A>, double> || ...) || (Integer<A> && ...), double, float>>;
 
 /// The result of a float function of `A`.
 template <class... A>

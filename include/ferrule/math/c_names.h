@@ -1,0 +1,86 @@
+// Leads the C library's names, and so `std::exp` and `expf` too, to Ferrule's code.
+//
+// Once <math.h> is included, `::exp(double)` beats any template, and a call of the C library would
+// silently keep its loop from vectorising. A `gnu_inline` definition is only ever inlined: it emits
+// no symbol, and the function's address is still the C library's.
+
+#ifndef FERRULE_MATH_C_NAMES_H_
+#define FERRULE_MATH_C_NAMES_H_
+
+#include "ferrule/math/generic.h"
+
+// Other C libraries declare these with other exception specifications.
+#if defined(FERRULE_OWN_MATH) && defined(__GLIBC__)
+
+#define FERRULE_REPLACE extern inline __attribute__((gnu_inline, always_inline))
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define FERRULE_UNARY(name)                                                                 \
+  FERRULE_REPLACE float name##f(float x) noexcept { return ferrule::detail::math::name(x); } \
+  FERRULE_REPLACE double name(double x) noexcept { return ferrule::detail::math::name(x); }
+#define FERRULE_BINARY(name)                                 \
+  FERRULE_REPLACE float name##f(float x, float y) noexcept { \
+    return ferrule::detail::math::name(x, y);                \
+  }                                                          \
+  FERRULE_REPLACE double name(double x, double y) noexcept { \
+    return ferrule::detail::math::name(x, y);                \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+extern "C" {
+FERRULE_OWN_UNARY(FERRULE_UNARY)
+FERRULE_OWN_BINARY(FERRULE_BINARY)
+FERRULE_BINARY(pow)
+#if defined(FERRULE_LIBMVEC)
+FERRULE_UNARY(cos)
+#else
+FERRULE_PERIODIC(FERRULE_UNARY)
+#endif
+FERRULE_REPLACE void sincosf(float x, float* sine, float* cosine) noexcept {
+  ferrule::detail::math::sincos(x, sine, cosine);
+}
+FERRULE_REPLACE void sincos(double x, double* sine, double* cosine) noexcept {
+  ferrule::detail::math::sincos(x, sine, cosine);
+}
+}
+
+#undef FERRULE_REPLACE
+#undef FERRULE_UNARY
+#undef FERRULE_BINARY
+
+// <cmath> defines its `float` overloads by these builtins, which no definition can replace.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+#define __builtin_sinf(...) ::sinf(__VA_ARGS__)
+#define __builtin_cosf(...) ::cosf(__VA_ARGS__)
+#define __builtin_tanf(...) ::tanf(__VA_ARGS__)
+#define __builtin_asinf(...) ::asinf(__VA_ARGS__)
+#define __builtin_acosf(...) ::acosf(__VA_ARGS__)
+#define __builtin_atanf(...) ::atanf(__VA_ARGS__)
+#define __builtin_sinhf(...) ::sinhf(__VA_ARGS__)
+#define __builtin_coshf(...) ::coshf(__VA_ARGS__)
+#define __builtin_tanhf(...) ::tanhf(__VA_ARGS__)
+#define __builtin_asinhf(...) ::asinhf(__VA_ARGS__)
+#define __builtin_acoshf(...) ::acoshf(__VA_ARGS__)
+#define __builtin_atanhf(...) ::atanhf(__VA_ARGS__)
+#define __builtin_expf(...) ::expf(__VA_ARGS__)
+#define __builtin_exp2f(...) ::exp2f(__VA_ARGS__)
+#define __builtin_expm1f(...) ::expm1f(__VA_ARGS__)
+#define __builtin_logf(...) ::logf(__VA_ARGS__)
+#define __builtin_log2f(...) ::log2f(__VA_ARGS__)
+#define __builtin_log10f(...) ::log10f(__VA_ARGS__)
+#define __builtin_log1pf(...) ::log1pf(__VA_ARGS__)
+#define __builtin_cbrtf(...) ::cbrtf(__VA_ARGS__)
+#define __builtin_erff(...) ::erff(__VA_ARGS__)
+#define __builtin_erfcf(...) ::erfcf(__VA_ARGS__)
+#define __builtin_roundf(...) ::roundf(__VA_ARGS__)
+#define __builtin_powf(...) ::powf(__VA_ARGS__)
+#define __builtin_atan2f(...) ::atan2f(__VA_ARGS__)
+#define __builtin_hypotf(...) ::hypotf(__VA_ARGS__)
+#define __builtin_fmodf(...) ::fmodf(__VA_ARGS__)
+#define __builtin_fminf(...) ::fminf(__VA_ARGS__)
+#define __builtin_fmaxf(...) ::fmaxf(__VA_ARGS__)
+#define __builtin_fdimf(...) ::fdimf(__VA_ARGS__)
+// NOLINTEND(bugprone-reserved-identifier)
+
+#endif
+
+#endif  // FERRULE_MATH_C_NAMES_H_

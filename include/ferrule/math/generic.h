@@ -1,0 +1,131 @@
+// Every maths function on a `V`, which is a `float`, a `double` or a vector of either.
+//
+// `detail::math` has each function of names.h, `fma`, and those below. Their arguments all have the
+// same type, but the exponent of `pow` may be a scalar. Tests give masks.
+
+#ifndef FERRULE_MATH_GENERIC_H_
+#define FERRULE_MATH_GENERIC_H_
+
+#include "ferrule/math/lanes.h"
+
+#if defined(FERRULE_OWN_MATH)
+#include "ferrule/math/angles.h"
+#include "ferrule/math/arithmetic.h"
+#include "ferrule/math/exponential.h"
+#include "ferrule/math/logarithm.h"
+#include "ferrule/math/periodic.h"
+#endif
+
+/// Whether the optimiser knows the value of a scalar, once everything is inlined.
+#if defined(__NVCC__)
+#define FERRULE_IS_KNOWN(x) false
+#else
+#define FERRULE_IS_KNOWN(x) __builtin_constant_p(x)
+#endif
+
+namespace ferrule::detail::math {
+
+template <class V>
+FERRULE_FORCE_INLINE V abs(V x) {
+  return fabs(x);
+}
+
+/// NaN if either is. With a constant `y`, the test folds away.
+template <class V>
+FERRULE_FORCE_INLINE V min(V x, V y) {
+  return select(y != y, y, at_most(x, y));
+}
+template <class V>
+FERRULE_FORCE_INLINE V max(V x, V y) {
+  return select(y != y, y, at_least(x, y));
+}
+template <class V>
+FERRULE_FORCE_INLINE V clamp(V x, V low, V high) {
+  return min(max(x, low), high);
+}
+
+template <class V>
+FERRULE_FORCE_INLINE V lerp(V from, V to, V t) {
+  return fma(t, to, fma(-t, from, from));  // Exact at both ends.
+}
+
+template <class V>
+FERRULE_FORCE_INLINE auto isnan(V x) {
+  return x != x;
+}
+template <class V>
+FERRULE_FORCE_INLINE auto isinf(V x) {
+  return fabs(x) == Lane<V>(__builtin_huge_valf());
+}
+template <class V>
+FERRULE_FORCE_INLINE auto isfinite(V x) {
+  return fabs(x) < Lane<V>(__builtin_huge_valf());
+}
+template <class V>
+FERRULE_FORCE_INLINE auto signbit(V x) {
+  return copysign(splat<V>(1), x) < 0;
+}
+
+template <class V>
+FERRULE_FORCE_INLINE V rsqrt(V x) {
+#if defined(__NVCC__) && defined(__CUDA_ARCH__)
+  if constexpr (kIsSingle<V>) {
+    return ::rsqrtf(x);
+  } else {
+    return ::rsqrt(x);
+  }
+#else
+  return 1 / sqrt(x);
+#endif
+}
+
+template <class V>
+FERRULE_FORCE_INLINE void sincos(V x, V* sine, V* cosine) {
+  *sine = sin(x);
+  *cosine = cos(x);
+}
+
+/// `x^n` by squaring, for `|n| <= 16`.
+template <class V>
+FERRULE_FORCE_INLINE V small_pow(V x, int n) {
+  const int count = n < 0 ? -n : n;
+  const V x2 = x * x, x4 = x2 * x2, x8 = x4 * x4;
+  V y = count & 1 ? x : splat<V>(1);
+  if (count & 2) y *= x2;
+  if (count & 4) y *= x4;
+  if (count & 8) y *= x8;
+  if (count & 16) y *= x8 * x8;
+  return n < 0 ? 1 / y : y;
+}
+
+/// `y` is a `V` or any scalar. Small whole constants multiply, and constant halves take a root.
+template <class V, class Y>
+FERRULE_FORCE_INLINE V pow(V x, Y y) {
+  if constexpr (Integer<Y>) {
+#if defined(__NVCC__)
+    constexpr bool known = true;  // On a GPU the branch costs less than the general case.
+#else
+    const bool known = FERRULE_IS_KNOWN(y);
+#endif
+    const auto exponent = static_cast<Lane<V>>(y);
+    if (known && fabs(exponent) <= 16) return small_pow(x, static_cast<int>(y));
+    // The sign is taken from the integer, as a large one turns even when it is converted.
+    const V magnitude = any_pow(fabs(x), splat<V>(exponent));
+    return y & 1 ? copysign(magnitude, x) : magnitude;
+  } else {
+    if constexpr (!Vector<Y>) {
+      if (FERRULE_IS_KNOWN(y)) {
+        if (fabs(y) <= 16 && y == static_cast<int>(y)) return small_pow(x, static_cast<int>(y));
+        const V root = select(isinf(x), fabs(x), fabs(sqrt(x)));
+        if (y == Y(0.5)) return root;
+        if (y == Y(-0.5)) return 1 / root;
+        if (y == Y(1.5)) return root * fabs(x);
+      }
+    }
+    return any_pow(x, splat<V>(y));
+  }
+}
+
+}  // namespace ferrule::detail::math
+
+#endif  // FERRULE_MATH_GENERIC_H_

@@ -1,0 +1,131 @@
+// Sine, cosine and tangent, for arguments of any size.
+//
+// Reducing a huge argument is too slow to do always, and a branch around it would keep a loop from
+// vectorising. So there are three routes:
+// - A vector takes a quick reduction, and a real branch mends its huge lanes.
+// - A scalar under GCC, with glibc on x86-64, calls the C library. The vectoriser turns that into a
+//   call of libmvec, which has the branch inside.
+// - Elsewhere a `float` takes a reduction that covers its whole range, and a `double` branches.
+
+#ifndef FERRULE_MATH_PERIODIC_H_
+#define FERRULE_MATH_PERIODIC_H_
+
+#include "ferrule/math/angles.h"
+
+#if defined(__GLIBC__) && defined(__x86_64__) && !defined(__clang__) && !defined(FERRULE_NO_LIBMVEC)
+#if __GLIBC_PREREQ(2, 22)
+#define FERRULE_LIBMVEC
+// Only a builtin is vectorised under a condition, so these keep their own names.
+extern "C" {
+__attribute__((simd("notinbranch"))) float sinf(float) noexcept;
+__attribute__((simd("notinbranch"))) float cosf(float) noexcept;
+__attribute__((simd("notinbranch"))) double sin(double) noexcept;
+__attribute__((simd("notinbranch"))) double cos(double) noexcept;
+#if __GLIBC_PREREQ(2, 35)
+__attribute__((simd("notinbranch"))) float tanf(float) noexcept;
+__attribute__((simd("notinbranch"))) double tan(double) noexcept;
+#endif
+}
+#endif
+#endif
+
+namespace ferrule::detail::math {
+
+#if defined(FERRULE_LIBMVEC)
+template <class V>
+inline constexpr bool kByLibmvec = !Vector<V>;
+#else
+template <class V>
+inline constexpr bool kByLibmvec = false;
+#endif
+
+/// An angle as a number of quarter turns, and the sine and cosine of the rest.
+template <class V>
+struct Quadrant {
+  Bits<V> turns;
+  V sine, cosine;
+
+  FERRULE_FORCE_INLINE Quadrant(Bits<V> quarter_turns, V rest) : turns(quarter_turns) {
+    const V z = rest * rest;
+    sine = rest * fma(z, sin_polynomial(z), 1);
+    cosine = fma(z, cos_polynomial(z), 1);
+  }
+
+  static constexpr int kToSign = 8 * sizeof(Lane<V>) - 2;
+
+  /// The bits in which the two differ, where an odd number of turns swaps them.
+  FERRULE_FORCE_INLINE Bits<V> swap() const {
+    return (to_bits(sine) ^ to_bits(cosine)) & -(turns & 1);
+  }
+  FERRULE_FORCE_INLINE V sin() const {
+    return flip_sign(from_bits<V>(to_bits(sine) ^ swap()), turns << kToSign);
+  }
+  FERRULE_FORCE_INLINE V cos() const {
+    return flip_sign(from_bits<V>(to_bits(cosine) ^ swap()), (turns + 1) << kToSign);
+  }
+  FERRULE_FORCE_INLINE V tan() const { return sin() / cos(); }
+};
+
+/// Cody and Waite's reduction holds up to here.
+template <class V>
+inline constexpr Lane<V> kHugeAngle = pick<V>(0x1p17, 0x1p40);
+
+template <class V>
+FERRULE_FORCE_INLINE Quadrant<V> quadrant(V x) {
+  if constexpr (std::is_same_v<V, float>) {
+    // The parts of 1 / (2 pi) are so short that their products with `x` are exact.
+    constexpr double kParts[] = {0x1.45f306cp-3, 0x1.c9c882cp-31, -0x1.ac07b14p-59, -0x1.05c1598p-87,
+                        0x1.bb81b6cp-115, 0x1.4acc9e21c821p-145};
+    double turns = 0;
+    for (const double part : kParts) {
+      turns = fma(double{x}, part, turns);
+      turns -= rint(turns);
+    }
+    const double quarters = rint(4 * turns);
+    const auto rest = static_cast<float>(fma(turns, 4, -quarters) * kHalfPi<double>);
+    return {to_bits(static_cast<float>(quarters) + kRounder<float>), x == 0 ? x : rest};
+  } else {
+    const V rounded = fma(x, 0.6366197723675814, kRounder<V>);
+    const V n = rounded - kRounder<V>;
+    // All three parts of pi / 2 are positive, which keeps the sign of a zero.
+    x = fma(n, -pick<V>(0x1.921fb4p0, 0x1.921fb54442d18p0), x);
+    x = fma(n, -pick<V>(0x1.4442dp-24, 0x1.1a62633145c06p-54), x);
+    x = fma(n, -pick<V>(0x1.84698ap-48, 0x1.c1cd129024e09p-107), x);
+    return {to_bits(rounded), x};
+  }
+}
+
+// The branch comes last, so that `sin(x)` and `cos(x)` have all that precedes it in common.
+#define FERRULE_DEFINE(name, argument)                                      \
+  template <class V>                                                        \
+  __attribute__((noinline, cold, const)) V huge_##name(V x, V y) {          \
+    if constexpr (Vector<V>) {                                              \
+      for (int i = 0; i < kLanes<V>; ++i) {                                 \
+        if (fabs(x[i]) > kHugeAngle<V>) y[i] = libm::name(x[i]);            \
+      }                                                                     \
+      return y;                                                             \
+    } else {                                                                \
+      return libm::name(x);                                                 \
+    }                                                                       \
+  }                                                                         \
+  template <class V>                                                        \
+  FERRULE_FORCE_INLINE V name(V x) {                                        \
+    if constexpr (kByLibmvec<V>) {                                          \
+      return libm::name(argument);                                          \
+    } else if constexpr (std::is_same_v<V, float>) {                        \
+      return quadrant(x).name();                                            \
+    } else {                                                                \
+      const V y = quadrant(x).name();                                       \
+      const bool huge = any(fabs(x) > kHugeAngle<V>);                       \
+      return __builtin_expect(huge, false) ? huge_##name(x, y) : y;         \
+    }                                                                       \
+  }
+FERRULE_DEFINE(sin, x)
+// Adding zero keeps GCC from joining this and a sine into `sincos`, which it cannot vectorise.
+FERRULE_DEFINE(cos, x + 0)
+FERRULE_DEFINE(tan, x)
+#undef FERRULE_DEFINE
+
+}  // namespace ferrule::detail::math
+
+#endif  // FERRULE_MATH_PERIODIC_H_
