@@ -51,5 +51,7 @@ def ulps(got, exact):
         _, exponent = np.frexp(np.maximum(np.abs(exact), info.tiny))
         error = np.abs(got - exact) / np.ldexp(np.longdouble(1), exponent - 1 - info.nmant)
     error = np.where(np.isfinite(got) & np.isfinite(rounded), error, np.inf)
-    error = np.where((np.isinf(got) & (got == rounded)) | (np.isnan(got) & np.isnan(exact)), 0, error)
+    error = np.where(
+        (np.isinf(got) & (got == rounded)) | (np.isnan(got) & np.isnan(exact)), 0, error
+    )
     return np.where((got == 0) & (np.signbit(got) != np.signbit(exact)), np.inf, error)

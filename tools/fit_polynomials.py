@@ -86,7 +86,15 @@ FITS = [
     ),
     odd_tail("asin", mp.asin, 0.25, (5, 12)),
     odd_tail("atan", mp.atan, 1, (8, 19)),
-    Fit("cbrt", "cbrt(x) = P(x), roughly", mp.cbrt, lambda x: 1 / mp.cbrt(x), 0.7, (1.42, 1.42), (4, 5)),
+    Fit(
+        "cbrt",
+        "cbrt(x) = P(x), roughly",
+        mp.cbrt,
+        lambda x: 1 / mp.cbrt(x),
+        0.7,
+        (1.42, 1.42),
+        (4, 5),
+    ),
     Fit(
         "erf",
         "erf(x) = 1 - exp(-x - x P(x))",

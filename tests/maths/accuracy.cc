@@ -15,22 +15,22 @@ constexpr int kBytes = 16;
 #endif
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define LOOPS(T, name, ...)                                                                      \
-  extern "C" void name##_##T##_loop(const T* xs, const T* ys, T* __restrict out, int64_t n) {    \
-    for (int64_t i = 0; i < n; ++i) {                                                            \
-      [[maybe_unused]] const T x = xs[i], y = ys[i];                                             \
-      out[i] = ferrule::name(__VA_ARGS__);                                                       \
-    }                                                                                            \
-  }                                                                                              \
-  extern "C" void name##_##T##_vector(const T* xs, const T* ys, T* __restrict out, int64_t n) {  \
-    using V = T __attribute__((vector_size(kBytes)));                                            \
-    for (int64_t i = 0; i < n; i += kBytes / sizeof(T)) {                                        \
-      V x, y;                                                                                    \
-      __builtin_memcpy(&x, xs + i, kBytes);                                                      \
-      __builtin_memcpy(&y, ys + i, kBytes);                                                      \
-      const V result = ferrule::detail::math::name(__VA_ARGS__);                                 \
-      __builtin_memcpy(out + i, &result, kBytes);                                                \
-    }                                                                                            \
+#define LOOPS(T, name, ...)                                                                     \
+  extern "C" void name##_##T##_loop(const T* xs, const T* ys, T* __restrict out, int64_t n) {   \
+    for (int64_t i = 0; i < n; ++i) {                                                           \
+      [[maybe_unused]] const T x = xs[i], y = ys[i];                                            \
+      out[i] = ferrule::name(__VA_ARGS__);                                                      \
+    }                                                                                           \
+  }                                                                                             \
+  extern "C" void name##_##T##_vector(const T* xs, const T* ys, T* __restrict out, int64_t n) { \
+    using V = T __attribute__((vector_size(kBytes)));                                           \
+    for (int64_t i = 0; i < n; i += kBytes / sizeof(T)) {                                       \
+      V x, y;                                                                                   \
+      __builtin_memcpy(&x, xs + i, kBytes);                                                     \
+      __builtin_memcpy(&y, ys + i, kBytes);                                                     \
+      const V result = ferrule::detail::math::name(__VA_ARGS__);                                \
+      __builtin_memcpy(out + i, &result, kBytes);                                               \
+    }                                                                                           \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 #define UNARY(name) LOOPS(float, name, x) LOOPS(double, name, x)

@@ -5,10 +5,10 @@
 
 #include "ferrule/math/names.h"
 
-#define DEFINE(name, value)                                                                     \
-  extern "C" void name##_exact(const long double* x, const long double* y, long double* out,    \
-                               int64_t n) {                                                     \
-    for (int64_t i = 0; i < n; ++i) out[i] = (value);                                           \
+#define DEFINE(name, value)                                                                  \
+  extern "C" void name##_exact(const long double* x, const long double* y, long double* out, \
+                               int64_t n) {                                                  \
+    for (int64_t i = 0; i < n; ++i) out[i] = (value);                                        \
   }
 #define UNARY(name) DEFINE(name, std::name(x[i]))
 #define BINARY(name) DEFINE(name, std::name(x[i], y[i]))

@@ -4,12 +4,14 @@ import os
 
 import numpy as np
 import pytest
+
 from maths_support import build, call, ulps
 
 # docs/maths.md quotes these bounds, and runs with more samples.
 SAMPLES = int(os.environ.get("FERRULE_TEST_SAMPLES", 4096))
 BOUNDS = {
-    0: "abs fabs floor ceil trunc round rint nearbyint copysign fmod remainder logb min max fmin fmax",
+    0: "abs fabs floor ceil trunc round rint nearbyint copysign fmod remainder logb "
+    "min max fmin fmax",
     0.501: "sqrt fdim",
     1.5: "exp exp2 log rsqrt cbrt hypot",
     2: "expm1 log1p log2 cosh acos pow",
@@ -68,7 +70,10 @@ def arguments(name, dtype):
         xs += [bases, xs[2]]
         ys += [rng.uniform(-1.2 * top, top, 3 * n) / np.log(bases), np.rint(ys[3])]
     first, second = np.meshgrid(special_values(dtype), special_values(dtype))
-    return (np.concatenate([grid.ravel(), *rest], dtype=dtype) for grid, rest in ((first, xs), (second, ys)))
+    return (
+        np.concatenate([grid.ravel(), *rest], dtype=dtype)
+        for grid, rest in ((first, xs), (second, ys))
+    )
 
 
 def exact_values(reference, name, x, y):

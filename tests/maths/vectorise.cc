@@ -33,13 +33,13 @@ FERRULE_INLINE T rotation(T x, T y) {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define NAMED(line, T, value)                                                          \
+#define NAMED(line, T, value)                                                              \
   __attribute__((flatten)) void loop##line(const T* __restrict xs, const T* __restrict ys, \
-                                           T* __restrict out, int64_t n) {             \
-    for (int64_t i = 0; i < n; ++i) {                                                  \
-      [[maybe_unused]] const T x = xs[i], y = ys[i];                                   \
-      out[i] = value;                                                                  \
-    }                                                                                  \
+                                           T* __restrict out, int64_t n) {                 \
+    for (int64_t i = 0; i < n; ++i) {                                                      \
+      [[maybe_unused]] const T x = xs[i], y = ys[i];                                       \
+      out[i] = value;                                                                      \
+    }                                                                                      \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 #define AT(line, T, value) NAMED(line, T, value)

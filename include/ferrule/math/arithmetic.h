@@ -35,7 +35,8 @@ FERRULE_FORCE_INLINE V hypot(V x, V y) {
   constexpr Lane<V> kEdge = pick<V>(0x1p50, 0x1p450), kScale = pick<V>(0x1p90, 0x1p600);
   const V sum = x + y;
   if (!mend(!((sum < kEdge) & (sum > 1 / kEdge)))) return sqrt(fma(x, x, y * y));
-  const V scale = select(sum > kEdge, splat<V>(1 / kScale), select(sum < 1 / kEdge, splat<V>(kScale), splat<V>(1)));
+  const V scale = select(sum > kEdge, splat<V>(1 / kScale),
+                         select(sum < 1 / kEdge, splat<V>(kScale), splat<V>(1)));
   const V inverse = from_bits<V>((2 * kBias<V> << kFractionBits<V>)-to_bits(scale));
   const V a = x * scale, b = y * scale;
   const V length = sqrt(fma(a, a, b * b)) * inverse;

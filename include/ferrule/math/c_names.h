@@ -14,7 +14,7 @@
 
 #define FERRULE_REPLACE extern inline __attribute__((gnu_inline, always_inline))
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define FERRULE_UNARY(name)                                                                 \
+#define FERRULE_UNARY(name)                                                                  \
   FERRULE_REPLACE float name##f(float x) noexcept { return ferrule::detail::math::name(x); } \
   FERRULE_REPLACE double name(double x) noexcept { return ferrule::detail::math::name(x); }
 #define FERRULE_BINARY(name)                                 \

@@ -85,7 +85,8 @@ FERRULE_FORCE_INLINE Complex<T> exp(Complex<T> z) {
 
 template <class T>
 FERRULE_FORCE_INLINE Complex<T> log(Complex<T> z) {
-  const T large = fmax(fabs(z.real()), fabs(z.imag())), small = fmin(fabs(z.real()), fabs(z.imag()));
+  const T large = fmax(fabs(z.real()), fabs(z.imag())),
+          small = fmin(fabs(z.real()), fabs(z.imag()));
   // Near the unit circle, the rounding of the magnitude would be all that its logarithm shows.
   const T near = log1p(fma(small, small, (large - 1) * (large + 1))) / 2;
   const bool is_near = large > T(0.5) && large < 2 && !isnan(z);

@@ -44,10 +44,10 @@ FERRULE_FORCE_INLINE auto wrap_if(A a) {
 
 }  // namespace ferrule::detail::deference
 
-// Wrapping one argument, the last or else the first, leaves the others to deduce a template's types.
-// Two kinds of function are left to plain overloading. One that deduces every type wins anyway, and
-// must not be instantiated with a wrapper: it shows by being ambiguous with `rivals`. One that takes
-// integers would truncate a float.
+// Wrapping one argument, the last or else the first, leaves the others to deduce a template's
+// types. Two kinds of function are left to plain overloading. One that deduces every type wins
+// anyway, and must not be instantiated with a wrapper: it shows by being ambiguous with `rivals`.
+// One that takes integers would truncate a float.
 // clang-format off
 #define FERRULE_DEFER(name, ...)                                                                 \
   namespace ferrule_deference::name##_lookup {                                                   \

@@ -34,7 +34,8 @@ struct Exponential {
   /// Scales in two steps, so that the last one overflows or underflows as the result should.
   FERRULE_FORCE_INLINE V value() const {
     const V last = select(rounded < kRounder<V>, splat<V>(0x1p-60), splat<V>(0x1p60));
-    const V first = from_bits<V>(((to_bits(rounded) + 2 * kBias<V>) << kFractionBits<V>)-to_bits(last));
+    const V first =
+        from_bits<V>(((to_bits(rounded) + 2 * kBias<V>) << kFractionBits<V>)-to_bits(last));
     return fma(first, fraction, first) * last;
   }
 

@@ -30,7 +30,8 @@ FERRULE_FORCE_INLINE constexpr CommonFloat<All...> promote(A a) {
 }
 
 template <class... A>
-concept Long = std::is_same_v<CommonFloat<A...>, long double>;
+concept Long = std::is_same_v < CommonFloat<A...>,
+long double > ;
 
 template <class A, class B>
 FERRULE_FORCE_INLINE constexpr FloatResult<A, B> power(A a, B b) {

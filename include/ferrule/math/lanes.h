@@ -128,24 +128,25 @@ FERRULE_FORCE_INLINE bool mend(Mask mask) {
 }
 
 /// Defines `name` by the C library, lane by lane, unless one of `instructions` returns first.
-#define FERRULE_BY_LANE(name, instructions)                                                  \
-  template <class V, class... Rest>                                                          \
-  FERRULE_FORCE_INLINE V name(V x, Rest... rest) {                                           \
-    if constexpr (!Vector<V>) {                                                              \
-      return libm::name(x, static_cast<V>(rest)...);                                         \
-    } else instructions {                                                                    \
-      for (int i = 0; i < kLanes<V>; ++i) x[i] = libm::name(x[i], splat<V>(rest)[i]...);     \
-      return x;                                                                              \
-    }                                                                                        \
+#define FERRULE_BY_LANE(name, instructions)                                                \
+  template <class V, class... Rest>                                                        \
+  FERRULE_FORCE_INLINE V name(V x, Rest... rest) {                                         \
+    if constexpr (!Vector<V>) {                                                            \
+      return libm::name(x, static_cast<V>(rest)...);                                       \
+    } else                                                                                 \
+      instructions {                                                                       \
+        for (int i = 0; i < kLanes<V>; ++i) x[i] = libm::name(x[i], splat<V>(rest)[i]...); \
+        return x;                                                                          \
+      }                                                                                    \
   }
 
 // The builtins are those behind <immintrin.h>, which alone would take half a second to parse.
 #if defined(__FMA__) && !defined(__NVCC__)
-#define FERRULE_X86(bytes, for_floats, for_doubles, ...)    \
-  if constexpr (sizeof(V) == (bytes) && kIsSingle<V>) {     \
-    return __builtin_ia32_##for_floats(__VA_ARGS__);        \
-  } else if constexpr (sizeof(V) == (bytes)) {              \
-    return __builtin_ia32_##for_doubles(__VA_ARGS__);       \
+#define FERRULE_X86(bytes, for_floats, for_doubles, ...) \
+  if constexpr (sizeof(V) == (bytes) && kIsSingle<V>) {  \
+    return __builtin_ia32_##for_floats(__VA_ARGS__);     \
+  } else if constexpr (sizeof(V) == (bytes)) {           \
+    return __builtin_ia32_##for_doubles(__VA_ARGS__);    \
   } else
 #else
 #define FERRULE_X86(...)
@@ -160,10 +161,10 @@ FERRULE_FORCE_INLINE bool mend(Mask mask) {
 #else
 #define FERRULE_SQRT512 FERRULE_AVX512(sqrtps512_mask, sqrtpd512_mask, x, x, -1, 4)
 #endif
-#define FERRULE_ROUNDING(name, mode)                                     \
-  FERRULE_BY_LANE(name, FERRULE_X86(16, roundps, roundpd, x, mode)       \
-                        FERRULE_X86(32, roundps256, roundpd256, x, mode) \
-                        FERRULE_AVX512(rndscaleps_mask, rndscalepd_mask, x, mode, x, -1, 4))
+#define FERRULE_ROUNDING(name, mode)                                                         \
+  FERRULE_BY_LANE(name, FERRULE_X86(16, roundps, roundpd, x, mode)                           \
+                            FERRULE_X86(32, roundps256, roundpd256, x, mode) FERRULE_AVX512( \
+                                rndscaleps_mask, rndscalepd_mask, x, mode, x, -1, 4))
 
 // clang-format off
 FERRULE_BY_LANE(fma,

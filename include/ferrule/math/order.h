@@ -32,7 +32,8 @@ FERRULE_FORCE_INLINE constexpr F float_extreme(F x, F y) {
 template <class A>
 FERRULE_FORCE_INLINE constexpr bool is_known_float(A a) {
   if (std::is_same_v<Compute<A>, float>) return true;
-  return FERRULE_IS_KNOWN(static_cast<double>(a)) && static_cast<float>(a) == static_cast<double>(a);
+  return FERRULE_IS_KNOWN(static_cast<double>(a)) &&
+         static_cast<float>(a) == static_cast<double>(a);
 }
 
 /// The larger or the smaller of two values, in a type that holds it.

@@ -74,8 +74,8 @@ template <class V>
 FERRULE_FORCE_INLINE Quadrant<V> quadrant(V x) {
   if constexpr (std::is_same_v<V, float>) {
     // The parts of 1 / (2 pi) are so short that their products with `x` are exact.
-    constexpr double kParts[] = {0x1.45f306cp-3, 0x1.c9c882cp-31, -0x1.ac07b14p-59, -0x1.05c1598p-87,
-                        0x1.bb81b6cp-115, 0x1.4acc9e21c821p-145};
+    constexpr double kParts[] = {0x1.45f306cp-3,   0x1.c9c882cp-31,  -0x1.ac07b14p-59,
+                                 -0x1.05c1598p-87, 0x1.bb81b6cp-115, 0x1.4acc9e21c821p-145};
     double turns = 0;
     for (const double part : kParts) {
       turns = fma(double{x}, part, turns);
@@ -96,29 +96,29 @@ FERRULE_FORCE_INLINE Quadrant<V> quadrant(V x) {
 }
 
 // The branch comes last, so that `sin(x)` and `cos(x)` have all that precedes it in common.
-#define FERRULE_DEFINE(name, argument)                                      \
-  template <class V>                                                        \
-  __attribute__((noinline, cold, const)) V huge_##name(V x, V y) {          \
-    if constexpr (Vector<V>) {                                              \
-      for (int i = 0; i < kLanes<V>; ++i) {                                 \
-        if (fabs(x[i]) > kHugeAngle<V>) y[i] = libm::name(x[i]);            \
-      }                                                                     \
-      return y;                                                             \
-    } else {                                                                \
-      return libm::name(x);                                                 \
-    }                                                                       \
-  }                                                                         \
-  template <class V>                                                        \
-  FERRULE_FORCE_INLINE V name(V x) {                                        \
-    if constexpr (kByLibmvec<V>) {                                          \
-      return libm::name(argument);                                          \
-    } else if constexpr (std::is_same_v<V, float>) {                        \
-      return quadrant(x).name();                                            \
-    } else {                                                                \
-      const V y = quadrant(x).name();                                       \
-      const bool huge = any(fabs(x) > kHugeAngle<V>);                       \
-      return __builtin_expect(huge, false) ? huge_##name(x, y) : y;         \
-    }                                                                       \
+#define FERRULE_DEFINE(name, argument)                              \
+  template <class V>                                                \
+  __attribute__((noinline, cold, const)) V huge_##name(V x, V y) {  \
+    if constexpr (Vector<V>) {                                      \
+      for (int i = 0; i < kLanes<V>; ++i) {                         \
+        if (fabs(x[i]) > kHugeAngle<V>) y[i] = libm::name(x[i]);    \
+      }                                                             \
+      return y;                                                     \
+    } else {                                                        \
+      return libm::name(x);                                         \
+    }                                                               \
+  }                                                                 \
+  template <class V>                                                \
+  FERRULE_FORCE_INLINE V name(V x) {                                \
+    if constexpr (kByLibmvec<V>) {                                  \
+      return libm::name(argument);                                  \
+    } else if constexpr (std::is_same_v<V, float>) {                \
+      return quadrant(x).name();                                    \
+    } else {                                                        \
+      const V y = quadrant(x).name();                               \
+      const bool huge = any(fabs(x) > kHugeAngle<V>);               \
+      return __builtin_expect(huge, false) ? huge_##name(x, y) : y; \
+    }                                                               \
   }
 FERRULE_DEFINE(sin, x)
 // Adding zero keeps GCC from joining this and a sine into `sincos`, which it cannot vectorise.

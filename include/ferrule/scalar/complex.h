@@ -78,7 +78,8 @@ template <class T>
 using Part = typename PartOf<T>::type;
 
 template <class Z, class B>
-concept OperandFor = kIsComplex<Z> &&(kIsComplex<B> || Real<B> || ForeignComplex<B> || std::is_same_v<B, Part<Z>>);
+concept OperandFor = kIsComplex<Z> &&
+    (kIsComplex<B> || Real<B> || ForeignComplex<B> || std::is_same_v<B, Part<Z>>);
 
 template <class A, class B>
 concept ComplexOperands = OperandFor<A, B> || OperandFor<B, A>;

@@ -57,11 +57,14 @@ inline constexpr bool kIsComplex = false;
 template <class T>
 inline constexpr bool kIsComplex<Complex<T>> = true;
 
+template <class F, class... A>
+concept AnyComputesIn = (std::is_same_v<Compute<A>, F> || ...);
+
 /// The widest float among `A`, in which they are computed together; `double` if there is none.
 template <class... A>
-using CommonFloat =
-    std::conditional_t<(std::is_same_v<Compute<A>, long double> || ...), long double,
-    std::conditional_t<(std::is_same_v<Compute<A>, double> || ...) || (Integer<A> && ...), double, float>>;
+using CommonFloat = std::conditional_t<
+    AnyComputesIn<long double, A...>, long double,
+    std::conditional_t<AnyComputesIn<float, A...> && !AnyComputesIn<double, A...>, float, double>>;
 
 /// The result of a float function of `A`.
 template <class... A>

@@ -20,6 +20,8 @@ FAMILY = {
         # Unique symbols would be shared between an edited source's old and new libraries.
         "-fno-gnu-unique",
         "--param=max-completely-peeled-insns=4000",
+        # A load sunk into a branch needs a mask to vectorise, and 16-bit loads have none.
+        "-fno-tree-sink",
     ),
     "clang": (),
 }
