@@ -1,9 +1,17 @@
 """Ferrule runs your own C++ and CUDA code inside JAX programs."""
 
+from ferrule import _versions  # noqa: F401 (first, as it refuses a JAX that the rest cannot use)
 from ferrule._callbacks.targets import register_callback
 from ferrule._errors import CompileError
+from ferrule._load import load, load_inline
+from ferrule._ops.library import Library
+from ferrule._ops.op import Op
 
 __all__ = [
     "CompileError",
+    "Library",
+    "Op",
+    "load",
+    "load_inline",
     "register_callback",
 ]

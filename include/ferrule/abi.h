@@ -1,0 +1,70 @@
+/* The C interface between the runtime and a kernel library.
+ *
+ * A library includes no XLA or Python header, so it builds quickly and outlives upgrades of
+ * jaxlib. Bundles store libraries: within one version, fields are only ever appended. No
+ * exception crosses this interface. */
+
+#ifndef FERRULE_ABI_H_
+#define FERRULE_ABI_H_
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FERRULE_ABI_VERSION 1
+
+typedef struct FerruleCall FerruleCall;
+
+/* Where a string lies among the static values. */
+typedef struct FerruleText {
+  uint32_t offset;
+  uint32_t size;
+} FerruleText;
+
+/* One static value. The text of all strings follows the last of them. */
+typedef union FerruleStatic {
+  int64_t integer; /* Also bool and the unsigned types. */
+  double real;
+  FerruleText text;
+} FerruleStatic;
+
+/* Batch members and their arrays. All of it is valid only until `FerruleRun` returns.
+ *
+ * On the CPU the batch has one axis, and results already hold their starting values. On CUDA the
+ * library gets the whole batch, and fills each `InOut` and `Sum` from `initial` itself. */
+struct FerruleCall {
+  void* const* data;          /* For each array parameter, its first member. */
+  const void* const* initial; /* CUDA: for each array, its operand; null if it has none. */
+  int64_t batch_rank;
+  const int64_t* batch;   /* The length of each batch axis. */
+  const int64_t* strides; /* In elements: for each array, one for each batch axis. */
+  const int64_t* extents; /* The value of each dim name, then of each other dims expression. */
+  const FerruleStatic* statics;
+  int64_t statics_bytes;
+  void* stream; /* XLA's CUDA stream; null on the CPU. */
+  int64_t device;
+  void* user; /* From the entry. */
+
+  /* Fails the call. The message is copied; the runtime puts the op's name before it. */
+  void (*fail)(const FerruleCall* call, const char* message);
+  void* runtime; /* Private to the runtime. */
+};
+
+/* Runs invocations [begin, end), which count the points of the `Index` within batch members. */
+typedef void (*FerruleRun)(const FerruleCall* call, int64_t begin, int64_t end);
+
+/* What a library exports, under the name `ferrule_entry`. */
+typedef struct FerruleEntry {
+  int64_t abi_version;
+  FerruleRun run;
+  void* user;
+  void (*release)(void* user); /* Optional. Called once, on any thread, after the last run. */
+} FerruleEntry;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* FERRULE_ABI_H_ */

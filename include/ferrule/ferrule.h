@@ -1,0 +1,17 @@
+// Everything that a file of ops needs.
+
+#ifndef FERRULE_FERRULE_H_
+#define FERRULE_FERRULE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "ferrule/config.h"
+#include "ferrule/math.h"
+#include "ferrule/params.h"
+#include "ferrule/require.h"
+#include "ferrule/scalar.h"
+#include "ferrule/team.h"
+
+#endif  // FERRULE_FERRULE_H_

@@ -1,0 +1,119 @@
+// The words in which generated glue describes an op to a launch loop:
+//
+//   struct Op {
+//     using Params = List<Array<Role::in, float, 0, Stride::dense, Extent<0>>, Static<float, 0>>;
+//     static constexpr const char* kNames[] = {"x"};
+//     FERRULE_GLUE_CALL(::scale<float>)
+//   };
+
+#ifndef FERRULE_GLUE_H_
+#define FERRULE_GLUE_H_
+
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include "ferrule/abi.h"
+#include "ferrule/ferrule.h"
+
+namespace ferrule::detail::glue {
+
+template <class... T>
+struct List {};
+
+enum class Role { in, out, inout, sum, scratch };
+
+/// What the runtime promises about the distance from one batch member's array to the next one's.
+enum class Stride { any, dense, shared };
+
+/// A length that the call gives, in `FerruleCall::extents`.
+template <int Slot>
+struct Extent {
+  FERRULE_FORCE_INLINE static std::int64_t of(const std::int64_t* extents) {
+    const std::int64_t extent = extents[Slot];
+    if (extent < 0) __builtin_unreachable();
+    return extent;
+  }
+};
+
+/// A length that this build is for.
+template <std::int64_t Value>
+struct Fixed {
+  FERRULE_FORCE_INLINE static std::int64_t of(const std::int64_t*) { return Value; }
+};
+
+/// The array parameter number `Slot`.
+template <Role R, class T, int Slot, Stride S, class... Extents>
+struct Array {
+  static constexpr int kRank = sizeof...(Extents);
+  using Type =
+      std::conditional_t<R == Role::sum, SumView<T, kRank>,
+                         std::conditional_t<R == Role::in, typename Shaped<kRank>::template Read<T>,
+                                            typename Shaped<kRank>::template Write<T>>>;
+};
+
+/// The static parameter number `Slot`.
+template <class T, int Slot>
+struct Static {
+  using Type = T;
+
+  static T of(const FerruleStatic* statics) {
+    const FerruleStatic& value = statics[Slot];
+    if constexpr (std::is_same_v<T, std::string_view>) {
+      return {reinterpret_cast<const char*>(statics) + value.text.offset, value.text.size};
+    } else if constexpr (std::is_integral_v<T>) {
+      return static_cast<T>(value.integer);
+    } else {
+      return static_cast<T>(value.real);
+    }
+  }
+};
+
+template <class... Extents>
+struct Grid {
+  using Type = Point<sizeof...(Extents)>;
+};
+
+struct TeamParam {
+  using Type = Team;
+};
+
+/// Converts to `T` alone, where a number would convert to any other.
+template <class T>
+struct Exactly {
+  template <class U>
+  requires std::is_same_v<std::remove_cv_t<U>, T> FERRULE_HOST_DEVICE operator U&() const;
+};
+
+template <class T>
+using Witness = std::conditional_t<std::is_arithmetic_v<std::remove_cvref_t<T>>,
+                                   Exactly<std::remove_cvref_t<T>>, T&>;
+
+template <class Op, class Params = typename Op::Params>
+inline constexpr bool kMatchesDeclaration = false;
+
+template <class Op, class... Params>
+inline constexpr bool kMatchesDeclaration<Op, List<Params...>> =
+    requires(Witness<typename Params::Type>... arguments) {
+  Op::accepts(arguments...);
+};
+
+}  // namespace ferrule::detail::glue
+
+/// Gives an `Op` its `call`, and the means to confirm the parameter types that Python read.
+#define FERRULE_GLUE_CALL(...)                                      \
+  template <class... Arguments>                                     \
+  FERRULE_FORCE_INLINE static void call(Arguments&&... arguments) { \
+    __VA_ARGS__(arguments...);                                      \
+  }                                                                 \
+  template <class... Arguments>                                     \
+  static auto accepts(Arguments&... arguments)->decltype(__VA_ARGS__(arguments...));
+
+/// Exports `run`, a `FerruleRun`, as the entry of this library.
+#define FERRULE_GLUE_ENTRY(Op, ...)                                                                \
+  static_assert(::ferrule::detail::glue::kMatchesDeclaration<Op>,                                  \
+                "Ferrule read other parameter types than the compiler: simplify the declaration"); \
+  extern "C" __attribute__((visibility("default")))                                                \
+  const FerruleEntry ferrule_entry = {FERRULE_ABI_VERSION, __VA_ARGS__, nullptr, nullptr};
+
+#endif  // FERRULE_GLUE_H_

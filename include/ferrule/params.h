@@ -1,0 +1,74 @@
+// The parameter types that declare an op: In, Out, InOut, Sum, Scratch and Index.
+
+#ifndef FERRULE_PARAMS_H_
+#define FERRULE_PARAMS_H_
+
+#include <cstddef>
+
+#include "ferrule/point.h"
+#include "ferrule/sum.h"
+#include "ferrule/view.h"
+
+namespace ferrule {
+namespace detail {
+
+/// The dims of a parameter. Python reads the text; C++ needs only the number of axes, so views
+/// of equal rank have one type.
+struct Dims {
+  int rank = 0;
+
+  template <std::size_t Size>
+  constexpr Dims(const char (&text)[Size]) {
+    for (const char c : text) {
+      if (c > ' ' || c < 0) rank = rank == 0 ? 1 : rank;
+      if (c == ',') ++rank;
+    }
+  }
+};
+
+template <int Rank>
+struct Shaped {
+  template <class T>
+  using Read = View<const T, Rank>;
+  template <class T>
+  using Write = View<T, Rank>;
+};
+
+// Plain aliases: with a wrapper class, `auto e = x`, `c ? x : y` and `abs(x)` would go wrong.
+template <>
+struct Shaped<0> {
+  template <class T>
+  using Read = const T;
+  template <class T>
+  using Write = T&;
+};
+
+}  // namespace detail
+
+/// An argument, read-only.
+template <class T, detail::Dims D = "">
+using In = typename detail::Shaped<D.rank>::template Read<T>;
+
+/// A result. The code writes every element.
+template <class T, detail::Dims D = "">
+using Out = typename detail::Shaped<D.rank>::template Write<T>;
+
+/// An argument that is updated in place and returned.
+template <class T, detail::Dims D = "">
+using InOut = typename detail::Shaped<D.rank>::template Write<T>;
+
+/// Uninitialised working memory, private to one invocation.
+template <class T, detail::Dims D = "">
+using Scratch = typename detail::Shaped<D.rank>::template Write<T>;
+
+/// A result that every invocation adds into, with `+=` and `-=`.
+template <class T, detail::Dims D = "">
+using Sum = detail::SumView<T, D.rank>;
+
+/// The kernel runs once for each point of this grid.
+template <detail::Dims D>
+using Index = detail::Point<D.rank>;
+
+}  // namespace ferrule
+
+#endif  // FERRULE_PARAMS_H_

@@ -1,0 +1,44 @@
+// The value of an Index parameter: one point of a grid.
+
+#ifndef FERRULE_POINT_H_
+#define FERRULE_POINT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "ferrule/config.h"
+
+namespace ferrule::detail {
+
+template <int Rank>
+struct Point {
+  std::int64_t coordinates[Rank];
+
+  FERRULE_FORCE_INLINE std::int64_t operator[](int axis) const { return coordinates[axis]; }
+
+  /// For `auto [i, j] = at`.
+  template <std::size_t Axis>
+  FERRULE_FORCE_INLINE std::int64_t get() const {
+    return coordinates[Axis];
+  }
+
+  FERRULE_FORCE_INLINE operator std::int64_t() const {
+    static_assert(Rank == 1, "an Index with several axes is no integer: write auto [i, j] = at");
+    return coordinates[0];
+  }
+};
+
+}  // namespace ferrule::detail
+
+template <int Rank>
+struct std::tuple_size<ferrule::detail::Point<Rank>> {
+  static constexpr std::size_t value = Rank;
+};
+
+template <std::size_t Axis, int Rank>
+struct std::tuple_element<Axis, ferrule::detail::Point<Rank>> {
+  using type = std::int64_t;
+};
+
+#endif  // FERRULE_POINT_H_

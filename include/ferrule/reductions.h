@@ -1,0 +1,51 @@
+// What a Team's sum, max and min compute, on any platform.
+
+#ifndef FERRULE_REDUCTIONS_H_
+#define FERRULE_REDUCTIONS_H_
+
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "ferrule/config.h"
+#include "ferrule/math.h"
+#include "ferrule/scalar.h"
+
+namespace ferrule::detail {
+
+/// The type in which the values of `f(i)` are combined.
+template <class F>
+using Term = Compute<std::remove_cvref_t<std::invoke_result_t<F&, std::int64_t>>>;
+
+/// Narrow integers and bool are summed as `int`, as in C++'s own arithmetic.
+template <class T>
+using Promoted = std::conditional_t<std::is_integral_v<T> && sizeof(T) < sizeof(int), int, T>;
+
+template <class T>
+struct Add {
+  using Value = Promoted<T>;
+  FERRULE_FORCE_INLINE static Value identity() { return Value(0); }
+  FERRULE_FORCE_INLINE static Value combine(const Value& a, const Value& b) { return a + b; }
+};
+
+template <class T>
+struct Largest {
+  using Value = T;
+  using Limits = std::numeric_limits<T>;
+  static constexpr T kLowest = Limits::has_infinity ? T(-Limits::infinity()) : Limits::lowest();
+  FERRULE_FORCE_INLINE static T identity() { return kLowest; }
+  FERRULE_FORCE_INLINE static T combine(const T& a, const T& b) { return max(a, b); }
+};
+
+template <class T>
+struct Smallest {
+  using Value = T;
+  using Limits = std::numeric_limits<T>;
+  static constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  FERRULE_FORCE_INLINE static T identity() { return kHighest; }
+  FERRULE_FORCE_INLINE static T combine(const T& a, const T& b) { return min(a, b); }
+};
+
+}  // namespace ferrule::detail
+
+#endif  // FERRULE_REDUCTIONS_H_

@@ -1,0 +1,41 @@
+// Failing a call from inside an op.
+
+#ifndef FERRULE_REQUIRE_H_
+#define FERRULE_REQUIRE_H_
+
+#include <cstdint>
+
+#include "ferrule/config.h"
+#include "ferrule/cpu/failure.h"
+
+namespace ferrule {
+namespace detail {
+
+[[noreturn]] FERRULE_FORCE_INLINE void fail_index(const char* name, int axis, std::int64_t index,
+                                                  std::int64_t extent) {
+#if defined(__CUDA_ARCH__)
+  __trap();
+  __builtin_unreachable();
+#else
+  cpu::fail_index(name, axis, index, extent);
+#endif
+}
+
+}  // namespace detail
+
+/// Fails the call with `message` unless `condition` holds. Nothing after a failed `require` runs
+/// in this invocation, whether it stands in the op, a helper or a lambda.
+FERRULE_FORCE_INLINE void require(bool condition, const char* message,
+                                  const char* file = __builtin_FILE(),
+                                  int line = __builtin_LINE()) {
+  if (condition) return;
+#if defined(__CUDA_ARCH__)
+  __trap();
+#else
+  detail::cpu::fail_requirement(message, file, line);
+#endif
+}
+
+}  // namespace ferrule
+
+#endif  // FERRULE_REQUIRE_H_

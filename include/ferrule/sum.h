@@ -1,0 +1,95 @@
+// The value of a Sum parameter: an array that can only be added to.
+
+#ifndef FERRULE_SUM_H_
+#define FERRULE_SUM_H_
+
+#include <cstdint>
+#include <type_traits>
+
+#include "ferrule/config.h"
+#include "ferrule/require.h"
+#include "ferrule/scalar.h"
+#include "ferrule/view.h"
+
+namespace ferrule::detail {
+
+template <class T, int Rank>
+class SumView;
+
+/// One element. On the CPU no other thread has the same memory, and a 16-bit float is held as a
+/// `float` until the call ends.
+template <class T>
+class SumView<T, 0> {
+ public:
+  FERRULE_FORCE_INLINE explicit SumView(Compute<T>* element) : element_(element) {}
+
+  SumView(const SumView&) = default;
+
+  template <class U>
+  FERRULE_FORCE_INLINE void operator+=(const U& value) const {
+    *element_ += term(value);
+  }
+
+  template <class U>
+  FERRULE_FORCE_INLINE void operator-=(const U& value) const {
+    *element_ -= term(value);
+  }
+
+  template <class U>
+  FERRULE_FORCE_INLINE void operator=(const U&) const {
+    static_assert(sizeof(U) == 0, "a Sum takes only += and -=");
+  }
+  SumView& operator=(const SumView&) = delete;
+
+ private:
+  template <class U>
+  FERRULE_FORCE_INLINE static Compute<T> term(const U& value) {
+    if constexpr (std::is_convertible_v<U, Compute<T>>) {
+      return value;
+    } else {
+      return static_cast<Compute<T>>(value);
+    }
+  }
+
+  Compute<T>* element_;
+};
+
+template <class T, int Rank>
+class SumView : public Shape<Rank> {
+ public:
+  FERRULE_FORCE_INLINE SumView(Compute<T>* data, const Point<Rank>& extents, const char* name)
+      : Shape<Rank>(extents), data_(data), name_(name) {}
+
+  SumView(const SumView&) = default;
+  SumView& operator=(const SumView&) = delete;
+
+  template <class... I>
+  FERRULE_FORCE_INLINE SumView<T, 0> operator()(const I&... index) const {
+    const Point<Rank> at = point_of<Rank>(index...);
+    check(at);
+    return SumView<T, 0>(data_ + this->offset(at));
+  }
+
+  template <class I>
+  FERRULE_FORCE_INLINE SumView<T, 0> operator[](const I& index) const {
+    return (*this)(index);
+  }
+
+ private:
+  // Two signed comparisons, not one unsigned: the compiler drops them inside a loop over the same
+  // dim, which then vectorises.
+  template <int Axis = 0>
+  FERRULE_FORCE_INLINE void check(const Point<Rank>& at) const {
+    const std::int64_t index = at[Axis], extent = this->extents_[Axis];
+    if (index < 0) fail_index(name_, Axis, index, extent);
+    if (index >= extent) fail_index(name_, Axis, index, extent);
+    if constexpr (Axis + 1 < Rank) check<Axis + 1>(at);
+  }
+
+  Compute<T>* data_;
+  const char* name_;
+};
+
+}  // namespace ferrule::detail
+
+#endif  // FERRULE_SUM_H_

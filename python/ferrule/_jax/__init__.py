@@ -1,0 +1,1 @@
+"""The primitive behind every op, and its rules."""

@@ -1,0 +1,73 @@
+"""Everything about a call of an op but its operands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ferrule._programs.instance import Instance
+from ferrule._signature.dims import evaluate
+from ferrule._signature.model import ArrayParam, Role
+
+Shape = tuple[Any, ...]  # Lengths are integers, or symbolic under `jax.export`.
+
+
+@dataclass(frozen=True)
+class SumForm:
+    name: str
+    started: bool  # Whether an operand holds its starting value.
+    kept: tuple[bool, ...]  # For each batch axis, whether its members have their own arrays.
+
+
+@dataclass(frozen=True)
+class Call:
+    """The one parameter of the primitive.
+
+    The operands are the arguments and then the starting values of sums, each in declared order.
+    Every operand and result has `batch_rank` axes ahead of its dims. An `In` has length 1 where
+    members share it, and a `Sum` where they add into one array; the rest have the full batch shape.
+    """
+
+    instance: Instance
+    statics: bytes
+    sizes: tuple[Any, ...]  # For each dim name.
+    batch_rank: int
+    sums: tuple[SumForm, ...]
+
+    def __repr__(self) -> str:
+        return repr(self.instance)
+
+    @property
+    def name(self) -> str:
+        return self.instance.signature.name
+
+    @property
+    def named_sizes(self) -> dict[str, Any]:
+        return dict(zip(self.instance.signature.dim_names, self.sizes, strict=True))
+
+    @property
+    def operands(self) -> tuple[ArrayParam, ...]:
+        signature = self.instance.signature
+        started = {form.name for form in self.sums if form.started}
+        return signature.arguments + tuple(p for p in signature.results if p.name in started)
+
+    @property
+    def results(self) -> tuple[ArrayParam, ...]:
+        return self.instance.signature.results
+
+    @property
+    def aliases(self) -> dict[int, int]:
+        """From each operand that is updated in place to its result."""
+        return {i: self.results.index(p) for i, p in enumerate(self.operands) if p.role.is_result}
+
+    def batch_shape(self, operand_shapes: Sequence[Shape]) -> Shape:
+        return tuple(
+            next((shape[axis] for shape in operand_shapes if shape[axis] != 1), 1)
+            for axis in range(self.batch_rank)
+        )
+
+    def result_shape(self, result: ArrayParam, batch: Shape) -> Shape:
+        if result.role is Role.SUM:
+            kept = next(form.kept for form in self.sums if form.name == result.name)
+            batch = tuple(n if keep else 1 for n, keep in zip(batch, kept, strict=True))
+        sizes = self.named_sizes
+        return batch + tuple(evaluate(dim, sizes) for dim in result.dims)

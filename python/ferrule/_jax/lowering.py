@@ -1,0 +1,72 @@
+"""Lowers the primitive to one custom call, building the op's code on the way."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.mlir.dialects import stablehlo
+from jax.interpreters import mlir
+
+from ferrule._jax.call import Call
+from ferrule._jax.targets import TARGET, register_targets
+from ferrule._programs import tuning
+from ferrule._programs.instance import dtype_of
+from ferrule._signature.model import Role
+
+PLATFORMS = ("cpu", "cuda")
+
+
+def lower(
+    platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: Call
+) -> Sequence[Any]:
+    register_targets()
+    linked = call.instance.link(platform, _tune(platform, ctx, call))
+    ctx.module_context.add_keepalive(linked.program)
+    rule = jax.ffi.ffi_lowering(TARGET, operand_output_aliases=call.aliases)
+    results: Sequence[Any] = rule(
+        ctx,
+        *(_widen(x, dtype_of(p)) for x, p in zip(operands, call.operands, strict=True)),
+        op=linked.key,
+        statics=call.statics,
+        sizes=_pack_sizes(call),
+        starts="".join("01"[form.started] for form in call.sums),
+    )
+    return results
+
+
+def _tune(platform: str, ctx: mlir.LoweringRuleContext, call: Call) -> tuning.Tuning:
+    signature = call.instance.signature
+    if platform != "cpu":
+        return tuning.general(signature)
+    avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
+    batches = {
+        param.name: aval.shape[: call.batch_rank]
+        for param, aval in zip((*call.operands, *call.results), avals, strict=True)
+    }
+    batch = call.batch_shape(list(batches.values()))
+    return tuning.choose(signature, call.named_sizes, batch, batches)
+
+
+def _widen(operand: Any, dtype: str) -> Any:
+    """With x64 off JAX has no 64-bit arrays, so an argument widens to one only here."""
+    tensor = mlir.ir.RankedTensorType(operand.type)
+    element = mlir.dtype_to_ir_type(jnp.dtype(dtype))
+    if tensor.element_type == element:
+        return operand
+    return stablehlo.convert(mlir.ir.RankedTensorType.get(tensor.shape, element), operand)
+
+
+def _pack_sizes(call: Call) -> bytes:
+    """The runtime reads a symbolic size, packed as -1, off a buffer that has it as an axis."""
+    arrays = call.instance.signature.arrays
+    on_buffers = {dim for p in arrays if p.role is not Role.SCRATCH for dim in p.dims}
+    for name, size in call.named_sizes.items():
+        if not isinstance(size, int) and name not in on_buffers:
+            raise ValueError(
+                f"{call.name}: {name}={size} is symbolic, which needs an argument or a result "
+                f"with the bare dim {name}; pass an integer"
+            )
+    known = [size if isinstance(size, int) else -1 for size in call.sizes]
+    return struct.pack(f"={len(known)}q", *known)

@@ -1,0 +1,78 @@
+"""`load` and `load_inline`: from source to callable ops."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from ferrule._build.options import BuildOptions, StrPath
+from ferrule._errors import CompileError
+from ferrule._native.definition import NativeDefinition
+from ferrule._ops.library import Library
+from ferrule._ops.op import Op
+from ferrule._signature.model import Signature
+from ferrule._source import Source, read_file, read_text
+
+Defines = Mapping[str, object] | Iterable[str] | None
+
+
+def load(
+    path: StrPath,
+    *more_paths: StrPath,
+    include_dirs: Iterable[StrPath] = (),
+    libraries: Iterable[StrPath] = (),
+    library_dirs: Iterable[StrPath] = (),
+    defines: Defines = None,
+    cxx_flags: Iterable[str] = (),
+    nvcc_flags: Iterable[str] = (),
+) -> Library:
+    """Reads the ops that source files declare, and returns them as attributes of one object.
+
+    Each op is compiled when it is first called, for the types of that call, and the build is
+    cached on disk. The ops keep the text as it is now: after an edit, load again.
+
+    Args:
+      path: A C++ or CUDA file. Each further file is compiled apart from it.
+      include_dirs: Folders to search for headers.
+      libraries: Libraries to link, by name (`"fftw3"`) or path.
+      library_dirs: Folders to search for them, when linking and when running.
+      defines: Macros, as `{"N": 4}` or `["N=4"]`.
+      cxx_flags: More flags for the host compiler, one to an item.
+      nvcc_flags: More flags for nvcc.
+
+    Raises:
+      CompileError: A file cannot be read or compiled.
+    """
+    options = BuildOptions.create(
+        include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
+    )
+    return _library([read_file(each, options) for each in (path, *more_paths)])
+
+
+def load_inline(
+    source: str,
+    *,
+    include_dirs: Iterable[StrPath] = (),
+    libraries: Iterable[StrPath] = (),
+    library_dirs: Iterable[StrPath] = (),
+    defines: Defines = None,
+    cxx_flags: Iterable[str] = (),
+    nvcc_flags: Iterable[str] = (),
+) -> Library:
+    """As `load`, for C++ source in a string."""
+    options = BuildOptions.create(
+        include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
+    )
+    return _library([read_text(source, options)])
+
+
+def _library(sources: Sequence[Source]) -> Library:
+    seen: dict[str, Signature] = {}
+    ops = []
+    for source in sources:
+        for signature in source.signatures:
+            first = seen.setdefault(signature.name, signature)
+            if first is not signature:
+                raise CompileError(
+                    f"{signature.file}:{signature.line}: {signature.name} is also declared at "
+                    f"{first.file}:{first.line}; rename one, or load the files apart"
+                )
+            ops.append(Op(NativeDefinition(source, signature)))
+    return Library(", ".join(source.name for source in sources), ops)

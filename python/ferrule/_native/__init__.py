@@ -1,0 +1,1 @@
+"""Ops that are defined by C++ source: their glue, and how they are built."""

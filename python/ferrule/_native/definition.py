@@ -1,0 +1,86 @@
+"""An op that a C++ or CUDA source defines."""
+
+import ctypes
+import os
+import weakref
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from ferrule import _runtime
+from ferrule._build import jobs
+from ferrule._build.cache import Product
+from ferrule._errors import CompileError
+from ferrule._native import glue, integers
+from ferrule._programs import resolve
+from ferrule._programs.instance import Build, Definition, Instance
+from ferrule._programs.tuning import Tuning
+from ferrule._signature import dtypes
+from ferrule._signature.model import Expression, Kind, Signature, Value
+from ferrule._source import Source
+
+# Every source that this process has loaded, by digest. A stored program may name one after its
+# ops were dropped, so the text stays; the code is unloaded with its last user.
+_sources: dict[str, Source] = {}
+_definitions: weakref.WeakValueDictionary[tuple[str, str], "NativeDefinition"] = (
+    weakref.WeakValueDictionary()
+)
+
+
+class NativeDefinition(Definition):
+    def __init__(self, source: Source, signature: Signature) -> None:
+        super().__init__(signature, {"origin": "source", "digest": source.digest})
+        self.source = source
+        _sources[source.digest] = source
+        _definitions[source.digest, signature.name] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.source, self.signature)
+
+    def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
+        if self.signature.kind is not Kind.KERNEL or platform != "cpu":
+            raise NotImplementedError(
+                f"{self.signature.name}: only kernels on the CPU can be built"
+            )
+        job_for = partial(self._job, tuning=tuning)
+        return Build(self.open(integers.build(self.signature, instance.arguments, job_for)), tuning)
+
+    def _job(self, arguments: Mapping[str, Value], tuning: Tuning) -> jobs.Job:
+        instance = self.instance(arguments)
+        op = glue.describe_op(instance, tuning, glue.function_name(self.signature, arguments))
+        epilogue = glue.entry("cpu/launch.h", op, "cpu::Launch<Op>::run")
+        return self.source.job(epilogue=epilogue, label=self.signature.name)
+
+    def open(self, library: Product) -> _runtime.Code:
+        try:
+            return _runtime.Code.open(os.fsencode(library.path))
+        except RuntimeError as error:
+            raise CompileError(
+                f"{self.source.name}: {self.signature.name} was built, but does not load: {error}"
+            ) from None
+
+    def evaluate(self, default: Expression, element: str, arguments: Mapping[str, Value]) -> Value:
+        if element == dtypes.STRING:
+            return super().evaluate(default, element, arguments)
+        epilogue = glue.describe_default(self.signature, default, element, arguments)
+        path = self.source.compile(prologue="", epilogue=epilogue, label=self.signature.name)
+        function = ctypes.CDLL(str(path)).ferrule_default
+        if element in dtypes.FLOATS:
+            function.restype = ctypes.c_double
+        else:
+            function.restype = ctypes.c_uint64 if element == "uint64" else ctypes.c_int64
+        value: Value = function()
+        return bool(value) if element == "bool" else value
+
+
+def _restore(source: Source, signature: Signature) -> NativeDefinition:
+    return _definitions.get((source.digest, signature.name)) or NativeDefinition(source, signature)
+
+
+def _find(name: str, identity: Mapping[str, Any]) -> NativeDefinition | None:
+    source = _sources.get(identity["digest"])
+    signatures = [s for s in source.signatures if s.name == name] if source else []
+    return _restore(source, signatures[0]) if source and signatures else None
+
+
+resolve.register_finder("source", _find)

@@ -1,0 +1,1 @@
+"""The Python face of an op: it checks a call against the signature, and binds the primitive."""

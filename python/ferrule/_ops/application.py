@@ -1,0 +1,151 @@
+"""Turns the arrays and keywords of a call into one use of the primitive. Runs while tracing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from ferrule._jax.call import Call, SumForm
+from ferrule._jax.primitive import bind
+from ferrule._ops import promotion, shapes, values
+from ferrule._programs import statics
+from ferrule._programs.instance import Definition, Instance, concrete, dtype_of
+from ferrule._signature import dtypes
+from ferrule._signature.model import (
+    ArrayParam,
+    Expression,
+    Role,
+    TypeParam,
+    Value,
+    ValueParam,
+    python_name,
+)
+
+
+@dataclass(frozen=True)
+class Keywords:
+    """The checked keywords of a call. As a static argument of `jit` it is compared by `key`."""
+
+    values: Mapping[str, Any] = field(compare=False)
+    key: Any
+
+
+def _missing(op: str, name: str, what: str) -> TypeError:
+    return TypeError(f"{op}: missing the keyword {python_name(name)}, {what}")
+
+
+def type_argument(
+    definition: Definition,
+    param: TypeParam,
+    arrays: Mapping[str, Any],
+    keywords: Mapping[str, Any],
+    earlier: Mapping[str, Value],
+) -> str:
+    signature = definition.signature
+    dtype: str | None = keywords.get(param.name)
+    if dtype is None:
+        dtype = promotion.promote(signature, param.name, arrays)
+    if dtype is None and param.default is not None:
+        dtype = concrete(param.default, earlier)
+    if dtype is None:
+        raise _missing(signature.name, param.name, f"a dtype such as {param.name}=jnp.float32")
+    if promotion.is_part_of_complex(signature, param.name) and dtype not in dtypes.COMPLEX_OF:
+        raise TypeError(
+            f"{signature.name}: {param.name} must be float32 or float64, as the op uses "
+            f"Complex<{param.name}>, got {dtype}"
+        )
+    return dtype
+
+
+def _value_argument(
+    definition: Definition,
+    param: ValueParam,
+    arrays: Mapping[str, Any],
+    keywords: Mapping[str, Any],
+    earlier: Mapping[str, Value],
+) -> Value:
+    op = definition.signature.name
+    value = keywords.get(param.name)
+    for array in definition.signature.arrays:
+        if value is None and param.name in array.dims and array.name in arrays:
+            axis = array.dims.index(param.name) - len(array.dims)
+            # With too few axes any value will do: matching the shapes then names the fault.
+            shape = arrays[array.name].shape
+            value = shape[axis] if -axis <= len(shape) else 0
+    if value is None:
+        value = param.default
+    if isinstance(value, Expression):
+        value = definition.evaluate(value, param.element, earlier)
+    return values.static_value(op, param.name, param.element, value)
+
+
+def instantiate(
+    definition: Definition, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
+) -> Instance:
+    arguments: dict[str, Value] = {}
+    for param in definition.signature.template:
+        arguments[param.name] = (
+            type_argument(definition, param, arrays, keywords, arguments)
+            if isinstance(param, TypeParam)
+            else _value_argument(definition, param, arrays, keywords, arguments)
+        )
+    return definition.instance(arguments)
+
+
+def _pack_statics(instance: Instance, keywords: Mapping[str, Any]) -> bytes:
+    packed = []
+    for param in instance.signature.statics:
+        value, element = keywords.get(param.name, param.default), dtype_of(param)
+        if isinstance(value, Expression):
+            value = instance.definition.evaluate(value, element, instance.arguments)
+        elif param.name not in keywords and "int" in element and isinstance(value, float):
+            value = int(value)  # The default of a `T`, converted as C++ would.
+        elif param.name not in keywords and element == "bool":
+            value = bool(value)
+        packed.append(values.static_value(instance.signature.name, param.name, element, value))
+    return statics.pack(packed)
+
+
+def _with_batch_axes(param: ArrayParam, array: jax.Array, batch: tuple[Any, ...]) -> jax.Array:
+    rank = len(batch) + len(param.dims)
+    if param.role is Role.INOUT:
+        return jnp.broadcast_to(array, batch + array.shape[array.ndim - len(param.dims) :])
+    return jax.lax.expand_dims(array, range(rank - array.ndim))
+
+
+def apply(
+    definition: Definition, arrays: Mapping[str, jax.Array], keywords: Mapping[str, Any]
+) -> list[jax.Array]:
+    declared = {p.name: p for p in definition.signature.arrays}
+    instance = instantiate(definition, arrays, keywords)
+    signature = instance.signature
+    op = signature.name
+    for name in signature.free_dims:
+        if name not in keywords and not any(name in declared[array].dims for array in arrays):
+            others = [p.name for p in signature.results if p.role is Role.SUM and name in p.dims]
+            also = f", or pass {python_name(others[0])}= to add into an array" if others else ""
+            raise _missing(op, name, f"the length of a dim that no argument fixes{also}")
+    given = {name: keywords[name] for name in signature.free_dims if name in keywords}
+    matched = shapes.match(signature, arrays, given)
+    promotion.check_results(signature)
+
+    rank = len(matched.batch)
+    sums = tuple(
+        SumForm(p.name, p.name in arrays, (False,) * rank)
+        for p in signature.results
+        if p.role is Role.SUM
+    )
+    sizes = tuple(matched.sizes.values())
+    call = Call(instance, _pack_statics(instance, keywords), sizes, rank, sums)
+    operands = [
+        _with_batch_axes(
+            p, promotion.convert(op, declared[p.name], p, arrays[p.name]), matched.batch
+        )
+        for p in call.operands
+    ]
+    return [
+        jax.lax.squeeze(result, range(rank)) if param.role is Role.SUM else result
+        for param, result in zip(call.results, bind(call, operands), strict=True)
+    ]

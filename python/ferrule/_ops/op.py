@@ -1,0 +1,183 @@
+"""The callable that users get."""
+
+import difflib
+import struct
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from ferrule._jax.targets import register_targets
+from ferrule._ops import application, interface, promotion, values
+from ferrule._ops.application import Keywords
+from ferrule._programs.instance import Definition, concrete
+from ferrule._signature.model import (
+    ArrayParam,
+    Expression,
+    Generic,
+    Role,
+    TypeParam,
+    python_name,
+)
+
+_NO_KEYWORDS = Keywords({}, ())
+
+# The types that have been seen to need no conversion as an argument. A set lookup is many times
+# quicker than `isinstance` on JAX's abstract classes.
+_array_types: set[type] = {bool, float, complex}
+
+
+class Op:
+    """One op, called as its declaration says. See `help(op)` and `inspect.signature(op)`."""
+
+    __module__ = "ferrule"
+
+    def __init__(self, definition: Definition) -> None:
+        signature = definition.signature
+        self.__name__ = self.__qualname__ = python_name(signature.name)
+        self.__doc__ = interface.docstring(signature)
+        self.__signature__ = interface.python_signature(signature)
+        self._definition = definition
+        self._positional = tuple(p.name for p in signature.arguments)
+        defaults = interface.keyword_defaults(signature)
+        self._names = {python_name(name): name for name in (*self._positional, *defaults)}
+        self._required = {name for name, value in defaults.items() if value is interface.REQUIRED}
+        self._optional = {name for name, value in defaults.items() if value is None}
+        self._arrays = {p.name: p for p in signature.arrays if p.role is not Role.SCRATCH}
+        self._run = _compile(definition)
+        register_targets()
+
+    def __repr__(self) -> str:
+        return f"<ferrule op {self.__name__}{self.__signature__}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Op, (self._definition,)
+
+    def __get__(self, owner: Any, kind: Any = None) -> "Op":
+        # Makes `inspect` and `help` treat this as a routine. It binds nothing.
+        return self
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if len(args) > len(self._positional):
+            raise self._misuse(
+                f"takes {len(self._positional)} positional arguments, got {len(args)}"
+            )
+        arrays = dict(zip(self._positional, args, strict=False))
+        keywords = self._sort_keywords(kwargs, arrays) if kwargs or self._required else _NO_KEYWORDS
+        if len(args) < len(self._positional):
+            for name in self._positional:
+                if name not in arrays:
+                    raise self._misuse(f"missing the argument {python_name(name)}")
+        for array in arrays.values():
+            if type(array) not in _array_types:
+                arrays = self._convert(arrays, keywords.values)
+                break
+        return self._run(keywords, arrays)
+
+    def _misuse(self, problem: str) -> TypeError:
+        return TypeError(
+            f"{self.__name__}: {problem}; call it as {self.__name__}{self.__signature__}"
+        )
+
+    def _sort_keywords(self, kwargs: Mapping[str, Any], arrays: dict[str, Any]) -> Keywords:
+        """Moves arrays into `arrays`, and returns the rest."""
+        checked = {}
+        for spelled, value in kwargs.items():
+            name = self._names.get(spelled)
+            if name is None:
+                close = difflib.get_close_matches(spelled, self._names, n=1)
+                hint = f" (did you mean {close[0]}?)" if close else ""
+                raise self._misuse(f"got an unexpected keyword {spelled}{hint}")
+            if name in arrays:
+                raise self._misuse(f"got {spelled} twice, by position and by keyword")
+            if value is None and name in self._optional:
+                continue
+            if name in self._arrays:
+                arrays[name] = value
+            elif not isinstance(value, Expression):  # That is the default, handed back.
+                checked[name] = self._check_keyword(name, value)
+        for name in self._required:
+            if name not in checked:
+                raise self._misuse(f"missing the keyword {python_name(name)}")
+        return Keywords(checked, tuple((name, _exact(checked[name])) for name in sorted(checked)))
+
+    def _check_keyword(self, name: str, value: Any) -> Any:
+        signature = self._definition.signature
+        for param in (*signature.statics, *signature.template):
+            if param.name != name:
+                continue
+            if isinstance(param, TypeParam):
+                return values.type_value(signature.name, name, value)
+            if isinstance(param.element, Generic):  # Checked once the type is known.
+                return values.number_value(signature.name, name, value)
+            return values.static_value(signature.name, name, param.element, value)
+        return values.size_value(signature.name, name, value)
+
+    def _convert(self, passed: Mapping[str, Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+        op = self._definition.signature.name
+        arrays = {name: _as_array(op, name, value) for name, value in passed.items()}
+        integers = {name: value for name, value in arrays.items() if type(value) is int}
+        # Promotion goes by kind alone, and JAX refuses to look at a large integer.
+        weak = arrays | dict.fromkeys(integers, 0)
+        for name, value in integers.items():
+            param = self._arrays[name]
+            arrays[name] = promotion.python_integer(
+                op, param, self._dtype(param, weak, keywords), value
+            )
+        return arrays
+
+    def _dtype(
+        self, param: ArrayParam, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
+    ) -> str:
+        if not isinstance(param.element, Generic):
+            return param.element
+        name = param.element.name
+        dtype = application.type_argument(self._definition, TypeParam(name), arrays, keywords, {})
+        return concrete(param.element, {name: dtype})
+
+
+def _exact(value: Any) -> Any:
+    """Tells apart what compares equal: 1, 1.0 and True; 0.0 and -0.0. A NaN equals itself."""
+    return struct.pack("d", value) if type(value) is float else (type(value), value)
+
+
+def _as_array(op: str, name: str, value: Any) -> Any:
+    if type(value) in _array_types or type(value) is int:
+        return value
+    if isinstance(value, jax.core.Tracer) and not hasattr(value.aval, "inner_aval"):
+        return value
+    if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer):
+        _array_types.add(type(value))
+        return value
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "OSUMmT":
+        if isinstance(value, np.ma.MaskedArray):
+            raise TypeError(f"{op}: {python_name(name)} is a masked array; pass {name}.filled(...)")
+        return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
+    if hasattr(value, "__jax_array__"):
+        return value.__jax_array__()
+    for kind in (int, float, complex):
+        if isinstance(value, kind):
+            return kind(value)
+    got = f"an array of {value.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
+    raise TypeError(
+        f"{op}: {python_name(name)} must be an array or a number, got {got}; "
+        "convert it with jnp.asarray"
+    )
+
+
+def _compile(definition: Definition) -> Callable[[Keywords, Mapping[str, Any]], Any]:
+    """The op under `jit`, whose cache lets a repeated call skip all checks of types and shapes."""
+    signature = definition.signature
+    fields = tuple(p.name for p in signature.results)
+
+    def run(keywords: Keywords, arrays: Mapping[str, Any]) -> Any:
+        # Under `disable_jit` these are still Python scalars and NumPy arrays.
+        arrays = {name: jax.numpy.asarray(array) for name, array in arrays.items()}
+        results = application.apply(definition, arrays, keywords.values)
+        if len(results) > 1:
+            return interface.results_type(signature.name, fields)(*results)
+        return results[0] if results else None
+
+    run.__name__ = run.__qualname__ = signature.name
+    return jax.jit(run, static_argnums=0, inline=True)

@@ -1,0 +1,104 @@
+"""Finds an op's type arguments from its arrays, and converts each array to its parameter."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ferrule._ops.values import check_range
+from ferrule._programs.instance import dtype_of
+from ferrule._signature import dtypes
+from ferrule._signature.model import ArrayParam, Generic, Signature, python_name
+
+_REAL_OF = {complex_: real for real, complex_ in dtypes.COMPLEX_OF.items()}
+# A value converts only to a later kind. The last stands for keys and other special types.
+_KINDS = (jnp.bool_, jnp.integer, jnp.floating, jnp.complexfloating)
+_BOOL, _INTEGER = 0, 1
+
+
+def promote(signature: Signature, name: str, arrays: Mapping[str, Any]) -> str | None:
+    """The type parameter `name`, or None if no array that was passed names it."""
+    naming = {
+        p.name: p.element
+        for p in signature.arrays
+        if isinstance(p.element, Generic) and p.element.name == name and p.name in arrays
+    }
+    if not naming:
+        return None
+    try:
+        dtype = str(jnp.result_type(*(arrays[array] for array in naming)))
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"{signature.name}: {name} is the promotion of {', '.join(naming)}, which failed: {error}"
+        ) from None
+    if dtype not in dtypes.CXX_TYPES:
+        raise TypeError(
+            f"{signature.name}: {', '.join(naming)} would make {name} {dtype}; "
+            f"convert to one of {', '.join(dtypes.CXX_TYPES)}"
+        )
+    if not is_part_of_complex(signature, name):
+        return dtype
+    return _REAL_OF[str(jnp.result_type(dtype, jnp.complex64))]
+
+
+def is_part_of_complex(signature: Signature, name: str) -> bool:
+    return any(p.element == Generic(name, complex=True) for p in signature.arrays)
+
+
+def _kind(dtype: Any) -> int:
+    return next((i for i, kind in enumerate(_KINDS) if jnp.issubdtype(dtype, kind)), len(_KINDS))
+
+
+def _widens(source: Any, target: Any) -> bool:
+    """Whether every value of `source` is one of `target`."""
+    kinds = _kind(source), _kind(target)
+    if kinds[0] == _BOOL or kinds[0] > kinds[1]:
+        return kinds[0] == _BOOL
+    if kinds[1] == _INTEGER:
+        return bool(
+            jnp.iinfo(target).min <= jnp.iinfo(source).min
+            and jnp.iinfo(source).max <= jnp.iinfo(target).max
+        )
+    wide = jnp.finfo(target)
+    if kinds[0] == _INTEGER:
+        return bool(jnp.iinfo(source).max <= 2 ** (wide.nmant + 1))
+    narrow = jnp.finfo(source)
+    return bool(narrow.nmant <= wide.nmant and narrow.nexp <= wide.nexp)
+
+
+def convert(op: str, declared: ArrayParam, param: ArrayParam, array: jax.Array) -> jax.Array:
+    """`array` with the type of `param`, which is `declared` in an instance."""
+    aval, target = jax.typeof(array), jnp.dtype(dtype_of(param))
+    if aval.dtype != target:
+        promoted = isinstance(declared.element, Generic) or aval.weak_type
+        if not (_kind(aval.dtype) <= _kind(target) if promoted else _widens(aval.dtype, target)):
+            got = f"a weakly typed {aval.dtype}" if aval.weak_type else aval.dtype
+            raise TypeError(
+                f"{op}: {python_name(param.name)} must be {target}, got {got}, which does not "
+                f"convert without loss; if that is meant, pass jnp.asarray(..., jnp.{target})"
+            )
+    # With x64 off, lowering widens the argument instead.
+    if aval.dtype == target or jax.dtypes.canonicalize_dtype(target) != target:
+        return array
+    return jax.lax.convert_element_type(array, target)
+
+
+def check_results(signature: Signature) -> None:
+    for result in signature.results:
+        dtype = dtype_of(result)
+        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            raise TypeError(
+                f"{signature.name}: {result.name} is {dtype}, but JAX has 64-bit types off; run "
+                'jax.config.update("jax_enable_x64", True), or use a 32-bit type'
+            )
+
+
+def python_integer(op: str, param: ArrayParam, dtype: str, value: int) -> Any:
+    """A Python integer as an argument of type `dtype`. JAX alone would wrap it, or refuse it."""
+    if "int" not in dtype:
+        return float(value) if dtype != "bool" and abs(value) >= 2**31 else value
+    dtype = str(jax.dtypes.canonicalize_dtype(dtype))
+    check_range(op, param.name, dtype, value)
+    return np.asarray(value, dtype)

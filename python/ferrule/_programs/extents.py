@@ -1,0 +1,38 @@
+"""Numbers the dims expressions of an op, as the runtime and the glue both refer to them."""
+
+from collections.abc import Iterable, Mapping
+
+from ferrule._signature.dims import Binary, Dim
+from ferrule._signature.model import Signature
+
+
+class ExtentTable:
+    """The names come first. Equal expressions share a slot, so the compiler sees them as equal."""
+
+    def __init__(self, signature: Signature) -> None:
+        self._slots: dict[Dim, int] = {}
+        for dim in (*signature.dim_names, *signature.grid):
+            self._add(dim)
+        for array in signature.arrays:
+            for dim in array.dims:
+                self._add(dim)
+
+    def _add(self, dim: Dim) -> None:
+        if isinstance(dim, Binary):
+            self._add(dim.left)
+            self._add(dim.right)
+        self._slots.setdefault(dim, len(self._slots))
+
+    def slots(self, dims: Iterable[Dim]) -> list[int]:
+        return [self._slots[dim] for dim in dims]
+
+    def nodes(self, fixed: Mapping[str, int]) -> list[tuple[str, str, int, int]]:
+        """Each slot as an `ExtentSpec` of `src/runtime/program.h`."""
+        return [self._node(dim, fixed) for dim in self._slots]
+
+    def _node(self, dim: Dim, fixed: Mapping[str, int]) -> tuple[str, str, int, int]:
+        if isinstance(dim, Binary):
+            return str(dim), dim.operator, self._slots[dim.left], self._slots[dim.right]
+        if isinstance(dim, str):
+            return dim, "n", fixed.get(dim, -1), 0
+        return str(dim), "c", dim, 0

@@ -1,0 +1,158 @@
+"""Definitions, and their instances for given template arguments."""
+
+import abc
+import dataclasses
+import json
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ferrule import _runtime
+from ferrule._programs.extents import ExtentTable
+from ferrule._programs.tuning import Tuning
+from ferrule._signature import dtypes
+from ferrule._signature.dims import Binary, Dim
+from ferrule._signature.model import (
+    ArrayParam,
+    Element,
+    Expression,
+    Generic,
+    IndexParam,
+    Kind,
+    Param,
+    Signature,
+    StaticParam,
+    Value,
+)
+
+# Of the key by which a compiled or exported program names an op.
+KEY_VERSION = 1
+
+# Past this many builds of an instance, new sizes share a build that takes any size.
+_MAX_SIZED_BUILDS = 8
+
+
+@dataclass(frozen=True)
+class Build:
+    code: _runtime.Code
+    tuning: Tuning  # What the code really assumes, which may be less than was offered.
+    grain: int = 1  # The number of invocations that cost no more than one.
+
+
+@dataclass(frozen=True)
+class Linked:
+    key: str
+    program: _runtime.Program
+
+
+class Definition(abc.ABC):
+    """What implements an op: C++ source, a Python function, or the derivative of another op."""
+
+    def __init__(self, signature: Signature, identity: Mapping[str, Any]) -> None:
+        """`identity` names the code in any process. It is JSON, and `"origin"` picks its finder."""
+        self.signature = signature
+        self.identity = identity
+        self._instances: dict[str, Instance] = {}
+
+    def instance(self, arguments: Mapping[str, Value]) -> "Instance":
+        """`arguments` has a dtype name for each type parameter and a value for each other."""
+        ordered = {t.name: arguments[t.name] for t in self.signature.template}
+        key = repr(ordered)  # Unlike equality, this tells 0.0 from -0.0.
+        return self._instances.get(key) or self._instances.setdefault(key, Instance(self, ordered))
+
+    @abc.abstractmethod
+    def build(self, instance: "Instance", platform: str, tuning: Tuning) -> Build:
+        """Code for `platform`, which is "cpu" or "cuda"."""
+
+    def evaluate(self, default: Expression, element: str, arguments: Mapping[str, Value]) -> Value:
+        """A default of type `element`, given the template arguments that precede it."""
+        raise TypeError(f"{self.signature.name}: cannot evaluate {default}; pass a value")
+
+
+class Instance:
+    """A definition with its template arguments fixed. Equal instances are one object."""
+
+    def __init__(self, definition: Definition, arguments: Mapping[str, Value]) -> None:
+        self.definition = definition
+        self.arguments = arguments
+        declared = definition.signature
+        params = tuple(_substitute(param, arguments) for param in declared.params)
+        self.signature = dataclasses.replace(declared, params=params, template=())
+        self.extents = ExtentTable(self.signature)
+        self._linked: dict[tuple[str, Tuning], Linked] = {}
+        self._lock = threading.RLock()
+
+    def __repr__(self) -> str:
+        arguments = ",".join(map(str, self.arguments.values()))
+        return self.signature.name + (f"<{arguments}>" if arguments else "")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.definition.instance, (dict(self.arguments),)
+
+    def describe(self) -> dict[str, Any]:
+        """JSON from which `resolve.find_instance` finds this in any process."""
+        return {
+            "op": self.signature.name,
+            "definition": self.definition.identity,
+            "arguments": self.arguments,
+        }
+
+    def link(self, platform: str, tuning: Tuning) -> Linked:
+        """Builds a program, unless that was done, and makes it known to the runtime."""
+        with self._lock:
+            sized = sum(bool(known.sizes) for _, known in self._linked)
+            if (platform, tuning) not in self._linked and sized >= _MAX_SIZED_BUILDS:
+                tuning = dataclasses.replace(tuning, sizes=())
+            if (platform, tuning) not in self._linked:
+                self._linked[platform, tuning] = self._link(platform, tuning)
+            return self._linked[platform, tuning]
+
+    def _link(self, platform: str, tuning: Tuning) -> Linked:
+        build = self.definition.build(self, platform, tuning)
+        fields = {"version": KEY_VERSION, **self.describe(), "tuning": tuning.describe()}
+        key = json.dumps(fields, separators=(",", ":"))
+        signature, slots = self.signature, self.extents.slots
+        program = _runtime.make_program(
+            key=key,
+            platform=platform,
+            code=build.code,
+            name=signature.name,
+            parallel=signature.kind is Kind.KERNEL,
+            arrays=[
+                (p.name, _runtime.Role[p.role.name], dtype_of(p), slots(p.dims), stride)
+                for p, stride in zip(signature.arrays, build.tuning.strides, strict=True)
+            ],
+            extents=self.extents.nodes(dict(build.tuning.sizes)),
+            grid=slots(signature.grid),
+            static_is_text=[p.element == dtypes.STRING for p in signature.statics],
+            grain=build.grain,
+        )
+        return Linked(key, program)
+
+
+def dtype_of(param: ArrayParam | StaticParam) -> str:
+    """The type of a parameter of an instance."""
+    assert isinstance(param.element, str)
+    return param.element
+
+
+def concrete(element: Element, arguments: Mapping[str, Value]) -> str:
+    if not isinstance(element, Generic):
+        return element
+    name = str(arguments[element.name])
+    return dtypes.COMPLEX_OF[name] if element.complex else name
+
+
+def _substitute(param: Param, arguments: Mapping[str, Value]) -> Param:
+    if isinstance(param, ArrayParam | StaticParam):
+        param = dataclasses.replace(param, element=concrete(param.element, arguments))
+    if isinstance(param, ArrayParam | IndexParam):
+        param = dataclasses.replace(param, dims=tuple(_fill(d, arguments) for d in param.dims))
+    return param
+
+
+def _fill(dim: Dim, arguments: Mapping[str, Value]) -> Dim:
+    if isinstance(dim, Binary):
+        return Binary(dim.operator, _fill(dim.left, arguments), _fill(dim.right, arguments))
+    return int(arguments[dim]) if isinstance(dim, str) and dim in arguments else dim

@@ -1,0 +1,46 @@
+"""Finds the op that a stored program names, among those that this process has loaded."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ferrule import _runtime
+from ferrule._programs.instance import KEY_VERSION, Definition, Instance
+from ferrule._programs.tuning import Tuning
+
+# From an op's name and its definition's identity to the definition, or None if it is not loaded.
+Finder = Callable[[str, Mapping[str, Any]], Definition | None]
+
+_finders: dict[str, Finder] = {}
+
+
+def register_finder(origin: str, finder: Finder) -> None:
+    _finders[origin] = finder
+
+
+def find_instance(fields: Mapping[str, Any]) -> Instance:
+    """The inverse of `Instance.describe`."""
+    name, identity = fields["op"], fields["definition"]
+    finder = _finders.get(identity["origin"])
+    definition = finder(name, identity) if finder else None
+    if definition is None:
+        raise ValueError(
+            f"{name}: this program calls an op that is not loaded; first load the same version "
+            "of it, with the same options, as when the program was made"
+        )
+    return definition.instance(fields["arguments"])
+
+
+def resolve(key: bytes, platform: str) -> _runtime.Program:
+    try:
+        fields = json.loads(key)
+        if fields["version"] > KEY_VERSION:
+            raise ValueError(f"{fields['op']}: a newer Ferrule made this program; upgrade Ferrule")
+        tuning = Tuning.from_description(fields["tuning"])
+        instance = find_instance(fields)
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError):
+        raise ValueError(f"ferrule: the attribute 'op' names no op: {key[:200]!r}") from None
+    return instance.link(platform, tuning).program
+
+
+_runtime.resolver = resolve

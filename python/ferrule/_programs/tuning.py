@@ -1,0 +1,107 @@
+"""What a build may assume about a call, beyond its types.
+
+Small calls of any shape share one build. A large call is worth a build that knows which arguments
+its members share and how long its short axes are: the compiler then hoists, unrolls and vectorises
+much more. The runtime checks every assumption, so a tuning decides speed alone.
+"""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ferrule._runtime import Stride
+from ferrule._signature.dims import evaluate, names_in
+from ferrule._signature.model import ArrayParam, Kind, Role, Signature
+
+_LARGE_WORK = 1 << 17
+_SHORT_AXIS = 64
+_SHORT_GRID_AXIS = 16
+_LONG_RUN = 32
+
+
+@dataclass(frozen=True)
+class Tuning:
+    strides: tuple[Stride, ...]  # For each array parameter.
+    sizes: tuple[tuple[str, int], ...] = ()  # The dim names that are constants.
+
+    def describe(self) -> dict[str, Any]:
+        return {"strides": "".join(s.name[0] for s in self.strides), "sizes": dict(self.sizes)}
+
+    @staticmethod
+    def from_description(fields: Mapping[str, Any]) -> "Tuning":
+        letters = {stride.name[0]: stride for stride in Stride}
+        sizes = tuple((str(name), int(size)) for name, size in fields["sizes"].items())
+        return Tuning(tuple(letters[letter] for letter in fields["strides"]), sizes)
+
+
+def general(signature: Signature) -> Tuning:
+    """The tuning that suits every call."""
+    return Tuning(tuple(_general_stride(signature, array) for array in signature.arrays))
+
+
+def _general_stride(signature: Signature, array: ArrayParam) -> Stride:
+    if array.role is Role.SCRATCH:
+        return Stride.SHARED
+    if array.role in (Role.OUT, Role.INOUT):
+        return Stride.DENSE
+    # The runtime stages these where they broadcast.
+    staged = array.role is Role.IN and not array.dims and not signature.grid
+    return Stride.DENSE if staged and signature.kind is Kind.KERNEL else Stride.ANY
+
+
+def choose(
+    signature: Signature,
+    sizes: Mapping[str, Any],
+    batch: Sequence[Any],
+    batches: Mapping[str, Sequence[Any]],
+) -> Tuning:
+    """The tuning for a CPU call, given the batch shape of each array that has a buffer."""
+    symbolic = not all(isinstance(size, int) for size in (*sizes.values(), *batch))
+    if signature.kind is not Kind.KERNEL or symbolic:
+        return general(signature)
+    if _estimate_work(signature, sizes) * math.prod(batch) < _LARGE_WORK:
+        return general(signature)
+    along_grid = {name for dim in signature.grid for name in names_in(dim)}
+    short = tuple(
+        (name, size)
+        for name, size in sizes.items()
+        if size <= (_SHORT_GRID_AXIS if name in along_grid else _SHORT_AXIS)
+    )
+    if signature.grid or math.prod(batch) == 1:  # The inner loop is not along the batch.
+        return Tuning(general(signature).strides, short)
+    return Tuning(_inner_strides(signature, batch, batches), short)
+
+
+def _estimate_work(signature: Signature, sizes: Mapping[str, int]) -> int:
+    """Of one member. A point of a grid is taken to visit one axis, and a member one array."""
+    shapes = [[evaluate(d, sizes) for d in p.dims] for p in signature.arrays]
+    if signature.grid:
+        points = math.prod(evaluate(dim, sizes) for dim in signature.grid)
+        return int(points * max(itertools.chain([1], *shapes)))
+    visited = (s for s, p in zip(shapes, signature.arrays, strict=True) if p.role is not Role.SUM)
+    return int(max(map(math.prod, visited), default=1))
+
+
+def _inner_strides(
+    signature: Signature, batch: Sequence[int], batches: Mapping[str, Sequence[int]]
+) -> tuple[Stride, ...]:
+    def sharers(axis: int) -> set[str]:
+        return {name for name, shape in batches.items() if shape[axis] == 1}
+
+    axes = [axis for axis in reversed(range(len(batch))) if batch[axis] != 1]
+    shared = sharers(axes[0])
+    run = math.prod(batch[a] for a in itertools.takewhile(lambda a: sharers(a) == shared, axes))
+
+    def stride(array: ArrayParam) -> Stride:
+        if array.role is Role.SCRATCH:
+            return Stride.SHARED
+        if array.name not in shared:
+            return Stride.DENSE
+        # Staging a scalar that changes every few members beats stopping the loop there.
+        varies = math.prod(batches[array.name]) > 1
+        staged = array.role is Role.IN and not array.dims and varies and run < _LONG_RUN
+        return Stride.DENSE if staged else Stride.SHARED
+
+    return tuple(map(stride, signature.arrays))

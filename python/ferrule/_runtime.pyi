@@ -1,0 +1,54 @@
+"""The compiled runtime: XLA's handlers, and the programs that they run."""
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any
+
+class Role(enum.Enum):
+    IN = ...
+    OUT = ...
+    INOUT = ...
+    SUM = ...
+    SCRATCH = ...
+
+class Stride(enum.Enum):
+    """What a build assumes of the distance between consecutive batch members of an array."""
+
+    ANY = ...
+    DENSE = ...
+    SHARED = ...
+
+class Code:
+    """An entry point with the C interface of `ferrule/abi.h`."""
+
+    @staticmethod
+    def open(path: bytes, /) -> Code:
+        """Loads a library, until the last program that uses it is gone."""
+
+    @staticmethod
+    def adopt(entry: Any, /) -> Code:
+        """Copies the `FerruleEntry` in a capsule, and will call its `release`."""
+
+class Program:
+    """While this or an executable that uses it lives, XLA finds it by its key."""
+
+def make_program(
+    *,
+    key: str,
+    platform: str,
+    code: Code,
+    name: str,
+    parallel: bool,
+    arrays: Sequence[tuple[str, Role, str, Sequence[int], Stride]],
+    extents: Sequence[tuple[str, str, int, int]],
+    grid: Sequence[int],
+    static_is_text: Sequence[bool],
+    grain: int,
+) -> Program:
+    """The fields are those of `Layout` in `src/runtime/program.h`."""
+
+def target(platform: str, /) -> tuple[dict[str, Any], Any]:
+    """The handlers and the state type to register with JAX."""
+
+# Called with a key and a platform when XLA compiles a call that no live program serves.
+resolver: Callable[[bytes, str], Program]

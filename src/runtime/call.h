@@ -1,0 +1,84 @@
+// One execution of an op: its plan, its buffers, and the first failure of any of its threads.
+
+#ifndef FERRULE_SRC_RUNTIME_CALL_H_
+#define FERRULE_SRC_RUNTIME_CALL_H_
+
+#include <atomic>
+#include <stdexcept>
+#include <string>
+
+#include "ferrule/abi.h"
+#include "runtime/plan.h"
+#include "runtime/program.h"
+#include "xla/frame.h"
+
+namespace ferrule::runtime {
+
+class Call {
+ public:
+  Call(const Program& program, const Attributes& attributes, const Plan& plan,
+       const XLA_FFI_CallFrame& frame)
+      : layout(program.layout),
+        entry(program.code->entry()),
+        attributes(attributes),
+        plan(plan),
+        frame(frame) {}
+
+  /// The operand of an array parameter, or null if it has none.
+  void* operand(std::size_t array) const {
+    const int place = plan.arrays[array].operand;
+    return place < 0 ? nullptr : xla::operands(frame)[place]->data;
+  }
+
+  /// The buffer that the code sees for an array parameter; null for a Scratch.
+  void* buffer(std::size_t array) const {
+    const int place = plan.arrays[array].result;
+    return place < 0 ? operand(array) : xla::results(frame)[place]->data;
+  }
+
+  /// The whole batch, for arrays at `data`.
+  FerruleCall describe(void* const* data) {
+    return {.data = data,
+            .batch_rank = plan.batch_rank(),
+            .batch = plan.batch.data(),
+            .strides = plan.strides.data(),
+            .extents = plan.extents.data(),
+            .statics = attributes.statics.data(),
+            .statics_bytes = attributes.statics_bytes,
+            .user = entry.user,
+            .fail = [](const FerruleCall* call,
+                       const char* message) { static_cast<Call*>(call->runtime)->fail(message); },
+            .runtime = this};
+  }
+
+  /// Safe on any thread.
+  void fail(const char* message) noexcept {
+    if (failed_.exchange(true, std::memory_order_relaxed)) return;
+    try {
+      message_ = message ? message : "";
+    } catch (const std::bad_alloc&) {
+      message_.clear();
+    }
+  }
+
+  bool failed() const { return failed_.load(std::memory_order_relaxed); }
+
+  /// For the calling thread, once the others have left.
+  void throw_if_failed() const {
+    if (failed()) throw std::runtime_error(layout.name + ": " + message_);
+  }
+
+  const Layout& layout;
+  const FerruleEntry& entry;
+  const Attributes& attributes;
+  const Plan& plan;
+  const XLA_FFI_CallFrame& frame;
+
+ private:
+  std::atomic<bool> failed_ = false;
+  std::string message_;
+};
+
+}  // namespace ferrule::runtime
+
+#endif  // FERRULE_SRC_RUNTIME_CALL_H_

@@ -1,0 +1,159 @@
+#include "runtime/cpu.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "runtime/threads.h"
+
+namespace ferrule::runtime {
+namespace {
+
+using std::int64_t;
+
+// Where there are many invocations, a piece is whole vectors and whole cache lines.
+constexpr int64_t kAlignedUnit = 64;
+constexpr int64_t kSliceBytes = 256 << 10;
+
+int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
+
+/// Takes the next range of [0, count): large ones first, then ever smaller ones, so that the
+/// threads end together even if the cost of invocations varies.
+bool claim(std::atomic<int64_t>& next, int64_t count, int64_t threads, int64_t& begin,
+           int64_t& end) {
+  const int64_t largest = divide_up(count, 8 * threads), smallest = divide_up(count, 128 * threads);
+  begin = next.load(std::memory_order_relaxed);
+  do {
+    if (begin >= count) return false;
+    const int64_t share = std::clamp((count - begin) / (4 * threads), smallest, largest);
+    end = begin + std::min(share, count - begin);
+  } while (!next.compare_exchange_weak(begin, end, std::memory_order_relaxed));
+  return true;
+}
+
+}  // namespace
+
+CpuRunner::CpuRunner(const Layout& layout, const Plan& plan, const XLA_FFI_CallFrame& frame)
+    : threads_(layout.parallel ? pool_size(frame) : 1),
+      route_(layout, plan),
+      sums_(layout, plan, threads_),
+      unit_(sums_.arrays.empty() ? 1 : std::max<int64_t>(plan.invocations / sums_.owners, 1)) {
+  if (unit_ == 1) {
+    const bool many = plan.invocations >= 16 * kAlignedUnit * threads_;
+    unit_ = std::max(layout.grain, many ? kAlignedUnit : 1);
+  }
+  for (int i = 0; i < std::ssize(plan.arrays); ++i) {
+    if (plan.arrays[i].operand >= 0 && plan.arrays[i].result >= 0) in_place_.push_back(i);
+  }
+}
+
+// XLA normally makes the operand and the result of an InOut one buffer, and keeps that apart from
+// the inputs. The first fails under its partitioner, and neither is checked for a direct call.
+Memory CpuRunner::start_in_place(const Call& call, void** buffers) const {
+  const auto bytes = [&](std::size_t i) {
+    return call.plan.arrays[i].size * call.layout.arrays[i].dtype->bytes;
+  };
+  const auto is_overwritten = [&](std::size_t i) {
+    return call.layout.arrays[i].role == Role::in && bytes(i) > 0 &&
+           std::ranges::any_of(in_place_, [&](int j) { return call.buffer(j) == buffers[i]; });
+  };
+  int64_t total = 0;
+  for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) {
+    if (is_overwritten(i)) total += whole_lines(bytes(i));
+  }
+  Memory copies(total, "an argument that is also updated in place");
+  for (std::size_t i = 0; total > 0; ++i) {
+    if (!is_overwritten(i)) continue;
+    total -= whole_lines(bytes(i));
+    buffers[i] = std::memcpy(copies.data() + total, buffers[i], bytes(i));
+  }
+  for (const int i : in_place_) {
+    if (call.layout.arrays[i].role == Role::inout && call.operand(i) != buffers[i] && bytes(i)) {
+      std::memcpy(buffers[i], call.operand(i), bytes(i));
+    }
+  }
+  return copies;
+}
+
+/// Calls `work(walker, shared)` on this thread alone, or on several if that is worth it.
+template <class Work>
+void CpuRunner::run_paced(Call& call, int64_t pieces, Work work) {
+  const int64_t helpers = std::min(threads_, pieces) - 1;
+  const Pace::Advice advice = helpers > 0 ? pace_.advise() : Pace::Advice{};
+  if (!advice.measure) {
+    Walker walker(call, route_);
+    return work(walker, false);
+  }
+  std::atomic<Clock::rep> busy = 0;
+  share_work(call.frame, advice.share ? helpers : 0, advice.delay, [&] {
+    try {
+      const auto start = Clock::now();
+      Walker walker(call, route_);
+      work(walker, advice.share);
+      busy += (Clock::now() - start).count();
+    } catch (const std::exception& error) {
+      call.fail(error.what());
+    }
+  });
+  pace_.record(Clock::duration(busy));
+}
+
+void CpuRunner::run_ranges(Call& call, void* const* buffers) {
+  const int64_t count = call.plan.invocations;
+  if (count == 0) return;
+  const int64_t units = unit_ == 1 ? count : divide_up(count, unit_);
+  std::atomic<int64_t> next = 0;
+  run_paced(call, units, [&](Walker& walker, bool shared) {
+    if (!shared) return walker.run(buffers, 0, count);
+    int64_t begin = 0, end = 0;
+    while (!call.failed() && claim(next, units, threads_, begin, end)) {
+      walker.run(buffers, begin * unit_, end == units ? count : end * unit_);
+    }
+  });
+}
+
+void CpuRunner::run_parts(Call& call, void* const* buffers, const Sums& sums) {
+  const int64_t count = call.plan.invocations, parts = sums_.parts;
+  const auto boundary = [&](int64_t part) {
+    return count / parts * part + std::min(part, count % parts);
+  };
+  std::atomic<int64_t> next = 0;
+  run_paced(call, parts, [&](Walker& walker, bool) {
+    void* own[kMaxArrays];
+    std::copy_n(buffers, call.plan.arrays.size(), own);
+    for (int64_t part = 0; !call.failed() && (part = next++) < parts;) {
+      sums.select(part, own);
+      sums.start(part, own);
+      walker.run(own, boundary(part), boundary(part + 1));
+    }
+  });
+}
+
+void CpuRunner::finish(const Call& call, const Sums& sums) const {
+  const int64_t bytes = sums_.shadow_bytes + (sums_.parts - 1) * sums_.copy_bytes;
+  if (bytes == 0) return;
+  const int64_t slices = std::min(divide_up(bytes, kSliceBytes), 4 * threads_);
+  std::atomic<int64_t> next = 0;
+  share_work(call.frame, std::min(threads_, slices) - 1, {}, [&] {
+    for (int64_t slice = 0; (slice = next++) < slices;) sums.finish(slice, slices);
+  });
+}
+
+void CpuRunner::run(Call& call) {
+  void* buffers[kMaxArrays];
+  for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) buffers[i] = call.buffer(i);
+  const Memory copies = in_place_.empty() ? Memory() : start_in_place(call, buffers);
+  if (sums_.arrays.empty()) return run_ranges(call, buffers);
+
+  const Sums sums(call, sums_);
+  if (sums_.parts > 1) {
+    run_parts(call, buffers, sums);
+  } else {
+    sums.select(0, buffers);
+    sums.start(0, buffers);
+    run_ranges(call, buffers);
+  }
+  if (!call.failed()) finish(call, sums);
+}
+
+}  // namespace ferrule::runtime

@@ -1,0 +1,43 @@
+// Running a call on the CPU.
+
+#ifndef FERRULE_SRC_RUNTIME_CPU_H_
+#define FERRULE_SRC_RUNTIME_CPU_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "runtime/call.h"
+#include "runtime/pace.h"
+#include "runtime/sums.h"
+#include "runtime/walk.h"
+
+namespace ferrule::runtime {
+
+/// Runs calls that have one plan. Several threads may use it at once.
+class CpuRunner {
+ public:
+  CpuRunner(const Layout& layout, const Plan& plan, const XLA_FFI_CallFrame& frame);
+
+  /// Reports failures to `call`, or throws.
+  void run(Call& call);
+
+ private:
+  Memory start_in_place(const Call& call, void** buffers) const;
+  void run_ranges(Call& call, void* const* buffers);
+  void run_parts(Call& call, void* const* buffers, const Sums& sums);
+  void finish(const Call& call, const Sums& sums) const;
+
+  template <class Work>
+  void run_paced(Call& call, std::int64_t pieces, Work work);
+
+  std::int64_t threads_;
+  Route route_;
+  SumPlan sums_;
+  std::vector<int> in_place_;  // The arrays that have both an operand and a result.
+  std::int64_t unit_;          // Threads take whole multiples of this many invocations.
+  Pace pace_;
+};
+
+}  // namespace ferrule::runtime
+
+#endif  // FERRULE_SRC_RUNTIME_CPU_H_

@@ -1,0 +1,25 @@
+// The XLA handlers through which every op is called.
+
+#ifndef FERRULE_SRC_RUNTIME_HANDLERS_H_
+#define FERRULE_SRC_RUNTIME_HANDLERS_H_
+
+#include <string_view>
+
+#include "xla/ffi/api/c_api.h"
+
+namespace ferrule::runtime {
+
+/// What JAX needs to register one target.
+struct Target {
+  XLA_FFI_Handler* instantiate;
+  XLA_FFI_Handler* execute;
+  XLA_FFI_TypeId* state_id;
+  XLA_FFI_TypeInfo* state_info;
+};
+
+/// `platform` is "cpu" or "cuda".
+Target target_for(std::string_view platform);
+
+}  // namespace ferrule::runtime
+
+#endif  // FERRULE_SRC_RUNTIME_HANDLERS_H_

@@ -1,0 +1,106 @@
+// The Python face of the runtime. `_runtime.pyi` documents it.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+#include <stdexcept>
+
+#include "runtime/handlers.h"
+#include "runtime/program.h"
+
+namespace nb = nanobind;
+
+namespace ferrule::runtime {
+namespace {
+
+// Python holds these handles, not the objects: XLA drops its references on threads without the GIL.
+struct CodeHandle {
+  std::shared_ptr<const Code> code;
+};
+
+struct ProgramHandle {
+  std::shared_ptr<const Program> program;
+};
+
+using ArrayTuple = std::tuple<std::string, Role, std::string, std::vector<int>, Stride>;
+using ExtentTuple = std::tuple<std::string, char, std::int64_t, std::int64_t>;
+
+ProgramHandle make_program(const std::string& key, const std::string& platform,
+                           const CodeHandle& code, const std::string& name, bool parallel,
+                           const std::vector<ArrayTuple>& arrays,
+                           const std::vector<ExtentTuple>& extents, const std::vector<int>& grid,
+                           const std::vector<bool>& static_is_text, std::int64_t grain) {
+  if (arrays.size() > kMaxArrays) throw std::invalid_argument(name + ": too many arrays");
+  Layout layout{name, parallel, {}, {}, grid, static_is_text, grain};
+  for (const auto& [array, role, dtype, slots, stride] : arrays) {
+    if (!xla::find_dtype(dtype)) throw std::invalid_argument("unknown dtype " + dtype);
+    layout.arrays.push_back({array, role, xla::find_dtype(dtype), slots, stride});
+  }
+  for (const auto& [text, operation, left, right] : extents) {
+    layout.extents.push_back({text, operation, left, right});
+  }
+  auto program = std::make_shared<const Program>(Program{std::move(layout), code.code});
+  publish(key, platform, program);
+  return {std::move(program)};
+}
+
+std::shared_ptr<const Program> resolve_in_python(const std::string& key,
+                                                 const std::string& platform) {
+  const nb::gil_scoped_acquire gil;
+  try {
+    const nb::object resolve = nb::module_::import_("ferrule._runtime").attr("resolver");
+    return nb::cast<ProgramHandle>(resolve(nb::bytes(key.data(), key.size()), platform)).program;
+  } catch (const nb::python_error& error) {
+    throw std::invalid_argument(nb::str(error.value()).c_str());
+  }
+}
+
+nb::tuple describe_target(const std::string& platform) {
+  const Target target = target_for(platform);
+  nb::dict handlers, state;
+  handlers["instantiate"] = nb::capsule(reinterpret_cast<void*>(target.instantiate));
+  handlers["execute"] = nb::capsule(reinterpret_cast<void*>(target.execute));
+  state["type_id"] = nb::capsule(target.state_id);
+  state["type_info"] = nb::capsule(target.state_info);
+  return nb::make_tuple(handlers, state);
+}
+
+}  // namespace
+
+NB_MODULE(_runtime, module) {
+  using namespace nb::literals;
+  // JAX's caches hold programs until the process ends.
+  nb::set_leak_warnings(false);
+
+  nb::enum_<Role>(module, "Role")
+      .value("IN", Role::in)
+      .value("OUT", Role::out)
+      .value("INOUT", Role::inout)
+      .value("SUM", Role::sum)
+      .value("SCRATCH", Role::scratch);
+  nb::enum_<Stride>(module, "Stride")
+      .value("ANY", Stride::any)
+      .value("DENSE", Stride::dense)
+      .value("SHARED", Stride::shared);
+
+  nb::class_<CodeHandle>(module, "Code")
+      .def_static("open",
+                  [](const nb::bytes& path) {
+                    return CodeHandle{std::make_shared<const Code>(std::string(path.c_str()))};
+                  })
+      .def_static("adopt", [](const nb::capsule& entry) {
+        return CodeHandle{std::make_shared<const Code>(*static_cast<FerruleEntry*>(entry.data()))};
+      });
+  const nb::class_<ProgramHandle> program(module, "Program");
+
+  module.def("make_program", make_program, nb::kw_only(), "key"_a, "platform"_a, "code"_a, "name"_a,
+             "parallel"_a, "arrays"_a, "extents"_a, "grid"_a, "static_is_text"_a, "grain"_a);
+  module.def("target", describe_target);
+  set_resolver(resolve_in_python);
+}
+
+}  // namespace ferrule::runtime

@@ -1,0 +1,76 @@
+#include "runtime/program.h"
+
+#include <dlfcn.h>
+
+#include <map>
+#include <mutex>
+#include <stdexcept>
+#include <utility>
+
+namespace ferrule::runtime {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::multimap<std::pair<std::string, std::string>, std::weak_ptr<const Program>> programs;
+  Resolver resolver;
+};
+
+// Never destroyed: XLA's threads may outlive static destructors.
+Registry& registry() {
+  static auto* const instance = new Registry;
+  return *instance;
+}
+
+const FerruleEntry& checked(const FerruleEntry& entry) {
+  if (entry.abi_version != FERRULE_ABI_VERSION) {
+    throw std::runtime_error("the library has ABI version " + std::to_string(entry.abi_version) +
+                             ", but this Ferrule has " + std::to_string(FERRULE_ABI_VERSION));
+  }
+  return entry;
+}
+
+}  // namespace
+
+Code::Code(const std::string& library_path)
+    : library_(dlopen(library_path.c_str(), RTLD_NOW | RTLD_LOCAL), dlclose) {
+  const void* entry = library_ ? dlsym(library_.get(), "ferrule_entry") : nullptr;
+  if (!entry) {
+    const char* cause = dlerror();
+    throw std::runtime_error(cause ? cause : "the library has no entry");
+  }
+  entry_ = checked(*static_cast<const FerruleEntry*>(entry));
+}
+
+Code::Code(const FerruleEntry& entry) : library_(nullptr, dlclose), entry_(checked(entry)) {}
+
+Code::~Code() {
+  if (entry_.release) entry_.release(entry_.user);
+}
+
+void publish(const std::string& key, const std::string& platform,
+             const std::shared_ptr<const Program>& program) {
+  const std::lock_guard lock(registry().mutex);
+  std::erase_if(registry().programs, [](const auto& item) { return item.second.expired(); });
+  registry().programs.emplace(std::pair(key, platform), program);
+}
+
+void set_resolver(Resolver resolver) {
+  const std::lock_guard lock(registry().mutex);
+  registry().resolver = std::move(resolver);
+}
+
+std::shared_ptr<const Program> find_program(std::string_view key, std::string_view platform) {
+  const std::pair<std::string, std::string> name(key, platform);
+  std::unique_lock lock(registry().mutex);
+  // The newest first: it links the newest versions of the user's libraries.
+  for (auto [first, item] = registry().programs.equal_range(name); item != first;) {
+    if (auto program = (--item)->second.lock()) return program;
+  }
+  const Resolver resolver = registry().resolver;
+  lock.unlock();
+  if (!resolver) throw std::invalid_argument("ferrule: no op is loaded");
+  return resolver(name.first, name.second);
+}
+
+}  // namespace ferrule::runtime

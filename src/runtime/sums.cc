@@ -1,0 +1,147 @@
+#include "runtime/sums.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ferrule/scalar.h"
+
+namespace ferrule::runtime {
+namespace {
+
+using std::int64_t;
+
+constexpr int64_t kMaxCopiesBytes = int64_t{64} << 20;
+// Copies this small cost less than waking a thread, so they are made whatever the work.
+constexpr int64_t kSmallCopyBytes = 32 << 10;
+
+bool has_shadow(const ArraySpec& spec) {
+  return accumulator_bytes(*spec.dtype) != spec.dtype->bytes;
+}
+
+int64_t copy_bytes_of(const Layout& layout, const Plan& plan, int array) {
+  return whole_lines(plan.arrays[array].size * accumulator_bytes(*layout.arrays[array].dtype));
+}
+
+/// Roughly the bytes that the invocations add, taking each to visit its smallest array.
+double estimate_traffic(const Layout& layout, const Plan& plan) {
+  int64_t elements = 1;
+  for (std::size_t i = 0; i < plan.arrays.size(); ++i) {
+    if (layout.arrays[i].role == Role::sum) continue;
+    elements = std::max(elements, plan.arrays[i].member_size / std::max<int64_t>(plan.points, 1));
+  }
+  return 4.0 * static_cast<double>(elements) * static_cast<double>(plan.invocations);
+}
+
+template <class T>
+void add(std::byte* to, const std::byte* from, int64_t bytes) {
+  T* __restrict sum = reinterpret_cast<T*>(to);
+  const T* __restrict term = reinterpret_cast<const T*>(from);
+  for (int64_t i = 0; i < bytes / int64_t{sizeof(T)}; ++i) sum[i] += term[i];
+}
+
+/// Complex numbers add as pairs of reals, and signed integers as unsigned ones, which wrap.
+auto adder(const xla::Dtype& dtype) {
+  if (dtype.name == "float64" || dtype.name == "complex128") return add<double>;
+  if (dtype.name.find("int") == std::string_view::npos) return add<float>;
+  return dtype.bytes == 1   ? add<std::uint8_t>
+         : dtype.bytes == 2 ? add<std::uint16_t>
+         : dtype.bytes == 4 ? add<std::uint32_t>
+                            : add<std::uint64_t>;
+}
+
+template <class To, class From>
+void convert(void* to, const void* from, int64_t begin, int64_t end) {
+  for (int64_t i = begin; i < end; ++i) {
+    static_cast<To*>(to)[i] = static_cast<To>(static_cast<const From*>(from)[i]);
+  }
+}
+
+}  // namespace
+
+SumPlan::SumPlan(const Layout& layout, const Plan& plan, int64_t threads) {
+  for (int i = 0; i < std::ssize(layout.arrays); ++i) {
+    if (layout.arrays[i].role != Role::sum) continue;
+    arrays.push_back(i);
+    copy_bytes += copy_bytes_of(layout, plan, i);
+    if (has_shadow(layout.arrays[i])) shadow_bytes += copy_bytes_of(layout, plan, i);
+  }
+  if (arrays.empty() || !layout.parallel || plan.invocations == 0) return;
+  for (int axis = 0; axis < plan.batch_rank(); ++axis) {
+    if (!std::ranges::all_of(arrays, [&](int i) { return plan.stride(i, axis) != 0; })) break;
+    owners *= plan.batch[axis];
+  }
+  if (threads == 1 || owners % threads == 0 || owners >= 4 * threads) return;
+
+  const double traffic = estimate_traffic(layout, plan);
+  const int64_t bytes = std::max(copy_bytes, kCacheLine);
+  // More parts than threads even out uneven work, but only pay where copies cost next to nothing.
+  const bool finer =
+      traffic >= 256.0 * static_cast<double>(threads * std::max<int64_t>(bytes, 256));
+  const double affordable = traffic / static_cast<double>(bytes);
+  int64_t wanted = finer ? 8 * threads : threads;
+  if (bytes > kSmallCopyBytes && affordable < static_cast<double>(wanted)) {
+    wanted = static_cast<int64_t>(affordable);
+  }
+  wanted = std::min({wanted, plan.invocations, 1 + kMaxCopiesBytes / bytes});
+  if (wanted > std::min(owners, threads) || (wanted == threads && owners > 1)) {
+    parts = wanted;
+    owners = 1;
+  }
+}
+
+Sums::Sums(const Call& call, const SumPlan& plan)
+    : call_(call),
+      plan_(plan),
+      memory_(plan.shadow_bytes + (plan.parts - 1) * plan.copy_bytes, "the copies of a Sum") {}
+
+std::byte* Sums::memory(int64_t part, int array) const {
+  const auto has_copy = [&](int i) { return part > 0 || has_shadow(call_.layout.arrays[i]); };
+  if (!has_copy(array)) return static_cast<std::byte*>(call_.buffer(array));
+  int64_t offset = part == 0 ? 0 : plan_.shadow_bytes + (part - 1) * plan_.copy_bytes;
+  for (const int i : plan_.arrays) {
+    if (i < array && has_copy(i)) offset += copy_bytes_of(call_.layout, call_.plan, i);
+  }
+  return memory_.data() + offset;
+}
+
+void Sums::select(int64_t part, void** buffers) const {
+  for (const int array : plan_.arrays) buffers[array] = memory(part, array);
+}
+
+void Sums::start(int64_t part, void* const* buffers) const {
+  for (const int array : plan_.arrays) {
+    const xla::Dtype& dtype = *call_.layout.arrays[array].dtype;
+    const int64_t size = call_.plan.arrays[array].size;
+    const void* const initial = part == 0 ? call_.operand(array) : nullptr;
+    if (size == 0 || initial == buffers[array]) continue;
+    if (!initial) {
+      std::memset(buffers[array], 0, size * accumulator_bytes(dtype));
+    } else if (dtype.code == XLA_FFI_DataType_F16) {
+      convert<float, half>(buffers[array], initial, 0, size);
+    } else if (dtype.code == XLA_FFI_DataType_BF16) {
+      convert<float, bfloat16>(buffers[array], initial, 0, size);
+    } else {
+      std::memcpy(buffers[array], initial, size * dtype.bytes);
+    }
+  }
+}
+
+void Sums::finish(int64_t slice, int64_t slices) const {
+  for (const int array : plan_.arrays) {
+    const xla::Dtype& dtype = *call_.layout.arrays[array].dtype;
+    const int64_t size = call_.plan.arrays[array].size, width = accumulator_bytes(dtype);
+    const int64_t begin = size * slice / slices, end = size * (slice + 1) / slices;
+    std::byte* const total = memory(0, array);
+    for (int64_t part = 1; part < plan_.parts; ++part) {
+      adder(dtype)(total + begin * width, memory(part, array) + begin * width,
+                   (end - begin) * width);
+    }
+    if (dtype.code == XLA_FFI_DataType_F16) {
+      convert<half, float>(call_.buffer(array), total, begin, end);
+    } else if (dtype.code == XLA_FFI_DataType_BF16) {
+      convert<bfloat16, float>(call_.buffer(array), total, begin, end);
+    }
+  }
+}
+
+}  // namespace ferrule::runtime

@@ -1,0 +1,93 @@
+#include "runtime/threads.h"
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <thread>
+
+#include "xla/frame.h"
+
+namespace ferrule::runtime {
+namespace {
+
+// The last piece of work usually ends sooner than a sleeping thread wakes.
+constexpr auto kSpinBeforeSleeping = std::chrono::microseconds(200);
+
+/// Shared with the helpers, which may start long after the call has returned.
+class Job {
+ public:
+  Job(void (*work)(void*) noexcept, void* context, Clock::time_point start)
+      : work_(work), context_(context), start_(start) {}
+
+  void help() {
+    while (Clock::now() < start_ && !(state_.load(std::memory_order_relaxed) & kClosed)) {
+      std::this_thread::yield();
+    }
+    int state = state_.load(std::memory_order_relaxed);
+    do {
+      if (state & kClosed) return;
+    } while (!state_.compare_exchange_weak(state, state + kHelper, std::memory_order_acquire));
+    work_(context_);
+    if (state_.fetch_sub(kHelper, std::memory_order_release) == kClosed + kHelper) {
+      state_.notify_one();
+    }
+  }
+
+  /// Admits no more helpers, and waits for those at work.
+  void close() {
+    int state = state_.fetch_or(kClosed, std::memory_order_acquire) | kClosed;
+    if (state == kClosed) return;
+    const auto patience = Clock::now() + kSpinBeforeSleeping;
+    while ((state = state_.load(std::memory_order_acquire)) != kClosed) {
+      if (Clock::now() > patience) state_.wait(state, std::memory_order_relaxed);
+    }
+  }
+
+ private:
+  static constexpr int kClosed = 1, kHelper = 2;
+
+  void (*work_)(void*) noexcept;
+  void* context_;
+  Clock::time_point start_;
+  std::atomic<int> state_ = 0;
+};
+
+bool schedule(const XLA_FFI_CallFrame& frame, const std::shared_ptr<Job>& job) {
+  using Handle = std::shared_ptr<Job>;
+  auto* const handle = new (std::nothrow) Handle(job);
+  if (!handle) return false;
+  XLA_FFI_ThreadPool_Schedule_Args args{
+      XLA_FFI_ThreadPool_Schedule_Args_STRUCT_SIZE, nullptr, frame.ctx,
+      [](void* data) { (*std::unique_ptr<Handle>(static_cast<Handle*>(data)))->help(); }, handle};
+  XLA_FFI_Error* const error = frame.api->XLA_FFI_ThreadPool_Schedule(&args);
+  if (error) {
+    delete handle;
+    xla::take_message(frame.api, error);
+  }
+  return !error;
+}
+
+}  // namespace
+
+std::int64_t pool_size(const XLA_FFI_CallFrame& frame) {
+  std::int64_t threads = 1;
+  XLA_FFI_ThreadPool_NumThreads_Args args{XLA_FFI_ThreadPool_NumThreads_Args_STRUCT_SIZE, nullptr,
+                                          frame.ctx, &threads};
+  if (XLA_FFI_Error* error = frame.api->XLA_FFI_ThreadPool_NumThreads(&args)) {
+    xla::take_message(frame.api, error);
+    return 1;
+  }
+  return std::max<std::int64_t>(threads, 1);
+}
+
+void share_work(const XLA_FFI_CallFrame& frame, std::int64_t helpers, Clock::duration delay,
+                void (*work)(void*) noexcept, void* context) {
+  if (helpers <= 0) return work(context);
+  const auto job = std::make_shared<Job>(work, context, Clock::now() + delay);
+  while (helpers-- > 0 && schedule(frame, job)) {
+  }
+  work(context);
+  job->close();
+}
+
+}  // namespace ferrule::runtime

@@ -1,0 +1,36 @@
+// Sharing work with the threads of XLA's CPU pool.
+
+#ifndef FERRULE_SRC_RUNTIME_THREADS_H_
+#define FERRULE_SRC_RUNTIME_THREADS_H_
+
+#include <chrono>
+#include <cstdint>
+
+#include "xla/ffi/api/c_api.h"
+
+namespace ferrule::runtime {
+
+using Clock = std::chrono::steady_clock;
+
+/// At least 1, also where the call has no pool.
+std::int64_t pool_size(const XLA_FFI_CallFrame& frame);
+
+/// Runs `work(context)` on this thread, and on up to `helpers` pool threads that start while it is
+/// still running here, but no sooner than `delay` from now. Returns when all have returned.
+///
+/// `work` claims pieces from a shared counter until none is left, so it is right however many
+/// threads come. Waiting for a thread that has not started would deadlock a busy pool.
+void share_work(const XLA_FFI_CallFrame& frame, std::int64_t helpers, Clock::duration delay,
+                void (*work)(void*) noexcept, void* context);
+
+template <class Work>
+void share_work(const XLA_FFI_CallFrame& frame, std::int64_t helpers, Clock::duration delay,
+                Work work) {
+  share_work(
+      frame, helpers, delay, [](void* context) noexcept { (*static_cast<Work*>(context))(); },
+      &work);
+}
+
+}  // namespace ferrule::runtime
+
+#endif  // FERRULE_SRC_RUNTIME_THREADS_H_
