@@ -2,6 +2,8 @@
 
 from ferrule import _versions  # noqa: F401 (first, as it refuses a JAX that the rest cannot use)
 from ferrule._callbacks.targets import register_callback
+from ferrule._check.report import Finding, Report, Unchecked
+from ferrule._check.session import check
 from ferrule._errors import CompileError
 from ferrule._load import load, load_inline
 from ferrule._ops.library import Library
@@ -9,8 +11,12 @@ from ferrule._ops.op import Op
 
 __all__ = [
     "CompileError",
+    "Finding",
     "Library",
     "Op",
+    "Report",
+    "Unchecked",
+    "check",
     "load",
     "load_inline",
     "register_callback",

@@ -1,0 +1,211 @@
+"""Forked processes in which suspect code may crash, hang or corrupt memory.
+
+A fork has every library, registration and Python object of the caller at the same address, so
+nothing needs to be imported, pickled or set up again. It has none of the caller's threads, and
+therefore never uses XLA.
+"""
+
+import contextlib
+import ctypes
+import gc
+import mmap
+import os
+import pickle
+import resource
+import select
+import signal
+import socket
+import sys
+import time
+import traceback
+import warnings
+from collections.abc import Callable
+from concurrent.futures import Executor
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NoReturn, Self, TypeVar
+
+from ferrule import _probe
+from ferrule._check.calls import Death, Fault
+
+_T = TypeVar("_T")
+
+# A process whose threads all wait on locks for this long is taken to be deadlocked.
+_DEADLOCK_SECONDS = 3.0
+_POLL_SECONDS = 0.25
+_OUTPUT_KEPT = 600
+
+
+class DiedError(Exception):
+    """The child ended, or was ended, before it answered."""
+
+    def __init__(self, death: Death) -> None:
+        super().__init__(death.text)
+        self.death = death
+
+
+class Child:
+    """A forked process that runs the functions that it is sent."""
+
+    def __init__(self, forker: Executor) -> None:
+        """Forks on a thread of `forker`, since OpenMP hangs on one that has used it before."""
+        self._memory = mmap.mmap(-1, _probe.FAULT_LOG_BYTES)
+        self._log = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
+        self._connection, theirs = (Connection(end.detach()) for end in socket.socketpair())
+        self._output, their_output = os.pipe()
+        os.set_blocking(self._output, False)
+        self._printed = b""
+        self._status: int | None = None
+        try:
+            self._pid = forker.submit(_fork, theirs, their_output, self._log).result()
+        finally:
+            theirs.close()
+            os.close(their_output)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end()
+        self._connection.close()
+        os.close(self._output)
+
+    def ask(self, timeout: float, function: Callable[..., _T], *args: Any) -> _T:
+        """Returns `function(*args)` as the child computes it, or raises `DiedError`."""
+        self._printed = b""
+        try:
+            self._connection.send_bytes(pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL))
+            self._wait(timeout)
+            succeeded, answer = pickle.loads(self._connection.recv_bytes())
+        except (EOFError, OSError, pickle.UnpicklingError):
+            raise DiedError(self._autopsy()) from None
+        if not succeeded:
+            raise DiedError(Death("unsupported", f"the checker itself failed:\n{answer}"))
+        return answer  # type: ignore[no-any-return]
+
+    def faults(self) -> tuple[Fault, ...]:
+        """What the guards caught in the last call, even if the child did not survive it."""
+        return tuple(Fault(*fault) for fault in _probe.faults(self._log))
+
+    def _wait(self, timeout: float) -> None:
+        poller = select.poll()
+        poller.register(self._connection, select.POLLIN)
+        poller.register(self._output, select.POLLIN)
+        start = progressed = time.monotonic()
+        activity = None
+        while True:
+            ready = dict(poller.poll(_POLL_SECONDS * 1000))
+            if self._connection.fileno() in ready:
+                return
+            if self._output in ready and not self._read_output():
+                poller.unregister(self._output)
+            now, before = time.monotonic(), activity
+            activity = None if ready else _lock_waits(self._pid)
+            if activity is None or activity != before:
+                progressed = now
+            if now - progressed > _DEADLOCK_SECONDS:
+                self._hung("never returned: all of its threads wait for a lock, task or future")
+            if now - start > timeout:
+                self._hung(f"had not returned after {timeout:.3g} s")
+
+    def _hung(self, text: str) -> NoReturn:
+        self._end()
+        raise DiedError(Death("hang", text))
+
+    def _read_output(self) -> bool:
+        try:
+            text = os.read(self._output, 1 << 16)
+        except BlockingIOError:
+            return True
+        self._printed = (self._printed + text)[-_OUTPUT_KEPT:]
+        return bool(text)
+
+    def _end(self) -> int:
+        if self._status is None:
+            # The group holds whatever the handler started.
+            for kill in (os.killpg, os.kill):
+                with contextlib.suppress(ProcessLookupError):
+                    kill(self._pid, signal.SIGKILL)
+            self._status = -signal.SIGKILL
+            with contextlib.suppress(ChildProcessError):  # The caller ignores SIGCHLD.
+                self._status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        return self._status
+
+    def _autopsy(self) -> Death:
+        status = self._end()
+        if status == _probe.EXIT_INTERNAL_API:
+            return Death("unsupported", "it uses XLA's internal C++ API, which only XLA provides")
+        text = f"ended the process with exit status {status}"
+        if status < 0:
+            text = f"died of signal {-status} ({signal.strsignal(-status)})"
+        address, code = _probe.fatal_fault(self._log)
+        if address is not None:
+            text += f" at address {address:#x}" + (", a null pointer" if address < 4096 else "")
+        library, base, _ = _probe.library_at(code)
+        if library:
+            text += f", in {Path(library).name}+{code - base:#x}"
+        self._read_output()
+        if printed := self._printed.decode(errors="replace").strip():
+            text += f", after printing {printed!r}"
+        return Death("crash", text)
+
+
+def _lock_waits(pid: int) -> list[str] | None:
+    """If all threads of the process wait on futexes, a value that changes when one of them runs."""
+    try:
+        threads = sorted(Path(f"/proc/{pid}/task").iterdir())
+        if all("futex" in (thread / "wchan").read_text() for thread in threads):
+            return [(thread / "status").read_text().partition("voluntary")[2] for thread in threads]
+    except OSError:
+        pass
+    return None
+
+
+def _fork(connection: Connection, output: int, log: int) -> int:
+    with warnings.catch_warnings():
+        # Python and JAX warn that the child will lack their threads.
+        warnings.simplefilter("ignore")
+        pid = os.fork()
+    if pid == 0:
+        try:
+            _detach(output)
+            _probe.watch(log)
+            _serve(connection)
+        finally:
+            os._exit(1)
+    return pid
+
+
+def _detach(output: int) -> None:
+    """Cuts the child off from the caller's terminal, notebook and garbage, and limits it."""
+    gc.disable()
+    os.setsid()
+    _probe.die_with_parent()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    _inherited.extend([sys.stdout, sys.stderr])
+    sys.stdout = sys.stderr = os.fdopen(output, "w", buffering=1, errors="replace")
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with contextlib.suppress(OSError, ValueError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+        used = int(Path("/proc/self/statm").read_text().split()[5])
+        wanted = (used + os.sysconf("SC_PHYS_PAGES") // 2) * os.sysconf("SC_PAGESIZE")
+        soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        if soft == resource.RLIM_INFINITY or wanted < soft:
+            resource.setrlimit(resource.RLIMIT_DATA, (wanted, hard))
+
+
+# Keeps the caller's streams from being finalised, and so flushed, in the child.
+_inherited: list[object] = []
+
+
+def _serve(connection: Connection) -> NoReturn:
+    while True:
+        function, args = pickle.loads(connection.recv_bytes())
+        _probe.clear_faults()
+        try:
+            answer = (True, function(*args))
+        except Exception:
+            answer = (False, traceback.format_exc(limit=-2))
+        connection.send_bytes(pickle.dumps(answer, pickle.HIGHEST_PROTOCOL))

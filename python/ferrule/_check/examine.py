@@ -1,0 +1,127 @@
+"""Examines one recorded call. Causes are sought before their consequences, and the first wins."""
+
+from dataclasses import replace
+
+from ferrule._check import aliasing, batching, garbage, history, memory, races, replay
+from ferrule._check.calls import Call, Outcome
+from ferrule._check.children import DiedError
+from ferrule._check.report import Finding, Unchecked
+from ferrule._check.subject import Subject
+from ferrule._check.variants import Variant, try_variants
+
+Verdict = list[Finding | Unchecked]
+
+
+def examine(subject: Subject, live: Outcome, earlier: list[Call] | None) -> Verdict:
+    """`live` is what the call did in the program, after the `earlier` calls, if all are known."""
+    call = subject.call
+    if live.death and live.death.cause != "crash":
+        return _failure(call, live)  # A hang is not waited for twice.
+    subject = _with_prelude(subject, live, earlier)
+    copy = _as_new(subject)
+    for each in filter(None, (copy, subject)):
+        if findings := memory.find_late_accesses(each) or memory.find_kept_pointers(each):
+            return [*findings]
+    if not subject.base.returned and live.returned:
+        return [*memory.from_faults(call, live)] or [
+            call.site.unchecked("It works only in the state that the program had given it.")
+        ]
+    strays = memory.find_stray_accesses(subject) or memory.from_faults(call, live)
+    if strays or not live.returned:
+        if any(finding.kind == "input-modified" for finding in strays) and subject.base.returned:
+            return [*strays, *garbage.find_garbage(subject)]
+        return [*(batching.blame_vmap(subject) or strays)] or _explain_failure(subject, live)
+    if findings := aliasing.find_harmful_alias(subject) or garbage.find_garbage(subject):
+        return [*(batching.blame_vmap(subject) or findings)]
+    if not call.site.pure:
+        # An effect may give another result each time, and then there is nothing to compare.
+        first, last = subject.base, subject.sequence([call, call])[-1]
+        steady = last.returned and not subject.mismatch(last.results, first.results)
+        return [*batching.find_mismatch(subject, [])] if steady else []
+    return [*_examine_pure(subject, copy, live if earlier is not None else subject.base)]
+
+
+def _agrees(subject: Subject, live: Outcome) -> bool:
+    return subject.base.returned and not subject.mismatch(subject.base.results, live.results)
+
+
+def _with_prelude(subject: Subject, live: Outcome, earlier: list[Call] | None) -> Subject:
+    """Adds the earlier calls, if this one relies on what they set up."""
+    if not earlier or not live.returned or _agrees(subject, live):
+        return subject
+    if effects := tuple(call for call in earlier if not call.site.pure):
+        subject = replace(subject, prelude=effects)
+    return subject if subject.base.returned else replace(subject, prelude=tuple(earlier))
+
+
+def _as_new(subject: Subject) -> Subject | None:
+    """The subject in a fresh copy of its library, if it works there."""
+    handler = subject.call.site.handler
+    if handler is None or handler.origin != "user" or handler.library in subject.lab.copied:
+        return None
+    copy = replace(subject, copied=frozenset([handler.library]))
+    return copy if copy.base.returned else None
+
+
+def _failure(call: Call, live: Outcome, when: str = "") -> Verdict:
+    if live.death is None:
+        return [
+            call.site.unchecked(f"On these arguments the handler returns an error: {live.error}")
+        ]
+    if live.death.cause == "unsupported":
+        return [call.site.unchecked(f"It could not be run: {live.death.text}.")]
+    return [*memory.from_faults(call, live)] or [memory.from_death(call, live.death, when)]
+
+
+def _explain_failure(subject: Subject, live: Outcome) -> Verdict:
+    call = subject.call
+    if not subject.base.returned:
+        return [*aliasing.find_required_alias(subject)] or _failure(call, live)
+    if live.death or not call.site.pure:
+        return _failure(call, live, " after the program's earlier calls")
+    seen = f"The call works alone, but after the earlier ones it fails with {live.error!r}."
+    return [history.hidden_state(call, seen)]
+
+
+def _is_quiet(subject: Subject) -> bool:
+    with subject.child() as child:
+        try:
+            return not child.ask(2 * subject.patience, replay.does_io, subject.call)
+        except DiedError:
+            return False
+
+
+def _examine_pure(subject: Subject, copy: Subject | None, live: Outcome) -> list[Finding]:
+    call = subject.call
+    quiet = _is_quiet(subject)
+    # A copy that gives the same result stands for the original, and has no past.
+    if copy and _agrees(copy, subject.base):
+        subject, copy = copy, None
+    variants = try_variants(subject)
+    if findings := _writes_to_operands(variants):
+        return findings
+    schedules = races.schedules(subject) if subject.base.threaded and quiet else []
+    if races.order_is_free(subject, schedules):
+        return []
+    findings = history.find_dependence(subject, variants, quiet=quiet)
+    in_doubt = findings and findings[0].kind == "hidden-state" and subject.base.threaded
+    # State gives the same wrong answer each time, and a race does not.
+    if in_doubt and history.find_dependence(subject, variants, quiet=quiet) != findings:
+        return [races.race_within(call, findings[0].message.splitlines()[0])]
+    if not findings and copy:
+        findings = history.find_dependence(copy, try_variants(copy), quiet=quiet)
+    findings = findings or races.find_race_within(subject, schedules)
+    if not findings and (difference := subject.mismatch(live.results, subject.base.results)):
+        seen = f"After the program's earlier calls, {difference}, which is what it gets alone."
+        findings = [history.hidden_state(call, seen)]
+    findings = findings or batching.find_mismatch(subject, variants)
+    return findings or (races.find_race_between(subject, variants) if quiet else [])
+
+
+def _writes_to_operands(variants: list[Variant]) -> list[Finding]:
+    """No data, however unfit, excuses a write to an operand."""
+    for variant in variants:
+        findings = memory.from_faults(variant.call, variant.outcome, f" given {variant.change}")
+        if writes := [finding for finding in findings if finding.kind == "input-modified"]:
+            return writes
+    return []

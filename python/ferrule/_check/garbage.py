@@ -1,0 +1,151 @@
+"""Results that depend on what their buffers held before the call."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ferrule._check.calls import Call, Outcome, Values
+from ferrule._check.replay import Setup
+from ferrule._check.report import Finding
+from ferrule._check.subject import Subject
+from ferrule._check.values import POISONS, poison, real_parts, same_bits
+
+_WHY = (
+    "XLA does not clear results. They often start as zeros in a first or eager call, and hold "
+    "other arrays' data under jit."
+)
+
+
+def trials_on_garbage(subject: Subject, call: Call) -> dict[int, Outcome]:
+    return {pattern: subject.trial(call, Setup(fill=pattern)) for pattern in POISONS}
+
+
+def unwritten(index: int, outcomes: dict[int, Outcome]) -> Values:
+    """The elements of a result of which some part kept each pattern that it started with."""
+    kept = []
+    for pattern, outcome in outcomes.items():
+        result = outcome.results[index]
+        start = real_parts(poison(result.dtype, pattern))
+        kept.append(same_bits(real_parts(result.values), start))
+    return np.asarray(np.all(kept, axis=0).any(axis=1))
+
+
+def varying(subject: Subject, index: int, outcomes: dict[int, Outcome]) -> Values:
+    first, *others = (outcome.results[index] for outcome in outcomes.values())
+    return np.asarray(np.any([subject.differing(other, first) for other in others], axis=0))
+
+
+def find_garbage(subject: Subject) -> list[Finding]:
+    call = subject.call
+    aliased = {result for _, result in call.aliases}
+    fresh = [j for j, result in enumerate(call.results) if j not in aliased and result.size]
+    if not fresh:
+        return []
+    outcomes = {0: subject.base, **trials_on_garbage(subject, call)}
+    if failed := [pattern for pattern, outcome in outcomes.items() if not outcome.returned]:
+        return _fails_on_garbage(subject, fresh, failed[0])
+    everything = range(len(call.results))
+    masks = [varying(subject, index, outcomes) for index in everything]
+    blanks = [unwritten(j, outcomes) & (j in fresh) for j in everything]
+    reads = [mask & ~blank for mask, blank in zip(masks, blanks, strict=True)]
+    if any(read.any() for read in reads):
+        # Randomness and races also make results vary, but they do so with the same garbage too.
+        for pattern, outcome in outcomes.items():
+            again = subject.trial(setup=Setup(fill=pattern))
+            if not again.returned or subject.mismatch(again.results, outcome.results):
+                reads = [np.zeros_like(read) for read in reads]
+                break
+    findings = []
+    for index, blank, read in zip(everything, blanks, reads, strict=True):
+        was_read = read.any() and subject.matters(index, read)
+        if was_read or (blank.any() and subject.matters(index, blank)):
+            findings.append(
+                _assumed_alias(subject, index, blank)
+                or (_read(call, index, read) if was_read else _unwritten(call, index, blank))
+            )
+    return findings
+
+
+def _fails_on_garbage(subject: Subject, fresh: list[int], pattern: int) -> list[Finding]:
+    again = subject.trial(setup=Setup(fill=pattern))
+    if again.returned or not subject.trial().returned:
+        return []
+    call = subject.call
+    failure = again.death.text if again.death else f"returned the error {again.error!r}"
+    which = " or ".join(call.describe(~index) for index in fresh)
+    finding = call.site.finding(
+        "output-read",
+        f"The handler works if {which} starts as zeros. With other contents it {failure}.",
+        _WHY,
+        "set every element of a result before reading it.",
+    )
+    return [finding]
+
+
+def _unwritten(call: Call, index: int, mask: Values) -> Finding:
+    first = call.element(~index, int(np.argmax(mask)))
+    seen = (
+        f"The handler left {np.count_nonzero(mask)} of the {mask.size} elements of "
+        f"{call.describe(~index)} unwritten, starting with {first}."
+    )
+    if mask.all():
+        seen = f"The handler left every element of {call.describe(~index)} unwritten."
+    if call.results[index].dtype.kind == "c":
+        seen += " An element counts as unwritten if its real or its imaginary part is."
+    return call.site.finding(
+        "output-unwritten",
+        seen,
+        _WHY,
+        "write every element on every path, or clear the result first.",
+    )
+
+
+def _read(call: Call, index: int, mask: Values) -> Finding:
+    first = call.element(~index, int(np.argmax(mask)))
+    source = "that buffer" if len(call.results) == 1 else "the result buffers"
+    return call.site.finding(
+        "output-read",
+        f"In {call.describe(~index)}, {np.count_nonzero(mask)} of {mask.size} elements, starting "
+        f"with {first}, depend on what {source} held before the call.",
+        _WHY,
+        "set the result, to zero for a sum, before reading it or adding to it.",
+    )
+
+
+def candidates_for_alias(call: Call, index: int) -> list[int]:
+    taken = {operand for operand, _ in call.aliases}
+    like = (i for i, operand in enumerate(call.operands) if operand.blank == call.results[index])
+    return [i for i in like if i not in taken]
+
+
+def undeclared_alias(call: Call, operand: int, result: int, seen: str) -> Finding:
+    return call.site.finding(
+        "alias-assumed",
+        f"The handler treats {call.describe(operand)} and {call.describe(~result)} as one buffer, "
+        f"but the call does not alias them: {seen}.",
+        "without an alias XLA gives the result a buffer of its own, which holds garbage.",
+        f"pass input_output_aliases={{{operand}: {result}}}, or copy the operand to the result "
+        "first and work there.",
+    )
+
+
+def _assumed_alias(subject: Subject, index: int, blank: Values) -> Finding | None:
+    """Explains garbage in a result by an operand that was meant to be the same buffer."""
+    call = subject.call
+    candidates = candidates_for_alias(call, index)
+    if not candidates or any(result == index for _, result in call.aliases):
+        return None
+    watched = subject.trial(setup=Setup(watched=tuple(candidates)))
+    touched = {fault.label for fault in watched.faults}
+    if not watched.returned:
+        return None
+    for operand in candidates:
+        if operand in watched.changed and blank.all():
+            seen = "it updates the operand and never writes the result"
+        elif operand not in touched and not blank.all():
+            seen = "it updates the result and never reads the operand"
+        else:
+            continue
+        if subject.trial(replace(call, aliases=(*call.aliases, (operand, index)))).returned:
+            return undeclared_alias(call, operand, index, seen)
+    return None

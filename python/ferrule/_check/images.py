@@ -1,0 +1,46 @@
+"""A second copy of a loaded library, whose static variables are as new.
+
+People check a handler after they have run it, and a fork inherits what those runs left behind: a
+pointer that was kept, a cache that was filled, a thread pool whose threads are gone.
+"""
+
+import ctypes
+import functools
+import os
+import struct
+from pathlib import Path
+
+from ferrule import _probe
+
+_LARGEST = 256 << 20
+_DYNAMIC_SYMBOLS = 11
+_WEAK, _UNIQUE = 2, 10
+
+
+@functools.cache
+def load_copy(path: str, base: int) -> int:
+    """Loads a copy of the library that lies at `base`, and returns where the copy lies."""
+    if os.path.getsize(path) > _LARGEST:
+        raise OSError(f"{path} is too large to copy")
+    image = bytearray(Path(path).read_bytes())
+    if image[:1024] != _probe.view(base, 1024):
+        raise OSError(f"{path} has changed since it was loaded")
+    _unshare_statics(image)
+    descriptor = os.memfd_create("ferrule-check")
+    with open(descriptor, "wb", closefd=False) as file:
+        file.write(image)
+    copy = ctypes.CDLL(f"/proc/self/fd/{descriptor}")
+    # The handle is the loader's `link_map`, which starts with the load address.
+    return ctypes.c_size_t.from_address(copy._handle).value
+
+
+def _unshare_statics(image: bytearray) -> None:
+    """The statics of templates are GNU unique symbols, for which the first library's would do."""
+    (table,) = struct.unpack_from("Q", image, 0x28)
+    stride, count = struct.unpack_from("HH", image, 0x3A)
+    for index in range(count):
+        _, kind, _, _, start, size = struct.unpack_from("IIQQQQ", image, table + index * stride)
+        if kind == _DYNAMIC_SYMBOLS:
+            for info in range(start + 4, start + size, 24):
+                if image[info] >> 4 == _UNIQUE:
+                    image[info] = _WEAK << 4 | image[info] & 15

@@ -1,0 +1,152 @@
+"""Faults in the use of memory: writes to operands, accesses out of bounds, kept pointers."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ferrule import _probe
+from ferrule._check import replay
+from ferrule._check.calls import Call, Death, Fault, Outcome
+from ferrule._check.lab import observe
+from ferrule._check.replay import Setup
+from ferrule._check.report import Finding
+from ferrule._check.subject import Subject
+
+
+def _in_blas(fault: Fault) -> bool:
+    """BLAS kernels read a little past their arrays, and LAPACK borrows a diagonal and restores it.
+
+    Their callers can do nothing about either.
+    """
+    name = Path(_probe.library_at(fault.code)[0]).name.lower()
+    return any(word in name for word in ("blas", "lapack", "mkl", "blis"))
+
+
+def from_faults(call: Call, outcome: Outcome, when: str = "") -> list[Finding]:
+    """The findings that the guards' log proves. `when` ends the first clause of each."""
+    faults = outcome.faults
+    if stale := [fault for fault in faults if fault.retired]:
+        return [_stale_pointer(call, stale[0])]
+    faults = tuple(fault for fault in faults if fault.label != _probe.ATTRIBUTE_LABEL)
+    strays = [fault for fault in faults if fault.outside and (fault.write or not _in_blas(fault))]
+    findings = [_out_of_bounds(call, fault, when) for fault in strays[:1]]
+    for fault in faults:
+        restored = outcome.death is None and fault.label not in outcome.changed
+        if fault.write and not fault.outside and not (restored and _in_blas(fault)):
+            findings.append(_input_modified(call, fault, restored, when))
+    return findings
+
+
+def _out_of_bounds(call: Call, fault: Fault, when: str) -> Finding:
+    buffer = call.buffer(fault.label)
+    position, count = (size // buffer.dtype.itemsize for size in (fault.offset, buffer.size))
+    side = "before the start" if position < 0 else "past the end"
+    consequence = "corrupts another array" if fault.write else "picks up another array's data"
+    return call.site.finding(
+        "out-of-bounds",
+        f"The handler {'wrote' if fault.write else 'read'} {side} of "
+        f"{call.describe(fault.label)}{when}: at flat index {position}, of {count} elements.",
+        f"XLA packs buffers side by side, so this {consequence} or crashes, depending on the rest "
+        "of the program.",
+        "check the loop bounds, the strides and the element type against the shapes in the call.",
+    )
+
+
+def _input_modified(call: Call, fault: Fault, restored: bool, when: str) -> Finding:
+    element = call.element(fault.label, fault.offset // call.buffer(fault.label).dtype.itemsize)
+    seen = f"The handler wrote to {call.describe(fault.label)}{when}, first to {element}."
+    if restored:
+        seen += " The values are as before when it returns, but other threads may read meanwhile."
+    return call.site.finding(
+        "input-modified",
+        seen,
+        "XLA does not copy operands. The write lands in the caller's array, or in a value that "
+        "other operations still read.",
+        "work in a result or in a copy. To update in place, declare input_output_aliases.",
+    )
+
+
+def _stale_pointer(call: Call, fault: Fault) -> Finding:
+    if fault.label == _probe.ATTRIBUTE_LABEL:
+        what = "an attribute of a program that no longer exists"
+    else:
+        role = f"operand {fault.label}" if fault.label >= 0 else f"result {~fault.label}"
+        what = f"the buffer that was {role} of an earlier call"
+    return call.site.finding(
+        "stale-pointer",
+        f"The handler {'wrote to' if fault.write else 'read'} {what}.",
+        "XLA lends memory for one call, then frees or reuses it. The next call's data lies "
+        "elsewhere.",
+        "take every pointer from the current call. Copy what must outlive it.",
+    )
+
+
+def from_death(call: Call, death: Death, when: str = "") -> Finding:
+    if death.cause == "hang":
+        return call.site.finding(
+            "crash",
+            f"The handler hangs{when}: it {death.text}.",
+            "XLA cannot interrupt a handler, so the program waits for ever.",
+            "look for a loop that does not end, a lock that is held or a future that is never "
+            "set. If the handler is only slow, pass a larger timeout= to ferrule.check.",
+        )
+    return call.site.finding(
+        "crash",
+        f"The handler crashed{when}: it {death.text}.",
+        "a handler runs inside the Python process and takes it down too.",
+        "build it with -g and run the call under a debugger. Report bad input by returning an "
+        "ffi::Error.",
+    )
+
+
+def find_stray_accesses(subject: Subject) -> list[Finding]:
+    """Runs the call with a guard against each end of its buffers in turn."""
+    call, base = subject.call, subject.base
+    findings = from_faults(call, base)
+    if base.death and base.death.cause == "hang":
+        return findings
+    # XLA aligns its buffers and these are not aligned, so a crash or an error here proves nothing.
+    flush = subject.trial(setup=Setup(flush_end=True))
+    findings += from_faults(call, flush)
+    if findings or flush.clean or not base.returned:
+        return findings
+    other = subject.trial(setup=Setup(slack=0x7F))
+    difference = other.returned and subject.mismatch(other.results, base.results)
+    if not difference or subject.mismatch(subject.trial().results, base.results):
+        return []
+    finding = call.site.finding(
+        "out-of-bounds",
+        f"With other bytes after the ends of the buffers, {difference}.",
+        "XLA packs buffers side by side, so the handler picks up another array's data.",
+        "check the loop bounds, above all the last step of a vectorised loop.",
+    )
+    return [finding]
+
+
+def find_late_accesses(subject: Subject) -> list[Finding]:
+    """Looks for threads that use the buffers after the handler has returned."""
+    if not subject.base.threaded or any(fault.retired for fault in subject.base.faults):
+        return []
+    call = subject.call
+    late = [f for f in subject.experiment(replay.run_and_free, call).faults if f.retired]
+    if not late:
+        return []
+    finding = call.site.finding(
+        "data-race",
+        f"The handler returned while one of its threads or tasks had yet to "
+        f"{'write' if late[0].write else 'read'} {call.describe(late[0].label)}.",
+        "once the handler returns, XLA reads the results and reuses the buffers.",
+        "wait for every task before returning, or return an ffi::Future that the last one sets.",
+    )
+    return [finding]
+
+
+def find_kept_pointers(subject: Subject) -> list[Finding]:
+    """Repeats the call at new addresses, with the old ones made inaccessible."""
+    with subject.child() as child:
+        for setup in (Setup(), Setup(), Setup(recompiled=True)):
+            outcome = observe(child, subject.patience, replay.run, subject.call, setup)
+            if stale := tuple(fault for fault in outcome.faults if fault.retired):
+                return from_faults(subject.call, replace(outcome, faults=stale))
+            if outcome.death:
+                break
+    return []

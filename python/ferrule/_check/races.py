@@ -1,0 +1,85 @@
+"""Races among one call's threads, and between calls that overlap."""
+
+from ferrule._check import replay
+from ferrule._check.calls import Call, Outcome
+from ferrule._check.children import DiedError
+from ferrule._check.lab import observe
+from ferrule._check.replay import Setup
+from ferrule._check.report import Finding
+from ferrule._check.subject import Subject
+from ferrule._check.values import is_reordering
+from ferrule._check.variants import Variant, with_other_data
+
+_STALLED_CALLS = 8
+_ROUNDS = 8
+
+
+def race_within(call: Call, seen: str) -> Finding:
+    return call.site.finding(
+        "data-race",
+        f"The result depends on the timing of the handler's own threads. {seen}",
+        "threads and pool tasks run in any order, and updates to the same memory get lost.",
+        "give each task its own part of the result and its own scratch, or use atomics or a lock.",
+    )
+
+
+def schedules(subject: Subject) -> list[Outcome]:
+    """Outcomes of a threaded call with its threads held up in various ways."""
+    setups = [Setup(held=True), *[Setup(stalled=True)] * _STALLED_CALLS]
+    with subject.child() as child:
+        outcomes = []
+        for setup in setups:
+            outcomes.append(observe(child, subject.patience, replay.run, subject.call, setup))
+            if not outcomes[-1].returned:
+                return outcomes[:-1]
+    return outcomes
+
+
+def order_is_free(subject: Subject, outcomes: list[Outcome]) -> bool:
+    """Whether the threads append to the result, so that the same values come in any order."""
+    base = subject.base.results
+    others = [each.results for each in outcomes if subject.mismatch(each.results, base)]
+    return bool(others) and all(all(map(is_reordering, results, base)) for results in others)
+
+
+def find_race_within(subject: Subject, outcomes: list[Outcome]) -> list[Finding]:
+    for outcome in outcomes:
+        if difference := subject.mismatch(outcome.results, subject.base.results):
+            return [race_within(subject.call, f"When some are delayed, {difference}.")]
+    return []
+
+
+def find_race_between(subject: Subject, variants: list[Variant]) -> list[Finding]:
+    jobs = [(subject.call, subject.base.results)]
+    others = with_other_data(subject, variants)
+    # A call with other results overwrites shared memory with something that shows.
+    others.sort(key=lambda other: other.outcome.results == subject.base.results)
+    jobs += [(other.call, other.outcome.results) for other in others[:1]] or jobs
+    seen = None
+    with subject.child() as child:
+        # Rounding that varies ends a round early, so there are several.
+        for _ in range(_ROUNDS):
+            try:
+                ends = child.ask(2 * subject.patience, replay.repeat, jobs, 10**9, 0.25)
+            except DiedError as error:
+                if error.death.cause == "crash" or error.death.text.startswith("never"):
+                    seen = f"the handler {error.death.text}"
+                break
+            if ends is None:
+                break
+            for (_, outcome), (_, expected) in zip(ends, jobs, strict=True):
+                failure = outcome.error and f"one fails with {outcome.error!r}"
+                seen = seen or failure or subject.mismatch(outcome.results, expected)
+            if seen:
+                break
+    if seen is None:
+        return []
+    finding = subject.call.site.finding(
+        "data-race",
+        f"Each call is right alone, but when two overlap, {seen}. They share memory, such as a "
+        "static buffer or the handler's state.",
+        "XLA runs a handler on several threads at once: for independent calls in one program, "
+        "for each device, and for each Python thread.",
+        "make scratch memory local or thread_local, ask for it as an extra result, or hold a lock.",
+    )
+    return [finding]

@@ -1,0 +1,282 @@
+"""Calls a real handler on guarded buffers. Everything here runs in a child process."""
+
+import contextlib
+import os
+import sys
+import time
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ferrule import _probe
+from ferrule._check import simulator
+from ferrule._check.calls import Buffer, Call, Fault, Outcome, Values
+from ferrule._check.images import load_copy
+from ferrule._check.values import poison
+
+_NO_ACCESS, _READ_ONLY, _WRITABLE = range(3)
+_PAGE = os.sysconf("SC_PAGESIZE")
+_SCALAR_ATTRIBUTE, _INT64_CODES = 3, (5, 9)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The conditions of one call, all of which XLA may bring about."""
+
+    fill: int = 0  # the garbage pattern in the results
+    flush_end: bool = False  # Buffers end at a guard rather than start at one.
+    slack: int = 0xA5  # the bytes between a buffer's end and its guard
+    watched: tuple[int, ...] = ()  # operands of which even a read is logged
+    recompiled: bool = False  # The call comes from a new program, and the old one is gone.
+    stalled: bool = False
+    held: bool = False
+    dirty_heap: bool = False
+
+
+_copied: set[str] = set()
+_instances: dict[tuple[Any, ...], _probe.Instance] = {}
+
+
+def use_copies(libraries: frozenset[str]) -> None:
+    """From now on, the handlers of these libraries run in fresh copies of them."""
+    _copied.update(libraries)
+
+
+def _locate(call: Call) -> tuple[int, int]:
+    """The instantiate and execute stages."""
+    handler = call.site.handler
+    assert handler is not None
+    if handler.origin == "simulator":
+        return simulator.instrumented(call.site.target, handler)
+    moved = 0
+    if handler.library in _copied:
+        moved = load_copy(handler.library, handler.base) - handler.base
+    return handler.instantiate and handler.instantiate + moved, handler.execute + moved
+
+
+def _bytes_at(address: int, size: int) -> Values:
+    return np.frombuffer(_probe.view(address, size), np.uint8)
+
+
+class _Stage:
+    """The buffers of one call."""
+
+    def __init__(self, call: Call, setup: Setup) -> None:
+        self.call, self.setup = call, setup
+        shared = {operand: ~result for operand, result in call.aliases}
+        self.inputs = [i for i in range(len(call.operands)) if i not in shared]
+        self.outputs = [~j for j in range(len(call.results))]
+        self.own = {
+            label: _probe.allocate(call.buffer(label).size, setup.flush_end, label)
+            for label in self.inputs + self.outputs
+        }
+        self.address = self.own | {operand: self.own[label] for operand, label in shared.items()}
+        operands, results = (
+            [(call.buffer(i).code, call.buffer(i).shape, self.address[i]) for i in labels]
+            for labels in (range(len(call.operands)), self.outputs)
+        )
+        self.error: str | None = None
+        key = (call.signature, call.device)
+        if setup.recompiled:
+            _instances.pop(key, None)
+        instance = _instances.get(key)
+        if instance is None:
+            instance = _probe.Instance(*_locate(call), call.attributes, call.device)
+            self.error = instance.instantiate(operands, results)
+            if self.error is None:
+                _instances[key] = instance
+        self.frame = _probe.Frame(instance, operands, results)
+        self.load(call)
+
+    def contents(self, label: int) -> Values:
+        return _bytes_at(self.address[label], self.call.buffer(label).size)
+
+    def _slack(self, label: int) -> Values:
+        end = self.address[label] + self.call.buffer(label).size
+        return _bytes_at(end, -end % _PAGE)
+
+    def load(self, call: Call) -> None:
+        self.call = call
+        for label, address in self.own.items():
+            _probe.protect(address, _WRITABLE)
+            self._slack(label)[:] = self.setup.slack
+        for label in self.outputs:
+            dtype = call.buffer(label).dtype
+            self.contents(label).view(dtype)[:] = poison(dtype, self.setup.fill)
+        for label, operand in enumerate(call.operands):
+            self.contents(label)[:] = np.frombuffer(operand.data, np.uint8)
+        for label in self.inputs:
+            access = _NO_ACCESS if label in self.setup.watched else _READ_ONLY
+            _probe.protect(self.address[label], access)
+
+    def execute(self) -> Outcome:
+        if self.error is not None:
+            return Outcome(error=self.error)
+        if self.setup.stalled:
+            inputs, outputs = ([self.own[i] for i in each] for each in (self.inputs, self.outputs))
+            _probe.start_stalling(inputs, outputs)
+        _probe.hold_tasks(self.setup.held)
+        tasks, others = _probe.tasks_scheduled(), _probe.nanoseconds_on_other_threads()
+        start = time.perf_counter()
+        error = self.frame.run()
+        seconds = time.perf_counter() - start
+        _probe.hold_tasks(False)
+        _probe.wait_for_tasks()
+        threaded = (
+            _probe.tasks_scheduled() > tasks
+            or _thread_count() > 1
+            or _probe.nanoseconds_on_other_threads() - others > 10_000
+        )
+        if self.setup.stalled:
+            _probe.stop_stalling()
+        return replace(self.collect(error), threaded=threaded, seconds=seconds)
+
+    def collect(self, error: str | None) -> Outcome:
+        for label in self.inputs:
+            _probe.protect(self.address[label], _READ_ONLY)
+        call, faults = self.call, []
+        for label in self.outputs:
+            if (written := np.flatnonzero(self._slack(label) != self.setup.slack)).size:
+                offset = call.buffer(label).size + int(written[0])
+                faults.append(Fault(label, offset, True, True, False, 0))
+        results = (replace(call.buffer(i), data=self.contents(i).tobytes()) for i in self.outputs)
+        changed = (i for i in self.inputs if self.contents(i).tobytes() != call.operands[i].data)
+        return Outcome(
+            results=tuple(results),
+            error=error,
+            faults=tuple(faults),
+            changed=frozenset(changed),
+            simulated=simulator.take_findings(call),
+        )
+
+    def retire(self) -> None:
+        for address in self.own.values():
+            _probe.retire(address)
+
+
+def _thread_count() -> int:
+    return len(os.listdir("/proc/self/task"))
+
+
+def run(call: Call, setup: Setup) -> Outcome:
+    """Makes the call on buffers at addresses that were never used before."""
+    if setup.dirty_heap:
+        _probe.dirty_the_heap()
+    stage = _Stage(call, setup)
+    outcome = stage.execute()
+    stage.retire()
+    return outcome
+
+
+def run_in_same_buffers(first: Call, second: Call) -> Outcome:
+    """The outcome of `second` at the addresses that `first` has just used."""
+    stage = _Stage(first, Setup())
+    stage.execute()
+    stage.load(second)
+    return stage.execute()
+
+
+def run_and_free(call: Call) -> Outcome:
+    """Frees the buffers the moment that the handler returns, then lets its threads go on."""
+    with contextlib.suppress(OSError):
+        # On one core and without preemption, a new thread waits until the handler does.
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    stage = _Stage(call, Setup())
+    time.sleep(0.001)  # Starts a new time slice.
+    _probe.hold_tasks(True)
+    error = stage.frame.run()
+    stage.retire()
+    own_threads = _thread_count() > 1 and not _probe.tasks_scheduled()
+    _probe.hold_tasks(False)
+    _probe.wait_for_tasks()
+    deadline = time.monotonic() + 0.15
+    while own_threads and _thread_count() > 1 and time.monotonic() < deadline:
+        time.sleep(0.005)
+    return Outcome(error=error)
+
+
+def repeat(
+    jobs: Sequence[tuple[Call, tuple[Buffer, ...]]], calls: int, seconds: float
+) -> list[tuple[int, Outcome]] | None:
+    """Repeats the calls side by side until one does not give exactly the results paired with it.
+
+    Returns how often each ran and its last outcome, or None if the results never changed.
+    """
+    stages = [_Stage(call, Setup()) for call, _ in jobs]
+    kept, plans = [], []
+    for stage, (_, results) in zip(stages, jobs, strict=True):
+        plan = []
+        for label, result in zip(stage.outputs, results, strict=True):
+            before, after = stage.contents(label).copy(), np.frombuffer(result.data, np.uint8)
+            kept += [before, after]
+            plan.append((stage.address[label], before.ctypes.data, after.ctypes.data, after.size))
+        plans.append((stage.frame, plan))
+    same, ends = _probe.repeat(plans, calls, seconds)
+    found = [(n, stage.collect(error)) for stage, (n, error) in zip(stages, ends, strict=True)]
+    for stage in stages:
+        stage.retire()
+    return None if same else found
+
+
+def find_effect(calls: Sequence[Call]) -> str | None:
+    """What the last call does besides filling its results, once the others have warmed it up."""
+    for call in calls[:-1]:
+        run(call, Setup())
+    call = calls[-1]
+    stage = _Stage(call, Setup())
+    ranges = [
+        (int.from_bytes(value, sys.byteorder), 16)
+        for _, kind, code, value in call.attributes
+        if kind == _SCALAR_ATTRIBUTE and code in _INT64_CODES
+    ]
+    assert call.site.handler is not None
+    own_library = call.site.handler.origin == "user"
+    if own_library:
+        ranges += _probe.library_at(_locate(call)[1])[2]
+    writes, memory = _count_io("syscw"), _digest(ranges)
+    stage.frame.run()
+    if _digest(ranges) != memory:
+        return "changes memory that outlives the call"
+    if _count_io("syscw") != writes:
+        return "prints or writes to a file"
+    # Only the second batch counts: the first may still fill pools.
+    growth = 0
+    for _ in range(2 if own_library else 0):
+        before = _probe.heap_bytes_in_use()
+        _probe.repeat([(stage.frame, [])], 2000, 0.05)
+        growth = _probe.heap_bytes_in_use() - before
+    return "keeps adding to the heap" if growth >= 4096 else None
+
+
+def does_io(call: Call) -> bool:
+    """Whether the call, when it is not the first, reads or writes a file."""
+    run(call, Setup())
+    stage = _Stage(call, Setup())
+    counts = [_count_io("syscr", "syscw") for _ in range(2)]  # Counting is a read too.
+    stage.frame.run()
+    return _count_io("syscr", "syscw") - counts[1] > counts[1] - counts[0]
+
+
+def _count_io(*counters: str) -> int:
+    _probe.flush_streams()
+    sys.stdout.flush()
+    try:
+        with open("/proc/self/io", "rb", buffering=0) as file:
+            counts = dict(line.split(": ") for line in file.read(4096).decode().splitlines())
+    except OSError:
+        return 0
+    return sum(int(counts[counter]) for counter in counters)
+
+
+def _digest(ranges: Sequence[tuple[int, int]]) -> int:
+    """A checksum of those ranges that are readable memory."""
+    digest = 0
+    with open("/proc/self/mem", "rb", buffering=0) as memory:
+        for start, size in ranges:
+            with contextlib.suppress(OSError, OverflowError):
+                digest = zlib.crc32(os.pread(memory.fileno(), size, start), digest)
+    return digest

@@ -1,0 +1,163 @@
+"""`ferrule.check`: one examination from start to end."""
+
+import collections
+import math
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+
+from ferrule._check import program, rules, targets, tracing
+from ferrule._check.callbacks import Callbacks
+from ferrule._check.calls import Site
+from ferrule._check.effects import find_dropped_effects
+from ferrule._check.examine import Verdict
+from ferrule._check.lab import Lab
+from ferrule._check.reference import first_difference
+from ferrule._check.report import Finding, Report, Unchecked
+from ferrule._check.survey import Survey
+from ferrule._check.transforms import Transforms
+
+# The proxy has one receiver.
+_one_at_a_time = threading.RLock()
+
+
+def check(
+    fn: Callable[..., Any],
+    *args: Any,
+    reference: Callable[..., Any] | None = None,
+    timeout: float = 15.0,
+) -> Report:
+    """Examines every FFI call that `fn(*args)` makes, whoever wrote the handler.
+
+    `fn` must work under `jax.jit`. Its handlers run many times, on the CPU and in child processes
+    alone, so they cannot harm this one. Derivative and batching rules are tested too.
+
+    `reference` takes the same arguments, as NumPy arrays, and returns what `fn` should. A handler
+    that runs for more than `timeout` seconds, plus one for each megabyte, counts as hung.
+    """
+    if not callable(fn):
+        raise TypeError(
+            f"check: fn must be a function, got {type(fn).__name__}; write check(fn, x) rather "
+            "than check(fn(x))"
+        )
+    if reference is not None and not callable(reference):
+        raise TypeError(
+            f"check: reference must be a function of the same arguments as fn, got "
+            f"{type(reference).__name__}; for a fixed value, pass lambda *args: value"
+        )
+    if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
+        raise ValueError(f"check: timeout must be a positive number of seconds, got {timeout!r}")
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(args)):
+        raise TypeError("check: the arguments are tracers; call it outside jit, vmap and grad")
+    with _one_at_a_time, Lab(timeout) as lab:
+        targets.withhold_bad_registrations(lab)
+        with (
+            jax.default_device(jax.devices("cpu")[0]),
+            jax.disable_jit(False),
+            jax.debug_nans(False),
+            jax.debug_infs(False),
+            jax.transfer_guard("allow"),
+        ):
+            verdict, names = _examine(lab, fn, args, reference)
+    # One fault shows in many calls and trials.
+    findings = {(f.kind, f.target, _subject(f)): f for f in verdict[::-1] if isinstance(f, Finding)}
+    ordered = [
+        f for f in dict.fromkeys(verdict) if isinstance(f, Finding) and f in findings.values()
+    ]
+    unchecked = [each for each in dict.fromkeys(verdict) if isinstance(each, Unchecked)]
+    return Report(ordered, unchecked, list(dict.fromkeys(names)))
+
+
+def _subject(finding: Finding) -> str:
+    """The start of the message, which names the operand or result where there can be several."""
+    several = finding.kind in ("input-modified", "output-unwritten", "output-read")
+    return finding.message.partition("(")[0] if several else ""
+
+
+def _examine(
+    lab: Lab, fn: Callable[..., Any], args: Sequence[Any], reference: Callable[..., Any] | None
+) -> tuple[Verdict, list[str]]:
+    name = getattr(fn, "__name__", "the function")
+    try:
+        closed, values = tracing.trace(fn, jax.tree.map(program.on_cpu, args))
+    except jax.errors.JAXTypeError as error:
+        return [Unchecked(name, f"It does not work under jax.jit: {_first_line(error)}")], []
+    callbacks = Callbacks()
+    build = partial(program.build, lab, closed, values, callbacks)
+    try:
+        built = build(find_rules=True)
+    except (NotImplementedError, ValueError, jax.errors.JaxRuntimeError) as error:
+        return [Unchecked(name, f"It cannot be compiled for the CPU: {_first_line(error)}")], []
+    survey = Survey(lab, built, values)
+    examined: collections.Counter[Any] = collections.Counter()
+    verdict = survey.examine_calls(examined) + callbacks.findings
+    verdict += find_dropped_effects(survey, partial(build, as_written=False))
+    sites = [site for i, site in enumerate(built.sites) if site.handler and i in survey.run.reached]
+    if reference is not None and survey.run.finished:
+        verdict = _consult(reference, args, survey, sites, name, verdict)
+    transforms = Transforms(lab, callbacks, examined)
+    # A faulty function would make its rules look wrong too.
+    if survey.run.finished and not any(isinstance(each, Finding) for each in verdict):
+        for index, operands in sorted(survey.run.taps.items()):
+            verdict += transforms.examine(rules.lift(built.rules[index], operands))
+    verdict += _not_run(survey, name)
+    return verdict, [site.name for site in sites] + transforms.targets
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
+
+
+def _consult(
+    reference: Callable[..., Any],
+    args: Sequence[Any],
+    survey: Survey,
+    sites: list[Site],
+    name: str,
+    verdict: Verdict,
+) -> Verdict:
+    difference = first_difference(reference, args, survey.run.results)
+    findings = [each for each in verdict if isinstance(each, Finding)]
+    if difference is None:
+        # A handler may mean to read what it has just written in place. Only a reference can tell.
+        meant = [f for f in findings if f.kind == "alias-assumed" and "needs them" in f.message]
+        return [each for each in verdict if each not in meant]
+    if any(finding.kind not in ("effect-dropped", "batch-mismatch") for finding in findings):
+        return verdict
+    if any(finding.kind == "batch-mismatch" for finding in findings) and any(
+        site.under_vmap for site in sites
+    ):
+        return verdict
+    suspects = [s for s in sites if s.handler and s.handler.origin != "jaxlib"] or sites
+    names = ", ".join(dict.fromkeys(site.name for site in suspects)) or name
+    finding = Site("", names, None, True, suspects[0].where if suspects else "").finding(
+        "wrong-result",
+        difference,
+        "XLA checks neither a handler's arithmetic nor its idea of the data, which is row-major "
+        "unless the call says otherwise.",
+        "check the indexing against input_layouts and output_layouts, then the order and types "
+        "of the operands and attributes.",
+    )
+    return [*verdict, finding]
+
+
+def _not_run(survey: Survey, name: str) -> Verdict:
+    run, built = survey.run, survey.program
+    verdict: Verdict = []
+    reason = "The program stopped before this call."
+    if run.finished:
+        reason = (
+            "This call did not run: it is in a branch that was not taken, or in a loop with no "
+            "iterations. Check again with arguments that reach it."
+        )
+    if run.error is not None:
+        verdict.append(Unchecked(name, f"It fails on these arguments: {run.error}"))
+    for index, site in enumerate(built.sites):
+        if index not in run.reached and site.target not in (tracing.TAP, program.SINK):
+            verdict.append(site.unchecked(reason))
+    for note in built.lost:
+        verdict.append(Unchecked(note.target, "This call is not part of the CPU's program."))
+    return verdict

@@ -1,0 +1,180 @@
+"""Runs one program, picks the calls that deserve a close look, and examines them."""
+
+import collections
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ferrule._check import memory, targets
+from ferrule._check.calls import Buffer, Call, Values
+from ferrule._check.examine import Verdict, examine
+from ferrule._check.lab import Lab
+from ferrule._check.program import Program
+from ferrule._check.runs import Event, Run, Turn, digest, run_program
+from ferrule._check.subject import Subject
+from ferrule._check.values import POISONS, differing, magnitude, poison
+
+# The first calls are kept, for later ones that need what they set up.
+_HISTORY_CALLS, _HISTORY_BYTES = 256, 256 << 20
+
+
+@dataclass
+class _Log:
+    """Keeps a bounded sample of a run's calls."""
+
+    first: dict[Any, Event] = field(default_factory=dict)  # by signature
+    last: dict[Any, Event] = field(default_factory=dict)
+    odd: dict[int, Event] = field(default_factory=dict)  # by site
+    digests: dict[Turn, tuple[Any, Any]] = field(default_factory=dict)
+    history: list[Event] = field(default_factory=list)
+    history_bytes: int = 0
+
+    def __call__(self, event: Event) -> None:
+        turn, call, outcome = event
+        self.first.setdefault(call.signature, event)
+        self.last[call.signature] = event
+        if outcome.simulated or memory.from_faults(call, outcome):
+            self.odd.setdefault(turn.site, event)
+        self.digests[turn] = (digest(call.operands), digest(outcome.results))
+        self.history_bytes += call.size
+        if len(self.history) < _HISTORY_CALLS and self.history_bytes < _HISTORY_BYTES:
+            self.history.append(event)
+
+    def before(self, turn: Turn) -> list[Call] | None:
+        turns = [event.turn for event in self.history]
+        if turn in turns:
+            return [event.call for event in self.history[: turns.index(turn)]]
+        return [] if turn == next(iter(self.digests), turn) else None
+
+
+class Survey:
+    """One program with its arguments."""
+
+    def __init__(self, lab: Lab, program: Program, args: Sequence[Any]) -> None:
+        self.lab, self.program, self.args = lab, program, args
+        self.log = _Log()
+        self.run = run_program(lab, program, args, on_call=self.log)
+        self._judged: dict[tuple[Turn, int, bytes], bool] = {}
+        while self._retry_in_copy():
+            pass
+
+    def _retry_in_copy(self) -> bool:
+        """A library that has started threads waits for them in vain in a fork, unlike its copy."""
+        lab, failure = self.lab, self.run.failure
+        if not failure or not failure.outcome.death or failure.outcome.death.cause != "hang":
+            return False
+        handler = failure.call.site.handler
+        if handler is None or handler.origin != "user" or handler.library in lab.copied:
+            return False
+        copied, log = lab.copied, _Log()
+        lab.copied |= {handler.library}
+        run = run_program(lab, self.program, self.args, timeout=lab.timeout / 5, on_call=log)
+        if run.failure and run.failure.turn == failure.turn:
+            lab.copied = copied
+            return False
+        self.run, self.log = run, log
+        return True
+
+    def examine_calls(self, examined: collections.Counter[Any]) -> Verdict:
+        """`examined` holds the signatures that earlier programs have covered, and gains these."""
+        log, run = self.log, self.run
+        events = {event.turn: event for event in log.odd.values()}
+        for signature, first in log.first.items():
+            if not examined[signature]:
+                events[first.turn] = first
+                last = log.last[signature]
+                if log.digests[last.turn] != log.digests[first.turn]:
+                    events[last.turn] = last
+            examined[signature] += 1
+        if len(events) < len(log.digests):
+            events |= self._upset_by_garbage()
+        if run.failure:
+            events[run.failure.turn] = run.failure
+        verdict: Verdict = []
+        faulty = set()
+        for event in events.values():
+            if (name := event.call.site.name) not in faulty or event is run.failure:
+                found = examine(self.subject(event), event.outcome, log.before(event.turn))
+                verdict += found
+                if found:
+                    faulty.add(name)
+        if run.missing:
+            verdict.append(targets.explain_missing(self.lab, run.missing))
+        return verdict
+
+    def subject(self, event: Event) -> Subject:
+        return Subject(self.lab, event.call, partial(self._matters, event))
+
+    def _upset_by_garbage(self) -> dict[Turn, Event]:
+        """For each site, the first call whose results change when they start as garbage."""
+        upset: dict[int, Turn] = {}
+
+        def compare(event: Event) -> None:
+            operands, results = self.log.digests.get(event.turn, (None, None))
+            if operands == digest(event.call.operands) and results != digest(event.outcome.results):
+                upset.setdefault(event.turn.site, event.turn)
+
+        failure = run_program(self.lab, self.program, self.args, fill=1, on_call=compare).failure
+        turns = {*upset.values(), *([failure.turn] if failure else [])}
+        events = {}
+
+        def collect(event: Event) -> None:
+            if event.turn in turns:
+                events[event.turn] = event
+
+        if turns:
+            run_program(self.lab, self.program, self.args, on_call=collect)
+        return events
+
+    @cached_property
+    def _unsteady(self) -> list[Values]:
+        """Where the program's results differ from run to run anyway."""
+        return self._changes(run_program(self.lab, self.program, self.args)) or []
+
+    def _changes(self, other: Run) -> list[Values] | None:
+        """Masks over all that the program lets out, or None if it took another course."""
+        if not other.finished or other.escaped.keys() != self.run.escaped.keys():
+            return None
+        inputs = magnitude(op.values for e in self.log.first.values() for op in e.call.operands)
+        pairs = list(zip(other.results, self.run.results, strict=True))
+        for turn, operands in self.run.escaped.items():
+            both = zip(other.escaped[turn], operands, strict=True)
+            pairs += [(a.values, b.values) for a, b in both]
+        return [differing(a, b, inputs) for a, b in pairs if a.dtype.itemsize]
+
+    def _matters(self, event: Event, index: int, mask: Values) -> bool:
+        """Spoils those elements of one result, and sees whether the program's results change."""
+        if not self.run.finished:
+            return len(event.call.results) == 1  # Of several, one may be a workspace.
+        key = (event.turn, index, np.packbits(mask).tobytes())
+        if key not in self._judged:
+            patterns = (*POISONS, 0)
+            self._judged[key] = any(self._spoils(event.turn, index, mask, p) for p in patterns)
+        return self._judged[key]
+
+    def _spoils(self, turn: Turn, index: int, mask: Values, pattern: int) -> bool:
+        def spoil(event: Event) -> tuple[Buffer, ...] | None:
+            if event.turn != turn:
+                return None
+            results = list(event.outcome.results)
+            result = results[index]
+            garbage = poison(result.dtype, pattern)
+            results[index] = result.holding(np.where(mask, garbage, result.values))
+            spoiled.append(result)
+            return tuple(results)
+
+        spoiled: list[Buffer] = []
+        changes = self._changes(run_program(self.lab, self.program, self.args, on_call=spoil))
+        if changes is None:
+            return True
+        if not any(change.any() for change in changes):
+            return False
+        noise = self._unsteady or [np.zeros_like(change) for change in changes]
+        steady = [change for change, varies in zip(changes, noise, strict=True) if not varies.any()]
+        if any(change.any() for change in steady):
+            return True
+        # What varies anyway may come from this very result, unless that is left as it was found.
+        return bool(spoiled and np.any(spoiled[0].values[mask]))

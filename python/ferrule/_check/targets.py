@@ -1,0 +1,169 @@
+"""Finds the handler behind a target's name, and tells a bad registration from a good one."""
+
+import contextlib
+import ctypes
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import jaxlib
+
+from ferrule import _probe
+from ferrule._check.calls import Handler, Site
+from ferrule._check.children import DiedError
+from ferrule._check.lab import Lab
+from ferrule._check.report import Finding, Unchecked
+from ferrule._jax import compat
+
+_PACKAGES = {
+    Path(jaxlib.__path__[0]).resolve(): "jaxlib",
+    Path(_probe.__file__).resolve().parent: "ferrule",
+}
+_NOT_A_HANDLER = (
+    "The registered function is not an FFI handler: asked for its FFI version, as XLA asks every "
+    "handler, it {}. It looks like the plain function, registered in place of its handler.",
+    "XLA passes a handler one call frame, which a plain function takes for its own arguments.",
+    "define a handler with XLA_FFI_DEFINE_HANDLER_SYMBOL(Name, function, binding), and register "
+    "the symbol Name rather than the function.",
+)
+_WRONG_VERSION = (
+    "The handler was built for FFI version {}.{}, which does not fit jaxlib {}: {}",
+    "XLA refuses the handler, so the backend fails to start or the target is not found.",
+    "rebuild it against the headers in this jaxlib's jax.ffi.include_dir(), or install a jaxlib "
+    "that fits.",
+)
+
+# Registrations that were kept from XLA, with what is wrong with each.
+_withheld: dict[str, tuple[str, str, str]] = {}
+_handlers: dict[tuple[str, int], Handler] = {}
+
+
+def withhold_bad_registrations(lab: Lab) -> None:
+    """Takes out the waiting registrations that would crash the backend as it starts, or stop it."""
+    waiting = compat.waiting_ffi_targets("cpu")
+    typed = [entry for entry in waiting if entry[2] == 1]
+    suspects = [entry for entry in typed if _origin(_library(_execute(entry[1]))) == "user"]
+    while suspects:
+        # A plain function may damage the child, so the rest get a new one.
+        with lab.child() as child:
+            while suspects:
+                entry = suspects.pop()
+                if problem := _vet(lab, child, entry[0], _execute(entry[1])):
+                    _withheld[entry[0]] = problem
+                    waiting.remove(entry)
+                    break
+
+
+def _execute(registered: Any) -> int:
+    capsule = registered.get("execute") if isinstance(registered, dict) else registered
+    with contextlib.suppress(TypeError):
+        return _probe.address_in(capsule)
+    return _probe.PROXY  # Not a capsule: JAX will say so.
+
+
+def _vet(lab: Lab, child: Any, target: str, execute: int) -> tuple[str, str, str] | None:
+    seen, why, fix = _NOT_A_HANDLER
+    try:
+        version = child.ask(lab.timeout, _probe.ask_version, execute)
+        if version is None:
+            return seen.format("did not answer"), why, fix
+        refusal = child.ask(lab.timeout, _try_registering, target, {"execute": execute})
+    except DiedError as error:
+        return seen.format(error.death.text), why, fix
+    if refusal is None or "version" not in refusal:
+        return None
+    seen, why, fix = _WRONG_VERSION
+    return seen.format(*version, jaxlib.version.__version__, refusal), why, fix
+
+
+def _try_registering(target: str, stages: dict[str, int]) -> str | None:
+    """XLA's objection, if it has one. Runs in a child."""
+    bundle = {stage: _probe.capsule(address) for stage, address in stages.items() if address}
+    try:
+        compat.register_ffi_target_now(target, bundle)
+    except jax.errors.JaxRuntimeError as error:
+        return str(error)
+    return None
+
+
+def _find_instantiate(target: str, stages: dict[str, int]) -> int | None:
+    """The stage that jaxlib leaves out of its list of targets. Runs in a child.
+
+    XLA keeps a handler's stages side by side, and accepts a second registration only if all are
+    the same. So the heap offers candidates, and XLA says which is right.
+    """
+    if _try_registering(target, stages) is None:
+        return 0
+    between = [stages.get("prepare", 0), stages.get("initialize", 0)]
+    for candidate, *rest in _probe.words_before(stages["execute"]):
+        if rest != between or not _library(candidate):
+            continue
+        # Newer jaxlibs call each stage that they are given, and the candidate may be any address.
+        if (pid := os.fork()) == 0:
+            os._exit(_try_registering(target, {**stages, "instantiate": candidate}) is not None)
+        if os.waitpid(pid, 0)[1] == 0:
+            return candidate
+    return None
+
+
+def _library(address: int) -> str:
+    return _probe.library_at(address)[0]
+
+
+def _origin(library: str) -> str:
+    folders = Path(library).resolve().parents
+    return next((name for folder, name in _PACKAGES.items() if folder in folders), "user")
+
+
+def find_handler(lab: Lab, target: str, registered: Any) -> Handler | None:
+    """`registered` is the target's entry in jaxlib's list, if it has one."""
+    if not isinstance(registered, dict):
+        return None
+    stages = {stage: _probe.address_in(capsule) for stage, capsule in registered.items()}
+    key = (target, stages["execute"])
+    if key not in _handlers:
+        library, base, _ = _probe.library_at(stages["execute"])
+        with lab.child() as child:
+            try:
+                instantiate = child.ask(lab.timeout, _find_instantiate, target, stages)
+            except DiedError:
+                instantiate = None
+        _handlers[key] = Handler(key[1], instantiate or 0, library, base, _origin(library))
+    return _handlers[key]
+
+
+def explain_missing(lab: Lab, site: Site) -> Finding | Unchecked:
+    """Why a call has no handler that the checker can run."""
+    if site.target in compat.registered_ffi_targets("cpu"):
+        return site.unchecked(
+            "It is a legacy custom call or a buffer_callback, which only XLA can run. Calls after "
+            "it did not run."
+        )
+    if problem := _withheld.get(site.target):
+        return site.finding("crash", *problem)
+    for platform in ("CUDA", "ROCM"):
+        waiting = [entry[0] for entry in compat.waiting_ffi_targets(platform)]
+        if site.target in waiting or site.target in compat.registered_ffi_targets(platform):
+            return site.unchecked(
+                f"It is registered only for {platform}, and a GPU binary cannot be examined. Give "
+                "its source to ferrule.cudasim.register."
+            )
+    # XLA keeps no trace of a registration that it refused, but the symbol may have the same name.
+    for address in _symbols_named(site.target):
+        with lab.child() as child:
+            if problem := _vet(lab, child, site.target, address):
+                return site.finding("crash", *problem)
+    return site.unchecked("No handler of this name is registered for the CPU.")
+
+
+def _symbols_named(name: str) -> Iterator[int]:
+    """Exported symbols, of those loaded libraries that were built on XLA's FFI headers."""
+    maps = Path("/proc/self/maps").read_text(errors="replace").splitlines()
+    for path in {line.split(maxsplit=5)[-1] for line in maps if " r-xp " in line}:
+        with contextlib.suppress(OSError, AttributeError, ValueError):
+            symbol = ctypes.CDLL(path, os.RTLD_NOLOAD | os.RTLD_LAZY)[name]
+            address = ctypes.cast(symbol, ctypes.c_void_p).value or 0
+            if b"XLA_FFI" in Path(_library(address)).read_bytes():
+                yield address

@@ -1,0 +1,85 @@
+"""Comparing results up to rounding, and making garbage for them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from ferrule._check.calls import Buffer, Values
+
+# The garbage patterns. Pattern 0 is zeros, which is what makes a faulty handler look right.
+POISONS = (1, 2, 3)
+
+
+def is_inexact(dtype: Any) -> bool:
+    return bool(jnp.issubdtype(dtype, jnp.inexact))
+
+
+def epsilon(dtype: Any) -> float:
+    return float(jnp.finfo(dtype).eps) if is_inexact(dtype) else 0.0
+
+
+def widen(values: Any) -> Values:
+    with np.errstate(all="ignore"):
+        return np.asarray(values).astype(np.complex128 if np.iscomplexobj(values) else np.float64)
+
+
+def poison(dtype: np.dtype[Any], pattern: int) -> Values:
+    """One element of garbage.
+
+    Large, negative and NaN values each survive some uses (max, min, times zero) that erase others.
+    """
+    if pattern == 0:
+        return np.zeros((), dtype)
+    if dtype == np.bool_:
+        return np.array(pattern != 2)
+    if not is_inexact(dtype):
+        return np.frombuffer(bytes([(0x5A, 0xA5, 0xFF)[pattern - 1]]) * dtype.itemsize, dtype)
+    large = min(float(jnp.finfo(dtype).max) * 0.7, 7.654321e12)
+    value = (large, -min(large, 23456.789), np.nan)[pattern - 1]
+    return np.array(complex(value, value) if dtype.kind == "c" else value).astype(dtype)
+
+
+def magnitude(arrays: Iterable[Values]) -> float:
+    """The sum of all absolute values, which bounds what a reduction can lose to rounding."""
+    with np.errstate(all="ignore"):
+        sizes = (np.abs(widen(array)) for array in arrays if is_inexact(array.dtype))
+        return sum(float(np.sum(size, where=np.isfinite(size))) for size in sizes)
+
+
+def differing(got: Values, expected: Values, inputs: float = 0.0, slack: float = 1.0) -> Values:
+    """Where two arrays differ by more than rounding. `inputs` is the operands' `magnitude`."""
+    eps = max(epsilon(got.dtype), epsilon(expected.dtype))
+    if eps == 0 or got.size == 0:
+        return np.asarray(got != expected)
+    if got.dtype == expected.dtype and got.tobytes() == expected.tobytes():
+        return np.zeros(got.shape, bool)
+    got, expected = widen(got), widen(expected)
+    with np.errstate(all="ignore"):
+        size = np.where(np.isfinite(expected), np.abs(expected), 0)
+        relative = min(slack * eps**0.5, max(8 * eps, 0.02))
+        # Sums of narrower floats are commonly carried in float32.
+        cancelled = 4 * min(eps, 2.0**-23) * inputs / size.size
+        tolerance = relative * (size + 0.25 * size.mean()) + cancelled
+        same = (got == expected) | (np.isnan(got) & np.isnan(expected))
+        return np.asarray(~(same | (np.abs(got - expected) <= tolerance)))
+
+
+def same_bits(a: Values, b: Values) -> Values:
+    unsigned = f"u{a.dtype.itemsize}"
+    return np.asarray(a.view(unsigned) == b.view(unsigned))
+
+
+def real_parts(values: Values) -> Values:
+    """A row for each element, with two columns if they are complex."""
+    values = values.reshape(-1, 1)
+    return values.view(values.real.dtype) if values.dtype.kind == "c" else values
+
+
+def is_reordering(got: Buffer, expected: Buffer) -> bool:
+    return not differing(np.sort(widen(got.values)), np.sort(widen(expected.values))).any()
+
+
+def show(value: Any) -> str:
+    return f"{widen(value).item():.6g}" if is_inexact(np.asarray(value).dtype) else str(value)

@@ -1,0 +1,106 @@
+"""Calls that are like a recorded one, and likely to be valid too.
+
+A variant may still break a handler's preconditions. So its errors, crashes and stray accesses
+prove nothing: it serves to show whether one call affects another.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ferrule._check.calls import Attributes, Buffer, Call, Outcome, Values
+from ferrule._check.subject import Subject
+from ferrule._check.values import is_inexact, widen
+
+
+@dataclass(frozen=True)
+class Variant:
+    """An altered call, and its outcome as the first call of a process."""
+
+    change: str
+    call: Call
+    outcome: Outcome
+
+
+def _on_data(call: Call, change: Callable[[Values], Values]) -> Call:
+    with np.errstate(all="ignore"):
+        operands = (
+            each.holding(change(each.values)) if each.size else each for each in call.operands
+        )
+        return replace(call, operands=tuple(operands))
+
+
+def _scaled(values: Values) -> Values:
+    """Keeps signs, order, symmetry and all indices."""
+    return widen(values) * 0.75 if is_inexact(values.dtype) else values
+
+
+def _mirrored(values: Values) -> Values:
+    if is_inexact(values.dtype):
+        return widen(values[::-1]) * 0.625
+    # Integers stay within their range, but a histogram or a sum of them changes.
+    return np.asarray(np.minimum(values[::-1], np.sort(values)[2 * (values.size - 1) // 3]))
+
+
+def _negated(values: Values) -> Values:
+    return widen(values) * -1.5 if is_inexact(values.dtype) else values
+
+
+def _inside_reversed(values: Values) -> Values:
+    """Keeps the ends and the sum, which is all that a lazy cache key looks at."""
+    return np.concatenate([values[:1], values[-2:0:-1], values[1:][-1:]])
+
+
+def _other_attributes(attributes: Attributes) -> Attributes:
+    def change(code: int, value: object) -> object:
+        if isinstance(value, tuple):
+            return _other_attributes(value)
+        assert isinstance(value, bytes)
+        buffer = Buffer(code, (), value)
+        return buffer.holding(_scaled(buffer.values)).data
+
+    return tuple((name, kind, code, change(code, value)) for name, kind, code, value in attributes)
+
+
+def _smaller(call: Call) -> Call:
+    """Shortens the last axis of the first array, and every other axis of that length."""
+    shapes = [each.shape for each in call.operands + call.results if each.shape]
+    length = shapes[0][-1] if shapes else 0
+    packed = any(each.size != each.dtype.itemsize * np.prod(each.shape) for each in call.operands)
+    if length < 2 or packed or not call.site.row_major:
+        return call
+
+    def shorten(buffer: Buffer) -> Buffer:
+        shape = tuple(n // 2 if n == length else n for n in buffer.shape)
+        smaller = Buffer(buffer.code, shape)
+        if not buffer.data:
+            return smaller
+        return smaller.holding(buffer.values.reshape(buffer.shape)[tuple(map(slice, shape))])
+
+    operands, results = (tuple(map(shorten, each)) for each in (call.operands, call.results))
+    return replace(call, operands=operands, results=results)
+
+
+def try_variants(subject: Subject) -> list[Variant]:
+    call = subject.call
+    calls = {
+        "other values": _on_data(call, _mirrored),
+        "scaled values": _on_data(call, _scaled),
+        "negated values": _on_data(call, _negated),
+        "the same values in another order": _on_data(call, _inside_reversed),
+    }
+    # The attributes of jaxlib's and Ferrule's own targets encode the shapes.
+    if call.site.handler and call.site.handler.origin == "user":
+        calls["other attributes"] = replace(call, attributes=_other_attributes(call.attributes))
+        calls["smaller arrays"] = _smaller(call)
+    distinct = {other: change for change, other in reversed(calls.items()) if other != call}
+    return [Variant(change, other, subject.trial(other)) for other, change in distinct.items()][
+        ::-1
+    ]
+
+
+def with_other_data(subject: Subject, variants: list[Variant]) -> list[Variant]:
+    """Those that ran well and differ from the call in their operands' values alone."""
+    signature = subject.call.signature
+    return [each for each in variants if each.outcome.clean and each.call.signature == signature]

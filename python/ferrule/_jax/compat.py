@@ -1,0 +1,28 @@
+"""Everything that is private to JAX or varies with its version."""
+
+from typing import Any
+
+from jaxlib import xla_client
+
+
+def registered_ffi_targets(platform: str) -> dict[str, Any]:
+    """What XLA knows by name: a dict of stages for an FFI handler, a capsule for a legacy call."""
+    try:
+        return dict(xla_client.custom_call_targets(platform))
+    except RuntimeError:  # There is no such platform.
+        return {}
+
+
+def waiting_ffi_targets(platform: str) -> list[tuple[str, Any, int, Any]]:
+    """JAX's own list of the (name, handler, API version, traits) that wait for a backend."""
+    name = xla_client.xla_platform_names.get(platform, platform)
+    return xla_client._custom_callback.get(name, [])  # type: ignore[no-any-return]
+
+
+def register_ffi_target_now(name: str, stages: dict[str, Any]) -> None:
+    """Registers a CPU handler with XLA even if the backend has not started."""
+    xla_client._xla.register_custom_call_target(name, stages, "Host", 1, 0)
+
+
+def key_implementation(key_dtype: Any) -> Any:
+    return key_dtype._impl

@@ -1,0 +1,308 @@
+// XLA's C API, as the checker's child processes provide it.
+
+#include "check/host.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "check/memory.h"
+
+struct XLA_FFI_Error {
+  std::string message;
+  XLA_FFI_Error_Code code;
+};
+
+struct XLA_FFI_Future {
+  std::mutex mutex;
+  std::condition_variable changed;
+  bool done = false;
+  XLA_FFI_Error* error = nullptr;
+};
+
+namespace ferrule::check {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kThreads = 4;
+constexpr auto kHold = std::chrono::milliseconds(20);
+
+struct Pool {
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::deque<std::pair<XLA_FFI_Task*, void*>> queue;
+  std::int64_t scheduled = 0;
+  std::int64_t finished = 0;
+  bool held = false;
+  Clock::time_point held_until;
+
+  void schedule(XLA_FFI_Task* task, void* data) {
+    const std::lock_guard lock(mutex);
+    if (scheduled++ == 0) {
+      for (int i = 0; i < kThreads; ++i) std::thread([this] { work(); }).detach();
+    }
+    if (held && held_until == Clock::time_point()) held_until = Clock::now() + kHold;
+    queue.emplace(held ? queue.begin() : queue.end(), task, data);
+    changed.notify_all();
+  }
+
+  [[noreturn]] void work() {
+    std::unique_lock lock(mutex);
+    while (true) {
+      changed.wait(lock, [&] { return !queue.empty(); });
+      if (held && Clock::now() < held_until) {
+        changed.wait_until(lock, held_until);
+        continue;
+      }
+      const auto [task, data] = queue.front();
+      queue.pop_front();
+      lock.unlock();
+      task(data);
+      lock.lock();
+      if (++finished == scheduled) changed.notify_all();
+    }
+  }
+};
+
+// Never destroyed: its threads end with the process.
+Pool& pool() {
+  static Pool& only = *new Pool;
+  return only;
+}
+
+XLA_FFI_Error* refuse(const char* message) {
+  return new XLA_FFI_Error{message, XLA_FFI_Error_Code_UNIMPLEMENTED};
+}
+
+Failure take(XLA_FFI_Error* error) {
+  if (!error) return std::nullopt;
+  return std::unique_ptr<XLA_FFI_Error>(error)->message;
+}
+
+XLA_FFI_Error* finish(XLA_FFI_Future& future, XLA_FFI_Error* error) {
+  const std::lock_guard lock(future.mutex);
+  future.done = true;
+  future.error = error;
+  future.changed.notify_all();
+  return nullptr;
+}
+
+Instance& instance_of(XLA_FFI_ExecutionContext* context) {
+  return *reinterpret_cast<Instance*>(context);
+}
+
+// The layout of the error query from API 0.4 on.
+struct ErrorDetails {
+  std::size_t struct_size;
+  void* extension_start;
+  XLA_FFI_Error* error;
+  const char* message;
+  XLA_FFI_Error_Code code;
+};
+
+void describe(void* query) {
+  auto& details = *static_cast<ErrorDetails*>(query);
+  details.message = details.error->message.c_str();
+  if (details.struct_size > offsetof(ErrorDetails, code)) details.code = details.error->code;
+}
+
+/// XLA's table, with room for the entries that later versions append.
+union Table {
+  XLA_FFI_Api api;
+  XLA_FFI_Error* (*entries[64])(void*);
+};
+
+Table make_table() {
+  static std::array<void (*)(), 64> internal;
+  internal.fill([] { _exit(kExitInternalApi); });
+
+  Table table;
+  std::ranges::fill(table.entries, [](void*) {
+    return refuse("ferrule.check does not provide this part of XLA's FFI API");
+  });
+  XLA_FFI_Api& api = table.api;
+  api.struct_size = XLA_FFI_Api_STRUCT_SIZE;
+  api.extension_start = nullptr;
+  api.api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR,
+                     XLA_FFI_API_MINOR};
+  api.internal_api = reinterpret_cast<const XLA_FFI_InternalApi*>(internal.data());
+  api.XLA_FFI_Error_Create = [](auto* args) {
+    return new XLA_FFI_Error{args->message ? args->message : "", args->errc};
+  };
+  api.XLA_FFI_Error_GetMessage = [](auto* args) { describe(args); };
+  api.XLA_FFI_Error_Destroy = [](auto* args) { delete args->error; };
+  api.XLA_FFI_Stream_Get = [](auto*) { return refuse("the CPU has no GPU stream"); };
+  api.XLA_FFI_DeviceMemory_Allocate = [](auto*) { return refuse("the CPU has no allocator"); };
+  api.XLA_FFI_State_Set = [](auto* args) -> XLA_FFI_Error* {
+    instance_of(args->ctx).states.at(args->stage) = args->state;
+    return nullptr;
+  };
+  api.XLA_FFI_State_Get = [](auto* args) {
+    args->state = instance_of(args->ctx).states.at(args->stage);
+    return args->state ? nullptr : refuse("State is not set");
+  };
+  api.XLA_FFI_ThreadPool_Schedule = [](auto* args) -> XLA_FFI_Error* {
+    stall_next_access();
+    pool().schedule(args->task, args->data);
+    return nullptr;
+  };
+  api.XLA_FFI_ThreadPool_NumThreads = [](auto* args) -> XLA_FFI_Error* {
+    *args->num_threads = kThreads;
+    return nullptr;
+  };
+  api.XLA_FFI_Future_Create = [](auto* args) -> XLA_FFI_Error* {
+    args->future = new XLA_FFI_Future;
+    return nullptr;
+  };
+  api.XLA_FFI_Future_SetAvailable = [](auto* args) { return finish(*args->future, nullptr); };
+  api.XLA_FFI_Future_SetError = [](auto* args) { return finish(*args->future, args->error); };
+  api.XLA_FFI_RunId_Get = [](auto* args) -> XLA_FFI_Error* {
+    args->run_id = 1;
+    return nullptr;
+  };
+  api.XLA_FFI_DeviceOrdinal_Get = [](auto* args) -> XLA_FFI_Error* {
+    args->device_ordinal = instance_of(args->ctx).device;
+    return nullptr;
+  };
+  return table;
+}
+
+Table table = make_table();
+
+XLA_FFI_CallFrame empty_frame() {
+  return {XLA_FFI_CallFrame_STRUCT_SIZE,
+          nullptr,
+          &table.api,
+          nullptr,
+          XLA_FFI_ExecutionStage_EXECUTE,
+          {XLA_FFI_Args_STRUCT_SIZE},
+          {XLA_FFI_Rets_STRUCT_SIZE},
+          {XLA_FFI_Attrs_STRUCT_SIZE}};
+}
+
+}  // namespace
+
+Instance::Instance(XLA_FFI_Handler* instantiate, XLA_FFI_Handler* execute,
+                   std::vector<Attribute> attributes, int device)
+    : device(device),
+      instantiate_(instantiate),
+      execute_(execute),
+      attributes_(std::move(attributes)),
+      encoded_(encode(attributes_)) {}
+
+template <class T>
+T* Instance::keep(T value) {
+  return static_cast<T*>(kept_.emplace_back(std::make_shared<T>(std::move(value))).get());
+}
+
+XLA_FFI_Attrs Instance::encode(const std::vector<Attribute>& attributes) {
+  auto& types = *keep(std::vector<XLA_FFI_AttrType>());
+  auto& names = *keep(std::vector<XLA_FFI_ByteSpan*>());
+  auto& values = *keep(std::vector<void*>());
+  for (const Attribute& attribute : attributes) {
+    types.push_back(attribute.type);
+    names.push_back(keep(XLA_FFI_ByteSpan{attribute.name.data(), attribute.name.size()}));
+    // Guarded, because attributes die with their program and a handler must not keep them.
+    char* data = allocate(std::ssize(attribute.bytes) + 1, false, kAttributeLabel);
+    kept_.emplace_back(data, retire);
+    std::ranges::copy(attribute.bytes, data);
+    if (attribute.type == XLA_FFI_AttrType_DICTIONARY) {
+      values.push_back(keep(encode(attribute.members)));
+    } else if (attribute.type == XLA_FFI_AttrType_STRING) {
+      values.push_back(keep(XLA_FFI_ByteSpan{data, attribute.bytes.size()}));
+    } else if (attribute.type == XLA_FFI_AttrType_SCALAR) {
+      values.push_back(keep(XLA_FFI_Scalar{attribute.dtype, data}));
+    } else {
+      values.push_back(keep(XLA_FFI_Array{attribute.dtype, attribute.count, data}));
+    }
+  }
+  return {XLA_FFI_Attrs_STRUCT_SIZE,
+          nullptr,
+          std::ssize(attributes),
+          types.data(),
+          names.data(),
+          values.data()};
+}
+
+Failure Instance::instantiate(std::vector<Buffer> operands, std::vector<Buffer> results) {
+  // Older jaxlibs pass no buffers at this stage and newer ones do. Handlers check the count.
+  if (!instantiate_ || !Frame(*this, {}, {}).run(XLA_FFI_ExecutionStage_INSTANTIATE)) return {};
+  for (Buffer& buffer : operands) buffer.data = nullptr;
+  for (Buffer& buffer : results) buffer.data = nullptr;
+  return Frame(*this, std::move(operands), std::move(results))
+      .run(XLA_FFI_ExecutionStage_INSTANTIATE);
+}
+
+Frame::Frame(Instance& instance, std::vector<Buffer> operands, std::vector<Buffer> results)
+    : instance_(instance),
+      buffers_(std::move(operands)),
+      operands_(std::ssize(buffers_)),
+      operand_types_(operands_, XLA_FFI_ArgType_BUFFER),
+      result_types_(results.size(), XLA_FFI_RetType_BUFFER) {
+  buffers_.insert(buffers_.end(), results.begin(), results.end());
+  encoded_.reserve(buffers_.size());
+  for (Buffer& buffer : buffers_) {
+    encoded_.push_back({XLA_FFI_Buffer_STRUCT_SIZE, nullptr, buffer.dtype, buffer.data,
+                        std::ssize(buffer.dims), buffer.dims.data()});
+    pointers_.push_back(&encoded_.back());
+  }
+}
+
+Failure Frame::run(XLA_FFI_ExecutionStage stage) noexcept {
+  XLA_FFI_CallFrame frame = empty_frame();
+  frame.ctx = reinterpret_cast<XLA_FFI_ExecutionContext*>(&instance_);
+  frame.stage = stage;
+  frame.args = {XLA_FFI_Args_STRUCT_SIZE, nullptr, operands_, operand_types_.data(),
+                pointers_.data()};
+  frame.rets = {XLA_FFI_Rets_STRUCT_SIZE, nullptr, std::ssize(result_types_), result_types_.data(),
+                pointers_.data() + operands_};
+  frame.attrs = instance_.encoded_;
+  const bool execute = stage == XLA_FFI_ExecutionStage_EXECUTE;
+  XLA_FFI_Error* error = (execute ? instance_.execute_ : instance_.instantiate_)(&frame);
+  if (error || !frame.future) return take(error);
+  const std::unique_ptr<XLA_FFI_Future> future(frame.future);
+  std::unique_lock lock(future->mutex);
+  future->changed.wait(lock, [&] { return future->done; });
+  return take(future->error);
+}
+
+void imitate(const XLA_FFI_Api& real) {
+  table.api.struct_size = std::min(real.struct_size, sizeof(Table));
+  table.api.api_version = real.api_version;
+}
+
+std::optional<std::pair<int, int>> ask_version(XLA_FFI_Handler* handler) noexcept {
+  XLA_FFI_Metadata metadata{XLA_FFI_Metadata_STRUCT_SIZE, {0, nullptr, -1, -1}};
+  XLA_FFI_Metadata_Extension extension{
+      {XLA_FFI_Metadata_Extension_STRUCT_SIZE, XLA_FFI_Extension_Metadata, nullptr}, &metadata};
+  XLA_FFI_CallFrame frame = empty_frame();
+  frame.extension_start = &extension.extension_base;
+  handler(&frame);
+  if (metadata.api_version.major_version < 0) return std::nullopt;
+  return std::pair(metadata.api_version.major_version, metadata.api_version.minor_version);
+}
+
+void hold_tasks(bool held) {
+  const std::lock_guard lock(pool().mutex);
+  pool().held = held;
+  pool().held_until = {};
+  pool().changed.notify_all();
+}
+
+void wait_for_tasks() {
+  std::unique_lock lock(pool().mutex);
+  pool().changed.wait(lock, [] { return pool().finished == pool().scheduled; });
+}
+
+std::int64_t tasks_scheduled() {
+  const std::lock_guard lock(pool().mutex);
+  return pool().scheduled;
+}
+
+}  // namespace ferrule::check

@@ -1,0 +1,57 @@
+// Buffers that tell when a handler touches what it should not.
+//
+// Each buffer has pages of its own between inaccessible guards. A fault in or around one is
+// logged, the page is opened and the handler goes on, so that one run shows all of its faults.
+// Only the checker's child processes use this: it takes over the fatal signals.
+
+#ifndef FERRULE_SRC_CHECK_MEMORY_H_
+#define FERRULE_SRC_CHECK_MEMORY_H_
+
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+namespace ferrule::check {
+
+enum class Access : std::uint8_t { kNone, kRead, kWrite };
+
+struct Fault {
+  int label;            // of the buffer
+  std::int64_t offset;  // in bytes from its start
+  bool write;
+  bool outside;
+  bool retired;
+  std::uintptr_t code;  // the faulting instruction
+};
+
+/// Lies in memory that the parent shares, since the child may not live to report.
+struct FaultLog {
+  static constexpr int kCapacity = 32;
+  std::atomic<int> size;
+  Fault faults[kCapacity];
+  bool fatal;  // a fault that belongs to no buffer
+  std::uintptr_t fatal_address;
+  std::uintptr_t fatal_code;
+};
+
+/// Installs the fault handler, which writes to `log`.
+void watch(FaultLog* log);
+void clear_faults();
+
+/// A writable buffer that starts on a page boundary, or with `flush_end` ends on one.
+char* allocate(std::int64_t bytes, bool flush_end, int label);
+void protect(const char* buffer, Access access);
+
+/// Frees the buffer but keeps its addresses out of use, to catch pointers that outlive it.
+void retire(const char* buffer);
+
+/// Until `stop_stalling`, a thread that reads an operand or writes a result is often put to sleep
+/// just before the access. That holds open the window of a race between a handler's threads.
+void start_stalling(const std::vector<const char*>& operands,
+                    const std::vector<const char*>& results);
+void stall_next_access();
+void stop_stalling();
+
+}  // namespace ferrule::check
+
+#endif  // FERRULE_SRC_CHECK_MEMORY_H_

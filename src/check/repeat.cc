@@ -1,0 +1,111 @@
+// The repetition loop and the timers that interleave it.
+
+#include "check/repeat.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <cstring>
+#include <ctime>
+#include <thread>
+
+namespace ferrule::check {
+namespace {
+
+constexpr int kInterruptions = 200;
+
+/// Interrupts the thread that made it every few tens of microseconds.
+class Jostler {
+ public:
+  Jostler() {
+    struct sigaction action {};
+    action.sa_sigaction = interrupt;
+    action.sa_flags = SA_SIGINFO | SA_RESTART;
+    sigaction(SIGRTMAX, &action, nullptr);
+    sigevent event{};
+    event.sigev_notify = SIGEV_THREAD_ID;
+    event.sigev_signo = SIGRTMAX;
+    event.sigev_value.sival_ptr = this;
+    event._sigev_un._tid = static_cast<pid_t>(syscall(SYS_gettid));
+    created_ = timer_create(CLOCK_MONOTONIC, &event, &timer_) == 0;
+    if (created_) arm();
+  }
+  Jostler(const Jostler&) = delete;
+  Jostler& operator=(const Jostler&) = delete;
+  ~Jostler() {
+    // A signal that is already queued must not find this object gone.
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGRTMAX);
+    pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
+    if (created_) timer_delete(timer_);
+  }
+
+  bool done() const { return interruptions_ >= kInterruptions; }
+
+ private:
+  void arm() {
+    // Uneven periods do not lock on to one phase of the call.
+    const itimerspec once{{}, {0, 30'000 + interruptions_ * 7'919 % 30'000}};
+    timer_settime(timer_, 0, &once, nullptr);
+  }
+
+  static void interrupt(int, siginfo_t* info, void*) {
+    const int saved_errno = errno;
+    auto& self = *static_cast<Jostler*>(info->si_value.sival_ptr);
+    const timespec pause{0, 20'000};
+    nanosleep(&pause, nullptr);
+    if (++self.interruptions_ < kInterruptions) self.arm();
+    errno = saved_errno;
+  }
+
+  timer_t timer_{};
+  bool created_;
+  std::atomic<int> interruptions_ = 0;
+};
+
+bool run_once(Job& job) {
+  for (const Expectation& each : job.results) std::memcpy(each.result, each.before, each.bytes);
+  ++job.calls;
+  job.failure = job.frame->run();
+  for (const Expectation& each : job.results) {
+    if (std::memcmp(each.result, each.after, each.bytes) != 0) return false;
+  }
+  return !job.failure;
+}
+
+}  // namespace
+
+bool repeat(std::vector<Job>& jobs, std::int64_t calls, double seconds) {
+  using Clock = std::chrono::steady_clock;
+  const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
+  std::atomic<bool> same = true;
+  auto again = [&](Job& job) {
+    if (!run_once(job)) same = false;
+    return same && job.calls < calls && Clock::now() < deadline;
+  };
+  if (jobs.size() == 1) {
+    while (again(jobs[0])) {
+    }
+  } else {
+    std::atomic<std::size_t> started = 0;
+    std::vector<std::jthread> threads;
+    threads.reserve(jobs.size());
+    for (Job& job : jobs) {
+      threads.emplace_back([&] {
+        for (++started; started < jobs.size();) std::this_thread::yield();
+        const Jostler jostler;
+        while (again(job) && !jostler.done()) {
+        }
+      });
+    }
+  }
+  wait_for_tasks();
+  return same;
+}
+
+}  // namespace ferrule::check
