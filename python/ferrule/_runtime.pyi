@@ -47,7 +47,7 @@ def make_program(
 ) -> Program:
     """The fields are those of `Layout` in `src/runtime/program.h`."""
 
-def target(platform: str, /) -> tuple[dict[str, Any], Any]:
+def target(platform: str, recordable: bool = False) -> tuple[dict[str, Any], Any]:
     """The handlers and the state type to register with JAX."""
 
 # Called with a key and a platform when XLA compiles a call that no live program serves.

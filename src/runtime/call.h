@@ -45,6 +45,8 @@ class Call {
             .extents = plan.extents.data(),
             .statics = attributes.statics.data(),
             .statics_bytes = attributes.statics_bytes,
+            // Kernels cannot see it, and need not pay for the question.
+            .device = layout.parallel ? 0 : xla::device_ordinal(frame),
             .user = entry.user,
             .fail = [](const FerruleCall* call,
                        const char* message) { static_cast<Call*>(call->runtime)->fail(message); },

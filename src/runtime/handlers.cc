@@ -86,21 +86,26 @@ struct Handlers {
     });
   }
 
+  template <XLA_FFI_Handler_Traits Traits>
   static XLA_FFI_Error* execute(XLA_FFI_CallFrame* frame) {
-    if (xla::answer_metadata(frame)) return nullptr;
+    if (xla::answer_metadata(frame, Traits)) return nullptr;
     XLA_FFI_State_Get_Args args{XLA_FFI_State_Get_Args_STRUCT_SIZE, nullptr,   frame->ctx,
                                 XLA_FFI_ExecutionStage_INSTANTIATE, &state_id, nullptr};
     if (XLA_FFI_Error* error = frame->api->XLA_FFI_State_Get(&args)) return error;
     return xla::guarded(frame->api, [&] { static_cast<State*>(args.state)->execute(*frame); });
   }
 
-  static Target target() { return {instantiate, execute, &state_id, &state_info}; }
+  static Target target(bool recordable) {
+    constexpr auto kRecordable = XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;
+    return {instantiate, recordable ? execute<kRecordable> : execute<0>, &state_id, &state_info};
+  }
 };
 
 }  // namespace
 
-Target target_for(std::string_view platform) {
-  return platform == Cuda::kName ? Handlers<Cuda>::target() : Handlers<Cpu>::target();
+Target target_for(std::string_view platform, bool recordable) {
+  return platform == Cuda::kName ? Handlers<Cuda>::target(recordable)
+                                 : Handlers<Cpu>::target(false);
 }
 
 }  // namespace ferrule::runtime

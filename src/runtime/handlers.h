@@ -18,7 +18,8 @@ struct Target {
 };
 
 /// `platform` is "cpu" or "cuda".
-Target target_for(std::string_view platform);
+/// If `recordable`, XLA may record calls into a CUDA graph, and replay that without the handler.
+Target target_for(std::string_view platform, bool recordable);
 
 }  // namespace ferrule::runtime
 

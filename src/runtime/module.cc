@@ -59,8 +59,8 @@ std::shared_ptr<const Program> resolve_in_python(const std::string& key,
   }
 }
 
-nb::tuple describe_target(const std::string& platform) {
-  const Target target = target_for(platform);
+nb::tuple describe_target(const std::string& platform, bool recordable) {
+  const Target target = target_for(platform, recordable);
   nb::dict handlers, state;
   handlers["instantiate"] = nb::capsule(reinterpret_cast<void*>(target.instantiate));
   handlers["execute"] = nb::capsule(reinterpret_cast<void*>(target.execute));
@@ -99,7 +99,7 @@ NB_MODULE(_runtime, module) {
 
   module.def("make_program", make_program, nb::kw_only(), "key"_a, "platform"_a, "code"_a, "name"_a,
              "parallel"_a, "arrays"_a, "extents"_a, "grid"_a, "static_is_text"_a, "grain"_a);
-  module.def("target", describe_target);
+  module.def("target", describe_target, "platform"_a, "recordable"_a = false);
   set_resolver(resolve_in_python);
 }
 

@@ -10,7 +10,7 @@ from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
 from ferrule._jax.call import Call
-from ferrule._jax.targets import TARGET, register_targets
+from ferrule._jax.targets import RECORDABLE_TARGET, TARGET, register_targets
 from ferrule._programs import tuning
 from ferrule._programs.instance import dtype_of
 from ferrule._signature.model import Role
@@ -24,7 +24,9 @@ def lower(
     register_targets()
     linked = call.instance.link(platform, _tune(platform, ctx, call))
     ctx.module_context.add_keepalive(linked.program)
-    rule = jax.ffi.ffi_lowering(TARGET, operand_output_aliases=call.aliases)
+    recordable = platform == "cuda" and call.instance.definition.recordable
+    target = RECORDABLE_TARGET if recordable else TARGET
+    rule = jax.ffi.ffi_lowering(target, operand_output_aliases=call.aliases)
     results: Sequence[Any] = rule(
         ctx,
         *(_widen(x, dtype_of(p)) for x, p in zip(operands, call.operands, strict=True)),

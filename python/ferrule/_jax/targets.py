@@ -7,6 +7,8 @@ import jax
 from ferrule import _runtime
 
 TARGET = "ferrule"
+# The same on CUDA, for calls that XLA may record into a graph: that is a trait of a target.
+RECORDABLE_TARGET = "ferrule_recordable"
 
 _XLA_PLATFORMS = {"cpu": "cpu", "cuda": "CUDA"}
 
@@ -23,4 +25,6 @@ def register_targets() -> None:
             handlers, state = _runtime.target(platform)
             jax.ffi.register_ffi_type(f"{TARGET}.{platform}.site", state, platform=xla_platform)
             jax.ffi.register_ffi_target(TARGET, handlers, platform=xla_platform)
+        handlers, _ = _runtime.target("cuda", recordable=True)
+        jax.ffi.register_ffi_target(RECORDABLE_TARGET, handlers, platform=_XLA_PLATFORMS["cuda"])
         _registered.set()

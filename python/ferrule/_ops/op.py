@@ -111,7 +111,8 @@ class Op:
                 return values.type_value(signature.name, name, value)
             if isinstance(param.element, Generic):  # Checked once the type is known.
                 return values.number_value(signature.name, name, value)
-            return values.static_value(signature.name, name, param.element, value)
+            encoded = self._definition.encode_static(name, value)
+            return encoded or values.static_value(signature.name, name, param.element, value)
         return values.size_value(signature.name, name, value)
 
     def _convert(self, passed: Mapping[str, Any], keywords: Mapping[str, Any]) -> dict[str, Any]:

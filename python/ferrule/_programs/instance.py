@@ -49,6 +49,9 @@ class Linked:
 class Definition(abc.ABC):
     """What implements an op: C++ source, a Python function, or the derivative of another op."""
 
+    # Whether the code does nothing on CUDA but queue work, which XLA may then record and replay.
+    recordable = False
+
     def __init__(self, signature: Signature, identity: Mapping[str, Any]) -> None:
         """`identity` names the code in any process. It is JSON, and `"origin"` picks its finder."""
         self.signature = signature
@@ -64,6 +67,10 @@ class Definition(abc.ABC):
     @abc.abstractmethod
     def build(self, instance: "Instance", platform: str, tuning: Tuning) -> Build:
         """Code for `platform`, which is "cpu" or "cuda"."""
+
+    def encode_static(self, name: str, value: Any) -> str | None:
+        """The string that stands for a static value, where the op takes more than C++ can."""
+        return None
 
     def evaluate(self, default: Expression, element: str, arguments: Mapping[str, Value]) -> Value:
         """A default of type `element`, given the template arguments that precede it."""

@@ -24,3 +24,9 @@ def pack(values: Sequence[Value | bytes]) -> bytes:
         else:
             slots += struct.pack("=q" if value < 0 else "=Q", value)
     return bytes(slots + text)
+
+
+def unpack_text(packed: bytes, count: int) -> list[str]:
+    """The inverse of `pack`, for `count` strings."""
+    spans = struct.iter_unpack("=II", packed[: _SLOT * count])
+    return [packed[at : at + size].decode(errors="surrogateescape") for at, size in spans]
