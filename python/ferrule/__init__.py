@@ -1,6 +1,7 @@
 """Ferrule runs your own C++ and CUDA code inside JAX programs."""
 
 from ferrule import _versions  # noqa: F401 (first, as it refuses a JAX that the rest cannot use)
+from ferrule._callbacks.declaration import In, InOut, Out, Sum, callback
 from ferrule._callbacks.targets import register_callback
 from ferrule._check.report import Finding, Report, Unchecked
 from ferrule._check.session import check
@@ -12,10 +13,15 @@ from ferrule._ops.op import Op
 __all__ = [
     "CompileError",
     "Finding",
+    "In",
+    "InOut",
     "Library",
     "Op",
+    "Out",
     "Report",
+    "Sum",
     "Unchecked",
+    "callback",
     "check",
     "load",
     "load_inline",

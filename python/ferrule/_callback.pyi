@@ -1,5 +1,7 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
+
+import numpy as np
 
 def configure(**helpers: Any) -> None: ...
 def add_target(
@@ -7,4 +9,20 @@ def add_target(
 ) -> int: ...
 def replace_function(slot: int, function: Callable[..., Any], /) -> None: ...
 def handler(slot: int, /) -> Any: ...
+def make_entry(
+    *,
+    cuda: bool,
+    prepare: Callable[[bytes], Callable[..., Any]],
+    parameters: Iterable[tuple[str, str, np.dtype[Any], Iterable[int], bool]],
+    context_keyword: str | None,
+    by_address: bool,
+) -> Any:
+    """A capsule of a `FerruleEntry`, for the runtime to adopt once.
+
+    `prepare` takes a call's packed static values and gives the function to run. That gets a view
+    by keyword for each of `parameters` (name, role, dtype, the extents that are its shape, and
+    whether a batch axis leads them); with `by_address`, it gets a list of (address, shape),
+    and the context.
+    """
+
 def dlpack_capsule(array: Any, type_code: int, versioned: bool, /) -> Any: ...

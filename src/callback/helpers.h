@@ -9,6 +9,8 @@
 #include <numpy/arrayobject.h>
 
 #include <array>
+#include <cstdint>
+#include <span>
 #include <stdexcept>
 #include <string>
 
@@ -20,7 +22,8 @@ namespace nb = nanobind;
 
 /// Given by python/ferrule/_callbacks/native.py, which says what each one is.
 struct Helpers {
-  nb::object context, cuda_array, call_on_cuda, describe, find_views, refuse_jax, no_execution;
+  nb::object context, cuda_array, call_on_cuda, fill_on_cuda;
+  nb::object describe, find_views, refuse_jax, no_execution;
   nb::str enter{"__enter__"}, exit{"__exit__"}, swap_local{"swap_local"}, set_local{"set_local"};
   std::array<nb::object, 64> dtypes;
 };
@@ -46,6 +49,10 @@ inline nb::handle numpy_dtype(XLA_FFI_DataType code) {
         nb::str(known->name.data(), known->name.size()));
   }
   return dtype;
+}
+
+inline nb::object as_tuple(std::span<const std::int64_t> shape) {
+  return own(PyArray_IntTupleFromIntp(static_cast<int>(shape.size()), shape.data()));
 }
 
 inline PyArray_Descr* descriptor(nb::handle dtype) {

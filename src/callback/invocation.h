@@ -44,7 +44,7 @@ class WithoutJax {
   nb::object scope_, before_;
 };
 
-/// Needs the GIL from construction to destruction.
+/// Needs the GIL, and a `WithoutJax`, from construction to destruction.
 class Invocation {
  public:
   explicit Invocation(Place place) : place_(place) { loans_.reserve(8); }
@@ -63,9 +63,7 @@ class Invocation {
                   std::span<const std::int64_t> shape, bool writable) {
     nb::object view;
     if (place_.cuda) {
-      nb::list sizes;
-      for (std::int64_t size : shape) sizes.append(size);
-      view = helpers->cuda_array(reinterpret_cast<std::uintptr_t>(data), nb::tuple(sizes), dtype,
+      view = helpers->cuda_array(reinterpret_cast<std::uintptr_t>(data), as_tuple(shape), dtype,
                                  writable, context());
     } else {
       view = numpy_view(data, dtype, shape.size(), shape.data(), writable);
@@ -105,13 +103,12 @@ class Invocation {
   /// its traceback, which hold the views.
   std::string call(nb::handle function, nb::handle args, nb::handle keywords) {
     try {
-      WithoutJax without_jax;
       nb::object result = place_.cuda
                               ? helpers->call_on_cuda(context(), function, args,
                                                       keywords.is_valid() ? keywords : nb::none())
                               : own(PyObject_Call(function.ptr(), args.ptr(), keywords.ptr()));
       if (harmless(result)) return {};
-      return std::string("the callback returned a ") + nb::inst_name(result).c_str() +
+      return std::string("the callback returned a value of type ") + nb::inst_name(result).c_str() +
              ", which would be lost; write each result into its buffer (`y[...] = value`) and "
              "return None";
     } catch (nb::python_error& error) {
@@ -177,16 +174,6 @@ class Invocation {
   nb::object context_;
   std::vector<Loan> loans_;
 };
-
-/// Runs `body`, which needs the GIL, and puts `name` ahead of the message of any failure.
-template <class Body>
-void with_name(const std::string& name, Body&& body) {
-  try {
-    body();
-  } catch (const std::exception& error) {
-    throw std::runtime_error(name + ": " + error.what());
-  }
-}
 
 }  // namespace ferrule::callback
 

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 
 #include "callback/dlpack.h"
+#include "callback/entry.h"
 #include "callback/targets.h"
 
 namespace ferrule::callback {
@@ -23,6 +24,14 @@ int add_target(const std::string& name, bool cuda, bool graph_compatible, nb::ob
   return used_slots++;
 }
 
+nb::capsule make_entry(bool cuda, nb::object prepare, nb::handle parameters,
+                       nb::object context_keyword, bool by_address) {
+  auto entry = std::make_unique<Entry>(cuda, std::move(prepare), parameters,
+                                       std::move(context_keyword), by_address);
+  return {new FerruleEntry(Entry::hand_over(std::move(entry))),
+          [](void* held) noexcept { delete static_cast<FerruleEntry*>(held); }};
+}
+
 }  // namespace
 
 XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, int slot) noexcept {
@@ -39,21 +48,24 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, int slot) noexcept {
 
 NB_MODULE(_callback, module) {
   using namespace ferrule::callback;
+  using namespace nb::literals;
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
   InPython::close_at_exit();
   // Registered functions live for ever, and so does whatever they refer to.
   nb::set_leak_warnings(false);
 
   module.def("configure", [](const nb::kwargs& given) {
-    helpers = new Helpers{given["context"],     given["cuda_array"], given["call_on_cuda"],
-                          given["describe"],    given["find_views"], given["refuse_jax"],
-                          given["no_execution"]};
+    helpers = new Helpers{given["context"],      given["cuda_array"],  given["call_on_cuda"],
+                          given["fill_on_cuda"], given["describe"],    given["find_views"],
+                          given["refuse_jax"],   given["no_execution"]};
   });
   module.def("add_target", add_target);
   module.def("replace_function",
              [](int slot, nb::object function) { std::swap(targets[slot]->function, function); });
   module.def("handler",
              [](int slot) { return nb::capsule(reinterpret_cast<void*>(slot_handler(slot))); });
+  module.def("make_entry", make_entry, nb::kw_only(), "cuda"_a, "prepare"_a, "parameters"_a,
+             "context_keyword"_a.none(), "by_address"_a);
   module.def("dlpack_capsule", [](nb::handle array, std::uint8_t type_code, bool versioned) {
     return versioned ? dlpack::capsule<dlpack::Versioned>(array, type_code)
                      : dlpack::capsule<dlpack::Legacy>(array, type_code);

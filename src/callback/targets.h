@@ -23,7 +23,8 @@ struct Target {
   void execute(const XLA_FFI_CallFrame& frame) const {
     Place place{cuda, xla::device_ordinal(frame), cuda ? xla::stream(frame) : nullptr};
     InPython in_python;
-    with_name(name, [&] {
+    try {
+      WithoutJax without_jax;
       Invocation invocation(place);
       nb::object inputs = lend(invocation, "inputs", xla::operands(frame), false);
       nb::object outputs = lend(invocation, "outputs", xla::results(frame), true);
@@ -32,7 +33,9 @@ struct Target {
       outputs.reset();
       // A reference of the call's own: the name may be registered again while it runs.
       invocation.run(nb::object(function), std::move(args));
-    });
+    } catch (const std::exception& error) {
+      throw std::runtime_error(name + ": " + error.what());
+    }
   }
 
   static nb::object lend(Invocation& invocation, std::string_view name,

@@ -1,8 +1,10 @@
 """A callback's view of CUDA memory, and the stream on which it runs."""
 
+import ctypes
 import math
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -134,3 +136,20 @@ def _cupy_stream(cuda: Any, context: Context) -> Any:
     if hasattr(cuda.Stream, "from_external"):  # CuPy 14 deprecates `ExternalStream` for this.
         return cuda.Stream.from_external(context)
     return cuda.ExternalStream(context.stream, context.device)
+
+
+def fill_on_cuda(target: int, source: int, size: int, stream: int) -> None:
+    """Queues a copy of `size` bytes on `stream`; of zeros, if `source` is null."""
+    to, count, on = ctypes.c_uint64(target), ctypes.c_size_t(size), ctypes.c_void_p(stream)
+    if source:
+        status = _driver().cuMemcpyDtoDAsync_v2(to, ctypes.c_uint64(source), count, on)
+    else:
+        status = _driver().cuMemsetD8Async(to, ctypes.c_ubyte(0), count, on)
+    if status:
+        raise RuntimeError(f"CUDA's driver could not set a result's starting value: error {status}")
+
+
+@cache
+def _driver() -> ctypes.CDLL:
+    # XLA has loaded it already, and has made the call's context current.
+    return ctypes.CDLL("libcuda.so.1")

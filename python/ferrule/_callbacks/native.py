@@ -11,7 +11,7 @@ from jax.extend.core import set_current_trace
 
 from ferrule import _callback as trampoline
 from ferrule._callbacks.context import context
-from ferrule._callbacks.cuda import CudaArray, call_on_cuda
+from ferrule._callbacks.cuda import CudaArray, call_on_cuda, fill_on_cuda
 
 __all__ = ["trampoline"]
 
@@ -87,6 +87,7 @@ trampoline.configure(
     context=context,
     cuda_array=CudaArray,
     call_on_cuda=call_on_cuda,
+    fill_on_cuda=fill_on_cuda,
     describe=_describe,
     find_views=_find_views,
     refuse_jax=partial(set_current_trace, _Refusal()),
