@@ -12,7 +12,7 @@ from ferrule._build.toolchain import Compiler
 from ferrule._errors import CompileError
 from ferrule._paths import include_dir
 
-_SYSTEM_FLAGS = ("-isystem", "-idirafter", "-iquote")
+_SYSTEM_FLAGS = ("-isystem", "-idirafter")
 
 
 def compile_arguments(compiler: Compiler, options: BuildOptions, extra: Sequence[str]) -> list[str]:
@@ -21,12 +21,12 @@ def compile_arguments(compiler: Compiler, options: BuildOptions, extra: Sequence
     if compiler.family == "nvcc":
         given = [*extra, *_shared_with_nvcc(options.cxx_flags), *options.nvcc_flags]
         return [*defaults.CUDA, *defaults.cuda_machine(given), *given]
-    given = [*extra, *(flag for flag in options.cxx_flags if not _is_library(flag))]
+    given = [*extra, *(flag for flag in options.cxx_flags if not is_library(flag))]
     tuning = (*defaults.FAMILY[compiler.family], *defaults.host_machine(given))
     return [*defaults.HOST, *tuning, *given, "-fdiagnostics-color=never"]
 
 
-def _is_library(flag: str) -> bool:
+def is_library(flag: str) -> bool:
     return bool(re.fullmatch(r"-l.+|/.*\.(a|o|dylib|so(\.\d+)*)", flag))
 
 
@@ -41,9 +41,9 @@ def _shared_with_nvcc(flags: Sequence[str]) -> list[str]:
     return shared
 
 
-def define_lines(options: BuildOptions) -> str:
+def define_lines(defines: Sequence[tuple[str, str]]) -> str:
     """The defines as a header: nvcc would split `-D` at commas and hand it to a shell."""
-    return "".join(f"#define {name} {value}\n" for name, value in options.defines)
+    return "".join(f"#define {name} {value}\n" for name, value in defines)
 
 
 def link_arguments(compiler: Compiler, options: BuildOptions) -> list[str]:
@@ -63,10 +63,9 @@ def link_arguments(compiler: Compiler, options: BuildOptions) -> list[str]:
             raise CompileError(f"cannot find the library {library}; correct it in libraries")
     if compiler.family == "nvcc":
         # NVIDIA's pip packages keep libraries where nvcc does not look.
-        own = (path for path in compiler.library_dirs if path.startswith(compiler.version + os.sep))
-        folders += filter(os.path.isdir, own)
+        folders += compiler.toolkit_library_dirs
     else:
-        libraries += filter(_is_library, options.cxx_flags)
+        libraries += filter(is_library, options.cxx_flags)
     folders = list(dict.fromkeys(folders))
     linker += [word for folder in folders for word in ("-rpath", folder)]
     return [
@@ -81,6 +80,7 @@ def named_folders(arguments: Sequence[str], flag: str) -> list[str]:
     folders = [word.removeprefix(flag) for word in arguments if word.startswith(flag)]
     if flag == "-I":
         pairs = itertools.pairwise(arguments)
+        folders += [word.removeprefix("-iquote") for word in arguments if "-iquote" in word]
         folders += [value for name, value in pairs if name in _SYSTEM_FLAGS]
     return list(filter(os.path.isabs, folders))
 

@@ -53,10 +53,10 @@ def state_of(path: str) -> State:
     settled = time.time_ns() - status.st_ctime_ns > _COARSEST_TICK_NS
     if not stat.S_ISREG(status.st_mode) or (settled and status.st_size > _MAX_HASHED_BYTES):
         return State(_stamp(status), _stamp(status))
-    return State(_stamp(status) if settled else "", _hash(path))
+    return State(_stamp(status) if settled else "", hash_of(path))
 
 
-def _hash(path: str) -> str:
+def hash_of(path: str) -> str:
     try:
         with open(path, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -76,7 +76,7 @@ def _matches(path: str, state: State) -> bool:
         return state == FOLDER
     if _stamp(status) == state.stamp:
         return True
-    return stat.S_ISREG(status.st_mode) and _hash(path) == state.content
+    return stat.S_ISREG(status.st_mode) and hash_of(path) == state.content
 
 
 def changed_since(paths: Iterable[str], moment_ns: int) -> bool:

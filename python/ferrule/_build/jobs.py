@@ -4,10 +4,10 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from ferrule._build import cache, command, diagnostics, inputs, process, toolchain
+from ferrule._build import cache, command, diagnostics, flags, inputs, process, toolchain
 from ferrule._build.cache import Product
 from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
@@ -32,7 +32,7 @@ class Job:
     options: BuildOptions
     target: str = "cpu"  # Or "cuda".
     flags: Sequence[str] = ()  # They come after the default flags and before the user's.
-    files: Mapping[str, bytes] | None = None  # More files for the folder, by relative path.
+    files: Mapping[str, bytes] = field(default_factory=dict)  # More files, by relative path.
     origin: str = ""  # What leads an error that has no line of the user's; else the label.
 
 
@@ -56,10 +56,20 @@ def build_library(job: Job) -> Product:
 
 
 def check(job: Job) -> Product:
-    """Raises what `build_library` would for the text itself and its libraries, at less cost."""
+    """Raises what `build_library` would for the text itself and its libraries, at less cost.
+
+    The product holds only the compiler's warnings.
+    """
+    options = job.options
     if job.target == "cuda":
-        return _run(job, "checking", ["-shared", "-o", "out.so"], None, link=True)
-    if job.options.libraries or any(f.startswith(("-l", "/")) for f in job.options.cxx_flags):
+        if options.libraries:
+            folders = (*options.library_dirs, *toolchain.cuda_compiler().toolkit_library_dirs)
+            linking = BuildOptions(libraries=options.libraries, library_dirs=folders)
+            check(Job("", job.label, linking, origin=job.origin))
+        # Making PTX parses the host's code too and is quicker, but takes only one architecture.
+        step = "-ptx" if flags.cuda_machine([*job.flags, *options.nvcc_flags]) else "-c"
+        return _run(job, "checking", [step, "-o", "out"], None, link=False)
+    if options.libraries or any(map(command.is_library, options.cxx_flags)):
         return _run(job, "checking", ["-O0", "-shared", "-o", "out.so"], None, link=True)
     return _run(job, "checking", ["-fsyntax-only"], None, link=False)
 
@@ -101,8 +111,8 @@ def _run(
 ) -> Product:
     """Caches the file `product`, or else what `finish` makes of the work folder and stdout."""
     compiler, main, arguments = _command(job, step, link)
-    files = {**(job.files or {}), main: job.text.encode(errors="surrogateescape")}
-    files[_DEFINES] = command.define_lines(job.options).encode(errors="surrogateescape")
+    files = {**job.files, main: job.text.encode(errors="surrogateescape")}
+    files[_DEFINES] = command.define_lines(job.options.defines).encode(errors="surrogateescape")
     verbose = os.environ.get("FERRULE_VERBOSE", "0") not in ("", "0")
     if verbose:
         process.say(f"{verb} {job.label}; {main} is:\n{job.text}\n$ {shlex.join(arguments)}")
@@ -185,10 +195,10 @@ def _outside_paths(
     )
     libraries = set(filter(outside, traced))
     includes = [*command.named_folders(arguments, "-I"), *compiler.include_dirs]
+    includes += toolchain.search_path("CPATH")
     folders = [*command.named_folders(arguments, "-L"), *compiler.library_dirs]
     return {
         *compiler.programs,
-        *(word[1:] for word in arguments if word.startswith("@/")),
         *headers,
         *inputs.header_rivals(headers, files.values(), includes),
         *libraries,

@@ -49,10 +49,12 @@ class BuildOptions:
         for option, given in (("cxx_flags", cxx_flags), ("nvcc_flags", nvcc_flags)):
             for flag, value in _flags(option, given):
                 # Headers and libraries are followed only through their own options.
-                if flag == "-I":
+                if flag in ("-I", "-iquote"):
                     includes.append(value)
                 elif flag == "-L":
                     folders.append(value)
+                elif flag.startswith("@"):
+                    raise ValueError(f"{option}: {flag} hides flags in a file; list them instead")
                 else:
                     flags[option] += [flag, value] if value else [flag]
         return cls(
@@ -62,6 +64,15 @@ class BuildOptions:
             tuple(sorted(macros.items())),
             tuple(flags["cxx_flags"]),
             tuple(flags["nvcc_flags"]),
+        )
+
+
+def refuse_unsafe_math(option: str, flags: str) -> None:
+    if unsafe := _UNSAFE_MATH.search(flags):
+        raise ValueError(
+            f"{option}: {unsafe.group()} is refused, as flags of its kind break the handling "
+            "of NaN and infinity and can change the floating-point mode of the whole process; "
+            "remove it (kernels' maths vectorises without it)"
         )
 
 
@@ -119,12 +130,7 @@ def _flags(option: str, given: Any) -> Iterator[tuple[str, str]]:
     """Each flag, with its absolute path if it takes one."""
     flags = iter(_strings(option, given))
     for flag in flags:
-        if unsafe := _UNSAFE_MATH.search(flag):
-            raise ValueError(
-                f"{option}: {unsafe.group()} is refused, as flags of its kind break the handling "
-                "of NaN and infinity and can change the floating-point mode of the whole process; "
-                "remove it (kernels' maths vectorises without it)"
-            )
+        refuse_unsafe_math(option, flag)
         name = next((name for name in _PATH_FLAGS if flag.startswith(name)), None)
         if name is None or flag.startswith(f"{name}-"):
             is_file = not flag.startswith("-") and _LIBRARY_FILE.fullmatch(flag)

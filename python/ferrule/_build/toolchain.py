@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ferrule._build import cache, process
+from ferrule._build.options import refuse_unsafe_math
 from ferrule._errors import CompileError
 
 _PATH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH", "LD_RUN_PATH")
@@ -45,6 +46,7 @@ class Compiler:
     include_dirs: tuple[str, ...]  # Where it looks for system headers, existing or not.
     library_dirs: tuple[str, ...]
     programs: tuple[str, ...]  # The driver and what it runs.
+    toolkit_library_dirs: tuple[str, ...] = ()  # Those of `library_dirs` that hold CUDA's.
 
 
 def search_path(variable: str) -> list[str]:
@@ -84,8 +86,9 @@ def _from_variable(variable: str) -> tuple[str, ...] | None:
         return None
     try:
         words = [value] if shutil.which(value) else shlex.split(value)
+        refuse_unsafe_math(variable, value)
     except ValueError as error:
-        raise CompileError(f"cannot read {variable}={value!r}: {error}") from None
+        raise CompileError(f"cannot use {variable}={value!r}: {error}") from None
     program = shutil.which(os.path.expanduser(words[0]))
     if program is None:
         raise CompileError(
@@ -120,10 +123,12 @@ def host_compiler(flags: Sequence[str] = ()) -> Compiler:
 
 def _describe(command: tuple[str, ...], flags: Sequence[str]) -> Compiler:
     programs = _programs(command)
+    # The compiler would list CPATH's folders among its own, but they are the user's.
+    env = {name: value for name, value in environment().items() if name != "CPATH"}
 
     def ask(work: Path) -> cache.Made:
         def output(*arguments: str) -> str:
-            done = process.run([*command, *flags, *arguments], work, environment(), "starting up")
+            done = process.run([*command, *flags, *arguments], work, env, "trying the compiler")
             if done.status != 0 or ("-v" in arguments and "search starts here" not in done.stderr):
                 raise CompileError(
                     f"{shlex.join([*command, *flags])} does not work as a C++20 compiler; set CXX "
@@ -195,6 +200,7 @@ def cuda_compiler() -> Compiler:
     if os.environ.get("CXX") and not os.environ.get("NVCC_CCBIN"):
         words = (shutil.which(word) for word in reversed(host.command))
         command += ("-ccbin", next(filter(None, words)))
+    libraries = [str(home / name) for home in homes for name in ("lib64", "lib")]
     return Compiler(
         command,
         "nvcc",
@@ -203,6 +209,7 @@ def cuda_compiler() -> Compiler:
             *(str(home / name) for home in homes for name in ("include", "include/cccl")),
             *host.include_dirs,
         ),
-        (*(str(home / name) for home in homes for name in ("lib64", "lib")), *host.library_dirs),
+        (*libraries, *host.library_dirs),
         (*_programs([*command, "gcc"]), *(str(root / tool) for tool in tools), *host.programs),
+        tuple(filter(os.path.isdir, libraries)),
     )

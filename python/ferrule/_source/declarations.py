@@ -15,20 +15,19 @@ from ferrule._signature.model import (
     python_name,
 )
 from ferrule._signature.validate import check_counts, validate
-from ferrule._source import outline, parameters, syntax, types
+from ferrule._source import parameters, syntax, types
 from ferrule._source.expansion import MARKERS
-from ferrule._source.names import Namespace
-from ferrule._source.outline import Function
+from ferrule._source.outline import Function, Statement
 from ferrule._source.probe import Oracle
 from ferrule._source.tokens import Token, Tokens, spell, words
 
 
 def read_signatures(
-    tokens: Tokens, oracle: Oracle, doc_at: Callable[[Token], str]
+    statements: Sequence[Statement], oracle: Oracle, doc_at: Callable[[Token], str]
 ) -> tuple[Signature, ...]:
-    """The ops that `tokens` declare, in order. Raises `CompileError`."""
+    """The ops that `statements` declare, in order. Raises `CompileError`."""
     by_name: dict[str, list[Function]] = {}
-    for function in outline.functions_in(tokens):
+    for function in filter(None, (statement.function for statement in statements)):
         by_name.setdefault(python_name(function.name), []).append(function)
     ops = [_one_op(group) for group in by_name.values() if any(f.marker for f in group)]
     return oracle.settle(lambda: tuple(_merged(op, oracle, doc_at) for op in ops))
@@ -42,16 +41,12 @@ def _blaming(token: Token, *subjects: str) -> Iterator[None]:
         raise CompileError(": ".join([token.place, *filter(None, subjects), str(error)])) from None
 
 
-def _scope(namespace: Namespace) -> tuple[str, ...]:
-    return tuple(n.name for n in reversed(namespace.chain()) if n.name)
-
-
 def _one_op(namesakes: Sequence[Function]) -> list[Function]:
     """Those of `namesakes` that the op's qualified name could mean, a marked one first."""
     first = next(f for f in namesakes if f.marker)
 
     def identity(function: Function) -> tuple[str, ...]:
-        return (*_scope(function.place.namespace), function.name)
+        return (*function.place.namespace.path(), function.name)
 
     for other in namesakes:
         if other.marker and identity(other) != identity(first):
@@ -118,7 +113,7 @@ def _signature(function: Function, marker: Token, oracle: Oracle) -> Signature:
         MARKERS[(function.marker or marker).text],
         tuple(params),
         tuple(template),
-        scope=_scope(function.place.namespace),
+        scope=function.place.namespace.path(),
         file=here.file,
         line=here.line,
     )

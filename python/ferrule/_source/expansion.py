@@ -10,7 +10,7 @@ from ferrule._build import jobs
 from ferrule._paths import include_dir
 from ferrule._signature.model import Kind
 
-VERSION = 1  # Of what `keep` returns, which is cached.
+VERSION = 2  # Of what `keep` returns, which is cached.
 
 MARKERS = {f"FERRULE_{kind.name}": kind for kind in Kind}
 
@@ -61,7 +61,7 @@ def keep(output: bytes, toolkit: Sequence[str] = ()) -> bytes:
         for own, name, line, text in found
         if own[0] and text.strip()
     ]
-    return json.dumps([pieces, uncopied]).encode()
+    return json.dumps([pieces, list(dict.fromkeys(uncopied))]).encode()
 
 
 def _is_below(path: str, folders: tuple[str, ...]) -> bool:

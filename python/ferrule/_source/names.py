@@ -23,6 +23,10 @@ class Namespace:
             chain.append(chain[-1].parent)
         return chain
 
+    def path(self) -> tuple[str, ...]:
+        """The names that qualify what it declares, outermost first."""
+        return tuple(namespace.name for namespace in reversed(self.chain()) if namespace.name)
+
     def child(self, name: str, position: int, inline: bool = False) -> "Namespace":
         found = self.members.get(name, (0, None))[1]
         if not isinstance(found, Namespace):

@@ -3,12 +3,13 @@
 It steps over bodies by counting brackets, so nothing inside one can mislead it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ferrule._errors import CompileError
 from ferrule._source import names
 from ferrule._source.expansion import MARKERS
-from ferrule._source.names import Alias, Namespace, Opaque, Place
+from ferrule._source.names import Alias, Entity, Namespace, Opaque, Place
 from ferrule._source.tokens import (
     MAX_NESTING,
     Token,
@@ -38,8 +39,18 @@ class Function:
     defined: bool
 
 
-def functions_in(tokens: Tokens) -> list[Function]:
-    functions = []
+@dataclass(frozen=True)
+class Statement:
+    """One statement of a namespace."""
+
+    tokens: Tokens
+    place: Place
+    declares: Sequence[str]
+    function: Function | None
+
+
+def statements_in(tokens: Tokens) -> list[Statement]:
+    statements = []
     open_blocks = [names.global_namespace()]
     start = 0
     while start < len(tokens):
@@ -57,12 +68,17 @@ def functions_in(tokens: Tokens) -> list[Function]:
             continue
         end = stop if word_at(tokens, stop) == "}" else past_group(tokens, stop)
         marker = _marker(head, tokens[stop:end])
-        if not marker and _record_name(head, place):
-            pass
-        elif function := _function(head, place, tokens[start], marker, has_block):
-            functions.append(function)
+        declared, function = None if marker else _types_declared(head, place), None
+        if declared is None:
+            function = _function(head, place, tokens[start], marker, has_block)
+            declared = {
+                name: Opaque() for name in ([function.name] if function else _variables(head))
+            }
+        for name, entity in declared.items():
+            (function.place if function else place).namespace.declare(name, start, entity)
+        statements.append(Statement(tokens[start:end], place, list(declared), function))
         start = end
-    return functions
+    return statements
 
 
 def _head_end(tokens: Tokens, start: int) -> int:
@@ -122,39 +138,54 @@ def _split_template(head: Tokens) -> tuple[list[Tokens], Tokens]:
     return [], head
 
 
-def _record_name(head: Tokens, place: Place) -> bool:
-    """Records the names of types and namespaces that `head` declares, if it is of that kind."""
+def _types_declared(head: Tokens, place: Place) -> dict[str, Entity] | None:
+    """The types and namespaces that `head` names, or `None` if it is another kind of statement."""
     template, rest = _split_template(head)
     text = words(rest)
-    namespace, position = place.namespace, place.position
     match text:
         case ["using", "namespace", *target]:
             if isinstance(used := _entity(target, place), Namespace):
-                namespace.directives.append((position, used))
+                place.namespace.directives.append((place.position, used))
+            return {}
         case ["namespace", name, "=", *target]:
-            namespace.declare(name, position, _entity(target, place))
+            return {name: _entity(target, place)}
         case ["using", name, "=", *_]:
-            parameters = tuple(map(_alias_parameter, template))
-            variadic = any("..." in words(parameter) for parameter in template)
-            alias = Opaque() if variadic else Alias(rest[3:], place, parameters)
-            namespace.declare(name, position, alias)
+            if any("..." in words(parameter) for parameter in template):
+                return {name: Opaque()}
+            return {name: Alias(rest[3:], place, tuple(map(_alias_parameter, template)))}
         case ["using", *listed]:
-            for target in map(str.split, " ".join(listed).split(",")):
-                if target:
-                    namespace.declare(target[-1], position, _entity(target, place))
+            targets = filter(None, map(str.split, " ".join(listed).split(",")))
+            return {target[-1]: _entity(target, place) for target in targets}
         case ["concept", name, *_]:
-            namespace.declare(name, position, Opaque(concept=True))
+            return {name: Opaque(concept=True)}
         case _ if "typedef" in text:
-            _record_typedef([token for token in rest if token.text != "typedef"], place)
+            declarators = [token for token in rest if token.text != "typedef"]
+            found = _variables(declarators)
+            if found == words(declarators[-1:]):
+                return {name: Alias(declarators[:-1], place) for name in found}
+            return {name: Opaque() for name in found}
         case [key, *after] if key in _CLASS_KEYS and "(" not in after:
-            name = next((word for word in after if word not in _CLASS_KEYS), ":")
-            namespace.declare(name, position, Opaque())
-        case _:
-            return False
-    return True
+            name = next((word for word in after if word not in _CLASS_KEYS), "")
+            return {name: Opaque()} if name.isidentifier() else {}
+    return None
 
 
-def _entity(target: list[str], place: Place) -> names.Entity:
+def _variables(head: Tokens) -> list[str]:
+    """The names in a statement such as `const float a = 1, b[2]`."""
+    found, depth, in_value = [], 0, False
+    rest = _split_template(head)[1]
+    for index, word in (*outer(rest), (len(rest), ",")):
+        before = word_at(rest, index - 1)
+        if depth <= 0 and word in ("=", ",", "["):
+            qualified = word_at(rest, index - 2) == "::"
+            if not in_value and before.isidentifier() and not qualified:
+                found.append(before)
+            in_value = word != ","
+        depth += (word == "<" and before.isidentifier()) - (word == ">" and depth > 0)
+    return [name for name in found if name not in _BUILTIN_WORDS]
+
+
+def _entity(target: list[str], place: Place) -> Entity:
     path = names.read_path(target)
     return (names.look_up(path, place) if path else None) or Opaque()
 
@@ -162,19 +193,6 @@ def _entity(target: list[str], place: Place) -> names.Entity:
 def _alias_parameter(tokens: Tokens) -> tuple[str, Tokens]:
     equals = next((index for index, word in outer(tokens) if word == "="), len(tokens))
     return word_at(tokens, equals - 1), tokens[equals + 1 :]
-
-
-def _record_typedef(tokens: Tokens, place: Place) -> None:
-    ends, depth = [], 0
-    for index, word in outer(tokens):
-        depth += (word == "<") - (word == ">")
-        if word == "," and depth == 0:
-            ends.append(index)
-    for end in (*ends, len(tokens)):
-        name = word_at(tokens, end - 1)
-        if name.isidentifier() and name not in _BUILTIN_WORDS:
-            alias = Opaque() if ends else Alias(tokens[:-1], place)
-            place.namespace.declare(name, place.position, alias)
 
 
 def _function(

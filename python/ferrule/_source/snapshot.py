@@ -22,6 +22,8 @@ _INCLUDE = re.compile(
     rf"(?:#{_GAP}(?:include_next|include|import)|__has_include(?:_next)?{_GAP}\(){_GAP}"
     r'(?:"(?P<quoted>[^"\n]+)"|<(?P<angled>[^>\n]+)>|(?P<macro>[A-Za-z_]))'
 )
+_TOOLKIT = re.compile(r"(cu|nv|nccl|npp|device_|vector_|driver_|math_|thrust/|cooperative_).*")
+_PLAIN_NAME = re.compile(r"\w[\w+-]*(/[\w+-]+)*(\.\w+)*")
 _ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
 
 
@@ -35,16 +37,20 @@ class Snapshot:
         return {jobs.mirrored(path): _relocated(path, text).encode() for path, text in self.texts}
 
     def job_flags(self) -> list[str]:
-        used = (f for f in self.search if any(p.startswith(f) for p, _ in self.texts[1:]))
+        used = (f for f in self.search if any(p.startswith(f) for p, _ in self.texts))
         return [f"-I{jobs.mirrored(folder)}" for folder in used]
 
     def folders_with_computed_includes(self) -> list[str]:
         computed = (p for p, text in self.texts if any(m["macro"] for m in _INCLUDE.finditer(text)))
         return list(dict.fromkeys(map(os.path.dirname, computed)))
 
-    def angled_includes(self) -> set[str]:
+    def included_names(self) -> list[str]:
+        """Headers that come from a search path: any in `<>`, and CUDA's in quotes."""
         matches = (match for _, text in self.texts for match in _INCLUDE.finditer(text))
-        return {match["angled"] for match in matches if match["angled"]}
+        names = (
+            m["angled"] or (_TOOLKIT.fullmatch(m["quoted"] or "") and m["quoted"]) for m in matches
+        )
+        return list(dict.fromkeys(name for name in names if name and _PLAIN_NAME.fullmatch(name)))
 
 
 def take(main: str, text: str, search: Sequence[str], more: Iterable[str] = ()) -> Snapshot:

@@ -8,7 +8,7 @@ import tree_sitter
 import tree_sitter_cpp
 
 from ferrule._source.expansion import MARKERS
-from ferrule._source.tokens import Token, Tokens, outer, spell, words
+from ferrule._source.tokens import Token, Tokens, outer, past_group, spell, word_at, words
 
 MAX_HEAD_TOKENS = 10_000
 
@@ -53,11 +53,16 @@ class _Tree:
         self._tokens = tokens
         self._offsets = []
         text = bytearray()
-        for token in tokens:
-            text += b" " * token.spaced
+        masked_until = 0
+        for index, token in enumerate(tokens):
+            # The grammar has no braced defaults, so one passes for a number.
+            if token.text == "{" and word_at(tokens, index - 1) == "=" and index >= masked_until:
+                masked_until = past_group(tokens, index)
+            text += b" " * (token.spaced and index >= masked_until)
             self._offsets.append(len(text))
-            # What a string holds does not matter to the grammar.
-            text += b'""' if '"' in token.text else token.text.encode()
+            # What a string holds does not matter to it.
+            word = '""' if '"' in token.text else token.text
+            text += b"1" if index < masked_until else word.encode()
         self._root = tree_sitter.Parser(_language()).parse(bytes(text) + b" {}").root_node
 
     def _span(self, node: tree_sitter.Node) -> tuple[int, int]:

@@ -1,0 +1,90 @@
+"""Puts a snapshot of a source, and generated text around it, into one translation unit."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ferrule._build import cache, command, inputs, jobs
+from ferrule._build.options import BuildOptions
+from ferrule._errors import CompileError
+from ferrule._source import files
+from ferrule._source.snapshot import Snapshot
+
+_DIGEST_VERSION = 1
+# Macros that configure Ferrule's headers or the system's. Others, such as `N`, could break them.
+_CONFIGURING = ("_", "FERRULE_", "NDEBUG", "CUDA_")
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    snapshot: Snapshot
+    options: BuildOptions
+    # Headers whose copies no compiler can be led to, as a macro holds their absolute paths.
+    uncopied: tuple[str, ...] = ()
+
+    def job(
+        self, target: str, *, prologue: str = "", interlude: str = "", epilogue: str = ""
+    ) -> jobs.Job:
+        """`prologue`, Ferrule's header, `interlude`, the source and `epilogue`."""
+        texts = dict(self.snapshot.texts)
+        for path in self.uncopied:
+            if files.read(path) != texts[os.path.normpath(path)]:
+                raise CompileError(f"{path}: changed since {self.name} was loaded; load it again")
+        defines = self.options.defines
+        early = tuple(pair for pair in defines if pair[0].startswith(_CONFIGURING))
+        parts = (
+            prologue,
+            "#include <ferrule/ferrule.h>",
+            command.define_lines([pair for pair in defines if pair not in early]),
+            interlude,
+            f'#include "{jobs.mirrored(self.snapshot.main)}"',
+            epilogue,
+        )
+
+        def copied(flags: Sequence[str]) -> tuple[str, ...]:
+            return tuple(jobs.mirrored(flag) if flag in texts else flag for flag in flags)
+
+        options = replace(
+            self.options,
+            include_dirs=(),
+            defines=early,
+            cxx_flags=copied(self.options.cxx_flags),
+            nvcc_flags=copied(self.options.nvcc_flags),
+        )
+        return jobs.Job(
+            "\n".join(filter(None, parts)) + "\n",
+            os.path.basename(self.name),
+            options,
+            target,
+            self.snapshot.job_flags(),
+            self.snapshot.job_files(),
+            self.name,
+        )
+
+    def digest(self, language: str) -> str:
+        """A hash of contents and options, without the paths that differ between machines."""
+        options = self.options
+
+        def placeless(words: Sequence[str]) -> list[str]:
+            return [os.path.basename(word) if os.path.isabs(word) else word for word in words]
+
+        main, *headers = self.snapshot.texts
+        return cache.digest_of(
+            _DIGEST_VERSION,
+            language,
+            main[1],
+            [(os.path.basename(path), text) for path, text in headers],
+            options.defines,
+            *map(placeless, (options.libraries, options.cxx_flags, options.nvcc_flags)),
+            [inputs.hash_of(path) for path in _archives(options)],
+        )
+
+
+def _archives(options: BuildOptions) -> list[str]:
+    """The user's static libraries, whose code becomes part of the op."""
+    paths = [word for word in (*options.libraries, *options.cxx_flags) if os.path.isabs(word)]
+    for name in options.libraries:
+        file = name[1:] if name.startswith(":") else f"lib{name}.a"
+        paths += [os.path.join(folder, file) for folder in options.library_dirs]
+    return [path for path in paths if path.endswith((".a", ".o")) and os.path.isfile(path)]
