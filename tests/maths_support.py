@@ -9,10 +9,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ferrule._build import flags as build_flags
+
 ROOT = Path(__file__).parents[1]
 SOURCES = ROOT / "tests" / "maths"
 CXX = os.environ.get("CXX", "g++")
-FLAGS = ["-O3", "-march=native", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math"]
+
+
+def host_flags(compiler):
+    """The flags with which kernels are built."""
+    family = "clang" if "clang" in compiler else "gcc"
+    return [*build_flags.HOST, *build_flags.FAMILY[family], *build_flags.host_machine(())]
 
 
 def run_compiler(source, *flags, compiler=CXX):
@@ -26,7 +33,14 @@ def build(name, folder, *flags, compiler=CXX):
     """Loads `tests/maths/<name>`. The library's `report` is what the compiler printed."""
     path = Path(folder) / "library.so"
     done = run_compiler(
-        SOURCES / name, *FLAGS, *flags, "-shared", "-fPIC", "-o", path, compiler=compiler
+        SOURCES / name,
+        *host_flags(compiler),
+        "-fvisibility=default",
+        *flags,
+        "-shared",
+        "-o",
+        path,
+        compiler=compiler,
     )
     assert done.returncode == 0, done.stderr
     library = ctypes.CDLL(str(path))

@@ -8,7 +8,9 @@ extern "C" void flush_subnormals(bool on) {
 }
 #endif
 
-#if defined(__AVX__)
+#if defined(__AVX512F__)
+constexpr int kBytes = 64;
+#elif defined(__AVX__)
 constexpr int kBytes = 32;
 #else
 constexpr int kBytes = 16;

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from maths_support import build, call, ulps
+from maths_support import CXX, build, call, ulps
 
 # docs/maths.md quotes these bounds, and runs with more samples.
 SAMPLES = int(os.environ.get("FERRULE_TEST_SAMPLES", 4096))
@@ -29,9 +29,11 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    return build("accuracy.cc", tmp_path_factory.mktemp("accuracy"))
+# clang takes the portable route to sines. It gets less optimisation, to save time.
+@pytest.fixture(scope="module", params=[(CXX, "-O3"), ("clang++", "-O1")], ids=["default", "clang"])
+def library(request, tmp_path_factory):
+    compiler, level = request.param
+    return build("accuracy.cc", tmp_path_factory.mktemp("accuracy"), level, compiler=compiler)
 
 
 @pytest.fixture(scope="module")

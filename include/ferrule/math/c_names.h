@@ -12,7 +12,12 @@
 // Other C libraries declare these with other exception specifications.
 #if defined(FERRULE_OWN_MATH) && defined(__GLIBC__)
 
+#if defined(__clang__)
 #define FERRULE_REPLACE extern inline __attribute__((gnu_inline, always_inline))
+#else
+// With `always_inline`, GCC would refuse `constexpr double k = log(2.0)`. Launch loops flatten.
+#define FERRULE_REPLACE extern inline __attribute__((gnu_inline))
+#endif
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define FERRULE_UNARY(name)                                                                  \
   FERRULE_REPLACE float name##f(float x) noexcept { return ferrule::detail::math::name(x); } \
@@ -24,9 +29,15 @@
   FERRULE_REPLACE double name(double x, double y) noexcept { \
     return ferrule::detail::math::name(x, y);                \
   }
+#define FERRULE_DECLARE(name) float name##f(float) noexcept;
 // NOLINTEND(bugprone-macro-parentheses)
 
 extern "C" {
+// So that `sqrtf` is no less available than `expf`.
+FERRULE_NATIVE_UNARY(FERRULE_DECLARE)
+float copysignf(float, float) noexcept;
+float fmaf(float, float, float) noexcept;
+
 FERRULE_OWN_UNARY(FERRULE_UNARY)
 FERRULE_OWN_BINARY(FERRULE_BINARY)
 FERRULE_BINARY(pow)
@@ -44,8 +55,19 @@ FERRULE_REPLACE void sincos(double x, double* sine, double* cosine) noexcept {
 }
 
 #undef FERRULE_REPLACE
+#undef FERRULE_DECLARE
 #undef FERRULE_UNARY
 #undef FERRULE_BINARY
+
+namespace ferrule::detail {
+
+/// The builtin `signbit` does not vectorise on doubles.
+template <class F>
+FERRULE_FORCE_INLINE constexpr bool has_sign(F x) {
+  return libm::copysign(static_cast<CommonFloat<F>>(1), x) < 0;
+}
+
+}  // namespace ferrule::detail
 
 // <cmath> defines its `float` overloads by these builtins, which no definition can replace.
 // NOLINTBEGIN(bugprone-reserved-identifier)
@@ -79,6 +101,7 @@ FERRULE_REPLACE void sincos(double x, double* sine, double* cosine) noexcept {
 #define __builtin_fminf(...) ::fminf(__VA_ARGS__)
 #define __builtin_fmaxf(...) ::fmaxf(__VA_ARGS__)
 #define __builtin_fdimf(...) ::fdimf(__VA_ARGS__)
+#define __builtin_signbit(...) ::ferrule::detail::has_sign(__VA_ARGS__)
 // NOLINTEND(bugprone-reserved-identifier)
 
 #endif

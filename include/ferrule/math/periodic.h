@@ -70,20 +70,23 @@ struct Quadrant {
 template <class V>
 inline constexpr Lane<V> kHugeAngle = pick<V>(0x1p17, 0x1p40);
 
+/// `x` times the sum of `parts`, less the nearest integer.
+template <class... Parts>
+FERRULE_FORCE_INLINE double fraction_of(double x, Parts... parts) {
+  double sum = 0;
+  ((sum = fma(x, parts, sum), sum -= rint(sum)), ...);
+  return sum;
+}
+
 template <class V>
 FERRULE_FORCE_INLINE Quadrant<V> quadrant(V x) {
   if constexpr (std::is_same_v<V, float>) {
     // The parts of 1 / (2 pi) are so short that their products with `x` are exact.
-    constexpr double kParts[] = {0x1.45f306cp-3,   0x1.c9c882cp-31,  -0x1.ac07b14p-59,
-                                 -0x1.05c1598p-87, 0x1.bb81b6cp-115, 0x1.4acc9e21c821p-145};
-    double turns = 0;
-    for (const double part : kParts) {
-      turns = fma(double{x}, part, turns);
-      turns -= rint(turns);
-    }
+    const double turns = fraction_of(x, 0x1.45f306cp-3, 0x1.c9c882cp-31, -0x1.ac07b14p-59,
+                                     -0x1.05c1598p-87, 0x1.bb81b6cp-115, 0x1.4acc9e21c821p-145);
     const double quarters = rint(4 * turns);
     const auto rest = static_cast<float>(fma(turns, 4, -quarters) * kHalfPi<double>);
-    return {to_bits(static_cast<float>(quarters) + kRounder<float>), x == 0 ? x : rest};
+    return {to_bits(static_cast<float>(quarters) + kRounder<float>), select(x == 0, x, rest)};
   } else {
     const V rounded = fma(x, 0.6366197723675814, kRounder<V>);
     const V n = rounded - kRounder<V>;

@@ -22,6 +22,8 @@ FAMILY = {
         "--param=max-completely-peeled-insns=4000",
         # A load sunk into a branch needs a mask to vectorise, and 16-bit loads have none.
         "-fno-tree-sink",
+        # Threading copies code into both arms of a `?:`, and a vectorised loop runs every copy.
+        "-fno-thread-jumps",
     ),
     "clang": (),
 }
