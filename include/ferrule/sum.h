@@ -41,6 +41,9 @@ class SumView<T, 0> {
   }
   SumView& operator=(const SumView&) = delete;
 
+  /// For derivatives, which add to elements by their addresses.
+  FERRULE_FORCE_INLINE friend Compute<T>* first_element(const SumView& sum) { return sum.element_; }
+
  private:
   template <class U>
   FERRULE_FORCE_INLINE static Compute<T> term(const U& value) {
@@ -74,6 +77,8 @@ class SumView : public Shape<Rank> {
   FERRULE_FORCE_INLINE SumView<T, 0> operator[](const I& index) const {
     return (*this)(index);
   }
+
+  FERRULE_FORCE_INLINE friend Compute<T>* first_element(const SumView& sum) { return sum.data_; }
 
  private:
   // Two signed comparisons, not one unsigned: the compiler drops them inside a loop over the same
