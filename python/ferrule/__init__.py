@@ -1,6 +1,9 @@
 """Ferrule runs your own C++ and CUDA code inside JAX programs."""
 
-from ferrule import _versions  # noqa: F401 (first, as it refuses a JAX that the rest cannot use)
+from ferrule import (
+    _versions,  # noqa: F401 (first, as it refuses a JAX that the rest cannot use)
+    cudasim,
+)
 from ferrule._callbacks.declaration import In, InOut, Out, Sum, callback
 from ferrule._callbacks.targets import register_callback
 from ferrule._check.report import Finding, Report, Unchecked
@@ -23,6 +26,7 @@ __all__ = [
     "Unchecked",
     "callback",
     "check",
+    "cudasim",
     "load",
     "load_inline",
     "register_callback",

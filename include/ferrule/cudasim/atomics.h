@@ -1,0 +1,116 @@
+// CUDA's atomic functions, and its loads and stores with cache hints.
+//
+// One thread runs at a time, so a plain update is atomic.
+
+#ifndef FERRULE_CUDASIM_ATOMICS_H_
+#define FERRULE_CUDASIM_ATOMICS_H_
+
+#include <type_traits>
+
+#include "ferrule/cudasim/launch.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses)
+
+namespace ferrule::cudasim {
+
+/// Hidden from the instrumentation, which would take it for a plain read and write.
+template <class T, class Update>
+__attribute__((no_sanitize("thread"))) T update(T* address, Atomic kind, Update next) {
+  if constexpr (kInstrumented) note_atomic(address, sizeof(T), kind);
+  const T old = *address;
+  const T value = next(old);
+  *address = value;
+  // A failed exchange, or adding zero, is how a thread waits for another.
+  if constexpr (std::is_integral_v<T>) {
+    const T other = ~old;
+    if (value == old && (kind != Atomic::kUpdate || next(other) == other)) poll();
+  }
+  return old;
+}
+
+/// Signed atomics wrap around.
+template <class T>
+constexpr T wrapping_add(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(static_cast<std::make_unsigned_t<T>>(a) + b);
+  } else {
+    return a + b;
+  }
+}
+
+}  // namespace ferrule::cudasim
+
+#define FERRULE_ATOMIC_IN_SCOPE(name, T, kind, next)                                          \
+  inline T name(T* address, T value) {                                                        \
+    return ::ferrule::cudasim::update(address, ::ferrule::cudasim::Atomic::kind,              \
+                                      [value]([[maybe_unused]] T old) -> T { return next; }); \
+  }
+#define FERRULE_ATOMIC(name, ...)                    \
+  FERRULE_ATOMIC_IN_SCOPE(name, __VA_ARGS__)         \
+  FERRULE_ATOMIC_IN_SCOPE(name##_block, __VA_ARGS__) \
+  FERRULE_ATOMIC_IN_SCOPE(name##_system, __VA_ARGS__)
+#define FERRULE_CAS(name, T)                                                                 \
+  inline T name(T* address, T expected, T value) {                                           \
+    return ::ferrule::cudasim::update(address, ::ferrule::cudasim::Atomic::kCompare,         \
+                                      [=](T old) { return old == expected ? value : old; }); \
+  }
+
+#define FERRULE_CUDASIM_ATOMIC_ADD(T) \
+  FERRULE_ATOMIC(atomicAdd, T, kUpdate, ::ferrule::cudasim::wrapping_add(old, value))
+#define FERRULE_ORDERED_ATOMICS(T)                                 \
+  FERRULE_ATOMIC(atomicMin, T, kUpdate, value < old ? value : old) \
+  FERRULE_ATOMIC(atomicMax, T, kUpdate, value > old ? value : old) \
+  FERRULE_ATOMIC(atomicAnd, T, kUpdate, (old & value))             \
+  FERRULE_ATOMIC(atomicOr, T, kUpdate, old | value)                \
+  FERRULE_ATOMIC(atomicXor, T, kUpdate, old ^ value)
+#define FERRULE_INTEGER_ATOMICS(T)                \
+  FERRULE_CUDASIM_ATOMIC_ADD(T)                   \
+  FERRULE_ORDERED_ATOMICS(T)                      \
+  FERRULE_ATOMIC(atomicExch, T, kExchange, value) \
+  FERRULE_CAS(atomicCAS, T)                       \
+  FERRULE_CAS(atomicCAS_block, T)                 \
+  FERRULE_CAS(atomicCAS_system, T)
+
+FERRULE_INTEGER_ATOMICS(int)
+FERRULE_INTEGER_ATOMICS(unsigned)
+FERRULE_INTEGER_ATOMICS(unsigned long long)
+FERRULE_ORDERED_ATOMICS(long long)
+FERRULE_CAS(atomicCAS, unsigned short)
+FERRULE_CUDASIM_ATOMIC_ADD(float)
+FERRULE_CUDASIM_ATOMIC_ADD(double)
+FERRULE_ATOMIC(atomicExch, float, kExchange, value)
+FERRULE_ATOMIC(atomicSub, int, kUpdate, static_cast<int>(static_cast<unsigned>(old) - value))
+FERRULE_ATOMIC(atomicSub, unsigned, kUpdate, old - value)
+FERRULE_ATOMIC(atomicInc, unsigned, kUpdate, old >= value ? 0 : old + 1)
+FERRULE_ATOMIC(atomicDec, unsigned, kUpdate, old == 0 || old > value ? value : old - 1)
+
+#undef FERRULE_INTEGER_ATOMICS
+#undef FERRULE_ORDERED_ATOMICS
+#undef FERRULE_CAS
+
+#define FERRULE_LOAD(name)   \
+  template <class T>         \
+  T name(const T* address) { \
+    return *address;         \
+  }
+#define FERRULE_STORE(name)                              \
+  template <class T>                                     \
+  void name(T* address, std::type_identity_t<T> value) { \
+    *address = value;                                    \
+  }
+FERRULE_LOAD(__ldg)
+FERRULE_LOAD(__ldca)
+FERRULE_LOAD(__ldcg)
+FERRULE_LOAD(__ldcs)
+FERRULE_LOAD(__ldlu)
+FERRULE_LOAD(__ldcv)
+FERRULE_STORE(__stwb)
+FERRULE_STORE(__stcg)
+FERRULE_STORE(__stcs)
+FERRULE_STORE(__stwt)
+#undef FERRULE_LOAD
+#undef FERRULE_STORE
+
+// NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)
+
+#endif  // FERRULE_CUDASIM_ATOMICS_H_

@@ -1,0 +1,13 @@
+// A stand-in for the driver API's header, with its handles and none of its functions.
+
+#ifndef FERRULE_CUDASIM_CUDA_CUDA_H_
+#define FERRULE_CUDASIM_CUDA_CUDA_H_
+
+#include "ferrule/cudasim/cuda/cuda_runtime.h"
+
+#define CUDA_VERSION CUDART_VERSION
+
+using CUstream = cudaStream_t;
+using CUevent = cudaEvent_t;
+
+#endif  // FERRULE_CUDASIM_CUDA_CUDA_H_

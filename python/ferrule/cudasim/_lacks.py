@@ -1,0 +1,103 @@
+"""Names what the simulator lacks, where a source asks for it."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterable
+
+from ferrule._errors import CompileError
+from ferrule.cudasim._tokens import LINE_MARKER
+
+# By the path after `#include`, which is also how a library's name starts.
+_PARTS = {
+    r"cub/": "CUB",
+    r"thrust/": "Thrust",
+    r"cutlass/|cute/": "CUTLASS",
+    r"cooperative_groups": "cooperative groups",
+    r"cufft": "cuFFT",
+    r"cublas": "cuBLAS",
+    r"curand": "cuRAND",
+    r"cusolver": "cuSOLVER",
+    r"cusparse": "cuSPARSE",
+    r"cudnn": "cuDNN",
+    r"cutensor": "cuTENSOR",
+    r"nccl": "NCCL",
+    r"nvrtc": "NVRTC",
+    r"vkFFT": "VkFFT",
+    r"nvtx3/|nvToolsExt": "NVTX",
+    r"mma\.h": "tensor cores (WMMA)",
+    r"cuda_fp[468]\.h": "floats narrower than 16 bits",
+    r"cuda_pipeline|cuda_awbarrier": "asynchronous copies and barriers",
+    r"cuda/(?:std/)?[a-z_]+$": "libcu++",
+}
+_NAMES = {
+    r"cudaGraph|cudaStream(?:Begin|End)Capture": "CUDA graphs",
+    r"cuda(?:Create|Destroy)?(?:Texture|Surface|Resource(?:Desc|Type))": "textures",
+    r"(?:tex|surf)[123]D": "textures",
+    r"cudaLaunchCooperative": "cooperative launches",
+    r"cu[A-Z]|CU[a-z]": "the driver API",
+}
+_MISSING_HEADER = re.compile(r"^(.*?:\d+):\d+: fatal error: '?(.+?)(?:: No such|' file not)", re.M)
+_UNDECLARED = re.compile(
+    r"^(.*?:\d+):\d+: error: (?:use of undeclared identifier|unknown type name|"
+    r"there are no arguments to|no member named)? ?'(?:::)?(\w+)'"
+    r"(?: was not declared| has not been| does not name| that depend| in the global|;|$)",
+    re.MULTILINE,
+)
+
+
+def message(feature: str) -> str:
+    return (
+        f"the CUDA simulator lacks {feature}; test this code on a GPU, or give the simulator "
+        "another way under #ifdef FERRULE_CUDASIM"
+    )
+
+
+def is_scaffolding(file: str) -> bool:
+    """Whether `file` is one of the simulator's or XLA's own headers."""
+    return "/ferrule/cudasim/" in file or "/xla/ffi/api/" in file
+
+
+def _part(name: str) -> str | None:
+    return next((part for pattern, part in _PARTS.items() if re.match(pattern, name)), None)
+
+
+def refuse_libraries(libraries: Iterable[str], label: str) -> None:
+    for library in libraries:
+        if part := _part(os.path.basename(library).removeprefix("lib")):
+            raise CompileError(f"{label}: {message(f'{part} ({library}, in libraries)')}")
+
+
+def _installed_part(path: str) -> str | None:
+    """The part that a header of the CUDA toolkit belongs to."""
+    found = re.search(r".*/include/(?:cccl/)?(.*)", path)
+    return _part(found[1]) if found and not is_scaffolding(path) else None
+
+
+def refuse_headers(text: str) -> None:
+    """Refuses the toolkit's headers, which the preprocessor finds if they are installed."""
+    for includer, marker in itertools.pairwise(LINE_MARKER.finditer(text)):
+        if part := _installed_part(marker[2]):
+            line = int(includer[1]) + text.count("\n", includer.end(), marker.start())
+            raise CompileError(f"{includer[2]}:{line}: {message(f'{part} ({marker[2]})')}")
+
+
+def explain(log: str) -> CompileError | None:
+    """The error for a build that failed because of something that the simulator lacks."""
+    # The toolkit's own headers may have been found, and then failed.
+    includers = re.findall(r"(?:included |^ +)from (.*?:\d+)[:,]", log, re.MULTILINE)
+    for place in [*includers, *re.findall(r"^(/.*?:\d+):\d+: (?:fatal )?error", log, re.MULTILINE)]:
+        if part := _installed_part(place.rpartition(":")[0]):
+            user = next((p for p in includers if "/include/" not in p), place)
+            return CompileError(f"{user}: {message(part)}", log)
+    for place, header in _MISSING_HEADER.findall(log):
+        if part := _part(header):
+            return CompileError(f"{place}: {message(f'{part} (<{header}>)')}", log)
+        if header.startswith(("cuda", "sm_")):
+            return CompileError(f"{place}: {message(f'<{header}>')}", log)
+    for place, name in _UNDECLARED.findall(log):
+        if part := next((p for pattern, p in _NAMES.items() if re.match(pattern, name)), None):
+            return CompileError(f"{place}: {message(f'{part} ({name})')}", log)
+        if re.match(r"cuda[A-Z]|CUDART_|__[a-z]|clock64$", name):
+            return CompileError(f"{place}: {message(name)}", log)
+    return None

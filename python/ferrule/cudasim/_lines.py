@@ -1,0 +1,48 @@
+"""Finds the line of the user's source behind addresses in an instrumented library."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+from typing import TypedDict
+
+from ferrule._build import toolchain
+from ferrule._paths import include_dir
+from ferrule.cudasim import _lacks
+
+
+class Place(TypedDict):
+    library: str
+    offsets: list[int]  # Innermost first.
+    file: str  # With `line`, what to say where the offsets tell nothing.
+    line: int
+
+
+def locate(place: Place) -> str | None:
+    """`file:line` of the innermost frame that is not in a library's header."""
+    found = _lines(place["library"], tuple(place["offsets"])) if place["offsets"] else []
+    fallback = f"{place['file']}:{place['line']}" if place["file"] else None
+    return next(filter(_is_users, found), fallback)
+
+
+def _is_users(location: str) -> bool:
+    folders = (str(include_dir()), *map(os.path.normpath, toolchain.host_compiler().include_dirs))
+    return not (
+        os.path.normpath(location).startswith(tuple(folder + os.sep for folder in folders))
+        or _lacks.is_scaffolding(location)
+        or os.path.basename(location).startswith("ferrule-generated")
+    )
+
+
+@functools.cache
+def _lines(library: str, offsets: tuple[int, ...]) -> list[str]:
+    program = shutil.which("addr2line") or shutil.which("llvm-addr2line")
+    if program is None:
+        return []
+    command = [program, "-i", "-e", library, *map(hex, offsets)]
+    try:
+        output = subprocess.run(command, capture_output=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return re.findall(r"^[^?].*:[1-9]\d*", os.fsdecode(output), re.MULTILINE)

@@ -1,0 +1,85 @@
+"""What `ferrule.check` uses to see into simulated CUDA code.
+
+The user's process takes `registrations()`. A fresh process passes them to `replay()` before it
+loads any simulated code, runs the calls, and collects `take_findings()` after each.
+
+While it observes, the simulator moves each call's buffers to addresses that no other call has,
+with wide gaps around them, and copies only the results back. So a handler never touches the
+caller's operands or guard pages, and bytes of a result that it leaves unwritten keep their value.
+A stream or pointer that a handler keeps shows from its second call on: run each call twice.
+"""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterable
+
+from ferrule.cudasim import _lines, _native, _register
+from ferrule.cudasim._register import Registration
+
+UNCHECKED = "unchecked"
+"""The kind of a record that says what could not be examined."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Observation:
+    """One thing that the simulator saw."""
+
+    kind: str
+    """A kind of `ferrule.check`'s findings, or `UNCHECKED`."""
+    target: str
+    operand: int | None
+    result: int | None
+    location: str | None
+    """`file:line` in the user's source."""
+    seen: str
+    """What happened, as a clause with no full stop."""
+    stopped: bool
+    """Work was dropped or cut short here, so the call fails and its results mean nothing."""
+
+
+def registrations() -> list[Registration]:
+    """What `register` has registered in this process. It can be pickled."""
+    return _register.registered()
+
+
+def replay(items: Iterable[Registration] = ()) -> None:
+    """Starts observing, and registers `items` through `jax.ffi.register_ffi_target`.
+
+    Every simulated library that this process builds from now on is instrumented, those of
+    `simulate_cuda=True` too. Raises `CompileError` if one of `items` no longer builds.
+    """
+    _native.runtime().ferrule_cudasim_observe()
+    for item in items:
+        _register.install(item)
+
+
+def take_findings() -> list[Observation]:
+    """What was seen since the last time, with repeats left out."""
+    if not _native.is_observing():
+        return []
+    records = json.loads(os.fsdecode(_native.runtime().ferrule_cudasim_take_findings()))
+    return list(dict.fromkeys(_observation(**record) for record in records))
+
+
+def _observation(
+    kind: str,
+    target: str,
+    operand: int,
+    result: int,
+    place: _lines.Place,
+    other: _lines.Place,
+    seen: str,
+    stopped: bool,
+) -> Observation:
+    if elsewhere := _lines.locate(other):
+        seen += f" (at {elsewhere})"
+    return Observation(
+        kind=kind,
+        target=target,
+        operand=operand if operand >= 0 else None,
+        result=result if result >= 0 else None,
+        location=_lines.locate(place),
+        seen=seen,
+        stopped=stopped,
+    )

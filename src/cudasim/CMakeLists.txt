@@ -1,0 +1,17 @@
+# A plain shared library, not a Python module: simulated code links against it, and may call it
+# from its static initialisers.
+add_library(ferrule_cudasim SHARED
+  accesses.cc call.cc copies.cc device.cc fiber.cc findings.cc grid.cc hooks.cc launch.cc
+  memory.cc proxy.cc races.cc streams.cc)
+set_target_properties(ferrule_cudasim PROPERTIES
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_compile_definitions(ferrule_cudasim PRIVATE FERRULE_CUDASIM_RUNTIME)
+target_include_directories(ferrule_cudasim PRIVATE
+  "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
+target_include_directories(ferrule_cudasim SYSTEM PRIVATE "${jaxlib_package}/include")
+# GCC 12's -Wrestrict misfires inside std::string.
+target_compile_options(ferrule_cudasim PRIVATE -O2 -Wall -Wextra -Wno-missing-field-initializers
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+target_link_options(ferrule_cudasim PRIVATE LINKER:-Bsymbolic-functions)
+target_link_libraries(ferrule_cudasim PRIVATE ${CMAKE_DL_LIBS})
+install(TARGETS ferrule_cudasim LIBRARY DESTINATION ferrule/cudasim COMPONENT modules)

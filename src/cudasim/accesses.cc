@@ -1,0 +1,286 @@
+// Turns accesses into findings.
+
+#include "cudasim/accesses.h"
+
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "cudasim/fiber.h"
+#include "cudasim/grid.h"
+#include "cudasim/memory.h"
+
+namespace ferrule::cudasim {
+namespace {
+
+/// Disjoint ranges of addresses.
+class Ranges {
+ public:
+  void add(const void* start, std::size_t bytes) {
+    const auto low = reinterpret_cast<std::uintptr_t>(start);
+    ends_.erase(ends_.lower_bound(low), ends_.lower_bound(low + bytes));
+    ends_[low] = low + bytes;
+  }
+  bool hold(const void* address) const {
+    const auto at = reinterpret_cast<std::uintptr_t>(address);
+    const auto next = ends_.upper_bound(at);
+    return next != ends_.begin() && at < std::prev(next)->second;
+  }
+
+ private:
+  std::map<std::uintptr_t, std::uintptr_t> ends_;
+};
+
+struct Watched {
+  const Work* work = nullptr;
+  const Kernel* kernel = nullptr;
+  /// The words of the kernel's parameters, some of which are pointers.
+  std::vector<const void*> parameters;
+  /// Libraries' own data, which holds device code's constants and static variables.
+  Ranges images, heap;
+  /// What this call has reported, by kind, code and region. A backtrace is too slow to repeat.
+  std::set<std::tuple<const char*, const void*, const Region*>> reported;
+  /// A read of unwritten shared memory. It is a fault only if the value is used.
+  std::optional<Finding> shared_read;
+};
+
+Watched& watched() {
+  static auto* const only = new Watched;
+  return *only;
+}
+
+std::string actor() {
+  if (self.in_kernel) return describe_running();
+  return watched().work ? record_of(watched().work->id).description : "host code";
+}
+
+Finding finding(const char* kind, const Region& region, const Access& access, const char* remark) {
+  return {kind, actor() + access.verb() + describe(region, access.address, access.bytes) + remark,
+          caller(self.in_kernel ? running.site : Site{}), &region};
+}
+
+void flag(const char* kind, const Region& region, const Access& access, const char* remark = "") {
+  const void* code = access.code ? access.code : &record_of(watched().work->id);
+  if (watched().reported.emplace(kind, code, &region).second) {
+    report(finding(kind, region, access, remark));
+  }
+}
+
+bool is_in_image(const void* address) {
+  if (watched().images.hold(address)) return true;
+  const auto add = [](dl_phdr_info* library, std::size_t, void*) {
+    for (int i = 0; i < library->dlpi_phnum; ++i) {
+      const auto& segment = library->dlpi_phdr[i];
+      if (segment.p_type != PT_LOAD) continue;
+      watched().images.add(reinterpret_cast<void*>(library->dlpi_addr + segment.p_vaddr),
+                           segment.p_memsz);
+    }
+    return 0;
+  };
+  dl_iterate_phdr(add, nullptr);
+  return watched().images.hold(address);
+}
+
+/// A kernel's access to memory that the device does not know.
+void check_unknown(const Access& access) {
+  Watched& now = watched();
+  const bool was_passed = std::ranges::find(now.parameters, access.address) != now.parameters.end();
+  if (now.heap.hold(access.address) || (!was_passed && is_in_image(access.address))) return;
+  const auto address = reinterpret_cast<std::uintptr_t>(access.address);
+  const std::uintptr_t page = sysconf(_SC_PAGESIZE);
+  const bool is_mapped = msync(reinterpret_cast<void*>(address / page * page), 1, MS_ASYNC) == 0;
+  const auto [kind, what] = is_mapped ? std::pair{"host-access", "host memory that is not pinned"}
+                            : address < kSlack
+                                ? std::pair{"crash", "through a null pointer"}
+                                : std::pair{"out-of-bounds", "an address that is in no allocation"};
+  fault(cudaErrorIllegalAddress, {kind, actor() + access.verb() + what, caller(running.site)});
+}
+
+/// Reports an access that is stale or out of bounds, and makes it harmless or ends the kernel.
+bool is_stray(Region& region, const Access& access) {
+  if (!region.dead && region.holds(access.address, access.bytes)) return false;
+  const char* kind = region.dead ? "stale-pointer" : "out-of-bounds";
+  const std::ptrdiff_t start = region.offset(access.address) + static_cast<std::ptrdiff_t>(kSlack);
+  const bool harmless =
+      region.gap && start >= 0 && start + access.bytes <= region.capacity + 2 * kSlack;
+  if (!harmless && self.in_kernel)
+    fault(cudaErrorIllegalAddress, finding(kind, region, access, ""));
+  flag(kind, region, access);
+  make_readable(region);
+  return true;
+}
+
+/// The compiler leaves a few writes uninstrumented, so the bytes have the last word.
+bool is_untouched(const Region& region, const Access& access) {
+  const std::size_t offset = region.offset(access.address);
+  if (region.original)
+    return std::memcmp(access.address, region.original + offset, access.bytes) == 0;
+  const auto* poison = reinterpret_cast<const char*>(&kPoison);
+  for (std::size_t i = 0; i < access.bytes; ++i) {
+    if (access.address[i] != poison[(offset + i) % 2]) return false;
+  }
+  return true;
+}
+
+void check_unwritten(const Region& region, const Access& access) {
+  // Copying a workspace whole, padding and all, is harmless.
+  if (!access.code && region.space != Space::kResult) return;
+  const bool may_be_unused = region.space == Space::kShared && !access.writes;
+  if ((may_be_unused && watched().shared_read) || !is_untouched(region, access)) return;
+  if (may_be_unused) {
+    watched().shared_read =
+        finding("output-read", region, access,
+                ", which its block has not written, and the value reaches a result");
+  } else {
+    flag("output-read", region, access, ", which nothing has written");
+  }
+}
+
+/// Notes the running work's first use of `region`.
+void check_stream(Region& region) {
+  const Work& work = *watched().work;
+  if (region.users.size() <= work.epoch.lane) region.users.resize(work.epoch.lane + 1);
+  if (std::exchange(region.users[work.epoch.lane], work.id) == work.id) return;
+  if (work.clock.covers(region.born)) return;
+  const Record& record = record_of(work.id);
+  report({"wrong-stream",
+          record.description + " uses " + region.name + " without waiting for " +
+              (region.is_xlas() ? "XLA's stream" : "the stream that allocates it"),
+          record.place, &region});
+}
+
+/// An access by queued work, within a live region.
+void check_work(Region& region, const Access& access) {
+  if (region.space != Space::kShared) check_stream(region);
+  if (region.space == Space::kOperand) {
+    if (access.writes) flag("input-modified", region, access);
+    // It is reported, so the comparison at the call's end has nothing to add.
+    region.initialised &= !access.writes;
+    return;
+  }
+  const bool written = races::record(region, access);
+  if (access.reads && !written && !region.initialised) check_unwritten(region, access);
+}
+
+void check_kernel(const Access& access) {
+  if (fiber::owns(access.address) || !watched().kernel) return;
+  Region* region = find_region(access.address);
+  if (!region) return check_unknown(access);
+  if (!is_stray(*region, access)) check_work(*region, access);
+}
+
+void check_host(const Access& access) {
+  const Lock lock(device().mutex);
+  Region* region = find_region(access.address);
+  if (!region || is_stray(*region, access)) return;
+  if (!region->host_may_touch()) {
+    flag("host-access", *region, access, ", which is device memory");
+    region->initialised =
+        region->space != Space::kOperand || (region->initialised && !access.writes);
+  } else if (self.in_host_function) {
+    check_work(*region, access);
+  } else if (access.mode == Access::Mode::kPlain) {
+    const std::uint32_t work = races::pending_work(*region, access);
+    if (!work || !watched().reported.emplace("host-access", access.code, region).second) return;
+    Finding early = finding("host-access", *region, access, " without waiting for ");
+    early.seen += record_of(work).description;
+    early.other = record_of(work).place;
+    report(early);
+  }
+}
+
+bool holds_poison(const Region& region) {
+  for (std::size_t offset = 0; offset + 4 <= region.bytes; offset += 4) {
+    std::uint32_t word = 0;
+    std::memcpy(&word, region.data + offset, 4);
+    const bool is_poison = (word & 0x7fffffff) == kPoison * 0x10001U;
+    if (is_poison && std::memcmp(&word, region.original + offset, 4) != 0) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Watch::Watch(const Work& work, const Kernel* kernel) : active_(work.id != 0) {
+  if (!active_) return;
+  Watched& now = watched();
+  now.work = &work;
+  now.kernel = kernel && kernel->instrumented ? kernel : nullptr;
+  races::begin(work, now.kernel);
+  if (now.kernel) {
+    now.parameters.resize(kernel->parameter_bytes / sizeof(void*));
+    std::memcpy(now.parameters.data(), kernel->parameters, now.parameters.size() * sizeof(void*));
+  } else if (kernel) {
+    report({"unchecked", kernel->name + std::string(" was built without instrumentation"),
+            record_of(work.id).place});
+  }
+}
+
+Watch::~Watch() {
+  if (!active_) return;
+  races::end();
+  watched().work = nullptr;
+  watched().kernel = nullptr;
+}
+
+void check_access(const Access& access) {
+  if (access.bytes == 0) return;
+  if (self.in_kernel) {
+    check_kernel(access);
+  } else if (self.call) {
+    check_host(access);
+  }
+}
+
+void check_transfer(Region& region, const char* address, std::size_t bytes, bool writes) {
+  if (watched().work) check_work(region, {address, bytes, !writes, writes});
+}
+
+void check_finished(const Region& region, const Clock& clock, const char* why) {
+  for (const std::uint32_t user : region.users) {
+    const Record& record = record_of(user);
+    if (clock.covers(record.epoch)) continue;
+    report({"wrong-stream", record.description + " uses " + region.name + ", and " + why,
+            record.place, &region});
+  }
+}
+
+void check_call(const Call& call, const Clock& end) {
+  std::optional<Finding> shared_read = std::exchange(watched().shared_read, std::nullopt);
+  watched().reported.clear();
+  for (const Region* region : call.regions) {
+    check_finished(*region, end, "XLA's stream does not wait for it");
+    if (!region->original) continue;
+    if (region->space == Space::kResult) {
+      if (shared_read && holds_poison(*region)) {
+        shared_read->region = region;
+        report(*shared_read);
+      }
+    } else if (region->initialised && region->bytes &&
+               std::memcmp(region->data, region->original, region->bytes) != 0) {
+      report({"input-modified", region->name + " is changed by the call", {}, region});
+    }
+  }
+}
+
+void note_device_heap(void* address, std::size_t bytes) {
+  if (observing && self.in_kernel && address) watched().heap.add(address, bytes);
+}
+
+std::string describe(const Region& region, const void* address, std::size_t bytes) {
+  const std::ptrdiff_t first = region.offset(address);
+  const std::string range =
+      bytes == 1 ? "byte " + std::to_string(first)
+                 : "bytes " + std::to_string(first) + " to " +
+                       std::to_string(first + static_cast<std::ptrdiff_t>(bytes) - 1);
+  return range + " of " + region.name + " (" + std::to_string(region.bytes) + " bytes)";
+}
+
+}  // namespace ferrule::cudasim

@@ -1,0 +1,86 @@
+// The simulated device's lock, its open call and its errors.
+//
+// Work runs as soon as it is queued, under the lock. That is one of the orders that CUDA allows;
+// clocks (streams.h) record which others it would allow too.
+
+#ifndef FERRULE_SRC_CUDASIM_DEVICE_H_
+#define FERRULE_SRC_CUDASIM_DEVICE_H_
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "ferrule/cudasim/abi.h"
+
+#define FERRULE_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace ferrule::cudasim {
+
+inline constexpr std::size_t kDeviceBytes = std::size_t{16} << 30;
+
+/// One run of a handler.
+struct Call {
+  std::string target;
+  std::uint32_t flags = 0;
+  cudaStream_t stream = nullptr;
+  /// XLA's buffers and scratch memory.
+  std::vector<Region*> regions;
+  /// Why work was dropped, until the code collects the error.
+  std::string dropped;
+  /// The call that this one interrupts, on the same thread.
+  Call* outer = nullptr;
+};
+
+struct Device {
+  std::recursive_mutex mutex;
+  Call* call = nullptr;
+  /// A kernel's fault. On a GPU it would end the context; here it ends with the call.
+  cudaError_t sticky = cudaSuccess;
+  std::string fault;
+};
+
+/// Never destroyed: simulated code may free its memory as the process ends.
+Device& device();
+
+/// Whether instrumented code is being watched.
+inline std::atomic<bool> observing = false;
+
+struct HostThread {
+  /// The call that this thread opened.
+  Call* call;
+  Configuration* configuration;
+  cudaError_t last_error;
+  bool in_kernel;
+  bool in_host_function;
+};
+inline thread_local HostThread self{};
+
+using Lock = std::lock_guard<std::recursive_mutex>;
+
+/// Ends the running kernel, which needs `feature`.
+[[noreturn]] void unsupported(const std::string& feature);
+
+enum class AfterFault { kFail, kRun };
+
+/// Runs the body of a function of CUDA's API, and keeps its error.
+template <class Body>
+cudaError_t api(Body&& body, AfterFault after_fault = AfterFault::kFail) {
+  if (self.in_kernel) unsupported("the runtime API in device code (dynamic parallelism)");
+  if (self.in_host_function) return cudaErrorNotPermitted;
+  const Lock lock(device().mutex);
+  if (device().sticky && after_fault == AfterFault::kFail) return device().sticky;
+  const cudaError_t status = body();
+  if (status) self.last_error = status;
+  return status;
+}
+
+/// Notes that work was not done, so that the call fails unless its code collects the error.
+cudaError_t drop(cudaError_t error, const std::string& why);
+
+int attribute(cudaDeviceAttr which);
+
+}  // namespace ferrule::cudasim
+
+#endif  // FERRULE_SRC_CUDASIM_DEVICE_H_

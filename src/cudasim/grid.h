@@ -1,0 +1,40 @@
+// Runs a kernel's threads.
+
+#ifndef FERRULE_SRC_CUDASIM_GRID_H_
+#define FERRULE_SRC_CUDASIM_GRID_H_
+
+#include <cstdint>
+#include <string>
+
+#include "cudasim/findings.h"
+
+namespace ferrule::cudasim {
+
+/// Who is running, as flat indices.
+struct Running {
+  const Kernel* kernel;
+  Site site;
+  std::uint32_t block;
+  int thread;
+  /// Counts the blocks of all launches.
+  std::uint64_t block_serial;
+};
+inline Running running{};
+
+/// Runs every block, unless a thread faults. `begin_block` is called before each.
+void run_grid(const Kernel& kernel, const Configuration& configuration, void (*begin_block)());
+
+/// Ends the running kernel with a sticky error. The threads' stacks are abandoned.
+[[noreturn]] void fault(cudaError_t error, Finding finding);
+
+/// Comes before a volatile access. Taking turns here keeps a warp in step, as old code expects.
+void step_in_turn(bool writes);
+
+/// Such as "thread 3 of block (1, 2)", in the running kernel.
+std::string describe_thread(int thread, std::uint32_t block);
+/// Such as "thread 3 of block 1 of Kernel".
+std::string describe_running();
+
+}  // namespace ferrule::cudasim
+
+#endif  // FERRULE_SRC_CUDASIM_GRID_H_

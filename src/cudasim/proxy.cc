@@ -1,0 +1,278 @@
+// Handlers for XLA's CPU device that call CUDA handlers as XLA would on a GPU: with a stream, a
+// scratch allocator, and all four stages.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <memory>
+#include <utility>
+
+#include "cudasim/device.h"
+#include "ferrule/cudasim/call.h"
+#include "xla/dtypes.h"
+#include "xla/frame.h"
+
+namespace ferrule::cudasim {
+namespace {
+
+constexpr int kMaxTargets = 1024;
+constexpr int kStages = 4;
+
+struct Target {
+  std::string name;
+  /// By `XLA_FFI_ExecutionStage`. Only the last is required.
+  std::array<XLA_FFI_Handler*, kStages> stages;
+  std::uint32_t flags;
+};
+
+/// What a call site keeps. It names its code, as the target may be registered anew.
+struct Instance {
+  Target target;
+  std::shared_ptr<void> state;
+};
+
+/// One run of the stages.
+struct Invocation {
+  const XLA_FFI_Api* api;
+  void* stream;
+  std::array<std::shared_ptr<void>, kStages> states;
+  void (*deleter)(void*);
+};
+
+thread_local Invocation* invocation = nullptr;
+
+std::mutex targets_mutex;
+std::vector<Target>& targets() {
+  static auto* const only = new std::vector<Target>;
+  return *only;
+}
+
+XLA_FFI_TypeId instance_type{};
+XLA_FFI_TypeInfo instance_info{XLA_FFI_TypeInfo_STRUCT_SIZE, nullptr,
+                               [](void* instance) { delete static_cast<Instance*>(instance); }};
+
+XLA_FFI_Error* fail(XLA_FFI_Error_Code code, const char* message) {
+  return xla::make_error(invocation->api, code, message);
+}
+
+/// A copy of one of XLA's structs, which newer versions of XLA make longer.
+template <class T>
+class Copy {
+ public:
+  explicit Copy(const T& original) : words_(std::max(sizeof(T), original.struct_size) / 8 + 1) {
+    std::memcpy(words_.data(), &original, std::max(sizeof(T), original.struct_size));
+  }
+  T* get() { return reinterpret_cast<T*>(words_.data()); }
+  T* operator->() { return get(); }
+
+ private:
+  std::vector<std::uint64_t> words_;
+};
+
+XLA_FFI_Error* allocate(XLA_FFI_DeviceMemory_Allocate_Args* args) {
+  if (!std::has_single_bit(args->alignment) || args->alignment > 16) {
+    return fail(XLA_FFI_Error_Code_INVALID_ARGUMENT,
+                "XLA's scratch allocator takes only alignments that are powers of two up to 16");
+  }
+  args->data = ferrule_cudasim_scratch(args->size);
+  return args->data ? nullptr
+                    : fail(XLA_FFI_Error_Code_RESOURCE_EXHAUSTED, "out of scratch memory");
+}
+
+XLA_FFI_Error* set_state(XLA_FFI_State_Set_Args* args) {
+  // XLA's header asserts that the type has been registered.
+  if (args->type_id->type_id == 0) *args->type_id = {std::int64_t{1} << 40};
+  const auto deleter = std::exchange(invocation->deleter, nullptr);
+  invocation->states[args->stage % kStages] = {args->state, deleter ? deleter : [](void*) {}};
+  return nullptr;
+}
+
+XLA_FFI_Error* get_state(XLA_FFI_State_Get_Args* args) {
+  args->state = invocation->states[args->stage % kStages].get();
+  if (args->state) return nullptr;
+  return fail(XLA_FFI_Error_Code_FAILED_PRECONDITION,
+              "no handler has set this state; name the one that does after this one, as in "
+              "Name and NameInstantiate");
+}
+
+Copy<XLA_FFI_Api> gpu_api(const XLA_FFI_Api& cpu) {
+  Copy<XLA_FFI_Api> api(cpu);
+  api->XLA_FFI_Stream_Get = [](XLA_FFI_Stream_Get_Args* args) -> XLA_FFI_Error* {
+    args->stream = invocation->stream;
+    return nullptr;
+  };
+  api->XLA_FFI_DeviceOrdinal_Get = [](XLA_FFI_DeviceOrdinal_Get_Args* args) -> XLA_FFI_Error* {
+    args->device_ordinal = 0;
+    return nullptr;
+  };
+  api->XLA_FFI_DeviceMemory_Allocate = allocate;
+  // Freed memory serves the work that is already queued, and closing the call takes it back.
+  api->XLA_FFI_DeviceMemory_Free = [](XLA_FFI_DeviceMemory_Free_Args*) -> XLA_FFI_Error* {
+    return nullptr;
+  };
+  api->XLA_FFI_State_Set = set_state;
+  api->XLA_FFI_State_Get = get_state;
+  return api;
+}
+
+bool suits_command_buffers(XLA_FFI_Handler* handler, const XLA_FFI_CallFrame& frame) {
+  XLA_FFI_Metadata metadata{sizeof(metadata)};
+  XLA_FFI_Metadata_Extension extension{{sizeof(extension), XLA_FFI_Extension_Metadata, nullptr},
+                                       &metadata};
+  Copy<XLA_FFI_CallFrame> query(frame);
+  query->extension_start = &extension.extension_base;
+  query->args.size = query->rets.size = query->attrs.size = 0;
+  xla::check(frame.api, handler(query.get()));
+  return metadata.traits & XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;
+}
+
+/// A frame's buffers, as copies whose data the simulator may move.
+class Buffers {
+ public:
+  explicit Buffers(const XLA_FFI_CallFrame& frame) : operands_(frame.args.size) {
+    std::int32_t index = 0;
+    for (const XLA_FFI_Buffer* buffer : xla::operands(frame)) add(*buffer, index++, -1);
+    index = 0;
+    for (const XLA_FFI_Buffer* buffer : xla::results(frame)) add(*buffer, -1, index++);
+  }
+
+  /// Opens the call, points `frame` at the copies, and returns XLA's stream.
+  void* open(const Target& target, std::uint32_t flags, XLA_FFI_CallFrame& frame) {
+    pointers_.reserve(copies_.size());
+    void* stream = ferrule_cudasim_open_call(target.name.c_str(), lent_.data(), lent_.size(),
+                                             target.flags | flags);
+    for (std::size_t i = 0; i < copies_.size(); ++i) {
+      copies_[i].data = lent_[i].data;
+      pointers_.push_back(&copies_[i]);
+    }
+    frame.args.args = pointers_.data();
+    frame.rets.rets = pointers_.data() + operands_;
+    return stream;
+  }
+
+ private:
+  void add(const XLA_FFI_Buffer& buffer, std::int32_t operand, std::int32_t result) {
+    const xla::Dtype* dtype = xla::find_dtype(buffer.dtype);
+    if (!dtype) throw std::invalid_argument("the CUDA simulator lacks types narrower than a byte");
+    std::size_t bytes = dtype->bytes;
+    for (const std::int64_t size : xla::shape(buffer)) bytes *= size;
+    copies_.push_back(buffer);
+    lent_.push_back({buffer.data, buffer.data ? bytes : 0, operand, result});
+  }
+
+  std::int64_t operands_;
+  std::vector<XLA_FFI_Buffer> copies_;
+  std::vector<FerruleCudasimBuffer> lent_;
+  std::vector<void*> pointers_;
+};
+
+/// Runs the stages from `first` to `last` as one call.
+XLA_FFI_Error* run(const XLA_FFI_CallFrame& original, Instance& instance, int first, int last) {
+  const Target& target = instance.target;
+  std::uint32_t flags = kFerruleCudasimSetUp;
+  if (last == XLA_FFI_ExecutionStage_EXECUTE) {
+    flags =
+        suits_command_buffers(target.stages[last], original) ? kFerruleCudasimCommandBuffer : 0U;
+  }
+  Copy<XLA_FFI_Api> api = gpu_api(*original.api);
+  Copy<XLA_FFI_CallFrame> frame(original);
+  frame->api = api.get();
+  Buffers buffers(original);
+  Invocation own{original.api, buffers.open(target, flags, *frame.get()), {instance.state}};
+  Invocation* outer = std::exchange(invocation, &own);
+  XLA_FFI_Error* error = nullptr;
+  for (int stage = first; stage <= last && !error; ++stage) {
+    if (!target.stages[stage]) continue;
+    frame->stage = static_cast<XLA_FFI_ExecutionStage>(stage);
+    frame->future = nullptr;
+    // Only the last stage is captured or must not wait.
+    self.call->flags = target.flags | (stage == last ? flags : kFerruleCudasimSetUp);
+    XLA_FFI_Error* returned = nullptr;
+    error = xla::guarded(original.api, [&] { returned = target.stages[stage](frame.get()); });
+    if (!error) error = returned;
+    if (frame->future)
+      error = fail(XLA_FFI_Error_Code_UNIMPLEMENTED, "the CUDA simulator lacks futures");
+  }
+  invocation = outer;
+  // A handler that fails has said that its work is not done.
+  if (error) self.call->dropped.clear();
+  const char* failure = ferrule_cudasim_close_call();
+  if (first == XLA_FFI_ExecutionStage_INSTANTIATE) instance.state = own.states[first];
+  if (!failure) return error;
+  if (error) xla::take_message(original.api, error);
+  return xla::make_error(original.api, XLA_FFI_Error_Code_INTERNAL, failure);
+}
+
+XLA_FFI_Error* handle(int slot, const XLA_FFI_CallFrame& frame) {
+  constexpr auto kInstantiate = XLA_FFI_ExecutionStage_INSTANTIATE;
+  auto fresh = std::make_unique<Instance>();
+  {
+    const std::lock_guard lock(targets_mutex);
+    fresh->target = targets()[slot];
+  }
+  if (frame.stage == kInstantiate) {
+    if (XLA_FFI_Error* error = run(frame, *fresh, kInstantiate, kInstantiate)) return error;
+    XLA_FFI_State_Set_Args args{XLA_FFI_State_Set_Args_STRUCT_SIZE,
+                                nullptr,
+                                frame.ctx,
+                                kInstantiate,
+                                &instance_type,
+                                fresh.release()};
+    return frame.api->XLA_FFI_State_Set(&args);
+  }
+  XLA_FFI_State_Get_Args args{XLA_FFI_State_Get_Args_STRUCT_SIZE,
+                              nullptr,
+                              frame.ctx,
+                              kInstantiate,
+                              &instance_type,
+                              fresh.get()};
+  if (fresh->target.stages[kInstantiate])
+    xla::check(frame.api, frame.api->XLA_FFI_State_Get(&args));
+  return run(frame, *static_cast<Instance*>(args.state), XLA_FFI_ExecutionStage_PREPARE,
+             XLA_FFI_ExecutionStage_EXECUTE);
+}
+
+__attribute__((noinline)) XLA_FFI_Error* dispatch(XLA_FFI_CallFrame* frame, int slot) {
+  if (xla::answer_metadata(frame)) return nullptr;
+  XLA_FFI_Error* error = nullptr;
+  XLA_FFI_Error* thrown = xla::guarded(frame->api, [&] { error = handle(slot, *frame); });
+  return thrown ? thrown : error;
+}
+
+/// A frame does not name its target, so each target needs a function of its own.
+template <int kSlot>
+XLA_FFI_Error* proxy(XLA_FFI_CallFrame* frame) {
+  return dispatch(frame, kSlot);
+}
+
+template <int... kSlots>
+constexpr std::array<XLA_FFI_Handler*, kMaxTargets> proxies(std::integer_sequence<int, kSlots...>) {
+  return {proxy<kSlots>...};
+}
+
+}  // namespace
+
+void note_deleter(void (*deleter)(void*)) {
+  if (invocation) invocation->deleter = deleter;
+}
+
+/// The CPU handler, for both the instantiate and the execute stage, that calls `stages` under
+/// `name`. A name keeps its handler, which calls the latest stages. Null if there are too many.
+FERRULE_EXPORT XLA_FFI_Handler* ferrule_cudasim_proxy(const char* name,
+                                                      XLA_FFI_Handler* const* stages,
+                                                      std::uint32_t flags) {
+  static constexpr auto kProxies = proxies(std::make_integer_sequence<int, kMaxTargets>());
+  const std::lock_guard lock(targets_mutex);
+  std::size_t slot = 0;
+  while (slot < targets().size() && targets()[slot].name != name) ++slot;
+  if (slot == kMaxTargets) return nullptr;
+  if (slot == targets().size()) targets().emplace_back();
+  targets()[slot] = {name, {stages[0], stages[1], stages[2], stages[3]}, flags};
+  return kProxies[slot];
+}
+
+FERRULE_EXPORT XLA_FFI_TypeId* ferrule_cudasim_state_type_id() { return &instance_type; }
+FERRULE_EXPORT XLA_FFI_TypeInfo* ferrule_cudasim_state_type_info() { return &instance_info; }
+
+}  // namespace ferrule::cudasim

@@ -1,0 +1,330 @@
+// CUDA's streams and events.
+
+#include "cudasim/streams.h"
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <map>
+
+#include "cudasim/accesses.h"
+#include "ferrule/cudasim/call.h"
+
+namespace ferrule::cudasim {
+
+void Clock::join(Epoch epoch) {
+  if (epoch.lane >= ticks_.size()) ticks_.resize(epoch.lane + 1);
+  ticks_[epoch.lane] = std::max(ticks_[epoch.lane], epoch.tick);
+}
+
+void Clock::join(const Clock& other) {
+  for (std::uint32_t lane = 0; lane < other.ticks_.size(); ++lane) join({lane, other.ticks_[lane]});
+}
+
+namespace {
+
+struct Stream {
+  const char* name;
+  std::uint32_t lane;
+  /// Whether it takes turns with the legacy default stream.
+  bool blocking;
+  Clock clock;
+};
+
+struct Event {
+  unsigned flags;
+  Clock clock;
+  std::optional<std::chrono::steady_clock::time_point> time;
+};
+
+/// Handles are counted, never reused, and never dereferenced. This bit marks XLA's.
+constexpr std::uintptr_t kXlaBit = 8;
+
+struct Streams {
+  Stream legacy{"the legacy default stream", 0, true};
+  /// Successive calls are in order, whichever handle each is given.
+  Stream xla{"XLA's stream", 1, false};
+  Stream stale{"a stream kept from an earlier call", 2, false};
+  std::map<cudaStream_t, Stream> created;
+  std::map<cudaEvent_t, Event> events;
+  /// Lanes of destroyed streams. They are reused only by later calls, whose buffers are new.
+  std::vector<std::uint32_t> retired_lanes, free_lanes;
+  std::uint32_t lanes = 3;
+  std::uint64_t tick = 0;
+  std::uintptr_t handle = 0x1000;
+  Clock host, everything, all_blocking;
+  std::deque<Record> records{1};
+};
+
+Streams& streams() {
+  static auto* const only = new Streams;
+  return *only;
+}
+
+cudaStream_t create(const char* name, bool blocking) {
+  Streams& all = streams();
+  if (all.free_lanes.empty()) all.free_lanes.push_back(all.lanes++);
+  const auto handle = reinterpret_cast<cudaStream_t>(all.handle += 2 * kXlaBit);
+  all.created.emplace(handle, Stream{name, all.free_lanes.back(), blocking});
+  all.free_lanes.pop_back();
+  return handle;
+}
+
+Stream* find(cudaStream_t handle) {
+  Streams& all = streams();
+  const Call* call = device().call;
+  if (!handle) {
+    const bool per_thread = call && (call->flags & kFerruleCudasimPerThreadStream);
+    handle = per_thread ? cudaStreamPerThread : cudaStreamLegacy;
+  }
+  if (handle == cudaStreamLegacy) return &all.legacy;
+  if (handle == cudaStreamPerThread) {
+    thread_local const cudaStream_t own = create("the per-thread default stream", true);
+    handle = own;
+  }
+  if (call && handle == call->stream) return &all.xla;
+  const auto number = reinterpret_cast<std::uintptr_t>(handle);
+  if ((number & kXlaBit) && number <= all.handle + kXlaBit) return &all.stale;
+  const auto found = all.created.find(handle);
+  return found == all.created.end() ? nullptr : &found->second;
+}
+
+/// Adds one step to `stream`, after all that CUDA puts before it.
+Epoch advance(Stream& stream) {
+  Streams& all = streams();
+  stream.clock.join(all.host);
+  if (stream.blocking)
+    stream.clock.join(&stream == &all.legacy ? all.all_blocking : all.legacy.clock);
+  const Epoch epoch{stream.lane, ++all.tick};
+  stream.clock.join(epoch);
+  all.everything.join(epoch);
+  if (stream.blocking) all.all_blocking.join(stream.clock);
+  return epoch;
+}
+
+template <class Body>
+cudaError_t with_stream(cudaStream_t handle, Body&& body) {
+  return api([&] {
+    Stream* stream = find(handle);
+    return stream ? body(*stream) : cudaErrorInvalidResourceHandle;
+  });
+}
+
+Event* find(cudaEvent_t handle) {
+  const auto found = streams().events.find(handle);
+  return found == streams().events.end() ? nullptr : &found->second;
+}
+
+cudaError_t wait_for(cudaStream_t handle, const char* function, const char* effect) {
+  return with_stream(handle, [&](Stream& stream) {
+    forbid_in_capture(function, effect);
+    advance(stream);
+    host_clock().join(stream.clock);
+    return cudaSuccess;
+  });
+}
+
+template <class Function>
+cudaError_t run_on_host(cudaStream_t stream, Function&& function) {
+  return api([&] {
+    const std::optional<Work> work = enqueue(stream, "a host function");
+    if (!work) return cudaErrorInvalidResourceHandle;
+    const Watch watch(*work);
+    self.in_host_function = true;
+    function();
+    self.in_host_function = false;
+    return cudaSuccess;
+  });
+}
+
+}  // namespace
+
+const Record& record_of(std::uint32_t id) { return streams().records[id]; }
+Clock& host_clock() { return streams().host; }
+void wait_for_device() { streams().host.join(streams().everything); }
+
+std::optional<Work> enqueue(cudaStream_t handle, const std::string& what, Site site) {
+  Streams& all = streams();
+  Stream* stream = find(handle);
+  const Place place = site.file ? Place{{}, site} : caller();
+  if (!stream) {
+    const std::string seen = what + " is given a stream that was destroyed or never created";
+    report({"wrong-stream", seen, place, nullptr, {}, true});
+    drop(cudaErrorInvalidResourceHandle, prefix(site) + seen);
+    return std::nullopt;
+  }
+  Work work{0, advance(*stream), stream->clock};
+  if (observing) {
+    work.id = all.records.size();
+    all.records.push_back({work.epoch, what + " on " + stream->name, place, stream == &all.xla});
+  }
+  // What a library does as it loads is long over when a program runs.
+  if (!device().call) wait_for_device();
+  return work;
+}
+
+cudaStream_t begin_xla_stream(Epoch& produced) {
+  Streams& all = streams();
+  produced = advance(all.xla);
+  // XLA usually repeats its stream, but promises not to: a check must not rely on it.
+  const std::uintptr_t handle = observing ? all.handle += 2 * kXlaBit : 0x1000;
+  return reinterpret_cast<cudaStream_t>(handle | kXlaBit);
+}
+
+Clock end_xla_stream() {
+  Streams& all = streams();
+  advance(all.xla);
+  all.stale.clock.join(all.xla.clock);
+  all.free_lanes.insert(all.free_lanes.end(), all.retired_lanes.begin(), all.retired_lanes.end());
+  all.retired_lanes.clear();
+  return all.xla.clock;
+}
+
+}  // namespace ferrule::cudasim
+
+using namespace ferrule::cudasim;
+
+cudaError_t cudaDeviceSynchronize() {
+  return api([] {
+    if (self.call && !(self.call->flags & kFerruleCudasimSetUp)) {
+      report({"host-sync", "cudaDeviceSynchronize waits for every stream of the device", caller()});
+    }
+    wait_for_device();
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  return api([&] {
+    if (!stream || flags > cudaStreamNonBlocking) return cudaErrorInvalidValue;
+    *stream = create("a stream that the handler created", flags != cudaStreamNonBlocking);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, 0); }
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int /*priority*/) {
+  return cudaStreamCreateWithFlags(stream, flags);
+}
+
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  if (least) *least = 0;
+  if (greatest) *greatest = -5;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamGetFlags(cudaStream_t handle, unsigned* flags) {
+  return with_stream(handle, [&](const Stream& stream) {
+    *flags = stream.blocking ? cudaStreamDefault : cudaStreamNonBlocking;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamGetId(cudaStream_t handle, unsigned long long* id) {
+  return with_stream(handle, [&](const Stream&) {
+    *id = reinterpret_cast<std::uintptr_t>(handle ? handle : cudaStreamLegacy);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t handle, cudaStreamCaptureStatus* status) {
+  return with_stream(handle, [&](const Stream&) {
+    *status = cudaStreamCaptureStatusNone;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t handle) {
+  const auto destroy = [&] {
+    const auto removed = streams().created.extract(handle);
+    if (removed) streams().retired_lanes.push_back(removed.mapped().lane);
+    if (!removed && find(handle) == &streams().xla) {
+      report({"wrong-stream", "cudaStreamDestroy destroys XLA's stream", caller()});
+    }
+    return removed ? cudaSuccess : cudaErrorInvalidResourceHandle;
+  };
+  return api(destroy, AfterFault::kRun);
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return wait_for(stream, "cudaStreamSynchronize", "makes the host wait");
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  return wait_for(stream, "cudaStreamQuery", "asks whether work has finished");
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t handle, cudaEvent_t event, unsigned /*flags*/) {
+  return with_stream(handle, [&](Stream& stream) {
+    if (!find(event)) return cudaErrorInvalidResourceHandle;
+    stream.clock.join(find(event)->clock);
+    advance(stream);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
+  return run_on_host(stream, [&] { function(data); });
+}
+
+cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data,
+                                  unsigned /*flags*/) {
+  return run_on_host(stream, [&] { callback(stream, cudaSuccess, data); });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  return api([&] {
+    if (!event) return cudaErrorInvalidValue;
+    *event = reinterpret_cast<cudaEvent_t>(streams().handle += 2 * kXlaBit);
+    streams().events.emplace(*event, Event{flags});
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventCreate(cudaEvent_t* event, unsigned flags) {
+  return cudaEventCreateWithFlags(event, flags);
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return api(
+      [&] { return streams().events.erase(event) ? cudaSuccess : cudaErrorInvalidResourceHandle; },
+      AfterFault::kRun);
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t on) {
+  return with_stream(on, [&](Stream& stream) {
+    Event* event = find(handle);
+    if (!event) return cudaErrorInvalidResourceHandle;
+    advance(stream);
+    event->clock = stream.clock;
+    event->time = std::chrono::steady_clock::now();
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  return api([&] {
+    if (!find(event)) return cudaErrorInvalidResourceHandle;
+    host_clock().join(find(event)->clock);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  forbid_in_capture("cudaEventSynchronize", "makes the host wait");
+  return cudaEventQuery(event);
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  return api([&] {
+    for (const Event* event : {find(start), find(end)}) {
+      if (!event || !event->time || (event->flags & cudaEventDisableTiming)) {
+        return cudaErrorInvalidResourceHandle;
+      }
+    }
+    *milliseconds =
+        std::chrono::duration<float, std::milli>(*find(end)->time - *find(start)->time).count();
+    return cudaSuccess;
+  });
+}

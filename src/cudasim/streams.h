@@ -1,0 +1,69 @@
+// The order of work on streams, as vector clocks.
+
+#ifndef FERRULE_SRC_CUDASIM_STREAMS_H_
+#define FERRULE_SRC_CUDASIM_STREAMS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cudasim/findings.h"
+
+namespace ferrule::cudasim {
+
+/// A point on one stream. Each stream counts in a lane of its own.
+struct Epoch {
+  std::uint32_t lane = 0;
+  std::uint64_t tick = 0;
+};
+
+/// For each lane, how much of it is sure to have finished.
+class Clock {
+ public:
+  bool covers(Epoch epoch) const {
+    return epoch.tick <= (epoch.lane < ticks_.size() ? ticks_[epoch.lane] : 0);
+  }
+  void join(Epoch epoch);
+  void join(const Clock& other);
+
+ private:
+  std::vector<std::uint64_t> ticks_;
+};
+
+/// A kernel, copy or the like, as later findings describe it.
+struct Record {
+  Epoch epoch;
+  /// Such as "cudaMemset on the legacy default stream".
+  std::string description;
+  Place place;
+  bool on_xla_stream;
+};
+
+/// Work that is running now.
+struct Work {
+  /// Its record's index, or 0 unless observing.
+  std::uint32_t id;
+  Epoch epoch;
+  /// What CUDA orders before it.
+  Clock clock;
+};
+
+const Record& record_of(std::uint32_t id);
+
+/// Queues `what` on a stream. Returns nothing, and notes the dropped work, if there is no such
+/// stream.
+std::optional<Work> enqueue(cudaStream_t stream, const std::string& what, Site site = {});
+
+/// What the host has waited for.
+Clock& host_clock();
+void wait_for_device();
+
+/// Starts XLA's stream for a call. `produced` is when it has written the operands.
+cudaStream_t begin_xla_stream(Epoch& produced);
+/// What precedes XLA's next use of the call's buffers.
+Clock end_xla_stream();
+
+}  // namespace ferrule::cudasim
+
+#endif  // FERRULE_SRC_CUDASIM_STREAMS_H_
