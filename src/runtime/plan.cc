@@ -28,7 +28,7 @@ std::string describe(const XLA_FFI_Buffer& buffer) {
   const xla::Dtype* dtype = xla::find_dtype(buffer.dtype);
   std::string text = std::string(dtype ? dtype->name : "unknown") + "[";
   for (int64_t axis = 0; axis < buffer.rank; ++axis) {
-    text += (axis ? "," : "") + to_string(buffer.dims[axis]);
+    text.append(axis ? "," : "").append(to_string(buffer.dims[axis]));
   }
   return text + "]";
 }

@@ -57,7 +57,8 @@ def _widen(operand: Any, dtype: str) -> Any:
     element = mlir.dtype_to_ir_type(jnp.dtype(dtype))
     if tensor.element_type == element:
         return operand
-    return stablehlo.convert(mlir.ir.RankedTensorType.get(tensor.shape, element), operand)
+    wide = mlir.ir.RankedTensorType.get(tensor.shape, element)
+    return stablehlo.convert(wide, operand)  # type: ignore[attr-defined]
 
 
 def _pack_sizes(call: Call) -> bytes:

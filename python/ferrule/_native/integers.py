@@ -75,7 +75,7 @@ def _message(
     signature: Signature, arguments: Mapping[str, Value], names: list[str], place: str
 ) -> str:
     types = ", ".join(f"{name} is {arguments[name]}" for name in names)
-    sources = [p.name for p in signature.arguments if p.element in map(Generic, names)]
+    sources = [p.name for p in signature.arguments if p.element in [*map(Generic, names)]]
     because = f", from {' and '.join(sources)}" if sources else ""
     where = f" at {place}" if place else ""
     return (

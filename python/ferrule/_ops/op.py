@@ -157,7 +157,8 @@ def _as_array(op: str, name: str, value: Any) -> Any:
         return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
     if hasattr(value, "__jax_array__"):
         return value.__jax_array__()
-    for kind in (int, float, complex):
+    kinds: tuple[Any, ...] = (int, float, complex)
+    for kind in kinds:  # Subclasses, such as an IntEnum.
         if isinstance(value, kind):
             return kind(value)
     got = f"an array of {value.dtype}" if isinstance(value, np.ndarray) else type(value).__name__

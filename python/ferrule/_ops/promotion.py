@@ -31,7 +31,7 @@ def promote(signature: Signature, name: str, arrays: Mapping[str, Any]) -> str |
         dtype = str(jnp.result_type(*(arrays[array] for array in naming)))
     except (TypeError, ValueError) as error:
         raise TypeError(
-            f"{signature.name}: {name} is the promotion of {', '.join(naming)}, which failed: {error}"
+            f"{signature.name}: {', '.join(naming)} do not promote to one {name}: {error}"
         ) from None
     if dtype not in dtypes.CXX_TYPES:
         raise TypeError(

@@ -1,0 +1,1 @@
+"""Ferrule beside the alternatives. `python -m benchmarks` prints the table."""

@@ -1,0 +1,47 @@
+"""Usage: python -m benchmarks [SUITE ...] [--only TEXT]"""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import statistics
+import sys
+
+import jax
+
+from benchmarks import harness, suites
+
+_FIRST = ("kernels", "shapes", "overhead")
+_HEADLINE_TARGET = 0.85
+
+
+def main() -> None:
+    found = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+    names = [*_FIRST, *(name for name in found if name not in _FIRST)]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(names))
+    parser.add_argument("--only", default="", metavar="TEXT", help="rows whose name has this text")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(names):
+        parser.error(f"no suite {', '.join(unknown)}; there are {', '.join(names)}")
+
+    results = []
+    with jax.default_device(jax.devices("cpu")[0]):
+        for name in options.suites or names:
+            for row in importlib.import_module(f"{suites.__name__}.{name}").rows():
+                if options.only in row.name:
+                    print(f"measuring {row.name}", file=sys.stderr)
+                    results.append(harness.measure(row))
+
+    print(
+        f"\nJAX {jax.__version__}, {os.cpu_count()} cores. In brackets: Ferrule's relative speed.\n"
+    )
+    print(harness.table(results))
+    if speeds := [result.speed(harness.TUNED) for result in results if result.row.headline]:
+        print(
+            f"\nGeometric mean of the first {len(speeds)} rows against the tuned handlers: "
+            f"{statistics.geometric_mean(speeds):.2f}x (target {_HEADLINE_TARGET}x)"
+        )
+
+
+main()

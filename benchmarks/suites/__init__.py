@@ -1,0 +1,1 @@
+"""Each module here has `rows()`, which yields the `Row`s of one topic."""
