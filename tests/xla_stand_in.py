@@ -6,7 +6,12 @@ The structs restate the parts of XLA's C API that a handler touches.
 import ctypes
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p
 
+import jax
 import numpy as np
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import stablehlo
+
+from ferrule import _runtime
 
 COMMAND_BUFFER_COMPATIBLE = 1
 
@@ -130,6 +135,39 @@ def call(handler, inputs, outputs, attrs=None, *, device, stream):
             )
             if _Function(capsule_pointer(stages[name]))(ctypes.addressof(frame)):
                 raise HandlerError(errors[-1])
+
+
+def lowered_call(fn, *args, platform="cuda"):
+    """The one custom call in `fn`, lowered for `platform`, and the object that keeps it alive."""
+    lowered = jax.jit(fn).trace(*args).lower(lowering_platforms=(platform,))
+    found = []
+
+    def visit(op):
+        if op.name == "stablehlo.custom_call":
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    lowered.compiler_ir().operation.walk(visit)
+    (op,) = found
+    return op, lowered
+
+
+def call_lowered(op, inputs, outputs, *, device, stream):
+    attrs = {a.name: a.attr.value_bytes for a in op.attributes["mhlo.backend_config"]}
+    call(_runtime.target("cuda")[0], inputs, outputs, attrs, device=device, stream=stream)
+
+
+def call_op(fn, *args, device, stream, alias=True):
+    """Runs the Ferrule op in `fn` through the CUDA handler. `args` must be its operands."""
+    op, _lowered = lowered_call(fn, *args)
+    dtypes = {"f32": np.float32, "i32": np.int32}
+    inputs = [np.array(x).reshape(v.type.shape) for x, v in zip(args, op.operands, strict=True)]
+    outputs = [np.full(v.type.shape, 99, dtypes[str(v.type.element_type)]) for v in op.results]
+    for pair in op.attributes["output_operand_aliases"] if alias else []:
+        pair = stablehlo.OutputOperandAlias(pair)
+        outputs[(pair.output_tuple_indices or [0])[0]] = inputs[pair.operand_index]
+    call_lowered(op, inputs, outputs, device=device, stream=stream)
+    return outputs
 
 
 def host_view(buffer):

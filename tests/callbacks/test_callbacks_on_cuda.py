@@ -13,7 +13,8 @@ import pytest
 
 import ferrule
 import xla_stand_in
-from xla_stand_in import HandlerError, capsule_pointer, host_view
+from ferrule import In, InOut, Out, Sum
+from xla_stand_in import HandlerError, call_op, capsule_pointer, host_view, lowered_call
 
 STREAM, DEVICE = 0xABC0, 3
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -151,3 +152,52 @@ def test_the_program_lowered_for_cuda_calls_the_target_and_holds_no_address():
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "custom_call @test_lowered(%arg0)" in text
     assert text == traced.lower(lowering_platforms=("cpu",)).as_text()
+
+
+def test_a_declared_callback_runs_for_each_member_on_xlas_stream():
+    seen = []
+
+    @ferrule.callback(x=In("n"), shift=In(), y=Out("n"))
+    def add(x, shift, y, ctx, sign):
+        seen.append((ctx.platform, ctx.device, ctx.stream, x.shape, x.writable, y.writable))
+        host_view(y)[...] = host_view(x) + sign * host_view(shift)
+
+    x, shift = np.stack([X, -X]), np.float32([10, 20])
+    mapped = jax.vmap(lambda x, shift: add(x, shift, sign=-1))
+    (y,) = call_op(mapped, x, shift, device=DEVICE, stream=STREAM)
+    np.testing.assert_array_equal(y, x - shift[:, None, None])
+    assert seen == 4 * [("cuda", DEVICE, STREAM, (3,), False, True)]
+
+
+def test_starting_values_are_set_on_xlas_stream(monkeypatch):
+    streams = []
+
+    def queue(work):
+        def function(target, source, size, stream):
+            streams.append(stream.value)
+            work(target.value, source.value, size.value)
+
+        return function
+
+    driver = SimpleNamespace(
+        cuMemsetD8Async=queue(ctypes.memset), cuMemcpyDtoDAsync_v2=queue(ctypes.memmove)
+    )
+    monkeypatch.setattr("ferrule._callbacks.cuda._driver", lambda: driver)
+
+    @ferrule.callback(x=InOut("n"), total=Sum("n"))
+    def accumulate(x, total):
+        host_view(total)[...] += host_view(x)
+        host_view(x)[...] *= 2
+
+    x = np.stack([X, X + 1])
+    doubled, total = call_op(jax.vmap(accumulate), x, device=0, stream=STREAM, alias=False)
+    np.testing.assert_array_equal(doubled, 2 * x)
+    np.testing.assert_array_equal(total, x.sum(1, keepdims=True))
+    assert streams == [STREAM, STREAM]
+
+
+def test_xla_may_not_record_a_declared_callback_into_a_graph():
+    copy = ferrule.callback(x=In(), y=Out())(lambda x, y: None)
+    op, _lowered = lowered_call(copy, X)
+    assert op.attributes["call_target_name"].value == "ferrule"
+    assert xla_stand_in.traits(ferrule._runtime.target("cuda")[0]) == 0

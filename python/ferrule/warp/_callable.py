@@ -1,0 +1,165 @@
+"""`jax_callable`: a Python function that launches Warp kernels, as a JAX function."""
+
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import warp as wp
+from ferrule._callbacks.context import Context
+from ferrule.warp._binding import Binding, Buffer, merges_batch
+from ferrule.warp._devices import Loader, place_of
+from ferrule.warp._graphs import Graphs
+from ferrule.warp._interface import (
+    OutputDims,
+    Scalar,
+    as_names,
+    as_output_dims,
+    read_interface,
+    warp_shape,
+)
+
+_Mode = wp.JaxCallableGraphMode
+
+
+class JaxCallable:
+    """What `jax_callable` returns. Calling it gives a list: in-out arrays, then outputs."""
+
+    def __init__(
+        self,
+        func: Callable[..., Any],
+        num_outputs: int,
+        graph_mode: Any,
+        vmap_method: str | None,
+        output_dims: OutputDims | None,
+        in_out: tuple[str, ...],
+        stage_in: tuple[str, ...],
+        stage_out: tuple[str, ...],
+        preload_mode: Any,
+        has_side_effect: bool,
+    ) -> None:
+        self.func = func
+        self.graph_mode = graph_mode
+        self.stage_in_argnames = set(stage_in) or None
+        self.stage_out_argnames = set(stage_out) or None
+        self.__name__ = name = getattr(func, "__name__", type(func).__name__)
+        self._interface = read_interface(name, _annotations(name, func), num_outputs, in_out)
+        arrays = self._interface.arrays
+        if unknown := {*stage_in, *stage_out} - {p.name for p in self._interface.params}:
+            raise ValueError(f"{name}: there is no argument {sorted(unknown)} to stage")
+        self._merges = merges_batch(name, vmap_method)
+        self._output_dims = output_dims
+        self._scalars = [p.type for p in self._interface.params if isinstance(p, Scalar)]
+        self._loader = Loader(wp.get_module(func.__module__), preload_mode)
+        self._graphs = Graphs(arrays, self.stage_in_argnames, self.stage_out_argnames)
+        self._binding = Binding(
+            name, func, arrays, self._run, has_side_effect, graph_mode is _Mode.JAX
+        )
+
+    def __call__(
+        self, *args: Any, output_dims: Any = None, vmap_method: str | None = None
+    ) -> list[Any]:
+        interface = self._interface
+        arrays, constants = interface.split(args)
+        dims = self._output_dims if output_dims is None else as_output_dims(output_dims)
+        if dims is None:
+            dims = interface.first_shape(arrays, "output_dims")
+        merges = self._merges if vmap_method is None else merges_batch(self.__name__, vmap_method)
+        self._loader.preload()
+        return self._binding(arrays, interface.output_shapes(dims), constants, merges)
+
+    @property
+    def graph_cache_max(self) -> int | None:
+        return self._graphs.limit
+
+    @graph_cache_max.setter
+    def graph_cache_max(self, limit: int | None) -> None:
+        self._graphs.limit = limit
+        self._graphs.trim()
+
+    @property
+    def graph_cache_size(self) -> int:
+        return len(self._graphs.by_address)
+
+    def _run(self, buffers: Sequence[Buffer], constants: tuple[Any, ...], ctx: Context) -> None:
+        place = place_of(ctx)
+        arrays = [
+            wp.array(ptr=at, dtype=p.element, shape=warp_shape(p, shape), device=place.device)
+            for p, (at, shape) in zip(self._interface.arrays, buffers, strict=True)
+        ]
+
+        def work(arrays: Sequence[Any]) -> None:
+            scalars = (kind(value) for kind, value in zip(self._scalars, constants, strict=True))
+            self.func(*self._interface.join(arrays, scalars))
+
+        with place.as_default():
+            self._loader.load(place.device)
+            if place.stream is None:
+                return work(arrays)
+            # By their text, as 0.0 equals -0.0 and NaN does not equal itself.
+            key = (ctx.device, ctx.stream, repr(constants), *(array.shape for array in arrays))
+            if place.stream.is_capturing:
+                self._graphs.join_capture(key, work, arrays)
+            elif self.graph_mode is _Mode.WARP:
+                self._graphs.replay(key, work, arrays)
+            elif self.graph_mode in (_Mode.WARP_STAGED, _Mode.WARP_STAGED_EX):
+                self._graphs.replay_staged(key, work, arrays)
+            else:
+                work(arrays)
+
+
+def _annotations(name: str, func: Callable[..., Any]) -> dict[str, Any]:
+    # Annotations that are strings may name variables that the function closes over.
+    closure = inspect.getclosurevars(func).nonlocals if inspect.isfunction(func) else {}
+    signature = inspect.signature(func, eval_str=True, locals=closure)
+    if signature.return_annotation not in (None, signature.empty):
+        raise TypeError(f"{name}: the function must not return a value; write to its outputs")
+    params = [p for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    if missing := [p.name for p in params if p.annotation is p.empty]:
+        raise TypeError(f"{name}: annotate {', '.join(missing)}, as in a Warp kernel")
+    return {p.name: p.annotation for p in params}
+
+
+# Wrapping a function again, as code inside a traced function does, must not compile it again.
+_wrappers: dict[Hashable, JaxCallable] = {}
+
+
+def jax_callable(
+    func: Callable[..., Any],
+    num_outputs: int = 1,
+    graph_mode: Any = _Mode.JAX,
+    vmap_method: str | None = None,
+    output_dims: Any = None,
+    in_out_argnames: Iterable[str] | None = None,
+    stage_in_argnames: Iterable[str] | None = None,
+    stage_out_argnames: Iterable[str] | None = None,
+    graph_cache_max: int | None = 32,
+    module_preload_mode: Any = wp.JaxModulePreloadMode.CURRENT_DEVICE,
+    has_side_effect: bool = False,
+) -> JaxCallable:
+    """Makes a JAX function of `func`, whose parameters are annotated like a Warp kernel's.
+
+    Inside `func`, Warp's default device is that of the call, and on CUDA its stream is XLA's.
+    The arguments are those of `warp.jax_callable`, with two differences: with no `vmap_method`,
+    `vmap` calls `func` once for each member, and on the CPU every `graph_mode` just calls it.
+    """
+    options = (
+        func,
+        num_outputs,
+        _Mode(graph_mode),
+        vmap_method,
+        as_output_dims(output_dims),
+        as_names(in_out_argnames),
+        as_names(stage_in_argnames),
+        as_names(stage_out_argnames),
+        module_preload_mode,
+        has_side_effect,
+    )
+    wrapper = _wrappers.get(options) or _wrappers.setdefault(options, JaxCallable(*options))
+    wrapper.graph_cache_max = graph_cache_max
+    return wrapper
+
+
+def clear_jax_callable_graph_cache(callable: JaxCallable | None = None) -> None:
+    """Drops the graphs that `GraphMode.WARP` captured, for one callable or for all."""
+    for wrapper in list(_wrappers.values()) if callable is None else [callable]:
+        wrapper._graphs.by_address.clear()

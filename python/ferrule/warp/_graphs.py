@@ -1,0 +1,80 @@
+"""The CUDA graphs of one `jax_callable`. Every method needs the call's device and stream to be
+Warp's defaults, and so holds that device's lock."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import warp as wp
+from ferrule.warp._interface import Array
+
+Work = Callable[[Sequence[Any]], None]
+
+
+@dataclass(frozen=True)
+class _Staged:
+    graph: Any
+    arrays: list[Any]
+
+
+class Graphs:
+    def __init__(
+        self, params: Sequence[Array], stage_in: set[str] | None, stage_out: set[str] | None
+    ) -> None:
+        self.limit: int | None = None
+        self.by_address: OrderedDict[Hashable, Any] = OrderedDict()
+        self._staged: dict[Hashable, _Staged] = {}
+        self._recorded_by_xla: dict[Hashable, Any] = {}
+        self._copied_in = [
+            p.role.is_argument and (not stage_in or p.name in stage_in) for p in params
+        ]
+        self._copied_out = [
+            p.role.is_result and (not stage_out or p.name in stage_out) for p in params
+        ]
+
+    def trim(self) -> None:
+        with suppress(KeyError):  # A call on another device emptied it meanwhile.
+            while self.limit is not None and len(self.by_address) > self.limit:
+                self.by_address.popitem(last=False)
+
+    def join_capture(self, key: Hashable, work: Work, arrays: Sequence[Any]) -> None:
+        """Adds `work` to the graph that XLA is recording."""
+        with wp.ScopedCapture(external=True) as capture:
+            work(arrays)
+        # It keeps the modules loaded that the graph's kernels come from.
+        self._recorded_by_xla[key] = capture.graph
+
+    def replay(self, key: Hashable, work: Work, arrays: Sequence[Any]) -> None:
+        """Launches the graph that was captured for these addresses."""
+        key = (key, *(array.ptr for array in arrays))
+        graph = self.by_address.pop(key, None)
+        if graph is None:
+            graph = _capture(work, arrays)
+        wp.capture_launch(graph)
+        self.by_address[key] = graph
+        self.trim()
+
+    def replay_staged(self, key: Hashable, work: Work, arrays: Sequence[Any]) -> None:
+        """Launches a graph that works on arrays of its own, whatever XLA's addresses are."""
+        staged = self._staged.get(key)
+        if staged is None:
+            own = [wp.clone(array) for array in arrays]
+            staged = self._staged[key] = _Staged(_capture(work, own), own)
+        else:
+            _copy(staged.arrays, arrays, self._copied_in)
+        wp.capture_launch(staged.graph)
+        _copy(arrays, staged.arrays, self._copied_out)
+
+
+def _capture(work: Work, arrays: Sequence[Any]) -> Any:
+    with wp.ScopedCapture() as capture:
+        work(arrays)
+    return capture.graph
+
+
+def _copy(targets: Sequence[Any], sources: Sequence[Any], chosen: Sequence[bool]) -> None:
+    for target, source, wanted in zip(targets, sources, chosen, strict=True):
+        if wanted and source.size:
+            wp.copy(target, source)

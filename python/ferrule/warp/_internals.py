@@ -1,0 +1,78 @@
+"""Everything that we need of Warp beyond its public interface."""
+
+import threading
+from functools import cache
+from typing import Any
+
+from warp._src import context as _context
+from warp._src.types import array_t as ArrayDescriptor
+from warp._src.types import matches_array_class
+
+import warp as wp
+
+__all__ = ["ArrayDescriptor"]
+
+INT32_MAX = 2**31 - 1
+_CUDA_BLOCK_DIM = 256
+
+
+def is_plain_array(annotation: Any) -> bool:
+    return bool(matches_array_class(annotation, wp.array))
+
+
+def element_layout(dtype: Any) -> tuple[Any, tuple[int, ...]]:
+    """The scalar type and the shape of one element, which may be a vector or a matrix."""
+    return getattr(dtype, "_wp_scalar_type_", dtype), tuple(getattr(dtype, "_shape_", ()))
+
+
+def kernel_annotations(kernel: Any) -> dict[str, Any]:
+    return {argument.label: argument.type for argument in kernel.adj.args}
+
+
+def block_dim_on(device: Any, requested: int | None, cpu_blocks: bool | None) -> int:
+    """The block size of a launch, which `wp.launch` then takes as it is.
+
+    On the CPU it is 1 unless `cpu_blocks`, for which `None` means Warp's setting of the moment.
+    """
+    size = _context._resolve_launch_block_dim(device, requested, enable_cpu_blocks=cpu_blocks)
+    return _context._ResolvedBlockDim(size)  # type: ignore[no-any-return]
+
+
+def check_launch_dims(kernel: Any, dims: tuple[Any, ...], block_dim: int | None) -> None:
+    """Raises `ValueError` if `wp.tid()` would overflow, on either platform."""
+    if all(isinstance(size, int) for size in dims) and max(dims) > INT32_MAX:
+        wp.init()
+        for size in (block_dim or _CUDA_BLOCK_DIM, 1):
+            kernel.module.get_module_hash(size)
+            _context._build_kernel_launch_bounds(dims, kernel, size)
+
+
+class _Override(threading.local):
+    device: Any = None
+
+
+override = _Override()
+
+
+class _DefaultDevice:
+    """Warp's default device, or `override.device` on a thread that has set it."""
+
+    def __get__(self, runtime: Any, owner: Any = None) -> Any:
+        if runtime is None:
+            return self
+        device = override.device
+        return vars(runtime)["default_device"] if device is None else device
+
+    def __set__(self, runtime: Any, device: Any) -> None:
+        if override.device is None:
+            vars(runtime)["default_device"] = device
+        else:
+            override.device = device
+
+
+@cache
+def allow_overriding_default_device() -> None:
+    """Warp has one default device for the process. Calls on two devices run on two threads at
+    once, and would launch on each other's device, as would the user's own thread."""
+    wp.init()
+    _context.Runtime.default_device = _DefaultDevice()
