@@ -108,6 +108,11 @@ def test_an_error_deep_in_a_template_leads_with_the_users_line(compiler, use_com
     assert len(str(error)) < len(error.log) / 4
 
 
+def test_a_forgotten_namespace_is_pointed_out():
+    with pytest.raises(CompileError, match="write `using namespace ferrule;`"):
+        read_text(f"{K} f(In<float> x, Out<float> y) {{}}", BuildOptions.create())
+
+
 def test_a_missing_header_suggests_include_dirs():
     message = str(error_of('#include "nowhere.h"'))
     assert re.match(r"(?s)<inline>:3: .*nowhere.h.*include_dirs", message)

@@ -20,7 +20,17 @@ _UNDEFINED = re.compile(r"undefined (?:reference to [`'](.*)'|(?:hidden )?symbol
 _NOT_AN_EXCERPT = re.compile(
     r": In |: At global scope|^compilation terminated|^\s+detected during|errors? (gener|detec)"
 )
-_MISSING_HEADER = re.compile(r"No such file or directory|' file not found")
+_HINTS = {
+    "No such file or directory|' file not found": (
+        "If the header is installed, add its folder to include_dirs."
+    ),
+    "duplicate 'inline'": "FERRULE_KERNEL and the other markers already say `inline`; remove it.",
+    r"['\"](In|Out|InOut|Sum|Scratch|Index|Team|Context)['\"] "
+    r"(was not|has not been|does not name|is undefined)"
+    r"|(template named|type name) '(In|Out|InOut|Sum|Scratch|Index|Team|Context)'": (
+        "Ferrule's names are in a namespace: write `using namespace ferrule;` after the #include."
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -42,8 +52,8 @@ def summarise(log: str, name: str, own_files: Collection[str]) -> str:
             lines += [f"{error.place}: {error.text}", *error.excerpt]
         else:
             lines += [f"{(error.frames or [name])[0]}: {error.text}", f"  (in {error.place})"]
-    if _MISSING_HEADER.search(errors[0].text):
-        lines.append("If the header is installed, add its folder to include_dirs.")
+    shown = "\n".join(lines)
+    lines += [hint for pattern, hint in _HINTS.items() if re.search(pattern, shown)]
     if len(errors) > MAX_ERRORS:
         lines.append(f"{len(errors) - MAX_ERRORS} more errors are in this exception's `log`.")
     return "\n".join(map(_shortened, lines))
