@@ -83,6 +83,8 @@ extern "C" int first_failure(float x, float nan) {
   CHECK(abs_is_right<int8_t, int16_t, int32_t, int64_t, long long>());
   CHECK(abs_is_right<float, double, long double, half, bfloat16>());
   CHECK(abs(~0U) == ~0U && abs(~uint64_t{0}) == ~uint64_t{0} && abs(uint8_t{200}) == 200);
+  enum { kNegative = -2 };
+  CHECK(abs(kNegative) == 2 && max(kNegative, x) == 2 && pow(x, kNegative) == 0.25);
   CHECK(abs(true) && abs(-(int64_t{1} << 40)) == int64_t{1} << 40);
   CHECK(is<float>(abs(Complex<float>(3, 4)), 5));
 

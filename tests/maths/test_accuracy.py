@@ -100,6 +100,24 @@ def test_error_is_within_the_documented_bound(library, reference, name, ctype):
 
 
 @pytest.mark.parametrize("ctype", TYPES)
+@pytest.mark.parametrize("form", ["loop", "vector"])
+def test_whole_results_are_exact(library, ctype, form):
+    dtype = TYPES[ctype]
+    powers = [(b, n, b**n) for b in range(2, 2000) for n in range(54)]
+    powers = [row for row in powers if row[2] <= 2 / float(np.finfo(dtype).eps)]
+    cases = {
+        "pow": powers,
+        "cbrt": [(power, 0, b) for b, n, power in powers if n == 3],
+        "exp2": [(n, 0, power) for b, n, power in powers if b == 2],
+        "log2": [(power, 0, n) for b, n, power in powers if b == 2],
+        "log10": [(power, 0, n) for b, n, power in powers if b == 10],
+    }
+    for name, rows in cases.items():
+        x, y, want = np.array(rows * 16, dtype).T
+        np.testing.assert_array_equal(call(library, f"{name}_{ctype}_{form}", x, y), want, name)
+
+
+@pytest.mark.parametrize("ctype", TYPES)
 def test_flushing_subnormals_changes_no_normal_result(library, reference, ctype):
     if not hasattr(library, "flush_subnormals"):
         pytest.skip("the test can set this mode only on x86")

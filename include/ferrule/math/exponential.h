@@ -32,17 +32,18 @@ struct Exponential {
   }
 
   /// Scales in two steps, so that the last one overflows or underflows as the result should.
-  FERRULE_FORCE_INLINE V value() const {
+  /// `whole` stands in for the 1.
+  FERRULE_FORCE_INLINE V value(V whole = splat<V>(1)) const {
     const V last = select(rounded < kRounder<V>, splat<V>(0x1p-60), splat<V>(0x1p60));
-    const V first =
-        from_bits<V>(((to_bits(rounded) + 2 * kBias<V>) << kFractionBits<V>)-to_bits(last));
-    return fma(first, fraction, first) * last;
+    const Bits<V> exponent = to_bits(rounded) + 2 * kBias<V>;
+    const V first = from_bits<V>((exponent << kFractionBits<V>)-to_bits(last));
+    return fma(first, fraction, first * whole) * last;
   }
 
   /// `(value - 1) 2^offset`.
   FERRULE_FORCE_INLINE V minus_one(int offset) const {
-    const V scale = power(offset);
-    return fma(scale, fraction, scale - Lane<V>(1) / Lane<V>(1 << -offset));
+    const V unit = power(offset);
+    return fma(unit, fraction, unit - Lane<V>(1) / Lane<V>(1 << -offset));
   }
 };
 
@@ -58,6 +59,18 @@ FERRULE_FORCE_INLINE Exponential<V> exponential(V x, Tail... tail) {
   const V n = rounded - kRounder<V>;
   const V rest = fma(n, -kLn2Low<V>, (fma(n, -kLn2High<V>, x) + ... + tail));
   return {rounded, small_expm1(rest)};
+}
+
+/// As `exponential(x, tail).value()`, but with so little error before its last rounding that a
+/// result which the type can hold comes out exactly: `pow(10, n)` may be cast to an integer.
+template <class V>
+FERRULE_FORCE_INLINE V fine_exp(V x, V tail) {
+  const V rounded = fma(x, kLog2E<V>, kRounder<V>);
+  const V n = rounded - kRounder<V>;
+  const V high = fma(n, -kLn2High<V>, x), low = fma(n, -kLn2Low<V>, tail);
+  const V rest = high + low, whole = 1 + rest;
+  const V lost = fma((high - rest) + low, whole, (1 - whole) + rest);
+  return Exponential<V>{rounded, fma(rest * rest, exp_polynomial(rest), lost)}.value(whole);
 }
 
 template <class V>

@@ -149,7 +149,7 @@ FERRULE_FORCE_INLINE V magnitude_pow(V x, V y) {
     product = select(ordinary, product, select((y == 0) | (whole == 0), V{}, bounded));
     tail = select(ordinary, tail, V{});
   }
-  return exponential(product, tail).value();
+  return fine_exp(product, tail);
 }
 
 template <class V>

@@ -9,11 +9,13 @@ namespace ferrule {
 namespace detail {
 
 template <class A>
-FERRULE_FORCE_INLINE constexpr A magnitude(A a) {
-  if constexpr (kIsFloat16<A>) {
+FERRULE_FORCE_INLINE constexpr auto magnitude(A a) {
+  if constexpr (std::is_enum_v<A>) {
+    return detail::magnitude(+a);
+  } else if constexpr (kIsFloat16<A>) {
     return A::from_bits(a.bits() & 0x7fff);
   } else if constexpr (!Integer<A>) {
-    return ferrule::fabs(a);
+    return A(ferrule::fabs(a));
   } else if constexpr (std::is_signed_v<A>) {
     // In unsigned arithmetic, so that the most negative value wraps, as in NumPy.
     return a < 0 ? static_cast<A>(0 - static_cast<std::make_unsigned_t<A>>(a)) : a;
