@@ -17,9 +17,8 @@ FERRULE_INLINE void everything(const T x, T& y, int64_t n) {
   FERRULE_EACH_BINARY(BINARY)
   UNARY(abs)
   UNARY(rsqrt)
-  UNARY(exp10) UNARY(isnan) UNARY(isinf) UNARY(isfinite) UNARY(signbit) BINARY(min) BINARY(max)
-      T sine,
-      cosine;
+  UNARY(exp10)
+  UNARY(isnan) UNARY(isinf) UNARY(isfinite) UNARY(signbit) BINARY(min) BINARY(max) T sine, cosine;
   sincos(x, &sine, &cosine);
   y += clamp(x, 0, 1) + lerp(x, sine, cosine) + fma(x, y, 1) + sqrt(n) + min(n, 2) + lround(x) +
        ldexp(x, 2);

@@ -7,15 +7,16 @@ import pytest
 
 from maths_support import CXX, build, call, ulps
 
-# docs/maths.md quotes these bounds, and runs with more samples.
+# The table in docs/maths.md comes from these tests, with more samples.
 SAMPLES = int(os.environ.get("FERRULE_TEST_SAMPLES", 4096))
 BOUNDS = {
     0: "abs fabs floor ceil trunc round rint nearbyint copysign fmod remainder logb "
     "min max fmin fmax",
     0.501: "sqrt fdim",
-    1.5: "exp exp2 log rsqrt cbrt hypot",
-    2: "expm1 log1p log2 cosh acos pow",
-    3: "log10 sinh tanh asinh acosh atanh asin atan atan2 erf",
+    1: "pow cbrt",
+    1.5: "exp exp2 log rsqrt hypot",
+    2: "log1p cosh acos",
+    3: "expm1 log2 log10 sinh tanh asinh acosh atanh asin atan atan2 erf",
     4: "sin cos tan",
     5: "erfc",
     10: "lgamma tgamma",

@@ -86,8 +86,8 @@ def test_vectors_compile_for_other_machines(compiler, machine):
 
 
 def test_everything_compiles_for_cuda(tmp_path):
-    flags = ["-Werror=all-warnings", "--expt-relaxed-constexpr"]
+    flags = ["-Werror=all-warnings", "--expt-relaxed-constexpr", "-arch=compute_75"]
     done = run_compiler(
-        SOURCES / "device.cu", *flags, "-c", "-G", "-o", tmp_path / "out.o", compiler="nvcc"
+        SOURCES / "device.cu", *flags, "-c", "-o", tmp_path / "out.o", compiler="nvcc"
     )
     assert done.returncode == 0, done.stderr

@@ -77,5 +77,6 @@ LOOP(bfloat16, max(x, 0) * 0.5)
 LOOP(int32_t, clamp(abs(x), 0, y))
 #if defined(WITH_HEADERS)
 LOOP(REAL, x > 0 ? std::exp(x) * std::sin(y) : std::pow(x, y) * std::cos(y))
+LOOP(half, kepler(x, y))
 LOOP(float, expf(x) + sinf(y) * cosf(y) + fmaxf(x, y))
 #endif

@@ -102,6 +102,7 @@ using ferrule::detail::Reals;
 using namespace ferrule::detail::deference;
 }  // namespace ferrule_deference
 
+// NOLINTBEGIN(bugprone-branch-clone): separate tests keep the later ones from being instantiated.
 FERRULE_DEFER(clamp, 0, 1, 2)
 FERRULE_DEFER(lerp, 0, 1, 2)
 #if !defined(__CUDACC__)  // CUDA's own global functions would pass for the user's.
@@ -109,6 +110,7 @@ FERRULE_DEFER(min, 0, 1)
 FERRULE_DEFER(max, 0, 1)
 FERRULE_DEFER(rsqrt, 0)
 #endif
+// NOLINTEND(bugprone-branch-clone)
 #undef FERRULE_DEFER
 
 namespace ferrule {

@@ -128,6 +128,7 @@ FERRULE_FORCE_INLINE bool mend(Mask mask) {
 }
 
 /// Defines `name` by the C library, lane by lane, unless one of `instructions` returns first.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FERRULE_BY_LANE(name, instructions)                                                \
   template <class V, class... Rest>                                                        \
   FERRULE_FORCE_INLINE V name(V x, Rest... rest) {                                         \
@@ -139,6 +140,7 @@ FERRULE_FORCE_INLINE bool mend(Mask mask) {
         return x;                                                                          \
       }                                                                                    \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 // The builtins are those behind <immintrin.h>, which alone would take half a second to parse.
 #if defined(__FMA__) && !defined(__NVCC__)

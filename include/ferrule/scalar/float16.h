@@ -94,6 +94,7 @@ class Float16 {
 template <class A, class B>
 concept NarrowOperands = (Narrow<A> || Narrow<B>)&&Real<A>&& Real<B>;
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FERRULE_ARITHMETIC(op)                                                                \
   template <class A, class B>                                                                 \
   requires NarrowOperands<A, B> FERRULE_FORCE_INLINE constexpr FloatResult<A, B> operator op( \
@@ -153,6 +154,7 @@ FERRULE_FORCE_INLINE constexpr A operator-(A a) {
 FERRULE_STEP(++, 1)
 FERRULE_STEP(--, -1)
 #undef FERRULE_STEP
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace detail
 

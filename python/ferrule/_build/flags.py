@@ -20,6 +20,8 @@ FAMILY = {
         # Unique symbols would be shared between an edited source's old and new libraries.
         "-fno-gnu-unique",
         "--param=max-completely-peeled-insns=4000",
+        # Each `?:` counts as a branch. An inner loop left rolled keeps the outer one scalar.
+        "--param=max-peel-branches=1000",
         # A load sunk into a branch needs a mask to vectorise, and 16-bit loads have none.
         "-fno-tree-sink",
         # Threading copies code into both arms of a `?:`, and a vectorised loop runs every copy.
