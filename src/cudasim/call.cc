@@ -13,9 +13,6 @@
 namespace ferrule::cudasim {
 namespace {
 
-/// Held for a whole call. JAX may run calls on several CPU devices at once, but they would share
-/// the one simulated device's variables.
-std::recursive_mutex turn;
 /// When XLA's stream wrote the open call's operands.
 Epoch produced;
 
@@ -64,7 +61,7 @@ using namespace ferrule::cudasim;
 
 void* ferrule_cudasim_open_call(const char* target, FerruleCudasimBuffer* buffers,
                                 std::size_t count, std::uint32_t flags) noexcept {
-  turn.lock();
+  device().turn.lock();
   const Lock lock(device().mutex);
   Call* call =
       new (std::nothrow) Call{target, flags, begin_xla_stream(produced), {}, {}, self.call};
@@ -86,7 +83,7 @@ void* ferrule_cudasim_scratch(std::size_t bytes) noexcept {
 
 const char* ferrule_cudasim_close_call() noexcept {
   thread_local std::string failure;
-  const Lock closing(turn, std::adopt_lock);
+  const Lock closing(device().turn, std::adopt_lock);
   const Lock lock(device().mutex);
   Call* call = self.call;
   // State is built as a program compiles, long before it runs.

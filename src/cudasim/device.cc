@@ -2,12 +2,20 @@
 
 #include "cudasim/device.h"
 
+#include <pthread.h>
+
+#include <memory>
 #include <utility>
 
 namespace ferrule::cudasim {
 
 Device& device() {
-  static auto* const only = new Device;
+  static auto* const only = [] {
+    // The checker forks. Its child has no thread to finish another's call or release its locks.
+    pthread_atfork([] { device().mutex.lock(); }, [] { device().mutex.unlock(); },
+                   [] { std::construct_at(&device()); });
+    return new Device;
+  }();
   return *only;
 }
 

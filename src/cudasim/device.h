@@ -34,6 +34,10 @@ struct Call {
 };
 
 struct Device {
+  /// Held for a whole call. JAX may run calls on several CPU devices at once, but they would share
+  /// the one simulated device's variables.
+  std::recursive_mutex turn;
+  /// Held for each operation, which threads outside any call may make too.
   std::recursive_mutex mutex;
   Call* call = nullptr;
   /// A kernel's fault. On a GPU it would end the context; here it ends with the call.

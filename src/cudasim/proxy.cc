@@ -42,7 +42,6 @@ struct Invocation {
 
 thread_local Invocation* invocation = nullptr;
 
-std::mutex targets_mutex;
 std::vector<Target>& targets() {
   static auto* const only = new std::vector<Target>;
   return *only;
@@ -208,7 +207,7 @@ XLA_FFI_Error* handle(int slot, const XLA_FFI_CallFrame& frame) {
   constexpr auto kInstantiate = XLA_FFI_ExecutionStage_INSTANTIATE;
   auto fresh = std::make_unique<Instance>();
   {
-    const std::lock_guard lock(targets_mutex);
+    const Lock lock(device().mutex);
     fresh->target = targets()[slot];
   }
   if (frame.stage == kInstantiate) {
@@ -263,7 +262,7 @@ FERRULE_EXPORT XLA_FFI_Handler* ferrule_cudasim_proxy(const char* name,
                                                       XLA_FFI_Handler* const* stages,
                                                       std::uint32_t flags) {
   static constexpr auto kProxies = proxies(std::make_integer_sequence<int, kMaxTargets>());
-  const std::lock_guard lock(targets_mutex);
+  const Lock lock(device().mutex);
   std::size_t slot = 0;
   while (slot < targets().size() && targets()[slot].name != name) ++slot;
   if (slot == kMaxTargets) return nullptr;

@@ -72,9 +72,9 @@ class Library:
     """To pass when opening a call."""
 
 
-def build(job: jobs.Job) -> Library:
-    """Builds `job`, whatever its target, through the cache. While observing, it is instrumented."""
-    observed = _native.is_observing()
+def build(job: jobs.Job, *, instrumented: bool = False) -> Library:
+    """Builds `job`, whatever its target, through the cache. Observing instruments it too."""
+    observed = instrumented or _native.is_observing()
     _lacks.refuse_libraries(job.options.libraries, job.origin or job.label)
     users: list[str] = []
     try:

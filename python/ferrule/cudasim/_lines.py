@@ -26,10 +26,15 @@ def locate(place: Place) -> str | None:
     return next(filter(_is_users, found), fallback)
 
 
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    folders = (str(include_dir()), *toolchain.host_compiler().include_dirs)
+    return tuple(os.path.normpath(folder) + os.sep for folder in folders)
+
+
 def _is_users(location: str) -> bool:
-    folders = (str(include_dir()), *map(os.path.normpath, toolchain.host_compiler().include_dirs))
     return not (
-        os.path.normpath(location).startswith(tuple(folder + os.sep for folder in folders))
+        os.path.normpath(location).startswith(_library_folders())
         or _lacks.is_scaffolding(location)
         or os.path.basename(location).startswith("ferrule-generated")
     )

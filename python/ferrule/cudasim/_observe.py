@@ -1,7 +1,9 @@
 """What `ferrule.check` uses to see into simulated CUDA code.
 
-The user's process takes `registrations()`. A fresh process passes them to `replay()` before it
-loads any simulated code, runs the calls, and collects `take_findings()` after each.
+A process that observes never stops, so it should be a child. With a fork: call `prepare(target)`
+in the parent, and `instrumented(target)` in the child, which uses neither JAX nor a compiler. With
+a fresh process: pass `registrations()` to `replay()` there. Then run the calls, and collect
+`take_findings()` after each.
 
 While it observes, the simulator moves each call's buffers to addresses that no other call has,
 with wide gaps around them, and copies only the results back. So a handler never touches the
@@ -14,7 +16,7 @@ import json
 import os
 from collections.abc import Iterable
 
-from ferrule.cudasim import _lines, _native, _register
+from ferrule.cudasim import _library, _lines, _native, _register
 from ferrule.cudasim._register import Registration
 
 UNCHECKED = "unchecked"
@@ -40,7 +42,32 @@ class Observation:
 
 def registrations() -> list[Registration]:
     """What `register` has registered in this process. It can be pickled."""
-    return _register.registered()
+    return list(dict.fromkeys(_register.registered().values()))
+
+
+def is_simulated(target: str) -> bool:
+    """Whether `register` registered this target."""
+    return target in _register.registered()
+
+
+_prepared: dict[str, tuple[Registration, _library.Library]] = {}
+
+
+def prepare(target: str) -> None:
+    """Makes the instrumented build of a target, but does not load it. May raise `CompileError`."""
+    source = _register.registered()[target]
+    _prepared[target] = (source, _register.build(source, instrumented=True))
+
+
+def instrumented(target: str) -> tuple[int, int]:
+    """Starts observing, and gives a target's instantiate (or 0) and execute stages.
+
+    The addresses are those that JAX was given, which from now on lead to the instrumented build.
+    """
+    if target not in _prepared or _prepared[target][0] != _register.registered()[target]:
+        prepare(target)
+    _native.runtime().ferrule_cudasim_observe()
+    return _register.connect(_prepared[target][1], target)[target]
 
 
 def replay(items: Iterable[Registration] = ()) -> None:

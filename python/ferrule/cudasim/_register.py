@@ -30,10 +30,15 @@ class Registration:
     options: BuildOptions
 
 
+@dataclass(frozen=True)
+class _Target:
+    source: Registration
+    has_state: bool  # Whether it has an instantiate stage, which XLA lets nobody change.
+
+
 _lock = threading.Lock()
-_registered: dict[Registration, None] = {}
-# Whether each target has an instantiate stage, which XLA lets nobody change.
-_has_state: dict[str, bool] = {}
+# The latest registration of a name wins, and comes last.
+_targets_by_name: dict[str, _Target] = {}
 
 
 def register(
@@ -65,40 +70,56 @@ def register(
     return install(Registration(path, text, options))
 
 
-def registered() -> list[Registration]:
-    with _lock:
-        return list(_registered)
+def registered() -> dict[str, Registration]:
+    """The source of each target."""
+    return {name: target.source for name, target in _targets_by_name.copy().items()}
 
 
 def install(item: Registration) -> tuple[str, ...]:
-    built = _library.build(_job(item))
+    built = build(item)
     targets = _targets(built.handlers)
     if not targets:
         raise CompileError(
             f"{item.path}: found no handler to register; define each with "
             "XLA_FFI_DEFINE_HANDLER_SYMBOL"
         )
-    library = ctypes.CDLL(str(built.path))
     with _lock:
         for name, stages in targets.items():
-            if _has_state.get(name, bool(stages[0])) != bool(stages[0]):
+            if name in _targets_by_name and _targets_by_name[name].has_state != bool(stages[0]):
                 raise ValueError(
                     f"{item.path}: {name} was registered before, and cannot gain or lose its "
                     "instantiate stage; rename it or start a new process"
                 )
-        for name, stages in targets.items():
-            pointers = (
-                symbol and ctypes.c_void_p.in_dll(library, _library.HANDLER_PREFIX + symbol)
-                for symbol in stages
-            )
-            _register_target(name, (ctypes.c_void_p * 4)(*pointers), built.call_flags)
-        # The latest registration of a name wins, here and in a replay.
-        for old in [
-            old for old in _registered if (old.path, old.options) == (item.path, item.options)
-        ]:
-            del _registered[old]
-        _registered[item] = None
+        for name, (instantiate, execute) in connect(built).items():
+            if _targets_by_name.pop(name, None) is None:
+                _tell_jax(name, instantiate, execute)
+            _targets_by_name[name] = _Target(item, bool(instantiate))
     return tuple(targets)
+
+
+def build(item: Registration, *, instrumented: bool = False) -> _library.Library:
+    return _library.build(_job(item), instrumented=instrumented)
+
+
+def connect(built: _library.Library, only: str | None = None) -> dict[str, tuple[int, int]]:
+    """Points each target's proxy at `built`. Gives its instantiate (or 0) and execute stages."""
+    library = ctypes.CDLL(str(built.path))
+    proxies = {}
+    for name, symbols in _targets(built.handlers).items():
+        if only not in (None, name):
+            continue
+        pointers = (
+            ctypes.c_void_p.in_dll(library, _library.HANDLER_PREFIX + symbol)
+            if symbol
+            else ctypes.c_void_p()
+            for symbol in symbols
+        )
+        stages = (ctypes.c_void_p * len(_STAGES))(*pointers)
+        proxy = _native.runtime().ferrule_cudasim_proxy(name.encode(), stages, built.call_flags)
+        if not proxy:
+            raise ValueError(f"{name}: the CUDA simulator has no room for more handlers")
+        proxies[name] = (proxy if symbols[0] else 0, proxy)
+    return proxies
 
 
 def _job(item: Registration) -> jobs.Job:
@@ -142,20 +163,16 @@ def _targets(handlers: dict[str, list[str]]) -> dict[str, list[str | None]]:
     }
 
 
-def _register_target(name: str, stages: Any, flags: int) -> None:
-    proxy = _native.runtime().ferrule_cudasim_proxy(name.encode(), stages, flags)
-    if not proxy:
-        raise ValueError(
-            f"{name}: the CUDA simulator has no room for more handlers in this process"
-        )
-    if name in _has_state:
-        return
-    handler = jax.ffi.pycapsule(ctypes.c_void_p(proxy))
-    if stages[0]:
+def _tell_jax(name: str, instantiate: int, execute: int) -> None:
+    handler = _capsule(execute)
+    if instantiate:
         _register_state_type()
-        handler = {"instantiate": handler, "execute": handler}
+        handler = {"instantiate": _capsule(instantiate), "execute": handler}
     jax.ffi.register_ffi_target(name, handler, platform="cpu")
-    _has_state[name] = bool(stages[0])
+
+
+def _capsule(address: int) -> Any:
+    return jax.ffi.pycapsule(ctypes.c_void_p(address))
 
 
 @functools.cache
@@ -165,6 +182,6 @@ def _register_state_type() -> None:
     for part in ("type_id", "type_info"):
         function = getattr(runtime, f"ferrule_cudasim_state_{part}")
         function.restype = ctypes.c_void_p
-        parts[part] = jax.ffi.pycapsule(ctypes.c_void_p(function()))
+        parts[part] = _capsule(function())
     registration: Any = parts
     jax.ffi.register_ffi_type("ferrule.cudasim.state", registration, platform="cpu")
