@@ -20,11 +20,15 @@ namespace ferrule::callback {
 
 namespace nb = nanobind;
 
-/// Given by python/ferrule/_callbacks/native.py, which says what each one is.
+/// One of JAX's thread-local settings, and a value for it.
+struct Setting {
+  nb::object swap_local, set_local, value;
+};
+
+/// Given by python/ferrule/_callbacks/native.py.
 struct Helpers {
-  nb::object context, cuda_array, call_on_cuda, fill_on_cuda;
-  nb::object describe, find_views, refuse_jax, no_execution;
-  nb::str enter{"__enter__"}, exit{"__exit__"}, swap_local{"swap_local"}, set_local{"set_local"};
+  nb::object context, cuda_array, call_on_cuda, fill_on_cuda, describe, find_views;
+  std::array<Setting, 3> without_jax;
   std::array<nb::object, 64> dtypes;
 };
 

@@ -4,6 +4,7 @@
 #define FERRULE_SRC_CALLBACK_INVOCATION_H_
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -25,23 +26,24 @@ struct Place {
 /// waiting for it, and whether it does depends on the number of cores and on what else is queued.
 class WithoutJax {
  public:
-  WithoutJax() : scope_(helpers->refuse_jax()) {
-    scope_.attr(helpers->enter)();
-    before_ = helpers->no_execution.attr(helpers->swap_local)(true);
+  WithoutJax() {
+    for (std::size_t i = 0; i < before_.size(); ++i) {
+      const Setting& setting = helpers->without_jax[i];
+      before_[i] = setting.swap_local(setting.value);
+    }
   }
 
   WithoutJax(const WithoutJax&) = delete;
   WithoutJax& operator=(const WithoutJax&) = delete;
 
   ~WithoutJax() {
-    Py_XDECREF(PyObject_CallMethodOneArg(helpers->no_execution.ptr(), helpers->set_local.ptr(),
-                                         before_.ptr()));
-    Py_XDECREF(PyObject_CallMethodObjArgs(scope_.ptr(), helpers->exit.ptr(), Py_None, Py_None,
-                                          Py_None, nullptr));
+    for (std::size_t i = 0; i < before_.size(); ++i) {
+      Py_XDECREF(PyObject_CallOneArg(helpers->without_jax[i].set_local.ptr(), before_[i].ptr()));
+    }
   }
 
  private:
-  nb::object scope_, before_;
+  std::array<nb::object, std::tuple_size_v<decltype(Helpers::without_jax)>> before_;
 };
 
 /// Needs the GIL, and a `WithoutJax`, from construction to destruction.

@@ -55,9 +55,12 @@ NB_MODULE(_callback, module) {
   nb::set_leak_warnings(false);
 
   module.def("configure", [](const nb::kwargs& given) {
-    helpers = new Helpers{given["context"],      given["cuda_array"],  given["call_on_cuda"],
-                          given["fill_on_cuda"], given["describe"],    given["find_views"],
-                          given["refuse_jax"],   given["no_execution"]};
+    helpers = new Helpers{given["context"],      given["cuda_array"], given["call_on_cuda"],
+                          given["fill_on_cuda"], given["describe"],   given["find_views"]};
+    for (std::size_t i = 0; i < helpers->without_jax.size(); ++i) {
+      nb::object setting = given["without_jax"][i];
+      helpers->without_jax[i] = {setting[0], setting[1], setting[2]};
+    }
   });
   module.def("add_target", add_target);
   module.def("replace_function",

@@ -2,16 +2,15 @@
 
 import gc
 import traceback
-from functools import partial
 from typing import Any, NoReturn
 
 import jax
 import numpy as np
-from jax.extend.core import set_current_trace
 
 from ferrule import _callback as trampoline
 from ferrule._callbacks.context import context
 from ferrule._callbacks.cuda import CudaArray, call_on_cuda, fill_on_cuda
+from ferrule._jax.compat import trace_settings
 
 __all__ = ["trampoline"]
 
@@ -90,6 +89,8 @@ trampoline.configure(
     fill_on_cuda=fill_on_cuda,
     describe=_describe,
     find_views=_find_views,
-    refuse_jax=partial(set_current_trace, _Refusal()),
-    no_execution=jax.no_execution,
+    without_jax=[
+        (setting.swap_local, setting.set_local, value)
+        for setting, value in [*trace_settings(_Refusal()), (jax.no_execution, True)]
+    ],
 )

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jax._src import core
 from jaxlib import xla_client
 
 
@@ -11,6 +12,14 @@ def registered_ffi_targets(platform: str) -> dict[str, Any]:
         return dict(xla_client.custom_call_targets(platform))
     except RuntimeError:  # There is no such platform.
         return {}
+
+
+def trace_settings(trace: Any) -> list[tuple[Any, Any]]:
+    """The thread-local settings, and their values, that make `trace` the current one.
+
+    `set_current_trace` sets the same, but takes longer than all the rest of a callback.
+    """
+    return [(core.trace_state, trace._weakref), (core.trace_state_strong_ref, trace)]
 
 
 def waiting_ffi_targets(platform: str) -> list[tuple[str, Any, int, Any]]:

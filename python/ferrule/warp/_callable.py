@@ -2,14 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import warp as wp
 from ferrule._callbacks.context import Context
+from ferrule.warp import _internals
 from ferrule.warp._binding import Binding, Buffer, merges_batch
-from ferrule.warp._devices import Loader, place_of
+from ferrule.warp._devices import Loader, Place, place_of
 from ferrule.warp._graphs import Graphs
 from ferrule.warp._interface import (
+    Array,
     OutputDims,
     Scalar,
     as_names,
@@ -83,7 +86,7 @@ class JaxCallable:
     def _run(self, buffers: Sequence[Buffer], constants: tuple[Any, ...], ctx: Context) -> None:
         place = place_of(ctx)
         arrays = [
-            wp.array(ptr=at, dtype=p.element, shape=warp_shape(p, shape), device=place.device)
+            _internals.array_at(at, like=_prototype(p, shape, place))
             for p, (at, shape) in zip(self._interface.arrays, buffers, strict=True)
         ]
 
@@ -105,6 +108,11 @@ class JaxCallable:
                 self._graphs.replay_staged(key, work, arrays)
             else:
                 work(arrays)
+
+
+@lru_cache(maxsize=4096)
+def _prototype(param: Array, shape: tuple[int, ...], place: Place) -> Any:
+    return wp.array(ptr=0, dtype=param.element, shape=warp_shape(param, shape), device=place.device)
 
 
 def _annotations(name: str, func: Callable[..., Any]) -> dict[str, Any]:

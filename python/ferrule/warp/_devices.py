@@ -22,7 +22,7 @@ def _lock_of(device: Any) -> threading.RLock:
     return _locks.setdefault(device.alias, threading.RLock())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Place:
     device: Any
     stream: Any  # `None` on the CPU.

@@ -29,6 +29,13 @@ def kernel_annotations(kernel: Any) -> dict[str, Any]:
     return {argument.label: argument.type for argument in kernel.adj.args}
 
 
+def array_at(address: int, like: Any) -> Any:
+    """A new `wp.array` like one that was made from a pointer, for a tenth of the cost."""
+    array = object.__new__(wp.array)
+    vars(array).update(vars(like), ptr=address)
+    return array
+
+
 def block_dim_on(device: Any, requested: int | None, cpu_blocks: bool | None) -> int:
     """The block size of a launch, which `wp.launch` then takes as it is.
 
