@@ -33,9 +33,10 @@ class Unwritten {
   void check() const {
     for (const Mark& mark : marks_) {
       if (mark.remains(0) && mark.remains(1)) {
-        const std::string name(mark.name);
-        throw std::runtime_error(name + " was not written; assign to its elements, as in `" + name +
-                                 "[...] = value`");
+        throw std::runtime_error(std::string(mark.name)
+                                     .append(" was not written; assign to its elements, as in `")
+                                     .append(mark.name)
+                                     .append("[...] = value`"));
       }
       // `ferrule.check` finds single elements, by what it had put there itself.
       for (int end : {0, 1}) {
