@@ -7,7 +7,7 @@ import pytest
 
 _cache = Path(os.environ["FERRULE_CACHE_DIR"]).parent / "warp-cache"
 os.environ.setdefault("WARP_CACHE_PATH", str(_cache))
-pytest.importorskip("ferrule.warp", exc_type=ImportError)
+pytest.importorskip("warp.types")  # `warp` alone would find the folder tests/warp.
 
 import warp as wp  # noqa: E402
 
