@@ -30,10 +30,40 @@ typedef union FerruleStatic {
   FerruleText text;
 } FerruleStatic;
 
+/* An object that the runtime keeps between calls. */
+typedef struct FerruleState {
+  void* object;
+  void (*destroy)(void* object); /* Called once, on any thread, while no call holds the object. */
+  void (*leave)(void* object, void* stream); /* Optional. Called as each holder lets go. */
+} FerruleState;
+
+/* What the runtime does for functions and effects. Any thread of a call may ask. */
+typedef struct FerruleServices {
+  /* The size of XLA's CPU pool; 1 where there is none. */
+  int64_t (*thread_count)(const FerruleCall* call);
+
+  /* Runs `body` on ranges that cover [0, count), until it returns zero. In `*cost`, which starts at
+   * zero, the runtime remembers what the iterations of this loop cost. */
+  void (*parallel_for)(const FerruleCall* call, int64_t count,
+                       int (*body)(void* context, int64_t begin, int64_t end), void* context,
+                       int64_t* cost);
+
+  /* The object of this library and device for `key`, which the call then holds. If there is none,
+   * `make` fills one in. Returns null if that leaves `object` null, or memory runs out. */
+  void* (*take_state)(const FerruleCall* call, const uint64_t* key, int64_t key_words,
+                      void (*make)(void* context, FerruleState* state), void* context);
+
+  /* Says that the code no longer refers to any state that it took. */
+  void (*end_member)(const FerruleCall* call);
+} FerruleServices;
+
 /* Batch members and their arrays. All of it is valid only until `FerruleRun` returns.
  *
  * On the CPU the batch has one axis, and results already hold their starting values. On CUDA the
- * library gets the whole batch, and fills each `InOut` and `Sum` from `initial` itself. */
+ * library gets the whole batch, and fills each `InOut` and `Sum` from `initial` itself.
+ *
+ * Where dims start with `...`, such arrays are dense along the CPU's one axis and all others are
+ * shared, the range is the whole axis, and its length follows the last of `extents`. */
 struct FerruleCall {
   void* const* data;          /* For each array parameter, its first member. */
   const void* const* initial; /* CUDA: for each array, its operand; null if it has none. */
@@ -50,6 +80,7 @@ struct FerruleCall {
   /* Fails the call. The message is copied; the runtime puts the op's name before it. */
   void (*fail)(const FerruleCall* call, const char* message);
   void* runtime; /* Private to the runtime. */
+  const FerruleServices* services;
 };
 
 /* Runs invocations [begin, end), which count the points of the `Index` within batch members. */

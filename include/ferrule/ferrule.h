@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "ferrule/config.h"
+#include "ferrule/context.h"
 #include "ferrule/math.h"
 #include "ferrule/params.h"
 #include "ferrule/require.h"

@@ -78,6 +78,10 @@ struct TeamParam {
   using Type = Team;
 };
 
+struct ContextParam {
+  using Type = Context;
+};
+
 /// Converts to `T` alone, where a number would convert to any other.
 template <class T>
 struct Exactly {
@@ -110,10 +114,13 @@ inline constexpr bool kMatchesDeclaration<Op, List<Params...>> =
   static auto accepts(Arguments&... arguments)->decltype(__VA_ARGS__(arguments...));
 
 /// Exports `run`, a `FerruleRun`, as the entry of this library.
-#define FERRULE_GLUE_ENTRY(Op, ...)                                                                \
+#define FERRULE_GLUE_ENTRY(Op, ...) FERRULE_GLUE_NAMED_ENTRY(ferrule_entry, Op, __VA_ARGS__)
+
+/// The same, for a library with several entries.
+#define FERRULE_GLUE_NAMED_ENTRY(name, Op, ...)                                                    \
   static_assert(::ferrule::detail::glue::kMatchesDeclaration<Op>,                                  \
                 "Ferrule read other parameter types than the compiler: simplify the declaration"); \
   extern "C" __attribute__((visibility("default")))                                                \
-  const FerruleEntry ferrule_entry = {FERRULE_ABI_VERSION, __VA_ARGS__, nullptr, nullptr};
+  const FerruleEntry name = {FERRULE_ABI_VERSION, __VA_ARGS__, nullptr, nullptr};
 
 #endif  // FERRULE_GLUE_H_

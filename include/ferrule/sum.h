@@ -11,7 +11,19 @@
 #include "ferrule/scalar.h"
 #include "ferrule/view.h"
 
+#if defined(FERRULE_HOST_OPS)
+#include "ferrule/cpu/shared_sum.h"
+#endif
+
 namespace ferrule::detail {
+
+/// Takes `pointer + offset`, `*pointer += term` and `*pointer -= term`.
+template <class T>
+#if defined(FERRULE_HOST_OPS)
+using SumPointer = cpu::SharedSumPointer<Compute<T>>;
+#else
+using SumPointer = Compute<T>*;
+#endif
 
 template <class T, int Rank>
 class SumView;
@@ -21,7 +33,7 @@ class SumView;
 template <class T>
 class SumView<T, 0> {
  public:
-  FERRULE_FORCE_INLINE explicit SumView(Compute<T>* element) : element_(element) {}
+  FERRULE_FORCE_INLINE explicit SumView(SumPointer<T> element) : element_(element) {}
 
   SumView(const SumView&) = default;
 
@@ -42,7 +54,9 @@ class SumView<T, 0> {
   SumView& operator=(const SumView&) = delete;
 
   /// For derivatives, which add to elements by their addresses.
-  FERRULE_FORCE_INLINE friend Compute<T>* first_element(const SumView& sum) { return sum.element_; }
+  FERRULE_FORCE_INLINE friend SumPointer<T> first_element(const SumView& sum) {
+    return sum.element_;
+  }
 
  private:
   template <class U>
@@ -54,13 +68,13 @@ class SumView<T, 0> {
     }
   }
 
-  Compute<T>* element_;
+  SumPointer<T> element_;
 };
 
 template <class T, int Rank>
 class SumView : public Shape<Rank> {
  public:
-  FERRULE_FORCE_INLINE SumView(Compute<T>* data, const Point<Rank>& extents, const char* name)
+  FERRULE_FORCE_INLINE SumView(SumPointer<T> data, const Point<Rank>& extents, const char* name)
       : Shape<Rank>(extents), data_(data), name_(name) {}
 
   SumView(const SumView&) = default;
@@ -78,7 +92,7 @@ class SumView : public Shape<Rank> {
     return (*this)(index);
   }
 
-  FERRULE_FORCE_INLINE friend Compute<T>* first_element(const SumView& sum) { return sum.data_; }
+  FERRULE_FORCE_INLINE friend SumPointer<T> first_element(const SumView& sum) { return sum.data_; }
 
  private:
   // Two signed comparisons, not one unsigned: the compiler drops them inside a loop over the same
@@ -91,7 +105,7 @@ class SumView : public Shape<Rank> {
     if constexpr (Axis + 1 < Rank) check<Axis + 1>(at);
   }
 
-  Compute<T>* data_;
+  SumPointer<T> data_;
   const char* name_;
 };
 

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from ferrule._build.options import BuildOptions, StrPath
-from ferrule._errors import CompileError
 from ferrule._native.definition import NativeDefinition
+from ferrule._native.joined import join
 from ferrule._ops.library import Library
 from ferrule._ops.op import Op
-from ferrule._signature.model import Signature
 from ferrule._source import Source, read_file, read_text
 
 Defines = Mapping[str, object] | Iterable[str] | None
@@ -29,7 +28,8 @@ def load(
     cached on disk. The ops keep the text as it is now: after an edit, load again.
 
     Args:
-      path: A C++ or CUDA file. Each further file is compiled apart from it.
+      path: A C++ or CUDA file. Each further file is compiled apart from it. A function or an
+        effect with one name in a C++ file and in a CUDA file becomes one op, for both platforms.
       include_dirs: Folders to search for headers.
       libraries: Libraries to link, by name (`"fftw3"`) or path.
       library_dirs: Folders to search for them, when linking and when running.
@@ -64,15 +64,9 @@ def load_inline(
 
 
 def _library(sources: Sequence[Source]) -> Library:
-    seen: dict[str, Signature] = {}
-    ops = []
+    named: dict[str, list[NativeDefinition]] = {}
     for source in sources:
         for signature in source.signatures:
-            first = seen.setdefault(signature.name, signature)
-            if first is not signature:
-                raise CompileError(
-                    f"{signature.file}:{signature.line}: {signature.name} is also declared at "
-                    f"{first.file}:{first.line}; rename one, or load the files apart"
-                )
-            ops.append(Op(NativeDefinition(source, signature)))
+            named.setdefault(signature.name, []).append(NativeDefinition(source, signature))
+    ops = [Op(join(definitions)) for definitions in named.values()]
     return Library(", ".join(source.name for source in sources), ops)

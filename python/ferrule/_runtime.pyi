@@ -22,8 +22,11 @@ class Code:
     """An entry point with the C interface of `ferrule/abi.h`."""
 
     @staticmethod
-    def open(path: bytes, /) -> Code:
-        """Loads a library, until the last program that uses it is gone."""
+    def open(path: bytes, symbol: str = "ferrule_entry", family: str = "") -> Code:
+        """Loads a library, until the last program that uses it is gone.
+
+        Codes that name the same family share their states.
+        """
 
     @staticmethod
     def adopt(entry: Any, /) -> Code:
@@ -44,6 +47,7 @@ def make_program(
     grid: Sequence[int],
     static_is_text: Sequence[bool],
     grain: int,
+    runs_empty: bool = False,
 ) -> Program:
     """The fields are those of `Layout` in `src/runtime/program.h`."""
 

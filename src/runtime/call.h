@@ -10,6 +10,8 @@
 #include "ferrule/abi.h"
 #include "runtime/plan.h"
 #include "runtime/program.h"
+#include "runtime/services.h"
+#include "runtime/states.h"
 #include "xla/frame.h"
 
 namespace ferrule::runtime {
@@ -22,7 +24,8 @@ class Call {
         entry(program.code->entry()),
         attributes(attributes),
         plan(plan),
-        frame(frame) {}
+        frame(frame),
+        states(program.code->states()) {}
 
   /// The operand of an array parameter, or null if it has none.
   void* operand(std::size_t array) const {
@@ -45,12 +48,13 @@ class Call {
             .extents = plan.extents.data(),
             .statics = attributes.statics.data(),
             .statics_bytes = attributes.statics_bytes,
-            // Kernels cannot see it, and need not pay for the question.
-            .device = layout.parallel ? 0 : xla::device_ordinal(frame),
+            .stream = stream,
+            .device = device,
             .user = entry.user,
             .fail = [](const FerruleCall* call,
                        const char* message) { static_cast<Call*>(call->runtime)->fail(message); },
-            .runtime = this};
+            .runtime = this,
+            .services = &kServices};
   }
 
   /// Safe on any thread.
@@ -75,6 +79,9 @@ class Call {
   const Attributes& attributes;
   const Plan& plan;
   const XLA_FFI_CallFrame& frame;
+  void* stream = nullptr;
+  std::int64_t device = 0;  // Left at zero for a kernel on the CPU.
+  StateHolder states;
 
  private:
   std::atomic<bool> failed_ = false;

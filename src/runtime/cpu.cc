@@ -15,22 +15,6 @@ using std::int64_t;
 constexpr int64_t kAlignedUnit = 64;
 constexpr int64_t kSliceBytes = 256 << 10;
 
-int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
-
-/// Takes the next range of [0, count): large ones first, then ever smaller ones, so that the
-/// threads end together even if the cost of invocations varies.
-bool claim(std::atomic<int64_t>& next, int64_t count, int64_t threads, int64_t& begin,
-           int64_t& end) {
-  const int64_t largest = divide_up(count, 8 * threads), smallest = divide_up(count, 128 * threads);
-  begin = next.load(std::memory_order_relaxed);
-  do {
-    if (begin >= count) return false;
-    const int64_t share = std::clamp((count - begin) / (4 * threads), smallest, largest);
-    end = begin + std::min(share, count - begin);
-  } while (!next.compare_exchange_weak(begin, end, std::memory_order_relaxed));
-  return true;
-}
-
 }  // namespace
 
 CpuRunner::CpuRunner(const Layout& layout, const Plan& plan, const XLA_FFI_CallFrame& frame)
@@ -100,7 +84,10 @@ void CpuRunner::run_paced(Call& call, int64_t pieces, Work work) {
 
 void CpuRunner::run_ranges(Call& call, void* const* buffers) {
   const int64_t count = call.plan.invocations;
-  if (count == 0) return;
+  if (count == 0) {
+    if (route_.runs_empty) Walker(call, route_).run_empty(buffers);
+    return;
+  }
   const int64_t units = unit_ == 1 ? count : divide_up(count, unit_);
   std::atomic<int64_t> next = 0;
   run_paced(call, units, [&](Walker& walker, bool shared) {
@@ -140,6 +127,7 @@ void CpuRunner::finish(const Call& call, const Sums& sums) const {
 }
 
 void CpuRunner::run(Call& call) {
+  if (!call.layout.parallel) call.device = xla::device_ordinal(call.frame);
   void* buffers[kMaxArrays];
   for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) buffers[i] = call.buffer(i);
   const Memory copies = in_place_.empty() ? Memory() : start_in_place(call, buffers);

@@ -19,10 +19,10 @@ class CudaRunner {
       data[i] = call.buffer(i);
       initial[i] = call.operand(i);
     }
+    call.stream = xla::stream(call.frame);
+    call.device = xla::device_ordinal(call.frame);
     FerruleCall whole = call.describe(data);
     whole.initial = initial;
-    whole.stream = xla::stream(call.frame);
-    whole.device = xla::device_ordinal(call.frame);
     call.entry.run(&whole, 0, call.plan.invocations);
   }
 };

@@ -11,6 +11,7 @@
 
 #include "runtime/handlers.h"
 #include "runtime/program.h"
+#include "runtime/states.h"
 
 namespace nb = nanobind;
 
@@ -33,9 +34,10 @@ ProgramHandle make_program(const std::string& key, const std::string& platform,
                            const CodeHandle& code, const std::string& name, bool parallel,
                            const std::vector<ArrayTuple>& arrays,
                            const std::vector<ExtentTuple>& extents, const std::vector<int>& grid,
-                           const std::vector<bool>& static_is_text, std::int64_t grain) {
+                           const std::vector<bool>& static_is_text, std::int64_t grain,
+                           bool runs_empty) {
   if (arrays.size() > kMaxArrays) throw std::invalid_argument(name + ": too many arrays");
-  Layout layout{name, parallel, {}, {}, grid, static_is_text, grain};
+  Layout layout{name, parallel, {}, {}, grid, static_is_text, grain, runs_empty};
   for (const auto& [array, role, dtype, slots, stride] : arrays) {
     if (!xla::find_dtype(dtype)) throw std::invalid_argument("unknown dtype " + dtype);
     layout.arrays.push_back({array, role, xla::find_dtype(dtype), slots, stride});
@@ -88,19 +90,24 @@ NB_MODULE(_runtime, module) {
       .value("SHARED", Stride::shared);
 
   nb::class_<CodeHandle>(module, "Code")
-      .def_static("open",
-                  [](const nb::bytes& path) {
-                    return CodeHandle{std::make_shared<const Code>(std::string(path.c_str()))};
-                  })
+      .def_static(
+          "open",
+          [](const nb::bytes& path, const std::string& symbol, const std::string& family) {
+            return CodeHandle{std::make_shared<const Code>(path.c_str(), symbol, family)};
+          },
+          "path"_a, "symbol"_a = "ferrule_entry", "family"_a = "")
       .def_static("adopt", [](const nb::capsule& entry) {
         return CodeHandle{std::make_shared<const Code>(*static_cast<FerruleEntry*>(entry.data()))};
       });
   const nb::class_<ProgramHandle> program(module, "Program");
 
   module.def("make_program", make_program, nb::kw_only(), "key"_a, "platform"_a, "code"_a, "name"_a,
-             "parallel"_a, "arrays"_a, "extents"_a, "grid"_a, "static_is_text"_a, "grain"_a);
+             "parallel"_a, "arrays"_a, "extents"_a, "grid"_a, "static_is_text"_a, "grain"_a,
+             "runs_empty"_a = false);
   module.def("target", describe_target, "platform"_a, "recordable"_a = false);
   set_resolver(resolve_in_python);
+  // After JAX has waited for its effects, and before any library's static destructors.
+  Py_AtExit(destroy_idle_states);
 }
 
 }  // namespace ferrule::runtime

@@ -7,6 +7,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "runtime/states.h"
+
 namespace ferrule::runtime {
 namespace {
 
@@ -32,9 +34,10 @@ const FerruleEntry& checked(const FerruleEntry& entry) {
 
 }  // namespace
 
-Code::Code(const std::string& library_path)
-    : library_(dlopen(library_path.c_str(), RTLD_NOW | RTLD_LOCAL), dlclose) {
-  const void* entry = library_ ? dlsym(library_.get(), "ferrule_entry") : nullptr;
+Code::Code(const std::string& library_path, const std::string& symbol, const std::string& family) {
+  void* const library = dlopen(library_path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library) states_ = {{library, dlclose}, state_cache(family)};
+  const void* entry = library ? dlsym(library, symbol.c_str()) : nullptr;
   if (!entry) {
     const char* cause = dlerror();
     throw std::runtime_error(cause ? cause : "the library has no entry");
@@ -42,7 +45,7 @@ Code::Code(const std::string& library_path)
   entry_ = checked(*static_cast<const FerruleEntry*>(entry));
 }
 
-Code::Code(const FerruleEntry& entry) : library_(nullptr, dlclose), entry_(checked(entry)) {}
+Code::Code(const FerruleEntry& entry) : states_{nullptr, state_cache({})}, entry_(checked(entry)) {}
 
 Code::~Code() {
   if (entry_.release) entry_.release(entry_.user);

@@ -46,22 +46,33 @@ struct Layout {
   std::vector<ExtentSpec> extents;  // Names first.
   std::vector<int> grid;
   std::vector<bool> static_is_text;
-  std::int64_t grain = 1;  // The number of invocations that cost no more than one.
+  std::int64_t grain = 1;   // The number of invocations that cost no more than one.
+  bool runs_empty = false;  // An effect that takes the whole batch is told of an empty one too.
+};
+
+class StateCache;
+
+/// What a call needs to take states.
+struct StateAccess {
+  std::shared_ptr<void> library;  // Each state keeps the code of its destructor loaded.
+  std::shared_ptr<StateCache> cache;
 };
 
 /// Owns an entry point, and the library that holds it.
 class Code {
  public:
-  explicit Code(const std::string& library_path);
+  /// Codes with the same `family` share their states.
+  Code(const std::string& library_path, const std::string& symbol, const std::string& family);
   explicit Code(const FerruleEntry& entry);
   Code(const Code&) = delete;
   Code& operator=(const Code&) = delete;
   ~Code();
 
   const FerruleEntry& entry() const { return entry_; }
+  const StateAccess& states() const { return states_; }
 
  private:
-  std::unique_ptr<void, int (*)(void*)> library_;
+  StateAccess states_;
   FerruleEntry entry_{};
 };
 

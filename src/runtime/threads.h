@@ -3,6 +3,8 @@
 #ifndef FERRULE_SRC_RUNTIME_THREADS_H_
 #define FERRULE_SRC_RUNTIME_THREADS_H_
 
+#include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 
@@ -11,6 +13,23 @@
 namespace ferrule::runtime {
 
 using Clock = std::chrono::steady_clock;
+
+constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return a / b + (a % b != 0); }
+
+/// Takes the next range of [0, count): large ones first, then ever smaller ones, so that the
+/// threads end together even if the cost of invocations varies.
+inline bool claim(std::atomic<std::int64_t>& next, std::int64_t count, std::int64_t threads,
+                  std::int64_t& begin, std::int64_t& end) {
+  const std::int64_t largest = divide_up(count, 8 * threads),
+                     smallest = divide_up(count, 128 * threads);
+  begin = next.load(std::memory_order_relaxed);
+  do {
+    if (begin >= count) return false;
+    const std::int64_t share = std::clamp((count - begin) / (4 * threads), smallest, largest);
+    end = begin + std::min(share, count - begin);
+  } while (!next.compare_exchange_weak(begin, end, std::memory_order_relaxed));
+  return true;
+}
 
 /// At least 1, also where the call has no pool.
 std::int64_t pool_size(const XLA_FFI_CallFrame& frame);

@@ -14,7 +14,7 @@ using std::int64_t;
 constexpr int64_t kTile = 1024;
 
 bool can_stage(const Layout& layout, const ArraySpec& spec) {
-  return layout.grid.empty() && spec.role == Role::in && spec.extents.empty() &&
+  return layout.parallel && layout.grid.empty() && spec.role == Role::in && spec.extents.empty() &&
          spec.stride == Stride::dense;
 }
 
@@ -76,6 +76,14 @@ int64_t period(const Plan& plan, int array) {
   return members;
 }
 
+bool lacks_shared_member(const Layout& layout, const Plan& plan) {
+  for (std::size_t i = 0; i < plan.arrays.size(); ++i) {
+    const ArrayPlan& array = plan.arrays[i];
+    if (layout.arrays[i].stride == Stride::shared && array.size < array.member_size) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Route::Route(const Layout& layout, const Plan& plan) : outer_rank(plan.batch_rank()) {
@@ -101,13 +109,23 @@ Route::Route(const Layout& layout, const Plan& plan) : outer_rank(plan.batch_ran
     if (!joins) break;
     is_staged = next;
   }
+  if (plan.invocations == 0) {
+    length = 0;
+    runs_empty = layout.runs_empty && !lacks_shared_member(layout, plan);
+  }
+  extents = plan.extents;
+  extents.push_back(length);
   offsets.assign(count, -1);
   for (std::size_t i = 0; i < count; ++i) {
     if (is_staged[i]) staged.push_back(static_cast<int>(i));
     if (!is_staged[i] && layout.arrays[i].role != Role::scratch) continue;
     offsets[i] = memory_bytes;
-    const int64_t elements = is_staged[i] ? std::min(kTile, length) : plan.arrays[i].member_size;
-    memory_bytes += whole_lines(elements * widths[i]);
+    const int64_t members = is_staged[i]                               ? std::min(kTile, length)
+                            : layout.arrays[i].stride == Stride::dense ? length
+                                                                       : 1;
+    int64_t bytes = plan.arrays[i].member_size * widths[i];
+    if (__builtin_mul_overflow(bytes, members, &bytes)) bytes = INT64_MAX;
+    memory_bytes += whole_lines(bytes);
   }
 }
 
@@ -131,6 +149,14 @@ void Walker::stage(int array, const void* buffer, int64_t first, int64_t count) 
   for (int64_t done = repeat; done < count; done *= 2) {
     std::memcpy(tile + done * width, tile, std::min(done, count - done) * width);
   }
+}
+
+void Walker::run_empty(void* const* buffers) {
+  void* data[kMaxArrays];
+  for (std::size_t i = 0; i < route_.offsets.size(); ++i) {
+    data[i] = route_.offsets[i] >= 0 ? memory_.data() + route_.offsets[i] : buffers[i];
+  }
+  route_.run(call_, data, 0, 0);
 }
 
 void Walker::run(void* const* buffers, int64_t begin, int64_t end) {

@@ -24,6 +24,8 @@ struct Route {
   std::vector<int> staged;            // The arrays that are.
   std::vector<std::int64_t> offsets;  // For each staged array and Scratch, in a thread's memory.
   std::int64_t memory_bytes = 0;
+  std::vector<std::int64_t> extents;  // The plan's, and then `length`.
+  bool runs_empty = false;            // The batch is empty, and the code runs all the same.
 
   /// Whether the code can take the buffers as they are, in one run.
   bool is_direct() const { return outer_rank == 0 && memory_bytes == 0; }
@@ -34,6 +36,7 @@ struct Route {
     run.batch_rank = 1;
     run.batch = &length;
     run.strides = strides.data();
+    run.extents = extents.data();
     call.entry.run(&run, begin, end);
   }
 };
@@ -45,6 +48,9 @@ class Walker {
 
   /// Runs invocations [begin, end) of the whole batch, on the arrays at `buffers`.
   void run(void* const* buffers, std::int64_t begin, std::int64_t end);
+
+  /// Runs the code once, on a batch of no members.
+  void run_empty(void* const* buffers);
 
  private:
   void stage(int array, const void* buffer, std::int64_t first, std::int64_t count);

@@ -1,7 +1,7 @@
 """Everything about a call of an op but its operands."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ferrule._programs.instance import Instance
@@ -58,6 +58,12 @@ class Call:
     def aliases(self) -> dict[int, int]:
         """From each operand that is updated in place to its result."""
         return {i: self.results.index(p) for i, p in enumerate(self.operands) if p.role.is_result}
+
+    def on(self, platform: str) -> "Call":
+        """This call of the code for `platform`, whose `Scratch` may put dims in another order."""
+        instance = self.instance.definition.on(platform).instance(self.instance.arguments)
+        sizes = tuple(self.named_sizes[name] for name in instance.signature.dim_names)
+        return replace(self, instance=instance, sizes=sizes)
 
     def batch_shape(self, operand_shapes: Sequence[Shape]) -> Shape:
         return tuple(

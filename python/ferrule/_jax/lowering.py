@@ -22,6 +22,7 @@ def lower(
     platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: Call
 ) -> Sequence[Any]:
     register_targets()
+    call = call.on(platform)
     linked = call.instance.link(platform, _tune(platform, ctx, call))
     ctx.module_context.add_keepalive(linked.program)
     recordable = platform == "cuda" and call.instance.definition.recordable

@@ -12,6 +12,7 @@ from jax.interpreters import batching, mlir, xla
 
 from ferrule._jax.call import Call
 from ferrule._jax.lowering import PLATFORMS, lower
+from ferrule._jax.whole_batch import spread_whole_batch
 from ferrule._programs.instance import dtype_of
 from ferrule._signature.model import Role
 
@@ -20,7 +21,7 @@ call_p.multiple_results = True
 
 
 def bind(call: Call, operands: Sequence[Any]) -> list[jax.Array]:
-    return list(call_p.bind(*operands, call=call))
+    return list(call_p.bind(*spread_whole_batch(call, operands), call=call))
 
 
 def _abstract_eval(*operands: jax.core.ShapedArray, call: Call) -> list[jax.core.ShapedArray]:

@@ -11,7 +11,7 @@ from ferrule import _runtime
 from ferrule._build import jobs
 from ferrule._build.cache import Product
 from ferrule._errors import CompileError
-from ferrule._native import glue, integers
+from ferrule._native import glue, host_ops, integers
 from ferrule._programs import resolve
 from ferrule._programs.instance import Build, Definition, Instance
 from ferrule._programs.tuning import Tuning
@@ -37,11 +37,16 @@ class NativeDefinition(Definition):
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.source, self.signature)
 
+    def on(self, platform: str) -> Definition:
+        if self.signature.kind is not Kind.KERNEL:
+            host_ops.check_platform(self.source, self.signature, platform)
+        return self
+
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
-        if self.signature.kind is not Kind.KERNEL or platform != "cpu":
-            raise NotImplementedError(
-                f"{self.signature.name}: only kernels on the CPU can be built"
-            )
+        if platform != "cpu":
+            raise NotImplementedError(f"{self.signature.name}: cannot be built for {platform}")
+        if self.signature.kind is not Kind.KERNEL:
+            return Build(self._build_host_op(instance), tuning)
         job_for = partial(self._job, tuning=tuning)
         return Build(self.open(integers.build(self.signature, instance.arguments, job_for)), tuning)
 
@@ -51,9 +56,21 @@ class NativeDefinition(Definition):
         epilogue = glue.entry("cpu/launch.h", op, "cpu::Launch<Op>::run")
         return self.source.job(epilogue=epilogue, label=self.signature.name)
 
-    def open(self, library: Product) -> _runtime.Code:
+    def _build_host_op(self, instance: Instance) -> _runtime.Code:
+        def job_for(arguments: Mapping[str, Value]) -> jobs.Job:
+            together = host_ops.built_with(self.source, self.signature)
+            instances = [_restore(self.source, each).instance(arguments) for each in together]
+            return host_ops.cpu_job(self.source, instances)
+
+        library = integers.build(self.signature, instance.arguments, job_for)
+        symbol = host_ops.symbol(self.source, self.signature)
+        return self.open(library, symbol, host_ops.family(self.source, "cpu"))
+
+    def open(
+        self, library: Product, symbol: str = "ferrule_entry", family: str = ""
+    ) -> _runtime.Code:
         try:
-            return _runtime.Code.open(os.fsencode(library.path))
+            return _runtime.Code.open(os.fsencode(library.path), symbol, family)
         except RuntimeError as error:
             raise CompileError(
                 f"{self.source.name}: {self.signature.name} was built, but does not load: {error}"

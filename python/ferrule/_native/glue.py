@@ -83,6 +83,8 @@ def _param(instance: Instance, tuning: Tuning, param: Param) -> str:
         slot = signature.arrays.index(param)
         role, stride = param.role.name.lower(), tuning.strides[slot].name.lower()
         fields = [f"Role::{role}", cxx_type(dtype_of(param)), str(slot), f"Stride::{stride}"]
+        if param.whole_batch:
+            fields.append(f"Extent<{len(instance.extents)}>")
         return f"Array<{', '.join(fields + _extents(instance, tuning, param.dims))}>"
     if isinstance(param, StaticParam):
         return f"Static<{cxx_type(dtype_of(param))}, {signature.statics.index(param)}>"

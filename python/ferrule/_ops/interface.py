@@ -7,7 +7,6 @@ from typing import Any
 
 from ferrule._signature.model import (
     ArrayParam,
-    Element,
     Expression,
     Generic,
     Role,
@@ -22,12 +21,6 @@ REQUIRED = inspect.Parameter.empty
 
 def _names_type(array: ArrayParam, param: TypeParam) -> bool:
     return isinstance(array.element, Generic) and array.element.name == param.name
-
-
-def _spell(element: Element) -> str:
-    if isinstance(element, Generic):
-        return f"Complex<{element.name}>" if element.complex else element.name
-    return element
 
 
 def keyword_defaults(signature: Signature) -> dict[str, Any]:
@@ -54,7 +47,7 @@ def keyword_defaults(signature: Signature) -> dict[str, Any]:
                 defaults[template.name] = REQUIRED if template.default is None else template.default
         elif not any(_names_type(p, template) for p in signature.arguments):
             if isinstance(template.default, Generic):
-                defaults[template.name] = Expression(_spell(template.default))
+                defaults[template.name] = Expression(str(template.default))
             elif template.default or any(_names_type(p, template) for p in sums):
                 defaults[template.name] = template.default
             else:
@@ -91,7 +84,7 @@ def _make_results(op: str, fields: tuple[str, ...], values: tuple[Any, ...]) -> 
 
 def _array_line(array: ArrayParam) -> str:
     dims = [*(() if array.role is Role.SUM else ("...",)), *map(str, array.dims)]
-    return f"{python_name(array.name)}: {_spell(array.element)}[{', '.join(dims)}]"
+    return f"{python_name(array.name)}: {array.element}[{', '.join(dims)}]"
 
 
 def _keyword_line(signature: Signature, name: str) -> str:
@@ -100,7 +93,7 @@ def _keyword_line(signature: Signature, name: str) -> str:
             return f"{_array_line(array)}, the array to add into; zeros if left out"
     for static in signature.statics:
         if static.name == name:
-            return f"{python_name(name)}: {_spell(static.element)}, static"
+            return f"{python_name(name)}: {static.element}, static"
     for template in signature.template:
         if template.name == name:
             kind = template.element if isinstance(template, ValueParam) else "dtype"

@@ -23,6 +23,9 @@ class ExtentTable:
             self._add(dim.right)
         self._slots.setdefault(dim, len(self._slots))
 
+    def __len__(self) -> int:
+        return len(self._slots)
+
     def slots(self, dims: Iterable[Dim]) -> list[int]:
         return [self._slots[dim] for dim in dims]
 

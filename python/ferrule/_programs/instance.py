@@ -64,6 +64,10 @@ class Definition(abc.ABC):
         key = repr(ordered)  # Unlike equality, this tells 0.0 from -0.0.
         return self._instances.get(key) or self._instances.setdefault(key, Instance(self, ordered))
 
+    def on(self, platform: str) -> "Definition":
+        """The definition to build for `platform`. It has the same arguments and results."""
+        return self
+
     @abc.abstractmethod
     def build(self, instance: "Instance", platform: str, tuning: Tuning) -> Build:
         """Code for `platform`, which is "cpu" or "cuda"."""
@@ -134,6 +138,7 @@ class Instance:
             grid=slots(signature.grid),
             static_is_text=[p.element == dtypes.STRING for p in signature.statics],
             grain=build.grain,
+            runs_empty=signature.kind is Kind.EFFECT and signature.whole_batch,
         )
         return Linked(key, program)
 

@@ -42,6 +42,8 @@ def general(signature: Signature) -> Tuning:
 
 
 def _general_stride(signature: Signature, array: ArrayParam) -> Stride:
+    if signature.whole_batch:  # The runtime then cuts the batch wherever another array changes.
+        return Stride.DENSE if array.whole_batch else Stride.SHARED
     if array.role is Role.SCRATCH:
         return Stride.SHARED
     if array.role in (Role.OUT, Role.INOUT):

@@ -45,6 +45,9 @@ class Generic:
     name: str
     complex: bool = False
 
+    def __str__(self) -> str:
+        return f"Complex<{self.name}>" if self.complex else self.name
+
 
 # A key of `dtypes.CXX_TYPES`, `dtypes.STRING`, or a type that depends on a type parameter.
 Element: TypeAlias = str | Generic
@@ -141,6 +144,11 @@ class Signature:
     def grid(self) -> tuple[Dim, ...]:
         """The dims of the `Index`, if there is one."""
         return next((p.dims for p in self.params if isinstance(p, IndexParam)), ())
+
+    @cached_property
+    def whole_batch(self) -> bool:
+        """Whether the code takes many members at once, as some dims start with `...`."""
+        return any(p.whole_batch for p in self.arrays)
 
     @cached_property
     def dim_names(self) -> tuple[str, ...]:

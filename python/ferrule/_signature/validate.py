@@ -81,6 +81,11 @@ def _check_kind(signature: Signature) -> None:
                 f"{param.name}: dims can start with '...' only in a FERRULE_FUNCTION or "
                 "FERRULE_EFFECT; a kernel runs once for each batch member, so leave it out"
             )
+        if isinstance(param, ArrayParam) and param.whole_batch and param.role is Role.SUM:
+            raise ValueError(
+                f"{param.name}: the dims of a Sum cannot start with '...', as all batch members "
+                "add into one array; leave it out, or use an Out"
+            )
     if not signature.results and signature.kind is not Kind.EFFECT:
         raise ValueError(
             f"a {signature.kind.value} with no results would never run; give it an Out, InOut or "

@@ -1,0 +1,168 @@
+// Context: what a function or an effect gets from the call, beside its parameters.
+
+#ifndef FERRULE_CONTEXT_H_
+#define FERRULE_CONTEXT_H_
+
+#include <cstdint>
+#include <exception>
+#include <new>
+#include <type_traits>
+
+#include "ferrule/abi.h"
+#include "ferrule/cpu/lane.h"
+#include "ferrule/state/fence.h"
+#include "ferrule/state/key.h"
+
+struct CUstream_st;  // A `cudaStream_t` points to this.
+
+namespace ferrule {
+namespace detail {
+
+/// Carries an exception of `work` around the runtime, whose C interface none may cross.
+template <class Work>
+class Guarded {
+ public:
+  explicit Guarded(Work work) : work_(work) {}
+
+  /// Safe on several threads at once. Returns whether `work` came to its end.
+  template <class... Arguments>
+  static bool run(void* self, Arguments... arguments) noexcept {
+    Guarded& guarded = *static_cast<Guarded*>(self);
+    try {
+      guarded.work_(arguments...);
+      return true;
+    } catch (...) {
+      if (!__atomic_exchange_n(&guarded.failed_, true, __ATOMIC_RELAXED)) {
+        guarded.error_ = std::current_exception();
+      }
+      return false;
+    }
+  }
+
+  void rethrow() const {
+    if (failed_) std::rethrow_exception(error_);
+  }
+
+ private:
+  Work work_;
+  bool failed_ = false;
+  std::exception_ptr error_;
+};
+
+struct ContextAccess;
+
+}  // namespace detail
+
+class Context {
+ public:
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  /// XLA's `cudaStream_t` for this call; null on the CPU.
+  CUstream_st* stream() const { return static_cast<CUstream_st*>(call_.stream); }
+
+  /// The number of the device that this call runs on, among those of this process.
+  int device() const { return static_cast<int>(call_.device); }
+
+  /// The most threads that `parallel_for` uses.
+  int thread_count() const { return static_cast<int>(call_.services->thread_count(&call_)); }
+
+  /// Calls `f(i)` for each `i` in [0, count), in any order, on this thread and those of XLA's CPU
+  /// pool. An exception stops the loop, and is thrown here once all threads have left it.
+  template <class F>
+  void parallel_for(std::int64_t count, F&& f) const {
+    const auto range = [&f](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i) f(std::int64_t{i});
+    };
+    if (count <= 0) return;
+    if (sum_bytes_ == 0) return share(count, range);
+
+    // With a Sum the cut follows from the count and the number of threads, never from timing.
+    const detail::cpu::Lane outer = detail::cpu::this_lane;
+    if (outer.call != &call_ || outer.in_loop) return range(0, count);
+    const std::int64_t parts = parts_for(count), size = count / parts, longer = count % parts;
+    const auto start = [=](std::int64_t part) {
+      return size * part + (part < longer ? part : longer);
+    };
+    share(parts, [&](std::int64_t first, std::int64_t last) {
+      for (std::int64_t part = first; part < last; ++part) {
+        const detail::cpu::LaneScope lane({&call_, static_cast<int>(part), true});
+        range(start(part), start(part + 1));
+      }
+    });
+  }
+
+  /// A `State(arguments...)` that is kept for later calls of this library with the same device and
+  /// the same values. No other call can use it meanwhile. It may be dropped between any two calls.
+  template <class State, class... Arguments>
+  State& state(Arguments&&... arguments) const {
+    using Kept = detail::Kept<std::remove_cv_t<State>>;
+    detail::StateKey key;
+    key.push(detail::type_word<Kept>());
+    (key.add(arguments), ...);
+    detail::Guarded make(
+        [&](FerruleState* state) { *state = Kept::make(static_cast<Arguments&&>(arguments)...); });
+    __atomic_store_n(&took_state_, true, __ATOMIC_RELAXED);
+    auto* const kept = static_cast<Kept*>(call_.services->take_state(
+        &call_, key.words(), key.size(),
+        [](void* self, FerruleState* state) { decltype(make)::run(self, state); }, &make));
+    make.rethrow();
+    if (!kept) throw std::bad_alloc();
+    kept->fence.enter(call_.stream);
+    return kept->state;
+  }
+
+ private:
+  friend struct detail::ContextAccess;
+
+  Context(const FerruleCall& call, std::int64_t sum_bytes) : call_(call), sum_bytes_(sum_bytes) {}
+
+  template <class Range>
+  void share(std::int64_t count, Range range) const {
+    static std::int64_t cost = 0;
+    using Body = detail::Guarded<Range>;
+    Body body(range);
+    call_.services->parallel_for(
+        &call_, count,
+        [](void* self, std::int64_t begin, std::int64_t end) -> int {
+          return Body::run(self, begin, end);
+        },
+        &body, &cost);
+    body.rethrow();
+  }
+
+  /// Each part after the first costs a copy of the sums. More parts than threads even out work.
+  std::int64_t parts_for(std::int64_t count) const {
+    constexpr std::int64_t kSmallBytes = 32 << 10, kMaxBytes = 64 << 20;
+    const std::int64_t threads = thread_count();
+    const std::int64_t limits[] = {threads > 1 && sum_bytes_ <= kSmallBytes ? 4 * threads : threads,
+                                   1 + kMaxBytes / sum_bytes_, detail::cpu::kMaxParts};
+    for (const std::int64_t limit : limits) count = limit < count ? limit : count;
+    return count;
+  }
+
+  const FerruleCall& call_;
+  std::int64_t sum_bytes_;
+  mutable bool took_state_ = false;
+};
+
+namespace detail {
+
+/// For launch loops.
+struct ContextAccess {
+  /// `sum_bytes` is the size of one member's sums, if they are on the host.
+  static Context make(const FerruleCall& call, std::int64_t sum_bytes = 0) {
+    return {call, sum_bytes};
+  }
+
+  /// To be called when the op's code has returned, if it will run again in this call.
+  static void end_member(Context& context) {
+    if (context.took_state_) context.call_.services->end_member(&context.call_);
+    context.took_state_ = false;
+  }
+};
+
+}  // namespace detail
+}  // namespace ferrule
+
+#endif  // FERRULE_CONTEXT_H_

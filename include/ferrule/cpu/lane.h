@@ -1,0 +1,33 @@
+// Which part of a function's work this thread is doing. That decides where it adds to a Sum.
+
+#ifndef FERRULE_CPU_LANE_H_
+#define FERRULE_CPU_LANE_H_
+
+#include "ferrule/abi.h"
+
+namespace ferrule::detail::cpu {
+
+inline constexpr int kMaxParts = 64;
+
+struct Lane {
+  const FerruleCall* call;  // Null on a thread that the user's code started.
+  int part;                 // Zero outside `parallel_for`.
+  bool in_loop;
+};
+
+inline thread_local Lane this_lane{};
+
+class LaneScope {
+ public:
+  explicit LaneScope(const Lane& lane) : outer_(this_lane) { this_lane = lane; }
+  LaneScope(const LaneScope&) = delete;
+  LaneScope& operator=(const LaneScope&) = delete;
+  ~LaneScope() { this_lane = outer_; }
+
+ private:
+  Lane outer_;
+};
+
+}  // namespace ferrule::detail::cpu
+
+#endif  // FERRULE_CPU_LANE_H_

@@ -1,0 +1,106 @@
+// A Sum of a function or an effect, which any thread may add to.
+//
+// The calling thread adds into the array itself. Each further part of a `parallel_for` has a
+// private copy, and the copies are added in order, so the bits repeat. Threads that the user's code
+// started share one more copy, with atomics.
+
+#ifndef FERRULE_CPU_SHARED_SUM_H_
+#define FERRULE_CPU_SHARED_SUM_H_
+
+#include <cstdint>
+
+#include "ferrule/abi.h"
+#include "ferrule/cpu/lane.h"
+#include "ferrule/scalar.h"
+
+namespace ferrule::detail::cpu {
+
+template <class Value>
+void add_atomically(Value* sum, Value term) {
+  if constexpr (kIsComplex<Value>) {
+    auto* const parts = reinterpret_cast<typename Value::value_type*>(sum);
+    add_atomically(parts, term.real());
+    add_atomically(parts + 1, term.imag());
+  } else {
+    Value old, total;
+    __atomic_load(sum, &old, __ATOMIC_RELAXED);
+    do {
+      total = old + term;
+    } while (
+        !__atomic_compare_exchange(sum, &old, &total, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+  }
+}
+
+template <class Value>
+class SharedSum {
+ public:
+  SharedSum(const FerruleCall& call, std::int64_t size) : call_(&call), size_(size) {}
+  SharedSum(const SharedSum&) = delete;
+  SharedSum& operator=(const SharedSum&) = delete;
+  ~SharedSum() { merge(); }
+
+  std::int64_t bytes() const { return size_ * sizeof(Value); }
+
+  /// Makes `array` the one that is added to, while no other thread is at work.
+  void select(Value* array) {
+    if (array != array_) merge();
+    array_ = array;
+  }
+
+  void add(std::int64_t offset, Value term) {
+    const Lane& lane = this_lane;
+    if (lane.call != call_) return add_atomically(copy(kForeign) + offset, term);
+    (lane.part == 0 ? array_ : copy(lane.part))[offset] += term;
+  }
+
+ private:
+  static constexpr int kForeign = 0;  // Part 0 needs no copy, which leaves its place free.
+  static constexpr int kPadding = 128 / sizeof(Value);  // Keeps copies off each other's lines.
+
+  Value* copy(int part) {
+    Value* const known = __atomic_load_n(&copies_[part], __ATOMIC_ACQUIRE);
+    return known ? known : make_copy(part);
+  }
+
+  [[gnu::noinline]] Value* make_copy(int part) {
+    Value *known = nullptr, *const fresh = new Value[size_ + kPadding]();
+    __atomic_store_n(&has_copies_, true, __ATOMIC_RELAXED);
+    if (__atomic_compare_exchange_n(&copies_[part], &known, fresh, false, __ATOMIC_ACQ_REL,
+                                    __ATOMIC_ACQUIRE)) {
+      return fresh;
+    }
+    delete[] fresh;
+    return known;
+  }
+
+  void merge() {
+    if (!has_copies_) return;
+    for (Value*& copy : copies_) {
+      for (std::int64_t i = 0; copy && i < size_; ++i) array_[i] += copy[i];
+      delete[] copy;
+      copy = nullptr;
+    }
+    has_copies_ = false;
+  }
+
+  const FerruleCall* call_;
+  std::int64_t size_;
+  Value* array_ = nullptr;
+  bool has_copies_ = false;
+  Value* copies_[kMaxParts] = {};
+};
+
+template <class Value>
+struct SharedSumPointer {
+  SharedSum<Value>* sum;
+  std::int64_t offset;
+
+  SharedSumPointer operator+(std::int64_t more) const { return {sum, offset + more}; }
+  SharedSumPointer operator*() const { return *this; }
+  void operator+=(Value term) const { sum->add(offset, term); }
+  void operator-=(Value term) const { sum->add(offset, static_cast<Value>(-term)); }
+};
+
+}  // namespace ferrule::detail::cpu
+
+#endif  // FERRULE_CPU_SHARED_SUM_H_

@@ -1,0 +1,168 @@
+// Spells the type and the arguments of a state as words, which are equal if the values are.
+
+#ifndef FERRULE_STATE_KEY_H_
+#define FERRULE_STATE_KEY_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+#include <typeinfo>
+
+#include "ferrule/scalar.h"
+#include "ferrule/state/fields.h"
+
+namespace ferrule {
+class Context;
+}
+
+namespace ferrule::detail {
+
+/// The same in every build of one source, where the address of a static would not be.
+template <class T>
+std::uint64_t type_word() {
+#if defined(__GXX_RTTI)
+  const char* const name = typeid(T).name();
+#else
+  const char* const name = __PRETTY_FUNCTION__;
+#endif
+  static const std::uint64_t word = [name] {
+    std::uint64_t hash = 0xcbf29ce484222325 + sizeof(T);
+    for (const char* c = name; *c; ++c) hash = (hash ^ *c) * 0x100000001b3;
+    return hash;
+  }();
+  return word;
+}
+
+class StateKey {
+ public:
+  StateKey() {}  // Leaves the words uninitialised.
+  StateKey(const StateKey&) = delete;
+  StateKey& operator=(const StateKey&) = delete;
+  ~StateKey() {
+    if (words_ != inline_) delete[] words_;
+  }
+
+  const std::uint64_t* words() const { return words_; }
+  std::int64_t size() const { return size_; }
+
+  void push(std::uint64_t word) {
+    if (size_ == capacity_) grow();
+    words_[size_++] = word;
+  }
+
+  /// Each value starts with a tag, so no two lists of values have the same words.
+  template <class T>
+  void add(const T& value) {
+    if constexpr (std::is_same_v<T, Context>) {
+      add(value.stream());
+    } else if constexpr (std::is_integral_v<T> && sizeof(T) <= 8) {
+      push(std::is_same_v<T, bool> ? kBool : value > 0 ? kPositive : kNotPositive);
+      push(static_cast<std::uint64_t>(value));
+    } else if constexpr (std::is_floating_point_v<T> || Narrow<T>) {
+      const auto high = static_cast<double>(value);
+      push(kReal + sizeof(T));
+      push(bit_cast<std::uint64_t>(high));
+      if constexpr (sizeof(T) > 8) add(static_cast<double>(value - high));
+    } else if constexpr (std::is_null_pointer_v<T>) {
+      push(kNothing);
+    } else if constexpr (std::is_same_v<T, const char*> || std::is_same_v<T, char*>) {
+      value ? add_text(value) : push(kNothing);
+    } else if constexpr (std::is_same_v<std::remove_extent_t<T>, char>) {
+      const std::string_view all(value, sizeof(T));
+      add_text(all.substr(0, all.find('\0')));
+    } else if constexpr (std::is_convertible_v<const T&, std::string_view>) {
+      add_text(value);
+    } else if constexpr (requires { value.native(); }) {  // A path is a range of paths.
+      add(value.native());
+    } else if constexpr (std::is_array_v<T> || requires { value.begin() != value.end(); }) {
+      push(kOpen);
+      for (const auto& element : value) add(element);
+      push(kClose);
+    } else {
+      push(kTyped);
+      push(type_word<T>());
+      add_object(value);
+    }
+  }
+
+ private:
+  enum Tag : std::uint64_t {
+    kNothing,
+    kBool,
+    kPositive,
+    kNotPositive,
+    kText,
+    kOpen,
+    kClose,
+    kTyped,
+    kReal
+  };
+  static constexpr std::int64_t kInlineWords = 32;
+
+  template <class T>
+  void add_object(const T& value) {
+    static_assert(
+        !requires { value.shape(0); },
+        "an array parameter cannot be the argument of a state: pass its lengths, or "
+        "std::span(x.data(), x.size()) to get a state for each content");
+    if constexpr (kIsComplex<T> || ForeignComplex<T>) {
+      add(value.real());
+      add(value.imag());
+    } else if constexpr (requires { value.has_value() ? *value : *value; }) {
+      value.has_value() ? add(*value) : push(kNothing);
+    } else if constexpr (std::is_empty_v<T>) {
+      return;
+    } else if constexpr (field_count<T>() > 0) {
+      // Field by field, as a member may be a string_view, and padding holds anything.
+      for_each_field(value, [this](const auto& field) { add(field); });
+    } else if constexpr (std::has_unique_object_representations_v<T>) {
+      add_bytes(&value, sizeof(T));
+    } else {
+#if __has_builtin(__builtin_clear_padding) && !defined(__CUDACC__)
+      static_assert(std::is_trivially_copyable_v<T>,
+                    "the arguments of a state must be numbers, strings, containers, or structs of "
+                    "those: pass this object's fields");
+      T copy = value;
+      __builtin_clear_padding(&copy);
+      add_bytes(&copy, sizeof(T));
+#else
+      static_assert(sizeof(T) == 0,
+                    "the arguments of a state must be numbers, strings, containers, or structs of "
+                    "those with no constructor: pass this object's fields");
+#endif
+    }
+  }
+
+  void add_text(std::string_view text) {
+    push(kText);
+    push(text.size());
+    add_bytes(text.data(), text.size());
+  }
+
+  void add_bytes(const void* bytes, std::size_t count) {
+    for (std::size_t done = 0; done < count; done += 8) {
+      std::uint64_t word = 0;
+      __builtin_memcpy(&word, static_cast<const char*>(bytes) + done,
+                       count - done < 8 ? count - done : 8);
+      push(word);
+    }
+  }
+
+  [[gnu::noinline]] void grow() {
+    auto* const larger = new std::uint64_t[2 * capacity_];
+    __builtin_memcpy(larger, words_, size_ * sizeof *words_);
+    if (words_ != inline_) delete[] words_;
+    words_ = larger;
+    capacity_ *= 2;
+  }
+
+  std::uint64_t inline_[kInlineWords];
+  std::uint64_t* words_ = inline_;
+  std::int64_t size_ = 0;
+  std::int64_t capacity_ = kInlineWords;
+};
+
+}  // namespace ferrule::detail
+
+#endif  // FERRULE_STATE_KEY_H_

@@ -1,0 +1,96 @@
+"""One op from a function for the CPU and its namesake for CUDA."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ferrule._errors import CompileError
+from ferrule._native.definition import NativeDefinition
+from ferrule._native.host_ops import platform_of
+from ferrule._programs.instance import Build, Definition, Instance
+from ferrule._programs.tuning import Tuning
+from ferrule._signature.model import (
+    ArrayParam,
+    Expression,
+    Generic,
+    Kind,
+    Role,
+    Signature,
+    StaticParam,
+    TypeParam,
+    Value,
+    ValueParam,
+)
+
+
+class JoinedDefinition(Definition):
+    """A compiled program names the part for its platform, so this needs no finder."""
+
+    def __init__(self, cpu: NativeDefinition, cuda: NativeDefinition) -> None:
+        signature = replace(cpu.signature, doc=cpu.signature.doc or cuda.signature.doc)
+        super().__init__(signature, {"origin": "joined", "parts": [cpu.identity, cuda.identity]})
+        self.parts = {"cpu": cpu, "cuda": cuda}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return JoinedDefinition, (self.parts["cpu"], self.parts["cuda"])
+
+    def on(self, platform: str) -> Definition:
+        return self.parts[platform].on(platform)
+
+    def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
+        raise AssertionError("only the part that `on` gives can be built")
+
+    def evaluate(self, default: Expression, element: str, arguments: Mapping[str, Value]) -> Value:
+        return self.parts["cpu"].evaluate(default, element, arguments)
+
+
+def join(namesakes: Sequence[NativeDefinition]) -> Definition:
+    """The one op that these declarations make. Raises `CompileError` if they cannot be one."""
+    if len(namesakes) == 1:
+        return namesakes[0]
+    for first, second in itertools.combinations(namesakes, 2):
+        kinds = first.signature.kind, second.signature.kind
+        if Kind.KERNEL in kinds or platform_of(first.source) == platform_of(second.source):
+            raise CompileError(
+                f"{_place(second.signature)}: {second.signature.name} is also declared at "
+                f"{_place(first.signature)}; rename one, or load the files apart"
+            )
+    cpu, cuda = sorted(namesakes, key=lambda definition: platform_of(definition.source))
+    pairs = itertools.zip_longest(_interface(cuda.signature), _interface(cpu.signature))
+    for here, there in pairs:
+        if here != there:
+            raise CompileError(
+                f"{_place(cuda.signature)}: {cuda.signature.name} has {here or 'nothing more'} "
+                f"where {_place(cpu.signature)} has {there or 'nothing more'}; to be one op, the "
+                "two may differ only in their Context and Scratch"
+            )
+    return JoinedDefinition(cpu, cuda)
+
+
+def _place(signature: Signature) -> str:
+    return f"{signature.file}:{signature.line}"
+
+
+def _interface(signature: Signature) -> list[str]:
+    """All that a caller can see, as text for a message."""
+    visible = [
+        p
+        for p in signature.params
+        if isinstance(p, StaticParam) or (isinstance(p, ArrayParam) and p.role is not Role.SCRATCH)
+    ]
+    return [
+        f"FERRULE_{signature.kind.name}",
+        *(f"the template parameter `{_spell(t)}`" for t in signature.template),
+        *(f"`{_spell(p)}`" for p in visible),
+        *(f"the dim {name}" for name in sorted(signature.dim_names)),
+    ]
+
+
+def _spell(param: ArrayParam | StaticParam | TypeParam | ValueParam) -> str:
+    if isinstance(param, ArrayParam):
+        dims = ",".join(["..."] * param.whole_batch + [str(dim) for dim in param.dims])
+        return f'{param.role.value}<{param.element}, "{dims}"> {param.name}'
+    kind = "class" if isinstance(param, TypeParam) else param.element
+    default = param.default if isinstance(param.default, Generic) else repr(param.default)
+    return f"{kind} {param.name}" + ("" if param.default is None else f" = {default}")

@@ -1,0 +1,102 @@
+#include "runtime/services.h"
+
+#include <atomic>
+#include <new>
+
+#include "runtime/call.h"
+#include "runtime/states.h"
+#include "runtime/threads.h"
+
+namespace ferrule::runtime {
+namespace {
+
+using std::int64_t;
+using Picoseconds = std::chrono::duration<double, std::pico>;
+
+constexpr auto kWorthSharing = std::chrono::microseconds(40);
+
+Call& call_of(const FerruleCall* call) { return *static_cast<Call*>(call->runtime); }
+
+int64_t thread_count(const FerruleCall* call) noexcept { return pool_size(call_of(call).frame); }
+
+/// One `parallel_for`. Any number of threads may work on it.
+class Loop {
+ public:
+  Loop(int64_t count, int (*body)(void*, int64_t, int64_t), void* context)
+      : count_(count), body_(body), context_(context) {}
+
+  /// Runs up to `end`, while no other thread has joined.
+  void run_alone(int64_t end) {
+    const int64_t begin = next_.load(std::memory_order_relaxed);
+    next_.store(end, std::memory_order_relaxed);
+    if (begin < end) run(begin, end);
+  }
+
+  void run_shared(int64_t threads) {
+    for (int64_t begin = 0, end = 0; claim(next_, count_, threads, begin, end);) run(begin, end);
+  }
+
+  int64_t left() const { return count_ - next_.load(std::memory_order_relaxed); }
+
+ private:
+  void run(int64_t begin, int64_t end) {
+    if (!body_(context_, begin, end)) next_.store(count_, std::memory_order_relaxed);
+  }
+
+  int64_t count_;
+  int (*body_)(void*, int64_t, int64_t);
+  void* context_;
+  std::atomic<int64_t> next_ = 0;
+};
+
+void parallel_for(const FerruleCall* call, int64_t count, int (*body)(void*, int64_t, int64_t),
+                  void* context, int64_t* cost) noexcept {
+  Loop loop(count, body, context);
+  // A constructor holds the lock that a helper would need to make a state of its own.
+  const int64_t threads = count < 2 || is_constructing_state() ? 1 : thread_count(call);
+  if (threads == 1) return loop.run_alone(count);
+
+  const auto start = Clock::now();
+  const Picoseconds expected(static_cast<double>(__atomic_load_n(cost, __ATOMIC_RELAXED)) *
+                             static_cast<double>(count));
+  // Waking a thread costs more than a short loop. A sample shows whether it is still short.
+  if (expected.count() > 0 && expected < kWorthSharing) {
+    loop.run_alone(divide_up(count, 16));
+    if (loop.left() > 0 && Clock::now() - start < kWorthSharing / 4) loop.run_alone(count);
+  }
+  int64_t workers = 1;
+  if (loop.left() > 0) {
+    std::atomic<int64_t> joined = 0;
+    const auto work = [&] {
+      ++joined;
+      loop.run_shared(threads);
+    };
+    try {
+      share_work(call_of(call).frame, std::min(threads, loop.left()) - 1, {}, work);
+    } catch (const std::bad_alloc&) {
+      work();
+    }
+    workers = joined;
+  }
+  const Picoseconds each = Picoseconds(Clock::now() - start) * workers / count;
+  __atomic_store_n(cost, 1 + static_cast<int64_t>(each.count()), __ATOMIC_RELAXED);
+}
+
+void* take_state(const FerruleCall* from, const std::uint64_t* key, int64_t key_words,
+                 void (*make)(void*, FerruleState*), void* context) noexcept {
+  Call& call = call_of(from);
+  try {
+    return call.states.take({call.device, {key, static_cast<std::size_t>(key_words)}}, call.stream,
+                            make, context);
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+}
+
+void end_member(const FerruleCall* call) noexcept { call_of(call).states.end_member(); }
+
+}  // namespace
+
+const FerruleServices kServices = {thread_count, parallel_for, take_state, end_member};
+
+}  // namespace ferrule::runtime

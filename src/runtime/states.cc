@@ -1,0 +1,260 @@
+#include "runtime/states.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdlib>
+#include <list>
+#include <map>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+namespace ferrule::runtime {
+namespace {
+
+constexpr std::size_t kDefaultCapacity = 64;
+
+// Never destroyed: XLA's threads may outlive static destructors.
+struct Globals {
+  // Held around every constructor and destructor. Planners such as FFTW's are not thread-safe, and
+  // several libraries may link the same one.
+  std::recursive_timed_mutex lifetimes;
+  std::mutex mutex;
+  std::map<std::string, std::weak_ptr<StateCache>> caches;
+};
+
+Globals& globals() {
+  static auto* const instance = new Globals;
+  return *instance;
+}
+
+thread_local int constructors_running = 0;
+
+std::size_t configured_capacity() {
+  const char* const text = std::getenv("FERRULE_MAX_STATES");
+  char* end = nullptr;
+  const long value = text ? std::strtol(text, &end, 10) : 0;
+  return value > 0 && *end == '\0' ? value : kDefaultCapacity;
+}
+
+std::uint64_t hash_of(const StateKey& key) {
+  auto hash = static_cast<std::uint64_t>(key.device);
+  for (const std::uint64_t word : key.words) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    hash ^= hash >> 32;
+  }
+  return hash;
+}
+
+}  // namespace
+
+struct StateEntry {
+  StateEntry(const StateKey& key, std::uint64_t hash, std::shared_ptr<void> library)
+      : hash(hash),
+        device(key.device),
+        words(key.words.begin(), key.words.end()),
+        library(std::move(library)) {}
+  StateEntry(const StateEntry&) = delete;
+  StateEntry& operator=(const StateEntry&) = delete;
+
+  ~StateEntry() {
+    if (!state.object) return;
+    const std::lock_guard lock(globals().lifetimes);
+    state.destroy(state.object);
+  }
+
+  bool matches(const StateKey& key, std::uint64_t key_hash) const {
+    return hash == key_hash && device == key.device &&
+           std::equal(words.begin(), words.end(), key.words.begin(), key.words.end(),
+                      [](std::uint64_t a, std::uint64_t b) { return a == b; });
+  }
+
+  std::uint64_t hash;
+  std::int64_t device;
+  std::vector<std::uint64_t> words;
+  std::shared_ptr<void> library;
+  FerruleState state{};                              // Empty while it is being constructed.
+  std::atomic<const StateHolder*> holder = nullptr;  // Cleared without the cache's lock.
+  StateEntry* next_held = nullptr;
+  bool is_spare = false;  // A second object for its key, which lasts as long as its holder.
+};
+
+class StateCache {
+ public:
+  void* take(StateHolder& holder, const StateKey& key, void* stream,
+             void (*make)(void*, FerruleState*), void* context) {
+    const std::uint64_t hash = hash_of(key);
+    std::unique_lock lock(mutex_);
+    holder.stream_ = stream;
+    while (true) {
+      for (const StateEntry* own = holder.held_; own; own = own->next_held) {
+        if (own->matches(key, hash)) return own->state.object;
+      }
+      const auto entry = find(holder, key, hash);
+      if (entry == entries_.end()) return construct(lock, holder, key, false, make, context);
+      const StateHolder* const other = entry->holder.load();
+      if (!other) {
+        entry->holder.store(&holder, std::memory_order_relaxed);
+        entries_.splice(entries_.begin(), entries_, entry);
+        return hold(holder, *entry);
+      }
+      // No result depends on which object a call gets, so a spare one ends a deadlock.
+      if (is_constructing_state() || (other != &holder && waits_for(other, &holder))) {
+        return construct(lock, holder, key, true, make, context);
+      }
+      wait(lock, holder, *entry, other);
+    }
+  }
+
+  void release(StateHolder& holder) {
+    bool has_spare = false;
+    holder.count_ = 0;
+    for (StateEntry* next = std::exchange(holder.held_, nullptr); next;) {
+      StateEntry& entry = *std::exchange(next, next->next_held);
+      if (entry.state.leave) entry.state.leave(entry.state.object, holder.stream_);
+      has_spare = has_spare || entry.is_spare;
+      entry.holder.store(nullptr);
+    }
+    if (has_spare || overfull_.load()) trim(capacity_);
+    if (waiting_.load() > 0) {
+      const std::lock_guard lock(mutex_);
+      changed_.notify_all();
+    }
+  }
+
+  /// Destroys spare states that no call holds, and the least recently used beyond `capacity`.
+  void trim(std::size_t capacity) {
+    Entries evicted;  // Outlives the lock, as destructors may take long.
+    const std::lock_guard lock(mutex_);
+    // Set before the scan, so that a holder which lets go behind it trims in its turn.
+    overfull_.store(true);
+    for (auto after = entries_.end(); after != entries_.begin();) {
+      const auto entry = std::prev(after);
+      if (!entry->holder.load() && (entry->is_spare || entries_.size() > capacity)) {
+        evicted.splice(evicted.end(), entries_, entry);
+      } else {
+        after = entry;
+      }
+    }
+    overfull_.store(entries_.size() > capacity_);
+  }
+
+ private:
+  using Entries = std::list<StateEntry>;
+
+  struct Wait {
+    const StateHolder* waiter;
+    const StateEntry* entry;  // Only compared: it may be gone before the waiter wakes.
+  };
+
+  // A scan from the most recently used, which is nearly always the one.
+  Entries::iterator find(const StateHolder& holder, const StateKey& key, std::uint64_t hash) {
+    return std::ranges::find_if(entries_, [&](const StateEntry& entry) {
+      return entry.matches(key, hash) && (!entry.is_spare || entry.holder.load() == &holder);
+    });
+  }
+
+  static void* hold(StateHolder& holder, StateEntry& entry) {
+    entry.next_held = std::exchange(holder.held_, &entry);
+    ++holder.count_;
+    return entry.state.object;
+  }
+
+  void* construct(std::unique_lock<std::mutex>& lock, StateHolder& holder, const StateKey& key,
+                  bool is_spare, void (*make)(void*, FerruleState*), void* context) {
+    const auto entry =
+        entries_.emplace(entries_.begin(), key, hash_of(key), holder.access_.library);
+    entry->holder.store(&holder);
+    entry->is_spare = is_spare;
+    lock.unlock();
+    trim(capacity_);  // First, as the new state may need the memory of an old one.
+    FerruleState state{};
+    {
+      const std::lock_guard one_at_a_time(globals().lifetimes);
+      ++constructors_running;
+      make(context, &state);
+      --constructors_running;
+    }
+    lock.lock();
+    changed_.notify_all();
+    if (!state.object) {
+      entries_.erase(entry);
+      return nullptr;
+    }
+    entry->state = state;
+    return hold(holder, *entry);
+  }
+
+  void wait(std::unique_lock<std::mutex>& lock, const StateHolder& waiter, const StateEntry& entry,
+            const StateHolder* holder) {
+    const auto place = waits_.insert(waits_.end(), {&waiter, &entry});
+    ++waiting_;
+    // A holder that let go before it saw `waiting_` sends no notice.
+    if (entry.holder.load() == holder) changed_.wait(lock);
+    --waiting_;
+    waits_.erase(place);
+  }
+
+  /// Whether `first` waits for a state of `last`, directly or through other calls.
+  bool waits_for(const StateHolder* first, const StateHolder* last) const {
+    std::vector<const StateHolder*> reached{first};
+    for (std::size_t i = 0; i < reached.size(); ++i) {
+      for (const Wait& wait : waits_) {
+        const StateHolder* const holder = wait.waiter == reached[i] ? holder_of(wait) : nullptr;
+        if (holder == last) return true;
+        if (holder && std::ranges::find(reached, holder) == reached.end()) {
+          reached.push_back(holder);
+        }
+      }
+    }
+    return false;
+  }
+
+  const StateHolder* holder_of(const Wait& wait) const {
+    for (const StateEntry& entry : entries_) {
+      if (&entry == wait.entry) return entry.holder.load();
+    }
+    return nullptr;
+  }
+
+  const std::size_t capacity_ = configured_capacity();
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Entries entries_;  // The most recently used first.
+  std::list<Wait> waits_;
+  std::atomic<int> waiting_ = 0;
+  std::atomic<bool> overfull_ = false;
+};
+
+void* StateHolder::take(const StateKey& key, void* stream, void (*make)(void*, FerruleState*),
+                        void* context) {
+  return access_.cache->take(*this, key, stream, make, context);
+}
+
+void StateHolder::release() noexcept { access_.cache->release(*this); }
+
+std::shared_ptr<StateCache> state_cache(const std::string& family) {
+  if (family.empty()) return std::make_shared<StateCache>();
+  const std::lock_guard lock(globals().mutex);
+  std::erase_if(globals().caches, [](const auto& item) { return item.second.expired(); });
+  std::weak_ptr<StateCache>& known = globals().caches[family];
+  std::shared_ptr<StateCache> cache = known.lock();
+  if (!cache) known = cache = std::make_shared<StateCache>();
+  return cache;
+}
+
+bool is_constructing_state() { return constructors_running > 0; }
+
+void destroy_idle_states() {
+  // A daemon thread may be stuck in a constructor, and must not keep the process alive.
+  const std::unique_lock lifetimes(globals().lifetimes, std::chrono::seconds(2));
+  if (!lifetimes) return;
+  const std::lock_guard lock(globals().mutex);
+  for (const auto& [family, known] : globals().caches) {
+    if (const auto cache = known.lock()) cache->trim(0);
+  }
+}
+
+}  // namespace ferrule::runtime
