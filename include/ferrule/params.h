@@ -17,6 +17,9 @@ namespace detail {
 struct Dims {
   int rank = 0;
 
+  // nvcc hands the host compiler a value of this type as `Dims{rank}`.
+  constexpr Dims(int axes) : rank(axes) {}
+
   template <std::size_t Size>
   constexpr Dims(const char (&text)[Size]) {
     for (const char c : text) {
