@@ -9,6 +9,7 @@ from ferrule._callbacks.targets import register_callback
 from ferrule._check.report import Finding, Report, Unchecked
 from ferrule._check.session import check
 from ferrule._errors import CompileError
+from ferrule._jax.export import export
 from ferrule._load import load, load_inline
 from ferrule._ops.library import Library
 from ferrule._ops.op import Op
@@ -27,6 +28,7 @@ __all__ = [
     "callback",
     "check",
     "cudasim",
+    "export",
     "load",
     "load_inline",
     "register_callback",

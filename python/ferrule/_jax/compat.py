@@ -1,9 +1,14 @@
 """Everything that is private to JAX or varies with its version."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from jax._src import core
+from jax._src import core, xla_bridge
 from jaxlib import xla_client
+
+HloSharding = xla_client.HloSharding
+OpSharding = xla_client.OpSharding
 
 
 def registered_ffi_targets(platform: str) -> dict[str, Any]:
@@ -31,6 +36,21 @@ def waiting_ffi_targets(platform: str) -> list[tuple[str, Any, int, Any]]:
 def register_ffi_target_now(name: str, stages: dict[str, Any]) -> None:
     """Registers a CPU handler with XLA even if the backend has not started."""
     xla_client._xla.register_custom_call_target(name, stages, "Host", 1, 0)
+
+
+def register_partitioner(
+    target: str, partition: Callable[..., Any], infer_results: Callable[..., Any]
+) -> None:
+    """Registers with jaxlib's own compiler, and with each plugin's as it is loaded."""
+    register = partial(
+        xla_client.register_custom_call_partitioner,
+        name=target,
+        prop_user_sharding=lambda sharding, shape, config: sharding,
+        partition=partition,
+        infer_sharding_from_operands=infer_results,
+    )
+    register()
+    xla_bridge.register_plugin_callbacks(register)
 
 
 def key_implementation(key_dtype: Any) -> Any:

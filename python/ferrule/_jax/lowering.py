@@ -10,6 +10,7 @@ from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
 from ferrule._jax.call import Call
+from ferrule._jax.sharding import partitioner
 from ferrule._jax.targets import RECORDABLE_TARGET, TARGET, register_targets
 from ferrule._programs import tuning
 from ferrule._programs.instance import dtype_of
@@ -27,15 +28,17 @@ def lower(
     ctx.module_context.add_keepalive(linked.program)
     recordable = platform == "cuda" and call.instance.definition.recordable
     target = RECORDABLE_TARGET if recordable else TARGET
+    values = [_widen(x, dtype_of(p)) for x, p in zip(operands, call.operands, strict=True)]
+    attributes: dict[str, str | bytes] = {
+        "op": linked.key,
+        "statics": call.statics,
+        "sizes": _pack_sizes(call),
+        "starts": "".join("01"[form.started] for form in call.sums),
+    }
+    if partitioner.is_partitioned(ctx, call):
+        return partitioner.lower(ctx, values, call, target, attributes)
     rule = jax.ffi.ffi_lowering(target, operand_output_aliases=call.aliases)
-    results: Sequence[Any] = rule(
-        ctx,
-        *(_widen(x, dtype_of(p)) for x, p in zip(operands, call.operands, strict=True)),
-        op=linked.key,
-        statics=call.statics,
-        sizes=_pack_sizes(call),
-        starts="".join("01"[form.started] for form in call.sums),
-    )
+    results: Sequence[Any] = rule(ctx, *values, **attributes)
     return results
 
 

@@ -12,6 +12,7 @@ from jax.interpreters import batching, mlir, xla
 
 from ferrule._jax.call import Call
 from ferrule._jax.lowering import PLATFORMS, lower
+from ferrule._jax.sharding import types
 from ferrule._jax.whole_batch import spread_whole_batch
 from ferrule._programs.instance import dtype_of
 from ferrule._signature.model import Role
@@ -21,13 +22,16 @@ call_p.multiple_results = True
 
 
 def bind(call: Call, operands: Sequence[Any]) -> list[jax.Array]:
-    return list(call_p.bind(*spread_whole_batch(call, operands), call=call))
+    results = call_p.bind(*types.align(call, spread_whole_batch(call, operands)), call=call)
+    return types.restore(call, operands, results)
 
 
 def _abstract_eval(*operands: jax.core.ShapedArray, call: Call) -> list[jax.core.ShapedArray]:
     batch = call.batch_shape([operand.shape for operand in operands])
     return [
-        jax.core.ShapedArray(call.result_shape(result, batch), jnp.dtype(dtype_of(result)))
+        types.result_type(
+            call, operands, call.result_shape(result, batch), jnp.dtype(dtype_of(result))
+        )
         for result in call.results
     ]
 

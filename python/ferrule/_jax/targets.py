@@ -5,6 +5,7 @@ import threading
 import jax
 
 from ferrule import _runtime
+from ferrule._jax.sharding import partitioner
 
 TARGET = "ferrule"
 # The same on CUDA, for calls that XLA may record into a graph: that is a trait of a target.
@@ -27,4 +28,5 @@ def register_targets() -> None:
             jax.ffi.register_ffi_target(TARGET, handlers, platform=xla_platform)
         handlers, _ = _runtime.target("cuda", recordable=True)
         jax.ffi.register_ffi_target(RECORDABLE_TARGET, handlers, platform=_XLA_PLATFORMS["cuda"])
+        partitioner.register()
         _registered.set()

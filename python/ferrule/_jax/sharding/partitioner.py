@@ -1,0 +1,180 @@
+"""Teaches XLA's partitioner to split a call along its batch axes.
+
+A program for several devices holds a stand-in call, which the partitioner replaces once it knows
+the shardings. XLA's own batch partitioner will not do: it drops aliases, splits shared arguments
+and pads. `custom_partitioning` will not either: it puts an address into the program, which then
+can be neither exported nor cached. The stand-in carries its whole description instead.
+"""
+
+import dataclasses
+import itertools
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.interpreters import mlir
+
+from ferrule._jax import compat
+from ferrule._jax.call import Call
+from ferrule._jax.sharding.shard import ShardedCall, module_text
+from ferrule._jax.sharding.tiles import Tiling
+from ferrule._signature.model import Role
+
+SHARDED_TARGET = "ferrule_sharded"
+
+
+def register() -> None:
+    compat.register_partitioner(SHARDED_TARGET, _partition, _infer_results)
+
+
+def is_partitioned(ctx: mlir.LoweringRuleContext, call: Call) -> bool:
+    """Whether the call has a batch, in a program that XLA will spread over devices."""
+    context = ctx.module_context.axis_context
+    if isinstance(context, mlir.SPMDAxisContext):
+        devices = _auto_groups(context).shape[1]
+    else:
+        devices = getattr(context, "num_devices", 1)
+    avals: list[Any] = list(ctx.avals_in)
+    batch = call.batch_shape([aval.shape for aval in avals])
+    return devices > 1 and any(length != 1 for length in batch)
+
+
+def _auto_groups(context: Any) -> np.ndarray[Any, Any]:
+    sizes = dict(context.mesh.shape)
+    manual = [axis for axis, name in enumerate(sizes) if name in context.manual_axes]
+    devices = np.arange(context.mesh.size).reshape(tuple(sizes.values()))
+    front = np.moveaxis(devices, manual, range(len(manual)))
+    return front.reshape(int(np.prod(front.shape[: len(manual)])), -1)
+
+
+def lower(
+    ctx: mlir.LoweringRuleContext,
+    operands: Sequence[Any],
+    call: Call,
+    target: str,
+    attributes: Mapping[str, str | bytes],
+) -> Sequence[Any]:
+    """The stand-in for a custom call to `target`."""
+    avals_out: list[Any] = list(ctx.avals_out)
+    context = ctx.module_context.axis_context
+    manual = isinstance(context, mlir.SPMDAxisContext) and context.manual_axes
+    description = ShardedCall(
+        target,
+        {
+            k: (v.encode() if isinstance(v, str) else v).decode("latin-1")
+            for k, v in attributes.items()
+        },
+        call.batch_rank,
+        [str(mlir.ir.RankedTensorType(operand.type).element_type) for operand in operands],
+        [str(mlir.dtype_to_ir_type(aval.dtype)) for aval in avals_out],
+        list(call.aliases.items()),
+        [i for i, result in enumerate(call.results) if result.role is Role.SUM],
+        _auto_groups(context).tolist() if manual else (),
+    )
+    rule = _sharding_rule(call.batch_rank, list(ctx.avals_in), avals_out)
+    results: Sequence[Any] = jax.ffi.ffi_lowering(
+        SHARDED_TARGET,
+        api_version=2,
+        backend_config=json.dumps(dataclasses.asdict(description), separators=(",", ":")),
+        skip_ffi_layout_processing=True,
+        extra_attributes={"sdy.sharding_rule": mlir.ir.Attribute.parse(rule)} if rule else None,
+    )(ctx, *operands)
+    return results
+
+
+def _sharding_rule(batch_rank: int, operands: Sequence[Any], results: Sequence[Any]) -> str | None:
+    """Lets Shardy carry shardings through the call: along batch axes, and along no others."""
+    lengths = dict(enumerate([1] * batch_rank))
+    whole = itertools.count(batch_rank)
+
+    def factors(aval: Any) -> str:
+        numbers = [
+            a if a < batch_rank and n != 1 else next(whole) for a, n in enumerate(aval.shape)
+        ]
+        lengths.update(zip(numbers, aval.shape, strict=True))
+        return f"[{', '.join(map(_factor, numbers))}]"
+
+    mapping = "->".join(f"({', '.join(map(factors, avals))})" for avals in (operands, results))
+    if not all(isinstance(length, int) and length > 0 for length in lengths.values()):
+        return None
+    sizes = ", ".join(f"{_factor(n)}={length}" for n, length in sorted(lengths.items()))
+    return f"#sdy.op_sharding_rule<{mapping} {{{sizes}}}, custom>"
+
+
+def _factor(number: int) -> str:
+    letters = "ijklmnopqrstuvwxyz"
+    return letters[number] if number < len(letters) else f"z_{number - len(letters) + 1}"
+
+
+def _read(config: bytes) -> ShardedCall:
+    fields = json.loads(config)
+    if fields["version"] > ShardedCall.version:
+        raise ValueError("a newer Ferrule made this program; upgrade Ferrule")
+    return ShardedCall(**fields)
+
+
+def _leaves(shape: Any) -> list[tuple[int, ...]]:
+    return [part.dimensions() for part in (shape.tuple_shapes() if shape.is_tuple() else [shape])]
+
+
+def _pack(shape: Any, shardings: Sequence[Any]) -> Any:
+    return compat.HloSharding.tuple_sharding(shape, shardings) if shape.is_tuple() else shardings[0]
+
+
+def _choose(
+    call: ShardedCall, proposals: Sequence[tuple[Sequence[int], Any]], sums: Sequence[Sequence[int]]
+) -> Tiling:
+    tiling = Tiling.choose(call.batch_rank, proposals)
+    # In a partly manual region XLA numbers the devices of each group afresh, in an order of its
+    # own. Only a sum over the whole group can name them; for another, its axes are gathered.
+    for shape in sums if call.auto_groups else ():
+        if len(tiling.adding_groups(shape)) > 1:
+            return Tiling({a: t for a, t in tiling.axes.items() if all(s[a] != 1 for s in sums)})
+    return tiling
+
+
+def _partition(
+    operand_shapes: Sequence[Any],
+    operand_shardings: Sequence[Any],
+    result_shape: Any,
+    result_sharding: Any,
+    config: bytes,
+) -> tuple[bytes, list[Any], Any]:
+    call = _read(config)
+    given = result_sharding.tuple_elements() if result_shape.is_tuple() else [result_sharding]
+    operands = [(s.dimensions(), p) for s, p in zip(operand_shapes, operand_shardings, strict=True)]
+    results = list(zip(_leaves(result_shape), given, strict=True))
+    sums = {i: results[i][0] for i in call.sums}
+    tiling = _choose(call, results + operands, list(sums.values()))
+    groups = {
+        i: call.auto_groups or devices
+        for i, shape in sums.items()
+        if (devices := tiling.adding_groups(shape))
+    }
+    text = module_text(
+        call,
+        [tiling.local_shape(shape) for shape, _ in operands],
+        [tiling.local_shape(shape) for shape, _ in results],
+        groups,
+    )
+    return (
+        text.encode(),
+        [tiling.sharding(*operand) for operand in operands],
+        _pack(result_shape, [tiling.sharding(*result) for result in results]),
+    )
+
+
+def _infer_results(
+    operand_shapes: Sequence[Any],
+    operand_shardings: Sequence[Any],
+    result_shape: Any,
+    config: bytes,
+) -> Any:
+    """For the older partitioner, which asks for this where Shardy reads the rule."""
+    operands = zip(operand_shapes, operand_shardings, strict=True)
+    proposals = [(s.dimensions(), p) for s, p in operands if p is not None]
+    tiling = Tiling.choose(_read(config).batch_rank, proposals)
+    whole = compat.HloSharding.replicate()
+    return _pack(result_shape, [tiling.sharding(shape, whole) for shape in _leaves(result_shape)])

@@ -1,0 +1,93 @@
+"""The program that one device runs for its shard of a call."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+Shape = Sequence[int]
+
+
+@dataclass(frozen=True)
+class ShardedCall:
+    """A custom call, less its shapes. Exported programs store it, as JSON."""
+
+    target: str
+    attributes: Mapping[str, str]  # Latin-1, as they are bytes.
+    batch_rank: int
+    operand_types: Sequence[str]  # MLIR's element types.
+    result_types: Sequence[str]
+    aliases: Sequence[Sequence[int]]  # Pairs of an operand and its result.
+    sums: Sequence[int]  # The results that are, in declared order.
+    # Inside a `shard_map` over some mesh axes: the sets of devices that differ only in the others.
+    auto_groups: Sequence[Sequence[int]] = ()
+    version: int = 1
+
+
+def _tensor(shape: Shape, element: str) -> str:
+    return f"tensor<{''.join(f'{length}x' for length in shape)}{element}>"
+
+
+def _row_major(shapes: Sequence[Shape]) -> str:
+    orders = (list(reversed(range(len(shape)))) for shape in shapes)
+    return ", ".join(f"dense<{order or ''}> : tensor<{len(order)}xindex>" for order in orders)
+
+
+def _string(text: str) -> str:
+    return '"' + "".join(f"\\{byte:02X}" for byte in text.encode("latin-1")) + '"'
+
+
+def _all_reduce(value: str, tensor: str, element: str, groups: Sequence[Sequence[int]]) -> str:
+    scalar = _tensor((), element)
+    return f""""stablehlo.all_reduce"({value}) ({{
+      ^bb0(%a: {scalar}, %b: {scalar}):
+        %c = stablehlo.add %a, %b : {scalar}
+        stablehlo.return %c : {scalar}
+    }}) {{replica_groups = dense<{[list(group) for group in groups]}>
+          : {_tensor((len(groups), len(groups[0])), "i64")},
+        channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>,
+        use_global_device_ids}} : ({tensor}) -> {tensor}"""
+
+
+def module_text(
+    call: ShardedCall,
+    operand_shapes: Sequence[Shape],
+    result_shapes: Sequence[Shape],
+    groups: Mapping[int, Sequence[Sequence[int]]],
+) -> str:
+    """StableHLO. `groups` has the devices to add over, for each `Sum` that has several parts.
+
+    Such a `Sum` starts from zero on every device, and its starting array is added to the total.
+    """
+    operands = list(map(_tensor, operand_shapes, call.operand_types))
+    results = list(map(_tensor, result_shapes, call.result_types))
+    sources = {result: operand for operand, result in call.aliases}
+    late = {sources[result] for result in groups if result in sources}
+    passed = [i for i in range(len(operands)) if i not in late]
+    starts = "".join("01"[result in sources and result not in groups] for result in call.sums)
+    config = ", ".join(
+        f"{k} = {_string(v)}" for k, v in {**call.attributes, "starts": starts}.items()
+    )
+    aliases = ", ".join(
+        f"#stablehlo.output_operand_alias<output_tuple_indices = {[result] * (len(results) > 1)}, "
+        f"operand_index = {passed.index(operand)}, operand_tuple_indices = []>"
+        for operand, result in call.aliases
+        if operand in passed
+    )
+    lines = [
+        f"%r:{len(results)} = stablehlo.custom_call @{call.target}"
+        f"({', '.join(f'%x{i}' for i in passed)}) {{api_version = 4 : i32, "
+        f"backend_config = {{{config}}}, output_operand_aliases = [{aliases}], "
+        f"operand_layouts = [{_row_major([operand_shapes[i] for i in passed])}], "
+        f"result_layouts = [{_row_major(result_shapes)}]}} "
+        f": ({', '.join(operands[i] for i in passed)}) -> ({', '.join(results)})"
+    ]
+    values = [f"%r#{i}" for i in range(len(results))]
+    for i, devices in groups.items():
+        lines.append(f"%s{i} = {_all_reduce(values[i], results[i], call.result_types[i], devices)}")
+        values[i] = f"%s{i}"
+        if i in sources:
+            lines.append(f"%t{i} = stablehlo.add %x{sources[i]}, %s{i} : {results[i]}")
+            values[i] = f"%t{i}"
+    lines.append(f"return {', '.join(values)} : {', '.join(results)}")
+    parameters = ", ".join(f"%x{i}: {tensor}" for i, tensor in enumerate(operands))
+    body = "\n".join(lines)
+    return f"module {{ func.func @main({parameters}) -> ({', '.join(results)}) {{\n{body}\n}} }}"
