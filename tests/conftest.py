@@ -36,3 +36,9 @@ def load(platform):
     import ferrule
 
     return ferrule.load
+
+
+@pytest.fixture
+def finish():
+    """Waits for a result, and raises the failure of the call that made it."""
+    return jax.block_until_ready
