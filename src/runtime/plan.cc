@@ -148,33 +148,37 @@ int64_t volume(const Layout& layout, const std::vector<int>& slots,
   return size;
 }
 
+/// The length of a buffer along a batch axis: 1 if it has no such axis, or is a Scratch's.
+int64_t batch_length(const ArraySpec& spec, const XLA_FFI_Buffer* buffer, int64_t axis) {
+  return buffer && axis < buffer->rank - std::ssize(spec.extents) ? buffer->dims[axis] : 1;
+}
+
 /// The batch shape that all buffers broadcast to, with their dims checked on the way.
 std::vector<int64_t> broadcast(const Layout& layout, const std::vector<int64_t>& extents,
                                const std::vector<const XLA_FFI_Buffer*>& buffers) {
   std::vector<int64_t> batch;
-  bool first = true;
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    if (!buffers[i]) continue;
+    const std::size_t rank = buffers[i]->rank - layout.arrays[i].extents.size();
+    if (rank > batch.size()) batch.resize(rank, 1);
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      if (batch[axis] == 1) batch[axis] = buffers[i]->dims[axis];
+    }
+  }
   for (std::size_t i = 0; i < buffers.size(); ++i) {
     if (!buffers[i]) continue;
     const ArraySpec& spec = layout.arrays[i];
     const auto shape = xla::shape(*buffers[i]);
     const std::size_t rank = shape.size() - spec.extents.size();
-    if (std::exchange(first, false)) batch.assign(rank, 1);
-    bool fits = rank == batch.size();
+    const bool can_share = spec.role == Role::in || spec.role == Role::sum;
+    bool fits = rank == batch.size() || spec.role == Role::sum;
     for (std::size_t axis = 0; fits && axis < shape.size(); ++axis) {
-      if (axis < rank && batch[axis] == 1) batch[axis] = shape[axis];
-      fits = axis < rank ? shape[axis] == 1 || shape[axis] == batch[axis]
+      fits = axis < rank ? shape[axis] == batch[axis] || (can_share && shape[axis] == 1)
                          : shape[axis] == extents[spec.extents[axis - rank]];
     }
     if (!fits) {
       refuse(layout, spec.name + " is " + describe(*buffers[i]) +
                          ", which does not fit its dims or the other buffers");
-    }
-  }
-  for (std::size_t i = 0; i < buffers.size(); ++i) {
-    const ArraySpec& spec = layout.arrays[i];
-    if ((spec.role == Role::out || spec.role == Role::inout) &&
-        !std::ranges::equal(batch, xla::shape(*buffers[i]).first(batch.size()))) {
-      refuse(layout, spec.name + " is " + describe(*buffers[i]) + ", and lacks a batch axis");
     }
   }
   return batch;
@@ -195,7 +199,7 @@ std::vector<Axis> merged_axes(const Layout& layout, const std::vector<int64_t>& 
     Axis axis{batch[index], std::vector<int64_t>(arrays.size())};
     bool continues = !axes.empty();
     for (std::size_t i = 0; i < arrays.size(); ++i) {
-      if (buffers[i] && buffers[i]->dims[index] != 1) {
+      if (batch_length(layout.arrays[i], buffers[i], index) != 1) {
         axis.strides[i] = arrays[i].size;
         arrays[i].size *= batch[index];
       }

@@ -34,7 +34,8 @@ struct ArrayPlan {
 };
 
 // Every buffer has the same number of batch axes ahead of its dims. Where an `In` has length 1 the
-// members share it, and where a `Sum` has length 1 they add into one array.
+// members share it, and where a `Sum` has length 1 they add into one array. A `Sum` may leave out
+// its last batch axes, which then count as 1.
 class Plan {
  public:
   /// Throws `std::invalid_argument` if the buffers do not fit the op.

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
 from ferrule._jax.call import Call
+from ferrule._jax.in_place import without_reshaped_sums
 from ferrule._jax.sharding import partitioner
 from ferrule._jax.targets import RECORDABLE_TARGET, TARGET, register_targets
 from ferrule._programs import tuning
@@ -38,8 +40,7 @@ def lower(
     if partitioner.is_partitioned(ctx, call):
         return partitioner.lower(ctx, values, call, target, attributes)
     rule = jax.ffi.ffi_lowering(target, operand_output_aliases=call.aliases)
-    results: Sequence[Any] = rule(ctx, *values, **attributes)
-    return results
+    return without_reshaped_sums(partial(rule, **attributes), ctx, values, call)
 
 
 def _tune(platform: str, ctx: mlir.LoweringRuleContext, call: Call) -> tuning.Tuning:
