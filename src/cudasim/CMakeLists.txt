@@ -5,7 +5,6 @@ add_library(ferrule_cudasim SHARED
   memory.cc proxy.cc races.cc streams.cc)
 set_target_properties(ferrule_cudasim PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-target_compile_definitions(ferrule_cudasim PRIVATE FERRULE_CUDASIM_RUNTIME)
 target_include_directories(ferrule_cudasim PRIVATE
   "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
 target_include_directories(ferrule_cudasim SYSTEM PRIVATE "${jaxlib_package}/include")

@@ -47,6 +47,9 @@ struct Watched {
   Ranges images, heap;
   /// What this call has reported, by kind, code and region. A backtrace is too slow to repeat.
   std::set<std::tuple<const char*, const void*, const Region*>> reported;
+  /// The code that has accessed the end of each device variable. These have no gaps around them,
+  /// but code that goes on from there has overrun.
+  std::set<std::pair<const void*, const Region*>> at_ends;
   /// A read of unwritten shared memory. It is a fault only if the value is used.
   std::optional<Finding> shared_read;
 };
@@ -172,7 +175,13 @@ void check_work(Region& region, const Access& access) {
 void check_kernel(const Access& access) {
   if (fiber::owns(access.address) || !watched().kernel) return;
   Region* region = find_region(access.address);
-  if (!region) return check_unknown(access);
+  if (!region) {
+    region = watched().at_ends.empty() ? nullptr : find_region(access.address - 1);
+    if (!region || !watched().at_ends.contains({access.code, region})) return check_unknown(access);
+  } else if (region->space == Space::kVariable &&
+             !region->holds(access.address, access.bytes + 1)) {
+    watched().at_ends.emplace(access.code, region);
+  }
   if (!is_stray(*region, access)) check_work(*region, access);
 }
 

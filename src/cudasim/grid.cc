@@ -18,6 +18,7 @@
 namespace ferrule::cudasim {
 
 Position position;
+Progress progress;
 
 namespace {
 
@@ -50,11 +51,7 @@ struct Grid {
   void (*begin_block)();
   bool watched;
   int size, next, live;
-  uint3 next_index;
-  /// Whether the running thread has passed a `return;` since its last barrier.
-  bool returned;
-  /// A thread that ran to the kernel's end, or -1.
-  int finished;
+
   int polls;
   Barrier barrier;
   Votes votes;
@@ -112,8 +109,8 @@ void switch_to(int fiber) { fiber::transfer(std::exchange(grid.fiber, fiber), fi
 void release_barrier() {
   Barrier& barrier = grid.barrier;
   if (barrier.arrived < grid.live) return;
-  if (grid.finished >= 0) {
-    diverged(barrier.site, "not all threads reach this barrier: " + thread_name(grid.finished) +
+  if (progress.finished >= 0) {
+    diverged(barrier.site, "not all threads reach this barrier: " + thread_name(progress.finished) +
                                " goes around it to the kernel's end");
   }
   grid.votes = {barrier.yes, barrier.arrived};
@@ -214,16 +211,16 @@ void release_active_lanes() {
 void resume_next() {
   if (grid.ready_head == grid.ready_tail) release_active_lanes();
   if (grid.ready_head == grid.ready_tail) report_stall();
-  running.thread = grid.ready[grid.ready_head++ % kMaxThreads];
-  position.thread = grid.threads[running.thread].index;
-  switch_to(grid.threads[running.thread].fiber);
+  progress.thread = grid.ready[grid.ready_head++ % kMaxThreads];
+  position.thread = grid.threads[progress.thread].index;
+  switch_to(grid.threads[progress.thread].fiber);
 }
 
 void begin_block() {
   grid.next = grid.polls = 0;
   grid.live = grid.size;
-  grid.next_index = {};
-  grid.finished = -1;
+  progress.unhindered = running.kernel->row != nullptr;
+  progress.finished = -1;
   for (int first = 0; first < grid.size; first += 32) {
     grid.warps[first / 32] = {~0U >> (32 - std::min(32, grid.size - first)), 0};
   }
@@ -233,30 +230,53 @@ void begin_block() {
 }
 
 void end_thread() {
-  const unsigned thread = running.thread;
+  const unsigned thread = progress.thread;
   Warp& warp = grid.warps[thread / 32];
   warp.alive &= ~(1U << thread % 32);
   --grid.live;
-  if (!grid.returned) grid.finished = running.thread;
+  if (!progress.returned) progress.finished = progress.thread;
   if (grid.watched) races::settle();
   if (grid.barrier.arrived) release_barrier();
   for_lanes(warp.waiting, [&](int lane) {
-    if (warp.waiting >> lane & 1) try_warp_op(running.thread / 32 * 32 + lane);
+    if (warp.waiting >> lane & 1) try_warp_op(progress.thread / 32 * 32 + lane);
   });
 }
 
+/// Counts the exits of the threads before the running one, which is about to wait.
+void count_exits() {
+  if (!std::exchange(progress.unhindered, false)) return;
+  grid.next = progress.thread + 1;
+  grid.live -= progress.thread;
+  std::fill_n(grid.warps, progress.thread / 32, Warp{});
+  grid.warps[progress.thread / 32].alive &= ~0U << progress.thread % 32;
+}
+
+/// Runs a whole block with the least work for each thread, or as far as a thread that waited.
+void run_unhindered() {
+  const dim3 size = position.block_size;
+  for (unsigned z = 0; z < size.z; ++z) {
+    for (unsigned y = 0; y < size.y; ++y) {
+      position.thread = {0, y, z};
+      running.kernel->row(fiber::parameter_space(), static_cast<int>((z * size.y + y) * size.x));
+      if (!progress.unhindered) return end_thread();
+    }
+  }
+  grid.next = grid.size;
+  grid.live = 0;
+}
+
 void run_threads() {
-  const auto body = running.kernel->body;
-  const void* parameters = fiber::parameter_space();
+  if (progress.unhindered) run_unhindered();
   while (grid.next < grid.size) {
-    running.thread = grid.next++;
-    // Field by field: a wide load of what was just stored in parts would stall.
-    uint3 index{grid.next_index.x, grid.next_index.y, grid.next_index.z};
-    position.thread = index;
-    step(index, position.block_size);
-    grid.next_index = index;
-    grid.returned = false;
-    body(parameters);
+    // While some have yet to start, the last to run is the last that started.
+    if (grid.next == 0) {
+      position.thread = {};
+    } else {
+      step(position.thread, position.block_size);
+    }
+    progress.thread = grid.next++;
+    progress.returned = false;
+    running.kernel->body(fiber::parameter_space());
     end_thread();
   }
 }
@@ -290,7 +310,7 @@ void start_fiber() {
 /// Returns when the running thread has been made ready and its turn has come.
 void suspend() {
   if (grid.watched) races::settle();
-  Thread& thread = grid.threads[running.thread];
+  Thread& thread = grid.threads[progress.thread];
   thread.fiber = grid.fiber;
   thread.index = position.thread;
   if (grid.next < grid.size) {
@@ -298,11 +318,12 @@ void suspend() {
   } else {
     resume_next();
   }
-  grid.returned = false;
+  progress.returned = false;
 }
 
 void yield() {
-  make_ready(running.thread);
+  count_exits();
+  make_ready(progress.thread);
   suspend();
 }
 
@@ -317,7 +338,7 @@ void count_poll() {
 
 void run_grid(const Kernel& kernel, const Configuration& configuration, void (*on_block)()) {
   position = {{}, {}, configuration.block, configuration.grid};
-  running = {&kernel, configuration.site, 0, 0, running.block_serial};
+  running = {&kernel, configuration.site, 0, running.block_serial};
   grid.begin_block = on_block;
   grid.watched = observing && kernel.instrumented;
   grid.size =
@@ -363,30 +384,31 @@ std::string describe_thread(int thread, std::uint32_t block) {
 }
 
 std::string describe_running() {
-  return describe_thread(running.thread, running.block) + " of " + running.kernel->name;
+  return describe_thread(progress.thread, running.block) + " of " + running.kernel->name;
 }
 
 bool on_device() { return self.in_kernel; }
-int lane() { return running.thread % 32; }
+int lane() { return progress.thread % 32; }
 
 void note_return() {
-  if (self.in_kernel) grid.returned = true;
+  if (self.in_kernel) progress.returned = true;
 }
 
 Votes barrier(Site site, int id, bool vote) {
   // Host code that takes the device's side of an `#if` is a block of one thread.
   if (!self.in_kernel) return {vote, 1};
+  count_exits();
   Barrier& barrier = grid.barrier;
   if (barrier.arrived && barrier.id != id) {
     diverged(barrier.site,
              "not all threads reach this barrier: " + thread_name(barrier.threads[0]) +
-                 " waits here, and " + thread_name(running.thread) + " at another",
+                 " waits here, and " + thread_name(progress.thread) + " at another",
              site);
   }
   barrier.site = site;
   barrier.id = id;
   barrier.yes += vote;
-  barrier.threads[barrier.arrived++] = running.thread;
+  barrier.threads[barrier.arrived++] = progress.thread;
   release_barrier();
   suspend();
   return grid.votes;
@@ -394,15 +416,16 @@ Votes barrier(Site site, int id, bool vote) {
 
 std::uint64_t warp_op(Site site, WarpOp op, unsigned mask, std::uint64_t value, int source) {
   if (!self.in_kernel) return value;
+  count_exits();
   const unsigned own = 1U << lane();
   if (op != WarpOp::kActive && !(mask & own)) {
-    diverged(site, thread_name(running.thread) + " calls a warp operation whose mask " + hex(mask) +
-                       " leaves out its own lane");
+    diverged(site, thread_name(progress.thread) + " calls a warp operation whose mask " +
+                       hex(mask) + " leaves out its own lane");
   }
-  Thread& thread = grid.threads[running.thread];
+  Thread& thread = grid.threads[progress.thread];
   thread = {0, {}, site, op, mask, source & 31, value};
-  grid.warps[running.thread / 32].waiting |= own;
-  try_warp_op(running.thread);
+  grid.warps[progress.thread / 32].waiting |= own;
+  try_warp_op(progress.thread);
   suspend();
   return thread.result;
 }

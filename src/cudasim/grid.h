@@ -10,12 +10,11 @@
 
 namespace ferrule::cudasim {
 
-/// Who is running, as flat indices.
+/// The running kernel, and its block as a flat index.
 struct Running {
   const Kernel* kernel;
   Site site;
   std::uint32_t block;
-  int thread;
   /// Counts the blocks of all launches.
   std::uint64_t block_serial;
 };

@@ -3,6 +3,7 @@
 #include <unwind.h>
 
 #include <algorithm>
+#include <cfenv>
 #include <map>
 
 #include "cudasim/accesses.h"
@@ -136,7 +137,12 @@ void launch(const Kernel& kernel) {
     dynamic.bytes = configuration->shared_bytes;
     dynamic.shadow = {};
     const Watch watch(*work, &kernel);
+    // XLA's CPU threads flush subnormal numbers to zero, and a GPU does not.
+    std::fenv_t hosts;
+    std::fegetenv(&hosts);
+    std::fesetenv(FE_DFL_ENV);
     run_grid(kernel, *configuration, begin_block);
+    std::fesetenv(&hosts);
     return cudaSuccess;
   });
   if (!configuration) return;

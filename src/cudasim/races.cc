@@ -161,13 +161,13 @@ void check(const Region& region, const Access& access, const Stamp& now, const S
 /// Atomics and volatile accesses pass on what a fence has released.
 void synchronise(const Region& region, const Access& access) {
   const bool observes = access.reads || access.mode == Mode::kLock;
-  if (observes && !state->released.empty()) state->acquired.set(running.thread);
+  if (observes && !state->released.empty()) state->acquired.set(progress.thread);
   // Shared memory has no cache, so a lock there works without a fence.
   const bool is_lock = access.mode == Mode::kLock && region.space == Space::kShared;
   if (!access.writes || !(state->fenced || is_lock)) return;
   Released& released = state->released[running.block];
   released.block = state->barrier_time;
-  released.warps[running.thread / 32] = ++state->time;
+  released.warps[progress.thread / 32] = ++state->time;
 }
 
 }  // namespace
@@ -191,7 +191,7 @@ bool record(Region& region, const Access& access) {
   Stamp now{state->work->id, 0, state->time, 0, 0, access.mode};
   if (state->kernel) {
     now.block = running.block;
-    now.thread = running.thread;
+    now.thread = progress.thread;
     now.code = static_cast<std::int32_t>(static_cast<const char*>(access.code) - code_base());
     if (access.writes) settle();
     if (access.mode != Mode::kPlain) synchronise(region, access);

@@ -22,12 +22,25 @@ struct Position {
   dim3 block_size, grid_size;
 };
 
-#ifdef FERRULE_CUDASIM_RUNTIME
-extern Position position;
-#else
-// A thread never sees it change, so the compiler may keep it in registers.
+#ifdef FERRULE_CUDASIM_OBSERVED
+// A thread never sees it change, and reads of a constant are not instrumented.
 extern const Position position;
+#else
+extern Position position;
 #endif
+
+/// How far the running block has come.
+struct Progress {
+  /// The running thread, as a flat index.
+  int thread;
+  /// A thread that ran to the kernel's end, or -1.
+  int finished;
+  /// Whether the running thread has passed a `return;` since it last waited.
+  bool returned;
+  /// Whether no thread has waited yet. Until one does, exits are not counted.
+  bool unhindered;
+};
+extern Progress progress;
 
 /// What stood between `<<<` and `>>>`. The next kernel that is called while it lives takes it.
 struct Configuration {
@@ -48,6 +61,8 @@ struct Kernel {
   const char* name;
   /// Runs one thread.
   void (*body)(const void* parameters);
+  /// Runs the threads along x, from the flat index `first`, while they are unhindered. May be null.
+  void (*row)(const void* parameters, int first);
   const void* parameters;
   std::size_t parameter_bytes;
   /// From `__launch_bounds__`.

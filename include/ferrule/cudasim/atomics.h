@@ -15,8 +15,7 @@ namespace ferrule::cudasim {
 
 /// Hidden from the instrumentation, which would take it for a plain read and write.
 template <class T, class Update>
-__attribute__((no_sanitize("thread"))) T update(T* address, Atomic kind, Update next) {
-  if constexpr (kInstrumented) note_atomic(address, sizeof(T), kind);
+__attribute__((no_sanitize("thread"))) T update_unseen(T* address, Atomic kind, Update next) {
   const T old = *address;
   const T value = next(old);
   *address = value;
@@ -26,6 +25,13 @@ __attribute__((no_sanitize("thread"))) T update(T* address, Atomic kind, Update 
     if (value == old && (kind != Atomic::kUpdate || next(other) == other)) poll();
   }
   return old;
+}
+
+/// Inlined, as its callers are, so that the access is traced to the user's line.
+template <class T, class Update>
+__attribute__((always_inline)) inline T update(T* address, Atomic kind, Update next) {
+  if constexpr (kInstrumented) note_atomic(address, sizeof(T), kind);
+  return update_unseen(address, kind, next);
 }
 
 /// Signed atomics wrap around.
@@ -41,7 +47,7 @@ constexpr T wrapping_add(T a, T b) {
 }  // namespace ferrule::cudasim
 
 #define FERRULE_ATOMIC_IN_SCOPE(name, T, kind, next)                                          \
-  inline T name(T* address, T value) {                                                        \
+  __attribute__((always_inline)) inline T name(T* address, T value) {                         \
     return ::ferrule::cudasim::update(address, ::ferrule::cudasim::Atomic::kind,              \
                                       [value]([[maybe_unused]] T old) -> T { return next; }); \
   }
@@ -50,7 +56,7 @@ constexpr T wrapping_add(T a, T b) {
   FERRULE_ATOMIC_IN_SCOPE(name##_block, __VA_ARGS__) \
   FERRULE_ATOMIC_IN_SCOPE(name##_system, __VA_ARGS__)
 #define FERRULE_CAS(name, T)                                                                 \
-  inline T name(T* address, T expected, T value) {                                           \
+  __attribute__((always_inline)) inline T name(T* address, T expected, T value) {            \
     return ::ferrule::cudasim::update(address, ::ferrule::cudasim::Atomic::kCompare,         \
                                       [=](T old) { return old == expected ? value : old; }); \
   }

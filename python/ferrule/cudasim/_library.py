@@ -9,6 +9,7 @@ library itself may make.
 import dataclasses
 import functools
 import json
+import os
 import re
 import zlib
 from collections.abc import Iterator, Sequence
@@ -49,6 +50,8 @@ _HOOK_FLAGS = {
     "gcc": (
         "--param=tsan-distinguish-volatile=1",
         "--param=tsan-instrument-func-entry-exit=0",
+        # It would add reads that the source does not make.
+        "-fno-tree-loop-im",
         "-nodefaultlibs",
     ),
     "clang": (
@@ -90,7 +93,7 @@ def build(job: jobs.Job, *, instrumented: bool = False) -> Library:
 def _reworded(error: CompileError, job: jobs.Job, users: Sequence[str]) -> CompileError:
     if not error.log:
         return error
-    own = {*users, *(jobs.unmirrored(name) for name in job.files), job.origin}
+    own = {job.origin, *map(jobs.unmirrored, job.files), *filter(os.path.isabs, users)}
     return _lacks.explain(error.log) or CompileError(
         diagnostics.summarise(error.log, job.origin or job.label, own), error.log
     )

@@ -37,7 +37,7 @@ class Observation:
     seen: str
     """What happened, as a clause with no full stop."""
     stopped: bool
-    """Work was dropped or cut short here, so the call fails and its results mean nothing."""
+    """Work was dropped or cut short here, so the call may fail and its results mean nothing."""
 
 
 def registrations() -> list[Registration]:

@@ -279,6 +279,8 @@ class _Rewriter:
         self.declared_end = end
         if "template" in words:
             raise _error(tokens[i], _lacks.message("templates of device variables"))
+        # The padding that this leaves lets an overrun show, where it would reach the next variable.
+        self.instead[i] = "__attribute__((aligned(256)))"
         managed = str("__managed__" in words).lower()
         for k in names:
             name = tokens[k].text

@@ -1,0 +1,8 @@
+// Every feature's handlers, as one build.
+
+// NOLINTBEGIN(bugprone-suspicious-include)
+#include "language.cu"
+#include "numbers.cu"
+#include "runtime.cu"
+#include "threads.cu"
+// NOLINTEND(bugprone-suspicious-include)

@@ -1,0 +1,135 @@
+"""`cudasim.register`: options, state, and what it refuses."""
+
+import gc
+import re
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import ferrule
+
+HERE = Path(__file__).parent
+X = np.arange(64, dtype=np.float32)
+
+
+def op(name, result=X):
+    return jax.ffi.ffi_call(f"Sim{name}", jax.ShapeDtypeStruct(result.shape, result.dtype))
+
+
+def write(folder, text):
+    path = folder / "own.cu"
+    path.write_text(text)
+    return path
+
+
+@pytest.fixture(scope="module")
+def stateful():
+    return ferrule.cudasim.register(HERE / "stateful.cu")
+
+
+def test_an_instantiate_handler_joins_its_target(stateful):
+    assert stateful == ("SimPlanned", "SimLivePlans", "SimInStep")
+
+
+def test_state_is_made_once_and_ends_with_its_program(stateful):
+    def live_plans():
+        return int(op("LivePlans", np.int32(0))(X))
+
+    before = live_plans()
+    program = jax.jit(lambda x: op("Planned")(x, size=np.int32(64)))
+    for _ in range(3):
+        np.testing.assert_array_equal(program(X), 4 * X)
+    assert live_plans() == before + 1
+    del program
+    jax.clear_caches()
+    gc.collect()
+    assert live_plans() == 0
+
+
+def test_a_failed_instantiate_is_an_error(stateful):
+    with pytest.raises(jax.errors.JaxRuntimeError, match="size is negative"):
+        op("Planned")(X, size=np.int32(-1))
+
+
+def test_a_warp_moves_in_step_through_volatile_memory(stateful):
+    assert op("InStep", np.float32(0))(X) == X.sum()
+
+
+def test_registering_again_takes_up_edited_headers_and_options(tmp_path):
+    folder = tmp_path / 'odd "name"'
+    folder.mkdir()
+    source = write(
+        folder,
+        """#include "base.h"
+        #include <harness.h>
+        __global__ void Set(int* y) { *y = kBase + TENS + ONES; }
+        HANDLER(Edited) { Set<<<1, 1, 0, c.stream>>>(c.out<int>()); }""",
+    )
+    for base in (100, 200):
+        (folder / "base.h").write_text(f"constexpr int kBase = {base};")
+        ferrule.cudasim.register(
+            source,
+            include_dirs=[HERE],
+            libraries=["cudart"],
+            defines={"TENS": 20},
+            nvcc_flags=["-arch=sm_80", "-DONES=3"],
+        )
+        assert op("Edited", np.int32(0))(X) == base + 23
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("#include <cub/cub.cuh>", "CUB"),
+        ("#include <thrust/sort.h>", "Thrust"),
+        ("#include <cufft.h>", "cuFFT"),
+        ("#include <cooperative_groups.h>", "cooperative groups"),
+        ("#include <cuda/atomic>", "libcu++"),
+        ('__device__ void f(int x) { asm("mov.u32 %0, %%laneid;" : "=r"(x)); }', "inline PTX"),
+        ("__global__ void k() { k<<<1, 1>>>(); }", "dynamic parallelism"),
+        ("void f() { cudaStreamBeginCapture(0, {}); }", "CUDA graphs"),
+        ("void f() { cudaMemPrefetchAsync(0, 0, 0); }", "cudaMemPrefetchAsync"),
+        ("__device__ float f(float x) { return __fadd_rz(x, x); }", "__fadd_rz"),
+    ],
+)
+def test_what_the_simulator_lacks_is_refused_by_name(tmp_path, line, name):
+    with pytest.raises(ferrule.CompileError) as caught:
+        ferrule.cudasim.register(write(tmp_path, f"\n{line}\n"))
+    assert re.match(
+        rf"{tmp_path}/own\.cu:2: the CUDA simulator lacks .*{re.escape(name)}", str(caught.value)
+    )
+
+
+@pytest.mark.parametrize("header", ["", "#error needs nvcc"])
+def test_an_installed_toolkit_does_not_hide_the_refusal(tmp_path, header):
+    (tmp_path / "include" / "cub").mkdir(parents=True)
+    (tmp_path / "include" / "cub" / "cub.cuh").write_text(header)
+    source = write(tmp_path, "\n#include <cub/cub.cuh>\n")
+    with pytest.raises(ferrule.CompileError, match=r"own\.cu:2: the CUDA simulator lacks CUB"):
+        ferrule.cudasim.register(source, include_dirs=[tmp_path / "include"])
+
+
+def test_a_cuda_library_is_refused_by_name(tmp_path):
+    with pytest.raises(ferrule.CompileError, match="lacks cuBLAS"):
+        ferrule.cudasim.register(write(tmp_path, ""), libraries=["cublas"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("__global__ void k() {}\nvoid f() { k<<<1,\n1>>>();\ntypo; }", r"own\.cu:4: .*typo"),
+        ("__global__ void k() {}\nvoid f() { k<<<1, 1(); }", r"own\.cu:2: expected a launch"),
+        ("\n__global__ void k() { __shared__ float a[20000]; }", r"own\.cu:2: .*48 KiB"),
+        ("__global__ void k() {}", "found no handler"),
+    ],
+)
+def test_a_mistake_is_reported_at_its_own_line(tmp_path, text, message):
+    with pytest.raises(ferrule.CompileError, match=message):
+        ferrule.cudasim.register(write(tmp_path, text))
+
+
+def test_a_missing_source_is_named(tmp_path):
+    with pytest.raises(ferrule.CompileError, match=r"absent\.cu: cannot read"):
+        ferrule.cudasim.register(tmp_path / "absent.cu")
