@@ -6,7 +6,7 @@ from typing import Any
 
 from ferrule._programs.instance import Instance
 from ferrule._signature.dims import evaluate
-from ferrule._signature.model import ArrayParam, Role
+from ferrule._signature.model import ArrayParam, Kind, Role
 
 Shape = tuple[Any, ...]  # Lengths are integers, or symbolic under `jax.export`.
 
@@ -32,6 +32,8 @@ class Call:
     sizes: tuple[Any, ...]  # For each dim name.
     batch_rank: int
     sums: tuple[SumForm, ...]
+    batch: Shape = ()  # Of an effect with no operands, which still runs for each mapped member.
+    differentiated: bool = False  # Of an effect: whether this is the primal part of a derivative.
 
     def __repr__(self) -> str:
         return repr(self.instance)
@@ -39,6 +41,10 @@ class Call:
     @property
     def name(self) -> str:
         return self.instance.signature.name
+
+    @property
+    def is_effect(self) -> bool:
+        return self.instance.signature.kind is Kind.EFFECT
 
     @property
     def named_sizes(self) -> dict[str, Any]:
@@ -66,7 +72,7 @@ class Call:
         return replace(self, instance=instance, sizes=sizes)
 
     def batch_shape(self, operand_shapes: Sequence[Shape]) -> Shape:
-        return tuple(
+        return self.batch or tuple(
             next((shape[axis] for shape in operand_shapes if shape[axis] != 1), 1)
             for axis in range(self.batch_rank)
         )

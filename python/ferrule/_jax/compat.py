@@ -4,7 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from jax._src import core, xla_bridge
+from jax._src import core, dispatch, effects, mesh, xla_bridge
+from jax._src.interpreters import partial_eval as _partial_eval
+from jax._src.lax.control_flow import loops
 from jaxlib import xla_client
 
 HloSharding = xla_client.HloSharding
@@ -55,3 +57,54 @@ def register_partitioner(
 
 def key_implementation(key_dtype: Any) -> Any:
     return key_dtype._impl
+
+
+abstract_token = core.abstract_token
+concrete_mesh = mesh.get_concrete_mesh
+is_eager = core.trace_state_clean
+partial_eval: Any = _partial_eval
+
+
+def register_ordered_effect(kind: type[Any]) -> None:
+    """Threads a token through its uses, on any number of devices, and lets it stand anywhere."""
+    for kinds in (
+        effects.ordered_effects,
+        effects.shardable_ordered_effects,
+        effects.lowerable_effects,
+        effects.control_flow_allowed_effects,
+        effects.custom_derivatives_allowed_effects,
+        effects.remat_allowed_effects,
+        effects.partial_eval_kept_effects,
+    ):
+        kinds.add_type(kind)
+
+
+def wait_for_effect(effect: Any) -> None:
+    """Raises its error, if it has one. Later effects then start afresh."""
+    token = dispatch.runtime_tokens.current_tokens.get(effect)
+    try:
+        if token is not None:
+            token.block_until_ready()  # type: ignore[no-untyped-call]
+    except RuntimeError:
+        del dispatch.runtime_tokens.current_tokens[effect]
+        dispatch.runtime_tokens.output_runtime_tokens.clear()
+        raise
+
+
+def let_barrier_clear_failures() -> None:
+    """Older JAX keeps a failed token after reporting it, and all later effects fail with it."""
+    tokens: Any = dispatch.RuntimeTokenSet
+    original = tokens.block_until_ready
+
+    def block_until_ready(self: Any) -> None:
+        try:
+            original(self)
+        except RuntimeError:
+            self.clear()
+            raise
+
+    tokens.block_until_ready = block_until_ready
+
+
+def replace_scan_hoisting(wrap: Callable[[Any], Any]) -> None:
+    loops._scan_known_hoisting = wrap(loops._scan_known_hoisting)

@@ -4,6 +4,7 @@ Register a refinement with `jvp.register(SomeDefinition)` or `transpose.register
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import singledispatch
 from typing import Any
 
@@ -56,6 +57,8 @@ def transpose(
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> Any:
+    if call.is_effect:
+        call = replace(call, differentiated=True)
     return jvp(call.instance.definition, call, primals, tangents)
 
 

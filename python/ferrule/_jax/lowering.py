@@ -11,6 +11,7 @@ from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
 from ferrule._jax.call import Call
+from ferrule._jax.effects import ordering
 from ferrule._jax.in_place import without_reshaped_sums
 from ferrule._jax.sharding import partitioner
 from ferrule._jax.targets import RECORDABLE_TARGET, TARGET, register_targets
@@ -37,6 +38,8 @@ def lower(
         "sizes": _pack_sizes(call),
         "starts": "".join("01"[form.started] for form in call.sums),
     }
+    if call.is_effect:
+        return ordering.lower(ctx, values, call, target, attributes)
     if partitioner.is_partitioned(ctx, call):
         return partitioner.lower(ctx, values, call, target, attributes)
     rule = jax.ffi.ffi_lowering(target, operand_output_aliases=call.aliases)

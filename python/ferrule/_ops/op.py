@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from ferrule._jax.effects.ordering import waiting_when_eager
 from ferrule._jax.targets import register_targets
 from ferrule._ops import application, interface, promotion, values
 from ferrule._ops.application import Keywords
@@ -16,6 +17,7 @@ from ferrule._signature.model import (
     ArrayParam,
     Expression,
     Generic,
+    Kind,
     Role,
     TypeParam,
     python_name,
@@ -182,4 +184,5 @@ def _compile(definition: Definition) -> Callable[[Keywords, Mapping[str, Any]], 
         return results[0] if results else None
 
     run.__name__ = run.__qualname__ = signature.name
-    return jax.jit(run, static_argnums=0, inline=True)
+    jitted = jax.jit(run, static_argnums=0, inline=True)
+    return waiting_when_eager(jitted) if signature.kind is Kind.EFFECT else jitted

@@ -1,0 +1,1 @@
+"""What makes an effect happen once for each time that the program says, in order."""

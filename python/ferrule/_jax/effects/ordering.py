@@ -1,0 +1,54 @@
+"""The JAX effect that all of Ferrule's share, and the token that orders them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+import jax
+from jax.extend.core import Effect
+from jax.interpreters import mlir
+
+from ferrule._jax import compat
+from ferrule._jax.call import Call
+
+
+# `jax.export` stores an effect as its class, and so needs all instances to be equal.
+@dataclass(frozen=True)
+class FerruleEffect(Effect):
+    def __str__(self) -> str:
+        return "Ferrule"
+
+
+EFFECT = FerruleEffect()
+compat.register_ordered_effect(FerruleEffect)
+
+
+def lower(
+    ctx: mlir.LoweringRuleContext,
+    operands: Sequence[Any],
+    call: Call,
+    target: str,
+    attributes: Mapping[str, Any],
+) -> Sequence[Any]:
+    """A call that takes the token of the last effect, and gives one to the next."""
+    token = compat.abstract_token
+    rule = jax.ffi.ffi_lowering(target, operand_output_aliases=call.aliases, has_side_effect=True)
+    inner = ctx.replace(avals_in=[*ctx.avals_in, token], avals_out=[*ctx.avals_out, token])
+    outputs: Sequence[Any] = rule(inner, *operands, ctx.tokens_in.get(EFFECT), **attributes)
+    *results, after = outputs
+    ctx.set_tokens_out(ctx.tokens_in.update_tokens(mlir.TokenSet({EFFECT: after})))
+    return results
+
+
+def waiting_when_eager(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Outside any transformation, the effect has happened, or raised, when the call returns."""
+
+    @wraps(function)
+    def wait(*args: Any) -> Any:
+        results = function(*args)
+        if compat.is_eager():
+            compat.wait_for_effect(EFFECT)
+        return results
+
+    return wait
