@@ -13,6 +13,10 @@
 #include "ferrule/state/fence.h"
 #include "ferrule/state/key.h"
 
+#if defined(FERRULE_CHECKED)
+#include "ferrule/checked/observer.h"
+#endif
+
 struct CUstream_st;  // A `cudaStream_t` points to this.
 
 namespace ferrule {
@@ -71,7 +75,13 @@ class Context {
   /// pool. An exception stops the loop, and is thrown here once all threads have left it.
   template <class F>
   void parallel_for(std::int64_t count, F&& f) const {
-    const auto range = [&f](std::int64_t begin, std::int64_t end) {
+#if defined(FERRULE_CHECKED)
+    detail::checked::Watch* const watch = detail::checked::observer;
+#endif
+    const auto range = [&](std::int64_t begin, std::int64_t end) {
+#if defined(FERRULE_CHECKED)
+      const detail::checked::Observing observing(watch);
+#endif
       for (std::int64_t i = begin; i < end; ++i) f(std::int64_t{i});
     };
     if (count <= 0) return;

@@ -75,7 +75,7 @@ template <class T, int Rank>
 class SumView : public Shape<Rank> {
  public:
   FERRULE_FORCE_INLINE SumView(SumPointer<T> data, const Point<Rank>& extents, const char* name)
-      : Shape<Rank>(extents), data_(data), name_(name) {}
+      : Shape<Rank>(extents, name), data_(data), name_(name) {}
 
   SumView(const SumView&) = default;
   SumView& operator=(const SumView&) = delete;
@@ -83,7 +83,9 @@ class SumView : public Shape<Rank> {
   template <class... I>
   FERRULE_FORCE_INLINE SumView<T, 0> operator()(const I&... index) const {
     const Point<Rank> at = point_of<Rank>(index...);
+#if !defined(FERRULE_CHECKED)  // There `offset` checks, and says more.
     check(at);
+#endif
     return SumView<T, 0>(data_ + this->offset(at));
   }
 

@@ -9,6 +9,10 @@
 #include "ferrule/config.h"
 #include "ferrule/point.h"
 
+#if defined(FERRULE_CHECKED)
+#include "ferrule/checked/bounds.h"
+#endif
+
 namespace ferrule::detail {
 
 template <class I>
@@ -30,10 +34,20 @@ FERRULE_FORCE_INLINE Point<Rank> point_of(const I&... index) {
 template <int Rank>
 class Shape {
  public:
-  FERRULE_FORCE_INLINE explicit Shape(const Point<Rank>& extents) : extents_(extents) {}
+  /// Only a checked build keeps `name`, for its messages.
+  FERRULE_FORCE_INLINE explicit Shape(const Point<Rank>& extents,
+                                      [[maybe_unused]] const char* name = "an array")
+      : extents_(extents) {
+#if defined(FERRULE_CHECKED)
+    checked_name_ = name;
+#endif
+  }
 
   /// The length of an axis. Negative axes count from the last, as in NumPy.
   FERRULE_FORCE_INLINE std::int64_t shape(int axis) const {
+#if defined(FERRULE_CHECKED)
+    if (axis < -Rank || axis >= Rank) checked::fail_axis(checked_name_, axis, extents_);
+#endif
     return extents_[axis < 0 ? axis + Rank : axis];
   }
 
@@ -44,6 +58,9 @@ class Shape {
   // Recursion rather than a loop: it is gone before the optimiser splits up the structs.
   template <int Axis = Rank - 1>
   FERRULE_FORCE_INLINE std::int64_t offset(const Point<Rank>& at) const {
+#if defined(FERRULE_CHECKED)
+    if constexpr (Axis == Rank - 1) checked::check_index(checked_name_, at, extents_);
+#endif
     if constexpr (Axis == 0) {
       return at[0];
     } else {
@@ -54,6 +71,10 @@ class Shape {
   Point<Rank> extents_;
 
  private:
+#if defined(FERRULE_CHECKED)
+  const char* checked_name_;
+#endif
+
   template <int Axis>
   FERRULE_FORCE_INLINE std::int64_t size_through() const {
     if constexpr (Axis == 0) {
@@ -68,8 +89,8 @@ class Shape {
 template <class T, int Rank>
 class View : public Shape<Rank> {
  public:
-  FERRULE_FORCE_INLINE View(T* data, const Point<Rank>& extents)
-      : Shape<Rank>(extents), data_(data) {}
+  FERRULE_FORCE_INLINE View(T* data, const Point<Rank>& extents, const char* name = "an array")
+      : Shape<Rank>(extents, name), data_(data) {}
 
   /// A helper that takes an `In` also takes an `Out`.
   template <class U>

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from ferrule._build.options import BuildOptions, StrPath
+from ferrule._native.checked import with_checks
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.joined import join
 from ferrule._ops.library import Library
@@ -21,6 +22,7 @@ def load(
     defines: Defines = None,
     cxx_flags: Iterable[str] = (),
     nvcc_flags: Iterable[str] = (),
+    checked: bool | None = None,
 ) -> Library:
     """Reads the ops that source files declare, and returns them as attributes of one object.
 
@@ -36,6 +38,8 @@ def load(
       defines: Macros, as `{"N": 4}` or `["N=4"]`.
       cxx_flags: More flags for the host compiler, one to an item.
       nvcc_flags: More flags for nvcc.
+      checked: Whether the ops check every access, which is slow. By default they do only if the
+        environment has `FERRULE_CHECK=1`.
 
     Raises:
       CompileError: A file cannot be read or compiled.
@@ -43,6 +47,7 @@ def load(
     options = BuildOptions.create(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
+    options = with_checks(options, checked)
     return _library([read_file(each, options) for each in (path, *more_paths)])
 
 
@@ -55,11 +60,13 @@ def load_inline(
     defines: Defines = None,
     cxx_flags: Iterable[str] = (),
     nvcc_flags: Iterable[str] = (),
+    checked: bool | None = None,
 ) -> Library:
     """As `load`, for C++ source in a string."""
     options = BuildOptions.create(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
+    options = with_checks(options, checked)
     return _library([read_text(source, options)])
 
 

@@ -110,7 +110,7 @@ class Cursor<Op, glue::Array<R, T, Slot, S, Extents...>>
     if constexpr (R == Role::sum) {
       return SumView<T, kRank>(this->member(position.member), extents_, Op::kNames[Slot]);
     } else {
-      return View<Stored<R, T>, kRank>(this->member(position.member), extents_);
+      return View<Stored<R, T>, kRank>(this->member(position.member), extents_, Op::kNames[Slot]);
     }
   }
 

@@ -16,7 +16,7 @@ namespace ferrule::detail::cpu {
 template <class T, int Size>
 class Tile : public View<T, 1> {
  public:
-  FERRULE_FORCE_INLINE Tile() : View<T, 1>(storage_, {{Size}}) {}
+  FERRULE_FORCE_INLINE Tile() : View<T, 1>(storage_, {{Size}}, "a tile") {}
   FERRULE_FORCE_INLINE Tile(const Tile& other) : View<T, 1>(other) {}
   Tile(Tile&&) = delete;  // The elements would die with the source.
 

@@ -11,10 +11,10 @@ from ferrule import _runtime
 from ferrule._build import jobs
 from ferrule._build.cache import Product
 from ferrule._errors import CompileError
-from ferrule._native import glue, host_ops, integers
+from ferrule._native import checked, glue, host_ops, integers
 from ferrule._programs import resolve
 from ferrule._programs.instance import Build, Definition, Instance
-from ferrule._programs.tuning import Tuning
+from ferrule._programs.tuning import Tuning, general
 from ferrule._signature import dtypes
 from ferrule._signature.model import Expression, Kind, Signature, Value
 from ferrule._source import Source
@@ -47,14 +47,20 @@ class NativeDefinition(Definition):
             raise NotImplementedError(f"{self.signature.name}: cannot be built for {platform}")
         if self.signature.kind is not Kind.KERNEL:
             return Build(self._build_host_op(instance), tuning)
+        is_checked = checked.is_checked(self.source)
+        if is_checked:
+            tuning = general(instance.signature)
         job_for = partial(self._job, tuning=tuning)
-        return Build(self.open(integers.build(self.signature, instance.arguments, job_for)), tuning)
+        library = integers.build(self.signature, instance.arguments, job_for)
+        return Build(self.open(library), tuning, whole_members=is_checked)
 
     def _job(self, arguments: Mapping[str, Value], tuning: Tuning) -> jobs.Job:
         instance = self.instance(arguments)
         op = glue.describe_op(instance, tuning, glue.function_name(self.signature, arguments))
-        epilogue = glue.entry("cpu/launch.h", op, "cpu::Launch<Op>::run")
-        return self.source.job(epilogue=epilogue, label=self.signature.name)
+        run = checked.run(self.source, self.signature, "cpu::Launch<{}>::run")
+        epilogue = checked.headers(self.source) + glue.entry("cpu/launch.h", op, run)
+        flags = checked.flags(self.source)
+        return self.source.job(epilogue=epilogue, label=self.signature.name, flags=flags)
 
     def _build_host_op(self, instance: Instance) -> _runtime.Code:
         def job_for(arguments: Mapping[str, Value]) -> jobs.Job:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from ferrule._build import cache, jobs
-from ferrule._native import glue
+from ferrule._native import checked, glue
 from ferrule._programs import tuning
 from ferrule._programs.instance import Instance
 from ferrule._signature.model import Kind, Signature
@@ -43,16 +43,22 @@ def family(source: Source, variant: str) -> str:
 
 
 def cpu_job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
-    epilogue = "#include <ferrule/cpu/function.h>\n"
+    epilogue = "#include <ferrule/cpu/function.h>\n" + checked.headers(source)
     for instance in instances:
         declared, signature = instance.definition.signature, instance.signature
         function = glue.function_name(declared, instance.arguments)
         name, whole_batch = symbol(source, declared), str(signature.whole_batch).lower()
+        run = checked.run(source, signature, f"cpu::Function<{{}}, {whole_batch}>::run")
         epilogue += (
             f"namespace ferrule::detail::glue::{name}_op {{\n"
             f"{glue.describe_op(instance, tuning.general(signature), function)}"
-            f"FERRULE_GLUE_NAMED_ENTRY({name}, Op, cpu::Function<Op, {whole_batch}>::run)\n"
+            f"FERRULE_GLUE_NAMED_ENTRY({name}, Op, {run})\n"
             "}\n"
         )
     label = instances[0].signature.name if len(instances) == 1 else os.path.basename(source.name)
-    return source.job(prologue="#define FERRULE_HOST_OPS", epilogue=epilogue, label=label)
+    return source.job(
+        prologue="#define FERRULE_HOST_OPS",
+        epilogue=epilogue,
+        label=label,
+        flags=checked.flags(source),
+    )

@@ -38,6 +38,7 @@ class Build:
     code: _runtime.Code
     tuning: Tuning  # What the code really assumes, which may be less than was offered.
     grain: int = 1  # The number of invocations that cost no more than one.
+    whole_members: bool = False  # The code takes ranges of members, and walks the Index itself.
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ class Instance:
                 for p, stride in zip(signature.arrays, build.tuning.strides, strict=True)
             ],
             extents=self.extents.nodes(dict(build.tuning.sizes)),
-            grid=slots(signature.grid),
+            grid=[] if build.whole_members else slots(signature.grid),
             static_is_text=[p.element == dtypes.STRING for p in signature.statics],
             grain=build.grain,
             runs_empty=signature.kind is Kind.EFFECT and signature.whole_batch,
