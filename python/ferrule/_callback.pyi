@@ -16,13 +16,14 @@ def make_entry(
     parameters: Iterable[tuple[str, str, np.dtype[Any], Iterable[int], bool]],
     context_keyword: str | None,
     by_address: bool,
+    runs_empty: bool,
 ) -> Any:
     """A capsule of a `FerruleEntry`, for the runtime to adopt once.
 
     `prepare` takes a call's packed static values and gives the function to run. That gets a view
     by keyword for each of `parameters` (name, role, dtype, the extents that are its shape, and
     whether a batch axis leads them); with `by_address`, it gets a list of (address, shape),
-    and the context.
+    and the context. With `runs_empty` it also runs, once, for a batch with no members.
     """
 
 def dlpack_capsule(array: Any, type_code: int, versioned: bool, /) -> Any: ...

@@ -56,9 +56,10 @@ struct Parameter {
 class Entry {
  public:
   Entry(bool cuda, nb::object prepare, nb::handle parameters, nb::object context_keyword,
-        bool by_address)
+        bool by_address, bool runs_empty)
       : cuda_(cuda),
         by_address_(by_address),
+        runs_empty_(runs_empty),
         prepare_(std::move(prepare)),
         context_keyword_(std::move(context_keyword)) {
     for (nb::handle parameter : parameters) parameters_.emplace_back(parameter);
@@ -105,22 +106,23 @@ class Entry {
   }
 
   void run_members(const FerruleCall& call, std::int64_t begin, std::int64_t end) const {
-    const Place place{cuda_, static_cast<std::int32_t>(call.device), call.stream};
     nb::object function = prepare_(nb::bytes(call.statics, call.statics_bytes));
     WithoutJax without_jax;
     if (cuda_) start_results(call);
+    if (begin == end && runs_empty_) return run_once(function, call, 0, 0);
     const std::int64_t row = call.batch[call.batch_rank - 1];
     const bool by_rows = takes_rows(call);
     for (std::int64_t first = begin, count = 1; first < end; first += count) {
       if (by_rows) count = std::min(end - first, row - first % row);
-      Invocation invocation(place);
-      if (by_address_) {
-        invocation.run(function,
-                       nb::make_tuple(addresses(call, first, count), invocation.context()));
-      } else {
-        run_on_views(invocation, function, call, first, count);
-      }
+      run_once(function, call, first, count);
     }
+  }
+
+  void run_once(nb::handle function, const FerruleCall& call, std::int64_t first,
+                std::int64_t count) const {
+    Invocation invocation({cuda_, static_cast<std::int32_t>(call.device), call.stream});
+    if (!by_address_) return run_on_views(invocation, function, call, first, count);
+    invocation.run(function, nb::make_tuple(addresses(call, first, count), invocation.context()));
   }
 
   /// Whether the members along the last batch axis can go into one run of the function: they lie
@@ -165,7 +167,7 @@ class Entry {
 
   void* address(const FerruleCall& call, std::size_t array, std::int64_t member) const {
     std::int64_t elements = 0;
-    for (std::int64_t axis = call.batch_rank - 1; axis >= 0; --axis) {
+    for (std::int64_t axis = call.batch_rank - 1; member > 0; --axis) {
       elements += member % call.batch[axis] * call.strides[array * call.batch_rank + axis];
       member /= call.batch[axis];
     }
@@ -188,7 +190,7 @@ class Entry {
     }
   }
 
-  bool cuda_, by_address_;
+  bool cuda_, by_address_, runs_empty_;
   nb::object prepare_, context_keyword_;
   std::vector<Parameter> parameters_;
 };

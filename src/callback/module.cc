@@ -25,9 +25,9 @@ int add_target(const std::string& name, bool cuda, bool graph_compatible, nb::ob
 }
 
 nb::capsule make_entry(bool cuda, nb::object prepare, nb::handle parameters,
-                       nb::object context_keyword, bool by_address) {
+                       nb::object context_keyword, bool by_address, bool runs_empty) {
   auto entry = std::make_unique<Entry>(cuda, std::move(prepare), parameters,
-                                       std::move(context_keyword), by_address);
+                                       std::move(context_keyword), by_address, runs_empty);
   return {new FerruleEntry(Entry::hand_over(std::move(entry))),
           [](void* held) noexcept { delete static_cast<FerruleEntry*>(held); }};
 }
@@ -68,7 +68,7 @@ NB_MODULE(_callback, module) {
   module.def("handler",
              [](int slot) { return nb::capsule(reinterpret_cast<void*>(slot_handler(slot))); });
   module.def("make_entry", make_entry, nb::kw_only(), "cuda"_a, "prepare"_a, "parameters"_a,
-             "context_keyword"_a.none(), "by_address"_a);
+             "context_keyword"_a.none(), "by_address"_a, "runs_empty"_a);
   module.def("dlpack_capsule", [](nb::handle array, std::uint8_t type_code, bool versioned) {
     return versioned ? dlpack::capsule<dlpack::Versioned>(array, type_code)
                      : dlpack::capsule<dlpack::Legacy>(array, type_code);

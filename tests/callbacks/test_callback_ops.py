@@ -65,7 +65,7 @@ def test_dims_that_start_with_an_ellipsis_take_the_batch_in_one_call():
         shapes.append((x.shape, shift.shape, weight.shape, y.shape))
         y[...] = x * weight + shift[:, None]
 
-    weight, shift = np.arange(4, dtype=np.float32), np.float32([[1, 1, 1], [2, 2, 2]])
+    weight, shift = np.arange(4, dtype=np.float32), np.float32([[1], [2]])
     want = ROWS * weight + shift[..., None]
     np.testing.assert_array_equal(affine(ROWS, shift, weight), want)
     np.testing.assert_array_equal(jax.vmap(affine, (0, 0, None))(ROWS, shift, weight), want)

@@ -130,7 +130,9 @@ def test_an_exception_arrives_with_its_traceback(kind):
 
 
 def test_a_returned_result_is_an_error_but_a_returned_output_is_not():
-    with pytest.raises(JaxRuntimeError, match=r"returned a value of type ndarray.*y\[...\] = value"):
+    with pytest.raises(
+        JaxRuntimeError, match=r"returned a value of type ndarray.*y\[...\] = value"
+    ):
         run(target(lambda inputs, outputs, attrs, ctx: 2 * inputs[0]), X)
     call = target(lambda inputs, outputs, attrs, ctx: np.negative(inputs[0], out=outputs[0]))
     np.testing.assert_array_equal(call(X), -X)

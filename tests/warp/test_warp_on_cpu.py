@@ -2,6 +2,7 @@
 
 import threading
 from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import jax
@@ -11,6 +12,7 @@ import pytest
 
 import warp_kernels as kernels
 from compilations import counted_compilations
+from processes import run_python
 from warp_kernels import wp
 
 # isort: split
@@ -129,6 +131,11 @@ def test_only_broadcast_all_merges_the_batch_into_one_launch(method, seen):
         np.testing.assert_array_equal(y, np.full((3, 4), seen))
 
 
+def test_broadcast_all_repeats_a_shared_array_for_its_one_launch():
+    squares = jax_kernel(kernels.gather_squares, vmap_method="broadcast_all")
+    np.testing.assert_array_equal(jax.vmap(squares, (0, None))(INDEX, X)[0], X[INDEX] ** 2)
+
+
 def test_gradients_of_a_gather_under_vmap_equal_jaxs_and_leave_the_cotangent_alone():
     squares = jax_kernel(kernels.gather_squares, enable_backward=True)
     cotangent = jnp.asarray(VALUES)
@@ -141,6 +148,25 @@ def test_gradients_of_a_gather_under_vmap_equal_jaxs_and_leave_the_cotangent_alo
         results.append((y, *pull(cotangent)))
     jax.tree.map(np.testing.assert_array_equal, *results)
     np.testing.assert_array_equal(cotangent, VALUES)
+
+
+def test_in_shard_map_the_gradient_of_a_shared_array_adds_up_over_the_shards():
+    code = """
+        import sys
+        sys.path.insert(0, sys.argv[1])
+        import jax, numpy as np
+        jax.config.update("jax_num_cpu_devices", 2)
+        from ferrule.warp import jax_kernel
+        from warp_kernels import gather_squares
+
+        squares = jax_kernel(gather_squares, enable_backward=True)
+        mesh = jax.make_mesh((2,), ("i",), (jax.sharding.AxisType.Auto,))
+        specs = {"in_specs": (jax.P("i"), jax.P()), "out_specs": [jax.P("i")]}
+        sharded, index = jax.shard_map(squares, mesh=mesh, **specs), np.int32([0, 2, 2, 1])
+        print(jax.grad(lambda table: sharded(index, table)[0].sum())(np.float32([1, 2, 3])))
+    """
+    done = run_python(code, Path(kernels.__file__).parent)
+    assert done.stdout.splitlines()[-1] == "[ 2.  4. 12.]"
 
 
 def test_vectors_and_matrices_are_trailing_axes():
@@ -169,6 +195,18 @@ def test_a_hundred_eager_calls_compile_once(wrap):
         for _ in range(100):
             (x,) = wrap()(x, -1.0)
     assert (x.tolist(), len(compilations)) == ([1] * 7, 1)
+
+
+def test_a_side_effect_runs_in_order_though_its_results_are_unused():
+    seen = []
+
+    def note(x: wp.array[float], y: wp.array[float]):
+        seen.append(x.numpy()[0])
+
+    call = jax_callable(note, has_side_effect=True)
+    jax.jit(lambda x: [call(x + step) for step in (2, 1, 1)].clear())(X)
+    jax.effects_barrier()
+    assert seen == [2, 1, 1]
 
 
 def test_empty_arrays_launch_nothing():

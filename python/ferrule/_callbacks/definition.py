@@ -21,6 +21,7 @@ from ferrule._programs.tuning import Tuning
 from ferrule._signature.model import (
     ArrayParam,
     ContextParam,
+    Kind,
     Role,
     Signature,
     StaticParam,
@@ -89,6 +90,7 @@ class PythonDefinition(Definition):
                 (p.name for p in signature.params if isinstance(p, ContextParam)), None
             ),
             by_address=self._by_address,
+            runs_empty=signature.kind is Kind.EFFECT and signature.whole_batch,
         )
         return Build(_runtime.Code.adopt(entry), tuning)
 

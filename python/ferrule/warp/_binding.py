@@ -4,8 +4,6 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
-import jax
-
 from ferrule._callbacks.context import Context
 from ferrule._callbacks.definition import PythonDefinition
 from ferrule._callbacks.names import Names
@@ -27,16 +25,6 @@ def merges_batch(owner: str, vmap_method: str | None) -> bool:
             f"{owner}: vmap_method must be one of {(*_PER_MEMBER, _MERGING)}, got {vmap_method!r}"
         )
     return vmap_method == _MERGING
-
-
-def vary_together(arrays: Sequence[Any]) -> list[Any]:
-    """In `shard_map`, makes each array vary over every axis that any of them does."""
-    varying = [jax.typeof(array).manual_axis_type.varying for array in arrays]
-    every = frozenset().union(*varying)
-    return [
-        array if axes == every else jax.lax.pcast(array, tuple(every - axes), to="varying")
-        for array, axes in zip(arrays, varying, strict=True)
-    ]
 
 
 class Binding:
@@ -82,5 +70,4 @@ class Binding:
             for dim, size in zip(dims, shape, strict=True)
         }
         results = self._op(merges)(*arrays, _static=static, **sizes)
-        results = results if isinstance(results, tuple) else [results]
-        return vary_together([*arrays, *results])[len(arrays) :]
+        return list(results) if isinstance(results, tuple) else [results]
