@@ -1,8 +1,8 @@
 """Lowers the primitive to one custom call, building the op's code on the way."""
 
 import struct
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, singledispatch
 from typing import Any
 
 import jax
@@ -16,15 +16,23 @@ from ferrule._jax.in_place import without_reshaped_sums
 from ferrule._jax.sharding import partitioner
 from ferrule._jax.targets import RECORDABLE_TARGET, TARGET, register_targets
 from ferrule._programs import tuning
-from ferrule._programs.instance import dtype_of
+from ferrule._programs.instance import Definition, dtype_of
 from ferrule._signature.model import Role
 
 PLATFORMS = ("cpu", "cuda")
 
 
+@singledispatch
+def expansion(definition: Definition, call: Call, platform: str) -> Callable[..., Any] | None:
+    """A JAX function of the operands that stands for the call, if it has no code of its own."""
+    return None
+
+
 def lower(
     platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: Call
 ) -> Sequence[Any]:
+    if function := expansion(call.instance.definition, call, platform):
+        return list(mlir.lower_fun(function, multiple_results=True)(ctx, *operands))
     register_targets()
     call = call.on(platform)
     linked = call.instance.link(platform, _tune(platform, ctx, call))

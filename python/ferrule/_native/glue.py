@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from ferrule._programs.instance import Instance, dtype_of
 from ferrule._programs.tuning import Tuning
@@ -45,10 +45,16 @@ def _template_argument(param: TypeParam | ValueParam, value: Value) -> str:
     return f"static_cast<{cxx_type(param.element)}>({_literal(value)})"
 
 
-def function_name(declared: Signature, arguments: Mapping[str, Value]) -> str:
-    """The op as an expression, such as `::optics::blur<float, 3>`."""
+def function_name(
+    declared: Signature, arguments: Mapping[str, Value], lifted: Collection[str] = ()
+) -> str:
+    """The op as an expression, such as `::optics::blur<float, 3>`.
+
+    The type parameters that are `lifted` become `Lift<float>`.
+    """
     name = "::" + "::".join((*declared.scope, declared.name))
-    template = [_template_argument(t, arguments[t.name]) for t in declared.template]
+    spelled = {t.name: _template_argument(t, arguments[t.name]) for t in declared.template}
+    template = [f"Lift<{text}>" if key in lifted else text for key, text in spelled.items()]
     return f"{name}<{', '.join(template)}>" if template else name
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ferrule._jax import differentiation  # noqa: F401 (it registers rules)
+from ferrule._jax import kernel_derivatives  # noqa: F401 (it registers rules)
 from ferrule._jax.call import Call, SumForm
 from ferrule._jax.primitive import bind
 from ferrule._ops import promotion, shapes, values

@@ -52,6 +52,8 @@ class Definition(abc.ABC):
 
     # Whether the code does nothing on CUDA but queue work, which XLA may then record and replay.
     recordable = False
+    # Whether only the builds that were made ahead of time exist.
+    prebuilt = False
 
     def __init__(self, signature: Signature, identity: Mapping[str, Any]) -> None:
         """`identity` names the code in any process. It is JSON, and `"origin"` picks its finder."""
@@ -92,6 +94,7 @@ class Instance:
         params = tuple(_substitute(param, arguments) for param in declared.params)
         self.signature = dataclasses.replace(declared, params=params, template=())
         self.extents = ExtentTable(self.signature)
+        self.derived: dict[object, Definition] = {}  # Its derivatives, which live as long.
         self._linked: dict[tuple[str, Tuning], Linked] = {}
         self._lock = threading.RLock()
 

@@ -1,0 +1,169 @@
+"""Lowers a kernel's derivative: picks the form to build, and fits the operands to it."""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+
+from ferrule._derivatives import floats
+from ferrule._derivatives.definition import definition_of
+from ferrule._derivatives.derivative import Derivative
+from ferrule._derivatives.form import COTANGENT, GRADIENT, TAPE, Form, general_reverse
+from ferrule._jax import lowering
+from ferrule._jax.call import Call, Shape, SumForm
+from ferrule._jax.differentiation import REMEDY
+from ferrule._jax.primitive import bind
+from ferrule._programs.instance import dtype_of
+from ferrule._signature.dims import evaluate
+from ferrule._signature.model import ArrayParam, Role
+
+Arrays = Mapping[str, Any]
+
+# Calls with fewer elements share one form, which is the quickest to build.
+_SMALL_CALL = 2048
+_DEFAULT_TAPE_BYTES = 64 << 10
+
+
+@dataclass(frozen=True)
+class Operands:
+    """Those of a `Derivative`, each by the name of the kernel's parameter."""
+
+    arguments: Arrays
+    directions: tuple[Arrays, ...]
+    cotangents: Arrays
+
+    @property
+    def groups(self) -> tuple[Arrays, ...]:
+        return (self.arguments, *self.directions, self.cotangents)
+
+
+def split(definition: Derivative, operands: Sequence[Any]) -> Operands:
+    terms, rest = definition.terms, iter(operands)
+    arguments = {p.name: next(rest) for p in definition.primal.signature.arguments}
+    directions = tuple({name: next(rest) for name in names} for names in terms.directions)
+    return Operands(arguments, directions, dict(zip(terms.results, rest, strict=False)))
+
+
+def pattern(shape: Shape, batch_rank: int) -> tuple[bool, ...]:
+    """For each batch axis, whether members have their own part of an array."""
+    return tuple(length != 1 for length in shape[:batch_rank])
+
+
+def kept_by_output(definition: Derivative, call: Call) -> dict[str, tuple[bool, ...]]:
+    kept = {form.name: form.kept for form in call.sums}
+    pairs = zip(definition.terms.outputs, call.results, strict=True)
+    return {name: kept.get(param.name, ()) for name, param in pairs}
+
+
+def fit(array: Any, shape: Shape) -> Any:
+    """Sums and broadcasts batch axes, where `vmap` gave one to only some of the operands."""
+    axes = [axis for axis, length in enumerate(shape) if length == 1 and array.shape[axis] != 1]
+    return jnp.broadcast_to(array.sum(axes, keepdims=True) if axes else array, shape)
+
+
+def check_results(definition: Derivative) -> None:
+    signature, active = definition.primal.signature, floats.active(definition.primal)
+    for result in signature.results:
+        if result.name in definition.terms.results and result.name not in active:
+            raise TypeError(
+                f"{signature.name}: {result.name} has no derivative, as it is declared as "
+                f"{dtype_of(result)}; declare it as {result.role.value}<T>, or {REMEDY}"
+            )
+
+
+@lowering.expansion.register(Derivative)
+def _expansion(definition: Derivative, call: Call, platform: str) -> Callable[..., Any]:
+    check_results(definition)
+    return partial(_expand, definition, call, platform)
+
+
+def _expand(definition: Derivative, call: Call, platform: str, *flat: Any) -> list[Any]:
+    operands, kept = split(definition, flat), kept_by_output(definition, call)
+    batch = call.batch_shape([array.shape for array in flat])
+    form = _choose(definition, call, platform, flat, batch)
+    instance = definition_of(definition.primal, form).instance({})
+    signature = instance.signature
+
+    sizes = call.named_sizes | ({str(TAPE.dims[0]): _tape_words()} if form.fixed_tape else {})
+    sums = []
+    for param in signature.results:
+        name = param.name.removesuffix(GRADIENT)
+        if param.role is Role.SUM and name in kept:
+            sums.append(SumForm(param.name, False, kept[name]))
+        elif param.role is Role.SUM:  # The form computes it, but nobody asked.
+            shape = operands.arguments[name].shape if name != param.name else (1,) * len(batch)
+            sums.append(SumForm(param.name, False, pattern(shape, len(batch))))
+    ordered = tuple(sizes[name] for name in signature.dim_names)
+    inner = Call(instance, call.statics, ordered, call.batch_rank, tuple(sums))
+    given = [_operand(definition, param, operands, sizes, batch) for param in inner.operands]
+    found = dict(zip((p.name for p in inner.results), bind(inner, given), strict=True))
+
+    results = []
+    for name, param in zip(kept, call.results, strict=True):
+        if form.reverse:
+            result = found[name + GRADIENT]
+            if name + COTANGENT in found and not form.directions:
+                result += fit(found[name + COTANGENT], result.shape)
+        else:
+            result = found[name] if param.role is Role.SUM else found[name][..., -1]
+        results.append(result.astype(dtype_of(param)))
+    return results
+
+
+def _choose(
+    definition: Derivative, call: Call, platform: str, operands: Sequence[Any], batch: Shape
+) -> Form:
+    primal, terms = definition.primal, definition.terms
+    if terms.gradients is None:
+        return Form(len(terms.directions))
+    general = replace(general_reverse(primal, platform), directions=len(terms.directions))
+    if primal.definition.prebuilt:
+        return general
+    points = math.prod(evaluate(dim, call.named_sizes) for dim in primal.signature.grid)
+    amounts = [math.prod(batch) * points, *(array.size for array in operands)]
+    if all(isinstance(amount, int) and amount < _SMALL_CALL for amount in amounts):
+        return replace(general, thorough=False)
+    owned = tuple(
+        name
+        for name, kept in kept_by_output(definition, call).items()
+        if not primal.signature.grid and all(k or n == 1 for k, n in zip(kept, batch, strict=True))
+    )
+    summed = tuple(name for name in terms.gradients if name not in owned)
+    return replace(general, summed=summed, owned=owned)
+
+
+def _operand(
+    definition: Derivative, param: ArrayParam, operands: Operands, sizes: Arrays, batch: Shape
+) -> Any:
+    name = param.name.removesuffix(COTANGENT)
+    dims = tuple(evaluate(dim, sizes) for dim in param.dims)
+    if name not in floats.active(definition.primal):
+        array = operands.arguments[name]
+    elif name == param.name:
+        array = _jets(name, operands, dtype_of(param))
+    elif name in operands.cotangents:
+        array = operands.cotangents[name].astype(dtype_of(param))
+    else:
+        array = jnp.zeros((1,) * len(batch) + dims, dtype_of(param))
+    return jnp.broadcast_to(array, batch + dims) if param.role is Role.INOUT else array
+
+
+def _jets(name: str, operands: Operands, dtype: str) -> Any:
+    value = operands.arguments[name]
+    if not operands.directions:
+        return value.astype(dtype)
+    parts = [value] + [jnp.zeros_like(value)] * (2 ** len(operands.directions) - 1)
+    for number, direction in enumerate(operands.directions):
+        parts[1 << number] = direction.get(name, parts[1 << number])
+    return jnp.stack(jnp.broadcast_arrays(*parts), axis=-1).astype(dtype)
+
+
+def _tape_words() -> int:
+    text = os.environ.get("FERRULE_TAPE_BYTES") or str(_DEFAULT_TAPE_BYTES)
+    if not (text.isascii() and text.isdigit() and 64 <= int(text) <= 1 << 40):
+        raise ValueError(f"FERRULE_TAPE_BYTES must be a number from 64 to 2**40, got {text!r}")
+    return int(text) // 8

@@ -1,0 +1,160 @@
+"""The JVP and transpose rules of kernels that are templated on a float type, to any order."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax.interpreters import ad
+
+from ferrule._derivatives import floats
+from ferrule._derivatives.derivative import Derivative, Terms, derivative
+from ferrule._jax import derivative_forms, differentiation
+from ferrule._jax.call import Call, SumForm
+from ferrule._jax.derivative_forms import Arrays, Operands, fit, pattern, split
+from ferrule._jax.differentiation import REMEDY, is_zero, zero_tangent
+from ferrule._jax.primitive import bind
+from ferrule._native.definition import NativeDefinition
+from ferrule._programs.instance import Definition, Instance, dtype_of
+from ferrule._signature.model import Kind, Role, python_name
+
+# Each order doubles the size of a number, and more than doubles the time of a build.
+_MAX_ORDER = 4
+
+Kept = Mapping[str, tuple[bool, ...]]
+
+
+def _apply(
+    primal: Instance, like: Call, operands: Operands, outputs: Kept, reverse: bool
+) -> dict[str, Any]:
+    """Binds a derivative. `outputs` names its results, each with the batch axes that it keeps."""
+    directions = tuple(map(tuple, operands.directions))
+    if reverse:
+        terms = Terms(directions, tuple(operands.cotangents), tuple(outputs))
+    else:
+        terms = Terms(directions, tuple(outputs))
+    if terms.order > _MAX_ORDER:
+        raise TypeError(
+            f"{primal.signature.name}: derivatives are built up to order {_MAX_ORDER}; for more, "
+            "write its derivative as a kernel, and attach it with op.with_derivatives(jvp=...)"
+        )
+    instance = derivative(primal, terms)
+    sums = tuple(
+        SumForm(param.name, False, kept)
+        for param, kept in zip(instance.signature.results, outputs.values(), strict=True)
+        if param.role is Role.SUM
+    )
+    call = Call(instance, like.statics, like.sizes, like.batch_rank, sums)
+    flat = [array for group in operands.groups for array in group.values()]
+    return dict(zip(outputs, bind(call, flat), strict=True))
+
+
+def _moving(tangents: Arrays) -> dict[str, Any]:
+    return {name: tangent for name, tangent in tangents.items() if not is_zero(tangent)}
+
+
+def _check_differentiable(primal: Instance, moving: Arrays) -> None:
+    signature, active = primal.signature, floats.active(primal)
+    for param in signature.arguments:
+        if param.name not in moving:
+            continue
+        start = f"{signature.name}: has no derivative with respect to {python_name(param.name)}"
+        if floats.has_complex(primal) or "complex" in dtype_of(param):
+            raise TypeError(
+                f"{start}, as kernels on complex numbers are not differentiated; "
+                f"pass real and imaginary parts as arrays of T, or {REMEDY}"
+            )
+        if param.name not in active:
+            raise TypeError(
+                f"{start}, which is declared as {dtype_of(param)}; template the kernel on its "
+                f"float type (template <class T>, {param.role.value}<T>), or {REMEDY}"
+            )
+
+
+def _total(terms: Sequence[Any], result: Any) -> Any:
+    fitted = [fit(term, result.shape) for term in terms]
+    return sum(fitted[1:], fitted[0]) if fitted else zero_tangent(result)
+
+
+@differentiation.jvp.register(NativeDefinition)
+def _kernel_jvp(
+    definition: Definition, call: Call, primals: Sequence[Any], tangents: Sequence[Any]
+) -> tuple[list[Any], list[Any]]:
+    if definition.signature.kind is not Kind.KERNEL:
+        return differentiation.jvp.dispatch(Definition)(definition, call, primals, tangents)
+    primal, results = call.instance, bind(call, primals)
+    count, names = len(primal.signature.arguments), [p.name for p in call.operands]
+    arguments = dict(zip(names[:count], primals, strict=False))
+    moving = _moving(dict(zip(names[:count], tangents, strict=False)))
+    starts = _moving(dict(zip(names[count:], tangents[count:], strict=True)))
+    kept = {form.name: form.kept for form in call.sums}
+    inexact = [p.name for p in call.results if jnp.issubdtype(dtype_of(p), jnp.inexact)]
+    found: dict[str, Any] = {}
+    if moving and inexact:
+        _check_differentiable(primal, moving)
+        # A result of a concrete type has a call of its own, which fails only if it is used.
+        active = floats.active(primal)
+        for group in ([n for n in inexact if n in active], [n for n in inexact if n not in active]):
+            if group:
+                outputs = {name: kept.get(name, ()) for name in group}
+                found |= _apply(primal, call, Operands(arguments, (moving,), {}), outputs, False)
+    return results, [
+        _total([part[p.name] for part in (found, starts) if p.name in part], result)
+        for p, result in zip(call.results, results, strict=True)
+    ]
+
+
+@differentiation.jvp.register(Derivative)
+def _derivative_jvp(
+    definition: Derivative, call: Call, primals: Sequence[Any], tangents: Sequence[Any]
+) -> tuple[list[Any], list[Any]]:
+    """The product rule: one order more for the arguments, and linear in every other group."""
+    results, at = bind(call, primals), split(definition, primals)
+    changes = split(definition, tangents)
+    variants = []
+    if moving := _moving(changes.arguments):
+        _check_differentiable(definition.primal, moving)
+        variants.append(Operands(at.arguments, (*at.directions, moving), at.cotangents))
+    for number, change in enumerate(changes.directions):
+        if moving := _moving(change):
+            directions = (*at.directions[:number], moving, *at.directions[number + 1 :])
+            variants.append(Operands(at.arguments, directions, at.cotangents))
+    if moving := _moving(changes.cotangents):
+        variants.append(Operands(at.arguments, at.directions, moving))
+    outputs = derivative_forms.kept_by_output(definition, call)
+    reverse = definition.terms.gradients is not None
+    parts = [_apply(definition.primal, call, each, outputs, reverse) for each in variants]
+    return results, [
+        _total([part[name] for part in parts], result)
+        for name, result in zip(outputs, results, strict=True)
+    ]
+
+
+@differentiation.transpose.register(Derivative)
+def _transpose(
+    definition: Derivative, call: Call, cotangents: Sequence[Any], operands: Sequence[Any]
+) -> list[Any]:
+    primal, terms, at = definition.primal, definition.terms, split(definition, operands)
+    given = _moving(dict(zip(terms.outputs, cotangents, strict=True)))
+    linear = [g for g in at.groups if any(map(ad.is_undefined_primal, g.values()))]
+    if len(linear) > 1 or linear[0] is at.arguments:
+        return differentiation.transpose.dispatch(Definition)(
+            definition, call, cotangents, operands
+        )
+    if not given:
+        return [None] * len(operands)
+    derivative_forms.check_results(definition)
+    group = linear[0]
+    shapes = {name: x.aval.shape for name, x in group.items() if ad.is_undefined_primal(x)}
+    others = tuple(direction for direction in at.directions if direction is not group)
+    if terms.gradients is None:
+        swapped = Operands(at.arguments, others, given)
+    else:
+        rest = {} if group is at.cotangents else at.cotangents
+        swapped = Operands(at.arguments, (*others, given), rest)
+    outputs = {name: pattern(shape, call.batch_rank) for name, shape in shapes.items()}
+    found = _apply(primal, call, swapped, outputs, reverse=group is not at.cotangents)
+    return [
+        fit(found[name], shapes[name]) if each is group and name in shapes else None
+        for each in at.groups
+        for name in each
+    ]

@@ -1,0 +1,21 @@
+"""Derivatives of kernels equal those of their twins in jax.numpy."""
+
+from functools import partial
+
+import pytest
+
+from derivative_cases import CASES, assert_close, pull_back, push_forward
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_tangents_equal_the_twins(ops, name):
+    case = CASES[name]
+    got = push_forward(partial(case.call, ops), case.inputs())
+    assert_close(got, push_forward(case.twin, case.inputs()))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_gradients_equal_the_twins(ops, name):
+    case = CASES[name]
+    got = pull_back(partial(case.call, ops), case.inputs())
+    assert_close(got, pull_back(case.twin, case.inputs()))
