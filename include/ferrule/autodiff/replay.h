@@ -3,7 +3,8 @@
 // A number carries one tangent for each scalar argument, each Team reduction and each recent load.
 // Writing it multiplies those by the cotangent, and adds them to the gradient at once. The kernel
 // runs once for its results, and then once for each reduction, the last first. Nearly all tangents
-// are constant zeros, which the optimiser removes, so what is left is the code that one would write.
+// are constant zeros, which the optimiser removes, so what is left is the code that one would
+// write.
 //
 // That holds only if no load is needed after its slot has been taken by another. Each such check
 // calls `prove`. A library in which the optimiser has left the text of its message is never used.

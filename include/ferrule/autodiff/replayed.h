@@ -157,7 +157,7 @@ struct Holder<Replayed<L, Sparse>, Port<Specification, typename L::F>> {
 
 template <class P>
 inline constexpr bool kIsOutArray = requires {
-  requires P::kRole == Role::out && P::kRank > 0;
+  requires P::kRole == Role::out&& P::kRank > 0;
 };
 
 template <class L, class P>

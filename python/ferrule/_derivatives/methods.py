@@ -44,7 +44,9 @@ def duals(primal: Instance, form: Form, fixed: Mapping[str, int]) -> Method | No
 def replays(primal: Instance, form: Form) -> list[Method]:
     """The layouts of a replay that the declaration allows, the likeliest first."""
     signature, active = primal.signature, floats.active(primal)
-    if form.directions or any(_needs_tape(p, p.name in active, signature) for p in signature.arrays):
+    if form.directions or any(
+        _needs_tape(p, p.name in active, signature) for p in signature.arrays
+    ):
         return []
     wanted = [p for p in signature.arguments if p.name in form.gradients]
     scalars, arrays = [p.name for p in wanted if not p.dims], [p.name for p in wanted if p.dims]
