@@ -11,7 +11,7 @@ from ferrule import _runtime
 from ferrule._build import jobs
 from ferrule._build.cache import Product
 from ferrule._errors import CompileError
-from ferrule._native import checked, glue, host_ops, integers
+from ferrule._native import by_lanes, checked, glue, host_ops, integers
 from ferrule._programs import resolve
 from ferrule._programs.instance import Build, Definition, Instance
 from ferrule._programs.tuning import Tuning, general
@@ -47,6 +47,9 @@ class NativeDefinition(Definition):
             raise NotImplementedError(f"{self.signature.name}: cannot be built for {platform}")
         if self.signature.kind is not Kind.KERNEL:
             return Build(self._build_host_op(instance), tuning)
+        ganged, plan = by_lanes.build(self.source, instance, tuning)
+        if ganged:
+            return Build(self.open(ganged), tuning, grain=plan.gang)
         is_checked = checked.is_checked(self.source)
         if is_checked:
             tuning = general(instance.signature)

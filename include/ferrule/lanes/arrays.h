@@ -1,0 +1,208 @@
+// Indexing by a gang: views, tables, local arrays and sums.
+//
+// Offsets between lanes have 32 bits. The launch loop sees to it that every valid one fits.
+
+#ifndef FERRULE_LANES_ARRAYS_H_
+#define FERRULE_LANES_ARRAYS_H_
+
+#include "ferrule/lanes/control.h"
+#include "ferrule/lanes/transfer.h"
+#include "ferrule/sum.h"
+#include "ferrule/view.h"
+
+namespace ferrule::detail::lanes {
+
+/// The views of consecutive batch members: the first one's, and the distance to the next.
+template <class V>
+struct Members : V {
+  int32_t stride;
+};
+
+template <class V>
+struct ScalarOf<Members<V>> {
+  using Type = V;
+};
+
+template <class T>
+inline constexpr bool kIsHandle = std::is_array_v<T> || std::is_pointer_v<T>;
+template <class T, int Rank>
+inline constexpr bool kIsHandle<View<T, Rank>> = true;
+template <class T, int Rank>
+inline constexpr bool kIsHandle<SumView<T, Rank>> = true;
+template <int Rank>
+inline constexpr bool kIsHandle<Point<Rank>> = true;
+
+/// Passes an array or a point to a helper's parameter `P`, which must not convert it to a class.
+template <class P, class A>
+FERRULE_FORCE_INLINE A& handle(A& argument) {
+  static_assert(kIsHandle<std::remove_cvref_t<P>>, "a helper turns an array into another type");
+  return argument;
+}
+
+/// Elements at `offsets` from `base`.
+template <class T>
+struct Elements {
+  T* base;
+  Flags offsets;
+};
+
+template <class... I>
+inline constexpr bool kEndsInRamp = false;
+template <class I>
+inline constexpr bool kEndsInRamp<I> = kIsRamp<I>;
+template <class I, class J, class... Rest>
+inline constexpr bool kEndsInRamp<I, J, Rest...> = !Varying<I> && kEndsInRamp<J, Rest...>;
+
+template <class V, class... I>
+FERRULE_FORCE_INLINE auto locate(const V& view, const I&... index) {
+  int64_t common = 0;
+  Flags offsets{};
+  int axis = 0;
+  const auto add = [&]<class A>(const A& i) FERRULE_INLINED {
+    static_assert(std::is_integral_v<Scalar<A>> || std::is_enum_v<A>);
+    const int64_t extent = view.shape(axis++);
+    common *= extent;
+    offsets = offsets * Flags::of(static_cast<int32_t>(extent));
+    if constexpr (!Varying<A>) {
+      common += static_cast<int64_t>(i);
+    } else if constexpr (kIsRamp<A>) {
+      common += i.first;
+      offsets = offsets + Flags::lane_numbers();
+    } else {
+      offsets = offsets + spread<int32_t>(i).held;
+    }
+  };
+  (add(index), ...);
+  if constexpr (Varying<V>) offsets = offsets + Flags::lane_numbers() * Flags::of(view.stride);
+  return Elements<std::remove_pointer_t<decltype(view.data())>>{view.data() + common, offsets};
+}
+
+/// Whether the running lanes' offsets follow on from the first lane's.
+FERRULE_FORCE_INLINE bool is_run(const Mask& on, const Flags& offsets) {
+  // Near either end of the range, a run would wrap where an address does not.
+  const int32_t first = offsets.r[0][0];
+  const Flags run = Flags::of(first) + Flags::lane_numbers();
+  return first <= INT32_MAX - kGang && !(on.held & ~offsets.equal(run)).any();
+}
+
+/// With `Likely`, offsets are often consecutive, as a clamped or rounded coordinate's are.
+template <bool Likely, class V, class... I>
+FERRULE_FORCE_INLINE auto load(const Mask& on, const V& view, const I&... index) {
+  const auto at = locate(view, index...);
+  if constexpr (!Varying<V> && kEndsInRamp<I...>) {
+    return load_run(on, at.base);
+  } else {
+    if (Likely && __builtin_expect(is_run(on, at.offsets), true)) {
+      return load_run(on, at.base + at.offsets.r[0][0]);
+    }
+    return gather(on, at.base, at.offsets);
+  }
+}
+
+template <bool Likely, class V, class A, class... I>
+FERRULE_FORCE_INLINE auto store(const Mask& on, const A& value, const V& view, const I&... index) {
+  const auto at = locate(view, index...);
+  const auto stored = spread<std::remove_pointer_t<decltype(at.base)>>(value);
+  if constexpr (!Varying<V> && kEndsInRamp<I...>) {
+    store_run(on, at.base, stored);
+  } else if (Likely && is_run(on, at.offsets)) {
+    store_run(on, at.base + at.offsets.r[0][0], stored);
+  } else {
+    scatter(on, at.base, at.offsets, stored);
+  }
+  return stored;
+}
+
+/// An element of a C array, which may hold lanes, at an index that differs between lanes.
+template <class T, std::size_t Size, class I>
+FERRULE_FORCE_INLINE auto element(const Mask& on, const T (&array)[Size], const I& index) {
+  const Flags offsets = spread<int32_t>(index).held;
+  if constexpr (!Varying<T>) {
+    return gather(on, array, offsets);
+  } else if constexpr (Direct<Scalar<T>> && !Long<Scalar<T>>) {
+    const auto* values = reinterpret_cast<const Scalar<T>*>(array);
+    return gather(on, values, offsets * Flags::of(kGang) + Flags::lane_numbers());
+  } else {
+    static_assert(Size <= 32, "a long local array has an index that differs between invocations");
+    T found = array[0];
+    for (int i = 1; i < int{Size}; ++i)
+      found = select({offsets.equal(Flags::of(i))}, array[i], found);
+    return found;
+  }
+}
+
+template <class T, std::size_t Size, class I, class A>
+FERRULE_FORCE_INLINE Lanes<T> set_element(const Mask& on, const A& value, Lanes<T> (&array)[Size],
+                                          const I& index) {
+  const Lanes<T> stored = spread<T>(value);
+  const Lanes<int32_t> at = spread<int32_t>(index);
+  if constexpr (Direct<T> && !Long<T> && Size > 8) {
+    scatter(on, reinterpret_cast<T*>(array), (at * kGang).held + Flags::lane_numbers(), stored);
+  } else {
+    static_assert(Size <= 32, "a long local array has an index that differs between invocations");
+    for (int i = 0; i < int{Size}; ++i) set(where(on, at == i), array[i], stored);
+  }
+  return stored;
+}
+
+/// A scalar `Sum`: each lane's own total.
+template <class T>
+struct Total {
+  Lanes<Compute<T>>* terms;
+};
+
+template <class T>
+struct ScalarOf<Total<T>> {
+  using Type = SumView<T, 0>;
+};
+
+/// The sums of consecutive batch members, which `at(lane)` gives. They may all be one array.
+template <class V, class At>
+struct Sums : V {
+  At at;
+  bool shared;
+};
+
+template <class V, class At>
+struct ScalarOf<Sums<V, At>> {
+  using Type = V;
+};
+
+/// `sum += value`, or with `Negate`, `sum -= value`.
+template <bool Negate, class T, class A>
+FERRULE_FORCE_INLINE void add(const Mask& on, const A& value, const Total<T>& sum) {
+  const auto term = spread<Compute<T>>(value);
+  set(on, *sum.terms, Negate ? *sum.terms - term : *sum.terms + term);
+}
+
+template <class A>
+FERRULE_FORCE_INLINE auto by_lane(const A& a) {
+  if constexpr (Varying<A>) {
+    return [values = Spilled<Scalar<A>>(lanes_of(a))](int lane) { return values[lane]; };
+  } else {
+    return [a](int) { return a; };
+  }
+}
+
+template <class T>
+FERRULE_FORCE_INLINE T total_of(const Mask& on, const Lanes<T>& terms) {
+  Spilled<T> values(select(on, terms, Lanes<T>{}));
+  return cpu::fold<Add<typename Spilled<T>::Stored>, kGang>(values.values);
+}
+
+template <bool Negate, class T, int Rank, class At, class A, class... I>
+FERRULE_FORCE_INLINE void add(const Mask& on, const A& value, const Sums<SumView<T, Rank>, At>& sum,
+                              const I&... index) {
+  const auto given = spread<Compute<T>>(value);
+  const auto terms = Negate ? spread<Compute<T>>(-given) : given;
+  if constexpr (!(Varying<I> || ...) && Direct<Compute<T>>) {
+    if (sum.shared) return sum(index...) += total_of(on, terms);
+  }
+  [&](const auto& term, const auto&... at) {
+    for_each_lane(on, [&](int lane) { sum.at(lane)(at(lane)...) += term(lane); });
+  }(by_lane(terms), by_lane(index)...);
+}
+
+}  // namespace ferrule::detail::lanes
+
+#endif  // FERRULE_LANES_ARRAYS_H_

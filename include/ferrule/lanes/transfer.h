@@ -1,0 +1,185 @@
+// Moves lanes from and to memory. An idle lane's address is never touched.
+
+#ifndef FERRULE_LANES_TRANSFER_H_
+#define FERRULE_LANES_TRANSFER_H_
+
+#include "ferrule/lanes/operators.h"
+
+namespace ferrule::detail::lanes {
+
+#if (defined(__AVX2__) && FERRULE_LANE_BYTES == 32) || \
+    (defined(__AVX512DQ__) && FERRULE_LANE_BYTES == 64)
+inline constexpr bool kHasMaskedMoves = true;
+#else
+inline constexpr bool kHasMaskedMoves = false;
+#endif
+
+/// The instructions, on one register `V` of floats or doubles, with flags as wide as its lanes.
+template <class V>
+struct Masked {
+  using E = math::Lane<V>;
+  using Offsets = Register<int32_t, sizeof(V) / sizeof(E) * 4>;
+
+#define FERRULE_EITHER(for_floats, for_doubles, ...)  \
+  if constexpr (sizeof(E) == 4) {                     \
+    return __builtin_ia32_##for_floats(__VA_ARGS__);  \
+  } else {                                            \
+    return __builtin_ia32_##for_doubles(__VA_ARGS__); \
+  }
+  using Signed = Register<std::conditional_t<sizeof(E) == 4, int, long long>, sizeof(V)>;
+
+#if defined(__AVX512DQ__) && FERRULE_LANE_BYTES == 64
+  FERRULE_FORCE_INLINE static auto bits(V on){
+      FERRULE_EITHER(cvtd2mask512, cvtq2mask512, (Signed)on)} FERRULE_FORCE_INLINE static V
+      load(const E* from, V on){FERRULE_EITHER(loadups512_mask, loadupd512_mask, from, V{},
+                                               bits(on))} FERRULE_FORCE_INLINE
+      static void store(E* to, V on, V value){FERRULE_EITHER(storeups512_mask, storeupd512_mask, to,
+                                                             value, bits(on))} FERRULE_FORCE_INLINE
+      static V gather(const E* from, Offsets offsets, V on){
+          FERRULE_EITHER(gathersiv16sf, gathersiv8df, V{}, from, offsets, bits(on), sizeof(E))}
+#elif defined(__AVX2__) && FERRULE_LANE_BYTES == 32
+  FERRULE_FORCE_INLINE static V load(const E* from, V on){
+      FERRULE_EITHER(maskloadps256, maskloadpd256, reinterpret_cast<const V*>(from),
+                     (Signed)on)} FERRULE_FORCE_INLINE static void store(E* to, V on, V value){
+      FERRULE_EITHER(maskstoreps256, maskstorepd256, reinterpret_cast<V*>(to), (Signed)on,
+                     value)} FERRULE_FORCE_INLINE static V
+      gather(const E* from, Offsets offsets, V on) {
+#if defined(__clang__)
+    FERRULE_EITHER(gatherd_ps256, gatherd_pd256, V{}, from, offsets, on, sizeof(E))
+#else
+    FERRULE_EITHER(gathersiv8sf, gathersiv4df, V{}, from, offsets, on, sizeof(E))
+#endif
+  }
+#endif
+#undef FERRULE_EITHER
+};
+
+/// Moves any `T` that a register holds as memory does, as the float of its size.
+template <class T, class = Upto<kGang * sizeof(T) / kBytes>>
+struct Mover;
+
+template <class T, int... I>
+struct Mover<T, std::integer_sequence<int, I...>> {
+  using E = std::conditional_t<sizeof(T) == 4, float, double>;
+  using P = Pack<E>;
+  using Do = Masked<typename P::V>;
+  using Holder = typename Lanes<T>::Holder;
+
+  FERRULE_FORCE_INLINE static Lanes<T> load(const Mask& on, const T* from) {
+    const P flags = P::fitted(on.held);
+    return typed({{Do::load(reinterpret_cast<const E*>(from) + I * P::kWidth, flags.r[I])...}});
+  }
+
+  FERRULE_FORCE_INLINE static Lanes<T> gather(const Mask& on, const T* from, const Flags& offsets) {
+    const P flags = P::fitted(on.held);
+    return typed({{Do::gather(reinterpret_cast<const E*>(from), part<I>(offsets), flags.r[I])...}});
+  }
+
+  FERRULE_FORCE_INLINE static void store(const Mask& on, T* to, const Lanes<T>& value) {
+    const P flags = P::fitted(on.held), bits = untyped(value.held);
+    (Do::store(reinterpret_cast<E*>(to) + I * P::kWidth, flags.r[I], bits.r[I]), ...);
+  }
+
+ private:
+  template <int Part>
+  FERRULE_FORCE_INLINE static auto part(const Flags& offsets) {
+    if constexpr (sizeof(T) == 4) {
+      return offsets.r[Part];
+    } else {
+      return Shuffle<>::half<Part % 2>(offsets.r[Part / 2]);
+    }
+  }
+
+  FERRULE_FORCE_INLINE static Lanes<T> typed(const P& bits) {
+    if constexpr (Long<T>) {
+      return {Holder::from_bits(bits)};
+    } else {
+      return {{{(typename Holder::V)bits.r[I]...}}};
+    }
+  }
+
+  FERRULE_FORCE_INLINE static P untyped(const Holder& held) {
+    if constexpr (Long<T>) {
+      return held.bits();
+    } else {
+      return {{(typename P::V)held.r[I]...}};
+    }
+  }
+};
+
+template <class T>
+FERRULE_FORCE_INLINE Lanes<T> load_whole(const T* from) {
+  if constexpr (Direct<T>) {
+    return {Lanes<T>::Holder::load(from)};
+  } else {
+    return generate<T>([=](int lane) { return from[lane]; });
+  }
+}
+
+// An idle lane reads a spare element, which is quicker than a branch that cannot be predicted.
+template <class T>
+[[gnu::noinline, gnu::pure]] Lanes<T> gather_each(Mask on, const T* from, Flags offsets) {
+  const Spilled<bool> running(on);
+  const Spilled<int32_t> at({offsets});
+  const T spare{};
+  T values[kGang];
+  for (int lane = 0; lane < kGang; ++lane)
+    values[lane] = *(running[lane] ? from + at[lane] : &spare);
+  return load_whole(values);
+}
+
+template <class T>
+FERRULE_FORCE_INLINE Lanes<T> gather(const Mask& on, const T* from, const Flags& offsets) {
+  if constexpr (kHasMaskedMoves && Direct<T>) {
+    return Mover<T>::gather(on, from, offsets);
+  } else {
+    return gather_each(on, from, offsets);
+  }
+}
+
+template <class T>
+FERRULE_FORCE_INLINE Lanes<T> load_run(const Mask& on, const T* from) {
+  if constexpr (kHasMaskedMoves && Direct<T>) {
+    return Mover<T>::load(on, from);
+  } else {
+    return all(on) ? load_whole(from) : gather_each(on, from, Flags::lane_numbers());
+  }
+}
+
+/// Calls `f(lane)` for each lane that is running, in order.
+template <class F>
+FERRULE_FORCE_INLINE void for_each_lane(const Mask& on, F f) {
+  const Spilled<bool> running(on);
+#pragma GCC unroll 4
+  for (int lane = 0; lane < kGang; ++lane) {
+    if (running[lane]) f(lane);
+  }
+}
+
+template <class T>
+[[gnu::noinline]] void scatter(Mask on, T* to, Flags offsets, Lanes<T> value) {
+  const Spilled<int32_t> at({offsets});
+  const Spilled<T> values(value);
+  for_each_lane(on, [&](int lane) { to[at[lane]] = values[lane]; });
+}
+
+template <class T>
+FERRULE_FORCE_INLINE void store_run(const Mask& on, T* to, const Lanes<T>& value) {
+  if (__builtin_expect(all(on), true)) {
+    if constexpr (Direct<T>) {
+      value.held.store(to);
+    } else {
+      const Spilled<T> values(value);
+#pragma GCC unroll 1
+      for (int lane = 0; lane < kGang; ++lane) to[lane] = values[lane];
+    }
+  } else if constexpr (kHasMaskedMoves && Direct<T>) {
+    Mover<T>::store(on, to, value);
+  } else {
+    scatter(on, to, Flags::lane_numbers(), value);
+  }
+}
+
+}  // namespace ferrule::detail::lanes
+
+#endif  // FERRULE_LANES_TRANSFER_H_

@@ -1,0 +1,242 @@
+// Numbers that differ across a gang of invocations, and their conversions.
+//
+// A `Lanes<T>` stands for a `T` in each invocation. Nothing converts implicitly, so a slip in the
+// generated code does not compile.
+
+#ifndef FERRULE_LANES_VALUE_H_
+#define FERRULE_LANES_VALUE_H_
+
+#include "ferrule/lanes/wide.h"
+#include "ferrule/scalar.h"
+
+namespace ferrule::detail::lanes {
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "lanes need a little-endian machine");
+
+/// Short integers are widened, a 16-bit float is the `float` of its value, and a `bool` is a flag.
+template <class T>
+auto holder_for() {
+  static_assert(Real<T> && !std::is_enum_v<T> && sizeof(T) <= 8,
+                "a value that differs between invocations has a type that lanes do not hold");
+  if constexpr (!Integer<T>) {
+    return Pack<Compute<T>>{};
+  } else if constexpr (sizeof(T) == 8) {
+    return Wide<std::is_signed_v<T>>{};
+  } else {
+    return Pack<std::conditional_t<sizeof(T) == 4 && std::is_unsigned_v<T>, uint32_t, int32_t>>{};
+  }
+}
+
+template <class T>
+struct Lanes {
+  using Holder = decltype(holder_for<T>());
+  Holder held;
+};
+
+/// The invocations that are running. Generated code never goes on with an empty one.
+using Mask = Lanes<bool>;
+
+/// `first`, `first + 1` and so on: an index that needs no gather. `T` is signed.
+template <class T>
+struct Ramp {
+  T first;
+};
+
+template <class A>
+struct ScalarOf {
+  using Type = A;
+};
+template <class T>
+struct ScalarOf<Lanes<T>> {
+  using Type = T;
+};
+template <class T>
+struct ScalarOf<Ramp<T>> {
+  using Type = T;
+};
+template <class A>
+struct ScalarOf<const A> {
+  using Type = const typename ScalarOf<A>::Type;
+};
+template <class A, std::size_t Size>
+struct ScalarOf<A[Size]> {
+  using Type = typename ScalarOf<A>::Type[Size];
+};
+template <class A, std::size_t Size>
+struct ScalarOf<const A[Size]> {
+  using Type = const typename ScalarOf<A>::Type[Size];
+};
+template <class A>
+struct ScalarOf<A&> {
+  using Type = typename ScalarOf<A>::Type&;
+};
+
+/// The type that one invocation sees.
+template <class A>
+using Scalar = typename ScalarOf<A>::Type;
+
+/// For `decltype`: the expression that one invocation sees.
+template <class A>
+Scalar<A>&& scalar(A&& a);
+
+template <class A>
+concept Varying = !std::is_same_v<Scalar<A>, A>;
+
+template <class A>
+inline constexpr bool kIsRamp = false;
+template <class T>
+inline constexpr bool kIsRamp<Ramp<T>> = true;
+
+template <class T>
+concept Long = std::is_integral_v<T> && sizeof(T) == 8;
+
+/// What a `Ramp` may hold.
+template <class T>
+concept Counter = std::is_integral_v<T> && std::is_signed_v<T> && sizeof(T) >= 4;
+
+/// Whether memory holds a `T` as a register does.
+template <class T>
+concept Direct = Builtin<T> && sizeof(T) >= 4;
+
+FERRULE_FORCE_INLINE bool any(const Mask& mask) { return mask.held.any(); }
+FERRULE_FORCE_INLINE bool all(const Mask& mask) { return !(~mask.held).any(); }
+
+FERRULE_FORCE_INLINE Mask first_lanes(int count) {
+  return {Flags::lane_numbers().below(Flags::of(count))};
+}
+
+/// The lanes as an array, for work that goes one at a time.
+template <class T>
+struct Spilled {
+  using Stored = std::conditional_t<!Integer<T>, Compute<T>, std::conditional_t<Direct<T>, T, int>>;
+
+  FERRULE_FORCE_INLINE explicit Spilled(const Lanes<T>& a) { a.held.store(values); }
+  FERRULE_FORCE_INLINE T operator[](int lane) const { return static_cast<T>(values[lane]); }
+
+  alignas(kBytes) Stored values[kGang];
+};
+
+/// `f(lane)` in each lane.
+template <class T, class F>
+FERRULE_FORCE_INLINE Lanes<T> generate(F f) {
+  using Stored = typename Spilled<T>::Stored;
+  alignas(kBytes) Stored values[kGang];
+#pragma GCC unroll 1
+  for (int lane = 0; lane < kGang; ++lane) {
+    const auto value = static_cast<Stored>(static_cast<T>(f(lane)));
+    values[lane] = std::is_same_v<T, bool> ? -value : value;
+  }
+  return {Lanes<T>::Holder::load(values)};
+}
+
+template <class To, class From>
+FERRULE_FORCE_INLINE Lanes<To> convert_each(const Lanes<From>& a) {
+  const Spilled<From> values(a);
+  return generate<To>([&](int lane) { return values[lane]; });
+}
+
+template <class To, class From>
+[[gnu::noinline, gnu::const]] Lanes<To> convert_large(Lanes<From> a) {
+  return convert_each<To>(a);
+}
+
+template <class To, class From>
+FERRULE_FORCE_INLINE Lanes<To> convert(const Lanes<From>& a);
+
+/// Between a float and a 64-bit integer, for which few machines have an instruction.
+template <class To, class From>
+FERRULE_FORCE_INLINE Lanes<To> convert_long(const Lanes<From>& a) {
+  using Out = typename Lanes<To>::Holder;
+  using In = typename Lanes<From>::Holder;
+  if constexpr (Long<To>) {
+    const In size = a.held.map([](auto x) FERRULE_INLINED { return math::fabs(x); });
+    if (__builtin_expect(In::of(0x1p31f).at_most(size).any(), false)) return convert_large<To>(a);
+    return {Out::from(Flags::from(a.held))};
+  } else {
+    if (__builtin_expect(a.held.is_short(), true)) return {Out::from(Flags::from(a.held.low))};
+    if constexpr (sizeof(To) == 4) {
+      return convert_large<To>(a);
+    } else {  // Both terms are exact, so this rounds once.
+      return {Out::from(In::High::from(a.held.high)) * Out::of(0x1p32) + Out::from(a.held.low)};
+    }
+  }
+}
+
+template <class To, class From>
+FERRULE_FORCE_INLINE Lanes<To> convert(const Lanes<From>& a) {
+  using Out = typename Lanes<To>::Holder;
+  if constexpr (std::is_same_v<To, From>) {
+    return a;
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return {~a.held.equal({})};
+  } else if constexpr (std::is_same_v<From, bool>) {
+    return convert<To>(Lanes<int32_t>{-a.held});
+  } else if constexpr (Narrow<From>) {
+    return convert<To>(Lanes<Compute<From>>{a.held});
+  } else if constexpr (kIsFloat16<To>) {
+    return convert_each<To>(a);
+  } else if constexpr (Narrow<To>) {
+    return {convert<Compute<To>>(a).held};
+  } else if constexpr (sizeof(To) < 4) {
+    constexpr int kSpare = 32 - 8 * sizeof(To);
+    const Flags whole = convert<int32_t>(a).held;
+    return {std::is_signed_v<To> ? whole << kSpare >> kSpare : whole & Flags::of(~0u >> kSpare)};
+  } else if constexpr (Long<To> && Long<From>) {
+    return {{a.held.low, a.held.high}};
+  } else if constexpr ((Long<To> && !Integer<From>) || (Long<From> && !Integer<To>)) {
+    return convert_long<To>(a);
+  } else if constexpr (Long<From>) {
+    return {Out::from(a.held.low)};
+  } else {
+    return {Out::from(a.held)};
+  }
+}
+
+/// `static_cast<T>(a)` in each lane, whatever form `a` has.
+template <class T, class A>
+FERRULE_FORCE_INLINE Lanes<std::remove_cv_t<T>> spread(const A& a) {
+  using To = std::remove_cv_t<T>;
+  using Out = typename Lanes<To>::Holder;
+  if constexpr (!Varying<A>) {
+    const auto value = static_cast<typename Spilled<To>::Stored>(static_cast<To>(a));
+    return {Out::of(std::is_same_v<To, bool> ? -value : value)};
+  } else if constexpr (!kIsRamp<A>) {
+    return convert<To>(a);
+  } else {
+    using Own = typename Lanes<Scalar<A>>::Holder;
+    if constexpr (Long<Scalar<A>> && std::is_floating_point_v<To>) {
+      if (__builtin_expect(a.first >= INT32_MIN && a.first <= INT32_MAX - kGang, true)) {
+        return spread<To>(Ramp<int32_t>{static_cast<int32_t>(a.first)});
+      }
+      return convert_large<To>(spread<Scalar<A>>(a));
+    }
+    return convert<To>(Lanes<Scalar<A>>{Own::of(a.first) + Own::from(Words::lane_numbers())});
+  }
+}
+
+template <class A>
+FERRULE_FORCE_INLINE Lanes<Scalar<A>> lanes_of(const A& a) {
+  return spread<Scalar<A>>(a);
+}
+
+/// `static_cast<T>(a)`, in the cheapest form. A ramp never widens, as it may have wrapped.
+template <class T, class A>
+FERRULE_FORCE_INLINE constexpr auto to(const A& a) {
+  using To = std::remove_cv_t<T>;
+  if constexpr (!Varying<A>) {
+    return static_cast<To>(a);
+  } else if constexpr (kIsRamp<A> && Counter<To> && sizeof(To) <= sizeof(A)) {
+    return Ramp<To>{static_cast<To>(a.first)};
+  } else {
+    return spread<To>(a);
+  }
+}
+
+template <class T>
+FERRULE_FORCE_INLINE Lanes<T> select(const Mask& mask, const Lanes<T>& yes, const Lanes<T>& no) {
+  return {pick(mask.held, yes.held, no.held)};
+}
+
+}  // namespace ferrule::detail::lanes
+
+#endif  // FERRULE_LANES_VALUE_H_

@@ -1,0 +1,179 @@
+"""Translates reads of elements, and assignments to variables, elements and sums."""
+
+import abc
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from ferrule._lanes import tree
+from ferrule._lanes.cost import Obstacle, Work
+from ferrule._lanes.expressions import VARYING, Expressions, L, joined, listed
+from ferrule._lanes.state import MEMORY, Effect, Kind, Shape, Spread, Value, Variable, touched
+from ferrule._lanes.tree import Unsupported
+
+
+class Target(NamedTuple):
+    old: Value | None  # None where the operator is left to `write`, or there is none.
+    write: Callable[[Value], Value]
+
+
+class Accesses(Expressions):
+    @abc.abstractmethod
+    def modify(self, variable: Variable, spread: Spread) -> bool:
+        """Notes that `variable` gets a new value here. Returns whether that needs the mask."""
+
+    def apply(self, node: tree.Apply) -> Value:
+        target = self.value(node.target)
+        if target.kind.shape is Shape.LAMBDA:
+            return self.call(node, target.variable)
+        if target.kind.shape is Shape.VIEW:
+            indices, level = self._indices(node)
+            return self._load(target, indices, level, node)
+        if target.kind.shape is Shape.POINT:
+            match node.arguments:
+                case [tree.Fixed(text=axis)] if axis in map(str, range(target.kind.rank)):
+                    return self.coordinates(target)[int(axis)]
+            raise Unsupported("an axis of the Index is not a literal", node.token)
+        return self._element(target, node)[0]
+
+    def _indices(self, node: tree.Apply) -> tuple[list[Value], int]:
+        """With the number of loops in which they change."""
+        start, indices = len(self.events), []
+        for value in self.unordered(node.arguments)[0]:
+            is_point = value.kind.shape is Shape.POINT
+            indices += self.coordinates(value) if is_point else [self.as_number(value, node.token)]
+        levels = [variable.level for variable in touched(self.events[start:], Effect.READ)]
+        return indices, min(self.level, max(levels, default=0))
+
+    def _weigh(
+        self, view: Value, indices: list[Value], level: int, node: tree.Apply, writes: bool
+    ) -> str:
+        """Counts an access. Returns whether its lanes are likely to be consecutive, as C++."""
+        self.events.append((Effect.HAZARD, None))
+        along = not joined([view, *indices[:-1]]).spread
+        last = indices[-1].spread
+        likely = not view.spread and last in (Spread.RAMP, Spread.NEAR)
+        if along and not last:
+            work = Work.ARITHMETIC if writes else Work.UNIFORM
+        elif along and likely and view.kind.shape is Shape.VIEW:
+            work = Work.RUN
+        elif not last and level:
+            work = Work.OWN_ROW
+            self.cost.own_rows += [node.token] * (level == self.level)
+        else:
+            work = Work.SCATTER if writes else Work.GATHER
+        self.cost.add(work, self.level if writes else level, node.token)
+        if last is Spread.NEAR:
+            self.cost.meet(Obstacle.INDEX, node.token)
+        if any(not region.loop for region in self.regions[1:]):
+            self.cost.meet(Obstacle.GUARD, node.token)
+        return str(likely).lower()
+
+    def _load(self, view: Value, indices: list[Value], level: int, node: tree.Apply) -> Value:
+        if view.kind.writable:
+            self.events.append((Effect.READ, MEMORY))
+            level = self.level
+            if not view.spread and all(index.spread is not Spread.RAMP for index in indices):
+                raise Unsupported("it reads a result that its neighbours may write", node.token)
+        likely = self._weigh(view, indices, level, node, writes=False)
+        if not joined([view, *indices]).spread:
+            return Value(f"{view.text}({listed(indices)})")
+        return Value(f"{L}load<{likely}>({self.mask}, {listed([view, *indices])})", VARYING)
+
+    def _element(self, array: Value, node: tree.Apply) -> tuple[Value, Value]:
+        """Of a local array or a table, and its index."""
+        is_table = array.kind.shape is Shape.NUMBER and not array.spread and not array.variable
+        if node.token.text != "[" or not (is_table or array.kind.shape is Shape.ARRAY):
+            raise Unsupported("lanes do not know what is called or indexed", node.token)
+        index = self.number(node.arguments[0])
+        self.events += [(Effect.HAZARD, None)] * (not isinstance(node.arguments[0], tree.Fixed))
+        rank = max(array.kind.rank - 1, 0)
+        if not index.spread:
+            kind = Kind(array.spread, Shape.ARRAY if rank else Shape.NUMBER, rank)
+            return Value(f"{array.text}[{index.text}]", kind, array.variable), index
+        if rank:
+            raise Unsupported("an array's row differs between invocations", node.token)
+        self.cost.add(Work.GATHER, self.level, node.token)
+        return Value(f"{L}element({self.mask}, {array.text}, {index.text})", VARYING), index
+
+    def assign(self, node: tree.Assign, wants_old: bool) -> Value:
+        start = len(self.events)
+        braces = node.value.items if isinstance(node.value, tree.Braces) else []
+        value = self.number(braces[0] if len(braces) == 1 else node.value)
+        computing, middle = self.events[start:], len(self.events)
+        old, write, root = self._target(node)
+        finding = self.events[middle:]
+        if not node.operator:  # The write comes last in any order.
+            finding = [event for event in finding if event != (Effect.READ, root)]
+        self.check_order(computing, finding, node.token)
+        if old and touched(finding, Effect.WRITE):  # It would be evaluated twice.
+            raise Unsupported("the target of an update changes a variable", node.token)
+        new = write(self.arithmetic(node, node.operator, old, value) if old else value)
+        if not (wants_old and old):
+            return new
+        change = f"[&]() FERRULE_INLINED {{ {new.text}; }}"
+        return Value(f"{L}value_before({old.text}, {change})", replace(old.kind, constant=False))
+
+    def _target(
+        self, node: tree.Assign
+    ) -> tuple[Value | None, Callable[[Value], Value], Variable | None]:
+        place = node.target
+        if isinstance(place, tree.Use | tree.Apply):
+            base = self.value(place if isinstance(place, tree.Use) else place.target)
+            if base.kind.shape is Shape.SUM:
+                return *self._sum(base, node), None
+            if isinstance(place, tree.Use):
+                if base.kind.shape is Shape.NUMBER:
+                    return *self._variable(base, node), base.variable
+            elif base.kind.shape is Shape.VIEW:
+                return *self._view(base, place, node), None
+            elif base.kind.shape is Shape.ARRAY:
+                return *self._array(base, place, node), base.variable
+        raise Unsupported("lanes do not know what is assigned to", node.token)
+
+    def _variable(self, place: Value, node: tree.Assign) -> Target:
+        variable = place.variable
+        assert variable
+
+        def write(value: Value) -> Value:
+            mask = f"{self.mask}, " * self.modify(variable, value.spread)
+            return Value(f"{L}set({mask}{place.text}, {value.text})", Kind(variable.kind.spread))
+
+        return Target(place if node.operator else None, write)
+
+    def _array(self, array: Value, place: tree.Apply, node: tree.Assign) -> Target:
+        element, index = self._element(array, place)
+        if not index.spread:
+            return self._variable(self.as_number(element, node.token), node)
+
+        def write(value: Value) -> Value:
+            assert array.variable
+            self.modify(array.variable, Spread.VARYING)
+            self.cost.add(Work.SCATTER, self.level, node.token)
+            return Value(f"{L}set_element({self.mask}, {listed([value, array, index])})", VARYING)
+
+        return Target(element if node.operator else None, write)
+
+    def _view(self, view: Value, place: tree.Apply, node: tree.Assign) -> Target:
+        indices, level = self._indices(place)
+
+        def write(value: Value) -> Value:
+            likely = self._weigh(view, indices, level, place, writes=True)
+            self.events.append((Effect.WRITE, MEMORY))
+            arguments = listed([value, view, *indices])
+            return Value(f"{L}store<{likely}>({self.mask}, {arguments})", VARYING)
+
+        return Target(self._load(view, indices, level, place) if node.operator else None, write)
+
+    def _sum(self, total: Value, node: tree.Assign) -> Target:
+        indices = list[Value]()
+        if isinstance(node.target, tree.Apply):
+            indices, level = self._indices(node.target)
+            self._weigh(total, indices, level, node.target, writes=True)
+
+        def write(value: Value) -> Value:
+            self.events.append((Effect.COSTLY, None))
+            negate = str(node.operator == "-").lower()
+            return Value(f"{L}add<{negate}>({self.mask}, {listed([value, total, *indices])})")
+
+        return Target(None, write)

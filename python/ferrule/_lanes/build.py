@@ -1,0 +1,54 @@
+"""Builds a kernel's twin, and remembers if the compiler refuses it."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from ferrule._build import cache, jobs, toolchain
+from ferrule._errors import CompileError
+from ferrule._lanes.plan import Plan
+from ferrule._paths import include_dir
+
+HEADER = "lanes/launch.h"
+RUN = "lanes::Launch<Gang>::run"
+
+_ERROR = re.compile(r":\d+: error: (?:static.assert\w* failed(?:: |.*?\"))?(.*?)\"?$", re.MULTILINE)
+
+
+def twins(plan: Plan) -> str:
+    """What follows the user's source."""
+    return (
+        f"#define FERRULE_LANE_BYTES {plan.register}\n"
+        f"#define FERRULE_GANG {plan.gang}\n"
+        f"#include <ferrule/{HEADER}>\n"
+        f"{plan.twins}"
+    )
+
+
+def gang(plan: Plan, function: str) -> str:
+    """The struct `Gang`. `function` is the kernel, qualified and with its template arguments."""
+    name = re.sub(r"^(::\w+)*(?=::)", "", function)
+    return f"struct Gang : Op {{\n  FERRULE_LANES_TWIN({plan.namespace}{name})\n}};\n"
+
+
+def attempt(job: jobs.Job, build: Callable[[], cache.Product]) -> cache.Product | str:
+    """What `build` makes of `job`, or else the compiler's complaint."""
+    compiler = toolchain.host_compiler(job.options.cxx_flags)
+    identity = (job.text, job.files, repr(job.options), job.flags, compiler.version)
+    made: list[cache.Product] = []
+
+    def make(work: Path) -> cache.Made:
+        complaint = ""
+        try:
+            made.append(build())
+        except CompileError as error:
+            # A compiler that was killed, or a full disk, says nothing about the kernel.
+            if not (found := _ERROR.search(error.log)) and "internal compiler" not in error.log:
+                raise
+            complaint = found[1] if found else "internal compiler error"
+        (work / "outcome.txt").write_text(complaint)
+        headers = map(str, (include_dir() / "ferrule").rglob("*.h"))
+        return cache.Made(work / "outcome.txt", "", [*compiler.programs, *headers])
+
+    complaint = cache.fetch(cache.digest_of("lanes", identity), job.label, make).path.read_text()
+    return complaint or (made[0] if made else build())

@@ -1,0 +1,85 @@
+"""Estimates whether lanes beat the plain loop. It reads the code alone, so that bits repeat."""
+
+import enum
+from dataclasses import dataclass, field
+
+from ferrule._source.tokens import Token
+
+_TRIPS = 8  # What a loop is taken to run.
+_WORTHWHILE = 0.75
+
+
+class Work(enum.Enum):
+    """Rough cycles for each invocation: in a loop that stayed scalar, and by lanes."""
+
+    UNIFORM = (0.25, 0.03)
+    ARITHMETIC = (0.75, 0.15)
+    DIVISION = (4.0, 1.0)
+    FUNCTION = (15.0, 2.5)
+    BY_LANE = (20.0, 40.0)  # Idle lanes pay too.
+    BRANCH = (3.0, 0.3)
+    RUN = (0.75, 0.2)
+    GATHER = (1.5, 1.5)
+    OWN_ROW = (0.75, 4.0)
+    SCATTER = (1.5, 4.0)
+
+
+class Obstacle(enum.Enum):
+    """What stops a compiler from vectorising the plain loop well. The first ones cost the most."""
+
+    EXIT = "a loop exits on data"
+    TRIPS = "a loop's length is known only at run time"
+    LOOP = "it has a loop"
+    REQUIRE = "it has a `require`"
+    INDEX = "an index is computed"
+    GUARD = "an access is under a condition"
+
+
+@dataclass
+class Cost:
+    plain: float = 0
+    lanes: float = 0
+    obstacles: dict[Obstacle, Token] = field(default_factory=dict)
+    own_rows: list[Token] = field(default_factory=list)  # Accesses that may walk along a row.
+    veto: str = ""
+    worst: tuple[float, str] = (0, "")  # The access on which lanes lose the most.
+
+    def add(self, work: Work, level: int, token: Token) -> None:
+        plain, lanes = (cycles * _TRIPS**level for cycles in work.value)
+        self.plain += plain
+        self.lanes += lanes
+        if work in _LOSSES:
+            self.worst = max(self.worst, (lanes, f"{_LOSSES[work]} at {token.place}"))
+
+    def meet(self, obstacle: Obstacle, token: Token) -> None:
+        self.obstacles.setdefault(obstacle, token)
+
+    def include(self, callee: "Cost", level: int) -> None:
+        weight = _TRIPS**level
+        self.plain += callee.plain * weight
+        self.lanes += callee.lanes * weight
+        self.obstacles = callee.obstacles | self.obstacles
+        self.own_rows += callee.own_rows
+        self.veto = self.veto or callee.veto
+        self.worst = max(self.worst, (callee.worst[0] * weight, callee.worst[1]))
+
+    def verdict(self, large: bool) -> tuple[bool, str]:
+        """Whether to use lanes, and why. A small call is not worth a slower build for less."""
+        if self.veto:
+            return False, self.veto
+        obstacle = next((o for o in Obstacle if o in self.obstacles), None)
+        if obstacle is None:
+            return False, "it is straight-line code, which the compiler vectorises as well"
+        if self.lanes > _WORTHWHILE * self.plain:
+            return False, self.worst[1] or "it does too little work for each invocation"
+        if not large and obstacle not in (Obstacle.EXIT, Obstacle.TRIPS):
+            return False, "the call is small, and no loop's length depends on data"
+        return True, f"{obstacle.value} at {self.obstacles[obstacle].place}"
+
+
+_LOSSES = {
+    Work.BY_LANE: "much of its work is a function that has no vector form",
+    Work.GATHER: "most of its work is reading scattered elements",
+    Work.OWN_ROW: "most of its work is on each invocation's own row",
+    Work.SCATTER: "most of its work is writing scattered elements",
+}

@@ -1,0 +1,265 @@
+"""Translates expressions into their masked form, and finds which of them vary between lanes."""
+
+import abc
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ferrule._lanes import tree
+from ferrule._lanes.cost import Cost, Obstacle, Work
+from ferrule._lanes.state import (
+    Effect,
+    Event,
+    Kind,
+    Region,
+    Shape,
+    Spread,
+    Value,
+    Variable,
+    touched,
+)
+from ferrule._lanes.tree import Expression, Unsupported
+from ferrule._source.tokens import Token
+
+L = "ferrule_lanes::"
+VARYING = Kind(Spread.VARYING)
+
+_KEEP_NEAR = re.compile(r"f?(min|max|abs|mod)|clamp|floor|ceil|trunc|l*(round|rint)|nearbyint")
+_CHEAP = re.compile(rf"{_KEEP_NEAR.pattern}|copysign|fma|lerp|is\w+|signbit")
+_BY_LANE = ("lgamma", "tgamma", "logb", "remainder", "nextafter")
+_COUNTERS = re.compile(r"auto|int|long( long)?|(std::)?(int(32|64)|ptrdiff)_t")
+
+
+def joined(values: Sequence[Value], least: Spread = Spread.VARYING) -> Kind:
+    """The kind of a result that is uniform if `values` are, and otherwise at least `least`."""
+    spread = max((value.spread for value in values), default=Spread.UNIFORM)
+    constant = all(value.kind.constant for value in values)
+    return Kind(max(spread, least) if spread else spread, constant=constant)
+
+
+def listed(values: Sequence[Value]) -> str:
+    return ", ".join(value.text for value in values)
+
+
+class Expressions(abc.ABC):
+    """One pass over a function. Passes repeat until no variable's kind changes."""
+
+    def __init__(self) -> None:
+        self.regions: list[Region] = []
+        self.events: list[Event] = []
+        self.cost = Cost()
+
+    @abc.abstractmethod
+    def variable(self, local: tree.Local) -> Variable: ...
+
+    @abc.abstractmethod
+    def fresh(self, stem: str) -> str: ...
+
+    @abc.abstractmethod
+    def assign(self, node: tree.Assign, wants_old: bool) -> Value: ...
+
+    @abc.abstractmethod
+    def apply(self, node: tree.Apply) -> Value: ...
+
+    @abc.abstractmethod
+    def call(self, node: tree.Call | tree.Apply, closure: Variable | None) -> Value: ...
+
+    @property
+    def mask(self) -> str:
+        return self.regions[-1].current
+
+    @property
+    def level(self) -> int:
+        return sum(region.loop is not None for region in self.regions)
+
+    @contextlib.contextmanager
+    def within(self, region: Region | None) -> Iterator[None]:
+        self.regions += [region] if region else []
+        yield
+        if region:
+            self.regions.pop()
+
+    def count(self, work: Work, kind: Kind, token: Token) -> None:
+        if not kind.constant:
+            self.cost.add(work if kind.spread else Work.UNIFORM, self.level, token)
+
+    def is_safe(self, since: int) -> bool:
+        """Whether what was translated since `events[since]` may run for lanes that skip it."""
+        return all(effect is Effect.READ for effect, _ in self.events[since:])
+
+    def number(self, node: Expression) -> Value:
+        return self.as_number(self.value(node), node.token)
+
+    def as_number(self, value: Value, token: Token) -> Value:
+        if value.kind.shape is Shape.POINT and value.kind.rank == 1:
+            return self.coordinates(value)[0]
+        if value.kind.shape is not Shape.NUMBER:
+            raise Unsupported(f"{value.kind.shape.value} is used as a value", token)
+        return value
+
+    def coordinates(self, point: Value) -> list[Value]:
+        axes = [Value(f"{point.text}[{axis}]") for axis in range(point.kind.rank)]
+        if point.spread:
+            axes[-1] = Value(f"{L}Ramp<::std::int64_t>{{{axes[-1].text}}}", Kind(Spread.RAMP))
+        return axes
+
+    def unordered(self, nodes: Sequence[Expression]) -> tuple[list[Value], list[list[Event]]]:
+        """Operands whose order C++ leaves open, so that the twin might take another."""
+        values, spans = [], list[list[Event]]()
+        for node in nodes:
+            start = len(self.events)
+            values.append(self.value(node))
+            for earlier in spans:
+                self.check_order(earlier, self.events[start:], node.token)
+            spans.append(self.events[start:])
+        return values, spans
+
+    def check_order(self, first: list[Event], second: list[Event], token: Token) -> None:
+        for a, b in ((first, second), (second, first)):
+            for variable in touched(a, Effect.WRITE) & touched(b, Effect.READ, Effect.WRITE):
+                name = f"`{variable.local.name}`" if variable.local else variable.text
+                raise Unsupported(f"one expression both changes and uses {name}", token)
+
+    def numbers(self, nodes: Sequence[Expression]) -> list[Value]:
+        values = self.unordered(nodes)[0]
+        return [self.as_number(v, node.token) for v, node in zip(values, nodes, strict=True)]
+
+    def value(self, node: Expression) -> Value:
+        match node:
+            case tree.Fixed():
+                return Value(node.text, Kind(constant=True))
+            case tree.Use():
+                variable = self.variable(node.local)
+                self.events.append((Effect.READ, variable))
+                return Value(variable.text, variable.kind, variable)
+            case tree.Unary():
+                operand = self.number(node.operand)
+                return Value(f"({node.operator}{operand.text})", joined([operand]))
+            case tree.Binary(operator="&&" | "||"):
+                return self._logical(node)
+            case tree.Binary(operator=","):
+                first, second = self.discarded(node.left), self.number(node.right)
+                return Value(f"({first}, {second.text})", replace(second.kind, constant=False))
+            case tree.Binary():
+                return self.arithmetic(node, node.operator, *self.numbers([node.left, node.right]))
+            case tree.Assign():
+                return self.assign(node, node.postfix)
+            case tree.Choice():
+                return self._choice(node)
+            case tree.Cast():
+                return self.converted(node.type, node.operand)
+            case tree.Library():
+                return self._library(node)
+            case tree.Call():
+                return self.call(node, None)
+            case tree.Apply():
+                return self.apply(node)
+            case tree.Method():
+                return self._method(node)
+        what = (
+            "a lambda is not called by name" if isinstance(node, tree.Lambda) else "it has braces"
+        )
+        raise Unsupported(what, node.token)
+
+    def discarded(self, node: Expression) -> str:
+        if isinstance(node, tree.Binary) and node.operator == ",":
+            return f"{self.discarded(node.left)}, {self.discarded(node.right)}"
+        if isinstance(node, tree.Cast) and node.type == "void":
+            return self.discarded(node.operand)
+        value = self.assign(node, False) if isinstance(node, tree.Assign) else self.value(node)
+        return f"(void){value.text}"
+
+    def converted(self, type_: str, node: Expression) -> Value:
+        if isinstance(node, tree.Braces):
+            if len(node.items) > 1:
+                raise Unsupported(f"it makes a `{type_}` from several values", node.token)
+            if not node.items:
+                return Value(f"{L}Number<{type_}>()", Kind(constant=True))
+            node = node.items[0]
+        return self.cast(type_, self.number(node))
+
+    def cast(self, type_: str, value: Value) -> Value:
+        if type_ == "auto":
+            return Value(value.text, value.kind)
+        kind = joined([value], Spread.RAMP if _COUNTERS.fullmatch(type_) else Spread.NEAR)
+        # Naming the type outright keeps a uniform value a constant expression.
+        convert = f"{L}to" if value.spread else "static_cast"
+        return Value(f"{convert}<{L}Number<{type_}>>({value.text})", kind)
+
+    def arithmetic(self, node: Expression, operator: str, left: Value, right: Value) -> Value:
+        moves = (operator in "+-" and not right.spread) or (operator == "+" and not left.spread)
+        wraps = operator in "%&" and not right.spread
+        least = Spread.RAMP if moves else Spread.NEAR if wraps else Spread.VARYING
+        kind = joined([left, right], least)
+        divides = operator in "/%" and not re.match(r"[1-9]|0?\.", right.text)
+        if divides and not kind.spread:
+            self.events.append((Effect.HAZARD, None))
+        self.count(Work.DIVISION if divides else Work.ARITHMETIC, kind, node.token)
+        return Value(f"({left.text} {operator} {right.text})", kind)
+
+    def _operand(self, node: Expression, masked: bool) -> tuple[Value, str, bool]:
+        """One that only some lanes reach: its value, its text as a lambda, and if it is safe."""
+        start, mask = len(self.events), self.fresh("on")
+        with self.within(Region(mask) if masked else None):
+            value = self.number(node)
+        lazy = f"[&](const {L}Mask& {mask}) FERRULE_INLINED {{ return {value.text}; }}"
+        return value, lazy, self.is_safe(start)
+
+    def _logical(self, node: tree.Binary) -> Value:
+        start = len(self.events)
+        left = self.number(node.left)
+        right, lazy, safe = self._operand(node.right, bool(left.spread))
+        kind, name = joined([left, right]), "both" if node.operator == "&&" else "either"
+        self.count(Work.BRANCH, kind, node.token)
+        if not kind.spread:
+            return Value(f"({left.text} {node.operator} {right.text})", kind)
+        first = f"{L}spread<bool>({left.text})"
+        if not left.spread:
+            test = left.text if name == "both" else f"!{left.text}"
+            decided = f"{L}spread<bool>({str(name == 'either').lower()})"
+            return Value(f"({test} ? {L}spread<bool>({right.text}) : {decided})", kind)
+        if safe and not touched(self.events[start:], Effect.WRITE):
+            return Value(f"{L}{name}({left.text}, {right.text})", kind)
+        return Value(f"{L}{name}_lazily({self.mask}, {first}, {lazy})", kind)
+
+    def _choice(self, node: tree.Choice) -> Value:
+        start = len(self.events)
+        condition = self.number(node.condition)
+        yes, lazy_yes, safe_yes = self._operand(node.yes, bool(condition.spread))
+        no, lazy_no, safe_no = self._operand(node.no, bool(condition.spread))
+        kind = joined([yes, no], Spread.NEAR) if yes.spread or no.spread else joined([condition])
+        kind = replace(kind, constant=joined([condition, yes, no]).constant)
+        self.count(Work.ARITHMETIC, kind, node.token)
+        if not kind.spread:
+            return Value(f"({condition.text} ? {yes.text} : {no.text})", kind)
+        if safe_yes and safe_no and not touched(self.events[start:], Effect.WRITE):
+            return Value(f"{L}choose({listed([condition, yes, no])})", kind)
+        test = f"{L}spread<bool>({condition.text})"
+        return Value(f"{L}choose_lazily({self.mask}, {test}, {lazy_yes}, {lazy_no})", kind)
+
+    def _library(self, node: tree.Library) -> Value:
+        arguments, name = self.numbers(node.arguments), node.name
+        if name == "require":
+            self.events.append((Effect.HAZARD, None))
+            if arguments[0].spread:
+                self.cost.meet(Obstacle.REQUIRE, node.token)
+            place = f"{json.dumps(node.token.file, ensure_ascii=False)}, {node.token.line}"
+            return Value(f"{L}require({self.mask}, {listed(arguments)}, {place})")
+        kind = joined(arguments, Spread.NEAR if _KEEP_NEAR.fullmatch(name) else Spread.VARYING)
+        heavy = Work.BY_LANE if name in _BY_LANE else Work.FUNCTION
+        work = Work.DIVISION if "sqrt" in name else heavy
+        self.count(Work.ARITHMETIC if _CHEAP.fullmatch(name) else work, kind, node.token)
+        if not kind.spread:
+            return Value(f"{node.spelled}({listed(arguments)})", kind)
+        self.events += [(Effect.COSTLY, None)] * (not _CHEAP.fullmatch(name))
+        return Value(f"FERRULE_LANES_MATH({node.spelled}, {name})({listed(arguments)})", kind)
+
+    def _method(self, node: tree.Method) -> Value:
+        target, arguments = self.value(node.target), self.numbers(node.arguments)
+        is_shaped = target.kind.shape in (Shape.VIEW, Shape.SUM) and not joined(arguments).spread
+        if not is_shaped or node.name not in ("size", "shape"):
+            raise Unsupported(f"it calls `.{node.name}()`", node.token)
+        kind = Kind(constant=target.kind.constant)
+        return Value(f"{target.text}.{node.name}({listed(arguments)})", kind)

@@ -1,0 +1,132 @@
+"""Decides whether an instance of a kernel runs by lanes, and writes the glue if it does."""
+
+import json
+import os
+import re
+from dataclasses import dataclass, replace
+
+from ferrule._build import jobs
+from ferrule._lanes.parser import Program
+from ferrule._lanes.state import Kind, Shape, Spread
+from ferrule._lanes.tree import Unsupported
+from ferrule._lanes.twin import Family, Twin
+from ferrule._programs import tuning as tunings
+from ferrule._programs.instance import Instance, dtype_of
+from ferrule._programs.tuning import Tuning
+from ferrule._runtime import Stride
+from ferrule._signature.dims import Dim, evaluate, names_in
+from ferrule._signature.model import ArrayParam, IndexParam, Param, Role, StaticParam
+from ferrule._source import Source, expansion
+from ferrule._source.tokens import Token, Tokens, tokenise
+
+# The preprocessor says how wide the registers are, under the user's flags.
+_WIDTH = """
+#if defined(__AVX512F__) && defined(__AVX512DQ__)
+ferrule_lane_bytes 64
+#elif defined(__AVX2__)
+ferrule_lane_bytes 32
+#else
+ferrule_lane_bytes 16
+#endif
+"""
+_VERSION = 1  # Of what `_keep` returns, which is cached.
+_NARROW_ROW = 8
+
+
+@dataclass(frozen=True)
+class Plan:
+    reason: str  # It completes "by lanes, because ..." or "not by lanes, because ...".
+    gang: int = 0  # The number of lanes; none for the plain loop.
+    register: int = 0  # In bytes.
+    twins: str = ""
+    namespace: str = ""  # Where the kernel's twin is.
+
+
+def choose(source: Source, instance: Instance, tuning: Tuning) -> Plan:
+    setting = os.environ.get("FERRULE_LANES", "")
+    if setting == "0":
+        return Plan("FERRULE_LANES is 0")
+    always, large = setting == "always", tuning != tunings.general(instance.signature)
+    # The text that was read with the source is enough to rule lanes out, at no compiler's cost.
+    if source.language == "c++" and not always:
+        rough = tokenise([expansion.Piece(source.name, 1, source.expanded)])
+        if not _plan(rough, 16, instance, tuning, large, always).gang:
+            return Plan("")
+    return exact(source, instance, tuning, large, always)
+
+
+def exact(source: Source, instance: Instance, tuning: Tuning, large: bool, always: bool) -> Plan:
+    """From the text as the CPU's compiler sees it, which also has the user's lines."""
+    job = source.job(epilogue=_WIDTH, label=instance.signature.name)
+    register, kept = json.loads(jobs.preprocess(job, _keep, 100 * _VERSION + expansion.VERSION))
+    tokens = tokenise(expansion.load(kept.encode()).pieces)
+    return _plan(tokens, register, instance, tuning, large, always)
+
+
+def _keep(output: bytes) -> bytes:
+    register = int(re.findall(rb"ferrule_lane_bytes (\d+)", output)[-1])
+    return json.dumps([register, expansion.keep(output).decode()]).encode()
+
+
+def _plan(
+    tokens: Tokens, register: int, instance: Instance, tuning: Tuning, large: bool, always: bool
+) -> Plan:
+    signature = instance.signature
+    start = Token(signature.name, signature.file, signature.line, False)
+    try:
+        kinds = [_kind(instance, tuning, param, start) for param in signature.params]
+        function = Program(tokens).kernel(signature, start)
+        if len(function.parameters) != len(kinds):
+            raise Unsupported("lanes cannot read its parameters", start)
+        for local, param in zip(function.parameters, signature.params, strict=True):
+            local.reference = isinstance(param, ArrayParam) and param.role is not Role.IN
+            local.const &= not local.reference
+            local.type = "auto" if isinstance(param, ArrayParam | IndexParam) else local.type
+        twin = Twin(Family(), function, kinds)
+        twin.settle()
+    except Unsupported as refusal:
+        return Plan(str(refusal))
+    except RecursionError:
+        return Plan(f"it is nested too deeply at {start.place}")
+    wins, reason = twin.cost.verdict(large)
+    width = _fixed(signature.grid[-1:], tuning)
+    if wins and signature.grid and width is not None and width[0] < _NARROW_ROW:
+        wins, reason = False, f"the last axis of its Index has only {width[0]} points"
+    if not (wins or always):
+        return Plan(reason)
+    # Two registers of its widest floats: one is in flight while the other waits.
+    doubles = any(dtype_of(array) in ("float64", "complex128") for array in signature.arrays)
+    gang = 2 * register // (8 if doubles else 4)
+    plan = Plan(reason, gang, register, twin.text(set()), twin.path)
+    return plan if wins else replace(plan, reason="FERRULE_LANES is always")
+
+
+def _fixed(dims: tuple[Dim, ...], tuning: Tuning) -> list[int] | None:
+    sizes = dict(tuning.sizes)
+    known = all(name in sizes for dim in dims for name in names_in(dim))
+    return [evaluate(dim, sizes) for dim in dims] if known else None
+
+
+def _kind(instance: Instance, tuning: Tuning, param: Param, start: Token) -> Kind:
+    signature = instance.signature
+    if isinstance(param, StaticParam):
+        return Kind()
+    if isinstance(param, IndexParam):
+        return Kind(Spread.RAMP, Shape.POINT, len(param.dims))
+    if not isinstance(param, ArrayParam):
+        raise Unsupported("its `Team` has the vector lanes", start)
+    if param.role is Role.SCRATCH:
+        raise Unsupported(f"each lane would need its own Scratch `{param.name}`", start)
+    if dtype_of(param).startswith("complex"):
+        raise Unsupported(f"`{param.name}` is complex", start)
+    shared = signature.grid or tuning.strides[signature.arrays.index(param)] is Stride.SHARED
+    spread = Spread.UNIFORM if shared else Spread.VARYING
+    writable = param.role in (Role.OUT, Role.INOUT)
+    if param.dims or param.role is Role.SUM:
+        shape = Shape.SUM if param.role is Role.SUM else Shape.VIEW
+        return Kind(
+            spread, shape, len(param.dims), _fixed(param.dims, tuning) is not None, writable
+        )
+    if writable and shared:
+        raise Unsupported(f"all points of its Index share the scalar `{param.name}`", start)
+    return Kind(spread)

@@ -1,0 +1,101 @@
+"""What the pass knows of a function's values, and of which lanes are running."""
+
+import enum
+from dataclasses import dataclass, field
+
+from ferrule._lanes.tree import Lambda, Local
+
+
+class Spread(enum.IntEnum):
+    """How a value differs between lanes. Only the step from `UNIFORM` bears on results."""
+
+    UNIFORM = 0
+    RAMP = 1  # It goes up by one from lane to lane.
+    NEAR = 2  # It mostly does: a ramp that was clamped, wrapped or rounded.
+    VARYING = 3
+
+
+class Shape(enum.Enum):
+    NUMBER = "a number"
+    ARRAY = "an array"
+    VIEW = "a view"
+    SUM = "a Sum"
+    POINT = "an Index"
+    LAMBDA = "a lambda"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """All that a helper's twin may assume about an argument."""
+
+    spread: Spread = Spread.UNIFORM  # For a view, whether each lane has its own.
+    shape: Shape = Shape.NUMBER
+    rank: int = 0
+    constant: bool = False  # The compiler knows its value; for a view, its shape.
+    writable: bool = False  # Of a view.
+
+
+@dataclass(eq=False)
+class Variable:
+    local: Local | None
+    kind: Kind
+    text: str = ""
+    owner: object = None  # The twin that declares it.
+    depth: int = 0  # The number of regions around its declaration.
+    level: int = 0  # The most loops around a place where it gets a value.
+    modified: bool = False
+    borrowed: bool = False  # It is the caller's, which goes on with lanes that have left here.
+    definition: Lambda | None = None
+    # For a lambda, the lines of each form that its calls need, by name.
+    forms: dict[str, list[str]] = field(default_factory=dict)
+
+
+# Stands for the elements of every view that can be written to.
+MEMORY = Variable(None, Kind(), "an array")
+
+
+@dataclass(frozen=True)
+class Value:
+    text: str
+    kind: Kind = Kind()
+    variable: Variable | None = None  # Set if `text` names it, or an element of it.
+
+    @property
+    def spread(self) -> Spread:
+        return self.kind.spread
+
+
+class Effect(enum.Enum):
+    READ = enum.auto()
+    WRITE = enum.auto()
+    HAZARD = enum.auto()  # It may fault or fail, so it must not run when no lane asks for it.
+    COSTLY = enum.auto()  # It is worth a test to skip it.
+
+
+Event = tuple[Effect, Variable | None]
+
+
+def touched(events: list[Event], *effects: Effect) -> set[Variable]:
+    return {variable for effect, variable in events if variable and effect in effects}
+
+
+@dataclass
+class Exits:
+    """The ways in which only some lanes leave a loop."""
+
+    breaks: bool = False  # By its condition too.
+    continues: bool = False
+    end: int = 0
+
+
+@dataclass(frozen=True)
+class Region:
+    """A stretch of code with a mask of its own: a function, a varying branch, or a loop."""
+
+    mask: str
+    loop: Exits | None = None
+    body_mask: str = ""  # For a loop, the lanes that have not reached a `continue`.
+
+    @property
+    def current(self) -> str:
+        return self.body_mask or self.mask

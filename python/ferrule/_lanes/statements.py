@@ -1,0 +1,281 @@
+"""Translates declarations and control flow.
+
+A mask holds the lanes that are running. Code never runs under an empty one, unless it is harmless,
+so a uniform load, division or loop happens only if some invocation really reaches it.
+"""
+
+import abc
+from dataclasses import replace
+
+from ferrule._lanes import tree
+from ferrule._lanes.accesses import Accesses
+from ferrule._lanes.cost import Obstacle, Work
+from ferrule._lanes.expressions import L
+from ferrule._lanes.state import (
+    MEMORY,
+    Effect,
+    Event,
+    Exits,
+    Kind,
+    Region,
+    Shape,
+    Spread,
+    Value,
+    Variable,
+    touched,
+)
+from ferrule._lanes.tree import Unsupported
+
+Lines = list[str]
+
+_SHORT_BRANCH = 24  # Events. A longer branch is worth the test that may skip it.
+
+
+def braced(head: str, lines: Lines, tail: str = "") -> Lines:
+    return [f"{head} {{".lstrip(), *(f"  {line}" for line in lines), f"}}{tail}"]
+
+
+class Statements(Accesses):
+    def __init__(self) -> None:
+        super().__init__()
+        self.exits: dict[tree.Loop, Exits] = {}
+        self.changed = False
+        self.narrowed: list[str] = []  # The masks that jumps have taken lanes from, in order.
+        self.jumps = 0  # Of the statements that run for all lanes or none, and of loops.
+
+    @abc.abstractmethod
+    def declare(self, local: tree.Local, kind: Kind) -> Variable: ...
+
+    @abc.abstractmethod
+    def leave(self, node: tree.Jump) -> Lines:
+        """Translates a `return`."""
+
+    def modify(self, variable: Variable, spread: Spread) -> bool:
+        if variable.local and variable.local.const:
+            raise Unsupported(f"it writes through `{variable.local.name}`", variable.local.token)
+        masked = variable.borrowed or variable.owner is not self or self._splits(variable)
+        spread = max(spread, variable.kind.spread)
+        if spread or masked:
+            spread = max(spread, Spread.NEAR) if spread else Spread.VARYING
+        kind = replace(variable.kind, spread=spread, constant=False)
+        level = max(variable.level, self.level)
+        if (kind, level, True) != (variable.kind, variable.level, variable.modified):
+            variable.kind, variable.level, variable.modified = kind, level, True
+            self.changed = True
+        self.events.append((Effect.WRITE, variable))
+        return masked
+
+    def _splits(self, variable: Variable) -> bool:
+        """Whether a lane that is not running here may still use the variable's value."""
+        assert variable.local
+        repeats = variable.local.captured
+        for region in self.regions[variable.depth :]:
+            if not region.loop or region.body_mask:
+                return True
+            if region.loop.breaks and (repeats or variable.local.last_use > region.loop.end):
+                return True
+            repeats = True
+        return False
+
+    def block(self, block: tree.Block) -> Lines:
+        """What follows a statement that may stop every lane is guarded."""
+        pieces: list[tuple[Lines, bool]] = []
+        for statement in block.statements:
+            start = len(self.narrowed)
+            lines = self._statement(statement)
+            pieces.append((lines, self.mask in self.narrowed[start:]))
+        rest: Lines = []
+        for lines, narrows in reversed(pieces):
+            guarded = braced(f"if ({L}any({self.mask}))", rest) if narrows and rest else rest
+            rest = lines + guarded
+        return rest
+
+    def _statement(self, node: tree.Statement) -> Lines:
+        match node:
+            case tree.Verbatim():
+                return [node.text]
+            case tree.Declare():
+                return self._declaration(node)
+            case tree.Unpack():
+                return self._unpack(node)
+            case tree.Evaluate():
+                return [f"{self.discarded(node.value)};"]
+            case tree.Block():
+                return braced("", self.block(node))
+            case tree.If():
+                return self._branch(node)
+            case tree.Loop():
+                return self._loop(node)
+        return self.leave(node) if node.token.text == "return" else self._jump(node)
+
+    def define(self, local: tree.Local, value: Value, text: str = "") -> Lines:
+        """Declares a variable that starts as `value`, which has the declared type."""
+        variable = self.declare(local, value.kind)
+        variable.text = text or local.name
+        if value.kind.shape is not Shape.NUMBER:
+            return [f"auto&& {variable.text} = {value.text};"]
+        if variable.modified and variable.kind.spread:
+            return [f"auto {variable.text} = {L}lanes_of({value.text});"]
+        return [f"{'const ' * local.const}auto {variable.text} = {value.text};"]
+
+    def _declaration(self, node: tree.Declare) -> Lines:
+        local, given = node.local, node.value
+        if isinstance(given, tree.Lambda) and local.type == "auto":
+            variable = self.declare(local, Kind(shape=Shape.LAMBDA))
+            variable.definition, variable.text = given, local.name
+            return [f"@{id(variable)}"]  # Its forms go here, once its calls have been seen.
+        if node.extents:
+            return self._array_declaration(node)
+        start = len(self.events)
+        if isinstance(given, tree.Braces) and len(given.items) == 1:
+            given = given.items[0]
+        if local.type == "auto" and given:
+            value = self.value(given)
+            if value.kind.shape in (Shape.ARRAY, Shape.LAMBDA):
+                raise Unsupported(f"{value.kind.shape.value} gets a second name", node.token)
+        else:
+            value = self.converted(local.type, given or tree.Braces(node.token, []))
+        if local.reference and value.kind.shape is Shape.NUMBER:
+            self.check_reference(local, touched(self.events[start:], Effect.READ))
+        return self.define(local, value)
+
+    def check_reference(self, local: tree.Local, sources: set[Variable]) -> None:
+        """A reference is as good as a copy if neither it nor what it came from ever changes."""
+        if not local.const or any(s.modified or s.borrowed or s is MEMORY for s in sources):
+            raise Unsupported(f"`{local.name}` is a reference", local.token)
+
+    def _array_declaration(self, node: tree.Declare) -> Lines:
+        local = node.local
+        if local.reference or not isinstance(node.value, tree.Braces | None):
+            raise Unsupported(f"lanes do not know how `{local.name}` is filled", node.token)
+        varies = bool(
+            self.declare(local, Kind(shape=Shape.ARRAY, rank=len(node.extents))).kind.spread
+        )
+        element = f"{L}Number<{local.type}>"
+
+        def filled(item: tree.Expression) -> str:
+            if isinstance(item, tree.Braces):
+                return f"{{{', '.join(map(filled, item.items))}}}"
+            value = self.converted(local.type, item)
+            if value.spread:
+                self.declare(local, Kind(Spread.VARYING, Shape.ARRAY, len(node.extents)))
+            return f"{L}lanes_of({value.text})" if varies else value.text
+
+        start = f" = {filled(node.value)}" if node.value else ""
+        self.variable(local).text = local.name
+        line = f"{local.name}{''.join(node.extents)}{start};"
+        if varies:
+            return [f"{L}Lanes<{element}> {line}", f"{L}confirm_size({local.name});"]
+        return [f"{'const ' * local.const}{element} {line}"]
+
+    def _unpack(self, node: tree.Unpack) -> Lines:
+        point = self.value(node.value)
+        if point.kind.shape is not Shape.POINT:
+            raise Unsupported("it unpacks something other than an Index", node.token)
+        pairs = zip(node.locals, self.coordinates(point), strict=True)
+        return [line for local, value in pairs for line in self.define(local, value)]
+
+    def _branch(self, node: tree.If) -> Lines:
+        if isinstance(node.condition, str):
+            return self._plain_branch(f"if constexpr {node.condition}", node)
+        condition = self.number(node.condition)
+        self.count(Work.BRANCH, condition.kind, node.token)
+        if not condition.spread:
+            return self._plain_branch(f"if ({condition.text})", node)
+        test, around = self.fresh("test"), self.mask
+        lines = [f"const auto {test} = {L}spread<bool>({condition.text});"]
+        for block, pick in ((node.yes, "where"), (node.no, "unless")):
+            if not block:
+                continue
+            mask, start, jumps = self.fresh("on"), len(self.events), self.jumps
+            with self.within(Region(mask)):
+                body = self.block(block)
+            # A jump in the first branch takes only that branch's lanes out of `around`.
+            lines.append(f"{L}Mask {mask} = {L}{pick}({around}, {test});")
+            events = self.events[start:]
+            harmless = all(effect in (Effect.READ, Effect.WRITE) for effect, _ in events)
+            brief = harmless and jumps == self.jumps and len(events) < _SHORT_BRANCH
+            lines += braced("" if brief else f"if ({L}any({mask}))", body)
+        return lines
+
+    def _plain_branch(self, head: str, node: tree.If) -> Lines:
+        lines = braced(head, self.block(node.yes))
+        return lines + braced("else", self.block(node.no)) if node.no else lines
+
+    def _loop(self, node: tree.Loop) -> Lines:
+        exits = self.exits.setdefault(node, Exits(end=node.end))
+        mask, around = self.fresh("on"), self.mask
+        start, narrowed, rows = len(self.events), len(self.narrowed), len(self.cost.own_rows)
+        self.jumps += 1
+        jumps = self.jumps
+        with self.within(Region(mask, exits)):
+            test = self._test(node, exits)
+            step = self.discarded(node.step) if node.step else ""
+        control = self.events[start:]
+        region = Region(mask, exits, self.fresh("on") if exits.continues else "")
+        with self.within(region):
+            body = braced("", self.block(node.body))
+        if exits.continues:
+            body.insert(0, f"{L}Mask {region.body_mask} = {mask};")
+        if mask in self.narrowed[narrowed:]:
+            body.append(f"if (!{L}any({mask})) break;")
+        leaves = exits.breaks or jumps != self.jumps or mask in self.narrowed[narrowed:]
+        self._weigh_loop(node, exits, control, self.events[start + len(control) :], rows, leaves)
+        head = f"for (; {test}; {step})"
+        if not node.tests_first:
+            again = self.fresh("again")
+            head = f"for (bool {again} = true; {again}; {again} = {test})"
+        return [f"{L}Mask {mask} = {around};", *braced(head, body)]
+
+    def _test(self, node: tree.Loop, exits: Exits) -> str:
+        if not node.condition:
+            return ""
+        condition = self.number(node.condition)
+        if not condition.spread:
+            return f"static_cast<bool>({condition.text})"
+        self.changed |= not exits.breaks
+        exits.breaks = True
+        return f"{L}any({self.mask} = {L}where({self.mask}, {condition.text}))"
+
+    def _weigh_loop(
+        self,
+        node: tree.Loop,
+        exits: Exits,
+        control: list[Event],
+        body: list[Event],
+        rows: int,
+        leaves: bool,
+    ) -> None:
+        counters = touched(control, Effect.WRITE)
+        bounds = touched(control, Effect.READ) - counters
+        if exits.breaks or self.regions[0].mask in self.narrowed:
+            self.cost.meet(Obstacle.EXIT, node.token)
+        fixed = node.step and all(v.kind.constant or v.level > self.level for v in bounds)
+        self.cost.meet(Obstacle.LOOP if fixed else Obstacle.TRIPS, node.token)
+        carried = [
+            v for v in touched(body, Effect.WRITE) if v.local and v.depth <= len(self.regions)
+        ]
+        if len(self.cost.own_rows) > rows and not (leaves or carried or fixed):
+            place = self.cost.own_rows[rows].place
+            self.cost.veto = f"a loop walks along each invocation's own row at {place}"
+        del self.cost.own_rows[rows:]
+
+    def narrow(self, regions: list[Region], keep_first: bool = False) -> Lines:
+        """Takes the running lanes out of the masks of `regions`, the innermost last."""
+        masks = [mask for region in regions for mask in (region.mask, region.body_mask) if mask]
+        masks = masks[keep_first:]
+        self.narrowed += masks
+        return [f"{mask} = {L}unless({mask}, {self.mask});" for mask in masks]
+
+    def _jump(self, node: tree.Jump) -> Lines:
+        at = max(i for i, region in enumerate(self.regions) if region.loop)
+        exits, is_break = self.regions[at].loop, node.token.text == "break"
+        assert exits
+        if at == len(self.regions) - 1 and not (is_break and exits.continues):
+            self.jumps += 1
+            return [f"{node.token.text};"]
+        before = replace(exits)
+        exits.breaks |= is_break
+        exits.continues |= not is_break
+        self.changed |= exits != before
+        return self.narrow(self.regions[at:], keep_first=not is_break)
