@@ -6,8 +6,8 @@ from ferrule import (
 )
 from ferrule._callbacks.declaration import In, InOut, Out, Sum, callback
 from ferrule._callbacks.targets import register_callback
+from ferrule._check.api import check
 from ferrule._check.report import Finding, Report, Unchecked
-from ferrule._check.session import check
 from ferrule._errors import CompileError
 from ferrule._jax.export import export
 from ferrule._load import load, load_inline

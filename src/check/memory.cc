@@ -114,6 +114,7 @@ void on_fault(int signal_number, siginfo_t* info, void* context) {
   char* address = static_cast<char*>(info->si_addr);
   const Cause cause = cause_of(*static_cast<ucontext_t*>(context));
   for (const Region& region : regions) {
+    if (!region.base) break;
     if (address < region.base || address >= region.base + region.span) continue;
     if (!admit(region, address, cause)) break;
     errno = saved_errno;
@@ -177,10 +178,9 @@ char* allocate(std::int64_t bytes, bool flush_end, int label) {
   return data;
 }
 
-void protect(const char* buffer, Access access) {
-  constexpr int kFlags[] = {PROT_NONE, PROT_READ, PROT_READ | PROT_WRITE};
+void set_writable(const char* buffer, bool writable) {
   const Region& region = *live.at(buffer);
-  mprotect(region.pages, region.page_bytes, kFlags[static_cast<int>(access)]);
+  mprotect(region.pages, region.page_bytes, writable ? PROT_READ | PROT_WRITE : PROT_READ);
 }
 
 void retire(const char* buffer) {
@@ -219,7 +219,7 @@ void stop_stalling() {
   staller->join();
   delete std::exchange(staller, nullptr);
   const std::lock_guard lock(stall_mutex);
-  for (const auto& [region, flags] : stalled) protect(region->data, Access::kWrite);
+  for (const auto& [region, flags] : stalled) set_writable(region->data, true);
   stalled.clear();
   stalling = false;
 }

@@ -13,8 +13,6 @@
 
 namespace ferrule::check {
 
-enum class Access : std::uint8_t { kNone, kRead, kWrite };
-
 struct Fault {
   int label;            // of the buffer
   std::int64_t offset;  // in bytes from its start
@@ -40,7 +38,7 @@ void clear_faults();
 
 /// A writable buffer that starts on a page boundary, or with `flush_end` ends on one.
 char* allocate(std::int64_t bytes, bool flush_end, int label);
-void protect(const char* buffer, Access access);
+void set_writable(const char* buffer, bool writable);
 
 /// Frees the buffer but keeps its addresses out of use, to catch pointers that outlive it.
 void retire(const char* buffer);

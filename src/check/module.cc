@@ -146,7 +146,7 @@ void bind_memory(nb::module_& m) {
   m.def("allocate", [](std::int64_t bytes, bool flush_end, int label) {
     return reinterpret_cast<Address>(allocate(bytes, flush_end, label));
   });
-  m.def("protect", [](Address buffer, int access) { protect(at(buffer), Access(access)); });
+  m.def("set_writable", [](Address buffer, bool writable) { set_writable(at(buffer), writable); });
   m.def("retire", [](Address buffer) { retire(at(buffer)); });
   m.def("start_stalling",
         [](const std::vector<Address>& operands, const std::vector<Address>& results) {

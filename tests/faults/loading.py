@@ -25,12 +25,12 @@ def build(source, *flags):
     return path
 
 
-def load_handlers(source, *flags):
-    """Registers each handler in `source` under its symbol's name."""
+def load_handlers(source, *flags, prefix="", skip=()):
+    """Registers each handler in `source` under `prefix` and its symbol's name."""
     library = ctypes.CDLL(str(build(source, *flags)))
     names = re.findall(
         r"^(?:XLA_FFI_DEFINE_HANDLER_SYMBOL|HANDLER)\(\s*(\w+)", source.read_text(), re.M
     )
-    for name in names:
-        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[name]), platform="cpu")
+    for name in set(names) - set(skip):
+        jax.ffi.register_ffi_target(prefix + name, jax.ffi.pycapsule(library[name]), platform="cpu")
     return library

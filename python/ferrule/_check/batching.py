@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from ferrule._check import memory
 from ferrule._check.calls import Buffer, Call, Outcome
+from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
 from ferrule._check.variants import Variant, with_other_data
 
 _BATCHED_METHODS = ("broadcast_all", "expand_dims", "legacy_vectorized")
 _MEMBERS = 3
-_MOST_SPLIT = 16
+_MOST_SPLIT = 1024
 
 
 def _stack(members: Sequence[Buffer]) -> Buffer:
@@ -71,13 +72,17 @@ def _split(subject: Subject) -> list[Outcome] | None:
         return Buffer(buffer.code, buffer.shape[1:], buffer.data[start : start + size])
 
     results = tuple(member(result, 0) for result in call.results)
-    outcomes = subject.sequence(
-        [
-            replace(call, operands=tuple(member(o, i) for o in call.operands), results=results)
-            for i in range(leading[0])
-        ]
-    )
-    return outcomes if all(outcome.clean for outcome in outcomes) else None
+    members = [
+        replace(call, operands=tuple(member(o, i) for o in call.operands), results=results)
+        for i in range(leading[0])
+    ]
+    outcomes = subject.sequence(members)
+    if not all(outcome.clean for outcome in outcomes):
+        return None
+    # A fault that a member has by itself is not the batch's.
+    harsh = subject.trial(members[-1], Setup(fill=1, flush_end=True))
+    spoiled = harsh.returned and subject.mismatch(harsh.results, outcomes[-1].results, members[-1])
+    return None if harsh.faults or spoiled else outcomes
 
 
 def blame_vmap(subject: Subject) -> list[Finding]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ferrule import _probe
 from ferrule._check.report import Finding, Unchecked
+from ferrule.cudasim._observe import Observation
 
 Values: TypeAlias = np.ndarray[Any, Any]
 # Each is (name, XLA's attribute type, dtype code, bytes or members).
@@ -81,6 +82,10 @@ class Site:
     under_vmap: bool = False
     operand_names: tuple[str, ...] = ()
     result_names: tuple[str, ...] = ()
+
+    @property
+    def origin(self) -> str | None:
+        return self.handler.origin if self.handler else None
 
     def finding(self, kind: str, seen: str, why: str, fix: str) -> Finding:
         return Finding(kind, self.name, f"{seen}\nWhy it matters: {why}\nFix: {fix}", self.where)
@@ -161,7 +166,8 @@ class Outcome:
     changed: frozenset[int] = frozenset()  # the operands that were left with other bytes
     threaded: bool = False
     seconds: float = 0.0
-    simulated: tuple[tuple[str, str], ...] = ()  # the simulator's (kind, message) pairs
+    simulated: tuple[Observation, ...] = ()
+    hints: tuple[Observation, ...] = ()  # what the simulator saw that may be harmless
 
     @property
     def returned(self) -> bool:

@@ -72,6 +72,8 @@ class Child:
 
     def ask(self, timeout: float, function: Callable[..., _T], *args: Any) -> _T:
         """Returns `function(*args)` as the child computes it, or raises `DiedError`."""
+        if self._status is not None:
+            raise DiedError(Death("unsupported", "the checker's child process had ended"))
         self._printed = b""
         try:
             self._connection.send_bytes(pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL))
@@ -92,7 +94,7 @@ class Child:
         poller.register(self._connection, select.POLLIN)
         poller.register(self._output, select.POLLIN)
         start = progressed = time.monotonic()
-        activity = None
+        activity = queued = None
         while True:
             ready = dict(poller.poll(_POLL_SECONDS * 1000))
             if self._connection.fileno() in ready:
@@ -105,7 +107,12 @@ class Child:
                 progressed = now
             if now - progressed > _DEADLOCK_SECONDS:
                 self._hung("never returned: all of its threads wait for a lock, task or future")
-            if now - start > timeout:
+            # Time spent waiting for a core is the machine's fault, not the handler's.
+            queued = _seconds_queued(self._pid) if queued is None else queued
+            if (
+                now - start > timeout
+                and now - start > timeout + _seconds_queued(self._pid) - queued
+            ):
                 self._hung(f"had not returned after {timeout:.3g} s")
 
     def _hung(self, text: str) -> NoReturn:
@@ -148,6 +155,13 @@ class Child:
         if printed := self._printed.decode(errors="replace").strip():
             text += f", after printing {printed!r}"
         return Death("crash", text)
+
+
+def _seconds_queued(pid: int) -> float:
+    try:
+        return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
+    except OSError:
+        return 0.0
 
 
 def _lock_waits(pid: int) -> list[str] | None:

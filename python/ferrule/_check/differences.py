@@ -41,6 +41,9 @@ def slope(function: Callable[[float], Values], eps: float) -> tuple[Values, Valu
     with np.errstate(all="ignore"):
         size = np.where(np.isfinite(centre), np.abs(centre), 0)
         rounding = 2 * eps * (size + size.mean())
+        # Over the shortest steps curvature is nil, and what remains is the function's own noise.
+        for step in steps[-1] * np.array([1, 0.7, 0.4] if eps < 1e-5 else []):
+            rounding = np.fmax(rounding, np.abs(function(step) + function(-step) - 2 * centre))
         best, least = np.zeros_like(centre), np.full(centre.shape, np.inf)
         previous = None
         for step in steps:

@@ -17,9 +17,7 @@ def find_dropped_effects(survey: Survey, optimised: Callable[[], Program]) -> li
     events = [
         event
         for event in survey.log.first.values()
-        if event.call.site.pure
-        and event.call.site.handler is not None
-        and event.call.site.handler.origin != "jaxlib"
+        if event.call.site.pure and event.call.site.origin != "jaxlib"
     ]
     if not events or not survey.run.finished:
         return []

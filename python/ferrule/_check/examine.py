@@ -2,7 +2,17 @@
 
 from dataclasses import replace
 
-from ferrule._check import aliasing, batching, garbage, history, memory, races, replay
+from ferrule._check import (
+    aliasing,
+    batching,
+    garbage,
+    history,
+    memory,
+    own_ops,
+    races,
+    replay,
+    simulator,
+)
 from ferrule._check.calls import Call, Outcome
 from ferrule._check.children import DiedError
 from ferrule._check.report import Finding, Unchecked
@@ -15,10 +25,16 @@ Verdict = list[Finding | Unchecked]
 def examine(subject: Subject, live: Outcome, earlier: list[Call] | None) -> Verdict:
     """`live` is what the call did in the program, after the `earlier` calls, if all are known."""
     call = subject.call
+    if lacks := simulator.unchecked(call, live):
+        # What follows a kernel that could not run means nothing.
+        return [*simulator.findings(call, live), *lacks]
     if live.death and live.death.cause != "crash":
         return _failure(call, live)  # A hang is not waited for twice.
     subject = _with_prelude(subject, live, earlier)
     copy = _as_new(subject)
+    # A copy that gives the same result stands for the original, and has no past.
+    if copy and subject.base.clean and copy.base.clean and _agrees(copy, subject.base):
+        subject, copy = copy, None
     for each in filter(None, (copy, subject)):
         if findings := memory.find_late_accesses(each) or memory.find_kept_pointers(each):
             return [*findings]
@@ -65,9 +81,8 @@ def _as_new(subject: Subject) -> Subject | None:
 
 def _failure(call: Call, live: Outcome, when: str = "") -> Verdict:
     if live.death is None:
-        return [
-            call.site.unchecked(f"On these arguments the handler returns an error: {live.error}")
-        ]
+        reason = f"On these arguments the handler returns an error: {live.error}"
+        return [*own_ops.from_error(call.site, live.error or "")] or [call.site.unchecked(reason)]
     if live.death.cause == "unsupported":
         return [call.site.unchecked(f"It could not be run: {live.death.text}.")]
     return [*memory.from_faults(call, live)] or [memory.from_death(call, live.death, when)]
@@ -94,20 +109,22 @@ def _is_quiet(subject: Subject) -> bool:
 def _examine_pure(subject: Subject, copy: Subject | None, live: Outcome) -> list[Finding]:
     call = subject.call
     quiet = _is_quiet(subject)
-    # A copy that gives the same result stands for the original, and has no past.
-    if copy and _agrees(copy, subject.base):
-        subject, copy = copy, None
     variants = try_variants(subject)
     if findings := _writes_to_operands(variants):
         return findings
     schedules = races.schedules(subject) if subject.base.threaded and quiet else []
     if races.order_is_free(subject, schedules):
         return []
+    # The first of these is its process's first call, so no earlier one is to blame.
+    if findings := races.find_race_within(subject, schedules[:1]):
+        return findings
     findings = history.find_dependence(subject, variants, quiet=quiet)
     in_doubt = findings and findings[0].kind == "hidden-state" and subject.base.threaded
     # State gives the same wrong answer each time, and a race does not.
-    if in_doubt and history.find_dependence(subject, variants, quiet=quiet) != findings:
-        return [races.race_within(call, findings[0].message.splitlines()[0])]
+    for again in (replace(subject) for _ in range(2 if in_doubt else 0)):
+        if history.find_dependence(again, try_variants(again), quiet=quiet) != findings:
+            seen = findings[0].message.splitlines()[0]
+            return races.find_race_within(subject, schedules) or [races.race_within(call, seen)]
     if not findings and copy:
         findings = history.find_dependence(copy, try_variants(copy), quiet=quiet)
     findings = findings or races.find_race_within(subject, schedules)
@@ -115,7 +132,9 @@ def _examine_pure(subject: Subject, copy: Subject | None, live: Outcome) -> list
         seen = f"After the program's earlier calls, {difference}, which is what it gets alone."
         findings = [history.hidden_state(call, seen)]
     findings = findings or batching.find_mismatch(subject, variants)
-    return findings or (races.find_race_between(subject, variants) if quiet else [])
+    # The simulator takes one call at a time.
+    can_overlap = quiet and call.site.origin != "simulator"
+    return findings or (races.find_race_between(subject, variants) if can_overlap else [])
 
 
 def _writes_to_operands(variants: list[Variant]) -> list[Finding]:

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ferrule._check import replay, simulator
 from ferrule._check.calls import Call, Outcome, Values
+from ferrule._check.lab import observe
 from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
@@ -39,7 +41,7 @@ def find_garbage(subject: Subject) -> list[Finding]:
     call = subject.call
     aliased = {result for _, result in call.aliases}
     fresh = [j for j, result in enumerate(call.results) if j not in aliased and result.size]
-    if not fresh:
+    if not fresh or _is_indifferent(subject):
         return []
     outcomes = {0: subject.base, **trials_on_garbage(subject, call)}
     if failed := [pattern for pattern, outcome in outcomes.items() if not outcome.returned]:
@@ -61,9 +63,17 @@ def find_garbage(subject: Subject) -> list[Finding]:
         if was_read or (blank.any() and subject.matters(index, blank)):
             findings.append(
                 _assumed_alias(subject, index, blank)
-                or (_read(call, index, read) if was_read else _unwritten(call, index, blank))
+                or (_read(subject, index, read) if was_read else _unwritten(call, index, blank))
             )
     return findings
+
+
+def _is_indifferent(subject: Subject) -> bool:
+    """Clears most handlers in one child. Any that has state needs a child for each pattern."""
+    with subject.child() as child:
+        setups = (Setup(fill=pattern) for pattern in POISONS)
+        outcomes = (observe(child, subject.patience, replay.run, subject.call, s) for s in setups)
+        return all(each.returned and each.results == subject.base.results for each in outcomes)
 
 
 def _fails_on_garbage(subject: Subject, fresh: list[int], pattern: int) -> list[Finding]:
@@ -100,13 +110,16 @@ def _unwritten(call: Call, index: int, mask: Values) -> Finding:
     )
 
 
-def _read(call: Call, index: int, mask: Values) -> Finding:
+def _read(subject: Subject, index: int, mask: Values) -> Finding:
+    call = subject.call
     first = call.element(~index, int(np.argmax(mask)))
+    count = np.count_nonzero(mask)
+    extent = "" if mask.all() else f": {count} of {mask.size} elements, starting with {first}"
     source = "that buffer" if len(call.results) == 1 else "the result buffers"
     return call.site.finding(
         "output-read",
-        f"In {call.describe(~index)}, {np.count_nonzero(mask)} of {mask.size} elements, starting "
-        f"with {first}, depend on what {source} held before the call.",
+        f"The handler makes {call.describe(~index)} depend on what {source} held before the "
+        f"call{extent}.{simulator.first_read(subject.base)}",
         _WHY,
         "set the result, to zero for a sum, before reading it or adding to it.",
     )
@@ -135,17 +148,25 @@ def _assumed_alias(subject: Subject, index: int, blank: Values) -> Finding | Non
     candidates = candidates_for_alias(call, index)
     if not candidates or any(result == index for _, result in call.aliases):
         return None
-    watched = subject.trial(setup=Setup(watched=tuple(candidates)))
-    touched = {fault.label for fault in watched.faults}
-    if not watched.returned:
-        return None
     for operand in candidates:
-        if operand in watched.changed and blank.all():
+        if operand in subject.base.changed and blank.all():
             seen = "it updates the operand and never writes the result"
-        elif operand not in touched and not blank.all():
-            seen = "it updates the result and never reads the operand"
+        elif not blank.all() and _is_ignored(subject, operand):
+            seen = "it updates the result and ignores the operand"
         else:
             continue
         if subject.trial(replace(call, aliases=(*call.aliases, (operand, index)))).returned:
             return undeclared_alias(call, operand, index, seen)
     return None
+
+
+def _is_ignored(subject: Subject, operand: int) -> bool:
+    operands = list(subject.call.operands)
+    values = operands[operand].values
+    # Garbage alone could leave a result as it is, as a huge value does a minimum.
+    for other in (*(np.full_like(values, poison(values.dtype, p)) for p in POISONS), values[::-1]):
+        operands[operand] = operands[operand].holding(other)
+        outcome = subject.trial(replace(subject.call, operands=tuple(operands)))
+        if outcome.results != subject.base.results:
+            return False
+    return True

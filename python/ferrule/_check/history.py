@@ -2,7 +2,8 @@
 
 from ferrule._check import memory, replay
 from ferrule._check.calls import Call, Outcome
-from ferrule._check.children import DiedError
+from ferrule._check.children import Child, DiedError
+from ferrule._check.lab import observe, run_each
 from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
@@ -41,57 +42,64 @@ def _judge(subject: Subject, outcome: Outcome, when: str) -> list[Finding]:
 
 def find_dependence(subject: Subject, variants: list[Variant], *, quiet: bool) -> list[Finding]:
     """`quiet` says that the handler does no I/O, and so may be called hundreds of times."""
-    call = subject.call
-    findings = _judge(subject, subject.trial(), "in another process")
-    findings = findings or _judge(subject, subject.sequence([call, call])[-1], "on the second call")
-    if not findings and quiet:
-        findings = _on_many_calls(subject)
-    findings = findings or _among_variants(subject, variants) or _by_address(subject, variants)
-    dirty = "when malloc returns memory that is not zeroed"
-    return findings or _judge(subject, subject.trial(setup=Setup(dirty_heap=True)), dirty)
-
-
-def _on_many_calls(subject: Subject) -> list[Finding]:
-    jobs = [(subject.call, subject.base.results)]
+    # One child serves until something shows, since forks are most of a check's cost.
     with subject.child() as child:
-        try:
-            ends = child.ask(subject.patience, replay.repeat, jobs, _REPEATS, 0.05)
-        except DiedError as error:
-            outcome = Outcome(death=error.death, faults=child.faults())
-            return _judge(subject, outcome, "after many calls")
-    return _judge(subject, ends[0][1], f"on call {ends[0][0]}") if ends else []
+
+        def again(when: str, setup: Setup) -> list[Finding]:
+            outcome = observe(child, subject.patience, replay.run, subject.call, setup)
+            return _judge(subject, outcome, when)
+
+        return (
+            again("in another process", Setup())
+            or again("on the second call", Setup())
+            or (_on_many_calls(subject, child) if quiet else [])
+            or _after_variants(subject, variants)
+            or again("when malloc returns memory that is not zeroed", Setup(dirty_heap=True))
+            or _before_variants(subject, child, variants)
+            or _by_address(subject, child, variants)
+        )
 
 
-def _among_variants(subject: Subject, variants: list[Variant]) -> list[Finding]:
-    call = subject.call
-    usable = [each for each in variants if each.outcome.clean]
-    outcomes = subject.sequence([one for each in usable for one in (call, each.call)])
-    for variant, after in zip(usable, outcomes[1::2], strict=False):
-        if any(fault.retired for fault in after.faults):
-            return memory.from_faults(variant.call, after)
-        expected = variant.outcome.results
-        if after.returned and (
-            difference := subject.mismatch(after.results, expected, variant.call)
-        ):
-            seen = (
-                f"A call with {variant.change} gives another result when it is not the first "
-                f"call: {difference}."
-            )
-            return [hidden_state(call, seen)]
-    # What a call leaves behind counts even if it returned an error.
+def _on_many_calls(subject: Subject, child: Child) -> list[Finding]:
+    jobs = [(subject.call, subject.base.results)]
+    try:
+        ends = child.ask(subject.patience, replay.repeat, jobs, _REPEATS, 0.05)
+    except DiedError as error:
+        outcome = Outcome(death=error.death, faults=child.faults())
+        return _judge(subject, outcome, "after many calls")
+    return _judge(subject, ends[0][1], f"on call {ends[0][0] + 2}") if ends else []
+
+
+def _after_variants(subject: Subject, variants: list[Variant]) -> list[Finding]:
     for variant in variants:
-        if variant.outcome.death is None and not variant.outcome.faults:
-            *before, last = subject.sequence([variant.call, call])
+        # What a call leaves behind counts even if it returned an error.
+        if variant.then and not variant.outcome.faults and not variant.outcome.simulated:
             when = f"after a call with {variant.change}"
-            if before and (findings := _judge(subject, last, when)):
+            if findings := _judge(subject, variant.then, when):
                 return findings
     return []
 
 
-def _by_address(subject: Subject, variants: list[Variant]) -> list[Finding]:
+def _before_variants(subject: Subject, child: Child, variants: list[Variant]) -> list[Finding]:
+    for variant in (each for each in variants if each.outcome.clean):
+        after = run_each(child, subject.patience, [subject.call, variant.call])[-1]
+        if any(fault.retired for fault in after.faults):
+            return memory.from_faults(variant.call, after)
+        if not after.returned:
+            break
+        if difference := subject.mismatch(after.results, variant.outcome.results, variant.call):
+            seen = (
+                f"A call with {variant.change} gives another result when it is not the first "
+                f"call: {difference}."
+            )
+            return [hidden_state(subject.call, seen)]
+    return []
+
+
+def _by_address(subject: Subject, child: Child, variants: list[Variant]) -> list[Finding]:
     call = subject.call
     for variant in with_other_data(subject, variants)[:2]:
-        outcome = subject.experiment(replay.run_in_same_buffers, call, variant.call)
+        outcome = observe(child, subject.patience, replay.run_in_same_buffers, call, variant.call)
         if outcome.returned and (
             difference := subject.mismatch(outcome.results, variant.outcome.results)
         ):

@@ -13,6 +13,7 @@ from ferrule._check.replay import Setup
 
 # Large calls get this much longer before they count as hung.
 _SECONDS_PER_BYTE = 1e-6
+_SIMULATOR_SLOWDOWN = 3
 
 
 class Lab:
@@ -22,6 +23,7 @@ class Lab:
         self.timeout = timeout
         # Libraries that work in a fork only as a fresh copy, having lost their threads.
         self.copied: frozenset[str] = frozenset()
+        self.prepared: set[str] = set()  # the simulated targets that have instrumented builds
         self._forker = ThreadPoolExecutor(1, "ferrule.check")
 
     def __enter__(self) -> Self:
@@ -31,7 +33,8 @@ class Lab:
         self._forker.shutdown()
 
     def patience(self, call: Call) -> float:
-        return self.timeout + call.size * _SECONDS_PER_BYTE
+        slowdown = _SIMULATOR_SLOWDOWN if call.site.origin == "simulator" else 1
+        return slowdown * (self.timeout + call.size * _SECONDS_PER_BYTE)
 
     @contextlib.contextmanager
     def child(self, copied: frozenset[str] = frozenset()) -> Iterator[Child]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ferrule import _probe
-from ferrule._check import replay
+from ferrule._check import replay, simulator
 from ferrule._check.calls import Call, Death, Fault, Outcome
 from ferrule._check.lab import observe
 from ferrule._check.replay import Setup
@@ -22,7 +22,9 @@ def _in_blas(fault: Fault) -> bool:
 
 
 def from_faults(call: Call, outcome: Outcome, when: str = "") -> list[Finding]:
-    """The findings that the guards' log proves. `when` ends the first clause of each."""
+    """What the guards or the simulator saw. `when` ends the first clause of a message."""
+    if outcome.simulated:
+        return simulator.findings(call, outcome)
     faults = outcome.faults
     if stale := [fault for fault in faults if fault.retired]:
         return [_stale_pointer(call, stale[0])]
@@ -104,6 +106,10 @@ def find_stray_accesses(subject: Subject) -> list[Finding]:
     findings = from_faults(call, base)
     if base.death and base.death.cause == "hang":
         return findings
+    if call.site.origin == "simulator":
+        # A stream or a pointer that the handler keeps shows in its second call.
+        seen = (each for one in subject.sequence([call, call]) for each in one.simulated)
+        return from_faults(call, replace(base, simulated=tuple(seen)))
     # XLA aligns its buffers and these are not aligned, so a crash or an error here proves nothing.
     flush = subject.trial(setup=Setup(flush_end=True))
     findings += from_faults(call, flush)
@@ -142,6 +148,8 @@ def find_late_accesses(subject: Subject) -> list[Finding]:
 
 def find_kept_pointers(subject: Subject) -> list[Finding]:
     """Repeats the call at new addresses, with the old ones made inaccessible."""
+    if subject.call.site.origin == "simulator":
+        return []
     with subject.child() as child:
         for setup in (Setup(), Setup(), Setup(recompiled=True)):
             outcome = observe(child, subject.patience, replay.run, subject.call, setup)

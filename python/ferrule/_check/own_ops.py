@@ -1,9 +1,54 @@
-"""Ferrule's own ops, which share a few generic targets."""
+"""Ferrule's own ops, which share a few generic targets and are told apart by an attribute."""
 
+import json
+from dataclasses import replace
 from typing import Any
 
 from ferrule._check.calls import Site
+from ferrule._check.report import Finding
+from ferrule._jax.targets import TARGET
+from ferrule._programs.resolve import find_instance
+from ferrule._signature.model import Role, python_name
+
+# How an op's own checks word the faults that they stop a call for.
+_KINDS = {
+    "is out of range for axis": (
+        "out-of-bounds",
+        "without the check, the access lands in another element or another array.",
+        "correct the index, or guard it with require().",
+    ),
+    "was not written": (
+        "output-unwritten",
+        "XLA does not clear results, so they would hold other arrays' data.",
+        "set every element of the result before reading it.",
+    ),
+}
+
+
+def from_error(site: Site, error: str) -> list[Finding]:
+    """The fault for which the op stopped itself, if that is what the error says."""
+    known = (advice for words, advice in _KINDS.items() if words in error)
+    return [
+        site.finding(kind, f"The op stops with: {error}", why, fix)
+        for kind, why, fix in known
+        if site.origin == "ferrule"
+    ][:1]
 
 
 def describe(site: Site, config: dict[str, Any]) -> Site:
-    return site
+    """Gives the site the names of its op and of the op's parameters."""
+    if not site.target.startswith(TARGET) or "op" not in config:
+        return site
+    try:
+        signature = find_instance(json.loads(config["op"].value_bytes)).signature
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return site
+    sums = [param for param in signature.results if param.role is Role.SUM]
+    starts = config["starts"].value if "starts" in config else ""
+    started = [param for param, flag in zip(sums, starts, strict=False) if flag == "1"]
+    return replace(
+        site,
+        name=signature.name,
+        operand_names=tuple(python_name(p.name) for p in (*signature.arguments, *started)),
+        result_names=tuple(python_name(p.name) for p in signature.results),
+    )

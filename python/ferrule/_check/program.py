@@ -27,7 +27,7 @@ SITE = "ferrule_check_site"
 # These are replaced by nothing, but what they are given counts as a result of the program.
 SINK = "ferrule_check_sink"
 _JAX_CALLBACKS = ("xla_ffi_python_cpu_callback", "xla_ffi_partitioned_python_cpu_callback")
-_ON_FIRST_DEVICE = "<mesh<[], device_ids=[0]>, []>"
+_MESH = "ferrule_check_mesh"
 
 # Lowers a function as it is. JAX removes dead code first, but cannot see into this.
 _opaque_p = core.Primitive("ferrule_check_opaque")
@@ -90,6 +90,8 @@ def build(
     attributes = module.operation.attributes
     devices = ir.IntegerAttr(attributes["mhlo.num_partitions"]).value
     with module.context, ir.Location.unknown():
+        if devices > 1:
+            _declare_mesh(module, devices)
         sites, noted = _redirect(lab, module, marks.notes, as_written, devices > 1)
     lost = [note for index, note in enumerate(marks.notes) if index not in noted]
     may_fail = devices == 1 and not closed.effects
@@ -169,20 +171,55 @@ def _redirect(
         if key is None:
             attributes["backend_config"] = ir.StringAttr.get("")
             attributes["api_version"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 1)
-        if as_written and pure:
+        if pure and as_written:
             _keep(op, partitioned=several_devices and not manual)
+        elif site.target == SINK and several_devices and not manual and not op.results:
+            _run_on_each_device(op)  # XLA can pin only JAX's own targets to one device.
     return sites, noted
+
+
+def _declare_mesh(module: Any, devices: int) -> None:
+    attributes = {
+        "sym_name": ir.StringAttr.get(_MESH),
+        "mesh": ir.Attribute.parse(f'#sdy.mesh<["all"={devices}]>'),
+    }
+    start = ir.InsertionPoint.at_block_begin(module.body)
+    ir.Operation.create("sdy.mesh", attributes=attributes, ip=start)
 
 
 def _keep(op: Any, *, partitioned: bool) -> None:
     """Stops XLA from dropping, merging or moving the call."""
     if partitioned:
-        # XLA partitions an effect only by running it on one device, which suits a dead call alone.
+        # XLA cannot partition an effect. A call whose results are used survives without being one.
         if any(list(result.uses) for result in op.results):
             return
-        each = ", ".join([_ON_FIRST_DEVICE] * max(len(op.results), 1))
-        op.attributes["sdy.sharding"] = ir.Attribute.parse(f"#sdy.sharding_per_value<[{each}]>")
+        _run_on_each_device(op)
     op.attributes["has_side_effect"] = ir.BoolAttr.get(True)
+
+
+def _run_on_each_device(op: Any) -> None:
+    """Moves a dead call into a `shard_map` that gives it whole arrays."""
+
+    def replicated(values: Sequence[Any]) -> Any:
+        dims = (", ".join(["{}"] * getattr(value.type, "rank", 0)) for value in values)
+        each = ", ".join(f"<@{_MESH}, [{text}]>" for text in dims)
+        return ir.Attribute.parse(f"#sdy.sharding_per_value<[{each}]>")
+
+    operands = list(op.operands)
+    attributes = {
+        "in_shardings": replicated(operands),
+        "out_shardings": replicated([]),
+        "manual_axes": ir.Attribute.parse('#sdy<manual_axes{"all"}>'),
+    }
+    wrapper = ir.Operation.create(
+        "sdy.manual_computation", [], operands, attributes, regions=1, ip=ir.InsertionPoint(op)
+    )
+    block = wrapper.regions[0].blocks.append(*(operand.type for operand in operands))
+    op.move_before(ir.Operation.create("sdy.return", ip=ir.InsertionPoint(block)))
+    for index, argument in enumerate(block.arguments):
+        op.operands[index] = argument
+    if "sdy.sharding" in op.attributes:
+        del op.attributes["sdy.sharding"]
 
 
 def _row_major(attributes: Any) -> bool:

@@ -25,7 +25,7 @@ def race_within(call: Call, seen: str) -> Finding:
 
 def schedules(subject: Subject) -> list[Outcome]:
     """Outcomes of a threaded call with its threads held up in various ways."""
-    setups = [Setup(held=True), *[Setup(stalled=True)] * _STALLED_CALLS]
+    setups = [*[Setup(stalled=True)] * _STALLED_CALLS, Setup(held=True)]
     with subject.child() as child:
         outcomes = []
         for setup in setups:

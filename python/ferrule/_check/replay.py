@@ -1,6 +1,7 @@
 """Calls a real handler on guarded buffers. Everything here runs in a child process."""
 
 import contextlib
+import gc
 import os
 import sys
 import time
@@ -16,8 +17,8 @@ from ferrule._check import simulator
 from ferrule._check.calls import Buffer, Call, Fault, Outcome, Values
 from ferrule._check.images import load_copy
 from ferrule._check.values import poison
+from ferrule.cudasim import _observe
 
-_NO_ACCESS, _READ_ONLY, _WRITABLE = range(3)
 _PAGE = os.sysconf("SC_PAGESIZE")
 _SCALAR_ATTRIBUTE, _INT64_CODES = 3, (5, 9)
 
@@ -29,7 +30,6 @@ class Setup:
     fill: int = 0  # the garbage pattern in the results
     flush_end: bool = False  # Buffers end at a guard rather than start at one.
     slack: int = 0xA5  # the bytes between a buffer's end and its guard
-    watched: tuple[int, ...] = ()  # operands of which even a read is logged
     recompiled: bool = False  # The call comes from a new program, and the old one is gone.
     stalled: bool = False
     held: bool = False
@@ -50,7 +50,7 @@ def _locate(call: Call) -> tuple[int, int]:
     handler = call.site.handler
     assert handler is not None
     if handler.origin == "simulator":
-        return simulator.instrumented(call.site.target, handler)
+        return _observe.instrumented(call.site.target)
     moved = 0
     if handler.library in _copied:
         moved = load_copy(handler.library, handler.base) - handler.base
@@ -101,7 +101,7 @@ class _Stage:
     def load(self, call: Call) -> None:
         self.call = call
         for label, address in self.own.items():
-            _probe.protect(address, _WRITABLE)
+            _probe.set_writable(address, True)
             self._slack(label)[:] = self.setup.slack
         for label in self.outputs:
             dtype = call.buffer(label).dtype
@@ -109,12 +109,11 @@ class _Stage:
         for label, operand in enumerate(call.operands):
             self.contents(label)[:] = np.frombuffer(operand.data, np.uint8)
         for label in self.inputs:
-            access = _NO_ACCESS if label in self.setup.watched else _READ_ONLY
-            _probe.protect(self.address[label], access)
+            _probe.set_writable(self.address[label], False)
 
     def execute(self) -> Outcome:
         if self.error is not None:
-            return Outcome(error=self.error)
+            return self.collect(self.error)
         if self.setup.stalled:
             inputs, outputs = ([self.own[i] for i in each] for each in (self.inputs, self.outputs))
             _probe.start_stalling(inputs, outputs)
@@ -135,8 +134,6 @@ class _Stage:
         return replace(self.collect(error), threaded=threaded, seconds=seconds)
 
     def collect(self, error: str | None) -> Outcome:
-        for label in self.inputs:
-            _probe.protect(self.address[label], _READ_ONLY)
         call, faults = self.call, []
         for label in self.outputs:
             if (written := np.flatnonzero(self._slack(label) != self.setup.slack)).size:
@@ -144,12 +141,16 @@ class _Stage:
                 faults.append(Fault(label, offset, True, True, False, 0))
         results = (replace(call.buffer(i), data=self.contents(i).tobytes()) for i in self.outputs)
         changed = (i for i in self.inputs if self.contents(i).tobytes() != call.operands[i].data)
+        observed = _observe.take_findings()
+        # The simulator works on copies of the operands.
+        modified = (each.operand for each in observed if each.kind == "input-modified")
         return Outcome(
             results=tuple(results),
             error=error,
             faults=tuple(faults),
-            changed=frozenset(changed),
-            simulated=simulator.take_findings(call),
+            changed=frozenset(i for i in (*changed, *modified) if i is not None),
+            simulated=tuple(each for each in observed if not simulator.is_hint(each)),
+            hints=tuple(filter(simulator.is_hint, observed)),
         )
 
     def retire(self) -> None:
@@ -233,9 +234,7 @@ def find_effect(calls: Sequence[Call]) -> str | None:
         for _, kind, code, value in call.attributes
         if kind == _SCALAR_ATTRIBUTE and code in _INT64_CODES
     ]
-    assert call.site.handler is not None
-    own_library = call.site.handler.origin == "user"
-    if own_library:
+    if call.site.origin == "user":
         ranges += _probe.library_at(_locate(call)[1])[2]
     writes, memory = _count_io("syscw"), _digest(ranges)
     stage.frame.run()
@@ -243,13 +242,16 @@ def find_effect(calls: Sequence[Call]) -> str | None:
         return "changes memory that outlives the call"
     if _count_io("syscw") != writes:
         return "prints or writes to a file"
-    # Only the second batch counts: the first may still fill pools.
-    growth = 0
-    for _ in range(2 if own_library else 0):
-        before = _probe.heap_bytes_in_use()
+    if call.site.origin == "simulator":
+        return None  # It keeps records of every launch.
+    gc.freeze()
+    sizes = []
+    for _ in range(3):
         _probe.repeat([(stage.frame, [])], 2000, 0.05)
-        growth = _probe.heap_bytes_in_use() - before
-    return "keeps adding to the heap" if growth >= 4096 else None
+        gc.collect()
+        sizes.append(_probe.heap_bytes_in_use() + 16 * sys.getallocatedblocks())
+    # A pool or a bounded cache stops growing, and a log does not.
+    return "keeps adding to the heap" if min(np.diff(sizes)) >= 4096 else None
 
 
 def does_io(call: Call) -> bool:

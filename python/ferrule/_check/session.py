@@ -1,7 +1,6 @@
-"""`ferrule.check`: one examination from start to end."""
+"""One examination, from start to end."""
 
 import collections
-import math
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -24,38 +23,17 @@ from ferrule._check.transforms import Transforms
 _one_at_a_time = threading.RLock()
 
 
-def check(
+def run_check(
     fn: Callable[..., Any],
-    *args: Any,
-    reference: Callable[..., Any] | None = None,
-    timeout: float = 15.0,
+    args: Sequence[Any],
+    reference: Callable[..., Any] | None,
+    timeout: float,
 ) -> Report:
-    """Examines every FFI call that `fn(*args)` makes, whoever wrote the handler.
-
-    `fn` must work under `jax.jit`. Its handlers run many times, on the CPU and in child processes
-    alone, so they cannot harm this one. Derivative and batching rules are tested too.
-
-    `reference` takes the same arguments, as NumPy arrays, and returns what `fn` should. A handler
-    that runs for more than `timeout` seconds, plus one for each megabyte, counts as hung.
-    """
-    if not callable(fn):
-        raise TypeError(
-            f"check: fn must be a function, got {type(fn).__name__}; write check(fn, x) rather "
-            "than check(fn(x))"
-        )
-    if reference is not None and not callable(reference):
-        raise TypeError(
-            f"check: reference must be a function of the same arguments as fn, got "
-            f"{type(reference).__name__}; for a fixed value, pass lambda *args: value"
-        )
-    if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
-        raise ValueError(f"check: timeout must be a positive number of seconds, got {timeout!r}")
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(args)):
-        raise TypeError("check: the arguments are tracers; call it outside jit, vmap and grad")
     with _one_at_a_time, Lab(timeout) as lab:
         targets.withhold_bad_registrations(lab)
         with (
             jax.default_device(jax.devices("cpu")[0]),
+            targets.vetting_registrations(lab),
             jax.disable_jit(False),
             jax.debug_nans(False),
             jax.debug_infs(False),
@@ -83,7 +61,7 @@ def _examine(
     name = getattr(fn, "__name__", "the function")
     try:
         closed, values = tracing.trace(fn, jax.tree.map(program.on_cpu, args))
-    except jax.errors.JAXTypeError as error:
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         return [Unchecked(name, f"It does not work under jax.jit: {_first_line(error)}")], []
     callbacks = Callbacks()
     build = partial(program.build, lab, closed, values, callbacks)
@@ -103,7 +81,9 @@ def _examine(
     if survey.run.finished and not any(isinstance(each, Finding) for each in verdict):
         for index, operands in sorted(survey.run.taps.items()):
             verdict += transforms.examine(rules.lift(built.rules[index], operands))
-    verdict += _not_run(survey, name)
+    if survey.run.error is not None:
+        verdict.append(Unchecked(name, f"It fails on these arguments: {survey.run.error}"))
+    verdict += survey.not_run()
     return verdict, [site.name for site in sites] + transforms.targets
 
 
@@ -131,7 +111,7 @@ def _consult(
         site.under_vmap for site in sites
     ):
         return verdict
-    suspects = [s for s in sites if s.handler and s.handler.origin != "jaxlib"] or sites
+    suspects = [s for s in sites if s.origin != "jaxlib"] or sites
     names = ", ".join(dict.fromkeys(site.name for site in suspects)) or name
     finding = Site("", names, None, True, suspects[0].where if suspects else "").finding(
         "wrong-result",
@@ -142,22 +122,3 @@ def _consult(
         "of the operands and attributes.",
     )
     return [*verdict, finding]
-
-
-def _not_run(survey: Survey, name: str) -> Verdict:
-    run, built = survey.run, survey.program
-    verdict: Verdict = []
-    reason = "The program stopped before this call."
-    if run.finished:
-        reason = (
-            "This call did not run: it is in a branch that was not taken, or in a loop with no "
-            "iterations. Check again with arguments that reach it."
-        )
-    if run.error is not None:
-        verdict.append(Unchecked(name, f"It fails on these arguments: {run.error}"))
-    for index, site in enumerate(built.sites):
-        if index not in run.reached and site.target not in (tracing.TAP, program.SINK):
-            verdict.append(site.unchecked(reason))
-    for note in built.lost:
-        verdict.append(Unchecked(note.target, "This call is not part of the CPU's program."))
-    return verdict

@@ -12,9 +12,11 @@ from ferrule._check import memory, targets
 from ferrule._check.calls import Buffer, Call, Values
 from ferrule._check.examine import Verdict, examine
 from ferrule._check.lab import Lab
-from ferrule._check.program import Program
+from ferrule._check.program import SINK, Program
+from ferrule._check.report import Unchecked
 from ferrule._check.runs import Event, Run, Turn, digest, run_program
 from ferrule._check.subject import Subject
+from ferrule._check.tracing import TAP
 from ferrule._check.values import POISONS, differing, magnitude, poison
 
 # The first calls are kept, for later ones that need what they set up.
@@ -104,6 +106,18 @@ class Survey:
         if run.missing:
             verdict.append(targets.explain_missing(self.lab, run.missing))
         return verdict
+
+    def not_run(self) -> list[Unchecked]:
+        reason = "The program stopped before this call."
+        if self.run.finished:
+            reason = (
+                "This call did not run: it is in a branch that was not taken, or in a loop with no "
+                "iterations. Check again with arguments that reach it."
+            )
+        sites = (site for i, site in enumerate(self.program.sites) if i not in self.run.reached)
+        missed = [site.unchecked(reason) for site in sites if site.target not in (TAP, SINK)]
+        elsewhere = "This call is not part of the CPU's program."
+        return missed + [Unchecked(note.target, elsewhere) for note in self.program.lost]
 
     def subject(self, event: Event) -> Subject:
         return Subject(self.lab, event.call, partial(self._matters, event))

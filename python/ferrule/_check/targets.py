@@ -12,10 +12,11 @@ import jaxlib
 
 from ferrule import _probe
 from ferrule._check.calls import Handler, Site
-from ferrule._check.children import DiedError
+from ferrule._check.children import Child, DiedError
 from ferrule._check.lab import Lab
 from ferrule._check.report import Finding, Unchecked
 from ferrule._jax import compat
+from ferrule.cudasim import _observe
 
 _PACKAGES = {
     Path(jaxlib.__path__[0]).resolve(): "jaxlib",
@@ -56,6 +57,20 @@ def withhold_bad_registrations(lab: Lab) -> None:
                     break
 
 
+def vetting_registrations(lab: Lab) -> contextlib.AbstractContextManager[None]:
+    """Does the same for a function that registers its targets as it is traced or lowered."""
+
+    def is_sound(target: str, registered: Any) -> bool:
+        if _origin(_library(execute := _execute(registered))) != "user":
+            return True
+        with lab.child() as child:
+            if problem := _vet(lab, child, target, execute):
+                _withheld[target] = problem
+        return problem is None
+
+    return compat.screening_ffi_registrations(is_sound)
+
+
 def _execute(registered: Any) -> int:
     capsule = registered.get("execute") if isinstance(registered, dict) else registered
     with contextlib.suppress(TypeError):
@@ -63,19 +78,24 @@ def _execute(registered: Any) -> int:
     return _probe.PROXY  # Not a capsule: JAX will say so.
 
 
-def _vet(lab: Lab, child: Any, target: str, execute: int) -> tuple[str, str, str] | None:
+def _vet(lab: Lab, child: Child, target: str, execute: int) -> tuple[str, str, str] | None:
     seen, why, fix = _NOT_A_HANDLER
     try:
-        version = child.ask(lab.timeout, _probe.ask_version, execute)
-        if version is None:
-            return seen.format("did not answer"), why, fix
-        refusal = child.ask(lab.timeout, _try_registering, target, {"execute": execute})
+        version, refusal = child.ask(lab.timeout, _introduce, target, execute)
     except DiedError as error:
         return seen.format(error.death.text), why, fix
+    if version is None:
+        return seen.format("did not answer"), why, fix
     if refusal is None or "version" not in refusal:
         return None
     seen, why, fix = _WRONG_VERSION
     return seen.format(*version, jaxlib.version.__version__, refusal), why, fix
+
+
+def _introduce(target: str, execute: int) -> tuple[tuple[int, int] | None, str | None]:
+    """The handler's FFI version, and XLA's objection to it. Runs in a child."""
+    version = _probe.ask_version(execute)
+    return version, version and _try_registering(target, {"execute": execute})
 
 
 def _try_registering(target: str, stages: dict[str, int]) -> str | None:
@@ -122,6 +142,11 @@ def find_handler(lab: Lab, target: str, registered: Any) -> Handler | None:
     if not isinstance(registered, dict):
         return None
     stages = {stage: _probe.address_in(capsule) for stage, capsule in registered.items()}
+    if _observe.is_simulated(target):
+        if target not in lab.prepared:
+            _observe.prepare(target)
+            lab.prepared.add(target)
+        return Handler(stages["execute"], 0, "", 0, "simulator")
     key = (target, stages["execute"])
     if key not in _handlers:
         library, base, _ = _probe.library_at(stages["execute"])
@@ -155,7 +180,10 @@ def explain_missing(lab: Lab, site: Site) -> Finding | Unchecked:
         with lab.child() as child:
             if problem := _vet(lab, child, site.target, address):
                 return site.finding("crash", *problem)
-    return site.unchecked("No handler of this name is registered for the CPU.")
+    return site.unchecked(
+        "No handler of this name is registered for the CPU. If XLA refused one, "
+        "jax.ffi.register_ffi_target raised the reason."
+    )
 
 
 def _symbols_named(name: str) -> Iterator[int]:

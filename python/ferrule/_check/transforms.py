@@ -87,7 +87,7 @@ class Transforms:
             if mode == "vmap":
                 return _compare_batch(site, survey, lambda *args: evaluate(forward, args))
             test = _GradientTest(piece, mode, forward, survey.program, evaluate)
-            return [*test.run(site)]
+            return [*test.run(site), *(u for u in survey.not_run() if u.target not in own)]
 
 
 _Evaluate = Callable[[Program, Sequence[Any]], list[Values] | None]
@@ -257,8 +257,8 @@ class _GradientTest:
         if not np.isfinite(claimed) and not trusted.all():
             return None
         bound = 3 * np.linalg.norm(error[trusted])
-        bound += max(_TOLERANCE, 4 * eps) * np.linalg.norm(measured)
-        bound += 4 * eps * np.linalg.norm(np.nan_to_num(terms))
+        scale = max(np.linalg.norm(measured), np.linalg.norm(terms[np.isfinite(terms)]))
+        bound += max(_TOLERANCE, 8 * eps) * scale
         if abs(claimed - measured.sum()) <= bound:
             return None
         return f"{claimed:.5g}, where finite differences give {measured.sum():.5g} ± {bound:.2g}"

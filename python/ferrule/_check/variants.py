@@ -21,6 +21,7 @@ class Variant:
     change: str
     call: Call
     outcome: Outcome
+    then: Outcome | None = None  # of the recorded call, made next
 
 
 def _on_data(call: Call, change: Callable[[Values], Values]) -> Call:
@@ -91,13 +92,14 @@ def try_variants(subject: Subject) -> list[Variant]:
         "the same values in another order": _on_data(call, _inside_reversed),
     }
     # The attributes of jaxlib's and Ferrule's own targets encode the shapes.
-    if call.site.handler and call.site.handler.origin == "user":
+    if call.site.origin in ("user", "simulator"):
         calls["other attributes"] = replace(call, attributes=_other_attributes(call.attributes))
         calls["smaller arrays"] = _smaller(call)
-    distinct = {other: change for change, other in reversed(calls.items()) if other != call}
-    return [Variant(change, other, subject.trial(other)) for other, change in distinct.items()][
-        ::-1
-    ]
+    variants: list[Variant] = []
+    for change, other in calls.items():
+        if other != call and all(other != variant.call for variant in variants):
+            variants.append(Variant(change, other, *subject.sequence([other, call])))
+    return variants
 
 
 def with_other_data(subject: Subject, variants: list[Variant]) -> list[Variant]:

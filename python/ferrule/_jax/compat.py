@@ -1,6 +1,7 @@
 """Everything that is private to JAX or varies with its version."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -53,6 +54,22 @@ def register_partitioner(
     )
     register()
     xla_bridge.register_plugin_callbacks(register)
+
+
+@contextlib.contextmanager
+def screening_ffi_registrations(accept: Callable[[str, Any], bool]) -> Iterator[None]:
+    """Passes a CPU handler on to the running backend only if `accept(name, handler)`."""
+    register = xla_client._custom_callback_handler["Host"]
+
+    def screened(name: str, handler: Any, platform: str, api_version: int, traits: Any) -> None:
+        if api_version != 1 or accept(name, handler):
+            register(name, handler, platform, api_version, traits)
+
+    xla_client._custom_callback_handler["Host"] = screened
+    try:
+        yield
+    finally:
+        xla_client._custom_callback_handler["Host"] = register
 
 
 def key_implementation(key_dtype: Any) -> Any:

@@ -1,0 +1,59 @@
+"""`ferrule.check` on Ferrule's own ops."""
+
+import jax
+import numpy as np
+import pytest
+
+import ferrule
+from check.more_cases import IDS, LONG, X
+from check.verdicts import expect
+
+SOURCE = """
+#include <ferrule/ferrule.h>
+using namespace ferrule;
+
+template <class T>
+FERRULE_KERNEL void cube(In<T> x, Out<T> y) { y = x * x * x; }
+
+FERRULE_KERNEL void index_add(In<float> value, In<int32_t> index, Sum<float, "n"> table) {
+  table(index) += value;
+}
+
+FERRULE_KERNEL void short_copy(In<float, "n"> x, Out<float, "n"> copy) {
+  for (int64_t i = 1; i < x.size(); ++i) copy(i) = x(i);
+}
+
+FERRULE_KERNEL void next(In<float, "n"> x, Out<float, "n"> y) {
+  for (int64_t i = 0; i < x.size(); ++i) y(i) = x(i + 1);
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def ops():
+    return ferrule.load_inline(SOURCE)
+
+
+def test_correct_kernels_are_ok(ops):
+    assert expect("", ops.cube, LONG, reference=lambda x: x**3).targets[0] == "cube"
+    values, index = np.tile(LONG, 50), np.tile(IDS, 5000)
+    expect("", lambda v, i, t: ops.index_add(v, i, table=t), values, index, X)
+
+
+def test_findings_name_the_op_and_its_parameter(ops):
+    [unwritten] = expect("output-unwritten", ops.short_copy, X).findings
+    assert unwritten.target == "short_copy" and "(copy: float32[10])" in unwritten.message
+    [stray] = expect("out-of-bounds", jax.vmap(ops.next), X.reshape(2, 5)).findings
+    assert stray.target == "next" and "(x: float32[2,5])" in stray.message
+
+
+def test_a_fault_that_stops_the_op_gets_its_kind(ops):
+    expect("out-of-bounds", lambda v, i: ops.index_add(v, i, n=2), LONG[:40], IDS)
+
+
+def test_a_callback_is_named_too():
+    @ferrule.callback(x=ferrule.In("n"), y=ferrule.Out("n"))
+    def accumulate(x, y):
+        y[1:] = np.cumsum(x[:-1])
+
+    assert expect("output-unwritten", accumulate, X).findings[0].target == "accumulate"
