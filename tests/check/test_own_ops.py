@@ -9,6 +9,7 @@ from check.more_cases import IDS, LONG, X
 from check.verdicts import expect
 
 SOURCE = """
+#include <cstdio>
 #include <ferrule/ferrule.h>
 using namespace ferrule;
 
@@ -26,6 +27,24 @@ FERRULE_KERNEL void short_copy(In<float, "n"> x, Out<float, "n"> copy) {
 FERRULE_KERNEL void next(In<float, "n"> x, Out<float, "n"> y) {
   for (int64_t i = 0; i < x.size(); ++i) y(i) = x(i + 1);
 }
+
+FERRULE_KERNEL void last_wins(Index<"n"> i, In<float, "n"> x, Out<float, "1"> y) { y(0) = x(i); }
+
+FERRULE_FUNCTION void planned(Context& ctx, In<float, "n"> x, Out<float, "n"> y, bool reset) {
+  struct Total {
+    float value = 0;
+  };
+  float& total = ctx.state<Total>().value;
+  if (reset) total = 0;
+  for (int64_t i = 0; i < x.size(); ++i) y(i) = total += x(i);
+}
+
+FERRULE_FUNCTION void share(In<float, "...,n"> x, Out<float, "...,n"> y) {
+  for (int64_t row = 0; row < x.shape(0); ++row)
+    for (int64_t i = 0; i < x.shape(1); ++i) y(row, i) = x(row, i) / x(0, 0);
+}
+
+FERRULE_EFFECT void shout(In<float> x) { std::printf("%g\\n", x); }
 """
 
 
@@ -49,6 +68,26 @@ def test_findings_name_the_op_and_its_parameter(ops):
 
 def test_a_fault_that_stops_the_op_gets_its_kind(ops):
     expect("out-of-bounds", lambda v, i: ops.index_add(v, i, n=2), LONG[:40], IDS)
+
+
+def test_the_faults_of_a_checked_build_get_their_kinds():
+    checked = ferrule.load_inline(SOURCE, checked=True)
+    expect("output-unwritten", checked.short_copy, X)
+    expect("data-race", checked.last_wins, X)
+
+
+def test_functions_are_examined_with_their_states(ops):
+    expect("", lambda x: ops.planned(x, reset=True), X, reference=np.cumsum)
+    expect("hidden-state", lambda x: ops.planned(x, reset=False), X)
+
+
+def test_a_function_that_takes_the_whole_batch_must_keep_its_members_apart(ops):
+    expect("batch-mismatch", ops.share, X)
+
+
+def test_an_effect_is_ok_and_prints_nothing_here(ops, capfd):
+    assert expect("", ops.shout, X).targets == ["shout"]
+    assert capfd.readouterr().out == ""
 
 
 def test_a_callback_is_named_too():

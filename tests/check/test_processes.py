@@ -85,5 +85,19 @@ report = ferrule.check(scaled_back(3), sharded, reference=lambda x: 2 * x)
 assert kinds(report) == ["wrong-gradient"]
 dead = lambda x: (op("PrintAndPass")(x), jax.debug.print("{}", x), x + 1)[2]
 assert kinds(ferrule.check(dead, sharded)) == ["effect-dropped"]
+
+# Partitioners make their calls inside XLA. Were this one to run here, the process would end.
+from jax.experimental.custom_partitioning import custom_partitioning
+split = custom_partitioning(op("Abort"))
+rule = lambda mesh, args, result: (mesh, op("Abort"), args[0].sharding, (args[0].sharding,))
+split.def_partition(rule, sharding_rule="i -> i")
+assert kinds(ferrule.check(split, sharded)) == ["crash"]
+
+@ferrule.callback(x=ferrule.In(), total=ferrule.Sum("1"))
+def add(x, total):
+    total += x
+add_up = lambda x: add(x, total=x[:1])
+report = ferrule.check(add_up, sharded, reference=lambda x: x[:1] + x.sum())
+assert report.ok and report.targets == ["add"], report
 """
     run(code, one_core=True)

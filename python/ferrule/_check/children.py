@@ -94,7 +94,8 @@ class Child:
         poller.register(self._connection, select.POLLIN)
         poller.register(self._output, select.POLLIN)
         start = progressed = time.monotonic()
-        activity = queued = None
+        activity: list[str] | None = None
+        queued = None
         while True:
             ready = dict(poller.poll(_POLL_SECONDS * 1000))
             if self._connection.fileno() in ready:
@@ -193,6 +194,7 @@ def _fork(connection: Connection, output: int, log: int) -> int:
 def _detach(output: int) -> None:
     """Cuts the child off from the caller's terminal, notebook and garbage, and limits it."""
     gc.disable()
+    warnings.filterwarnings("ignore", ".*fork")
     os.setsid()
     _probe.die_with_parent()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -1,38 +1,57 @@
 """Ferrule's own ops, which share a few generic targets and are told apart by an attribute."""
 
 import json
+import re
 from dataclasses import replace
 from typing import Any
 
 from ferrule._check.calls import Site
 from ferrule._check.report import Finding
+from ferrule._jax.primitive import call_p
 from ferrule._jax.targets import TARGET
 from ferrule._programs.resolve import find_instance
 from ferrule._signature.model import Role, python_name
 
 # How an op's own checks word the faults that they stop a call for.
 _KINDS = {
-    "is out of range for axis": (
+    "is out of range for ": (
         "out-of-bounds",
         "without the check, the access lands in another element or another array.",
         "correct the index, or guard it with require().",
     ),
-    "was not written": (
+    "was not written|is never written": (
         "output-unwritten",
         "XLA does not clear results, so they would hold other arrays' data.",
-        "set every element of the result before reading it.",
+        "write every element on every path.",
+    ),
+    "is read before it is written": (
+        "output-read",
+        "XLA does not clear results, so they would hold other arrays' data.",
+        "write the element first, or declare the parameter InOut or Sum.",
+    ),
+    "is written by (one|two) invocation": (
+        "data-race",
+        "invocations run in parallel and in any order.",
+        "give each element one writer, or declare the parameter a Sum.",
     ),
 }
 
 
 def from_error(site: Site, error: str) -> list[Finding]:
     """The fault for which the op stopped itself, if that is what the error says."""
-    known = (advice for words, advice in _KINDS.items() if words in error)
+    known = (advice for words, advice in _KINDS.items() if re.search(words, error))
     return [
         site.finding(kind, f"The op stops with: {error}", why, fix)
         for kind, why, fix in known
         if site.origin == "ferrule"
     ][:1]
+
+
+def batches_itself(eqn: Any) -> bool:
+    """Whether this is an op whose code sees one member at a time, and so cannot mix them up."""
+    if eqn.primitive is not call_p:
+        return False
+    return not any(param.whole_batch for param in eqn.params["call"].instance.signature.arrays)
 
 
 def describe(site: Site, config: dict[str, Any]) -> Site:

@@ -11,31 +11,20 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend import core
-from jax.interpreters import mlir
 from jaxlib.mlir import ir
 
 from ferrule import _probe
-from ferrule._check import own_ops, targets
+from ferrule._check import devices, own_ops, targets
 from ferrule._check.callbacks import Callbacks
 from ferrule._check.calls import Site
 from ferrule._check.lab import Lab
-from ferrule._check.tracing import NOTE, PROXY_TARGET, TAP, Marks, Note, Rule, mark
+from ferrule._check.tracing import NOTE, PROXY_TARGET, TAP, Marks, Note, Rule, mark, opaque_p
 from ferrule._jax import compat
 
 SITE = "ferrule_check_site"
 # These are replaced by nothing, but what they are given counts as a result of the program.
 SINK = "ferrule_check_sink"
 _JAX_CALLBACKS = ("xla_ffi_python_cpu_callback", "xla_ffi_partitioned_python_cpu_callback")
-_MESH = "ferrule_check_mesh"
-
-# Lowers a function as it is. JAX removes dead code first, but cannot see into this.
-_opaque_p = core.Primitive("ferrule_check_opaque")
-_opaque_p.multiple_results = True
-_opaque_p.def_effectful_abstract_eval(lambda *_, body: (body.out_avals, body.effects))
-mlir.register_lowering(
-    _opaque_p, lambda ctx, *args, body: mlir.lower_fun(core.jaxpr_as_fun(body))(ctx, *args)
-)
 
 
 @dataclass(frozen=True)
@@ -77,7 +66,7 @@ def build(
         return [*map(_without_keys, arrays), jnp.zeros((), bool)]
 
     def opaque(*values: Any) -> Any:
-        return _opaque_p.bind(*values, body=jax.make_jaxpr(body)(*values))
+        return opaque_p.bind(*values, body=jax.make_jaxpr(body)(*values))
 
     lowered = None
     if as_written:
@@ -88,14 +77,27 @@ def build(
         lowered = jax.jit(body, keep_unused=True).lower(*constants, *args)
     module: Any = lowered.compiler_ir("stablehlo")
     attributes = module.operation.attributes
-    devices = ir.IntegerAttr(attributes["mhlo.num_partitions"]).value
+    partitions = ir.IntegerAttr(attributes["mhlo.num_partitions"]).value
     with module.context, ir.Location.unknown():
-        if devices > 1:
-            _declare_mesh(module, devices)
-        sites, noted = _redirect(lab, module, marks.notes, as_written, devices > 1)
+        if partitions > 1:
+            devices.declare_mesh(module, partitions)
+            for op, _ in list(_custom_calls(module)):
+                devices.expand_stand_in(op)
+        sites, noted = _redirect(lab, module, marks.notes, as_written, partitions > 1)
     lost = [note for index, note in enumerate(marks.notes) if index not in noted]
-    may_fail = devices == 1 and not closed.effects
-    return Program(lowered.compile(), constants, sites, marks.rules, lost, callbacks, may_fail)
+    may_fail = partitions == 1 and not closed.effects
+    compiled = lowered.compile()
+    if partitions > 1:
+        _refuse_escaped_calls(compiled.as_text() or "")
+    return Program(compiled, constants, sites, marks.rules, lost, callbacks, may_fail)
+
+
+def _refuse_escaped_calls(text: str) -> None:
+    """An unknown partitioner may have added calls, which must not run here."""
+    called = set(re.findall(r'custom_call_target="([^"]*)"', text))
+    escaped = called & compat.registered_ffi_targets("cpu").keys() - {PROXY_TARGET, *_JAX_CALLBACKS}
+    if escaped:
+        raise NotImplementedError(f"a partitioner adds calls of {', '.join(sorted(escaped))}")
 
 
 def on_cpu(value: Any) -> Any:
@@ -174,17 +176,8 @@ def _redirect(
         if pure and as_written:
             _keep(op, partitioned=several_devices and not manual)
         elif site.target == SINK and several_devices and not manual and not op.results:
-            _run_on_each_device(op)  # XLA can pin only JAX's own targets to one device.
+            devices.run_on_each_device(op)  # XLA can pin only JAX's own targets to one device.
     return sites, noted
-
-
-def _declare_mesh(module: Any, devices: int) -> None:
-    attributes = {
-        "sym_name": ir.StringAttr.get(_MESH),
-        "mesh": ir.Attribute.parse(f'#sdy.mesh<["all"={devices}]>'),
-    }
-    start = ir.InsertionPoint.at_block_begin(module.body)
-    ir.Operation.create("sdy.mesh", attributes=attributes, ip=start)
 
 
 def _keep(op: Any, *, partitioned: bool) -> None:
@@ -193,33 +186,8 @@ def _keep(op: Any, *, partitioned: bool) -> None:
         # XLA cannot partition an effect. A call whose results are used survives without being one.
         if any(list(result.uses) for result in op.results):
             return
-        _run_on_each_device(op)
+        devices.run_on_each_device(op)
     op.attributes["has_side_effect"] = ir.BoolAttr.get(True)
-
-
-def _run_on_each_device(op: Any) -> None:
-    """Moves a dead call into a `shard_map` that gives it whole arrays."""
-
-    def replicated(values: Sequence[Any]) -> Any:
-        dims = (", ".join(["{}"] * getattr(value.type, "rank", 0)) for value in values)
-        each = ", ".join(f"<@{_MESH}, [{text}]>" for text in dims)
-        return ir.Attribute.parse(f"#sdy.sharding_per_value<[{each}]>")
-
-    operands = list(op.operands)
-    attributes = {
-        "in_shardings": replicated(operands),
-        "out_shardings": replicated([]),
-        "manual_axes": ir.Attribute.parse('#sdy<manual_axes{"all"}>'),
-    }
-    wrapper = ir.Operation.create(
-        "sdy.manual_computation", [], operands, attributes, regions=1, ip=ir.InsertionPoint(op)
-    )
-    block = wrapper.regions[0].blocks.append(*(operand.type for operand in operands))
-    op.move_before(ir.Operation.create("sdy.return", ip=ir.InsertionPoint(block)))
-    for index, argument in enumerate(block.arguments):
-        op.operands[index] = argument
-    if "sdy.sharding" in op.attributes:
-        del op.attributes["sdy.sharding"]
 
 
 def _row_major(attributes: Any) -> bool:

@@ -117,15 +117,17 @@ def _find_instantiate(target: str, stages: dict[str, int]) -> int | None:
     if _try_registering(target, stages) is None:
         return 0
     between = [stages.get("prepare", 0), stages.get("initialize", 0)]
+    objections = {}
     for candidate, *rest in _probe.words_before(stages["execute"]):
         if rest != between or not _library(candidate):
             continue
-        # Newer jaxlibs call each stage that they are given, and the candidate may be any address.
+        # XLA calls the candidate, which may be any address.
         if (pid := os.fork()) == 0:
-            os._exit(_try_registering(target, {**stages, "instantiate": candidate}) is not None)
-        if os.waitpid(pid, 0)[1] == 0:
-            return candidate
-    return None
+            refusal = _try_registering(target, {**stages, "instantiate": candidate})
+            # A state type that JAX registered after its handler has since gained an id.
+            os._exit(0 if refusal is None else 1 if "different metadata" in refusal else 2)
+        objections[os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])] = candidate
+    return objections.get(0) or objections.get(1)
 
 
 def _library(address: int) -> str:

@@ -11,11 +11,21 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters import mlir
 
+from ferrule._check import own_ops
 from ferrule._check.callbacks import Callbacks
 
 PROXY_TARGET = "ferrule_check_proxy"
 NOTE, TAP = "ferrule_check_note", "ferrule_check_tap"
 _RULES = ("custom_jvp_call", "custom_vjp_call")
+
+# Lowers a function as it is. JAX removes dead code first, but cannot see into this.
+opaque_p = core.Primitive("ferrule_check_opaque")
+opaque_p.multiple_results = True
+opaque_p.def_effectful_abstract_eval(lambda *_, body: (body.out_avals, body.effects))
+mlir.register_lowering(
+    opaque_p, lambda ctx, *args, body: mlir.lower_fun(core.jaxpr_as_fun(body))(ctx, *args)
+)
+
 
 # Hands its operands to the checker.
 _tap_p = core.Primitive(TAP)
@@ -133,7 +143,9 @@ def mark(jaxpr: Any, marks: Marks, *, find_rules: bool) -> Any:
             name = eqn.primitive.name
             mapped = under_vmap or "vmap(" in str(eqn.source_info.name_stack)
             derivatives = not under_rule and _has_own_derivative(eqn)
-            batching = name == "custom_vmap_call" or _is_foreign(eqn)
+            batching = name == "custom_vmap_call" or (
+                _is_foreign(eqn) and not own_ops.batches_itself(eqn)
+            )
             if find_rules and (derivatives or batching) and all(map(_is_array, eqn.invars)):
                 index = {"index": len(marks.rules)}
                 marks.rules.append(Rule(eqn, maps, derivatives, batching))
@@ -147,6 +159,9 @@ def mark(jaxpr: Any, marks: Marks, *, find_rules: bool) -> Any:
                 marks.notes.append(Note(params["target_name"], params["vmap_method"], mapped))
             elif name in ("pure_callback", "io_callback"):
                 params["callback"] = marks.callbacks.wrap(params["callback"], name)
+            elif name == "custom_partitioning":
+                # XLA would lower this itself, out of sight. On whole arrays it means the same.
+                eqn, params = eqn.replace(primitive=opaque_p), {"body": params["call"]}
             eqns.append(eqn.replace(params=params))
         return jaxpr.replace(eqns=eqns)
 

@@ -1,0 +1,72 @@
+"""Edits that a program for several devices needs before its calls can be redirected."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from jaxlib.mlir import ir
+
+from ferrule._jax.sharding.partitioner import SHARDED_TARGET
+
+_MESH = "ferrule_check_mesh"
+
+
+def declare_mesh(module: Any, devices: int) -> None:
+    attributes = {
+        "sym_name": ir.StringAttr.get(_MESH),
+        "mesh": ir.Attribute.parse(f'#sdy.mesh<["all"={devices}]>'),
+    }
+    start = ir.InsertionPoint.at_block_begin(module.body)
+    ir.Operation.create("sdy.mesh", attributes=attributes, ip=start)
+
+
+def run_on_each_device(op: Any) -> None:
+    """Moves a dead call into a `shard_map` that gives it whole arrays."""
+
+    def replicated(values: Sequence[Any]) -> Any:
+        dims = (", ".join(["{}"] * getattr(value.type, "rank", 0)) for value in values)
+        each = ", ".join(f"<@{_MESH}, [{text}]>" for text in dims)
+        return ir.Attribute.parse(f"#sdy.sharding_per_value<[{each}]>")
+
+    operands = list(op.operands)
+    attributes = {
+        "in_shardings": replicated(operands),
+        "out_shardings": replicated([]),
+        "manual_axes": ir.Attribute.parse('#sdy<manual_axes{"all"}>'),
+    }
+    wrapper = ir.Operation.create(
+        "sdy.manual_computation", [], operands, attributes, regions=1, ip=ir.InsertionPoint(op)
+    )
+    block = wrapper.regions[0].blocks.append(*(operand.type for operand in operands))
+    op.move_before(ir.Operation.create("sdy.return", ip=ir.InsertionPoint(block)))
+    for index, argument in enumerate(block.arguments):
+        op.operands[index] = argument
+    if "sdy.sharding" in op.attributes:
+        del op.attributes["sdy.sharding"]
+
+
+def expand_stand_in(op: Any) -> None:
+    """The partitioner would turn an op's stand-in into FFI calls, out of the checker's sight.
+
+    One call on whole arrays takes its place, and gives the same results.
+    """
+    attributes = op.attributes
+    if attributes["call_target_name"].value != SHARDED_TARGET:
+        return
+    call = json.loads(attributes["backend_config"].value)
+    config = {k: ir.StringAttr.get(v.encode("latin-1")) for k, v in call["attributes"].items()}
+    aliases = (
+        f"#stablehlo.output_operand_alias<output_tuple_indices = {[j] * (len(op.results) > 1)}, "
+        f"operand_index = {i}, operand_tuple_indices = []>"
+        for i, j in call["aliases"]
+    )
+    attributes["call_target_name"] = ir.StringAttr.get(call["target"])
+    attributes["api_version"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 4)
+    attributes["backend_config"] = ir.DictAttr.get(config)
+    attributes["output_operand_aliases"] = ir.Attribute.parse(f"[{', '.join(aliases)}]")
+    for key, values in [("operand_layouts", op.operands), ("result_layouts", op.results)]:
+        orders = (list(range(value.type.rank))[::-1] for value in values)
+        layouts = (f"dense<{order or ''}> : tensor<{len(order)}xindex>" for order in orders)
+        attributes[key] = ir.Attribute.parse(f"[{', '.join(layouts)}]")
+    if "sdy.sharding_rule" in attributes:
+        del attributes["sdy.sharding_rule"]
