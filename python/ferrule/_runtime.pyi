@@ -54,5 +54,11 @@ def make_program(
 def target(platform: str, recordable: bool = False) -> tuple[dict[str, Any], Any]:
     """The handlers and the state type to register with JAX."""
 
+def x86_level() -> int:
+    """The widest of x86-64's levels 1, 3 and 4 that the CPU and the system support."""
+
+# The version of XLA's FFI that the runtime was compiled against.
+FFI_VERSION: tuple[int, int]
+
 # Called with a key and a platform when XLA compiles a call that no live program serves.
 resolver: Callable[[bytes, str], Program]

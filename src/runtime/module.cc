@@ -9,6 +9,7 @@
 #include <memory>
 #include <stdexcept>
 
+#include "runtime/cpu_level.h"
 #include "runtime/handlers.h"
 #include "runtime/program.h"
 #include "runtime/states.h"
@@ -105,6 +106,8 @@ NB_MODULE(_runtime, module) {
              "parallel"_a, "arrays"_a, "extents"_a, "grid"_a, "static_is_text"_a, "grain"_a,
              "runs_empty"_a = false);
   module.def("target", describe_target, "platform"_a, "recordable"_a = false);
+  module.def("x86_level", x86_level);
+  module.attr("FFI_VERSION") = nb::make_tuple(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR);
   set_resolver(resolve_in_python);
   // After JAX has waited for its effects, and before any library's static destructors.
   Py_AtExit(destroy_idle_states);

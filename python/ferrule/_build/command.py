@@ -14,6 +14,10 @@ from ferrule._paths import include_dir
 
 _SYSTEM_FLAGS = ("-isystem", "-idirafter")
 
+# Files of flags that have a library look beside itself, also for what its libraries need. As an
+# argument, nvcc would hand the `$` to a shell.
+RELOCATING = {"ferrule-rpath": b"-rpath=$ORIGIN", "ferrule-tags": b"--disable-new-dtags"}
+
 
 def compile_arguments(compiler: Compiler, options: BuildOptions, extra: Sequence[str]) -> list[str]:
     """All that comes before the source file. Defines are not here: see `define_lines`."""
@@ -57,7 +61,9 @@ def link_arguments(compiler: Compiler, options: BuildOptions) -> list[str]:
         if not os.path.isabs(library):
             libraries.append(f"-l{library}")
         elif os.path.isfile(library):
-            libraries += ["-Xlinker", library]
+            # Linked by its path, a library without a soname would be looked for there alone.
+            by_name = options.relocatable and not library.endswith((".a", ".o"))
+            libraries += [f"-l:{os.path.basename(library)}"] if by_name else ["-Xlinker", library]
             folders.append(os.path.dirname(library))
         else:
             raise CompileError(f"cannot find the library {library}; correct it in libraries")
@@ -67,7 +73,10 @@ def link_arguments(compiler: Compiler, options: BuildOptions) -> list[str]:
     else:
         libraries += filter(is_library, options.cxx_flags)
     folders = list(dict.fromkeys(folders))
-    linker += [word for folder in folders for word in ("-rpath", folder)]
+    if options.relocatable:
+        linker += [f"@{name}" for name in RELOCATING]
+    else:
+        linker += [word for folder in folders for word in ("-rpath", folder)]
     return [
         *(f"-L{folder}" for folder in folders),
         *libraries,

@@ -113,6 +113,7 @@ def _run(
     compiler, main, arguments = _command(job, step, link)
     files = {**job.files, main: job.text.encode(errors="surrogateescape")}
     files[_DEFINES] = command.define_lines(job.options.defines).encode(errors="surrogateescape")
+    files |= command.RELOCATING if job.options.relocatable else {}
     verbose = os.environ.get("FERRULE_VERBOSE", "0") not in ("", "0")
     if verbose:
         process.say(f"{verb} {job.label}; {main} is:\n{job.text}\n$ {shlex.join(arguments)}")

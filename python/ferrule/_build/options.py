@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -26,6 +26,7 @@ class BuildOptions:
     include_dirs: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()  # Names, as for `-l`, or absolute paths.
     library_dirs: tuple[str, ...] = ()
+    relocatable: bool = field(default=False, kw_only=True)  # Libraries will lie beside the code.
     defines: tuple[tuple[str, str], ...] = ()
     cxx_flags: tuple[str, ...] = ()
     nvcc_flags: tuple[str, ...] = ()

@@ -1,18 +1,16 @@
 """An op that a C++ or CUDA source defines."""
 
 import ctypes
-import os
 import weakref
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from ferrule import _runtime
 from ferrule._build import jobs
 from ferrule._build.cache import Product
-from ferrule._errors import CompileError
 from ferrule._native import by_lanes, checked, glue, host_ops, integers
 from ferrule._programs import resolve
+from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import Build, Definition, Instance
 from ferrule._programs.tuning import Tuning, general
 from ferrule._signature import dtypes
@@ -65,7 +63,7 @@ class NativeDefinition(Definition):
         flags = checked.flags(self.source)
         return self.source.job(epilogue=epilogue, label=self.signature.name, flags=flags)
 
-    def _build_host_op(self, instance: Instance) -> _runtime.Code:
+    def _build_host_op(self, instance: Instance) -> CodeFile:
         def job_for(arguments: Mapping[str, Value]) -> jobs.Job:
             together = host_ops.built_with(self.source, self.signature)
             instances = [_restore(self.source, each).instance(arguments) for each in together]
@@ -75,15 +73,8 @@ class NativeDefinition(Definition):
         symbol = host_ops.symbol(self.source, self.signature)
         return self.open(library, symbol, host_ops.family(self.source, "cpu"))
 
-    def open(
-        self, library: Product, symbol: str = "ferrule_entry", family: str = ""
-    ) -> _runtime.Code:
-        try:
-            return _runtime.Code.open(os.fsencode(library.path), symbol, family)
-        except RuntimeError as error:
-            raise CompileError(
-                f"{self.source.name}: {self.signature.name} was built, but does not load: {error}"
-            ) from None
+    def open(self, library: Product, symbol: str = "ferrule_entry", family: str = "") -> CodeFile:
+        return CodeFile(library.path, symbol, family, self.source.name)
 
     def evaluate(self, default: Expression, element: str, arguments: Mapping[str, Value]) -> Value:
         if element == dtypes.STRING:

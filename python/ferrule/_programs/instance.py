@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ferrule import _runtime
+from ferrule._programs.code import CodeFile
 from ferrule._programs.extents import ExtentTable
 from ferrule._programs.tuning import Tuning
 from ferrule._signature import dtypes
@@ -35,7 +36,7 @@ _MAX_SIZED_BUILDS = 8
 
 @dataclass(frozen=True)
 class Build:
-    code: _runtime.Code
+    code: _runtime.Code | CodeFile
     tuning: Tuning  # What the code really assumes, which may be less than was offered.
     grain: int = 1  # The number of invocations that cost no more than one.
     whole_members: bool = False  # The code takes ranges of members, and walks the Index itself.
@@ -131,7 +132,9 @@ class Instance:
         program = _runtime.make_program(
             key=key,
             platform=platform,
-            code=build.code,
+            code=build.code.open(signature.name)
+            if isinstance(build.code, CodeFile)
+            else build.code,
             name=signature.name,
             parallel=signature.kind is Kind.KERNEL,
             arrays=[
