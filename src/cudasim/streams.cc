@@ -79,7 +79,7 @@ Stream* find(cudaStream_t handle) {
   }
   if (handle == cudaStreamLegacy) return &all.legacy;
   if (handle == cudaStreamPerThread) {
-    thread_local const cudaStream_t own = create("the per-thread default stream", true);
+    thread_local cudaStream_t own = create("the per-thread default stream", true);
     handle = own;
   }
   if (call && handle == call->stream) return &all.xla;

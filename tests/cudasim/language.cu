@@ -53,8 +53,9 @@ HANDLER(Launches) {
   int* y = c.out<int>();
   cudaMemsetAsync(y, 0, sizeof(int), c.stream);
   ONCE(::outer::inner::Add<int, 1>)(y);
-  if (y)
-    Deduced < <<dim3{1, 1}, Box<Box<int>>{{2}}.value.value>> 1, 0, c.stream >>> (y, Box<int>{2});
+  // clang-format off
+  if (y) Deduced<<<dim3{1, 1}, Box<Box<int>>{{2}}.value.value >> 1, 0, c.stream>>>(y, Box<int>{2});
+  // clang-format on
   Overloaded<<<1, 1, 0, c.stream>>>(y, 4.5);
   // NOLINTNEXTLINE(modernize-use-nullptr): a literal 0 must still convert to a pointer.
   Overloaded<<<1, 1, 0, c.stream>>>(y, 0, {7, 9});
