@@ -20,7 +20,8 @@ KERNELS = Path(__file__).parents[1] / "kernels" / "ops.cc"
 PRELUDE = """
         import gc, json, os, re, sys, ferrule, jax, jax.numpy as jnp, numpy as np
         def megabytes(field="VmRSS"):
-            return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
+            status = open("/proc/self/status").read()
+            return int(re.search(field + r":\\s*(\\d+)", status)[1]) / 1024
 """
 
 

@@ -52,7 +52,8 @@ def test_exported_programs_run_in_a_process_that_loads_the_same_ops(tmp_path):
         import json, jax, numpy as np, ferrule
         jax.config.update("jax_num_cpu_devices", 4)
         x, w = np.load("inputs.npz").values()
-        stored = lambda name: jax.jit(jax.export.deserialize(bytearray(open(name, "rb").read())).call)
+        def stored(name):
+            return jax.jit(jax.export.deserialize(bytearray(open(name, "rb").read())).call)
         try:
             stored("symbolic")(x, w)
         except jax.errors.JaxRuntimeError as error:
@@ -60,7 +61,8 @@ def test_exported_programs_run_in_a_process_that_loads_the_same_ops(tmp_path):
         ferrule.load("moved.cc")
         mesh = jax.make_mesh((4,), ("a",), (jax.sharding.AxisType.Auto,))
         split = jax.device_put(x, jax.NamedSharding(mesh, jax.P("a")))
-        results = [stored("symbolic")(x[:3], w), stored("gradient")(x, w), stored("sharded")(split, w)]
+        inputs = {"symbolic": x[:3], "gradient": x, "sharded": split}
+        results = [stored(name)(each, w) for name, each in inputs.items()]
         print(json.dumps([refusal, *(result.tolist() for result in results)]))
     """
     done = run_python(code, cwd=tmp_path, env={"JAX_PLATFORMS": "cpu"})
@@ -114,7 +116,8 @@ def test_two_processes_with_one_cold_cache_take_the_steps_of_one(tmp_path):
         jax.distributed.initialize(address, 2, int(process), coordinator_bind_address=address)
         ops, (x, weight) = ferrule.load(source), np.load(inputs).values()
         mesh = jax.make_mesh((4,), ("a",), (jax.sharding.AxisType.Auto,))
-        x = jax.make_array_from_callback(x.shape, jax.NamedSharding(mesh, jax.P("a")), x.__getitem__)
+        rows = jax.NamedSharding(mesh, jax.P("a"))
+        x = jax.make_array_from_callback(x.shape, rows, x.__getitem__)
         gradient = jax.grad(lambda w, x: jnp.mean(ops.scale(x, w) ** 2))
         step = jax.jit(lambda w, x: w - 0.1 * gradient(w, x))
         assert "all-gather" not in step.lower(weight, x).compile().as_text()

@@ -36,7 +36,8 @@ def lower(
     register_targets()
     call = call.on(platform)
     linked = call.instance.link(platform, _tune(platform, ctx, call))
-    ctx.module_context.add_keepalive(linked.program)
+    if not ctx.module_context.lowering_parameters.for_export:  # Export refuses to hold objects.
+        ctx.module_context.add_keepalive(linked.program)
     recordable = platform == "cuda" and call.instance.definition.recordable
     target = RECORDABLE_TARGET if recordable else TARGET
     values = [_widen(x, dtype_of(p)) for x, p in zip(operands, call.operands, strict=True)]

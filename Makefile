@@ -1,0 +1,77 @@
+# Every target sets up what it needs, in a virtual environment inside the checkout.
+
+PYTHON ?= python3
+# JAX 0.11 and later need Python 3.12.
+NEW_PYTHON ?= python3.12
+VENV ?= .venv
+# More arguments for pytest or the benchmarks: make test ARGS="tests/kernels -x"
+ARGS ?=
+
+BIN := $(abspath $(VENV))/bin
+PIP := $(BIN)/python -m pip install --quiet
+PYTEST := -m pytest -n auto --dist loadfile
+XLA := $(abspath $(VENV))/xla
+WHEELS := build/wheel
+NATIVE_SOURCES := CMakeLists.txt pyproject.toml $(shell find src include -type f)
+
+.PHONY: demo test bench lint format wheel test-wheel test-git test-matrix clean
+
+demo: $(VENV)/.ferrule
+	$(BIN)/python examples/terrain.py build/terrain.png
+
+test: $(VENV)/.ferrule $(VENV)/.test
+	$(BIN)/python $(PYTEST) $(ARGS)
+
+bench: $(VENV)/.ferrule $(VENV)/.test
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: $(VENV)/.ferrule $(VENV)/.test $(VENV)/.lint
+	$(BIN)/python tools/lint.py --xla $(XLA)/jaxlib/include
+
+format: $(VENV)/.lint
+	$(BIN)/python tools/lint.py --fix
+
+wheel:
+	rm -rf $(WHEELS)
+	$(NEW_PYTHON) -m pip wheel --quiet --no-deps --wheel-dir $(WHEELS) .
+
+# A part of the tests, on an installed wheel and the newest JAX.
+test-wheel: wheel
+	tools/with-install $(NEW_PYTHON) $(WHEELS)/*.whl jax $(PYTEST) $(or $(ARGS),@tests/installed.txt)
+
+test-git:
+	tools/with-install $(PYTHON) "git+file://$(CURDIR)" jax $(PYTEST) tests/kernels/test_parameters.py
+
+# One wheel on each JAX, and then the kernels once more with Clang.
+test-matrix: wheel
+	for jax in 0.10 0.11 0.12; do \
+	  tools/with-install $(NEW_PYTHON) $(WHEELS)/*.whl "jax==$$jax.*" $(PYTEST) $(ARGS) || exit; \
+	done
+	CXX=clang++ $(MAKE) test ARGS="$(or $(ARGS),@tests/installed.txt)"
+
+clean:
+	rm -rf build $(VENV)
+
+$(VENV)/.python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Ferrule needs Python 3.11+")'
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --upgrade 'pip>=25.1'
+	touch $@
+
+$(VENV)/.%: $(VENV)/.python pyproject.toml
+	$(PIP) --group $*
+	touch $@
+
+$(VENV)/.xla: $(VENV)/.python pyproject.toml
+	$(PIP) --no-deps --no-compile --upgrade --target $(XLA) --group xla-headers
+	touch $@
+
+# Without build isolation a rebuild compiles only what changed. The headers stay in the checkout.
+$(VENV)/.ferrule: $(NATIVE_SOURCES) $(VENV)/.build $(VENV)/.demo $(VENV)/.xla
+	PATH="$(BIN):$$PATH" $(PIP) --no-build-isolation --editable . \
+	  --config-settings=build-dir=build/editable \
+	  --config-settings=install.components=modules \
+	  --config-settings=cmake.define.FERRULE_XLA_INCLUDE=$(XLA)/jaxlib/include
+	touch $@
+
+.PRECIOUS: $(VENV)/.%
