@@ -7,7 +7,7 @@ set_target_properties(ferrule_cudasim PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(ferrule_cudasim PRIVATE
   "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
-target_include_directories(ferrule_cudasim SYSTEM PRIVATE "${jaxlib_package}/include")
+target_include_directories(ferrule_cudasim SYSTEM PRIVATE "${FERRULE_XLA_INCLUDE}")
 # GCC 12's -Wrestrict misfires inside std::string.
 target_compile_options(ferrule_cudasim PRIVATE -O2 -Wall -Wextra -Wno-missing-field-initializers
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)

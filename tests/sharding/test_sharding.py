@@ -183,3 +183,40 @@ def test_partly_manual_mesh_shards_the_other_axis_itself(ops, kind):
         _, collectives = run(total, twin, mesh, *placed)
         # With explicit axes, `shard_map` itself gathers on the way in, whatever it wraps.
         assert kind == EXPLICIT or set(collectives) == {"all-reduce"}
+
+
+def squared(function):
+    return lambda *arrays: (function(*arrays) ** 2).sum()
+
+
+@pytest.mark.parametrize(("sizes", "spec"), [((4,), P("a")), ((2, 2), P("b", "a"))])
+def test_gradient_of_a_shared_argument_is_one_all_reduce(ops, kind, sizes, spec):
+    op, twin = (jax.grad(squared(f), (0, 1)) for f in (ops.scale, scale))
+    mesh = mesh_of(kind, *sizes)
+    (dx, _), collectives = run(op, twin, mesh, (floats(8, 2, 6), spec), (floats(6), P()))
+    assert collectives == ["all-reduce"]
+    assert dx.sharding.is_equivalent_to(NamedSharding(mesh, spec), 3)
+
+
+def test_gradients_for_each_mapped_member_need_no_collective(ops, kind):
+    op, twin = (jax.vmap(jax.grad(squared(f), 1), (0, None)) for f in (ops.scale, scale))
+    assert run(op, twin, mesh_of(kind, 4), (floats(8, 2, 6), P("a")), (floats(6), P()))[1] == []
+
+
+def test_gradient_through_a_sum_gathers_nothing(ops, kind):
+    op = lambda rows, index, table: ops.index_add(rows, index, table=table)  # noqa: E731
+    op, twin = (jax.grad(squared(f), (0, 2)) for f in (op, index_add))
+    placed = (floats(8, 3), P("a")), (indices(8), P("a")), (floats(5, 3), P())
+    assert run(op, twin, mesh_of(kind, 4), *placed)[1] == ["all-reduce"]
+
+
+def test_gradients_are_right_with_sharded_dims_and_in_out(ops, kind):
+    op, twin = (jax.grad(squared(lambda s, r, f=f: f(s, r)[0]), (0, 1)) for f in (ops.step, step))
+    run(op, twin, mesh_of(kind, 2, 2), (floats(4, 6), P("a", "b")), (floats(4), P()))
+
+
+def test_gradient_of_a_shared_argument_through_shard_map(ops, kind):
+    mesh = mesh_of(kind, 4)
+    mapped = jax.shard_map(ops.scale, mesh=mesh, in_specs=(P("a"), P()), out_specs=P("a"))
+    op, twin = (jax.grad(squared(f), (0, 1)) for f in (mapped, scale))
+    assert run(op, twin, mesh, (floats(8, 6), P("a")), (floats(6), P()))[1] == ["all-reduce"]
