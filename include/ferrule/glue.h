@@ -82,11 +82,17 @@ struct ContextParam {
   using Type = Context;
 };
 
+/// Whether two types have the same values, as `long` and `long long` may.
+template <class T, class U>
+concept Twin = std::is_same_v<T, U> ||
+    (std::is_integral_v<T>&& std::is_integral_v<U> && sizeof(T) == 8 && sizeof(U) == 8 &&
+     std::is_signed_v<T> == std::is_signed_v<U>);
+
 /// Converts to `T` alone, where a number would convert to any other.
 template <class T>
 struct Exactly {
   template <class U>
-  requires std::is_same_v<std::remove_cv_t<U>, T> FERRULE_HOST_DEVICE operator U&() const;
+  requires Twin<std::remove_cv_t<U>, T> FERRULE_HOST_DEVICE operator U&() const;
 };
 
 template <class T>

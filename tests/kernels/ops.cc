@@ -162,3 +162,9 @@ template <class T>
 FERRULE_KERNEL void mean_step(In<T, "n"> x, Out<T> y) {
   y = (x(x.size() - 1) - x(0)) / static_cast<int>(sqrt(x.size()));
 }
+
+FERRULE_KERNEL void spellings(const Team& team, const In<long long, "n">& x,
+                              Out<unsigned long long> total, const long long& offset = 1) {
+  const auto sum = team.sum(x.size(), [&](int64_t i) { return x(i); });
+  team.once([&] { total = sum + offset; });
+}

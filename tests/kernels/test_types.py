@@ -106,3 +106,9 @@ def test_python_integer_must_fit_its_type(ops):
 def test_64_bit_result_needs_x64(ops):
     with pytest.raises(TypeError, match=r"code is int64.*jax_enable_x64"):
         ops.coordinates(a=1, b=1, c=1, T=jnp.int64)
+
+
+def test_long_long_and_references_are_taken_as_written(ops):
+    with jax.enable_x64(True):
+        total = ops.spellings(np.arange(4) << 40, offset=5)
+        assert (total.dtype, int(total)) == ("uint64", (6 << 40) + 5)

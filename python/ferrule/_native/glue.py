@@ -25,6 +25,13 @@ def cxx_type(element: str) -> str:
     return "::std::string_view" if element == dtypes.STRING else _global(dtypes.CXX_TYPES[element])
 
 
+def element_type(array: ArrayParam) -> str:
+    """Of an array of an instance."""
+    if array.long_long:
+        return "unsigned long long" if array.element == "uint64" else "long long"
+    return cxx_type(dtype_of(array))
+
+
 def _global(name: str) -> str:
     return f"::{name}" if "::" in name else name
 
@@ -88,7 +95,7 @@ def _param(instance: Instance, tuning: Tuning, param: Param) -> str:
     if isinstance(param, ArrayParam):
         slot = signature.arrays.index(param)
         role, stride = param.role.name.lower(), tuning.strides[slot].name.lower()
-        fields = [f"Role::{role}", cxx_type(dtype_of(param)), str(slot), f"Stride::{stride}"]
+        fields = [f"Role::{role}", element_type(param), str(slot), f"Stride::{stride}"]
         if param.whole_batch:
             fields.append(f"Extent<{len(instance.extents)}>")
         return f"Array<{', '.join(fields + _extents(instance, tuning, param.dims))}>"

@@ -5,7 +5,7 @@ Names are spelled as in the declaration; `python_name` gives the spelling that c
 
 import enum
 import keyword
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
@@ -70,6 +70,7 @@ class ArrayParam:
     element: Element
     dims: tuple[Dim, ...] = ()
     whole_batch: bool = False  # The dims started with `...`, which `dims` leaves out.
+    long_long: bool = field(default=False, compare=False)  # To C++, that is not `int64_t`.
 
 
 @dataclass(frozen=True)

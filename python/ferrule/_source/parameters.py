@@ -70,7 +70,8 @@ def parameter(written: Parameter, scope: Scope) -> Param:
         if whole_batch:
             raise ValueError("the dims of an Index cannot start with '...'")
         return IndexParam(name, dims)
-    return ArrayParam(written.name, types.ROLES[found.wrapper], found.element, dims, whole_batch)
+    role = types.ROLES[found.wrapper]
+    return ArrayParam(written.name, role, found.element, dims, whole_batch, found.long_long)
 
 
 def _static(written: Parameter, found: Type, scope: Scope) -> StaticParam:

@@ -28,6 +28,7 @@ class Type:
     dims: str = ""
     const: bool = False
     reference: bool = False
+    long_long: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def _unqualified(tokens: Tokens) -> tuple[Tokens, bool, bool]:
 def _named(core: Tokens, scope: Scope) -> Type | None:
     text = words(core)
     if set(text) <= _INTEGER_WORDS:
-        return Type(element=_integer(text))
+        return Type(element=_integer(text), long_long=text.count("long") == 2)
     if len(text) == 1:
         if text[0] in _BUILTINS:
             return Type(element=_BUILTINS[text[0]])
@@ -132,7 +133,8 @@ def _known(name: str, arguments: list[Tokens], scope: Scope) -> Type:
         return Type(name, dims=_dims(arguments[0], scope))
     if name in ROLES and len(arguments) in (1, 2):
         dims = _dims(arguments[1], scope) if arguments[1:] else ""
-        return Type(name, element(arguments[0], scope), dims)
+        long_long = resolve(arguments[0], scope).long_long
+        return Type(name, element(arguments[0], scope), dims, long_long=long_long)
     if name == "Complex" and len(arguments) == 1:
         part = element(arguments[0], scope)
         if isinstance(part, Generic) and not part.complex:
