@@ -71,6 +71,9 @@ class PythonDefinition(Definition):
             f"in static_argnames), or declare {name}=ferrule.In(...) for an array"
         )
 
+    def decode_static(self, value: Any) -> Any:
+        return self._names.value_of(value)
+
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         signature = instance.signature
         entry = trampoline.make_entry(

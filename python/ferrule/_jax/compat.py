@@ -125,3 +125,8 @@ def let_barrier_clear_failures() -> None:
 
 def replace_scan_hoisting(wrap: Callable[[Any], Any]) -> None:
     loops._scan_known_hoisting = wrap(loops._scan_known_hoisting)
+
+
+def with_mapped_axis(aval: Any, axis: Any) -> Any:
+    """The abstract value of `vmap`'s result, given a member's and the data of the axis."""
+    return core.unmapped_aval(axis.size, 0, aval, axis.explicit_mesh_axis)

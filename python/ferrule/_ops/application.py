@@ -1,6 +1,6 @@
 """Turns the arrays and keywords of a call into one use of the primitive. Runs while tracing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,8 @@ from ferrule._jax.primitive import bind
 from ferrule._ops import promotion, shapes, values
 from ferrule._programs import statics
 from ferrule._programs.instance import Definition, Instance, concrete, dtype_of
+from ferrule._rules.attachments import Attachment, bind_with
+from ferrule._rules.calling import Site
 from ferrule._signature import dtypes
 from ferrule._signature.model import (
     ArrayParam,
@@ -95,8 +97,8 @@ def instantiate(
     return definition.instance(arguments)
 
 
-def _pack_statics(instance: Instance, keywords: Mapping[str, Any]) -> bytes:
-    packed = []
+def _static_values(instance: Instance, keywords: Mapping[str, Any]) -> dict[str, Value]:
+    found = {}
     for param in instance.signature.statics:
         value, element = keywords.get(param.name, param.default), dtype_of(param)
         if isinstance(value, Expression):
@@ -105,8 +107,16 @@ def _pack_statics(instance: Instance, keywords: Mapping[str, Any]) -> bytes:
             value = int(value)  # The default of a `T`, converted as C++ would.
         elif param.name not in keywords and element == "bool":
             value = bool(value)
-        packed.append(values.static_value(instance.signature.name, param.name, element, value))
-    return statics.pack(packed)
+        found[param.name] = values.static_value(instance.signature.name, param.name, element, value)
+    return found
+
+
+def _site(call: Call, static: Mapping[str, Value], batch: tuple[Any, ...]) -> Site:
+    decode = call.instance.definition.decode_static
+    keywords = {name: decode(value) for name, value in static.items()} | call.named_sizes
+    for name, value in call.instance.arguments.items():
+        keywords[name] = jnp.dtype(value) if isinstance(value, str) else value
+    return Site(batch, {python_name(name): value for name, value in keywords.items()})
 
 
 def _with_batch_axes(param: ArrayParam, array: jax.Array, batch: tuple[Any, ...]) -> jax.Array:
@@ -117,7 +127,10 @@ def _with_batch_axes(param: ArrayParam, array: jax.Array, batch: tuple[Any, ...]
 
 
 def apply(
-    definition: Definition, arrays: Mapping[str, jax.Array], keywords: Mapping[str, Any]
+    definition: Definition,
+    arrays: Mapping[str, jax.Array],
+    keywords: Mapping[str, Any],
+    rules: Sequence[Attachment] = (),
 ) -> list[jax.Array]:
     declared = {p.name: p for p in definition.signature.arrays}
     instance = instantiate(definition, arrays, keywords)
@@ -139,14 +152,19 @@ def apply(
         if p.role is Role.SUM
     )
     sizes = tuple(matched.sizes.values())
-    call = Call(instance, _pack_statics(instance, keywords), sizes, rank, sums)
+    static = _static_values(instance, keywords)
+    call = Call(instance, statics.pack(list(static.values())), sizes, rank, sums)
     operands = [
         _with_batch_axes(
             p, promotion.convert(op, declared[p.name], p, arrays[p.name]), matched.batch
         )
         for p in call.operands
     ]
+    if rules:
+        results = bind_with(rules, _site(call, static, matched.batch), call, operands)
+    else:
+        results = bind(call, operands)
     return [
         jax.lax.squeeze(result, range(rank)) if param.role is Role.SUM else result
-        for param, result in zip(call.results, bind(call, operands), strict=True)
+        for param, result in zip(call.results, results, strict=True)
     ]

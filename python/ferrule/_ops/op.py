@@ -2,7 +2,7 @@
 
 import difflib
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -13,6 +13,8 @@ from ferrule._jax.targets import register_targets
 from ferrule._ops import application, interface, promotion, values
 from ferrule._ops.application import Keywords
 from ferrule._programs.instance import Definition, concrete
+from ferrule._rules import attachments
+from ferrule._rules.attachments import Attachment, Derivatives, Transpose
 from ferrule._signature.model import (
     ArrayParam,
     Expression,
@@ -47,14 +49,55 @@ class Op:
         self._required = {name for name, value in defaults.items() if value is interface.REQUIRED}
         self._optional = {name for name, value in defaults.items() if value is None}
         self._arrays = {p.name: p for p in signature.arrays if p.role is not Role.SCRATCH}
-        self._run = _compile(definition)
+        self._rules: tuple[Attachment, ...] = ()
+        self._without_rules: Op | None = None
+        self._run = _compile(definition, self._rules)
         register_targets()
 
     def __repr__(self) -> str:
         return f"<ferrule op {self.__name__}{self.__signature__}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._without_rules:
+            return Op._with_rules, (self._without_rules, *self._rules)
         return Op, (self._definition,)
+
+    def with_derivatives(
+        self, *, jvp: Callable[..., Any] | None = None, vjp: Callable[..., Any] | None = None
+    ) -> "Op":
+        """This op, differentiated by rules. Each is an op, or a JAX function of one batch member.
+
+        A rule also gets those static values and dims of the call that it has keywords for. Where
+        one rule is missing, JAX transposes the other if it can.
+
+        Args:
+          jvp: From the arguments and then their tangents to the tangents of the results.
+          vjp: From the arguments and then the results' cotangents to those of the arguments.
+        """
+        return self._with_rules(Derivatives(jvp, vjp))
+
+    def with_transpose(
+        self, transpose: Callable[..., Any], *, linear: str | Sequence[str] | None = None
+    ) -> "Op":
+        """This op, declared to be linear, which gives it derivatives of every order.
+
+        Args:
+          transpose: An op, or a JAX function of one batch member. From the results' cotangents and
+            then the other arguments to the cotangents of the linear arguments. For complex
+            numbers it is the plain transpose, as in JAX, with no conjugation.
+          linear: The arguments in which the op is linear, where `transpose` does not show them.
+        """
+        names = (linear,) if isinstance(linear, str) else linear
+        return self._with_rules(Transpose(transpose, None if names is None else tuple(names)))
+
+    def _with_rules(self, *rules: Attachment) -> "Op":
+        for rule in rules:
+            attachments.check(rule, self._definition.signature)
+        op = Op(self._definition)
+        op.__doc__, op.__signature__ = self.__doc__, self.__signature__
+        op._rules, op._without_rules = self._rules + rules, self._without_rules or self
+        op._run = _compile(self._definition, op._rules)
+        return op
 
     def __get__(self, owner: Any, kind: Any = None) -> "Op":
         # Makes `inspect` and `help` treat this as a routine. It binds nothing.
@@ -170,7 +213,9 @@ def _as_array(op: str, name: str, value: Any) -> Any:
     )
 
 
-def _compile(definition: Definition) -> Callable[[Keywords, Mapping[str, Any]], Any]:
+def _compile(
+    definition: Definition, rules: Sequence[Attachment]
+) -> Callable[[Keywords, Mapping[str, Any]], Any]:
     """The op under `jit`, whose cache lets a repeated call skip all checks of types and shapes."""
     signature = definition.signature
     fields = tuple(p.name for p in signature.results)
@@ -178,7 +223,7 @@ def _compile(definition: Definition) -> Callable[[Keywords, Mapping[str, Any]], 
     def run(keywords: Keywords, arrays: Mapping[str, Any]) -> Any:
         # Under `disable_jit` these are still Python scalars and NumPy arrays.
         arrays = {name: jax.numpy.asarray(array) for name, array in arrays.items()}
-        results = application.apply(definition, arrays, keywords.values)
+        results = application.apply(definition, arrays, keywords.values, rules)
         if len(results) > 1:
             return interface.results_type(signature.name, fields)(*results)
         return results[0] if results else None

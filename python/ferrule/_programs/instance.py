@@ -80,6 +80,10 @@ class Definition(abc.ABC):
         """The string that stands for a static value, where the op takes more than C++ can."""
         return None
 
+    def decode_static(self, value: Value) -> Any:
+        """The inverse of `encode_static`."""
+        return value
+
     def evaluate(self, default: Expression, element: str, arguments: Mapping[str, Value]) -> Value:
         """A default of type `element`, given the template arguments that precede it."""
         raise TypeError(f"{self.signature.name}: cannot evaluate {default}; pass a value")

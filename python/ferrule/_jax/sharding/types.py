@@ -94,3 +94,13 @@ def result_type(call: Call, operands: Sequence[Any], shape: Sequence[Any], dtype
         sharding=template.sharding.update(spec=spec),
         manual_axis_type=jax.sharding.ManualAxisType(varying=varying),
     )
+
+
+def conform(array: Any, aval: Any) -> Any:
+    """`array` with the dtype, the sharding and the varying axes of `aval`."""
+    array = jax.lax.convert_element_type(array, aval.dtype)
+    if aval.sharding.mesh.empty:
+        return array
+    missing = tuple(sorted(aval.mat.varying - jax.typeof(array).mat.varying, key=str))
+    placed = _reshard(array, _spec(aval), aval)
+    return jax.lax.pcast(placed, missing, to="varying") if missing else placed

@@ -1,0 +1,1 @@
+"""Derivative rules that the user attaches to an op."""

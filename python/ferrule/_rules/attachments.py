@@ -1,0 +1,170 @@
+"""What `with_derivatives` and `with_transpose` do to the calls of an op."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ferrule._jax import primitive
+from ferrule._jax.call import Call
+from ferrule._jax.sharding import types
+from ferrule._rules import parameters
+from ferrule._rules.calling import Site
+from ferrule._rules.parameters import Rule, Source
+from ferrule._rules.wrapping import Bind, Bound, differentiable, has_derivative, linear_call
+from ferrule._signature.model import (
+    ArrayParam,
+    Generic,
+    Kind,
+    Signature,
+    TypeParam,
+    python_name,
+)
+
+Chosen = Callable[[ArrayParam], bool]
+
+# How many type parameters are tried as integers, when checking a rule before any call.
+_MAX_GUESSED_TYPES = 4
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    jvp: Any
+    vjp: Any
+
+    def check(self, op: Signature, is_inexact: Chosen) -> None:
+        if self.jvp is None and self.vjp is None:
+            raise TypeError(f"{op.name}: with_derivatives needs a rule as jvp=, as vjp=, or both")
+        self._bound(op, is_inexact)
+
+    def _bound(self, op: Signature, is_inexact: Chosen) -> tuple[Bound | None, Bound | None]:
+        arguments, results = (list(filter(is_inexact, ps)) for ps in (op.arguments, op.results))
+
+        def bound(role: str, function: Any, ins: Any, outs: Any) -> Bound | None:
+            if function is None:
+                return None
+            rule = parameters.read(op, role, function)
+            return _bind(
+                op, rule, parameters.for_derivative(op, rule, ins, every=role == "vjp"), outs
+            )
+
+        jvp = bound("jvp", self.jvp, arguments, results)
+        if jvp and jvp.rule.native and jvp.rule.native.kind is Kind.EFFECT:
+            raise TypeError(f"{jvp.rule.label} is an effect, which only a vjp rule can be")
+        return jvp, bound("vjp", self.vjp, results, arguments)
+
+    def wrap(self, inner: Bind, site: Site) -> Bind:
+        return differentiable(inner, site, lambda op: self._bound(op, has_derivative))
+
+
+@dataclass(frozen=True)
+class Transpose:
+    rule: Any
+    linear: tuple[str, ...] | None
+
+    def check(self, op: Signature, is_inexact: Chosen) -> None:
+        for result in itertools.filterfalse(is_inexact, op.results):
+            raise TypeError(
+                f"{op.name}: is not linear, as its result {result.name} is {result.element}; "
+                "use with_derivatives"
+            )
+        self._bound(op, is_inexact)
+
+    def _bound(self, op: Signature, is_inexact: Chosen) -> Bound:
+        rule = parameters.read(op, "transpose", self.rule)
+        linear = self._linear(op, rule, list(filter(is_inexact, op.arguments)))
+        fixed = [p for p in op.arguments if p not in linear]
+        return _bind(op, rule, parameters.for_transpose(op, rule, fixed), linear)
+
+    def _linear(self, op: Signature, rule: Rule, inexact: list[ArrayParam]) -> list[ArrayParam]:
+        named = {python_name(p.name): p for p in inexact}
+        if self.linear is not None:
+            if not self.linear or not named.keys() >= set(self.linear):
+                raise TypeError(
+                    f"{op.name}: linear must name some of the float or complex arguments "
+                    f"({', '.join(named)}), got {self.linear}"
+                )
+            return [p for name, p in named.items() if name in self.linear]
+        taken = rule.positional or ()
+        if len(inexact) == 1 or len(taken) == len(op.results):
+            return inexact
+        own = {python_name(p.name) for p in op.arguments}
+        absent = [p for name, p in named.items() if name not in taken]
+        if absent and sum(name not in own for name in taken) == len(op.results):
+            return absent
+        raise TypeError(
+            f"{rule.label} does not show in which of {', '.join(named)} the op is linear; "
+            f"say so, as in with_transpose(rule, linear={next(iter(named))!r})"
+        )
+
+    def wrap(self, inner: Bind, site: Site) -> Bind:
+        def bind(call: Call, operands: Sequence[Any]) -> list[Any]:
+            if not all(map(has_derivative, call.results)):
+                return inner(call, operands)
+            if call.is_effect:  # Running it on tangents would repeat the effect.
+                rules = None, self._bound(call.instance.signature, has_derivative)
+                return differentiable(inner, site, lambda _: rules)(call, operands)
+            bound = self._bound(call.instance.signature, has_derivative)
+            return linear_call(inner, site, bound, call, operands)
+
+        return bind
+
+
+Attachment = Derivatives | Transpose
+
+
+def bind_with(
+    attachments: Sequence[Attachment], site: Site, call: Call, operands: Sequence[Any]
+) -> list[Any]:
+    """As `primitive.bind`. A later attachment goes around the earlier ones."""
+    bind: Bind = primitive.bind
+    for attachment in attachments:
+        bind = attachment.wrap(bind, site)
+    return types.restore(call, operands, bind(call, types.align(call, operands)))
+
+
+def check(attachment: Attachment, op: Signature) -> None:
+    """Raises `TypeError` unless the rules fit the op for some choice of its types."""
+    names = [t.name for t in op.template if isinstance(t, TypeParam)][:_MAX_GUESSED_TYPES]
+    errors = []
+    for count in range(len(names) + 1):
+        for integers in itertools.combinations(names, count):
+
+            def is_inexact(param: ArrayParam, integers: Sequence[str] = integers) -> bool:
+                if isinstance(param.element, Generic):
+                    return param.element.complex or param.element.name not in integers
+                return has_derivative(param)
+
+            try:
+                if not any(map(is_inexact, op.arguments)) or not any(map(is_inexact, op.results)):
+                    raise TypeError(
+                        f"{op.name}: has nothing to differentiate: that takes an argument and a "
+                        "result of a float or complex type"
+                    )
+                return attachment.check(op, is_inexact)
+            except TypeError as error:
+                errors.append(error)
+    raise errors[0]
+
+
+def _bind(
+    op: Signature, rule: Rule, sources: Sequence[Source], targets: Sequence[ArrayParam]
+) -> Bound:
+    parameters.check_keywords(op, rule)
+    if rule.native:
+        for own, param in zip(rule.native.results, parameters.returned(rule, targets), strict=True):
+            _check_rank(rule, own, param)
+        given = [p for p in rule.native.arguments if python_name(p.name) in (rule.positional or ())]
+        for own, source in zip(given, sources, strict=True):
+            _check_rank(rule, own, source.param)
+    return Bound(rule, sources, targets)
+
+
+def _check_rank(rule: Rule, own: ArrayParam, param: ArrayParam) -> None:
+    """Otherwise a dim would pass for a batch axis."""
+    if len(own.dims) != len(param.dims):
+        has, needs = (",".join(map(str, p.dims)) for p in (own, param))
+        raise TypeError(
+            f'{rule.label} has the dims "{has}" for {own.name}, which stands for {param.name} with '
+            f'the dims "{needs}"; give both the same number of dims, or wrap the rule in a function'
+        )

@@ -1,0 +1,193 @@
+"""Reads a rule's parameters, and decides what each of them is given."""
+
+import functools
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ferrule._signature.model import ArrayParam, Signature, python_name
+
+_Parameter = inspect.Parameter
+
+
+@dataclass(frozen=True)
+class Rule:
+    label: str  # Leads a message: "kepler: the vjp rule kepler_back".
+    function: Callable[..., Any]
+    native: Signature | None  # If it is an op.
+    positional: tuple[str, ...] | None  # None if it takes any number.
+    keywords: frozenset[str] | None  # None if it takes any.
+    required: frozenset[str]
+    preset: frozenset[str]  # By `functools.partial`.
+
+    def takes(self, keyword: str) -> bool:
+        return keyword not in self.preset and (self.keywords is None or keyword in self.keywords)
+
+    @property
+    def result_names(self) -> list[str]:
+        return [python_name(p.name) for p in self.native.results] if self.native else []
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a positional parameter is given: an array of the op, or the change of one."""
+
+    param: ArrayParam
+    kind: str  # "argument", "result" or "linear".
+
+
+def keyword_names(signature: Signature) -> set[str]:
+    """All that an op can pass on to a rule by keyword."""
+    names = (p.name for p in (*signature.statics, *signature.template))
+    return {python_name(name) for name in (*names, *signature.dim_names)}
+
+
+def read(op: Signature, role: str, function: Any) -> Rule:
+    if not callable(function):
+        raise TypeError(
+            f"{op.name}: the {role} rule must be an op or a function, got {type(function).__name__}"
+        )
+    bare, preset = function, set[str]()
+    while isinstance(bare, functools.partial):
+        bare, preset = bare.func, preset | set(bare.keywords)
+    label = f"{op.name}: the {role} rule {getattr(bare, '__name__', type(bare).__name__)}"
+    native = getattr(getattr(bare, "_definition", None), "signature", None)
+    try:
+        params = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        params = [_Parameter("arrays", _Parameter.VAR_POSITIONAL)]
+    passed_on = keyword_names(op)
+    arrays = {python_name(p.name) for p in op.arrays}
+    positional = [
+        p.name
+        for p in params
+        if p.kind <= p.POSITIONAL_OR_KEYWORD
+        and (p.name in arrays or (p.default is p.empty and p.name not in passed_on))
+    ]
+    named = [p for p in params if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    named = [p for p in named if p.name not in positional]
+    kinds = {p.kind for p in params}
+    starts = {python_name(p.name) for p in native.results} if native else set()
+    return Rule(
+        label,
+        function,
+        native,
+        None if _Parameter.VAR_POSITIONAL in kinds else tuple(positional),
+        None if _Parameter.VAR_KEYWORD in kinds else frozenset(p.name for p in named) - starts,
+        frozenset(p.name for p in named if p.default is p.empty),
+        frozenset(preset),
+    )
+
+
+def check_keywords(op: Signature, rule: Rule) -> None:
+    shown = {dim for p in rule.native.results for dim in p.dims} if rule.native else set()
+    known = keyword_names(op) | {python_name(dim) for dim in shown if isinstance(dim, str)}
+    for name in sorted(rule.required - known):
+        raise TypeError(
+            f"{rule.label} needs the keyword {name}, but {op.name} has no static value or dim of "
+            f"that name; rename it, or bind it with functools.partial"
+        )
+
+
+def change_of(name: str, params: Sequence[ArrayParam]) -> ArrayParam | None:
+    """The array whose tangent or cotangent `name` stands for, in any of the usual spellings."""
+    for param in params:
+        x = param.name
+        before = [start + x for start in ("d", "d_", "g", "g_", "grad_", "ct_", "t_", "tan_")]
+        after = [f"{x}_{end}" for end in ("dot", "bar", "grad", "ct", "tangent", "cotangent")]
+        if name in (*before, *after):
+            return param
+    return None
+
+
+def match(names: Sequence[str], params: Sequence[ArrayParam]) -> list[ArrayParam] | None:
+    """The array of each name: by spelling where all are told apart by it, else in order."""
+    spelled = [found for name in names if (found := change_of(name, params))]
+    if len(set(spelled)) == len(names):
+        return spelled
+    return list(params) if len(names) == len(params) else None
+
+
+def _sources(params: Collection[ArrayParam], kind: str) -> dict[str, Source]:
+    return {python_name(p.name): Source(p, kind) for p in params}
+
+
+def _by_name(
+    names: Sequence[str],
+    values: Mapping[str, Source],
+    linear: Sequence[ArrayParam],
+    every: bool = True,
+) -> list[Source] | None:
+    others = [name for name in names if name not in values]
+    changes = match(others, linear) if others else None
+    if changes is None or (every and len(changes) < len(linear)):
+        return None
+    rest = iter(changes)
+    return [values.get(name) or Source(next(rest), "linear") for name in names]
+
+
+def _in_order(
+    rule: Rule, sources: Sequence[Source], values: Mapping[str, Source]
+) -> list[Source] | None:
+    """`sources`, if the rule takes as many and none of its names says otherwise."""
+    if rule.positional is None:
+        return list(sources)
+    if len(rule.positional) != len(sources):
+        return None
+    for name, source in zip(rule.positional, sources, strict=True):
+        if name in values and name != python_name(source.param.name):
+            return None
+    return list(sources)
+
+
+def _refuse(rule: Rule, sources: Sequence[Source]) -> TypeError:
+    wanted = ", ".join(
+        ("d" if source.kind == "linear" else "") + python_name(source.param.name)
+        for source in sources
+    )
+    return TypeError(
+        f"{rule.label} takes the arrays ({', '.join(rule.positional or ())}), but must take "
+        f"({wanted}); it may leave out or reorder arrays of the op if it keeps their names"
+    )
+
+
+def for_derivative(
+    op: Signature, rule: Rule, linear: Sequence[ArrayParam], *, every: bool
+) -> list[Source]:
+    """The arguments, perhaps the results, and then the changes of some or `every` of `linear`."""
+    arguments = _sources(op.arguments, "argument")
+    values = _sources(op.results, "result") | arguments
+    changes = [Source(p, "linear") for p in linear]
+    plain = [*arguments.values(), *changes]
+    full = [*arguments.values(), *(Source(p, "result") for p in op.results), *changes]
+    found = (
+        _by_name(rule.positional or (), values, linear, every)
+        or _in_order(rule, plain, values)
+        or _in_order(rule, full, values)
+    )
+    if not found:
+        raise _refuse(rule, plain)
+    return found
+
+
+def for_transpose(op: Signature, rule: Rule, fixed: Sequence[ArrayParam]) -> list[Source]:
+    """The cotangents of the results, and then the arguments in which the op is not linear."""
+    values = _sources(fixed, "argument")
+    plain = [*(Source(p, "linear") for p in op.results), *values.values()]
+    found = _by_name(rule.positional or (), values, op.results) or _in_order(rule, plain, values)
+    if not found:
+        raise _refuse(rule, plain)
+    return found
+
+
+def returned(rule: Rule, wanted: Sequence[ArrayParam]) -> list[ArrayParam]:
+    """For each result of a rule that is an op, the array that it is the change of."""
+    found = match(rule.result_names, wanted)
+    if found is None:
+        raise TypeError(
+            f"{rule.label} returns ({', '.join(rule.result_names)}), but must return "
+            f"({', '.join('d' + p.name for p in wanted)}); it may leave some out if it names the "
+            "others like that"
+        )
+    return found
