@@ -1,5 +1,9 @@
-"""What needs a process of its own: one core, several devices, and Python's exit."""
+"""What needs a process of its own: one core, several devices, export, and Python's exit."""
 
+import jax
+import numpy as np
+
+import ferrule
 from processes import run_python
 
 PRELUDE = """
@@ -67,7 +71,7 @@ for _ in range(8):
     assert (done.stdout.split(), done.stderr) == (["effect", "3.0"], "")
 
 
-def test_calls_know_their_device_and_overlap_across_devices():
+def test_calls_know_their_device_and_overlap_and_shard_across_devices():
     code = """
 ferrule.register_callback("where", lambda i, o, a, ctx: o[0].fill(ctx.device))
 assert "warp" not in sys.modules
@@ -81,5 +85,48 @@ both_inside = threading.Barrier(2, timeout=30)
 meet = program("meet", lambda i, o, a, ctx: o[0].fill(both_inside.wait()))
 results = [meet(jax.device_put(big, device)) for device in jax.devices()[:2]]
 assert {int(result[0, 0]) for result in results} == {0, 1}
+
+@ferrule.callback(x=ferrule.In("n"), device=ferrule.Out(), total=ferrule.Sum("n"))
+def add_up(x, device, total, ctx):
+    device[...] = ctx.device
+    total += x
+
+rows = np.arange(12, dtype=np.float32).reshape(6, 2)
+mesh = jax.make_mesh((3,), ("rows",), (jax.sharding.AxisType.Auto,))
+sharded = jax.device_put(rows, jax.NamedSharding(mesh, jax.P("rows")))
+assert "all-gather" not in jax.jit(add_up).lower(sharded).compile().as_text()
+device, total = jax.jit(add_up)(sharded)
+assert (device.tolist(), total.tolist()) == ([0, 0, 1, 1, 2, 2], rows.sum(0).tolist())
 """
     assert run_python(PRELUDE + code).stdout.split() == ["0", "1", "2"]
+
+
+SHIFT = """
+import jax, numpy as np, ferrule
+
+@ferrule.callback(x=ferrule.In("n"), y=ferrule.Out("n"))
+def shift(x, y, by=(1, "left")):
+    y[...] = np.roll(x, by[0] * (-1 if by[1] == "left" else 1))
+"""
+
+
+def test_an_exported_program_runs_where_the_callback_is_declared_again(tmp_path):
+    declared = {"__name__": "__main__"}
+    exec(SHIFT, declared)
+    shift = declared["shift"]
+    shift(np.ones(3), by=(5, "left"))  # This process's history must not show in the program.
+    both = jax.jit(lambda x: (shift(x), shift(x, by=(2, "right"))))
+    any_length = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
+    path = tmp_path / "program"
+    path.write_bytes(ferrule.export(both)(any_length).serialize())
+    code = """
+import sys
+program, x = jax.export.deserialize(bytearray(open(sys.argv[1], "rb").read())), np.arange(4.0)
+try:
+    jax.block_until_ready(program.call(x))
+except jax.errors.JaxRuntimeError as error:
+    assert "first call or trace the callback with that value" in str(error)
+    jax.eval_shape(lambda: shift(x, by=(2, "right")))
+    print(np.array(program.call(x), int).tolist())
+"""
+    assert run_python(SHIFT + code, path).stdout.strip() == "[[1, 2, 3, 0], [2, 3, 0, 1]]"
