@@ -1,5 +1,6 @@
 """Settings and fixtures for every test."""
 
+import functools
 import os
 from pathlib import Path
 
@@ -24,10 +25,56 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="module", params=["cpu"])
+PLATFORMS = ("cpu", "simulator", "gpu")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--platforms",
+        help="Runs the whole kernel suite on these, of cpu,simulator,gpu. By default it runs on the "
+        "CPU and on a GPU, and its tests that are marked `simulated` on the simulator too.",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    chosen = config.getoption("platforms")
+    if chosen and not set(chosen.split(",")) <= set(PLATFORMS):
+        raise pytest.UsageError(f"--platforms takes some of {','.join(PLATFORMS)}, got {chosen}")
+
+    def is_wanted(item):
+        platform = item.callspec.params.get("platform") if hasattr(item, "callspec") else None
+        if platform is None or chosen:
+            return platform is None or platform in chosen.split(",")
+        return platform != "simulator" or item.get_closest_marker("simulated")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
+def default_device(device):
+    """Unlike `jax.default_device`, this also holds on other threads."""
+    previous = jax.config.jax_default_device
+    jax.config.update("jax_default_device", device)
+    yield device
+    jax.config.update("jax_default_device", previous)
+
+
+@pytest.fixture(scope="session")
+def gpus(request):
+    try:
+        return jax.devices("cuda")
+    except RuntimeError as error:
+        reason = f"JAX has no CUDA device: {error}"
+    # A run that asked for a GPU must not pass without one.
+    (pytest.fail if "gpu" in (request.config.getoption("platforms") or "") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="module", params=PLATFORMS)
 def platform(request):
     """Where the kernel suite runs."""
-    return request.param
+    on_gpu = request.param == "gpu"
+    for _ in default_device(request.getfixturevalue("gpus")[0] if on_gpu else "cpu"):
+        yield request.param
 
 
 @pytest.fixture(scope="module")
@@ -35,10 +82,12 @@ def load(platform):
     """`ferrule.load` for that platform."""
     import ferrule
 
-    return ferrule.load
+    return functools.partial(ferrule.load, simulate_cuda=platform == "simulator")
 
 
 @pytest.fixture
 def finish():
     """Waits for a result, and raises the failure of the call that made it."""
-    return jax.block_until_ready
+    import ferrule
+
+    return ferrule.block_until_ready

@@ -37,6 +37,18 @@ typedef struct FerruleState {
   void (*leave)(void* object, void* stream); /* Optional. Called as each holder lets go. */
 } FerruleState;
 
+#define FERRULE_MAX_DEVICES 64
+
+enum { FERRULE_MAILBOX_EMPTY, FERRULE_MAILBOX_CLAIMED, FERRULE_MAILBOX_FULL };
+
+/* Mapped host memory, in which a CUDA device leaves the first failure of any op's kernels. The
+ * runtime reads it without waiting for the device, and empties it. */
+typedef struct FerruleMailbox {
+  unsigned state;
+  const char* op;
+  char text[1008];
+} FerruleMailbox;
+
 /* What the runtime does for functions and effects. Any thread of a call may ask. */
 typedef struct FerruleServices {
   /* The size of XLA's CPU pool; 1 where there is none. */
@@ -55,6 +67,9 @@ typedef struct FerruleServices {
 
   /* Says that the code no longer refers to any state that it took. */
   void (*end_member)(const FerruleCall* call);
+
+  /* CUDA: fails the call if the device's mailbox is full. */
+  void (*collect_failure)(const FerruleCall* call);
 } FerruleServices;
 
 /* Batch members and their arrays. All of it is valid only until `FerruleRun` returns.
@@ -81,6 +96,15 @@ struct FerruleCall {
   void (*fail)(const FerruleCall* call, const char* message);
   void* runtime; /* Private to the runtime. */
   const FerruleServices* services;
+
+  /* The rest is for CUDA alone. There, each run of a program starts with a call whose `data` is
+   * null, and which has only `device`, `fail`, `name` and `mailbox`: the library may then set up.
+   */
+  const char* name;
+  const int64_t* sizes; /* For each array, the number of elements of its whole buffer. */
+  void* workspace;      /* Device memory for this call's work. */
+  int64_t workspace_bytes;
+  FerruleMailbox** mailbox; /* The device's. The first library to find it null allocates it. */
 };
 
 /* Runs invocations [begin, end), which count the points of the `Index` within batch members. */

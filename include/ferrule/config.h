@@ -9,6 +9,15 @@
 #define FERRULE_HOST_DEVICE
 #endif
 
+// Chooses a statement by where the code runs. The simulator compiles both sides as one.
+#if defined(FERRULE_CUDASIM)
+#define FERRULE_ON_DEVICE_ELSE(device, host) (::ferrule::cudasim::on_device() ? (device) : (host))
+#elif defined(__CUDA_ARCH__)
+#define FERRULE_ON_DEVICE_ELSE(device, host) device
+#else
+#define FERRULE_ON_DEVICE_ELSE(device, host) host
+#endif
+
 /// Marks a helper that kernels call. The launch loops inline it, so that they can vectorise.
 #define FERRULE_INLINE FERRULE_HOST_DEVICE inline
 

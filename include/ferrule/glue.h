@@ -74,6 +74,18 @@ struct Grid {
   using Type = Point<sizeof...(Extents)>;
 };
 
+/// The extents of the `Grid` among `Params`, or none.
+template <class... Params>
+struct FindGrid {
+  using Type = List<>;
+};
+template <class First, class... Rest>
+struct FindGrid<First, Rest...> : FindGrid<Rest...> {};
+template <class... Extents, class... Rest>
+struct FindGrid<Grid<Extents...>, Rest...> {
+  using Type = List<Extents...>;
+};
+
 struct TeamParam {
   using Type = Team;
 };

@@ -8,17 +8,17 @@
 #include "ferrule/config.h"
 #include "ferrule/cpu/failure.h"
 
+#if defined(__CUDACC__)
+#include "ferrule/cuda/failure.h"
+#endif
+
 namespace ferrule {
 namespace detail {
 
 [[noreturn]] FERRULE_FORCE_INLINE void fail_index(const char* name, int axis, std::int64_t index,
                                                   std::int64_t extent) {
-#if defined(__CUDA_ARCH__)
-  __trap();
-  __builtin_unreachable();
-#else
-  cpu::fail_index(name, axis, index, extent);
-#endif
+  FERRULE_ON_DEVICE_ELSE(cuda::fail_index(name, axis, index, extent),
+                         cpu::fail_index(name, axis, index, extent));
 }
 
 }  // namespace detail
@@ -29,11 +29,8 @@ FERRULE_FORCE_INLINE void require(bool condition, const char* message,
                                   const char* file = __builtin_FILE(),
                                   int line = __builtin_LINE()) {
   if (condition) return;
-#if defined(__CUDA_ARCH__)
-  __trap();
-#else
-  detail::cpu::fail_requirement(message, file, line);
-#endif
+  FERRULE_ON_DEVICE_ELSE(detail::cuda::fail_requirement(message, file, line),
+                         detail::cpu::fail_requirement(message, file, line));
 }
 
 }  // namespace ferrule

@@ -11,7 +11,9 @@
 #include "ferrule/scalar.h"
 #include "ferrule/view.h"
 
-#if defined(FERRULE_HOST_OPS)
+#if defined(__CUDACC__)
+#include "ferrule/cuda/atomic_sum.h"
+#elif defined(FERRULE_HOST_OPS)
 #include "ferrule/cpu/shared_sum.h"
 #endif
 
@@ -19,7 +21,9 @@ namespace ferrule::detail {
 
 /// Takes `pointer + offset`, `*pointer += term` and `*pointer -= term`.
 template <class T>
-#if defined(FERRULE_HOST_OPS)
+#if defined(__CUDACC__)
+using SumPointer = cuda::AtomicSumPointer<Compute<T>>;
+#elif defined(FERRULE_HOST_OPS)
 using SumPointer = cpu::SharedSumPointer<Compute<T>>;
 #else
 using SumPointer = Compute<T>*;

@@ -3,11 +3,19 @@
 #ifndef FERRULE_TEAM_H_
 #define FERRULE_TEAM_H_
 
+#if defined(__CUDACC__)
+#include "ferrule/cuda/team.h"
+#else
 #include "ferrule/cpu/team.h"
+#endif
 
 namespace ferrule {
 
+#if defined(__CUDACC__)
+using Team = detail::cuda::Team;
+#else
 using Team = detail::cpu::Team;
+#endif
 
 }  // namespace ferrule
 

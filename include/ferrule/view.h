@@ -9,6 +9,10 @@
 #include "ferrule/config.h"
 #include "ferrule/point.h"
 
+#if defined(__CUDACC__) && defined(FERRULE_HOST_OPS)
+#include "ferrule/cuda/host_access.h"
+#endif
+
 #if defined(FERRULE_CHECKED)
 #include "ferrule/checked/bounds.h"
 #endif
@@ -103,6 +107,9 @@ class View : public Shape<Rank> {
 
   template <class... I>
   FERRULE_FORCE_INLINE T& operator()(const I&... index) const {
+#if defined(__CUDACC__) && defined(FERRULE_HOST_OPS)
+    FERRULE_ON_DEVICE_ELSE(void(), cuda::refuse_host_access());
+#endif
     return data_[this->offset(point_of<Rank>(index...))];
   }
 

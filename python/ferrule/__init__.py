@@ -10,6 +10,7 @@ from ferrule._check.api import check
 from ferrule._check.report import Finding, Report, Unchecked
 from ferrule._errors import CompileError
 from ferrule._jax.export import export
+from ferrule._jax.waiting import block_until_ready
 from ferrule._load import load, load_inline
 from ferrule._ops.library import Library
 from ferrule._ops.op import Op
@@ -25,6 +26,7 @@ __all__ = [
     "Report",
     "Sum",
     "Unchecked",
+    "block_until_ready",
     "callback",
     "check",
     "cudasim",

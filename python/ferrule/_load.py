@@ -1,8 +1,10 @@
 """`load` and `load_inline`: from source to callable ops."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from ferrule._build.options import BuildOptions, StrPath
+from ferrule._jax.targets import register_simulated_targets
 from ferrule._native.checked import with_checks
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.joined import join
@@ -23,6 +25,7 @@ def load(
     cxx_flags: Iterable[str] = (),
     nvcc_flags: Iterable[str] = (),
     checked: bool | None = None,
+    simulate_cuda: bool = False,
 ) -> Library:
     """Reads the ops that source files declare, and returns them as attributes of one object.
 
@@ -40,6 +43,8 @@ def load(
       nvcc_flags: More flags for nvcc.
       checked: Whether the ops check every access, which is slow. By default they do only if the
         environment has `FERRULE_CHECK=1`.
+      simulate_cuda: Whether calls on JAX's CPU device run the ops' CUDA code, on a simulator that
+        needs neither a GPU nor nvcc. It is for tests.
 
     Raises:
       CompileError: A file cannot be read or compiled.
@@ -47,13 +52,14 @@ def load(
     options = BuildOptions.create(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
-    options = with_checks(options, checked)
+    options = _with_simulator(with_checks(options, checked), simulate_cuda)
     return _library([read_file(each, options) for each in (path, *more_paths)])
 
 
 def load_inline(
     source: str,
     *,
+    language: str = "c++",
     include_dirs: Iterable[StrPath] = (),
     libraries: Iterable[StrPath] = (),
     library_dirs: Iterable[StrPath] = (),
@@ -61,13 +67,22 @@ def load_inline(
     cxx_flags: Iterable[str] = (),
     nvcc_flags: Iterable[str] = (),
     checked: bool | None = None,
+    simulate_cuda: bool = False,
 ) -> Library:
-    """As `load`, for C++ source in a string."""
+    """As `load`, for source in a string. `language="cuda"` reads it as a `.cu` file."""
     options = BuildOptions.create(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
-    options = with_checks(options, checked)
-    return _library([read_text(source, options)])
+    options = _with_simulator(with_checks(options, checked), simulate_cuda)
+    return _library([read_text(source, options, language)])
+
+
+def _with_simulator(options: BuildOptions, simulate_cuda: bool) -> BuildOptions:
+    if simulate_cuda not in (True, False):
+        raise TypeError(f"simulate_cuda must be True or False, got {simulate_cuda!r}")
+    if simulate_cuda:
+        register_simulated_targets()  # A stored program may run before any op is lowered.
+    return replace(options, simulate_cuda=bool(simulate_cuda))
 
 
 def _library(sources: Sequence[Source]) -> Library:

@@ -48,6 +48,7 @@ def make_program(
     static_is_text: Sequence[bool],
     grain: int,
     runs_empty: bool = False,
+    native_cuda: bool = False,
 ) -> Program:
     """The fields are those of `Layout` in `src/runtime/program.h`."""
 
@@ -59,6 +60,9 @@ def x86_level() -> int:
 
 # The version of XLA's FFI that the runtime was compiled against.
 FFI_VERSION: tuple[int, int]
+
+def take_cuda_failure() -> str | None:
+    """The message of a failure on any CUDA device that nothing has reported yet."""
 
 # Called with a key and a platform when XLA compiles a call that no live program serves.
 resolver: Callable[[bytes, str], Program]

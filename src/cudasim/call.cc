@@ -55,6 +55,11 @@ void lend_all(Call& call, std::span<FerruleCudasimBuffer> buffers) {
 }
 
 }  // namespace
+
+void name_call(const char* name) {
+  if (self.call) self.call->target = name;
+}
+
 }  // namespace ferrule::cudasim
 
 using namespace ferrule::cudasim;

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <csetjmp>
 #include <cstdio>
 #include <cstring>
 #include <utility>
@@ -62,6 +63,8 @@ struct Grid {
   unsigned ready_head, ready_tail;
   int fiber, fibers, idle_count;
   int idle[kMaxThreads];
+  /// For each fiber, the way back to its loop from a thread that exits.
+  std::jmp_buf exits[kMaxThreads];
 } grid;
 
 template <class Visit>
@@ -282,6 +285,7 @@ void run_threads() {
 }
 
 void fiber_main() {
+  static_cast<void>(setjmp(grid.exits[grid.fiber]));
   try {
     for (;;) {
       run_threads();
@@ -444,6 +448,13 @@ void step_in_turn(bool writes) {
 
 void fence() {
   if (self.in_kernel && grid.watched) races::on_fence();
+}
+
+void exit_thread() {
+  count_exits();
+  progress.returned = true;
+  end_thread();
+  std::longjmp(grid.exits[grid.fiber], 1);
 }
 
 void trap(Site site) {

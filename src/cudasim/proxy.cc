@@ -24,6 +24,8 @@ struct Target {
   /// By `XLA_FFI_ExecutionStage`. Only the last is required.
   std::array<XLA_FFI_Handler*, kStages> stages;
   std::uint32_t flags;
+  /// Destroys the state of handlers that were not built for the simulator. May be null.
+  const XLA_FFI_TypeInfo* state_info;
 };
 
 /// What a call site keeps. It names its code, as the target may be registered anew.
@@ -185,6 +187,7 @@ XLA_FFI_Error* run(const XLA_FFI_CallFrame& original, Instance& instance, int fi
     if (!target.stages[stage]) continue;
     frame->stage = static_cast<XLA_FFI_ExecutionStage>(stage);
     frame->future = nullptr;
+    own.deleter = target.state_info ? target.state_info->deleter : nullptr;
     // Only the last stage is captured or must not wait.
     self.call->flags = target.flags | (stage == last ? flags : kFerruleCudasimSetUp);
     XLA_FFI_Error* returned = nullptr;
@@ -260,14 +263,15 @@ void note_deleter(void (*deleter)(void*)) {
 /// `name`. A name keeps its handler, which calls the latest stages. Null if there are too many.
 FERRULE_EXPORT XLA_FFI_Handler* ferrule_cudasim_proxy(const char* name,
                                                       XLA_FFI_Handler* const* stages,
-                                                      std::uint32_t flags) {
+                                                      std::uint32_t flags,
+                                                      const XLA_FFI_TypeInfo* state_info) {
   static constexpr auto kProxies = proxies(std::make_integer_sequence<int, kMaxTargets>());
   const Lock lock(device().mutex);
   std::size_t slot = 0;
   while (slot < targets().size() && targets()[slot].name != name) ++slot;
   if (slot == kMaxTargets) return nullptr;
   if (slot == targets().size()) targets().emplace_back();
-  targets()[slot] = {name, {stages[0], stages[1], stages[2], stages[3]}, flags};
+  targets()[slot] = {name, {stages[0], stages[1], stages[2], stages[3]}, flags, state_info};
   return kProxies[slot];
 }
 

@@ -3,6 +3,11 @@
 #ifndef FERRULE_SRC_RUNTIME_CUDA_H_
 #define FERRULE_SRC_RUNTIME_CUDA_H_
 
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "runtime/call.h"
 #include "xla/frame.h"
 
@@ -10,22 +15,25 @@ namespace ferrule::runtime {
 
 class CudaRunner {
  public:
-  CudaRunner(const Layout&, const Plan&, const XLA_FFI_CallFrame&) {}
+  CudaRunner(const Layout& layout, const Plan& plan, const XLA_FFI_CallFrame&);
 
-  void run(Call& call) const {
-    void* data[kMaxArrays];
-    const void* initial[kMaxArrays];
-    for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) {
-      data[i] = call.buffer(i);
-      initial[i] = call.operand(i);
-    }
-    call.stream = xla::stream(call.frame);
-    call.device = xla::device_ordinal(call.frame);
-    FerruleCall whole = call.describe(data);
-    whole.initial = initial;
-    call.entry.run(&whole, 0, call.plan.invocations);
-  }
+  /// For XLA's initialize stage, which precedes each run of a program and lies outside any graph.
+  /// It lets a library load its code there, and throws if earlier work on the device has failed.
+  static void prepare(const Program& program, const XLA_FFI_CallFrame& frame);
+
+  void run(Call& call) const;
+
+ private:
+  std::vector<std::int64_t> extents_;
+  std::vector<std::int64_t> sizes_;
+  std::int64_t end_;
 };
+
+/// As `FerruleServices::collect_failure`.
+void collect_failure(const FerruleCall* call) noexcept;
+
+/// A failure on any device that nothing has reported yet, led by its op's name.
+std::optional<std::string> take_cuda_failure();
 
 }  // namespace ferrule::runtime
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <type_traits>
 
 #include "runtime/call.h"
 #include "runtime/cpu.h"
@@ -23,6 +24,8 @@ class Site {
   Site(const Site&) = delete;
   Site& operator=(const Site&) = delete;
   ~Site() { delete prepared_.load(); }
+
+  void initialize(const XLA_FFI_CallFrame& frame) const { Runner::prepare(*program_, frame); }
 
   void execute(const XLA_FFI_CallFrame& frame) {
     // Shapes arrive only with the first execution. They then stay, unless a proxy varies them.
@@ -67,6 +70,11 @@ struct Cuda {
   static constexpr std::string_view kName = "cuda";
 };
 
+struct Simulator {
+  using Runner = CudaRunner;
+  static constexpr std::string_view kName = "cudasim";
+};
+
 template <class Platform>
 struct Handlers {
   using State = Site<typename Platform::Runner>;
@@ -86,26 +94,34 @@ struct Handlers {
     });
   }
 
-  template <XLA_FFI_Handler_Traits Traits>
-  static XLA_FFI_Error* execute(XLA_FFI_CallFrame* frame) {
+  template <auto Stage, XLA_FFI_Handler_Traits Traits>
+  static XLA_FFI_Error* run(XLA_FFI_CallFrame* frame) {
     if (xla::answer_metadata(frame, Traits)) return nullptr;
     XLA_FFI_State_Get_Args args{XLA_FFI_State_Get_Args_STRUCT_SIZE, nullptr,   frame->ctx,
                                 XLA_FFI_ExecutionStage_INSTANTIATE, &state_id, nullptr};
     if (XLA_FFI_Error* error = frame->api->XLA_FFI_State_Get(&args)) return error;
-    return xla::guarded(frame->api, [&] { static_cast<State*>(args.state)->execute(*frame); });
+    return xla::guarded(frame->api, [&] { (static_cast<State*>(args.state)->*Stage)(*frame); });
   }
 
-  static Target target(bool recordable) {
-    constexpr auto kRecordable = XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;
-    return {instantiate, recordable ? execute<kRecordable> : execute<0>, &state_id, &state_info};
+  template <XLA_FFI_Handler_Traits Traits = 0>
+  static Target target() {
+    Target made{instantiate, nullptr, run<&State::execute, Traits>, &state_id, &state_info};
+    if constexpr (!std::is_same_v<Platform, Cpu>) made.initialize = run<&State::initialize, Traits>;
+    return made;
   }
 };
 
 }  // namespace
 
 Target target_for(std::string_view platform, bool recordable) {
-  return platform == Cuda::kName ? Handlers<Cuda>::target(recordable)
-                                 : Handlers<Cpu>::target(false);
+  constexpr auto kRecordable = XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;
+  if (platform == Cuda::kName) {
+    return recordable ? Handlers<Cuda>::target<kRecordable>() : Handlers<Cuda>::target();
+  }
+  if (platform == Simulator::kName) {
+    return recordable ? Handlers<Simulator>::target<kRecordable>() : Handlers<Simulator>::target();
+  }
+  return Handlers<Cpu>::target();
 }
 
 }  // namespace ferrule::runtime

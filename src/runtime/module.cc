@@ -1,6 +1,7 @@
 // The Python face of the runtime. `_runtime.pyi` documents it.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -10,6 +11,7 @@
 #include <stdexcept>
 
 #include "runtime/cpu_level.h"
+#include "runtime/cuda.h"
 #include "runtime/handlers.h"
 #include "runtime/program.h"
 #include "runtime/states.h"
@@ -36,9 +38,10 @@ ProgramHandle make_program(const std::string& key, const std::string& platform,
                            const std::vector<ArrayTuple>& arrays,
                            const std::vector<ExtentTuple>& extents, const std::vector<int>& grid,
                            const std::vector<bool>& static_is_text, std::int64_t grain,
-                           bool runs_empty) {
+                           bool runs_empty, bool native_cuda) {
   if (arrays.size() > kMaxArrays) throw std::invalid_argument(name + ": too many arrays");
-  Layout layout{name, parallel, {}, {}, grid, static_is_text, grain, runs_empty};
+  Layout layout{name,           parallel, {},         {},          grid,
+                static_is_text, grain,    runs_empty, native_cuda, platform == "cudasim"};
   for (const auto& [array, role, dtype, slots, stride] : arrays) {
     if (!xla::find_dtype(dtype)) throw std::invalid_argument("unknown dtype " + dtype);
     layout.arrays.push_back({array, role, xla::find_dtype(dtype), slots, stride});
@@ -66,6 +69,9 @@ nb::tuple describe_target(const std::string& platform, bool recordable) {
   const Target target = target_for(platform, recordable);
   nb::dict handlers, state;
   handlers["instantiate"] = nb::capsule(reinterpret_cast<void*>(target.instantiate));
+  if (target.initialize) {
+    handlers["initialize"] = nb::capsule(reinterpret_cast<void*>(target.initialize));
+  }
   handlers["execute"] = nb::capsule(reinterpret_cast<void*>(target.execute));
   state["type_id"] = nb::capsule(target.state_id);
   state["type_info"] = nb::capsule(target.state_info);
@@ -104,7 +110,8 @@ NB_MODULE(_runtime, module) {
 
   module.def("make_program", make_program, nb::kw_only(), "key"_a, "platform"_a, "code"_a, "name"_a,
              "parallel"_a, "arrays"_a, "extents"_a, "grid"_a, "static_is_text"_a, "grain"_a,
-             "runs_empty"_a = false);
+             "runs_empty"_a = false, "native_cuda"_a = false);
+  module.def("take_cuda_failure", take_cuda_failure);
   module.def("target", describe_target, "platform"_a, "recordable"_a = false);
   module.def("x86_level", x86_level);
   module.attr("FFI_VERSION") = nb::make_tuple(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR);

@@ -44,7 +44,7 @@ std::vector<int> without_tokens(std::span<XLA_FFI_Buffer* const> buffers) {
 
 /// Operands are the arguments and then the starting values of sums, each in declared order.
 std::vector<ArrayPlan> place_arrays(const Layout& layout, const Attributes& attributes,
-                                    const XLA_FFI_CallFrame& frame) {
+                                    const XLA_FFI_CallFrame& frame, int& workspace) {
   std::vector<ArrayPlan> arrays(layout.arrays.size());
   std::vector<int*> operands, starts, results;
   for (std::size_t i = 0, sum = 0; i < arrays.size(); ++i) {
@@ -62,7 +62,12 @@ std::vector<ArrayPlan> place_arrays(const Layout& layout, const Attributes& attr
     for (std::size_t i = 0; i < to.size(); ++i) *to[i] = from[i];
   };
   assign(operands, without_tokens(xla::operands(frame)), " operands, got ");
-  assign(results, without_tokens(xla::results(frame)), " results, got ");
+  const std::vector<int> places = without_tokens(xla::results(frame));
+  if (layout.native_cuda && places.size() == results.size() + 1 &&
+      xla::results(frame)[places.back()]->dtype == XLA_FFI_DataType_U8) {
+    results.push_back(&workspace);
+  }
+  assign(results, places, " results, got ");
   return arrays;
 }
 
@@ -257,7 +262,7 @@ Attributes::Attributes(const Layout& layout, const XLA_FFI_Attrs& attrs)
 }
 
 Plan::Plan(const Layout& layout, const Attributes& attributes, const XLA_FFI_CallFrame& frame)
-    : arrays(place_arrays(layout, attributes, frame)) {
+    : arrays(place_arrays(layout, attributes, frame, workspace)) {
   const auto buffers = typed_buffers(layout, arrays, frame);
   extents = evaluate_extents(layout, attributes, buffers);
   for (std::size_t i = 0; i < arrays.size(); ++i) {

@@ -49,6 +49,7 @@ class Plan {
     return strides[array * batch.size() + axis];
   }
 
+  int workspace = -1;  // Its place among the call's results, or -1.
   std::vector<ArrayPlan> arrays;
   std::vector<std::int64_t> extents;
   std::vector<std::int64_t> batch;    // At least one axis. Axes that act as one are merged.

@@ -46,8 +46,10 @@ struct Layout {
   std::vector<ExtentSpec> extents;  // Names first.
   std::vector<int> grid;
   std::vector<bool> static_is_text;
-  std::int64_t grain = 1;   // The number of invocations that cost no more than one.
-  bool runs_empty = false;  // An effect that takes the whole batch is told of an empty one too.
+  std::int64_t grain = 1;    // The number of invocations that cost no more than one.
+  bool runs_empty = false;   // An effect that takes the whole batch is told of an empty one too.
+  bool native_cuda = false;  // The code is from `ferrule/cuda/`: it sets up, and takes a workspace.
+  bool simulated = false;
 };
 
 class StateCache;

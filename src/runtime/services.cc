@@ -4,6 +4,7 @@
 #include <new>
 
 #include "runtime/call.h"
+#include "runtime/cuda.h"
 #include "runtime/states.h"
 #include "runtime/threads.h"
 
@@ -97,6 +98,7 @@ void end_member(const FerruleCall* call) noexcept { call_of(call).states.end_mem
 
 }  // namespace
 
-const FerruleServices kServices = {thread_count, parallel_for, take_state, end_member};
+const FerruleServices kServices = {thread_count, parallel_for, take_state, end_member,
+                                   collect_failure};
 
 }  // namespace ferrule::runtime

@@ -7,6 +7,8 @@ import pytest
 
 from arrays import assert_equal, floats, whole
 
+pytestmark = pytest.mark.simulated
+
 FAILED = jax.errors.JaxRuntimeError
 
 

@@ -10,17 +10,20 @@
 #include "ferrule/cpu/failure.h"
 #include "ferrule/point.h"
 
+#if defined(__CUDACC__)
+#include "ferrule/cuda/failure.h"
+#endif
+
 namespace ferrule::detail::checked {
 
-[[noreturn]] FERRULE_HOST_DEVICE inline void fail(const Text& text) {
-#if defined(__CUDA_ARCH__)
-  __trap();
-  __builtin_unreachable();
-#else
+[[noreturn]] inline void fail_on_host(const Text& text) {
   cpu::Failure failure;
   __builtin_snprintf(failure.text, sizeof failure.text, "%s", text.c_str());
   cpu::fail(failure);
-#endif
+}
+
+[[noreturn]] FERRULE_HOST_DEVICE inline void fail(const Text& text) {
+  FERRULE_ON_DEVICE_ELSE(cuda::fail(text.c_str()), fail_on_host(text));
 }
 
 template <int Rank>

@@ -15,18 +15,6 @@
 
 namespace ferrule::detail::cpu {
 
-/// The `Grid` among `Params`, or an empty one.
-template <class... Params>
-struct FindGrid {
-  using Type = glue::List<>;
-};
-template <class First, class... Rest>
-struct FindGrid<First, Rest...> : FindGrid<Rest...> {};
-template <class... Extents, class... Rest>
-struct FindGrid<glue::Grid<Extents...>, Rest...> {
-  using Type = glue::List<Extents...>;
-};
-
 /// Calls `block(first, count)` for pieces of [begin, end) that each fit the lanes of a `Sum`.
 template <class Block>
 void for_each_block(std::int64_t begin, std::int64_t end, Block block) {
@@ -130,7 +118,7 @@ struct Launch<Op, glue::List<Params...>> {
       const FerruleCall& call, std::int64_t begin, std::int64_t end,
       typename Cursor<Op, Params>::Memory* __restrict... data) {
     [&](typename Cursor<Op, Params>::Lanes&&... lanes) {
-      loop<Op>(typename FindGrid<Params...>::Type{}, call, begin, end,
+      loop<Op>(typename glue::FindGrid<Params...>::Type{}, call, begin, end,
                Cursor<Op, Params>(call, data, lanes)...);
     }(typename Cursor<Op, Params>::Lanes{}...);
   }

@@ -111,6 +111,11 @@ enum class Atomic { kUpdate, kCompare, kExchange };
 void note_atomic(const void* address, std::size_t bytes, Atomic kind);
 
 [[noreturn]] void trap(Site site);
+/// PTX's `exit`: the running thread ends here, and nothing waits for it any more.
+[[noreturn]] void exit_thread();
+
+/// Has the open call's errors and findings carry this name, in place of its target's.
+void name_call(const char* name);
 
 /// How to destroy the state that a handler is about to hand to XLA.
 void note_deleter(void (*deleter)(void*));

@@ -30,6 +30,7 @@ class BuildOptions:
     defines: tuple[tuple[str, str], ...] = ()
     cxx_flags: tuple[str, ...] = ()
     nvcc_flags: tuple[str, ...] = ()
+    simulate_cuda: bool = False
 
     @classmethod
     def create(

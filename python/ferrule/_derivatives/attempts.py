@@ -6,15 +6,16 @@ from pathlib import Path
 from ferrule._build import cache, jobs, toolchain
 from ferrule._build.cache import Product
 from ferrule._errors import CompileError
+from ferrule._native.cuda import build_library
 from ferrule._paths import include_dir
 
 
-def attempt(job: jobs.Job) -> Product | None:
+def attempt(job: jobs.Job, platform: str) -> Product | None:
     """The library, or None if the compiler rejects the code."""
 
     def make(work: Path) -> cache.Made:
         try:
-            jobs.build_library(job)
+            build_library(job, platform)
             builds = True
         except CompileError as error:
             if not is_rejection(error):
@@ -25,9 +26,9 @@ def attempt(job: jobs.Job) -> Product | None:
         return cache.Made(work / "builds.json", "", headers)
 
     compiler = toolchain.host_compiler(job.options.cxx_flags).version
-    parts = (job.text, job.files, job.target, job.flags, repr(job.options), compiler)
+    parts = (job.text, job.files, platform, job.flags, repr(job.options), compiler)
     verdict = cache.fetch(cache.digest_of("attempting", *parts), job.label, make)
-    return jobs.build_library(job) if json.loads(verdict.path.read_text()) else None
+    return build_library(job, platform) if json.loads(verdict.path.read_text()) else None
 
 
 def is_rejection(error: CompileError) -> bool:

@@ -10,7 +10,7 @@ from ferrule._derivatives import floats, glue, methods
 from ferrule._derivatives.attempts import attempt
 from ferrule._derivatives.form import Form, general_forward, general_reverse, signature_of
 from ferrule._errors import CompileError
-from ferrule._native import checked
+from ferrule._native import checked, cuda
 from ferrule._native import glue as native_glue
 from ferrule._native.definition import NativeDefinition
 from ferrule._programs import resolve
@@ -33,7 +33,7 @@ class FormDefinition(Definition):
         super().__init__(signature_of(primal, form), identity)
         self.primal = primal
         self.form = form
-        self.recordable = primal.definition.recordable
+        self.simulated = primal.definition.simulated
 
     @property
     def native(self) -> NativeDefinition:
@@ -41,7 +41,10 @@ class FormDefinition(Definition):
         return self.primal.definition
 
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
-        return Build(self.native.open(self.library(platform, tuning)), tuning)
+        code = self.native.open(self.library(platform, tuning))
+        if platform == "cpu":
+            return Build(code, tuning)
+        return cuda.kernel_build(self.native.source, code, tuning)
 
     def library(self, platform: str, tuning: Tuning) -> Product:
         return self.choose(platform, tuning)[1]
@@ -55,10 +58,10 @@ class FormDefinition(Definition):
             elif self.form.thorough and (replay := self._replay(platform, tuning)):
                 return replay
         for macros in self._dialects(method):
-            if library := attempt(self._job(platform, tuning, method, macros)):
+            if library := attempt(self._job(platform, tuning, method, macros), platform):
                 return method, library
         try:
-            return method, jobs.build_library(self._job(platform, tuning, method, ()))
+            return method, cuda.build_library(self._job(platform, tuning, method, ()), platform)
         except CompileError as error:
             raise self._explain(error) from None
 
@@ -69,12 +72,12 @@ class FormDefinition(Definition):
         layouts = methods.replays(self.primal, self.form)
         for macros in self._dialects(layouts[0]) if layouts else ():
             for method in layouts:
-                library = attempt(self._job("cpu", tuning, method, macros))
+                library = attempt(self._job("cpu", tuning, method, macros), "cpu")
                 if library is None:
                     break
                 if _UNPROVED not in library.path.read_bytes():
                     if platform != "cpu":
-                        library = attempt(self._job(platform, tuning, method, macros))
+                        library = attempt(self._job(platform, tuning, method, macros), platform)
                     return (method, library) if library else None
             else:
                 break
@@ -96,13 +99,17 @@ class FormDefinition(Definition):
     def _job(
         self, platform: str, tuning: Tuning, method: glue.Method, macros: tuple[str, ...]
     ) -> jobs.Job:
-        if platform != "cpu":
-            raise NotImplementedError(f"{self.signature.name}: cannot be built for {platform}")
         op = native_glue.describe_op(self.instance({}), tuning, glue.FUNCTION)
+        on_cpu = platform == "cpu"
+        entry = (
+            native_glue.entry("cpu/launch.h", op, "cpu::Launch<Op>::run")
+            if on_cpu
+            else cuda.entry(op)
+        )
         return self.native.source.job(
             prologue=glue.prologue(method, self.form, macros),
-            epilogue=glue.kernel(self.primal, self.form, self.signature, method)
-            + native_glue.entry("cpu/launch.h", op, "cpu::Launch<Op>::run"),
+            epilogue=glue.kernel(self.primal, self.form, self.signature, method) + entry,
+            target="cpu" if on_cpu else "cuda",
             label=f"{self.signature.name}-{'vjp' if self.form.reverse else 'jvp'}",
         )
 

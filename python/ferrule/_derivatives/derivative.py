@@ -62,6 +62,7 @@ class Derivative(Definition):
         super().__init__(replace(signature, name=name, params=(*params, *signature.statics)), {})
         self.primal = primal
         self.terms = terms
+        self.simulated = primal.definition.simulated
 
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         raise AssertionError("lowering replaces a derivative by one of its forms")

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from ferrule._jax.sharding.partitioner import SHARDED_TARGET
-from ferrule._jax.targets import RECORDABLE_TARGET, TARGET, register_targets
+from ferrule._jax.targets import RECORDABLE_TARGET, SIMULATED_TARGETS, TARGET, register_targets
 
 
 def export(
@@ -17,7 +17,7 @@ def export(
     The result names its ops and does not hold their code: a process that runs it must first load
     the same sources with the same options, or the same bundle.
     """
-    targets = (TARGET, RECORDABLE_TARGET, SHARDED_TARGET)
+    targets = (TARGET, RECORDABLE_TARGET, SHARDED_TARGET, *SIMULATED_TARGETS.values())
     waived = [jax.export.DisabledSafetyCheck.custom_call(target) for target in targets]
     return jax.export.export(jitted, disabled_checks=(*disabled_checks, *waived), **options)
 

@@ -1,7 +1,8 @@
 """Lowers the primitive to one custom call, building the op's code on the way."""
 
+import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, singledispatch
 from typing import Any
 
@@ -14,9 +15,15 @@ from ferrule._jax.call import Call
 from ferrule._jax.effects import ordering
 from ferrule._jax.in_place import without_reshaped_sums
 from ferrule._jax.sharding import partitioner
-from ferrule._jax.targets import RECORDABLE_TARGET, TARGET, register_targets
-from ferrule._programs import tuning
-from ferrule._programs.instance import Definition, dtype_of
+from ferrule._jax.targets import (
+    RECORDABLE_TARGET,
+    SIMULATED_TARGETS,
+    TARGET,
+    register_simulated_targets,
+    register_targets,
+)
+from ferrule._programs import tuning, workspace
+from ferrule._programs.instance import SIMULATOR, Definition, dtype_of
 from ferrule._signature.model import Role
 
 PLATFORMS = ("cpu", "cuda")
@@ -31,15 +38,18 @@ def expansion(definition: Definition, call: Call, platform: str) -> Callable[...
 def lower(
     platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: Call
 ) -> Sequence[Any]:
+    if platform == "cpu" and call.instance.definition.simulated:
+        register_simulated_targets()
+        platform = SIMULATOR
     if function := expansion(call.instance.definition, call, platform):
         return list(mlir.lower_fun(function, multiple_results=True)(ctx, *operands))
     register_targets()
-    call = call.on(platform)
+    call = call.on("cpu" if platform == "cpu" else "cuda")
     linked = call.instance.link(platform, _tune(platform, ctx, call))
     if not ctx.module_context.lowering_parameters.for_export:  # Export refuses to hold objects.
         ctx.module_context.add_keepalive(linked.program)
-    recordable = platform == "cuda" and call.instance.definition.recordable
-    target = RECORDABLE_TARGET if recordable else TARGET
+    target = RECORDABLE_TARGET if platform != "cpu" and linked.recordable else TARGET
+    target = SIMULATED_TARGETS[target] if platform == SIMULATOR else target
     values = [_widen(x, dtype_of(p)) for x, p in zip(operands, call.operands, strict=True)]
     attributes: dict[str, str | bytes] = {
         "op": linked.key,
@@ -47,6 +57,23 @@ def lower(
         "sizes": _pack_sizes(call),
         "starts": "".join("01"[form.started] for form in call.sums),
     }
+    spare = _workspace(ctx, call) if linked.native_cuda else None
+    if spare is None:
+        return _custom_call(ctx, values, call, target, attributes)
+    inner = ctx.replace(avals_out=[*ctx.avals_out, spare])
+    results = _custom_call(inner, values, call, target, attributes)
+    if inner.tokens_out is not None:
+        ctx.set_tokens_out(inner.tokens_out)
+    return results[:-1]
+
+
+def _custom_call(
+    ctx: mlir.LoweringRuleContext,
+    values: Sequence[Any],
+    call: Call,
+    target: str,
+    attributes: Mapping[str, str | bytes],
+) -> Sequence[Any]:
     if call.is_effect:
         return ordering.lower(ctx, values, call, target, attributes)
     if partitioner.is_partitioned(ctx, call):
@@ -57,15 +84,27 @@ def lower(
 
 def _tune(platform: str, ctx: mlir.LoweringRuleContext, call: Call) -> tuning.Tuning:
     signature = call.instance.signature
-    if platform != "cpu":
-        return tuning.general(signature)
     avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
     batches = {
         param.name: aval.shape[: call.batch_rank]
         for param, aval in zip((*call.operands, *call.results), avals, strict=True)
     }
     batch = call.batch_shape(list(batches.values()))
-    return tuning.choose(signature, call.named_sizes, batch, batches)
+    choose = tuning.choose if platform == "cpu" else tuning.choose_for_cuda
+    return choose(signature, call.named_sizes, batch, batches)
+
+
+def _workspace(ctx: mlir.LoweringRuleContext, call: Call) -> jax.core.ShapedArray | None:
+    """A last result for the code's own use, if it needs one. No batch axis splits it."""
+    operands: list[Any] = list(ctx.avals_in)
+    batch = call.batch_shape([aval.shape for aval in operands])
+    elements = {p.name: math.prod(call.result_shape(p, batch)) for p in call.results}
+    size = workspace.size(
+        call.instance.signature, call.named_sizes, batch, elements, call.statics, jax.core.min_dim
+    )
+    if isinstance(size, int) and size == 0:
+        return None
+    return jax.core.ShapedArray((1,) * call.batch_rank + (size,), jnp.dtype("uint8"))
 
 
 def _widen(operand: Any, dtype: str) -> Any:

@@ -2,13 +2,13 @@
 
 import ctypes
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 from ferrule._build import jobs
 from ferrule._build.cache import Product
-from ferrule._native import by_lanes, checked, glue, host_ops, integers
+from ferrule._native import by_lanes, checked, cuda, glue, host_ops, integers
 from ferrule._programs import resolve
 from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import Build, Definition, Instance
@@ -29,6 +29,8 @@ class NativeDefinition(Definition):
     def __init__(self, source: Source, signature: Signature) -> None:
         super().__init__(signature, {"origin": "source", "digest": source.digest})
         self.source = source
+        has_cuda = signature.kind is Kind.KERNEL or source.language == "cuda"
+        self.simulated = source.options.simulate_cuda and has_cuda
         _sources[source.digest] = source
         _definitions[source.digest, signature.name] = self
 
@@ -41,10 +43,11 @@ class NativeDefinition(Definition):
         return self
 
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
-        if platform != "cpu":
-            raise NotImplementedError(f"{self.signature.name}: cannot be built for {platform}")
         if self.signature.kind is not Kind.KERNEL:
-            return Build(self._build_host_op(instance), tuning)
+            code = self._build_host_op(instance, platform)
+            return Build(code, tuning, native_cuda=platform != "cpu")
+        if platform != "cpu":
+            return self._build_for_cuda(instance, platform, tuning)
         ganged, plan = by_lanes.build(self.source, instance, tuning)
         if ganged:
             return Build(self.open(ganged), tuning, grain=plan.gang)
@@ -63,15 +66,39 @@ class NativeDefinition(Definition):
         flags = checked.flags(self.source)
         return self.source.job(epilogue=epilogue, label=self.signature.name, flags=flags)
 
-    def _build_host_op(self, instance: Instance) -> CodeFile:
+    def _build_for_cuda(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
+        def job_for(arguments: Mapping[str, Value]) -> jobs.Job:
+            function = glue.function_name(self.signature, arguments)
+            op = glue.describe_op(self.instance(arguments), tuning, function)
+            return self.source.job(epilogue=cuda.entry(op), label=signature.name, target="cuda")
+
+        signature, arguments = self.signature, instance.arguments
+        if self.source.language != "cuda" and integers.integer_types(signature, arguments):
+            # Only the host's compiler says where a float is truncated.
+            on_cpu = partial(self._job, tuning=general(instance.signature))
+            integers.build(signature, arguments, on_cpu, jobs.check)
+            library = cuda.build_library(job_for(arguments), platform)
+        else:
+            library = self._build_library(instance, platform, job_for)
+        return cuda.kernel_build(self.source, self.open(library), tuning)
+
+    def _build_library(
+        self, instance: Instance, platform: str, job_for: Callable[[Mapping[str, Value]], jobs.Job]
+    ) -> Product:
+        if platform == "cpu":
+            return integers.build(self.signature, instance.arguments, job_for)
+        make = partial(cuda.build_library, platform=platform)
+        return integers.build(self.signature, instance.arguments, job_for, make, make)
+
+    def _build_host_op(self, instance: Instance, platform: str) -> CodeFile:
         def job_for(arguments: Mapping[str, Value]) -> jobs.Job:
             together = host_ops.built_with(self.source, self.signature)
             instances = [_restore(self.source, each).instance(arguments) for each in together]
-            return host_ops.cpu_job(self.source, instances)
+            return host_ops.job(self.source, instances)
 
-        library = integers.build(self.signature, instance.arguments, job_for)
+        library = self._build_library(instance, platform, job_for)
         symbol = host_ops.symbol(self.source, self.signature)
-        return self.open(library, symbol, host_ops.family(self.source, "cpu"))
+        return self.open(library, symbol, host_ops.family(self.source, platform))
 
     def open(self, library: Product, symbol: str = "ferrule_entry", family: str = "") -> CodeFile:
         return CodeFile(library.path, symbol, family, self.source.name)

@@ -42,13 +42,16 @@ def family(source: Source, variant: str) -> str:
     return cache.digest_of(source.digest, repr(source.options), variant)
 
 
-def cpu_job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
-    epilogue = "#include <ferrule/cpu/function.h>\n" + checked.headers(source)
+def job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
+    platform = platform_of(source)
+    on_cpu = platform == "cpu"
+    epilogue = f"#include <ferrule/{platform}/function.h>\n" + checked.headers(source) * on_cpu
     for instance in instances:
         declared, signature = instance.definition.signature, instance.signature
         function = glue.function_name(declared, instance.arguments)
         name, whole_batch = symbol(source, declared), str(signature.whole_batch).lower()
-        run = checked.run(source, signature, f"cpu::Function<{{}}, {whole_batch}>::run")
+        loop = f"{platform}::Function<{{}}, {whole_batch}>::run"
+        run = checked.run(source, signature, loop) if on_cpu else loop.format("Op")
         epilogue += (
             f"namespace ferrule::detail::glue::{name}_op {{\n"
             f"{glue.describe_op(instance, tuning.general(signature), function)}"
@@ -60,5 +63,6 @@ def cpu_job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
         prologue="#define FERRULE_HOST_OPS",
         epilogue=epilogue,
         label=label,
-        flags=checked.flags(source),
+        target=platform,
+        flags=checked.flags(source) if on_cpu else (),
     )

@@ -35,24 +35,26 @@ def build(
     signature: Signature,
     arguments: Mapping[str, Value],
     job_for: Callable[[Mapping[str, Value]], jobs.Job],
+    make: Callable[[jobs.Job], Product] = jobs.build_library,
+    check: Callable[[jobs.Job], Product] = jobs.check,
 ) -> Product:
-    """Builds `job_for(arguments)`, or raises `TypeError`."""
+    """Returns `make(job_for(arguments))`, or raises `TypeError`."""
     names = integer_types(signature, arguments)
     if not names:
-        return jobs.build_library(job_for(arguments))
+        return make(job_for(arguments))
     product, place = None, ""
     try:
-        product = jobs.build_library(_strict(job_for(arguments)))
+        product = make(_strict(job_for(arguments)))
         found = _count(product.log)
     except CompileError as error:
         found, place = _count(error.log), str(error).partition(": ")[0]
         if not found:
             raise
     if found and found > _count_with_floats(
-        job_for({**arguments, **dict.fromkeys(names, "float32")})
+        job_for({**arguments, **dict.fromkeys(names, "float32")}), check
     ):
         raise TypeError(_message(signature, arguments, names, place))
-    return product or jobs.build_library(job_for(arguments))
+    return product or make(job_for(arguments))
 
 
 def _strict(job: jobs.Job) -> jobs.Job:
@@ -64,9 +66,9 @@ def _count(log: str) -> int:
     return len(_FAILED.findall(log)) + len(_TRUNCATED.findall(log))
 
 
-def _count_with_floats(job: jobs.Job) -> int:
+def _count_with_floats(job: jobs.Job, check: Callable[[jobs.Job], Product]) -> int:
     try:
-        return _count(jobs.check(_strict(job)).log)
+        return _count(check(_strict(job)).log)
     except CompileError as error:
         return _count(error.log)
 

@@ -31,6 +31,7 @@ class JoinedDefinition(Definition):
         signature = replace(cpu.signature, doc=cpu.signature.doc or cuda.signature.doc)
         super().__init__(signature, {"origin": "joined", "parts": [cpu.identity, cuda.identity]})
         self.parts = {"cpu": cpu, "cuda": cuda}
+        self.simulated = cuda.simulated
 
     def __reduce__(self) -> tuple[Any, ...]:
         return JoinedDefinition, (self.parts["cpu"], self.parts["cuda"])

@@ -30,6 +30,9 @@ from ferrule._signature.model import (
 # Of the key by which a compiled or exported program names an op.
 KEY_VERSION = 1
 
+# The platform of CUDA code that runs on the simulator, on JAX's CPU device.
+SIMULATOR = "cudasim"
+
 # Past this many builds of an instance, new sizes share a build that takes any size.
 _MAX_SIZED_BUILDS = 8
 
@@ -39,6 +42,9 @@ class Build:
     code: _runtime.Code | CodeFile
     tuning: Tuning  # What the code really assumes, which may be less than was offered.
     grain: int = 1  # The number of invocations that cost no more than one.
+    # Whether the code is from `ferrule/cuda/`, which sets itself up and takes a workspace.
+    native_cuda: bool = False
+    recordable: bool = False  # As `Definition.recordable`, for this build alone.
     whole_members: bool = False  # The code takes ranges of members, and walks the Index itself.
 
 
@@ -46,6 +52,8 @@ class Build:
 class Linked:
     key: str
     program: _runtime.Program
+    native_cuda: bool
+    recordable: bool
 
 
 class Definition(abc.ABC):
@@ -55,6 +63,8 @@ class Definition(abc.ABC):
     recordable = False
     # Whether only the builds that were made ahead of time exist.
     prebuilt = False
+    # Whether a call on the CPU runs the CUDA code, on the simulator.
+    simulated = False
 
     def __init__(self, signature: Signature, identity: Mapping[str, Any]) -> None:
         """`identity` names the code in any process. It is JSON, and `"origin"` picks its finder."""
@@ -74,7 +84,7 @@ class Definition(abc.ABC):
 
     @abc.abstractmethod
     def build(self, instance: "Instance", platform: str, tuning: Tuning) -> Build:
-        """Code for `platform`, which is "cpu" or "cuda"."""
+        """Code for `platform`, which is "cpu", "cuda" or `SIMULATOR`."""
 
     def encode_static(self, name: str, value: Any) -> str | None:
         """The string that stands for a static value, where the op takes more than C++ can."""
@@ -150,8 +160,11 @@ class Instance:
             static_is_text=[p.element == dtypes.STRING for p in signature.statics],
             grain=build.grain,
             runs_empty=signature.kind is Kind.EFFECT and signature.whole_batch,
+            native_cuda=build.native_cuda,
         )
-        return Linked(key, program)
+        return Linked(
+            key, program, build.native_cuda, build.recordable or self.definition.recordable
+        )
 
 
 def dtype_of(param: ArrayParam | StaticParam) -> str:

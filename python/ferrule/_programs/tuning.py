@@ -16,6 +16,7 @@ from ferrule._signature.dims import evaluate, names_in
 from ferrule._signature.model import ArrayParam, Kind, Role, Signature
 
 _LARGE_WORK = 1 << 17
+_FLAT_CUDA_WORK = 1 << 20  # A flat build gives a thread four invocations, so it needs many.
 _SHORT_AXIS = 64
 _SHORT_GRID_AXIS = 16
 _LONG_RUN = 32
@@ -60,20 +61,46 @@ def choose(
     batches: Mapping[str, Sequence[Any]],
 ) -> Tuning:
     """The tuning for a CPU call, given the batch shape of each array that has a buffer."""
+    if signature.kind is not Kind.KERNEL or _work(signature, sizes, batch) < _LARGE_WORK:
+        return general(signature)
+    short = _short_sizes(signature, sizes)
+    if signature.grid or math.prod(batch) == 1:  # The inner loop is not along the batch.
+        return Tuning(general(signature).strides, short)
+    return Tuning(_inner_strides(signature, batch, batches), short)
+
+
+def choose_for_cuda(
+    signature: Signature,
+    sizes: Mapping[str, Any],
+    batch: Sequence[Any],
+    batches: Mapping[str, Sequence[Any]],
+) -> Tuning:
+    """As `choose`. On CUDA a stride holds along the whole batch, and nothing is staged."""
+    if signature.kind is not Kind.KERNEL:
+        return general(signature)
+    any_call = (Stride.ANY,) * len(signature.arrays)
+    work = _work(signature, sizes, batch)
+    if work < _LARGE_WORK:
+        return Tuning(any_call)
+    members = [math.prod(batches.get(p.name, ())) for p in signature.arrays]
+    is_flat = work >= _FLAT_CUDA_WORK and set(members) <= {1, math.prod(batch)}
+    flat = tuple(Stride.SHARED if count == 1 else Stride.DENSE for count in members)
+    return Tuning(flat if is_flat else any_call, _short_sizes(signature, sizes))
+
+
+def _work(signature: Signature, sizes: Mapping[str, Any], batch: Sequence[Any]) -> int:
+    """Of a call; none if it is symbolic."""
     symbolic = not all(isinstance(size, int) for size in (*sizes.values(), *batch))
-    if signature.kind is not Kind.KERNEL or symbolic:
-        return general(signature)
-    if _estimate_work(signature, sizes) * math.prod(batch) < _LARGE_WORK:
-        return general(signature)
+    return 0 if symbolic else _estimate_work(signature, sizes) * math.prod(batch)
+
+
+def _short_sizes(signature: Signature, sizes: Mapping[str, int]) -> tuple[tuple[str, int], ...]:
     along_grid = {name for dim in signature.grid for name in names_in(dim)}
-    short = tuple(
+    return tuple(
         (name, size)
         for name, size in sizes.items()
         if size <= (_SHORT_GRID_AXIS if name in along_grid else _SHORT_AXIS)
     )
-    if signature.grid or math.prod(batch) == 1:  # The inner loop is not along the batch.
-        return Tuning(general(signature).strides, short)
-    return Tuning(_inner_strides(signature, batch, batches), short)
 
 
 def _estimate_work(signature: Signature, sizes: Mapping[str, int]) -> int:

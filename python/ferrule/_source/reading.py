@@ -96,7 +96,9 @@ def _read(
 ) -> Source:
     target = "cpu"
     if language == "cuda":
-        target = "cuda" if use_nvcc and toolchain.find_nvcc() else _NO_NVCC
+        target = (
+            "cuda" if use_nvcc and not options.simulate_cuda and toolchain.find_nvcc() else _NO_NVCC
+        )
     unit, pieces = _copy_and_expand(name, main, text, options, target)
     expanded = "\n".join(piece.text for piece in pieces)
     if len(expanded) > MAX_EXPANDED_BYTES:

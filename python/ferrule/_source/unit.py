@@ -78,6 +78,7 @@ class Unit:
             options.defines,
             *map(placeless, (options.libraries, options.cxx_flags, options.nvcc_flags)),
             [inputs.hash_of(path) for path in _archives(options)],
+            *(["simulated"] if options.simulate_cuda else []),
         )
 
 

@@ -75,7 +75,7 @@ class Library:
     """To pass when opening a call."""
 
 
-def build(job: jobs.Job, *, instrumented: bool = False) -> Library:
+def build(job: jobs.Job, *, instrumented: bool = False, optimise: str = "-O2") -> Library:
     """Builds `job`, whatever its target, through the cache. Observing instruments it too."""
     observed = instrumented or _native.is_observing()
     _lacks.refuse_libraries(job.options.libraries, job.origin or job.label)
@@ -83,7 +83,7 @@ def build(job: jobs.Job, *, instrumented: bool = False) -> Library:
     try:
         source = _preprocess(job, observed)
         users = source.files
-        product = jobs.build_library(_compile_job(job, source, observed))
+        product = jobs.build_library(_compile_job(job, source, observed, optimise))
     except CompileError as error:
         raise _reworded(error, job, users) from None
     _native.runtime()
@@ -160,10 +160,15 @@ def _exports(source: Rewritten) -> Iterator[str]:
         )
 
 
-def _compile_job(job: jobs.Job, source: Rewritten, observed: bool) -> jobs.Job:
+def _compile_job(job: jobs.Job, source: Rewritten, observed: bool, optimise: str) -> jobs.Job:
     options = job.options
     family = toolchain.host_compiler(options.cxx_flags).family
-    flags = [*_split(job.flags)[1], *_FLAGS, *_KERNEL_FLAGS[family], "-O1" if observed else "-O2"]
+    flags = [
+        *_split(job.flags)[1],
+        *_FLAGS,
+        *_KERNEL_FLAGS[family],
+        "-O1" if observed else optimise,
+    ]
     libraries = [name for name in options.libraries if name not in _STOOD_IN_FOR]
     libraries.append(_native.runtime_path())
     if observed:

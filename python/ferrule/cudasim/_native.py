@@ -18,7 +18,12 @@ def runtime() -> ctypes.CDLL:
     library.ferrule_cudasim_is_observing.restype = ctypes.c_bool
     library.ferrule_cudasim_take_findings.restype = ctypes.c_char_p
     library.ferrule_cudasim_proxy.restype = ctypes.c_void_p
-    library.ferrule_cudasim_proxy.argtypes = [ctypes.c_char_p, ctypes.c_void_p, ctypes.c_uint32]
+    library.ferrule_cudasim_proxy.argtypes = [
+        ctypes.c_char_p,
+        ctypes.c_void_p,
+        ctypes.c_uint32,
+        ctypes.c_void_p,
+    ]
     return library
 
 

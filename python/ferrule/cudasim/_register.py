@@ -114,12 +114,33 @@ def connect(built: _library.Library, only: str | None = None) -> dict[str, tuple
             else ctypes.c_void_p()
             for symbol in symbols
         )
-        stages = (ctypes.c_void_p * len(_STAGES))(*pointers)
-        proxy = _native.runtime().ferrule_cudasim_proxy(name.encode(), stages, built.call_flags)
-        if not proxy:
-            raise ValueError(f"{name}: the CUDA simulator has no room for more handlers")
+        proxy = _proxy(name, pointers, built.call_flags)
         proxies[name] = (proxy if symbols[0] else 0, proxy)
     return proxies
+
+
+def register_handlers(name: str, handlers: Mapping[str, Any], state_info: Any) -> None:
+    """Registers CUDA handlers that exist already, given as capsules, for JAX's CPU device."""
+    pointers = (_address(handlers.get(stage.lower())) for stage in _STAGES)
+    proxy = _proxy(name, pointers, 0, _address(state_info))
+    _tell_jax(name, proxy, proxy)
+
+
+def _proxy(name: str, stages: Iterable[Any], flags: int, state_info: int | None = None) -> int:
+    table = (ctypes.c_void_p * len(_STAGES))(*stages)
+    proxy: int = _native.runtime().ferrule_cudasim_proxy(name.encode(), table, flags, state_info)
+    if not proxy:
+        raise ValueError(f"{name}: the CUDA simulator has no room for more handlers")
+    return proxy
+
+
+def _address(capsule: Any) -> int | None:
+    api, item = ctypes.pythonapi, ctypes.py_object
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, item)(("PyCapsule_GetName", api))
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, item, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", api)
+    )
+    return None if capsule is None else pointer(capsule, name(capsule))
 
 
 def _job(item: Registration) -> jobs.Job:

@@ -1,0 +1,80 @@
+// Adding to a Sum from many threads.
+
+#ifndef FERRULE_CUDA_ATOMIC_SUM_H_
+#define FERRULE_CUDA_ATOMIC_SUM_H_
+
+#include <cstdint>
+#include <type_traits>
+
+#include "ferrule/config.h"
+#include "ferrule/cuda/block.h"
+#include "ferrule/cuda/host_access.h"
+#include "ferrule/scalar.h"
+
+namespace ferrule::detail::cuda {
+
+/// The type in which a Sum of `T` is kept while a call runs: one that has atomics, and in which
+/// integers wrap around.
+template <class T>
+using Accumulator =
+    std::conditional_t<std::is_integral_v<T>,
+                       std::conditional_t<sizeof(T) <= 4, unsigned, unsigned long long>,
+                       Compute<T>>;
+
+template <class A>
+__device__ __forceinline__ void add_atomically(A* address, A term) {
+  if constexpr (kIsComplex<A>) {
+    auto* const parts = reinterpret_cast<typename A::value_type*>(address);
+    atomicAdd(parts, term.real());
+    atomicAdd(parts + 1, term.imag());
+  } else {
+    atomicAdd(address, term);
+  }
+}
+
+template <class Value>
+class AtomicSumPointer {
+  using Stored = Accumulator<Value>;
+
+ public:
+  /// Terms go to `partial` if there is one, which the thread later adds to `address`.
+  FERRULE_FORCE_INLINE AtomicSumPointer(Stored* address, const Teammate* teammate = nullptr,
+                                        Stored* partial = nullptr)
+      : address_(address), teammate_(teammate), partial_(partial) {}
+
+  FERRULE_FORCE_INLINE operator void*() const { return address_; }
+
+  FERRULE_FORCE_INLINE AtomicSumPointer operator+(std::int64_t offset) const {
+    return {address_ + offset, teammate_};
+  }
+  FERRULE_FORCE_INLINE AtomicSumPointer operator*() const { return *this; }
+  FERRULE_FORCE_INLINE void operator+=(Value term) const { add(static_cast<Stored>(term)); }
+  FERRULE_FORCE_INLINE void operator-=(Value term) const { add(-static_cast<Stored>(term)); }
+
+ private:
+  FERRULE_FORCE_INLINE void add([[maybe_unused]] Stored term) const {
+#if defined(FERRULE_HOST_OPS)
+    FERRULE_ON_DEVICE_ELSE(add_on_device(term), refuse_host_access());
+#elif defined(__CUDA_ARCH__)
+    add_on_device(term);
+#endif
+  }
+
+  __device__ __forceinline__ void add_on_device(Stored term) const {
+    // Every thread of a Team runs the code outside the lambdas, but its terms count once.
+    if (teammate_ && !teammate_->in_lambda && threadIdx.x != 0) return;
+    if (partial_) {
+      *partial_ += term;
+    } else {
+      add_atomically(address_, term);
+    }
+  }
+
+  Stored* address_;
+  const Teammate* teammate_;
+  Stored* partial_;
+};
+
+}  // namespace ferrule::detail::cuda
+
+#endif  // FERRULE_CUDA_ATOMIC_SUM_H_

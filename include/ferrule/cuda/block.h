@@ -1,0 +1,73 @@
+// What the threads of a warp or a block do together. Blocks have one axis, of whole warps.
+
+#ifndef FERRULE_CUDA_BLOCK_H_
+#define FERRULE_CUDA_BLOCK_H_
+
+#include <cstddef>
+
+#include "ferrule/cuda/failure.h"
+
+namespace ferrule::detail::cuda {
+
+inline constexpr int kWarp = 32;
+inline constexpr int kMaxBlock = 1024;
+inline constexpr unsigned kAllLanes = ~0U;
+
+/// Shared memory for `Count` objects of type `T`. Each `Tag` has its own.
+template <class T, int Count, int Tag>
+__device__ __forceinline__ T* shared_memory() {
+  struct alignas(alignof(T) > 16 ? alignof(T) : 16) Bytes {
+    unsigned char bytes[sizeof(T) * Count];
+  };
+  __shared__ Bytes memory;
+  return reinterpret_cast<T*>(&memory);
+}
+
+/// Waits for the block. If a thread has failed, and so is missing, all the others exit here: they
+/// may be about to use what it has refused.
+__device__ __forceinline__ void barrier() {
+  if (__syncthreads_count(1) != static_cast<int>(blockDim.x)) exit_thread();
+}
+
+/// The value that the lane `distance` above holds.
+template <class T>
+__device__ __forceinline__ T shuffle_down(T value, int distance) {
+  unsigned words[(sizeof(T) + 3) / 4] = {};
+  memcpy(words, &value, sizeof(T));
+  for (unsigned& word : words) word = __shfl_down_sync(kAllLanes, word, distance);
+  memcpy(static_cast<void*>(&value), words, sizeof(T));
+  return value;
+}
+
+/// Only lane 0 gets the result.
+template <class Reduction, class T>
+__device__ __forceinline__ T reduce_warp(T value) {
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    value = Reduction::combine(value, shuffle_down(value, distance));
+  }
+  return value;
+}
+
+/// Every thread gets the same bits. A barrier must stand between one call and the next.
+template <class Reduction, class T>
+__device__ __forceinline__ T reduce_block(T value) {
+  T* const parts = shared_memory<T, kMaxBlock / kWarp, -1>();
+  value = reduce_warp<Reduction>(value);
+  if (threadIdx.x % kWarp == 0) parts[threadIdx.x / kWarp] = value;
+  barrier();
+  T total = parts[0];
+  for (unsigned warp = 1; warp < blockDim.x / kWarp; ++warp) {
+    total = Reduction::combine(total, parts[warp]);
+  }
+  return total;
+}
+
+/// What one thread of a Team keeps. Once all is inlined, the compiler knows both fields.
+struct Teammate {
+  bool in_lambda = false;
+  int tiles = 0;
+};
+
+}  // namespace ferrule::detail::cuda
+
+#endif  // FERRULE_CUDA_BLOCK_H_

@@ -1,0 +1,234 @@
+// Gets a call's arrays ready for its code, and finishes them after it, all on the call's stream.
+//
+// Whatever memory that takes comes from the workspace, an extra result of the call, which
+// `_programs/workspace.py` sizes for the same parts in the same order.
+
+#ifndef FERRULE_CUDA_BUFFERS_H_
+#define FERRULE_CUDA_BUFFERS_H_
+
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include "ferrule/abi.h"
+#include "ferrule/cuda/atomic_sum.h"
+#include "ferrule/cuda/device.h"
+#include "ferrule/glue.h"
+
+namespace ferrule::detail::cuda {
+
+using glue::Role;
+using glue::Stride;
+
+inline constexpr int kPartAlignment = 256;
+
+constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return a / b + (a % b != 0); }
+constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return divide_up(a, b) * b; }
+constexpr std::int64_t least(std::int64_t a, std::int64_t b) { return a < b ? a : b; }
+constexpr std::int64_t most(std::int64_t a, std::int64_t b) { return a < b ? b : a; }
+
+template <class To, class From>
+__global__ void convert(To* to, const From* from, std::int64_t count) {
+  const std::int64_t step = std::int64_t{gridDim.x} * blockDim.x;
+  for (std::int64_t i = std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += step) {
+    to[i] = static_cast<To>(from[i]);
+  }
+}
+
+template <class To, class From>
+void queue_conversion(void* to, const void* from, std::int64_t count, cudaStream_t stream) {
+  const auto blocks = static_cast<unsigned>(least(divide_up(count, 256), 1 << 16));
+  convert<<<blocks, 256, 0, stream>>>(static_cast<To*>(to), static_cast<const From*>(from), count);
+}
+
+// Text travels in the parameters of a launch. A recorded copy would read host memory that is gone.
+template <int Size>
+struct Letters {
+  char text[Size];
+};
+
+template <int Size>
+__global__ void write_letters(char* to, Letters<Size> letters) {
+  to[threadIdx.x] = letters.text[threadIdx.x];
+}
+
+/// One array parameter of a call.
+struct Buffer {
+  Role role;
+  std::int64_t width;  // Of an element of `data`, in bytes.
+  std::int64_t member_size;
+  // For a Sum that is kept in a wider type until the end of the call.
+  decltype(&queue_conversion<int, int>) widen, narrow;
+  void* data;  // What the code uses. For a Scratch, that of the first slot.
+};
+
+template <class Param>
+struct Describe {
+  static constexpr int kArrays = 0;
+  static void into(Buffer*, const FerruleCall&) {}
+};
+
+template <Role R, class T, int Slot, Stride S, class... Extents>
+struct Describe<glue::Array<R, T, Slot, S, Extents...>> {
+  static constexpr int kArrays = 1;
+  static void into(Buffer* buffers, const FerruleCall& call) {
+    const std::int64_t size = (std::int64_t{1} * ... * Extents::of(call.extents));
+    if constexpr (R == Role::sum && sizeof(T) < 4) {
+      using Wide = Accumulator<T>;
+      buffers[Slot] = {R, sizeof(Wide), size, queue_conversion<Wide, T>, queue_conversion<T, Wide>};
+    } else {
+      buffers[Slot] = {R, sizeof(T), size, nullptr, nullptr};
+    }
+    buffers[Slot].data = call.data[Slot];
+  }
+};
+
+class Buffers {
+ public:
+  /// Queues the copying and zeroing with which the results start.
+  Buffers(const FerruleCall& call, Buffer* buffers, int count)
+      : call_(call), buffers_(buffers), count_(count) {
+    protect_inputs();
+    for (int i = 0; i < count; ++i) start(i);
+  }
+
+  const FerruleCall& call() const { return call_; }
+  int count() const { return count_; }
+  const Buffer& operator[](int slot) const { return buffers_[slot]; }
+
+  /// Copies the static values to the device, for the sake of their text.
+  template <int kPiece = kMaxBlock>
+  void upload_statics() {
+    statics_ = take(call_.statics_bytes);
+    for (std::int64_t done = 0; done < call_.statics_bytes; done += kPiece) {
+      const auto size = static_cast<unsigned>(least(kPiece, call_.statics_bytes - done));
+      Letters<kPiece> letters{};
+      memcpy(letters.text, reinterpret_cast<const char*>(call_.statics) + done, size);
+      write_letters<<<1, size, 0, stream_of(call_)>>>(statics_ + done, letters);
+    }
+  }
+
+  std::string_view on_device(std::string_view text) const {
+    return {statics_ + (text.data() - reinterpret_cast<const char*>(call_.statics)), text.size()};
+  }
+
+  /// Cuts the rest of the workspace into slots that each hold every Scratch. Returns their number.
+  std::int64_t place_scratch(std::int64_t alignment) {
+    char* const first = take(0);
+    for (int i = 0; i < count_; ++i) {
+      if (buffers_[i].role != Role::scratch) continue;
+      buffers_[i].data = first + slot_bytes_;
+      slot_bytes_ += round_up(buffers_[i].member_size * buffers_[i].width, alignment);
+    }
+    if (slot_bytes_ == 0) return INT64_MAX;
+    const std::int64_t slots = (call_.workspace_bytes - used_) / slot_bytes_;
+    take(most(slots, 1) * slot_bytes_);
+    return slots;
+  }
+
+  std::int64_t slot_bytes() const { return slot_bytes_; }
+
+  /// The distance, in bytes, to an array's part for the member `index` of the first `rank` axes.
+  std::int64_t offset(int slot, std::int64_t index, std::int64_t rank) const {
+    std::int64_t elements = 0;
+    for (std::int64_t axis = rank - 1; index > 0; index /= call_.batch[axis--]) {
+      elements += index % call_.batch[axis] * call_.strides[slot * call_.batch_rank + axis];
+    }
+    return elements * buffers_[slot].width;
+  }
+
+  void finish() const {
+    for (int i = 0; i < count_; ++i) {
+      if (!buffers_[i].narrow || call_.sizes[i] == 0) continue;
+      buffers_[i].narrow(call_.data[i], buffers_[i].data, call_.sizes[i], stream_of(call_));
+    }
+  }
+
+  Buffers(const Buffers&) = delete;
+  Buffers& operator=(const Buffers&) = delete;
+  ~Buffers() {
+    if (copies_) cudaFreeAsync(copies_, stream_of(call_));
+  }
+
+ private:
+  std::int64_t bytes(int slot) const { return call_.sizes[slot] * buffers_[slot].width; }
+
+  char* take(std::int64_t bytes) {
+    if (bytes > call_.workspace_bytes - used_) {
+      refuse("the call does not fit the op", "its workspace is missing or too small");
+    }
+    char* const part = static_cast<char*>(call_.workspace) + used_;
+    used_ = least(used_ + round_up(bytes, kPartAlignment), call_.workspace_bytes);
+    return part;
+  }
+
+  void copy(void* to, const void* from, std::int64_t bytes) const {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_of(call_)),
+          "cannot copy an array");
+  }
+
+  bool is_overwritten(int slot) const {
+    if (buffers_[slot].role != Role::in || bytes(slot) == 0) return false;
+    for (int i = 0; i < count_; ++i) {
+      const bool is_result = buffers_[i].role != Role::in && buffers_[i].role != Role::scratch;
+      if (is_result && call_.sizes[i] > 0 && call_.data[i] == call_.data[slot]) return true;
+    }
+    return false;
+  }
+
+  // XLA copies an array that is passed both as an input and to be updated in place, so no program
+  // should come here, and none pays for workspace against it.
+  void protect_inputs() {
+    std::int64_t total = 0;
+    for (int i = 0; i < count_; ++i) {
+      if (is_overwritten(i)) total += round_up(bytes(i), kPartAlignment);
+    }
+    if (total == 0) return;
+    check(cudaMallocAsync(&copies_, total, stream_of(call_)),
+          "cannot copy an argument that is also updated in place");
+    for (int i = 0; i < count_; ++i) {
+      if (!is_overwritten(i)) continue;
+      total -= round_up(bytes(i), kPartAlignment);
+      buffers_[i].data = static_cast<char*>(copies_) + total;
+      copy(buffers_[i].data, call_.data[i], bytes(i));
+    }
+  }
+
+  void start(int slot) {
+    Buffer& buffer = buffers_[slot];
+    if ((buffer.role != Role::inout && buffer.role != Role::sum) || bytes(slot) == 0) return;
+    if (buffer.widen) buffer.data = take(bytes(slot));
+    const void* const initial = call_.initial[slot];
+    if (!initial) {
+      check(cudaMemsetAsync(buffer.data, 0, bytes(slot), stream_of(call_)), "cannot zero a Sum");
+    } else if (buffer.widen) {
+      buffer.widen(buffer.data, initial, call_.sizes[slot], stream_of(call_));
+    } else if (initial != buffer.data) {
+      copy(buffer.data, initial, bytes(slot));
+    }
+  }
+
+  const FerruleCall& call_;
+  Buffer* buffers_;
+  int count_;
+  std::int64_t used_ = 0;
+  std::int64_t slot_bytes_ = 0;
+  char* statics_ = nullptr;
+  void* copies_ = nullptr;
+};
+
+/// Calls `work(buffers)` between the start and the finish of the arrays among `Params`.
+template <class... Params, class Work>
+void with_buffers(const FerruleCall& call, Work work) {
+  constexpr int kArrays = (0 + ... + Describe<Params>::kArrays);
+  Buffer table[kArrays + 1];
+  (Describe<Params>::into(table, call), ...);
+  Buffers buffers(call, table, kArrays);
+  work(buffers);
+  buffers.finish();
+  check_work(call);
+}
+
+}  // namespace ferrule::detail::cuda
+
+#endif  // FERRULE_CUDA_BUFFERS_H_

@@ -1,0 +1,289 @@
+// A cursor gives one parameter's value for each invocation that a thread runs.
+//
+// The host makes it, and it reaches the kernel as a parameter. Its array's address is a parameter
+// of its own, as that is where `__restrict__` counts.
+
+#ifndef FERRULE_CUDA_CURSORS_H_
+#define FERRULE_CUDA_CURSORS_H_
+
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include "ferrule/cuda/buffers.h"
+#include "ferrule/cuda/space.h"
+#include "ferrule/glue.h"
+
+namespace ferrule::detail::cuda {
+
+/// The thread that runs an invocation.
+struct Worker {
+  std::int64_t slot;   // For its Scratch.
+  Teammate* teammate;  // Null without a Team.
+};
+
+/// The hooks that most cursors leave empty. A block's threads call all but `at` and `end` together.
+struct PlainCursor {
+  using Memory = const void;
+  /// What a thread keeps from one invocation to the next.
+  template <int Ahead>
+  struct State {};
+
+  static constexpr bool kIsFlat = true;         // It needs no coordinates of a member.
+  static constexpr bool kIsElementwise = true;  // It has at most one element for an invocation.
+  static constexpr bool kHasPartialSum = false;
+
+  static Memory* address(const Buffers&, std::int64_t /*outer*/) { return nullptr; }
+
+  /// Starts to read what the invocation `ahead` steps from now will need.
+  __device__ void fetch(const void*, auto& /*state*/, int /*ahead*/,
+                        std::int64_t /*member*/) const {}
+  __device__ void begin(const void*, auto& /*state*/, const auto& /*place*/) const {}
+  __device__ void end(const void*, auto& /*state*/, const auto& /*place*/) const {}
+  __device__ void finish(auto& /*state*/) const {}
+};
+
+template <class Op, class Param>
+class Cursor;
+
+template <class Op, class T, int Slot>
+class Cursor<Op, glue::Static<T, Slot>> : public PlainCursor {
+ public:
+  explicit Cursor(const Buffers& buffers)
+      : value_(glue::Static<T, Slot>::of(buffers.call().statics)) {
+    if constexpr (std::is_same_v<T, std::string_view>) value_ = buffers.on_device(value_);
+  }
+  __device__ T at(const void*, auto&, const auto&, const Worker&) const { return value_; }
+
+ private:
+  T value_;
+};
+
+template <class Op>
+class Cursor<Op, glue::TeamParam> : public PlainCursor {
+ public:
+  static constexpr bool kIsElementwise = false;
+  explicit Cursor(const Buffers&) {}
+  __device__ Team at(const void*, auto&, const auto&, const Worker& worker) const {
+    return Team(worker.teammate);
+  }
+};
+
+template <class Op, class... Extents>
+class Cursor<Op, glue::Grid<Extents...>> : public PlainCursor {
+ public:
+  static constexpr bool kIsElementwise = false;
+  explicit Cursor(const Buffers&) {}
+  __device__ auto at(const void*, auto&, const auto& place, const Worker&) const {
+    return place.point;
+  }
+};
+
+/// One length of an array. A `Fixed` one is a constant in the kernel.
+template <class Extent>
+__device__ __forceinline__ std::int64_t known(Extent, std::int64_t length) {
+  if (length < 0) __builtin_unreachable();
+  return length;
+}
+
+template <std::int64_t Value>
+__device__ __forceinline__ std::int64_t known(glue::Fixed<Value>, std::int64_t) {
+  return Value;
+}
+
+/// Finds each member's part of a buffer.
+template <Role R, class T, int Slot, Stride S, class... Extents>
+class BufferCursor : public PlainCursor {
+ public:
+  using Memory = T;
+  static constexpr bool kIsFlat = S != Stride::any || R == Role::scratch;
+  static constexpr bool kIsElementwise = sizeof...(Extents) == 0 && R != Role::scratch;
+
+  /// `outer` counts along the batch axes that a launch does not cover.
+  static T* address(const Buffers& buffers, std::int64_t outer) {
+    const std::int64_t offset = buffers.offset(Slot, outer, buffers.call().batch_rank - kAxes);
+    return reinterpret_cast<T*>(static_cast<char*>(buffers[Slot].data) + offset);
+  }
+
+  explicit BufferCursor(const Buffers& buffers)
+      : extents_{{Extents::of(buffers.call().extents)...}} {
+    const FerruleCall& call = buffers.call();
+    std::int64_t dense = buffers[Slot].member_size;
+    for (std::int64_t inner = 0; inner < call.batch_rank; ++inner) {
+      const std::int64_t axis = call.batch_rank - 1 - inner;
+      const std::int64_t stride = call.strides[Slot * call.batch_rank + axis];
+      if (inner < kAxes) strides_[inner] = stride;
+      if (R != Role::scratch && S != Stride::any && call.batch[axis] > 1 &&
+          stride != (S == Stride::dense ? dense : 0)) {
+        refuse("the call does not fit the op", "this build is for arrays that broadcast otherwise");
+      }
+      dense *= call.batch[axis];
+    }
+    if (R == Role::scratch) strides_[0] = buffers.slot_bytes();
+  }
+
+ protected:
+  static constexpr int kRank = sizeof...(Extents);
+
+  __device__ __forceinline__ Point<kRank == 0 ? 1 : kRank> extents() const {
+    [[maybe_unused]] int axis = 0;
+    return {{known(Extents{}, extents_[axis++])...}};
+  }
+
+  __device__ __forceinline__ T* member(T* data, const auto& place) const {
+    if constexpr (S == Stride::shared) {
+      return data;
+    } else if constexpr (S == Stride::dense) {
+      std::int64_t size = 1;
+      for (int axis = 0; axis < kRank; ++axis) size *= extents()[axis];
+      return data + place.member * size;
+    } else {
+      data += place.coordinates[0] * strides_[0];
+      if (place.is_nested) {
+        for (int axis = 1; axis < kAxes; ++axis) data += place.coordinates[axis] * strides_[axis];
+      }
+      return data;
+    }
+  }
+
+  __device__ __forceinline__ T* slot(T* data, const Worker& worker) const {
+    return reinterpret_cast<T*>(reinterpret_cast<char*>(data) + worker.slot * strides_[0]);
+  }
+
+  __device__ __forceinline__ bool is_shared() const {
+    if constexpr (S != Stride::any) return S == Stride::shared;
+    std::int64_t any = 0;
+    for (const std::int64_t stride : strides_) any |= stride;
+    return any == 0;
+  }
+
+ private:
+  Point<kRank == 0 ? 1 : kRank> extents_;
+  std::int64_t strides_[kAxes] = {};
+};
+
+template <Role R, class T>
+using Stored = std::conditional_t<R == Role::in, const T,
+                                  std::conditional_t<R == Role::sum, Accumulator<T>, T>>;
+
+template <class Op, Role R, class T, int Slot, Stride S, class... Extents>
+class Cursor<Op, glue::Array<R, T, Slot, S, Extents...>>
+    : public BufferCursor<R, Stored<R, T>, Slot, S, Extents...> {
+ public:
+  explicit Cursor(const Buffers& buffers) : Cursor::BufferCursor(buffers) {}
+
+  __device__ __forceinline__ auto at(Stored<R, T>* data, auto&, const auto& place,
+                                     const Worker& worker) const {
+    constexpr int kRank = sizeof...(Extents);
+    constexpr const char* kName = Op::kNames[Slot];
+    if constexpr (R == Role::sum) {
+      return SumView<T, kRank>({this->member(data, place), worker.teammate}, this->extents(),
+                               kName);
+    } else if constexpr (R == Role::scratch) {
+      return View<T, kRank>(this->slot(data, worker), this->extents(), kName);
+    } else {
+      return View<Stored<R, T>, kRank>(this->member(data, place), this->extents(), kName);
+    }
+  }
+};
+
+/// An array with no dims. Where a thread has several invocations to run, it first reads the values
+/// of all, so that they are on their way from memory at the same time.
+template <class Op, Role R, class T, int Slot, Stride S>
+class Cursor<Op, glue::Array<R, T, Slot, S>> : public BufferCursor<R, Stored<R, T>, Slot, S> {
+  template <int Ahead>
+  static constexpr bool kFetches = Ahead > 1 && S == Stride::dense &&
+                                   (R == Role::in || R == Role::inout);
+
+ public:
+  template <int Ahead>
+  struct State {
+    T values[kFetches<Ahead> ? Ahead : 1];
+  };
+
+  explicit Cursor(const Buffers& buffers) : Cursor::BufferCursor(buffers) {}
+
+  template <int Ahead>
+  __device__ __forceinline__ void fetch(Stored<R, T>* data, State<Ahead>& state, int ahead,
+                                        std::int64_t member) const {
+    if constexpr (kFetches<Ahead>) state.values[ahead] = data[member];
+  }
+
+  template <int Ahead>
+  __device__ __forceinline__ Stored<R, T>& at(Stored<R, T>* data, State<Ahead>& state,
+                                              const auto& place, const Worker& worker) const {
+    if constexpr (kFetches<Ahead>) {
+      return state.values[0];
+    } else if constexpr (R == Role::scratch) {
+      return *this->slot(data, worker);
+    } else {
+      return *this->member(data, place);
+    }
+  }
+
+  // The values move up, rather than the loop being unrolled, so the kernel's code is there once.
+  template <int Ahead>
+  __device__ __forceinline__ void end(Stored<R, T>* data, State<Ahead>& state,
+                                      const auto& place) const {
+    if constexpr (kFetches<Ahead>) {
+      if constexpr (R == Role::inout) data[place.member] = state.values[0];
+      for (int i = 1; i < Ahead; ++i) state.values[i - 1] = state.values[i];
+    }
+  }
+};
+
+/// A Sum with no dims. A thread adds in a register, and hands that over together with its warp or
+/// block, as atomics on one address take turns.
+template <class Op, class T, int Slot, Stride S>
+class Cursor<Op, glue::Array<Role::sum, T, Slot, S>>
+    : public BufferCursor<Role::sum, Accumulator<T>, Slot, S> {
+  using Value = Accumulator<T>;
+
+ public:
+  static constexpr bool kHasPartialSum = true;
+
+  template <int Ahead>
+  struct State {
+    Value* target = nullptr;
+    Value partial = Value(0);
+  };
+
+  explicit Cursor(const Buffers& buffers) : Cursor::BufferCursor(buffers) {}
+
+  __device__ __forceinline__ void begin(Value* data, auto& state, const auto& place) const {
+    Value* const target = this->member(data, place);
+    if (!this->is_shared() && state.target && __any_sync(kAllLanes, target != state.target)) {
+      hand_over(state);
+    }
+    state.target = target;
+  }
+
+  __device__ __forceinline__ SumView<T, 0> at(Value*, auto& state, const auto&,
+                                              const Worker& worker) const {
+    return SumView<T, 0>({state.target, worker.teammate, &state.partial});
+  }
+
+  __device__ __forceinline__ void finish(auto& state) const {
+    if (!state.target) return;
+    if (!this->is_shared()) return hand_over(state);
+    barrier();
+    const Value total = reduce_block<Add<Value>>(state.partial);
+    if (threadIdx.x == 0) add_atomically(state.target, total);
+  }
+
+ private:
+  __device__ __forceinline__ static void hand_over(auto& state) {
+    const auto address = reinterpret_cast<unsigned long long>(state.target);
+    if (__all_sync(kAllLanes, address == __shfl_sync(kAllLanes, address, 0))) {
+      const Value total = reduce_warp<Add<Value>>(state.partial);
+      if (threadIdx.x % kWarp == 0) add_atomically(state.target, total);
+    } else {
+      add_atomically(state.target, state.partial);
+    }
+    state.partial = Value(0);
+  }
+};
+
+}  // namespace ferrule::detail::cuda
+
+#endif  // FERRULE_CUDA_CURSORS_H_

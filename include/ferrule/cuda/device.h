@@ -1,0 +1,145 @@
+// What a library does once for each device, and how its host code reports CUDA's errors.
+
+#ifndef FERRULE_CUDA_DEVICE_H_
+#define FERRULE_CUDA_DEVICE_H_
+
+#include <cuda_runtime.h>
+
+#include <cstring>
+
+#include "ferrule/abi.h"
+#include "ferrule/cpu/failure.h"
+#include "ferrule/cuda/failure.h"
+
+namespace ferrule::detail::cuda {
+
+#if defined(FERRULE_CHECKED)
+inline constexpr bool kIsChecked = true;
+#else
+inline constexpr bool kIsChecked = false;
+#endif
+
+[[noreturn]] inline void refuse(const char* what, const char* why) {
+  cpu::Failure failure;
+  __builtin_snprintf(failure.text, sizeof failure.text, "%s: %s", what, why);
+  throw failure;
+}
+
+inline void check(cudaError_t error, const char* what) {
+  if (error == cudaSuccess) return;
+  char why[256];
+  __builtin_snprintf(why, sizeof why, "%s (%s)", cudaGetErrorString(error),
+                     cudaGetErrorName(error));
+  refuse(what, why);
+}
+
+inline cudaStream_t stream_of(const FerruleCall& call) {
+  return static_cast<cudaStream_t>(call.stream);
+}
+
+/// Lets this thread allocate and wait, even if it is recording a graph.
+class OutsideCapture {
+ public:
+  OutsideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  OutsideCapture(const OutsideCapture&) = delete;
+  OutsideCapture& operator=(const OutsideCapture&) = delete;
+  ~OutsideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+/// Zeroed host memory that kernels can use. It is never freed, as that would wait for the device.
+inline void* allocate_mapped(std::size_t bytes) {
+  void* memory = nullptr;
+  check(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped | cudaHostAllocPortable),
+        "cannot allocate pinned memory");
+  return std::memset(memory, 0, bytes);
+}
+
+static __global__ void set_reporter(Reporter value) { reporter = value; }
+
+/// One library's view of one device. Threads that race to set it up all do the same.
+class Device {
+ public:
+  /// The device of `call`, which XLA has made current. `Op` tells a library's entries apart.
+  template <class Op>
+  static Device& of(const FerruleCall& call) {
+    static Device devices[FERRULE_MAX_DEVICES];
+    static const char* const name = strdup(call.name);  // A report may outlive the op.
+#if defined(FERRULE_CUDASIM)
+    cudasim::name_call(name);
+#endif
+    cudaGetLastError();  // What an earlier, failed call left.
+    Device& device = devices[call.device];
+    if (!__atomic_load_n(&device.processors_, __ATOMIC_ACQUIRE)) device.set_up(call, name);
+    return device;
+  }
+
+  int processors() const { return processors_; }
+
+  /// Has the failures of the work that follows on the stream reported under this op's name.
+  void claim_reports(const FerruleCall& call) const {
+    if (__atomic_exchange_n(&last_named()[call.device], reporter_.op, __ATOMIC_RELAXED) ==
+        reporter_.op) {
+      return;
+    }
+    set_reporter<<<1, 1, 0, stream_of(call)>>>(reporter_);
+  }
+
+ private:
+  static const char** last_named() {
+    static const char* names[FERRULE_MAX_DEVICES];
+    return names;
+  }
+
+  void set_up(const FerruleCall& call, const char* name) {
+    constexpr const char* kWhat = "cannot set up the CUDA device";
+    const OutsideCapture outside;
+    int ordinal = 0, processors = 0;
+    check(cudaGetDevice(&ordinal), kWhat);
+    check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, ordinal), kWhat);
+    // With unified addressing, which XLA needs too, mapped memory has one address on both sides.
+    reporter_ = {mailbox(call), name};
+
+    // XLA's stream may be recording, and other streams must see the value too.
+    cudaStream_t own = nullptr;
+    check(cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking), kWhat);
+    set_reporter<<<1, 1, 0, own>>>(reporter_);
+    const cudaError_t launched = cudaGetLastError(), ran = cudaStreamSynchronize(own);
+    cudaStreamDestroy(own);
+    check(launched, "cannot load the op's code on the device");
+    check(ran, kWhat);
+    __atomic_store_n(&last_named()[call.device], name, __ATOMIC_RELAXED);
+    __atomic_store_n(&processors_, processors, __ATOMIC_RELEASE);
+  }
+
+  static FerruleMailbox* mailbox(const FerruleCall& call) {
+    FerruleMailbox* known = __atomic_load_n(call.mailbox, __ATOMIC_ACQUIRE);
+    if (known) return known;
+    auto* const fresh = static_cast<FerruleMailbox*>(allocate_mapped(sizeof(FerruleMailbox)));
+    return __atomic_compare_exchange_n(call.mailbox, &known, fresh, false, __ATOMIC_ACQ_REL,
+                                       __ATOMIC_ACQUIRE)
+               ? fresh
+               : known;
+  }
+
+  int processors_ = 0;
+  Reporter reporter_{};
+};
+
+/// For the end of a call: throws if its work could not be queued, or is known to have failed.
+inline void check_work(const FerruleCall& call) {
+  check(cudaGetLastError(), "CUDA refused the op's work");
+  if (kIsChecked) check(cudaStreamSynchronize(stream_of(call)), "the op failed on the device");
+#if defined(FERRULE_CUDASIM) && !defined(FERRULE_CUDA_REPORTS_LATE)
+  constexpr bool kIsDone = true;  // The simulator runs work as soon as it is queued.
+#else
+  constexpr bool kIsDone = kIsChecked;
+#endif
+  if (kIsDone) call.services->collect_failure(&call);
+}
+
+}  // namespace ferrule::detail::cuda
+
+#endif  // FERRULE_CUDA_DEVICE_H_

@@ -1,0 +1,112 @@
+// How device code leaves a failed invocation and tells the host why.
+//
+// A trap would end the CUDA context. The thread instead writes a message to host memory and exits.
+// Barriers and shuffles do not wait for threads that have exited, so nothing hangs.
+
+#ifndef FERRULE_CUDA_FAILURE_H_
+#define FERRULE_CUDA_FAILURE_H_
+
+#include <cstdint>
+
+#include "ferrule/abi.h"
+
+namespace ferrule::detail::cuda {
+
+/// Where this library's kernels report to on one device, and under which name.
+struct Reporter {
+  FerruleMailbox* mailbox;
+  const char* op;  // A host address.
+};
+
+static __device__ Reporter reporter;
+
+[[noreturn]] __device__ __forceinline__ void exit_thread() {
+#if defined(FERRULE_CUDASIM)
+  cudasim::exit_thread();
+#else
+  asm volatile("exit;" ::: "memory");
+  __builtin_unreachable();
+#endif
+}
+
+/// Fills the mailbox, unless it holds an earlier failure.
+class Report {
+ public:
+  __device__ Report() : mailbox_(reporter.mailbox) {
+    if (!mailbox_) __trap();  // Ferrule did not launch this code.
+    // The plain read spares most failing threads an atomic across the bus.
+    is_first_ = *static_cast<volatile unsigned*>(&mailbox_->state) == FERRULE_MAILBOX_EMPTY &&
+                atomicCAS(&mailbox_->state, FERRULE_MAILBOX_EMPTY, FERRULE_MAILBOX_CLAIMED) ==
+                    FERRULE_MAILBOX_EMPTY;
+  }
+
+  __device__ bool is_first() const { return is_first_; }
+
+  __device__ __noinline__ Report& text(const char* text) {
+    while (*text) put(*text++);
+    return *this;
+  }
+
+  __device__ __noinline__ Report& number(std::int64_t value) {
+    if (value < 0) put('-');
+    const std::uint64_t size = value < 0 ? -static_cast<std::uint64_t>(value) : value;
+    std::uint64_t unit = 1;
+    while (size / 10 >= unit) unit *= 10;
+    for (; unit > 0; unit /= 10) put(static_cast<char>('0' + size / unit % 10));
+    return *this;
+  }
+
+  __device__ void send() {
+    mailbox_->text[length_] = '\0';
+    mailbox_->op = reporter.op;
+    __threadfence_system();
+    *static_cast<volatile unsigned*>(&mailbox_->state) = FERRULE_MAILBOX_FULL;
+    __threadfence_system();
+  }
+
+ private:
+  __device__ void put(char letter) {
+    if (length_ + 1 < sizeof mailbox_->text) mailbox_->text[length_++] = letter;
+  }
+
+  FerruleMailbox* mailbox_;
+  bool is_first_;
+  unsigned length_ = 0;
+};
+
+__device__ __noinline__ inline void report_requirement(const char* message, const char* file,
+                                                       int line) {
+  Report report;
+  if (!report.is_first()) return;
+  report.text(message).text(" (a require failed at ").text(file).text(":").number(line);
+  report.text(")").send();
+}
+
+__device__ __noinline__ inline void report_index(const char* name, int axis, std::int64_t index,
+                                                 std::int64_t extent) {
+  Report report;
+  if (!report.is_first()) return;
+  report.text("index ").number(index).text(" is out of range for axis ").number(axis);
+  report.text(" of ").text(name).text(", which has length ").number(extent).send();
+}
+
+[[noreturn]] __device__ __forceinline__ void fail(const char* message) {
+  if (Report report; report.is_first()) report.text(message).send();
+  exit_thread();
+}
+
+[[noreturn]] __device__ __forceinline__ void fail_requirement(const char* message, const char* file,
+                                                              int line) {
+  report_requirement(message, file, line);
+  exit_thread();
+}
+
+[[noreturn]] __device__ __forceinline__ void fail_index(const char* name, int axis,
+                                                        std::int64_t index, std::int64_t extent) {
+  report_index(name, axis, index, extent);
+  exit_thread();
+}
+
+}  // namespace ferrule::detail::cuda
+
+#endif  // FERRULE_CUDA_FAILURE_H_

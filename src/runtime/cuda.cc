@@ -1,0 +1,124 @@
+#include "runtime/cuda.h"
+
+#include <atomic>
+#include <mutex>
+#include <stdexcept>
+
+#include "runtime/walk.h"
+
+namespace ferrule::runtime {
+namespace {
+
+// One for each device, and then the simulator's. The first library on a device allocates it.
+FerruleMailbox* mailboxes[FERRULE_MAX_DEVICES + 1];
+
+FerruleMailbox** mailbox_of(const Layout& layout, std::int64_t device) {
+  if (device < 0 || device >= FERRULE_MAX_DEVICES) {
+    throw std::runtime_error("Ferrule runs on the first " + std::to_string(FERRULE_MAX_DEVICES) +
+                             " CUDA devices of a process, and this is number " +
+                             std::to_string(device));
+  }
+  return &mailboxes[layout.simulated ? FERRULE_MAX_DEVICES : device];
+}
+
+struct DeviceFailure {
+  std::string op, text;
+};
+
+std::optional<DeviceFailure> take(FerruleMailbox*& place) {
+  FerruleMailbox* const mailbox = std::atomic_ref(place).load(std::memory_order_acquire);
+  if (!mailbox) return std::nullopt;
+  // Only loads and stores: the device's atomics are not atomic with the host's.
+  const std::atomic_ref state(mailbox->state);
+  if (state.load(std::memory_order_relaxed) != FERRULE_MAILBOX_FULL) return std::nullopt;
+  static auto* const mutex = new std::mutex;
+  const std::lock_guard lock(*mutex);
+  if (state.load(std::memory_order_acquire) != FERRULE_MAILBOX_FULL) return std::nullopt;
+  DeviceFailure failure{mailbox->op, mailbox->text};
+  state.store(FERRULE_MAILBOX_EMPTY, std::memory_order_release);
+  return failure;
+}
+
+std::string late(const DeviceFailure& failure) {
+  return failure.op + ": " + failure.text +
+         "; this was in an earlier call on the GPU, whose results, and all that was computed from "
+         "them, are invalid";
+}
+
+}  // namespace
+
+CudaRunner::CudaRunner(const Layout& layout, const Plan& plan, const XLA_FFI_CallFrame&)
+    : extents_(plan.extents), end_(plan.invocations) {
+  for (const ArrayPlan& array : plan.arrays) sizes_.push_back(array.size);
+  if (layout.parallel) return;
+  // Dims that start with `...` take as many members at once as on the CPU.
+  const Route route(layout, plan);
+  extents_ = route.extents;
+  if (route.runs_empty && layout.native_cuda) end_ = 1;
+}
+
+void CudaRunner::prepare(const Program& program, const XLA_FFI_CallFrame& frame) {
+  const std::int64_t device = xla::device_ordinal(frame);
+  FerruleMailbox** const mailbox = mailbox_of(program.layout, device);
+  if (const auto failure = take(*mailbox)) throw std::runtime_error(late(*failure));
+  if (!program.layout.native_cuda) return;
+
+  std::string error;
+  const FerruleCall call{
+      .device = device,
+      .fail = [](const FerruleCall* self,
+                 const char* message) { *static_cast<std::string*>(self->runtime) = message; },
+      .runtime = &error,
+      .name = program.layout.name.c_str(),
+      .mailbox = mailbox};
+  program.code->entry().run(&call, 0, 0);
+  if (!error.empty()) throw std::runtime_error(program.layout.name + ": " + error);
+}
+
+void CudaRunner::run(Call& call) const {
+  void* data[kMaxArrays];
+  const void* initial[kMaxArrays];
+  for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) {
+    data[i] = call.buffer(i);
+    initial[i] = call.operand(i);
+  }
+  call.stream = xla::stream(call.frame);
+  call.device = xla::device_ordinal(call.frame);
+  FerruleCall whole = call.describe(data);
+  whole.initial = initial;
+  whole.extents = extents_.data();
+  whole.name = call.layout.name.c_str();
+  whole.sizes = sizes_.data();
+  whole.mailbox = mailbox_of(call.layout, call.device);
+  if (call.plan.workspace >= 0) {
+    const XLA_FFI_Buffer& workspace = *xla::results(call.frame)[call.plan.workspace];
+    whole.workspace = workspace.data;
+    whole.workspace_bytes = 1;
+    for (const std::int64_t length : xla::shape(workspace)) whole.workspace_bytes *= length;
+  }
+  // A long loop would otherwise go on with bad values until the next program starts.
+  if (const auto failure = take(*whole.mailbox)) {
+    throw std::runtime_error("was not run because of " + late(*failure));
+  }
+  call.entry.run(&whole, 0, end_);
+}
+
+void collect_failure(const FerruleCall* call) noexcept {
+  try {
+    if (const auto failure = take(*call->mailbox)) {
+      const bool is_own = failure->op == call->name;
+      call->fail(call, is_own ? failure->text.c_str() : late(*failure).c_str());
+    }
+  } catch (const std::exception& error) {
+    call->fail(call, error.what());
+  }
+}
+
+std::optional<std::string> take_cuda_failure() {
+  for (FerruleMailbox*& mailbox : mailboxes) {
+    if (const auto failure = take(mailbox)) return late(*failure);
+  }
+  return std::nullopt;
+}
+
+}  // namespace ferrule::runtime
