@@ -19,7 +19,7 @@ def _escape_jnp(re: jax.Array, im: jax.Array) -> jax.Array:
     return jax.lax.fori_loop(0, 256, step, (0 * re, 0 * re, jnp.zeros(re.shape, jnp.int32)))[2]
 
 
-def _laplace_jnp(f: jax.Array) -> jax.Array:
+def laplace_jnp(f: jax.Array) -> jax.Array:
     return f[:-2, 1:-1] + f[2:, 1:-1] + f[1:-1, :-2] + f[1:-1, 2:] - 4 * f[1:-1, 1:-1]
 
 
@@ -48,7 +48,7 @@ def rows() -> Iterator[Row]:
     ops = workloads.ops()
     yield _escape_row()
     yield _row("1024x1024, Team", ops.softmax, jax.nn.softmax, workloads.normal(1024, 1024))
-    yield _row("1024x1024, Index", ops.laplace, _laplace_jnp, workloads.normal(1024, 1024))
+    yield _row("1024x1024, Index", ops.laplace, laplace_jnp, workloads.normal(1024, 1024))
     yield _growth_row("kepler", ops.kepler, workloads.kepler_inputs, 1 << 19)
     index_add = partial(ops.index_add, n=workloads.TABLE_ROWS)
     yield _growth_row("index_add", index_add, workloads.index_add_inputs, 400_000)

@@ -39,6 +39,9 @@ FERRULE_FORCE_INLINE constexpr auto plain(const T& x) {
 template <class T>
 using Plain = decltype(plain(T()));
 
+/// GCC 12 keeps a `const` struct in memory, unless it has a mutable member.
+struct Splittable {};
+
 /// `Declared` is the type that the kernel was called with. It decides only `numeric_limits`.
 template <class V, class D, class Declared>
 struct Active {
@@ -64,6 +67,7 @@ struct Active {
 
   V value{};
   D derivative{};
+  [[no_unique_address]] mutable Splittable splittable;
 };
 
 template <class... A>

@@ -70,7 +70,7 @@ struct Holder<Duals<V, Count>, Port<Specification, V>> {
   }
 
   Duals<V, Count>& method;
-  P port;
+  const P& port;
   T cells[kCells > 0 ? kCells : 1];
 };
 

@@ -41,7 +41,7 @@ struct Holder<Jets<V>, Port<Specification, V>> : Inert {
     }
   }
 
-  P port;
+  const P& port;
 };
 
 template <class Kernel, class V, class... Ports>

@@ -101,7 +101,7 @@ template <class Specification, class V, class Shaped, class Values, class Cotang
 FERRULE_FORCE_INLINE Port<Specification, V> port(const char* name, const Shaped& shaped,
                                                  Values&& values, Cotangent&& cotangent,
                                                  Total&& total) {
-  const Port<Specification, V> made{{},
+  Port<Specification, V> made{{},
                                     name,
                                     extents_of(shaped, Indices<Specification::kRank>()),
                                     address<V>(values),

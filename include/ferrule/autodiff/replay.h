@@ -16,6 +16,9 @@
 
 #include "ferrule/autodiff/holders.h"
 
+// Inlined early, these let the state be split into registers before the rest is optimised.
+#define FERRULE_LAMBDA __attribute__((always_inline))
+
 namespace ferrule::detail::ad {
 
 FERRULE_FORCE_INLINE void prove(bool claim) {
@@ -105,7 +108,7 @@ class Replay {
   /// Gives a slot to the element `offset` of `array`.
   FERRULE_FORCE_INLINE Traced<L> load(int array, F* gradient, std::int64_t offset) {
     Traced<L> loaded;
-    for_each_index(Indices<L::kArrays>(), [&](auto a) {
+    for_each_index(Indices<L::kArrays>(), [&](auto a) FERRULE_LAMBDA {
       if (a != array) return;
       constexpr int kStamp = L::kRecycle ? a() : 0;
       Window& window = loads_.windows[a];
@@ -115,7 +118,7 @@ class Replay {
       if (L::kRecycle || in_loop_) loaded.stamps[kStamp] = stamps_[kStamp];
       window.filled = window.next = way + 1;
       window.gradient = gradient;
-      for_each_index(Indices<L::kWays>(), [&](auto w) {
+      for_each_index(Indices<L::kWays>(), [&](auto w) FERRULE_LAMBDA {
         window.offsets[w] = w == way ? offset : window.offsets[w];
         loaded.slopes.along[L::kHeld + a * L::kWays + w] = w == way ? 1 : zero<F>();
       });
@@ -126,7 +129,7 @@ class Replay {
   FERRULE_FORCE_INLINE void write(const Traced<L>& value, F cotangent) {
     if (pass_ == Pass::results) pull_back(value, cotangent);
     if constexpr (L::kRecycle) {
-      for_each_index(Indices<L::kArrays>(), [&](auto a) { loads_.windows[a].next = 0; });
+      for_each_index(Indices<L::kArrays>(), [&](auto a) FERRULE_LAMBDA { loads_.windows[a].next = 0; });
     }
   }
 
@@ -141,11 +144,11 @@ class Replay {
     if constexpr (kIsOwn<Term<G>>) {
       if (self->is_wanted()) {
         const F adjoint = self->totals_.take(L::kScalars + self->wanted_);
-        self->by_lanes(count, [&](std::int64_t i) { self->pull_back(g(i).derivative, adjoint); });
+        self->by_lanes(count, [&](std::int64_t i) FERRULE_LAMBDA { self->pull_back(g(i).derivative, adjoint); });
       }
       return self->template result<Add<F>>(count, g);
     } else {
-      return plainly(self, g, [&](auto& h) { return PlainLoops::sum(nullptr, count, h); });
+      return plainly(self, g, [&](auto& h) FERRULE_LAMBDA { return PlainLoops::sum(nullptr, count, h); });
     }
   }
 
@@ -156,7 +159,7 @@ class Replay {
       return self->template result<std::conditional_t<Larger, Largest<F>, Smallest<F>>>(count, g);
     } else {
       return plainly(self, g,
-                     [&](auto& h) { return PlainLoops::extreme<Larger>(nullptr, count, h); });
+                     [&](auto& h) FERRULE_LAMBDA { return PlainLoops::extreme<Larger>(nullptr, count, h); });
     }
   }
 
@@ -178,11 +181,11 @@ class Replay {
   };
 
   FERRULE_FORCE_INLINE void pull_back(const Traced<L>& value, F cotangent) {
-    for_each_index(Indices<L::kStamps>(), [&](auto s) { prove(value.stamps[s] >= stamps_[s]); });
-    for_each_index(Indices<L::kHeld>(), [&](auto slot) {
+    for_each_index(Indices<L::kStamps>(), [&](auto s) FERRULE_LAMBDA { prove(value.stamps[s] >= stamps_[s]); });
+    for_each_index(Indices<L::kHeld>(), [&](auto slot) FERRULE_LAMBDA {
       totals_.adjoints[slot][lane_] += product(value.slopes.along[slot], cotangent);
     });
-    for_each_index(Indices<L::kArrays * L::kWays>(), [&](auto slot) {
+    for_each_index(Indices<L::kArrays * L::kWays>(), [&](auto slot) FERRULE_LAMBDA {
       const Window& window = loads_.windows[slot / L::kWays];
       const F term = product(value.slopes.along[L::kHeld + slot], cotangent);
 #if defined(FERRULE_FIXED_TAPE)
@@ -200,21 +203,21 @@ class Replay {
       FERRULE_FORCE_INLINE ~Scope() { self.restore(before, false, 0); }
       Replay& self;
       Loads before;
-    } const scope{*this, loads_};
+    } scope{*this, loads_};
     restore(scope.before, true, lane);
     return g(std::int64_t{i});
   }
 
   FERRULE_FORCE_INLINE void restore(const Loads& loads, bool in_loop, int lane) {
-    for_each_index(Indices<L::kArrays>(), [&](auto a) {
+    for_each_index(Indices<L::kArrays>(), [&](auto a) FERRULE_LAMBDA {
       Window& window = loads_.windows[a];
       window.next = L::kRecycle ? 0 : loads.windows[a].next;
       window.filled = L::kRecycle ? 0 : loads.windows[a].filled;
       window.gradient = loads.windows[a].gradient;
       for_each_index(Indices<L::kWays>(),
-                     [&](auto w) { window.offsets[w] = loads.windows[a].offsets[w]; });
+                     [&](auto w) FERRULE_LAMBDA { window.offsets[w] = loads.windows[a].offsets[w]; });
     });
-    for_each_index(Indices<L::kStamps>(), [&](auto s) { ++stamps_[s]; });
+    for_each_index(Indices<L::kStamps>(), [&](auto s) FERRULE_LAMBDA { ++stamps_[s]; });
     in_loop_ = in_loop;
     lane_ = lane;
   }
@@ -236,7 +239,7 @@ class Replay {
     if constexpr (IsActive<Term<G>>) {
       return reduce(g);
     } else {
-      auto term = [&](std::int64_t i) { return self ? self->iterate(g, i) : g(i); };
+      auto term = [&](std::int64_t i) FERRULE_LAMBDA { return self ? self->iterate(g, i) : g(i); };
       return reduce(term);
     }
   }
@@ -249,7 +252,7 @@ class Replay {
   FERRULE_FORCE_INLINE Term<G> result(std::int64_t count, G& g) {
     const int number = reductions_++;
     prove(number < L::kReductions);
-    auto term = [&](std::int64_t i) { return iterate(g, i).value; };
+    auto term = [&](std::int64_t i) FERRULE_LAMBDA { return iterate(g, i).value; };
     const F value =
         pass_ == Pass::reduction ? totals_.results[number] : cpu::reduce<Reduction>(count, term);
     if (pass_ == Pass::results) totals_.results[number] = value;
@@ -259,12 +262,12 @@ class Replay {
   template <bool Larger, class G>
   FERRULE_FORCE_INLINE void share_among_ties(std::int64_t count, G& g) {
     const F best = totals_.results[wanted_], adjoint = totals_.take(L::kScalars + wanted_);
-    auto is_best = [&](std::int64_t i) { return iterate(g, i).value == best ? 1 : 0; };
+    auto is_best = [&](std::int64_t i) FERRULE_LAMBDA { return iterate(g, i).value == best ? 1 : 0; };
     const int ties = cpu::reduce<Add<int>>(count, is_best);
     const F share = adjoint / static_cast<F>(ties > 0 ? ties : 1);
     int found = 0;
-    by_lanes(count, [&](std::int64_t i) {
-      const Term<G> term = g(i);
+    by_lanes(count, [&](std::int64_t i) FERRULE_LAMBDA {
+      Term<G> term = g(i);
       found += term.value == best;
       pull_back(term.derivative, term.value == best ? share : 0);
     });
@@ -277,7 +280,7 @@ class Replay {
       const F value = iterate(g, i).value;
       if (i == 0 || (Larger ? value > record : value < record)) place = i, record = value;
     }
-    auto settle = [&](std::int64_t i) { pull_back(g(i).derivative, adjoint - share * found); };
+    auto settle = [&](std::int64_t i) FERRULE_LAMBDA { pull_back(g(i).derivative, adjoint - share * found); };
     iterate(settle, place);
   }
 
@@ -292,5 +295,7 @@ class Replay {
 };
 
 }  // namespace ferrule::detail::ad
+
+#undef FERRULE_LAMBDA
 
 #endif  // FERRULE_AUTODIFF_REPLAY_H_

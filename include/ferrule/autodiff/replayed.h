@@ -150,7 +150,7 @@ struct Holder<Replayed<L, Sparse>, Port<Specification, typename L::F>> {
   }
 
   Replay<L>& replay;
-  P port;
+  const P& port;
   T scalar;
   Writes writes;
 };

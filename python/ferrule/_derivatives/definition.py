@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ferrule._build import jobs
+from ferrule._build import jobs, toolchain
 from ferrule._build.cache import Product
 from ferrule._derivatives import floats, glue, methods
 from ferrule._derivatives.attempts import attempt
@@ -22,6 +22,8 @@ from ferrule._signature.model import Kind
 _ALWAYS_TAPE = "FERRULE_ALWAYS_TAPE"
 # From the message of `prove` in ferrule/autodiff/replay.h.
 _UNPROVED = b"this gradient needs a tape"
+# GCC's `flatten` passes over the clones that these passes make of helpers and lambdas.
+_FLAGS = {"gcc": ("-fno-ipa-sra", "-fno-ipa-cp", "-fno-partial-inlining"), "clang": ()}
 _ROUNDS = re.compile(r"\b(?:floor|ceil|trunc|round|rint|nearbyint|logb)\b")
 # Such as `&x(i, 0)`, where `&` follows no operand.
 _ADDRESS = re.compile(r"(?:[=(,{?:+]|\breturn|\*\s*\))\s*&(?!&)[\s(]*\w+\s*[(\[]|addressof")
@@ -111,6 +113,7 @@ class FormDefinition(Definition):
             epilogue=glue.kernel(self.primal, self.form, self.signature, method) + entry,
             target="cpu" if on_cpu else "cuda",
             label=f"{self.signature.name}-{'vjp' if self.form.reverse else 'jvp'}",
+            flags=_FLAGS[toolchain.host_compiler(self.native.source.options.cxx_flags).family],
         )
 
     def _explain(self, error: CompileError) -> CompileError:
