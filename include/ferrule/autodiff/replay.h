@@ -98,7 +98,9 @@ class Replay {
   using Lift = Active<F, Traced<L>, S>;
 
   FERRULE_FORCE_INLINE Replay(Totals<L>& totals, Pass pass, int reduction = -1)
-      : totals_(totals), pass_(pass), wanted_(reduction) {}
+      : totals_(totals), pass_(pass), wanted_(reduction) {
+    restore(Loads{}, false, 0);
+  }
 
   FERRULE_FORCE_INLINE SerialTeam<Replay> team() { return SerialTeam<Replay>(this); }
   FERRULE_FORCE_INLINE int reductions() const { return reductions_; }
@@ -166,13 +168,14 @@ class Replay {
   bool writes_once = true;  // To each element of an Out, as far as the check can tell.
 
  private:
+  // No initialisers: they would make a loop, whose index hides the constants from the optimiser.
   struct Window {
-    int next = 0, filled = 0;
-    F* gradient = nullptr;
-    std::int64_t offsets[L::kWays] = {};
+    int next, filled;
+    F* gradient;
+    std::int64_t offsets[L::kWays];
   };
   struct Loads {
-    Window windows[L::kArrays + 1];
+    Window windows[L::kArrays > 0 ? L::kArrays : 1];
   };
 
   template <class T>
