@@ -102,11 +102,11 @@ FERRULE_FORCE_INLINE Port<Specification, V> port(const char* name, const Shaped&
                                                  Values&& values, Cotangent&& cotangent,
                                                  Total&& total) {
   Port<Specification, V> made{{},
-                                    name,
-                                    extents_of(shaped, Indices<Specification::kRank>()),
-                                    address<V>(values),
-                                    address<Plain<V>>(cotangent),
-                                    address<Plain<V>>(total)};
+                              name,
+                              extents_of(shaped, Indices<Specification::kRank>()),
+                              address<V>(values),
+                              address<Plain<V>>(cotangent),
+                              address<Plain<V>>(total)};
   if constexpr (!IsSum<Total> && !std::is_same_v<Total, None>) {
     for (std::int64_t i = 0; i < made.size(); ++i) made.total[i] = 0;
   }

@@ -99,7 +99,7 @@ class Replay {
 
   FERRULE_FORCE_INLINE Replay(Totals<L>& totals, Pass pass, int reduction = -1)
       : totals_(totals), pass_(pass), wanted_(reduction) {
-    restore(Loads{}, false, 0);
+    copy(loads_, Loads{}, 0);
   }
 
   FERRULE_FORCE_INLINE SerialTeam<Replay> team() { return SerialTeam<Replay>(this); }
@@ -116,8 +116,8 @@ class Replay {
       Window& window = loads_.windows[a];
       const int way = window.next;
       prove(way < L::kWays);
-      if (L::kRecycle && way == 0) ++stamps_[kStamp];
-      if (L::kRecycle || in_loop_) loaded.stamps[kStamp] = stamps_[kStamp];
+      if (L::kRecycle && way == 0) ++loads_.stamps[kStamp];
+      if (L::kRecycle || in_loop_) loaded.stamps[kStamp] = loads_.stamps[kStamp];
       window.filled = window.next = way + 1;
       window.gradient = gradient;
       for_each_index(Indices<L::kWays>(), [&](auto w) FERRULE_LAMBDA {
@@ -131,7 +131,8 @@ class Replay {
   FERRULE_FORCE_INLINE void write(const Traced<L>& value, F cotangent) {
     if (pass_ == Pass::results) pull_back(value, cotangent);
     if constexpr (L::kRecycle) {
-      for_each_index(Indices<L::kArrays>(), [&](auto a) FERRULE_LAMBDA { loads_.windows[a].next = 0; });
+      for_each_index(Indices<L::kArrays>(),
+                     [&](auto a) FERRULE_LAMBDA { loads_.windows[a].next = 0; });
     }
   }
 
@@ -146,11 +147,14 @@ class Replay {
     if constexpr (kIsOwn<Term<G>>) {
       if (self->is_wanted()) {
         const F adjoint = self->totals_.take(L::kScalars + self->wanted_);
-        self->by_lanes(count, [&](std::int64_t i) FERRULE_LAMBDA { self->pull_back(g(i).derivative, adjoint); });
+        self->by_lanes(count, [&](std::int64_t i)
+                                  FERRULE_LAMBDA { self->pull_back(g(i).derivative, adjoint); });
       }
       return self->template result<Add<F>>(count, g);
+    } else if constexpr (IsActive<Term<G>>) {
+      return PlainLoops::sum(nullptr, count, g);
     } else {
-      return plainly(self, g, [&](auto& h) FERRULE_LAMBDA { return PlainLoops::sum(nullptr, count, h); });
+      return plainly<Add<Term<G>>>(self, count, g);
     }
   }
 
@@ -158,10 +162,11 @@ class Replay {
   FERRULE_FORCE_INLINE static auto extreme(Replay* self, std::int64_t count, G& g) {
     if constexpr (kIsOwn<Term<G>>) {
       if (self->is_wanted()) self->template share_among_ties<Larger>(count, g);
-      return self->template result<std::conditional_t<Larger, Largest<F>, Smallest<F>>>(count, g);
+      return self->template result<Extreme<Larger, F>>(count, g);
+    } else if constexpr (IsActive<Term<G>>) {
+      return PlainLoops::extreme<Larger>(nullptr, count, g);
     } else {
-      return plainly(self, g,
-                     [&](auto& h) FERRULE_LAMBDA { return PlainLoops::extreme<Larger>(nullptr, count, h); });
+      return plainly<Extreme<Larger, Term<G>>>(self, count, g);
     }
   }
 
@@ -176,6 +181,7 @@ class Replay {
   };
   struct Loads {
     Window windows[L::kArrays > 0 ? L::kArrays : 1];
+    std::int64_t stamps[L::kStamps];
   };
 
   template <class T>
@@ -184,7 +190,8 @@ class Replay {
   };
 
   FERRULE_FORCE_INLINE void pull_back(const Traced<L>& value, F cotangent) {
-    for_each_index(Indices<L::kStamps>(), [&](auto s) FERRULE_LAMBDA { prove(value.stamps[s] >= stamps_[s]); });
+    for_each_index(Indices<L::kStamps>(),
+                   [&](auto s) FERRULE_LAMBDA { prove(value.stamps[s] >= loads_.stamps[s]); });
     for_each_index(Indices<L::kHeld>(), [&](auto slot) FERRULE_LAMBDA {
       totals_.adjoints[slot][lane_] += product(value.slopes.along[slot], cotangent);
     });
@@ -199,52 +206,72 @@ class Replay {
     });
   }
 
-  /// Calls `g(i)` as an iteration of a Team's loop, whose loads then go stale.
-  template <class G>
-  FERRULE_FORCE_INLINE auto iterate(G& g, std::int64_t i, int lane = 0) {
-    struct Scope {
-      FERRULE_FORCE_INLINE ~Scope() { self.restore(before, false, 0); }
-      Replay& self;
-      Loads before;
-    } scope{*this, loads_};
-    restore(scope.before, true, lane);
-    return g(std::int64_t{i});
+  /// One of a Team's loops. Each iteration starts afresh from the state before the loop, so the
+  /// optimiser has nothing to follow from one to the next, and the last one's loads are stale.
+  class Loop {
+   public:
+    FERRULE_FORCE_INLINE Loop(Replay& replay, std::int64_t count) : replay_(replay), count_(count) {
+      copy(before_, replay.loads_, 0);
+    }
+    FERRULE_FORCE_INLINE ~Loop() { start(count_ > 0 ? count_ : 0, 0, false); }
+
+    template <class G>
+    FERRULE_FORCE_INLINE auto operator()(G& g, std::int64_t i, int lane = 0) {
+      start(i, lane, true);
+      return g(std::int64_t{i});
+    }
+
+   private:
+    FERRULE_FORCE_INLINE void start(std::int64_t i, int lane, bool inside) {
+      copy(replay_.loads_, before_, (i + 1) * kStampsPerIteration);
+      replay_.in_loop_ = inside;
+      replay_.lane_ = lane;
+    }
+
+    // More than any loop that an optimiser would follow to its end.
+    static constexpr std::int64_t kStampsPerIteration = 1 << 20;
+    Replay& replay_;
+    std::int64_t count_;
+    Loads before_;
+  };
+
+  FERRULE_FORCE_INLINE static void copy(Loads& to, const Loads& from, std::int64_t later) {
+    for_each_index(Indices<L::kArrays>(), [&](auto a) FERRULE_LAMBDA {
+      to.windows[a].next = L::kRecycle ? 0 : from.windows[a].next;
+      to.windows[a].filled = L::kRecycle ? 0 : from.windows[a].filled;
+      to.windows[a].gradient = from.windows[a].gradient;
+      for_each_index(Indices<L::kWays>(), [&](auto w) FERRULE_LAMBDA {
+        to.windows[a].offsets[w] = from.windows[a].offsets[w];
+      });
+    });
+    for_each_index(Indices<L::kStamps>(),
+                   [&](auto s) FERRULE_LAMBDA { to.stamps[s] = from.stamps[s] + later; });
   }
 
-  FERRULE_FORCE_INLINE void restore(const Loads& loads, bool in_loop, int lane) {
-    for_each_index(Indices<L::kArrays>(), [&](auto a) FERRULE_LAMBDA {
-      Window& window = loads_.windows[a];
-      window.next = L::kRecycle ? 0 : loads.windows[a].next;
-      window.filled = L::kRecycle ? 0 : loads.windows[a].filled;
-      window.gradient = loads.windows[a].gradient;
-      for_each_index(Indices<L::kWays>(),
-                     [&](auto w) FERRULE_LAMBDA { window.offsets[w] = loads.windows[a].offsets[w]; });
-    });
-    for_each_index(Indices<L::kStamps>(), [&](auto s) FERRULE_LAMBDA { ++stamps_[s]; });
-    in_loop_ = in_loop;
-    lane_ = lane;
+  template <class Reduction, class G, class Part>
+  FERRULE_FORCE_INLINE auto reduce(std::int64_t count, G& g, Part part) {
+    Loop loop(*this, count);
+    auto term = [&](std::int64_t i) FERRULE_LAMBDA { return part(loop(g, i)); };
+    return cpu::reduce<Reduction>(count, term);
   }
 
   template <class G>
   FERRULE_FORCE_INLINE void by_lanes(std::int64_t count, G&& g) {
     constexpr int kLanes = Totals<L>::kLanes;
+    Loop loop(*this, count);
     const std::int64_t whole = count - count % kLanes;
     for (std::int64_t first = 0; first < whole; first += kLanes) {
-      for (int lane = 0; lane < kLanes; ++lane) iterate(g, first + lane, lane);
+      for (int lane = 0; lane < kLanes; ++lane) loop(g, first + lane, lane);
     }
 #pragma GCC unroll 1
-    for (int lane = 0; lane < count - whole; ++lane) iterate(g, whole + lane, lane);
+    for (int lane = 0; lane < count - whole; ++lane) loop(g, whole + lane, lane);
   }
 
-  /// A reduction that has no derivative here. `self` is null when the tape runs.
-  template <class G, class Reduce>
-  FERRULE_FORCE_INLINE static auto plainly(Replay* self, G& g, Reduce reduce) {
-    if constexpr (IsActive<Term<G>>) {
-      return reduce(g);
-    } else {
-      auto term = [&](std::int64_t i) FERRULE_LAMBDA { return self ? self->iterate(g, i) : g(i); };
-      return reduce(term);
-    }
+  /// A reduction that has no derivative. `self` is null when the tape runs.
+  template <class Reduction, class G>
+  FERRULE_FORCE_INLINE static auto plainly(Replay* self, std::int64_t count, G& g) {
+    if (!self) return cpu::reduce<Reduction>(count, g);
+    return self->template reduce<Reduction>(count, g, [](auto term) { return term; });
   }
 
   FERRULE_FORCE_INLINE bool is_wanted() const {
@@ -255,9 +282,9 @@ class Replay {
   FERRULE_FORCE_INLINE Term<G> result(std::int64_t count, G& g) {
     const int number = reductions_++;
     prove(number < L::kReductions);
-    auto term = [&](std::int64_t i) FERRULE_LAMBDA { return iterate(g, i).value; };
+    auto part = [](const Term<G>& term) FERRULE_LAMBDA { return term.value; };
     const F value =
-        pass_ == Pass::reduction ? totals_.results[number] : cpu::reduce<Reduction>(count, term);
+        pass_ == Pass::reduction ? totals_.results[number] : reduce<Reduction>(count, g, part);
     if (pass_ == Pass::results) totals_.results[number] = value;
     return {value, held(L::kScalars + number)};
   }
@@ -265,8 +292,8 @@ class Replay {
   template <bool Larger, class G>
   FERRULE_FORCE_INLINE void share_among_ties(std::int64_t count, G& g) {
     const F best = totals_.results[wanted_], adjoint = totals_.take(L::kScalars + wanted_);
-    auto is_best = [&](std::int64_t i) FERRULE_LAMBDA { return iterate(g, i).value == best ? 1 : 0; };
-    const int ties = cpu::reduce<Add<int>>(count, is_best);
+    auto is_best = [&](const Term<G>& term) FERRULE_LAMBDA { return term.value == best ? 1 : 0; };
+    const int ties = reduce<Add<int>>(count, g, is_best);
     const F share = adjoint / static_cast<F>(ties > 0 ? ties : 1);
     int found = 0;
     by_lanes(count, [&](std::int64_t i) FERRULE_LAMBDA {
@@ -277,14 +304,16 @@ class Replay {
     if ((found == ties && ties > 0) || count <= 0) return;
 
     // The copies of a term may round differently. What was not handed out goes to the best one.
+    Loop loop(*this, count);
     std::int64_t place = 0;
     F record = 0;
     for (std::int64_t i = 0; i < count; ++i) {
-      const F value = iterate(g, i).value;
+      const F value = loop(g, i).value;
       if (i == 0 || (Larger ? value > record : value < record)) place = i, record = value;
     }
-    auto settle = [&](std::int64_t i) FERRULE_LAMBDA { pull_back(g(i).derivative, adjoint - share * found); };
-    iterate(settle, place);
+    auto settle = [&](std::int64_t i)
+                      FERRULE_LAMBDA { pull_back(g(i).derivative, adjoint - share * found); };
+    loop(settle, place);
   }
 
   Totals<L>& totals_;
@@ -294,7 +323,6 @@ class Replay {
   int lane_ = 0;
   bool in_loop_ = false;
   Loads loads_;
-  std::int64_t stamps_[L::kStamps] = {};
 };
 
 }  // namespace ferrule::detail::ad

@@ -45,6 +45,9 @@ FERRULE_FORCE_INLINE T shared_extreme(std::int64_t count, F& f) {
   return total;
 }
 
+template <bool Larger, class T>
+using Extreme = std::conditional_t<Larger, Largest<T>, Smallest<T>>;
+
 /// How a method runs a Team's loops. This one needs to know nothing of them.
 struct PlainLoops {
   template <class F>
@@ -63,7 +66,7 @@ struct PlainLoops {
     if constexpr (IsActive<T>) {
       return shared_extreme<Larger, T>(count, f);
     } else {
-      return cpu::reduce<std::conditional_t<Larger, Largest<T>, Smallest<T>>>(count, f);
+      return cpu::reduce<Extreme<Larger, T>>(count, f);
     }
   }
 };
