@@ -76,9 +76,12 @@ def scaled_back(factor):
 
 summed = lambda x: 2 * x.reshape(4, 2).sum(axis=0)
 assert kinds(ferrule.check(mapped(scaled_back(1)), x, reference=summed)) == []
-assert kinds(ferrule.check(mapped(scaled_back(3)), x)) == ["wrong-gradient"]
 assert kinds(ferrule.check(mapped(op("BackwardDiff")), x)) == ["out-of-bounds"]
 assert kinds(ferrule.check(mapped(op("Abort")), x)) == ["crash"]
+
+with jax.set_mesh(jax.make_mesh((4,), ("j",), axis_types=(jax.sharding.AxisType.Explicit,))):
+    explicit = jax.shard_map(scaled_back(3), out_specs=jax.P("j"))
+    assert kinds(ferrule.check(explicit, jax.device_put(x, jax.P("j")))) == ["wrong-gradient"]
 
 sharded = jax.device_put(x, jax.NamedSharding(mesh, jax.P("i")))
 report = ferrule.check(scaled_back(3), sharded, reference=lambda x: 2 * x)

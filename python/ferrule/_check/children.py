@@ -21,7 +21,6 @@ import traceback
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Executor
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn, Self, TypeVar
 
@@ -44,6 +43,26 @@ class DiedError(Exception):
         self.death = death
 
 
+class _Channel:
+    """One end of a conversation. Messages lie in shared memory, as a socket is slow for arrays."""
+
+    def __init__(self, bell: socket.socket, mailbox: int) -> None:
+        self.bell, self._mailbox = bell, mailbox
+
+    def send(self, message: object) -> None:
+        with open(self._mailbox, "wb", closefd=False) as file:
+            file.seek(0)
+            pickle.dump(message, file, pickle.HIGHEST_PROTOCOL)
+        self.bell.sendall(b"!", socket.MSG_NOSIGNAL)
+
+    def receive(self) -> Any:
+        if not self.bell.recv(1):
+            raise EOFError
+        with open(self._mailbox, "rb", closefd=False) as file:
+            file.seek(0)
+            return pickle.load(file)
+
+
 class Child:
     """A forked process that runs the functions that it is sent."""
 
@@ -51,7 +70,9 @@ class Child:
         """Forks on a thread of `forker`, since OpenMP hangs on one that has used it before."""
         self._memory = mmap.mmap(-1, _probe.FAULT_LOG_BYTES)
         self._log = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
-        self._connection, theirs = (Connection(end.detach()) for end in socket.socketpair())
+        self._mailbox = os.memfd_create("ferrule-check")
+        self._channel, theirs = (_Channel(end, self._mailbox) for end in socket.socketpair())
+        theirs.bell.settimeout(None)  # whatever the caller's default
         self._output, their_output = os.pipe()
         os.set_blocking(self._output, False)
         self._printed = b""
@@ -59,7 +80,7 @@ class Child:
         try:
             self._pid = forker.submit(_fork, theirs, their_output, self._log).result()
         finally:
-            theirs.close()
+            theirs.bell.close()
             os.close(their_output)
 
     def __enter__(self) -> Self:
@@ -67,7 +88,8 @@ class Child:
 
     def __exit__(self, *_: object) -> None:
         self._end()
-        self._connection.close()
+        self._channel.bell.close()
+        os.close(self._mailbox)
         os.close(self._output)
 
     def ask(self, timeout: float, function: Callable[..., _T], *args: Any) -> _T:
@@ -76,9 +98,9 @@ class Child:
             raise DiedError(Death("unsupported", "the checker's child process had ended"))
         self._printed = b""
         try:
-            self._connection.send_bytes(pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL))
+            self._channel.send((function, args))
             self._wait(timeout)
-            succeeded, answer = pickle.loads(self._connection.recv_bytes())
+            succeeded, answer = self._channel.receive()
         except (EOFError, OSError, pickle.UnpicklingError):
             raise DiedError(self._autopsy()) from None
         if not succeeded:
@@ -91,14 +113,14 @@ class Child:
 
     def _wait(self, timeout: float) -> None:
         poller = select.poll()
-        poller.register(self._connection, select.POLLIN)
+        poller.register(self._channel.bell, select.POLLIN)
         poller.register(self._output, select.POLLIN)
         start = progressed = time.monotonic()
         activity: list[str] | None = None
         queued = None
         while True:
             ready = dict(poller.poll(_POLL_SECONDS * 1000))
-            if self._connection.fileno() in ready:
+            if self._channel.bell.fileno() in ready:
                 return
             if self._output in ready and not self._read_output():
                 poller.unregister(self._output)
@@ -176,7 +198,7 @@ def _lock_waits(pid: int) -> list[str] | None:
     return None
 
 
-def _fork(connection: Connection, output: int, log: int) -> int:
+def _fork(channel: _Channel, output: int, log: int) -> int:
     with warnings.catch_warnings():
         # Python and JAX warn that the child will lack their threads.
         warnings.simplefilter("ignore")
@@ -185,7 +207,7 @@ def _fork(connection: Connection, output: int, log: int) -> int:
         try:
             _detach(output)
             _probe.watch(log)
-            _serve(connection)
+            _serve(channel)
         finally:
             os._exit(1)
     return pid
@@ -216,12 +238,12 @@ def _detach(output: int) -> None:
 _inherited: list[object] = []
 
 
-def _serve(connection: Connection) -> NoReturn:
+def _serve(channel: _Channel) -> NoReturn:
     while True:
-        function, args = pickle.loads(connection.recv_bytes())
+        function, args = channel.receive()
         _probe.clear_faults()
         try:
             answer = (True, function(*args))
         except Exception:
             answer = (False, traceback.format_exc(limit=-2))
-        connection.send_bytes(pickle.dumps(answer, pickle.HIGHEST_PROTOCOL))
+        channel.send(answer)

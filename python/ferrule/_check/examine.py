@@ -54,6 +54,9 @@ def examine(subject: Subject, live: Outcome, earlier: list[Call] | None) -> Verd
         first, last = subject.base, subject.sequence([call, call])[-1]
         steady = last.returned and not subject.mismatch(last.results, first.results)
         return [*batching.find_mismatch(subject, [])] if steady else []
+    if call.site.origin == "jaxlib":
+        # What can go wrong with JAX's own handlers is how they are called, which is now covered.
+        return []
     return [*_examine_pure(subject, copy, live if earlier is not None else subject.base)]
 
 

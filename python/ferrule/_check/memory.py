@@ -130,9 +130,9 @@ def find_stray_accesses(subject: Subject) -> list[Finding]:
 
 def find_late_accesses(subject: Subject) -> list[Finding]:
     """Looks for threads that use the buffers after the handler has returned."""
-    if not subject.base.threaded or any(fault.retired for fault in subject.base.faults):
+    call, base = subject.call, subject.base
+    if not base.threaded or call.site.origin == "jaxlib" or any(f.retired for f in base.faults):
         return []
-    call = subject.call
     late = [f for f in subject.experiment(replay.run_and_free, call).faults if f.retired]
     if not late:
         return []
@@ -148,7 +148,7 @@ def find_late_accesses(subject: Subject) -> list[Finding]:
 
 def find_kept_pointers(subject: Subject) -> list[Finding]:
     """Repeats the call at new addresses, with the old ones made inaccessible."""
-    if subject.call.site.origin == "simulator":
+    if subject.call.site.origin in ("simulator", "jaxlib"):
         return []
     with subject.child() as child:
         for setup in (Setup(), Setup(), Setup(recompiled=True)):

@@ -1,6 +1,7 @@
 """One examination, from start to end."""
 
 import collections
+import contextlib
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -80,7 +81,10 @@ def _examine(
     # A faulty function would make its rules look wrong too.
     if survey.run.finished and not any(isinstance(each, Finding) for each in verdict):
         for index, operands in sorted(survey.run.taps.items()):
-            verdict += transforms.examine(rules.lift(built.rules[index], operands))
+            rule = built.rules[index]
+            # A rule from inside a shard_map brings a mesh of its own.
+            with jax.set_mesh(None) if rule.maps else contextlib.nullcontext():
+                verdict += transforms.examine(rules.lift(rule, operands))
     if survey.run.error is not None:
         verdict.append(Unchecked(name, f"It fails on these arguments: {survey.run.error}"))
     verdict += survey.not_run()
