@@ -1,5 +1,7 @@
 """`ferrule.check` on Ferrule's own ops."""
 
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -96,3 +98,42 @@ def test_a_callback_is_named_too():
         y[1:] = np.cumsum(x[:-1])
 
     assert expect("output-unwritten", accumulate, X).findings[0].target == "accumulate"
+
+
+def test_the_examples_are_ok():
+    ops = ferrule.load(Path(__file__).parents[2] / "examples" / "ops.cc")
+
+    def all_of_them(x, index):
+        anomaly = ops.kepler(x, 0.3)
+        return ops.slope(ops.index_add(ops.rms_norm(anomaly, x[0]), index, n=4))
+
+    report = expect("", all_of_them, LONG[:320].reshape(40, 8), IDS)
+    assert {"kepler", "rms_norm", "index_add", "slope"} <= set(report.targets)
+
+
+CUDA_SOURCE = """
+#include <ferrule/ferrule.h>
+using namespace ferrule;
+
+__global__ void negate_each(const float* x, float* y) { y[threadIdx.x] = -x[threadIdx.x]; }
+
+FERRULE_FUNCTION void negate(Context& ctx, In<float, "n"> x, Out<float, "n"> y, bool fixed) {
+  negate_each<<<1, x.size(), 0, fixed ? ctx.stream() : nullptr>>>(x.data(), y.data());
+}
+
+FERRULE_KERNEL void center(Team team, In<float, "n"> x, Out<float, "n"> y, int past) {
+  float mean = team.sum(x.size(), [&](int64_t i) { return x(i + past); }) / x.size();
+  team.for_each(x.size(), [&](int64_t i) { y(i) = x(i) - mean; });
+}
+"""
+
+
+def test_simulated_ops_are_examined_down_to_the_line(tmp_path):
+    (tmp_path / "ops.cu").write_text(CUDA_SOURCE)
+    ops = ferrule.load(tmp_path / "ops.cu", simulate_cuda=True)
+    [finding] = expect("wrong-stream", lambda x: ops.negate(x, fixed=False), X).findings
+    assert finding.target == "negate" and "ops.cu:8," in finding.message
+    expect("", lambda x: ops.negate(x, fixed=True), X, reference=np.negative)
+    [finding] = expect("out-of-bounds", lambda x: ops.center(x, past=1), X).findings
+    assert "ops.cu:12," in finding.message
+    expect("", lambda x: ops.center(x, past=0), X, reference=lambda x: x - x.mean())

@@ -80,6 +80,7 @@ class Site:
     row_major: bool = True
     vmap_method: str | None = None
     under_vmap: bool = False
+    op_key: bytes = b""  # what names the code of a Ferrule op
     operand_names: tuple[str, ...] = ()
     result_names: tuple[str, ...] = ()
 

@@ -8,7 +8,10 @@ from typing import Any
 from ferrule._check.calls import Site
 from ferrule._check.report import Finding
 from ferrule._jax.primitive import call_p
-from ferrule._jax.targets import TARGET
+from ferrule._jax.targets import SIMULATED_TARGETS, TARGET
+from ferrule._programs.instance import SIMULATOR, Linked
+from ferrule._programs.tuning import Tuning
+from ferrule.cudasim import _observe
 from ferrule._programs.resolve import find_instance
 from ferrule._signature.model import Role, python_name
 
@@ -43,7 +46,7 @@ def from_error(site: Site, error: str) -> list[Finding]:
     return [
         site.finding(kind, f"The op stops with: {error}", why, fix)
         for kind, why, fix in known
-        if site.origin == "ferrule"
+        if site.op_key
     ][:1]
 
 
@@ -59,15 +62,36 @@ def describe(site: Site, config: dict[str, Any]) -> Site:
     if not site.target.startswith(TARGET) or "op" not in config:
         return site
     try:
-        signature = find_instance(json.loads(config["op"].value_bytes)).signature
+        key = config["op"].value_bytes
+        signature = find_instance(json.loads(key)).signature
     except (ValueError, KeyError, TypeError, AttributeError):
         return site
     sums = [param for param in signature.results if param.role is Role.SUM]
     starts = config["starts"].value if "starts" in config else ""
     started = [param for param, flag in zip(sums, starts, strict=False) if flag == "1"]
+    handler = site.handler
+    if handler and site.target in SIMULATED_TARGETS.values():
+        handler = replace(handler, origin="simulator")
     return replace(
         site,
+        handler=handler,
+        op_key=key,
         name=signature.name,
         operand_names=tuple(python_name(p.name) for p in (*signature.arguments, *started)),
         result_names=tuple(python_name(p.name) for p in signature.results),
     )
+
+
+_instrumented: dict[bytes, Linked] = {}
+
+
+def instrument(key: bytes) -> None:
+    """Links a simulated op anew, with every access followed. Runs in a child.
+
+    The runtime gives a call the newest program that has its key.
+    """
+    if key not in _instrumented:
+        _observe.replay()
+        fields = json.loads(key)
+        tuning = Tuning.from_description(fields["tuning"])
+        _instrumented[key] = find_instance(fields)._link(SIMULATOR, tuning)

@@ -157,6 +157,7 @@ def _redirect(
             handler = targets.find_handler(lab, target, runnable and registered.get(target))
             site = Site(target, target, handler, pure, _where(op), _row_major(attributes))
             site = own_ops.describe(site, config)
+            targets.prepare_simulation(lab, site)
         if NOTE in config:
             noted.add(index := config.pop(NOTE).value)
             note = notes[index]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ferrule import _probe
-from ferrule._check import simulator
+from ferrule._check import own_ops, simulator
 from ferrule._check.calls import Buffer, Call, Fault, Outcome, Values
 from ferrule._check.images import load_copy
 from ferrule._check.values import poison
@@ -49,7 +49,9 @@ def _locate(call: Call) -> tuple[int, int]:
     """The instantiate and execute stages."""
     handler = call.site.handler
     assert handler is not None
-    if handler.origin == "simulator":
+    if handler.origin == "simulator" and call.site.op_key:
+        own_ops.instrument(call.site.op_key)
+    elif handler.origin == "simulator":
         return _observe.instrumented(call.site.target)
     moved = 0
     if handler.library in _copied:

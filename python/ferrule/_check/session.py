@@ -19,6 +19,7 @@ from ferrule._check.reference import first_difference
 from ferrule._check.report import Finding, Report, Unchecked
 from ferrule._check.survey import Survey
 from ferrule._check.transforms import Transforms
+from ferrule._errors import CompileError
 
 # The proxy has one receiver.
 _one_at_a_time = threading.RLock()
@@ -68,7 +69,7 @@ def _examine(
     build = partial(program.build, lab, closed, values, callbacks)
     try:
         built = build(find_rules=True)
-    except (NotImplementedError, ValueError, jax.errors.JaxRuntimeError) as error:
+    except (NotImplementedError, ValueError, CompileError, jax.errors.JaxRuntimeError) as error:
         return [Unchecked(name, f"It cannot be compiled for the CPU: {_first_line(error)}")], []
     survey = Survey(lab, built, values)
     examined: collections.Counter[Any] = collections.Counter()

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ import jax
 import jaxlib
 
 from ferrule import _probe
+from ferrule._check import own_ops
 from ferrule._check.calls import Handler, Site
 from ferrule._check.children import Child, DiedError
 from ferrule._check.lab import Lab
@@ -145,9 +147,6 @@ def find_handler(lab: Lab, target: str, registered: Any) -> Handler | None:
         return None
     stages = {stage: _probe.address_in(capsule) for stage, capsule in registered.items()}
     if _observe.is_simulated(target):
-        if target not in lab.prepared:
-            _observe.prepare(target)
-            lab.prepared.add(target)
         return Handler(stages["execute"], 0, "", 0, "simulator")
     key = (target, stages["execute"])
     if key not in _handlers:
@@ -159,6 +158,20 @@ def find_handler(lab: Lab, target: str, registered: Any) -> Handler | None:
                 instantiate = None
         _handlers[key] = Handler(key[1], instantiate or 0, library, base, _origin(library))
     return _handlers[key]
+
+
+def prepare_simulation(lab: Lab, site: Site) -> None:
+    """Makes the instrumented build of CUDA code now, so that it does not count as a call's time."""
+    key = site.op_key or site.target
+    if site.origin != "simulator" or key in lab.prepared:
+        return
+    lab.prepared.add(key)
+    if not site.op_key:
+        _observe.prepare(site.target)
+        return
+    # Later children find it in the build cache. If it fails, so will they, and say why.
+    with lab.child() as child, contextlib.suppress(DiedError):
+        child.ask(math.inf, own_ops.instrument, site.op_key)
 
 
 def explain_missing(lab: Lab, site: Site) -> Finding | Unchecked:

@@ -92,7 +92,7 @@ def try_variants(subject: Subject) -> list[Variant]:
         "the same values in another order": _on_data(call, _inside_reversed),
     }
     # The attributes of jaxlib's and Ferrule's own targets encode the shapes.
-    if call.site.origin in ("user", "simulator"):
+    if call.site.origin in ("user", "simulator") and not call.site.op_key:
         calls["other attributes"] = replace(call, attributes=_other_attributes(call.attributes))
         calls["smaller arrays"] = _smaller(call)
     variants: list[Variant] = []
