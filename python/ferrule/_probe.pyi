@@ -7,6 +7,7 @@ _Buffer: TypeAlias = tuple[int, Sequence[int], int]
 
 ATTRIBUTE_LABEL: int
 DTYPES: dict[int, str]
+ESCAPED: str
 EXIT_INTERNAL_API: int
 FAULT_LOG_BYTES: int
 PROXY: int

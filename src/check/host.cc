@@ -247,9 +247,14 @@ Frame::Frame(Instance& instance, std::vector<Buffer> operands, std::vector<Buffe
       result_types_(results.size(), XLA_FFI_RetType_BUFFER) {
   buffers_.insert(buffers_.end(), results.begin(), results.end());
   encoded_.reserve(buffers_.size());
-  for (Buffer& buffer : buffers_) {
+  std::int64_t axes = 0;
+  for (const Buffer& buffer : buffers_) axes += std::ssize(buffer.dims);
+  shapes_ = {allocate(8 * axes + 8, false, kAttributeLabel), retire};
+  auto* dims = reinterpret_cast<std::int64_t*>(shapes_.get());
+  for (const Buffer& buffer : buffers_) {
     encoded_.push_back({XLA_FFI_Buffer_STRUCT_SIZE, nullptr, buffer.dtype, buffer.data,
-                        std::ssize(buffer.dims), buffer.dims.data()});
+                        std::ssize(buffer.dims), dims});
+    dims = std::ranges::copy(buffer.dims, dims).out;
     pointers_.push_back(&encoded_.back());
   }
 }
@@ -264,7 +269,12 @@ Failure Frame::run(XLA_FFI_ExecutionStage stage) noexcept {
                 pointers_.data() + operands_};
   frame.attrs = instance_.encoded_;
   const bool execute = stage == XLA_FFI_ExecutionStage_EXECUTE;
-  XLA_FFI_Error* error = (execute ? instance_.execute_ : instance_.instantiate_)(&frame);
+  XLA_FFI_Error* error = nullptr;
+  try {
+    error = (execute ? instance_.execute_ : instance_.instantiate_)(&frame);
+  } catch (const std::exception& escaped) {  // XLA too survives these, and no others.
+    return std::string(kEscaped) + escaped.what();
+  }
   if (error || !frame.future) return take(error);
   const std::unique_ptr<XLA_FFI_Future> future(frame.future);
   std::unique_lock lock(future->mutex);

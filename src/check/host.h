@@ -21,8 +21,11 @@ namespace ferrule::check {
 /// The exit status of a process whose handler used XLA's internal C++ API.
 inline constexpr int kExitInternalApi = 86;
 
-/// Marks the memory of attributes in the fault log.
+/// Marks the memory of attributes and shapes in the fault log.
 inline constexpr int kAttributeLabel = 1 << 30;
+
+/// Starts the failure of a handler that threw.
+inline constexpr const char* kEscaped = "a C++ exception escaped: ";
 
 /// The message of the error that a handler returned, if any.
 using Failure = std::optional<std::string>;
@@ -82,6 +85,7 @@ class Frame {
   Instance& instance_;
   std::vector<Buffer> buffers_;
   std::int64_t operands_;
+  std::shared_ptr<char> shapes_;
   std::vector<XLA_FFI_Buffer> encoded_;
   std::vector<void*> pointers_;
   std::vector<XLA_FFI_ArgType> operand_types_;

@@ -161,6 +161,7 @@ void bind_memory(nb::module_& m) {
 void bind_host(nb::module_& m) {
   using Buffers = const std::vector<BufferTuple>&;
   m.attr("ATTRIBUTE_LABEL") = kAttributeLabel;
+  m.attr("ESCAPED") = kEscaped;
   m.attr("EXIT_INTERNAL_API") = kExitInternalApi;
   nb::class_<Instance>(m, "Instance")
       .def("__init__",

@@ -123,6 +123,7 @@ CASES = {
     "cache by value, result unused": ("", dead(op("MemoByValue")), X),
     "cache by value": ("", op("MemoByValue"), X),
     "kept attribute": ("stale-pointer", op("KeptAttribute", attrs={"taps": Y}), X),
+    "kept shape": ("stale-pointer", op("KeptShape"), X),
     "rounding varies": ("", op("RotatingSum", spec()), LONG - LONG.mean()),
     "set up by an effect": ("", set_then_apply, X),
     "pointer in an attribute": ("", op("ReadTable", spec(40), {"table": TABLE.ctypes.data}), IDS),
@@ -139,6 +140,12 @@ CASES = {
     "instantiated state": ("", planned(False), X),
     "instantiated state decays": ("hidden-state", planned(True), X),
     "no broadcasting": ("batch-mismatch", op("Multiply", vmap_method="expand_dims"), X, Y),
+    "first count for all": (
+        "batch-mismatch",
+        op("AddCount", vmap_method="broadcast_all"),
+        X,
+        np.int32(3),
+    ),
     "broadcasting": ("", op("MultiplyShared", vmap_method="expand_dims"), X, Y),
     "wrong under vmap": (
         "batch-mismatch",
@@ -156,6 +163,7 @@ CASES = {
     "right custom_vmap": ("", with_batching_rule("Twice"), X),
     "merged": ("effect-dropped", lambda x: op("PrintAndPass")(x) + op("PrintAndPass")(x), X),
     "latest value dropped": ("effect-dropped", dead(op("StoreLatest", COUNT)), X),
+    "exception": ("crash", op("Throw"), X),
     "exit": ("crash", op("Exit"), X),
     "crash on the second call": ("crash", op("SecondCallCrashes"), X),
     "precondition": ("", op("NeedsSorted"), np.sort(np.abs(X))),

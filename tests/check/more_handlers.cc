@@ -238,6 +238,11 @@ HANDLER(KeptAttribute) {
   for (int64_t i = 0; i < c.size(); ++i) c.out()[i] = c.in()[i] * taps[0];
 }
 
+HANDLER(KeptShape) {
+  static const ffi::Span<const int64_t> shape = c.arg(0).dimensions();
+  Double(c.in(), c.out(), shape[0]);
+}
+
 HANDLER(RotatingSum) {
   static std::atomic<int64_t> start = 0;
   const int64_t first = start += 37;
@@ -408,6 +413,10 @@ HANDLER(MultiplyShared) {
   }
 }
 
+HANDLER(AddCount) {
+  for (int64_t i = 0; i < c.size(); ++i) c.out()[i] = c.in()[i] + *c.in<int32_t>(1);
+}
+
 HANDLER(Demean) {
   float mean = 0;
   for (int64_t i = 0; i < c.size(); ++i) mean += c.in()[i] / static_cast<float>(c.size());
@@ -437,6 +446,8 @@ HANDLER(Spin) {
   for (volatile bool forever = true; forever;) {
   }
 }
+
+HANDLER(Throw) { *c.out() = std::vector<float>().at(1); }
 
 HANDLER(Exit) { _exit(3); }
 

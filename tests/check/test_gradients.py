@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.custom_derivatives import linear_call
 
 import ferrule
 from check.more_cases import LONG, X, Y, op, spec, twice
@@ -73,6 +74,11 @@ CASES = {
         "",
         with_vjp(op("RotatingSum", spec()), lambda x, g: (jnp.full_like(x, g),)),
         LONG - LONG.mean(),
+    ),
+    "wrong transpose": (
+        "wrong-gradient",
+        lambda x: linear_call(lambda _, x: twice(x), lambda _, g: 3 * g, (), x),
+        X,
     ),
     "complex": ("", elementwise(np.exp, jnp.exp), COMPLEX),
     "float16": ("wrong-gradient", elementwise(np.sin, jnp.sin), X.astype(np.float16)),

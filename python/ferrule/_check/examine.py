@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ferrule import _probe
 from ferrule._check import (
     aliasing,
     batching,
@@ -83,6 +84,15 @@ def _as_new(subject: Subject) -> Subject | None:
 
 
 def _failure(call: Call, live: Outcome, when: str = "") -> Verdict:
+    if live.error and live.error.startswith(_probe.ESCAPED):
+        return [*memory.from_faults(call, live)] or [
+            call.site.finding(
+                "crash",
+                f"The handler did not return{when}: {live.error}.",
+                "a handler is a C function. At best the call fails, and at worst the process ends.",
+                "catch exceptions in the handler, and return an ffi::Error.",
+            )
+        ]
     if live.death is None:
         reason = f"On these arguments the handler returns an error: {live.error}"
         return [*own_ops.from_error(call.site, live.error or "")] or [call.site.unchecked(reason)]

@@ -69,7 +69,7 @@ def _input_modified(call: Call, fault: Fault, restored: bool, when: str) -> Find
 
 def _stale_pointer(call: Call, fault: Fault) -> Finding:
     if fault.label == _probe.ATTRIBUTE_LABEL:
-        what = "an attribute of a program that no longer exists"
+        what = "an attribute or a shape that an earlier call was given"
     else:
         role = f"operand {fault.label}" if fault.label >= 0 else f"result {~fault.label}"
         what = f"the buffer that was {role} of an earlier call"

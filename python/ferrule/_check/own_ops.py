@@ -10,10 +10,10 @@ from ferrule._check.report import Finding
 from ferrule._jax.primitive import call_p
 from ferrule._jax.targets import SIMULATED_TARGETS, TARGET
 from ferrule._programs.instance import SIMULATOR, Linked
-from ferrule._programs.tuning import Tuning
-from ferrule.cudasim import _observe
 from ferrule._programs.resolve import find_instance
+from ferrule._programs.tuning import Tuning
 from ferrule._signature.model import Role, python_name
+from ferrule.cudasim import _observe
 
 # How an op's own checks word the faults that they stop a call for.
 _KINDS = {

@@ -119,6 +119,8 @@ def may_call_out(jaxpr: Any) -> bool:
 
 
 def _has_own_derivative(eqn: Any) -> bool:
+    if eqn.primitive.name == "linear_call":
+        return any(map(may_call_out, core.jaxprs_in_params(eqn.params)))
     if eqn.primitive.name not in _RULES:
         return _is_foreign(eqn)
     inner = eqn.params["call_jaxpr"].jaxpr

@@ -13,6 +13,9 @@ from ferrule._check.calls import Attributes, Buffer, Call, Outcome, Values
 from ferrule._check.subject import Subject
 from ferrule._check.values import is_inexact, widen
 
+# A handler that takes longer gets only the first variant that works.
+_SLOW_SECONDS = 0.5
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -40,6 +43,8 @@ def _scaled(values: Values) -> Values:
 def _mirrored(values: Values) -> Values:
     if is_inexact(values.dtype):
         return widen(values[::-1]) * 0.625
+    if values.dtype != np.bool_ and 0 < values.min() == values.max():
+        return values - 1  # a count, a shift or a seed
     # Integers stay within their range, but a histogram or a sum of them changes.
     return np.asarray(np.minimum(values[::-1], np.sort(values)[2 * (values.size - 1) // 3]))
 
@@ -97,6 +102,8 @@ def try_variants(subject: Subject) -> list[Variant]:
         calls["smaller arrays"] = _smaller(call)
     variants: list[Variant] = []
     for change, other in calls.items():
+        if subject.base.seconds > _SLOW_SECONDS and with_other_data(subject, variants):
+            break
         if other != call and all(other != variant.call for variant in variants):
             variants.append(Variant(change, other, *subject.sequence([other, call])))
     return variants
