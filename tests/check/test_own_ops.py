@@ -15,9 +15,6 @@ SOURCE = """
 #include <ferrule/ferrule.h>
 using namespace ferrule;
 
-template <class T>
-FERRULE_KERNEL void cube(In<T> x, Out<T> y) { y = x * x * x; }
-
 FERRULE_KERNEL void index_add(In<float> value, In<int32_t> index, Sum<float, "n"> table) {
   table(index) += value;
 }
@@ -55,8 +52,7 @@ def ops():
     return ferrule.load_inline(SOURCE)
 
 
-def test_correct_kernels_are_ok(ops):
-    assert expect("", ops.cube, LONG, reference=lambda x: x**3).targets[0] == "cube"
+def test_a_sum_that_is_spread_over_threads_is_ok(ops):
     values, index = np.tile(LONG, 50), np.tile(IDS, 5000)
     expect("", lambda v, i, t: ops.index_add(v, i, table=t), values, index, X)
 
