@@ -104,6 +104,17 @@ FERRULE_FORCE_INLINE constexpr typename R::Value value_as(const A& a) {
 template <int Sign>
 struct Unit {};
 
+/// A partial derivative that is finite wherever the result is.
+template <class V>
+struct Factor {
+  V value;
+};
+
+template <class V>
+FERRULE_FORCE_INLINE constexpr Factor<V> factor(const V& value) {
+  return {value};
+}
+
 /// The derivative of a constant. It is negative because the compiler may drop `x + -0.0`.
 template <class V>
 FERRULE_FORCE_INLINE constexpr V zero() {
@@ -114,6 +125,14 @@ FERRULE_FORCE_INLINE constexpr V zero() {
   }
 }
 
+/// `value` or `zero()`. It uses bits, as the compiler would turn a condition into branches.
+template <class F>
+FERRULE_FORCE_INLINE constexpr F keep_if(bool condition, F value) {
+  using Bits = std::conditional_t<sizeof(F) == 4, std::uint32_t, std::uint64_t>;
+  const Bits keep = -static_cast<Bits>(condition);
+  return bit_cast<F>((bit_cast<Bits>(value) & keep) | (bit_cast<Bits>(zero<F>()) & ~keep));
+}
+
 /// A product in which zero wins over infinity and NaN: what nothing depends on, or what depends on
 /// nothing, adds nothing to a derivative.
 template <class V>
@@ -122,10 +141,7 @@ FERRULE_FORCE_INLINE constexpr V product(const V& a, const V& b) {
     return {product(a.value, b.value),
             V::Derivative::chain(b.value, a.derivative, a.value, b.derivative)};
   } else {
-    using Bits = std::conditional_t<sizeof(V) == 4, std::uint32_t, std::uint64_t>;
-    // Bits rather than a condition, which the compiler would turn into branches.
-    const Bits keep = -static_cast<Bits>((a != 0) & (b != 0));
-    return bit_cast<V>((bit_cast<Bits>(a * b) & keep) | (bit_cast<Bits>(zero<V>()) & ~keep));
+    return keep_if((a != 0) & (b != 0), a * b);
   }
 }
 
@@ -136,6 +152,11 @@ FERRULE_FORCE_INLINE constexpr V product(Unit<Sign>, const V& b) {
   } else {
     return -b;
   }
+}
+
+template <class V>
+FERRULE_FORCE_INLINE constexpr V product(const Factor<V>& a, const V& b) {
+  return product(a.value, b);
 }
 
 /// The result `y` of a function of `a` and `b`, whose partial derivatives are `p` and `q`.
@@ -171,7 +192,7 @@ FERRULE_FORCE_INLINE constexpr A chain(const typename A::Value& y, const P& p, c
   }
 FERRULE_ARITHMETIC(+, Unit<1>(), Unit<1>())
 FERRULE_ARITHMETIC(-, Unit<1>(), Unit<-1>())
-FERRULE_ARITHMETIC(*, b, a)
+FERRULE_ARITHMETIC(*, factor(b), factor(a))
 FERRULE_ARITHMETIC(/, 1 / b, -y * (1 / b))
 #undef FERRULE_ARITHMETIC
 

@@ -49,7 +49,7 @@ struct Traced;
 
 template <class L, int... I>
 struct Traced<L, std::integer_sequence<int, I...>> {
-  using Slopes = Tangents<typename L::F, L, Indices<L::kCount>>;
+  using Slopes = SparseTangents<typename L::F, Indices<L::kCount>>;
 
   template <class P>
   FERRULE_FORCE_INLINE static constexpr Traced chain(const P& p, const Traced& a) {
@@ -122,7 +122,7 @@ class Replay {
       window.gradient = gradient;
       for_each_index(Indices<L::kWays>(), [&](auto w) FERRULE_LAMBDA {
         window.offsets[w] = w == way ? offset : window.offsets[w];
-        loaded.slopes.along[L::kHeld + a * L::kWays + w] = w == way ? 1 : zero<F>();
+        loaded.slopes.seed(L::kHeld + a * L::kWays + w, w == way);
       });
     });
     return loaded;

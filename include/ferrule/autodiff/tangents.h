@@ -36,6 +36,48 @@ struct Tangents<V, Method, std::integer_sequence<int, I...>> {
   }
 };
 
+/// Tangents that are mostly those of constants. The compiler works out which are `live`, and the
+/// others cost nothing, so a multiplication need not test for zeros as it runs.
+template <class F, class Directions>
+struct SparseTangents;
+
+template <class F, int... I>
+struct SparseTangents<F, std::integer_sequence<int, I...>> {
+  F along[sizeof...(I)] = {(static_cast<void>(I), zero<F>())...};
+  bool live[sizeof...(I)] = {(static_cast<void>(I), false)...};
+
+  FERRULE_FORCE_INLINE static constexpr SparseTangents unit(int direction) {
+    return {{(I == direction ? F(1) : zero<F>())...}, {(I == direction)...}};
+  }
+
+  FERRULE_FORCE_INLINE constexpr void seed(int direction, bool on) {
+    along[direction] = on ? F(1) : zero<F>();
+    live[direction] = on;
+  }
+
+  template <class P>
+  FERRULE_FORCE_INLINE static constexpr SparseTangents chain(const P& p, const SparseTangents& a) {
+    return {{times(p, a.along[I], a.live[I])...}, {a.live[I]...}};
+  }
+
+  template <class P, class Q>
+  FERRULE_FORCE_INLINE static constexpr SparseTangents chain(const P& p, const SparseTangents& a,
+                                                             const Q& q, const SparseTangents& b) {
+    return {{(times(p, a.along[I], a.live[I]) + times(q, b.along[I], b.live[I]))...},
+            {static_cast<bool>(a.live[I] | b.live[I])...}};
+  }
+
+ private:
+  template <class P>
+  FERRULE_FORCE_INLINE static constexpr F times(const P& p, F tangent, bool) {
+    return product(p, tangent);
+  }
+
+  FERRULE_FORCE_INLINE static constexpr F times(const Factor<F>& p, F tangent, bool is_live) {
+    return keep_if(is_live, p.value * tangent);
+  }
+};
+
 struct Forward;
 
 template <class F, int Order, class Declared>

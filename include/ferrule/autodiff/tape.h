@@ -172,6 +172,7 @@ struct Recorded {
 
  private:
   FERRULE_FORCE_INLINE static V number(const V& partial) { return partial; }
+  FERRULE_FORCE_INLINE static V number(const Factor<V>& partial) { return partial.value; }
   template <int Sign>
   FERRULE_FORCE_INLINE static V number(Unit<Sign>) {
     return Sign;
