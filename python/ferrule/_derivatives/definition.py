@@ -103,6 +103,7 @@ class FormDefinition(Definition):
     ) -> jobs.Job:
         op = native_glue.describe_op(self.instance({}), tuning, glue.FUNCTION)
         on_cpu = platform == "cpu"
+        compiler = toolchain.host_compiler(self.native.source.options.cxx_flags)
         entry = (
             native_glue.entry("cpu/launch.h", op, "cpu::Launch<Op>::run")
             if on_cpu
@@ -113,7 +114,7 @@ class FormDefinition(Definition):
             epilogue=glue.kernel(self.primal, self.form, self.signature, method) + entry,
             target="cpu" if on_cpu else "cuda",
             label=f"{self.signature.name}-{'vjp' if self.form.reverse else 'jvp'}",
-            flags=_FLAGS[toolchain.host_compiler(self.native.source.options.cxx_flags).family],
+            flags=_FLAGS[compiler.family] if on_cpu else (),
         )
 
     def _explain(self, error: CompileError) -> CompileError:
