@@ -287,3 +287,13 @@ def test_an_effect_is_refused_where_only_some_axes_are_manual(ops):
     f = jax.shard_map(ops.tap, mesh=mesh_of((2, 2)), axis_names={"x"}, **specs)
     with pytest.raises(NotImplementedError, match=r"tap: .*all axes of the mesh to be manual"):
         jit(f)(jnp.arange(8.0))
+
+
+def test_an_exported_program_keeps_its_effects(ops, journal):
+    def f(x):
+        ops.note(x)
+        ops.mark(value=9)
+
+    exported = ferrule.export(jit(f))(jax.ShapeDtypeStruct((2,), jnp.float32))
+    jax.export.deserialize(exported.serialize()).call(jnp.array([1.0, 2]))
+    assert journal() == [1, 2, 9]

@@ -1,0 +1,164 @@
+// Functions that show which state they were given, and who else had it.
+
+#include <ferrule/ferrule.h>
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdio>
+#include <cstring>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <tuple>
+#include <vector>
+
+using namespace ferrule;
+
+static std::atomic<int> made = 0, alive = 0, constructing = 0, clashes = 0;
+
+static void doze() { std::this_thread::sleep_for(std::chrono::microseconds(200)); }
+
+struct Plan {
+  explicit Plan(const auto&...) { ++alive; }
+  Plan(const Plan&) = delete;
+  ~Plan() { --alive; }
+
+  int serial = ++made;
+  std::atomic<int> holders = 0;
+};
+
+struct OtherPlan : Plan {
+  using Plan::Plan;
+};
+
+FERRULE_EFFECT void counts(Out<int32_t> made_, Out<int32_t> alive_, Out<int32_t> clashes_) {
+  made_ = made, alive_ = alive, clashes_ = clashes;
+}
+
+FERRULE_FUNCTION void serial(Context& ctx, In<int32_t> key, Out<int32_t> y, float unused = 0) {
+  y = ctx.state<Plan>(key).serial;
+}
+
+/// Is built apart from the ops above.
+template <class T>
+FERRULE_FUNCTION void generic_serial(Context& ctx, In<T> key, Out<int32_t> y) {
+  y = ctx.state<Plan>(int64_t(key)).serial;
+}
+
+struct Options {
+  char mode;
+  double scale;
+  int shape[2];
+  std::string_view name;
+};
+
+enum class Sign { plus, minus };
+struct Forward {};
+struct Backward {};
+
+/// Each row has two spellings of one key.
+FERRULE_FUNCTION void keys(Context& ctx, In<int32_t> unused, Out<int32_t, "22,2"> serials) {
+  int32_t* next = serials.data();
+  const auto take = [&](const auto&... arguments) {
+    *next++ = ctx.state<Plan>(arguments...).serial;
+  };
+  const auto options = [](Options& to, int junk, int last, std::string_view name) -> Options& {
+    std::memset(static_cast<void*>(&to), junk, sizeof to);
+    to.mode = 'a', to.scale = 2, to.shape[0] = 3, to.shape[1] = last, to.name = name;
+    return to;
+  };
+  const std::string ab = "ab", long_text(1000, 'x');
+  const int numbers[] = {1, 2};
+  Options one, two;
+  take(), take();
+  take(-1), take(int64_t{-1});
+  take(UINT64_MAX), take(UINT64_MAX);
+  take(1.0), take(1.0);
+  take(1.0f), take(1.0f);
+  take(0.0), take(0.0);
+  take(-0.0), take(-0.0);
+  take("ab"), take(ab);
+  take("a", "b"), take(ab.substr(0, 1).c_str(), std::string_view(ab).substr(1));
+  take(long_text), take(std::string(1000, 'x'));
+  take(long_text + "y"), take(std::string(1000, 'x') + "y");
+  take(numbers), take(std::vector{1, 2});
+  take(std::array{1}, 2), take(std::vector{1}, 2);
+  take(options(one, 0, 4, "ab")), take(options(two, 0xff, 4, ab));
+  take(options(one, 0, 5, "ab")), take(options(two, 0xff, 5, ab));
+  take(Sign::minus), take(Sign::minus);
+  take(Forward{}), take(Forward{});
+  take(Backward{}), take(Backward{});
+  take(std::tuple{'a', 2.0, ab}), take(std::tuple{'a', 2.0, std::string("ab")});
+  take(std::optional(Complex<float>(1, 2))), take(std::optional(Complex<float>(1, 2)));
+  take(std::optional<Complex<float>>()), take(std::optional<Complex<float>>());
+  *next++ = ctx.state<OtherPlan>().serial, *next++ = ctx.state<OtherPlan>().serial;
+}
+
+struct Fragile : Plan {
+  explicit Fragile(int) {
+    static int attempts = 0;
+    if (++attempts < 3) throw std::runtime_error("no plan today");
+  }
+};
+
+FERRULE_FUNCTION void fragile(Context& ctx, In<int32_t> key, Out<int32_t> y) {
+  y = ctx.state<Fragile>(key).serial;
+}
+
+struct Slow : Plan {
+  explicit Slow(int) {
+    clashes += ++constructing != 1;
+    doze();
+    --constructing;
+  }
+};
+
+/// Holds one state while it takes another, twice, the second time from several threads.
+FERRULE_FUNCTION void hold_two(Context& ctx, In<int32_t> first, In<int32_t> second,
+                               Out<bool> same) {
+  Slow& a = ctx.state<Slow>(first);
+  clashes += ++a.holders != 1;
+  doze();
+  Slow& b = ctx.state<Slow>(second);
+  clashes += ++b.holders != 1;
+  std::atomic<int> others = 0;
+  ctx.parallel_for(4, [&](int64_t) { others += &ctx.state<Slow>(second) != &b; });
+  doze();
+  same = others == 0;
+  --a.holders, --b.holders;
+}
+
+struct Outer : Plan {
+  Outer(Context& ctx, int key) {
+    ctx.parallel_for(2, [&](int64_t i) { inner[i] = ctx.state<Plan>(key + i).serial; });
+  }
+  int inner[2];
+};
+
+FERRULE_FUNCTION void nested(Context& ctx, In<int32_t> key, Out<int32_t> y) {
+  y = ctx.state<Outer>(ctx, key).inner[1];
+}
+
+/// Takes many other states while it holds one, and says whether that one lasted.
+FERRULE_FUNCTION void crowd(Context& ctx, In<int32_t> count, Out<bool> lasted) {
+  const int serial = ctx.state<Plan>("held").serial;
+  for (int i = 0; i < count; ++i) ctx.state<Plan>("crowd", i);
+  lasted = ctx.state<Plan>("held").serial == serial;
+}
+
+FERRULE_FUNCTION void alive_after(Context& ctx, In<int32_t> key, Out<int32_t> y) {
+  ctx.state<Plan>(key);
+  y = alive;
+}
+
+struct Loud {
+  explicit Loud(int key) : key(key) { std::printf("made %d\n", key), std::fflush(stdout); }
+  ~Loud() { std::printf("destroyed %d\n", key), std::fflush(stdout); }
+  int key;
+};
+
+FERRULE_FUNCTION void loud(Context& ctx, In<int32_t> key, Out<int32_t> y) {
+  y = ctx.state<Loud>(key).key;
+}
