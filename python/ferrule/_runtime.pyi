@@ -52,6 +52,9 @@ def make_program(
 ) -> Program:
     """The fields are those of `Layout` in `src/runtime/program.h`."""
 
+def set_cpu_device_count(count: int, /) -> None:
+    """With one device, the runtime does not ask XLA which device a call is on."""
+
 def target(platform: str, recordable: bool = False) -> tuple[dict[str, Any], Any]:
     """The handlers and the state type to register with JAX."""
 

@@ -41,7 +41,9 @@ class Call {
 
   /// The whole batch, for arrays at `data`.
   FerruleCall describe(void* const* data) {
+    // With a field left out, GCC first clears them all, by an instruction that is slow to start.
     return {.data = data,
+            .initial = nullptr,
             .batch_rank = plan.batch_rank(),
             .batch = plan.batch.data(),
             .strides = plan.strides.data(),
@@ -54,7 +56,12 @@ class Call {
             .fail = [](const FerruleCall* call,
                        const char* message) { static_cast<Call*>(call->runtime)->fail(message); },
             .runtime = this,
-            .services = &kServices};
+            .services = &kServices,
+            .name = nullptr,
+            .sizes = nullptr,
+            .workspace = nullptr,
+            .workspace_bytes = 0,
+            .mailbox = nullptr};
   }
 
   /// Safe on any thread.

@@ -29,6 +29,8 @@ CpuRunner::CpuRunner(const Layout& layout, const Plan& plan, const XLA_FFI_CallF
   for (int i = 0; i < std::ssize(plan.arrays); ++i) {
     if (plan.arrays[i].operand >= 0 && plan.arrays[i].result >= 0) in_place_.push_back(i);
   }
+  is_one_run_ = route_.is_direct() && in_place_.empty() && sums_.arrays.empty() &&
+                plan.invocations > 0 && (threads_ == 1 || plan.invocations == 1);
 }
 
 // XLA normally makes the operand and the result of an InOut one buffer, and keeps that apart from
@@ -127,9 +129,11 @@ void CpuRunner::finish(const Call& call, const Sums& sums) const {
 }
 
 void CpuRunner::run(Call& call) {
-  if (!call.layout.parallel) call.device = xla::device_ordinal(call.frame);
+  if (!call.layout.parallel && !has_one_cpu_device.load(std::memory_order_relaxed))
+    call.device = xla::device_ordinal(call.frame);
   void* buffers[kMaxArrays];
   for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) buffers[i] = call.buffer(i);
+  if (is_one_run_) return route_.run(call, buffers, 0, call.plan.invocations);
   const Memory copies = in_place_.empty() ? Memory() : start_in_place(call, buffers);
   if (sums_.arrays.empty()) return run_ranges(call, buffers);
 

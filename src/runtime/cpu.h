@@ -3,6 +3,7 @@
 #ifndef FERRULE_SRC_RUNTIME_CPU_H_
 #define FERRULE_SRC_RUNTIME_CPU_H_
 
+#include <atomic>
 #include <cstdint>
 #include <vector>
 
@@ -12,6 +13,9 @@
 #include "runtime/walk.h"
 
 namespace ferrule::runtime {
+
+/// Once this is known, calls need not ask XLA for their device, which is a tenth of their cost.
+inline std::atomic<bool> has_one_cpu_device = false;
 
 /// Runs calls that have one plan. Several threads may use it at once.
 class CpuRunner {
@@ -35,6 +39,7 @@ class CpuRunner {
   SumPlan sums_;
   std::vector<int> in_place_;  // The arrays that have both an operand and a result.
   std::int64_t unit_;          // Threads take whole multiples of this many invocations.
+  bool is_one_run_;            // There is nothing to prepare, and nothing to share.
   Pace pace_;
 };
 

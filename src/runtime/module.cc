@@ -10,6 +10,7 @@
 #include <memory>
 #include <stdexcept>
 
+#include "runtime/cpu.h"
 #include "runtime/cpu_level.h"
 #include "runtime/cuda.h"
 #include "runtime/handlers.h"
@@ -112,6 +113,7 @@ NB_MODULE(_runtime, module) {
              "parallel"_a, "arrays"_a, "extents"_a, "grid"_a, "static_is_text"_a, "grain"_a,
              "runs_empty"_a = false, "native_cuda"_a = false);
   module.def("take_cuda_failure", take_cuda_failure);
+  module.def("set_cpu_device_count", [](int count) { has_one_cpu_device = count == 1; });
   module.def("target", describe_target, "platform"_a, "recordable"_a = false);
   module.def("x86_level", x86_level);
   module.attr("FFI_VERSION") = nb::make_tuple(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR);

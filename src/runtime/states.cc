@@ -8,6 +8,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -32,6 +33,19 @@ Globals& globals() {
 
 thread_local int constructors_running = 0;
 
+/// For a few instructions' work. It takes half the atomic operations that a mutex does, and those
+/// are most of the cost of finding a state.
+class BriefLock {
+ public:
+  void lock() {
+    while (locked_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+  }
+  void unlock() { locked_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool> locked_ = false;
+};
+
 std::size_t configured_capacity() {
   const char* const text = std::getenv("FERRULE_MAX_STATES");
   char* end = nullptr;
@@ -39,21 +53,11 @@ std::size_t configured_capacity() {
   return value > 0 && *end == '\0' ? value : kDefaultCapacity;
 }
 
-std::uint64_t hash_of(const StateKey& key) {
-  auto hash = static_cast<std::uint64_t>(key.device);
-  for (const std::uint64_t word : key.words) {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-    hash ^= hash >> 32;
-  }
-  return hash;
-}
-
 }  // namespace
 
 struct StateEntry {
-  StateEntry(const StateKey& key, std::uint64_t hash, std::shared_ptr<void> library)
-      : hash(hash),
-        device(key.device),
+  StateEntry(const StateKey& key, std::shared_ptr<void> library)
+      : device(key.device),
         words(key.words.begin(), key.words.end()),
         library(std::move(library)) {}
   StateEntry(const StateEntry&) = delete;
@@ -65,13 +69,12 @@ struct StateEntry {
     state.destroy(state.object);
   }
 
-  bool matches(const StateKey& key, std::uint64_t key_hash) const {
-    return hash == key_hash && device == key.device &&
+  bool matches(const StateKey& key) const {
+    return device == key.device &&
            std::equal(words.begin(), words.end(), key.words.begin(), key.words.end(),
                       [](std::uint64_t a, std::uint64_t b) { return a == b; });
   }
 
-  std::uint64_t hash;
   std::int64_t device;
   std::vector<std::uint64_t> words;
   std::shared_ptr<void> library;
@@ -85,14 +88,27 @@ class StateCache {
  public:
   void* take(StateHolder& holder, const StateKey& key, void* stream,
              void (*make)(void*, FerruleState*), void* context) {
-    const std::uint64_t hash = hash_of(key);
+    {
+      // Nearly every call wants what the last one did.
+      const std::lock_guard lock(mutex_);
+      holder.stream_ = stream;
+      StateEntry* const last = holder.held_ || entries_.empty() ? nullptr : &entries_.front();
+      if (last && last->matches(key) && !last->is_spare && !last->holder.load()) {
+        last->holder.store(&holder, std::memory_order_relaxed);
+        return hold(holder, *last);
+      }
+    }
+    return search(holder, key, make, context);
+  }
+
+  [[gnu::noinline]] void* search(StateHolder& holder, const StateKey& key,
+                                 void (*make)(void*, FerruleState*), void* context) {
     std::unique_lock lock(mutex_);
-    holder.stream_ = stream;
     while (true) {
       for (const StateEntry* own = holder.held_; own; own = own->next_held) {
-        if (own->matches(key, hash)) return own->state.object;
+        if (own->matches(key)) return own->state.object;
       }
-      const auto entry = find(holder, key, hash);
+      const auto entry = find(holder, key);
       if (entry == entries_.end()) return construct(lock, holder, key, false, make, context);
       const StateHolder* const other = entry->holder.load();
       if (!other) {
@@ -115,7 +131,7 @@ class StateCache {
       StateEntry& entry = *std::exchange(next, next->next_held);
       if (entry.state.leave) entry.state.leave(entry.state.object, holder.stream_);
       has_spare = has_spare || entry.is_spare;
-      entry.holder.store(nullptr);
+      entry.holder.store(nullptr, std::memory_order_release);
     }
     if (has_spare || overfull_.load()) trim(capacity_);
     if (waiting_.load() > 0) {
@@ -125,11 +141,9 @@ class StateCache {
   }
 
   /// Destroys spare states that no call holds, and the least recently used beyond `capacity`.
-  void trim(std::size_t capacity) {
+  [[gnu::noinline]] void trim(std::size_t capacity) {
     Entries evicted;  // Outlives the lock, as destructors may take long.
     const std::lock_guard lock(mutex_);
-    // Set before the scan, so that a holder which lets go behind it trims in its turn.
-    overfull_.store(true);
     for (auto after = entries_.end(); after != entries_.begin();) {
       const auto entry = std::prev(after);
       if (!entry->holder.load() && (entry->is_spare || entries_.size() > capacity)) {
@@ -149,10 +163,9 @@ class StateCache {
     const StateEntry* entry;  // Only compared: it may be gone before the waiter wakes.
   };
 
-  // A scan from the most recently used, which is nearly always the one.
-  Entries::iterator find(const StateHolder& holder, const StateKey& key, std::uint64_t hash) {
+  Entries::iterator find(const StateHolder& holder, const StateKey& key) {
     return std::ranges::find_if(entries_, [&](const StateEntry& entry) {
-      return entry.matches(key, hash) && (!entry.is_spare || entry.holder.load() == &holder);
+      return entry.matches(key) && (!entry.is_spare || entry.holder.load() == &holder);
     });
   }
 
@@ -162,10 +175,9 @@ class StateCache {
     return entry.state.object;
   }
 
-  void* construct(std::unique_lock<std::mutex>& lock, StateHolder& holder, const StateKey& key,
+  void* construct(std::unique_lock<BriefLock>& lock, StateHolder& holder, const StateKey& key,
                   bool is_spare, void (*make)(void*, FerruleState*), void* context) {
-    const auto entry =
-        entries_.emplace(entries_.begin(), key, hash_of(key), holder.access_.library);
+    const auto entry = entries_.emplace(entries_.begin(), key, holder.access_.library);
     entry->holder.store(&holder);
     entry->is_spare = is_spare;
     lock.unlock();
@@ -187,12 +199,12 @@ class StateCache {
     return hold(holder, *entry);
   }
 
-  void wait(std::unique_lock<std::mutex>& lock, const StateHolder& waiter, const StateEntry& entry,
+  void wait(std::unique_lock<BriefLock>& lock, const StateHolder& waiter, const StateEntry& entry,
             const StateHolder* holder) {
     const auto place = waits_.insert(waits_.end(), {&waiter, &entry});
     ++waiting_;
-    // A holder that let go before it saw `waiting_` sends no notice.
-    if (entry.holder.load() == holder) changed_.wait(lock);
+    // Letting go has no fence, so its notice may just be missed.
+    if (entry.holder.load() == holder) changed_.wait_for(lock, std::chrono::milliseconds(2));
     --waiting_;
     waits_.erase(place);
   }
@@ -220,8 +232,8 @@ class StateCache {
   }
 
   const std::size_t capacity_ = configured_capacity();
-  std::mutex mutex_;
-  std::condition_variable changed_;
+  BriefLock mutex_;
+  std::condition_variable_any changed_;
   Entries entries_;  // The most recently used first.
   std::list<Wait> waits_;
   std::atomic<int> waiting_ = 0;

@@ -54,7 +54,7 @@ inline thread_local KernelExit* kernel_exit = nullptr;
 
 /// Runs host code, and reports an exception that leaves it as the call's failure.
 template <class Body>
-void report_exceptions(const FerruleCall& call, Body body) noexcept {
+void report_exceptions(const FerruleCall& call, const Body& body) noexcept {
   try {
     body();
   } catch (const std::exception& error) {

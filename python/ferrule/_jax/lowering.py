@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
+from ferrule import _runtime
 from ferrule._jax.call import Call
 from ferrule._jax.effects import ordering
 from ferrule._jax.in_place import without_reshaped_sums
@@ -44,6 +45,8 @@ def lower(
     if function := expansion(call.instance.definition, call, platform):
         return list(mlir.lower_fun(function, multiple_results=True)(ctx, *operands))
     register_targets()
+    if (backend := ctx.module_context.backend) is not None and backend.platform == "cpu":
+        _runtime.set_cpu_device_count(backend.device_count())
     call = call.on("cpu" if platform == "cpu" else "cuda")
     linked = call.instance.link(platform, _tune(platform, ctx, call))
     if not ctx.module_context.lowering_parameters.for_export:  # Export refuses to hold objects.
