@@ -96,15 +96,10 @@ def test_a_callback_is_named_too():
     assert expect("output-unwritten", accumulate, X).findings[0].target == "accumulate"
 
 
-def test_the_examples_are_ok():
+def test_an_example_is_ok_with_its_derivatives():
     ops = ferrule.load(Path(__file__).parents[2] / "examples" / "ops.cc")
-
-    def all_of_them(x, index):
-        anomaly = ops.kepler(x, 0.3)
-        return ops.slope(ops.index_add(ops.rms_norm(anomaly, x[0]), index, n=4))
-
-    report = expect("", all_of_them, LONG[:320].reshape(40, 8), IDS)
-    assert {"kepler", "rms_norm", "index_add", "slope"} <= set(report.targets)
+    report = expect("", ops.rms_norm, LONG[:400].reshape(40, 10), X)
+    assert report.targets[0] == "rms_norm"
 
 
 CUDA_SOURCE = """

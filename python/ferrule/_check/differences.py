@@ -34,15 +34,20 @@ def noise(like: Values, random: np.random.Generator) -> Values:
     return np.asarray(draw() + 1j * draw()) if np.iscomplexobj(like) else draw()
 
 
-def slope(function: Callable[[float], Values], eps: float) -> tuple[Values, Values]:
-    """The derivative at 0 of a function with relative precision `eps`, and a bound on its error."""
-    steps = 2.0 ** -np.arange(*((4, 16) if eps < 1e-5 else (1, 7)))
+def slope(
+    function: Callable[[float], Values], eps: float, *, quick: bool = False
+) -> tuple[Values, Values]:
+    """The derivative at 0 of a function with relative precision `eps`, and a bound on its error.
+
+    A `quick` estimate tries few steps. Its bound may be too low, so it can only confirm a rule.
+    """
+    steps = 2.0 ** -np.arange(*((1, 7) if eps > 1e-5 else (7, 9) if quick else (4, 16)))
     centre = function(0.0)
     with np.errstate(all="ignore"):
         size = np.where(np.isfinite(centre), np.abs(centre), 0)
         rounding = 2 * eps * (size + size.mean())
         # Over the shortest steps curvature is nil, and what remains is the function's own noise.
-        for step in steps[-1] * np.array([1, 0.7, 0.4] if eps < 1e-5 else []):
+        for step in steps[-1] * np.array([1, 0.7, 0.4] if eps < 1e-5 and not quick else []):
             rounding = np.fmax(rounding, np.abs(function(step) + function(-step) - 2 * centre))
         best, least = np.zeros_like(centre), np.full(centre.shape, np.inf)
         previous = None
