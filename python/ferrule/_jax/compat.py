@@ -101,7 +101,7 @@ def wait_for_effect(effect: Any) -> None:
     token = dispatch.runtime_tokens.current_tokens.get(effect)
     try:
         if token is not None:
-            token.block_until_ready()  # type: ignore[no-untyped-call]
+            token.block_until_ready()
     except RuntimeError:
         del dispatch.runtime_tokens.current_tokens[effect]
         dispatch.runtime_tokens.output_runtime_tokens.clear()

@@ -48,9 +48,11 @@ def read(op: Signature, role: str, function: Any) -> Rule:
         raise TypeError(
             f"{op.name}: the {role} rule must be an op or a function, got {type(function).__name__}"
         )
-    bare, preset = function, set[str]()
+    bare: Any = function
+    preset: set[str] = set()
     while isinstance(bare, functools.partial):
-        bare, preset = bare.func, preset | set(bare.keywords)
+        preset.update(bare.keywords)
+        bare = bare.func
     label = f"{op.name}: the {role} rule {getattr(bare, '__name__', type(bare).__name__)}"
     native = getattr(getattr(bare, "_definition", None), "signature", None)
     try:
