@@ -12,6 +12,7 @@
 #include "runtime/program.h"
 #include "runtime/services.h"
 #include "runtime/states.h"
+#include "runtime/text.h"
 #include "xla/frame.h"
 
 namespace ferrule::runtime {
@@ -68,7 +69,7 @@ class Call {
   void fail(const char* message) noexcept {
     if (failed_.exchange(true, std::memory_order_relaxed)) return;
     try {
-      message_ = message ? message : "";
+      message_ = as_utf8(message ? message : "");
     } catch (const std::bad_alloc&) {
       message_.clear();
     }

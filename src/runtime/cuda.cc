@@ -4,6 +4,7 @@
 #include <mutex>
 #include <stdexcept>
 
+#include "runtime/text.h"
 #include "runtime/walk.h"
 
 namespace ferrule::runtime {
@@ -40,7 +41,7 @@ std::optional<DeviceFailure> take(FerruleMailbox*& place) {
 }
 
 std::string late(const DeviceFailure& failure) {
-  return failure.op + ": " + failure.text +
+  return failure.op + ": " + as_utf8(failure.text) +
          "; this was in an earlier call on the GPU, whose results, and all that was computed from "
          "them, are invalid";
 }

@@ -64,6 +64,11 @@ def test_complex_of_a_type_parameter_takes_real_arguments_too(ops):
     assert_close(ops.rotate(2, angle).turned, 2 * np.exp(1j * angle))
 
 
+def test_complex_of_a_type_parameter_needs_no_promotion(ops):
+    with jax.numpy_dtype_promotion("strict"):
+        assert jax.eval_shape(ops.rotate, floats(9), floats(9)).turned.dtype == "complex64"
+
+
 def test_float_maths_on_an_integer_type_is_refused(examples):
     with pytest.raises(TypeError, match=r"kepler: T is int32, from mean and ecc.*pass floats"):
         examples.kepler(1, 0)

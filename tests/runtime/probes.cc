@@ -28,6 +28,7 @@ FERRULE_KERNEL void address_of(In<float, "n"> x, Out<uint32_t> low_bits) {
 
 FERRULE_KERNEL void throws(In<float> x, Out<float> y) {
   if (x < 0) throw std::domain_error("negative input");
+  require(x != 0, "caf\xe9, caf\xc3\xa9, \xf0\x9f\x8d\xb5, \xed\xa0\x80, \xe2\x82");
   y = x;
 }
 

@@ -82,6 +82,13 @@ def test_exception_on_any_thread_reaches_python(probes):
             probes.throws(x).block_until_ready()
 
 
+def test_message_that_is_not_utf8_reaches_python(probes):
+    message = b"caf\xe9, caf\xc3\xa9, \xf0\x9f\x8d\xb5, \xed\xa0\x80, \xe2\x82"
+    with pytest.raises(jax.errors.JaxRuntimeError) as raised:
+        probes.throws(0.0).block_until_ready()
+    assert "throws: " + message.decode(errors="backslashreplace") in str(raised.value)
+
+
 def test_concurrent_calls_on_one_core_finish():
     code = """
         import sys, ferrule, jax, numpy as np

@@ -188,6 +188,12 @@ def _exact(value: Any) -> Any:
     return struct.pack("d", value) if type(value) is float else (type(value), value)
 
 
+def _is_numeric(dtype: np.dtype[Any]) -> bool:
+    """JAX has no long doubles and no records."""
+    is_long = dtype.type in (np.longdouble, np.clongdouble)
+    return dtype.kind not in "OSUMmT" and not is_long and not dtype.names
+
+
 def _as_array(op: str, name: str, value: Any) -> Any:
     if type(value) in _array_types or type(value) is int:
         return value
@@ -196,10 +202,12 @@ def _as_array(op: str, name: str, value: Any) -> Any:
     if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer):
         _array_types.add(type(value))
         return value
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "OSUMmT":
+    if isinstance(value, np.ndarray | np.generic) and _is_numeric(value.dtype):
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{op}: {python_name(name)} is a masked array; pass {name}.filled(...)")
-        return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
+        array = value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
+        promotion.check_narrowing(op, name, array)
+        return array
     if hasattr(value, "__jax_array__"):
         return value.__jax_array__()
     kinds: tuple[Any, ...] = (int, float, complex)

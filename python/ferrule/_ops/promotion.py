@@ -10,9 +10,8 @@ import numpy as np
 from ferrule._ops.values import check_range
 from ferrule._programs.instance import dtype_of
 from ferrule._signature import dtypes
-from ferrule._signature.model import ArrayParam, Generic, Signature, python_name
+from ferrule._signature.model import ArrayParam, Generic, Role, Signature, python_name
 
-_REAL_OF = {complex_: real for real, complex_ in dtypes.COMPLEX_OF.items()}
 # A value converts only to a later kind. The last stands for keys and other special types.
 _KINDS = (jnp.bool_, jnp.integer, jnp.floating, jnp.complexfloating)
 _BOOL, _INTEGER = 0, 1
@@ -40,7 +39,8 @@ def promote(signature: Signature, name: str, arrays: Mapping[str, Any]) -> str |
         )
     if not is_part_of_complex(signature, name):
         return dtype
-    return _REAL_OF[str(jnp.result_type(dtype, jnp.complex64))]
+    # What promotion with complex64 gives, which JAX's strict mode would refuse to compute.
+    return "float64" if dtype in ("float64", "complex128") else "float32"
 
 
 def is_part_of_complex(signature: Signature, name: str) -> bool:
@@ -88,6 +88,11 @@ def convert(op: str, declared: ArrayParam, param: ArrayParam, array: jax.Array) 
 def check_results(signature: Signature) -> None:
     for result in signature.results:
         dtype = dtype_of(result)
+        if result.role is Role.SUM and dtype == "bool":
+            raise TypeError(
+                f"{signature.name}: {result.name} would be a Sum of bool, which cannot be added "
+                "to; to count, convert the arguments to an integer type"
+            )
         if jax.dtypes.canonicalize_dtype(dtype) != dtype:
             raise TypeError(
                 f"{signature.name}: {result.name} is {dtype}, but JAX has 64-bit types off; run "
@@ -98,7 +103,23 @@ def check_results(signature: Signature) -> None:
 def python_integer(op: str, param: ArrayParam, dtype: str, value: int) -> Any:
     """A Python integer as an argument of type `dtype`. JAX alone would wrap it, or refuse it."""
     if "int" not in dtype:
+        check_range(op, param.name, "float64", value)
         return float(value) if dtype != "bool" and abs(value) >= 2**31 else value
     dtype = str(jax.dtypes.canonicalize_dtype(dtype))
     check_range(op, param.name, dtype, value)
     return np.asarray(value, dtype)
+
+
+def check_narrowing(op: str, name: str, array: Any) -> None:
+    """With x64 off, JAX takes NumPy's 64-bit integers by dropping their high bits."""
+    if array.dtype.kind not in "iu" or array.dtype.itemsize < 8 or array.size == 0:
+        return
+    narrow = jax.dtypes.canonicalize_dtype(array.dtype)
+    if narrow.itemsize == 8:
+        return
+    for value in (int(array.min()), int(array.max())):
+        if not np.iinfo(narrow).min <= value <= np.iinfo(narrow).max:
+            raise ValueError(
+                f"{op}: {python_name(name)} holds {value}, but JAX has 64-bit types off and would "
+                f'wrap it to {narrow}; run jax.config.update("jax_enable_x64", True)'
+            )
