@@ -14,7 +14,7 @@ XLA := $(abspath $(VENV))/xla
 WHEELS := build/wheel
 NATIVE_SOURCES := CMakeLists.txt pyproject.toml $(shell find src include -type f)
 
-.PHONY: demo test bench lint format wheel test-wheel test-git test-matrix clean
+.PHONY: demo test bench lint format wheel test-wheel test-git test-matrix test-sanitizers clean
 
 demo: $(VENV)/.ferrule
 	$(BIN)/python examples/terrain.py build/terrain.png
@@ -48,6 +48,9 @@ test-matrix: wheel
 	  tools/with-install $(NEW_PYTHON) $(WHEELS)/*.whl "jax==$$jax.*" $(PYTEST) $(ARGS) || exit; \
 	done
 	CXX=clang++ $(MAKE) test ARGS="$(or $(ARGS),@tests/installed.txt)"
+
+test-sanitizers: $(VENV)/.ferrule $(VENV)/.test
+	PATH="$(BIN):$$PATH" $(BIN)/python tools/sanitize.py --xla $(XLA)/jaxlib/include $(ARGS)
 
 clean:
 	rm -rf build $(VENV)
