@@ -16,7 +16,8 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build" / "sanitizers"
 CXX = shlex.split(os.environ.get("CXX", "g++"))
 
-COMMON = ("-O0", "-g1", "-fno-sanitize-recover=all")
+# The warning comes of building several files as one.
+COMMON = ("-O0", "-g1", "-fno-sanitize-recover=all", "-Wno-subobject-linkage")
 SANITIZERS = {"address": "-fsanitize=address,undefined", "thread": "-fsanitize=thread"}
 MODULES = ("_runtime", "_callback")
 PYTHON_TESTS = (

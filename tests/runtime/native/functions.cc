@@ -127,6 +127,10 @@ void states_have_one_holder_and_are_all_destroyed() {
           expect_error(site.execute(pool, {&a}, {&b}), "op: no such plan");
         }
       });
+      // Calls that end together may leave the trimming to the next one.
+      Array a("int32", {1}), b = a;
+      a.set(0, 0);
+      expect_success(site.execute(pool, {&a}, {&b}));
       expect(alive > 0 && alive <= std::min(keys, kCapacity), std::to_string(alive));
     });
     expect(alive == 0);
