@@ -1,9 +1,12 @@
 """`load` and `load_inline`: from source to callable ops."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from ferrule._build.options import BuildOptions, StrPath
+from ferrule._bundles.opening import open_bundle
 from ferrule._jax.targets import register_simulated_targets
 from ferrule._native.checked import with_checks
 from ferrule._native.definition import NativeDefinition
@@ -35,6 +38,7 @@ def load(
     Args:
       path: A C++ or CUDA file. Each further file is compiled apart from it. A function or an
         effect with one name in a C++ file and in a CUDA file becomes one op, for both platforms.
+        Or the folder of a bundle that `ferrule build` made, which needs no compiler.
       include_dirs: Folders to search for headers.
       libraries: Libraries to link, by name (`"fftw3"`) or path.
       library_dirs: Folders to search for them, when linking and when running.
@@ -47,11 +51,18 @@ def load(
         needs neither a GPU nor nvcc. It is for tests.
 
     Raises:
-      CompileError: A file cannot be read or compiled.
+      CompileError: A file cannot be read or compiled, or a bundle is damaged or too new.
     """
     options = BuildOptions.create(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
+    if folder := next(filter(os.path.isdir, map(os.path.expanduser, (path, *more_paths))), None):
+        if more_paths or checked or simulate_cuda or options != BuildOptions():
+            raise ValueError(
+                f"{folder}: a bundle is already built, so it is loaded alone and with no options; "
+                "pass them to `ferrule build`, or load the source"
+            )
+        return open_bundle(Path(os.fsdecode(folder)).absolute())
     options = _with_simulator(with_checks(options, checked), simulate_cuda)
     return _library([read_file(each, options) for each in (path, *more_paths)])
 

@@ -23,6 +23,9 @@ ANNOUNCE_AFTER_S = 5.0
 MAX_MEMORY_BYTES = 16 << 30
 MAX_OUTPUT_BYTES = 64 << 20
 
+# Set by a caller that shows its own progress.
+silent = threading.Event()
+
 _running: set[int] = set()
 os.register_at_fork(after_in_child=_running.clear)
 
@@ -90,7 +93,7 @@ def _watch(
                 f"{activity}: the compiler was stopped after {timeout:g} s; "
                 "set FERRULE_BUILD_TIMEOUT to a number of seconds to allow more"
             )
-        if elapsed > ANNOUNCE_AFTER_S and not announced:
+        if elapsed > ANNOUNCE_AFTER_S and not announced and not silent.is_set():
             say(f"still {activity}; the result is cached for later runs")
             announced = True
 
@@ -123,7 +126,7 @@ def _kill(group: int) -> None:
 
 
 @atexit.register
-def _kill_running() -> None:
+def stop_all() -> None:
     # Ctrl-C interrupts the main thread alone; a daemon thread may still be building.
     for group in list(_running):
         _kill(group)

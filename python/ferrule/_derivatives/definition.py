@@ -43,6 +43,8 @@ class FormDefinition(Definition):
         return self.primal.definition
 
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
+        if self.primal.definition.prebuilt:
+            return self.primal.definition.build(instance, platform, tuning)
         code = self.native.open(self.library(platform, tuning))
         if platform == "cpu":
             return Build(code, tuning)

@@ -46,7 +46,8 @@ def choose(source: Source, instance: Instance, tuning: Tuning) -> Plan:
     setting = os.environ.get("FERRULE_LANES", "")
     if setting == "0":
         return Plan("FERRULE_LANES is 0")
-    always, large = setting == "always", tuning != tunings.general(instance.signature)
+    always = setting == "always"
+    large = tuning.large or tuning != tunings.general(instance.signature)
     # The text that was read with the source is enough to rule lanes out, at no compiler's cost.
     if source.language == "c++" and not always:
         rough = tokenise([expansion.Piece(source.name, 1, source.expanded)])

@@ -27,7 +27,7 @@ from ferrule._signature.model import (
 class JoinedDefinition(Definition):
     """A compiled program names the part for its platform, so this needs no finder."""
 
-    def __init__(self, cpu: NativeDefinition, cuda: NativeDefinition) -> None:
+    def __init__(self, cpu: Definition, cuda: Definition) -> None:
         signature = replace(cpu.signature, doc=cpu.signature.doc or cuda.signature.doc)
         super().__init__(signature, {"origin": "joined", "parts": [cpu.identity, cuda.identity]})
         self.parts = {"cpu": cpu, "cuda": cuda}

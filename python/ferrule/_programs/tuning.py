@@ -8,7 +8,7 @@ much more. The runtime checks every assumption, so a tuning decides speed alone.
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ferrule._runtime import Stride
@@ -26,6 +26,7 @@ _LONG_RUN = 32
 class Tuning:
     strides: tuple[Stride, ...]  # For each array parameter.
     sizes: tuple[tuple[str, int], ...] = ()  # The dim names that are constants.
+    large: bool = field(default=False, compare=False)  # Worth a slow build, even if general.
 
     def describe(self) -> dict[str, Any]:
         return {"strides": "".join(s.name[0] for s in self.strides), "sizes": dict(self.sizes)}

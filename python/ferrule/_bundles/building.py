@@ -1,0 +1,243 @@
+"""Builds a bundle from source."""
+
+import contextlib
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ferrule._build import toolchain
+from ferrule._bundles import folder, libraries, machines, skipping
+from ferrule._bundles import request as requests
+from ferrule._bundles.manifest import Arguments, Default, Entry, StoredOp
+from ferrule._bundles.request import Request
+from ferrule._bundles.tasks import Task, side_by_side, tasks_for
+from ferrule._errors import CompileError
+from ferrule._native import host_ops
+from ferrule._native.definition import NativeDefinition
+from ferrule._native.joined import join
+from ferrule._ops import promotion
+from ferrule._programs.code import CodeFile
+from ferrule._programs.instance import Build, concrete
+from ferrule._signature import dtypes
+from ferrule._signature.model import Expression, Kind, StaticParam, TypeParam, ValueParam
+from ferrule._source import Source, read_file
+
+Say = Callable[[str], None]
+
+
+def build_bundle(request: Request, path: Path, workers: int, progress: Say, warn: Say) -> None:
+    """Raises `ValueError` or `CompileError`. `path` is touched only at the end."""
+    requests.check_options(request)
+    folder.check_destination(path)
+    if request.cuda:
+        toolchain.cuda_compiler()
+    progress(f"reading {', '.join(request.sources)}")
+    builder = _Builder(request, _read(request, workers), workers, progress, warn)
+    files, ops = builder.collect(builder.build())
+    folder.write(path, files, ops, tuple(request.cuda))
+
+
+def _read(request: Request, workers: int) -> dict[str, list[Source]]:
+    """For each target, the sources as its flags make them."""
+    options, levels = request.options, machines.levels()
+    variants = {
+        level: replace(options, cxx_flags=(*flags, *options.cxx_flags))
+        for level, flags in levels.items()
+        if level in (machines.BASELINE, *request.levels)
+    }
+    if request.cuda:
+        # PTX lets a GPU that is newer than all of them compile the code as it loads it.
+        numbers = sorted({a[3:] for a in request.cuda}, key=lambda n: (int(n.strip("af")), n))
+        codes = [(n, f"sm_{n}") for n in numbers] + [(numbers[-1], f"compute_{numbers[-1]}")]
+        flags = [f"-gencode=arch=compute_{n},code={code}" for n, code in codes]
+        baseline = variants[machines.BASELINE]
+        variants[machines.CUDA] = replace(baseline, nvcc_flags=(*flags, *options.nvcc_flags))
+    wanted = [(target, path) for target in variants for path in request.sources]
+    read = dict(side_by_side(lambda key: read_file(key[1], variants[key[0]]), wanted, workers))
+    sources = {target: [read[target, path] for path in request.sources] for target in variants}
+    for target, each in sources.items():
+        for source, baseline_source in zip(each, sources[machines.BASELINE], strict=True):
+            if repr(source.signatures) != repr(baseline_source.signatures):
+                raise CompileError(
+                    f"{source.name}: declares other ops or defaults for {target} than for the "
+                    "baseline; test the CPU's features only inside an op"
+                )
+    return sources
+
+
+def _relocatable(source: Source) -> Source:
+    options = replace(source.options, relocatable=True)
+    return replace(source, options=options, unit=replace(source.unit, options=options))
+
+
+def _definitions(sources: Sequence[Source]) -> list[NativeDefinition]:
+    return [NativeDefinition(source, op) for source in sources for op in source.signatures]
+
+
+class _Builder:
+    def __init__(
+        self,
+        request: Request,
+        sources: Mapping[str, Sequence[Source]],
+        workers: int,
+        progress: Say,
+        warn: Say,
+    ) -> None:
+        self.request, self.workers, self.progress, self.warn = request, workers, progress, warn
+        # These evaluate defaults, which runs code here and so needs the libraries where they are.
+        self.ops = _definitions(sources[machines.BASELINE])
+        for name in {op.signature.name for op in self.ops}:
+            join([op for op in self.ops if op.signature.name == name])
+        requests.check_names(request, [op.signature for op in self.ops])
+        self.targets = {
+            target: _definitions([_relocatable(source) for source in each])
+            for target, each in sources.items()
+        }
+        self.done = self.total = 0
+
+    def build(self) -> dict[Task, Build]:
+        """One build of each instance goes first, to find the types that an op is not for."""
+        groups = [group for number in range(len(self.ops)) for group in self._plan(number)]
+        self.total = sum(map(len, groups))
+        first = dict(self._run([group[0] for group in groups]))
+        self._judge({group[0]: first[group[0]] for group in groups})
+        built = {task: found for task, found in first.items() if isinstance(found, Build)}
+        rest = [task for group in groups if group[0] in built for task in group[1:]]
+        self.total = len(groups) + len(rest)
+        lacking = set()
+        with contextlib.closing(self._run(rest)) as outcomes:
+            for task, outcome in outcomes:
+                if isinstance(outcome, Build):
+                    built[task] = outcome
+                elif task.computes == "op" or not skipping.is_about_the_code(outcome):
+                    raise _failure(task, outcome)
+                elif (
+                    key := (str(task.primal), task.computes, task.target == "cuda")
+                ) not in lacking:
+                    lacking.add(key)
+                    self.warn(f"skipped {task}: {skipping.reason(outcome)}")
+        return {task: built[task] for group in groups for task in group if task in built}
+
+    def _run(self, tasks: Sequence[Task]) -> Generator[tuple[Task, Build | Exception], None, None]:
+        with contextlib.closing(side_by_side(Task.run, tasks, self.workers)) as outcomes:
+            for task, outcome in outcomes:
+                self.done += 1
+                self.progress(f"[{self.done}/{self.total}] {task}")
+                yield task, outcome
+
+    def _plan(self, number: int) -> Iterator[list[Task]]:
+        """The tasks of each instance of an op."""
+        op, request = self.ops[number], self.request
+        signature, targets = op.signature, list(self.targets)
+        if signature.kind is not Kind.KERNEL:
+            on_cuda = host_ops.platform_of(op.source) == "cuda"
+            targets = [target for target in targets if (target == machines.CUDA) == on_cuda]
+        if not targets:
+            if sum(other.signature.name == signature.name for other in self.ops) == 1:
+                raise ValueError(
+                    f"{signature.name} is for CUDA alone; add --cuda sm_80, or another"
+                )
+            return self.warn(f"skipped {signature.name} for cuda, as there is no --cuda")
+        sizes, planned = requests.sizes_of(request, signature), False
+        for arguments in requests.arguments_of(request, op):
+            if problem := _complex_problem(op, arguments):
+                self.warn(f"skipped {signature.name} for {problem}")
+                continue
+            planned = True
+            yield [
+                task
+                for target in targets
+                for task in tasks_for(
+                    number,
+                    target,
+                    self.targets[target][number],
+                    arguments,
+                    sizes,
+                    request.derivatives,
+                )
+            ]
+        if not planned:
+            raise ValueError(f"{signature.name}: suits none of the types; {_choose_types(op)}")
+
+    def _judge(self, first: Mapping[Task, Build | Exception]) -> None:
+        for task, outcome in first.items():
+            if isinstance(outcome, Build):
+                continue
+            op = self.ops[task.number]
+            built = [
+                other.primal.arguments
+                for other, found in first.items()
+                if other.number == task.number and isinstance(found, Build)
+            ]
+            typed = any(isinstance(param, TypeParam) for param in op.signature.template)
+            if not built and typed and skipping.is_about_the_code(outcome):
+                raise _failure(
+                    task, outcome, f"it builds for none of the types; {_choose_types(op)}"
+                )
+            unsuited = skipping.is_unsuited(op.signature, task.primal.arguments, outcome, built)
+            if not built or not unsuited or requests.is_insisted_on(self.request, op.signature):
+                raise _failure(task, outcome, f"mend it, or {_choose_types(op)}" if typed else "")
+            self.warn(f"skipped {task.primal}: {skipping.reason(outcome)}")
+
+    def collect(self, built: Mapping[Task, Build]) -> tuple[dict[str, bytes], tuple[StoredOp, ...]]:
+        names: dict[Path, str] = {}
+        families: dict[str, int] = {}
+        entries: dict[int, list[Entry]] = {}
+        for task, build in built.items():
+            code = build.code
+            assert isinstance(code, CodeFile)
+            stem = code.path.name.partition("-")[0]
+            name = names.setdefault(code.path, f"{stem}-{task.target}-{len(names)}.so")
+            # Kernels have no family, and no states.
+            states = families.setdefault(code.family, len(families))
+            entries.setdefault(task.number, []).append(
+                Entry(
+                    *(task.primal.arguments, task.computes, task.target, name, code.symbol),
+                    *(states, build.grain, build.tuning, task.layout()),
+                )
+            )
+        paths = {name: path for path, name in names.items()}
+        paths |= libraries.needed_by(names, self.request.options)
+        # Of a function for both platforms, the part for the CPU comes first.
+        order = sorted(entries, key=lambda number: entries[number][0].target == machines.CUDA)
+        ops = tuple(
+            StoredOp(self.ops[n].signature, _defaults(self.ops[n], entries[n]), tuple(entries[n]))
+            for n in order
+        )
+        return {name: path.read_bytes() for name, path in paths.items()}, ops
+
+
+def _failure(task: Task, error: Exception, remedy: str = "") -> CompileError:
+    note = f"{task} does not build{'; ' * bool(remedy)}{remedy}"
+    return CompileError(f"{error}\n{note}", getattr(error, "log", ""))
+
+
+def _choose_types(op: NativeDefinition) -> str:
+    name = [param.name for param in op.signature.template if isinstance(param, TypeParam)][-1]
+    return f"choose its types, as in --types {op.signature.name}.{name}=int32"
+
+
+def _complex_problem(op: NativeDefinition, arguments: Arguments) -> str:
+    for name, value in arguments.items():
+        if promotion.is_part_of_complex(op.signature, name) and value not in dtypes.COMPLEX_OF:
+            return f"{name}={value}: Complex<{name}> takes float32 and float64"
+    return ""
+
+
+def _defaults(op: NativeDefinition, entries: Sequence[Entry]) -> tuple[Default, ...]:
+    """Each default that only the compiler can evaluate, for each instance that was built."""
+    found: dict[str, Default] = {}
+    for entry in entries:
+        items = list(entry.arguments.items())
+        template = enumerate(op.signature.template)
+        params: list[tuple[ValueParam | StaticParam, Arguments]]
+        params = [(p, dict(items[:i])) for i, p in template if isinstance(p, ValueParam)]
+        params += [(p, entry.arguments) for p in op.signature.statics]
+        for param, known in params:
+            element = concrete(param.element, known)
+            key = repr((param.default, element, known))
+            is_number = element != dtypes.STRING and "complex" not in element
+            if isinstance(param.default, Expression) and is_number and key not in found:
+                value = op.evaluate(param.default, element, known)
+                found[key] = Default(param.default.text, element, known, value)
+    return tuple(found.values())

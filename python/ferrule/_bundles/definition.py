@@ -1,0 +1,165 @@
+"""An op whose builds come from a bundle."""
+
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ferrule._bundles import folder as folders
+from ferrule._bundles import machines, signatures
+from ferrule._bundles.folder import Folder
+from ferrule._bundles.manifest import Arguments, Entry
+from ferrule._bundles.tunings import misfit
+from ferrule._derivatives.definition import FormDefinition
+from ferrule._errors import CompileError
+from ferrule._programs import resolve
+from ferrule._programs.code import CodeFile
+from ferrule._programs.instance import Build, Definition, Instance
+from ferrule._programs.tuning import Tuning
+from ferrule._signature.model import Expression, Kind, TypeParam, Value
+
+# Where each bundle that this process has opened was last seen, by checksum.
+_folders: dict[str, Folder] = {}
+_definitions: weakref.WeakValueDictionary[tuple[str, int], "BundledDefinition"] = (
+    weakref.WeakValueDictionary()
+)
+
+
+class BundledDefinition(Definition):
+    prebuilt = True
+
+    def __init__(self, folder: Folder, number: int) -> None:
+        self.stored = folder.manifest.ops[number]
+        identity = {"origin": "bundle", "checksum": folder.checksum, "number": number}
+        super().__init__(self.stored.signature, identity)
+        self.folder = folder
+        self.levels = machines.usable_levels()
+        self.platforms = {_platform(entry) for entry in self.stored.builds}
+        _folders[folder.checksum] = folder
+        _definitions[folder.checksum, number] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.folder.path, self.signature.name, dict(self.identity))
+
+    def instance(self, arguments: Arguments) -> Instance:
+        self._check_built(arguments)
+        return super().instance(arguments)
+
+    def _check_built(self, arguments: Arguments) -> None:
+        """`arguments` may be only the first few."""
+        matching, chosen = [entry.arguments for entry in self.stored.builds], list[str]()
+        for param in self.signature.template[: len(arguments)]:
+            name, value = param.name, arguments[param.name]
+            built = list(dict.fromkeys(str(each[name]) for each in matching))
+            if str(value) not in built:
+                is_type = isinstance(param, TypeParam)
+                raise (TypeError if is_type else ValueError)(
+                    f"{self.signature.name}: {name}={value} was not built: the bundle "
+                    f"{self.folder.path} has {name}={','.join(built)}"
+                    f"{' with ' * bool(chosen)}{', '.join(chosen)}; "
+                    f"{'convert the arguments' if is_type else 'pass one of those'}, or rebuild it "
+                    f"with --{'types' if is_type else 'values'} {name}={','.join(built)},{value}"
+                )
+            matching = [each for each in matching if str(each[name]) == str(value)]
+            chosen.append(f"{name}={value}")
+
+    def evaluate(self, default: Expression, element: str, arguments: Arguments) -> Value:
+        self._check_built(arguments)
+        for each in self.stored.defaults:
+            same = (each.expression, each.element) == (default.text, element)
+            if same and _text(each.arguments) == _text(arguments):
+                return each.value
+        return super().evaluate(default, element, arguments)
+
+    def on(self, platform: str) -> Definition:
+        if platform not in self.platforms:
+            remedy = "--cuda and the GPU's architecture" if platform == "cuda" else "a .cc file"
+            raise NotImplementedError(
+                f"{self.signature.name}: is called on {platform}, but the bundle "
+                f"{self.folder.path} has it for {' and '.join(self.platforms)} alone; move the "
+                f"arguments there, or rebuild it with {remedy}"
+            )
+        return self
+
+    def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
+        """`instance` is of this op, or of one of its derivatives."""
+        self.on(platform)
+        entry = self._choose(instance, platform, tuning)
+        where, name = self.folder.path, self.signature.name
+        fits = len(entry.tuning.strides) == len(instance.signature.arrays)
+        if not fits or entry.layout != signatures.layout(instance):
+            raise CompileError(
+                f"{where}: its code for {name} takes other buffers than this Ferrule passes; "
+                "rebuild the bundle with this version"
+            )
+        try:
+            path = self.folder.verified(entry.file)
+        except ValueError as error:
+            raise CompileError(
+                f"{where}: this bundle has changed since it was loaded: {error}; load it again"
+            ) from None
+        family = f"{self.folder.checksum} {entry.states}"
+        code, on_cuda = CodeFile(path, entry.symbol, family, str(where)), platform == "cuda"
+        recordable = on_cuda and self.signature.kind is Kind.KERNEL
+        return Build(code, entry.tuning, entry.grain, native_cuda=on_cuda, recordable=recordable)
+
+    def _choose(self, instance: Instance, platform: str, offered: Tuning) -> Entry:
+        computes, primal = "op", instance
+        if isinstance(form := instance.definition, FormDefinition):
+            computes, primal = self._derivative(form), form.primal
+        targets = self.levels if platform == "cpu" else [machines.CUDA]
+        entries = [
+            entry
+            for entry in self.stored.builds
+            if (entry.computes, _text(entry.arguments)) == (computes, _text(primal.arguments))
+            and entry.target in targets
+            and set(entry.tuning.sizes) <= set(offered.sizes)
+        ]
+        if entries:
+            return min(entries, key=lambda e: (targets.index(e.target), misfit(e.tuning, offered)))
+        what = {"op": "", "jvp": "the forward derivative of ", "vjp": "the gradient of "}[computes]
+        remedy = "" if computes == "op" else ", or give the op a rule with op.with_derivatives(...)"
+        raise TypeError(
+            f"{self.signature.name}: {what}{primal} was not built for {platform} in the bundle "
+            f"{self.folder.path}; rebuild it, and see what `ferrule build` skips{remedy}"
+        )
+
+    def _derivative(self, definition: FormDefinition) -> str:
+        order = definition.form.directions + definition.form.reverse
+        if order > 1:
+            raise TypeError(
+                f"{self.signature.name}: a derivative of order {order} was not built, as a bundle "
+                "holds only first derivatives; load the source instead, or write the derivative "
+                "as a kernel and attach it with op.with_derivatives(jvp=...)"
+            )
+        return "vjp" if definition.form.reverse else "jvp"
+
+
+def _platform(entry: Entry) -> str:
+    return "cuda" if entry.target == machines.CUDA else "cpu"
+
+
+def _text(arguments: Arguments) -> dict[str, str]:
+    """Unlike the values, this tells 0.0 from -0.0, and a NaN equals itself."""
+    return {name: str(value) for name, value in arguments.items()}
+
+
+def _find(name: str, identity: Mapping[str, Any]) -> BundledDefinition | None:
+    folder, number = _folders.get(identity["checksum"]), identity["number"]
+    if folder is None or number not in range(len(folder.manifest.ops)):
+        return None
+    return _definitions.get((folder.checksum, number)) or BundledDefinition(folder, number)
+
+
+def _restore(path: Path, name: str, identity: Mapping[str, Any]) -> BundledDefinition:
+    if identity["checksum"] not in _folders and path.is_dir():
+        folder = folders.read(path)
+        _folders[folder.checksum] = folder
+    if definition := _find(name, identity):
+        return definition
+    raise CompileError(
+        f"{name}: was pickled from a bundle that is no longer at {path}; load that bundle first"
+    )
+
+
+resolve.register_finder("bundle", _find)

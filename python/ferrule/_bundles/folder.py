@@ -1,0 +1,148 @@
+"""A bundle on disk: a manifest, and one folder of code that is named for its contents.
+
+A new bundle's code is written beside the old one's. Replacing the manifest then switches from one
+to the other in a single step, so that a reader or a crash never meets half of either.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ferrule._build import cache
+from ferrule._bundles import machines, manifest
+from ferrule._bundles.manifest import Manifest, StoredOp
+from ferrule._errors import CompileError
+
+_MAX_MANIFEST_BYTES = 64 << 20
+_DRAFT = ".ferrule-draft"
+_REMEDY = "install it again, or rebuild it with `ferrule build`"
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    manifest: Manifest
+    checksum: str  # It names the bundle, wherever that lies.
+
+    def verified(self, name: str) -> Path:
+        """The path of a file of code. Raises `ValueError` with the cause."""
+        path, shown = self.path / self.manifest.folder / name, f"{self.manifest.folder}/{name}"
+        try:
+            if not path.is_file():
+                raise ValueError(f"{shown} is missing")
+            with path.open("rb") as file:
+                checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise ValueError(f"{shown} cannot be read: {error.strerror}") from None
+        if checksum != self.manifest.files[name]:
+            raise ValueError(f"{shown} does not match its checksum")
+        return path
+
+
+def read(path: Path) -> Folder:
+    """Checks every file, and loads none. Raises `CompileError`."""
+    file = path / manifest.NAME
+    try:
+        if not file.is_file():
+            raise CompileError(
+                f"{path}: is a folder, but not a bundle, as it has no {manifest.NAME}; pass a "
+                f"source file, or make a bundle with `ferrule build ops.cc -o {path}`"
+            )
+        if file.stat().st_size > _MAX_MANIFEST_BYTES:
+            raise ValueError(f"it is larger than {_MAX_MANIFEST_BYTES >> 20} MiB")
+        folder = Folder(path, *manifest.decode(file.read_bytes()))
+    except OSError as error:
+        raise CompileError(f"{file}: cannot be read: {error.strerror}") from None
+    except manifest.NewerError as error:
+        raise CompileError(
+            f"{path}: this bundle is newer than Ferrule: it {error}; run: pip install -U ferrule"
+        ) from None
+    except ValueError as error:
+        raise CompileError(
+            f"{path}: this bundle is damaged, in {manifest.NAME}: {error}; {_REMEDY}"
+        ) from None
+    if folder.manifest.machine != machines.this_machine():
+        raise CompileError(
+            f"{path}: this bundle is for {folder.manifest.machine}, but this machine is "
+            f"{machines.this_machine()}; build one here with `ferrule build`"
+        )
+    try:
+        for name in folder.manifest.files:
+            folder.verified(name)
+    except ValueError as error:
+        raise CompileError(f"{path}: this bundle is damaged: {error}; {_REMEDY}") from None
+    return folder
+
+
+def _is_code(path: Path) -> bool:
+    return bool(re.fullmatch(manifest.FOLDER, path.name))
+
+
+def check_destination(path: Path) -> None:
+    """Raises `ValueError` unless `path` is new, empty or a bundle, and can be written to."""
+    existing = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    if not existing.is_dir():
+        raise ValueError(f"{existing} is not a folder; choose another place for the bundle")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise ValueError(f"{existing} cannot be written to; choose another place for the bundle")
+    if existing == path and not (path / manifest.NAME).is_file():
+        others = sorted(p.name for p in path.iterdir() if p.name != _DRAFT and not _is_code(p))
+        if others:
+            raise ValueError(
+                f"{path} is not a bundle, and holds {others[0]}; choose a new or empty folder"
+            )
+
+
+def write(
+    path: Path, files: Mapping[str, bytes], ops: tuple[StoredOp, ...], cuda: tuple[str, ...]
+) -> None:
+    """Replaces the bundle at `path`, if there is one, and leaves its other files alone."""
+    checksums = {name: hashlib.sha256(files[name]).hexdigest() for name in sorted(files)}
+    code = path / f"code-{cache.digest_of(checksums)[:16]}"
+    described = manifest.encode(Manifest(machines.this_machine(), cuda, code.name, checksums, ops))
+    check_destination(path)
+    path.mkdir(parents=True, exist_ok=True)
+    with _locked(path):
+        is_new = not code.exists()
+        try:
+            code.mkdir(exist_ok=True)
+            for name, content in files.items():
+                _put(path, code / name, content, 0o777)
+        except BaseException:
+            if is_new:
+                shutil.rmtree(code, ignore_errors=True)
+            raise
+        _put(path, path / manifest.NAME, described, 0o666)
+        for old in filter(_is_code, list(path.iterdir())):
+            if old != code:
+                shutil.rmtree(old, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # Some network file systems lock no folders.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _put(bundle: Path, target: Path, content: bytes, mode: int) -> None:
+    draft = bundle / _DRAFT
+    try:
+        draft.unlink(missing_ok=True)
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,48 @@
+"""The levels of CPU that a bundle is built for, and those that this process can run."""
+
+import os
+import platform
+import struct
+import sys
+
+from ferrule import _runtime
+
+CUDA = "cuda"
+BASELINE = "baseline"
+
+# Each level with its flags, the narrowest first.
+_LEVELS: dict[str, dict[str, tuple[str, ...]]] = {
+    "x86_64": {
+        BASELINE: ("-march=x86-64",),
+        "x86-64-v3": ("-march=x86-64-v3",),
+        "x86-64-v4": ("-march=x86-64-v4",),
+    },
+    "aarch64": {BASELINE: ("-march=armv8-a",)},
+    "ppc64le": {BASELINE: ("-mcpu=power8",)},
+    "armv7l": {BASELINE: ("-march=armv7-a+fp",)},
+}
+
+
+def _architecture() -> str:
+    name = platform.machine().lower()
+    name = {"amd64": "x86_64", "arm64": "aarch64"}.get(name, name)
+    return f"{name}_32" if "64" in name and struct.calcsize("P") == 4 else name
+
+
+def this_machine() -> str:
+    return f"{sys.platform}-{_architecture()}"
+
+
+def levels() -> dict[str, tuple[str, ...]]:
+    """Elsewhere, Ferrule gives the compiler no flag for the CPU in any build."""
+    return _LEVELS.get(_architecture(), {BASELINE: ()})
+
+
+def usable_levels() -> list[str]:
+    """The widest first. FERRULE_CPU can rule out the wider ones."""
+    known = list(levels())
+    limit = os.environ.get("FERRULE_CPU") or known[-1]
+    if limit not in known:
+        raise ValueError(f"FERRULE_CPU must be one of {', '.join(known)}, got {limit!r}")
+    supported = {1: 1, 3: 2, 4: 3}[_runtime.x86_level()]
+    return known[: min(supported, known.index(limit) + 1)][::-1]

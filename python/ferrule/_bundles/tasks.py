@@ -1,0 +1,91 @@
+"""The builds of a bundle, and running them side by side."""
+
+import concurrent.futures
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ferrule._build import process
+from ferrule._bundles import machines, signatures, tunings
+from ferrule._bundles.manifest import Arguments
+from ferrule._derivatives.definition import FormDefinition, first_derivatives
+from ferrule._errors import CompileError
+from ferrule._native.definition import NativeDefinition
+from ferrule._programs.instance import Build, Instance
+from ferrule._programs.tuning import Tuning, general
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    number: int  # Of the op.
+    target: str
+    primal: Instance
+    instance: Instance  # The primal, or one of its derivatives.
+    tuning: Tuning
+
+    @property
+    def computes(self) -> str:
+        definition = self.instance.definition
+        if not isinstance(definition, FormDefinition):
+            return "op"
+        return "vjp" if definition.form.reverse else "jvp"
+
+    @property
+    def subject(self) -> str:
+        return f"{self.primal}{'' if self.computes == 'op' else f' {self.computes}'}"
+
+    def __str__(self) -> str:
+        sizes = "".join(f" {name}={size}" for name, size in self.tuning.sizes)
+        is_general = self.tuning.strides == general(self.instance.signature).strides
+        return f"{self.subject}{sizes}{'' if is_general else ' tuned'} for {self.target}"
+
+    def layout(self) -> str:
+        return signatures.layout(self.instance)
+
+    def run(self) -> Build | CompileError | TypeError:
+        platform = "cuda" if self.target == machines.CUDA else "cpu"
+        try:
+            return self.instance.definition.build(self.instance, platform, self.tuning)
+        except (CompileError, TypeError) as error:
+            return error
+
+
+def tasks_for(
+    number: int,
+    target: str,
+    definition: NativeDefinition,
+    arguments: Arguments,
+    sizes: Sequence[tunings.Sizes],
+    derivatives: bool,
+) -> Iterator[Task]:
+    """The op's own build for any call comes first."""
+    primal, platform = definition.instance(arguments), "cuda" if target == machines.CUDA else "cpu"
+    forms = first_derivatives(primal, platform) if derivatives else []
+    for instance in (primal, *(form.instance({}) for form in forms)):
+        for tuning in tunings.for_any_call(
+            instance.signature, sizes if platform == "cpu" else [()]
+        ):
+            yield Task(number, target, primal, instance, tuning)
+    for tuning in tunings.for_common_calls(primal.signature, sizes if platform == "cpu" else []):
+        yield Task(number, target, primal, primal, tuning)
+
+
+def side_by_side(
+    work: Callable[[Item], Result], items: Sequence[Item], workers: int
+) -> Generator[tuple[Item, Result], None, None]:
+    """Each result as it comes. Closing this, or an exception, stops every compiler."""
+    with concurrent.futures.ThreadPoolExecutor(workers) as pool:
+        futures: dict[concurrent.futures.Future[Result], Item] = {}
+        try:
+            for item in items:
+                futures[pool.submit(work, item)] = item
+            for future in concurrent.futures.as_completed(futures):
+                yield futures[future], future.result()
+        finally:
+            # A build whose compiler is stopped may start another.
+            while running := [f for f in futures if not f.cancel() and not f.done()]:
+                process.stop_all()
+                concurrent.futures.wait(running, timeout=0.05)

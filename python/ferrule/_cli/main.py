@@ -1,0 +1,51 @@
+"""Reads the command line, runs a command, and turns what goes wrong into a message and a status."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+
+from ferrule._cli import build, cache, doctor
+from ferrule._errors import CompileError
+
+_INTERRUPTED = 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ferrule", description="Run your own C++ and CUDA code inside JAX programs."
+    )
+    parser.add_argument("--version", action="version", version=f"ferrule {doctor.version()}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, module, summary in (
+        ("build", build, "build ops into a bundle that needs no compiler"),
+        ("cache", cache, "show the build cache's place and size, or clear it"),
+        ("doctor", doctor, "check this installation, and say what to fix"),
+    ):
+        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    arguments = parser.parse_args(words)
+    if "run" not in arguments:
+        parser.print_help()
+        return 0
+    # Compilers have process groups of their own, so they must be stopped by hand.
+    stopping = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) == signal.SIG_DFL]
+    for each in stopping:
+        signal.signal(each, signal.default_int_handler)
+    try:
+        return int(arguments.run(arguments))
+    except (CompileError, OSError, TypeError, ValueError) as error:
+        print(f"ferrule: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("ferrule: interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    finally:
+        for each in stopping:
+            signal.signal(each, signal.SIG_DFL)
