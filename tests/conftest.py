@@ -31,8 +31,8 @@ PLATFORMS = ("cpu", "simulator", "gpu")
 def pytest_addoption(parser):
     parser.addoption(
         "--platforms",
-        help="Runs the whole kernel suite on these, of cpu,simulator,gpu. By default it runs on the "
-        "CPU and on a GPU, and its tests that are marked `simulated` on the simulator too.",
+        help="Runs the whole kernel suite on these, of cpu,simulator,gpu. By default it runs on "
+        "the CPU and on a GPU, and its tests that are marked `simulated` on the simulator too.",
     )
 
 

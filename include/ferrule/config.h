@@ -3,7 +3,8 @@
 #ifndef FERRULE_CONFIG_H_
 #define FERRULE_CONFIG_H_
 
-#if defined(__CUDACC__)
+// The simulator has one side, and need not rewrite a header that says nothing of CUDA.
+#if defined(__CUDACC__) && !defined(FERRULE_CUDASIM)
 #define FERRULE_HOST_DEVICE __host__ __device__
 #else
 #define FERRULE_HOST_DEVICE

@@ -56,7 +56,7 @@ class Team {
   template <class F>
   FERRULE_FORCE_INLINE void for_each(std::int64_t count, F&& f) const {
     enter();
-    for (std::int64_t i = rank(); i < count; i += size()) f(std::int64_t{i});
+    share(count, f);
     leave();
     sync();
   }
@@ -117,14 +117,24 @@ class Team {
 
   FERRULE_FORCE_INLINE void leave() const { self_->in_lambda = false; }
 
+  // Four at a time with no test between them, so that their loads are in flight together.
+  template <class F>
+  FERRULE_FORCE_INLINE static void share(std::int64_t count, F&& f) {
+    const std::int64_t step = size();
+    std::int64_t i = rank();
+    for (; i + 3 * step < count; i += 4 * step) {
+      for (int k = 0; k < 4; ++k) f(i + k * step);
+    }
+    for (; i < count; i += step) f(std::int64_t{i});
+  }
+
   template <class Reduction, class F>
   FERRULE_FORCE_INLINE auto reduce(std::int64_t count, F& f) const {
     using Value = typename Reduction::Value;
     enter();
     Value part = Reduction::identity();
-    for (std::int64_t i = rank(); i < count; i += size()) {
-      part = Reduction::combine(part, Value(f(std::int64_t{i})));
-    }
+    share(count,
+          [&](std::int64_t i) { part = Reduction::combine(part, Value(f(std::int64_t{i}))); });
     leave();
     FERRULE_DEVICE_ONLY(part = reduce_block<Reduction>(part));
     return part;

@@ -35,6 +35,8 @@ CUDA = (
     "-O3",
     "--expt-relaxed-constexpr",
     "--extended-lambda",
+    # In a template this is only a warning, after which nvcc drops the code around the call.
+    "--Werror=cross-execution-space-call",
     "-Xcompiler=-fPIC,-fvisibility=hidden",
 )
 

@@ -38,6 +38,8 @@ def rewrite(text: str) -> Rewritten:
     on_device = {p.file for p in parts if _DEVICE_CODE.search(text, p.start, p.end)}
     # GCC marks a system header's macro as such wherever it expands, so one plain stretch decides.
     plain = {p.file for p in parts if not p.in_system_header and not p.file.startswith("<")}
+    own = str(include_dir())
+    plain = {file for file in plain if not file.startswith(own) or "/ferrule/cuda/" in file}
     files = {file for file in plain | on_device if not _lacks.is_scaffolding(file)}
     tokens = Tokens(tokens_of(text, [p for p in parts if p.file in files]))
     rewriter = _Rewriter(tokens, on_device)
@@ -50,7 +52,7 @@ def rewrite(text: str) -> Rewritten:
         done = token.end
     result = "".join([*pieces, text[done:]])
     result = result.replace(f"= {_RELEASED_STATE};", f"= {_SIM}adopt({_RELEASED_STATE});")
-    users = {file for file in files if not file.startswith(str(include_dir()))}
+    users = {file for file in files if not file.startswith(own)}
     has_volatile = any(
         token.text == "volatile" and token.file in users and not tokens[i - 1].text.count("asm")
         for i, token in enumerate(tokens.all)
