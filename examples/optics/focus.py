@@ -1,8 +1,10 @@
 """Designs a lens by gradient ascent, through a propagator that calls FFTW.
 
-It needs FFTW's headers and libraries: `apt-get install libfftw3-dev`.
+It needs FFTW's headers and libraries: `apt-get install libfftw3-dev`. On a GPU it calls cuFFT, or
+VkFFT (`libvkfft-dev`) if it is run as `focus.py vkfft`.
 """
 
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -15,8 +17,14 @@ SIZE = 64
 PITCH, WAVELENGTH, DISTANCE = 8e-6, 633e-9, 8e-3  # In metres.
 
 
-def load_propagator() -> ferrule.Op:
-    propagate = ferrule.load(Path(__file__).with_name("fftw.cc"), libraries=["fftw3f"]).propagate
+CUDA_LIBRARIES = {"cufft": ["cufft"], "vkfft": ["cuda", "nvrtc"]}
+
+
+def load_propagator(twin: str | None = None) -> ferrule.Op:
+    """For the CPU, and with `twin` for CUDA too."""
+    files = [Path(__file__).with_name(name) for name in ["fftw.cc", *[f"{twin}.cu"] * bool(twin)]]
+    libraries = ["fftw3f", *(CUDA_LIBRARIES[twin] if twin else [])]
+    propagate = ferrule.load(*files, libraries=libraries).propagate
     return propagate.with_transpose(partial(propagate, transposed=True), linear="field")
 
 
@@ -28,7 +36,8 @@ def transfer_function(size: int) -> jax.Array:
 
 
 def main() -> None:
-    propagate, transfer = load_propagator(), transfer_function(SIZE)
+    twin = [*sys.argv[1:], "cufft"][0] if jax.default_backend() == "gpu" else None
+    propagate, transfer = load_propagator(twin), transfer_function(SIZE)
 
     def brightness(phase: jax.Array) -> jax.Array:
         """At the centre, as a multiple of the brightness of the plane wave that comes in."""

@@ -1,24 +1,14 @@
-"""Every test of this folder takes its ops from `load`, so one change runs them elsewhere."""
+"""Every test of this folder takes its ops from `load`, and so runs on each platform."""
 
 from pathlib import Path
 
 import jax
 import pytest
 
-import ferrule
 
-
-@pytest.fixture(scope="package")
-def load():
-    def load_file(name, **options):
-        return ferrule.load(Path(__file__).parent / name, **options)
-
-    return load_file
-
-
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def ops(load):
-    return load("kernels.cc")
+    return load(Path(__file__).with_name("kernels.cc"))
 
 
 @pytest.fixture(autouse=True)

@@ -63,7 +63,10 @@ def check(job: Job) -> Product:
     options = job.options
     if job.target == "cuda":
         if options.libraries:
-            folders = (*options.library_dirs, *toolchain.cuda_compiler().toolkit_library_dirs)
+            toolkit = toolchain.cuda_compiler().toolkit_library_dirs
+            # As nvcc does, so that the driver's library links where there is no driver.
+            stubs = (os.path.join(folder, "stubs") for folder in toolkit)
+            folders = (*options.library_dirs, *toolkit, *stubs)
             linking = BuildOptions(libraries=options.libraries, library_dirs=folders)
             check(Job("", job.label, linking, origin=job.origin))
         # Making PTX parses the host's code too and is quicker, but takes only one architecture.
