@@ -122,13 +122,19 @@ inline constexpr bool kMatchesDeclaration<Op, List<Params...>> =
 
 }  // namespace ferrule::detail::glue
 
+#if defined(FERRULE_HOST_OPS)
+#define FERRULE_GLUE_INLINE inline __attribute__((always_inline))
+#else
+#define FERRULE_GLUE_INLINE FERRULE_FORCE_INLINE
+#endif
+
 /// Gives an `Op` its `call`, and the means to confirm the parameter types that Python read.
-#define FERRULE_GLUE_CALL(...)                                      \
-  template <class... Arguments>                                     \
-  FERRULE_FORCE_INLINE static void call(Arguments&&... arguments) { \
-    __VA_ARGS__(arguments...);                                      \
-  }                                                                 \
-  template <class... Arguments>                                     \
+#define FERRULE_GLUE_CALL(...)                                     \
+  template <class... Arguments>                                    \
+  FERRULE_GLUE_INLINE static void call(Arguments&&... arguments) { \
+    __VA_ARGS__(arguments...);                                     \
+  }                                                                \
+  template <class... Arguments>                                    \
   static auto accepts(Arguments&... arguments)->decltype(__VA_ARGS__(arguments...));
 
 /// Exports `run`, a `FerruleRun`, as the entry of this library.

@@ -392,6 +392,7 @@ std::string describe_running() {
 }
 
 bool on_device() { return self.in_kernel; }
+bool is_local(const void* address) { return fiber::owns(address); }
 int lane() { return progress.thread % 32; }
 
 void note_return() {

@@ -49,9 +49,10 @@ def test_one_threads_failure_stops_its_whole_team(ops, finish):
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "bfloat16", "int64", "complex64"])
 def test_sums_wrap_around_or_round_once(ops, dtype):
     with jax.enable_x64(True):
-        values = integers(5000, below=100) * {"int64": -(2**40), "complex64": 1 + 2j}.get(
-            dtype, np.int64(1)
-        )
+        values = integers(5000, below=100, dtype=np.int64) * {
+            "int64": -(2**40),
+            "complex64": 1 + 2j,
+        }.get(dtype, 1)
         x, bin = jnp.asarray(values).astype(dtype), integers(5000, below=3)
         total, bins = ops.add_up(x, bin, total=jnp.asarray(7, dtype))
         assert_equal(total, (values.sum() + 7).astype(jnp.dtype(dtype)))

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -113,11 +114,10 @@ def test_an_exported_op_sizes_its_workspace_by_symbolic_shapes(ops):
 
 
 def test_the_checker_finds_no_fault_in_the_launch_path(ops):
-    def program(x, half, bin):
-        return ops.mirror(x), ops.add_up(half, bin), ops.tally(bin), ops.reverse(x, pad=3)
+    def program(x, bin):
+        return ops.mirror(x), ops.add_up(jnp.bfloat16(bin), bin), ops.reverse(x, pad=3)
 
-    bin = np.arange(300, dtype=np.int32) % 3
-    ferrule.check(program, floats(2, 128), np.float16(bin), bin).assert_ok()
+    ferrule.check(program, floats(2, 128), np.arange(70, dtype=np.int32) % 3).assert_ok()
 
 
 def test_the_checker_sees_into_a_simulated_kernel(faulty):

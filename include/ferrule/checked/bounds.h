@@ -33,7 +33,7 @@ template <int Rank>
   int axis = 0;
   while (axis + 1 < Rank && at[axis] >= 0 && at[axis] < extents[axis]) ++axis;
   Text text;
-  (text << "index ").index({at.coordinates, Rank});
+  (text << "index ").index(Tuple{at.coordinates, Rank});
   fail(text << " is out of range for axis " << axis << " of " << name << ", which has shape "
             << Tuple{extents.coordinates, Rank});
 }

@@ -11,6 +11,7 @@ MAX_WIDTH = 400
 _LOCATED = re.compile(r"(?P<file>\S.*?)(?::(?P<line>\d+)(?::\d+)?|\((?P<nvcc>\d+)\)): (?P<text>.*)")
 _ERROR = re.compile(r"(?:fatal |catastrophic )?error\b")
 _INCLUDED = re.compile(r"(?:In file included|\s+) from (?P<file>.*?):(?P<line>\d+)[:,]")
+_INLINED = re.compile(r"\s+inlined from '.*' at (?P<file>.*?):(?P<line>\d+):\d+[:,]$")
 _NVCC_FRAME = re.compile(r".* at line (?P<line>\d+) of (?P<file>.*?)\s*$")
 _MISSING_LIBRARY = re.compile(
     r"(?:cannot find|unable to find library|library not found for) (?:-l)?(.+?)(?:: No such.*)?$",
@@ -23,6 +24,10 @@ _NOT_AN_EXCERPT = re.compile(
 _HINTS = {
     "No such file or directory|' file not found": (
         "If the header is installed, add its folder to include_dirs."
+    ),
+    r"calling a __host__ function": (
+        "On CUDA a kernel can call only what is marked FERRULE_INLINE or is constexpr. In place of "
+        "std::complex, use ferrule::Complex."
     ),
     "duplicate 'inline'": "FERRULE_KERNEL and the other markers already say `inline`; remove it.",
     r"['\"](In|Out|InOut|Sum|Scratch|Index|Team|Context)['\"] "
@@ -66,7 +71,7 @@ def _errors(lines: list[str], own_files: Collection[str]) -> list[_Error]:
     in_excerpt = False
     for line in lines:
         line = line[: 20 * MAX_WIDTH]
-        if frame := _INCLUDED.match(line) or _NVCC_FRAME.match(line):
+        if frame := _INCLUDED.match(line) or _INLINED.match(line) or _NVCC_FRAME.match(line):
             if frame["file"] in own_files:
                 after = current and frame.re is _NVCC_FRAME
                 (current.frames if current and after else ahead).append(

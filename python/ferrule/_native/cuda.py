@@ -1,6 +1,5 @@
 """Builds ops for CUDA: with nvcc, or with the host's compiler for the simulator."""
 
-import functools
 import re
 from dataclasses import replace
 
@@ -54,7 +53,6 @@ def build_library(job: jobs.Job, platform: str) -> Product:
     return jobs.build_library(job)
 
 
-@functools.cache
 def _architectures() -> tuple[int, ...]:
     """Those of this process's GPUs, such as 90."""
     try:

@@ -1,0 +1,1 @@
+"""Ferrule on a GPU, beside `jax.numpy`, hand-written CUDA and a copy."""
