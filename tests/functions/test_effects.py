@@ -202,6 +202,12 @@ def test_empty_arrays_do_not_make_an_effect_vanish(ops, journal, transform):
     assert journal() == [0, 0, 6]
 
 
+def test_a_cond_can_hold_nothing_but_an_effect(ops, journal):
+    f = jit(lambda x: lax.cond(x > 0, lambda: ops.note(x), lambda: None))
+    f(1.0), f(-1.0), f(2.0)
+    assert journal() == [1, 2]
+
+
 def test_an_unused_result_does_not_make_an_effect_vanish(ops, journal):
     jit(lambda x: [ops.tap(x), ops.tap(x), None][2])(4.0)
     assert journal() == [4, 4]

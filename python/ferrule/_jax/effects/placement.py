@@ -1,7 +1,7 @@
 """Runs an effect once, on whole arrays, in a program that XLA spreads over devices.
 
 XLA's partitioner lets only JAX's own callbacks name a device. So every device gets the whole
-arguments in a `shard_map`, and the first one alone takes the branch with the effect.
+arguments in a `shard_map`, and the first one alone runs the effect.
 """
 
 from collections.abc import Callable, Sequence
@@ -43,16 +43,21 @@ def lower_on_first_device(
     axes = mesh.axis_names
     results: list[Any] = list(ctx.avals_out)
 
-    def on_each_device(*arguments: Any) -> list[Any]:
-        own = jax.lax.cond(
-            jax.lax.axis_index(axes) == 0,
-            lambda: list(effect(*arguments)),
-            lambda: [jnp.zeros(result.shape, result.dtype) for result in results],
+    def on_each_device(number: jax.Array, arguments: Sequence[Any]) -> list[Any]:
+        # The flag is there as newer XLA fails on a conditional that gives only a token.
+        _, own = jax.lax.cond(
+            number[0] == 0,
+            lambda: (True, list(effect(*arguments))),
+            lambda: (False, [jnp.zeros(result.shape, result.dtype) for result in results]),
         )
         return [jax.lax.all_gather(result, axes)[0] for result in own]
 
-    whole = PartitionSpec()
-    on_all_devices = jax.shard_map(on_each_device, in_specs=whole, out_specs=whole, check_vma=False)
+    def on_all_devices(*arguments: Any) -> Any:
+        # Not `axis_index`: newer XLA also fails on a `shard_map` that takes only a token.
+        numbers, whole = jax.lax.iota(jnp.int32, mesh.size), PartitionSpec()
+        specs = PartitionSpec(axes), whole
+        sharded = jax.shard_map(on_each_device, in_specs=specs, out_specs=whole, check_vma=False)
+        return sharded(numbers, arguments)
 
     def plain(avals: Sequence[Any]) -> list[Any]:
         return [jax.core.ShapedArray(aval.shape, aval.dtype) for aval in avals]
