@@ -5,9 +5,10 @@
 #ifndef FERRULE_LANES_ARRAYS_H_
 #define FERRULE_LANES_ARRAYS_H_
 
-#include "ferrule/lanes/control.h"
+#include "ferrule/lanes/records.h"
 #include "ferrule/lanes/transfer.h"
 #include "ferrule/sum.h"
+#include "ferrule/team.h"
 #include "ferrule/view.h"
 
 namespace ferrule::detail::lanes {
@@ -31,6 +32,8 @@ template <class T, int Rank>
 inline constexpr bool kIsHandle<SumView<T, Rank>> = true;
 template <int Rank>
 inline constexpr bool kIsHandle<Point<Rank>> = true;
+template <>
+inline constexpr bool kIsHandle<Team> = true;
 
 /// Passes an array or a point to a helper's parameter `P`, which must not convert it to a class.
 template <class P, class A>
@@ -39,76 +42,135 @@ FERRULE_FORCE_INLINE A& handle(A& argument) {
   return argument;
 }
 
-/// Elements at `offsets` from `base`.
-template <class T>
-struct Elements {
-  T* base;
-  Flags offsets;
+/// A short array of each member, read once for the gang.
+template <class V, int Size>
+struct Loaded : Members<V> {
+  Lanes<std::remove_cvref_t<decltype(*std::declval<V>().data())>> values[Size];
 };
 
-template <class... I>
-inline constexpr bool kEndsInRamp = false;
-template <class I>
-inline constexpr bool kEndsInRamp<I> = kIsRamp<I>;
-template <class I, class J, class... Rest>
-inline constexpr bool kEndsInRamp<I, J, Rest...> = !Varying<I> && kEndsInRamp<J, Rest...>;
+template <class V, int Size>
+struct ScalarOf<Loaded<V, Size>> {
+  using Type = V;
+};
 
-template <class V, class... I>
-FERRULE_FORCE_INLINE auto locate(const V& view, const I&... index) {
+/// Where the lanes' elements lie in a view: at `common + offsets`.
+struct Place {
   int64_t common = 0;
   Flags offsets{};
+  bool is_run = true;  // Whether `offsets` counts the lanes. It is known at little or no cost.
+};
+
+template <class V, class... I>
+FERRULE_FORCE_INLINE Place locate(const V& view, const I&... index) {
+  Place at{0, {}, !Varying<V>};
   int axis = 0;
   const auto add = [&]<class A>(const A& i) FERRULE_INLINED {
     static_assert(std::is_integral_v<Scalar<A>> || std::is_enum_v<A>);
     const int64_t extent = view.shape(axis++);
-    common *= extent;
-    offsets = offsets * Flags::of(static_cast<int32_t>(extent));
+    at.common *= extent;
+    at.offsets = at.offsets * Flags::of(static_cast<int32_t>(extent));
+    at.is_run &= (axis == sizeof...(I)) == Varying<A>;
     if constexpr (!Varying<A>) {
-      common += static_cast<int64_t>(i);
+      at.common += static_cast<int64_t>(i);
     } else if constexpr (kIsRamp<A>) {
-      common += i.first;
-      offsets = offsets + Flags::lane_numbers();
+      at.common += i.first;
+      at.offsets = at.offsets + Flags::lane_numbers();
     } else {
-      offsets = offsets + spread<int32_t>(i).held;
+      at.offsets = at.offsets + spread<int32_t>(i).held;
+      at.is_run = false;
     }
   };
   (add(index), ...);
-  if constexpr (Varying<V>) offsets = offsets + Flags::lane_numbers() * Flags::of(view.stride);
-  return Elements<std::remove_pointer_t<decltype(view.data())>>{view.data() + common, offsets};
+  if constexpr (Varying<V>)
+    at.offsets = at.offsets + Flags::lane_numbers() * Flags::of(view.stride);
+  return at;
 }
 
-/// Whether the running lanes' offsets follow on from the first lane's.
+FERRULE_FORCE_INLINE Flags offsets_of(const Place& at) {
+  return at.offsets + Flags::of(static_cast<int32_t>(at.common));
+}
+
+/// Whether the running lanes' offsets follow on from the first lane's, which may be idle.
 FERRULE_FORCE_INLINE bool is_run(const Mask& on, const Flags& offsets) {
-  // Near either end of the range, a run would wrap where an address does not.
+  // Near the end of the range, a run would wrap where an address does not.
   const int32_t first = offsets.r[0][0];
-  const Flags run = Flags::of(first) + Flags::lane_numbers();
+  Flags run = Flags::of(first) + Flags::lane_numbers();
   return first <= INT32_MAX - kGang && !(on.held & ~offsets.equal(run)).any();
 }
 
-/// With `Likely`, offsets are often consecutive, as a clamped or rounded coordinate's are.
+template <class A>
+FERRULE_FORCE_INLINE auto unclamped(const A& index) {
+  if constexpr (kIsClamped<A>) {
+    return Ramp<Scalar<A>>{index.first};
+  } else {
+    return index;
+  }
+}
+
+template <class A>
+FERRULE_FORCE_INLINE bool is_unclamped(const A& index) {
+  if constexpr (kIsClamped<A>) return index.is_ramp();
+  return true;
+}
+
+template <class T>
+[[gnu::noinline, gnu::pure]] Lanes<T> gather_at_border(Mask on, const T* from, Flags offsets) {
+  return gather(on, from, offsets);
+}
+
+/// With `Likely`, offsets are often consecutive, as a wrapped or rounded coordinate's are.
 template <bool Likely, class V, class... I>
 FERRULE_FORCE_INLINE auto load(const Mask& on, const V& view, const I&... index) {
-  const auto at = locate(view, index...);
-  if constexpr (!Varying<V> && kEndsInRamp<I...>) {
-    return load_run(on, at.base);
-  } else {
-    if (Likely && __builtin_expect(is_run(on, at.offsets), true)) {
-      return load_run(on, at.base + at.offsets.r[0][0]);
+  if constexpr (requires { view.values; } && !(Varying<I> || ...)) {
+    return view.values[locate(view, index...).common];
+  } else if constexpr (Likely && (kIsClamped<I> || ...)) {
+    if (__builtin_expect((is_unclamped(index) && ...), true)) {
+      return load<Likely>(on, view, unclamped(index)...);
     }
-    return gather(on, at.base, at.offsets);
+    return gather_at_border(on, view.data(), offsets_of(locate(view, index...)));
+  } else {
+    Place at = locate(view, index...);
+    if (at.is_run) return load_run(on, view.data() + at.common);
+    if (Likely && __builtin_expect(is_run(on, at.offsets), true)) {
+      return load_run(on, view.data() + at.common + at.offsets.r[0][0]);
+    }
+    return gather(on, view.data(), offsets_of(at));
+  }
+}
+
+/// Before it is known which lanes will want it: those that lie outside the view get junk.
+template <class V, class... I>
+FERRULE_FORCE_INLINE auto load_ahead(const Mask& on, const V& view, const I&... index) {
+  if constexpr (requires { view.values; } && !(Varying<I> || ...)) {
+    const uint64_t at = locate(view, index...).common;
+    return view.values[at < static_cast<uint64_t>(view.size()) ? at : 0];
+  } else {
+    Flags offsets = offsets_of(locate(view, index...)), own = offsets;
+    if constexpr (Varying<V>) own = own - Flags::lane_numbers() * Flags::of(view.stride);
+    Mask inside{on.held & Words::from(own).below(Words::of(view.size()))};
+    return only(inside, [&](const Mask& some)
+                            FERRULE_INLINED { return gather(some, view.data(), offsets); });
   }
 }
 
 template <bool Likely, class V, class A, class... I>
+requires(!((Varying<V> || Varying<A>) || ... || Varying<I>)) FERRULE_FORCE_INLINE
+    auto store(const Mask&, const A& value, const V& view, const I&... index) {
+  using T = std::remove_pointer_t<decltype(view.data())>;
+  return lanes_of(view(index...) = static_cast<T>(value));
+}
+
+template <bool Likely, class V, class A, class... I>
 FERRULE_FORCE_INLINE auto store(const Mask& on, const A& value, const V& view, const I&... index) {
-  const auto at = locate(view, index...);
-  const auto stored = spread<std::remove_pointer_t<decltype(at.base)>>(value);
-  if constexpr (!Varying<V> && kEndsInRamp<I...>) {
-    store_run(on, at.base, stored);
+  Place at = locate(view, index...);
+  auto* const base = view.data() + at.common;
+  auto stored = spread<std::remove_pointer_t<decltype(view.data())>>(value);
+  if (at.is_run) {
+    store_run(on, base, stored);
   } else if (Likely && is_run(on, at.offsets)) {
-    store_run(on, at.base + at.offsets.r[0][0], stored);
+    store_run(on, base + at.offsets.r[0][0], stored);
   } else {
-    scatter(on, at.base, at.offsets, stored);
+    scatter(on, base, at.offsets, stored);
   }
   return stored;
 }
@@ -116,7 +178,7 @@ FERRULE_FORCE_INLINE auto store(const Mask& on, const A& value, const V& view, c
 /// An element of a C array, which may hold lanes, at an index that differs between lanes.
 template <class T, std::size_t Size, class I>
 FERRULE_FORCE_INLINE auto element(const Mask& on, const T (&array)[Size], const I& index) {
-  const Flags offsets = spread<int32_t>(index).held;
+  Flags offsets = spread<int32_t>(index).held;
   if constexpr (!Varying<T>) {
     return gather(on, array, offsets);
   } else if constexpr (Direct<Scalar<T>> && !Long<Scalar<T>>) {
@@ -134,8 +196,8 @@ FERRULE_FORCE_INLINE auto element(const Mask& on, const T (&array)[Size], const 
 template <class T, std::size_t Size, class I, class A>
 FERRULE_FORCE_INLINE Lanes<T> set_element(const Mask& on, const A& value, Lanes<T> (&array)[Size],
                                           const I& index) {
-  const Lanes<T> stored = spread<T>(value);
-  const Lanes<int32_t> at = spread<int32_t>(index);
+  Lanes<T> stored = spread<T>(value);
+  Lanes<int32_t> at = spread<int32_t>(index);
   if constexpr (Direct<T> && !Long<T> && Size > 8) {
     scatter(on, reinterpret_cast<T*>(array), (at * kGang).held + Flags::lane_numbers(), stored);
   } else {
@@ -171,17 +233,8 @@ struct ScalarOf<Sums<V, At>> {
 /// `sum += value`, or with `Negate`, `sum -= value`.
 template <bool Negate, class T, class A>
 FERRULE_FORCE_INLINE void add(const Mask& on, const A& value, const Total<T>& sum) {
-  const auto term = spread<Compute<T>>(value);
+  auto term = spread<Compute<T>>(value);
   set(on, *sum.terms, Negate ? *sum.terms - term : *sum.terms + term);
-}
-
-template <class A>
-FERRULE_FORCE_INLINE auto by_lane(const A& a) {
-  if constexpr (Varying<A>) {
-    return [values = Spilled<Scalar<A>>(lanes_of(a))](int lane) { return values[lane]; };
-  } else {
-    return [a](int) { return a; };
-  }
 }
 
 template <class T>
@@ -193,8 +246,8 @@ FERRULE_FORCE_INLINE T total_of(const Mask& on, const Lanes<T>& terms) {
 template <bool Negate, class T, int Rank, class At, class A, class... I>
 FERRULE_FORCE_INLINE void add(const Mask& on, const A& value, const Sums<SumView<T, Rank>, At>& sum,
                               const I&... index) {
-  const auto given = spread<Compute<T>>(value);
-  const auto terms = Negate ? spread<Compute<T>>(-given) : given;
+  auto given = spread<Compute<T>>(value);
+  auto terms = Negate ? spread<Compute<T>>(-given) : given;
   if constexpr (!(Varying<I> || ...) && Direct<Compute<T>>) {
     if (sum.shared) return sum(index...) += total_of(on, terms);
   }

@@ -15,12 +15,13 @@ namespace ferrule::detail::lanes {
 template <class T>
 concept Plain =
     !std::is_volatile_v<T> &&
-    (Real<std::remove_cv_t<T>> || std::is_enum_v<T> || kIsComplex<std::remove_cv_t<T>> ||
+    (Real<std::remove_cv_t<T>> || std::is_enum_v<T> || kIsRecord<std::remove_cv_t<T>> ||
      std::is_same_v<const T, const std::string_view> || std::is_same_v<const T, const char* const>);
 
 template <class T>
 struct Confirm {
-  static_assert(Plain<std::remove_all_extents_t<T>>, "a value is not a number");
+  static_assert(Plain<std::remove_all_extents_t<T>>,
+                "a value is neither a number nor a plain struct");
   using Type = T;
 };
 
@@ -84,7 +85,7 @@ FERRULE_FORCE_INLINE auto only(const Mask& on, F operand) {
 
 template <class F, class G>
 FERRULE_FORCE_INLINE auto choose_lazily(const Mask& on, const Mask& condition, F yes, G no) {
-  const auto first = only(where(on, condition), yes);
+  auto first = only(where(on, condition), yes);
   return choose(condition, first, only(unless(on, condition), no));
 }
 

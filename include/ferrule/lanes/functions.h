@@ -6,7 +6,7 @@
 #ifndef FERRULE_LANES_FUNCTIONS_H_
 #define FERRULE_LANES_FUNCTIONS_H_
 
-#include "ferrule/lanes/control.h"
+#include "ferrule/lanes/records.h"
 #include "ferrule/math.h"
 
 namespace ferrule::detail::lanes::functions {
@@ -29,14 +29,14 @@ FERRULE_ON_REGISTERS(lerp)
 template <class R, class A, class B>
 FERRULE_FORCE_INLINE Lanes<R> pow(const A& a, const B& b) {
   using F = Compute<R>;
-  const auto x = spread<F>(a).held;
+  auto x = spread<F>(a).held;
   const auto general = [](auto u, auto v) FERRULE_INLINED { return math::pow(u, v); };
   if constexpr (!Varying<B>) {
-    const auto y = static_cast<std::conditional_t<std::is_integral_v<B>, B, F>>(b);
+    auto y = static_cast<std::conditional_t<std::is_integral_v<B>, B, F>>(b);
     return {x.map([y](auto u) FERRULE_INLINED { return math::pow(u, y); })};
   } else if constexpr (Integer<Scalar<B>>) {
     // The sign is taken from the integer, as a large one turns even when it is converted.
-    const Lanes<F> size{fabs<F>(a).held.map(general, spread<F>(b).held)};
+    Lanes<F> size{fabs<F>(a).held.map(general, spread<F>(b).held)};
     return {choose(b & 1, copysign<F>(size, a), size).held};
   } else {
     return {x.map(general, spread<F>(b).held)};
@@ -50,12 +50,55 @@ FERRULE_FORCE_INLINE Lanes<R> exp10(const A& a) {
 
 template <class R, class A>
 FERRULE_FORCE_INLINE Lanes<R> abs(const A& a) {
-  if constexpr (Integer<R>) {
-    const Lanes<R> x = spread<R>(a);
+  if constexpr (kIsComplex<Scalar<A>>) {
+    return hypot<R>(a.re, a.im);
+  } else if constexpr (Integer<R>) {
+    Lanes<R> x = spread<R>(a);
     return select(x < 0, spread<R>(-x), x);
   } else {
     return fabs<R>(a);
   }
+}
+
+template <class R, class F>
+FERRULE_FORCE_INLINE Lanes<R> real(const Lanes<Complex<F>>& z) {
+  return z.re;
+}
+
+template <class R, class F>
+FERRULE_FORCE_INLINE Lanes<R> imag(const Lanes<Complex<F>>& z) {
+  return z.im;
+}
+
+template <class R, class F>
+FERRULE_FORCE_INLINE Lanes<R> norm(const Lanes<Complex<F>>& z) {
+  return z.re * z.re + z.im * z.im;
+}
+
+template <class R, class F>
+FERRULE_FORCE_INLINE Lanes<R> arg(const Lanes<Complex<F>>& z) {
+  return atan2<R>(z.im, z.re);
+}
+
+template <class R, class A>
+FERRULE_FORCE_INLINE Lanes<R> conj(const A& a) {
+  if constexpr (kIsComplex<R>) {
+    return {a.re, -a.im};
+  } else {
+    return spread<R>(a);
+  }
+}
+
+template <class R, class A, class B>
+FERRULE_FORCE_INLINE Lanes<R> polar(const A& radius, const B& angle) {
+  using F = Part<R>;
+  return {spread<F>(radius) * cos<F>(angle), spread<F>(radius) * sin<F>(angle)};
+}
+
+/// Whether the function `name`, with the result `R`, has no form here.
+template <class R>
+constexpr bool is_by_lane(std::string_view name) {
+  return kIsComplex<R> && name != "conj" && name != "polar";
 }
 
 #define FERRULE_TEST(name, test)                   \
@@ -63,7 +106,7 @@ FERRULE_FORCE_INLINE Lanes<R> abs(const A& a) {
   FERRULE_FORCE_INLINE Lanes<R> name(const A& a) { \
     using F = CommonFloat<Scalar<A>>;              \
     static_assert(std::is_same_v<R, bool>);        \
-    const Lanes<F> x = spread<F>(a);               \
+    Lanes<F> x = spread<F>(a);                     \
     return test;                                   \
   }
 FERRULE_TEST(isnan, x != x)
@@ -83,19 +126,33 @@ FERRULE_TO_INTEGER(lrint, rint)
 FERRULE_TO_INTEGER(llrint, rint)
 #undef FERRULE_TO_INTEGER
 
+template <class A, class B, class T>
+concept Clampable = (std::is_same_v<A, Ramp<T>> ||
+                     std::is_same_v<A, Clamped<T>>)&&Integer<B>&& std::is_same_v<Common<A, B>, T>;
+
 /// The standard library's `min` and `max` return a reference, and treat a NaN in their own way.
 template <bool Larger, class R, class A, class B>
 FERRULE_FORCE_INLINE auto extreme(const A& a, const B& b) {
   using T = std::remove_cvref_t<R>;
-  if constexpr (std::is_reference_v<R>) {
+  if constexpr (Clampable<A, B, T>) {
+    const auto bound = [&](T x) { return Larger ? ferrule::max(x, T(b)) : ferrule::min(x, T(b)); };
+    if constexpr (kIsRamp<A>) {
+      using Limits = std::numeric_limits<T>;
+      return Clamped<T>{a.first, bound(Limits::min()), bound(Limits::max())};
+    } else {
+      return Clamped<T>{a.first, bound(a.low), bound(a.high)};
+    }
+  } else if constexpr (Clampable<B, A, T>) {
+    return extreme<Larger, R>(b, a);
+  } else if constexpr (std::is_reference_v<R>) {
     return select(spread<bool>(Larger ? a < b : b < a), spread<T>(b), spread<T>(a));
   } else if constexpr (!Integer<T>) {
     const auto f = [](auto x, auto y)
                        FERRULE_INLINED { return Larger ? math::max(x, y) : math::min(x, y); };
     return Lanes<T>{spread<Compute<T>>(a).held.map(f, spread<Compute<T>>(b).held)};
   } else {
-    const auto x = to<T>(a);
-    const auto y = to<T>(b);
+    auto x = to<T>(a);
+    auto y = to<T>(b);
     static_assert(!std::is_same_v<Common<A, B>, uint64_t> ||
                       (std::is_unsigned_v<Scalar<A>> && std::is_unsigned_v<Scalar<B>>),
                   "min or max mixes a signed integer with a 64-bit unsigned one");
@@ -116,13 +173,7 @@ FERRULE_FORCE_INLINE auto max(const A& a, const B& b) {
 template <class R, class A, class Low, class High>
 FERRULE_FORCE_INLINE auto clamp(const A& a, const Low& low, const High& high) {
   if constexpr (std::is_reference_v<R>) {
-    return choose(a < low, low, choose(high < a, high, a));
-  } else if constexpr (kIsRamp<A> && !Varying<Low> && !Varying<High> &&
-                       std::is_same_v<R, Scalar<A>> && std::is_same_v<R, Common<Low, R>> &&
-                       std::is_same_v<R, Common<High, R>>) {
-    // Both tests are then on the ramp itself, which is cheaper.
-    const R bottom = ferrule::min(low, high);
-    return choose(a > high, R(high), choose(a < bottom, bottom, a));
+    return min<R>(max<R>(a, low), high);
   } else {
     return min<R>(max<decltype(ferrule::max(scalar(a), scalar(low)))>(a, low), high);
   }
@@ -131,10 +182,15 @@ FERRULE_FORCE_INLINE auto clamp(const A& a, const Low& low, const High& high) {
 }  // namespace ferrule::detail::lanes::functions
 
 /// The lanes' form of the function that the user's code spells as `spelled`.
-#define FERRULE_LANES_MATH(spelled, name)                                                 \
-  [](const auto&... ferrule_a) FERRULE_INLINED {                                          \
-    return ::ferrule::detail::lanes::functions::name<decltype(spelled(FERRULE_SCALARS))>( \
-        ferrule_a...);                                                                    \
+#define FERRULE_LANES_MATH(spelled, name)                                             \
+  [](const auto&... ferrule_a) FERRULE_INLINED {                                      \
+    using ferrule_R = decltype(spelled(FERRULE_SCALARS));                             \
+    if constexpr (ferrule_lanes::functions::is_by_lane<ferrule_R>(#name)) {           \
+      const auto ferrule_f = [](auto... ferrule_x) { return spelled(ferrule_x...); }; \
+      return ferrule_lanes::each<ferrule_R>(ferrule_f, ferrule_a...);                 \
+    } else {                                                                          \
+      return ferrule_lanes::functions::name<ferrule_R>(ferrule_a...);                 \
+    }                                                                                 \
   }
 
 #endif  // FERRULE_LANES_FUNCTIONS_H_

@@ -9,15 +9,18 @@
 #include "ferrule/cpu/launch.h"
 #include "ferrule/lanes/arrays.h"
 #include "ferrule/lanes/functions.h"
+#include "ferrule/lanes/team.h"
 
 namespace ferrule::detail::lanes {
 
 using glue::Role;
 using glue::Stride;
 
-/// Gives a gang one parameter's value, from the plain loop's cursor. `Batched` says that the lanes
-/// are batch members; otherwise they are points of one member's grid.
-template <bool Batched, class Param>
+/// What the lanes are. A Team has them for its own loops, so its invocations run one at a time.
+enum class Axis { batch, grid, team };
+
+/// Gives a gang one parameter's value, from the plain loop's cursor.
+template <Axis Across, class Param>
 struct Argument {
   static bool fits(const FerruleCall&) { return true; }
   FERRULE_FORCE_INLINE auto open(const FerruleCall&, auto& cursor, const auto& first, const Mask&) {
@@ -26,15 +29,16 @@ struct Argument {
   FERRULE_FORCE_INLINE void close(auto&, const auto&, const Mask&) {}
 };
 
-template <bool Batched, Role R, class T, int Slot, Stride S>
-struct Argument<Batched, glue::Array<R, T, Slot, S>> {
-  static_assert(S == Stride::dense || R == Role::sum || !Batched || S == Stride::shared);
+template <Axis Across, Role R, class T, int Slot, Stride S>
+struct Argument<Across, glue::Array<R, T, Slot, S>> {
+  static_assert(S == Stride::dense || R == Role::sum || Across != Axis::batch ||
+                S == Stride::shared);
 
   static bool fits(const FerruleCall&) { return true; }
 
   FERRULE_FORCE_INLINE decltype(auto) open(const FerruleCall&, auto& cursor, const auto& first,
                                            const Mask& on) {
-    if constexpr (R == Role::in && (!Batched || S == Stride::shared)) {
+    if constexpr (R == Role::in && (Across != Axis::batch || S == Stride::shared)) {
       return T(cursor.at(first));
     } else if constexpr (R == Role::in) {
       return load_run(on, &cursor.at(first));
@@ -51,8 +55,8 @@ struct Argument<Batched, glue::Array<R, T, Slot, S>> {
   Lanes<T> value;
 };
 
-template <bool Batched, class T, int Slot, Stride S>
-struct Argument<Batched, glue::Array<Role::sum, T, Slot, S>> {
+template <Axis Across, class T, int Slot, Stride S>
+struct Argument<Across, glue::Array<Role::sum, T, Slot, S>> {
   static bool fits(const FerruleCall&) { return true; }
 
   FERRULE_FORCE_INLINE Total<T> open(const FerruleCall&, auto&, const auto&, const Mask&) {
@@ -61,17 +65,28 @@ struct Argument<Batched, glue::Array<Role::sum, T, Slot, S>> {
   }
 
   FERRULE_FORCE_INLINE void close(auto& cursor, auto at, const Mask&) {
-    const Spilled<Compute<T>> values(terms);
+    Spilled<Compute<T>> values(terms);
 #pragma GCC unroll 1
-    for (int lane = 0; lane < kGang; ++lane, ++at.lane) cursor.at(at) += values[lane];
+    for (int lane = 0; lane < kGang; ++lane, at.lane += Across != Axis::team)
+      cursor.at(at) += values[lane];
   }
 
   Lanes<Compute<T>> terms;
 };
 
-template <bool Batched, Role R, class T, int Slot, Stride S, class First, class... Rest>
-struct Argument<Batched, glue::Array<R, T, Slot, S, First, Rest...>> {
-  static constexpr bool kOwn = Batched && S != Stride::shared;
+inline constexpr int kShortRow = 16;
+
+/// Zero for an axis that is long, or not fixed.
+template <class Extent>
+inline constexpr int64_t kShortLength = 0;
+template <int64_t Length>
+inline constexpr int64_t kShortLength<glue::Fixed<Length>> = Length <= kShortRow ? Length : 0;
+
+template <Axis Across, Role R, class T, int Slot, Stride S, class First, class... Rest>
+struct Argument<Across, glue::Array<R, T, Slot, S, First, Rest...>> {
+  static constexpr bool kOwn = Across == Axis::batch && S != Stride::shared;
+  static constexpr int64_t kKnownSize = (kShortLength<First> * ... * kShortLength<Rest>);
+  static constexpr int kShortSize = kKnownSize <= kShortRow ? kKnownSize : 0;
 
   FERRULE_FORCE_INLINE static int64_t size(const FerruleCall& call) {
     return (First::of(call.extents) * ... * Rest::of(call.extents));
@@ -86,7 +101,7 @@ struct Argument<Batched, glue::Array<R, T, Slot, S, First, Rest...>> {
   }
 
   FERRULE_FORCE_INLINE auto open(const FerruleCall& call, auto& cursor, const auto& first,
-                                 const Mask&) {
+                                 const Mask& on) {
     using V = decltype(cursor.at(first));
     if constexpr (R == Role::sum) {
       const auto at = [&cursor, first](int lane) {
@@ -95,6 +110,12 @@ struct Argument<Batched, glue::Array<R, T, Slot, S, First, Rest...>> {
         return cursor.at(position);
       };
       return Sums<V, decltype(at)>{cursor.at(first), at, stride(call) == 0};
+    } else if constexpr (kOwn && R == Role::in && kShortSize > 0) {
+      Loaded<V, kShortSize> rows{{cursor.at(first), static_cast<int32_t>(stride(call))}, {}};
+      Flags offsets = Flags::lane_numbers() * Flags::of(rows.stride);
+#pragma GCC unroll 16
+      for (int i = 0; i < kShortSize; ++i) rows.values[i] = gather(on, rows.data() + i, offsets);
+      return rows;
     } else if constexpr (kOwn) {
       return Members<V>{cursor.at(first), static_cast<int32_t>(stride(call))};
     } else {
@@ -111,12 +132,17 @@ struct Launch;
 template <class Op, class... Params>
 struct Launch<Op, glue::List<Params...>> {
   using Plain = cpu::Launch<Op, glue::List<Params...>>;
-  using Grid = typename cpu::FindGrid<Params...>::Type;
-  static constexpr bool kBatched = std::is_same_v<Grid, glue::List<>>;
+  using Grid = typename glue::FindGrid<Params...>::Type;
+  static constexpr bool kTeam = (std::is_same_v<Params, glue::TeamParam> || ...);
+  static constexpr Axis kAcross = kTeam                                ? Axis::team
+                                  : std::is_same_v<Grid, glue::List<>> ? Axis::batch
+                                                                       : Axis::grid;
+  static constexpr int kStep = kTeam ? 1 : kGang;
 
   static void run(const FerruleCall* call, int64_t begin, int64_t end) {
     // Only the shapes decide, so the bits do not depend on how threads cut up the work.
-    if (width(*call, Grid{}) < kFewest || !(Argument<kBatched, Params>::fits(*call) && ...)) {
+    const bool narrow = !kTeam && width(*call, Grid{}) < kFewest;
+    if (narrow || !(Argument<kAcross, Params>::fits(*call) && ...)) {
       return Plain::run(call, begin, end);
     }
     cpu::run_until_failure(
@@ -144,15 +170,15 @@ struct Launch<Op, glue::List<Params...>> {
 
   FERRULE_FORCE_INLINE static void gang(const FerruleCall& call, const auto& first, int count,
                                         cpu::Cursor<Op, Params>&... cursors) {
-    const Mask on = first_lanes(count);
-    [&](Argument<kBatched, Params>&&... arguments) FERRULE_INLINED {
+    Mask on = first_lanes(count);
+    [&](Argument<kAcross, Params>&&... arguments) FERRULE_INLINED {
       Op::twin(on, arguments.open(call, cursors, first, on)...);
       (arguments.close(cursors, first, on), ...);
-    }(Argument<kBatched, Params>{}...);
+    }(Argument<kAcross, Params>{}...);
   }
 
   FERRULE_FORCE_INLINE static int next_count(int64_t left) {
-    return left < kGang ? static_cast<int>(left) : kGang;
+    return left < kStep ? static_cast<int>(left) : kStep;
   }
 
   FERRULE_FORCE_INLINE static void loop(glue::List<>, const FerruleCall& call, int64_t begin,
@@ -160,8 +186,9 @@ struct Launch<Op, glue::List<Params...>> {
     for (int64_t first = begin; first < end; first += cpu::kSumLanes) {
       const int count = end - first < cpu::kSumLanes ? end - first : cpu::kSumLanes;
 #pragma GCC unroll 1
-      for (int lane = 0; lane < count; lane += kGang) {
-        gang(call, cpu::Position<Grid>{first + lane, {}, lane}, count - lane, cursors...);
+      for (int lane = 0; lane < count; lane += kStep) {
+        gang(call, cpu::Position<Grid>{first + lane, {}, lane}, next_count(count - lane),
+             cursors...);
       }
       (cursors.end_members(first, count), ...);
     }
@@ -178,7 +205,7 @@ struct Launch<Op, glue::List<Params...>> {
     for (int64_t left = end - begin; left > 0;) {
       const int64_t from = walk.point[kLast], rest = walk.extents[kLast] - from;
       const int64_t count = left < rest ? left : rest;
-      for (int64_t done = 0; done < count; done += kGang) {
+      for (int64_t done = 0; done < count; done += kStep) {
         gang(call, walk.at(from + done, done % cpu::kSumLanes), next_count(count - done),
              cursors...);
       }
@@ -190,8 +217,6 @@ struct Launch<Op, glue::List<Params...>> {
 };
 
 }  // namespace ferrule::detail::lanes
-
-namespace ferrule_lanes = ::ferrule::detail::lanes;
 
 /// Gives an `Op` its `twin`, from the copy of the kernel's declaration that returns it.
 #define FERRULE_LANES_TWIN(...)                                                               \

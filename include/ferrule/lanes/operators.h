@@ -5,12 +5,17 @@
 #ifndef FERRULE_LANES_OPERATORS_H_
 #define FERRULE_LANES_OPERATORS_H_
 
+#include <limits>
+
 #include "ferrule/lanes/value.h"
 
 namespace ferrule::detail::lanes {
 
 template <class A, class B>
 concept Operands = (Varying<A> || Varying<B>)&&Real<Scalar<A>>&& Real<Scalar<B>>;
+
+template <class A>
+concept RealLanes = Varying<A> && Real<Scalar<A>>;
 
 /// The result of the usual arithmetic conversions.
 template <class A, class B>
@@ -83,7 +88,15 @@ FERRULE_FORCE_INLINE T quotient_of(T a, T b) {
 
 template <class T>
 [[gnu::noinline, gnu::const]] Lanes<T> divide_large(Lanes<T> a, Lanes<T> b) {
-  const Spilled<T> x(a), y(b);
+  // A short quotient, as of modular products, is within one of what doubles give.
+  Lanes<double> rough{convert<double>(a).held / convert<double>(b).held};
+  Flags small = ((a.held.high | b.held.high) >> 30).equal({});
+  if (all({small & rough.held.below(Pack<double>::of(INT32_MAX))})) {
+    Lanes<int64_t> quotient = convert<int64_t>(convert<int32_t>(rough)), by = convert<int64_t>(b);
+    Lanes<int64_t> rest = convert<int64_t>(a) - quotient * by;
+    return convert<T>(quotient + (rest >> 63) - ((by - 1 - rest) >> 63));
+  }
+  Spilled<T> x(a), y(b);
   return generate<T>([&](int lane) { return quotient_of(x[lane], y[lane]); });
 }
 
@@ -108,13 +121,13 @@ FERRULE_FORCE_INLINE Lanes<T> divide_by_constant(const Lanes<T>& a, T b) {
   if constexpr (!Long<T>) {
     return {a.held / lanes_of(b).held};
   } else if ((b & (b - 1)) == 0) {
-    const Lanes<T> rounded = std::is_signed_v<T> ? a + (a >> 63 & (b - 1)) : a;
+    Lanes<T> rounded = std::is_signed_v<T> ? a + (a >> 63 & (b - 1)) : a;
     return rounded >> __builtin_ctzll(b);
   } else {
     if (b <= INT32_MAX && a.held.is_short()) {
       return convert<T>(divide_by_constant(convert<int32_t>(a), static_cast<int32_t>(b)));
     }
-    const Spilled<T> x(a);
+    Spilled<T> x(a);
     return generate<T>([&](int lane) { return x[lane] / b; });
   }
 }
@@ -138,12 +151,21 @@ requires Operands<A, B> FERRULE_FORCE_INLINE auto operator/(const A& a, const B&
 template <class A, class B>
 requires Operands<A, B> FERRULE_FORCE_INLINE auto operator%(const A& a, const B& b) {
   using T = Common<A, B>;
-  const Lanes<T> x = spread<T>(a);
+  Lanes<T> x = spread<T>(a);
+  if constexpr (Slides<A, B, T>) {  // A periodic coordinate, away from where it wraps.
+    const T period = b;
+    if (a.first >= 0 && a.first <= std::numeric_limits<T>::max() - kGang && period > kGang) {
+      const T first = a.first < period            ? a.first
+                      : a.first - period < period ? a.first - period
+                                                  : a.first % period;
+      if (__builtin_expect(first <= period - kGang, true)) return lanes_of(Ramp<T>{first});
+    }
+  }
   if constexpr (!Varying<B>) {
     const T divisor = b;
     if (__builtin_constant_p(divisor) && divisor > 0 && (divisor & (divisor - 1)) == 0) {
       if constexpr (std::is_unsigned_v<T>) return x & (divisor - 1);
-      const Lanes<T> bias = x >> (8 * sizeof(T) - 1) & (divisor - 1);
+      Lanes<T> bias = x >> (8 * sizeof(T) - 1) & (divisor - 1);
       return ((x + bias) & (divisor - 1)) - bias;
     }
   }
@@ -151,7 +173,7 @@ requires Operands<A, B> FERRULE_FORCE_INLINE auto operator%(const A& a, const B&
 }
 
 #define FERRULE_UNARY(op)                             \
-  template <Varying A>                                \
+  template <RealLanes A>                              \
   FERRULE_FORCE_INLINE auto operator op(const A& a) { \
     using T = decltype(op Scalar<A>());               \
     return Lanes<T>{op spread<T>(a).held};            \

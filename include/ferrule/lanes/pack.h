@@ -2,6 +2,8 @@
 //
 // One over-wide vector would be simpler, but GCC compares and selects those an element at a time.
 // The glue defines FERRULE_LANE_BYTES, the size of a register, and FERRULE_GANG, a number of lanes.
+//
+// No local variable that holds packs is `const`: GCC 12 would keep it in memory.
 
 #ifndef FERRULE_LANES_PACK_H_
 #define FERRULE_LANES_PACK_H_
@@ -53,9 +55,13 @@ struct Shuffle<std::integer_sequence<int, L...>, std::integer_sequence<int, H...
     }
   }
 
-  template <int Half, class V>
-  FERRULE_FORCE_INLINE static auto half(V v) {
-    return __builtin_shufflevector(v, v, (Half * kWidth / 2 + H)...);
+  template <class E, class T>
+  FERRULE_FORCE_INLINE static Register<E> gather(const T* from, const uint32_t* offsets) {
+    if constexpr (sizeof(E) == 4) {
+      return Register<E>{static_cast<E>(from[offsets[L]])...};
+    } else {
+      return Register<E>{static_cast<E>(from[offsets[H]])...};
+    }
   }
 
   template <class V>
@@ -108,6 +114,17 @@ struct Pack<E, std::integer_sequence<int, I...>, std::integer_sequence<int, N...
   FERRULE_FORCE_INLINE static Pack load(const void* from) { return {{load_part<I>(from)...}}; }
   FERRULE_FORCE_INLINE void store(void* to) const { (store_part<I>(to, r[I]), ...); }
 
+  /// From integers of one or two bytes.
+  template <class T>
+  FERRULE_FORCE_INLINE static Pack load_short(const T* from) {
+    return {{load_short_part(from + I * kWidth)...}};
+  }
+
+  template <class T>
+  FERRULE_FORCE_INLINE static Pack gather(const T* from, const uint32_t* offsets) {
+    return {{Shuffle<>::gather<E>(from, offsets + I * kWidth)...}};
+  }
+
   /// Applies a function of registers.
   template <class F, class... Rest>
   FERRULE_FORCE_INLINE Pack map(F f, const Rest&... rest) const {
@@ -115,8 +132,8 @@ struct Pack<E, std::integer_sequence<int, I...>, std::integer_sequence<int, N...
   }
 
   /// Converts each lane as `static_cast` would.
-  template <class From>
-  FERRULE_FORCE_INLINE static Pack from(const Pack<From>& a) {
+  template <class From, class... Counts>
+  FERRULE_FORCE_INLINE static Pack from(const Pack<From, Counts...>& a) {
     if constexpr (sizeof(From) == sizeof(E)) {
       return {{__builtin_convertvector(a.r[I], V)...}};
     } else if constexpr (sizeof(From) < sizeof(E)) {
@@ -150,8 +167,9 @@ struct Pack<E, std::integer_sequence<int, I...>, std::integer_sequence<int, N...
 
   FERRULE_FORCE_INLINE friend Pack pick(const Flags& flags, const Pack& yes, const Pack& no) {
     using Signed = Register<std::conditional_t<sizeof(E) == 4, int32_t, int64_t>>;
-    const Pack wide = fitted(flags);
-    return {{((Signed)wide.r[I] < 0 ? yes.r[I] : no.r[I])...}};
+    Pack wide = fitted(flags);
+    return {
+        {(V)(((Signed)wide.r[I] & (Signed)yes.r[I]) | (~(Signed)wide.r[I] & (Signed)no.r[I]))...}};
   }
 
   FERRULE_FORCE_INLINE bool any() const { return math::any((r[I] | ...)); }
@@ -197,6 +215,15 @@ struct Pack<E, std::integer_sequence<int, I...>, std::integer_sequence<int, N...
     return part;
   }
 
+  // GCC converts well only from one width to the next.
+  template <class T>
+  FERRULE_FORCE_INLINE static V load_short_part(const T* from) {
+    using Middle = Register<std::conditional_t<sizeof(T) == 1, int16_t, T>, 2 * kWidth>;
+    Register<T, sizeof(T) * kWidth> part;
+    __builtin_memcpy(&part, from, sizeof part);
+    return __builtin_convertvector(__builtin_convertvector(part, Middle), V);
+  }
+
   template <int Part>
   FERRULE_FORCE_INLINE static void store_part(void* to, V part) {
     __builtin_memcpy(static_cast<char*>(to) + sizeof(V) * Part, &part, sizeof(V));
@@ -211,6 +238,8 @@ struct Pack<E, std::integer_sequence<int, I...>, std::integer_sequence<int, N...
 using Words = Pack<uint32_t>;
 
 }  // namespace ferrule::detail::lanes
+
+namespace ferrule_lanes = ::ferrule::detail::lanes;
 
 /// Follows the parameters of a lambda, which a register must not be passed to through memory.
 #define FERRULE_INLINED __attribute__((always_inline))

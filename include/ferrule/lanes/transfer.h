@@ -1,4 +1,4 @@
-// Moves lanes from and to memory. An idle lane's address is never touched.
+// Moves lanes from and to memory. The address that an idle lane names is never touched.
 
 #ifndef FERRULE_LANES_TRANSFER_H_
 #define FERRULE_LANES_TRANSFER_H_
@@ -18,7 +18,6 @@ inline constexpr bool kHasMaskedMoves = false;
 template <class V>
 struct Masked {
   using E = math::Lane<V>;
-  using Offsets = Register<int32_t, sizeof(V) / sizeof(E) * 4>;
 
 #define FERRULE_EITHER(for_floats, for_doubles, ...)  \
   if constexpr (sizeof(E) == 4) {                     \
@@ -29,26 +28,21 @@ struct Masked {
   using Signed = Register<std::conditional_t<sizeof(E) == 4, int, long long>, sizeof(V)>;
 
 #if defined(__AVX512DQ__) && FERRULE_LANE_BYTES == 64
-  FERRULE_FORCE_INLINE static auto bits(V on){
-      FERRULE_EITHER(cvtd2mask512, cvtq2mask512, (Signed)on)} FERRULE_FORCE_INLINE static V
-      load(const E* from, V on){FERRULE_EITHER(loadups512_mask, loadupd512_mask, from, V{},
-                                               bits(on))} FERRULE_FORCE_INLINE
-      static void store(E* to, V on, V value){FERRULE_EITHER(storeups512_mask, storeupd512_mask, to,
-                                                             value, bits(on))} FERRULE_FORCE_INLINE
-      static V gather(const E* from, Offsets offsets, V on){
-          FERRULE_EITHER(gathersiv16sf, gathersiv8df, V{}, from, offsets, bits(on), sizeof(E))}
+  FERRULE_FORCE_INLINE static auto bits(V on) {
+    FERRULE_EITHER(cvtd2mask512, cvtq2mask512, (Signed)on);
+  }
+  FERRULE_FORCE_INLINE static V load(const E* from, V on) {
+    FERRULE_EITHER(loadups512_mask, loadupd512_mask, from, V{}, bits(on));
+  }
+  FERRULE_FORCE_INLINE static void store(E* to, V on, V value) {
+    FERRULE_EITHER(storeups512_mask, storeupd512_mask, to, value, bits(on));
+  }
 #elif defined(__AVX2__) && FERRULE_LANE_BYTES == 32
-  FERRULE_FORCE_INLINE static V load(const E* from, V on){
-      FERRULE_EITHER(maskloadps256, maskloadpd256, reinterpret_cast<const V*>(from),
-                     (Signed)on)} FERRULE_FORCE_INLINE static void store(E* to, V on, V value){
-      FERRULE_EITHER(maskstoreps256, maskstorepd256, reinterpret_cast<V*>(to), (Signed)on,
-                     value)} FERRULE_FORCE_INLINE static V
-      gather(const E* from, Offsets offsets, V on) {
-#if defined(__clang__)
-    FERRULE_EITHER(gatherd_ps256, gatherd_pd256, V{}, from, offsets, on, sizeof(E))
-#else
-    FERRULE_EITHER(gathersiv8sf, gathersiv4df, V{}, from, offsets, on, sizeof(E))
-#endif
+  FERRULE_FORCE_INLINE static V load(const E* from, V on) {
+    FERRULE_EITHER(maskloadps256, maskloadpd256, reinterpret_cast<const V*>(from), (Signed)on);
+  }
+  FERRULE_FORCE_INLINE static void store(E* to, V on, V value) {
+    FERRULE_EITHER(maskstoreps256, maskstorepd256, reinterpret_cast<V*>(to), (Signed)on, value);
   }
 #endif
 #undef FERRULE_EITHER
@@ -66,30 +60,16 @@ struct Mover<T, std::integer_sequence<int, I...>> {
   using Holder = typename Lanes<T>::Holder;
 
   FERRULE_FORCE_INLINE static Lanes<T> load(const Mask& on, const T* from) {
-    const P flags = P::fitted(on.held);
+    P flags = P::fitted(on.held);
     return typed({{Do::load(reinterpret_cast<const E*>(from) + I * P::kWidth, flags.r[I])...}});
   }
 
-  FERRULE_FORCE_INLINE static Lanes<T> gather(const Mask& on, const T* from, const Flags& offsets) {
-    const P flags = P::fitted(on.held);
-    return typed({{Do::gather(reinterpret_cast<const E*>(from), part<I>(offsets), flags.r[I])...}});
-  }
-
   FERRULE_FORCE_INLINE static void store(const Mask& on, T* to, const Lanes<T>& value) {
-    const P flags = P::fitted(on.held), bits = untyped(value.held);
+    P flags = P::fitted(on.held), bits = untyped(value.held);
     (Do::store(reinterpret_cast<E*>(to) + I * P::kWidth, flags.r[I], bits.r[I]), ...);
   }
 
  private:
-  template <int Part>
-  FERRULE_FORCE_INLINE static auto part(const Flags& offsets) {
-    if constexpr (sizeof(T) == 4) {
-      return offsets.r[Part];
-    } else {
-      return Shuffle<>::half<Part % 2>(offsets.r[Part / 2]);
-    }
-  }
-
   FERRULE_FORCE_INLINE static Lanes<T> typed(const P& bits) {
     if constexpr (Long<T>) {
       return {Holder::from_bits(bits)};
@@ -111,30 +91,43 @@ template <class T>
 FERRULE_FORCE_INLINE Lanes<T> load_whole(const T* from) {
   if constexpr (Direct<T>) {
     return {Lanes<T>::Holder::load(from)};
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return {-Flags::load_short(reinterpret_cast<const uint8_t*>(from))};
+  } else if constexpr (Integer<T>) {
+    return {Flags::load_short(from)};
   } else {
     return generate<T>([=](int lane) { return from[lane]; });
   }
 }
 
-// An idle lane reads a spare element, which is quicker than a branch that cannot be predicted.
+/// Idle lanes read `from[0]`, which must exist. Separate loads beat the gather instruction on most
+/// processors.
 template <class T>
-[[gnu::noinline, gnu::pure]] Lanes<T> gather_each(Mask on, const T* from, Flags offsets) {
-  const Spilled<bool> running(on);
-  const Spilled<int32_t> at({offsets});
-  const T spare{};
-  T values[kGang];
-  for (int lane = 0; lane < kGang; ++lane)
-    values[lane] = *(running[lane] ? from + at[lane] : &spare);
-  return load_whole(values);
+FERRULE_FORCE_INLINE Lanes<T> gather(const Mask& on, const T* from, const Flags& offsets) {
+  Spilled<uint32_t> at({Words::from(offsets & on.held)});
+  asm("" : "+m"(at.values));  // Reading them back is quicker than extracting them.
+  if constexpr (Long<T>) {
+    using Bits = Pack<uint64_t>;
+    return {Lanes<T>::Holder::from_bits(Bits::gather(from, at.values))};
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return {-Flags::gather(from, at.values)};
+  } else if constexpr (Builtin<T>) {
+    return {Lanes<T>::Holder::gather(from, at.values)};
+  } else {
+    T values[kGang];
+    for (int lane = 0; lane < kGang; ++lane) values[lane] = from[at.values[lane]];
+    return load_whole(values);
+  }
 }
 
 template <class T>
-FERRULE_FORCE_INLINE Lanes<T> gather(const Mask& on, const T* from, const Flags& offsets) {
-  if constexpr (kHasMaskedMoves && Direct<T>) {
-    return Mover<T>::gather(on, from, offsets);
-  } else {
-    return gather_each(on, from, offsets);
+[[gnu::noinline, gnu::pure]] Lanes<T> load_some(Mask on, const T* from) {
+  Spilled<bool> running(on);
+  T values[kGang] = {};
+  for (int lane = 0; lane < kGang; ++lane) {
+    if (running[lane]) values[lane] = from[lane];
   }
+  return load_whole(values);
 }
 
 template <class T>
@@ -142,14 +135,14 @@ FERRULE_FORCE_INLINE Lanes<T> load_run(const Mask& on, const T* from) {
   if constexpr (kHasMaskedMoves && Direct<T>) {
     return Mover<T>::load(on, from);
   } else {
-    return all(on) ? load_whole(from) : gather_each(on, from, Flags::lane_numbers());
+    return all(on) ? load_whole(from) : load_some(on, from);
   }
 }
 
 /// Calls `f(lane)` for each lane that is running, in order.
 template <class F>
 FERRULE_FORCE_INLINE void for_each_lane(const Mask& on, F f) {
-  const Spilled<bool> running(on);
+  Spilled<bool> running(on);
 #pragma GCC unroll 4
   for (int lane = 0; lane < kGang; ++lane) {
     if (running[lane]) f(lane);
@@ -157,9 +150,10 @@ FERRULE_FORCE_INLINE void for_each_lane(const Mask& on, F f) {
 }
 
 template <class T>
-[[gnu::noinline]] void scatter(Mask on, T* to, Flags offsets, Lanes<T> value) {
-  const Spilled<int32_t> at({offsets});
-  const Spilled<T> values(value);
+FERRULE_FORCE_INLINE void scatter(const Mask& on, T* to, const Flags& offsets,
+                                  const Lanes<T>& value) {
+  Spilled<int32_t> at({offsets});
+  Spilled<T> values(value);
   for_each_lane(on, [&](int lane) { to[at[lane]] = values[lane]; });
 }
 
@@ -169,7 +163,7 @@ FERRULE_FORCE_INLINE void store_run(const Mask& on, T* to, const Lanes<T>& value
     if constexpr (Direct<T>) {
       value.held.store(to);
     } else {
-      const Spilled<T> values(value);
+      Spilled<T> values(value);
 #pragma GCC unroll 1
       for (int lane = 0; lane < kGang; ++lane) to[lane] = values[lane];
     }

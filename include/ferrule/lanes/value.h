@@ -33,6 +33,10 @@ struct Lanes {
   Holder held;
 };
 
+/// Whether a `T` has parts. See records.h.
+template <class T>
+inline constexpr bool kIsRecord = kIsComplex<T>;
+
 /// The invocations that are running. Generated code never goes on with an empty one.
 using Mask = Lanes<bool>;
 
@@ -40,6 +44,16 @@ using Mask = Lanes<bool>;
 template <class T>
 struct Ramp {
   T first;
+};
+
+/// A ramp held between `low` and `high`. Away from the borders it needs no gather either.
+template <class T>
+struct Clamped {
+  T first, low, high;
+
+  FERRULE_FORCE_INLINE bool is_ramp() const {
+    return first >= low && first <= high && static_cast<uint64_t>(high) - first >= kGang - 1;
+  }
 };
 
 template <class A>
@@ -52,6 +66,10 @@ struct ScalarOf<Lanes<T>> {
 };
 template <class T>
 struct ScalarOf<Ramp<T>> {
+  using Type = T;
+};
+template <class T>
+struct ScalarOf<Clamped<T>> {
   using Type = T;
 };
 template <class A>
@@ -86,6 +104,11 @@ template <class A>
 inline constexpr bool kIsRamp = false;
 template <class T>
 inline constexpr bool kIsRamp<Ramp<T>> = true;
+
+template <class A>
+inline constexpr bool kIsClamped = false;
+template <class T>
+inline constexpr bool kIsClamped<Clamped<T>> = true;
 
 template <class T>
 concept Long = std::is_integral_v<T> && sizeof(T) == 8;
@@ -129,9 +152,21 @@ FERRULE_FORCE_INLINE Lanes<T> generate(F f) {
   return {Lanes<T>::Holder::load(values)};
 }
 
+template <class T, class F>
+requires kIsComplex<T> FERRULE_FORCE_INLINE Lanes<T> generate(F f) {
+  alignas(kBytes) Part<T> re[kGang], im[kGang];
+#pragma GCC unroll 1
+  for (int lane = 0; lane < kGang; ++lane) {
+    const T z = f(lane);
+    re[lane] = z.real();
+    im[lane] = z.imag();
+  }
+  return {{Pack<Part<T>>::load(re)}, {Pack<Part<T>>::load(im)}};
+}
+
 template <class To, class From>
 FERRULE_FORCE_INLINE Lanes<To> convert_each(const Lanes<From>& a) {
-  const Spilled<From> values(a);
+  Spilled<From> values(a);
   return generate<To>([&](int lane) { return values[lane]; });
 }
 
@@ -149,7 +184,7 @@ FERRULE_FORCE_INLINE Lanes<To> convert_long(const Lanes<From>& a) {
   using Out = typename Lanes<To>::Holder;
   using In = typename Lanes<From>::Holder;
   if constexpr (Long<To>) {
-    const In size = a.held.map([](auto x) FERRULE_INLINED { return math::fabs(x); });
+    In size = a.held.map([](auto x) FERRULE_INLINED { return math::fabs(x); });
     if (__builtin_expect(In::of(0x1p31f).at_most(size).any(), false)) return convert_large<To>(a);
     return {Out::from(Flags::from(a.held))};
   } else {
@@ -179,7 +214,7 @@ FERRULE_FORCE_INLINE Lanes<To> convert(const Lanes<From>& a) {
     return {convert<Compute<To>>(a).held};
   } else if constexpr (sizeof(To) < 4) {
     constexpr int kSpare = 32 - 8 * sizeof(To);
-    const Flags whole = convert<int32_t>(a).held;
+    Flags whole = convert<int32_t>(a).held;
     return {std::is_signed_v<To> ? whole << kSpare >> kSpare : whole & Flags::of(~0u >> kSpare)};
   } else if constexpr (Long<To> && Long<From>) {
     return {{a.held.low, a.held.high}};
@@ -200,6 +235,11 @@ FERRULE_FORCE_INLINE Lanes<std::remove_cv_t<T>> spread(const A& a) {
   if constexpr (!Varying<A>) {
     const auto value = static_cast<typename Spilled<To>::Stored>(static_cast<To>(a));
     return {Out::of(std::is_same_v<To, bool> ? -value : value)};
+  } else if constexpr (kIsClamped<A>) {
+    using U = Scalar<A>;
+    const Ramp<U> ramp{a.first};
+    auto raised = pick((ramp < a.low).held, spread<U>(a.low).held, spread<U>(ramp).held);
+    return convert<To>(Lanes<U>{pick((ramp > a.high).held, spread<U>(a.high).held, raised)});
   } else if constexpr (!kIsRamp<A>) {
     return convert<To>(a);
   } else {
@@ -214,9 +254,42 @@ FERRULE_FORCE_INLINE Lanes<std::remove_cv_t<T>> spread(const A& a) {
   }
 }
 
+template <class T, class A>
+requires kIsRecord<std::remove_cv_t<T>> FERRULE_FORCE_INLINE Lanes<std::remove_cv_t<T>> spread(
+    const A& a) {
+  using To = std::remove_cv_t<T>;
+  if constexpr (!kIsComplex<To>) {
+    static_assert(std::is_same_v<Scalar<A>, To>, "a struct is made from another type");
+    const auto part = []<class P>(const P& p) FERRULE_INLINED { return spread<Scalar<P>>(p); };
+    return Lanes<To>::ferrule_zip(part, a);
+  } else if constexpr (kIsComplex<Scalar<A>>) {
+    return {spread<Part<To>>(a.real()), spread<Part<To>>(a.imag())};
+  } else {
+    return {spread<Part<To>>(a), {}};
+  }
+}
+
 template <class A>
 FERRULE_FORCE_INLINE Lanes<Scalar<A>> lanes_of(const A& a) {
   return spread<Scalar<A>>(a);
+}
+
+/// A function from a lane to its value.
+template <class A>
+FERRULE_FORCE_INLINE auto by_lane(const A& a) {
+  if constexpr (Varying<A>) {
+    return [values = Spilled<Scalar<A>>(lanes_of(a))](int lane) { return values[lane]; };
+  } else {
+    return [a](int) { return a; };
+  }
+}
+
+/// A harmless scalar function in every lane, in a loop that the compiler may vectorise.
+template <class R, class F, class... A>
+FERRULE_FORCE_INLINE Lanes<R> each(F f, const A&... a) {
+  return [f](const auto&... at) FERRULE_INLINED {
+    return generate<R>([&](int lane) { return f(at(lane)...); });
+  }(by_lane(a)...);
 }
 
 /// `static_cast<T>(a)`, in the cheapest form. A ramp never widens, as it may have wrapped.
@@ -225,6 +298,8 @@ FERRULE_FORCE_INLINE constexpr auto to(const A& a) {
   using To = std::remove_cv_t<T>;
   if constexpr (!Varying<A>) {
     return static_cast<To>(a);
+  } else if constexpr (std::is_same_v<A, Clamped<To>>) {
+    return a;
   } else if constexpr (kIsRamp<A> && Counter<To> && sizeof(To) <= sizeof(A)) {
     return Ramp<To>{static_cast<To>(a.first)};
   } else {
@@ -234,7 +309,13 @@ FERRULE_FORCE_INLINE constexpr auto to(const A& a) {
 
 template <class T>
 FERRULE_FORCE_INLINE Lanes<T> select(const Mask& mask, const Lanes<T>& yes, const Lanes<T>& no) {
-  return {pick(mask.held, yes.held, no.held)};
+  if constexpr (kIsRecord<T>) {
+    const auto part = [&](const auto& a, const auto& b)
+                          FERRULE_INLINED { return select(mask, a, b); };
+    return Lanes<T>::ferrule_zip(part, yes, no);
+  } else {
+    return {pick(mask.held, yes.held, no.held)};
+  }
 }
 
 }  // namespace ferrule::detail::lanes

@@ -13,7 +13,8 @@ namespace ferrule::detail::lanes {
 
 template <class P>
 FERRULE_FORCE_INLINE P pick(bool which, const P& yes, const P& no) {
-  return which ? yes : no;
+  if (which) return yes;  // `?:` would choose between addresses, and so keep both in memory.
+  return no;
 }
 
 /// The high word of each product.
@@ -52,9 +53,10 @@ struct Wide {
   }
   FERRULE_FORCE_INLINE static Wide from(const Words& a) { return {a, Words{}}; }
 
-  /// Memory moves them as it does doubles.
-  FERRULE_FORCE_INLINE static Wide from_bits(const Pack<double>& bits) {
-    return {Words::from(bits.words<0>()), Words::from(bits.words<1>())};
+  /// From and to lanes of 64 bits, as memory has them.
+  template <class P>
+  FERRULE_FORCE_INLINE static Wide from_bits(const P& bits) {
+    return {Words::from(bits.template words<0>()), Words::from(bits.template words<1>())};
   }
   FERRULE_FORCE_INLINE Pack<double> bits() const {
     return Pack<double>::from_words(Flags::from(low), Flags::from(high));
@@ -66,7 +68,7 @@ struct Wide {
 
   /// Whether an `int32_t` holds every lane.
   FERRULE_FORCE_INLINE bool is_short() const {
-    const Words sign = Words::from(Flags::from(low) >> 31);
+    Words sign = Words::from(Flags::from(low) >> 31);
     return !(~(Signed ? high ^ sign : high | sign).equal(Words{})).any();
   }
 
@@ -76,7 +78,7 @@ struct Wide {
 
   // A flag is -1, so subtracting it carries.
   FERRULE_FORCE_INLINE Wide operator+(const Wide& b) const {
-    const Words sum = low + b.low;
+    Words sum = low + b.low;
     return {sum, high + b.high - Words::from(sum.below(low))};
   }
   FERRULE_FORCE_INLINE Wide operator-(const Wide& b) const {
@@ -99,7 +101,7 @@ struct Wide {
     return left(n.is_past_word(), n.low & Words::of(31), ~n.low & Words::of(31));
   }
   FERRULE_FORCE_INLINE Wide operator>>(const Wide& n) const {
-    const Words count = n.low & Words::of(31);
+    Words count = n.low & Words::of(31);
     return right(n.is_past_word(), count, count ^ Words::of(31), High::from(count));
   }
 
@@ -117,15 +119,15 @@ struct Wide {
   // `rest` is 31 - `count`: the bits that change words move in two steps, as 32 is too far for one.
   template <class Far, class Count>
   FERRULE_FORCE_INLINE Wide left(const Far& far, const Count& count, const Count& rest) const {
-    const Words moved = low << count;
+    Words moved = low << count;
     return {pick(far, Words{}, moved), pick(far, moved, high << count | low >> 1 >> rest)};
   }
 
   template <class Far, class Count, class HighCount>
   FERRULE_FORCE_INLINE Wide right(const Far& far, const Count& count, const Count& rest,
                                   const HighCount& high_count) const {
-    const Words moved = Words::from(High::from(high) >> high_count);
-    const Words fill = Signed ? Words::from(Flags::from(high) >> 31) : Words{};
+    Words moved = Words::from(High::from(high) >> high_count);
+    Words fill = Signed ? Words::from(Flags::from(high) >> 31) : Words{};
     return {pick(far, moved, low >> count | high << 1 << rest), pick(far, fill, moved)};
   }
 };

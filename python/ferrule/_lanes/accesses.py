@@ -1,6 +1,7 @@
 """Translates reads of elements, and assignments to variables, elements and sums."""
 
 import abc
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from ferrule._lanes import tree
 from ferrule._lanes.cost import Obstacle, Work
 from ferrule._lanes.expressions import VARYING, Expressions, L, joined, listed
-from ferrule._lanes.state import MEMORY, Effect, Kind, Shape, Spread, Value, Variable, touched
+from ferrule._lanes.state import Effect, Kind, Known, Shape, Spread, Value, Variable, touched
 from ferrule._lanes.tree import Unsupported
 
 
@@ -28,7 +29,8 @@ class Accesses(Expressions):
             return self.call(node, target.variable)
         if target.kind.shape is Shape.VIEW:
             indices, level = self._indices(node)
-            return self._load(target, indices, level, node)
+            loaded = self._load(target, indices, level, node)
+            return self._hoisted(target, indices, node) or loaded
         if target.kind.shape is Shape.POINT:
             match node.arguments:
                 case [tree.Fixed(text=axis)] if axis in map(str, range(target.kind.rank)):
@@ -57,6 +59,14 @@ class Accesses(Expressions):
             work = Work.ARITHMETIC if writes else Work.UNIFORM
         elif along and likely and view.kind.shape is Shape.VIEW:
             work = Work.RUN
+        elif (
+            not last
+            and view.spread
+            and view.kind.constant is Known.SMALL
+            and not view.kind.memory
+            and not writes
+        ):
+            work = Work.ARITHMETIC  # It was read once, for the gang.
         elif not last and level:
             work = Work.OWN_ROW
             self.cost.own_rows += [node.token] * (level == self.level)
@@ -65,20 +75,41 @@ class Accesses(Expressions):
         self.cost.add(work, self.level if writes else level, node.token)
         if last is Spread.NEAR:
             self.cost.meet(Obstacle.INDEX, node.token)
-        if any(not region.loop for region in self.regions[1:]):
-            self.cost.meet(Obstacle.GUARD, node.token)
+        self.note_condition(node.token)
         return str(likely).lower()
 
     def _load(self, view: Value, indices: list[Value], level: int, node: tree.Apply) -> Value:
-        if view.kind.writable:
-            self.events.append((Effect.READ, MEMORY))
+        if memory := view.kind.memory:
+            own = view.spread or any(index.spread is Spread.RAMP for index in indices)
+            self.events += [(Effect.READ, memory), *[(Effect.PEEK, memory)] * (not own)]
             level = self.level
-            if not view.spread and all(index.spread is not Spread.RAMP for index in indices):
-                raise Unsupported("it reads a result that its neighbours may write", node.token)
         likely = self._weigh(view, indices, level, node, writes=False)
         if not joined([view, *indices]).spread:
             return Value(f"{view.text}({listed(indices)})")
         return Value(f"{L}load<{likely}>({self.mask}, {listed([view, *indices])})", VARYING)
+
+    def _hoisted(self, view: Value, indices: list[Value], node: tree.Apply) -> Value | None:
+        """Moves a gather ahead of the loops in which it does not change. A compiler would not."""
+        if view.kind.memory or not joined([view, *indices[:-1]]).spread:
+            return None
+        used = [self._steady(part) for part in (node.target, *node.arguments)]
+        if None in used:
+            return None
+        depth = max(depth or 0 for depth in used)
+        for around, region in itertools.pairwise(self.regions[max(depth, 1) - 1 :]):
+            if region.loop:
+                name, arguments = self.fresh("loaded"), listed([view, *indices])
+                region.loop.hoisted.append(
+                    f"auto {name} = {L}load_ahead({around.current}, {arguments});"
+                )
+                return Value(name, VARYING)
+        return None
+
+    def _steady(self, node: tree.Expression) -> int | None:
+        """The number of regions outside which an index has its value, if that is plain to see."""
+        if isinstance(node, tree.Use) and not (variable := self.variable(node.local)).modified:
+            return None if variable.borrowed else variable.depth * (variable.owner is self)
+        return 0 if isinstance(node, tree.Fixed) and node.text.isdigit() else None
 
     def _element(self, array: Value, node: tree.Apply) -> tuple[Value, Value]:
         """Of a local array or a table, and its index."""
@@ -108,16 +139,20 @@ class Accesses(Expressions):
         self.check_order(computing, finding, node.token)
         if old and touched(finding, Effect.WRITE):  # It would be evaluated twice.
             raise Unsupported("the target of an update changes a variable", node.token)
-        new = write(self.arithmetic(node, node.operator, old, value) if old else value)
+        if node.operator in ("+", "-") and (Effect.READ, root) not in computing:
+            self.events.append((Effect.ADD, root))
+        new = write(self.arithmetic(node, node.operator, old, value, start) if old else value)
         if not (wants_old and old):
             return new
         change = f"[&]() FERRULE_INLINED {{ {new.text}; }}"
-        return Value(f"{L}value_before({old.text}, {change})", replace(old.kind, constant=False))
+        return Value(f"{L}value_before({old.text}, {change})", replace(old.kind, constant=Known.NO))
 
     def _target(
         self, node: tree.Assign
     ) -> tuple[Value | None, Callable[[Value], Value], Variable | None]:
         place = node.target
+        if isinstance(place, tree.Member) and (part := self.value(place)).variable:
+            return *self._variable(part, node), part.variable
         if isinstance(place, tree.Use | tree.Apply):
             base = self.value(place if isinstance(place, tree.Use) else place.target)
             if base.kind.shape is Shape.SUM:
@@ -159,7 +194,7 @@ class Accesses(Expressions):
 
         def write(value: Value) -> Value:
             likely = self._weigh(view, indices, level, place, writes=True)
-            self.events.append((Effect.WRITE, MEMORY))
+            self.events.append((Effect.WRITE, view.kind.memory))
             arguments = listed([value, view, *indices])
             return Value(f"{L}store<{likely}>({self.mask}, {arguments})", VARYING)
 

@@ -8,27 +8,42 @@ from ferrule._build import cache, jobs, toolchain
 from ferrule._errors import CompileError
 from ferrule._lanes.plan import Plan
 from ferrule._paths import include_dir
+from ferrule._source import Source
 
 HEADER = "lanes/launch.h"
 RUN = "lanes::Launch<Gang>::run"
 
+_DEFINE = re.compile(r"^\s*#\s*define\s+(?!FERRULE_|defined\b)([A-Za-z]\w*)", re.MULTILINE)
 _ERROR = re.compile(r":\d+: error: (?:static.assert\w* failed(?:: |.*?\"))?(.*?)\"?$", re.MULTILINE)
 
 
-def twins(plan: Plan) -> str:
-    """What follows the user's source."""
+def prologue(plan: Plan) -> str:
+    """It comes before the user's source, out of reach of the user's macros."""
     return (
         f"#define FERRULE_LANE_BYTES {plan.register}\n"
         f"#define FERRULE_GANG {plan.gang}\n"
-        f"#include <ferrule/{HEADER}>\n"
-        f"{plan.twins}"
+        f"#include <ferrule/{HEADER}>"
     )
+
+
+def twins(plan: Plan, source: Source) -> str:
+    """What follows the user's source. Its macros have been expanded, and must not be again."""
+    given = (f"#define {name}" for name, _ in source.options.defines)
+    texts = (*given, *(text for _, text in source.unit.snapshot.texts))
+    macros = {name for text in texts for name in _DEFINE.findall(text)}
+    return "".join(f"#undef {name}\n" for name in sorted(macros)) + plan.twins
 
 
 def gang(plan: Plan, function: str) -> str:
     """The struct `Gang`. `function` is the kernel, qualified and with its template arguments."""
     name = re.sub(r"^(::\w+)*(?=::)", "", function)
     return f"struct Gang : Op {{\n  FERRULE_LANES_TWIN({plan.namespace}{name})\n}};\n"
+
+
+def flags(source: Source) -> tuple[str, ...]:
+    # GCC otherwise copies a struct of more than two registers through memory, in pieces.
+    is_gcc = toolchain.host_compiler(source.options.cxx_flags).family == "gcc"
+    return ("--param=sra-max-scalarization-size-Ospeed=4096",) if is_gcc else ()
 
 
 def attempt(job: jobs.Job, build: Callable[[], cache.Product]) -> cache.Product | str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ferrule._source.tokens import Token
 
 _TRIPS = 8  # What a loop is taken to run.
+_FEW_FUNCTIONS = 3  # With more, they overlap each other, and take long to compile.
 _WORTHWHILE = 0.75
 
 
@@ -15,6 +16,7 @@ class Work(enum.Enum):
     UNIFORM = (0.25, 0.03)
     ARITHMETIC = (0.75, 0.15)
     DIVISION = (4.0, 1.0)
+    LONG_REMAINDER = (4.0, 8.0)
     FUNCTION = (15.0, 2.5)
     BY_LANE = (20.0, 40.0)  # Idle lanes pay too.
     BRANCH = (3.0, 0.3)
@@ -29,10 +31,11 @@ class Obstacle(enum.Enum):
 
     EXIT = "a loop exits on data"
     TRIPS = "a loop's length is known only at run time"
-    LOOP = "it has a loop"
+    LOOP = "it has a long loop"
+    PERIODIC = "a loop takes sines or cosines"
     REQUIRE = "it has a `require`"
     INDEX = "an index is computed"
-    GUARD = "an access is under a condition"
+    GUARD = "costly work is under a condition"
 
 
 @dataclass
@@ -42,12 +45,18 @@ class Cost:
     obstacles: dict[Obstacle, Token] = field(default_factory=dict)
     own_rows: list[Token] = field(default_factory=list)  # Accesses that may walk along a row.
     veto: str = ""
+    functions: int = 0  # The maths functions that it calls, each of which is inlined.
     worst: tuple[float, str] = (0, "")  # The access on which lanes lose the most.
+
+    def diverge(self, since: float) -> None:
+        """For a loop, begun when `lanes` was `since`, in which lanes wait for the slowest."""
+        self.lanes += self.lanes - since
 
     def add(self, work: Work, level: int, token: Token) -> None:
         plain, lanes = (cycles * _TRIPS**level for cycles in work.value)
         self.plain += plain
         self.lanes += lanes
+        self.functions += work is Work.FUNCTION
         if work in _LOSSES:
             self.worst = max(self.worst, (lanes, f"{_LOSSES[work]} at {token.place}"))
 
@@ -60,8 +69,14 @@ class Cost:
         self.lanes += callee.lanes * weight
         self.obstacles = callee.obstacles | self.obstacles
         self.own_rows += callee.own_rows
+        self.functions += callee.functions
         self.veto = self.veto or callee.veto
         self.worst = max(self.worst, (callee.worst[0] * weight, callee.worst[1]))
+
+    def registers(self) -> int:
+        """For each value. Several keep the processor busy while each waits for its last result."""
+        waits_long = 0 < self.functions <= _FEW_FUNCTIONS and Obstacle.GUARD not in self.obstacles
+        return 4 if waits_long else 2
 
     def verdict(self, large: bool) -> tuple[bool, str]:
         """Whether to use lanes, and why. A small call is not worth a slower build for less."""
@@ -69,7 +84,7 @@ class Cost:
             return False, self.veto
         obstacle = next((o for o in Obstacle if o in self.obstacles), None)
         if obstacle is None:
-            return False, "it is straight-line code, which the compiler vectorises as well"
+            return False, "it is straight-line code once unrolled, which the compiler vectorises"
         if self.lanes > _WORTHWHILE * self.plain:
             return False, self.worst[1] or "it does too little work for each invocation"
         if not large and obstacle not in (Obstacle.EXIT, Obstacle.TRIPS):
@@ -79,6 +94,7 @@ class Cost:
 
 _LOSSES = {
     Work.BY_LANE: "much of its work is a function that has no vector form",
+    Work.LONG_REMAINDER: "much of its work is dividing 64-bit integers",
     Work.GATHER: "most of its work is reading scattered elements",
     Work.OWN_ROW: "most of its work is on each invocation's own row",
     Work.SCATTER: "most of its work is writing scattered elements",

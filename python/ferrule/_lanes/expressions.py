@@ -10,9 +10,11 @@ from dataclasses import replace
 from ferrule._lanes import tree
 from ferrule._lanes.cost import Cost, Obstacle, Work
 from ferrule._lanes.state import (
+    SHORT,
     Effect,
     Event,
     Kind,
+    Known,
     Region,
     Shape,
     Spread,
@@ -27,7 +29,7 @@ L = "ferrule_lanes::"
 VARYING = Kind(Spread.VARYING)
 
 _KEEP_NEAR = re.compile(r"f?(min|max|abs|mod)|clamp|floor|ceil|trunc|l*(round|rint)|nearbyint")
-_CHEAP = re.compile(rf"{_KEEP_NEAR.pattern}|copysign|fma|lerp|is\w+|signbit")
+_CHEAP = re.compile(rf"{_KEEP_NEAR.pattern}|copysign|fma|lerp|is\w+|signbit|real|imag|norm|conj")
 _BY_LANE = ("lgamma", "tgamma", "logb", "remainder", "nextafter")
 _COUNTERS = re.compile(r"auto|int|long( long)?|(std::)?(int(32|64)|ptrdiff)_t")
 
@@ -35,7 +37,7 @@ _COUNTERS = re.compile(r"auto|int|long( long)?|(std::)?(int(32|64)|ptrdiff)_t")
 def joined(values: Sequence[Value], least: Spread = Spread.VARYING) -> Kind:
     """The kind of a result that is uniform if `values` are, and otherwise at least `least`."""
     spread = max((value.spread for value in values), default=Spread.UNIFORM)
-    constant = all(value.kind.constant for value in values)
+    constant = min((value.kind.constant for value in values), default=Known.SMALL)
     return Kind(max(spread, least) if spread else spread, constant=constant)
 
 
@@ -66,6 +68,9 @@ class Expressions(abc.ABC):
     @abc.abstractmethod
     def call(self, node: tree.Call | tree.Apply, closure: Variable | None) -> Value: ...
 
+    @abc.abstractmethod
+    def teamwork(self, node: tree.Method) -> Value: ...
+
     @property
     def mask(self) -> str:
         return self.regions[-1].current
@@ -84,6 +89,11 @@ class Expressions(abc.ABC):
     def count(self, work: Work, kind: Kind, token: Token) -> None:
         if not kind.constant:
             self.cost.add(work if kind.spread else Work.UNIFORM, self.level, token)
+
+    def note_condition(self, token: Token) -> None:
+        """For work that lanes can skip, and that a vectorised plain loop does always or never."""
+        if any(not region.loop for region in self.regions[1:]):
+            self.cost.meet(Obstacle.GUARD, token)
 
     def is_safe(self, since: int) -> bool:
         """Whether what was translated since `events[since]` may run for lanes that skip it."""
@@ -119,8 +129,8 @@ class Expressions(abc.ABC):
     def check_order(self, first: list[Event], second: list[Event], token: Token) -> None:
         for a, b in ((first, second), (second, first)):
             for variable in touched(a, Effect.WRITE) & touched(b, Effect.READ, Effect.WRITE):
-                name = f"`{variable.local.name}`" if variable.local else variable.text
-                raise Unsupported(f"one expression both changes and uses {name}", token)
+                name = variable.local.name if variable.local else variable.text
+                raise Unsupported(f"one expression both changes and uses `{name}`", token)
 
     def numbers(self, nodes: Sequence[Expression]) -> list[Value]:
         values = self.unordered(nodes)[0]
@@ -129,11 +139,23 @@ class Expressions(abc.ABC):
     def value(self, node: Expression) -> Value:
         match node:
             case tree.Fixed():
-                return Value(node.text, Kind(constant=True))
+                return Value(
+                    node.text, Kind(constant=Known.SMALL if node.size <= SHORT else Known.LARGE)
+                )
             case tree.Use():
                 variable = self.variable(node.local)
                 self.events.append((Effect.READ, variable))
                 return Value(variable.text, variable.kind, variable)
+            case tree.Unary(operator="&"):
+                raise Unsupported("it has a pointer", node.token)
+            case tree.Member():
+                whole = self.number(node.target)
+                text = (
+                    f"{L}constant({whole.text}.{node.name})"
+                    if not whole.spread
+                    else f"{whole.text}.{node.name}"
+                )
+                return Value(text, Kind(whole.spread), whole.variable)
             case tree.Unary():
                 operand = self.number(node.operand)
                 return Value(f"({node.operator}{operand.text})", joined([operand]))
@@ -141,9 +163,11 @@ class Expressions(abc.ABC):
                 return self._logical(node)
             case tree.Binary(operator=","):
                 first, second = self.discarded(node.left), self.number(node.right)
-                return Value(f"({first}, {second.text})", replace(second.kind, constant=False))
+                return Value(f"({first}, {second.text})", replace(second.kind, constant=Known.NO))
             case tree.Binary():
-                return self.arithmetic(node, node.operator, *self.numbers([node.left, node.right]))
+                since = len(self.events)
+                left, right = self.numbers([node.left, node.right])
+                return self.arithmetic(node, node.operator, left, right, since)
             case tree.Assign():
                 return self.assign(node, node.postfix)
             case tree.Choice():
@@ -174,9 +198,10 @@ class Expressions(abc.ABC):
     def converted(self, type_: str, node: Expression) -> Value:
         if isinstance(node, tree.Braces):
             if len(node.items) > 1:
-                raise Unsupported(f"it makes a `{type_}` from several values", node.token)
+                parts = self.numbers(node.items)
+                return Value(f"{L}make<{L}Number<{type_}>>({listed(parts)})", joined(parts))
             if not node.items:
-                return Value(f"{L}Number<{type_}>()", Kind(constant=True))
+                return Value(f"{L}Number<{type_}>()", Kind(constant=Known.SMALL))
             node = node.items[0]
         return self.cast(type_, self.number(node))
 
@@ -188,7 +213,10 @@ class Expressions(abc.ABC):
         convert = f"{L}to" if value.spread else "static_cast"
         return Value(f"{convert}<{L}Number<{type_}>>({value.text})", kind)
 
-    def arithmetic(self, node: Expression, operator: str, left: Value, right: Value) -> Value:
+    def arithmetic(
+        self, node: Expression, operator: str, left: Value, right: Value, since: int
+    ) -> Value:
+        """The operands' events start at `since`."""
         moves = (operator in "+-" and not right.spread) or (operator == "+" and not left.spread)
         wraps = operator in "%&" and not right.spread
         least = Spread.RAMP if moves else Spread.NEAR if wraps else Spread.VARYING
@@ -196,7 +224,13 @@ class Expressions(abc.ABC):
         divides = operator in "/%" and not re.match(r"[1-9]|0?\.", right.text)
         if divides and not kind.spread:
             self.events.append((Effect.HAZARD, None))
-        self.count(Work.DIVISION if divides else Work.ARITHMETIC, kind, node.token)
+        work = Work.DIVISION if divides else Work.ARITHMETIC
+        is_mask = right.text.isdigit() and int(right.text).bit_count() == 1
+        if operator == "%" and left.spread is Spread.VARYING and not is_mask:
+            reads = touched(self.events[since:], Effect.READ)
+            is_long = any(v.local and re.search("64|long|size_t", v.local.type) for v in reads)
+            work = Work.LONG_REMAINDER if is_long else work
+        self.count(work, kind, node.token)
         return Value(f"({left.text} {operator} {right.text})", kind)
 
     def _operand(self, node: Expression, masked: bool) -> tuple[Value, str, bool]:
@@ -241,6 +275,8 @@ class Expressions(abc.ABC):
 
     def _library(self, node: tree.Library) -> Value:
         arguments, name = self.numbers(node.arguments), node.name
+        if name in ("sincos", "swap"):
+            raise Unsupported(f"lanes do not know this use of `{name}`", node.token)
         if name == "require":
             self.events.append((Effect.HAZARD, None))
             if arguments[0].spread:
@@ -253,11 +289,20 @@ class Expressions(abc.ABC):
         self.count(Work.ARITHMETIC if _CHEAP.fullmatch(name) else work, kind, node.token)
         if not kind.spread:
             return Value(f"{node.spelled}({listed(arguments)})", kind)
-        self.events += [(Effect.COSTLY, None)] * (not _CHEAP.fullmatch(name))
+        if not _CHEAP.fullmatch(name):
+            self.events.append((Effect.COSTLY, None))
+            self.note_condition(node.token)
+        if self.level and re.fullmatch("sin|cos|tan", name):
+            self.cost.meet(Obstacle.PERIODIC, node.token)
         return Value(f"FERRULE_LANES_MATH({node.spelled}, {name})({listed(arguments)})", kind)
 
     def _method(self, node: tree.Method) -> Value:
-        target, arguments = self.value(node.target), self.numbers(node.arguments)
+        target = self.value(node.target)
+        if target.kind.shape is Shape.TEAM:
+            return self.teamwork(node)
+        arguments = self.numbers(node.arguments)
+        if target.kind.shape is Shape.NUMBER and node.name in ("real", "imag") and not arguments:
+            return Value(f"{target.text}.{node.name}()", joined([target]))
         is_shaped = target.kind.shape in (Shape.VIEW, Shape.SUM) and not joined(arguments).spread
         if not is_shaped or node.name not in ("size", "shape"):
             raise Unsupported(f"it calls `.{node.name}()`", node.token)

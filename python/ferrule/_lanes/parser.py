@@ -1,10 +1,11 @@
 """Reads a kernel and the helpers that it calls. What is not listed here is `Unsupported`."""
 
 import re
+from collections.abc import Mapping
 
-from ferrule._lanes import heads, tree
+from ferrule._lanes import heads, idioms, records, tree
 from ferrule._lanes.cursor import Cursor, Name, Type
-from ferrule._lanes.scopes import Globals, Meaning, library_name
+from ferrule._lanes.scopes import Globals, Meaning, largest_number, library_name
 from ferrule._lanes.tree import Expression, Local, Statement, Unsupported
 from ferrule._signature.model import Signature
 from ferrule._source import outline
@@ -23,11 +24,14 @@ _REFUSED = (
 class Program:
     """The functions of a source, each read when it is first needed."""
 
-    def __init__(self, tokens: Tokens) -> None:
+    def __init__(self, tokens: Tokens, sizes: Mapping[str, float]) -> None:
+        """`sizes` has the kernel's template values."""
+        self.sizes = sizes
         for token in tokens:
             if token.text.startswith("ferrule_"):
                 raise Unsupported(f"the name `{token.text}` may clash with Ferrule's", token)
         self.names = Globals(tokens)
+        self.records = records.declarations(self.names.statements)
         self._read: dict[int, tree.Function | None] = {}
 
     def kernel(self, signature: Signature, token: Token) -> tree.Function:
@@ -70,6 +74,15 @@ class _Parser(Cursor):
         tokens = [*statement.function.head, *without_attributes(body)]
         super().__init__(tokens, program.names, statement.place.position)
         self._returns: list[tree.Jump] = []
+        self._sizes = dict(program.sizes)
+
+    def type(self) -> Type | None:
+        token, found = self.token, super().type()
+        for word in re.findall(r"\w+", found.text) if found else ():
+            is_class = any(records.is_class(e.statement) for e in self.names.declared(word))
+            if is_class and word not in self._program.records:
+                raise Unsupported(f"`{word}` is more than plain data, or has operators", token)
+        return found
 
     def function(self) -> tree.Function:
         head = heads.read(self._declared)
@@ -138,7 +151,7 @@ class _Parser(Cursor):
             return self._declarations(declared)
         value = self._expression()
         self.expect(";")
-        return [tree.Evaluate(token, value)]
+        return [idioms.statement(value, self.at)]
 
     def _optional(self, closer: str) -> Expression | None:
         value = None if self.peek() == closer else self._expression()
@@ -192,6 +205,7 @@ class _Parser(Cursor):
         statement = tree.Verbatim(token, self.verbatim(end + 1))
         for name, meaning in declared:
             self.declare(name, meaning)
+            self._sizes[name.text] = largest_number(tokens)
         return statement
 
     def _declarations(self, declared: Type) -> list[Statement]:
@@ -273,9 +287,9 @@ class _Parser(Cursor):
 
     def _unary(self) -> Expression:
         token, (operator, count) = self.token, self.operator()
-        if operator in ("*", "&"):
+        if operator == "*":
             raise Unsupported("it has a pointer", token)
-        if operator in ("++", "--", "+", "-", "!", "~"):
+        if operator in ("++", "--", "+", "-", "!", "~", "&"):
             self.at += count
             if count == 2:
                 return tree.Assign(token, operator[0], self._unary(), tree.Fixed(token, "1"))
@@ -296,9 +310,12 @@ class _Parser(Cursor):
                 self.expect("]")
             elif self.accept("."):
                 name = self.take().text
-                if not self.accept("("):
-                    raise Unsupported(f"it uses the member `{name}` of a class", token)
-                value = tree.Method(token, value, name, self._list(")"))
+                if self.accept("("):
+                    value = tree.Method(token, value, name, self._list(")"))
+                elif self._program.records and name not in ("template", "tile"):
+                    value = tree.Member(token, value, name)
+                else:
+                    raise Unsupported(f"it uses the member `{name}`", token)
             elif operator in ("++", "--"):
                 self.at += count
                 value = tree.Assign(token, operator[0], value, tree.Fixed(token, "1"), postfix=True)
@@ -311,7 +328,7 @@ class _Parser(Cursor):
             text = self.take().text
             while text[-1] == '"' and self.peek().startswith('"'):
                 text += f" {self.take().text}"
-            return tree.Fixed(token, text)
+            return tree.Fixed(token, text, largest_number([token]))
         if self.accept("("):
             value = self._expression()
             self.expect(")")
@@ -343,7 +360,9 @@ class _Parser(Cursor):
             return tree.Use(token, meaning)
         if meaning in (Meaning.CONSTANT, Meaning.CONSTANT_CALL):
             call = self.group() if meaning is Meaning.CONSTANT_CALL and self.peek() == "(" else ""
-            return tree.Fixed(token, f"ferrule_lanes::constant({name.text}{call})")
+            return tree.Fixed(
+                token, f"ferrule_lanes::constant({name.text}{call})", self._size_of(name)
+            )
         if meaning is Meaning.UNKNOWN or not self.accept("("):
             raise Unsupported(f"lanes do not know `{name.text}`", token)
         arguments = self._list(")")
@@ -354,6 +373,10 @@ class _Parser(Cursor):
             return tree.Library(token, name.text, library_name(name.path[-1]), arguments)
         function = self._program.helper(name, len(arguments))
         return tree.Call(token, name.qualified, name.template, function, arguments)
+
+    def _size_of(self, name: Name) -> float:
+        declared = (e.statement.tokens for e in self.names.declared(name.path[-1]))
+        return self._sizes.get(name.text, max(map(largest_number, declared), default=0))
 
     def _lambda(self) -> Expression:
         token, end = self.token, past_group(self.tokens, self.at)

@@ -29,7 +29,8 @@ _FLOAT_FUNCTIONS = (
     r"|f(?:abs|mod|min|max|dim|ma)"
 )
 _FUNCTION = re.compile(
-    rf"({_FLOAT_FUNCTIONS})f?|l{{0,2}}(abs)|(min|max|clamp|lerp|is(?:nan|inf|finite)|signbit|require)"
+    rf"({_FLOAT_FUNCTIONS})f?|l{{0,2}}(abs)|(min|max|clamp|lerp|is(?:nan|inf|finite)|signbit|require"
+    r"|real|imag|norm|arg|conj|polar|sincos|swap)"
 )
 _KNOWN_NAMESPACES: tuple[list[str], ...] = ([], ["std"], ["ferrule"], ["std", "numbers"])
 
@@ -59,6 +60,11 @@ def library_name(name: str) -> str:
     return next(filter(None, match.groups())) if match else ""
 
 
+def largest_number(tokens: Tokens) -> float:
+    """Of the whole decimal ones. It only guides estimates."""
+    return max((float(t.text) for t in tokens if re.fullmatch("[0-9]+", t.text)), default=0)
+
+
 def after_template(tokens: Tokens) -> int:
     """The index after a leading `template <...>`."""
     found = template_arguments(tokens, 1) if words(tokens[:2]) == ["template", "<"] else None
@@ -71,7 +77,7 @@ class Globals:
     def __init__(self, tokens: Tokens) -> None:
         self._declared: dict[str, list[Declared]] = defaultdict(list)
         self._usings: list[outline.Statement] = []
-        statements = outline.statements_in(tokens)
+        self.statements = statements = outline.statements_in(tokens)
         self._namespaces = {part for s in statements for part in s.place.namespace.path()}
         for statement in statements:
             text = words(statement.tokens[after_template(statement.tokens) :])

@@ -15,6 +15,17 @@ class Spread(enum.IntEnum):
     VARYING = 3
 
 
+SHORT = 16  # Compilers unroll a loop of up to this many steps.
+
+
+class Known(enum.IntEnum):
+    """Whether the compiler knows a value, and if so whether it is at most `SHORT`."""
+
+    NO = 0
+    LARGE = 1
+    SMALL = 2
+
+
 class Shape(enum.Enum):
     NUMBER = "a number"
     ARRAY = "an array"
@@ -22,6 +33,7 @@ class Shape(enum.Enum):
     SUM = "a Sum"
     POINT = "an Index"
     LAMBDA = "a lambda"
+    TEAM = "a Team"
 
 
 @dataclass(frozen=True)
@@ -31,8 +43,8 @@ class Kind:
     spread: Spread = Spread.UNIFORM  # For a view, whether each lane has its own.
     shape: Shape = Shape.NUMBER
     rank: int = 0
-    constant: bool = False  # The compiler knows its value; for a view, its shape.
-    writable: bool = False  # Of a view.
+    constant: Known = Known.NO  # For a view, of its size.
+    memory: "Variable | None" = None  # Stands for the elements of a view that can be written to.
 
 
 @dataclass(eq=False)
@@ -44,14 +56,11 @@ class Variable:
     depth: int = 0  # The number of regions around its declaration.
     level: int = 0  # The most loops around a place where it gets a value.
     modified: bool = False
+    started: Known = Known.NO  # Of its first value.
     borrowed: bool = False  # It is the caller's, which goes on with lanes that have left here.
     definition: Lambda | None = None
     # For a lambda, the lines of each form that its calls need, by name.
     forms: dict[str, list[str]] = field(default_factory=dict)
-
-
-# Stands for the elements of every view that can be written to.
-MEMORY = Variable(None, Kind(), "an array")
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,8 @@ class Value:
 class Effect(enum.Enum):
     READ = enum.auto()
     WRITE = enum.auto()
+    PEEK = enum.auto()  # A read of an element that need not be this lane's own.
+    ADD = enum.auto()  # Comes with the `WRITE` of `+=`.
     HAZARD = enum.auto()  # It may fault or fail, so it must not run when no lane asks for it.
     COSTLY = enum.auto()  # It is worth a test to skip it.
 
@@ -86,6 +97,7 @@ class Exits:
     breaks: bool = False  # By its condition too.
     continues: bool = False
     end: int = 0
+    hoisted: list[str] = field(default_factory=list, compare=False)  # Lines that go before it.
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from dataclasses import replace
 from ferrule._lanes import tree
 from ferrule._lanes.accesses import Accesses
 from ferrule._lanes.cost import Obstacle, Work
-from ferrule._lanes.expressions import L
+from ferrule._lanes.expressions import L, listed
 from ferrule._lanes.state import (
-    MEMORY,
     Effect,
     Event,
     Exits,
     Kind,
+    Known,
     Region,
     Shape,
     Spread,
@@ -25,6 +25,7 @@ from ferrule._lanes.state import (
     touched,
 )
 from ferrule._lanes.tree import Unsupported
+from ferrule._source.tokens import Token
 
 Lines = list[str]
 
@@ -57,7 +58,7 @@ class Statements(Accesses):
         spread = max(spread, variable.kind.spread)
         if spread or masked:
             spread = max(spread, Spread.NEAR) if spread else Spread.VARYING
-        kind = replace(variable.kind, spread=spread, constant=False)
+        kind = replace(variable.kind, spread=spread, constant=Known.NO)
         level = max(variable.level, self.level)
         if (kind, level, True) != (variable.kind, variable.level, variable.modified):
             variable.kind, variable.level, variable.modified = kind, level, True
@@ -111,12 +112,13 @@ class Statements(Accesses):
     def define(self, local: tree.Local, value: Value, text: str = "") -> Lines:
         """Declares a variable that starts as `value`, which has the declared type."""
         variable = self.declare(local, value.kind)
-        variable.text = text or local.name
+        variable.text, variable.started = text or local.name, value.kind.constant
         if value.kind.shape is not Shape.NUMBER:
             return [f"auto&& {variable.text} = {value.text};"]
         if variable.modified and variable.kind.spread:
             return [f"auto {variable.text} = {L}lanes_of({value.text});"]
-        return [f"{'const ' * local.const}auto {variable.text} = {value.text};"]
+        const = "const " * (local.const and not variable.kind.spread)
+        return [f"{const}auto {variable.text} = {value.text};"]
 
     def _declaration(self, node: tree.Declare) -> Lines:
         local, given = node.local, node.value
@@ -141,7 +143,7 @@ class Statements(Accesses):
 
     def check_reference(self, local: tree.Local, sources: set[Variable]) -> None:
         """A reference is as good as a copy if neither it nor what it came from ever changes."""
-        if not local.const or any(s.modified or s.borrowed or s is MEMORY for s in sources):
+        if not local.const or any(s.modified or s.borrowed for s in sources):
             raise Unsupported(f"`{local.name}` is a reference", local.token)
 
     def _array_declaration(self, node: tree.Declare) -> Lines:
@@ -170,10 +172,16 @@ class Statements(Accesses):
 
     def _unpack(self, node: tree.Unpack) -> Lines:
         point = self.value(node.value)
-        if point.kind.shape is not Shape.POINT:
-            raise Unsupported("it unpacks something other than an Index", node.token)
-        pairs = zip(node.locals, self.coordinates(point), strict=True)
-        return [line for local, value in pairs for line in self.define(local, value)]
+        if point.kind.shape is Shape.POINT:
+            lines, parts = [], self.coordinates(point)
+        elif node.locals[0].reference:
+            raise Unsupported(f"`{node.locals[0].name}` is a reference", node.token)
+        else:
+            parts = [Value(self.fresh("part"), Kind(point.spread)) for _ in node.locals]
+            lines = [f"auto [{listed(parts)}] = {self.as_number(point, node.token).text};"]
+        for local, part in zip(node.locals, parts, strict=True):
+            lines += self.define(local, part)
+        return lines
 
     def _branch(self, node: tree.If) -> Lines:
         if isinstance(node.condition, str):
@@ -183,7 +191,7 @@ class Statements(Accesses):
         if not condition.spread:
             return self._plain_branch(f"if ({condition.text})", node)
         test, around = self.fresh("test"), self.mask
-        lines = [f"const auto {test} = {L}spread<bool>({condition.text});"]
+        lines = [f"auto {test} = {L}spread<bool>({condition.text});"]
         for block, pick in ((node.yes, "where"), (node.no, "unless")):
             if not block:
                 continue
@@ -193,7 +201,7 @@ class Statements(Accesses):
             # A jump in the first branch takes only that branch's lanes out of `around`.
             lines.append(f"{L}Mask {mask} = {L}{pick}({around}, {test});")
             events = self.events[start:]
-            harmless = all(effect in (Effect.READ, Effect.WRITE) for effect, _ in events)
+            harmless = all(effect not in (Effect.HAZARD, Effect.COSTLY) for effect, _ in events)
             brief = harmless and jumps == self.jumps and len(events) < _SHORT_BRANCH
             lines += braced("" if brief else f"if ({L}any({mask}))", body)
         return lines
@@ -204,28 +212,31 @@ class Statements(Accesses):
 
     def _loop(self, node: tree.Loop) -> Lines:
         exits = self.exits.setdefault(node, Exits(end=node.end))
-        mask, around = self.fresh("on"), self.mask
-        start, narrowed, rows = len(self.events), len(self.narrowed), len(self.cost.own_rows)
+        exits.hoisted, mask, around = [], self.fresh("on"), self.mask
         self.jumps += 1
-        jumps = self.jumps
+        jumps, narrowed, start = self.jumps, len(self.narrowed), len(self.events)
+        rows, spent = len(self.cost.own_rows), self.cost.lanes
         with self.within(Region(mask, exits)):
             test = self._test(node, exits)
             step = self.discarded(node.step) if node.step else ""
-        control = self.events[start:]
-        region = Region(mask, exits, self.fresh("on") if exits.continues else "")
+        region, middle = Region(mask, exits, self.fresh("on") * exits.continues), len(self.events)
         with self.within(region):
             body = braced("", self.block(node.body))
         if exits.continues:
             body.insert(0, f"{L}Mask {region.body_mask} = {mask};")
-        if mask in self.narrowed[narrowed:]:
+        if narrows := mask in self.narrowed[narrowed:]:
             body.append(f"if (!{L}any({mask})) break;")
-        leaves = exits.breaks or jumps != self.jumps or mask in self.narrowed[narrowed:]
-        self._weigh_loop(node, exits, control, self.events[start + len(control) :], rows, leaves)
+        if exits.breaks or narrows:
+            self.cost.meet(Obstacle.EXIT, node.token)
+            self.cost.diverge(spent)
+        elif self._length(node, self.events[start:middle]) < Known.SMALL and jumps == self.jumps:
+            self._weigh_row(self.cost.own_rows[rows:], self.events[middle:])
+        del self.cost.own_rows[rows:]
         head = f"for (; {test}; {step})"
         if not node.tests_first:
             again = self.fresh("again")
             head = f"for (bool {again} = true; {again}; {again} = {test})"
-        return [f"{L}Mask {mask} = {around};", *braced(head, body)]
+        return [*exits.hoisted, f"{L}Mask {mask} = {around};", *braced(head, body)]
 
     def _test(self, node: tree.Loop, exits: Exits) -> str:
         if not node.condition:
@@ -237,28 +248,36 @@ class Statements(Accesses):
         exits.breaks = True
         return f"{L}any({self.mask} = {L}where({self.mask}, {condition.text}))"
 
-    def _weigh_loop(
-        self,
-        node: tree.Loop,
-        exits: Exits,
-        control: list[Event],
-        body: list[Event],
-        rows: int,
-        leaves: bool,
-    ) -> None:
+    def _length(self, node: tree.Loop, control: list[Event]) -> Known:
+        """Notes what the compiler knows of the number of steps of a uniform loop."""
         counters = touched(control, Effect.WRITE)
-        bounds = touched(control, Effect.READ) - counters
-        if exits.breaks or self.regions[0].mask in self.narrowed:
-            self.cost.meet(Obstacle.EXIT, node.token)
-        fixed = node.step and all(v.kind.constant or v.level > self.level for v in bounds)
-        self.cost.meet(Obstacle.LOOP if fixed else Obstacle.TRIPS, node.token)
-        carried = [
-            v for v in touched(body, Effect.WRITE) if v.local and v.depth <= len(self.regions)
-        ]
-        if len(self.cost.own_rows) > rows and not (leaves or carried or fixed):
-            place = self.cost.own_rows[rows].place
-            self.cost.veto = f"a loop walks along each invocation's own row at {place}"
-        del self.cost.own_rows[rows:]
+        known = min((c.started for c in counters), default=Known.NO)
+        if isinstance(node.condition, tree.Binary) and node.step:
+            sides = (node.condition.left, node.condition.right)
+            bounds = [
+                s
+                for s in sides
+                if not (isinstance(s, tree.Use) and self.variable(s.local) in counters)
+            ]
+            # Translating a bound again repeats its events, which does no harm.
+            with self.within(Region(self.mask, self.exits[node])):
+                known = min([known, *(self.value(bound).kind.constant for bound in bounds)])
+        else:
+            known = Known.NO
+        if known < Known.SMALL:
+            self.cost.meet(Obstacle.LOOP if known else Obstacle.TRIPS, node.token)
+        return known
+
+    def _weigh_row(self, accesses: list[Token], body: list[Event]) -> None:
+        """The compiler vectorises a loop along a row, if it carries nothing but running sums."""
+        carried = any(
+            v.local
+            and v.depth <= len(self.regions)
+            and body.count((Effect.WRITE, v)) > body.count((Effect.ADD, v))
+            for v in touched(body, Effect.WRITE)
+        )
+        if accesses and not carried:
+            self.cost.veto = f"a loop walks along each invocation's own row at {accesses[0].place}"
 
     def narrow(self, regions: list[Region], keep_first: bool = False) -> Lines:
         """Takes the running lanes out of the masks of `regions`, the innermost last."""

@@ -40,6 +40,7 @@ class Fixed(Node):
     """A literal, or a constant that is no variable of the function."""
 
     text: str
+    size: float = 0  # A guess at its magnitude.
 
 
 @dataclass(eq=False)
@@ -116,6 +117,12 @@ class Method(Node):
 
 
 @dataclass(eq=False)
+class Member(Node):
+    target: "Expression"
+    name: str
+
+
+@dataclass(eq=False)
 class Braces(Node):
     items: list["Expression"]
 
@@ -138,6 +145,7 @@ Expression: TypeAlias = (
     | Call
     | Apply
     | Method
+    | Member
     | Braces
     | Lambda
 )

@@ -27,7 +27,7 @@ from ferrule._lanes.tree import Function, Local, Unsupported
 
 _MAX_PASSES = 2000  # Over all functions of a kernel.
 
-_Key = tuple[Function, tuple[Kind, ...]]
+_Key = tuple[Function, tuple[Kind, ...], bool]
 
 
 class Family:
@@ -38,17 +38,22 @@ class Family:
         self.numbers = itertools.count()
         self.passes = 0
 
-    def helper(self, function: Function, kinds: Sequence[Kind]) -> "Twin":
-        key = (function, tuple(kinds))
+    def helper(self, function: Function, kinds: Sequence[Kind], alone: bool) -> "Twin":
+        key = (function, tuple(kinds), alone)
         if key not in self.helpers:
-            self.helpers[key] = twin = Twin(self, function, kinds)
+            self.helpers[key] = twin = Twin(self, function, kinds, alone)
             twin.settle()
         return self.helpers[key]
 
 
 class Twin(Statements):
     def __init__(
-        self, family: Family, function: Function, kinds: Sequence[Kind], outer: "Twin | None" = None
+        self,
+        family: Family,
+        function: Function,
+        kinds: Sequence[Kind],
+        alone: bool,
+        outer: "Twin | None" = None,
     ) -> None:
         """`outer` is the function in which a lambda stands."""
         super().__init__()
@@ -60,7 +65,13 @@ class Twin(Statements):
         self.lines: Lines = []
         self.result = Kind()
         self.returns_apart = False  # Whether some lanes return before others.
+        self.team_cost = Cost()  # Of the lambdas of a Team's loops.
+        self.is_alone = alone  # Whether it runs in one lane, as code around a Team's loops does.
         self._names = itertools.count()
+
+    @property
+    def outside_events(self) -> list[Event]:
+        return [(effect, v) for effect, v in self.events if not v or v.owner is not self]
 
     def fresh(self, stem: str) -> str:
         return f"ferrule_{stem}{next(self._names)}"
@@ -77,11 +88,18 @@ class Twin(Statements):
         if not known:
             known = self.variables[local] = Variable(local, kind, owner=self, level=self.level)
         elif kind.spread > known.kind.spread or kind.constant < known.kind.constant:
-            spread, constant = max(kind.spread, known.kind.spread), False
+            spread = max(kind.spread, known.kind.spread)
+            constant = min(kind.constant, known.kind.constant)
             known.kind = replace(known.kind, spread=spread, constant=constant)
             self.changed = True
         known.depth, known.forms = len(self.regions), {}
         return known
+
+    def check_independent(self) -> None:
+        """Invocations that update one element race. A small call hides that; lanes would not."""
+        for memory in touched(self.events, Effect.PEEK) & touched(self.events, Effect.WRITE):
+            what = f"it may read elements of `{memory.text}` that its neighbours write"
+            raise Unsupported(what, self.function.token)
 
     def settle(self) -> None:
         self.changed = True
@@ -94,7 +112,7 @@ class Twin(Statements):
         if self.family.passes > _MAX_PASSES:
             raise Unsupported("it has too many helpers and lambdas", function.token)
         self.changed, self.events, self.narrowed, self.callees = False, [], [], []
-        self.cost, self._names = Cost(), itertools.count()
+        self.cost, self.team_cost, self._names = Cost(), Cost(), itertools.count()
         self.regions = [Region(self.fresh("on"))]
         arguments = [self.fresh("argument") for _ in self.kinds]
         lines = self._open(arguments) + self.block(function.body)
@@ -191,22 +209,49 @@ class Twin(Statements):
         values = [self._passed(value, local, node) for value, local in pairs]
         kinds = [value.kind for value in values]
         if isinstance(node, tree.Call):
-            twin = self.family.helper(function, kinds)
+            twin = self.family.helper(function, kinds, self.is_alone)
             self.callees.append(twin)
             text = _call_text(node, twin, self.mask, values)
         else:
             assert closure
-            twin = self._form(closure, kinds)
+            twin = self._form(closure, kinds, self.is_alone)
             text = f"{twin.name}({self.mask}, 0{''.join(f', {value.text}' for value in values)})"
         self.cost.include(twin.cost, self.level)
+        self.team_cost.include(twin.team_cost, self.level)
         start = len(self.events)
-        self.events += [(e, v) for e, v in twin.events if not v or v.owner is not twin]
+        self.events += twin.outside_events
         # Its loops and jumps assume that some lane is running.
         self.events += [(Effect.HAZARD, None)] * bool(
             twin.jumps > len(function.returns) or twin.exits
         )
         self._write_back(twin, values, spans, start)
         return Value(text, twin.result)
+
+    def teamwork(self, node: tree.Method) -> Value:
+        self.events.append((Effect.HAZARD, None))
+        if node.name == "sync":
+            return Value("0")
+        if node.name not in ("once", "for_each", "sum", "max", "min") or not self.is_alone:
+            raise Unsupported(f"it calls `.{node.name}()`", node.token)
+        *counts, given = node.arguments
+        count = listed(self.numbers(counts))
+        if isinstance(given, tree.Lambda):
+            closure = Variable(None, Kind(shape=Shape.LAMBDA), owner=self, definition=given)
+        elif not (named := self.value(given).variable) or not named.definition:
+            raise Unsupported("a Team is given something other than a lambda", node.token)
+        else:
+            closure = named
+        twin = self._form(closure, [Kind(Spread.RAMP)] * len(counts), alone=not counts)
+        form = " ".join(map(str.strip, twin.lines))[:-1] if closure.local is None else twin.name
+        self.events += twin.outside_events
+        if not counts:
+            return Value(f"{form}({self.mask}, 0)")
+        for variable in touched(twin.outside_events, Effect.READ, Effect.WRITE):
+            if variable.local and variable.kind.spread:  # Only its first lane has a value.
+                raise Unsupported(f"a Team's loop uses `{variable.local.name}`", node.token)
+        twin.check_independent()
+        self.team_cost.include(twin.cost, self.level)
+        return Value(f"{L}team::{node.name}({count}, {form})")
 
     def _passed(self, value: Value, local: Local, node: tree.Node) -> Value:
         if value.kind.shape is Shape.LAMBDA:
@@ -233,20 +278,20 @@ class Twin(Statements):
             if touched(span, Effect.READ) & touched(self.events[start:], Effect.WRITE):
                 raise Unsupported(f"what `{local.name}` refers to may change", local.token)
 
-    def _form(self, closure: Variable, kinds: list[Kind]) -> "Twin":
+    def _form(self, closure: Variable, kinds: list[Kind], alone: bool) -> "Twin":
         owner, function = closure.owner, _function_of(closure)
         assert isinstance(owner, Twin) and closure.definition
         for local in closure.definition.copied:
             variable = owner.variable(local)
             if variable.modified or variable.borrowed:
                 raise Unsupported(f"a lambda copies `{local.name}`, which changes", function.token)
-        key = (function, tuple(kinds))
-        twin = owner.lambdas.get(key) or Twin(self.family, function, kinds, owner)
+        key = (function, tuple(kinds), alone)
+        twin = owner.lambdas.get(key) or Twin(self.family, function, kinds, alone, owner)
         owner.lambdas[key] = twin
         twin.translate()
         self.changed |= twin.changed
         self.callees += twin.callees
-        closure.forms[twin.name] = [f"const auto {twin.name} = {twin.lines[0]}", *twin.lines[1:]]
+        closure.forms[twin.name] = [f"auto {twin.name} = {twin.lines[0]}", *twin.lines[1:]]
         return twin
 
     @property

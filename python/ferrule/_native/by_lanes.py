@@ -26,7 +26,9 @@ def build(source: Source, instance: Instance, tuning: Tuning) -> tuple[Product |
         function = glue.function_name(definition.signature, arguments)
         op = glue.describe_op(definition.instance(arguments), tuning, function)
         entry = glue.entry(lanes.HEADER, op + lanes.gang(plan, function), lanes.RUN)
-        return source.job(epilogue=lanes.twins(plan) + entry, label=definition.signature.name)
+        name, flags = definition.signature.name, lanes.flags(source)
+        prologue, epilogue = lanes.prologue(plan), lanes.twins(plan, source) + entry
+        return source.job(prologue=prologue, epilogue=epilogue, label=name, flags=flags)
 
     outcome = lanes.attempt(
         job_for(instance.arguments),

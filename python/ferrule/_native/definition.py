@@ -50,7 +50,7 @@ class NativeDefinition(Definition):
             return self._build_for_cuda(instance, platform, tuning)
         ganged, plan = by_lanes.build(self.source, instance, tuning)
         if ganged:
-            return Build(self.open(ganged), tuning, grain=plan.gang)
+            return Build(self.open(ganged), tuning, grain=plan.grain)
         is_checked = checked.is_checked(self.source)
         if is_checked:
             tuning = general(instance.signature)

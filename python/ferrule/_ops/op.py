@@ -12,6 +12,7 @@ from ferrule._jax.effects.ordering import waiting_when_eager
 from ferrule._jax.targets import register_targets
 from ferrule._ops import application, interface, promotion, values
 from ferrule._ops.application import Keywords
+from ferrule._ops.explain import Explanation, explain
 from ferrule._programs.instance import Definition, concrete
 from ferrule._rules import attachments
 from ferrule._rules.attachments import Attachment, Derivatives, Transpose
@@ -89,6 +90,14 @@ class Op:
         """
         names = (linear,) if isinstance(linear, str) else linear
         return self._with_rules(Transpose(transpose, None if names is None else tuple(names)))
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """Whether and how a call with these arguments is vectorised on the CPU, and if not, why.
+
+        Only shapes and types count, so `jax.ShapeDtypeStruct` may stand for an array. Print the
+        result, or test its `vectorised` and `lanes`.
+        """
+        return explain(self._without_rules or self, args, kwargs)
 
     def _with_rules(self, *rules: Attachment) -> "Op":
         for rule in rules:

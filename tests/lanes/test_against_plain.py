@@ -1,0 +1,124 @@
+"""Lanes give what the plain loop gives: for each feature, and for random kernels."""
+
+import platform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import random_kernels
+from compilers import use_compiler  # noqa: F401
+from ferrule._lanes import plan
+
+random = np.random.default_rng(0)
+X = (random.integers(-80, 80, 53) / 4).astype(np.float32)
+K = random.integers(-30, 30, 53).astype(np.int32)
+QUICK = ["-O1"]
+
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are for x86")
+
+
+@pytest.fixture
+def compare(by_lanes, plainly):
+    def compare(source, name, *args, rtol=0, flags=QUICK):
+        got = jax.tree.leaves(by_lanes(source, name, *args, flags=flags))
+        for mine, expected in zip(got, jax.tree.leaves(plainly(source, name, *args)), strict=True):
+            assert mine.dtype == expected.dtype
+            if rtol:
+                np.testing.assert_allclose(mine, expected, rtol=rtol, atol=rtol)
+            else:
+                assert mine.tobytes() == expected.tobytes(), np.argwhere(mine != expected)
+
+    return compare
+
+
+def test_helpers_lambdas_arrays_and_structs(compare):
+    compare("features.cc", "language", X, K)
+
+
+def test_maths_with_mixed_types_and_special_values(compare):
+    x = np.concatenate([X[:49], np.float32([np.nan, np.inf, -0.0, 1e9])])
+    # `lround` of a NaN or an infinity is undefined, but is added to a NaN.
+    compare("features.cc", "maths", x, K, rtol=2e-6)
+
+
+@pytest.mark.parametrize("dtype", [jnp.float16, jnp.bfloat16, jnp.int8, jnp.bool_, jnp.uint64])
+def test_each_step_rounds_to_the_stored_type(compare, dtype):
+    values = X / 3 if jnp.issubdtype(dtype, jnp.floating) else np.int64(K) * 0x0123_4567_89AB_CD
+    with jax.enable_x64():
+        x = values.astype(dtype)
+        compare("features.cc", "stored", x, x[:8], K, x[::-1])
+
+
+def test_remainders_and_loads_that_move_out_of_loops(compare):
+    with jax.enable_x64():
+        compare("features.cc", "modular", random.integers(-1e9, 1e9, (99, 2), np.int32), 20)
+
+
+def test_complex_numbers(compare):
+    compare("features.cc", "orbit", (X + 1j * K).astype(np.complex64) / 20, rtol=1e-5)
+
+
+def test_sums_shared_and_for_each_mapped_member(compare, find):
+    with jax.enable_x64():
+        compare("features.cc", "sums", K)
+        for keys in (K[:50].reshape(5, 10), K):
+            expected = jax.vmap(find("features.cc", "sums", "0", ["-O0"]))(keys)
+            got = jax.vmap(find("features.cc", "sums", "always", QUICK))(keys)
+            jax.tree.map(np.testing.assert_array_equal, got, expected)
+
+
+@pytest.mark.parametrize(
+    ("bad", "text"), [(2000, "index 2000 is out of range .* bins"), (-2000, "k is too small")]
+)
+def test_only_a_running_lane_fails(find, bad, text):
+    with jax.enable_x64(), pytest.raises(jax.errors.JaxRuntimeError, match=text):
+        op = find("features.cc", "sums", "always", QUICK)
+        keys = np.where(np.arange(53) == 50, bad, K).astype(np.int32)
+        jax.block_until_ready(jax.jit(lambda k: op(k))(keys))
+
+
+@pytest.mark.parametrize("length", [1, 17, 53])
+def test_a_teams_loops(compare, length):
+    compare("features.cc", "teamed", np.stack([K, 100 * K, K // 9])[:, :length])
+
+
+def random_arguments():
+    random = np.random.default_rng(1)
+    x, y, table = (
+        (random.integers(-(2**31), 2**31, n) >> random.integers(0, 32, n)).astype(np.int32)
+        for n in (203, 203, random_kernels.TABLE)
+    )
+    return x, y, (random.integers(-400, 400, 203) / 4).astype(np.float32), table, np.int32(5)
+
+
+@pytest.mark.parametrize(
+    ("seeds", "compiler", "flags"),
+    [
+        (range(4), "c++", []),
+        (range(6, 14), "c++", QUICK),
+        (range(18, 22), "clang++", []),
+        pytest.param(range(24, 28), "c++", [*QUICK, "-march=x86-64"], marks=on_x86),
+    ],
+)
+def test_random_kernels_agree_in_every_bit(compare, use_compiler, seeds, compiler, flags):  # noqa: F811
+    use_compiler(compiler)
+    compare(random_kernels.source(seeds), "many", *random_arguments(), flags=flags)
+
+
+def test_random_kernels_agree_with_registers_of_64_bytes(compare, monkeypatch):
+    # Where the machine has none, the compiler makes them out of smaller ones.
+    monkeypatch.setattr(plan, "_WIDTH", "ferrule_lane_bytes 64")
+    compare(random_kernels.source([31, 32]), "many", *random_arguments())
+
+
+@on_x86
+@pytest.mark.parametrize("compiler", ["c++", "clang++"])
+def test_avx512_builds(find, use_compiler, compiler):  # noqa: F811
+    use_compiler(compiler)
+    flags = [*QUICK, "-march=skylake-avx512", f"-DCOMPILER={len(compiler)}"]
+    with jax.enable_x64():
+        image = np.zeros((9, 99))
+        op = find("workloads.cc", "warp", "always", flags)
+        assert op.explain(image, image, image).lanes == 16

@@ -1,0 +1,59 @@
+"""Lanes that are not running touch nothing, even where their addresses or divisors are bad."""
+
+from processes import run_python
+
+SOURCE = """
+#include <ferrule/ferrule.h>
+using namespace ferrule;
+
+template <class T>
+FERRULE_KERNEL void edges(Index<"n-3"> i, In<T, "n"> x, In<int32_t, "n"> k, Out<T, "5,n-3"> out,
+                          int zero = 0) {
+  const int64_t n = x.size();
+  out(0, i) = x(i + 3);
+  out(1, i) = i >= 5 ? x(i - 5) : 0;
+  out(2, i) = k(i) >= 0 && k(i) < n ? x(k(i)) : 0;
+  T total = 0;
+  for (int64_t at = i; at < n; at += 999) total += x(at);
+  out(3, i) = total;
+  out(4, i) = k(i) == 0 ? 0 : (int64_t(1) << 40) / k(i) % 7;
+  if (k(i) == 1234567) {
+    require(zero > 0, "no lane gets here");
+    out(0, i + n * n) = x(n) + 1 / zero;
+  }
+}
+"""
+
+SCRIPT = """
+import ctypes, mmap, sys
+import jax, numpy as np, ferrule
+
+page = mmap.PAGESIZE
+op = ferrule.load_inline(sys.argv[1], cxx_flags=["-O1"]).edges
+for dtype in (np.float32, np.int16):
+    memory = np.frombuffer(mmap.mmap(-1, 3 * page), np.uint8)
+    for guard in (0, 2):
+        address = ctypes.c_void_p(memory.ctypes.data + guard * page)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    x = memory[page : 2 * page].view(dtype)
+    n = x.size
+    x[:] = np.arange(n)
+    guarded = jax.dlpack.from_dlpack(x)
+    assert guarded.unsafe_buffer_pointer() == x.ctypes.data
+
+    k = np.resize(np.int32([-1, n, 0, n - 1, 2**31 - 1, -(2**31), 7]), n)
+    assert op.explain(guarded, k).lanes
+    i, used = np.arange(n - 3), k[:-3].astype(np.int64)
+    expected = [
+        i + 3,
+        np.maximum(i - 5, 0),
+        np.where((used >= 0) & (used < n), used, 0),
+        [sum(range(start, n, 999)) for start in i],
+        np.sign(used) * (2**40 // np.maximum(abs(used), 1) % 7),
+    ]
+    np.testing.assert_array_equal(op(guarded, k), expected)
+"""
+
+
+def test_guarded_accesses_beside_unreadable_pages():
+    run_python(SCRIPT, SOURCE, env={"FERRULE_LANES": "always"})
