@@ -15,14 +15,17 @@ struct AnyBase {
   requires(std::is_base_of_v<Base, T> && !std::is_same_v<Base, T>) operator Base() const;
 };
 
+template <class T>
+concept HasBase = std::is_aggregate_v<T> && requires {
+  T{AnyBase<T>{}};
+};
+
 /// Zero if `T` cannot be taken apart, or has more than 16 fields.
 template <class T>
 constexpr int field_count() {
   if constexpr (requires { std::tuple_size<T>::value; }) {
     return std::tuple_size<T>::value <= 16 ? std::tuple_size<T>::value : 0;
-  } else if constexpr (!std::is_aggregate_v<T> || std::is_union_v<T>) {
-    return 0;
-  } else if constexpr (requires { T{AnyBase<T>{}}; }) {
+  } else if constexpr (!std::is_aggregate_v<T> || std::is_union_v<T> || HasBase<T>) {
     return 0;
   } else {
     // Empty braces initialise exactly one field, even if that is an array.

@@ -56,7 +56,8 @@ class StateKey {
   void add(const T& value) {
     if constexpr (std::is_same_v<T, Context>) {
       add(value.stream());
-    } else if constexpr (std::is_integral_v<T> && sizeof(T) <= 8) {
+    } else if constexpr (std::is_integral_v<T>) {
+      static_assert(sizeof(T) <= 8, "pass a 128-bit integer to a state as two halves");
       push(std::is_same_v<T, bool> ? kBool : value > 0 ? kPositive : kNotPositive);
       push(static_cast<std::uint64_t>(value));
     } else if constexpr (std::is_floating_point_v<T> || Narrow<T>) {
@@ -68,6 +69,9 @@ class StateKey {
       push(kNothing);
     } else if constexpr (std::is_same_v<T, const char*> || std::is_same_v<T, char*>) {
       value ? add_text(value) : push(kNothing);
+    } else if constexpr (std::is_pointer_v<T>) {
+      push(kAddress);
+      push(reinterpret_cast<std::uintptr_t>(value));
     } else if constexpr (std::is_same_v<std::remove_extent_t<T>, char>) {
       const std::string_view all(value, sizeof(T));
       add_text(all.substr(0, all.find('\0')));
@@ -96,6 +100,7 @@ class StateKey {
     kOpen,
     kClose,
     kTyped,
+    kAddress,
     kReal
   };
   static constexpr std::int64_t kInlineWords = 32;
@@ -109,7 +114,10 @@ class StateKey {
     if constexpr (kIsComplex<T> || ForeignComplex<T>) {
       add(value.real());
       add(value.imag());
-    } else if constexpr (requires { value.has_value() ? *value : *value; }) {
+    } else if constexpr (requires {
+                           value.has_value();
+                           *value;
+                         }) {
       value.has_value() ? add(*value) : push(kNothing);
     } else if constexpr (std::is_empty_v<T>) {
       return;
