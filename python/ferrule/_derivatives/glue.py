@@ -6,19 +6,22 @@ from dataclasses import dataclass, field
 
 from ferrule._derivatives import floats
 from ferrule._derivatives.form import COTANGENT, GRADIENT, TAPE, Form
+from ferrule._lanes import build as lanes
+from ferrule._lanes.plan import Plan
 from ferrule._native import glue
 from ferrule._programs.instance import Instance, dtype_of
 from ferrule._signature.model import ArrayParam, Param, Role, Signature, StaticParam, TeamParam
 
 FUNCTION = "::ferrule::detail::ad::derivative"
-PLAIN_LOOPS = "PlainLoops"
+GANG = "::ferrule::detail::ad::ganged::Gradients"
 
 
 @dataclass(frozen=True)
 class Method:
+    name: str
     header: str
     function: str  # In terms of `Kernel`, `Value` and `FerruleTeam`.
-    loops: str = PLAIN_LOOPS
+    loops: str = "PlainLoops"
     takes_tape: bool = False
     sizes: Mapping[str, int] = field(default_factory=dict)  # Of the arrays that it needs fixed.
     slots: Mapping[str, int] = field(default_factory=dict)  # The first, for each gradient.
@@ -39,27 +42,52 @@ def prologue(method: Method, form: Form, macros: tuple[str, ...]) -> str:
 
 def kernel(primal: Instance, form: Form, signature: Signature, method: Method) -> str:
     """Defines `FUNCTION`, whose parameters are those of `signature`."""
-    buffers = {param.name: f"p{i}" for i, param in enumerate(signature.params)}
-    ports = [_port(primal, form, method, param, buffers) for param in primal.signature.params]
-    if method.takes_tape:
-        ports.insert(0, buffers.get(TAPE.name, "None()"))
-    lifted = glue.function_name(
-        primal.definition.signature, primal.arguments, lifted=floats.float_types(primal)
-    )
-    separator = ",\n      "
+    parameters, ports = _ports(primal, form, signature, method)
     return (
         "#undef Team\n"
         "namespace ferrule::detail::ad {\n"
         f"using Value = Jet<{glue.cxx_type(floats.working_type(primal))}, {form.directions}>;\n"
         "struct Kernel {\n"
         "  template <template <class> class Lift, class... A>\n"
-        f"  FERRULE_FORCE_INLINE static void run(A&&... a) {{ {lifted}(a...); }}\n"
+        f"  FERRULE_FORCE_INLINE static void run(A&&... a) {{ {_lifted(primal)}(a...); }}\n"
         "};\n"
-        f"FERRULE_KERNEL void derivative({', '.join(f'auto& {b}' for b in buffers.values())}) {{\n"
-        f"  {method.function}(\n      {separator.join(ports)});\n"
+        f"FERRULE_KERNEL void derivative({parameters}) {{\n"
+        f"  {method.function}(\n      {ports});\n"
         "}\n"
         "}\n"
     )
+
+
+def gang(primal: Instance, form: Form, signature: Signature, method: Method, plan: Plan) -> str:
+    """Defines `GANG`, which runs the duals of `method` by lanes. It follows `Op`."""
+    parameters, ports = _ports(primal, form, signature, method)
+    numbers = f"Value, {sum(method.sizes[name] for name in form.gradients)}"
+    return (
+        "namespace ferrule::detail::ad::ganged {\n"
+        "using glue::Op;\n"
+        f"template <class S> using Lift = Duals<{numbers}>::Lift<S>;\n"
+        f"{lanes.gang(plan, _lifted(primal))}"
+        "struct Gradients : Op {\n"
+        f"  FERRULE_FORCE_INLINE static void twin(const lanes::Mask& on, {parameters}) {{\n"
+        f"    ganged::by_duals<Gang, {numbers}>(on,\n      {ports});\n"
+        "  }\n"
+        "};\n"
+        "}\n"
+    )
+
+
+def _lifted(primal: Instance) -> str:
+    declared = primal.definition.signature
+    return glue.function_name(declared, primal.arguments, lifted=floats.float_types(primal))
+
+
+def _ports(primal: Instance, form: Form, signature: Signature, method: Method) -> tuple[str, str]:
+    """The parameters of a function for `signature`, and the arguments of `method` in it."""
+    buffers = {param.name: f"p{i}" for i, param in enumerate(signature.params)}
+    ports = [_port(primal, form, method, param, buffers) for param in primal.signature.params]
+    if method.takes_tape:
+        ports.insert(0, buffers.get(TAPE.name, "None()"))
+    return ", ".join(f"auto& {name}" for name in buffers.values()), ",\n      ".join(ports)
 
 
 def _port(

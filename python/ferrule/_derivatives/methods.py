@@ -18,12 +18,14 @@ _MAX_CELLS = 64
 _MAX_REDUCTIONS = 6
 _MAX_LOADS = 48
 
-FORWARD = Method("forward.h", "forward<Kernel, Value>")
+FORWARD = Method("jets", "forward.h", "forward<Kernel, Value>")
 
 
 def tape(primal: Instance) -> Method:
     sparse = _listed(bool(primal.signature.grid))
-    return Method("taped.h", f"by_tape<Kernel, Value, {sparse}, FerruleTeam>", takes_tape=True)
+    return Method(
+        "tape", "taped.h", f"by_tape<Kernel, Value, {sparse}, FerruleTeam>", takes_tape=True
+    )
 
 
 def duals(primal: Instance, form: Form, fixed: Mapping[str, int]) -> Method | None:
@@ -38,7 +40,7 @@ def duals(primal: Instance, form: Form, fixed: Mapping[str, int]) -> Method | No
     if not 0 < count <= _MAX_TANGENTS or sum(sizes.values()) > _MAX_CELLS:
         return None
     slots = dict(zip(form.gradients, starts, strict=True))
-    return Method("duals.h", f"by_duals<Kernel, Value, {count}>", sizes=sizes, slots=slots)
+    return Method("duals", "duals.h", f"by_duals<Kernel, Value, {count}>", sizes=sizes, slots=slots)
 
 
 def replays(primal: Instance, form: Form) -> list[Method]:
@@ -68,6 +70,7 @@ def replays(primal: Instance, form: Form) -> list[Method]:
         numbers = (len(scalars), _MAX_REDUCTIONS * has_team, len(arrays), ways, recycle, check)
         slots = f"Slots<{cxx_type(floats.working_type(primal))}, {_listed(*numbers)}>"
         return Method(
+            "replay",
             "replayed.h",
             f"by_replay<Kernel, {slots}, {_listed(bool(signature.grid))}>",
             loops=f"Replay<detail::ad::{slots}>",
