@@ -87,7 +87,7 @@ def _ports(primal: Instance, form: Form, signature: Signature, method: Method) -
     ports = [_port(primal, form, method, param, buffers) for param in primal.signature.params]
     if method.takes_tape:
         ports.insert(0, buffers.get(TAPE.name, "None()"))
-    return ", ".join(f"auto& {name}" for name in buffers.values()), ",\n      ".join(ports)
+    return ", ".join(f"auto&& {name}" for name in buffers.values()), ",\n      ".join(ports)
 
 
 def _port(
@@ -114,4 +114,5 @@ def _port(
         f"{method.sizes.get(name, -1)}, {slot}>"
     )
     given = ", ".join(buffer or "None()" for buffer in (shaped, values, cotangent, total))
-    return f"port<{spec}, Value>({json.dumps(name, ensure_ascii=False)}, {given})"
+    # The brackets leave the choice of `port` to the namespace, and not to the arguments.
+    return f"(port<{spec}, Value>)({json.dumps(name, ensure_ascii=False)}, {given})"
