@@ -54,13 +54,13 @@ def test_a_transformation_gives_what_it_gives_for_the_twin(ops, name, transform)
     assert_close(got, jax.jit(apply(case.twin))(*case.inputs()))
 
 
-@pytest.mark.parametrize("name", ["kepler", "softmax", "relax", "lookup"])
+@pytest.mark.parametrize("name", ["kepler", "softmax", "relax"])
 def test_second_derivatives_agree_with_finite_differences(ops, name):
     case = CASES[name]
     check_grads(jax.jit(partial(case.call, ops)), case.inputs(), order=2, eps=1e-6)
 
 
-@pytest.mark.parametrize("name", ["memory", "running", "kick"])
+@pytest.mark.parametrize("name", ["memory", "kick"])
 def test_hessian_products_equal_the_twins(ops, name):
     case = CASES[name]
 

@@ -182,8 +182,8 @@ FERRULE_FORCE_INLINE constexpr A chain(const typename A::Value& y, const P& p, c
 #define FERRULE_ARITHMETIC(op, by_a, by_b)                                       \
   template <class A, class B> requires Operands<A, B>                            \
   FERRULE_FORCE_INLINE constexpr Common<A, B> operator op(const A& left, const B& right) { \
-    const auto a = value_as<Common<A, B>>(left), b = value_as<Common<A, B>>(right); \
-    const auto y = a op b;                                                       \
+    auto a = value_as<Common<A, B>>(left), b = value_as<Common<A, B>>(right);       \
+    auto y = a op b;                                                             \
     return chain(y, by_a, left, by_b, right);                                    \
   }                                                                              \
   template <IsActive A, class B> requires Operands<A, B>                         \

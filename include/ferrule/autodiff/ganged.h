@@ -49,14 +49,14 @@ struct Holder<Duals<F, Count>, Port<Specification, Values, Cotangent, Total>> {
 
   FERRULE_FORCE_INLINE void pull_back(Derivative& gradient) const {
     if constexpr (P::kRole != Role::in) {
-      const Gang<F> cotangent = lanes::spread<F>(port.cotangent).held;
+      Gang<F> cotangent = lanes::spread<F>(port.cotangent).held;
       gradient = Derivative::chain(Unit<1>(), gradient, cotangent, cell.held.number.derivative);
     }
   }
 
   FERRULE_FORCE_INLINE void store(const lanes::Mask& on, const Derivative& gradient) const {
     if constexpr (P::kFirst >= 0) {
-      const Lanes<F> found{(gradient.along[P::kFirst] + 0).pack};
+      Lanes<F> found{(gradient.along[P::kFirst] + 0).pack};
       if constexpr (requires { port.total.terms; }) {
         lanes::set(on, *port.total.terms, found);
       } else {

@@ -15,13 +15,13 @@ concept Arguments = sizeof...(A) == Count&& Operands<A...>;
 
 template <class Rule, class A>
 FERRULE_FORCE_INLINE A apply_rule(const A& a) {
-  const auto y = Rule::value(a.value);
+  auto y = Rule::value(a.value);
   return chain(y, Rule::slope(a.value, y), a);
 }
 
 template <class Rule, class A, class B, class R = Common<A, B>>
 FERRULE_FORCE_INLINE R apply_rule(const A& left, const B& right) {
-  const auto a = value_as<R>(left), b = value_as<R>(right), y = Rule::value(a, b);
+  auto a = value_as<R>(left), b = value_as<R>(right), y = Rule::value(a, b);
   return chain(y, Rule::first(a, b, y), left, Rule::second(a, b, y), right);
 }
 
