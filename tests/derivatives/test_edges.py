@@ -20,8 +20,11 @@ def test_integers_have_float0_tangents(ops):
     assert by_index.dtype == jax.dtypes.float0
 
 
-@pytest.mark.parametrize("differentiate", [jax.grad, jax.jacfwd])
-def test_a_singularity_that_nothing_depends_on_gives_no_nan(ops, differentiate):
+@pytest.mark.parametrize("mode", [jax.grad, jax.jacfwd])
+def test_a_singularity_that_nothing_depends_on_gives_no_nan(ops, mode):
+    def differentiate(function):
+        return jax.jit(mode(function))
+
     def mixed(x, y):
         return ops.mixed(x, y, 3, np.float32(2))
 

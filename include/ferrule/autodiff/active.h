@@ -39,7 +39,9 @@ FERRULE_FORCE_INLINE constexpr auto plain(const T& x) {
 template <class T>
 using Plain = decltype(plain(T()));
 
-/// GCC 12 keeps a `const` struct in memory, unless it has a mutable member.
+/// GCC 12 keeps a `const` struct in memory, unless it has a mutable member. Each level of nesting
+/// has a type of its own, or they could not all take up no space.
+template <class Owner>
 struct Splittable {};
 
 /// `Declared` is the type that the kernel was called with. It decides only `numeric_limits`.
@@ -67,7 +69,7 @@ struct Active {
 
   V value{};
   D derivative{};
-  [[no_unique_address]] mutable Splittable splittable;
+  [[no_unique_address]] mutable Splittable<Active> splittable;
 };
 
 template <class... A>

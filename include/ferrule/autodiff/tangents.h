@@ -84,6 +84,7 @@ template <class F, int Order, class Declared>
 struct JetOf {
   using Value = typename JetOf<F, Order - 1, F>::Type;
   using Type = Active<Value, Tangents<Value, Forward, Indices<1>>, Declared>;
+  static_assert(sizeof(Type) == sizeof(F) << Order);
 };
 template <class F, class Declared>
 struct JetOf<F, 0, Declared> {

@@ -85,7 +85,7 @@ def _by_replay(request: Request) -> Built | None:
 
 
 def _by_lanes(request: Request, duals: glue.Method) -> Built | None:
-    """Duals run by lanes where the kernel itself would."""
+    """Duals run by lanes where a large call of the kernel itself would."""
     primal, form, signature = request.primal, request.form, request.instance.signature
     active = [p for p in primal.signature.arrays if p.name in floats.active(primal)]
     simple = all(not p.dims and p.role not in (Role.SUM, Role.SCRATCH) for p in active)
@@ -97,7 +97,7 @@ def _by_lanes(request: Request, duals: glue.Method) -> Built | None:
         Stride.DENSE if p.role in (Role.OUT, Role.INOUT) else strides[p.name]
         for p in primal.signature.arrays
     )
-    plan = plans.choose(request.source, primal, replace(request.tuning, strides=own))
+    plan = plans.choose(request.source, primal, replace(request.tuning, strides=own, large=True))
     if not plan.gang:
         return None
     width = (f"FERRULE_LANE_BYTES {plan.register}", f"FERRULE_GANG {plan.gang}")
