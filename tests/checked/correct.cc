@@ -43,6 +43,13 @@ FERRULE_KERNEL void library_copy(In<T, "n"> x, Out<T, "n"> y, InOut<int32_t> run
   members += 1;
 }
 
+FERRULE_KERNEL void library_scratch(Index<"n"> at, In<uint8_t, "n"> x, Out<uint8_t, "n"> y,
+                                    Scratch<uint8_t> work) {
+  void (*volatile copy)(const void*, void*, size_t) = bcopy;
+  copy(&x(at), &work, 1);
+  y(at) = work;
+}
+
 FERRULE_KERNEL void stencil(Index<"h,w"> at, In<float, "h,w"> x, InOut<float, "h,w"> z,
                             Out<float, "h,w"> y, Sum<float> total, InOut<int32_t> count) {
   auto [i, j] = at;

@@ -126,6 +126,18 @@ def test_a_library_may_write_any_value(correct, dtype):
     assert got.runs.tolist() == [6] * 4 and got.members == 4
 
 
+def test_a_library_may_write_any_value_in_many_invocations(correct):
+    x = np.random.default_rng(0).integers(256, size=20_000, dtype=np.uint8)
+    np.testing.assert_array_equal(correct.library_scratch(x), x)
+
+
+def test_derivatives_work_and_check_their_indices(faulty):
+    gradient = jax.grad(faulty.gather)
+    assert gradient(GRID[0], 3).tolist() == [0, 0, 0, 6]
+    with pytest.raises(jax.errors.JaxRuntimeError, match="index 4 is out of range for axis 0 of x"):
+        jax.jit(lambda x: gradient(x, 4))(GRID[0]).block_until_ready()
+
+
 def test_invocations_may_share_what_none_writes_plainly(correct):
     x = np.random.default_rng(0).random((5, 60, 70), np.float32)
     got = jax.vmap(correct.stencil, (0, None, None))(x, x[0], 0)

@@ -19,8 +19,6 @@
 
 namespace ferrule::detail::checked {
 
-enum class Kind { kernel, function, effect };
-
 /// Takes a range of members through a launch loop, which tells it of each invocation.
 class Members {
  public:
@@ -73,9 +71,10 @@ class Members {
   void begin_invocation() {
     if (point_ == 0) begin_member();
     for (Shadow* shadow = watch_.shadows; shadow != watch_.shadows + watch_.count; ++shadow) {
-      if (shadow->parameter->role == Role::scratch) shadow->reset(member_of(*shadow->parameter));
+      if (shadow->parameter->role == Role::scratch)
+        shadow->reset(member_of(*shadow->parameter), invocation_at(point_));
     }
-    watch_.invocation = static_cast<Invocation>(point_ % (kSeveral - 1) + 1);
+    watch_.invocation = invocation_at(point_);
     observer = &watch_;
   }
 

@@ -33,6 +33,7 @@ struct Parameter {
   bool is_telling = false;  // No library would write the poison as a value of this type.
   int rank = 0;
   int64_t extents[kMaxRank] = {};
+  int64_t stored_width = 0;  // Less than `width` for a Sum that is added up in a wider type.
 
   template <class T, class... Extents>
   static Parameter of(const char* name, Role role, const int64_t* extents) {
@@ -76,6 +77,10 @@ class Zeroed {
 using Invocation = std::uint32_t;
 inline constexpr Invocation kNobody = 0, kSeveral = ~kNobody;
 
+inline Invocation invocation_at(int64_t point) {
+  return static_cast<Invocation>(point % (kSeveral - 1) + 1);
+}
+
 enum class Fault { none, read_unwritten, never_written, two_writers, read_and_written };
 
 struct Finding {
@@ -99,14 +104,16 @@ class Shadow {
     parameter = &described;
     size = count;
     width_ = described.width;
-    bytes = count * width_;
     cells_.allocate(count);
     if (is_contested) users_.allocate(count);
   }
 
-  /// Forgets every access, and poisons the array unless it is an `InOut`.
-  FERRULE_UNSEEN void reset(void* array) {
+  /// Forgets every access, and poisons the array unless it is an `InOut`. Where invocations take
+  /// turns with one shadow, `turn` says whose it is.
+  FERRULE_UNSEEN void reset(void* array, Invocation turn = kNobody) {
+    turn_ = turn;
     data = static_cast<unsigned char*>(array);
+    bytes = size * width_;
     const bool keeps = parameter->role == Role::inout;
     for (int64_t i = 0; i < size; ++i) {
       Cell& cell = cells_.items[i];
@@ -154,6 +161,14 @@ class Shadow {
     return i;
   }
 
+  /// Only one turn counts against an element: over many, chance would add up to a fault.
+  bool may_strike(int64_t i) {
+    Cell& cell = cells_.items[i];
+    if (cell.strikes == 0) cell.turn = turn_;
+    if (cell.turn != turn_) cell.written = kAll;
+    return cell.turn == turn_;
+  }
+
   /// Counts against an element that holds poison, which a library may have written by chance. It
   /// gets another poison in the next run. Returns whether chance is now ruled out.
   bool strike(int64_t i) {
@@ -188,6 +203,7 @@ class Shadow {
   struct Cell {
     std::uint16_t written;  // A bit for each byte.
     std::uint8_t strikes;
+    Invocation turn;
   };
 
   struct Users {
@@ -209,6 +225,7 @@ class Shadow {
 
   int64_t width_ = 0;
   unsigned char poison_[8] = {};
+  Invocation turn_ = kNobody;
   bool has_strikes_ = false;
   Zeroed<Cell> cells_;
   Zeroed<Users> users_;

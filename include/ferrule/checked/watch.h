@@ -8,6 +8,7 @@
 
 #include "ferrule/abi.h"
 #include "ferrule/checked/findings.h"
+#include "ferrule/checked/kind.h"
 #include "ferrule/checked/observer.h"
 #include "ferrule/checked/shadow.h"
 #include "ferrule/glue.h"
@@ -35,6 +36,7 @@ struct Parameters<Op, glue::List<Params...>> {
   void add(glue::Array<R, T, Slot, S, Extents...>, const int64_t* extents) {
     using Stored = std::conditional_t<R == Role::sum, Compute<T>, T>;
     arrays[Slot] = Parameter::of<Stored, Extents...>(Op::kNames[Slot], R, extents);
+    arrays[Slot].stored_width = sizeof(T);
   }
 
   template <class... Extents>
@@ -103,7 +105,9 @@ class Watch {
   /// Returns whether the finding is certain, and has failed the call.
   [[gnu::noinline]] bool judge(Shadow& shadow, const Finding& finding) {
     const bool is_read = finding.fault == Fault::read_unwritten;
-    if ((is_read || finding.fault == Fault::never_written) &&
+    const bool is_poison = is_read || finding.fault == Fault::never_written;
+    if (is_poison && !shadow.may_strike(finding.element)) return false;
+    if (is_poison &&
         !(can_repeat_ ? shadow.strike(finding.element) : shadow.strike_once(finding.element))) {
       if (can_repeat_ && !__atomic_exchange_n(&in_doubt_, true, __ATOMIC_RELAXED) && is_read) {
         suspect_element_ = finding.element;

@@ -13,6 +13,9 @@ from ferrule._build.options import BuildOptions
 from ferrule._signature.model import Signature
 from ferrule._source import Source
 
+# Marks a CUDA job that the simulator must instrument.
+WATCHED = "-DFERRULE_CHECKED_WATCHED"
+
 _MACRO = "FERRULE_CHECKED"
 _WRAPPED = ("memcpy", "memmove", "memset")
 
@@ -46,21 +49,25 @@ def is_checked(source: Source) -> bool:
     return _MACRO in dict(source.options.defines)
 
 
-def run(source: Source, signature: Signature, loop: str) -> str:
+def run(source: Source, signature: Signature, loop: str, platform: str = "cpu") -> str:
     """The entry's function, given that of an unchecked build with `{}` in place of its `Op`."""
     if not is_checked(source):
         return loop.format("Op")
-    watched, whole_batch = loop.format("checked::Watched<Op>"), str(signature.whole_batch).lower()
-    return f"checked::run<Op, {watched}, checked::Kind::{signature.kind.value}, {whole_batch}>"
+    scope = "checked" if platform == "cpu" else "checked::on_cuda"
+    watched, whole_batch = loop.format(f"{scope}::Watched<Op>"), str(signature.whole_batch).lower()
+    return f"{scope}::run<Op, {watched}, checked::Kind::{signature.kind.value}, {whole_batch}>"
 
 
-def headers(source: Source) -> str:
+def headers(source: Source, platform: str = "cpu") -> str:
     """What glue that uses `run` must include."""
-    return "#include <ferrule/checked/launch.h>\n" if is_checked(source) else ""
+    header = "launch.h" if platform == "cpu" else "cuda.h"
+    return f"#include <ferrule/checked/{header}>\n" if is_checked(source) else ""
 
 
-def flags(source: Source) -> tuple[str, ...]:
+def flags(source: Source, platform: str = "cpu") -> tuple[str, ...]:
     """The flags with which a checked build sees the op's loads and stores."""
+    if platform != "cpu":
+        return (WATCHED,) if is_checked(source) else ()
     given = source.options.cxx_flags
     sanitizers = {name for f in given if f.startswith("-fsanitize=") for name in f[11:].split(",")}
     if not is_checked(source) or sanitizers & {"address", "thread", "memory", "leak", "hwaddress"}:

@@ -70,7 +70,13 @@ class NativeDefinition(Definition):
         def job_for(arguments: Mapping[str, Value]) -> jobs.Job:
             function = glue.function_name(self.signature, arguments)
             op = glue.describe_op(self.instance(arguments), tuning, function)
-            return self.source.job(epilogue=cuda.entry(op), label=signature.name, target="cuda")
+            run = checked.run(self.source, signature, cuda.LOOP, platform)
+            return self.source.job(
+                epilogue=checked.headers(self.source, platform) + cuda.entry(op, run),
+                label=signature.name,
+                target="cuda",
+                flags=checked.flags(self.source, platform),
+            )
 
         signature, arguments = self.signature, instance.arguments
         if self.source.language != "cuda" and integers.integer_types(signature, arguments):

@@ -44,14 +44,13 @@ def family(source: Source, variant: str) -> str:
 
 def job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
     platform = platform_of(source)
-    on_cpu = platform == "cpu"
-    epilogue = f"#include <ferrule/{platform}/function.h>\n" + checked.headers(source) * on_cpu
+    epilogue = f"#include <ferrule/{platform}/function.h>\n" + checked.headers(source, platform)
     for instance in instances:
         declared, signature = instance.definition.signature, instance.signature
         function = glue.function_name(declared, instance.arguments)
         name, whole_batch = symbol(source, declared), str(signature.whole_batch).lower()
         loop = f"{platform}::Function<{{}}, {whole_batch}>::run"
-        run = checked.run(source, signature, loop) if on_cpu else loop.format("Op")
+        run = checked.run(source, signature, loop, platform)
         epilogue += (
             f"namespace ferrule::detail::glue::{name}_op {{\n"
             f"{glue.describe_op(instance, tuning.general(signature), function)}"
@@ -64,5 +63,5 @@ def job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
         epilogue=epilogue,
         label=label,
         target=platform,
-        flags=checked.flags(source) if on_cpu else (),
+        flags=checked.flags(source, platform),
     )
