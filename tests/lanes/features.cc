@@ -77,7 +77,7 @@ FERRULE_KERNEL void language(Index<"n"> i, In<float, "n"> x, In<int32_t, "n"> k,
 
   int64_t counts[2][3] = {};
   for (int step = 0; step < k(i) % 5; ++step) counts[step & 1][1] += step * 5000000000;
-  out(4, i) = (counts[0][1] - counts[1][1]) / 1000000000;
+  out(4, i) = (counts[0][1] - counts[1][1]) % 1000003;
 
   auto [range, steps] = bisect(abs(v));
   out(5, i) = range.high - range.low + steps;

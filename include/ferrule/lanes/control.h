@@ -114,6 +114,16 @@ FERRULE_FORCE_INLINE Lanes<T> set(const Mask& on, Lanes<T>& variable, const A& v
   return variable = select(on, spread<T>(value), variable);
 }
 
+/// `variable += term`. An integer adds zero in idle lanes, which is quicker than selecting.
+template <class T, class A>
+FERRULE_FORCE_INLINE Lanes<T> increase(const Mask& on, Lanes<T>& variable, const A& term) {
+  if constexpr (Integer<T> && Direct<T> && Integer<Scalar<A>>) {
+    return variable = variable + select(on, spread<T>(term), Lanes<T>{});
+  } else {
+    return set(on, variable, variable + term);
+  }
+}
+
 /// For `x++`: `change` runs after `before` was copied.
 template <class A, class F>
 FERRULE_FORCE_INLINE A value_before(A before, F change) {

@@ -115,11 +115,13 @@ FERRULE_TEST(isfinite, fabs<F>(x) < math::kInfinity<F>)
 FERRULE_TEST(signbit, copysign<F>(1, x) < 0)
 #undef FERRULE_TEST
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FERRULE_TO_INTEGER(name, rounding)                 \
   template <class R, class A>                              \
   FERRULE_FORCE_INLINE Lanes<R> name(const A& a) {         \
     return spread<R>(rounding<CommonFloat<Scalar<A>>>(a)); \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 FERRULE_TO_INTEGER(lround, round)
 FERRULE_TO_INTEGER(llround, round)
 FERRULE_TO_INTEGER(lrint, rint)

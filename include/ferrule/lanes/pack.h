@@ -100,7 +100,7 @@ struct Pack<E, std::integer_sequence<int, I...>, std::integer_sequence<int, N...
   using V = Register<E>;
   // An idle lane holds anything, so integers must be free to wrap.
   using Wrapping = Register<std::conditional_t<std::is_same_v<E, int32_t>, uint32_t, E>>;
-  static constexpr int kWidth = kBytes / sizeof(E);
+  static constexpr int64_t kWidth = kBytes / sizeof(E);
 
   V r[sizeof...(I)];
 

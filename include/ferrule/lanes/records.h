@@ -105,6 +105,7 @@ inline constexpr bool kIsInstance<Template<P...>, Template> = true;
 
 /// Gives lanes to the structs `ferrule_S` that pass `test`. `fields` declares each with
 /// FERRULE_FIELD, and `zipped` lists each with FERRULE_ZIP.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FERRULE_LANES_RECORD(test, fields, zipped)                                        \
   namespace ferrule::detail::lanes {                                                      \
   template <class ferrule_S>                                                              \
@@ -117,7 +118,8 @@ inline constexpr bool kIsInstance<Template<P...>, Template> = true;
     }                                                                                     \
   };                                                                                      \
   }
-#define FERRULE_FIELD(name) Lanes<decltype(ferrule_S::name)> name;  // NOLINT(bugprone-macro-*)
+#define FERRULE_FIELD(name) Lanes<decltype(ferrule_S::name)> name;
+// NOLINTEND(bugprone-macro-parentheses)
 #define FERRULE_ZIP(name) f(record.name...)
 
 #endif  // FERRULE_LANES_RECORDS_H_

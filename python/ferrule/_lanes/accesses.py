@@ -23,6 +23,9 @@ class Accesses(Expressions):
     def modify(self, variable: Variable, spread: Spread) -> bool:
         """Notes that `variable` gets a new value here. Returns whether that needs the mask."""
 
+    @abc.abstractmethod
+    def needs_mask(self, variable: Variable) -> bool: ...
+
     def apply(self, node: tree.Apply) -> Value:
         target = self.value(node.target)
         if target.kind.shape is Shape.LAMBDA:
@@ -142,6 +145,8 @@ class Accesses(Expressions):
         if node.operator in ("+", "-") and (Effect.READ, root) not in computing:
             self.events.append((Effect.ADD, root))
         new = write(self.arithmetic(node, node.operator, old, value, start) if old else value)
+        if old and old.variable and node.operator == "+" and self.needs_mask(old.variable):
+            new = replace(new, text=f"{L}increase({self.mask}, {old.text}, {value.text})")
         if not (wants_old and old):
             return new
         change = f"[&]() FERRULE_INLINED {{ {new.text}; }}"

@@ -54,7 +54,7 @@ class Statements(Accesses):
     def modify(self, variable: Variable, spread: Spread) -> bool:
         if variable.local and variable.local.const:
             raise Unsupported(f"it writes through `{variable.local.name}`", variable.local.token)
-        masked = variable.borrowed or variable.owner is not self or self._splits(variable)
+        masked = self.needs_mask(variable)
         spread = max(spread, variable.kind.spread)
         if spread or masked:
             spread = max(spread, Spread.NEAR) if spread else Spread.VARYING
@@ -66,8 +66,10 @@ class Statements(Accesses):
         self.events.append((Effect.WRITE, variable))
         return masked
 
-    def _splits(self, variable: Variable) -> bool:
+    def needs_mask(self, variable: Variable) -> bool:
         """Whether a lane that is not running here may still use the variable's value."""
+        if variable.borrowed or variable.owner is not self:
+            return True
         assert variable.local
         repeats = variable.local.captured
         for region in self.regions[variable.depth :]:
