@@ -89,7 +89,9 @@ FERRULE_FUNCTION_OF(3) Common<A...> clamp(const A&... a) {
 }
 
 FERRULE_FUNCTION_OF(3) Common<A...> lerp(const A&... a) {
+#if !defined(__CUDACC__)  // CUDA includes <math.h>, whose `lerp` would pass for the user's.
   FERRULE_UNLESS_OWN(lerp);
+#endif
   const Common<A...> v[] = {a...};
   return fuse(v[2], v[1], fuse(-v[2], v[0], v[0]));
 }
