@@ -176,6 +176,7 @@ def test_each_method_of_differentiation_builds(name, length, transform):
     case, kernels = CASES[name], ferrule.load(TESTS / "derivatives" / "kernels.cc")
     lowered = lower(lambda *x: transform(partial(case.call, kernels), x)[-1], *case.inputs(length))
     assert re.search(r"@ferrule_recordable.*derivative", lowered.as_text())
+    assert ("xui8>" in lowered.as_text()) == (name in ("memory", "rms_norm")), "room for tapes"
 
 
 @pytest.mark.parametrize(

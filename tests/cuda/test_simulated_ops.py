@@ -13,6 +13,7 @@ import ferrule
 import processes
 import xla_stand_in
 from arrays import assert_equal, floats
+from ferrule._jax import compat
 
 FOLDER = Path(__file__).parent
 FAILED = jax.errors.JaxRuntimeError
@@ -146,3 +147,16 @@ def test_host_code_cannot_use_an_element(faulty):
 def test_the_option_must_be_a_bool():
     with pytest.raises(TypeError, match="simulate_cuda must be True or False, got 'yes'"):
         ferrule.load(FOLDER / "kernels.cc", simulate_cuda="yes")
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_buffers_that_xla_did_not_pair_as_usual_are_copied(ops, shared):
+    """An InOut whose operand is not its result, and an In that is the InOut's buffer."""
+    call, _lowered = xla_stand_in.lowered_call(ops.shift_in, floats(5), floats(5), platform="cpu")
+    attributes = {a.name: a.attr.value_bytes for a in call.attributes["mhlo.backend_config"]}
+    stages = compat.registered_ffi_targets("cpu")[call.attributes["call_target_name"].value]
+    handler = dict.fromkeys(["instantiate", "execute"], stages["execute"])  # One serves both.
+    x = np.arange(1, 6, dtype=np.float32)
+    operand, result = (x, x) if shared else (x.copy(), np.zeros_like(x))
+    xla_stand_in.call(handler, [x, operand], [result], attributes, device=0, stream=0)
+    assert_equal(result, np.float32([1, 1, 2, 3, 4]))

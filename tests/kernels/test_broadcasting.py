@@ -108,6 +108,7 @@ def test_nested_vmap_takes_any_axes(ops, data):
 
 
 @given(st.data())
+@pytest.mark.simulated
 def test_vmap_gives_each_member_its_own_sum(ops, data):
     indices = partial(whole, low=0, high=3, dtype=np.int32)
     check_nested_vmaps(

@@ -20,6 +20,7 @@ def test_rms_norm_matches_numpy(examples):
     assert_close(examples.rms_norm(x, weight, eps=0.5), expected)
 
 
+@pytest.mark.simulated
 def test_index_runs_once_for_each_point_of_each_member(ops, examples):
     a, b = whole(2, 1, 5, 7), whole(3, 7, 4)
     assert_equal(ops.matmul(a, b), a @ b)
@@ -88,6 +89,7 @@ def test_scratch_is_private_to_an_invocation(ops):
 
 
 @pytest.mark.parametrize("n", [1, 4, 5, 31, 32, 33, 64, 1000])
+@pytest.mark.simulated
 def test_team_reductions_cover_every_element(ops, n):
     x = whole(3, n)
     assert_equal(ops.summary(x), (x.sum(-1), x.max(-1), x.min(-1), (x > 0).sum(-1)))

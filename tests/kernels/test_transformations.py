@@ -12,6 +12,8 @@ import pytest
 from arrays import assert_equal, whole
 
 INDEX = np.int32([0, 0, 1, 1, 14])
+pytestmark = pytest.mark.simulated
+
 STEPS = 700
 
 

@@ -37,6 +37,7 @@ CUDA = (
     "--extended-lambda",
     # In a template this is only a warning, after which nvcc drops the code around the call.
     "--Werror=cross-execution-space-call",
+    "--diag-suppress=1675",  # "Unrecognized GCC pragma": those are for the CPU's loops.
     "-Xcompiler=-fPIC,-fvisibility=hidden",
 )
 

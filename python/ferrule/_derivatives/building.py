@@ -7,7 +7,7 @@ from ferrule._build import jobs, toolchain
 from ferrule._build.cache import Product
 from ferrule._derivatives import floats, glue, methods
 from ferrule._derivatives.attempts import attempt
-from ferrule._derivatives.form import Form
+from ferrule._derivatives.form import TAPE, Form
 from ferrule._errors import CompileError
 from ferrule._lanes import build as lanes
 from ferrule._lanes import plan as plans
@@ -47,6 +47,7 @@ class Built:
     method: str
     library: Product
     grain: int = 1
+    takes_tape: bool = True
 
 
 def build(request: Request) -> Built:
@@ -60,11 +61,12 @@ def build(request: Request) -> Built:
         method = duals or method
     for macros in _dialects(request, method):
         if library := attempt(_job(request, method, macros), request.platform):
-            return Built(method.name, library)
+            return Built(method.name, library, takes_tape=method.takes_tape)
     try:
-        return Built(method.name, cuda.build_library(_job(request, method, ()), request.platform))
+        library = cuda.build_library(_job(request, method, ()), request.platform)
     except CompileError as error:
         raise _explain(primal, error) from None
+    return Built(method.name, library, takes_tape=method.takes_tape)
 
 
 def _by_replay(request: Request) -> Built | None:
@@ -128,7 +130,10 @@ def _dialects(request: Request, method: glue.Method) -> list[Macros]:
 
 def _job(request: Request, method: glue.Method, macros: Macros, entry: str = "") -> jobs.Job:
     form, signature, on_cpu = request.form, request.instance.signature, request.platform == "cpu"
-    op = native_glue.describe_op(request.instance, request.tuning, glue.FUNCTION)
+    tuning = request.tuning
+    if form.fixed_tape and not method.takes_tape:  # Room for tapes limits the number of threads.
+        tuning = replace(tuning, sizes=(*tuning.sizes, (str(TAPE.dims[0]), 0)))
+    op = native_glue.describe_op(request.instance, tuning, glue.FUNCTION)
     if on_cpu:
         entry = entry or native_glue.entry("cpu/launch.h", op, "cpu::Launch<Op>::run")
     compiler = toolchain.host_compiler(request.source.options.cxx_flags)

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ferrule._build import process
 from ferrule._derivatives import building, floats
-from ferrule._derivatives.form import Form, general_forward, general_reverse, signature_of
+from ferrule._derivatives.form import TAPE, Form, general_forward, general_reverse, signature_of
 from ferrule._native import cuda
 from ferrule._native.definition import NativeDefinition
 from ferrule._programs import resolve
@@ -39,7 +40,8 @@ class FormDefinition(Definition):
         code = self.native.open(built.library)
         if platform == "cpu":
             return Build(code, tuning, grain=built.grain)
-        return cuda.kernel_build(source, code, tuning)
+        build = cuda.kernel_build(source, code, tuning)
+        return build if built.takes_tape else replace(build, idle_scratch=(TAPE.name,))
 
 
 def definition_of(primal: Instance, form: Form) -> Definition:

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial, singledispatch
 from typing import Any
 
@@ -60,7 +61,7 @@ def lower(
         "sizes": _pack_sizes(call),
         "starts": "".join("01"[form.started] for form in call.sums),
     }
-    spare = _workspace(ctx, call) if linked.native_cuda else None
+    spare = _workspace(ctx, call, linked.idle_scratch) if linked.native_cuda else None
     if spare is None:
         return _custom_call(ctx, values, call, target, attributes)
     inner = ctx.replace(avals_out=[*ctx.avals_out, spare])
@@ -97,14 +98,16 @@ def _tune(platform: str, ctx: mlir.LoweringRuleContext, call: Call) -> tuning.Tu
     return choose(signature, call.named_sizes, batch, batches)
 
 
-def _workspace(ctx: mlir.LoweringRuleContext, call: Call) -> jax.core.ShapedArray | None:
+def _workspace(
+    ctx: mlir.LoweringRuleContext, call: Call, idle: Sequence[str]
+) -> jax.core.ShapedArray | None:
     """A last result for the code's own use, if it needs one. No batch axis splits it."""
     operands: list[Any] = list(ctx.avals_in)
     batch = call.batch_shape([aval.shape for aval in operands])
     elements = {p.name: math.prod(call.result_shape(p, batch)) for p in call.results}
-    size = workspace.size(
-        call.instance.signature, call.named_sizes, batch, elements, call.statics, jax.core.min_dim
-    )
+    signature = call.instance.signature
+    used = replace(signature, params=tuple(p for p in signature.params if p.name not in idle))
+    size = workspace.size(used, call.named_sizes, batch, elements, call.statics, jax.core.min_dim)
     if isinstance(size, int) and size == 0:
         return None
     return jax.core.ShapedArray((1,) * call.batch_rank + (size,), jnp.dtype("uint8"))

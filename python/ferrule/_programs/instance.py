@@ -44,6 +44,7 @@ class Build:
     grain: int = 1  # The number of invocations that cost no more than one.
     # Whether the code is from `ferrule/cuda/`, which sets itself up and takes a workspace.
     native_cuda: bool = False
+    idle_scratch: tuple[str, ...] = ()  # The `Scratch` parameters that take no workspace.
     recordable: bool = False  # As `Definition.recordable`, for this build alone.
     whole_members: bool = False  # The code takes ranges of members, and walks the Index itself.
 
@@ -53,6 +54,7 @@ class Linked:
     key: str
     program: _runtime.Program
     native_cuda: bool
+    idle_scratch: tuple[str, ...]
     recordable: bool
 
 
@@ -163,7 +165,11 @@ class Instance:
             native_cuda=build.native_cuda,
         )
         return Linked(
-            key, program, build.native_cuda, build.recordable or self.definition.recordable
+            key,
+            program,
+            build.native_cuda,
+            build.idle_scratch,
+            build.recordable or self.definition.recordable,
         )
 
 
