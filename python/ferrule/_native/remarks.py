@@ -20,7 +20,7 @@ _OWN_LOOPS = {
     "reduce.h": "the loops of reductions",
 }
 _PLAINER = {
-    "control flow in loop": "it has a branch that cannot become a selection",
+    "control flow in loop": "it holds a loop, or a branch that must stay one",
     "number of iterations cannot be computed": "it exits on data",
     "could not determine number of loop iterations": "it exits on data",
     "multiple nested loops": "it holds other loops",
