@@ -13,10 +13,10 @@ namespace ferrule::detail::cpu {
 // CPU, and so is the order of a sum.
 inline constexpr int kReductionLanes = 32;
 
-/// Combines `Count` values, a power of two, as a tree. Overwrites them.
-template <class Reduction, int Count, class Value>
+/// Combines `Count` values as a tree, until the first `Left` remain. Both are powers of two.
+template <class Reduction, int Count, int Left = 1, class Value>
 FERRULE_FORCE_INLINE Value fold(Value* values) {
-  if constexpr (Count == 1) {
+  if constexpr (Count == Left) {
     return values[0];
   } else {
     // Left rolled, this becomes vector code; unrolled first, it often does not.
@@ -24,31 +24,41 @@ FERRULE_FORCE_INLINE Value fold(Value* values) {
     for (int i = 0; i < Count / 2; ++i) {
       values[i] = Reduction::combine(values[i], values[i + Count / 2]);
     }
-    return fold<Reduction, Count / 2>(values);
+    return fold<Reduction, Count / 2, Left>(values);
   }
 }
 
-/// Combines `f(0)` to `f(count - 1)`, calling `f` once for each.
+/// Combines `f(0)` to `f(count - 1)`, calling `f` once for each: in wide blocks, then in narrow
+/// ones, then one by one, so that a short row is vectorised too and pays for no idle lanes.
 template <class Reduction, class F>
 FERRULE_FORCE_INLINE auto reduce(std::int64_t count, F& f) {
   using Value = typename Reduction::Value;
-  constexpr int kLanes = kReductionLanes;
-  if (count <= 4) {
-    Value total = Reduction::identity();
-    for (std::int64_t i = 0; i < count; ++i) total = Reduction::combine(total, Value(f(i)));
-    return total;
-  }
-  Value lanes[kLanes];
-  for (Value& lane : lanes) lane = Reduction::identity();
-  const std::int64_t whole = count - count % kLanes;
-  for (std::int64_t first = 0; first < whole; first += kLanes) {
-    for (int i = 0; i < kLanes; ++i) lanes[i] = Reduction::combine(lanes[i], Value(f(first + i)));
-  }
+  constexpr int kWide = kReductionLanes, kNarrow = 8;
+  Value total = Reduction::identity();
+  std::int64_t done = 0;
+  if (count >= kNarrow) {
+    Value narrow[kNarrow];
+    for (Value& lane : narrow) lane = Reduction::identity();
+    if (count >= kWide) {
+      Value wide[kWide];
+      for (Value& lane : wide) lane = Reduction::identity();
+      for (; done <= count - kWide; done += kWide) {
+        for (int i = 0; i < kWide; ++i) wide[i] = Reduction::combine(wide[i], Value(f(done + i)));
+      }
+      fold<Reduction, kWide, kNarrow>(wide);
 #pragma GCC unroll 1
-  for (std::int64_t i = 0; i < count - whole; ++i) {
-    lanes[i] = Reduction::combine(lanes[i], Value(f(whole + i)));
+      for (int i = 0; i < kNarrow; ++i) narrow[i] = wide[i];
+    }
+    for (; done <= count - kNarrow; done += kNarrow) {
+#pragma GCC unroll 1
+      for (int i = 0; i < kNarrow; ++i) {
+        narrow[i] = Reduction::combine(narrow[i], Value(f(done + i)));
+      }
+    }
+    total = fold<Reduction, kNarrow>(narrow);
   }
-  return fold<Reduction, kLanes>(lanes);
+  for (; done < count; ++done) total = Reduction::combine(total, Value(f(done)));
+  return total;
 }
 
 }  // namespace ferrule::detail::cpu
