@@ -8,7 +8,7 @@ much more. The runtime checks every assumption, so a tuning decides speed alone.
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ferrule._runtime import Stride
@@ -26,16 +26,18 @@ _LONG_RUN = 32
 class Tuning:
     strides: tuple[Stride, ...]  # For each array parameter.
     sizes: tuple[tuple[str, int], ...] = ()  # The dim names that are constants.
-    large: bool = field(default=False, compare=False)  # Worth a slow build, even if general.
+    large: bool = False  # Worth a slow build, even if general.
 
     def describe(self) -> dict[str, Any]:
-        return {"strides": "".join(s.name[0] for s in self.strides), "sizes": dict(self.sizes)}
+        strides = "".join(s.name[0] for s in self.strides)
+        return {"strides": strides, "sizes": dict(self.sizes), "large": self.large}
 
     @staticmethod
     def from_description(fields: Mapping[str, Any]) -> "Tuning":
         letters = {stride.name[0]: stride for stride in Stride}
         sizes = tuple((str(name), int(size)) for name, size in fields["sizes"].items())
-        return Tuning(tuple(letters[letter] for letter in fields["strides"]), sizes)
+        strides = tuple(letters[letter] for letter in fields["strides"])
+        return Tuning(strides, sizes, bool(fields.get("large")))
 
 
 def general(signature: Signature) -> Tuning:
@@ -66,8 +68,8 @@ def choose(
         return general(signature)
     short = _short_sizes(signature, sizes)
     if signature.grid or math.prod(batch) == 1:  # The inner loop is not along the batch.
-        return Tuning(general(signature).strides, short)
-    return Tuning(_inner_strides(signature, batch, batches), short)
+        return Tuning(general(signature).strides, short, large=True)
+    return Tuning(_inner_strides(signature, batch, batches), short, large=True)
 
 
 def choose_for_cuda(
