@@ -2,7 +2,6 @@
 
 import ctypes
 
-import jax
 import pytest
 from benchmarks import harness
 from benchmarks.gpu import rows
@@ -15,9 +14,9 @@ def test_the_hand_written_handlers_link():
     assert hasattr(ctypes.CDLL(str(rows.build_handlers())), "HandRmsNorm")
 
 
-@pytest.mark.simulated
+# Not marked `simulated`, so it runs only with `--platforms simulator`.
 @pytest.mark.parametrize("platform", ["simulator"], indirect=True)
 def test_the_contenders_agree_on_the_simulator(platform):
     for row in rows.rows(simulated=True):
+        assert rows.HAND in row.contenders
         harness._check(row)
-        assert jax.tree.leaves(row.contenders[rows.HAND]())

@@ -41,9 +41,10 @@ def test_tiles_that_live_together_are_apart(ops):
 
 def test_one_threads_failure_stops_its_whole_team(ops, finish):
     table = integers(4, 500, dtype=np.float32)
-    with pytest.raises(jax.errors.JaxRuntimeError, match="pick_row: the row must exist"):
-        finish(ops.pick_row(table, np.int32([1, 2**31 - 1, 0])))
-    assert_equal(finish(ops.pick_row(table, np.int32([3, 1]))), table[[3, 1]])
+    for _ in range(2):  # The second time, JAX has the call in its cache.
+        with pytest.raises(jax.errors.JaxRuntimeError, match="pick_row: the row must exist"):
+            finish(ops.pick_row(table, np.int32([1, 2**31 - 1, 0])))
+        assert_equal(finish(ops.pick_row(table, np.int32([3, 1, 1]))), table[[3, 1, 1]])
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "bfloat16", "int64", "complex64"])

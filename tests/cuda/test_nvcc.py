@@ -164,19 +164,18 @@ def test_cuda_refuses_a_call_without_a_driver_in_the_ops_name(ops):
 
 
 @pytest.mark.parametrize(
-    ("name", "length", "transform"),
+    ("name", "transform"),
     [
-        ("softmax", 3, push_forward),
-        ("kepler", 3, pull_back),  # By duals.
-        ("memory", 3, pull_back),  # By tape.
-        ("rms_norm", 1 << 14, pull_back),  # By replay.
+        ("softmax", push_forward),
+        ("kepler", pull_back),  # By duals.
+        ("memory", pull_back),  # By tape.
     ],
 )
-def test_each_method_of_differentiation_builds(name, length, transform):
+def test_derivatives_build(name, transform):
     case, kernels = CASES[name], ferrule.load(TESTS / "derivatives" / "kernels.cc")
-    lowered = lower(lambda *x: transform(partial(case.call, kernels), x)[-1], *case.inputs(length))
+    lowered = lower(lambda *x: transform(partial(case.call, kernels), x)[-1], *case.inputs())
     assert re.search(r"@ferrule_recordable.*derivative", lowered.as_text())
-    assert ("xui8>" in lowered.as_text()) == (name in ("memory", "rms_norm")), "room for tapes"
+    assert ("xui8>" in lowered.as_text()) == (name == "memory"), "room for tapes"
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def block_until_ready(results: _Tree) -> _Tree:
       jax.errors.JaxRuntimeError: An op failed. Its results, and all that was computed from them,
         are invalid. The device can still be used.
     """
-    jax.block_until_ready(results)  # type: ignore[no-untyped-call]
+    jax.block_until_ready(results)
     if failures := list(iter(_runtime.take_cuda_failure, None)):
         raise jax.errors.JaxRuntimeError("\n".join(failures))
     return results

@@ -26,6 +26,7 @@ from ferrule._signature.model import (
     python_name,
 )
 
+_XLA_STATUSES = ("UNKNOWN: ", "INTERNAL: ", "INVALID_ARGUMENT: ", "RESOURCE_EXHAUSTED: ")
 _NO_KEYWORDS = Keywords({}, ())
 
 # The types that have been seen to need no conversion as an argument. A set lookup is many times
@@ -127,7 +128,13 @@ class Op:
             if type(array) not in _array_types:
                 arrays = self._convert(arrays, keywords.values)
                 break
-        return self._run(keywords, arrays)
+        try:
+            return self._run(keywords, arrays)
+        except ValueError as error:
+            # Once JAX has cached a call, it raises this for a failure that it learns of at once.
+            if str(error).startswith(_XLA_STATUSES):
+                raise jax.errors.JaxRuntimeError(str(error)) from None
+            raise
 
     def _misuse(self, problem: str) -> TypeError:
         return TypeError(
