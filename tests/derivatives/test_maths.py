@@ -34,6 +34,7 @@ TWINS = {
     "modf(y * y, &a)": lambda x, y: y * y - 3,
     "(sincos(x, &a, &b), a / b)": lambda x, y: jnp.tan(x),
     "std::exp(x) * ferrule::sin(y) * std::max(x, y)": lambda x, y: jnp.exp(x) * jnp.sin(y) * y,
+    "std::is_floating_point_v<T> ? x * y : 0": lambda x, y: x * y,
     "isfinite(x) ? lround(y) * x : y": lambda x, y: 2 * x,
     "(a = x, ++a, a--, a /= y, -a)": lambda x, y: -x / y,
 }

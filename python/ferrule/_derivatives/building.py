@@ -102,6 +102,9 @@ def _by_lanes(request: Request, duals: glue.Method) -> Built | None:
     plan = plans.choose(request.source, primal, replace(request.tuning, strides=own, large=True))
     if not plan.gang:
         return None
+    # Tangents take the registers that more lanes would.
+    lane_bytes = 8 if floats.working_type(primal) == "float64" else 4
+    plan = replace(plan, gang=min(plan.gang, 2 * plan.register // lane_bytes))
     width = (f"FERRULE_LANE_BYTES {plan.register}", f"FERRULE_GANG {plan.gang}")
     method = replace(duals, header="ganged.h")
     op = native_glue.describe_op(request.instance, request.tuning, glue.FUNCTION)

@@ -15,6 +15,13 @@ from ferrule._signature.model import ArrayParam, Param, Role, Signature, StaticP
 FUNCTION = "::ferrule::detail::ad::derivative"
 GANG = "::ferrule::detail::ad::ganged::Gradients"
 
+# Names that the user's source spells out, and whose meaning has to change under it.
+_RENAMED = {
+    "Team": "FerruleTeam",
+    "is_floating_point": "ferrule_is_floating_point",
+    "is_floating_point_v": "ferrule_is_floating_point_v",
+}
+
 
 @dataclass(frozen=True)
 class Method:
@@ -28,15 +35,14 @@ class Method:
 
 
 def prologue(method: Method, form: Form, macros: tuple[str, ...]) -> str:
-    """A kernel names the type `Team` itself, so the name has to change under it."""
     defined = (*macros, *["FERRULE_FIXED_TAPE"] * form.fixed_tape)
     return (
         "".join(f"#define {macro}\n" for macro in defined) + "#include <ferrule/ferrule.h>\n"
         f"#include <ferrule/autodiff/{method.header}>\n"
+        "#include <ferrule/autodiff/traits.h>\n"
         "namespace ferrule {\n"
         f"using FerruleTeam = detail::ad::SerialTeam<detail::ad::{method.loops}>;\n"
-        "}\n"
-        "#define Team FerruleTeam"
+        "}\n" + "\n".join(f"#define {name} {other}" for name, other in _RENAMED.items())
     )
 
 
@@ -44,8 +50,7 @@ def kernel(primal: Instance, form: Form, signature: Signature, method: Method) -
     """Defines `FUNCTION`, whose parameters are those of `signature`."""
     parameters, ports = _ports(primal, form, signature, method)
     return (
-        "#undef Team\n"
-        "namespace ferrule::detail::ad {\n"
+        "".join(f"#undef {name}\n" for name in _RENAMED) + "namespace ferrule::detail::ad {\n"
         f"using Value = Jet<{glue.cxx_type(floats.working_type(primal))}, {form.directions}>;\n"
         "struct Kernel {\n"
         "  template <template <class> class Lift, class... A>\n"
