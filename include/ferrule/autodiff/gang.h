@@ -146,6 +146,7 @@ FERRULE_FORCE_INLINE auto dual(const A& a) {
   }
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FERRULE_ARITHMETIC(op)                                                      \
   template <class A, class B> requires DualOperands<A, B>                           \
   FERRULE_FORCE_INLINE auto operator op(const A& a, const B& b) {                   \
@@ -209,6 +210,7 @@ FERRULE_TWO(pow) FERRULE_TWO(min) FERRULE_TWO(max)
 #undef FERRULE_ANY
 #undef FERRULE_STEP
 #undef FERRULE_TWO
+// NOLINTEND(bugprone-macro-parentheses)
 
 template <ad::IsActive R, class A>
 FERRULE_FORCE_INLINE Lanes<R> abs(const A& a) { return {{ad::abs(dual<R>(a))}}; }

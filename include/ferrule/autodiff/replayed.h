@@ -13,8 +13,8 @@
 
 namespace ferrule::detail::ad {
 
-template <class L>
-struct Sink<Traced<L>> {
+template <class L, class Stamps>
+struct Sink<Traced<L, Stamps>> {
   template <class T>
   FERRULE_FORCE_INLINE void add(std::int64_t offset, int sign, const T& term) const {
     replay->write(term.derivative, sign * cotangent[offset]);
@@ -49,8 +49,8 @@ class Store {
 
 namespace ferrule::detail {
 
-template <class F, class L, class S, int Rank>
-class View<const ad::Active<F, ad::Traced<L>, S>, Rank> : public ad::GuardedShape<Rank> {
+template <class F, class L, class Stamps, class S, int Rank>
+class View<const ad::Active<F, ad::Traced<L, Stamps>, S>, Rank> : public ad::GuardedShape<Rank> {
  public:
   template <class P>
   FERRULE_FORCE_INLINE View(ad::Replay<L>& replay, const P& port)
@@ -78,8 +78,8 @@ class View<const ad::Active<F, ad::Traced<L>, S>, Rank> : public ad::GuardedShap
   F* gradient_;
 };
 
-template <class F, class L, class S, int Rank>
-class View<ad::Active<F, ad::Traced<L>, S>, Rank> : public ad::GuardedShape<Rank> {
+template <class F, class L, class Stamps, class S, int Rank>
+class View<ad::Active<F, ad::Traced<L, Stamps>, S>, Rank> : public ad::GuardedShape<Rank> {
  public:
   template <class P>
   FERRULE_FORCE_INLINE View(ad::Replay<L>& replay, const P& port, ad::Writes& writes)

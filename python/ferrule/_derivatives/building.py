@@ -23,8 +23,11 @@ from ferrule._source import Source
 _ALWAYS_TAPE = "FERRULE_ALWAYS_TAPE"
 # From the message of `prove` in ferrule/autodiff/replay.h.
 _UNPROVED = b"this gradient needs a tape"
-# GCC's `flatten` passes over the clones that these passes make of helpers and lambdas.
-_FLAGS = {"gcc": ("-fno-ipa-sra", "-fno-ipa-cp", "-fno-partial-inlining"), "clang": ()}
+# So that `flatten` inlines all. GCC's passes over these passes' clones, and Clang's is shallow.
+_FLAGS = {
+    "gcc": ("-fno-ipa-sra", "-fno-ipa-cp", "-fno-partial-inlining"),
+    "clang": ("-mllvm", "-inline-threshold=100000"),
+}
 _ROUNDS = re.compile(r"\b(?:floor|ceil|trunc|round|rint|nearbyint|logb)\b")
 # Such as `&x(i, 0)`, where `&` follows no operand.
 _ADDRESS = re.compile(r"(?:[=(,{?:+]|\breturn|\*\s*\))\s*&(?!&)[\s(]*\w+\s*[(\[]|addressof")
