@@ -23,10 +23,14 @@ from ferrule._source import Source
 _ALWAYS_TAPE = "FERRULE_ALWAYS_TAPE"
 # From the message of `prove` in ferrule/autodiff/replay.h.
 _UNPROVED = b"this gradient needs a tape"
-# So that `flatten` inlines all. GCC's passes over these passes' clones, and Clang's is shallow.
 _FLAGS = {
-    "gcc": ("-fno-ipa-sra", "-fno-ipa-cp", "-fno-partial-inlining"),
-    "clang": ("-mllvm", "-inline-threshold=100000"),
+    "gcc": (
+        # `flatten` does not inline the clones that these passes make of helpers and lambdas.
+        *("-fno-ipa-sra", "-fno-ipa-cp", "-fno-partial-inlining"),
+        # Clearing a short gradient by `rep stos` stalls the additions that follow.
+        "-fno-tree-loop-distribute-patterns",
+    ),
+    "clang": ("-mllvm", "-inline-threshold=100000"),  # Its `flatten` goes only one call deep.
 }
 _ROUNDS = re.compile(r"\b(?:floor|ceil|trunc|round|rint|nearbyint|logb)\b")
 # Such as `&x(i, 0)`, where `&` follows no operand.
