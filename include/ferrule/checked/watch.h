@@ -5,6 +5,7 @@
 #define FERRULE_CHECKED_WATCH_H_
 
 #include <cstdint>
+#include <type_traits>
 
 #include "ferrule/abi.h"
 #include "ferrule/checked/findings.h"
@@ -21,7 +22,7 @@ struct Parameters;
 
 template <class Op, class... Params>
 struct Parameters<Op, glue::List<Params...>> {
-  static constexpr int kCount = sizeof Op::kNames / sizeof *Op::kNames - 1;
+  static constexpr int kCount = std::extent_v<decltype(Op::kNames)> - 1;
 
   explicit Parameters(const FerruleCall& call) { (add(Params{}, call.extents), ...); }
 
