@@ -1,15 +1,24 @@
-"""Runs the formatters, the linters and the type checker on every tracked file."""
+"""Runs the formatters, the linters and the type checker on every tracked file.
+
+clang-tidy 14 cannot parse the headers of CUDA 13, so CUDA sources are only formatted here. The tests
+compile them.
+"""
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import sysconfig
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
+from importlib.metadata import distribution
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+UNITS = ROOT / "build" / "lint"
+INCLUDE = re.compile(r"^#include <.*\n", re.MULTILINE)
+CPU_HEADER = re.compile(r"include/(?!.*cuda)")
 
 
 def tracked(*suffixes: str) -> list[str]:
@@ -22,20 +31,70 @@ def module(*arguments: str) -> list[str]:
     return [sys.executable, "-m", *arguments]
 
 
-def tidy_commands(xla: str) -> list[list[str]]:
-    """Headers are checked through the files that include them."""
-    nanobind = find_spec("nanobind")
-    assert nanobind and nanobind.origin
-    system = (xla, str(Path(nanobind.origin).parent / "include"), sysconfig.get_path("include"))
-    flags = ["-std=c++20", "-Iinclude", "-Isrc", *(f"-isystem{folder}" for folder in system)]
-    return [["clang-tidy", "--quiet", path, "--", *flags] for path in tracked(".cc")]
-
-
-def passes(command: list[str]) -> bool:
+def passes(*command: str, silent: bool = False) -> bool:
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    if done.returncode:
+    if done.returncode and not silent:
         print(f"failed: {' '.join(command[:4])}\n{done.stdout}{done.stderr}", flush=True)
     return not done.returncode
+
+
+def tidy(xla: str, path: str, silent: bool = False) -> bool:
+    packages = {name: Path(distribution(name).locate_file(name)) for name in ("nanobind", "numpy")}
+    system = (
+        xla,
+        packages["nanobind"] / "include",
+        packages["numpy"] / "_core/include",
+        sysconfig.get_path("include"),
+    )
+    flags = ["-std=c++20", "-Iinclude", "-Isrc", *(f"-isystem{folder}" for folder in system)]
+    return passes("clang-tidy", "--quiet", path, "--", *flags, silent=silent)
+
+
+def groups() -> dict[str, list[str]]:
+    """The sources of each module, the files of ops, and each other source by itself."""
+    found = defaultdict(list)
+    for path in tracked(".cc"):
+        if path.startswith("src/"):
+            found[Path(path).parent.name].append(path)
+        elif "#include <ferrule/ferrule.h>" in (ROOT / path).read_text():
+            found["ops"].append(path)
+        else:
+            found[path].append(path)
+    return found
+
+
+def joined(name: str, paths: list[str]) -> str:
+    """Pasted, not included: some checks look only at the main file."""
+    texts = [(ROOT / path).read_text() for path in paths]
+    if name != "ops":
+        return "".join(texts)
+    # Files of ops use the same names, so each gets a namespace.
+    includes = dict.fromkeys(line for text in texts for line in INCLUDE.findall(text))
+    bodies = (f"namespace file{i} {{\n{INCLUDE.sub('', text)}}}\n" for i, text in enumerate(texts))
+    return "".join([*includes, *bodies])
+
+
+def write_unit(name: str, text: str) -> str:
+    UNITS.mkdir(parents=True, exist_ok=True)
+    (UNITS / f"{name}.cc").write_text(text)
+    return str(UNITS / f"{name}.cc")
+
+
+def tidy_group(xla: str, name: str, paths: list[str]) -> bool:
+    """Most of clang-tidy's time goes on the standard headers, so a group is first tried whole."""
+    if len(paths) > 1:
+        unit = write_unit(name, joined(name, paths))
+        if tidy(xla, unit, silent=True):
+            return True
+        print(f"{unit} is not clean, so its files are checked one by one", flush=True)
+    return not [path for path in paths if not tidy(xla, path)]
+
+
+def tidy_headers(xla: str) -> bool:
+    """Many headers are otherwise included only by generated code."""
+    headers = [path for path in tracked(".h") if CPU_HEADER.match(path)]
+    lines = (f"#include <{path.removeprefix('include/')}>\n" for path in headers)
+    return tidy(xla, write_unit("headers", "".join(["#include <ferrule/ferrule.h>\n", *lines])))
 
 
 def main() -> None:
@@ -47,17 +106,22 @@ def main() -> None:
     native = tracked(".h", ".cc", ".cu", ".cuh")
     if options.fix:
         fixes = [module("ruff", "format"), module("ruff", "check", "--fix")]
-        results = list(map(passes, [*fixes, ["clang-format", "-i", *native]]))
+        results = [passes(*command) for command in (*fixes, ["clang-format", "-i", *native])]
     else:
         commands = [
             module("mypy"),
             module("ruff", "check"),
             module("ruff", "format", "--check"),
             ["clang-format", "--dry-run", "--Werror", *native],
-            *tidy_commands(options.xla),
         ]
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            results = list(pool.map(passes, commands))
+        largest_first = sorted(groups().items(), key=lambda group: -len(group[1]))
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            checks = [
+                *(pool.submit(passes, *command) for command in commands),
+                pool.submit(tidy_headers, options.xla),
+                *(pool.submit(tidy_group, options.xla, *group) for group in largest_first),
+            ]
+        results = [check.result() for check in checks]
     print(f"lint: {sum(results)} of {len(results)} checks are clean")
     sys.exit(not all(results))
 
