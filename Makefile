@@ -1,4 +1,4 @@
-# Every target sets up what it needs, in a virtual environment inside the checkout.
+# Every target but those for a GPU sets up what it needs, in a virtual environment inside the checkout.
 
 PYTHON ?= python3
 # JAX 0.11 and later need Python 3.12.
@@ -7,6 +7,9 @@ VENV ?= .venv
 # More arguments for pytest or the benchmarks: make test ARGS="tests/kernels -x"
 ARGS ?=
 
+# The tests start hundreds of processes, which would each compile Ferrule anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip install --quiet
 PYTEST := -m pytest -n auto --dist loadfile
@@ -14,10 +17,13 @@ XLA := $(abspath $(VENV))/xla
 WHEELS := build/wheel
 NATIVE_SOURCES := CMakeLists.txt pyproject.toml $(shell find src include -type f)
 
-.PHONY: demo test bench lint format wheel test-wheel test-git test-matrix test-sanitizers clean
+.PHONY: demo setup test bench lint format wheel clean
+.PHONY: test-wheel test-git test-matrix test-sanitizers test-gpu bench-gpu
 
 demo: $(VENV)/.ferrule
 	$(BIN)/python examples/terrain.py build/terrain.png
+
+setup: $(VENV)/.ferrule $(VENV)/.test $(VENV)/.lint
 
 test: $(VENV)/.ferrule $(VENV)/.test
 	$(BIN)/python $(PYTEST) $(ARGS)
@@ -25,7 +31,7 @@ test: $(VENV)/.ferrule $(VENV)/.test
 bench: $(VENV)/.ferrule $(VENV)/.test
 	$(BIN)/python -m benchmarks $(ARGS)
 
-lint: $(VENV)/.ferrule $(VENV)/.test $(VENV)/.lint
+lint: setup
 	$(BIN)/python tools/lint.py --xla $(XLA)/jaxlib/include
 
 format: $(VENV)/.lint
@@ -51,6 +57,13 @@ test-matrix: wheel
 
 test-sanitizers: $(VENV)/.ferrule $(VENV)/.test
 	PATH="$(BIN):$$PATH" $(BIN)/python tools/sanitize.py --xla $(XLA)/jaxlib/include $(ARGS)
+
+# These two need no network: they use $(PYTHON), which must have Ferrule and JAX for CUDA.
+test-gpu:
+	$(PYTHON) -m pytest --platforms gpu $(or $(ARGS),tests/kernels tests/derivatives tests/cuda)
+
+bench-gpu:
+	$(PYTHON) -m benchmarks.gpu $(ARGS)
 
 clean:
 	rm -rf build $(VENV)

@@ -1,11 +1,12 @@
 """Runs the formatters, the linters and the type checker on every tracked file.
 
-clang-tidy 14 cannot parse the headers of CUDA 13, so CUDA sources are only formatted here. The tests
-compile them.
+clang-tidy 14 cannot parse the headers of CUDA 13, so CUDA sources are only formatted here.
+The tests compile them.
 """
 
 import argparse
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -38,7 +39,7 @@ def passes(*command: str, silent: bool = False) -> bool:
     return not done.returncode
 
 
-def tidy(xla: str, path: str, silent: bool = False) -> bool:
+def tidy(xla: str, path: str, *more: str, silent: bool = False) -> bool:
     packages = {name: Path(distribution(name).locate_file(name)) for name in ("nanobind", "numpy")}
     system = (
         xla,
@@ -47,16 +48,17 @@ def tidy(xla: str, path: str, silent: bool = False) -> bool:
         sysconfig.get_path("include"),
     )
     flags = ["-std=c++20", "-Iinclude", "-Isrc", *(f"-isystem{folder}" for folder in system)]
-    return passes("clang-tidy", "--quiet", path, "--", *flags, silent=silent)
+    return passes("clang-tidy", "--quiet", path, "--", *flags, *more, silent=silent)
 
 
 def groups() -> dict[str, list[str]]:
     """The sources of each module, the files of ops, and each other source by itself."""
     found = defaultdict(list)
     for path in tracked(".cc"):
+        text = (ROOT / path).read_text()
         if path.startswith("src/"):
             found[Path(path).parent.name].append(path)
-        elif "#include <ferrule/ferrule.h>" in (ROOT / path).read_text():
+        elif "#include <ferrule/ferrule.h>" in text and "namespace ferrule {" not in text:
             found["ops"].append(path)
         else:
             found[path].append(path)
@@ -94,7 +96,9 @@ def tidy_headers(xla: str) -> bool:
     """Many headers are otherwise included only by generated code."""
     headers = [path for path in tracked(".h") if CPU_HEADER.match(path)]
     lines = (f"#include <{path.removeprefix('include/')}>\n" for path in headers)
-    return tidy(xla, write_unit("headers", "".join(["#include <ferrule/ferrule.h>\n", *lines])))
+    unit = write_unit("headers", "".join(["#include <ferrule/ferrule.h>\n", *lines]))
+    # Ferrule's own maths needs a fused multiply-add. The other units see its fall-back.
+    return tidy(xla, unit, *(["-mfma"] if platform.machine() == "x86_64" else []))
 
 
 def main() -> None:

@@ -88,7 +88,7 @@ void hand_to_block(Region& variable) {
   poison(variable);
 }
 
-void begin_block() {
+void hand_out_shared_memory() {
   Kernels& all = kernels();
   all.static_bytes = 0;
   if (all.dynamic) hand_to_block(*all.dynamic);
@@ -141,7 +141,7 @@ void launch(const Kernel& kernel) {
     std::fenv_t hosts;
     std::fegetenv(&hosts);
     std::fesetenv(FE_DFL_ENV);
-    run_grid(kernel, *configuration, begin_block);
+    run_grid(kernel, *configuration, hand_out_shared_memory);
     std::fesetenv(&hosts);
     return cudaSuccess;
   });
