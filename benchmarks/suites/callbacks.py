@@ -5,11 +5,11 @@ from typing import Any
 
 import jax
 import numpy as np
+import warp as wp
 from jax.experimental.buffer_callback import buffer_callback
 
 import ferrule
 import ferrule.warp
-import warp as wp
 from benchmarks import workloads
 from benchmarks.harness import FERRULE, WARP, Row, in_loop
 from benchmarks.warp_kernels import Floats

@@ -104,6 +104,7 @@ FERRULE_KERNEL void histogram(Team team, In<int32_t, "m"> bin, Sum<T, "n"> count
   team.for_each(bin.size(), [&](int64_t i) { counts(bin(i)) += 1; });
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): in a kernel, `require` leaves without throwing.
 FERRULE_INLINE float checked_at(auto table, int32_t index) noexcept {
   require(index >= 0 && index < table.size(), "the index must lie in the table");
   return table(index);

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import warp as wp
+
 from ferrule._callbacks.context import Context
 from ferrule.warp import _internals
 from ferrule.warp._binding import Binding, Buffer, merges_batch

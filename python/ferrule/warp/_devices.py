@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 import jax
-
 import warp as wp
+
 from ferrule._callbacks.context import Context
 from ferrule.warp import _internals
 

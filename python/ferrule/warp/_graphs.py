@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import warp as wp
+
 from ferrule.warp._interface import Array
 
 Work = Callable[[Sequence[Any]], None]

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import jax
 import numpy as np
-
 import warp as wp
+
 from ferrule._signature.model import Role
 from ferrule.warp import _internals
 

@@ -4,11 +4,10 @@ import threading
 from functools import cache
 from typing import Any
 
+import warp as wp
 from warp._src import context as _context
 from warp._src.types import array_t as ArrayDescriptor
 from warp._src.types import matches_array_class
-
-import warp as wp
 
 __all__ = ["ArrayDescriptor"]
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-
 import warp as wp
+
 from ferrule._callbacks.context import Context
 from ferrule._signature.model import Role
 from ferrule.warp import _internals

@@ -13,7 +13,7 @@ Spec = tuple[Any, ...]  # For each axis: None, a mesh axis, or a tuple of them.
 
 def _spec(aval: Any) -> Spec:
     spec = tuple(aval.sharding.spec.partitions)
-    return spec + (None,) * (aval.ndim - len(spec))
+    return (*spec, *[None] * (aval.ndim - len(spec)))
 
 
 def _mesh_axes(entry: Any) -> set[Any]:
