@@ -11,6 +11,8 @@ from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
 
+_LATE_ATTEMPTS = 2
+
 
 def _in_blas(fault: Fault) -> bool:
     """BLAS kernels read a little past their arrays, and LAPACK borrows a diagonal and restores it.
@@ -131,9 +133,15 @@ def find_stray_accesses(subject: Subject) -> list[Finding]:
 def find_late_accesses(subject: Subject) -> list[Finding]:
     """Looks for threads that use the buffers after the handler has returned."""
     call, base = subject.call, subject.base
-    if not base.threaded or call.site.origin == "jaxlib" or any(f.retired for f in base.faults):
+    late = [fault for fault in base.faults if fault.retired]
+    # Only after earlier calls can the buffer be one of theirs.
+    if not base.threaded or call.site.origin == "jaxlib" or (late and subject.prelude):
         return []
-    late = [f for f in subject.experiment(replay.run_and_free, call).faults if f.retired]
+    # On a busy machine, a thread may get its turn before the buffers are freed.
+    for _ in range(_LATE_ATTEMPTS):
+        if late:
+            break
+        late = [f for f in subject.experiment(replay.run_and_free, call).faults if f.retired]
     if not late:
         return []
     finding = call.site.finding(
