@@ -20,12 +20,15 @@ FERRULE_KERNEL void hillshade(Index<"h,w"> at, In<T, "h,w"> height, In<T> azimut
   // Central differences, which become one-sided at the edges.
   auto north = max(i - 1, 0), south = min(i + 1, height.shape(0) - 1);
   auto west = max(j - 1, 0), east = min(j + 1, height.shape(1) - 1);
-  T rise_east = (height(i, east) - height(i, west)) / (dx * int(east - west));
-  T rise_north = (height(north, j) - height(south, j)) / (dy * int(south - north));
+  float width = dx * int(east - west), depth = dy * int(south - north);
+  // The normal is the cross product of the two chords.
+  T x = (height(i, west) - height(i, east)) * depth;
+  T y = (height(south, j) - height(north, j)) * width;
+  T z = width * depth;
 
   T bearing = radians(azimuth), lift = radians(altitude);
-  T facing = sin(lift) - cos(lift) * (rise_east * sin(bearing) + rise_north * cos(bearing));
-  shade(i, j) = facing * rsqrt(1 + rise_east * rise_east + rise_north * rise_north);
+  T facing = z * sin(lift) + cos(lift) * (x * sin(bearing) + y * cos(bearing));
+  shade(i, j) = facing / sqrt(x * x + y * y + z * z);
 }
 
 /// The height at a fraction `down` and `across` of the way from cell (i, j) to the next ones.

@@ -114,8 +114,33 @@ FERRULE_FORCE_INLINE bool is_unclamped(const A& index) {
 }
 
 template <class T>
-[[gnu::noinline, gnu::pure]] Lanes<T> gather_at_border(Mask on, const T* from, Flags offsets) {
-  return gather(on, from, offsets);
+[[gnu::noinline, gnu::pure]] Lanes<T> gather_at_border(const T* from,
+                                                       const Flags& offsets) noexcept {
+  return gather({Flags::of(-1)}, from, offsets);
+}
+
+/// Elements of a row at a clamped index: a run, with copies of an end on either side.
+template <class T, class I>
+FERRULE_FORCE_INLINE Lanes<T> load_clamped(const Mask& on, const T* row, const Clamped<I>& index) {
+  const Ramp<I> ramp{index.first};
+  Mask above = where(on, ramp > index.high), below = where(unless(on, above), ramp < index.low);
+  Lanes<T> values = load_run(unless(unless(on, above), below), row + index.first);
+  if (any(below)) values = select(below, spread<T>(row[index.low]), values);
+  if (any(above)) values = select(above, spread<T>(row[index.high]), values);
+  return values;
+}
+
+/// Consecutive elements from `first` on. If all lie inside a read-only view, idle lanes load theirs
+/// too: the load then need not wait for the mask, which in a loop depends on the last step.
+template <class V>
+FERRULE_FORCE_INLINE auto load_row(const Mask& on, const V& view, int64_t first) {
+  if constexpr (!Varying<V> && std::is_const_v<std::remove_pointer_t<decltype(view.data())>>) {
+    const int64_t starts = view.size() < kGang ? 0 : view.size() - kGang + 1;
+    if (__builtin_expect(static_cast<uint64_t>(first) < static_cast<uint64_t>(starts), true)) {
+      return load_whole(view.data() + first);
+    }
+  }
+  return load_run(on, view.data() + first);
 }
 
 /// With `Likely`, offsets are often consecutive, as a wrapped or rounded coordinate's are.
@@ -127,10 +152,17 @@ FERRULE_FORCE_INLINE auto load(const Mask& on, const V& view, const I&... index)
     if (__builtin_expect((is_unclamped(index) && ...), true)) {
       return load<Likely>(on, view, unclamped(index)...);
     }
-    return gather_at_border(on, view.data(), offsets_of(locate(view, index...)));
+    const auto last = (void(), ..., index);
+    if constexpr (kIsClamped<std::remove_const_t<decltype(last)>> &&
+                  (Varying<V> + ... + Varying<I>) == 1) {
+      const int64_t row = locate(view, unclamped(index)...).common - last.first;
+      return load_clamped(on, view.data() + row, last);
+    } else {
+      return gather_at_border(view.data(), offsets_of(locate(view, index...)) & on.held);
+    }
   } else {
     Place at = locate(view, index...);
-    if (at.is_run) return load_run(on, view.data() + at.common);
+    if (at.is_run) return load_row(on, view, at.common);
     if (Likely && __builtin_expect(is_run(on, at.offsets), true)) {
       return load_run(on, view.data() + at.common + at.offsets.r[0][0]);
     }

@@ -74,6 +74,25 @@ struct Argument<Across, glue::Array<Role::sum, T, Slot, S>> {
   Lanes<Compute<T>> terms;
 };
 
+/// Stands for the cursor of a scalar `In` while the member stays the same. The compiler then sees a
+/// constant, and computes what follows from it once for a row, not for each gang.
+template <class T>
+struct Pinned {
+  T value;
+  FERRULE_FORCE_INLINE const T& at(const auto&) const { return value; }
+};
+
+template <class Cursor>
+FERRULE_FORCE_INLINE Cursor& pin(Cursor& cursor, const auto&) {
+  return cursor;
+}
+
+template <class Op, class T, int Slot, Stride S>
+FERRULE_FORCE_INLINE Pinned<T> pin(cpu::Cursor<Op, glue::Array<Role::in, T, Slot, S>>& cursor,
+                                   const auto& position) {
+  return {cursor.at(position)};
+}
+
 inline constexpr int kShortRow = 16;
 
 /// Zero for an axis that is long, or not fixed.
@@ -169,7 +188,7 @@ struct Launch<Op, glue::List<Params...>> {
   }
 
   FERRULE_FORCE_INLINE static void gang(const FerruleCall& call, const auto& first, int count,
-                                        cpu::Cursor<Op, Params>&... cursors) {
+                                        auto&... cursors) {
     Mask on = first_lanes(count);
     [&](Argument<kAcross, Params>&&... arguments) FERRULE_INLINED {
       Op::twin(on, arguments.open(call, cursors, first, on)...);
@@ -205,10 +224,12 @@ struct Launch<Op, glue::List<Params...>> {
     for (int64_t left = end - begin; left > 0;) {
       const int64_t from = walk.point[kLast], rest = walk.extents[kLast] - from;
       const int64_t count = left < rest ? left : rest;
-      for (int64_t done = 0; done < count; done += kStep) {
-        gang(call, walk.at(from + done, done % cpu::kSumLanes), next_count(count - done),
-             cursors...);
-      }
+      [&](auto&&... pinned) FERRULE_INLINED {
+        for (int64_t done = 0; done < count; done += kStep) {
+          gang(call, walk.at(from + done, done % cpu::kSumLanes), next_count(count - done),
+               pinned...);
+        }
+      }(pin(cursors, walk.at(from, 0))...);
       left -= count;
       const int64_t member = walk.member;
       if (walk.next_row() || left == 0) (cursors.end_lanes(member), ...);

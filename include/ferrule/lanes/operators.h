@@ -43,6 +43,12 @@ requires Operands<A, B> FERRULE_FORCE_INLINE auto operator-(const A& a, const B&
   if constexpr (Slides<A, B, T>) {
     return Ramp<T>{static_cast<T>(static_cast<uint64_t>(a.first) - static_cast<uint64_t>(b))};
   } else {
+    if constexpr (std::is_same_v<A, Clamped<T>> && std::is_same_v<B, Clamped<T>>) {
+      // The width of a window, away from the borders.
+      if (__builtin_expect(a.is_ramp() && b.is_ramp(), true)) {
+        return spread<T>(static_cast<uint64_t>(a.first) - static_cast<uint64_t>(b.first));
+      }
+    }
     return Lanes<T>{spread<T>(a).held - spread<T>(b).held};
   }
 }
@@ -196,28 +202,36 @@ FERRULE_FORCE_INLINE Mask operator!(const A& a) {
 template <class A, class B>
 concept Bounds = Slides<A, B, Common<A, B>> && Long<Scalar<A>>;
 
-/// The lane in which `a` reaches `b`, held to just outside the gang.
-template <class T>
-FERRULE_FORCE_INLINE Flags crossing(const Ramp<T>& a, T b) {
+/// The number of lanes in which `a` is below `b`, or with `OrEqual`, at most `b`.
+template <bool OrEqual, class T>
+FERRULE_FORCE_INLINE int64_t lanes_below(const Ramp<T>& a, T b) {
   const uint64_t ahead = static_cast<uint64_t>(b) - static_cast<uint64_t>(a.first);
-  return Flags::of(b < a.first ? -1 : ahead < kGang ? static_cast<int>(ahead) : kGang);
+  return b < a.first ? 0 : ahead < kGang ? static_cast<int64_t>(ahead) + OrEqual : kGang;
 }
 
-#define FERRULE_COMPARISON(op, test)                                                      \
+template <class A, class B>
+requires Operands<A, B> FERRULE_FORCE_INLINE Mask operator==(const A& a, const B& b) {
+  if constexpr (Bounds<A, B> || Bounds<B, A>) {
+    return {(a <= b).held & (b <= a).held};
+  } else {
+    return {spread<Common<A, B>>(a).held.equal(spread<Common<A, B>>(b).held)};
+  }
+}
+
+#define FERRULE_COMPARISON(op, test, or_equal)                                            \
   template <class A, class B>                                                             \
   requires Operands<A, B> FERRULE_FORCE_INLINE Mask operator op(const A& a, const B& b) { \
     using T = Common<A, B>;                                                               \
     if constexpr (Bounds<A, B>) {                                                         \
-      return {Flags::lane_numbers().test(crossing<Scalar<A>>(a, b))};                     \
+      return first_lanes(lanes_below<or_equal, Scalar<A>>(a, b));                         \
     } else if constexpr (Bounds<B, A>) {                                                  \
-      return {crossing<Scalar<B>>(b, a).test(Flags::lane_numbers())};                     \
+      return lanes_from(lanes_below<!(or_equal), Scalar<B>>(b, a));                       \
     } else {                                                                              \
       return {spread<T>(a).held.test(spread<T>(b).held)};                                 \
     }                                                                                     \
   }
-FERRULE_COMPARISON(==, equal)
-FERRULE_COMPARISON(<, below)
-FERRULE_COMPARISON(<=, at_most)
+FERRULE_COMPARISON(<, below, false)
+FERRULE_COMPARISON(<=, at_most, true)
 #undef FERRULE_COMPARISON
 
 template <class A, class B>

@@ -168,6 +168,12 @@ struct Pack<E, std::integer_sequence<int, I...>, std::integer_sequence<int, N...
   FERRULE_FORCE_INLINE friend Pack pick(const Flags& flags, const Pack& yes, const Pack& no) {
     using Signed = Register<std::conditional_t<sizeof(E) == 4, int32_t, int64_t>>;
     Pack wide = fitted(flags);
+#if defined(__AVX2__) && FERRULE_LANE_BYTES == 32
+    if constexpr (std::is_floating_point_v<E>) {
+      using F = Register<float>;
+      return {{(V)__builtin_ia32_blendvps256((F)no.r[I], (F)yes.r[I], (F)wide.r[I])...}};
+    }
+#endif
     return {
         {(V)(((Signed)wide.r[I] & (Signed)yes.r[I]) | (~(Signed)wide.r[I] & (Signed)no.r[I]))...}};
   }

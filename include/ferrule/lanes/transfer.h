@@ -39,7 +39,13 @@ struct Masked {
   }
 #elif defined(__AVX2__) && FERRULE_LANE_BYTES == 32
   FERRULE_FORCE_INLINE static V load(const E* from, V on) {
-    FERRULE_EITHER(maskloadps256, maskloadpd256, reinterpret_cast<const V*>(from), (Signed)on);
+    // GCC takes the builtin to have side effects, and then hoists nothing out of a loop around it.
+    // A double's flag fills both of its halves, so one instruction serves both types.
+    V value;
+    asm("vmaskmovps {%2, %1, %0|%0, %1, %2}"
+        : "=x"(value)
+        : "x"(on), "m"(*reinterpret_cast<const char(*)[sizeof(V)]>(from)));
+    return value;
   }
   FERRULE_FORCE_INLINE static void store(E* to, V on, V value) {
     FERRULE_EITHER(maskstoreps256, maskstorepd256, reinterpret_cast<V*>(to), (Signed)on, value);

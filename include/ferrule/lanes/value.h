@@ -124,8 +124,21 @@ concept Direct = Builtin<T> && sizeof(T) >= 4;
 FERRULE_FORCE_INLINE bool any(const Mask& mask) { return mask.held.any(); }
 FERRULE_FORCE_INLINE bool all(const Mask& mask) { return !(~mask.held).any(); }
 
-FERRULE_FORCE_INLINE Mask first_lanes(int count) {
-  return {Flags::lane_numbers().below(Flags::of(count))};
+/// A gang of zeros, one of ones and one of zeros: a window on it is cheaper than comparing.
+struct Windows {
+  constexpr Windows() {
+    for (int lane = 0; lane < kGang; ++lane) flags[kGang + lane] = -1;
+  }
+  alignas(64) int32_t flags[3 * kGang] = {};
+};
+inline constexpr Windows kWindows;
+
+/// The lanes below `count`, which is from 0 to `kGang`, and the others.
+FERRULE_FORCE_INLINE Mask first_lanes(int64_t count) {
+  return {Flags::load(kWindows.flags + 2 * kGang - count)};
+}
+FERRULE_FORCE_INLINE Mask lanes_from(int64_t count) {
+  return {Flags::load(kWindows.flags + kGang - count)};
 }
 
 /// The lanes as an array, for work that goes one at a time.

@@ -119,7 +119,8 @@ def _plan(tokens: Tokens, register: int, instance: Instance, tuning: Tuning, alw
     if not (wins or always):
         return Plan(reason)
     doubles = any(dtype_of(array) in ("float64", "complex128") for array in signature.arrays)
-    gang = min(twin.cost.registers() * register // (8 if doubles else 4), _LARGEST_GANG)
+    along_wide_rows = bool(signature.grid) and tuning.large and not (width or twin.is_alone)
+    gang = min(twin.cost.registers(along_wide_rows) * register // (8 if doubles else 4), _LARGEST_GANG)
     plan = Plan(
         reason,
         gang,
