@@ -30,7 +30,7 @@ CpuRunner::CpuRunner(const Layout& layout, const Plan& plan, const XLA_FFI_CallF
     if (plan.arrays[i].operand >= 0 && plan.arrays[i].result >= 0) in_place_.push_back(i);
   }
   is_one_run_ = route_.is_direct() && in_place_.empty() && sums_.arrays.empty() &&
-                plan.invocations > 0 && (threads_ == 1 || plan.invocations == 1);
+                plan.invocations > 0 && (threads_ == 1 || plan.invocations <= unit_);
 }
 
 // XLA normally makes the operand and the result of an InOut one buffer, and keeps that apart from

@@ -9,6 +9,7 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 namespace ferrule::runtime {
 
@@ -21,6 +22,9 @@ constexpr std::int64_t whole_lines(std::int64_t bytes) {
 }
 
 /// Uninitialised, and aligned to a cache line.
+///
+/// Each thread keeps its last large block for the next call: the allocator would hand it back to
+/// the system, and faulting its pages in again can cost as much as the work.
 class Memory {
  public:
   Memory() = default;
@@ -28,24 +32,50 @@ class Memory {
   /// `purpose` completes the error if there is not enough.
   Memory(std::int64_t bytes, const char* purpose) {
     if (bytes == 0) return;
+    if (is_kept(bytes) && spare().bytes >= bytes) {
+      block_ = std::exchange(spare(), {});
+      return;
+    }
     // Aligned by hand: `aligned_alloc` bypasses the allocator's per-thread cache.
-    block_.reset(std::malloc(bytes + kCacheLine));
-    if (!block_) {
+    block_ = {{std::malloc(bytes + kCacheLine), {}}, bytes};
+    if (!block_.start) {
       throw std::runtime_error("cannot allocate " + std::to_string(bytes) + " bytes for " +
                                purpose);
     }
   }
 
+  Memory(Memory&& other) noexcept : block_(std::exchange(other.block_, {})) {}
+  Memory& operator=(Memory&& other) noexcept {
+    std::swap(block_, other.block_);
+    return *this;
+  }
+
+  ~Memory() {
+    if (is_kept(block_.bytes) && block_.bytes > spare().bytes) spare() = std::move(block_);
+  }
+
   std::byte* data() const {
-    const auto address = reinterpret_cast<std::uintptr_t>(block_.get());
-    return static_cast<std::byte*>(block_.get()) + -address % kCacheLine;
+    const auto address = reinterpret_cast<std::uintptr_t>(block_.start.get());
+    return static_cast<std::byte*>(block_.start.get()) + -address % kCacheLine;
   }
 
  private:
   struct Free {
-    void operator()(void* block) const { std::free(block); }
+    void operator()(void* start) const { std::free(start); }
   };
-  std::unique_ptr<void, Free> block_;
+  struct Block {
+    std::unique_ptr<void, Free> start;
+    std::int64_t bytes;
+  };
+
+  static bool is_kept(std::int64_t bytes) { return bytes >= (64 << 10) && bytes <= (8 << 20); }
+
+  static Block& spare() {
+    thread_local Block block{};
+    return block;
+  }
+
+  Block block_{};
 };
 
 }  // namespace ferrule::runtime

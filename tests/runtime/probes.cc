@@ -37,3 +37,5 @@ FERRULE_KERNEL void hungry(Scratch<float, "n"> work, Out<float> y) { y = work.si
 FERRULE_KERNEL void ramp(Index<"n"> i, Out<uint8_t, "n"> y) { y(i) = i % 251; }
 
 FERRULE_KERNEL void next(In<uint8_t> x, Out<uint8_t> y) { y = x + 1; }
+
+FERRULE_KERNEL void sine(In<float> x, Out<float> y) { y = sin(x); }

@@ -74,6 +74,14 @@ def test_results_do_not_depend_on_how_a_call_was_cut(count):
         assert np.asarray(kepler(mean, 0.6)).tobytes() == first.tobytes()
 
 
+@pytest.mark.parametrize("count", [16, 100, 1000])
+def test_first_call_has_the_bits_of_later_ones(probes, count):
+    angles = floats(count) * 100
+    first = np.asarray(probes.sine(angles))
+    for _ in range(5):
+        assert np.asarray(probes.sine(angles)).tobytes() == first.tobytes()
+
+
 def test_exception_on_any_thread_reaches_python(probes):
     x = np.ones(500_000, np.float32)
     x[-1] = -1

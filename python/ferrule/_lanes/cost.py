@@ -8,6 +8,7 @@ from ferrule._source.tokens import Token
 _TRIPS = 8  # What a loop is taken to run.
 _FEW_FUNCTIONS = 3  # With more, they overlap each other, and take long to compile.
 _WORTHWHILE = 0.75
+_BRIEF_CYCLES = 1000
 
 
 class Work(enum.Enum):
@@ -82,6 +83,11 @@ class Cost:
             return 2
         in_step = along_wide_rows and Obstacle.EXIT not in self.obstacles
         return 4 if self.functions or in_step else 2
+
+    def is_brief(self) -> bool:
+        """Whether an invocation is sure to be short, as it has no loop that remains one."""
+        loops = (Obstacle.EXIT, Obstacle.TRIPS, Obstacle.LOOP)
+        return not any(loop in self.obstacles for loop in loops) and self.plain < _BRIEF_CYCLES
 
     def verdict(self, large: bool) -> tuple[bool, str]:
         """Whether to use lanes, and why. A small call is not worth a slower build for less."""

@@ -41,6 +41,9 @@ ferrule_lane_bytes 16
 _VERSION = 1  # Of what `_keep` returns, which is cached.
 _NARROW_ROW = 8
 _LARGEST_GANG = 32
+# Brief invocations are not worth a thread in smaller numbers. Kept together, each also stays in the
+# same part of the vectorised loop, whose scalar tail may round a sine differently.
+_BRIEF_GRAIN = 1024
 FEWEST = 4  # With fewer invocations side by side, `lanes::Launch` runs the plain loop.
 
 
@@ -64,8 +67,8 @@ def choose(source: Source, instance: Instance, tuning: Tuning) -> Plan:
     # The text that was read with the source is enough to rule lanes out, at no compiler's cost.
     if source.language == "c++" and not always:
         rough = tokenise([expansion.Piece(source.name, 1, source.expanded)])
-        if not _plan(rough, 16, instance, tuning, always).gang:
-            return Plan("")
+        if not (plan := _plan(rough, 16, instance, tuning, always)).gang:
+            return replace(plan, reason="")
     return exact(source, instance, tuning, always)
 
 
@@ -117,10 +120,12 @@ def _plan(tokens: Tokens, register: int, instance: Instance, tuning: Tuning, alw
     elif wins and width and width[0] < _NARROW_ROW:
         wins, reason = False, f"the last axis of its Index has only {width[0]} points"
     if not (wins or always):
-        return Plan(reason)
+        return Plan(reason, grain=_BRIEF_GRAIN if twin.cost.is_brief() and not twin.is_alone else 1)
     doubles = any(dtype_of(array) in ("float64", "complex128") for array in signature.arrays)
     along_wide_rows = bool(signature.grid) and tuning.large and not (width or twin.is_alone)
-    gang = min(twin.cost.registers(along_wide_rows) * register // (8 if doubles else 4), _LARGEST_GANG)
+    gang = min(
+        twin.cost.registers(along_wide_rows) * register // (8 if doubles else 4), _LARGEST_GANG
+    )
     plan = Plan(
         reason,
         gang,

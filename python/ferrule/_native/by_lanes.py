@@ -36,4 +36,6 @@ def build(source: Source, instance: Instance, tuning: Tuning) -> tuple[Product |
     )
     if isinstance(outcome, Product):
         return outcome, plan
-    return None, replace(plan, gang=0, reason=f"the compiler refused its masked form: {outcome}")
+    return None, replace(
+        plan, gang=0, grain=1, reason=f"the compiler refused its masked form: {outcome}"
+    )

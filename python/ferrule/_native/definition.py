@@ -56,7 +56,7 @@ class NativeDefinition(Definition):
             tuning = general(instance.signature)
         job_for = partial(self._job, tuning=tuning)
         library = integers.build(self.signature, instance.arguments, job_for)
-        return Build(self.open(library), tuning, whole_members=is_checked)
+        return Build(self.open(library), tuning, plan.grain, whole_members=is_checked)
 
     def _job(self, arguments: Mapping[str, Value], tuning: Tuning) -> jobs.Job:
         instance = self.instance(arguments)
