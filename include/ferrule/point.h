@@ -29,6 +29,14 @@ struct Point {
   }
 };
 
+/// Copies one coordinate at a time. GCC sees through a copy of the whole too late to notice
+/// that two arrays share an extent.
+template <int Rank, int... Axis>
+FERRULE_FORCE_INLINE void copy_point(Point<Rank>& to, const Point<Rank>& from,
+                                     std::integer_sequence<int, Axis...>) {
+  ((to.coordinates[Axis] = from.coordinates[Axis]), ...);
+}
+
 }  // namespace ferrule::detail
 
 template <int Rank>

@@ -79,9 +79,12 @@ template <class T, int Rank>
 class SumView : public Shape<Rank> {
  public:
   FERRULE_FORCE_INLINE SumView(SumPointer<T> data, const Point<Rank>& extents, const char* name)
-      : Shape<Rank>(extents, name), data_(data), name_(name) {}
+      : Shape<Rank>(extents, name), data_(data), name_(name) {
+    copy_point(this->extents_, extents, std::make_integer_sequence<int, Rank>());
+  }
 
-  SumView(const SumView&) = default;
+  FERRULE_FORCE_INLINE SumView(const SumView& other)
+      : SumView(other.data_, other.extents_, other.name_) {}
   SumView& operator=(const SumView&) = delete;
 
   template <class... I>

@@ -175,3 +175,9 @@ def test_unsuitable_jax_is_refused(versions, message):
 def test_import_starts_no_backend():
     code = "import ferrule, jax._src.xla_bridge as b; print(b.backends_are_initialized())"
     assert run_python(code).stdout.strip() == "False"
+
+
+@pytest.mark.parametrize("width", [32, 200])
+def test_a_checked_scatter_of_rows_is_vectorised(ops, width):
+    rows, index = (jax.ShapeDtypeStruct(*x) for x in (((9000, width), "f4"), ((9000,), "i4")))
+    assert ops.index_add.explain(rows, index, n=100).vectorised

@@ -53,15 +53,17 @@ struct Quadrant {
 
   static constexpr int kToSign = 8 * sizeof(Lane<V>) - 2;
 
-  /// The bits in which the two differ, where an odd number of turns swaps them.
-  FERRULE_FORCE_INLINE Bits<V> swap() const {
-    return (to_bits(sine) ^ to_bits(cosine)) & -(turns & 1);
+  /// `even`, or `odd` after an odd number of turns.
+  FERRULE_FORCE_INLINE V swapped(V even, V odd) const {
+    if constexpr (Vector<V>) {  // One instruction selects by the sign bit.
+      return select((decltype(even < odd))(turns << (kToSign + 1)) < 0, odd, even);
+    } else {
+      return from_bits<V>(to_bits(even) ^ ((to_bits(even) ^ to_bits(odd)) & -(turns & 1)));
+    }
   }
-  FERRULE_FORCE_INLINE V sin() const {
-    return flip_sign(from_bits<V>(to_bits(sine) ^ swap()), turns << kToSign);
-  }
+  FERRULE_FORCE_INLINE V sin() const { return flip_sign(swapped(sine, cosine), turns << kToSign); }
   FERRULE_FORCE_INLINE V cos() const {
-    return flip_sign(from_bits<V>(to_bits(cosine) ^ swap()), (turns + 1) << kToSign);
+    return flip_sign(swapped(cosine, sine), (turns + 1) << kToSign);
   }
   FERRULE_FORCE_INLINE V tan() const { return sin() / cos(); }
 };

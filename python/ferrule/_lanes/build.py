@@ -13,6 +13,13 @@ from ferrule._source import Source
 HEADER = "lanes/launch.h"
 RUN = "lanes::Launch<Gang>::run"
 
+_GCC_FLAGS = (
+    # GCC otherwise copies a struct of more than two registers through memory, in pieces.
+    "--param=sra-max-scalarization-size-Ospeed=4096",
+    # A gang's loop is vector code already: unrolling a long one only slows the build.
+    "--param=max-completely-peeled-insns=600",
+)
+
 _DEFINE = re.compile(r"^\s*#\s*define\s+(?!FERRULE_|defined\b)([A-Za-z]\w*)", re.MULTILINE)
 _ERROR = re.compile(r":\d+: error: (?:static.assert\w* failed(?:: |.*?\"))?(.*?)\"?$", re.MULTILINE)
 
@@ -41,9 +48,8 @@ def gang(plan: Plan, function: str) -> str:
 
 
 def flags(source: Source) -> tuple[str, ...]:
-    # GCC otherwise copies a struct of more than two registers through memory, in pieces.
     is_gcc = toolchain.host_compiler(source.options.cxx_flags).family == "gcc"
-    return ("--param=sra-max-scalarization-size-Ospeed=4096",) if is_gcc else ()
+    return _GCC_FLAGS if is_gcc else ()
 
 
 def attempt(job: jobs.Job, build: Callable[[], cache.Product]) -> cache.Product | str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from ferrule._build import jobs
+from ferrule._build import jobs, toolchain
 from ferrule._build.cache import Product
 from ferrule._native import by_lanes, checked, cuda, glue, host_ops, integers
 from ferrule._programs import resolve
@@ -14,7 +14,7 @@ from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import Build, Definition, Instance
 from ferrule._programs.tuning import Tuning, general
 from ferrule._signature import dtypes
-from ferrule._signature.model import Expression, Kind, Signature, Value
+from ferrule._signature.model import Expression, Kind, Role, Signature, Value
 from ferrule._source import Source
 
 # Every source that this process has loaded, by digest. A stored program may name one after its
@@ -63,8 +63,15 @@ class NativeDefinition(Definition):
         op = glue.describe_op(instance, tuning, glue.function_name(self.signature, arguments))
         run = checked.run(self.source, self.signature, "cpu::Launch<{}>::run")
         epilogue = checked.headers(self.source) + glue.entry("cpu/launch.h", op, run)
-        flags = checked.flags(self.source)
+        flags = (*checked.flags(self.source), *self._scatter_flags())
         return self.source.job(epilogue=epilogue, label=self.signature.name, flags=flags)
+
+    def _scatter_flags(self) -> tuple[str, ...]:
+        """GCC would fold a Sum's index check into a loop's header, and then peel one iteration off
+        to be rid of it, which leaves every vector of the row misaligned."""
+        scatters = any(p.role is Role.SUM and len(p.dims) > 1 for p in self.signature.arrays)
+        is_gcc = toolchain.host_compiler(self.source.options.cxx_flags).family == "gcc"
+        return ("--param=max-loop-header-insns=4",) if scatters and is_gcc else ()
 
     def _build_for_cuda(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         def job_for(arguments: Mapping[str, Value]) -> jobs.Job:
