@@ -27,20 +27,16 @@ FERRULE_ON_REGISTERS(lerp)
 #undef FERRULE_ON_REGISTERS
 
 // One test for huge angles serves the whole gang, so no branch parts its registers' work.
-#define FERRULE_PERIODIC(name)                                                       \
-  template <class P>                                                                 \
-  [[gnu::noinline, gnu::cold, gnu::const]] P any_##name(P x) noexcept {              \
-    return x.map([](auto v) FERRULE_INLINED { return math::name(v); });              \
-  }                                                                                  \
-  template <class R, class A>                                                        \
-  FERRULE_FORCE_INLINE Lanes<R> name(const A& a) {                                   \
-    using F = Compute<R>;                                                            \
-    auto x = spread<F>(a).held;                                                      \
-    auto y = x.map([](auto v) FERRULE_INLINED { return math::quadrant(v).name(); }); \
-    if (__builtin_expect(any(fabs<F>(Lanes<F>{x}) > math::kHugeAngle<F>), false)) {  \
-      y = any_##name(x);                                                             \
-    }                                                                                \
-    return {y};                                                                      \
+#define FERRULE_PERIODIC(name)                                                              \
+  template <class R, class A>                                                               \
+  FERRULE_FORCE_INLINE Lanes<R> name(const A& a) {                                          \
+    using F = Compute<R>;                                                                   \
+    auto x = spread<F>(a).held;                                                             \
+    auto y = x.map([](auto v) FERRULE_INLINED { return math::quadrant(v).name(); });        \
+    if (__builtin_expect(any(fabs<F>(Lanes<F>{x}) > math::kHugeAngle<F>), false)) {         \
+      y = x.map([](auto u, auto v) FERRULE_INLINED { return math::huge_##name(u, v); }, y); \
+    }                                                                                       \
+    return {y};                                                                             \
   }
 FERRULE_PERIODIC(sin)
 FERRULE_PERIODIC(cos)
