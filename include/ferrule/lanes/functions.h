@@ -26,6 +26,7 @@ FERRULE_ON_REGISTERS(rsqrt)
 FERRULE_ON_REGISTERS(lerp)
 #undef FERRULE_ON_REGISTERS
 
+#if defined(FERRULE_OWN_MATH)
 // One test for huge angles serves the whole gang, so no branch parts its registers' work.
 #define FERRULE_PERIODIC(name)                                                              \
   template <class R, class A>                                                               \
@@ -42,6 +43,7 @@ FERRULE_PERIODIC(sin)
 FERRULE_PERIODIC(cos)
 FERRULE_PERIODIC(tan)
 #undef FERRULE_PERIODIC
+#endif
 
 template <class R, class A, class B>
 FERRULE_FORCE_INLINE Lanes<R> pow(const A& a, const B& b) {
