@@ -25,6 +25,7 @@ from pathlib import Path
 from typing import Any, NoReturn, Self, TypeVar
 
 from ferrule import _probe
+from ferrule._check import memory_files
 from ferrule._check.calls import Death, Fault
 
 _T = TypeVar("_T")
@@ -70,7 +71,7 @@ class Child:
         """Forks on a thread of `forker`, since OpenMP hangs on one that has used it before."""
         self._memory = mmap.mmap(-1, _probe.FAULT_LOG_BYTES)
         self._log = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
-        self._mailbox = os.memfd_create("ferrule-check")
+        self._mailbox = memory_files.create()
         self._channel, theirs = (_Channel(end, self._mailbox) for end in socket.socketpair())
         theirs.bell.settimeout(None)  # whatever the caller's default
         self._output, their_output = os.pipe()

@@ -11,6 +11,7 @@ import struct
 from pathlib import Path
 
 from ferrule import _probe
+from ferrule._check import memory_files
 
 _LARGEST = 256 << 20
 _DYNAMIC_SYMBOLS = 11
@@ -26,7 +27,7 @@ def load_copy(path: str, base: int) -> int:
     if image[:1024] != _probe.view(base, 1024):
         raise OSError(f"{path} has changed since it was loaded")
     _unshare_statics(image)
-    descriptor = os.memfd_create("ferrule-check")
+    descriptor = memory_files.create()
     with open(descriptor, "wb", closefd=False) as file:
         file.write(image)
     copy = ctypes.CDLL(f"/proc/self/fd/{descriptor}")
