@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip install --quiet
-PYTEST := -m pytest -n auto --dist loadfile
+PYTEST := -m pytest -n auto --dist loadfile --no-loadscope-reorder
 XLA := $(abspath $(VENV))/xla
 WHEELS := build/wheel
 NATIVE_SOURCES := CMakeLists.txt pyproject.toml $(shell find src include -type f)

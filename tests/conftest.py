@@ -27,6 +27,15 @@ hypothesis.settings.load_profile("seeded")
 
 PLATFORMS = ("cpu", "simulator", "gpu")
 
+# These start first, so that no worker is left with one while the others have nothing to do.
+LONG_FILES = (
+    "check/test_more_faults.py",
+    "manual/test_pages.py",
+    "derivatives/test_methods.py",
+    "derivatives/test_against_twins.py",
+    "warp/test_warps_own_tests.py",
+)
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -49,6 +58,7 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+    items.sort(key=lambda item: not item.path.as_posix().endswith(LONG_FILES))
 
 
 def default_device(device):
