@@ -30,7 +30,7 @@ FERRULE_ON_REGISTERS(lerp)
 // One test for huge angles serves the whole gang, so no branch parts its registers' work.
 #define FERRULE_PERIODIC(name)                                                              \
   template <class R, class A>                                                               \
-  FERRULE_FORCE_INLINE Lanes<R> name(const A& a) {                                          \
+  requires Real<R> FERRULE_FORCE_INLINE Lanes<R> name(const A& a) {                         \
     using F = Compute<R>;                                                                   \
     auto x = spread<F>(a).held;                                                             \
     auto y = x.map([](auto v) FERRULE_INLINED { return math::quadrant(v).name(); });        \

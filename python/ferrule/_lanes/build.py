@@ -16,8 +16,6 @@ RUN = "lanes::Launch<Gang>::run"
 _GCC_FLAGS = (
     # GCC otherwise copies a struct of more than two registers through memory, in pieces.
     "--param=sra-max-scalarization-size-Ospeed=4096",
-    # A gang's loop is vector code already: unrolling a long one only slows the build.
-    "--param=max-completely-peeled-insns=600",
 )
 
 _DEFINE = re.compile(r"^\s*#\s*define\s+(?!FERRULE_|defined\b)([A-Za-z]\w*)", re.MULTILINE)
