@@ -28,7 +28,7 @@ FERRULE_ON_REGISTERS(lerp)
 
 #if defined(FERRULE_OWN_MATH)
 // One test for huge angles serves the whole gang, so no branch parts its registers' work.
-#define FERRULE_PERIODIC(name)                                                              \
+#define FERRULE_ON_GANG(name)                                                               \
   template <class R, class A>                                                               \
   requires Real<R> FERRULE_FORCE_INLINE Lanes<R> name(const A& a) {                         \
     using F = Compute<R>;                                                                   \
@@ -39,10 +39,10 @@ FERRULE_ON_REGISTERS(lerp)
     }                                                                                       \
     return {y};                                                                             \
   }
-FERRULE_PERIODIC(sin)
-FERRULE_PERIODIC(cos)
-FERRULE_PERIODIC(tan)
-#undef FERRULE_PERIODIC
+FERRULE_ON_GANG(sin)
+FERRULE_ON_GANG(cos)
+FERRULE_ON_GANG(tan)
+#undef FERRULE_ON_GANG
 #endif
 
 template <class R, class A, class B>
