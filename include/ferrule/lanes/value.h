@@ -135,7 +135,7 @@ inline constexpr Windows kWindows;
 
 /// The lanes below `count`, which is from 0 to `kGang`, and the others.
 FERRULE_FORCE_INLINE Mask first_lanes(int64_t count) {
-  return {Flags::load(kWindows.flags + 2 * kGang - count)};
+  return {Flags::load(kWindows.flags + int64_t{2} * kGang - count)};
 }
 FERRULE_FORCE_INLINE Mask lanes_from(int64_t count) {
   return {Flags::load(kWindows.flags + kGang - count)};
