@@ -16,6 +16,9 @@ from processes import python_command
 
 JOB = jobs.Job(exporting(42), "sample", BuildOptions())
 BUILD = f"""
+    import signal
+    # A shell's background job inherits an ignored SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     from ferrule._build import jobs
     from ferrule._build.options import BuildOptions
     print(jobs.build_library(jobs.Job({JOB.text!r}, "sample", BuildOptions())).path)
