@@ -119,17 +119,6 @@ template <class T>
   return gather({Flags::of(-1)}, from, offsets);
 }
 
-/// Elements of a row at a clamped index: a run, with copies of an end on either side.
-template <class T, class I>
-FERRULE_FORCE_INLINE Lanes<T> load_clamped(const Mask& on, const T* row, const Clamped<I>& index) {
-  const Ramp<I> ramp{index.first};
-  Mask above = where(on, ramp > index.high), below = where(unless(on, above), ramp < index.low);
-  Lanes<T> values = load_run(unless(unless(on, above), below), row + index.first);
-  if (any(below)) values = select(below, spread<T>(row[index.low]), values);
-  if (any(above)) values = select(above, spread<T>(row[index.high]), values);
-  return values;
-}
-
 /// Consecutive elements from `first` on. If all lie inside a read-only view, idle lanes load theirs
 /// too: the load then need not wait for the mask, which in a loop depends on the last step.
 template <class V>
@@ -152,14 +141,7 @@ FERRULE_FORCE_INLINE auto load(const Mask& on, const V& view, const I&... index)
     if (__builtin_expect((is_unclamped(index) && ...), true)) {
       return load<Likely>(on, view, unclamped(index)...);
     }
-    const auto last = (void(), ..., index);
-    if constexpr (kIsClamped<std::remove_const_t<decltype(last)>> &&
-                  (Varying<V> + ... + Varying<I>) == 1) {
-      const int64_t row = locate(view, unclamped(index)...).common - last.first;
-      return load_clamped(on, view.data() + row, last);
-    } else {
-      return gather_at_border(view.data(), offsets_of(locate(view, index...)) & on.held);
-    }
+    return gather_at_border(view.data(), offsets_of(locate(view, index...)) & on.held);
   } else {
     Place at = locate(view, index...);
     if (at.is_run) return load_row(on, view, at.common);

@@ -74,15 +74,10 @@ class Cost:
         self.veto = self.veto or callee.veto
         self.worst = max(self.worst, (callee.worst[0] * weight, callee.worst[1]))
 
-    def registers(self, along_wide_rows: bool) -> int:
-        """For each value. Several keep the processor busy while each waits for its last result.
-
-        Along a grid they also share the scalar work of finding the row, if they stay in step.
-        """
-        if self.functions > _FEW_FUNCTIONS or Obstacle.GUARD in self.obstacles:
-            return 2
-        in_step = along_wide_rows and Obstacle.EXIT not in self.obstacles
-        return 4 if self.functions or in_step else 2
+    def registers(self) -> int:
+        """For each value. Several keep the processor busy while each waits for its last result."""
+        waits_long = 0 < self.functions <= _FEW_FUNCTIONS and Obstacle.GUARD not in self.obstacles
+        return 4 if waits_long else 2
 
     def is_brief(self) -> bool:
         """Whether an invocation is sure to be short, as it has no loop that remains one."""

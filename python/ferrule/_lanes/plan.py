@@ -122,10 +122,7 @@ def _plan(tokens: Tokens, register: int, instance: Instance, tuning: Tuning, alw
     if not (wins or always):
         return Plan(reason, grain=_BRIEF_GRAIN if twin.cost.is_brief() and not twin.is_alone else 1)
     doubles = any(dtype_of(array) in ("float64", "complex128") for array in signature.arrays)
-    along_wide_rows = bool(signature.grid) and tuning.large and not (width or twin.is_alone)
-    gang = min(
-        twin.cost.registers(along_wide_rows) * register // (8 if doubles else 4), _LARGEST_GANG
-    )
+    gang = min(twin.cost.registers() * register // (8 if doubles else 4), _LARGEST_GANG)
     plan = Plan(
         reason,
         gang,
