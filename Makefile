@@ -6,6 +6,9 @@ NEW_PYTHON ?= python3.12
 VENV ?= .venv
 # More arguments for pytest or the benchmarks: make test ARGS="tests/kernels -x"
 ARGS ?=
+# What `make test-matrix` runs, and where it keeps its environment and logs.
+LEGS ?= 0.12 clang 0.11 0.10
+MATRIX ?= build/matrix
 
 # The tests start hundreds of processes, which would each compile Ferrule anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -48,12 +51,8 @@ test-wheel: wheel
 test-git:
 	tools/with-install $(PYTHON) "git+file://$(CURDIR)" jax $(PYTEST) tests/kernels/test_parameters.py
 
-# One wheel on each JAX, and then the kernels once more with Clang.
 test-matrix: wheel
-	for jax in 0.10 0.11 0.12; do \
-	  tools/with-install $(NEW_PYTHON) $(WHEELS)/*.whl "jax==$$jax.*" $(PYTEST) $(ARGS) || exit; \
-	done
-	CXX=clang++ $(MAKE) test ARGS="$(or $(ARGS),@tests/installed.txt)"
+	tools/matrix $(NEW_PYTHON) $(WHEELS)/*.whl $(abspath $(MATRIX)) "$(LEGS)" $(PYTEST) $(ARGS)
 
 test-sanitizers: $(VENV)/.ferrule $(VENV)/.test
 	PATH="$(BIN):$$PATH" $(BIN)/python tools/sanitize.py --xla $(XLA)/jaxlib/include $(ARGS)
