@@ -46,6 +46,31 @@ struct Smallest {
   FERRULE_FORCE_INLINE static T combine(const T& a, const T& b) { return min(a, b); }
 };
 
+/// Gives a platform's `Team` its reductions, from its own `reduce<Reduction>(count, f)`.
+template <class Team>
+class Reductions {
+ public:
+  /// The sum of `f(i)` over [0, count).
+  template <class F>
+  FERRULE_FORCE_INLINE auto sum(std::int64_t count, F&& f) const {
+    return team().template reduce<Add<Term<F>>>(count, f);
+  }
+
+  /// The largest `f(i)`: NaN if any is, and the type's lowest value or -inf if there is none.
+  template <class F>
+  FERRULE_FORCE_INLINE auto max(std::int64_t count, F&& f) const {
+    return team().template reduce<Largest<Term<F>>>(count, f);
+  }
+
+  template <class F>
+  FERRULE_FORCE_INLINE auto min(std::int64_t count, F&& f) const {
+    return team().template reduce<Smallest<Term<F>>>(count, f);
+  }
+
+ private:
+  FERRULE_FORCE_INLINE const Team& team() const { return static_cast<const Team&>(*this); }
+};
+
 }  // namespace ferrule::detail
 
 #endif  // FERRULE_REDUCTIONS_H_

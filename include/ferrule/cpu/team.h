@@ -26,29 +26,12 @@ class Tile : public View<T, 1> {
 
 // The loops carry no `simd` pragma: it would assert that a lambda's local arrays and its additions
 // to a Sum are independent. The launch loop's `__restrict` tells the vectoriser all that is true.
-class Team {
+class Team : public Reductions<Team> {
  public:
   /// Calls `f(i)` for each `i` in [0, count), in any order.
   template <class F>
   FERRULE_FORCE_INLINE void for_each(std::int64_t count, F&& f) const {
     for (std::int64_t i = 0; i < count; ++i) f(std::int64_t{i});
-  }
-
-  /// The sum of `f(i)` over [0, count).
-  template <class F>
-  FERRULE_FORCE_INLINE auto sum(std::int64_t count, F&& f) const {
-    return reduce<Add<Term<F>>>(count, f);
-  }
-
-  /// The largest `f(i)`: NaN if any is, and the type's lowest value or -inf if there is none.
-  template <class F>
-  FERRULE_FORCE_INLINE auto max(std::int64_t count, F&& f) const {
-    return reduce<Largest<Term<F>>>(count, f);
-  }
-
-  template <class F>
-  FERRULE_FORCE_INLINE auto min(std::int64_t count, F&& f) const {
-    return reduce<Smallest<Term<F>>>(count, f);
   }
 
   /// Calls `f()` on one thread of the team.
@@ -66,6 +49,14 @@ class Team {
     static_assert(Size > 0, "a tile needs at least one element");
     static_assert(sizeof(T) * Size <= (1 << 18), "a tile holds at most 256 KiB: use Scratch");
     return {};
+  }
+
+ private:
+  friend Reductions;
+
+  template <class Reduction, class F>
+  FERRULE_FORCE_INLINE static auto reduce(std::int64_t count, F& f) {
+    return cpu::reduce<Reduction>(count, f);
   }
 };
 

@@ -49,7 +49,7 @@ class Tile : public View<T, 1> {
   Teammate* owner_;
 };
 
-class Team {
+class Team : public Reductions<Team> {
  public:
   FERRULE_FORCE_INLINE explicit Team(Teammate* self) : self_(self) {}
 
@@ -59,21 +59,6 @@ class Team {
     share(count, f);
     leave();
     sync();
-  }
-
-  template <class F>
-  FERRULE_FORCE_INLINE auto sum(std::int64_t count, F&& f) const {
-    return reduce<Add<Term<F>>>(count, f);
-  }
-
-  template <class F>
-  FERRULE_FORCE_INLINE auto max(std::int64_t count, F&& f) const {
-    return reduce<Largest<Term<F>>>(count, f);
-  }
-
-  template <class F>
-  FERRULE_FORCE_INLINE auto min(std::int64_t count, F&& f) const {
-    return reduce<Smallest<Term<F>>>(count, f);
   }
 
   template <class F>
@@ -99,6 +84,8 @@ class Team {
   }
 
  private:
+  friend Reductions;
+
   FERRULE_FORCE_INLINE static unsigned rank() { FERRULE_DEVICE_ONLY(return threadIdx.x); }
   FERRULE_FORCE_INLINE static unsigned size() { FERRULE_DEVICE_ONLY(return blockDim.x); }
 
