@@ -114,6 +114,7 @@ def main() -> None:
     else:
         commands = [
             module("mypy"),
+            [str(Path(sys.executable).with_name("lint-imports")), "--no-cache"],
             module("ruff", "check"),
             module("ruff", "format", "--check"),
             ["clang-format", "--dry-run", "--Werror", *native],

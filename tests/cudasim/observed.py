@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import pickle
 import runpy
 import sys
 from pathlib import Path
@@ -10,8 +9,8 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from ferrule._build.options import BuildOptions
-from ferrule.cudasim import _observe
+from ferrule import cudasim
+from ferrule._simulator import observing
 
 HERE = Path(__file__).parent
 seen = {}
@@ -25,7 +24,7 @@ def observe(name, function, *args):
             seen[name]["result"] = [np.asarray(y, float).ravel().tolist() for y in result]
         except (jax.errors.JaxRuntimeError, ValueError):
             pass
-        seen[name]["findings"] += map(dataclasses.asdict, _observe.take_findings())
+        seen[name]["findings"] += map(dataclasses.asdict, observing.take_findings())
 
 
 def op(name, *results, **options):
@@ -34,9 +33,8 @@ def op(name, *results, **options):
 
 
 source = HERE / "faults.cu"
-item = _observe.Registration(str(source), source.read_text(), BuildOptions())
-_observe.replay(pickle.loads(pickle.dumps([item])))
-assert _observe.registrations() == [item]
+observing.start()
+cudasim.register(source)
 
 for case in runpy.run_path(str(HERE.parent / "faults" / "cuda_cases.py"))["CASES"]:
     observe(case.name, jax.jit(case.fn), *case.args)

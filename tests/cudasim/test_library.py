@@ -6,7 +6,7 @@ import numpy as np
 
 from ferrule._build import jobs
 from ferrule._build.options import BuildOptions
-from ferrule.cudasim import _library
+from ferrule._simulator import building
 
 SOURCE = """
 #include <ferrule/config.h>
@@ -33,7 +33,7 @@ def test_a_plain_c_entry_runs_kernels_and_learns_why_they_failed():
         target="cuda",
         files={jobs.mirrored(path): SOURCE.encode()},
     )
-    entry = ctypes.CDLL(str(_library.build(job).path)).entry
+    entry = ctypes.CDLL(str(building.build(job).path)).entry
     entry.restype = ctypes.c_char_p
     y = np.zeros(4, np.int32)
     assert entry(y.ctypes, 4) is None

@@ -93,18 +93,18 @@ def test_a_fork_observes_and_leaves_its_parent_as_it_was(tmp_path):
     source.write_text('#include "harness.h"\nHANDLER(Late) { cudaMemset(c.out(), 0, 4); }\n')
     code = """
         import os, sys, ferrule, jax, numpy as np
-        from ferrule.cudasim import _observe
+        from ferrule._simulator import observing
 
         def call():
             jax.ffi.ffi_call("SimLate", jax.ShapeDtypeStruct((), "f"))(np.ones(1)).item()
-            print([(f.kind, f.location) for f in _observe.take_findings()], flush=True)
+            print([(f.kind, f.location) for f in observing.take_findings()], flush=True)
 
         ferrule.cudasim.register(sys.argv[1], include_dirs=[sys.argv[2]])
-        _observe.prepare("SimLate")
+        observing.prepare("SimLate")
         # XLA has not started, so the child may use it.
         if (child := os.fork()) == 0:
             os.environ["CXX"] = "/no/compiler"
-            _observe.instrumented("SimLate")
+            observing.instrumented("SimLate")
             del os.environ["CXX"]
             call()
             os._exit(0)

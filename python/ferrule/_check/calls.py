@@ -9,7 +9,7 @@ import numpy as np
 
 from ferrule import _probe
 from ferrule._check.report import Finding, Unchecked
-from ferrule.cudasim._observe import Observation
+from ferrule._simulator.observing import Observation
 
 Values: TypeAlias = np.ndarray[Any, Any]
 # Each is (name, XLA's attribute type, dtype code, bytes or members).

@@ -1,12 +1,12 @@
 """Edits that a program for several devices needs before its calls can be redirected."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from jaxlib.mlir import ir
 
 from ferrule._jax.sharding.partitioner import SHARDED_TARGET
+from ferrule._jax.sharding.shard import ShardedCall, output_aliases, row_major_layouts
 
 _MESH = "ferrule_check_mesh"
 
@@ -53,20 +53,14 @@ def expand_stand_in(op: Any) -> None:
     attributes = op.attributes
     if attributes["call_target_name"].value != SHARDED_TARGET:
         return
-    call = json.loads(attributes["backend_config"].value)
-    config = {k: ir.StringAttr.get(v.encode("latin-1")) for k, v in call["attributes"].items()}
-    aliases = (
-        f"#stablehlo.output_operand_alias<output_tuple_indices = {[j] * (len(op.results) > 1)}, "
-        f"operand_index = {i}, operand_tuple_indices = []>"
-        for i, j in call["aliases"]
-    )
-    attributes["call_target_name"] = ir.StringAttr.get(call["target"])
+    call = ShardedCall.decode(attributes["backend_config"].value)
+    config = {k: ir.StringAttr.get(v.encode("latin-1")) for k, v in call.attributes.items()}
+    aliases = output_aliases(call.aliases, len(op.results))
+    attributes["call_target_name"] = ir.StringAttr.get(call.target)
     attributes["api_version"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 4)
     attributes["backend_config"] = ir.DictAttr.get(config)
-    attributes["output_operand_aliases"] = ir.Attribute.parse(f"[{', '.join(aliases)}]")
+    attributes["output_operand_aliases"] = ir.Attribute.parse(aliases)
     for key, values in [("operand_layouts", op.operands), ("result_layouts", op.results)]:
-        orders = (list(range(value.type.rank))[::-1] for value in values)
-        layouts = (f"dense<{order or ''}> : tensor<{len(order)}xindex>" for order in orders)
-        attributes[key] = ir.Attribute.parse(f"[{', '.join(layouts)}]")
+        attributes[key] = ir.Attribute.parse(row_major_layouts(value.type.rank for value in values))
     if "sdy.sharding_rule" in attributes:
         del attributes["sdy.sharding_rule"]

@@ -32,7 +32,7 @@ def load_copy(path: str, base: int) -> int:
         file.write(image)
     copy = ctypes.CDLL(f"/proc/self/fd/{descriptor}")
     # The handle is the loader's `link_map`, which starts with the load address.
-    return ctypes.c_size_t.from_address(copy._handle).value
+    return ctypes.c_size_t.from_address(copy._handle).value  # noqa: SLF001
 
 
 def _unshare_statics(image: bytearray) -> None:

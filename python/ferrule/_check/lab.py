@@ -23,9 +23,8 @@ class Lab:
         self.timeout = timeout
         # Libraries that work in a fork only as a fresh copy, having lost their threads.
         self.copied: frozenset[str] = frozenset()
-        self.prepared: set[str | bytes] = (
-            set()
-        )  # the simulated targets and ops that have instrumented builds
+        # The simulated targets and ops that have instrumented builds.
+        self.prepared: set[str | bytes] = set()
         self._forker = ThreadPoolExecutor(1, "ferrule.check")
 
     def __enter__(self) -> Self:

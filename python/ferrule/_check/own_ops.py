@@ -1,6 +1,5 @@
 """Ferrule's own ops, which share a few generic targets and are told apart by an attribute."""
 
-import json
 import re
 from dataclasses import replace
 from typing import Any
@@ -10,10 +9,9 @@ from ferrule._check.report import Finding
 from ferrule._jax.primitive import call_p
 from ferrule._jax.targets import SIMULATED_TARGETS, TARGET
 from ferrule._programs.instance import SIMULATOR, Linked
-from ferrule._programs.resolve import find_instance
-from ferrule._programs.tuning import Tuning
+from ferrule._programs.resolve import read_key
 from ferrule._signature.model import Role, python_name
-from ferrule.cudasim import _observe
+from ferrule._simulator import observing
 
 # How an op's own checks word the faults that they stop a call for.
 _KINDS = {
@@ -63,8 +61,8 @@ def describe(site: Site, config: dict[str, Any]) -> Site:
         return site
     try:
         key = config["op"].value_bytes
-        signature = find_instance(json.loads(key)).signature
-    except (ValueError, KeyError, TypeError, AttributeError):
+        signature = read_key(key)[0].signature
+    except (ValueError, AttributeError):
         return site
     sums = [param for param in signature.results if param.role is Role.SUM]
     starts = config["starts"].value if "starts" in config else ""
@@ -86,12 +84,8 @@ _instrumented: dict[bytes, Linked] = {}
 
 
 def instrument(key: bytes) -> None:
-    """Links a simulated op anew, with every access followed. Runs in a child.
-
-    The runtime gives a call the newest program that has its key.
-    """
+    """Links a simulated op anew, with every access followed. Runs in a child."""
     if key not in _instrumented:
-        _observe.replay()
-        fields = json.loads(key)
-        tuning = Tuning.from_description(fields["tuning"])
-        _instrumented[key] = find_instance(fields)._link(SIMULATOR, tuning)
+        observing.start()
+        instance, tuning = read_key(key)
+        _instrumented[key] = instance.link_anew(SIMULATOR, tuning)

@@ -17,7 +17,7 @@ from ferrule._check import own_ops, simulator
 from ferrule._check.calls import Buffer, Call, Fault, Outcome, Values
 from ferrule._check.images import load_copy
 from ferrule._check.values import poison
-from ferrule.cudasim import _observe
+from ferrule._simulator import observing
 
 _PAGE = os.sysconf("SC_PAGESIZE")
 _SCALAR_ATTRIBUTE, _INT64_CODES = 3, (5, 9)
@@ -52,7 +52,7 @@ def _locate(call: Call) -> tuple[int, int]:
     if handler.origin == "simulator" and call.site.op_key:
         own_ops.instrument(call.site.op_key)
     elif handler.origin == "simulator":
-        return _observe.instrumented(call.site.target)
+        return observing.instrumented(call.site.target)
     moved = 0
     if handler.library in _copied:
         moved = load_copy(handler.library, handler.base) - handler.base
@@ -143,7 +143,7 @@ class _Stage:
                 faults.append(Fault(label, offset, True, True, False, 0))
         results = (replace(call.buffer(i), data=self.contents(i).tobytes()) for i in self.outputs)
         changed = (i for i in self.inputs if self.contents(i).tobytes() != call.operands[i].data)
-        observed = _observe.take_findings()
+        observed = observing.take_findings()
         # The simulator works on copies of the operands.
         modified = (each.operand for each in observed if each.kind == "input-modified")
         return Outcome(

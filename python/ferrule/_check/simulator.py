@@ -2,7 +2,7 @@
 
 from ferrule._check.calls import Call, Outcome
 from ferrule._check.report import Finding, Unchecked
-from ferrule.cudasim._observe import UNCHECKED, Observation
+from ferrule._simulator.observing import UNCHECKED, Observation
 
 # For each kind, why it breaks under XLA and what to change.
 _ADVICE = {

@@ -18,7 +18,7 @@ from ferrule._check.children import Child, DiedError
 from ferrule._check.lab import Lab
 from ferrule._check.report import Finding, Unchecked
 from ferrule._jax import compat
-from ferrule.cudasim import _observe
+from ferrule._simulator import observing
 
 _PACKAGES = {
     Path(jaxlib.__path__[0]).resolve(): "jaxlib",
@@ -146,7 +146,7 @@ def find_handler(lab: Lab, target: str, registered: Any) -> Handler | None:
     if not isinstance(registered, dict):
         return None
     stages = {stage: _probe.address_in(capsule) for stage, capsule in registered.items()}
-    if _observe.is_simulated(target):
+    if observing.is_simulated(target):
         return Handler(stages["execute"], 0, "", 0, "simulator")
     key = (target, stages["execute"])
     if key not in _handlers:
@@ -167,7 +167,7 @@ def prepare_simulation(lab: Lab, site: Site) -> None:
         return
     lab.prepared.add(key)
     if not site.op_key:
-        _observe.prepare(site.target)
+        observing.prepare(site.target)
         return
     # Later children find it in the build cache. If it fails, so will they, and say why.
     with lab.child() as child, contextlib.suppress(DiedError):

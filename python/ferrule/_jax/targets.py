@@ -7,7 +7,7 @@ import jax
 from ferrule import _runtime
 from ferrule._jax.sharding import partitioner
 from ferrule._programs.instance import SIMULATOR
-from ferrule.cudasim._register import register_handlers
+from ferrule._simulator.registry import register_handlers
 
 TARGET = "ferrule"
 # The same on CUDA, for calls that XLA may record into a graph: that is a trait of a target.

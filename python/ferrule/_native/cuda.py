@@ -12,8 +12,8 @@ from ferrule._native import checked, glue
 from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import SIMULATOR, Build
 from ferrule._programs.tuning import Tuning
+from ferrule._simulator import building
 from ferrule._source import Source
-from ferrule.cudasim import _library
 
 # Queued kernels and recorded graphs outlive the op that launched them, and each library has its
 # own static CUDA runtime, which unloads their code with it. So a library stays until the end.
@@ -42,7 +42,7 @@ def build_library(job: jobs.Job, platform: str) -> Product:
     job = replace(job, flags=(*job.flags, *_STAY_LOADED))
     if platform == SIMULATOR:
         # Ferrule's launch loops are mostly templates, which -O2 takes much longer over.
-        library = _library.build(job, instrumented=checked.WATCHED in job.flags, optimise="-O1")
+        library = building.build(job, instrumented=checked.WATCHED in job.flags, optimise="-O1")
         return Product(library.path, "")
     chosen = not flags.cuda_machine([*job.flags, *job.options.nvcc_flags])
     present = () if chosen else _architectures()

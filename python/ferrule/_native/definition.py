@@ -54,11 +54,12 @@ class NativeDefinition(Definition):
         is_checked = checked.is_checked(self.source)
         if is_checked:
             tuning = general(instance.signature)
-        job_for = partial(self._job, tuning=tuning)
+        job_for = partial(self.plain_job, tuning=tuning)
         library = integers.build(self.signature, instance.arguments, job_for)
         return Build(self.open(library), tuning, plan.grain, whole_members=is_checked)
 
-    def _job(self, arguments: Mapping[str, Value], tuning: Tuning) -> jobs.Job:
+    def plain_job(self, arguments: Mapping[str, Value], tuning: Tuning) -> jobs.Job:
+        """The kernel in the CPU's plain loop."""
         instance = self.instance(arguments)
         op = glue.describe_op(instance, tuning, glue.function_name(self.signature, arguments))
         run = checked.run(self.source, self.signature, "cpu::Launch<{}>::run")
@@ -88,7 +89,7 @@ class NativeDefinition(Definition):
         signature, arguments = self.signature, instance.arguments
         if self.source.language != "cuda" and integers.integer_types(signature, arguments):
             # Only the host's compiler says where a float is truncated.
-            on_cpu = partial(self._job, tuning=general(instance.signature))
+            on_cpu = partial(self.plain_job, tuning=general(instance.signature))
             integers.build(signature, arguments, on_cpu, jobs.check)
             library = cuda.build_library(job_for(arguments), platform)
         else:

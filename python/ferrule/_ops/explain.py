@@ -76,7 +76,7 @@ def _describe(call: Call, batch: Sequence[int], batches: Mapping[str, Any]) -> E
         return Explanation(True, plan.gang, text)
     if library:
         reason = f"only {width} invocations lie side by side"
-    loops = remarks.remarks(definition._job(instance.arguments, tuning))
+    loops = remarks.remarks(definition.plain_job(instance.arguments, tuning))
     vectorised = any(loop.vectorised for loop in loops)
     lines = [
         f"{instance}: {'vectorised by the compiler' if vectorised else 'not vectorised'}",

@@ -16,6 +16,7 @@ from ferrule._ops.explain import Explanation, explain
 from ferrule._programs.instance import Definition, concrete
 from ferrule._rules import attachments
 from ferrule._rules.attachments import Attachment, Derivatives, Transpose
+from ferrule._rules.parameters import declaration_of
 from ferrule._signature.model import (
     ArrayParam,
     Expression,
@@ -197,6 +198,9 @@ class Op:
         name = param.element.name
         dtype = application.type_argument(self._definition, TypeParam(name), arrays, keywords, {})
         return concrete(param.element, {name: dtype})
+
+
+declaration_of.register(Op, lambda op: op._definition.signature)  # noqa: SLF001
 
 
 def _exact(value: Any) -> Any:

@@ -137,10 +137,11 @@ class Instance:
             if (platform, tuning) not in self._linked and sized >= _MAX_SIZED_BUILDS:
                 tuning = dataclasses.replace(tuning, sizes=())
             if (platform, tuning) not in self._linked:
-                self._linked[platform, tuning] = self._link(platform, tuning)
+                self._linked[platform, tuning] = self.link_anew(platform, tuning)
             return self._linked[platform, tuning]
 
-    def _link(self, platform: str, tuning: Tuning) -> Linked:
+    def link_anew(self, platform: str, tuning: Tuning) -> Linked:
+        """As `link`, but the caller keeps the program. A call gets the newest one of its key."""
         build = self.definition.build(self, platform, tuning)
         fields = {"version": KEY_VERSION, **self.describe(), "tuning": tuning.describe()}
         key = json.dumps(fields, separators=(",", ":"))

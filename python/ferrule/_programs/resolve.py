@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ferrule import _runtime
+from ferrule._programs.formats import check_version
 from ferrule._programs.instance import KEY_VERSION, Definition, Instance
 from ferrule._programs.tuning import Tuning
 
@@ -31,15 +32,18 @@ def find_instance(fields: Mapping[str, Any]) -> Instance:
     return definition.instance(fields["arguments"])
 
 
-def resolve(key: bytes, platform: str) -> _runtime.Program:
+def read_key(key: bytes) -> tuple[Instance, Tuning]:
+    """What a program's key names. Raises `ValueError` with the cause."""
     try:
         fields = json.loads(key)
-        if fields["version"] > KEY_VERSION:
-            raise ValueError(f"{fields['op']}: a newer Ferrule made this program; upgrade Ferrule")
-        tuning = Tuning.from_description(fields["tuning"])
-        instance = find_instance(fields)
+        check_version(fields, KEY_VERSION, "the name of an op")
+        return find_instance(fields), Tuning.from_description(fields["tuning"])
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError):
         raise ValueError(f"ferrule: the attribute 'op' names no op: {key[:200]!r}") from None
+
+
+def resolve(key: bytes, platform: str) -> _runtime.Program:
+    instance, tuning = read_key(key)
     return instance.link(platform, tuning).program
 
 

@@ -37,6 +37,12 @@ class Source:
     kind: str  # "argument", "result" or "linear".
 
 
+@functools.singledispatch
+def declaration_of(function: object) -> Signature | None:
+    """The signature of an op. `Op`, which stands above this package, registers itself here."""
+    return None
+
+
 def keyword_names(signature: Signature) -> set[str]:
     """All that an op can pass on to a rule by keyword."""
     names = (p.name for p in (*signature.statics, *signature.template))
@@ -54,7 +60,7 @@ def read(op: Signature, role: str, function: Any) -> Rule:
         preset.update(bare.keywords)
         bare = bare.func
     label = f"{op.name}: the {role} rule {getattr(bare, '__name__', type(bare).__name__)}"
-    native = getattr(getattr(bare, "_definition", None), "signature", None)
+    native = declaration_of(bare)
     try:
         params = list(inspect.signature(function).parameters.values())
     except ValueError:

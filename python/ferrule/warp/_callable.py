@@ -171,4 +171,4 @@ def jax_callable(
 def clear_jax_callable_graph_cache(callable: JaxCallable | None = None) -> None:
     """Drops the graphs that `GraphMode.WARP` captured, for one callable or for all."""
     for wrapper in list(_wrappers.values()) if callable is None else [callable]:
-        wrapper._graphs.by_address.clear()
+        wrapper._graphs.by_address.clear()  # noqa: SLF001 (a method would be public)

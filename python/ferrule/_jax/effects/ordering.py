@@ -13,7 +13,8 @@ from ferrule._jax import compat
 from ferrule._jax.call import Call
 
 
-# `jax.export` stores an effect as its class, and so needs all instances to be equal.
+# `jax.export` stores an effect as the name of its class and module, so neither may ever change,
+# and all instances must be equal.
 @dataclass(frozen=True)
 class FerruleEffect(Effect):
     def __str__(self) -> str:

@@ -6,9 +6,7 @@ and pads. `custom_partitioning` will not either: it puts an address into the pro
 can be neither exported nor cached. The stand-in carries its whole description instead.
 """
 
-import dataclasses
 import itertools
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -77,7 +75,7 @@ def lower(
     results: Sequence[Any] = jax.ffi.ffi_lowering(
         SHARDED_TARGET,
         api_version=2,
-        backend_config=json.dumps(dataclasses.asdict(description), separators=(",", ":")),
+        backend_config=description.encode(),
         skip_ffi_layout_processing=True,
         extra_attributes={"sdy.sharding_rule": mlir.ir.Attribute.parse(rule)} if rule else None,
     )(ctx, *operands)
@@ -108,13 +106,6 @@ def _factor(number: int) -> str:
     return letters[number] if number < len(letters) else f"z_{number - len(letters) + 1}"
 
 
-def _read(config: bytes) -> ShardedCall:
-    fields = json.loads(config)
-    if fields["version"] > ShardedCall.version:
-        raise ValueError("a newer Ferrule made this program; upgrade Ferrule")
-    return ShardedCall(**fields)
-
-
 def _leaves(shape: Any) -> list[tuple[int, ...]]:
     return [part.dimensions() for part in (shape.tuple_shapes() if shape.is_tuple() else [shape])]
 
@@ -142,7 +133,7 @@ def _partition(
     result_sharding: Any,
     config: bytes,
 ) -> tuple[bytes, list[Any], Any]:
-    call = _read(config)
+    call = ShardedCall.decode(config)
     given = result_sharding.tuple_elements() if result_shape.is_tuple() else [result_sharding]
     operands = [(s.dimensions(), p) for s, p in zip(operand_shapes, operand_shardings, strict=True)]
     results = list(zip(_leaves(result_shape), given, strict=True))
@@ -175,6 +166,6 @@ def _infer_results(
     """For the older partitioner, which asks for this where Shardy reads the rule."""
     operands = zip(operand_shapes, operand_shardings, strict=True)
     proposals = [(s.dimensions(), p) for s, p in operands if p is not None]
-    tiling = Tiling.choose(_read(config).batch_rank, proposals)
+    tiling = Tiling.choose(ShardedCall.decode(config).batch_rank, proposals)
     whole = compat.HloSharding.replicate()
     return _pack(result_shape, [tiling.sharding(shape, whole) for shape in _leaves(result_shape)])

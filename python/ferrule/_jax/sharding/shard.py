@@ -1,7 +1,10 @@
 """The program that one device runs for its shard of a call."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+
+from ferrule._programs.formats import check_version
 
 Shape = Sequence[int]
 
@@ -21,14 +24,35 @@ class ShardedCall:
     auto_groups: Sequence[Sequence[int]] = ()
     version: int = 1
 
+    def encode(self) -> str:
+        return json.dumps(asdict(self), separators=(",", ":"))
+
+    @staticmethod
+    def decode(config: str | bytes) -> "ShardedCall":
+        fields = json.loads(config)
+        check_version(fields, ShardedCall.version, "a sharded call")
+        return ShardedCall(**fields)
+
 
 def _tensor(shape: Shape, element: str) -> str:
     return f"tensor<{''.join(f'{length}x' for length in shape)}{element}>"
 
 
-def _row_major(shapes: Sequence[Shape]) -> str:
-    orders = (list(reversed(range(len(shape)))) for shape in shapes)
-    return ", ".join(f"dense<{order or ''}> : tensor<{len(order)}xindex>" for order in orders)
+def row_major_layouts(ranks: Iterable[int]) -> str:
+    """As an attribute of a custom call."""
+    orders = (list(reversed(range(rank))) for rank in ranks)
+    layouts = (f"dense<{order or ''}> : tensor<{len(order)}xindex>" for order in orders)
+    return f"[{', '.join(layouts)}]"
+
+
+def output_aliases(pairs: Iterable[Sequence[int]], result_count: int) -> str:
+    """As an attribute of a custom call. Each pair is an operand and its result."""
+    aliases = (
+        f"#stablehlo.output_operand_alias<output_tuple_indices = {[result] * (result_count > 1)}, "
+        f"operand_index = {operand}, operand_tuple_indices = []>"
+        for operand, result in pairs
+    )
+    return f"[{', '.join(aliases)}]"
 
 
 def _string(text: str) -> str:
@@ -66,18 +90,14 @@ def module_text(
     config = ", ".join(
         f"{k} = {_string(v)}" for k, v in {**call.attributes, "starts": starts}.items()
     )
-    aliases = ", ".join(
-        f"#stablehlo.output_operand_alias<output_tuple_indices = {[result] * (len(results) > 1)}, "
-        f"operand_index = {passed.index(operand)}, operand_tuple_indices = []>"
-        for operand, result in call.aliases
-        if operand in passed
-    )
+    pairs = [(passed.index(i), result) for i, result in call.aliases if i in passed]
     lines = [
         f"%r:{len(results)} = stablehlo.custom_call @{call.target}"
         f"({', '.join(f'%x{i}' for i in passed)}) {{api_version = 4 : i32, "
-        f"backend_config = {{{config}}}, output_operand_aliases = [{aliases}], "
-        f"operand_layouts = [{_row_major([operand_shapes[i] for i in passed])}], "
-        f"result_layouts = [{_row_major(result_shapes)}]}} "
+        f"backend_config = {{{config}}}, "
+        f"output_operand_aliases = {output_aliases(pairs, len(results))}, "
+        f"operand_layouts = {row_major_layouts(len(operand_shapes[i]) for i in passed)}, "
+        f"result_layouts = {row_major_layouts(map(len, result_shapes))}}} "
         f": ({', '.join(operands[i] for i in passed)}) -> ({', '.join(results)})"
     ]
     values = [f"%r#{i}" for i in range(len(results))]

@@ -41,14 +41,14 @@ class Tiling:
                 count = tiles.max() + 1
                 if axis not in tiling.axes and count > 1 and shape[axis] % count == 0:
                     wider = Tiling(dict(sorted({**tiling.axes, axis: tiles}.items())))
-                    tiling = wider if wider._is_even() else tiling
+                    tiling = wider if wider.is_even() else tiling
         return tiling
 
-    def _is_even(self) -> bool:
-        holders = np.bincount(self._tile_numbers(), minlength=math.prod(self.counts().values()))
+    def is_even(self) -> bool:
+        holders = np.bincount(self.tile_numbers(), minlength=math.prod(self.counts().values()))
         return bool(holders.min() == holders.max())
 
-    def _tile_numbers(self) -> np.ndarray[Any, Any]:
+    def tile_numbers(self) -> np.ndarray[Any, Any]:
         numbers = np.ravel_multi_index(tuple(self.axes.values()), tuple(self.counts().values()))
         return np.asarray(numbers)
 
@@ -73,7 +73,7 @@ class Tiling:
             (tiles == own.axes.get(axis, 0)).all() for axis, tiles in enumerate(given)
         ):
             return proposed
-        devices = np.argsort(own._tile_numbers(), kind="stable")
+        devices = np.argsort(own.tile_numbers(), kind="stable")
         copies = len(devices) // math.prod(grid)
         proto = OpSharding()
         proto.type = OpSharding.Type.OTHER
@@ -87,8 +87,8 @@ class Tiling:
         kept = self.of(shape)
         if len(kept.axes) == len(self.axes):
             return []
-        tiles = self._tile_numbers().tolist()
-        owners = kept._tile_numbers().tolist() if kept.axes else [0] * len(tiles)
+        tiles = self.tile_numbers().tolist()
+        owners = kept.tile_numbers().tolist() if kept.axes else [0] * len(tiles)
         groups: dict[tuple[int, int], list[int]] = {}
         copies = dict.fromkeys(tiles, 0)
         for device, (tile, owner) in enumerate(zip(tiles, owners, strict=True)):

@@ -9,7 +9,7 @@ from typing import TypedDict
 
 from ferrule._build import toolchain
 from ferrule._paths import include_dir
-from ferrule.cudasim import _lacks
+from ferrule._simulator import lacks
 
 
 class Place(TypedDict):
@@ -35,7 +35,7 @@ def _library_folders() -> tuple[str, ...]:
 def _is_users(location: str) -> bool:
     return not (
         os.path.normpath(location).startswith(_library_folders())
-        or _lacks.is_scaffolding(location)
+        or lacks.is_scaffolding(location)
         or os.path.basename(location).startswith("ferrule-generated")
     )
 

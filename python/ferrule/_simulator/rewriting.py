@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from ferrule._errors import CompileError
 from ferrule._paths import include_dir
-from ferrule.cudasim import _lacks
-from ferrule.cudasim._tokens import Token, Tokens, stretches, tokens_of
+from ferrule._simulator import lacks
+from ferrule._simulator.tokens import Token, Tokens, stretches, tokens_of
 
 _SIM = "::ferrule::cudasim::"
 _DEVICE_CODE = re.compile(r"__(?:global|device|shared|constant|managed)__")
@@ -40,7 +40,7 @@ def rewrite(text: str) -> Rewritten:
     plain = {p.file for p in parts if not p.in_system_header and not p.file.startswith("<")}
     own = str(include_dir())
     plain = {file for file in plain if not file.startswith(own) or "/ferrule/cuda/" in file}
-    files = {file for file in plain | on_device if not _lacks.is_scaffolding(file)}
+    files = {file for file in plain | on_device if not lacks.is_scaffolding(file)}
     tokens = Tokens(tokens_of(text, [p for p in parts if p.file in files]))
     rewriter = _Rewriter(tokens, on_device)
     rewriter.run()
@@ -135,7 +135,7 @@ class _Rewriter:
         code = self.tokens.all[opener : self.tokens.partner.get(opener, opener)]
         # Every PTX instruction ends with a semicolon. An empty statement is a compiler barrier.
         if any(token.text.endswith('"') and ";" in token.text for token in code):
-            raise _error(self.tokens[i], _lacks.message("inline PTX (asm)"))
+            raise _error(self.tokens[i], lacks.message("inline PTX (asm)"))
 
     def _kernel(self, i: int) -> None:
         tokens = self.tokens
@@ -160,7 +160,7 @@ class _Rewriter:
         """`kernel<<<config>>>(arguments)` becomes `(Configuration(config), kernel(arguments))`."""
         tokens = self.tokens
         if i < self.kernel_end:
-            raise _error(tokens[i], _lacks.message("launches from a kernel (dynamic parallelism)"))
+            raise _error(tokens[i], lacks.message("launches from a kernel (dynamic parallelism)"))
         close = None
         for k in tokens.forward(i + 3):
             if tokens.are(k, ";") or tokens.are(k, *"<<<"):
@@ -280,7 +280,7 @@ class _Rewriter:
             return
         self.declared_end = end
         if "template" in words:
-            raise _error(tokens[i], _lacks.message("templates of device variables"))
+            raise _error(tokens[i], lacks.message("templates of device variables"))
         # The padding that this leaves lets an overrun show, where it would reach the next variable.
         self.instead[i] = "__attribute__((aligned(256)))"
         managed = str("__managed__" in words).lower()

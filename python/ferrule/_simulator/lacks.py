@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from ferrule._errors import CompileError
-from ferrule.cudasim._tokens import LINE_MARKER
+from ferrule._simulator.tokens import LINE_MARKER
 
 # By the path after `#include`, which is also how a library's name starts.
 _PARTS = {

@@ -19,9 +19,9 @@ from ferrule._build import diagnostics, jobs, toolchain
 from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
 from ferrule._paths import include_dir
-from ferrule.cudasim import _lacks, _native
-from ferrule.cudasim._rewrite import Rewritten, rewrite
-from ferrule.cudasim._tokens import LINE_MARKER
+from ferrule._simulator import lacks, native
+from ferrule._simulator.rewriting import Rewritten, rewrite
+from ferrule._simulator.tokens import LINE_MARKER
 
 HANDLER_PREFIX = "ferrule_cudasim_handler_"
 
@@ -77,8 +77,8 @@ class Library:
 
 def build(job: jobs.Job, *, instrumented: bool = False, optimise: str = "-O2") -> Library:
     """Builds `job`, whatever its target, through the cache. Observing instruments it too."""
-    observed = instrumented or _native.is_observing()
-    _lacks.refuse_libraries(job.options.libraries, job.origin or job.label)
+    observed = instrumented or native.is_observing()
+    lacks.refuse_libraries(job.options.libraries, job.origin or job.label)
     users: list[str] = []
     try:
         source = _preprocess(job, observed)
@@ -86,7 +86,7 @@ def build(job: jobs.Job, *, instrumented: bool = False, optimise: str = "-O2") -
         product = jobs.build_library(_compile_job(job, source, observed, optimise))
     except CompileError as error:
         raise _reworded(error, job, users) from None
-    _native.runtime()
+    native.runtime()
     return Library(product.path, source.handlers, _call_flags(job.options))
 
 
@@ -94,7 +94,7 @@ def _reworded(error: CompileError, job: jobs.Job, users: Sequence[str]) -> Compi
     if not error.log:
         return error
     own = {job.origin, *map(jobs.unmirrored, job.files), *filter(os.path.isabs, users)}
-    return _lacks.explain(error.log) or CompileError(
+    return lacks.explain(error.log) or CompileError(
         diagnostics.summarise(error.log, job.origin or job.label, own), error.log
     )
 
@@ -102,7 +102,7 @@ def _reworded(error: CompileError, job: jobs.Job, users: Sequence[str]) -> Compi
 def _call_flags(options: BuildOptions) -> int:
     given = " ".join([*options.nvcc_flags, *(name for name, _ in options.defines)])
     per_thread = re.search(r"-default-stream[ =]per-thread|CUDA_API_PER_THREAD_DEFAULT", given)
-    return _native.PER_THREAD_STREAM if per_thread else 0
+    return native.PER_THREAD_STREAM if per_thread else 0
 
 
 def _split(flags: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -127,7 +127,7 @@ def _rewritten(output: bytes) -> bytes:
         lambda marker: jobs.unmirrored(marker[0]) if "%" not in marker[0] else marker[0],
         output.decode(errors="surrogateescape"),
     )
-    _lacks.refuse_headers(text)
+    lacks.refuse_headers(text)
     return zlib.compress(json.dumps(dataclasses.asdict(rewrite(text))).encode(), 1)
 
 
@@ -170,7 +170,7 @@ def _compile_job(job: jobs.Job, source: Rewritten, observed: bool, optimise: str
         "-O1" if observed else optimise,
     ]
     libraries = [name for name in options.libraries if name not in _STOOD_IN_FOR]
-    libraries.append(_native.runtime_path())
+    libraries.append(native.runtime_path())
     if observed:
         flags += _OBSERVED_FLAGS
     if observed or source.has_volatile:

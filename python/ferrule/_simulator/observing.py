@@ -2,7 +2,7 @@
 
 A process that observes never stops, so it should be a child. With a fork: call `prepare(target)`
 in the parent, and `instrumented(target)` in the child, which uses neither JAX nor a compiler. With
-a fresh process: pass `registrations()` to `replay()` there. Then run the calls, and collect
+a fresh process: call `start()` before anything is built. Then run the calls, and collect
 `take_findings()` after each.
 
 While it observes, the simulator moves each call's buffers to addresses that no other call has,
@@ -14,10 +14,9 @@ A stream or pointer that a handler keeps shows from its second call on: run each
 import dataclasses
 import json
 import os
-from collections.abc import Iterable
 
-from ferrule.cudasim import _library, _lines, _native, _register
-from ferrule.cudasim._register import Registration
+from ferrule._simulator import building, lines, native, registry
+from ferrule._simulator.registry import Registration
 
 UNCHECKED = "unchecked"
 """The kind of a record that says what could not be examined."""
@@ -40,23 +39,18 @@ class Observation:
     """Work was dropped or cut short here, so the call may fail and its results mean nothing."""
 
 
-def registrations() -> list[Registration]:
-    """What `register` has registered in this process. It can be pickled."""
-    return list(dict.fromkeys(_register.registered().values()))
-
-
 def is_simulated(target: str) -> bool:
-    """Whether `register` registered this target."""
-    return target in _register.registered()
+    """Whether `cudasim.register` registered this target."""
+    return target in registry.registered()
 
 
-_prepared: dict[str, tuple[Registration, _library.Library]] = {}
+_prepared: dict[str, tuple[Registration, building.Library]] = {}
 
 
 def prepare(target: str) -> None:
     """Makes the instrumented build of a target, but does not load it. May raise `CompileError`."""
-    source = _register.registered()[target]
-    _prepared[target] = (source, _register.build(source, instrumented=True))
+    source = registry.registered()[target]
+    _prepared[target] = (source, registry.build(source, instrumented=True))
 
 
 def instrumented(target: str) -> tuple[int, int]:
@@ -64,28 +58,22 @@ def instrumented(target: str) -> tuple[int, int]:
 
     The addresses are those that JAX was given, which from now on lead to the instrumented build.
     """
-    if target not in _prepared or _prepared[target][0] != _register.registered()[target]:
+    if target not in _prepared or _prepared[target][0] != registry.registered()[target]:
         prepare(target)
-    _native.runtime().ferrule_cudasim_observe()
-    return _register.connect(_prepared[target][1], target)[target]
+    start()
+    return registry.connect(_prepared[target][1], target)[target]
 
 
-def replay(items: Iterable[Registration] = ()) -> None:
-    """Starts observing, and registers `items` through `jax.ffi.register_ffi_target`.
-
-    Every simulated library that this process builds from now on is instrumented, those of
-    `simulate_cuda=True` too. Raises `CompileError` if one of `items` no longer builds.
-    """
-    _native.runtime().ferrule_cudasim_observe()
-    for item in items:
-        _register.install(item)
+def start() -> None:
+    """Starts observing. Every simulated library that this process builds then is instrumented."""
+    native.runtime().ferrule_cudasim_observe()
 
 
 def take_findings() -> list[Observation]:
     """What was seen since the last time, with repeats left out."""
-    if not _native.is_observing():
+    if not native.is_observing():
         return []
-    records = json.loads(os.fsdecode(_native.runtime().ferrule_cudasim_take_findings()))
+    records = json.loads(os.fsdecode(native.runtime().ferrule_cudasim_take_findings()))
     return list(dict.fromkeys(_observation(**record) for record in records))
 
 
@@ -94,19 +82,19 @@ def _observation(
     target: str,
     operand: int,
     result: int,
-    place: _lines.Place,
-    other: _lines.Place,
+    place: lines.Place,
+    other: lines.Place,
     seen: str,
     stopped: bool,
 ) -> Observation:
-    if elsewhere := _lines.locate(other):
+    if elsewhere := lines.locate(other):
         seen += f" (at {elsewhere})"
     return Observation(
         kind=kind,
         target=target,
         operand=operand if operand >= 0 else None,
         result=result if result >= 0 else None,
-        location=_lines.locate(place),
+        location=lines.locate(place),
         seen=seen,
         stopped=stopped,
     )

@@ -2,14 +2,16 @@
 
 import ctypes
 import functools
-from importlib import resources
+from pathlib import Path
+
+from ferrule import _runtime
 
 # The flags of `ferrule/cudasim/call.h`.
 PER_THREAD_STREAM = 2
 
 
 def runtime_path() -> str:
-    return str(resources.files("ferrule.cudasim") / "libferrule_cudasim.so")
+    return str(Path(_runtime.__file__).parent / "cudasim" / "libferrule_cudasim.so")
 
 
 @functools.cache

@@ -1,0 +1,1 @@
+"""Builds CUDA source for the simulator, registers its handlers, and observes them."""
