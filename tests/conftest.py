@@ -37,6 +37,11 @@ LONG_FILES = (
 )
 
 
+def pytest_configure(config):
+    # Many sources here are only read, and have empty bodies.
+    config.addinivalue_line("filterwarnings", "ignore:.* is never written:UserWarning")
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--platforms",

@@ -1,13 +1,15 @@
 """`load` and `load_inline`: from source to callable ops."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ferrule._build.options import BuildOptions, StrPath
 from ferrule._bundles.opening import open_bundle
 from ferrule._jax.targets import register_simulated_targets
+from ferrule._native import shared_libraries
 from ferrule._native.checked import with_checks
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.joined import join
@@ -56,15 +58,15 @@ def load(
     options = BuildOptions.create(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
-    if folder := next(filter(os.path.isdir, map(os.path.expanduser, (path, *more_paths))), None):
+    paths = [_path(each) for each in (path, *more_paths)]
+    if folder := next(filter(os.path.isdir, paths), None):
         if more_paths or checked or simulate_cuda or options != BuildOptions():
             raise ValueError(
                 f"{folder}: a bundle is already built, so it is loaded alone and with no options; "
                 "pass them to `ferrule build`, or load the source"
             )
-        return open_bundle(Path(os.fsdecode(folder)).absolute())
-    options = _with_simulator(with_checks(options, checked), simulate_cuda)
-    return _library([read_file(each, options) for each in (path, *more_paths)])
+        return open_bundle(Path(folder).absolute())
+    return _load([partial(read_file, each) for each in paths], options, checked, simulate_cuda)
 
 
 def load_inline(
@@ -84,21 +86,31 @@ def load_inline(
     options = BuildOptions.create(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
-    options = _with_simulator(with_checks(options, checked), simulate_cuda)
-    return _library([read_text(source, options, language)])
+    return _load([partial(read_text, source, language=language)], options, checked, simulate_cuda)
 
 
-def _with_simulator(options: BuildOptions, simulate_cuda: bool) -> BuildOptions:
+def _path(given: object) -> str:
+    if not isinstance(given, str | bytes | os.PathLike):
+        remedy = "; write load(*paths)" if isinstance(given, list | tuple) else ""
+        raise TypeError(f"load takes paths, got {type(given).__name__}{remedy}")
+    return os.path.expanduser(os.fsdecode(given))
+
+
+def _load(
+    readers: Sequence[Callable[[BuildOptions], Source]],
+    options: BuildOptions,
+    checked: bool | None,
+    simulate_cuda: bool,
+) -> Library:
     if simulate_cuda not in (True, False):
         raise TypeError(f"simulate_cuda must be True or False, got {simulate_cuda!r}")
     if simulate_cuda:
         register_simulated_targets()  # A stored program may run before any op is lowered.
-    return replace(options, simulate_cuda=bool(simulate_cuda))
-
-
-def _library(sources: Sequence[Source]) -> Library:
+    options = replace(with_checks(options, checked), simulate_cuda=bool(simulate_cuda))
+    sources = [read(options) for read in readers]
     named: dict[str, list[NativeDefinition]] = {}
     for source in sources:
+        shared_libraries.check_current(source)
         for signature in source.signatures:
             named.setdefault(signature.name, []).append(NativeDefinition(source, signature))
     ops = [Op(join(definitions)) for definitions in named.values()]

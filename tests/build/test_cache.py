@@ -3,8 +3,10 @@
 import os
 import shutil
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import filelock
 import pytest
 
 from compilers import answer_of, archive, exporting
@@ -184,3 +186,27 @@ def test_clearing_removes_builds_and_nothing_else(folder):
     assert value() == 1
     shutil.rmtree(folder)
     assert value() == 1
+
+
+def test_a_full_cache_drops_the_least_recently_used_but_none_in_use(folder, monkeypatch):
+    def fetch(name):
+        def make(work):
+            (work / "out").write_bytes(bytes(10_000))
+            return cache.Made(work / "out", "", [])
+
+        return cache.fetch(name, name, make).path
+
+    def kept_after_trimming_to(size):
+        monkeypatch.setattr(cache, "MAX_BYTES", size)
+        (folder / "builds-v1/trimmed").unlink()
+        fetch(f"new{size}")
+        return [name for name, path in paths.items() if path.exists()]
+
+    paths = {name: fetch(name) for name in ("reused", "locked", "oldest", "old", "recent")}
+    for days, path in zip((50, 40, 30, 20, 1), paths.values(), strict=True):
+        os.utime(path.with_name("manifest"), (time.time() - days * 86400,) * 2)
+    fetch("reused")
+    with filelock.FileLock(paths["locked"].with_name("lock")):
+        assert kept_after_trimming_to(55_000) == ["reused", "locked", "old", "recent"]
+    assert kept_after_trimming_to(0) == ["reused", "recent"]
+    assert fetch("oldest").read_bytes() == bytes(10_000)

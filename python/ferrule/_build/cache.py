@@ -2,17 +2,20 @@
 
 An entry is a folder named for a key. It holds products, named for their contents, and a manifest
 that says which one is current and which outside files it depends on. Both arrive by rename, so a
-reader needs no lock, and both are verified on every use.
+reader needs no lock, and both are verified on every use. The manifest's time of modification is
+that of the last use.
 """
 
 import contextlib
 import hashlib
 import json
+import math
 import os
 import re
 import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +28,11 @@ from ferrule._errors import CompileError
 _FORMAT = "builds-v1"
 _MANIFEST = "manifest"
 _ATTEMPTS = 4
+
+MAX_BYTES = 2 << 30
+_TRIM_EVERY_S = 24 * 3600
+# A running process may read a product again by its path, so what was used lately always stays.
+_KEPT_S = 7 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -50,23 +58,61 @@ def cache_dir() -> Path:
 
 def cache_size() -> int:
     """The bytes that builds take up."""
+    return sum(map(_size, _entries()))
+
+
+def _size(entry: Path) -> int:
     total = 0
-    for entry in _entries():
-        for folder, _, names in os.walk(entry):
-            for name in names:
-                with contextlib.suppress(FileNotFoundError):
-                    total += os.lstat(os.path.join(folder, name)).st_size
+    for folder, _, names in os.walk(entry):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                total += os.lstat(os.path.join(folder, name)).st_size
     return total
 
 
 def clear_cache() -> None:
     """Removes every build, but for those under way, and nothing else that the folder holds."""
+    for entry in _entries():
+        _remove(entry)
+
+
+def _trim() -> None:
+    """Now and then, removes the least recently used builds until the rest fit `MAX_BYTES`."""
+    stamp, now = cache_dir() / _FORMAT / "trimmed", time.time()
+    if abs(now - _modified(stamp)) < _TRIM_EVERY_S:
+        return
+    stamp.touch(mode=0o600)
+    sizes = {entry: _size(entry) for entry in _entries()}
+    excess = sum(sizes.values()) - MAX_BYTES
+    for used, entry in sorted((_modified(e / _MANIFEST) or _modified(e), e) for e in sizes):
+        if excess <= 0 or used > now - _KEPT_S:
+            break
+        if _remove(entry, unless_used_since=now - _KEPT_S):
+            excess -= sizes[entry]
+
+
+def _modified(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except FileNotFoundError:
+        return 0
+
+
+def _remove(entry: Path, unless_used_since: float = math.inf) -> bool:
     import filelock
 
-    for entry in _entries():
-        lock = filelock.FileLock(entry / "lock", timeout=0, mode=0o600)
-        with contextlib.suppress(filelock.Timeout, FileNotFoundError), lock:
+    lock = filelock.FileLock(entry / "lock", timeout=0, mode=0o600)
+    with contextlib.suppress(filelock.Timeout, FileNotFoundError), lock:
+        # A reader touches the manifest before it reads it. So once that is out of reach, either
+        # its time shows the reader, or the reader misses it and waits for this lock.
+        withdrawn = entry / "withdrawn"
+        with contextlib.suppress(FileNotFoundError):
+            (entry / _MANIFEST).replace(withdrawn)
+        if _modified(withdrawn) <= unless_used_since:
             shutil.rmtree(entry, ignore_errors=True)
+            return True
+        withdrawn.replace(entry / _MANIFEST)
+    return False
 
 
 def _entries() -> list[Path]:
@@ -90,12 +136,15 @@ def fetch(key: str, label: str, make: Callable[[Path], Made]) -> Product:
         if found := _verified(entry):
             return found
         with _locked(entry, label):
-            return _verified(entry) or _fill(entry, label, make)
+            product = _verified(entry) or _fill(entry, label, make)
     except OSError as error:
         raise CompileError(
             f"{label}: cannot use the build cache in {cache_dir()}: {error}; "
             "set FERRULE_CACHE_DIR to a folder that you can write to"
         ) from None
+    with contextlib.suppress(OSError):
+        _trim()
+    return product
 
 
 def _private(folder: Path) -> Path:
@@ -132,6 +181,8 @@ def _locked(entry: Path, label: str) -> Iterator[None]:
 
 
 def _verified(entry: Path) -> Product | None:
+    with contextlib.suppress(OSError):  # A cache that is read-only still serves what it has.
+        os.utime(entry / _MANIFEST)
     try:
         checksum, _, body = (entry / _MANIFEST).read_bytes().partition(b"\n")
         if checksum != _sha256(body).encode():

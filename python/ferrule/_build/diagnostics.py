@@ -1,7 +1,10 @@
 """Turns a compiler's log into a message that starts with the user's file and line."""
 
+import linecache
+import os
 import re
-from collections.abc import Collection
+import warnings
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 MAX_ERRORS = 3
@@ -30,6 +33,23 @@ _HINTS = {
         "std::complex, use ferrule::Complex."
     ),
     "duplicate 'inline'": "FERRULE_KERNEL and the other markers already say `inline`; remove it.",
+    r"error.*'__(global|device|host|forceinline)__'": (
+        "An op is marked FERRULE_KERNEL, and a helper FERRULE_INLINE, for the CPU and CUDA alike. "
+        "CUDA's own qualifiers need a .cu file."
+    ),
+    r"error.*'(threadIdx|blockIdx|blockDim|gridDim|__shared__|__syncthreads)'": (
+        'A kernel has no threads of its own: take an Index<"n"> for the position, and a Team for '
+        "what a block would share."
+    ),
+    r"error.*('atomicAdd'|SumView)": (
+        "To add from many invocations, declare the array as a Sum, and write `+=` or `-=`."
+    ),
+    r"FERRULE_(KERNEL|FUNCTION|EFFECT|INLINE)\s+template\b": (
+        "The marker comes after `template <...>`, just before the return type."
+    ),
+    r"error.*'begin' (was not declared|function)": (
+        "A view has no iterators: index it up to x.size(), or use the pointer x.data()."
+    ),
     r"['\"](In|Out|InOut|Sum|Scratch|Index|Team|Context)['\"] "
     r"(was not|has not been|does not name|is undefined)"
     r"|(template named|type name) '(In|Out|InOut|Sum|Scratch|Index|Team|Context)'": (
@@ -44,6 +64,26 @@ class _Error:
     text: str
     excerpt: list[str]
     frames: list[str]  # The user's lines that led to it, innermost first.
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A warning about a line of the user's source."""
+
+    file: str
+    line: int
+    text: str
+
+    def warn(self) -> None:
+        linecache.checkcache(self.file)  # Python shows the line, and may have read an older one.
+        warnings.warn_explicit(self.text, UserWarning, self.file, self.line, module="ferrule")
+
+
+def warnings_in(log: str, own_files: Collection[str]) -> Iterator[Doubt]:
+    for located in filter(None, map(_LOCATED.match, log.splitlines())):
+        file, (kind, _, text) = os.path.normpath(located["file"]), located["text"].partition(": ")
+        if kind == "warning" and file in own_files:
+            yield Doubt(file, int(located["line"] or located["nvcc"]), _shortened(text))
 
 
 def summarise(log: str, name: str, own_files: Collection[str]) -> str:

@@ -68,6 +68,15 @@ class BuildOptions:
             tuple(flags["nvcc_flags"]),
         )
 
+    def library_files(self, *kinds: str) -> list[str]:
+        """The user's own libraries of these kinds, such as ".a": not those of the system."""
+        paths = [word for word in (*self.libraries, *self.cxx_flags) if os.path.isabs(word)]
+        for name in self.libraries:
+            files = [name[1:]] if name.startswith(":") else [f"lib{name}{kind}" for kind in kinds]
+            paths += [os.path.join(folder, file) for folder in self.library_dirs for file in files]
+        unversioned = ((path, re.sub(r"(\.\d+)+$", "", path)) for path in paths)
+        return [path for path, name in unversioned if name.endswith(kinds) and os.path.isfile(path)]
+
 
 def refuse_unsafe_math(option: str, flags: str) -> None:
     if unsafe := _UNSAFE_MATH.search(flags):
@@ -76,6 +85,17 @@ def refuse_unsafe_math(option: str, flags: str) -> None:
             "of NaN and infinity and can change the floating-point mode of the whole process; "
             "remove it (kernels' maths vectorises without it)"
         )
+
+
+def check_encodable(subject: str, text: str) -> None:
+    """Only the surrogates that stand for a file name's stray bytes can be written out."""
+    try:
+        text.encode(errors="surrogateescape")
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"{subject} holds the lone surrogate {text[error.start]!r}, which has no UTF-8 form; "
+            "remove it"
+        ) from None
 
 
 def _absolute(path: str) -> str:
@@ -96,6 +116,7 @@ def _strings(option: str, given: Any) -> list[str]:
             raise TypeError(f"{option} must hold strings, got {item!r}")
         if not item or "\0" in item:
             raise ValueError(f"{option} holds {item!r}, which is empty or has a NUL; remove it")
+        check_encodable(option, item)
     return strings
 
 
@@ -125,6 +146,7 @@ def _defines(given: Any) -> Iterator[tuple[str, str]]:
         text = "1" if value is None else str(int(value) if isinstance(value, bool) else value)
         if re.search(r"[\0\r\n]|\\\s*$", text):
             raise ValueError(f"defines: the value of {name} must be one line, got {text!r}")
+        check_encodable(f"defines: the value of {name}", text)
         yield name, text
 
 

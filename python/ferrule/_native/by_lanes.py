@@ -7,7 +7,7 @@ from ferrule._build import jobs
 from ferrule._build.cache import Product
 from ferrule._lanes import build as lanes
 from ferrule._lanes.plan import Plan, choose
-from ferrule._native import checked, glue, integers
+from ferrule._native import checked, compiler_warnings, glue, integers
 from ferrule._programs.instance import Instance
 from ferrule._programs.tuning import Tuning
 from ferrule._signature.model import Value
@@ -25,8 +25,13 @@ def build(source: Source, instance: Instance, tuning: Tuning) -> tuple[Product |
     def job_for(arguments: Mapping[str, Value]) -> jobs.Job:
         function = glue.function_name(definition.signature, arguments)
         op = glue.describe_op(definition.instance(arguments), tuning, function)
+        # The twin is what runs, but the compiler warns only of a template that it instantiates.
+        op += f"[[maybe_unused]] inline constexpr auto kAsWritten = &{function};\n"
         entry = glue.entry(lanes.HEADER, op + lanes.gang(plan, function), lanes.RUN)
-        name, flags = definition.signature.name, lanes.flags(source)
+        name, flags = (
+            definition.signature.name,
+            (*lanes.flags(source), *compiler_warnings.flags(source)),
+        )
         prologue, epilogue = lanes.prologue(plan), lanes.twins(plan, source) + entry
         return source.job(prologue=prologue, epilogue=epilogue, label=name, flags=flags)
 

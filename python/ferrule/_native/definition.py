@@ -8,7 +8,7 @@ from typing import Any
 
 from ferrule._build import jobs, toolchain
 from ferrule._build.cache import Product
-from ferrule._native import by_lanes, checked, cuda, glue, host_ops, integers
+from ferrule._native import by_lanes, checked, compiler_warnings, cuda, glue, host_ops, integers
 from ferrule._programs import resolve
 from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import Build, Definition, Instance
@@ -64,7 +64,11 @@ class NativeDefinition(Definition):
         op = glue.describe_op(instance, tuning, glue.function_name(self.signature, arguments))
         run = checked.run(self.source, self.signature, "cpu::Launch<{}>::run")
         epilogue = checked.headers(self.source) + glue.entry("cpu/launch.h", op, run)
-        flags = (*checked.flags(self.source), *self._scatter_flags())
+        flags = (
+            *checked.flags(self.source),
+            *self._scatter_flags(),
+            *compiler_warnings.flags(self.source),
+        )
         return self.source.job(epilogue=epilogue, label=self.signature.name, flags=flags)
 
     def _scatter_flags(self) -> tuple[str, ...]:
@@ -115,6 +119,7 @@ class NativeDefinition(Definition):
         return self.open(library, symbol, host_ops.family(self.source, platform))
 
     def open(self, library: Product, symbol: str = "ferrule_entry", family: str = "") -> CodeFile:
+        compiler_warnings.show(self.source, library)
         return CodeFile(library.path, symbol, family, self.source.name)
 
     def evaluate(self, default: Expression, element: str, arguments: Mapping[str, Value]) -> Value:

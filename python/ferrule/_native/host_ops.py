@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from ferrule._build import cache, jobs
-from ferrule._native import checked, glue
+from ferrule._native import checked, compiler_warnings, glue
 from ferrule._programs import tuning
 from ferrule._programs.instance import Instance
 from ferrule._signature.model import Kind, Signature
@@ -58,10 +58,11 @@ def job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
             "}\n"
         )
     label = instances[0].signature.name if len(instances) == 1 else os.path.basename(source.name)
+    warnings = compiler_warnings.flags(source) if platform == "cpu" else ()
     return source.job(
         prologue="#define FERRULE_HOST_OPS",
         epilogue=epilogue,
         label=label,
         target=platform,
-        flags=checked.flags(source, platform),
+        flags=(*checked.flags(source, platform), *warnings),
     )

@@ -23,10 +23,10 @@ class Explanation:
 
     vectorised: bool
     lanes: int
-    text: str
+    _text: str
 
     def __repr__(self) -> str:
-        return self.text
+        return self._text
 
 
 def explain(op: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Explanation:
@@ -64,7 +64,10 @@ def _describe(call: Call, batch: Sequence[int], batches: Mapping[str, Any]) -> E
     if signature.kind is not Kind.KERNEL:
         return Explanation(False, 0, f"{instance}: not a kernel, so its members run in turn")
     if not isinstance(definition, NativeDefinition):
-        raise TypeError(f"{call.name}: explain needs the op's source; load that instead")
+        raise TypeError(
+            f"{call.name}: explain reads the op's source, which a bundle does not hold; "
+            "load the source instead"
+        )
     tuning = tunings.choose(signature, call.named_sizes, batch, batches)
     library, plan = by_lanes.build(definition.source, instance, tuning)
     reason = plan.reason or plans.exact(definition.source, instance, tuning).reason

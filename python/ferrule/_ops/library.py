@@ -25,7 +25,10 @@ class Library:
 
     def __getattr__(self, name: str) -> Op:
         close = difflib.get_close_matches(name, self.__ops, n=1)
-        hint = f"did you mean {close[0]}?" if close else f"it has {', '.join(self.__ops)}"
+        hint = f"did you mean {close[0]}?" if close else ""
+        hint = (
+            hint or f"it has {', '.join(self.__ops)}; an op needs a marker such as FERRULE_KERNEL"
+        )
         raise AttributeError(f"{self.__name} has no op {name}; {hint}")
 
     def __dir__(self) -> list[str]:

@@ -52,6 +52,7 @@ class Op:
         self._required = {name for name, value in defaults.items() if value is interface.REQUIRED}
         self._optional = {name for name, value in defaults.items() if value is None}
         self._arrays = {p.name: p for p in signature.arrays if p.role is not Role.SCRATCH}
+        self._wide = [p for p in signature.arguments if p.element in ("float64", "complex128")]
         self._rules: tuple[Attachment, ...] = ()
         self._without_rules: Op | None = None
         self._run = _compile(definition, self._rules)
@@ -129,6 +130,8 @@ class Op:
             if type(array) not in _array_types:
                 arrays = self._convert(arrays, keywords.values)
                 break
+        for param in self._wide:
+            promotion.check_rounding(self.__name__, param, arrays[param.name])
         try:
             return self._run(keywords, arrays)
         except ValueError as error:

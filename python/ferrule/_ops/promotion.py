@@ -1,5 +1,6 @@
 """Finds an op's type arguments from its arrays, and converts each array to its parameter."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -108,6 +109,24 @@ def python_integer(op: str, param: ArrayParam, dtype: str, value: int) -> Any:
     dtype = str(jax.dtypes.canonicalize_dtype(dtype))
     check_range(op, param.name, dtype, value)
     return np.asarray(value, dtype)
+
+
+def check_rounding(op: str, param: ArrayParam, value: Any) -> None:
+    """With x64 off, JAX rounds a host value to 32 bits on its way to a parameter that has 64."""
+    if not isinstance(value, float | complex | np.ndarray | np.generic):
+        return
+    array = np.asarray(value)
+    narrow = jax.dtypes.canonicalize_dtype(array.dtype)
+    if array.dtype.kind not in "fc" or narrow == array.dtype:
+        return
+    with np.errstate(over="ignore"):
+        exact = np.array_equal(array.astype(narrow), array, equal_nan=True)
+    if not exact:
+        warnings.warn(
+            f"{op}: {python_name(param.name)} is {param.element}, but JAX has 64-bit types off and "
+            f'rounds it to {narrow} first; run jax.config.update("jax_enable_x64", True)',
+            stacklevel=3,
+        )
 
 
 def check_narrowing(op: str, name: str, array: Any) -> None:

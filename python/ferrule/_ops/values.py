@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ferrule._build.options import check_encodable
 from ferrule._signature import dtypes
 from ferrule._signature.dims import INT64_MAX
 from ferrule._signature.model import Value, python_name
@@ -48,6 +49,7 @@ def static_value(op: str, name: str, element: str, value: Any) -> Value:
     if element == dtypes.STRING:
         if not isinstance(value, str):
             raise _refuse(op, name, "a str", value)
+        check_encodable(f"{op}: {python_name(name)}", value)
         return str.__str__(value)
     if element == "bool":
         if not isinstance(value, bool):

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import stat
 
 from ferrule._errors import CompileError
@@ -21,6 +22,7 @@ _MARKS = (
 _WINDOWS_1252 = {
     0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(0x80, 0x100)
 }
+_NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 
 def language_of(path: str) -> str:
@@ -54,10 +56,12 @@ def normalised(name: str, text: str) -> str:
     # Joining files leaves byte order marks at the start of lines, and DOS ended files with Ctrl-Z.
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     text = text.lstrip("\ufeff").replace("\n\ufeff", "\n").rstrip("\x1a")
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise CompileError(f"{name}:{line}: expected text, got a NUL byte; save it as UTF-8")
-    return text.translate(_WINDOWS_1252).encode(errors="replace").decode()
+    text = text.translate(_WINDOWS_1252)
+    if bad := _NOT_TEXT.search(text):
+        line = text.count("\n", 0, bad.start()) + 1
+        got = "a NUL byte" if bad[0] == "\0" else f"the lone surrogate {bad[0]!r}"
+        raise CompileError(f"{name}:{line}: expected text, got {got}; save it as UTF-8")
+    return text
 
 
 def _check_size(name: str, size: int) -> None:

@@ -2,16 +2,26 @@
 
 import functools
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ferrule._build import jobs, toolchain
-from ferrule._build.options import BuildOptions, StrPath
+from ferrule._build.options import BuildOptions, StrPath, check_encodable
 from ferrule._errors import CompileError
 from ferrule._paths import include_dir
 from ferrule._signature.model import Signature
-from ferrule._source import comments, declarations, expansion, files, outline, probe, snapshot
+from ferrule._source import (
+    comments,
+    declarations,
+    expansion,
+    files,
+    outline,
+    probe,
+    snapshot,
+    suspicions,
+)
 from ferrule._source.tokens import tokenise
 from ferrule._source.unit import Unit
 
@@ -69,6 +79,7 @@ def read_file(path: StrPath, options: BuildOptions, *, use_nvcc: bool = True) ->
         raise CompileError("expected a file's path, got several lines; for text, use load_inline")
     if "\0" in given:
         raise CompileError(f"{given!r}: a path cannot hold a NUL")
+    check_encodable("the path", given)
     folder, name = os.path.split(os.path.expanduser(given))
     folder = os.path.realpath(folder) if ".." in given.split(os.sep) else os.path.abspath(folder)
     main = os.path.join(folder, name)
@@ -84,6 +95,8 @@ def read_text(
         raise TypeError(f"expected source text as a str, got {type(text).__name__}")
     if language not in ("c++", "cuda"):
         raise ValueError(f"language must be 'c++' or 'cuda', got {language!r}")
+    if re.fullmatch(r"[^\s;{}#]+\.\w+", text):
+        raise CompileError(f"expected source text, got the path {text!r}; for a file, use load")
     text = files.normalised(jobs.INLINE, text)
     # As for a compiler that reads its standard input, quoted includes start at the current folder.
     # A text that has none is put nowhere, so that its builds serve every folder.
@@ -120,6 +133,8 @@ def _read(
             f"{name}: declares no ops; mark a function with FERRULE_KERNEL, FERRULE_FUNCTION or "
             "FERRULE_EFFECT, and see that no #if leaves it out"
         )
+    for doubt in suspicions.doubts(statements, signatures, unit.macros()):
+        doubt.warn()
     return Source(name, language, options, signatures, unit.digest(language), expanded, unit)
 
 

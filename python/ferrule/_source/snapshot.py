@@ -25,6 +25,9 @@ _INCLUDE = re.compile(
 _TOOLKIT = re.compile(r"(cu|nv|nccl|npp|device_|vector_|driver_|math_|thrust/|cooperative_).*")
 _PLAIN_NAME = re.compile(r"\w[\w+-]*(/[\w+-]+)*(\.\w+)*")
 _ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
+_MARKER = r"FERRULE_(?:KERNEL|FUNCTION|EFFECT|INLINE)"
+_BESIDE = r"\s+(?:(?:static|constexpr)\s+){0,2}"
+_MARKED_INLINE = re.compile(rf"\b(?:inline{_BESIDE}{_MARKER}|{_MARKER}{_BESIDE}inline)\b")
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,10 @@ class Snapshot:
     search: tuple[str, ...]  # The folders that hold the user's headers.
 
     def job_files(self) -> dict[str, bytes]:
-        return {jobs.mirrored(path): _relocated(path, text).encode() for path, text in self.texts}
+        return {
+            jobs.mirrored(path): _relocated(path, _inline_once(text)).encode()
+            for path, text in self.texts
+        }
 
     def job_flags(self) -> list[str]:
         used = (f for f in self.search if any(p.startswith(f) for p, _ in self.texts))
@@ -101,6 +107,16 @@ def _included(path: str, text: str, search: Sequence[str]) -> Iterator[str]:
             # Every match is kept, as `#include_next` can reach the later ones.
             paths = (os.path.join(folder, name) for folder in (*beside, *search))
             yield from filter(os.path.isfile, paths)
+
+
+def _inline_once(text: str) -> str:
+    """A marker says `inline` itself, and C++ refuses the word twice. Columns stay as they are."""
+
+    def blanked(match: re.Match[str]) -> str:
+        in_string = text.count('"', text.rfind("\n", 0, match.start()) + 1, match.start()) % 2
+        return match[0] if in_string else match[0].replace("inline", " " * len("inline"))
+
+    return _MARKED_INLINE.sub(blanked, text) if "FERRULE_" in text else text
 
 
 def _relocated(path: str, text: str) -> str:

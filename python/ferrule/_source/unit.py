@@ -1,6 +1,7 @@
 """Puts a snapshot of a source, and generated text around it, into one translation unit."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ from ferrule._source.snapshot import Snapshot
 _DIGEST_VERSION = 1
 # Macros that configure Ferrule's headers or the system's. Others, such as `N`, could break them.
 _CONFIGURING = ("_", "FERRULE_", "NDEBUG", "CUDA_")
+_DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(?!defined\b)([A-Za-z_]\w*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,16 @@ class Unit:
                 raise CompileError(f"{path}: changed since {self.name} was loaded; load it again")
         defines = self.options.defines
         early = tuple(pair for pair in defines if pair[0].startswith(_CONFIGURING))
+        # The epilogue and its headers use short names too, which the user's macros would replace.
+        ending = [name for name in self.macros() if epilogue and not name.startswith(_CONFIGURING)]
         parts = (
             prologue,
             "#include <ferrule/ferrule.h>",
+            *(f'#pragma push_macro("{name}")' for name in ending),
             command.define_lines([pair for pair in defines if pair not in early]),
             interlude,
             f'#include "{jobs.mirrored(self.snapshot.main)}"',
+            *(f'#pragma pop_macro("{name}")' for name in ending),
             epilogue,
         )
 
@@ -62,6 +68,12 @@ class Unit:
             self.name,
         )
 
+    def macros(self) -> list[str]:
+        """The names that the options or the user's files may define, whatever `#if` says."""
+        given = (name.partition("(")[0] for name, _ in self.options.defines)
+        written = (name for _, text in self.snapshot.texts for name in _DEFINE.findall(text))
+        return sorted({*given, *written})
+
     def digest(self, language: str) -> str:
         """A hash of contents and options, without the paths that differ between machines."""
         options = self.options
@@ -77,15 +89,6 @@ class Unit:
             [(os.path.basename(path), text) for path, text in headers],
             options.defines,
             *map(placeless, (options.libraries, options.cxx_flags, options.nvcc_flags)),
-            [inputs.hash_of(path) for path in _archives(options)],
+            [inputs.hash_of(path) for path in options.library_files(".a", ".o")],
             *(["simulated"] if options.simulate_cuda else []),
         )
-
-
-def _archives(options: BuildOptions) -> list[str]:
-    """The user's static libraries, whose code becomes part of the op."""
-    paths = [word for word in (*options.libraries, *options.cxx_flags) if os.path.isabs(word)]
-    for name in options.libraries:
-        file = name[1:] if name.startswith(":") else f"lib{name}.a"
-        paths += [os.path.join(folder, file) for folder in options.library_dirs]
-    return [path for path in paths if path.endswith((".a", ".o")) and os.path.isfile(path)]

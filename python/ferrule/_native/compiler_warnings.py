@@ -1,0 +1,36 @@
+"""Passes on what the host's compiler says of the user's own lines as it builds an op."""
+
+import weakref
+
+from ferrule._build import diagnostics, toolchain
+from ferrule._build.cache import Product
+from ferrule._source import Source
+
+# Beyond the compiler's defaults: these mean garbage in a result. A parameter that is only set is
+# how a helper's copy of an `Out` shows.
+_ASKED = {
+    "gcc": ("uninitialized", "maybe-uninitialized", "unused-but-set-parameter"),
+    "clang": ("uninitialized", "unused-but-set-parameter"),
+}
+# `integers` asks for this one, and judges it itself.
+_NOT_SHOWN = "[-Wfloat-conversion]"
+
+_shown: weakref.WeakKeyDictionary[Source, set[diagnostics.Doubt]] = weakref.WeakKeyDictionary()
+
+
+def flags(source: Source) -> tuple[str, ...]:
+    """The user's `-Werror` must not apply to what the user did not ask for."""
+    names = _ASKED[toolchain.host_compiler(source.options.cxx_flags).family]
+    return tuple(f"-W{prefix}{name}" for name in names for prefix in ("", "no-error="))
+
+
+def show(source: Source, library: Product) -> None:
+    """Each warning once, however many builds of the source repeat it."""
+    if not library.log:
+        return
+    own = {source.name, *(path for path, _ in source.unit.snapshot.texts)}
+    shown = _shown.setdefault(source, set())
+    for doubt in diagnostics.warnings_in(library.log, own):
+        if doubt not in shown and _NOT_SHOWN not in doubt.text:
+            shown.add(doubt)
+            doubt.warn()
