@@ -1,5 +1,8 @@
 """Ferrule runs your own C++ and CUDA code inside JAX programs."""
 
+import importlib as _importlib
+import typing as _typing
+
 from ferrule import (
     _versions,  # noqa: F401 (first, as it refuses a JAX that the rest cannot use)
     cudasim,
@@ -35,3 +38,14 @@ __all__ = [
     "load_inline",
     "register_callback",
 ]
+
+if not _typing.TYPE_CHECKING:  # A type checker would then accept any name.
+
+    def __getattr__(name: str) -> object:
+        # Warp is optional and slow to import, so `ferrule.warp` waits for its first use.
+        if name != "warp":
+            raise AttributeError(f"module 'ferrule' has no attribute {name!r}")
+        try:
+            return _importlib.import_module("ferrule.warp")
+        except ImportError as error:
+            raise AttributeError(str(error)) from error

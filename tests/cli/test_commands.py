@@ -16,9 +16,10 @@ def test_no_command_lists_the_commands():
     assert status == 0 and all(name in printed for name in ("build", "cache", "doctor"))
 
 
-def test_an_unknown_command_is_a_usage_error():
+@pytest.mark.parametrize("line", ["repair", "build ops.cc -o out --no-der"])
+def test_an_unknown_command_or_a_shortened_option_is_a_usage_error(line):
     with pytest.raises(SystemExit, match="2"):
-        command("repair")
+        command(*line.split())
 
 
 def test_cache_shows_its_place_and_size_and_clears_only_builds(tmp_path, monkeypatch):

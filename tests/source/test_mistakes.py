@@ -45,6 +45,8 @@ template <class T>
 static inline FERRULE_KERNEL void scaled(In<T> x, Out<T> y) { y = A * Op * Rank * x; }
 FERRULE_KERNEL inline void copied(In<float> x, Out<float> y) { y = 0; twice(x, y); }
 FERRULE_KERNEL void late(In<double> day, Out<float> y, std::string_view unit = "") { y = day; }
+template <class T>
+FERRULE_KERNEL void halved(In<T> x, Out<T> y, T shift = 1.5) { y = T(0.5) * x + shift; }
 """
 
 
@@ -73,6 +75,13 @@ def test_the_compilers_warning_of_a_copied_result_is_shown(ops):
     with pytest.warns(UserWarning, match="parameter 'y' set but not used") as caught:
         ops.copied(1.0)
     assert [warning.lineno for warning in caught] == [7]
+
+
+def test_fractions_that_integer_arguments_drop_are_warned_of(ops):
+    with pytest.warns(UserWarning) as caught:
+        ops.halved(3)
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert "shift=1.5 becomes 1" in messages and "0.5 loses its fraction" in messages
 
 
 def test_short_macros_and_a_second_inline_do_no_harm(ops):

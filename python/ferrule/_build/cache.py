@@ -27,6 +27,7 @@ from ferrule._errors import CompileError
 
 _FORMAT = "builds-v1"
 _MANIFEST = "manifest"
+_TRIMMED = "trimmed"  # An empty file, as new as the last trim.
 _ATTEMPTS = 4
 
 MAX_BYTES = 2 << 30
@@ -74,11 +75,12 @@ def clear_cache() -> None:
     """Removes every build, but for those under way, and nothing else that the folder holds."""
     for entry in _entries():
         _remove(entry)
+    (cache_dir() / _FORMAT / _TRIMMED).unlink(missing_ok=True)
 
 
 def _trim() -> None:
     """Now and then, removes the least recently used builds until the rest fit `MAX_BYTES`."""
-    stamp, now = cache_dir() / _FORMAT / "trimmed", time.time()
+    stamp, now = cache_dir() / _FORMAT / _TRIMMED, time.time()
     if abs(now - _modified(stamp)) < _TRIM_EVERY_S:
         return
     stamp.touch(mode=0o600)

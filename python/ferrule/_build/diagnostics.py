@@ -44,6 +44,9 @@ _HINTS = {
     r"error.*('atomicAdd'|SumView)": (
         "To add from many invocations, declare the array as a Sum, and write `+=` or `-=`."
     ),
+    r"(?s)error.*(extended character|stray '|unexpected character).*[\u00a0\u2018-\u201d]": (
+        "Text copied from a web page can hold no-break spaces or curly quotes; type them again."
+    ),
     r"FERRULE_(KERNEL|FUNCTION|EFFECT|INLINE)\s+template\b": (
         "The marker comes after `template <...>`, just before the return type."
     ),

@@ -31,7 +31,7 @@ _CONTEXT = "ctx"
 
 @dataclass(frozen=True)
 class _Array:
-    role: ClassVar[Role]
+    _role: ClassVar[Role]
     dims: str = ""
     dtype: Any = field(default=None, kw_only=True)
 
@@ -39,25 +39,25 @@ class _Array:
 class In(_Array):
     """An argument of a callback, which it can only read."""
 
-    role = Role.IN
+    _role = Role.IN
 
 
 class Out(_Array):
     """A result of a callback, of which it writes every element."""
 
-    role = Role.OUT
+    _role = Role.OUT
 
 
 class InOut(_Array):
     """An argument that a callback updates, and so a result. The caller's array keeps its value."""
 
-    role = Role.INOUT
+    _role = Role.INOUT
 
 
 class Sum(_Array):
     """A result that every batch member adds into. It starts at zero, or at the array passed."""
 
-    role = Role.SUM
+    _role = Role.SUM
 
 
 class Callback(Op):
@@ -141,7 +141,8 @@ def _read(
     for label, parameter in own.items():
         if array := arrays.get(label):
             fixed = array.dtype is not None and values.type_value(name, label, array.dtype)
-            params.append(ArrayParam(label, array.role, fixed or Generic(promoted), *dims[label]))
+            role = array._role  # noqa: SLF001
+            params.append(ArrayParam(label, role, fixed or Generic(promoted), *dims[label]))
         elif label == _CONTEXT:
             params.append(ContextParam(label))
         else:

@@ -12,8 +12,11 @@ _INTERRUPTED = 130
 
 
 def _parser() -> argparse.ArgumentParser:
+    # With abbreviations, every later option could break somebody's script.
     parser = argparse.ArgumentParser(
-        prog="ferrule", description="Run your own C++ and CUDA code inside JAX programs."
+        prog="ferrule",
+        description="Run your own C++ and CUDA code inside JAX programs.",
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"ferrule {doctor.version()}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
@@ -22,7 +25,9 @@ def _parser() -> argparse.ArgumentParser:
         ("cache", cache, "show the build cache's place and size, or clear it"),
         ("doctor", doctor, "check this installation, and say what to fix"),
     ):
-        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False
+        )
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     return parser

@@ -12,8 +12,6 @@ _ASKED = {
     "gcc": ("uninitialized", "maybe-uninitialized", "unused-but-set-parameter"),
     "clang": ("uninitialized", "unused-but-set-parameter"),
 }
-# `integers` asks for this one, and judges it itself.
-_NOT_SHOWN = "[-Wfloat-conversion]"
 
 _shown: weakref.WeakKeyDictionary[Source, set[diagnostics.Doubt]] = weakref.WeakKeyDictionary()
 
@@ -25,12 +23,14 @@ def flags(source: Source) -> tuple[str, ...]:
 
 
 def show(source: Source, library: Product) -> None:
-    """Each warning once, however many builds of the source repeat it."""
-    if not library.log:
-        return
     own = {source.name, *(path for path, _ in source.unit.snapshot.texts)}
-    shown = _shown.setdefault(source, set())
     for doubt in diagnostics.warnings_in(library.log, own):
-        if doubt not in shown and _NOT_SHOWN not in doubt.text:
-            shown.add(doubt)
-            doubt.warn()
+        show_once(source, doubt)
+
+
+def show_once(source: Source, doubt: diagnostics.Doubt) -> None:
+    """However many builds of the source repeat it."""
+    shown = _shown.setdefault(source, set())
+    if doubt not in shown:
+        shown.add(doubt)
+        doubt.warn()

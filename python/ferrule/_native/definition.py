@@ -15,7 +15,7 @@ from ferrule._programs.instance import Build, Definition, Instance
 from ferrule._programs.tuning import Tuning, general
 from ferrule._signature import dtypes
 from ferrule._signature.model import Expression, Kind, Role, Signature, Value
-from ferrule._source import Source
+from ferrule._source import Source, suspicions
 
 # Every source that this process has loaded, by digest. A stored program may name one after its
 # ops were dropped, so the text stays; the code is unloaded with its last user.
@@ -43,6 +43,9 @@ class NativeDefinition(Definition):
         return self
 
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
+        names = integers.integer_types(self.signature, instance.arguments)
+        for doubt in suspicions.lost_fractions(self.source.expanded, self.signature, names):
+            compiler_warnings.show_once(self.source, doubt)
         if self.signature.kind is not Kind.KERNEL:
             code = self._build_host_op(instance, platform)
             return Build(code, tuning, native_cuda=platform != "cpu")

@@ -42,7 +42,7 @@ class Remark:
         return f"{self.loop}: {verdict}" + (f", as {self.cause}" if self.cause else "")
 
 
-def remarks(job: jobs.Job) -> list[Remark]:
+def remarks(job: jobs.Job, has_team: bool) -> list[Remark]:
     """One for each loop that is left after unrolling. Any vector form of a loop counts."""
     family = toolchain.host_compiler(job.options.cxx_flags).family
     log = jobs.build_library(replace(job, flags=(*job.flags, *_FLAGS[family]))).log
@@ -58,13 +58,16 @@ def remarks(job: jobs.Job) -> list[Remark]:
             found[loop] = Remark(loop, True)
         elif loop and not (known and (known.vectorised or known.cause)):
             found[loop] = Remark(loop, False, _in_plain_words(cause[1]) if cause else "")
+    if not has_team:  # Then they only add up the lanes of a Sum, and hold none of the user's code.
+        found.pop(_OWN_LOOPS["reduce.h"], None)
     return list(found.values())
 
 
 def _loop_at(file: str, line: str) -> str:
     if os.path.abspath(file).startswith(os.path.join(include_dir(), "")):
         return _OWN_LOOPS.get(os.path.basename(file), "")
-    return f"the loop at {file}:{line}"
+    is_glue = os.path.basename(file).startswith("ferrule-generated")
+    return "" if is_glue else f"the loop at {file}:{line}"
 
 
 def _in_plain_words(cause: str) -> str:

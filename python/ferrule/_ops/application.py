@@ -1,5 +1,6 @@
 """Turns the arrays and keywords of a call into one use of the primitive. Runs while tracing."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -104,6 +105,12 @@ def _static_values(instance: Instance, keywords: Mapping[str, Any]) -> dict[str,
         if isinstance(value, Expression):
             value = instance.definition.evaluate(value, element, instance.arguments)
         elif param.name not in keywords and "int" in element and isinstance(value, float):
+            if value % 1:
+                warnings.warn(
+                    f"{instance}: the default {param.name}={value} becomes {int(value)}, as the "
+                    "arguments are integers; pass floats",
+                    stacklevel=1,
+                )
             value = int(value)  # The default of a `T`, converted as C++ would.
         elif param.name not in keywords and element == "bool":
             value = bool(value)

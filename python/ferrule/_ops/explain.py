@@ -14,7 +14,7 @@ from ferrule._native import by_lanes, remarks
 from ferrule._native.definition import NativeDefinition
 from ferrule._programs import tuning as tunings
 from ferrule._signature.dims import evaluate
-from ferrule._signature.model import Kind
+from ferrule._signature.model import Kind, TeamParam
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,7 +79,8 @@ def _describe(call: Call, batch: Sequence[int], batches: Mapping[str, Any]) -> E
         return Explanation(True, plan.gang, text)
     if library:
         reason = f"only {width} invocations lie side by side"
-    loops = remarks.remarks(definition.plain_job(instance.arguments, tuning))
+    has_team = any(isinstance(param, TeamParam) for param in signature.params)
+    loops = remarks.remarks(definition.plain_job(instance.arguments, tuning), has_team)
     vectorised = any(loop.vectorised for loop in loops)
     lines = [
         f"{instance}: {'vectorised by the compiler' if vectorised else 'not vectorised'}",

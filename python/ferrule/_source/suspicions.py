@@ -3,14 +3,17 @@
 It reads tokens alone, so it warns and never refuses, and only of what is almost surely a mistake.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 from ferrule._build.diagnostics import Doubt
 from ferrule._signature.model import ArrayParam, Role, Signature
-from ferrule._source.outline import Statement
-from ferrule._source.tokens import Tokens, outer, past_group, word_at, words
+from ferrule._source.expansion import Piece
+from ferrule._source.outline import Statement, statements_in
+from ferrule._source.tokens import Tokens, outer, past_group, spell, tokenise, word_at, words
 
 _UPDATES = [[sign, "="] for sign in ("+", "-", "*", "/", "%", "|", "&", "^")]
+_FRACTION = r"\d*\.0*[1-9]\d*(?:e-\d+)?|\d+e-\d+"
 _STEPS = [["+", "+"], ["-", "-"]]
 
 
@@ -18,14 +21,9 @@ def doubts(
     statements: Sequence[Statement], signatures: Sequence[Signature], macros: Collection[str]
 ) -> Iterator[Doubt]:
     constants = {*macros, *(name for s in statements if _is_constant(s) for name in s.declares)}
-    bodies = {
-        (*function.place.namespace.path(), function.name): statement.tokens
-        for statement in statements
-        if (function := statement.function) and function.defined
-    }
+    definitions = _definitions(statements)
     for op in signatures:
-        tokens = bodies[*op.scope, op.name]
-        body = tokens[max(index for index, word in outer(tokens) if word == "{") + 1 :]
+        body = _body(definitions[*op.scope, op.name])
         texts = list(_hidden_constants(op, constants))
         for array in op.arrays:
             if array.role is Role.OUT and (text := _never_set(array, body)):
@@ -33,6 +31,33 @@ def doubts(
             elif op.grid and array.role in (Role.OUT, Role.INOUT) and not array.dims:
                 texts += _always_written(array, body)
         yield from (Doubt(op.file, op.line, f"{op.name}: {text}") for text in texts)
+
+
+def lost_fractions(expanded: str, op: Signature, integer_types: Sequence[str]) -> Iterator[Doubt]:
+    """`T(0.5)` in an op whose `T` came out as an integer. No compiler warns of a cast."""
+    if not integer_types:
+        return
+    cast = re.compile(rf"\b({'|'.join(integer_types)})\s*>?\s*\(\s*-?\s*({_FRACTION})f?\s*\)")
+    if not cast.search(expanded):
+        return
+    definitions = _definitions(statements_in(tokenise([Piece(op.file, 1, expanded)])))
+    body = spell(_body(definitions[*op.scope, op.name]))
+    # A kernel that branches on its types has thought of integers.
+    if (found := cast.search(body)) and "if constexpr" not in body:
+        text = f"{found[1]} is an integer in this call, so {found[2]} loses its fraction"
+        yield Doubt(op.file, op.line, f"{op.name}: {text}; pass floats, such as 1.0")
+
+
+def _definitions(statements: Sequence[Statement]) -> dict[tuple[str, ...], Tokens]:
+    return {
+        (*function.place.namespace.path(), function.name): statement.tokens
+        for statement in statements
+        if (function := statement.function) and function.defined
+    }
+
+
+def _body(definition: Tokens) -> Tokens:
+    return definition[max(index for index, word in outer(definition) if word == "{") + 1 :]
 
 
 def _is_constant(statement: Statement) -> bool:

@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 from ferrule._build.options import BuildOptions, StrPath
-from ferrule._errors import CompileError
 from ferrule._simulator.registry import Registration, install
+from ferrule._source import files
 
 
 def register(
@@ -30,9 +29,5 @@ def register(
     options = BuildOptions.create(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
-    path = os.path.abspath(source)
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig", errors="surrogateescape")
-    except OSError as error:
-        raise CompileError(f"{path}: cannot read the source: {error.strerror}") from None
-    return install(Registration(path, text, options))
+    path = os.path.abspath(os.path.expanduser(source))
+    return install(Registration(path, files.read(path), options))
