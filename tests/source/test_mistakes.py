@@ -24,6 +24,11 @@ FERRULE_KERNEL void forgets(In<float> x, Out<float> y, Out<float> z) { y = x; }
 FERRULE_KERNEL void races(Index<"n"> i, In<float, "n"> x, InOut<float> y) { y += x(i); }
 FERRULE_KERNEL void constant(In<float, "B"> x, Out<float> y) { y = x(B - 1); }
 FERRULE_KERNEL void macro(In<float, "M"> x, Out<float> y) { y = x(M - 1); }
+FERRULE_KERNEL void captures(Team team, In<float, "n"> x, Out<float> y) {
+  float total = 0;
+  team.for_each(x.size(), [&](int i) { total += x(i); });
+  team.once([&] { y = total; });
+}
 """
 
 SOUND = """
@@ -34,6 +39,11 @@ FERRULE_KERNEL void pointer(In<float> x, Out<float, "2"> y) { *y.data() = y(1) =
 FERRULE_KERNEL void first(Index<"n"> i, In<float, "n"> x, Out<float> y) { if (i == 0) y = x(i); }
 FERRULE_KERNEL void leaves(Index<"n"> i, Out<float> y) { if (i > 0) return; y = 1; }
 template <int B> FERRULE_KERNEL void tied(In<float, "B"> x, Out<float> y) { y = x(B - 1); }
+FERRULE_KERNEL void inner(Team team, In<float, "n"> x, Out<float, "n"> y, Out<float> z) {
+  team.for_each(x.size(), [&](int i) { float v = x(i); v *= 2; y(i) = v; });
+  float& alias = z;
+  team.once([&] { float v; v = 1; alias = v; });
+}
 """
 
 BUILT = """
@@ -65,6 +75,7 @@ def test_declarations_that_would_give_garbage_are_warned_of_and_no_others():
         (11, "races: every point of the Index writes the one element y"),
         (12, "constant: the dim B takes any length"),
         (13, "macro: the dim M takes any length"),
+        (14, "captures: a lambda of team.for_each changes the local total"),
     ]
     for warning, (line, start) in zip(caught, expected, strict=True):
         assert (warning.filename, warning.lineno) == ("<inline>", line)

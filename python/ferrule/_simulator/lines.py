@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from typing import TypedDict
 
-from ferrule._build import toolchain
+from ferrule._build import jobs, toolchain
 from ferrule._paths import include_dir
 from ferrule._simulator import lacks
 
@@ -50,4 +50,6 @@ def _lines(library: str, offsets: tuple[int, ...]) -> list[str]:
         output = subprocess.run(command, capture_output=True, timeout=60).stdout
     except (OSError, subprocess.TimeoutExpired):
         return []
-    return re.findall(r"^[^?].*:[1-9]\d*", os.fsdecode(output), re.MULTILINE)
+    places = re.findall(r"^[^?].*:[1-9]\d*", os.fsdecode(output), re.MULTILINE)
+    # Source from a string has a relative name, which comes back below the build's work folder.
+    return [re.sub(f".*/(?={jobs.INLINE}:)", "", place) for place in places]

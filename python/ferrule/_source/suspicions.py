@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from ferrule._build.diagnostics import Doubt
-from ferrule._signature.model import ArrayParam, Role, Signature
+from ferrule._signature.model import ArrayParam, Role, Signature, TeamParam
 from ferrule._source.expansion import Piece
 from ferrule._source.outline import Statement, statements_in
 from ferrule._source.tokens import Tokens, outer, past_group, spell, tokenise, word_at, words
@@ -25,6 +25,7 @@ def doubts(
     for op in signatures:
         body = _body(definitions[*op.scope, op.name])
         texts = list(_hidden_constants(op, constants))
+        texts += _changed_captures(op, body)
         for array in op.arrays:
             if array.role is Role.OUT and (text := _never_set(array, body)):
                 texts.append(text)
@@ -100,13 +101,46 @@ def _never_set(array: ArrayParam, body: Tokens) -> str:
     )
 
 
+def _changed_captures(op: Signature, body: Tokens) -> Iterator[str]:
+    """A CPU's Team is one thread, so these go wrong only on a GPU."""
+    text, params = words(body), {param.name for param in op.params}
+    teams = [param.name for param in op.params if isinstance(param, TeamParam)]
+    for call in range(len(text) if teams else 0):
+        if text[call : call + 2] != [teams[0], "."] or word_at(body, call + 3) != "(":
+            continue
+        inside = range(call + 4, past_group(body, call + 3))
+        for index in inside:
+            name = text[index]
+            if name in params or not _starts_write(body, index) or name not in text[:call]:
+                continue
+            # A name that follows a type is declared there. `auto` may be a handle on a Sum.
+            is_outer = text[text.index(name) - 1] not in ("&", "auto")
+            if is_outer and not any(text[at] == name and _may_declare(body, at) for at in inside):
+                yield (
+                    f"a lambda of {teams[0]}.{text[call + 2]} changes the local {name}, of which "
+                    f"each thread on a GPU has its own; take it from {teams[0]}.sum, max or min"
+                )
+                break
+
+
+def _may_declare(body: Tokens, index: int) -> bool:
+    before = word_at(body, index - 1)
+    return before in ("&", ",", "[") or (before.isidentifier() and before not in ("else", "return"))
+
+
+def _starts_write(body: Tokens, index: int) -> bool:
+    """Whether a statement starts at `index` by assigning to a plain name."""
+    following = words(body[index + 1 : index + 3])
+    starts = word_at(body, index - 1) in ("", ";", "{", "}", ")", "else")
+    writes = following[:1] == ["="] or following in _UPDATES + _STEPS
+    return starts and writes and body[index].text.isidentifier()
+
+
 def _always_written(array: ArrayParam, body: Tokens) -> Iterator[str]:
     for index, word in outer(body):
         if word != array.name or word_at(body, index - 1) not in ("", ";", "}"):
             continue
-        following = words(body[index + 1 : index + 3])
-        writes = following[:1] == ["="] or following in _UPDATES + _STEPS
-        if writes and "return" not in words(body[:index]):
+        if _starts_write(body, index) and "return" not in words(body[:index]):
             yield (
                 f"every point of the Index writes the one element {array.name}, and they run in "
                 "parallel; declare it Sum to add into it, or give it dims"
