@@ -1,5 +1,6 @@
 """Passes on what the host's compiler says of the user's own lines as it builds an op."""
 
+import re
 import weakref
 
 from ferrule._build import diagnostics, toolchain
@@ -12,6 +13,8 @@ _ASKED = {
     "gcc": ("uninitialized", "maybe-uninitialized", "unused-but-set-parameter"),
     "clang": ("uninitialized", "unused-but-set-parameter"),
 }
+# `integers` asks for -Wfloat-conversion to find truncations, and GCC adds each double to float.
+_TO_FLOAT = re.compile(r" to .*'(const )?float'.*\[-Wfloat-conversion\]")
 
 _shown: weakref.WeakKeyDictionary[Source, set[diagnostics.Doubt]] = weakref.WeakKeyDictionary()
 
@@ -24,8 +27,10 @@ def flags(source: Source) -> tuple[str, ...]:
 
 def show(source: Source, library: Product) -> None:
     own = {source.name, *(path for path, _ in source.unit.snapshot.texts)}
+    wants_conversions = any(flag.endswith("conversion") for flag in source.options.cxx_flags)
     for doubt in diagnostics.warnings_in(library.log, own):
-        show_once(source, doubt)
+        if wants_conversions or not _TO_FLOAT.search(doubt.text):
+            show_once(source, doubt)
 
 
 def show_once(source: Source, doubt: diagnostics.Doubt) -> None:
