@@ -13,7 +13,7 @@ namespace ferrule::detail::ad {
 
 template <class F>
 struct Gang {
-  using Flags = lanes::Flags;
+  using Flags = lanes::Truths;
 
   Gang() = default;
   FERRULE_FORCE_INLINE Gang(const lanes::Pack<F>& lanes) : pack(lanes) {}
@@ -87,7 +87,7 @@ struct GangOfDuals<F, Count, std::integer_sequence<int, I...>> {
     return {{uniform.value, {{uniform.derivative.along[I]...}}}};
   }
 
-  FERRULE_FORCE_INLINE friend GangOfDuals pick(const lanes::Flags& flags, const GangOfDuals& yes,
+  FERRULE_FORCE_INLINE friend GangOfDuals pick(const lanes::Truths& flags, const GangOfDuals& yes,
                                                const GangOfDuals& no) {
     const Number &a = yes.number, &b = no.number;
     return {{either(flags, a.value, b.value),

@@ -116,20 +116,33 @@ FERRULE_FORCE_INLINE bool is_unclamped(const A& index) {
 template <class T>
 [[gnu::noinline, gnu::pure]] Lanes<T> gather_at_border(const T* from,
                                                        const Flags& offsets) noexcept {
-  return gather({Flags::of(-1)}, from, offsets);
+  return gather({Truths::of(-1)}, from, offsets);
 }
 
 /// Consecutive elements from `first` on. If all lie inside a read-only view, idle lanes load theirs
 /// too: the load then need not wait for the mask, which in a loop depends on the last step.
 template <class V>
 FERRULE_FORCE_INLINE auto load_row(const Mask& on, const V& view, int64_t first) {
-  if constexpr (!Varying<V> && std::is_const_v<std::remove_pointer_t<decltype(view.data())>>) {
-    const int64_t starts = view.size() < kGang ? 0 : view.size() - kGang + 1;
+  using T = std::remove_pointer_t<decltype(view.data())>;
+  constexpr bool kIsFree = kHasMaskedMoves && Direct<std::remove_const_t<T>> && kEarlyMasks;
+  if constexpr (!Varying<V> && std::is_const_v<T> && !kIsFree) {
+    const int64_t room = view.size() - kGang + 1, starts = room & ~(room >> 63);
     if (__builtin_expect(static_cast<uint64_t>(first) < static_cast<uint64_t>(starts), true)) {
       return load_whole(view.data() + first);
     }
   }
   return load_run(on, view.data() + first);
+}
+
+/// The elements of a row at a clamped index: a run, with the element at a bound beside it.
+template <class T, class I>
+FERRULE_FORCE_INLINE Lanes<T> load_clamped(const Mask& on, const T* row, const Clamped<I>& index) {
+  const Ramp<I> ramp{index.first};
+  Mask below = where(on, ramp < index.low), above = where(on, ramp > index.high);
+  Lanes<T> values = load_run(unless(unless(on, below), above), row + index.first);
+  if (any(below)) set(below, values, row[index.low]);
+  if (any(above)) set(above, values, row[index.high]);
+  return values;
 }
 
 /// With `Likely`, offsets are often consecutive, as a wrapped or rounded coordinate's are.
@@ -141,7 +154,15 @@ FERRULE_FORCE_INLINE auto load(const Mask& on, const V& view, const I&... index)
     if (__builtin_expect((is_unclamped(index) && ...), true)) {
       return load<Likely>(on, view, unclamped(index)...);
     }
-    return gather_at_border(view.data(), offsets_of(locate(view, index...)) & on.held);
+    auto last = (void(0), ..., index);
+    if constexpr (kHasMaskedMoves && kIsClamped<decltype(last)> &&
+                  (Varying<V> + ... + Varying<I>) == 1) {
+      const int64_t row = locate(view, unclamped(index)...).common - last.first;
+      return load_clamped(on, view.data() + row, last);
+    } else {
+      Flags offsets = offsets_of(locate(view, index...));
+      return gather_at_border(view.data(), pick(on.held, offsets, Flags{}));
+    }
   } else {
     Place at = locate(view, index...);
     if (at.is_run) return load_row(on, view, at.common);

@@ -124,6 +124,12 @@ FERRULE_FORCE_INLINE Lanes<T> increase(const Mask& on, Lanes<T>& variable, const
   }
 }
 
+/// A loop's test, hidden so that the loop is not unrolled. GCC 12 crashes on the pragma here.
+FERRULE_FORCE_INLINE bool rolled(bool again) {
+  asm("" : "+r"(again));
+  return again;
+}
+
 /// For `x++`: `change` runs after `before` was copied.
 template <class A, class F>
 FERRULE_FORCE_INLINE A value_before(A before, F change) {

@@ -27,6 +27,18 @@ FERRULE_ON_REGISTERS(lerp)
 #undef FERRULE_ON_REGISTERS
 
 #if defined(FERRULE_OWN_MATH)
+/// It may be wrong only in saying yes, and takes one instruction for each register.
+template <class F>
+FERRULE_FORCE_INLINE bool may_be_huge(const Pack<F>& angles) {
+  constexpr F kLimit = math::kHugeAngle<F> * math::kHugeAngle<F> / 2;
+#if defined(FERRULE_MASK_REGISTERS)
+  constexpr int kNotAtMost = 6;
+  return compare<kNotAtMost>(angles.squares(), math::splat<Register<F>>(kLimit));
+#else
+  return math::any(!(angles.squares() <= kLimit));
+#endif
+}
+
 // One test for huge angles serves the whole gang, so no branch parts its registers' work.
 #define FERRULE_ON_GANG(name)                                                               \
   template <class R, class A>                                                               \
@@ -34,7 +46,7 @@ FERRULE_ON_REGISTERS(lerp)
     using F = Compute<R>;                                                                   \
     auto x = spread<F>(a).held;                                                             \
     auto y = x.map([](auto v) FERRULE_INLINED { return math::quadrant(v).name(); });        \
-    if (__builtin_expect(any(fabs<F>(Lanes<F>{x}) > math::kHugeAngle<F>), false)) {         \
+    if (__builtin_expect(may_be_huge(x), false)) {                                          \
       y = x.map([](auto u, auto v) FERRULE_INLINED { return math::huge_##name(u, v); }, y); \
     }                                                                                       \
     return {y};                                                                             \

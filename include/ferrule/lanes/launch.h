@@ -75,7 +75,7 @@ struct Argument<Across, glue::Array<Role::sum, T, Slot, S>> {
 };
 
 /// Stands for the cursor of a scalar `In` while the member stays the same. The compiler then sees a
-/// constant, and computes what follows from it once for a row, not for each gang.
+/// constant, and computes what follows from it once for a member, not for each gang.
 template <class T>
 struct Pinned {
   T value;
@@ -222,17 +222,21 @@ struct Launch<Op, glue::List<Params...>> {
     cpu::RowWalk<kLast + 1> walk{{{First::of(call.extents), Rest::of(call.extents)...}}};
     walk.seek(begin);
     for (int64_t left = end - begin; left > 0;) {
-      const int64_t from = walk.point[kLast], rest = walk.extents[kLast] - from;
-      const int64_t count = left < rest ? left : rest;
-      [&](auto&&... pinned) FERRULE_INLINED {
-        for (int64_t done = 0; done < count; done += kStep) {
-          gang(call, walk.at(from + done, done % cpu::kSumLanes), next_count(count - done),
-               pinned...);
-        }
-      }(pin(cursors, walk.at(from, 0))...);
-      left -= count;
       const int64_t member = walk.member;
-      if (walk.next_row() || left == 0) (cursors.end_lanes(member), ...);
+      [&](auto&&... pinned) FERRULE_INLINED {
+        do {
+          const int64_t from = walk.point[kLast], rest = walk.extents[kLast] - from;
+          const int64_t count = left < rest ? left : rest;
+          int64_t done = 0;
+          do {
+            auto first = walk.at(from + done, static_cast<int>(done & (cpu::kSumLanes - 1)));
+            first.member = member;
+            gang(call, first, next_count(count - done), pinned...);
+          } while ((done += kStep) < count);
+          left -= count;
+        } while (!walk.next_row() && left > 0);
+      }(pin(cursors, walk.at(0, 0))...);
+      (cursors.end_lanes(member), ...);
     }
   }
 };

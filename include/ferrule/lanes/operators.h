@@ -96,7 +96,7 @@ template <class T>
 [[gnu::noinline, gnu::const]] Lanes<T> divide_large(Lanes<T> a, Lanes<T> b) {
   // A short quotient, as of modular products, is within one of what doubles give.
   Lanes<double> rough{convert<double>(a).held / convert<double>(b).held};
-  Flags small = ((a.held.high | b.held.high) >> 30).equal({});
+  Truths small = ((a.held.high | b.held.high) >> 30).equal({});
   if (all({small & rough.held.below(Pack<double>::of(INT32_MAX))})) {
     Lanes<int64_t> quotient = convert<int64_t>(convert<int32_t>(rough)), by = convert<int64_t>(b);
     Lanes<int64_t> rest = convert<int64_t>(a) - quotient * by;
@@ -207,6 +207,23 @@ template <bool OrEqual, class T>
 FERRULE_FORCE_INLINE int64_t lanes_below(const Ramp<T>& a, T b) {
   const uint64_t ahead = static_cast<uint64_t>(b) - static_cast<uint64_t>(a.first);
   return b < a.first ? 0 : ahead < kGang ? static_cast<int64_t>(ahead) + OrEqual : kGang;
+}
+
+/// Whether `a < b`, or with `OrEqual`, `a <= b`, in every lane, as far as one scalar test can tell.
+template <bool OrEqual, class A, class B>
+FERRULE_FORCE_INLINE bool surely_below(const A& a, const B& b) {
+  if constexpr (kIsRamp<A> && std::is_integral_v<B>) {
+    // A short ramp that would wrap fails the test.
+    constexpr int64_t kTop = std::numeric_limits<Scalar<A>>::max() - 1;
+    const auto bound = static_cast<int64_t>(b);
+    return Counter<Common<A, B>> && a.first < start_limit((bound < kTop ? bound : kTop) + OrEqual);
+  } else if constexpr (kIsRamp<B> && std::is_integral_v<A>) {
+    const auto bound = static_cast<int64_t>(a);
+    return Counter<Common<A, B>> && (OrEqual ? bound <= b.first : bound < b.first) &&
+           (Long<Scalar<B>> || b.first <= INT32_MAX - kGang);
+  } else {
+    return false;
+  }
 }
 
 template <class A, class B>

@@ -1,98 +1,15 @@
 // A gang's worth of 32-bit integers, floats or doubles, in the machine's vector registers.
 //
 // One over-wide vector would be simpler, but GCC compares and selects those an element at a time.
-// The glue defines FERRULE_LANE_BYTES, the size of a register, and FERRULE_GANG, a number of lanes.
 //
 // No local variable that holds packs is `const`: GCC 12 would keep it in memory.
 
 #ifndef FERRULE_LANES_PACK_H_
 #define FERRULE_LANES_PACK_H_
 
-#include <cstdint>
-#include <type_traits>
-#include <utility>
-
-#include "ferrule/config.h"
-#include "ferrule/math/lanes.h"
-
-#if !defined(FERRULE_GANG)
-#define FERRULE_LANE_BYTES 16
-#define FERRULE_GANG 8
-#endif
+#include "ferrule/lanes/truths.h"
 
 namespace ferrule::detail::lanes {
-
-inline constexpr int kGang = FERRULE_GANG;
-inline constexpr int kBytes = FERRULE_LANE_BYTES;
-
-template <class E, int Bytes>
-struct VectorOf {
-  typedef E Type __attribute__((vector_size(Bytes)));
-};
-template <class E, int Bytes = kBytes>
-using Register = typename VectorOf<E, Bytes>::Type;
-
-template <int Count>
-using Upto = std::make_integer_sequence<int, Count>;
-
-/// Moves between a register of 32-bit lanes and the two that hold the same lanes in 64 bits.
-template <class = Upto<kBytes / 4>, class = Upto<kBytes / 8>>
-struct Shuffle;
-
-template <int... L, int... H>
-struct Shuffle<std::integer_sequence<int, L...>, std::integer_sequence<int, H...>> {
-  static constexpr int kWidth = sizeof...(L);
-  using Ints = Register<int32_t>;
-
-  FERRULE_FORCE_INLINE static Ints count_from(int first) { return Ints{(first + L)...}; }
-
-  template <class V, class E>
-  FERRULE_FORCE_INLINE static V splat(E value) {
-    if constexpr (sizeof(E) == 4) {
-      return V{(void(L), value)...};
-    } else {
-      return V{(void(H), value)...};
-    }
-  }
-
-  template <class E, class T>
-  FERRULE_FORCE_INLINE static Register<E> gather(const T* from, const uint32_t* offsets) {
-    if constexpr (sizeof(E) == 4) {
-      return Register<E>{static_cast<E>(from[offsets[L]])...};
-    } else {
-      return Register<E>{static_cast<E>(from[offsets[H]])...};
-    }
-  }
-
-  template <class V>
-  FERRULE_FORCE_INLINE static auto join(V a, V b) {
-    return __builtin_shufflevector(a, b, L...);
-  }
-
-  template <int Word>
-  FERRULE_FORCE_INLINE static Ints words(Ints a, Ints b) {
-    using Floats = Register<float>;  // x86 has the better two-register shuffles for these.
-    return (Ints)__builtin_shufflevector((Floats)a, (Floats)b, (2 * L + Word)...);
-  }
-
-  template <int Half>
-  FERRULE_FORCE_INLINE static Ints zip(Ints a, Ints b) {
-    return __builtin_shufflevector(a, b, (Half * kWidth / 2 + L / 2 + L % 2 * kWidth)...);
-  }
-
-  // GCC widens a whole register well, and half of one badly.
-  template <int Half, class E, class V>
-  FERRULE_FORCE_INLINE static Register<E> widen(V v) {
-    const auto whole = __builtin_convertvector(v, Register<E, 2 * kBytes>);
-    return __builtin_shufflevector(whole, whole, (Half * kWidth / 2 + H)...);
-  }
-};
-
-template <class E, class = Upto<kGang * sizeof(E) / kBytes>, class = Upto<kGang * 4 / kBytes>>
-struct Pack;
-
-/// All ones in the lanes where something holds, and zero in the rest.
-using Flags = Pack<int32_t>;
 
 /// `I` counts its registers, and `N` those of a pack of 32-bit lanes.
 template <class E, int... I, int... N>
@@ -165,6 +82,11 @@ struct Pack<E, std::integer_sequence<int, I...>, std::integer_sequence<int, N...
     }
   }
 
+#if defined(FERRULE_MASK_REGISTERS)
+  FERRULE_FORCE_INLINE friend Pack pick(const Truths& which, const Pack& yes, const Pack& no) {
+    return {{ blend(which.part<E, I>(), yes.r[I], no.r[I])... }};
+  }
+#else
   FERRULE_FORCE_INLINE friend Pack pick(const Flags& flags, const Pack& yes, const Pack& no) {
     using Signed = Register<std::conditional_t<sizeof(E) == 4, int32_t, int64_t>>;
     Pack wide = fitted(flags);
@@ -177,6 +99,10 @@ struct Pack<E, std::integer_sequence<int, I...>, std::integer_sequence<int, N...
     return {
         {(V)(((Signed)wide.r[I] & (Signed)yes.r[I]) | (~(Signed)wide.r[I] & (Signed)no.r[I]))...}};
   }
+#endif
+
+  /// For each lane of a register, the sum of its squares in all the registers.
+  FERRULE_FORCE_INLINE V squares() const { return (... + (r[I] * r[I])); }
 
   FERRULE_FORCE_INLINE bool any() const { return math::any((r[I] | ...)); }
 
@@ -200,7 +126,13 @@ struct Pack<E, std::integer_sequence<int, I...>, std::integer_sequence<int, N...
   FERRULE_FORCE_INLINE Pack operator-() const { return {{(V)(-(Wrapping)r[I])...}}; }
   FERRULE_FORCE_INLINE Pack operator~() const { return {{~r[I]...}}; }
 
-#define FERRULE_COMPARISON(name, op)                    \
+#if defined(FERRULE_MASK_REGISTERS)
+#define FERRULE_COMPARISON(name, op, test)                 \
+  FERRULE_FORCE_INLINE Truths name(const Pack& b) const {  \
+    return Truths::joined(compare<test>(r[I], b.r[I])...); \
+  }
+#else
+#define FERRULE_COMPARISON(name, op, test)              \
   FERRULE_FORCE_INLINE auto name(const Pack& b) const { \
     if constexpr (sizeof(E) == 4) {                     \
       return Flags{{(r[I] op b.r[I])...}};              \
@@ -208,9 +140,10 @@ struct Pack<E, std::integer_sequence<int, I...>, std::integer_sequence<int, N...
       return Pack{{(V)(r[I] op b.r[I])...}}.words<0>(); \
     }                                                   \
   }
-  FERRULE_COMPARISON(equal, ==)
-  FERRULE_COMPARISON(below, <)
-  FERRULE_COMPARISON(at_most, <=)
+#endif
+  FERRULE_COMPARISON(equal, ==, 0)
+  FERRULE_COMPARISON(below, <, 1)
+  FERRULE_COMPARISON(at_most, <=, 2)
 #undef FERRULE_COMPARISON
 
  private:
@@ -244,10 +177,5 @@ struct Pack<E, std::integer_sequence<int, I...>, std::integer_sequence<int, N...
 using Words = Pack<uint32_t>;
 
 }  // namespace ferrule::detail::lanes
-
-namespace ferrule_lanes = ::ferrule::detail::lanes;
-
-/// Follows the parameters of a lambda, which a register must not be passed to through memory.
-#define FERRULE_INLINED __attribute__((always_inline))
 
 #endif  // FERRULE_LANES_PACK_H_

@@ -31,10 +31,11 @@ struct Masked {
   FERRULE_FORCE_INLINE static auto bits(V on) {
     FERRULE_EITHER(cvtd2mask512, cvtq2mask512, (Signed)on);
   }
-  FERRULE_FORCE_INLINE static V load(const E* from, V on) {
+  FERRULE_FORCE_INLINE static auto bits(uint16_t on) { return on; }
+  FERRULE_FORCE_INLINE static V load(const E* from, auto on) {
     FERRULE_EITHER(loadups512_mask, loadupd512_mask, from, V{}, bits(on));
   }
-  FERRULE_FORCE_INLINE static void store(E* to, V on, V value) {
+  FERRULE_FORCE_INLINE static void store(E* to, auto on, V value) {
     FERRULE_EITHER(storeups512_mask, storeupd512_mask, to, value, bits(on));
   }
 #elif defined(__AVX2__) && FERRULE_LANE_BYTES == 32
@@ -66,16 +67,24 @@ struct Mover<T, std::integer_sequence<int, I...>> {
   using Holder = typename Lanes<T>::Holder;
 
   FERRULE_FORCE_INLINE static Lanes<T> load(const Mask& on, const T* from) {
-    P flags = P::fitted(on.held);
-    return typed({{Do::load(reinterpret_cast<const E*>(from) + I * P::kWidth, flags.r[I])...}});
+    return typed({{Do::load(reinterpret_cast<const E*>(from) + I * P::kWidth, part<I>(on))...}});
   }
 
   FERRULE_FORCE_INLINE static void store(const Mask& on, T* to, const Lanes<T>& value) {
-    P flags = P::fitted(on.held), bits = untyped(value.held);
-    (Do::store(reinterpret_cast<E*>(to) + I * P::kWidth, flags.r[I], bits.r[I]), ...);
+    P bits = untyped(value.held);
+    (Do::store(reinterpret_cast<E*>(to) + I * P::kWidth, part<I>(on), bits.r[I]), ...);
   }
 
  private:
+  template <int Part>
+  FERRULE_FORCE_INLINE static auto part(const Mask& on) {
+#if defined(FERRULE_MASK_REGISTERS)
+    return on.held.part<E, Part>();
+#else
+    return P::fitted(on.held).r[Part];
+#endif
+  }
+
   FERRULE_FORCE_INLINE static Lanes<T> typed(const P& bits) {
     if constexpr (Long<T>) {
       return {Holder::from_bits(bits)};
@@ -110,7 +119,7 @@ FERRULE_FORCE_INLINE Lanes<T> load_whole(const T* from) {
 /// processors.
 template <class T>
 FERRULE_FORCE_INLINE Lanes<T> gather(const Mask& on, const T* from, const Flags& offsets) {
-  Spilled<uint32_t> at({Words::from(offsets & on.held)});
+  Spilled<uint32_t> at({Words::from(pick(on.held, offsets, Flags{}))});
   asm("" : "+m"(at.values));  // Reading them back is quicker than extracting them.
   if constexpr (Long<T>) {
     using Bits = Pack<uint64_t>;
@@ -165,7 +174,9 @@ FERRULE_FORCE_INLINE void scatter(const Mask& on, T* to, const Flags& offsets,
 
 template <class T>
 FERRULE_FORCE_INLINE void store_run(const Mask& on, T* to, const Lanes<T>& value) {
-  if (__builtin_expect(all(on), true)) {
+  if constexpr (kHasMaskedMoves && Direct<T> && kBytes == 64) {
+    Mover<T>::store(on, to, value);  // Before AVX-512, this can be far slower than a whole store.
+  } else if (__builtin_expect(all(on), true)) {
     if constexpr (Direct<T>) {
       value.held.store(to);
     } else {

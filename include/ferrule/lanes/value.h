@@ -18,7 +18,9 @@ template <class T>
 auto holder_for() {
   static_assert(Real<T> && !std::is_enum_v<T> && sizeof(T) <= 8,
                 "a value that differs between invocations has a type that lanes do not hold");
-  if constexpr (!Integer<T>) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return Truths{};
+  } else if constexpr (!Integer<T>) {
     return Pack<Compute<T>>{};
   } else if constexpr (sizeof(T) == 8) {
     return Wide<std::is_signed_v<T>>{};
@@ -46,13 +48,19 @@ struct Ramp {
   T first;
 };
 
+/// A ramp that starts below this lies wholly below `bound`. It is seldom more than a constant.
+FERRULE_FORCE_INLINE int64_t start_limit(int64_t bound) {
+  return bound < INT64_MIN + kGang ? INT64_MIN : bound - (kGang - 1);
+}
+
 /// A ramp held between `low` and `high`. Away from the borders it needs no gather either.
 template <class T>
 struct Clamped {
   T first, low, high;
 
   FERRULE_FORCE_INLINE bool is_ramp() const {
-    return first >= low && first <= high && static_cast<uint64_t>(high) - first >= kGang - 1;
+    const bool is_open = __builtin_constant_p(high) && high == INT64_MAX;
+    return first >= low && (is_open || first < start_limit(high) + (high > INT64_MIN + kGang));
   }
 };
 
@@ -124,6 +132,21 @@ concept Direct = Builtin<T> && sizeof(T) >= 4;
 FERRULE_FORCE_INLINE bool any(const Mask& mask) { return mask.held.any(); }
 FERRULE_FORCE_INLINE bool all(const Mask& mask) { return !(~mask.held).any(); }
 
+#if defined(FERRULE_MASK_REGISTERS)
+/// The bits below each count, as a mask register loads them.
+struct Windows {
+  constexpr Windows() {
+    for (int count = 0; count <= kGang; ++count) {
+      for (int lane = 0; lane < count; ++lane) bits[count].r[lane / 16] |= 1 << lane % 16;
+    }
+  }
+  Truths bits[kGang + 1] = {};
+};
+inline constexpr Windows kWindows;
+
+FERRULE_FORCE_INLINE Mask first_lanes(int64_t count) { return {kWindows.bits[count]}; }
+FERRULE_FORCE_INLINE Mask lanes_from(int64_t count) { return {~kWindows.bits[count]}; }
+#else
 /// A gang of zeros, one of ones and one of zeros: a window on it is cheaper than comparing.
 struct Windows {
   constexpr Windows() {
@@ -140,6 +163,7 @@ FERRULE_FORCE_INLINE Mask first_lanes(int64_t count) {
 FERRULE_FORCE_INLINE Mask lanes_from(int64_t count) {
   return {Flags::load(kWindows.flags + kGang - count)};
 }
+#endif
 
 /// The lanes as an array, for work that goes one at a time.
 template <class T>
@@ -218,7 +242,7 @@ FERRULE_FORCE_INLINE Lanes<To> convert(const Lanes<From>& a) {
   } else if constexpr (std::is_same_v<To, bool>) {
     return {~a.held.equal({})};
   } else if constexpr (std::is_same_v<From, bool>) {
-    return convert<To>(Lanes<int32_t>{-a.held});
+    return convert<To>(Lanes<int32_t>{pick(a.held, Flags::of(1), Flags{})});
   } else if constexpr (Narrow<From>) {
     return convert<To>(Lanes<Compute<From>>{a.held});
   } else if constexpr (kIsFloat16<To>) {

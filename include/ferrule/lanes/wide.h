@@ -72,17 +72,17 @@ struct Wide {
     return !(~(Signed ? high ^ sign : high | sign).equal(Words{})).any();
   }
 
-  FERRULE_FORCE_INLINE friend Wide pick(const Flags& flags, const Wide& yes, const Wide& no) {
+  FERRULE_FORCE_INLINE friend Wide pick(const Truths& flags, const Wide& yes, const Wide& no) {
     return {pick(flags, yes.low, no.low), pick(flags, yes.high, no.high)};
   }
 
   // A flag is -1, so subtracting it carries.
   FERRULE_FORCE_INLINE Wide operator+(const Wide& b) const {
     Words sum = low + b.low;
-    return {sum, high + b.high - Words::from(sum.below(low))};
+    return {sum, high + b.high - Words::from(Flags(sum.below(low)))};
   }
   FERRULE_FORCE_INLINE Wide operator-(const Wide& b) const {
-    return {low - b.low, high - b.high + Words::from(low.below(b.low))};
+    return {low - b.low, high - b.high + Words::from(Flags(low.below(b.low)))};
   }
   FERRULE_FORCE_INLINE Wide operator*(const Wide& b) const {
     return {low * b.low, multiply_high(low, b.low) + low * b.high + high * b.low};
@@ -105,16 +105,16 @@ struct Wide {
     return right(n.is_past_word(), count, count ^ Words::of(31), High::from(count));
   }
 
-  FERRULE_FORCE_INLINE Flags equal(const Wide& b) const {
+  FERRULE_FORCE_INLINE Truths equal(const Wide& b) const {
     return low.equal(b.low) & high.equal(b.high);
   }
-  FERRULE_FORCE_INLINE Flags below(const Wide& b) const {
+  FERRULE_FORCE_INLINE Truths below(const Wide& b) const {
     return High::from(high).below(High::from(b.high)) | (high.equal(b.high) & low.below(b.low));
   }
-  FERRULE_FORCE_INLINE Flags at_most(const Wide& b) const { return ~b.below(*this); }
+  FERRULE_FORCE_INLINE Truths at_most(const Wide& b) const { return ~b.below(*this); }
 
  private:
-  FERRULE_FORCE_INLINE Flags is_past_word() const { return Flags::of(31).below(Flags::from(low)); }
+  FERRULE_FORCE_INLINE Truths is_past_word() const { return Flags::of(31).below(Flags::from(low)); }
 
   // `rest` is 31 - `count`: the bits that change words move in two steps, as 32 is too far for one.
   template <class Far, class Count>

@@ -87,6 +87,15 @@ FERRULE_FORCE_INLINE V from_bits(Bits<V> bits) {
 /// Both values are computed first, so that the compiler is free to leave out the branch.
 template <class Mask, class V>
 FERRULE_FORCE_INLINE V select(Mask mask, V yes, V no) {
+#if defined(FERRULE_GANG)
+  // Among lanes a scalar is shared, and GCC hoists it out of the launch loop only if it has no
+  // branch.
+  if constexpr (!Vector<V>) {
+    if (!__builtin_constant_p(mask)) {
+      return from_bits<V>(to_bits(no) ^ ((to_bits(yes) ^ to_bits(no)) & -Bits<V>(bool(mask))));
+    }
+  }
+#endif
   return mask ? yes : no;
 }
 
@@ -185,8 +194,16 @@ FERRULE_ROUNDING(trunc, 11)
 // clang-format on
 #undef FERRULE_ROUNDING
 #undef FERRULE_SQRT512
-#undef FERRULE_AVX512
-#undef FERRULE_X86
+
+// From a comparison of vectors, GCC makes two instructions.
+#if defined(__clang__)
+#define FERRULE_EXTREME(...)
+#else
+#define FERRULE_EXTREME(name, a, b)               \
+  FERRULE_X86(16, name##ps, name##pd, a, b)       \
+  FERRULE_X86(32, name##ps256, name##pd256, a, b) \
+  FERRULE_AVX512(name##ps512_mask, name##pd512_mask, a, b, b, -1, 4)
+#endif
 
 #define FERRULE_FROM_LIBM(name) FERRULE_BY_LANE(name, )
 FERRULE_LIBM_UNARY(FERRULE_FROM_LIBM)
@@ -234,13 +251,16 @@ FERRULE_FORCE_INLINE V flip_sign(V x, Bits<V> bits) {
 template <class V, class X>
 FERRULE_FORCE_INLINE V at_most(V x, X limit) {
   const V bound = splat<V>(limit);
-  return bound < x ? bound : x;
+  FERRULE_EXTREME(min, bound, x) return bound < x ? bound : x;
 }
 template <class V, class X>
 FERRULE_FORCE_INLINE V at_least(V x, X limit) {
   const V bound = splat<V>(limit);
-  return bound > x ? bound : x;
+  FERRULE_EXTREME(max, bound, x) return bound > x ? bound : x;
 }
+#undef FERRULE_EXTREME
+#undef FERRULE_AVX512
+#undef FERRULE_X86
 
 /// `c0 + c1 x + ...`, by Horner's rule on pairs of terms, which halves the chain of dependencies.
 template <class V, class F, class... Rest>

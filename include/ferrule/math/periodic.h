@@ -55,6 +55,13 @@ struct Quadrant {
 
   /// `even`, or `odd` after an odd number of turns.
   FERRULE_FORCE_INLINE V swapped(V even, V odd) const {
+#if defined(__AVX__) && !defined(__NVCC__)
+    if constexpr (sizeof(V) == 32) {  // GCC would compare with zero first.
+      const V by = from_bits<V>(turns << (kToSign + 1));
+      if constexpr (kIsSingle<V>) return __builtin_ia32_blendvps256(even, odd, by);
+      if constexpr (!kIsSingle<V>) return __builtin_ia32_blendvpd256(even, odd, by);
+    }
+#endif
     if constexpr (Vector<V>) {  // One instruction selects by the sign bit.
       return select((decltype(even < odd))(turns << (kToSign + 1)) < 0, odd, even);
     } else {
@@ -63,7 +70,8 @@ struct Quadrant {
   }
   FERRULE_FORCE_INLINE V sin() const { return flip_sign(swapped(sine, cosine), turns << kToSign); }
   FERRULE_FORCE_INLINE V cos() const {
-    return flip_sign(swapped(cosine, sine), (turns + 1) << kToSign);
+    const V flipped = from_bits<V>(to_bits(swapped(cosine, sine)) ^ turns << (kToSign + 1));
+    return flip_sign(flipped, turns << kToSign);
   }
   FERRULE_FORCE_INLINE V tan() const { return sin() / cos(); }
 };
@@ -105,6 +113,7 @@ FERRULE_FORCE_INLINE Quadrant<V> quadrant(V x) {
   template <class V>                                                \
   __attribute__((noinline, cold, const)) V huge_##name(V x, V y) {  \
     if constexpr (Vector<V>) {                                      \
+      if (!any(fabs(x) > kHugeAngle<V>)) return y;                  \
       for (int i = 0; i < kLanes<V>; ++i) {                         \
         if (fabs(x[i]) > kHugeAngle<V>) y[i] = libm::name(x[i]);    \
       }                                                             \

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ferrule._lanes import tree
 from ferrule._lanes.cost import Obstacle, Work
-from ferrule._lanes.expressions import VARYING, Expressions, L, joined, listed
-from ferrule._lanes.state import Effect, Kind, Known, Shape, Spread, Value, Variable, touched
+from ferrule._lanes.expressions import VARYING, Expressions, joined, listed
+from ferrule._lanes.state import Effect, Kind, Known, L, Shape, Spread, Value, Variable, touched
 from ferrule._lanes.tree import Unsupported
 
 
@@ -33,7 +33,7 @@ class Accesses(Expressions):
         if target.kind.shape is Shape.VIEW:
             indices, level = self._indices(node)
             loaded = self._load(target, indices, level, node)
-            return self._hoisted(target, indices, node) or loaded
+            return self._hoisted(target, indices, node) or self._named(target, loaded)
         if target.kind.shape is Shape.POINT:
             match node.arguments:
                 case [tree.Fixed(text=axis)] if axis in map(str, range(target.kind.rank)):
@@ -90,6 +90,13 @@ class Accesses(Expressions):
         if not joined([view, *indices]).spread:
             return Value(f"{view.text}({listed(indices)})")
         return Value(f"{L}load<{likely}>({self.mask}, {listed([view, *indices])})", VARYING)
+
+    def _named(self, view: Value, loaded: Value) -> Value:
+        if not self.ahead or not loaded.spread or view.kind.memory:
+            return loaded
+        if any(effect is Effect.WRITE for effect, _ in self.events[self.ahead.start :]):
+            return loaded
+        return Value(self.ahead.names.setdefault(loaded.text, self.fresh("loaded")), VARYING)
 
     def _hoisted(self, view: Value, indices: list[Value], node: tree.Apply) -> Value | None:
         """Moves a gather ahead of the loops in which it does not change. A compiler would not."""

@@ -27,6 +27,7 @@ def prologue(plan: Plan) -> str:
     return (
         f"#define FERRULE_LANE_BYTES {plan.register}\n"
         f"#define FERRULE_GANG {plan.gang}\n"
+        f"#{'undef' if plan.exits else 'define'} FERRULE_EARLY_MASKS\n"
         # The sine of a uniform value is then arithmetic, which GCC hoists where it leaves a call.
         "#define FERRULE_NO_LIBMVEC\n"
         f"#include <ferrule/{HEADER}>"

@@ -7,6 +7,7 @@ from ferrule._source.tokens import Token
 
 _TRIPS = 8  # What a loop is taken to run.
 _FEW_FUNCTIONS = 3  # With more, they overlap each other, and take long to compile.
+_MUCH_SHARED = 0.3
 _WORTHWHILE = 0.75
 _BRIEF_CYCLES = 1000
 
@@ -45,6 +46,8 @@ class Cost:
     lanes: float = 0
     obstacles: dict[Obstacle, Token] = field(default_factory=dict)
     own_rows: list[Token] = field(default_factory=list)  # Accesses that may walk along a row.
+    steps: float = 0  # Operations of any kind,
+    shared: float = 0  # and those of them that are done once for the gang.
     veto: str = ""
     functions: int = 0  # The maths functions that it calls, each of which is inlined.
     worst: tuple[float, str] = (0, "")  # The access on which lanes lose the most.
@@ -57,6 +60,8 @@ class Cost:
         plain, lanes = (cycles * _TRIPS**level for cycles in work.value)
         self.plain += plain
         self.lanes += lanes
+        self.steps += _TRIPS**level
+        self.shared += _TRIPS**level * (work is Work.UNIFORM)
         self.functions += work is Work.FUNCTION
         if work in _LOSSES:
             self.worst = max(self.worst, (lanes, f"{_LOSSES[work]} at {token.place}"))
@@ -68,16 +73,22 @@ class Cost:
         weight = _TRIPS**level
         self.plain += callee.plain * weight
         self.lanes += callee.lanes * weight
+        self.steps += callee.steps * weight
+        self.shared += callee.shared * weight
         self.obstacles = callee.obstacles | self.obstacles
         self.own_rows += callee.own_rows
         self.functions += callee.functions
         self.veto = self.veto or callee.veto
         self.worst = max(self.worst, (callee.worst[0] * weight, callee.worst[1]))
 
-    def registers(self) -> int:
-        """For each value. Several keep the processor busy while each waits for its last result."""
+    def registers(self, roomy: bool) -> int:
+        """For each value. Several keep the processor busy while each waits for its last result.
+
+        Where there are `roomy` many, more also share out what a loop does once for the gang.
+        """
         waits_long = 0 < self.functions <= _FEW_FUNCTIONS and Obstacle.GUARD not in self.obstacles
-        return 4 if waits_long else 2
+        shares = roomy and not self.is_brief() and self.shared > _MUCH_SHARED * self.steps
+        return 4 if waits_long or shares else 2
 
     def is_brief(self) -> bool:
         """Whether an invocation is sure to be short, as it has no loop that remains one."""

@@ -7,14 +7,16 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ferrule._lanes import tree
+from ferrule._lanes import borders, tree
 from ferrule._lanes.cost import Cost, Obstacle, Work
 from ferrule._lanes.state import (
     SHORT,
+    Ahead,
     Effect,
     Event,
     Kind,
     Known,
+    L,
     Region,
     Shape,
     Spread,
@@ -25,7 +27,6 @@ from ferrule._lanes.state import (
 from ferrule._lanes.tree import Expression, Unsupported
 from ferrule._source.tokens import Token
 
-L = "ferrule_lanes::"
 VARYING = Kind(Spread.VARYING)
 
 _KEEP_NEAR = re.compile(r"f?(min|max|abs|mod)|clamp|floor|ceil|trunc|l*(round|rint)|nearbyint")
@@ -52,6 +53,7 @@ class Expressions(abc.ABC):
         self.regions: list[Region] = []
         self.events: list[Event] = []
         self.cost = Cost()
+        self.ahead: Ahead | None = None
 
     @abc.abstractmethod
     def variable(self, local: tree.Local) -> Variable: ...
@@ -85,6 +87,14 @@ class Expressions(abc.ABC):
         yield
         if region:
             self.regions.pop()
+
+    @contextlib.contextmanager
+    def loading(self, ahead: bool) -> Iterator[dict[str, str]]:
+        """With `ahead`, loads get names, which the caller declares before their statement."""
+        around, loads = self.ahead, Ahead(len(self.events), {})
+        self.ahead = loads if ahead else None
+        yield loads.names
+        self.ahead = around
 
     def count(self, work: Work, kind: Kind, token: Token) -> None:
         if not kind.constant:
@@ -158,11 +168,14 @@ class Expressions(abc.ABC):
                 return Value(text, Kind(whole.spread), whole.variable)
             case tree.Unary():
                 operand = self.number(node.operand)
-                return Value(f"({node.operator}{operand.text})", joined([operand]))
+                sure = operand.sure and borders.negated(operand.sure)
+                text = f"({node.operator}{operand.text})"
+                return Value(text, joined([operand]), sure=sure if node.operator == "!" else None)
             case tree.Binary(operator="&&" | "||"):
                 return self._logical(node)
             case tree.Binary(operator=","):
-                first, second = self.discarded(node.left), self.number(node.right)
+                with self.loading(ahead=False):
+                    first, second = self.discarded(node.left), self.number(node.right)
                 return Value(f"({first}, {second.text})", replace(second.kind, constant=Known.NO))
             case tree.Binary():
                 since = len(self.events)
@@ -189,7 +202,8 @@ class Expressions(abc.ABC):
 
     def discarded(self, node: Expression) -> str:
         if isinstance(node, tree.Binary) and node.operator == ",":
-            return f"{self.discarded(node.left)}, {self.discarded(node.right)}"
+            with self.loading(ahead=False):
+                return f"{self.discarded(node.left)}, {self.discarded(node.right)}"
         if isinstance(node, tree.Cast) and node.type == "void":
             return self.discarded(node.operand)
         value = self.assign(node, False) if isinstance(node, tree.Assign) else self.value(node)
@@ -231,12 +245,13 @@ class Expressions(abc.ABC):
             is_long = any(v.local and re.search("64|long|size_t", v.local.type) for v in reads)
             work = Work.LONG_REMAINDER if is_long else work
         self.count(work, kind, node.token)
-        return Value(f"({left.text} {operator} {right.text})", kind)
+        sure = borders.compared(operator, left, right)
+        return Value(f"({left.text} {operator} {right.text})", kind, sure=sure)
 
     def _operand(self, node: Expression, masked: bool) -> tuple[Value, str, bool]:
         """One that only some lanes reach: its value, its text as a lambda, and if it is safe."""
         start, mask = len(self.events), self.fresh("on")
-        with self.within(Region(mask) if masked else None):
+        with self.within(Region(mask) if masked else None), self.loading(ahead=False):
             value = self.number(node)
         lazy = f"[&](const {L}Mask& {mask}) FERRULE_INLINED {{ return {value.text}; }}"
         return value, lazy, self.is_safe(start)
@@ -250,12 +265,13 @@ class Expressions(abc.ABC):
         if not kind.spread:
             return Value(f"({left.text} {node.operator} {right.text})", kind)
         first = f"{L}spread<bool>({left.text})"
+        sure = borders.combined(node.operator, left, right)
         if not left.spread:
             test = left.text if name == "both" else f"!{left.text}"
             decided = f"{L}spread<bool>({str(name == 'either').lower()})"
-            return Value(f"({test} ? {L}spread<bool>({right.text}) : {decided})", kind)
+            return Value(f"({test} ? {L}spread<bool>({right.text}) : {decided})", kind, sure=sure)
         if safe and not touched(self.events[start:], Effect.WRITE):
-            return Value(f"{L}{name}({left.text}, {right.text})", kind)
+            return Value(f"{L}{name}({left.text}, {right.text})", kind, sure=sure)
         return Value(f"{L}{name}_lazily({self.mask}, {first}, {lazy})", kind)
 
     def _choice(self, node: tree.Choice) -> Value:

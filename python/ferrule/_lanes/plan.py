@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, replace
 
 from ferrule._build import jobs
+from ferrule._lanes.cost import Obstacle
 from ferrule._lanes.parser import Program
 from ferrule._lanes.state import SHORT, Kind, Known, Shape, Spread, Variable
 from ferrule._lanes.tree import Unsupported
@@ -40,7 +41,7 @@ ferrule_lane_bytes 16
 """
 _VERSION = 1  # Of what `_keep` returns, which is cached.
 _NARROW_ROW = 8
-_LARGEST_GANG = 32
+_REDUCTION_LANES = 32  # The partial results of a Team, which its gang must divide.
 # Brief invocations are not worth a thread in smaller numbers. Kept together, each also stays in the
 # same part of the vectorised loop, whose scalar tail may round a sine differently.
 _BRIEF_GRAIN = 1024
@@ -55,6 +56,7 @@ class Plan:
     register: int = 0  # In bytes.
     twins: str = ""
     namespace: str = ""  # Where the kernel's twin is.
+    exits: bool = True  # Whether a loop exits on data.
 
 
 def choose(source: Source, instance: Instance, tuning: Tuning) -> Plan:
@@ -122,7 +124,8 @@ def _plan(tokens: Tokens, register: int, instance: Instance, tuning: Tuning, alw
     if not (wins or always):
         return Plan(reason, grain=_BRIEF_GRAIN if twin.cost.is_brief() and not twin.is_alone else 1)
     doubles = any(dtype_of(array) in ("float64", "complex128") for array in signature.arrays)
-    gang = min(twin.cost.registers() * register // (8 if doubles else 4), _LARGEST_GANG)
+    gang = twin.cost.registers(roomy=register == 64) * register // (8 if doubles else 4)
+    gang = min(gang, _REDUCTION_LANES) if twin.is_alone else gang
     plan = Plan(
         reason,
         gang,
@@ -130,6 +133,7 @@ def _plan(tokens: Tokens, register: int, instance: Instance, tuning: Tuning, alw
         register,
         "".join(program.records.values()) + twin.text(set()),
         twin.path,
+        Obstacle.EXIT in twin.cost.obstacles | twin.team_cost.obstacles,
     )
     return plan if wins else replace(plan, reason="FERRULE_LANES is always")
 

@@ -2,8 +2,11 @@
 
 import enum
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ferrule._lanes.tree import Lambda, Local
+
+L = "ferrule_lanes::"
 
 
 class Spread(enum.IntEnum):
@@ -63,11 +66,19 @@ class Variable:
     forms: dict[str, list[str]] = field(default_factory=dict)
 
 
+class Sure(NamedTuple):
+    """Scalar tests, in C++, that a condition holds in every lane or in none. Both may fail."""
+
+    always: str = "false"
+    never: str = "false"
+
+
 @dataclass(frozen=True)
 class Value:
     text: str
     kind: Kind = Kind()
     variable: Variable | None = None  # Set if `text` names it, or an element of it.
+    sure: Sure | None = None  # Set for a condition on where a ramp lies.
 
     @property
     def spread(self) -> Spread:
@@ -88,6 +99,14 @@ Event = tuple[Effect, Variable | None]
 
 def touched(events: list[Event], *effects: Effect) -> set[Variable]:
     return {variable for effect, variable in events if variable and effect in effects}
+
+
+class Ahead(NamedTuple):
+    """The loads that run before their statement. A load branches, and so stands in the way of
+    fusing the arithmetic around it and of seeing that another load is the same."""
+
+    start: int  # The statement's first event.
+    names: dict[str, str]  # By the text of each load.
 
 
 @dataclass

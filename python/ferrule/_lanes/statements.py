@@ -10,16 +10,18 @@ from dataclasses import replace
 from ferrule._lanes import tree
 from ferrule._lanes.accesses import Accesses
 from ferrule._lanes.cost import Obstacle, Work
-from ferrule._lanes.expressions import L, listed
+from ferrule._lanes.expressions import listed
 from ferrule._lanes.state import (
     Effect,
     Event,
     Exits,
     Kind,
     Known,
+    L,
     Region,
     Shape,
     Spread,
+    Sure,
     Value,
     Variable,
     touched,
@@ -42,6 +44,7 @@ class Statements(Accesses):
         self.exits: dict[tree.Loop, Exits] = {}
         self.changed = False
         self.narrowed: list[str] = []  # The masks that jumps have taken lanes from, in order.
+        self.untested: set[str] = set()  # Those of them that may be empty here.
         self.jumps = 0  # Of the statements that run for all lanes or none, and of loops.
 
     @abc.abstractmethod
@@ -50,6 +53,11 @@ class Statements(Accesses):
     @abc.abstractmethod
     def leave(self, node: tree.Jump) -> Lines:
         """Translates a `return`."""
+
+    @property
+    @abc.abstractmethod
+    def idle_return(self) -> str:
+        """The statement that ends the function once all its lanes have returned."""
 
     def modify(self, variable: Variable, spread: Spread) -> bool:
         if variable.local and variable.local.const:
@@ -84,14 +92,30 @@ class Statements(Accesses):
         """What follows a statement that may stop every lane is guarded."""
         pieces: list[tuple[Lines, bool]] = []
         for statement in block.statements:
-            start = len(self.narrowed)
-            lines = self._statement(statement)
-            pieces.append((lines, self.mask in self.narrowed[start:]))
+            is_simple = isinstance(statement, tree.Declare | tree.Evaluate | tree.Jump)
+            with self.loading(ahead=is_simple) as loads:
+                lines = self._statement(statement) + self._leave_if_idle()
+            lines[:0] = [f"auto {name} = {load};" for load, name in loads.items()]
+            pieces.append((lines, self.mask in self.untested))
+            self.untested.discard(self.mask)
         rest: Lines = []
         for lines, narrows in reversed(pieces):
             guarded = braced(f"if ({L}any({self.mask}))", rest) if narrows and rest else rest
             rest = lines + guarded
+        self.untested |= {self.mask for _, narrows in pieces if narrows}
         return rest
+
+    def _leave_if_idle(self) -> Lines:
+        """Where a jump can leave the innermost region, it does so once no lane is left."""
+        region = self.regions[-1]
+        if self.mask not in self.untested or not (region.loop or len(self.regions) == 1):
+            return []
+        leave = ["break;" if region.loop else self.idle_return]
+        if region.body_mask:
+            leave = [f"if (!{L}any({region.mask})) break;"] * (region.mask in self.untested)
+            leave.append("continue;")
+        self.untested -= {region.mask, region.body_mask}
+        return braced(f"if (!{L}any({self.mask}))", leave)
 
     def _statement(self, node: tree.Statement) -> Lines:
         match node:
@@ -188,25 +212,54 @@ class Statements(Accesses):
     def _branch(self, node: tree.If) -> Lines:
         if isinstance(node.condition, str):
             return self._plain_branch(f"if constexpr {node.condition}", node)
+        start = len(self.events)
         condition = self.number(node.condition)
         self.count(Work.BRANCH, condition.kind, node.token)
         if not condition.spread:
             return self._plain_branch(f"if ({condition.text})", node)
+        if condition.sure and self.is_safe(start):
+            return self._border_branch(node, condition.text, condition.sure)
         test, around = self.fresh("test"), self.mask
         lines = [f"auto {test} = {L}spread<bool>({condition.text});"]
         for block, pick in ((node.yes, "where"), (node.no, "unless")):
-            if not block:
-                continue
-            mask, start, jumps = self.fresh("on"), len(self.events), self.jumps
-            with self.within(Region(mask)):
-                body = self.block(block)
-            # A jump in the first branch takes only that branch's lanes out of `around`.
-            lines.append(f"{L}Mask {mask} = {L}{pick}({around}, {test});")
-            events = self.events[start:]
-            harmless = all(effect not in (Effect.HAZARD, Effect.COSTLY) for effect, _ in events)
-            brief = harmless and jumps == self.jumps and len(events) < _SHORT_BRANCH
-            lines += braced("" if brief else f"if ({L}any({mask}))", body)
+            if block:
+                mask, body, brief = self._arm(block)
+                # A jump in the first branch takes only that branch's lanes out of `around`.
+                lines.append(f"{L}Mask {mask} = {L}{pick}({around}, {test});")
+                lines += braced("" if brief else f"if ({L}any({mask}))", body)
         return lines
+
+    def _arm(self, block: tree.Block) -> tuple[str, Lines, bool]:
+        """Its mask, its lines, and whether it may as well run when no lane asks for it."""
+        mask, start, jumps = self.fresh("on"), len(self.events), self.jumps
+        with self.within(Region(mask)):
+            body = self.block(block)
+        events = self.events[start:]
+        harmless = all(effect not in (Effect.HAZARD, Effect.COSTLY) for effect, _ in events)
+        return mask, body, harmless and jumps == self.jumps and len(events) < _SHORT_BRANCH
+
+    def _border_branch(self, node: tree.If, condition: str, sure: Sure) -> Lines:
+        """Most gangs go one way together, and need no mask to be worked out."""
+        around, narrowed = self.mask, len(self.narrowed)
+
+        def arm(block: tree.Block, pick: str, test: str, always: str) -> Lines:
+            mask, body, _ = self._arm(block)
+            taken = f"{always} || {L}any({mask} = {L}{pick}({around}, {test}))"
+            return [f"{L}Mask {mask} = {around};", *braced(f"if ({taken})", body)]
+
+        if not node.no:
+            lines = arm(node.yes, "where", condition, sure.always) + self._leave_if_idle()
+            test = f"!{sure.never}"
+            is_rare = len(self.narrowed) > narrowed
+            return braced(f"if (__builtin_expect({test}, {str(not is_rare).lower()}))", lines)
+        always, never, test = (self.fresh(stem) for stem in ("always", "never", "test"))
+        return [
+            f"const bool {always} = {sure.always}, {never} = {sure.never};",
+            f"{L}Mask {test}{{}};",
+            f"if (!{always} && !{never}) {test} = {L}spread<bool>({condition});",
+            *braced(f"if (!{never})", arm(node.yes, "where", test, always)),
+            *braced(f"if (!{always})", arm(node.no, "unless", test, never)),
+        ]
 
     def _plain_branch(self, head: str, node: tree.If) -> Lines:
         lines = braced(head, self.block(node.yes))
@@ -217,7 +270,7 @@ class Statements(Accesses):
         exits.hoisted, mask, around = [], self.fresh("on"), self.mask
         self.jumps += 1
         jumps, narrowed, start = self.jumps, len(self.narrowed), len(self.events)
-        rows, spent = len(self.cost.own_rows), self.cost.lanes
+        rows, spent, functions = len(self.cost.own_rows), self.cost.lanes, self.cost.functions
         with self.within(Region(mask, exits)):
             test = self._test(node, exits)
             step = self.discarded(node.step) if node.step else ""
@@ -226,9 +279,7 @@ class Statements(Accesses):
             body = braced("", self.block(node.body))
         if exits.continues:
             body.insert(0, f"{L}Mask {region.body_mask} = {mask};")
-        if narrows := mask in self.narrowed[narrowed:]:
-            body.append(f"if (!{L}any({mask})) break;")
-        if exits.breaks or narrows:
+        if exits.breaks or mask in self.narrowed[narrowed:]:
             self.cost.meet(Obstacle.EXIT, node.token)
             self.cost.diverge(spent)
         elif self._length(node, self.events[start:middle]) < Known.SMALL and jumps == self.jumps:
@@ -238,6 +289,9 @@ class Statements(Accesses):
         if not node.tests_first:
             again = self.fresh("again")
             head = f"for (bool {again} = true; {again}; {again} = {test})"
+        elif test and not exits.breaks and self.cost.functions > functions:
+            # Copies of a gang's maths overflow the processor's cache of decoded instructions.
+            head = f"for (; {L}rolled({test}); {step})"
         return [*exits.hoisted, f"{L}Mask {mask} = {around};", *braced(head, body)]
 
     def _test(self, node: tree.Loop, exits: Exits) -> str:
@@ -286,6 +340,7 @@ class Statements(Accesses):
         masks = [mask for region in regions for mask in (region.mask, region.body_mask) if mask]
         masks = masks[keep_first:]
         self.narrowed += masks
+        self.untested.update(masks)
         return [f"{mask} = {L}unless({mask}, {self.mask});" for mask in masks]
 
     def _jump(self, node: tree.Jump) -> Lines:

@@ -10,11 +10,12 @@ from dataclasses import replace
 
 from ferrule._lanes import tree
 from ferrule._lanes.cost import Cost
-from ferrule._lanes.expressions import L, listed
+from ferrule._lanes.expressions import listed
 from ferrule._lanes.state import (
     Effect,
     Event,
     Kind,
+    L,
     Region,
     Shape,
     Spread,
@@ -113,11 +114,11 @@ class Twin(Statements):
             raise Unsupported("it has too many helpers and lambdas", function.token)
         self.changed, self.events, self.narrowed, self.callees = False, [], [], []
         self.cost, self.team_cost, self._names = Cost(), Cost(), itertools.count()
-        self.regions = [Region(self.fresh("on"))]
+        self.regions, self.untested = [Region(self.fresh("on"))], set()
         arguments = [self.fresh("argument") for _ in self.kinds]
         lines = self._open(arguments) + self.block(function.body)
         if self.returns_apart and self._has_result:
-            lines.append("return ferrule_result;")
+            lines.append(self.idle_return)
         parameters = "".join(f", auto&& {name}" for name in arguments)
         head = f"[{'&' * bool(self.outer)}]({L}Mask {self.mask}, auto ferrule_returns{parameters})"
         self.lines = braced(f"{head} FERRULE_INLINED", self._with_lambdas(lines), ";")
@@ -128,6 +129,10 @@ class Twin(Statements):
     @property
     def _has_result(self) -> bool:
         return any(jump.value for jump in self.function.returns)
+
+    @property
+    def idle_return(self) -> str:
+        return "return ferrule_result;" if self._has_result else "return;"
 
     def _open(self, arguments: list[str]) -> Lines:
         lines = []
