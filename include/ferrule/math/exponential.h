@@ -20,23 +20,26 @@ inline constexpr Lane<V> kLn2Low = pick<V>(0x1.7f7d1cp-20, -0x1.8432a1b0e2634p-4
 template <class V>
 inline constexpr Lane<V> kExpLimit = pick<V>(105, 746);
 
+/// As `kRounder`, but it leaves the sum of two biased exponents in the lowest bits.
+template <class V>
+inline constexpr Lane<V> kExpRounder = kRounder<V> + 2 * kBias<V>;
+
 /// The value `2^n (1 + fraction)`. `n` may be too large for an exponent.
 template <class V>
 struct Exponential {
-  V rounded;  // `n + kRounder`.
+  V rounded;  // `n + kExpRounder`.
   V fraction;
 
   /// `2^(n + offset)`, which must be normal.
   FERRULE_FORCE_INLINE V power(int offset) const {
-    return from_bits<V>((to_bits(rounded) + (kBias<V> + offset)) << kFractionBits<V>);
+    return from_bits<V>((to_bits(rounded) + (offset - kBias<V>)) << kFractionBits<V>);
   }
 
   /// Scales in two steps, so that the last one overflows or underflows as the result should.
   /// `whole` stands in for the 1.
   FERRULE_FORCE_INLINE V value(V whole = splat<V>(1)) const {
-    const V last = select(rounded < kRounder<V>, splat<V>(0x1p-60), splat<V>(0x1p60));
-    const Bits<V> exponent = to_bits(rounded) + 2 * kBias<V>;
-    const V first = from_bits<V>((exponent << kFractionBits<V>)-to_bits(last));
+    const V first = from_bits<V>(to_bits(rounded) >> 1 << kFractionBits<V>);
+    const V last = from_bits<V>((to_bits(rounded) << kFractionBits<V>)-to_bits(first));
     return fma(first, fraction, first * whole) * last;
   }
 
@@ -55,8 +58,8 @@ FERRULE_FORCE_INLINE V small_expm1(V x) {
 /// `exp(x + tail)`, for `|x|` up to `kExpLimit`.
 template <class V, class... Tail>
 FERRULE_FORCE_INLINE Exponential<V> exponential(V x, Tail... tail) {
-  const V rounded = fma(x, kLog2E<V>, kRounder<V>);
-  const V n = rounded - kRounder<V>;
+  const V rounded = fma(x, kLog2E<V>, kExpRounder<V>);
+  const V n = rounded - kExpRounder<V>;
   const V rest = fma(n, -kLn2Low<V>, (fma(n, -kLn2High<V>, x) + ... + tail));
   return {rounded, small_expm1(rest)};
 }
@@ -65,8 +68,8 @@ FERRULE_FORCE_INLINE Exponential<V> exponential(V x, Tail... tail) {
 /// result which the type can hold comes out exactly: `pow(10, n)` may be cast to an integer.
 template <class V>
 FERRULE_FORCE_INLINE V fine_exp(V x, V tail) {
-  const V rounded = fma(x, kLog2E<V>, kRounder<V>);
-  const V n = rounded - kRounder<V>;
+  const V rounded = fma(x, kLog2E<V>, kExpRounder<V>);
+  const V n = rounded - kExpRounder<V>;
   const V high = fma(n, -kLn2High<V>, x), low = fma(n, -kLn2Low<V>, tail);
   const V rest = high + low, whole = 1 + rest;
   const V lost = fma((high - rest) + low, whole, (1 - whole) + rest);
@@ -75,14 +78,14 @@ FERRULE_FORCE_INLINE V fine_exp(V x, V tail) {
 
 template <class V>
 FERRULE_FORCE_INLINE V exp(V x) {
-  return exponential(at_least(at_most(x, kExpLimit<V>), -kExpLimit<V>)).value();
+  return exponential(at_least(at_most(x, limit<105, 746>(x)), limit<-105, -746>(x))).value();
 }
 
 template <class V>
 FERRULE_FORCE_INLINE V exp2(V x) {
   x = at_least(at_most(x, pick<V>(151, 1076)), -pick<V>(151, 1076));
-  const V rounded = x + kRounder<V>;
-  return Exponential<V>{rounded, small_expm1((x - (rounded - kRounder<V>)) * kLn2<V>)}.value();
+  const V rounded = x + kExpRounder<V>;
+  return Exponential<V>{rounded, small_expm1((x - (rounded - kExpRounder<V>)) * kLn2<V>)}.value();
 }
 
 /// `x` itself where it is so small that `y`, a function of slope one, has lost its bits or sign.
@@ -114,14 +117,14 @@ FERRULE_FORCE_INLINE V cosh(V x) {
 
 template <class V>
 FERRULE_FORCE_INLINE V tanh(V x) {
-  const V a = at_most(fabs(x), 20);
+  const V a = at_most(fabs(x), limit<20, 20>(x));
   const V grown = exponential(a + a).minus_one(0);
   return copysign(grown / (grown + 2), x);
 }
 
 template <class V>
 FERRULE_FORCE_INLINE V erf(V x) {
-  const V a = at_most(fabs(x), pick<V>(4, 6));
+  const V a = at_most(fabs(x), limit<4, 6>(x));
   return copysign(exponential(-fma(a, erf_polynomial(a), a)).minus_one(0), x);
 }
 

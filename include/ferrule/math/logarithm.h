@@ -167,8 +167,8 @@ template <class V>
 FERRULE_FORCE_INLINE V cbrt(V x) {
   const V a = fabs(x);
   const Split<V> parts = split(a);
-  const V rounded = fma(parts.exponent, 1.0 / 3, kRounder<V>);
-  const V rest = fma(rounded - kRounder<V>, -3, parts.exponent);
+  const V rounded = fma(parts.exponent, 1.0 / 3, kExpRounder<V>);
+  const V rest = fma(rounded - kExpRounder<V>, -3, parts.exponent);
   // Parabolas through 2^rest and 2^(rest / 3) at -1, 0 and 1.
   const V target = parts.mantissa * fma(fma(rest, 0.25, 0.75), rest, 1);
   V root = cbrt_polynomial(parts.mantissa) * fma(fma(rest, 0.026810788, 0.233110262), rest, 1);
