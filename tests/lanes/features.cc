@@ -179,3 +179,65 @@ FERRULE_KERNEL void teamed(Team team, In<int32_t, "n"> k, Scratch<int32_t, "n"> 
   });
   team.once([&] { range = most - least; });
 }
+
+/// Conditions on coordinates, which one scalar test decides for most gangs.
+FERRULE_KERNEL void borders(Index<"n"> at, In<int32_t, "n"> x, Out<int32_t, "7,n"> out, int edge) {
+  const int64_t j = at[0], n = x.size();
+  const int narrow = int(j) - edge;
+  for (int row = 0; row < 7; ++row) out(row, j) = 0;
+  if (j < edge) out(0, j) += 1;
+  if (j <= edge) out(0, j) += 2;
+  if (edge < narrow) out(0, j) += 4;
+  if (narrow >= n - 70) out(0, j) += 8;
+  if (j == edge || !(j != n - 1)) out(0, j) += 16;
+  if (narrow < 40u) out(0, j) += 32;  // Negative values are large here.
+  if (j + 1 > edge && (edge > 5 || x(j) > 0)) out(0, j) += 64;
+  if (j >= edge && j < n - edge) {
+    out(1, j) = 1;
+  } else {
+    out(1, j) = 2;
+  }
+  for (int step = -2; step <= 2; ++step) {
+    const int64_t k = j + step * edge;
+    if (k < 0 || k >= n) continue;
+    out(2, j) += x(k);
+    if (k == 64) break;
+  }
+  out(3, j) = x(clamp(j - edge, 0, n - 1)) + 100 * x(min(j + edge, n - 1));
+  out(4, j) = x((j + edge) % n) + 100 * x((j + 3 * n - 1) % n);
+  out(5, j) = (j - edge) % n + x(((j - edge) % n + n) % n);
+  if (j > n - edge) return;
+  out(6, j) = x(j) * x(j) + x(j);
+}
+
+FERRULE_INLINE int steps_to(int target, int& other) {
+  int steps = 0;
+  for (other = 0; steps * steps < target; ++steps) other += 2;
+  return steps;
+}
+
+/// Variables that are the same in all lanes of a loop, and some that only seem to be.
+FERRULE_KERNEL void counters(In<int32_t> k, In<int32_t, "n"> table, Out<int32_t> found,
+                             Out<int32_t, "7"> out) {
+  for (found = 0; found < table.size() && table(found) < k;) ++found;
+  int all = 0, some = 0, late = 0, inner = 0;
+  for (; all < 20; all++) {
+    if (all == k) break;
+    if (k % 2) ++some;
+    for (int i = 0; i < all % 3; ++i) ++inner;
+    if (all + some == 5) continue;
+    ++late;
+  }
+  int changed = 0;
+  if (k > 3) changed = 2;
+  while (changed < k) changed += 3;
+  int again = 1;
+  for (int round = 0; round < 2; ++round) {
+    do again *= 2;
+    while (again < k);
+  }
+  int other = 0;
+  out(0) = all, out(1) = some, out(2) = late, out(3) = inner, out(4) = changed, out(5) = again;
+  out(6) = steps_to(k, other);
+  out(6) += 100 * other;
+}

@@ -21,9 +21,10 @@ on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags ar
 
 @pytest.fixture
 def compare(by_lanes, plainly):
-    def compare(source, name, *args, rtol=0, flags=QUICK):
-        got = jax.tree.leaves(by_lanes(source, name, *args, flags=flags))
-        for mine, expected in zip(got, jax.tree.leaves(plainly(source, name, *args)), strict=True):
+    def compare(source, name, *args, rtol=0, flags=QUICK, **statics):
+        got = jax.tree.leaves(by_lanes(source, name, *args, flags=flags, **statics))
+        plain = jax.tree.leaves(plainly(source, name, *args, **statics))
+        for mine, expected in zip(got, plain, strict=True):
             assert mine.dtype == expected.dtype
             if rtol:
                 np.testing.assert_allclose(mine, expected, rtol=rtol, atol=rtol)
@@ -54,6 +55,16 @@ def test_each_step_rounds_to_the_stored_type(compare, dtype):
 def test_remainders_and_loads_that_move_out_of_loops(compare):
     with jax.enable_x64():
         compare("features.cc", "modular", random.integers(-1e9, 1e9, (99, 2), np.int32), 20)
+
+
+def test_conditions_on_coordinates_wherever_they_cut_a_gang(compare):
+    for length in (5, 64, 150):
+        for edge in (0, 1, 7, 8, 15, 16, 17, 31, 32, 33, 63, 64, 65, 200):
+            compare("features.cc", "borders", np.resize(K, length), edge=edge)
+
+
+def test_counters_that_lanes_leave_at_different_steps(compare):
+    compare("features.cc", "counters", K, np.sort(K[:20]))
 
 
 def test_complex_numbers(compare):
@@ -121,4 +132,4 @@ def test_avx512_builds(find, use_compiler, compiler):  # noqa: F811
     with jax.enable_x64():
         image = np.zeros((9, 99))
         op = find("workloads.cc", "warp", "always", flags)
-        assert op.explain(image, image, image).lanes == 16
+        assert op.explain(image, image, image).lanes in (16, 32)

@@ -92,10 +92,6 @@ FERRULE_KERNEL void teamed(Team team, In<float, "n"> x, Out<float> y) {
   const float total = team.sum(x.size(), [&](int64_t i) { return x(i); });
   team.once([&] { y = total; });
 }
-FERRULE_KERNEL void scratch(In<int32_t> k, Scratch<int32_t, "8"> s, Out<int32_t> y) {
-  for (s(0) = k; s(0) > 9;) s(0) /= 2;
-  y = s(0);
-}
 FERRULE_KERNEL void racy(Index<"n"> i, In<int32_t, "n"> k, InOut<int32_t, "n"> counts) {
   for (int left = k(i); left; --left) counts(left) += 1;
 }
@@ -120,7 +116,6 @@ FERRULE_KERNEL void halve(In<float> x, Out<float> y) {
         ("row", "walks along each invocation's own row at <inline>:5"),
         ("scatter", "writing scattered elements at <inline>:8"),
         ("teamed", "its `Team` has the vector lanes"),
-        ("scratch", "its own Scratch `s`"),
         ("racy", "elements of `counts` that its neighbours write"),
         ("fixed", "the call is small"),
     ],
@@ -137,7 +132,7 @@ def test_explain_says_why_lanes_were_chosen(find):
     assert said.vectorised
     assert str(said) == (
         f"halve: vectorised by lanes, {said.lanes} batch members at a time, "
-        "because a loop exits on data at <inline>:30"
+        "because a loop exits on data at <inline>:26"
     )
 
 
@@ -152,8 +147,8 @@ def test_explain_gives_the_compilers_report_for_the_plain_loop(find, use_compile
 
     said = find(UNSUITED, "pointed", "", flags).explain(MANY)
     assert not said.vectorised
-    assert "not by lanes, because it has a pointer at <inline>:22" in str(said)
-    assert "the loop at <inline>:23: not vectorised, as " in str(said)
+    assert "not by lanes, because it has a pointer at <inline>:18" in str(said)
+    assert "the loop at <inline>:19: not vectorised, as " in str(said)
 
 
 def test_explain_knows_when_too_few_invocations_lie_side_by_side(find):

@@ -24,12 +24,35 @@ struct ScalarOf<Members<V>> {
   using Type = V;
 };
 
+/// The members' views, copied so that element `k` of each lies at `data()[k * kGang + lane]`.
+template <class V>
+struct Staged : V {};
+
+template <class V>
+struct ScalarOf<Staged<V>> {
+  using Type = V;
+};
+
+template <class V>
+inline constexpr bool kIsStaged = false;
+template <class V>
+inline constexpr bool kIsStaged<Staged<V>> = true;
+
+/// A view that the gang shares, with a staged copy of the rows from `first` on.
+template <class V>
+struct RowsAtPoints : V {
+  decltype(std::declval<V>().data()) staged;
+  int64_t first;
+};
+
 template <class T>
 inline constexpr bool kIsHandle = std::is_array_v<T> || std::is_pointer_v<T>;
 template <class T, int Rank>
 inline constexpr bool kIsHandle<View<T, Rank>> = true;
 template <class T, int Rank>
 inline constexpr bool kIsHandle<SumView<T, Rank>> = true;
+template <class V>
+inline constexpr bool kIsHandle<RowsAtPoints<V>> = true;
 template <int Rank>
 inline constexpr bool kIsHandle<Point<Rank>> = true;
 template <>
@@ -41,17 +64,6 @@ FERRULE_FORCE_INLINE A& handle(A& argument) {
   static_assert(kIsHandle<std::remove_cvref_t<P>>, "a helper turns an array into another type");
   return argument;
 }
-
-/// A short array of each member, read once for the gang.
-template <class V, int Size>
-struct Loaded : Members<V> {
-  Lanes<std::remove_cvref_t<decltype(*std::declval<V>().data())>> values[Size];
-};
-
-template <class V, int Size>
-struct ScalarOf<Loaded<V, Size>> {
-  using Type = V;
-};
 
 /// Where the lanes' elements lie in a view: at `common + offsets`.
 struct Place {
@@ -81,8 +93,12 @@ FERRULE_FORCE_INLINE Place locate(const V& view, const I&... index) {
     }
   };
   (add(index), ...);
-  if constexpr (Varying<V>)
+  if constexpr (kIsStaged<V>) {
+    at.common *= kGang;
+    at.offsets = at.offsets * Flags::of(kGang) + Flags::lane_numbers();
+  } else if constexpr (Varying<V>) {
     at.offsets = at.offsets + Flags::lane_numbers() * Flags::of(view.stride);
+  }
   return at;
 }
 
@@ -99,8 +115,8 @@ FERRULE_FORCE_INLINE bool is_run(const Mask& on, const Flags& offsets) {
 }
 
 template <class A>
-FERRULE_FORCE_INLINE auto unclamped(const A& index) {
-  if constexpr (kIsClamped<A>) {
+FERRULE_FORCE_INLINE auto plain(const A& index) {
+  if constexpr (MostlyRamp<A>) {
     return Ramp<Scalar<A>>{index.first};
   } else {
     return index;
@@ -108,8 +124,8 @@ FERRULE_FORCE_INLINE auto unclamped(const A& index) {
 }
 
 template <class A>
-FERRULE_FORCE_INLINE bool is_unclamped(const A& index) {
-  if constexpr (kIsClamped<A>) return index.is_ramp();
+FERRULE_FORCE_INLINE bool is_plain(const A& index) {
+  if constexpr (MostlyRamp<A>) return index.is_ramp();
   return true;
 }
 
@@ -136,7 +152,8 @@ FERRULE_FORCE_INLINE auto load_row(const Mask& on, const V& view, int64_t first)
 
 /// The elements of a row at a clamped index: a run, with the element at a bound beside it.
 template <class T, class I>
-FERRULE_FORCE_INLINE Lanes<T> load_clamped(const Mask& on, const T* row, const Clamped<I>& index) {
+FERRULE_FORCE_INLINE Lanes<T> load_at_border(const Mask& on, const T* row,
+                                             const Clamped<I>& index) {
   const Ramp<I> ramp{index.first};
   Mask below = where(on, ramp < index.low), above = where(on, ramp > index.high);
   Lanes<T> values = load_run(unless(unless(on, below), above), row + index.first);
@@ -145,20 +162,36 @@ FERRULE_FORCE_INLINE Lanes<T> load_clamped(const Mask& on, const T* row, const C
   return values;
 }
 
+template <class T, class I>
+[[gnu::noinline, gnu::pure]] Lanes<T> gather_wrapped(Mask on, const T* row,
+                                                     Wrapped<I> index) noexcept {
+  return gather(on, row, spread<int32_t>(index).held);
+}
+
+/// At a wrapped index: the end of the row, and then its start.
+template <class T, class I>
+FERRULE_FORCE_INLINE Lanes<T> load_at_border(const Mask& on, const T* row,
+                                             const Wrapped<I>& index) {
+  if (index.first < 0) return gather_wrapped(on, row, index);
+  Mask before = first_lanes(index.period - index.first);
+  return select(before, load_run(where(on, before), row + index.first),
+                load_run(unless(on, before), row + index.first - index.period));
+}
+
 /// With `Likely`, offsets are often consecutive, as a wrapped or rounded coordinate's are.
 template <bool Likely, class V, class... I>
 FERRULE_FORCE_INLINE auto load(const Mask& on, const V& view, const I&... index) {
-  if constexpr (requires { view.values; } && !(Varying<I> || ...)) {
-    return view.values[locate(view, index...).common];
-  } else if constexpr (Likely && (kIsClamped<I> || ...)) {
-    if (__builtin_expect((is_unclamped(index) && ...), true)) {
-      return load<Likely>(on, view, unclamped(index)...);
+  if constexpr (kIsStaged<V> && !(Varying<I> || ...)) {
+    return load_whole(view.data() + locate(view, index...).common);
+  } else if constexpr (Likely && (MostlyRamp<I> || ...)) {
+    if (__builtin_expect((is_plain(index) && ...), true)) {
+      return load<Likely>(on, view, plain(index)...);
     }
     auto last = (void(0), ..., index);
-    if constexpr (kHasMaskedMoves && kIsClamped<decltype(last)> &&
+    if constexpr (kHasMaskedMoves && MostlyRamp<decltype(last)> &&
                   (Varying<V> + ... + Varying<I>) == 1) {
-      const int64_t row = locate(view, unclamped(index)...).common - last.first;
-      return load_clamped(on, view.data() + row, last);
+      const int64_t row = locate(view, plain(index)...).common - last.first;
+      return load_at_border(on, view.data() + row, last);
     } else {
       Flags offsets = offsets_of(locate(view, index...));
       return gather_at_border(view.data(), pick(on.held, offsets, Flags{}));
@@ -173,16 +206,27 @@ FERRULE_FORCE_INLINE auto load(const Mask& on, const V& view, const I&... index)
   }
 }
 
+template <bool Likely, class V, class J, class... I>
+requires(!(Varying<I> || ...)) FERRULE_FORCE_INLINE
+    auto load(const Mask& on, const RowsAtPoints<V>& view, const Ramp<J>& row, const I&... rest) {
+  const V& whole = view;
+  if (row.first != view.first) return load<Likely>(on, whole, row, rest...);
+  return load_whole(view.staged + locate(whole, 0, rest...).common * kGang);
+}
+
 /// Before it is known which lanes will want it: those that lie outside the view get junk.
 template <class V, class... I>
 FERRULE_FORCE_INLINE auto load_ahead(const Mask& on, const V& view, const I&... index) {
-  if constexpr (requires { view.values; } && !(Varying<I> || ...)) {
+  const uint64_t size = view.size() * (kIsStaged<V> ? kGang : 1);
+  if constexpr (kIsStaged<V> && !(Varying<I> || ...)) {
     const uint64_t at = locate(view, index...).common;
-    return view.values[at < static_cast<uint64_t>(view.size()) ? at : 0];
+    if (at >= size) return decltype(load_whole(view.data())){};
+    return load_whole(view.data() + at);
   } else {
     Flags offsets = offsets_of(locate(view, index...)), own = offsets;
-    if constexpr (Varying<V>) own = own - Flags::lane_numbers() * Flags::of(view.stride);
-    Mask inside{on.held & Words::from(own).below(Words::of(view.size()))};
+    if constexpr (Varying<V> && !kIsStaged<V>)
+      own = own - Flags::lane_numbers() * Flags::of(view.stride);
+    Mask inside{on.held & Words::from(own).below(Words::of(size))};
     return only(inside, [&](const Mask& some)
                             FERRULE_INLINED { return gather(some, view.data(), offsets); });
   }
@@ -200,7 +244,10 @@ FERRULE_FORCE_INLINE auto store(const Mask& on, const A& value, const V& view, c
   Place at = locate(view, index...);
   auto* const base = view.data() + at.common;
   auto stored = spread<std::remove_pointer_t<decltype(view.data())>>(value);
-  if (at.is_run) {
+  if constexpr (kIsStaged<V> && !(Varying<I> || ...)) {
+    // A later load would wait long for a masked store.
+    store_whole(base, select(on, stored, load_whole(base)));
+  } else if (at.is_run) {
     store_run(on, base, stored);
   } else if (Likely && is_run(on, at.offsets)) {
     store_run(on, base + at.offsets.r[0][0], stored);

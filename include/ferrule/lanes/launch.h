@@ -6,73 +6,14 @@
 #ifndef FERRULE_LANES_LAUNCH_H_
 #define FERRULE_LANES_LAUNCH_H_
 
+#include <new>
+
 #include "ferrule/cpu/launch.h"
-#include "ferrule/lanes/arrays.h"
+#include "ferrule/lanes/arguments.h"
 #include "ferrule/lanes/functions.h"
 #include "ferrule/lanes/team.h"
 
 namespace ferrule::detail::lanes {
-
-using glue::Role;
-using glue::Stride;
-
-/// What the lanes are. A Team has them for its own loops, so its invocations run one at a time.
-enum class Axis { batch, grid, team };
-
-/// Gives a gang one parameter's value, from the plain loop's cursor.
-template <Axis Across, class Param>
-struct Argument {
-  static bool fits(const FerruleCall&) { return true; }
-  FERRULE_FORCE_INLINE auto open(const FerruleCall&, auto& cursor, const auto& first, const Mask&) {
-    return cursor.at(first);
-  }
-  FERRULE_FORCE_INLINE void close(auto&, const auto&, const Mask&) {}
-};
-
-template <Axis Across, Role R, class T, int Slot, Stride S>
-struct Argument<Across, glue::Array<R, T, Slot, S>> {
-  static_assert(S == Stride::dense || R == Role::sum || Across != Axis::batch ||
-                S == Stride::shared);
-
-  static bool fits(const FerruleCall&) { return true; }
-
-  FERRULE_FORCE_INLINE decltype(auto) open(const FerruleCall&, auto& cursor, const auto& first,
-                                           const Mask& on) {
-    if constexpr (R == Role::in && (Across != Axis::batch || S == Stride::shared)) {
-      return T(cursor.at(first));
-    } else if constexpr (R == Role::in) {
-      return load_run(on, &cursor.at(first));
-    } else {
-      value = R == Role::inout ? load_run(on, &cursor.at(first)) : Lanes<T>{};
-      return (value);
-    }
-  }
-
-  FERRULE_FORCE_INLINE void close(auto& cursor, const auto& first, const Mask& on) {
-    if constexpr (R != Role::in) store_run(on, &cursor.at(first), value);
-  }
-
-  Lanes<T> value;
-};
-
-template <Axis Across, class T, int Slot, Stride S>
-struct Argument<Across, glue::Array<Role::sum, T, Slot, S>> {
-  static bool fits(const FerruleCall&) { return true; }
-
-  FERRULE_FORCE_INLINE Total<T> open(const FerruleCall&, auto&, const auto&, const Mask&) {
-    terms = {};
-    return {&terms};
-  }
-
-  FERRULE_FORCE_INLINE void close(auto& cursor, auto at, const Mask&) {
-    Spilled<Compute<T>> values(terms);
-#pragma GCC unroll 1
-    for (int lane = 0; lane < kGang; ++lane, at.lane += Across != Axis::team)
-      cursor.at(at) += values[lane];
-  }
-
-  Lanes<Compute<T>> terms;
-};
 
 /// Stands for the cursor of a scalar `In` while the member stays the same. The compiler then sees a
 /// constant, and computes what follows from it once for a member, not for each gang.
@@ -93,58 +34,6 @@ FERRULE_FORCE_INLINE Pinned<T> pin(cpu::Cursor<Op, glue::Array<Role::in, T, Slot
   return {cursor.at(position)};
 }
 
-inline constexpr int kShortRow = 16;
-
-/// Zero for an axis that is long, or not fixed.
-template <class Extent>
-inline constexpr int64_t kShortLength = 0;
-template <int64_t Length>
-inline constexpr int64_t kShortLength<glue::Fixed<Length>> = Length <= kShortRow ? Length : 0;
-
-template <Axis Across, Role R, class T, int Slot, Stride S, class First, class... Rest>
-struct Argument<Across, glue::Array<R, T, Slot, S, First, Rest...>> {
-  static constexpr bool kOwn = Across == Axis::batch && S != Stride::shared;
-  static constexpr int64_t kKnownSize = (kShortLength<First> * ... * kShortLength<Rest>);
-  static constexpr int kShortSize = kKnownSize <= kShortRow ? kKnownSize : 0;
-
-  FERRULE_FORCE_INLINE static int64_t size(const FerruleCall& call) {
-    return (First::of(call.extents) * ... * Rest::of(call.extents));
-  }
-  FERRULE_FORCE_INLINE static int64_t stride(const FerruleCall& call) {
-    return !kOwn ? 0 : S == Stride::dense ? size(call) : call.strides[Slot];
-  }
-
-  // Half the range, which leaves room for the part of an offset that all lanes have in common.
-  static bool fits(const FerruleCall& call) {
-    return R == Role::sum || size(call) + stride(call) * kGang < INT32_MAX / 2;
-  }
-
-  FERRULE_FORCE_INLINE auto open(const FerruleCall& call, auto& cursor, const auto& first,
-                                 const Mask& on) {
-    using V = decltype(cursor.at(first));
-    if constexpr (R == Role::sum) {
-      const auto at = [&cursor, first](int lane) {
-        auto position = first;
-        position.member += kOwn ? lane : 0;
-        return cursor.at(position);
-      };
-      return Sums<V, decltype(at)>{cursor.at(first), at, stride(call) == 0};
-    } else if constexpr (kOwn && R == Role::in && kShortSize > 0) {
-      Loaded<V, kShortSize> rows{{cursor.at(first), static_cast<int32_t>(stride(call))}, {}};
-      Flags offsets = Flags::lane_numbers() * Flags::of(rows.stride);
-#pragma GCC unroll 16
-      for (int i = 0; i < kShortSize; ++i) rows.values[i] = gather(on, rows.data() + i, offsets);
-      return rows;
-    } else if constexpr (kOwn) {
-      return Members<V>{cursor.at(first), static_cast<int32_t>(stride(call))};
-    } else {
-      return cursor.at(first);
-    }
-  }
-
-  FERRULE_FORCE_INLINE void close(auto&, const auto&, const Mask&) {}
-};
-
 template <class Op, class Params = typename Op::Params>
 struct Launch;
 
@@ -152,7 +41,11 @@ template <class Op, class... Params>
 struct Launch<Op, glue::List<Params...>> {
   using Plain = cpu::Launch<Op, glue::List<Params...>>;
   using Grid = typename glue::FindGrid<Params...>::Type;
+#if defined(FERRULE_TEAMS_OF_ONE)
+  static constexpr bool kTeam = false;
+#else
   static constexpr bool kTeam = (std::is_same_v<Params, glue::TeamParam> || ...);
+#endif
   static constexpr Axis kAcross = kTeam                                ? Axis::team
                                   : std::is_same_v<Grid, glue::List<>> ? Axis::batch
                                                                        : Axis::grid;
@@ -161,16 +54,26 @@ struct Launch<Op, glue::List<Params...>> {
   static void run(const FerruleCall* call, int64_t begin, int64_t end) {
     // Only the shapes decide, so the bits do not depend on how threads cut up the work.
     const bool narrow = !kTeam && width(*call, Grid{}) < kFewest;
-    if (narrow || !(Argument<kAcross, Params>::fits(*call) && ...)) {
+    const int64_t bytes = (Argument<kAcross, Params>::workspace(*call) + ...);
+    if (narrow || bytes > kMostStaged || !(Argument<kAcross, Params>::fits(*call) && ...)) {
       return Plain::run(call, begin, end);
     }
-    cpu::run_until_failure(
-        *call, [=] { invocations(*call, begin, end, cpu::Cursor<Op, Params>::address(*call)...); });
+    constexpr std::align_val_t kLine{64};
+    void* const workspace = bytes ? ::operator new(bytes, kLine, std::nothrow) : nullptr;
+    if (bytes && !workspace)
+      return call->fail(call, "there is no memory left for copies of its rows");
+    cpu::run_until_failure(*call, [=] {
+      invocations(*call, begin, end, static_cast<char*>(workspace),
+                  cpu::Cursor<Op, Params>::address(*call)...);
+    });
+    if (bytes) ::operator delete(workspace, kLine);
   }
 
  private:
   /// With fewer lanes on than this, a gang is slower than running them in turn.
-  static constexpr int kFewest = 4;
+  static constexpr int kFewest = FERRULE_STAGED ? 8 : 4;
+  /// In bytes. Past this, staged rows fall out of the caches.
+  static constexpr int64_t kMostStaged = 8 << 20;
 
   static int64_t width(const FerruleCall& call, glue::List<>) { return call.batch[0]; }
   template <class... Extents>
@@ -180,19 +83,19 @@ struct Launch<Op, glue::List<Params...>> {
   }
 
   [[gnu::noinline, gnu::flatten]] static void invocations(
-      const FerruleCall& call, int64_t begin, int64_t end,
+      const FerruleCall& call, int64_t begin, int64_t end, char* __restrict workspace,
       typename cpu::Cursor<Op, Params>::Memory* __restrict... data) {
     [&](typename cpu::Cursor<Op, Params>::Lanes&&... sums) FERRULE_INLINED {
-      loop(Grid{}, call, begin, end, cpu::Cursor<Op, Params>(call, data, sums)...);
+      loop(Grid{}, call, begin, end, workspace, cpu::Cursor<Op, Params>(call, data, sums)...);
     }(typename cpu::Cursor<Op, Params>::Lanes{}...);
   }
 
-  FERRULE_FORCE_INLINE static void gang(const FerruleCall& call, const auto& first, int count,
-                                        auto&... cursors) {
-    Mask on = first_lanes(count);
+  FERRULE_FORCE_INLINE static void gang(const FerruleCall& call, char* workspace, const auto& first,
+                                        int count, auto&... cursors) {
+    Turn turn{call, workspace, count, first_lanes(count)};
     [&](Argument<kAcross, Params>&&... arguments) FERRULE_INLINED {
-      Op::twin(on, arguments.open(call, cursors, first, on)...);
-      (arguments.close(cursors, first, on), ...);
+      Op::twin(turn.on, arguments.open(turn, cursors, first)...);
+      (arguments.close(turn, cursors, first), ...);
     }(Argument<kAcross, Params>{}...);
   }
 
@@ -201,12 +104,13 @@ struct Launch<Op, glue::List<Params...>> {
   }
 
   FERRULE_FORCE_INLINE static void loop(glue::List<>, const FerruleCall& call, int64_t begin,
-                                        int64_t end, cpu::Cursor<Op, Params>... cursors) {
+                                        int64_t end, char* workspace,
+                                        cpu::Cursor<Op, Params>... cursors) {
     for (int64_t first = begin; first < end; first += cpu::kSumLanes) {
       const int count = end - first < cpu::kSumLanes ? end - first : cpu::kSumLanes;
 #pragma GCC unroll 1
       for (int lane = 0; lane < count; lane += kStep) {
-        gang(call, cpu::Position<Grid>{first + lane, {}, lane}, next_count(count - lane),
+        gang(call, workspace, cpu::Position<Grid>{first + lane, {}, lane}, next_count(count - lane),
              cursors...);
       }
       (cursors.end_members(first, count), ...);
@@ -216,7 +120,7 @@ struct Launch<Op, glue::List<Params...>> {
 
   template <class First, class... Rest>
   FERRULE_FORCE_INLINE static void loop(glue::List<First, Rest...>, const FerruleCall& call,
-                                        int64_t begin, int64_t end,
+                                        int64_t begin, int64_t end, char* workspace,
                                         cpu::Cursor<Op, Params>... cursors) {
     constexpr int kLast = sizeof...(Rest);
     cpu::RowWalk<kLast + 1> walk{{{First::of(call.extents), Rest::of(call.extents)...}}};
@@ -231,7 +135,7 @@ struct Launch<Op, glue::List<Params...>> {
           do {
             auto first = walk.at(from + done, static_cast<int>(done & (cpu::kSumLanes - 1)));
             first.member = member;
-            gang(call, first, next_count(count - done), pinned...);
+            gang(call, workspace, first, next_count(count - done), pinned...);
           } while ((done += kStep) < count);
           left -= count;
         } while (!walk.next_row() && left > 0);

@@ -158,15 +158,6 @@ template <class A, class B>
 requires Operands<A, B> FERRULE_FORCE_INLINE auto operator%(const A& a, const B& b) {
   using T = Common<A, B>;
   Lanes<T> x = spread<T>(a);
-  if constexpr (Slides<A, B, T>) {  // A periodic coordinate, away from where it wraps.
-    const T period = b;
-    if (a.first >= 0 && a.first <= std::numeric_limits<T>::max() - kGang && period > kGang) {
-      const T first = a.first < period            ? a.first
-                      : a.first - period < period ? a.first - period
-                                                  : a.first % period;
-      if (__builtin_expect(first <= period - kGang, true)) return lanes_of(Ramp<T>{first});
-    }
-  }
   if constexpr (!Varying<B>) {
     const T divisor = b;
     if (__builtin_constant_p(divisor) && divisor > 0 && (divisor & (divisor - 1)) == 0) {
@@ -176,6 +167,20 @@ requires Operands<A, B> FERRULE_FORCE_INLINE auto operator%(const A& a, const B&
     }
   }
   return x - x / b * b;
+}
+
+/// A periodic coordinate.
+template <class T, class B>
+requires Operands<Ramp<T>, B> && Slides<Ramp<T>, B, Common<T, B>> FERRULE_FORCE_INLINE auto
+operator%(const Ramp<T>& a, const B& b) {
+  const Common<T, B> period = b;
+  Wrapped<Common<T, B>> wrapped{a.first, period, -1};
+  if (a.first >= 0 && a.first <= std::numeric_limits<T>::max() - kGang && period > kGang) {
+    wrapped.first = a.first < period            ? a.first
+                    : a.first - period < period ? a.first - period
+                                                : a.first % period;
+  }
+  return wrapped;
 }
 
 #define FERRULE_UNARY(op)                             \

@@ -173,17 +173,22 @@ FERRULE_FORCE_INLINE void scatter(const Mask& on, T* to, const Flags& offsets,
 }
 
 template <class T>
+FERRULE_FORCE_INLINE void store_whole(T* to, const Lanes<T>& value) {
+  if constexpr (Direct<T>) {
+    value.held.store(to);
+  } else {
+    Spilled<T> values(value);
+#pragma GCC unroll 1
+    for (int lane = 0; lane < kGang; ++lane) to[lane] = values[lane];
+  }
+}
+
+template <class T>
 FERRULE_FORCE_INLINE void store_run(const Mask& on, T* to, const Lanes<T>& value) {
   if constexpr (kHasMaskedMoves && Direct<T> && kBytes == 64) {
     Mover<T>::store(on, to, value);  // Before AVX-512, this can be far slower than a whole store.
   } else if (__builtin_expect(all(on), true)) {
-    if constexpr (Direct<T>) {
-      value.held.store(to);
-    } else {
-      Spilled<T> values(value);
-#pragma GCC unroll 1
-      for (int lane = 0; lane < kGang; ++lane) to[lane] = values[lane];
-    }
+    store_whole(to, value);
   } else if constexpr (kHasMaskedMoves && Direct<T>) {
     Mover<T>::store(on, to, value);
   } else {

@@ -69,7 +69,8 @@ struct MaskRegisters<std::integer_sequence<int, N...>> {
   }
 
   FERRULE_FORCE_INLINE bool any() const {
-    return !__builtin_ia32_kortestzhi((0 | ... | (N % 2 ? 0 : r[N])), (0 | ... | (N % 2 ? r[N] : 0)));
+    return !__builtin_ia32_kortestzhi((0 | ... | (N % 2 ? 0 : r[N])),
+                                      (0 | ... | (N % 2 ? r[N] : 0)));
   }
 
   FERRULE_FORCE_INLINE MaskRegisters operator~() const { return MaskRegisters(~r[N]...); }

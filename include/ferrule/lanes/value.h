@@ -64,6 +64,15 @@ struct Clamped {
   }
 };
 
+/// The remainders of a ramp. Away from where they wrap, they need no gather either.
+template <class T>
+struct Wrapped {
+  T dividend, period;
+  T first;  // The first remainder; negative unless the rest count on from it and wrap at most once.
+
+  FERRULE_FORCE_INLINE bool is_ramp() const { return first >= 0 && first <= period - kGang; }
+};
+
 template <class A>
 struct ScalarOf {
   using Type = A;
@@ -78,6 +87,10 @@ struct ScalarOf<Ramp<T>> {
 };
 template <class T>
 struct ScalarOf<Clamped<T>> {
+  using Type = T;
+};
+template <class T>
+struct ScalarOf<Wrapped<T>> {
   using Type = T;
 };
 template <class A>
@@ -117,6 +130,15 @@ template <class A>
 inline constexpr bool kIsClamped = false;
 template <class T>
 inline constexpr bool kIsClamped<Clamped<T>> = true;
+
+template <class A>
+inline constexpr bool kIsWrapped = false;
+template <class T>
+inline constexpr bool kIsWrapped<Wrapped<T>> = true;
+
+/// A ramp from `first`, if `is_ramp()`.
+template <class A>
+concept MostlyRamp = kIsClamped<A> || kIsWrapped<A>;
 
 template <class T>
 concept Long = std::is_integral_v<T> && sizeof(T) == 8;
@@ -277,6 +299,10 @@ FERRULE_FORCE_INLINE Lanes<std::remove_cv_t<T>> spread(const A& a) {
     const Ramp<U> ramp{a.first};
     auto raised = pick((ramp < a.low).held, spread<U>(a.low).held, spread<U>(ramp).held);
     return convert<To>(Lanes<U>{pick((ramp > a.high).held, spread<U>(a.high).held, raised)});
+  } else if constexpr (kIsWrapped<A>) {
+    using U = Scalar<A>;
+    if (__builtin_expect(a.is_ramp(), true)) return spread<To>(Ramp<U>{a.first});
+    return convert<To>(spread<U>(Ramp<U>{a.dividend}) % a.period);
   } else if constexpr (!kIsRamp<A>) {
     return convert<To>(a);
   } else {
@@ -335,7 +361,7 @@ FERRULE_FORCE_INLINE constexpr auto to(const A& a) {
   using To = std::remove_cv_t<T>;
   if constexpr (!Varying<A>) {
     return static_cast<To>(a);
-  } else if constexpr (std::is_same_v<A, Clamped<To>>) {
+  } else if constexpr (MostlyRamp<A> && std::is_same_v<Scalar<A>, To>) {
     return a;
   } else if constexpr (kIsRamp<A> && Counter<To> && sizeof(To) <= sizeof(A)) {
     return Ramp<To>{static_cast<To>(a.first)};

@@ -107,7 +107,7 @@ def _by_lanes(request: Request, duals: glue.Method) -> Built | None:
         for p in primal.signature.arrays
     )
     plan = plans.choose(request.source, primal, replace(request.tuning, strides=own, large=True))
-    if not plan.gang:
+    if not plan.gang or plan.staged:
         return None
     # Tangents take the registers that more lanes would.
     lane_bytes = 8 if floats.working_type(primal) == "float64" else 4

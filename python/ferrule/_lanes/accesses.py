@@ -7,10 +7,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ferrule._lanes import tree
-from ferrule._lanes.cost import Obstacle, Work
-from ferrule._lanes.expressions import VARYING, Expressions, joined, listed
-from ferrule._lanes.state import Effect, Kind, Known, L, Shape, Spread, Value, Variable, touched
+from ferrule._lanes.cost import Work
+from ferrule._lanes.expressions import VARYING, joined, listed
+from ferrule._lanes.state import (
+    Effect,
+    Kind,
+    Known,
+    L,
+    Shape,
+    Spread,
+    Value,
+    Variable,
+    touched,
+)
 from ferrule._lanes.tree import Unsupported
+from ferrule._lanes.weighing import Weighing
 
 
 class Target(NamedTuple):
@@ -18,7 +29,7 @@ class Target(NamedTuple):
     write: Callable[[Value], Value]
 
 
-class Accesses(Expressions):
+class Accesses(Weighing):
     @abc.abstractmethod
     def modify(self, variable: Variable, spread: Spread) -> bool:
         """Notes that `variable` gets a new value here. Returns whether that needs the mask."""
@@ -50,43 +61,12 @@ class Accesses(Expressions):
         levels = [variable.level for variable in touched(self.events[start:], Effect.READ)]
         return indices, min(self.level, max(levels, default=0))
 
-    def _weigh(
-        self, view: Value, indices: list[Value], level: int, node: tree.Apply, writes: bool
-    ) -> str:
-        """Counts an access. Returns whether its lanes are likely to be consecutive, as C++."""
-        self.events.append((Effect.HAZARD, None))
-        along = not joined([view, *indices[:-1]]).spread
-        last = indices[-1].spread
-        likely = not view.spread and last in (Spread.RAMP, Spread.NEAR)
-        if along and not last:
-            work = Work.ARITHMETIC if writes else Work.UNIFORM
-        elif along and likely and view.kind.shape is Shape.VIEW:
-            work = Work.RUN
-        elif (
-            not last
-            and view.spread
-            and view.kind.constant is Known.SMALL
-            and not view.kind.memory
-            and not writes
-        ):
-            work = Work.ARITHMETIC  # It was read once, for the gang.
-        elif not last and level:
-            work = Work.OWN_ROW
-            self.cost.own_rows += [node.token] * (level == self.level)
-        else:
-            work = Work.SCATTER if writes else Work.GATHER
-        self.cost.add(work, self.level if writes else level, node.token)
-        if last is Spread.NEAR:
-            self.cost.meet(Obstacle.INDEX, node.token)
-        self.note_condition(node.token)
-        return str(likely).lower()
-
     def _load(self, view: Value, indices: list[Value], level: int, node: tree.Apply) -> Value:
         if memory := view.kind.memory:
             own = view.spread or any(index.spread is Spread.RAMP for index in indices)
             self.events += [(Effect.READ, memory), *[(Effect.PEEK, memory)] * (not own)]
             level = self.level
-        likely = self._weigh(view, indices, level, node, writes=False)
+        likely = self.weigh(view, indices, level, node, writes=False)
         if not joined([view, *indices]).spread:
             return Value(f"{view.text}({listed(indices)})")
         return Value(f"{L}load<{likely}>({self.mask}, {listed([view, *indices])})", VARYING)
@@ -100,7 +80,8 @@ class Accesses(Expressions):
 
     def _hoisted(self, view: Value, indices: list[Value], node: tree.Apply) -> Value | None:
         """Moves a gather ahead of the loops in which it does not change. A compiler would not."""
-        if view.kind.memory or not joined([view, *indices[:-1]]).spread:
+        is_staged = view.kind.array and view.kind.array.staged and not indices[-1].spread
+        if view.kind.memory or is_staged or not joined([view, *indices[:-1]]).spread:
             return None
         used = [self._steady(part) for part in (node.target, *node.arguments)]
         if None in used:
@@ -152,7 +133,8 @@ class Accesses(Expressions):
         if node.operator in ("+", "-") and (Effect.READ, root) not in computing:
             self.events.append((Effect.ADD, root))
         new = write(self.arithmetic(node, node.operator, old, value, start) if old else value)
-        if old and old.variable and node.operator == "+" and self.needs_mask(old.variable):
+        grown = old.variable if old and node.operator == "+" else None
+        if old and grown and grown not in self.counters and self.needs_mask(grown):
             new = replace(new, text=f"{L}increase({self.mask}, {old.text}, {value.text})")
         if not (wants_old and old):
             return new
@@ -184,6 +166,9 @@ class Accesses(Expressions):
 
         def write(value: Value) -> Value:
             mask = f"{self.mask}, " * self.modify(variable, value.spread)
+            if variable in self.counters and variable.kind.spread:
+                counted = f"{L}set({place.text}, {value.text})"
+                return Value(f"{L}set({mask}{variable.text}, {counted})", VARYING)
             return Value(f"{L}set({mask}{place.text}, {value.text})", Kind(variable.kind.spread))
 
         return Target(place if node.operator else None, write)
@@ -205,7 +190,7 @@ class Accesses(Expressions):
         indices, level = self._indices(place)
 
         def write(value: Value) -> Value:
-            likely = self._weigh(view, indices, level, place, writes=True)
+            likely = self.weigh(view, indices, level, place, writes=True)
             self.events.append((Effect.WRITE, view.kind.memory))
             arguments = listed([value, view, *indices])
             return Value(f"{L}store<{likely}>({self.mask}, {arguments})", VARYING)
@@ -216,7 +201,7 @@ class Accesses(Expressions):
         indices = list[Value]()
         if isinstance(node.target, tree.Apply):
             indices, level = self._indices(node.target)
-            self._weigh(total, indices, level, node.target, writes=True)
+            self.weigh(total, indices, level, node.target, writes=True)
 
         def write(value: Value) -> Value:
             self.events.append((Effect.COSTLY, None))

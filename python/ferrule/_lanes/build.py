@@ -24,10 +24,13 @@ _ERROR = re.compile(r":\d+: error: (?:static.assert\w* failed(?:: |.*?\"))?(.*?)
 
 def prologue(plan: Plan) -> str:
     """It comes before the user's source, out of reach of the user's macros."""
+    switches = {"EARLY_MASKS": plan.early_masks, "TEAMS_OF_ONE": plan.teams_of_one}
+    defined = "".join(f"#define FERRULE_{name}\n" for name, is_on in switches.items() if is_on)
     return (
         f"#define FERRULE_LANE_BYTES {plan.register}\n"
         f"#define FERRULE_GANG {plan.gang}\n"
-        f"#{'undef' if plan.exits else 'define'} FERRULE_EARLY_MASKS\n"
+        f"#define FERRULE_STAGED {sum(1 << slot for slot in plan.staged)}u\n"
+        f"{defined}"
         # The sine of a uniform value is then arithmetic, which GCC hoists where it leaves a call.
         "#define FERRULE_NO_LIBMVEC\n"
         f"#include <ferrule/{HEADER}>"

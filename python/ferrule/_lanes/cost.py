@@ -2,6 +2,7 @@
 
 import enum
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ferrule._source.tokens import Token
 
@@ -25,6 +26,8 @@ class Work(enum.Enum):
     RUN = (0.75, 0.2)
     GATHER = (1.5, 1.5)
     OWN_ROW = (0.75, 4.0)
+    STAGING = (0, 0.4)
+    CHAIN = (3.0, 0.1)  # The wait for the last step's result.
     SCATTER = (1.5, 4.0)
 
 
@@ -34,10 +37,19 @@ class Obstacle(enum.Enum):
     EXIT = "a loop exits on data"
     TRIPS = "a loop's length is known only at run time"
     LOOP = "it has a long loop"
+    TEAM = "its Team's loops are short"
+    ROWS = "each invocation has a short row"
     PERIODIC = "a loop takes sines or cosines"
     REQUIRE = "it has a `require`"
     INDEX = "an index is computed"
     GUARD = "costly work is under a condition"
+
+
+class RowAccess(NamedTuple):
+    token: Token
+    array: str
+    indices: str
+    writes: bool
 
 
 @dataclass
@@ -45,10 +57,13 @@ class Cost:
     plain: float = 0
     lanes: float = 0
     obstacles: dict[Obstacle, Token] = field(default_factory=dict)
-    own_rows: list[Token] = field(default_factory=list)  # Accesses that may walk along a row.
+    own_rows: list[RowAccess] = field(default_factory=list)  # Those that may walk along a row.
+    swept: set[str] = field(default_factory=set)  # Arrays of which each lane visits a whole row.
+    carries: bool = False  # Whether a loop hands a value from step to step.
+    chained: bool = False  # Whether a loop along a row waits for its last step.
     steps: float = 0  # Operations of any kind,
     shared: float = 0  # and those of them that are done once for the gang.
-    veto: str = ""
+    veto: str = ""  # It counts unless another loop is chained.
     functions: int = 0  # The maths functions that it calls, each of which is inlined.
     worst: tuple[float, str] = (0, "")  # The access on which lanes lose the most.
 
@@ -77,6 +92,9 @@ class Cost:
         self.shared += callee.shared * weight
         self.obstacles = callee.obstacles | self.obstacles
         self.own_rows += callee.own_rows
+        self.swept |= callee.swept
+        self.carries |= callee.carries
+        self.chained |= callee.chained
         self.functions += callee.functions
         self.veto = self.veto or callee.veto
         self.worst = max(self.worst, (callee.worst[0] * weight, callee.worst[1]))
@@ -97,7 +115,7 @@ class Cost:
 
     def verdict(self, large: bool) -> tuple[bool, str]:
         """Whether to use lanes, and why. A small call is not worth a slower build for less."""
-        if self.veto:
+        if self.veto and not self.chained:
             return False, self.veto
         obstacle = next((o for o in Obstacle if o in self.obstacles), None)
         if obstacle is None:

@@ -12,11 +12,13 @@ from ferrule._lanes.cost import Cost, Obstacle, Work
 from ferrule._lanes.state import (
     SHORT,
     Ahead,
+    Counter,
     Effect,
     Event,
     Kind,
     Known,
     L,
+    Names,
     Region,
     Shape,
     Spread,
@@ -39,7 +41,11 @@ def joined(values: Sequence[Value], least: Spread = Spread.VARYING) -> Kind:
     """The kind of a result that is uniform if `values` are, and otherwise at least `least`."""
     spread = max((value.spread for value in values), default=Spread.UNIFORM)
     constant = min((value.kind.constant for value in values), default=Known.SMALL)
-    return Kind(max(spread, least) if spread else spread, constant=constant)
+    sizes = Names().union(*(value.kind.sizes for value in values))
+    sweeps = Names().union(*(value.kind.sweeps for value in values))
+    return Kind(
+        max(spread, least) if spread else spread, constant=constant, sizes=sizes, sweeps=sweeps
+    )
 
 
 def listed(values: Sequence[Value]) -> str:
@@ -54,6 +60,7 @@ class Expressions(abc.ABC):
         self.events: list[Event] = []
         self.cost = Cost()
         self.ahead: Ahead | None = None
+        self.counters: dict[Variable, Counter] = {}
 
     @abc.abstractmethod
     def variable(self, local: tree.Local) -> Variable: ...
@@ -149,12 +156,18 @@ class Expressions(abc.ABC):
     def value(self, node: Expression) -> Value:
         match node:
             case tree.Fixed():
+                if node.size <= SHORT:
+                    return Value(node.text, Kind(constant=Known.SMALL))
                 return Value(
-                    node.text, Kind(constant=Known.SMALL if node.size <= SHORT else Known.LARGE)
+                    node.text, Kind(constant=Known.LARGE, sizes=Names({f"{node.size:.0f}"}))
                 )
             case tree.Use():
                 variable = self.variable(node.local)
                 self.events.append((Effect.READ, variable))
+                if variable.kind.spread and (counter := self.counters.get(variable)):
+                    return Value(
+                        counter.name, replace(variable.kind, spread=Spread.UNIFORM), variable
+                    )
                 return Value(variable.text, variable.kind, variable)
             case tree.Unary(operator="&"):
                 raise Unsupported("it has a pointer", node.token)
@@ -322,5 +335,7 @@ class Expressions(abc.ABC):
         is_shaped = target.kind.shape in (Shape.VIEW, Shape.SUM) and not joined(arguments).spread
         if not is_shaped or node.name not in ("size", "shape"):
             raise Unsupported(f"it calls `.{node.name}()`", node.token)
-        kind = Kind(constant=target.kind.constant)
+        axes = target.kind.array.axes if target.kind.array else ()
+        axes = axes[int(arguments[0].text) :][:1] if listed(arguments).isdigit() else axes
+        kind = Kind(constant=target.kind.constant, sizes=Names().union(*axes))
         return Value(f"{target.text}.{node.name}({listed(arguments)})", kind)

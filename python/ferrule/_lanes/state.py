@@ -39,6 +39,18 @@ class Shape(enum.Enum):
     TEAM = "a Team"
 
 
+Names = frozenset[str]
+
+
+@dataclass(frozen=True)
+class Array:
+    """The parameter behind a view."""
+
+    name: str
+    axes: tuple[Names, ...]  # The dim names in each axis that is not known to be short.
+    staged: bool = False
+
+
 @dataclass(frozen=True)
 class Kind:
     """All that a helper's twin may assume about an argument."""
@@ -48,6 +60,9 @@ class Kind:
     rank: int = 0
     constant: Known = Known.NO  # For a view, of its size.
     memory: "Variable | None" = None  # Stands for the elements of a view that can be written to.
+    array: Array | None = None
+    sizes: Names = frozenset()  # The dims from whose lengths a number comes.
+    sweeps: Names = frozenset()  # The dims along which it counts, in a loop.
 
 
 @dataclass(eq=False)
@@ -116,7 +131,26 @@ class Exits:
     breaks: bool = False  # By its condition too.
     continues: bool = False
     end: int = 0
+    sizes: Names = field(default=frozenset(), compare=False)  # Of its condition.
+    # The variables whose values may differ between the lanes that are still in the loop.
+    unlike: set[Variable] = field(default_factory=set, compare=False)
     hoisted: list[str] = field(default_factory=list, compare=False)  # Lines that go before it.
+
+
+class Literal(NamedTuple):
+    """The last value that a variable was given, unless it is written after event `start`."""
+
+    text: str
+    start: int
+    level: int
+
+
+class Counter(NamedTuple):
+    """A scalar for a variable that is the same in all lanes until they leave a loop."""
+
+    name: str
+    mask: str
+    loop: Exits
 
 
 @dataclass(frozen=True)

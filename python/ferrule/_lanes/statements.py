@@ -8,8 +8,8 @@ import abc
 from dataclasses import replace
 
 from ferrule._lanes import tree
-from ferrule._lanes.accesses import Accesses
 from ferrule._lanes.cost import Obstacle, Work
+from ferrule._lanes.counters import Counters
 from ferrule._lanes.expressions import listed
 from ferrule._lanes.state import (
     Effect,
@@ -27,7 +27,6 @@ from ferrule._lanes.state import (
     touched,
 )
 from ferrule._lanes.tree import Unsupported
-from ferrule._source.tokens import Token
 
 Lines = list[str]
 
@@ -38,7 +37,7 @@ def braced(head: str, lines: Lines, tail: str = "") -> Lines:
     return [f"{head} {{".lstrip(), *(f"  {line}" for line in lines), f"}}{tail}"]
 
 
-class Statements(Accesses):
+class Statements(Counters):
     def __init__(self) -> None:
         super().__init__()
         self.exits: dict[tree.Loop, Exits] = {}
@@ -62,11 +61,16 @@ class Statements(Accesses):
     def modify(self, variable: Variable, spread: Spread) -> bool:
         if variable.local and variable.local.const:
             raise Unsupported(f"it writes through `{variable.local.name}`", variable.local.token)
+        self.changed |= self.ends_counter(variable, spread)
         masked = self.needs_mask(variable)
         spread = max(spread, variable.kind.spread)
         if spread or masked:
             spread = max(spread, Spread.NEAR) if spread else Spread.VARYING
-        kind = replace(variable.kind, spread=spread, constant=Known.NO)
+        sweeps = variable.kind.sweeps
+        loop = self.regions[-1].loop
+        if loop and variable.owner is self and variable.depth < len(self.regions):
+            sweeps |= variable.kind.sizes | loop.sizes
+        kind = replace(variable.kind, spread=spread, constant=Known.NO, sweeps=sweeps)
         level = max(variable.level, self.level)
         if (kind, level, True) != (variable.kind, variable.level, variable.modified):
             variable.kind, variable.level, variable.modified = kind, level, True
@@ -91,6 +95,7 @@ class Statements(Accesses):
     def block(self, block: tree.Block) -> Lines:
         """What follows a statement that may stop every lane is guarded."""
         pieces: list[tuple[Lines, bool]] = []
+        literals = dict(self.literals)
         for statement in block.statements:
             is_simple = isinstance(statement, tree.Declare | tree.Evaluate | tree.Jump)
             with self.loading(ahead=is_simple) as loads:
@@ -98,6 +103,8 @@ class Statements(Accesses):
             lines[:0] = [f"auto {name} = {load};" for load, name in loads.items()]
             pieces.append((lines, self.mask in self.untested))
             self.untested.discard(self.mask)
+            self.note_literal(statement)
+        self.literals = literals
         rest: Lines = []
         for lines, narrows in reversed(pieces):
             guarded = braced(f"if ({L}any({self.mask}))", rest) if narrows and rest else rest
@@ -267,7 +274,8 @@ class Statements(Accesses):
 
     def _loop(self, node: tree.Loop) -> Lines:
         exits = self.exits.setdefault(node, Exits(end=node.end))
-        exits.hoisted, mask, around = [], self.fresh("on"), self.mask
+        mask, around, counters = self.fresh("on"), self.mask, dict(self.counters)
+        exits.hoisted = self.start_counters(exits, mask)
         self.jumps += 1
         jumps, narrowed, start = self.jumps, len(self.narrowed), len(self.events)
         rows, spent, functions = len(self.cost.own_rows), self.cost.lanes, self.cost.functions
@@ -282,9 +290,12 @@ class Statements(Accesses):
         if exits.breaks or mask in self.narrowed[narrowed:]:
             self.cost.meet(Obstacle.EXIT, node.token)
             self.cost.diverge(spent)
-        elif self._length(node, self.events[start:middle]) < Known.SMALL and jumps == self.jumps:
-            self._weigh_row(self.cost.own_rows[rows:], self.events[middle:])
+        elif self._length(node, self.events[start:middle]) < Known.SMALL:
+            flat = jumps == self.jumps
+            self.weigh_row(self.cost.own_rows[rows:], self.events[middle:], flat)
+        self.cost.carries |= bool(self.carried(self.events[middle:]))
         del self.cost.own_rows[rows:]
+        self.counters = counters
         head = f"for (; {test}; {step})"
         if not node.tests_first:
             again = self.fresh("again")
@@ -298,6 +309,7 @@ class Statements(Accesses):
         if not node.condition:
             return ""
         condition = self.number(node.condition)
+        exits.sizes = condition.kind.sizes
         if not condition.spread:
             return f"static_cast<bool>({condition.text})"
         self.changed |= not exits.breaks
@@ -323,17 +335,6 @@ class Statements(Accesses):
         if known < Known.SMALL:
             self.cost.meet(Obstacle.LOOP if known else Obstacle.TRIPS, node.token)
         return known
-
-    def _weigh_row(self, accesses: list[Token], body: list[Event]) -> None:
-        """The compiler vectorises a loop along a row, if it carries nothing but running sums."""
-        carried = any(
-            v.local
-            and v.depth <= len(self.regions)
-            and body.count((Effect.WRITE, v)) > body.count((Effect.ADD, v))
-            for v in touched(body, Effect.WRITE)
-        )
-        if accesses and not carried:
-            self.cost.veto = f"a loop walks along each invocation's own row at {accesses[0].place}"
 
     def narrow(self, regions: list[Region], keep_first: bool = False) -> Lines:
         """Takes the running lanes out of the masks of `regions`, the innermost last."""

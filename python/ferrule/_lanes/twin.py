@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ferrule._lanes import tree
-from ferrule._lanes.cost import Cost
-from ferrule._lanes.expressions import listed
+from ferrule._lanes.cost import Cost, Obstacle
+from ferrule._lanes.expressions import VARYING, listed
 from ferrule._lanes.state import (
     Effect,
     Event,
@@ -34,7 +34,8 @@ _Key = tuple[Function, tuple[Kind, ...], bool]
 class Family:
     """The twins that one kernel needs."""
 
-    def __init__(self) -> None:
+    def __init__(self, teams_of_one: bool) -> None:
+        self.teams_of_one = teams_of_one  # Whether each lane runs a whole Team.
         self.helpers: dict[_Key, Twin] = {}
         self.numbers = itertools.count()
         self.passes = 0
@@ -88,11 +89,15 @@ class Twin(Statements):
         known = self.variables.get(local)
         if not known:
             known = self.variables[local] = Variable(local, kind, owner=self, level=self.level)
-        elif kind.spread > known.kind.spread or kind.constant < known.kind.constant:
-            spread = max(kind.spread, known.kind.spread)
-            constant = min(kind.constant, known.kind.constant)
-            known.kind = replace(known.kind, spread=spread, constant=constant)
-            self.changed = True
+        widened = replace(
+            known.kind,
+            spread=max(kind.spread, known.kind.spread),
+            constant=min(kind.constant, known.kind.constant),
+            sizes=kind.sizes | known.kind.sizes,
+            sweeps=kind.sweeps | known.kind.sweeps,
+        )
+        self.changed |= widened != known.kind
+        known.kind = widened
         known.depth, known.forms = len(self.regions), {}
         return known
 
@@ -114,6 +119,7 @@ class Twin(Statements):
             raise Unsupported("it has too many helpers and lambdas", function.token)
         self.changed, self.events, self.narrowed, self.callees = False, [], [], []
         self.cost, self.team_cost, self._names = Cost(), Cost(), itertools.count()
+        self.counters, self.literals = {}, {}
         self.regions, self.untested = [Region(self.fresh("on"))], set()
         arguments = [self.fresh("argument") for _ in self.kinds]
         lines = self._open(arguments) + self.block(function.body)
@@ -197,7 +203,7 @@ class Twin(Statements):
         alone = len(self.function.returns) == 1
         spread = Spread.VARYING if self.returns_apart else max(value.spread, self.result.spread)
         self.changed |= spread != self.result.spread
-        self.result = Kind(spread)
+        self.result = Kind(spread, sizes=value.kind.sizes, sweeps=value.kind.sweeps)
         if not self.returns_apart:
             return [
                 f"return {value.text if alone or not spread else f'{L}lanes_of({value.text})'};"
@@ -236,27 +242,40 @@ class Twin(Statements):
         self.events.append((Effect.HAZARD, None))
         if node.name == "sync":
             return Value("0")
-        if node.name not in ("once", "for_each", "sum", "max", "min") or not self.is_alone:
+        if node.name not in ("once", "for_each", "sum", "max", "min") or not (
+            self.is_alone or self.family.teams_of_one
+        ):
             raise Unsupported(f"it calls `.{node.name}()`", node.token)
         *counts, given = node.arguments
-        count = listed(self.numbers(counts))
+        lengths = self.numbers(counts)
+        count = listed(lengths)
         if isinstance(given, tree.Lambda):
             closure = Variable(None, Kind(shape=Shape.LAMBDA), owner=self, definition=given)
         elif not (named := self.value(given).variable) or not named.definition:
             raise Unsupported("a Team is given something other than a lambda", node.token)
         else:
             closure = named
-        twin = self._form(closure, [Kind(Spread.RAMP)] * len(counts), alone=not counts)
+        steps = [Kind(Spread.RAMP) if self.is_alone else Kind(sweeps=n.kind.sizes) for n in lengths]
+        twin = self._form(closure, steps, alone=self.is_alone and not counts)
         form = " ".join(map(str.strip, twin.lines))[:-1] if closure.local is None else twin.name
         self.events += twin.outside_events
         if not counts:
+            self.cost.include(twin.cost, self.level)
             return Value(f"{form}({self.mask}, 0)")
+        text = f"{L}team::{node.name}({self.mask}, {count}, {form})"
+        if not self.is_alone:
+            if lengths[0].spread:
+                raise Unsupported("a Team's loop has another length in each invocation", node.token)
+            self.cost.include(twin.cost, self.level + 1)
+            if node.name != "for_each":
+                self.cost.meet(Obstacle.TEAM, node.token)
+            return Value(text, VARYING)
         for variable in touched(twin.outside_events, Effect.READ, Effect.WRITE):
             if variable.local and variable.kind.spread:  # Only its first lane has a value.
                 raise Unsupported(f"a Team's loop uses `{variable.local.name}`", node.token)
         twin.check_independent()
         self.team_cost.include(twin.cost, self.level)
-        return Value(f"{L}team::{node.name}({count}, {form})")
+        return Value(text)
 
     def _passed(self, value: Value, local: Local, node: tree.Node) -> Value:
         if value.kind.shape is Shape.LAMBDA:

@@ -1,6 +1,5 @@
 """Says how a call would be vectorised on the CPU, and if it would not, why."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,6 @@ from ferrule._lanes import plan as plans
 from ferrule._native import by_lanes, remarks
 from ferrule._native.definition import NativeDefinition
 from ferrule._programs import tuning as tunings
-from ferrule._signature.dims import evaluate
 from ferrule._signature.model import Kind, TeamParam
 
 
@@ -71,20 +69,20 @@ def _describe(call: Call, batch: Sequence[int], batches: Mapping[str, Any]) -> E
     tuning = tunings.choose(signature, call.named_sizes, batch, batches)
     library, plan = by_lanes.build(definition.source, instance, tuning)
     reason = plan.reason or plans.exact(definition.source, instance, tuning).reason
-    width = evaluate(signature.grid[-1], call.named_sizes) if signature.grid else math.prod(batch)
-    if library and (plan.grain == 1 or width >= plans.FEWEST):
+    refusal = plans.refusal(plan, signature, call.named_sizes, batch) if library else reason
+    if library and not refusal:
         what = "points along the last axis of its Index" if signature.grid else "batch members"
         what = what if plan.grain > 1 else "steps of its Team's loops"
         text = f"{instance}: vectorised by lanes, {plan.gang} {what} at a time, because {reason}"
+        if staged := ", ".join(signature.arrays[slot].name for slot in plan.staged):
+            text += f"\n  staged, with the rows of a gang side by side: {staged}"
         return Explanation(True, plan.gang, text)
-    if library:
-        reason = f"only {width} invocations lie side by side"
     has_team = any(isinstance(param, TeamParam) for param in signature.params)
     loops = remarks.remarks(definition.plain_job(instance.arguments, tuning), has_team)
     vectorised = any(loop.vectorised for loop in loops)
     lines = [
         f"{instance}: {'vectorised by the compiler' if vectorised else 'not vectorised'}",
-        f"not by lanes, because {reason}",
+        f"not by lanes, because {refusal}",
         *map(str, loops),
     ]
     return Explanation(vectorised, 0, "\n  ".join(lines))
