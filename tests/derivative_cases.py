@@ -142,6 +142,11 @@ def pull_back(function, inputs):
     return jax.jit(run)(*inputs)
 
 
+def gradients(function, inputs):
+    """Without the results, so that the kernel itself is not built."""
+    return jax.jit(lambda *a: pull_back(function, a)[1])(*inputs)
+
+
 def assert_close(got, expected, tolerance=1e-9):
     for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
         assert a.shape == b.shape

@@ -9,41 +9,49 @@ import numpy as np
 import pytest
 
 import ferrule
-from derivative_cases import CASES, assert_close, pull_back
+from derivative_cases import CASES, assert_close, gradients, pull_back
 from ferrule._build import toolchain
+from ferrule._derivatives import building
 
 # Not a whole number of lanes.
 LARGE = 1101
-
-needs_gcc = pytest.mark.skipif(
-    toolchain.host_compiler(()).family != "gcc", reason="another optimiser may prove less"
-)
+IS_GCC = toolchain.host_compiler(()).family == "gcc"
 
 
-@needs_gcc
 @pytest.mark.parametrize(
-    ("name", "method"),
+    ("name", "on_cpu", "on_cuda"),
     [
-        ("rms_norm", "replay"),
-        ("softmax", "replay"),
-        pytest.param("index_add", "replay", marks=pytest.mark.simulated),
-        ("diffuse", "replay"),
-        ("lookup", "replay"),
-        ("censor", "replay"),  # Some of its invocations then find that they need the tape.
-        ("halve", "duals by lanes"),
-        ("kick", "duals"),
-        ("product", "tape"),
+        ("rms_norm", "reversal", "replay"),
+        ("softmax", "reversal", "replay"),
+        pytest.param("index_add", "reversal", "replay", marks=pytest.mark.simulated),
+        ("diffuse", "reversal", "replay"),
+        ("lookup", "reversal", "replay"),
+        ("censor", "reversal", "replay"),
+        ("product", "reversal", "tape"),
+        ("halve", "duals by lanes", "duals"),
+        ("kick", "duals", "duals"),
     ],
 )
-def test_a_large_call_equals_the_tape_and_the_twin(ops, taped_ops, methods, platform, name, method):
+def test_a_large_call_equals_the_twin(ops, methods, platform, name, on_cpu, on_cuda):
     case = CASES[name]
     inputs = case.inputs(LARGE)
-    got = pull_back(partial(case.call, ops), inputs)
-    assert methods == [method if platform == "cpu" else method.removesuffix(" by lanes")]
-    assert_close(got, pull_back(case.twin, inputs), 1e-8)
-    if platform == "cpu" and method != "tape":
-        assert_close(got, pull_back(partial(case.call, taped_ops), inputs), 1e-8)
-        assert methods[1:] == ["tape"]
+    assert_close(pull_back(partial(case.call, ops), inputs), pull_back(case.twin, inputs), 1e-8)
+    if IS_GCC:
+        assert methods == [on_cpu if platform == "cpu" else on_cuda]
+
+
+# Some invocations of `censor` find that they need the tape.
+@pytest.mark.skipif(not IS_GCC, reason="another optimiser may prove less")
+@pytest.mark.parametrize("name", ["softmax", "diffuse", "censor"])
+def test_a_replay_equals_the_twin(load, request, methods, monkeypatch, name):
+    monkeypatch.setattr(building, "_by_reversal", lambda request: None)
+    ops = load(request.path.parent / "kernels.cc", defines=["NOT_SHARED_WITH_OTHER_TESTS"])
+    case = CASES[name]
+    inputs = case.inputs(LARGE)
+    if name == "softmax":
+        inputs[0] = inputs[0].at[0, :2].set(9.0)
+    assert_close(gradients(partial(case.call, ops), inputs), gradients(case.twin, inputs), 1e-8)
+    assert methods == ["replay"]
 
 
 @pytest.mark.parametrize("length", [3, LARGE])
@@ -71,10 +79,11 @@ def test_a_bad_index_fails_the_gradient_and_writes_nowhere(ops, finish, length):
     assert np.isfinite(jax.jit(run)(3)[0]).all()
 
 
-def test_the_tape_grows_with_one_invocation(ops, platform):
+@pytest.mark.parametrize("which", ["ops", "taped_ops"])
+def test_memory_grows_with_one_invocation(request, platform, which):
     if platform != "cpu":
         pytest.skip("the tape has a fixed size")
-    case = CASES["running"]
+    ops, case = request.getfixturevalue(which), CASES["running"]
     inputs = case.inputs(200_000)
     assert_close(pull_back(partial(case.call, ops), inputs), pull_back(case.twin, inputs), 1e-7)
 

@@ -60,12 +60,12 @@ struct Holder<Duals<V, Count>, Port<Specification, V>> {
   }
 
   template <int... I>
-  FERRULE_FORCE_INLINE void load(std::integer_sequence<int, I...>) {
+  FERRULE_FORCE_INLINE void load(Sequence<I...>) {
     ((cells[I] = {port.values[I], T::Derivative::unit(P::kFirst < 0 ? -1 : P::kFirst + I)}), ...);
   }
 
   template <int... I>
-  FERRULE_FORCE_INLINE void pull_back(std::integer_sequence<int, I...>) const {
+  FERRULE_FORCE_INLINE void pull_back(Sequence<I...>) const {
     (method.pull_back(port.cotangent[I], cells[I].derivative), ...);
   }
 

@@ -79,7 +79,7 @@ template <class F, int Count, class = Indices<Count>>
 struct GangOfDuals;
 
 template <class F, int Count, int... I>
-struct GangOfDuals<F, Count, std::integer_sequence<int, I...>> {
+struct GangOfDuals<F, Count, Sequence<I...>> {
   using Number = typename Duals<Gang<F>, Count>::template Lift<F>;
 
   template <IsActive T>

@@ -88,7 +88,7 @@ FERRULE_FORCE_INLINE To* address(X& buffer) {
 }
 
 template <class X, int... Axis>
-FERRULE_FORCE_INLINE auto extents_of(const X& buffer, std::integer_sequence<int, Axis...>) {
+FERRULE_FORCE_INLINE auto extents_of(const X& buffer, Sequence<Axis...>) {
   if constexpr (sizeof...(Axis) == 0) {
     return Point<1>{{1}};
   } else {
@@ -136,7 +136,24 @@ class GuardedShape : public Shape<Rank> {
   FERRULE_FORCE_INLINE GuardedShape(const Point<Rank>& extents, const char* name)
       : Shape<Rank>(extents, name), name_(name) {}
 
+  template <int Axis>
+  FERRULE_FORCE_INLINE std::int64_t checked(std::int64_t index) const {
+    if (index < 0) fail_index(name_, Axis, index, this->extents_[Axis]);
+    if (index >= this->extents_[Axis]) fail_index(name_, Axis, index, this->extents_[Axis]);
+    return index;
+  }
+
  protected:
+  template <int Axis = 0>
+  FERRULE_FORCE_INLINE bool has() const {
+    return true;
+  }
+
+  template <int Axis = 0>
+  FERRULE_FORCE_INLINE bool has(std::int64_t index, auto... rest) const {
+    return (index >= 0) & (index < this->extents_[Axis]) & has<Axis + 1>(rest...);
+  }
+
   template <bool Check, class... I>
   FERRULE_FORCE_INLINE std::int64_t locate(const I&... index) const {
     const Point<Rank> at = point_of<Rank>(index...);
@@ -147,8 +164,7 @@ class GuardedShape : public Shape<Rank> {
  private:
   template <int Axis>
   FERRULE_FORCE_INLINE void check(const Point<Rank>& at) const {
-    if (at[Axis] < 0) fail_index(name_, Axis, at[Axis], this->extents_[Axis]);
-    if (at[Axis] >= this->extents_[Axis]) fail_index(name_, Axis, at[Axis], this->extents_[Axis]);
+    checked<Axis>(at[Axis]);
     if constexpr (Axis + 1 < Rank) check<Axis + 1>(at);
   }
 

@@ -26,7 +26,7 @@ FERRULE_FORCE_INLINE void prove(bool claim) {
 }
 
 template <class F, int... I>
-FERRULE_FORCE_INLINE void for_each_index(std::integer_sequence<int, I...>, F f) {
+FERRULE_FORCE_INLINE void for_each_index(Sequence<I...>, F f) {
   (f(std::integral_constant<int, I>()), ...);
 }
 
@@ -48,7 +48,7 @@ template <class L, class = Indices<L::kStamps>>
 struct Traced;
 
 template <class L, int... I>
-struct Traced<L, std::integer_sequence<int, I...>> {
+struct Traced<L, Sequence<I...>> {
   using Slopes = SparseTangents<typename L::F, Indices<L::kCount>>;
 
   template <class P>

@@ -9,15 +9,22 @@
 
 namespace ferrule::detail::ad {
 
+// Not the standard one: in a number's type, that would let `max(a, b)` find `std::max`.
+template <int... I>
+struct Sequence {};
+
+template <int... I>
+Sequence<I...> sequence_of(std::integer_sequence<int, I...>);
+
 template <int Count>
-using Indices = std::make_integer_sequence<int, Count>;
+using Indices = decltype(sequence_of(std::make_integer_sequence<int, Count>()));
 
 // Packs rather than loops: the optimiser splits a struct into registers before it unrolls.
 template <class V, class Method, class Directions>
 struct Tangents;
 
 template <class V, class Method, int... I>
-struct Tangents<V, Method, std::integer_sequence<int, I...>> {
+struct Tangents<V, Method, Sequence<I...>> {
   V along[sizeof...(I)] = {(static_cast<void>(I), zero<V>())...};
 
   FERRULE_FORCE_INLINE static constexpr Tangents unit(int direction) {
@@ -42,7 +49,7 @@ template <class F, class Directions>
 struct SparseTangents;
 
 template <class F, int... I>
-struct SparseTangents<F, std::integer_sequence<int, I...>> {
+struct SparseTangents<F, Sequence<I...>> {
   F along[sizeof...(I)] = {(static_cast<void>(I), zero<F>())...};
   bool live[sizeof...(I)] = {(static_cast<void>(I), false)...};
 

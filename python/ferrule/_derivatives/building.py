@@ -1,13 +1,15 @@
 """Builds a form by the fastest method that the compiler accepts for its kernel."""
 
+import os
 import re
 from dataclasses import dataclass, replace
 
-from ferrule._build import jobs, toolchain
+from ferrule._build import jobs, process, toolchain
 from ferrule._build.cache import Product
 from ferrule._derivatives import floats, glue, methods
 from ferrule._derivatives.attempts import attempt
-from ferrule._derivatives.form import TAPE, Form
+from ferrule._derivatives.form import COTANGENT, GRADIENT, TAPE, Form
+from ferrule._derivatives.reversal.kernel import reverse
 from ferrule._errors import CompileError
 from ferrule._lanes import build as lanes
 from ferrule._lanes import plan as plans
@@ -17,7 +19,8 @@ from ferrule._programs.instance import Instance
 from ferrule._programs.tuning import Tuning
 from ferrule._runtime import Stride
 from ferrule._signature.model import Role, TeamParam
-from ferrule._source import Source
+from ferrule._source import Source, expansion
+from ferrule._source.tokens import tokenise
 
 # A user's define that rules out every method but the tape.
 _ALWAYS_TAPE = "FERRULE_ALWAYS_TAPE"
@@ -63,7 +66,9 @@ def build(request: Request) -> Built:
     if form.reverse and _ALWAYS_TAPE not in dict(request.source.options.defines):
         duals = methods.duals(primal, form, dict(request.tuning.sizes))
         eager = form.thorough and not checked.is_checked(request.source)
-        if eager and (built := _by_lanes(request, duals) if duals else _by_replay(request)):
+        if eager and duals and (built := _by_lanes(request, duals)):
+            return built
+        if eager and not duals and (built := _by_reversal(request) or _by_replay(request)):
             return built
         method = duals or method
     for macros in _dialects(request, method):
@@ -74,6 +79,56 @@ def build(request: Request) -> Built:
     except CompileError as error:
         raise _explain(primal, error) from None
     return Built(method.name, library, takes_tape=method.takes_tape)
+
+
+def _by_reversal(request: Request) -> Built | None:
+    """From the text as the CPU's compiler sees it, which may not be what nvcc sees."""
+    source, primal = request.source, request.primal
+    if request.platform != "cpu" or request.form.directions:
+        return None
+    kept = jobs.preprocess(
+        source.job(label=primal.signature.name), expansion.keep, expansion.VERSION
+    )
+    found = reverse(
+        tokenise(expansion.load(kept).pieces),
+        primal,
+        dict(request.tuning.sizes),
+        _along_batch(request),
+    )
+    if isinstance(found, str):
+        say(f"{primal.signature.name} is not reversed, because {found}")
+        return None
+    code = lanes.twins(plans.Plan("", twins=found.text), source)
+    method = glue.Method("reversal", "reversal/launch.h", found.function, code=code)
+    op = native_glue.describe_op(request.instance, request.tuning, glue.FUNCTION)
+    entry = native_glue.entry(
+        "autodiff/reversal/launch.h",
+        op,
+        f"ad::reversal::run<{'ad::reversal::ByRows<Op>' if found.by_rows else 'Op'}>",
+    )
+    for macros in _dialects(request, method):
+        if library := attempt(_job(request, method, macros, entry), "cpu"):
+            return Built(method.name, library, takes_tape=False)
+    return None
+
+
+def _along_batch(request: Request) -> frozenset[str]:
+    """The scalars of which each member has its own, if members share everything else."""
+    arrays, strides = request.instance.signature.arrays, request.tuning.strides
+    found = set()
+    for param in request.primal.signature.arrays:
+        names = (param.name, param.name + COTANGENT, param.name + GRADIENT)
+        own = [(p, stride) for p, stride in zip(arrays, strides, strict=True) if p.name in names]
+        if all(s is Stride.DENSE and not p.dims and p.role is not Role.SUM for p, s in own):
+            found.add(param.name)
+        elif param.role not in (Role.IN, Role.SUM) or any(s is not Stride.SHARED for _, s in own):
+            return frozenset()
+    return frozenset(found)
+
+
+def say(text: str) -> None:
+    if os.environ.get("FERRULE_VERBOSE", "0") not in ("", "0"):
+        process.say(text)
 
 
 def _by_replay(request: Request) -> Built | None:

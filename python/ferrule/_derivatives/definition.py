@@ -1,11 +1,9 @@
 """A form of a kernel's derivative, as an ordinary kernel that can be built."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ferrule._build import process
 from ferrule._derivatives import building, floats
 from ferrule._derivatives.form import TAPE, Form, general_forward, general_reverse, signature_of
 from ferrule._native import cuda
@@ -35,8 +33,7 @@ class FormDefinition(Definition):
         source = self.native.source
         request = building.Request(source, self.primal, self.form, instance, platform, tuning)
         built = building.build(request)
-        if os.environ.get("FERRULE_VERBOSE", "0") not in ("", "0"):
-            process.say(f"{self.signature.name} is differentiated by {built.method}")
+        building.say(f"{self.signature.name} is differentiated by {built.method}")
         code = self.native.open(built.library)
         if platform == "cpu":
             return Build(code, tuning, grain=built.grain)

@@ -32,6 +32,7 @@ class Method:
     takes_tape: bool = False
     sizes: Mapping[str, int] = field(default_factory=dict)  # Of the arrays that it needs fixed.
     slots: Mapping[str, int] = field(default_factory=dict)  # The first, for each gradient.
+    code: str = ""  # Defines `function`, if no header does.
 
 
 def prologue(method: Method, form: Form, macros: tuple[str, ...]) -> str:
@@ -47,17 +48,19 @@ def prologue(method: Method, form: Form, macros: tuple[str, ...]) -> str:
 
 
 def kernel(primal: Instance, form: Form, signature: Signature, method: Method) -> str:
-    """Defines `FUNCTION`, whose parameters are those of `signature`."""
+    """Defines `FUNCTION`, whose parameters are those of `signature`, and a row's length if any."""
     parameters, ports = _ports(primal, form, signature, method)
     return (
-        "".join(f"#undef {name}\n" for name in _RENAMED) + "namespace ferrule::detail::ad {\n"
+        method.code
+        + "".join(f"#undef {name}\n" for name in _RENAMED)
+        + "namespace ferrule::detail::ad {\n"
         f"using Value = Jet<{glue.cxx_type(floats.working_type(primal))}, {form.directions}>;\n"
         "struct Kernel {\n"
         "  template <template <class> class Lift, class... A>\n"
         f"  FERRULE_FORCE_INLINE static void run(A&&... a) {{ {_lifted(primal)}(a...); }}\n"
         "};\n"
-        f"FERRULE_KERNEL void derivative({parameters}) {{\n"
-        f"  {method.function}(\n      {ports});\n"
+        f"FERRULE_KERNEL void derivative({parameters}, auto... row) {{\n"
+        f"  {method.function}(\n      {ports}, row...);\n"
         "}\n"
         "}\n"
     )

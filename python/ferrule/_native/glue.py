@@ -46,7 +46,7 @@ def _literal(value: Value) -> str:
     return f"{value}ull" if int(value) >= 0 else f"({int(value) + 1}ll - 1)"
 
 
-def _template_argument(param: TypeParam | ValueParam, value: Value) -> str:
+def template_argument(param: TypeParam | ValueParam, value: Value) -> str:
     if isinstance(param, TypeParam):
         return cxx_type(str(value))
     return f"static_cast<{cxx_type(param.element)}>({_literal(value)})"
@@ -60,7 +60,7 @@ def function_name(
     The type parameters that are `lifted` become `Lift<float>`.
     """
     name = "::" + "::".join((*declared.scope, declared.name))
-    spelled = {t.name: _template_argument(t, arguments[t.name]) for t in declared.template}
+    spelled = {t.name: template_argument(t, arguments[t.name]) for t in declared.template}
     template = [f"Lift<{text}>" if key in lifted else text for key, text in spelled.items()]
     return f"{name}<{', '.join(template)}>" if template else name
 
@@ -122,9 +122,9 @@ def describe_default(
     """The end of a library whose `ferrule_default()` returns a default, widened to 64 bits."""
     known = [t for t in declared.template if t.name in arguments]
     members = "".join(
-        f"  using {t.name} = {_template_argument(t, arguments[t.name])};\n"
+        f"  using {t.name} = {template_argument(t, arguments[t.name])};\n"
         if isinstance(t, TypeParam)
-        else f"  static constexpr auto {t.name} = {_template_argument(t, arguments[t.name])};\n"
+        else f"  static constexpr auto {t.name} = {template_argument(t, arguments[t.name])};\n"
         for t in known
     )
     wide = "double" if element in dtypes.FLOATS else "long long"

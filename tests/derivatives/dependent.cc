@@ -1,0 +1,102 @@
+// Loops that look as if they could be reversed in any order or without a record, and cannot.
+
+#include <ferrule/ferrule.h>
+
+#include <algorithm>
+
+using namespace ferrule;
+
+template <class U>
+FERRULE_INLINE void turn(U& p, U& q, const U& angle) {
+  const U next = p * cos(angle) - q / 2;
+  q = p / 2 + q * angle;
+  p = next;
+}
+
+template <class T>
+FERRULE_INLINE T padded(In<T, "n"> x, int64_t i) {
+  if (i < 0) return 1;
+  return x(i);
+}
+
+/// Iterations see each other's writes, through variables, references and arrays.
+template <class T>
+FERRULE_KERNEL void in_order(In<T, "n"> x, InOut<T, "n"> y, Out<T, "n"> halves, Out<T> last) {
+  const int n = x.size();
+  for (int i = 0; i < n; ++i) y(i) *= x(i);
+  for (int i = 0; i < n - 1; ++i) y(i) = y(i + 1) * sin(y(i));
+  for (int i = 0; i < n; ++i) halves(i) = y(i);
+  for (int i = 0; i < n; ++i) halves(i / 2) = padded<T>(x, i - 1) / 2;
+  T sum = 0, p = x(0);
+  for (int i = n - 1; i > 0; i -= 2) {
+    sum += y(i);
+    halves(i) += sum * sum;
+  }
+  for (int i = 0; i < n; ++i) {
+    if (x(i) < -1) continue;
+    if (x(i) > 1.5) break;
+    turn(p, sum, x(i) / 4);
+  }
+  for (int i = 0; i < n; ++i) y(n > 99 ? i : 1) *= static_cast<T>(p + 1) / 2;
+  last = p * sum;
+}
+
+/// Each way to take a maximum gives ties another share, and the root is singular at one element.
+template <class T>
+FERRULE_KERNEL void ties(In<T, "n"> x, Out<T, "3"> y) {
+  T halving = x(0), first = 9, length = 0;
+  for (int i = 0; i < x.size(); ++i) halving = max(halving, min(x(i), 2));
+  for (int i = 0; i < x.size(); ++i) {
+    if (x(i) < first) first = x(i);
+  }
+  for (int i = 0; i < x.size(); ++i) length += sqrt((x(i) - x(0)) * (x(i) - x(0)));
+  y(0) = halving;
+  y(1) = first;
+  y(2) = length;
+}
+
+/// Each index and test changes its course somewhere along a row.
+template <class T>
+FERRULE_KERNEL void borders(Index<"h,w"> at, In<T, "h,w"> u, In<T, "w"> gain, Out<T, "h,w"> v) {
+  const auto [i, j] = at;
+  const int64_t w = u.shape(1);
+  if (j == 2 * i) {
+    v(at) = gain(j);
+    return;
+  }
+  T sum = i > 0 ? u(i - 1, j) : 0;
+  if (static_cast<size_t>(j - 3) < static_cast<size_t>(w - 6)) sum += u(i, j - 3) * u(i, j + 3);
+  v(at) = sum * u(i, j == 0 ? w - 1 : j - 1) + gain((j + 5) % w) * gain(max(j, 20)) * gain(j / 2);
+}
+
+/// Members share an array, and each has a sum, a count, a recurrence and a loop of its own length.
+template <class T>
+FERRULE_KERNEL void series(In<T> x, In<T, "n"> terms, Out<T> y, Sum<T> total) {
+  T sum = 0, state[2] = {x};
+  int above = 0;
+  for (int k = 0; k < terms.size(); ++k) {
+    sum += terms(k) * x;
+    above += terms(k) > x;
+  }
+  for (int k = terms.size() - 1; k >= 0; --k) {
+    state[1] += terms(k) * state[0] / 8;
+    state[0] = state[0] / 2 - state[1];
+    total += state[1];
+  }
+  for (int k = 0; k < above; ++k) sum -= terms(k) * state[0];
+  y = sum * above;
+}
+
+/// The reversal cannot read a `switch`.
+template <class T>
+FERRULE_KERNEL void unread(In<T, "n"> x, Out<T, "n"> y) {
+  for (int64_t i = 0; i < x.size(); ++i) {
+    switch (i % 2) {
+      case 0:
+        y(i) = x(i) * x(i);
+        break;
+      default:
+        y(i) = x(i);
+    }
+  }
+}
