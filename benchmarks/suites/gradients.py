@@ -42,7 +42,7 @@ def _row(name: str, versions: dict[str, Function], *inputs: jax.Array) -> Row:
 
     contenders = {key: jitted(value_and_grad(f), weights, *inputs) for key, f in versions.items()}
     contenders[_PRIMAL] = jitted(versions[FERRULE], *inputs)
-    targets = {JNP: 1, _PRIMAL: 1 / 5} if TUNED in versions else {JNP: 1.0}
+    targets = {JNP: 1, _PRIMAL: 1 / 5}
     name = f"value_and_grad of {name}"
     return Row(name, contenders, targets, tolerance=2e-3, incomparable=(_PRIMAL,))
 

@@ -30,15 +30,18 @@ FERRULE_KERNEL void in_order(In<T, "n"> x, InOut<T, "n"> y, Out<T, "n"> halves, 
   T sum = 0, p = x(0);
   for (int i = n - 1; i > 0; i -= 2) {
     sum += y(i);
-    halves(i) += sum * sum;
+    halves(i) += sin(sum);
   }
   for (int i = 0; i < n; ++i) {
     if (x(i) < -1) continue;
     if (x(i) > 1.5) break;
     turn(p, sum, x(i) / 4);
   }
-  for (int i = 0; i < n; ++i) y(n > 99 ? i : 1) *= static_cast<T>(p + 1) / 2;
-  last = p * sum;
+  for (int i = 0; i < n; ++i) y(n > 99 ? i : 1) *= static_cast<T>(cos(p / 99));
+  T ring[3] = {p};
+  for (int i = 0; i < n; ++i) sum += ring[i % 3] = std::max<T>(ring[(i + 2) % 3], x(i)) / 2;
+  for (int i = 0; i < n; ++i) ring[i % 3] = sin(ring[i % 3]);
+  last = p * sum + ring[1];
 }
 
 /// Each way to take a maximum gives ties another share, and the root is singular at one element.

@@ -173,29 +173,27 @@ class Held : public Direct<P> {
   Trail<Log> log_;
 };
 
-/// A variable for each of the invocations that run side by side. It serves as a `Held` does, but
-/// is small enough that every way back is a copy.
+/// An array that the kernel declares, or a variable for each of the invocations that run side by
+/// side. It serves as a `Held` does, but is small enough that every way back is a copy.
 template <class T, int Count>
-class Lanes {
+class Local {
  public:
   struct alignas(64) Values {
     Plain<T> at[Count];
   };
 
-  FERRULE_FORCE_INLINE Lanes() {
+  FERRULE_FORCE_INLINE Local() {
     if constexpr (IsActive<T>) adjoints_ = {};
   }
 
-  FERRULE_FORCE_INLINE T operator()(std::int64_t lane) const { return values_.at[lane]; }
-  FERRULE_FORCE_INLINE void store(const T& value, std::int64_t lane) {
-    values_.at[lane] = plain(value);
-  }
+  FERRULE_FORCE_INLINE T operator()(std::int64_t i) const { return values_.at[i]; }
+  FERRULE_FORCE_INLINE void store(const T& value, std::int64_t i) { values_.at[i] = plain(value); }
 
-  FERRULE_FORCE_INLINE void add(const auto& adjoint, std::int64_t lane) {
-    if constexpr (IsActive<T>) adjoints_.at[lane] += adjoint.value;
+  FERRULE_FORCE_INLINE void add(const auto& adjoint, std::int64_t i) {
+    if constexpr (IsActive<T>) adjoints_.at[i] += adjoint.value;
   }
-  FERRULE_FORCE_INLINE T adjoint(std::int64_t lane) const { return adjoints_.at[lane]; }
-  FERRULE_FORCE_INLINE T take(std::int64_t lane) { return std::exchange(adjoints_.at[lane], {}); }
+  FERRULE_FORCE_INLINE T adjoint(std::int64_t i) const { return adjoints_.at[i]; }
+  FERRULE_FORCE_INLINE T take(std::int64_t i) { return std::exchange(adjoints_.at[i], {}); }
 
   FERRULE_FORCE_INLINE void log(std::int64_t) const {}
   FERRULE_FORCE_INLINE const Values& mark() const { return values_; }

@@ -29,6 +29,7 @@ from ferrule._derivatives.reversal.steps import (
     walk,
     written,
 )
+from ferrule._signature.model import Role
 
 
 def accesses(steps: Iterable[Step], array: Array) -> list[Element]:
@@ -76,6 +77,14 @@ def is_written_once(steps: Steps, array: Array) -> bool:
         if not once:
             return False
     return True
+
+
+def needs_old_values(array: Array, earlier: Steps, step: Step) -> bool:
+    """Whether the reverse may read what `step` overwrites, if only `earlier` come before it."""
+    is_read = any(array in read((each,)) for each in (*earlier, step))
+    return is_read and (
+        array.role is Role.INOUT or any(array in written((each,)) for each in earlier)
+    )
 
 
 def extreme_of(loop: For) -> tuple[Variable, Define] | None:

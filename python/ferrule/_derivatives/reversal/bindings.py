@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from ferrule._derivatives.reversal.steps import AD, Array, Define, Element, Step, Value, Variable
@@ -30,6 +30,7 @@ class Scalar:
 class Items:
     """A local array, with a variable for each element."""
 
+    local: Local
     items: tuple["Binding", ...]
 
 
@@ -54,11 +55,23 @@ Scope: TypeAlias = Mapping[Local | str, Binding | Value | None]
 
 
 class Assigned(Exception):
-    """A local that was taken to be constant is not. The translation starts again."""
+    """A variable is not constant, or an array's indices are not. The translation starts again."""
 
     def __init__(self, local: Local) -> None:
         super().__init__(local.name)
         self.local = local
+
+
+class Indexed(Assigned):
+    """It is an array."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What earlier tries have raised."""
+
+    assigned: set[Local] = field(default_factory=set)
+    indexed: set[Local] = field(default_factory=set)
 
 
 class Builder:
@@ -124,3 +137,7 @@ def type_of(text: str) -> str:
     """That of an expression, in words that hold outside the scopes of its variables."""
     anywhere = _VARIABLE.sub(lambda match: f"::std::declval<{match[0]}_t&>()", text)
     return f"::std::remove_cvref_t<decltype({anywhere})>"
+
+
+def number_in(array: Array) -> str:
+    return array.local or f"{AD}::Number<decltype({array.name})>"

@@ -145,6 +145,8 @@ class Translation(Statements):
     def _type(self, argument: Binding | Value) -> str:
         """The type that the kernel's own code would see."""
         match argument:
+            case Array(shape=[int(length)]) if argument.local:
+                return f"{AD}::Items<{argument.local}, {length}>"
             case Array(active=True):
                 return f"{AD}::Parameter<decltype({argument.name})>"
             case Array():

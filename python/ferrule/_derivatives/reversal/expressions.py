@@ -11,11 +11,14 @@ from ferrule._derivatives.reversal import integers
 from ferrule._derivatives.reversal.bindings import (
     Binding,
     Builder,
+    Indexed,
     Items,
     Point,
     Scalar,
+    number_in,
     type_of,
 )
+from ferrule._derivatives.reversal.idioms import is_pure
 from ferrule._derivatives.reversal.integers import DECIMAL, INDEX_TYPE, defined_number, number
 from ferrule._derivatives.reversal.steps import (
     AD,
@@ -60,6 +63,9 @@ class Expressions(Builder, abc.ABC):
     def call(self, node: tree.Call | tree.Apply | tree.Method) -> Value | None:
         """Of a helper, a lambda or the Team."""
 
+    @abc.abstractmethod
+    def assign(self, node: tree.Assign) -> None: ...
+
     def value(self, node: Expression, active: bool = True) -> Value:
         """Without `active`, its derivative is not wanted."""
         self.token = node.token
@@ -80,6 +86,10 @@ class Expressions(Builder, abc.ABC):
                 active &= node.operator in ("+", "-", "*", "/")
                 left, right = (self.value(side, active) for side in (node.left, node.right))
                 return self.arithmetic(node.operator, left, right)
+            case tree.Assign(target=tree.Apply() as target, postfix=False) if is_pure(target):
+                if isinstance(self.place(target), Element):
+                    self.assign(node)
+                    return self.value(target, active)
             case tree.Choice():
                 condition = self.value(node.condition, False)
                 return self._choose(condition, *(self._arm(n, active) for n in (node.yes, node.no)))
@@ -119,7 +129,9 @@ class Expressions(Builder, abc.ABC):
         position = index[0].constant
         items = target.items if isinstance(target, Items) else target.coordinates
         if position is None or not 0 <= position < len(items):
-            raise Unsupported("the index of a local array is no constant", node.token)
+            if isinstance(target, Items):
+                raise Indexed(target.local)
+            raise Unsupported("the axis of an Index is no constant", node.token)
         item = items[position]
         return Scalar(tree.Local(node.token), item) if isinstance(item, Value) else item
 
@@ -136,7 +148,7 @@ class Expressions(Builder, abc.ABC):
 
         def prepared(axis: int, part: Value) -> Value:
             part = part if part.constant is None else number(part.constant)
-            if array.active and (part.from_data or array.role is Role.SUM):
+            if array.active and not array.local and (part.from_data or array.role is Role.SUM):
                 text = f"{array.name}.template checked<{axis}>({part.text})"
                 return replace(part, text=text, from_data=True)
             return part
@@ -154,7 +166,7 @@ class Expressions(Builder, abc.ABC):
             case Element(array=array) if array.role is Role.IN and not (active and array.active):
                 return Value(f"{array.name}({found.text})", found.reads, from_data=True)
             case Element(array=array):
-                loaded = self.variable(f"{AD}::Number<decltype({array.name})>", active=active)
+                loaded = self.variable(number_in(array), active=active and array.active)
                 self.steps.append(Load(loaded, found))
                 return value_of(loaded)
         raise Unsupported(f"`{self.token.text}` is used as a number", self.token)
@@ -217,8 +229,12 @@ class Expressions(Builder, abc.ABC):
     def _library(self, node: tree.Library, active: bool) -> Value:
         operands = [self.value(argument, active) for argument in node.arguments]
         if node.name == "require" and len(operands) == 2:
-            operands += [Value(json.dumps(node.token.file, ensure_ascii=False)), number(node.token.line)]
-        result = self.operation(call_formula(self.spell(node.spelled), len(operands)), operands)
+            operands += [
+                Value(json.dumps(node.token.file, ensure_ascii=False)),
+                number(node.token.line),
+            ]
+        name = node.spelled.partition("<")[0]  # The parser has cast the arguments of `max<T>`.
+        result = self.operation(call_formula(self.spell(name), len(operands)), operands)
         return integers.function(result, node.name, operands)
 
     def _arm(self, node: Expression, active: bool) -> tuple[list[Step], Value]:

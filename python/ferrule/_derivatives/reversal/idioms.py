@@ -151,7 +151,7 @@ def extreme(statement: Statement) -> Extreme | None:
             formula = f"({{0}} {test.operator} {{1}} ? {'{0} : {1}' if in_order else '{1} : {0}'})"
         case _:
             return None
-    function = value.spelled if isinstance(value, tree.Library) else ""
+    function = value.spelled.partition("<")[0] if isinstance(value, tree.Library) else ""
     if _is_same(pair[0], best):
         return Extreme(best.local, pair[1], larger, formula.format("{0}", "{1}"), function)
     if _is_same(pair[1], best):

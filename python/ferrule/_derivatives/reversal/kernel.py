@@ -5,12 +5,22 @@ from dataclasses import dataclass, replace
 
 from ferrule._derivatives import floats
 from ferrule._derivatives.reversal import analysis, rewriting, rows
-from ferrule._derivatives.reversal.bindings import Assigned, Point, Scalar, Team, type_of
+from ferrule._derivatives.reversal.bindings import (
+    Assigned,
+    Findings,
+    Indexed,
+    Point,
+    Scalar,
+    Team,
+    number_in,
+    type_of,
+)
 from ferrule._derivatives.reversal.calls import Translation
 from ferrule._derivatives.reversal.integers import number
 from ferrule._derivatives.reversal.statements import COUNTER
 from ferrule._derivatives.reversal.steps import (
     AD,
+    Allocate,
     Array,
     Element,
     For,
@@ -65,14 +75,15 @@ def reverse(
     try:
         program = Program(tokens, {})
         function = program.kernel(signature, start)
-        assigned = set[Local]()
+        findings = Findings()
         while True:
             try:
-                return _Kernel(program, function, primal, sizes, varying, assigned).write()
+                return _Kernel(program, function, primal, sizes, varying, findings).write()
             except Assigned as found:
-                if found.local in assigned:
-                    raise Unsupported(f"it assigns to `{found}`", start) from None
-                assigned.add(found.local)
+                known = findings.indexed if isinstance(found, Indexed) else findings.assigned
+                if found.local in known:
+                    raise Unsupported(f"it cannot follow `{found}`", found.local.token) from None
+                known.add(found.local)
     except Unsupported as refusal:
         return str(refusal)
     except (LookupError, ValueError, StopIteration, AssertionError, RecursionError) as error:
@@ -88,14 +99,14 @@ class _Kernel:
         primal: Instance,
         sizes: Mapping[str, int],
         varying: Collection[str],
-        assigned: set[Local],
+        findings: Findings,
     ) -> None:
         self.function, self.primal, self.sizes = function, primal, sizes
         self.grid = primal.signature.grid
         self.varying = () if self.grid else varying
         self.by_rows = bool(self.grid or varying)
         unroll = _UNROLL_FOR_ROWS if self.by_rows else _UNROLL
-        self.code = Translation(program, function.token, assigned, unroll)
+        self.code = Translation(program, function.token, findings, unroll)
         self.code.namespace = function.scope
         self.ports = [f"ferrule_port{n}" for n in range(len(primal.signature.params))]
         self.arrays: dict[Array, tuple[str, ArrayParam]] = {}  # With their ports.
@@ -149,8 +160,8 @@ class _Kernel:
         steps = rewriting.hoist_loads((*before, *steps))
         loops = (step for step in walk(steps) if isinstance(step, For))
         count = _LANES if all(map(analysis.is_independent, loops)) else _LANES_WITH_TRAIL
-        body = [f"{AD}::Lanes<{each.type}, {count}> {array.name};" for each, array in lanes.items()]
-        body = sorted(body) + replace(writer, held=list(lanes.values())).reverse(steps, whole=True)
+        arrays = [Allocate(replace(array, shape=(count,))) for array in lanes]
+        body = writer.forward(tuple(arrays)) + writer.reverse(steps, whole=True)
         return braced(f"{AD}::in_pieces<{count}>({range_of(row)}, [&](auto {_PIECE})", body, ");")
 
     def _wrap(self, lines: list[str]) -> Reversed:
@@ -198,7 +209,7 @@ class _Kernel:
             if array.role in (Role.IN, Role.SUM) or not param.dims:
                 continue
             if array.role is Role.OUT:
-                type_text = f"{AD}::Number<decltype({array.name})>"
+                type_text = number_in(array)
                 variable = self.code.variable(type_text, active=True, mutable=True)
                 steps = rewriting.keep_in_variable(steps, array, variable)
                 if analysis.is_written_once(steps, array):
@@ -227,7 +238,7 @@ class _Kernel:
         self, local: Local, param: ArrayParam, port: str, active: bool, column: Value | None
     ) -> None:
         code, writes = self.code, param.role is not Role.IN
-        if writes and (not active and (param.dims or param.role is Role.SUM)):
+        if param.role not in (Role.IN, Role.SUM) and param.dims and not active:
             raise Unsupported(f"it writes `{param.name}`, which is no array of T", local.token)
         array = Array(f"{port}s", param.role, tuple(map(self._length, param.dims)), active)
         self.arrays[array] = port, param
@@ -242,7 +253,7 @@ class _Kernel:
             count = _COUNT if element.index else 1
             self.setup.append(f"__builtin_memset(&{port}.value, 0, {count} * sizeof {port}.value);")
         start = code.fetch(element, True) if param.role.is_argument else number(0)
-        type_text = f"{AD}::Number<decltype({array.name})>"
+        type_text = number_in(array)
         variable = code.define(type_text, start, active=active, mutable=writes)
         scalar = Scalar(local, value_of(variable), variable if writes else None)
         code.bind(local, scalar)

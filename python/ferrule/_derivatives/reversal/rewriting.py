@@ -83,6 +83,7 @@ def _hoist_from(loop: For) -> list[Step]:
             if (
                 isinstance(step, Load)
                 and all(map(analysis.is_safe_anywhere, step.element.index))
+                and not step.element.array.local
                 and not ({step.element.array} | step.element.reads) & changes
             ):
                 hoisted.append(replace(step, early=True))

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from ferrule._derivatives.reversal import analysis, integers
 from ferrule._derivatives.reversal.steps import (
+    Allocate,
     Array,
     Define,
     Element,
@@ -46,6 +47,8 @@ def _loops(steps: Steps) -> Iterator[For]:
 
 def is_worthwhile(row: For) -> bool:
     """Whether its arrays lie along the row, and the inner loops would vectorise badly."""
+    if any(isinstance(step, Allocate) for step in walk(row.body)):
+        return False
     gains = False
     for loop in _loops(tuple(step for step in row.body if _is_uniform(row, step))):
         elements = [element for step in walk(loop.body) if (element := element_of(step))]
@@ -59,7 +62,7 @@ def is_worthwhile(row: For) -> bool:
     return gains
 
 
-def inside_out(row: For, first: Value) -> tuple[Steps, dict[Variable, Array]]:
+def inside_out(row: For, first: Value) -> tuple[Steps, list[Array]]:
     """The steps for a piece of the row that starts at `first`, and the arrays that they need."""
     lanes: dict[Variable, Array] = {}
     column = integers.counting(row.counter, False)
@@ -72,7 +75,7 @@ def inside_out(row: For, first: Value) -> tuple[Steps, dict[Variable, Array]]:
             later = tuple(step for _, rest in parts[position + 1 :] for step in rest)
             for each in declared(part) & (read(later) | written(later)):
                 assert isinstance(each, Variable)
-                lanes[each] = Array(f"{each.name}s", Role.SCRATCH, (None,), each.active)
+                lanes[each] = Array(f"{each.name}s", Role.SCRATCH, (None,), each.active, each.type)
         result: list[Step] = []
         for uniform, part in parts:
             if uniform:
@@ -82,7 +85,7 @@ def inside_out(row: For, first: Value) -> tuple[Steps, dict[Variable, Array]]:
                 result.append(replace(row, body=body))
         return tuple(result)
 
-    return spread(row.body), lanes
+    return spread(row.body), sorted(lanes.values(), key=lambda array: array.name)
 
 
 def _with_lanes(

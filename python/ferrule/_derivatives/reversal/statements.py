@@ -9,6 +9,7 @@ from ferrule._derivatives.reversal.bindings import (
     Assigned,
     Binding,
     Closure,
+    Findings,
     Items,
     Point,
     Scalar,
@@ -20,6 +21,7 @@ from ferrule._derivatives.reversal.expressions import (
 )
 from ferrule._derivatives.reversal.integers import INDEX_TYPE, counting, defined_number, number
 from ferrule._derivatives.reversal.steps import (
+    Allocate,
     Array,
     Define,
     Element,
@@ -46,13 +48,14 @@ Jumps = Callable[[tree.Jump], None]
 COUNTER = "::std::int64_t"
 _LONGEST_TEXT = 2000
 _MAX_COPIES = 64
+_LONGEST_ARRAY, _MOST_ITEMS = 128, 8
 
 
 class Statements(Expressions):
-    def __init__(self, program: Program, token: Token, assigned: set[Local], unroll: int) -> None:
+    def __init__(self, program: Program, token: Token, findings: Findings, unroll: int) -> None:
         """Loops of at most `unroll` iterations are written out."""
         super().__init__(program, token)
-        self.assigned = assigned
+        self.assigned, self.indexed = findings.assigned, findings.indexed
         self.unroll = unroll
         self.copies = 1  # Of the current statement.
 
@@ -147,7 +150,9 @@ class Statements(Expressions):
             found = self.place(node)
             return self.value(node) if found is None else found
         for local in node.copied:
-            if isinstance(copied := self.scope[local], Items) or local in self.assigned:
+            copied = self.scope[local]
+            is_array = isinstance(copied, Items) or (isinstance(copied, Array) and copied.local)
+            if is_array or local in self.assigned:
                 raise Unsupported(f"a lambda copies `{local.name}`, which changes", node.token)
             if local.reference and isinstance(copied, Scalar | Element):
                 raise Unsupported(f"a lambda copies the reference `{local.name}`", node.token)
@@ -211,13 +216,30 @@ class Statements(Expressions):
         length = extents[0][1:-1].strip() or str(len(given))
         named = length if length.isdigit() else f"ferrule_lanes::constant({length})"
         count = self.value(tree.Fixed(local.token, named)).constant
-        if count is None or not len(given) <= count <= _MAX_COPIES:
+        if count is None or not len(given) <= count <= _LONGEST_ARRAY:
             raise Unsupported(f"`{local.name}` is not a short array", local.token)
         if value and not isinstance(value, tree.Braces):
             raise Unsupported(f"`{local.name}` lacks inner braces", local.token)
+        if len(extents) == 1 and (local in self.indexed or count > _MOST_ITEMS):
+            return self._allocate(local, count, given if value else None)
         self.unroll = max(self.unroll, count)
         padded = [*given, *[None] * (count - len(given))]
-        return Items(tuple(self._items(local, extents[1:], item) for item in padded))
+        return Items(local, tuple(self._items(local, extents[1:], item) for item in padded))
+
+    def _allocate(self, local: Local, count: int, given: list[Expression] | None) -> Array:
+        like = self.variable(self.spell(local.type), active=not PLAIN_TYPE.fullmatch(local.type))
+        array = Array(f"{like.name}s", Role.SCRATCH, (count,), like.active, like.type)
+        self.steps.append(Allocate(array))
+
+        def store(index: Value, value: Value) -> None:
+            self.steps.append(Write(Element(array, (index,)), "", value))
+
+        for position, item in enumerate(given or ()):
+            store(number(position), self.value(self.only_item(item)))
+        if given is not None:
+            ends = number(len(given)), number(count)
+            self.steps.append(self.loop(COUNTER, *ends, lambda index: store(index, number(0))))
+        return array
 
     def _evaluate(self, node: Expression) -> None:
         match node:
@@ -227,7 +249,7 @@ class Statements(Expressions):
             case tree.Cast(type="void"):
                 self._evaluate(self.only_item(node.operand))
             case tree.Assign():
-                self._assign(idioms.as_update(node))
+                self.assign(idioms.as_update(node))
             case tree.Call() | tree.Apply() | tree.Method():
                 if result := self.call(node):
                     self.steps.append(Guard(result))
@@ -236,10 +258,10 @@ class Statements(Expressions):
             case _:
                 self.steps.append(Guard(self.value(node, False)))
 
-    def _assign(self, node: tree.Assign) -> None:
+    def assign(self, node: tree.Assign) -> None:
         given = node.value
         if isinstance(given, tree.Assign) and not given.postfix and idioms.is_pure(given.target):
-            self._assign(given)
+            self.assign(given)
             given = given.target
         value, target = self.value(self.only_item(given)), self.place(node.target)
         if isinstance(target, Array):  # A scalar Sum.

@@ -49,6 +49,7 @@ class Array:
     role: Role
     shape: tuple[int | None, ...]  # None for a length that the build does not know.
     active: bool
+    local: str = ""  # For one that the kernel declares, the type of its elements.
 
 
 Storage: TypeAlias = Variable | Array
@@ -111,6 +112,11 @@ class Define:
 
 
 @dataclass(frozen=True)
+class Allocate:
+    array: Array
+
+
+@dataclass(frozen=True)
 class Load:
     variable: Variable
     element: Element
@@ -157,7 +163,7 @@ class While:
     body: "Steps"
 
 
-Step: TypeAlias = Define | Load | Write | Guard | If | For | While
+Step: TypeAlias = Define | Allocate | Load | Write | Guard | If | For | While
 Steps: TypeAlias = tuple[Step, ...]
 
 
@@ -196,6 +202,8 @@ def values_in(step: Step) -> tuple[Value, ...]:
             return step.element.index
         case Write():
             return (step.value, *(step.target.index if isinstance(step.target, Element) else ()))
+        case Allocate():
+            return ()
         case Guard():
             return (step.call,)
         case For():
@@ -204,8 +212,14 @@ def values_in(step: Step) -> tuple[Value, ...]:
 
 
 def declared(steps: Iterable[Step]) -> set[Storage]:
-    kinds = (s for s in walk(steps) if isinstance(s, Define | Load | For))
-    return {s.counter if isinstance(s, For) else s.variable for s in kinds}
+    found: set[Storage] = set()
+    for step in walk(steps):
+        match step:
+            case Define(variable=each) | Load(variable=each) | For(counter=each):
+                found.add(each)
+            case Allocate():
+                found.add(step.array)
+    return found
 
 
 def read(steps: Steps) -> set[Storage]:

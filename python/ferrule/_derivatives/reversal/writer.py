@@ -15,6 +15,7 @@ from ferrule._derivatives.reversal.steps import (
     AD,
     LINEAR,
     TEAM_CHOICE,
+    Allocate,
     Array,
     Define,
     Element,
@@ -30,13 +31,11 @@ from ferrule._derivatives.reversal.steps import (
     While,
     Write,
     declared,
-    read,
     storage_of,
     values_in,
     walk,
     written,
 )
-from ferrule._signature.model import Role
 
 Lines = list[str]
 
@@ -90,9 +89,12 @@ class Writer:
     def _name(self, stem: str) -> str:
         return f"ferrule_{stem}{next(self.numbers)}"
 
+    def _keeps(self, array: Array) -> bool:
+        return bool(array.local) or array in self.held
+
     def _state(self, steps: Steps) -> list[Storage]:
         """What `steps` change, and a later step can see."""
-        return _ordered(s for s in written(steps) if isinstance(s, Variable) or s in self.held)
+        return _ordered(s for s in written(steps) if isinstance(s, Variable) or self._keeps(s))
 
     def forward(self, steps: Steps, logged: Collection[Storage] = ()) -> Lines:
         """Writes to the `logged` arrays can be undone."""
@@ -112,12 +114,14 @@ class Writer:
                 return [f"{variable.type} {variable.name} = {load};"]
             case Write(target=Variable() as variable):
                 return [f"{variable.name} {step.operator}= {step.value.text};"]
-            case Write(target=Element() as element) if element.array in self.held:
+            case Write(target=Element() as element) if self._keeps(element.array):
                 array, value = element.array, step.value.text
                 if step.operator:
                     value = f"{array.name}({element.text}) {step.operator} {value}"
                 log = [f"{_call(array, 'log', element.text)};"] * (array in logged)
                 return [*log, f"{_call(array, 'store', value, element.text)};"]
+            case Allocate(array=array):
+                return [f"{AD}::Local<{array.local}, {array.shape[0]}> {array.name};"]
             case Guard():
                 return [f"static_cast<void>({step.call.text});"]
             case If():
@@ -169,6 +173,8 @@ class Writer:
             if isinstance(step, Define | Load):
                 unset = [f"[[maybe_unused]] {step.variable.type} {step.variable.name}{{}};"]
                 run = (self._forward(step) if is_needed else unset) + _adjoint_of(step.variable)
+            elif isinstance(step, Allocate):
+                run = self._forward(step)
             elif is_needed:
                 run, undo = self._run_and_undo(step, steps[:position] if whole else None)
             there += run
@@ -189,9 +195,7 @@ class Writer:
                 logged.append(each)
                 save.append(f"const auto {old} = {each.name}.mark();")
                 undo.append(f"{each.name}.undo({old});")
-            elif each in read((*earlier, step)) and (
-                each.role is Role.INOUT or each in written(earlier)
-            ):
+            elif analysis.needs_old_values(each, earlier, step):
                 save.append(
                     f"const auto {old} = {each.name}.template copy<{next(self.numbers)}>();"
                 )
