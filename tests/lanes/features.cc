@@ -241,3 +241,28 @@ FERRULE_KERNEL void counters(In<int32_t> k, In<int32_t, "n"> table, Out<int32_t>
   out(6) = steps_to(k, other);
   out(6) += 100 * other;
 }
+
+/// Costly values that all gangs share. The last loop outgrows its table.
+FERRULE_KERNEL void weights(Index<"n"> at, In<float, "n"> x, In<float> width, Out<float, "3,n"> out,
+                            float scale, int gap, int steps) {
+  const int64_t j = at[0];
+  float sum = 0, drift = scale;
+  for (int a = -gap; a <= gap; ++a) {
+    const float shifted = a * scale;
+    for (int b = 0; b < 30; ++b) {
+      const int square = b * b;
+      if (a != 0 && gap != 0) sum += x(j) * exp(-(square + shifted) / (width * width)) + b / a;
+    }
+  }
+  out(0, j) = sum;
+  sum = 0;
+  for (float t = 0; t < 4; t += 0.25f) {
+    drift += width;
+    sum += x(j) * sqrt(t + drift) + exp(-t * scale);
+    if (sum > 50) break;
+  }
+  out(1, j) = sum;
+  sum = 0;
+  for (int step = 0; step < steps; ++step) sum += x(j) * exp(-step * scale / steps) / width;
+  out(2, j) = sum;
+}

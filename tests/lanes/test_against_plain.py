@@ -67,6 +67,12 @@ def test_counters_that_lanes_leave_at_different_steps(compare):
     compare("features.cc", "counters", K, np.sort(K[:20]))
 
 
+def test_what_a_loop_remembers_follows_every_input(compare):
+    for scale, gap in ((1.0, 3), (0.5, 3), (0.5, 0), (1.0, 3)):
+        widths = np.float32([2, 2, 3])
+        compare("features.cc", "weights", X, widths, scale=scale, gap=gap, steps=700, rtol=1e-5)
+
+
 def test_complex_numbers(compare):
     compare("features.cc", "orbit", (X + 1j * K).astype(np.complex64) / 20, rtol=1e-5)
 

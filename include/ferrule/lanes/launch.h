@@ -11,6 +11,7 @@
 #include "ferrule/cpu/launch.h"
 #include "ferrule/lanes/arguments.h"
 #include "ferrule/lanes/functions.h"
+#include "ferrule/lanes/recall.h"
 #include "ferrule/lanes/team.h"
 
 namespace ferrule::detail::lanes {

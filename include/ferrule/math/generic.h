@@ -30,14 +30,22 @@ FERRULE_FORCE_INLINE V abs(V x) {
   return fabs(x);
 }
 
+/// `x`, or a NaN where `y` is one.
+template <class V>
+FERRULE_FORCE_INLINE V with_nan_of(V y, V x) {
+  // Below AVX-512 a true comparison is itself a NaN, and joining it costs less than selecting.
+  if constexpr (Vector<V> && sizeof(V) < 64) return from_bits<V>(to_bits(x) | Bits<V>(y != y));
+  return select(y != y, y, x);
+}
+
 /// NaN if either is. With a constant `y`, the test folds away.
 template <class V>
 FERRULE_FORCE_INLINE V min(V x, V y) {
-  return select(y != y, y, at_most(x, y));
+  return with_nan_of(y, at_most(x, y));
 }
 template <class V>
 FERRULE_FORCE_INLINE V max(V x, V y) {
-  return select(y != y, y, at_least(x, y));
+  return with_nan_of(y, at_least(x, y));
 }
 template <class V>
 FERRULE_FORCE_INLINE V clamp(V x, V low, V high) {

@@ -43,6 +43,7 @@ class Obstacle(enum.Enum):
     REQUIRE = "it has a `require`"
     INDEX = "an index is computed"
     GUARD = "costly work is under a condition"
+    GATHER = "an index comes from data"
 
 
 class RowAccess(NamedTuple):
@@ -99,14 +100,15 @@ class Cost:
         self.veto = self.veto or callee.veto
         self.worst = max(self.worst, (callee.worst[0] * weight, callee.worst[1]))
 
-    def registers(self, roomy: bool) -> int:
+    def registers(self, large: bool) -> int:
         """For each value. Several keep the processor busy while each waits for its last result.
 
-        Where there are `roomy` many, more also share out what a loop does once for the gang.
+        More also share out what a loop does once for the gang, but they take longer to compile,
+        and more of their lanes wait where the loop exits on data.
         """
         waits_long = 0 < self.functions <= _FEW_FUNCTIONS and Obstacle.GUARD not in self.obstacles
-        shares = roomy and not self.is_brief() and self.shared > _MUCH_SHARED * self.steps
-        return 4 if waits_long or shares else 2
+        in_step = Obstacle.EXIT not in self.obstacles or self.shared > _MUCH_SHARED * self.steps
+        return 4 if waits_long or (large and in_step and not self.is_brief()) else 2
 
     def is_brief(self) -> bool:
         """Whether an invocation is sure to be short, as it has no loop that remains one."""

@@ -10,6 +10,7 @@ from dataclasses import replace
 from ferrule._lanes import borders, tree
 from ferrule._lanes.cost import Cost, Obstacle, Work
 from ferrule._lanes.state import (
+    ROWS,
     SHORT,
     Ahead,
     Counter,
@@ -32,7 +33,7 @@ from ferrule._source.tokens import Token
 VARYING = Kind(Spread.VARYING)
 
 _KEEP_NEAR = re.compile(r"f?(min|max|abs|mod)|clamp|floor|ceil|trunc|l*(round|rint)|nearbyint")
-_CHEAP = re.compile(rf"{_KEEP_NEAR.pattern}|copysign|fma|lerp|is\w+|signbit|real|imag|norm|conj")
+CHEAP = re.compile(rf"{_KEEP_NEAR.pattern}|copysign|fma|lerp|is\w+|signbit|real|imag|norm|conj")
 _BY_LANE = ("lgamma", "tgamma", "logb", "remainder", "nextafter")
 _COUNTERS = re.compile(r"auto|int|long( long)?|(std::)?(int(32|64)|ptrdiff)_t")
 
@@ -59,6 +60,7 @@ class Expressions(abc.ABC):
         self.regions: list[Region] = []
         self.events: list[Event] = []
         self.cost = Cost()
+        self.changed = False
         self.ahead: Ahead | None = None
         self.counters: dict[Variable, Counter] = {}
 
@@ -127,7 +129,8 @@ class Expressions(abc.ABC):
         return value
 
     def coordinates(self, point: Value) -> list[Value]:
-        axes = [Value(f"{point.text}[{axis}]") for axis in range(point.kind.rank)]
+        kind = Kind(sweeps=Names({ROWS}))
+        axes = [Value(f"{point.text}[{axis}]", kind) for axis in range(point.kind.rank)]
         if point.spread:
             axes[-1] = Value(f"{L}Ramp<::std::int64_t>{{{axes[-1].text}}}", Kind(Spread.RAMP))
         return axes
@@ -315,10 +318,10 @@ class Expressions(abc.ABC):
         kind = joined(arguments, Spread.NEAR if _KEEP_NEAR.fullmatch(name) else Spread.VARYING)
         heavy = Work.BY_LANE if name in _BY_LANE else Work.FUNCTION
         work = Work.DIVISION if "sqrt" in name else heavy
-        self.count(Work.ARITHMETIC if _CHEAP.fullmatch(name) else work, kind, node.token)
+        self.count(Work.ARITHMETIC if CHEAP.fullmatch(name) else work, kind, node.token)
         if not kind.spread:
             return Value(f"{node.spelled}({listed(arguments)})", kind)
-        if not _CHEAP.fullmatch(name):
+        if not CHEAP.fullmatch(name):
             self.events.append((Effect.COSTLY, None))
             self.note_condition(node.token)
         if self.level and re.fullmatch("sin|cos|tan", name):

@@ -77,6 +77,8 @@ def _side_by_side(
         lengths = fixed(array.dims[bool(signature.grid) :], tuning)
         if twin.cost.carries and lengths and math.prod(lengths) >= _FEWEST_ELEMENTS:
             twin.cost.meet(Obstacle.ROWS, function.token)
+        if not signature.grid and lengths and math.prod(lengths) <= SHORT:
+            staged.remove(array.name)  # The launch loop stages these unasked, on the stack.
     twin.check_independent()
     return twin, staged
 

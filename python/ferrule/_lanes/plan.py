@@ -128,7 +128,7 @@ def _plan(tokens: Tokens, register: int, instance: Instance, tuning: Tuning, alw
         is_brief = twin.cost.is_brief() and not kernels.has_team(signature)
         return Plan(reason, grain=_BRIEF_GRAIN if is_brief else 1)
     doubles = any(dtype_of(array) in ("float64", "complex128") for array in signature.arrays)
-    gang = twin.cost.registers(roomy=register == 64) * register // (8 if doubles else 4)
+    gang = twin.cost.registers(large) * register // (8 if doubles else 4)
     gang = min(gang, _REDUCTION_LANES if twin.is_alone else _STAGED_GANG if staged else gang)
     exits = Obstacle.EXIT in twin.cost.obstacles | twin.team_cost.obstacles
     return Plan(

@@ -40,6 +40,7 @@ class Shape(enum.Enum):
 
 
 Names = frozenset[str]
+ROWS = "the Index"  # Among the `sweeps` of a value that changes from row to row of a grid.
 
 
 @dataclass(frozen=True)
@@ -134,6 +135,8 @@ class Exits:
     sizes: Names = field(default=frozenset(), compare=False)  # Of its condition.
     # The variables whose values may differ between the lanes that are still in the loop.
     unlike: set[Variable] = field(default_factory=set, compare=False)
+    has_table: bool = field(default=False, compare=False)
+    moving: set[Variable] = field(default_factory=set, compare=False)  # Its body changes them.
     hoisted: list[str] = field(default_factory=list, compare=False)  # Lines that go before it.
 
 

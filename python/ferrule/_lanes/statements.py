@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from ferrule._lanes import tree
 from ferrule._lanes.cost import Obstacle, Work
-from ferrule._lanes.counters import Counters
 from ferrule._lanes.expressions import listed
 from ferrule._lanes.state import (
     Effect,
@@ -26,6 +25,7 @@ from ferrule._lanes.state import (
     Variable,
     touched,
 )
+from ferrule._lanes.tables import Tables
 from ferrule._lanes.tree import Unsupported
 
 Lines = list[str]
@@ -37,11 +37,10 @@ def braced(head: str, lines: Lines, tail: str = "") -> Lines:
     return [f"{head} {{".lstrip(), *(f"  {line}" for line in lines), f"}}{tail}"]
 
 
-class Statements(Counters):
+class Statements(Tables):
     def __init__(self) -> None:
         super().__init__()
         self.exits: dict[tree.Loop, Exits] = {}
-        self.changed = False
         self.narrowed: list[str] = []  # The masks that jumps have taken lanes from, in order.
         self.untested: set[str] = set()  # Those of them that may be empty here.
         self.jumps = 0  # Of the statements that run for all lanes or none, and of loops.
@@ -104,6 +103,7 @@ class Statements(Counters):
             pieces.append((lines, self.mask in self.untested))
             self.untested.discard(self.mask)
             self.note_literal(statement)
+            self.note_formula(statement)
         self.literals = literals
         rest: Lines = []
         for lines, narrows in reversed(pieces):
@@ -283,8 +283,11 @@ class Statements(Counters):
             test = self._test(node, exits)
             step = self.discarded(node.step) if node.step else ""
         region, middle = Region(mask, exits, self.fresh("on") * exits.continues), len(self.events)
+        around_table = self.table
         with self.within(region):
+            table = self.open_table(exits)
             body = braced("", self.block(node.body))
+        self.table, is_unrolled, ended = around_table, False, len(self.events)
         if exits.continues:
             body.insert(0, f"{L}Mask {region.body_mask} = {mask};")
         if exits.breaks or mask in self.narrowed[narrowed:]:
@@ -293,6 +296,12 @@ class Statements(Counters):
         elif self._length(node, self.events[start:middle]) < Known.SMALL:
             flat = jumps == self.jumps
             self.weigh_row(self.cost.own_rows[rows:], self.events[middle:], flat)
+        else:
+            is_unrolled = self.cost.functions == functions
+        opening, lookup = self.close_table(table, self.events[middle:ended], is_unrolled)
+        outermost = next((region.loop for region in self.regions if region.loop), exits)
+        outermost.hoisted += opening
+        body[:0] = lookup
         self.cost.carries |= bool(self.carried(self.events[middle:]))
         del self.cost.own_rows[rows:]
         self.counters = counters

@@ -119,7 +119,7 @@ class Twin(Statements):
             raise Unsupported("it has too many helpers and lambdas", function.token)
         self.changed, self.events, self.narrowed, self.callees = False, [], [], []
         self.cost, self.team_cost, self._names = Cost(), Cost(), itertools.count()
-        self.counters, self.literals = {}, {}
+        self.counters, self.literals, self.table = {}, {}, None
         self.regions, self.untested = [Region(self.fresh("on"))], set()
         arguments = [self.fresh("argument") for _ in self.kinds]
         lines = self._open(arguments) + self.block(function.body)

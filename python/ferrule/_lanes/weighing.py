@@ -49,6 +49,8 @@ class Weighing(Expressions):
             self.cost.swept.add(array.name)
         if last is Spread.NEAR:
             self.cost.meet(Obstacle.INDEX, node.token)
+        elif work is Work.GATHER and last is Spread.VARYING:
+            self.cost.meet(Obstacle.GATHER, node.token)
         self.note_condition(node.token)
         return str(likely).lower()
 
