@@ -9,7 +9,7 @@ namespace ferrule::detail::lanes {
 
 /// A square of elements, 16 bytes on a side, or two such squares that follow on along the rows.
 template <class E, int Squares, class = Upto<16 / sizeof(E)>,
-          class = Upto<Squares * 16 / sizeof(E)>>
+          class = Upto<16 / sizeof(E) * Squares>>
 struct Squared;
 
 template <class E, int Squares, int... R, int... L>
