@@ -218,7 +218,7 @@ FERRULE_INLINE int steps_to(int target, int& other) {
 
 /// Variables that are the same in all lanes of a loop, and some that only seem to be.
 FERRULE_KERNEL void counters(In<int32_t> k, In<int32_t, "n"> table, Out<int32_t> found,
-                             Out<int32_t, "7"> out) {
+                             Out<int32_t, "7"> out, Sum<int32_t> looks) {
   for (found = 0; found < table.size() && table(found) < k;) ++found;
   int all = 0, some = 0, late = 0, inner = 0;
   for (; all < 20; all++) {
@@ -239,7 +239,11 @@ FERRULE_KERNEL void counters(In<int32_t> k, In<int32_t, "n"> table, Out<int32_t>
   int other = 0;
   out(0) = all, out(1) = some, out(2) = late, out(3) = inner, out(4) = changed, out(5) = again;
   out(6) = steps_to(k, other);
-  out(6) += 100 * other;
+  const auto noted = [&](int place) {
+    looks += 1;
+    return place & 7;
+  };
+  out(6) += 100 * other + table(noted(k)) * table(noted(k));
 }
 
 /// Costly values that all gangs share. The last loop outgrows its table.

@@ -42,9 +42,13 @@ class Accesses(Weighing):
         if target.kind.shape is Shape.LAMBDA:
             return self.call(node, target.variable)
         if target.kind.shape is Shape.VIEW:
+            start = len(self.events)
             indices, level = self._indices(node)
+            # A helper in an index may add to a Sum, and must then run as often as it is written.
+            is_pure = (Effect.COSTLY, None) not in self.events[start:]
             loaded = self._load(target, indices, level, node)
-            return self._hoisted(target, indices, node) or self._named(target, loaded)
+            hoisted = self._hoisted(target, indices, node)
+            return hoisted or (self._named(target, loaded) if is_pure else loaded)
         if target.kind.shape is Shape.POINT:
             match node.arguments:
                 case [tree.Fixed(text=axis)] if axis in map(str, range(target.kind.rank)):
