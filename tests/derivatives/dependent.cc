@@ -44,6 +44,33 @@ FERRULE_KERNEL void in_order(In<T, "n"> x, InOut<T, "n"> y, Out<T, "n"> halves, 
   last = p * sum + ring[1];
 }
 
+template <class T>
+FERRULE_INLINE T at_least(T part, T whole, T yes, T no) {
+  return part >= whole ? yes : no;
+}
+
+template <class T>
+FERRULE_INLINE void scale(Out<T> y, T by) {
+  y *= by;
+}
+
+/// Tests whose outcome depends on the order of a sum.
+template <class T>
+FERRULE_KERNEL void rounding(Team team, In<T, "n"> x, Out<T> y) {
+  const int n = x.size();
+  T whole = 0, again = 0, part = 0;
+  for (int i = 0; i < n; ++i) whole += x(i);
+  for (int i = 0; i < n; ++i) again += x(i);
+  int k = 0;
+  while (k < n) {
+    part += x(k);
+    ++k;
+  }
+  const T shared = team.sum(n, [&](int64_t i) { return x(i); });
+  y = (part == whole ? x(0) : x(1)) + at_least(part, again, x(2), x(3));
+  if (shared < part) return scale<T>(y, x(4));
+}
+
 /// Each way to take a maximum gives ties another share, and the root is singular at one element.
 template <class T>
 FERRULE_KERNEL void ties(In<T, "n"> x, Out<T, "3"> y) {
@@ -88,6 +115,32 @@ FERRULE_KERNEL void series(In<T> x, In<T, "n"> terms, Out<T> y, Sum<T> total) {
   }
   for (int k = 0; k < above; ++k) sum -= terms(k) * state[0];
   y = sum * above;
+}
+
+template <class U, class V>
+FERRULE_INLINE void add_to(U&& total, V term) {
+  total += term;
+}
+
+// Each of these two writes to a variable where the reversal would not see it.
+
+template <class T>
+FERRULE_KERNEL void chosen(In<T, "n"> x, Out<T, "n"> y) {
+  for (int64_t i = 0; i < x.size(); ++i) {
+    T square = 0, plain = 0;
+    T& side = i % 2 ? plain : square;
+    side = x(i);
+    y(i) = square * square + plain;
+  }
+}
+
+template <class T>
+FERRULE_KERNEL void forwarded(In<T, "n"> x, Out<T, "n"> y) {
+  for (int64_t i = 0; i < x.size(); ++i) {
+    T factor = i % 2;
+    if (i % 2 == 0) add_to(factor, x(i));
+    y(i) = factor * x(i);
+  }
 }
 
 /// The reversal cannot read a `switch`.

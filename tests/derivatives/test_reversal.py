@@ -9,10 +9,12 @@ import pytest
 
 import ferrule
 from derivative_cases import assert_close, gradients
+from ferrule._derivatives import building
 
 SOURCE = Path(__file__).with_name("dependent.cc")
 SHAPES = {
     "in_order": [(30, 77), (30, 77)],
+    "rounding": [(30, 77)],
     "ties": [(30, 77)],
     "borders": [(4, 601), (601,)],
     "series": [(11_001,), (13,)],
@@ -41,6 +43,13 @@ def test_a_kernel_that_cannot_be_read_gets_another_method(ops, methods):
     twin = gradients(lambda x: x.at[::2].power(2), [x])
     assert_close(gradients(ops.unread, [x]), twin)
     assert methods in (["replay"], ["tape"])
+
+
+@pytest.mark.parametrize("name", ["chosen", "forwarded"])
+def test_a_write_through_a_hidden_reference_is_not_lost(ops, monkeypatch, name):
+    monkeypatch.setattr(building, "_by_replay", lambda request: None)  # It only costs builds.
+    x = jnp.linspace(-1, 1, 3000)
+    assert_close(gradients(getattr(ops, name), [x]), gradients(lambda x: x.at[::2].power(2), [x]))
 
 
 def test_duals_share_a_tie_though_the_source_includes_the_standard_max():

@@ -186,6 +186,12 @@ class Local {
     if constexpr (IsActive<T>) adjoints_ = {};
   }
 
+  template <int Axis>
+  FERRULE_FORCE_INLINE static std::int64_t checked(std::int64_t i) {
+    if (i < 0 || i >= Count) fail_index("a local array", Axis, i, Count);
+    return i;
+  }
+
   FERRULE_FORCE_INLINE T operator()(std::int64_t i) const { return values_.at[i]; }
   FERRULE_FORCE_INLINE void store(const T& value, std::int64_t i) { values_.at[i] = plain(value); }
 

@@ -69,6 +69,13 @@ FERRULE_FORCE_INLINE void sweep(Range<I> counts, Body body, X&... totals) {
   for (; i < counts.end; ++i) body(i, totals...);
 }
 
+/// In the order of the kernel's own `team.sum`.
+template <class T, class Terms>
+FERRULE_FORCE_INLINE T team_sum(Range<std::int64_t> counts, Terms term) {
+  auto value = [&](std::int64_t i) { return plain(term(i)); };
+  return cpu::reduce<Add<Plain<T>>>(counts.end, value);
+}
+
 template <int Longest, class I, class Body>
 FERRULE_FORCE_INLINE void in_pieces(Range<I> counts, Body body) {
   while (counts.begin < counts.end) {

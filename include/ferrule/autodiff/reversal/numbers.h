@@ -40,6 +40,12 @@ using Known = std::integral_constant<decltype(Value), Value>;
 template <class T, int Count>
 using Items = T[Count];  // NOLINT(modernize-avoid-c-arrays)
 
+/// For a helper that is not inlined. One that writes through `U&&` or an alias will not compile.
+template <class X>
+FERRULE_FORCE_INLINE const X& read_only(const X& x) {
+  return x;
+}
+
 /// The adjoint of what turns out to be no `T`.
 struct Nothing {};
 

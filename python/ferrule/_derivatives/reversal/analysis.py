@@ -1,6 +1,7 @@
 """What can be proved about steps. Each answer that is not sure is the one that costs only time."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable
 
 from ferrule._derivatives.reversal.steps import (
@@ -98,6 +99,29 @@ def extreme_of(loop: For) -> tuple[Variable, Define] | None:
             unseen = best not in read(tuple(before)) | term.reads | declared(before)
             return (best, choice) if unseen and not written(tuple(before)) else None
     return None
+
+
+def deciding(steps: Steps, tested: Iterable[Storage]) -> set[Storage]:
+    """All that a test, an index or anything else with no derivative depends on.
+
+    These must round as they do in the kernel, or the reverse might take another path.
+    """
+    pending, sources = list(tested), defaultdict[Storage, set[Storage]](set)
+    for step in walk(steps):
+        values = values_in(step)
+        pending += reads_of(value for value in values if not value.source)
+        match step:
+            case Define():
+                sources[step.variable] |= reads_of(values)
+            case Load():
+                sources[step.variable].add(step.element.array)
+            case Write():
+                sources[storage_of(step)] |= step.value.reads
+    found = set[Storage]()
+    while pending:
+        found.add(each := pending.pop())
+        pending += sources.pop(each, ())
+    return found
 
 
 def is_innermost(loop: For) -> bool:

@@ -7,7 +7,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from ferrule._derivatives.reversal.steps import AD, Array, Define, Element, Step, Value, Variable
+from ferrule._derivatives.reversal.steps import (
+    AD,
+    Array,
+    Define,
+    Element,
+    Step,
+    Storage,
+    Value,
+    Variable,
+)
 from ferrule._lanes import tree
 from ferrule._lanes.tree import Local, Unsupported
 from ferrule._source.tokens import Token
@@ -36,6 +45,7 @@ class Items:
 
 @dataclass(frozen=True)
 class Point:
+    local: Local
     coordinates: tuple[Value, ...]
 
 
@@ -82,6 +92,7 @@ class Builder:
         self.scope: Scope = {}
         self.steps: list[Step] = []
         self.declarations: list[str] = []
+        self.tested: set[Storage] = set()  # What helpers that are not inlined may branch on.
         self._numbers = itertools.count()
 
     def fresh(self, stem: str) -> str:

@@ -16,6 +16,7 @@ from ferrule._derivatives.reversal.bindings import (
     type_of,
 )
 from ferrule._derivatives.reversal.expressions import call_formula
+from ferrule._derivatives.reversal.idioms import decides
 from ferrule._derivatives.reversal.integers import INDEX_TYPE, number
 from ferrule._derivatives.reversal.statements import COUNTER, Statements
 from ferrule._derivatives.reversal.steps import (
@@ -27,6 +28,7 @@ from ferrule._derivatives.reversal.steps import (
     Value,
     Variable,
     Write,
+    reads_of,
     value_of,
 )
 from ferrule._lanes import heads, tree
@@ -115,7 +117,10 @@ class Translation(Statements):
         active = any(jump.value for jump in function.returns)
         operands = [a if isinstance(a, Value) else self.fetch(a, True) for a in arguments]
         operands = [each if active else replace(each, source=None) for each in operands]
-        return replace(self.operation(call_formula(name, len(operands)), operands), from_data=True)
+        if decides(function):
+            self.tested |= reads_of(operands)
+        formula = call_formula(name, len(operands), wrapper=f"{AD}::read_only")
+        return replace(self.operation(formula, operands), from_data=True)
 
     def _template_arguments(self, node: tree.Call, head: Tokens, samples: str) -> Scope:
         """The compiler deduces them, from a function with the helper's parameters."""
@@ -194,7 +199,7 @@ class Translation(Statements):
         for total in totals:
             start = "0" if name == "sum" else f"{AD}::worst<{int(name == 'max')}, {total.type}>()"
             self.steps.append(Define(total, "{0}", (Value(start),)))
-        self.steps.append(loop)
+        self.steps.append(replace(loop, team_sum=totals[0]) if name == "sum" and totals else loop)
         if name in ("max", "min") and not extreme_of(loop):
             raise Unsupported(f"the lambda of `{name}` writes", self.token)
         return value_of(totals[0]) if totals else None

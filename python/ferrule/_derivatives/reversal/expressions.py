@@ -18,8 +18,8 @@ from ferrule._derivatives.reversal.bindings import (
     number_in,
     type_of,
 )
-from ferrule._derivatives.reversal.idioms import is_pure
-from ferrule._derivatives.reversal.integers import DECIMAL, INDEX_TYPE, defined_number, number
+from ferrule._derivatives.reversal.idioms import FLAT, is_pure
+from ferrule._derivatives.reversal.integers import DECIMAL, PLAIN_TYPE, defined_number, number
 from ferrule._derivatives.reversal.steps import (
     AD,
     CAST,
@@ -40,14 +40,12 @@ from ferrule._lanes.tree import Expression, Unsupported
 from ferrule._signature.model import Role
 from ferrule._source.tokens import Token, words
 
-PLAIN_TYPE = re.compile(rf"{INDEX_TYPE.pattern}|bool|float|double|unsigned|(std::)?u?int\d+_t")
-
-_FLAT = re.compile(r"l{0,2}(round|rint)|nearbyint|floor|ceil|trunc|logb|is\w+|signbit")
 _NAMED_CONSTANT = re.compile(r"ferrule_lanes::constant\((.*)\)", re.DOTALL)
 
 
-def call_formula(function: str, count: int) -> str:
-    return f"{_escaped(function)}({', '.join(f'{{{n}}}' for n in range(count))})"
+def call_formula(function: str, count: int, wrapper: str = "") -> str:
+    operands = (f"{wrapper}({{{n}}})" if wrapper else f"{{{n}}}" for n in range(count))
+    return f"{_escaped(function)}({', '.join(operands)})"
 
 
 def _escaped(text: str) -> str:
@@ -97,7 +95,7 @@ class Expressions(Builder, abc.ABC):
                 active &= not PLAIN_TYPE.fullmatch(node.type)
                 return self.cast(node.type, self.value(self.only_item(node.operand), active))
             case tree.Library() if node.name not in ("swap", "sincos"):
-                return self._library(node, active and not _FLAT.fullmatch(node.name))
+                return self._library(node, active and not FLAT.fullmatch(node.name))
             case tree.Apply() if self._is_table(node):
                 parts = [self.value(part, False) for part in (node.target, *node.arguments)]
                 return replace(combined("{0}[{1}]", parts), from_data=True)
@@ -133,7 +131,7 @@ class Expressions(Builder, abc.ABC):
                 raise Indexed(target.local)
             raise Unsupported("the axis of an Index is no constant", node.token)
         item = items[position]
-        return Scalar(tree.Local(node.token), item) if isinstance(item, Value) else item
+        return Scalar(target.local, item) if isinstance(item, Value) else item
 
     def _named(self, node: Expression) -> Binding | None:
         return self.place(node) if isinstance(node, tree.Use | tree.Apply) else None
@@ -148,7 +146,7 @@ class Expressions(Builder, abc.ABC):
 
         def prepared(axis: int, part: Value) -> Value:
             part = part if part.constant is None else number(part.constant)
-            if array.active and not array.local and (part.from_data or array.role is Role.SUM):
+            if array.active and (part.from_data or array.role is Role.SUM):
                 text = f"{array.name}.template checked<{axis}>({part.text})"
                 return replace(part, text=text, from_data=True)
             return part

@@ -1,12 +1,15 @@
 """Recognises statements whose reverse has a fast form."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ferrule._derivatives.reversal.integers import DECIMAL
+from ferrule._derivatives.reversal.integers import DECIMAL, PLAIN_TYPE
 from ferrule._lanes import tree
 from ferrule._lanes.tree import Expression, Local, Statement
+
+FLAT = re.compile(r"l{0,2}(round|rint)|nearbyint|floor|ceil|trunc|logb|is\w+|signbit")
 
 _LARGER = {"max": True, "fmax": True, "min": False, "fmin": False}
 
@@ -65,6 +68,30 @@ def is_pure(node: Expression) -> bool:
                 if '"' not in local.type:
                     return False
     return True
+
+
+def decides(function: tree.Function) -> bool:
+    """Whether its result may jump for a small change in an argument."""
+    for each in _nodes(function.body):
+        match each:
+            case tree.If() | tree.Choice() | tree.Lambda():
+                return True
+            case tree.Binary(operator="<" | "<=" | ">" | ">=" | "==" | "!="):
+                return True
+            case tree.Library() if FLAT.fullmatch(each.name):
+                return True
+            case tree.Cast() if PLAIN_TYPE.fullmatch(each.type):
+                return True
+            case tree.Call() if decides(each.function):
+                return True
+    return False
+
+
+def may_be_place(node: Expression) -> bool:
+    """Whether an expression that is no name or element may still give a reference to one."""
+    if isinstance(node, tree.Library):
+        return node.name in ("min", "max", "clamp")
+    return isinstance(node, tree.Choice | tree.Assign | tree.Call)
 
 
 def jumps(statement: Statement | None, words: tuple[str, ...] = ("break", "continue")) -> bool:

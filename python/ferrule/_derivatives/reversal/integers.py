@@ -13,6 +13,7 @@ from dataclasses import replace
 from ferrule._derivatives.reversal.steps import AD, Value, Variable, combined
 
 INDEX_TYPE = re.compile(r"(::)?(std::)?(int|long|long long|int(32|64)_t|s?size_t|ptrdiff_t)")
+PLAIN_TYPE = re.compile(rf"{INDEX_TYPE.pattern}|bool|float|double|unsigned|(std::)?u?int\d+_t")
 DECIMAL = re.compile(r"0|[1-9]\d{0,8}")
 # These give 0 for a divisor of 0, so that they may be moved out of a branch.
 DIVISIONS = {"/": f"{AD}::quotient({{0}}, {{1}})", "%": f"{AD}::modulo({{0}}, {{1}})"}

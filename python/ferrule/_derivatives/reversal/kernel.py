@@ -123,7 +123,7 @@ class _Kernel:
         else:
             self._invocation(None)
         steps = rewriting.hoist_loads(tuple(self.code.steps))
-        writer = Writer(self.held)
+        writer = Writer(self.held, analysis.deciding(steps, self.code.tested))
         self.setup += [f"auto {array.name} = {self._made(array, writer)};" for array in self.arrays]
         last = steps[-1] if self.by_rows else None
         if isinstance(last, For) and self._has_long_rows() and rows.is_worthwhile(last):
@@ -156,7 +156,7 @@ class _Kernel:
 
     def _side_by_side(self, before: Steps, row: For, writer: Writer) -> list[str]:
         piece = replace(row, begin=Value(f"{_PIECE}.begin"), end=Value(f"{_PIECE}.end"))
-        steps, lanes = rows.inside_out(piece, piece.begin)
+        steps, lanes = rows.inside_out(piece, piece.begin, writer.deciding)
         steps = rewriting.hoist_loads((*before, *steps))
         loops = (step for step in walk(steps) if isinstance(step, For))
         count = _LANES if all(map(analysis.is_independent, loops)) else _LANES_WITH_TRAIL
@@ -198,7 +198,7 @@ class _Kernel:
                 self.function.parameters, signature.params, self.ports, strict=True
             ):
                 self._bind(local, param, port, column)
-            code.run(self.function.body.statements, lambda jump: None)
+            code.run(self.function.body.statements, code.leave)
             code.steps += [Write(each, "", scalar.value) for each, scalar in self.results.items()]
         code.steps += self._choose_held(tuple(body))
 
@@ -230,7 +230,7 @@ class _Kernel:
             assert column
             self.setup.append(f"const auto {_POINT} = {port}.value;")
             outer = (Value(f"{_POINT}[{n}]", integer=True) for n in range(len(self.grid) - 1))
-            code.bind(local, Point((*outer, column)))
+            code.bind(local, Point(local, (*outer, column)))
         else:
             code.bind(local, Team())
 

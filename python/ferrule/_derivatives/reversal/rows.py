@@ -4,7 +4,7 @@ A variable that lives from one inner loop to the next becomes an array with a la
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from ferrule._derivatives.reversal import analysis, integers
@@ -20,6 +20,7 @@ from ferrule._derivatives.reversal.steps import (
     Storage,
     Value,
     Variable,
+    While,
     Write,
     declared,
     element_of,
@@ -62,7 +63,7 @@ def is_worthwhile(row: For) -> bool:
     return gains
 
 
-def inside_out(row: For, first: Value) -> tuple[Steps, list[Array]]:
+def inside_out(row: For, first: Value, deciding: Collection[Storage]) -> tuple[Steps, list[Array]]:
     """The steps for a piece of the row that starts at `first`, and the arrays that they need."""
     lanes: dict[Variable, Array] = {}
     column = integers.counting(row.counter, False)
@@ -81,15 +82,27 @@ def inside_out(row: For, first: Value) -> tuple[Steps, list[Array]]:
             if uniform:
                 result += [replace(s, body=spread(s.body)) for s in part if isinstance(s, For)]
             else:
-                body = _with_lanes(part, lanes, lambda each: Element(lanes[each], (lane,)))
+                body = _with_lanes(
+                    part, lanes, lambda each: Element(lanes[each], (lane,)), deciding
+                )
                 result.append(replace(row, body=body))
         return tuple(result)
 
     return spread(row.body), sorted(lanes.values(), key=lambda array: array.name)
 
 
+def _adds_once(steps: Steps, total: Variable) -> bool:
+    """If not, a subtotal would change the order of the additions."""
+    writes = [step for step in walk(steps) if isinstance(step, Write) and step.target == total]
+    loops = tuple(step for step in walk(steps) if isinstance(step, For | While))
+    return len(writes) == 1 and total not in written(loops)
+
+
 def _with_lanes(
-    steps: Steps, lanes: dict[Variable, Array], element: Callable[[Variable], Element]
+    steps: Steps,
+    lanes: dict[Variable, Array],
+    element: Callable[[Variable], Element],
+    deciding: Collection[Storage],
 ) -> Steps:
     own, seen, changed = declared(steps), read(steps), written(steps)
     replaced: set[Storage] = {
@@ -98,7 +111,11 @@ def _with_lanes(
     before: list[Step] = []
     after: list[Step] = []
     for each in sorted(lanes, key=lambda each: each.name):
-        only_grows = each.active and each in changed - seen - replaced
+        only_grows = (
+            each.active
+            and each in changed - seen - replaced
+            and (each not in deciding or _adds_once(steps, each))
+        )
         if only_grows:
             before.append(Define(each, "{0}", (integers.number(0),)))
         elif each in seen | changed:

@@ -15,11 +15,14 @@ from ferrule._derivatives.reversal.bindings import (
     Scalar,
     type_of,
 )
-from ferrule._derivatives.reversal.expressions import (
+from ferrule._derivatives.reversal.expressions import Expressions
+from ferrule._derivatives.reversal.integers import (
+    INDEX_TYPE,
     PLAIN_TYPE,
-    Expressions,
+    counting,
+    defined_number,
+    number,
 )
-from ferrule._derivatives.reversal.integers import INDEX_TYPE, counting, defined_number, number
 from ferrule._derivatives.reversal.steps import (
     Allocate,
     Array,
@@ -106,6 +109,10 @@ class Statements(Expressions):
         match node:
             case tree.Verbatim():
                 self._compile_time(node)
+            case tree.Declare(local=Local(reference=True), value=value) if (
+                value and idioms.may_be_place(self.only_item(value))
+            ):
+                raise Unsupported(f"it cannot tell what `{node.local.name}` refers to", node.token)
             case tree.Declare(extents=[]):
                 self.declare(node.local, self.argument(node.value) if node.value else number(0))
             case tree.Declare():
@@ -152,7 +159,11 @@ class Statements(Expressions):
         for local in node.copied:
             copied = self.scope[local]
             is_array = isinstance(copied, Items) or (isinstance(copied, Array) and copied.local)
-            if is_array or local in self.assigned:
+            if (
+                is_array
+                or local in self.assigned
+                or (isinstance(copied, Scalar) and copied.variable)
+            ):
                 raise Unsupported(f"a lambda copies `{local.name}`, which changes", node.token)
             if local.reference and isinstance(copied, Scalar | Element):
                 raise Unsupported(f"a lambda copies the reference `{local.name}`", node.token)
@@ -164,6 +175,8 @@ class Statements(Expressions):
         )
         if isinstance(given, Element) and given.array.role is Role.SUM:
             is_number = False
+        if isinstance(given, Value) and local.reference and local in self.assigned:
+            raise Unsupported(f"it cannot tell what `{local.name}` refers to", local.token)
         if isinstance(given, Scalar | Element) and self._refers(local, given, is_number):
             self.bind(local, self._pinned(given))
         elif is_number:
@@ -240,6 +253,11 @@ class Statements(Expressions):
             ends = number(len(given)), number(count)
             self.steps.append(self.loop(COUNTER, *ends, lambda index: store(index, number(0))))
         return array
+
+    def leave(self, node: tree.Jump) -> None:
+        """Of a function with no result, which may still `return helper(x, y);`."""
+        if node.value:
+            self._evaluate(node.value)
 
     def _evaluate(self, node: Expression) -> None:
         match node:

@@ -150,6 +150,7 @@ class For:
     begin: Value
     end: Value
     body: "Steps"
+    team_sum: Variable | None = None  # For a `team.sum`, what each iteration adds to once.
 
     @property
     def count(self) -> int | None:

@@ -81,6 +81,7 @@ def _adjoint_of(variable: Variable) -> Lines:
 @dataclass
 class Writer:
     held: Collection[Array]  # The arrays of which the gradient keeps a copy.
+    deciding: Collection[Storage]  # The sums among these keep the kernel's order.
     numbers: "itertools.count[int]" = field(default_factory=itertools.count)
     # Within a run, the names that stand in for its elements and conditions.
     in_run: dict[Element | Value, str] = field(default_factory=dict)
@@ -132,9 +133,7 @@ class Writer:
             case For() if extreme := analysis.extreme_of(step):
                 return self._extreme(step, *extreme, f"keep_best<{int(bool(extreme[1].larger))}>")
             case For():
-                sums = self._sums(step) if analysis.is_independent(step) else []
-                body = self.forward(step.body, logged)
-                return self._sweep(step, range_of(step), body, [each.name for each in sums])
+                return self._add_up(step, logged)
         return []
 
     def _branches(self, step: If, yes: Lines, no: Lines) -> Lines:
@@ -142,8 +141,20 @@ class Writer:
         condition = f"{fixed}({_AT})" if fixed else step.condition.text
         return braced(f"if ({condition})", yes) + (braced("else", no) if no else [])
 
-    def _sums(self, loop: For) -> list[Variable]:
-        return [each for each in self._state(loop.body) if isinstance(each, Variable)]
+    def _add_up(self, loop: For, logged: Collection[Storage]) -> Lines:
+        total, counter = loop.team_sum, loop.counter
+        if total and total in self.deciding:
+            (term,) = (s for s in loop.body if isinstance(s, Write) and s.target == total)
+            rest = tuple(step for step in loop.body if step is not term)
+            body = [*self.forward(rest, logged), f"return {term.value.text};"]
+            head = (
+                f"{total.name} = {AD}::team_sum<{total.type}>({range_of(loop)}, "
+                f"[&]({counter.type} {counter.name})"
+            )
+            return braced(head, body, ");")
+        state = self._state(loop.body) if analysis.is_independent(loop) else []
+        sums = [s.name for s in state if isinstance(s, Variable) and s not in self.deciding]
+        return self._sweep(loop, range_of(loop), self.forward(loop.body, logged), sums)
 
     def _sweep(self, loop: For, counts: str, body: Lines, totals: list[str]) -> Lines:
         """A loop in any order, which only adds to `totals`."""
