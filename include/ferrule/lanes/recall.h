@@ -89,7 +89,9 @@ FERRULE_FORCE_INLINE const auto& recall(const Table& table, Compute compute,
   constexpr std::size_t kSize = std::size_t{2} << (63 - __builtin_clzll(sizeof(Slot) - 1));
   uint64_t place = 0;
   const auto mixed = [](const auto& a) FERRULE_INLINED -> uint64_t {
-    return std::is_integral_v<std::remove_cvref_t<decltype(a)>> ? bits_of(a) : bits_of(a) * 0x9e3779b97f4a7c15 >> 48;
+    return std::is_integral_v<std::remove_cvref_t<decltype(a)>>
+               ? bits_of(a)
+               : bits_of(a) * 0x9e3779b97f4a7c15 >> 48;
   };
   ((place = 21 * place + mixed(counters)), ...);
   Slot& slot = *reinterpret_cast<Slot*>(table.slots + place * kSize % kTableBytes);
