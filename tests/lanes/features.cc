@@ -198,7 +198,7 @@ FERRULE_KERNEL void borders(Index<"n"> at, In<int32_t, "n"> x, Out<int32_t, "7,n
     out(1, j) = 2;
   }
   for (int step = -2; step <= 2; ++step) {
-    const int64_t k = j + step * edge;
+    const int64_t k = j + int64_t{step} * edge;
     if (k < 0 || k >= n) continue;
     out(2, j) += x(k);
     if (k == 64) break;
@@ -255,7 +255,9 @@ FERRULE_KERNEL void weights(Index<"n"> at, In<float, "n"> x, In<float> width, Ou
     const float shifted = a * scale;
     for (int b = 0; b < 30; ++b) {
       const int square = b * b;
-      if (a != 0 && gap != 0) sum += x(j) * exp(-(square + shifted) / (width * width)) + b / a;
+      if (a == 0) continue;
+      const int ratio = b / a;
+      sum += x(j) * exp(-(square + shifted) / (width * width)) + ratio;
     }
   }
   out(0, j) = sum;
