@@ -21,7 +21,7 @@ WHEELS := build/wheel
 NATIVE_SOURCES := CMakeLists.txt pyproject.toml $(shell find src include -type f)
 
 .PHONY: demo setup test bench lint format wheel clean
-.PHONY: test-wheel test-git test-matrix test-sanitizers test-gpu bench-gpu
+.PHONY: test-all test-wheel test-git test-matrix test-sanitizers test-gpu bench-gpu
 
 demo: $(VENV)/.ferrule
 	$(BIN)/python examples/terrain.py build/terrain.png
@@ -29,6 +29,9 @@ demo: $(VENV)/.ferrule
 setup: $(VENV)/.ferrule $(VENV)/.test $(VENV)/.lint
 
 test: $(VENV)/.ferrule $(VENV)/.test
+	$(BIN)/python $(PYTEST) $(or $(ARGS),--quick)
+
+test-all: $(VENV)/.ferrule $(VENV)/.test
 	$(BIN)/python $(PYTEST) $(ARGS)
 
 bench: $(VENV)/.ferrule $(VENV)/.test

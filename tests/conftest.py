@@ -42,7 +42,13 @@ def pytest_configure(config):
     config.addinivalue_line("filterwarnings", "ignore:.* is never written:UserWarning")
 
 
+def slow_tests():
+    lines = (Path(__file__).parent / "slow.txt").read_text().splitlines()
+    return tuple(f"tests/{line}" for line in lines if not line.startswith("#"))
+
+
 def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Leaves out those of tests/slow.txt.")
     parser.addoption(
         "--platforms",
         help="Runs the whole kernel suite on these, of cpu,simulator,gpu. By default it runs on "
@@ -55,7 +61,11 @@ def pytest_collection_modifyitems(config, items):
     if chosen and not set(chosen.split(",")) <= set(PLATFORMS):
         raise pytest.UsageError(f"--platforms takes some of {','.join(PLATFORMS)}, got {chosen}")
 
+    slow = slow_tests() if config.getoption("quick") else ()
+
     def is_wanted(item):
+        if item.nodeid.startswith(slow):
+            return False
         platform = item.callspec.params.get("platform") if hasattr(item, "callspec") else None
         if platform is None or chosen:
             return platform is None or platform in chosen.split(",")
