@@ -46,7 +46,7 @@ FERRULE_FORCE_INLINE bool may_be_huge(const Pack<F>& angles) {
     using F = Compute<R>;                                                                   \
     auto x = spread<F>(a).held;                                                             \
     auto y = x.map([](auto v) FERRULE_INLINED { return math::quadrant(v).name(); });        \
-    if (__builtin_expect(may_be_huge(x), false)) {                                          \
+    if (__builtin_expect(may_be_huge<F>(x), false)) {                                       \
       y = x.map([](auto u, auto v) FERRULE_INLINED { return math::huge_##name(u, v); }, y); \
     }                                                                                       \
     return {y};                                                                             \

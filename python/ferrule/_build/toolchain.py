@@ -197,7 +197,9 @@ def cuda_compiler() -> Compiler:
     root = Path(os.path.realpath(shutil.which(driver) or driver)).parents[1]
     homes = [root, *sorted(root.glob("targets/*"))]
     tools = ("bin/nvcc.profile", "bin/cudafe++", "bin/ptxas", "bin/nvlink", "nvvm/bin/cicc")
-    if os.environ.get("CXX") and not os.environ.get("NVCC_CCBIN"):
+    # Over Clang, nvcc 13 takes `__device__` off every function that has an `auto` parameter.
+    keeps_gcc = host.family == "clang" and shutil.which("g++")
+    if os.environ.get("CXX") and not os.environ.get("NVCC_CCBIN") and not keeps_gcc:
         words = (shutil.which(word) for word in reversed(host.command))
         command += ("-ccbin", next(filter(None, words)))
     libraries = [str(home / name) for home in homes for name in ("lib64", "lib")]
