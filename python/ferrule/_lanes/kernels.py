@@ -38,8 +38,9 @@ def translate(
     if not has_team(signature):
         return _side_by_side(function, signature, tuning, large)
     shapes = [fixed(array.dims, tuning) for array in signature.arrays if array.dims]
-    is_short = bool(shapes) and all(shapes) and any(s and s[-1] % _TEAM_BLOCK for s in shapes)
-    if large and is_short and not signature.grid:
+    is_short = all(shape and max(shape) <= 2 * _TEAM_BLOCK for shape in shapes)
+    is_ragged = any(shape and shape[-1] % _TEAM_BLOCK for shape in shapes)
+    if large and is_short and is_ragged and not signature.grid:
         with contextlib.suppress(Unsupported):
             twin, staged = _side_by_side(function, signature, tuning, large)
             if twin.cost.verdict(large)[0]:
