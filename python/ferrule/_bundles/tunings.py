@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from ferrule._programs.tuning import Tuning, general
 from ferrule._runtime import Stride
 from ferrule._signature.dims import names_in
-from ferrule._signature.model import Kind, Role, Signature, TeamParam
+from ferrule._signature.model import Kind, Role, Signature
 
 Sizes = tuple[tuple[str, int], ...]
 
@@ -18,9 +18,8 @@ def for_any_call(signature: Signature, sizes: Sequence[Sizes]) -> Iterator[Tunin
 
 def for_common_calls(signature: Signature, sizes: Sequence[Sizes]) -> Iterator[Tuning]:
     """A loop along the batch vectorises far better if it knows which arrays its members share."""
-    has_team = any(isinstance(param, TeamParam) for param in signature.params)
     views = [p for p in signature.arguments if p.role is Role.IN and p.dims]
-    if signature.kind is not Kind.KERNEL or signature.grid or has_team or not views:
+    if signature.kind is not Kind.KERNEL or signature.grid or signature.has_team or not views:
         return
     counts = range(len(views) + 1) if len(views) <= 2 else (0, len(views))
     names = {name for view in views for dim in view.dims for name in names_in(dim)}

@@ -18,7 +18,7 @@ from ferrule._native import glue as native_glue
 from ferrule._programs.instance import Instance
 from ferrule._programs.tuning import Tuning
 from ferrule._runtime import Stride
-from ferrule._signature.model import Role, TeamParam
+from ferrule._signature.model import Role
 from ferrule._source import Source, expansion
 from ferrule._source.tokens import tokenise
 
@@ -153,8 +153,7 @@ def _by_lanes(request: Request, duals: glue.Method) -> Built | None:
     primal, form, signature = request.primal, request.form, request.instance.signature
     active = [p for p in primal.signature.arrays if p.name in floats.active(primal)]
     simple = all(not p.dims and p.role not in (Role.SUM, Role.SCRATCH) for p in active)
-    has_team = any(isinstance(param, TeamParam) for param in primal.signature.params)
-    if request.platform != "cpu" or form.directions or has_team or not simple:
+    if request.platform != "cpu" or form.directions or primal.signature.has_team or not simple:
         return None
     strides = dict(zip((p.name for p in signature.arrays), request.tuning.strides, strict=True))
     own = tuple(

@@ -10,7 +10,7 @@ from ferrule._derivatives.glue import Method
 from ferrule._native.glue import cxx_type
 from ferrule._programs.instance import Instance, dtype_of
 from ferrule._signature.dims import evaluate, names_in
-from ferrule._signature.model import ArrayParam, Role, Signature, TeamParam
+from ferrule._signature.model import ArrayParam, Role, Signature
 
 # The cost of duals grows with the inputs, so past this many the tape takes over.
 _MAX_TANGENTS = 12
@@ -54,20 +54,26 @@ def replays(primal: Instance, form: Form) -> list[Method]:
     scalars, arrays = [p.name for p in wanted if not p.dims], [p.name for p in wanted if p.dims]
     if len(scalars) > _MAX_TANGENTS or len(arrays) > _MAX_TANGENTS:
         return []
-    has_team = any(isinstance(param, TeamParam) for param in signature.params)
     # An index that comes from data may be wrong, and the gradient writes where the kernel reads.
     check = any("int" in dtype_of(p) for p in signature.arguments)
     many = min(_MAX_LOADS // max(len(arrays), 1), 28)
     few = min(many, 6)
     if not arrays:
         layouts = [(1, False)]
-    elif has_team or signature.grid:
+    elif signature.has_team or signature.grid:
         layouts = [(few, False), (few, True), (many, False)]
     else:
         layouts = [(few, True), (many, False)]
 
     def method(ways: int, recycle: bool) -> Method:
-        numbers = (len(scalars), _MAX_REDUCTIONS * has_team, len(arrays), ways, recycle, check)
+        numbers = (
+            len(scalars),
+            _MAX_REDUCTIONS * signature.has_team,
+            len(arrays),
+            ways,
+            recycle,
+            check,
+        )
         slots = f"Slots<{cxx_type(floats.working_type(primal))}, {_listed(*numbers)}>"
         return Method(
             "replay",

@@ -17,7 +17,6 @@ from ferrule._signature.model import (
     Role,
     Signature,
     StaticParam,
-    TeamParam,
 )
 
 _TEAM_BLOCK = 32  # A Team fills the vectors by itself with rows of a multiple of this length.
@@ -35,7 +34,7 @@ def translate(
         local.const = (local.const or local.reference) and not written
         local.reference |= written
         local.type = "auto" if isinstance(param, ArrayParam | IndexParam) else local.type
-    if not has_team(signature):
+    if not signature.has_team:
         return _side_by_side(function, signature, tuning, large)
     shapes = [fixed(array.dims, tuning) for array in signature.arrays if array.dims]
     is_short = all(shape and max(shape) <= 2 * _TEAM_BLOCK for shape in shapes)
@@ -46,10 +45,6 @@ def translate(
             if twin.cost.verdict(large)[0]:
                 return twin, staged
     return _settled(function, signature, tuning, set(), alone=True), set()
-
-
-def has_team(signature: Signature) -> bool:
-    return any(isinstance(param, TeamParam) for param in signature.params)
 
 
 def fixed(dims: tuple[Dim, ...], tuning: Tuning) -> list[int] | None:
@@ -88,7 +83,7 @@ def _settled(
     function: Function, signature: Signature, tuning: Tuning, staged: set[str], alone: bool
 ) -> Twin:
     kinds = [_kind(function, signature, tuning, p, staged, alone) for p in signature.params]
-    twin = Twin(Family(teams_of_one=has_team(signature) and not alone), function, kinds, alone)
+    twin = Twin(Family(teams_of_one=signature.has_team and not alone), function, kinds, alone)
     twin.is_kernel = True
     twin.settle()
     return twin

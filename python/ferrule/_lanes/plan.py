@@ -125,7 +125,7 @@ def _plan(tokens: Tokens, register: int, instance: Instance, tuning: Tuning, alw
     elif wins and width and width[0] < _NARROW_ROW:
         wins, reason = False, f"the last axis of its Index has only {width[0]} points"
     if not (wins or always):
-        is_brief = twin.cost.is_brief() and not kernels.has_team(signature)
+        is_brief = twin.cost.is_brief() and not signature.has_team
         return Plan(reason, grain=_BRIEF_GRAIN if is_brief else 1)
     doubles = any(dtype_of(array) in ("float64", "complex128") for array in signature.arrays)
     gang = twin.cost.registers(large) * register // (8 if doubles else 4)

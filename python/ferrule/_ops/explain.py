@@ -12,7 +12,7 @@ from ferrule._lanes import plan as plans
 from ferrule._native import by_lanes, remarks
 from ferrule._native.definition import NativeDefinition
 from ferrule._programs import tuning as tunings
-from ferrule._signature.model import Kind, TeamParam
+from ferrule._signature.model import Kind
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,8 +77,7 @@ def _describe(call: Call, batch: Sequence[int], batches: Mapping[str, Any]) -> E
         if staged := ", ".join(signature.arrays[slot].name for slot in plan.staged):
             text += f"\n  staged, with the rows of a gang side by side: {staged}"
         return Explanation(True, plan.gang, text)
-    has_team = any(isinstance(param, TeamParam) for param in signature.params)
-    loops = remarks.remarks(definition.plain_job(instance.arguments, tuning), has_team)
+    loops = remarks.remarks(definition.plain_job(instance.arguments, tuning), signature.has_team)
     vectorised = any(loop.vectorised for loop in loops)
     lines = [
         f"{instance}: {'vectorised by the compiler' if vectorised else 'not vectorised'}",

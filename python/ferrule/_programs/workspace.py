@@ -10,7 +10,7 @@ from typing import Any
 from ferrule._programs.instance import dtype_of
 from ferrule._signature import dtypes
 from ferrule._signature.dims import evaluate
-from ferrule._signature.model import ArrayParam, Kind, Role, Signature, TeamParam
+from ferrule._signature.model import ArrayParam, Kind, Role, Signature
 
 _ALIGNMENT = 256
 # Enough to fill a large GPU. Further invocations take turns with these threads' or blocks' Scratch.
@@ -51,8 +51,7 @@ def size(
     if not is_kernel or (isinstance(slot, int) and slot == 0):
         return total + slot
     invocations = math.prod((evaluate(dim, sizes) for dim in signature.grid), start=members)
-    has_team = any(isinstance(p, TeamParam) for p in signature.params)
-    workers = least(invocations, _MAX_BLOCKS if has_team else _MAX_THREADS)
+    workers = least(invocations, _MAX_BLOCKS if signature.has_team else _MAX_THREADS)
     # One slot is there in any case.
     return total + slot + least((workers - least(workers, 1)) * slot, _MAX_SCRATCH_BYTES)
 

@@ -141,6 +141,10 @@ class Signature:
     def statics(self) -> tuple[StaticParam, ...]:
         return tuple(p for p in self.params if isinstance(p, StaticParam))
 
+    @property
+    def has_team(self) -> bool:
+        return any(isinstance(param, TeamParam) for param in self.params)
+
     @cached_property
     def grid(self) -> tuple[Dim, ...]:
         """The dims of the `Index`, if there is one."""

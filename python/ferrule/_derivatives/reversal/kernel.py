@@ -43,7 +43,6 @@ from ferrule._signature.model import (
     Param,
     Role,
     StaticParam,
-    TeamParam,
     TypeParam,
 )
 from ferrule._source.tokens import Token, Tokens
@@ -148,8 +147,9 @@ class _Kernel:
 
     def _has_long_rows(self) -> bool:
         """A Team has the vector lanes, and a fixed dim of an Index is short."""
-        has_team = any(isinstance(param, TeamParam) for param in self.primal.signature.params)
-        return not has_team and not (self.grid and self._length(self.grid[-1]))
+        return not self.primal.signature.has_team and not (
+            self.grid and self._length(self.grid[-1])
+        )
 
     def _length(self, dim: Dim) -> int | None:
         return evaluate(dim, self.sizes) if set(names_in(dim)) <= set(self.sizes) else None
