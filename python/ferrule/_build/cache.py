@@ -7,6 +7,7 @@ that of the last use.
 """
 
 import contextlib
+import errno
 import hashlib
 import json
 import math
@@ -140,6 +141,12 @@ def fetch(key: str, label: str, make: Callable[[Path], Made]) -> Product:
         with _locked(entry, label):
             product = _verified(entry) or _fill(entry, label, make)
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise CompileError(
+                f"{label}: the disk that holds the build cache, {cache_dir()}, is full "
+                f"({error.strerror}); free some space, as `ferrule cache clear` does, or set "
+                "FERRULE_CACHE_DIR to a folder on another disk"
+            ) from None
         raise CompileError(
             f"{label}: cannot use the build cache in {cache_dir()}: {error}; "
             "set FERRULE_CACHE_DIR to a folder that you can write to"

@@ -2,9 +2,12 @@
 
 import atexit
 import contextlib
+import errno
 import math
 import os
+import re
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -22,6 +25,11 @@ DEFAULT_TIMEOUT_S = 600.0
 ANNOUNCE_AFTER_S = 5.0
 MAX_MEMORY_BYTES = 16 << 30
 MAX_OUTPUT_BYTES = 64 << 20
+
+# A quoted line of the user's source may hold the same words, but does not end with them.
+_NO_ROOM = re.compile(r": '?(No space left on device|Disk quota exceeded)'?$", re.MULTILINE)
+# Not every tool says why it could not write. With less than this, none can have had room.
+_LEAST_FREE_BYTES = 1 << 20
 
 # Set by a caller that shows its own progress.
 silent = threading.Event()
@@ -42,9 +50,12 @@ def say(message: str) -> None:
 
 
 def run(command: Sequence[str], folder: Path, env: Mapping[str, str], activity: str) -> Finished:
-    """Runs `command` in `folder`. `activity`, such as "building kepler", is for messages."""
+    """Runs `command` in `folder`. `activity`, such as "building kepler", is for messages.
+
+    Raises `OSError` if it failed because the disk is full, which says nothing about its input.
+    """
     timeout = _timeout()
-    with tempfile.TemporaryFile(dir=folder) as out, tempfile.TemporaryFile(dir=folder) as err:
+    with _output_file(folder) as out, _output_file(folder) as err:
         try:
             # A group of its own lets one signal reach the driver's children too.
             child = subprocess.Popen(
@@ -71,7 +82,24 @@ def run(command: Sequence[str], folder: Path, env: Mapping[str, str], activity: 
             _running.discard(child.pid)
         out.seek(0)
         err.seek(0)
-        return Finished(child.returncode, out.read(), err.read().decode(errors="replace"))
+        done = Finished(child.returncode, out.read(), err.read().decode(errors="replace"))
+    if done.status != 0 and (_NO_ROOM.search(done.stderr) or _is_full(folder)):
+        code = errno.EDQUOT if "quota exceeded" in done.stderr else errno.ENOSPC
+        raise OSError(code, os.strerror(code))
+    return done
+
+
+def _output_file(folder: Path) -> IO[bytes]:
+    """In memory where that is possible, as a full disk would swallow the complaint about it."""
+    with contextlib.suppress(AttributeError, OSError):
+        return open(os.memfd_create("ferrule-output"), "w+b")
+    return tempfile.TemporaryFile(dir=folder)
+
+
+def _is_full(folder: Path) -> bool:
+    usage = shutil.disk_usage(folder)
+    # Some network file systems report no sizes at all.
+    return usage.total > 0 and usage.free < _LEAST_FREE_BYTES
 
 
 def _watch(
