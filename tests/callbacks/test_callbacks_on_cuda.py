@@ -95,21 +95,37 @@ def test_dlpack_describes_the_buffer(on_cuda, versioned, dtype):
         assert view.ctypes.data == x.ctypes.data
         assert not view.flags.writeable
         assert np.from_dlpack(OnHost(outputs[0], True)).flags.writeable
-        outputs[0].__dlpack__()  # A capsule that nobody takes must let go of the buffer.
+        # A capsule that nobody takes must let go of the buffer.
+        outputs[0].__dlpack__(stream=STREAM)
 
     on_cuda(look, x)
 
 
-def test_dlpack_refuses_another_stream(on_cuda):
+@pytest.mark.parametrize("named", [{}, *({"stream": s} for s in (None, 0, 1, 2, STREAM + 16))])
+def test_dlpack_refuses_a_consumer_that_names_another_stream_or_none(on_cuda, named):
     with pytest.raises(HandlerError, match=r"BufferError.*make ctx\.stream the current stream"):
-        on_cuda(lambda inputs, outputs, attrs, ctx: inputs[0].__dlpack__(stream=1))
+        on_cuda(lambda inputs, outputs, attrs, ctx: inputs[0].__dlpack__(**named))
+
+
+@pytest.mark.parametrize(("xlas", "named"), [(STREAM, -1), (0, None), (0, 1)])
+def test_dlpack_serves_a_consumer_that_orders_itself_or_shares_the_null_stream(
+    handlers, xlas, named
+):
+    addresses = []
+
+    def look(inputs, outputs, attrs, ctx):
+        capsule = inputs[0].__dlpack__(stream=named)
+        addresses.append(ctypes.c_void_p.from_address(capsule_pointer(capsule, b"dltensor")).value)
+
+    xla_stand_in.call(handlers(look)["CUDA"], [X], [X.copy()], device=DEVICE, stream=xlas)
+    assert addresses == [X.ctypes.data]
 
 
 def test_a_kept_buffer_is_reported_and_gives_no_address_afterwards(on_cuda):
     kept = []
 
     def keep(inputs, outputs, attrs, ctx):
-        kept.extend([inputs[0], outputs[0].__dlpack__()])
+        kept.extend([inputs[0], outputs[0].__dlpack__(stream=ctx.stream)])
 
     with pytest.raises(HandlerError, match=r"kept a view of inputs\[0\], outputs\[0\]"):
         on_cuda(keep)

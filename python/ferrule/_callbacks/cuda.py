@@ -88,10 +88,13 @@ class CudaArray:
     ) -> Any:
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError(f"{self!r} can only be viewed, on its own device; copy the view")
-        if stream not in (None, _NO_SYNC, self._context.stream or _NULL_STREAM):
+        # To name no stream is to name the null stream, with which XLA's does not synchronise.
+        if (stream or _NULL_STREAM) not in (_NO_SYNC, self._context.stream or _NULL_STREAM):
+            used = f"stream {stream:#x}" if stream else "the default stream, as none was named,"
             raise BufferError(
-                f"{self!r} belongs to XLA's stream {self._context.stream:#x}, and work on stream "
-                f"{stream:#x} would race with XLA's; make ctx.stream the current stream first"
+                f"{self!r} belongs to XLA's stream {self._context.stream:#x}, and work on {used} "
+                "would race with XLA's; make ctx.stream the current stream first, or call "
+                "__dlpack__(stream=ctx.stream) and queue the work there"
             )
         code = _DLPACK_NAMES.get(self.dtype.name) or _DLPACK_KINDS[self.dtype.kind]
         return _callback.dlpack_capsule(self, code, max_version is not None and max_version[0] >= 1)
