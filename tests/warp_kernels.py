@@ -52,3 +52,33 @@ def count_up(y: wp.array[float], block: wp.array[int]):
 def scale_twice(x: wp.array[float], by: float, y: wp.array[float]):
     wp.launch(scale, dim=x.shape, inputs=[x, by], outputs=[y])
     wp.launch(scale, dim=x.shape, inputs=[y, by], outputs=[y])
+
+
+@wp.kernel
+def halve_layers(layers: wp.array3d[float], halves: wp.array3d[float]):
+    row, column = wp.tid()
+    for layer in range(layers.shape[0]):
+        halves[layer, row, column] = 0.5 * layers[layer, row, column]
+
+
+@wp.kernel
+def square_all(x: wp.array[float], y: wp.array[float]):
+    for i in range(x.shape[0]):
+        y[i] = x[i] * x[i]
+
+
+@wp.kernel
+def square_by_views(x: wp.array2d[float], y: wp.array2d[float]):
+    i, j = wp.tid()
+    row, squares = x[i], y[i]
+    squares[j] = row[j] * row[j]
+
+
+@wp.func
+def triple_row(x: wp.array2d[float], y: wp.array2d[float], row: int):
+    wp.tile_store(y[row], wp.tile_load(x[row], shape=TILE) * 3.0)
+
+
+@wp.kernel
+def triple_rows(x: wp.array2d[float], y: wp.array2d[float]):
+    triple_row(x, y, wp.tid())

@@ -22,8 +22,9 @@ def make_entry(
 
     `prepare` takes a call's packed static values and gives the function to run. That gets a view
     by keyword for each of `parameters` (name, role, dtype, the extents that are its shape, and
-    whether a batch axis leads them); with `by_address`, it gets a list of (address, shape),
-    and the context. With `runs_empty` it also runs, once, for a batch with no members.
+    whether a batch axis leads them); with `by_address`, it gets a list of (address, shape), the
+    number of their first batch member, and the context. With `runs_empty` it also runs, once, for
+    a batch with no members.
     """
 
 def dlpack_capsule(array: Any, type_code: int, versioned: bool, /) -> Any: ...

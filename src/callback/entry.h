@@ -122,7 +122,8 @@ class Entry {
                 std::int64_t count) const {
     Invocation invocation({cuda_, static_cast<std::int32_t>(call.device), call.stream});
     if (!by_address_) return run_on_views(invocation, function, call, first, count);
-    invocation.run(function, nb::make_tuple(addresses(call, first, count), invocation.context()));
+    invocation.run(function,
+                   nb::make_tuple(addresses(call, first, count), first, invocation.context()));
   }
 
   /// Whether the members along the last batch axis can go into one run of the function: they lie

@@ -150,6 +150,43 @@ def test_gradients_of_a_gather_under_vmap_equal_jaxs_and_leave_the_cotangent_alo
     np.testing.assert_array_equal(cotangent, VALUES)
 
 
+@pytest.mark.parametrize(
+    ("kernel", "twin", "shape", "options"),
+    [
+        (kernels.halve_layers, lambda x: x / 2, (4, 4, 4), {}),
+        (kernels.halve_layers, lambda x: x / 2, (2, 3, 4), {"launch_dims": (3, 4, 5)}),
+        (kernels.square_all, jnp.square, (5,), {}),
+        (kernels.triple_rows, lambda x: 3 * x, (2, kernels.TILE), {"block_dim": kernels.TILE}),
+    ],
+)
+def test_threads_that_tid_cannot_tell_apart_count_once_in_a_gradient(kernel, twin, shape, options):
+    call = jax_kernel(kernel, enable_backward=True, **options)
+    x = jnp.arange(np.prod(shape), dtype=jnp.float32).reshape(shape)
+    got, expected = (
+        jax.value_and_grad(lambda x, f=f: (f(x) ** 2).sum())(x)
+        for f in (lambda x: call(x)[0], twin)
+    )
+    jax.tree.map(np.testing.assert_array_equal, got, expected)
+
+
+def test_a_gradient_passes_through_views_of_arrays():
+    square = jax_kernel(kernels.square_by_views, enable_backward=True)
+    np.testing.assert_array_equal(jax.grad(lambda x: square(x)[0].sum())(VALUES), 2 * VALUES)
+
+
+def test_the_gradient_of_a_kernel_with_tiles_needs_whole_blocks(monkeypatch):
+    monkeypatch.setattr(wp.config, "enable_cpu_blocks", True)
+    x = jnp.ones((2, kernels.TILE))
+
+    def gradient(threads):
+        options = {"launch_dims": (2, threads), "block_dim": 4, "enable_backward": True}
+        return jax.grad(lambda x: jax_kernel(kernels.triple_rows, **options)(x)[0].sum())(x)
+
+    np.testing.assert_array_equal([gradient(4), gradient(12)], np.full((2, *x.shape), 3))
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"set launch_dims to \(2, 4\)"):
+        gradient(6).block_until_ready()
+
+
 def test_in_shard_map_the_gradient_of_a_shared_array_adds_up_over_the_shards():
     code = """
         import sys

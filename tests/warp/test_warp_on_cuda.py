@@ -153,6 +153,43 @@ def test_staged_modes_capture_once_and_copy_the_arrays_named(gpu, mode, staged):
     assert len(gpu.launches) == 1
 
 
+def look_up(index: wp.array[int], table: wp.array[float], y: wp.array[float]):
+    wp.launch(kernels.gather_squares, dim=index.shape, inputs=[index, table, y])
+
+
+INDEX = np.int32([4, 0, 2])
+
+
+@pytest.fixture
+def keeps_table():
+    return jax_callable(look_up, 1, GraphMode.WARP_STAGED, stage_in_argnames=["index"])
+
+
+def test_each_traced_call_keeps_its_own_unstaged_arguments(gpu, keeps_table):
+    programs = {by: lambda index, table: keeps_table(index, table) for by in (2, 3)}
+    for index in (INDEX, INDEX[::-1]):
+        for by, program in programs.items():
+            np.testing.assert_array_equal(gpu.call(program, index, by * X), [(by * X[index]) ** 2])
+    assert len(gpu.launches) == 2
+
+
+def test_each_mapped_member_keeps_its_own_unstaged_arguments(gpu, keeps_table):
+    mapped, tables = jax.vmap(keeps_table), np.stack([X, 2 * X])
+    for index in (INDEX, INDEX[::-1]):
+        (y,) = gpu.call(mapped, np.stack([index, index]), tables)
+        np.testing.assert_array_equal(y, tables[:, index] ** 2)
+    assert len(gpu.launches) == 2
+
+
+def test_calls_on_concrete_arrays_share_a_graph_and_copy_every_argument(gpu, keeps_table):
+    op, _lowered = lowered_call(lambda: keeps_table(INDEX, X))
+    y = np.zeros(3, np.float32)
+    for table in (X, 2 * X):
+        xla_stand_in.call_lowered(op, [INDEX, table], [y], device=DEVICE, stream=gpu.stream)
+        np.testing.assert_array_equal(y, table[INDEX] ** 2)
+    assert len(gpu.launches) == 1
+
+
 def test_a_warp_without_cuda_fails_the_call_clearly(monkeypatch):
     monkeypatch.setattr(wp, "is_cuda_available", lambda: False)
     with pytest.raises(HandlerError, match="does not include CUDA support"):

@@ -28,14 +28,17 @@ def merges_batch(owner: str, vmap_method: str | None) -> bool:
 
 
 class Binding:
-    """Calls `run(buffers, static, ctx)` from a JAX program, with a buffer for each of `params`."""
+    """Calls `run(buffers, member, static, ctx)` from a JAX program.
+
+    There is a buffer for each of `params`, and `member` is their number in the batch.
+    """
 
     def __init__(
         self,
         name: str,
         source: Any,
         params: Sequence[Array],
-        run: Callable[[Sequence[Buffer], Any, Context], None],
+        run: Callable[[Sequence[Buffer], int, Any, Context], None],
         effect: bool,
         recordable: bool,
     ) -> None:
@@ -51,7 +54,7 @@ class Binding:
             kind = Kind.EFFECT if effect else Kind.FUNCTION
             definition = PythonDefinition(
                 Signature(name, kind, (*arrays, StaticParam("_static", dtypes.STRING))),
-                lambda buffers, ctx, _static: run(buffers, _static, ctx),
+                lambda buffers, member, ctx, _static: run(buffers, member, _static, ctx),
                 Names(),
                 source=source,
                 by_address=True,

@@ -1,10 +1,12 @@
 """`jax_callable`: a Python function that launches Warp kernels, as a JAX function."""
 
 import inspect
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import warp as wp
 
 from ferrule._callbacks.context import Context
@@ -23,6 +25,14 @@ from ferrule.warp._interface import (
 )
 
 _Mode = wp.JaxCallableGraphMode
+_STAGED = (_Mode.WARP_STAGED, _Mode.WARP_STAGED_EX)
+
+
+class _Site(NamedTuple):
+    """In place of its constants, the static value of a traced call that keeps staged arguments."""
+
+    number: int
+    constants: tuple[Any, ...]
 
 
 class JaxCallable:
@@ -55,6 +65,7 @@ class JaxCallable:
         self._scalars = [p.type for p in self._interface.params if isinstance(p, Scalar)]
         self._loader = Loader(wp.get_module(func.__module__), preload_mode)
         self._graphs = Graphs(arrays, self.stage_in_argnames, self.stage_out_argnames)
+        self._sites = itertools.count()
         self._binding = Binding(
             name, func, arrays, self._run, has_side_effect, graph_mode is _Mode.JAX
         )
@@ -69,7 +80,10 @@ class JaxCallable:
             dims = interface.first_shape(arrays, "output_dims")
         merges = self._merges if vmap_method is None else merges_batch(self.__name__, vmap_method)
         self._loader.preload()
-        return self._binding(arrays, interface.output_shapes(dims), constants, merges)
+        keeps = self.graph_mode in _STAGED and self._graphs.keeps_arguments
+        is_traced = any(isinstance(array, jax.core.Tracer) for array in arrays)
+        static = _Site(next(self._sites), constants) if keeps and is_traced else constants
+        return self._binding(arrays, interface.output_shapes(dims), static, merges)
 
     @property
     def graph_cache_max(self) -> int | None:
@@ -84,7 +98,12 @@ class JaxCallable:
     def graph_cache_size(self) -> int:
         return len(self._graphs.by_address)
 
-    def _run(self, buffers: Sequence[Buffer], constants: tuple[Any, ...], ctx: Context) -> None:
+    def _run(
+        self, buffers: Sequence[Buffer], member: int, static: tuple[Any, ...], ctx: Context
+    ) -> None:
+        constants, owner = static, None
+        if isinstance(static, _Site):
+            constants, owner = static.constants, (static.number, member)
         place = place_of(ctx)
         arrays = [
             _internals.array_at(at, like=_prototype(p, shape, place))
@@ -105,8 +124,8 @@ class JaxCallable:
                 self._graphs.join_capture(key, work, arrays)
             elif self.graph_mode is _Mode.WARP:
                 self._graphs.replay(key, work, arrays)
-            elif self.graph_mode in (_Mode.WARP_STAGED, _Mode.WARP_STAGED_EX):
-                self._graphs.replay_staged(key, work, arrays)
+            elif self.graph_mode in _STAGED:
+                self._graphs.replay_staged(key, owner, work, arrays)
             else:
                 work(arrays)
 

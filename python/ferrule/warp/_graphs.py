@@ -28,12 +28,18 @@ class Graphs:
         self.by_address: OrderedDict[Hashable, Any] = OrderedDict()
         self._staged: dict[Hashable, _Staged] = {}
         self._recorded_by_xla: dict[Hashable, Any] = {}
+        self._arguments = [p.role.is_argument for p in params]
         self._copied_in = [
             p.role.is_argument and (not stage_in or p.name in stage_in) for p in params
         ]
         self._copied_out = [
             p.role.is_result and (not stage_out or p.name in stage_out) for p in params
         ]
+
+    @property
+    def keeps_arguments(self) -> bool:
+        """Whether a staged graph copies some argument only at its first call."""
+        return self._copied_in != self._arguments
 
     def trim(self) -> None:
         with suppress(KeyError):  # A call on another device emptied it meanwhile.
@@ -57,14 +63,20 @@ class Graphs:
         self.by_address[key] = graph
         self.trim()
 
-    def replay_staged(self, key: Hashable, work: Work, arrays: Sequence[Any]) -> None:
-        """Launches a graph that works on arrays of its own, whatever XLA's addresses are."""
-        staged = self._staged.get(key)
+    def replay_staged(
+        self, key: Hashable, owner: Hashable | None, work: Work, arrays: Sequence[Any]
+    ) -> None:
+        """Launches a graph that works on arrays of its own, whatever XLA's addresses are.
+
+        Only an `owner` gets back the arguments that it left there. All others share a graph, and
+        so copy every argument.
+        """
+        staged = self._staged.get((key, owner))
         if staged is None:
             own = [wp.clone(array) for array in arrays]
-            staged = self._staged[key] = _Staged(_capture(work, own), own)
+            staged = self._staged[key, owner] = _Staged(_capture(work, own), own)
         else:
-            _copy(staged.arrays, arrays, self._copied_in)
+            _copy(staged.arrays, arrays, self._arguments if owner is None else self._copied_in)
         wp.capture_launch(staged.graph)
         _copy(arrays, staged.arrays, self._copied_out)
 

@@ -1,10 +1,12 @@
 """Everything that we need of Warp beyond its public interface."""
 
+import re
 import threading
 from functools import cache
 from typing import Any
 
 import warp as wp
+from warp._src import codegen as _codegen
 from warp._src import context as _context
 from warp._src.types import array_t as ArrayDescriptor
 from warp._src.types import matches_array_class
@@ -13,6 +15,7 @@ __all__ = ["ArrayDescriptor"]
 
 INT32_MAX = 2**31 - 1
 _CUDA_BLOCK_DIM = 256
+_BLOCK_WIDE = re.compile(r"\b(tile|tile_\w+|untile|block_dim)\s*\(")
 
 
 def is_plain_array(annotation: Any) -> bool:
@@ -26,6 +29,20 @@ def element_layout(dtype: Any) -> tuple[Any, tuple[int, ...]]:
 
 def kernel_annotations(kernel: Any) -> dict[str, Any]:
     return {argument.label: argument.type for argument in kernel.adj.args}
+
+
+@cache
+def thread_use(kernel: Any) -> tuple[int, bool]:
+    """The number of axes that `wp.tid()` counts, and whether a block's threads may cooperate."""
+    functions = [kernel]
+    for function in functions:
+        called = function.adj.get_references()[2]
+        functions += [each for each in called if not each.is_builtin() and each not in functions]
+    cooperates = any(
+        _BLOCK_WIDE.search(each.adj.source) or getattr(each, "native_snippet", None)
+        for each in functions
+    )
+    return kernel.adj.kernel_dim if _codegen._uses_tid_call(kernel.adj) else 0, cooperates
 
 
 def array_at(address: int, like: Any) -> Any:

@@ -88,7 +88,12 @@ class JaxKernel:
         return Binding(name, self.kernel.func, params, run, self._has_side_effect, True)
 
     def _run(
-        self, params: Sequence[Array], buffers: Sequence[Buffer], launch: Launch, ctx: Context
+        self,
+        params: Sequence[Array],
+        buffers: Sequence[Buffer],
+        member: int,
+        launch: Launch,
+        ctx: Context,
     ) -> None:
         dims, constants = launch
         first, shape = params[0], buffers[0][1]
@@ -100,17 +105,22 @@ class JaxKernel:
         adjoints = self._adjoints(arrays)
         place = place_of(ctx)
         with place.lock:
+            block_dim = self._loader.load(place.device)
             wp.launch(
                 self.kernel,
-                dims,
+                self._threads(dims, block_dim),
                 self._interface.join(arrays, constants),
                 adj_inputs=adjoints,
                 adjoint=bool(adjoints),
                 device=place.device,
                 stream=place.stream,
-                block_dim=self._loader.load(place.device),
+                block_dim=block_dim,
                 record_tape=False,
             )
+
+    def _threads(self, dims: Shape, block_dim: int) -> Shape:
+        """What to launch for `dims`."""
+        return dims
 
     def _adjoints(self, arrays: Sequence[Any]) -> list[Any]:
         """For a backward launch, whose arrays go on past the kernel's, one for each parameter."""
@@ -118,7 +128,11 @@ class JaxKernel:
         if len(arrays) == len(self._interface.arrays):
             return []
         given = iter(arrays[len(self._interface.arrays) :])
-        return [next(given) if _has_gradient(p) else None for p in params]
+        adjoints = {p: next(given) for p in params if _has_gradient(p)}
+        # A view of an array, such as `x[row]`, finds the adjoint only here.
+        for param, array in zip(self._interface.arrays, arrays, strict=False):
+            array.grad = adjoints[param].data if param in adjoints else 0
+        return [adjoints.get(p) for p in params]
 
 
 class DifferentiableKernel(JaxKernel):
@@ -152,6 +166,24 @@ class DifferentiableKernel(JaxKernel):
         arrays, constants = self._interface.split(args)
         # Their text keeps 0.0 apart from -0.0.
         return self._jitted(constants, repr(constants))(*arrays)  # type: ignore[no-any-return]
+
+    def _threads(self, dims: Shape, block_dim: int) -> Shape:
+        """Warp repeats a thread along the axes that `wp.tid()` does not count. Its stores do not
+        show that, but each repeat would add to the gradient. Only a block's threads may be alike.
+        """
+        rank, cooperates = _internals.thread_use(self.kernel)
+        counted, repeats = dims[:rank], math.prod(dims[rank:])
+        if repeats <= 1:
+            return dims
+        if not cooperates:
+            return counted or (1,)
+        if repeats % block_dim:
+            raise ValueError(
+                f"the launch dims {dims} give each wp.tid() {repeats} threads, which are not whole "
+                f"blocks of {block_dim}, so the gradient would be wrong; set launch_dims to "
+                f"{(*counted, block_dim)}"
+            )
+        return (*counted, block_dim)
 
     def _differentiable(self, constants: tuple[Any, ...], _: str) -> Any:
         launch = self._launch_dims, constants
