@@ -104,6 +104,7 @@ class Context {
 
   /// A `State(arguments...)` that is kept for later calls of this library with the same device and
   /// the same values. No other call can use it meanwhile. It may be dropped between any two calls.
+  /// With a pointer into this call's arrays or stack, it lasts only until the op's code returns.
   template <class State, class... Arguments>
   State& state(Arguments&&... arguments) const {
     using Kept = detail::Kept<std::remove_cv_t<State>>;

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "ferrule/abi.h"
+#include "runtime/addresses.h"
 #include "runtime/plan.h"
 #include "runtime/program.h"
 #include "runtime/services.h"
@@ -87,6 +88,7 @@ class Call {
   const Attributes& attributes;
   const Plan& plan;
   const XLA_FFI_CallFrame& frame;
+  const AddressRange stack = layout.parallel ? AddressRange{} : this_threads_stack();
   void* stream = nullptr;
   std::int64_t device = 0;  // Left at zero for a kernel on the CPU.
   StateHolder states;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <new>
 
+#include "runtime/addresses.h"
 #include "runtime/call.h"
 #include "runtime/cuda.h"
 #include "runtime/states.h"
@@ -86,9 +87,10 @@ void parallel_for(const FerruleCall* call, int64_t count, int (*body)(void*, int
 void* take_state(const FerruleCall* from, const std::uint64_t* key, int64_t key_words,
                  void (*make)(void*, FerruleState*), void* context) noexcept {
   Call& call = call_of(from);
+  const std::span words(key, static_cast<std::size_t>(key_words));
   try {
-    return call.states.take({call.device, {key, static_cast<std::size_t>(key_words)}}, call.stream,
-                            make, context);
+    return call.states.take({call.device, words, has_transient_address(call, *from, words)},
+                            call.stream, make, context);
   } catch (const std::bad_alloc&) {
     return nullptr;
   }

@@ -59,6 +59,7 @@ struct StateEntry {
   StateEntry(const StateKey& key, std::shared_ptr<void> library)
       : device(key.device),
         words(key.words.begin(), key.words.end()),
+        is_transient(key.is_transient),
         library(std::move(library)) {}
   StateEntry(const StateEntry&) = delete;
   StateEntry& operator=(const StateEntry&) = delete;
@@ -70,18 +71,19 @@ struct StateEntry {
   }
 
   bool matches(const StateKey& key) const {
-    return device == key.device &&
+    return device == key.device && is_transient == key.is_transient &&
            std::equal(words.begin(), words.end(), key.words.begin(), key.words.end(),
                       [](std::uint64_t a, std::uint64_t b) { return a == b; });
   }
 
   std::int64_t device;
   std::vector<std::uint64_t> words;
+  bool is_transient;
   std::shared_ptr<void> library;
   FerruleState state{};                              // Empty while it is being constructed.
   std::atomic<const StateHolder*> holder = nullptr;  // Cleared without the cache's lock.
   StateEntry* next_held = nullptr;
-  bool is_spare = false;  // A second object for its key, which lasts as long as its holder.
+  bool is_spare = false;  // It lasts as long as its holder, and no other call finds it.
 };
 
 class StateCache {
@@ -127,6 +129,7 @@ class StateCache {
   void release(StateHolder& holder) {
     bool has_spare = false;
     holder.count_ = 0;
+    holder.holds_transient_ = false;
     for (StateEntry* next = std::exchange(holder.held_, nullptr); next;) {
       StateEntry& entry = *std::exchange(next, next->next_held);
       if (entry.state.leave) entry.state.leave(entry.state.object, holder.stream_);
@@ -172,6 +175,7 @@ class StateCache {
   static void* hold(StateHolder& holder, StateEntry& entry) {
     entry.next_held = std::exchange(holder.held_, &entry);
     ++holder.count_;
+    holder.holds_transient_ |= entry.is_transient;
     return entry.state.object;
   }
 
@@ -179,7 +183,7 @@ class StateCache {
                   bool is_spare, void (*make)(void*, FerruleState*), void* context) {
     const auto entry = entries_.emplace(entries_.begin(), key, holder.access_.library);
     entry->holder.store(&holder);
-    entry->is_spare = is_spare;
+    entry->is_spare = is_spare || key.is_transient;
     lock.unlock();
     trim(capacity_);  // First, as the new state may need the memory of an old one.
     FerruleState state{};

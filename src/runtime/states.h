@@ -16,6 +16,7 @@ namespace ferrule::runtime {
 struct StateKey {
   std::int64_t device;
   std::span<const std::uint64_t> words;
+  bool is_transient;  // It means nothing to another batch member or call, so its state is not kept.
 };
 
 struct StateEntry;
@@ -35,7 +36,7 @@ class StateHolder {
 
   /// A batch whose members all want other states must not pin them all.
   void end_member() {
-    if (count_ > kMaxHeldAcrossMembers) release();
+    if (count_ > kMaxHeldAcrossMembers || holds_transient_) release();
   }
 
  private:
@@ -47,6 +48,7 @@ class StateHolder {
   const StateAccess& access_;
   StateEntry* held_ = nullptr;  // A list.
   int count_ = 0;
+  bool holds_transient_ = false;
   void* stream_ = nullptr;
 };
 

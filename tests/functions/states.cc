@@ -162,3 +162,39 @@ struct Loud {
 FERRULE_FUNCTION void loud(Context& ctx, In<int32_t> key, Out<int32_t> y) {
   y = ctx.state<Loud>(key).key;
 }
+
+/// Keeps the value that it found at an address.
+struct Snapshot : Plan {
+  /// Has no fields that a key could visit.
+  class Cursor {
+   public:
+    explicit Cursor(const float* at) : at_(at) {}
+    float read() const { return *at_; }
+
+   private:
+    const float* at_;
+  };
+
+  explicit Snapshot(const float* at) : value(*at) {}
+  explicit Snapshot(Cursor cursor) : value(cursor.read()) {}
+  float value;
+};
+
+/// Each element of `seen` is `x(1)` or `scalar`, by way of a state whose key is another address.
+FERRULE_FUNCTION void by_address(Context& ctx, In<float, "2"> x, In<float> scalar,
+                                 Out<float, "7"> seen, Scratch<float, "3"> spare) {
+  spare(2) = seen(6) = x(1);
+  seen(0) = ctx.state<Snapshot>(x.data() + 1).value;
+  seen(1) = ctx.state<Snapshot>(Snapshot::Cursor(x.data() + 1)).value;
+  seen(2) = ctx.state<Snapshot>(spare.data() + 2).value;
+  seen(3) = ctx.state<Snapshot>(&scalar).value;
+  ctx.parallel_for(2, [&](int64_t i) { seen(4 + i) = ctx.state<Snapshot>(&scalar).value; });
+  seen(6) = ctx.state<Snapshot>(seen.data() + 6).value;
+}
+
+FERRULE_FUNCTION void address_serials(Context& ctx, In<float, "n"> x, Out<int32_t, "3"> serials) {
+  static const float kTable[] = {1, 2};
+  serials(0) = ctx.state<Plan>(x.data()).serial;
+  serials(1) = ctx.state<Plan>(x.data()).serial;
+  serials(2) = ctx.state<Plan>(&kTable[1]).serial;
+}

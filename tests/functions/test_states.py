@@ -42,6 +42,20 @@ def test_arguments_count_by_value_and_never_by_address_or_padding(ops):
     np.testing.assert_array_equal(ops.keys(1), serials)
 
 
+@pytest.mark.parametrize("mapped", [jax.lax.map, lambda f, values: jax.vmap(f)(values)])
+def test_a_state_made_from_an_address_in_the_calls_memory_is_never_stale(ops, mapped):
+    values = jnp.array([1.0, 2.0, 4.0])
+    seen = mapped(lambda value: ops.by_address(jnp.full(2, value), value), values)
+    np.testing.assert_array_equal(seen, np.repeat(values[:, None], 7, axis=1))
+
+
+def test_a_state_lasts_as_long_as_the_address_in_its_key_does(ops):
+    x = jnp.ones(4)
+    first, second = (ops.address_serials(x).tolist() for _ in range(2))
+    assert first[0] == first[1] != second[0] == second[1]
+    assert first[2] == second[2]
+
+
 def test_a_constructor_that_throws_is_tried_again(ops):
     for _ in range(2):
         with pytest.raises(jax.errors.JaxRuntimeError, match="fragile: no plan today"):
