@@ -107,7 +107,7 @@ def _load(
     if simulate_cuda:
         register_simulated_targets()  # A stored program may run before any op is lowered.
     options = replace(with_checks(options, checked), simulate_cuda=bool(simulate_cuda))
-    sources = [read(options) for read in readers]
+    sources = [shared_libraries.told_apart(read(options)) for read in readers]
     named: dict[str, list[NativeDefinition]] = {}
     for source in sources:
         shared_libraries.check_current(source)

@@ -89,6 +89,19 @@ def test_the_authors_libraries_travel_with_the_bundle(source, tmp_path):
     assert not any(bytes(libraries) in data for data in contents(tmp_path / "moved").values())
 
 
+def test_a_bundle_does_not_run_another_bundles_library_of_the_same_name(source, tmp_path):
+    text = "int edition(); FERRULE_FUNCTION void answer(Out<int32_t> y) { y = edition(); }"
+    for number in (1, 2):
+        compile_ = ["c++", "-xc++", "-", "-shared", "-fPIC", "-o", "libedition.so"]
+        definition = f"int edition() {{ return {number}; }}"
+        subprocess.run(compile_, input=definition, text=True, cwd=tmp_path, check=True)
+        build(source(text), tmp_path / f"out{number}", *QUICK, "-l", tmp_path / "libedition.so")
+    first, second = (ferrule.load(tmp_path / f"out{number}").answer for number in (1, 2))
+    assert first() == 1
+    with pytest.raises(ferrule.CompileError, match=r"it needs \S+/out2/\S+, but .*/out1/"):
+        second()
+
+
 def test_a_kernel_that_cannot_be_differentiated_ships_without_derivatives(source, tmp_path):
     text = "template <class T> FERRULE_KERNEL void f(In<T> x, Out<T> y) { float t = x; y = t; }"
     printed = build(source(text), tmp_path / "out", "--cpu=baseline", "--types=float32", "-q")

@@ -2,12 +2,10 @@
 
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from ferrule._build import process, toolchain
+from ferrule._build import elf, toolchain
 from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
 
@@ -25,7 +23,7 @@ def needed_by(files: Iterable[Path], options: BuildOptions) -> dict[str, Path]:
     found: dict[str, Path] = {}
     pending = list(files) if folders else []
     while pending:
-        for name in _needs(pending.pop()):
+        for name in elf.needs_of(pending.pop()).libraries:
             if os.sep in name:
                 raise CompileError(
                     f"{name} is linked by its full path, which other machines lack; give it a "
@@ -36,15 +34,3 @@ def needed_by(files: Iterable[Path], options: BuildOptions) -> dict[str, Path]:
                 found[name] = path
                 pending.append(path)
     return found
-
-
-def _needs(library: Path) -> list[str]:
-    readelf = shutil.which("readelf") or shutil.which("llvm-readelf")
-    if readelf is None:
-        raise CompileError("bundling shared libraries needs readelf; install binutils")
-    with tempfile.TemporaryDirectory() as work:
-        command = [readelf, "-d", str(library)]
-        done = process.run(command, Path(work), toolchain.environment(), f"reading {library.name}")
-    if done.status != 0:
-        raise CompileError(f"{library}: cannot tell which libraries it needs: {done.stderr}")
-    return re.findall(r"\(NEEDED\).*?\[(.*)\]", os.fsdecode(done.stdout))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ferrule import _runtime
 from ferrule._errors import CompileError
+from ferrule._programs import namesakes
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,8 @@ class CodeFile:
 
     def open(self, op: str) -> _runtime.Code:
         try:
-            return _runtime.Code.open(os.fsencode(self.path), self.symbol, self.family)
+            with namesakes.guarded(self.path):
+                return _runtime.Code.open(os.fsencode(self.path), self.symbol, self.family)
         except RuntimeError as error:
             raise CompileError(
                 f"{self.origin}: {op} was built, but does not load: {error}"

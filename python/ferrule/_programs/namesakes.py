@@ -1,0 +1,96 @@
+"""Refuses code that would run another shared library than its own, because the two have one name.
+
+The dynamic loader keeps one library of each name, whatever its folder, and looks in
+`LD_LIBRARY_PATH` before the folders that the code names.
+"""
+
+import contextlib
+import glob
+import os
+import re
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ferrule._build import elf, inputs, loader, toolchain
+
+# Any copy of a compiler's runtime or of CUDA's libraries serves, and JAX may have loaded its own.
+_INTERCHANGEABLE = re.compile(
+    r"(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|stdc\+\+|c\+\+(abi)?|gcc_s|atomic|[gi]?omp5?|gfortran"
+    r"|quadmath|[atl]san|ubsan|cu(da|dart|blas|blasLt|dnn\w*|fftw?|pti|rand|solver|sparse)|nccl"
+    r"|nvrtc.*|nvJitLink))\.so.*"
+)
+_SYSTEM_FOLDERS = (
+    "/lib",
+    "/lib64",
+    "/lib/*-linux-*",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/lib/*-linux-*",
+)
+
+# The contents of the libraries that ops have loaded from folders of their own, by real path. The
+# files may since be gone, as when a bundle was built again.
+_brought: dict[str, str] = {}
+_opening = threading.RLock()
+
+
+@contextlib.contextmanager
+def guarded(code: Path) -> Iterator[None]:
+    """For around the opening of `code`. Raises `RuntimeError` with the cause."""
+    needed = _libraries_of(code)
+    with _opening:
+        absent = [name for name, own in needed.items() if not _check(name, own)]
+        yield
+        for name in absent:
+            if (loaded := _check(name, needed[name])) and loaded == needed[name]:
+                _brought[loaded] = inputs.hash_of(loaded)
+
+
+def _libraries_of(code: Path) -> dict[str, str | None]:
+    """Each name that it needs, directly or not, with the file unless that is the machine's."""
+    found: dict[str, str | None] = {}
+    pending: list[tuple[str, tuple[str, ...]]] = [(str(code), ())]
+    for path, inherited in pending:
+        needs = elf.needs_of(path)
+        folders = (*needs.folders, *inherited)
+        for name in needs.libraries:
+            if name in found or _INTERCHANGEABLE.fullmatch(name):
+                continue
+            file = name if os.sep in name else _find(name, filter(_is_own, folders))
+            found[name] = file and os.path.realpath(file)
+            if file:
+                pending.append((file, folders))
+    return found
+
+
+def _system_folders() -> list[str]:
+    return [folder for pattern in _SYSTEM_FOLDERS for folder in glob.glob(pattern)]
+
+
+def _is_own(folder: str) -> bool:
+    return os.path.realpath(folder) not in _system_folders()
+
+
+def _find(name: str, folders: Iterable[str]) -> str | None:
+    return next(filter(os.path.isfile, (os.path.join(folder, name) for folder in folders)), None)
+
+
+def _check(name: str, own: str | None) -> str | None:
+    """Returns the file that is loaded as `name`, if any."""
+    mapped = loader.loaded_as(name)
+    if mapped is None:
+        return None
+    loaded, wanted = mapped.removesuffix(loader.DELETED), own
+    if own is None and loaded in _brought:
+        search = (*toolchain.search_path("LD_LIBRARY_PATH"), "/usr/local/lib", *_system_folders())
+        wanted = _find(name, search)
+    if wanted is None or os.path.realpath(wanted) == loaded:
+        return loaded
+    if inputs.hash_of(wanted) != (_brought.get(loaded) or inputs.hash_of(mapped)):
+        raise RuntimeError(
+            f"it needs {wanted}, but this process has {loaded} as {name}, and can have only one "
+            "library of that name; give the two different names and sonames, link one statically, "
+            "or use a process that neither loads the other nor has its folder in LD_LIBRARY_PATH"
+        )
+    return loaded
