@@ -19,6 +19,7 @@ from ferrule._source import (
     files,
     outline,
     probe,
+    shared_variables,
     snapshot,
     suspicions,
 )
@@ -133,6 +134,7 @@ def _read(
             f"{name}: declares no ops; mark a function with FERRULE_KERNEL, FERRULE_FUNCTION or "
             "FERRULE_EFFECT, and see that no #if leaves it out"
         )
+    shared_variables.check(statements)
     for doubt in suspicions.doubts(statements, signatures, unit.macros()):
         doubt.warn()
     return Source(name, language, options, signatures, unit.digest(language), expanded, unit)

@@ -1,0 +1,122 @@
+"""A kernel has its own copy of a source's variables, so it may share only those that stay."""
+
+import jax.numpy as jnp
+import pytest
+
+import ferrule
+from ferrule._source import outline, shared_variables
+from ferrule._source.expansion import Piece
+from ferrule._source.tokens import tokenise
+
+HEAD = "#include <ferrule/ferrule.h>\n#include <vector>\nusing namespace ferrule;\n"
+OPS = """{}
+FERRULE_EFFECT void set(In<float> v) {{ {}; }}
+template <class T> FERRULE_KERNEL void scale(In<T> x, Out<T> y) {{ y = x * {}; }}
+"""
+
+
+def check(*parts):
+    shared_variables.check(outline.statements_in(tokenise([Piece("a.cc", 1, OPS.format(*parts))])))
+
+
+def test_load_names_the_variable_the_ops_and_the_change():
+    message = "<inline>:4: the kernel scale and the effect set both use g, which <inline>:5 may"
+    with pytest.raises(ferrule.CompileError, match=f"{message}.*as an argument"):
+        ferrule.load_inline(HEAD + OPS.format("static float g = 1;", "g = v", "g"))
+
+
+def test_tables_constants_and_the_variables_of_effects_go_on_working():
+    ops = ferrule.load_inline(
+        HEAD
+        + """
+        static float table[] = {1, 2, 3};
+        static const std::vector<float> steps(3, 10.f);
+        static float total = 0;
+        FERRULE_EFFECT void add(In<int32_t> i, Out<float> y) { y = total += table[i] + steps[i]; }
+        FERRULE_KERNEL void at(In<int32_t> i, Out<float> total) { total = table[i] + steps[i]; }
+        """
+    )
+    assert (ops.add(0), ops.add(2)) == (11, 24)
+    assert ops.at(jnp.arange(3)).tolist() == [11, 12, 13]
+
+
+@pytest.mark.parametrize(
+    ("declarations", "effect", "kernel"),
+    [
+        ("float g;", "g += v", "g"),
+        ("int a = 1, g = 2;", "++g", "g"),
+        ("int g{2};", "g <<= 1", "g"),
+        ("namespace n { inline float g = 1; }", "n::g = v", "n::g"),
+        ("static float g[2][3] = {};", "g[1][2] = v", "g[1][2]"),
+        ("static float g[4];", "std::fill(g, g + 4, v)", "g[0]"),
+        ("static float g[4];", "float* p = g; *p = v", "g[0]"),
+        ("static float g[4];", "for (auto& e : g) e = v", "g[0]"),
+        ("static float g;", "memcpy(&g, &v, 4)", "g"),
+        ("static float g;", "float& r = g; r = v", "g"),
+        ("static float g;", "float t = v; std::swap(t, g)", "g"),
+        ("static float g;", "std::cin >> g", "g"),
+        ("const float a[] = {1}; const float* g = nullptr;", "g = a", "g[0]"),
+        ("float* const g = new float[1];", "g[0] = v", "g[0]"),
+        ("float* g = new float[1];", "*g = v", "g[0]"),
+        ("std::vector<float> g(4);", "g.assign(4, v)", "g[0]"),
+        ("std::vector<float> g;", "g.at(0) = v", "g[0]"),
+        ("std::vector<float> g;", "std::fill(g.begin(), g.end(), v)", "g[0]"),
+        ("std::array<float, 2> g;", "std::ranges::fill(g, v)", "g[0]"),
+        ("std::atomic<float> g;", "g.store(v)", "g"),
+        ("struct C { float k; } g;", "g.k = v", "g.k"),
+        ("struct C { float k[2]; } g;", "std::fill_n(g.k, 2, v)", "g.k[0]"),
+        ("struct C { float k; void put(float v) { k = v; } }; C g;", "g.put(v)", "g.k"),
+        ("struct C { static inline float g = 1; };", "C::g = v", "C::g"),
+        (
+            "float g; struct C { void put(float); }; void C::put(float v) { g = v; }",
+            "C().put(v)",
+            "g",
+        ),
+        ("float g; void put(float v) { g = v; } float get() { return g; }", "put(v)", "get()"),
+        ("float g; void put(float v, float& to) { to = v; }", "put(v, g)", "g"),
+        ("float g; auto put = [](float v) { g = v; };", "put(v)", "g"),
+        ("float& g() { static float k = 1; return k; }", "g() = v", "g()"),
+        ("float keep(float v) { static float g = 1; return v ? g = v : g; }", "keep(v)", "keep(0)"),
+        ("float g[2]; void a(float* p) { *p = 1; } void b(float p[]) { a(p); }", "b(g)", "g[0]"),
+        ("int g;", 'printf("%d", g)', "g++"),
+        ("__constant__ float g;", "cudaMemcpyToSymbol(g, &v, 4)", "g"),
+    ],
+)
+def test_a_variable_that_may_change_is_refused(declarations, effect, kernel):
+    with pytest.raises(ferrule.CompileError, match="both use g,"):
+        check(declarations, effect, kernel)
+
+
+@pytest.mark.parametrize(
+    ("declarations", "effect", "kernel"),
+    [
+        ("float g = 2, last;", "last = g == v ? -g : sqrt(g) * g", "g"),
+        ("int g = 3, last;", "if (g) last = (last & g) + (last >> g)", "g"),
+        ("float g[2] = {1, 2}, last;", "for (float e : g) last = std::max(e, g[1])", "g[0]"),
+        ("float g[2] = {1, 2}, out[2];", "std::copy(g, g + sizeof g / 4, out)", "g[0]"),
+        ("float g[2], last; float sum(const float* p) { return *p; }", "last = sum(g)", "sum(g)"),
+        ("float g[2], last; float sum(float* p) { return *p; }", "last = sum(g)", "sum(g)"),
+        ("float g[2], last;", "const float* p = g; last = *p", "g[0]"),
+        ("std::vector<float> g = make(); float last;", "last = g.size() + g.back()", "g[0]"),
+        (
+            "struct C { float get() const { return 1; } } g; float last;",
+            "last = g.get()",
+            "g.get()",
+        ),
+        ("float g[2]; bool fill() { return g[0] = 1; } bool ok = fill();", "if (ok) g[0]", "g[0]"),
+        ("const float& at() { static float g = 1; return g; }", "at()", "at()"),
+        ("struct C { float k; }; C& at() { static C g; return g; }", "at().k", "at().k"),
+        ("float g, h;", "g = v", "h"),
+        ("float x;", "x = v", "2"),
+        ("float g; float twice(float g) { return 2 * g; }", "g = v", "twice(2)"),
+        ("float g; struct C { float g; };", "g = v", "C{}.g"),
+        ("float g = 1;", "float g = 0; g += v", "g"),
+        ("thread_local float g; float f() { return g = 1; }", "f()", "f()"),
+        ("extern float g;", "g = v", "g"),
+    ],
+)
+def test_a_variable_that_stays_or_is_not_shared_is_accepted(declarations, effect, kernel):
+    check(declarations, effect, kernel)
+    # The same text is refused once there is something to refuse.
+    with pytest.raises(ferrule.CompileError, match="both use z,"):
+        check(f"{declarations} float z;", f"{effect}; z = v", f"{kernel} * z")
