@@ -9,6 +9,10 @@ ARGS ?=
 # What `make test-matrix` runs, and where it keeps its environment and logs.
 LEGS ?= 0.12 clang 0.11 0.10
 MATRIX ?= build/matrix
+# For `make test-gpu` and `make bench-gpu`: `gpu` or `simulator`, the logs' folder, and seconds.
+RUN_ON ?= gpu
+LOGS ?= build/gpu-logs
+LIMIT ?= 475
 
 # The tests start hundreds of processes, which would each compile Ferrule anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -21,7 +25,7 @@ WHEELS := build/wheel
 NATIVE_SOURCES := CMakeLists.txt pyproject.toml $(shell find src include -type f)
 
 .PHONY: demo setup test bench lint format wheel clean
-.PHONY: test-all test-wheel test-git test-matrix test-sanitizers test-gpu bench-gpu
+.PHONY: test-all test-wheel test-git test-matrix test-sanitizers gpu-kit test-gpu bench-gpu
 
 demo: $(VENV)/.ferrule
 	$(BIN)/python examples/terrain.py build/terrain.png
@@ -60,12 +64,12 @@ test-matrix: wheel
 test-sanitizers: $(VENV)/.ferrule $(VENV)/.test
 	PATH="$(BIN):$$PATH" $(BIN)/python tools/sanitize.py --xla $(XLA)/jaxlib/include $(ARGS)
 
-# These two need no network: they use $(PYTHON), which must have Ferrule and JAX for CUDA.
-test-gpu:
-	$(PYTHON) -m pytest --platforms gpu $(or $(ARGS),tests/kernels tests/derivatives tests/cuda)
+gpu-kit:
+	$(NEW_PYTHON) tools/gpu_kit.py
 
-bench-gpu:
-	$(PYTHON) -m benchmarks.gpu $(ARGS)
+# These two need no network: they install from the kit, for a $(PYTHON) that has JAX for CUDA.
+test-gpu bench-gpu: %-gpu:
+	$(PYTHON) tools/on_gpu.py $* --platform $(RUN_ON) --logs "$(LOGS)" --seconds $(LIMIT) $(ARGS)
 
 clean:
 	rm -rf build $(VENV)

@@ -1,7 +1,9 @@
-"""Usage: python -m benchmarks.gpu [--only TEXT]"""
+"""Usage: python -m benchmarks.gpu [--only TEXT] [--simulated]"""
 
 import argparse
 import sys
+import traceback
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import jax
 
@@ -12,16 +14,31 @@ from benchmarks.gpu.rows import rows
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu")
     parser.add_argument("--only", default="", metavar="TEXT", help="rows whose name has this text")
+    parser.add_argument("--simulated", action="store_true", help="try it out on the simulator")
     options = parser.parse_args()
     try:
-        gpu = jax.devices("cuda")[0]
+        device = jax.devices("cpu" if options.simulated else "cuda")[0]
     except RuntimeError as error:
         sys.exit(f"JAX has no CUDA device: {error}")
+    jax.config.update("jax_default_device", device)
 
-    with jax.default_device(gpu):
-        results = [harness.measure(row) for row in rows() if options.only in row.name]
-    print(f"\nJAX {jax.__version__}, {gpu.device_kind}. In brackets: Ferrule's relative speed.\n")
+    chosen = [row for row in rows(simulated=options.simulated) if options.only in row.name]
+    # Builds take most of the time. They are all done before any timing, which they would disturb,
+    # and a failure comes again when its row is measured.
+    with ThreadPoolExecutor() as pool:
+        wait([pool.submit(row.contenders[harness.FERRULE]) for row in chosen])
+
+    results = []
+    for row in chosen:
+        try:
+            results.append(harness.measure(row))
+            print(harness.table(results[-1:]).splitlines()[-1], flush=True)
+        except Exception:
+            print(f"{row.name} failed:\n{traceback.format_exc()}", flush=True)
+    place = "the simulator, whose times mean nothing" if options.simulated else device.device_kind
+    print(f"\nJAX {jax.__version__}, {place}. In brackets: Ferrule's relative speed.\n")
     print(harness.table(results))
+    sys.exit(len(results) < len(chosen))
 
 
 main()

@@ -1,6 +1,6 @@
 """What only a GPU can show. The kernel suite runs on one too."""
 
-import runpy
+import importlib.metadata
 from pathlib import Path
 
 import jax
@@ -10,6 +10,7 @@ import pytest
 
 import ferrule
 from arrays import assert_close, assert_equal, floats, numpy_index_add, whole
+from ferrule._build import toolchain
 
 pytestmark = pytest.mark.parametrize("platform", ["gpu"], indirect=True)
 
@@ -84,11 +85,25 @@ def test_more_invocations_than_32_bits_count(load, tmp_path):
     assert int(load(tmp_path / "count.cc").count(m=m, n=n)) == expected % 2**32
 
 
-@pytest.mark.parametrize(("twin", "header"), [("cufft", "fftw3.h"), ("vkfft", "vkFFT.h")])
-def test_the_optical_twins_equal_numpy_ten_times(platform, twin, header):
-    if not all(Path("/usr/include", name).exists() for name in ("fftw3.h", header)):
-        pytest.skip(f"fftw3.h or {header} is not installed")
-    propagate = runpy.run_path(str(EXAMPLES / "optics" / "focus.py"))["load_propagator"](twin)
+def cufft_options():
+    """From the toolkit, or else from the package that JAX itself uses."""
+    if any(Path(folder, "cufft.h").exists() for folder in toolchain.cuda_compiler().include_dirs):
+        return {"libraries": ["cufft"]}
+    files = {Path(file.locate()) for file in importlib.metadata.files("nvidia-cufft")}
+    header = next(file for file in files if file.name == "cufft.h")
+    library = next(file for file in files if file.name.startswith("libcufft.so"))
+    return {"libraries": [library], "nvcc_flags": ["-isystem", str(header.parent)]}
+
+
+def vkfft_options():
+    if not Path("/usr/include/vkFFT.h").exists():
+        pytest.skip("VkFFT is not installed (on Debian: libvkfft-dev)")
+    return {"libraries": ["cuda", "nvrtc"]}
+
+
+@pytest.mark.parametrize(("twin", "options"), [("cufft", cufft_options), ("vkfft", vkfft_options)])
+def test_the_optical_twins_equal_numpy_ten_times(load, twin, options):
+    propagate = load(EXAMPLES / "optics" / f"{twin}.cu", **options()).propagate
     transfer = np.exp(1j * floats(96, 8192))  # Long enough for VkFFT's temporary buffer.
     fields = [np.complex64(floats(48, 4096, seed=call)) for call in range(10)]
     for result, field in zip([propagate(each, transfer) for each in fields], fields, strict=True):
