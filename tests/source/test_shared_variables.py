@@ -112,6 +112,7 @@ def test_a_variable_that_may_change_is_refused(declarations, effect, kernel):
         ("float g; struct C { float g; };", "g = v", "C{}.g"),
         ("float g = 1;", "float g = 0; g += v", "g"),
         ("thread_local float g; float f() { return g = 1; }", "f()", "f()"),
+        ("template <class T = int> class G; struct H;", "G<int>* p; f(&H::x); H::y = v", "H::y"),
         ("extern float g;", "g = v", "g"),
     ],
 )
@@ -120,3 +121,11 @@ def test_a_variable_that_stays_or_is_not_shared_is_accepted(declarations, effect
     # The same text is refused once there is something to refuse.
     with pytest.raises(ferrule.CompileError, match="both use z,"):
         check(f"{declarations} float z;", f"{effect}; z = v", f"{kernel} * z")
+
+
+def test_a_cache_inside_a_function_of_a_header_is_that_functions_own_affair(tmp_path):
+    (tmp_path / "sizes.h").write_text("inline int size() { static int n; return n ? n : n = 4; }")
+    text = HEAD + OPS.format('#include "sizes.h"', 'require(size() == v, "another size")', "size()")
+    ops = ferrule.load_inline(text, include_dirs=[tmp_path])
+    ops.set(4.0)
+    assert ops.scale(2.0) == 8

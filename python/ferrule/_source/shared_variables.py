@@ -52,8 +52,10 @@ def check(statements: Sequence[Statement]) -> None:
         kernel, other = (next(filter(users.get, ops), None) for ops in (kernels, others))
         if not kernel or not other:
             continue
-        everywhere = (code for op in (*others, *kernels) for code in users[op])
-        if change := _first_change(variable, everywhere, prototypes):
+        suspects = [code for op in (*others, *kernels) for code in users[op]]
+        # A library's own function may keep a cache, of which each copy is as good as any.
+        is_private = variable.is_local and variable.name.file != named[kernel][0].tokens[0].file
+        if not is_private and (change := _first_change(variable, suspects, prototypes)):
             raise CompileError(
                 f"{variable.name.place}: the kernel {kernel} and the {kinds[other].value} {other} "
                 f"both use {variable.name.text}, which {change.place} may change, but a kernel is "
@@ -66,12 +68,13 @@ def _read(statement: Statement) -> _Code:
     tokens = without_attributes(statement.tokens)
     head = _head(tokens)
     # What an initialiser calls runs in each library alike, as that is loaded. A lambda runs later.
-    is_initialiser = not statement.function and "=" in words(head)
-    is_lambda = is_initialiser and word_at(head, words(head).index("=") + 1) == "["
+    equals = words(head).index("=") if "=" in words(head) else -1
+    is_initialiser = equals >= 0 and not statement.function and head[0].text != "template"
+    is_lambda = is_initialiser and word_at(head, equals + 1) == "["
     uses = defaultdict(list)
     for index in variables.free_names(tokens):
         is_own_name = tokens[index].text in statement.declares
-        is_member_definition = is_initialiser and index < words(head).index("=")
+        is_member_definition = is_initialiser and index < equals
         runs_at_load = is_initialiser and not is_lambda and word_at(tokens, index + 1) == "("
         if not (is_own_name or is_member_definition or runs_at_load):
             uses[tokens[index].text].append(index)

@@ -44,10 +44,12 @@ class Variable:
 def mutable_variables(statements: Sequence[Statement]) -> Iterator[Variable]:
     """Those of namespaces, and the `static` ones of classes and functions."""
     for statement in statements:
-        tokens = without_attributes(statement.tokens)
+        tokens: Tokens = without_attributes(statement.tokens)
+        if words(tokens[:2]) == ["template", "<"] and (parameters := template_arguments(tokens, 1)):
+            tokens = tokens[parameters[1] :]
         text = words(tokens)
-        is_type = not {"struct", "class", "union", "enum"}.isdisjoint(text[: _head_end(tokens)])
-        if (statement.function and statement.function.defined) or (is_type and text[-1] == "}"):
+        is_type = word_at(tokens, 0) in ("struct", "class", "union", "enum", "template")
+        if (statement.function and statement.function.defined) or is_type:
             if statement.function and _is_accessor(text):
                 yield Variable(tokens[text.index("{") - 3], statement, 0, is_local=False)
                 continue
@@ -62,7 +64,7 @@ def mutable_variables(statements: Sequence[Statement]) -> Iterator[Variable]:
 
 def _is_accessor(text: list[str]) -> bool:
     """Whether it is like `Table& table() { static Table t; return t; }`, which stands for `t`."""
-    body = text.index("{")
+    body = text.index("{") if "{" in text else 0
     is_plain = text[body - 4 : body - 3] == ["&"] and text[body - 2 : body] == ["(", ")"]
     return is_plain and "const" not in text[:body] and text[body + 1] == "static"
 
@@ -102,7 +104,7 @@ def _declared(tokens: Tokens, owner: Statement) -> Iterator[Variable]:
 
 def _is_value(word: str) -> bool:
     """Whether it starts a constructor's arguments, rather than a function's parameters."""
-    return word[:1].isdigit() or word[:1] in ('"', "{", "-", ".")
+    return word[:1].isdigit() or word[:1] in ('"', "{", "-")
 
 
 def free_names(tokens: Tokens) -> Iterator[int]:
