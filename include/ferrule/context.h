@@ -111,6 +111,8 @@ class Context {
     detail::StateKey key;
     key.push(detail::type_word<Kept>());
     (key.add(arguments), ...);
+    // An address on the stack, as `this` is, tells the runtime not to keep the state.
+    if (points_to_scalar_ && points_to_scalar_(key)) key.add(this);
     detail::Guarded make(
         [&](FerruleState* state) { *state = Kept::make(static_cast<Arguments&&>(arguments)...); });
     __atomic_store_n(&took_state_, true, __ATOMIC_RELAXED);
@@ -155,6 +157,8 @@ class Context {
   const FerruleCall& call_;
   std::int64_t sum_bytes_;
   mutable bool took_state_ = false;
+  // For a launch loop that keeps the parameters with no dims in memory of its own.
+  bool (*points_to_scalar_)(const detail::StateKey&) = nullptr;
 };
 
 namespace detail {
@@ -164,6 +168,10 @@ struct ContextAccess {
   /// `sum_bytes` is the size of one member's sums, if they are on the host.
   static Context make(const FerruleCall& call, std::int64_t sum_bytes = 0) {
     return {call, sum_bytes};
+  }
+
+  static void watch_scalars(Context& context, bool (*points_to_scalar)(const StateKey&)) {
+    context.points_to_scalar_ = points_to_scalar;
   }
 
   /// To be called when the op's code has returned, if it will run again in this call.

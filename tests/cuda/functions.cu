@@ -96,3 +96,19 @@ FERRULE_EFFECT void append(Context& ctx, In<float, "1"> digit, Scratch<float, "4
 FERRULE_FUNCTION void on_default_stream(In<float, "1"> x, InOut<float, "1"> total) {
   add_into<<<1, 1>>>(x, total);
 }
+
+/// Keeps the value that it found at an address of the host or the device.
+struct Found {
+  Found(const float* at, cudaStream_t stream) {
+    cudaMemcpyAsync(&value, at, sizeof value, cudaMemcpyDefault, stream);
+    cudaStreamSynchronize(stream);
+  }
+  float value = 0;
+};
+
+FERRULE_FUNCTION void add_by_address(Context& ctx, In<float, "1"> x, InOut<float> total,
+                                     Scratch<float, "1"> spare) {
+  cudaMemcpyAsync(spare.data(), x.data(), sizeof(float), cudaMemcpyDeviceToDevice, ctx.stream());
+  const auto found = [&](const float* at) { return ctx.state<Found>(at, ctx.stream()).value; };
+  total = found(x.data()) + found(spare.data()) + found(&total);
+}

@@ -63,3 +63,9 @@ def test_effects_run_in_order_and_are_not_dropped(functions):
         return functions.append(digits[3])
 
     assert write(jnp.arange(1.0, 5.0)[:, None]) == 1234
+
+
+def test_a_state_made_from_an_address_in_the_calls_memory_is_never_stale(functions):
+    values = jnp.array([1.0, 2.0, 4.0])
+    sums = jax.lax.map(lambda value: functions.add_by_address(value[None], 10 * value), values)
+    assert_equal(sums, 12 * values)

@@ -22,6 +22,7 @@ class Argument;
 struct PlainArgument {
   /// The number of members that the code takes at once, if this parameter tells.
   static std::int64_t members(const FerruleCall&) { return 1; }
+  static bool is_pointed_to(const StateKey&) { return false; }
   void store() const {}
 };
 
@@ -102,6 +103,8 @@ requires(R != Role::sum) class Argument<Op, glue::Array<R, T, Slot, S>> : public
 
   T& get(Context&) const { return *mapped(); }
 
+  static bool is_pointed_to(const StateKey& key) { return key.has_address_in(mapped(), sizeof(T)); }
+
   void store() const {
     if (R != Role::in) transfer(element_, mapped());
   }
@@ -140,6 +143,7 @@ struct Function<Op, WholeBatch, glue::List<Params...>> {
         std::int64_t step = 1;
         if constexpr (WholeBatch) ((step = most(step, Argument<Op, Params>::members(*call))), ...);
         Context context = ContextAccess::make(*call);
+        ContextAccess::watch_scalars(context, points_to_scalar);
         for (std::int64_t member = begin; member < end; member += step) {
           run_member(context, Argument<Op, Params>(buffers, member)...);
         }
@@ -148,6 +152,10 @@ struct Function<Op, WholeBatch, glue::List<Params...>> {
   }
 
  private:
+  static bool points_to_scalar([[maybe_unused]] const StateKey& key) {
+    return (Argument<Op, Params>::is_pointed_to(key) || ...);
+  }
+
   static void run_member(Context& context, const Argument<Op, Params>&... arguments) {
     Op::call(arguments.get(context)...);
     check(cudaGetLastError(), "a launch or another CUDA call failed");

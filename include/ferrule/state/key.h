@@ -46,6 +46,13 @@ class StateKey {
   const std::uint64_t* words() const { return words_; }
   std::int64_t size() const { return size_; }
 
+  bool has_address_in(const void* object, std::size_t bytes) const {
+    for (std::int64_t i = 0; i < size_; ++i) {
+      if (words_[i] - reinterpret_cast<std::uintptr_t>(object) < bytes) return true;
+    }
+    return false;
+  }
+
   void push(std::uint64_t word) {
     if (size_ == capacity_) grow();
     words_[size_++] = word;
