@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "check/memory.h"
+#include "xla/frame.h"
 
 struct XLA_FFI_Error {
   std::string message;
@@ -135,7 +136,7 @@ Table make_table() {
   api.XLA_FFI_Error_Create = [](auto* args) {
     return new XLA_FFI_Error{args->message ? args->message : "", args->errc};
   };
-  api.XLA_FFI_Error_GetMessage = [](auto* args) { describe(args); };
+  xla::error_query(api) = [](auto* args) { describe(args); };
   api.XLA_FFI_Error_Destroy = [](auto* args) { delete args->error; };
   api.XLA_FFI_Stream_Get = [](auto*) { return refuse("the CPU has no GPU stream"); };
   api.XLA_FFI_DeviceMemory_Allocate = [](auto*) { return refuse("the CPU has no allocator"); };

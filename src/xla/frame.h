@@ -1,6 +1,6 @@
 // Small conveniences over XLA's FFI C API, for every native module of the package.
 //
-// Only fields whose layout is the same in API versions 0.3 to 0.5 are touched, so one binary
+// Only fields whose layout is the same in API versions 0.3 to 0.6 are touched, so one binary
 // serves every supported jaxlib.
 
 #ifndef FERRULE_SRC_XLA_FRAME_H_
@@ -24,15 +24,30 @@ inline XLA_FFI_Error* make_error(const XLA_FFI_Api* api, XLA_FFI_Error_Code code
   return api->XLA_FFI_Error_Create(&args);
 }
 
-/// Destroys `error` and returns its message.
-inline std::string take_message(const XLA_FFI_Api* api, XLA_FFI_Error* error) {
+/// The entry of XLA's table that describes an error, under the name that this header gives it.
+template <class Api>
+auto& error_query(Api& api) {
+  if constexpr (requires { api.XLA_FFI_Error_GetDetails; }) {
+    return api.XLA_FFI_Error_GetDetails;
+  } else {
+    return api.XLA_FFI_Error_GetMessage;
+  }
+}
+
+template <class Args>
+const char* message_from(void (*query)(Args*), XLA_FFI_Error* error) {
   // Newer jaxlibs append an error code to these arguments; the spare room takes it.
   struct {
-    XLA_FFI_Error_GetMessage_Args args;
+    Args args;
     std::int64_t spare[2];
   } get{{sizeof(get), nullptr, error, nullptr}, {}};
-  api->XLA_FFI_Error_GetMessage(&get.args);
-  std::string message = get.args.message ? get.args.message : "";
+  query(&get.args);
+  return get.args.message ? get.args.message : "";
+}
+
+/// Destroys `error` and returns its message.
+inline std::string take_message(const XLA_FFI_Api* api, XLA_FFI_Error* error) {
+  std::string message = message_from(error_query(*api), error);
   XLA_FFI_Error_Destroy_Args destroy{XLA_FFI_Error_Destroy_Args_STRUCT_SIZE, nullptr, error};
   api->XLA_FFI_Error_Destroy(&destroy);
   return message;
