@@ -1,8 +1,11 @@
 #include "runtime/cuda.h"
 
+#include <algorithm>
 #include <atomic>
+#include <cstdint>
 #include <mutex>
 #include <stdexcept>
+#include <utility>
 
 #include "runtime/text.h"
 #include "runtime/walk.h"
@@ -46,6 +49,31 @@ std::string late(const DeviceFailure& failure) {
          "them, are invalid";
 }
 
+/// XLA's fusions could hand over such buffers, if they came to see past the call's barriers.
+void require_results_apart(const Call& call) {
+  const auto bytes_of = [&](std::size_t array) {
+    const auto first = reinterpret_cast<std::uintptr_t>(call.buffer(array));
+    const std::int64_t size = call.plan.arrays[array].size * call.layout.arrays[array].dtype->bytes;
+    return std::pair(first, first + size);
+  };
+  const auto& arrays = call.layout.arrays;
+  for (std::size_t result = 0; result < arrays.size(); ++result) {
+    if (call.plan.arrays[result].result < 0) continue;
+    const auto [first, last] = bytes_of(result);
+    for (std::size_t input = 0; input < arrays.size(); ++input) {
+      if (arrays[input].role != Role::in) continue;
+      const auto [from, to] = bytes_of(input);
+      if (std::max(first, from) >= std::min(last, to)) continue;
+      // The launch of C++ code copies an input that is also updated in place.
+      if (call.layout.native_cuda && call.operand(result) && first == from) continue;
+      throw std::runtime_error(
+          "XLA gave the result " + arrays[result].name + " memory that overlaps the input " +
+          arrays[input].name +
+          "; export the program anew if it is a stored one, or run: pip install --upgrade ferrule");
+    }
+  }
+}
+
 }  // namespace
 
 CudaRunner::CudaRunner(const Layout& layout, const Plan& plan, const XLA_FFI_CallFrame&)
@@ -77,6 +105,7 @@ void CudaRunner::prepare(const Program& program, const XLA_FFI_CallFrame& frame)
 }
 
 void CudaRunner::run(Call& call) const {
+  require_results_apart(call);
   void* data[kMaxArrays];
   const void* initial[kMaxArrays];
   for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) {

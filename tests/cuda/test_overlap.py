@@ -1,0 +1,24 @@
+"""The CUDA handler's own defence against overlapping buffers, driven by a stand-in for XLA."""
+
+import numpy as np
+import pytest
+
+import ferrule
+import xla_stand_in
+
+
+@pytest.mark.parametrize(("first", "overlaps"), [(0, True), (3, True), (4, False)])
+def test_a_result_that_overlaps_an_input_is_refused(first, overlaps):
+    @ferrule.callback(x=ferrule.In("n"), y=ferrule.Out("n"))
+    def flip(x, y):
+        xla_stand_in.host_view(y)[:] = xla_stand_in.host_view(x)[::-1]
+
+    memory = np.arange(8, dtype=np.float32)
+    x, y = memory[:4], memory[first : first + 4]
+    call, _lowered = xla_stand_in.lowered_call(flip, x)
+    if overlaps:
+        with pytest.raises(xla_stand_in.HandlerError, match=r"flip: .*y .*overlaps the input x"):
+            xla_stand_in.call_lowered(call, [x], [y], device=0, stream=1)
+    else:
+        xla_stand_in.call_lowered(call, [x], [y], device=0, stream=1)
+        assert y.tolist() == [3, 2, 1, 0]
