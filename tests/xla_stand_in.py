@@ -69,6 +69,17 @@ def capsule_pointer(capsule, name=None):
     return get(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
 
 
+def capture_registrations(monkeypatch):
+    """A dict that gets, by platform, the handlers that `register_callback` would give XLA."""
+    got = {}
+    for platform in ("cpu", "CUDA"):
+        monkeypatch.setattr(
+            f"ferrule._callbacks.targets.register_for_{platform.lower()}",
+            lambda name, handler, types, platform=platform: got.update({platform: handler}),
+        )
+    return got
+
+
 def traits(handler):
     """What a handler answers when XLA asks for its metadata."""
     metadata = _Metadata()

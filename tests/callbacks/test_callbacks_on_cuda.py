@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import itertools
+import re
 import sys
 from types import SimpleNamespace
 
@@ -26,10 +27,7 @@ def handlers(monkeypatch):
     """Registers a callback, and gives the handler that XLA would get for each platform."""
 
     def register(fn, **options):
-        got = {}
-        monkeypatch.setattr(
-            jax.ffi, "register_ffi_target", lambda _, fn, platform: got.update({platform: fn})
-        )
+        got = xla_stand_in.capture_registrations(monkeypatch)
         ferrule.register_callback(f"test_cuda_{next(_numbers)}", fn, **options)
         return got
 
@@ -166,8 +164,10 @@ def test_the_program_lowered_for_cuda_calls_the_target_and_holds_no_address():
     ferrule.register_callback("test_lowered", print)
     traced = jax.jit(jax.ffi.ffi_call("test_lowered", X)).trace(jnp.asarray(X))
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
-    assert "custom_call @test_lowered(%arg0)" in text
-    assert text == traced.lower(lowering_platforms=("cpu",)).as_text()
+    for_cpu = traced.lower(lowering_platforms=("cpu",)).as_text()
+    attributes = [re.findall(r"custom_call @test_lowered\(%\w+\) (.*)", t) for t in (text, for_cpu)]
+    assert len(attributes[0]) == 1 and attributes[0] == attributes[1]
+    assert [t.count("optimization_barrier") for t in (text, for_cpu)] == [2, 0]
 
 
 def test_a_declared_callback_runs_for_each_member_on_xlas_stream():

@@ -34,6 +34,29 @@ def journal(ops):
     return read
 
 
+@pytest.fixture(
+    params=[
+        {},
+        {"jax_remat3": True},
+        {"jax_use_direct_linearize": False},
+        {"jax_custom_vjp3": True, "jax_custom_jvp3": True},
+        {"jax_remat3": True, "jax_custom_vjp3": True, "jax_custom_jvp3": True},
+    ],
+    ids=lambda settings: "-".join(settings) or "default",
+)
+def any_mode(request):
+    """Each of JAX's implementations of differentiation and checkpoints."""
+    settings = {name: value for name, value in request.param.items() if hasattr(jax.config, name)}
+    if request.param and not settings:
+        pytest.skip("this JAX has no such setting")
+    before = {name: getattr(jax.config, name) for name in settings}
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    yield
+    for name, value in before.items():
+        jax.config.update(name, value)
+
+
 def identity(f):
     return f
 
@@ -48,6 +71,10 @@ def in_cond(f):
 
 def in_while(f):
     return lambda x: lax.while_loop(lambda s: s[0] < 1, lambda s: (s[0] + 1, f(s[1])), (0, x))[1]
+
+
+def in_frozen_while(f):
+    return lambda x: x * lax.stop_gradient(in_while(f)(x))
 
 
 def in_vmap(f):
@@ -73,6 +100,18 @@ def in_custom_jvp(f):
 
 def in_jvp(f):
     return lambda x: jax.jvp(f, (x,), (x,))[1]
+
+
+def in_linearize(f):
+    return lambda x: jax.linearize(f, x)[1](x)
+
+
+def saving_all(f):
+    return jax.checkpoint(f, policy=jax.checkpoint_policies.everything_saveable)
+
+
+def saving_dots(f):
+    return jax.checkpoint(f, policy=jax.checkpoint_policies.dots_saveable)
 
 
 def compose(f, transforms):
@@ -106,10 +145,31 @@ grad, jit, remat = jax.grad, jax.jit, jax.checkpoint
         (grad, remat, in_scan, jit),
         (in_vmap, grad, in_cond),
         (in_jvp, in_while),
+        (in_linearize, remat),
+        (in_linearize, in_while),
+        (in_linearize, remat, in_while),
+        (in_linearize, in_while, in_scan, jit),
+        (in_linearize, in_scan, in_while, in_cond),
+        (grad, in_frozen_while),
+        (grad, remat, in_frozen_while),
+        (jit, grad, in_scan, remat, in_frozen_while),
+        (in_jvp, remat),
+        (grad, saving_all),
+        (grad, saving_dots, in_scan),
+        (grad, grad, remat),
+        (grad, remat, grad),
+        (grad, remat, in_custom_jvp),
+        (grad, remat, in_vmap),
+        (grad, in_vmap, remat),
+        (grad, remat, in_shard_map),
+        (grad, in_shard_map, remat, in_scan),
+        (grad, remat, in_scan, in_scan),
+        (grad, remat, in_scan, in_custom_vjp),
+        (in_vmap, grad, remat, in_scan),
     ],
     ids=names,
 )
-def test_three_calls_print_three_lines_in_order(ops, capfd, transforms):
+def test_three_calls_print_three_lines_in_order(ops, capfd, any_mode, transforms):
     def f(x):
         ops.say(x * 3, word="one")
         ops.say(7.0, word="two")
@@ -134,10 +194,12 @@ def test_a_slow_argument_does_not_let_later_effects_pass(ops, journal):
 
 
 @pytest.mark.parametrize(
-    "outer", [(identity,), (grad,), (grad, remat), (jit, grad, grad)], ids=names
+    "outer",
+    [(identity,), (grad,), (grad, remat), (jit, grad, grad), (grad, grad, remat)],
+    ids=names,
 )
 @pytest.mark.parametrize("inner", [identity, jit, remat])
-def test_an_effect_that_is_the_same_in_each_step_runs_in_each(ops, journal, outer, inner):
+def test_an_effect_that_is_the_same_in_each_step_runs_in_each(ops, journal, any_mode, outer, inner):
     def f(x):
         def step(carry):
             ops.mark(value=9)
@@ -150,6 +212,47 @@ def test_an_effect_that_is_the_same_in_each_step_runs_in_each(ops, journal, oute
     twin = compose(lambda x: x**4 * jnp.exp(3 * (x - 2)), outer)
     np.testing.assert_allclose(compose(f, outer)(2.0), twin(2.0), rtol=1e-5)
     assert journal() == [9, 2, 2, 9, 2, 4, 9, 2, 8]
+
+
+@pytest.mark.parametrize("inner", [identity, in_scan, in_cond], ids=lambda t: t.__name__)
+def test_a_checkpoint_keeps_the_result_of_an_effect(ops, any_mode, inner):
+    def f(x):
+        tickets = lax.while_loop(lambda s: s[0] < 1, lambda s: (1, ops.next_ticket()), (0, 0))
+        return x * x * tickets[1] * ops.next_ticket()
+
+    first = int(ops.next_ticket()) + 1
+    assert grad(remat(inner(f)))(3.0) == 6 * first * (first + 1)
+    assert ops.next_ticket() == first + 2
+
+
+def test_a_linearized_while_loop_runs_its_effects_before_the_tangents(ops, journal):
+    def f(x):
+        return lax.while_loop(lambda y: y < 10, lambda y: ops.note(y) or y * x, x)
+
+    value, slope = jax.linearize(f, 2.0)
+    assert (value, journal()) == (16, [2, 4, 8])
+    assert (slope(1.0), journal()) == (32, [])
+
+
+def test_a_while_loop_that_would_repeat_an_effect_for_its_result_is_refused(ops):
+    with pytest.raises(NotImplementedError, match=r"uses the result of an effect.*lax\.scan"):
+        jax.linearize(in_while(lambda x: x * ops.next_ticket()), 2.0)
+
+
+def test_an_effect_in_a_forward_rule_runs_once_under_a_checkpoint(ops, journal, any_mode):
+    sine = jax.custom_vjp(lambda x: jnp.sin(x))
+    sine.defvjp(lambda x: (jnp.sin(x), ops.tap(x)), lambda x, cotangent: (cotangent * jnp.cos(x),))
+    np.testing.assert_allclose(grad(remat(sine))(2.0), np.cos(2), rtol=1e-6)
+    assert journal() == [2]
+
+
+def test_a_checkpoint_with_an_effect_still_saves_memory(ops, any_mode):
+    def f(x):
+        ops.mark(value=1)
+        return lax.scan(lambda c, _: (ops.mark(value=2) or jnp.sin(c), None), x, length=50)[0]
+
+    kept = jax.tree.leaves(jax.eval_shape(lambda x: jax.vjp(remat(f), x)[1], jnp.ones(1000)))
+    assert sum(each.size for each in kept) < 2000
 
 
 def test_an_effect_in_a_backward_rule_runs_in_the_backward_pass(ops, journal):

@@ -79,15 +79,11 @@ def test_a_launch_with_no_device_in_a_callable_is_on_xlas_stream(gpu, mode):
 
 
 def test_a_generic_callback_has_xlas_stream_and_the_trait_on_cuda_alone(gpu, monkeypatch):
-    handlers = {}
-
     def callback(inputs, outputs, attrs, ctx):
         x, y = map(xla_stand_in.host_view, inputs + outputs)
         wp.launch(kernels.scale, dim=inputs[0].shape, inputs=[x, 2.0, y])
 
-    monkeypatch.setattr(
-        jax.ffi, "register_ffi_target", lambda _, fn, platform: handlers.update({platform: fn})
-    )
+    handlers = xla_stand_in.capture_registrations(monkeypatch)
     register_ffi_callback("test_warp_on_cuda", callback)
     y = np.zeros_like(X)
     xla_stand_in.call(handlers["CUDA"], [X], [y], device=DEVICE, stream=gpu.stream)

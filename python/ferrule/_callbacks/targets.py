@@ -9,6 +9,8 @@ import jax
 
 from ferrule._callbacks.context import Context
 from ferrule._callbacks.native import trampoline
+from ferrule._jax.barriers import protect_ffi_calls
+from ferrule._jax.registration import register_for_cpu, register_for_cuda
 
 Handler = Callable[[list[Any], list[Any], dict[str, Any], Context], Any]
 
@@ -50,6 +52,7 @@ def register_callback(name: str, fn: Handler, *, graph_compatible: bool = False)
         target = _targets.get(name)
         if target is None:
             slots = tuple(_add(name, fn, p, graph_compatible) for p in ("cpu", "CUDA"))
+            protect_ffi_calls(name)
             _targets[name] = _Target(slots, graph_compatible)
         elif target.graph_compatible != graph_compatible:
             raise ValueError(
@@ -63,8 +66,9 @@ def register_callback(name: str, fn: Handler, *, graph_compatible: bool = False)
 
 def _add(name: str, fn: Handler, platform: str, graph_compatible: bool) -> int:
     slot = trampoline.add_target(name, platform == "CUDA", graph_compatible, fn)
+    register = register_for_cuda if platform == "CUDA" else register_for_cpu
     try:
-        jax.ffi.register_ffi_target(name, trampoline.handler(slot), platform=platform)
+        register(name, trampoline.handler(slot), {})
     except jax.errors.JaxRuntimeError as error:
         raise ValueError(
             f"register_callback: XLA refused the name {name!r}; choose another: {error}"

@@ -1,13 +1,15 @@
 """Everything that is private to JAX or varies with its version."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import importlib
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from jax._src import core, dispatch, effects, mesh, xla_bridge
-from jax._src.interpreters import partial_eval as _partial_eval
-from jax._src.lax.control_flow import loops
+import jax
+from jax._src import config, core, dispatch, effects, mesh, xla_bridge
+from jax._src.interpreters import mlir
+from jax.extend.core import ClosedJaxpr
 from jaxlib import xla_client
 
 HloSharding = xla_client.HloSharding
@@ -36,24 +38,39 @@ def waiting_ffi_targets(platform: str) -> list[tuple[str, Any, int, Any]]:
     return xla_client._custom_callback.get(name, [])  # type: ignore[no-any-return]
 
 
-def register_ffi_target_now(name: str, stages: dict[str, Any]) -> None:
+def register_ffi_target_now(name: str, stages: Any) -> None:
     """Registers a CPU handler with XLA even if the backend has not started."""
     xla_client._xla.register_custom_call_target(name, stages, "Host", 1, 0)
 
 
+def register_ffi_type_now(name: str, description: Any) -> None:
+    """Likewise for the type of a handler's state."""
+    xla_client._xla.register_custom_type(name, description)
+
+
+def for_each_plugin(function: Callable[..., None]) -> None:
+    """Calls `function(c_api=...)` for each of JAX's plugins, as soon as all are loaded."""
+    xla_bridge.register_plugin_callbacks(function)
+
+
 def register_partitioner(
-    target: str, partition: Callable[..., Any], infer_results: Callable[..., Any]
+    target: str, partition: Callable[..., Any], infer_results: Callable[..., Any], c_api: Any
 ) -> None:
-    """Registers with jaxlib's own compiler, and with each plugin's as it is loaded."""
-    register = partial(
-        xla_client.register_custom_call_partitioner,
+    """Registers with a plugin's compiler, or with jaxlib's own if `c_api` is None."""
+    xla_client.register_custom_call_partitioner(
         name=target,
         prop_user_sharding=lambda sharding, shape, config: sharding,
         partition=partition,
         infer_sharding_from_operands=infer_results,
+        c_api=c_api,
     )
-    register()
-    xla_bridge.register_plugin_callbacks(register)
+
+
+def common_lowering(primitive: Any) -> Callable[..., Any]:
+    """The rule by which a primitive is lowered for every platform."""
+    if primitive in mlir._platform_specific_lowerings["cuda"]:
+        raise LookupError(f"{primitive} has a rule of its own for CUDA")
+    return mlir._lowerings[primitive].rule
 
 
 @contextlib.contextmanager
@@ -78,13 +95,27 @@ def key_implementation(key_dtype: Any) -> Any:
 
 abstract_token = core.abstract_token
 concrete_mesh = mesh.get_concrete_mesh
+inner_jaxprs = core.jaxprs_in_params
 is_eager = core.trace_state_clean
-partial_eval: Any = _partial_eval
+
+
+def with_mapped_axis(aval: Any, axis: Any) -> Any:
+    """The abstract value of `vmap`'s result, given a member's and the data of the axis."""
+    return core.unmapped_aval(axis.size, 0, aval, axis.explicit_mesh_axis)
 
 
 def register_ordered_effect(kind: type[Any]) -> None:
     """Threads a token through its uses, on any number of devices, and lets it stand anywhere."""
-    for kinds in (
+    for kinds in _effect_sets():
+        kinds.add_type(kind)
+
+
+def is_ordered_effect(effect: Any) -> bool:
+    return all(kinds.contains(effect) for kinds in _effect_sets())
+
+
+def _effect_sets() -> tuple[Any, ...]:
+    return (
         effects.ordered_effects,
         effects.shardable_ordered_effects,
         effects.lowerable_effects,
@@ -92,41 +123,149 @@ def register_ordered_effect(kind: type[Any]) -> None:
         effects.custom_derivatives_allowed_effects,
         effects.remat_allowed_effects,
         effects.partial_eval_kept_effects,
-    ):
-        kinds.add_type(kind)
+    )
 
 
 def wait_for_effect(effect: Any) -> None:
     """Raises its error, if it has one. Later effects then start afresh."""
-    token = dispatch.runtime_tokens.current_tokens.get(effect)
+    _wait_for_token(dispatch.runtime_tokens, effect)
+
+
+def _wait_for_token(tokens: Any, effect: Any) -> None:
+    token = tokens.current_tokens.get(effect)
     try:
         if token is not None:
             token.block_until_ready()
     except RuntimeError:
-        del dispatch.runtime_tokens.current_tokens[effect]
-        dispatch.runtime_tokens.output_runtime_tokens.clear()
+        del tokens.current_tokens[effect]
+        tokens.output_runtime_tokens.clear()
         raise
 
 
-def let_barrier_clear_failures() -> None:
-    """Older JAX keeps a failed token after reporting it, and all later effects fail with it."""
-    tokens: Any = dispatch.RuntimeTokenSet
-    original = tokens.block_until_ready
+def barrier_forgets_failure(effect: Any) -> bool:
+    """Whether `jax.effects_barrier` drops the token of `effect` once it has raised its error."""
 
-    def block_until_ready(self: Any) -> None:
-        try:
-            original(self)
-        except RuntimeError:
-            self.clear()
-            raise
+    class Failed:
+        def block_until_ready(self) -> None:
+            raise jax.errors.JaxRuntimeError("a trial")
 
-    tokens.block_until_ready = block_until_ready
+    tokens: Any = type(dispatch.runtime_tokens)()
+    tokens.set_token_result(effect, Failed())
+    with contextlib.suppress(jax.errors.JaxRuntimeError):
+        tokens.block_until_ready()
+        return False
+    return effect not in tokens.current_tokens
 
 
-def replace_scan_hoisting(wrap: Callable[[Any], Any]) -> None:
+def let_barrier_forget_failure(effect: Any) -> None:
+    """Of `effect` alone: while no token of it has failed, the barrier does what it did."""
+    kind: Any = type(dispatch.runtime_tokens)
+    original = kind.block_until_ready
+
+    def block_until_ready(tokens: Any) -> None:
+        _wait_for_token(tokens, effect)
+        original(tokens)
+
+    kind.block_until_ready = block_until_ready
+
+
+def tracing_modes() -> tuple[Any, ...]:
+    """The settings that choose between JAX's implementations of a transformation."""
+    names = ("remat3", "scan3", "custom_vjp3", "custom_jvp3", "use_direct_linearize")
+    return tuple(getattr(jax.config, f"jax_{name}", None) for name in names)
+
+
+def uses_remat3() -> bool:
+    return bool(getattr(jax.config, "jax_remat3", False))
+
+
+def using_remat3() -> contextlib.AbstractContextManager[Any]:
+    return config.remat3(True) if hasattr(config, "remat3") else contextlib.nullcontext()
+
+
+def using_finished_scan() -> contextlib.AbstractContextManager[Any]:
+    """Up to JAX 0.12.2, the scan of `jax_scan3` refuses to be differentiated in reverse."""
+    return config.scan3(False) if jax.__version_info__ <= (0, 12, 2) else contextlib.nullcontext()
+
+
+# What follows imports late, so that a JAX which lacks a part still runs ops that are not effects.
+
+
+def use_classic_remat_for(effect: Any) -> None:
+    """Under `jax_remat3`, a checkpoint of a body with `effect` becomes one of the other kind."""
+    from jax._src import ad_checkpoint
+
+    kind: Any = ad_checkpoint.RematTraced
+    original = kind.__call__
+
+    def call(remat: Any, *operands: Any) -> Any:
+        if effect not in remat.jaxpr.effects:
+            return original(remat, *operands)
+        prevent_cse = getattr(remat, "prevent_cse", True)
+        body, constants = _partial_eval().separate_consts(remat.jaxpr)
+        return ad_checkpoint.remat_p.bind(
+            *constants,
+            *operands,
+            jaxpr=getattr(body, "jaxpr", body),
+            prevent_cse=prevent_cse if isinstance(prevent_cse, bool) else True,
+            differentiated=False,
+            policy=remat.policy,
+        )
+
+    kind.__call__ = call
+
+
+def save_results_in_remat3(effect: Any, primitive: Any) -> None:
+    """Gives the primitive a rule for `jax_remat3`, which runs a use with `effect` only once."""
+
+    def split(_: Any, *operands: Any, **params: Any) -> Any:
+        results = primitive.bind(*operands, **params)
+        _, has = primitive.abstract_eval(*map(jax.typeof, operands), **params)
+
+        def again(saved: Any, *operands: Any) -> Any:
+            return saved if effect in has else primitive.bind(*operands, **params)
+
+        saved = results if effect in has else ()
+        if jax.__version_info__ < (0, 12):
+            return results, partial(again, saved)
+        return results, saved, again
+
+    importlib.import_module("jax._src.interpreters.remat").rules[primitive] = split
+
+
+def show_through_custom_vjp3(effect: Any) -> None:
+    """In JAX 0.10, the `custom_vjp` of `jax_custom_vjp3` claims to have no effects."""
+    kind = importlib.import_module("jax._src.hijax").CustomVJPTraced
+    kind.effects = property(lambda call: frozenset({effect} & call.traced.jaxpr.effects))
+
+
+def wrap_scan_hoisting(wrap: Callable[[Any], Any]) -> None:
+    loops: Any = importlib.import_module("jax._src.lax.control_flow.loops")
     loops._scan_known_hoisting = wrap(loops._scan_known_hoisting)
 
 
-def with_mapped_axis(aval: Any, axis: Any) -> Any:
-    """The abstract value of `vmap`'s result, given a member's and the data of the axis."""
-    return core.unmapped_aval(axis.size, 0, aval, axis.explicit_mesh_axis)
+def partial_eval_rules() -> Any:
+    """For each primitive, how it splits into what is known now and what is staged for later."""
+    return _partial_eval().custom_partial_eval_rules
+
+
+def checkpoint_rules() -> Any:
+    """For each primitive, how a checkpoint splits it into the forward pass and the backward one."""
+    return _partial_eval().partial_eval_jaxpr_custom_rules
+
+
+def split_without_saving(jaxpr: Any, unknown: Sequence[bool]) -> tuple[Any, Any, list[bool], int]:
+    """Splits as a checkpoint does, and counts the results of effects that must be saved.
+
+    Gives the part that needs no `unknown` input, a part that takes those saved values and all
+    inputs to all outputs, which of the outputs are unknown, and that count.
+    """
+    now, later, unknown_outputs, _, saved = _partial_eval().partial_eval_jaxpr_custom(
+        jaxpr.jaxpr, unknown, True, False, True, jax.checkpoint_policies.nothing_saveable
+    )
+    now, later = (ClosedJaxpr(part, jaxpr.consts) for part in (now, later))
+    return now, later, unknown_outputs, saved
+
+
+def _partial_eval() -> Any:
+    return importlib.import_module("jax._src.interpreters.partial_eval")

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial, singledispatch
 from typing import Any
 
@@ -13,6 +13,8 @@ from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
 from ferrule import _runtime
+from ferrule._jax import registration
+from ferrule._jax.barriers import between_barriers
 from ferrule._jax.call import Call
 from ferrule._jax.effects import ordering
 from ferrule._jax.in_place import without_reshaped_sums
@@ -29,6 +31,16 @@ from ferrule._programs.instance import SIMULATOR, Definition, dtype_of
 from ferrule._signature.model import Role
 
 PLATFORMS = ("cpu", "cuda")
+
+
+@dataclass(frozen=True, eq=False)
+class _Held:
+    """Keeps a program loaded for an executable. A serialised one finds it again by its key."""
+
+    program: _runtime.Program
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, ()
 
 
 @singledispatch
@@ -51,9 +63,10 @@ def lower(
     call = call.on("cpu" if platform == "cpu" else "cuda")
     linked = call.instance.link(platform, _tune(platform, ctx, call))
     if not ctx.module_context.lowering_parameters.for_export:  # Export refuses to hold objects.
-        ctx.module_context.add_keepalive(linked.program)
+        ctx.module_context.add_keepalive(_Held(linked.program))
     target = RECORDABLE_TARGET if platform != "cpu" and linked.recordable else TARGET
     target = SIMULATED_TARGETS[target] if platform == SIMULATOR else target
+    registration.require(call.name, target, platform)
     values = [_widen(x, dtype_of(p)) for x, p in zip(operands, call.operands, strict=True)]
     attributes: dict[str, str | bytes] = {
         "op": linked.key,
@@ -82,7 +95,7 @@ def _custom_call(
         return ordering.lower(ctx, values, call, target, attributes)
     if partitioner.is_partitioned(ctx, call):
         return partitioner.lower(ctx, values, call, target, attributes)
-    rule = jax.ffi.ffi_lowering(target, operand_output_aliases=call.aliases)
+    rule = between_barriers(jax.ffi.ffi_lowering(target, operand_output_aliases=call.aliases))
     return without_reshaped_sums(partial(rule, **attributes), ctx, values, call)
 
 

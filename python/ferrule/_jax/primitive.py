@@ -11,7 +11,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir, xla
 
 from ferrule._jax.call import Call
-from ferrule._jax.effects import control_flow, ordering, placement
+from ferrule._jax.effects import control_flow, guarantees, ordering, placement
 from ferrule._jax.lowering import PLATFORMS, lower
 from ferrule._jax.sharding import types
 from ferrule._jax.whole_batch import spread_whole_batch
@@ -20,6 +20,7 @@ from ferrule._signature.model import Role
 
 call_p = Primitive("ferrule")
 call_p.multiple_results = True
+ordering.PRIMITIVES.append(call_p)
 
 
 def bind(call: Call, operands: Sequence[Any]) -> list[jax.Array]:
@@ -57,7 +58,7 @@ def _batch(
 
 def _with_effects(*operands: jax.core.ShapedArray, call: Call) -> tuple[Any, Any]:
     if call.is_effect:
-        control_flow.install()
+        guarantees.require(call.name)
     return _abstract_eval(*operands, call=call), {ordering.EFFECT} if call.is_effect else set()
 
 

@@ -1,10 +1,12 @@
 """Registers the runtime's handlers with JAX."""
 
 import threading
-
-import jax
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
 from ferrule import _runtime
+from ferrule._jax import registration
 from ferrule._jax.sharding import partitioner
 from ferrule._programs.instance import SIMULATOR
 from ferrule._simulator.registry import register_handlers
@@ -15,24 +17,21 @@ RECORDABLE_TARGET = "ferrule_recordable"
 # Both again, for JAX's CPU device, where the CUDA simulator stands between XLA and the handlers.
 SIMULATED_TARGETS = {TARGET: "ferrule_simulated", RECORDABLE_TARGET: "ferrule_simulated_recordable"}
 
-_XLA_PLATFORMS = {"cpu": "cpu", "cuda": "CUDA"}
-
 _registered = threading.Event()
 _simulated = threading.Event()
 _lock = threading.Lock()
 
 
 def register_targets() -> None:
-    """Starts no backend: JAX holds a registration back until its platform is there."""
+    """Starts no backend. If XLA refuses a target, the calls that need it say so."""
     with _lock:
         if _registered.is_set():
             return
-        for platform, xla_platform in _XLA_PLATFORMS.items():
-            handlers, state = _runtime.target(platform)
-            jax.ffi.register_ffi_type(f"{TARGET}.{platform}.site", state, platform=xla_platform)
-            jax.ffi.register_ffi_target(TARGET, handlers, platform=xla_platform)
+        registration.attempt(TARGET, "cpu", _register_for_cpu)
+        handlers, state = _runtime.target("cuda")
+        registration.register_for_cuda(TARGET, handlers, {f"{TARGET}.cuda.site": state})
         handlers, _ = _runtime.target("cuda", recordable=True)
-        jax.ffi.register_ffi_target(RECORDABLE_TARGET, handlers, platform=_XLA_PLATFORMS["cuda"])
+        registration.register_for_cuda(RECORDABLE_TARGET, handlers, {})
         partitioner.register()
         _registered.set()
 
@@ -44,5 +43,16 @@ def register_simulated_targets() -> None:
             return
         for target, name in SIMULATED_TARGETS.items():
             handlers, state = _runtime.target(SIMULATOR, recordable=target == RECORDABLE_TARGET)
-            register_handlers(name, handlers, state["type_info"])
+            register_handlers(name, handlers, state["type_info"], _register_for_simulator)
         _simulated.set()
+
+
+def _register_for_cpu() -> None:
+    handlers, state = _runtime.target("cpu")
+    registration.register_for_cpu(TARGET, handlers, {f"{TARGET}.cpu.site": state})
+
+
+def _register_for_simulator(name: str, handlers: Any, types: Mapping[str, Any]) -> None:
+    registration.attempt(
+        name, SIMULATOR, partial(registration.register_for_cpu, name, handlers, types)
+    )

@@ -6,7 +6,7 @@ import functools
 import os
 import re
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,9 @@ from ferrule._errors import CompileError
 from ferrule._simulator import building, native
 
 _STAGES = ("Instantiate", "Prepare", "Initialize", "Execute")
+
+# Registers a CPU target with XLA, given its name, its handlers, and state types by their names.
+Registrar = Callable[[str, Any, Mapping[str, Any]], None]
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ def registered() -> dict[str, Registration]:
     return {name: target.source for name, target in _targets_by_name.copy().items()}
 
 
-def install(item: Registration) -> tuple[str, ...]:
+def install(item: Registration, registrar: Registrar) -> tuple[str, ...]:
     built = build(item)
     targets = _targets(built.handlers)
     if not targets:
@@ -62,7 +65,7 @@ def install(item: Registration) -> tuple[str, ...]:
                 )
         for name, (instantiate, execute) in connect(built).items():
             if _targets_by_name.pop(name, None) is None:
-                _tell_jax(name, instantiate, execute)
+                _tell_jax(name, instantiate, execute, registrar)
             _targets_by_name[name] = _Target(item, bool(instantiate))
     return tuple(targets)
 
@@ -89,11 +92,13 @@ def connect(built: building.Library, only: str | None = None) -> dict[str, tuple
     return proxies
 
 
-def register_handlers(name: str, handlers: Mapping[str, Any], state_info: Any) -> None:
+def register_handlers(
+    name: str, handlers: Mapping[str, Any], state_info: Any, registrar: Registrar
+) -> None:
     """Registers CUDA handlers that exist already, given as capsules, for JAX's CPU device."""
     pointers = (_address(handlers.get(stage.lower())) for stage in _STAGES)
     proxy = _proxy(name, pointers, 0, _address(state_info))
-    _tell_jax(name, proxy, proxy)
+    _tell_jax(name, proxy, proxy, registrar)
 
 
 def _proxy(name: str, stages: Iterable[Any], flags: int, state_info: int | None = None) -> int:
@@ -154,12 +159,13 @@ def _targets(handlers: dict[str, list[str]]) -> dict[str, list[str | None]]:
     }
 
 
-def _tell_jax(name: str, instantiate: int, execute: int) -> None:
-    handler = _capsule(execute)
+def _tell_jax(name: str, instantiate: int, execute: int, registrar: Registrar) -> None:
+    handler, types = _capsule(execute), {}
     if instantiate:
-        _register_state_type()
         handler = {"instantiate": _capsule(instantiate), "execute": handler}
-    jax.ffi.register_ffi_target(name, handler, platform="cpu")
+        types = _unregistered_types()
+    registrar(name, handler, types)
+    types.clear()
 
 
 def _capsule(address: int) -> Any:
@@ -167,12 +173,12 @@ def _capsule(address: int) -> Any:
 
 
 @functools.cache
-def _register_state_type() -> None:
+def _unregistered_types() -> dict[str, Any]:
+    """The type of every proxy's state, which XLA takes only once."""
     runtime = native.runtime()
     parts = {}
     for part in ("type_id", "type_info"):
         function = getattr(runtime, f"ferrule_cudasim_state_{part}")
         function.restype = ctypes.c_void_p
         parts[part] = _capsule(function())
-    registration: Any = parts
-    jax.ffi.register_ffi_type("ferrule.cudasim.state", registration, platform="cpu")
+    return {"ferrule.cudasim.state": parts}

@@ -1,19 +1,17 @@
 """Amends the rules of JAX's control flow that take a body to be free of effects.
 
-Differentiating a `scan` moves whatever is the same in each step out of the loop, where an effect
-would run once. `vmap` of a `cond` runs both branches for all members, and `vmap` of a `while_loop`
-goes on running members that have finished. Each amendment hands a body without an effect of
-Ferrule's to JAX's own rule, and none is installed before the first effect is traced.
+Each amendment hands a body without an effect of Ferrule's to JAX's own rule, untouched.
+`guarantees.py` decides which of them this JAX needs.
 """
 
 import functools
-import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import primitives
+import numpy as np
+from jax.extend.core import Literal, Primitive, primitives
 from jax.interpreters import batching
 
 from ferrule._jax import compat
@@ -21,16 +19,34 @@ from ferrule._jax.effects.ordering import EFFECT
 
 Rule = Callable[..., Any]
 
+# Zero, which hoisting takes to differ from step to step. It leaves only a literal behind.
+_varying_zero_p = Primitive("ferrule_varying_zero")
+_varying_zero_p.def_abstract_eval(lambda: jax.core.ShapedArray((), np.int32))
 
-@functools.cache
-def install() -> None:
-    compat.replace_scan_hoisting(_without_hoisting)
-    remat_rules = compat.partial_eval.partial_eval_jaxpr_custom_rules
-    remat_rules[primitives.scan_p] = _without_hoisting_in_remat(remat_rules[primitives.scan_p])
+
+def amend_scan() -> None:
+    """Differentiating a `scan` hoists what is the same in each step, where it would run once."""
+    compat.wrap_scan_hoisting(_without_hoisting)
+
+
+def amend_scan_in_checkpoint() -> None:
+    """So does a checkpoint, by a rule of its own."""
+    compat.partial_eval_rules()[_varying_zero_p] = _stage_zero
+    rules = compat.checkpoint_rules()
+    rules[_varying_zero_p] = _split_zero
+    rules[primitives.scan_p] = _pinned_in_loop(rules[primitives.scan_p])
+
+
+def amend_cond() -> None:
+    """`vmap` of a `cond` runs both branches for all members."""
     rules = batching.fancy_primitive_batchers
     rules[primitives.cond_p] = _branching_by_member(rules[primitives.cond_p])
+
+
+def amend_while_loop() -> None:
+    """`vmap` of a `while_loop` goes on running members that have finished."""
+    rules = batching.fancy_primitive_batchers
     rules[primitives.while_p] = _looping_by_member(rules[primitives.while_p])
-    compat.let_barrier_clear_failures()
 
 
 def each_member(
@@ -60,27 +76,32 @@ def _without_hoisting(original: Rule) -> Rule:
     return hoist
 
 
-def _without_hoisting_in_remat(original: Rule) -> Rule:
-    """This rule splits the body in line, so a copy of it is given another function to split by."""
+def _pinned_in_loop(original: Rule) -> Rule:
+    """Makes the body the one branch of a `cond`, from which nothing moves if its index varies."""
 
-    def keep_in_loop(body: Any, varies: Sequence[bool], instantiate: Sequence[bool]) -> Any:
-        constant = [not each for each in varies]
-        avals = [aval for aval, fixed in zip(body.in_avals, constant, strict=True) if fixed]
-        forward = jax.make_jaxpr(lambda *constants: constants)(*avals)
-        before, *_ = compat.partial_eval.partial_eval_jaxpr_nounits(
-            forward, [False] * len(avals), False
-        )
-        loop = compat.partial_eval.move_binders_to_front(body, constant)
-        return before, loop, [True] * len(instantiate), avals
+    def split(policy: Any, unknown: Sequence[bool], staged: Sequence[bool], scan: Any) -> Any:
+        body = scan.params["jaxpr"]
+        if EFFECT not in body.effects:
+            return original(policy, unknown, staged, scan)
 
-    splitter = types.SimpleNamespace(**vars(compat.partial_eval))
-    splitter.partial_eval_jaxpr_nounits = keep_in_loop
-    amended = types.FunctionType(original.__code__, {**original.__globals__, "pe": splitter})
+        def step(*operands: Any) -> Any:
+            return primitives.cond_p.bind(_varying_zero_p.bind(), *operands, branches=(body,))
 
-    def split(*args: Any) -> Any:
-        return (amended if EFFECT in args[-1].effects else original)(*args)
+        with scan.ctx.manager:
+            params = {**scan.params, "jaxpr": jax.make_jaxpr(step)(*body.in_avals)}
+        return original(policy, unknown, staged, scan.replace(params=params))
 
     return split
+
+
+def _stage_zero(trace: Any) -> Any:
+    return trace.new_instantiated_literal(np.int32(0))
+
+
+def _split_zero(policy: Any, unknown: Sequence[bool], staged: Sequence[bool], zero: Any) -> Any:
+    """The backward pass gets a plain zero, so that nothing is saved for it."""
+    plain = Literal(np.int32(0), zero.outvars[0].aval)
+    return zero, zero.replace(primitive=jax.lax.add_p, invars=[plain, plain]), [False], [True], []
 
 
 def _branching_by_member(original: Rule) -> Rule:

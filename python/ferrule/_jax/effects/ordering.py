@@ -1,28 +1,43 @@
 """The JAX effect that all of Ferrule's share, and the token that orders them."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
 import jax
-from jax.extend.core import Effect
+from jax.extend.core import Effect, Primitive
 from jax.interpreters import mlir
 
 from ferrule._jax import compat
+from ferrule._jax.barriers import between_barriers
 from ferrule._jax.call import Call
+
+# Each primitive that may have the effect adds itself.
+PRIMITIVES: list[Primitive] = []
+# Called when a stored program brings the effect into a process, which may never trace one.
+when_restored: list[Callable[[], None]] = []
 
 
 # `jax.export` stores an effect as the name of its class and module, so neither may ever change,
 # and all instances must be equal.
 @dataclass(frozen=True)
 class FerruleEffect(Effect):
+    def __post_init__(self) -> None:
+        for function in when_restored:
+            function()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FerruleEffect, ()
+
     def __str__(self) -> str:
         return "Ferrule"
 
 
 EFFECT = FerruleEffect()
-compat.register_ordered_effect(FerruleEffect)
+with contextlib.suppress(AttributeError):  # Only effects need it: `guarantees.py` tells them.
+    compat.register_ordered_effect(FerruleEffect)
 
 
 def lower(
@@ -34,7 +49,9 @@ def lower(
 ) -> Sequence[Any]:
     """A call that takes the token of the last effect, and gives one to the next."""
     token = compat.abstract_token
-    rule = jax.ffi.ffi_lowering(target, operand_output_aliases=call.aliases, has_side_effect=True)
+    rule = between_barriers(
+        jax.ffi.ffi_lowering(target, operand_output_aliases=call.aliases, has_side_effect=True)
+    )
     inner = ctx.replace(avals_in=[*ctx.avals_in, token], avals_out=[*ctx.avals_out, token])
     outputs: Sequence[Any] = rule(inner, *operands, ctx.tokens_in.get(EFFECT), **attributes)
     *results, after = outputs

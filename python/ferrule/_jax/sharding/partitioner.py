@@ -8,13 +8,14 @@ can be neither exported nor cached. The stand-in carries its whole description i
 
 import itertools
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 from jax.interpreters import mlir
 
-from ferrule._jax import compat
+from ferrule._jax import compat, registration
 from ferrule._jax.call import Call
 from ferrule._jax.sharding.shard import ShardedCall, module_text
 from ferrule._jax.sharding.tiles import Tiling
@@ -24,7 +25,18 @@ SHARDED_TARGET = "ferrule_sharded"
 
 
 def register() -> None:
-    compat.register_partitioner(SHARDED_TARGET, _partition, _infer_results)
+    """With jaxlib's own compiler, and with each plugin's as it is loaded."""
+
+    def register_with(c_api: Any) -> None:
+        partition = partial(_partition, barriers=c_api is not None)
+        registration.attempt(
+            SHARDED_TARGET,
+            "cpu" if c_api is None else "cuda",
+            partial(compat.register_partitioner, SHARDED_TARGET, partition, _infer_results, c_api),
+        )
+
+    register_with(None)
+    compat.for_each_plugin(register_with)
 
 
 def is_partitioned(ctx: mlir.LoweringRuleContext, call: Call) -> bool:
@@ -55,6 +67,8 @@ def lower(
     attributes: Mapping[str, str | bytes],
 ) -> Sequence[Any]:
     """The stand-in for a custom call to `target`."""
+    for platform in ctx.platforms or ctx.module_context.platforms:
+        registration.require(call.name, SHARDED_TARGET, platform)
     avals_out: list[Any] = list(ctx.avals_out)
     context = ctx.module_context.axis_context
     manual = isinstance(context, mlir.SPMDAxisContext) and context.manual_axes
@@ -132,6 +146,8 @@ def _partition(
     result_shape: Any,
     result_sharding: Any,
     config: bytes,
+    *,
+    barriers: bool,
 ) -> tuple[bytes, list[Any], Any]:
     call = ShardedCall.decode(config)
     given = result_sharding.tuple_elements() if result_shape.is_tuple() else [result_sharding]
@@ -149,6 +165,7 @@ def _partition(
         [tiling.local_shape(shape) for shape, _ in operands],
         [tiling.local_shape(shape) for shape, _ in results],
         groups,
+        barriers,
     )
     return (
         text.encode(),

@@ -71,15 +71,26 @@ def _all_reduce(value: str, tensor: str, element: str, groups: Sequence[Sequence
         use_global_device_ids}} : ({tensor}) -> {tensor}"""
 
 
+def _results(name: str, types: Sequence[str]) -> list[str]:
+    return [f"{name}#{i}" for i in range(len(types))]
+
+
+def _barrier(name: str, values: Sequence[str], types: Sequence[str]) -> str:
+    operands = f"{', '.join(values)} : {', '.join(types)}"
+    return f"{name}:{len(types)} = stablehlo.optimization_barrier {operands}"
+
+
 def module_text(
     call: ShardedCall,
     operand_shapes: Sequence[Shape],
     result_shapes: Sequence[Shape],
     groups: Mapping[int, Sequence[Sequence[int]]],
+    barriers: bool,
 ) -> str:
     """StableHLO. `groups` has the devices to add over, for each `Sum` that has several parts.
 
     Such a `Sum` starts from zero on every device, and its starting array is added to the total.
+    `barriers` puts those of `barriers.py` around the call.
     """
     operands = list(map(_tensor, operand_shapes, call.operand_types))
     results = list(map(_tensor, result_shapes, call.result_types))
@@ -91,16 +102,24 @@ def module_text(
         f"{k} = {_string(v)}" for k, v in {**call.attributes, "starts": starts}.items()
     )
     pairs = [(passed.index(i), result) for i, result in call.aliases if i in passed]
-    lines = [
+    values, types = [f"%x{i}" for i in passed], [operands[i] for i in passed]
+    lines = []
+    if barriers and passed:
+        lines.append(_barrier("%in", values, types))
+        values = _results("%in", types)
+    lines.append(
         f"%r:{len(results)} = stablehlo.custom_call @{call.target}"
-        f"({', '.join(f'%x{i}' for i in passed)}) {{api_version = 4 : i32, "
+        f"({', '.join(values)}) {{api_version = 4 : i32, "
         f"backend_config = {{{config}}}, "
         f"output_operand_aliases = {output_aliases(pairs, len(results))}, "
         f"operand_layouts = {row_major_layouts(len(operand_shapes[i]) for i in passed)}, "
         f"result_layouts = {row_major_layouts(map(len, result_shapes))}}} "
-        f": ({', '.join(operands[i] for i in passed)}) -> ({', '.join(results)})"
-    ]
-    values = [f"%r#{i}" for i in range(len(results))]
+        f": ({', '.join(types)}) -> ({', '.join(results)})"
+    )
+    values = _results("%r", results)
+    if barriers:
+        lines.append(_barrier("%out", values, results))
+        values = _results("%out", results)
     for i, devices in groups.items():
         lines.append(f"%s{i} = {_all_reduce(values[i], results[i], call.result_types[i], devices)}")
         values[i] = f"%s{i}"
