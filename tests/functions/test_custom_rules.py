@@ -209,6 +209,55 @@ def test_an_effect_with_a_rule_runs_once(ops, outer, kind):
     assert ops.take_taps() == 1
 
 
+def transposed(f):
+    return lambda x: jax.linear_transpose(f, x)(x)[0]
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        transposed,
+        lambda f: jax.jit(transposed(jax.jit(f))),
+        lambda f: transposed(jax.vmap(f)),
+        lambda f: jax.vmap(transposed(f)),
+        lambda f: transposed(transposed(f)),
+        lambda f: transposed(lambda x: jax.lax.map(f, x)),
+    ],
+    ids=["plain", "jit", "of vmap", "in vmap", "twice", "of scan"],
+)
+def test_an_effect_with_a_transpose_can_be_transposed(ops, transform):
+    tap, x = ops.tap.with_transpose(ops.tap), normal(4)
+    ops.take_taps()
+    np.testing.assert_allclose(transform(tap)(x), 3 * x)
+    assert ops.take_taps() == 4
+
+
+def test_the_transpose_of_an_effect_runs_only_its_rule(ops):
+    tap = ops.tap.with_transpose(lambda g, gain: gain * g)
+    ops.take_taps()
+    assert transposed(tap)(2.0) == 6
+    assert ops.take_taps() == 0
+    assert transposed(transposed(tap))(2.0) == 6
+    assert ops.take_taps() == 1
+
+
+def test_an_effect_with_a_transpose_runs_for_each_member_even_if_none_is_mapped(ops):
+    tap = ops.tap.with_transpose(ops.tap)
+    ops.take_taps()
+    np.testing.assert_array_equal(jax.vmap(lambda _: tap(2.0))(normal(3)), [6, 6, 6])
+    assert ops.take_taps() == 3
+
+
+def test_a_solver_takes_an_effect_with_a_transpose(ops):
+    tap, b = ops.tap.with_transpose(ops.tap), jnp.arange(1.0, 5)
+
+    def solve(b):
+        return jax.scipy.sparse.linalg.gmres(tap, b)[0]
+
+    np.testing.assert_allclose(solve(b), b / 3, rtol=1e-5)
+    np.testing.assert_allclose(jax.grad(lambda b: solve(b).sum())(b), 1 / 3, rtol=1e-5)
+
+
 def test_a_backward_rule_can_be_an_effect(ops):
     cube = ops.cube.with_derivatives(vjp=lambda x, g: ops.tap(x * x * g))
     ops.take_taps()

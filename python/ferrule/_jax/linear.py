@@ -5,7 +5,7 @@ own `linear_call` cannot be transposed under `vmap`.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -14,6 +14,7 @@ from jax.interpreters import ad, batching, mlir
 
 from ferrule._jax import compat
 from ferrule._jax.differentiation import is_zero
+from ferrule._jax.effects import ordering
 from ferrule._jax.sharding.types import conform
 
 # From the fixed operands and the linear ones to the outputs.
@@ -21,6 +22,7 @@ Function = Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]]
 
 linear_p = Primitive("ferrule_linear")
 linear_p.multiple_results = True
+ordering.PRIMITIVES.append(linear_p)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class LinearMap:
     backward: Function
     inputs: tuple[Any, ...]  # The abstract values of the linear operands, which come last.
     outputs: tuple[Any, ...]
+    effects: frozenset[Any] = frozenset()  # Those of `forward`.
 
     def __repr__(self) -> str:
         return self.name
@@ -82,15 +85,23 @@ def _of_some(
     return function
 
 
+def _as_written(map: LinearMap, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
+    """The JVP of `map.forward`, along the operands that `tangents` starts with."""
+    moving = [i for i, tangent in enumerate(tangents) if not is_zero(tangent)]
+    at, along = [primals[i] for i in moving], [tangents[i] for i in moving]
+    return jax.jvp(_of_some(map, primals, moving), at, along)
+
+
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, map: LinearMap) -> Any:
+    if map.effects:  # Running the map on tangents would repeat them.
+        return _as_written(map, primals, tangents)
     fixed, linear = map.split(primals)
     fixed_tangents, linear_tangents = map.split(tangents)
     terms = []
     if not all(is_zero(tangent) for tangent in linear_tangents):
         terms.append(map(fixed, [ad.instantiate_zeros(tangent) for tangent in linear_tangents]))
-    if moving := [i for i, tangent in enumerate(fixed_tangents) if not is_zero(tangent)]:
-        at, along = [primals[i] for i in moving], [tangents[i] for i in moving]
-        terms.append(jax.jvp(_of_some(map, primals, moving), at, along)[1])
+    if not all(is_zero(tangent) for tangent in fixed_tangents):
+        terms.append(_as_written(map, primals, fixed_tangents)[1])
     if not terms:
         return map(fixed, linear), [ad.Zero(aval) for aval in map.outputs]
     return map(fixed, linear), [sum(rest, first) for first, *rest in zip(*terms, strict=True)]
@@ -118,13 +129,15 @@ def _apply_transposed(map: LinearMap, fixed: Sequence[Any], given: Sequence[Any]
     def evaluate(*operands: Any) -> list[Any]:
         return _evaluate(*operands, map=back)
 
-    # The primitive would hide the effects of a rule from JAX.
-    has_effects = jax.make_jaxpr(evaluate)(*fixed, *given).effects
-    return evaluate(*fixed, *given) if has_effects else back(fixed, given)
+    effects = frozenset(jax.make_jaxpr(evaluate)(*fixed, *given).effects)
+    if effects <= map.effects:
+        return replace(back, effects=effects)(fixed, given)
+    # Any other effect is the rule's own, and may be of a kind that must stay in JAX's sight.
+    return evaluate(*fixed, *given)
 
 
 def _batch(axis: Any, operands: Sequence[Any], axes: Sequence[Any], *, map: LinearMap) -> Any:
-    if all(each is None for each in axes):
+    if all(each is None for each in axes) and not map.effects:
         return map(*map.split(operands)), [None] * len(map.outputs)
     moved = [
         x if each is None else batching.bdim_at_front(x, each, axis.size)
@@ -134,7 +147,8 @@ def _batch(axis: Any, operands: Sequence[Any], axes: Sequence[Any], *, map: Line
     fixed_axes, linear_axes = map.split([None if each is None else 0 for each in axes])
 
     def forward(fixed: Sequence[Any], linear: Sequence[Any]) -> Any:
-        return jax.vmap(map.forward, (fixed_axes, linear_axes))(list(fixed), list(linear))
+        mapped = jax.vmap(map.forward, (fixed_axes, linear_axes), axis_size=axis.size)
+        return mapped(list(fixed), list(linear))
 
     def backward(fixed: Sequence[Any], cotangents: Sequence[Any]) -> Any:
         parts = jax.vmap(map.backward, (fixed_axes, 0))(list(fixed), list(cotangents))
@@ -142,12 +156,12 @@ def _batch(axis: Any, operands: Sequence[Any], axes: Sequence[Any], *, map: Line
 
     inputs = tuple(jax.typeof(x).to_tangent_aval() for x in linear)
     outputs = tuple(compat.with_mapped_axis(aval, axis) for aval in map.outputs)
-    mapped = LinearMap(map.name, forward, backward, inputs, outputs)
+    mapped = LinearMap(map.name, forward, backward, inputs, outputs, map.effects)
     return mapped(fixed, linear), [0] * len(outputs)
 
 
 linear_p.def_impl(_evaluate)
-linear_p.def_abstract_eval(lambda *operands, map: list(map.outputs))
+linear_p.def_effectful_abstract_eval(lambda *operands, map: (list(map.outputs), map.effects))
 ad.primitive_jvps[linear_p] = _jvp
 ad.primitive_transposes[linear_p] = _transpose
 batching.fancy_primitive_batchers[linear_p] = _batch

@@ -101,11 +101,10 @@ class Transpose:
         def bind(call: Call, operands: Sequence[Any]) -> list[Any]:
             if not all(map(has_derivative, call.results)):
                 return inner(call, operands)
-            if call.is_effect:  # Running it on tangents would repeat the effect.
-                rules = None, self._bound(call.instance.signature, has_derivative)
-                return differentiable(inner, site, lambda _: rules)(call, operands)
             bound = self._bound(call.instance.signature, has_derivative)
-            return linear_call(inner, site, bound, call, operands)
+            # An effect cannot run on tangents, so its derivative has only the rule to go by.
+            op = differentiable(inner, site, lambda _: (None, bound)) if call.is_effect else inner
+            return linear_call(op, site, bound, call, operands)
 
         return bind
 

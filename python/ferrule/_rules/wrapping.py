@@ -8,6 +8,7 @@ import jax
 from jax.custom_derivatives import SymbolicZero
 
 from ferrule._jax.call import Call
+from ferrule._jax.effects.ordering import EFFECT
 from ferrule._jax.linear import Function, LinearMap, transpose_of, zeros
 from ferrule._jax.sharding import types
 from ferrule._rules import calling
@@ -97,7 +98,8 @@ def linear_call(
         return [*pull_back(values, cotangents), *passed]
 
     inputs = tuple(before[p] for p in (*bound.targets, *starts))
-    linear = LinearMap(call.name, forward, backward, inputs, tuple(shapes))
+    effects = frozenset([EFFECT] if call.is_effect else [])
+    linear = LinearMap(call.name, forward, backward, inputs, tuple(shapes), effects)
     return linear([arrays[p] for p in fixed], [arrays[p] for p in (*bound.targets, *starts)])
 
 
