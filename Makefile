@@ -22,10 +22,12 @@ PIP := $(BIN)/python -m pip install --quiet
 PYTEST := -m pytest -n auto --dist loadfile --no-loadscope-reorder
 XLA := $(abspath $(VENV))/xla
 WHEELS := build/wheel
+XLA_GPU_TESTS := tests/xla_gpu tests/runtime/test_refused_handlers.py
 NATIVE_SOURCES := CMakeLists.txt pyproject.toml $(shell find src include -type f)
 
 .PHONY: demo setup test bench lint format wheel clean
-.PHONY: test-all test-wheel test-git test-matrix test-sanitizers gpu-kit test-gpu bench-gpu
+.PHONY: test-all test-wheel test-xla-gpu test-git test-matrix test-sanitizers
+.PHONY: gpu-kit test-gpu bench-gpu
 
 demo: $(VENV)/.ferrule
 	$(BIN)/python examples/terrain.py build/terrain.png
@@ -54,6 +56,10 @@ wheel:
 # A part of the tests, on an installed wheel and the newest JAX.
 test-wheel: wheel
 	tools/with-install $(NEW_PYTHON) $(WHEELS)/*.whl jax $(PYTEST) $(or $(ARGS),@tests/installed.txt)
+
+# Compiles for an H100 that is not there, on the newest JAX that has a CUDA plugin.
+test-xla-gpu: wheel
+	tools/with-cuda-plugin $(NEW_PYTHON) $(WHEELS)/*.whl -m pytest $(or $(ARGS),$(XLA_GPU_TESTS))
 
 test-git:
 	tools/with-install $(PYTHON) "git+file://$(CURDIR)" jax $(PYTEST) tests/kernels/test_parameters.py
