@@ -38,6 +38,7 @@ typedef struct FerruleState {
 } FerruleState;
 
 #define FERRULE_MAX_DEVICES 64
+#define FERRULE_AREAS 3
 
 enum { FERRULE_MAILBOX_EMPTY, FERRULE_MAILBOX_CLAIMED, FERRULE_MAILBOX_FULL };
 
@@ -49,7 +50,7 @@ typedef struct FerruleMailbox {
   char text[1008];
 } FerruleMailbox;
 
-/* What the runtime does for functions and effects. Any thread of a call may ask. */
+/* What the runtime does for an op's code. Any thread of a call may ask. */
 typedef struct FerruleServices {
   /* The size of XLA's CPU pool; 1 where there is none. */
   int64_t (*thread_count)(const FerruleCall* call);
@@ -70,6 +71,11 @@ typedef struct FerruleServices {
 
   /* CUDA: fails the call if the device's mailbox is full. */
   void (*collect_failure)(const FerruleCall* call);
+
+  /* Makes one of this thread's FERRULE_AREAS at least `bytes` long, and returns its start, which is
+   * aligned to 64 bytes; or null. The first `kept` bytes stay. With no `bytes`, the code is done
+   * with the area. */
+  void* (*grow_area)(int area, int64_t bytes, int64_t kept);
 } FerruleServices;
 
 /* Batch members and their arrays. All of it is valid only until `FerruleRun` returns.

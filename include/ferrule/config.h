@@ -19,6 +19,12 @@
 #define FERRULE_ON_DEVICE_ELSE(device, host) host
 #endif
 
+// FERRULE_READING is defined while Clang turns a kernel into the compiler's input. Views, sums and
+// Teams are then calls of ferrule/reading/markers.h, and the compiler adds the checks.
+#if defined(FERRULE_CHECKED) && !defined(FERRULE_READING)
+#define FERRULE_CHECKED_VIEWS
+#endif
+
 /// Marks a helper that kernels call. The launch loops inline it, so that they can vectorise.
 #define FERRULE_INLINE FERRULE_HOST_DEVICE inline
 

@@ -86,6 +86,12 @@ struct FindGrid<Grid<Extents...>, Rest...> {
   using Type = List<Extents...>;
 };
 
+/// Hands a length to the compiler's code.
+template <class Extent>
+struct Length {
+  using Type = std::int64_t;
+};
+
 struct TeamParam {
   using Type = Team;
 };

@@ -8,7 +8,9 @@
 #include "ferrule/config.h"
 #include "ferrule/cpu/failure.h"
 
-#if defined(__CUDACC__)
+#if defined(FERRULE_READING)
+#include "ferrule/reading/markers.h"
+#elif defined(__CUDACC__)
 #include "ferrule/cuda/failure.h"
 #endif
 
@@ -29,8 +31,12 @@ FERRULE_FORCE_INLINE void require(bool condition, const char* message,
                                   const char* file = __builtin_FILE(),
                                   int line = __builtin_LINE()) {
   if (condition) return;
+#if defined(FERRULE_READING)
+  detail::reading::fail(message, file, line);
+#else
   FERRULE_ON_DEVICE_ELSE(detail::cuda::fail_requirement(message, file, line),
                          detail::cpu::fail_requirement(message, file, line));
+#endif
 }
 
 }  // namespace ferrule

@@ -11,7 +11,9 @@
 #include "ferrule/scalar.h"
 #include "ferrule/view.h"
 
-#if defined(__CUDACC__)
+#if defined(FERRULE_READING)
+#include "ferrule/reading/sum_pointer.h"
+#elif defined(__CUDACC__)
 #include "ferrule/cuda/atomic_sum.h"
 #elif defined(FERRULE_HOST_OPS)
 #include "ferrule/cpu/shared_sum.h"
@@ -21,7 +23,9 @@ namespace ferrule::detail {
 
 /// Takes `pointer + offset`, `*pointer += term` and `*pointer -= term`.
 template <class T>
-#if defined(__CUDACC__)
+#if defined(FERRULE_READING)
+using SumPointer = reading::SumPointer<Compute<T>>;
+#elif defined(__CUDACC__)
 using SumPointer = cuda::AtomicSumPointer<Compute<T>>;
 #elif defined(FERRULE_HOST_OPS)
 using SumPointer = cpu::SharedSumPointer<Compute<T>>;
@@ -57,7 +61,7 @@ class SumView<T, 0> {
   }
   SumView& operator=(const SumView&) = delete;
 
-  /// For derivatives, which add to elements by their addresses.
+  /// For the compiler's code, which adds to elements by their addresses.
   FERRULE_FORCE_INLINE friend SumPointer<T> first_element(const SumView& sum) {
     return sum.element_;
   }
@@ -90,7 +94,7 @@ class SumView : public Shape<Rank> {
   template <class... I>
   FERRULE_FORCE_INLINE SumView<T, 0> operator()(const I&... index) const {
     const Point<Rank> at = point_of<Rank>(index...);
-#if !defined(FERRULE_CHECKED)  // There `offset` checks, and says more.
+#if !defined(FERRULE_CHECKED_VIEWS)  // There `offset` checks, and says more.
     check(at);
 #endif
     return SumView<T, 0>(data_ + this->offset(at));
@@ -109,8 +113,12 @@ class SumView : public Shape<Rank> {
   template <int Axis = 0>
   FERRULE_FORCE_INLINE void check(const Point<Rank>& at) const {
     const std::int64_t index = at[Axis], extent = this->extents_[Axis];
+#if defined(FERRULE_READING)
+    reading::check(data_.address, Axis, index, extent);
+#else
     if (index < 0) fail_index(name_, Axis, index, extent);
     if (index >= extent) fail_index(name_, Axis, index, extent);
+#endif
     if constexpr (Axis + 1 < Rank) check<Axis + 1>(at);
   }
 

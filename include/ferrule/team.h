@@ -3,7 +3,9 @@
 #ifndef FERRULE_TEAM_H_
 #define FERRULE_TEAM_H_
 
-#if defined(__CUDACC__)
+#if defined(FERRULE_READING)
+#include "ferrule/reading/team.h"
+#elif defined(__CUDACC__)
 #include "ferrule/cuda/team.h"
 #else
 #include "ferrule/cpu/team.h"
@@ -11,7 +13,9 @@
 
 namespace ferrule {
 
-#if defined(__CUDACC__)
+#if defined(FERRULE_READING)
+using Team = detail::reading::Team;
+#elif defined(__CUDACC__)
 using Team = detail::cuda::Team;
 #else
 using Team = detail::cpu::Team;

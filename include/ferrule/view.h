@@ -13,8 +13,12 @@
 #include "ferrule/cuda/host_access.h"
 #endif
 
-#if defined(FERRULE_CHECKED)
+#if defined(FERRULE_CHECKED_VIEWS)
 #include "ferrule/checked/bounds.h"
+#endif
+
+#if defined(FERRULE_READING)
+#include "ferrule/reading/markers.h"
 #endif
 
 namespace ferrule::detail {
@@ -42,14 +46,14 @@ class Shape {
   FERRULE_FORCE_INLINE explicit Shape(const Point<Rank>& extents,
                                       [[maybe_unused]] const char* name = "an array")
       : extents_(extents) {
-#if defined(FERRULE_CHECKED)
+#if defined(FERRULE_CHECKED_VIEWS)
     checked_name_ = name;
 #endif
   }
 
   /// The length of an axis. Negative axes count from the last, as in NumPy.
   FERRULE_FORCE_INLINE std::int64_t shape(int axis) const {
-#if defined(FERRULE_CHECKED)
+#if defined(FERRULE_CHECKED_VIEWS)
     if (axis < -Rank || axis >= Rank) checked::fail_axis(checked_name_, axis, extents_);
 #endif
     return extents_[axis < 0 ? axis + Rank : axis];
@@ -62,20 +66,22 @@ class Shape {
   // Recursion rather than a loop: it is gone before the optimiser splits up the structs.
   template <int Axis = Rank - 1>
   FERRULE_FORCE_INLINE std::int64_t offset(const Point<Rank>& at) const {
-#if defined(FERRULE_CHECKED)
+#if defined(FERRULE_CHECKED_VIEWS)
     if constexpr (Axis == Rank - 1) checked::check_index(checked_name_, at, extents_);
 #endif
-    if constexpr (Axis == 0) {
-      return at[0];
-    } else {
-      return offset<Axis - 1>(at) * extents_[Axis] + at[Axis];
-    }
+    std::int64_t outer = 0;
+    if constexpr (Axis > 0) outer = offset<Axis - 1>(at);
+#if defined(FERRULE_READING)
+    return reading::axis(outer, at[Axis], extents_[Axis]);
+#else
+    return outer * extents_[Axis] + at[Axis];
+#endif
   }
 
   Point<Rank> extents_;
 
  private:
-#if defined(FERRULE_CHECKED)
+#if defined(FERRULE_CHECKED_VIEWS)
   const char* checked_name_;
 #endif
 

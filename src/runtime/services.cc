@@ -1,11 +1,13 @@
 #include "runtime/services.h"
 
 #include <atomic>
+#include <cstring>
 #include <new>
 
 #include "runtime/addresses.h"
 #include "runtime/call.h"
 #include "runtime/cuda.h"
+#include "runtime/memory.h"
 #include "runtime/states.h"
 #include "runtime/threads.h"
 
@@ -16,6 +18,9 @@ using std::int64_t;
 using Picoseconds = std::chrono::duration<double, std::pico>;
 
 constexpr auto kWorthSharing = std::chrono::microseconds(40);
+// A thread keeps an area between calls, as faulting its pages in again can cost as much as the
+// work.
+constexpr int64_t kLargestKeptArea = 32 << 20;
 
 Call& call_of(const FerruleCall* call) { return *static_cast<Call*>(call->runtime); }
 
@@ -98,9 +103,28 @@ void* take_state(const FerruleCall* from, const std::uint64_t* key, int64_t key_
 
 void end_member(const FerruleCall* call) noexcept { call_of(call).states.end_member(); }
 
+void* grow_area(int number, int64_t bytes, int64_t kept) noexcept {
+  struct Area {
+    Memory memory;
+    int64_t bytes = 0;
+  };
+  thread_local Area areas[FERRULE_AREAS];
+  Area& area = areas[number];
+  if (bytes == 0 && area.bytes > kLargestKeptArea) area = {};
+  if (bytes <= area.bytes) return bytes == 0 ? nullptr : area.memory.data();
+  try {
+    Memory larger(bytes, "a kernel's arrays");
+    if (kept > 0) std::memcpy(larger.data(), area.memory.data(), kept);
+    area = {std::move(larger), bytes};
+    return area.memory.data();
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+}
+
 }  // namespace
 
-const FerruleServices kServices = {thread_count, parallel_for, take_state, end_member,
-                                   collect_failure};
+const FerruleServices kServices = {thread_count, parallel_for,    take_state,
+                                   end_member,   collect_failure, grow_area};
 
 }  // namespace ferrule::runtime

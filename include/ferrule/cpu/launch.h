@@ -27,10 +27,7 @@ template <class Op, class... Cursors>
 void loop(glue::List<>, const FerruleCall&, std::int64_t begin, std::int64_t end,
           Cursors... cursors) {
   using At = Position<glue::List<>>;
-  if constexpr (requires { Op::kRunsRows; }) {  // It has its own loop, as a gradient may.
-    Op::call(cursors.at(At{begin, {}, 0})..., end - begin);
-    (cursors.end_lanes(begin), ...);
-  } else if constexpr ((Cursors::kNeedsLanes || ...)) {
+  if constexpr ((Cursors::kNeedsLanes || ...)) {
     for_each_block(begin, end, [&](std::int64_t first, int count) {
       for (int lane = 0; lane < count; ++lane) Op::call(cursors.at(At{first + lane, {}, lane})...);
       (cursors.end_members(first, count), ...);
@@ -88,9 +85,7 @@ void loop(glue::List<First, Rest...>, const FerruleCall& call, std::int64_t begi
   for (std::int64_t left = end - begin; left > 0;) {
     const std::int64_t from = walk.point[kLast], width = walk.extents[kLast];
     const std::int64_t to = left < width - from ? from + left : width;
-    if constexpr (requires { Op::kRunsRows; }) {
-      Op::call(cursors.at(walk.at(from, 0))..., to - from);
-    } else if constexpr ((Cursors::kNeedsLanes || ...)) {
+    if constexpr ((Cursors::kNeedsLanes || ...)) {
       for_each_block(from, to, [&](std::int64_t first, int count) {
         for (int lane = 0; lane < count; ++lane) {
           Op::call(cursors.at(walk.at(first + lane, lane))...);

@@ -42,7 +42,7 @@ class AtomicSumPointer {
                                         Stored* partial = nullptr)
       : address_(address), teammate_(teammate), partial_(partial) {}
 
-  /// For derivatives, which make a pointer of their own from it for each term.
+  /// For the compiler's code.
   FERRULE_FORCE_INLINE operator void*() const { return partial_ ? partial_ : address_; }
 
   FERRULE_FORCE_INLINE AtomicSumPointer operator+(std::int64_t offset) const {
@@ -66,8 +66,6 @@ class AtomicSumPointer {
     if (teammate_ && !teammate_->in_lambda && threadIdx.x != 0) return;
     if (partial_) {
       *partial_ += term;
-    } else if (__isLocal(address_)) {  // A partial sum that a derivative has passed on.
-      *address_ += term;
     } else {
       add_atomically(address_, term);
     }

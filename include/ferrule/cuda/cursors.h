@@ -59,6 +59,18 @@ class Cursor<Op, glue::Static<T, Slot>> : public PlainCursor {
   T value_;
 };
 
+template <class Op, class Extent>
+class Cursor<Op, glue::Length<Extent>> : public PlainCursor {
+ public:
+  explicit Cursor(const Buffers& buffers) : value_(Extent::of(buffers.call().extents)) {}
+  __device__ std::int64_t at(const void*, auto&, const auto&, const Worker&) const {
+    return value_;
+  }
+
+ private:
+  std::int64_t value_;
+};
+
 template <class Op>
 class Cursor<Op, glue::TeamParam> : public PlainCursor {
  public:

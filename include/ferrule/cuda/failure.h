@@ -86,8 +86,9 @@ __device__ __noinline__ inline void report_index(const char* name, int axis, std
                                                  std::int64_t extent) {
   Report report;
   if (!report.is_first()) return;
-  report.text("index ").number(index).text(" is out of range for axis ").number(axis);
-  report.text(" of ").text(name).text(", which has length ").number(extent).send();
+  report.text("index ").number(index).text(" is out of range for ");
+  if (axis >= 0) report.text("axis ").number(axis).text(" of ");
+  report.text(name).text(", which has length ").number(extent).send();
 }
 
 [[noreturn]] __device__ __forceinline__ void fail(const char* message) {

@@ -10,7 +10,29 @@
 #include "ferrule/math/generic.h"
 
 // Other C libraries declare these with other exception specifications.
-#if defined(FERRULE_OWN_MATH) && defined(__GLIBC__)
+#if defined(FERRULE_READING) && defined(__GLIBC__)
+
+#define FERRULE_SINGLE(name) float name##f(float) noexcept;
+#define FERRULE_UNARY(name) FERRULE_SINGLE(name) double name(double) noexcept;
+#define FERRULE_BINARY(name)            \
+  float name##f(float, float) noexcept; \
+  double name(double, double) noexcept;
+extern "C" {
+FERRULE_NATIVE_UNARY(FERRULE_SINGLE)
+FERRULE_OWN_UNARY(FERRULE_UNARY)
+FERRULE_PERIODIC(FERRULE_UNARY)
+FERRULE_OWN_BINARY(FERRULE_BINARY)
+FERRULE_BINARY(pow)
+float copysignf(float, float) noexcept;
+float fmaf(float, float, float) noexcept;
+void sincosf(float, float*, float*) noexcept;
+void sincos(double, double*, double*) noexcept;
+}
+#undef FERRULE_SINGLE
+#undef FERRULE_UNARY
+#undef FERRULE_BINARY
+
+#elif defined(FERRULE_OWN_MATH) && defined(__GLIBC__)
 
 #if defined(__clang__)
 #define FERRULE_REPLACE extern inline __attribute__((gnu_inline, always_inline))

@@ -1,4 +1,7 @@
 // The maths functions of `Complex<T>`. Branch cuts are those of C++, with signed zeros.
+//
+// A formula that chooses its way by a value has the wrong derivative where the choice changes. Each
+// such formula is therefore `like` a smooth one, which is computed only for a derivative.
 
 #ifndef FERRULE_MATH_COMPLEX_H_
 #define FERRULE_MATH_COMPLEX_H_
@@ -22,7 +25,12 @@ FERRULE_FORCE_INLINE constexpr Complex<T> over_i(Complex<T> z) {
 /// A product in which an exact zero outweighs an overflow: `exp` of a real number stays real.
 template <class T>
 FERRULE_FORCE_INLINE T scale_by(T value, T factor) {
-  return math::select(value == 0, value, value * factor);
+  return math::like(math::select(value == 0, value, value * factor), value * factor);
+}
+
+template <class T>
+FERRULE_FORCE_INLINE Complex<T> like(Complex<T> z, Complex<T> other) {
+  return {math::like(z.real(), other.real()), math::like(z.imag(), other.imag())};
 }
 
 }  // namespace detail
@@ -30,6 +38,11 @@ FERRULE_FORCE_INLINE T scale_by(T value, T factor) {
 template <class T>
 FERRULE_FORCE_INLINE constexpr Complex<T> conj(Complex<T> z) {
   return {z.real(), -z.imag()};
+}
+
+template <class T>
+FERRULE_FORCE_INLINE Complex<T> stop_gradient(Complex<T> z) {
+  return detail::like(z, Complex<T>());
 }
 
 /// The square of the magnitude.
@@ -90,7 +103,8 @@ FERRULE_FORCE_INLINE Complex<T> log(Complex<T> z) {
   // Near the unit circle, the rounding of the magnitude would be all that its logarithm shows.
   const T near = log1p(fma(small, small, (large - 1) * (large + 1))) / 2;
   const bool is_near = large > T(0.5) && large < 2 && !isnan(z);
-  return {detail::math::select(is_near, near, log(abs(z))), arg(z)};
+  const T far = log(abs(z));
+  return {detail::math::like(detail::math::select(is_near, near, far), far), arg(z)};
 }
 
 template <class T>
@@ -112,7 +126,12 @@ FERRULE_FORCE_INLINE Complex<T> sqrt(Complex<T> z) {
   const T large = select(isinf(y), y, root);
   const T small = select(y == 0 || isinf(y), y, y / (2 * root));
   const bool left = z.real() < 0;
-  return {left ? small : large, copysign(left ? large : small, z.imag())};
+  const Complex<T> result(left ? small : large, copysign(left ? large : small, z.imag()));
+#if defined(FERRULE_READING)
+  return detail::like(result, polar(sqrt(abs(z)), arg(z) / 2));
+#else
+  return result;
+#endif
 }
 
 template <class T>
@@ -135,7 +154,7 @@ requires detail::ComplexOperands<A, B> FERRULE_FORCE_INLINE auto pow(A a, B b) {
     return negative ? 1 / result : result;
   } else {
     const Z base(a), exponent(b), general = exp(detail::operand<Z>(b) * log(base));
-    if (exponent == 0) return Z(1);
+    if (exponent == 0) return detail::like(Z(1), general);
     return base == 0 && exponent.real() > 0 ? Z(0) : general;
   }
 }
@@ -148,7 +167,8 @@ FERRULE_FORCE_INLINE Complex<T> sinh(Complex<T> z) {
 template <class T>
 FERRULE_FORCE_INLINE Complex<T> cosh(Complex<T> z) {
   const T sine = sin(z.imag()), sign = copysign(T(1), z.real());
-  return {cosh(z.real()) * cos(z.imag()), detail::scale_by(sine * sign, sinh(fabs(z.real())))};
+  const T imag = detail::scale_by(sine * sign, sinh(fabs(z.real())));
+  return {cosh(z.real()) * cos(z.imag()), detail::math::like(imag, sine * sinh(z.real()))};
 }
 
 template <class T>
@@ -202,7 +222,8 @@ FERRULE_FORCE_INLINE Complex<T> asinh(Complex<T> z) {
 template <class T>
 FERRULE_FORCE_INLINE Complex<T> atanh(Complex<T> z) {
   const T x = fabs(z.real()), y = z.imag(), distance = hypot(1 - x, y);
-  return {copysign(log1p(x / distance * 4 / distance) / 4, z.real()),
+  const T real = copysign(log1p(x / distance * 4 / distance) / 4, z.real());
+  return {detail::math::like(real, log(abs(1 + z) / abs(1 - z)) / 2),
           atan2(2 * y, (1 - x) * (1 + x) - y * y) / 2};
 }
 

@@ -43,6 +43,15 @@ FERRULE_FORCE_INLINE constexpr FloatResult<A, B> power(A a, B b) {
   return libm::pow(x, promote<A, B>(b));
 }
 
+template <class A>
+FERRULE_FORCE_INLINE A without_derivative(A a) {
+  if constexpr (Integer<A> || Long<A>) {
+    return a;
+  } else {
+    return static_cast<A>(math::like(static_cast<Compute<A>>(a), Compute<A>(0)));
+  }
+}
+
 }  // namespace detail
 
 // clang-format off
@@ -130,6 +139,12 @@ FERRULE_FORCE_INLINE detail::FloatResult<A...> lerp(A... a) {
   return detail::math::lerp(detail::promote<A...>(a)...);
 }
 
+/// The same value, with no derivative.
+template <class... A> requires detail::Reals<1, A...>
+FERRULE_FORCE_INLINE auto stop_gradient(A... a) {
+  return (detail::without_derivative(a), ...);
+}
+
 // These have one more parameter pack, always empty, for the same reason that the rest are variadic.
 
 template <detail::Real A, detail::Real R, class... None> requires(sizeof...(None) == 0)
@@ -152,7 +167,8 @@ template <detail::Real A, detail::Real R, class... None> requires(sizeof...(None
 FERRULE_FORCE_INLINE detail::FloatResult<A> modf(A a, R* whole, None...) {
   const auto x = detail::promote<A>(a), rounded = ferrule::trunc(x);
   *whole = rounded;
-  return ferrule::copysign(ferrule::isinf(x) ? 0 : x - rounded, x);
+  const auto rest = x - rounded;
+  return detail::math::like(ferrule::copysign(ferrule::isinf(x) ? 0 : rest, x), rest);
 }
 // clang-format on
 

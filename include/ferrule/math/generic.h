@@ -8,7 +8,9 @@
 
 #include "ferrule/math/lanes.h"
 
-#if defined(FERRULE_OWN_MATH)
+#if defined(FERRULE_READING)
+#include "ferrule/reading/markers.h"
+#elif defined(FERRULE_OWN_MATH)
 #include "ferrule/math/angles.h"
 #include "ferrule/math/arithmetic.h"
 #include "ferrule/math/exponential.h"
@@ -38,6 +40,17 @@ FERRULE_FORCE_INLINE V with_nan_of(V y, V x) {
   return select(y != y, y, x);
 }
 
+#if defined(FERRULE_READING)
+using reading::like;
+using reading::max;
+using reading::min;
+#else
+/// `value`, with the derivative of `other`.
+template <class V>
+FERRULE_FORCE_INLINE V like(V value, V /*other*/) {
+  return value;
+}
+
 /// NaN if either is. With a constant `y`, the test folds away.
 template <class V>
 FERRULE_FORCE_INLINE V min(V x, V y) {
@@ -47,6 +60,8 @@ template <class V>
 FERRULE_FORCE_INLINE V max(V x, V y) {
   return with_nan_of(y, at_least(x, y));
 }
+#endif
+
 template <class V>
 FERRULE_FORCE_INLINE V clamp(V x, V low, V high) {
   return min(max(x, low), high);
@@ -76,7 +91,9 @@ FERRULE_FORCE_INLINE auto signbit(V x) {
 
 template <class V>
 FERRULE_FORCE_INLINE V rsqrt(V x) {
-#if defined(__NVCC__) && defined(__CUDA_ARCH__)
+#if defined(FERRULE_READING)
+  return reading::rsqrt(x);
+#elif defined(__NVCC__) && defined(__CUDA_ARCH__)
   if constexpr (kIsSingle<V>) {
     return ::rsqrtf(x);
   } else {
@@ -109,6 +126,9 @@ FERRULE_FORCE_INLINE V small_pow(V x, int n) {
 /// `y` is a `V` or any scalar. Small whole constants multiply, and constant halves take a root.
 template <class V, class Y>
 FERRULE_FORCE_INLINE V pow(V x, Y y) {
+#if defined(FERRULE_READING)
+  return reading::pow(x, static_cast<std::conditional_t<Integer<Y>, int64_t, V>>(y));
+#else
   if constexpr (Integer<Y>) {
 #if defined(__NVCC__)
     constexpr bool known = true;  // On a GPU the branch costs less than the general case.
@@ -132,6 +152,7 @@ FERRULE_FORCE_INLINE V pow(V x, Y y) {
     }
     return any_pow(x, splat<V>(y));
   }
+#endif
 }
 
 }  // namespace ferrule::detail::math

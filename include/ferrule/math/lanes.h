@@ -1,14 +1,22 @@
 // The primitives in which the maths is written.
 //
-// Everything in `detail::math` is a template on `V`: `float`, `double`, or a GCC vector of either
-// that is no wider than the machine's registers. A comparison of `V`s gives a mask: a `bool` or a
-// vector of integers. Masks combine with `&`, `|` and `!`.
+// Everything in `detail::math` is a template on `V`: `float`, `double`, or in the compiler's code a
+// vector of either. A comparison of `V`s gives a mask: a `bool` or a vector of integers. Masks
+// combine with `&`, `|` and `!`.
 
 #ifndef FERRULE_MATH_LANES_H_
 #define FERRULE_MATH_LANES_H_
 
 #include "ferrule/math/libm.h"
 #include "ferrule/scalar/traits.h"
+
+// Vectors need the builtins of the Clang that Ferrule brings.
+#if defined(FERRULE_EMITTED)
+#define FERRULE_ON_VECTORS(...) __VA_ARGS__
+#else
+#define FERRULE_ON_VECTORS(...) \
+  {}
+#endif
 
 namespace ferrule::detail::math {
 
@@ -87,15 +95,6 @@ FERRULE_FORCE_INLINE V from_bits(Bits<V> bits) {
 /// Both values are computed first, so that the compiler is free to leave out the branch.
 template <class Mask, class V>
 FERRULE_FORCE_INLINE V select(Mask mask, V yes, V no) {
-#if defined(FERRULE_GANG)
-  // Among lanes a scalar is shared, and GCC hoists it out of the launch loop only if it has no
-  // branch.
-  if constexpr (!Vector<V>) {
-    if (!__builtin_constant_p(mask)) {
-      return from_bits<V>(to_bits(no) ^ ((to_bits(yes) ^ to_bits(no)) & -Bits<V>(bool(mask))));
-    }
-  }
-#endif
   return mask ? yes : no;
 }
 
@@ -103,25 +102,8 @@ template <class Mask>
 FERRULE_FORCE_INLINE bool any(Mask mask) {
   if constexpr (!Vector<Mask>) {
     return mask;
-#if defined(__SSE2__) && !defined(__NVCC__)
-  } else if constexpr (sizeof(Mask) == 16) {
-    using Floats = float __attribute__((vector_size(16)));
-    return __builtin_ia32_movmskps((Floats)mask) != 0;
-#endif
-#if defined(__AVX__) && !defined(__NVCC__)
-  } else if constexpr (sizeof(Mask) == 32) {
-    using Floats = float __attribute__((vector_size(32)));
-    return __builtin_ia32_movmskps256((Floats)mask) != 0;
-#endif
-#if defined(__AVX512DQ__) && !defined(__NVCC__)
-  } else if constexpr (sizeof(Mask) == 64) {
-    using Integers = int __attribute__((vector_size(64)));
-    return __builtin_ia32_cvtd2mask512((Integers)mask) != 0;
-#endif
   } else {
-    auto all = mask[0];
-    for (int lane = 1; lane < kLanes<Mask>; ++lane) all |= mask[lane];
-    return all != 0;
+    return FERRULE_ON_VECTORS(__builtin_reduce_or(mask) < 0);
   }
 }
 
@@ -136,76 +118,33 @@ FERRULE_FORCE_INLINE bool mend(Mask mask) {
   }
 }
 
-/// Defines `name` by the C library, lane by lane, unless one of `instructions` returns first.
+/// Defines `name` by the C library, and for a vector by the statements that follow.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define FERRULE_BY_LANE(name, instructions)                                                \
-  template <class V, class... Rest>                                                        \
-  FERRULE_FORCE_INLINE V name(V x, Rest... rest) {                                         \
-    if constexpr (!Vector<V>) {                                                            \
-      return libm::name(x, static_cast<V>(rest)...);                                       \
-    } else                                                                                 \
-      instructions {                                                                       \
-        for (int i = 0; i < kLanes<V>; ++i) x[i] = libm::name(x[i], splat<V>(rest)[i]...); \
-        return x;                                                                          \
-      }                                                                                    \
+#define FERRULE_DEFINE(name, ...)                    \
+  template <class V, class... Rest>                  \
+  FERRULE_FORCE_INLINE V name(V x, Rest... rest) {   \
+    if constexpr (!Vector<V>) {                      \
+      return libm::name(x, static_cast<V>(rest)...); \
+    } else {                                         \
+      __VA_ARGS__;                                   \
+    }                                                \
   }
+#define FERRULE_NATIVE(name) \
+  FERRULE_DEFINE(name,       \
+                 return FERRULE_ON_VECTORS(__builtin_elementwise_##name(x, splat<V>(rest)...)))
+#define FERRULE_FROM_LIBM(name)                                                                \
+  FERRULE_DEFINE(                                                                              \
+      name, for (int i = 0; i < kLanes<V>; ++i) x[i] = libm::name(x[i], splat<V>(rest)[i]...); \
+      return x)
 // NOLINTEND(bugprone-macro-parentheses)
 
-// The builtins are those behind <immintrin.h>, which alone would take half a second to parse.
-#if defined(__FMA__) && !defined(__NVCC__)
-#define FERRULE_X86(bytes, for_floats, for_doubles, ...) \
-  if constexpr (sizeof(V) == (bytes) && kIsSingle<V>) {  \
-    return __builtin_ia32_##for_floats(__VA_ARGS__);     \
-  } else if constexpr (sizeof(V) == (bytes)) {           \
-    return __builtin_ia32_##for_doubles(__VA_ARGS__);    \
-  } else
-#else
-#define FERRULE_X86(...)
-#endif
-#if defined(__AVX512F__)
-#define FERRULE_AVX512(...) FERRULE_X86(64, __VA_ARGS__)
-#else
-#define FERRULE_AVX512(...)
-#endif
-#if defined(__clang__)
-#define FERRULE_SQRT512 FERRULE_AVX512(sqrtps512, sqrtpd512, x, 4)
-#else
-#define FERRULE_SQRT512 FERRULE_AVX512(sqrtps512_mask, sqrtpd512_mask, x, x, -1, 4)
-#endif
-#define FERRULE_ROUNDING(name, mode)                                                         \
-  FERRULE_BY_LANE(name, FERRULE_X86(16, roundps, roundpd, x, mode)                           \
-                            FERRULE_X86(32, roundps256, roundpd256, x, mode) FERRULE_AVX512( \
-                                rndscaleps_mask, rndscalepd_mask, x, mode, x, -1, 4))
-
-// clang-format off
-FERRULE_BY_LANE(fma,
-    FERRULE_X86(16, vfmaddps, vfmaddpd, x, splat<V>(rest)...)
-    FERRULE_X86(32, vfmaddps256, vfmaddpd256, x, splat<V>(rest)...)
-    FERRULE_AVX512(vfmaddps512_mask, vfmaddpd512_mask, x, splat<V>(rest)..., -1, 4))
-FERRULE_BY_LANE(sqrt,
-    FERRULE_X86(16, sqrtps, sqrtpd, x)
-    FERRULE_X86(32, sqrtps256, sqrtpd256, x)
-    FERRULE_SQRT512)
-FERRULE_ROUNDING(rint, 8)
-FERRULE_ROUNDING(nearbyint, 8)
-FERRULE_ROUNDING(floor, 9)
-FERRULE_ROUNDING(ceil, 10)
-FERRULE_ROUNDING(trunc, 11)
-// clang-format on
-#undef FERRULE_ROUNDING
-#undef FERRULE_SQRT512
-
-// From a comparison of vectors, GCC makes two instructions.
-#if defined(__clang__)
-#define FERRULE_EXTREME(...)
-#else
-#define FERRULE_EXTREME(name, a, b)               \
-  FERRULE_X86(16, name##ps, name##pd, a, b)       \
-  FERRULE_X86(32, name##ps256, name##pd256, a, b) \
-  FERRULE_AVX512(name##ps512_mask, name##pd512_mask, a, b, b, -1, 4)
-#endif
-
-#define FERRULE_FROM_LIBM(name) FERRULE_BY_LANE(name, )
+FERRULE_NATIVE(fma)
+FERRULE_NATIVE(sqrt)
+FERRULE_NATIVE(rint)
+FERRULE_NATIVE(nearbyint)
+FERRULE_NATIVE(floor)
+FERRULE_NATIVE(ceil)
+FERRULE_NATIVE(trunc)
 FERRULE_LIBM_UNARY(FERRULE_FROM_LIBM)
 FERRULE_LIBM_BINARY(FERRULE_FROM_LIBM)
 #if !defined(FERRULE_OWN_MATH)
@@ -221,7 +160,8 @@ FERRULE_FORCE_INLINE V any_pow(V x, V y) {
 }
 #endif
 #undef FERRULE_FROM_LIBM
-#undef FERRULE_BY_LANE
+#undef FERRULE_NATIVE
+#undef FERRULE_DEFINE
 
 template <class V>
 FERRULE_FORCE_INLINE V fabs(V x) {
@@ -251,18 +191,15 @@ FERRULE_FORCE_INLINE V flip_sign(V x, Bits<V> bits) {
 template <class V, class X>
 FERRULE_FORCE_INLINE V at_most(V x, X limit) {
   const V bound = splat<V>(limit);
-  FERRULE_EXTREME(min, bound, x) return bound < x ? bound : x;
+  return bound < x ? bound : x;
 }
 template <class V, class X>
 FERRULE_FORCE_INLINE V at_least(V x, X limit) {
   const V bound = splat<V>(limit);
-  FERRULE_EXTREME(max, bound, x) return bound > x ? bound : x;
+  return bound > x ? bound : x;
 }
-#undef FERRULE_EXTREME
-#undef FERRULE_AVX512
-#undef FERRULE_X86
 
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__NVCC__) && !defined(FERRULE_GANG)
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__NVCC__)
 /// Never written. It has a type of its own, so that no store can be thought to change it.
 template <class F, int Value>
 struct Hidden {

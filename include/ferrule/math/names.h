@@ -4,7 +4,9 @@
 #define FERRULE_MATH_NAMES_H_
 
 // Ferrule's algorithms need a fused multiply-add in hardware. nvcc has maths of its own.
-#if !defined(__NVCC__) && (defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__FP_FAST_FMA))
+// The compiler reads each function as one call.
+#if !defined(__NVCC__) && !defined(FERRULE_READING) && \
+    (defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__FP_FAST_FMA))
 #define FERRULE_OWN_MATH
 #endif
 

@@ -2,7 +2,7 @@
 //
 // Reducing a huge argument is too slow to do always, and a branch around it would keep a loop from
 // vectorising. So there are three routes:
-// - A vector takes a quick reduction, and a real branch mends its huge lanes.
+// - The compiler's code takes a quick reduction, and a real branch mends its huge lanes.
 // - A scalar under GCC, with glibc on x86-64, calls the C library. The vectoriser turns that into a
 //   call of libmvec, which has the branch inside.
 // - Elsewhere a `float` takes a reduction that covers its whole range, and a `double` branches.
@@ -39,6 +39,15 @@ template <class V>
 inline constexpr bool kByLibmvec = false;
 #endif
 
+/// In the compiler's code a value has the same bits, whether or not it is computed by lanes.
+#if defined(FERRULE_EMITTED)
+template <class V>
+inline constexpr bool kNeverBranches = false;
+#else
+template <class V>
+inline constexpr bool kNeverBranches = std::is_same_v<V, float>;
+#endif
+
 /// An angle as a number of quarter turns, and the sine and cosine of the rest.
 template <class V>
 struct Quadrant {
@@ -55,13 +64,6 @@ struct Quadrant {
 
   /// `even`, or `odd` after an odd number of turns.
   FERRULE_FORCE_INLINE V swapped(V even, V odd) const {
-#if defined(__AVX__) && !defined(__NVCC__)
-    if constexpr (sizeof(V) == 32) {  // GCC would compare with zero first.
-      const V by = from_bits<V>(turns << (kToSign + 1));
-      if constexpr (kIsSingle<V>) return __builtin_ia32_blendvps256(even, odd, by);
-      if constexpr (!kIsSingle<V>) return __builtin_ia32_blendvpd256(even, odd, by);
-    }
-#endif
     if constexpr (Vector<V>) {  // One instruction selects by the sign bit.
       return select((decltype(even < odd))(turns << (kToSign + 1)) < 0, odd, even);
     } else {
@@ -90,7 +92,7 @@ FERRULE_FORCE_INLINE double fraction_of(double x, Parts... parts) {
 
 template <class V>
 FERRULE_FORCE_INLINE Quadrant<V> quadrant(V x) {
-  if constexpr (std::is_same_v<V, float>) {
+  if constexpr (kNeverBranches<V>) {
     // The parts of 1 / (2 pi) are so short that their products with `x` are exact.
     const double turns = fraction_of(x, 0x1.45f306cp-3, 0x1.c9c882cp-31, -0x1.ac07b14p-59,
                                      -0x1.05c1598p-87, 0x1.bb81b6cp-115, 0x1.4acc9e21c821p-145);
@@ -126,7 +128,7 @@ FERRULE_FORCE_INLINE Quadrant<V> quadrant(V x) {
   FERRULE_FORCE_INLINE V name(V x) {                                \
     if constexpr (kByLibmvec<V>) {                                  \
       return libm::name(argument);                                  \
-    } else if constexpr (std::is_same_v<V, float>) {                \
+    } else if constexpr (kNeverBranches<V>) {                       \
       return quadrant(x).name();                                    \
     } else {                                                        \
       const V y = quadrant(x).name();                               \

@@ -53,42 +53,57 @@ class Float16 {
   Float16() = default;
 
   template <Real A>
-  FERRULE_FORCE_INLINE constexpr explicit(kIsFloat16<A>) Float16(A value) : bits_(round(value)) {}
+  FERRULE_FORCE_INLINE constexpr explicit(kIsFloat16<A>) Float16(A value) : held_(round(value)) {}
 
   template <class A>
   requires std::is_same_v<A, typename Format::Cuda> FERRULE_FORCE_INLINE Float16(A value) {
-    __builtin_memcpy(&bits_, &value, sizeof bits_);
+    __builtin_memcpy(&held_, &value, sizeof held_);
   }
 
   template <class A>
   requires std::is_arithmetic_v<A> FERRULE_FORCE_INLINE constexpr explicit(Integer<A>) operator A()
       const {
-    return static_cast<A>(Format::widen(bits_));
+    return static_cast<A>(widen());
   }
 
   template <class A>
   requires std::is_same_v<A, typename Format::Cuda> FERRULE_FORCE_INLINE operator A() const {
-    return A(Format::widen(bits_));
+    return A(widen());
   }
 
   FERRULE_FORCE_INLINE static constexpr Float16 from_bits(uint16_t bits) {
     Float16 result{};
-    result.bits_ = bits;
+    result.held_ = bit_cast<Held>(bits);
     return result;
   }
-  FERRULE_FORCE_INLINE constexpr uint16_t bits() const { return bits_; }
+  FERRULE_FORCE_INLINE constexpr uint16_t bits() const { return bit_cast<uint16_t>(held_); }
 
  private:
+#if defined(FERRULE_READING)  // The compiler must see a float, to give it a derivative.
+  using Held = std::conditional_t<std::is_same_v<Format, HalfFormat>, _Float16, __bf16>;
+
+  constexpr float widen() const { return held_; }
+
   template <class A>
-  FERRULE_FORCE_INLINE static constexpr uint16_t round(A value) {
+  static constexpr Held round(A value) {
+    return static_cast<Held>(static_cast<CommonFloat<A>>(value));
+  }
+#else
+  using Held = uint16_t;
+
+  FERRULE_FORCE_INLINE constexpr float widen() const { return Format::widen(held_); }
+
+  template <class A>
+  FERRULE_FORCE_INLINE static constexpr Held round(A value) {
     if constexpr (std::is_same_v<Compute<A>, float> || (Integer<A> && Format::kMaxExponent < 24)) {
       return Format::round(static_cast<float>(value));
     } else {
       return Format::round(round_to_odd(static_cast<double>(value)));
     }
   }
+#endif
 
-  uint16_t bits_;
+  Held held_;
 };
 
 template <class A, class B>
@@ -133,11 +148,10 @@ FERRULE_FORCE_INLINE constexpr A operator+(A a) {
 
 template <Narrow A>
 FERRULE_FORCE_INLINE constexpr A operator-(A a) {
-  if constexpr (kIsFloat16<A>) {
-    return A::from_bits(a.bits() ^ 0x8000);
-  } else {
-    return -static_cast<Compute<A>>(a);
-  }
+#if !defined(FERRULE_READING)
+  if constexpr (kIsFloat16<A>) return A::from_bits(a.bits() ^ 0x8000);
+#endif
+  return -static_cast<Compute<A>>(a);
 }
 
 #define FERRULE_STEP(op, step)                              \

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ferrule._build import cache, command, diagnostics, flags, inputs, process, toolchain
+from ferrule._build import cache, clang, command, diagnostics, flags, inputs, process, toolchain
 from ferrule._build.cache import Product
 from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
@@ -30,7 +30,7 @@ class Job:
     text: str
     label: str  # For messages and file names: "kepler".
     options: BuildOptions
-    target: str = "cpu"  # Or "cuda".
+    target: str = "cpu"  # Or "cuda", or "clang" for the CPU by Ferrule's own Clang.
     flags: Sequence[str] = ()  # They come after the default flags and before the user's.
     files: Mapping[str, bytes] = field(default_factory=dict)  # More files, by relative path.
     origin: str = ""  # What leads an error that has no line of the user's; else the label.
@@ -85,6 +85,24 @@ def preprocess(job: Job, keep: Callable[[bytes], bytes], version: int) -> bytes:
     return product.path.read_bytes()
 
 
+def optimised_llvm(job: Job, prepare: Callable[[bytes], bytes], version: str) -> Product:
+    """LLVM's text, which `prepare` rewrites before it is optimised. `version` is that of `prepare`."""
+    emitting = ["-S", "-emit-llvm", "-o"]
+
+    def optimise(work: Path, _: bytes) -> bytes:
+        (work / "prepared.ll").write_bytes(prepare((work / "plain.ll").read_bytes()))
+        driver = clang.compiler(job.options.cxx_flags).command
+        arguments = [*driver, *clang.OPTIMISING, *emitting, "-", "prepared.ll"]
+        done = process.run(arguments, work, toolchain.environment(), f"reading {job.label}")
+        if done.status != 0:
+            raise CompileError(f"{job.label}: LLVM failed on it: {done.stderr[:1000]}")
+        return done.stdout
+
+    step = ["-O2", "-fno-jump-tables", "-Xclang", "-disable-llvm-passes", *emitting, "plain.ll"]
+    salt = cache.digest_of(version, clang.OPTIMISING)
+    return _run(job, "reading", step, None, link=False, finish=optimise, salt=salt)
+
+
 def program_output(job: Job) -> bytes:
     """Builds a program, runs it once, and returns the file `answers` that it writes."""
 
@@ -110,7 +128,7 @@ def _run(
     *,
     link: bool,
     finish: Callable[[Path, bytes], bytes] = lambda work, stdout: b"",
-    salt: int = 0,
+    salt: int | str = 0,
 ) -> Product:
     """Caches the file `product`, or else what `finish` makes of the work folder and stdout."""
     compiler, main, arguments = _command(job, step, link)
@@ -148,10 +166,12 @@ def _run(
 def _command(job: Job, step: list[str], link: bool) -> tuple[toolchain.Compiler, str, list[str]]:
     if job.target == "cpu":
         compiler, main = toolchain.host_compiler(job.options.cxx_flags), "ferrule-generated.cc"
+    elif job.target == "clang":
+        compiler, main = clang.compiler(job.options.cxx_flags), "ferrule-generated.cc"
     elif job.target == "cuda":
         compiler, main = toolchain.cuda_compiler(), "ferrule-generated.cu"
     else:
-        raise ValueError(f"target must be 'cpu' or 'cuda', got {job.target!r}")
+        raise ValueError(f"target must be 'cpu', 'clang' or 'cuda', got {job.target!r}")
     # `__FILE__` is then the user's own path.
     renaming = f"{'-Xcompiler=' * (job.target == 'cuda')}-ffile-prefix-map={MIRROR}/=/"
     arguments = [

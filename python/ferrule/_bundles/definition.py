@@ -33,6 +33,7 @@ class BundledDefinition(Definition):
         identity = {"origin": "bundle", "checksum": folder.checksum, "number": number}
         super().__init__(self.stored.signature, identity)
         self.folder = folder
+        self.bundle_version = folder.manifest.version
         self.levels = machines.usable_levels()
         self.platforms = {_platform(entry) for entry in self.stored.builds}
         _folders[folder.checksum] = folder

@@ -12,7 +12,7 @@ from ferrule._signature import dtypes
 from ferrule._signature.model import Signature, TypeParam, Value
 
 NAME = "ferrule-bundle.json"
-VERSION = 1
+VERSION = 2
 FOLDER = r"code-[0-9a-f]{16}"
 FILE = r"[\w+][\w+.@-]{0,254}"
 
@@ -64,6 +64,7 @@ class Manifest:
     folder: str
     files: Mapping[str, str]  # The SHA-256 of each file in `folder`.
     ops: tuple[StoredOp, ...]  # A function for both platforms is here twice.
+    version: int = VERSION
 
 
 def checksum_of(document: Mapping[str, Any]) -> str:
@@ -76,7 +77,7 @@ def checksum_of(document: Mapping[str, Any]) -> str:
 def encode(manifest: Manifest) -> bytes:
     document = {
         "format": _FORMAT,
-        "version": VERSION,
+        "version": manifest.version,
         "checksum": "",
         "machine": manifest.machine,
         "cuda": list(manifest.cuda),
@@ -145,6 +146,7 @@ def decode(data: bytes) -> tuple[Manifest, str]:
         fields.matching(document, "folder", FOLDER, "code- and 16 hexadecimal digits"),
         files,
         ops,
+        version,
     )
     return manifest, checksum
 

@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ferrule._derivatives import building, floats
-from ferrule._derivatives.form import TAPE, Form, general_forward, general_reverse, signature_of
-from ferrule._native import cuda
+from ferrule import _compiler
+from ferrule._derivatives import floats
+from ferrule._derivatives.form import TAPE, Form, from_description, general, signature_of
+from ferrule._errors import CompileError
+from ferrule._native import compiled, cuda
 from ferrule._native.definition import NativeDefinition
+from ferrule._native.request import request_for
 from ferrule._programs import resolve
 from ferrule._programs.instance import Build, Definition, Instance
 from ferrule._programs.tuning import Tuning
@@ -27,18 +30,47 @@ class FormDefinition(Definition):
         assert isinstance(self.primal.definition, NativeDefinition)
         return self.primal.definition
 
+    def translate(self, instance: Instance, platform: str, tuning: Tuning) -> _compiler.Output:
+        """Raises `compiled.Refused`."""
+        primal, form = self.primal, self.form
+        request = request_for(primal, instance, tuning, platform, form.active(primal))
+        request.directions, request.reverse = form.directions, form.reverse
+        if platform != "cpu":
+            request.params = compiled.device_params(instance)
+            request.tape = instance.signature.arrays.index(TAPE) if form.fixed_tape else -1
+        return compiled.translate(self.native.source, primal, request, platform)
+
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         if self.primal.definition.prebuilt:
             return self.primal.definition.build(instance, platform, tuning)
         source = self.native.source
-        request = building.Request(source, self.primal, self.form, instance, platform, tuning)
-        built = building.build(request)
-        building.say(f"{self.signature.name} is differentiated by {built.method}")
-        code = self.native.open(built.library)
+        try:
+            output = self.translate(instance, platform, tuning)
+        except compiled.Refused as refused:
+            raise self._explained(refused) from None
         if platform == "cpu":
-            return Build(code, tuning, grain=built.grain)
-        build = cuda.kernel_build(source, code, tuning)
-        return build if built.takes_tape else replace(build, idle_scratch=(TAPE.name,))
+            label = f"{self.signature.name}-{'vjp' if self.form.reverse else 'jvp'}"
+            code = self.native.open(compiled.for_cpu(source, label, output))
+            return Build(code, tuning, grain=output.grain)
+        # Room for tapes limits the number of threads.
+        is_idle = self.form.fixed_tape and not output.takes_tape
+        sizes = (*tuning.sizes, *[(str(TAPE.dims[0]), 0)] * is_idle)
+        library = compiled.for_cuda(
+            source, instance, replace(tuning, sizes=sizes), platform, output
+        )
+        build = cuda.kernel_build(source, self.native.open(library), tuning)
+        return replace(build, idle_scratch=(TAPE.name,) * is_idle)
+
+    def _explained(self, refused: compiled.Refused) -> CompileError:
+        signature = self.signature
+        remedy = "give the op a rule with op.with_derivatives(jvp=..., vjp=...) or jax.custom_vjp"
+        if refused.error:
+            text = f"{refused.error}\nClang must take {signature.name} to differentiate it"
+            return CompileError(f"{text}; mend that, or {remedy}", refused.error.log)
+        place = refused.place or f"{signature.file}:{signature.line}"
+        lead = ". Or" if ";" in refused.cause else ";"
+        text = f"{signature.name} cannot be differentiated, because {refused.cause}{lead} {remedy}"
+        return CompileError(f"{place}: {text}", f"{place}: error: {text}")
 
 
 def definition_of(primal: Instance, form: Form) -> Definition:
@@ -47,18 +79,16 @@ def definition_of(primal: Instance, form: Form) -> Definition:
 
 def first_derivatives(primal: Instance, platform: str) -> list[Definition]:
     """The definitions that serve every first derivative of a `prebuilt` op, whatever its shapes."""
-    reverse = general_reverse(primal, platform)
-    active = floats.active(primal)
-    has_result = any(p.name in active for p in primal.signature.results)
-    if primal.signature.kind is not Kind.KERNEL or floats.has_complex(primal):
+    roles = [array.role for array in floats.inexact(primal)]
+    has_one = any(role.is_argument for role in roles) and any(role.is_result for role in roles)
+    if primal.signature.kind is not Kind.KERNEL or not has_one:
         return []
-    forms = (general_forward(), reverse) if reverse.gradients and has_result else ()
-    return [definition_of(primal, form) for form in forms]
+    return [definition_of(primal, general(primal, platform, mode)) for mode in (False, True)]
 
 
 def _find(name: str, identity: Mapping[str, Any]) -> Definition:
     primal = resolve.find_instance(identity["of"])
-    return definition_of(primal, Form.from_description(identity["form"]))
+    return definition_of(primal, from_description(primal, identity["form"]))
 
 
 resolve.register_finder("derivative", _find)

@@ -8,6 +8,7 @@ the two. That is why no tape ever has to record another.
 
 from dataclasses import dataclass, replace
 
+from ferrule._derivatives import floats
 from ferrule._programs.instance import Build, Definition, Instance
 from ferrule._programs.tuning import Tuning
 from ferrule._signature.model import ArrayParam, Param, Role
@@ -22,6 +23,7 @@ class Terms:
     directions: tuple[Names, ...]  # For each, the arguments that have a tangent.
     results: Names  # Forward, those whose tangents are wanted; in reverse, those with a cotangent.
     gradients: Names | None = None  # The arguments whose gradients are wanted. None is forward.
+    x64: bool = True  # Without it, a 64-bit argument has a narrower array, and so has its gradient.
 
     @property
     def order(self) -> int:
@@ -42,6 +44,8 @@ class Derivative(Definition):
     def __init__(self, primal: Instance, terms: Terms) -> None:
         signature = primal.signature
         arrays = {p.name: p for p in signature.arrays}
+        narrowed = (p for p in signature.arguments if floats.is_wide(p) and not terms.x64)
+        arrays |= {p.name: replace(p, element=floats.in_precision(p, False)) for p in narrowed}
 
         def copies(names: Names, suffix: str, role: Role) -> list[ArrayParam]:
             return [replace(arrays[name], name=name + suffix, role=role) for name in names]

@@ -1,35 +1,23 @@
-"""Which of a kernel's parameters carry derivatives: those typed by a float type parameter."""
+"""Which of a kernel's arrays can carry derivatives."""
 
-from ferrule._programs.instance import Instance
-from ferrule._signature import dtypes
-from ferrule._signature.model import Generic, TypeParam
-
-
-def float_types(primal: Instance) -> tuple[str, ...]:
-    """The type parameters that a class stands in for."""
-    return tuple(
-        t.name
-        for t in primal.definition.signature.template
-        if isinstance(t, TypeParam) and primal.arguments[t.name] in dtypes.FLOATS
-    )
+from ferrule._programs.instance import Instance, dtype_of
+from ferrule._signature.model import ArrayParam
 
 
-def active(primal: Instance) -> frozenset[str]:
-    """The names of the arrays and static values of those types."""
-    declared = primal.definition.signature
-    elements = [Generic(name) for name in float_types(primal)]
-    return frozenset(p.name for p in declared.arrays if p.element in elements) | frozenset(
-        p.name for p in declared.statics if p.element in elements
-    )
+def is_inexact(array: ArrayParam) -> bool:
+    return "float" in dtype_of(array) or "complex" in dtype_of(array)
 
 
-def has_complex(primal: Instance) -> bool:
-    """Whether a parameter is a `Complex` of one of those types."""
-    elements = [Generic(name, complex=True) for name in float_types(primal)]
-    return any(p.element in elements for p in primal.definition.signature.arrays)
+def inexact(primal: Instance) -> tuple[ArrayParam, ...]:
+    return tuple(filter(is_inexact, primal.signature.arrays))
 
 
-def working_type(primal: Instance) -> str:
-    """The one type in which a derivative is computed."""
-    wide = any(primal.arguments[name] == "float64" for name in float_types(primal))
+def is_wide(array: ArrayParam) -> bool:
+    return dtype_of(array) in ("float64", "complex128")
+
+
+def in_precision(array: ArrayParam, wide: bool) -> str:
+    """The real or complex type of 32 or 64 bits."""
+    if "complex" in dtype_of(array):
+        return "complex128" if wide else "complex64"
     return "float64" if wide else "float32"

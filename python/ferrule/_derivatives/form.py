@@ -1,7 +1,8 @@
 """The forms in which a derivative is built, and the signature of each.
 
-Every buffer of a float type parameter holds the working type. In a derivative along `k`
-directions, a value is a jet: a last axis of `2^k` floats, as in `ferrule/autodiff/tangents.h`.
+Every buffer that carries a derivative has one precision. In a derivative along `k` directions, a
+value is a jet: a last axis of `2^k` numbers, of which number `i` is the derivative along the
+directions whose bits `i` has.
 """
 
 from collections.abc import Iterator, Mapping
@@ -9,10 +10,10 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ferrule._derivatives import floats
+from ferrule._native.request import COTANGENT, GRADIENT
 from ferrule._programs.instance import Instance
-from ferrule._signature.model import ArrayParam, Param, Role, Signature, TeamParam
+from ferrule._signature.model import ArrayParam, Generic, Param, Role, Signature, TeamParam
 
-COTANGENT, GRADIENT = ".cotangent", ".gradient"
 TAPE = ArrayParam(".tape", Role.SCRATCH, "uint64", (".words",))
 
 
@@ -21,45 +22,71 @@ class Form:
     directions: int
     reverse: bool = False
     summed: tuple[str, ...] = ()  # The arguments whose gradient is a `Sum`, which suits any call.
-    owned: tuple[
-        str, ...
-    ] = ()  # Those that one invocation alone reads: their gradient is an `Out`.
+    owned: tuple[str, ...] = ()  # Those that one invocation alone reads: theirs is an `Out`.
+    constant: tuple[str, ...] = ()  # The float arrays that carry no derivative.
+    wide: bool = False  # The buffers hold doubles.
     fixed_tape: bool = False  # The tape is a `Scratch`, as there is no heap.
-    thorough: bool = False  # Whether a faster method is worth builds that may come to nothing.
+    team: bool = True  # On CUDA a Team is a block, and not one thread.
 
     @property
     def gradients(self) -> tuple[str, ...]:
         return self.summed + self.owned
 
+    def active(self, primal: Instance) -> frozenset[str]:
+        return frozenset(p.name for p in floats.inexact(primal)) - set(self.constant)
+
     def describe(self) -> dict[str, Any]:
         return asdict(self)
 
-    @staticmethod
-    def from_description(fields: Mapping[str, Any]) -> "Form":
-        form = Form(**fields)
-        return replace(form, summed=tuple(form.summed), owned=tuple(form.owned))
+
+def from_description(primal: Instance, fields: Mapping[str, Any]) -> Form:
+    given = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+    is_first_version = given.pop("thorough", None) is not None
+    return _in_first_version(primal, Form(**given)) if is_first_version else Form(**given)
 
 
-def general_forward() -> Form:
-    return Form(directions=1)
+def _in_first_version(primal: Instance, form: Form) -> Form:
+    """In version 1 of bundles and programs, only arrays of a real `T` carry derivatives."""
+    declared = {p.name: p.element for p in primal.definition.signature.arrays}
+    constant = tuple(
+        p.name
+        for p in floats.inexact(primal)
+        if not isinstance(element := declared[p.name], Generic) or element.complex
+    )
+    return replace(
+        form,
+        summed=tuple(name for name in form.summed if name not in constant),
+        constant=constant,
+        wide="float64" in primal.arguments.values(),
+        fixed_tape=form.fixed_tape and form.reverse,
+        team=False,
+    )
 
 
-def general_reverse(primal: Instance, platform: str) -> Form:
-    """The form that gives every first gradient, whatever the shapes."""
-    active = floats.active(primal)
-    names = tuple(p.name for p in primal.signature.arguments if p.name in active)
-    return Form(0, reverse=True, summed=names, fixed_tape=platform != "cpu", thorough=True)
+def general(primal: Instance, platform: str, reverse: bool) -> Form:
+    """The form that gives every first derivative of its mode, whatever the shapes."""
+    arrays = floats.inexact(primal)
+    # With x64 off a 64-bit In takes a narrower array, and no result has 64 bits.
+    results = [p for p in arrays if p.role.is_result]
+    form = Form(
+        directions=0 if reverse else 1,
+        reverse=reverse,
+        summed=tuple(p.name for p in arrays if p.role.is_argument and reverse),
+        wide=any(map(floats.is_wide, results)) or "float64" in primal.arguments.values(),
+        fixed_tape=platform != "cpu" and (reverse or primal.signature.has_team),
+    )
+    return _in_first_version(primal, form) if primal.definition.bundle_version == 1 else form
 
 
 def signature_of(primal: Instance, form: Form) -> Signature:
-    """A Team is one thread here, so the launch sees none."""
-    active = floats.active(primal)
+    active = form.active(primal)
     params: list[Param] = []
     for param in primal.signature.params:
         if isinstance(param, ArrayParam) and param.name in active:
-            working = replace(param, element=floats.working_type(primal))
+            wide = form.wide or (param.role is Role.SCRATCH and floats.is_wide(param))
+            working = replace(param, element=floats.in_precision(param, wide))
             params += _buffers(working, form, bool(primal.signature.grid))
-        elif not isinstance(param, TeamParam):
+        elif form.team or not isinstance(param, TeamParam):
             params.append(param)
     return replace(primal.signature, params=(*params, *[TAPE] * form.fixed_tape))
 
@@ -69,7 +96,7 @@ def _buffers(array: ArrayParam, form: Form, has_index: bool) -> Iterator[ArrayPa
     if not form.reverse:
         yield array if array.role is Role.SUM else jets
         return
-    if array.role is Role.SCRATCH:  # The tape holds the elements. This gives their shape.
+    if array.role is Role.SCRATCH:  # The code has its own elements. This gives their shape.
         yield replace(array, element="uint8")
     if array.role.is_argument:
         yield replace(jets, role=Role.IN)

@@ -1,7 +1,5 @@
 """Lowers a kernel's derivative: picks the form to build, and fits the operands to it."""
 
-import math
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,23 +7,19 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from ferrule._derivatives import floats
+from ferrule._derivatives import floats, tape
 from ferrule._derivatives.definition import definition_of
 from ferrule._derivatives.derivative import Derivative
-from ferrule._derivatives.form import COTANGENT, GRADIENT, TAPE, Form, general_reverse
+from ferrule._derivatives.form import TAPE, Form, general
 from ferrule._jax import lowering
 from ferrule._jax.call import Call, Shape, SumForm
-from ferrule._jax.differentiation import REMEDY
 from ferrule._jax.primitive import bind
+from ferrule._native.request import COTANGENT, GRADIENT
 from ferrule._programs.instance import dtype_of
 from ferrule._signature.dims import evaluate
 from ferrule._signature.model import ArrayParam, Role
 
 Arrays = Mapping[str, Any]
-
-# Calls with fewer elements share one form, which is the quickest to build.
-_SMALL_CALL = 2048
-_DEFAULT_TAPE_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -65,30 +59,21 @@ def fit(array: Any, shape: Shape) -> Any:
     return jnp.broadcast_to(array.sum(axes, keepdims=True) if axes else array, shape)
 
 
-def check_results(definition: Derivative) -> None:
-    signature, active = definition.primal.signature, floats.active(definition.primal)
-    for result in signature.results:
-        if result.name in definition.terms.results and result.name not in active:
-            raise TypeError(
-                f"{signature.name}: {result.name} has no derivative, as it is declared as "
-                f"{dtype_of(result)}; declare it as {result.role.value}<T>, or {REMEDY}"
-            )
-
-
 @lowering.expansion.register(Derivative)
 def _expansion(definition: Derivative, call: Call, platform: str) -> Callable[..., Any]:
-    check_results(definition)
     return partial(_expand, definition, call, platform)
 
 
 def _expand(definition: Derivative, call: Call, platform: str, *flat: Any) -> list[Any]:
     operands, kept = split(definition, flat), kept_by_output(definition, call)
     batch = call.batch_shape([array.shape for array in flat])
-    form = _choose(definition, call, platform, flat, batch)
+    form = _choose(definition, call, platform, batch)
     instance = definition_of(definition.primal, form).instance({})
     signature = instance.signature
 
-    sizes = call.named_sizes | ({str(TAPE.dims[0]): _tape_words()} if form.fixed_tape else {})
+    sizes = call.named_sizes
+    if form.fixed_tape:
+        sizes[str(TAPE.dims[0])] = tape.words(definition.primal, form, sizes)
     sums = []
     for param in signature.results:
         name = param.name.removesuffix(GRADIENT)
@@ -99,7 +84,10 @@ def _expand(definition: Derivative, call: Call, platform: str, *flat: Any) -> li
             sums.append(SumForm(param.name, False, pattern(shape, len(batch))))
     ordered = tuple(sizes[name] for name in signature.dim_names)
     inner = Call(instance, call.statics, ordered, call.batch_rank, tuple(sums))
-    given = [_operand(definition, param, operands, sizes, batch) for param in inner.operands]
+    active = form.active(definition.primal)
+    given = [
+        _operand(param, param.name in active, operands, sizes, batch) for param in inner.operands
+    ]
     found = dict(zip((p.name for p in inner.results), bind(inner, given), strict=True))
 
     results = []
@@ -108,45 +96,50 @@ def _expand(definition: Derivative, call: Call, platform: str, *flat: Any) -> li
             result = found[name + GRADIENT]
             if name + COTANGENT in found and not form.directions:
                 result += fit(found[name + COTANGENT], result.shape)
+            result = jnp.conj(result)
         else:
             result = found[name] if param.role is Role.SUM else found[name][..., -1]
         results.append(result.astype(dtype_of(param)))
     return results
 
 
-def _choose(
-    definition: Derivative, call: Call, platform: str, operands: Sequence[Any], batch: Shape
-) -> Form:
+def _choose(definition: Derivative, call: Call, platform: str, batch: Shape) -> Form:
     primal, terms = definition.primal, definition.terms
-    if terms.gradients is None:
-        return Form(len(terms.directions))
-    general = replace(general_reverse(primal, platform), directions=len(terms.directions))
+    form = general(primal, platform, reverse=terms.gradients is not None)
+    form = replace(form, directions=len(terms.directions))
+    moving = {name for names in (*terms.directions, terms.gradients or ()) for name in names}
     if primal.definition.prebuilt:
-        return general
-    points = math.prod(evaluate(dim, call.named_sizes) for dim in primal.signature.grid)
-    amounts = [math.prod(batch) * points, *(array.size for array in operands)]
-    if all(isinstance(amount, int) and amount < _SMALL_CALL for amount in amounts):
-        return replace(general, thorough=False)
+        if missing := (moving | set(terms.results)) & set(form.constant):
+            raise TypeError(
+                f"{primal.signature.name}: its bundle has no derivative that involves "
+                f"{min(missing)}; rebuild the bundle with this version of Ferrule"
+            )
+        return form
     owned = tuple(
         name
-        for name, kept in kept_by_output(definition, call).items()
+        for name, kept in (kept_by_output(definition, call) if form.reverse else {}).items()
         if not primal.signature.grid and all(k or n == 1 for k, n in zip(kept, batch, strict=True))
     )
-    summed = tuple(name for name in terms.gradients if name not in owned)
-    return replace(general, summed=summed, owned=owned)
+    inputs = [p for p in floats.inexact(primal) if p.role is Role.IN]
+    return replace(
+        form,
+        summed=tuple(name for name in terms.gradients or () if name not in owned),
+        owned=owned,
+        constant=tuple(p.name for p in inputs if p.name not in moving),
+        wide=terms.x64 and (form.wide or any(map(floats.is_wide, inputs))),
+    )
 
 
 def _operand(
-    definition: Derivative, param: ArrayParam, operands: Operands, sizes: Arrays, batch: Shape
+    param: ArrayParam, is_active: bool, operands: Operands, sizes: Arrays, batch: Shape
 ) -> Any:
     name = param.name.removesuffix(COTANGENT)
     dims = tuple(evaluate(dim, sizes) for dim in param.dims)
-    if name not in floats.active(definition.primal):
-        array = operands.arguments[name]
-    elif name == param.name:
-        array = _jets(name, operands, dtype_of(param))
+    if name == param.name:
+        array = _jets(name, operands, dtype_of(param)) if is_active else operands.arguments[name]
     elif name in operands.cotangents:
-        array = operands.cotangents[name].astype(dtype_of(param))
+        # The code takes a complex number as a pair of reals. JAX pairs cotangents otherwise.
+        array = jnp.conj(operands.cotangents[name]).astype(dtype_of(param))
     else:
         array = jnp.zeros((1,) * len(batch) + dims, dtype_of(param))
     return jnp.broadcast_to(array, batch + dims) if param.role is Role.INOUT else array
@@ -160,10 +153,3 @@ def _jets(name: str, operands: Operands, dtype: str) -> Any:
     for number, direction in enumerate(operands.directions):
         parts[1 << number] = direction.get(name, parts[1 << number])
     return jnp.stack(jnp.broadcast_arrays(*parts), axis=-1).astype(dtype)
-
-
-def _tape_words() -> int:
-    text = os.environ.get("FERRULE_TAPE_BYTES") or str(_DEFAULT_TAPE_BYTES)
-    if not (text.isascii() and text.isdigit() and 64 <= int(text) <= 1 << 40):
-        raise ValueError(f"FERRULE_TAPE_BYTES must be a number from 64 to 2**40, got {text!r}")
-    return int(text) // 8

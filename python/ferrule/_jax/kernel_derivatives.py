@@ -1,21 +1,21 @@
-"""The JVP and transpose rules of kernels that are templated on a float type, to any order."""
+"""The JVP and transpose rules of kernels, to any order."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax.interpreters import ad
 
-from ferrule._derivatives import floats
 from ferrule._derivatives.derivative import Derivative, Terms, derivative
 from ferrule._jax import derivative_forms, differentiation
 from ferrule._jax.call import Call, SumForm
 from ferrule._jax.derivative_forms import Arrays, Operands, fit, pattern, split
-from ferrule._jax.differentiation import REMEDY, is_zero, zero_tangent
+from ferrule._jax.differentiation import is_zero, zero_tangent
 from ferrule._jax.primitive import bind
 from ferrule._native.definition import NativeDefinition
 from ferrule._programs.instance import Definition, Instance, dtype_of
-from ferrule._signature.model import Kind, Role, python_name
+from ferrule._signature.model import Kind, Role
 
 # Each order doubles the size of a number, and more than doubles the time of a build.
 _MAX_ORDER = 4
@@ -27,11 +27,11 @@ def _apply(
     primal: Instance, like: Call, operands: Operands, outputs: Kept, reverse: bool
 ) -> dict[str, Any]:
     """Binds a derivative. `outputs` names its results, each with the batch axes that it keeps."""
-    directions = tuple(map(tuple, operands.directions))
+    directions, x64 = tuple(map(tuple, operands.directions)), bool(jax.config.jax_enable_x64)
     if reverse:
-        terms = Terms(directions, tuple(operands.cotangents), tuple(outputs))
+        terms = Terms(directions, tuple(operands.cotangents), tuple(outputs), x64)
     else:
-        terms = Terms(directions, tuple(outputs))
+        terms = Terms(directions, tuple(outputs), None, x64)
     if terms.order > _MAX_ORDER:
         raise TypeError(
             f"{primal.signature.name}: derivatives are built up to order {_MAX_ORDER}; for more, "
@@ -50,24 +50,6 @@ def _apply(
 
 def _moving(tangents: Arrays) -> dict[str, Any]:
     return {name: tangent for name, tangent in tangents.items() if not is_zero(tangent)}
-
-
-def _check_differentiable(primal: Instance, moving: Arrays) -> None:
-    signature, active = primal.signature, floats.active(primal)
-    for param in signature.arguments:
-        if param.name not in moving:
-            continue
-        start = f"{signature.name}: has no derivative with respect to {python_name(param.name)}"
-        if floats.has_complex(primal) or "complex" in dtype_of(param):
-            raise TypeError(
-                f"{start}, as kernels on complex numbers are not differentiated; "
-                f"pass real and imaginary parts as arrays of T, or {REMEDY}"
-            )
-        if param.name not in active:
-            raise TypeError(
-                f"{start}, which is declared as {dtype_of(param)}; template the kernel on its "
-                f"float type (template <class T>, {param.role.value}<T>), or {REMEDY}"
-            )
 
 
 def _total(terms: Sequence[Any], result: Any) -> Any:
@@ -90,13 +72,8 @@ def _kernel_jvp(
     inexact = [p.name for p in call.results if jnp.issubdtype(dtype_of(p), jnp.inexact)]
     found: dict[str, Any] = {}
     if moving and inexact:
-        _check_differentiable(primal, moving)
-        # A result of a concrete type has a call of its own, which fails only if it is used.
-        active = floats.active(primal)
-        for group in ([n for n in inexact if n in active], [n for n in inexact if n not in active]):
-            if group:
-                outputs = {name: kept.get(name, ()) for name in group}
-                found |= _apply(primal, call, Operands(arguments, (moving,), {}), outputs, False)
+        outputs = {name: kept.get(name, ()) for name in inexact}
+        found = _apply(primal, call, Operands(arguments, (moving,), {}), outputs, False)
     return results, [
         _total([part[p.name] for part in (found, starts) if p.name in part], result)
         for p, result in zip(call.results, results, strict=True)
@@ -112,7 +89,6 @@ def _derivative_jvp(
     changes = split(definition, tangents)
     variants = []
     if moving := _moving(changes.arguments):
-        _check_differentiable(definition.primal, moving)
         variants.append(Operands(at.arguments, (*at.directions, moving), at.cotangents))
     for number, change in enumerate(changes.directions):
         if moving := _moving(change):
@@ -142,7 +118,6 @@ def _transpose(
         )
     if not given:
         return [None] * len(operands)
-    derivative_forms.check_results(definition)
     group = linear[0]
     shapes = {name: x.aval.shape for name, x in group.items() if ad.is_undefined_primal(x)}
     others = tuple(direction for direction in at.directions if direction is not group)

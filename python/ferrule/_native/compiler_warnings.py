@@ -20,9 +20,12 @@ _shown: weakref.WeakKeyDictionary[Source, set[diagnostics.Doubt]] = weakref.Weak
 
 
 def flags(source: Source) -> tuple[str, ...]:
+    return flags_for(toolchain.host_compiler(source.options.cxx_flags).family)
+
+
+def flags_for(family: str) -> tuple[str, ...]:
     """The user's `-Werror` must not apply to what the user did not ask for."""
-    names = _ASKED[toolchain.host_compiler(source.options.cxx_flags).family]
-    return tuple(f"-W{prefix}{name}" for name in names for prefix in ("", "no-error="))
+    return tuple(f"-W{prefix}{name}" for name in _ASKED[family] for prefix in ("", "no-error="))
 
 
 def show(source: Source, library: Product) -> None:

@@ -6,15 +6,17 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from ferrule._build import jobs, toolchain
+from ferrule import _compiler
+from ferrule._build import jobs
 from ferrule._build.cache import Product
-from ferrule._native import by_lanes, checked, compiler_warnings, cuda, glue, host_ops, integers
+from ferrule._native import checked, compiled, compiler_warnings, cuda, glue, host_ops, integers
+from ferrule._native.request import request_for
 from ferrule._programs import resolve
 from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import Build, Definition, Instance
 from ferrule._programs.tuning import Tuning, general
 from ferrule._signature import dtypes
-from ferrule._signature.model import Expression, Kind, Role, Signature, Value
+from ferrule._signature.model import Expression, Kind, Signature, Value
 from ferrule._source import Source, suspicions
 
 # Every source that this process has loaded, by digest. A stored program may name one after its
@@ -23,6 +25,9 @@ _sources: dict[str, Source] = {}
 _definitions: weakref.WeakValueDictionary[tuple[str, str], "NativeDefinition"] = (
     weakref.WeakValueDictionary()
 )
+
+# With these flags a user asks to see their own code run.
+_WATCHING = ("-fsanitize", "--coverage", "-fprofile-")
 
 
 class NativeDefinition(Definition):
@@ -49,17 +54,35 @@ class NativeDefinition(Definition):
         if self.signature.kind is not Kind.KERNEL:
             code = self._build_host_op(instance, platform)
             return Build(code, tuning, native_cuda=platform != "cpu")
+        try:
+            output = self.translate(instance, platform, tuning)
+        except compiled.Refused:
+            return self._build_as_written(instance, platform, tuning)
+        if platform == "cpu":
+            library = compiled.for_cpu(self.source, self.signature.name, output)
+            return Build(self.open(library), tuning, output.grain)
+        library = compiled.for_cuda(self.source, instance, tuning, platform, output)
+        return cuda.kernel_build(self.source, self.open(library), tuning)
+
+    def translate(self, instance: Instance, platform: str, tuning: Tuning) -> _compiler.Output:
+        """Raises `compiled.Refused` for a kernel that must be built as it is written."""
+        flags = self.source.options.cxx_flags
+        if checked.is_checked(self.source) or any(f.startswith(_WATCHING) for f in flags):
+            raise compiled.Refused("this build watches its accesses")
+        request = request_for(instance, instance, tuning, platform)
+        if platform != "cpu":
+            request.params = compiled.device_params(instance)
+        return compiled.translate(self.source, instance, request, platform)
+
+    def _build_as_written(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         if platform != "cpu":
             return self._build_for_cuda(instance, platform, tuning)
-        ganged, plan = by_lanes.build(self.source, instance, tuning)
-        if ganged:
-            return Build(self.open(ganged), tuning, grain=plan.grain)
         is_checked = checked.is_checked(self.source)
         if is_checked:
             tuning = general(instance.signature)
         job_for = partial(self.plain_job, tuning=tuning)
         library = integers.build(self.signature, instance.arguments, job_for)
-        return Build(self.open(library), tuning, plan.grain, whole_members=is_checked)
+        return Build(self.open(library), tuning, whole_members=is_checked)
 
     def plain_job(self, arguments: Mapping[str, Value], tuning: Tuning) -> jobs.Job:
         """The kernel in the CPU's plain loop."""
@@ -67,19 +90,8 @@ class NativeDefinition(Definition):
         op = glue.describe_op(instance, tuning, glue.function_name(self.signature, arguments))
         run = checked.run(self.source, self.signature, "cpu::Launch<{}>::run")
         epilogue = checked.headers(self.source) + glue.entry("cpu/launch.h", op, run)
-        flags = (
-            *checked.flags(self.source),
-            *self._scatter_flags(),
-            *compiler_warnings.flags(self.source),
-        )
+        flags = (*checked.flags(self.source), *compiler_warnings.flags(self.source))
         return self.source.job(epilogue=epilogue, label=self.signature.name, flags=flags)
-
-    def _scatter_flags(self) -> tuple[str, ...]:
-        """GCC would fold a Sum's index check into a loop's header, and then peel one iteration off
-        to be rid of it, which leaves every vector of the row misaligned."""
-        scatters = any(p.role is Role.SUM and len(p.dims) > 1 for p in self.signature.arrays)
-        is_gcc = toolchain.host_compiler(self.source.options.cxx_flags).family == "gcc"
-        return ("--param=max-loop-header-insns=4",) if scatters and is_gcc else ()
 
     def _build_for_cuda(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         def job_for(arguments: Mapping[str, Value]) -> jobs.Job:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from ferrule._programs.instance import Instance, dtype_of
 from ferrule._programs.tuning import Tuning
@@ -52,23 +52,24 @@ def template_argument(param: TypeParam | ValueParam, value: Value) -> str:
     return f"static_cast<{cxx_type(param.element)}>({_literal(value)})"
 
 
-def function_name(
-    declared: Signature, arguments: Mapping[str, Value], lifted: Collection[str] = ()
-) -> str:
-    """The op as an expression, such as `::optics::blur<float, 3>`.
-
-    The type parameters that are `lifted` become `Lift<float>`.
-    """
+def function_name(declared: Signature, arguments: Mapping[str, Value]) -> str:
+    """The op as an expression, such as `::optics::blur<float, 3>`."""
     name = "::" + "::".join((*declared.scope, declared.name))
-    spelled = {t.name: template_argument(t, arguments[t.name]) for t in declared.template}
-    template = [f"Lift<{text}>" if key in lifted else text for key, text in spelled.items()]
+    template = [template_argument(t, arguments[t.name]) for t in declared.template]
     return f"{name}<{', '.join(template)}>" if template else name
 
 
-def describe_op(instance: Instance, tuning: Tuning, function: str) -> str:
-    """The struct `Op`, for use in the namespace `ferrule::detail::glue`."""
+def describe_op(
+    instance: Instance, tuning: Tuning, function: str, with_lengths: bool = False
+) -> str:
+    """The struct `Op`, for use in the namespace `ferrule::detail::glue`.
+
+    `with_lengths` passes every extent too, after the parameters.
+    """
     signature = instance.signature
-    params = ",".join(f"\n      {_param(instance, tuning, p)}" for p in signature.params)
+    lengths = _extents(instance, tuning, instance.extents.dims) if with_lengths else []
+    passed = [_param(instance, tuning, p) for p in signature.params]
+    params = ",".join(f"\n      {each}" for each in (*passed, *(f"Length<{n}>" for n in lengths)))
     names = "".join(f"{json.dumps(p.name, ensure_ascii=False)}, " for p in signature.arrays)
     return (
         "struct Op {\n"

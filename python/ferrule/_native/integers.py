@@ -58,7 +58,7 @@ def build(
 
 
 def _strict(job: jobs.Job) -> jobs.Job:
-    warn = ("-Wfloat-conversion",) if job.target == "cpu" else ()
+    warn = ("-Wfloat-conversion",) if job.target != "cuda" else ()
     return replace(job, flags=(*job.flags, "-DFERRULE_INTEGER_TYPES", *warn))
 
 

@@ -1,15 +1,20 @@
-"""Says how a call would be vectorised on the CPU, and if it would not, why."""
+"""Says how a call and its gradient would run on the CPU."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 from jax.extend import core
 
+from ferrule._build import jobs
+from ferrule._derivatives import floats
+from ferrule._derivatives.definition import FormDefinition
+from ferrule._derivatives.derivative import Derivative
+from ferrule._jax import lowering
 from ferrule._jax.call import Call
-from ferrule._lanes import plan as plans
-from ferrule._native import by_lanes, remarks
+from ferrule._jax.primitive import bind
+from ferrule._native.compiled import Refused
 from ferrule._native.definition import NativeDefinition
 from ferrule._programs import tuning as tunings
 from ferrule._signature.model import Kind
@@ -17,14 +22,15 @@ from ferrule._signature.model import Kind
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """Print it. `lanes` is the number of invocations that run together by lanes, or 0."""
+    """Print it. `lanes` is the number of invocations or steps that run together, or 0."""
 
     vectorised: bool
     lanes: int
     _text: str
+    gradient: "Explanation | None" = None
 
     def __repr__(self) -> str:
-        return self._text
+        return f"{self._text}\n{self.gradient}" if self.gradient else self._text
 
 
 def explain(op: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Explanation:
@@ -36,52 +42,72 @@ def explain(op: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, An
         return op(*given, **{name: arrays.get(name, value) for name, value in kwargs.items()})
 
     named = {**{str(index): value for index, value in enumerate(args)}, **kwargs}
-    jaxpr = jax.make_jaxpr(traced)({key: v for key, v in named.items() if is_array(v)}).jaxpr
-    equation = next(_calls(jaxpr))
-    call: Call = equation.params["call"].on("cpu")
-    batches = {
-        param.name: variable.aval.shape[: call.batch_rank]
-        for param, variable in zip(
-            (*call.operands, *call.results), (*equation.invars, *equation.outvars), strict=True
-        )
-    }
-    return _describe(call, call.batch_shape(list(batches.values())), batches)
-
-
-def _calls(jaxpr: core.Jaxpr) -> Iterator[Any]:
-    for equation in jaxpr.eqns:
-        if isinstance(equation.params.get("call"), Call):
-            yield equation
-        for inner in core.jaxprs_in_params(equation.params):
-            yield from _calls(inner)
-
-
-def _describe(call: Call, batch: Sequence[int], batches: Mapping[str, Any]) -> Explanation:
-    instance, signature = call.instance, call.instance.signature
-    definition = instance.definition
-    if signature.kind is not Kind.KERNEL:
-        return Explanation(False, 0, f"{instance}: not a kernel, so its members run in turn")
-    if not isinstance(definition, NativeDefinition):
+    equation = _calls_of(traced, {key: v for key, v in named.items() if is_array(v)})[0]
+    call: Call = equation.params["call"]
+    if call.instance.signature.kind is not Kind.KERNEL:
+        return Explanation(False, 0, f"{call.instance}: not a kernel, so its members run in turn")
+    if call.on("cpu").instance.definition.prebuilt:
         raise TypeError(
             f"{call.name}: explain reads the op's source, which a bundle does not hold; "
             "load the source instead"
         )
-    tuning = tunings.choose(signature, call.named_sizes, batch, batches)
-    library, plan = by_lanes.build(definition.source, instance, tuning)
-    reason = plan.reason or plans.exact(definition.source, instance, tuning).reason
-    refusal = plans.refusal(plan, signature, call.named_sizes, batch) if library else reason
-    if library and not refusal:
-        what = "points along the last axis of its Index" if signature.grid else "batch members"
-        what = what if plan.grain > 1 else "steps of its Team's loops"
-        text = f"{instance}: vectorised by lanes, {plan.gang} {what} at a time, because {reason}"
-        if staged := ", ".join(signature.arrays[slot].name for slot in plan.staged):
-            text += f"\n  staged, with the rows of a gang side by side: {staged}"
-        return Explanation(True, plan.gang, text)
-    loops = remarks.remarks(definition.plain_job(instance.arguments, tuning), signature.has_team)
-    vectorised = any(loop.vectorised for loop in loops)
-    lines = [
-        f"{instance}: {'vectorised by the compiler' if vectorised else 'not vectorised'}",
-        f"not by lanes, because {refusal}",
-        *map(str, loops),
-    ]
-    return Explanation(vectorised, 0, "\n  ".join(lines))
+    found = _describe(equation, str(call.instance), "built as it is written, with no lanes")
+    gradient = _gradient_of(equation)
+    return replace(
+        found, gradient=gradient and _describe(gradient, "its gradient", "cannot be built")
+    )
+
+
+def _calls_of(function: Callable[..., Any], *args: Any) -> list[Any]:
+    def within(jaxpr: core.Jaxpr) -> Iterator[Any]:
+        for equation in jaxpr.eqns:
+            if isinstance(equation.params.get("call"), Call):
+                yield equation
+            for inner in core.jaxprs_in_params(equation.params):
+                yield from within(inner)
+
+    return list(within(jax.make_jaxpr(function)(*args).jaxpr))
+
+
+def _shapes(equation: Any) -> list[jax.ShapeDtypeStruct]:
+    return [jax.ShapeDtypeStruct(each.aval.shape, each.aval.dtype) for each in equation.invars]
+
+
+def _gradient_of(equation: Any) -> Any:
+    """The call that gives the gradient by every float argument, if there is one."""
+    call: Call = equation.params["call"]
+    inexact = [i for i, param in enumerate(call.operands) if floats.is_inexact(param)]
+
+    def pull_back(*operands: Any) -> Any:
+        def of_floats(*moving: Any) -> list[Any]:
+            given = dict(zip(inexact, moving, strict=True))
+            results = bind(call, [given.get(i, x) for i, x in enumerate(operands)])
+            return [x for x, p in zip(results, call.results, strict=True) if floats.is_inexact(p)]
+
+        results, back = jax.vjp(of_floats, *(operands[i] for i in inexact))
+        return back(results)
+
+    last = _calls_of(pull_back, *_shapes(equation))[-1]
+    definition = last.params["call"].instance.definition
+    if not isinstance(definition, Derivative):
+        return None
+    expansion = lowering.expansion(definition, last.params["call"], "cpu")
+    return expansion and _calls_of(expansion, *_shapes(last))[0]
+
+
+def _describe(equation: Any, subject: str, otherwise: str) -> Explanation:
+    call: Call = equation.params["call"].on("cpu")
+    variables = (*equation.invars, *equation.outvars)
+    batches = {
+        param.name: variable.aval.shape[: call.batch_rank]
+        for param, variable in zip((*call.operands, *call.results), variables, strict=True)
+    }
+    instance, batch = call.instance, call.batch_shape(list(batches.values()))
+    tuning = tunings.choose(instance.signature, call.named_sizes, batch, batches)
+    assert isinstance(instance.definition, NativeDefinition | FormDefinition)
+    try:
+        output = instance.definition.translate(instance, "cpu", tuning)
+    except Refused as refused:
+        return Explanation(False, 0, f"{subject}: {otherwise}, because {refused}")
+    text = jobs.unmirrored("\n  ".join(output.notes))
+    return Explanation(output.lanes > 0, output.lanes, f"{subject}: {text}")

@@ -26,6 +26,10 @@ class ExtentTable:
     def __len__(self) -> int:
         return len(self._slots)
 
+    @property
+    def dims(self) -> list[Dim]:
+        return list(self._slots)
+
     def slots(self, dims: Iterable[Dim]) -> list[int]:
         return [self._slots[dim] for dim in dims]
 

@@ -28,7 +28,7 @@ from ferrule._signature.model import (
 )
 
 # Of the key by which a compiled or exported program names an op.
-KEY_VERSION = 1
+KEY_VERSION = 2
 
 # The platform of CUDA code that runs on the simulator, on JAX's CPU device.
 SIMULATOR = "cudasim"
@@ -65,6 +65,7 @@ class Definition(abc.ABC):
     recordable = False
     # Whether only the builds that were made ahead of time exist.
     prebuilt = False
+    bundle_version = 0  # Of the format in which they are stored.
     # Whether a call on the CPU runs the CUDA code, on the simulator.
     simulated = False
 

@@ -1,0 +1,195 @@
+// The operations of numbers.h on FERRULE_LANES numbers at once, and loops over gangs of that many.
+//
+// The compiler's code includes this within a namespace, once for each number of lanes, so it has no
+// guard. It needs the Clang that Ferrule brings.
+
+inline constexpr int kLanes = FERRULE_LANES;
+#undef FERRULE_LANES
+
+using emitted::convert, emitted::exact_div, emitted::exponent, emitted::mask, emitted::opposite;
+using emitted::leading_zeros, emitted::popcount, emitted::trailing_zeros;
+using emitted::pack, emitted::select, emitted::sign, emitted::unpack;
+using math::Lane, math::Vector;
+
+template <class T, int Count = kLanes>
+using V __attribute__((vector_size(Count * sizeof(T)))) = T;
+/// The same, as some builtins want it.
+template <class T>
+using Ext __attribute__((ext_vector_type(kLanes))) = T;
+using Bits = Ext<bool>;
+
+// Without mask registers, a mask that crosses a branch is best kept as whole lanes.
+#if defined(__AVX512F__)
+using Mask = Bits;
+#else
+using Mask = V<i32>;
+#endif
+
+template <class To, Vector From>
+FERRULE_FORCE_INLINE V<To> convert(From x) {
+  return __builtin_convertvector(x, V<To>);
+}
+
+template <Vector T>
+FERRULE_FORCE_INLINE auto sign(T x) {
+  return V<decltype(sign(Lane<T>()))>(x);
+}
+
+template <Vector T>
+FERRULE_FORCE_INLINE Mask mask(T comparison) {
+  return __builtin_convertvector(comparison, Mask);
+}
+
+FERRULE_FORCE_INLINE Mask opposite(Mask m) { return ~m; }
+
+FERRULE_FORCE_INLINE Bits bits(Mask m) {
+#if defined(__AVX512F__)
+  return m;
+#else
+  return __builtin_convertvector(m < 0, Bits);
+#endif
+}
+
+FERRULE_FORCE_INLINE bool any(Mask m) { return __builtin_reduce_or(bits(m)); }
+FERRULE_FORCE_INLINE bool all(Mask m) { return __builtin_reduce_and(bits(m)); }
+FERRULE_FORCE_INLINE bool is_known_full(Mask m) {
+  const bool is_full = all(m);
+  return __builtin_constant_p(is_full) && is_full;
+}
+
+template <class T>
+FERRULE_FORCE_INLINE V<T> splat(T x) {
+  return V<T>(Ext<T>(x));
+}
+FERRULE_FORCE_INLINE Mask splat(bool holds) { return mask(splat<i32>(holds) != 0); }
+
+template <Vector T>
+FERRULE_FORCE_INLINE T select(Mask m, T yes, T no) {
+  return __builtin_convertvector(bits(m), decltype(yes < no)) != 0 ? yes : no;
+}
+FERRULE_FORCE_INLINE Mask select(Mask m, Mask yes, Mask no) { return (m & yes) | (~m & no); }
+
+template <class T, int... I>
+FERRULE_FORCE_INLINE V<T> count_up(std::integer_sequence<int, I...>) {
+  return V<T>{T(I)...};
+}
+
+template <class T>
+FERRULE_FORCE_INLINE V<T> ramp(u64 start, u64 step) {
+  return T(start) + T(step) * count_up<T>(std::make_integer_sequence<int, kLanes>());
+}
+
+FERRULE_FORCE_INLINE Mask lanes_below(u64 count) {
+  const auto lanes = static_cast<i32>(least<i64>(most<i64>(sign(count), 0), kLanes));
+  return mask(ramp<i32>(0, 1) < lanes);
+}
+
+/// A function of one number, on each lane.
+template <class T, class F>
+FERRULE_FORCE_INLINE auto each_lane(T x, F f) {
+  V<decltype(f(x[0]))> y;
+#pragma clang loop unroll(full)
+  for (int i = 0; i < kLanes; ++i) y[i] = f(x[i]);
+  return y;
+}
+
+template <i64 Divisor>
+FERRULE_FORCE_INLINE V<u64> exact_div(V<u64> x) {
+  if constexpr ((Divisor & (Divisor - 1)) == 0) return V<u64>(sign(x) >> __builtin_ctzll(Divisor));
+  return V<u64>(sign(x) / Divisor);
+}
+
+#define FERRULE_BY_LANE(name)                                   \
+  template <Vector T>                                           \
+  FERRULE_FORCE_INLINE auto name(T x) {                         \
+    return each_lane(x, [](Lane<T> one) { return name(one); }); \
+  }
+FERRULE_BY_LANE(popcount)
+FERRULE_BY_LANE(leading_zeros)
+FERRULE_BY_LANE(trailing_zeros)
+FERRULE_BY_LANE(exponent)
+#undef FERRULE_BY_LANE
+
+template <class Format, Vector T>
+FERRULE_FORCE_INLINE V<u16> pack(T x) {
+  if constexpr (sizeof(Lane<T>) == 8) {
+    return pack<Format>(each_lane(x, round_to_odd));
+  } else if constexpr (std::is_same_v<Format, BrainFormat>) {
+    const V<u32> word = V<u32>(x);
+    return convert<u16>((x != x ? word | 0x400000 : word + 0x7fff + (word >> 16 & 1)) >> 16);
+  } else {
+#if defined(__F16C__) || defined(__aarch64__)
+    return V<u16>(convert<_Float16>(x));
+#else
+    return each_lane(x, Format::round);
+#endif
+  }
+}
+
+template <class Format>
+FERRULE_FORCE_INLINE V<float> unpack(V<u16> x) {
+  if constexpr (std::is_same_v<Format, BrainFormat>) return V<float>(convert<u32>(x) << 16);
+#if defined(__F16C__) || defined(__aarch64__)
+  return convert<float>(V<_Float16>(x));
+#else
+  return each_lane(x, Format::widen);
+#endif
+}
+
+template <class Kind, int Width = kLanes / 2, class T, int... I>
+FERRULE_FORCE_INLINE Lane<T> reduce(T x, std::integer_sequence<int, I...> all) {
+  if constexpr (Width == 0) {
+    return x[0];
+  } else {
+    return reduce<Kind, Width / 2>(
+        Kind::combine(x, __builtin_shufflevector(x, x, (I < Width ? I + Width : -1)...)), all);
+  }
+}
+
+/// As a tree, so the order is the same on every run.
+template <class Kind, class T>
+FERRULE_FORCE_INLINE Lane<T> reduce(T x) {
+  return reduce<Kind>(x, std::make_integer_sequence<int, kLanes>());
+}
+
+FERRULE_FORCE_INLINE u64 longest(V<u64> counts, Mask m) {
+  return __builtin_reduce_max(select(m, counts, V<u64>{}));
+}
+
+/// A bit for each lane.
+FERRULE_FORCE_INLINE u64 running(Mask m) {
+  u64 word = 0;
+  const Bits each = bits(m);
+  __builtin_memcpy(&word, &each, sizeof each);
+  return kLanes < 8 ? word % (1 << kLanes % 8) : word;
+}
+
+template <class T>
+FERRULE_FORCE_INLINE Lane<T> first_of(T x, Mask m) {
+  return x[__builtin_ctzll(running(m))];
+}
+
+/// Calls `gang(first, mask, count)` until it returns false. `Unrolled` gives whole gangs their own
+/// copy of it.
+template <bool Unrolled, bool Reversed, class Gang>
+FERRULE_FORCE_INLINE bool for_gangs(u64 count, const Gang& gang) {
+  const u64 whole = Unrolled ? count / kLanes * kLanes : (count + kLanes - 1) / kLanes * kLanes;
+  const auto some = [&](u64 first) FERRULE_INLINED {
+    return gang(first, lanes_below(count - first), least<i64>(sign(count - first), kLanes));
+  };
+  if constexpr (Unrolled && Reversed) {
+    if (whole != count && !some(whole)) return false;
+  }
+  for (u64 done = 0; done != whole; done += kLanes) {
+    const u64 first = Reversed ? whole - kLanes - done : done;
+    if constexpr (Unrolled) {
+      if (!gang(first, splat(true), kLanes)) return false;
+    } else {
+      if (!some(first)) return false;
+    }
+  }
+  if constexpr (Unrolled && !Reversed) return whole == count || some(whole);
+  return true;
+}
+
+#include "ferrule/emitted/transfer.h"

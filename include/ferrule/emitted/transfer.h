@@ -1,0 +1,213 @@
+// Moves a gang's numbers from and to memory. It is part of lanes.h. An idle lane touches nothing.
+
+// Where each lane's element lies, from a pointer.
+struct Own {};  // Side by side, in memory that is the gang's own.
+template <i64 Step>
+struct Every {};
+struct Strided {
+  i64 step;
+};
+template <class Offsets>
+struct Scattered {
+  Offsets offsets;
+};
+/// Side by side, but for the gangs at a border.
+template <class Offsets>
+struct Likely : Scattered<Offsets> {
+  FERRULE_FORCE_INLINE bool holds(Mask m) const {
+    return !unlikely(any(m & mask(this->offsets != ramp<Lane<Offsets>>(this->offsets[0], 1))));
+  }
+};
+template <class Offsets>
+Likely(Offsets) -> Likely<Offsets>;
+
+template <class T, class Offsets>
+FERRULE_FORCE_INLINE V<T> load(const T* from, Scattered<Offsets> at, Mask m) {
+  return V<T>(__builtin_masked_gather(bits(m), at.offsets, from, Ext<T>{}));
+}
+
+template <class T, class Offsets>
+FERRULE_FORCE_INLINE void store(T* to, Scattered<Offsets> at, Mask m, V<T> x) {
+  __builtin_masked_scatter(bits(m), at.offsets, Ext<T>(x), to);
+}
+
+/// Lanes may meet at one element, so they take turns.
+template <class T, class Offsets>
+FERRULE_FORCE_INLINE void accumulate(T* to, Scattered<Offsets> at, Mask m, V<T> x) {
+  if (is_known_full(m)) {
+    for (int i = 0; i < kLanes; ++i) to[at.offsets[i]] += x[i];
+    return;
+  }
+  for (u64 left = running(m); left; left &= left - 1) {
+    const int i = __builtin_ctzll(left);
+    to[at.offsets[i]] += x[i];
+  }
+}
+
+template <class T>
+FERRULE_FORCE_INLINE V<T> load(const T* from, Own, Mask) {
+  V<T> x;
+  __builtin_memcpy(&x, from, sizeof x);
+  return x;
+}
+
+template <class T>
+FERRULE_FORCE_INLINE void store(T* to, Own, Mask m, V<T> x) {
+  x = select(m, x, load(to, Own{}, m));
+  __builtin_memcpy(to, &x, sizeof x);
+}
+
+template <class T>
+FERRULE_FORCE_INLINE void accumulate(T* to, Own, Mask m, V<T> x) {
+  store(to, Own{}, m, load(to, Own{}, m) + x);
+}
+
+/// Every `Step`th element, from whole vectors that end with the last of them.
+template <i64 Step, class T, int... I>
+FERRULE_FORCE_INLINE V<T> load_every(const T* from, std::integer_sequence<int, I...>) {
+  constexpr int kLast = (kLanes - 1) * Step + 1 - kLanes;
+  V<T> x = load(from + kLast, Own{}, Mask{});
+  x = __builtin_shufflevector(x, x, (I * Step < kLast ? -1 : I * Step - kLast)...);
+  [&]<int... Part>(std::integer_sequence<int, Part...>) FERRULE_INLINED {
+    const auto merge = [&]<int First>() FERRULE_INLINED {
+      const V<T> part = load(from + First, Own{}, Mask{});
+      x = __builtin_shufflevector(
+          x, part,
+          (I * Step >= First && I * Step < First + kLanes ? kLanes + I * Step - First : I)...);
+    };
+    (merge.template operator()<Part * kLanes>(), ...);
+  }
+  (std::make_integer_sequence<int, Step - 1>());
+  return x;
+}
+
+template <class T>
+FERRULE_FORCE_INLINE V<T> load(const T* from, Every<1>, Mask m) {
+  return V<T>(__builtin_masked_load(bits(m), from, Ext<T>{}));
+}
+
+template <class T>
+FERRULE_FORCE_INLINE void store(T* to, Every<1>, Mask m, V<T> x) {
+  __builtin_masked_store(bits(m), Ext<T>(x), to);
+}
+
+template <class T>
+FERRULE_FORCE_INLINE void accumulate(T* to, Every<1> at, Mask m, V<T> x) {
+  store(to, at, m, load(to, at, m) + x);
+}
+
+template <class T>
+FERRULE_FORCE_INLINE void accumulate(T* to, Every<0>, Mask m, V<T> x) {
+  *to += reduce<Plus>(select(m, x, V<T>{}));
+}
+
+template <i64 Step>
+FERRULE_FORCE_INLINE auto scattered(Every<Step>) {
+  return Scattered{ramp<std::conditional_t<Step / (1 << 24) == 0, i32, i64>>(0, Step)};
+}
+
+template <class T, i64 Step>
+FERRULE_FORCE_INLINE V<T> load(const T* from, Every<Step> at, Mask m) {
+  if constexpr (Step > 1 && Step <= 4) {
+    if (all(m)) return load_every<Step>(from, std::make_integer_sequence<int, kLanes>());
+  }
+  return load(from, scattered(at), m);
+}
+
+template <class T, i64 Step>
+FERRULE_FORCE_INLINE void store(T* to, Every<Step> at, Mask m, V<T> x) {
+  store(to, scattered(at), m, x);
+}
+
+template <class T, i64 Step>
+FERRULE_FORCE_INLINE void accumulate(T* to, Every<Step> at, Mask m, V<T> x) {
+  accumulate(to, scattered(at), m, x);
+}
+
+template <class T>
+FERRULE_FORCE_INLINE V<T> load(const T* from, Strided at, Mask m) {
+  if (at.step == 0) return splat(*from);
+  if (at.step == 1) return load(from, Every<1>{}, m);
+  return load(from, Scattered{ramp<i64>(0, at.step)}, m);
+}
+
+template <class T>
+FERRULE_FORCE_INLINE void store(T* to, Strided at, Mask m, V<T> x) {
+  store(to, Scattered{ramp<i64>(0, at.step)}, m, x);
+}
+
+template <class T>
+FERRULE_FORCE_INLINE void accumulate(T* to, Strided at, Mask m, V<T> x) {
+  if (at.step == 0) return accumulate(to, Every<0>{}, m, x);
+  if (at.step == 1) return accumulate(to, Every<1>{}, m, x);
+  accumulate(to, Scattered{ramp<i64>(0, at.step)}, m, x);
+}
+
+template <class T, class Offsets>
+FERRULE_FORCE_INLINE V<T> load(const T* from, Likely<Offsets> at, Mask m) {
+  if (at.holds(m)) return load(from + at.offsets[0], Every<1>{}, m);
+  return load(from, Scattered{at.offsets}, m);
+}
+
+template <class T, class Offsets>
+FERRULE_FORCE_INLINE void store(T* to, Likely<Offsets> at, Mask m, V<T> x) {
+  if (at.holds(m)) return store(to + at.offsets[0], Every<1>{}, m, x);
+  store(to, Scattered{at.offsets}, m, x);
+}
+
+template <class T, class Offsets>
+FERRULE_FORCE_INLINE void accumulate(T* to, Likely<Offsets> at, Mask m, V<T> x) {
+  if (at.holds(m)) return accumulate(to + at.offsets[0], Every<1>{}, m, x);
+  accumulate(to, Scattered{at.offsets}, m, x);
+}
+
+/// Copies a square of `Side` lines, each `from_pitch` from the last, as its transpose.
+template <int Side, class T, int... I>
+FERRULE_FORCE_INLINE void transpose(T* to, i64 to_pitch, const T* from, i64 from_pitch,
+                                    std::integer_sequence<int, I...>) {
+  V<T, Side> lines[Side], next[Side];
+  (__builtin_memcpy(&lines[I], from + I * from_pitch, sizeof lines[0]), ...);
+#pragma clang loop unroll(full)
+  for (int round = 1; round < Side; round *= 2) {
+#pragma clang loop unroll(full)
+    for (int i = 0; i < Side / 2; ++i) {
+      const V<T, Side> a = lines[i], b = lines[i + Side / 2];
+      next[2 * i] = __builtin_shufflevector(a, b, (I / 2 + I % 2 * Side)...);
+      next[2 * i + 1] = __builtin_shufflevector(a, b, (Side / 2 + I / 2 + I % 2 * Side)...);
+    }
+    ((lines[I] = next[I]), ...);
+  }
+  (__builtin_memcpy(to + I * to_pitch, &lines[I], sizeof lines[0]), ...);
+}
+
+/// Element `k` of the row of a lane is element `k * kLanes + lane` of `staged`.
+template <bool Back, class T>
+FERRULE_FORCE_INLINE void restage(T* staged, T* rows, i64 pitch, i64 size, i64 count) {
+  constexpr int kSide = kLanes < 8 ? kLanes : 8;
+  constexpr auto kAll = std::make_integer_sequence<int, kSide>();
+  const i64 squared = size < kSide ? 0 : count / kSide * kSide;
+  for (i64 lane = 0; lane < squared; lane += kSide) {
+    for (i64 next = 0; next < size; next += kSide) {
+      const i64 k = least(next, size - kSide);  // The last square may overlap the one before.
+      T *column = staged + k * kLanes + lane, *row = rows + lane * pitch + k;
+      transpose<kSide>(Back ? row : column, Back ? pitch : kLanes, Back ? column : row,
+                       Back ? kLanes : pitch, kAll);
+    }
+  }
+  for (i64 lane = squared; lane < count; ++lane) {
+    for (i64 k = 0; k < size; ++k) {
+      T &column = staged[k * kLanes + lane], &row = rows[lane * pitch + k];
+      (Back ? row : column) = Back ? column : row;
+    }
+  }
+}
+
+template <class T>
+FERRULE_FORCE_INLINE void stage_in(T* staged, const T* rows, i64 pitch, i64 size, i64 count) {
+  restage<false>(staged, const_cast<T*>(rows), pitch, size, count);
+}
+
+template <class T>
+FERRULE_FORCE_INLINE void stage_out(T* staged, T* rows, i64 pitch, i64 size, i64 count) {
+  restage<true>(staged, rows, pitch, size, count);
+}

@@ -1,1 +1,0 @@
-"""Rewrites a kernel as its gradient: the same steps, and then each one backwards."""

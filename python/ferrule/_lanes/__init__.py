@@ -1,1 +1,0 @@
-"""Runs a gang of invocations in the lanes of vector registers, by a masked twin of the kernel."""

@@ -1,0 +1,95 @@
+"""Runs the compiler on a kernel, and builds the C++ that it gives."""
+
+import os
+import re
+from dataclasses import replace
+
+from ferrule import _compiler
+from ferrule._build import clang, jobs, process
+from ferrule._build.cache import Product
+from ferrule._build.options import BuildOptions
+from ferrule._errors import CompileError
+from ferrule._native import checked, compiler_warnings, cuda, glue, reading
+from ferrule._programs.instance import SIMULATOR, Instance
+from ferrule._programs.tuning import Tuning
+from ferrule._signature.model import ArrayParam, IndexParam, Param, Signature, StaticParam
+from ferrule._source import Source
+
+# The compiler has fused what may be, and its vectors are wider than registers.
+_CPU_FLAGS = ("-O2", "-w", "-ffp-contract=off", "-fbracket-depth=100000", "-fno-stack-protector")
+_REGISTERS = ((rb"\+avx512dq", 64), (rb"\+avx2", 32), (b"", 16))
+
+
+class Refused(Exception):
+    """The compiler does not take a kernel. `cause` completes "because ..."."""
+
+    def __init__(self, cause: str, place: str = "", error: CompileError | None = None) -> None:
+        super().__init__(f"{cause} at {place}" if place else cause)
+        self.cause, self.place, self.error = cause, place, error
+
+
+def translate(
+    source: Source, kernel: Instance, request: _compiler.Request, platform: str
+) -> _compiler.Output:
+    try:
+        product = reading.read(source, kernel, platform)
+    except CompileError as error:
+        # A compiler that was stopped, or a full disk, says nothing about the kernel.
+        if not re.search(r"\d: (fatal )?error", error.log):
+            raise
+        first = str(error).partition("\n")[0]
+        raise Refused(f"Ferrule's Clang does not take it: {first}", error=error) from None
+    compiler_warnings.show(source, product)
+    llvm = product.path.read_bytes()
+    request.register_bytes = next(size for mark, size in _REGISTERS if re.search(mark, llvm))
+    request.checked = checked.is_checked(source)
+    request.fuses = "-ffp-contract=off" not in source.options.cxx_flags
+    request.traced = os.environ.get("FERRULE_VERBOSE") == "2"
+    try:
+        output = _compiler.compile(llvm, request)
+    except _compiler.Refusal as refusal:
+        raise Refused(*map(jobs.unmirrored, refusal.args)) from None
+    except AssertionError as fault:
+        raise CompileError(
+            f"{kernel}: Ferrule's compiler has a fault: {fault}; please report it, with the source"
+        ) from None
+    for name, text in output.trace:
+        process.say(f"{kernel}, after the pass `{name}`:\n{text}")
+    return output
+
+
+def for_cpu(source: Source, label: str, output: _compiler.Output) -> Product:
+    given = source.options
+    optimising = [flag for flag in given.cxx_flags if re.fullmatch(r"-O[0-3sz]", flag)]
+    options = BuildOptions(cxx_flags=(*clang.machine_flags(given.cxx_flags), *optimising, "-lm"))
+    if output.is_general:
+        linked = [flag for flag in given.cxx_flags if flag.startswith(("-l", "-Wl,", os.sep))]
+        flags = (*options.cxx_flags, "--driver-mode=g++", *linked)
+        options = replace(given, include_dirs=(), defines=(), cxx_flags=flags)
+    flags = (*_CPU_FLAGS, *(() if output.is_general else ("-fno-exceptions",)))
+    return jobs.build_library(jobs.Job(output.code, label, options, "clang", flags))
+
+
+def device_params(call: Instance) -> list[str]:
+    """The names that the compiler gives to what a CUDA launch passes."""
+    own = (_device_name(call.signature, param) for param in call.signature.params)
+    return [*own, *(f"e{slot}" for slot in range(len(call.extents)))]
+
+
+def _device_name(signature: Signature, param: Param) -> str:
+    if isinstance(param, ArrayParam):
+        return f"p{signature.arrays.index(param)}"
+    if isinstance(param, StaticParam):
+        return f"t{signature.statics.index(param)}"
+    return "at" if isinstance(param, IndexParam) else "team"
+
+
+def for_cuda(
+    source: Source, call: Instance, tuning: Tuning, platform: str, output: _compiler.Output
+) -> Product:
+    op = glue.describe_op(call, tuning, "emitted::invocation", with_lengths=True)
+    job = source.job(label=call.signature.name, target="cuda")
+    flags = (*job.flags, *(() if platform == SIMULATOR else ("-fmad=false", "-w")))
+    text = f'{output.code}#line 1 "ferrule-generated.cu"\n{cuda.entry(op)}'
+    options = replace(job.options, libraries=())
+    return cuda.build_library(replace(job, text=text, flags=flags, options=options), platform)

@@ -1,0 +1,72 @@
+"""Has Clang turn one invocation of a kernel into LLVM's text, for every build of its instance."""
+
+import functools
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ferrule import _compiler
+from ferrule._build import clang, inputs, jobs
+from ferrule._build.cache import Product
+from ferrule._native import compiler_warnings, glue, integers
+from ferrule._programs.instance import Definition, Instance
+from ferrule._programs.tuning import general
+from ferrule._signature.model import Value
+from ferrule._source import Source
+
+_FLAGS = (
+    "-DFERRULE_READING",
+    "-DEIGEN_DONT_VECTORIZE",
+    "-U_FORTIFY_SOURCE",
+    "-ffp-contract=off",
+    "-fcomplex-arithmetic=improved",
+    "-fno-stack-protector",
+    "-Wno-unknown-warning-option",
+    *("-gline-tables-only", "-fdebug-compilation-dir=."),
+    # The compiler knows the user's files by this folder.
+    f"-fdebug-prefix-map={jobs.MIRROR}/={jobs.MIRROR}/",
+)
+
+_NAMES_CUDA = re.compile(r"__CUDA_ARCH__|__CUDACC__|__NVCC__")
+_AS_DEVICE_CODE = "#include <ferrule/reading/device_code.h>"
+
+
+def read(source: Source, instance: Instance, platform: str) -> Product:
+    """Raises `CompileError` where Clang does not take the source."""
+    texts = [text for _, text in source.unit.snapshot.texts]
+    differs = platform != "cpu" and any(map(_NAMES_CUDA.search, texts))
+    job_for = functools.partial(
+        _job, source, instance.definition, differs or source.language == "cuda"
+    )
+    return integers.build(instance.definition.signature, instance.arguments, job_for, _run, _run)
+
+
+def _job(
+    source: Source, definition: Definition, on_device: bool, arguments: Mapping[str, Value]
+) -> jobs.Job:
+    instance, declared = definition.instance(arguments), definition.signature
+    function = glue.function_name(declared, arguments)
+    arrays = [f"ferrule_array{slot}" for slot in range(len(declared.arrays))]
+    epilogue = (
+        "#include <ferrule/reading/invocation.h>\n"
+        "#if defined(_GLIBCXX_COMPLEX)\n#include <ferrule/reading/complex_names.h>\n#endif\n"
+        "namespace ferrule::detail::glue {\n"
+        f"{glue.describe_op(instance, general(instance.signature), function)}"
+        f'extern "C" void ferrule_invocation({", ".join(f"void* __restrict {a}" for a in arrays)})'
+        f" {{\n  void* const data[] = {{{', '.join((*arrays, 'nullptr'))}}};\n"
+        "  reading::invoke<Op>(Op::Params{}, data);\n"
+        "}\n}\n"
+    )
+    job = source.unit.job("clang", interlude=_AS_DEVICE_CODE * on_device, epilogue=epilogue)
+    options = replace(job.options, cxx_flags=tuple(clang.reading_flags(job.options.cxx_flags)))
+    flags = (*job.flags, *_FLAGS, *compiler_warnings.flags_for("clang"))
+    return replace(job, label=declared.name, options=options, flags=flags)
+
+
+def _run(job: jobs.Job) -> Product:
+    return jobs.optimised_llvm(job, _compiler.prepare, _version())
+
+
+@functools.cache
+def _version() -> str:
+    return str(inputs.hash_of(_compiler.__file__))

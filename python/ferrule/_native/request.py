@@ -1,0 +1,90 @@
+"""Tells the compiler how a kernel's parameters lie in the call that it is to serve."""
+
+import os
+import re
+from collections.abc import Collection
+
+from ferrule import _compiler
+from ferrule._compiler import Type
+from ferrule._programs.instance import Instance, dtype_of
+from ferrule._programs.tuning import Tuning
+from ferrule._signature import dtypes
+from ferrule._signature.dims import Binary, Dim, evaluate, names_in
+from ferrule._signature.model import ArrayParam, Role
+
+# What a gradient's call names the arrays that it has for one of the kernel's.
+COTANGENT, GRADIENT = ".cotangent", ".gradient"
+
+_LANES = {"": "CHOSEN", "1": "CHOSEN", "0": "NEVER", "always": "ALWAYS"}
+_FLOATS = {
+    "float16": Type.f16,
+    "bfloat16": Type.bf16,
+    "float32": Type.f32,
+    "float64": Type.f64,
+    "complex64": Type.f32,
+    "complex128": Type.f64,
+}
+
+
+def request_for(
+    kernel: Instance, call: Instance, tuning: Tuning, platform: str, active: Collection[str] = ()
+) -> _compiler.Request:
+    """`call` is the kernel itself, or a derivative in which the arrays `active` take part."""
+    request, signature = _compiler.Request(), kernel.signature
+
+    def slot(name: str) -> _compiler.Slot:
+        for number, array in enumerate(call.signature.arrays):
+            if array.name == name:
+                stride = _compiler.Stride[tuning.strides[number].name]
+                return _compiler.Slot(number, _stored(array, platform), _role(array), stride)
+        return _compiler.Slot()
+
+    request.arrays = [
+        _compiler.Array(
+            array.name,
+            _role(array),
+            _type(dtype_of(array)),
+            1 + ("complex" in dtype_of(array)),
+            kernel.extents.slots(array.dims),
+            array.name in active,
+            *(slot(array.name + suffix) for suffix in ("", COTANGENT, GRADIENT)),
+        )
+        for array in signature.arrays
+    ]
+    request.extents = [_extent(dim, kernel, call, tuning) for dim in kernel.extents.dims]
+    request.grid = kernel.extents.slots(signature.grid)
+    request.statics = [_type(dtype_of(static)) for static in signature.statics]
+    request.large = tuning.large
+    setting = os.environ.get("FERRULE_LANES", "")
+    if setting not in _LANES:
+        raise ValueError(f"FERRULE_LANES must be 0, 1 or always, got {setting!r}")
+    request.lanes = _compiler.Lanes[_LANES[setting]]
+    return request
+
+
+def _role(array: ArrayParam) -> _compiler.Role:
+    return _compiler.Role[array.role.name]
+
+
+def _type(dtype: str) -> Type:
+    if dtype == dtypes.STRING:
+        return Type.void
+    return _FLOATS.get(dtype) or Type["i" + (re.sub(r"\D", "", dtype) or "8")]
+
+
+def _stored(array: ArrayParam, platform: str) -> Type:
+    """While a call runs, a `Sum` is kept in a type that adds well."""
+    own = _type(dtype_of(array))
+    if array.role is Role.SUM and own in (Type.f16, Type.bf16):
+        return Type.f32
+    is_widened = array.role is Role.SUM and platform != "cpu" and own in (Type.i8, Type.i16)
+    return Type.i32 if is_widened else own
+
+
+def _extent(dim: Dim, kernel: Instance, call: Instance, tuning: Tuning) -> _compiler.Extent:
+    fixed = dict(tuning.sizes)
+    if all(name in fixed for name in names_in(dim)):
+        return _compiler.Extent("c", evaluate(dim, fixed), 0)
+    if isinstance(dim, Binary) and dim.operator in "+-*":
+        return _compiler.Extent(dim.operator, *kernel.extents.slots([dim.left, dim.right]))
+    return _compiler.Extent("n", call.extents.slots([dim])[0], 0)

@@ -1,0 +1,370 @@
+#include "compiler/cpu/lanes.h"
+
+#include <algorithm>
+
+#include "compiler/ir/access.h"
+
+namespace ferrule::compiler {
+namespace {
+
+// Past this many nodes, the code for whole gangs and for the last one is the same.
+constexpr int kLargestUnrolled = 600;
+constexpr int kLongestUnguarded = 24;
+
+int count_nodes(const Block& block) {
+  int count = 0;
+  walk(block, [&](Node*) { ++count; });
+  return count;
+}
+
+bool is_division(const Node* node) { return node->op >= Op::sdiv && node->op <= Op::urem; }
+
+std::string numbered(const char* letter, const Node* node) {
+  return letter + std::to_string(node->id);
+}
+
+}  // namespace
+
+std::string CpuPrinter::body(const Block& nodes) {
+  declare_escaping(nodes);
+  block(nodes);
+  line("return true;");
+  return take_text();
+}
+
+bool CpuPrinter::fits(Value value) const {
+  return value->type == Type::i64 && ranges_.of(value).fits(Type::i32);
+}
+
+std::string CpuPrinter::type_of(Value value) const {
+  if (!shape(value).is_varying()) return type_name(value->type);
+  if (value->type == Type::boolean) return "Mask";
+  return "V<" + type_name(is_narrow(value) ? Type::i32 : value->type) + ">";
+}
+
+void CpuPrinter::declare(Value value) {
+  Printer::declare(value);
+  if (shape(value).kind == Shape::Kind::affine) line("u64 " + numbered("s", value) + "{};");
+}
+
+std::string CpuPrinter::step(Value value) const {
+  const Shape own = shape(value);
+  return own.step ? "u64(" + std::to_string(*own.step) + ")" : numbered("s", value);
+}
+
+std::string CpuPrinter::vector(Value value) const {
+  if (shape(value).is_uniform()) return "splat(" + name(value) + ")";
+  if (!shape(value).is_varying()) return format("ramp<u64>($0, $1)", {name(value), step(value)});
+  return is_narrow(value) ? "convert<u64>(sign(" + name(value) + "))" : name(value);
+}
+
+std::string CpuPrinter::low_words(Value value) const {
+  if (shape(value).is_varying()) return "convert<u32>(" + name(value) + ")";
+  return format("ramp<u32>($0, $1)", {name(value), step(value)});
+}
+
+std::string CpuPrinter::as(Value like, Value value) const {
+  return shape(like).is_varying() ? vector(value) : name(value);
+}
+
+void CpuPrinter::push(const Block& pushes) {
+  Texts values;
+  for (const Node* each : pushes) {
+    // Only within one loop by lanes does a pop know that its push was uniform.
+    const bool is_plain = !shapes_ || (plan_.invocations && shape(each->args[0]).is_uniform());
+    values.push_back(is_plain ? name(each->args[0]) : vector(each->args[0]));
+  }
+  line("if (!tape.push(" + joined(values) + ")) return false;");
+}
+
+std::string CpuPrinter::element(const Node* access) const {
+  if (access->buffer->space == Space::raw) {
+    return format("FERRULE_AT_ADDRESS($0, $1)",
+                  {type_name(Access::of(access).type), name(access->args[0])});
+  }
+  Value offset = Uniformity::member_offset(access);
+  if (!offset) return Printer::element(access);
+  return format("$0[i64($1 + $2)]",
+                {buffer_name(access->buffer), name(offset), name(access->args[0])});
+}
+
+void CpuPrinter::on_the_general_route(Node* node) {
+  const Texts args = names(node->args);
+  if (node->is_access()) {
+    const Buffer typed{.type = Access::of(node).type};
+    if (node->op == Op::load) return define(node, decoded(&typed, element(node)));
+    return line(element(node) + " = " + encoded(&typed, args[1], node->args[1]->type) + ";");
+  }
+  if (node->op == Op::copy)
+    return line(format("__builtin_memmove((void*)$0, (void*)$1, $2);", args));
+  if (node->op == Op::fill) return line(format("__builtin_memset((void*)$0, $1, $2);", args));
+  if (node->op == Op::call) {
+    return line(
+        format("if (!function$0($1)) return false;", {std::to_string(node->number), call_}));
+  }
+  const std::string call = numbered("external", node) + "(" + joined(args) + ")";
+  return node->type == Type::none ? line(call + ";") : define(node, call);
+}
+
+void CpuPrinter::statement(Node* node) {
+  if (plan_.loops.contains(node)) return gang_loop(node);
+  const bool is_raw = node->buffer && node->buffer->space == Space::raw;
+  if (is_raw || node->op == Op::call || node->op == Op::external) return on_the_general_route(node);
+  if (!shapes_) return Printer::statement(node);
+  if (node->loop) return inner_loop(node);
+  if (node->is_access()) return access(node);
+  const auto is_uniform = [&](Value arg) { return shape(arg).is_uniform(); };
+  if (std::ranges::all_of(node->args, is_uniform)) return Printer::statement(node);
+  if (node->op == Op::branch) return masked_branch(node);
+  if (node->op == Op::check) return check(node);
+  if (node->op == Op::fail) {
+    Texts args;
+    for (Value arg : node->args) args.push_back("first_of(" + vector(arg) + ", " + mask_ + ")");
+    return line(leave("fail_requirement(" + joined(args) + ")"));
+  }
+  return shape(node).is_varying() ? varying_value(node) : affine_value(node);
+}
+
+void CpuPrinter::restage(const char* direction) {
+  const bool is_in = direction == std::string_view("in");
+  std::set<const Buffer*> done;
+  walk(plan_.invocations->body, [&](Node* node) {
+    const Buffer* array = node->buffer;
+    if (!node->is_access() || !plan_.staged.contains(array) || !done.insert(array).second) return;
+    if (array->role == (is_in ? Role::out : Role::in)) return;
+    const std::string pitch = array->stride == Stride::dense
+                                  ? size_of(module, array)
+                                  : format("call.strides[$0] * $1", {std::to_string(array->slot),
+                                                                     std::to_string(array->unit)});
+    line(format("stage_$0(staged_$1, $1 + i64(begin + $2) * $3, $3, $4, count);",
+                {direction, buffer_name(array), name(plan_.invocations->loop->counter), pitch,
+                 size_of(module, array)}));
+  });
+}
+
+void CpuPrinter::gang_loop(Node* node) {
+  const Loop& loop = *node->loop;
+  const Uniformity shapes(node, plan_);
+  for (const Carried& each : loop.carried) define(each.result, name(each.init));
+  open("");
+  // Within the loop, each fold's name is that of its lanes.
+  for (const Carried& each : loop.carried) {
+    line(format("auto $0 = splat($1);", {numbered("lanes", each.result), name(each.init)}));
+  }
+  shapes_ = &shapes;
+  mask_ = numbered("m", node);
+  open(format("const auto gang = [&](u64 $0, Mask $1, i64 count) FERRULE_INLINED",
+              {name(loop.counter), mask_}));
+  for (const Carried& each : loop.carried) {
+    line(format("auto& $0 = $1;", {name(each.result), numbered("lanes", each.result)}));
+  }
+  if (node == plan_.invocations) restage("in");
+  declare_escaping(node->body);
+  block(node->body);
+  for (const Carried* each : in_update_order(loop)) {
+    line(format(
+        "$0 = select($1, $2, $0);",
+        {name(each->result), mask_, folded(*each, [&](Value term) { return vector(term); })}));
+  }
+  if (node == plan_.invocations) restage("out");
+  line("return true;");
+  close(";");
+  shapes_ = nullptr;
+  const bool unrolls = unrolled_ && count_nodes(node->body) <= kLargestUnrolled;
+  line(format("if (!for_gangs<$0, $1>($2, gang)) return false;",
+              {unrolls ? "true" : "false", loop.reversed ? "true" : "false", name(loop.count)}));
+  for (const Carried& each : loop.carried) {
+    std::string lanes = numbered("lanes", each.result);
+    if (each.extreme) {
+      lanes = format("select(mask($0 == $1), $2, decltype($2){})",
+                     {numbered("lanes", each.extreme), name(each.extreme), lanes});
+    }
+    const char* kind = each.fold == Fold::min ? "Least" : each.fold == Fold::max ? "Most" : "Plus";
+    line(format("$0 = reduce<$1>($2);", {name(each.result), kind, lanes}));
+  }
+  close();
+}
+
+void CpuPrinter::masked_branch(Node* node) {
+  // Code that no lane needs is skipped, unless it is brief and harmless.
+  const bool is_guarded =
+      count_nodes(node->body) > kLongestUnguarded || any_node(node->body, [](Node* each) {
+        return info(each->op).purity != Purity::pure ||
+               (each->op == Op::maths && each->text != "fabs");
+      });
+  const std::string outer = std::exchange(mask_, numbered("m", node));
+  line(format("const Mask $0 = $1 & $2;", {mask_, outer, name(node->args[0])}));
+  const bool fails = node->body.back()->op == Op::fail;
+  open(!is_guarded ? "" : format(fails ? "if (unlikely(any($0)))" : "if (any($0))", {mask_}));
+  block(node->body);
+  close();
+  mask_ = outer;
+}
+
+void CpuPrinter::inner_loop(Node* node) {
+  const Loop& loop = *node->loop;
+  const bool diverges = shapes_->diverges(node);
+  const std::string outer = mask_, own = numbered("m", node), counter = name(loop.counter);
+  for (const Carried& each : loop.carried) {
+    define(each.result, as(each.result, each.init));
+    if (each.fold != Fold::none) continue;
+    line(format("$0 $1 = $2;",
+                {type_of(each.param), numbered("c", each.param), as(each.param, each.init)}));
+  }
+  std::string count = loop.count ? name(loop.count) : "";
+  if (diverges) line("Mask " + own + " = " + outer + ";");
+  if (diverges && loop.count) {
+    line(format("const u64 $0 = longest($1, $2);",
+                {count = numbered("n", node), vector(loop.count), outer}));
+  }
+  if (loop.count) line("assume(sign(" + count + ") > 0);");
+  open(format(!loop.count     ? "for (u64 $0 = 0;; ++$0)"
+              : loop.reversed ? "for (u64 $0 = $1; $0-- != 0;)"
+                              : "for (u64 $0 = 0; $0 != $1; ++$0)",
+              {counter, count}));
+  if (diverges) mask_ = own;
+  if (diverges && loop.count) {
+    line(format(
+        fits(loop.count) ? "$0 = $1 & mask(i32($2) < sign($3));"
+                         : "$0 = $1 & mask(i64($2) < sign($3));",
+        {own, outer, counter, fits(loop.count) ? low_words(loop.count) : vector(loop.count)}));
+  }
+  for (const Carried& each : loop.carried) {
+    if (each.fold == Fold::none) define(each.param, numbered("c", each.param));
+  }
+  declare_escaping(node->body);
+  block(node->body);
+  const auto assign = [&](const std::string& variable, const std::string& text, bool is_masked) {
+    line(format(is_masked ? "$0 = select($2, $1, $0);" : "$0 = $1;", {variable, text, own}));
+  };
+  for (const Carried* each : in_update_order(loop)) {
+    const auto spell = [&](Value term) { return as(each->result, term); };
+    assign(name(each->result), each->fold == Fold::none ? spell(each->next) : folded(*each, spell),
+           diverges);
+    if (each->fold != Fold::none) continue;
+    assign(numbered("c", each->param), as(each->param, each->next), diverges && loop.reversed);
+  }
+  if (loop.again && diverges)
+    line(format("if (!any($0 = $0 & $1)) break;", {own, name(loop.again)}));
+  if (loop.again && !diverges) line("if (!" + name(loop.again) + ") break;");
+  close();
+  mask_ = outer;
+}
+
+void CpuPrinter::affine_value(Node* node) {
+  define(node, expression(node, names(node->args), "u64"));
+  if (shape(node).step) return;
+  Texts steps;
+  for (Value arg : node->args) {
+    const bool is_factor = node->op == Op::mul && shape(arg).is_uniform();
+    steps.push_back(is_factor || arg->type == Type::boolean ? name(arg) : step(arg));
+  }
+  line((escapes(node) ? "" : "u64 ") + numbered("s", node) + " = " +
+       expression(node, steps, "u64") + ";");
+}
+
+/// A comparison of consecutive integers with one number needs no vector of them.
+std::string CpuPrinter::against_border(Op op, Value left, Value right) const {
+  const Shape consecutive{Shape::Kind::affine, 1};
+  const bool is_left = shape(left) == consecutive && shape(right).is_uniform();
+  const auto is_modest = [&](Value each) {
+    const Interval range = ranges_.of(each);
+    return range.low > -(__int128{1} << 62) && range.high < __int128{1} << 62;
+  };
+  if (!is_left && !(shape(right) == consecutive && shape(left).is_uniform())) return "";
+  if (!is_modest(left) || !is_modest(right)) return "";
+  const Texts both = {name(is_left ? left : right), name(is_left ? right : left)};
+  if (op == Op::eq)
+    return format("lanes_below($1 - $0 + 1) & opposite(lanes_below($1 - $0))", both);
+  if (op == Op::slt)
+    return format(is_left ? "lanes_below($1 - $0)" : "opposite(lanes_below($1 - $0 + 1))", both);
+  if (!is_left || ranges_.of(right).low < 0) return "";
+  return format("lanes_below($1 - $0) & opposite(lanes_below(-$0))", both);
+}
+
+void CpuPrinter::varying_value(Node* node) {
+  const Op op = node->op;
+  const Values& operands = node->args;
+  if (op >= Op::eq && op <= Op::ult) {
+    const std::string test = against_border(op, operands[0], operands[1]);
+    if (!test.empty()) return define(node, test);
+  }
+  if (op == Op::sext && is_narrow(node))
+    return define(node, "convert<u32>(sign(" + name(operands[0]) + "))");
+  // The low words of these come from the low words of their operands.
+  const bool wraps = op == Op::select || (op >= Op::add && op <= Op::mul) ||
+                     (op >= Op::bit_and && op <= Op::bit_xor);
+  const bool orders = (op >= Op::smin && op <= Op::smax) || (op >= Op::eq && op <= Op::ult) ||
+                      op == Op::from_signed || op == Op::sdiv || op == Op::srem;
+  const bool all_fit = std::ranges::all_of(operands, [&](Value each) { return fits(each); });
+  const bool in_words = (wraps && is_narrow(node)) ||
+                        (orders && all_fit && (node->type != Type::i64 || fits(node))) ||
+                        (op == Op::trunc && operands[0]->type == Type::i64);
+  Texts args;
+  for (Value arg : operands)
+    args.push_back(in_words && arg->type == Type::i64 ? low_words(arg) : vector(arg));
+  const bool keeps_exponent =
+      op == Op::maths && node->text.starts_with("pow") && shape(operands[1]).is_uniform();
+  if (keeps_exponent) args[1] = name(operands[1]);
+  // An idle lane must not divide by zero.
+  if (is_division(node) && !(operands[1]->is_constant() && operands[1]->number > 0)) {
+    args[1] = format("select($0, $1, decltype($1){} + 1)", {mask_, args[1]});
+  }
+  const bool is_cut = is_narrow(node) && !in_words;
+  const std::string text = expression(node, args, is_cut ? "V<u64>" : type_of(node));
+  define(node, is_cut ? "convert<u32>(" + text + ")" : text);
+}
+
+void CpuPrinter::check(Node* node) {
+  Value index = node->args[0], extent = node->args[1];
+  std::string passes = against_border(Op::ult, index, extent);
+  if (passes.empty()) {
+    passes = fits(index) && fits(extent)
+                 ? format("mask($0 < $1)", {low_words(index), low_words(extent)})
+                 : format("mask($0 < $1)", {vector(index), vector(extent)});
+  }
+  const std::string failing = format("$0 & opposite($1)", {mask_, passes});
+  const auto first = [&](Value value) {
+    return format("first_of($0, $1)", {vector(value), failing});
+  };
+  line(format("if (unlikely(any($0))) ", {failing}) +
+       leave(check_failure(node, first(index), first(extent))));
+}
+
+std::string CpuPrinter::place(const Node* access) const {
+  const Buffer* buffer = access->buffer;
+  Value index = access->args[0], offset = Uniformity::member_offset(access);
+  std::string pointer = (plan_.staged.contains(buffer) ? "staged_" : "") + buffer_name(buffer);
+  if (shapes_->is_widened(buffer)) {
+    return shape(index).is_uniform()
+               ? format("$0 + i64($1) * kLanes, Own{}", {pointer, name(index)})
+               : format("$0, Scattered{sign($1 * u32(kLanes) + ramp<u32>(0, 1))}",
+                        {pointer, low_words(index)});
+  }
+  if (offset) pointer += " + i64(" + name(offset) + ")";
+  const Shape address = shapes_->address(access);
+  const std::string pitch = offset ? step(offset) : "u64(0)";
+  if (!address.is_varying()) {
+    const std::string start = format("$0 + i64($1)", {pointer, name(index)});
+    return address.step ? format("$0, Every<$1>{}", {start, std::to_string(*address.step)})
+                        : format("$0, Strided{i64($1 + $2)}", {start, step(index), pitch});
+  }
+  const bool in_words = plan_.invocations || (fits(index) && !offset);
+  return format("$0, $1{sign($2 + ramp<$3>(0, $4))}",
+                {pointer, address.step == 1 ? "Likely" : "Scattered",
+                 in_words ? low_words(index) : vector(index), in_words ? "u32" : "u64", pitch});
+}
+
+void CpuPrinter::access(Node* node) {
+  const bool is_plain = node->op != Op::accumulate && shapes_->address(node).is_uniform();
+  if (is_plain && (node->op == Op::load || shape(node->args[1]).is_uniform()))
+    return Printer::statement(node);
+  if (node->op == Op::load) {
+    return define(node, decoded(node->buffer, format("load($0, $1)", {place(node), mask_})));
+  }
+  line(format("$0($1, $2, $3);",
+              {node->op == Op::store ? "store" : "accumulate", place(node), mask_,
+               encoded(node->buffer, vector(node->args[1]), node->args[1]->type)}));
+}
+
+}  // namespace ferrule::compiler

@@ -1,0 +1,69 @@
+// Prints the body of a function for the CPU, with the planned loops by lanes. Masks exist only
+// here.
+
+#ifndef FERRULE_SRC_COMPILER_CPU_LANES_H_
+#define FERRULE_SRC_COMPILER_CPU_LANES_H_
+
+#include "compiler/cpu/uniformity.h"
+#include "compiler/emit/printer.h"
+#include "compiler/passes/ranges.h"
+
+namespace ferrule::compiler {
+
+class CpuPrinter : public Printer {
+ public:
+  /// `call` is the list of arguments with which one function calls another.
+  CpuPrinter(const Module& module, const Plan& plan, bool unrolled, std::string call)
+      : Printer(module),
+        plan_(plan),
+        unrolled_(unrolled),
+        call_(std::move(call)),
+        ranges_(plan.invocations ? kLongestForLanes : kLongestExtent) {}
+
+  std::string body(const Block& nodes);
+
+ private:
+  void statement(Node* node) override;
+  void declare(Value value) override;
+  std::string type_of(Value value) const override;
+  std::string element(const Node* access) const override;
+  std::string leave(const std::string& report) const override {
+    return "return run." + report + ";";
+  }
+  void push(const Block& pushes) override;
+
+  void on_the_general_route(Node* node);
+
+  Shape shape(const Node* value) const { return shapes_ ? (*shapes_)(value) : Shape{}; }
+  /// Whether a varying i64 is kept in 32 bits.
+  bool is_narrow(Value value) const { return shape(value).is_varying() && fits(value); }
+  bool fits(Value value) const;
+  std::string step(Value value) const;
+  std::string vector(Value value) const;
+  std::string low_words(Value value) const;
+  /// `value` as the variable of `like` holds it.
+  std::string as(Value like, Value value) const;
+
+  void gang_loop(Node* node);
+  void restage(const char* direction);
+  void masked_branch(Node* node);
+  void inner_loop(Node* node);
+  void affine_value(Node* node);
+  void varying_value(Node* node);
+  std::string against_border(Op op, Value left, Value right) const;
+  void check(Node* node);
+  /// The pointer, and what says where each lane is from there.
+  std::string place(const Node* access) const;
+  void access(Node* node);
+
+  const Plan& plan_;
+  bool unrolled_;
+  std::string call_;
+  mutable Ranges ranges_;
+  const Uniformity* shapes_ = nullptr;  // Within a loop by lanes.
+  std::string mask_;
+};
+
+}  // namespace ferrule::compiler
+
+#endif  // FERRULE_SRC_COMPILER_CPU_LANES_H_

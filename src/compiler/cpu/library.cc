@@ -1,0 +1,197 @@
+// What surrounds the code of a library for the CPU: its data, its memory and its entry.
+
+#include <algorithm>
+
+#include "compiler/cpu/lanes.h"
+
+namespace ferrule::compiler {
+namespace {
+
+constexpr int64_t kLargestOnStack = 4096;
+
+class VersionPrinter {
+ public:
+  VersionPrinter(Module& module, const Version& version, const std::vector<Type>& statics)
+      : module_(module), plan_(version.plan) {
+    module.functions = version.functions;
+    for (std::size_t slot = 0; slot < statics.size(); ++slot) {
+      const char* kind = statics[slot] == Type::none ? "text"
+                         : is_float(statics[slot])   ? "real"
+                                                     : "integer";
+      inputs_ += format("[[maybe_unused]] const auto t$0 = static_$1(call, $0);\n",
+                        {std::to_string(slot), kind});
+    }
+    for (const auto& [op, slot, unused] : module.extents) {
+      if (op != 'n') continue;
+      inputs_ +=
+          format("[[maybe_unused]] const i64 e$0 = call.extents[$0];\n", {std::to_string(slot)});
+    }
+    for (const Node* loop : plan_.loops) {
+      const Uniformity shapes(loop, plan_);
+      walk(loop->body, [&](Node* node) {
+        if (node->is_access() && shapes.is_widened(node->buffer)) widened_.insert(node->buffer);
+      });
+    }
+    for (const Buffer* buffer : buffers_used(module)) add(buffer);
+  }
+
+  std::string text(const char* name, bool unrolled) const {
+    std::string text = format("namespace $0 {\n", {name});
+    if (!plan_.loops.empty())
+      text += format("#define FERRULE_LANES $0\n#include <ferrule/emitted/lanes.h>\n",
+                     {std::to_string(plan_.lanes)});
+    const std::string head = "bool function$0(" + joined(params_) + ")";
+    const int count = static_cast<int>(module_.functions.size());
+    for (int i = 1; i < count; ++i) text += "static " + format(head, {std::to_string(i)}) + ";\n";
+    walk(module_, [&](Node* node) { text += node->op == Op::external ? declaration(node) : ""; });
+    CpuPrinter printer(module_, plan_, unrolled, joined(names_));
+    for (int i = 0; i < count; ++i) {
+      // Not inlined, as `__restrict` counts only on the parameters of a function that remains.
+      text += "[[gnu::noinline]] static " + format(head, {std::to_string(i)}) + " {\n" + inputs_;
+      text += count == 1 ? "Tape tape(run);\n" + on_stack_ : "Tape& tape = run.tape();\n";
+      text += frames(module_.functions[i].body) + printer.body(module_.functions[i].body) + "}\n";
+    }
+    text += "static void launch(const FerruleCall& call, i64 begin, i64 end) {\n" + inputs_ +
+            "Run run(call);\n";
+    if (!sizes_.empty()) text += "if (!run.reserve({" + joined(sizes_) + "})) return;\n";
+    text += setup_;
+    if (module_.initialiser >= 0) {
+      text += format("[[maybe_unused]] static const bool is_ready = function$0($1);\n",
+                     {std::to_string(module_.initialiser), joined(names_)});
+    }
+    text += "function0(" + joined(names_) + ");\n}\n";
+    text += "static bool suits(const FerruleCall& call) {\n" + inputs_ + "return " + suitability() +
+            ";\n}\n";
+    return text + "}\n";
+  }
+
+ private:
+  void pass(const std::string& type, const std::string& name, const std::string& value) {
+    if (std::ranges::count(names_, name)) return;
+    params_.push_back(type + "* __restrict " + name);
+    names_.push_back(name);
+    setup_ += format("const auto $0 = static_cast<$1*>($2);\n", {name, type, value});
+  }
+
+  void add(const Buffer* buffer) {
+    const std::string type = type_name(stored_type(buffer));
+    std::string name = buffer_name(buffer), size = size_of(module_, buffer);
+    if (buffer->space == Space::sparse) {
+      params_.push_back(format("Sparse<$0>& $1", {type, name}));
+      names_.push_back(name);
+      setup_ += format("Sparse<$0> $1;\n", {type, name});
+    }
+    if (buffer->space == Space::argument) {
+      const std::string slot = std::to_string(buffer->slot);
+      pass((buffer->role == Role::in ? "const " : "") + type, name, "call.data[" + slot + "]");
+      const std::string pitch = buffer->stride == Stride::any ? "call.strides[" + slot + "]" : size;
+      lengths_.push_back(format("most<i64>($0, $1) * $2",
+                                {size, pitch, std::to_string(buffer->parts * buffer->unit)}));
+      if (!plan_.staged.contains(buffer)) return;
+      name = "staged_" + name;
+    } else if (buffer->space != Space::local) {
+      return;
+    }
+    const int lanes = widened_.contains(buffer) ? plan_.lanes : 1;
+    const int64_t bytes = int64_t{lanes} * bytes_of(stored_type(buffer));
+    const auto fixed = fixed_size(module_, buffer);
+    if (fixed && *fixed * bytes <= kLargestOnStack && module_.functions.size() == 1) {
+      on_stack_ += format("alignas(64) $0 $1[$2];\n",
+                          {type, name, std::to_string(std::max<int64_t>(*fixed, 1) * lanes)});
+      return;
+    }
+    sizes_.push_back(size + " * " + std::to_string(bytes));
+    pass(type, name, "run.next_array(" + sizes_.back() + ")");
+    if (lanes > 1) copies_.push_back(sizes_.back());
+    lengths_.push_back(size);
+  }
+
+  /// Whether a call has enough invocations side by side, and arrays that are short enough.
+  std::string suitability() const {
+    if (!plan_.invocations) return "true";
+    Buffer row;
+    if (!module_.grid.empty()) row.dims = {module_.grid.back()};
+    Texts lengths = lengths_;
+    for (const auto& [op, slot, unused] : module_.extents) {
+      if (op == 'n') lengths.push_back("e" + std::to_string(slot));
+    }
+    return format(
+        "suits_lanes($0, $1, {$2}, {$3})",
+        {module_.grid.empty() ? "call.batch[0]" : size_of(module_, &row),
+         std::to_string(module_.grid.empty() ? plan_.lanes : 1), joined(lengths), joined(copies_)});
+  }
+
+  static std::string declaration(const Node* call) {
+    Texts types;
+    for (Value arg : call->args) types.push_back(type_name(arg->type));
+    if (call->number > 0) {
+      types.resize(call->number);
+      types.emplace_back("...");
+    }
+    return format("$0 external$1($2) asm($3);\n", {type_name(call->type), std::to_string(call->id),
+                                                   joined(types), quoted(call->text)});
+  }
+
+  static std::string frames(const Block& body) {
+    std::string text;
+    walk(body, [&](Node* node) {
+      if (node->op != Op::address || node->buffer->space != Space::frame) return;
+      text += format("alignas(64) char $0[$1];\n",
+                     {buffer_name(node->buffer), std::to_string(node->buffer->count + 1)});
+    });
+    return text;
+  }
+
+  const Module& module_;
+  const Plan& plan_;
+  std::set<const Buffer*> widened_;
+  Texts params_ = {"const FerruleCall& call", "Run& run", "i64 begin", "i64 end"};
+  Texts names_ = {"call", "run", "begin", "end"};
+  Texts sizes_, copies_, lengths_;
+  std::string inputs_, on_stack_, setup_;
+};
+
+std::string data(const std::set<Buffer*, ById>& buffers) {
+  std::string text, links;
+  for (const Buffer* each : buffers) {
+    const std::string name = buffer_name(each);
+    if (each->space == Space::constant) text += "alignas(64) static " + constant_table(each) + "\n";
+    if (each->space != Space::global) continue;
+    text += each->is_external
+                ? format("extern __attribute__((visibility(\"default\"))) char $0[] asm($1);\n",
+                         {name, quoted(each->name)})
+                : format("alignas(64) static $0 char $1[] = $2;\n",
+                         {each->per_thread ? "thread_local" : "", name, quoted(each->bytes)});
+    for (const auto& [offset, target] : each->links) {
+      links += format("FERRULE_AT_ADDRESS(u64, $0 + $1) += u64($2);\n",
+                      {name, std::to_string(offset), buffer_name(target)});
+    }
+  }
+  return links.empty() ? text
+                       : text + "[[gnu::constructor]] static void link() {\n" + links + "}\n";
+}
+
+}  // namespace
+
+std::string emit_cpu(Module& module, const Version& in_turn, const Version* ganged, bool unrolled,
+                     const std::vector<Type>& statics) {
+  std::set<Buffer*, ById> buffers;
+  std::string versions;
+  for (const Version* version : {&in_turn, ganged}) {
+    if (!version) continue;
+    const bool is_main = version == ganged || !ganged;
+    versions += VersionPrinter(module, *version, statics)
+                    .text(version == ganged ? "ganged" : "in_turn", unrolled && is_main);
+    buffers.merge(buffers_used(module));
+  }
+  const bool is_general = std::ranges::count(buffers, Space::raw, &Buffer::space) > 0 ||
+                          std::ranges::count(buffers, Space::sparse, &Buffer::space) > 0 ||
+                          std::ranges::count(buffers, Space::global, &Buffer::space) > 0;
+  return format(
+      "#include <ferrule/emitted/cpu.h>\n$0namespace ferrule::detail::emitted {\n$1$2"
+      "FERRULE_EMITTED_ENTRY($3in_turn::launch(*call, begin, end))\n}\n",
+      {is_general ? "#include <ferrule/emitted/general.h>\n" : "", data(buffers), versions,
+       ganged ? "ganged::suits(*call) ? ganged::launch(*call, begin, end) : " : ""});
+}
+
+}  // namespace ferrule::compiler

@@ -1,0 +1,103 @@
+// On the CPU nothing is taken on trust: steps run side by side only where that gives what running
+// them in turn would.
+
+#include <algorithm>
+
+#include "compiler/cpu/cpu.h"
+#include "compiler/passes/overlap.h"
+
+namespace ferrule::compiler {
+namespace {
+
+std::string at(const Node* node) {
+  return node->place.empty() ? "" : " at " + std::string(node->place);
+}
+
+bool is_private(const Buffer* buffer, const Node* loop) {
+  if (loop->loop->schedule == Schedule::team) return buffer->per_step;
+  return loop->loop->schedule == Schedule::invocations && buffer->space == Space::local;
+}
+
+bool is_in_members_part(const Site& site, const Node* loop) {
+  const Node* access = site.node;
+  return access->buffer->stride == Stride::dense && access->buffer->space == Space::argument &&
+         access->buffer->role != Role::sum && loop->loop->schedule == Schedule::invocations &&
+         is_inside(access->args.back(), loop);
+}
+
+bool conflict(const Site& a, const Site& b, const Node* loop) {
+  if (!a.node->writes() || !is_inside(a.node, loop) || !is_inside(b.node, loop)) return false;
+  if (a.node->op == Op::accumulate && b.node->op == Op::accumulate) return false;
+  if (is_in_members_part(a, loop)) return false;
+  // Lanes store in their order. Each element of a result has one writer among the invocations.
+  const bool are_stores = a.node->op == Op::store && b.node->op == Op::store;
+  if (are_stores && loop->loop->schedule == Schedule::invocations) return false;
+  if (&a == &b && a.node->scope == loop) return false;
+  return may_meet_across(a, b, loop);
+}
+
+std::string obstacle(const Node* loop, const Sites& sites) {
+  std::string found;
+  any_node(loop->body, [&](Node* node) {
+    const Space space = node->buffer ? node->buffer->space : Space::local;
+    if (node->op == Op::call || node->op == Op::external) {
+      found = "it calls a function" + at(node);
+    } else if (space == Space::raw || space == Space::sparse) {
+      found = "it has memory that is reached by address" + at(node);
+    } else if (node->type == Type::i128) {
+      found = "it has a 128-bit integer" + at(node);
+    }
+    return !found.empty();
+  });
+  for (const auto& [buffer, all] : sites) {
+    if (!found.empty() || buffer->is_read_only() || is_private(buffer, loop)) continue;
+    for (const Site& a : all) {
+      if (std::ranges::any_of(all, [&](const Site& b) { return conflict(a, b, loop); })) {
+        return "what one step writes to " + buffer->name + at(a.node) + " may be used by another";
+      }
+    }
+  }
+  return found;
+}
+
+bool uses_tape(const Node* loop) {
+  return any_node(loop->body,
+                  [](Node* node) { return node->op == Op::push || node->op == Op::pop; });
+}
+
+}  // namespace
+
+std::map<Schedule, std::string> find_parallel_loops(Module& module) {
+  const Sites sites = sites_of(module);
+  std::map<Schedule, std::string> reasons;
+  // What a step leaves for its reverse is laid out by lanes in all such loops, or in none.
+  std::vector<Loop*> linked;
+  bool are_linked_parallel = true;
+  walk(module, [&](Node* node) {
+    if (!node->loop) return;
+    Loop& loop = *node->loop;
+    const auto is_fold = [](const Carried& each) { return each.fold != Fold::none; };
+    const bool has_tape = uses_tape(node);
+    if (loop.schedule == Schedule::serial &&
+        (!loop.count || has_tape || !std::ranges::all_of(loop.carried, is_fold))) {
+      return;
+    }
+    const std::string reason = obstacle(node, sites);
+    const auto is_own = [](Node* each) { return each->is_access() && each->buffer->per_step; };
+    if (loop.schedule == Schedule::team && (has_tape || any_node(node->body, is_own))) {
+      linked.push_back(&loop);
+      are_linked_parallel = are_linked_parallel && reason.empty();
+    } else if (reason.empty() && loop.schedule != Schedule::invocations) {
+      loop.schedule = Schedule::independent;
+      loop.reversed = false;
+    }
+    if (reason.empty()) return;
+    reasons.try_emplace(loop.schedule, reason);
+    loop.schedule = Schedule::serial;
+  });
+  for (Loop* loop : are_linked_parallel ? std::vector<Loop*>() : linked)
+    loop->schedule = Schedule::serial;
+  return reasons;
+}
+
+}  // namespace ferrule::compiler

@@ -1,0 +1,114 @@
+#include "compiler/cpu/uniformity.h"
+
+#include <algorithm>
+
+namespace ferrule::compiler {
+namespace {
+
+using enum Shape::Kind;
+
+const Shape kVarying{varying, std::nullopt};
+
+Shape sum(const Shape& a, const Shape& b, int64_t factor) {
+  const bool has_step = a.step && b.step && std::abs(*a.step) + std::abs(*b.step) < 1 << 24;
+  return {std::max(a.kind, b.kind),
+          has_step ? std::optional(*a.step + factor * *b.step) : std::nullopt};
+}
+
+Shape plain(const Shape& shape) { return shape.is_uniform() ? shape : kVarying; }
+
+}  // namespace
+
+Uniformity::Uniformity(const Node* loop, const Plan& plan) : loop_(loop), plan_(plan) {
+  shapes_[loop->loop->counter] = {affine, 1};
+  do {
+    changed_ = false;
+    walk(loop->body, [&](Node* node) { visit(node); });
+  } while (changed_);
+}
+
+Shape Uniformity::operator()(const Node* value) const {
+  const auto found = shapes_.find(value);
+  return found == shapes_.end() ? Shape{} : found->second;
+}
+
+bool Uniformity::diverges(const Node* loop) const {
+  return !(*this)(loop->loop->count ? loop->loop->count : loop->loop->again).is_uniform();
+}
+
+bool Uniformity::is_widened(const Buffer* buffer) const {
+  if (loop_->loop->schedule == Schedule::team) return buffer->per_step;
+  return loop_->loop->schedule == Schedule::invocations &&
+         ((buffer->space == Space::local && !buffer->is_common) || plan_.staged.contains(buffer));
+}
+
+Value Uniformity::member_offset(const Node* access) {
+  const bool has_one =
+      access->buffer->space == Space::argument && access->buffer->stride != Stride::shared;
+  return has_one ? access->args.back() : nullptr;
+}
+
+Shape Uniformity::address(const Node* access) const {
+  const Shape index = (*this)(access->args[0]);
+  if (is_widened(access->buffer)) return index.is_uniform() ? Shape{affine, 1} : kVarying;
+  Value offset = member_offset(access);
+  return offset ? sum(index, (*this)(offset), 1) : index;
+}
+
+void Uniformity::set(const Node* value, Shape shape) {
+  Shape& known = shapes_[value];
+  changed_ |= shape != known;
+  known = shape;
+}
+
+Shape Uniformity::computed(const Node* node) const {
+  if (node->op == Op::load) return plain(address(node));
+  if (node->op == Op::pop) {
+    const auto push = pushed_.find(node->buffer);
+    return push == pushed_.end() ? kVarying : plain((*this)(push->second));
+  }
+  if (std::ranges::all_of(node->args, [&](Value arg) { return (*this)(arg).is_uniform(); }))
+    return {};
+  if (!is_integer(node->type) || !is_integer(node->args.back()->type)) return kVarying;
+  const Shape a = (*this)(node->args[0]), b = (*this)(node->args.back());
+  Shape shape = kVarying;
+  if (node->op == Op::add || node->op == Op::sub) {
+    shape = sum(a, b, node->op == Op::add ? 1 : -1);
+  } else if (node->op == Op::mul && (a.is_uniform() || b.is_uniform())) {
+    const int64_t factor = node->args[1]->number;
+    const bool has_step = node->args[1]->is_constant() && factor > -4096 && factor < 4096;
+    shape = has_step ? sum({}, a, factor) : Shape{std::max(a.kind, b.kind), std::nullopt};
+  } else if (node->op == Op::select) {
+    const Shape yes = (*this)(node->args[1]);
+    shape.kind = a.is_uniform() ? std::max(yes.kind, b.kind) : varying;
+    const bool guesses = shape.is_varying() && (yes.is_uniform() != b.is_uniform());
+    shape.step = guesses              ? (yes.is_uniform() ? b : yes).step
+                 : yes.step == b.step ? b.step
+                                      : std::nullopt;
+  } else if (node->op >= Op::trunc && node->op <= Op::sext) {
+    shape.step = a.step;
+  } else if (node->op >= Op::smin && node->op <= Op::umax) {
+    shape.step = a.is_uniform() ? b.step : b.is_uniform() ? a.step : std::nullopt;
+  } else if (node->op == Op::srem || node->op == Op::urem || node->op == Op::bit_and) {
+    shape.step = b.is_uniform() ? a.step : std::nullopt;
+  }
+  if (node->type != Type::i64) shape.kind = varying;
+  return shape;
+}
+
+void Uniformity::visit(Node* node) {
+  if (node->op == Op::push) pushed_[node->buffer] = node->args[0];
+  if (node->type != Type::none) set(node, computed(node));
+  if (!node->loop) return;
+  const bool parts = diverges(node);
+  for (const Carried& each : node->loop->carried) {
+    const bool differs = !(*this)(each.init).is_uniform() || !(*this)(each.next).is_uniform() ||
+                         (each.extreme && !(*this)(each.extreme).is_uniform());
+    // Backwards, lanes start at different steps.
+    if (differs || (parts && node->loop->reversed)) set(each.param, kVarying);
+    if (differs || parts) set(each.result, kVarying);
+    if (each.extreme && differs) set(each.extreme, kVarying);
+  }
+}
+
+}  // namespace ferrule::compiler

@@ -1,0 +1,54 @@
+// How each value differs between the lanes of a loop whose steps run side by side.
+
+#ifndef FERRULE_SRC_COMPILER_CPU_UNIFORMITY_H_
+#define FERRULE_SRC_COMPILER_CPU_UNIFORMITY_H_
+
+#include <optional>
+#include <unordered_map>
+
+#include "compiler/cpu/cpu.h"
+
+namespace ferrule::compiler {
+
+struct Shape {
+  enum class Kind : std::uint8_t { uniform, affine, varying };
+
+  Kind kind = Kind::uniform;
+  /// From each lane to the next, if it is a constant. Of a varying value, it is what holds away
+  /// from the borders, and has to be tested.
+  std::optional<int64_t> step = 0;
+
+  bool is_uniform() const { return kind == Kind::uniform; }
+  bool is_varying() const { return kind == Kind::varying; }
+  bool operator==(const Shape&) const = default;
+};
+
+class Uniformity {
+ public:
+  Uniformity(const Node* loop, const Plan& plan);
+
+  Shape operator()(const Node* value) const;
+  /// Whether lanes leave a loop at different steps.
+  bool diverges(const Node* loop) const;
+  /// Whether each lane has its own copy of a buffer, with the copies' elements side by side.
+  bool is_widened(const Buffer* buffer) const;
+  /// Of the address of an access.
+  Shape address(const Node* access) const;
+  /// The operand that says where the member's part starts, or null.
+  static Value member_offset(const Node* access);
+
+ private:
+  Shape computed(const Node* node) const;
+  void set(const Node* value, Shape shape);
+  void visit(Node* node);
+
+  const Node* loop_;
+  const Plan& plan_;
+  std::unordered_map<const Node*, Shape> shapes_;
+  std::unordered_map<const Buffer*, const Node*> pushed_;
+  bool changed_ = false;
+};
+
+}  // namespace ferrule::compiler
+
+#endif  // FERRULE_SRC_COMPILER_CPU_UNIFORMITY_H_

@@ -1,0 +1,253 @@
+// LLVM moves small structs as integers, and raw memory has no types. So each float that lies in
+// such bits gets a stand-in, which moves as it does and is never computed: only its derivative is.
+// The stand-ins of raw memory lie in a sparse buffer, with a cell for each place where a float may
+// start.
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "compiler/derive/derive.h"
+#include "compiler/ir/access.h"
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/passes.h"
+
+namespace ferrule::compiler {
+namespace {
+
+/// Each field has a bit for each byte of an integer.
+struct Bytes {
+  unsigned nonzero = 0;
+  unsigned starts = 0;   // A float may start here.
+  unsigned covered = 0;  // It is part of a float.
+  unsigned mangled = 0;  // It was computed from part of a float.
+
+  bool operator==(const Bytes&) const = default;
+  Bytes operator|(const Bytes& o) const {
+    return {nonzero | o.nonzero, starts | o.starts, covered | o.covered, mangled | o.mangled};
+  }
+  Bytes moved(int up, unsigned kept) const {
+    const auto move = [&](unsigned bits) { return (up < 0 ? bits >> -up : bits << up) & kept; };
+    return {move(nonzero), move(starts), move(covered), move(mangled)};
+  }
+};
+
+unsigned all_bytes(Type type) { return (1U << bytes_of(type)) - 1; }
+
+/// The bytes of a constant that are `byte`.
+unsigned bytes_equal(Value constant, unsigned byte) {
+  unsigned found = 0;
+  for (int i = 0; i < bytes_of(constant->type); ++i) {
+    found |= static_cast<unsigned>((constant->number >> std::min(8 * i, 63) & 255) == byte) << i;
+  }
+  return found;
+}
+
+/// An operation that only moves the bytes of its first operand up, and keeps some of them.
+struct Move {
+  int up;
+  unsigned kept;
+};
+
+std::optional<Move> move_of(const Node* node) {
+  const unsigned all = all_bytes(node->type);
+  if (node->op == Op::trunc || node->op == Op::zext || node->op == Op::sext) return Move{0, all};
+  if (node->args.size() != 2 || !node->args[1]->is_constant()) return std::nullopt;
+  const auto by = static_cast<uint64_t>(node->args[1]->number);
+  if (node->op == Op::mul && std::has_single_bit(by) && std::countr_zero(by) % 8 == 0) {
+    return Move{std::countr_zero(by) / 8, all};
+  }
+  if (node->op >= Op::shl && node->op <= Op::ashr && by % 8 == 0 && by < 128) {
+    return Move{static_cast<int>(by / 8) * (node->op == Op::shl ? 1 : -1), all};
+  }
+  const unsigned ones = bytes_equal(node->args[1], 255);
+  const bool masks = node->op == Op::bit_and && (ones | bytes_equal(node->args[1], 0)) == all;
+  return masks ? std::optional(Move{0, ones}) : std::nullopt;
+}
+
+class Follower : public Rewriter {
+ public:
+  explicit Follower(Module& module) : Rewriter(module), bytes_(module.node_count()) {
+    walk(module, [&](Node* node) {
+      const bool is_raw = node->is_access() && node->buffer->space == Space::raw;
+      if (is_raw && is_short_float(Access::of(node).type)) cell_ = 2;
+      if (is_raw || (node->op == Op::bitcast && node->type == Type::i64)) type_ = Type::f64;
+    });
+    cells_ = module.add(Buffer{.name = "cells", .space = Space::sparse, .type = type_});
+    witness_ = module.add(Buffer{.name = "bits", .type = type_});
+    do {
+      changed_ = false;
+      walk(module, [&](Node* node) { analyse(node); });
+    } while (changed_);
+  }
+
+ private:
+  Bytes of(Value value) const {
+    if (value->is_constant()) return {all_bytes(value->type) & ~bytes_equal(value, 0)};
+    return bytes_[value->id];
+  }
+
+  void widen(Bytes& known, const Bytes& more) {
+    changed_ |= (known | more) != known;
+    known = known | more;
+  }
+
+  static bool joins(const Node* node) {
+    return node->op == Op::add || node->op == Op::bit_or || node->op == Op::bit_xor;
+  }
+
+  Bytes computed(const Node* node) {
+    const unsigned all = all_bytes(node->type);
+    if (node->op == Op::bitcast || node->op == Op::pack) return {all, 1, all};
+    if (node->op == Op::select) return of(node->args[1]) | of(node->args[2]);
+    if (node->op == Op::load && node->buffer->space == Space::raw) {
+      return {all, Access::of(node).is_exact ? 0 : all & (cell_ == 2 ? 0x5555 : 0x1111)};
+    }
+    if (node->op == Op::load) return {all, 0, 0, stored_[node->buffer].mangled ? all : 0};
+    if (const auto move = move_of(node); move && is_integer(node->args[0]->type)) {
+      Bytes moved = of(node->args[0]).moved(move->up, move->kept);
+      const unsigned filled = all & ~(all_bytes(node->args[0]->type) >> std::max(-move->up, 0));
+      if (node->op == Op::sext || node->op == Op::ashr) moved.nonzero |= filled;
+      return moved;
+    }
+    if (joins(node) && !(of(node->args[0]).nonzero & of(node->args[1]).nonzero)) {
+      return of(node->args[0]) | of(node->args[1]);
+    }
+    Bytes used;
+    for (Value arg : node->args) used = used | of(arg);
+    return {all, 0, 0, used.covered | used.mangled ? all : 0};
+  }
+
+  void analyse(Node* node) {
+    if (node->loop) {
+      bytes_[node->loop->counter->id].nonzero = 255;
+      for (const Carried& each : node->loop->carried) {
+        if (!is_integer(each.next->type)) continue;
+        Bytes next = of(each.next);
+        const unsigned all = all_bytes(each.next->type);
+        if (each.fold != Fold::none) next = {all, 0, 0, next.covered | next.mangled ? all : 0};
+        widen(bytes_[each.param->id], of(each.init) | next);
+        widen(bytes_[each.result->id], next);
+      }
+    } else if (node->op == Op::store && is_integer(node->args[1]->type)) {
+      const Bytes value = of(node->args[1]);
+      widen(stored_[node->buffer], {0, 0, 0, value.covered | value.mangled});
+    } else if (is_integer(node->type)) {
+      widen(bytes_[node->id], computed(node));
+    }
+  }
+
+  Value stand_in(Value old, int byte) {
+    const auto found = stand_ins_.find({old, byte});
+    return found == stand_ins_.end() ? b.zero(type_) : b.reach(found->second);
+  }
+
+  Value cell(Value address, int byte = 0) {
+    return b.binary(Op::lshr, b.plus(address, byte), b.index(cell_ / 2));
+  }
+
+  Value new_stand_in(Node* node, int byte) {
+    const Values& args = node->args;
+    if (node->op == Op::load) return b.load(cells_, cell(get(args[0]), byte));
+    if (node->op == Op::select) {
+      return b.select(get(args[0]), stand_in(args[1], byte), stand_in(args[2], byte));
+    }
+    if (joins(node)) return stand_in(args[of(args[0]).starts >> byte & 1 ? 0 : 1], byte);
+    if (const auto move = move_of(node)) return stand_in(args[0], byte - move->up);
+    Value value = b.convert(get(args[0]), type_);
+    b.write(Op::store, witness_, b.index(0), value);
+    return value;
+  }
+
+  /// What stands for the float at `byte` of an integer. `size` is zero if it is not known.
+  Value found_in(Value old, int byte, int size) {
+    const Bytes known = of(old).moved(-byte, (1U << (size ? size : cell_)) - 1);
+    const bool is_cut =
+        size && known.covered && (!(known.starts & 1) || known.covered + 1 != 1U << size);
+    if (!known.mangled && !is_cut) return stand_in(old, byte);
+    return b.add({.op = Op::lost,
+                  .type = type_,
+                  .args = {b.load(witness_, b.index(0))},
+                  .text = "the bits of a float are changed as an integer's; use ldexp, copysign or "
+                          "their kin, or wrap the float in stop_gradient"});
+  }
+
+  void write_raw(Node* node) {
+    const Values args = get(node->args);
+    if (node->op == Op::store) {
+      Value old = node->args[1];
+      if (is_float(old->type)) b.write(Op::store, cells_, cell(args[0]), b.convert(args[1], type_));
+      const bool may_carry = !Access::of(node).is_exact || of(old).covered || of(old).mangled;
+      for (int byte = 0; is_integer(old->type) && may_carry && byte < bytes_of(old->type);
+           byte += cell_) {
+        b.write(Op::store, cells_, cell(args[0], byte), found_in(old, byte, 0));
+      }
+      return;
+    }
+    Value count = cell(args[2]);
+    Value backwards = node->op == Op::copy ? b.compare(Op::ult, args[1], args[0]) : b.truth(false);
+    b.repeat(count, [&](Value step) {
+      step = b.select(backwards, b.binary(Op::sub, b.plus(count, -1), step), step);
+      const auto at = [&](Value address) { return b.binary(Op::add, cell(address), step); };
+      b.write(Op::store, cells_, at(args[0]),
+              node->op == Op::copy ? b.load(cells_, at(args[1])) : b.zero(type_));
+    });
+  }
+
+  void carry_stand_ins(Node* node) {
+    Node* loop = open_copy(node);
+    std::vector<std::tuple<const Carried*, int, Value>> added;
+    for (const Carried& each : node->loop->carried) {
+      for (int byte = 0; of(each.param).starts >> byte; ++byte) {
+        if (!(of(each.param).starts >> byte & 1)) continue;
+        Value param = stand_ins_[{each.param, byte}] = b.carry(loop, stand_in(each.init, byte));
+        added.emplace_back(&each, byte, param);
+      }
+    }
+    block(node->body);
+    for (const auto& [each, byte, param] : added) {
+      Value next = stand_in(each->next, byte);
+      carried_of(param).next = next;
+      stand_ins_[{each->result, byte}] = carried_of(param).result;
+    }
+    close_copy(node, loop);
+  }
+
+  Value rewrite(Node* node) override {
+    if (node->loop) {
+      carry_stand_ins(node);
+      return nullptr;
+    }
+    Value value = copy(node);
+    const bool is_raw = node->buffer && node->buffer->space == Space::raw;
+    const auto like = [&](Value other) {
+      return b.binary(Op::like, value, b.convert(other, node->type));
+    };
+    if (is_raw && node->op != Op::load) write_raw(node);
+    if (is_raw && is_float(node->type)) return like(b.load(cells_, cell(get(node->args[0]))));
+    if (is_float(node->type) && (node->op == Op::bitcast || node->op == Op::unpack)) {
+      return like(found_in(node->args[0], 0, bytes_of(node->args[0]->type)));
+    }
+    for (int byte = 0; of(node).starts >> byte; ++byte) {
+      if (of(node).starts >> byte & 1) stand_ins_[{node, byte}] = new_stand_in(node, byte);
+    }
+    return value;
+  }
+
+  std::vector<Bytes> bytes_;
+  std::unordered_map<Buffer*, Bytes> stored_;
+  std::map<std::pair<Value, int>, Value> stand_ins_;
+  Type type_ = Type::f32;
+  int cell_ = 4;
+  Buffer* cells_;
+  Buffer* witness_;  // Takes every float that becomes bits, so it is active if any is.
+  bool changed_ = false;
+};
+
+}  // namespace
+
+void follow_float_bits(Module& module) {
+  Follower(module).run();
+  remove_dead_code(module);
+}
+
+}  // namespace ferrule::compiler

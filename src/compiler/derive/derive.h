@@ -1,0 +1,32 @@
+// Derivatives, as functions from IR to IR. `wide` computes every derivative as a double.
+
+#ifndef FERRULE_SRC_COMPILER_DERIVE_DERIVE_H_
+#define FERRULE_SRC_COMPILER_DERIVE_DERIVE_H_
+
+#include "compiler/ir/ir.h"
+
+namespace ferrule::compiler {
+
+/// Lets derivatives follow floats that travel as integers, or through raw memory.
+void follow_float_bits(Module& module);
+
+/// Shares the derivative of a Team's extreme among the terms that tie, and drops the counting of
+/// atomics.
+void prepare_to_differentiate(Module& module);
+
+/// Gives each value a tangent. That of an argument is its part `part` further on.
+void forward(Module& module, int part, bool wide);
+
+/// Gives a private copy to each result that the kernel reads back or overwrites, as a gradient has
+/// only their cotangents.
+void make_results_private(Module& module);
+
+/// Runs the kernel without its results, and then backwards, from each buffer's `cotangent` to each
+/// buffer's `gradient`.
+void reverse(Module& module, bool wide);
+
+inline Type derivative_type(Type type, bool wide) { return wide ? Type::f64 : value_type(type); }
+
+}  // namespace ferrule::compiler
+
+#endif  // FERRULE_SRC_COMPILER_DERIVE_DERIVE_H_

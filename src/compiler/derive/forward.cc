@@ -1,0 +1,93 @@
+// Forward mode. A higher order is this pass again.
+
+#include <algorithm>
+
+#include "compiler/derive/activity.h"
+#include "compiler/derive/derive.h"
+#include "compiler/derive/rules.h"
+#include "compiler/ir/rewriter.h"
+
+namespace ferrule::compiler {
+namespace {
+
+class Forward : public Rewriter {
+ public:
+  Forward(Module& module, int part, bool wide)
+      : Rewriter(module), is_active_(module, false), wide_(wide) {
+    for (int i = 0, count = static_cast<int>(module.buffers.size()); i < count; ++i) {
+      const Buffer& buffer = module.buffers[i];
+      // A result has a tangent even where that is zero.
+      if (buffer.space == Space::argument ? !buffer.is_active : !is_active_(&buffer)) continue;
+      Buffer* tangent = buffers_[&buffer] = module.add(buffer);
+      tangent->name += "'";
+      tangent->type = derivative_type(buffer.type, wide);
+      if (buffer.space == Space::argument) tangent->part += part;
+    }
+  }
+
+ private:
+  Value tangent(Value old) {
+    const auto found = tangents_.find(old);
+    const bool is_known = found != tangents_.end() && found->second;
+    return is_known ? b.reach(found->second) : b.zero(derivative_type(old->type, wide_));
+  }
+
+  void loop(Node* node) {
+    Node* loop = open_copy(node);
+    std::vector<const Carried*> active;
+    for (const Carried& each : node->loop->carried) {
+      if (!is_active_(each.param) && !is_active_(each.result)) continue;
+      active.push_back(&each);
+      if (each.fold == Fold::none) tangents_[each.param] = b.carry(loop, tangent(each.init));
+    }
+    block(node->body);
+    for (const Carried* each : active) {
+      Value next = tangent(each->next);
+      if (each->fold == Fold::none) {
+        Carried& carried = carried_of(tangents_[each->param]);
+        carried.next = next;
+        tangents_[each->result] = carried.result;
+      } else {
+        Value extreme = each->extreme ? loop->loop->carried[each->extreme->number].result : nullptr;
+        tangents_[each->result] = b.fold(loop, each->fold, next, extreme);
+      }
+    }
+    close_copy(node, loop);
+  }
+
+  Value rewrite(Node* node) override {
+    if (node->loop) {
+      loop(node);
+      return nullptr;
+    }
+    Value value = copy(node);
+    if (node->is_access()) {
+      const auto found = buffers_.find(node->buffer);
+      if (found == buffers_.end()) return value;
+      Value index = get(node->args[0]);
+      if (node->writes()) b.write(node->op, found->second, index, tangent(node->args[1]));
+      if (is_active_(node)) tangents_[node] = b.load(found->second, index);
+    } else if (is_active_(node)) {
+      const Values x = get(node->args);
+      Value sum = nullptr;
+      for (std::size_t i = 0; i < x.size(); ++i) {
+        if (!depends_on(node, i) || !is_active_(node->args[i])) continue;
+        Value d = b.convert(tangent(node->args[i]), derivative_type(node->type, wide_));
+        sum = total(b, sum, chain(b, node, i, x, value, d));
+      }
+      tangents_[node] = sum;
+    }
+    return value;
+  }
+
+  Activity is_active_;
+  bool wide_;
+  std::unordered_map<const Buffer*, Buffer*> buffers_;
+  std::unordered_map<Value, Value> tangents_;
+};
+
+}  // namespace
+
+void forward(Module& module, int part, bool wide) { Forward(module, part, wide).run(); }
+
+}  // namespace ferrule::compiler

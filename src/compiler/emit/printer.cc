@@ -1,0 +1,162 @@
+#include "compiler/emit/printer.h"
+
+#include <algorithm>
+
+namespace ferrule::compiler {
+
+Printer::Printer(const Module& module) : module(module) {
+  std::vector<const Block*> around;
+  std::unordered_map<Value, const Block*> homes;
+  for (const Function& function : module.functions) find_escaping(function.body, around, homes);
+}
+
+void Printer::find_escaping(const Block& nodes, std::vector<const Block*>& around,
+                            std::unordered_map<Value, const Block*>& homes) {
+  around.push_back(&nodes);
+  for (Node* node : nodes) {
+    homes[node] = &nodes;
+    find_escaping(node->body, around, homes);
+    around.push_back(&node->body);
+    for (Value operand : operands_of(node)) {
+      const auto home = homes.find(operand);
+      if (home != homes.end() && !std::ranges::count(around, home->second))
+        escaping_.insert(operand);
+    }
+    around.pop_back();
+    if (!node->loop) continue;
+    for (const Carried& each : node->loop->carried) homes[each.result] = &nodes;
+  }
+  around.pop_back();
+}
+
+void Printer::line(const std::string& text) {
+  out_.append(2 * std::min<std::size_t>(depth_, 20), ' ').append(text).append("\n");
+}
+
+void Printer::open(const std::string& head) {
+  line(head + (head.empty() ? "{" : " {"));
+  ++depth_;
+}
+
+void Printer::close(const std::string& tail) {
+  --depth_;
+  line("}" + tail);
+}
+
+void Printer::block(const Block& nodes) {
+  for (auto next = nodes.begin(); next != nodes.end();) {
+    const auto end =
+        std::find_if(next, nodes.end(), [](Node* each) { return each->op != Op::push; });
+    if (end != next) push(Block(next, end));
+    if (end == nodes.end()) break;
+    statement(*end);
+    next = end + 1;
+  }
+}
+
+void Printer::declare(Value value) { line(type_of(value) + " " + name(value) + "{};"); }
+
+void Printer::declare_escaping(const Block& nodes) {
+  const std::function<void(const Block&)> within = [&](const Block& inner) {
+    for (Node* node : inner) {
+      if (escapes(node)) declare(node);
+      if (node->op == Op::branch) within(node->body);
+      if (!node->loop) continue;
+      for (const Carried& each : node->loop->carried) {
+        if (escapes(each.result)) declare(each.result);
+      }
+    }
+  };
+  within(nodes);
+}
+
+void Printer::define(Value value, const std::string& text) {
+  line((escapes(value) ? "" : type_of(value) + " ") + name(value) + " = " + text + ";");
+}
+
+std::string Printer::check_failure(const Node* check, const std::string& index,
+                                   const std::string& extent) {
+  return format("fail_index($0, $1, $2, $3)",
+                {quoted(check->buffer->name), std::to_string(check->number), index, extent});
+}
+
+std::string Printer::element(const Node* access) const {
+  return format("$0[i64($1)]", {buffer_name(access->buffer), name(access->args[0])});
+}
+
+void Printer::write(Node* node) {
+  line(element(node) + (node->op == Op::store ? " = " : " += ") +
+       encoded(node->buffer, name(node->args[1]), node->args[1]->type) + ";");
+}
+
+void Printer::statement(Node* node) {
+  const Texts args = names(node->args);
+  switch (node->op) {
+    case Op::branch:
+      open("if (" + args[0] + ")");
+      block(node->body);
+      return close();
+    case Op::loop:
+      return serial_loop(node);
+    case Op::load:
+      return define(node, decoded(node->buffer, element(node)));
+    case Op::store:
+    case Op::accumulate:
+      return write(node);
+    case Op::pop:
+      return define(node, "tape.pop<" + type_of(node) + ">()");
+    case Op::check:
+      return line(format("if (unlikely($0 >= $1)) ", args) +
+                  leave(check_failure(node, args[0], args[1])));
+    case Op::fail:
+      return line(leave(args.empty() ? "fail(" + quoted(node->text) + ")"
+                                     : "fail_requirement(" + joined(args) + ")"));
+    default:
+      return define(node, expression(node, args, type_of(node)));
+  }
+}
+
+std::string Printer::folded(const Carried& carried,
+                            const std::function<std::string(Value)>& spell) {
+  const Texts both = {name(carried.result), spell(carried.next)};
+  if (carried.fold == Fold::sum) return format("$0 + $1", both);
+  if (carried.fold != Fold::tied) {
+    return format(carried.fold == Fold::min ? "Least::combine($0, $1)" : "Most::combine($0, $1)",
+                  both);
+  }
+  const Carried& extreme = carried_of(carried.extreme);
+  return format("tie<$4>($0, $1, $2, $3)",
+                {both[0], both[1], name(extreme.result), spell(extreme.next),
+                 extreme.fold == Fold::min ? "Least" : "Most"});
+}
+
+std::vector<const Carried*> Printer::in_update_order(const Loop& loop) {
+  std::vector<const Carried*> all;
+  for (const Carried& each : loop.carried) all.push_back(&each);
+  std::ranges::stable_partition(all, [](const Carried* each) { return each->fold == Fold::tied; });
+  return all;
+}
+
+void Printer::serial_loop(Node* node) {
+  const Loop& loop = *node->loop;
+  for (const Carried& each : loop.carried) define(each.result, name(each.init));
+  const Texts bounds = {name(loop.counter), loop.count ? name(loop.count) : ""};
+  if (loop.count) line("assume(sign(" + bounds[1] + ") > 0);");
+  open(format(!loop.count     ? "for (u64 $0 = 0;; ++$0)"
+              : loop.reversed ? "for (u64 $0 = $1; $0-- != 0;)"
+                              : "for (u64 $0 = 0; $0 != $1; ++$0)",
+              bounds));
+  for (const Carried& each : loop.carried) {
+    if (each.fold == Fold::none) define(each.param, name(each.result));
+  }
+  declare_escaping(node->body);
+  block(node->body);
+  for (const Carried* each : in_update_order(loop)) {
+    line(name(each->result) + " = " +
+         (each->fold == Fold::none ? name(each->next) : folded(*each, name)) + ";");
+  }
+  if (loop.again) line("if (!" + name(loop.again) + ") break;");
+  close();
+}
+
+}  // namespace ferrule::compiler

@@ -1,0 +1,93 @@
+#include "compiler/explain.h"
+
+#include <algorithm>
+
+#include "compiler/cpu/uniformity.h"
+#include "compiler/emit/printer.h"
+
+namespace ferrule::compiler {
+namespace {
+
+void note(Texts& notes, const std::string& text) {
+  if (!std::ranges::count(notes, text)) notes.push_back(text);
+}
+
+std::string at(const Node* node) {
+  return node->place.empty() ? "" : " at " + std::string(node->place);
+}
+
+void explain_lanes(const Node* loop, const Plan& plan, Texts& notes) {
+  const Uniformity shapes(loop, plan);
+  walk(loop->body, [&](Node* node) {
+    if (node->loop && shapes.diverges(node))
+      note(notes, "the loop" + at(node) + " runs until its last lane is done");
+    if (!node->is_access()) return;
+    const Shape address = shapes.address(node);
+    if (address.step != 0 && address.step != 1) {
+      note(notes, node->buffer->name + at(node) + " is reached one element at a time");
+    }
+  });
+}
+
+std::string why_serial(const Node* node) {
+  const Loop& loop = *node->loop;
+  const auto is_tape = [](Node* each) { return each->op == Op::push || each->op == Op::pop; };
+  if (!loop.count) return "it exits on data";
+  if (loop.schedule != Schedule::serial) return "lanes would not pay";
+  if (std::ranges::count(loop.carried, Fold::none, &Carried::fold) > 0)
+    return "each step needs a value from the one before";
+  return any_node(node->body, is_tape) ? "it uses the tape"
+                                       : "its steps may touch the same element";
+}
+
+void explain_loops(const Block& block, const Plan& plan, Texts& notes) {
+  for (Node* node : block) {
+    if (plan.loops.contains(node)) {
+      if (node != plan.invocations && !node->place.empty())
+        note(notes, "the loop" + at(node) + ": by lanes");
+      explain_lanes(node, plan, notes);
+      continue;
+    }
+    const auto is_loop = [](Node* each) { return each->loop != nullptr; };
+    if (node->loop && !node->place.empty() && !any_node(node->body, is_loop)) {
+      note(notes, "the loop" + at(node) + ": a step at a time, as " + why_serial(node));
+    }
+    explain_loops(node->body, plan, notes);
+  }
+}
+
+}  // namespace
+
+Texts explain(const Module& module, const Version& version, const std::string& why_not) {
+  const Plan& plan = version.plan;
+  const std::string lanes = std::to_string(plan.lanes);
+  Texts notes;
+  if (plan.invocations) {
+    notes.push_back(
+        "vectorised by lanes, " + lanes +
+        (module.grid.empty() ? " batch members" : " points along the last axis of its Index") +
+        " at a time");
+  } else {
+    notes.push_back(plan.loops.empty()
+                        ? "not vectorised"
+                        : "vectorised by lanes, " + lanes + " steps of its loops at a time");
+    notes.push_back("invocations run in turn, because " + why_not);
+  }
+  Texts staged;
+  for (const Buffer* each : plan.staged) staged.push_back(each->name);
+  if (!staged.empty())
+    notes.push_back("staged, with the rows of a gang side by side: " + joined(staged));
+  for (const Function& function : version.functions) {
+    explain_loops(function.body, plan, notes);
+    walk(function.body, [&](Node* node) {
+      const bool is_raw = node->buffer && node->buffer->space == Space::sparse;
+      if (is_raw || node->op == Op::call)
+        note(notes, "it takes the general route, for recursion, the heap or virtual calls");
+      if (node->op == Op::push && node->scope)
+        note(notes, "each step of the loop" + at(node->scope) + " is recorded on the tape");
+    });
+  }
+  return notes;
+}
+
+}  // namespace ferrule::compiler

@@ -1,0 +1,16 @@
+// Says what a plan does, in terms of the user's code.
+
+#ifndef FERRULE_SRC_COMPILER_EXPLAIN_H_
+#define FERRULE_SRC_COMPILER_EXPLAIN_H_
+
+#include "compiler/cpu/cpu.h"
+
+namespace ferrule::compiler {
+
+/// The first line is the verdict. `why_not` says why invocations run in turn, if they do.
+std::vector<std::string> explain(const Module& module, const Version& version,
+                                 const std::string& why_not);
+
+}  // namespace ferrule::compiler
+
+#endif  // FERRULE_SRC_COMPILER_EXPLAIN_H_

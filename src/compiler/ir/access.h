@@ -1,0 +1,29 @@
+// What a load, a store or a copy knows of memory before it has a buffer. It is kept in `number`.
+
+#ifndef FERRULE_SRC_COMPILER_IR_ACCESS_H_
+#define FERRULE_SRC_COMPILER_IR_ACCESS_H_
+
+#include <algorithm>
+#include <bit>
+
+#include "compiler/ir/ir.h"
+
+namespace ferrule::compiler {
+
+struct Access {
+  Type type = Type::none;
+  bool is_exact = false;  // The memory holds this type. Otherwise an integer may carry anything.
+  std::int16_t alignment = 1;
+
+  static Access aligned(Type type, bool is_exact, int64_t alignment) {
+    return {type, is_exact, static_cast<std::int16_t>(std::clamp<int64_t>(alignment, 1, 16))};
+  }
+  static Access of(const Node* node) {
+    return std::bit_cast<Access>(static_cast<std::int32_t>(node->number));
+  }
+  int64_t number() const { return std::bit_cast<std::int32_t>(*this); }
+};
+
+}  // namespace ferrule::compiler
+
+#endif  // FERRULE_SRC_COMPILER_IR_ACCESS_H_

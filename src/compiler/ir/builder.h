@@ -1,0 +1,121 @@
+// Appends to a function. It folds constants, shares equal values, and keeps out of each loop what
+// does not change in it, so every pass that copies the IR also simplifies it.
+
+#ifndef FERRULE_SRC_COMPILER_IR_BUILDER_H_
+#define FERRULE_SRC_COMPILER_IR_BUILDER_H_
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <tuple>
+
+#include "compiler/ir/ir.h"
+#include "compiler/ir/linear.h"
+
+namespace ferrule::compiler {
+
+class Builder {
+ public:
+  explicit Builder(Module& module) : module(module), scopes_(1) {}
+
+  /// Returns what was built, and starts anew.
+  Block finish();
+
+  /// A value from a loop that is closed stands for that of its last step.
+  Value add(Node node);
+  Value make(Op op, Type type, Values args, int64_t number = 0) {
+    return add({.op = op, .type = type, .args = std::move(args), .number = number});
+  }
+  /// An operation whose result has the type of its operands.
+  Value binary(Op op, Value a, Value b) { return make(op, a->type, {a, b}); }
+  Value compare(Op op, Value a, Value b) { return make(op, Type::boolean, {a, b}); }
+
+  Value zero(Type type) { return module.constant(type, 0); }
+  Value index(int64_t number) { return module.constant(Type::i64, number); }
+  Value truth(bool holds) { return module.constant(Type::boolean, holds); }
+  /// A constant of the type of `like`.
+  Value number(Value like, double value);
+
+  Value plus(Value a, int64_t b) { return binary(Op::add, a, module.constant(a->type, b)); }
+  Value times(Value a, int64_t b) { return binary(Op::mul, a, module.constant(a->type, b)); }
+  Value negate(Value a) { return make(Op::negation, Type::boolean, {a}); }
+  Value select(Value test, Value yes, Value no) {
+    return make(Op::select, yes->type, {test, yes, no});
+  }
+  Value maths(std::string_view name, Values args) {
+    return add({.op = Op::maths, .type = args[0]->type, .args = args, .text = name});
+  }
+  /// Between integers, with zeros in new bits, or between floats.
+  Value convert(Value value, Type type);
+  /// `count` bits of an integer, from bit `first` on, as a `type`.
+  Value bits(Value value, int first, Type type);
+  Value sum(const Linear& terms, Type type = Type::i64);
+
+  Value extent(int slot);
+  Value size(const Buffer* buffer);
+  Value address(Buffer* buffer) {
+    return add({.op = Op::address, .type = Type::i64, .buffer = buffer});
+  }
+  Value load(Buffer* buffer, Value index) {
+    return add(
+        {.op = Op::load, .type = value_type(buffer->type), .args = {index}, .buffer = buffer});
+  }
+  void write(Op op, Buffer* buffer, Value index, Value value) {
+    add({.op = op, .args = {index, value}, .buffer = buffer});
+  }
+  void fail(std::string message) {
+    add({.op = Op::fail, .text = module.intern(std::move(message))});
+  }
+
+  /// Calls `body` to build a branch, unless the test is known to fail.
+  void when(Value test, const std::function<void()>& body);
+
+  /// Between these two, nodes go into the loop. Without a count, set `again`.
+  Node* open_loop(Value count, Schedule schedule = Schedule::serial, bool reversed = false);
+  void close_loop();
+  /// Returns the param. Set its `next` through `carried_of`.
+  Value carry(Node* loop, Value init);
+  /// Returns the result.
+  Value fold(Node* loop, Fold kind, Value term, Value extreme = nullptr);
+  /// A loop over [0, count), which may be empty.
+  void repeat(Value count, const std::function<void(Value)>& body,
+              Schedule schedule = Schedule::serial);
+
+  /// `value` as it can be used here.
+  Value reach(Value value);
+
+  Module& module;
+  std::string_view place;  // Of the nodes that follow.
+
+ private:
+  using Key = std::tuple<Op, Type, std::vector<int>, int64_t, int, std::string_view>;
+
+  struct Scope {
+    Node* node = nullptr;  // A branch or a loop; none for the function.
+    Node* loop = nullptr;  // The innermost.
+    Block block;
+    std::vector<Key> keys;
+  };
+
+  Value append(Node node);
+  Value insert(Node node, Scope& scope);
+  Scope& scope_for(const Node& node);
+  void close();
+  std::optional<bool> known(Value test) const;
+
+  // In fold.cc. Each gives a simpler value, or null.
+  Value simplified(Node& node);
+  Value simplified_integer(Node& node);
+  Value simplified_logic(Node& node);
+  Value simplified_float(Node& node);
+  Value simplified_cast(Node& node);
+  Value simplified_select(Node& node);
+
+  std::deque<Scope> scopes_;
+  std::map<Key, Value> available_;
+  std::map<Value, Value> exported_;
+};
+
+}  // namespace ferrule::compiler
+
+#endif  // FERRULE_SRC_COMPILER_IR_BUILDER_H_

@@ -1,0 +1,230 @@
+// The IR: single assignments in a tree of branches and loops.
+//
+// A value that is computed in a branch can be used after it, and means nothing if the branch was
+// not taken, so a `select` joins two paths. A value leaves a loop only as one of its results.
+
+#ifndef FERRULE_SRC_COMPILER_IR_IR_H_
+#define FERRULE_SRC_COMPILER_IR_IR_H_
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "compiler/ir/ops.h"
+
+namespace ferrule::compiler {
+
+using std::int64_t;
+using std::uint64_t;
+
+struct Node;
+using Value = Node*;
+using Values = std::vector<Value>;
+using Block = std::vector<Node*>;
+
+/// Code that the compiler does not take. Any other exception is a fault of the compiler.
+class Refusal : public std::runtime_error {
+ public:
+  /// `cause` completes "because ...". `place` is the user's "file:line", or empty.
+  Refusal(const std::string& cause, std::string_view place)
+      : std::runtime_error(cause), place(place) {}
+
+  std::string place;
+};
+
+enum class Space : std::uint8_t {
+  argument,  // An array of the call.
+  local,     // Private to an invocation.
+  constant,
+  text,    // A static string.
+  global,  // Has a real address, and is reached through `raw`.
+  frame,   // The same, for the length of one call of a function.
+  raw,     // All memory that has an address, which is the index.
+  sparse,  // Zeros at any index, until they are written.
+  tape,    // One value that is pushed on the thread's tape, and later popped.
+};
+
+enum class Role : std::uint8_t { in, out, inout, sum, scratch };
+
+/// How the arrays of neighbouring batch members lie.
+enum class Stride : std::uint8_t { any, dense, shared };
+
+/// A scalar within an object, or within each element of an array.
+struct Field {
+  int64_t offset;
+  Type type;
+};
+
+struct Buffer {
+  int id = 0;
+  std::string name;
+  Space space = Space::local;
+  Type type = Type::i8;   // As the kernel sees an element.
+  int64_t count = 1;      // It has this many elements, times the product of `dims`.
+  std::vector<int> dims;  // Slots of extents.
+
+  // Until it is split into one buffer for each field, an object is an array of this layout.
+  std::vector<Field> fields;
+  int64_t period = 0;
+  std::string bytes;                               // Of a constant or a global.
+  std::vector<std::pair<int64_t, Buffer*>> links;  // Where among them an address is to be added.
+  bool is_external = false;                        // A global that another library defines.
+  bool per_thread = false;
+
+  bool is_tile = false;
+  bool per_step = false;   // Each step of a Team's loop has its own.
+  bool is_shared = false;  // On CUDA, by the threads of a Team.
+  bool is_common = false;  // Invocations that run together touch different elements of one.
+
+  // Of an argument. With `parts` > 1, `unit` numbers of each part lie side by side in turn.
+  Role role = Role::in;
+  int origin = -1;  // Among the array parameters of the kernel.
+  int slot = -1;    // In the call; negative if the call does not have it.
+  Type stored = Type::none;
+  Stride stride = Stride::any;
+  int unit = 1, part = 0, parts = 1;
+  bool is_active = false;  // It has derivatives.
+
+  // What a gradient reads and writes for this buffer.
+  Buffer* cotangent = nullptr;
+  Buffer* gradient = nullptr;
+
+  bool is_read_only() const {
+    return space == Space::constant || space == Space::text ||
+           (space == Space::argument && role == Role::in);
+  }
+};
+
+/// How a loop combines a term from each step, in any order.
+enum class Fold : std::uint8_t {
+  none,
+  sum,
+  min,
+  max,
+  tied,  // The sum over the steps at which another fold has its extreme.
+};
+
+/// Without a fold, `param` is `init` in the first step, then the `next` of the one before, and
+/// `result` is the last `next`. With a fold, `next` is the term, and `init` the identity.
+struct Carried {
+  Value init, param, next, result;
+  Fold fold = Fold::none;
+  Value extreme = nullptr;  // For `tied`, the result of the other fold.
+};
+
+enum class Schedule : std::uint8_t {
+  serial,
+  team,         // A Team shares the steps.
+  independent,  // No step needs another, as was proved.
+  invocations,  // Each step is an invocation.
+};
+
+/// Runs at least once. It ends after `count` steps or else, if it has none, when `again` is false.
+struct Loop {
+  Value counter = nullptr, count = nullptr, again = nullptr;
+  std::vector<Carried> carried;
+  Schedule schedule = Schedule::serial;
+  bool reversed = false;  // The counter goes down to zero.
+  bool is_open = false;   // It is being built.
+};
+
+struct Node {
+  Op op;
+  Type type = Type::none;
+  Values args;
+  int64_t number = 0;  // Of a constant: its value, sign-extended, or the bits of a double.
+  Buffer* buffer = nullptr;
+  std::string_view text;
+  std::string_view place;
+
+  int id = 0;
+  Node* scope = nullptr;  // The innermost loop around it.
+  int depth = 0;          // The number of loops around it.
+  Node* owner = nullptr;  // The loop of a counter, a param or a result.
+  Block body;             // Of a branch or a loop.
+  Loop* loop = nullptr;
+
+  bool is_constant() const { return op == Op::constant; }
+  bool is(int64_t value) const { return is_constant() && !is_float(type) && number == value; }
+  bool is_zero() const { return is_constant() && number == 0; }
+  double real() const;
+  bool writes() const { return op == Op::store || op == Op::accumulate; }
+  bool is_access() const { return op == Op::load || writes(); }
+};
+
+/// Takes its arguments and leaves its results in memory.
+struct Function {
+  std::string name;
+  Block body;
+};
+
+struct Module {
+  /// The first is the kernel.
+  std::deque<Function> functions;
+  /// Runs once, before any invocation; negative if there is none.
+  int initialiser = -1;
+  std::deque<Buffer> buffers;
+  /// For each axis of the Index, the slot of its extent.
+  std::vector<int> grid;
+  /// Each extent, as an expression of those that the call gives.
+  struct Extent {
+    char op;  // One of "+-*", 'c' for the constant `left`, or 'n' for the call's extent `left`.
+    int64_t left, right;
+  };
+  std::vector<Extent> extents;
+
+  Module() = default;
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+
+  Block& kernel() { return functions.front().body; }
+  int node_count() const { return static_cast<int>(nodes_.size()); }
+
+  Node* add(Node node);
+  Loop* add_loop() { return &loops_.emplace_back(); }
+  Buffer* add(Buffer buffer);
+  /// The one buffer of `Space::raw`.
+  Buffer* raw();
+  Value constant(Type type, int64_t number);
+  Value real(Type type, double value);
+  std::string_view intern(std::string text) { return *texts_.insert(std::move(text)).first; }
+
+ private:
+  std::deque<Node> nodes_;
+  std::deque<Loop> loops_;
+  std::map<std::pair<Type, int64_t>, Value> constants_;
+  std::unordered_set<std::string> texts_;
+};
+
+/// Visits each node of a block, before those that it holds.
+void walk(const Block& block, const std::function<void(Node*)>& visit);
+void walk(const Module& module, const std::function<void(Node*)>& visit);
+bool any_node(const Block& block, const std::function<bool(Node*)>& test);
+
+/// All that a node uses, a loop's bounds and carried values included.
+Values operands_of(const Node* node);
+/// The entry that has this param or result.
+Carried& carried_of(const Node* value);
+bool is_inside(const Node* value, const Node* loop);
+
+struct ById {
+  template <class T>
+  bool operator()(const T* a, const T* b) const {
+    return a->id < b->id;
+  }
+};
+
+std::string print(const Module& module);
+/// Throws `std::logic_error` if the module breaks a rule of the IR.
+void verify(const Module& module);
+
+}  // namespace ferrule::compiler
+
+#endif  // FERRULE_SRC_COMPILER_IR_IR_H_

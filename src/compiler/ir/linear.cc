@@ -1,0 +1,64 @@
+#include "compiler/ir/linear.h"
+
+#include <algorithm>
+
+namespace ferrule::compiler {
+namespace {
+
+constexpr int kMostSteps = 24;
+
+int64_t wrapping(int64_t sum, int64_t a, int64_t b) {
+  return static_cast<int64_t>(static_cast<uint64_t>(sum) +
+                              static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+}
+
+/// Returns false if that takes more than `steps`.
+bool collect(Linear& sum, Value value, int64_t factor, int& steps) {
+  if (--steps < 0) return false;
+  if (value->is_constant()) {
+    sum.constant = wrapping(sum.constant, factor, value->number);
+    return true;
+  }
+  if (value->op == Op::add || value->op == Op::sub) {
+    return collect(sum, value->args[0], factor, steps) &&
+           collect(sum, value->args[1], wrapping(0, factor, value->op == Op::add ? 1 : -1), steps);
+  }
+  if (value->op == Op::mul && value->args[1]->is_constant()) {
+    return collect(sum, value->args[0], wrapping(0, factor, value->args[1]->number), steps);
+  }
+  int64_t& coefficient = sum.terms[value];
+  coefficient = wrapping(coefficient, factor, 1);
+  if (coefficient == 0) sum.terms.erase(value);
+  return true;
+}
+
+}  // namespace
+
+Linear Linear::of(Value value) {
+  Linear sum;
+  if (int steps = kMostSteps; collect(sum, value, 1, steps)) return sum;
+  sum = {};
+  sum.terms[value] = 1;
+  return sum;
+}
+
+Linear& Linear::add(const Linear& other, int64_t factor) {
+  constant = wrapping(constant, factor, other.constant);
+  for (const auto& [value, coefficient] : other.terms) {
+    int64_t& own = terms[value];
+    own = wrapping(own, factor, coefficient);
+    if (own == 0) terms.erase(value);
+  }
+  return *this;
+}
+
+int64_t Linear::take(Value value) {
+  const auto found = terms.extract(value);
+  return found ? found.mapped() : 0;
+}
+
+bool Linear::is_invariant_in(const Node* loop) const {
+  return std::ranges::none_of(terms, [&](const auto& term) { return is_inside(term.first, loop); });
+}
+
+}  // namespace ferrule::compiler

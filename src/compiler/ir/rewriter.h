@@ -1,0 +1,47 @@
+// Copies the IR through a builder. A pass overrides what it changes.
+
+#ifndef FERRULE_SRC_COMPILER_IR_REWRITER_H_
+#define FERRULE_SRC_COMPILER_IR_REWRITER_H_
+
+#include <unordered_map>
+
+#include "compiler/ir/builder.h"
+
+namespace ferrule::compiler {
+
+class Rewriter {
+ public:
+  explicit Rewriter(Module& module) : module(module), b(module) {}
+  virtual ~Rewriter() = default;
+
+  /// Replaces each function by its copy.
+  void run();
+
+ protected:
+  /// Builds what stands for `node`, and returns its value if it has one.
+  virtual Value rewrite(Node* node) { return copy(node); }
+
+  /// The value that stands for `old`. It is zero if that lay in a branch that is never taken.
+  Value get(Value old);
+  Values get(const Values& olds);
+  void set(Value old, Value value) { values_[old] = value; }
+
+  void block(const Block& nodes);
+  Value copy(Node* node);
+  /// A copy of a node that holds no block, with other operands or another buffer.
+  Value copy(const Node* node, Values args, Buffer* buffer);
+
+  /// `copy` of a loop is these two with its body between them, where a pass may add to it.
+  Node* open_copy(Node* loop);
+  void close_copy(Node* loop, Node* copy);
+
+  Module& module;
+  Builder b;
+
+ private:
+  std::unordered_map<Value, Value> values_;
+};
+
+}  // namespace ferrule::compiler
+
+#endif  // FERRULE_SRC_COMPILER_IR_REWRITER_H_

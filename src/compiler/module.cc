@@ -1,0 +1,136 @@
+// The compiler, as Python sees it.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+#include <pthread.h>
+
+#include <exception>
+
+#include "compiler/pipeline.h"
+#include "compiler/read/llvm.h"
+
+namespace nb = nanobind;
+
+namespace ferrule::compiler {
+namespace {
+
+// Passes recurse along the code, which may be long. Only the pages that they touch take memory.
+constexpr std::size_t kStackBytes = std::size_t{256} << 20;
+
+void on_a_deep_stack(const std::function<void()>& work) {
+  std::exception_ptr failure;
+  std::function<void()> guarded = [&] {
+    try {
+      work();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  };
+  const auto start = [](void* function) -> void* {
+    (*static_cast<std::function<void()>*>(function))();
+    return nullptr;
+  };
+  {
+    const nb::gil_scoped_release released;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, kStackBytes);
+    pthread_t thread;
+    const bool has_started = pthread_create(&thread, &attributes, start, &guarded) == 0;
+    pthread_attr_destroy(&attributes);
+    if (!has_started) throw std::bad_alloc();
+    pthread_join(thread, nullptr);
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+std::string_view view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+/// A file's name may be any bytes.
+nb::str text(const std::string& bytes) {
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape"));
+}
+
+}  // namespace
+
+NB_MODULE(_compiler, m) {
+  static const nb::handle refusal = nb::exception<Refusal>(m, "Refusal").release();
+  nb::register_exception_translator([](const std::exception_ptr& failure, void*) {
+    try {
+      std::rethrow_exception(failure);
+    } catch (const Refusal& error) {
+      PyErr_SetObject(refusal.ptr(), nb::make_tuple(text(error.what()), text(error.place)).ptr());
+    } catch (const std::logic_error& error) {
+      PyErr_SetString(PyExc_AssertionError, error.what());
+    }
+  });
+
+  nb::enum_<Type> types(m, "Type");
+  for (int i = 0; i <= static_cast<int>(Type::f64); ++i) {
+    types.value(std::string(name_of(static_cast<Type>(i))).c_str(), static_cast<Type>(i));
+  }
+  nb::enum_<Role>(m, "Role")
+      .value("IN", Role::in)
+      .value("OUT", Role::out)
+      .value("INOUT", Role::inout)
+      .value("SUM", Role::sum)
+      .value("SCRATCH", Role::scratch);
+  nb::enum_<Stride>(m, "Stride")
+      .value("ANY", Stride::any)
+      .value("DENSE", Stride::dense)
+      .value("SHARED", Stride::shared);
+  nb::enum_<Lanes>(m, "Lanes")
+      .value("NEVER", Lanes::never)
+      .value("CHOSEN", Lanes::chosen)
+      .value("ALWAYS", Lanes::always);
+
+  nb::class_<Slot>(m, "Slot").def(nb::init<>()).def(nb::init<int, Type, Role, Stride>());
+  nb::class_<Array>(m, "Array")
+      .def(nb::init<std::string, Role, Type, int, std::vector<int>, bool, Slot, Slot, Slot>());
+  nb::class_<Module::Extent>(m, "Extent").def(nb::init<char, int64_t, int64_t>());
+  nb::class_<Request>(m, "Request")
+      .def(nb::init<>())
+      .def_rw("arrays", &Request::arrays)
+      .def_rw("extents", &Request::extents)
+      .def_rw("grid", &Request::grid)
+      .def_rw("statics", &Request::statics)
+      .def_rw("directions", &Request::directions)
+      .def_rw("reverse", &Request::reverse)
+      .def_rw("checked", &Request::checked)
+      .def_rw("fuses", &Request::fuses)
+      .def_rw("traced", &Request::traced)
+      .def_rw("register_bytes", &Request::register_bytes)
+      .def_rw("lanes", &Request::lanes)
+      .def_rw("large", &Request::large)
+      .def_rw("params", &Request::params)
+      .def_rw("tape", &Request::tape);
+  nb::class_<Output>(m, "Output")
+      .def_ro("code", &Output::code)
+      .def_ro("lanes", &Output::lanes)
+      .def_ro("grain", &Output::grain)
+      .def_ro("takes_tape", &Output::takes_tape)
+      .def_ro("is_general", &Output::is_general)
+      .def_prop_ro("notes",
+                   [](const Output& output) {
+                     nb::list notes;
+                     for (const std::string& each : output.notes) notes.append(text(each));
+                     return notes;
+                   })
+      .def_ro("trace", &Output::trace);
+
+  m.def("prepare", [](const nb::bytes& llvm) {
+    const std::string prepared = llvm::prepare(view(llvm));
+    return nb::bytes(prepared.data(), prepared.size());
+  });
+  m.def("compile", [](const nb::bytes& llvm, const Request& request) {
+    Output output;
+    on_a_deep_stack([&, source = view(llvm)] { output = compile(source, request); });
+    return output;
+  });
+}
+
+}  // namespace ferrule::compiler

@@ -1,0 +1,156 @@
+// The builder keeps arithmetic out of loops. This does the same for what touches memory or can
+// fail.
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/passes.h"
+
+namespace ferrule::compiler {
+namespace {
+
+constexpr int kMostRounds = 6;
+
+class Hoister : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  bool changed = false;
+
+ private:
+  /// An addition to one element, made in each step if all of `tests` hold.
+  struct Addition {
+    Node* node;
+    Values tests;
+  };
+
+  bool is_fixed(Value value, const Node* loop) const {
+    return !is_inside(value, loop) || moved_.contains(value);
+  }
+
+  /// A check of an index that moves steadily need only be made at both ends.
+  bool check_ends(Node* check, Node* loop) {
+    const Loop& old = *loop->loop;
+    Linear start = Linear::of(check->args[0]);
+    const int64_t step = start.take(old.counter);
+    const auto fixed = [&](const auto& term) { return is_fixed(term.first, loop); };
+    if (!old.count || std::abs(step) > 1024 || !is_fixed(check->args[1], loop) ||
+        !std::ranges::all_of(start.terms, fixed)) {
+      return false;
+    }
+    Linear first(start.constant);
+    for (const auto& [term, factor] : start.terms) first.add(Linear::of(get(term)), factor);
+    Value extent = get(check->args[1]);
+    Value last = b.sum(first + (Linear::of(get(old.count)) - 1) * step);
+    copy(check, {b.sum(first), extent}, check->buffer);
+    // The index that is reported is the first one out of range.
+    if (step == 1) last = b.binary(Op::smin, last, extent);
+    if (step == -1) last = b.binary(Op::smax, last, b.index(-1));
+    copy(check, {last, extent}, check->buffer);
+    return true;
+  }
+
+  void move_ahead(Node* loop) {
+    for (Node* node : loop->body) {
+      b.place = node->place;
+      const auto can_fail = [](Node* each) { return each->op == Op::fail || each->op == Op::call; };
+      if (can_fail(node) || any_node(node->body, can_fail)) return;  // It may guard what follows.
+      const bool is_movable = node->op == Op::load ? node->buffer->is_read_only()
+                                                   : info(node->op).purity != Purity::effect;
+      const auto fixed = [&](Value arg) { return is_fixed(arg, loop); };
+      if (is_movable && std::ranges::all_of(node->args, fixed)) {
+        set(node, copy(node));
+      } else if (node->op != Op::check || !check_ends(node, loop)) {
+        continue;
+      }
+      moved_.insert(node);
+      changed = true;
+    }
+  }
+
+  void find_additions(const Block& nodes, Node* loop, Values& tests, std::vector<Addition>& found) {
+    for (Node* node : nodes) {
+      if (node->op == Op::branch) {
+        tests.push_back(node->args[0]);
+        find_additions(node->body, loop, tests, found);
+        tests.pop_back();
+      } else if (node->op == Op::accumulate && is_fixed(node->args[0], loop) &&
+                 (node->args.size() == 2 || is_fixed(node->args[2], loop))) {
+        found.push_back({node, tests});
+      }
+    }
+  }
+
+  std::vector<Addition> additions_of(Node* loop) {
+    Values tests;
+    std::vector<Addition> found;
+    find_additions(loop->body, loop, tests, found);
+    std::set<const Buffer*> otherwise_used;
+    bool calls = false;
+    walk(loop->body, [&](Node* node) {
+      if (node->op == Op::load || node->op == Op::store) otherwise_used.insert(node->buffer);
+      calls |= node->op == Op::call;
+    });
+    std::erase_if(found, [&](const Addition& each) {
+      return calls || otherwise_used.contains(each.node->buffer);
+    });
+    return found;
+  }
+
+  Value rewrite(Node* node) override {
+    if (moved_.contains(node)) return node->type == Type::none ? nullptr : get(node);
+    if (!node->loop) return copy(node);
+    move_ahead(node);
+    const std::vector<Addition> additions = additions_of(node);
+    for (const Addition& each : additions) moved_.insert(each.node);
+    changed |= !additions.empty();
+
+    b.place = node->place;
+    Node* loop = open_copy(node);
+    block(node->body);
+    // Those to one element share a fold.
+    std::vector<std::pair<Addition, Value>> sums;
+    for (const Addition& each : additions) {
+      Value term = get(each.node->args[1]);
+      for (Value test : each.tests) term = b.select(get(test), term, b.zero(term->type));
+      const auto same = std::ranges::find_if(sums, [&](const auto& sum) {
+        const Node *p = sum.first.node, *q = each.node;
+        return p->buffer == q->buffer && p->args[0] == q->args[0];
+      });
+      if (same == sums.end()) {
+        sums.emplace_back(each, term);
+      } else {
+        same->second = b.binary(is_float(term->type) ? Op::fadd : Op::add, same->second, term);
+      }
+    }
+    for (auto& sum : sums) sum.second = b.fold(loop, Fold::sum, sum.second);
+    close_copy(node, loop);
+    for (const auto& sum : sums) {
+      const Node* addition = sum.first.node;
+      Values args = get(addition->args);
+      Value total = args[1] = sum.second;
+      // If no step added, the index may be out of range.
+      Value is_zero =
+          b.compare(is_float(total->type) ? Op::feq : Op::eq, total, b.zero(total->type));
+      b.when(sum.first.tests.empty() ? b.truth(true) : b.negate(is_zero),
+             [&] { copy(addition, args, addition->buffer); });
+    }
+    return nullptr;
+  }
+
+  std::set<const Node*> moved_;
+};
+
+}  // namespace
+
+void hoist(Module& module) {
+  for (int round = 0; round < kMostRounds; ++round) {
+    Hoister hoister(module);
+    hoister.run();
+    remove_dead_code(module);
+    if (!hoister.changed) break;
+  }
+}
+
+}  // namespace ferrule::compiler

@@ -1,0 +1,247 @@
+// LLVM gives each loop as carried values and a test. This finds what they mean.
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/passes.h"
+
+namespace ferrule::compiler {
+namespace {
+
+constexpr int kMostRounds = 8;
+
+/// A value that changes by a constant with each step of a loop.
+struct Progression {
+  Linear start;
+  int64_t step;
+};
+
+std::optional<Progression> progression(Linear value, Node* loop) {
+  int64_t step = value.take(loop->loop->counter);
+  for (const auto& [term, coefficient] : Linear(value).terms) {
+    if (term->op == Op::trunc && term->args[0] == loop->loop->counter) step += value.take(term);
+  }
+  if (!value.is_invariant_in(loop) || std::abs(step) > (1 << 24)) return std::nullopt;
+  return Progression{value, step};
+}
+
+class Analyser : public Rewriter {
+ public:
+  explicit Analyser(Module& module) : Rewriter(module), uses_(module.node_count()) {
+    walk(module, [&](Node* node) {
+      for (Value operand : operands_of(node)) ++uses_[operand->id];
+    });
+  }
+
+  bool changed = false;
+
+ private:
+  Value rebuilt(const Linear& old, Type type) {
+    Linear terms(old.constant);
+    for (const auto& [term, coefficient] : old.terms) terms.add(Linear::of(get(term)), coefficient);
+    return b.sum(terms, type);
+  }
+
+  /// The number of steps of a loop that ends on a comparison with its counter, or null.
+  Value count_of(Node* loop) {
+    Value test = loop->loop->again;
+    if (test->is(0)) return b.index(1);
+    const bool is_negated = test->op == Op::negation;
+    if (is_negated) test = test->args[0];
+    if (test->op < Op::eq || test->op > Op::ult) return nullptr;
+    const Type type = test->args[0]->type;
+    const auto left = progression(Linear::of(test->args[0]), loop);
+    const auto right = progression(Linear::of(test->args[1]), loop);
+    if (!left || !right || (type != Type::i64 && type != Type::i32)) return nullptr;
+    int64_t closing = left->step - right->step;
+    Value low = rebuilt(left->start, type), high = rebuilt(right->start, type);
+    if (test->op == Op::eq ? closing < 0 : is_negated) {
+      std::swap(low, high);
+      closing = -closing;
+    }
+    if (closing <= 0) return nullptr;
+    if (test->op == Op::eq) {
+      if (!is_negated || (closing > 1 && type != Type::i64)) return nullptr;
+      Value gap = b.convert(b.binary(Op::sub, high, low), Type::i64);
+      return b.plus(b.make(Op::exact_div, Type::i64, {gap}, closing), 1);
+    }
+    // An unsigned value that falls may be meant to wrap.
+    if (test->op == Op::ult && (left->step < 0 || right->step < 0)) return nullptr;
+    Value runs =
+        is_negated ? b.negate(b.compare(test->op, high, low)) : b.compare(test->op, low, high);
+    const Op widen = test->op == Op::slt ? Op::sext : Op::zext;
+    const auto wide = [&](Value x) {
+      return type == Type::i64 ? x : b.make(widen, Type::i64, {x});
+    };
+    Value gap = b.plus(b.binary(Op::sub, wide(high), wide(low)), is_negated ? 0 : -1);
+    return b.select(runs, b.plus(b.binary(Op::udiv, gap, b.index(closing)), 2), b.index(1));
+  }
+
+  static std::optional<Linear> step_of(const Carried& carried, Node* loop) {
+    const Type type = carried.param->type;
+    if (carried.fold != Fold::none) return std::nullopt;
+    if (carried.next == carried.param || carried.next == carried.init) return Linear();
+    if (!is_integer(type) || type == Type::i128 || loop->loop->reversed) return std::nullopt;
+    const Linear step = Linear::of(carried.next) - Linear::of(carried.param);
+    return step.is_invariant_in(loop) ? std::optional(step) : std::nullopt;
+  }
+
+  static Fold fold_of(const Node* node) {
+    if (node->op == Op::add || node->op == Op::fadd || node->op == Op::fsub) return Fold::sum;
+    if (node->op == Op::smin || (node->op == Op::maths && node->text == "min")) return Fold::min;
+    if (node->op == Op::smax || (node->op == Op::maths && node->text == "max")) return Fold::max;
+    return Fold::none;
+  }
+
+  /// The operand that a carried value is combined with, if that is its only use.
+  Value term_of(const Carried& carried, bool in_any_order) const {
+    Value next = carried.next, param = carried.param;
+    const bool is_exact = is_integer(next->type) && next->type != Type::i128;
+    if (carried.fold != Fold::none || !(is_exact || in_any_order) || fold_of(next) == Fold::none ||
+        next->type == Type::i128 || uses_[param->id] != 1) {
+      return nullptr;
+    }
+    const auto same = std::ranges::count(carried.param->owner->loop->carried, next, &Carried::next);
+    if (uses_[next->id] != same || (next->op == Op::fsub && next->args[0] != param)) return nullptr;
+    return next->args[0] == param   ? next->args[1]
+           : next->args[1] == param ? next->args[0]
+                                    : nullptr;
+  }
+
+  /// Whether an entry only hands out the last value of another.
+  static const Carried* original_of(const Carried& carried) {
+    if (carried.fold != Fold::none || !carried.init->is_zero()) return nullptr;
+    for (const Carried& other : carried.param->owner->loop->carried) {
+      if (&other == &carried) break;
+      if (other.next == carried.next && other.fold == Fold::none) return &other;
+    }
+    return nullptr;
+  }
+
+  void analyse(Node* node) {
+    const Loop& old = *node->loop;
+    Value count = old.count ? get(old.count) : count_of(node);
+    changed |= !old.count && count;
+    const bool is_team =
+        old.schedule == Schedule::team || std::ranges::any_of(node->body, [&](const Node* each) {
+          return each->op == Op::team_step && each->args[0] == old.counter;
+        });
+    Node* loop = b.open_loop(count, old.schedule, old.reversed);
+    set(old.counter, loop->loop->counter);
+
+    std::map<Value, Value> kept, terms;
+    const auto stepped = [&](const Carried& each, Value steps) {
+      const Linear step = step_of(each, node).value_or(Linear());
+      const Type type = each.param->type;
+      if (step == Linear()) return get(each.init);
+      Value moved = b.binary(Op::mul, b.convert(steps, type), rebuilt(step, type));
+      return b.binary(Op::add, get(each.init), moved);
+    };
+    for (const Carried& each : old.carried) {
+      if (uses_[each.param->id] == 0 && original_of(each)) continue;
+      if (step_of(each, node)) {
+        set(each.param, stepped(each, loop->loop->counter));
+        changed = true;
+      } else if (Value term = term_of(each, is_team)) {
+        terms[each.result] = term;
+        changed = true;
+      } else if (each.fold == Fold::none) {
+        set(each.param, kept[each.result] = b.carry(loop, get(each.init)));
+      }
+    }
+    block(node->body);
+
+    std::map<Value, Value> results;
+    for (const Carried& each : old.carried) {
+      Value& result = results[each.result];
+      if (each.fold != Fold::none) {
+        result =
+            b.fold(loop, each.fold, get(each.next), each.extreme ? results[each.extreme] : nullptr);
+      } else if (terms.contains(each.result)) {
+        result = b.fold(loop, fold_of(each.next), get(terms[each.result]));
+      } else if (kept.contains(each.result)) {
+        Carried& carried = carried_of(kept[each.result]);
+        carried.next = get(each.next);
+        result = carried.result;
+      } else if (!count && step_of(each, node)) {
+        result = stepped(each, b.plus(loop->loop->counter, 1));
+      }
+    }
+    if (!count) loop->loop->again = get(old.again);
+    const auto is_fold = [](const Carried& each) { return each.fold != Fold::none; };
+    if (is_team && count && std::ranges::all_of(loop->loop->carried, is_fold)) {
+      loop->loop->schedule = Schedule::team;
+    }
+    b.close_loop();
+
+    for (const Carried& each : old.carried) {
+      Value result = results[each.result];
+      if (terms.contains(each.result)) {
+        const bool starts_empty = each.init == carried_of(result).init && each.next->op != Op::fsub;
+        if (!starts_empty) result = copy(each.next, {get(each.init), result}, nullptr);
+      } else if (!result) {
+        const Carried* original = uses_[each.param->id] == 0 ? original_of(each) : nullptr;
+        result = original ? get(original->result) : stepped(each, count);
+      } else if (kept.contains(each.result) && !is_inside(carried_of(result).next, loop)) {
+        result = carried_of(result).next;
+      }
+      set(each.result, result);
+    }
+  }
+
+  Value rewrite(Node* node) override {
+    if (!node->loop) return copy(node);
+    analyse(node);
+    return nullptr;
+  }
+
+  std::vector<int> uses_;
+};
+
+class Unmarker : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  Value rewrite(Node* node) override {
+    if (node->op == Op::team_size) return get(node->args[0]);
+    return node->op == Op::team_step || node->op == Op::begin_life ? nullptr : copy(node);
+  }
+};
+
+}  // namespace
+
+void analyse_loops(Module& module) {
+  for (int round = 0; round < kMostRounds; ++round) {
+    remove_dead_code(module);
+    Analyser analyser(module);
+    analyser.run();
+    if (!analyser.changed) break;
+  }
+  remove_dead_code(module);
+}
+
+void settle_teams(Module& module) {
+  // A local that a lambda declares belongs to its step. To change any other, steps must take turns.
+  walk(module, [&](Node* loop) {
+    if (!loop->loop || loop->loop->schedule != Schedule::team) return;
+    std::set<Buffer*> own;
+    walk(loop->body, [&](Node* node) {
+      if (node->op == Op::begin_life && !node->buffer->is_tile) own.insert(node->buffer);
+      if (node->loop && node->loop->schedule == Schedule::team)
+        node->loop->schedule = Schedule::serial;
+    });
+    const bool changes_captured = any_node(loop->body, [&](Node* node) {
+      const Buffer* buffer = node->buffer;
+      return node->op == Op::call || node->op == Op::external ||
+             (node->writes() && buffer->space != Space::argument && !buffer->is_tile &&
+              !own.contains(node->buffer));
+    });
+    if (changes_captured) loop->loop->schedule = Schedule::serial;
+    for (Buffer* buffer : own) buffer->per_step = buffer->per_step || !changes_captured;
+  });
+  Unmarker(module).run();
+}
+
+}  // namespace ferrule::compiler

@@ -1,0 +1,310 @@
+// LLVM copies structs as wide integers and as runs of bytes. This cuts each such access along the
+// fields of its object, so that every buffer holds one type.
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/ir/access.h"
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/congruences.h"
+#include "compiler/passes/passes.h"
+
+namespace ferrule::compiler {
+namespace {
+
+constexpr int64_t kMostUnrolledBytes = 128, kMostPieces = 1 << 14;
+
+struct Untypable {
+  Buffer* object;
+  std::string_view place;
+};
+
+/// A field that an access meets `at` bytes from its start, and `within` bytes into the field.
+struct Piece {
+  int64_t at, within;
+  Type type;  // None for padding.
+  bool operator==(const Piece&) const = default;
+};
+
+/// A place in an object.
+struct Spot {
+  Buffer* object;
+  Value offset;
+  Congruence known;
+};
+
+bool has_floats(const Buffer* object) {
+  return std::ranges::any_of(object->fields, [](const Field& each) { return is_float(each.type); });
+}
+
+bool is_raw(const Buffer* object) {
+  return object->space == Space::raw || object->space == Space::frame ||
+         object->space == Space::global;
+}
+
+Piece piece_at(const Buffer* object, int64_t position, int64_t at) {
+  const auto after = std::ranges::upper_bound(object->fields, position, {}, &Field::offset);
+  if (after != object->fields.begin()) {
+    const auto [offset, type] = after[-1];
+    if (position < offset + bytes_of(type)) return {at, position - offset, type};
+  }
+  return {at, 0, Type::none};
+}
+
+class Typer : public Rewriter {
+ public:
+  Typer(Module& module, const Congruences& congruences, bool general)
+      : Rewriter(module), congruences_(congruences), general_(general) {}
+
+ private:
+  /// `exact` settles which of several fields is meant.
+  std::vector<Piece> pieces(const Spot& spot, int64_t size, Type exact) const {
+    const int64_t period = spot.object->period, step = std::gcd(spot.known.modulus, period);
+    std::vector<Piece> all;
+    for (int64_t at = 0; at < size;) {
+      std::vector<Piece> found;
+      for (int64_t p = ((spot.known.remainder + at) % step + step) % step; p < period; p += step) {
+        const Piece each = piece_at(spot.object, p, at);
+        if (each.type != Type::none && (p - each.within) % bytes_of(each.type) != 0) refuse(spot);
+        if (!std::ranges::count(found, each)) found.push_back(each);
+      }
+      if (found.size() > 1 && !std::ranges::count(found, Piece{at, 0, exact})) refuse(spot);
+      const Piece piece = found.size() > 1 ? Piece{at, 0, exact} : found[0];
+      if (found.size() > 1 && exact == Type::none) refuse(spot);
+      if (piece.type != Type::none) all.push_back(piece);
+      if (std::ssize(all) > kMostPieces) refuse(spot);
+      at += piece.type == Type::none ? 1 : bytes_of(piece.type) - piece.within;
+    }
+    return all;
+  }
+
+  [[noreturn]] void refuse(const Spot& spot) const { throw Untypable{spot.object, b.place}; }
+
+  Spot spot(Buffer* object, Value old, int64_t alignment) {
+    Congruence known = congruences_.of(old);
+    if (known.modulus != 0 && alignment % known.modulus == 0) known = {alignment, 0};
+    return {object, get(old), known};
+  }
+
+  Spot moved(const Spot& spot, int64_t bytes) {
+    return {spot.object, b.plus(spot.offset, bytes), spot.known + bytes};
+  }
+
+  Buffer* plane(Buffer* object, Type type) {
+    if (object->space == Space::argument || object->space == Space::text) return object;
+    Buffer*& known = planes_[{object->id, type}];
+    if (!known) {
+      known = module.add(*object);
+      known->type = type;
+      known->count = (object->count + bytes_of(type) - 1) / bytes_of(type);
+    }
+    return known;
+  }
+
+  Value index_of(const Spot& spot, const Piece& piece) {
+    return b.make(Op::exact_div, Type::i64, {b.plus(spot.offset, piece.at - piece.within)},
+                  bytes_of(piece.type));
+  }
+
+  Value to_bits(Value value, Type stored) {
+    if (is_short_float(stored))
+      return b.make(Op::pack, Type::i16, {value}, static_cast<int64_t>(stored));
+    return is_float(stored) ? b.make(Op::bitcast, integer_type(bits_of(stored)), {value}) : value;
+  }
+
+  Value from_bits(Value bits, Type stored) {
+    if (is_short_float(stored))
+      return b.make(Op::unpack, Type::f32, {bits}, static_cast<int64_t>(stored));
+    return is_float(stored) ? b.make(Op::bitcast, stored, {bits}) : bits;
+  }
+
+  Value raw_address(const Spot& spot) {
+    if (spot.object->space == Space::raw) return spot.offset;
+    return b.binary(Op::add, b.address(spot.object), spot.offset);
+  }
+
+  Value load(const Spot& spot, Access access) {
+    if (is_raw(spot.object)) {
+      return b.add(
+          {Op::load, value_type(access.type), {raw_address(spot)}, access.number(), module.raw()});
+    }
+    const Type whole = integer_type(bits_of(access.type));
+    Value bits = b.zero(whole);
+    for (const Piece& piece :
+         pieces(spot, bytes_of(whole), access.is_exact ? access.type : Type::none)) {
+      Value value = b.load(plane(spot.object, piece.type), index_of(spot, piece));
+      if (piece == Piece{0, 0, access.type}) return value;
+      value = b.bits(to_bits(value, piece.type), static_cast<int>(8 * piece.within), whole);
+      bits = b.binary(Op::bit_or, bits,
+                      b.binary(Op::shl, value, module.constant(whole, 8 * piece.at)));
+    }
+    return from_bits(bits, access.type);
+  }
+
+  void write(Op op, const Spot& spot, Access access, Value value) {
+    if (is_raw(spot.object)) {
+      b.add({op, Type::none, {raw_address(spot), value}, access.number(), module.raw()});
+      return;
+    }
+    if (spot.object->is_read_only()) refuse(spot);
+    const int64_t size = bytes_of(access.type);
+    for (const Piece& piece : pieces(spot, size, access.is_exact ? access.type : Type::none)) {
+      if (piece.within > 0 || piece.at + bytes_of(piece.type) > size) refuse(spot);
+      Value part = value;
+      if (piece.type != access.type) {
+        part = b.bits(to_bits(value, access.type), static_cast<int>(8 * piece.at),
+                      integer_type(bits_of(piece.type)));
+        part = from_bits(part, piece.type);
+      }
+      b.write(op, plane(spot.object, piece.type), index_of(spot, piece), part);
+    }
+  }
+
+  /// Copies `size` bytes, or fills them with `byte` if there is no source.
+  void transfer(const Spot& to, const Spot* from, Value byte, const std::vector<Piece>& parts) {
+    Values values;
+    for (const Piece& piece : parts) {
+      const Type bits = integer_type(bits_of(piece.type));
+      values.push_back(
+          from ? load(moved(*from, piece.at), {piece.type, is_float(piece.type)})
+               : from_bits(b.times(b.convert(byte, bits), 0x0101010101010101), piece.type));
+    }
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      write(Op::store, moved(to, parts[i].at), {parts[i].type, true}, values[i]);
+    }
+  }
+
+  void copy_or_fill(Node* node) {
+    const int64_t alignment = Access::of(node).alignment;
+    const bool copies = node->op == Op::copy;
+    const Spot to = spot(node->buffer, node->args[0], alignment);
+    const Spot from = copies ? spot(node->args[3]->buffer, node->args[1], alignment) : to;
+    Value size = get(node->args[2]), byte = get(node->args[1]);
+    if (is_raw(to.object) && is_raw(from.object)) {
+      copy(node, {raw_address(to), copies ? raw_address(from) : byte, size}, module.raw());
+      return;
+    }
+    const bool by_source = is_raw(to.object) || (!is_raw(from.object) && !has_floats(to.object));
+    const Spot& model = by_source ? from : to;
+    int64_t unit = model.object->period;
+    const auto whole_fields = [&](int64_t bytes) {
+      const std::vector<Piece> parts = pieces(model, bytes, Type::none);
+      for (const Piece& each : parts) {
+        if (each.within > 0 || each.at + bytes_of(each.type) > bytes) refuse(model);
+      }
+      return parts;
+    };
+    if (size->is_constant() && (size->number <= kMostUnrolledBytes || size->number % unit != 0)) {
+      return transfer(to, copies ? &from : nullptr, byte, whole_fields(size->number));
+    }
+    if (!congruences_.of(node->args[2]).is_multiple_of(unit)) {
+      if (!general_) refuse(model);
+      b.when(b.compare(Op::ult, b.index(0), b.binary(Op::urem, size, b.index(unit))), [&] {
+        b.fail("the derivative cannot follow a copy of part of a number at " +
+               std::string(b.place));
+      });
+    }
+    const std::vector<Piece> parts = whole_fields(unit);
+    Value count = b.make(Op::exact_div, Type::i64, {size}, unit);
+    const bool may_overlap = copies && to.object == from.object;
+    Value backwards = may_overlap ? b.compare(Op::slt, from.offset, to.offset) : b.truth(false);
+    b.repeat(count, [&](Value step) {
+      step = b.select(backwards, b.binary(Op::sub, b.plus(count, -1), step), step);
+      const auto advanced = [&](const Spot& spot) {
+        return Spot{spot.object,
+                    b.binary(Op::add, spot.offset, b.times(step, unit)),
+                    {std::gcd(spot.known.modulus, unit), spot.known.remainder}};
+      };
+      const Spot source = advanced(from);
+      transfer(advanced(to), copies ? &source : nullptr, byte, parts);
+    });
+  }
+
+  Value access(Node* node) {
+    if (node->op == Op::copy || node->op == Op::fill) {
+      copy_or_fill(node);
+      return nullptr;
+    }
+    const Access access = Access::of(node);
+    const Spot at = spot(node->buffer, node->args[0], access.alignment);
+    if (node->op == Op::load) return load(at, access);
+    write(node->op, at, access, get(node->args[1]));
+    return nullptr;
+  }
+
+  Value rewrite(Node* node) override {
+    Buffer* object = node->buffer;
+    if (node->op == Op::address) {
+      const bool is_real = object->space != Space::argument && object->space != Space::local;
+      return is_real && object->space != Space::raw ? copy(node)
+                                                    : b.index((object->id + 1LL) << 48);
+    }
+    if (node->op == Op::begin_life) {
+      std::set<Type> types;
+      for (const Field& field : object->fields) types.insert(field.type);
+      for (const Type type : types) {
+        if (object->space == Space::local) copy(node, {b.index(0)}, plane(object, type));
+      }
+      return nullptr;
+    }
+    if (!node->is_access() && node->op != Op::copy && node->op != Op::fill) return copy(node);
+    return access(node);
+  }
+
+  const Congruences& congruences_;
+  bool general_;
+  std::map<std::pair<int, Type>, Buffer*> planes_;
+};
+
+/// A union, or storage that is declared as bytes, takes the type of the floats that it is given.
+void retype_integers(Module& module) {
+  walk(module, [](Node* node) {
+    Buffer* object = node->buffer;
+    if (!node->is_access() || object->space != Space::local || has_floats(object)) return;
+    const Type type = Access::of(node).type;
+    if (!is_float(type)) return;
+    object->fields = {{0, type}};
+    object->period = bytes_of(type);
+  });
+}
+
+/// A pointer that cannot be followed is tried on each array. Most such tries never run.
+void fail_at_misfits(Module& module) {
+  walk(module, [&](Node* node) {
+    if (!node->is_access() && node->op != Op::copy && node->op != Op::fill) return;
+    const Buffer* array = node->buffer;
+    if (array->space != Space::argument) return;
+    const Access access = Access::of(node);
+    const bool writes = node->op != Op::load;
+    const bool cuts = node->writes() && bytes_of(access.type) < array->period;
+    if (!cuts && !(writes && array->is_read_only())) return;
+    node->op = Op::fail;
+    node->args.clear();
+    node->buffer = nullptr;
+    node->text =
+        module.intern(array->name + " is written in a way that its type does not allow, at " +
+                      std::string(node->place));
+  });
+}
+
+}  // namespace
+
+void type_memory(Module& module, bool general) {
+  retype_integers(module);
+  if (general) fail_at_misfits(module);
+  const Congruences congruences(module);
+  for (const std::deque<Function> untyped = module.functions;; module.functions = untyped) {
+    try {
+      return Typer(module, congruences, general).run();
+    } catch (const Untypable& failure) {
+      Space& space = failure.object->space;
+      if (!general || (space != Space::local && space != Space::constant)) {
+        throw Refusal("it takes the bytes of " + failure.object->name + " as other types",
+                      failure.place);
+      }
+      space = space == Space::local ? Space::frame : Space::global;
+    }
+  }
+}
+
+}  // namespace ferrule::compiler

@@ -1,0 +1,88 @@
+#include "compiler/passes/overlap.h"
+
+#include <algorithm>
+
+namespace ferrule::compiler {
+namespace {
+
+enum class Meeting : std::uint8_t { never, in_one_step, anywhere };
+
+/// Within one run of `loop`, or without one, where all values are the same for both.
+Meeting along_axis(Linear a, Linear b, const Node* loop) {
+  const int64_t gap = a.constant - b.constant;
+  if (a.terms != b.terms) return Meeting::anywhere;
+  if (!loop) return gap == 0 ? Meeting::in_one_step : Meeting::never;
+  const int64_t step = a.take(loop->loop->counter);
+  if (!a.is_invariant_in(loop) || std::abs(step) > (1 << 20)) return Meeting::anywhere;
+  if (step == 0) return gap == 0 ? Meeting::anywhere : Meeting::never;
+  return gap == 0 ? Meeting::in_one_step : gap % step != 0 ? Meeting::never : Meeting::anywhere;
+}
+
+Meeting meeting(const Site& a, const Site& b, const Node* loop) {
+  Meeting least = along_axis(a.flat, b.flat, loop);
+  for (std::size_t i = 0; i < a.axes.size() && !b.axes.empty(); ++i) {
+    least = std::min(least, along_axis(a.axes[i], b.axes[i], loop));
+  }
+  return least;
+}
+
+bool are_exclusive(const Site& a, const Site& b) {
+  const auto denies = [](const Site& one, const Site& other) {
+    return std::ranges::any_of(one.tests, [&](Value test) {
+      return test->op == Op::negation && std::ranges::count(other.tests, test->args[0]) > 0;
+    });
+  };
+  return denies(a, b) || denies(b, a);
+}
+
+void collect(const Block& block, Site& context, Sites& sites) {
+  for (Node* node : block) {
+    if (node->is_access()) {
+      Site site = context;
+      site.node = node;
+      site.flat = Linear::of(node->args[0]);
+      if (const Axes index(node->buffer, node->args[0]); index.is_plain) {
+        for (Value axis : index.axes) site.axes.push_back(Linear::of(axis->args[1]));
+        site.axes.push_back(index.rest);
+      }
+      sites[node->buffer].push_back(std::move(site));
+      ++context.order;
+    }
+    if (node->loop) context.loops.push_back(node);
+    if (node->op == Op::branch) context.tests.push_back(node->args[0]);
+    collect(node->body, context, sites);
+    if (node->loop) context.loops.pop_back();
+    if (node->op == Op::branch) context.tests.pop_back();
+  }
+}
+
+}  // namespace
+
+Sites sites_of(const Module& module) {
+  Sites sites;
+  Site context{.in_kernel = true};
+  for (const Function& function : module.functions) {
+    collect(function.body, context, sites);
+    context.in_kernel = false;
+  }
+  return sites;
+}
+
+bool may_follow(const Site& first, const Site& later) {
+  if (!first.in_kernel || !later.in_kernel) return true;
+  if (first.node->buffer->space == Space::raw) return true;
+  // From the outermost loop in, each must be shown to be at the same step for both.
+  for (std::size_t i = 0; i < first.loops.size() && i < later.loops.size(); ++i) {
+    if (first.loops[i] != later.loops[i]) break;
+    const Meeting found = meeting(first, later, first.loops[i]);
+    if (found != Meeting::in_one_step) return found == Meeting::anywhere;
+  }
+  return first.order < later.order && !are_exclusive(first, later) &&
+         meeting(first, later, nullptr) != Meeting::never;
+}
+
+bool may_meet_across(const Site& a, const Site& b, const Node* loop) {
+  return meeting(a, b, loop) == Meeting::anywhere;
+}
+
+}  // namespace ferrule::compiler

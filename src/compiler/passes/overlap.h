@@ -1,0 +1,34 @@
+// Whether two accesses can meet at one element. Each index is taken to lie within its axis.
+
+#ifndef FERRULE_SRC_COMPILER_PASSES_OVERLAP_H_
+#define FERRULE_SRC_COMPILER_PASSES_OVERLAP_H_
+
+#include <map>
+
+#include "compiler/passes/axes.h"
+
+namespace ferrule::compiler {
+
+struct Site {
+  Node* node;
+  int order;
+  bool in_kernel;  // And not in a function that it calls.
+  std::vector<Node*> loops;
+  Values tests;              // Of the branches around it.
+  std::vector<Linear> axes;  // Empty if the index is not plain.
+  Linear flat;
+};
+
+/// The loads and writes of each buffer, in the order of the code.
+using Sites = std::map<Buffer*, std::vector<Site>, ById>;
+Sites sites_of(const Module& module);
+
+/// Whether `later` can touch an element after `first` has, in one invocation.
+bool may_follow(const Site& first, const Site& later);
+
+/// Whether they can meet in different steps of one run of a loop around both.
+bool may_meet_across(const Site& a, const Site& b, const Node* loop);
+
+}  // namespace ferrule::compiler
+
+#endif  // FERRULE_SRC_COMPILER_PASSES_OVERLAP_H_

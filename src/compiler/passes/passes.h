@@ -1,0 +1,45 @@
+// The passes that every platform shares. pipeline.cc puts them in order.
+
+#ifndef FERRULE_SRC_COMPILER_PASSES_PASSES_H_
+#define FERRULE_SRC_COMPILER_PASSES_PASSES_H_
+
+#include "compiler/ir/ir.h"
+
+namespace ferrule::compiler {
+
+/// Gives each access the object that it reaches, and an offset in bytes. What cannot be followed
+/// stays in raw memory on the `general` route, and is refused off it.
+void follow_pointers(Module& module, bool general);
+
+/// Splits each object into one buffer for each type in it, and counts offsets in elements.
+void type_memory(Module& module, bool general);
+
+/// Finds counters, counts, folds, and the loops of a Team.
+void analyse_loops(Module& module);
+
+/// Makes serial each loop of a Team that changes a captured local, and drops the markers.
+void settle_teams(Module& module);
+
+void remove_dead_code(Module& module);
+
+/// Once all derivatives are taken, a `like` is its first operand.
+void drop_stand_ins(Module& module);
+
+/// Joins products with the sums that they feed. From here on nothing changes how a value rounds.
+void fuse_products(Module& module);
+
+/// Checks each index before its access.
+void add_checks(Module& module);
+
+/// Drops the checks, comparisons and conversions that are decided where no extent passes `longest`.
+void use_ranges(Module& module, int64_t longest);
+
+/// Moves out of loops the loads, checks and additions to memory that need happen only once.
+void hoist(Module& module);
+
+/// Turns axes into arithmetic.
+void flatten(Module& module);
+
+}  // namespace ferrule::compiler
+
+#endif  // FERRULE_SRC_COMPILER_PASSES_PASSES_H_

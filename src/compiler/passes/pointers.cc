@@ -1,0 +1,232 @@
+// A pointer is an integer. This finds the objects that each may point into, whatever the order of
+// the code, and branches where there are several.
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/passes.h"
+
+namespace ferrule::compiler {
+namespace {
+
+using Targets = std::set<Buffer*, ById>;
+
+bool is_in_raw_memory(const Buffer* buffer) {
+  return buffer->space == Space::raw || buffer->space == Space::global ||
+         buffer->space == Space::frame;
+}
+
+class Provenance {
+ public:
+  explicit Provenance(Module& module) : raw_(module.raw()), targets_(module.node_count()) {
+    for (Buffer& buffer : module.buffers) {
+      if (buffer.space == Space::argument) contents_[&buffer] = {raw_};
+      for (const auto& link : buffer.links) escaped_.insert(link.second);
+    }
+    do {
+      changed_ = false;
+      walk(module, [&](Node* node) { visit(node); });
+      for (Buffer* buffer : Targets(escaped_)) {
+        if (buffer->space == Space::local) buffer->space = Space::frame;
+        merge(escaped_, contents_[buffer]);
+        merge(contents_[buffer], {raw_});
+      }
+    } while (changed_);
+  }
+
+  /// Raw memory is the last, if it is among them.
+  std::vector<Buffer*> targets(Value pointer) const {
+    Targets all = targets_[pointer->id];
+    if (all.contains(raw_)) {
+      for (Buffer* each : escaped_) {
+        if (each->space == Space::argument) all.insert(each);
+      }
+    }
+    std::vector<Buffer*> found(all.begin(), all.end());
+    if (std::erase_if(found, is_in_raw_memory) > 0) found.push_back(raw_);
+    return found;
+  }
+
+  bool may_be_argument(Value pointer) const {
+    return std::ranges::count(targets_[pointer->id], Space::argument, &Buffer::space) > 0;
+  }
+
+ private:
+  void merge(Targets& into, const Targets& more) {
+    for (Buffer* each : more) changed_ |= into.insert(each).second;
+  }
+
+  Targets& of(Value value) { return targets_[value->id]; }
+
+  Targets read(Value pointer) {
+    Targets found;
+    for (Buffer* each : of(pointer)) {
+      found.insert(contents_[each].begin(), contents_[each].end());
+      if (is_in_raw_memory(each)) found.insert(raw_);
+    }
+    return found;
+  }
+
+  void write(Value pointer, const Targets& written) {
+    for (Buffer* each : of(pointer)) {
+      if (each->space == Space::local) merge(contents_[each], written);
+      if (is_in_raw_memory(each)) merge(escaped_, written);
+    }
+  }
+
+  void visit(Node* node) {
+    const Values& args = node->args;
+    const bool touches = node->is_access() || node->op == Op::copy || node->op == Op::fill;
+    if (touches && of(args[0]).contains(raw_)) merge(escaped_, of(args[0]));
+    if (node->loop) {
+      for (const Carried& each : node->loop->carried) {
+        merge(of(each.param), of(each.init));
+        merge(of(each.param), of(each.next));
+        merge(of(each.result), of(each.next));
+      }
+    } else if (node->op == Op::store) {
+      write(args[0], of(args[1]));
+    } else if (node->op == Op::copy) {
+      write(args[0], read(args[1]));
+    } else if (node->op == Op::external || node->op == Op::fail) {
+      for (Value arg : args) merge(escaped_, of(arg));
+      merge(of(node), {raw_});
+    } else if (node->type == Type::i64 || node->type == Type::i128) {
+      merge(of(node), computed(node));
+    }
+  }
+
+  Targets computed(Node* node) {
+    if (node->op == Op::address) return {node->buffer};
+    if (node->op == Op::load) return read(node->args[0]);
+    if (node->op == Op::offset) return of(node->args[0]);
+    Targets all;
+    for (Value arg : node->args) all.insert(of(arg).begin(), of(arg).end());
+    // Arithmetic on an address can lead anywhere.
+    if (node->op == Op::forge || (node->op != Op::select && !all.empty())) all.insert(raw_);
+    return all;
+  }
+
+  Buffer* raw_;
+  std::vector<Targets> targets_;
+  std::map<Buffer*, Targets, ById> contents_;
+  Targets escaped_;
+  bool changed_ = false;
+};
+
+class Follower : public Rewriter {
+ public:
+  Follower(Module& module, bool general)
+      : Rewriter(module), provenance_(module), general_(general) {}
+
+ private:
+  using Use = std::function<Value(Buffer*, Value)>;
+
+  Value bytes_into(Buffer* object, Value pointer, int depth = 0) {
+    if (object->space == Space::raw) return get(pointer);
+    if (pointer->op == Op::offset) {
+      return b.binary(Op::add, bytes_into(object, pointer->args[0], depth), get(pointer->args[1]));
+    }
+    if (pointer->op == Op::select && depth < 4) {
+      return b.select(get(pointer->args[0]), bytes_into(object, pointer->args[1], depth + 1),
+                      bytes_into(object, pointer->args[2], depth + 1));
+    }
+    return b.binary(Op::sub, get(pointer), b.address(object));
+  }
+
+  Value either(Value test, const std::function<Value()>& yes, const std::function<Value()>& no) {
+    Value first = nullptr, second = nullptr;
+    b.when(test, [&] { first = yes(); });
+    b.when(b.negate(test), [&] { second = no(); });
+    const bool has_both = first && second && first->type != Type::none;
+    return has_both ? b.select(test, first, second) : first ? first : second;
+  }
+
+  Value among(Value pointer, std::vector<Buffer*> objects, const Use& use) {
+    Buffer* first = objects[0];
+    if (first->space == Space::raw && !general_) {
+      throw Refusal("it has a pointer that cannot be followed to its array", b.place);
+    }
+    if (objects.size() == 1) return use(first, bytes_into(first, pointer));
+    objects.erase(objects.begin());
+    // Arguments have addresses that lie far apart, so an index out of range still finds its array.
+    const int64_t margin = first->space == Space::argument ? int64_t{1} << 46 : 0;
+    Value offset = b.binary(Op::sub, get(pointer), b.address(first));
+    return either(
+        b.compare(Op::ult, b.plus(offset, margin), margin ? b.index(2 * margin) : b.size(first)),
+        [&] { return use(first, offset); }, [&] { return among(pointer, objects, use); });
+  }
+
+  /// Calls `use` with each object, and the offset into it, in a branch of its own.
+  Value through(Value pointer, const Use& use, int depth = 0) {
+    const std::vector<Buffer*> objects = provenance_.targets(pointer);
+    if (objects.empty()) {
+      b.fail("a pointer that points to nothing is used at " + std::string(b.place));
+      return nullptr;
+    }
+    if (objects.size() > 1 && pointer->op == Op::offset) {
+      const auto further = [&](Buffer* object, Value offset) {
+        return use(object, b.binary(Op::add, offset, get(pointer->args[1])));
+      };
+      return through(pointer->args[0], further, depth);
+    }
+    if (objects.size() > 1 && pointer->op == Op::select && depth < 3) {
+      return either(
+          get(pointer->args[0]), [&] { return through(pointer->args[1], use, depth + 1); },
+          [&] { return through(pointer->args[2], use, depth + 1); });
+    }
+    return among(pointer, objects, use);
+  }
+
+  Value access(Node* node) {
+    Value value = through(node->args[0], [&](Buffer* object, Value offset) -> Value {
+      Values args = get(node->args);
+      args[0] = offset;
+      if (node->op != Op::copy) return copy(node, args, object);
+      return through(node->args[1], [&](Buffer* source, Value from) {
+        return copy(node, {offset, from, args[2], b.address(source)}, object);
+      });
+    });
+    return value || node->type == Type::none ? value : b.zero(node->type);
+  }
+
+  Value rewrite(Node* node) override {
+    switch (node->op) {
+      case Op::offset:
+        return b.make(Op::add, Type::i64, get(node->args));
+      case Op::forge:
+        return get(node->args[0]);
+      case Op::check:
+        return copy(node, {get(node->args[0]), get(node->args[1])},
+                    provenance_.targets(node->args[2]).at(0));
+      case Op::begin_life:
+        for (Buffer* object : provenance_.targets(node->args[0])) copy(node, {b.index(0)}, object);
+        return nullptr;
+      case Op::external:
+      case Op::fail:
+        for (Value arg : node->args) {
+          const bool is_pointer = arg->op == Op::offset || arg->op == Op::address;
+          if (is_pointer && provenance_.may_be_argument(arg)) {
+            throw Refusal("it hands one of its arrays to a library", b.place);
+          }
+          if (!general_ && std::ranges::count(provenance_.targets(arg), module.raw()) > 0) {
+            throw Refusal("a message is put together while it runs", b.place);
+          }
+        }
+        return copy(node);
+      default:
+        const bool touches = node->is_access() || (node->op >= Op::copy && node->op <= Op::atomic);
+        return touches ? access(node) : copy(node);
+    }
+  }
+
+  Provenance provenance_;
+  bool general_;
+};
+
+}  // namespace
+
+void follow_pointers(Module& module, bool general) { Follower(module, general).run(); }
+
+}  // namespace ferrule::compiler

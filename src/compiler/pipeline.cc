@@ -1,0 +1,144 @@
+// The passes, in order. The IR is verified after each.
+
+#include "compiler/pipeline.h"
+
+#include <algorithm>
+
+#include "compiler/arrays.h"
+#include "compiler/cpu/cpu.h"
+#include "compiler/cuda/cuda.h"
+#include "compiler/derive/derive.h"
+#include "compiler/explain.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/ranges.h"
+#include "compiler/read/read.h"
+
+namespace ferrule::compiler {
+namespace {
+
+// Invocations of fewer cycles are not worth a thread in smaller numbers.
+constexpr double kBriefCost = 16;
+constexpr int kBriefGrain = 1024;
+
+class Pipeline {
+ public:
+  explicit Pipeline(const Request& request) : request_(request) {}
+
+  Output run(std::string_view llvm) {
+    const bool derives = request_.directions > 0 || request_.reverse;
+    pass("read", read, llvm, declare_arrays(request_, module_), derives);
+    pass("dead code", remove_dead_code);
+    pass("pointers", follow_pointers, derives);
+    pass("loops", analyse_loops);
+    pass("memory", type_memory, derives);
+    pass("teams", settle_teams);
+    pass("loops", analyse_loops);
+    pass("ranges", use_ranges, kLongestExtent);
+    if (!derives) pass("values", drop_stand_ins);
+    if (request_.fuses) pass("fuse", fuse_products);
+    if (request_.checked || request_.reverse) pass("checks", add_checks);
+    if (derives) differentiate();
+    pass("ranges", use_ranges, kLongestExtent);
+    if (request_.params.empty()) {
+      for_cpu();
+    } else {
+      for_cuda();
+    }
+    return std::move(output_);
+  }
+
+ private:
+  void done(const char* name) {
+    if (request_.traced) output_.trace.emplace_back(name, print(module_));
+    try {
+      verify(module_);
+    } catch (const std::logic_error& fault) {
+      throw std::logic_error(std::string("after the pass `") + name + "`, " + fault.what());
+    }
+  }
+
+  template <class Pass, class... Options>
+  void pass(const char* name, Pass run, const Options&... options) {
+    run(module_, options...);
+    done(name);
+  }
+
+  void differentiate() {
+    const auto is_wide = [](const Array& each) {
+      return each.is_active && each.role != Role::scratch && each.type == Type::f64;
+    };
+    const bool wide = std::ranges::any_of(request_.arrays, is_wide);
+    pass("float bits", follow_float_bits);
+    pass("prepare", prepare_to_differentiate);
+    for (int level = 0; level < request_.directions; ++level) {
+      pass("forward", forward, 1 << level, wide);
+      pass("dead code", remove_dead_code);
+    }
+    if (request_.reverse) {
+      pass("cotangents", attach_cotangents, request_);
+      pass("private results", make_results_private);
+      pass("dead code", remove_dead_code);
+      pass("reverse", reverse, wide);
+      pass("clear gradients", clear_owned_gradients);
+    } else {
+      pass("sums", keep_highest_sums, request_);
+    }
+    pass("values", drop_stand_ins);
+    pass("loops", analyse_loops);
+  }
+
+  void for_cuda() {
+    const bool has_block = std::ranges::count(request_.params, "team") > 0;
+    pass("hoist", hoist);
+    pass("threads", map_to_threads, has_block);
+    pass("flatten", flatten);
+    DeviceCode code = emit_cuda(module_, request_.params, has_block, request_.tape);
+    output_.code = std::move(code.text);
+    output_.takes_tape = code.takes_tape;
+  }
+
+  Version version(std::deque<Function> functions, bool across_invocations) {
+    module_.functions = std::move(functions);
+    pass("flatten", flatten);
+    pass("ranges", use_ranges, across_invocations ? kLongestForLanes : kLongestExtent);
+    if (request_.lanes == Lanes::never) return {module_.functions};
+    return {module_.functions, plan_lanes(module_, request_.register_bytes, across_invocations)};
+  }
+
+  void for_cpu() {
+    pass("launch", add_launch);
+    pass("hoist", hoist);
+    auto reasons = find_parallel_loops(module_);
+    done("parallel loops");
+    const std::deque<Function> launched = module_.functions;
+    const Version in_turn = version(launched, false), ganged = version(launched, true);
+    const bool gangs = ganged.plan.invocations &&
+                       (request_.lanes == Lanes::always || ganged.plan.cost < in_turn.plan.cost);
+    const Version& main = gangs ? ganged : in_turn;
+    output_.notes = explain(module_, main,
+                            request_.lanes == Lanes::never ? "FERRULE_LANES is 0"
+                            : ganged.plan.invocations      ? "that is quicker"
+                                                           : reasons[Schedule::invocations]);
+    output_.lanes = main.plan.loops.empty() ? 0 : main.plan.lanes;
+    const bool is_brief = main.plan.cost > 0 && in_turn.plan.cost < kBriefCost;
+    output_.grain = is_brief ? kBriefGrain : gangs ? main.plan.lanes : 1;
+    walk(module_, [&](Node* node) {
+      output_.is_general |=
+          node->op == Op::external || (node->buffer && node->buffer->space == Space::raw);
+    });
+    output_.code =
+        emit_cpu(module_, in_turn, gangs ? &ganged : nullptr, request_.large, request_.statics);
+  }
+
+  const Request& request_;
+  Module module_;
+  Output output_;
+};
+
+}  // namespace
+
+Output compile(std::string_view llvm, const Request& request) {
+  return Pipeline(request).run(llvm);
+}
+
+}  // namespace ferrule::compiler

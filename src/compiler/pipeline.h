@@ -1,0 +1,66 @@
+// The compiler's one entry: from LLVM's text for a kernel to the C++ of it or of a derivative.
+
+#ifndef FERRULE_SRC_COMPILER_PIPELINE_H_
+#define FERRULE_SRC_COMPILER_PIPELINE_H_
+
+#include "compiler/ir/ir.h"
+
+namespace ferrule::compiler {
+
+/// An array of the call that the code is for.
+struct Slot {
+  int number = -1;  // Negative if the call has no such array.
+  Type stored = Type::none;
+  Role role = Role::in;
+  Stride stride = Stride::any;
+};
+
+/// An array parameter of the kernel.
+struct Array {
+  std::string name;
+  Role role;
+  Type type;  // Of a number, or of each part of a complex one.
+  int unit;   // Two if it is complex.
+  std::vector<int> dims;
+  bool is_active;  // With `k` directions, each element lies beside its `2^k - 1` derivatives.
+  Slot value, cotangent, gradient;
+};
+
+enum class Lanes : std::uint8_t { never, chosen, always };
+
+struct Request {
+  std::vector<Array> arrays;
+  std::vector<Module::Extent> extents;
+  std::vector<int> grid;
+  std::vector<Type> statics;  // `none` for a string.
+
+  int directions = 0;
+  bool reverse = false;
+  bool checked = false;  // A gradient always is, as it writes where its kernel reads.
+  bool fuses = true;
+  bool traced = false;
+
+  // For the CPU.
+  int register_bytes = 16;
+  Lanes lanes = Lanes::chosen;
+  bool large = false;
+
+  // For CUDA, as in cuda/cuda.h. There are no params for the CPU.
+  std::vector<std::string> params;
+  int tape = -1;
+};
+
+struct Output {
+  std::string code;
+  int lanes = 0;  // Of the loop that does most of the work.
+  int grain = 1;  // The number of invocations that cost no more than one.
+  bool takes_tape = false, is_general = false;
+  std::vector<std::string> notes;                          // For `explain`.
+  std::vector<std::pair<std::string, std::string>> trace;  // Each pass, and the IR after it.
+};
+
+Output compile(std::string_view llvm, const Request& request);
+
+}  // namespace ferrule::compiler
+
+#endif  // FERRULE_SRC_COMPILER_PIPELINE_H_

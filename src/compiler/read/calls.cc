@@ -1,0 +1,315 @@
+// Calls: of the markers in ferrule/reading/markers.h, of intrinsics, and of real functions.
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/ir/access.h"
+#include "compiler/read/arithmetic.h"
+#include "compiler/read/instructions.h"
+
+namespace ferrule::compiler::llvm {
+namespace {
+
+using Scalar = compiler::Type;
+using Names = std::initializer_list<std::string_view>;
+
+constexpr int64_t kSlotBytes = 16, kSlots = 256;
+
+bool starts_with_any(std::string_view name, Names starts) {
+  return std::ranges::any_of(starts, [&](auto start) { return name.starts_with(start); });
+}
+
+/// "llvm.uadd.sat.i32" gives "uadd.sat", and `sinf` gives "sin".
+std::string_view plain_name(std::string_view name, const Instruction& call) {
+  if (!starts_with_any(name, {"llvm.", "ferrule."})) {
+    const bool is_single = call.operands[0].type->scalar == Scalar::f32;
+    return name.substr(0, name.size() - (is_single && name.ends_with('f')));
+  }
+  name.remove_prefix(name.find('.') + 1);
+  for (std::size_t dot = 0; (dot = name.find('.', dot + 1)) != std::string_view::npos;) {
+    const std::string_view part = name.substr(dot + 1, name.find('.', dot + 1) - dot - 1);
+    if (part.find_first_of("0123456789") != std::string_view::npos) return name.substr(0, dot);
+  }
+  return name;
+}
+
+/// Functions that take pointers, and neither read nor write a float that has a derivative.
+bool leaves_floats_alone(std::string_view name) {
+  return starts_with_any(name, {"_Zn",
+                                "_Zd",
+                                "free",
+                                "posix_memalign",
+                                "printf",
+                                "fprintf",
+                                "snprintf",
+                                "puts",
+                                "fputs",
+                                "fwrite",
+                                "fflush",
+                                "str",
+                                "memchr",
+                                "__cxa_guard_",
+                                "__dynamic_cast",
+                                "_ZNSt8__detail",
+                                "_ZNKSt8__detail",
+                                "_ZSt18_Rb_tree_",
+                                "_ZSt28_Rb_tree_",
+                                "_ZSt29_Rb_tree_",
+                                "_ZSt11_Hash_bytes",
+                                "_ZNSt8ios_base4Init",
+                                "_ZNSo",
+                                "_ZSt16__ostream_insert"});
+}
+
+}  // namespace
+
+bool Instructions::read_failure(const Instruction& instruction) {
+  if (instruction.operands.empty() || instruction.operands.back().kind != Operand::Kind::global) {
+    return false;
+  }
+  const std::string& name = instruction.operands.back().name;
+  const std::string where = b.place.empty() ? "" : " at " + std::string(b.place);
+  const std::string first = symbols_.text(instruction.operands[0]);
+  if (name == "__assert_fail" || name == "__assert_rtn") {
+    b.fail("the assertion `" + first + "` failed" + where);
+  } else if (starts_with_any(name, {"llvm.trap", "llvm.ubsantrap", "abort", "_ZSt9terminate"})) {
+    b.fail("the kernel aborted" + where);
+  } else if (name == "__cxa_allocate_exception" || name.find("__throw_") != std::string::npos) {
+    symbols_.need_general_route("it may throw an exception");
+    b.fail("the kernel threw an exception" + where + (first.empty() ? "" : ": " + first));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+Values Instructions::call(const Instruction& instruction) {
+  const Operand& callee = instruction.operands.back();
+  const Function* function = symbols_.find(callee.name);
+  const bool is_inside =
+      callee.kind == Operand::Kind::local || (function && !function->blocks.empty());
+  const std::string_view name = plain_name(callee.name, instruction);
+  if (!is_inside) {
+    if (read_failure(instruction) ||
+        starts_with_any(
+            callee.name,
+            {"llvm.assume", "llvm.lifetime.end", "llvm.experimental.noalias", "llvm.prefetch",
+             "llvm.invariant", "llvm.sideeffect", "__cxa_atexit", "__cxa_thread_atexit"})) {
+      return {};
+    }
+    if (Values results = on_numbers(name, instruction); !results.empty()) return results;
+  }
+  Values x;
+  for (std::size_t i = 0; i + 1 < instruction.operands.size(); ++i) {
+    for (Value each : value(instruction.operands[i])) x.push_back(each);
+  }
+  if (is_inside) return call_inside(instruction, x);
+  const auto known = callee.name.starts_with("ferrule.") ? marker(name, instruction, x)
+                                                         : on_memory(name, instruction, x);
+  return known ? *known : call_outside(instruction, x);
+}
+
+Values Instructions::on_numbers(std::string_view name, const Instruction& instruction) {
+  std::vector<Values> x;
+  std::vector<Value> pointers;  // Where `sincos`, `modf` and `frexp` leave their further results.
+  for (std::size_t i = 0; i + 1 < instruction.operands.size(); ++i) {
+    const Operand& operand = instruction.operands[i];
+    if (operand.type->is_pointer) {
+      if (name != "sincos" && name != "modf" && name != "frexp") return {};
+      pointers.push_back(scalar(operand));
+    } else {
+      x.push_back(value(operand));
+    }
+  }
+  if (x.empty() || x[0].empty()) return {};
+  const Type& type = *instruction.operands[0].type->leaves().at(0).second;
+  const auto leaves = instruction.type->leaves();
+  Values results;
+  for (std::size_t lane = 0; lane < x[0].size(); ++lane) {
+    Values operands;
+    for (const Values& each : x) operands.push_back(each.at(each.size() == 1 ? 0 : lane));
+    const Scalar result = leaves.empty() ? Scalar::none : leaves[0].second->scalar;
+    for (Value each : intrinsic(b, name, type, result, operands)) results.push_back(each);
+  }
+  for (std::size_t i = 0; i < pointers.size() && results.size() >= pointers.size(); ++i) {
+    Value each = results[results.size() - pointers.size() + i];
+    store(Op::store, pointers[i], each, each->type, true, bytes_of(each->type));
+  }
+  return results;
+}
+
+std::optional<Values> Instructions::marker(std::string_view name, const Instruction& instruction,
+                                           const Values& x) {
+  const Scalar type = instruction.type->scalar;
+  const int slot = static_cast<int>(x.at(0)->number);
+  if (name.starts_with("fcmp.")) return {{compare_floats(b, name.substr(5, 3), x[0], x.at(1))}};
+  if (name == "extent") return {{b.extent(slot)}};
+  if (name == "coordinate") return {{b.make(Op::coordinate, kLong, {}, slot)}};
+  if (name == "static") return {{b.make(Op::static_value, type, {}, slot)}};
+  if (name == "text") return {{b.address(symbols_.static_text(slot))}};
+  if (name == "text_size") return {{b.make(Op::text_size, kLong, {}, slot)}};
+  if (name == "axis") return {{b.make(Op::axis, kLong, x)}};
+  if (name == "effect.team_size") return {{b.make(Op::team_size, kLong, x)}};
+  if (name == "effect.tile") {
+    const std::string& like = instruction.operands[0].name;
+    Buffer*& tile = tiles_[like];
+    if (!tile) tile = symbols_.object(*allocated_.at(like), x.at(1)->number, locals_, "a tile");
+    tile->is_tile = true;
+    return {{b.address(tile)}};
+  }
+  if (name == "effect.team_step") {
+    b.make(Op::team_step, Scalar::none, x);
+  } else if (name == "effect.add") {
+    store(Op::accumulate, x[0], x.at(1), x[1]->type, true, bytes_of(x[1]->type));
+  } else if (name == "effect.check") {
+    b.make(Op::check, Scalar::none, {x.at(2), x.at(3), x[0]}, x[1]->number);
+  } else if (name == "fail") {
+    b.make(Op::fail, Scalar::none, x);
+  } else {
+    return std::nullopt;
+  }
+  return Values{};
+}
+
+std::optional<Values> Instructions::on_memory(std::string_view name, const Instruction& instruction,
+                                              const Values& x) {
+  const std::vector<Operand>& operands = instruction.operands;
+  if (name == "threadlocal.address") return x;
+  if (name == "lifetime.start") {
+    b.make(Op::begin_life, Scalar::none, {x.at(0)});
+    return Values{};
+  }
+  const bool fills = name.starts_with("memset");
+  if (fills || name.starts_with("memcpy") || name == "memmove") {
+    const int64_t alignment =
+        std::min(operands[0].alignment, fills ? 16 : operands.at(1).alignment);
+    b.make(fills ? Op::fill : Op::copy, Scalar::none,
+           {x.at(0), fills ? b.convert(x.at(1), Scalar::i8) : x.at(1), b.convert(x.at(2), kLong)},
+           Access::aligned(Scalar::none, false, alignment).number());
+    return Values{x[0]};
+  }
+  if (name == "calloc" && symbols_.general) {
+    Value bytes = b.binary(Op::mul, x.at(0), x.at(1));
+    Value memory = b.add({.op = Op::external, .type = kLong, .args = {bytes}, .text = "malloc"});
+    b.make(Op::fill, Scalar::none, {memory, b.zero(Scalar::i8), bytes});
+    return Values{memory};
+  }
+  if (name != "memcmp" && name != "bcmp" && name != "strlen") return std::nullopt;
+  // Strings are compared where they lie, so that a static one needs no library.
+  const bool measures = name == "strlen";
+  Value result = b.zero(instruction.type->scalar), found = result;
+  Value runs = measures ? b.truth(true) : b.compare(Op::ult, b.index(0), x.at(2));
+  b.when(runs, [&] {
+    Loop& loop = *b.open_loop(nullptr)->loop;
+    const auto byte = [&](Value pointer) {
+      return b.convert(load(b.binary(Op::offset, pointer, loop.counter), Scalar::i8, false, 1),
+                       result->type);
+    };
+    found = measures ? loop.counter : b.binary(Op::sub, byte(x[0]), byte(x[1]));
+    loop.again = measures ? b.negate(b.compare(Op::eq, byte(x.at(0)), result))
+                          : b.binary(Op::bit_and, b.compare(Op::eq, found, result),
+                                     b.compare(Op::ult, b.plus(loop.counter, 1), x[2]));
+    b.close_loop();
+  });
+  return Values{b.select(runs, found, result)};
+}
+
+void Instructions::send(const Values& values) {
+  if (std::ssize(values) > kSlots) throw Refusal("a function has over 256 arguments", "");
+  for (int64_t slot = 0; slot < std::ssize(values); ++slot) {
+    Value each = values[slot];
+    if (each->type == Scalar::i128) throw Refusal("a function takes a 128-bit integer", "");
+    if (each->type == Scalar::boolean) each = b.convert(each, Scalar::i8);
+    Value to = moved(b.address(symbols_.mailbox()), kSlotBytes * slot);
+    store(Op::store, to, each, each->type, false, kSlotBytes);
+  }
+}
+
+Values Instructions::received(const Type& type, int64_t& slot) {
+  Values values;
+  for (const auto& [offset, leaf] : type.leaves()) {
+    const Scalar held = value_type(leaf->scalar);
+    Value from = moved(b.address(symbols_.mailbox()), kSlotBytes * slot++);
+    values.push_back(
+        b.convert(load(from, leaf->bits == 1 ? Scalar::i8 : held, false, kSlotBytes), held));
+  }
+  return values;
+}
+
+void Instructions::receive(const std::vector<Operand>& params) {
+  int64_t slot = 0;
+  for (const Operand& param : params) {
+    Values values = received(*param.type, slot);
+    if (param.copied > 0) {
+      Value own = b.address(b.module.add(Buffer{.space = Space::frame, .count = param.copied}));
+      b.make(Op::copy, Scalar::none, {own, values.at(0), b.index(param.copied)},
+             Access::aligned(Scalar::none, false, param.alignment).number());
+      values = {own};
+    }
+    define(param.name, values);
+  }
+}
+
+Values Instructions::call_inside(const Instruction& instruction, const Values& x) {
+  const Operand& callee = instruction.operands.back();
+  const bool is_direct = callee.kind != Operand::Kind::local;
+  symbols_.need_general_route(is_direct ? demangled(callee.name) + " is recursive"
+                                        : "it calls a virtual function, or through a pointer");
+  if (instruction.has("variadic")) throw Refusal("it calls a variadic function of its own", "");
+  send(x);
+  if (is_direct) {
+    b.make(Op::call, Scalar::none, {}, symbols_.number(*symbols_.find(callee.name)));
+  } else {
+    b.add({.op = Op::external, .args = {scalar(callee)}});  // It has no name: see `read`.
+  }
+  int64_t slot = 0;
+  return received(*instruction.type, slot);
+}
+
+Values Instructions::call_outside(const Instruction& instruction, const Values& x) {
+  const std::string& name = instruction.operands.back().name;
+  const bool is_heap = starts_with_any(name, {"_Zn", "_Zd", "malloc", "calloc", "free"});
+  const std::string cause = is_heap ? "it uses the heap" : "it calls " + demangled(name);
+  if (name.starts_with("llvm.")) throw Refusal("it uses the intrinsic " + demangled(name), "");
+  symbols_.need_general_route(cause);
+  for (std::size_t i = 0; i + 1 < instruction.operands.size(); ++i) {
+    const Operand& operand = instruction.operands[i];
+    const bool is_plain =
+        operand.type->kind == Type::Kind::scalar && !is_short_float(operand.type->scalar);
+    const bool may_hold_floats = operand.type->is_pointer && operand.kind != Operand::Kind::zero &&
+                                 symbols_.text(operand).empty() && !leaves_floats_alone(name);
+    if (!is_plain || may_hold_floats) {
+      throw Refusal(cause + ", whose code Ferrule cannot see, with a pointer or a struct", "");
+    }
+  }
+  const Type& type = *instruction.type;
+  if ((type.kind != Type::Kind::scalar && type.kind != Type::Kind::nothing) ||
+      is_short_float(type.scalar)) {
+    // The standard library's hash tables return a flag and a count, in two registers.
+    if (!leaves_floats_alone(name) || type.size() != 16) {
+      throw Refusal(cause + ", whose code Ferrule cannot see, and which returns a struct", "");
+    }
+    Value both =
+        b.add({.op = Op::external, .type = Scalar::i128, .args = x, .text = b.module.intern(name)});
+    Values values;
+    for (const auto& [offset, leaf] : type.leaves()) {
+      values.push_back(b.bits(both, static_cast<int>(8 * offset), leaf->scalar));
+    }
+    return values;
+  }
+  // `number` is that of the arguments ahead of `...`, which only `printf` and its kin have here.
+  const int64_t fixed = !instruction.has("variadic") ? 0
+                        : name == "printf"           ? 1
+                        : name == "fprintf"          ? 2
+                                                     : 3;
+  if (fixed > std::ssize(x) || (fixed > 0 && !name.ends_with("printf"))) {
+    throw Refusal(cause + ", which is variadic", "");
+  }
+  return {b.add({.op = Op::external,
+                 .type = type.scalar,
+                 .args = x,
+                 .number = fixed,
+                 .text = b.module.intern(name)})};
+}
+
+}  // namespace ferrule::compiler::llvm

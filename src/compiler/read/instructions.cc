@@ -1,0 +1,240 @@
+#include "compiler/read/instructions.h"
+
+#include <bit>
+
+#include "compiler/ir/access.h"
+#include "compiler/read/arithmetic.h"
+
+namespace ferrule::compiler::llvm {
+namespace {
+
+using Scalar = compiler::Type;
+
+const Type& lane_of(const Type& type) {
+  return type.kind == Type::Kind::vector ? type.element(0) : type;
+}
+
+int64_t alignment_at(int64_t alignment, int64_t offset) {
+  return offset == 0 ? alignment : std::min(alignment, offset & -offset);
+}
+
+/// The largest piece of an integer of `bits` that memory can hold as one.
+Scalar piece_of(int bits) {
+  return integer_type(std::min(64, static_cast<int>(std::bit_floor((bits + 7U) / 8 * 8))));
+}
+
+}  // namespace
+
+Values Instructions::value(const Operand& operand) {
+  using enum Operand::Kind;
+  const auto leaves = operand.type->leaves();
+  Values values;
+  if (operand.kind == local) {
+    // What is missing was computed on a path that is never taken.
+    if (const auto found = values_.find(operand.name); found != values_.end())
+      values = found->second;
+  } else if (operand.kind == aggregate) {
+    for (const Operand& part : operand.parts) {
+      for (Value each : value(part)) values.push_back(each);
+    }
+  } else if (operand.kind == bytes) {
+    for (const char byte : operand.name) values.push_back(b.module.constant(Scalar::i8, byte));
+  } else if (operand.kind == number && is_float(operand.type->scalar)) {
+    values = {b.module.real(value_type(operand.type->scalar), std::bit_cast<double>(operand.low))};
+  } else if (operand.kind == number && operand.type->bits > 64) {
+    const auto half = [&](uint64_t bits) {
+      return b.convert(b.index(static_cast<int64_t>(bits)), Scalar::i128);
+    };
+    Value high = b.binary(Op::shl, half(operand.high), b.module.constant(Scalar::i128, 64));
+    values = {fitted(b, b.binary(Op::bit_or, high, half(operand.low)), *operand.type)};
+  } else if (operand.kind == number && operand.type->kind == Type::Kind::scalar) {
+    const uint64_t bits = operand.low << (64 - operand.type->bits) >> (64 - operand.type->bits);
+    values = {b.module.constant(operand.type->scalar, static_cast<int64_t>(bits))};
+  } else if (operand.kind != zero) {
+    const auto [buffer, offset] = symbols_.locate(operand);
+    values = {buffer ? moved(b.address(buffer), offset) : b.index(offset)};
+  }
+  for (std::size_t i = 0; i < leaves.size(); ++i) {
+    const Scalar type = value_type(leaves[i].second->scalar);
+    if (i == values.size()) values.push_back(b.zero(type));
+    if (values[i]->type != type) throw Refusal("LLVM's text has a value of two types", "");
+  }
+  values.resize(leaves.size());
+  return values;
+}
+
+Value Instructions::scalar(const Operand& operand) {
+  if (operand.type->kind != Type::Kind::scalar) throw Refusal("it has a vector of pointers", "");
+  return value(operand)[0];
+}
+
+void Instructions::read(const Instruction& instruction) {
+  if (!instruction.fault.empty()) throw Refusal(instruction.fault, "");
+  Values values = compute(instruction);
+  if (!instruction.name.empty()) define(instruction.name, std::move(values));
+}
+
+Values Instructions::compute(const Instruction& instruction) {
+  const std::string& opcode = instruction.opcode;
+  const std::vector<Operand>& operands = instruction.operands;
+  if (opcode == "call" || opcode == "invoke") return call(instruction);
+  if (opcode == "load") return load(instruction);
+  if (opcode == "getelementptr") return {element_address(instruction)};
+  if (opcode == "freeze") return value(operands.at(0));
+  if (opcode.starts_with("extract") || opcode.starts_with("insert") || opcode == "shufflevector") {
+    return rearranged(instruction);
+  }
+  if (opcode == "store") {
+    store(instruction);
+    return {};
+  }
+  if (opcode == "alloca") {
+    Value count = operands.empty() ? b.index(1) : scalar(operands[0]);
+    if (!count->is_constant()) throw Refusal("a local array has no fixed length", "");
+    allocated_[instruction.name] = instruction.type;
+    return {b.address(symbols_.object(*instruction.type, count->number, locals_, "a local array"))};
+  }
+  if (opcode == "atomicrmw" || opcode == "cmpxchg" || opcode == "fence") {
+    symbols_.need_general_route("it has an atomic operation");
+    if (opcode != "atomicrmw" || !is_integer(operands.at(1).type->scalar)) {
+      throw Refusal("it has an atomic operation, whose order is not known; add to a Sum instead",
+                    "");
+    }
+    return {b.make(Op::atomic, operands[1].type->scalar, {scalar(operands[0])})};
+  }
+  if (opcode == "bitcast") {
+    return reinterpret(b, *operands.at(0).type, *instruction.type, value(operands[0]));
+  }
+  return elementwise(instruction);
+}
+
+Values Instructions::elementwise(const Instruction& instruction) {
+  const std::string& opcode = instruction.opcode;
+  std::vector<Values> x;
+  for (const Operand& operand : instruction.operands) x.push_back(value(operand));
+  if (x.empty()) throw Refusal("it has LLVM's instruction " + opcode, "");
+  const Type& type = lane_of(*instruction.operands[0].type);
+  const std::string predicate = instruction.words.empty() ? "" : instruction.words.back();
+  Values results;
+  for (std::size_t i = 0; i < x.back().size(); ++i) {
+    Value a = x[0].at(x[0].size() == 1 ? 0 : i);
+    if (opcode == "select" && x.size() == 3) {
+      results.push_back(b.select(a, x[1].at(i), x[2][i]));
+    } else if (type.kind != Type::Kind::scalar || opcode == "va_arg") {
+      throw Refusal("it has LLVM's instruction " + opcode, "");
+    } else if (opcode == "fneg") {
+      results.push_back(b.make(Op::fneg, a->type, {a}));
+    } else if (opcode == "icmp") {
+      results.push_back(compare_integers(b, predicate, type, a, x[1][i]));
+    } else if (opcode == "fcmp") {
+      results.push_back(compare_floats(b, predicate, a, x[1][i]));
+    } else if (instruction.type) {
+      results.push_back(cast(b, opcode, type, *instruction.type->leaves().at(i).second, a));
+    } else {
+      results.push_back(binary(b, instruction, type, a, x.at(1).at(i)));
+    }
+  }
+  return results;
+}
+
+Values Instructions::rearranged(const Instruction& instruction) {
+  const std::string& opcode = instruction.opcode;
+  const std::vector<Operand>& operands = instruction.operands;
+  Values whole = value(operands.at(0));
+  if (opcode == "shufflevector") {
+    for (Value each : value(operands.at(1))) whole.push_back(each);
+    Values picked = value(operands.at(2));
+    for (Value& each : picked) each = whole.at(each->number);
+    return picked;
+  }
+  if (opcode.ends_with("element")) {
+    Value at = scalar(operands.back()), picked = whole.at(0);
+    for (std::size_t i = 0; i < whole.size(); ++i) {
+      Value is_it = b.compare(Op::eq, at, b.number(at, static_cast<double>(i)));
+      if (opcode == "insertelement") whole[i] = b.select(is_it, scalar(operands.at(1)), whole[i]);
+      picked = b.select(is_it, whole[i], picked);
+    }
+    return opcode == "insertelement" ? whole : Values{picked};
+  }
+  const Type* type = operands[0].type;
+  std::size_t first = 0;
+  for (const int64_t index : instruction.indices) {
+    if (index >= type->length()) throw Refusal("LLVM's text has a bad index", "");
+    for (int64_t i = 0; i < index; ++i) first += type->element(i).leaves().size();
+    type = &type->element(index);
+  }
+  Values part = opcode == "insertvalue" ? value(operands.at(1)) : Values(type->leaves().size());
+  for (std::size_t i = 0; i < part.size(); ++i) std::swap(part[i], whole.at(first + i));
+  return opcode == "insertvalue" ? whole : part;
+}
+
+Value Instructions::moved(Value pointer, int64_t bytes) {
+  return bytes == 0 ? pointer : b.binary(Op::offset, pointer, b.index(bytes));
+}
+
+Value Instructions::element_address(const Instruction& instruction) {
+  const Type* type = instruction.type;
+  Linear bytes;
+  for (std::size_t i = 1; i < instruction.operands.size(); ++i) {
+    const Operand& operand = instruction.operands[i];
+    Value index = with_sign(b, scalar(operand), *operand.type);
+    index = bits_of(index->type) < 64 ? b.make(Op::sext, kLong, {index}) : b.convert(index, kLong);
+    if (i > 1 && type->kind == Type::Kind::structure) {
+      bytes.add(type->offset(index->number));
+      type = &type->element(index->number);
+    } else {
+      if (i > 1) type = &type->element(0);
+      bytes.add(Linear::of(b.reach(index)), type->size());
+    }
+  }
+  return b.binary(Op::offset, scalar(instruction.operands.at(0)), b.sum(bytes));
+}
+
+Value Instructions::load(Value pointer, Scalar type, bool is_exact, int64_t alignment) {
+  const Access access = Access::aligned(type, is_exact || is_float(type), alignment);
+  return b.make(Op::load, value_type(type), {pointer}, access.number());
+}
+
+void Instructions::store(Op op, Value pointer, Value value, Scalar type, bool is_exact,
+                         int64_t alignment) {
+  const Access access = Access::aligned(type, is_exact || is_float(type), alignment);
+  b.make(op, Scalar::none, {pointer, value}, access.number());
+}
+
+Values Instructions::load(const Instruction& instruction) {
+  Value pointer = scalar(instruction.operands.at(0));
+  Values values;
+  for (const auto& [offset, leaf] : instruction.type->leaves()) {
+    Value whole = nullptr;
+    for (int done = 0; done < leaf->bits;) {
+      const Scalar type = is_float(leaf->scalar) ? leaf->scalar : piece_of(leaf->bits - done);
+      const int64_t at = offset + done / 8;
+      Value piece = load(moved(pointer, at), type, instruction.is_of_integer || leaf->is_pointer,
+                         alignment_at(instruction.alignment, at));
+      piece = b.convert(piece, value_type(leaf->scalar));
+      if (whole) piece = b.binary(Op::shl, piece, b.number(piece, done));
+      whole = whole ? b.binary(Op::bit_or, whole, piece) : piece;
+      done += bits_of(type);
+    }
+    values.push_back(is_float(leaf->scalar) ? whole : fitted(b, whole, *leaf));
+  }
+  return values;
+}
+
+void Instructions::store(const Instruction& instruction) {
+  const Values values = value(instruction.operands.at(0));
+  Value pointer = scalar(instruction.operands.at(1));
+  auto next = values.begin();
+  for (const auto& [offset, leaf] : instruction.operands[0].type->leaves()) {
+    Value whole = *next++;
+    for (int done = 0; done < leaf->bits;) {
+      const Scalar type = is_float(leaf->scalar) ? leaf->scalar : piece_of(leaf->bits - done);
+      const int64_t at = offset + done / 8;
+      store(Op::store, moved(pointer, at), is_float(type) ? whole : b.bits(whole, done, type), type,
+            instruction.is_of_integer || leaf->is_pointer, alignment_at(instruction.alignment, at));
+      done += bits_of(type);
+    }
+  }
+}
+
+}  // namespace ferrule::compiler::llvm

@@ -1,0 +1,66 @@
+// Turns the instructions of one function into nodes. A value of LLVM's is a list of its scalars.
+
+#ifndef FERRULE_SRC_COMPILER_READ_INSTRUCTIONS_H_
+#define FERRULE_SRC_COMPILER_READ_INSTRUCTIONS_H_
+
+#include <unordered_map>
+
+#include "compiler/ir/builder.h"
+#include "compiler/read/symbols.h"
+
+namespace ferrule::compiler::llvm {
+
+class Instructions {
+ public:
+  Instructions(Builder& builder, Symbols& symbols, Space locals)
+      : b(builder), symbols_(symbols), locals_(locals) {}
+
+  Values value(const Operand& operand);
+  Value scalar(const Operand& operand);
+  void define(const std::string& name, Values values) { values_[name] = std::move(values); }
+
+  /// Any but a phi or one that ends a block. An `invoke` is taken as a call.
+  void read(const Instruction& instruction);
+
+  // In calls.cc.
+  void receive(const std::vector<Operand>& params);
+  void send(const Values& values);
+  /// Fails the call, if that is all that a call does.
+  bool read_failure(const Instruction& instruction);
+
+ private:
+  Values compute(const Instruction& instruction);
+  Values elementwise(const Instruction& instruction);
+  Values rearranged(const Instruction& instruction);
+  Value element_address(const Instruction& instruction);
+  Value moved(Value pointer, int64_t bytes);
+  Values load(const Instruction& instruction);
+  void store(const Instruction& instruction);
+  Value load(Value pointer, compiler::Type type, bool is_exact, int64_t alignment);
+  void store(Op op, Value pointer, Value value, compiler::Type type, bool is_exact,
+             int64_t alignment);
+
+  // In calls.cc.
+  Values call(const Instruction& instruction);
+  std::optional<Values> marker(std::string_view name, const Instruction& instruction,
+                               const Values& x);
+  std::optional<Values> on_memory(std::string_view name, const Instruction& instruction,
+                                  const Values& x);
+  Values on_numbers(std::string_view name, const Instruction& instruction);
+  Values call_inside(const Instruction& instruction, const Values& x);
+  Values call_outside(const Instruction& instruction, const Values& x);
+  Values received(const Type& type, int64_t& slot);
+
+  static constexpr auto kLong = compiler::Type::i64;
+
+  Builder& b;
+  Symbols& symbols_;
+  Space locals_;
+  std::unordered_map<std::string, Values> values_;
+  std::unordered_map<std::string, const Type*> allocated_;
+  std::unordered_map<std::string, Buffer*> tiles_;
+};
+
+}  // namespace ferrule::compiler::llvm
+
+#endif  // FERRULE_SRC_COMPILER_READ_INSTRUCTIONS_H_

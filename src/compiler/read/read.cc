@@ -1,0 +1,262 @@
+// Nests each function's blocks along its tree of dominators, so that no code is copied. A phi
+// becomes a `select` on the paths that lead to it from its dominator.
+
+#include "compiler/read/read.h"
+
+#include <algorithm>
+
+#include "compiler/ir/rewriter.h"
+#include "compiler/read/flow.h"
+#include "compiler/read/instructions.h"
+
+namespace ferrule::compiler {
+namespace {
+
+using llvm::Edge;
+using llvm::Instruction;
+using llvm::Region;
+
+class FunctionReader {
+ public:
+  FunctionReader(const llvm::Function& function, llvm::Symbols& symbols, Builder& builder,
+                 bool is_kernel)
+      : instructions(builder, symbols, is_kernel ? Space::local : Space::frame),
+        function_(function),
+        flow_(function),
+        b(builder) {}
+
+  void run() { part(flow_.body, 0); }
+
+  llvm::Instructions instructions;
+
+ private:
+  /// Whether the edge is taken, given that the part `from` of the region runs.
+  Value taken(const Region& region, const Edge& edge, int from) {
+    const int source = region.part_of.at(edge.from);
+    const auto& tests = region.parts[source].loop ? leaves_loop_ : leaves_block_;
+    const auto found = tests.find(edge);
+    Value test = found == tests.end() ? b.truth(false) : found->second;
+    for (int i = source; i != from; i = region.parts[i].dominator) {
+      const auto runs = runs_.find(&region.parts[i]);
+      test = b.binary(Op::bit_and, runs == runs_.end() ? b.truth(false) : runs->second, test);
+    }
+    return test;
+  }
+
+  Value any_taken(const Region& region, const std::vector<Edge>& edges, int from) {
+    Value any = b.truth(false);
+    for (const Edge& edge : edges) any = b.binary(Op::bit_or, any, taken(region, edge, from));
+    return any;
+  }
+
+  Values incoming(const Instruction& phi, int from) {
+    if (!phi.fault.empty()) throw Refusal(phi.fault, phi.place);
+    const auto found = std::ranges::find(phi.labels, function_.blocks[from].name);
+    return instructions.value(phi.operands.at(found - phi.labels.begin()));
+  }
+
+  /// The value of a phi, given that one of `edges` was taken.
+  Values joined(const Instruction& phi, const Region& region, const std::vector<Edge>& edges,
+                int from) {
+    Values values = incoming(phi, edges.at(edges.size() - 1).from);
+    for (auto edge = edges.rbegin() + 1; edge != edges.rend(); ++edge) {
+      const Values other = incoming(phi, edge->from);
+      Value test = taken(region, *edge, from);
+      for (std::size_t i = 0; i < values.size(); ++i)
+        values[i] = b.select(test, other[i], values[i]);
+    }
+    return values;
+  }
+
+  std::vector<const Instruction*> phis(int block) const {
+    std::vector<const Instruction*> found;
+    for (const Instruction& each : function_.blocks[block].instructions) {
+      if (each.opcode == "phi") found.push_back(&each);
+    }
+    return found;
+  }
+
+  void part(const Region& region, int number) {
+    const Region::Part& own = region.parts[number];
+    std::vector<Values> entering;
+    for (const Instruction* phi : number > 0 ? phis(own.block) : decltype(phis(0))()) {
+      entering.push_back(joined(*phi, region, own.entries, own.dominator));
+      instructions.define(phi->name, entering.back());
+    }
+    if (own.loop) {
+      loop(*own.loop, entering);
+    } else {
+      block(own.block);
+    }
+    for (const int next : own.dominated) {
+      const Region::Part& inner = region.parts[next];
+      Value runs = inner.always ? b.truth(true) : any_taken(region, inner.entries, number);
+      runs_[&inner] = runs;
+      b.when(runs, [&] { part(region, next); });
+    }
+  }
+
+  void loop(const Region& body, std::vector<Values> params) {
+    const int header = body.parts[0].block;
+    const auto carried = phis(header);
+    place(function_.blocks[body.repeats.at(0).from].instructions.back());
+    Node* node = b.open_loop(nullptr);
+    for (std::size_t i = 0; i < carried.size(); ++i) {
+      for (Value& each : params.at(i)) each = b.carry(node, each);
+      instructions.define(carried[i]->name, params[i]);
+    }
+    part(body, 0);
+    for (std::size_t i = 0; i < carried.size(); ++i) {
+      const Values next = joined(*carried[i], body, body.repeats, 0);
+      for (std::size_t j = 0; j < next.size(); ++j) carried_of(params[i][j]).next = next[j];
+    }
+    node->loop->again = any_taken(body, body.repeats, 0);
+    for (const Edge& exit : body.exits) {
+      Value leaves = body.exits.size() == 1 ? b.truth(true) : taken(body, exit, 0);
+      leaves_loop_[exit] = leaves;
+    }
+    b.close_loop();
+  }
+
+  void place(const Instruction& instruction) {
+    if (!instruction.place.empty()) b.place = b.module.intern(instruction.place);
+  }
+
+  void read(const Instruction& instruction) {
+    place(instruction);
+    const std::string& opcode = instruction.opcode;
+    if (opcode == "ret" && !instruction.operands.empty()) {
+      instructions.send(instructions.value(instruction.operands[0]));
+    }
+    const bool is_control = opcode == "phi" || opcode == "br" || opcode == "switch" ||
+                            opcode == "ret" || opcode == "unreachable";
+    if (!is_control || !instruction.fault.empty()) instructions.read(instruction);
+  }
+
+  void block(int number) {
+    if (flow_.is_doomed[number]) return doomed({-1, number});
+    for (const Instruction& each : function_.blocks[number].instructions) read(each);
+    const Instruction& last = function_.blocks[number].instructions.back();
+    std::map<int, Value> tests;
+    const auto add = [&](std::size_t label, Value test) {
+      Value& known = tests[flow_.numbers.at(last.labels.at(label))];
+      known = known ? b.binary(Op::bit_or, known, test) : test;
+    };
+    Value otherwise = b.truth(true);
+    if (last.opcode == "br" && !last.operands.empty()) {
+      otherwise = instructions.scalar(last.operands[0]);
+      add(1, b.negate(otherwise));
+    }
+    for (std::size_t i = 1; last.opcode == "switch" && i < last.operands.size(); ++i) {
+      Value chosen = b.convert(instructions.scalar(last.operands[0]), Type::i64);
+      Value is_case =
+          b.compare(Op::eq, chosen, b.convert(instructions.scalar(last.operands[i]), Type::i64));
+      otherwise = b.binary(Op::bit_and, otherwise, b.negate(is_case));
+      add(i, is_case);
+    }
+    if (!last.labels.empty()) add(0, otherwise);
+    for (const auto& [to, test] : tests) {
+      const Edge edge{number, to};
+      if (flow_.is_doomed[to]) b.when(test, [&] { doomed(edge); });
+      leaves_block_[edge] = flow_.successors[number].size() == 1 ? b.truth(true) : test;
+    }
+  }
+
+  /// Follows an edge to the failure that it leads to.
+  void doomed(Edge edge) {
+    for (;;) {
+      const std::vector<Instruction>& all = function_.blocks[edge.to].instructions;
+      for (const Instruction& each : all) {
+        place(each);
+        if (each.opcode == "phi") instructions.define(each.name, incoming(each, edge.from));
+        if (instructions.read_failure(each)) return;
+        read(each);
+        if (!each.operands.empty() && each.operands.back().name == "ferrule.fail") return;
+      }
+      if (all.back().labels.empty()) break;
+      edge = {edge.to, flow_.numbers.at(all.back().labels[0])};
+    }
+    b.fail("the kernel did what C++ leaves undefined" +
+           (b.place.empty() ? "" : ", at or after " + std::string(b.place)));
+  }
+
+  const llvm::Function& function_;
+  llvm::Flow flow_;
+  Builder& b;
+  std::map<Edge, Value> leaves_block_, leaves_loop_;
+  std::map<const Region::Part*, Value> runs_;
+};
+
+/// A call through a pointer becomes a choice among all the functions.
+class DirectCalls : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  Value rewrite(Node* node) override {
+    if (node->op != Op::external || !node->text.empty()) return copy(node);
+    for (int number = 1; number < std::ssize(module.functions); ++number) {
+      b.when(b.compare(Op::eq, get(node->args[0]), b.index(llvm::Symbols::pointer_to(number))),
+             [&] { b.make(Op::call, Type::none, {}, number); });
+    }
+    return nullptr;
+  }
+};
+
+void read_function(const llvm::Function& function, llvm::Symbols& symbols, Builder& b,
+                   const std::vector<Buffer*>* arrays) {
+  if (function.blocks.empty()) {
+    return b.fail("the derivative calls " + llvm::demangled(function.name) +
+                  " through a pointer, and Ferrule cannot see its code");
+  }
+  FunctionReader reader(function, symbols, b, arrays != nullptr);
+  if (!arrays) reader.instructions.receive(function.params);
+  for (std::size_t i = 0; arrays && i < arrays->size(); ++i) {
+    reader.instructions.define(function.params.at(i).name, {b.address((*arrays)[i])});
+  }
+  reader.run();
+}
+
+void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, bool general,
+               Builder& b) {
+  llvm::Symbols symbols(unit, general, b.module);
+  const llvm::Function* entry = symbols.find(std::string(llvm::kEntry));
+  if (!entry) throw Refusal("LLVM's text lacks the kernel", "");
+  symbols.number(*entry);
+  const auto constructors = unit.globals.find("llvm.global_ctors");
+  std::vector<int> initialisers;
+  for (std::size_t i = 0; i < symbols.functions.size(); ++i) {
+    read_function(*symbols.functions[i], symbols, b, i == 0 ? &arrays : nullptr);
+    b.module.functions.push_back({llvm::demangled(symbols.functions[i]->name), b.finish()});
+    if (!symbols.has_variables || constructors == unit.globals.end() || !initialisers.empty())
+      continue;
+    for (const llvm::Operand& each : constructors->second.value.parts) {
+      const llvm::Function* function = symbols.find(each.parts.at(1).name);
+      if (function) initialisers.push_back(symbols.number(*function));
+    }
+  }
+  if (b.module.functions.size() > 1) DirectCalls(b.module).run();
+  if (initialisers.empty()) return;
+  for (const int number : initialisers) b.make(Op::call, Type::none, {}, number);
+  b.module.initialiser = static_cast<int>(b.module.functions.size());
+  b.module.functions.push_back({"initialiser", b.finish()});
+}
+
+}  // namespace
+
+void read(Module& module, std::string_view text, const std::vector<Buffer*>& arrays, bool general) {
+  llvm::Unit unit;
+  llvm::parse(text, unit);
+  Builder b(module);
+  try {
+    read_unit(unit, arrays, general, b);
+    verify(module);
+  } catch (Refusal& refusal) {
+    if (refusal.place.empty()) refusal.place = b.place;
+    throw;
+  } catch (const std::logic_error& error) {
+    throw Refusal(std::string("LLVM's text for it is not well formed: ") + error.what(), b.place);
+  }
+}
+
+}  // namespace ferrule::compiler

@@ -1,0 +1,19 @@
+// From LLVM's text to the IR. All memory is still reached by address.
+
+#ifndef FERRULE_SRC_COMPILER_READ_READ_H_
+#define FERRULE_SRC_COMPILER_READ_READ_H_
+
+#include <string_view>
+#include <vector>
+
+#include "compiler/ir/ir.h"
+
+namespace ferrule::compiler {
+
+/// `arrays` are what the kernel's params point to. Unless the `general` route is open, it refuses
+/// calls that remain, exceptions, and globals that can change.
+void read(Module& module, std::string_view text, const std::vector<Buffer*>& arrays, bool general);
+
+}  // namespace ferrule::compiler
+
+#endif  // FERRULE_SRC_COMPILER_READ_READ_H_

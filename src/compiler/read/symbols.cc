@@ -1,0 +1,178 @@
+#include "compiler/read/symbols.h"
+
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <memory>
+
+#include "ferrule/scalar/formats.h"
+
+namespace ferrule::compiler::llvm {
+namespace {
+
+constexpr int64_t kLargestGlobal = 64 << 20, kMailboxBytes = 4096;
+
+uint64_t bits_of_float(compiler::Type type, double value) {
+  const auto single = static_cast<float>(value);
+  if (type == compiler::Type::f16) return detail::HalfFormat::round(single);
+  if (type == compiler::Type::bf16) return detail::BrainFormat::round(single);
+  if (type == compiler::Type::f32) return std::bit_cast<std::uint32_t>(single);
+  return std::bit_cast<uint64_t>(value);
+}
+
+}  // namespace
+
+std::string demangled(const std::string& name) {
+  const std::unique_ptr<char, void (*)(void*)> plain(
+      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr)
+                             : nullptr,
+      std::free);
+  const std::string text = plain ? plain.get() : name;
+  return "`" + text.substr(0, text.find('(', 1)) + "`";
+}
+
+void Symbols::need_general_route(const std::string& cause) const {
+  if (!general) throw Refusal(cause, "");
+}
+
+Buffer* Symbols::object(const Type& type, int64_t count, Space space, std::string name) {
+  Buffer made{.name = std::move(name), .space = space};
+  if (__builtin_mul_overflow(type.size(), count, &made.count) || made.count < 0) {
+    throw Refusal("it has an object of over a terabyte", "");
+  }
+  const Type* element = &type;
+  while (element->kind == Type::Kind::array || element->elements.size() == 1) {
+    element = &element->element(0);
+  }
+  made.period = std::max<int64_t>(element->size(), 1);
+  for (const auto& [at, leaf] : element->leaves()) {
+    made.fields.push_back({at, leaf->bits == 1 ? compiler::Type::i8 : leaf->scalar});
+  }
+  if (made.fields.empty()) made.fields.push_back({0, compiler::Type::i8});
+  const compiler::Type first = made.fields[0].type;
+  if (std::ranges::all_of(made.fields, [&](const Field& each) { return each.type == first; })) {
+    made.fields.resize(1);
+    made.period = bytes_of(first);
+  }
+  return module_.add(std::move(made));
+}
+
+Buffer* Symbols::global(const Global& global) {
+  Buffer*& known = buffers_[global.name];
+  if (known) return known;
+  if (!global.fault.empty()) throw Refusal(global.fault, "");
+  if (!global.is_constant || global.is_external) {
+    need_general_route("it uses the variable " + demangled(global.name));
+    has_variables = true;
+  }
+  if (global.is_external) {
+    return known = module_.add(
+               Buffer{.name = global.name, .space = Space::global, .is_external = true});
+  }
+  const Space space = global.is_constant ? Space::constant : Space::global;
+  Buffer* made = known = object(*global.type, 1, space, global.name);
+  if (made->count > kLargestGlobal) throw Refusal("it has a global of over 64 MiB", "");
+  made->per_thread = global.per_thread;
+  made->bytes.resize(made->count);
+  write(*made, 0, global.value);
+  if (!made->links.empty()) made->space = Space::global;
+  return made;
+}
+
+void Symbols::write(Buffer& buffer, int64_t at, const Operand& constant) {
+  using enum Operand::Kind;
+  const int64_t size = constant.type->size();
+  if (at + size > buffer.count) throw Refusal("LLVM's text has a constant that is too large", "");
+  char* const to = buffer.bytes.data() + at;
+  if (constant.kind == aggregate) {
+    for (int64_t i = 0; i < std::ssize(constant.parts); ++i) {
+      write(buffer, at + constant.type->offset(i), constant.parts[i]);
+    }
+  } else if (constant.kind == bytes) {
+    constant.name.copy(to, size);
+  } else if (constant.kind != zero) {
+    const compiler::Type type = constant.type->scalar;
+    uint64_t words[2] = {constant.low, constant.high};
+    if (is_float(type)) words[0] = bits_of_float(type, std::bit_cast<double>(constant.low));
+    if (constant.kind != Operand::Kind::number) {
+      const auto [target, offset] = locate(constant);
+      if (target) buffer.links.push_back({at, target});
+      words[0] = offset;
+    }
+    std::memcpy(to, words, std::min<int64_t>(size, sizeof words));
+  }
+}
+
+std::pair<Buffer*, int64_t> Symbols::locate(const Operand& constant) {
+  using enum Operand::Kind;
+  if (constant.kind == zero || constant.kind == Operand::Kind::number)
+    return {nullptr, constant.low};
+  if (constant.kind == cast || constant.kind == address) {
+    auto [buffer, offset] = locate(constant.parts[0]);
+    const Type* type = constant.source;
+    for (std::size_t i = 1; type && i < constant.parts.size(); ++i) {
+      const auto index = static_cast<std::int32_t>(constant.parts[i].low);
+      offset += i == 1 ? index * type->size() : type->offset(index);
+      if (i > 1) type = &type->element(index);
+    }
+    return {buffer, offset};
+  }
+  if (const Function* function = find(constant.name)) {
+    need_general_route("it takes the address of " + demangled(constant.name));
+    return {nullptr, pointer_to(this->number(*function))};
+  }
+  const auto found = unit.globals.find(constant.name);
+  if (found == unit.globals.end() || ++depth_ > 200) {
+    throw Refusal("LLVM's text lacks " + demangled(constant.name), "");
+  }
+  const Global& named = found->second;
+  const auto place =
+      named.is_alias ? locate(named.value) : std::pair(this->global(named), int64_t{0});
+  --depth_;
+  return place;
+}
+
+std::string Symbols::text(const Operand& constant) const {
+  const auto found = unit.globals.find(constant.name);
+  const bool is_text = constant.kind == Operand::Kind::global && found != unit.globals.end() &&
+                       found->second.value.kind == Operand::Kind::bytes;
+  return is_text ? found->second.value.name.c_str() : "";
+}
+
+Buffer* Symbols::static_text(int slot) {
+  Buffer*& known = buffers_[" text" + std::to_string(slot)];
+  if (known) return known;
+  return known = module_.add(Buffer{.name = "a string",
+                                    .space = Space::text,
+                                    .fields = {{0, compiler::Type::i8}},
+                                    .period = 1,
+                                    .slot = slot});
+}
+
+Buffer* Symbols::mailbox() {
+  Buffer*& known = buffers_[" mailbox"];
+  if (known) return known;
+  return known = module_.add(Buffer{.name = "mailbox",
+                                    .space = Space::global,
+                                    .count = kMailboxBytes,
+                                    .bytes = std::string(kMailboxBytes, 0),
+                                    .per_thread = true});
+}
+
+const Function* Symbols::find(const std::string& name) const {
+  const auto alias = unit.globals.find(name);
+  const bool is_alias = alias != unit.globals.end() && alias->second.is_alias;
+  const auto found = unit.functions.find(is_alias ? alias->second.value.name : name);
+  return found == unit.functions.end() ? nullptr : &found->second;
+}
+
+int Symbols::number(const Function& function) {
+  const auto found = std::ranges::find(functions, &function);
+  if (found != functions.end()) return static_cast<int>(found - functions.begin());
+  functions.push_back(&function);
+  return static_cast<int>(functions.size()) - 1;
+}
+
+}  // namespace ferrule::compiler::llvm

@@ -1,0 +1,132 @@
+#include "compiler/read/tokens.h"
+
+#include <cctype>
+#include <charconv>
+
+#include "compiler/ir/ir.h"
+
+namespace ferrule::compiler::llvm {
+namespace {
+
+bool is_letter(char c) {
+  return std::isalnum(static_cast<unsigned char>(c)) || std::string_view("_.$-+").find(c) != ~0UL;
+}
+
+std::string word(std::string_view& text) {
+  std::size_t length = 0;
+  while (length < text.size() && is_letter(text[length])) ++length;
+  const std::string found(text.substr(0, length));
+  text.remove_prefix(length);
+  return found;
+}
+
+std::string quoted(std::string_view& text) {
+  std::string found;
+  for (text.remove_prefix(1); !text.empty() && text[0] != '"'; text.remove_prefix(1)) {
+    unsigned code = static_cast<unsigned char>(text[0]);
+    if (text.starts_with("\\\\")) {
+      text.remove_prefix(1);
+    } else if (text[0] == '\\' && text.size() > 2) {
+      std::from_chars(text.data() + 1, text.data() + 3, code, 16);
+      text.remove_prefix(2);
+    }
+    found += static_cast<char>(code);
+  }
+  text.remove_prefix(!text.empty());
+  return found;
+}
+
+/// The clauses of `invoke` and `landingpad` have lines of their own.
+bool continues(const Statement& line) {
+  return line.peek(1).kind != ':' &&
+         (line.at("to") || line.at("cleanup") || line.at("catch") || line.at("filter"));
+}
+
+}  // namespace
+
+std::vector<Statement> statements(std::string_view text) {
+  std::vector<Statement> all;
+  Statement line;
+  int brackets = 0;
+  while (!text.empty() || !line.tokens.empty()) {
+    const char c = text.empty() ? '\n' : text[0];
+    if (c == '\n' && (brackets <= 0 || text.empty())) {
+      if (!all.empty() && continues(line)) {
+        all.back().tokens.insert(all.back().tokens.end(), line.tokens.begin(), line.tokens.end());
+      } else if (!line.tokens.empty()) {
+        all.push_back(std::move(line));
+      }
+      line = {};
+      brackets = 0;
+      text.remove_prefix(!text.empty());
+    } else if (c == ';') {
+      text.remove_prefix(std::min(text.find('\n'), text.size()));
+    } else if (c == '"') {
+      line.tokens.push_back({'"', quoted(text)});
+    } else if (c == '%' || c == '@' || c == '!' || c == '#') {
+      text.remove_prefix(1);
+      line.tokens.push_back({c, text.starts_with('"') ? quoted(text) : word(text)});
+    } else if (is_letter(c)) {
+      line.tokens.push_back({'w', word(text)});
+    } else {
+      brackets += (c == '[') - (c == ']');
+      if (static_cast<unsigned char>(c) > ' ') line.tokens.push_back({c, {c}});
+      text.remove_prefix(1);
+    }
+  }
+  return all;
+}
+
+const Token& Statement::peek(std::size_t ahead) const {
+  static const Token end{'\0', ""};
+  return position_ + ahead < tokens.size() ? tokens[position_ + ahead] : end;
+}
+
+const Token& Statement::next() {
+  if (at_end()) refuse("more");
+  return tokens[position_++];
+}
+
+bool Statement::accept(char kind) { return peek().kind == kind && ++position_; }
+
+bool Statement::accept(std::string_view word) { return at(word) && ++position_; }
+
+const std::string& Statement::expect(char kind) {
+  if (peek().kind != kind) refuse(kind == 'w' ? "a word" : std::string{kind});
+  return next().text;
+}
+
+int64_t Statement::integer() {
+  int64_t value = -1;
+  const std::string& text = peek().text;
+  std::from_chars(text.data(), text.data() + text.size(), value);
+  if (value < 0) refuse("a count");
+  next();
+  return value;
+}
+
+void Statement::skip() {
+  int depth = 0;
+  do {
+    const char kind = next().kind;
+    depth +=
+        (kind == '(' || kind == '[' || kind == '{') - (kind == ')' || kind == ']' || kind == '}');
+  } while (depth > 0);
+}
+
+const Token* Statement::field(std::string_view key) const {
+  for (std::size_t i = 0; i + 2 < tokens.size(); ++i) {
+    if (tokens[i].kind == 'w' && tokens[i].text == key && tokens[i + 1].kind == ':') {
+      return &tokens[i + 2];
+    }
+  }
+  return nullptr;
+}
+
+void Statement::refuse(std::string_view expected) const {
+  throw Refusal("LLVM's text for it has `" + peek().text.substr(0, 40) +
+                    "` where Ferrule expects " + std::string(expected),
+                "");
+}
+
+}  // namespace ferrule::compiler::llvm
