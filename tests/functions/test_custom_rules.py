@@ -248,6 +248,12 @@ def test_an_effect_with_a_transpose_runs_for_each_member_even_if_none_is_mapped(
     assert ops.take_taps() == 3
 
 
+def test_forward_mode_through_a_rule_with_an_effect_is_refused(ops):
+    tap = ops.tap.with_transpose(ops.tap.with_transpose(ops.tap))
+    with pytest.raises(TypeError, match=r"tap.*would run an effect on tangents.*jvp="):
+        jax.jvp(tap, (1.0,), (1.0,))
+
+
 def test_a_solver_takes_an_effect_with_a_transpose(ops):
     tap, b = ops.tap.with_transpose(ops.tap), jnp.arange(1.0, 5)
 

@@ -239,9 +239,12 @@ def test_a_while_loop_that_would_repeat_an_effect_for_its_result_is_refused(ops)
         jax.linearize(in_while(lambda x: x * ops.next_ticket()), 2.0)
 
 
-def test_an_effect_in_a_forward_rule_runs_once_under_a_checkpoint(ops, journal, any_mode):
-    sine = jax.custom_vjp(lambda x: jnp.sin(x))
-    sine.defvjp(lambda x: (jnp.sin(x), ops.tap(x)), lambda x, cotangent: (cotangent * jnp.cos(x),))
+@pytest.mark.parametrize(
+    "inner", [identity, in_while, in_scan, in_custom_jvp, in_custom_vjp], ids=lambda t: t.__name__
+)
+def test_an_effect_in_a_forward_rule_runs_once_under_a_checkpoint(ops, journal, any_mode, inner):
+    sine, tap = jax.custom_vjp(lambda x: jnp.sin(x)), inner(ops.tap)
+    sine.defvjp(lambda x: (jnp.sin(x), tap(x)), lambda x, cotangent: (cotangent * jnp.cos(x),))
     np.testing.assert_allclose(grad(remat(sine))(2.0), np.cos(2), rtol=1e-6)
     assert journal() == [2]
 

@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import jax
@@ -215,22 +214,25 @@ def use_classic_remat_for(effect: Any) -> None:
     kind.__call__ = call
 
 
-def save_results_in_remat3(effect: Any, primitive: Any) -> None:
-    """Gives the primitive a rule for `jax_remat3`, which runs a use with `effect` only once."""
+def save_results_in_remat3(effect: Any) -> None:
+    """What `jax_remat3` meets of `effect`, it runs in the forward pass alone and saves."""
+    kind: Any = importlib.import_module("jax._src.interpreters.remat").RematTrace
+    original, original_jvp = kind.process_primitive, kind.process_custom_jvp_call
 
-    def split(_: Any, *operands: Any, **params: Any) -> Any:
-        results = primitive.bind(*operands, **params)
-        _, has = primitive.abstract_eval(*map(jax.typeof, operands), **params)
+    def forward(trace: Any, primitive: Any, tracers: Sequence[Any], params: Any) -> Any:
+        with core.set_current_trace(trace.parent_trace):
+            return primitive.bind(*(trace.to_val_tracer_pair(x)[0] for x in tracers), **params)
 
-        def again(saved: Any, *operands: Any) -> Any:
-            return saved if effect in has else primitive.bind(*operands, **params)
+    def process(trace: Any, primitive: Any, tracers: Sequence[Any], params: Any) -> Any:
+        _, has = primitive.abstract_eval(*map(jax.typeof, tracers), **params)
+        return (forward if effect in has else original)(trace, primitive, tracers, params)
 
-        saved = results if effect in has else ()
-        if jax.__version_info__ < (0, 12):
-            return results, partial(again, saved)
-        return results, saved, again
+    def process_jvp(trace: Any, call: Any, body: Any, rule: Any, tracers: Any, **more: Any) -> Any:
+        if effect in jax.make_jaxpr(body.call_wrapped)(*map(jax.typeof, tracers)).effects:
+            return forward(trace, call, tracers, {"subfuns": (body, rule), **more})
+        return original_jvp(trace, call, body, rule, tracers, **more)
 
-    importlib.import_module("jax._src.interpreters.remat").rules[primitive] = split
+    kind.process_primitive, kind.process_custom_jvp_call = process, process_jvp
 
 
 def show_through_custom_vjp3(effect: Any) -> None:

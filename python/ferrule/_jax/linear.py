@@ -22,7 +22,6 @@ Function = Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]]
 
 linear_p = Primitive("ferrule_linear")
 linear_p.multiple_results = True
-ordering.PRIMITIVES.append(linear_p)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,9 +159,22 @@ def _batch(axis: Any, operands: Sequence[Any], axes: Sequence[Any], *, map: Line
     return mapped(fixed, linear), [0] * len(outputs)
 
 
+def _lower(ctx: mlir.LoweringRuleContext, *operands: Any, map: LinearMap) -> Any:
+    try:
+        return mlir.lower_fun(_evaluate, multiple_results=True)(ctx, *operands, map=map)
+    except KeyError as error:
+        if error.args != (ordering.EFFECT,):
+            raise
+        # The map has no token for it: only a rule of the backward pass is traced in time.
+        raise TypeError(
+            f"{map.name}: forward mode would run an effect on tangents; give the op a jvp rule "
+            "that has none, with with_derivatives(jvp=...)"
+        ) from None
+
+
 linear_p.def_impl(_evaluate)
 linear_p.def_effectful_abstract_eval(lambda *operands, map: (list(map.outputs), map.effects))
 ad.primitive_jvps[linear_p] = _jvp
 ad.primitive_transposes[linear_p] = _transpose
 batching.fancy_primitive_batchers[linear_p] = _batch
-mlir.register_lowering(linear_p, mlir.lower_fun(_evaluate, multiple_results=True))
+mlir.register_lowering(linear_p, _lower)

@@ -20,7 +20,6 @@ from ferrule._signature.model import Role
 
 call_p = Primitive("ferrule")
 call_p.multiple_results = True
-ordering.PRIMITIVES.append(call_p)
 
 
 def bind(call: Call, operands: Sequence[Any]) -> list[jax.Array]:

@@ -45,7 +45,7 @@ GUARANTEES = (
     Guarantee(
         "runs once in the forward rule of a jax.custom_vjp under jax.checkpoint",
         trials.checkpoint_runs_it_once_in_a_forward_rule,
-        recomputing.amend_forward_rules,
+        partial(compat.save_results_in_remat3, ordering.EFFECT),
     ),
     Guarantee(
         "runs in each step of a scan that is differentiated",

@@ -7,15 +7,13 @@ from functools import wraps
 from typing import Any
 
 import jax
-from jax.extend.core import Effect, Primitive
+from jax.extend.core import Effect
 from jax.interpreters import mlir
 
 from ferrule._jax import compat
 from ferrule._jax.barriers import between_barriers
 from ferrule._jax.call import Call
 
-# Each primitive that may have the effect adds itself.
-PRIMITIVES: list[Primitive] = []
 # Called when a stored program brings the effect into a process, which may never trace one.
 when_restored: list[Callable[[], None]] = []
 

@@ -1,4 +1,4 @@
-"""Keeps effects out of what a derivative computes a second time."""
+"""Keeps effects out of the second run that a derivative makes of a `while_loop`."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,15 +8,9 @@ import jax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun, primitives
 
 from ferrule._jax import compat
-from ferrule._jax.effects.ordering import EFFECT, PRIMITIVES
+from ferrule._jax.effects.ordering import EFFECT
 
 Rule = Callable[..., Any]
-
-
-def amend_forward_rules() -> None:
-    """`jax_remat3` repeats the forward rule of a `custom_vjp`, though the body shows no effect."""
-    for primitive in PRIMITIVES:
-        compat.save_results_in_remat3(EFFECT, primitive)
 
 
 def amend_while_loop_in_checkpoint() -> None:

@@ -12,7 +12,7 @@ from jax import lax
 from jax.extend.core import Primitive, primitives
 
 from ferrule._jax import compat
-from ferrule._jax.effects.ordering import EFFECT, PRIMITIVES
+from ferrule._jax.effects.ordering import EFFECT
 
 Function = Callable[[Any], Any]
 Place = tuple[Any, ...]  # The equations around an effect, from the outermost in.
@@ -20,7 +20,6 @@ Place = tuple[Any, ...]  # The equations around an effect, from the outermost in
 _effect_p = Primitive("ferrule_trial")
 _effect_p.multiple_results = True
 _effect_p.def_effectful_abstract_eval(lambda: ([], {EFFECT}))
-PRIMITIVES.append(_effect_p)
 
 
 def custom_vjp_shows_it() -> bool:
@@ -35,9 +34,14 @@ def checkpoint_runs_it_once() -> bool:
 
 
 def checkpoint_runs_it_once_in_a_forward_rule() -> bool:
-    step, function = _step(), jax.custom_vjp(lambda x: x)
-    function.defvjp(lambda x: (x, step(x)), lambda saved, cotangent: (saved * cotangent,))
-    return _only_place(jax.grad(jax.checkpoint(function))) is not None
+    def runs_once(step: Function) -> bool:
+        function = jax.custom_vjp(lambda x: x)
+        function.defvjp(lambda x: (x, step(x)), lambda saved, cotangent: (saved * cotangent,))
+        return _only_place(jax.grad(jax.checkpoint(function))) is not None
+
+    with_rule = jax.custom_jvp(_step())
+    with_rule.defjvps(lambda tangent, *_: tangent)
+    return runs_once(_step()) and runs_once(jax.jit(with_rule, inline=True))
 
 
 def scan_runs_it_in_each_step() -> bool:
