@@ -77,7 +77,6 @@ class Pipeline {
     if (request_.reverse) {
       pass("cotangents", attach_cotangents, request_);
       pass("private results", make_results_private);
-      pass("dead code", remove_dead_code);
       pass("reverse", reverse, wide);
       pass("clear gradients", clear_owned_gradients);
     } else {

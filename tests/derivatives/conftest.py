@@ -5,7 +5,6 @@ from pathlib import Path
 import jax
 import pytest
 
-from ferrule._derivatives import building
 
 KERNELS = Path(__file__).parent / "kernels.cc"
 
@@ -26,15 +25,3 @@ def _x64():
         yield
 
 
-@pytest.fixture
-def methods(monkeypatch):
-    """The names of the methods that have been chosen in this test."""
-    chosen, build = [], building.build
-
-    def record(request):
-        built = build(request)
-        chosen.append(built.method)
-        return built
-
-    monkeypatch.setattr(building, "build", record)
-    return chosen

@@ -23,12 +23,12 @@ Likely(Offsets) -> Likely<Offsets>;
 
 template <class T, class Offsets>
 FERRULE_FORCE_INLINE V<T> load(const T* from, Scattered<Offsets> at, Mask m) {
-  return V<T>(__builtin_masked_gather(bits(m), at.offsets, from, Ext<T>{}));
+  return V<T>(__builtin_masked_gather(bits(m), Ext<Lane<Offsets>>(at.offsets), from, Ext<T>{}));
 }
 
 template <class T, class Offsets>
 FERRULE_FORCE_INLINE void store(T* to, Scattered<Offsets> at, Mask m, V<T> x) {
-  __builtin_masked_scatter(bits(m), at.offsets, Ext<T>(x), to);
+  __builtin_masked_scatter(bits(m), Ext<Lane<Offsets>>(at.offsets), Ext<T>(x), to);
 }
 
 /// Lanes may meet at one element, so they take turns.
