@@ -162,7 +162,7 @@ grad, jit, remat = jax.grad, jax.jit, jax.checkpoint
         (grad, remat, in_vmap),
         (grad, in_vmap, remat),
         (grad, remat, in_shard_map),
-        (grad, in_shard_map, remat, in_scan),
+        (jit, grad, in_shard_map, remat, in_scan),
         (grad, remat, in_scan, in_scan),
         (grad, remat, in_scan, in_custom_vjp),
         (in_vmap, grad, remat, in_scan),

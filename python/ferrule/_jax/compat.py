@@ -88,6 +88,11 @@ def screening_ffi_registrations(accept: Callable[[str, Any], bool]) -> Iterator[
         xla_client._custom_callback_handler["Host"] = register
 
 
+def partitions(spec: Any) -> tuple[Any, ...]:
+    """The entries of a `PartitionSpec`, for which JAX 0.10.0 has no attribute."""
+    return tuple(getattr(spec, "partitions", spec))
+
+
 def key_implementation(key_dtype: Any) -> Any:
     return key_dtype._impl
 

@@ -6,13 +6,14 @@ from typing import Any
 import jax
 from jax.sharding import PartitionSpec
 
+from ferrule._jax import compat
 from ferrule._jax.call import Call
 
 Spec = tuple[Any, ...]  # For each axis: None, a mesh axis, or a tuple of them.
 
 
 def _spec(aval: Any) -> Spec:
-    spec = tuple(aval.sharding.spec.partitions)
+    spec = compat.partitions(aval.sharding.spec)
     return (*spec, *[None] * (aval.ndim - len(spec)))
 
 
