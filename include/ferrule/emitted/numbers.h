@@ -114,7 +114,7 @@ FERRULE_FORCE_INLINE T mul_add(T a, T b, T c) {
 
 template <class T>
 FERRULE_FORCE_INLINE T scale(T a, T b) {
-  return (a != 0) & (b != 0) ? a * b : T{};
+  return ((a != 0) & (b != 0)) ? a * b : T{};
 }
 
 template <Number T>

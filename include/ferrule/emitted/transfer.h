@@ -26,22 +26,25 @@ FERRULE_FORCE_INLINE V<T> load(const T* from, Scattered<Offsets> at, Mask m) {
   return V<T>(__builtin_masked_gather(bits(m), Ext<Lane<Offsets>>(at.offsets), from, Ext<T>{}));
 }
 
-template <class T, class Offsets>
-FERRULE_FORCE_INLINE void store(T* to, Scattered<Offsets> at, Mask m, V<T> x) {
-  __builtin_masked_scatter(bits(m), Ext<Lane<Offsets>>(at.offsets), Ext<T>(x), to);
+/// Lanes may meet at one element, so they take turns.
+template <class F>
+FERRULE_FORCE_INLINE void for_each_running(Mask m, F f) {
+  if (is_known_full(m)) {
+    for (int i = 0; i < kLanes; ++i) f(i);
+  } else {
+    for (u64 left = running(m); left; left &= left - 1) f(__builtin_ctzll(left));
+  }
 }
 
-/// Lanes may meet at one element, so they take turns.
+// Not `__builtin_masked_scatter`: Clang 22 scales its offsets by their own size.
+template <class T, class Offsets>
+FERRULE_FORCE_INLINE void store(T* to, Scattered<Offsets> at, Mask m, V<T> x) {
+  for_each_running(m, [&](int i) FERRULE_INLINED { to[at.offsets[i]] = x[i]; });
+}
+
 template <class T, class Offsets>
 FERRULE_FORCE_INLINE void accumulate(T* to, Scattered<Offsets> at, Mask m, V<T> x) {
-  if (is_known_full(m)) {
-    for (int i = 0; i < kLanes; ++i) to[at.offsets[i]] += x[i];
-    return;
-  }
-  for (u64 left = running(m); left; left &= left - 1) {
-    const int i = __builtin_ctzll(left);
-    to[at.offsets[i]] += x[i];
-  }
+  for_each_running(m, [&](int i) FERRULE_INLINED { to[at.offsets[i]] += x[i]; });
 }
 
 template <class T>
