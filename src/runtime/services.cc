@@ -105,21 +105,19 @@ void end_member(const FerruleCall* call) noexcept { call_of(call).states.end_mem
 
 void* grow_area(int number, int64_t bytes, int64_t kept) noexcept {
   struct Area {
-    Memory memory;
+    std::unique_ptr<void, void (*)(void*)> start{nullptr, std::free};
     int64_t bytes = 0;
   };
   thread_local Area areas[FERRULE_AREAS];
   Area& area = areas[number];
-  if (bytes == 0 && area.bytes > kLargestKeptArea) area = {};
-  if (bytes <= area.bytes) return bytes == 0 ? nullptr : area.memory.data();
-  try {
-    Memory larger(bytes, "a kernel's arrays");
-    if (kept > 0) std::memcpy(larger.data(), area.memory.data(), kept);
-    area = {std::move(larger), bytes};
-    return area.memory.data();
-  } catch (const std::exception&) {
-    return nullptr;
-  }
+  if (bytes == 0 && area.bytes > kLargestKeptArea) area = Area();
+  if (bytes <= area.bytes) return area.start.get();
+  void* const larger = std::aligned_alloc(kCacheLine, whole_lines(bytes));
+  if (!larger) return nullptr;
+  if (kept > 0) std::memcpy(larger, area.start.get(), kept);
+  area.start.reset(larger);
+  area.bytes = bytes;
+  return larger;
 }
 
 }  // namespace
