@@ -53,7 +53,7 @@ inline bool suits_lanes(i64 side_by_side, i64 reach, std::initializer_list<i64> 
   i64 longest = 0, bytes = 0;
   for (const i64 each : lengths) longest = most(longest, each);
   for (const i64 each : copies) bytes += each;
-  return side_by_side >= 4 && longest < (i64{1} << 30) / reach && bytes <= (16 << 20);
+  return side_by_side >= 4 && longest < (i64{1} << 29) / reach && bytes <= (16 << 20);
 }
 
 class Run;

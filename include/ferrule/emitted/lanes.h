@@ -80,8 +80,14 @@ FERRULE_FORCE_INLINE V<T> ramp(u64 start, u64 step) {
 }
 
 FERRULE_FORCE_INLINE Mask lanes_below(u64 count) {
-  const auto lanes = static_cast<i32>(least<i64>(most<i64>(sign(count), 0), kLanes));
-  return mask(ramp<i32>(0, 1) < lanes);
+#if defined(__AVX512F__)
+  const u64 word = count < kLanes ? (u64{1} << count) - 1 : ~u64(sign(count) >> 63);
+  Mask m;
+  __builtin_memcpy(&m, &word, sizeof m);
+  return m;
+#else
+  return ramp<i32>(0, 1) < static_cast<i32>(least<i64>(most<i64>(sign(count), 0), kLanes));
+#endif
 }
 
 /// A function of one number, on each lane.

@@ -4,6 +4,10 @@
 struct Own {};  // Side by side, in memory that is the gang's own.
 template <i64 Step>
 struct Every {};
+/// Side by side, from `index` in an array of `size` that nothing writes.
+struct Within {
+  u64 index, size;
+};
 struct Strided {
   i64 step;
 };
@@ -87,6 +91,12 @@ FERRULE_FORCE_INLINE V<T> load_every(const T* from, std::integer_sequence<int, I
 template <class T>
 FERRULE_FORCE_INLINE V<T> load(const T* from, Every<1>, Mask m) {
   return V<T>(__builtin_masked_load(bits(m), from, Ext<T>{}));
+}
+
+template <class T>
+FERRULE_FORCE_INLINE V<T> load(const T* from, Within at, Mask m) {
+  if (unlikely(at.index >= u64(most<i64>(sign(at.size) - kLanes + 1, 0)))) return load(from, Every<1>{}, m);
+  return load(from, Own{}, m);
 }
 
 template <class T>

@@ -10,7 +10,7 @@
 namespace ferrule::compiler {
 
 /// Lanes across invocations have 32-bit offsets, and serve only arrays shorter than this.
-inline constexpr int64_t kLongestForLanes = int64_t{1} << 30;
+inline constexpr int64_t kLongestForLanes = int64_t{1} << 29;
 
 /// Puts the kernel in its loops over a run of invocations. Each access to an array that members do
 /// not share gains, as its last operand, the offset of the member's part.

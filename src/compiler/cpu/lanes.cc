@@ -223,6 +223,7 @@ void CpuPrinter::inner_loop(Node* node) {
                               : "for (u64 $0 = 0; $0 != $1; ++$0)",
               {counter, count}));
   if (diverges) mask_ = own;
+  const bool was_in_divergent_loop = std::exchange(in_divergent_loop_, in_divergent_loop_ || diverges);
   if (diverges && loop.count) {
     line(format(
         fits(loop.count) ? "$0 = $1 & mask(i32($2) < sign($3));"
@@ -248,6 +249,7 @@ void CpuPrinter::inner_loop(Node* node) {
     line(format("if (!any($0 = $0 & $1)) break;", {own, name(loop.again)}));
   if (loop.again && !diverges) line("if (!" + name(loop.again) + ") break;");
   close();
+  in_divergent_loop_ = was_in_divergent_loop;
   mask_ = outer;
 }
 
@@ -306,6 +308,7 @@ void CpuPrinter::varying_value(Node* node) {
   const bool keeps_exponent =
       op == Op::maths && node->text.starts_with("pow") && shape(operands[1]).is_uniform();
   if (keeps_exponent) args[1] = name(operands[1]);
+  if (op == Op::select && shape(operands[0]).is_uniform()) args[0] = name(operands[0]);
   // An idle lane must not divide by zero.
   if (is_division(node) && !(operands[1]->is_constant() && operands[1]->number > 0)) {
     args[1] = format("select($0, $1, decltype($1){} + 1)", {mask_, args[1]});
@@ -346,6 +349,10 @@ std::string CpuPrinter::place(const Node* access) const {
   const std::string pitch = offset ? step(offset) : "u64(0)";
   if (!address.is_varying()) {
     const std::string start = format("$0 + i64($1)", {pointer, name(index)});
+    // A load that need not wait for its mask shortens each step of a loop that exits on data.
+    if (address.step == 1 && step(index) == "u64(1)" && in_divergent_loop_ && buffer->is_read_only()) {
+      return format("$0, Within{$1, u64($2)}", {start, name(index), size_of(module, buffer)});
+    }
     return address.step ? format("$0, Every<$1>{}", {start, std::to_string(*address.step)})
                         : format("$0, Strided{i64($1 + $2)}", {start, step(index), pitch});
   }

@@ -62,6 +62,7 @@ class CpuPrinter : public Printer {
   mutable Ranges ranges_;
   const Uniformity* shapes_ = nullptr;  // Within a loop by lanes.
   std::string mask_;
+  bool in_divergent_loop_ = false;
 };
 
 }  // namespace ferrule::compiler

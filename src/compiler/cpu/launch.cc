@@ -41,8 +41,10 @@ class Launcher : public Rewriter {
     Value first = b.binary(Op::udiv, from, size), last = b.binary(Op::udiv, b.plus(to, -1), size);
     count(first, b.plus(last, 1), Schedule::serial, [&](Value part) {
       Value start = b.binary(Op::mul, part, size);
-      body(part, b.binary(Op::smax, b.binary(Op::sub, from, start), b.index(0)),
-           b.binary(Op::smin, b.binary(Op::sub, to, start), size));
+      const auto within = [&](Value place) {
+        return b.binary(Op::smin, b.binary(Op::smax, b.binary(Op::sub, place, start), b.index(0)), size);
+      };
+      body(part, within(from), within(to));
     });
   }
 

@@ -48,7 +48,28 @@ Value Builder::reach(Value value) {
 Value Builder::add(Node node) {
   for (Value& arg : node.args) arg = reach(arg);
   if (Value simpler = simplified(node)) return simpler;
+  if (Value inner = sunk(node)) return reach(inner);
   return append(std::move(node));
+}
+
+/// A choice by the way that a loop was left is made within it, so that only one value leaves.
+Value Builder::sunk(const Node& node) {
+  const bool is_logic = node.type == Type::boolean && node.op >= Op::bit_and && node.op <= Op::negation;
+  if ((node.op != Op::select && !is_logic) || node.args[0]->op != Op::result) return nullptr;
+  Node* loop = node.args[0]->owner;
+  Node inner = node;
+  for (Value& arg : inner.args) {
+    if (arg->op == Op::result && arg->owner == loop && carried_of(arg).fold == Fold::none) {
+      arg = carried_of(arg).next;
+    } else if (!arg->is_constant() && (arg->id > loop->id || arg->depth > loop->depth)) {
+      return nullptr;
+    }
+  }
+  if (loop->loop->count) return nullptr;
+  inner.place = place;
+  inner.scope = loop;
+  inner.depth = loop->depth + 1;
+  return loop->body.emplace_back(module.add(std::move(inner)));
 }
 
 Value Builder::append(Node node) {

@@ -100,6 +100,7 @@ class Builder {
   Value append(Node node);
   Value insert(Node node, Scope& scope);
   Scope& scope_for(const Node& node);
+  Value sunk(const Node& node);
   void close();
   std::optional<bool> known(Value test) const;
 

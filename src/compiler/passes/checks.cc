@@ -45,6 +45,15 @@ class RangeUser : public Rewriter {
     return std::nullopt;
   }
 
+  /// A minimum or a maximum, as a signed one or as one of its operands.
+  Value ordered(Op op, Value left, Value right) {
+    const bool is_signed = op == Op::smin || op == Op::smax, is_min = op == Op::smin || op == Op::umin;
+    const auto is_natural = [&](Value each) { return ranges_.proves(ranges_.exact(each)); };
+    if (!is_signed && !(is_natural(left) && is_natural(right))) return nullptr;
+    if (const auto less = decided(Op::slt, left, right)) return *less == is_min ? left : right;
+    return b.binary(is_min ? Op::smin : Op::smax, left, right);
+  }
+
   /// A widened integer as a sum of wide ones, whose steps can then be seen.
   Value widened(Node* node) {
     Value narrow = get(node->args[0]);
@@ -94,10 +103,8 @@ class RangeUser : public Rewriter {
       if (ranges_.proves_below(args[0], ranges_.exact(args[1]))) return nullptr;
     } else if (node->op >= Op::eq && node->op <= Op::ult) {
       if (const auto holds = decided(node->op, args[0], args[1])) return b.truth(*holds);
-    } else if (node->op == Op::smin || node->op == Op::smax) {
-      if (const auto less = decided(Op::slt, args[0], args[1])) {
-        return args[*less != (node->op == Op::smin)];
-      }
+    } else if (node->op >= Op::smin && node->op <= Op::umax && node->type != Type::i128) {
+      if (Value extreme = ordered(node->op, args[0], args[1])) return extreme;
     } else if (node->op == Op::sext || node->op == Op::zext) {
       if (Value wide = widened(node)) return wide;
     } else if (node->op == Op::bit_and && node->type == Type::i64 && args[1]->is_constant()) {

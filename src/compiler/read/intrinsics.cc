@@ -114,6 +114,7 @@ Values on_integers(Builder& b, std::string_view name, const Type& type, Scalar r
     const auto operand = [&](Value v) { return name[0] == 's' ? with_sign(b, v, type) : v; };
     return {fitted(b, b.binary(op->second, operand(a), operand(x.at(1))), type)};
   }
+  if (name == "usub.sat") return {b.binary(Op::sub, b.binary(Op::umax, a, x.at(1)), x[1])};
   if (name == "abs") {
     a = with_sign(b, a, type);
     return {fitted(b, b.binary(Op::smax, a, b.binary(Op::sub, b.number(a, 0), a)), type)};

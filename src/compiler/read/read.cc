@@ -58,12 +58,20 @@ class FunctionReader {
   /// The value of a phi, given that one of `edges` was taken.
   Values joined(const Instruction& phi, const Region& region, const std::vector<Edge>& edges,
                 int from) {
-    Values values = incoming(phi, edges.at(edges.size() - 1).from);
-    for (auto edge = edges.rbegin() + 1; edge != edges.rend(); ++edge) {
-      const Values other = incoming(phi, edge->from);
-      Value test = taken(region, *edge, from);
-      for (std::size_t i = 0; i < values.size(); ++i)
-        values[i] = b.select(test, other[i], values[i]);
+    std::vector<Values> all;
+    for (const Edge& edge : edges) all.push_back(incoming(phi, edge.from));
+    // The most common value needs no test.
+    std::size_t usual = all.size() - 1;
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      if (std::ranges::count(all, all[i]) > std::ranges::count(all, all[usual])) usual = i;
+    }
+    Values values = all.at(usual);
+    for (std::size_t edge = all.size(); edge-- > 0;) {
+      if (all[edge] == all[usual]) continue;
+      Value test = taken(region, edges[edge], from);
+      for (std::size_t i = 0; i < values.size(); ++i) {
+        values[i] = b.select(test, all[edge][i], values[i]);
+      }
     }
     return values;
   }
