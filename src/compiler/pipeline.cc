@@ -100,8 +100,10 @@ class Pipeline {
     module_.functions = std::move(functions);
     pass("flatten", flatten);
     pass("ranges", use_ranges, across_invocations ? kLongestForLanes : kLongestExtent);
+    if (across_invocations) pass("exits", tighten_exits);
     if (request_.lanes == Lanes::never) return {module_.functions};
-    return {module_.functions, plan_lanes(module_, request_.register_bytes, across_invocations)};
+    return {module_.functions,
+            plan_lanes(module_, request_.register_bytes, request_.large, across_invocations)};
   }
 
   void for_cpu() {

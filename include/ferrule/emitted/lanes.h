@@ -37,7 +37,17 @@ FERRULE_FORCE_INLINE auto sign(T x) {
 
 template <Vector T>
 FERRULE_FORCE_INLINE Mask mask(T comparison) {
-  return __builtin_convertvector(comparison, Mask);
+  Mask m = __builtin_convertvector(comparison, Mask);
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  // If LLVM knew these for truths, it would pack them into bytes, and widen them for each use.
+  if constexpr (kLanes >= 8) {
+    V<i32, 8> parts[kLanes / 8];
+    __builtin_memcpy(parts, &m, sizeof m);
+    for (V<i32, 8>& part : parts) asm("" : "+x"(part));
+    __builtin_memcpy(&m, parts, sizeof m);
+  }
+#endif
+  return m;
 }
 
 FERRULE_FORCE_INLINE Mask opposite(Mask m) { return ~m; }
@@ -50,7 +60,17 @@ FERRULE_FORCE_INLINE Bits bits(Mask m) {
 #endif
 }
 
-FERRULE_FORCE_INLINE bool any(Mask m) { return __builtin_reduce_or(bits(m)); }
+FERRULE_FORCE_INLINE bool any(Mask m) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  if constexpr (kLanes >= 8) {
+    V<i32, 8> parts[kLanes / 8], joined{};
+    __builtin_memcpy(parts, &m, sizeof m);
+    for (const V<i32, 8> part : parts) joined |= part;
+    return __builtin_ia32_movmskps256(V<float, 8>(joined)) != 0;
+  }
+#endif
+  return __builtin_reduce_or(bits(m));
+}
 FERRULE_FORCE_INLINE bool all(Mask m) { return __builtin_reduce_and(bits(m)); }
 FERRULE_FORCE_INLINE bool is_known_full(Mask m) {
   const bool is_full = all(m);
@@ -61,7 +81,7 @@ template <class T>
 FERRULE_FORCE_INLINE V<T> splat(T x) {
   return V<T>(Ext<T>(x));
 }
-FERRULE_FORCE_INLINE Mask splat(bool holds) { return mask(splat<i32>(holds) != 0); }
+FERRULE_FORCE_INLINE Mask splat(bool holds) { return holds ? ~Mask{} : Mask{}; }
 
 template <Vector T>
 FERRULE_FORCE_INLINE T select(Mask m, T yes, T no) {
@@ -86,7 +106,8 @@ FERRULE_FORCE_INLINE Mask lanes_below(u64 count) {
   __builtin_memcpy(&m, &word, sizeof m);
   return m;
 #else
-  return ramp<i32>(0, 1) < static_cast<i32>(least<i64>(most<i64>(sign(count), 0), kLanes));
+  if (sign(count) >= kLanes) return splat(true);
+  return mask(ramp<i32>(0, 1) < static_cast<i32>(most<i64>(sign(count), 0)));
 #endif
 }
 

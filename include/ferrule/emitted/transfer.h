@@ -95,7 +95,8 @@ FERRULE_FORCE_INLINE V<T> load(const T* from, Every<1>, Mask m) {
 
 template <class T>
 FERRULE_FORCE_INLINE V<T> load(const T* from, Within at, Mask m) {
-  if (unlikely(at.index >= u64(most<i64>(sign(at.size) - kLanes + 1, 0)))) return load(from, Every<1>{}, m);
+  if (unlikely(at.index >= u64(most<i64>(sign(at.size) - kLanes + 1, 0))))
+    return load(from, Every<1>{}, m);
   return load(from, Own{}, m);
 }
 
@@ -159,7 +160,17 @@ FERRULE_FORCE_INLINE void accumulate(T* to, Strided at, Mask m, V<T> x) {
 template <class T, class Offsets>
 FERRULE_FORCE_INLINE V<T> load(const T* from, Likely<Offsets> at, Mask m) {
   if (at.holds(m)) return load(from + at.offsets[0], Every<1>{}, m);
-  return load(from, Scattered{at.offsets}, m);
+  // At a border, most lanes follow the first or else the last, and the others few elements.
+  const Offsets starts = at.offsets - ramp<Lane<Offsets>>(0, 1);
+  const auto start = starts[starts[0] == starts[1] ? 0 : kLanes - 1];
+  const Mask follows = m & mask(starts == start);
+  V<T> x = load(from + start, Every<1>{}, follows);
+  for (Mask rest = m & opposite(follows); any(rest);) {
+    const auto offset = first_of(at.offsets, rest);
+    x = select(mask(at.offsets == offset), splat(from[offset]), x);
+    rest = rest & mask(at.offsets != offset);
+  }
+  return x;
 }
 
 template <class T, class Offsets>
@@ -173,6 +184,37 @@ FERRULE_FORCE_INLINE void accumulate(T* to, Likely<Offsets> at, Mask m, V<T> x) 
   if (at.holds(m)) return accumulate(to + at.offsets[0], Every<1>{}, m, x);
   accumulate(to, Scattered{at.offsets}, m, x);
 }
+
+inline constexpr int kQueueLength = 16;
+
+/// Additions that wait their turn. Those of a stencil overlap, and a load that overlaps a recent
+/// store has to wait for it to reach the cache.
+template <class T>
+class Queue {
+ public:
+  FERRULE_FORCE_INLINE void add(T* to, Every<1>, Mask m, V<T> x) {
+    places_[count_] = to;
+    masks_[count_] = m;
+    terms_[count_++] = x;
+  }
+
+  FERRULE_FORCE_INLINE void flush() {
+    for (int i = 0; i < count_; ++i) {
+      if (all(masks_[i])) {
+        accumulate(places_[i], Own{}, splat(true), terms_[i]);
+      } else {
+        accumulate(places_[i], Every<1>{}, masks_[i], terms_[i]);
+      }
+    }
+    count_ = 0;
+  }
+
+ private:
+  V<T> terms_[kQueueLength];
+  Mask masks_[kQueueLength];
+  T* places_[kQueueLength];
+  int count_ = 0;
+};
 
 /// Copies a square of `Side` lines, each `from_pitch` from the last, as its transpose.
 template <int Side, class T, int... I>

@@ -20,6 +20,10 @@ void add_launch(Module& module);
 /// independent. Returns, for each other loop that had one, why it lost it.
 std::map<Schedule, std::string> find_parallel_loops(Module& module);
 
+/// Shortens the steps of loops that exit on data. It comes last, as it counts on the printed code
+/// giving zero for a value from a branch that was skipped.
+void tighten_exits(Module& module);
+
 /// How one version of a kernel uses the vector registers.
 struct Plan {
   int lanes = 0;
@@ -30,7 +34,7 @@ struct Plan {
 };
 
 /// The cheapest plan that runs invocations side by side, or the cheapest that does not.
-Plan plan_lanes(const Module& module, int register_bytes, bool across_invocations);
+Plan plan_lanes(const Module& module, int register_bytes, bool large, bool across_invocations);
 
 struct Version {
   std::deque<Function> functions;

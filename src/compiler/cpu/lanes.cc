@@ -26,6 +26,9 @@ std::string numbered(const char* letter, const Node* node) {
 }  // namespace
 
 std::string CpuPrinter::body(const Block& nodes) {
+  walk(nodes, [&](Node* node) {
+    for (Value operand : operands_of(node)) used_.insert(operand);
+  });
   declare_escaping(nodes);
   block(nodes);
   line("return true;");
@@ -142,6 +145,33 @@ void CpuPrinter::restage(const char* direction) {
   });
 }
 
+std::string CpuPrinter::declare_queues(const Node* loop) {
+  std::map<const Buffer*, Values, ById> additions;
+  std::set<const Buffer*> otherwise_used;
+  walk(loop->body, [&](Node* node) {
+    if (!node->is_access()) return;
+    if (node->op != Op::accumulate) otherwise_used.insert(node->buffer);
+    const bool is_run = shapes_->address(node) == Shape{Shape::Kind::affine, 1} &&
+                        !shapes_->is_widened(node->buffer);
+    if (is_run && node->scope == loop && !plan_.staged.contains(node->buffer))
+      additions[node->buffer].push_back(node);
+  });
+  std::string flush;
+  for (const auto& [buffer, all] : additions) {
+    for (Node* each : otherwise_used.contains(buffer) ? Values() : all) {
+      const auto overlaps = [&, lanes = plan_.lanes](const Node* other) {
+        const Linear gap = Linear::of(each->args[0]) - Linear::of(other->args[0]);
+        return gap.is_constant() && gap.constant != 0 && std::abs(gap.constant) < lanes;
+      };
+      if (!std::ranges::any_of(all, overlaps)) continue;
+      queued_.insert(each);
+      line(format("Queue<$0> $1;", {type_name(stored_type(buffer)), numbered("q", each)}));
+      flush += numbered("q", each) + ".flush(); ";
+    }
+  }
+  return flush;
+}
+
 void CpuPrinter::gang_loop(Node* node) {
   const Loop& loop = *node->loop;
   const Uniformity shapes(node, plan_);
@@ -153,6 +183,7 @@ void CpuPrinter::gang_loop(Node* node) {
   }
   shapes_ = &shapes;
   mask_ = numbered("m", node);
+  const std::string flush = declare_queues(node);
   open(format("const auto gang = [&](u64 $0, Mask $1, i64 count) FERRULE_INLINED",
               {name(loop.counter), mask_}));
   for (const Carried& each : loop.carried) {
@@ -167,12 +198,15 @@ void CpuPrinter::gang_loop(Node* node) {
         {name(each->result), mask_, folded(*each, [&](Value term) { return vector(term); })}));
   }
   if (node == plan_.invocations) restage("out");
+  if (!flush.empty())
+    line(format("if ($0 / kLanes % kQueueLength == 0) { $1}", {name(loop.counter), flush}));
   line("return true;");
   close(";");
   shapes_ = nullptr;
   const bool unrolls = unrolled_ && count_nodes(node->body) <= kLargestUnrolled;
   line(format("if (!for_gangs<$0, $1>($2, gang)) return false;",
               {unrolls ? "true" : "false", loop.reversed ? "true" : "false", name(loop.count)}));
+  line(flush);
   for (const Carried& each : loop.carried) {
     std::string lanes = numbered("lanes", each.result);
     if (each.extreme) {
@@ -223,7 +257,8 @@ void CpuPrinter::inner_loop(Node* node) {
                               : "for (u64 $0 = 0; $0 != $1; ++$0)",
               {counter, count}));
   if (diverges) mask_ = own;
-  const bool was_in_divergent_loop = std::exchange(in_divergent_loop_, in_divergent_loop_ || diverges);
+  const bool was_in_divergent_loop =
+      std::exchange(in_divergent_loop_, in_divergent_loop_ || diverges);
   if (diverges && loop.count) {
     line(format(
         fits(loop.count) ? "$0 = $1 & mask(i32($2) < sign($3));"
@@ -240,13 +275,26 @@ void CpuPrinter::inner_loop(Node* node) {
   };
   for (const Carried* each : in_update_order(loop)) {
     const auto spell = [&](Value term) { return as(each->result, term); };
-    assign(name(each->result), each->fold == Fold::none ? spell(each->next) : folded(*each, spell),
-           diverges);
-    if (each->fold != Fold::none) continue;
-    assign(numbered("c", each->param), as(each->param, each->next), diverges && loop.reversed);
+    if (each->fold != Fold::none) {
+      assign(name(each->result), folded(*each, spell), diverges);
+      continue;
+    }
+    // Where the result is wanted too, one masked variable serves for both.
+    const bool is_one = diverges && shape(each->param).is_varying() &&
+                        (loop.reversed || used_.contains(each->result));
+    const Node* next = each->next;
+    const bool keeps_idle = is_one && next->op == Op::select && next->scope == node &&
+                            is_confined(next->args[0]) && next->args[0]->scope == node &&
+                            next->args[2] == each->param;
+    assign(name(each->result), spell(each->next), diverges && !keeps_idle);
+    assign(numbered("c", each->param), is_one ? name(each->result) : as(each->param, each->next),
+           false);
   }
-  if (loop.again && diverges)
-    line(format("if (!any($0 = $0 & $1)) break;", {own, name(loop.again)}));
+  if (loop.again && diverges) {
+    const bool is_masked = is_confined(loop.again) && loop.again->scope == node;
+    line(format(is_masked ? "if (!any($0 = $1)) break;" : "if (!any($0 = $0 & $1)) break;",
+                {own, name(loop.again)}));
+  }
   if (loop.again && !diverges) line("if (!" + name(loop.again) + ") break;");
   close();
   in_divergent_loop_ = was_in_divergent_loop;
@@ -287,6 +335,10 @@ std::string CpuPrinter::against_border(Op op, Value left, Value right) const {
 void CpuPrinter::varying_value(Node* node) {
   const Op op = node->op;
   const Values& operands = node->args;
+  if (is_confined(node)) {
+    Value inner = operands[node->number - 1];
+    return define(node, is_confined(inner) ? name(inner) : mask_ + " & " + vector(inner));
+  }
   if (op >= Op::eq && op <= Op::ult) {
     const std::string test = against_border(op, operands[0], operands[1]);
     if (!test.empty()) return define(node, test);
@@ -350,7 +402,8 @@ std::string CpuPrinter::place(const Node* access) const {
   if (!address.is_varying()) {
     const std::string start = format("$0 + i64($1)", {pointer, name(index)});
     // A load that need not wait for its mask shortens each step of a loop that exits on data.
-    if (address.step == 1 && step(index) == "u64(1)" && in_divergent_loop_ && buffer->is_read_only()) {
+    if (address.step == 1 && step(index) == "u64(1)" && in_divergent_loop_ &&
+        buffer->is_read_only()) {
       return format("$0, Within{$1, u64($2)}", {start, name(index), size_of(module, buffer)});
     }
     return address.step ? format("$0, Every<$1>{}", {start, std::to_string(*address.step)})
@@ -369,9 +422,10 @@ void CpuPrinter::access(Node* node) {
   if (node->op == Op::load) {
     return define(node, decoded(node->buffer, format("load($0, $1)", {place(node), mask_})));
   }
-  line(format("$0($1, $2, $3);",
-              {node->op == Op::store ? "store" : "accumulate", place(node), mask_,
-               encoded(node->buffer, vector(node->args[1]), node->args[1]->type)}));
+  line(format(
+      "$0($1, $2, $3);",
+      {queued_.contains(node) ? numbered("q", node) + ".add" : std::string(info(node->op).name),
+       place(node), mask_, encoded(node->buffer, vector(node->args[1]), node->args[1]->type)}));
 }
 
 }  // namespace ferrule::compiler

@@ -38,12 +38,18 @@ class CpuPrinter : public Printer {
   /// Whether a varying i64 is kept in 32 bits.
   bool is_narrow(Value value) const { return shape(value).is_varying() && fits(value); }
   bool fits(Value value) const;
+  /// Whether a truth is false in each lane that does not run the step of the loop around it.
+  bool is_confined(Value value) const {
+    return value->op == Op::bit_and && value->number > 0 && shape(value).is_varying();
+  }
   std::string step(Value value) const;
   std::string vector(Value value) const;
   std::string low_words(Value value) const;
   /// `value` as the variable of `like` holds it.
   std::string as(Value like, Value value) const;
 
+  /// For the additions that overlap others. Returns the statements that empty them.
+  std::string declare_queues(const Node* loop);
   void gang_loop(Node* node);
   void restage(const char* direction);
   void masked_branch(Node* node);
@@ -61,6 +67,7 @@ class CpuPrinter : public Printer {
   std::string call_;
   mutable Ranges ranges_;
   const Uniformity* shapes_ = nullptr;  // Within a loop by lanes.
+  std::unordered_set<Value> used_, queued_;
   std::string mask_;
   bool in_divergent_loop_ = false;
 };

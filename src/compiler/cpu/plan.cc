@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 #include "compiler/cpu/uniformity.h"
 #include "compiler/emit/printer.h"
@@ -28,7 +27,8 @@ double weight(const Node* node) {
 
 class Planner {
  public:
-  Planner(const Module& module, int register_bytes) : module_(module), register_(register_bytes) {
+  Planner(const Module& module, int register_bytes, bool large)
+      : module_(module), register_(register_bytes), large_(large) {
     double single = 0, wide = 0;
     walk(module, [&](Node* node) {
       if (is_float(node->type)) (node->type == Type::f32 ? single : wide) += weight(node);
@@ -40,7 +40,6 @@ class Planner {
   Plan run(bool across_invocations) {
     if (across_invocations) return invocations_ ? ganged() : Plan();
     plan_.lanes = 2 * per_register_;
-    if (const char* t = std::getenv("TUNE_B")) plan_.lanes = std::atoi(t);
     const Node* launch = nullptr;
     for (const Block* block = &module_.functions[0].body; !launch;) {
       // The loops of the launch come last, and are one for the members and at most two more.
@@ -136,7 +135,8 @@ class Planner {
     return fixed ? static_cast<double>(*fixed) : std::pow(kUnknownCount, buffer->dims.size());
   }
 
-  /// An array is staged if its invocation visits most of it, all lanes at the same places.
+  /// An array is staged if its invocation visits most of it, all lanes at the same places. Returns
+  /// the number of elements that are copied for each.
   double stage() {
     const Uniformity shapes(invocations_, plan_);
     std::map<const Buffer*, double, ById> visits;
@@ -152,30 +152,38 @@ class Planner {
         count *= steps(loop);
       visits[array] += count;
     });
-    double cost = 0;
+    double copied = 0;
     for (const auto& [array, count] : visits) {
       if (count < size(array) / 2) continue;
       plan_.staged.insert(array);
-      cost += 0.4 * size(array) * (array->role == Role::inout ? 2 : 1) * plan_.lanes;
+      copied += size(array) * (array->role == Role::inout ? 2 : 1);
     }
-    return cost;
+    return copied;
+  }
+
+  /// More registers at a time hide the wait of each step for the one before. They cost idle lanes,
+  /// and values that no longer fit.
+  int registers_at_a_time() {
+    const Uniformity shapes(invocations_, plan_);
+    int64_t carried = 0;
+    double work = 0;
+    bool diverges = false;
+    walk(invocations_->body, [&](Node* node) {
+      work += weight(node);
+      if (!node->loop) return;
+      carried = std::max(carried, std::ssize(node->loop->carried));
+      diverges = diverges || shapes.diverges(node);
+    });
+    if (carried == 0 && work < 80) return 1;
+    return !large_ || diverges || carried > 3 || !plan_.staged.empty() ? 2 : 4;
   }
 
   Plan ganged() {
-    // More registers at a time hide the wait of each step for the one before.
-    int live = 0;
-    double work = 0;
-    walk(invocations_->body, [&](Node* node) {
-      if (node->loop) live = std::max(live, static_cast<int>(node->loop->carried.size()));
-      work += weight(node);
-    });
-    const int file = register_ == 64 ? 32 : 16;
-    int factor = live == 0 && work < 80 ? 1 : live > 0 && live * 8 <= file && work < 30 ? 4 : 2;
-    plan_.lanes = std::max(4, factor * per_register_);
-    if (const char* t = std::getenv("TUNE_A")) plan_.lanes = std::atoi(t);
     plan_.invocations = invocations_;
     plan_.loops = {invocations_};
-    const double copies = stage();
+    const double copied = stage();
+    plan_.lanes = std::max(4, registers_at_a_time() * per_register_);
+    const double copies = 0.4 * copied * plan_.lanes;
     const Interval width = ranges_.of(invocations_->loop->count);
     const double busy = static_cast<double>(std::clamp<__int128>(width.high, 1, plan_.lanes));
     plan_.cost =
@@ -185,6 +193,7 @@ class Planner {
 
   const Module& module_;
   int register_, per_register_;
+  bool large_;
   Ranges ranges_{kLongestForLanes};
   const Node* invocations_ = nullptr;
   Plan plan_;
@@ -192,8 +201,8 @@ class Planner {
 
 }  // namespace
 
-Plan plan_lanes(const Module& module, int register_bytes, bool across_invocations) {
-  return Planner(module, register_bytes).run(across_invocations);
+Plan plan_lanes(const Module& module, int register_bytes, bool large, bool across_invocations) {
+  return Planner(module, register_bytes, large).run(across_invocations);
 }
 
 }  // namespace ferrule::compiler

@@ -1,0 +1,127 @@
+// By lanes, a loop that exits on data spends much of a step on masks and on waiting.
+
+#include <algorithm>
+
+#include "compiler/cpu/cpu.h"
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/passes.h"
+
+namespace ferrule::compiler {
+namespace {
+
+constexpr int kLongestAhead = 12;
+
+/// Whether a value is a short formula of a loop's counter and of what lies outside the loop.
+bool follows_counter(Value value, const Node* loop, int& nodes) {
+  if (!is_inside(value, loop) || value == loop->loop->counter) return true;
+  return info(value->op).purity == Purity::pure && ++nodes <= kLongestAhead &&
+         std::ranges::all_of(value->args,
+                             [&](Value arg) { return follows_counter(arg, loop, nodes); });
+}
+
+class Tightener : public Rewriter {
+ public:
+  explicit Tightener(Module& module) : Rewriter(module) {
+    walk(module, [&](Node* node) {
+      for (Value operand : operands_of(node)) used_.insert(operand);
+    });
+  }
+
+ private:
+  Value at_step(Value old, const Node* loop, Value step) {
+    if (!is_inside(old, loop)) return get(old);
+    if (old == loop->loop->counter) return step;
+    Values args;
+    for (Value arg : old->args) args.push_back(at_step(arg, loop, step));
+    return copy(old, args, old->buffer);
+  }
+
+  /// What is handed out when the loop ends may be a carried value, old or new. Then the two are
+  /// one.
+  void merge_exit(const Carried& exit, const Loop& old, Node* loop) {
+    const Node* choice = exit.next;
+    if (choice->op != Op::select || exit.fold != Fold::none || used_.contains(exit.param)) return;
+    for (const Carried& each : old.carried) {
+      const bool is_new_first = choice->args[1] == each.next && choice->args[2] == each.param;
+      const bool is_old_first = choice->args[1] == each.param && choice->args[2] == each.next;
+      if ((!is_new_first && !is_old_first) || used_.contains(each.result)) continue;
+      Value takes_new = is_new_first ? get(choice->args[0]) : b.negate(get(choice->args[0]));
+      Value next = b.select(b.binary(Op::bit_or, takes_new, get(old.again)), get(each.next),
+                            get(each.param));
+      merged_.push_back({exit.result, loop->loop->carried[each.param->number].result, next});
+      used_.insert(each.result);
+      return;
+    }
+  }
+
+  Value rewrite(Node* node) override {
+    if (ahead_.contains(node)) return get(node);
+    if (!node->loop || node->loop->count) return copy(node);
+    // An index that comes from floats is long in coming, so each step computes the next one's.
+    std::vector<std::pair<Value, Value>> indices;
+    for (Node* each : node->body) {
+      if (int nodes = 0; each->op == Op::to_signed && follows_counter(each, node, nodes)) {
+        indices.emplace_back(each, at_step(each, node, b.index(0)));
+      }
+    }
+    Node* loop = open_copy(node);
+    for (const auto& [old, first] : indices) {
+      Value next = at_step(old, node, b.plus(loop->loop->counter, 1)), param = b.carry(loop, first);
+      carried_of(param).next = next;
+      set(old, param);
+      ahead_.insert(old);
+    }
+    block(node->body);
+    for (const Carried& each : node->loop->carried) merge_exit(each, *node->loop, loop);
+    close_copy(node, loop);
+    for (const auto& [old, result, next] : std::exchange(merged_, {})) {
+      carried_of(result).next = next;
+      set(old, result);
+    }
+    return nullptr;
+  }
+
+  struct Merged {
+    Value old, result, next;
+  };
+
+  std::unordered_set<Value> used_, ahead_;
+  std::vector<Merged> merged_;
+};
+
+/// `test and x`, where `x` comes from the branch on `test`, is computed in that branch. Its
+/// `number` is then one more than the place of `x`.
+void sink_conjunctions(Block& block, std::unordered_map<Value, std::vector<Node*>>& branches_around,
+                       std::vector<Node*>& around) {
+  for (Node* node : Block(block)) {
+    branches_around[node] = around;
+    std::vector<Node*> outer = node->loop ? std::exchange(around, {}) : around;
+    if (node->op == Op::branch) around.push_back(node);
+    sink_conjunctions(node->body, branches_around, around);
+    around = std::move(outer);
+    if (node->op != Op::bit_and || node->type != Type::boolean) continue;
+    for (const int i : {0, 1}) {
+      std::vector<Node*> chain = branches_around[node->args[1 - i]];
+      while (!chain.empty() && chain.back()->args[0] != node->args[i]) chain.pop_back();
+      if (chain.empty() || std::ranges::count(around, chain.back()) > 0) continue;
+      if (chain.back()->scope != node->scope || node->args[i]->scope != node->scope) continue;
+      std::erase(block, node);
+      chain.back()->body.push_back(node);
+      branches_around[node] = chain;
+      node->number = 2 - i;
+      break;
+    }
+  }
+}
+
+}  // namespace
+
+void tighten_exits(Module& module) {
+  Tightener(module).run();
+  remove_dead_code(module);
+  std::unordered_map<Value, std::vector<Node*>> branches_around;
+  std::vector<Node*> around;
+  sink_conjunctions(module.kernel(), branches_around, around);
+}
+
+}  // namespace ferrule::compiler
