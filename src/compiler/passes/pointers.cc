@@ -143,48 +143,47 @@ class Follower : public Rewriter {
     return has_both ? b.select(test, first, second) : first ? first : second;
   }
 
-  Value among(Value pointer, std::vector<Buffer*> objects, const Use& use) {
+  /// The access is `further` bytes on. That decides, as `pointer` may be the end of its object.
+  Value among(Value pointer, Value further, std::vector<Buffer*> objects, const Use& use) {
     Buffer* first = objects[0];
     if (first->space == Space::raw && !general_) {
       throw Refusal("it has a pointer that cannot be followed to its array", b.place);
     }
-    if (objects.size() == 1) return use(first, bytes_into(first, pointer));
+    Value offset = b.binary(Op::add, bytes_into(first, pointer), further);
+    if (objects.size() == 1) return use(first, offset);
     objects.erase(objects.begin());
     // Arguments have addresses that lie far apart, so an index out of range still finds its array.
     const int64_t margin = first->space == Space::argument ? int64_t{1} << 46 : 0;
-    Value offset = b.binary(Op::sub, get(pointer), b.address(first));
     return either(
         b.compare(Op::ult, b.plus(offset, margin), margin ? b.index(2 * margin) : b.size(first)),
-        [&] { return use(first, offset); }, [&] { return among(pointer, objects, use); });
+        [&] { return use(first, offset); }, [&] { return among(pointer, further, objects, use); });
   }
 
   /// Calls `use` with each object, and the offset into it, in a branch of its own.
-  Value through(Value pointer, const Use& use, int depth = 0) {
+  Value through(Value pointer, Value further, const Use& use, int depth = 0) {
     const std::vector<Buffer*> objects = provenance_.targets(pointer);
     if (objects.empty()) {
       b.fail("a pointer that points to nothing is used at " + std::string(b.place));
       return nullptr;
     }
     if (objects.size() > 1 && pointer->op == Op::offset) {
-      const auto further = [&](Buffer* object, Value offset) {
-        return use(object, b.binary(Op::add, offset, get(pointer->args[1])));
-      };
-      return through(pointer->args[0], further, depth);
+      further = b.binary(Op::add, further, get(pointer->args[1]));
+      return through(pointer->args[0], further, use, depth);
     }
     if (objects.size() > 1 && pointer->op == Op::select && depth < 3) {
       return either(
-          get(pointer->args[0]), [&] { return through(pointer->args[1], use, depth + 1); },
-          [&] { return through(pointer->args[2], use, depth + 1); });
+          get(pointer->args[0]), [&] { return through(pointer->args[1], further, use, depth + 1); },
+          [&] { return through(pointer->args[2], further, use, depth + 1); });
     }
-    return among(pointer, objects, use);
+    return among(pointer, further, objects, use);
   }
 
   Value access(Node* node) {
-    Value value = through(node->args[0], [&](Buffer* object, Value offset) -> Value {
+    Value value = through(node->args[0], b.index(0), [&](Buffer* object, Value offset) -> Value {
       Values args = get(node->args);
       args[0] = offset;
       if (node->op != Op::copy) return copy(node, args, object);
-      return through(node->args[1], [&](Buffer* source, Value from) {
+      return through(node->args[1], b.index(0), [&](Buffer* source, Value from) {
         return copy(node, {offset, from, args[2], b.address(source)}, object);
       });
     });
