@@ -35,30 +35,16 @@ std::string_view plain_name(std::string_view name, const Instruction& call) {
 
 /// Functions that take pointers, and neither read nor write a float that has a derivative.
 bool leaves_floats_alone(std::string_view name) {
-  return starts_with_any(name, {"_Zn",
-                                "_Zd",
-                                "free",
-                                "posix_memalign",
-                                "printf",
-                                "fprintf",
-                                "snprintf",
-                                "puts",
-                                "fputs",
-                                "fwrite",
-                                "fflush",
-                                "str",
-                                "memchr",
-                                "__cxa_guard_",
-                                "__dynamic_cast",
-                                "_ZNSt8__detail",
-                                "_ZNKSt8__detail",
-                                "_ZSt18_Rb_tree_",
-                                "_ZSt28_Rb_tree_",
-                                "_ZSt29_Rb_tree_",
-                                "_ZSt11_Hash_bytes",
-                                "_ZNSt8ios_base4Init",
-                                "_ZNSo",
-                                "_ZSt16__ostream_insert"});
+  // clang-format off
+  constexpr std::string_view kInC[] = {
+      "free", "posix_memalign", "printf", "fprintf", "snprintf", "puts", "fputs", "fputc", "fwrite",
+      "fflush", "strcmp", "strncmp", "strchr", "strstr", "strtol", "memchr", "__dynamic_cast"};
+  return std::ranges::count(kInC, name) > 0 ||
+         starts_with_any(name, {
+             "_Zn", "_Zd", "__cxa_guard_", "_ZNSt8__detail", "_ZNKSt8__detail", "_ZSt18_Rb_tree_",
+             "_ZSt28_Rb_tree_", "_ZSt29_Rb_tree_", "_ZSt11_Hash_bytes", "_ZNSt8ios_base4Init",
+             "_ZNSo", "_ZSt16__ostream_insert"});
+  // clang-format on
 }
 
 }  // namespace
@@ -72,7 +58,8 @@ bool Instructions::read_failure(const Instruction& instruction) {
   const std::string first = symbols_.text(instruction.operands[0]);
   if (name == "__assert_fail" || name == "__assert_rtn") {
     b.fail("the assertion `" + first + "` failed" + where);
-  } else if (starts_with_any(name, {"llvm.trap", "llvm.ubsantrap", "abort", "_ZSt9terminate"})) {
+  } else if (name == "abort" ||
+             starts_with_any(name, {"llvm.trap", "llvm.ubsantrap", "_ZSt9terminate"})) {
     b.fail("the kernel aborted" + where);
   } else if (name == "__cxa_allocate_exception" || name.find("__throw_") != std::string::npos) {
     symbols_.need_general_route("it may throw an exception");
@@ -179,8 +166,13 @@ std::optional<Values> Instructions::on_memory(std::string_view name, const Instr
     b.make(Op::begin_life, Scalar::none, {x.at(0)});
     return Values{};
   }
-  const bool fills = name.starts_with("memset");
-  if (fills || name.starts_with("memcpy") || name == "memmove") {
+  if (name == "stacksave") return Values{load(newest_array(), kLong, true, 8)};
+  if (name == "stackrestore") {
+    free_arrays(x.at(0));
+    return Values{};
+  }
+  const bool fills = name == "memset" || name == "memset.inline";
+  if (fills || name == "memcpy" || name == "memcpy.inline" || name == "memmove") {
     const int64_t alignment =
         std::min(operands[0].alignment, fills ? 16 : operands.at(1).alignment);
     b.make(fills ? Op::fill : Op::copy, Scalar::none,
@@ -230,8 +222,8 @@ Values Instructions::received(const Type& type, int64_t& slot) {
   for (const auto& [offset, leaf] : type.leaves()) {
     const Scalar held = value_type(leaf->scalar);
     Value from = moved(b.address(symbols_.mailbox()), kSlotBytes * slot++);
-    values.push_back(
-        b.convert(load(from, leaf->bits == 1 ? Scalar::i8 : held, false, kSlotBytes), held));
+    const Scalar sent = leaf->bits == 1 ? Scalar::i8 : held;
+    values.push_back(b.convert(load(from, sent, leaf->is_pointer, kSlotBytes), held));
   }
   return values;
 }

@@ -18,6 +18,12 @@ int64_t alignment_at(int64_t alignment, int64_t offset) {
   return offset == 0 ? alignment : std::min(alignment, offset & -offset);
 }
 
+/// LLVM loads and stores a float as an integer where the code only wants its bits.
+bool is_bits_of_float(const Instruction& access, const Type& type) {
+  return is_integer(type.scalar) && is_float(access.accessed) &&
+         type.bits == bits_of(access.accessed);
+}
+
 /// The largest piece of an integer of `bits` that memory can hold as one.
 Scalar piece_of(int bits) {
   return integer_type(std::min(64, static_cast<int>(std::bit_floor((bits + 7U) / 8 * 8))));
@@ -90,7 +96,9 @@ Values Instructions::compute(const Instruction& instruction) {
   }
   if (opcode == "alloca") {
     Value count = operands.empty() ? b.index(1) : scalar(operands[0]);
-    if (!count->is_constant()) throw Refusal("a local array has no fixed length", "");
+    if (!count->is_constant()) {
+      return {allocate_array(b.times(b.convert(count, kLong), instruction.type->size()))};
+    }
     allocated_[instruction.name] = instruction.type;
     return {b.address(symbols_.object(*instruction.type, count->number, locals_, "a local array"))};
   }
@@ -203,14 +211,19 @@ void Instructions::store(Op op, Value pointer, Value value, Scalar type, bool is
 
 Values Instructions::load(const Instruction& instruction) {
   Value pointer = scalar(instruction.operands.at(0));
+  if (is_bits_of_float(instruction, *instruction.type)) {
+    Value real = load(pointer, instruction.accessed, true, instruction.alignment);
+    return {b.make(Op::bitcast, instruction.type->scalar, {real})};
+  }
   Values values;
   for (const auto& [offset, leaf] : instruction.type->leaves()) {
     Value whole = nullptr;
     for (int done = 0; done < leaf->bits;) {
       const Scalar type = is_float(leaf->scalar) ? leaf->scalar : piece_of(leaf->bits - done);
       const int64_t at = offset + done / 8;
-      Value piece = load(moved(pointer, at), type, instruction.is_of_integer || leaf->is_pointer,
-                         alignment_at(instruction.alignment, at));
+      Value piece =
+          load(moved(pointer, at), type, is_integer(instruction.accessed) || leaf->is_pointer,
+               alignment_at(instruction.alignment, at));
       piece = b.convert(piece, value_type(leaf->scalar));
       if (whole) piece = b.binary(Op::shl, piece, b.number(piece, done));
       whole = whole ? b.binary(Op::bit_or, whole, piece) : piece;
@@ -224,6 +237,10 @@ Values Instructions::load(const Instruction& instruction) {
 void Instructions::store(const Instruction& instruction) {
   const Values values = value(instruction.operands.at(0));
   Value pointer = scalar(instruction.operands.at(1));
+  if (is_bits_of_float(instruction, *instruction.operands[0].type)) {
+    Value real = b.make(Op::bitcast, instruction.accessed, values);
+    return store(Op::store, pointer, real, real->type, true, instruction.alignment);
+  }
   auto next = values.begin();
   for (const auto& [offset, leaf] : instruction.operands[0].type->leaves()) {
     Value whole = *next++;
@@ -231,7 +248,8 @@ void Instructions::store(const Instruction& instruction) {
       const Scalar type = is_float(leaf->scalar) ? leaf->scalar : piece_of(leaf->bits - done);
       const int64_t at = offset + done / 8;
       store(Op::store, moved(pointer, at), is_float(type) ? whole : b.bits(whole, done, type), type,
-            instruction.is_of_integer || leaf->is_pointer, alignment_at(instruction.alignment, at));
+            is_integer(instruction.accessed) || leaf->is_pointer,
+            alignment_at(instruction.alignment, at));
       done += bits_of(type);
     }
   }

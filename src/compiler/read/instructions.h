@@ -22,6 +22,10 @@ class Instructions {
   /// Any but a phi or one that ends a block. An `invoke` is taken as a call.
   void read(const Instruction& instruction);
 
+  // In stack.cc. These begin and end a function, for its arrays of no fixed length.
+  void enter(const Function& function);
+  void leave();
+
   // In calls.cc.
   void receive(const std::vector<Operand>& params);
   void send(const Values& values);
@@ -40,6 +44,12 @@ class Instructions {
   void store(Op op, Value pointer, Value value, compiler::Type type, bool is_exact,
              int64_t alignment);
 
+  // In stack.cc.
+  Value newest_array();
+  Value allocate_array(Value bytes);
+  /// Frees those that are newer than `kept`.
+  void free_arrays(Value kept);
+
   // In calls.cc.
   Values call(const Instruction& instruction);
   std::optional<Values> marker(std::string_view name, const Instruction& instruction,
@@ -56,6 +66,7 @@ class Instructions {
   Builder& b;
   Symbols& symbols_;
   Space locals_;
+  Buffer* newest_array_ = nullptr;
   std::unordered_map<std::string, Values> values_;
   std::unordered_map<std::string, const Type*> allocated_;
   std::unordered_map<std::string, Buffer*> tiles_;

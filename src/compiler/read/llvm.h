@@ -62,7 +62,7 @@ struct Instruction {
   std::vector<std::string> labels;
   std::vector<int64_t> indices;
   int64_t alignment = 1;
-  bool is_of_integer = false;  // In C++ too, what it loads or stores is an integer or a pointer.
+  compiler::Type accessed = compiler::Type::none;  // In C++, if known. Any integer is an i64.
   std::string place;
   std::string fault;  // Why it could not be read, which matters only if it is reached.
 
@@ -76,7 +76,7 @@ struct BasicBlock {
 
 struct Function {
   std::string name;
-  std::vector<Operand> params;
+  std::vector<Operand> params;     // A declaration has them only if it takes and gives floats.
   std::vector<BasicBlock> blocks;  // None for a declaration.
   bool is_variadic = false;
 };

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "compiler/ir/ops.h"
 #include "compiler/read/tokens.h"
 
 namespace ferrule::compiler::llvm {
@@ -35,13 +36,17 @@ class Metadata {
     return "";
   }
 
-  /// Whether a tag for type-based alias analysis names an integer or a pointer.
-  bool is_integer(const std::string& tag) const {
+  /// What a tag for type-based alias analysis names. Any integer or pointer is an i64.
+  compiler::Type accessed(const std::string& tag) const {
     // !tag = !{!outer, !accessed, ...} and !accessed = !{!"name", ...}
     const Statement *use = node(tag), *accessed = use ? node(use->peek(6).text) : nullptr;
     const std::string name = accessed ? accessed->peek(4).text : "";
-    return name == "int" || name == "long" || name == "long long" || name == "short" ||
-           name == "bool" || name == "any pointer" || name.starts_with("p1 ");
+    if (name == "float") return compiler::Type::f32;
+    if (name == "double") return compiler::Type::f64;
+    const bool is_whole = name == "int" || name == "long" || name == "long long" ||
+                          name == "short" || name == "bool" || name == "any pointer" ||
+                          name.starts_with("p1 ");
+    return is_whole ? compiler::Type::i64 : compiler::Type::none;
   }
 
  private:

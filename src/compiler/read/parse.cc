@@ -250,13 +250,27 @@ class Parser {
     }
   }
 
+  /// The params of a declaration, if all are of the type `name`.
+  std::vector<Operand> floats_taken(const std::string& name) {
+    std::vector<Operand> params;
+    for (s_->expect('('); s_->at(name); s_->accept(',')) {
+      params.push_back({Operand::Kind::local, type(), std::to_string(params.size())});
+      s_->accept("noundef");
+    }
+    return s_->accept(')') ? params : std::vector<Operand>();
+  }
+
   /// Returns the function if its body follows.
   Function* header() {
     const bool has_body = s_->at("define");
-    while (s_->peek().kind != '@') s_->next();
+    std::string result;
+    while (s_->peek().kind != '@') result = s_->next().text;
     const std::string& name = s_->next().text;
     Function& made = unit_.functions[name] = {.name = name};
-    if (!has_body) return nullptr;
+    if (!has_body) {
+      if (result == "float" || result == "double") made.params = floats_taken(result);
+      return nullptr;
+    }
     int unnamed = 0;
     for (s_->expect('('); !s_->accept(')'); s_->accept(',')) {
       made.is_variadic = s_->accept("...");
@@ -280,8 +294,7 @@ class Parser {
       const Token& token = s_->peek(i);
       const std::string& next = s_->peek(i + 1).text;
       if (token.kind == '!' && token.text == "dbg") made.place = metadata_.place(next);
-      if (token.kind == '!' && token.text == "tbaa")
-        made.is_of_integer = metadata_.is_integer(next);
+      if (token.kind == '!' && token.text == "tbaa") made.accessed = metadata_.accessed(next);
       if (token.kind == 'w' && token.text == "label") made.labels.push_back(next);
     }
     try {

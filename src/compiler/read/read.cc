@@ -25,7 +25,11 @@ class FunctionReader {
         flow_(function),
         b(builder) {}
 
-  void run() { part(flow_.body, 0); }
+  void run() {
+    instructions.enter(function_);
+    part(flow_.body, 0);
+    instructions.leave();
+  }
 
   llvm::Instructions instructions;
 
@@ -195,20 +199,39 @@ class DirectCalls : public Rewriter {
  private:
   Value rewrite(Node* node) override {
     if (node->op != Op::external || !node->text.empty()) return copy(node);
+    Value is_known = b.truth(false);
     for (int number = 1; number < std::ssize(module.functions); ++number) {
-      b.when(b.compare(Op::eq, get(node->args[0]), b.index(llvm::Symbols::pointer_to(number))),
-             [&] { b.make(Op::call, Type::none, {}, number); });
+      Value is_it =
+          b.compare(Op::eq, get(node->args[0]), b.index(llvm::Symbols::pointer_to(number)));
+      b.when(is_it, [&] { b.make(Op::call, Type::none, {}, number); });
+      is_known = b.binary(Op::bit_or, is_known, is_it);
     }
+    b.when(b.negate(is_known), [&] {
+      b.fail("the derivative calls through a pointer at " + std::string(b.place) +
+             " to code that Ferrule cannot see; put its definition in the source");
+    });
     return nullptr;
   }
 };
 
-void read_function(const llvm::Function& function, llvm::Symbols& symbols, Builder& b,
-                   const std::vector<Buffer*>* arrays) {
-  if (function.blocks.empty()) {
+/// A function of a library, such as `sin`, whose address is taken.
+void read_declaration(const llvm::Function& function, llvm::Symbols& symbols, Builder& b) {
+  if (function.params.empty()) {
     return b.fail("the derivative calls " + llvm::demangled(function.name) +
                   " through a pointer, and Ferrule cannot see its code");
   }
+  const llvm::Type* type = function.params[0].type;
+  Instruction call{.name = "result", .opcode = "call", .type = type, .operands = function.params};
+  call.operands.push_back({llvm::Operand::Kind::global, type, function.name});
+  llvm::Instructions instructions(b, symbols, Space::frame);
+  instructions.receive(function.params);
+  instructions.read(call);
+  instructions.send(instructions.value({llvm::Operand::Kind::local, type, call.name}));
+}
+
+void read_function(const llvm::Function& function, llvm::Symbols& symbols, Builder& b,
+                   const std::vector<Buffer*>* arrays) {
+  if (function.blocks.empty()) return read_declaration(function, symbols, b);
   FunctionReader reader(function, symbols, b, arrays != nullptr);
   if (!arrays) reader.instructions.receive(function.params);
   for (std::size_t i = 0; arrays && i < arrays->size(); ++i) {
@@ -235,7 +258,7 @@ void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, bool 
       if (function) initialisers.push_back(symbols.number(*function));
     }
   }
-  if (b.module.functions.size() > 1) DirectCalls(b.module).run();
+  if (general) DirectCalls(b.module).run();
   if (initialisers.empty()) return;
   for (const int number : initialisers) b.make(Op::call, Type::none, {}, number);
   b.module.initialiser = static_cast<int>(b.module.functions.size());

@@ -47,10 +47,22 @@ Buffer* Symbols::object(const Type& type, int64_t count, Space space, std::strin
     element = &element->element(0);
   }
   made.period = std::max<int64_t>(element->size(), 1);
+  // Padding is memory too: a union has the type of one member, and the others may use its gaps.
+  int64_t end = 0;
+  const auto pad = [&](int64_t until) {
+    while (end < until) {
+      int64_t bytes = 4;
+      while (end % bytes != 0 || end + bytes > until) bytes /= 2;
+      made.fields.push_back({end, integer_type(static_cast<int>(8 * bytes))});
+      end += bytes;
+    }
+  };
   for (const auto& [at, leaf] : element->leaves()) {
+    pad(at);
     made.fields.push_back({at, leaf->bits == 1 ? compiler::Type::i8 : leaf->scalar});
+    end = at + bytes_of(leaf->scalar);
   }
-  if (made.fields.empty()) made.fields.push_back({0, compiler::Type::i8});
+  pad(made.period);
   const compiler::Type first = made.fields[0].type;
   if (std::ranges::all_of(made.fields, [&](const Field& each) { return each.type == first; })) {
     made.fields.resize(1);
