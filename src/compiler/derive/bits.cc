@@ -4,9 +4,11 @@
 // start.
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
 #include "compiler/derive/derive.h"
+#include "compiler/derive/rules.h"
 #include "compiler/ir/access.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/passes.h"
@@ -69,7 +71,11 @@ class Follower : public Rewriter {
   explicit Follower(Module& module) : Rewriter(module), bytes_(module.node_count()) {
     walk(module, [&](Node* node) {
       const bool is_raw = node->is_access() && node->buffer->space == Space::raw;
-      if (is_raw && is_short_float(Access::of(node).type)) cell_ = 2;
+      const Access access = is_raw ? Access::of(node) : Access();
+      const bool is_short =
+          is_short_float(access.type) || node->op == Op::pack || node->op == Op::unpack;
+      if (is_short) cell_ = std::min(cell_, 2);
+      if (is_float(access.type)) cell_ = std::min<int>(cell_, access.alignment);
       if (is_raw || (node->op == Op::bitcast && node->type == Type::i64)) type_ = Type::f64;
     });
     cells_ = module.add(Buffer{.name = "cells", .space = Space::sparse, .type = type_});
@@ -91,16 +97,32 @@ class Follower : public Rewriter {
     known = known | more;
   }
 
-  static bool joins(const Node* node) {
-    return node->op == Op::add || node->op == Op::bit_or || node->op == Op::bit_xor;
+  /// The bytes of a result that are not just those of an operand. `node` is no `Move`.
+  unsigned changed(const Node* node) const {
+    const unsigned all = all_bytes(node->type);
+    const bool is_bitwise = node->op >= Op::bit_and && node->op <= Op::bit_xor;
+    if (!is_bitwise && node->op != Op::add) return all;
+    Value right = node->args[1];
+    if (node->op == Op::bit_and) return right->is_constant() ? all & ~bytes_equal(right, 255) : all;
+    const unsigned shared = of(node->args[0]).nonzero & of(right).nonzero;
+    return is_bitwise ? shared : all & -(shared & -shared);  // A carry may reach any higher byte.
   }
+
+  /// Whether the stand-in at `byte` is of a float that an operation has changed. What changes the
+  /// upper half of a word but not that half's lowest byte is meant for a double's exponent.
+  bool is_spoilt(const Node* node, int byte) const {
+    const unsigned bytes = changed(node) >> byte;
+    return bytes & ((1U << cell_) - 1) || (byte == 0 && bytes && !(bytes & 0x3f));
+  }
+
+  unsigned cell_starts() const { return 0xffff / ((1U << cell_) - 1); }
 
   Bytes computed(const Node* node) {
     const unsigned all = all_bytes(node->type);
     if (node->op == Op::bitcast || node->op == Op::pack) return {all, 1, all};
     if (node->op == Op::select) return of(node->args[1]) | of(node->args[2]);
     if (node->op == Op::load && node->buffer->space == Space::raw) {
-      return {all, Access::of(node).is_exact ? 0 : all & (cell_ == 2 ? 0x5555 : 0x1111)};
+      return {all, Access::of(node).is_exact ? 0 : all & cell_starts()};
     }
     if (node->op == Op::load) return {all, 0, 0, stored_[node->buffer].mangled ? all : 0};
     if (const auto move = move_of(node); move && is_integer(node->args[0]->type)) {
@@ -109,12 +131,12 @@ class Follower : public Rewriter {
       if (node->op == Op::sext || node->op == Op::ashr) moved.nonzero |= filled;
       return moved;
     }
-    if (joins(node) && !(of(node->args[0]).nonzero & of(node->args[1]).nonzero)) {
-      return of(node->args[0]) | of(node->args[1]);
-    }
     Bytes used;
     for (Value arg : node->args) used = used | of(arg);
-    return {all, 0, 0, used.covered | used.mangled ? all : 0};
+    const unsigned made = changed(node);
+    const bool takes_part = (used.covered | used.mangled) & (made == all ? ~0U : made);
+    return used.moved(0, all & ~made) |
+           Bytes{made, used.starts ? made & cell_starts() : 0, 0, takes_part ? made : 0};
   }
 
   void analyse(Node* node) {
@@ -145,14 +167,29 @@ class Follower : public Rewriter {
     return b.binary(Op::lshr, b.plus(address, byte), b.index(cell_ / 2));
   }
 
+  /// Raw memory does not say whether it held a float. If it did and its bits were changed, its
+  /// derivative becomes NaN.
+  Value computed_stand_in(Node* node, int byte) {
+    const bool spoils = is_spoilt(node, byte);
+    Value sum = nullptr;
+    for (Value arg : node->args) {
+      for (int at = 0; of(arg).starts >> at; ++at) {
+        const bool counts = at == byte || changed(node) == all_bytes(node->type);
+        if (counts && of(arg).starts >> at & 1) sum = total(b, sum, stand_in(arg, at));
+      }
+    }
+    if (!sum) return b.zero(type_);
+    return spoils ? b.binary(Op::scale, sum, b.number(sum, NAN)) : sum;
+  }
+
   Value new_stand_in(Node* node, int byte) {
     const Values& args = node->args;
     if (node->op == Op::load) return b.load(cells_, cell(get(args[0]), byte));
     if (node->op == Op::select) {
       return b.select(get(args[0]), stand_in(args[1], byte), stand_in(args[2], byte));
     }
-    if (joins(node)) return stand_in(args[of(args[0]).starts >> byte & 1 ? 0 : 1], byte);
     if (const auto move = move_of(node)) return stand_in(args[0], byte - move->up);
+    if (node->op != Op::bitcast && node->op != Op::pack) return computed_stand_in(node, byte);
     Value value = b.convert(get(args[0]), type_);
     b.write(Op::store, witness_, b.index(0), value);
     return value;
@@ -179,7 +216,8 @@ class Follower : public Rewriter {
       const bool may_carry = !Access::of(node).is_exact || of(old).covered || of(old).mangled;
       for (int byte = 0; is_integer(old->type) && may_carry && byte < bytes_of(old->type);
            byte += cell_) {
-        b.write(Op::store, cells_, cell(args[0], byte), found_in(old, byte, 0));
+        const int size = bytes_of(old->type) < cell_ ? cell_ : 0;
+        b.write(Op::store, cells_, cell(args[0], byte), found_in(old, byte, size));
       }
       return;
     }

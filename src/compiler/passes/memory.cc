@@ -31,6 +31,7 @@ struct Spot {
   Buffer* object;
   Value offset;
   Congruence known;
+  Type only = Type::none;  // It lies in an array of this type, inside a struct.
 };
 
 bool has_floats(const Buffer* object) {
@@ -65,9 +66,11 @@ class Typer : public Rewriter {
       std::vector<Piece> found;
       for (int64_t p = ((spot.known.remainder + at) % step + step) % step; p < period; p += step) {
         const Piece each = piece_at(spot.object, p, at);
+        if (spot.only != Type::none && each.type != spot.only) continue;
         if (each.type != Type::none && (p - each.within) % bytes_of(each.type) != 0) refuse(spot);
         if (!std::ranges::count(found, each)) found.push_back(each);
       }
+      if (found.empty()) refuse(spot);
       if (found.size() > 1 && !std::ranges::count(found, Piece{at, 0, exact})) refuse(spot);
       const Piece piece = found.size() > 1 ? Piece{at, 0, exact} : found[0];
       if (found.size() > 1 && exact == Type::none) refuse(spot);
@@ -87,7 +90,7 @@ class Typer : public Rewriter {
   }
 
   Spot moved(const Spot& spot, int64_t bytes) {
-    return {spot.object, b.plus(spot.offset, bytes), spot.known + bytes};
+    return {spot.object, b.plus(spot.offset, bytes), spot.known + bytes, spot.only};
   }
 
   Buffer* plane(Buffer* object, Type type) {
@@ -150,6 +153,9 @@ class Typer : public Rewriter {
     const int64_t size = bytes_of(access.type);
     for (const Piece& piece : pieces(spot, size, access.is_exact ? access.type : Type::none)) {
       if (piece.within > 0 || piece.at + bytes_of(piece.type) > size) refuse(spot);
+      // Raw memory keeps the derivative of a float that a union puts where an integer may be.
+      const bool hides = is_float(access.type) && !is_float(piece.type);
+      if (hides && general_ && spot.object->space == Space::local) refuse(spot);
       Value part = value;
       if (piece.type != access.type) {
         part = b.bits(to_bits(value, access.type), static_cast<int>(8 * piece.at),
@@ -161,24 +167,44 @@ class Typer : public Rewriter {
   }
 
   /// Copies `size` bytes, or fills them with `byte` if there is no source.
-  void transfer(const Spot& to, const Spot* from, Value byte, const std::vector<Piece>& parts) {
+  void transfer(const Spot& to, const Spot* from, Value byte, const std::vector<Piece>& parts,
+                std::int16_t alignment) {
     Values values;
     for (const Piece& piece : parts) {
       const Type bits = integer_type(bits_of(piece.type));
       values.push_back(
-          from ? load(moved(*from, piece.at), {piece.type, is_float(piece.type)})
+          from ? load(moved(*from, piece.at), {piece.type, is_float(piece.type), alignment})
                : from_bits(b.times(b.convert(byte, bits), 0x0101010101010101), piece.type));
     }
     for (std::size_t i = 0; i < parts.size(); ++i) {
-      write(Op::store, moved(to, parts[i].at), {parts[i].type, true}, values[i]);
+      write(Op::store, moved(to, parts[i].at), {parts[i].type, true, alignment}, values[i]);
     }
   }
 
+  /// A copy of no fixed length within one struct stays in an array, if the struct has only one.
+  void confine(Spot& spot, Value size) {
+    const std::vector<Field>& fields = spot.object->fields;
+    if (fields.size() == 1) return;
+    const auto are_alike = [](const Field& p, const Field& q) { return p.type == q.type; };
+    const auto first = std::adjacent_find(fields.begin(), fields.end(), are_alike);
+    if (first == fields.end() || spot.object->count != spot.object->period) refuse(spot);
+    const auto last =
+        std::find_if(first, fields.end(), [&](auto each) { return !are_alike(each, *first); });
+    if (std::adjacent_find(last, fields.end(), are_alike) != fields.end()) refuse(spot);
+    spot.only = first->type;
+    Value start = b.plus(spot.offset, -first->offset);
+    Value length = b.index((last - first) * bytes_of(spot.only));
+    Value reach = b.binary(Op::umax, start, b.binary(Op::add, start, size));
+    Value strays = b.binary(Op::bit_and, b.compare(Op::ult, b.index(0), size),
+                            b.compare(Op::ult, length, reach));
+    b.when(strays, [&] { b.fail("a copy leaves its array at " + std::string(b.place)); });
+  }
+
   void copy_or_fill(Node* node) {
-    const int64_t alignment = Access::of(node).alignment;
+    const auto alignment = Access::of(node).alignment;
     const bool copies = node->op == Op::copy;
-    const Spot to = spot(node->buffer, node->args[0], alignment);
-    const Spot from = copies ? spot(node->args[3]->buffer, node->args[1], alignment) : to;
+    Spot to = spot(node->buffer, node->args[0], alignment);
+    Spot from = copies ? spot(node->args[3]->buffer, node->args[1], alignment) : to;
     Value size = get(node->args[2]), byte = get(node->args[1]);
     if (is_raw(to.object) && is_raw(from.object)) {
       copy(node, {raw_address(to), copies ? raw_address(from) : byte, size}, module.raw());
@@ -195,9 +221,16 @@ class Typer : public Rewriter {
       return parts;
     };
     if (size->is_constant() && (size->number <= kMostUnrolledBytes || size->number % unit != 0)) {
-      return transfer(to, copies ? &from : nullptr, byte, whole_fields(size->number));
+      return transfer(to, copies ? &from : nullptr, byte, whole_fields(size->number), alignment);
     }
-    if (!congruences_.of(node->args[2]).is_multiple_of(unit)) {
+    const Congruence length = congruences_.of(node->args[2]);
+    const auto is_cut = [&](const Spot& each) {
+      return !is_raw(each.object) && !length.is_multiple_of(each.object->period);
+    };
+    if (!size->is_constant() && is_cut(to)) confine(to, size);
+    if (!size->is_constant() && copies && is_cut(from)) confine(from, size);
+    if (model.only != Type::none) unit = bytes_of(model.only);
+    if (!length.is_multiple_of(unit)) {
       if (!general_) refuse(model);
       b.when(b.compare(Op::ult, b.index(0), b.binary(Op::urem, size, b.index(unit))), [&] {
         b.fail("the derivative cannot follow a copy of part of a number at " +
@@ -213,10 +246,11 @@ class Typer : public Rewriter {
       const auto advanced = [&](const Spot& spot) {
         return Spot{spot.object,
                     b.binary(Op::add, spot.offset, b.times(step, unit)),
-                    {std::gcd(spot.known.modulus, unit), spot.known.remainder}};
+                    {std::gcd(spot.known.modulus, unit), spot.known.remainder},
+                    spot.only};
       };
       const Spot source = advanced(from);
-      transfer(advanced(to), copies ? &source : nullptr, byte, parts);
+      transfer(advanced(to), copies ? &source : nullptr, byte, parts, alignment);
     });
   }
 
