@@ -63,6 +63,11 @@ class Pipeline {
     done(name);
   }
 
+  Runner runner() const {
+    if (request_.params.empty()) return Runner::cpu;
+    return std::ranges::count(request_.params, "team") > 0 ? Runner::block : Runner::thread;
+  }
+
   void differentiate() {
     const auto is_wide = [](const Array& each) {
       return each.is_active && each.role != Role::scratch && each.type == Type::f64;
@@ -76,7 +81,7 @@ class Pipeline {
     }
     if (request_.reverse) {
       pass("cotangents", attach_cotangents, request_);
-      pass("private results", make_results_private);
+      pass("private results", make_results_private, runner());
       pass("reverse", reverse, wide);
       pass("clear gradients", clear_owned_gradients);
     } else {
@@ -87,7 +92,7 @@ class Pipeline {
   }
 
   void for_cuda() {
-    const bool has_block = std::ranges::count(request_.params, "team") > 0;
+    const bool has_block = runner() == Runner::block;
     pass("hoist", hoist);
     pass("threads", map_to_threads, has_block);
     pass("flatten", flatten);

@@ -63,6 +63,14 @@ class Tape {
     return reinterpret_cast<T*>(words_ - words);
   }
 
+  /// As `take`, once a lone thread's stack has started.
+  template <class T>
+  __device__ __forceinline__ T* take_from_end(i64 count) {
+    count_ = (count_ - count * i64{sizeof(T)} / 4) & ~i64{1};
+    if (count_ < top_) fail_full();
+    return reinterpret_cast<T*>(words_ + count_);
+  }
+
   __device__ __forceinline__ void start(i64 thread, i64 threads) {
     top_ = thread;
     step_ = threads;
@@ -95,6 +103,51 @@ class Tape {
 
   u32* words_;
   i64 count_, top_ = 0, step_ = 1;
+};
+
+/// Holds zero at every index, until it is written: a hash table on one thread's tape.
+template <class T>
+class Sparse {
+ public:
+  __device__ __forceinline__ explicit Sparse(Tape& tape) : tape_(tape) {}
+
+  __device__ T& operator[](u64 index) {
+    if (4 * used_ >= 3 * size_) grow();
+    Entry& entry = find(index);
+    if (entry.index == kFree) {
+      entry.index = index;
+      ++used_;
+    }
+    return entry.value;
+  }
+
+ private:
+  static constexpr u64 kFree = ~u64{0};
+  struct Entry {
+    u64 index;
+    T value;
+  };
+
+  __device__ Entry& find(u64 index) {
+    for (u64 at = index * 0x9e3779b97f4a7c15 >> 32;; ++at) {
+      Entry& entry = entries_[at & (size_ - 1)];
+      if (entry.index == index || entry.index == kFree) return entry;
+    }
+  }
+
+  __device__ void grow() {
+    const Entry *old = entries_, *end = entries_ + size_;
+    size_ = size_ ? 2 * size_ : 8;
+    entries_ = tape_.take_from_end<Entry>(size_);
+    for (i64 i = 0; i < size_; ++i) entries_[i] = {kFree, T()};
+    for (; old != end; ++old) {
+      if (old->index != kFree) find(old->index) = *old;
+    }
+  }
+
+  Tape& tape_;
+  Entry* entries_ = nullptr;
+  i64 size_ = 0, used_ = 0;
 };
 
 }  // namespace ferrule::detail::emitted

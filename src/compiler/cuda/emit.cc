@@ -54,6 +54,10 @@ class CudaPrinter : public Printer {
                   {words[0], words[1], buffer->role == Role::in ? "const " : "",
                    std::to_string(buffer->slot)}));
     }
+    if (buffer->space == Space::sparse) {
+      takes_tape_ = true;
+      line(format("Sparse<$0> $1(tape);", words));
+    }
     if (buffer->space != Space::local) return;
     const auto fixed = fixed_size(module, buffer);
     const std::string count = std::to_string(std::max<int64_t>(fixed.value_or(1), 1));

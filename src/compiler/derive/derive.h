@@ -17,9 +17,12 @@ void prepare_to_differentiate(Module& module);
 /// Gives each value a tangent. That of an argument is its part `part` further on.
 void forward(Module& module, int part, bool wide);
 
+/// What runs an invocation: the CPU, or a thread or a block on CUDA.
+enum class Runner : std::uint8_t { cpu, thread, block };
+
 /// Gives a private copy to each result that the kernel reads back or overwrites, as a gradient has
 /// only their cotangents.
-void make_results_private(Module& module);
+void make_results_private(Module& module, Runner runner);
 
 /// Runs the kernel without its results, and then backwards, from each buffer's `cotangent` to each
 /// buffer's `gradient`.

@@ -1,5 +1,6 @@
 // A gradient is not given the kernel's results. One that the kernel writes once and does not read
 // back needs no memory. Any other gets a local window: the part of it that an invocation can touch.
+// Where that part is not known, an invocation pays only for the elements that it writes.
 
 #include <algorithm>
 
@@ -15,7 +16,8 @@ constexpr int64_t kWidestSpan = 64;
 struct Window {
   Buffer* whole;
   Buffer* local = nullptr;
-  Buffer* input = nullptr;  // Of an InOut.
+  Buffer* input = nullptr;   // Of an InOut.
+  Buffer* stamps = nullptr;  // If it is not filled: the invocation that wrote each element.
   /// For each axis: where the window starts along it, unless it covers the axis.
   std::vector<std::optional<Linear>> starts;
   Node* first = nullptr;  // It is filled ahead of this node.
@@ -45,7 +47,7 @@ Node* first_use(const Block& block, const Buffer* buffer, std::unordered_set<Val
 
 class Privatiser : public Rewriter {
  public:
-  explicit Privatiser(Module& module) : Rewriter(module) {
+  Privatiser(Module& module, Runner runner) : Rewriter(module), runner_(runner) {
     Sites sites = sites_of(module);
     for (int i = 0, count = static_cast<int>(module.buffers.size()); i < count; ++i) {
       Buffer* buffer = &module.buffers[i];
@@ -54,7 +56,36 @@ class Privatiser : public Rewriter {
     }
   }
 
+  void run() {
+    if (invocations_) {
+      Value number = b.plus(b.load(invocations_, b.index(0)), 1);
+      b.write(Op::store, invocations_, b.index(0), number);
+    }
+    Rewriter::run();
+  }
+
  private:
+  Buffer* sparse_integers(std::string name) {
+    return module.add(Buffer{.name = std::move(name), .space = Space::sparse, .type = Type::i64});
+  }
+
+  /// Whether the windows of all the points together may be far larger than their array.
+  bool is_wasteful(const Window& window) const {
+    const auto moves = [](const auto& start) { return start && !start->is_constant(); };
+    const auto is_fixed = [&](int slot) { return module.extents[slot].op == 'c'; };
+    return std::ranges::count_if(window.starts, moves) < std::ssize(module.grid) &&
+           !std::ranges::all_of(window.local->dims, is_fixed);
+  }
+
+  void write_sparsely(Window& window) {
+    window.starts.clear();
+    window.local->dims = window.whole->dims;
+    if (runner_ == Runner::thread) window.local->space = Space::sparse;
+    if (!window.input) return;
+    window.stamps = sparse_integers("stamps");
+    if (!invocations_) invocations_ = sparse_integers("invocations");
+  }
+
   void plan(Buffer* buffer, const std::vector<Site>& sites) {
     Window& window = windows_[buffer] = {buffer};
     const bool has_index = !module.grid.empty();
@@ -79,8 +110,12 @@ class Privatiser : public Rewriter {
     if (has_index && buffer->role != Role::scratch && std::ranges::all_of(sites, is_plain)) {
       narrow(window, sites);
     }
-    window.local->is_common =
-        has_index && buffer->role == Role::out && !window.is_partial() && !buffer->dims.empty();
+    const bool is_result = has_index && buffer->role != Role::scratch;
+    // On the CPU, an Out's window costs nothing until it is written.
+    const bool costs = runner_ == Runner::thread || (runner_ == Runner::cpu && window.input);
+    if (is_result && costs && is_wasteful(window)) write_sparsely(window);
+    window.local->is_common = is_result && (!window.input || window.stamps) &&
+                              !window.is_partial() && !buffer->dims.empty();
     if (window.input && !window.first) fill(window);
   }
 
@@ -121,6 +156,7 @@ class Privatiser : public Rewriter {
 
   /// Copies an InOut into its window, from the axis `axis` on.
   void fill(const Window& window, std::size_t axis = 0, Value to = nullptr, Value from = nullptr) {
+    if (window.stamps) return;
     const auto move = [&](Value local, Value whole) {
       Values args = {local, b.load(window.input, whole)};
       if (module.grid.empty()) args.push_back(whole);
@@ -169,6 +205,14 @@ class Privatiser : public Rewriter {
       if (node->writes()) return copy(node);
       return window.input ? copy(node, args, window.input) : b.zero(node->type);
     }
+    if (window.stamps) {
+      Value stamp = b.load(invocations_, b.index(0));
+      if (!node->writes()) {
+        Value is_own = b.compare(Op::eq, b.load(window.stamps, args[0]), stamp);
+        return b.select(is_own, copy(node, args, window.local), copy(node, args, window.input));
+      }
+      b.write(Op::store, window.stamps, args[0], stamp);
+    }
     // A store also names the element of the result, where its cotangent lies.
     if (node->writes()) args.push_back(args[0]);
     args[0] = index_in(window, node->args[0]);
@@ -176,10 +220,12 @@ class Privatiser : public Rewriter {
   }
 
   std::map<Buffer*, Window, ById> windows_;
+  Runner runner_;
+  Buffer* invocations_ = nullptr;  // Its first element counts them.
 };
 
 }  // namespace
 
-void make_results_private(Module& module) { Privatiser(module).run(); }
+void make_results_private(Module& module, Runner runner) { Privatiser(module, runner).run(); }
 
 }  // namespace ferrule::compiler
