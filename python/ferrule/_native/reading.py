@@ -8,6 +8,7 @@ from dataclasses import replace
 from ferrule import _compiler
 from ferrule._build import clang, inputs, jobs
 from ferrule._build.cache import Product
+from ferrule._errors import CompileError
 from ferrule._native import compiler_warnings, glue, integers
 from ferrule._programs.instance import Definition, Instance
 from ferrule._programs.tuning import general
@@ -22,6 +23,9 @@ _FLAGS = (
     "-fcomplex-arithmetic=improved",
     "-fno-stack-protector",
     "-Wno-unknown-warning-option",
+    # g++ takes all of these.
+    *("-Wno-c++11-narrowing", "-Wno-invalid-constexpr", "-Wno-register"),
+    "-Wno-missing-template-arg-list-after-template-kw",
     *("-gline-tables-only", "-fdebug-compilation-dir=."),
     # The compiler knows the user's files by this folder.
     f"-fdebug-prefix-map={jobs.MIRROR}/={jobs.MIRROR}/",
@@ -29,6 +33,7 @@ _FLAGS = (
 
 _NAMES_CUDA = re.compile(r"__CUDA_ARCH__|__CUDACC__|__NVCC__")
 _AS_DEVICE_CODE = "#include <ferrule/reading/device_code.h>"
+_CONSTANT_MATHS = "#include <ferrule/reading/constant_maths.h>\n"
 
 
 def read(source: Source, instance: Instance, platform: str) -> Product:
@@ -64,6 +69,12 @@ def _job(
 
 
 def _run(job: jobs.Job) -> Product:
+    try:
+        return jobs.optimised_llvm(job, _compiler.prepare, _version())
+    except CompileError as error:
+        if "constant expression" not in error.log:
+            raise
+    job = replace(job, text=_CONSTANT_MATHS + job.text)
     return jobs.optimised_llvm(job, _compiler.prepare, _version())
 
 
