@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from ferrule import _compiler
-from ferrule._build import clang, jobs, process
+from ferrule._build import clang, command, jobs, process
 from ferrule._build.cache import Product
 from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
@@ -63,7 +63,11 @@ def for_cpu(source: Source, label: str, output: _compiler.Output) -> Product:
     optimising = [flag for flag in given.cxx_flags if re.fullmatch(r"-O[0-3sz]", flag)]
     options = BuildOptions(cxx_flags=(*clang.machine_flags(given.cxx_flags), *optimising, "-lm"))
     if output.is_general:
-        linked = [flag for flag in given.cxx_flags if flag.startswith(("-l", "-Wl,", os.sep))]
+        linked = [
+            flag
+            for flag in given.cxx_flags
+            if flag.startswith(("-l", "-L", "-Wl,")) or command.is_library(flag)
+        ]
         flags = (*options.cxx_flags, "--driver-mode=g++", *linked)
         options = replace(given, include_dirs=(), defines=(), cxx_flags=flags)
     flags = (*_CPU_FLAGS, *(() if output.is_general else ("-fno-exceptions",)))
