@@ -53,7 +53,8 @@ FERRULE_FORCE_INLINE constexpr T norm(Complex<T> z) {
 
 template <class T>
 FERRULE_FORCE_INLINE T abs(Complex<T> z) {
-  return hypot(z.real(), z.imag());
+  const T size = hypot(z.real(), z.imag());
+  return detail::math::like(size, size == 0 ? T(0) : size);  // JAX gives it no slope at zero.
 }
 
 template <class T>
@@ -155,7 +156,12 @@ requires detail::ComplexOperands<A, B> FERRULE_FORCE_INLINE auto pow(A a, B b) {
   } else {
     const Z base(a), exponent(b), general = exp(detail::operand<Z>(b) * log(base));
     if (exponent == 0) return detail::like(Z(1), general);
-    return base == 0 && exponent.real() > 0 ? Z(0) : general;
+    if (base != 0 || !(exponent.real() > 0)) return general;
+    Z power = base;
+    for (int whole = 1; whole <= 4; ++whole, power *= base) {  // To the highest derivative.
+      if (exponent == whole) return detail::like(Z(0), power);
+    }
+    return Z(0);
   }
 }
 
