@@ -127,7 +127,11 @@ CASES = {
 
 
 def _arbitrary(tree):
-    return jax.tree.map(lambda x: jnp.cos(1.0 + jnp.arange(x.size)).reshape(x.shape), tree)
+    def like(x):
+        wave = jnp.exp(1j * (1.0 + jnp.arange(x.size))).reshape(x.shape)
+        return (wave if jnp.iscomplexobj(x) else wave.real).astype(x.dtype)
+
+    return jax.tree.map(like, tree)
 
 
 def push_forward(function, inputs):

@@ -1,4 +1,4 @@
-"""The kernels on the suite's platform, in float64, and the method that built each derivative."""
+"""The kernels on the suite's platform, in float64."""
 
 from pathlib import Path
 
@@ -12,11 +12,6 @@ KERNELS = Path(__file__).parent / "kernels.cc"
 @pytest.fixture(scope="module")
 def ops(load):
     return load(KERNELS)
-
-
-@pytest.fixture(scope="module")
-def taped_ops(load):
-    return load(KERNELS, defines=["FERRULE_ALWAYS_TAPE"])
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,102 @@
+"""What has no derivative is an error with the user's line, and a remedy."""
+
+import subprocess
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import ferrule
+from ferrule._build import toolchain
+
+LIBRARY = """
+extern "C" float hidden(float x) { return x * x; }
+extern "C" void stress(float* x) { *x *= *x; }
+extern "C" float (*chosen())(float) { return hidden; }
+"""
+HEAD = """#include <atomic>
+#include <bit>
+#include <cstring>
+#include <vector>
+using namespace ferrule;
+extern "C" { float hidden(float); void stress(float*); float (*chosen())(float); }
+"""
+KERNEL = """FERRULE_KERNEL void %s(In<float, "n"> x, In<float> gain, Out<float> y) { %s }\n"""
+ON_THE_HEAP = "std::vector<float> v(x.data(), x.data() + x.size()); float& e = v[int(gain)];"
+BODIES = {
+    "opaque": "y = hidden(x(0));",
+    "opaque_by_pointer": "float v = x(0); stress(&v); y = v;",
+    "bits": "y = std::bit_cast<float>(0x5f3759df - (std::bit_cast<int>(x(0)) >> 1));",
+    "bits_on_the_heap": ON_THE_HEAP + "float f = e; y = std::bit_cast<float>(std::bit_cast<int>(f) + 9);",
+    "bytes_on_the_heap": ON_THE_HEAP
+    + "int i; std::memcpy(&i, &e, 4); i += 1 << 23; std::memcpy(&e, &i, 4); y = v[1];",
+    "callback": "y = chosen()(x(0));",
+    "aside": "y = x(0) * hidden(gain) * hidden(stop_gradient(x(1)));",
+    "bits_aside": "y = x(0) * std::bit_cast<float>(std::bit_cast<int>(stop_gradient(x(1))) + (1 << 23));",
+}
+X, GAIN = np.float32([2, 3, 4]), np.float32(1)
+
+
+@pytest.fixture(scope="module")
+def ops(tmp_path_factory):
+    library = tmp_path_factory.mktemp("library") / "hidden.o"
+    command = [*toolchain.host_compiler(()).command, "-c", "-fPIC", "-xc++", "-", "-o", library]
+    subprocess.run(command, input=LIBRARY, text=True, check=True)
+    source = HEAD + "".join(KERNEL % each for each in BODIES.items())
+    with jax.default_device("cpu"):
+        yield ferrule.load_inline(source, cxx_flags=[str(library)])
+
+
+@pytest.mark.parametrize("mode", [jax.grad, jax.jacfwd])
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("opaque", "passes through `hidden`.*stop_gradient"),
+        ("opaque_by_pointer", "calls `stress`"),
+        ("bits", "bits of a float.*stop_gradient"),
+        ("bits_on_the_heap", "bits of a float.*stop_gradient"),
+    ],
+)
+def test_the_error_has_the_line_and_a_remedy(ops, name, cause, mode):
+    line = HEAD.count("\n") + 1 + list(BODIES).index(name)
+    with pytest.raises(ferrule.CompileError, match=f"<inline>:{line}: .*{cause}.*with_derivatives"):
+        jax.jit(mode(getattr(ops, name)))(X, GAIN)
+
+
+@pytest.mark.parametrize("mode", [jax.grad, jax.jacfwd])
+def test_bytes_that_turn_out_to_be_a_floats_give_nan_if_they_are_changed(ops, mode):
+    slopes = jax.jit(mode(ops.bytes_on_the_heap))
+    np.testing.assert_array_equal(slopes(X, GAIN), [0, np.nan, 0])
+    np.testing.assert_array_equal(slopes(X, 2 * GAIN), [0, 1, 0])
+
+
+def test_a_pointer_to_a_librarys_code_fails_the_call(ops, finish):
+    with pytest.raises(jax.errors.JaxRuntimeError, match="through a pointer at <inline>:12"):
+        finish(jax.jit(jax.grad(ops.callback))(X, GAIN))
+
+
+@pytest.mark.parametrize("mode", [jax.grad, jax.jacfwd])
+@pytest.mark.parametrize(("name", "slope"), [("aside", 9), ("bits_aside", 6)])
+def test_what_lies_off_the_derivatives_path_is_taken(ops, name, slope, mode):
+    np.testing.assert_array_equal(jax.jit(mode(getattr(ops, name)))(X, GAIN), [slope, 0, 0])
+
+
+ATOMICS = """
+template <class T>
+FERRULE_KERNEL void keep(Index<"n"> i, In<T, "n"> x, InOut<int32_t, "1"> count, InOut<T, "m"> kept) {
+  if (x(i) > 0) kept(std::atomic_ref(count(0)).fetch_add(1)) = x(i);
+}
+template <class T>
+FERRULE_KERNEL void tally(Index<"n"> i, In<T, "n"> x, InOut<int32_t, "1"> count, Out<T, "n"> y) {
+  if (x(i) > 0) std::atomic_ref(count(0)).fetch_add(1);
+  y(i) = x(i) * x(i);
+}
+"""
+
+
+def test_an_atomic_may_count_but_not_give_a_slot():
+    ops, count = ferrule.load_inline(HEAD + ATOMICS), jnp.zeros(1, jnp.int32)
+    np.testing.assert_array_equal(jax.grad(lambda x: ops.tally(x, count).y.sum())(X), 2 * X)
+    with pytest.raises(ferrule.CompileError, match=r"<inline>:10: .*atomic.*pass them in"):
+        jax.jit(jax.grad(lambda x: ops.keep(x, count, 0 * X).kept.sum()))(X)
