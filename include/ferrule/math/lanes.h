@@ -34,7 +34,9 @@ struct Layout {
 template <Vector V>
 struct Layout<V> {
   using Lane = std::remove_cvref_t<decltype(V{}[0])>;
-  typedef typename Layout<Lane>::Bits Bits __attribute__((vector_size(sizeof(V))));
+  // A few narrow integers may be smaller than one word.
+  using Word = std::conditional_t<sizeof(Lane) < 4, Lane, typename Layout<Lane>::Bits>;
+  typedef Word Bits __attribute__((vector_size(sizeof(V))));
 };
 #endif
 
