@@ -196,9 +196,11 @@ class Follower : public Rewriter {
         return b.make(Op::add, Type::i64, get(node->args));
       case Op::forge:
         return get(node->args[0]);
-      case Op::check:
-        return copy(node, {get(node->args[0]), get(node->args[1])},
-                    provenance_.targets(node->args[2]).at(0));
+      case Op::check: {
+        const std::vector<Buffer*> arrays = provenance_.targets(node->args[2]);
+        if (arrays.empty()) throw Refusal("it has a Sum that points to nothing", b.place);
+        return copy(node, {get(node->args[0]), get(node->args[1])}, arrays[0]);
+      }
       case Op::begin_life:
         for (Buffer* object : provenance_.targets(node->args[0])) copy(node, {b.index(0)}, object);
         return nullptr;

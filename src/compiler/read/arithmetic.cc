@@ -109,6 +109,7 @@ Value cast(Builder& b, std::string_view opcode, const Type& from, const Type& to
 
 Values reinterpret(Builder& b, const Type& from, const Type& to, const Values& parts) {
   const Type& source = from.kind == Type::Kind::vector ? from.element(0) : from;
+  if (source.bits == 0) throw Refusal("LLVM's text takes the bits of a struct or an array", "");
   Values results;
   int first = 0;
   for (const auto& [offset, leaf] : to.leaves()) {

@@ -128,7 +128,12 @@ Values Instructions::on_numbers(std::string_view name, const Instruction& instru
 std::optional<Values> Instructions::marker(std::string_view name, const Instruction& instruction,
                                            const Values& x) {
   const Scalar type = instruction.type->scalar;
-  const int slot = static_cast<int>(x.at(0)->number);
+  const std::size_t needed = name == "effect.check" ? 4 : name == "effect.add" ? 2 : 1;
+  if (x.size() < needed) throw Refusal("LLVM's text has a marker without its arguments", "");
+  const int slot = static_cast<int>(x[0]->number);
+  if (name == "coordinate" && (slot < 0 || slot >= std::ssize(b.module.grid))) {
+    throw Refusal("LLVM's text has an axis that the Index lacks", "");
+  }
   if (name.starts_with("fcmp.")) return {{compare_floats(b, name.substr(5, 3), x[0], x.at(1))}};
   if (name == "extent") return {{b.extent(slot)}};
   if (name == "coordinate") return {{b.make(Op::coordinate, kLong, {}, slot)}};

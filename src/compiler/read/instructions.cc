@@ -170,7 +170,9 @@ Values Instructions::rearranged(const Instruction& instruction) {
   std::size_t first = 0;
   for (const int64_t index : instruction.indices) {
     if (index >= type->length()) throw Refusal("LLVM's text has a bad index", "");
-    for (int64_t i = 0; i < index; ++i) first += type->element(i).leaves().size();
+    for (int64_t i = 0; i < index && type->size() > 0; ++i) {
+      first += type->element(i).leaves().size();
+    }
     type = &type->element(index);
   }
   Values part = opcode == "insertvalue" ? value(operands.at(1)) : Values(type->leaves().size());
