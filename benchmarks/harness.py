@@ -23,6 +23,7 @@ class Row:
     contenders: Mapping[str, Callable[[], Any]]
     # For a contender, the least that Ferrule's speed should be as a multiple of its speed.
     targets: Mapping[str, float] = field(default_factory=dict)
+    spread: float | None = None  # The most that the slowest may take, as a multiple of the fastest.
     calls: int = 1  # The calls that one run makes; times are for each.
     tolerance: float = 1e-4  # Of a result's largest magnitude.
     incomparable: tuple[str, ...] = ()  # Contenders that compute something else.
@@ -41,7 +42,9 @@ class Result:
 
     @property
     def missed(self) -> list[str]:
-        return [label for label, least in self.row.targets.items() if self.speed(label) < least]
+        slow = [label for label, least in self.row.targets.items() if self.speed(label) < least]
+        spread = max(self.seconds.values()) / min(self.seconds.values())
+        return [*slow, "spread"] if self.row.spread and spread > self.row.spread else slow
 
 
 def jitted(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
@@ -115,9 +118,8 @@ def table(results: Iterable[Result]) -> str:
         others = [f"{x}: {_cell(result, x)}" for x in result.seconds if x not in COLUMNS]
         verdict = f"missed: {', '.join(result.missed)}" if result.missed else "met"
         cells = [_cell(result, label) for label in COLUMNS]
-        lines.append(
-            [result.row.name, *cells, "; ".join(others), verdict * bool(result.row.targets)]
-        )
+        has_aim = bool(result.row.targets or result.row.spread)
+        lines.append([result.row.name, *cells, "; ".join(others), verdict * has_aim])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

@@ -36,3 +36,11 @@ FERRULE_KERNEL void laplace(Index<"h-2,w-2"> at, In<T, "h,w"> field, Out<T, "h-2
   curvature(i, j) = field(i, j + 1) + field(i + 2, j + 1) + field(i + 1, j) + field(i + 1, j + 2) -
                     4 * field(i + 1, j + 1);
 }
+
+/// The length of each row, which it reaches through a pointer.
+FERRULE_KERNEL void lengths(Index<"n"> i, In<float, "n,d"> x, Out<float, "n"> length) {
+  const float* row = &x(i, 0);
+  float squared = 0;
+  for (int64_t k = 0; k < x.shape(1); ++k) squared += row[k] * row[k];
+  length(i) = sqrt(squared);
+}

@@ -24,7 +24,6 @@ MAX_BYTES = 55 << 20
 
 ON_THE_MACHINE = ("jax", "numpy")
 # Its wheel alone is twice the limit. Of all that, Clang needs the program and its own headers.
-ZIG = "ziglang==0.17.1"
 ZIG_FILES = re.compile(r"ziglang/(zig|__\w+__\.py|LICENSE|lib/include/.+)|.+\.dist-info/METADATA")
 WHEEL_SOURCES = ("CMakeLists.txt", "pyproject.toml", "include", "python", "src")
 
@@ -78,7 +77,7 @@ def trimmed_zig(requirement: str) -> Path:
 
 def make() -> None:
     carried = {name: text for name, text in dependencies().items() if name not in ON_THE_MACHINE}
-    zig, digest = trimmed_zig(carried.pop("ziglang", ZIG)), sources_digest()
+    zig, digest = trimmed_zig(carried.pop("ziglang")), sources_digest()
     shutil.rmtree(KIT, ignore_errors=True)
     pip("wheel", "--no-deps", "--wheel-dir", KIT, ROOT)
     pip("download", "--only-binary=:all:", "--dest", KIT, *carried.values())

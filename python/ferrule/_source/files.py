@@ -1,9 +1,10 @@
 """Reads a source file, however its editor saved it."""
 
-import codecs
 import os
 import re
 import stat
+
+import chardet
 
 from ferrule._errors import CompileError
 
@@ -12,16 +13,7 @@ MAX_FILE_BYTES = 8 << 20
 _CXX = (".cc", ".cpp", ".cxx", ".c++", ".cp", ".c", ".h", ".hh", ".hpp", ".hxx", ".h++")
 _FRAGMENTS = (".inl", ".ipp", ".tpp", ".tcc", ".inc")
 _CUDA = (".cu", ".cuh")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# Decoding as UTF-8 with "surrogateescape" leaves each stray byte as one of these code points.
-_WINDOWS_1252 = {
-    0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(0x80, 0x100)
-}
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 
@@ -56,7 +48,6 @@ def normalised(name: str, text: str) -> str:
     # Joining files leaves byte order marks at the start of lines, and DOS ended files with Ctrl-Z.
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     text = text.lstrip("\ufeff").replace("\n\ufeff", "\n").rstrip("\x1a")
-    text = text.translate(_WINDOWS_1252)
     if bad := _NOT_TEXT.search(text):
         line = text.count("\n", 0, bad.start()) + 1
         got = "a NUL byte" if bad[0] == "\0" else f"the lone surrogate {bad[0]!r}"
@@ -73,13 +64,8 @@ def _check_size(name: str, size: int) -> None:
 
 
 def _decode(path: str, data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    # Source is mostly ASCII, so UTF-16 without a mark has a zero in most of every second byte.
-    for name, high_bytes in (("utf-16-le", data[1:512:2]), ("utf-16-be", data[0:512:2])):
-        if encoding is None and 2 * high_bytes.count(0) > len(high_bytes):
-            encoding = name
-    if encoding is None:
-        return data.decode(errors="surrogateescape")
+    found = chardet.detect(data, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS)
+    encoding = (found["encoding"] or "utf-8").lower()
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
