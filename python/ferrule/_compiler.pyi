@@ -70,6 +70,8 @@ class Request:
     register_bytes: int
     lanes: Lanes
     large: bool
+    members: int
+    lengths: list[int]
     params: Sequence[str]
     tape: int
 

@@ -40,6 +40,12 @@ std::string why_serial(const Node* node) {
                                        : "its steps may touch the same element";
 }
 
+/// Ferrule makes such a loop of `team.once`.
+bool is_single_step(const Node* loop) {
+  const Node* count = loop->loop->count;
+  return count && count->is_constant() && count->number == 1;
+}
+
 void explain_loops(const Block& block, const Plan& plan, Texts& notes) {
   for (Node* node : block) {
     if (plan.loops.contains(node)) {
@@ -49,7 +55,8 @@ void explain_loops(const Block& block, const Plan& plan, Texts& notes) {
       continue;
     }
     const auto is_loop = [](Node* each) { return each->loop != nullptr; };
-    if (node->loop && !node->place.empty() && !any_node(node->body, is_loop)) {
+    if (node->loop && !node->place.empty() && !is_single_step(node) &&
+        !any_node(node->body, is_loop)) {
       note(notes, "the loop" + at(node) + ": a step at a time, as " + why_serial(node));
     }
     explain_loops(node->body, plan, notes);
@@ -57,6 +64,28 @@ void explain_loops(const Block& block, const Plan& plan, Texts& notes) {
 }
 
 }  // namespace
+
+// It mirrors `suits_lanes` of ferrule/emitted/cpu.h, which decides for each call.
+std::string why_unsuited(const Module& module, const Version& ganged, int64_t members,
+                         const std::vector<int64_t>& lengths) {
+  const Plan& plan = ganged.plan;
+  const int64_t width = module.grid.empty() ? members : lengths.at(module.grid.back());
+  if (width < 4) return "only " + std::to_string(width) + " lie side by side";
+  const Uniformity shapes(plan.invocations, plan);
+  std::set<const Buffer*> buffers;
+  walk(plan.invocations->body, [&](Node* node) {
+    if (node->is_access()) buffers.insert(node->buffer);
+  });
+  int64_t copied = 0;
+  for (const Buffer* buffer : buffers) {
+    int64_t size = buffer->count;
+    for (const int slot : buffer->dims) size *= lengths.at(slot);
+    if (size >= kLongestForLanes / (module.grid.empty() ? plan.lanes : 1))
+      return buffer->name + " is too long for lanes";
+    if (shapes.is_widened(buffer)) copied += size * plan.lanes * bytes_of(stored_type(buffer));
+  }
+  return copied > (16 << 20) ? "a gang's rows would take over 16 MiB" : "";
+}
 
 Texts explain(const Module& module, const Version& version, const std::string& why_not) {
   const Plan& plan = version.plan;

@@ -106,6 +106,8 @@ NB_MODULE(_compiler, m) {
       .def_rw("register_bytes", &Request::register_bytes)
       .def_rw("lanes", &Request::lanes)
       .def_rw("large", &Request::large)
+      .def_rw("members", &Request::members)
+      .def_rw("lengths", &Request::lengths)
       .def_rw("params", &Request::params)
       .def_rw("tape", &Request::tape);
   nb::class_<Output>(m, "Output")

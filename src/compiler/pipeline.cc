@@ -118,13 +118,18 @@ class Pipeline {
     done("parallel loops");
     const std::deque<Function> launched = module_.functions;
     const Version in_turn = version(launched, false), ganged = version(launched, true);
-    const bool gangs = ganged.plan.invocations &&
-                       (request_.lanes == Lanes::always || ganged.plan.cost < in_turn.plan.cost);
+    std::string why_not = reasons[Schedule::invocations];
+    if (request_.lanes == Lanes::never) {
+      why_not = "FERRULE_LANES is 0";
+    } else if (ganged.plan.invocations) {
+      const bool pays = request_.lanes == Lanes::always || ganged.plan.cost < in_turn.plan.cost;
+      why_not = pays ? "" : "that is quicker";
+      if (pays && request_.members >= 0)
+        why_not = why_unsuited(module_, ganged, request_.members, request_.lengths);
+    }
+    const bool gangs = ganged.plan.invocations && why_not.empty();
     const Version& main = gangs ? ganged : in_turn;
-    output_.notes = explain(module_, main,
-                            request_.lanes == Lanes::never ? "FERRULE_LANES is 0"
-                            : ganged.plan.invocations      ? "that is quicker"
-                                                           : reasons[Schedule::invocations]);
+    output_.notes = explain(module_, main, why_not);
     output_.lanes = main.plan.loops.empty() ? 0 : main.plan.lanes;
     const bool is_brief = main.plan.cost > 0 && in_turn.plan.cost < kBriefCost;
     output_.grain = is_brief ? kBriefGrain : gangs ? main.plan.lanes : 1;

@@ -48,6 +48,10 @@ struct Request {
   // For CUDA, as in cuda/cuda.h. There are no params for the CPU.
   std::vector<std::string> params;
   int tape = -1;
+
+  // Of the one call that `explain` asks about: its batch's size, and each extent's value.
+  int64_t members = -1;
+  std::vector<int64_t> lengths;
 };
 
 struct Output {

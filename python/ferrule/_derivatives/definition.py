@@ -10,7 +10,7 @@ from ferrule._derivatives.form import TAPE, Form, from_description, general, sig
 from ferrule._errors import CompileError
 from ferrule._native import compiled, cuda
 from ferrule._native.definition import NativeDefinition
-from ferrule._native.request import request_for
+from ferrule._native.request import Sizes, request_for
 from ferrule._programs import resolve
 from ferrule._programs.instance import Build, Definition, Instance
 from ferrule._programs.tuning import Tuning
@@ -30,10 +30,12 @@ class FormDefinition(Definition):
         assert isinstance(self.primal.definition, NativeDefinition)
         return self.primal.definition
 
-    def translate(self, instance: Instance, platform: str, tuning: Tuning) -> _compiler.Output:
+    def translate(
+        self, instance: Instance, platform: str, tuning: Tuning, about: Sizes | None = None
+    ) -> _compiler.Output:
         """Raises `compiled.Refused`."""
         primal, form = self.primal, self.form
-        request = request_for(primal, instance, tuning, platform, form.active(primal))
+        request = request_for(primal, instance, tuning, platform, form.active(primal), about)
         request.directions, request.reverse = form.directions, form.reverse
         if platform != "cpu":
             request.params = compiled.device_params(instance)

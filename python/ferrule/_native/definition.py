@@ -10,7 +10,7 @@ from ferrule import _compiler
 from ferrule._build import jobs
 from ferrule._build.cache import Product
 from ferrule._native import checked, compiled, compiler_warnings, cuda, glue, host_ops, integers
-from ferrule._native.request import request_for
+from ferrule._native.request import Sizes, request_for
 from ferrule._programs import resolve
 from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import Build, Definition, Instance
@@ -64,12 +64,14 @@ class NativeDefinition(Definition):
         library = compiled.for_cuda(self.source, instance, tuning, platform, output)
         return cuda.kernel_build(self.source, self.open(library), tuning)
 
-    def translate(self, instance: Instance, platform: str, tuning: Tuning) -> _compiler.Output:
+    def translate(
+        self, instance: Instance, platform: str, tuning: Tuning, about: Sizes | None = None
+    ) -> _compiler.Output:
         """Raises `compiled.Refused` for a kernel that must be built as it is written."""
         flags = self.source.options.cxx_flags
         if checked.is_checked(self.source) or any(f.startswith(_WATCHING) for f in flags):
             raise compiled.Refused("this build watches its accesses")
-        request = request_for(instance, instance, tuning, platform)
+        request = request_for(instance, instance, tuning, platform, about=about)
         if platform != "cpu":
             request.params = compiled.device_params(instance)
         return compiled.translate(self.source, instance, request, platform)

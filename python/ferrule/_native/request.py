@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from ferrule import _compiler
 from ferrule._compiler import Type
@@ -26,8 +27,20 @@ _FLOATS = {
 }
 
 
+class Sizes(NamedTuple):
+    """Of one call. A request that has them gives notes that are true of that call."""
+
+    members: int
+    dims: Mapping[str, int]
+
+
 def request_for(
-    kernel: Instance, call: Instance, tuning: Tuning, platform: str, active: Collection[str] = ()
+    kernel: Instance,
+    call: Instance,
+    tuning: Tuning,
+    platform: str,
+    active: Collection[str] = (),
+    about: Sizes | None = None,
 ) -> _compiler.Request:
     """`call` is the kernel itself, or a derivative in which the arrays `active` take part."""
     request, signature = _compiler.Request(), kernel.signature
@@ -55,6 +68,9 @@ def request_for(
     request.grid = kernel.extents.slots(signature.grid)
     request.statics = [_type(dtype_of(static)) for static in signature.statics]
     request.large = tuning.large
+    if about:
+        request.members = about.members
+        request.lengths = [evaluate(dim, about.dims) for dim in kernel.extents.dims]
     setting = os.environ.get("FERRULE_LANES", "")
     if setting not in _LANES:
         raise ValueError(f"FERRULE_LANES must be 0, 1 or always, got {setting!r}")

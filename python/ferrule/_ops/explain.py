@@ -1,5 +1,6 @@
 """Says how a call and its gradient would run on the CPU."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,7 @@ from ferrule._jax.call import Call
 from ferrule._jax.primitive import bind
 from ferrule._native.compiled import Refused
 from ferrule._native.definition import NativeDefinition
+from ferrule._native.request import Sizes
 from ferrule._programs import tuning as tunings
 from ferrule._signature.model import Kind
 
@@ -105,8 +107,9 @@ def _describe(equation: Any, subject: str, otherwise: str) -> Explanation:
     instance, batch = call.instance, call.batch_shape(list(batches.values()))
     tuning = tunings.choose(instance.signature, call.named_sizes, batch, batches)
     assert isinstance(instance.definition, NativeDefinition | FormDefinition)
+    sizes = Sizes(math.prod(batch), call.named_sizes)
     try:
-        output = instance.definition.translate(instance, "cpu", tuning)
+        output = instance.definition.translate(instance, "cpu", tuning, sizes)
     except Refused as refused:
         return Explanation(False, 0, f"{subject}: {otherwise}, because {refused}")
     text = jobs.unmirrored("\n  ".join(output.notes))
