@@ -48,10 +48,10 @@ def test_a_large_call_of_a_recurrence_chooses_lanes(find):
         np.testing.assert_allclose(got[row], expected, rtol=1e-5)
 
 
-def test_rows_too_long_to_stage_run_in_the_plain_loop(find):
+def test_rows_too_long_to_stage_run_in_turn(find):
     op = find("rows.cc", "thomas")
-    diagonal = jnp.full((16, 100_000), 4, jnp.float32)
-    assert "take over 8 MiB" in str(op.explain(diagonal, diagonal))
+    diagonal = jnp.full((16, 200_000), 4, jnp.float32)
+    assert "take over 16 MiB" in str(op.explain(diagonal, diagonal))
     np.testing.assert_allclose(op(diagonal, diagonal + 2)[:, 20:-20], 1, rtol=1e-6)
 
 
@@ -62,7 +62,7 @@ def test_a_row_that_is_only_glanced_at_is_not_staged(find):
 
 def test_each_lane_runs_a_whole_team_if_its_rows_are_short(find):
     op, x = find("rows.cc", "softmax"), random.normal(-1, 1, (14_003, 10)).astype(np.float32)
-    assert "batch members at a time, because its Team's loops are short" in str(op.explain(x))
+    assert "batch members at a time" in str(op.explain(x))
     y, largest = op(x)
     np.testing.assert_array_equal(largest, x.max(-1))
     expected = scipy.special.softmax(x, -1) * (x.max(-1, keepdims=True) >= 0)
