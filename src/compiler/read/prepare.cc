@@ -10,6 +10,8 @@
 namespace ferrule::compiler::llvm {
 namespace {
 
+constexpr std::string_view kInstead = "@ferrule.instead.";
+
 void replace_all(std::string& text, std::string_view old, std::string_view with) {
   for (std::size_t at = 0; (at = text.find(old, at)) != std::string::npos; at += with.size()) {
     text.replace(at, old.size(), with);
@@ -58,12 +60,24 @@ void internalise(std::string& line) {
   line = "define internal" + head.substr(std::string_view("define").size()) + tail;
 }
 
+/// The functions for which ferrule/reading/shortcuts.h has a stand-in.
+std::set<std::string> replaced_functions(std::string_view text) {
+  std::set<std::string> names;
+  for (std::size_t at = 0; (at = text.find(kInstead, at)) != std::string::npos;) {
+    at += kInstead.size();
+    names.emplace(text.substr(at, text.find('(', at) - at));
+  }
+  return names;
+}
+
 }  // namespace
 
 std::string prepare(std::string_view text) {
   std::set<std::string> declarations;
   std::istringstream lines{std::string(text)};
   std::string prepared;
+  const std::set<std::string> replaced = replaced_functions(text);
+  bool in_stand_in = false;
   for (std::string line; std::getline(lines, line); prepared += line + "\n") {
     if (line.starts_with("attributes ")) {
       replace_all(line, " noinline ", " ");
@@ -74,7 +88,14 @@ std::string prepare(std::string_view text) {
       line.resize(line.rfind(')') + 1);
       line += " nounwind memory(inaccessiblemem: readwrite)";
     }
-    if (line.starts_with("define ")) internalise(line);
+    if (line.starts_with("define ")) {
+      internalise(line);
+      in_stand_in = line.find(kInstead) != std::string::npos;
+    }
+    for (const std::string& name : replaced) {
+      if (in_stand_in || !line.starts_with("  ")) break;
+      replace_all(line, "@" + name + "(", std::string(kInstead) + name + "(");
+    }
     if (!line.starts_with("de") && !line.starts_with("  ")) continue;
     hide_comparison(line, declarations);
     // With this on a returned reference, a load through it may move above its guard.

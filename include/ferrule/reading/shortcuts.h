@@ -1,0 +1,42 @@
+// Some functions of libstdc++ take a shortcut at special values, which keeps the value and loses a
+// derivative. src/compiler/read/prepare.cc leads their calls here.
+
+#ifndef FERRULE_READING_SHORTCUTS_H_
+#define FERRULE_READING_SHORTCUTS_H_
+
+#include "ferrule/math/complex.h"
+
+namespace ferrule::detail::reading {
+
+// NOLINTBEGIN(bugprone-macro-parentheses,misc-definitions-in-headers)
+#define FERRULE_INSTEAD_OF(symbol, head, value) \
+  head asm("ferrule.instead." symbol);          \
+  head { return value; }
+
+// Where the base is real, it raises only the real part.
+#define FERRULE_POW(F, code)                                                    \
+  FERRULE_INSTEAD_OF("_ZSt3powI" code "ESt7complexIT_ERKS2_RKS1_",              \
+                     std::complex<F> pow(const std::complex<F>& z, const F& y), \
+                     detail::like(Complex<F>(std::pow<F>(z, y)), ferrule::pow(Complex<F>(z), y)))
+#if defined(_GLIBCXX_COMPLEX)
+FERRULE_POW(float, "f")
+FERRULE_POW(double, "d")
+#endif
+
+// It returns `b` where `t` is one, and where the ends are equal.
+#define FERRULE_LERP(F, code)                                                   \
+  FERRULE_INSTEAD_OF("_ZSt6__lerpI" code "ET_S0_S0_S0_", F lerp(F a, F b, F t), \
+                     math::like(std::__lerp(a, b, t), a + t * (b - a)))
+#if defined(_GLIBCXX_CMATH)
+FERRULE_LERP(float, "f")
+FERRULE_LERP(double, "d")
+#endif
+// NOLINTEND(bugprone-macro-parentheses,misc-definitions-in-headers)
+
+#undef FERRULE_LERP
+#undef FERRULE_POW
+#undef FERRULE_INSTEAD_OF
+
+}  // namespace ferrule::detail::reading
+
+#endif  // FERRULE_READING_SHORTCUTS_H_
