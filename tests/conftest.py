@@ -31,7 +31,7 @@ PLATFORMS = ("cpu", "simulator", "gpu")
 LONG_FILES = (
     "check/test_more_faults.py",
     "manual/test_pages.py",
-    "derivatives/test_methods.py",
+    "derivatives/test_ordinary_code.py",
     "derivatives/test_against_twins.py",
     "warp/test_warps_own_tests.py",
 )

@@ -122,7 +122,7 @@ FERRULE_INLINE void add_to(U&& total, V term) {
   total += term;
 }
 
-// Each of these two writes to a variable where the reversal would not see it.
+// Each of these two writes to a variable through a reference.
 
 template <class T>
 FERRULE_KERNEL void chosen(In<T, "n"> x, Out<T, "n"> y) {
@@ -143,9 +143,8 @@ FERRULE_KERNEL void forwarded(In<T, "n"> x, Out<T, "n"> y) {
   }
 }
 
-/// The reversal cannot read a `switch`.
 template <class T>
-FERRULE_KERNEL void unread(In<T, "n"> x, Out<T, "n"> y) {
+FERRULE_KERNEL void switched(In<T, "n"> x, Out<T, "n"> y) {
   for (int64_t i = 0; i < x.size(); ++i) {
     switch (i % 2) {
       case 0:

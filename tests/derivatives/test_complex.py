@@ -38,7 +38,7 @@ FERRULE_KERNEL void every(In<Complex<T>> a, In<Complex<T>> b, Out<Complex<T>, "%
 
 def every(load_inline, kind, texts):
     lines = "".join(f"out({i}) = {kind}<T>({text});\n" for i, text in enumerate(texts))
-    return load_inline(SOURCE % (len(texts), kind, lines), cxx_flags=["-O0"]).every
+    return load_inline(SOURCE % (len(texts), kind, lines)).every
 
 
 def stacked(z, w):
@@ -63,7 +63,15 @@ def test_second_derivatives_are_jaxs():
 
 
 def test_slopes_at_zero_are_jaxs():
-    texts = ["abs(z)", "pow(z, 1)", "pow(z, T(1))", "pow(z, T(2))", "sin(z)", "asinh(z)", "atanh(z)"]
+    texts = [
+        "abs(z)",
+        "pow(z, 1)",
+        "pow(z, T(1))",
+        "pow(z, T(2))",
+        "sin(z)",
+        "asinh(z)",
+        "atanh(z)",
+    ]
     op = every(ferrule.load_inline, "Complex", texts)
     tangents = jax.jvp(lambda z: op(z, 1j), (0j,), (1 + 2j,))[1]
     assert_close(tangents, np.array([0, 1, 1, 0, 1, 1, 1]) * (1 + 2j))

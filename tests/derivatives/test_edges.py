@@ -76,16 +76,6 @@ def _fifth(function):
 
 
 REFUSED = {
-    "concrete: has no derivative with respect to x, .*float32; template the kernel": (
-        lambda ops: jax.grad(ops.concrete)(jnp.float32(1))
-    ),
-    "mixed: has no derivative with respect to gain": (
-        lambda ops: jax.grad(lambda g: ops.mixed(1.0, 1.0, 3, g).wide)(jnp.float32(1))
-    ),
-    r"mixed: rounded has no derivative.*Out<T>": (
-        lambda ops: jax.grad(lambda x: ops.mixed(x, 1.0, 3, 1.0).rounded)(jnp.float32(1))
-    ),
-    "rotate: .*complex numbers": lambda ops: jax.jvp(ops.rotate, (1j,), (1j,)),
     "on_host: has no derivative": lambda ops: jax.grad(ops.on_host)(1.0),
     "kepler: derivatives are built up to order 4": (
         lambda ops: _fifth(lambda x: ops.kepler(x, 0.1))
@@ -99,7 +89,18 @@ def test_a_missing_derivative_is_an_error_with_a_remedy(ops, message):
         REFUSED[message](ops)
 
 
-def test_a_kernel_that_needs_plain_floats_says_why(ops):
+def test_a_double_in_a_kernel_keeps_the_derivative(ops):
     assert ops.leaky(3.0) == 9
-    with pytest.raises(ferrule.CompileError, match=r"(?s)kernels.cc:\d+.*T is a class.*custom_vjp"):
-        jax.grad(ops.leaky)(3.0)
+    assert jax.grad(ops.leaky)(3.0) == 6
+
+
+def test_concrete_floats_have_derivatives(ops):
+    one = jnp.float32(1)
+    assert jax.grad(ops.concrete)(one) == 2
+    assert jax.grad(lambda gain: ops.mixed(2.0, 3.0, 3, gain).narrow)(one) == 6
+    assert jax.grad(lambda gain: ops.mixed(1.0, 1.0, 3, gain).wide)(one) == 0
+    assert jax.grad(lambda x: ops.mixed(x, 1.0, 3, 1.0).rounded)(one) == 1
+
+
+def test_a_complex_kernel_has_a_tangent(ops):
+    assert jax.jvp(ops.rotate, (1j,), (1j,)) == (-1, -2)

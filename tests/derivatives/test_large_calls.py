@@ -1,6 +1,5 @@
-"""Large calls get a faster method than the tape, and the same gradient."""
+"""Large calls have the gradients that small ones do, in the memory that there is."""
 
-import os
 from functools import partial
 
 import jax
@@ -11,47 +10,22 @@ import pytest
 import ferrule
 from derivative_cases import CASES, assert_close, gradients, pull_back
 from ferrule._build import toolchain
-from ferrule._derivatives import building
 
 # Not a whole number of lanes.
 LARGE = 1101
-IS_GCC = toolchain.host_compiler(()).family == "gcc"
 
 
 @pytest.mark.parametrize(
-    ("name", "on_cpu", "on_cuda"),
+    "name",
     [
-        ("rms_norm", "reversal", "replay"),
-        ("softmax", "reversal", "replay"),
-        pytest.param("index_add", "reversal", "replay", marks=pytest.mark.simulated),
-        ("diffuse", "reversal", "replay"),
-        ("lookup", "reversal", "replay"),
-        ("censor", "reversal", "replay"),
-        ("product", "reversal", "tape"),
-        ("halve", "duals by lanes", "duals"),
-        ("kick", "duals", "duals"),
+        *("rms_norm", "softmax", "diffuse", "lookup", "censor", "product", "halve", "kick"),
+        pytest.param("index_add", marks=pytest.mark.simulated),
     ],
 )
-def test_a_large_call_equals_the_twin(ops, methods, platform, name, on_cpu, on_cuda):
+def test_a_large_call_equals_the_twin(ops, name):
     case = CASES[name]
     inputs = case.inputs(LARGE)
     assert_close(pull_back(partial(case.call, ops), inputs), pull_back(case.twin, inputs), 1e-8)
-    if IS_GCC:
-        assert methods == [on_cpu if platform == "cpu" else on_cuda]
-
-
-# Some invocations of `censor` find that they need the tape.
-@pytest.mark.skipif(not IS_GCC, reason="another optimiser may prove less")
-@pytest.mark.parametrize("name", ["softmax", "diffuse", "censor"])
-def test_a_replay_equals_the_twin(load, request, methods, monkeypatch, name):
-    monkeypatch.setattr(building, "_by_reversal", lambda request: None)
-    ops = load(request.path.parent / "kernels.cc", defines=["NOT_SHARED_WITH_OTHER_TESTS"])
-    case = CASES[name]
-    inputs = case.inputs(LARGE)
-    if name == "softmax":
-        inputs[0] = inputs[0].at[0, :2].set(9.0)
-    assert_close(gradients(partial(case.call, ops), inputs), gradients(case.twin, inputs), 1e-8)
-    assert methods == ["replay"]
 
 
 @pytest.mark.parametrize("length", [3, LARGE])
@@ -79,11 +53,10 @@ def test_a_bad_index_fails_the_gradient_and_writes_nowhere(ops, finish, length):
     assert np.isfinite(jax.jit(run)(3)[0]).all()
 
 
-@pytest.mark.parametrize("which", ["ops", "taped_ops"])
-def test_memory_grows_with_one_invocation(request, platform, which):
+def test_memory_grows_with_one_invocation(ops, platform):
     if platform != "cpu":
         pytest.skip("the tape has a fixed size")
-    ops, case = request.getfixturevalue(which), CASES["running"]
+    case = CASES["running"]
     inputs = case.inputs(200_000)
     assert_close(pull_back(partial(case.call, ops), inputs), pull_back(case.twin, inputs), 1e-7)
 
@@ -92,20 +65,59 @@ def test_memory_grows_with_one_invocation(request, platform, which):
 def test_a_full_tape_on_cuda_says_how_to_get_more(ops, platform, finish, monkeypatch):
     if platform == "cpu":
         pytest.skip("the tape grows")
-    case = CASES["rms_norm"]
-    monkeypatch.setitem(os.environ, "FERRULE_TAPE_BYTES", "1024")
+    source = """
+    using namespace ferrule;
+    template <class T> FERRULE_KERNEL void orbit(In<T> x, In<int32_t> steps, Out<T> y) {
+      y = x;
+      for (int k = 0; k < steps; ++k) y = sin(y);
+    }"""
+    orbit = ferrule.load_inline(source, simulate_cuda=platform == "simulator").orbit
+
+    def twin(x):
+        return jax.lax.fori_loop(0, 400, lambda _, y: jnp.sin(y), x)
+
+    monkeypatch.setenv("FERRULE_TAPE_BYTES", "1024")
     with pytest.raises(jax.errors.JaxRuntimeError, match=r"tape is full.*FERRULE_TAPE_BYTES"):
-        finish(pull_back(partial(case.call, ops), case.inputs(40)))
-    monkeypatch.setitem(os.environ, "FERRULE_TAPE_BYTES", "32768")
-    got = pull_back(partial(case.call, ops), case.inputs(40))
-    assert_close(got, pull_back(case.twin, case.inputs(40)))
+        finish(gradients(lambda x: orbit(x, 400), [jnp.ones(3)]))
+    monkeypatch.setenv("FERRULE_TAPE_BYTES", "32768")
+    assert_close(*(gradients(f, [jnp.ones(3)]) for f in (lambda x: orbit(x, 400), twin)))
+
+
+LONG_ROWS = """
+using namespace ferrule;
+template <class T>
+FERRULE_KERNEL void softmax(Team team, In<T, "n"> x, Out<T, "n"> y) {
+  T top = team.max(x.size(), [&](int64_t i) { return x(i); });
+  team.for_each(x.size(), [&](int64_t i) { y(i) = exp(x(i) - top); });
+  T scale = 1 / team.sum(x.size(), [&](int64_t i) { return y(i); });
+  team.for_each(x.size(), [&](int64_t i) { y(i) *= scale; });
+}
+template <class T>
+FERRULE_KERNEL void recur(In<T, "l"> x, Out<T, "l"> y) {
+  T h = 0;
+  for (int64_t t = 0; t < x.size(); ++t) y(t) = h = tanh(h / 2 + x(t));
+}
+"""
+
+
+@jax.vmap
+def recur(x):
+    return jax.lax.scan(lambda h, u: (jnp.tanh(h / 2 + u),) * 2, jnp.float32(0), x)[1]
+
+
+@pytest.mark.simulated
+@pytest.mark.parametrize(("name", "twin"), [("softmax", jax.nn.softmax), ("recur", recur)])
+def test_a_long_row_has_a_gradient(platform, name, twin):
+    op = getattr(ferrule.load_inline(LONG_ROWS, simulate_cuda=platform == "simulator"), name)
+    x, weights = np.random.default_rng(0).standard_normal((2, 8, 4096), np.float32)
+    got, want = (jax.grad(lambda x, f=f: (f(x) * weights).sum())(x) for f in (op, twin))
+    np.testing.assert_allclose(got, want, atol=1e-4)
 
 
 @pytest.mark.skipif(toolchain.find_nvcc() is None, reason="needs nvcc")
-def test_nvcc_builds_a_replay_with_its_tape(methods, request):
+def test_nvcc_builds_a_teams_gradient(request):
     ops = ferrule.load(request.path.parent / "kernels.cc")
     case = CASES["rms_norm"]
     gradient = jax.jit(jax.grad(lambda *a: case.call(ops, *a).sum(), (0, 1)))
     lowered = gradient.trace(*case.inputs(LARGE)).lower(lowering_platforms=("cuda",))
     assert "custom_call" in lowered.as_text()
-    assert len(methods) == 1

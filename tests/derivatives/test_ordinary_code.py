@@ -20,7 +20,8 @@ FOLDER = Path(__file__).with_name("ordinary")
 EIGEN = Path("/usr/include/eigen3")
 COMPILED = ("structs", "pointers", "algorithms", "numbers", "lenient", "eigen")
 ON_THE_CPU = ("heap", "calls", "storage")
-ROWS = np.random.default_rng(0).uniform(-2, 2, (37, 8)).astype(np.float32).astype(np.float64)
+# Odd multiples of a step, which lie clear of where a `slot` changes.
+ROWS = (2 * np.random.default_rng(0).permutation(8192)[: 37 * 8].reshape(37, 8) - 8191) / 4096
 
 CASES = """
 #include <cmath>
@@ -100,8 +101,8 @@ def check_second_order(cases):
     slopes = jax.jit(jax.vmap(jax.jacrev(op)))
     cases.assert_close(slopes(ROWS), cases.slopes(ROWS), 1e-7)
     expected = (slopes(ROWS + step * direction) - slopes(ROWS - step * direction)) / (2 * step)
-    for jacobian in (jax.jacrev, jax.jacfwd):
-        along = jax.vmap(lambda row, f=jacobian(op): jax.jvp(f, (row,), (direction,))[1])
+    for jacobian in (jax.jacrev(op), jax.jacfwd(op)):
+        along = jax.vmap(lambda row, f=jacobian: jax.jvp(f, (row,), (direction,))[1])
         cases.assert_close(jax.jit(along)(ROWS), np.asarray(expected), 1e-6)
 
 
@@ -124,4 +125,5 @@ def test_cuda_has_the_same_values_and_slopes(cases_of, header):
 
 @pytest.mark.parametrize("header", COMPILED)
 def test_the_compiler_takes_the_kernel(cases_of, header):
-    assert "as it is written" not in str(cases_of(header).op("float").explain(ROWS.astype("f4")))
+    explanation = str(cases_of(header).op("float").explain(ROWS.astype("f4")))
+    assert "built as it is written" not in explanation

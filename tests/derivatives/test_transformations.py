@@ -70,6 +70,14 @@ def test_hessian_products_equal_the_twins(ops, name):
     assert_close(product(partial(case.call, ops)), product(case.twin))
 
 
+@pytest.mark.parametrize("outer", [jax.grad, jax.jacfwd])
+def test_a_fourth_derivative_equals_the_twins(ops, outer):
+    def fourth(function):
+        return jax.jit(outer(jax.jacfwd(jax.jacfwd(jax.jacfwd(function)), 1)))(1.0, 0.4)
+
+    assert_close(fourth(partial(CASES["kepler"].call, ops)), fourth(CASES["kepler"].twin))
+
+
 def test_a_third_derivative_equals_the_twins(ops):
     def third(function):
         return jax.jit(jax.grad(jax.grad(jax.grad(function))))(1.0, 0.4)

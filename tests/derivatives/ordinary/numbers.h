@@ -5,6 +5,9 @@
 #include <complex>
 #include <numbers>
 
+/// The rows are whole multiples of this step, so it gives its argument, with no slope.
+inline T rounded(T v) { return std::round(v * 4096) / 4096; }
+
 CASE(mixed_precision) {
   double sum = 0;
   for (int i = 0; i < n; ++i) sum += static_cast<Narrow>(x[i]) * 1e-60 * x[0];
@@ -24,6 +27,13 @@ CASE(standard_names) {
   const T v = x[0], w = 3 + x[1] / 4;
   return std::hypot(v, w, x[2]) + std::lerp(v, w, x[3]) + std::pow(v, 3) + std::pow(w, n) / 9999 +
          std::fma(v, w, v) * std::numbers::pi_v<T> + std::copysign(w, v) + std::abs(x[4]);
+}
+
+CASE(shortcuts_of_the_library) {
+  const T one = 1 + x[0] - rounded(x[0]), zero = x[1] - rounded(x[1]);
+  const std::complex<T> real(3 + x[2], zero);
+  return std::lerp(x[3], x[4], one) + std::lerp(x[5] + zero, x[5], x[6]) +
+         std::pow(real, T(1.5)).imag();
 }
 
 CASE(complex_arithmetic) {
