@@ -1,4 +1,4 @@
-"""Lanes give what the plain loop gives: for each feature, and for random kernels."""
+"""Lanes give what the plain loop gives, for each feature."""
 
 import platform
 
@@ -6,10 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-
-import random_kernels
-from compilers import use_compiler  # noqa: F401
-from ferrule._lanes import plan
 
 random = np.random.default_rng(0)
 X = (random.integers(-80, 80, 53) / 4).astype(np.float32)
@@ -101,41 +97,9 @@ def test_a_teams_loops(compare, length):
     compare("features.cc", "teamed", np.stack([K, 100 * K, K // 9])[:, :length])
 
 
-def random_arguments():
-    random = np.random.default_rng(1)
-    x, y, table = (
-        (random.integers(-(2**31), 2**31, n) >> random.integers(0, 32, n)).astype(np.int32)
-        for n in (203, 203, random_kernels.TABLE)
-    )
-    return x, y, (random.integers(-400, 400, 203) / 4).astype(np.float32), table, np.int32(5)
-
-
-@pytest.mark.parametrize(
-    ("seeds", "compiler", "flags"),
-    [
-        (range(4), "c++", []),
-        (range(6, 14), "c++", QUICK),
-        (range(18, 22), "clang++", []),
-        pytest.param(range(24, 28), "c++", [*QUICK, "-march=x86-64"], marks=on_x86),
-    ],
-)
-def test_random_kernels_agree_in_every_bit(compare, use_compiler, seeds, compiler, flags):  # noqa: F811
-    use_compiler(compiler)
-    compare(random_kernels.source(seeds), "many", *random_arguments(), flags=flags)
-
-
-def test_random_kernels_agree_with_registers_of_64_bytes(compare, monkeypatch):
-    # Where the machine has none, the compiler makes them out of smaller ones.
-    monkeypatch.setattr(plan, "_WIDTH", "ferrule_lane_bytes 64")
-    compare(random_kernels.source([31, 32]), "many", *random_arguments())
-
-
 @on_x86
-@pytest.mark.parametrize("compiler", ["c++", "clang++"])
-def test_avx512_builds(find, use_compiler, compiler):  # noqa: F811
-    use_compiler(compiler)
-    flags = [*QUICK, "-march=skylake-avx512", f"-DCOMPILER={len(compiler)}"]
+def test_avx512_gives_lanes_on_any_machine(find):
     with jax.enable_x64():
         image = np.zeros((9, 99))
-        op = find("workloads.cc", "warp", "always", flags)
+        op = find("workloads.cc", "warp", "always", [*QUICK, "-march=skylake-avx512"])
         assert op.explain(image, image, image).lanes in (16, 32)

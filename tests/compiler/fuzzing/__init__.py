@@ -1,0 +1,1 @@
+"""Random kernels, compared with a reference that shares no code with Ferrule."""
