@@ -129,8 +129,9 @@ class Pipeline {
     const bool is_brief = main.plan.cost > 0 && in_turn.plan.cost < kBriefCost;
     output_.grain = is_brief ? kBriefGrain : gangs ? main.plan.lanes : 1;
     walk(module_, [&](Node* node) {
+      const Space space = node->buffer ? node->buffer->space : Space::local;
       output_.is_general |=
-          node->op == Op::external || (node->buffer && node->buffer->space == Space::raw);
+          node->op == Op::external || space == Space::raw || space == Space::sparse;
     });
     output_.code =
         emit_cpu(module_, in_turn, gangs ? &ganged : nullptr, request_.large, request_.statics);

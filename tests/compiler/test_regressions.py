@@ -1,0 +1,57 @@
+"""Faults that fuzzing found, each cut down to a few lines."""
+
+import platform
+
+import jax
+import numpy as np
+import pytest
+
+import ferrule
+from compiler.inputs import compiler_input
+from ferrule import _compiler
+
+PREAMBLE = "#include <ferrule/ferrule.h>\nusing namespace ferrule;\n"
+
+
+def load(text, flags=(), **options):
+    return ferrule.load_inline(PREAMBLE + text, cxx_flags=["-O0", *flags], **options).f
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the flag is for x86")
+def test_a_gang_of_bytes_may_be_smaller_than_a_word(monkeypatch):
+    monkeypatch.setenv("FERRULE_LANES", "always")
+    op = load(
+        "FERRULE_KERNEL void f(In<int8_t> k, In<double> x, Out<double> y) { y = x * k / (x + 1); }",
+        ["-march=x86-64"],
+    )
+    k, x = np.arange(-4, 5, dtype=np.int8), np.arange(9.0)
+    with jax.enable_x64():
+        assert op.explain(k, x).lanes == 4
+        np.testing.assert_allclose(op(k, x), x * k / (x + 1))
+
+
+def test_a_gradient_with_sparse_memory_is_linked_with_the_library_that_holds_it():
+    op = load("""
+        FERRULE_KERNEL void f(Index<"n"> at, In<int, "n"> slots, InOut<float, "n"> x) {
+          x(slots(at)) *= 2;
+          if (x(slots(at)) > 4) x(slots(at)) *= x(slots(at));
+        }""")
+    slots, x = np.int32([2, 0, 1]), np.float32([1, 3, 2])
+    np.testing.assert_array_equal(jax.grad(lambda x: op(slots, x).sum())(x), [2, 24, 2])
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("call void @ferrule.effect.check(float 1.0)", "without its arguments"),
+        ("call void @ferrule.effect.check(ptr null, i32 0, i64 1, i64 2)", "points to nothing"),
+        ("%i = call i64 @ferrule.coordinate(i32 3)", "an axis that the Index lacks"),
+        ("%i = bitcast { i32 } zeroinitializer to i32", "the bits of a struct"),
+    ],
+)
+def test_the_reader_refuses_what_llvm_would_never_write(line, cause):
+    op = load("FERRULE_KERNEL void f(In<float> x, Out<float> y) { y = x; }")
+    _, request = compiler_input(op, np.float32(1))
+    text = f"define void @ferrule_invocation(ptr %x, ptr %y) {{\n  {line}\n  ret void\n}}\n"
+    with pytest.raises(_compiler.Refusal, match=cause):
+        _compiler.compile(text.encode(), request)
