@@ -54,7 +54,7 @@ def _job(
     arrays = [f"ferrule_array{slot}" for slot in range(len(declared.arrays))]
     epilogue = (
         "#include <ferrule/reading/invocation.h>\n"
-        "#include <ferrule/reading/shortcuts.h>\n"
+        "#include <ferrule/reading/stand_ins.h>\n"
         "#if defined(_GLIBCXX_COMPLEX)\n#include <ferrule/reading/complex_names.h>\n#endif\n"
         "namespace ferrule::detail::glue {\n"
         f"{glue.describe_op(instance, general(instance.signature), function)}"

@@ -260,7 +260,7 @@ class Follower : public Rewriter {
     const auto like = [&](Value other) {
       return b.binary(Op::like, value, b.convert(other, node->type));
     };
-    if (is_raw && node->op != Op::load) write_raw(node);
+    if (is_raw && node->op != Op::load && node->op != Op::atomic) write_raw(node);
     if (is_raw && is_float(node->type)) return like(b.load(cells_, cell(get(node->args[0]))));
     if (is_float(node->type) && (node->op == Op::bitcast || node->op == Op::unpack)) {
       return like(found_in(node->args[0], 0, bytes_of(node->args[0]->type)));

@@ -22,6 +22,12 @@ class Preparer : public Rewriter {
   Value rewrite(Node* node) override {
     if (node->op == Op::atomic) {
       if (!used_.contains(node) && !read_.contains(node->buffer)) return b.zero(node->type);
+      if (node->buffer->space == Space::raw) {
+        throw Refusal(
+            "it updates a variable atomically, as `std::shared_ptr` does; use "
+            "`std::unique_ptr`, or count in a Sum",
+            node->place);
+      }
       throw Refusal(
           "it uses the result of an atomic operation, which would differ when the derivative runs "
           "the kernel again; work out the slots in an op of their own, and pass them in",

@@ -180,10 +180,14 @@ class Follower : public Rewriter {
 
   Value access(Node* node) {
     Value value = through(node->args[0], b.index(0), [&](Buffer* object, Value offset) -> Value {
+      // Only a Sum is added to, and nothing else is done to one.
+      const bool is_sum = object->space == Space::argument && object->role == Role::sum;
+      if (is_sum != (node->op == Op::accumulate)) return nullptr;
       Values args = get(node->args);
       args[0] = offset;
       if (node->op != Op::copy) return copy(node, args, object);
-      return through(node->args[1], b.index(0), [&](Buffer* source, Value from) {
+      return through(node->args[1], b.index(0), [&](Buffer* source, Value from) -> Value {
+        if (source->space == Space::argument && source->role == Role::sum) return nullptr;
         return copy(node, {offset, from, args[2], b.address(source)}, object);
       });
     });

@@ -62,8 +62,12 @@ bool Instructions::read_failure(const Instruction& instruction) {
              starts_with_any(name, {"llvm.trap", "llvm.ubsantrap", "_ZSt9terminate"})) {
     b.fail("the kernel aborted" + where);
   } else if (name == "__cxa_allocate_exception" || name.find("__throw_") != std::string::npos) {
-    symbols_.need_general_route("it may throw an exception");
-    b.fail("the kernel threw an exception" + where + (first.empty() ? "" : ": " + first));
+    // Only the kernel as it is written can catch an exception, or give one of its own a message.
+    if (instruction.opcode == "invoke" || name == "__cxa_allocate_exception") {
+      symbols_.need_general_route("it may throw an exception");
+    }
+    const std::string what = first.empty() && name.starts_with("_Z") ? demangled(name) : first;
+    b.fail("the kernel threw an exception" + where + (what.empty() ? "" : ": " + what));
   } else {
     return false;
   }

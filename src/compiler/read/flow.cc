@@ -146,7 +146,12 @@ Flow::Flow(const Function& function) {
       if (!std::ranges::count(next, numbers[label])) next.push_back(numbers[label]);
       if (last.opcode == "invoke") break;
     }
-    is_doomed.push_back(last.opcode == "unreachable");
+    // However its message is put together, an exception ends the call.
+    const bool throws = std::ranges::any_of(block.instructions, [](const Instruction& each) {
+      return !each.operands.empty() && each.operands.back().name == "__cxa_allocate_exception";
+    });
+    if (throws) next.clear();
+    is_doomed.push_back(throws || last.opcode == "unreachable");
   }
   if (numbers.size() != successors.size()) throw Refusal("LLVM's text has a block twice", "");
   for (bool grew = true; std::exchange(grew, false);) {

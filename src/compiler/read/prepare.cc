@@ -57,10 +57,13 @@ void internalise(std::string& line) {
   std::string tail = line.substr(name);
   remove_groups(tail, " comdat(");
   replace_all(tail, " comdat ", " ");
-  line = "define internal" + head.substr(std::string_view("define").size()) + tail;
+  // A weak one is not inlined, so the library's failures are known by their names.
+  const bool throws = tail.find("__throw_") < tail.find('(');
+  line = (throws ? "define weak" : "define internal") +
+         head.substr(std::string_view("define").size()) + tail;
 }
 
-/// The functions for which ferrule/reading/shortcuts.h has a stand-in.
+/// The functions for which ferrule/reading/stand_ins.h has a stand-in.
 std::set<std::string> replaced_functions(std::string_view text) {
   std::set<std::string> names;
   for (std::size_t at = 0; (at = text.find(kInstead, at)) != std::string::npos;) {
@@ -77,7 +80,7 @@ std::string prepare(std::string_view text) {
   std::istringstream lines{std::string(text)};
   std::string prepared;
   const std::set<std::string> replaced = replaced_functions(text);
-  bool in_stand_in = false;
+  bool in_stand_in = false, in_generator = false;
   for (std::string line; std::getline(lines, line); prepared += line + "\n") {
     if (line.starts_with("attributes ")) {
       replace_all(line, " noinline ", " ");
@@ -90,12 +93,16 @@ std::string prepare(std::string_view text) {
     }
     if (line.starts_with("define ")) {
       internalise(line);
+      in_generator = line.find("@_ZSt18generate_canonical") != std::string::npos;
       in_stand_in = line.find(kInstead) != std::string::npos;
     }
     for (const std::string& name : replaced) {
       if (in_stand_in || !line.starts_with("  ")) break;
-      replace_all(line, "@" + name + "(", std::string(kInstead) + name + "(");
+      for (const char* end : {"(", ")"}) {
+        replace_all(line, "@" + name + end, std::string(kInstead) + name + end);
+      }
     }
+    if (in_generator) replace_all(line, "@_ZSt3loge(", "@ferrule.bits_of_range(");
     if (!line.starts_with("de") && !line.starts_with("  ")) continue;
     hide_comparison(line, declarations);
     // With this on a returned reference, a load through it may move above its guard.

@@ -1,14 +1,12 @@
 // Containers and owners.
 
 #include <algorithm>
-#include <deque>
 #include <list>
 #include <map>
 #include <memory>
 #include <numeric>
 #include <queue>
 #include <unordered_map>
-#include <valarray>
 #include <vector>
 
 CASE(growing_vector) {

@@ -1,8 +1,8 @@
-// Some functions of libstdc++ take a shortcut at special values, which keeps the value and loses a
-// derivative. src/compiler/read/prepare.cc leads their calls here.
+// Stand-ins for functions of libstdc++ that the compiler could not follow, or whose shortcuts at
+// special values lose a derivative. src/compiler/read/prepare.cc leads their calls here.
 
-#ifndef FERRULE_READING_SHORTCUTS_H_
-#define FERRULE_READING_SHORTCUTS_H_
+#ifndef FERRULE_READING_STAND_INS_H_
+#define FERRULE_READING_STAND_INS_H_
 
 #include "ferrule/math/complex.h"
 
@@ -31,6 +31,17 @@ FERRULE_POW(double, "d")
 FERRULE_LERP(float, "f")
 FERRULE_LERP(double, "d")
 #endif
+
+// It asks the stream's locale for a newline, by a virtual call.
+#if defined(_GLIBCXX_OSTREAM)
+FERRULE_INSTEAD_OF("_ZSt4endlIcSt11char_traitsIcEERSt13basic_ostreamIT_T0_ES6_",
+                   std::ostream& endl(std::ostream& stream), stream.put('\n').flush())
+#endif
+
+// The distributions of <random> count a generator's bits by a ratio of logarithms in `long double`,
+// which LLVM does not work out.
+long double bits_of_range(long double range) asm("ferrule.bits_of_range");
+long double bits_of_range(long double range) { return __builtin_log2(static_cast<double>(range)); }
 // NOLINTEND(bugprone-macro-parentheses,misc-definitions-in-headers)
 
 #undef FERRULE_LERP
@@ -39,4 +50,4 @@ FERRULE_LERP(double, "d")
 
 }  // namespace ferrule::detail::reading
 
-#endif  // FERRULE_READING_SHORTCUTS_H_
+#endif  // FERRULE_READING_STAND_INS_H_
