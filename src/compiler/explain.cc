@@ -78,8 +78,9 @@ std::string why_unsuited(const Module& module, const Version& ganged, int64_t me
   });
   int64_t copied = 0;
   for (const Buffer* buffer : buffers) {
-    int64_t size = buffer->count;
-    for (const int slot : buffer->dims) size *= lengths.at(slot);
+    int64_t size = buffer->count;  // The extents that passes have added are constants.
+    for (const int slot : buffer->dims)
+      size *= slot < std::ssize(lengths) ? lengths[slot] : module.extents[slot].left;
     if (size >= kLongestForLanes / (module.grid.empty() ? plan.lanes : 1))
       return buffer->name + " is too long for lanes";
     if (shapes.is_widened(buffer)) copied += size * plan.lanes * bytes_of(stored_type(buffer));
@@ -103,7 +104,7 @@ Texts explain(const Module& module, const Version& version, const std::string& w
     notes.push_back("invocations run in turn, because " + why_not);
   }
   Texts staged;
-  for (const Buffer* each : plan.staged) staged.push_back(each->name);
+  for (const Buffer* each : plan.staged) note(staged, each->name);
   if (!staged.empty())
     notes.push_back("staged, with the rows of a gang side by side: " + joined(staged));
   for (const Function& function : version.functions) {

@@ -40,7 +40,7 @@ def test_short_rows_of_a_length_that_the_build_knows(by_lanes, n):
 def test_a_large_call_of_a_recurrence_chooses_lanes(find):
     op = find("rows.cc", "thomas")
     diagonal, right = (3 + random.random((2, 1403, 101))).astype(np.float32)
-    assert "side by side: diagonal, right, upper, x" in str(op.explain(diagonal, right))
+    assert "side by side: diagonal, right, x" in str(op.explain(diagonal, right))
     got = op(diagonal, right)
     for row in (0, 31, 32, 1402):
         bands = np.stack([np.ones(101), diagonal[row], np.ones(101)])

@@ -25,6 +25,15 @@ double weight(const Node* node) {
   return node->writes() || node->op == Op::scale ? 1 : 0.5;
 }
 
+/// Whether a dim has a part in it. A loop of any other length may visit little of an array.
+bool follows_shapes(Value count, int depth = 0) {
+  if (!count || depth > 6) return false;
+  if (count->op == Op::extent || (depth == 0 && count->is_constant())) return true;
+  return !count->is_access() && std::ranges::any_of(count->args, [&](Value each) {
+    return follows_shapes(each, depth + 1);
+  });
+}
+
 class Planner {
  public:
   Planner(const Module& module, int register_bytes, bool large)
@@ -149,7 +158,8 @@ class Planner {
       }
       double count = 1;
       for (const Node* loop = node->scope; loop != invocations_; loop = loop->scope)
-        count *= steps(loop);
+        count *=
+            follows_shapes(loop->loop->count) ? steps(loop) : std::min(steps(loop), kStepsOnData);
       visits[array] += count;
     });
     double copied = 0;

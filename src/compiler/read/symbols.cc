@@ -30,6 +30,11 @@ std::string demangled(const std::string& name) {
                              : nullptr,
       std::free);
   const std::string text = plain ? plain.get() : name;
+  // A function's static variable is `function(parameters)::variable`.
+  if (const size_t local = text.rfind(")::");
+      local != std::string::npos && !text.ends_with(')') && !text.ends_with(" const")) {
+    return "`" + text.substr(local + 3) + "`";
+  }
   return "`" + text.substr(0, text.find('(', 1)) + "`";
 }
 
