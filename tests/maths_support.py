@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ferrule._build import clang
 from ferrule._build import flags as build_flags
 
 ROOT = Path(__file__).parents[1]
 SOURCES = ROOT / "tests" / "maths"
 CXX = os.environ.get("CXX", "g++")
+OWN_CLANG = "Ferrule's clang"
 
 
 def host_flags(compiler):
@@ -23,9 +25,13 @@ def host_flags(compiler):
 
 
 def run_compiler(source, *flags, compiler=CXX):
-    if shutil.which(compiler) is None:
+    if compiler == OWN_CLANG:
+        program = [*clang.compiler().command, "-DFERRULE_EMITTED", "-Wno-psabi"]
+    elif shutil.which(compiler):
+        program = [compiler]
+    else:
         pytest.skip(f"{compiler} is not installed")
-    command = [compiler, "-std=c++20", f"-I{ROOT / 'include'}", *map(str, flags), str(source)]
+    command = [*program, "-std=c++20", f"-I{ROOT / 'include'}", *map(str, flags), str(source)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300)
 
 
@@ -44,7 +50,7 @@ def build(name, folder, *flags, compiler=CXX):
     )
     assert done.returncode == 0, done.stderr
     library = ctypes.CDLL(str(path))
-    library.report = done.stderr
+    library.report, library.compiler = done.stderr, compiler
     return library
 
 

@@ -103,11 +103,12 @@ def test_a_bundle_does_not_run_another_bundles_library_of_the_same_name(source, 
 
 
 def test_a_kernel_that_cannot_be_differentiated_ships_without_derivatives(source, tmp_path):
-    text = "template <class T> FERRULE_KERNEL void f(In<T> x, Out<T> y) { float t = x; y = t; }"
+    text = "#include <math.h>\n"
+    text += "template <class T> FERRULE_KERNEL void f(In<T> x, Out<T> y) { y = j0(x); }"
     printed = build(source(text), tmp_path / "out", "--cpu=baseline", "--types=float32", "-q")
     assert "skipped f<float32> vjp" in printed
     op = ferrule.load(tmp_path / "out").f
-    assert op(2.0) == 2
+    assert op(0.0) == 1
     with pytest.raises(TypeError, match="f: the gradient of f<float32> was not built"):
         jax.grad(op)(2.0)
 
@@ -150,7 +151,8 @@ def test_an_interrupt_stops_the_compilers_and_leaves_the_old_bundle(source, copy
         f'mv "{started}.new" "{started}"; exec sleep 200;; esac\nexec c++ "$@"\n'
     )
     compiler.chmod(0o755)
-    words = [sys.executable, "-m", "ferrule", "build", source(PLAIN), "-DFACTOR=2", "-o", copy]
+    function = source(PLAIN.replace("KERNEL", "FUNCTION"))  # Those are the host compiler's.
+    words = [sys.executable, "-m", "ferrule", "build", function, "-DFACTOR=2", "-o", copy]
     env = {**os.environ, "CXX": str(compiler)}
     with subprocess.Popen([*words, *QUICK], env=env, stderr=subprocess.PIPE, text=True) as child:
         try:

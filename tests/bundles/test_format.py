@@ -1,4 +1,4 @@
-"""The manifest: version 1 stays readable, and no damage to it gets past a clear error."""
+"""The manifest: each version stays readable, and no damage to it gets past a clear error."""
 
 import contextlib
 import json
@@ -15,11 +15,12 @@ import ferrule
 from bundling import MANIFEST, read_manifest, write_manifest
 
 VERSION_1 = Path(__file__).with_name("version-1.json")
+VERSION_2 = Path(__file__).with_name("version-2.json")
 
 
-def test_version_1_is_still_what_is_written(built):
+def test_version_2_is_still_what_is_written(built):
     """If this fails, the format has changed: raise its version, and keep reading this one."""
-    written, pinned = read_manifest(built[0]), json.loads(VERSION_1.read_text())
+    written, pinned = read_manifest(built[0]), json.loads(VERSION_2.read_text())
     assert written.keys() == pinned.keys()
     for name in ("format", "version", "cuda", "ops"):
         assert written[name] == pinned[name]
@@ -35,7 +36,7 @@ def test_the_pinned_manifest_opens_todays_code(copy):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2, "ops": None}, "newer than Ferrule: it has format version 2"),
+        ({"version": 3, "ops": None}, "newer than Ferrule: it has format version 3"),
         ({"machine": "linux-riscv128"}, "is for linux-riscv128, but this machine is"),
         ({"folder": "../elsewhere"}, '"folder" must be code-'),
         ({"files": {"../x.so": ""}}, '"files" must be plain names'),

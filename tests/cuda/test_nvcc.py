@@ -208,7 +208,7 @@ def test_code_that_nvcc_would_drop_in_silence_is_refused():
     text = f"#include <complex>\n{HEAD}" + (
         "template <class T> T unmarked(T x) { return x + 1; }\n"
         "template <class T> FERRULE_KERNEL void spin(In<T> x, Out<T> y) {\n"
-        "  y = unmarked(x);\n"
+        "  y = unmarked(x) + rand();\n"  # Which has it built as written.
         "  y += (std::complex<T>(x, 1) * std::complex<T>(2, x)).real();\n"
         "}\n"
     )

@@ -27,6 +27,10 @@ FERRULE_KERNEL void rotate(Team team, InOut<float, "n"> x) {
 FERRULE_KERNEL void nest(Team team, Out<float> y) {
   team.once([&] { y = team.sum(4, [](int64_t i) { return float(i); }); });
 }
+FERRULE_KERNEL void nest_as_written(Team team, Out<float> y) {
+  asm volatile("");
+  nest(team, y);
+}
 FERRULE_FUNCTION void peek(In<float, "n"> x, Out<float, "n"> y) { y(0) = x(0); }
 """
 
@@ -135,8 +139,12 @@ def test_the_checker_follows_streams_and_states_in_functions(functions):
 
 
 def test_a_nested_team_call_fails_rather_than_hangs(faulty):
-    with pytest.raises(FAILED, match="nest: a Team is used inside the lambda"):
-        jax.block_until_ready(faulty.nest())
+    with pytest.raises(FAILED, match="nest_as_written: a Team is used inside the lambda"):
+        jax.block_until_ready(faulty.nest_as_written())
+
+
+def test_a_compiled_kernel_runs_a_nested_team_call_on_one_thread(faulty):
+    assert faulty.nest() == 6
 
 
 def test_host_code_cannot_use_an_element(faulty):

@@ -18,5 +18,3 @@ def ops(load):
 def _x64():
     with jax.enable_x64(True):
         yield
-
-

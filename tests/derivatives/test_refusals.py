@@ -28,7 +28,8 @@ BODIES = {
     "opaque": "y = hidden(x(0));",
     "opaque_by_pointer": "float v = x(0); stress(&v); y = v;",
     "bits": "y = std::bit_cast<float>(0x5f3759df - (std::bit_cast<int>(x(0)) >> 1));",
-    "bits_on_the_heap": ON_THE_HEAP + "float f = e; y = std::bit_cast<float>(std::bit_cast<int>(f) + 9);",
+    "bits_on_the_heap": ON_THE_HEAP
+    + "float f = e; y = std::bit_cast<float>(std::bit_cast<int>(f) + 9);",
     "bytes_on_the_heap": ON_THE_HEAP
     + "int i; std::memcpy(&i, &e, 4); i += 1 << 23; std::memcpy(&e, &i, 4); y = v[1];",
     "callback": "y = chosen()(x(0));",

@@ -1,4 +1,4 @@
-// Each maths function over arrays: as a plain loop, and on explicit vectors.
+// Each maths function over arrays: as a plain loop, and as emitted code has it, on vectors.
 
 #include <ferrule/math.h>
 
@@ -9,21 +9,24 @@ extern "C" void flush_subnormals(bool on) {
 #endif
 
 #if defined(__AVX512F__)
-constexpr int kBytes = 64;
+[[maybe_unused]] constexpr int kBytes = 64;
 #elif defined(__AVX__)
-constexpr int kBytes = 32;
+[[maybe_unused]] constexpr int kBytes = 32;
 #else
-constexpr int kBytes = 16;
+[[maybe_unused]] constexpr int kBytes = 16;
 #endif
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
+#define LOOP(T, name, ...)                                                                    \
+  extern "C" void name##_##T##_loop(const T* xs, const T* ys, T* __restrict out, int64_t n) { \
+    for (int64_t i = 0; i < n; ++i) {                                                         \
+      [[maybe_unused]] const T x = xs[i], y = ys[i];                                          \
+      out[i] = ferrule::name(__VA_ARGS__);                                                    \
+    }                                                                                         \
+  }
+#if defined(FERRULE_EMITTED)
 #define LOOPS(T, name, ...)                                                                     \
-  extern "C" void name##_##T##_loop(const T* xs, const T* ys, T* __restrict out, int64_t n) {   \
-    for (int64_t i = 0; i < n; ++i) {                                                           \
-      [[maybe_unused]] const T x = xs[i], y = ys[i];                                            \
-      out[i] = ferrule::name(__VA_ARGS__);                                                      \
-    }                                                                                           \
-  }                                                                                             \
+  LOOP(T, name, __VA_ARGS__)                                                                    \
   extern "C" void name##_##T##_vector(const T* xs, const T* ys, T* __restrict out, int64_t n) { \
     using V = T __attribute__((vector_size(kBytes)));                                           \
     for (int64_t i = 0; i < n; i += kBytes / sizeof(T)) {                                       \
@@ -34,6 +37,9 @@ constexpr int kBytes = 16;
       __builtin_memcpy(out + i, &result, kBytes);                                               \
     }                                                                                           \
   }
+#else
+#define LOOPS LOOP
+#endif
 // NOLINTEND(bugprone-macro-parentheses)
 #define UNARY(name) LOOPS(float, name, x) LOOPS(double, name, x)
 #define BINARY(name) LOOPS(float, name, x, y) LOOPS(double, name, x, y)

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from maths_support import CXX, build, call, ulps
+from maths_support import CXX, OWN_CLANG, build, call, ulps
 
 # The table in docs/maths.md comes from these tests, with more samples.
 SAMPLES = int(os.environ.get("FERRULE_TEST_SAMPLES", 4096))
@@ -30,8 +30,8 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-# clang takes the portable route to sines. It gets less optimisation, to save time.
-@pytest.fixture(scope="module", params=[(CXX, "-O3"), ("clang++", "-O1")], ids=["default", "clang"])
+# Clang takes the portable route to sines, and alone has vectors. It gets less optimisation, to save time.
+@pytest.fixture(scope="module", params=[(CXX, "-O3"), (OWN_CLANG, "-O1")], ids=["host", "emitted"])
 def library(request, tmp_path_factory):
     compiler, level = request.param
     return build("accuracy.cc", tmp_path_factory.mktemp("accuracy"), level, compiler=compiler)
@@ -40,6 +40,10 @@ def library(request, tmp_path_factory):
 @pytest.fixture(scope="module")
 def reference(tmp_path_factory):
     return build("reference.cc", tmp_path_factory.mktemp("reference"), "-O0")
+
+
+def forms_of(library):
+    return ("loop", "vector") if library.compiler == OWN_CLANG else ("loop",)
 
 
 def special_values(dtype):
@@ -94,15 +98,14 @@ def worst_error(got, exact, name, x, y):
 def test_error_is_within_the_documented_bound(library, reference, name, ctype):
     x, y = arguments(name, TYPES[ctype])
     exact = exact_values(reference, name, x, y)
-    for form in ("loop", "vector"):
+    for form in forms_of(library):
         error, case = worst_error(call(library, f"{name}_{ctype}_{form}", x, y), exact, name, x, y)
         print(f"{name} {ctype} {form}: {error:.2f} ulp")
         assert error <= BOUND[name], case
 
 
 @pytest.mark.parametrize("ctype", TYPES)
-@pytest.mark.parametrize("form", ["loop", "vector"])
-def test_whole_results_are_exact(library, ctype, form):
+def test_whole_results_are_exact(library, ctype):
     dtype = TYPES[ctype]
     powers = [(b, n, b**n) for b in range(2, 2000) for n in range(54)]
     powers = [row for row in powers if row[2] <= 2 / float(np.finfo(dtype).eps)]
@@ -115,7 +118,8 @@ def test_whole_results_are_exact(library, ctype, form):
     }
     for name, rows in cases.items():
         x, y, want = np.array(rows * 16, dtype).T
-        np.testing.assert_array_equal(call(library, f"{name}_{ctype}_{form}", x, y), want, name)
+        for form in forms_of(library):
+            np.testing.assert_array_equal(call(library, f"{name}_{ctype}_{form}", x, y), want, name)
 
 
 @pytest.mark.parametrize("ctype", TYPES)
@@ -127,7 +131,7 @@ def test_flushing_subnormals_changes_no_normal_result(library, reference, ctype)
         x, y = (np.where(np.abs(a) < info.tiny, 0, a) for a in arguments(name, TYPES[ctype]))
         exact = exact_values(reference, name, x, y)
         tiny = np.abs(exact) < 2 * info.tiny
-        for form in ("loop", "vector"):
+        for form in forms_of(library):
             library.flush_subnormals(True)
             try:
                 got = call(library, f"{name}_{ctype}_{form}", x, y)

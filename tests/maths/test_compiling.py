@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from maths_support import CXX, SOURCES, build, host_flags, run_compiler
+from maths_support import CXX, OWN_CLANG, SOURCES, build, host_flags, run_compiler
 
 STRICT = ("-Wall", "-Wextra", "-Werror")
 
@@ -77,7 +77,7 @@ def test_loops_vectorise(tmp_path, real, headers):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 machines")
-@pytest.mark.parametrize("compiler", [CXX, "clang++"])
+@pytest.mark.parametrize("compiler", [CXX, "clang++", OWN_CLANG])
 @pytest.mark.parametrize("machine", ["x86-64", "x86-64-v4"])
 def test_vectors_compile_for_other_machines(compiler, machine):
     flags = [f"-march={machine}", "-fsyntax-only", *STRICT]

@@ -1,4 +1,4 @@
-"""Exported programs: those of version 1 still run, and newer ones are refused by name.
+"""Exported programs: those of each version still run, and newer ones are refused by name.
 
 Run as a script, this writes the programs that a folder lacks: do so for a new version's folder.
 """
@@ -45,8 +45,9 @@ def export(ops, name):
     return ferrule.export(jax.jit(function), platforms=["cpu"])(*args)
 
 
-def stored(name):
-    return jax.export.deserialize(bytearray((VERSION_1 / f"{name}.bin").read_bytes()))
+def stored(name, version):
+    path = VERSION_1.with_name(f"version-{version}") / f"{name}.bin"
+    return jax.export.deserialize(bytearray(path.read_bytes()))
 
 
 def config_of(exported, attribute):
@@ -65,26 +66,27 @@ def ops():
     return ferrule.load(VERSION_1 / "ops.cc", checked=False)
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("name", EXPECTED)
-def test_a_program_of_version_1_runs(ops, name):
-    assert_close(jax.jit(stored(name).call)(*arguments(name)), EXPECTED[name])
+def test_a_stored_program_runs(ops, name, version):
+    assert_close(jax.jit(stored(name, version).call)(*arguments(name)), EXPECTED[name])
 
 
 @pytest.mark.parametrize(
     ("name", "attribute"),
     [("symbolic", "op"), ("gradient", "op"), ("effect", "op"), ("sharded", "backend_config")],
 )
-def test_version_1_is_still_what_is_written(ops, name, attribute):
+def test_version_2_is_still_what_is_written(ops, name, attribute):
     """If this fails, the format has changed: raise its version, and keep reading this one."""
-    written, pinned = (config_of(each, attribute) for each in (export(ops, name), stored(name)))
-    assert written["version"] == pinned["version"] == 1
+    written, pinned = (config_of(each, attribute) for each in (export(ops, name), stored(name, 2)))
+    assert written["version"] == pinned["version"]
     assert fields_of(written) == fields_of(pinned)
 
 
 def test_a_newer_name_of_an_op_is_refused():
     call = jax.ffi.ffi_call("ferrule", jax.typeof(ROWS))
-    with pytest.raises(jax.errors.JaxRuntimeError, match=r"newer than Ferrule: .* version 2"):
-        call(ROWS, op='{"version": 2}', statics="", sizes="", starts="")
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"newer than Ferrule: .* version 3"):
+        call(ROWS, op='{"version": 3}', statics="", sizes="", starts="")
 
 
 def test_a_newer_sharded_call_is_refused():
@@ -100,4 +102,4 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     for each in EXPECTED:
         if not (path := folder / f"{each}.bin").exists():
-            path.write_bytes(export(ferrule.load(folder / "ops.cc"), each).serialize())
+            path.write_bytes(export(ferrule.load(VERSION_1 / "ops.cc"), each).serialize())

@@ -157,7 +157,7 @@ FERRULE_FORCE_INLINE W tie(W sum, W weight, T extreme, T term) {
     if constexpr (Number<T>) {
       return test;
     } else {
-      return FERRULE_ON_VECTORS(__builtin_convertvector(test, decltype(sum < weight)));
+      return FERRULE_ON_VECTORS(test, __builtin_convertvector(test, decltype(sum < weight)));
     }
   };
   return for_weights(wins) ? weight : for_weights(term == extreme) ? sum + weight : sum;

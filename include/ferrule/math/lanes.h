@@ -12,10 +12,9 @@
 
 // Vectors need the builtins of the Clang that Ferrule brings.
 #if defined(FERRULE_EMITTED)
-#define FERRULE_ON_VECTORS(...) __VA_ARGS__
+#define FERRULE_ON_VECTORS(vector, ...) __VA_ARGS__
 #else
-#define FERRULE_ON_VECTORS(...) \
-  {}
+#define FERRULE_ON_VECTORS(vector, ...) only_emitted_code_has_vectors(vector)
 #endif
 
 namespace ferrule::detail::math {
@@ -105,7 +104,7 @@ FERRULE_FORCE_INLINE bool any(Mask mask) {
   if constexpr (!Vector<Mask>) {
     return mask;
   } else {
-    return FERRULE_ON_VECTORS(__builtin_reduce_or(mask) < 0);
+    return FERRULE_ON_VECTORS(mask, __builtin_reduce_or(mask) < 0);
   }
 }
 
@@ -133,7 +132,7 @@ FERRULE_FORCE_INLINE bool mend(Mask mask) {
   }
 #define FERRULE_NATIVE(name) \
   FERRULE_DEFINE(name,       \
-                 return FERRULE_ON_VECTORS(__builtin_elementwise_##name(x, splat<V>(rest)...)))
+                 return FERRULE_ON_VECTORS(x, __builtin_elementwise_##name(x, splat<V>(rest)...)))
 #define FERRULE_FROM_LIBM(name)                                                                \
   FERRULE_DEFINE(                                                                              \
       name, for (int i = 0; i < kLanes<V>; ++i) x[i] = libm::name(x[i], splat<V>(rest)[i]...); \

@@ -5,6 +5,7 @@ It reads tokens alone, so it warns and never refuses, and only of what is almost
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 
 from ferrule._build.diagnostics import Doubt
 from ferrule._signature.model import ArrayParam, Role, Signature, TeamParam
@@ -47,6 +48,24 @@ def lost_fractions(expanded: str, op: Signature, integer_types: Sequence[str]) -
     if (found := cast.search(body)) and "if constexpr" not in body:
         text = f"{found[1]} is an integer in this call, so {found[2]} loses its fraction"
         yield Doubt(op.file, op.line, f"{op.name}: {text}; pass floats, such as 1.0")
+
+
+def copied_results(statements: Sequence[Statement]) -> Iterator[Doubt]:
+    """A template that only sets a parameter that it takes by value. Clang skips templates."""
+    for statement in statements:
+        function = statement.function
+        if not function or not function.defined or function.marker:
+            continue
+        head = words(function.head)
+        generic = {"auto", *(b for a, b in pairwise(head) if a in ("class", "typename"))}
+        body = _body(statement.tokens)
+        for before, token, after in zip(head, function.head[1:], head[2:], strict=False):
+            if before not in generic or after not in (",", ")") or not token.text.isidentifier():
+                continue
+            uses = [index for index, each in enumerate(body) if each.text == token.text]
+            if uses and all(_starts_write(body, index) for index in uses):
+                text = f"parameter '{token.text}' set but not used; take it by reference"
+                yield Doubt(token.file, token.line, text)
 
 
 def _definitions(statements: Sequence[Statement]) -> dict[tuple[str, ...], Tokens]:

@@ -178,11 +178,33 @@ class Follower : public Rewriter {
     return among(pointer, further, objects, use);
   }
 
+  bool mentions_pointer(Value value) const {
+    return !provenance_.targets(value).empty() ||
+           (value->op == Op::trunc && mentions_pointer(value->args[0]));
+  }
+
+  /// Whether it is a function of one address, and not of a distance between two.
+  bool shows_address(Value value) const {
+    while (value->op != Op::address) {
+      if (value->is_access() || value->type == Type::boolean) return false;
+      Values pointers = value->args;
+      std::erase_if(pointers, [&](Value each) { return !mentions_pointer(each); });
+      if (pointers.size() != 1) return false;
+      value = pointers[0];
+    }
+    return true;
+  }
+
   Value access(Node* node) {
     Value value = through(node->args[0], b.index(0), [&](Buffer* object, Value offset) -> Value {
       // Only a Sum is added to, and nothing else is done to one.
       const bool is_sum = object->space == Space::argument && object->role == Role::sum;
       if (is_sum != (node->op == Op::accumulate)) return nullptr;
+      // The addresses here are made up.
+      if (!general_ && object->space == Space::argument && node->op == Op::store &&
+          shows_address(node->args[1])) {
+        throw Refusal("it returns an address", b.place);
+      }
       Values args = get(node->args);
       args[0] = offset;
       if (node->op != Op::copy) return copy(node, args, object);
