@@ -101,10 +101,14 @@ class Pipeline {
     output_.takes_tape = code.takes_tape;
   }
 
-  Version version(std::deque<Function> functions, bool across_invocations) {
+  Version version(std::deque<Function> functions, bool across_invocations, bool split = false) {
     module_.functions = std::move(functions);
     pass("flatten", flatten);
     pass("ranges", use_ranges, across_invocations ? kLongestForLanes : kLongestExtent);
+    if (split) {
+      pass("interior", split_interior);
+      pass("dead code", remove_dead_code);
+    }
     if (across_invocations) pass("exits", tighten_exits);
     if (request_.lanes == Lanes::never) return {module_.functions};
     return {module_.functions,
@@ -117,7 +121,8 @@ class Pipeline {
     auto reasons = find_parallel_loops(module_);
     done("parallel loops");
     const std::deque<Function> launched = module_.functions;
-    const Version in_turn = version(launched, false), ganged = version(launched, true);
+    const Version in_turn = version(launched, false);
+    Version ganged = version(launched, true);
     std::string why_not = reasons[Schedule::invocations];
     if (request_.lanes == Lanes::never) {
       why_not = "FERRULE_LANES is 0";
@@ -138,6 +143,11 @@ class Pipeline {
       output_.is_general |=
           node->op == Op::external || space == Space::raw || space == Space::sparse;
     });
+    if (gangs && request_.large && !module_.grid.empty()) {
+      const int lanes = ganged.plan.lanes;
+      ganged = version(launched, true, true);
+      ganged.plan.lanes = lanes;
+    }
     output_.code =
         emit_cpu(module_, in_turn, gangs ? &ganged : nullptr, request_.large, request_.statics);
   }

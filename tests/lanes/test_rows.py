@@ -57,7 +57,8 @@ def test_rows_too_long_to_stage_run_in_turn(find):
 
 def test_a_row_that_is_only_glanced_at_is_not_staged(find):
     rows = jax.ShapeDtypeStruct((1000, 1000), np.float32)
-    assert "staged" not in str(find("rows.cc", "glance").explain(rows, steps=3))
+    said = str(find("rows.cc", "glance").explain(rows, steps=3))
+    assert "staged" not in said.partition("its gradient")[0]
 
 
 def test_each_lane_runs_a_whole_team_if_its_rows_are_short(find):

@@ -185,35 +185,45 @@ FERRULE_FORCE_INLINE void accumulate(T* to, Likely<Offsets> at, Mask m, V<T> x) 
   accumulate(to, Scattered{at.offsets}, m, x);
 }
 
-inline constexpr int kQueueLength = 16;
-
-/// Additions that wait their turn. Those of a stencil overlap, and a load that overlaps a recent
-/// store has to wait for it to reach the cache.
+/// Adds up overlapping runs in registers, as a load that overlaps a recent store has to wait for it
+/// to reach the cache. What passes the end of one gang's run is carried into the next one's.
 template <class T>
-class Queue {
+class Window {
  public:
-  FERRULE_FORCE_INLINE void add(T* to, Every<1>, Mask m, V<T> x) {
-    places_[count_] = to;
-    masks_[count_] = m;
-    terms_[count_++] = x;
+  /// Adds the first `count` lanes of each term, its `Gap` further on.
+  template <int... Gap>
+  FERRULE_FORCE_INLINE void add(T* to, Every<1> at, i64 count, auto... terms) {
+    if (unlikely(to != next_)) flush();
+    V<T> low = carry_, high = kNothing;
+    (spread<Gap>(select(lanes_below(count), terms, kNothing), low, high,
+                 std::make_integer_sequence<int, kLanes>()),
+     ...);
+    const i64 reach = count + (Gap, ...);
+    accumulate(to, at, lanes_below(reach), low);
+    next_ = to + kLanes;
+    carry_ = high;
+    pending_ = reach - kLanes;
   }
 
   FERRULE_FORCE_INLINE void flush() {
-    for (int i = 0; i < count_; ++i) {
-      if (all(masks_[i])) {
-        accumulate(places_[i], Own{}, splat(true), terms_[i]);
-      } else {
-        accumulate(places_[i], Every<1>{}, masks_[i], terms_[i]);
-      }
-    }
-    count_ = 0;
+    if (pending_ > 0) accumulate(next_, Every<1>{}, lanes_below(pending_), carry_);
+    carry_ = kNothing;
+    pending_ = 0;
   }
 
  private:
-  V<T> terms_[kQueueLength];
-  Mask masks_[kQueueLength];
-  T* places_[kQueueLength];
-  int count_ = 0;
+  static constexpr V<T> kNothing = -V<T>{};
+
+  template <int Gap, int... I>
+  FERRULE_FORCE_INLINE static void spread(V<T> x, V<T>& low, V<T>& high,
+                                          std::integer_sequence<int, I...>) {
+    low += __builtin_shufflevector(kNothing, x, (kLanes - Gap + I)...);
+    high += __builtin_shufflevector(x, kNothing, (kLanes - Gap + I)...);
+  }
+
+  T* next_ = nullptr;
+  V<T> carry_ = kNothing;
+  i64 pending_ = 0;
 };
 
 /// Copies a square of `Side` lines, each `from_pitch` from the last, as its transpose.

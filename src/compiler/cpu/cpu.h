@@ -20,6 +20,13 @@ void add_launch(Module& module);
 /// independent. Returns, for each other loop that had one, why it lost it.
 std::map<Schedule, std::string> find_parallel_loops(Module& module);
 
+/// Whether a dim has a part in it.
+bool follows_a_dim(Value value, int depth = 0);
+
+/// Gives the gangs that touch no border of the Index their own code. It needs lanes across
+/// invocations.
+void split_interior(Module& module);
+
 /// Shortens the steps of loops that exit on data. It comes last, as it counts on the printed code
 /// giving zero for a value from a branch that was skipped.
 void tighten_exits(Module& module);

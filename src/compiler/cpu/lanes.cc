@@ -116,6 +116,10 @@ void CpuPrinter::statement(Node* node) {
   if (!shapes_) return Printer::statement(node);
   if (node->loop) return inner_loop(node);
   if (node->is_access()) return access(node);
+  if (node->op == Op::gang_within) {
+    return define(node, format("!unlikely(sign($0) < sign($1) || sign($0) + kLanes > sign($2))",
+                               names(node->args)));
+  }
   const auto is_uniform = [&](Value arg) { return shape(arg).is_uniform(); };
   if (std::ranges::all_of(node->args, is_uniform)) return Printer::statement(node);
   if (node->op == Op::branch) return masked_branch(node);
@@ -145,31 +149,61 @@ void CpuPrinter::restage(const char* direction) {
   });
 }
 
-std::string CpuPrinter::declare_queues(const Node* loop) {
-  std::map<const Buffer*, Values, ById> additions;
-  std::set<const Buffer*> otherwise_used;
-  walk(loop->body, [&](Node* node) {
-    if (!node->is_access()) return;
-    if (node->op != Op::accumulate) otherwise_used.insert(node->buffer);
-    const bool is_run = shapes_->address(node) == Shape{Shape::Kind::affine, 1} &&
-                        !shapes_->is_widened(node->buffer);
-    if (is_run && node->scope == loop && !plan_.staged.contains(node->buffer))
-      additions[node->buffer].push_back(node);
-  });
-  std::string flush;
-  for (const auto& [buffer, all] : additions) {
-    for (Node* each : otherwise_used.contains(buffer) ? Values() : all) {
-      const auto overlaps = [&, lanes = plan_.lanes](const Node* other) {
-        const Linear gap = Linear::of(each->args[0]) - Linear::of(other->args[0]);
-        return gap.is_constant() && gap.constant != 0 && std::abs(gap.constant) < lanes;
-      };
-      if (!std::ranges::any_of(all, overlaps)) continue;
-      queued_.insert(each);
-      line(format("Queue<$0> $1;", {type_name(stored_type(buffer)), numbered("q", each)}));
-      flush += numbered("q", each) + ".flush(); ";
+void CpuPrinter::group_additions(const Block& nodes, const std::set<const Buffer*>& excluded) {
+  Values rest;
+  for (Node* node : nodes) {
+    if (node->op == Op::branch && shape(node->args[0]).is_uniform())
+      group_additions(node->body, excluded);
+    if (node->op == Op::accumulate && !excluded.contains(node->buffer) &&
+        !shapes_->is_widened(node->buffer) &&
+        shapes_->address(node) == Shape{Shape::Kind::affine, 1}) {
+      rest.push_back(node);
     }
   }
+  while (!rest.empty()) {
+    const Node* last = rest.back();
+    std::vector<std::pair<int64_t, Node*>> group;
+    std::erase_if(rest, [&](Node* each) {
+      const Linear gap = Linear::of(each->args[0]) - Linear::of(last->args[0]);
+      const bool overlaps = each->buffer == last->buffer && gap.is_constant() &&
+                            gap.constant > -plan_.lanes / 2 && gap.constant < plan_.lanes / 2 &&
+                            Uniformity::member_offset(each) == Uniformity::member_offset(last);
+      if (overlaps) group.emplace_back(gap.constant, each);
+      return overlaps;
+    });
+    if (group.size() < 2) continue;
+    for (const auto& each : group) merged_.insert(each.second);
+    std::ranges::stable_sort(group, {}, &decltype(group)::value_type::first);
+    groups_.emplace_back(last, group);
+  }
+}
+
+std::string CpuPrinter::declare_windows(const Node* loop) {
+  std::set<const Buffer*> otherwise_used;
+  walk(loop->body, [&](Node* node) {
+    if (node->is_access() && node->op != Op::accumulate) otherwise_used.insert(node->buffer);
+  });
+  groups_.clear();
+  group_additions(loop->body, otherwise_used);
+  std::string flush;
+  for (const auto& [last, group] : groups_) {
+    line(format("Window<$0> $1;", {type_name(stored_type(last->buffer)), numbered("w", last)}));
+    flush += numbered("w", last) + ".flush(); ";
+  }
   return flush;
+}
+
+void CpuPrinter::add_through_window(const Node* node) {
+  const auto found = std::ranges::find(groups_, node, &decltype(groups_)::value_type::first);
+  if (found == groups_.end()) return;
+  const auto [start, first] = found->second.front();
+  Texts gaps, terms;
+  for (const auto& [gap, each] : found->second) {
+    gaps.push_back(std::to_string(gap - start));
+    terms.push_back(encoded(each->buffer, vector(each->args[1]), each->args[1]->type));
+  }
+  line(format("$0.add<$1>($2, count, $3);",
+              {numbered("w", node), joined(gaps), place(first), joined(terms)}));
 }
 
 void CpuPrinter::gang_loop(Node* node) {
@@ -183,7 +217,7 @@ void CpuPrinter::gang_loop(Node* node) {
   }
   shapes_ = &shapes;
   mask_ = numbered("m", node);
-  const std::string flush = declare_queues(node);
+  const std::string flush = declare_windows(node);
   open(format("const auto gang = [&](u64 $0, Mask $1, i64 count) FERRULE_INLINED",
               {name(loop.counter), mask_}));
   for (const Carried& each : loop.carried) {
@@ -198,8 +232,6 @@ void CpuPrinter::gang_loop(Node* node) {
         {name(each->result), mask_, folded(*each, [&](Value term) { return vector(term); })}));
   }
   if (node == plan_.invocations) restage("out");
-  if (!flush.empty())
-    line(format("if ($0 / kLanes % kQueueLength == 0) { $1}", {name(loop.counter), flush}));
   line("return true;");
   close(";");
   shapes_ = nullptr;
@@ -422,10 +454,10 @@ void CpuPrinter::access(Node* node) {
   if (node->op == Op::load) {
     return define(node, decoded(node->buffer, format("load($0, $1)", {place(node), mask_})));
   }
-  line(format(
-      "$0($1, $2, $3);",
-      {queued_.contains(node) ? numbered("q", node) + ".add" : std::string(info(node->op).name),
-       place(node), mask_, encoded(node->buffer, vector(node->args[1]), node->args[1]->type)}));
+  if (merged_.contains(node)) return add_through_window(node);
+  line(format("$0($1, $2, $3);",
+              {std::string(info(node->op).name), place(node), mask_,
+               encoded(node->buffer, vector(node->args[1]), node->args[1]->type)}));
 }
 
 }  // namespace ferrule::compiler

@@ -48,8 +48,11 @@ class CpuPrinter : public Printer {
   /// `value` as the variable of `like` holds it.
   std::string as(Value like, Value value) const;
 
-  /// For the additions that overlap others. Returns the statements that empty them.
-  std::string declare_queues(const Node* loop);
+  /// Finds the additions that every lane makes, to runs that overlap.
+  void group_additions(const Block& nodes, const std::set<const Buffer*>& excluded);
+  /// One for each such group. Returns the statements that empty them.
+  std::string declare_windows(const Node* loop);
+  void add_through_window(const Node* node);
   void gang_loop(Node* node);
   void restage(const char* direction);
   void masked_branch(Node* node);
@@ -67,7 +70,9 @@ class CpuPrinter : public Printer {
   std::string call_;
   mutable Ranges ranges_;
   const Uniformity* shapes_ = nullptr;  // Within a loop by lanes.
-  std::unordered_set<Value> used_, queued_;
+  std::unordered_set<Value> used_, merged_;
+  /// The last addition of each group, and all of them with their distances from it, in order.
+  std::vector<std::pair<const Node*, std::vector<std::pair<int64_t, Node*>>>> groups_;
   std::string mask_;
   bool in_divergent_loop_ = false;
 };

@@ -42,7 +42,8 @@ class Launcher : public Rewriter {
     count(first, b.plus(last, 1), Schedule::serial, [&](Value part) {
       Value start = b.binary(Op::mul, part, size);
       const auto within = [&](Value place) {
-        return b.binary(Op::smin, b.binary(Op::smax, b.binary(Op::sub, place, start), b.index(0)), size);
+        return b.binary(Op::smin, b.binary(Op::smax, b.binary(Op::sub, place, start), b.index(0)),
+                        size);
       };
       body(part, within(from), within(to));
     });

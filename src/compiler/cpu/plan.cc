@@ -25,14 +25,8 @@ double weight(const Node* node) {
   return node->writes() || node->op == Op::scale ? 1 : 0.5;
 }
 
-/// Whether a dim has a part in it. A loop of any other length may visit little of an array.
-bool follows_shapes(Value count, int depth = 0) {
-  if (!count || depth > 6) return false;
-  if (count->op == Op::extent || (depth == 0 && count->is_constant())) return true;
-  return !count->is_access() && std::ranges::any_of(count->args, [&](Value each) {
-    return follows_shapes(each, depth + 1);
-  });
-}
+/// A loop of any other length may visit little of an array.
+bool follows_shapes(Value count) { return count && (count->is_constant() || follows_a_dim(count)); }
 
 class Planner {
  public:

@@ -63,6 +63,7 @@ void Uniformity::set(const Node* value, Shape shape) {
 
 Shape Uniformity::computed(const Node* node) const {
   if (node->op == Op::load) return plain(address(node));
+  if (node->op == Op::gang_within) return {};
   if (node->op == Op::pop) {
     const auto push = pushed_.find(node->buffer);
     return push == pushed_.end() ? kVarying : plain((*this)(push->second));

@@ -64,6 +64,7 @@ enum class Purity : std::uint8_t {
   X(offset, "ll", pure)   /* A pointer, and bytes. */                                            \
   X(forge, "l", pure)     /* An integer as a pointer. */                                         \
   X(axis, "lll", pure)    /* `outer * extent + index`, from `outer, index, extent`. */           \
+  X(gang_within, "lll", partial) /* Whether each lane's counter is in [low, high). */            \
   /* Memory. The first operand is an address or, with a `buffer`, an index. */                   \
   X(load, "l*", partial) X(store, "l?*", effect) X(accumulate, "l?*", effect)                    \
   X(copy, "lll*", effect) /* To, from, bytes. They may overlap. */                               \

@@ -1,0 +1,196 @@
+// Most gangs of a stencil lie away from its borders. They get a copy of the code in which each
+// clamp, wrap and test of the last coordinate is decided, behind one scalar test.
+
+#include <algorithm>
+
+#include "compiler/cpu/cpu.h"
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/ranges.h"
+
+namespace ferrule::compiler {
+namespace {
+
+constexpr int kLargestCopied = 600;
+// Terms below this add up without wrapping.
+constexpr __int128 kModest = __int128{1} << 48;
+constexpr __int128 kWidestWindow = 256;
+
+/// Finds where the interior is, and what holds there.
+class Interior {
+ public:
+  explicit Interior(Node* loop) : loop_(loop) {
+    offsets[loop->loop->counter] = Linear();
+    walk(loop->body, [&](Node* node) { visit(node); });
+  }
+
+  /// In the interior each of these values is the loop's counter plus its offset, modulo its type.
+  std::unordered_map<Value, Linear> offsets;
+  std::unordered_map<Value, bool> outcomes;
+  /// There the counter is at least each of `lows`, and below each of `highs`.
+  std::vector<Linear> lows, highs;
+  bool has_border = false;
+
+ private:
+  /// As a sum of modest terms, of which those that change in the loop do so little.
+  std::optional<Linear> term(Value value) {
+    if (offsets.contains(value)) return std::nullopt;
+    const Interval range = ranges_.of(value);
+    if (range.low < -kModest || range.high > kModest) return std::nullopt;
+    if (value->is_constant()) return Linear(value->number);
+    if (is_inside(value, loop_) && range.high - range.low > kWidestWindow) return std::nullopt;
+    Linear alone;
+    alone.terms[value] = 1;
+    return alone;
+  }
+
+  /// The counter must be at least `limit`, or else below it, whatever the loop's own terms are.
+  void require(Linear limit, bool is_low) {
+    Linear own;
+    for (const auto& [each, coefficient] : std::map(limit.terms)) {
+      if (is_inside(each, loop_)) own.terms[each] = limit.take(each);
+    }
+    const Interval range = ranges_.of(own);
+    limit.constant += static_cast<int64_t>(is_low ? range.high : range.low);
+    std::vector<Linear>& limits = is_low ? lows : highs;
+    if (!std::ranges::count(limits, limit)) limits.push_back(limit);
+  }
+
+  void at_least(Value value, const Linear& bound) { require(bound - offsets[value], true); }
+  void below(Value value, const Linear& bound) { require(bound - offsets[value], false); }
+
+  void unwrapped(Value value) {
+    if (value->type == Type::i64) return;
+    at_least(value, INT32_MIN);
+    below(value, int64_t{INT32_MAX} + 1);
+  }
+
+  void visit(Node* node) {
+    const bool is_index = node->type == Type::i32 || node->type == Type::i64;
+    if (node->args.empty() || (!is_index && node->type != Type::boolean)) return;
+    Value first = node->args[0];
+    if (node->op == Op::select && outcomes.contains(first)) {
+      if (Value chosen = node->args[outcomes[first] ? 1 : 2]; offsets.contains(chosen))
+        offsets[node] = Linear(offsets[chosen]);
+    } else if (node->op == Op::negation && outcomes.contains(first)) {
+      outcomes[node] = !outcomes[first];
+    } else if (node->op >= Op::trunc && node->op <= Op::sext) {
+      if (!is_index || !offsets.contains(first)) return;
+      if (node->op != Op::trunc) unwrapped(first);
+      if (node->op == Op::zext) at_least(first, 0);
+      offsets[node] = Linear(offsets[first]);
+    } else if (node->args.size() == 2) {
+      const bool is_first = offsets.contains(first);
+      Value moving = node->args[!is_first], other = node->args[is_first];
+      if (!offsets.contains(moving) || offsets[moving].terms.size() > 8) return;
+      if (const auto bound = term(other)) binary(node, moving, other, *bound);
+    }
+  }
+
+  void binary(Node* node, Value moving, Value other, const Linear& bound) {
+    const Op op = node->op;
+    const bool is_first = moving == node->args[0];
+    if (op == Op::add || (op == Op::sub && is_first)) {
+      offsets[node] = op == Op::add ? offsets[moving] + bound : offsets[moving] - bound;
+      return;
+    }
+    const bool wraps = (op == Op::srem || op == Op::urem) && is_first;
+    const bool clamps = op >= Op::smin && op <= Op::umax;
+    if (!wraps && !clamps && !(op >= Op::eq && op <= Op::ult)) return;
+    // A bound that comes from a dim is taken to be the far border, and any other the near one.
+    const bool is_far = clamps ? op == Op::smin || op == Op::umin : wraps || follows_a_dim(other);
+    has_border = true;
+    unwrapped(moving);
+    if (wraps) {
+      const int64_t turns = ranges_.exact(moving).take(other) == 1 ? 1 : 0;
+      at_least(moving, bound * turns);
+      below(moving, bound * (turns + 1));
+      offsets[node] = offsets[moving] - bound * turns;
+      return;
+    }
+    const bool is_unsigned = op == Op::ult || op == Op::umin || op == Op::umax;
+    if (is_unsigned && !is_far && ranges_.of(other).low < 0) return;
+    if (is_unsigned) at_least(moving, 0);
+    is_far ? below(moving, bound) : at_least(moving, bound + 1);
+    if (clamps) {
+      offsets[node] = Linear(offsets[moving]);
+    } else {
+      outcomes[node] = op != Op::eq && is_far == is_first;
+    }
+  }
+
+  Node* loop_;
+  Ranges ranges_{kLongestForLanes};
+};
+
+class Splitter : public Rewriter {
+ public:
+  Splitter(Module& module, Node* loop, const Interior& interior)
+      : Rewriter(module), loop_(loop), interior_(interior) {}
+
+ private:
+  Value built(const Linear& old) {
+    Value total = b.index(old.constant);
+    for (const auto& [term, coefficient] : old.terms) {
+      Value wide = term->type == Type::i64 ? get(term) : b.make(Op::sext, Type::i64, {get(term)});
+      total = b.binary(Op::add, total, b.times(wide, coefficient));
+    }
+    return total;
+  }
+
+  Value tightest(Op op, Value limit, const std::vector<Linear>& more) {
+    for (const Linear& each : more) limit = b.binary(op, limit, built(each));
+    return limit;
+  }
+
+  Value rewrite(Node* node) override {
+    if (node == loop_) {
+      Node* loop = open_copy(node);
+      Value inside = b.make(Op::gang_within, Type::boolean,
+                            {loop->loop->counter, tightest(Op::smax, b.index(0), interior_.lows),
+                             tightest(Op::smin, loop->loop->count, interior_.highs)});
+      // The interior comes first, so that no value of the other copy stands for one that it lacks.
+      for (const bool side : {true, false}) {
+        is_inside_ = side;
+        b.when(side ? inside : b.negate(inside), [&] { block(node->body); });
+      }
+      close_copy(node, loop);
+      return nullptr;
+    }
+    if (!is_inside_) return copy(node);
+    if (const auto found = interior_.outcomes.find(node); found != interior_.outcomes.end())
+      return b.truth(found->second);
+    const auto found = interior_.offsets.find(node);
+    if (found == interior_.offsets.end()) return copy(node);
+    Value wide = b.binary(Op::add, built(found->second), get(loop_->loop->counter));
+    return b.convert(wide, node->type);
+  }
+
+  Node* loop_;
+  const Interior& interior_;
+  bool is_inside_ = false;
+};
+
+}  // namespace
+
+bool follows_a_dim(Value value, int depth) {
+  if (value->op == Op::extent) return true;
+  return depth < 6 && !value->is_access() && std::ranges::any_of(value->args, [&](Value each) {
+           return follows_a_dim(each, depth + 1);
+         });
+}
+
+void split_interior(Module& module) {
+  Node* loop = nullptr;
+  walk(module, [&](Node* node) {
+    if (node->loop && node->loop->schedule == Schedule::invocations) loop = node;
+  });
+  if (!loop || module.grid.empty() || !loop->loop->carried.empty()) return;
+  int size = 0;
+  const auto rules_out = [&](Node* node) {
+    return ++size > kLargestCopied || node->op == Op::push;
+  };
+  if (any_node(loop->body, rules_out)) return;
+  if (const Interior interior(loop); interior.has_border) Splitter(module, loop, interior).run();
+}
+
+}  // namespace ferrule::compiler
