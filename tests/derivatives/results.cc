@@ -1,4 +1,4 @@
-// Points that read back or overwrite their results. Each has a twin in test_results.py.
+// Kernels that read back or overwrite their results. Each has a twin in test_results.py.
 
 #include <ferrule/ferrule.h>
 
@@ -54,4 +54,22 @@ template <class T>
 FERRULE_KERNEL void complex_pairs(Index<"n/2"> i, In<T, "n"> x, InOut<Complex<T>, "n"> y) {
   y(2 * i) *= y(2 * i + 1) * x(i);
   y(2 * i + 1) = conj(y(2 * i)) * y(2 * i + 1);
+}
+
+template <class T>
+void add_up(In<T, "n"> x, Out<T, "n"> y, Sum<T, "n"> total, int first, int last) {
+  if (last - first == 1) {
+    y(first) = x(first) * x(first);
+    total(first) += x(first) * x(0);
+    return;
+  }
+  const int middle = (first + last) / 2;
+  add_up<T>(x, y, total, first, middle);
+  add_up<T>(x, y, total, middle, last);
+  for (int i = middle; i < last; ++i) y(i) += y(middle - 1);
+}
+
+template <class T>
+FERRULE_KERNEL void recursive(In<T, "n"> x, Out<T, "n"> y, Sum<T, "n"> total) {
+  add_up<T>(x, y, total, 0, x.size());
 }

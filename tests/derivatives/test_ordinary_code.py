@@ -19,7 +19,7 @@ from ferrule._build import toolchain
 FOLDER = Path(__file__).with_name("ordinary")
 EIGEN = Path("/usr/include/eigen3")
 COMPILED = ("structs", "pointers", "algorithms", "numbers", "lenient", "eigen")
-ON_THE_CPU = ("heap", "calls", "storage")
+ON_THE_CPU = ("heap", "calls", "storage", "library")
 # Odd multiples of a step, which lie clear of where a `slot` changes.
 ROWS = (2 * np.random.default_rng(0).permutation(8192)[: 37 * 8].reshape(37, 8) - 8191) / 4096
 

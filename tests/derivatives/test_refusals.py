@@ -13,14 +13,18 @@ from ferrule._build import toolchain
 LIBRARY = """
 extern "C" float hidden(float x) { return x * x; }
 extern "C" void stress(float* x) { *x *= *x; }
+extern "C" float peek(const float* x) { return *x; }
+float state;
+extern "C" float squared_state() { return state * state; }
 extern "C" float (*chosen())(float) { return hidden; }
 """
 HEAD = """#include <atomic>
 #include <bit>
 #include <cstring>
+#include <memory>
 #include <vector>
 using namespace ferrule;
-extern "C" { float hidden(float); void stress(float*); float (*chosen())(float); }
+extern "C" { float hidden(float); void stress(float*); float peek(const float*), squared_state(), (*chosen())(float); }
 """
 KERNEL = """FERRULE_KERNEL void %s(In<float, "n"> x, In<float> gain, Out<float> y) { %s }\n"""
 ON_THE_HEAP = "std::vector<float> v(x.data(), x.data() + x.size()); float& e = v[int(gain)];"
@@ -28,10 +32,17 @@ BODIES = {
     "opaque": "y = hidden(x(0));",
     "opaque_by_pointer": "float v = x(0); stress(&v); y = v;",
     "bits": "y = std::bit_cast<float>(0x5f3759df - (std::bit_cast<int>(x(0)) >> 1));",
-    "bits_on_the_heap": ON_THE_HEAP + "float f = e; y = std::bit_cast<float>(std::bit_cast<int>(f) + 9);",
+    "bits_on_the_heap": ON_THE_HEAP
+    + "float f = e; y = std::bit_cast<float>(std::bit_cast<int>(f) + 9);",
     "bytes_on_the_heap": ON_THE_HEAP
     + "int i; std::memcpy(&i, &e, 4); i += 1 << 23; std::memcpy(&e, &i, 4); y = v[1];",
     "callback": "y = chosen()(x(0));",
+    "opaque_reader": "const float v[] = {x(0)}; y = peek(v);",
+    "variable": "extern float state; state = x(0); y = squared_state();",
+    "array": "y = peek(&x(gain > 0));",
+    "random": "y = x(0) * rand();",
+    "shared": "std::vector all(x.size(), std::make_shared<float>(x(0))); y = *all[1];",
+    "pointer_aside": "float v = 3 * gain; stress(&v); y = x(0) * peek(&v);",
     "aside": "y = x(0) * hidden(gain) * hidden(stop_gradient(x(1)));",
     "bits_aside": "y = x(0) * std::bit_cast<float>(std::bit_cast<int>(stop_gradient(x(1))) + (1 << 23));",
 }
@@ -54,6 +65,11 @@ def ops(tmp_path_factory):
     [
         ("opaque", "passes through `hidden`.*stop_gradient"),
         ("opaque_by_pointer", "calls `stress`"),
+        ("opaque_reader", "calls `peek`"),
+        ("variable", "calls `squared_state`"),
+        ("array", "one of its arrays"),
+        ("random", "`rand`.*jax.random"),
+        ("shared", "shared_ptr.*unique_ptr"),
         ("bits", "bits of a float.*stop_gradient"),
         ("bits_on_the_heap", "bits of a float.*stop_gradient"),
     ],
@@ -72,12 +88,12 @@ def test_bytes_that_turn_out_to_be_a_floats_give_nan_if_they_are_changed(ops, mo
 
 
 def test_a_pointer_to_a_librarys_code_fails_the_call(ops, finish):
-    with pytest.raises(jax.errors.JaxRuntimeError, match="through a pointer at <inline>:12"):
+    with pytest.raises(jax.errors.JaxRuntimeError, match="through a pointer at <inline>:13"):
         finish(jax.jit(jax.grad(ops.callback))(X, GAIN))
 
 
 @pytest.mark.parametrize("mode", [jax.grad, jax.jacfwd])
-@pytest.mark.parametrize(("name", "slope"), [("aside", 9), ("bits_aside", 6)])
+@pytest.mark.parametrize(("name", "slope"), [("aside", 9), ("pointer_aside", 9), ("bits_aside", 6)])
 def test_what_lies_off_the_derivatives_path_is_taken(ops, name, slope, mode):
     np.testing.assert_array_equal(jax.jit(mode(getattr(ops, name)))(X, GAIN), [slope, 0, 0])
 
@@ -98,5 +114,5 @@ FERRULE_KERNEL void tally(Index<"n"> i, In<T, "n"> x, InOut<int32_t, "1"> count,
 def test_an_atomic_may_count_but_not_give_a_slot():
     ops, count = ferrule.load_inline(HEAD + ATOMICS), jnp.zeros(1, jnp.int32)
     np.testing.assert_array_equal(jax.grad(lambda x: ops.tally(x, count).y.sum())(X), 2 * X)
-    with pytest.raises(ferrule.CompileError, match=r"<inline>:10: .*atomic.*pass them in"):
+    with pytest.raises(ferrule.CompileError, match=r"<inline>:11: .*atomic.*pass them in"):
         jax.jit(jax.grad(lambda x: ops.keep(x, count, 0 * X).kept.sum()))(X)

@@ -99,6 +99,17 @@ def test_hessian_products_equal_the_twins(ops, name):
     assert_close(product(lambda *a: CASES[name].call(ops, *a)), product(CASES[name].twin))
 
 
+def test_a_recursive_function_may_write_the_results(ops, platform):
+    if platform != "cpu":
+        pytest.skip("only the CPU's derivatives have recursion")
+    x = jnp.linspace(-1, 1, 26).reshape(2, 13)
+
+    def twin(x):
+        return jnp.cumsum(x * x, 1), (x * x[:, :1]).sum(0)
+
+    assert_close(gradients(ops.recursive, [x]), gradients(twin, [x]))
+
+
 def test_a_million_points_do_not_each_copy_their_result():
     """If they did, this would take hours."""
     script = """

@@ -56,8 +56,10 @@ class VersionPrinter {
     if (!sizes_.empty()) text += "if (!run.reserve({" + joined(sizes_) + "})) return;\n";
     text += setup_;
     if (module_.initialiser >= 0) {
-      text += format("[[maybe_unused]] static const bool is_ready = function$0($1);\n",
-                     {std::to_string(module_.initialiser), joined(names_)});
+      text += format(
+          "static const bool is_ready = function$0($1);\n"
+          "if (!is_ready) return void(run.fail(\"a global variable's constructor failed\"));\n",
+          {std::to_string(module_.initialiser), joined(names_)});
     }
     text += "function0(" + joined(names_) + ");\n}\n";
     text += "static bool suits(const FerruleCall& call) {\n" + inputs_ + "return " + suitability() +

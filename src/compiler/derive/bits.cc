@@ -12,6 +12,7 @@
 #include "compiler/ir/access.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/passes.h"
+#include "compiler/read/symbols.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -231,6 +232,23 @@ class Follower : public Rewriter {
     });
   }
 
+  /// What a library returns or leaves in memory may come from any float that it can reach.
+  Value after_library(Node* node, Value result) {
+    Values reached = {b.load(cells_, b.index(0))};
+    for (Value arg : get(node->args)) {
+      if (is_float(arg->type)) reached.push_back(b.convert(arg, type_));
+    }
+    const std::string cause =
+        "it calls " + llvm::demangled(std::string(node->text)) +
+        ", whose code Ferrule cannot see, and which may reach a float that has a "
+        "derivative; put its definition in the source";
+    Value lost =
+        b.add({.op = Op::lost, .type = type_, .args = reached, .text = module.intern(cause)});
+    b.write(Op::store, cells_, b.index(0), lost);
+    if (!is_float(node->type)) return result;
+    return b.binary(Op::like, result, b.binary(Op::fadd, result, b.convert(lost, node->type)));
+  }
+
   void carry_stand_ins(Node* node) {
     Node* loop = open_copy(node);
     std::vector<std::tuple<const Carried*, int, Value>> added;
@@ -256,6 +274,8 @@ class Follower : public Rewriter {
       return nullptr;
     }
     Value value = copy(node);
+    if (node->op == Op::external && node->number == kReachesMemory)
+      return after_library(node, value);
     const bool is_raw = node->buffer && node->buffer->space == Space::raw;
     const auto like = [&](Value other) {
       return b.binary(Op::like, value, b.convert(other, node->type));

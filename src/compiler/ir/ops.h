@@ -93,6 +93,9 @@ struct OpInfo {
 
 const OpInfo& info(Op op);
 
+/// The `number` of an `external` call that may read and write any raw memory.
+inline constexpr std::int64_t kReachesMemory = -1;
+
 /// The invocations that one run on the CPU covers.
 enum class Range : std::uint8_t { begin, end };
 

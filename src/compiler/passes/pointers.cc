@@ -52,6 +52,10 @@ class Provenance {
     return std::ranges::count(targets_[pointer->id], Space::argument, &Buffer::space) > 0;
   }
 
+  bool has_escaped_argument() const {
+    return std::ranges::count(escaped_, Space::argument, &Buffer::space) > 0;
+  }
+
  private:
   void merge(Targets& into, const Targets& more) {
     for (Buffer* each : more) changed_ |= into.insert(each).second;
@@ -212,7 +216,8 @@ class Follower : public Rewriter {
       case Op::fail:
         for (Value arg : node->args) {
           const bool is_pointer = arg->op == Op::offset || arg->op == Op::address;
-          if (is_pointer && provenance_.may_be_argument(arg)) {
+          if (node->number == kReachesMemory ? provenance_.has_escaped_argument()
+                                             : is_pointer && provenance_.may_be_argument(arg)) {
             throw Refusal("it hands one of its arrays to a library", b.place);
           }
           if (!general_ && std::ranges::count(provenance_.targets(arg), module.raw()) > 0) {

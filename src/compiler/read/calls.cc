@@ -47,6 +47,20 @@ bool leaves_floats_alone(std::string_view name) {
   // clang-format on
 }
 
+bool has_foreign_variable(const Unit& unit) {
+  return std::ranges::any_of(unit.globals, [](const auto& entry) {
+    const Global& each = entry.second;
+    const bool is_standard = starts_with_any(each.name, {"_ZSt", "_ZNSt", "_ZT", "__"}) ||
+                             each.name == "stdout" || each.name == "stderr";
+    return each.is_external && !each.is_constant && !is_standard;
+  });
+}
+
+bool draws_numbers(std::string_view name) {
+  return name == "rand" || name == "random" || name.ends_with("rand48") ||
+         name.starts_with("_ZNSt13random_device");
+}
+
 }  // namespace
 
 bool Instructions::read_failure(const Instruction& instruction) {
@@ -273,16 +287,27 @@ Values Instructions::call_outside(const Instruction& instruction, const Values& 
   const std::string cause = is_heap ? "it uses the heap" : "it calls " + demangled(name);
   if (name.starts_with("llvm.")) throw Refusal("it uses the intrinsic " + demangled(name), "");
   symbols_.need_general_route(cause);
+  if (draws_numbers(name)) {
+    throw Refusal(cause +
+                      ", which would draw other numbers when the derivative runs the kernel "
+                      "again; pass in a seed, or numbers from jax.random",
+                  "");
+  }
+  // A library may have kept an address from another call, or own a variable that the kernel uses.
+  const bool is_harmless = leaves_floats_alone(name) || name == "malloc";
+  bool reaches_memory =
+      !is_harmless && (symbols_.has_lent_memory || has_foreign_variable(symbols_.unit));
   for (std::size_t i = 0; i + 1 < instruction.operands.size(); ++i) {
     const Operand& operand = instruction.operands[i];
     const bool is_plain =
         operand.type->kind == Type::Kind::scalar && !is_short_float(operand.type->scalar);
-    const bool may_hold_floats = operand.type->is_pointer && operand.kind != Operand::Kind::zero &&
-                                 symbols_.text(operand).empty() && !leaves_floats_alone(name);
-    if (!is_plain || may_hold_floats) {
-      throw Refusal(cause + ", whose code Ferrule cannot see, with a pointer or a struct", "");
+    if (!is_plain || operand.copied > 0 || operand.returned > 0) {
+      throw Refusal(cause + ", whose code Ferrule cannot see, with a struct", "");
     }
+    reaches_memory |= operand.type->is_pointer && operand.kind != Operand::Kind::zero &&
+                      symbols_.text(operand).empty() && !is_harmless;
   }
+  symbols_.has_lent_memory |= reaches_memory;
   const Type& type = *instruction.type;
   if ((type.kind != Type::Kind::scalar && type.kind != Type::Kind::nothing) ||
       is_short_float(type.scalar)) {
@@ -303,13 +328,13 @@ Values Instructions::call_outside(const Instruction& instruction, const Values& 
                         : name == "printf"           ? 1
                         : name == "fprintf"          ? 2
                                                      : 3;
-  if (fixed > std::ssize(x) || (fixed > 0 && !name.ends_with("printf"))) {
+  if (fixed > std::ssize(x) || (fixed > 0 && (reaches_memory || !name.ends_with("printf")))) {
     throw Refusal(cause + ", which is variadic", "");
   }
   return {b.add({.op = Op::external,
                  .type = type.scalar,
                  .args = x,
-                 .number = fixed,
+                 .number = reaches_memory ? kReachesMemory : fixed,
                  .text = b.module.intern(name)})};
 }
 

@@ -51,7 +51,8 @@ struct Operand {
   std::vector<Operand> parts;
   const Type* source = nullptr;  // The type that an address counts in.
   int64_t alignment = 1;
-  int64_t copied = 0;  // The bytes that a call copies from where this points.
+  int64_t copied = 0;    // The bytes that a call copies from where this points.
+  int64_t returned = 0;  // The bytes of the struct that it returns there.
 };
 
 struct Instruction {

@@ -134,8 +134,8 @@ class Parser {
     while (!s_->at_end() && !ends(s_->peek())) {
       const std::string& word = s_->next().text;
       if (word == "align") found.alignment = s_->integer();
-      if (word == "byval" && s_->accept('(')) {
-        found.copied = type()->size();
+      if ((word == "byval" || word == "sret") && s_->accept('(')) {
+        (word == "byval" ? found.copied : found.returned) = type()->size();
         s_->expect(')');
       }
       if (s_->peek().kind == '(') s_->skip();
@@ -158,6 +158,7 @@ class Parser {
     Operand operand = value(its, depth);
     operand.alignment = marked.alignment;
     operand.copied = marked.copied;
+    operand.returned = marked.returned;
     return operand;
   }
 

@@ -266,6 +266,15 @@ void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, bool 
       if (function) initialisers.push_back(symbols.number(*function));
     }
   }
+  // A library could not call what stands for a function here.
+  walk(b.module, [&](Node* node) {
+    if (node->op != Op::external || node->number != kReachesMemory ||
+        !symbols.has_function_pointers)
+      return;
+    throw Refusal("it calls " + llvm::demangled(std::string(node->text)) +
+                      ", whose code Ferrule cannot see, and which may call back",
+                  node->place);
+  });
   if (general) DirectCalls(b.module).run();
   if (initialisers.empty()) return;
   for (const int number : initialisers) b.make(Op::call, Type::none, {}, number);

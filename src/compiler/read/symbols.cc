@@ -133,6 +133,7 @@ std::pair<Buffer*, int64_t> Symbols::locate(const Operand& constant) {
   }
   if (const Function* function = find(constant.name)) {
     need_general_route("it takes the address of " + demangled(constant.name));
+    has_function_pointers = true;
     return {nullptr, pointer_to(this->number(*function))};
   }
   const auto found = unit.globals.find(constant.name);

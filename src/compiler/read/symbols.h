@@ -39,6 +39,7 @@ class Symbols {
   const Unit& unit;
   const bool general;
   std::vector<const Function*> functions;
+  bool has_function_pointers = false, has_lent_memory = false;
   bool has_variables = false;  // Globals that may need their constructors.
 
  private:

@@ -67,7 +67,7 @@ CASE(partitions) {
 CASE(median) {
   Row row = squares(x, n);
   std::nth_element(row.begin(), row.begin() + n / 2, row.begin() + n);
-  return row[n / 2];
+  return row.at(n / 2);
 }
 
 CASE(sorted_numbers) {

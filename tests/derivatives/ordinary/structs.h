@@ -83,12 +83,12 @@ inline std::optional<T> root_of(T v) {
 }
 
 CASE(optionals) {
-  std::optional<T> roots[8], last;
+  std::optional<T> roots[8], last = x[2];
   for (int i = 0; i < n; ++i) {
     roots[i] = root_of(x[i]);
     if (roots[i]) last = roots[i];
   }
-  return roots[slot(x[0], 8)].value_or(x[1]) * last.value_or(2);
+  return roots[slot(x[0], 8)].value_or(x[1]) * (n > 0 ? last.value() : 2);
 }
 
 CASE(pairs_and_tuples) {
