@@ -24,7 +24,8 @@ HEAD = """#include <atomic>
 #include <memory>
 #include <vector>
 using namespace ferrule;
-extern "C" { float hidden(float); void stress(float*); float peek(const float*), squared_state(), (*chosen())(float); }
+extern "C" float hidden(float), peek(const float*), squared_state(), (*chosen())(float);
+extern "C" void stress(float*);
 """
 KERNEL = """FERRULE_KERNEL void %s(In<float, "n"> x, In<float> gain, Out<float> y) { %s }\n"""
 ON_THE_HEAP = "std::vector<float> v(x.data(), x.data() + x.size()); float& e = v[int(gain)];"
@@ -44,7 +45,8 @@ BODIES = {
     "shared": "std::vector all(x.size(), std::make_shared<float>(x(0))); y = *all[1];",
     "pointer_aside": "float v = 3 * gain; stress(&v); y = x(0) * peek(&v);",
     "aside": "y = x(0) * hidden(gain) * hidden(stop_gradient(x(1)));",
-    "bits_aside": "y = x(0) * std::bit_cast<float>(std::bit_cast<int>(stop_gradient(x(1))) + (1 << 23));",
+    "bits_aside": "int i = std::bit_cast<int>(stop_gradient(x(1))) + (1 << 23);"
+    "y = x(0) * std::bit_cast<float>(i);",
 }
 X, GAIN = np.float32([2, 3, 4]), np.float32(1)
 
@@ -88,7 +90,7 @@ def test_bytes_that_turn_out_to_be_a_floats_give_nan_if_they_are_changed(ops, mo
 
 
 def test_a_pointer_to_a_librarys_code_fails_the_call(ops, finish):
-    with pytest.raises(jax.errors.JaxRuntimeError, match="through a pointer at <inline>:13"):
+    with pytest.raises(jax.errors.JaxRuntimeError, match="through a pointer at <inline>:14"):
         finish(jax.jit(jax.grad(ops.callback))(X, GAIN))
 
 
@@ -100,8 +102,8 @@ def test_what_lies_off_the_derivatives_path_is_taken(ops, name, slope, mode):
 
 ATOMICS = """
 template <class T>
-FERRULE_KERNEL void keep(Index<"n"> i, In<T, "n"> x, InOut<int32_t, "1"> count, InOut<T, "m"> kept) {
-  if (x(i) > 0) kept(std::atomic_ref(count(0)).fetch_add(1)) = x(i);
+FERRULE_KERNEL void keep(Index<"n"> i, In<T, "n"> x, InOut<int32_t, "1"> count, InOut<T, "m"> y) {
+  if (x(i) > 0) y(std::atomic_ref(count(0)).fetch_add(1)) = x(i);
 }
 template <class T>
 FERRULE_KERNEL void tally(Index<"n"> i, In<T, "n"> x, InOut<int32_t, "1"> count, Out<T, "n"> y) {
@@ -114,5 +116,5 @@ FERRULE_KERNEL void tally(Index<"n"> i, In<T, "n"> x, InOut<int32_t, "1"> count,
 def test_an_atomic_may_count_but_not_give_a_slot():
     ops, count = ferrule.load_inline(HEAD + ATOMICS), jnp.zeros(1, jnp.int32)
     np.testing.assert_array_equal(jax.grad(lambda x: ops.tally(x, count).y.sum())(X), 2 * X)
-    with pytest.raises(ferrule.CompileError, match=r"<inline>:11: .*atomic.*pass them in"):
-        jax.jit(jax.grad(lambda x: ops.keep(x, count, 0 * X).kept.sum()))(X)
+    with pytest.raises(ferrule.CompileError, match=r"<inline>:12: .*atomic.*pass them in"):
+        jax.jit(jax.grad(lambda x: ops.keep(x, count, 0 * X).y.sum()))(X)

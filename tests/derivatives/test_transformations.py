@@ -75,7 +75,10 @@ def test_a_fourth_derivative_equals_the_twins(ops, outer):
     def fourth(function):
         return jax.jit(outer(jax.jacfwd(jax.jacfwd(jax.jacfwd(function)), 1)))(1.0, 0.4)
 
-    assert_close(fourth(partial(CASES["kepler"].call, ops)), fourth(CASES["kepler"].twin))
+    def twin(mean, ecc):
+        return mean + ecc * jnp.sin(mean) / (1 - ecc * jnp.cos(mean))
+
+    assert_close(fourth(partial(ops.kepler, Steps=1)), fourth(twin))
 
 
 def test_a_third_derivative_equals_the_twins(ops):
