@@ -1,7 +1,7 @@
 """Runs the formatters, the linters and the type checker on every tracked file.
 
-clang-tidy 14 cannot parse the headers of CUDA 13, so CUDA sources are only formatted here.
-The tests compile them.
+clang-tidy 14 cannot parse the headers of CUDA 13, or the vectors of masks in emitted code, so those
+sources are only formatted here. The tests compile them.
 """
 
 import argparse
@@ -19,7 +19,17 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 UNITS = ROOT / "build" / "lint"
 INCLUDE = re.compile(r"^#include <.*\n", re.MULTILINE)
-CPU_HEADER = re.compile(r"include/(?!.*cuda)")
+# Headers that go together, and what each set needs ahead of it.
+HEADERS = {
+    "headers": (r"(?!.*cuda|emitted|reading)", "#include <ferrule/ferrule.h>"),
+    "emitted": (r"emitted/(general|numbers)", "#include <ferrule/emitted/cpu.h>"),
+    "reading": (
+        r"reading/(?!device_code|constant_maths)",
+        # Clang 14 lacks the two types.
+        "#define _Float16 __fp16\n#define __bf16 __fp16\n"
+        "#define FERRULE_READING\n#include <ferrule/ferrule.h>\n#include <complex>",
+    ),
+}
 
 
 def tracked(*suffixes: str) -> list[str]:
@@ -92,11 +102,12 @@ def tidy_group(xla: str, name: str, paths: list[str]) -> bool:
     return not [path for path in paths if not tidy(xla, path)]
 
 
-def tidy_headers(xla: str) -> bool:
+def tidy_headers(xla: str, name: str) -> bool:
     """Many headers are otherwise included only by generated code."""
-    headers = [path for path in tracked(".h") if CPU_HEADER.match(path)]
+    pattern, start = HEADERS[name]
+    headers = [path for path in tracked(".h") if re.match(f"include/ferrule/{pattern}", path)]
     lines = (f"#include <{path.removeprefix('include/')}>\n" for path in headers)
-    unit = write_unit("headers", "".join(["#include <ferrule/ferrule.h>\n", *lines]))
+    unit = write_unit(name, "".join([start, "\n", *lines]))
     # Ferrule's own maths needs a fused multiply-add. The other units see its fall-back.
     return tidy(xla, unit, *(["-mfma"] if platform.machine() == "x86_64" else []))
 
@@ -123,7 +134,7 @@ def main() -> None:
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             checks = [
                 *(pool.submit(passes, *command) for command in commands),
-                pool.submit(tidy_headers, options.xla),
+                *(pool.submit(tidy_headers, options.xla, name) for name in HEADERS),
                 *(pool.submit(tidy_group, options.xla, *group) for group in largest_first),
             ]
         results = [check.result() for check in checks]

@@ -81,6 +81,7 @@ class Output:
     grain: int
     takes_tape: bool
     is_general: bool
+    is_long: bool
     notes: list[str]
     trace: list[tuple[str, str]]
 

@@ -115,6 +115,7 @@ NB_MODULE(_compiler, m) {
       .def_ro("lanes", &Output::lanes)
       .def_ro("grain", &Output::grain)
       .def_ro("takes_tape", &Output::takes_tape)
+      .def_ro("is_long", &Output::is_long)
       .def_ro("is_general", &Output::is_general)
       .def_prop_ro("notes",
                    [](const Output& output) {

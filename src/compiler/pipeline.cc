@@ -135,6 +135,7 @@ class Pipeline {
     const bool gangs = ganged.plan.invocations && why_not.empty();
     const Version& main = gangs ? ganged : in_turn;
     output_.notes = explain(module_, main, why_not);
+    output_.is_long = main.plan.is_long;
     output_.lanes = main.plan.loops.empty() ? 0 : main.plan.lanes;
     const bool is_brief = main.plan.cost > 0 && in_turn.plan.cost < kBriefCost;
     output_.grain = is_brief ? kBriefGrain : gangs ? main.plan.lanes : 1;

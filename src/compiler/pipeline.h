@@ -58,7 +58,7 @@ struct Output {
   std::string code;
   int lanes = 0;  // Of the loop that does most of the work.
   int grain = 1;  // The number of invocations that cost no more than one.
-  bool takes_tape = false, is_general = false;
+  bool takes_tape = false, is_general = false, is_long = false;
   std::vector<std::string> notes;                          // For `explain`.
   std::vector<std::pair<std::string, std::string>> trace;  // Each pass, and the IR after it.
 };

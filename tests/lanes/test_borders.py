@@ -33,8 +33,8 @@ FERRULE_KERNEL void along(In<float, "n"> x, Out<float, "n-7"> y) {
   for (int64_t j = 0; j < y.size(); ++j) y(j) = x(j) + 2 * x(j + 1) + 3 * x(j + 7);
 }
 """ + "".join(
-    f'FERRULE_KERNEL void k{number}(Index<"h,w"> at, In<float, "h,w"> x, Out<float, "h,w"> y, int r)'
-    f"{{ auto [i, j] = at; const int64_t w = x.shape(1), from = {text};\n"
+    f'FERRULE_KERNEL void k{number}(Index<"h,w"> at, In<float, "h,w"> x, Out<float, "h,w"> y,'
+    f" int r) {{ auto [i, j] = at; const int64_t w = x.shape(1), from = {text};\n"
     "  y(i, j) = x(i, j) + (from < 0 ? 0 : 2 * x(i, from)); }\n"
     for number, text in enumerate(COLUMNS)
 )

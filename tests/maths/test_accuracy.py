@@ -30,7 +30,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-# Clang takes the portable route to sines, and alone has vectors. It gets less optimisation, to save time.
+# Clang takes the portable route to sines, and alone has vectors. It optimises less, to save time.
 @pytest.fixture(scope="module", params=[(CXX, "-O3"), (OWN_CLANG, "-O1")], ids=["host", "emitted"])
 def library(request, tmp_path_factory):
     compiler, level = request.param

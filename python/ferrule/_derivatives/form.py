@@ -40,7 +40,7 @@ class Form:
 
 
 def from_description(primal: Instance, fields: Mapping[str, Any]) -> Form:
-    given = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+    given: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
     is_first_version = given.pop("thorough", None) is not None
     return _in_first_version(primal, Form(**given)) if is_first_version else Form(**given)
 

@@ -27,7 +27,7 @@ def _apply(
     primal: Instance, like: Call, operands: Operands, outputs: Kept, reverse: bool
 ) -> dict[str, Any]:
     """Binds a derivative. `outputs` names its results, each with the batch axes that it keeps."""
-    directions, x64 = tuple(map(tuple, operands.directions)), bool(jax.config.jax_enable_x64)
+    directions, x64 = tuple(map(tuple, operands.directions)), bool(jax.enable_x64.value)
     if reverse:
         terms = Terms(directions, tuple(operands.cotangents), tuple(outputs), x64)
     else:

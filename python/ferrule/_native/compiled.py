@@ -17,6 +17,11 @@ from ferrule._source import Source
 
 # The compiler has fused what may be, and its vectors are wider than registers.
 _CPU_FLAGS = ("-O2", "-w", "-ffp-contract=off", "-fbracket-depth=100000", "-fno-stack-protector")
+# These passes take time quadratic in the length of a function.
+_LONG_FLAGS = (
+    *("-fno-slp-vectorize", "-fno-vectorize", "-fno-unroll-loops"),
+    *("-mllvm", "-rotation-max-header-size=0"),
+)
 _REGISTERS = ((rb"\+avx512dq", 64), (rb"\+avx2", 32), (b"", 16))
 
 
@@ -50,7 +55,8 @@ def translate(
     try:
         output = _compiler.compile(llvm, request)
     except _compiler.Refusal as refusal:
-        raise Refused(*map(jobs.unmirrored, refusal.args)) from None
+        cause, place = map(jobs.unmirrored, refusal.args)
+        raise Refused(cause, place) from None
     except AssertionError as fault:
         raise CompileError(
             f"{kernel}: Ferrule's compiler has a fault: {fault}; please report it, with the source"
@@ -73,6 +79,7 @@ def for_cpu(source: Source, label: str, output: _compiler.Output) -> Product:
         flags = (*options.cxx_flags, "--driver-mode=g++", *linked)
         options = replace(given, include_dirs=(), defines=(), cxx_flags=flags)
     flags = (*_CPU_FLAGS, *(() if output.is_general else ("-fno-exceptions",)))
+    flags += _LONG_FLAGS * output.is_long
     return jobs.build_library(jobs.Job(output.code, label, options, "clang", flags))
 
 

@@ -37,6 +37,7 @@ struct Plan {
   std::set<const Node*> loops;           // Those whose steps run side by side.
   std::set<const Buffer*, ById> staged;  // Arrays whose rows are copied side by side.
   const Node* invocations = nullptr;     // If that loop is one of them.
+  bool is_long = false;                  // Its build must be kept short, at some cost in speed.
   double cost = 0;                       // Roughly, the cycles of an invocation.
 };
 

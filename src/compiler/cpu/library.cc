@@ -9,6 +9,14 @@ namespace {
 
 constexpr int64_t kLargestOnStack = 4096;
 
+constexpr std::size_t kMostInlinedMaths = 64;
+
+/// Not `pow`, which has short ways for some constant exponents.
+bool is_long_function(std::string_view name) {
+  constexpr std::string_view kStems[] = {"sin", "cos", "tan", "exp", "log", "erf", "cbrt", "gamma"};
+  return std::ranges::any_of(kStems, [&](auto stem) { return name.find(stem) != name.npos; });
+}
+
 class VersionPrinter {
  public:
   VersionPrinter(Module& module, const Version& version, const std::vector<Type>& statics)
@@ -35,8 +43,9 @@ class VersionPrinter {
     for (const Buffer* buffer : buffers_used(module)) add(buffer);
   }
 
-  std::string text(const char* name, bool unrolled) const {
-    std::string text = format("namespace $0 {\n", {name});
+  /// A version that is `spare` serves only the rare calls that the other cannot.
+  std::string text(const char* name, bool unrolled, bool spare) const {
+    std::string text = format("namespace $0 {\n", {name}) + shared_maths();
     if (!plan_.loops.empty())
       text += format("#define FERRULE_LANES $0\n#include <ferrule/emitted/lanes.h>\n",
                      {std::to_string(plan_.lanes)});
@@ -47,6 +56,7 @@ class VersionPrinter {
     CpuPrinter printer(module_, plan_, unrolled, joined(names_));
     for (int i = 0; i < count; ++i) {
       // Not inlined, as `__restrict` counts only on the parameters of a function that remains.
+      text += spare ? "[[clang::optnone]] " : "";
       text += "[[gnu::noinline]] static " + format(head, {std::to_string(i)}) + " {\n" + inputs_;
       text += count == 1 ? "Tape tape(run);\n" + on_stack_ : "Tape& tape = run.tape();\n";
       text += frames(module_.functions[i].body) + printer.body(module_.functions[i].body) + "}\n";
@@ -68,6 +78,22 @@ class VersionPrinter {
   }
 
  private:
+  /// Where there are many calls of long functions, hides those with ones that are not inlined.
+  std::string shared_maths() const {
+    Texts calls;
+    walk(module_, [&](Node* node) {
+      if (node->op == Op::maths && is_long_function(node->text)) calls.emplace_back(node->text);
+    });
+    if (calls.size() <= kMostInlinedMaths) return "";
+    std::string text = "namespace maths {\nusing namespace emitted::maths;\n";
+    for (const std::string& name : std::set(calls.begin(), calls.end())) {
+      text += format(
+          "[[gnu::noinline]] static auto $0(auto... x) { return emitted::maths::$0(x...); }\n",
+          {name});
+    }
+    return text + "}\n";
+  }
+
   void pass(const std::string& type, const std::string& name, const std::string& value) {
     if (std::ranges::count(names_, name)) return;
     params_.push_back(type + "* __restrict " + name);
@@ -117,10 +143,10 @@ class VersionPrinter {
     for (const auto& [op, slot, unused] : module_.extents) {
       if (op == 'n') lengths.push_back("e" + std::to_string(slot));
     }
-    return format(
-        "suits_lanes($0, $1, {$2}, {$3})",
-        {module_.grid.empty() ? "call.batch[0]" : size_of(module_, &row),
-         std::to_string(module_.grid.empty() ? plan_.lanes : 1), joined(lengths), joined(copies_)});
+    return format("suits_lanes($4 || $0 >= 4, $1, {$2}, {$3})",
+                  {module_.grid.empty() ? "call.batch[0]" : size_of(module_, &row),
+                   std::to_string(module_.grid.empty() ? plan_.lanes : 1), joined(lengths),
+                   joined(copies_), plan_.is_long ? "true" : "false"});
   }
 
   static std::string declaration(const Node* call) {
@@ -183,7 +209,8 @@ std::string emit_cpu(Module& module, const Version& in_turn, const Version* gang
     if (!version) continue;
     const bool is_main = version == ganged || !ganged;
     versions += VersionPrinter(module, *version, statics)
-                    .text(version == ganged ? "ganged" : "in_turn", unrolled && is_main);
+                    .text(version == ganged ? "ganged" : "in_turn", unrolled && is_main,
+                          !is_main && ganged->plan.is_long);
     buffers.merge(buffers_used(module));
   }
   const bool is_general = std::ranges::count(buffers, Space::raw, &Buffer::space) > 0 ||

@@ -13,6 +13,8 @@ namespace {
 
 // The dims of up to 64 are constants in a large call, so one that is not is taken to be longer.
 constexpr double kUnknownCount = 256, kStepsOnData = 16;
+// Past this many nodes, Clang takes seconds more for each register's worth of lanes.
+constexpr int kLongCode = 4000;
 
 double weight(const Node* node) {
   if (node->op == Op::maths) {
@@ -33,7 +35,9 @@ class Planner {
   Planner(const Module& module, int register_bytes, bool large)
       : module_(module), register_(register_bytes), large_(large) {
     double single = 0, wide = 0;
+    int size = 0;
     walk(module, [&](Node* node) {
+      plan_.is_long = ++size > kLongCode;
       if (is_float(node->type)) (node->type == Type::f32 ? single : wide) += weight(node);
       if (node->loop && node->loop->schedule == Schedule::invocations) invocations_ = node;
     });
@@ -42,7 +46,7 @@ class Planner {
 
   Plan run(bool across_invocations) {
     if (across_invocations) return invocations_ ? ganged() : Plan();
-    plan_.lanes = 2 * per_register_;
+    plan_.lanes = plan_.is_long ? std::max(4, per_register_) : 2 * per_register_;
     const Node* launch = nullptr;
     for (const Block* block = &module_.functions[0].body; !launch;) {
       // The loops of the launch come last, and are one for the members and at most two more.
@@ -178,7 +182,7 @@ class Planner {
       carried = std::max(carried, std::ssize(node->loop->carried));
       diverges = diverges || shapes.diverges(node);
     });
-    if (carried == 0 && work < 80) return 1;
+    if (plan_.is_long || (carried == 0 && work < 80)) return 1;
     return !large_ || diverges || carried > 3 || !plan_.staged.empty() ? 2 : 4;
   }
 

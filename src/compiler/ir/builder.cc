@@ -54,7 +54,8 @@ Value Builder::add(Node node) {
 
 /// A choice by the way that a loop was left is made within it, so that only one value leaves.
 Value Builder::sunk(const Node& node) {
-  const bool is_logic = node.type == Type::boolean && node.op >= Op::bit_and && node.op <= Op::negation;
+  const bool is_logic =
+      node.type == Type::boolean && node.op >= Op::bit_and && node.op <= Op::negation;
   if ((node.op != Op::select && !is_logic) || node.args[0]->op != Op::result) return nullptr;
   Node* loop = node.args[0]->owner;
   Node inner = node;

@@ -47,7 +47,8 @@ class RangeUser : public Rewriter {
 
   /// A minimum or a maximum, as a signed one or as one of its operands.
   Value ordered(Op op, Value left, Value right) {
-    const bool is_signed = op == Op::smin || op == Op::smax, is_min = op == Op::smin || op == Op::umin;
+    const bool is_signed = op == Op::smin || op == Op::smax,
+               is_min = op == Op::smin || op == Op::umin;
     const auto is_natural = [&](Value each) { return ranges_.proves(ranges_.exact(each)); };
     if (!is_signed && !(is_natural(left) && is_natural(right))) return nullptr;
     if (const auto less = decided(Op::slt, left, right)) return *less == is_min ? left : right;

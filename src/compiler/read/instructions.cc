@@ -139,7 +139,8 @@ Values Instructions::elementwise(const Instruction& instruction) {
     } else if (instruction.type) {
       // Machines convert signed integers more readily.
       const bool is_natural = opcode == "uitofp" && instruction.has("nneg") && type.bits > 1;
-      results.push_back(cast(b, is_natural ? "sitofp" : opcode, type, *instruction.type->leaves().at(i).second, a));
+      results.push_back(cast(b, is_natural ? "sitofp" : opcode, type,
+                             *instruction.type->leaves().at(i).second, a));
     } else {
       results.push_back(binary(b, instruction, type, a, x.at(1).at(i)));
     }
