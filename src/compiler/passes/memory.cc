@@ -229,6 +229,14 @@ class Typer : public Rewriter {
     };
     if (!size->is_constant() && is_cut(to)) confine(to, size);
     if (!size->is_constant() && copies && is_cut(from)) confine(from, size);
+    // Bytes of another type may be meant for the whole struct.
+    const auto type_of = [](const Spot& each) {
+      const bool is_plain = !is_raw(each.object) && each.object->fields.size() == 1;
+      return is_plain ? each.object->fields[0].type : each.only;
+    };
+    for (const Spot& each : {to, from}) {
+      if (each.only != Type::none && type_of(to) != type_of(from)) refuse(each);
+    }
     if (model.only != Type::none) unit = bytes_of(model.only);
     if (!length.is_multiple_of(unit)) {
       if (!general_) refuse(model);

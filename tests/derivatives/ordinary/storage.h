@@ -1,6 +1,7 @@
 // Memory that holds different types at different times, or whose layout a copy does not follow.
 
 #include <algorithm>
+#include <cstring>
 #include <variant>
 
 struct Tagged {
@@ -56,6 +57,17 @@ CASE(moves_inside_a_struct) {
   for (int i = 0; i < n; ++i) list.items[i] = x[i] * x[0];
   std::copy(list.items + 1, list.items + 1 + slot(x[1], 7), list.items);
   return list.items[slot(x[2], 8)] * list.size;
+}
+
+CASE(the_start_of_a_struct) {
+  struct Record {
+    int first, second;
+    T value;
+  } whole{1, 2, x[0]}, part{3, 4, x[1]};
+  unsigned char bytes[sizeof whole];
+  std::memcpy(bytes, &whole, sizeof whole);
+  std::memcpy(&part, bytes, x[2] > 0 ? sizeof whole : 4 * slot(x[3], 3));
+  return part.value * part.value * part.second;
 }
 
 CASE(an_array_of_any_length) {
