@@ -214,7 +214,7 @@ class Typer : public Rewriter {
     const Spot& model = by_source ? from : to;
     int64_t unit = model.object->period;
     const auto whole_fields = [&](int64_t bytes) {
-      const std::vector<Piece> parts = pieces(model, bytes, Type::none);
+      std::vector<Piece> parts = pieces(model, bytes, Type::none);
       for (const Piece& each : parts) {
         if (each.within > 0 || each.at + bytes_of(each.type) > bytes) refuse(model);
       }
