@@ -28,6 +28,7 @@ class Pipeline {
     const bool derives = request_.directions > 0 || request_.reverse;
     pass("read", read, llvm, declare_arrays(request_, module_), derives);
     pass("dead code", remove_dead_code);
+    if (derives) refuse_lasting_state(module_);
     pass("pointers", follow_pointers, derives);
     pass("loops", analyse_loops);
     pass("memory", type_memory, derives);

@@ -5,7 +5,6 @@ from pathlib import Path
 import jax
 import pytest
 
-
 KERNELS = Path(__file__).parent / "kernels.cc"
 
 

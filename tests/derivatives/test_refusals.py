@@ -22,6 +22,8 @@ HEAD = """#include <atomic>
 #include <bit>
 #include <cstring>
 #include <memory>
+#include <numeric>
+#include <random>
 #include <vector>
 using namespace ferrule;
 extern "C" float hidden(float), peek(const float*), squared_state(), (*chosen())(float);
@@ -43,6 +45,13 @@ BODIES = {
     "array": "y = peek(&x(gain > 0));",
     "random": "y = x(0) * rand();",
     "shared": "std::vector all(x.size(), std::make_shared<float>(x(0))); y = *all[1];",
+    "counter": "static int calls = 0; y = x(0) * ++calls;",
+    "twister": "thread_local std::mt19937 draw(1); y = x(0) * (draw() % 9);",
+    "congruent": "static std::minstd_rand draw(1); y = x(0) * (draw() % 9);",
+    "table": "static const auto sums = [&] { std::vector<int> v(40, 1); "
+    "std::partial_sum(v.begin(), v.end(), v.begin()); return v; }(); y = x(0) * sums[8 * gain];",
+    "scratch": "thread_local std::vector<float> v; v.clear();"
+    "for (int i = 0; i < x.size(); ++i) v.push_back(9 * x(i)); y = v[gain - 1];",
     "pointer_aside": "float v = 3 * gain; stress(&v); y = x(0) * peek(&v);",
     "aside": "y = x(0) * hidden(gain) * hidden(stop_gradient(x(1)));",
     "bits_aside": "int i = std::bit_cast<int>(stop_gradient(x(1))) + (1 << 23);"
@@ -72,6 +81,10 @@ def ops(tmp_path_factory):
         ("array", "one of its arrays"),
         ("random", "`rand`.*jax.random"),
         ("shared", "shared_ptr.*unique_ptr"),
+        *(
+            (name, "static or global variable.*seed")
+            for name in ("counter", "twister", "congruent")
+        ),
         ("bits", "bits of a float.*stop_gradient"),
         ("bits_on_the_heap", "bits of a float.*stop_gradient"),
     ],
@@ -90,12 +103,15 @@ def test_bytes_that_turn_out_to_be_a_floats_give_nan_if_they_are_changed(ops, mo
 
 
 def test_a_pointer_to_a_librarys_code_fails_the_call(ops, finish):
-    with pytest.raises(jax.errors.JaxRuntimeError, match="through a pointer at <inline>:14"):
+    with pytest.raises(jax.errors.JaxRuntimeError, match="through a pointer at <inline>:16"):
         finish(jax.jit(jax.grad(ops.callback))(X, GAIN))
 
 
 @pytest.mark.parametrize("mode", [jax.grad, jax.jacfwd])
-@pytest.mark.parametrize(("name", "slope"), [("aside", 9), ("pointer_aside", 9), ("bits_aside", 6)])
+@pytest.mark.parametrize(
+    ("name", "slope"),
+    [("aside", 9), ("pointer_aside", 9), ("bits_aside", 6), ("table", 9), ("scratch", 9)],
+)
 def test_what_lies_off_the_derivatives_path_is_taken(ops, name, slope, mode):
     np.testing.assert_array_equal(jax.jit(mode(getattr(ops, name)))(X, GAIN), [slope, 0, 0])
 
@@ -116,5 +132,5 @@ FERRULE_KERNEL void tally(Index<"n"> i, In<T, "n"> x, InOut<int32_t, "1"> count,
 def test_an_atomic_may_count_but_not_give_a_slot():
     ops, count = ferrule.load_inline(HEAD + ATOMICS), jnp.zeros(1, jnp.int32)
     np.testing.assert_array_equal(jax.grad(lambda x: ops.tally(x, count).y.sum())(X), 2 * X)
-    with pytest.raises(ferrule.CompileError, match=r"<inline>:12: .*atomic.*pass them in"):
+    with pytest.raises(ferrule.CompileError, match=r"<inline>:14: .*atomic.*pass them in"):
         jax.jit(jax.grad(lambda x: ops.keep(x, count, 0 * X).y.sum()))(X)

@@ -40,7 +40,9 @@ FERRULE_KERNEL void heap(In<T, "n"> x, In<int32_t> k, Out<T> y) {
   y = (x(0) > 0 ? row[2] * row[3] : 2 * first * second) * all[1].mark;
 }
 
-FERRULE_KERNEL void wide(In<double> x, In<float> gain, Out<float> y) { y = x * x * 1e-60 * gain * 1e60; }
+FERRULE_KERNEL void wide(In<double> x, In<float> gain, Out<float> y) {
+  y = x * x * 1e-60 * gain * 1e60;
+}
 
 template <class T>
 FERRULE_KERNEL void activate(In<T> x, Out<T> y, std::string_view kind) {

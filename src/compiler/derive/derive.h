@@ -7,6 +7,9 @@
 
 namespace ferrule::compiler {
 
+/// Throws if the kernel has a generator or a counter that outlasts a call.
+void refuse_lasting_state(Module& module);
+
 /// Lets derivatives follow floats that travel as integers, or through raw memory.
 void follow_float_bits(Module& module);
 
