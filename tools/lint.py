@@ -25,8 +25,6 @@ HEADERS = {
     "emitted": (r"emitted/(general|numbers)", "#include <ferrule/emitted/cpu.h>"),
     "reading": (
         r"reading/(?!device_code|constant_maths)",
-        # Clang 14 lacks the two types.
-        "#define _Float16 __fp16\n#define __bf16 __fp16\n"
         "#define FERRULE_READING\n#include <ferrule/ferrule.h>\n#include <complex>",
     ),
 }
@@ -109,7 +107,11 @@ def tidy_headers(xla: str, name: str) -> bool:
     lines = (f"#include <{path.removeprefix('include/')}>\n" for path in headers)
     unit = write_unit(name, "".join([start, "\n", *lines]))
     # Ferrule's own maths needs a fused multiply-add. The other units see its fall-back.
-    return tidy(xla, unit, *(["-mfma"] if platform.machine() == "x86_64" else []))
+    machine = ["-mfma"] if platform.machine() == "x86_64" else []
+    # Clang 14 lacks the two types in which narrow floats are read.
+    return tidy(
+        xla, unit, *machine, *["-D_Float16=__fp16", "-D__bf16=__fp16"] * (name == "reading")
+    )
 
 
 def main() -> None:

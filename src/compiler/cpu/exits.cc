@@ -74,7 +74,7 @@ class Tightener : public Rewriter {
     block(node->body);
     for (const Carried& each : node->loop->carried) merge_exit(each, *node->loop, loop);
     close_copy(node, loop);
-    for (const auto& [old, result, next] : std::exchange(merged_, {})) {
+    for (auto& [old, result, next] : std::exchange(merged_, {})) {
       carried_of(result).next = next;
       set(old, result);
     }

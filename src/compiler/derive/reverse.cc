@@ -4,7 +4,6 @@
 // Whatever is pushed but not needed is dead code.
 
 #include <algorithm>
-#include <ranges>
 
 #include "compiler/derive/activity.h"
 #include "compiler/derive/derive.h"
@@ -146,7 +145,7 @@ class Reverser : public Rewriter {
   /// Gives the values of a block what they had on the way forwards.
   void restore(const Block& body, const Node* loop) {
     const Values saved = saved_by(body, loop);
-    for (Value old : saved | std::views::reverse) {
+    for (Value old : Values(saved.rbegin(), saved.rend())) {
       Buffer* tape = tapes_.at(old);
       Value value = b.add({.op = Op::pop, .type = tape->type, .buffer = tape});
       if (old->loop) steps_[old] = value;
@@ -188,7 +187,7 @@ class Reverser : public Rewriter {
   }
 
   void backwards(const Block& block) {
-    for (Node* node : block | std::views::reverse) {
+    for (Node* node : Block(block.rbegin(), block.rend())) {
       b.place = node->place;
       if (node->op == Op::branch) {
         branch_backwards(node);

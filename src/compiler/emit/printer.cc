@@ -133,7 +133,8 @@ std::string Printer::folded(const Carried& carried,
 std::vector<const Carried*> Printer::in_update_order(const Loop& loop) {
   std::vector<const Carried*> all;
   for (const Carried& each : loop.carried) all.push_back(&each);
-  std::ranges::stable_partition(all, [](const Carried* each) { return each->fold == Fold::tied; });
+  std::stable_partition(all.begin(), all.end(),
+                        [](const Carried* each) { return each->fold == Fold::tied; });
   return all;
 }
 

@@ -9,7 +9,7 @@
 namespace ferrule::compiler {
 namespace {
 
-constexpr int kMostRounds = 8;
+constexpr int kMostSweeps = 8;
 
 /// A value that changes by a constant with each step of a loop.
 struct Progression {
@@ -213,7 +213,7 @@ class Unmarker : public Rewriter {
 }  // namespace
 
 void analyse_loops(Module& module) {
-  for (int round = 0; round < kMostRounds; ++round) {
+  for (int round = 0; round < kMostSweeps; ++round) {
     remove_dead_code(module);
     Analyser analyser(module);
     analyser.run();

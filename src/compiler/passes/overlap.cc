@@ -8,7 +8,7 @@ namespace {
 enum class Meeting : std::uint8_t { never, in_one_step, anywhere };
 
 /// Within one run of `loop`, or without one, where all values are the same for both.
-Meeting along_axis(Linear a, Linear b, const Node* loop) {
+Meeting along_axis(Linear a, const Linear& b, const Node* loop) {
   const int64_t gap = a.constant - b.constant;
   if (a.terms != b.terms) return Meeting::anywhere;
   if (!loop) return gap == 0 ? Meeting::in_one_step : Meeting::never;

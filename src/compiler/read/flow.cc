@@ -80,6 +80,7 @@ class Shaper {
       }
     }
     std::vector<int> blocks;
+    blocks.reserve(ranks.size());
     for (const int rank : ranks) blocks.push_back(order[rank]);
     return blocks;
   }

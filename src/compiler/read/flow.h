@@ -13,7 +13,10 @@ namespace ferrule::compiler::llvm {
 
 struct Edge {
   int from, to;  // Basic blocks.
-  auto operator<=>(const Edge&) const = default;
+  bool operator==(const Edge&) const = default;
+  bool operator<(const Edge& other) const {
+    return std::pair(from, to) < std::pair(other.from, other.to);
+  }
 };
 
 /// The body of a function or of a loop.

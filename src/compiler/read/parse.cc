@@ -24,8 +24,9 @@ const std::map<std::string_view, Scalar> kNamedScalars = {{"half", Scalar::f16},
 const Words kOtherTypes = {"void", "x86_fp80", "fp128", "ppc_fp128", "metadata", "token", "label"};
 const Words kZeros = {"false", "null", "undef", "poison", "zeroinitializer"};
 const Words kConstantWords = {"true", "c", "splat", "getelementptr", "inttoptr", "ptrtoint", "asm"};
-const Words kBinary = {"add", "sub", "mul", "sdiv", "udiv", "srem", "urem", "shl",  "lshr", "ashr",
-                       "and", "or",  "xor", "fadd", "fsub", "fmul", "fdiv", "frem", "icmp", "fcmp"};
+const Words kTwoOperands = {"add",  "sub",  "mul",  "sdiv", "udiv", "srem", "urem",
+                            "shl",  "lshr", "ashr", "and",  "or",   "xor",  "fadd",
+                            "fsub", "fmul", "fdiv", "frem", "icmp", "fcmp"};
 const Words kCasts = {"trunc",  "zext",   "sext",    "fptrunc",  "fpext",    "fptoui",   "fptosi",
                       "uitofp", "sitofp", "bitcast", "ptrtoint", "inttoptr", "ptrtoaddr"};
 
@@ -313,7 +314,7 @@ class Parser {
     const std::string& opcode = made.opcode;
     if (opcode == "call" || opcode == "invoke") return call(made);
     made.words = flags();
-    if (kBinary.contains(opcode)) {
+    if (kTwoOperands.contains(opcode)) {
       made.operands.push_back(typed());
       s_->expect(',');
       made.operands.push_back(value(made.operands[0].type));

@@ -63,6 +63,7 @@ class FunctionReader {
   Values joined(const Instruction& phi, const Region& region, const std::vector<Edge>& edges,
                 int from) {
     std::vector<Values> all;
+    all.reserve(edges.size());
     for (const Edge& edge : edges) all.push_back(incoming(phi, edge.from));
     // The most common value needs no test.
     std::size_t usual = all.size() - 1;

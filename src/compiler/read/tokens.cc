@@ -15,7 +15,7 @@ bool is_letter(char c) {
 std::string word(std::string_view& text) {
   std::size_t length = 0;
   while (length < text.size() && is_letter(text[length])) ++length;
-  const std::string found(text.substr(0, length));
+  std::string found(text.substr(0, length));
   text.remove_prefix(length);
   return found;
 }
