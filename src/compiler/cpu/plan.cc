@@ -25,6 +25,9 @@ double weight(const Node* node) {
   return node->writes() || node->op == Op::scale ? 1 : 0.5;
 }
 
+/// A loop of any other length may visit little of an array.
+bool follows_shapes(Value count) { return count && (count->is_constant() || follows_a_dim(count)); }
+
 class Planner {
  public:
   Planner(const Module& module, int register_bytes, bool large)
@@ -149,7 +152,8 @@ class Planner {
       }
       double count = 1;
       for (const Node* loop = node->scope; loop != invocations_; loop = loop->scope)
-        count *= steps(loop);
+        count *=
+            follows_shapes(loop->loop->count) ? steps(loop) : std::min(steps(loop), kStepsOnData);
       visits[array] += count;
     });
     double copied = 0;

@@ -52,6 +52,10 @@ class Provenance {
     return std::ranges::count(targets_[pointer->id], Space::argument, &Buffer::space) > 0;
   }
 
+  bool has_escaped_argument() const {
+    return std::ranges::count(escaped_, Space::argument, &Buffer::space) > 0;
+  }
+
  private:
   void merge(Targets& into, const Targets& more) {
     for (Buffer* each : more) changed_ |= into.insert(each).second;
@@ -178,12 +182,38 @@ class Follower : public Rewriter {
     return among(pointer, further, objects, use);
   }
 
+  bool mentions_pointer(Value value) const {
+    return !provenance_.targets(value).empty() ||
+           (value->op == Op::trunc && mentions_pointer(value->args[0]));
+  }
+
+  /// Whether it is a function of one address, and not of a distance between two.
+  bool shows_address(Value value) const {
+    while (value->op != Op::address) {
+      if (value->is_access() || value->type == Type::boolean) return false;
+      Values pointers = value->args;
+      std::erase_if(pointers, [&](Value each) { return !mentions_pointer(each); });
+      if (pointers.size() != 1) return false;
+      value = pointers[0];
+    }
+    return true;
+  }
+
   Value access(Node* node) {
     Value value = through(node->args[0], b.index(0), [&](Buffer* object, Value offset) -> Value {
+      // Only a Sum is added to, and nothing else is done to one.
+      const bool is_sum = object->space == Space::argument && object->role == Role::sum;
+      if (is_sum != (node->op == Op::accumulate)) return nullptr;
+      // The addresses here are made up.
+      if (!general_ && object->space == Space::argument && node->op == Op::store &&
+          shows_address(node->args[1])) {
+        throw Refusal("it returns an address", b.place);
+      }
       Values args = get(node->args);
       args[0] = offset;
       if (node->op != Op::copy) return copy(node, args, object);
-      return through(node->args[1], b.index(0), [&](Buffer* source, Value from) {
+      return through(node->args[1], b.index(0), [&](Buffer* source, Value from) -> Value {
+        if (source->space == Space::argument && source->role == Role::sum) return nullptr;
         return copy(node, {offset, from, args[2], b.address(source)}, object);
       });
     });
@@ -208,7 +238,8 @@ class Follower : public Rewriter {
       case Op::fail:
         for (Value arg : node->args) {
           const bool is_pointer = arg->op == Op::offset || arg->op == Op::address;
-          if (is_pointer && provenance_.may_be_argument(arg)) {
+          if (node->number == kReachesMemory ? provenance_.has_escaped_argument()
+                                             : is_pointer && provenance_.may_be_argument(arg)) {
             throw Refusal("it hands one of its arrays to a library", b.place);
           }
           if (!general_ && std::ranges::count(provenance_.targets(arg), module.raw()) > 0) {

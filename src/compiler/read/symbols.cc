@@ -30,6 +30,11 @@ std::string demangled(const std::string& name) {
                              : nullptr,
       std::free);
   const std::string text = plain ? plain.get() : name;
+  // A function's static variable is `function(parameters)::variable`.
+  if (const size_t local = text.rfind(")::");
+      local != std::string::npos && !text.ends_with(')') && !text.ends_with(" const")) {
+    return "`" + text.substr(local + 3) + "`";
+  }
   return "`" + text.substr(0, text.find('(', 1)) + "`";
 }
 
@@ -133,6 +138,7 @@ std::pair<Buffer*, int64_t> Symbols::locate(const Operand& constant) {
   }
   if (const Function* function = find(constant.name)) {
     need_general_route("it takes the address of " + demangled(constant.name));
+    has_function_pointers = true;
     return {nullptr, pointer_to(this->number(*function))};
   }
   const auto found = unit.globals.find(constant.name);
