@@ -34,6 +34,7 @@ FERRULE_KERNEL void packed(In<float> a, In<float> b, In<int> k, Out<float> y) {
 }
 
 FERRULE_KERNEL void count(In<int, "n"> x, Out<int> y) {
+  y = 0;
   for (int i = 0; i < x.size(); ++i) y += x(i);
 }
 
@@ -63,5 +64,3 @@ FERRULE_KERNEL void peak(Team team, In<float, "n"> x, Out<float> y) {
   const float top = team.max(x.size(), [&](int64_t i) { return x(i); });
   team.once([&] { y = top; });
 }
-
-FERRULE_KERNEL void rounded(In<float> a, Out<float> y) { y = a * stop_gradient(sin(a)); }

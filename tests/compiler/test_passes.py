@@ -27,12 +27,11 @@ def tangent(op):
     return lambda x, *rest: jax.jvp(lambda x: op(x, *rest), (x,), (x,))[1]
 
 
-def around(name, function, *args, run=0, **settings):
-    """The IR before and after a pass. `run` says which of its runs."""
-    llvm, request = compiler_input(function, *args)
-    for setting, value in {"traced": True, **settings}.items():
-        setattr(request, setting, value)
-    names, texts = zip(("", ""), *_compiler.compile(llvm, request).trace, strict=True)
+def around(name, function, *args, run=0, llvm=None):
+    """The IR before and after a pass. `run` says which of its runs; `llvm` replaces the text."""
+    own, request = compiler_input(function, *args)
+    request.traced = True
+    names, texts = zip(("", ""), *_compiler.compile(llvm or own, request).trace, strict=True)
     at = [i for i, each in enumerate(names) if each == name][run]
     return texts[at - 1], texts[at]
 
@@ -48,10 +47,18 @@ def test_reading_gives_typed_values_and_accesses_by_address():
     assert has(after, "%:f32 = fmul % %\n%:f32 = fadd % %\nstore % %")
 
 
-def test_dead_code_takes_away_the_tangent_that_nothing_uses():
-    before, after = around("dead code", tangent(ops().rounded), REAL, run=1)
-    assert (before.count("maths cos"), after.count("maths cos")) == (1, 0)
-    assert "maths sin" in after
+def test_dead_code_takes_away_what_no_result_needs():
+    # LLVM would have done so for any C++.
+    llvm = b"""define void @ferrule_invocation(ptr %a, ptr %b, ptr %y) {
+      %used = load float, ptr %a, align 4
+      %other = load float, ptr %b, align 4
+      %unused = fmul float %used, %other
+      store float %used, ptr %y, align 4
+      ret void
+    }"""
+    before, after = around("dead code", ops().product, REAL, REAL, llvm=llvm)
+    assert (before.count("load"), before.count("fmul")) == (2, 1)
+    assert (after.count("load"), after.count("fmul"), after.count("store")) == (1, 0, 1)
 
 
 def test_a_pointer_to_one_of_two_arrays_becomes_a_branch_for_each():
