@@ -98,8 +98,11 @@ def test_a_teams_loops(compare, length):
 
 
 @on_x86
-def test_avx512_gives_lanes_on_any_machine(find):
-    with jax.enable_x64():
+def test_the_flags_and_not_the_host_decide_the_width_of_a_gang(find):
+    def lanes(machine):
         image = np.zeros((9, 99))
-        op = find("workloads.cc", "warp", "always", [*QUICK, "-march=skylake-avx512"])
-        assert op.explain(image, image, image).lanes in (16, 32)
+        op = find("workloads.cc", "warp", "always", [*QUICK, f"-march={machine}"])
+        return op.explain(image, image, image).lanes
+
+    with jax.enable_x64():
+        assert 0 < lanes("x86-64") < lanes("skylake-avx512")
