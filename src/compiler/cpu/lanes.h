@@ -23,6 +23,10 @@ class CpuPrinter : public Printer {
   std::string body(const Block& nodes);
 
  private:
+  static std::string numbered(const char* letter, const Node* node) {
+    return letter + std::to_string(node->id);
+  }
+
   void statement(Node* node) override;
   void declare(Value value) override;
   std::string type_of(Value value) const override;

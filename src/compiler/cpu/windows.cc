@@ -1,0 +1,66 @@
+// The gradient of a stencil adds to runs that overlap. These go through one `Window` each.
+
+#include <algorithm>
+
+#include "compiler/cpu/lanes.h"
+
+namespace ferrule::compiler {
+
+void CpuPrinter::group_additions(const Block& nodes, const std::set<const Buffer*>& excluded) {
+  Values rest;
+  for (Node* node : nodes) {
+    if (node->op == Op::branch && shape(node->args[0]).is_uniform())
+      group_additions(node->body, excluded);
+    if (node->op == Op::accumulate && !excluded.contains(node->buffer) &&
+        !shapes_->is_widened(node->buffer) &&
+        shapes_->address(node) == Shape{Shape::Kind::affine, 1}) {
+      rest.push_back(node);
+    }
+  }
+  while (!rest.empty()) {
+    const Node* last = rest.back();
+    std::vector<std::pair<int64_t, Node*>> group;
+    std::erase_if(rest, [&](Node* each) {
+      const Linear gap = Linear::of(each->args[0]) - Linear::of(last->args[0]);
+      const bool overlaps = each->buffer == last->buffer && gap.is_constant() &&
+                            gap.constant > -plan_.lanes / 2 && gap.constant < plan_.lanes / 2 &&
+                            Uniformity::member_offset(each) == Uniformity::member_offset(last);
+      if (overlaps) group.emplace_back(gap.constant, each);
+      return overlaps;
+    });
+    if (group.size() < 2) continue;
+    for (const auto& each : group) merged_.insert(each.second);
+    std::ranges::stable_sort(group, {}, &decltype(group)::value_type::first);
+    groups_.emplace_back(last, group);
+  }
+}
+
+std::string CpuPrinter::declare_windows(const Node* loop) {
+  std::set<const Buffer*> otherwise_used;
+  walk(loop->body, [&](Node* node) {
+    if (node->is_access() && node->op != Op::accumulate) otherwise_used.insert(node->buffer);
+  });
+  groups_.clear();
+  group_additions(loop->body, otherwise_used);
+  std::string flush;
+  for (const auto& [last, group] : groups_) {
+    line(format("Window<$0> $1;", {type_name(stored_type(last->buffer)), numbered("w", last)}));
+    flush += numbered("w", last) + ".flush(); ";
+  }
+  return flush;
+}
+
+void CpuPrinter::add_through_window(const Node* node) {
+  const auto found = std::ranges::find(groups_, node, &decltype(groups_)::value_type::first);
+  if (found == groups_.end()) return;
+  const auto [start, first] = found->second.front();
+  Texts gaps, terms;
+  for (const auto& [gap, each] : found->second) {
+    gaps.push_back(std::to_string(gap - start));
+    terms.push_back(encoded(each->buffer, vector(each->args[1]), each->args[1]->type));
+  }
+  line(format("$0.add<$1>($2, count, $3);",
+              {numbered("w", node), joined(gaps), place(first), joined(terms)}));
+}
+
+}  // namespace ferrule::compiler
