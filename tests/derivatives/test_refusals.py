@@ -48,6 +48,10 @@ BODIES = {
     "counter": "static int calls = 0; y = x(0) * ++calls;",
     "twister": "thread_local std::mt19937 draw(1); y = x(0) * (draw() % 9);",
     "congruent": "static std::minstd_rand draw(1); y = x(0) * (draw() % 9);",
+    "clock": "static float t = 0; t += 1; y = x(0) * t;",
+    "copied": "static uint32_t s = 1; uint32_t v = s;"
+    "for (int i = 0; i < x.size(); ++i) v = v * 1664525 + 7; s = v; y = x(0) * (v % 97);",
+    "heap_counter": "static std::vector<int> c(1); y = x(0) * ++c[0];",
     "table": "static const auto sums = [&] { std::vector<int> v(40, 1); "
     "std::partial_sum(v.begin(), v.end(), v.begin()); return v; }(); y = x(0) * sums[8 * gain];",
     "scratch": "thread_local std::vector<float> v; v.clear();"
@@ -57,6 +61,7 @@ BODIES = {
     "bits_aside": "int i = std::bit_cast<int>(stop_gradient(x(1))) + (1 << 23);"
     "y = x(0) * std::bit_cast<float>(i);",
 }
+WITH_STATE = ("counter", "twister", "congruent", "clock", "copied", "heap_counter")
 X, GAIN = np.float32([2, 3, 4]), np.float32(1)
 
 
@@ -81,10 +86,7 @@ def ops(tmp_path_factory):
         ("array", "one of its arrays"),
         ("random", "`rand`.*jax.random"),
         ("shared", "shared_ptr.*unique_ptr"),
-        *(
-            (name, "static or global variable.*seed")
-            for name in ("counter", "twister", "congruent")
-        ),
+        *((name, "static or global variable.*seed") for name in WITH_STATE),
         ("bits", "bits of a float.*stop_gradient"),
         ("bits_on_the_heap", "bits of a float.*stop_gradient"),
     ],

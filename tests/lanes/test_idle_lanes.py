@@ -1,5 +1,7 @@
 """Lanes that are not running touch nothing, even where their addresses or divisors are bad."""
 
+import numpy as np
+
 from processes import run_python
 
 SOURCE = """
@@ -57,3 +59,33 @@ for dtype in (np.float32, np.int16):
 
 def test_guarded_accesses_beside_unreadable_pages():
     run_python(SCRIPT, SOURCE, env={"FERRULE_LANES": "always"})
+
+
+LAST_SEEN = """#include <ferrule/ferrule.h>
+using namespace ferrule;
+FERRULE_KERNEL void last_seen(In<float, "n"> x, In<float, "n"> g, Out<float> y) {
+  float seen = 0;
+  bool found = false;
+  for (int k = 0; x(k) > -1.5f; ++k) {
+    const float v = x(k + 1);
+    seen = v > 0 && g(k) > 0 ? v : seen;
+    if ((found = g(k + 1) > 1.2f)) break;
+  }
+  if (found) y = seen * g(0); else y = -1;
+}
+"""
+
+
+def test_a_lane_keeps_its_result_when_the_others_skip_a_branch(by_lanes):
+    def last_seen(x, g):
+        seen = 0
+        for k in range(np.argmax(x <= -1.5)):
+            seen = x[k + 1] if x[k + 1] > 0 and g[k] > 0 else seen
+            if g[k + 1] > 1.2:
+                return seen * g[0]
+        return -1
+
+    x, g = np.random.default_rng(0).standard_normal((2, 256, 64), np.float32)
+    x[:, 60] = -9
+    got = by_lanes(LAST_SEEN, "last_seen", x, g)
+    np.testing.assert_array_equal(got, list(map(last_seen, x, g)))

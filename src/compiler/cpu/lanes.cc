@@ -199,7 +199,7 @@ void CpuPrinter::masked_branch(Node* node) {
       });
   const std::string outer = std::exchange(mask_, numbered("m", node));
   line(format("const Mask $0 = $1 & $2;", {mask_, outer, name(node->args[0])}));
-  const bool fails = node->body.back()->op == Op::fail;
+  const bool fails = !node->body.empty() && node->body.back()->op == Op::fail;
   open(!is_guarded ? "" : format(fails ? "if (unlikely(any($0)))" : "if (any($0))", {mask_}));
   block(node->body);
   close();
@@ -254,9 +254,10 @@ void CpuPrinter::inner_loop(Node* node) {
     const bool is_one = diverges && shape(each->param).is_varying() &&
                         (loop.reversed || used_.contains(each->result));
     const Node* next = each->next;
-    const bool keeps_idle = is_one && next->op == Op::select && next->scope == node &&
-                            is_confined(next->args[0]) && next->args[0]->scope == node &&
-                            next->args[2] == each->param;
+    // One in a branch is zero in every lane when the branch is skipped.
+    const bool keeps_idle =
+        is_one && next->op == Op::select && std::ranges::count(node->body, next) > 0 &&
+        is_confined(next->args[0]) && next->args[0]->scope == node && next->args[2] == each->param;
     assign(name(each->result), spell(each->next), diverges && !keeps_idle);
     assign(numbered("c", each->param), is_one ? name(each->result) : as(each->param, each->next),
            false);

@@ -8,10 +8,11 @@
 namespace ferrule::compiler {
 namespace {
 
-constexpr int kDeepest = 8;
+constexpr int kDeepest = 12;
 
+/// The global that holds what `pointer` points to, itself or on the heap.
 const Buffer* global_behind(Value pointer) {
-  while (pointer->op == Op::offset) pointer = pointer->args[0];
+  while (pointer->op == Op::offset || pointer->op == Op::load) pointer = pointer->args[0];
   const bool is_global = pointer->op == Op::address && pointer->buffer->space == Space::global;
   return is_global ? pointer->buffer : nullptr;
 }
@@ -19,7 +20,12 @@ const Buffer* global_behind(Value pointer) {
 /// Whether it is arithmetic on what `global` held, other than on a pointer.
 bool comes_from(Value value, const Buffer* global, int depth = 0) {
   if (value->op == Op::load) return depth > 0 && global_behind(value->args[0]) == global;
-  if (value->op == Op::offset || value->type == Type::boolean || depth > kDeepest) return false;
+  const bool is_pointer = value->op == Op::offset || value->op == Op::external;
+  if (is_pointer || value->type == Type::boolean || depth > kDeepest) return false;
+  if (value->op == Op::param || value->op == Op::result) {
+    const Carried& each = carried_of(value);
+    return comes_from(value->op == Op::param ? each.init : each.next, global, depth + 1);
+  }
   return std::ranges::any_of(value->args, [&](Value arg) {
     return (value->op != Op::select || arg->op != Op::load) && comes_from(arg, global, depth + 1);
   });
@@ -36,7 +42,10 @@ bool reads_guard(Value value, int depth = 0) {
 void refuse_updates(const Block& block) {
   for (Node* node : block) {
     const Buffer* global = node->op == Op::store ? global_behind(node->args[0]) : nullptr;
-    if (global && is_integer(node->args[1]->type) && comes_from(node->args[1], global)) {
+    // An array of floats is taken to be working memory.
+    const bool may_be_state = global && (is_integer(node->args[1]->type) ||
+                                         (node->args[0]->op == Op::address && global->count <= 8));
+    if (may_be_state && comes_from(node->args[1], global)) {
       throw Refusal(
           "it updates a static or global variable, which differs when the derivative runs it "
           "again; make it local, and seed a generator from an argument",
