@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "compiler/derive/derive.h"
+#include "compiler/read/read.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -13,7 +14,8 @@ constexpr int kDeepest = 12;
 /// The global that holds what `pointer` points to, itself or on the heap.
 const Buffer* global_behind(Value pointer) {
   while (pointer->op == Op::offset || pointer->op == Op::load) pointer = pointer->args[0];
-  const bool is_global = pointer->op == Op::address && pointer->buffer->space == Space::global;
+  const bool is_global = pointer->op == Op::address && pointer->buffer->space == Space::global &&
+                         pointer->buffer->name != kMailbox;
   return is_global ? pointer->buffer : nullptr;
 }
 

@@ -1,5 +1,7 @@
 #include "compiler/read/symbols.h"
 
+#include "compiler/read/read.h"
+
 #include <cxxabi.h>
 
 #include <algorithm>
@@ -172,7 +174,7 @@ Buffer* Symbols::static_text(int slot) {
 Buffer* Symbols::mailbox() {
   Buffer*& known = buffers_[" mailbox"];
   if (known) return known;
-  return known = module_.add(Buffer{.name = "mailbox",
+  return known = module_.add(Buffer{.name = std::string(kMailbox),
                                     .space = Space::global,
                                     .count = kMailboxBytes,
                                     .bytes = std::string(kMailboxBytes, 0),
