@@ -54,8 +54,22 @@ class Tightener : public Rewriter {
     }
   }
 
+  /// Splits a choice by "the loop ran, and was left this way". The builder then makes the second
+  /// half within the loop, which need not carry a mask for it.
+  Value nested_choice(const Node* node) {
+    if (node->op != Op::select || node->args[0]->op != Op::bit_and) return nullptr;
+    for (const int i : {0, 1}) {
+      Value way = node->args[0]->args[i], ran = node->args[0]->args[1 - i];
+      if (way->op != Op::result || way->owner->loop->count || ran->id > way->owner->id) continue;
+      Value otherwise = get(node->args[2]);
+      return b.select(get(ran), b.select(get(way), get(node->args[1]), otherwise), otherwise);
+    }
+    return nullptr;
+  }
+
   Value rewrite(Node* node) override {
     if (ahead_.contains(node)) return get(node);
+    if (Value choice = nested_choice(node)) return choice;
     if (!node->loop || node->loop->count) return copy(node);
     // An index that comes from floats is long in coming, so each step computes the next one's.
     std::vector<std::pair<Value, Value>> indices;
