@@ -9,6 +9,8 @@
 #define __CUDACC__ 1
 #define __NVCC__ 1
 #define __CUDA_ARCH__ 750
+#define __global__
+#define __launch_bounds__(...)
 #define __host__
 #define __device__
 #define __constant__

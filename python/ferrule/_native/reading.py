@@ -9,7 +9,7 @@ from ferrule import _compiler
 from ferrule._build import clang, inputs, jobs
 from ferrule._build.cache import Product
 from ferrule._errors import CompileError
-from ferrule._native import compiler_warnings, glue, integers
+from ferrule._native import compiler_warnings, cuda_bodies, glue, integers
 from ferrule._programs.instance import Definition, Instance
 from ferrule._programs.tuning import general
 from ferrule._signature.model import Value
@@ -64,6 +64,9 @@ def _job(
         "}\n}\n"
     )
     job = source.unit.job("clang", interlude=_AS_DEVICE_CODE * on_device, epilogue=epilogue)
+    if source.language == "cuda":
+        files = {path: cuda_bodies.hidden(text.decode()) for path, text in job.files.items()}
+        job = replace(job, files={path: text.encode() for path, text in files.items()})
     options = replace(job.options, cxx_flags=tuple(clang.reading_flags(job.options.cxx_flags)))
     flags = (*job.flags, *_FLAGS, *compiler_warnings.flags_for("clang"))
     return replace(job, label=declared.name, options=options, flags=flags)
