@@ -1,8 +1,8 @@
 /* The C interface between the runtime and a kernel library.
  *
  * A library includes no XLA or Python header, so it builds quickly and outlives upgrades of
- * jaxlib. Bundles store libraries: within one version, fields are only ever appended. No
- * exception crosses this interface. */
+ * jaxlib. Bundles store libraries, so fields are only ever appended. No exception crosses this
+ * interface. */
 
 #ifndef FERRULE_ABI_H_
 #define FERRULE_ABI_H_
@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-#define FERRULE_ABI_VERSION 1
+#define FERRULE_ABI_VERSION 2
 
 typedef struct FerruleCall FerruleCall;
 
@@ -122,6 +122,10 @@ typedef struct FerruleEntry {
   FerruleRun run;
   void* user;
   void (*release)(void* user); /* Optional. Called once, on any thread, after the last run. */
+
+  /* From version 2 on. For each array, '1' if the code sees to its starting value, so that nothing
+   * has to be cleared for it. The text may end early, or be null; "*" stands for all arrays. */
+  const char* self_cleared;
 } FerruleEntry;
 
 #ifdef __cplusplus

@@ -25,6 +25,17 @@
 #define FERRULE_CHECKED_VIEWS
 #endif
 
+namespace ferrule::detail {
+
+/// False with the option `safe=False`.
+#if defined(FERRULE_UNSAFE)
+inline constexpr bool kIsSafe = false;
+#else
+inline constexpr bool kIsSafe = true;
+#endif
+
+}  // namespace ferrule::detail
+
 /// Marks a helper that kernels call. The launch loops inline it, so that they can vectorise.
 #define FERRULE_INLINE FERRULE_HOST_DEVICE inline
 

@@ -3,6 +3,7 @@
 //   struct Op {
 //     using Params = List<Array<Role::in, float, 0, Stride::dense, Extent<0>>, Static<float, 0>>;
 //     static constexpr const char* kNames[] = {"x"};
+//     static constexpr std::string_view kSelfCleared = "";
 //     FERRULE_GLUE_CALL(::scale<float>)
 //   };
 
@@ -100,6 +101,12 @@ struct ContextParam {
   using Type = Context;
 };
 
+/// Whether the launch must give zeros to an array that is an `Out` or a `Scratch`.
+template <class Op>
+constexpr bool needs_clearing(std::size_t slot) {
+  return kIsSafe && (slot >= Op::kSelfCleared.size() || Op::kSelfCleared[slot] != '1');
+}
+
 /// Whether two types have the same values, as `long` and `long long` may.
 template <class T, class U>
 concept Twin = std::is_same_v<T, U> ||
@@ -151,6 +158,7 @@ inline constexpr bool kMatchesDeclaration<Op, List<Params...>> =
   static_assert(::ferrule::detail::glue::kMatchesDeclaration<Op>,                                  \
                 "Ferrule read other parameter types than the compiler: simplify the declaration"); \
   extern "C" __attribute__((visibility("default")))                                                \
-  const FerruleEntry name = {FERRULE_ABI_VERSION, __VA_ARGS__, nullptr, nullptr};
+  const FerruleEntry name = {FERRULE_ABI_VERSION, __VA_ARGS__, nullptr, nullptr,                   \
+                             ::ferrule::detail::kIsSafe ? Op::kSelfCleared.data() : "*"};
 
 #endif  // FERRULE_GLUE_H_

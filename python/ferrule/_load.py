@@ -10,7 +10,7 @@ from ferrule._build.options import BuildOptions, StrPath
 from ferrule._bundles.opening import open_bundle
 from ferrule._jax.targets import register_simulated_targets
 from ferrule._native import shared_libraries
-from ferrule._native.checked import with_checks
+from ferrule._native.checked import with_checks, with_safety
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.joined import join
 from ferrule._ops.library import Library
@@ -29,6 +29,7 @@ def load(
     defines: Defines = None,
     cxx_flags: Iterable[str] = (),
     nvcc_flags: Iterable[str] = (),
+    safe: bool = True,
     checked: bool | None = None,
     simulate_cuda: bool = False,
 ) -> Library:
@@ -47,6 +48,8 @@ def load(
       defines: Macros, as `{"N": 4}` or `["N=4"]`.
       cxx_flags: More flags for the host compiler, one to an item.
       nvcc_flags: More flags for nvcc.
+      safe: False turns off the checks of indices and divisions, the clearing of `Out` and
+        `Scratch`, and the care for races. A mistake then gives garbage, or ends the process.
       checked: Whether the ops check every access, which is slow. By default they do only if the
         environment has `FERRULE_CHECK=1`.
       simulate_cuda: Whether calls on JAX's CPU device run the ops' CUDA code, on a simulator that
@@ -60,13 +63,15 @@ def load(
     )
     paths = [_path(each) for each in (path, *more_paths)]
     if folder := next(filter(os.path.isdir, paths), None):
-        if more_paths or checked or simulate_cuda or options != BuildOptions():
+        if more_paths or not safe or checked or simulate_cuda or options != BuildOptions():
             raise ValueError(
                 f"{folder}: a bundle is already built, so it is loaded alone and with no options; "
                 "pass them to `ferrule build`, or load the source"
             )
         return open_bundle(Path(folder).absolute())
-    return _load([partial(read_file, each) for each in paths], options, checked, simulate_cuda)
+    return _load(
+        [partial(read_file, each) for each in paths], options, safe, checked, simulate_cuda
+    )
 
 
 def load_inline(
@@ -79,6 +84,7 @@ def load_inline(
     defines: Defines = None,
     cxx_flags: Iterable[str] = (),
     nvcc_flags: Iterable[str] = (),
+    safe: bool = True,
     checked: bool | None = None,
     simulate_cuda: bool = False,
 ) -> Library:
@@ -86,7 +92,9 @@ def load_inline(
     options = BuildOptions.create(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
-    return _load([partial(read_text, source, language=language)], options, checked, simulate_cuda)
+    return _load(
+        [partial(read_text, source, language=language)], options, safe, checked, simulate_cuda
+    )
 
 
 def _path(given: object) -> str:
@@ -99,6 +107,7 @@ def _path(given: object) -> str:
 def _load(
     readers: Sequence[Callable[[BuildOptions], Source]],
     options: BuildOptions,
+    safe: bool,
     checked: bool | None,
     simulate_cuda: bool,
 ) -> Library:
@@ -106,7 +115,8 @@ def _load(
         raise TypeError(f"simulate_cuda must be True or False, got {simulate_cuda!r}")
     if simulate_cuda:
         register_simulated_targets()  # A stored program may run before any op is lowered.
-    options = replace(with_checks(options, checked), simulate_cuda=bool(simulate_cuda))
+    options = with_safety(with_checks(options, checked), safe)
+    options = replace(options, simulate_cuda=bool(simulate_cuda))
     sources = [shared_libraries.told_apart(read(options)) for read in readers]
     named: dict[str, list[NativeDefinition]] = {}
     for source in sources:

@@ -70,7 +70,7 @@ class Entry {
     std::vector<std::unique_ptr<Entry>> dead;  // Outlives the lock: destroying runs any code.
     const std::lock_guard lock(released().mutex);
     std::swap(released().entries, dead);
-    return {FERRULE_ABI_VERSION, run, entry.release(), release};
+    return {FERRULE_ABI_VERSION, run, entry.release(), release, nullptr};
   }
 
  private:

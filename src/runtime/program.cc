@@ -24,7 +24,8 @@ Registry& registry() {
   return *instance;
 }
 
-const FerruleEntry& checked(const FerruleEntry& entry) {
+FerruleEntry checked(const FerruleEntry& entry) {
+  if (entry.abi_version == 1) return {1, entry.run, entry.user, entry.release, nullptr};
   if (entry.abi_version != FERRULE_ABI_VERSION) {
     throw std::runtime_error("the library has ABI version " + std::to_string(entry.abi_version) +
                              ", but this Ferrule has " + std::to_string(FERRULE_ABI_VERSION));

@@ -35,6 +35,9 @@ OPTIMISING = (
     ),
 )
 
+# What LLVM would otherwise take to be impossible, and so leave out.
+GUARDING: tuple[str, ...] = ()
+
 _MACHINE = re.compile(r"-m(arch=|cpu=|tune=|prefer-vector-width=|(no-)?(avx|sse|fma|f16c|bmi))")
 _MEANING = re.compile(
     r"-[DU].|-std=|-w$|-W(?![lap],|error)"

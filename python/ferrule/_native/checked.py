@@ -16,7 +16,7 @@ from ferrule._source import Source
 # Marks a CUDA job that the simulator must instrument.
 WATCHED = "-DFERRULE_CHECKED_WATCHED"
 
-_MACRO = "FERRULE_CHECKED"
+_MACRO, _UNSAFE = "FERRULE_CHECKED", "FERRULE_UNSAFE"
 _WRAPPED = ("memcpy", "memmove", "memset")
 
 # Past -O1 a compiler may load what the source does not.
@@ -43,6 +43,20 @@ def with_checks(options: BuildOptions, checked: bool | None) -> BuildOptions:
         raise TypeError(f"checked must be True, False or None, got {checked!r}")
     defines = {**dict(options.defines), _MACRO: "1"}
     return replace(options, defines=tuple(sorted(defines.items()))) if checked else options
+
+
+def with_safety(options: BuildOptions, safe: bool) -> BuildOptions:
+    """`options`, for a load with the keyword `safe`. A checked build is always safe."""
+    if safe not in (True, False):
+        raise TypeError(f"safe must be True or False, got {safe!r}")
+    defines = dict(options.defines)
+    if safe or _MACRO in defines:
+        return options
+    return replace(options, defines=tuple(sorted({**defines, _UNSAFE: "1"}.items())))
+
+
+def is_safe(source: Source) -> bool:
+    return _UNSAFE not in dict(source.options.defines)
 
 
 def is_checked(source: Source) -> bool:

@@ -60,11 +60,16 @@ def function_name(declared: Signature, arguments: Mapping[str, Value]) -> str:
 
 
 def describe_op(
-    instance: Instance, tuning: Tuning, function: str, with_lengths: bool = False
+    instance: Instance,
+    tuning: Tuning,
+    function: str,
+    with_lengths: bool = False,
+    self_cleared: str = "",
 ) -> str:
     """The struct `Op`, for use in the namespace `ferrule::detail::glue`.
 
-    `with_lengths` passes every extent too, after the parameters.
+    `with_lengths` passes every extent too, after the parameters. `self_cleared` is as in
+    `ferrule/abi.h`.
     """
     signature = instance.signature
     lengths = _extents(instance, tuning, instance.extents.dims) if with_lengths else []
@@ -75,6 +80,7 @@ def describe_op(
         "struct Op {\n"
         f"  using Params = List<{params}>;\n"
         f"  static constexpr const char* kNames[] = {{{names}nullptr}};\n"
+        f'  static constexpr ::std::string_view kSelfCleared = "{self_cleared}";\n'
         f"  FERRULE_GLUE_CALL({function})\n"
         "};\n"
     )

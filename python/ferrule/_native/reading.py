@@ -9,7 +9,7 @@ from ferrule import _compiler
 from ferrule._build import clang, inputs, jobs
 from ferrule._build.cache import Product
 from ferrule._errors import CompileError
-from ferrule._native import compiler_warnings, cuda_bodies, glue, integers
+from ferrule._native import checked, compiler_warnings, cuda_bodies, glue, integers
 from ferrule._programs.instance import Definition, Instance
 from ferrule._programs.tuning import general
 from ferrule._signature.model import Value
@@ -69,6 +69,7 @@ def _job(
         job = replace(job, files={path: text.encode() for path, text in files.items()})
     options = replace(job.options, cxx_flags=tuple(clang.reading_flags(job.options.cxx_flags)))
     flags = (*job.flags, *_FLAGS, *compiler_warnings.flags_for("clang"))
+    flags += clang.GUARDING * checked.is_safe(source)
     return replace(job, label=declared.name, options=options, flags=flags)
 
 

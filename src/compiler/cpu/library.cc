@@ -218,7 +218,7 @@ std::string emit_cpu(Module& module, const Version& in_turn, const Version* gang
                           std::ranges::count(buffers, Space::global, &Buffer::space) > 0;
   return format(
       "#include <ferrule/emitted/cpu.h>\n$0namespace ferrule::detail::emitted {\n$1$2"
-      "FERRULE_EMITTED_ENTRY($3in_turn::launch(*call, begin, end))\n}\n",
+      "FERRULE_EMITTED_ENTRY(nullptr, $3in_turn::launch(*call, begin, end))\n}\n",
       {is_general ? "#include <ferrule/emitted/general.h>\n" : "", data(buffers), versions,
        ganged ? "ganged::suits(*call) ? ganged::launch(*call, begin, end) : " : ""});
 }

@@ -65,6 +65,7 @@ template <auto Function, class... Parameters>
 struct Op {
   using Params = glue::List<Parameters...>;
   static constexpr const char* kNames[] = {"a", "b", "c", "d", "e", "f", "g", "h", "i"};
+  static constexpr std::string_view kSelfCleared = "";
   FERRULE_GLUE_CALL(Function)
 };
 
