@@ -64,6 +64,7 @@ class Request:
     statics: Sequence[Type]
     directions: int
     reverse: bool
+    safe: bool
     checked: bool
     fuses: bool
     traced: bool
@@ -79,6 +80,7 @@ class Output:
     code: str
     lanes: int
     grain: int
+    self_cleared: str
     takes_tape: bool
     is_general: bool
     is_long: bool

@@ -9,6 +9,17 @@ namespace ferrule::compiler {
 
 std::vector<Buffer*> declare_arrays(const Request& request, Module& module);
 
+/// As in ferrule/abi.h.
+inline std::string self_cleared(const Module& module) {
+  std::string marks;
+  for (const Buffer& each : module.buffers) {
+    if (each.slot < 0 || each.space == Space::text) continue;
+    marks.resize(std::max<std::size_t>(marks.size(), each.slot + 1), '1');
+    if (each.starts_at_zero && each.role == Role::out) marks[each.slot] = '0';
+  }
+  return marks;
+}
+
 /// After forward mode: a Sum gives only its highest derivative.
 void keep_highest_sums(Module& module, const Request& request);
 

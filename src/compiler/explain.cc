@@ -12,10 +12,6 @@ void note(Texts& notes, const std::string& text) {
   if (!std::ranges::count(notes, text)) notes.push_back(text);
 }
 
-std::string at(const Node* node) {
-  return node->place.empty() ? "" : " at " + std::string(node->place);
-}
-
 void explain_lanes(const Node* loop, const Plan& plan, Texts& notes) {
   const Uniformity shapes(loop, plan);
   walk(loop->body, [&](Node* node) {
@@ -27,6 +23,15 @@ void explain_lanes(const Node* loop, const Plan& plan, Texts& notes) {
       note(notes, node->buffer->name + at(node) + " is reached one element at a time");
     }
   });
+}
+
+void explain_check(const Node* node, Texts& notes) {
+  if (node->op == Op::fail && node->text.starts_with("an integer"))
+    note(notes, "the division" + at(node) + " is checked");
+  if (node->op != Op::check) return;
+  const bool names_axis = node->number >= 0 && node->buffer->dims.size() > 1;
+  const std::string axis = names_axis ? "axis " + std::to_string(node->number) + " of " : "";
+  note(notes, "the index into " + axis + node->buffer->name + at(node) + " is checked");
 }
 
 std::string why_serial(const Node* node) {
@@ -113,6 +118,7 @@ Texts explain(const Module& module, const Version& version, const std::string& w
       const bool is_raw = node->buffer && node->buffer->space == Space::sparse;
       if (is_raw || node->op == Op::call)
         note(notes, "it takes the general route, for recursion, the heap or virtual calls");
+      explain_check(node, notes);
       if (node->op == Op::push && node->scope)
         note(notes, "each step of the loop" + at(node->scope) + " is recorded on the tape");
     });

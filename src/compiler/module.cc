@@ -100,6 +100,7 @@ NB_MODULE(_compiler, m) {
       .def_rw("statics", &Request::statics)
       .def_rw("directions", &Request::directions)
       .def_rw("reverse", &Request::reverse)
+      .def_rw("safe", &Request::safe)
       .def_rw("checked", &Request::checked)
       .def_rw("fuses", &Request::fuses)
       .def_rw("traced", &Request::traced)
@@ -112,6 +113,7 @@ NB_MODULE(_compiler, m) {
       .def_rw("tape", &Request::tape);
   nb::class_<Output>(m, "Output")
       .def_ro("code", &Output::code)
+      .def_ro("self_cleared", &Output::self_cleared)
       .def_ro("lanes", &Output::lanes)
       .def_ro("grain", &Output::grain)
       .def_ro("takes_tape", &Output::takes_tape)

@@ -10,6 +10,7 @@
 #include "compiler/derive/derive.h"
 #include "compiler/explain.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/safety.h"
 #include "compiler/passes/ranges.h"
 #include "compiler/read/read.h"
 
@@ -25,7 +26,7 @@ class Pipeline {
   explicit Pipeline(const Request& request) : request_(request) {}
 
   Output run(std::string_view llvm) {
-    const bool derives = request_.directions > 0 || request_.reverse;
+    const bool derives = this->derives();
     pass("read", read, llvm, declare_arrays(request_, module_), derives);
     pass("dead code", remove_dead_code);
     if (derives) refuse_lasting_state(module_);
@@ -37,7 +38,7 @@ class Pipeline {
     pass("ranges", use_ranges, kLongestExtent);
     if (!derives) pass("values", drop_stand_ins);
     if (request_.fuses) pass("fuse", fuse_products);
-    if (request_.checked || request_.reverse) pass("checks", add_checks);
+    make_safe();
     if (derives) differentiate();
     pass("ranges", use_ranges, kLongestExtent);
     if (request_.params.empty()) {
@@ -45,6 +46,7 @@ class Pipeline {
     } else {
       for_cuda();
     }
+    output_.self_cleared = self_cleared(module_);
     return std::move(output_);
   }
 
@@ -64,9 +66,24 @@ class Pipeline {
     done(name);
   }
 
+  bool derives() const { return request_.directions > 0 || request_.reverse; }
+
   Runner runner() const {
     if (request_.params.empty()) return Runner::cpu;
     return std::ranges::count(request_.params, "team") > 0 ? Runner::block : Runner::thread;
+  }
+
+  void make_safe() {
+    const bool safe = request_.safe;
+    if (safe) race_ = race_among_points(module_);
+    if (safe && runner() == Runner::block) pass("steps", order_racing_steps);
+    clearing_ = clear_unwritten(module_, !safe ? Clearing::none : request_.reverse ? Clearing::what_is_read : Clearing::all);
+    done("clear");
+    if (safe) pass("checks", add_checks);
+    // Where points take turns anyway, their result is defined.
+    const bool watches = request_.checked && race_.empty() && runner() == Runner::cpu && !derives();
+    if (watches && !module_.grid.empty()) race_ = "this build is checked";
+    if (!race_.empty()) pass("turns", run_points_in_turn, watches);
   }
 
   void differentiate() {
@@ -125,7 +142,9 @@ class Pipeline {
     const Version in_turn = version(launched, false);
     Version ganged = version(launched, true);
     std::string why_not = reasons[Schedule::invocations];
-    if (request_.lanes == Lanes::never) {
+    if (!race_.empty()) {
+      why_not = race_;
+    } else if (request_.lanes == Lanes::never) {
       why_not = "FERRULE_LANES is 0";
     } else if (ganged.plan.invocations) {
       const bool pays = request_.lanes == Lanes::always || ganged.plan.cost < in_turn.plan.cost;
@@ -136,6 +155,8 @@ class Pipeline {
     const bool gangs = ganged.plan.invocations && why_not.empty();
     const Version& main = gangs ? ganged : in_turn;
     output_.notes = explain(module_, main, why_not);
+    if (!race_.empty()) output_.notes.emplace_back("each batch member has one thread");
+    output_.notes.insert(output_.notes.end(), clearing_.begin(), clearing_.end());
     output_.is_long = main.plan.is_long;
     output_.lanes = main.plan.loops.empty() ? 0 : main.plan.lanes;
     const bool is_brief = main.plan.cost > 0 && in_turn.plan.cost < kBriefCost;
@@ -157,6 +178,8 @@ class Pipeline {
   const Request& request_;
   Module module_;
   Output output_;
+  std::string race_;  // Why the points of the Index take turns, if they do.
+  std::vector<std::string> clearing_;
 };
 
 }  // namespace

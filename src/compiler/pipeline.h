@@ -36,7 +36,8 @@ struct Request {
 
   int directions = 0;
   bool reverse = false;
-  bool checked = false;  // A gradient always is, as it writes where its kernel reads.
+  bool safe = true;
+  bool checked = false;  // Two invocations may not store to one element.
   bool fuses = true;
   bool traced = false;
 
@@ -56,6 +57,7 @@ struct Request {
 
 struct Output {
   std::string code;
+  std::string self_cleared;  // As in ferrule/abi.h.
   int lanes = 0;  // Of the loop that does most of the work.
   int grain = 1;  // The number of invocations that cost no more than one.
   bool takes_tape = false, is_general = false, is_long = false;

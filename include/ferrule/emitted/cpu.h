@@ -123,15 +123,12 @@ class Run {
     return fail(text);
   }
 
-  /// A negative `axis` stands for the whole array.
-  [[gnu::cold, gnu::noinline]] bool fail_index(const char* name, int axis, u64 index,
-                                               u64 extent) const {
-    char text[1024], where[32] = "";
-    if (axis >= 0) __builtin_snprintf(where, sizeof where, "axis %d of ", axis);
-    __builtin_snprintf(text, sizeof text,
-                       "index %lld is out of range for %s%s, which has length %lld",
-                       static_cast<long long>(index), where, name, static_cast<long long>(extent));
-    return fail(text);
+  /// A negative `axis` stands for the whole array. `file` may be null.
+  template <class... Lengths>
+  FERRULE_FORCE_INLINE bool fail_index(const char* name, int axis, i64 index, const char* file,
+                                       int line, Lengths... lengths) const {
+    const i64 shape[] = {static_cast<i64>(lengths)...};
+    return report_index(name, axis, index, shape, sizeof...(lengths), file, line);
   }
 
   /// Finds room for arrays of these sizes in bytes, which `next_array` then hands out in turn.
@@ -163,6 +160,20 @@ class Run {
   }
 
  private:
+  [[gnu::cold, gnu::noinline]] bool report_index(const char* name, int axis, i64 index, const i64* shape, int rank, const char* file, int line) const {
+    char text[2048], where[32] = "", lengths[256] = "", place[1024] = "";
+    long long size = 1;
+    for (int i = 0, used = 0; i < rank; ++i) {
+      if (axis < 0 || axis == i) size *= shape[i];
+      used += __builtin_snprintf(lengths + used, sizeof lengths - used, i > 0 ? ", %lld" : rank > 1 ? "%lld" : "%lld,", static_cast<long long>(shape[i]));
+    }
+    if (axis >= 0) __builtin_snprintf(where, sizeof where, "axis %d of ", axis);
+    if (file) __builtin_snprintf(place, sizeof place, ", at %s:%d", file, line);
+    __builtin_snprintf(text, sizeof text, "index %lld is out of range for %s%s, which has length %lld (shape (%s)%s)",
+                       static_cast<long long>(index), where, name, size, lengths, place);
+    return fail(text);
+  }
+
   // A line more than they need keeps arrays of one size from meeting in the cache.
   static i64 spaced(i64 bytes) { return (bytes + 127) / 64 * 64; }
 

@@ -36,9 +36,11 @@ using cuda::fail;
                          reinterpret_cast<const char*>(file), sign(line));
 }
 
-[[noreturn]] __device__ __forceinline__ void fail_index(const char* name, int axis, u64 index,
-                                                        u64 extent) {
-  cuda::fail_index(name, axis, sign(index), sign(extent));
+template <class... Lengths>
+[[noreturn]] __device__ __forceinline__ void fail_index(const char* name, int axis, i64 index,
+                                                        const char* file, int line, Lengths... lengths) {
+  const i64 shape[] = {static_cast<i64>(lengths)...};
+  cuda::fail_index(name, axis, index, shape, sizeof...(lengths), file, line);
 }
 
 /// The last of `count` steps that falls to this thread; negative if none does.

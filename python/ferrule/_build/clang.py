@@ -36,7 +36,11 @@ OPTIMISING = (
 )
 
 # What LLVM would otherwise take to be impossible, and so leave out.
-GUARDING: tuple[str, ...] = ()
+GUARDING = (
+    *("-fsanitize=array-bounds,integer-divide-by-zero", "-fstrict-flex-arrays=2"),
+    *("-fno-sanitize-recover=all", "-fno-sanitize-merge=all"),
+    *("-ftrivial-auto-var-init=zero", "-ftrivial-auto-var-init-max-size=128"),
+)
 
 _MACHINE = re.compile(r"-m(arch=|cpu=|tune=|prefer-vector-width=|(no-)?(avx|sse|fma|f16c|bmi))")
 _MEANING = re.compile(

@@ -49,7 +49,7 @@ def translate(
         compiler_warnings.show_once(source, doubt)
     llvm = product.path.read_bytes()
     request.register_bytes = next(size for mark, size in _REGISTERS if re.search(mark, llvm))
-    request.checked = checked.is_checked(source)
+    request.safe, request.checked = checked.is_safe(source), checked.is_checked(source)
     request.fuses = "-ffp-contract=off" not in source.options.cxx_flags
     request.traced = os.environ.get("FERRULE_VERBOSE") == "2"
     try:
@@ -100,7 +100,7 @@ def _device_name(signature: Signature, param: Param) -> str:
 def for_cuda(
     source: Source, call: Instance, tuning: Tuning, platform: str, output: _compiler.Output
 ) -> Product:
-    op = glue.describe_op(call, tuning, "emitted::invocation", with_lengths=True)
+    op = glue.describe_op(call, tuning, "emitted::invocation", True, output.self_cleared)
     job = source.job(label=call.signature.name, target="cuda")
     flags = (*job.flags, *(() if platform == SIMULATOR else ("-fmad=false", "-w")))
     text = f'{output.code}#line 1 "ferrule-generated.cu"\n{cuda.entry(op)}'

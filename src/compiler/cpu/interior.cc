@@ -38,9 +38,7 @@ class Interior {
     if (range.low < -kModest || range.high > kModest) return std::nullopt;
     if (value->is_constant()) return Linear(value->number);
     if (is_inside(value, loop_) && range.high - range.low > kWidestWindow) return std::nullopt;
-    Linear alone;
-    alone.terms[value] = 1;
-    return alone;
+    return Linear::term(value);
   }
 
   /// The counter must be at least `limit`, or else below it, whatever the loop's own terms are.

@@ -351,11 +351,8 @@ void CpuPrinter::check(Node* node) {
                  : format("mask($0 < $1)", {vector(index), vector(extent)});
   }
   const std::string failing = format("$0 & opposite($1)", {mask_, passes});
-  const auto first = [&](Value value) {
-    return format("first_of($0, $1)", {vector(value), failing});
-  };
   line(format("if (unlikely(any($0))) ", {failing}) +
-       leave(check_failure(node, first(index), first(extent))));
+       leave(check_failure(node, format("first_of($0, $1)", {vector(index), failing}))));
 }
 
 std::string CpuPrinter::place(const Node* access) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/arrays.h"
 #include "compiler/cpu/lanes.h"
 
 namespace ferrule::compiler {
@@ -218,9 +219,9 @@ std::string emit_cpu(Module& module, const Version& in_turn, const Version* gang
                           std::ranges::count(buffers, Space::global, &Buffer::space) > 0;
   return format(
       "#include <ferrule/emitted/cpu.h>\n$0namespace ferrule::detail::emitted {\n$1$2"
-      "FERRULE_EMITTED_ENTRY(nullptr, $3in_turn::launch(*call, begin, end))\n}\n",
+      "FERRULE_EMITTED_ENTRY($4, $3in_turn::launch(*call, begin, end))\n}\n",
       {is_general ? "#include <ferrule/emitted/general.h>\n" : "", data(buffers), versions,
-       ganged ? "ganged::suits(*call) ? ganged::launch(*call, begin, end) : " : ""});
+       ganged ? "ganged::suits(*call) ? ganged::launch(*call, begin, end) : " : "", quoted(self_cleared(module))});
 }
 
 }  // namespace ferrule::compiler

@@ -9,10 +9,6 @@
 namespace ferrule::compiler {
 namespace {
 
-std::string at(const Node* node) {
-  return node->place.empty() ? "" : " at " + std::string(node->place);
-}
-
 bool is_private(const Buffer* buffer, const Node* loop) {
   if (loop->loop->schedule == Schedule::team) return buffer->per_step;
   return loop->loop->schedule == Schedule::invocations && buffer->space == Space::local;

@@ -22,6 +22,9 @@ struct Window {
   std::vector<std::optional<Linear>> starts;
   Node* first = nullptr;  // It is filled ahead of this node.
 
+  /// Whether its elements have values before the invocation writes them.
+  bool is_filled() const { return input || whole->starts_at_zero; }
+
   bool is_partial() const {
     return std::ranges::any_of(starts, [](const auto& each) { return each.has_value(); });
   }
@@ -81,7 +84,7 @@ class Privatiser : public Rewriter {
     window.starts.clear();
     window.local->dims = window.whole->dims;
     if (runner_ == Runner::thread) window.local->space = Space::sparse;
-    if (!window.input) return;
+    if (!window.is_filled()) return;
     window.stamps = sparse_integers("stamps");
     if (!invocations_) invocations_ = sparse_integers("invocations");
   }
@@ -112,11 +115,11 @@ class Privatiser : public Rewriter {
     }
     const bool is_result = has_index && buffer->role != Role::scratch;
     // On the CPU, an Out's window costs nothing until it is written.
-    const bool costs = runner_ == Runner::thread || (runner_ == Runner::cpu && window.input);
+    const bool costs = runner_ == Runner::thread || (runner_ == Runner::cpu && window.is_filled());
     if (is_result && costs && is_wasteful(window)) write_sparsely(window);
-    window.local->is_common = is_result && (!window.input || window.stamps) &&
+    window.local->is_common = is_result && (!window.is_filled() || window.stamps) &&
                               !window.is_partial() && !buffer->dims.empty();
-    if (window.input && !window.first) fill(window);
+    if (window.is_filled() && !window.first) fill(window);
   }
 
   void narrow(Window& window, const std::vector<Site>& sites) {
@@ -128,7 +131,7 @@ class Privatiser : public Rewriter {
       bool is_fixed = std::ranges::all_of(start.terms, [&](const auto& term) {
         Value value = term.first;
         return !value->scope &&
-               (!window.input || ahead.contains(value->owner ? value->owner : value));
+               (!window.is_filled() || ahead.contains(value->owner ? value->owner : value));
       });
       for (const Site& site : sites) {
         is_fixed = is_fixed && site.axes[axis].terms == start.terms;
@@ -154,11 +157,15 @@ class Privatiser : public Rewriter {
     return b.make(Op::axis, Type::i64, {outer, index, b.extent(buffer->dims[axis])});
   }
 
-  /// Copies an InOut into its window, from the axis `axis` on.
+  Value initial(const Window& window, Value index) {
+    return window.input ? b.load(window.input, index) : b.zero(value_type(window.whole->type));
+  }
+
+  /// Copies an InOut, or zeros, into a window, from the axis `axis` on.
   void fill(const Window& window, std::size_t axis = 0, Value to = nullptr, Value from = nullptr) {
     if (window.stamps) return;
     const auto move = [&](Value local, Value whole) {
-      Values args = {local, b.load(window.input, whole)};
+      Values args = {local, initial(window, whole)};
       if (module.grid.empty()) args.push_back(whole);
       b.add({.op = Op::store, .args = args, .buffer = window.local});
     };
@@ -195,7 +202,7 @@ class Privatiser : public Rewriter {
 
   Value rewrite(Node* node) override {
     for (const auto& [buffer, window] : windows_) {
-      if (window.input && window.first == node) fill(window);
+      if (window.is_filled() && window.first == node) fill(window);
     }
     const auto found = node->is_access() ? windows_.find(node->buffer) : windows_.end();
     if (found == windows_.end()) return copy(node);
@@ -203,13 +210,13 @@ class Privatiser : public Rewriter {
     Values args = get(node->args);
     if (!window.local) {
       if (node->writes()) return copy(node);
-      return window.input ? copy(node, args, window.input) : b.zero(node->type);
+      return initial(window, args[0]);
     }
     if (window.stamps) {
       Value stamp = b.load(invocations_, b.index(0));
       if (!node->writes()) {
         Value is_own = b.compare(Op::eq, b.load(window.stamps, args[0]), stamp);
-        return b.select(is_own, copy(node, args, window.local), copy(node, args, window.input));
+        return b.select(is_own, copy(node, args, window.local), initial(window, args[0]));
       }
       b.write(Op::store, window.stamps, args[0], stamp);
     }

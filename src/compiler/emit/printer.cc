@@ -74,10 +74,22 @@ void Printer::define(Value value, const std::string& text) {
   line((escapes(value) ? "" : type_of(value) + " ") + name(value) + " = " + text + ";");
 }
 
-std::string Printer::check_failure(const Node* check, const std::string& index,
-                                   const std::string& extent) {
-  return format("fail_index($0, $1, $2, $3)",
-                {quoted(check->buffer->name), std::to_string(check->number), index, extent});
+std::string Printer::check_failure(const Node* check, const std::string& index) const {
+  const Buffer* buffer = check->buffer;
+  const std::size_t colon = check->place.rfind(':');
+  const bool has_place = colon != std::string_view::npos;
+  // Through a pointer, the parts of complex numbers are counted.
+  const bool counts_parts = check->number < 0 && buffer->unit == 2;
+  Texts args = {quoted(buffer->name), std::to_string(check->number),
+                format(counts_parts ? "sign($0) >> 1" : "sign($0)", {index}),
+                has_place ? quoted(check->place.substr(0, colon)) : "nullptr",
+                has_place ? std::string(check->place.substr(colon + 1)) : "0"};
+  for (const int slot : buffer->dims) args.push_back(extent_of(module, slot));
+  if (buffer->dims.empty()) {
+    args.push_back(buffer->space == Space::text ? format("t$0.size()", {std::to_string(buffer->slot)})
+                                                : std::to_string(buffer->count / buffer->unit));
+  }
+  return "fail_index(" + joined(args) + ")";
 }
 
 std::string Printer::element(const Node* access) const {
@@ -107,7 +119,7 @@ void Printer::statement(Node* node) {
       return define(node, "tape.pop<" + type_of(node) + ">()");
     case Op::check:
       return line(format("if (unlikely($0 >= $1)) ", args) +
-                  leave(check_failure(node, args[0], args[1])));
+                  leave(check_failure(node, args[0])));
     case Op::fail:
       return line(leave(args.empty() ? "fail(" + quoted(node->text) + ")"
                                      : "fail_requirement(" + joined(args) + ")"));

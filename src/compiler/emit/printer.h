@@ -28,6 +28,8 @@ Type stored_type(const Buffer* buffer);
 std::string buffer_name(const Buffer* buffer);
 /// An expression for the elements of a buffer, from the extents `e0`, `e1` and so on.
 std::string size_of(const Module& module, const Buffer* buffer);
+std::string extent_of(const Module& module, int64_t slot);
+
 /// The number of elements, if it is a constant.
 std::optional<int64_t> fixed_size(const Module& module, const Buffer* buffer);
 std::set<Buffer*, ById> buffers_used(const Module& module);
@@ -66,8 +68,7 @@ class Printer {
   static std::string folded(const Carried& carried, const std::function<std::string(Value)>& spell);
   /// Tied sums come before the extremes whose old values they need.
   static std::vector<const Carried*> in_update_order(const Loop& loop);
-  static std::string check_failure(const Node* check, const std::string& index,
-                                   const std::string& extent);
+  std::string check_failure(const Node* check, const std::string& index) const;
 
   virtual std::string element(const Node* access) const;
   virtual void write(Node* node);

@@ -10,12 +10,6 @@
 namespace ferrule::compiler {
 namespace {
 
-std::string extent_of(const Module& module, int64_t slot) {
-  const auto [op, left, right] = module.extents.at(slot);
-  if (op == 'c' || op == 'n') return (op == 'n' ? "e" : "") + std::to_string(left);
-  return format("($0 $1 $2)", {extent_of(module, left), {op}, extent_of(module, right)});
-}
-
 std::optional<int64_t> fixed_extent(const Module& module, int64_t slot) {
   const auto [op, left, right] = module.extents.at(slot);
   if (op == 'c' || op == 'n') return op == 'c' ? std::optional(left) : std::nullopt;
@@ -142,6 +136,12 @@ std::string buffer_name(const Buffer* buffer) {
   if (buffer->space == Space::text) return "text(t" + std::to_string(buffer->slot) + ")";
   const bool is_argument = buffer->space == Space::argument;
   return (is_argument ? "a" : "b") + std::to_string(is_argument ? buffer->slot : buffer->id);
+}
+
+std::string extent_of(const Module& module, int64_t slot) {
+  const auto [op, left, right] = module.extents.at(slot);
+  if (op == 'c' || op == 'n') return (op == 'n' ? "e" : "") + std::to_string(left);
+  return format("($0 $1 $2)", {extent_of(module, left), {op}, extent_of(module, right)});
 }
 
 std::string size_of(const Module& module, const Buffer* buffer) {

@@ -52,6 +52,9 @@ class Builder {
   Value sum(const Linear& terms, Type type = Type::i64);
 
   Value extent(int slot);
+  Value coordinate(int axis) {
+    return make(Op::coordinate, Type::i64, {extent(module.grid.at(axis))}, axis);
+  }
   Value size(const Buffer* buffer);
   Value address(Buffer* buffer) {
     return add({.op = Op::address, .type = Type::i64, .buffer = buffer});

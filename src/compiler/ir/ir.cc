@@ -93,6 +93,17 @@ Values operands_of(const Node* node) {
 
 Carried& carried_of(const Node* value) { return value->owner->loop->carried.at(value->number); }
 
+Value coordinate_of(Module& module, int axis) {
+  for (Node* node : module.kernel()) {
+    if (node->op == Op::coordinate && node->number == axis) return node;
+  }
+  return module.add({.op = Op::coordinate, .type = Type::i64, .args = {module.constant(Type::i64, INT64_MAX)}, .number = axis});
+}
+
+std::string at(const Node* node) {
+  return node->place.empty() ? "" : " at " + std::string(node->place);
+}
+
 bool is_inside(const Node* value, const Node* loop) {
   const Node* scope = value->scope;
   while (scope && scope->depth > loop->depth) scope = scope->scope;

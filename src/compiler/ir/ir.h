@@ -96,6 +96,11 @@ struct Buffer {
   Buffer* cotangent = nullptr;
   Buffer* gradient = nullptr;
 
+  bool starts_at_zero = false;  // The launch clears it.
+
+  bool is_result() const {
+    return space == Space::argument && (role == Role::out || role == Role::inout);
+  }
   bool is_read_only() const {
     return space == Space::constant || space == Space::text ||
            (space == Space::argument && role == Role::in);
@@ -213,6 +218,12 @@ Values operands_of(const Node* node);
 /// The entry that has this param or result.
 Carried& carried_of(const Node* value);
 bool is_inside(const Node* value, const Node* loop);
+
+/// The kernel's value for an axis of the Index, or a new one if it has no use for that.
+Value coordinate_of(Module& module, int axis);
+
+/// " at file:line", or nothing.
+std::string at(const Node* node);
 
 struct ById {
   template <class T>

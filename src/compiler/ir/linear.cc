@@ -37,9 +37,7 @@ bool collect(Linear& sum, Value value, int64_t factor, int& steps) {
 Linear Linear::of(Value value) {
   Linear sum;
   if (int steps = kMostSteps; collect(sum, value, 1, steps)) return sum;
-  sum = {};
-  sum.terms[value] = 1;
-  return sum;
+  return term(value);
 }
 
 Linear& Linear::add(const Linear& other, int64_t factor) {

@@ -24,6 +24,12 @@ struct Linear {
   /// Looks through sums, and products with constants, up to a few terms.
   static Linear of(Value value);
 
+  static Linear term(Value value) {
+    Linear alone;
+    alone.terms[value] = 1;
+    return alone;
+  }
+
   /// Adds `factor` times `other`.
   Linear& add(const Linear& other, int64_t factor = 1);
   /// Removes a term, and returns its coefficient.

@@ -33,7 +33,8 @@ enum class Purity : std::uint8_t {
 // clang-format off
 #define FERRULE_EACH_OP(X)                                                                       \
   /* Values that the call gives. `number` says which. */                                         \
-  X(constant, "", pure) X(extent, "", pure) X(static_value, "", pure) X(coordinate, "", pure)    \
+  X(constant, "", pure) X(extent, "", pure) X(static_value, "", pure)                            \
+  X(coordinate, "l", pure) /* Below the extent. */                                               \
   X(range, "", pure)      /* A `Range`. */                                                       \
   X(stride, "", pure)     /* From one member's array to the next one's. */                       \
   X(address, "", pure)    /* Of `buffer`. */                                                     \

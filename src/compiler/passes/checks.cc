@@ -1,136 +1,68 @@
-// Adds checks of indices, and takes away those that can be proved.
+// Adds every check. `use_ranges` then takes away those that it can prove.
 
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/axes.h"
-#include "compiler/passes/passes.h"
-#include "compiler/passes/ranges.h"
+#include "compiler/passes/safety.h"
 
 namespace ferrule::compiler {
 namespace {
+
+constexpr int kDeepestChoice = 4;
 
 class Checker : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
  private:
-  Value rewrite(Node* node) override {
-    Buffer* buffer = node->buffer;
-    // A Sum checks its own indices.
-    if ((node->op != Op::load && node->op != Op::store) || buffer->space == Space::raw) {
-      return copy(node);
+  /// LLVM makes one access of two that differ only in their indices.
+  bool check_choice(Buffer* buffer, Value old, int depth) {
+    Linear rest = Linear::of(old);
+    if (rest.terms.size() != 1 || depth == kDeepestChoice) return false;
+    const auto [choice, factor] = *rest.terms.begin();
+    if (choice->op != Op::select || factor != 1 || rest.constant != 0) return false;
+    const auto names_element = [&](Value index) {
+      return index->op == Op::select || Axes(buffer, index).is_plain;
+    };
+    if (!names_element(choice->args[1]) && !names_element(choice->args[2])) return false;
+    for (const int side : {1, 2}) {
+      Value test = get(choice->args[0]), index = choice->args[side];
+      b.when(side == 1 ? test : b.negate(test), [&] { check_index(buffer, index, depth + 1); });
     }
+    return true;
+  }
+
+  void check_index(Buffer* buffer, Value old, int depth = 0) {
     const auto check = [&](Value index, Value extent, int64_t axis) {
       b.add({.op = Op::check, .args = {index, extent}, .number = axis, .buffer = buffer});
     };
-    const Axes index(buffer, node->args[0]);
+    const Axes index(buffer, old);
     for (int64_t i = 0; index.is_plain && i < std::ssize(index.axes); ++i) {
       check(get(index.axes[i]->args[1]), get(index.axes[i]->args[2]), i);
     }
-    if (!index.is_plain) check(get(node->args[0]), b.size(buffer), -1);
-    return copy(node);
-  }
-};
-
-class RangeUser : public Rewriter {
- public:
-  RangeUser(Module& module, int64_t longest) : Rewriter(module), ranges_(longest) {}
-
- private:
-  std::optional<bool> decided(Op op, Value left, Value right) {
-    if (left->type == Type::i128) return std::nullopt;
-    const Linear x = ranges_.exact(left), y = ranges_.exact(right);
-    if (op == Op::ult && !(ranges_.proves(x) && ranges_.proves(y))) return std::nullopt;
-    if (ranges_.proves(y - x - 1)) return op != Op::eq;
-    if (ranges_.proves(x - y - (op == Op::eq))) return false;
-    return std::nullopt;
+    if (!index.is_plain && !check_choice(buffer, old, depth)) check(get(old), b.size(buffer), -1);
   }
 
-  /// A minimum or a maximum, as a signed one or as one of its operands.
-  Value ordered(Op op, Value left, Value right) {
-    const bool is_signed = op == Op::smin || op == Op::smax,
-               is_min = op == Op::smin || op == Op::umin;
-    const auto is_natural = [&](Value each) { return ranges_.proves(ranges_.exact(each)); };
-    if (!is_signed && !(is_natural(left) && is_natural(right))) return nullptr;
-    if (const auto less = decided(Op::slt, left, right)) return *less == is_min ? left : right;
-    return b.binary(is_min ? Op::smin : Op::smax, left, right);
-  }
-
-  /// A widened integer as a sum of wide ones, whose steps can then be seen.
-  Value widened(Node* node) {
-    Value narrow = get(node->args[0]);
-    if (node->type != Type::i64 || narrow->type == Type::boolean) return nullptr;
-    const Linear sum = ranges_.exact(narrow);
-    if (sum.terms.contains(narrow) || (node->op == Op::zext && !ranges_.proves(sum)))
-      return nullptr;
-    Linear wide(sum.constant);
-    for (const auto& [term, coefficient] : sum.terms) {
-      wide.add(Linear::of(term->type == Type::i64 ? term : b.make(Op::sext, Type::i64, {term})),
-               coefficient);
-    }
-    return b.sum(wide);
-  }
-
-  /// `(&x(i, 0))[k]` is `x(i, k)`, if that stays within the row.
-  Value tightened(Buffer* buffer, Value index) {
-    const Axes parts(buffer, index);
-    if (parts.axes.empty() || parts.is_plain || buffer->unit != 1) return index;
-    const Values& last = parts.axes.back()->args;
-    Value column = b.binary(Op::add, last[1], b.sum(parts.rest));
-    const bool stays =
-        parts.axes.size() == 1 || ranges_.proves_below(column, ranges_.exact(last[2]));
-    return stays ? b.make(Op::axis, Type::i64, {last[0], column, last[2]}) : index;
-  }
-
-  void nested(Node* node) {
-    const std::size_t facts = ranges_.facts.size();
-    if (node->op == Op::branch) ranges_.assume(get(node->args[0]), true);
-    copy(node);
-    ranges_.facts.resize(facts);
-    const bool fails =
-        node->op == Op::branch && !node->body.empty() && node->body.back()->op == Op::fail;
-    if (fails && module.functions.size() == 1) ranges_.assume(get(node->args[0]), false);
+  /// Clang has checked for zero, as LLVM would take that to be impossible.
+  void check_division(const Node* node) {
+    const Values x = get(node->args);
+    Value lowest = module.constant(node->type, INT64_MIN >> (64 - bits_of(node->type)));
+    Value overflows = b.binary(Op::bit_and, b.compare(Op::eq, x[1], b.number(x[1], -1)),
+                               b.compare(Op::eq, x[0], lowest));
+    b.when(overflows, [&] { b.fail("an integer division overflows" + at(node)); });
   }
 
   Value rewrite(Node* node) override {
-    if (node->op == Op::branch || node->loop) {
-      nested(node);
-      return nullptr;
-    }
-    Values args = get(node->args);
-    if (node->op == Op::coordinate) {
-      ranges_.grid.clear();
-      for (const int slot : module.grid) ranges_.grid.push_back(b.extent(slot));
-    } else if (node->op == Op::check) {
-      if (ranges_.proves_below(args[0], ranges_.exact(args[1]))) return nullptr;
-    } else if (node->op >= Op::eq && node->op <= Op::ult) {
-      if (const auto holds = decided(node->op, args[0], args[1])) return b.truth(*holds);
-    } else if (node->op >= Op::smin && node->op <= Op::umax && node->type != Type::i128) {
-      if (Value extreme = ordered(node->op, args[0], args[1])) return extreme;
-    } else if (node->op == Op::sext || node->op == Op::zext) {
-      if (Value wide = widened(node)) return wide;
-    } else if (node->op == Op::bit_and && node->type == Type::i64 && args[1]->is_constant()) {
-      const int64_t mask = args[1]->number;
-      const Interval range = ranges_.of(args[0]);
-      if (mask > 0 && mask < INT64_MAX && (mask & (mask + 1)) == 0 && range.high <= mask &&
-          ranges_.proves(ranges_.exact(args[0]))) {
-        return args[0];
-      }
-    } else if (node->is_access()) {
-      args[0] = tightened(node->buffer, args[0]);
-    }
-    return copy(node, args, node->buffer);
+    // A Sum checks its own indices.
+    const bool touches = node->op == Op::load || node->op == Op::store;
+    if (touches && node->buffer->space != Space::raw) check_index(node->buffer, node->args[0]);
+    if ((node->op == Op::sdiv || node->op == Op::srem) && node->type != Type::i128)
+      check_division(node);
+    return copy(node);
   }
-
-  Ranges ranges_;
 };
 
 }  // namespace
 
 void add_checks(Module& module) { Checker(module).run(); }
-
-void use_ranges(Module& module, int64_t longest) {
-  RangeUser(module, longest).run();
-  remove_dead_code(module);
-}
 
 }  // namespace ferrule::compiler

@@ -51,16 +51,25 @@ class Hoister : public Rewriter {
     return true;
   }
 
+  bool is_movable(const Node* node, const Node* loop) const {
+    if (!std::ranges::all_of(node->args, [&](Value arg) { return is_fixed(arg, loop); }))
+      return false;
+    if (node->op == Op::branch) {
+      const Node* only = node->body.size() == 1 ? node->body[0] : nullptr;
+      return only && only->op == Op::fail && is_movable(only, loop);
+    }
+    if (node->op == Op::load) return node->buffer->is_read_only();
+    return node->op == Op::check || node->op == Op::fail || info(node->op).purity != Purity::effect;
+  }
+
   void move_ahead(Node* loop) {
     for (Node* node : loop->body) {
       b.place = node->place;
       const auto can_fail = [](Node* each) { return each->op == Op::fail || each->op == Op::call; };
-      if (can_fail(node) || any_node(node->body, can_fail)) return;  // It may guard what follows.
-      const bool is_movable = node->op == Op::load ? node->buffer->is_read_only()
-                                                   : info(node->op).purity != Purity::effect;
-      const auto fixed = [&](Value arg) { return is_fixed(arg, loop); };
-      if (is_movable && std::ranges::all_of(node->args, fixed)) {
+      if (is_movable(node, loop)) {
         set(node, copy(node));
+      } else if (can_fail(node) || any_node(node->body, can_fail)) {
+        return;  // It may guard what follows.
       } else if (node->op != Op::check || !check_ends(node, loop)) {
         continue;
       }

@@ -206,7 +206,7 @@ class Unmarker : public Rewriter {
  private:
   Value rewrite(Node* node) override {
     if (node->op == Op::team_size) return get(node->args[0]);
-    return node->op == Op::team_step || node->op == Op::begin_life ? nullptr : copy(node);
+    return node->op == Op::team_step ? nullptr : copy(node);
   }
 };
 

@@ -28,9 +28,6 @@ void drop_stand_ins(Module& module);
 /// Joins products with the sums that they feed. From here on nothing changes how a value rounds.
 void fuse_products(Module& module);
 
-/// Checks each index before its access.
-void add_checks(Module& module);
-
 /// Drops the checks, comparisons and conversions that are decided where no extent passes `longest`.
 void use_ranges(Module& module, int64_t longest);
 

@@ -227,6 +227,7 @@ class Follower : public Rewriter {
       case Op::forge:
         return get(node->args[0]);
       case Op::check: {
+        if (node->buffer) return copy(node);
         const std::vector<Buffer*> arrays = provenance_.targets(node->args[2]);
         if (arrays.empty()) throw Refusal("it has a Sum that points to nothing", b.place);
         return copy(node, {get(node->args[0]), get(node->args[1])}, arrays[0]);

@@ -27,6 +27,13 @@ bool is_modest(const Linear& sum) {
          std::ranges::all_of(sum.terms, is_small);
 }
 
+/// All else is bounded by the extents, so they come last.
+Value innermost(const Linear& sum) {
+  const auto found = std::find_if(sum.terms.rbegin(), sum.terms.rend(),
+                                  [](const auto& term) { return term.first->op != Op::extent; });
+  return (found == sum.terms.rend() ? sum.terms.rbegin() : found)->first;
+}
+
 }  // namespace
 
 Interval Interval::of(Type type) {
@@ -56,7 +63,7 @@ Interval Ranges::of(const Linear& sum) {
 Interval Ranges::computed(Value value) {
   const Interval any = Interval::of(value->type);
   if (value->op == Op::extent || value->op == Op::text_size) return {0, longest_};
-  if (value->op == Op::coordinate) return {0, longest_ - 1};
+  if (value->op == Op::coordinate) return {0, std::clamp<__int128>(of(value->args[0]).high - 1, 0, longest_ - 1)};
   if (value->op == Op::range) return {0, kLongestExtent};
   if (value->op == Op::counter) {
     Value count = value->owner->loop->count;
@@ -103,12 +110,12 @@ Linear Ranges::exact(Value value) {
   const bool is_narrowed = value->op == Op::trunc && value->args[0]->type != Type::i128;
   if (is_narrowed && of(value->args[0]).fits(value->type)) return exact(value->args[0]);
   const Linear sum = Linear::of(value);
+  if (sum.terms.contains(value) || !of(sum).fits(value->type)) return Linear::term(value);
+  return exact(sum);
+}
+
+Linear Ranges::exact(const Linear& sum) {
   Linear whole(sum.constant);
-  if (sum.terms.contains(value) || !of(sum).fits(value->type)) {
-    whole = {};
-    whole.terms[value] = 1;
-    return whole;
-  }
   for (const auto& [term, coefficient] : sum.terms) whole.add(exact(term), coefficient);
   return whole;
 }
@@ -142,11 +149,11 @@ bool Ranges::search(const Linear& sum) {
   if (of(sum).low >= 0) return true;
   if (sum.is_constant() || --steps_ < 0 || !is_modest(sum)) return false;
   Linear rest = sum;
-  Value value = sum.terms.rbegin()->first;
+  Value value = innermost(sum);
   const int64_t coefficient = rest.take(value);
   for (const Linear& fact : facts) {
-    if (!is_modest(fact) || fact.is_constant() || fact.terms.rbegin()->first != value) continue;
-    const int64_t own = fact.terms.rbegin()->second;
+    if (!is_modest(fact) || fact.is_constant() || innermost(fact) != value) continue;
+    const int64_t own = fact.terms.at(value);
     if (coefficient % own == 0 && coefficient / own > 0 &&
         search(sum - fact * (coefficient / own))) {
       return true;
@@ -169,7 +176,7 @@ bool Ranges::search_bounds(Value value, int64_t coefficient, const Linear& rest)
     case Op::counter:
       return upper && value->owner->loop->count && with(value->owner->loop->count, -1);
     case Op::coordinate:
-      return upper && with(grid.at(value->number), -1);
+      return upper && with(args[0], -1);
     case Op::smin:
     case Op::smax:
       return upper == (value->op == Op::smin) ? with(args[0]) || with(args[1])

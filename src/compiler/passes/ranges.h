@@ -12,6 +12,10 @@ namespace ferrule::compiler {
 /// No array of a real call is longer.
 inline constexpr int64_t kLongestExtent = int64_t{1} << 46;
 
+/// What must only be proved for the sake of speed is proved for arrays up to this length, whose
+/// indices fit an `int`.
+inline constexpr int64_t kLongestUsual = int64_t{1} << 30;
+
 /// Of the value as a signed number.
 struct Interval {
   __int128 low, high;
@@ -28,6 +32,7 @@ class Ranges {
   Interval of(const Linear& sum);
   /// The signed value of an integer, in arithmetic that does not wrap.
   Linear exact(Value value);
+  Linear exact(const Linear& sum);
   /// Whether `sum` is at least zero, where the facts hold.
   bool proves(const Linear& sum);
   bool proves_below(Value index, const Linear& limit) {
@@ -38,9 +43,6 @@ class Ranges {
   void assume(Value test, bool holds);
   /// Sums that are at least zero.
   std::vector<Linear> facts;
-  /// For each axis of the Index, its length.
-  Values grid;
-
  private:
   Interval computed(Value value);
   bool search(const Linear& sum);

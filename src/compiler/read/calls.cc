@@ -72,6 +72,14 @@ bool Instructions::read_failure(const Instruction& instruction) {
   const std::string first = symbols_.text(instruction.operands[0]);
   if (name == "__assert_fail" || name == "__assert_rtn") {
     b.fail("the assertion `" + first + "` failed" + where);
+  } else if (name.starts_with("__ubsan_handle_divrem_overflow")) {
+    b.fail("an integer is divided by zero" + where);
+  } else if (name.starts_with("__ubsan_handle_out_of_bounds")) {
+    if (Buffer* array = symbols_.bounded_array(instruction.operands[0])) {
+      Value index = scalar(instruction.operands.at(1));
+      b.add({.op = Op::check, .args = {index, b.size(array)}, .number = -1, .buffer = array});
+    }
+    b.fail("an index is out of range for a local array" + where);
   } else if (name == "abort" ||
              starts_with_any(name, {"llvm.trap", "llvm.ubsantrap", "_ZSt9terminate"})) {
     b.fail("the kernel aborted" + where);
@@ -154,7 +162,7 @@ std::optional<Values> Instructions::marker(std::string_view name, const Instruct
   }
   if (name.starts_with("fcmp.")) return {{compare_floats(b, name.substr(5, 3), x[0], x.at(1))}};
   if (name == "extent") return {{b.extent(slot)}};
-  if (name == "coordinate") return {{b.make(Op::coordinate, kLong, {}, slot)}};
+  if (name == "coordinate") return {{b.coordinate(slot)}};
   if (name == "static") return {{b.make(Op::static_value, type, {}, slot)}};
   if (name == "text") return {{b.address(symbols_.static_text(slot))}};
   if (name == "text_size") return {{b.make(Op::text_size, kLong, {}, slot)}};
@@ -165,6 +173,7 @@ std::optional<Values> Instructions::marker(std::string_view name, const Instruct
     Buffer*& tile = tiles_[like];
     if (!tile) tile = symbols_.object(*allocated_.at(like), x.at(1)->number, locals_, "a tile");
     tile->is_tile = true;
+    b.make(Op::begin_life, Scalar::none, {b.address(tile)});
     return {{b.address(tile)}};
   }
   if (name == "effect.team_step") {

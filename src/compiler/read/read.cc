@@ -242,6 +242,7 @@ void read_function(const llvm::Function& function, llvm::Symbols& symbols, Build
                    const std::vector<Buffer*>* arrays) {
   if (function.blocks.empty()) return read_declaration(function, symbols, b);
   FunctionReader reader(function, symbols, b, arrays != nullptr);
+  for (int axis = 0; arrays && axis < std::ssize(b.module.grid); ++axis) b.coordinate(axis);
   if (!arrays) reader.instructions.receive(function.params);
   for (std::size_t i = 0; arrays && i < arrays->size(); ++i) {
     reader.instructions.define(function.params.at(i).name, {b.address((*arrays)[i])});

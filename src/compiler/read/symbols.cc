@@ -161,6 +161,23 @@ std::string Symbols::text(const Operand& constant) const {
   return is_text ? found->second.value.name.c_str() : "";
 }
 
+Buffer* Symbols::bounded_array(const Operand& constant) {
+  // { place, type of the array, type of the index }, and a type is { kind, size, "'float[4]'" }.
+  const auto part = [&](const Operand& pointer, std::size_t number) -> const Operand* {
+    const auto found = unit.globals.find(pointer.name);
+    const bool has_it = found != unit.globals.end() && found->second.value.parts.size() > number;
+    return has_it ? &found->second.value.parts[number] : nullptr;
+  };
+  const Operand* type = part(constant, 1);
+  const Operand* name = type ? part(*type, 2) : nullptr;
+  // An alias is followed by what it stands for, and a template's arguments may have brackets.
+  const std::size_t closing = name ? name->name.rfind('>') + 1 : 0;
+  const std::size_t bracket = name ? name->name.find('[', closing) : std::string::npos;
+  if (bracket == std::string::npos) return nullptr;
+  const int64_t length = std::strtoll(name->name.c_str() + bracket + 1, nullptr, 10);
+  return module_.add(Buffer{.name = "a local array", .space = Space::constant, .count = length});
+}
+
 Buffer* Symbols::static_text(int slot) {
   Buffer*& known = buffers_[" text" + std::to_string(slot)];
   if (known) return known;

@@ -25,6 +25,9 @@ class Symbols {
   std::pair<Buffer*, int64_t> locate(const Operand& constant);
   /// The C string that a constant points to, or nothing.
   std::string text(const Operand& constant) const;
+  /// Stands for the array that Clang's check of bounds describes at `constant`, if that is known.
+  Buffer* bounded_array(const Operand& constant);
+
   Buffer* static_text(int slot);
   /// Where functions leave their arguments and results.
   Buffer* mailbox();

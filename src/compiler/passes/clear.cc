@@ -1,0 +1,222 @@
+// An invocation owns the elements of an Out whose indices along some axes are its point, if the
+// kernel touches no others. It clears those itself, while they are in the cache.
+
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/safety.h"
+#include "compiler/passes/written.h"
+
+namespace ferrule::compiler {
+namespace {
+
+/// For each axis of an array, the axis of the Index that it follows, or -1.
+using Ownership = std::vector<int>;
+
+/// Which of one buffer's elements may be unwritten.
+class Survey {
+ public:
+  /// `starts` are the nodes at which it comes to life, with the order of the next access.
+  Survey(Module& module, const Buffer* buffer, const std::vector<Site>& sites,
+         const std::vector<std::pair<int, const Node*>>& starts)
+      : module_(module), buffer_(buffer), sites_(sites), starts_(starts) {
+    for (const int slot : buffer->dims) shape_.push_back(length(slot));
+    if (buffer->dims.empty() || buffer->count > 1) shape_.emplace_back(buffer->count);
+  }
+
+  std::optional<Ownership> ownership() {
+    Ownership axes(shape_.size(), -1);
+    for (int own = 0; own < std::ssize(module_.grid) && buffer_->is_result(); ++own) {
+      const Linear point = Linear::term(coordinate_of(module_, own));
+      const auto follows = [&](std::size_t axis) {
+        const auto is_at_point = [&](const Site& site) {
+          const auto cell = cell_of(site);
+          return cell && (*cell)[axis] == point;
+        };
+        return axes[axis] < 0 && buffer_->dims[axis] == module_.grid[own] &&
+               std::ranges::all_of(sites_, is_at_point);
+      };
+      std::size_t axis = 0;
+      while (axis < buffer_->dims.size() && !follows(axis)) ++axis;
+      if (axis == buffer_->dims.size()) return std::nullopt;
+      axes[axis] = own;
+    }
+    return axes;
+  }
+
+  /// A load that may come before the element's first store, or null.
+  const Node* early_load() {
+    for (const Site& site : sites_) {
+      if (site.node->op != Op::load) continue;
+      const Cell cell = cell_of(site).value_or(any_cell());
+      if (!site.in_kernel || !written_.proves(cell, shape_, site.tests, writers_before(&site)))
+        return site.node;
+    }
+    return nullptr;
+  }
+
+  bool is_all_written(const Ownership& axes) {
+    Cell cell = any_cell();
+    for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+      if (axes[axis] >= 0) cell[axis] = Linear::term(coordinate_of(module_, axes[axis]));
+    }
+    return written_.proves(cell, shape_, {}, writers_before(nullptr));
+  }
+
+ private:
+  /// A value of which nothing is known. Proofs eliminate it first.
+  Linear unknown() { return Linear::term(module_.add({.op = Op::param, .type = Type::i64, .depth = INT32_MAX})); }
+
+  Cell any_cell() {
+    Cell cell;
+    while (cell.size() < shape_.size()) cell.push_back(unknown());
+    return cell;
+  }
+
+  Linear length(int64_t slot) {
+    const auto [op, left, right] = module_.extents.at(slot);
+    if (op == 'c') return left;
+    if (op == 'n') {
+      const auto is_it = [number = left](Node* each) { return each->op == Op::extent && each->number == number; };
+      const auto found = std::ranges::find_if(module_.kernel(), is_it);
+      return found == module_.kernel().end() ? unknown() : Linear::term(*found);
+    }
+    const Linear a = length(left), b = length(right);
+    if (op != '*') return op == '+' ? a + b : a - b;
+    return a.is_constant() ? b * a.constant : b.is_constant() ? a * b.constant : unknown();
+  }
+
+  std::optional<Cell> cell_of(const Site& site) {
+    if (!site.in_kernel) return std::nullopt;
+    Cell cell = site.axes;
+    if (cell.size() > shape_.size()) cell.pop_back();  // A real number has one part.
+    if (cell.empty()) cell = {site.flat};
+    if (cell.size() != shape_.size()) return std::nullopt;
+    for (Linear& index : cell) index = written_.ranges.exact(index);
+    return cell;
+  }
+
+  /// The stores that may come before `reader`, or before the end.
+  std::vector<Writer> writers_before(const Site* reader) {
+    int first = 0;
+    std::size_t outside = 0;  // The loops whose earlier steps had another object.
+    for (const auto& [order, start] : starts_) {
+      if (reader && order <= reader->order) std::tie(first, outside) = std::pair(order, start->depth);
+    }
+    std::vector<Writer> writers;
+    for (const Site& site : sites_) {
+      const auto cell = site.node->op == Op::store ? cell_of(site) : std::nullopt;
+      if (!cell || site.order < first) continue;
+      std::size_t shared = 0;
+      for (; reader && shared < std::min(site.loops.size(), reader->loops.size()); ++shared) {
+        if (site.loops[shared] != reader->loops[shared]) break;
+        if (shared >= outside) writers.push_back({&site, *cell, shared, true});
+      }
+      if (!reader || site.order < reader->order) writers.push_back({&site, *cell, shared});
+    }
+    // A store that is done is the likeliest to settle the question.
+    std::stable_partition(writers.begin(), writers.end(), [](const Writer& each) { return !each.is_running; });
+    return writers;
+  }
+
+  Module& module_;
+  const Buffer* buffer_;
+  const std::vector<Site>& sites_;
+  const std::vector<std::pair<int, const Node*>>& starts_;
+  Cell shape_;
+  Written written_;
+};
+
+class Zeroer : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  std::vector<std::string> plan(Clearing clearing) {
+    int order = 0;
+    walk(module, [&](Node* node) {
+      order += node->is_access();
+      if (node->op == Op::begin_life) starts_[node->buffer].emplace_back(order, node);
+    });
+    Sites sites = sites_of(module);
+    std::vector<std::string> notes;
+    for (Buffer& buffer : module.buffers) {
+      const bool is_out = buffer.is_result() && buffer.role == Role::out;
+      const bool is_scratch = buffer.space == Space::argument && buffer.role == Role::scratch;
+      if (!is_out && !is_scratch && buffer.space != Space::local) continue;
+      const std::vector<Site>& own = sites[&buffer];
+      Survey survey(module, &buffer, own, starts_[&buffer]);
+      const auto axes = survey.ownership();
+      const Node* load = survey.early_load();
+      const bool is_given = is_out && clearing == Clearing::all;
+      if (!load && (!is_given || (axes && survey.is_all_written(*axes)))) continue;
+      if (axes) cleared_[&buffer] = *axes;
+      buffer.starts_at_zero = !axes;
+      notes.push_back(buffer.name + " is cleared first, as " +
+                      (load ? "it may be read" + at(load) + " before it is written"
+                            : "the stores" + (own.empty() ? "" : at(own[0].node)) + " may leave some of it out"));
+    }
+    return notes;
+  }
+
+  void run() {
+    const bool has_team = any_node(module.kernel(), [](Node* each) { return each->loop && each->loop->schedule == Schedule::team; });
+    for (int axis = 0; axis < std::ssize(module.grid); ++axis) b.coordinate(axis);
+    for (const auto& [buffer, axes] : cleared_) {
+      is_shared_ = has_team && buffer->space == Space::argument;
+      if (starts_[buffer].empty()) clear(buffer, axes);
+    }
+    Rewriter::run();
+  }
+
+ private:
+  void clear(Buffer* buffer, const Ownership& axes) {
+    if (!buffer->is_result() || module.grid.empty())
+      return each(b.size(buffer), true, [&](Value i) { b.write(Op::store, buffer, i, b.zero(value_type(buffer->type))); });
+    clear_from(buffer, axes, 0, b.index(0));
+  }
+
+  void clear_from(Buffer* buffer, const Ownership& axes, std::size_t axis, Value outer) {
+    if (axis == buffer->dims.size()) {
+      for (int part = 0; part < buffer->unit; ++part) {
+        b.write(Op::store, buffer, b.plus(b.times(outer, buffer->unit), part), b.zero(value_type(buffer->type)));
+      }
+      return;
+    }
+    Value extent = b.extent(buffer->dims[axis]);
+    const auto inner = [&](Value i) { clear_from(buffer, axes, axis + 1, b.make(Op::axis, Type::i64, {outer, i, extent})); };
+    if (axes[axis] >= 0) return inner(b.coordinate(axes[axis]));
+    const auto rest = axes.begin() + static_cast<int64_t>(axis) + 1, end = axes.begin() + std::ssize(buffer->dims);
+    each(extent, std::count(rest, end, -1) == 0, inner);
+  }
+
+  void each(Value count, bool is_innermost, const std::function<void(Value)>& body) {
+    b.repeat(count, body, is_innermost && is_shared_ ? Schedule::team : Schedule::serial);
+  }
+
+  Value rewrite(Node* node) override {
+    if (node->op != Op::begin_life) return copy(node);
+    if (const auto found = cleared_.find(node->buffer); found != cleared_.end()) {
+      is_shared_ = node->buffer->is_tile && !is_in_team(node);
+      clear(node->buffer, found->second);
+    }
+    return nullptr;
+  }
+
+  static bool is_in_team(const Node* node) {
+    return node->scope && (node->scope->loop->schedule == Schedule::team || is_in_team(node->scope));
+  }
+
+  std::map<Buffer*, Ownership, ById> cleared_;
+  std::map<Buffer*, std::vector<std::pair<int, const Node*>>, ById> starts_;
+  bool is_shared_ = false;  // By a Team, whose threads then clear it together.
+};
+
+}  // namespace
+
+std::vector<std::string> clear_unwritten(Module& module, Clearing clearing) {
+  Zeroer zeroer(module);
+  std::vector<std::string> notes;
+  if (clearing != Clearing::none) notes = zeroer.plan(clearing);
+  zeroer.run();
+  return notes;
+}
+
+}  // namespace ferrule::compiler

@@ -1,0 +1,35 @@
+// The passes that give an ordinary mistake a defined result or an error.
+
+#ifndef FERRULE_SRC_COMPILER_PASSES_SAFETY_H_
+#define FERRULE_SRC_COMPILER_PASSES_SAFETY_H_
+
+#include "compiler/ir/ir.h"
+
+namespace ferrule::compiler {
+
+/// Checks each index before its access, and each signed division for overflow.
+void add_checks(Module& module);
+
+/// Why the points of the Index must take turns, or nothing.
+std::string race_among_points(Module& module);
+
+/// With `watches`, the call fails if two points store to one element.
+void run_points_in_turn(Module& module, bool watches);
+
+/// Makes serial each loop of a Team whose steps may update one element.
+void order_racing_steps(Module& module);
+
+enum class Clearing : std::uint8_t {
+  none,
+  what_is_read,  // A gradient does not give the kernel's results.
+  all,
+};
+
+/// Gives zeros to each Out, Scratch, tile and local array that may be read, or handed back, before
+/// it is written. An Out whose elements have no owners is left to the launch, and marked
+/// `starts_at_zero`. Returns a note on each, for `explain`.
+std::vector<std::string> clear_unwritten(Module& module, Clearing clearing);
+
+}  // namespace ferrule::compiler
+
+#endif  // FERRULE_SRC_COMPILER_PASSES_SAFETY_H_
