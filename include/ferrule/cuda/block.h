@@ -4,6 +4,8 @@
 #define FERRULE_CUDA_BLOCK_H_
 
 #include <cstddef>
+#include <cstdint>
+#include <type_traits>
 
 #include "ferrule/cuda/failure.h"
 
@@ -23,10 +25,27 @@ __device__ __forceinline__ T* shared_memory() {
   return reinterpret_cast<T*>(&memory);
 }
 
+template <class T>
+__device__ __forceinline__ void clear(T& element) {
+  if constexpr (std::is_arithmetic_v<T>) {
+    element = T();
+  } else {
+    memset(static_cast<void*>(&element), 0, sizeof(T));
+  }
+}
+
 /// Waits for the block. If a thread has failed, and so is missing, all the others exit here: they
 /// may be about to use what it has refused.
 __device__ __forceinline__ void barrier() {
   if (__syncthreads_count(1) != static_cast<int>(blockDim.x)) exit_thread();
+}
+
+/// Zeroes memory that the block shares, once no thread uses what it held.
+template <class T>
+__device__ __forceinline__ void clear_together(T* data, std::int64_t count) {
+  barrier();
+  for (std::int64_t i = threadIdx.x; i < count; i += blockDim.x) clear(data[i]);
+  barrier();
 }
 
 /// The value that the lane `distance` above holds.

@@ -57,27 +57,42 @@ struct Buffer {
   Role role;
   std::int64_t width;  // Of an element of `data`, in bytes.
   std::int64_t member_size;
+  bool needs_zeros;  // From the host: an Out at the start, a Scratch for each member.
   // For a Sum that is kept in a wider type until the end of the call.
   decltype(&queue_conversion<int, int>) widen, narrow;
   void* data;  // What the code uses. For a Scratch, that of the first slot.
 };
 
-template <class Param>
+/// Whether an invocation of a kernel has one thread, and shares its member with no other.
+template <class Params>
+inline constexpr bool kOwnsMember = false;
+
+template <class... Params>
+inline constexpr bool kOwnsMember<glue::List<Params...>> =
+    std::is_same_v<typename glue::FindGrid<Params...>::Type, glue::List<>> &&
+    !(std::is_same_v<Params, glue::TeamParam> || ...);
+
+template <class Op, class Param>
 struct Describe {
   static constexpr int kArrays = 0;
   static void into(Buffer*, const FerruleCall&) {}
 };
 
-template <Role R, class T, int Slot, Stride S, class... Extents>
-struct Describe<glue::Array<R, T, Slot, S, Extents...>> {
+template <class Op, Role R, class T, int Slot, Stride S, class... Extents>
+struct Describe<Op, glue::Array<R, T, Slot, S, Extents...>> {
   static constexpr int kArrays = 1;
   static void into(Buffer* buffers, const FerruleCall& call) {
     const std::int64_t size = (std::int64_t{1} * ... * Extents::of(call.extents));
     if constexpr (R == Role::sum && sizeof(T) < 4) {
       using Wide = Accumulator<T>;
-      buffers[Slot] = {R, sizeof(Wide), size, queue_conversion<Wide, T>, queue_conversion<T, Wide>};
+      buffers[Slot] = {
+          R, sizeof(Wide), size, false, queue_conversion<Wide, T>, queue_conversion<T, Wide>};
     } else {
-      buffers[Slot] = {R, sizeof(T), size, nullptr, nullptr};
+      // A lone value is zeroed where it is handed to the code, which costs nothing.
+      constexpr bool kIsLone = sizeof...(Extents) == 0 && kOwnsMember<typename Op::Params>;
+      constexpr bool kNeedsZeros =
+          (R == Role::out || R == Role::scratch) && !kIsLone && glue::needs_clearing<Op>(Slot);
+      buffers[Slot] = {R, sizeof(T), size, kNeedsZeros, nullptr, nullptr};
     }
     buffers[Slot].data = call.data[Slot];
   }
@@ -126,6 +141,15 @@ class Buffers {
     return slots;
   }
 
+  /// For a function, whose members take turns with one slot.
+  void clear_scratch() const {
+    for (int i = 0; i < count_; ++i) {
+      const Buffer& buffer = buffers_[i];
+      if (buffer.role != Role::scratch || !buffer.needs_zeros) continue;
+      zero(buffer.data, buffer.member_size * buffer.width);
+    }
+  }
+
   std::int64_t slot_bytes() const { return slot_bytes_; }
 
   /// The distance, in bytes, to an array's part for the member `index` of the first `rank` axes.
@@ -167,6 +191,10 @@ class Buffers {
           "cannot copy an array");
   }
 
+  void zero(void* data, std::int64_t bytes) const {
+    if (bytes > 0) check(cudaMemsetAsync(data, 0, bytes, stream_of(call_)), "cannot zero an array");
+  }
+
   bool is_overwritten(int slot) const {
     if (buffers_[slot].role != Role::in || bytes(slot) == 0) return false;
     for (int i = 0; i < count_; ++i) {
@@ -196,11 +224,12 @@ class Buffers {
 
   void start(int slot) {
     Buffer& buffer = buffers_[slot];
+    if (buffer.role == Role::out && buffer.needs_zeros) zero(buffer.data, bytes(slot));
     if ((buffer.role != Role::inout && buffer.role != Role::sum) || bytes(slot) == 0) return;
     if (buffer.widen) buffer.data = take(bytes(slot));
     const void* const initial = call_.initial[slot];
     if (!initial) {
-      check(cudaMemsetAsync(buffer.data, 0, bytes(slot), stream_of(call_)), "cannot zero a Sum");
+      zero(buffer.data, bytes(slot));
     } else if (buffer.widen) {
       buffer.widen(buffer.data, initial, call_.sizes[slot], stream_of(call_));
     } else if (initial != buffer.data) {
@@ -218,11 +247,11 @@ class Buffers {
 };
 
 /// Calls `work(buffers)` between the start and the finish of the arrays among `Params`.
-template <class... Params, class Work>
+template <class Op, class... Params, class Work>
 void with_buffers(const FerruleCall& call, Work work) {
-  constexpr int kArrays = (0 + ... + Describe<Params>::kArrays);
+  constexpr int kArrays = (0 + ... + Describe<Op, Params>::kArrays);
   Buffer table[kArrays + 1];
-  (Describe<Params>::into(table, call), ...);
+  (Describe<Op, Params>::into(table, call), ...);
   Buffers buffers(call, table, kArrays);
   work(buffers);
   buffers.finish();

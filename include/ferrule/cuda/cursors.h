@@ -142,13 +142,17 @@ class BufferCursor : public PlainCursor {
     return {{known(Extents{}, extents_[axis++])...}};
   }
 
+  __device__ __forceinline__ std::int64_t size() const {
+    std::int64_t size = 1;
+    for (int axis = 0; axis < kRank; ++axis) size *= extents()[axis];
+    return size;
+  }
+
   __device__ __forceinline__ T* member(T* data, const auto& place) const {
     if constexpr (S == Stride::shared) {
       return data;
     } else if constexpr (S == Stride::dense) {
-      std::int64_t size = 1;
-      for (int axis = 0; axis < kRank; ++axis) size *= extents()[axis];
-      return data + place.member * size;
+      return data + place.member * size();
     } else {
       data += place.coordinates[0] * strides_[0];
       if (place.is_nested) {
@@ -158,8 +162,18 @@ class BufferCursor : public PlainCursor {
     }
   }
 
+  /// The Scratch of an invocation that is about to run.
+  template <bool Cleared>
   __device__ __forceinline__ T* slot(T* data, const Worker& worker) const {
-    return reinterpret_cast<T*>(reinterpret_cast<char*>(data) + worker.slot * strides_[0]);
+    data = reinterpret_cast<T*>(reinterpret_cast<char*>(data) + worker.slot * strides_[0]);
+    if constexpr (Cleared) {
+      if (worker.teammate) {
+        clear_together(data, size());
+      } else {
+        for (std::int64_t i = 0; i < size(); ++i) clear(data[i]);
+      }
+    }
+    return data;
   }
 
   __device__ __forceinline__ bool is_shared() const {
@@ -173,6 +187,9 @@ class BufferCursor : public PlainCursor {
   Point<kRank == 0 ? 1 : kRank> extents_;
   std::int64_t strides_[kAxes] = {};
 };
+
+template <class Op, int Slot>
+inline constexpr bool kNeedsClearing = glue::needs_clearing<Op>(Slot);
 
 template <Role R, class T>
 using Stored = std::conditional_t<R == Role::in, const T,
@@ -192,7 +209,8 @@ class Cursor<Op, glue::Array<R, T, Slot, S, Extents...>>
       return SumView<T, kRank>({this->member(data, place), worker.teammate}, this->extents(),
                                kName);
     } else if constexpr (R == Role::scratch) {
-      return View<T, kRank>(this->slot(data, worker), this->extents(), kName);
+      return View<T, kRank>(this->template slot<kNeedsClearing<Op, Slot>>(data, worker),
+                            this->extents(), kName);
     } else {
       return View<Stored<R, T>, kRank>(this->member(data, place), this->extents(), kName);
     }
@@ -227,8 +245,12 @@ class Cursor<Op, glue::Array<R, T, Slot, S>> : public BufferCursor<R, Stored<R, 
     if constexpr (kFetches<Ahead>) {
       return state.values[0];
     } else if constexpr (R == Role::scratch) {
-      return *this->slot(data, worker);
+      return *this->template slot<kNeedsClearing<Op, Slot>>(data, worker);
     } else {
+      if constexpr (R == Role::out && kOwnsMember<typename Op::Params> &&
+                    kNeedsClearing<Op, Slot>) {
+        clear(*this->member(data, place));
+      }
       return *this->member(data, place);
     }
   }

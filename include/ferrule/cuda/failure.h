@@ -91,6 +91,30 @@ __device__ __noinline__ inline void report_index(const char* name, int axis, std
   report.text(name).text(", which has length ").number(extent).send();
 }
 
+/// A shape that travels by value, so that the code that checks an index keeps none in memory.
+struct Lengths {
+  static constexpr int kMaxRank = 8;
+  std::int64_t of[kMaxRank];
+};
+
+__device__ __noinline__ inline void report_index(const char* name, int axis, std::int64_t index,
+                                                 Lengths shape, int rank, const char* file,
+                                                 int line) {
+  Report report;
+  if (!report.is_first()) return;
+  std::int64_t length = 1;
+  for (int i = 0; i < rank; ++i) {
+    if (axis < 0 || axis == i) length *= shape.of[i];
+  }
+  report.text("index ").number(index).text(" is out of range for ");
+  if (axis >= 0) report.text("axis ").number(axis).text(" of ");
+  report.text(name).text(", which has length ").number(length).text(" (shape (");
+  for (int i = 0; i < rank; ++i) report.text(i == 0 ? "" : ", ").number(shape.of[i]);
+  report.text(rank == 1 ? ",)" : ")");
+  if (file) report.text(", at ").text(file).text(":").number(line);
+  report.text(")").send();
+}
+
 [[noreturn]] __device__ __forceinline__ void fail(const char* message) {
   if (Report report; report.is_first()) report.text(message).send();
   exit_thread();
@@ -105,6 +129,20 @@ __device__ __noinline__ inline void report_index(const char* name, int axis, std
 [[noreturn]] __device__ __forceinline__ void fail_index(const char* name, int axis,
                                                         std::int64_t index, std::int64_t extent) {
   report_index(name, axis, index, extent);
+  exit_thread();
+}
+
+/// A negative `axis` stands for a pointer into the whole array. `file` may be null.
+[[noreturn]] __device__ __forceinline__ void fail_index(const char* name, int axis,
+                                                        std::int64_t index,
+                                                        const std::int64_t* shape, int rank,
+                                                        const char* file, int line) {
+  if (rank > Lengths::kMaxRank) rank = Lengths::kMaxRank;
+  Lengths lengths{};
+  for (int i = 0; i < Lengths::kMaxRank; ++i) {
+    if (i < rank) lengths.of[i] = shape[i];
+  }
+  report_index(name, axis, index, lengths, rank, file, line);
   exit_thread();
 }
 

@@ -98,7 +98,11 @@ requires(R != Role::sum) class Argument<Op, glue::Array<R, T, Slot, S>> : public
  public:
   Argument(const Buffers& buffers, std::int64_t member)
       : stream_(stream_of(buffers.call())), element_(member_of<T>(buffers, Slot, member)) {
-    if (R == Role::in || R == Role::inout) transfer(mapped(), element_);
+    if constexpr (R == Role::in || R == Role::inout) {
+      transfer(mapped(), element_);
+    } else if constexpr (glue::needs_clearing<Op>(Slot)) {
+      memset(static_cast<void*>(mapped()), 0, sizeof(T));
+    }
   }
 
   T& get(Context&) const { return *mapped(); }
@@ -137,7 +141,7 @@ struct Function<Op, WholeBatch, glue::List<Params...>> {
       const Device& device = Device::of<Op>(*call);
       if (!call->data) return;
       device.claim_reports(*call);
-      with_buffers<Params...>(*call, [&](Buffers& buffers) {
+      with_buffers<Op, Params...>(*call, [&](Buffers& buffers) {
         if (begin == end) return;
         buffers.place_scratch(kPartAlignment);  // Members take turns on the stream, and share it.
         std::int64_t step = 1;
@@ -145,6 +149,7 @@ struct Function<Op, WholeBatch, glue::List<Params...>> {
         Context context = ContextAccess::make(*call);
         ContextAccess::watch_scalars(context, points_to_scalar);
         for (std::int64_t member = begin; member < end; member += step) {
+          buffers.clear_scratch();
           run_member(context, Argument<Op, Params>(buffers, member)...);
         }
       });

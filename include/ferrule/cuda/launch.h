@@ -107,7 +107,7 @@ struct Launch<Op, glue::List<Params...>> {
       const Device& device = Device::of<Op>(*call);
       const int largest = largest_block(*call);
       if (!call->data) return;
-      with_buffers<Params...>(*call, [&](Buffers& buffers) {
+      with_buffers<Op, Params...>(*call, [&](Buffers& buffers) {
         if constexpr (Kernel::kHasText) buffers.upload_statics();
         launch(buffers, device, largest, invocations);
       });

@@ -26,7 +26,9 @@ template <class T, int Size>
 class Tile : public View<T, 1> {
  public:
   FERRULE_FORCE_INLINE explicit Tile(Teammate* owner)
-      : View<T, 1>(memory(owner->tiles++), {{Size}}, "a tile"), owner_(owner) {}
+      : View<T, 1>(memory(owner->tiles++), {{Size}}, "a tile"), owner_(owner) {
+    if constexpr (kIsSafe) FERRULE_DEVICE_ONLY(clear_together(this->data(), Size));
+  }
   FERRULE_FORCE_INLINE Tile(const Tile& other) : View<T, 1>(other), owner_(nullptr) {}
   Tile(Tile&&) = delete;
   FERRULE_FORCE_INLINE ~Tile() {
