@@ -104,7 +104,7 @@ struct ContextParam {
 /// Whether the launch must give zeros to an array that is an `Out` or a `Scratch`.
 template <class Op>
 constexpr bool needs_clearing(std::size_t slot) {
-  return kIsSafe && (slot >= Op::kSelfCleared.size() || Op::kSelfCleared[slot] != '1');
+  return kIsSafe && Op::kSelfCleared.find('1', slot) != slot;
 }
 
 /// Whether two types have the same values, as `long` and `long long` may.
