@@ -17,14 +17,15 @@ constexpr int64_t kSliceBytes = 256 << 10;
 
 }  // namespace
 
-CpuRunner::CpuRunner(const Layout& layout, const Plan& plan, const XLA_FFI_CallFrame& frame)
-    : threads_(layout.parallel ? pool_size(frame) : 1),
-      route_(layout, plan),
-      sums_(layout, plan, threads_),
+CpuRunner::CpuRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame& frame)
+    : threads_(program.layout.parallel ? pool_size(frame) : 1),
+      route_(program.layout, plan),
+      sums_(program.layout, plan, threads_),
+      clearing_(program, plan, frame),
       unit_(sums_.arrays.empty() ? 1 : std::max<int64_t>(plan.invocations / sums_.owners, 1)) {
   if (unit_ == 1) {
     const bool many = plan.invocations >= 16 * kAlignedUnit * threads_;
-    unit_ = std::max(layout.grain, many ? kAlignedUnit : 1);
+    unit_ = std::max(program.layout.grain, many ? kAlignedUnit : 1);
   }
   for (int i = 0; i < std::ssize(plan.arrays); ++i) {
     if (plan.arrays[i].operand >= 0 && plan.arrays[i].result >= 0) in_place_.push_back(i);
@@ -133,6 +134,7 @@ void CpuRunner::run(Call& call) {
     call.device = xla::device_ordinal(call.frame);
   void* buffers[kMaxArrays];
   for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) buffers[i] = call.buffer(i);
+  clearing_.run(call.frame, buffers);
   if (is_one_run_) return route_.run(call, buffers, 0, call.plan.invocations);
   const Memory copies = in_place_.empty() ? Memory() : start_in_place(call, buffers);
   if (sums_.arrays.empty()) return run_ranges(call, buffers);

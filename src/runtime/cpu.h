@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/call.h"
+#include "runtime/clearing.h"
 #include "runtime/pace.h"
 #include "runtime/sums.h"
 #include "runtime/walk.h"
@@ -20,7 +21,7 @@ inline std::atomic<bool> has_one_cpu_device = false;
 /// Runs calls that have one plan. Several threads may use it at once.
 class CpuRunner {
  public:
-  CpuRunner(const Layout& layout, const Plan& plan, const XLA_FFI_CallFrame& frame);
+  CpuRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame& frame);
 
   /// Reports failures to `call`, or throws.
   void run(Call& call);
@@ -37,9 +38,10 @@ class CpuRunner {
   std::int64_t threads_;
   Route route_;
   SumPlan sums_;
+  Clearing clearing_;
   std::vector<int> in_place_;  // The arrays that have both an operand and a result.
   std::int64_t unit_;          // Threads take whole multiples of this many invocations.
-  bool is_one_run_;            // There is nothing to prepare, and nothing to share.
+  bool is_one_run_;            // There is nothing to copy or add up, and nothing to share.
   Pace pace_;
 };
 

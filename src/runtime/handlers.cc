@@ -31,7 +31,7 @@ class Site {
     // Shapes arrive only with the first execution. They then stay, unless a proxy varies them.
     Prepared* prepared = prepared_.load(std::memory_order_acquire);
     if (prepared && prepared->plan.fits(frame)) return run(*prepared, frame);
-    auto fresh = std::make_unique<Prepared>(program_->layout, attributes_, frame);
+    auto fresh = std::make_unique<Prepared>(*program_, attributes_, frame);
     prepared = nullptr;
     const bool kept = prepared_.compare_exchange_strong(prepared, fresh.get());
     run(kept ? *fresh.release() : *fresh, frame);
@@ -39,8 +39,8 @@ class Site {
 
  private:
   struct Prepared {
-    Prepared(const Layout& layout, const Attributes& attributes, const XLA_FFI_CallFrame& frame)
-        : plan(layout, attributes, frame), runner(layout, plan, frame) {}
+    Prepared(const Program& program, const Attributes& attributes, const XLA_FFI_CallFrame& frame)
+        : plan(program.layout, attributes, frame), runner(program, plan, frame) {}
     Plan plan;
     Runner runner;
   };

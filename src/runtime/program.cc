@@ -52,6 +52,11 @@ Code::~Code() {
   if (entry_.release) entry_.release(entry_.user);
 }
 
+bool Code::clears_itself(std::size_t array) const {
+  const std::string_view marks = entry_.self_cleared ? entry_.self_cleared : "";
+  return marks == "*" || (array < marks.size() && marks[array] == '1');
+}
+
 void publish(const std::string& key, const std::string& platform,
              const std::shared_ptr<const Program>& program) {
   const std::lock_guard lock(registry().mutex);

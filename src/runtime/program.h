@@ -73,6 +73,9 @@ class Code {
   const FerruleEntry& entry() const { return entry_; }
   const StateAccess& states() const { return states_; }
 
+  /// Whether the code sees to the starting value of an array parameter.
+  bool clears_itself(std::size_t array) const;
+
  private:
   StateAccess states_;
   FerruleEntry entry_{};
