@@ -4,6 +4,7 @@
 //     using Params = List<Array<Role::in, float, 0, Stride::dense, Extent<0>>, Static<float, 0>>;
 //     static constexpr const char* kNames[] = {"x"};
 //     static constexpr std::string_view kSelfCleared = "";
+//     static constexpr bool kInTurn = false;
 //     FERRULE_GLUE_CALL(::scale<float>)
 //   };
 

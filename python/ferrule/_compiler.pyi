@@ -66,6 +66,7 @@ class Request:
     reverse: bool
     safe: bool
     checked: bool
+    catches: bool
     fuses: bool
     traced: bool
     register_bytes: int
@@ -87,6 +88,13 @@ class Output:
     notes: list[str]
     trace: list[tuple[str, str]]
 
+class Races:
+    among_points: str
+    in_team: bool
+    team_place: str
+
+def survey(llvm: bytes, request: Request, /) -> Races: ...
+def with_probes(llvm: bytes, /) -> bytes: ...
 def prepare(llvm: bytes, /) -> bytes:
     """Rewrites what Clang emitted, so that LLVM's optimiser keeps its derivatives."""
 

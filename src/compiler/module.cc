@@ -102,6 +102,7 @@ NB_MODULE(_compiler, m) {
       .def_rw("reverse", &Request::reverse)
       .def_rw("safe", &Request::safe)
       .def_rw("checked", &Request::checked)
+      .def_rw("catches", &Request::catches)
       .def_rw("fuses", &Request::fuses)
       .def_rw("traced", &Request::traced)
       .def_rw("register_bytes", &Request::register_bytes)
@@ -127,6 +128,20 @@ NB_MODULE(_compiler, m) {
                    })
       .def_ro("trace", &Output::trace);
 
+  nb::class_<Races>(m, "Races")
+      .def_prop_ro("among_points", [](const Races& races) { return text(races.among_points); })
+      .def_ro("in_team", &Races::in_team)
+      .def_prop_ro("team_place", [](const Races& races) { return text(races.team_place); });
+
+  m.def("survey", [](const nb::bytes& llvm, const Request& request) {
+    Races races;
+    on_a_deep_stack([&, source = view(llvm)] { races = survey(source, request); });
+    return races;
+  });
+  m.def("with_probes", [](const nb::bytes& llvm) {
+    const std::string probed = llvm::with_probes(view(llvm));
+    return nb::bytes(probed.data(), probed.size());
+  });
   m.def("prepare", [](const nb::bytes& llvm) {
     const std::string prepared = llvm::prepare(view(llvm));
     return nb::bytes(prepared.data(), prepared.size());

@@ -10,8 +10,8 @@
 #include "compiler/derive/derive.h"
 #include "compiler/explain.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/safety.h"
 #include "compiler/passes/ranges.h"
+#include "compiler/passes/safety.h"
 #include "compiler/read/read.h"
 
 namespace ferrule::compiler {
@@ -23,23 +23,25 @@ constexpr int kBriefGrain = 1024;
 
 class Pipeline {
  public:
-  explicit Pipeline(const Request& request) : request_(request) {}
+  Pipeline(const Request& request, Route route) : request_(request) { module_.route = route; }
+
+  Races survey(std::string_view llvm) {
+    understand(llvm);
+    Races races;
+    if (const Node* loop = racing_team_loop(module_)) races = {"", true, std::string(loop->place)};
+    simplify();
+    races.among_points = race_among_points(module_);
+    return races;
+  }
 
   Output run(std::string_view llvm) {
-    const bool derives = this->derives();
-    pass("read", read, llvm, declare_arrays(request_, module_), derives);
-    pass("dead code", remove_dead_code);
-    if (derives) refuse_lasting_state(module_);
-    pass("pointers", follow_pointers, derives);
-    pass("loops", analyse_loops);
-    pass("memory", type_memory, derives);
-    pass("teams", settle_teams);
-    pass("loops", analyse_loops);
-    pass("ranges", use_ranges, kLongestExtent);
-    if (!derives) pass("values", drop_stand_ins);
+    understand(llvm);
+    if (derives()) pass("state", guard_lasting_state);
+    simplify();
+    if (!derives()) pass("values", drop_stand_ins);
     if (request_.fuses) pass("fuse", fuse_products);
     make_safe();
-    if (derives) differentiate();
+    if (derives()) differentiate();
     pass("ranges", use_ranges, kLongestExtent);
     if (request_.params.empty()) {
       for_cpu();
@@ -66,7 +68,21 @@ class Pipeline {
     done(name);
   }
 
-  bool derives() const { return request_.directions > 0 || request_.reverse; }
+  void understand(std::string_view llvm) {
+    pass("read", read, llvm, declare_arrays(request_, module_));
+    pass("dead code", remove_dead_code);
+    pass("pointers", follow_pointers);
+    pass("loops", analyse_loops);
+    pass("memory", type_memory);
+  }
+
+  void simplify() {
+    pass("teams", settle_teams);
+    pass("loops", analyse_loops);
+    pass("ranges", use_ranges, kLongestExtent);
+  }
+
+  bool derives() const { return module_.route == Route::derivative; }
 
   Runner runner() const {
     if (request_.params.empty()) return Runner::cpu;
@@ -77,7 +93,9 @@ class Pipeline {
     const bool safe = request_.safe;
     if (safe) race_ = race_among_points(module_);
     if (safe && runner() == Runner::block) pass("steps", order_racing_steps);
-    clearing_ = clear_unwritten(module_, !safe ? Clearing::none : request_.reverse ? Clearing::what_is_read : Clearing::all);
+    clearing_ = clear_unwritten(module_, !safe              ? Clearing::none
+                                         : request_.reverse ? Clearing::what_is_read
+                                                            : Clearing::all);
     done("clear");
     if (safe) pass("checks", add_checks);
     // Where points take turns anyway, their result is defined.
@@ -185,7 +203,18 @@ class Pipeline {
 }  // namespace
 
 Output compile(std::string_view llvm, const Request& request) {
-  return Pipeline(request).run(llvm);
+  if (request.directions > 0 || request.reverse)
+    return Pipeline(request, Route::derivative).run(llvm);
+  try {
+    return Pipeline(request, Route::direct).run(llvm);
+  } catch (const Refusal&) {
+    if (!request.params.empty() || request.catches) throw;
+  }
+  return Pipeline(request, Route::values).run(llvm);
+}
+
+Races survey(std::string_view llvm, const Request& request) {
+  return Pipeline(request, Route::survey).survey(llvm);
 }
 
 }  // namespace ferrule::compiler

@@ -38,6 +38,7 @@ struct Request {
   bool reverse = false;
   bool safe = true;
   bool checked = false;  // Two invocations may not store to one element.
+  bool catches = false;  // The source may catch an exception.
   bool fuses = true;
   bool traced = false;
 
@@ -58,12 +59,22 @@ struct Request {
 struct Output {
   std::string code;
   std::string self_cleared;  // As in ferrule/abi.h.
-  int lanes = 0;  // Of the loop that does most of the work.
-  int grain = 1;  // The number of invocations that cost no more than one.
+  int lanes = 0;             // Of the loop that does most of the work.
+  int grain = 1;             // The number of invocations that cost no more than one.
   bool takes_tape = false, is_general = false, is_long = false;
   std::vector<std::string> notes;                          // For `explain`.
   std::vector<std::pair<std::string, std::string>> trace;  // Each pass, and the IR after it.
 };
+
+/// What a kernel that is built as written must do about races.
+struct Races {
+  std::string among_points;  // Why they must take turns, if they must.
+  bool in_team = false;
+  std::string team_place;
+};
+
+/// Throws a `Refusal` if it cannot tell.
+Races survey(std::string_view llvm, const Request& request);
 
 Output compile(std::string_view llvm, const Request& request);
 

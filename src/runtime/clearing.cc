@@ -26,7 +26,8 @@ Clearing::Clearing(const Program& program, const Plan& plan, const XLA_FFI_CallF
     results_.push_back({i, bytes});
     total += bytes;
   }
-  if (total >= 2 * kBytesForAThread) threads_ = std::min(pool_size(frame), total / kBytesForAThread);
+  if (total >= 2 * kBytesForAThread)
+    threads_ = std::min(pool_size(frame), total / kBytesForAThread);
 }
 
 void Clearing::run_shared(const XLA_FFI_CallFrame& frame, void* const* buffers) const {

@@ -81,6 +81,12 @@ void loop(glue::List<First, Rest...>, const FerruleCall& call, std::int64_t begi
           Cursors... cursors) {
   constexpr int kLast = sizeof...(Rest);
   RowWalk<kLast + 1> walk{{{First::of(call.extents), Rest::of(call.extents)...}}};
+  if constexpr (Op::kInTurn) {
+    // A member belongs to the range that has its first point.
+    const std::int64_t points = (First::of(call.extents) * ... * Rest::of(call.extents));
+    begin = (begin + points - 1) / points * points;
+    end = (end + points - 1) / points * points;
+  }
   walk.seek(begin);
   for (std::int64_t left = end - begin; left > 0;) {
     const std::int64_t from = walk.point[kLast], width = walk.extents[kLast];

@@ -180,7 +180,7 @@ struct Launch<Op, glue::List<Params...>> {
       space.count *= length;
     }
 
-    const std::int64_t slots = buffers.place_scratch(16);
+    const std::int64_t slots = least(buffers.place_scratch(16), Op::kInTurn ? 1 : INT64_MAX);
     const std::int64_t wanted = least(divide_up(space.count, Kernel::kAhead), slots);
     const int threads = static_cast<int>(
         least(Kernel::kHasTeam ? team_size(buffers, points) : block_size(device, wanted), largest));

@@ -160,16 +160,23 @@ class Run {
   }
 
  private:
-  [[gnu::cold, gnu::noinline]] bool report_index(const char* name, int axis, i64 index, const i64* shape, int rank, const char* file, int line) const {
+  [[gnu::cold, gnu::noinline]] bool report_index(const char* name, int axis, i64 index,
+                                                 const i64* shape, int rank, const char* file,
+                                                 int line) const {
     char text[2048], where[32] = "", lengths[256] = "", place[1024] = "";
     long long size = 1;
     for (int i = 0, used = 0; i < rank; ++i) {
       if (axis < 0 || axis == i) size *= shape[i];
-      used += __builtin_snprintf(lengths + used, sizeof lengths - used, i > 0 ? ", %lld" : rank > 1 ? "%lld" : "%lld,", static_cast<long long>(shape[i]));
+      used += __builtin_snprintf(lengths + used, sizeof lengths - used,
+                                 i > 0      ? ", %lld"
+                                 : rank > 1 ? "%lld"
+                                            : "%lld,",
+                                 static_cast<long long>(shape[i]));
     }
     if (axis >= 0) __builtin_snprintf(where, sizeof where, "axis %d of ", axis);
     if (file) __builtin_snprintf(place, sizeof place, ", at %s:%d", file, line);
-    __builtin_snprintf(text, sizeof text, "index %lld is out of range for %s%s, which has length %lld (shape (%s)%s)",
+    __builtin_snprintf(text, sizeof text,
+                       "index %lld is out of range for %s%s, which has length %lld (shape (%s)%s)",
                        static_cast<long long>(index), where, name, size, lengths, place);
     return fail(text);
   }

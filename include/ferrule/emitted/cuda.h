@@ -38,7 +38,8 @@ using cuda::fail;
 
 template <class... Lengths>
 [[noreturn]] __device__ __forceinline__ void fail_index(const char* name, int axis, i64 index,
-                                                        const char* file, int line, Lengths... lengths) {
+                                                        const char* file, int line,
+                                                        Lengths... lengths) {
   const i64 shape[] = {static_cast<i64>(lengths)...};
   cuda::fail_index(name, axis, index, shape, sizeof...(lengths), file, line);
 }

@@ -3,7 +3,10 @@
 #ifndef FERRULE_EMITTED_GENERAL_H_
 #define FERRULE_EMITTED_GENERAL_H_
 
+#include <pthread.h>
+
 #include <array>
+#include <new>
 #include <unordered_map>
 
 #include "ferrule/emitted/cpu.h"
@@ -17,6 +20,36 @@ struct Unaligned {
 
 #define FERRULE_AT_ADDRESS(T, address) \
   (*reinterpret_cast<::ferrule::detail::emitted::Unaligned<T>::Type*>(address))
+
+/// Whether a further call might not fit this thread's stack.
+inline bool is_stack_low() {
+  constexpr std::size_t kSpare = 128 << 10;
+  thread_local const u64 floor = [] {
+#if defined(__APPLE__)
+    const pthread_t self = pthread_self();
+    return reinterpret_cast<u64>(pthread_get_stackaddr_np(self)) - pthread_get_stacksize_np(self);
+#else
+    pthread_attr_t attributes;
+    void* lowest = nullptr;
+    std::size_t size = 0;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return u64{0};
+    pthread_attr_getstack(&attributes, &lowest, &size);
+    pthread_attr_destroy(&attributes);
+    return reinterpret_cast<u64>(lowest);
+#endif
+  }();
+  return reinterpret_cast<u64>(__builtin_frame_address(0)) - floor < kSpare;
+}
+
+/// A local that is too large for the stack.
+struct HeapFrame {
+  explicit HeapFrame(std::size_t bytes) : start(static_cast<char*>(operator new(bytes, kLine))) {}
+  HeapFrame(const HeapFrame&) = delete;
+  ~HeapFrame() { operator delete(start, kLine); }
+
+  static constexpr std::align_val_t kLine{64};
+  char* start;
+};
 
 /// Holds zero at every index, until it is written.
 template <class T>

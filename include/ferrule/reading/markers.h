@@ -29,7 +29,7 @@ void check(const void* array, int axis, int64_t index, int64_t extent)
 
 /// Returns `count`, of which LLVM then knows nothing, so that the loop stays one.
 int64_t team_size(int64_t count) FERRULE_EFFECT_NAMED("team_size");
-void team_step(int64_t step) FERRULE_EFFECT_NAMED("team_step");
+void team_step(int64_t step, int64_t is_reduction) FERRULE_EFFECT_NAMED("team_step");
 /// An array of `count` objects of the type of the local at `like`.
 void* tile(void* like, int64_t count) FERRULE_EFFECT_NAMED("tile");
 

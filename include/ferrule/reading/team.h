@@ -28,12 +28,7 @@ class Team : public Reductions<Team> {
  public:
   template <class F>
   FERRULE_FORCE_INLINE void for_each(int64_t count, F&& f) const {
-    count = team_size(count);
-#pragma clang loop unroll(disable)
-    for (int64_t i = 0; i < count; ++i) {
-      team_step(i);
-      f(int64_t{i});
-    }
+    steps(count, false, f);
   }
 
   template <class F>
@@ -54,11 +49,21 @@ class Team : public Reductions<Team> {
  private:
   friend Reductions;
 
+  template <class F>
+  FERRULE_FORCE_INLINE static void steps(int64_t count, bool is_reduction, F&& f) {
+    count = team_size(count);
+#pragma clang loop unroll(disable)
+    for (int64_t i = 0; i < count; ++i) {
+      team_step(i, is_reduction);
+      f(int64_t{i});
+    }
+  }
+
   template <class Reduction, class F>
   FERRULE_FORCE_INLINE auto reduce(int64_t count, F& f) const {
     using Value = typename Reduction::Value;
     Value total = Reduction::identity();
-    for_each(count, [&](int64_t i) { total = Reduction::combine(total, Value(f(int64_t{i}))); });
+    steps(count, true, [&](int64_t i) { total = Reduction::combine(total, Value(f(int64_t{i}))); });
     return total;
   }
 };

@@ -85,12 +85,14 @@ def preprocess(job: Job, keep: Callable[[bytes], bytes], version: int) -> bytes:
     return product.path.read_bytes()
 
 
-def optimised_llvm(job: Job, prepare: Callable[[bytes], bytes], version: str) -> Product:
-    """LLVM's text, which `prepare` rewrites before it is optimised. `version` is that of `prepare`."""
+def optimised_llvm(
+    job: Job, finish: Callable[[bytes, Callable[[bytes], bytes]], bytes], version: str
+) -> Product:
+    """What `finish` makes of LLVM's plain text and an optimiser. `version` is that of `finish`."""
     emitting = ["-S", "-emit-llvm", "-o"]
 
-    def optimise(work: Path, _: bytes) -> bytes:
-        (work / "prepared.ll").write_bytes(prepare((work / "plain.ll").read_bytes()))
+    def optimise(work: Path, text: bytes) -> bytes:
+        (work / "prepared.ll").write_bytes(text)
         driver = clang.compiler(job.options.cxx_flags).command
         arguments = [*driver, *clang.OPTIMISING, *emitting, "-", "prepared.ll"]
         done = process.run(arguments, work, toolchain.environment(), f"reading {job.label}")
@@ -98,9 +100,12 @@ def optimised_llvm(job: Job, prepare: Callable[[bytes], bytes], version: str) ->
             raise CompileError(f"{job.label}: LLVM failed on it: {done.stderr[:1000]}")
         return done.stdout
 
+    def finished(work: Path, _: bytes) -> bytes:
+        return finish((work / "plain.ll").read_bytes(), lambda text: optimise(work, text))
+
     step = ["-O2", "-fno-jump-tables", "-Xclang", "-disable-llvm-passes", *emitting, "plain.ll"]
     salt = cache.digest_of(version, clang.OPTIMISING)
-    return _run(job, "reading", step, None, link=False, finish=optimise, salt=salt)
+    return _run(job, "reading", step, None, link=False, finish=finished, salt=salt)
 
 
 def program_output(job: Job) -> bytes:

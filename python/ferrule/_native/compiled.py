@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 from ferrule import _compiler
 from ferrule._build import clang, command, jobs, process
@@ -24,6 +26,8 @@ _LONG_FLAGS = (
 )
 _REGISTERS = ((rb"\+avx512dq", 64), (rb"\+avx2", 32), (b"", 16))
 
+_Result = TypeVar("_Result")
+
 
 class Refused(Exception):
     """The compiler does not take a kernel. `cause` completes "because ..."."""
@@ -36,6 +40,20 @@ class Refused(Exception):
 def translate(
     source: Source, kernel: Instance, request: _compiler.Request, platform: str
 ) -> _compiler.Output:
+    output = run(_compiler.compile, source, kernel, request, platform)
+    for name, text in output.trace:
+        process.say(f"{kernel}, after the pass `{name}`:\n{text}")
+    return output
+
+
+def run(
+    entry: Callable[[bytes, _compiler.Request], _Result],
+    source: Source,
+    kernel: Instance,
+    request: _compiler.Request,
+    platform: str,
+) -> _Result:
+    """Calls an entry of the compiler on a kernel. Raises `Refused`."""
     try:
         product = reading.read(source, kernel, platform)
     except CompileError as error:
@@ -50,10 +68,11 @@ def translate(
     llvm = product.path.read_bytes()
     request.register_bytes = next(size for mark, size in _REGISTERS if re.search(mark, llvm))
     request.safe, request.checked = checked.is_safe(source), checked.is_checked(source)
+    request.catches = any(re.search(r"\bcatch\b", text) for _, text in source.unit.snapshot.texts)
     request.fuses = "-ffp-contract=off" not in source.options.cxx_flags
     request.traced = os.environ.get("FERRULE_VERBOSE") == "2"
     try:
-        output = _compiler.compile(llvm, request)
+        return entry(llvm, request)
     except _compiler.Refusal as refusal:
         cause, place = map(jobs.unmirrored, refusal.args)
         raise Refused(cause, place) from None
@@ -61,9 +80,6 @@ def translate(
         raise CompileError(
             f"{kernel}: Ferrule's compiler has a fault: {fault}; please report it, with the source"
         ) from None
-    for name, text in output.trace:
-        process.say(f"{kernel}, after the pass `{name}`:\n{text}")
-    return output
 
 
 def for_cpu(source: Source, label: str, output: _compiler.Output) -> Product:

@@ -9,7 +9,16 @@ from typing import Any
 from ferrule import _compiler
 from ferrule._build import jobs
 from ferrule._build.cache import Product
-from ferrule._native import checked, compiled, compiler_warnings, cuda, glue, host_ops, integers
+from ferrule._native import (
+    checked,
+    compiled,
+    compiler_warnings,
+    cuda,
+    glue,
+    host_ops,
+    integers,
+    races,
+)
 from ferrule._native.request import Sizes, request_for
 from ferrule._programs import resolve
 from ferrule._programs.code import CodeFile
@@ -77,28 +86,35 @@ class NativeDefinition(Definition):
         return compiled.translate(self.source, instance, request, platform)
 
     def _build_as_written(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
+        in_turn = bool(races.why_in_turn(self.source, instance, platform))
         if platform != "cpu":
-            return self._build_for_cuda(instance, platform, tuning)
+            return self._build_for_cuda(instance, platform, tuning, in_turn)
         is_checked = checked.is_checked(self.source)
         if is_checked:
             tuning = general(instance.signature)
-        job_for = partial(self.plain_job, tuning=tuning)
+        job_for = partial(self.plain_job, tuning=tuning, in_turn=in_turn)
         library = integers.build(self.signature, instance.arguments, job_for)
         return Build(self.open(library), tuning, whole_members=is_checked)
 
-    def plain_job(self, arguments: Mapping[str, Value], tuning: Tuning) -> jobs.Job:
+    def plain_job(
+        self, arguments: Mapping[str, Value], tuning: Tuning, in_turn: bool = False
+    ) -> jobs.Job:
         """The kernel in the CPU's plain loop."""
         instance = self.instance(arguments)
-        op = glue.describe_op(instance, tuning, glue.function_name(self.signature, arguments))
+        op = glue.describe_op(
+            instance, tuning, glue.function_name(self.signature, arguments), in_turn=in_turn
+        )
         run = checked.run(self.source, self.signature, "cpu::Launch<{}>::run")
         epilogue = checked.headers(self.source) + glue.entry("cpu/launch.h", op, run)
         flags = (*checked.flags(self.source), *compiler_warnings.flags(self.source))
         return self.source.job(epilogue=epilogue, label=self.signature.name, flags=flags)
 
-    def _build_for_cuda(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
+    def _build_for_cuda(
+        self, instance: Instance, platform: str, tuning: Tuning, in_turn: bool
+    ) -> Build:
         def job_for(arguments: Mapping[str, Value]) -> jobs.Job:
             function = glue.function_name(self.signature, arguments)
-            op = glue.describe_op(self.instance(arguments), tuning, function)
+            op = glue.describe_op(self.instance(arguments), tuning, function, in_turn=in_turn)
             run = checked.run(self.source, signature, cuda.LOOP, platform)
             return self.source.job(
                 epilogue=checked.headers(self.source, platform) + cuda.entry(op, run),

@@ -65,11 +65,12 @@ def describe_op(
     function: str,
     with_lengths: bool = False,
     self_cleared: str = "",
+    in_turn: bool = False,
 ) -> str:
     """The struct `Op`, for use in the namespace `ferrule::detail::glue`.
 
     `with_lengths` passes every extent too, after the parameters. `self_cleared` is as in
-    `ferrule/abi.h`.
+    `ferrule/abi.h`. With `in_turn`, one thread runs the points of a member.
     """
     signature = instance.signature
     lengths = _extents(instance, tuning, instance.extents.dims) if with_lengths else []
@@ -81,6 +82,7 @@ def describe_op(
         f"  using Params = List<{params}>;\n"
         f"  static constexpr const char* kNames[] = {{{names}nullptr}};\n"
         f'  static constexpr ::std::string_view kSelfCleared = "{self_cleared}";\n'
+        f"  static constexpr bool kInTurn = {_literal(in_turn)};\n"
         f"  FERRULE_GLUE_CALL({function})\n"
         "};\n"
     )

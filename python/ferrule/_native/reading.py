@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from ferrule import _compiler
@@ -75,12 +75,20 @@ def _job(
 
 def _run(job: jobs.Job) -> Product:
     try:
-        return jobs.optimised_llvm(job, _compiler.prepare, _version())
+        return jobs.optimised_llvm(job, _optimised, _version())
     except CompileError as error:
         if "constant expression" not in error.log:
             raise
     job = replace(job, text=_CONSTANT_MATHS + job.text)
-    return jobs.optimised_llvm(job, _compiler.prepare, _version())
+    return jobs.optimised_llvm(job, _optimised, _version())
+
+
+def _optimised(plain: bytes, optimise: Callable[[bytes], bytes]) -> bytes:
+    prepared = _compiler.prepare(plain)
+    probed = _compiler.with_probes(prepared)
+    if probed and b"call void @ferrule.outside()" in (found := optimise(probed)):
+        return found
+    return optimise(prepared)
 
 
 @functools.cache

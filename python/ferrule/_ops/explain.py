@@ -17,6 +17,7 @@ from ferrule._jax.call import Call
 from ferrule._jax.primitive import bind
 from ferrule._native.compiled import Refused
 from ferrule._native.definition import NativeDefinition
+from ferrule._native.races import why_in_turn
 from ferrule._native.request import Sizes
 from ferrule._programs import tuning as tunings
 from ferrule._signature.model import Kind
@@ -111,6 +112,11 @@ def _describe(equation: Any, subject: str, otherwise: str) -> Explanation:
     try:
         output = instance.definition.translate(instance, "cpu", tuning, sizes)
     except Refused as refused:
-        return Explanation(False, 0, f"{subject}: {otherwise}, because {refused}")
+        text = f"{subject}: {otherwise}, because {refused}"
+        if isinstance(instance.definition, NativeDefinition) and (
+            race := why_in_turn(instance.definition.source, instance, "cpu")
+        ):
+            text += f"\n  each batch member has one thread, because {race}"
+        return Explanation(False, 0, text)
     text = jobs.unmirrored("\n  ".join(output.notes))
     return Explanation(output.lanes > 0, output.lanes, f"{subject}: {text}")

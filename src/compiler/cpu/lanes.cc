@@ -98,6 +98,8 @@ void CpuPrinter::on_the_general_route(Node* node) {
     return line(format("__builtin_memmove((void*)$0, (void*)$1, $2);", args));
   if (node->op == Op::fill) return line(format("__builtin_memset((void*)$0, $1, $2);", args));
   if (node->op == Op::call) {
+    line("if (unlikely(is_stack_low())) " +
+         leave("fail(" + quoted("the calls" + at(node) + " go too deep for the stack") + ")"));
     return line(
         format("if (!function$0($1)) return false;", {std::to_string(node->number), call_}));
   }

@@ -8,7 +8,7 @@
 namespace ferrule::compiler {
 namespace {
 
-constexpr int64_t kLargestOnStack = 4096;
+constexpr int64_t kLargestOnStack = 4096, kLargestFrame = 16 << 10;
 
 constexpr std::size_t kMostInlinedMaths = 64;
 
@@ -163,9 +163,13 @@ class VersionPrinter {
 
   static std::string frames(const Block& body) {
     std::string text;
+    int64_t on_stack = 0;
     walk(body, [&](Node* node) {
       if (node->op != Op::address || node->buffer->space != Space::frame) return;
-      text += format("alignas(64) char $0[$1];\n",
+      const bool fits = on_stack + node->buffer->count < kLargestFrame;
+      if (fits) on_stack += node->buffer->count;
+      text += format(fits ? "alignas(64) char $0[$1];\n"
+                          : "const HeapFrame own_$0($1);\nchar* const $0 = own_$0.start;\n",
                      {buffer_name(node->buffer), std::to_string(node->buffer->count + 1)});
     });
     return text;
@@ -221,7 +225,8 @@ std::string emit_cpu(Module& module, const Version& in_turn, const Version* gang
       "#include <ferrule/emitted/cpu.h>\n$0namespace ferrule::detail::emitted {\n$1$2"
       "FERRULE_EMITTED_ENTRY($4, $3in_turn::launch(*call, begin, end))\n}\n",
       {is_general ? "#include <ferrule/emitted/general.h>\n" : "", data(buffers), versions,
-       ganged ? "ganged::suits(*call) ? ganged::launch(*call, begin, end) : " : "", quoted(self_cleared(module))});
+       ganged ? "ganged::suits(*call) ? ganged::launch(*call, begin, end) : " : "",
+       quoted(self_cleared(module))});
 }
 
 }  // namespace ferrule::compiler

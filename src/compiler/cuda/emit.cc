@@ -10,7 +10,7 @@ namespace {
 
 // A kernel's static shared memory, less what its reductions take.
 constexpr int64_t kSharedBytes = (48 << 10) - 1024;
-constexpr int64_t kLargestPerThread = 4096;
+constexpr int64_t kLargestPerThread = 4096, kLocalBytes = 256 << 10;
 
 class CudaPrinter : public Printer {
  public:
@@ -67,7 +67,10 @@ class CudaPrinter : public Printer {
       shared_bytes_ += bytes + 16;
       line(format("$0* const $1 = cuda::shared_memory<$0, $2, $3>();",
                   {words[0], words[1], count, std::to_string(buffer->id)}));
-    } else if (fixed && !buffer->is_shared &&
+    } else if (fixed && !buffer->is_shared && !may_spill && bytes > kLocalBytes) {
+      line(format("$0 $1[1];", words));
+      line("fail(\"a local array is too large for a GPU's thread; make it a Scratch\");");
+    } else if (fixed && !buffer->is_shared && bytes <= kLocalBytes &&
                (bytes <= kLargestPerThread || !may_spill || buffer->dims.empty())) {
       line(format("$0 $1[$2];", {words[0], words[1], count}));
     } else if (may_spill) {

@@ -123,9 +123,12 @@ class Follower : public Rewriter {
     if (node->op == Op::bitcast || node->op == Op::pack) return {all, 1, all};
     if (node->op == Op::select) return of(node->args[1]) | of(node->args[2]);
     if (node->op == Op::load && node->buffer->space == Space::raw) {
-      return {all, Access::of(node).is_exact ? 0 : all & cell_starts()};
+      return {all, Access::of(node).is_pointer ? 0 : all & cell_starts()};
     }
-    if (node->op == Op::load) return {all, 0, 0, stored_[node->buffer].mangled ? all : 0};
+    if (node->op == Op::load) {
+      const Bytes stored = stored_[node->buffer];
+      return {all, stored.mangled ? 0 : stored.starts, 0, stored.mangled ? all : 0};
+    }
     if (const auto move = move_of(node); move && is_integer(node->args[0]->type)) {
       Bytes moved = of(node->args[0]).moved(move->up, move->kept);
       const unsigned filled = all & ~(all_bytes(node->args[0]->type) >> std::max(-move->up, 0));
@@ -153,7 +156,7 @@ class Follower : public Rewriter {
       }
     } else if (node->op == Op::store && is_integer(node->args[1]->type)) {
       const Bytes value = of(node->args[1]);
-      widen(stored_[node->buffer], {0, 0, 0, value.covered | value.mangled});
+      widen(stored_[node->buffer], {0, value.starts, 0, value.covered | value.mangled});
     } else if (is_integer(node->type)) {
       widen(bytes_[node->id], computed(node));
     }
@@ -183,9 +186,22 @@ class Follower : public Rewriter {
     return spoils ? b.binary(Op::scale, sum, b.number(sum, NAN)) : sum;
   }
 
+  /// Where an array of integers keeps the stand-ins for one byte of each element.
+  Buffer* beside(Buffer* integers, int byte) {
+    Buffer*& known = beside_[{integers->id, byte}];
+    if (known) return known;
+    known = module.add(*integers);
+    known->type = type_;
+    if (known->space == Space::argument) known->space = Space::local;
+    return known;
+  }
+
   Value new_stand_in(Node* node, int byte) {
     const Values& args = node->args;
-    if (node->op == Op::load) return b.load(cells_, cell(get(args[0]), byte));
+    if (node->op == Op::load) {
+      return node->buffer->space == Space::raw ? b.load(cells_, cell(get(args[0]), byte))
+                                               : b.load(beside(node->buffer, byte), get(args[0]));
+    }
     if (node->op == Op::select) {
       return b.select(get(args[0]), stand_in(args[1], byte), stand_in(args[2], byte));
     }
@@ -214,7 +230,7 @@ class Follower : public Rewriter {
     if (node->op == Op::store) {
       Value old = node->args[1];
       if (is_float(old->type)) b.write(Op::store, cells_, cell(args[0]), b.convert(args[1], type_));
-      const bool may_carry = !Access::of(node).is_exact || of(old).covered || of(old).mangled;
+      const bool may_carry = !Access::of(node).is_pointer;
       for (int byte = 0; is_integer(old->type) && may_carry && byte < bytes_of(old->type);
            byte += cell_) {
         const int size = bytes_of(old->type) < cell_ ? cell_ : 0;
@@ -281,6 +297,14 @@ class Follower : public Rewriter {
       return b.binary(Op::like, value, b.convert(other, node->type));
     };
     if (is_raw && node->op != Op::load && node->op != Op::atomic) write_raw(node);
+    if (!is_raw && node->op == Op::store && !stored_[node->buffer].mangled) {
+      const unsigned starts = stored_[node->buffer].starts;
+      for (int byte = 0; starts >> byte; ++byte) {
+        if (starts >> byte & 1)
+          b.write(Op::store, beside(node->buffer, byte), get(node->args[0]),
+                  stand_in(node->args[1], byte));
+      }
+    }
     if (is_raw && is_float(node->type)) return like(b.load(cells_, cell(get(node->args[0]))));
     if (is_float(node->type) && (node->op == Op::bitcast || node->op == Op::unpack)) {
       return like(found_in(node->args[0], 0, bytes_of(node->args[0]->type)));
@@ -294,6 +318,7 @@ class Follower : public Rewriter {
   std::vector<Bytes> bytes_;
   std::unordered_map<Buffer*, Bytes> stored_;
   std::map<std::pair<Value, int>, Value> stand_ins_;
+  std::map<std::pair<int, int>, Buffer*> beside_;
   Type type_ = Type::f32;
   int cell_ = 4;
   Buffer* cells_;

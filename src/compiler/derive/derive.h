@@ -7,8 +7,9 @@
 
 namespace ferrule::compiler {
 
-/// Throws if the kernel has a generator or a counter that outlasts a call.
-void refuse_lasting_state(Module& module);
+/// Refuses a kernel that depends on what earlier invocations left in a variable, or has its call
+/// fail when it turns out to.
+void guard_lasting_state(Module& module);
 
 /// Lets derivatives follow floats that travel as integers, or through raw memory.
 void follow_float_bits(Module& module);

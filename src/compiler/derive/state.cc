@@ -1,37 +1,21 @@
-// A derivative runs its kernel again. A generator or a counter that outlasts a call has moved on by
-// then, so the derivative would be that of another computation.
-
-#include <algorithm>
+// A derivative runs its kernel again. A variable that outlasts a call has moved on by then, so the
+// derivative would be that of another computation. Such memory may only be working memory: an
+// invocation must write whatever it reads of it, other than the pointers that lead there.
 
 #include "compiler/derive/derive.h"
+#include "compiler/ir/access.h"
+#include "compiler/ir/rewriter.h"
 #include "compiler/read/read.h"
 
 namespace ferrule::compiler {
 namespace {
 
 constexpr int kDeepest = 12;
+constexpr const char* kRemedy =
+    ", which differs when the derivative runs it again; make it local or const, and seed a "
+    "generator from an argument";
 
-/// The global that holds what `pointer` points to, itself or on the heap.
-const Buffer* global_behind(Value pointer) {
-  while (pointer->op == Op::offset || pointer->op == Op::load) pointer = pointer->args[0];
-  const bool is_global = pointer->op == Op::address && pointer->buffer->space == Space::global &&
-                         pointer->buffer->name != kMailbox;
-  return is_global ? pointer->buffer : nullptr;
-}
-
-/// Whether it is arithmetic on what `global` held, other than on a pointer.
-bool comes_from(Value value, const Buffer* global, int depth = 0) {
-  if (value->op == Op::load) return depth > 0 && global_behind(value->args[0]) == global;
-  const bool is_pointer = value->op == Op::offset || value->op == Op::external;
-  if (is_pointer || value->type == Type::boolean || depth > kDeepest) return false;
-  if (value->op == Op::param || value->op == Op::result) {
-    const Carried& each = carried_of(value);
-    return comes_from(value->op == Op::param ? each.init : each.next, global, depth + 1);
-  }
-  return std::ranges::any_of(value->args, [&](Value arg) {
-    return (value->op != Op::select || arg->op != Op::load) && comes_from(arg, global, depth + 1);
-  });
-}
+using Globals = std::set<const Buffer*, ById>;
 
 /// Whether it asks if a static variable has been constructed.
 bool reads_guard(Value value, int depth = 0) {
@@ -41,28 +25,167 @@ bool reads_guard(Value value, int depth = 0) {
          std::ranges::any_of(value->args, [&](Value arg) { return reads_guard(arg, depth + 1); });
 }
 
-void refuse_updates(const Block& block) {
-  for (Node* node : block) {
-    const Buffer* global = node->op == Op::store ? global_behind(node->args[0]) : nullptr;
-    // An array of floats is taken to be working memory.
-    const bool may_be_state = global && (is_integer(node->args[1]->type) ||
-                                         (node->args[0]->op == Op::address && global->count <= 8));
-    if (may_be_state && comes_from(node->args[1], global)) {
-      throw Refusal(
-          "it updates a static or global variable, which differs when the derivative runs it "
-          "again; make it local, and seed a generator from an argument",
-          node->place);
+bool is_raw(const Node* node) { return node->buffer && node->buffer->space == Space::raw; }
+
+/// Finds the globals that the kernel changes, themselves or on the heap.
+class Changes {
+ public:
+  explicit Changes(const Module& module) : roots_(module.node_count()) {
+    std::set<int64_t> constructors = {module.initialiser};
+    if (module.initialiser >= 0) {
+      for (const Node* call : module.functions[module.initialiser].body)
+        constructors.insert(call->number);
     }
-    if (node->op != Op::branch || !reads_guard(node->args[0])) refuse_updates(node->body);
+    for (int i = 0; i < std::ssize(module.functions); ++i) {
+      if (!constructors.contains(i)) gather(module.functions[i].body);
+    }
+    while (std::exchange(grew_, false)) {
+      walk(module, [&](Node* node) { visit(node); });
+    }
   }
+
+  bool may_be_changed(Value pointer) const {
+    const auto is_changed = [&](const Buffer* each) { return changed.contains(each); };
+    return std::ranges::any_of(roots_[pointer->id], is_changed);
+  }
+
+  std::set<const Node*, ById> running;  // All but the constructors of globals.
+  Globals changed;
+
+ private:
+  void gather(const Block& block) {
+    for (const Node* node : block) {
+      running.insert(node);
+      if (node->op != Op::branch || !reads_guard(node->args[0])) gather(node->body);
+    }
+  }
+
+  void merge(Globals& into, const Globals& more) {
+    for (const Buffer* each : more) grew_ |= into.insert(each).second;
+  }
+
+  Globals& of(Value value) { return roots_[value->id]; }
+
+  void visit(Node* node) {
+    const Values& args = node->args;
+    const bool writes = node->op == Op::store || node->op == Op::copy || node->op == Op::fill;
+    if (node->loop) {
+      for (const Carried& each : node->loop->carried) {
+        merge(of(each.param), of(each.init));
+        merge(of(each.param), of(each.next));
+        merge(of(each.result), of(each.next));
+      }
+    } else if (node->op == Op::address) {
+      const Buffer* global = node->buffer;
+      if (global->space == Space::global && global->name != kMailbox) merge(of(node), {global});
+    } else if (node->op == Op::load) {
+      if (node->type != Type::i64 || (is_raw(node) && !may_be_pointer(node))) return;
+      merge(of(node), is_raw(node) ? of(args[0]) : Globals());
+      if (of(args[0]).empty()) merge(of(node), stored_);
+    } else if (writes && running.contains(node)) {
+      if (is_raw(node)) merge(changed, of(args[0]));
+      if (node->op != Op::fill && args[1]->type == Type::i64 && of(args[0]).empty())
+        merge(stored_, node->op == Op::store ? of(args[1]) : Globals());
+    } else if (node->type == Type::i64 && node->op != Op::exact_div && node->op != Op::external) {
+      for (Value arg : args) merge(of(node), of(arg));
+    }
+  }
+
+  static bool may_be_pointer(const Node* load) {
+    return Access::of(load).is_pointer || !Access::of(load).is_exact;
+  }
+
+  std::vector<Globals> roots_;
+  Globals stored_;  // Those that a pointer in other memory may lead to.
+  bool grew_ = true;
+};
+
+/// Whether it is what `address` held, moved on by constants.
+bool advances(Value value, Value address, bool has_moved = false, int depth = 0) {
+  const auto from = [&](Value earlier) { return advances(earlier, address, has_moved, depth + 1); };
+  if (value->op == Op::load) return has_moved && value->args[0] == address;
+  if (depth > kDeepest) return false;
+  if (value->op == Op::param) return from(carried_of(value).init);
+  if (value->op == Op::result) return from(carried_of(value).next);
+  if (value->op == Op::select) return from(value->args[1]) || from(value->args[2]);
+  const bool steps = value->op == Op::add && value->args[1]->is_constant();
+  return steps && advances(value->args[0], address, true, depth + 1);
 }
+
+/// Stamps each byte of raw memory with the invocation that wrote it.
+class Stamper : public Rewriter {
+ public:
+  Stamper(Module& module, const Changes& changes)
+      : Rewriter(module), changes_(changes), stamps_(integers()), count_(integers()) {}
+
+  void run() {
+    b.write(Op::store, count_, b.index(0), b.plus(own(), 1));
+    Rewriter::run();
+  }
+
+ private:
+  Buffer* integers() {
+    return module.add(Buffer{.name = "stamps", .space = Space::sparse, .type = Type::i64});
+  }
+
+  Value own() { return b.load(count_, b.index(0)); }
+
+  void stamp(const Node* node) {
+    const Values args = get(node->args);
+    Value count = node->op == Op::store ? b.index(bytes_of(Access::of(node).type)) : args[2];
+    Value backwards = node->op == Op::copy ? b.compare(Op::ult, args[1], args[0]) : b.truth(false);
+    b.repeat(count, [&](Value step) {
+      step = b.select(backwards, b.binary(Op::sub, b.plus(count, -1), step), step);
+      const bool inherits = node->op == Op::copy && changes_.may_be_changed(node->args[1]);
+      b.write(Op::store, stamps_, b.binary(Op::add, args[0], step),
+              inherits ? b.load(stamps_, b.binary(Op::add, args[1], step)) : own());
+    });
+  }
+
+  Value rewrite(Node* node) override {
+    if (!is_raw(node) || node->op == Op::atomic) return copy(node);
+    if (node->op != Op::load) {
+      stamp(node);
+    } else if (changes_.running.contains(node) && changes_.may_be_changed(node->args[0]) &&
+               !Access::of(node).is_pointer) {
+      b.when(b.negate(b.compare(Op::eq, b.load(stamps_, get(node->args[0])), own())), [&] {
+        b.fail("the kernel reads what it keeps in a static or global variable" + at(node) +
+               kRemedy);
+      });
+    }
+    return copy(node);
+  }
+
+  const Changes& changes_;
+  Buffer *stamps_, *count_;
+};
 
 }  // namespace
 
-void refuse_lasting_state(Module& module) {
-  for (int i = 0; i < std::ssize(module.functions); ++i) {
-    if (i != module.initialiser) refuse_updates(module.functions[i].body);
-  }
+void guard_lasting_state(Module& module) {
+  const Changes changes(module);
+  if (changes.changed.empty()) return;
+  // What is read ahead of every store and call is plainly state. So is a container that only grows.
+  const auto writes = [&](const Node* node) {
+    return changes.running.contains(node) &&
+           (node->op == Op::call ||
+            (is_raw(node) && node->op != Op::load && changes.may_be_changed(node->args[0])));
+  };
+  bool has_written = false;
+  walk(module.kernel(), [&](Node* node) {
+    // A load in a branch of a loop may wait for the stores of an earlier step.
+    has_written = has_written || writes(node) ||
+                  (node->op == Op::branch && node->scope && any_node(node->scope->body, writes));
+    if (!changes.running.contains(node) || !is_raw(node) || !changes.may_be_changed(node->args[0]))
+      return;
+    const bool is_pointer = Access::of(node).is_pointer;
+    const bool is_state = node->op == Op::load ? !has_written && !is_pointer
+                                               : node->op == Op::store && is_pointer &&
+                                                     advances(node->args[1], node->args[0]);
+    if (is_state)
+      throw Refusal(std::string("it updates a static or global variable") + kRemedy, node->place);
+  });
+  Stamper(module, changes).run();
 }
 
 }  // namespace ferrule::compiler

@@ -86,8 +86,9 @@ std::string Printer::check_failure(const Node* check, const std::string& index) 
                 has_place ? std::string(check->place.substr(colon + 1)) : "0"};
   for (const int slot : buffer->dims) args.push_back(extent_of(module, slot));
   if (buffer->dims.empty()) {
-    args.push_back(buffer->space == Space::text ? format("t$0.size()", {std::to_string(buffer->slot)})
-                                                : std::to_string(buffer->count / buffer->unit));
+    args.push_back(buffer->space == Space::text
+                       ? format("t$0.size()", {std::to_string(buffer->slot)})
+                       : std::to_string(buffer->count / buffer->unit));
   }
   return "fail_index(" + joined(args) + ")";
 }
@@ -118,8 +119,7 @@ void Printer::statement(Node* node) {
     case Op::pop:
       return define(node, "tape.pop<" + type_of(node) + ">()");
     case Op::check:
-      return line(format("if (unlikely($0 >= $1)) ", args) +
-                  leave(check_failure(node, args[0])));
+      return line(format("if (unlikely($0 >= $1)) ", args) + leave(check_failure(node, args[0])));
     case Op::fail:
       return line(leave(args.empty() ? "fail(" + quoted(node->text) + ")"
                                      : "fail_requirement(" + joined(args) + ")"));

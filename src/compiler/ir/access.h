@@ -13,10 +13,12 @@ namespace ferrule::compiler {
 struct Access {
   Type type = Type::none;
   bool is_exact = false;  // The memory holds this type. Otherwise an integer may carry anything.
-  std::int16_t alignment = 1;
+  std::int8_t alignment = 1;
+  bool is_pointer = false;
 
-  static Access aligned(Type type, bool is_exact, int64_t alignment) {
-    return {type, is_exact, static_cast<std::int16_t>(std::clamp<int64_t>(alignment, 1, 16))};
+  static Access aligned(Type type, bool is_exact, int64_t alignment, bool is_pointer = false) {
+    return {type, is_exact, static_cast<std::int8_t>(std::clamp<int64_t>(alignment, 1, 16)),
+            is_pointer};
   }
   static Access of(const Node* node) {
     return std::bit_cast<Access>(static_cast<std::int32_t>(node->number));

@@ -97,7 +97,10 @@ Value coordinate_of(Module& module, int axis) {
   for (Node* node : module.kernel()) {
     if (node->op == Op::coordinate && node->number == axis) return node;
   }
-  return module.add({.op = Op::coordinate, .type = Type::i64, .args = {module.constant(Type::i64, INT64_MAX)}, .number = axis});
+  return module.add({.op = Op::coordinate,
+                     .type = Type::i64,
+                     .args = {module.constant(Type::i64, INT64_MAX)},
+                     .number = axis});
 }
 
 std::string at(const Node* node) {

@@ -170,7 +170,17 @@ struct Function {
   Block body;
 };
 
+/// How much of C++ a module may have. Each takes all that the one before does.
+enum class Route : std::uint8_t {
+  direct,      // Every pointer is followed to its array.
+  values,      // Also the heap, and calls of libraries.
+  survey,      // Also recursion, variables, atomics and exceptions. It is analysed, and never run.
+  derivative,  // The same, with no result to give but a derivative.
+};
+
 struct Module {
+  Route route = Route::direct;
+
   /// The first is the kernel.
   std::deque<Function> functions;
   /// Runs once, before any invocation; negative if there is none.

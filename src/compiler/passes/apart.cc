@@ -12,7 +12,9 @@ constexpr int64_t kWidestRadix = int64_t{1} << 24;
 
 /// Looks through conversions between the types that indices have.
 Linear unwrapped(Value value) {
-  const auto is_wide = [](Value each) { return each->type == Type::i32 || each->type == Type::i64; };
+  const auto is_wide = [](Value each) {
+    return each->type == Type::i32 || each->type == Type::i64;
+  };
   const bool converts = value->op >= Op::trunc && value->op <= Op::sext;
   if (converts && is_wide(value) && is_wide(value->args[0])) return unwrapped(value->args[0]);
   if (value->op == Op::axis && value->args[0]->is_zero()) return unwrapped(value->args[1]);

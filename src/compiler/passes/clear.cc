@@ -63,7 +63,9 @@ class Survey {
 
  private:
   /// A value of which nothing is known. Proofs eliminate it first.
-  Linear unknown() { return Linear::term(module_.add({.op = Op::param, .type = Type::i64, .depth = INT32_MAX})); }
+  Linear unknown() {
+    return Linear::term(module_.add({.op = Op::param, .type = Type::i64, .depth = INT32_MAX}));
+  }
 
   Cell any_cell() {
     Cell cell;
@@ -75,7 +77,9 @@ class Survey {
     const auto [op, left, right] = module_.extents.at(slot);
     if (op == 'c') return left;
     if (op == 'n') {
-      const auto is_it = [number = left](Node* each) { return each->op == Op::extent && each->number == number; };
+      const auto is_it = [number = left](Node* each) {
+        return each->op == Op::extent && each->number == number;
+      };
       const auto found = std::ranges::find_if(module_.kernel(), is_it);
       return found == module_.kernel().end() ? unknown() : Linear::term(*found);
     }
@@ -99,7 +103,8 @@ class Survey {
     int first = 0;
     std::size_t outside = 0;  // The loops whose earlier steps had another object.
     for (const auto& [order, start] : starts_) {
-      if (reader && order <= reader->order) std::tie(first, outside) = std::pair(order, start->depth);
+      if (reader && order <= reader->order)
+        std::tie(first, outside) = std::pair(order, start->depth);
     }
     std::vector<Writer> writers;
     for (const Site& site : sites_) {
@@ -113,7 +118,8 @@ class Survey {
       if (!reader || site.order < reader->order) writers.push_back({&site, *cell, shared});
     }
     // A store that is done is the likeliest to settle the question.
-    std::stable_partition(writers.begin(), writers.end(), [](const Writer& each) { return !each.is_running; });
+    std::stable_partition(writers.begin(), writers.end(),
+                          [](const Writer& each) { return !each.is_running; });
     return writers;
   }
 
@@ -151,13 +157,16 @@ class Zeroer : public Rewriter {
       buffer.starts_at_zero = !axes;
       notes.push_back(buffer.name + " is cleared first, as " +
                       (load ? "it may be read" + at(load) + " before it is written"
-                            : "the stores" + (own.empty() ? "" : at(own[0].node)) + " may leave some of it out"));
+                            : "the stores" + (own.empty() ? "" : at(own[0].node)) +
+                                  " may leave some of it out"));
     }
     return notes;
   }
 
   void run() {
-    const bool has_team = any_node(module.kernel(), [](Node* each) { return each->loop && each->loop->schedule == Schedule::team; });
+    const bool has_team = any_node(module.kernel(), [](Node* each) {
+      return each->loop && each->loop->schedule == Schedule::team;
+    });
     for (int axis = 0; axis < std::ssize(module.grid); ++axis) b.coordinate(axis);
     for (const auto& [buffer, axes] : cleared_) {
       is_shared_ = has_team && buffer->space == Space::argument;
@@ -169,21 +178,27 @@ class Zeroer : public Rewriter {
  private:
   void clear(Buffer* buffer, const Ownership& axes) {
     if (!buffer->is_result() || module.grid.empty())
-      return each(b.size(buffer), true, [&](Value i) { b.write(Op::store, buffer, i, b.zero(value_type(buffer->type))); });
+      return each(b.size(buffer), true, [&](Value i) {
+        b.write(Op::store, buffer, i, b.zero(value_type(buffer->type)));
+      });
     clear_from(buffer, axes, 0, b.index(0));
   }
 
   void clear_from(Buffer* buffer, const Ownership& axes, std::size_t axis, Value outer) {
     if (axis == buffer->dims.size()) {
       for (int part = 0; part < buffer->unit; ++part) {
-        b.write(Op::store, buffer, b.plus(b.times(outer, buffer->unit), part), b.zero(value_type(buffer->type)));
+        b.write(Op::store, buffer, b.plus(b.times(outer, buffer->unit), part),
+                b.zero(value_type(buffer->type)));
       }
       return;
     }
     Value extent = b.extent(buffer->dims[axis]);
-    const auto inner = [&](Value i) { clear_from(buffer, axes, axis + 1, b.make(Op::axis, Type::i64, {outer, i, extent})); };
+    const auto inner = [&](Value i) {
+      clear_from(buffer, axes, axis + 1, b.make(Op::axis, Type::i64, {outer, i, extent}));
+    };
     if (axes[axis] >= 0) return inner(b.coordinate(axes[axis]));
-    const auto rest = axes.begin() + static_cast<int64_t>(axis) + 1, end = axes.begin() + std::ssize(buffer->dims);
+    const auto rest = axes.begin() + static_cast<int64_t>(axis) + 1,
+               end = axes.begin() + std::ssize(buffer->dims);
     each(extent, std::count(rest, end, -1) == 0, inner);
   }
 
@@ -201,7 +216,8 @@ class Zeroer : public Rewriter {
   }
 
   static bool is_in_team(const Node* node) {
-    return node->scope && (node->scope->loop->schedule == Schedule::team || is_in_team(node->scope));
+    return node->scope &&
+           (node->scope->loop->schedule == Schedule::team || is_in_team(node->scope));
   }
 
   std::map<Buffer*, Ownership, ById> cleared_;

@@ -199,6 +199,15 @@ class Analyser : public Rewriter {
   std::vector<int> uses_;
 };
 
+/// A local that a lambda declares belongs to its step.
+std::set<Buffer*> declared_in(const Node* loop) {
+  std::set<Buffer*> own;
+  walk(loop->body, [&](Node* node) {
+    if (node->op == Op::begin_life && !node->buffer->is_tile) own.insert(node->buffer);
+  });
+  return own;
+}
+
 class Unmarker : public Rewriter {
  public:
   using Rewriter::Rewriter;
@@ -222,24 +231,31 @@ void analyse_loops(Module& module) {
   remove_dead_code(module);
 }
 
+bool changes_captured(const Node* loop) {
+  const std::set<Buffer*> own = declared_in(loop);
+  return any_node(loop->body, [&](Node* node) {
+    Buffer* buffer = node->buffer;
+    return node->writes() && buffer->space == Space::local && !buffer->is_tile &&
+           !own.contains(buffer);
+  });
+}
+
 void settle_teams(Module& module) {
-  // A local that a lambda declares belongs to its step. To change any other, steps must take turns.
   walk(module, [&](Node* loop) {
     if (!loop->loop || loop->loop->schedule != Schedule::team) return;
-    std::set<Buffer*> own;
     walk(loop->body, [&](Node* node) {
-      if (node->op == Op::begin_life && !node->buffer->is_tile) own.insert(node->buffer);
       if (node->loop && node->loop->schedule == Schedule::team)
         node->loop->schedule = Schedule::serial;
     });
-    const bool changes_captured = any_node(loop->body, [&](Node* node) {
-      const Buffer* buffer = node->buffer;
+    const auto is_general = [](Node* node) {
       return node->op == Op::call || node->op == Op::external ||
-             (node->writes() && buffer->space != Space::argument && !buffer->is_tile &&
-              !own.contains(node->buffer));
-    });
-    if (changes_captured) loop->loop->schedule = Schedule::serial;
-    for (Buffer* buffer : own) buffer->per_step = buffer->per_step || !changes_captured;
+             (node->writes() && node->buffer->space == Space::raw);
+    };
+    if (changes_captured(loop) || any_node(loop->body, is_general)) {
+      loop->loop->schedule = Schedule::serial;
+      return;
+    }
+    for (Buffer* buffer : declared_in(loop)) buffer->per_step = true;
   });
   Unmarker(module).run();
 }

@@ -168,7 +168,7 @@ class Typer : public Rewriter {
 
   /// Copies `size` bytes, or fills them with `byte` if there is no source.
   void transfer(const Spot& to, const Spot* from, Value byte, const std::vector<Piece>& parts,
-                std::int16_t alignment) {
+                std::int8_t alignment) {
     Values values;
     for (const Piece& piece : parts) {
       const Type bits = integer_type(bits_of(piece.type));
@@ -331,7 +331,9 @@ void fail_at_misfits(Module& module) {
 
 }  // namespace
 
-void type_memory(Module& module, bool general) {
+void type_memory(Module& module) {
+  // For values, what does not fit is better built as it is written.
+  const bool general = module.route >= Route::survey;
   retype_integers(module);
   if (general) fail_at_misfits(module);
   const Congruences congruences(module);

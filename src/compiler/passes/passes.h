@@ -8,14 +8,17 @@
 namespace ferrule::compiler {
 
 /// Gives each access the object that it reaches, and an offset in bytes. What cannot be followed
-/// stays in raw memory on the `general` route, and is refused off it.
-void follow_pointers(Module& module, bool general);
+/// stays in raw memory or, on the direct route, is refused.
+void follow_pointers(Module& module);
 
 /// Splits each object into one buffer for each type in it, and counts offsets in elements.
-void type_memory(Module& module, bool general);
+void type_memory(Module& module);
 
 /// Finds counters, counts, folds, and the loops of a Team.
 void analyse_loops(Module& module);
+
+/// Whether a loop of a Team writes to a local array from outside its lambda.
+bool changes_captured(const Node* loop);
 
 /// Makes serial each loop of a Team that changes a captured local, and drops the markers.
 void settle_teams(Module& module);

@@ -48,13 +48,8 @@ class Provenance {
     return found;
   }
 
-  bool may_be_argument(Value pointer) const {
-    return std::ranges::count(targets_[pointer->id], Space::argument, &Buffer::space) > 0;
-  }
-
-  bool has_escaped_argument() const {
-    return std::ranges::count(escaped_, Space::argument, &Buffer::space) > 0;
-  }
+  const Targets& named(Value pointer) const { return targets_[pointer->id]; }
+  const Targets& escaped() const { return escaped_; }
 
  private:
   void merge(Targets& into, const Targets& more) {
@@ -121,8 +116,7 @@ class Provenance {
 
 class Follower : public Rewriter {
  public:
-  Follower(Module& module, bool general)
-      : Rewriter(module), provenance_(module), general_(general) {}
+  explicit Follower(Module& module) : Rewriter(module), provenance_(module) {}
 
  private:
   using Use = std::function<Value(Buffer*, Value)>;
@@ -150,7 +144,7 @@ class Follower : public Rewriter {
   /// The access is `further` bytes on. That decides, as `pointer` may be the end of its object.
   Value among(Value pointer, Value further, std::vector<Buffer*> objects, const Use& use) {
     Buffer* first = objects[0];
-    if (first->space == Space::raw && !general_) {
+    if (first->space == Space::raw && module.route == Route::direct) {
       throw Refusal("it has a pointer that cannot be followed to its array", b.place);
     }
     Value offset = b.binary(Op::add, bytes_into(first, pointer), further);
@@ -205,8 +199,8 @@ class Follower : public Rewriter {
       const bool is_sum = object->space == Space::argument && object->role == Role::sum;
       if (is_sum != (node->op == Op::accumulate)) return nullptr;
       // The addresses here are made up.
-      if (!general_ && object->space == Space::argument && node->op == Op::store &&
-          shows_address(node->args[1])) {
+      if (module.route <= Route::values && object->space == Space::argument &&
+          node->op == Op::store && shows_address(node->args[1])) {
         throw Refusal("it returns an address", b.place);
       }
       Values args = get(node->args);
@@ -221,6 +215,10 @@ class Follower : public Rewriter {
   }
 
   Value rewrite(Node* node) override {
+    // A survey asks only what may be written.
+    const auto matters = [&](const Buffer* each) {
+      return module.route == Route::survey ? each->is_result() : each->space == Space::argument;
+    };
     switch (node->op) {
       case Op::offset:
         return b.make(Op::add, Type::i64, get(node->args));
@@ -239,11 +237,15 @@ class Follower : public Rewriter {
       case Op::fail:
         for (Value arg : node->args) {
           const bool is_pointer = arg->op == Op::offset || arg->op == Op::address;
-          if (node->number == kReachesMemory ? provenance_.has_escaped_argument()
-                                             : is_pointer && provenance_.may_be_argument(arg)) {
+          const bool is_handed =
+              node->number == kReachesMemory
+                  ? std::ranges::any_of(provenance_.escaped(), matters)
+                  : is_pointer && std::ranges::any_of(provenance_.named(arg), matters);
+          if (is_handed) {
             throw Refusal("it hands one of its arrays to a library", b.place);
           }
-          if (!general_ && std::ranges::count(provenance_.targets(arg), module.raw()) > 0) {
+          if (module.route == Route::direct &&
+              std::ranges::count(provenance_.targets(arg), module.raw()) > 0) {
             throw Refusal("a message is put together while it runs", b.place);
           }
         }
@@ -255,11 +257,10 @@ class Follower : public Rewriter {
   }
 
   Provenance provenance_;
-  bool general_;
 };
 
 }  // namespace
 
-void follow_pointers(Module& module, bool general) { Follower(module, general).run(); }
+void follow_pointers(Module& module) { Follower(module).run(); }
 
 }  // namespace ferrule::compiler

@@ -3,6 +3,7 @@
 
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/apart.h"
+#include "compiler/passes/passes.h"
 #include "compiler/passes/safety.h"
 
 namespace ferrule::compiler {
@@ -22,6 +23,19 @@ const Node* racing_store(Workers& workers, const std::vector<const Site*>& sites
     if (std::ranges::any_of(sites, races)) return a->node;
   }
   return nullptr;
+}
+
+bool steps_race(const Node* loop, const Sites& sites) {
+  if (loop->loop->count && loop->loop->count->is(1)) return false;
+  Workers steps({loop->loop->counter}, loop);
+  return std::ranges::any_of(sites, [&](const auto& entry) {
+    if (entry.first->space != Space::argument && !entry.first->is_tile) return false;
+    std::vector<const Site*> inside;
+    for (const Site& each : entry.second) {
+      if (is_inside(each.node, loop)) inside.push_back(&each);
+    }
+    return racing_store(steps, inside) != nullptr;
+  });
 }
 
 std::string why(const Node* store) {
@@ -66,7 +80,8 @@ class Serialiser : public Rewriter {
 
   Buffer* integers(const Buffer* beside) {
     Buffer*& known = integers_[beside];
-    if (!known) known = module.add(Buffer{.name = "turns", .space = Space::sparse, .type = Type::i64});
+    if (!known)
+      known = module.add(Buffer{.name = "turns", .space = Space::sparse, .type = Type::i64});
     return known;
   }
 
@@ -117,16 +132,23 @@ void run_points_in_turn(Module& module, bool watches) { Serialiser(module, watch
 void order_racing_steps(Module& module) {
   const Sites sites = sites_of(module);
   walk(module, [&](Node* node) {
-    if (!node->loop || node->loop->schedule != Schedule::team || node->loop->count->is(1)) return;
-    Workers steps({node->loop->counter}, node);
-    for (const auto& [buffer, all] : sites) {
-      std::vector<const Site*> inside;
-      for (const Site& each : all) {
-        if (is_inside(each.node, node)) inside.push_back(&each);
-      }
-      if (!buffer->per_step && racing_store(steps, inside)) node->loop->schedule = Schedule::serial;
-    }
+    if (node->loop && node->loop->schedule == Schedule::team && steps_race(node, sites))
+      node->loop->schedule = Schedule::serial;
   });
+}
+
+const Node* racing_team_loop(Module& module) {
+  const Sites sites = sites_of(module);
+  const Node* found = nullptr;
+  walk(module, [&](Node* step) {
+    if (step->op != Op::team_step || !step->scope || found) return;
+    const bool is_reduction = step->number != 0;
+    const Loop& loop = *step->scope->loop;
+    const bool carries = is_reduction ? loop.schedule == Schedule::serial : !loop.carried.empty();
+    if (carries || changes_captured(step->scope) || steps_race(step->scope, sites))
+      found = step->scope;
+  });
+  return found;
 }
 
 }  // namespace ferrule::compiler

@@ -63,7 +63,8 @@ Interval Ranges::of(const Linear& sum) {
 Interval Ranges::computed(Value value) {
   const Interval any = Interval::of(value->type);
   if (value->op == Op::extent || value->op == Op::text_size) return {0, longest_};
-  if (value->op == Op::coordinate) return {0, std::clamp<__int128>(of(value->args[0]).high - 1, 0, longest_ - 1)};
+  if (value->op == Op::coordinate)
+    return {0, std::clamp<__int128>(of(value->args[0]).high - 1, 0, longest_ - 1)};
   if (value->op == Op::range) return {0, kLongestExtent};
   if (value->op == Op::counter) {
     Value count = value->owner->loop->count;
@@ -109,6 +110,12 @@ Linear Ranges::exact(Value value) {
   }
   const bool is_narrowed = value->op == Op::trunc && value->args[0]->type != Type::i128;
   if (is_narrowed && of(value->args[0]).fits(value->type)) return exact(value->args[0]);
+  if (value->op == Op::bit_and && value->type != Type::boolean && value->args[1]->is_constant()) {
+    const int64_t mask = value->args[1]->number;
+    const Interval range = of(value->args[0]);
+    const bool is_low_bits = mask > 0 && mask < INT64_MAX && (mask & (mask + 1)) == 0;
+    if (is_low_bits && range.low >= 0 && range.high <= mask) return exact(value->args[0]);
+  }
   const Linear sum = Linear::of(value);
   if (sum.terms.contains(value) || !of(sum).fits(value->type)) return Linear::term(value);
   return exact(sum);

@@ -43,6 +43,7 @@ class Ranges {
   void assume(Value test, bool holds);
   /// Sums that are at least zero.
   std::vector<Linear> facts;
+
  private:
   Interval computed(Value value);
   bool search(const Linear& sum);

@@ -19,6 +19,10 @@ void run_points_in_turn(Module& module, bool watches);
 /// Makes serial each loop of a Team whose steps may update one element.
 void order_racing_steps(Module& module);
 
+/// Ahead of `settle_teams`: where a Team's lambda changes a captured local, or its steps may update
+/// one element. Null if there is no such loop.
+const Node* racing_team_loop(Module& module);
+
 enum class Clearing : std::uint8_t {
   none,
   what_is_read,  // A gradient does not give the kernel's results.

@@ -126,7 +126,8 @@ bool Written::proves(const Cell& cell, const Cell& shape, const Values& tests,
                      const std::vector<Writer>& writers) {
   ranges.facts.clear();
   for (std::size_t axis = 0; axis < cell.size(); ++axis)
-    ranges.facts.insert(ranges.facts.end(), {cell[axis], shape[axis] - cell[axis] - 1, shape[axis] - 1});
+    ranges.facts.insert(ranges.facts.end(),
+                        {cell[axis], shape[axis] - cell[axis] - 1, shape[axis] - 1});
   std::vector<Claim> claims;
   for (Value test : tests) claims.push_back(negated(claim_of(test, nullptr, {})));
   for (const Writer& writer : writers) {

@@ -80,14 +80,16 @@ bool Instructions::read_failure(const Instruction& instruction) {
       b.add({.op = Op::check, .args = {index, b.size(array)}, .number = -1, .buffer = array});
     }
     b.fail("an index is out of range for a local array" + where);
+  } else if (name == "ferrule.outside") {
+    b.fail("a pointer is out of range for a local array" + where);
   } else if (name == "abort" ||
              starts_with_any(name, {"llvm.trap", "llvm.ubsantrap", "_ZSt9terminate"})) {
     b.fail("the kernel aborted" + where);
   } else if (name == "__cxa_allocate_exception" || name.find("__throw_") != std::string::npos) {
     // Only the kernel as it is written can catch an exception, or give one of its own a message.
-    if (instruction.opcode == "invoke" || name == "__cxa_allocate_exception") {
-      symbols_.need_general_route("it may throw an exception");
-    }
+    if (instruction.opcode == "invoke") symbols_.need(Route::values, "it may throw an exception");
+    if (name == "__cxa_allocate_exception")
+      symbols_.need(Route::survey, "it may throw an exception");
     const std::string what = first.empty() && name.starts_with("_Z") ? demangled(name) : first;
     b.fail("the kernel threw an exception" + where + (what.empty() ? "" : ": " + what));
   } else {
@@ -177,7 +179,7 @@ std::optional<Values> Instructions::marker(std::string_view name, const Instruct
     return {{b.address(tile)}};
   }
   if (name == "effect.team_step") {
-    b.make(Op::team_step, Scalar::none, x);
+    b.make(Op::team_step, Scalar::none, {x[0]}, x.back()->is(1));
   } else if (name == "effect.add") {
     store(Op::accumulate, x[0], x.at(1), x[1]->type, true, bytes_of(x[1]->type));
   } else if (name == "effect.check") {
@@ -212,7 +214,7 @@ std::optional<Values> Instructions::on_memory(std::string_view name, const Instr
            Access::aligned(Scalar::none, false, alignment).number());
     return Values{x[0]};
   }
-  if (name == "calloc" && symbols_.general) {
+  if (name == "calloc" && b.module.route != Route::direct) {
     Value bytes = b.binary(Op::mul, x.at(0), x.at(1));
     Value memory = b.add({.op = Op::external, .type = kLong, .args = {bytes}, .text = "malloc"});
     b.make(Op::fill, Scalar::none, {memory, b.zero(Scalar::i8), bytes});
@@ -277,8 +279,8 @@ void Instructions::receive(const std::vector<Operand>& params) {
 Values Instructions::call_inside(const Instruction& instruction, const Values& x) {
   const Operand& callee = instruction.operands.back();
   const bool is_direct = callee.kind != Operand::Kind::local;
-  symbols_.need_general_route(is_direct ? demangled(callee.name) + " is recursive"
-                                        : "it calls a virtual function, or through a pointer");
+  symbols_.need(Route::survey, is_direct ? demangled(callee.name) + " is recursive"
+                                         : "it calls a virtual function, or through a pointer");
   if (instruction.has("variadic")) throw Refusal("it calls a variadic function of its own", "");
   send(x);
   if (is_direct) {
@@ -295,8 +297,8 @@ Values Instructions::call_outside(const Instruction& instruction, const Values& 
   const bool is_heap = starts_with_any(name, {"_Zn", "_Zd", "malloc", "calloc", "free"});
   const std::string cause = is_heap ? "it uses the heap" : "it calls " + demangled(name);
   if (name.starts_with("llvm.")) throw Refusal("it uses the intrinsic " + demangled(name), "");
-  symbols_.need_general_route(cause);
-  if (draws_numbers(name)) {
+  symbols_.need(Route::values, cause);
+  if (draws_numbers(name) && b.module.route == Route::derivative) {
     throw Refusal(cause +
                       ", which would draw other numbers when the derivative runs the kernel "
                       "again; pass in a seed, or numbers from jax.random",

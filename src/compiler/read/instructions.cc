@@ -76,8 +76,36 @@ Value Instructions::scalar(const Operand& operand) {
 
 void Instructions::read(const Instruction& instruction) {
   if (!instruction.fault.empty()) throw Refusal(instruction.fault, "");
-  Values values = compute(instruction);
+  Values values;
+  try {
+    values = compute(instruction);
+  } catch (const Refusal&) {
+    if (b.module.route != Route::survey) throw;
+    values = opaque(instruction);
+  }
   if (!instruction.name.empty()) define(instruction.name, std::move(values));
+}
+
+/// All that a survey needs of an instruction is which memory it may reach.
+Values Instructions::opaque(const Instruction& instruction) {
+  const bool is_atomic = instruction.opcode == "atomicrmw" || instruction.opcode == "cmpxchg";
+  Values pointers, results;
+  for (const Operand& operand : instruction.operands) {
+    if (operand.type && operand.type->is_pointer && operand.kind == Operand::Kind::local &&
+        !is_atomic)
+      pointers.push_back(scalar(operand));
+  }
+  b.add({.op = Op::external,
+         .args = pointers,
+         .number = kReachesMemory * !pointers.empty(),
+         .text = "unknown"});
+  const Type* type = is_atomic ? instruction.operands.back().type : instruction.type;
+  for (const auto& [offset, leaf] : type ? type->leaves() : decltype(type->leaves())())
+    results.push_back(
+        b.add({.op = Op::external, .type = value_type(leaf->scalar), .text = "unknown"}));
+  if (instruction.opcode == "cmpxchg")
+    results.push_back(b.add({.op = Op::external, .type = Scalar::boolean, .text = "unknown"}));
+  return results;
 }
 
 Values Instructions::compute(const Instruction& instruction) {
@@ -103,7 +131,7 @@ Values Instructions::compute(const Instruction& instruction) {
     return {b.address(symbols_.object(*instruction.type, count->number, locals_, "a local array"))};
   }
   if (opcode == "atomicrmw" || opcode == "cmpxchg" || opcode == "fence") {
-    symbols_.need_general_route("it has an atomic operation");
+    symbols_.need(Route::survey, "it has an atomic operation");
     if (opcode != "atomicrmw" || !is_integer(operands.at(1).type->scalar)) {
       throw Refusal("it has an atomic operation, whose order is not known; add to a Sum instead",
                     "");
@@ -203,14 +231,15 @@ Value Instructions::element_address(const Instruction& instruction) {
   return b.binary(Op::offset, scalar(instruction.operands.at(0)), b.sum(bytes));
 }
 
-Value Instructions::load(Value pointer, Scalar type, bool is_exact, int64_t alignment) {
-  const Access access = Access::aligned(type, is_exact || is_float(type), alignment);
+Value Instructions::load(Value pointer, Scalar type, bool is_exact, int64_t alignment,
+                         bool is_pointer) {
+  const Access access = Access::aligned(type, is_exact || is_float(type), alignment, is_pointer);
   return b.make(Op::load, value_type(type), {pointer}, access.number());
 }
 
 void Instructions::store(Op op, Value pointer, Value value, Scalar type, bool is_exact,
-                         int64_t alignment) {
-  const Access access = Access::aligned(type, is_exact || is_float(type), alignment);
+                         int64_t alignment, bool is_pointer) {
+  const Access access = Access::aligned(type, is_exact || is_float(type), alignment, is_pointer);
   b.make(op, Scalar::none, {pointer, value}, access.number());
 }
 
@@ -228,7 +257,7 @@ Values Instructions::load(const Instruction& instruction) {
       const int64_t at = offset + done / 8;
       Value piece =
           load(moved(pointer, at), type, is_integer(instruction.accessed) || leaf->is_pointer,
-               alignment_at(instruction.alignment, at));
+               alignment_at(instruction.alignment, at), leaf->is_pointer);
       piece = b.convert(piece, value_type(leaf->scalar));
       if (whole) piece = b.binary(Op::shl, piece, b.number(piece, done));
       whole = whole ? b.binary(Op::bit_or, whole, piece) : piece;
@@ -254,7 +283,7 @@ void Instructions::store(const Instruction& instruction) {
       const int64_t at = offset + done / 8;
       store(Op::store, moved(pointer, at), is_float(type) ? whole : b.bits(whole, done, type), type,
             is_integer(instruction.accessed) || leaf->is_pointer,
-            alignment_at(instruction.alignment, at));
+            alignment_at(instruction.alignment, at), leaf->is_pointer);
       done += bits_of(type);
     }
   }

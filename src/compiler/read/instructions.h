@@ -34,15 +34,17 @@ class Instructions {
 
  private:
   Values compute(const Instruction& instruction);
+  Values opaque(const Instruction& instruction);
   Values elementwise(const Instruction& instruction);
   Values rearranged(const Instruction& instruction);
   Value element_address(const Instruction& instruction);
   Value moved(Value pointer, int64_t bytes);
   Values load(const Instruction& instruction);
   void store(const Instruction& instruction);
-  Value load(Value pointer, compiler::Type type, bool is_exact, int64_t alignment);
+  Value load(Value pointer, compiler::Type type, bool is_exact, int64_t alignment,
+             bool is_pointer = false);
   void store(Op op, Value pointer, Value value, compiler::Type type, bool is_exact,
-             int64_t alignment);
+             int64_t alignment, bool is_pointer = false);
 
   // In stack.cc.
   Value newest_array();

@@ -80,7 +80,7 @@ std::string prepare(std::string_view text) {
   std::istringstream lines{std::string(text)};
   std::string prepared;
   const std::set<std::string> replaced = replaced_functions(text);
-  bool in_stand_in = false, in_generator = false;
+  bool in_stand_in = false, in_generator = false, in_subscript = false;
   for (std::string line; std::getline(lines, line); prepared += line + "\n") {
     if (line.starts_with("attributes ")) {
       replace_all(line, " noinline ", " ");
@@ -94,6 +94,9 @@ std::string prepare(std::string_view text) {
     if (line.starts_with("define ")) {
       internalise(line);
       in_generator = line.find("@_ZSt18generate_canonical") != std::string::npos;
+      in_subscript =
+          line.find("St14__array_traits") != std::string::npos ||
+          (line.find("St5array") != std::string::npos && line.find("ixEm(") != std::string::npos);
       in_stand_in = line.find(kInstead) != std::string::npos;
     }
     for (const std::string& name : replaced) {
@@ -102,6 +105,8 @@ std::string prepare(std::string_view text) {
         replace_all(line, "@" + name + end, std::string(kInstead) + name + end);
       }
     }
+    // Clang's check lets a reference lie just past the end.
+    if (in_subscript) replace_all(line, " = icmp ule ", " = icmp ult ");
     if (in_generator) replace_all(line, "@_ZSt3loge(", "@ferrule.bits_of_range(");
     if (!line.starts_with("de") && !line.starts_with("  ")) continue;
     hide_comparison(line, declarations);

@@ -250,9 +250,8 @@ void read_function(const llvm::Function& function, llvm::Symbols& symbols, Build
   reader.run();
 }
 
-void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, bool general,
-               Builder& b) {
-  llvm::Symbols symbols(unit, general, b.module);
+void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, Builder& b) {
+  llvm::Symbols symbols(unit, b.module);
   const llvm::Function* entry = symbols.find(std::string(llvm::kEntry));
   if (!entry) throw Refusal("LLVM's text lacks the kernel", "");
   symbols.number(*entry);
@@ -271,13 +270,13 @@ void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, bool 
   // A library could not call what stands for a function here.
   walk(b.module, [&](Node* node) {
     if (node->op != Op::external || node->number != kReachesMemory ||
-        !symbols.has_function_pointers)
+        !symbols.has_function_pointers || b.module.route == Route::survey)
       return;
     throw Refusal("it calls " + llvm::demangled(std::string(node->text)) +
                       ", whose code Ferrule cannot see, and which may call back",
                   node->place);
   });
-  if (general) DirectCalls(b.module).run();
+  if (b.module.route >= Route::survey) DirectCalls(b.module).run();
   if (initialisers.empty()) return;
   for (const int number : initialisers) b.make(Op::call, Type::none, {}, number);
   b.module.initialiser = static_cast<int>(b.module.functions.size());
@@ -286,12 +285,12 @@ void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, bool 
 
 }  // namespace
 
-void read(Module& module, std::string_view text, const std::vector<Buffer*>& arrays, bool general) {
+void read(Module& module, std::string_view text, const std::vector<Buffer*>& arrays) {
   llvm::Unit unit;
   llvm::parse(text, unit);
   Builder b(module);
   try {
-    read_unit(unit, arrays, general, b);
+    read_unit(unit, arrays, b);
     verify(module);
   } catch (Refusal& refusal) {
     if (refusal.place.empty()) refusal.place = b.place;

@@ -13,9 +13,9 @@ namespace ferrule::compiler {
 /// The name of the buffer through which functions pass their arguments and results.
 inline constexpr std::string_view kMailbox = "mailbox";
 
-/// `arrays` are what the kernel's params point to. Unless the `general` route is open, it refuses
-/// calls that remain, exceptions, and globals that can change.
-void read(Module& module, std::string_view text, const std::vector<Buffer*>& arrays, bool general);
+/// `arrays` are what the kernel's params point to. It refuses what the module's route does not
+/// take.
+void read(Module& module, std::string_view text, const std::vector<Buffer*>& arrays);
 
 }  // namespace ferrule::compiler
 

@@ -35,7 +35,7 @@ void Instructions::leave() {
 }
 
 Value Instructions::newest_array() {
-  symbols_.need_general_route("a local array has no fixed length");
+  symbols_.need(Route::values, "a local array has no fixed length");
   if (!newest_array_) throw Refusal("LLVM's text has a stack that it did not save", "");
   return b.address(newest_array_);
 }

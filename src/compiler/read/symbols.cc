@@ -40,8 +40,8 @@ std::string demangled(const std::string& name) {
   return "`" + text.substr(0, text.find('(', 1)) + "`";
 }
 
-void Symbols::need_general_route(const std::string& cause) const {
-  if (!general) throw Refusal(cause, "");
+void Symbols::need(Route route, const std::string& cause) const {
+  if (module_.route < route) throw Refusal(cause, "");
 }
 
 Buffer* Symbols::object(const Type& type, int64_t count, Space space, std::string name) {
@@ -83,7 +83,7 @@ Buffer* Symbols::global(const Global& global) {
   if (known) return known;
   if (!global.fault.empty()) throw Refusal(global.fault, "");
   if (!global.is_constant || global.is_external) {
-    need_general_route("it uses the variable " + demangled(global.name));
+    need(Route::survey, "it uses the variable " + demangled(global.name));
     has_variables = true;
   }
   if (global.is_external) {
@@ -139,7 +139,7 @@ std::pair<Buffer*, int64_t> Symbols::locate(const Operand& constant) {
     return {buffer, offset};
   }
   if (const Function* function = find(constant.name)) {
-    need_general_route("it takes the address of " + demangled(constant.name));
+    need(Route::survey, "it takes the address of " + demangled(constant.name));
     has_function_pointers = true;
     return {nullptr, pointer_to(this->number(*function))};
   }

@@ -13,11 +13,10 @@ std::string demangled(const std::string& name);
 
 class Symbols {
  public:
-  Symbols(const Unit& unit, bool general, Module& module)
-      : unit(unit), general(general), module_(module) {}
+  Symbols(const Unit& unit, Module& module) : unit(unit), module_(module) {}
 
-  /// Refuses, with `cause`, unless the general route is open.
-  void need_general_route(const std::string& cause) const;
+  /// Refuses, with `cause`, unless the module takes that route or a wider one.
+  void need(Route route, const std::string& cause) const;
 
   /// An array of `count` objects.
   Buffer* object(const Type& type, int64_t count, Space space, std::string name);
@@ -40,7 +39,6 @@ class Symbols {
   static int64_t pointer_to(int number) { return int64_t{16} * (number + 1); }
 
   const Unit& unit;
-  const bool general;
   std::vector<const Function*> functions;
   bool has_function_pointers = false, has_lent_memory = false;
   bool has_variables = false;  // Globals that may need their constructors.
