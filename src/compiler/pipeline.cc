@@ -39,8 +39,8 @@ class Pipeline {
     if (derives()) pass("state", guard_lasting_state);
     simplify();
     if (!derives()) pass("values", drop_stand_ins);
-    if (request_.fuses) pass("fuse", fuse_products);
     make_safe();
+    if (request_.fuses) pass("fuse", fuse_products);
     if (derives()) differentiate();
     pass("ranges", use_ranges, kLongestExtent);
     if (request_.params.empty()) {
@@ -91,13 +91,15 @@ class Pipeline {
 
   void make_safe() {
     const bool safe = request_.safe;
-    if (safe) race_ = race_among_points(module_);
-    if (safe && runner() == Runner::block) pass("steps", order_racing_steps);
-    clearing_ = clear_unwritten(module_, !safe              ? Clearing::none
-                                         : request_.reverse ? Clearing::what_is_read
-                                                            : Clearing::all);
+    const Clearing needed = request_.reverse ? Clearing::what_is_read : Clearing::all;
+    clearing_ = clear_unwritten(module_, safe ? needed : Clearing::none);
     done("clear");
-    if (safe) pass("checks", add_checks);
+    if (!safe) return;
+    if (request_.reverse || runner() != Runner::cpu)
+      pass("additions", add_in_any_order, !request_.reverse);
+    race_ = race_among_points(module_);
+    if (runner() == Runner::block) pass("steps", order_racing_steps);
+    pass("checks", add_checks);
     // Where points take turns anyway, their result is defined.
     const bool watches = request_.checked && race_.empty() && runner() == Runner::cpu && !derives();
     if (watches && !module_.grid.empty()) race_ = "this build is checked";

@@ -53,9 +53,7 @@ FERRULE_KERNEL void local(Row x, Whole k, Out<float> y) {
 }
 
 FERRULE_KERNEL void member(Row x, Whole k, Out<float> y) {
-  const struct {
-    std::array<float, 2> first, second;
-  } both = {{x(0), x(1)}, {x(2), x(3)}};
+  const struct { std::array<float, 2> first, second; } both = {{x(0), x(1)}, {x(2), x(3)}};
   y = both.first[k];  // member
 }
 
@@ -101,7 +99,7 @@ FERRULE_KERNEL void vast(Row x, Whole k, Out<float> y) {
 }
 
 FERRULE_INLINE float nested(float x, int depth) {
-  return depth == 0 ? x : sin(nested(x, depth - 1));  // bottomless
+  return depth == 0 ? x : sin(nested(x, depth - 1));
 }
 
 FERRULE_KERNEL void bottomless(Row x, Whole k, Out<float> y) { y = nested(x(0), k); }

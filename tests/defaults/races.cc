@@ -9,7 +9,11 @@ using Grid = InOut<float, "h,w">;
 
 FERRULE_KERNEL void total(Index<"n"> i, Row x, Places k, Out<float> y) { y += x(i) * x(i); }
 
-FERRULE_KERNEL void bins(Index<"n"> i, Row x, Places k, Out<float, "7"> y) { y(k(i)) += x(i) * x(i); }
+FERRULE_KERNEL void bins(Index<"n"> i, Row x, Places k, Out<float, "7"> y) {
+  y(k(i)) += x(i) * x(i);
+}
+
+FERRULE_KERNEL void in_place(Index<"n"> i, InOut<float, "n"> x, Places k) { x(k(i)) -= 2; }
 
 FERRULE_KERNEL void last(Index<"n"> i, Row x, Places k, Out<float> y) {
   if (k(i) == 3) y = x(i) * x(i);
@@ -49,7 +53,8 @@ FERRULE_KERNEL void scatter(Index<"n"> i, Row x, Places k, Out<float, "n"> y) { 
 FERRULE_KERNEL void mirrored(Index<"h,w"> at, Grid u) { u(u.shape(0) - 1 - at[0], at[1]) *= 2; }
 
 FERRULE_KERNEL void flat(Index<"h,w"> at, Grid u) {
-  const int index = static_cast<int>(at[0]) * static_cast<int>(u.shape(1)) + static_cast<int>(at[1]);
+  const int index =
+      static_cast<int>(at[0]) * static_cast<int>(u.shape(1)) + static_cast<int>(at[1]);
   u.data()[index] *= 2;
 }
 

@@ -43,9 +43,8 @@ CASES = {
     "quotient": (ROW, 1, 1, 0, "an integer is divided by zero"),
     "lowest": (ROW, 2**30, -2, -1, "an integer division overflows"),
     "asserts": (ROW, 1, 1, 0, "the assertion `k > 0` failed"),
-    "bottomless": (ROW, 1, np.sin(1), -1, "too deep for the stack"),
 }
-ON_THE_CPU = ("beside_the_heap", "bottomless")
+ON_THE_CPU = ("beside_the_heap",)
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +90,13 @@ def test_a_vast_local_array_works_or_fails_the_call(ops, platform, finish):
         return
     with pytest.raises(jax.errors.JaxRuntimeError, match="local array is too large"):
         finish(ops.vast(ROW, 4))
+
+
+def test_endless_recursion_fails_a_gradient():
+    slope = jax.jit(jax.grad(ferrule.load(SOURCE).bottomless))
+    np.testing.assert_allclose(slope(ROW, 1), [np.cos(1), 0, 0, 0], rtol=1e-6)
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="too deep for the stack"):
+        slope(ROW, -1).block_until_ready()
 
 
 def test_explain_lists_the_checks_that_remain_and_one_option_removes_them():

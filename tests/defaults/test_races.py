@@ -25,6 +25,7 @@ def compact(x, k):
 TWINS = {
     "total": lambda x, k: (x * x).sum(),
     "bins": bins,
+    "in_place": lambda x, k: x.at[k].add(-2),
     "last": lambda x, k: x[np.flatnonzero(k == 3)[-1]] ** 2,
     "running": lambda x, k: jnp.cumsum(x),
     "compact": compact,
@@ -60,7 +61,7 @@ def test_the_result_is_that_of_running_in_turn(ops, platform, name):
 
 
 @pytest.mark.parametrize(
-    "name", cases(["bins", "last", "running", "compact", "team_running"], "running")
+    "name", cases(["bins", "in_place", "last", "running", "compact", "team_running"], "running")
 )
 def test_so_is_its_gradient(ops, name):
     k = whole(40, low=0, high=7, dtype=np.int32)
@@ -73,7 +74,17 @@ def test_so_is_its_gradient(ops, name):
 
 @pytest.mark.parametrize(
     "name",
-    ["mirrored", "flat", "unravelled", "blocks", "by_rows", "first_column", "folded", "red_black", "throwing_double"],
+    [
+        "mirrored",
+        "flat",
+        "unravelled",
+        "blocks",
+        "by_rows",
+        "first_column",
+        "folded",
+        "red_black",
+        "throwing_double",
+    ],
 )
 def test_updates_of_distinct_elements_stay_parallel(name):
     op = getattr(ferrule.load(SOURCE), name)

@@ -69,7 +69,8 @@ FERRULE_KERNEL void there_and_back(Row x, Scratch<float, "n"> work, Out<float, "
   for (int64_t i = n - 2; i >= 0; --i) y(i) = work(i) * y(i + 1);
 }
 
-FERRULE_KERNEL void rows(Team team, Index<"h"> i, Table x, Out<float, "h,w"> y, Out<float, "h,3"> z) {
+FERRULE_KERNEL void rows(Team team, Index<"h"> i, Table x, Out<float, "h,w"> y,
+                         Out<float, "h,3"> z) {
   team.for_each(x.shape(1), [&](int64_t j) { y(i, j) = exp(x(i, j)); });
   const float sum = team.sum(x.shape(1), [&](int64_t j) { return y(i, j); });
   team.for_each(x.shape(1), [&](int64_t j) { y(i, j) /= sum; });
@@ -88,7 +89,8 @@ FERRULE_KERNEL void table(Row x, Scratch<float, "n+1,n+1"> cost, Out<float> y) {
   for (int64_t i = 0; i <= n; ++i) cost(i, 0) = cost(0, i) = 1;
   for (int64_t i = 1; i <= n; ++i) {
     for (int64_t j = 1; j <= n; ++j)
-      cost(i, j) = x(i - 1) * x(j - 1) + min(cost(i - 1, j), min(cost(i, j - 1), cost(i - 1, j - 1)));
+      cost(i, j) =
+          x(i - 1) * x(j - 1) + min(cost(i - 1, j), min(cost(i, j - 1), cost(i - 1, j - 1)));
   }
   y = cost(n, n);
 }

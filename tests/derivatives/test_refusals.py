@@ -22,6 +22,7 @@ HEAD = """#include <atomic>
 #include <bit>
 #include <cstring>
 #include <memory>
+#include <algorithm>
 #include <numeric>
 #include <random>
 #include <vector>
@@ -52,16 +53,35 @@ BODIES = {
     "copied": "static uint32_t s = 1; uint32_t v = s;"
     "for (int i = 0; i < x.size(); ++i) v = v * 1664525 + 7; s = v; y = x(0) * (v % 97);",
     "heap_counter": "static std::vector<int> c(1); y = x(0) * ++c[0];",
+    "previous": "static float last = 1; y = x(0) * last; last = x(1);",
+    "history": "static std::vector<float> v; v.push_back(x(0)); y = x(0) * v.size();",
+    "stale": "thread_local std::vector<float> v(9); v[gain] = x(0); y = x(0) * v[2 * gain];",
     "table": "static const auto sums = [&] { std::vector<int> v(40, 1); "
     "std::partial_sum(v.begin(), v.end(), v.begin()); return v; }(); y = x(0) * sums[8 * gain];",
     "scratch": "thread_local std::vector<float> v; v.clear();"
     "for (int i = 0; i < x.size(); ++i) v.push_back(9 * x(i)); y = v[gain - 1];",
+    "through_words": ON_THE_HEAP + "uint32_t words[40]; std::memcpy(words, v.data(), 4 * v.size());"
+    "std::swap(words[0], words[int(gain)]); std::memcpy(v.data(), words, 4 * v.size()); y = 9 * e;",
+    "through_bytes": ON_THE_HEAP + "char bytes[99]; std::memcpy(bytes, v.data(), 4 * v.size());"
+    "std::memcpy(&e, bytes + 4 * int(gain - 1), 4 * size_t(gain)); y = 9 * e;",
+    "sorted_as_words": ON_THE_HEAP + "std::vector<uint32_t> w(v.size());"
+    "std::memcpy(w.data(), v.data(), 4 * v.size()); std::sort(w.rbegin(), w.rend());"
+    "std::memcpy(v.data(), w.data(), 4 * v.size()); y = 9 * v.back();",
     "pointer_aside": "float v = 3 * gain; stress(&v); y = x(0) * peek(&v);",
     "aside": "y = x(0) * hidden(gain) * hidden(stop_gradient(x(1)));",
     "bits_aside": "int i = std::bit_cast<int>(stop_gradient(x(1))) + (1 << 23);"
     "y = x(0) * std::bit_cast<float>(i);",
 }
-WITH_STATE = ("counter", "twister", "congruent", "clock", "copied", "heap_counter")
+WITH_STATE = (
+    "counter",
+    "twister",
+    "congruent",
+    "clock",
+    "copied",
+    "heap_counter",
+    "previous",
+    "history",
+)
 X, GAIN = np.float32([2, 3, 4]), np.float32(1)
 
 
@@ -104,15 +124,29 @@ def test_bytes_that_turn_out_to_be_a_floats_give_nan_if_they_are_changed(ops, mo
     np.testing.assert_array_equal(slopes(X, 2 * GAIN), [0, 1, 0])
 
 
+def test_working_memory_that_is_read_before_it_is_written_fails_the_call(ops, finish):
+    with pytest.raises(jax.errors.JaxRuntimeError, match="static or global variable at <inline>"):
+        finish(jax.jit(jax.grad(ops.stale))(X, GAIN))
+
+
 def test_a_pointer_to_a_librarys_code_fails_the_call(ops, finish):
-    with pytest.raises(jax.errors.JaxRuntimeError, match="through a pointer at <inline>:16"):
+    with pytest.raises(jax.errors.JaxRuntimeError, match="through a pointer at <inline>:17"):
         finish(jax.jit(jax.grad(ops.callback))(X, GAIN))
 
 
 @pytest.mark.parametrize("mode", [jax.grad, jax.jacfwd])
 @pytest.mark.parametrize(
     ("name", "slope"),
-    [("aside", 9), ("pointer_aside", 9), ("bits_aside", 6), ("table", 9), ("scratch", 9)],
+    [
+        ("aside", 9),
+        ("pointer_aside", 9),
+        ("bits_aside", 6),
+        ("table", 9),
+        ("scratch", 9),
+        ("through_words", 9),
+        ("through_bytes", 9),
+        ("sorted_as_words", 9),
+    ],
 )
 def test_what_lies_off_the_derivatives_path_is_taken(ops, name, slope, mode):
     np.testing.assert_array_equal(jax.jit(mode(getattr(ops, name)))(X, GAIN), [slope, 0, 0])
@@ -134,5 +168,5 @@ FERRULE_KERNEL void tally(Index<"n"> i, In<T, "n"> x, InOut<int32_t, "1"> count,
 def test_an_atomic_may_count_but_not_give_a_slot():
     ops, count = ferrule.load_inline(HEAD + ATOMICS), jnp.zeros(1, jnp.int32)
     np.testing.assert_array_equal(jax.grad(lambda x: ops.tally(x, count).y.sum())(X), 2 * X)
-    with pytest.raises(ferrule.CompileError, match=r"<inline>:14: .*atomic.*pass them in"):
+    with pytest.raises(ferrule.CompileError, match=r"<inline>:15: .*atomic.*pass them in"):
         jax.jit(jax.grad(lambda x: ops.keep(x, count, 0 * X).y.sum()))(X)

@@ -45,7 +45,7 @@ SPELLINGS = {
 # These have effects that the compiler cannot follow.
 AS_WRITTEN = {
     "static int calls = 0; y += ++calls < 0;": "calls",
-    "y += rand() < 0;": "rand",
+    "if (x < -9) throw 1;": "exception",
     'asm volatile("");': "assembly",
 }
 

@@ -97,10 +97,22 @@ def _stored(array: ArrayParam, platform: str) -> Type:
     return Type.i32 if is_widened else own
 
 
+def _divides_plainly(dim: Binary) -> bool:
+    """Whether it divides what cannot be negative by a positive constant."""
+
+    def is_natural(part: Dim) -> bool:
+        if isinstance(part, Binary):
+            return part.operator in "+*" and is_natural(part.left) and is_natural(part.right)
+        return not isinstance(part, int) or part >= 0
+
+    by_constant = isinstance(dim.right, int) and dim.right > 0
+    return dim.operator == "/" and by_constant and is_natural(dim.left)
+
+
 def _extent(dim: Dim, kernel: Instance, call: Instance, tuning: Tuning) -> _compiler.Extent:
     fixed = dict(tuning.sizes)
     if all(name in fixed for name in names_in(dim)):
         return _compiler.Extent("c", evaluate(dim, fixed), 0)
-    if isinstance(dim, Binary) and dim.operator in "+-*":
+    if isinstance(dim, Binary) and (dim.operator in "+-*" or _divides_plainly(dim)):
         return _compiler.Extent(dim.operator, *kernel.extents.slots([dim.left, dim.right]))
     return _compiler.Extent("n", call.extents.slots([dim])[0], 0)

@@ -34,6 +34,7 @@ void map_to_threads(Module& module, bool has_block) {
       };
       site.node->number = site.node->op == Op::accumulate && std::ranges::any_of(sites, contends);
     }
+    for (const Site& site : sites) site.node->number |= buffer->is_contended;
   }
 }
 

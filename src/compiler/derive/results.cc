@@ -55,7 +55,8 @@ class Privatiser : public Rewriter {
     for (int i = 0, count = static_cast<int>(module.buffers.size()); i < count; ++i) {
       Buffer* buffer = &module.buffers[i];
       if (buffer->space != Space::argument || !buffer->is_active) continue;
-      if (buffer->role != Role::in && buffer->role != Role::sum) plan(buffer, sites[buffer]);
+      const bool is_only_added_to = buffer->role == Role::sum || buffer->is_contended;
+      if (buffer->role != Role::in && !is_only_added_to) plan(buffer, sites[buffer]);
     }
   }
 

@@ -220,7 +220,8 @@ class Reverser : public Rewriter {
     if (from) add(node->args[1], b.load(from, index));
     if (from && !is_argument) b.write(Op::store, from, index, b.zero(from->type));
     // What is left of this cotangent is that of the elements which no invocation wrote.
-    if (cotangent && cotangent->role == Role::inout && (is_argument || node->args.size() > 2)) {
+    if (cotangent && cotangent->role == Role::inout && !buffer->is_contended &&
+        (is_argument || node->args.size() > 2)) {
       b.write(Op::store, cotangent, is_argument ? index : get(node->args[2]),
               b.zero(cotangent->type));
     }

@@ -11,7 +11,7 @@ namespace ferrule::compiler {
 namespace {
 
 constexpr int kDeepest = 12;
-constexpr const char* kRemedy =
+const std::string kRemedy =
     ", which differs when the derivative runs it again; make it local or const, and seed a "
     "generator from an argument";
 
@@ -107,7 +107,13 @@ bool advances(Value value, Value address, bool has_moved = false, int depth = 0)
   if (depth > kDeepest) return false;
   if (value->op == Op::param) return from(carried_of(value).init);
   if (value->op == Op::result) return from(carried_of(value).next);
-  if (value->op == Op::select) return from(value->args[1]) || from(value->args[2]);
+  if (value->op == Op::select) {
+    // `clear` sets an end to the start only if they differ.
+    const Values& test = value->args[0]->args;
+    const bool is_reset = value->args[0]->op == Op::eq &&
+                          std::is_permutation(test.begin(), test.end(), value->args.begin() + 1);
+    return is_reset ? from(value->args[2]) : from(value->args[1]) || from(value->args[2]);
+  }
   const bool steps = value->op == Op::add && value->args[1]->is_constant();
   return steps && advances(value->args[0], address, true, depth + 1);
 }
@@ -143,11 +149,11 @@ class Stamper : public Rewriter {
   }
 
   Value rewrite(Node* node) override {
-    if (!is_raw(node) || node->op == Op::atomic) return copy(node);
+    if (!is_raw(node) || node->op == Op::atomic || !changes_.running.contains(node))
+      return copy(node);
     if (node->op != Op::load) {
       stamp(node);
-    } else if (changes_.running.contains(node) && changes_.may_be_changed(node->args[0]) &&
-               !Access::of(node).is_pointer) {
+    } else if (changes_.may_be_changed(node->args[0]) && !Access::of(node).is_pointer) {
       b.when(b.negate(b.compare(Op::eq, b.load(stamps_, get(node->args[0])), own())), [&] {
         b.fail("the kernel reads what it keeps in a static or global variable" + at(node) +
                kRemedy);
@@ -182,8 +188,7 @@ void guard_lasting_state(Module& module) {
     const bool is_state = node->op == Op::load ? !has_written && !is_pointer
                                                : node->op == Op::store && is_pointer &&
                                                      advances(node->args[1], node->args[0]);
-    if (is_state)
-      throw Refusal(std::string("it updates a static or global variable") + kRemedy, node->place);
+    if (is_state) throw Refusal("it updates a static or global variable" + kRemedy, node->place);
   });
   Stamper(module, changes).run();
 }

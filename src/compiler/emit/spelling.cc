@@ -15,7 +15,7 @@ std::optional<int64_t> fixed_extent(const Module& module, int64_t slot) {
   if (op == 'c' || op == 'n') return op == 'c' ? std::optional(left) : std::nullopt;
   const auto a = fixed_extent(module, left), b = fixed_extent(module, right);
   if (!a || !b) return std::nullopt;
-  return op == '+' ? *a + *b : op == '-' ? *a - *b : *a * *b;
+  return op == '+' ? *a + *b : op == '-' ? *a - *b : op == '*' ? *a * *b : *a / *b;
 }
 
 std::string float_literal(Type type, double value) {

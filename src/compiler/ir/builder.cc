@@ -251,10 +251,9 @@ Value Builder::extent(int slot) {
   const auto [op, left, right] = module.extents.at(slot);
   if (op == 'c') return index(left);
   if (op == 'n') return make(Op::extent, Type::i64, {}, left);
-  return binary(op == '+'   ? Op::add
-                : op == '-' ? Op::sub
-                            : Op::mul,
-                extent(static_cast<int>(left)), extent(static_cast<int>(right)));
+  constexpr Op kOps[] = {Op::add, Op::sub, Op::mul, Op::udiv};
+  return binary(kOps[std::string_view("+-*/").find(op)], extent(static_cast<int>(left)),
+                extent(static_cast<int>(right)));
 }
 
 Value Builder::size(const Buffer* buffer) {

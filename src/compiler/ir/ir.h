@@ -96,6 +96,7 @@ struct Buffer {
   Buffer* cotangent = nullptr;
   Buffer* gradient = nullptr;
 
+  bool is_contended = false;    // The points of the Index add to it, and do nothing else.
   bool starts_at_zero = false;  // The launch clears it.
 
   bool is_result() const {
@@ -190,7 +191,7 @@ struct Module {
   std::vector<int> grid;
   /// Each extent, as an expression of those that the call gives.
   struct Extent {
-    char op;  // One of "+-*", 'c' for the constant `left`, or 'n' for the call's extent `left`.
+    char op;  // One of "+-*/", 'c' for the constant `left`, or 'n' for the call's extent `left`.
     int64_t left, right;
   };
   std::vector<Extent> extents;

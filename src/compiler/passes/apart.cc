@@ -121,11 +121,22 @@ class Workers::Meeting {
     return ranges.proves(sum);
   }
 
-  /// Whether the common part of `high` parts the two.
+  /// Whether something common parts the two: the start of `high`, or the end of `low`.
   bool lies_below(const Site& under, const Linear& low, const Site& over, const Linear& high) {
     Linear border = high;
     std::erase_if(border.terms, [&](const auto& term) { return !workers_.is_common(term.first); });
-    return proves(over, high - border) && proves(under, border - low - 1);
+    if (proves(over, high - border) && proves(under, border - low - 1)) return true;
+    border = low + 1;
+    for (const auto& [term, coefficient] : low.terms) {
+      if (workers_.is_common(term)) continue;
+      Value end = term->op == Op::coordinate ? term->args[0]
+                  : term->op == Op::counter  ? term->owner->loop->count
+                                             : nullptr;
+      if (!end || !workers_.is_common(end)) return false;
+      border.take(term);
+      if (coefficient > 0) border.add(unwrapped(end) - 1, coefficient);
+    }
+    return proves(over, high - border);
   }
 
   /// How much larger a value is for the first worker, if that is known.

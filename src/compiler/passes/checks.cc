@@ -53,8 +53,10 @@ class Checker : public Rewriter {
 
   Value rewrite(Node* node) override {
     // A Sum checks its own indices.
-    const bool touches = node->op == Op::load || node->op == Op::store;
-    if (touches && node->buffer->space != Space::raw) check_index(node->buffer, node->args[0]);
+    Buffer* buffer = node->is_access() ? node->buffer : nullptr;
+    if (buffer && buffer->space != Space::raw && buffer->space != Space::sparse &&
+        buffer->role != Role::sum)
+      check_index(buffer, node->args[0]);
     if ((node->op == Op::sdiv || node->op == Op::srem) && node->type != Type::i128)
       check_division(node);
     return copy(node);

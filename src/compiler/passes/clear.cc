@@ -84,6 +84,7 @@ class Survey {
       return found == module_.kernel().end() ? unknown() : Linear::term(*found);
     }
     const Linear a = length(left), b = length(right);
+    if (op == '/') return unknown();
     if (op != '*') return op == '+' ? a + b : a - b;
     return a.is_constant() ? b * a.constant : b.is_constant() ? a * b.constant : unknown();
   }

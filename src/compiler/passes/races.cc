@@ -1,5 +1,5 @@
-// Where workers may update one element, they take turns. Two that only store, at indices which may
-// well differ, do not: a scatter stays parallel, and one of its stores to an element stays.
+// Finds where workers may update one element. Two that only store, at indices which may well
+// differ, do not count: a scatter stays parallel, and one of its stores to an element stays.
 
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/apart.h"
@@ -9,130 +9,131 @@
 namespace ferrule::compiler {
 namespace {
 
-/// A store among `sites` that may race with one of them, or null.
-const Node* racing_store(Workers& workers, const std::vector<const Site*>& sites) {
-  for (const Site* a : sites) {
-    if (a->node->op != Op::store) continue;
-    const auto races = [&](const Site* b) {
-      if (b->node->op == Op::store) {
-        const bool is_a_flag = a == b && workers.is_common(a->node->args[1]);
-        if (is_a_flag || !workers.ignores_an_id(a->node->args[0])) return false;
-      }
-      return !workers.are_apart(*a, *b);
-    };
-    if (std::ranges::any_of(sites, races)) return a->node;
+/// Accesses to one buffer, of which `store` may meet another worker's.
+struct Race {
+  const Node* store;
+  std::vector<const Site*> sites;
+};
+
+/// Among the steps of a Team's loop or, without one, among the points of the Index.
+std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop) {
+  Values ids;
+  if (loop && !(loop->loop->count && loop->loop->count->is(1))) ids = {loop->loop->counter};
+  for (int axis = 0; !loop && axis < std::ssize(module.grid); ++axis) {
+    const Module::Extent& extent = module.extents[module.grid[axis]];
+    if (extent.op != 'c' || extent.left > 1) ids.push_back(coordinate_of(module, axis));
   }
-  return nullptr;
-}
-
-bool steps_race(const Node* loop, const Sites& sites) {
-  if (loop->loop->count && loop->loop->count->is(1)) return false;
-  Workers steps({loop->loop->counter}, loop);
-  return std::ranges::any_of(sites, [&](const auto& entry) {
-    if (entry.first->space != Space::argument && !entry.first->is_tile) return false;
-    std::vector<const Site*> inside;
-    for (const Site& each : entry.second) {
-      if (is_inside(each.node, loop)) inside.push_back(&each);
+  Workers workers(ids, loop);
+  const auto may_meet = [&](const Site* a, const Site* b) {
+    if (b->node->op == Op::store) {
+      const bool is_a_flag = a == b && workers.is_common(a->node->args[1]);
+      if (is_a_flag || !workers.ignores_an_id(a->node->args[0])) return false;
     }
-    return racing_store(steps, inside) != nullptr;
-  });
+    return !workers.are_apart(*a, *b);
+  };
+  std::vector<Race> races;
+  for (const auto& [buffer, all] : sites) {
+    const bool is_teams =
+        buffer->is_tile || (buffer->space == Space::argument && buffer->role == Role::scratch);
+    if (ids.empty() || !(buffer->is_result() || (loop && is_teams))) continue;
+    std::vector<const Site*> own;
+    for (const Site& each : all) {
+      if (!loop || is_inside(each.node, loop)) own.push_back(&each);
+    }
+    const auto store = std::ranges::find_if(own, [&](const Site* a) {
+      return a->node->op == Op::store &&
+             std::ranges::any_of(own, [&](const Site* b) { return may_meet(a, b); });
+    });
+    if (store != own.end()) races.push_back({(*store)->node, own});
+  }
+  return races;
 }
 
-std::string why(const Node* store) {
-  return "what one writes to " + store->buffer->name + at(store) + " may be touched by another";
+bool is_teams_loop(const Node* node) {
+  return node->loop && node->loop->schedule == Schedule::team;
 }
 
-/// The first point of each member runs them all.
-class Serialiser : public Rewriter {
+/// Turns each load, sum and store of one element into an addition to it.
+class Adder : public Rewriter {
  public:
-  Serialiser(Module& module, bool watches) : Rewriter(module), watches_(watches) {}
+  explicit Adder(Module& module) : Rewriter(module), uses_(module.node_count()) {
+    walk(module, [&](Node* node) {
+      for (Value operand : operands_of(node)) ++uses_[operand->id];
+    });
+  }
 
-  void run() {
-    for (std::size_t i = 1; i < module.functions.size(); ++i) {
-      block(module.functions[i].body);
-      module.functions[i].body = b.finish();
+  /// Returns false, and changes nothing, if the race is not only among additions.
+  bool take(const Race& race) {
+    if (race.sites.size() % 2 != 0) return false;
+    for (std::size_t i = 0; i < race.sites.size(); i += 2) {
+      if (!is_addition(*race.sites[i], *race.sites[i + 1])) return false;
     }
-    Value is_first = b.truth(true);
-    for (int axis = 0; axis < std::ssize(module.grid); ++axis)
-      is_first = b.binary(Op::bit_and, is_first, b.compare(Op::eq, b.coordinate(axis), b.index(0)));
-    b.when(is_first, [&] { points(); });
-    module.kernel() = b.finish();
+    for (std::size_t i = 0; i < race.sites.size(); i += 2)
+      loads_[race.sites[i + 1]->node] = race.sites[i]->node;
+    return true;
   }
 
  private:
-  void points() {
-    if (coordinates_.size() == module.grid.size()) {
-      if (watches_) b.write(Op::store, turn(), b.index(0), b.plus(b.load(turn(), b.index(0)), 1));
-      return block(module.kernel());
-    }
-    Node* loop = b.open_loop(b.extent(module.grid[coordinates_.size()]));
-    coordinates_.push_back(loop->loop->counter);
-    if (watches_ && coordinates_.size() == 1) {
-      b.when(b.compare(Op::eq, loop->loop->counter, b.index(0)),
-             [&] { b.write(Op::store, turn(), b.index(1), b.load(turn(), b.index(0))); });
-    }
-    points();
-    b.close_loop();
-  }
-
-  /// It counts the invocations. Its second element is the count before this member's.
-  Buffer* turn() { return integers(nullptr); }
-
-  Buffer* integers(const Buffer* beside) {
-    Buffer*& known = integers_[beside];
-    if (!known)
-      known = module.add(Buffer{.name = "turns", .space = Space::sparse, .type = Type::i64});
-    return known;
-  }
-
-  void watch(const Node* store) {
-    Buffer* writers = integers(store->buffer);
-    Value index = get(store->args[0]), own = b.load(turn(), b.index(0));
-    Value last = b.load(writers, index);
-    Value is_another = b.binary(Op::bit_and, b.compare(Op::slt, b.load(turn(), b.index(1)), last),
-                                b.compare(Op::slt, last, own));
-    b.when(is_another, [&] {
-      b.fail("an element of " + store->buffer->name + " is written by two invocations" + at(store) +
-             "; add to a Sum, or give each element one writer");
-    });
-    b.write(Op::store, writers, index, own);
+  bool is_addition(const Site& first, const Site& second) const {
+    Node *load = first.node, *store = second.node;
+    if (load->op != Op::load || store->op != Op::store) return false;
+    const Node* sum = store->args[1];
+    const bool adds = (sum->op == Op::add || sum->op == Op::fadd) && sum->args[1] == load;
+    const bool continues =
+        (sum->op == Op::add || sum->op == Op::fadd || sum->op == Op::sub || sum->op == Op::fsub) &&
+        sum->args[0] == load;
+    return (adds || continues) && uses_[load->id] == 1 && uses_[sum->id] == 1 &&
+           load->args[0] == store->args[0] && load->scope == store->scope;
   }
 
   Value rewrite(Node* node) override {
-    if (node->op == Op::coordinate) return coordinates_.at(node->number);
-    if (watches_ && node->op == Op::store && node->buffer->is_result()) watch(node);
-    return copy(node);
+    const auto found = loads_.find(node);
+    if (found == loads_.end()) return copy(node);
+    const Node* sum = node->args[1];
+    Value term = get(sum->args[sum->args[0] == found->second ? 1 : 0]);
+    if (sum->op == Op::fsub) term = b.make(Op::fneg, term->type, {term});
+    if (sum->op == Op::sub) term = b.times(term, -1);
+    b.write(Op::accumulate, node->buffer, get(node->args[0]), term);
+    return nullptr;
   }
 
-  bool watches_;
-  Values coordinates_;
-  std::map<const Buffer*, Buffer*> integers_;
+  std::vector<int> uses_;
+  std::unordered_map<const Node*, const Node*> loads_;  // For each store.
 };
 
 }  // namespace
 
-std::string race_among_points(Module& module) {
-  Values ids;
-  for (int axis = 0; axis < std::ssize(module.grid); ++axis) {
-    const Module::Extent& extent = module.extents[module.grid[axis]];
-    if (extent.op != 'c' || extent.left > 1) ids.push_back(coordinate_of(module, axis));
-  }
-  Workers points(ids, nullptr);
-  for (const auto& [buffer, sites] : sites_of(module)) {
-    if (!buffer->is_result() || ids.empty()) continue;
-    std::vector<const Site*> all;
-    for (const Site& each : sites) all.push_back(&each);
-    if (const Node* store = racing_store(points, all)) return why(store);
-  }
-  return "";
+void add_in_any_order(Module& module, bool atomically) {
+  const Sites sites = sites_of(module);
+  Adder adder(module);
+  const auto take = [&](const Race& race) {
+    const Buffer* buffer = race.store->buffer;
+    const Type stored = buffer->space == Space::argument ? buffer->stored : buffer->type;
+    const bool has_atomics = bytes_of(stored) == 4 || bytes_of(stored) == 8;
+    return (!atomically || has_atomics) && adder.take(race);
+  };
+  for (const Race& race : races_in(module, sites, nullptr))
+    race.store->buffer->is_contended = take(race);
+  walk(module, [&](Node* node) {
+    if (atomically && is_teams_loop(node))
+      std::ranges::for_each(races_in(module, sites, node), take);
+  });
+  adder.run();
+  remove_dead_code(module);
 }
 
-void run_points_in_turn(Module& module, bool watches) { Serialiser(module, watches).run(); }
+std::string race_among_points(Module& module) {
+  const Sites sites = sites_of(module);
+  const std::vector<Race> races = races_in(module, sites, nullptr);
+  if (races.empty()) return "";
+  const Node* store = races[0].store;
+  return "what one writes to " + store->buffer->name + at(store) + " may be used by another";
+}
 
 void order_racing_steps(Module& module) {
   const Sites sites = sites_of(module);
   walk(module, [&](Node* node) {
-    if (node->loop && node->loop->schedule == Schedule::team && steps_race(node, sites))
+    if (is_teams_loop(node) && !races_in(module, sites, node).empty())
       node->loop->schedule = Schedule::serial;
   });
 }
@@ -145,7 +146,7 @@ const Node* racing_team_loop(Module& module) {
     const bool is_reduction = step->number != 0;
     const Loop& loop = *step->scope->loop;
     const bool carries = is_reduction ? loop.schedule == Schedule::serial : !loop.carried.empty();
-    if (carries || changes_captured(step->scope) || steps_race(step->scope, sites))
+    if (carries || changes_captured(step->scope) || !races_in(module, sites, step->scope).empty())
       found = step->scope;
   });
   return found;

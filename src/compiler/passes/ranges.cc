@@ -198,6 +198,18 @@ bool Ranges::search_bounds(Value value, int64_t coefficient, const Linear& rest)
     case Op::srem:
       if (!upper) return is_natural(args[value->op == Op::urem]) && search(rest);
       return is_natural(args[1]) && with(args[1], -1);
+    case Op::sdiv:
+    case Op::udiv:
+    case Op::ashr:
+    case Op::lshr: {
+      const bool shifts = value->op == Op::ashr || value->op == Op::lshr;
+      const int64_t number = args[1]->is_constant() ? args[1]->number : 0;
+      if (number <= 0 || number > (shifts ? 12 : 4096) || !is_natural(args[0])) return false;
+      const int64_t divisor = shifts ? int64_t{1} << number : number;
+      // A whole number is at least zero if it is above -1.
+      return search(rest * divisor + (exact(args[0]) - (upper ? 0 : divisor - 1)) * coefficient +
+                    divisor - 1);
+    }
     case Op::trunc:
       return upper && args[0]->type != Type::i128 && is_natural(args[0]) && with(args[0]);
     case Op::zext:

@@ -10,6 +10,10 @@ namespace ferrule::compiler {
 /// Checks each index before its access, and each signed division for overflow.
 void add_checks(Module& module);
 
+/// Where workers race only in adding to an array, lets them add in any order. That is done
+/// `atomically` on CUDA. Otherwise it is for a gradient, which then only reads the cotangent.
+void add_in_any_order(Module& module, bool atomically);
+
 /// Why the points of the Index must take turns, or nothing.
 std::string race_among_points(Module& module);
 
