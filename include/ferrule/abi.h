@@ -126,6 +126,11 @@ typedef struct FerruleEntry {
   /* From version 2 on. For each array, '1' if the code sees to its starting value, so that nothing
    * has to be cleared for it. The text may end early, or be null; "*" stands for all arrays. */
   const char* self_cleared;
+  /* For each array, '1' if it is a Sum to whose elements no two points of a member both add. */
+  const char* exclusive;
+  /* Optional. A quicker `run`, with the same results unless it gives a NaN. It updates no InOut. */
+  FerruleRun hasty;
+  int64_t cycles; /* Roughly, of an invocation; zero if that is not known. */
 } FerruleEntry;
 
 #ifdef __cplusplus

@@ -20,6 +20,16 @@ inline std::string self_cleared(const Module& module) {
   return marks;
 }
 
+inline std::string exclusive_sums(const Module& module) {
+  std::string marks;
+  for (const Buffer& each : module.buffers) {
+    if (!each.is_exclusive) continue;
+    marks.resize(std::max<std::size_t>(marks.size(), each.slot + 1), '0');
+    marks[each.slot] = '1';
+  }
+  return marks;
+}
+
 /// After forward mode: a Sum gives only its highest derivative.
 void keep_highest_sums(Module& module, const Request& request);
 

@@ -84,11 +84,16 @@ std::string why_unsuited(const Module& module, const Version& ganged, int64_t me
   int64_t copied = 0;
   for (const Buffer* buffer : buffers) {
     int64_t size = buffer->count;  // The extents that passes have added are constants.
-    for (const int slot : buffer->dims)
-      size *= slot < std::ssize(lengths) ? lengths[slot] : module.extents[slot].left;
+    int64_t row = size;
+    for (int axis = 0; axis < std::ssize(buffer->dims); ++axis) {
+      const int slot = buffer->dims[axis];
+      const int64_t length = slot < std::ssize(lengths) ? lengths[slot] : module.extents[slot].left;
+      size *= length;
+      if (axis >= buffer->row_axes) row *= length;
+    }
     if (size >= kLongestForLanes / (module.grid.empty() ? plan.lanes : 1))
       return buffer->name + " is too long for lanes";
-    if (shapes.is_widened(buffer)) copied += size * plan.lanes * bytes_of(stored_type(buffer));
+    if (shapes.is_widened(buffer)) copied += row * plan.lanes * bytes_of(stored_type(buffer));
   }
   return copied > (16 << 20) ? "a gang's rows would take over 16 MiB" : "";
 }

@@ -139,7 +139,8 @@ class Pipeline {
     output_.takes_tape = code.takes_tape;
   }
 
-  Version version(std::deque<Function> functions, bool across_invocations, bool split = false) {
+  Version version(std::deque<Function> functions, bool across_invocations, bool split = false,
+                  int lanes = 0) {
     module_.functions = std::move(functions);
     pass("flatten", flatten);
     pass("ranges", use_ranges, across_invocations ? kLongestForLanes : kLongestExtent);
@@ -147,14 +148,24 @@ class Pipeline {
       pass("interior", split_interior);
       pass("dead code", remove_dead_code);
     }
+    if (request_.large && request_.lanes != Lanes::never) {
+      const Plan plan = plan_lanes(module_, request_.register_bytes, true, across_invocations);
+      if (const auto loops = loops_to_jam(plan); !loops.empty()) {
+        pass("jam", jam, loops);
+        pass("ranges", use_ranges, across_invocations ? kLongestForLanes : kLongestExtent);
+        lanes = plan.lanes;
+      }
+    }
+    if (derives() && request_.fuses) pass("fuse", fuse_scales);
     if (across_invocations) pass("exits", tighten_exits);
     if (request_.lanes == Lanes::never) return {module_.functions};
-    return {module_.functions,
-            plan_lanes(module_, request_.register_bytes, request_.large, across_invocations)};
+    return {module_.functions, plan_lanes(module_, request_.register_bytes, request_.large,
+                                          across_invocations, lanes)};
   }
 
   void for_cpu() {
-    pass("launch", add_launch);
+    if (!module_.grid.empty()) find_exclusive_sums(module_);
+    pass("launch", add_launch, request_.large && race_.empty());
     pass("hoist", hoist);
     auto reasons = find_parallel_loops(module_);
     done("parallel loops");
@@ -187,9 +198,7 @@ class Pipeline {
           node->op == Op::external || space == Space::raw || space == Space::sparse;
     });
     if (gangs && request_.large && !module_.grid.empty()) {
-      const int lanes = ganged.plan.lanes;
-      ganged = version(launched, true, true);
-      ganged.plan.lanes = lanes;
+      ganged = version(launched, true, true, ganged.plan.lanes);
     }
     output_.code =
         emit_cpu(module_, in_turn, gangs ? &ganged : nullptr, request_.large, request_.statics);

@@ -15,12 +15,39 @@ using std::int64_t;
 constexpr int64_t kAlignedUnit = 64;
 constexpr int64_t kSliceBytes = 256 << 10;
 
+// After a NaN from the hasty code, this many calls do not try it.
+constexpr int64_t kCarefulCalls = 64;
+
+template <class T>
+bool has_nan(const void* data, int64_t bytes) {
+  const T* const numbers = static_cast<const T*>(data);
+  std::conditional_t<sizeof(T) == 4, std::int32_t, int64_t> found = 0;
+  for (int64_t i = 0; i < bytes / int64_t{sizeof(T)}; ++i)
+    found |= numbers[i] != numbers[i] ? -1 : 0;
+  return found != 0;
+}
+
+/// A derivative's floats are all of 32 or 64 bits.
+bool gives_nan(const Call& call) {
+  for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) {
+    const xla::Dtype& dtype = *call.layout.arrays[i].dtype;
+    const bool is_wide = dtype.name == "float64" || dtype.name == "complex128";
+    if (call.plan.arrays[i].result < 0 ||
+        !(is_wide || dtype.name == "float32" || dtype.name == "complex64"))
+      continue;
+    if ((is_wide ? has_nan<double> : has_nan<float>)(call.buffer(i),
+                                                     call.plan.arrays[i].size * dtype.bytes))
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 CpuRunner::CpuRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame& frame)
     : threads_(program.layout.parallel ? pool_size(frame) : 1),
       route_(program.layout, plan),
-      sums_(program.layout, plan, threads_),
+      sums_(program, plan, threads_),
       clearing_(program, plan, frame),
       unit_(sums_.arrays.empty() ? 1 : std::max<int64_t>(plan.invocations / sums_.owners, 1)) {
   if (unit_ == 1) {
@@ -113,7 +140,7 @@ void CpuRunner::run_parts(Call& call, void* const* buffers, const Sums& sums) {
     std::copy_n(buffers, call.plan.arrays.size(), own);
     for (int64_t part = 0; !call.failed() && (part = next++) < parts;) {
       sums.select(part, own);
-      sums.start(part, own);
+      sums.start(part, own, true);
       walker.run(own, boundary(part), boundary(part + 1));
     }
   });
@@ -130,6 +157,19 @@ void CpuRunner::finish(const Call& call, const Sums& sums) const {
 }
 
 void CpuRunner::run(Call& call) {
+  if (call.entry.hasty && in_place_.empty() &&
+      careful_calls_.load(std::memory_order_relaxed) <= 0) {
+    call.is_hasty = true;
+    run_once(call);
+    if (call.failed() || !gives_nan(call)) return;
+    call.is_hasty = false;
+    careful_calls_ = kCarefulCalls;
+  }
+  if (call.entry.hasty) --careful_calls_;
+  run_once(call);
+}
+
+void CpuRunner::run_once(Call& call) {
   if (!call.layout.parallel && !has_one_cpu_device.load(std::memory_order_relaxed))
     call.device = xla::device_ordinal(call.frame);
   void* buffers[kMaxArrays];
@@ -140,11 +180,12 @@ void CpuRunner::run(Call& call) {
   if (sums_.arrays.empty()) return run_ranges(call, buffers);
 
   const Sums sums(call, sums_);
+  sums.select(0, buffers);
+  sums.start(0, buffers, false);
   if (sums_.parts > 1) {
     run_parts(call, buffers, sums);
   } else {
-    sums.select(0, buffers);
-    sums.start(0, buffers);
+    sums.start(0, buffers, true);
     run_ranges(call, buffers);
   }
   if (!call.failed()) finish(call, sums);

@@ -27,6 +27,7 @@ class CpuRunner {
   void run(Call& call);
 
  private:
+  void run_once(Call& call);
   Memory start_in_place(const Call& call, void** buffers) const;
   void run_ranges(Call& call, void* const* buffers);
   void run_parts(Call& call, void* const* buffers, const Sums& sums);
@@ -39,6 +40,7 @@ class CpuRunner {
   Route route_;
   SumPlan sums_;
   Clearing clearing_;
+  std::atomic<std::int64_t> careful_calls_ = 0;
   std::vector<int> in_place_;  // The arrays that have both an operand and a result.
   std::int64_t unit_;          // Threads take whole multiples of this many invocations.
   bool is_one_run_;            // There is nothing to copy or add up, and nothing to share.

@@ -14,6 +14,19 @@ constexpr int64_t kMaxCopiesBytes = int64_t{64} << 20;
 // Copies this small cost less than waking a thread, so they are made whatever the work.
 constexpr int64_t kSmallCopyBytes = 32 << 10;
 
+// Of a copy, which is cleared, then added to, and then added up.
+constexpr double kBytesInACycle = 2;
+
+/// Whether each element of a Sum has one invocation.
+bool is_exclusive(const Program& program, const Plan& plan, int array) {
+  for (int axis = 0; axis < plan.batch_rank(); ++axis) {
+    if (plan.batch[axis] > 1 && plan.stride(array, axis) == 0) return false;
+  }
+  const char* const marks = program.code->entry().exclusive;
+  return plan.points == 1 ||
+         (marks && std::strlen(marks) > static_cast<std::size_t>(array) && marks[array] == '1');
+}
+
 bool has_shadow(const ArraySpec& spec) {
   return accumulator_bytes(*spec.dtype) != spec.dtype->bytes;
 }
@@ -58,21 +71,30 @@ void convert(void* to, const void* from, int64_t begin, int64_t end) {
 
 }  // namespace
 
-SumPlan::SumPlan(const Layout& layout, const Plan& plan, int64_t threads) {
+SumPlan::SumPlan(const Program& program, const Plan& plan, int64_t threads)
+    : is_copied(plan.arrays.size()) {
+  const Layout& layout = program.layout;
   for (int i = 0; i < std::ssize(layout.arrays); ++i) {
     if (layout.arrays[i].role != Role::sum) continue;
     arrays.push_back(i);
-    copy_bytes += copy_bytes_of(layout, plan, i);
+    is_copied[i] = !is_exclusive(program, plan, i);
+    if (is_copied[i]) copy_bytes += copy_bytes_of(layout, plan, i);
     if (has_shadow(layout.arrays[i])) shadow_bytes += copy_bytes_of(layout, plan, i);
   }
   if (arrays.empty() || !layout.parallel || plan.invocations == 0) return;
+  if (std::ranges::count(is_copied, true) == 0) {
+    owners = plan.invocations;
+    return;
+  }
   for (int axis = 0; axis < plan.batch_rank(); ++axis) {
     if (!std::ranges::all_of(arrays, [&](int i) { return plan.stride(i, axis) != 0; })) break;
     owners *= plan.batch[axis];
   }
   if (threads == 1 || owners % threads == 0 || owners >= 4 * threads) return;
 
-  const double traffic = estimate_traffic(layout, plan);
+  const double cycles =
+      static_cast<double>(program.code->entry().cycles) * static_cast<double>(plan.invocations);
+  const double traffic = std::max(estimate_traffic(layout, plan), kBytesInACycle * cycles);
   const int64_t bytes = std::max(copy_bytes, kCacheLine);
   // More parts than threads even out uneven work, but only pay where copies cost next to nothing.
   const bool finer =
@@ -95,7 +117,10 @@ Sums::Sums(const Call& call, const SumPlan& plan)
       memory_(plan.shadow_bytes + (plan.parts - 1) * plan.copy_bytes, "the copies of a Sum") {}
 
 std::byte* Sums::memory(int64_t part, int array) const {
-  const auto has_copy = [&](int i) { return part > 0 || has_shadow(call_.layout.arrays[i]); };
+  if (!plan_.is_copied[array]) part = 0;
+  const auto has_copy = [&](int i) {
+    return part > 0 ? plan_.is_copied[i] : has_shadow(call_.layout.arrays[i]);
+  };
   if (!has_copy(array)) return static_cast<std::byte*>(call_.buffer(array));
   int64_t offset = part == 0 ? 0 : plan_.shadow_bytes + (part - 1) * plan_.copy_bytes;
   for (const int i : plan_.arrays) {
@@ -108,12 +133,12 @@ void Sums::select(int64_t part, void** buffers) const {
   for (const int array : plan_.arrays) buffers[array] = memory(part, array);
 }
 
-void Sums::start(int64_t part, void* const* buffers) const {
+void Sums::start(int64_t part, void* const* buffers, bool copied) const {
   for (const int array : plan_.arrays) {
     const xla::Dtype& dtype = *call_.layout.arrays[array].dtype;
     const int64_t size = call_.plan.arrays[array].size;
     const void* const initial = part == 0 ? call_.operand(array) : nullptr;
-    if (size == 0 || initial == buffers[array]) continue;
+    if (size == 0 || initial == buffers[array] || plan_.is_copied[array] != copied) continue;
     if (!initial) {
       std::memset(buffers[array], 0, size * accumulator_bytes(dtype));
     } else if (dtype.code == XLA_FFI_DataType_F16) {
@@ -132,7 +157,7 @@ void Sums::finish(int64_t slice, int64_t slices) const {
     const int64_t size = call_.plan.arrays[array].size, width = accumulator_bytes(dtype);
     const int64_t begin = size * slice / slices, end = size * (slice + 1) / slices;
     std::byte* const total = memory(0, array);
-    for (int64_t part = 1; part < plan_.parts; ++part) {
+    for (int64_t part = 1; part < plan_.parts && plan_.is_copied[array]; ++part) {
       adder(dtype)(total + begin * width, memory(part, array) + begin * width,
                    (end - begin) * width);
     }

@@ -37,7 +37,7 @@ struct Route {
     run.batch = &length;
     run.strides = strides.data();
     run.extents = extents.data();
-    call.entry.run(&run, begin, end);
+    (call.is_hasty ? call.entry.hasty : call.entry.run)(&run, begin, end);
   }
 };
 

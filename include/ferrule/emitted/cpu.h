@@ -20,11 +20,10 @@
 
 #define FERRULE_INLINED __attribute__((always_inline))
 
-#define FERRULE_EMITTED_ENTRY(self_cleared, ...)                                                  \
-  extern "C" __attribute__((visibility("default"))) const FerruleEntry ferrule_entry = {          \
-      FERRULE_ABI_VERSION,                                                                        \
-      [](const FerruleCall* call, i64 begin, i64 end) { FERRULE_GUARDED(__VA_ARGS__); }, nullptr, \
-      nullptr, self_cleared};
+#define FERRULE_RUN(...) \
+  [](const FerruleCall* call, i64 begin, i64 end) { FERRULE_GUARDED(__VA_ARGS__); }
+#define FERRULE_ENTRY \
+  extern "C" __attribute__((visibility("default"))) const FerruleEntry ferrule_entry
 
 namespace ferrule::detail::emitted {
 

@@ -18,6 +18,28 @@ template <class T>
 using Ext __attribute__((ext_vector_type(kLanes))) = T;
 using Bits = Ext<bool>;
 
+#if defined(__AVX512F__)
+inline constexpr int kRegisterBytes = 64;
+#elif defined(__AVX__)
+inline constexpr int kRegisterBytes = 32;
+#else
+inline constexpr int kRegisterBytes = 16;
+#endif
+/// The lanes that fit one register, up to 16.
+template <class T>
+inline constexpr int kPiece = kRegisterBytes / (sizeof(T) > 4 ? sizeof(T) : 4) < kLanes
+                                  ? kRegisterBytes / (sizeof(T) > 4 ? sizeof(T) : 4)
+                                  : kLanes;
+
+/// Calls `f` with the numbers below `Count`, as template arguments.
+template <int Count, class F>
+FERRULE_FORCE_INLINE auto with_numbers(F f) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) FERRULE_INLINED {
+    return f.template operator()<I...>();
+  }
+  (std::make_integer_sequence<int, Count>());
+}
+
 // Without mask registers, a mask that crosses a branch is best kept as whole lanes.
 #if defined(__AVX512F__)
 using Mask = Bits;
@@ -219,4 +241,8 @@ FERRULE_FORCE_INLINE bool for_gangs(u64 count, const Gang& gang) {
   return true;
 }
 
+// clang-format off
 #include "ferrule/emitted/transfer.h"
+#include "ferrule/emitted/clusters.h"
+#include "ferrule/emitted/staging.h"
+// clang-format on

@@ -112,9 +112,19 @@ FERRULE_FORCE_INLINE T mul_add(T a, T b, T c) {
 #endif
 }
 
-template <class T>
+/// Code that is built both with and without the guards of products hides this.
+inline constexpr bool kGuards = true;
+
+template <bool Guards, class T>
 FERRULE_FORCE_INLINE T scale(T a, T b) {
+  if constexpr (!Guards) return a * b;
   return ((a != 0) & (b != 0)) ? a * b : T{};
+}
+
+template <bool Guards, class T>
+FERRULE_FORCE_INLINE T scale_add(T a, T b, T c) {
+  if constexpr (!Guards) return mul_add(a, b, c);
+  return ((a != 0) & (b != 0)) ? mul_add(a, b, c) : c;
 }
 
 template <Number T>

@@ -27,7 +27,27 @@ Likely(Offsets) -> Likely<Offsets>;
 
 template <class T, class Offsets>
 FERRULE_FORCE_INLINE V<T> load(const T* from, Scattered<Offsets> at, Mask m) {
+#if defined(__AVX512F__)
+  // LLVM would often widen the offsets, and take two instructions.
+  if constexpr (sizeof(T) == 4 && sizeof(Lane<Offsets>) == 4 && kLanes >= 16) {
+    V<i32, 16> parts[kLanes / 16];
+    __builtin_memcpy(parts, &at.offsets, sizeof parts);
+    u64 word = running(m);
+    for (V<i32, 16>& part : parts) {
+      part = __builtin_ia32_gathersiv16si(V<i32, 16>{}, from, part, static_cast<u16>(word), 4);
+      word >>= 16;
+    }
+    return __builtin_bit_cast(V<T>, parts);
+  }
   return V<T>(__builtin_masked_gather(bits(m), Ext<Lane<Offsets>>(at.offsets), from, Ext<T>{}));
+#else
+  // Idle lanes load what a running one does, which spares a branch for each.
+  if (!is_known_full(m)) {
+    if (unlikely(!any(m))) return V<T>{};
+    at.offsets = select(m, at.offsets, splat(first_of(at.offsets, m)));
+  }
+  return each_lane(at.offsets, [&](auto offset) FERRULE_INLINED { return from[offset]; });
+#endif
 }
 
 /// Lanes may meet at one element, so they take turns.
@@ -225,54 +245,3 @@ class Window {
   V<T> carry_ = kNothing;
   i64 pending_ = 0;
 };
-
-/// Copies a square of `Side` lines, each `from_pitch` from the last, as its transpose.
-template <int Side, class T, int... I>
-FERRULE_FORCE_INLINE void transpose(T* to, i64 to_pitch, const T* from, i64 from_pitch,
-                                    std::integer_sequence<int, I...>) {
-  V<T, Side> lines[Side], next[Side];
-  (__builtin_memcpy(&lines[I], from + I * from_pitch, sizeof lines[0]), ...);
-#pragma clang loop unroll(full)
-  for (int round = 1; round < Side; round *= 2) {
-#pragma clang loop unroll(full)
-    for (int i = 0; i < Side / 2; ++i) {
-      const V<T, Side> a = lines[i], b = lines[i + Side / 2];
-      next[2 * i] = __builtin_shufflevector(a, b, (I / 2 + I % 2 * Side)...);
-      next[2 * i + 1] = __builtin_shufflevector(a, b, (Side / 2 + I / 2 + I % 2 * Side)...);
-    }
-    ((lines[I] = next[I]), ...);
-  }
-  (__builtin_memcpy(to + I * to_pitch, &lines[I], sizeof lines[0]), ...);
-}
-
-/// Element `k` of the row of a lane is element `k * kLanes + lane` of `staged`.
-template <bool Back, class T>
-FERRULE_FORCE_INLINE void restage(T* staged, T* rows, i64 pitch, i64 size, i64 count) {
-  constexpr int kSide = kLanes < 8 ? kLanes : 8;
-  constexpr auto kAll = std::make_integer_sequence<int, kSide>();
-  const i64 squared = size < kSide ? 0 : count / kSide * kSide;
-  for (i64 lane = 0; lane < squared; lane += kSide) {
-    for (i64 next = 0; next < size; next += kSide) {
-      const i64 k = least(next, size - kSide);  // The last square may overlap the one before.
-      T *column = staged + k * kLanes + lane, *row = rows + lane * pitch + k;
-      transpose<kSide>(Back ? row : column, Back ? pitch : kLanes, Back ? column : row,
-                       Back ? kLanes : pitch, kAll);
-    }
-  }
-  for (i64 lane = squared; lane < count; ++lane) {
-    for (i64 k = 0; k < size; ++k) {
-      T &column = staged[k * kLanes + lane], &row = rows[lane * pitch + k];
-      (Back ? row : column) = Back ? column : row;
-    }
-  }
-}
-
-template <class T>
-FERRULE_FORCE_INLINE void stage_in(T* staged, const T* rows, i64 pitch, i64 size, i64 count) {
-  restage<false>(staged, const_cast<T*>(rows), pitch, size, count);
-}
-
-template <class T>
-FERRULE_FORCE_INLINE void stage_out(T* staged, T* rows, i64 pitch, i64 size, i64 count) {
-  restage<true>(staged, rows, pitch, size, count);
-}

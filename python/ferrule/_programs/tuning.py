@@ -12,13 +12,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ferrule._runtime import Stride
-from ferrule._signature.dims import evaluate, names_in
+from ferrule._signature.dims import evaluate
 from ferrule._signature.model import ArrayParam, Kind, Role, Signature
 
 _LARGE_WORK = 1 << 17
 _FLAT_CUDA_WORK = 1 << 20  # A flat build gives a thread four invocations, so it needs many.
 _SHORT_AXIS = 64
-_SHORT_GRID_AXIS = 16
 _LONG_RUN = 32
 
 
@@ -66,7 +65,7 @@ def choose(
     """The tuning for a CPU call, given the batch shape of each array that has a buffer."""
     if signature.kind is not Kind.KERNEL or _work(signature, sizes, batch) < _LARGE_WORK:
         return general(signature)
-    short = _short_sizes(signature, sizes)
+    short = _short_sizes(sizes)
     if signature.grid or math.prod(batch) == 1:  # The inner loop is not along the batch.
         return Tuning(general(signature).strides, short, large=True)
     return Tuning(_inner_strides(signature, batch, batches), short, large=True)
@@ -88,7 +87,7 @@ def choose_for_cuda(
     members = [math.prod(batches.get(p.name, ())) for p in signature.arrays]
     is_flat = work >= _FLAT_CUDA_WORK and set(members) <= {1, math.prod(batch)}
     flat = tuple(Stride.SHARED if count == 1 else Stride.DENSE for count in members)
-    return Tuning(flat if is_flat else any_call, _short_sizes(signature, sizes))
+    return Tuning(flat if is_flat else any_call, _short_sizes(sizes))
 
 
 def _work(signature: Signature, sizes: Mapping[str, Any], batch: Sequence[Any]) -> int:
@@ -97,13 +96,8 @@ def _work(signature: Signature, sizes: Mapping[str, Any], batch: Sequence[Any]) 
     return 0 if symbolic else _estimate_work(signature, sizes) * math.prod(batch)
 
 
-def _short_sizes(signature: Signature, sizes: Mapping[str, int]) -> tuple[tuple[str, int], ...]:
-    along_grid = {name for dim in signature.grid for name in names_in(dim)}
-    return tuple(
-        (name, size)
-        for name, size in sizes.items()
-        if size <= (_SHORT_GRID_AXIS if name in along_grid else _SHORT_AXIS)
-    )
+def _short_sizes(sizes: Mapping[str, int]) -> tuple[tuple[str, int], ...]:
+    return tuple((name, size) for name, size in sizes.items() if size <= _SHORT_AXIS)
 
 
 def _estimate_work(signature: Signature, sizes: Mapping[str, int]) -> int:

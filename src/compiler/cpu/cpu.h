@@ -13,8 +13,9 @@ namespace ferrule::compiler {
 inline constexpr int64_t kLongestForLanes = int64_t{1} << 29;
 
 /// Puts the kernel in its loops over a run of invocations. Each access to an array that members do
-/// not share gains, as its last operand, the offset of the member's part.
-void add_launch(Module& module);
+/// not share gains, as its last operand, the offset of the member's part, or of the point's row. In
+/// a `large` call, one invocation may run a few points, so that they can be jammed.
+void add_launch(Module& module, bool large);
 
 /// Leaves a schedule other than `serial` to just those loops whose steps are shown to be
 /// independent. Returns, for each other loop that had one, why it lost it.
@@ -41,13 +42,27 @@ struct Plan {
   double cost = 0;                       // Roughly, the cycles of an invocation.
 };
 
-/// The cheapest plan that runs invocations side by side, or the cheapest that does not.
-Plan plan_lanes(const Module& module, int register_bytes, bool large, bool across_invocations);
+/// The cheapest plan that runs invocations side by side, or the cheapest that does not. It has
+/// `lanes`, unless that is zero.
+Plan plan_lanes(const Module& module, int register_bytes, bool large, bool across_invocations,
+                int lanes = 0);
+
+/// How many steps of a loop are jammed together.
+inline constexpr int kJammed = 4;
+inline constexpr int kLargestJammed = 250;  // In nodes.
+
+/// The loops whose steps are independent, and each go over the same vectors in an inner loop.
+std::set<const Node*> loops_to_jam(const Plan& plan);
+void jam(Module& module, const std::set<const Node*>& loops);
 
 struct Version {
   std::deque<Function> functions;
   Plan plan;
 };
+
+/// Whether a derivative does so much for each element of its results that it pays to leave out the
+/// guards of its products, look for NaN in the results, and only then run it with them.
+bool pays_to_hurry(const Module& module);
 
 /// The text of the library. `ganged` may be null. With `unrolled`, whole gangs get their own code.
 std::string emit_cpu(Module& module, const Version& in_turn, const Version* ganged, bool unrolled,

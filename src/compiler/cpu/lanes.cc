@@ -11,12 +11,6 @@ namespace {
 constexpr int kLargestUnrolled = 600;
 constexpr int kLongestUnguarded = 24;
 
-int count_nodes(const Block& block) {
-  int count = 0;
-  walk(block, [&](Node*) { ++count; });
-  return count;
-}
-
 bool is_division(const Node* node) { return node->op >= Op::sdiv && node->op <= Op::urem; }
 
 }  // namespace
@@ -130,23 +124,6 @@ void CpuPrinter::statement(Node* node) {
   return shape(node).is_varying() ? varying_value(node) : affine_value(node);
 }
 
-void CpuPrinter::restage(const char* direction) {
-  const bool is_in = direction == std::string_view("in");
-  std::set<const Buffer*> done;
-  walk(plan_.invocations->body, [&](Node* node) {
-    const Buffer* array = node->buffer;
-    if (!node->is_access() || !plan_.staged.contains(array) || !done.insert(array).second) return;
-    if (array->role == (is_in ? Role::out : Role::in)) return;
-    const std::string pitch = array->stride == Stride::dense
-                                  ? size_of(module, array)
-                                  : format("call.strides[$0] * $1", {std::to_string(array->slot),
-                                                                     std::to_string(array->unit)});
-    line(format("stage_$0(staged_$1, $1 + i64(begin + $2) * $3, $3, $4, count);",
-                {direction, buffer_name(array), name(plan_.invocations->loop->counter), pitch,
-                 size_of(module, array)}));
-  });
-}
-
 void CpuPrinter::gang_loop(Node* node) {
   const Loop& loop = *node->loop;
   const Uniformity shapes(node, plan_);
@@ -159,12 +136,14 @@ void CpuPrinter::gang_loop(Node* node) {
   shapes_ = &shapes;
   mask_ = numbered("m", node);
   const std::string flush = declare_windows(node);
+  group_gathers(node->body, {});
+  group_sums(node->body);
   open(format("const auto gang = [&](u64 $0, Mask $1, i64 count) FERRULE_INLINED",
               {name(loop.counter), mask_}));
   for (const Carried& each : loop.carried) {
     line(format("auto& $0 = $1;", {name(each.result), numbered("lanes", each.result)}));
   }
-  if (node == plan_.invocations) restage("in");
+  if (node == plan_.invocations) restage(true);
   declare_escaping(node->body);
   block(node->body);
   for (const Carried* each : in_update_order(loop)) {
@@ -172,7 +151,7 @@ void CpuPrinter::gang_loop(Node* node) {
         "$0 = select($1, $2, $0);",
         {name(each->result), mask_, folded(*each, [&](Value term) { return vector(term); })}));
   }
-  if (node == plan_.invocations) restage("out");
+  if (node == plan_.invocations) restage(false);
   line("return true;");
   close(";");
   shapes_ = nullptr;
@@ -342,61 +321,6 @@ void CpuPrinter::varying_value(Node* node) {
   const bool is_cut = is_narrow(node) && !in_words;
   const std::string text = expression(node, args, is_cut ? "V<u64>" : type_of(node));
   define(node, is_cut ? "convert<u32>(" + text + ")" : text);
-}
-
-void CpuPrinter::check(Node* node) {
-  Value index = node->args[0], extent = node->args[1];
-  std::string passes = against_border(Op::ult, index, extent);
-  if (passes.empty()) {
-    passes = fits(index) && fits(extent)
-                 ? format("mask($0 < $1)", {low_words(index), low_words(extent)})
-                 : format("mask($0 < $1)", {vector(index), vector(extent)});
-  }
-  const std::string failing = format("$0 & opposite($1)", {mask_, passes});
-  line(format("if (unlikely(any($0))) ", {failing}) +
-       leave(check_failure(node, format("first_of($0, $1)", {vector(index), failing}))));
-}
-
-std::string CpuPrinter::place(const Node* access) const {
-  const Buffer* buffer = access->buffer;
-  Value index = access->args[0], offset = Uniformity::member_offset(access);
-  std::string pointer = (plan_.staged.contains(buffer) ? "staged_" : "") + buffer_name(buffer);
-  if (shapes_->is_widened(buffer)) {
-    return shape(index).is_uniform()
-               ? format("$0 + i64($1) * kLanes, Own{}", {pointer, name(index)})
-               : format("$0, Scattered{sign($1 * u32(kLanes) + ramp<u32>(0, 1))}",
-                        {pointer, low_words(index)});
-  }
-  if (offset) pointer += " + i64(" + name(offset) + ")";
-  const Shape address = shapes_->address(access);
-  const std::string pitch = offset ? step(offset) : "u64(0)";
-  if (!address.is_varying()) {
-    const std::string start = format("$0 + i64($1)", {pointer, name(index)});
-    // A load that need not wait for its mask shortens each step of a loop that exits on data.
-    if (address.step == 1 && step(index) == "u64(1)" && in_divergent_loop_ &&
-        buffer->is_read_only()) {
-      return format("$0, Within{$1, u64($2)}", {start, name(index), size_of(module, buffer)});
-    }
-    return address.step ? format("$0, Every<$1>{}", {start, std::to_string(*address.step)})
-                        : format("$0, Strided{i64($1 + $2)}", {start, step(index), pitch});
-  }
-  const bool in_words = plan_.invocations || (fits(index) && !offset);
-  return format("$0, $1{sign($2 + ramp<$3>(0, $4))}",
-                {pointer, address.step == 1 ? "Likely" : "Scattered",
-                 in_words ? low_words(index) : vector(index), in_words ? "u32" : "u64", pitch});
-}
-
-void CpuPrinter::access(Node* node) {
-  const bool is_plain = node->op != Op::accumulate && shapes_->address(node).is_uniform();
-  if (is_plain && (node->op == Op::load || shape(node->args[1]).is_uniform()))
-    return Printer::statement(node);
-  if (node->op == Op::load) {
-    return define(node, decoded(node->buffer, format("load($0, $1)", {place(node), mask_})));
-  }
-  if (merged_.contains(node)) return add_through_window(node);
-  line(format("$0($1, $2, $3);",
-              {std::string(info(node->op).name), place(node), mask_,
-               encoded(node->buffer, vector(node->args[1]), node->args[1]->type)}));
 }
 
 }  // namespace ferrule::compiler

@@ -10,6 +10,8 @@
 
 namespace ferrule::compiler {
 
+inline std::string staged_name(const Buffer* array) { return "staged" + std::to_string(array->id); }
+
 class CpuPrinter : public Printer {
  public:
   /// `call` is the list of arguments with which one function calls another.
@@ -57,13 +59,21 @@ class CpuPrinter : public Printer {
   /// One for each such group. Returns the statements that empty them.
   std::string declare_windows(const Node* loop);
   void add_through_window(const Node* node);
+  /// Finds the gathers that are next to one of `leaders`, or to an earlier one.
+  void group_gathers(const Block& nodes, std::vector<Node*> leaders);
+  void load_from_run(Node* node);
+  void group_sums(const Block& nodes);
+  void add_with_others(const Node* node);
+
   void gang_loop(Node* node);
-  void restage(const char* direction);
   void masked_branch(Node* node);
   void inner_loop(Node* node);
   void affine_value(Node* node);
   void varying_value(Node* node);
   std::string against_border(Op op, Value left, Value right) const;
+  /// An integer of the gang's first invocation, from what is known as the gang starts.
+  std::string at_first_lane(Value value) const;
+  void restage(bool is_in);
   void check(Node* node);
   /// The pointer, and what says where each lane is from there.
   std::string place(const Node* access) const;
@@ -77,6 +87,13 @@ class CpuPrinter : public Printer {
   std::unordered_set<Value> used_, merged_;
   /// The last addition of each group, and all of them with their distances from it, in order.
   std::vector<std::pair<const Node*, std::vector<std::pair<int64_t, Node*>>>> groups_;
+  /// The elements that a leader loads, as distances from its own.
+  struct Run {
+    int64_t low = 0, high = 0;
+  };
+  std::unordered_map<const Node*, Run> runs_;
+  std::unordered_map<const Node*, std::pair<const Node*, int64_t>> in_runs_;  // Leader, distance.
+  std::unordered_map<const Node*, std::vector<Node*>> sums_;  // The group of each addition.
   std::string mask_;
   bool in_divergent_loop_ = false;
 };

@@ -3,14 +3,93 @@
 
 #include "compiler/cpu/cpu.h"
 #include "compiler/ir/rewriter.h"
+#include "compiler/passes/axes.h"
+#include "compiler/passes/overlap.h"
 
 namespace ferrule::compiler {
 namespace {
 
+/// For each access to a row that belongs to its point, the array as one of rows.
+using Rows = std::unordered_map<const Node*, Buffer*>;
+
+/// How many leading axes of an access are the last axes of the Index, if others follow them.
+int row_axes_of(Module& module, const Site& site) {
+  const std::vector<int>&dims = site.node->buffer->dims, &grid = module.grid;
+  for (int count = 1; count <= std::ssize(grid) && count < std::ssize(dims) && !site.axes.empty();
+       ++count) {
+    const Axes index(site.node->buffer, site.node->args[0]);
+    bool follows = site.in_kernel;
+    for (int axis = 0; axis < count; ++axis) {
+      const int own = static_cast<int>(grid.size()) - count + axis;
+      follows =
+          follows && dims[axis] == grid[own] &&
+          Linear::unwrapped(index.axes[axis]->args[1]) == Linear::term(coordinate_of(module, own));
+    }
+    if (follows) return count;
+  }
+  return 0;
+}
+
+Rows find_rows(Module& module) {
+  Rows rows;
+  for (const auto& [array, sites] : sites_of(module)) {
+    if (array->space != Space::argument || array->parts > 1) continue;
+    const auto is_own = [&](const Site& site) {
+      return row_axes_of(module, site) == std::ssize(module.grid);
+    };
+    // A result is staged whole, so nothing else may touch it.
+    if (array->is_result() && (array->starts_at_zero || !std::ranges::all_of(sites, is_own)))
+      continue;
+    std::map<int, Buffer*> kinds;
+    for (const Site& site : sites) {
+      const int axes = row_axes_of(module, site);
+      if (axes == 0) continue;
+      if (!kinds[axes]) (kinds[axes] = module.add(*array))->row_axes = axes;
+      rows[site.node] = kinds[axes];
+    }
+  }
+  return rows;
+}
+
+bool uses(Value value, Value coordinate, int depth = 0) {
+  return value == coordinate || (depth < 12 && std::ranges::any_of(value->args, [&](Value arg) {
+                                   return uses(arg, coordinate, depth + 1);
+                                 }));
+}
+
+/// The axis of the Index along which points share the most vectors in their loops, or -1.
+int axis_to_jam(Module& module) {
+  const auto is_private = [](Node* node) {
+    return node->op == Op::call ||
+           (node->buffer && node->op != Op::check && node->buffer->space != Space::argument &&
+            !node->buffer->is_read_only());
+  };
+  const int last = static_cast<int>(module.grid.size()) - 1;
+  if (last < 1 || any_node(module.kernel(), is_private) ||
+      count_nodes(module.kernel()) > kLargestJammed)
+    return -1;
+  int best = -1, most = 0;
+  for (int axis = last - 1; axis >= 0; --axis) {
+    const Module::Extent& extent = module.extents[module.grid[axis]];
+    if (extent.op == 'c' && extent.left < (axis == last - 1 ? 1 : 2) * kJammed) continue;
+    Value own = coordinate_of(module, axis), lane = coordinate_of(module, last);
+    int shared = 0;
+    walk(module.kernel(), [&](Node* node) {
+      shared += node->is_access() && node->scope && uses(node->args[0], lane) &&
+                !uses(node->args[0], own);
+    });
+    if (shared > most) std::tie(best, most) = std::pair(axis, shared);
+  }
+  return best;
+}
+
 class Launcher : public Rewriter {
  public:
-  explicit Launcher(Module& module)
-      : Rewriter(module), current_(module.add(Buffer{.name = "member", .type = Type::i64})) {}
+  Launcher(Module& module, bool large)
+      : Rewriter(module),
+        current_(module.add(Buffer{.name = "member", .type = Type::i64})),
+        rows_(find_rows(module)),
+        jammed_axis_(large && rows_.empty() ? axis_to_jam(module) : -1) {}
 
   void run() {
     for (std::size_t i = 1; i < module.functions.size(); ++i) {
@@ -57,7 +136,7 @@ class Launcher : public Rewriter {
       const auto row = [&](Value from, Value to) {
         count(from, to, Schedule::invocations, [&](Value column) {
           coordinates_.back() = column;
-          invocation(member);
+          jammed_axis_ < 0 ? invocation(member) : neighbours(member);
         });
       };
       if (module.grid.size() == 1) return row(first, last);
@@ -72,6 +151,37 @@ class Launcher : public Rewriter {
     });
   }
 
+  /// The first of a few points along an axis runs them all.
+  void neighbours(Value member) {
+    Value first = coordinates_[jammed_axis_], most = b.index(kJammed);
+    b.when(b.compare(Op::eq, b.binary(Op::urem, first, most), b.index(0)), [&] {
+      Value left = b.binary(Op::sub, b.extent(module.grid[jammed_axis_]), first);
+      Node* loop = b.open_loop(b.binary(Op::smin, left, most));
+      coordinates_[jammed_axis_] = b.binary(Op::add, first, loop->loop->counter);
+      invocation(member);
+      b.close_loop();
+    });
+  }
+
+  /// Counts the index from the start of the point's row, and returns where that is.
+  Value split_off_row(const Node* access, const Buffer* row, Value& index) {
+    const Axes whole(row, access->args[0]);
+    Value number = b.index(0);
+    index = number;
+    for (int axis = 0; axis < std::ssize(row->dims); ++axis) {
+      Value extent = b.extent(row->dims[axis]);
+      if (axis < row->row_axes) {
+        number = b.binary(Op::add, b.binary(Op::mul, number, extent),
+                          coordinates_.end()[axis - row->row_axes]);
+      } else {
+        index = b.make(Op::axis, Type::i64, {index, get(whole.axes[axis]->args[1]), extent});
+      }
+    }
+    index = b.plus(b.times(index, row->unit), whole.rest.constant);
+    const Buffer one = row->row();
+    return b.binary(Op::mul, number, b.size(&one));
+  }
+
   void invocation(Value member) {
     member_ = member;
     b.write(Op::store, current_, b.index(0), member);
@@ -80,32 +190,40 @@ class Launcher : public Rewriter {
 
   Value rewrite(Node* node) override {
     if (node->op == Op::coordinate) return coordinates_.at(node->number);
-    const Buffer* array = node->buffer;
-    if (!node->is_access() || array->space != Space::argument || array->stride == Stride::shared) {
-      return copy(node);
-    }
-    Value pitch = array->stride == Stride::dense
+    Buffer* array = node->buffer;
+    if (!node->is_access() || array->space != Space::argument) return copy(node);
+    const auto row = rows_.find(node);
+    if (array->stride == Stride::shared && row == rows_.end()) return copy(node);
+    Value pitch = array->stride == Stride::shared ? b.index(0)
+                  : array->stride == Stride::dense
                       ? b.times(b.size(array), array->parts)
                       : b.times(b.make(Op::stride, Type::i64, {}, array->slot), array->unit);
     Values args = get(node->args);
-    args.push_back(b.binary(Op::mul, member_, pitch));
-    return copy(node, args, node->buffer);
+    Value offset = b.binary(Op::mul, member_, pitch);
+    if (row != rows_.end()) {
+      array = row->second;
+      offset = b.binary(Op::add, offset, split_off_row(node, array, args[0]));
+    }
+    args.push_back(offset);
+    return copy(node, args, array);
   }
 
   Buffer* current_;  // Tells the functions that the kernel calls which member it is.
+  Rows rows_;
+  int jammed_axis_;
   Value member_ = nullptr;
   Values coordinates_;
 };
 
 }  // namespace
 
-void add_launch(Module& module) {
+void add_launch(Module& module, bool large) {
   for (Buffer& buffer : module.buffers) {
     if (buffer.space != Space::argument || buffer.role != Role::scratch) continue;
     buffer.space = Space::local;
     buffer.parts = 1;
   }
-  Launcher(module).run();
+  Launcher(module, large).run();
 }
 
 }  // namespace ferrule::compiler

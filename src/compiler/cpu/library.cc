@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <cmath>
+
 #include "compiler/arrays.h"
 #include "compiler/cpu/lanes.h"
 
@@ -57,13 +59,16 @@ class VersionPrinter {
     CpuPrinter printer(module_, plan_, unrolled, joined(names_));
     for (int i = 0; i < count; ++i) {
       // Not inlined, as `__restrict` counts only on the parameters of a function that remains.
+      text += i == 0 ? "template <bool kGuards> " : "";
       text += spare ? "[[clang::optnone]] " : "";
       text += "[[gnu::noinline]] static " + format(head, {std::to_string(i)}) + " {\n" + inputs_;
       text += count == 1 ? "Tape tape(run);\n" + on_stack_ : "Tape& tape = run.tape();\n";
       text += frames(module_.functions[i].body) + printer.body(module_.functions[i].body) + "}\n";
     }
-    text += "static void launch(const FerruleCall& call, i64 begin, i64 end) {\n" + inputs_ +
-            "Run run(call);\n";
+    text +=
+        "template <bool kGuards> static void launch(const FerruleCall& call, i64 begin, i64 end) "
+        "{\n" +
+        inputs_ + "Run run(call);\n";
     if (!sizes_.empty()) text += "if (!run.reserve({" + joined(sizes_) + "})) return;\n";
     text += setup_;
     if (module_.initialiser >= 0) {
@@ -72,7 +77,7 @@ class VersionPrinter {
           "if (!is_ready) return void(run.fail(\"a global variable's constructor failed\"));\n",
           {std::to_string(module_.initialiser), joined(names_)});
     }
-    text += "function0(" + joined(names_) + ");\n}\n";
+    text += "function0<kGuards>(" + joined(names_) + ");\n}\n";
     text += "static bool suits(const FerruleCall& call) {\n" + inputs_ + "return " + suitability() +
             ";\n}\n";
     return text + "}\n";
@@ -104,7 +109,7 @@ class VersionPrinter {
 
   void add(const Buffer* buffer) {
     const std::string type = type_name(stored_type(buffer));
-    std::string name = buffer_name(buffer), size = size_of(module_, buffer);
+    std::string name = buffer_name(buffer), size = size_of(module_, *buffer);
     if (buffer->space == Space::sparse) {
       params_.push_back(format("Sparse<$0>& $1", {type, name}));
       names_.push_back(name);
@@ -117,13 +122,14 @@ class VersionPrinter {
       lengths_.push_back(format("most<i64>($0, $1) * $2",
                                 {size, pitch, std::to_string(buffer->parts * buffer->unit)}));
       if (!plan_.staged.contains(buffer)) return;
-      name = "staged_" + name;
+      name = staged_name(buffer);
+      size = size_of(module_, buffer->row());
     } else if (buffer->space != Space::local) {
       return;
     }
     const int lanes = widened_.contains(buffer) ? plan_.lanes : 1;
     const int64_t bytes = int64_t{lanes} * bytes_of(stored_type(buffer));
-    const auto fixed = fixed_size(module_, buffer);
+    const auto fixed = fixed_size(module_, buffer->row());
     if (fixed && *fixed * bytes <= kLargestOnStack && module_.functions.size() == 1) {
       on_stack_ += format("alignas(64) $0 $1[$2];\n",
                           {type, name, std::to_string(std::max<int64_t>(*fixed, 1) * lanes)});
@@ -145,7 +151,7 @@ class VersionPrinter {
       if (op == 'n') lengths.push_back("e" + std::to_string(slot));
     }
     return format("suits_lanes($4 || $0 >= 4, $1, {$2}, {$3})",
-                  {module_.grid.empty() ? "call.batch[0]" : size_of(module_, &row),
+                  {module_.grid.empty() ? "call.batch[0]" : size_of(module_, row),
                    std::to_string(module_.grid.empty() ? plan_.lanes : 1), joined(lengths),
                    joined(copies_), plan_.is_long ? "true" : "false"});
   }
@@ -221,12 +227,21 @@ std::string emit_cpu(Module& module, const Version& in_turn, const Version* gang
   const bool is_general = std::ranges::count(buffers, Space::raw, &Buffer::space) > 0 ||
                           std::ranges::count(buffers, Space::sparse, &Buffer::space) > 0 ||
                           std::ranges::count(buffers, Space::global, &Buffer::space) > 0;
+  const auto launch = [&](const char* guards) {
+    return format(ganged ? "FERRULE_RUN(ganged::suits(*call) ? ganged::launch<$0>(*call, begin, "
+                           "end) : in_turn::launch<true>(*call, begin, end))"
+                         : "FERRULE_RUN(in_turn::launch<$0>(*call, begin, end))",
+                  {guards});
+  };
+  const Plan& plan = (ganged ? *ganged : in_turn).plan;
+  const bool hurries = unrolled && !plan.is_long && !is_general && pays_to_hurry(module);
   return format(
       "#include <ferrule/emitted/cpu.h>\n$0namespace ferrule::detail::emitted {\n$1$2"
-      "FERRULE_EMITTED_ENTRY($4, $3in_turn::launch(*call, begin, end))\n}\n",
+      "FERRULE_ENTRY = {FERRULE_ABI_VERSION, $3, nullptr, nullptr, $4, $5, $6, $7};\n}\n",
       {is_general ? "#include <ferrule/emitted/general.h>\n" : "", data(buffers), versions,
-       ganged ? "ganged::suits(*call) ? ganged::launch(*call, begin, end) : " : "",
-       quoted(self_cleared(module))});
+       launch("true"), quoted(self_cleared(module)), quoted(exclusive_sums(module)),
+       hurries ? launch("false") : "nullptr",
+       std::to_string(std::llround(std::min(plan.cost, 1e12)))});
 }
 
 }  // namespace ferrule::compiler

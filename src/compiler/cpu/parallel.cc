@@ -16,9 +16,9 @@ bool is_private(const Buffer* buffer, const Node* loop) {
 
 bool is_in_members_part(const Site& site, const Node* loop) {
   const Node* access = site.node;
-  return access->buffer->stride == Stride::dense && access->buffer->space == Space::argument &&
-         access->buffer->role != Role::sum && loop->loop->schedule == Schedule::invocations &&
-         is_inside(access->args.back(), loop);
+  return (access->buffer->stride == Stride::dense || access->buffer->row_axes > 0) &&
+         access->buffer->space == Space::argument && access->buffer->role != Role::sum &&
+         loop->loop->schedule == Schedule::invocations && is_inside(access->args.back(), loop);
 }
 
 bool conflict(const Site& a, const Site& b, const Node* loop) {

@@ -24,11 +24,30 @@ double weight(const Node* node) {
   }
   if (node->op == Op::fdiv) return 4;
   if (node->op >= Op::sdiv && node->op <= Op::urem) return node->args[1]->is_constant() ? 2 : 10;
-  return node->writes() || node->op == Op::scale ? 1 : 0.5;
+  return node->writes() || node->op == Op::scale || node->op == Op::scale_add ? 1 : 0.5;
 }
 
-/// A loop of any other length may visit little of an array.
-bool follows_shapes(Value count) { return count && (count->is_constant() || follows_a_dim(count)); }
+/// Such a loop is taken to be short, and of a different length in each lane.
+bool follows_data(Value count, int depth = 0) {
+  return count->op == Op::load || (depth < 8 && std::ranges::any_of(count->args, [&](Value each) {
+                                     return follows_data(each, depth + 1);
+                                   }));
+}
+
+/// The cycles that a step of a loop must wait for the one before.
+double wait_of(const Node* loop) {
+  std::unordered_map<Value, double> ready;
+  for (const Carried& each : loop->loop->carried) ready[each.param] = 1;
+  double longest = 0;
+  walk(loop->body, [&](Node* node) {
+    double start = 0;
+    for (Value arg : node->args) start = std::max(start, ready[arg]);
+    if (start > 0) ready[node] = start + (is_float(node->type) ? 2 + 3 * weight(node) : 1);
+  });
+  for (const Carried& each : loop->loop->carried)
+    longest = std::max(longest, each.fold != Fold::none ? 3 : ready[each.next] - 1);
+  return longest;
+}
 
 class Planner {
  public:
@@ -44,9 +63,10 @@ class Planner {
     per_register_ = register_bytes / (wide > single ? 8 : 4);
   }
 
-  Plan run(bool across_invocations) {
+  Plan run(bool across_invocations, int lanes) {
+    plan_.lanes = lanes;
     if (across_invocations) return invocations_ ? ganged() : Plan();
-    plan_.lanes = plan_.is_long ? std::max(4, per_register_) : 2 * per_register_;
+    if (lanes == 0) plan_.lanes = plan_.is_long ? std::max(4, per_register_) : 2 * per_register_;
     const Node* launch = nullptr;
     for (const Block* block = &module_.functions[0].body; !launch;) {
       // The loops of the launch come last, and are one for the members and at most two more.
@@ -55,7 +75,7 @@ class Planner {
       launch = (*loop)->depth == std::min<int>(std::ssize(module_.grid), 2) ? *loop : nullptr;
       block = &(*loop)->body;
     }
-    plan_.cost = in_turn(launch->body, 1);
+    plan_.cost = in_turn(launch->body);
     return plan_;
   }
 
@@ -63,29 +83,29 @@ class Planner {
   double steps(const Node* loop) {
     if (!loop->loop->count) return kStepsOnData;
     const Interval count = ranges_.of(loop->loop->count);
-    if (count.high > 4096 && count.low != count.high) return kUnknownCount;
-    return static_cast<double>(std::max<__int128>(count.low, 1) + count.high) / 2;
+    const bool is_known = count.high <= 4096 || count.low == count.high;
+    const double middle =
+        is_known ? static_cast<double>(std::max<__int128>(count.low, 1) + count.high) / 2
+                 : kUnknownCount;
+    return follows_data(loop->loop->count) ? std::min(middle, kStepsOnData) : middle;
   }
 
-  /// `wait` is how much longer arithmetic takes for waiting on the step before.
-  double in_turn(const Block& block, double wait) {
+  double in_turn(const Block& block) {
     double cost = 0;
     for (Node* node : block) {
       if (node->op == Op::branch) {
-        cost += 1 + 0.75 * in_turn(node->body, wait);
+        cost += 1 + 0.75 * in_turn(node->body);
       } else if (node->loop) {
         cost += best_for(node);
       } else {
-        cost += weight(node) * (is_float(node->type) ? wait : 1);
+        cost += weight(node);
       }
     }
     return cost;
   }
 
   double best_for(Node* loop) {
-    const auto is_chain = [](const Carried& each) { return is_float(each.next->type); };
-    const double wait = std::ranges::any_of(loop->loop->carried, is_chain) ? 3 : 1;
-    const double scalar = steps(loop) * (1 + in_turn(loop->body, wait));
+    const double scalar = steps(loop) * std::max(1 + in_turn(loop->body), wait_of(loop));
     const Schedule schedule = loop->loop->schedule;
     if (schedule == Schedule::serial) return scalar;
     const double vector =
@@ -105,15 +125,30 @@ class Planner {
     return std::max(1.0, 1.0 * plan_.lanes * std::max(bytes_of(type), 4) / register_);
   }
 
+  /// Whether it comes with an earlier gather, of an element next to its own.
+  bool follows_a_gather(const Node* node, const Uniformity& shapes) const {
+    if (node->op != Op::load || !node->buffer->is_read_only() || !plan_.invocations ||
+        !shapes.address(node).is_varying())
+      return false;
+    const Linear index = Linear::unwrapped(node->args[0]);
+    return any_node(node->scope->body, [&](Node* other) {
+      if (other->op != Op::load || other->buffer != node->buffer || other->id >= node->id)
+        return false;
+      const Linear gap = index - Linear::unwrapped(other->args[0]);
+      return gap.is_constant() && gap.constant > -4 && gap.constant < 4;
+    });
+  }
+
   double access(const Node* node, const Uniformity& shapes) const {
     const Shape address = shapes.address(node);
     const double whole = registers(node->buffer->type) * (node->op == Op::accumulate ? 2 : 1);
-    if (address.is_uniform()) return node->writes() ? 6 : 0.5;
+    if (address.is_uniform()) return node->writes() ? 2 + registers(node->buffer->type) : 0.5;
+    if (follows_a_gather(node, shapes)) return whole;
     if (address.step == 1) return address.is_varying() ? 3 * whole : whole;
     const bool is_near = !address.is_varying() && address.step > 0 && address.step <= 4;
     if (is_near && node->op == Op::load)
       return whole * static_cast<double>(address.step.value_or(1));
-    return plan_.lanes * (node->op == Op::load ? 1.0 : 2.0);
+    return plan_.lanes * (node->op == Op::load ? 1.2 : 1.8);
   }
 
   double by_lanes(const Block& block, const Uniformity& shapes) {
@@ -122,8 +157,10 @@ class Planner {
       if (node->op == Op::branch) {
         cost += 1 + by_lanes(node->body, shapes);
       } else if (node->loop) {
-        cost +=
-            steps(node) * (shapes.diverges(node) ? 1.5 : 1) * (2 + by_lanes(node->body, shapes));
+        const double idle = !shapes.diverges(node)                                 ? 1
+                            : node->loop->count && follows_data(node->loop->count) ? 2
+                                                                                   : 1.3;
+        cost += steps(node) * idle * (2 + by_lanes(node->body, shapes));
       } else if (node->is_access()) {
         cost += access(node, shapes);
       } else if (!shapes(node).is_varying()) {
@@ -138,8 +175,9 @@ class Planner {
   }
 
   double size(const Buffer* buffer) const {
-    const auto fixed = fixed_size(module_, buffer);
-    return fixed ? static_cast<double>(*fixed) : std::pow(kUnknownCount, buffer->dims.size());
+    const Buffer row = buffer->row();
+    const auto fixed = fixed_size(module_, row);
+    return fixed ? static_cast<double>(*fixed) : std::pow(kUnknownCount, row.dims.size());
   }
 
   /// An array is staged if its invocation visits most of it, all lanes at the same places. Returns
@@ -149,20 +187,21 @@ class Planner {
     std::map<const Buffer*, double, ById> visits;
     walk(invocations_->body, [&](Node* node) {
       const Buffer* array = node->buffer;
-      if (!node->is_access() || !Uniformity::member_offset(node) || !module_.grid.empty() ||
-          array->role == Role::sum || array->parts > 1 || size(array) == 1 ||
+      if (!node->is_access() || !Uniformity::member_offset(node)) return;
+      const bool has_rows =
+          array->row_axes > 0 || (module_.grid.empty() && array->role != Role::sum);
+      if (!has_rows || array->parts > 1 || size(array) == 1 ||
           !shapes(node->args[0]).is_uniform()) {
         return;
       }
       double count = 1;
       for (const Node* loop = node->scope; loop != invocations_; loop = loop->scope)
-        count *=
-            follows_shapes(loop->loop->count) ? steps(loop) : std::min(steps(loop), kStepsOnData);
+        count *= steps(loop);
       visits[array] += count;
     });
     double copied = 0;
     for (const auto& [array, count] : visits) {
-      if (count < size(array) / 2) continue;
+      if (count < size(array) / 4) continue;
       plan_.staged.insert(array);
       copied += size(array) * (array->role == Role::inout ? 2 : 1);
     }
@@ -175,14 +214,20 @@ class Planner {
     const Uniformity shapes(invocations_, plan_);
     int64_t carried = 0;
     double work = 0;
-    bool diverges = false;
+    bool diverges = false, adds_lanes_up = false;
     walk(invocations_->body, [&](Node* node) {
       work += weight(node);
+      adds_lanes_up |= node->op == Op::accumulate && node->scope != invocations_ &&
+                       shapes.address(node).is_uniform();
       if (!node->loop) return;
       carried = std::max(carried, std::ssize(node->loop->carried));
       diverges = diverges || shapes.diverges(node);
     });
-    if (plan_.is_long || (carried == 0 && work < 80)) return 1;
+    if (plan_.is_long) return 1;
+    if (large_ && !loops_to_jam(plan_).empty())
+      return std::max<int>(1, (register_ == 64 ? 4 : 2) / std::max<int64_t>(carried, 1));
+    if (large_ && adds_lanes_up && !diverges) return 4;
+    if (carried == 0 && work < 80) return 1;
     return !large_ || diverges || carried > 3 || !plan_.staged.empty() ? 2 : 4;
   }
 
@@ -190,9 +235,14 @@ class Planner {
     plan_.invocations = invocations_;
     plan_.loops = {invocations_};
     const double copied = stage();
-    plan_.lanes = std::max(4, registers_at_a_time() * per_register_);
-    const double copies = 0.4 * copied * plan_.lanes;
+    if (plan_.lanes == 0) plan_.lanes = std::max(4, registers_at_a_time() * per_register_);
     const Interval width = ranges_.of(invocations_->loop->count);
+    // A narrow row would leave many lanes idle.
+    const auto padded = [&](int lanes) { return (width.high + lanes - 1) / lanes * lanes; };
+    while (plan_.lanes > std::max(4, per_register_) &&
+           4 * padded(plan_.lanes) > 5 * padded(plan_.lanes / 2))
+      plan_.lanes /= 2;
+    const double copies = 0.4 * copied * plan_.lanes;
     const double busy = static_cast<double>(std::clamp<__int128>(width.high, 1, plan_.lanes));
     plan_.cost =
         (copies + 2 + by_lanes(invocations_->body, Uniformity(invocations_, plan_))) / busy;
@@ -209,8 +259,27 @@ class Planner {
 
 }  // namespace
 
-Plan plan_lanes(const Module& module, int register_bytes, bool large, bool across_invocations) {
-  return Planner(module, register_bytes, large).run(across_invocations);
+bool pays_to_hurry(const Module& module) {
+  const auto is_long = [&](int slot) { return module.extents[slot].op != 'c'; };
+  int64_t written = 0, worked = 0;  // As powers of a long dim.
+  bool can_repeat = module.functions.size() == 1;
+  walk(module, [&](Node* node) {
+    const Buffer* array = node->buffer;
+    if (node->op == Op::scale || node->op == Op::scale_add)
+      worked = std::max<int64_t>(worked, node->depth);
+    can_repeat = can_repeat && node->op != Op::external;
+    if (!node->writes() || array->space != Space::argument) return;
+    can_repeat = can_repeat && array->role != Role::inout && array->role != Role::scratch;
+    if (array->stride != Stride::shared)
+      written = std::max<int64_t>(written, std::ranges::count_if(array->dims, is_long));
+  });
+  const int64_t axes = std::ssize(module.grid), launch = 1 + std::min<int64_t>(axes, 2);
+  return can_repeat && worked - launch > std::max<int64_t>(written - axes, 0);
+}
+
+Plan plan_lanes(const Module& module, int register_bytes, bool large, bool across_invocations,
+                int lanes) {
+  return Planner(module, register_bytes, large).run(across_invocations, lanes);
 }
 
 }  // namespace ferrule::compiler

@@ -43,8 +43,9 @@ bool Uniformity::is_widened(const Buffer* buffer) const {
 }
 
 Value Uniformity::member_offset(const Node* access) {
+  const Buffer* array = access->buffer;
   const bool has_one =
-      access->buffer->space == Space::argument && access->buffer->stride != Stride::shared;
+      array->space == Space::argument && (array->stride != Stride::shared || array->row_axes > 0);
   return has_one ? access->args.back() : nullptr;
 }
 

@@ -9,7 +9,8 @@ namespace ferrule::compiler {
 void CpuPrinter::group_additions(const Block& nodes, const std::set<const Buffer*>& excluded) {
   Values rest;
   for (Node* node : nodes) {
-    if (node->op == Op::branch && shape(node->args[0]).is_uniform())
+    if (node->loop ? !shapes_->diverges(node)
+                   : node->op == Op::branch && shape(node->args[0]).is_uniform())
       group_additions(node->body, excluded);
     if (node->op == Op::accumulate && !excluded.contains(node->buffer) &&
         !shapes_->is_widened(node->buffer) &&
@@ -44,6 +45,7 @@ std::string CpuPrinter::declare_windows(const Node* loop) {
   group_additions(loop->body, otherwise_used);
   std::string flush;
   for (const auto& [last, group] : groups_) {
+    if (last->scope != loop) continue;
     line(format("Window<$0> $1;", {type_name(stored_type(last->buffer)), numbered("w", last)}));
     flush += numbered("w", last) + ".flush(); ";
   }
@@ -59,8 +61,13 @@ void CpuPrinter::add_through_window(const Node* node) {
     gaps.push_back(std::to_string(gap - start));
     terms.push_back(encoded(each->buffer, vector(each->args[1]), each->args[1]->type));
   }
+  // The next step of an inner loop adds elsewhere.
+  const bool lasts = plan_.loops.contains(node->scope);
+  if (!lasts)
+    line(format("Window<$0> $1;", {type_name(stored_type(node->buffer)), numbered("w", node)}));
   line(format("$0.add<$1>($2, count, $3);",
               {numbered("w", node), joined(gaps), place(first), joined(terms)}));
+  if (!lasts) line(numbered("w", node) + ".flush();");
 }
 
 }  // namespace ferrule::compiler

@@ -59,7 +59,7 @@ class CudaPrinter : public Printer {
       line(format("Sparse<$0> $1(tape);", words));
     }
     if (buffer->space != Space::local) return;
-    const auto fixed = fixed_size(module, buffer);
+    const auto fixed = fixed_size(module, *buffer);
     const std::string count = std::to_string(std::max<int64_t>(fixed.value_or(1), 1));
     const int64_t bytes = fixed.value_or(0) * bytes_of(buffer->type);
     const bool may_spill = tape_ >= 0 && (!has_block_ || buffer->is_shared);
@@ -76,7 +76,7 @@ class CudaPrinter : public Printer {
     } else if (may_spill) {
       takes_tape_ = true;
       line(format("$0* const $1 = tape.take<$0>($2);",
-                  {words[0], words[1], size_of(module, buffer)}));
+                  {words[0], words[1], size_of(module, *buffer)}));
     } else {
       throw Refusal("its tiles take all of a block's shared memory", "");
     }

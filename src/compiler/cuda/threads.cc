@@ -23,7 +23,7 @@ void map_to_threads(Module& module, bool has_block) {
     const std::vector<Site>& sites = entry.second;
     const bool is_own = buffer->space == Space::local && buffer->per_step;
     buffer->is_shared =
-        has_block && !is_own && (buffer->space == Space::argument || !fixed_size(module, buffer));
+        has_block && !is_own && (buffer->space == Space::argument || !fixed_size(module, *buffer));
     for (const Site& site : sites) {
       const auto team = std::ranges::find_if(
           site.loops, [](Node* each) { return each->loop->schedule == Schedule::team; });

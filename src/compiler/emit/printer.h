@@ -27,11 +27,11 @@ Type stored_type(const Buffer* buffer);
 /// Arguments are `a0`, `a1` and so on, by their slots.
 std::string buffer_name(const Buffer* buffer);
 /// An expression for the elements of a buffer, from the extents `e0`, `e1` and so on.
-std::string size_of(const Module& module, const Buffer* buffer);
+std::string size_of(const Module& module, const Buffer& buffer);
 std::string extent_of(const Module& module, int64_t slot);
 
 /// The number of elements, if it is a constant.
-std::optional<int64_t> fixed_size(const Module& module, const Buffer* buffer);
+std::optional<int64_t> fixed_size(const Module& module, const Buffer& buffer);
 std::set<Buffer*, ById> buffers_used(const Module& module);
 /// The definition of a constant, after `static`.
 std::string constant_table(const Buffer* buffer);

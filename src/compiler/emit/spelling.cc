@@ -66,7 +66,8 @@ const std::map<Op, std::string_view> kPatterns = {
     {Op::fdiv, "$0 / $1"},
     {Op::fneg, "-$0"},
     {Op::mul_add, "mul_add($0, $1, $2)"},
-    {Op::scale, "scale($0, $1)"},
+    {Op::scale, "scale<kGuards>($0, $1)"},
+    {Op::scale_add, "scale_add<kGuards>($0, $1, $2)"},
     {Op::exponent, "exponent($0)"},
     {Op::feq, "mask($0 == $1)"},
     {Op::flt, "mask($0 < $1)"},
@@ -144,15 +145,15 @@ std::string extent_of(const Module& module, int64_t slot) {
   return format("($0 $1 $2)", {extent_of(module, left), {op}, extent_of(module, right)});
 }
 
-std::string size_of(const Module& module, const Buffer* buffer) {
-  std::string size = "i64(" + std::to_string(buffer->count) + ")";
-  for (const int slot : buffer->dims) size += " * " + extent_of(module, slot);
+std::string size_of(const Module& module, const Buffer& buffer) {
+  std::string size = "i64(" + std::to_string(buffer.count) + ")";
+  for (const int slot : buffer.dims) size += " * " + extent_of(module, slot);
   return size;
 }
 
-std::optional<int64_t> fixed_size(const Module& module, const Buffer* buffer) {
-  int64_t size = buffer->count;
-  for (const int slot : buffer->dims) {
+std::optional<int64_t> fixed_size(const Module& module, const Buffer& buffer) {
+  int64_t size = buffer.count;
+  for (const int slot : buffer.dims) {
     const auto extent = fixed_extent(module, slot);
     if (!extent) return std::nullopt;
     size *= *extent;

@@ -80,6 +80,12 @@ bool any_node(const Block& block, const std::function<bool(Node*)>& test) {
                              [&](Node* node) { return test(node) || any_node(node->body, test); });
 }
 
+int count_nodes(const Block& block) {
+  int count = 0;
+  walk(block, [&](Node*) { ++count; });
+  return count;
+}
+
 Values operands_of(const Node* node) {
   Values operands = node->args;
   if (!node->loop) return operands;

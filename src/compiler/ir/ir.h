@@ -97,8 +97,16 @@ struct Buffer {
   Buffer* gradient = nullptr;
 
   bool is_contended = false;    // The points of the Index add to it, and do nothing else.
+  bool is_exclusive = false;    // A Sum to whose elements no two points of the Index both add.
   bool starts_at_zero = false;  // The launch clears it.
 
+  // On the CPU, the leading axes that name an invocation's own row. An index counts from there.
+  int row_axes = 0;
+
+  /// Has the size of what an index reaches.
+  Buffer row() const {
+    return {.space = space, .count = count, .dims = {dims.begin() + row_axes, dims.end()}};
+  }
   bool is_result() const {
     return space == Space::argument && (role == Role::out || role == Role::inout);
   }
@@ -223,6 +231,8 @@ struct Module {
 void walk(const Block& block, const std::function<void(Node*)>& visit);
 void walk(const Module& module, const std::function<void(Node*)>& visit);
 bool any_node(const Block& block, const std::function<bool(Node*)>& test);
+
+int count_nodes(const Block& block);
 
 /// All that a node uses, a loop's bounds and carried values included.
 Values operands_of(const Node* node);

@@ -6,6 +6,8 @@ namespace ferrule::compiler {
 namespace {
 
 constexpr int kMostSteps = 24;
+// A term with a larger factor may be meant to wrap.
+constexpr int64_t kLargestUnwrapped = int64_t{1} << 24;
 
 int64_t wrapping(int64_t sum, int64_t a, int64_t b) {
   return static_cast<int64_t>(static_cast<uint64_t>(sum) +
@@ -38,6 +40,25 @@ Linear Linear::of(Value value) {
   Linear sum;
   if (int steps = kMostSteps; collect(sum, value, 1, steps)) return sum;
   return term(value);
+}
+
+Linear Linear::unwrapped(Value value) {
+  const auto is_wide = [](Value each) {
+    return each->type == Type::i32 || each->type == Type::i64;
+  };
+  const bool converts = value->op >= Op::trunc && value->op <= Op::sext;
+  if (converts && is_wide(value) && is_wide(value->args[0])) return unwrapped(value->args[0]);
+  if (value->op == Op::axis && value->args[0]->is_zero()) return unwrapped(value->args[1]);
+  const Linear sum = Linear::of(value);
+  const auto is_huge = [](const auto& term) {
+    return term.second > kLargestUnwrapped || term.second < -kLargestUnwrapped;
+  };
+  if (sum.is_constant()) return sum;
+  if (!is_wide(value) || sum.terms.contains(value) || std::ranges::any_of(sum.terms, is_huge))
+    return Linear::term(value);
+  Linear whole(sum.constant);
+  for (const auto& [term, coefficient] : sum.terms) whole.add(unwrapped(term), coefficient);
+  return whole;
 }
 
 Linear& Linear::add(const Linear& other, int64_t factor) {

@@ -24,6 +24,9 @@ struct Linear {
   /// Looks through sums, and products with constants, up to a few terms.
   static Linear of(Value value);
 
+  /// Also looks through conversions between the types that indices have, as if nothing wrapped.
+  static Linear unwrapped(Value value);
+
   static Linear term(Value value) {
     Linear alone;
     alone.terms[value] = 1;

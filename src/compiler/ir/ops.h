@@ -51,6 +51,7 @@ enum class Purity : std::uint8_t {
   X(fneg, "t", pure)                                                                             \
   X(mul_add, "ttt", pure) /* Rounds once where that is quicker. */                               \
   X(scale, "tt", pure)    /* A product that is zero if either factor is. */                      \
+  X(scale_add, "ttt", pure) /* That product and a sum, rounded once where that is quicker. */     \
   X(maths, "t*", pure)    /* The function `text`. */                                             \
   X(exponent, "f", pure)  /* As `frexp` gives it. */                                             \
   X(feq, "f=", pure) X(flt, "f=", pure) X(fle, "f=", pure)                                       \

@@ -7,28 +7,9 @@ namespace ferrule::compiler {
 namespace {
 
 constexpr int kRounds = 3, kDeepestSame = 4;
-// A term with a larger factor may be meant to wrap.
 constexpr int64_t kWidestRadix = int64_t{1} << 24;
 
-/// Looks through conversions between the types that indices have.
-Linear unwrapped(Value value) {
-  const auto is_wide = [](Value each) {
-    return each->type == Type::i32 || each->type == Type::i64;
-  };
-  const bool converts = value->op >= Op::trunc && value->op <= Op::sext;
-  if (converts && is_wide(value) && is_wide(value->args[0])) return unwrapped(value->args[0]);
-  if (value->op == Op::axis && value->args[0]->is_zero()) return unwrapped(value->args[1]);
-  const Linear sum = Linear::of(value);
-  const auto is_huge = [](const auto& term) {
-    return term.second > kWidestRadix || term.second < -kWidestRadix;
-  };
-  if (sum.is_constant()) return sum;
-  if (!is_wide(value) || sum.terms.contains(value) || std::ranges::any_of(sum.terms, is_huge))
-    return Linear::term(value);
-  Linear whole(sum.constant);
-  for (const auto& [term, coefficient] : sum.terms) whole.add(unwrapped(term), coefficient);
-  return whole;
-}
+Linear unwrapped(Value value) { return Linear::unwrapped(value); }
 
 Linear unwrapped(const Linear& sum) {
   Linear whole(sum.constant);

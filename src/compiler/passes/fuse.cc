@@ -9,7 +9,8 @@ namespace {
 
 class Fuser : public Rewriter {
  public:
-  explicit Fuser(Module& module) : Rewriter(module), is_kept_(module.node_count()) {
+  Fuser(Module& module, Op product, Op fused)
+      : Rewriter(module), product_(product), fused_(fused), is_kept_(module.node_count()) {
     walk(module, [&](Node* node) {
       if (node->op == Op::fadd || node->op == Op::fsub) return;
       for (Value operand : operands_of(node)) is_kept_[operand->id] = true;
@@ -19,7 +20,7 @@ class Fuser : public Rewriter {
  private:
   /// A product that is also used as it is stays rounded everywhere.
   bool fuses(Value value, const Node* user) const {
-    return value->op == Op::fmul && !is_kept_[value->id] && value->scope == user->scope;
+    return value->op == product_ && !is_kept_[value->id] && value->scope == user->scope;
   }
 
   Value rewrite(Node* node) override {
@@ -30,16 +31,22 @@ class Fuser : public Rewriter {
     args.push_back(get(node->args[is_first ? 1 : 0]));
     Value& subtracted = args[is_first ? 2 : 0];
     if (node->op == Op::fsub) subtracted = b.make(Op::fneg, node->type, {subtracted});
-    return b.make(Op::mul_add, node->type, args);
+    return b.make(fused_, node->type, args);
   }
 
+  Op product_, fused_;
   std::vector<bool> is_kept_;
 };
 
 }  // namespace
 
 void fuse_products(Module& module) {
-  Fuser(module).run();
+  Fuser(module, Op::fmul, Op::mul_add).run();
+  remove_dead_code(module);
+}
+
+void fuse_scales(Module& module) {
+  Fuser(module, Op::scale, Op::scale_add).run();
   remove_dead_code(module);
 }
 

@@ -31,6 +31,9 @@ void drop_stand_ins(Module& module);
 /// Joins products with the sums that they feed. From here on nothing changes how a value rounds.
 void fuse_products(Module& module);
 
+/// The same for the products of derivatives, on which no branch depends.
+void fuse_scales(Module& module);
+
 /// Drops the checks, comparisons and conversions that are decided where no extent passes `longest`.
 void use_ranges(Module& module, int64_t longest);
 

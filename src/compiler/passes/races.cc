@@ -15,14 +15,20 @@ struct Race {
   std::vector<const Site*> sites;
 };
 
-/// Among the steps of a Team's loop or, without one, among the points of the Index.
-std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop) {
+/// What tells the steps of a loop apart or, without one, the points of the Index.
+Values ids_of(Module& module, const Node* loop) {
   Values ids;
   if (loop && !(loop->loop->count && loop->loop->count->is(1))) ids = {loop->loop->counter};
   for (int axis = 0; !loop && axis < std::ssize(module.grid); ++axis) {
     const Module::Extent& extent = module.extents[module.grid[axis]];
     if (extent.op != 'c' || extent.left > 1) ids.push_back(coordinate_of(module, axis));
   }
+  return ids;
+}
+
+/// Among the steps of a Team's loop or, without one, among the points of the Index.
+std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop) {
+  const Values ids = ids_of(module, loop);
   Workers workers(ids, loop);
   const auto may_meet = [&](const Site* a, const Site* b) {
     if (b->node->op == Op::store) {
@@ -128,6 +134,19 @@ std::string race_among_points(Module& module) {
   if (races.empty()) return "";
   const Node* store = races[0].store;
   return "what one writes to " + store->buffer->name + at(store) + " may be used by another";
+}
+
+void find_exclusive_sums(Module& module) {
+  constexpr std::size_t kMostSites = 64;
+  Workers points(ids_of(module, nullptr), nullptr);
+  for (const auto& [buffer, sites] : sites_of(module)) {
+    if (buffer->space != Space::argument || buffer->role != Role::sum || sites.size() > kMostSites)
+      continue;
+    const auto is_alone = [&, &all = sites](const Site& a) {
+      return std::ranges::all_of(all, [&](const Site& b) { return points.are_apart(a, b); });
+    };
+    buffer->is_exclusive = std::ranges::all_of(sites, is_alone);
+  }
 }
 
 void order_racing_steps(Module& module) {

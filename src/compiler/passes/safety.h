@@ -17,6 +17,9 @@ void add_in_any_order(Module& module, bool atomically);
 /// Why the points of the Index must take turns, or nothing.
 std::string race_among_points(Module& module);
 
+/// Marks the Sums that are `is_exclusive`.
+void find_exclusive_sums(Module& module);
+
 /// With `watches`, the call fails if two points store to one element.
 void run_points_in_turn(Module& module, bool watches);
 

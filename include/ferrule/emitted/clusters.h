@@ -1,0 +1,100 @@
+// Accesses of a gang that are made together. It is part of lanes.h.
+
+template <class T, int Count>
+struct Runs {
+  V<T> at[Count];
+};
+
+/// Of two vectors, the even or the odd elements of each 16 bytes in turn, as one instruction gives.
+template <int Odd, class Piece>
+FERRULE_FORCE_INLINE Piece alternate(Piece a, Piece b) {
+  constexpr int kWidth = sizeof a / sizeof a[0], kPart = 16 / sizeof a[0];
+  return with_numbers<kWidth>([&]<int... I>() FERRULE_INLINED {
+    return __builtin_shufflevector(a, b, (I / kPart * kPart + I % (kPart / 2) * 2 + Odd + (I % kPart >= kPart / 2) * kWidth)...);
+  });
+}
+
+/// `Count` elements in a row for each lane, from `first` past its offset. What lies outside the
+/// array of `size` is not loaded.
+template <int Count, class T>
+FERRULE_FORCE_INLINE Runs<T, Count> load_runs(const T* from, Scattered<V<i32>> at, i32 first, i64 size, Mask m) {
+  constexpr int kWidth = kPiece<T>, kPart = 16 / sizeof(T);
+  const V<u32> starts = select(m, V<u32>(at.offsets + first), V<u32>{});
+  Runs<T, Count> runs;
+  if (unlikely(size < Count || any(mask(starts > static_cast<u32>(size - Count))))) {
+#pragma clang loop unroll(disable)
+    for (int k = 0; k < Count; ++k) {
+      const V<u32> each = starts + k;
+      runs.at[k] = load(from, Scattered{sign(each)}, m & mask(each < static_cast<u32>(size)));
+    }
+    return runs;
+  }
+  alignas(64) u32 offsets[kLanes];
+  __builtin_memcpy(offsets, &starts, sizeof starts);
+  asm("" : "+m"(offsets));  // A load is quicker than taking a lane out of a register.
+  V<T, kWidth> found[Count][kLanes / kWidth];
+#pragma clang loop unroll(full)
+  for (int piece = 0; piece < kLanes / kWidth; ++piece) {
+    // The runs of the lanes of each 16 bytes fill those bytes of the parts, in turn.
+    V<T, kWidth> parts[Count];
+#pragma clang loop unroll(full)
+    for (int lane = 0; lane < kWidth; ++lane) {
+      const int place = lane % kPart * Count;
+      __builtin_memcpy(reinterpret_cast<T*>(&parts[place / kPart]) + lane / kPart * kPart + place % kPart,
+                       from + offsets[piece * kWidth + lane], Count * sizeof(T));
+    }
+#pragma clang loop unroll(full)
+    for (int round = 1; round < Count; round *= 2) {
+      V<T, kWidth> next[Count];
+      for (int i = 0; i < Count / 2; ++i) {
+        next[i] = alternate<0>(parts[2 * i], parts[2 * i + 1]);
+        next[i + Count / 2] = alternate<1>(parts[2 * i], parts[2 * i + 1]);
+      }
+      for (int i = 0; i < Count; ++i) parts[i] = next[i];
+    }
+    for (int k = 0; k < Count; ++k) found[k][piece] = parts[k];
+  }
+  __builtin_memcpy(&runs, found, sizeof runs);
+  return runs;
+}
+
+/// Adds up the running lanes as far as one register.
+template <class Numbers>
+FERRULE_FORCE_INLINE auto in_one_register(Mask m, Numbers x) {
+  constexpr int kWidth = kPiece<Lane<Numbers>>;
+  V<Lane<Numbers>, kWidth> parts[kLanes / kWidth];
+  x = select(m, x, Numbers{});
+  __builtin_memcpy(parts, &x, sizeof x);
+#pragma clang loop unroll(full)
+  for (int half = kLanes / kWidth / 2; half > 0; half /= 2) {
+    for (int i = 0; i < half; ++i) parts[i] += parts[i + half];
+  }
+  return parts[0];
+}
+
+/// Adds up the 16-byte parts of a register.
+template <class Piece>
+FERRULE_FORCE_INLINE auto in_one_part(Piece x) {
+  constexpr int kHalf = sizeof x / sizeof x[0] / 2;
+  if constexpr (sizeof x == 16) {
+    return x;
+  } else {
+    return in_one_part(with_numbers<kHalf>([&]<int... I>() FERRULE_INLINED {
+      return __builtin_shufflevector(x, x, I...) + __builtin_shufflevector(x, x, (kHalf + I)...);
+    }));
+  }
+}
+
+/// Adds the lanes of each term to its element.
+template <class T, int Count, class Piece, class... More>
+FERRULE_FORCE_INLINE void add_sums(T* const (&to)[Count], Piece first, More... more) {
+  const Piece terms[4] = {first, more...};
+  const auto pairs = [](Piece a, Piece b) FERRULE_INLINED { return alternate<0>(a, b) + alternate<1>(a, b); };
+  const Piece low = pairs(terms[0], terms[1]), high = Count > 2 ? pairs(terms[2], terms[3]) : low;
+  if constexpr (sizeof(T) == 4) {
+    const auto sums = in_one_part(pairs(low, high));
+    for (int i = 0; i < Count; ++i) *to[i] += sums[i];
+  } else {
+    for (int i = 0; i < Count; ++i) *to[i] += in_one_part(i < 2 ? low : high)[i % 2];
+  }
+}

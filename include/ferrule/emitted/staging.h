@@ -1,0 +1,98 @@
+// Copies the rows of a gang's invocations to and from memory in which they lie side by side: element
+// `k` of a lane's row is element `k * kLanes + lane` there. It is part of lanes.h.
+
+enum class Move : u8 { in, out, add };
+
+template <bool Adds, class T, class Numbers>
+FERRULE_FORCE_INLINE void put(T* to, Numbers x) {
+  if constexpr (Adds) {
+    Numbers old;
+    __builtin_memcpy(&old, to, sizeof x);
+    x += old;
+  }
+  __builtin_memcpy(to, &x, sizeof x);
+}
+
+/// Copies a square of `Side` lines, each `from_pitch` from the last, as its transpose.
+template <int Side, bool Adds, class T, int... I>
+FERRULE_FORCE_INLINE void transpose(T* to, i64 to_pitch, const T* from, i64 from_pitch,
+                                    std::integer_sequence<int, I...>) {
+  V<T, Side> lines[Side], next[Side];
+  (__builtin_memcpy(&lines[I], from + I * from_pitch, sizeof lines[0]), ...);
+#pragma clang loop unroll(full)
+  for (int round = 1; round < Side; round *= 2) {
+#pragma clang loop unroll(full)
+    for (int i = 0; i < Side / 2; ++i) {
+      const V<T, Side> a = lines[i], b = lines[i + Side / 2];
+      next[2 * i] = __builtin_shufflevector(a, b, (I / 2 + I % 2 * Side)...);
+      next[2 * i + 1] = __builtin_shufflevector(a, b, (Side / 2 + I / 2 + I % 2 * Side)...);
+    }
+    ((lines[I] = next[I]), ...);
+  }
+  (put<Adds>(to + I * to_pitch, lines[I]), ...);
+}
+
+/// Moves a register's worth of rows that are short, and follow each other with no gap.
+template <Move M, int Size, class T>
+FERRULE_FORCE_INLINE void weave(T* staged, T* rows) {
+  constexpr int kWidth = kPiece<T>;
+  using Piece = V<T, kWidth>;
+  Piece from[Size];
+  for (int k = 0; k < Size; ++k)
+    __builtin_memcpy(&from[k], M == Move::in ? rows + k * kWidth : staged + k * kLanes, sizeof(Piece));
+  // Where among them lies what belongs at `place`.
+  constexpr auto kSource = [](int place) {
+    return M == Move::in ? place % kWidth * Size + place / kWidth : place % Size * kWidth + place / Size;
+  };
+  const auto merged = [&]<int To, int From>(Piece x) FERRULE_INLINED {
+    return with_numbers<kWidth>([&]<int... I>() FERRULE_INLINED {
+      return __builtin_shufflevector(x, from[From], (kSource(To * kWidth + I) / kWidth == From ? kWidth + kSource(To * kWidth + I) % kWidth : I)...);
+    });
+  };
+  with_numbers<Size>([&]<int... K>() FERRULE_INLINED {
+    const auto make = [&]<int To>() FERRULE_INLINED {
+      Piece x{};
+      ((x = merged.template operator()<To, K>(x)), ...);
+      put<M == Move::add>(M == Move::in ? staged + To * kLanes : rows + To * kWidth, x);
+    };
+    (make.template operator()<K>(), ...);
+  });
+}
+
+/// `Size` is that of a row if it is fixed and short, and otherwise zero.
+template <Move M, int Size, class T>
+FERRULE_FORCE_INLINE void restage(T* staged, const T* first_row, i64 pitch, i64 size, i64 count) {
+  constexpr bool kBack = M != Move::in;
+  T* const rows = const_cast<T*>(first_row);
+  i64 lane = 0;
+  if constexpr (Size > 0) {
+    for (; pitch == Size && lane + kPiece<T> <= count; lane += kPiece<T>)
+      weave<M, Size>(staged + lane, rows + lane * Size);
+  } else {
+    constexpr int kSide = kLanes < 8 ? kLanes : 8;
+    // The last square may overlap the one before, unless it is added.
+    const i64 squared = M == Move::add ? size / kSide * kSide : size;
+    for (; size >= kSide && lane + kSide <= count; lane += kSide) {
+      for (i64 next = 0; next < squared; next += kSide) {
+        const i64 k = least(next, size - kSide);
+        T *column = staged + k * kLanes + lane, *row = rows + lane * pitch + k;
+        transpose<kSide, M == Move::add>(kBack ? row : column, kBack ? pitch : kLanes, kBack ? column : row,
+                         kBack ? kLanes : pitch, std::make_integer_sequence<int, kSide>());
+      }
+      for (i64 k = squared; k < size; ++k) {
+        for (i64 i = lane; i < lane + kSide; ++i) rows[i * pitch + k] += staged[k * kLanes + i];
+      }
+    }
+  }
+  for (; lane < count; ++lane) {
+    for (i64 k = 0; k < size; ++k) {
+      T *column = staged + k * kLanes + lane, *row = rows + lane * pitch + k;
+      put<M == Move::add>(kBack ? row : column, kBack ? *column : *row);
+    }
+  }
+}
+
+template <class T>
+FERRULE_FORCE_INLINE void stage_zeros(T* staged, i64 size) {
+  __builtin_memset(staged, 0, size * kLanes * sizeof(T));
+}

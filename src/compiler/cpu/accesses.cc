@@ -1,0 +1,91 @@
+// Prints the checks, loads and stores of a gang.
+
+#include "compiler/cpu/lanes.h"
+
+namespace ferrule::compiler {
+
+std::string CpuPrinter::at_first_lane(Value value) const {
+  if (!is_inside(value, plan_.invocations) || value->op == Op::counter) return name(value);
+  Texts args;
+  for (Value arg : value->args) args.push_back(at_first_lane(arg));
+  return expression(value, args, type_name(value->type));
+}
+
+void CpuPrinter::restage(bool is_in) {
+  std::set<const Buffer*> done;
+  walk(plan_.invocations->body, [&](Node* node) {
+    const Buffer* array = node->buffer;
+    if (!node->is_access() || !plan_.staged.contains(array) || !done.insert(array).second) return;
+    if (array->role == (is_in ? Role::out : Role::in)) return;
+    const std::string size = size_of(module, array->row());
+    const std::string pitch = array->stride == Stride::dense || array->row_axes > 0
+                                  ? size
+                                  : format("call.strides[$0] * $1", {std::to_string(array->slot),
+                                                                     std::to_string(array->unit)});
+    const int64_t fixed = fixed_size(module, array->row()).value_or(0);
+    if (is_in && array->role == Role::sum)
+      return line(format("stage_zeros($0, $1);", {staged_name(array), size}));
+    line(format("restage<Move::$0, $6>($1, $2 + i64($3), $4, $5, count);",
+                {is_in ? "in" : array->role == Role::sum ? "add" : "out", staged_name(array),
+                 buffer_name(array), at_first_lane(node->args.back()), pitch, size, std::to_string(fixed < 8 ? fixed : 0)}));
+  });
+}
+
+void CpuPrinter::check(Node* node) {
+  Value index = node->args[0], extent = node->args[1];
+  std::string passes = against_border(Op::ult, index, extent);
+  if (passes.empty()) {
+    passes = fits(index) && fits(extent)
+                 ? format("mask($0 < $1)", {low_words(index), low_words(extent)})
+                 : format("mask($0 < $1)", {vector(index), vector(extent)});
+  }
+  const std::string failing = format("$0 & opposite($1)", {mask_, passes});
+  line(format("if (unlikely(any($0))) ", {failing}) +
+       leave(check_failure(node, format("first_of($0, $1)", {vector(index), failing}))));
+}
+
+std::string CpuPrinter::place(const Node* access) const {
+  const Buffer* buffer = access->buffer;
+  Value index = access->args[0], offset = Uniformity::member_offset(access);
+  std::string pointer = plan_.staged.contains(buffer) ? staged_name(buffer) : buffer_name(buffer);
+  if (shapes_->is_widened(buffer)) {
+    return shape(index).is_uniform()
+               ? format("$0 + i64($1) * kLanes, Own{}", {pointer, name(index)})
+               : format("$0, Scattered{sign($1 * u32(kLanes) + ramp<u32>(0, 1))}",
+                        {pointer, low_words(index)});
+  }
+  if (offset) pointer += " + i64(" + name(offset) + ")";
+  const Shape address = shapes_->address(access);
+  const std::string pitch = offset ? step(offset) : "u64(0)";
+  if (!address.is_varying()) {
+    const std::string start = format("$0 + i64($1)", {pointer, name(index)});
+    // A load that need not wait for its mask shortens each step of a loop that exits on data.
+    if (address.step == 1 && step(index) == "u64(1)" && in_divergent_loop_ &&
+        buffer->is_read_only()) {
+      return format("$0, Within{$1, u64($2)}", {start, name(index), size_of(module, buffer->row())});
+    }
+    return address.step ? format("$0, Every<$1>{}", {start, std::to_string(*address.step)})
+                        : format("$0, Strided{i64($1 + $2)}", {start, step(index), pitch});
+  }
+  const bool in_words = plan_.invocations || (fits(index) && !offset);
+  return format("$0, $1{sign($2 + ramp<$3>(0, $4))}",
+                {pointer, address.step == 1 ? "Likely" : "Scattered",
+                 in_words ? low_words(index) : vector(index), in_words ? "u32" : "u64", pitch});
+}
+
+void CpuPrinter::access(Node* node) {
+  const bool is_plain = node->op != Op::accumulate && shapes_->address(node).is_uniform();
+  if (is_plain && (node->op == Op::load || shape(node->args[1]).is_uniform()))
+    return Printer::statement(node);
+  if (in_runs_.contains(node)) return load_from_run(node);
+  if (sums_.contains(node)) return add_with_others(node);
+  if (node->op == Op::load) {
+    return define(node, decoded(node->buffer, format("load($0, $1)", {place(node), mask_})));
+  }
+  if (merged_.contains(node)) return add_through_window(node);
+  line(format("$0($1, $2, $3);",
+              {std::string(info(node->op).name), place(node), mask_,
+               encoded(node->buffer, vector(node->args[1]), node->args[1]->type)}));
+}
+
+}  // namespace ferrule::compiler

@@ -1,0 +1,196 @@
+// Blocking in registers. Where the steps of a loop each run an inner loop over the same memory, a
+// few steps run that loop together: they load each vector once, and add to each element once.
+
+#include "compiler/cpu/uniformity.h"
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/ranges.h"
+
+namespace ferrule::compiler {
+namespace {
+
+bool is_tape(const Node* node) { return node->op == Op::push || node->op == Op::pop; }
+
+/// Whether a value may differ between the steps of `loop`, at one step of the loops within it.
+bool changes_with(Value value, const Node* loop) {
+  if (!is_inside(value, loop)) return false;
+  if (value->op == Op::counter) return value->owner == loop;
+  return value->args.empty() ||
+         std::ranges::any_of(value->args, [&](Value arg) { return changes_with(arg, loop); });
+}
+
+bool can_jam(const Node* loop) {
+  const auto is_sum = [](const Carried& each) { return each.fold == Fold::sum; };
+  const auto prevents = [&](Node* node) {
+    return (is_tape(node) && node->scope != loop) || (node->is_access() && node->buffer->per_step) ||
+           (node->loop && (!node->loop->count || is_inside(node->loop->count, loop)));
+  };
+  return count_nodes(loop->body) <= kLargestJammed && !any_node(loop->body, prevents) &&
+         std::ranges::all_of(loop->loop->carried, is_sum) &&
+         Ranges(kLongestForLanes).of(loop->loop->count).high >= kJammed;
+}
+
+/// Whether the steps of `outer` all touch one vector in `inner`.
+bool shares_a_vector(const Node* outer, const Node* inner, const Uniformity& shapes) {
+  return any_node(inner->body, [&](Node* node) {
+    if (!node->is_access() || node->op == Op::store || shapes.address(node).is_uniform()) return false;
+    Value offset = Uniformity::member_offset(node);
+    return !changes_with(node->args[0], outer) && !(offset && changes_with(offset, outer));
+  });
+}
+
+class Jammer : public Rewriter {
+ public:
+  Jammer(Module& module, const std::set<const Node*>& loops) : Rewriter(module), loops_(loops) {}
+
+ private:
+  /// What one step has made of each value.
+  using Step = std::unordered_map<Value, Value>;
+  using Steps = std::vector<Step*>;
+
+  Value in(const Step* step, Value old) {
+    const auto found = step->find(old);
+    return found == step->end() ? get(old) : found->second;
+  }
+
+  Values in(const Step* step, const Values& olds) {
+    Values values;
+    for (Value old : olds) values.push_back(in(step, old));
+    return values;
+  }
+
+  void together(const Block& nodes, const Steps& steps) {
+    for (auto next = nodes.begin(); next != nodes.end();) {
+      // The tape keeps its order.
+      const auto end = std::find_if_not(next, nodes.end(), is_tape);
+      for (Step* step : steps) {
+        for (Node* node : Block(next, end)) (*step)[node] = copy(node, in(step, node->args), node->buffer);
+      }
+      if (end == nodes.end()) break;
+      b.place = (*end)->place;
+      together(*end, steps);
+      next = end + 1;
+    }
+  }
+
+  void together(Node* node, const Steps& steps) {
+    if (node->loop) return loop_together(node, steps);
+    if (node->op == Op::accumulate) return add_together(node, steps);
+    const Values first = in(steps[0], node->args);
+    const bool are_alike =
+        std::ranges::all_of(steps, [&](const Step* step) { return in(step, node->args) == first; });
+    if (node->op == Op::branch && are_alike)
+      return b.when(first[0], [&] { together(node->body, steps); });
+    for (Step* step : steps) {
+      if (node->op == Op::branch) {
+        together(node, {step});
+      } else if (node->op == Op::load && are_alike && step != steps[0]) {
+        (*step)[node] = steps[0]->at(node);
+      } else {
+        (*step)[node] = copy(node, in(step, node->args), node->buffer);
+      }
+    }
+  }
+
+  void add_together(const Node* node, const Steps& steps) {
+    std::vector<Values> additions;
+    for (const Step* step : steps) {
+      Values args = in(step, node->args);
+      const auto same = std::ranges::find_if(additions, [&](const Values& each) {
+        return each[0] == args[0] && (args.size() == 2 || each[2] == args[2]);
+      });
+      if (same == additions.end()) {
+        additions.push_back(args);
+      } else {
+        (*same)[1] = added((*same)[1], args[1]);
+      }
+    }
+    for (const Values& args : additions) copy(node, args, node->buffer);
+  }
+
+  Value added(Value x, Value y) { return b.binary(is_float(x->type) ? Op::fadd : Op::add, x, y); }
+
+  void loop_together(const Node* node, const Steps& steps) {
+    const Loop& old = *node->loop;
+    Node* loop = b.open_loop(get(old.count), old.schedule, old.reversed);
+    for (Step* step : steps) {
+      (*step)[old.counter] = loop->loop->counter;
+      for (const Carried& each : old.carried) (*step)[each.param] = b.carry(loop, in(step, each.init));
+    }
+    together(node->body, steps);
+    for (Step* step : steps) {
+      for (const Carried& each : old.carried) {
+        Carried& own = carried_of(step->at(each.param));
+        own.next = in(step, each.next);
+        own.fold = each.fold;
+        if (each.extreme) own.extreme = carried_of(step->at(carried_of(each.extreme).param)).result;
+        (*step)[each.result] = own.result;
+      }
+    }
+    b.close_loop();
+  }
+
+  /// Runs `rounds` times `width` steps from `first` on, and returns what they add to each fold.
+  Values run_steps(const Node* node, Value first, Value rounds, int width) {
+    const Loop& old = *node->loop;
+    Values sums;
+    for (const Carried& each : old.carried) sums.push_back(b.zero(each.result->type));
+    Value runs = b.compare(Op::slt, b.index(0), rounds);
+    b.when(runs, [&] {
+      b.place = node->place;
+      Node* loop = b.open_loop(rounds);
+      std::vector<Step> all(width);
+      Steps steps;
+      for (int i = 0; i < width; ++i) {
+        Value done = b.binary(Op::add, first, b.plus(b.times(loop->loop->counter, width), i));
+        all[i][old.counter] = old.reversed ? b.binary(Op::sub, b.plus(get(old.count), -1), done) : done;
+        steps.push_back(&all[i]);
+      }
+      together(node->body, steps);
+      for (std::size_t i = 0; i < sums.size(); ++i) {
+        Value term = in(steps[0], old.carried[i].next);
+        for (int other = 1; other < width; ++other) term = added(term, in(steps[other], old.carried[i].next));
+        sums[i] = b.fold(loop, Fold::sum, term);
+      }
+      b.close_loop();
+    });
+    for (Value& sum : sums) sum = b.select(runs, sum, b.zero(sum->type));
+    return sums;
+  }
+
+  Value rewrite(Node* node) override {
+    if (!loops_.contains(node)) return copy(node);
+    Value count = get(node->loop->count);
+    Value rounds = b.binary(Op::udiv, count, b.index(kJammed)), done = b.times(rounds, kJammed);
+    const Values most = run_steps(node, b.index(0), rounds, kJammed);
+    const Values rest = run_steps(node, done, b.binary(Op::sub, count, done), 1);
+    for (std::size_t i = 0; i < most.size(); ++i)
+      set(node->loop->carried[i].result, added(most[i], rest[i]));
+    return nullptr;
+  }
+
+  const std::set<const Node*>& loops_;
+};
+
+}  // namespace
+
+std::set<const Node*> loops_to_jam(const Plan& plan) {
+  std::set<const Node*> chosen;
+  for (const Node* lanes : plan.loops) {
+    const Uniformity shapes(lanes, plan);
+    walk(lanes->body, [&](Node* inner) {
+      if (!inner->loop || any_node(inner->body, [](Node* each) { return each->loop != nullptr; })) return;
+      for (const Node* outer = inner->scope; outer && outer != plan.invocations; outer = outer->scope) {
+        const Schedule schedule = outer->loop->schedule;
+        if (schedule == Schedule::invocations) return;
+        const bool is_free = schedule == Schedule::independent || (schedule == Schedule::team && plan.invocations);
+        if (outer == lanes || !is_free || shapes.diverges(outer)) continue;
+        if (can_jam(outer) && shares_a_vector(outer, inner, shapes)) return void(chosen.insert(outer));
+      }
+    });
+  }
+  return chosen;
+}
+
+void jam(Module& module, const std::set<const Node*>& loops) { Jammer(module, loops).run(); }
+
+}  // namespace ferrule::compiler
