@@ -37,11 +37,6 @@ LONG_FILES = (
 )
 
 
-def pytest_configure(config):
-    # Many sources here are only read, and have empty bodies.
-    config.addinivalue_line("filterwarnings", "ignore:.* is never written:UserWarning")
-
-
 def slow_tests():
     lines = (Path(__file__).parent / "slow.txt").read_text().splitlines()
     return tuple(f"tests/{line}" for line in lines if not line.startswith("#"))

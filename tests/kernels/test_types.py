@@ -69,11 +69,8 @@ def test_complex_of_a_type_parameter_needs_no_promotion(ops):
         assert jax.eval_shape(ops.rotate, floats(9), floats(9)).turned.dtype == "complex64"
 
 
-def test_float_maths_on_an_integer_type_is_refused(examples):
-    with pytest.raises(TypeError, match=r"kepler: T is int32, from mean and ecc.*pass floats"):
-        examples.kepler(1, 0)
-    with pytest.raises(TypeError, match="rms_norm: T is int32"):
-        examples.rms_norm(np.arange(3), np.arange(3))
+def test_float_maths_promotes_an_integer_type(examples):
+    assert_equal(examples.kepler(1, 0), examples.kepler(1.0, 0.0))
 
 
 def test_float_maths_on_a_size_does_not_stop_an_integer_op(ops):

@@ -41,22 +41,6 @@ def test_a_users_own_function_wins(tmp_path, compiler, defines):
     assert_checks_pass("own_names.cc", tmp_path, defines, compiler)
 
 
-@pytest.mark.parametrize("headers", ["", "#include <math.h>\nusing namespace std;"])
-def test_float_maths_on_an_integer_type_is_refused(tmp_path, headers):
-    refused = ["sin(x)", "sqrt(long(x))", "rsqrt(short(x))", "pow(x, x)", "atan2(x, 1L)"]
-    allowed = "abs(x) + max(x, 0L) + clamp(x, 0, 9L) + pow(2.0f, x) + sqrt(float(x)) + isnan(x)"
-    source = tmp_path / "kernel.cc"
-
-    def diagnose(calls):
-        lines = ["#include <ferrule/math.h>", headers, "using namespace ferrule;"]
-        source.write_text("\n".join([*lines, f"double f(int x) {{ return {calls}; }}"]))
-        return run_compiler(source, "-fsyntax-only", "-DFERRULE_INTEGER_TYPES").stderr
-
-    assert diagnose(allowed) == ""
-    errors = re.findall("error: .*float maths on an integer", diagnose(" + ".join(refused)))
-    assert len(errors) >= len(refused)
-
-
 @pytest.mark.skipif(
     platform.machine() != "x86_64" or platform.libc_ver()[0] != "glibc" or "clang" in CXX,
     reason="the report is GCC's, and sines in double vectorise only through glibc's libmvec",

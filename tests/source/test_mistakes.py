@@ -13,50 +13,15 @@ from compilers import archive
 
 HEAD = "#include <ferrule/ferrule.h>\nusing namespace ferrule;\n"
 
-SUSPECT = """
-constexpr int B = 4;
-#define M 3
-FERRULE_KERNEL void adds(In<float, "n"> x, Out<float, "n"> y) {
-  for (int i = 0; i < y.size(); ++i) y(i) += x(i);
-}
-FERRULE_KERNEL void counts(In<float> x, Out<int> y) { while (x < 0) ++y; }
-FERRULE_KERNEL void forgets(In<float> x, Out<float> y, Out<float> z) { y = x; }
-FERRULE_KERNEL void races(Index<"n"> i, In<float, "n"> x, InOut<float> y) { y += x(i); }
-FERRULE_KERNEL void constant(In<float, "B"> x, Out<float> y) { y = x(B - 1); }
-FERRULE_KERNEL void macro(In<float, "M"> x, Out<float> y) { y = x(M - 1); }
-FERRULE_KERNEL void captures(Team team, In<float, "n"> x, Out<float> y) {
-  float total = 0;
-  team.for_each(x.size(), [&](int i) { total += x(i); });
-  team.once([&] { y = total; });
-}
-"""
-
-SOUND = """
-constexpr float h = 0.5f;
-FERRULE_INLINE void clear(float& y) { y = 0; }
-FERRULE_KERNEL void cleared(In<float, "h"> x, Out<float> y) { clear(y); y += x(0); }
-FERRULE_KERNEL void pointer(In<float> x, Out<float, "2"> y) { *y.data() = y(1) = x; y(0) += 1; }
-FERRULE_KERNEL void first(Index<"n"> i, In<float, "n"> x, Out<float> y) { if (i == 0) y = x(i); }
-FERRULE_KERNEL void leaves(Index<"n"> i, Out<float> y) { if (i > 0) return; y = 1; }
-template <int B> FERRULE_KERNEL void tied(In<float, "B"> x, Out<float> y) { y = x(B - 1); }
-FERRULE_KERNEL void inner(Team team, In<float, "n"> x, Out<float, "n"> y, Out<float> z) {
-  team.for_each(x.size(), [&](int i) { float v = x(i); v *= 2; y(i) = v; });
-  float& alias = z;
-  team.once([&] { float v; v = 1; alias = v; });
-}
-"""
-
 BUILT = """
 #define A 3
 #define Op 2
 #define Rank 1
-FERRULE_INLINE inline void twice(auto x, auto y) { y = 2 * x; }
+FERRULE_INLINE inline void twice(float x, float y) { y = 2 * x; }
 template <class T>
 static inline FERRULE_KERNEL void scaled(In<T> x, Out<T> y) { y = A * Op * Rank * x; }
 FERRULE_KERNEL inline void copied(In<float> x, Out<float> y) { y = 0; twice(x, y); }
 FERRULE_KERNEL void late(In<double> day, Out<float> y, std::string_view unit = "") { y = day; }
-template <class T>
-FERRULE_KERNEL void halved(In<T> x, Out<T> y, T shift = 1.5) { y = T(0.5) * x + shift; }
 """
 
 
@@ -65,34 +30,10 @@ def ops():
     return ferrule.load_inline(HEAD + BUILT)
 
 
-def test_declarations_that_would_give_garbage_are_warned_of_and_no_others():
-    with pytest.warns(UserWarning) as caught:
-        ferrule.load_inline(HEAD + SUSPECT + SOUND)
-    expected = [
-        (6, "adds: the Out y is updated but never set"),
-        (9, "counts: the Out y is updated but never set"),
-        (10, "forgets: the Out z is never written"),
-        (11, "races: every point of the Index writes the one element y"),
-        (12, "constant: the dim B takes any length"),
-        (13, "macro: the dim M takes any length"),
-        (14, "captures: a lambda of team.for_each changes the local total"),
-    ]
-    for warning, (line, start) in zip(caught, expected, strict=True):
-        assert (warning.filename, warning.lineno) == ("<inline>", line)
-        assert str(warning.message).startswith(start)
-
-
 def test_the_compilers_warning_of_a_copied_result_is_shown(ops):
     with pytest.warns(UserWarning, match="parameter 'y' set but not used") as caught:
         ops.copied(1.0)
     assert [warning.lineno for warning in caught] == [7]
-
-
-def test_fractions_that_integer_arguments_drop_are_warned_of(ops):
-    with pytest.warns(UserWarning) as caught:
-        ops.halved(3)
-    messages = " ".join(str(warning.message) for warning in caught)
-    assert "shift=1.5 becomes 1" in messages and "0.5 loses its fraction" in messages
 
 
 def test_short_macros_and_a_second_inline_do_no_harm(ops):

@@ -22,10 +22,6 @@ concept Mixed = Builtin<A> && Builtin<B> &&(Integer<A> || !std::is_same_v<A, B>)
 /// Converts one of the arguments `All` of a float function to the type that it computes in.
 template <class... All, class A>
 FERRULE_FORCE_INLINE constexpr CommonFloat<All...> promote(A a) {
-#if defined(FERRULE_INTEGER_TYPES)
-  static_assert(!(Integer<All> && ...),
-                "float maths on an integer: pass float arrays, or cast the value to a float type");
-#endif
   return static_cast<CommonFloat<All...>>(a);
 }
 

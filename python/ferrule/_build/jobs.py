@@ -21,6 +21,7 @@ _MIRRORED_INLINE = re.compile(rf"{MIRROR}/[^\n:]*?{INLINE}")
 _UNSPEAKABLE = '"\\\n\r'
 _DEFINES = "ferrule-defines.h"
 _DEPFILE = "ferrule.d"
+_MAX_DUMP_BYTES = 2 << 30
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,12 @@ def preprocess(job: Job, keep: Callable[[bytes], bytes], version: int) -> bytes:
     return product.path.read_bytes()
 
 
+def syntax_tree(job: Job, keep: Callable[[bytes], bytes], version: int) -> Product:
+    """What `keep` takes from the tree that Clang prints. Errors are only in the product's log."""
+    step = ["-fsyntax-only", "-Xclang", "-ast-dump"]
+    return _run(job, "reading", step, None, link=False, finish=lambda _, out: keep(out), salt=version, is_dump=True)
+
+
 def optimised_llvm(
     job: Job, finish: Callable[[bytes, Callable[[bytes], bytes]], bytes], version: str
 ) -> Product:
@@ -134,6 +141,7 @@ def _run(
     link: bool,
     finish: Callable[[Path, bytes], bytes] = lambda work, stdout: b"",
     salt: int | str = 0,
+    is_dump: bool = False,
 ) -> Product:
     """Caches the file `product`, or else what `finish` makes of the work folder and stdout."""
     compiler, main, arguments = _command(job, step, link)
@@ -146,10 +154,13 @@ def _run(
 
     def make(work: Path) -> cache.Made:
         _write(work, files)
-        done = process.run(arguments, work, toolchain.environment(), f"{verb} {job.label}")
+        limit = _MAX_DUMP_BYTES if is_dump else None
+        done = process.run(arguments, work, toolchain.environment(), f"{verb} {job.label}", limit)
         log = unmirrored(done.stderr)
         listed = _files_read(work, done.stdout)
-        if done.status != 0 or not listed or (product and not (work / product).is_file()):
+        failed = done.status != 0 or not listed or (product and not (work / product).is_file())
+        # Clang prints the whole tree after errors too.
+        if failed and not (is_dump and done.status == 1 and done.stdout):
             log = log or f"{compiler.command[0]} ended with status {done.status} and made nothing"
             own = {unmirrored(name) for name in files if name.startswith(MIRROR)}
             own |= {os.path.normpath(name) for name in own}

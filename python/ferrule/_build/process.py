@@ -49,7 +49,7 @@ def say(message: str) -> None:
     print(f"ferrule: {message}", file=sys.stderr, flush=True)
 
 
-def run(command: Sequence[str], folder: Path, env: Mapping[str, str], activity: str) -> Finished:
+def run(command: Sequence[str], folder: Path, env: Mapping[str, str], activity: str, output_limit: int | None = None) -> Finished:
     """Runs `command` in `folder`. `activity`, such as "building kepler", is for messages.
 
     Raises `OSError` if it failed because the disk is full, which says nothing about its input.
@@ -74,7 +74,7 @@ def run(command: Sequence[str], folder: Path, env: Mapping[str, str], activity: 
             _running.add(child.pid)
             _limit(child.pid, timeout)
             waiter.start()
-            _watch(waiter, (out, err), timeout, activity)
+            _watch(waiter, (out, err), timeout, activity, output_limit or MAX_OUTPUT_BYTES)
         finally:
             if child.returncode is None:
                 _kill(child.pid)
@@ -103,14 +103,14 @@ def _is_full(folder: Path) -> bool:
 
 
 def _watch(
-    waiter: threading.Thread, outputs: Sequence[IO[bytes]], timeout: float, activity: str
+    waiter: threading.Thread, outputs: Sequence[IO[bytes]], timeout: float, activity: str, limit: int
 ) -> None:
     start, announced = time.monotonic(), False
     while True:
         waiter.join(0.1)
-        if any(os.fstat(file.fileno()).st_size > MAX_OUTPUT_BYTES for file in outputs):
+        if any(os.fstat(file.fileno()).st_size > limit for file in outputs):
             raise CompileError(
-                f"{activity}: the compiler's output passed the limit of {MAX_OUTPUT_BYTES >> 20} "
+                f"{activity}: the compiler's output passed the limit of {limit >> 20} "
                 "MiB; look for a macro or an #include that expands without end"
             )
         if not waiter.is_alive():

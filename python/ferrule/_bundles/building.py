@@ -8,7 +8,7 @@ from pathlib import Path
 from ferrule._build import toolchain
 from ferrule._bundles import folder, libraries, machines, skipping
 from ferrule._bundles import request as requests
-from ferrule._bundles.manifest import Arguments, Default, Entry, StoredOp
+from ferrule._bundles.manifest import Arguments, Default, Entry, Promotion, StoredOp
 from ferrule._bundles.request import Request
 from ferrule._bundles.tasks import Task, side_by_side, tasks_for
 from ferrule._errors import CompileError
@@ -19,7 +19,7 @@ from ferrule._ops import promotion
 from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import Build, concrete
 from ferrule._signature import dtypes
-from ferrule._signature.model import Expression, Kind, StaticParam, TypeParam, ValueParam
+from ferrule._signature.model import Expression, Kind, Role, StaticParam, TypeParam, ValueParam
 from ferrule._source import Source, read_file
 
 Say = Callable[[str], None]
@@ -201,8 +201,7 @@ class _Builder:
         # Of a function for both platforms, the part for the CPU comes first.
         order = sorted(entries, key=lambda number: entries[number][0].target == machines.CUDA)
         ops = tuple(
-            StoredOp(self.ops[n].signature, _defaults(self.ops[n], entries[n]), tuple(entries[n]))
-            for n in order
+            _stored(self.ops[n], entries[n]) for n in order
         )
         return {name: path.read_bytes() for name, path in paths.items()}, ops
 
@@ -222,6 +221,22 @@ def _complex_problem(op: NativeDefinition, arguments: Arguments) -> str:
         if promotion.is_part_of_complex(op.signature, name) and value not in dtypes.COMPLEX_OF:
             return f"{name}={value}: Complex<{name}> takes float32 and float64"
     return ""
+
+
+def _stored(op: NativeDefinition, entries: Sequence[Entry]) -> StoredOp:
+    instances = {repr(entry.arguments): entry.arguments for entry in entries}.values()
+    promotions = tuple(each for arguments in instances for each in _promotions(op, arguments))
+    return StoredOp(op.signature, _defaults(op, entries), tuple(entries), promotions)
+
+
+def _promotions(op: NativeDefinition, arguments: Arguments) -> Iterator[Promotion]:
+    passed = [p.name for p in op.signature.arrays if p.role.is_argument or p.role is Role.SUM]
+    for name in promotion.inferred(op.signature, passed, ()):
+        integer = arguments[name] if arguments[name] in dtypes.FLOAT_OF else "int32"
+        # An op that cannot take a float was built for the integers that its author named.
+        with contextlib.suppress(TypeError):
+            if op.needs_float(name, {**arguments, name: integer}, given_float=False):
+                yield Promotion(name, arguments)
 
 
 def _defaults(op: NativeDefinition, entries: Sequence[Entry]) -> tuple[Default, ...]:

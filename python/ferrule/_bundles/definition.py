@@ -14,8 +14,9 @@ from ferrule._derivatives.definition import FormDefinition
 from ferrule._errors import CompileError
 from ferrule._programs import resolve
 from ferrule._programs.code import CodeFile
-from ferrule._programs.instance import Build, Definition, Instance
+from ferrule._programs.instance import Build, Definition, Instance, Pending
 from ferrule._programs.tuning import Tuning
+from ferrule._signature import dtypes
 from ferrule._signature.model import Expression, Kind, TypeParam, Value
 
 # Where each bundle that this process has opened was last seen, by checksum.
@@ -71,6 +72,23 @@ class BundledDefinition(Definition):
             if same and _text(each.arguments) == _text(arguments):
                 return each.value
         return super().evaluate(default, element, arguments)
+
+    def needs_float(self, name: str, arguments: Pending, given_float: bool) -> bool:
+        built = [entry.arguments for entry in self.stored.builds]
+        if given_float and any(each[name] in dtypes.FLOATS for each in built):
+            return True
+        others = {
+            other: str(value)
+            for other, value in arguments.items()
+            if other != name and not isinstance(value, Expression)
+        }
+        if not any(others.items() <= _text(each).items() for each in built):
+            # The other integers may be about to become floats too.
+            others = {other: dtypes.FLOAT_OF.get(text, text) for other, text in others.items()}
+        return any(
+            each.parameter == name and others.items() <= _text(each.arguments).items()
+            for each in self.stored.promotions
+        )
 
     def on(self, platform: str) -> Definition:
         if platform not in self.platforms:

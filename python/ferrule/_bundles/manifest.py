@@ -51,10 +51,19 @@ class Default:
 
 
 @dataclass(frozen=True)
+class Promotion:
+    """With these template arguments, an integer in place of `parameter` would lose a fraction."""
+
+    parameter: str
+    arguments: Arguments
+
+
+@dataclass(frozen=True)
 class StoredOp:
     signature: Signature
     defaults: tuple[Default, ...]
     builds: tuple[Entry, ...]
+    promotions: tuple[Promotion, ...]
 
 
 @dataclass(frozen=True)
@@ -118,7 +127,13 @@ def _encode_op(op: StoredOp) -> dict[str, Any]:
         }
         for entry in op.builds
     ]
-    return signatures.encode(op.signature) | {"defaults": defaults, "builds": builds}
+    encoded = signatures.encode(op.signature) | {"defaults": defaults, "builds": builds}
+    if op.promotions:
+        encoded["promotions"] = [
+            {"parameter": each.parameter, "arguments": _encode_arguments(each.arguments)}
+            for each in op.promotions
+        ]
+    return encoded
 
 
 def decode(data: bytes) -> tuple[Manifest, str]:
@@ -170,7 +185,11 @@ def _decode_op(entry: Any, files: Mapping[str, str]) -> StoredOp:
     builds = tuple(_decode_build(b, signature, files) for b in fields.get(entry, "builds", list))
     if not any(build.computes == "op" for build in builds):
         raise ValueError(f"{signature.name} has no builds")
-    return StoredOp(signature, defaults, builds)
+    promotions = tuple(
+        Promotion(fields.get(each, "parameter", str), _decode_arguments(each))
+        for each in (fields.get(entry, "promotions", list) if "promotions" in entry else ())
+    )
+    return StoredOp(signature, defaults, builds, promotions)
 
 
 def _decode_build(entry: Any, signature: Signature, files: Mapping[str, str]) -> Entry:

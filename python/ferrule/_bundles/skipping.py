@@ -41,4 +41,4 @@ def _kinds(op: Signature, arguments: Arguments) -> list[object]:
 
 
 def reason(error: Exception) -> str:
-    return str(error).partition("\n")[0].partition("; pass ")[0]
+    return str(error).partition("\n")[0]

@@ -63,8 +63,6 @@ def run(
         first = str(error).partition("\n")[0]
         raise Refused(f"Ferrule's Clang does not take it: {first}", error=error) from None
     compiler_warnings.show(source, product)
-    for doubt in source.doubts:
-        compiler_warnings.show_once(source, doubt)
     llvm = product.path.read_bytes()
     request.register_bytes = next(size for mark, size in _REGISTERS if re.search(mark, llvm))
     request.safe, request.checked = checked.is_safe(source), checked.is_checked(source)

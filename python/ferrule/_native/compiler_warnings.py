@@ -1,6 +1,5 @@
 """Passes on what the host's compiler says of the user's own lines as it builds an op."""
 
-import re
 import weakref
 
 from ferrule._build import diagnostics, toolchain
@@ -13,8 +12,6 @@ _ASKED = {
     "gcc": ("uninitialized", "maybe-uninitialized", "unused-but-set-parameter"),
     "clang": ("uninitialized", "unused-but-set-parameter"),
 }
-# `integers` asks for -Wfloat-conversion to find truncations, and GCC adds each double to float.
-_TO_FLOAT = re.compile(r" to .*'(const )?float'.*\[-Wfloat-conversion\]")
 
 _shown: weakref.WeakKeyDictionary[Source, set[diagnostics.Doubt]] = weakref.WeakKeyDictionary()
 
@@ -29,16 +26,10 @@ def flags_for(family: str) -> tuple[str, ...]:
 
 
 def show(source: Source, library: Product) -> None:
+    """Each warning once, however many builds of the source repeat it."""
     own = {source.name, *(path for path, _ in source.unit.snapshot.texts)}
-    wants_conversions = any(flag.endswith("conversion") for flag in source.options.cxx_flags)
-    for doubt in diagnostics.warnings_in(library.log, own):
-        if wants_conversions or not _TO_FLOAT.search(doubt.text):
-            show_once(source, doubt)
-
-
-def show_once(source: Source, doubt: diagnostics.Doubt) -> None:
-    """However many builds of the source repeat it."""
     shown = _shown.setdefault(source, set())
-    if doubt not in shown:
-        shown.add(doubt)
-        doubt.warn()
+    for doubt in diagnostics.warnings_in(library.log, own):
+        if doubt not in shown:
+            shown.add(doubt)
+            doubt.warn()

@@ -2,31 +2,21 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 from ferrule import _compiler
 from ferrule._build import jobs
 from ferrule._build.cache import Product
-from ferrule._native import (
-    checked,
-    compiled,
-    compiler_warnings,
-    cuda,
-    glue,
-    host_ops,
-    integers,
-    races,
-)
+from ferrule._native import checked, compiled, compiler_warnings, cuda, fractions, glue, host_ops, races
 from ferrule._native.request import Sizes, request_for
 from ferrule._programs import resolve
 from ferrule._programs.code import CodeFile
-from ferrule._programs.instance import Build, Definition, Instance
+from ferrule._programs.instance import Build, Definition, Instance, Pending
 from ferrule._programs.tuning import Tuning, general
 from ferrule._signature import dtypes
 from ferrule._signature.model import Expression, Kind, Signature, Value
-from ferrule._source import Source, suspicions
+from ferrule._source import Source
 
 # Every source that this process has loaded, by digest. A stored program may name one after its
 # ops were dropped, so the text stays; the code is unloaded with its last user.
@@ -56,10 +46,10 @@ class NativeDefinition(Definition):
             host_ops.check_platform(self.source, self.signature, platform)
         return self
 
+    def needs_float(self, name: str, arguments: Pending, given_float: bool) -> bool:
+        return fractions.needs_float(self.source, self.signature, name, arguments, given_float)
+
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
-        names = integers.integer_types(self.signature, instance.arguments)
-        for doubt in suspicions.lost_fractions(self.source.expanded, self.signature, names):
-            compiler_warnings.show_once(self.source, doubt)
         if self.signature.kind is not Kind.KERNEL:
             code = self._build_host_op(instance, platform)
             return Build(code, tuning, native_cuda=platform != "cpu")
@@ -86,68 +76,37 @@ class NativeDefinition(Definition):
         return compiled.translate(self.source, instance, request, platform)
 
     def _build_as_written(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
-        in_turn = bool(races.why_in_turn(self.source, instance, platform))
-        if platform != "cpu":
-            return self._build_for_cuda(instance, platform, tuning, in_turn)
         is_checked = checked.is_checked(self.source)
-        if is_checked:
+        if platform == "cpu" and is_checked:
             tuning = general(instance.signature)
-        job_for = partial(self.plain_job, tuning=tuning, in_turn=in_turn)
-        library = integers.build(self.signature, instance.arguments, job_for)
-        return Build(self.open(library), tuning, whole_members=is_checked)
-
-    def plain_job(
-        self, arguments: Mapping[str, Value], tuning: Tuning, in_turn: bool = False
-    ) -> jobs.Job:
-        """The kernel in the CPU's plain loop."""
-        instance = self.instance(arguments)
-        op = glue.describe_op(
-            instance, tuning, glue.function_name(self.signature, arguments), in_turn=in_turn
-        )
-        run = checked.run(self.source, self.signature, "cpu::Launch<{}>::run")
-        epilogue = checked.headers(self.source) + glue.entry("cpu/launch.h", op, run)
-        flags = (*checked.flags(self.source), *compiler_warnings.flags(self.source))
-        return self.source.job(epilogue=epilogue, label=self.signature.name, flags=flags)
-
-    def _build_for_cuda(
-        self, instance: Instance, platform: str, tuning: Tuning, in_turn: bool
-    ) -> Build:
-        def job_for(arguments: Mapping[str, Value]) -> jobs.Job:
-            function = glue.function_name(self.signature, arguments)
-            op = glue.describe_op(self.instance(arguments), tuning, function, in_turn=in_turn)
-            run = checked.run(self.source, signature, cuda.LOOP, platform)
-            return self.source.job(
-                epilogue=checked.headers(self.source, platform) + cuda.entry(op, run),
-                label=signature.name,
-                target="cuda",
-                flags=checked.flags(self.source, platform),
-            )
-
-        signature, arguments = self.signature, instance.arguments
-        if self.source.language != "cuda" and integers.integer_types(signature, arguments):
-            # Only the host's compiler says where a float is truncated.
-            on_cpu = partial(self.plain_job, tuning=general(instance.signature))
-            integers.build(signature, arguments, on_cpu, jobs.check)
-            library = cuda.build_library(job_for(arguments), platform)
-        else:
-            library = self._build_library(instance, platform, job_for)
-        return cuda.kernel_build(self.source, self.open(library), tuning)
-
-    def _build_library(
-        self, instance: Instance, platform: str, job_for: Callable[[Mapping[str, Value]], jobs.Job]
-    ) -> Product:
+        job = self._plain_job(instance, platform, tuning)
+        code = self.open(cuda.build_library(job, platform))
         if platform == "cpu":
-            return integers.build(self.signature, instance.arguments, job_for)
-        make = partial(cuda.build_library, platform=platform)
-        return integers.build(self.signature, instance.arguments, job_for, make, make)
+            return Build(code, tuning, whole_members=is_checked)
+        return cuda.kernel_build(self.source, code, tuning)
+
+    def _plain_job(self, instance: Instance, platform: str, tuning: Tuning) -> jobs.Job:
+        """The kernel in the platform's plain loop."""
+        source, signature = self.source, self.signature
+        function = glue.function_name(signature, instance.arguments)
+        in_turn = bool(races.why_in_turn(source, instance, platform))
+        op = glue.describe_op(instance, tuning, function, in_turn=in_turn)
+        flags = checked.flags(source, platform)
+        if platform == "cpu":
+            run = checked.run(source, signature, "cpu::Launch<{}>::run")
+            target, entry = "cpu", glue.entry("cpu/launch.h", op, run)
+            flags = (*flags, *compiler_warnings.flags(source))
+        else:
+            run = checked.run(source, signature, cuda.LOOP, platform)
+            target, entry = "cuda", cuda.entry(op, run)
+        epilogue = checked.headers(source, platform) + entry
+        return source.job(epilogue=epilogue, label=signature.name, target=target, flags=flags)
 
     def _build_host_op(self, instance: Instance, platform: str) -> CodeFile:
-        def job_for(arguments: Mapping[str, Value]) -> jobs.Job:
-            together = host_ops.built_with(self.source, self.signature)
-            instances = [_restore(self.source, each).instance(arguments) for each in together]
-            return host_ops.job(self.source, instances)
-
-        library = self._build_library(instance, platform, job_for)
+        together = host_ops.built_with(self.source, self.signature)
+        instances = [_restore(self.source, each).instance(instance.arguments) for each in together]
+        job = host_ops.job(self.source, instances)
+        library = cuda.build_library(job, platform)
         symbol = host_ops.symbol(self.source, self.signature)
         return self.open(library, symbol, host_ops.family(self.source, platform))
 

@@ -8,7 +8,7 @@ from typing import Any
 from ferrule._errors import CompileError
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.host_ops import platform_of
-from ferrule._programs.instance import Build, Definition, Instance
+from ferrule._programs.instance import Build, Definition, Instance, Pending
 from ferrule._programs.tuning import Tuning
 from ferrule._signature.model import (
     ArrayParam,
@@ -41,6 +41,9 @@ class JoinedDefinition(Definition):
 
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         raise AssertionError("only the part that `on` gives can be built")
+
+    def needs_float(self, name: str, arguments: Pending, given_float: bool) -> bool:
+        return any(part.needs_float(name, arguments, given_float) for part in self.parts.values())
 
     def evaluate(self, default: Expression, element: str, arguments: Mapping[str, Value]) -> Value:
         return self.parts["cpu"].evaluate(default, element, arguments)

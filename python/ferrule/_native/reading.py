@@ -9,7 +9,7 @@ from ferrule import _compiler
 from ferrule._build import clang, inputs, jobs
 from ferrule._build.cache import Product
 from ferrule._errors import CompileError
-from ferrule._native import checked, compiler_warnings, cuda_bodies, glue, integers
+from ferrule._native import checked, compiler_warnings, cuda_bodies, glue
 from ferrule._programs.instance import Definition, Instance
 from ferrule._programs.tuning import general
 from ferrule._signature.model import Value
@@ -40,10 +40,8 @@ def read(source: Source, instance: Instance, platform: str) -> Product:
     """Raises `CompileError` where Clang does not take the source."""
     texts = [text for _, text in source.unit.snapshot.texts]
     differs = platform != "cpu" and any(map(_NAMES_CUDA.search, texts))
-    job_for = functools.partial(
-        _job, source, instance.definition, differs or source.language == "cuda"
-    )
-    return integers.build(instance.definition.signature, instance.arguments, job_for, _run, _run)
+    on_device = differs or source.language == "cuda"
+    return _run(_job(source, instance.definition, on_device, instance.arguments))
 
 
 def _job(

@@ -1,6 +1,5 @@
 """Turns the arrays and keywords of a call into one use of the primitive. Runs while tracing."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,13 +12,14 @@ from ferrule._jax.call import Call, SumForm
 from ferrule._jax.primitive import bind
 from ferrule._ops import promotion, shapes, values
 from ferrule._programs import statics
-from ferrule._programs.instance import Definition, Instance, concrete, dtype_of
+from ferrule._programs.instance import Definition, Instance, Pending, concrete, dtype_of
 from ferrule._rules.attachments import Attachment, bind_with
 from ferrule._rules.calling import Site
 from ferrule._signature import dtypes
 from ferrule._signature.model import (
     ArrayParam,
     Expression,
+    Generic,
     Role,
     TypeParam,
     Value,
@@ -45,7 +45,7 @@ def type_argument(
     param: TypeParam,
     arrays: Mapping[str, Any],
     keywords: Mapping[str, Any],
-    earlier: Mapping[str, Value],
+    earlier: Pending,
 ) -> str:
     signature = definition.signature
     dtype: str | None = keywords.get(param.name)
@@ -64,13 +64,8 @@ def type_argument(
 
 
 def _value_argument(
-    definition: Definition,
-    param: ValueParam,
-    arrays: Mapping[str, Any],
-    keywords: Mapping[str, Any],
-    earlier: Mapping[str, Value],
-) -> Value:
-    op = definition.signature.name
+    definition: Definition, param: ValueParam, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
+) -> Value | Expression:
     value = keywords.get(param.name)
     for array in definition.signature.arrays:
         if value is None and param.name in array.dims and array.name in arrays:
@@ -81,20 +76,52 @@ def _value_argument(
     if value is None:
         value = param.default
     if isinstance(value, Expression):
-        value = definition.evaluate(value, param.element, earlier)
-    return values.static_value(op, param.name, param.element, value)
+        return value
+    return values.static_value(definition.signature.name, param.name, param.element, value)
+
+
+def promoted_arguments(
+    definition: Definition, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
+) -> Pending:
+    """The template arguments, with a float for each integer type that would lose a fraction."""
+    signature = definition.signature
+    arguments: dict[str, Value | Expression] = {}
+    for param in signature.template:
+        arguments[param.name] = (
+            type_argument(definition, param, arrays, keywords, arguments)
+            if isinstance(param, TypeParam)
+            else _value_argument(definition, param, arrays, keywords)
+        )
+    for name in promotion.inferred(signature, arrays.keys(), keywords.keys()):
+        real = dtypes.FLOAT_OF.get(str(arguments[name]))
+        if real and definition.needs_float(name, arguments, _has_float(definition, name, keywords)):
+            # The others are asked again, as this float may now reach them.
+            return promoted_arguments(definition, arrays, {**keywords, name: real})
+    return arguments
+
+
+def _has_float(definition: Definition, name: str, keywords: Mapping[str, Any]) -> bool:
+    """Whether a static value of the type `name` is given a float, or defaults to a fraction."""
+    for param in definition.signature.statics:
+        value = keywords.get(param.name, param.default)
+        is_float = param.element == Generic(name) and isinstance(value, float)
+        if is_float and (param.name in keywords or not value.is_integer()):
+            return True
+    return False
 
 
 def instantiate(
     definition: Definition, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
 ) -> Instance:
+    signature, pending = definition.signature, promoted_arguments(definition, arrays, keywords)
     arguments: dict[str, Value] = {}
-    for param in definition.signature.template:
-        arguments[param.name] = (
-            type_argument(definition, param, arrays, keywords, arguments)
-            if isinstance(param, TypeParam)
-            else _value_argument(definition, param, arrays, keywords, arguments)
-        )
+    for param in signature.template:
+        value = pending[param.name]
+        if isinstance(value, Expression):
+            assert isinstance(param, ValueParam)
+            value = definition.evaluate(value, param.element, arguments)
+            value = values.static_value(signature.name, param.name, param.element, value)
+        arguments[param.name] = value
     return definition.instance(arguments)
 
 
@@ -105,12 +132,6 @@ def _static_values(instance: Instance, keywords: Mapping[str, Any]) -> dict[str,
         if isinstance(value, Expression):
             value = instance.definition.evaluate(value, element, instance.arguments)
         elif param.name not in keywords and "int" in element and isinstance(value, float):
-            if value % 1:
-                warnings.warn(
-                    f"{instance}: the default {param.name}={value} becomes {int(value)}, as the "
-                    "arguments are integers; pass floats",
-                    stacklevel=1,
-                )
             value = int(value)  # The default of a `T`, converted as C++ would.
         elif param.name not in keywords and element == "bool":
             value = bool(value)
@@ -143,6 +164,8 @@ def apply(
     instance = instantiate(definition, arrays, keywords)
     signature = instance.signature
     op = signature.name
+    for name in instance.arguments.keys() & keywords.keys():
+        promotion.check_chosen(definition.signature, name, keywords[name], arrays)
     for name in signature.free_dims:
         if name not in keywords and not any(name in declared[array].dims for array in arrays):
             others = [p.name for p in signature.results if p.role is Role.SUM and name in p.dims]

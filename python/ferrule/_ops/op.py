@@ -47,7 +47,9 @@ class Op:
         self.__signature__ = interface.python_signature(signature)
         self._definition = definition
         self._positional = tuple(p.name for p in signature.arguments)
-        defaults = interface.keyword_defaults(signature)
+        # Any type parameter can be chosen. The signature shows those that no argument gives.
+        types = (param.name for param in signature.template if isinstance(param, TypeParam))
+        defaults = dict.fromkeys(types) | interface.keyword_defaults(signature)
         self._names = {python_name(name): name for name in (*self._positional, *defaults)}
         self._required = {name for name, value in defaults.items() if value is interface.REQUIRED}
         self._optional = {name for name, value in defaults.items() if value is None}
@@ -188,9 +190,15 @@ class Op:
         weak = arrays | dict.fromkeys(integers, 0)
         for name, value in integers.items():
             param = self._arrays[name]
-            arrays[name] = promotion.python_integer(
-                op, param, self._dtype(param, weak, keywords), value
-            )
+            dtype = self._dtype(param, weak, keywords)
+            try:
+                arrays[name] = promotion.python_integer(op, param, dtype, value)
+            except ValueError:
+                # It may fit the float that the type becomes, which takes longer to find out.
+                arguments = application.promoted_arguments(self._definition, weak, keywords)
+                if concrete(param.element, arguments) == dtype:
+                    raise
+                arrays[name] = float(value)
         return arrays
 
     def _dtype(

@@ -1,7 +1,7 @@
 """Finds an op's type arguments from its arrays, and converts each array to its parameter."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import jax
@@ -11,7 +11,7 @@ import numpy as np
 from ferrule._ops.values import check_range
 from ferrule._programs.instance import dtype_of
 from ferrule._signature import dtypes
-from ferrule._signature.model import ArrayParam, Generic, Role, Signature, python_name
+from ferrule._signature.model import ArrayParam, Generic, Role, Signature, TypeParam, python_name
 
 # A value converts only to a later kind. The last stands for keys and other special types.
 _KINDS = (jnp.bool_, jnp.integer, jnp.floating, jnp.complexfloating)
@@ -42,6 +42,17 @@ def promote(signature: Signature, name: str, arrays: Mapping[str, Any]) -> str |
         return dtype
     # What promotion with complex64 gives, which JAX's strict mode would refuse to compute.
     return "float64" if dtype in ("float64", "complex128") else "float32"
+
+
+def inferred(signature: Signature, arrays: Collection[str], keywords: Collection[str]) -> list[str]:
+    """The type parameters that follow from the arrays that were passed, and that nobody chose."""
+    elements = [p.element for p in signature.arrays if p.name in arrays]
+    names: list[str] = []
+    for param in signature.template:
+        if isinstance(param, TypeParam) and param.name not in keywords:
+            if Generic(param.name) in elements or param.default in map(Generic, names):
+                names.append(param.name)
+    return names
 
 
 def is_part_of_complex(signature: Signature, name: str) -> bool:
@@ -84,6 +95,19 @@ def convert(op: str, declared: ArrayParam, param: ArrayParam, array: jax.Array) 
     if aval.dtype == target or jax.dtypes.canonicalize_dtype(target) != target:
         return array
     return jax.lax.convert_element_type(array, target)
+
+
+def check_chosen(signature: Signature, name: str, dtype: str, arrays: Mapping[str, Any]) -> None:
+    """An integer type that the caller chose for the parameter `name` must hold each array."""
+    for param in signature.arrays:
+        if param.element != Generic(name) or param.name not in arrays:
+            continue
+        aval = jax.typeof(arrays[param.name])
+        if dtype in dtypes.FLOAT_OF and not aval.weak_type and not _widens(aval.dtype, dtype):
+            raise TypeError(
+                f"{signature.name}: {python_name(param.name)} is {aval.dtype}, which does not "
+                f"convert to {name}={dtype} without loss; if that is meant, convert it first"
+            )
 
 
 def check_results(signature: Signature) -> None:

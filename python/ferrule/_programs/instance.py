@@ -36,6 +36,9 @@ SIMULATOR = "cudasim"
 # Past this many builds of an instance, new sizes share a build that takes any size.
 _MAX_SIZED_BUILDS = 8
 
+# Template arguments, some of them defaults that are yet to be evaluated.
+Pending = Mapping[str, Value | Expression]
+
 
 @dataclass(frozen=True)
 class Build:
@@ -88,6 +91,13 @@ class Definition(abc.ABC):
     @abc.abstractmethod
     def build(self, instance: "Instance", platform: str, tuning: Tuning) -> Build:
         """Code for `platform`, which is "cpu", "cuda" or `SIMULATOR`."""
+
+    def needs_float(self, name: str, arguments: Pending, given_float: bool) -> bool:
+        """Whether the type parameter `name`, an integer in `arguments`, must become a float.
+
+        `given_float` says that the call has a float for a static value of that type.
+        """
+        return given_float
 
     def encode_static(self, name: str, value: Any) -> str | None:
         """The string that stands for a static value, where the op takes more than C++ can."""
@@ -181,7 +191,7 @@ def dtype_of(param: ArrayParam | StaticParam) -> str:
     return param.element
 
 
-def concrete(element: Element, arguments: Mapping[str, Value]) -> str:
+def concrete(element: Element, arguments: Pending) -> str:
     if not isinstance(element, Generic):
         return element
     name = str(arguments[element.name])

@@ -24,3 +24,10 @@ COMPLEX_OF = {"float32": "complex64", "float64": "complex128"}
 
 # The type of a static `std::string_view`. No array has it.
 STRING = "str"
+
+# The float that each integer type becomes, as in `jnp.sin`.
+FLOAT_OF = {
+    name: "float64" if "64" in name else "float32"
+    for name in CXX_TYPES
+    if name == "bool" or "int" in name
+}

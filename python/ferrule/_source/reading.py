@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ferrule._build import jobs, toolchain
-from ferrule._build.diagnostics import Doubt
 from ferrule._build.options import BuildOptions, StrPath, check_encodable
 from ferrule._errors import CompileError
 from ferrule._paths import include_dir
@@ -22,7 +21,6 @@ from ferrule._source import (
     probe,
     shared_variables,
     snapshot,
-    suspicions,
 )
 from ferrule._source.tokens import tokenise
 from ferrule._source.unit import Unit
@@ -44,7 +42,6 @@ class Source:
     digest: str  # Of contents and options alone, so it is the same on any machine.
     expanded: str = field(repr=False, compare=False)  # The op markers are left unexpanded.
     unit: Unit = field(repr=False)
-    doubts: tuple[Doubt, ...] = field(repr=False)  # For a kernel's first build to show.
 
     def job(
         self,
@@ -137,10 +134,7 @@ def _read(
             "FERRULE_EFFECT, and see that no #if leaves it out"
         )
     shared_variables.check(statements)
-    for doubt in suspicions.doubts(statements, signatures, unit.macros()):
-        doubt.warn()
-    digest, later = unit.digest(language), tuple(suspicions.copied_results(statements))
-    return Source(name, language, options, signatures, digest, expanded, unit, later)
+    return Source(name, language, options, signatures, unit.digest(language), expanded, unit)
 
 
 def _copy_and_expand(

@@ -1,0 +1,95 @@
+"""An integer type parameter becomes a float where it would lose a fraction, and only there."""
+
+import pickle
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import ferrule
+from bundling import build
+
+HEAD = "#include <ferrule/ferrule.h>\nusing namespace ferrule;\n"
+
+
+@pytest.fixture(scope="module")
+def ops():
+    return ferrule.load(Path(__file__).with_name("fractions.cc"))
+
+
+def dtype_of(op, *arguments, **keywords):
+    return jax.eval_shape(lambda *arrays: op(*arrays, **keywords), *arguments).dtype
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    {"constant": 0.75, "update": 1.5, "summed": 1.5, "root": 0.5, "for_floats": 1.5}.items(),
+)
+def test_no_spelling_drops_a_fraction(ops, name, expected):
+    assert getattr(ops, name)(3) == expected
+
+
+def test_the_float_is_the_one_that_jax_chooses(ops):
+    with jax.enable_x64(True):
+        for dtype in ("bool", "uint8", "int32", "int64"):
+            x = np.ones(2, dtype)
+            assert dtype_of(ops.helper, x) == jnp.sin(x).dtype
+
+
+def test_transformations_and_pickles_promote_too(ops):
+    again = pickle.loads(pickle.dumps(ops.helper))
+    assert jax.jit(jax.vmap(again))(jnp.arange(3)).tolist() == [0, 0.5, 1]
+    assert ops.helper(2**40) == 2.0**39
+
+
+def test_static_values_and_defaults_count(ops):
+    assert ops.function(3) == 3.5
+    assert ops.scaled(3) == 6.5
+    assert dtype_of(ops.scaled, 3, shift=1) == "int32"
+    assert dtype_of(ops.scaled, 3, shift=1, scale=0.5) == "float32"
+
+
+def test_only_the_parameter_that_loses_is_promoted(ops):
+    y, size = ops.gather(1, np.int8([2, 3]))
+    assert (y, size, size.dtype) == (1.5, 4, "int32")
+
+
+def test_integers_stay_where_they_lose_nothing_or_were_asked_for(ops):
+    y = ops.whole(np.int32([3, 5, 9, 0]))
+    assert (y, y.dtype) == (-1 + 2 + 3 + 3, "int32")
+    assert dtype_of(ops.helper, 3, T=jnp.int32) == dtype_of(ops.for_integers, 3) == "int32"
+    with pytest.raises(TypeError, match="shift must be an integer"):
+        ops.for_integers(3, shift=0.5)
+    with pytest.raises(TypeError, match="x is int32, which does not convert to T=int8"):
+        ops.helper(np.int32(300), T=jnp.int8)
+
+
+def test_an_op_that_no_type_suits_is_refused(ops):
+    with pytest.raises(TypeError, match=r"loses a fraction at .*fractions.cc:80.*std::integral T"):
+        ops.neither(3)
+
+
+def test_a_cuda_function_is_promoted_for_its_kernel():
+    source = """
+    #include <cub/cub.cuh>
+    template <class T> __global__ void halve(const T* x, T* y) { y[threadIdx.x] = T(0.5) * *x; }
+    template <class T> __global__ void twice(const T* x, T* y) { y[threadIdx.x] = 2 * *x; }
+    template <class T> FERRULE_FUNCTION void f(Context& c, In<T, "1"> x, Out<T, "1"> y) {
+      halve<<<1, 1, 0, c.stream()>>>(x.data(), y.data());
+    }
+    template <class T> FERRULE_FUNCTION void g(Context& c, In<T, "1"> x, Out<T, "1"> y) {
+      twice<T><<<1, 1, 0, c.stream()>>>(x.data(), y.data());
+    }"""
+    ops = ferrule.load_inline(HEAD + source, language="cuda", simulate_cuda=True)
+    assert [dtype_of(op, np.int32([3])) for op in (ops.f, ops.g)] == ["float32", "int32"]
+
+
+def test_a_bundle_promotes_with_no_compiler(tmp_path):
+    source = "template <class T> FERRULE_KERNEL void f(In<T> x, Out<T> y) { y = 0.5f * x; }"
+    (tmp_path / "f.cc").write_text(HEAD + source)
+    options = ("--types=float32,int32", "--cpu=baseline", "--no-derivatives")
+    build(tmp_path / "f.cc", tmp_path / "out", *options)
+    f = ferrule.load(tmp_path / "out").f
+    assert (f(3), f(np.int8(3)), f(3, T=jnp.int32)) == (1.5, 1.5, 1)
