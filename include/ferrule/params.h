@@ -6,6 +6,7 @@
 #include <cstddef>
 
 #include "ferrule/point.h"
+#include "ferrule/scalar.h"
 #include "ferrule/sum.h"
 #include "ferrule/view.h"
 
@@ -29,12 +30,40 @@ struct Dims {
   }
 };
 
+#if defined(FERRULE_WIDE_LOCALS)  // See ferrule/scalar/float16.h.
+template <class T>
+using Element = InMemory<T>;
+
+/// Gives its elements as locals, so that `auto s = x(0)` is one.
+template <class Format, int Rank>
+class View<const Float16<Wide<Format>>, Rank> : public View<const Float16<Format>, Rank> {
+  using Packed = View<const Float16<Format>, Rank>;
+
+ public:
+  template <class U>
+  requires std::is_same_v<const U, const Float16<Format>> FERRULE_FORCE_INLINE View(const View<U, Rank>& other) : Packed(other) {}
+
+  template <class... I>
+  FERRULE_FORCE_INLINE Float16<Wide<Format>> operator()(const I&... index) const {
+    return Packed::operator()(index...);
+  }
+
+  template <class I>
+  FERRULE_FORCE_INLINE auto operator[](const I& index) const {
+    return (*this)(index);
+  }
+};
+#else
+template <class T>
+using Element = T;
+#endif
+
 template <int Rank>
 struct Shaped {
   template <class T>
   using Read = View<const T, Rank>;
   template <class T>
-  using Write = View<T, Rank>;
+  using Write = View<Element<T>, Rank>;
 };
 
 // Plain aliases: with a wrapper class, `auto e = x`, `c ? x : y` and `abs(x)` would go wrong.
@@ -43,7 +72,7 @@ struct Shaped<0> {
   template <class T>
   using Read = const T;
   template <class T>
-  using Write = T&;
+  using Write = Element<T>&;
 };
 
 }  // namespace detail
@@ -66,7 +95,7 @@ using Scratch = typename detail::Shaped<D.rank>::template Write<T>;
 
 /// A result that every invocation adds into, with `+=` and `-=`.
 template <class T, detail::Dims D = "">
-using Sum = detail::SumView<T, D.rank>;
+using Sum = detail::SumView<detail::Element<T>, D.rank>;
 
 /// The kernel runs once for each point of this grid.
 template <detail::Dims D>

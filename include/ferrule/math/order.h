@@ -12,10 +12,8 @@ template <class A>
 FERRULE_FORCE_INLINE constexpr auto magnitude(A a) {
   if constexpr (std::is_enum_v<A>) {
     return detail::magnitude(+a);
-#if !defined(FERRULE_READING)
-  } else if constexpr (kIsFloat16<A>) {
+  } else if constexpr (kIsPacked<A>) {
     return A::from_bits(a.bits() & 0x7fff);
-#endif
   } else if constexpr (!Integer<A>) {
     return A(ferrule::fabs(a));
   } else if constexpr (std::is_signed_v<A>) {

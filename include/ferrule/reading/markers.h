@@ -39,6 +39,12 @@ void add(std::uint32_t*, std::uint32_t) FERRULE_EFFECT_NAMED("add.i32");
 void add(unsigned long*, unsigned long) FERRULE_EFFECT_NAMED("add.i64");
 void add(unsigned long long*, unsigned long long) FERRULE_EFFECT_NAMED("add.l64");
 
+/// The first argument, in another type and yet with the same value.
+float unrounded(_Float16) FERRULE_PURE("unrounded.f16");
+float unrounded(__bf16) FERRULE_PURE("unrounded.bf16");
+_Float16 unrounded(float, _Float16) FERRULE_PURE("unrounded.f32.f16");
+__bf16 unrounded(float, __bf16) FERRULE_PURE("unrounded.f32.bf16");
+
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define FERRULE_FLOAT_MARKERS(F, suffix)               \
   void add(F*, F) FERRULE_EFFECT_NAMED("add." suffix); \

@@ -1,5 +1,9 @@
 // `half` and `bfloat16`: stored in 16 bits, computed in `float`.
 //
+// In a kernel only a store to an array rounds. The compiler sees to that itself, and lets a local
+// hold any `float`. A kernel that is built as written has FERRULE_WIDE_LOCALS instead: the two
+// names then mean classes that hold a `float`, and arrays hold `InMemory` of them.
+//
 // `c ? a : b` compiles only if just one of its two types converts to the other. That decides which
 // conversions here are implicit: an integer becomes a `half` but not the reverse, and arithmetic
 // gives an `Unrounded<float>`, which becomes a `half` but not the reverse.
@@ -12,6 +16,10 @@
 #include "ferrule/scalar/formats.h"
 #include "ferrule/scalar/traits.h"
 
+#if defined(FERRULE_READING)
+#include "ferrule/reading/float16.h"
+#endif
+
 namespace ferrule {
 namespace detail {
 
@@ -19,6 +27,31 @@ template <class T>
 inline constexpr bool kIsFloat16 = false;
 template <class Format>
 inline constexpr bool kIsFloat16<Float16<Format>> = true;
+
+/// The format of a local that holds a `float`.
+template <class Format>
+struct Wide : Format {};
+
+template <class T>
+struct InMemoryOf {
+  using type = T;
+};
+template <class Format>
+struct InMemoryOf<Float16<Wide<Format>>> {
+  using type = Float16<Format>;
+};
+
+/// What an array of `T` holds.
+template <class T>
+using InMemory = typename InMemoryOf<T>::type;
+
+/// Whether a value is no more than its 16 bits.
+template <class T>
+#if defined(FERRULE_READING)
+inline constexpr bool kIsPacked = false;
+#else
+inline constexpr bool kIsPacked = kIsFloat16<T> && std::is_same_v<InMemory<T>, T>;
+#endif
 
 /// The result of arithmetic on 16-bit floats: an `F` that is rounded when it is stored in one.
 template <class F>
@@ -49,15 +82,45 @@ class Unrounded {
 
 template <class Format>
 class Float16 {
+  static constexpr bool kIsWide = !std::is_same_v<InMemory<Float16>, Float16>;
+
+  template <class A>
+  static constexpr bool kIsOtherFormat =
+      kIsFloat16<A> && !std::is_same_v<InMemory<A>, InMemory<Float16>>;
+
  public:
   Float16() = default;
 
   template <Real A>
-  FERRULE_FORCE_INLINE constexpr explicit(kIsFloat16<A>) Float16(A value) : held_(round(value)) {}
+  FERRULE_FORCE_INLINE constexpr explicit(kIsOtherFormat<A>) Float16(A value) : held_(hold(value)) {}
+
+#if defined(FERRULE_READING)
+  // LLVM moves a struct whose copies are trivial as an integer, which would round. So templates
+  // do the copying, and the trivial forms are only there for `bit_cast`.
+  Float16(const volatile Float16&) = delete;
+  Float16& operator=(const Float16&) && = default;
+
+  template <class = void>
+  constexpr Float16(const Float16& other) : held_(other.held_) {}
+
+  template <class = void>
+  constexpr Float16& operator=(const Float16& other) & {
+    reading::store(held_, other.widen());
+    return *this;
+  }
+
+  template <Real A>
+  requires(!kIsFloat16<A>) constexpr Float16& operator=(A value) & {
+    reading::store(held_, static_cast<CommonFloat<A>>(value));
+    return *this;
+  }
+#endif
 
   template <class A>
   requires std::is_same_v<A, typename Format::Cuda> FERRULE_FORCE_INLINE Float16(A value) {
-    __builtin_memcpy(&held_, &value, sizeof held_);
+    uint16_t bits;
+    __builtin_memcpy(&bits, &value, sizeof bits);
+    held_ = from_bits(bits).held_;
   }
 
   template <class A>
@@ -73,29 +136,48 @@ class Float16 {
 
   FERRULE_FORCE_INLINE static constexpr Float16 from_bits(uint16_t bits) {
     Float16 result{};
-    result.held_ = bit_cast<Held>(bits);
+    if constexpr (kIsWide) {
+      result.held_ = Format::widen(bits);
+    } else {
+      result.held_ = bit_cast<Held>(bits);
+    }
     return result;
   }
-  FERRULE_FORCE_INLINE constexpr uint16_t bits() const { return bit_cast<uint16_t>(held_); }
+
+  FERRULE_FORCE_INLINE constexpr uint16_t bits() const {
+    if constexpr (kIsWide) {
+      return Format::round(held_);
+    } else {
+      return bit_cast<uint16_t>(held_);
+    }
+  }
 
  private:
 #if defined(FERRULE_READING)  // The compiler must see a float, to give it a derivative.
   using Held = std::conditional_t<std::is_same_v<Format, HalfFormat>, _Float16, __bf16>;
 
-  constexpr float widen() const { return held_; }
+  constexpr float widen() const { return reading::widen(held_); }
 
   template <class A>
-  static constexpr Held round(A value) {
-    return static_cast<Held>(static_cast<CommonFloat<A>>(value));
+  static constexpr Held hold(A value) {
+    return reading::hold<Held>(static_cast<CommonFloat<A>>(value));
   }
 #else
-  using Held = uint16_t;
+  using Held = std::conditional_t<kIsWide, float, uint16_t>;
 
-  FERRULE_FORCE_INLINE constexpr float widen() const { return Format::widen(held_); }
+  FERRULE_FORCE_INLINE constexpr float widen() const {
+    if constexpr (kIsWide) {
+      return held_;
+    } else {
+      return Format::widen(held_);
+    }
+  }
 
   template <class A>
-  FERRULE_FORCE_INLINE static constexpr Held round(A value) {
-    if constexpr (std::is_same_v<Compute<A>, float> || (Integer<A> && Format::kMaxExponent < 24)) {
+  FERRULE_FORCE_INLINE static constexpr Held hold(A value) {
+    if constexpr (kIsWide) {
+      return static_cast<float>(value);
+    } else if constexpr (std::is_same_v<Compute<A>, float> || (Integer<A> && Format::kMaxExponent < 24)) {
       return Format::round(static_cast<float>(value));
     } else {
       return Format::round(round_to_odd(static_cast<double>(value)));
@@ -148,9 +230,7 @@ FERRULE_FORCE_INLINE constexpr A operator+(A a) {
 
 template <Narrow A>
 FERRULE_FORCE_INLINE constexpr A operator-(A a) {
-#if !defined(FERRULE_READING)
-  if constexpr (kIsFloat16<A>) return A::from_bits(a.bits() ^ 0x8000);
-#endif
+  if constexpr (kIsPacked<A>) return A::from_bits(a.bits() ^ 0x8000);
   return -static_cast<Compute<A>>(a);
 }
 
@@ -172,8 +252,13 @@ FERRULE_STEP(--, -1)
 
 }  // namespace detail
 
+#if defined(FERRULE_WIDE_LOCALS)
+using half = detail::Float16<detail::Wide<detail::HalfFormat>>;
+using bfloat16 = detail::Float16<detail::Wide<detail::BrainFormat>>;
+#else
 using half = detail::Float16<detail::HalfFormat>;
 using bfloat16 = detail::Float16<detail::BrainFormat>;
+#endif
 
 }  // namespace ferrule
 

@@ -8,7 +8,7 @@ from typing import Any
 from ferrule import _compiler
 from ferrule._build import jobs
 from ferrule._build.cache import Product
-from ferrule._native import checked, compiled, compiler_warnings, cuda, fractions, glue, host_ops, races
+from ferrule._native import checked, compiled, compiler_warnings, cuda, fractions, glue, host_ops, races, wide_locals
 from ferrule._native.request import Sizes, request_for
 from ferrule._programs import resolve
 from ferrule._programs.code import CodeFile
@@ -80,7 +80,7 @@ class NativeDefinition(Definition):
         if platform == "cpu" and is_checked:
             tuning = general(instance.signature)
         job = self._plain_job(instance, platform, tuning)
-        code = self.open(cuda.build_library(job, platform))
+        code = self.open(wide_locals.build_library(self.source, instance, job, platform))
         if platform == "cpu":
             return Build(code, tuning, whole_members=is_checked)
         return cuda.kernel_build(self.source, code, tuning)

@@ -29,7 +29,8 @@ def element_type(array: ArrayParam) -> str:
     """Of an array of an instance."""
     if array.long_long:
         return "unsigned long long" if array.element == "uint64" else "long long"
-    return cxx_type(dtype_of(array))
+    name = cxx_type(dtype_of(array))
+    return f"InMemory<{name}>" if array.element in dtypes.SHORT_FLOATS else name
 
 
 def _global(name: str) -> str:

@@ -18,7 +18,8 @@ CXX_TYPES: dict[str, str] = {
     "complex128": "ferrule::Complex<double>",
 }
 
-FLOATS = ("float16", "bfloat16", "float32", "float64")
+SHORT_FLOATS = ("float16", "bfloat16")
+FLOATS = (*SHORT_FLOATS, "float32", "float64")
 
 COMPLEX_OF = {"float32": "complex64", "float64": "complex128"}
 

@@ -98,7 +98,9 @@ class Typer : public Rewriter {
     Buffer*& known = planes_[{object->id, type}];
     if (!known) {
       known = module.add(*object);
-      known->type = type;
+      // A local of 16 bits keeps a whole float.
+      const bool is_private = object->space == Space::local && !object->is_tile;
+      known->type = is_private ? value_type(type) : type;
       known->count = (object->count + bytes_of(type) - 1) / bytes_of(type);
     }
     return known;

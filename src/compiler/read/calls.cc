@@ -163,6 +163,7 @@ std::optional<Values> Instructions::marker(std::string_view name, const Instruct
     throw Refusal("LLVM's text has an axis that the Index lacks", "");
   }
   if (name.starts_with("fcmp.")) return {{compare_floats(b, name.substr(5, 3), x[0], x.at(1))}};
+  if (name == "unrounded") return {{x[0]}};
   if (name == "extent") return {{b.extent(slot)}};
   if (name == "coordinate") return {{b.coordinate(slot)}};
   if (name == "static") return {{b.make(Op::static_value, type, {}, slot)}};

@@ -1,0 +1,57 @@
+"""In a kernel, a 16-bit float is rounded only when it is stored in an array."""
+
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import ferrule
+
+SOURCE = Path(__file__).with_name("short_floats.cc")
+AS_WRITTEN = {"cxx_flags": ["-fprofile-update=single"]}
+# Where adding one no longer changes a value.
+STALLS_AT = {jnp.float16: 2048, jnp.bfloat16: 256}
+
+BYTES = """
+#include <ferrule/ferrule.h>
+#include <bit>
+#include <cstring>
+using namespace ferrule;
+FERRULE_KERNEL void bits(In<half, "2"> x, Out<uint16_t, "3"> y, Out<half> sum) {
+  const half third = x(0) / 3;
+  y(0) = std::bit_cast<uint16_t>(third);
+  std::memcpy(&y(1), &third, sizeof third);
+  y(2) = reinterpret_cast<const uint16_t*>(x.data())[1];
+  sum = third + x(1);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [
+        pytest.param(jnp.bfloat16, {}, id="compiled"),
+        pytest.param(jnp.float16, AS_WRITTEN, id="as written"),
+        pytest.param(jnp.float16, {"simulate_cuda": True}, id="simulated"),
+        pytest.param(jnp.bfloat16, {"simulate_cuda": True, "checked": True}, id="simulated checked"),
+    ],
+)
+def test_locals_keep_a_float_and_arrays_round(dtype, options):
+    kept, element, scalar = ferrule.load(SOURCE, **options).sums(jnp.ones(4096, dtype))
+    assert kept.tolist() == [4096] * 5
+    assert element[0] == scalar == STALLS_AT[dtype]
+
+
+def test_derivatives_keep_a_float_too():
+    f, x = ferrule.load(SOURCE).square_of_sum, jnp.ones(4096, jnp.bfloat16)
+    assert jax.jvp(f, (x,), (x,)) == (4096 * 4, 4096 * 8)
+    assert (jax.grad(f)(x) == 8).all()
+
+
+@pytest.mark.parametrize("options", [{}, AS_WRITTEN], ids=["compiled", "as written"])
+def test_the_bytes_of_a_value_are_its_16_bits(options):
+    x = np.float16([1, 5])
+    bits, _ = ferrule.load_inline(BYTES, **options).bits(x)
+    assert bits.tolist() == np.float16([1 / 3, 1 / 3, 5]).view(np.uint16).tolist()
