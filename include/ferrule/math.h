@@ -8,6 +8,7 @@
 #include "ferrule/math/deference.h"
 #include "ferrule/math/functions.h"
 #include "ferrule/math/order.h"
+#include "ferrule/math/rivals.h"
 #include "ferrule/scalar.h"
 
 #endif  // FERRULE_MATH_H_

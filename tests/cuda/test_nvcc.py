@@ -205,15 +205,14 @@ def test_host_code_that_uses_an_element_does_not_compile():
 
 
 def test_code_that_nvcc_would_drop_in_silence_is_refused():
-    text = f"#include <complex>\n{HEAD}" + (
+    text = HEAD + (
         "template <class T> T unmarked(T x) { return x + 1; }\n"
         "template <class T> FERRULE_KERNEL void spin(In<T> x, Out<T> y) {\n"
         "  y = unmarked(x) + rand();\n"  # Which has it built as written.
-        "  y += (std::complex<T>(x, 1) * std::complex<T>(2, x)).real();\n"
         "}\n"
     )
     with pytest.raises(
-        ferrule.CompileError, match=r"(?s)<inline>:6.*unmarked.*<inline>:7.*complex"
+        ferrule.CompileError, match=r"(?s)<inline>:5.*unmarked"
     ):
         lower(ferrule.load_inline(text).spin, floats(2))
 

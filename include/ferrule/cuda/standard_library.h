@@ -1,8 +1,8 @@
 // Keeps the standard library's constexpr functions from going wrong in device code.
 //
 // nvcc lets a kernel call them, but says nothing where they need what only the host has: it drops
-// that step. Without this, `mode == "mean"` ends a kernel early, `std::copy` copies nothing, and
-// the product of two `std::complex` is the first of them.
+// that step. Without this, `mode == "mean"` ends a kernel early and `std::copy` copies nothing.
+// `std_complex.h` does the same for complex numbers, and `_native/dropped_calls.py` refuses the rest.
 
 #ifndef FERRULE_CUDA_STANDARD_LIBRARY_H_
 #define FERRULE_CUDA_STANDARD_LIBRARY_H_
@@ -10,7 +10,6 @@
 #if defined(__NVCC__) && defined(__CUDA_ARCH__)
 
 #include <cstddef>
-#include <type_traits>
 
 extern "C" {
 
@@ -50,34 +49,16 @@ __device__ inline void* __builtin_memmove(void* to, const void* from, std::size_
   return to;
 }
 
+#define FERRULE_BIT_COUNTS(suffix, Bits, popc, clz, ffs)                                  \
+  __device__ inline int __builtin_popcount##suffix(Bits x) noexcept { return popc(x); } \
+  __device__ inline int __builtin_clz##suffix(Bits x) noexcept { return clz(x); }       \
+  __device__ inline int __builtin_ctz##suffix(Bits x) noexcept { return ffs(x) - 1; }
+FERRULE_BIT_COUNTS(, unsigned, __popc, __clz, __ffs)
+FERRULE_BIT_COUNTS(l, unsigned long, __popcll, __clzll, __ffsll)
+FERRULE_BIT_COUNTS(ll, unsigned long long, __popcll, __clzll, __ffsll)
+#undef FERRULE_BIT_COUNTS
+
 }  // extern "C"
-
-// The arithmetic of libstdc++'s `std::complex` cannot be mended. These overloads are preferred to
-// its own and are for the host alone, so a kernel that uses one does not compile.
-#if defined(__GLIBCXX__)
-namespace std {
-
-template <class T>
-class complex;
-
-#define FERRULE_HOST_ONLY_OPERATOR(op)               \
-  template <class T>                                 \
-  requires is_floating_point_v<T> complex<T>         \
-  operator op(const complex<T>&, const complex<T>&); \
-  template <class T>                                 \
-  requires is_floating_point_v<T> complex<T>         \
-  operator op(const complex<T>&, const T&);          \
-  template <class T>                                 \
-  requires is_floating_point_v<T> complex<T>         \
-  operator op(const T&, const complex<T>&);
-FERRULE_HOST_ONLY_OPERATOR(+)
-FERRULE_HOST_ONLY_OPERATOR(-)
-FERRULE_HOST_ONLY_OPERATOR(*)
-FERRULE_HOST_ONLY_OPERATOR(/)
-#undef FERRULE_HOST_ONLY_OPERATOR
-
-}  // namespace std
-#endif
 
 #endif
 

@@ -155,6 +155,11 @@ inline double __hiloint2double(int high, int low) {
   return __longlong_as_double(static_cast<long long>(high) << 32 | static_cast<unsigned>(low));
 }
 
+#if defined(FERRULE_OWN_ORDER)  // As in ferrule/cuda/prelude.h.
+#define min ferrule_cuda_min
+#define max ferrule_cuda_max
+#endif
+
 #define FERRULE_EXTREMES(Result, A, B)                                  \
   inline Result min(A a, B b) { return (Result)b < (Result)a ? b : a; } \
   inline Result max(A a, B b) { return (Result)a < (Result)b ? b : a; }
@@ -183,6 +188,10 @@ inline long long llmin(long long a, long long b) { return min(a, b); }
 inline long long llmax(long long a, long long b) { return max(a, b); }
 inline unsigned long long ullmin(unsigned long long a, unsigned long long b) { return min(a, b); }
 inline unsigned long long ullmax(unsigned long long a, unsigned long long b) { return max(a, b); }
+inline unsigned __sad(int a, int b, unsigned c) { return c + max(a, b) - min(a, b); }
+inline unsigned __usad(unsigned a, unsigned b, unsigned c) { return c + max(a, b) - min(a, b); }
+#undef min
+#undef max
 
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
@@ -204,8 +213,6 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 }
 inline int __mul24(int a, int b) { return static_cast<long long>(a << 8 >> 8) * (b << 8 >> 8); }
 inline unsigned __umul24(unsigned a, unsigned b) { return (a & 0xffffff) * (b & 0xffffff); }
-inline unsigned __sad(int a, int b, unsigned c) { return c + max(a, b) - min(a, b); }
-inline unsigned __usad(unsigned a, unsigned b, unsigned c) { return c + max(a, b) - min(a, b); }
 inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
   return (1ULL * high << 32 | low) << (shift & 31) >> 32;
 }

@@ -105,9 +105,12 @@ using namespace ferrule::detail::deference;
 // NOLINTBEGIN(bugprone-branch-clone): separate tests keep the later ones from being instantiated.
 FERRULE_DEFER(clamp, 0, 1, 2)
 FERRULE_DEFER(lerp, 0, 1, 2)
-#if !defined(__CUDACC__)  // CUDA's own global functions would pass for the user's.
+// CUDA's own global functions would pass for the user's.
+#if !defined(__CUDACC__) || defined(FERRULE_OWN_ORDER)
 FERRULE_DEFER(min, 0, 1)
 FERRULE_DEFER(max, 0, 1)
+#endif
+#if !defined(__CUDACC__)
 FERRULE_DEFER(rsqrt, 0)
 #endif
 // NOLINTEND(bugprone-branch-clone)

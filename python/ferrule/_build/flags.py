@@ -39,6 +39,7 @@ CUDA = (
     "--Werror=cross-execution-space-call",
     "--diag-suppress=1675",  # "Unrecognized GCC pragma": those are for the CPU's loops.
     "-Xcompiler=-fPIC,-fvisibility=hidden",
+    "-Xcompiler=-include,ferrule/cuda/prelude.h",  # nvcc's own -include comes after CUDA's header.
 )
 
 # The oldest that CUDA 13 supports. Its PTX is included, which newer GPUs compile as they load it.

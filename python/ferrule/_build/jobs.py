@@ -115,6 +115,11 @@ def optimised_llvm(
     return _run(job, "reading", step, None, link=False, finish=finished, salt=salt)
 
 
+def debug_ptx(job: Job) -> Product:
+    """What nvcc makes of the device code, for one architecture, when it does not optimise."""
+    return _run(job, "checking", ["-G", "-ptx", "-o", "out.ptx"], "out.ptx", link=False)
+
+
 def program_output(job: Job) -> bytes:
     """Builds a program, runs it once, and returns the file `answers` that it writes."""
 

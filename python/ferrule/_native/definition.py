@@ -8,7 +8,7 @@ from typing import Any
 from ferrule import _compiler
 from ferrule._build import jobs
 from ferrule._build.cache import Product
-from ferrule._native import checked, compiled, compiler_warnings, cuda, fractions, glue, host_ops, races, wide_locals
+from ferrule._native import checked, compiled, compiler_warnings, cuda, dropped_calls, fractions, glue, host_ops, races, wide_locals
 from ferrule._native.request import Sizes, request_for
 from ferrule._programs import resolve
 from ferrule._programs.code import CodeFile
@@ -83,6 +83,8 @@ class NativeDefinition(Definition):
         code = self.open(wide_locals.build_library(self.source, instance, job, platform))
         if platform == "cpu":
             return Build(code, tuning, whole_members=is_checked)
+        if platform == "cuda":
+            dropped_calls.check(job)
         return cuda.kernel_build(self.source, code, tuning)
 
     def _plain_job(self, instance: Instance, platform: str, tuning: Tuning) -> jobs.Job:
@@ -107,6 +109,8 @@ class NativeDefinition(Definition):
         instances = [_restore(self.source, each).instance(instance.arguments) for each in together]
         job = host_ops.job(self.source, instances)
         library = cuda.build_library(job, platform)
+        if platform == "cuda":
+            dropped_calls.check(job)
         symbol = host_ops.symbol(self.source, self.signature)
         return self.open(library, symbol, host_ops.family(self.source, platform))
 

@@ -46,7 +46,10 @@ class Unit:
             f'#include "{jobs.mirrored(self.snapshot.main)}"',
             *(f'#pragma pop_macro("{name}")' for name in ending),
             epilogue,
+            "#include <ferrule/cuda/std_complex.h>" if epilogue and target == "cuda" else "",
         )
+        # A flag, as CUDA's header comes before any text. See ferrule/cuda/prelude.h.
+        own_order = ["-DFERRULE_OWN_ORDER"] * (target == "cuda")
 
         def copied(flags: Sequence[str]) -> tuple[str, ...]:
             return tuple(jobs.mirrored(flag) if flag in texts else flag for flag in flags)
@@ -63,7 +66,7 @@ class Unit:
             os.path.basename(self.name),
             options,
             target,
-            self.snapshot.job_flags(),
+            [*self.snapshot.job_flags(), *own_order],
             self.snapshot.job_files(),
             self.name,
         )

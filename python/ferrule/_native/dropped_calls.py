@@ -1,0 +1,51 @@
+"""Refuses device code from which nvcc would drop a call.
+
+A kernel may call any `constexpr` function. Where that needs one of the host's, nvcc says nothing,
+calls address zero instead, and optimises away all that leads there: a kernel with a `std::vector`
+does nothing at all. Its output for debugging still has the calls.
+"""
+
+import re
+from dataclasses import replace
+
+from ferrule._build import jobs
+from ferrule._errors import CompileError
+
+_FUNCTION = re.compile(r"^(?=(?:\.\w+ +)?\.(?:func|entry)\b)", re.MULTILINE)
+_NAME = re.compile(r"(\w+)\s*\(?\n")
+_NULL_CALL = re.compile(r"mov\.u64\s+(%rd\d+), 0;\s*\{ // callseq[^}]*call[^;]*\s\1,")
+_LINE = re.compile(r"\.loc\s+(\d+) (\d+)")
+_FILE = re.compile(r'\.file\s+(\d+) "(.*?)"')
+# CUDA's own libraries, and the standard's functions that call the host's only to throw.
+_HARMLESS = re.compile(
+    r"_ZN?K?(3cub|6thrust|4cuda|18cooperative_groups)"
+    r"|_ZN?K?[RO]?St(\w+(2atEm|5valueEv)$|10__sv_check|3getI)"
+)
+_ARCHITECTURE = re.compile(r"--?(arch|code|gencode|generate-code|gpu-\w+)\b|arch=|sm_|compute_|native$")
+
+
+def check(job: jobs.Job) -> None:
+    """`job` is one that nvcc has built. Raises `CompileError`."""
+    given = job.options.nvcc_flags
+    numbers = re.findall(r"(?:sm|compute)_(\d+[af]?)", " ".join(given))
+    flags = [flag for flag in given if not _ARCHITECTURE.match(flag)]
+    flags += [f"-arch=compute_{number}" for number in numbers[-1:]]
+    try:
+        product = jobs.debug_ptx(replace(job, options=replace(job.options, nvcc_flags=tuple(flags))))
+    except CompileError as error:
+        if "error" not in error.log:  # The compiler was stopped.
+            raise
+        return  # The code needs the architecture of the GPU that is present.
+    ptx = product.path.read_text(errors="replace")
+    for function in _FUNCTION.split(ptx)[1:]:
+        call, name = _NULL_CALL.search(function), _NAME.search(function)
+        if call and name and not _HARMLESS.match(name[1]):
+            file, line = _LINE.findall(function, 0, call.start())[-1]
+            path = dict(_FILE.findall(ptx))[file]
+            place = jobs.unmirrored(path[max(path.find(jobs.MIRROR), 0) :])
+            raise CompileError(
+                f"{job.origin}: device code in {job.label} reaches {place}:{line}, where a "
+                "constexpr function calls one that only the host has, and nvcc would leave that "
+                "out; mark your own function FERRULE_INLINE, and for a container take a local "
+                "array or a Scratch"
+            )
