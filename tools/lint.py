@@ -110,7 +110,7 @@ def tidy_headers(xla: str, name: str) -> bool:
     machine = ["-mfma"] if platform.machine() == "x86_64" else []
     # Clang 14 lacks the two types in which narrow floats are read.
     return tidy(
-        xla, unit, *machine, *["-D_Float16=__fp16", "-D__bf16=__fp16"] * (name == "reading")
+        xla, unit, *machine, *["-D_Float16=int16_t", "-D__bf16=uint16_t"] * (name == "reading")
     )
 
 

@@ -41,7 +41,9 @@ class View<const Float16<Wide<Format>>, Rank> : public View<const Float16<Format
 
  public:
   template <class U>
-  requires std::is_same_v<const U, const Float16<Format>> FERRULE_FORCE_INLINE View(const View<U, Rank>& other) : Packed(other) {}
+  requires std::is_same_v<const U, const Float16<Format>> FERRULE_FORCE_INLINE
+  View(const View<U, Rank>& other)
+      : Packed(other) {}
 
   template <class... I>
   FERRULE_FORCE_INLINE Float16<Wide<Format>> operator()(const I&... index) const {

@@ -211,9 +211,7 @@ def test_code_that_nvcc_would_drop_in_silence_is_refused():
         "  y = unmarked(x) + rand();\n"  # Which has it built as written.
         "}\n"
     )
-    with pytest.raises(
-        ferrule.CompileError, match=r"(?s)<inline>:5.*unmarked"
-    ):
+    with pytest.raises(ferrule.CompileError, match=r"(?s)<inline>:5.*unmarked"):
         lower(ferrule.load_inline(text).spin, floats(2))
 
 

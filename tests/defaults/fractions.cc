@@ -48,7 +48,7 @@ FERRULE_KERNEL void for_floats(In<T> x, Out<T> y) {
 }
 
 template <class T>
-FERRULE_FUNCTION void function(In<T> x, Out<T> y, T step = T(0.5)) {
+FERRULE_EFFECT void effect(In<T> x, Out<T> y, T step = T(0.5)) {
   y = x + step;
 }
 

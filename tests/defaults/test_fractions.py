@@ -45,7 +45,7 @@ def test_transformations_and_pickles_promote_too(ops):
 
 
 def test_static_values_and_defaults_count(ops):
-    assert ops.function(3) == 3.5
+    assert ops.effect(3) == 3.5
     assert ops.scaled(3) == 6.5
     assert dtype_of(ops.scaled, 3, shift=1) == "int32"
     assert dtype_of(ops.scaled, 3, shift=1, scale=0.5) == "float32"

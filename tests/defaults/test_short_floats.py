@@ -35,7 +35,9 @@ FERRULE_KERNEL void bits(In<half, "2"> x, Out<uint16_t, "3"> y, Out<half> sum) {
         pytest.param(jnp.bfloat16, {}, id="compiled"),
         pytest.param(jnp.float16, AS_WRITTEN, id="as written"),
         pytest.param(jnp.float16, {"simulate_cuda": True}, id="simulated"),
-        pytest.param(jnp.bfloat16, {"simulate_cuda": True, "checked": True}, id="simulated checked"),
+        pytest.param(
+            jnp.bfloat16, {"simulate_cuda": True, "checked": True}, id="simulated checked"
+        ),
     ],
 )
 def test_locals_keep_a_float_and_arrays_round(dtype, options):

@@ -2,7 +2,8 @@
 //
 // nvcc lets a kernel call them, but says nothing where they need what only the host has: it drops
 // that step. Without this, `mode == "mean"` ends a kernel early and `std::copy` copies nothing.
-// `std_complex.h` does the same for complex numbers, and `_native/dropped_calls.py` refuses the rest.
+// `std_complex.h` does the same for complex numbers, and `_native/dropped_calls.py` refuses the
+// rest.
 
 #ifndef FERRULE_CUDA_STANDARD_LIBRARY_H_
 #define FERRULE_CUDA_STANDARD_LIBRARY_H_
@@ -49,7 +50,7 @@ __device__ inline void* __builtin_memmove(void* to, const void* from, std::size_
   return to;
 }
 
-#define FERRULE_BIT_COUNTS(suffix, Bits, popc, clz, ffs)                                  \
+#define FERRULE_BIT_COUNTS(suffix, Bits, popc, clz, ffs)                                \
   __device__ inline int __builtin_popcount##suffix(Bits x) noexcept { return popc(x); } \
   __device__ inline int __builtin_clz##suffix(Bits x) noexcept { return clz(x); }       \
   __device__ inline int __builtin_ctz##suffix(Bits x) noexcept { return ffs(x) - 1; }

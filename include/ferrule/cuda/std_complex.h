@@ -20,23 +20,24 @@
     __complex__ F result{parts.real(), parts.imag()}; \
     return result;                                    \
   }
-#define FERRULE_OPERATOR(F, name, op)                                            \
+#define FERRULE_OPERATOR(F, name, op)                                                \
   FERRULE_GIVES_COMPLEX(F, complex_##F##_##name, (__complex__ F a, __complex__ F b), \
                         FERRULE_PARTS(F, a) op FERRULE_PARTS(F, b))
-#define FERRULE_COMPARISON(F, name, op)                                           \
+#define FERRULE_COMPARISON(F, name, op)                                          \
   FERRULE_C99 int __c99_complex_##F##_##name(__complex__ F a, __complex__ F b) { \
-    return FERRULE_PARTS(F, a) op FERRULE_PARTS(F, b);                            \
+    return FERRULE_PARTS(F, a) op FERRULE_PARTS(F, b);                           \
   }
-#define FERRULE_ALL(F, Other)                                                          \
-  FERRULE_OPERATOR(F, add, +)                                                          \
-  FERRULE_OPERATOR(F, subtract, -)                                                     \
-  FERRULE_OPERATOR(F, multiply, *)                                                     \
-  FERRULE_OPERATOR(F, divide, /)                                                       \
-  FERRULE_COMPARISON(F, eq, ==)                                                        \
-  FERRULE_COMPARISON(F, ne, !=)                                                        \
+#define FERRULE_ALL(F, Other)                                                             \
+  FERRULE_OPERATOR(F, add, +)                                                             \
+  FERRULE_OPERATOR(F, subtract, -)                                                        \
+  FERRULE_OPERATOR(F, multiply, *)                                                        \
+  FERRULE_OPERATOR(F, divide, /)                                                          \
+  FERRULE_COMPARISON(F, eq, ==)                                                           \
+  FERRULE_COMPARISON(F, ne, !=)                                                           \
   FERRULE_GIVES_COMPLEX(F, complex_##F##_negate, (__complex__ F z), -FERRULE_PARTS(F, z)) \
-  FERRULE_GIVES_COMPLEX(F, complex_##F##_conj, (__complex__ F z), ::ferrule::conj(FERRULE_PARTS(F, z))) \
-  FERRULE_GIVES_COMPLEX(F, F##_to_c##F, (F x), x)                                      \
+  FERRULE_GIVES_COMPLEX(F, complex_##F##_conj, (__complex__ F z),                         \
+                        ::ferrule::conj(FERRULE_PARTS(F, z)))                             \
+  FERRULE_GIVES_COMPLEX(F, F##_to_c##F, (F x), x)                                         \
   FERRULE_GIVES_COMPLEX(F, c##Other##_to_c##F, (__complex__ Other z), FERRULE_PARTS(Other, z))
 
 FERRULE_ALL(float, double)

@@ -36,12 +36,14 @@ using ferrule::min;
 // CUDA's also take classes that convert to numbers.
 
 template <class... A>
-requires(!Reals<2, A...>) FERRULE_FORCE_INLINE auto min(A... a) -> decltype(::ferrule_cuda_min(a...)) {
+requires(!Reals<2, A...>) FERRULE_FORCE_INLINE auto min(A... a)
+    -> decltype(::ferrule_cuda_min(a...)) {
   return ::ferrule_cuda_min(a...);
 }
 
 template <class... A>
-requires(!Reals<2, A...>) FERRULE_FORCE_INLINE auto max(A... a) -> decltype(::ferrule_cuda_max(a...)) {
+requires(!Reals<2, A...>) FERRULE_FORCE_INLINE auto max(A... a)
+    -> decltype(::ferrule_cuda_max(a...)) {
   return ::ferrule_cuda_max(a...);
 }
 

@@ -81,7 +81,8 @@ struct Argument<glue::Array<R, T, Slot, S, Extents...>, Alone> {
 /// A result with no dims is a local until the end, so that it can live in a register. One of
 /// 16 bits stays in memory, where a store rounds.
 template <Role R, class T, int Slot, glue::Stride S>
-requires(R != Role::in && R != Role::sum && !kIsFloat16<T>) struct Argument<glue::Array<R, T, Slot, S>, true> {
+requires(R != Role::in && R != Role::sum &&
+         !kIsFloat16<T>) struct Argument<glue::Array<R, T, Slot, S>, true> {
   void* const* data;
   T value = R == Role::inout ? *static_cast<T*>(data[Slot]) : T();
 

@@ -50,7 +50,7 @@ template <class T>
 #if defined(FERRULE_READING)
 inline constexpr bool kIsPacked = false;
 #else
-inline constexpr bool kIsPacked = kIsFloat16<T> && std::is_same_v<InMemory<T>, T>;
+inline constexpr bool kIsPacked = kIsFloat16<T>&& std::is_same_v<InMemory<T>, T>;
 #endif
 
 /// The result of arithmetic on 16-bit floats: an `F` that is rounded when it is stored in one.
@@ -92,7 +92,8 @@ class Float16 {
   Float16() = default;
 
   template <Real A>
-  FERRULE_FORCE_INLINE constexpr explicit(kIsOtherFormat<A>) Float16(A value) : held_(hold(value)) {}
+  FERRULE_FORCE_INLINE constexpr explicit(kIsOtherFormat<A>) Float16(A value)
+      : held_(hold(value)) {}
 
 #if defined(FERRULE_READING)
   // LLVM moves a struct whose copies are trivial as an integer, which would round. So templates
@@ -177,7 +178,8 @@ class Float16 {
   FERRULE_FORCE_INLINE static constexpr Held hold(A value) {
     if constexpr (kIsWide) {
       return static_cast<float>(value);
-    } else if constexpr (std::is_same_v<Compute<A>, float> || (Integer<A> && Format::kMaxExponent < 24)) {
+    } else if constexpr (std::is_same_v<Compute<A>, float> ||
+                         (Integer<A> && Format::kMaxExponent < 24)) {
       return Format::round(static_cast<float>(value));
     } else {
       return Format::round(round_to_odd(static_cast<double>(value)));

@@ -200,9 +200,7 @@ class _Builder:
         paths |= libraries.needed_by(names, self.request.options)
         # Of a function for both platforms, the part for the CPU comes first.
         order = sorted(entries, key=lambda number: entries[number][0].target == machines.CUDA)
-        ops = tuple(
-            _stored(self.ops[n], entries[n]) for n in order
-        )
+        ops = tuple(_stored(self.ops[n], entries[n]) for n in order)
         return {name: path.read_bytes() for name, path in paths.items()}, ops
 
 

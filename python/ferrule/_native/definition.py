@@ -8,7 +8,18 @@ from typing import Any
 from ferrule import _compiler
 from ferrule._build import jobs
 from ferrule._build.cache import Product
-from ferrule._native import checked, compiled, compiler_warnings, cuda, dropped_calls, fractions, glue, host_ops, races, wide_locals
+from ferrule._native import (
+    checked,
+    compiled,
+    compiler_warnings,
+    cuda,
+    dropped_calls,
+    fractions,
+    glue,
+    host_ops,
+    races,
+    wide_locals,
+)
 from ferrule._native.request import Sizes, request_for
 from ferrule._programs import resolve
 from ferrule._programs.code import CodeFile

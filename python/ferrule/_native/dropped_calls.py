@@ -21,7 +21,9 @@ _HARMLESS = re.compile(
     r"_ZN?K?(3cub|6thrust|4cuda|18cooperative_groups)"
     r"|_ZN?K?[RO]?St(\w+(2atEm|5valueEv)$|10__sv_check|3getI)"
 )
-_ARCHITECTURE = re.compile(r"--?(arch|code|gencode|generate-code|gpu-\w+)\b|arch=|sm_|compute_|native$")
+_ARCHITECTURE = re.compile(
+    r"--?(arch|code|gencode|generate-code|gpu-\w+)\b|arch=|sm_|compute_|native$"
+)
 
 
 def check(job: jobs.Job) -> None:
@@ -31,7 +33,9 @@ def check(job: jobs.Job) -> None:
     flags = [flag for flag in given if not _ARCHITECTURE.match(flag)]
     flags += [f"-arch=compute_{number}" for number in numbers[-1:]]
     try:
-        product = jobs.debug_ptx(replace(job, options=replace(job.options, nvcc_flags=tuple(flags))))
+        product = jobs.debug_ptx(
+            replace(job, options=replace(job.options, nvcc_flags=tuple(flags)))
+        )
     except CompileError as error:
         if "error" not in error.log:  # The compiler was stopped.
             raise

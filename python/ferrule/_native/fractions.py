@@ -33,7 +33,6 @@ _PLAIN_NAMES = {
 _FLAGS = (
     *("-w", "-ferror-limit=0", "-Wno-c++11-narrowing", "-Wno-invalid-constexpr", "-Wno-register"),
     *("-Wno-missing-template-arg-list-after-template-kw", "-DEIGEN_DONT_VECTORIZE"),
-    *("-idirafter", "absent"),
 )
 _QUALIFIERS = ("__global__", "__device__", "__shared__", "__constant__", "__managed__")
 _AS_CUDA = "#include <cuda_runtime.h>\n" + "".join(
@@ -51,6 +50,10 @@ class _Reading:
     def to(self, integer: str) -> Counter[Conversion]:
         return Counter(each for each in self.conversions if each.type == integer)
 
+    def suspects(self, integer: str) -> Counter[Conversion]:
+        """The user's own code may derive other integer types from the parameter."""
+        return Counter(c for c in self.conversions if c.type == integer or jobs.MIRROR in c.file)
+
 
 def needs_float(
     source: Source, op: Signature, name: str, arguments: Pending, given_float: bool
@@ -65,13 +68,17 @@ def needs_float(
         own = _PLAIN_NAMES[str(arguments[name])]
         if (exact := read(own)).errors.keys() != whole.errors.keys():
             integer, whole = own, exact
-    if not (whole.to(integer) or whole.errors or given_float):
+    if not (whole.suspects(integer) or whole.errors or given_float):
         return False
     real = read("float")
-    against_floats = {place: text for place, text in real.errors.items() if place not in whole.errors}
+    against_floats = {
+        place: text for place, text in real.errors.items() if place not in whole.errors
+    }
     if not against_floats:
         is_for_floats = real.errors.keys() < whole.errors.keys()
-        return given_float or is_for_floats or bool(whole.to(integer) - real.to(integer))
+        return (
+            given_float or is_for_floats or bool(whole.suspects(integer) - real.suspects(integer))
+        )
     if integer == _INTEGER and whole.to(integer) and not _is_deliberate(against_floats):
         for lost in whole.to(integer) - read("long").to(integer):
             place, error = next(iter(against_floats.items()))
@@ -100,7 +107,9 @@ def _instance(op: Signature, arguments: Pending, name: str, cxx_type: str) -> st
         if isinstance(param, TypeParam):
             members.append(f"using {param.name} = {cxx_type if param.name == name else text};")
         else:
-            members.append(f"static constexpr {glue.cxx_type(param.element)} {param.name} = {text};")
+            members.append(
+                f"static constexpr {glue.cxx_type(param.element)} {param.name} = {text};"
+            )
     function = "::".join(("", *op.scope, op.name))
     body = [f"auto ferrule_op = &{function}<{', '.join(param.name for param in op.template)}>;"]
     body += [
@@ -127,8 +136,9 @@ def _read(source: Source, instance: str, label: str) -> _Reading:
         files = {path: _LAUNCH.sub(_blank, text) for path, text in files.items()}
         flags.append(f"-I{include_dir() / 'ferrule' / 'cudasim' / 'cuda'}")
         given += job.options.nvcc_flags
-    # A header that only nvcc finds is taken to be empty.
-    files |= {f"absent/{name}": b"" for name in source.unit.snapshot.included_names()}
+        # A header that only nvcc finds is taken to be empty.
+        files |= {f"absent/{name}": b"" for name in source.unit.snapshot.included_names()}
+        flags += ["-idirafter", "absent"]
     options = replace(job.options, cxx_flags=tuple(clang.reading_flags(given)))
     text = job.text + instance  # Not an epilogue, as defaults may use the user's macros.
     job = replace(job, text=text, label=label, options=options, flags=flags, files=files)

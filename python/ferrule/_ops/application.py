@@ -64,7 +64,10 @@ def type_argument(
 
 
 def _value_argument(
-    definition: Definition, param: ValueParam, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
+    definition: Definition,
+    param: ValueParam,
+    arrays: Mapping[str, Any],
+    keywords: Mapping[str, Any],
 ) -> Value | Expression:
     value = keywords.get(param.name)
     for array in definition.signature.arrays:

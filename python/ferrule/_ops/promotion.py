@@ -11,7 +11,7 @@ import numpy as np
 from ferrule._ops.values import check_range
 from ferrule._programs.instance import dtype_of
 from ferrule._signature import dtypes
-from ferrule._signature.model import ArrayParam, Generic, Role, Signature, TypeParam, python_name
+from ferrule._signature.model import ArrayParam, Generic, Role, Signature, python_name
 
 # A value converts only to a later kind. The last stands for keys and other special types.
 _KINDS = (jnp.bool_, jnp.integer, jnp.floating, jnp.complexfloating)
@@ -49,9 +49,9 @@ def inferred(signature: Signature, arrays: Collection[str], keywords: Collection
     elements = [p.element for p in signature.arrays if p.name in arrays]
     names: list[str] = []
     for param in signature.template:
-        if isinstance(param, TypeParam) and param.name not in keywords:
-            if Generic(param.name) in elements or param.default in map(Generic, names):
-                names.append(param.name)
+        follows = Generic(param.name) in elements or param.default in [*map(Generic, names)]
+        if follows and param.name not in keywords:
+            names.append(param.name)
     return names
 
 
