@@ -139,28 +139,32 @@ class Pipeline {
     output_.takes_tape = code.takes_tape;
   }
 
-  Version version(std::deque<Function> functions, bool across_invocations, bool split = false,
+  /// The one that `is_main` for a large call gets the passes that make its code longer.
+  Version version(std::deque<Function> functions, bool across_invocations, bool is_main = false,
                   int lanes = 0) {
     module_.functions = std::move(functions);
     pass("flatten", flatten);
-    pass("ranges", use_ranges, across_invocations ? kLongestForLanes : kLongestExtent);
-    if (split) {
+    const int64_t longest = across_invocations ? kLongestForLanes : kLongestExtent;
+    pass("ranges", use_ranges, longest);
+    if (is_main && across_invocations && !module_.grid.empty()) {
       pass("interior", split_interior);
       pass("dead code", remove_dead_code);
     }
-    if (request_.large && request_.lanes != Lanes::never) {
-      const Plan plan = plan_lanes(module_, request_.register_bytes, true, across_invocations);
-      if (const auto loops = loops_to_jam(plan); !loops.empty()) {
-        pass("jam", jam, loops);
-        pass("ranges", use_ranges, across_invocations ? kLongestForLanes : kLongestExtent);
-        lanes = plan.lanes;
-      }
+    if (request_.lanes == Lanes::never) return {module_.functions};
+    const auto plan = [&](int count) {
+      return plan_lanes(module_, request_.register_bytes, request_.large, across_invocations,
+                        count);
+    };
+    const Plan unjammed = plan(lanes);
+    if (const auto loops = loops_to_jam(unjammed); is_main && !loops.empty()) {
+      pass("jam", jam, loops);
+      pass("ranges", use_ranges, longest);
     }
     if (derives() && request_.fuses) pass("fuse", fuse_scales);
     if (across_invocations) pass("exits", tighten_exits);
-    if (request_.lanes == Lanes::never) return {module_.functions};
-    return {module_.functions, plan_lanes(module_, request_.register_bytes, request_.large,
-                                          across_invocations, lanes)};
+    Version made{module_.functions, plan(unjammed.lanes)};
+    made.plan.cost = unjammed.cost;
+    return made;
   }
 
   void for_cpu() {
@@ -170,7 +174,7 @@ class Pipeline {
     auto reasons = find_parallel_loops(module_);
     done("parallel loops");
     const std::deque<Function> launched = module_.functions;
-    const Version in_turn = version(launched, false);
+    Version in_turn = version(launched, false);
     Version ganged = version(launched, true);
     std::string why_not = reasons[Schedule::invocations];
     if (!race_.empty()) {
@@ -197,9 +201,8 @@ class Pipeline {
       output_.is_general |=
           node->op == Op::external || space == Space::raw || space == Space::sparse;
     });
-    if (gangs && request_.large && !module_.grid.empty()) {
-      ganged = version(launched, true, true, ganged.plan.lanes);
-    }
+    if (request_.large)
+      (gangs ? ganged : in_turn) = version(launched, gangs, true, main.plan.lanes);
     output_.code =
         emit_cpu(module_, in_turn, gangs ? &ganged : nullptr, request_.large, request_.statics);
   }

@@ -10,14 +10,17 @@ template <int Odd, class Piece>
 FERRULE_FORCE_INLINE Piece alternate(Piece a, Piece b) {
   constexpr int kWidth = sizeof a / sizeof a[0], kPart = 16 / sizeof a[0];
   return with_numbers<kWidth>([&]<int... I>() FERRULE_INLINED {
-    return __builtin_shufflevector(a, b, (I / kPart * kPart + I % (kPart / 2) * 2 + Odd + (I % kPart >= kPart / 2) * kWidth)...);
+    return __builtin_shufflevector(
+        a, b,
+        (I / kPart * kPart + I % (kPart / 2) * 2 + Odd + (I % kPart >= kPart / 2) * kWidth)...);
   });
 }
 
 /// `Count` elements in a row for each lane, from `first` past its offset. What lies outside the
 /// array of `size` is not loaded.
 template <int Count, class T>
-FERRULE_FORCE_INLINE Runs<T, Count> load_runs(const T* from, Scattered<V<i32>> at, i32 first, i64 size, Mask m) {
+FERRULE_FORCE_INLINE Runs<T, Count> load_runs(const T* from, Scattered<V<i32>> at, i32 first,
+                                              i64 size, Mask m) {
   constexpr int kWidth = kPiece<T>, kPart = 16 / sizeof(T);
   const V<u32> starts = select(m, V<u32>(at.offsets + first), V<u32>{});
   Runs<T, Count> runs;
@@ -29,9 +32,7 @@ FERRULE_FORCE_INLINE Runs<T, Count> load_runs(const T* from, Scattered<V<i32>> a
     }
     return runs;
   }
-  alignas(64) u32 offsets[kLanes];
-  __builtin_memcpy(offsets, &starts, sizeof starts);
-  asm("" : "+m"(offsets));  // A load is quicker than taking a lane out of a register.
+  const Spilled offsets(starts);
   V<T, kWidth> found[Count][kLanes / kWidth];
 #pragma clang loop unroll(full)
   for (int piece = 0; piece < kLanes / kWidth; ++piece) {
@@ -40,8 +41,9 @@ FERRULE_FORCE_INLINE Runs<T, Count> load_runs(const T* from, Scattered<V<i32>> a
 #pragma clang loop unroll(full)
     for (int lane = 0; lane < kWidth; ++lane) {
       const int place = lane % kPart * Count;
-      __builtin_memcpy(reinterpret_cast<T*>(&parts[place / kPart]) + lane / kPart * kPart + place % kPart,
-                       from + offsets[piece * kWidth + lane], Count * sizeof(T));
+      __builtin_memcpy(
+          reinterpret_cast<T*>(&parts[place / kPart]) + lane / kPart * kPart + place % kPart,
+          from + offsets.at[piece * kWidth + lane], Count * sizeof(T));
     }
 #pragma clang loop unroll(full)
     for (int round = 1; round < Count; round *= 2) {
@@ -56,6 +58,41 @@ FERRULE_FORCE_INLINE Runs<T, Count> load_runs(const T* from, Scattered<V<i32>> a
   }
   __builtin_memcpy(&runs, found, sizeof runs);
   return runs;
+}
+
+/// Adds each lane's terms to as many elements in a row.
+template <class T, class... Terms>
+FERRULE_FORCE_INLINE void add_runs(T* to, Scattered<V<i32>> at, Mask m, Terms... terms) {
+  constexpr int kCount = sizeof...(terms), kAtOnce = kCount == 4 ? 4 : 2;
+  V<T> columns[] = {terms...};
+  alignas(64) T rows[kCount * kLanes];
+#pragma clang loop unroll(full)
+  for (int lane = 0; lane < kLanes; lane += kPiece<T>)
+    weave<Move::out, kCount>(reinterpret_cast<T*>(columns) + lane, rows + lane * kCount);
+  asm("" : "+m"(rows));
+  const Spilled offsets(at.offsets);
+  const auto add = [&]<int Width>() FERRULE_INLINED {
+    for_each_running(m, [&](int lane) FERRULE_INLINED {
+      T* const run = to + offsets.at[lane];
+      for (int k = 0; k + Width <= kCount; k += Width) {
+        V<T, Width> x;
+        __builtin_memcpy(&x, rows + lane * kCount + k, sizeof x);
+        put<true>(run + k, x);
+        asm("" : "+m"(run[k]));  // Or the compiler would join the parts.
+      }
+      if (kCount % Width != 0) run[kCount - 1] += rows[lane * kCount + kCount - 1];
+    });
+  };
+  // A load that overlaps a recent store in part has to wait for it to reach the cache.
+  const V<i32> gaps =
+      at.offsets - with_numbers<kLanes>([&]<int... I>() FERRULE_INLINED {
+        return __builtin_shufflevector(at.offsets, at.offsets, (I > 0 ? I - 1 : 0)...);
+      });
+  if (any(m & mask((gaps != 0) & (gaps < kCount) & (gaps > -kCount)))) {
+    add.template operator()<1>();
+  } else {
+    add.template operator()<kAtOnce>();
+  }
 }
 
 /// Adds up the running lanes as far as one register.
@@ -89,7 +126,8 @@ FERRULE_FORCE_INLINE auto in_one_part(Piece x) {
 template <class T, int Count, class Piece, class... More>
 FERRULE_FORCE_INLINE void add_sums(T* const (&to)[Count], Piece first, More... more) {
   const Piece terms[4] = {first, more...};
-  const auto pairs = [](Piece a, Piece b) FERRULE_INLINED { return alternate<0>(a, b) + alternate<1>(a, b); };
+  const auto pairs = [](Piece a, Piece b)
+                         FERRULE_INLINED { return alternate<0>(a, b) + alternate<1>(a, b); };
   const Piece low = pairs(terms[0], terms[1]), high = Count > 2 ? pairs(terms[2], terms[3]) : low;
   if constexpr (sizeof(T) == 4) {
     const auto sums = in_one_part(pairs(low, high));

@@ -243,6 +243,6 @@ FERRULE_FORCE_INLINE bool for_gangs(u64 count, const Gang& gang) {
 
 // clang-format off
 #include "ferrule/emitted/transfer.h"
-#include "ferrule/emitted/clusters.h"
 #include "ferrule/emitted/staging.h"
+#include "ferrule/emitted/clusters.h"
 // clang-format on

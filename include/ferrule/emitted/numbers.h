@@ -112,8 +112,9 @@ FERRULE_FORCE_INLINE T mul_add(T a, T b, T c) {
 #endif
 }
 
-/// Code that is built both with and without the guards of products hides this.
-inline constexpr bool kGuards = true;
+/// Code that is built both with and without the guards of products hides these. Whole gangs get
+/// their own code only in the one that usually runs.
+inline constexpr bool kGuards = true, kIsHot = true;
 
 template <bool Guards, class T>
 FERRULE_FORCE_INLINE T scale(T a, T b) {

@@ -1,5 +1,5 @@
-// Copies the rows of a gang's invocations to and from memory in which they lie side by side: element
-// `k` of a lane's row is element `k * kLanes + lane` there. It is part of lanes.h.
+// Copies the rows of a gang's invocations to and from memory in which they lie side by side:
+// element `k` of a lane's row is element `k * kLanes + lane` there. It is part of lanes.h.
 
 enum class Move : u8 { in, out, add };
 
@@ -39,14 +39,19 @@ FERRULE_FORCE_INLINE void weave(T* staged, T* rows) {
   using Piece = V<T, kWidth>;
   Piece from[Size];
   for (int k = 0; k < Size; ++k)
-    __builtin_memcpy(&from[k], M == Move::in ? rows + k * kWidth : staged + k * kLanes, sizeof(Piece));
+    __builtin_memcpy(&from[k], M == Move::in ? rows + k * kWidth : staged + k * kLanes,
+                     sizeof(Piece));
   // Where among them lies what belongs at `place`.
   constexpr auto kSource = [](int place) {
-    return M == Move::in ? place % kWidth * Size + place / kWidth : place % Size * kWidth + place / Size;
+    return M == Move::in ? place % kWidth * Size + place / kWidth
+                         : place % Size * kWidth + place / Size;
   };
   const auto merged = [&]<int To, int From>(Piece x) FERRULE_INLINED {
     return with_numbers<kWidth>([&]<int... I>() FERRULE_INLINED {
-      return __builtin_shufflevector(x, from[From], (kSource(To * kWidth + I) / kWidth == From ? kWidth + kSource(To * kWidth + I) % kWidth : I)...);
+      return __builtin_shufflevector(
+          x, from[From],
+          (kSource(To * kWidth + I) / kWidth == From ? kWidth + kSource(To * kWidth + I) % kWidth
+                                                     : I)...);
     });
   };
   with_numbers<Size>([&]<int... K>() FERRULE_INLINED {
@@ -76,8 +81,9 @@ FERRULE_FORCE_INLINE void restage(T* staged, const T* first_row, i64 pitch, i64 
       for (i64 next = 0; next < squared; next += kSide) {
         const i64 k = least(next, size - kSide);
         T *column = staged + k * kLanes + lane, *row = rows + lane * pitch + k;
-        transpose<kSide, M == Move::add>(kBack ? row : column, kBack ? pitch : kLanes, kBack ? column : row,
-                         kBack ? kLanes : pitch, std::make_integer_sequence<int, kSide>());
+        transpose<kSide, M == Move::add>(kBack ? row : column, kBack ? pitch : kLanes,
+                                         kBack ? column : row, kBack ? kLanes : pitch,
+                                         std::make_integer_sequence<int, kSide>());
       }
       for (i64 k = squared; k < size; ++k) {
         for (i64 i = lane; i < lane + kSide; ++i) rows[i * pitch + k] += staged[k * kLanes + i];

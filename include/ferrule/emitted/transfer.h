@@ -50,10 +50,22 @@ FERRULE_FORCE_INLINE V<T> load(const T* from, Scattered<Offsets> at, Mask m) {
 #endif
 }
 
+/// A vector in memory, as a load is quicker than taking a lane out of a register.
+template <class Numbers>
+struct Spilled {
+  FERRULE_FORCE_INLINE explicit Spilled(Numbers x) {
+    __builtin_memcpy(at, &x, sizeof x);
+    asm("" : "+m"(at));
+  }
+
+  alignas(64) Lane<Numbers> at[kLanes];
+};
+
 /// Lanes may meet at one element, so they take turns.
 template <class F>
 FERRULE_FORCE_INLINE void for_each_running(Mask m, F f) {
   if (is_known_full(m)) {
+#pragma clang loop unroll_count(16)
     for (int i = 0; i < kLanes; ++i) f(i);
   } else {
     for (u64 left = running(m); left; left &= left - 1) f(__builtin_ctzll(left));
@@ -63,12 +75,16 @@ FERRULE_FORCE_INLINE void for_each_running(Mask m, F f) {
 // Not `__builtin_masked_scatter`: Clang 22 scales its offsets by their own size.
 template <class T, class Offsets>
 FERRULE_FORCE_INLINE void store(T* to, Scattered<Offsets> at, Mask m, V<T> x) {
-  for_each_running(m, [&](int i) FERRULE_INLINED { to[at.offsets[i]] = x[i]; });
+  const Spilled offsets(at.offsets);
+  const Spilled values(x);
+  for_each_running(m, [&](int i) FERRULE_INLINED { to[offsets.at[i]] = values.at[i]; });
 }
 
 template <class T, class Offsets>
 FERRULE_FORCE_INLINE void accumulate(T* to, Scattered<Offsets> at, Mask m, V<T> x) {
-  for_each_running(m, [&](int i) FERRULE_INLINED { to[at.offsets[i]] += x[i]; });
+  const Spilled offsets(at.offsets);
+  const Spilled terms(x);
+  for_each_running(m, [&](int i) FERRULE_INLINED { to[offsets.at[i]] += terms.at[i]; });
 }
 
 template <class T>

@@ -26,8 +26,11 @@ void CpuPrinter::restage(bool is_in) {
     if (is_in && array->role == Role::sum)
       return line(format("stage_zeros($0, $1);", {staged_name(array), size}));
     line(format("restage<Move::$0, $6>($1, $2 + i64($3), $4, $5, count);",
-                {is_in ? "in" : array->role == Role::sum ? "add" : "out", staged_name(array),
-                 buffer_name(array), at_first_lane(node->args.back()), pitch, size, std::to_string(fixed < 8 ? fixed : 0)}));
+                {is_in                      ? "in"
+                 : array->role == Role::sum ? "add"
+                                            : "out",
+                 staged_name(array), buffer_name(array), at_first_lane(node->args.back()), pitch,
+                 size, std::to_string(fixed < 8 ? fixed : 0)}));
   });
 }
 
@@ -62,7 +65,8 @@ std::string CpuPrinter::place(const Node* access) const {
     // A load that need not wait for its mask shortens each step of a loop that exits on data.
     if (address.step == 1 && step(index) == "u64(1)" && in_divergent_loop_ &&
         buffer->is_read_only()) {
-      return format("$0, Within{$1, u64($2)}", {start, name(index), size_of(module, buffer->row())});
+      return format("$0, Within{$1, u64($2)}",
+                    {start, name(index), size_of(module, buffer->row())});
     }
     return address.step ? format("$0, Every<$1>{}", {start, std::to_string(*address.step)})
                         : format("$0, Strided{i64($1 + $2)}", {start, step(index), pitch});
@@ -78,6 +82,7 @@ void CpuPrinter::access(Node* node) {
   if (is_plain && (node->op == Op::load || shape(node->args[1]).is_uniform()))
     return Printer::statement(node);
   if (in_runs_.contains(node)) return load_from_run(node);
+  if (scatters_.contains(node)) return add_to_runs(node);
   if (sums_.contains(node)) return add_with_others(node);
   if (node->op == Op::load) {
     return define(node, decoded(node->buffer, format("load($0, $1)", {place(node), mask_})));

@@ -1,5 +1,6 @@
-// Accesses that are cheaper together: gathers of neighbouring elements, which each lane loads at
-// once, and additions of all lanes to single elements, whose sums share their shuffles.
+// Accesses that are cheaper together: gathers and scatters of neighbouring elements, which each
+// lane moves at once, and additions of all lanes to single elements, whose sums share their
+// shuffles.
 
 #include <bit>
 
@@ -12,36 +13,42 @@ namespace {
 constexpr int64_t kRunBytes = 16;
 constexpr std::size_t kSumsAtOnce = 4;
 
+/// How far the element of one access lies past another's. An index that has wrapped is out of
+/// range.
+std::optional<int64_t> gap_between(const Node* access, const Node* other) {
+  const Linear gap = Linear::unwrapped(access->args[0]) - Linear::unwrapped(other->args[0]);
+  const bool are_alike = access->buffer == other->buffer &&
+                         Uniformity::member_offset(access) == Uniformity::member_offset(other);
+  return are_alike && gap.is_constant() ? std::optional(gap.constant) : std::nullopt;
+}
+
 }  // namespace
+
+bool CpuPrinter::is_scattered(const Node* access) const {
+  const Shape address = shapes_->address(access);
+  Value offset = Uniformity::member_offset(access);
+  return plan_.invocations && access->buffer->space == Space::argument && address.is_varying() &&
+         address.step != 1 && !shapes_->is_widened(access->buffer) &&
+         (!offset || shape(offset).is_uniform());
+}
 
 void CpuPrinter::group_gathers(const Block& nodes, std::vector<Node*> leaders) {
   for (Node* node : nodes) {
     if (!node->body.empty()) group_gathers(node->body, node->loop ? std::vector<Node*>() : leaders);
-    if (node->op != Op::load || !node->buffer->is_read_only() || node->buffer->space != Space::argument) continue;
-    const Shape address = shapes_->address(node);
+    if (node->op != Op::load || !node->buffer->is_read_only() || !is_scattered(node)) continue;
     const int64_t width = bytes_of(stored_type(node->buffer));
-    Value offset = Uniformity::member_offset(node);
-    if (!address.is_varying() || address.step == 1 || shapes_->is_widened(node->buffer) ||
-        (width != 4 && width != 8) || (offset && !shape(offset).is_uniform())) {
-      continue;
-    }
     const auto joins = [&](Node* leader) {
-      // An index that has wrapped is out of range.
-      const Linear gap = Linear::unwrapped(node->args[0]) - Linear::unwrapped(leader->args[0]);
-      if (leader->buffer != node->buffer || Uniformity::member_offset(leader) != offset ||
-          !gap.is_constant() || std::abs(gap.constant) > kRunBytes) {
-        return false;
-      }
+      const int64_t gap = gap_between(node, leader).value_or(0);
+      if (gap == 0 || gap > kRunBytes || gap < -kRunBytes) return false;
       Run& run = runs_[leader];
-      const int64_t low = std::min(run.low, gap.constant), high = std::max(run.high, gap.constant);
+      const int64_t low = std::min(run.low, gap), high = std::max(run.high, gap);
       if ((high - low + 1) * width > kRunBytes) return false;
-      if (gap.constant == 0) return false;
       run = {low, high};
-      in_runs_[node] = {leader, gap.constant};
+      in_runs_[node] = {leader, gap};
       in_runs_[leader] = {leader, 0};
       return true;
     };
-    if (plan_.invocations && !std::ranges::any_of(leaders, joins)) leaders.push_back(node);
+    if ((width == 4 || width == 8) && !std::ranges::any_of(leaders, joins)) leaders.push_back(node);
   }
 }
 
@@ -49,42 +56,79 @@ void CpuPrinter::load_from_run(Node* node) {
   const auto [leader, gap] = in_runs_.at(node);
   const auto [low, high] = runs_.at(leader);
   if (node == leader) {
-    line(format("const auto $0 = load_runs<$1>($2, $3, $4, $5);",
-                {numbered("r", node), std::to_string(std::bit_ceil(static_cast<uint64_t>(high - low + 1))),
-                 place(node), std::to_string(low),
-                 size_of(module, node->buffer->row()) + " * " + std::to_string(node->buffer->parts), mask_}));
+    line(format(
+        "const auto $0 = load_runs<$1>($2, $3, $4, $5);",
+        {numbered("r", node), std::to_string(std::bit_ceil(static_cast<uint64_t>(high - low + 1))),
+         place(node), std::to_string(low),
+         size_of(module, node->buffer->row()) + " * " + std::to_string(node->buffer->parts),
+         mask_}));
   }
-  define(node, decoded(node->buffer, format("$0.at[$1]", {numbered("r", leader), std::to_string(gap - low)})));
+  define(node, decoded(node->buffer,
+                       format("$0.at[$1]", {numbered("r", leader), std::to_string(gap - low)})));
 }
 
-void CpuPrinter::group_sums(const Block& nodes) {
-  std::set<const Buffer*> otherwise_used;
-  walk(nodes, [&](Node* node) {
-    if (node->is_access() && node->op != Op::accumulate) otherwise_used.insert(node->buffer);
+CpuPrinter::Buffers CpuPrinter::only_added_to(const Node* loop) {
+  Buffers added, otherwise_used;
+  walk(loop->body, [&](Node* node) {
+    if (node->is_access())
+      (node->op == Op::accumulate ? added : otherwise_used).insert(node->buffer);
   });
-  std::vector<Node*> group;
-  const auto finish = [&] {
+  for (const Buffer* each : otherwise_used) added.erase(each);
+  return added;
+}
 
-    for (Node* each : group.size() > 1 ? group : std::vector<Node*>()) sums_[each] = group;
+void CpuPrinter::group_additions(const Block& nodes, const Buffers& free) {
+  Values group, scatters;
+  const auto finish = [&] {
+    for (Node* each : group.size() > 1 ? group : Values()) sums_[each] = group;
     group.clear();
   };
   for (Node* node : nodes) {
-    if (!node->body.empty()) group_sums(node->body);
-    if (node->op != Op::accumulate || otherwise_used.contains(node->buffer) ||
-        !shapes_->address(node).is_uniform() || !is_float(node->buffer->type) ||
-        is_short_float(stored_type(node->buffer))) {
-      continue;
-    }
-    if (!group.empty() && stored_type(group[0]->buffer) != stored_type(node->buffer)) finish();
+    if (!node->body.empty()) group_additions(node->body, free);
+    if (node->op != Op::accumulate || !free.contains(node->buffer)) continue;
+    const Type type = stored_type(node->buffer);
+    if (type != Type::f32 && type != Type::f64) continue;
+    if (is_scattered(node)) scatters.push_back(node);
+    if (!shapes_->address(node).is_uniform()) continue;
+    if (!group.empty() && stored_type(group[0]->buffer) != type) finish();
     group.push_back(node);
     if (group.size() == kSumsAtOnce) finish();
   }
   finish();
+  group_scatters(scatters);
+}
+
+void CpuPrinter::group_scatters(Values scatters) {
+  const auto neighbour = [&](const Node* node, int64_t gap) {
+    return std::ranges::find_if(scatters,
+                                [&](const Node* other) { return gap_between(other, node) == gap; });
+  };
+  while (!scatters.empty()) {
+    auto next = scatters.begin();
+    while (neighbour(*next, -1) != scatters.end()) next = neighbour(*next, -1);
+    const int64_t longest = kRunBytes / bytes_of(stored_type((*next)->buffer));
+    Values run;
+    for (; next != scatters.end() && std::ssize(run) < longest; next = neighbour(run.back(), 1)) {
+      run.push_back(*next);
+      scatters.erase(next);
+    }
+    for (Node* each : run.size() > 1 ? run : Values()) scatters_[each] = run;
+  }
+}
+
+void CpuPrinter::add_to_runs(const Node* node) {
+  const Values& run = scatters_.at(node);
+  if (node != *std::ranges::max_element(run, ById())) return;
+  Texts terms;
+  for (const Node* each : run)
+    terms.push_back(encoded(each->buffer, vector(each->args[1]), each->args[1]->type));
+  line(format("add_runs($0, $1, $2);", {place(run[0]), mask_, joined(terms)}));
 }
 
 void CpuPrinter::add_with_others(const Node* node) {
   line(format("const auto $0 = in_one_register($1, $2);",
-              {numbered("p", node), mask_, encoded(node->buffer, vector(node->args[1]), node->args[1]->type)}));
+              {numbered("p", node), mask_,
+               encoded(node->buffer, vector(node->args[1]), node->args[1]->type)}));
   const std::vector<Node*>& group = sums_.at(node);
   if (node != group.back()) return;
   Texts elements, terms;

@@ -21,7 +21,8 @@ bool changes_with(Value value, const Node* loop) {
 bool can_jam(const Node* loop) {
   const auto is_sum = [](const Carried& each) { return each.fold == Fold::sum; };
   const auto prevents = [&](Node* node) {
-    return (is_tape(node) && node->scope != loop) || (node->is_access() && node->buffer->per_step) ||
+    return (is_tape(node) && node->scope != loop) ||
+           (node->is_access() && node->buffer->per_step) ||
            (node->loop && (!node->loop->count || is_inside(node->loop->count, loop)));
   };
   return count_nodes(loop->body) <= kLargestJammed && !any_node(loop->body, prevents) &&
@@ -32,7 +33,8 @@ bool can_jam(const Node* loop) {
 /// Whether the steps of `outer` all touch one vector in `inner`.
 bool shares_a_vector(const Node* outer, const Node* inner, const Uniformity& shapes) {
   return any_node(inner->body, [&](Node* node) {
-    if (!node->is_access() || node->op == Op::store || shapes.address(node).is_uniform()) return false;
+    if (!node->is_access() || node->op == Op::store || shapes.address(node).is_uniform())
+      return false;
     Value offset = Uniformity::member_offset(node);
     return !changes_with(node->args[0], outer) && !(offset && changes_with(offset, outer));
   });
@@ -63,7 +65,8 @@ class Jammer : public Rewriter {
       // The tape keeps its order.
       const auto end = std::find_if_not(next, nodes.end(), is_tape);
       for (Step* step : steps) {
-        for (Node* node : Block(next, end)) (*step)[node] = copy(node, in(step, node->args), node->buffer);
+        for (Node* node : Block(next, end))
+          (*step)[node] = copy(node, in(step, node->args), node->buffer);
       }
       if (end == nodes.end()) break;
       b.place = (*end)->place;
@@ -114,7 +117,8 @@ class Jammer : public Rewriter {
     Node* loop = b.open_loop(get(old.count), old.schedule, old.reversed);
     for (Step* step : steps) {
       (*step)[old.counter] = loop->loop->counter;
-      for (const Carried& each : old.carried) (*step)[each.param] = b.carry(loop, in(step, each.init));
+      for (const Carried& each : old.carried)
+        (*step)[each.param] = b.carry(loop, in(step, each.init));
     }
     together(node->body, steps);
     for (Step* step : steps) {
@@ -142,13 +146,15 @@ class Jammer : public Rewriter {
       Steps steps;
       for (int i = 0; i < width; ++i) {
         Value done = b.binary(Op::add, first, b.plus(b.times(loop->loop->counter, width), i));
-        all[i][old.counter] = old.reversed ? b.binary(Op::sub, b.plus(get(old.count), -1), done) : done;
+        all[i][old.counter] =
+            old.reversed ? b.binary(Op::sub, b.plus(get(old.count), -1), done) : done;
         steps.push_back(&all[i]);
       }
       together(node->body, steps);
       for (std::size_t i = 0; i < sums.size(); ++i) {
         Value term = in(steps[0], old.carried[i].next);
-        for (int other = 1; other < width; ++other) term = added(term, in(steps[other], old.carried[i].next));
+        for (int other = 1; other < width; ++other)
+          term = added(term, in(steps[other], old.carried[i].next));
         sums[i] = b.fold(loop, Fold::sum, term);
       }
       b.close_loop();
@@ -162,7 +168,7 @@ class Jammer : public Rewriter {
     Value count = get(node->loop->count);
     Value rounds = b.binary(Op::udiv, count, b.index(kJammed)), done = b.times(rounds, kJammed);
     const Values most = run_steps(node, b.index(0), rounds, kJammed);
-    const Values rest = run_steps(node, done, b.binary(Op::sub, count, done), 1);
+    const Values rest = run_steps(node, done, b.binary(Op::urem, count, b.index(kJammed)), 1);
     for (std::size_t i = 0; i < most.size(); ++i)
       set(node->loop->carried[i].result, added(most[i], rest[i]));
     return nullptr;
@@ -178,13 +184,17 @@ std::set<const Node*> loops_to_jam(const Plan& plan) {
   for (const Node* lanes : plan.loops) {
     const Uniformity shapes(lanes, plan);
     walk(lanes->body, [&](Node* inner) {
-      if (!inner->loop || any_node(inner->body, [](Node* each) { return each->loop != nullptr; })) return;
-      for (const Node* outer = inner->scope; outer && outer != plan.invocations; outer = outer->scope) {
+      if (!inner->loop || any_node(inner->body, [](Node* each) { return each->loop != nullptr; }))
+        return;
+      for (const Node* outer = inner->scope; outer && outer != plan.invocations;
+           outer = outer->scope) {
         const Schedule schedule = outer->loop->schedule;
         if (schedule == Schedule::invocations) return;
-        const bool is_free = schedule == Schedule::independent || (schedule == Schedule::team && plan.invocations);
+        const bool is_free =
+            schedule == Schedule::independent || (schedule == Schedule::team && plan.invocations);
         if (outer == lanes || !is_free || shapes.diverges(outer)) continue;
-        if (can_jam(outer) && shares_a_vector(outer, inner, shapes)) return void(chosen.insert(outer));
+        if (can_jam(outer) && shares_a_vector(outer, inner, shapes))
+          return void(chosen.insert(outer));
       }
     });
   }

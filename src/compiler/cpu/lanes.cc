@@ -137,7 +137,7 @@ void CpuPrinter::gang_loop(Node* node) {
   mask_ = numbered("m", node);
   const std::string flush = declare_windows(node);
   group_gathers(node->body, {});
-  group_sums(node->body);
+  group_additions(node->body, only_added_to(node));
   open(format("const auto gang = [&](u64 $0, Mask $1, i64 count) FERRULE_INLINED",
               {name(loop.counter), mask_}));
   for (const Carried& each : loop.carried) {
@@ -157,7 +157,7 @@ void CpuPrinter::gang_loop(Node* node) {
   shapes_ = nullptr;
   const bool unrolls = unrolled_ && count_nodes(node->body) <= kLargestUnrolled;
   line(format("if (!for_gangs<$0, $1>($2, gang)) return false;",
-              {unrolls ? "true" : "false", loop.reversed ? "true" : "false", name(loop.count)}));
+              {unrolls ? "kIsHot" : "false", loop.reversed ? "true" : "false", name(loop.count)}));
   line(flush);
   for (const Carried& each : loop.carried) {
     std::string lanes = numbered("lanes", each.result);

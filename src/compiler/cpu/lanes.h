@@ -25,6 +25,8 @@ class CpuPrinter : public Printer {
   std::string body(const Block& nodes);
 
  private:
+  using Buffers = std::set<const Buffer*>;
+
   static std::string numbered(const char* letter, const Node* node) {
     return letter + std::to_string(node->id);
   }
@@ -55,15 +57,21 @@ class CpuPrinter : public Printer {
   std::string as(Value like, Value value) const;
 
   /// Finds the additions that every lane makes, to runs that overlap.
-  void group_additions(const Block& nodes, const std::set<const Buffer*>& excluded);
+  void group_windows(const Block& nodes, const Buffers& free);
   /// One for each such group. Returns the statements that empty them.
   std::string declare_windows(const Node* loop);
   void add_through_window(const Node* node);
+  /// Whether lanes reach into one array, at offsets of 32 bits that follow no pattern.
+  bool is_scattered(const Node* access) const;
   /// Finds the gathers that are next to one of `leaders`, or to an earlier one.
   void group_gathers(const Block& nodes, std::vector<Node*> leaders);
   void load_from_run(Node* node);
-  void group_sums(const Block& nodes);
+  /// The buffers whose additions may be put off and reordered within a loop.
+  static Buffers only_added_to(const Node* loop);
+  void group_additions(const Block& nodes, const Buffers& free);
+  void group_scatters(Values scatters);
   void add_with_others(const Node* node);
+  void add_to_runs(const Node* node);
 
   void gang_loop(Node* node);
   void masked_branch(Node* node);
@@ -93,7 +101,7 @@ class CpuPrinter : public Printer {
   };
   std::unordered_map<const Node*, Run> runs_;
   std::unordered_map<const Node*, std::pair<const Node*, int64_t>> in_runs_;  // Leader, distance.
-  std::unordered_map<const Node*, std::vector<Node*>> sums_;  // The group of each addition.
+  std::unordered_map<const Node*, std::vector<Node*>> sums_, scatters_;  // Each addition's group.
   std::string mask_;
   bool in_divergent_loop_ = false;
 };

@@ -156,7 +156,7 @@ class Launcher : public Rewriter {
     Value first = coordinates_[jammed_axis_], most = b.index(kJammed);
     b.when(b.compare(Op::eq, b.binary(Op::urem, first, most), b.index(0)), [&] {
       Value left = b.binary(Op::sub, b.extent(module.grid[jammed_axis_]), first);
-      Node* loop = b.open_loop(b.binary(Op::smin, left, most));
+      Node* loop = b.open_loop(b.binary(Op::smin, b.binary(Op::smax, left, b.index(1)), most));
       coordinates_[jammed_axis_] = b.binary(Op::add, first, loop->loop->counter);
       invocation(member);
       b.close_loop();

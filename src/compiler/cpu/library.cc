@@ -59,14 +59,15 @@ class VersionPrinter {
     CpuPrinter printer(module_, plan_, unrolled, joined(names_));
     for (int i = 0; i < count; ++i) {
       // Not inlined, as `__restrict` counts only on the parameters of a function that remains.
-      text += i == 0 ? "template <bool kGuards> " : "";
+      text += i == 0 ? "template <bool kGuards, bool kIsHot> " : "";
       text += spare ? "[[clang::optnone]] " : "";
       text += "[[gnu::noinline]] static " + format(head, {std::to_string(i)}) + " {\n" + inputs_;
       text += count == 1 ? "Tape tape(run);\n" + on_stack_ : "Tape& tape = run.tape();\n";
       text += frames(module_.functions[i].body) + printer.body(module_.functions[i].body) + "}\n";
     }
     text +=
-        "template <bool kGuards> static void launch(const FerruleCall& call, i64 begin, i64 end) "
+        "template <bool kGuards, bool kIsHot> static void launch(const FerruleCall& call, i64 "
+        "begin, i64 end) "
         "{\n" +
         inputs_ + "Run run(call);\n";
     if (!sizes_.empty()) text += "if (!run.reserve({" + joined(sizes_) + "})) return;\n";
@@ -77,7 +78,7 @@ class VersionPrinter {
           "if (!is_ready) return void(run.fail(\"a global variable's constructor failed\"));\n",
           {std::to_string(module_.initialiser), joined(names_)});
     }
-    text += "function0<kGuards>(" + joined(names_) + ");\n}\n";
+    text += "function0<kGuards, kIsHot>(" + joined(names_) + ");\n}\n";
     text += "static bool suits(const FerruleCall& call) {\n" + inputs_ + "return " + suitability() +
             ";\n}\n";
     return text + "}\n";
@@ -227,11 +228,11 @@ std::string emit_cpu(Module& module, const Version& in_turn, const Version* gang
   const bool is_general = std::ranges::count(buffers, Space::raw, &Buffer::space) > 0 ||
                           std::ranges::count(buffers, Space::sparse, &Buffer::space) > 0 ||
                           std::ranges::count(buffers, Space::global, &Buffer::space) > 0;
-  const auto launch = [&](const char* guards) {
+  const auto launch = [&](const char* options) {
     return format(ganged ? "FERRULE_RUN(ganged::suits(*call) ? ganged::launch<$0>(*call, begin, "
-                           "end) : in_turn::launch<true>(*call, begin, end))"
+                           "end) : in_turn::launch<true, true>(*call, begin, end))"
                          : "FERRULE_RUN(in_turn::launch<$0>(*call, begin, end))",
-                  {guards});
+                  {options});
   };
   const Plan& plan = (ganged ? *ganged : in_turn).plan;
   const bool hurries = unrolled && !plan.is_long && !is_general && pays_to_hurry(module);
@@ -239,8 +240,8 @@ std::string emit_cpu(Module& module, const Version& in_turn, const Version* gang
       "#include <ferrule/emitted/cpu.h>\n$0namespace ferrule::detail::emitted {\n$1$2"
       "FERRULE_ENTRY = {FERRULE_ABI_VERSION, $3, nullptr, nullptr, $4, $5, $6, $7};\n}\n",
       {is_general ? "#include <ferrule/emitted/general.h>\n" : "", data(buffers), versions,
-       launch("true"), quoted(self_cleared(module)), quoted(exclusive_sums(module)),
-       hurries ? launch("false") : "nullptr",
+       launch(hurries ? "true, false" : "true, true"), quoted(self_cleared(module)),
+       quoted(exclusive_sums(module)), hurries ? launch("false, true") : "nullptr",
        std::to_string(std::llround(std::min(plan.cost, 1e12)))});
 }
 

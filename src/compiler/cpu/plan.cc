@@ -34,6 +34,10 @@ bool follows_data(Value count, int depth = 0) {
                                    }));
 }
 
+bool only_fails(const Node* node) {
+  return node->op == Op::branch && node->body.back()->op == Op::fail;
+}
+
 /// The cycles that a step of a loop must wait for the one before.
 double wait_of(const Node* loop) {
   std::unordered_map<Value, double> ready;
@@ -93,8 +97,12 @@ class Planner {
   double in_turn(const Block& block) {
     double cost = 0;
     for (Node* node : block) {
-      if (node->op == Op::branch) {
-        cost += 1 + 0.75 * in_turn(node->body);
+      if (only_fails(node)) {
+        cost += 0.5;
+      } else if (node->op == Op::branch) {
+        // A branch around a loop mostly asks whether it has any steps.
+        const bool guards = std::ranges::any_of(node->body, [](Node* each) { return each->loop; });
+        cost += 1 + (guards ? 1 : 0.75) * in_turn(node->body);
       } else if (node->loop) {
         cost += best_for(node);
       } else {
@@ -108,9 +116,10 @@ class Planner {
     const double scalar = steps(loop) * std::max(1 + in_turn(loop->body), wait_of(loop));
     const Schedule schedule = loop->loop->schedule;
     if (schedule == Schedule::serial) return scalar;
-    const double vector =
-        std::ceil(steps(loop) / plan_.lanes) * (2 + by_lanes(loop->body, Uniformity(loop, plan_))) +
-        10.0 * static_cast<double>(loop->loop->carried.size());
+    const double gangs = std::ceil(steps(loop) / plan_.lanes) +
+                         (loop->loop->count && follows_data(loop->loop->count) ? 0.5 : 0);
+    const double vector = gangs * (2 + by_lanes(loop->body, Uniformity(loop, plan_))) +
+                          10.0 * static_cast<double>(loop->loop->carried.size());
     const auto is_linked = [&](Node* each) {
       return each->loop && each->loop->schedule == Schedule::team;
     };
@@ -125,14 +134,13 @@ class Planner {
     return std::max(1.0, 1.0 * plan_.lanes * std::max(bytes_of(type), 4) / register_);
   }
 
-  /// Whether it comes with an earlier gather, of an element next to its own.
-  bool follows_a_gather(const Node* node, const Uniformity& shapes) const {
-    if (node->op != Op::load || !node->buffer->is_read_only() || !plan_.invocations ||
-        !shapes.address(node).is_varying())
-      return false;
+  /// Whether it comes with an earlier gather or scatter, of an element next to its own.
+  bool has_a_neighbour(const Node* node, const Uniformity& shapes) const {
+    const bool joins = node->op == Op::accumulate || node->buffer->is_read_only();
+    if (!joins || !plan_.invocations || !shapes.address(node).is_varying()) return false;
     const Linear index = Linear::unwrapped(node->args[0]);
     return any_node(node->scope->body, [&](Node* other) {
-      if (other->op != Op::load || other->buffer != node->buffer || other->id >= node->id)
+      if (other->op != node->op || other->buffer != node->buffer || other->id >= node->id)
         return false;
       const Linear gap = index - Linear::unwrapped(other->args[0]);
       return gap.is_constant() && gap.constant > -4 && gap.constant < 4;
@@ -143,7 +151,7 @@ class Planner {
     const Shape address = shapes.address(node);
     const double whole = registers(node->buffer->type) * (node->op == Op::accumulate ? 2 : 1);
     if (address.is_uniform()) return node->writes() ? 2 + registers(node->buffer->type) : 0.5;
-    if (follows_a_gather(node, shapes)) return whole;
+    if (has_a_neighbour(node, shapes)) return node->op == Op::load ? whole : 0.5 * plan_.lanes;
     if (address.step == 1) return address.is_varying() ? 3 * whole : whole;
     const bool is_near = !address.is_varying() && address.step > 0 && address.step <= 4;
     if (is_near && node->op == Op::load)
@@ -158,7 +166,7 @@ class Planner {
         cost += 1 + by_lanes(node->body, shapes);
       } else if (node->loop) {
         const double idle = !shapes.diverges(node)                                 ? 1
-                            : node->loop->count && follows_data(node->loop->count) ? 2
+                            : node->loop->count && follows_data(node->loop->count) ? 2.5
                                                                                    : 1.3;
         cost += steps(node) * idle * (2 + by_lanes(node->body, shapes));
       } else if (node->is_access()) {

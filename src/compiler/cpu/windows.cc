@@ -6,13 +6,13 @@
 
 namespace ferrule::compiler {
 
-void CpuPrinter::group_additions(const Block& nodes, const std::set<const Buffer*>& excluded) {
+void CpuPrinter::group_windows(const Block& nodes, const std::set<const Buffer*>& free) {
   Values rest;
   for (Node* node : nodes) {
     if (node->loop ? !shapes_->diverges(node)
                    : node->op == Op::branch && shape(node->args[0]).is_uniform())
-      group_additions(node->body, excluded);
-    if (node->op == Op::accumulate && !excluded.contains(node->buffer) &&
+      group_windows(node->body, free);
+    if (node->op == Op::accumulate && free.contains(node->buffer) &&
         !shapes_->is_widened(node->buffer) &&
         shapes_->address(node) == Shape{Shape::Kind::affine, 1}) {
       rest.push_back(node);
@@ -37,12 +37,8 @@ void CpuPrinter::group_additions(const Block& nodes, const std::set<const Buffer
 }
 
 std::string CpuPrinter::declare_windows(const Node* loop) {
-  std::set<const Buffer*> otherwise_used;
-  walk(loop->body, [&](Node* node) {
-    if (node->is_access() && node->op != Op::accumulate) otherwise_used.insert(node->buffer);
-  });
   groups_.clear();
-  group_additions(loop->body, otherwise_used);
+  group_windows(loop->body, only_added_to(loop));
   std::string flush;
   for (const auto& [last, group] : groups_) {
     if (last->scope != loop) continue;
