@@ -1,0 +1,1 @@
+"""Ferrule beside jax.numpy, ISPC, Numba and Enzyme, on ordinary kernels."""
