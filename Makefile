@@ -13,6 +13,9 @@ MATRIX ?= build/matrix
 RUN_ON ?= gpu
 LOGS ?= build/gpu-logs
 LIMIT ?= 475
+# Where `make bench-peers` installs the peers, and its ISPC: the one on PATH, or else its own.
+PEERS ?= build/peers
+ISPC ?= $(or $(shell command -v ispc),$(abspath $(PEERS))/ispc/bin/ispc)
 
 # The tests start hundreds of processes, which would each compile Ferrule anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -25,7 +28,7 @@ WHEELS := build/wheel
 XLA_GPU_TESTS := tests/xla_gpu tests/runtime/test_refused_handlers.py
 NATIVE_SOURCES := CMakeLists.txt pyproject.toml $(shell find src include -type f)
 
-.PHONY: demo setup test bench lint format wheel clean
+.PHONY: demo setup test bench bench-peers lint format wheel clean
 .PHONY: test-all test-wheel test-xla-gpu test-git test-matrix test-sanitizers
 .PHONY: gpu-kit test-gpu bench-gpu
 
@@ -42,6 +45,9 @@ test-all: $(VENV)/.ferrule $(VENV)/.test
 
 bench: $(VENV)/.ferrule $(VENV)/.test
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-peers: $(VENV)/.ferrule $(PEERS)/.site $(filter $(abspath $(PEERS))/%,$(ISPC))
+	PYTHONPATH="$(abspath $(PEERS))/site" ISPC="$(ISPC)" $(BIN)/python -m benchmarks.peers $(ARGS)
 
 lint: setup
 	$(BIN)/python tools/lint.py --xla $(XLA)/jaxlib/include
@@ -93,6 +99,16 @@ $(VENV)/.%: $(VENV)/.python pyproject.toml
 $(VENV)/.xla: $(VENV)/.python pyproject.toml
 	$(PIP) --no-deps --no-compile --upgrade --target $(XLA) --group xla-headers
 	touch $@
+
+# Without their dependencies, so that the peers run on the same JAX and NumPy as Ferrule.
+$(PEERS)/.site: $(VENV)/.python pyproject.toml
+	rm -rf $(PEERS)/site
+	$(PIP) --no-deps --target $(PEERS)/site --group peers
+	touch $@
+
+$(abspath $(PEERS))/ispc/bin/ispc:
+	@command -v micromamba > /dev/null || { echo "Put ispc or micromamba on PATH, or set ISPC."; exit 1; }
+	micromamba create --quiet --yes --prefix $(abspath $(PEERS))/ispc --channel conda-forge ispc
 
 # Without build isolation a rebuild compiles only what changed. The headers stay in the checkout.
 $(VENV)/.ferrule: $(NATIVE_SOURCES) $(VENV)/.build $(VENV)/.demo $(VENV)/.xla
