@@ -32,15 +32,14 @@ SIZES: dict[str, Callable[..., tuple[int, ...]]] = {
     "spmv": lambda starts, *_: (len(starts) - 1,),
     "lennard_jones": lambda pos, neighbours, counts: neighbours.shape[::-1],
     "volume_render": lambda origin, stride, grid: (len(grid), len(origin)),
-    "tridiagonal": lambda lower, *_: (lower.shape[1], len(lower) // 4),
+    "tridiagonal": lambda lower, *_: (lower.shape[1], len(lower) // 16),
+    "cholesky": lambda matrix, rhs: (len(matrix) // 16,),
     "monte_carlo": lambda spot, *_: (len(spot), PATHS, PATHS),
     "conv2d": lambda x, filters: (*filters.shape[:2], x.shape[2], len(x) * (x.shape[2] - 2)),
     "selective_scan": lambda x, *_: (*x.shape, x.shape[2]),
     "layer_norm": lambda x, *_: x.shape[::-1],
-    "attention": lambda queries, *_: (*queries.shape[:2], queries.shape[1]),
+    "attention": lambda queries, *_: (queries.shape[1], len(queries)),
 }
-# The problems that also have a function `NAME_scalar`.
-ALSO_SCALAR = ("spmv", "tridiagonal")
 
 
 @functools.cache
@@ -71,6 +70,4 @@ def variants(problem: Problem, gradient: bool) -> Variants:
         return native.split(count, functools.partial(into, empty(shape)))[:1]
 
     kernels = {target: _library(problem.family, target)[name] for target in TARGETS}
-    if name in ALSO_SCALAR:
-        kernels["scalar"] = _library(problem.family, TARGETS[0])[f"{name}_scalar"]
     return {label: functools.partial(run, kernel) for label, kernel in kernels.items()}

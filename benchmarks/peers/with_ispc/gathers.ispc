@@ -10,14 +10,6 @@ export void spmv(INDICES(starts), INDICES(columns), IN(entries), IN(x), OUT(y), 
   }
 }
 
-export void spmv_scalar(INDICES(starts), INDICES(columns), IN(entries), IN(x), OUT(y), RANGE) {
-  for (uniform int row = begin; row < end; ++row) {
-    uniform float sum = 0;
-    for (uniform int64 k = starts[row]; k < starts[row + 1]; ++k) sum += entries[k] * x[columns[k]];
-    y[row] = sum;
-  }
-}
-
 // Lanes along an atom's list.
 export void lennard_jones(IN(pos), INDICES(neighbours), INDICES(counts), OUT(force),
                           uniform int longest, RANGE) {

@@ -1,64 +1,38 @@
 // Solvers and sampling, in ISPC.
 #include "common.isph"
+#include "rows.isph"
 
 #define CHOLESKY_DIMS 12
-#define INTERLEAVED 4  // Systems whose divisions overlap in scalar code.
+#define GROUP 16  // The solvers' ranges count groups of so many systems, which fill whole gangs.
 
-// A system in each lane.
 export void tridiagonal(IN(lower), IN(diagonal), IN(upper), IN(rhs), OUT(x), uniform int n, RANGE) {
-  foreach (system = INTERLEAVED * begin ... INTERLEAVED * end) {
-    float ratios[LONGEST], reduced[LONGEST], ratio = 0, value = 0;
+  for (uniform int first = GROUP * begin; first < GROUP * end; first += programCount) {
+    float left[LONGEST], middle[LONGEST], ratios[LONGEST], values[LONGEST], ratio = 0, value = 0;
+    load_rows(lower + first * n, n, left);
+    load_rows(diagonal + first * n, n, middle);
+    load_rows(upper + first * n, n, ratios);
+    load_rows(rhs + first * n, n, values);
     for (uniform int i = 0; i < n; ++i) {
-      int at = system * n + i;
-      float left = lower[at];
-      float scale = 1 / (diagonal[at] - left * ratio);
-      ratios[i] = ratio = upper[at] * scale;
-      reduced[i] = value = (rhs[at] - left * value) * scale;
+      float scale = 1 / (middle[i] - left[i] * ratio);
+      ratios[i] = ratio = ratios[i] * scale;
+      values[i] = value = (values[i] - left[i] * value) * scale;
     }
-    value = 0;
-    for (uniform int i = n - 1; i >= 0; --i) {
-      value = reduced[i] - ratios[i] * value;
-      x[system * n + i] = value;
-    }
+    for (uniform int i = n - 2; i >= 0; --i) values[i] = value = values[i] - ratios[i] * value;
+    store_rows(x + first * n, n, values);
   }
 }
 
-// With no gathers. The range counts groups of systems.
-export void tridiagonal_scalar(IN(lower), IN(diagonal), IN(upper), IN(rhs), OUT(x), uniform int n,
-                               RANGE) {
-  for (uniform int64 group = begin; group < end; ++group) {
-    uniform float ratios[LONGEST][INTERLEAVED], reduced[LONGEST][INTERLEAVED];
-    uniform float ratio[INTERLEAVED], value[INTERLEAVED];
-    for (uniform int u = 0; u < INTERLEAVED; ++u) ratio[u] = value[u] = 0;
-    for (uniform int i = 0; i < n; ++i) {
-#pragma unroll
-      for (uniform int u = 0; u < INTERLEAVED; ++u) {
-        uniform int64 at = (group * INTERLEAVED + u) * n + i;
-        uniform float scale = 1 / (diagonal[at] - lower[at] * ratio[u]);
-        ratios[i][u] = ratio[u] = upper[at] * scale;
-        reduced[i][u] = value[u] = (rhs[at] - lower[at] * value[u]) * scale;
-      }
-    }
-    for (uniform int u = 0; u < INTERLEAVED; ++u) value[u] = 0;
-    for (uniform int i = n - 1; i >= 0; --i) {
-#pragma unroll
-      for (uniform int u = 0; u < INTERLEAVED; ++u) {
-        value[u] = reduced[i][u] - ratios[i][u] * value[u];
-        x[(group * INTERLEAVED + u) * n + i] = value[u];
-      }
-    }
-  }
-}
-
-// The root's diagonal holds reciprocals.
+// The root takes the matrix's place, with reciprocals on its diagonal.
 export void cholesky(IN(matrix), IN(rhs), OUT(x), RANGE) {
   const uniform int n = CHOLESKY_DIMS;
-  foreach (system = begin ... end) {
+  for (uniform int first = GROUP * begin; first < GROUP * end; first += programCount) {
+    const int system = first + programIndex;
     float root[CHOLESKY_DIMS][CHOLESKY_DIMS], solved[CHOLESKY_DIMS];
+    load_rows(matrix + first * n * n, n * n, &root[0][0]);
 #pragma unroll
     for (uniform int i = 0; i < n; ++i) {
       for (uniform int j = 0; j <= i; ++j) {
-        float rest = matrix[(system * n + i) * n + j];
+        float rest = root[i][j];
         for (uniform int k = 0; k < j; ++k) rest -= root[i][k] * root[j][k];
         root[i][j] = i == j ? 1 / sqrt(rest) : rest * root[j][j];
       }
