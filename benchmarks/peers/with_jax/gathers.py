@@ -1,6 +1,10 @@
 """Loops whose indices and lengths come from the data, in jax.numpy."""
 
+import functools
+from collections.abc import Callable
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.experimental import sparse
 
@@ -41,40 +45,53 @@ def lennard_jones(pos: Array, neighbours: Array, counts: Array, size: int, by_ro
     return in_chunks(force, size, pos, neighbours, counts)
 
 
-def sample(grid: Array, point: list[Array]) -> tuple[Array, Array, Array]:
-    """Whether each point is inside the grid, and the density and colour there."""
-    n = len(grid)
-    inside = jnp.stack([(a >= 0) & (a < n - 1) for a in point]).all(0)
-    i, j, k = (jnp.clip(a.astype(int), 0, n - 2) for a in point)
-    shares = [(a - cell)[..., None] for a, cell in zip(point, (i, j, k), strict=True)]
+def sampler(grid: Array, by_cells: bool) -> Callable[[Array], tuple[Array, Array, Array]]:
+    """A function from points to whether each is inside the grid, and its density and colour.
 
-    def along(axis: int, at: Array) -> Array:
-        if axis == 3:
-            return take(grid.reshape(-1, 2), at)
-        low, high = along(axis + 1, at), along(axis + 1, at + n ** (2 - axis))
-        return low + shares[axis] * (high - low)
+    It gathers 16 numbers one by one or, `by_cells`, as one row of a table made for the purpose.
+    """
+    n, flat = len(grid), grid.ravel()
+    offsets = [2 * ((i * n + j) * n + k) + c for i, j, k, c in np.ndindex(2, 2, 2, 2)]
+    cells = jnp.stack([jnp.roll(flat, -offset)[::2] for offset in offsets], 1)
 
-    both = along(0, (i * n + j) * n + k)
-    return inside, both[..., 0], both[..., 1]
+    def sample(point: Array) -> tuple[Array, Array, Array]:
+        inside = functools.reduce(jnp.logical_and, [(a >= 0) & (a < n - 1) for a in point])
+        i, j, k = (jnp.clip(a.astype(int), 0, n - 2) for a in point)
+        cell = (i * n + j) * n + k
+        if by_cells:
+            near = list(jnp.moveaxis(take(cells, cell), -1, 0))
+        else:
+            near = [take(flat, 2 * cell + offset) for offset in offsets]
+        for share in (point[0] - i, point[1] - j, point[2] - k):
+            half = len(near) // 2
+            near = [a + share * (b - a) for a, b in zip(near[:half], near[half:], strict=True)]
+        return inside, *near
+
+    return sample
 
 
-@form("volume_render", "all samples at once")
+@form("volume_render", "all samples at once", values=False)
 def volume_render_at_once(origin: Array, stride: Array, grid: Array) -> Array:
-    steps = jnp.arange(96.0)[:, None]
-    inside, density, colour = sample(grid, list(origin.T[:, None] + steps * stride.T[:, None]))
+    points = origin.T[:, None] + jnp.arange(96.0)[:, None] * stride.T[:, None]
+    inside, density, colour = sampler(grid, by_cells=True)(points)
     clear = jnp.exp(density - density.cumsum(0))
     return jnp.where(inside & (clear >= 0.01), clear * (1 - jnp.exp(-density)) * colour, 0).sum(0)
 
 
 @form("volume_render", "while", gradients=False, stop_early=True)
-@form("volume_render", "scan", stop_early=False)
-def volume_render(origin: Array, stride: Array, grid: Array, stop_early: bool) -> Array:
+@form("volume_render", "scan", gradients=False, stop_early=False)
+@form("volume_render", "scan by cells", values=False, stop_early=False, by_cells=True)
+def volume_render(
+    origin: Array, stride: Array, grid: Array, stop_early: bool, by_cells: bool = False
+) -> Array:
+    sample = sampler(grid, by_cells)
+
     def render(origin: Array, stride: Array) -> Array:
         origin, stride = origin.T, stride.T
 
         def march(step: Array, rays: Rays) -> Rays:
             going, clear, light = rays
-            inside, density, colour = sample(grid, list(origin + step * stride))
+            inside, density, colour = sample(origin + step * stride)
             going &= inside
             passed = jnp.where(going, jnp.exp(-density), 1)
             light += clear * (1 - passed) * colour
