@@ -5,7 +5,7 @@ template <int K>
 static INLINE float scene(const Vec3& p, In spheres) {
   float nearest = p.y + 1;
   for (int s = 0; s < K; ++s) {
-    Vec3 d = p - load(spheres + 4 * s);
+    Vec3 d = p - load(spheres + 4L * s);
     nearest = min(nearest, sqrt(dot(d, d)) - spheres[4 * s + 3]);
   }
   return nearest;
@@ -13,7 +13,8 @@ static INLINE float scene(const Vec3& p, In spheres) {
 
 template <int K, int Side>
 ITEM sphere_trace(long pixel, In spheres, RESULTS) {
-  Vec3 ray = unit({(pixel % Side + 0.5f) / Side - 0.5f, 0.5f - (pixel / Side + 0.5f) / Side, 1});
+  const long i = pixel / Side, j = pixel % Side;
+  Vec3 ray = unit({(j + 0.5f) / Side - 0.5f, 0.5f - (i + 0.5f) / Side, 1});
   float t = 0;
   bool hit = false;
   for (int step = 0; step < 64 && t < 20; ++step) {
@@ -39,7 +40,7 @@ template <int N>
 ITEM nbody(long i, In pos, In mass, RESULTS) {
   Vec3 here = load(pos + 3 * i), pull{0, 0, 0};
   for (int j = 0; j < N; ++j) {
-    Vec3 d = load(pos + 3 * j) - here;
+    Vec3 d = load(pos + 3L * j) - here;
     float r2 = dot(d, d) + 0.01f;
     pull = pull + d * (mass[j] / (r2 * sqrt(r2)));
   }
@@ -48,8 +49,9 @@ ITEM nbody(long i, In pos, In mass, RESULTS) {
 
 template <int H, int W>
 ITEM warp(long pixel, In image, In flow, RESULTS) {
-  float y = min(max(pixel / W + flow[2 * pixel], 0), H - 1);
-  float x = min(max(pixel % W + flow[2 * pixel + 1], 0), W - 1);
+  const long i = pixel / W, j = pixel % W;
+  float y = min(max(i + flow[2 * pixel], 0), H - 1);
+  float x = min(max(j + flow[2 * pixel + 1], 0), W - 1);
   int y0 = min(y, H - 2), x0 = min(x, W - 2), at = y0 * W + x0;
   float fy = y - y0, fx = x - x0;
   float top = (1 - fx) * image[at] + fx * image[at + 1];
