@@ -1,4 +1,4 @@
-"""ISPC for AVX2, with gangs of 8 and of 16, and its default maths. Values only."""
+"""ISPC with its default maths, for AVX2 and, where the CPU has it, AVX-512. Values only."""
 
 import ctypes
 import functools
@@ -19,6 +19,8 @@ if not COMPILER:
     raise ImportError("no ispc on PATH or in $ISPC")
 VERSION = subprocess.check_output([COMPILER, "--version"], text=True).split(", ")[1].split()[0]
 TARGETS = ["avx2-i32x8", "avx2-i32x16"]
+if "avx512vl" in Path("/proc/cpuinfo").read_text():
+    TARGETS.append("avx512skx-i32x16")
 
 # From the arguments: the sizes that a kernel takes, and the length of the loop that threads share.
 SIZES: dict[str, Callable[..., tuple[int, ...]]] = {
