@@ -39,9 +39,14 @@ def tridiagonal(*arrays: Array, size: int) -> Array:
 
 @form("cholesky", "library")
 def cholesky_by_library(matrix: Array, rhs: Array) -> Array:
+    """Its gradient is one more solve, and does not go through the factorisation."""
     whole = jnp.tril(matrix) + jnp.tril(matrix, -1).mT
-    root = lax.linalg.cholesky(whole, symmetrize_input=False)
-    return jax.scipy.linalg.cho_solve((root, True), rhs[..., None])[..., 0]
+    root = lax.linalg.cholesky(lax.stop_gradient(whole), symmetrize_input=False)
+
+    def solve(_: object, rhs: Array) -> Array:
+        return jax.scipy.linalg.cho_solve((root, True), rhs[..., None])[..., 0]
+
+    return lax.custom_linear_solve(lambda x: jnp.matvec(whole, x), rhs, solve, symmetric=True)
 
 
 @form("cholesky", "by columns", size=8192)
