@@ -107,7 +107,7 @@ $(PEERS)/.site: $(VENV)/.python pyproject.toml
 	touch $@
 
 $(abspath $(PEERS))/ispc/bin/ispc:
-	@command -v micromamba > /dev/null || { echo "Put ispc or micromamba on PATH, or set ISPC."; exit 1; }
+	@command -v micromamba > /dev/null || { echo "Put ispc or micromamba on PATH."; exit 1; }
 	micromamba create --quiet --yes --prefix $(abspath $(PEERS))/ispc --channel conda-forge ispc
 
 # Without build isolation a rebuild compiles only what changed. The headers stay in the checkout.
