@@ -148,6 +148,12 @@ FERRULE_FORCE_INLINE V<u64> exact_div(V<u64> x) {
   return V<u64>(sign(x) / Divisor);
 }
 
+/// Machines divide no vector of integers, but doubles hold these and their quotient well enough.
+template <class Word>
+FERRULE_FORCE_INLINE V<u32> quotient(V<u32> a, V<u32> b) {
+  return V<u32>(convert<Word>(convert<double>(V<Word>(a)) / convert<double>(V<Word>(b))));
+}
+
 #define FERRULE_BY_LANE(name)                                   \
   template <Vector T>                                           \
   FERRULE_FORCE_INLINE auto name(T x) {                         \

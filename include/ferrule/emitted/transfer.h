@@ -196,9 +196,9 @@ FERRULE_FORCE_INLINE void accumulate(T* to, Strided at, Mask m, V<T> x) {
 template <class T, class Offsets>
 FERRULE_FORCE_INLINE V<T> load(const T* from, Likely<Offsets> at, Mask m) {
   if (at.holds(m)) return load(from + at.offsets[0], Every<1>{}, m);
-  // At a border, most lanes follow the first or else the last, and the others few elements.
+  // At a border, most lanes follow the middle one, and the others few elements.
   const Offsets starts = at.offsets - ramp<Lane<Offsets>>(0, 1);
-  const auto start = starts[starts[0] == starts[1] ? 0 : kLanes - 1];
+  const auto start = starts[__builtin_popcountll(running(m)) / 2];
   const Mask follows = m & mask(starts == start);
   V<T> x = load(from + start, Every<1>{}, follows);
   for (Mask rest = m & opposite(follows); any(rest);) {

@@ -20,7 +20,8 @@ class Interior {
  public:
   explicit Interior(Node* loop) : loop_(loop) {
     offsets[loop->loop->counter] = Linear();
-    walk(loop->body, [&](Node* node) { visit(node); });
+    moving_.insert(loop->loop->counter);
+    survey(loop->body, false);
   }
 
   /// In the interior each of these values is the loop's counter plus its offset, modulo its type.
@@ -60,6 +61,25 @@ class Interior {
     if (value->type == Type::i64) return;
     at_least(value, INT32_MIN);
     below(value, int64_t{INT32_MAX} + 1);
+  }
+
+  /// In a branch that `moves` with the counter, an index may be meant only for the border.
+  void survey(const Block& nodes, bool moves) {
+    for (Node* node : nodes) {
+      if (std::ranges::any_of(node->args, [&](Value arg) { return moving_.contains(arg); }))
+        moving_.insert(node);
+      if (node->op == Op::check && !moves) pass_check(node);
+      visit(node);
+      survey(node->body, moves || moving_.contains(node));
+    }
+  }
+
+  void pass_check(Node* check) {
+    const auto extent = term(check->args[1]);
+    if (!extent || !offsets.contains(check->args[0])) return;
+    at_least(check->args[0], 0);
+    below(check->args[0], *extent);
+    outcomes[check] = true;
   }
 
   void visit(Node* node) {
@@ -117,6 +137,7 @@ class Interior {
   }
 
   Node* loop_;
+  std::unordered_set<Value> moving_;
   Ranges ranges_{kLongestForLanes};
 };
 
@@ -156,7 +177,7 @@ class Splitter : public Rewriter {
     }
     if (!is_inside_) return copy(node);
     if (const auto found = interior_.outcomes.find(node); found != interior_.outcomes.end())
-      return b.truth(found->second);
+      return node->op == Op::check ? nullptr : b.truth(found->second);
     const auto found = interior_.offsets.find(node);
     if (found == interior_.offsets.end()) return copy(node);
     Value wide = b.binary(Op::add, built(found->second), get(loop_->loop->counter));

@@ -317,6 +317,12 @@ void CpuPrinter::varying_value(Node* node) {
   // An idle lane must not divide by zero.
   if (is_division(node) && !(operands[1]->is_constant() && operands[1]->number > 0)) {
     args[1] = format("select($0, $1, decltype($1){} + 1)", {mask_, args[1]});
+    if (in_words || node->type == Type::i32) {
+      const bool is_signed = op == Op::sdiv || op == Op::srem;
+      return define(node, format(op >= Op::srem ? "V<u32>($1 - $2 * quotient<$0>($1, $2))"
+                                                : "quotient<$0>($1, $2)",
+                                 {is_signed ? "i32" : "u32", args[0], args[1]}));
+    }
   }
   const bool is_cut = is_narrow(node) && !in_words;
   const std::string text = expression(node, args, is_cut ? "V<u64>" : type_of(node));

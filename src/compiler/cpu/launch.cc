@@ -9,6 +9,9 @@
 namespace ferrule::compiler {
 namespace {
 
+// So many points share a gang's staged rows, which pays for staging them.
+constexpr int kSharingRows = 32;
+
 /// For each access to a row that belongs to its point, the array as one of rows.
 using Rows = std::unordered_map<const Node*, Buffer*>;
 
@@ -58,7 +61,7 @@ bool uses(Value value, Value coordinate, int depth = 0) {
 }
 
 /// The axis of the Index along which points share the most vectors in their loops, or -1.
-int axis_to_jam(Module& module) {
+int axis_to_jam(Module& module, const Rows& rows) {
   const auto is_private = [](Node* node) {
     return node->op == Op::call ||
            (node->buffer && node->op != Op::check && node->buffer->space != Space::argument &&
@@ -68,8 +71,9 @@ int axis_to_jam(Module& module) {
   if (last < 1 || any_node(module.kernel(), is_private) ||
       count_nodes(module.kernel()) > kLargestJammed)
     return -1;
-  int best = -1, most = 0;
-  for (int axis = last - 1; axis >= 0; --axis) {
+  int best = -1, most = 0, row_axes = 1;
+  for (const auto& row : rows) row_axes = std::max(row_axes, row.second->row_axes);
+  for (int axis = last - row_axes; axis >= 0; --axis) {
     const Module::Extent& extent = module.extents[module.grid[axis]];
     if (extent.op == 'c' && extent.left < (axis == last - 1 ? 1 : 2) * kJammed) continue;
     Value own = coordinate_of(module, axis), lane = coordinate_of(module, last);
@@ -89,7 +93,7 @@ class Launcher : public Rewriter {
       : Rewriter(module),
         current_(module.add(Buffer{.name = "member", .type = Type::i64})),
         rows_(find_rows(module)),
-        jammed_axis_(large && rows_.empty() ? axis_to_jam(module) : -1) {}
+        jammed_axis_(large ? axis_to_jam(module, rows_) : -1) {}
 
   void run() {
     for (std::size_t i = 1; i < module.functions.size(); ++i) {
@@ -133,33 +137,37 @@ class Launcher : public Rewriter {
     for (const int slot : module.grid) points = b.binary(Op::mul, points, b.extent(slot));
     coordinates_.resize(module.grid.size());
     cut(begin, end, points, [&](Value member, Value first, Value last) {
-      const auto row = [&](Value from, Value to) {
-        count(from, to, Schedule::invocations, [&](Value column) {
-          coordinates_.back() = column;
-          jammed_axis_ < 0 ? invocation(member) : neighbours(member);
-        });
-      };
-      if (module.grid.size() == 1) return row(first, last);
+      if (module.grid.size() == 1) return row(member, first, last);
       cut(first, last, width, [&](Value number, Value from, Value to) {
         for (std::size_t axis = module.grid.size() - 2; axis > 0; --axis) {
           coordinates_[axis] = b.binary(Op::urem, number, b.extent(module.grid[axis]));
           number = b.binary(Op::udiv, number, b.extent(module.grid[axis]));
         }
         coordinates_[0] = number;
-        row(from, to);
+        row(member, from, to);
       });
     });
   }
 
-  /// The first of a few points along an axis runs them all.
-  void neighbours(Value member) {
-    Value first = coordinates_[jammed_axis_], most = b.index(kJammed);
+  void row(Value member, Value from, Value to) {
+    const auto columns = [&](const std::function<void()>& body) {
+      count(from, to, Schedule::invocations, [&](Value column) {
+        coordinates_.back() = column;
+        body();
+      });
+    };
+    if (jammed_axis_ < 0) return columns([&] { invocation(member); });
+    // The first of a few points along that axis runs them all.
+    Value first = coordinates_[jammed_axis_],
+          most = b.index(rows_.empty() ? kJammed : kSharingRows);
+    Value left = b.binary(Op::sub, b.extent(module.grid[jammed_axis_]), first);
     b.when(b.compare(Op::eq, b.binary(Op::urem, first, most), b.index(0)), [&] {
-      Value left = b.binary(Op::sub, b.extent(module.grid[jammed_axis_]), first);
-      Node* loop = b.open_loop(b.binary(Op::smin, b.binary(Op::smax, left, b.index(1)), most));
-      coordinates_[jammed_axis_] = b.binary(Op::add, first, loop->loop->counter);
-      invocation(member);
-      b.close_loop();
+      columns([&] {
+        Node* loop = b.open_loop(b.binary(Op::smin, b.binary(Op::smax, left, b.index(1)), most));
+        coordinates_[jammed_axis_] = b.binary(Op::add, first, loop->loop->counter);
+        invocation(member);
+        b.close_loop();
+      });
     });
   }
 

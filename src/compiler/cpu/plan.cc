@@ -71,15 +71,13 @@ class Planner {
     plan_.lanes = lanes;
     if (across_invocations) return invocations_ ? ganged() : Plan();
     if (lanes == 0) plan_.lanes = plan_.is_long ? std::max(4, per_register_) : 2 * per_register_;
-    const Node* launch = nullptr;
-    for (const Block* block = &module_.functions[0].body; !launch;) {
-      // The loops of the launch come last, and are one for the members and at most two more.
-      const auto loop = std::ranges::find_if(*block, [](Node* each) { return each->loop; });
-      if (loop == block->end()) return plan_;
-      launch = (*loop)->depth == std::min<int>(std::ssize(module_.grid), 2) ? *loop : nullptr;
-      block = &(*loop)->body;
-    }
-    plan_.cost = in_turn(launch->body);
+    // The loops of the launch are one for the members and at most two more.
+    any_node(module_.functions[0].body, [&](Node* node) {
+      const bool is_innermost =
+          node->loop && node->depth == std::min<int>(std::ssize(module_.grid), 2);
+      if (is_innermost) plan_.cost = in_turn(node->body);
+      return is_innermost;
+    });
     return plan_;
   }
 
@@ -174,8 +172,9 @@ class Planner {
       } else if (!shapes(node).is_varying()) {
         cost += weight(node);
       } else {
+        const auto is_wide = [&](Value arg) { return !ranges_.of(arg).fits(Type::i32); };
         const bool by_lane = node->op >= Op::sdiv && node->op <= Op::urem &&
-                             (node->type == Type::i64 || !node->args[1]->is_constant());
+                             std::ranges::any_of(node->args, is_wide);
         cost += weight(node) * (by_lane ? plan_.lanes : registers(node->type));
       }
     }
