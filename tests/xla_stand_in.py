@@ -5,6 +5,7 @@ The structs restate the parts of XLA's C API that a handler touches.
 
 import ctypes
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -179,6 +180,24 @@ def call_op(fn, *args, device, stream, alias=True):
         outputs[(pair.output_tuple_indices or [0])[0]] = inputs[pair.operand_index]
     call_lowered(op, inputs, outputs, device=device, stream=stream)
     return outputs
+
+
+def use_host_driver(monkeypatch):
+    """Has callbacks fill host memory for CUDA's driver. Returns the streams of those fills."""
+    streams = []
+
+    def queue(work):
+        def function(target, source, size, stream):
+            streams.append(stream.value)
+            work(target.value, source.value, size.value)
+
+        return function
+
+    driver = SimpleNamespace(
+        cuMemsetD8Async=queue(ctypes.memset), cuMemcpyDtoDAsync_v2=queue(ctypes.memmove)
+    )
+    monkeypatch.setattr("ferrule._callbacks.cuda._driver", lambda: driver)
+    return streams
 
 
 def host_view(buffer):

@@ -13,7 +13,6 @@
 
 #include "callback/interpreter.h"
 #include "callback/invocation.h"
-#include "callback/unwritten.h"
 #include "ferrule/abi.h"
 
 namespace ferrule::callback {
@@ -38,7 +37,7 @@ struct Parameter {
   std::int64_t item_bytes;
   bool whole_batch;
   std::vector<int> extents;
-  bool writable = role != "In", overwritten = role == "Out";
+  bool writable = role != "In";
 
   std::int64_t member_size(const FerruleCall& call) const {
     std::int64_t size = 1;
@@ -140,19 +139,15 @@ class Entry {
   void run_on_views(Invocation& invocation, nb::handle function, const FerruleCall& call,
                     std::int64_t first, std::int64_t count) const {
     nb::dict keywords;
-    Unwritten unwritten;
     Shape shape;
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       const Parameter& p = parameters_[i];
       p.get_shape(call, count, shape);
-      nb::handle view =
+      keywords[p.keyword] =
           invocation.lend(p.name, -1, address(call, i, first), p.dtype, shape, p.writable);
-      if (p.overwritten && !cuda_) unwritten.mark(p.name, as_array(view));
-      keywords[p.keyword] = view;
     }
     if (!context_keyword_.is_none()) keywords[context_keyword_] = invocation.context();
     invocation.run(function, nb::tuple(), std::move(keywords));
-    unwritten.check();
   }
 
   nb::object addresses(const FerruleCall& call, std::int64_t first, std::int64_t count) const {
@@ -175,11 +170,11 @@ class Entry {
     return static_cast<std::byte*>(call.data[array]) + elements * parameters_[array].item_bytes;
   }
 
-  /// On CUDA it falls to the entry to give each InOut and Sum its starting value.
+  /// On CUDA it falls to the entry to give each result its starting value.
   void start_results(const FerruleCall& call) const {
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       const Parameter& p = parameters_[i];
-      if (!p.writable || p.overwritten || call.initial[i] == call.data[i]) continue;
+      if (!p.writable || call.initial[i] == call.data[i]) continue;
       std::int64_t bytes = p.item_bytes * p.member_size(call);
       for (std::int64_t axis = 0; axis < call.batch_rank; ++axis) {
         if (call.strides[i * call.batch_rank + axis] != 0) bytes *= call.batch[axis];

@@ -3,6 +3,9 @@
 #ifndef FERRULE_SRC_CALLBACK_TARGETS_H_
 #define FERRULE_SRC_CALLBACK_TARGETS_H_
 
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
 #include <string>
 
 #include "callback/attributes.h"
@@ -25,6 +28,7 @@ struct Target {
     InPython in_python;
     try {
       WithoutJax without_jax;
+      clear_results(frame, place);
       Invocation invocation(place);
       nb::object inputs = lend(invocation, "inputs", xla::operands(frame), false);
       nb::object outputs = lend(invocation, "outputs", xla::results(frame), true);
@@ -36,6 +40,31 @@ struct Target {
     } catch (const std::exception& error) {
       throw std::runtime_error(name + ": " + error.what());
     }
+  }
+
+  /// A result that is aliased to an operand starts as that operand, and any other at zero.
+  static void clear_results(const XLA_FFI_CallFrame& frame, const Place& place) {
+    for (const XLA_FFI_Buffer* result : xla::results(frame)) {
+      const std::int64_t bytes = bytes_of(*result);
+      const auto is_alias = [&](const XLA_FFI_Buffer* operand) {
+        return operand->data == result->data && bytes_of(*operand) > 0;
+      };
+      if (bytes == 0 || std::ranges::any_of(xla::operands(frame), is_alias)) continue;
+      if (place.cuda) {
+        helpers->fill_on_cuda(reinterpret_cast<std::uintptr_t>(result->data), 0, bytes,
+                              reinterpret_cast<std::uintptr_t>(place.stream));
+      } else {
+        std::memset(result->data, 0, bytes);
+      }
+    }
+  }
+
+  /// Zero for a token, and for a type that cannot be lent.
+  static std::int64_t bytes_of(const XLA_FFI_Buffer& buffer) {
+    const xla::Dtype* dtype = xla::find_dtype(buffer.dtype);
+    std::int64_t bytes = dtype ? dtype->bytes : 0;
+    for (const std::int64_t length : xla::shape(buffer)) bytes *= length;
+    return bytes;
   }
 
   static nb::object lend(Invocation& invocation, std::string_view name,

@@ -22,6 +22,11 @@ X = np.arange(6, dtype=np.float32).reshape(2, 3)
 _numbers = itertools.count()
 
 
+@pytest.fixture(autouse=True)
+def streams(monkeypatch):
+    return xla_stand_in.use_host_driver(monkeypatch)
+
+
 @pytest.fixture
 def handlers(monkeypatch):
     """Registers a callback, and gives the handler that XLA would get for each platform."""
@@ -185,21 +190,7 @@ def test_a_declared_callback_runs_for_each_member_on_xlas_stream():
     assert seen == 4 * [("cuda", DEVICE, STREAM, (3,), False, True)]
 
 
-def test_starting_values_are_set_on_xlas_stream(monkeypatch):
-    streams = []
-
-    def queue(work):
-        def function(target, source, size, stream):
-            streams.append(stream.value)
-            work(target.value, source.value, size.value)
-
-        return function
-
-    driver = SimpleNamespace(
-        cuMemsetD8Async=queue(ctypes.memset), cuMemcpyDtoDAsync_v2=queue(ctypes.memmove)
-    )
-    monkeypatch.setattr("ferrule._callbacks.cuda._driver", lambda: driver)
-
+def test_starting_values_are_set_on_xlas_stream(streams):
     @ferrule.callback(x=InOut("n"), total=Sum("n"))
     def accumulate(x, total):
         host_view(total)[...] += host_view(x)
@@ -210,6 +201,21 @@ def test_starting_values_are_set_on_xlas_stream(monkeypatch):
     np.testing.assert_array_equal(doubled, 2 * x)
     np.testing.assert_array_equal(total, x.sum(1, keepdims=True))
     assert streams == [STREAM, STREAM]
+
+
+def test_an_out_starts_at_zero(streams):
+    @ferrule.callback(x=In("n"), y=Out("n"))
+    def middle(x, y):
+        host_view(y)[1] += host_view(x)[1]
+
+    (y,) = call_op(middle, X, device=0, stream=STREAM)
+    assert (y.tolist(), streams) == ([[0, 1, 0], [0, 4, 0]], [STREAM])
+
+
+def test_a_targets_output_starts_at_zero_unless_it_is_an_input(handlers, streams):
+    x, y = X.copy(), X.copy()
+    xla_stand_in.call(handlers(lambda *_: None)["CUDA"], [x], [x, y], device=0, stream=STREAM)
+    assert (x.tolist(), y.any(), streams) == (X.tolist(), False, [STREAM])
 
 
 def test_xla_may_not_record_a_declared_callback_into_a_graph():

@@ -118,6 +118,13 @@ def test_an_in_out_argument_leaves_the_callers_array_as_it_was(wrap):
 
 
 @pytest.mark.parametrize("wrap", SCATTERS)
+def test_an_output_starts_at_zero(wrap):
+    scatter = wrap(in_out_argnames=None, output_dims=5)
+    twice = jax.jit(lambda x: scatter(INDEX[0], scatter(INDEX[1], x + 1)[0][:4] + 1)[0])
+    assert twice(VALUES[0]).tolist() == [1, 1, 0, 0, 12]
+
+
+@pytest.mark.parametrize("wrap", SCATTERS)
 def test_by_default_vmap_gives_each_member_its_own_scatter(wrap):
     mapped = jax.vmap(jax.vmap(wrap(), (None, 0, None)), (0, None, None))
     want = [[X + np.bincount(index, values, 5) for values in VALUES] for index in INDEX]

@@ -56,6 +56,7 @@ def gpu(monkeypatch):
         gpu.launches.append((stream or gpu.current[-1]).place)
         launch(*args, **options)
 
+    xla_stand_in.use_host_driver(monkeypatch)
     monkeypatch.setattr(wp, "is_cuda_available", lambda: True)
     monkeypatch.setattr(wp, "get_cuda_device", lambda ordinal: asked.append(ordinal) or cpu)
     monkeypatch.setattr(wp, "Stream", Stream)
@@ -149,6 +150,16 @@ def test_staged_modes_capture_once_and_copy_the_arrays_named(gpu, mode, staged):
     assert len(gpu.launches) == 1
 
 
+@pytest.mark.parametrize("mode", GraphMode)
+def test_an_output_starts_at_zero_in_each_call(gpu, mode):
+    def add(index: wp.array[int], values: wp.array[float], bins: wp.array[float]):
+        wp.launch(kernels.scatter, dim=index.shape, inputs=[index, values, bins])
+
+    call, index = jax_callable(add, 1, mode), np.int32([1, 1, 3, 3, 3])
+    for _ in range(2):
+        assert gpu.call(call, index, X)[0].tolist() == [0, 1, 0, 9, 0]
+
+
 def look_up(index: wp.array[int], table: wp.array[float], y: wp.array[float]):
     wp.launch(kernels.gather_squares, dim=index.shape, inputs=[index, table, y])
 
@@ -187,6 +198,7 @@ def test_calls_on_concrete_arrays_share_a_graph_and_copy_every_argument(gpu, kee
 
 
 def test_a_warp_without_cuda_fails_the_call_clearly(monkeypatch):
+    xla_stand_in.use_host_driver(monkeypatch)
     monkeypatch.setattr(wp, "is_cuda_available", lambda: False)
     with pytest.raises(HandlerError, match="does not include CUDA support"):
         xla_stand_in.call_op(lambda x: jax_kernel(kernels.scale)(x, 3.0), X, device=0, stream=1)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from ferrule._callbacks.definition import PythonDefinition
 from ferrule._callbacks.names import Names
+from ferrule._callbacks.rebinding import refusing_rebinds
 from ferrule._ops import values
 from ferrule._ops.op import Op
 from ferrule._signature import dtypes
@@ -43,7 +44,7 @@ class In(_Array):
 
 
 class Out(_Array):
-    """A result of a callback, of which it writes every element."""
+    """A result of a callback, which starts at zero."""
 
     _role = Role.OUT
 
@@ -75,9 +76,9 @@ class Callback(Op):
             validate(signature)
         except (TypeError, ValueError) as error:
             raise type(error)(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
-        super().__init__(
-            PythonDefinition(signature, _by_keyword(function, own), names, source=function)
-        )
+        results = [p.name for p in signature.results]
+        call = refusing_rebinds(_by_keyword(function, own), function, results)
+        super().__init__(PythonDefinition(signature, call, names, source=function))
         self._declaration = function, arrays, effect
         self.__module__ = getattr(function, "__module__", __name__)
         self.__qualname__ = getattr(function, "__qualname__", name)

@@ -10,6 +10,7 @@ import numpy as np
 from ferrule import _callback as trampoline
 from ferrule._callbacks.context import context
 from ferrule._callbacks.cuda import CudaArray, call_on_cuda, fill_on_cuda
+from ferrule._callbacks.rebinding import NeverWritten
 from ferrule._jax.compat import trace_settings
 
 __all__ = ["trampoline"]
@@ -32,6 +33,8 @@ class _Refusal(jax.core.Trace):  # type: ignore[misc,unused-ignore]
 
 def _describe(error: BaseException) -> bytes:
     """The message of a failed call: the exception first, then its traceback."""
+    if isinstance(error, NeverWritten):
+        return str(error).encode()
     summary = traceback.format_exception_only(error)[0].strip()
     if "no_execution" in summary:  # A compiled function passes through no trace.
         summary = _NO_JAX

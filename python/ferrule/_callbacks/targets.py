@@ -28,9 +28,10 @@ _registering = threading.RLock()  # Calls never take it.
 def register_callback(name: str, fn: Handler, *, graph_compatible: bool = False) -> None:
     """Registers `fn(inputs, outputs, attrs, ctx)` for `jax.ffi.ffi_call`, on the CPU and CUDA.
 
-    `inputs` and `outputs` are lists of views of XLA's buffers, valid until `fn` returns. `attrs`
-    holds the call's keywords, and `ctx` has `platform`, `device` and `stream`. Registering a name
-    again replaces its function, in programs that are already compiled too.
+    `inputs` and `outputs` are lists of views of XLA's buffers, valid until `fn` returns. An output
+    starts at zero, unless it is aliased to an input. `attrs` holds the call's keywords, and `ctx`
+    has `platform`, `device` and `stream`. Registering a name again replaces its function, in
+    programs that are already compiled too.
 
     `graph_compatible` lets XLA record the call into a CUDA graph and replay that without running
     `fn`, which must then do nothing but queue work on `ctx.stream`.

@@ -77,6 +77,9 @@ class Graphs:
             staged = self._staged[key, owner] = _Staged(_capture(work, own), own)
         else:
             _copy(staged.arrays, arrays, self._arguments if owner is None else self._copied_in)
+            for array, is_argument in zip(staged.arrays, self._arguments, strict=True):
+                if not is_argument and array.size:
+                    array.zero_()
         wp.capture_launch(staged.graph)
         _copy(arrays, staged.arrays, self._copied_out)
 
