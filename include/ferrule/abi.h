@@ -50,6 +50,12 @@ typedef struct FerruleMailbox {
   char text[1008];
 } FerruleMailbox;
 
+/* Where a thread goes in place of ending the process: when its stack overflows, a division traps,
+ * or `std::terminate` is called. `leave` does not return. It is null outside an op's code. */
+typedef struct FerruleRescue {
+  void (*leave)(const char* why);
+} FerruleRescue;
+
 /* What the runtime does for an op's code. Any thread of a call may ask. */
 typedef struct FerruleServices {
   /* The size of XLA's CPU pool; 1 where there is none. */
@@ -76,6 +82,9 @@ typedef struct FerruleServices {
    * aligned to 64 bytes; or null. The first `kept` bytes stay. With no `bytes`, the code is done
    * with the area. */
   void* (*grow_area)(int area, int64_t bytes, int64_t kept);
+
+  /* From version 2 on. It lasts as long as the thread, which need not be one of a call. */
+  FerruleRescue* (*rescue_of_this_thread)(void);
 } FerruleServices;
 
 /* Batch members and their arrays. All of it is valid only until `FerruleRun` returns.

@@ -21,9 +21,6 @@
 
 // FERRULE_READING is defined while Clang turns a kernel into the compiler's input. Views, sums and
 // Teams are then calls of ferrule/reading/markers.h, and the compiler adds the checks.
-#if defined(FERRULE_CHECKED) && !defined(FERRULE_READING)
-#define FERRULE_CHECKED_VIEWS
-#endif
 
 namespace ferrule::detail {
 

@@ -9,13 +9,10 @@
 #include <type_traits>
 
 #include "ferrule/abi.h"
+#include "ferrule/cpu/failure.h"
 #include "ferrule/cpu/lane.h"
 #include "ferrule/state/fence.h"
 #include "ferrule/state/key.h"
-
-#if defined(FERRULE_CHECKED)
-#include "ferrule/checked/observer.h"
-#endif
 
 struct CUstream_st;  // A `cudaStream_t` points to this.
 
@@ -26,14 +23,15 @@ namespace detail {
 template <class Work>
 class Guarded {
  public:
-  explicit Guarded(Work work) : work_(work) {}
+  Guarded(const FerruleCall& call, Work work) : call_(call), work_(work) {}
 
   /// Safe on several threads at once. Returns whether `work` came to its end.
   template <class... Arguments>
   static bool run(void* self, Arguments... arguments) noexcept {
     Guarded& guarded = *static_cast<Guarded*>(self);
     try {
-      guarded.work_(arguments...);
+      cpu::Exit exit(&guarded.call_, guarded.call_.services, true);
+      exit.run([&] { guarded.work_(arguments...); });
       return true;
     } catch (...) {
       if (!__atomic_exchange_n(&guarded.failed_, true, __ATOMIC_RELAXED)) {
@@ -48,6 +46,7 @@ class Guarded {
   }
 
  private:
+  const FerruleCall& call_;
   Work work_;
   bool failed_ = false;
   std::exception_ptr error_;
@@ -75,13 +74,7 @@ class Context {
   /// pool. An exception stops the loop, and is thrown here once all threads have left it.
   template <class F>
   void parallel_for(std::int64_t count, F&& f) const {
-#if defined(FERRULE_CHECKED)
-    detail::checked::Watch* const watch = detail::checked::observer;
-#endif
     const auto range = [&](std::int64_t begin, std::int64_t end) {
-#if defined(FERRULE_CHECKED)
-      const detail::checked::Observing observing(watch);
-#endif
       for (std::int64_t i = begin; i < end; ++i) f(std::int64_t{i});
     };
     if (count <= 0) return;
@@ -113,8 +106,9 @@ class Context {
     (key.add(arguments), ...);
     // An address on the stack, as `this` is, tells the runtime not to keep the state.
     if (points_to_scalar_ && points_to_scalar_(key)) key.add(this);
-    detail::Guarded make(
-        [&](FerruleState* state) { *state = Kept::make(static_cast<Arguments&&>(arguments)...); });
+    detail::Guarded make(call_, [&](FerruleState* state) {
+      *state = Kept::make(static_cast<Arguments&&>(arguments)...);
+    });
     __atomic_store_n(&took_state_, true, __ATOMIC_RELAXED);
     auto* const kept = static_cast<Kept*>(call_.services->take_state(
         &call_, key.words(), key.size(),
@@ -134,7 +128,7 @@ class Context {
   void share(std::int64_t count, Range range) const {
     static std::int64_t cost = 0;
     using Body = detail::Guarded<Range>;
-    Body body(range);
+    Body body(call_, range);
     call_.services->parallel_for(
         &call_, count,
         [](void* self, std::int64_t begin, std::int64_t end) -> int {

@@ -9,6 +9,7 @@
 
 #include "ferrule/config.h"
 #include "ferrule/context.h"
+#include "ferrule/cpu/standard_array.h"
 #include "ferrule/cuda/standard_library.h"
 #include "ferrule/math.h"
 #include "ferrule/params.h"

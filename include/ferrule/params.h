@@ -83,7 +83,7 @@ struct Shaped<0> {
 template <class T, detail::Dims D = "">
 using In = typename detail::Shaped<D.rank>::template Read<T>;
 
-/// A result. The code writes every element.
+/// A result, which starts at zero.
 template <class T, detail::Dims D = "">
 using Out = typename detail::Shaped<D.rank>::template Write<T>;
 
@@ -91,7 +91,7 @@ using Out = typename detail::Shaped<D.rank>::template Write<T>;
 template <class T, detail::Dims D = "">
 using InOut = typename detail::Shaped<D.rank>::template Write<T>;
 
-/// Uninitialised working memory, private to one invocation.
+/// Working memory that starts at zero, private to one invocation.
 template <class T, detail::Dims D = "">
 using Scratch = typename detail::Shaped<D.rank>::template Write<T>;
 

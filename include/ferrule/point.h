@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #include "ferrule/config.h"
@@ -35,6 +36,29 @@ template <int Rank, int... Axis>
 FERRULE_FORCE_INLINE void copy_point(Point<Rank>& to, const Point<Rank>& from,
                                      std::integer_sequence<int, Axis...>) {
   ((to.coordinates[Axis] = from.coordinates[Axis]), ...);
+}
+
+template <int Rank>
+FERRULE_FORCE_INLINE Point<Rank> copy_of(const Point<Rank>& from) {
+  Point<Rank> to;
+  copy_point(to, from, std::make_integer_sequence<int, Rank>());
+  return to;
+}
+
+template <class I>
+inline constexpr bool kIsIndex =
+    std::is_integral_v<I> || std::is_enum_v<I> || std::is_same_v<I, Point<1>>;
+
+/// The point that `x(i, j)` or `x(at)` names.
+template <int Rank, class... I>
+FERRULE_FORCE_INLINE Point<Rank> point_of(const I&... index) {
+  if constexpr (sizeof...(I) == 1 && (std::is_same_v<I, Point<Rank>> && ...)) {
+    return {index...};
+  } else {
+    static_assert(sizeof...(I) == Rank, "an array takes one index for each of its dims");
+    static_assert((kIsIndex<I> && ...), "an index must be an integer: round it and cast it");
+    return {{static_cast<std::int64_t>(index)...}};
+  }
 }
 
 }  // namespace ferrule::detail

@@ -3,8 +3,6 @@
 #ifndef FERRULE_REQUIRE_H_
 #define FERRULE_REQUIRE_H_
 
-#include <cstdint>
-
 #include "ferrule/config.h"
 #include "ferrule/cpu/failure.h"
 
@@ -15,15 +13,6 @@
 #endif
 
 namespace ferrule {
-namespace detail {
-
-[[noreturn]] FERRULE_FORCE_INLINE void fail_index(const char* name, int axis, std::int64_t index,
-                                                  std::int64_t extent) {
-  FERRULE_ON_DEVICE_ELSE(cuda::fail_index(name, axis, index, extent),
-                         cpu::fail_index(name, axis, index, extent));
-}
-
-}  // namespace detail
 
 /// Fails the call with `message` unless `condition` holds. Nothing after a failed `require` runs
 /// in this invocation, whether it stands in the op, a helper or a lambda.

@@ -7,7 +7,6 @@
 #include <type_traits>
 
 #include "ferrule/config.h"
-#include "ferrule/require.h"
 #include "ferrule/scalar.h"
 #include "ferrule/view.h"
 
@@ -80,50 +79,37 @@ class SumView<T, 0> {
 };
 
 template <class T, int Rank>
-class SumView : public Shape<Rank> {
+class SumView : public Shape<Rank>, public Subscripts<SumView<T, Rank>, Rank, SumView<T, 0>> {
  public:
   FERRULE_FORCE_INLINE SumView(SumPointer<T> data, const Point<Rank>& extents, const char* name)
-      : Shape<Rank>(extents, name), data_(data), name_(name) {
-    copy_point(this->extents_, extents, std::make_integer_sequence<int, Rank>());
-  }
+      : Shape<Rank>(extents, name), data_(data) {}
 
-  FERRULE_FORCE_INLINE SumView(const SumView& other)
-      : SumView(other.data_, other.extents_, other.name_) {}
+  SumView(const SumView&) = default;
   SumView& operator=(const SumView&) = delete;
-
-  template <class... I>
-  FERRULE_FORCE_INLINE SumView<T, 0> operator()(const I&... index) const {
-    const Point<Rank> at = point_of<Rank>(index...);
-#if !defined(FERRULE_CHECKED_VIEWS)  // There `offset` checks, and says more.
-    check(at);
-#endif
-    return SumView<T, 0>(data_ + this->offset(at));
-  }
-
-  template <class I>
-  FERRULE_FORCE_INLINE SumView<T, 0> operator[](const I& index) const {
-    return (*this)(index);
-  }
 
   FERRULE_FORCE_INLINE friend SumPointer<T> first_element(const SumView& sum) { return sum.data_; }
 
  private:
-  // Two signed comparisons, not one unsigned: the compiler drops them inside a loop over the same
-  // dim, which then vectorises.
-  template <int Axis = 0>
-  FERRULE_FORCE_INLINE void check(const Point<Rank>& at) const {
-    const std::int64_t index = at[Axis], extent = this->extents_[Axis];
+  friend Subscripts<SumView, Rank, SumView<T, 0>>;
+
 #if defined(FERRULE_READING)
-    reading::check(data_.address, Axis, index, extent);
-#else
-    if (index < 0) fail_index(name_, Axis, index, extent);
-    if (index >= extent) fail_index(name_, Axis, index, extent);
-#endif
-    if constexpr (Axis + 1 < Rank) check<Axis + 1>(at);
+  FERRULE_FORCE_INLINE SumView<T, 0> element(const Point<Rank>& point) const {
+    check(point);
+    return SumView<T, 0>(data_ + this->offset(point));
   }
 
+  template <int Axis = 0>
+  FERRULE_FORCE_INLINE void check(const Point<Rank>& point) const {
+    reading::check(data_.address, Axis, point[Axis], this->extents_[Axis]);
+    if constexpr (Axis + 1 < Rank) check<Axis + 1>(point);
+  }
+#else
+  FERRULE_FORCE_INLINE SumView<T, 0> element(const Point<Rank>& point, SourceLine at) const {
+    return SumView<T, 0>(data_ + this->offset(in_range(this->name_, point, this->extents_, at)));
+  }
+#endif
+
   SumPointer<T> data_;
-  const char* name_;
 };
 
 }  // namespace ferrule::detail

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "ferrule/config.h"
 #include "ferrule/point.h"
@@ -13,51 +14,53 @@
 #include "ferrule/cuda/host_access.h"
 #endif
 
-#if defined(FERRULE_CHECKED_VIEWS)
-#include "ferrule/checked/bounds.h"
-#endif
-
 #if defined(FERRULE_READING)
 #include "ferrule/reading/markers.h"
+#else
+#include "ferrule/bounds.h"
 #endif
 
 namespace ferrule::detail {
 
-template <class I>
-inline constexpr bool kIsIndex =
-    std::is_integral_v<I> || std::is_enum_v<I> || std::is_same_v<I, Point<1>>;
-
-/// The point that `x(i, j)` or `x(at)` names.
-template <int Rank, class... I>
-FERRULE_FORCE_INLINE Point<Rank> point_of(const I&... index) {
-  if constexpr (sizeof...(I) == 1 && (std::is_same_v<I, Point<Rank>> && ...)) {
-    return {index...};
-  } else {
-    static_assert(sizeof...(I) == Rank, "an array takes one index for each of its dims");
-    static_assert((kIsIndex<I> && ...), "an index must be an integer: round it and cast it");
-    return {{static_cast<std::int64_t>(index)...}};
+#if defined(FERRULE_READING)
+/// As in ferrule/bounds.h, but the compiler finds the line itself, and adds the checks.
+template <class Array, int Rank, class Element>
+class Subscripts {
+ public:
+  template <class... I>
+  FERRULE_FORCE_INLINE Element operator()(const I&... index) const {
+    return static_cast<const Array&>(*this).element(point_of<Rank>(index...));
   }
-}
+
+  template <class I>
+  FERRULE_FORCE_INLINE Element operator[](const I& index) const {
+    return (*this)(index);
+  }
+};
+#endif
 
 template <int Rank>
 class Shape {
  public:
-  /// Only a checked build keeps `name`, for its messages.
-  FERRULE_FORCE_INLINE explicit Shape(const Point<Rank>& extents,
-                                      [[maybe_unused]] const char* name = "an array")
-      : extents_(extents) {
-#if defined(FERRULE_CHECKED_VIEWS)
-    checked_name_ = name;
-#endif
+#if defined(FERRULE_READING)
+  FERRULE_FORCE_INLINE Shape(const Point<Rank>& extents, const char*) : extents_(extents) {}
+
+  FERRULE_FORCE_INLINE std::int64_t shape(int axis) const {
+    return extents_[axis < 0 ? axis + Rank : axis];
+  }
+#else
+  /// `name` is for messages.
+  FERRULE_FORCE_INLINE Shape(const Point<Rank>& extents, const char* name) : name_(name) {
+    copy_point(extents_, extents, std::make_integer_sequence<int, Rank>());
   }
 
   /// The length of an axis. Negative axes count from the last, as in NumPy.
-  FERRULE_FORCE_INLINE std::int64_t shape(int axis) const {
-#if defined(FERRULE_CHECKED_VIEWS)
-    if (axis < -Rank || axis >= Rank) checked::fail_axis(checked_name_, axis, extents_);
-#endif
+  FERRULE_FORCE_INLINE std::int64_t shape(int axis, const char* file = __builtin_FILE(),
+                                          int line = __builtin_LINE()) const {
+    if constexpr (kIsSafe) check_axis(name_, axis, extents_, {file, line});
     return extents_[axis < 0 ? axis + Rank : axis];
   }
+#endif
 
   /// The number of elements.
   FERRULE_FORCE_INLINE std::int64_t size() const { return size_through<Rank - 1>(); }
@@ -66,9 +69,6 @@ class Shape {
   // Recursion rather than a loop: it is gone before the optimiser splits up the structs.
   template <int Axis = Rank - 1>
   FERRULE_FORCE_INLINE std::int64_t offset(const Point<Rank>& at) const {
-#if defined(FERRULE_CHECKED_VIEWS)
-    if constexpr (Axis == Rank - 1) checked::check_index(checked_name_, at, extents_);
-#endif
     std::int64_t outer = 0;
     if constexpr (Axis > 0) outer = offset<Axis - 1>(at);
 #if defined(FERRULE_READING)
@@ -79,12 +79,11 @@ class Shape {
   }
 
   Point<Rank> extents_;
-
- private:
-#if defined(FERRULE_CHECKED_VIEWS)
-  const char* checked_name_;
+#if !defined(FERRULE_READING)
+  const char* name_;
 #endif
 
+ private:
   template <int Axis>
   FERRULE_FORCE_INLINE std::int64_t size_through() const {
     if constexpr (Axis == 0) {
@@ -97,7 +96,7 @@ class Shape {
 
 /// Copying a view copies no element. `T` is const for an `In`.
 template <class T, int Rank>
-class View : public Shape<Rank> {
+class View : public Shape<Rank>, public Subscripts<View<T, Rank>, Rank, T&> {
  public:
   FERRULE_FORCE_INLINE View(T* data, const Point<Rank>& extents, const char* name = "an array")
       : Shape<Rank>(extents, name), data_(data) {}
@@ -111,22 +110,24 @@ class View : public Shape<Rank> {
   View(const View&) = default;
   View& operator=(const View&) = delete;
 
-  template <class... I>
-  FERRULE_FORCE_INLINE T& operator()(const I&... index) const {
-#if defined(__CUDACC__) && defined(FERRULE_HOST_OPS)
-    FERRULE_ON_DEVICE_ELSE(void(), cuda::refuse_host_access());
-#endif
-    return data_[this->offset(point_of<Rank>(index...))];
-  }
-
-  template <class I>
-  FERRULE_FORCE_INLINE T& operator[](const I& index) const {
-    return (*this)(index);
-  }
-
   FERRULE_FORCE_INLINE T* data() const { return data_; }
 
  private:
+  friend Subscripts<View, Rank, T&>;
+
+#if defined(FERRULE_READING)
+  FERRULE_FORCE_INLINE T& element(const Point<Rank>& point) const {
+    return data_[this->offset(point)];
+  }
+#else
+  FERRULE_FORCE_INLINE T& element(const Point<Rank>& point, [[maybe_unused]] SourceLine at) const {
+#if defined(__CUDACC__) && defined(FERRULE_HOST_OPS)
+    FERRULE_ON_DEVICE_ELSE(void(), cuda::refuse_host_access());
+#endif
+    return data_[this->offset(kIsSafe ? in_range(this->name_, point, this->extents_, at) : point)];
+  }
+#endif
+
   T* data_;
 };
 

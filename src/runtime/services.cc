@@ -8,6 +8,7 @@
 #include "runtime/call.h"
 #include "runtime/cuda.h"
 #include "runtime/memory.h"
+#include "runtime/rescue.h"
 #include "runtime/states.h"
 #include "runtime/threads.h"
 
@@ -122,7 +123,7 @@ void* grow_area(int number, int64_t bytes, int64_t kept) noexcept {
 
 }  // namespace
 
-const FerruleServices kServices = {thread_count, parallel_for,    take_state,
-                                   end_member,   collect_failure, grow_area};
+const FerruleServices kServices = {thread_count,    parallel_for, take_state,           end_member,
+                                   collect_failure, grow_area,    rescue_of_this_thread};
 
 }  // namespace ferrule::runtime

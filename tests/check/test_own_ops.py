@@ -27,7 +27,9 @@ FERRULE_KERNEL void next(In<float, "n"> x, Out<float, "n"> y) {
   for (int64_t i = 0; i < x.size(); ++i) y(i) = x(i + 1);
 }
 
-FERRULE_KERNEL void last_wins(Index<"n"> i, In<float, "n"> x, Out<float, "1"> y) { y(0) = x(i); }
+FERRULE_KERNEL void last_wins(Index<"n"> i, In<int32_t, "n"> at, Out<float, "n"> y) {
+  y(at(i)) = i;
+}
 
 FERRULE_FUNCTION void planned(Context& ctx, In<float, "n"> x, Out<float, "n"> y, bool reset) {
   struct Total {
@@ -57,21 +59,25 @@ def test_a_sum_that_is_spread_over_threads_is_ok(ops):
     expect("", lambda v, i, t: ops.index_add(v, i, table=t), values, index, X)
 
 
-def test_findings_name_the_op_and_its_parameter(ops):
+def test_findings_name_the_op_and_its_parameter():
+    ops = ferrule.load_inline(SOURCE, safe=False)
     [unwritten] = expect("output-unwritten", ops.short_copy, X).findings
     assert unwritten.target == "short_copy" and "(copy: float32[10])" in unwritten.message
     [stray] = expect("out-of-bounds", jax.vmap(ops.next), X.reshape(2, 5)).findings
     assert stray.target == "next" and "(x: float32[2,5])" in stray.message
 
 
+def test_an_element_that_is_left_at_zero_is_no_fault(ops):
+    expect("", ops.short_copy, X, reference=lambda x: np.r_[0, x[1:]].astype(x.dtype))
+
+
 def test_a_fault_that_stops_the_op_gets_its_kind(ops):
     expect("out-of-bounds", lambda v, i: ops.index_add(v, i, n=2), LONG[:40], IDS)
 
 
-def test_the_faults_of_a_checked_build_get_their_kinds():
+def test_the_fault_of_a_checked_build_gets_its_kind():
     checked = ferrule.load_inline(SOURCE, checked=True)
-    expect("output-unwritten", checked.short_copy, X)
-    expect("data-race", checked.last_wins, X)
+    expect("data-race", checked.last_wins, IDS)
 
 
 def test_functions_are_examined_with_their_states(ops):
@@ -91,7 +97,7 @@ def test_an_effect_is_ok_and_prints_nothing_here(ops, capfd):
 def test_a_callback_is_named_too():
     @ferrule.callback(x=ferrule.In("n"), y=ferrule.Out("n"))
     def accumulate(x, y):
-        y[1:] = np.cumsum(x[:-1])
+        y = np.cumsum(x)  # noqa: F841
 
     assert expect("output-unwritten", accumulate, X).findings[0].target == "accumulate"
 
@@ -121,7 +127,7 @@ FERRULE_KERNEL void center(Team team, In<float, "n"> x, Out<float, "n"> y, int p
 
 def test_simulated_ops_are_examined_down_to_the_line(tmp_path):
     (tmp_path / "ops.cu").write_text(CUDA_SOURCE)
-    ops = ferrule.load(tmp_path / "ops.cu", simulate_cuda=True)
+    ops = ferrule.load(tmp_path / "ops.cu", simulate_cuda=True, safe=False)
     [finding] = expect("wrong-stream", lambda x: ops.negate(x, fixed=False), X).findings
     assert finding.target == "negate" and "ops.cu:8," in finding.message
     expect("", lambda x: ops.negate(x, fixed=True), X, reference=np.negative)

@@ -90,6 +90,15 @@ class BufferCursor : public PlainCursor {
   T* member(std::int64_t index) const { return data_ + index * stride_; }
   bool is_shared() const { return stride_ == 0; }
 
+  /// The runtime clears an `Out`, but every invocation of a thread has the same `Scratch`.
+  template <class Op, Role R>
+  T* start(std::int64_t index, [[maybe_unused]] std::int64_t size) const {
+    if constexpr (R == Role::scratch && glue::needs_clearing<Op>(Slot)) {
+      if (size > 0) __builtin_memset(static_cast<void*>(member(index)), 0, size * sizeof(T));
+    }
+    return member(index);
+  }
+
  private:
   T* data_;
   std::int64_t stride_;
@@ -110,7 +119,9 @@ class Cursor<Op, glue::Array<R, T, Slot, S, Extents...>>
     if constexpr (R == Role::sum) {
       return SumView<T, kRank>(this->member(position.member), extents_, Op::kNames[Slot]);
     } else {
-      return View<Stored<R, T>, kRank>(this->member(position.member), extents_, Op::kNames[Slot]);
+      const std::int64_t size = Shape<kRank>(extents_, nullptr).size();
+      return View<Stored<R, T>, kRank>(this->template start<Op, R>(position.member, size), extents_,
+                                       Op::kNames[Slot]);
     }
   }
 
@@ -125,7 +136,9 @@ class Cursor<Op, glue::Array<R, T, Slot, S>> : public BufferCursor<Stored<R, T>,
   Cursor(const FerruleCall& call, Stored<R, T>* data, PlainCursor::Lanes&)
       : Cursor::BufferCursor(call, data) {}
 
-  Stored<R, T>& at(const auto& position) const { return *this->member(position.member); }
+  Stored<R, T>& at(const auto& position) const {
+    return *this->template start<Op, R>(position.member, 1);
+  }
 };
 
 template <class Op, class T, int Slot, Stride S>

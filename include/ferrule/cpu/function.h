@@ -1,6 +1,6 @@
 // The loop that runs a function or an effect: its batch members in order, on the calling thread.
 //
-// Such code owns resources, so it fails by exceptions. It needs FERRULE_HOST_OPS defined.
+// It needs FERRULE_HOST_OPS defined.
 
 #ifndef FERRULE_CPU_FUNCTION_H_
 #define FERRULE_CPU_FUNCTION_H_
@@ -11,6 +11,7 @@
 #include "ferrule/context.h"
 #include "ferrule/cpu/cursors.h"
 #include "ferrule/cpu/failure.h"
+#include "ferrule/cpu/guards.h"
 #include "ferrule/cpu/lane.h"
 #include "ferrule/cpu/shared_sum.h"
 #include "ferrule/glue.h"

@@ -11,6 +11,7 @@
 #include "ferrule/abi.h"
 #include "ferrule/cpu/cursors.h"
 #include "ferrule/cpu/failure.h"
+#include "ferrule/cpu/guards.h"
 #include "ferrule/glue.h"
 
 namespace ferrule::detail::cpu {

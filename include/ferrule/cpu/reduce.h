@@ -37,11 +37,12 @@ FERRULE_FORCE_INLINE auto reduce(std::int64_t count, F& f) {
   Value total = Reduction::identity();
   std::int64_t done = 0;
   if (count >= kNarrow) {
-    Value narrow[kNarrow];
-    for (Value& lane : narrow) lane = Reduction::identity();
+    // Through pointers, as GCC vectorises no loop in which it checks an array's index.
+    Value narrow_lanes[kNarrow], *const narrow = narrow_lanes;
+    for (Value& lane : narrow_lanes) lane = Reduction::identity();
     if (count >= kWide) {
-      Value wide[kWide];
-      for (Value& lane : wide) lane = Reduction::identity();
+      Value wide_lanes[kWide], *const wide = wide_lanes;
+      for (Value& lane : wide_lanes) lane = Reduction::identity();
       for (; done <= count - kWide; done += kWide) {
         for (int i = 0; i < kWide; ++i) wide[i] = Reduction::combine(wide[i], Value(f(done + i)));
       }

@@ -4,6 +4,7 @@
 #define FERRULE_CPU_TEAM_H_
 
 #include <cstdint>
+#include <type_traits>
 
 #include "ferrule/config.h"
 #include "ferrule/cpu/reduce.h"
@@ -16,7 +17,11 @@ namespace ferrule::detail::cpu {
 template <class T, int Size>
 class Tile : public View<T, 1> {
  public:
-  FERRULE_FORCE_INLINE Tile() : View<T, 1>(storage_, {{Size}}, "a tile") {}
+  FERRULE_FORCE_INLINE Tile() : View<T, 1>(storage_, {{Size}}, "a tile") {
+    if constexpr (kIsSafe && std::is_trivially_default_constructible_v<T>) {
+      __builtin_memset(static_cast<void*>(storage_), 0, sizeof storage_);
+    }
+  }
   FERRULE_FORCE_INLINE Tile(const Tile& other) : View<T, 1>(other) {}
   Tile(Tile&&) = delete;  // The elements would die with the source.
 
@@ -43,7 +48,7 @@ class Team : public Reductions<Team> {
   /// Waits for the team's other threads.
   FERRULE_FORCE_INLINE void sync() const {}
 
-  /// Uninitialised memory that the team shares, until the end of the scope.
+  /// Zeroed memory that the team shares, until the end of the scope.
   template <class T, int Size>
   FERRULE_FORCE_INLINE Tile<T, Size> tile() const {
     static_assert(Size > 0, "a tile needs at least one element");

@@ -40,6 +40,8 @@ CUDA = (
     "--diag-suppress=1675",  # "Unrecognized GCC pragma": those are for the CPU's loops.
     "-Xcompiler=-fPIC,-fvisibility=hidden",
     "-Xcompiler=-include,ferrule/cuda/prelude.h",  # nvcc's own -include comes after CUDA's header.
+    # A large frame of host code must touch the end of its stack, for the runtime to notice.
+    "-Xcompiler=-fstack-clash-protection",
 )
 
 # The oldest that CUDA 13 supports. Its PTX is included, which newer GPUs compile as they load it.

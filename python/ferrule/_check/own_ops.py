@@ -15,20 +15,15 @@ from ferrule._simulator import observing
 
 # How an op's own checks word the faults that they stop a call for.
 _KINDS = {
-    "is out of range for ": (
+    "is out of range (for|of) ": (
         "out-of-bounds",
         "without the check, the access lands in another element or another array.",
         "correct the index, or guard it with require().",
     ),
-    "was not written|is never written": (
+    "was not written": (
         "output-unwritten",
-        "XLA does not clear results, so they would hold other arrays' data.",
-        "write every element on every path.",
-    ),
-    "is read before it is written": (
-        "output-read",
-        "XLA does not clear results, so they would hold other arrays' data.",
-        "write the element first, or declare the parameter InOut or Sum.",
+        "the result would be all zeros.",
+        "assign to its elements.",
     ),
     "is written by (one|two) invocation": (
         "data-race",

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from ferrule._build import cache, jobs
-from ferrule._native import checked, compiler_warnings, glue
+from ferrule._native import compiler_warnings, glue, guards
 from ferrule._programs import tuning
 from ferrule._programs.instance import Instance
 from ferrule._signature.model import Kind, Signature
@@ -44,13 +44,12 @@ def family(source: Source, variant: str) -> str:
 
 def job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
     platform = platform_of(source)
-    epilogue = f"#include <ferrule/{platform}/function.h>\n" + checked.headers(source, platform)
+    epilogue = f"#include <ferrule/{platform}/function.h>\n"
     for instance in instances:
         declared, signature = instance.definition.signature, instance.signature
         function = glue.function_name(declared, instance.arguments)
         name, whole_batch = symbol(source, declared), str(signature.whole_batch).lower()
-        loop = f"{platform}::Function<{{}}, {whole_batch}>::run"
-        run = checked.run(source, signature, loop, platform)
+        run = f"{platform}::Function<Op, {whole_batch}>::run"
         epilogue += (
             f"namespace ferrule::detail::glue::{name}_op {{\n"
             f"{glue.describe_op(instance, tuning.general(signature), function)}"
@@ -58,11 +57,11 @@ def job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
             "}\n"
         )
     label = instances[0].signature.name if len(instances) == 1 else os.path.basename(source.name)
-    warnings = compiler_warnings.flags(source) if platform == "cpu" else ()
+    flags = (*guards.flags(source), *compiler_warnings.flags(source)) if platform == "cpu" else ()
     return source.job(
         prologue="#define FERRULE_HOST_OPS",
         epilogue=epilogue,
         label=label,
         target=platform,
-        flags=(*checked.flags(source, platform), *warnings),
+        flags=flags,
     )

@@ -49,7 +49,6 @@ class Build:
     native_cuda: bool = False
     idle_scratch: tuple[str, ...] = ()  # The `Scratch` parameters that take no workspace.
     recordable: bool = False  # As `Definition.recordable`, for this build alone.
-    whole_members: bool = False  # The code takes ranges of members, and walks the Index itself.
 
 
 @dataclass(frozen=True)
@@ -170,7 +169,7 @@ class Instance:
                 for p, stride in zip(signature.arrays, build.tuning.strides, strict=True)
             ],
             extents=self.extents.nodes(dict(build.tuning.sizes)),
-            grid=[] if build.whole_members else slots(signature.grid),
+            grid=slots(signature.grid),
             static_is_text=[p.element == dtypes.STRING for p in signature.statics],
             grain=build.grain,
             runs_empty=signature.kind is Kind.EFFECT and signature.whole_batch,

@@ -1,0 +1,190 @@
+// Checks the indices of views, in code that the host's compiler or nvcc builds as it is written.
+
+#ifndef FERRULE_BOUNDS_H_
+#define FERRULE_BOUNDS_H_
+
+#include <cstdint>
+
+#include "ferrule/config.h"
+#include "ferrule/cpu/failure.h"
+#include "ferrule/point.h"
+
+#if defined(__CUDACC__)
+#include "ferrule/cuda/failure.h"
+#endif
+
+namespace ferrule::detail {
+
+struct SourceLine {
+  const char* file;
+  int line;
+};
+
+namespace cpu {
+
+template <int Rank>
+Failure& add_shape(Failure& failure, const Point<Rank>& shape, SourceLine at) {
+  for (int axis = 0; axis < Rank; ++axis) {
+    failure.add(axis == 0 ? " (shape (%lld" : ", %lld", static_cast<long long>(shape[axis]));
+  }
+  return failure.add(Rank == 1 ? ",), " : "), ").add_line(at.file, at.line).add(")");
+}
+
+/// No `catch` in the op's code can make a result of such a failure.
+[[noreturn]] inline void fail_for_good(const Failure& failure) {
+  record(failure.text);
+  fail(failure);
+}
+
+template <int Rank>
+[[noreturn, gnu::cold, gnu::noinline]] void fail_index(const char* name, int axis,
+                                                       std::int64_t index, Point<Rank> shape,
+                                                       SourceLine at) {
+  Failure failure;
+  failure.add("index %lld is out of range for axis %d of %s, which has length %lld",
+              static_cast<long long>(index), axis, name, static_cast<long long>(shape[axis]));
+  add_shape(failure, shape, at);
+  if (index == shape[axis]) failure.add("; for an address alone, add to data()");
+  fail_for_good(failure);
+}
+
+template <int Rank>
+[[noreturn, gnu::cold, gnu::noinline]] void fail_axis(const char* name, int axis, Point<Rank> shape,
+                                                      SourceLine at) {
+  Failure failure;
+  fail_for_good(add_shape(failure.add("axis %d is out of range for %s", axis, name), shape, at));
+}
+
+}  // namespace cpu
+
+#if defined(__CUDACC__)
+namespace cuda {
+
+template <int Rank>
+[[noreturn]] __device__ __forceinline__ void fail_index(const char* name, int axis,
+                                                        std::int64_t index, Point<Rank> shape,
+                                                        SourceLine at) {
+  fail_index(name, axis, index, shape.coordinates, Rank, at.file, at.line);
+}
+
+__device__ __noinline__ inline void report_axis(const char* name, int axis, SourceLine at) {
+  Report report;
+  if (!report.is_first()) return;
+  report.text("axis ").number(axis).text(" is out of range for ").text(name);
+  report.text(" (at ").text(at.file).text(":").number(at.line).text(")").send();
+}
+
+[[noreturn]] __device__ __forceinline__ void fail_axis(const char* name, int axis, SourceLine at) {
+  report_axis(name, axis, at);
+  exit_thread();
+}
+
+}  // namespace cuda
+#endif
+
+template <int Axis = 0, int Rank>
+FERRULE_FORCE_INLINE void check_index(const char* name, const Point<Rank>& point,
+                                      const Point<Rank>& extents, SourceLine at) {
+  const std::int64_t index = point.template get<Axis>(), extent = extents.template get<Axis>();
+  // Two signed comparisons, not one unsigned: the compiler drops them inside a loop over the same
+  // dim, which then vectorises.
+  if (index < 0) {
+    FERRULE_ON_DEVICE_ELSE(cuda::fail_index(name, Axis, index, copy_of(extents), at),
+                           cpu::fail_index(name, Axis, index, copy_of(extents), at));
+  }
+  if (index >= extent) {
+    FERRULE_ON_DEVICE_ELSE(cuda::fail_index(name, Axis, index, copy_of(extents), at),
+                           cpu::fail_index(name, Axis, index, copy_of(extents), at));
+  }
+  if constexpr (Axis + 1 < Rank) check_index<Axis + 1>(name, point, extents, at);
+}
+
+#if defined(_OPENMP) && !defined(__CUDACC__)
+
+/// No thread can leave a parallel region. It fails the call and goes on, with the first element.
+template <int Rank>
+FERRULE_FORCE_INLINE Point<Rank> in_range(const char* name, const Point<Rank>& point,
+                                          const Point<Rank>& extents, SourceLine at) {
+  try {
+    check_index(name, point, extents, at);
+    return point;
+  } catch (const cpu::Failure&) {
+    if (!cpu::is_in_openmp_region()) throw;
+    check_index(name, Point<Rank>{}, extents, at);
+    return {};
+  }
+}
+
+#else
+
+template <int Rank>
+FERRULE_FORCE_INLINE const Point<Rank>& in_range(const char* name, const Point<Rank>& point,
+                                                 const Point<Rank>& extents, SourceLine at) {
+  check_index(name, point, extents, at);
+  return point;
+}
+
+#endif
+
+template <int Rank>
+FERRULE_FORCE_INLINE void check_axis(const char* name, int axis, const Point<Rank>& extents,
+                                     SourceLine at) {
+  if (axis >= -Rank && axis < Rank) return;
+  FERRULE_ON_DEVICE_ELSE(cuda::fail_axis(name, axis, at),
+                         cpu::fail_axis(name, axis, copy_of(extents), at));
+}
+
+/// The first index of `x(i, j)`. An operator can have no default arguments, but the conversion to
+/// this can, and so learns the caller's line.
+struct FirstIndex {
+  // With a constraint on `I`, nvcc would give the line of this declaration.
+  template <class I>
+  FERRULE_FORCE_INLINE FirstIndex(const I& index, const char* file = __builtin_FILE(),
+                                  int line = __builtin_LINE())
+      : value(point_of<1>(index)), at{file, line} {}
+
+  std::int64_t value;
+  SourceLine at;
+};
+
+/// The same for `x(at)`, with several axes.
+template <int Rank>
+struct WholeIndex {
+  FERRULE_FORCE_INLINE WholeIndex(const Point<Rank>& point, const char* file = __builtin_FILE(),
+                                  int line = __builtin_LINE())
+      : point(copy_of(point)), at{file, line} {}
+
+  Point<Rank> point;
+  SourceLine at;
+};
+
+/// Gives an array its `x(i, j)`, `x(at)` and `x[i]`, which call its `element`. A `Point` fits
+/// both forms, and takes the one that is no template.
+template <class Array, int Rank, class Element>
+class Subscripts {
+ public:
+  template <class... I>
+  FERRULE_FORCE_INLINE Element operator()(FirstIndex first, const I&... rest) const {
+    return array().element(point_of<Rank>(first.value, rest...), first.at);
+  }
+
+  FERRULE_FORCE_INLINE Element operator()(WholeIndex<Rank> index) const requires(Rank > 1) {
+    return array().element(index.point, index.at);
+  }
+
+  template <class = void>
+  FERRULE_FORCE_INLINE Element operator[](FirstIndex index) const {
+    return (*this)(index);
+  }
+
+  FERRULE_FORCE_INLINE Element operator[](WholeIndex<Rank> index) const requires(Rank > 1) {
+    return (*this)(index);
+  }
+
+ private:
+  FERRULE_FORCE_INLINE const Array& array() const { return static_cast<const Array&>(*this); }
+};
+
+}  // namespace ferrule::detail
+
+#endif  // FERRULE_BOUNDS_H_

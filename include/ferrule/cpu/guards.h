@@ -1,0 +1,90 @@
+// What the host's compiler and the C library call on a fault, in place of ending the process.
+//
+// python/ferrule/_native/guards.py has the flags that lead here. The compiler takes it that none of
+// these throws, so they leave by a jump.
+
+#ifndef FERRULE_CPU_GUARDS_H_
+#define FERRULE_CPU_GUARDS_H_
+
+#include <cstdint>
+
+#include "ferrule/cpu/failure.h"
+
+#if defined(FERRULE_GUARDS_LIBRARY)
+#include "ferrule/cpu/own_threads.h"
+#endif
+
+#define FERRULE_GUARD(symbol, ...)                                   \
+  [[noreturn, gnu::used, gnu::cold]] inline __VA_ARGS__ asm(symbol); \
+  inline __VA_ARGS__
+
+namespace ferrule::detail::cpu {
+
+#if defined(FERRULE_GUARDS_LIBRARY)
+
+FERRULE_GUARD("__wrap___assert_fail",
+              void on_assert(const char* condition, const char* file, unsigned line, const char*)) {
+  leave(Failure().add("assert(%s) failed ", condition).add_line(file, static_cast<int>(line)).text);
+}
+
+#endif
+
+#if defined(FERRULE_GUARDS_UNDEFINED)
+
+// These are laid out as UndefinedBehaviorSanitizer has them, in GCC and in Clang.
+namespace sanitizer {
+
+struct Location {
+  const char* file;
+  std::int32_t line, column;
+};
+
+struct Type {
+  std::uint16_t kind, info;
+  char name[1];
+
+  /// An integer of this type, which is passed by its address if it has more than 64 bits.
+  long long read(std::uintptr_t value) const {
+    const int bits = 1 << (info >> 1), unused = 64 - bits;
+    if (unused < 0) return *reinterpret_cast<const long long*>(value);
+    const bool is_signed = info & 1;
+    return static_cast<long long>(value) << (is_signed ? unused : 0) >> (is_signed ? unused : 0);
+  }
+};
+
+struct Subscript {
+  Location at;
+  const Type *array, *index;
+};
+
+[[noreturn]] inline void leave_from(const Location& at, Failure& failure) {
+  leave(failure.add(" (").add_line(at.file ? at.file : "?", at.line).add(")").text);
+}
+
+}  // namespace sanitizer
+
+FERRULE_GUARD("__ubsan_handle_divrem_overflow_abort",
+              void on_division(const sanitizer::Location* at, std::uintptr_t, std::uintptr_t)) {
+  sanitizer::leave_from(*at, Failure().add("an integer division by zero"));
+}
+
+FERRULE_GUARD("__ubsan_handle_out_of_bounds_abort",
+              void on_subscript(const sanitizer::Subscript* subscript, std::uintptr_t index)) {
+  const char* const type = subscript->array->name;
+  sanitizer::leave_from(subscript->at,
+                        Failure().add("index %lld is out of range for an array of type %s",
+                                      subscript->index->read(index), type));
+}
+
+FERRULE_GUARD("__ubsan_handle_type_mismatch_v1_abort",
+              void on_pointer(const sanitizer::Location* at, std::uintptr_t)) {
+  sanitizer::leave_from(*at, Failure().add("a pointer is out of range of its array"));
+}
+
+#endif
+
+}  // namespace ferrule::detail::cpu
+
+#undef FERRULE_GUARD
+
+#endif  // FERRULE_CPU_GUARDS_H_

@@ -1,0 +1,60 @@
+"""The flags with which the host's compiler guards code that it builds as written.
+
+They lead a fault to include/ferrule/cpu/guards.h, or make it one that src/runtime/rescue.cc knows.
+"""
+
+import platform
+import sys
+
+from ferrule._build import toolchain
+from ferrule._native import checked
+from ferrule._source import Source
+
+_START_THREAD = (
+    "_ZNSt6thread15_M_start_threadESt10unique_ptrINS_6_StateESt14default_deleteIS1_EEPFvvE"
+)
+_WRAPPING = (
+    "-DFERRULE_GUARDS_LIBRARY",
+    *(f"-Wl,--wrap={name}" for name in ("__assert_fail", "pthread_create", _START_THREAD)),
+)
+
+# UndefinedBehaviorSanitizer's checks without its runtime, which GCC's driver would always link.
+_CHECKING = {
+    "gcc": (
+        *(
+            f"-Wp,-fsanitize={c}"
+            for c in ("integer-divide-by-zero", "bounds-strict", "object-size")
+        ),
+        "-fno-sanitize-recover=all",
+    ),
+    "clang": (
+        "-fsanitize=integer-divide-by-zero,array-bounds,local-bounds",
+        *("-fno-sanitize-recover=all", "-fno-sanitize-link-runtime"),
+    ),
+}
+
+# A large frame must touch the end of the stack, and not step over it. GCC's way also reaches ahead
+# of each call, so that a recursion overflows in the op's own code and not in `malloc`.
+_PROBING = {
+    "gcc": ("-fno-stack-clash-protection", "-fstack-check"),
+    "clang": ("-fstack-clash-protection",),
+}
+
+# Only in an op that is inlined into its loop does GCC see which arrays share a length.
+_INLINING = {"gcc": ("--param=comdat-sharing-probability=0",), "clang": ()}
+
+
+def flags(source: Source) -> tuple[str, ...]:
+    """For a build for the CPU."""
+    if not checked.is_safe(source):
+        return ()
+    given = source.options.cxx_flags
+    family = toolchain.host_compiler(given).family
+    found: tuple[str, ...] = _INLINING[family]
+    # A sanitizer that the user asks for reports these faults itself, under the same symbols.
+    if not any(flag.startswith("-fsanitize=") for flag in given):
+        found += ("-DFERRULE_GUARDS_UNDEFINED", *_CHECKING[family])
+    if sys.platform == "linux":
+        found += _WRAPPING
+        found += _PROBING[family] if platform.machine() == "x86_64" else ()
+    return found
