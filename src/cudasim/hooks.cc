@@ -15,15 +15,10 @@ namespace {
 using Mode = Access::Mode;
 using std::size_t;
 
-thread_local Listener listening = nullptr;
-
 /// Inlined, so that the return address is the hook's.
 __attribute__((always_inline)) inline void see(const volatile void* address, size_t bytes,
                                                bool reads, bool writes, Mode mode = Mode::kPlain) {
-  if (!observing.load(std::memory_order_relaxed)) {
-    if (listening) listening(address, bytes, reads, writes, mode != Mode::kPlain);
-    return;
-  }
+  if (!observing.load(std::memory_order_relaxed)) return;
   check_access({static_cast<const char*>(const_cast<const void*>(address)), bytes, reads, writes,
                 mode, __builtin_return_address(0)});
 }
@@ -39,11 +34,6 @@ void check_alignment(const void* address, size_t bytes) {
 }
 
 }  // namespace
-
-bool listen(Listener listener) {
-  listening = listener;
-  return !observing.load(std::memory_order_relaxed);
-}
 
 void note_atomic(const void* address, size_t bytes, Atomic kind) {
   check_alignment(address, bytes);

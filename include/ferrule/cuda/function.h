@@ -82,7 +82,7 @@ requires(sizeof...(Extents) > 0 ||
   /// For the message of a bad index, which a kernel writes.
   static const char* name() {
     constexpr const char* kName = Op::kNames[Slot];
-    if constexpr (R != Role::sum && !kIsChecked) return kName;
+    if constexpr (R != Role::sum && !kIsSafe) return kName;
     static const auto* const mapped =
         static_cast<const char*>(memcpy(allocate_mapped(strlen(kName) + 1), kName, strlen(kName)));
     return mapped;

@@ -112,12 +112,6 @@ void fence();
 enum class Atomic { kUpdate, kCompare, kExchange };
 void note_atomic(const void* address, std::size_t bytes, Atomic kind);
 
-using Listener = void (*)(const volatile void* address, std::size_t bytes, bool reads, bool writes,
-                          bool atomic);
-/// Has `listener`, which may be null, told of this thread's instrumented accesses. Returns false
-/// if the simulator is observing them itself, and so tells nobody.
-bool listen(Listener listener);
-
 [[noreturn]] void trap(Site site);
 /// PTX's `exit`: the running thread ends here, and nothing waits for it any more.
 [[noreturn]] void exit_thread();

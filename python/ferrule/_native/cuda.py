@@ -22,12 +22,9 @@ _CODES = ("sm", "compute")  # Machine code and PTX.
 _UNKNOWN_ARCHITECTURE = re.compile(r"Unsupported gpu architecture|is not defined for option")
 
 
-LOOP = "cuda::Launch<{}>::run"
-
-
-def entry(op: str, run: str = LOOP.format("Op")) -> str:
+def entry(op: str) -> str:
     """The end of a library that launches the kernel `op`, from `glue.describe_op`."""
-    return glue.entry("cuda/launch.h", op, run)
+    return glue.entry("cuda/launch.h", op, "cuda::Launch<Op>::run")
 
 
 def kernel_build(source: Source, code: CodeFile, tuning: Tuning) -> Build:
@@ -42,7 +39,7 @@ def build_library(job: jobs.Job, platform: str) -> Product:
     job = replace(job, flags=(*job.flags, *_STAY_LOADED))
     if platform == SIMULATOR:
         # Ferrule's launch loops are mostly templates, which -O2 takes much longer over.
-        library = building.build(job, instrumented=checked.WATCHED in job.flags, optimise="-O1")
+        library = building.build(job, optimise="-O1")
         return Product(library.path, "")
     chosen = not flags.cuda_machine([*job.flags, *job.options.nvcc_flags])
     present = () if chosen else _architectures()

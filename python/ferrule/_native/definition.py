@@ -9,13 +9,13 @@ from ferrule import _compiler
 from ferrule._build import jobs
 from ferrule._build.cache import Product
 from ferrule._native import (
-    checked,
     compiled,
     compiler_warnings,
     cuda,
     dropped_calls,
     fractions,
     glue,
+    guards,
     host_ops,
     races,
     wide_locals,
@@ -24,7 +24,7 @@ from ferrule._native.request import Sizes, request_for
 from ferrule._programs import resolve
 from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import Build, Definition, Instance, Pending
-from ferrule._programs.tuning import Tuning, general
+from ferrule._programs.tuning import Tuning
 from ferrule._signature import dtypes
 from ferrule._signature.model import Expression, Kind, Signature, Value
 from ferrule._source import Source
@@ -79,7 +79,7 @@ class NativeDefinition(Definition):
     ) -> _compiler.Output:
         """Raises `compiled.Refused` for a kernel that must be built as it is written."""
         flags = self.source.options.cxx_flags
-        if checked.is_checked(self.source) or any(f.startswith(_WATCHING) for f in flags):
+        if any(f.startswith(_WATCHING) for f in flags):
             raise compiled.Refused("this build watches its accesses")
         request = request_for(instance, instance, tuning, platform, about=about)
         if platform != "cpu":
@@ -87,13 +87,10 @@ class NativeDefinition(Definition):
         return compiled.translate(self.source, instance, request, platform)
 
     def _build_as_written(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
-        is_checked = checked.is_checked(self.source)
-        if platform == "cpu" and is_checked:
-            tuning = general(instance.signature)
         job = self._plain_job(instance, platform, tuning)
         code = self.open(wide_locals.build_library(self.source, instance, job, platform))
         if platform == "cpu":
-            return Build(code, tuning, whole_members=is_checked)
+            return Build(code, tuning)
         if platform == "cuda":
             dropped_calls.check(job)
         return cuda.kernel_build(self.source, code, tuning)
@@ -104,16 +101,11 @@ class NativeDefinition(Definition):
         function = glue.function_name(signature, instance.arguments)
         in_turn = bool(races.why_in_turn(source, instance, platform))
         op = glue.describe_op(instance, tuning, function, in_turn=in_turn)
-        flags = checked.flags(source, platform)
-        if platform == "cpu":
-            run = checked.run(source, signature, "cpu::Launch<{}>::run")
-            target, entry = "cpu", glue.entry("cpu/launch.h", op, run)
-            flags = (*flags, *compiler_warnings.flags(source))
-        else:
-            run = checked.run(source, signature, cuda.LOOP, platform)
-            target, entry = "cuda", cuda.entry(op, run)
-        epilogue = checked.headers(source, platform) + entry
-        return source.job(epilogue=epilogue, label=signature.name, target=target, flags=flags)
+        if platform != "cpu":
+            return source.job(epilogue=cuda.entry(op), label=signature.name, target="cuda")
+        epilogue = glue.entry("cpu/launch.h", op, "cpu::Launch<Op>::run")
+        flags = (*guards.flags(source), *compiler_warnings.flags(source))
+        return source.job(epilogue=epilogue, label=signature.name, flags=flags)
 
     def _build_host_op(self, instance: Instance, platform: str) -> CodeFile:
         together = host_ops.built_with(self.source, self.signature)
