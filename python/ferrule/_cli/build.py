@@ -12,6 +12,7 @@ from ferrule._bundles import folder, machines
 from ferrule._bundles.building import build_bundle
 from ferrule._bundles.request import Request
 from ferrule._cli.cache import in_units
+from ferrule._native.checked import with_safety
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ):
         group.add_argument(*flags, action="append", default=[], metavar=metavar, help=summary)
     contents.add_argument("--no-derivatives", action="store_true", help="leave derivatives out")
+    compiling.add_argument("--unsafe", action="store_true", help="as safe=False")
 
 
 def _items(lists: Iterable[str]) -> list[str]:
@@ -74,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     request = Request(
         arguments.sources,
-        options,
+        with_safety(options, not arguments.unsafe),
         _choices(arguments.types),
         values,
         _items(arguments.cpu) or list(machines.levels()),
