@@ -10,6 +10,7 @@
 #include "ferrule/reading/markers.h"
 #elif defined(__CUDACC__)
 #include "ferrule/cuda/failure.h"
+#include "ferrule/cuda/traps.h"
 #endif
 
 namespace ferrule {

@@ -167,6 +167,11 @@ FERRULE_EXPORT void __wrap___assert_fail(const char* condition, const char* file
                           {{}, {file, static_cast<int>(line)}}});
 }
 
+FERRULE_EXPORT void __wrap_abort() {
+  if (!self.in_kernel) std::abort();
+  fault(cudaErrorLaunchFailure, {"crash", describe_running() + " calls abort()", caller()});
+}
+
 }  // namespace ferrule::cudasim
 
 // NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)

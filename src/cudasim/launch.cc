@@ -9,6 +9,7 @@
 #include "cudasim/accesses.h"
 #include "cudasim/grid.h"
 #include "cudasim/memory.h"
+#include "cudasim/signals.h"
 
 namespace ferrule::cudasim {
 namespace {
@@ -141,6 +142,7 @@ void launch(const Kernel& kernel) {
     std::fenv_t hosts;
     std::fegetenv(&hosts);
     std::fesetenv(FE_DFL_ENV);
+    const CaughtSignals caught;
     run_grid(kernel, *configuration, hand_out_shared_memory);
     std::fesetenv(&hosts);
     return cudaSuccess;

@@ -74,13 +74,15 @@ inline constexpr bool kOwnsMember<glue::List<Params...>> =
 
 template <class Op, class Param>
 struct Describe {
-  static constexpr int kArrays = 0;
+  static constexpr int kArrays = 0, kResults = 0;
   static void into(Buffer*, const FerruleCall&) {}
+  static void list_result(Result*&, const FerruleCall&) {}
 };
 
 template <class Op, Role R, class T, int Slot, Stride S, class... Extents>
 struct Describe<Op, glue::Array<R, T, Slot, S, Extents...>> {
-  static constexpr int kArrays = 1;
+  static constexpr int kArrays = 1, kResults = R != Role::in && R != Role::scratch;
+
   static void into(Buffer* buffers, const FerruleCall& call) {
     const std::int64_t size = (std::int64_t{1} * ... * Extents::of(call.extents));
     if constexpr (R == Role::sum && sizeof(T) < 4) {
@@ -96,7 +98,17 @@ struct Describe<Op, glue::Array<R, T, Slot, S, Extents...>> {
     }
     buffers[Slot].data = call.data[Slot];
   }
+
+  static void list_result(Result*& next, const FerruleCall& call) {
+    if constexpr (kResults > 0) {
+      const std::int64_t bytes = call.sizes[Slot] * std::int64_t{sizeof(T)};
+      *next++ = {call.data[Slot], bytes, !std::is_integral_v<T>};
+    }
+  }
 };
+
+template <class Op, class... Params>
+inline constexpr int kResults = (0 + ... + Describe<Op, Params>::kResults);
 
 class Buffers {
  public:
@@ -248,13 +260,20 @@ class Buffers {
 
 /// Calls `work(buffers)` between the start and the finish of the arrays among `Params`.
 template <class Op, class... Params, class Work>
-void with_buffers(const FerruleCall& call, Work work) {
+void with_buffers(const FerruleCall& call, const Device& device, Work work) {
   constexpr int kArrays = (0 + ... + Describe<Op, Params>::kArrays);
   Buffer table[kArrays + 1];
   (Describe<Op, Params>::into(table, call), ...);
+  Results<kResults<Op, Params...>> results{};
+  [[maybe_unused]] Result* next = results.each;
+  (Describe<Op, Params>::list_result(next, call), ...);
   Buffers buffers(call, table, kArrays);
-  work(buffers);
-  buffers.finish();
+  // Kernels that were queued before the host's code failed may fail too, and need their verdict.
+  cpu::report_exceptions(call, [&] {
+    work(buffers);
+    buffers.finish();
+  });
+  device.queue_verdict(call, results);
   check_work(call);
 }
 

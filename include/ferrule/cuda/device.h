@@ -10,6 +10,7 @@
 #include "ferrule/abi.h"
 #include "ferrule/cpu/failure.h"
 #include "ferrule/cuda/failure.h"
+#include "ferrule/cuda/verdict.h"
 
 namespace ferrule::detail::cuda {
 
@@ -57,7 +58,11 @@ inline void* allocate_mapped(std::size_t bytes) {
   return std::memset(memory, 0, bytes);
 }
 
-static __global__ void set_reporter(Reporter value) { reporter = value; }
+static __global__ void open_record() { record.is_read = true; }
+
+#if defined(FERRULE_CUDASIM)
+static __global__ void empty_record() { record.state = FERRULE_MAILBOX_EMPTY; }
+#endif
 
 /// One library's view of one device. Threads that race to set it up all do the same.
 class Device {
@@ -73,26 +78,22 @@ class Device {
     cudaGetLastError();  // What an earlier, failed call left.
     Device& device = devices[call.device];
     if (!__atomic_load_n(&device.processors_, __ATOMIC_ACQUIRE)) device.set_up(call, name);
+#if defined(FERRULE_CUDASIM)
+    // A fault that would end a GPU's context ends only its call, which then gives no verdict.
+    if (call.data) empty_record<<<1, 1, 0, stream_of(call)>>>();
+#endif
     return device;
   }
 
   int processors() const { return processors_; }
 
-  /// Has the failures of the work that follows on the stream reported under this op's name.
-  void claim_reports(const FerruleCall& call) const {
-    if (__atomic_exchange_n(&last_named()[call.device], reporter_.op, __ATOMIC_RELAXED) ==
-        reporter_.op) {
-      return;
-    }
-    set_reporter<<<1, 1, 0, stream_of(call)>>>(reporter_);
+  /// Follows all other work of a call.
+  template <int Count>
+  void queue_verdict(const FerruleCall& call, const Results<Count>& results) const {
+    give_verdict<<<1, kWarp, 0, stream_of(call)>>>(mailbox_, name_, results);
   }
 
  private:
-  static const char** last_named() {
-    static const char* names[FERRULE_MAX_DEVICES];
-    return names;
-  }
-
   void set_up(const FerruleCall& call, const char* name) {
     constexpr const char* kWhat = "cannot set up the CUDA device";
     const OutsideCapture outside;
@@ -100,17 +101,17 @@ class Device {
     check(cudaGetDevice(&ordinal), kWhat);
     check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, ordinal), kWhat);
     // With unified addressing, which XLA needs too, mapped memory has one address on both sides.
-    reporter_ = {mailbox(call), name};
+    mailbox_ = mailbox(call);
+    name_ = name;
 
     // XLA's stream may be recording, and other streams must see the value too.
     cudaStream_t own = nullptr;
     check(cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking), kWhat);
-    set_reporter<<<1, 1, 0, own>>>(reporter_);
+    open_record<<<1, 1, 0, own>>>();
     const cudaError_t launched = cudaGetLastError(), ran = cudaStreamSynchronize(own);
     cudaStreamDestroy(own);
     check(launched, "cannot load the op's code on the device");
     check(ran, kWhat);
-    __atomic_store_n(&last_named()[call.device], name, __ATOMIC_RELAXED);
     __atomic_store_n(&processors_, processors, __ATOMIC_RELEASE);
   }
 
@@ -125,7 +126,8 @@ class Device {
   }
 
   int processors_ = 0;
-  Reporter reporter_{};
+  FerruleMailbox* mailbox_ = nullptr;
+  const char* name_ = nullptr;
 };
 
 /// For the end of a call: throws if its work could not be queued, or is known to have failed.

@@ -1,6 +1,6 @@
-// How device code leaves a failed invocation and tells the host why.
+// How device code leaves a failed invocation and notes why.
 //
-// A trap would end the CUDA context. The thread instead writes a message to host memory and exits.
+// A trap would end the CUDA context. The thread instead leaves a message for verdict.h, and exits.
 // Barriers and shuffles do not wait for threads that have exited, so nothing hangs.
 
 #ifndef FERRULE_CUDA_FAILURE_H_
@@ -12,13 +12,19 @@
 
 namespace ferrule::detail::cuda {
 
-/// Where this library's kernels report to on one device, and under which name.
-struct Reporter {
-  FerruleMailbox* mailbox;
-  const char* op;  // A host address.
+/// The first failure of this library's kernels on one device. Its states are a mailbox's.
+struct Record {
+  unsigned state;
+  bool is_read;  // Whether Ferrule launches this library's code.
+  char text[sizeof(FerruleMailbox::text)];
 };
 
-static __device__ Reporter reporter;
+static __device__ Record record;
+
+template <class Box>
+__device__ __forceinline__ volatile unsigned& state_of(Box& box) {
+  return box.state;
+}
 
 [[noreturn]] __device__ __forceinline__ void exit_thread() {
 #if defined(FERRULE_CUDASIM)
@@ -29,14 +35,14 @@ static __device__ Reporter reporter;
 #endif
 }
 
-/// Fills the mailbox, unless it holds an earlier failure.
+/// Fills the record, unless it holds an earlier failure.
 class Report {
  public:
-  __device__ Report() : mailbox_(reporter.mailbox) {
-    if (!mailbox_) __trap();  // Ferrule did not launch this code.
-    // The plain read spares most failing threads an atomic across the bus.
-    is_first_ = *static_cast<volatile unsigned*>(&mailbox_->state) == FERRULE_MAILBOX_EMPTY &&
-                atomicCAS(&mailbox_->state, FERRULE_MAILBOX_EMPTY, FERRULE_MAILBOX_CLAIMED) ==
+  __device__ Report() {
+    if (!record.is_read) __trap();
+    // The plain read spares most failing threads an atomic.
+    is_first_ = state_of(record) == FERRULE_MAILBOX_EMPTY &&
+                atomicCAS(&record.state, FERRULE_MAILBOX_EMPTY, FERRULE_MAILBOX_CLAIMED) ==
                     FERRULE_MAILBOX_EMPTY;
   }
 
@@ -56,20 +62,17 @@ class Report {
     return *this;
   }
 
+  // The kernel's end orders these stores. A fence would slow each atomic of the passing path.
   __device__ void send() {
-    mailbox_->text[length_] = '\0';
-    mailbox_->op = reporter.op;
-    __threadfence_system();
-    *static_cast<volatile unsigned*>(&mailbox_->state) = FERRULE_MAILBOX_FULL;
-    __threadfence_system();
+    record.text[length_] = '\0';
+    state_of(record) = FERRULE_MAILBOX_FULL;
   }
 
  private:
   __device__ void put(char letter) {
-    if (length_ + 1 < sizeof mailbox_->text) mailbox_->text[length_++] = letter;
+    if (length_ + 1 < sizeof record.text) record.text[length_++] = letter;
   }
 
-  FerruleMailbox* mailbox_;
   bool is_first_;
   unsigned length_ = 0;
 };

@@ -140,8 +140,7 @@ struct Function<Op, WholeBatch, glue::List<Params...>> {
     cpu::report_exceptions(*call, [=] {
       const Device& device = Device::of<Op>(*call);
       if (!call->data) return;
-      device.claim_reports(*call);
-      with_buffers<Op, Params...>(*call, [&](Buffers& buffers) {
+      with_buffers<Op, Params...>(*call, device, [&](Buffers& buffers) {
         if (begin == end) return;
         buffers.place_scratch(kPartAlignment);  // Members take turns on the stream, and share it.
         std::int64_t step = 1;

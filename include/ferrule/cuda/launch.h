@@ -107,7 +107,7 @@ struct Launch<Op, glue::List<Params...>> {
       const Device& device = Device::of<Op>(*call);
       const int largest = largest_block(*call);
       if (!call->data) return;
-      with_buffers<Op, Params...>(*call, [&](Buffers& buffers) {
+      with_buffers<Op, Params...>(*call, device, [&](Buffers& buffers) {
         if constexpr (Kernel::kHasText) buffers.upload_statics();
         launch(buffers, device, largest, invocations);
       });
@@ -128,6 +128,8 @@ struct Launch<Op, glue::List<Params...>> {
     check(cudaFuncGetAttributes(&attributes, kernel<Op, Cursor<Op, Params>...>),
           "cannot load the op's code on the device");
     threads = attributes.maxThreadsPerBlock / kWarp * kWarp;
+    check(cudaFuncGetAttributes(&attributes, give_verdict<kResults<Op, Params...>>),
+          "cannot load the op's code on the device");
     __atomic_store_n(&known[call.device], threads, __ATOMIC_RELAXED);
     return threads;
   }

@@ -31,7 +31,9 @@ _FLAGS = (
     "-fno-strict-aliasing",
     "-ffp-contract=off",
     "-fno-optimize-sibling-calls",
-    "-Wl,--wrap=__assert_fail",
+    # A large frame must touch the end of its stack, and not step over it.
+    "-fstack-clash-protection",
+    *(f"-Wl,--wrap={name}" for name in ("__assert_fail", "abort")),
 )
 _DIVERTED = ("memcpy", "memmove", "memset", "memcmp")
 _OBSERVED_FLAGS = (

@@ -1,0 +1,77 @@
+// The last launch of each call: hands a failure to the host, and fills the call's floats with NaN.
+//
+// The host has moved on by then, and waiting for a result cannot raise. As the device decides, this
+// also holds in a replayed graph.
+
+#ifndef FERRULE_CUDA_VERDICT_H_
+#define FERRULE_CUDA_VERDICT_H_
+
+#include <cstdint>
+
+#include "ferrule/abi.h"
+#include "ferrule/cuda/block.h"
+#include "ferrule/cuda/failure.h"
+
+namespace ferrule::detail::cuda {
+
+struct Result {
+  void* data;
+  std::int64_t bytes;
+  bool is_float;  // Or complex. With all bits set, each such type is a NaN.
+};
+
+template <int Count>
+struct Results {
+  Result each[Count + 1];
+};
+
+template <class Word>
+__device__ __forceinline__ void fill_words(const Result& result) {
+  const Word word = result.is_float ? static_cast<Word>(~Word{0}) : Word{0};
+  const std::int64_t count = result.bytes / std::int64_t{sizeof(Word)};
+  Word* const words = static_cast<Word*>(result.data);
+  for (std::int64_t i = threadIdx.x; i < count; i += kWarp) words[i] = word;
+}
+
+__device__ __noinline__ inline void spoil(Result result) {
+  if ((reinterpret_cast<std::uintptr_t>(result.data) | result.bytes) % 8 == 0) {
+    fill_words<std::uint64_t>(result);
+  } else {
+    fill_words<unsigned char>(result);
+  }
+}
+
+/// Moves the library's failure to the mailbox, unless that holds an earlier one.
+__device__ __noinline__ inline void post(FerruleMailbox* mailbox, const char* op) {
+  if (atomicCAS(&mailbox->state, FERRULE_MAILBOX_EMPTY, FERRULE_MAILBOX_CLAIMED) ==
+      FERRULE_MAILBOX_EMPTY) {
+    unsigned i = 0;
+    for (; record.text[i]; ++i) mailbox->text[i] = record.text[i];
+    mailbox->text[i] = '\0';
+    mailbox->op = op;
+    __threadfence_system();
+    state_of(*mailbox) = FERRULE_MAILBOX_FULL;
+  }
+  __threadfence_system();
+  state_of(record) = FERRULE_MAILBOX_EMPTY;
+}
+
+/// For one warp. `op` is a host address. A call behind a failure that the host has yet to collect
+/// may have read that one's integers, so its floats are spoilt too.
+template <int Count>
+__global__ void give_verdict(FerruleMailbox* mailbox, const char* op, Results<Count> results) {
+  const bool has_failed = __any_sync(kAllLanes, state_of(record) != FERRULE_MAILBOX_EMPTY);
+  const bool is_behind = __any_sync(kAllLanes, state_of(*mailbox) != FERRULE_MAILBOX_EMPTY);
+  if (!has_failed && !is_behind) return;
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    if (has_failed || results.each[i].is_float) spoil(results.each[i]);
+  }
+  __syncwarp();
+  // A call on another stream may still be writing the text, and then posts it itself.
+  if (threadIdx.x == 0 && state_of(record) == FERRULE_MAILBOX_FULL) post(mailbox, op);
+}
+
+}  // namespace ferrule::detail::cuda
+
+#endif  // FERRULE_CUDA_VERDICT_H_

@@ -1,0 +1,73 @@
+#include "cudasim/signals.h"
+
+#include <pthread.h>
+
+#include <atomic>
+
+#include "cudasim/fiber.h"
+#include "cudasim/grid.h"
+
+namespace ferrule::cudasim {
+namespace {
+
+// Not a `thread_local`, whose first use may allocate.
+std::atomic<pthread_t> kernel_thread{};
+struct sigaction earlier_actions[NSIG];
+alignas(64) char signal_stack[256 << 10];
+
+/// What the kernel did, or null if the signal is not of its making.
+const char* diagnose(const siginfo_t& info) {
+  if (info.si_code <= 0 || !pthread_equal(kernel_thread, pthread_self())) return nullptr;
+  if (info.si_signo == SIGFPE) return " makes an integer division that overflows, or is by zero";
+  if (info.si_signo != SIGSEGV) return " traps";
+  return fiber::owns(info.si_addr) ? " runs out of stack: a local array is too large, or a "
+                                     "recursion too deep"
+                                   : nullptr;
+}
+
+void pass_on(int signal, siginfo_t* info, void* context) {
+  const struct sigaction& earlier = earlier_actions[signal];
+  if (earlier.sa_handler == SIG_DFL || earlier.sa_handler == SIG_IGN) {
+    std::signal(signal, SIG_DFL);
+    if (info->si_code <= 0) std::raise(signal);  // A true fault comes again by itself.
+  } else if (earlier.sa_flags & SA_SIGINFO) {
+    earlier.sa_sigaction(signal, info, context);
+  } else {
+    earlier.sa_handler(signal);
+  }
+}
+
+void on_signal(int signal, siginfo_t* info, void* context) {
+  const char* const what = diagnose(*info);
+  if (!what) return pass_on(signal, info, context);
+  fault(cudaErrorLaunchFailure, {"crash", describe_running() + what, {{}, running.site}});
+}
+
+bool install() {
+  struct sigaction action {};
+  action.sa_sigaction = on_signal;
+  // No signal is blocked meanwhile, so leaving the handler by a switch has no mask to restore.
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
+  for (const int signal : {SIGFPE, SIGILL, SIGSEGV}) {
+    sigaction(signal, &action, &earlier_actions[signal]);
+  }
+  return true;
+}
+
+}  // namespace
+
+CaughtSignals::CaughtSignals() {
+  [[maybe_unused]] static const bool installed = install();
+  stack_t own{};
+  own.ss_sp = signal_stack;
+  own.ss_size = sizeof signal_stack;
+  sigaltstack(&own, &earlier_stack_);
+  kernel_thread = pthread_self();
+}
+
+CaughtSignals::~CaughtSignals() {
+  kernel_thread = pthread_t{};
+  sigaltstack(&earlier_stack_, nullptr);
+}
+
+}  // namespace ferrule::cudasim
