@@ -7,9 +7,15 @@
 
 #include <type_traits>
 
+#if defined(FERRULE_READING)
+#define FERRULE_CUDASIM_TO_INTEGER(...)
+#define FERRULE_CUDASIM_SHUFFLES(...)
+#define FERRULE_CUDASIM_ATOMIC_ADD(...)
+#else
 #include "ferrule/cudasim/atomics.h"
 #include "ferrule/cudasim/maths.h"
 #include "ferrule/cudasim/warp.h"
+#endif
 
 // NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses)
 

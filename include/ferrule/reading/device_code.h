@@ -1,20 +1,44 @@
 // Lets Clang read a source as nvcc's pass for the device would, as far as it is ordinary C++.
+//
+// CUDA's headers are read as by a host compiler: see python/ferrule/_native/device_code.py.
 
 #ifndef FERRULE_READING_DEVICE_CODE_H_
 #define FERRULE_READING_DEVICE_CODE_H_
 
-#include <cmath>
+// As in scalar/formats.h.
+#define CUDA_NO_HALF
+struct __half2;
+using half2 = __half2;
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
+#include <cuda_runtime.h>
+
+#include <cassert>
+#include <climits>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
 #define __CUDACC__ 1
 #define __NVCC__ 1
 #define __CUDA_ARCH__ 750
+#define __CUDACC_VER_MAJOR__ (CUDART_VERSION / 1000)
+#define __CUDACC_VER_MINOR__ (CUDART_VERSION % 1000 / 10)
+
+// Without its meaning it would make a thread's own variable, so it must stay an error.
+#undef __shared__
+
+#undef __global__
+#undef __launch_bounds__
+#undef __device__
+#undef __constant__
+#undef __managed__
+#undef __noinline__
 #define __global__
 #define __launch_bounds__(...)
-#define __host__
 #define __device__
 #define __constant__
-#define __forceinline__ inline
-// NOLINTEND(bugprone-reserved-identifier)
+#define __managed__
+#define __noinline__
 
 #endif  // FERRULE_READING_DEVICE_CODE_H_

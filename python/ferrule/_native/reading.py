@@ -9,7 +9,7 @@ from ferrule import _compiler
 from ferrule._build import clang, inputs, jobs
 from ferrule._build.cache import Product
 from ferrule._errors import CompileError
-from ferrule._native import checked, compiler_warnings, cuda_bodies, glue
+from ferrule._native import checked, compiler_warnings, device_code, glue, unreadable
 from ferrule._programs.instance import Definition, Instance
 from ferrule._programs.tuning import general
 from ferrule._signature.model import Value
@@ -31,17 +31,15 @@ _FLAGS = (
     f"-fdebug-prefix-map={jobs.MIRROR}/={jobs.MIRROR}/",
 )
 
-_NAMES_CUDA = re.compile(r"__CUDA_ARCH__|__CUDACC__|__NVCC__")
-_AS_DEVICE_CODE = "#include <ferrule/reading/device_code.h>"
+_EXTERNAL_VARIABLE = re.compile(rb"^(@\S+ = )(?:dso_local |hidden )*global ", re.MULTILINE)
+_NOT_CONSTANT = "constant expression"
 _CONSTANT_MATHS = "#include <ferrule/reading/constant_maths.h>\n"
 
 
 def read(source: Source, instance: Instance, platform: str) -> Product:
     """Raises `CompileError` where Clang does not take the source."""
-    texts = [text for _, text in source.unit.snapshot.texts]
-    differs = platform != "cpu" and any(map(_NAMES_CUDA.search, texts))
-    on_device = differs or source.language == "cuda"
-    return _run(_job(source, instance.definition, on_device, instance.arguments))
+    on_device = device_code.is_needed(source, platform)
+    return _run(_job(source, instance.definition, on_device, instance.arguments), on_device)
 
 
 def _job(
@@ -61,23 +59,31 @@ def _job(
         "  reading::invoke<Op>(Op::Params{}, data);\n"
         "}\n}\n"
     )
-    job = source.unit.job("clang", interlude=_AS_DEVICE_CODE * on_device, epilogue=epilogue)
-    if source.language == "cuda":
-        files = {path: cuda_bodies.hidden(text.decode()) for path, text in job.files.items()}
-        job = replace(job, files={path: text.encode() for path, text in files.items()})
+    job = source.unit.job("clang", interlude=device_code.INTERLUDE * on_device, epilogue=epilogue)
+    if on_device:
+        job = device_code.with_headers(job, source)
     options = replace(job.options, cxx_flags=tuple(clang.reading_flags(job.options.cxx_flags)))
     flags = (*job.flags, *_FLAGS, *compiler_warnings.flags_for("clang"))
     flags += clang.GUARDING * checked.is_safe(source)
     return replace(job, label=declared.name, options=options, flags=flags)
 
 
-def _run(job: jobs.Job) -> Product:
+def _run(job: jobs.Job, on_device: bool) -> Product:
     try:
-        return jobs.optimised_llvm(job, _optimised, _version())
+        return _llvm(job, on_device, keeps=_NOT_CONSTANT)
     except CompileError as error:
-        if "constant expression" not in error.log:
+        if _NOT_CONSTANT not in error.log:
             raise
-    job = replace(job, text=_CONSTANT_MATHS + job.text)
+    return _llvm(replace(job, text=_CONSTANT_MATHS + job.text), on_device)
+
+
+def _llvm(job: jobs.Job, on_device: bool, keeps: str = "") -> Product:
+    if on_device:
+        job = unreadable.without_errors(job, keeps)
+        product = jobs.optimised_llvm(job, _optimised_for_device, f"{_version()} on a device")
+        # A mark outside the kernel may stand for code that sets a variable as the library loads.
+        if not unreadable.check_marks(product.path.read_bytes(), job):
+            return product
     return jobs.optimised_llvm(job, _optimised, _version())
 
 
@@ -87,6 +93,11 @@ def _optimised(plain: bytes, optimise: Callable[[bytes], bytes]) -> bytes:
     if probed and b"call void @ferrule.outside()" in (found := optimise(probed)):
         return found
     return optimise(prepared)
+
+
+def _optimised_for_device(plain: bytes, optimise: Callable[[bytes], bytes]) -> bytes:
+    """No other library sees a variable, so LLVM may take one that nothing writes as a constant."""
+    return _optimised(_EXTERNAL_VARIABLE.sub(rb"\1internal global ", plain), optimise)
 
 
 @functools.cache

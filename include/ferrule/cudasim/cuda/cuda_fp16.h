@@ -8,7 +8,9 @@
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 FERRULE_CUDASIM_FLOAT16(__half, __half2, half, 10)
 
+#if !defined(CUDA_NO_HALF)
 using half = __half;
 using half2 = __half2;
+#endif
 
 #endif  // FERRULE_CUDASIM_CUDA_CUDA_FP16_H_

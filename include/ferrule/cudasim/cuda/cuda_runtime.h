@@ -7,11 +7,14 @@
 
 // Host and device code are one compilation, which takes the device's side of every `#if`: taking
 // the host's would silently empty a kernel whose body is under `#if __CUDA_ARCH__ >= ...`.
+// Where Clang reads a kernel for the compiler, it takes only the types and the API from here.
+#if !defined(FERRULE_READING)
 #define FERRULE_CUDASIM 1
 #define __CUDACC__ 1
 #define __CUDA_ARCH__ 800
 #define __CUDACC_VER_MAJOR__ 13
 #define __CUDACC_VER_MINOR__ 0
+#endif
 #define CUDART_VERSION 13000
 
 // These survive the preprocessor, for the source rewriter.
@@ -38,10 +41,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "ferrule/cudasim/runtime.h"
+
+#if !defined(FERRULE_READING)
 #include "ferrule/cudasim/atomics.h"
 #include "ferrule/cudasim/launch.h"
 #include "ferrule/cudasim/maths.h"
-#include "ferrule/cudasim/runtime.h"
 #include "ferrule/cudasim/warp.h"
+#endif
 
 #endif  // FERRULE_CUDASIM_CUDA_CUDA_RUNTIME_H_

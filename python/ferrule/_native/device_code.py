@@ -1,0 +1,71 @@
+"""What Clang needs to read a source that is meant for nvcc: CUDA's headers, and nvcc's macros."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ferrule._build import jobs, toolchain
+from ferrule._paths import include_dir
+from ferrule._source import Source
+
+INTERLUDE = "#include <ferrule/reading/device_code.h>"
+
+_NAMES_CUDA = re.compile(r"__CUDA_ARCH__|__CUDACC_|__NVCC__")
+_TOOLKIT = re.compile(r"cu|nv|nccl|npp|mma\.h|(device|vector|driver|math|cooperative)_|thrust/")
+_DEVICE_MACROS = ("__CUDACC__", "__NVCC__", "__CUDA_ARCH__")
+_PREPROCESSING = re.compile(r"(-[DUI]|-isystem|-include)=?(.*)")
+_LONG_FLAGS = {
+    "--define-macro": "-D",
+    "--undefine-macro": "-U",
+    "--include-path": "-I",
+    "--system-include": "-isystem",
+    "--pre-include": "-include",
+}
+
+
+def is_needed(source: Source, platform: str) -> bool:
+    if source.language == "cuda" or platform == "cpu":
+        return source.language == "cuda"
+    names_cuda = any(_NAMES_CUDA.search(text) for _, text in source.unit.snapshot.texts)
+    return names_cuda or any(_preprocessor_flags(source.options.nvcc_flags))
+
+
+def with_headers(job: jobs.Job, source: Source) -> jobs.Job:
+    """Those of the toolkit if nvcc has checked the source, and else the simulator's."""
+    names = source.unit.snapshot.included_names()
+    files = {f"host-view/{name}": _host_view(name) for name in names if _TOOLKIT.match(name)}
+    if toolchain.find_nvcc() and not source.options.simulate_cuda:
+        hosts = toolchain.host_compiler().include_dirs
+        folders = [f for f in toolchain.cuda_compiler().include_dirs if f not in hosts]
+    else:
+        folders = [str(include_dir() / "ferrule" / "cudasim" / "cuda")]
+        files |= {f"absent/{name}": b"" for name in names}
+    flags = (
+        *job.flags,
+        *("-isystem", "host-view"),
+        *_preprocessor_flags(job.options.nvcc_flags),
+        *(word for folder in folders for word in ("-isystem", folder)),
+        *("-idirafter", "absent"),
+    )
+    return replace(job, files={**job.files, **files}, flags=flags)
+
+
+def _host_view(name: str) -> bytes:
+    """Stands before one of CUDA's headers, which are ordinary C++ only to a host compiler."""
+    if name.startswith("cub/"):  # It is all device code, in which each error costs time.
+        name = "cub/version.cuh"
+    lines = (
+        *(f'#pragma push_macro("{macro}")\n#undef {macro}' for macro in _DEVICE_MACROS),
+        f"#if __has_include_next(<{name}>)\n#include_next <{name}>\n#endif",
+        *(f'#pragma pop_macro("{macro}")' for macro in _DEVICE_MACROS),
+    )
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _preprocessor_flags(nvcc_flags: Sequence[str]) -> Iterator[str]:
+    rest = iter(nvcc_flags)
+    for flag in rest:
+        name, equals, value = flag.partition("=")
+        if found := _PREPROCESSING.fullmatch(_LONG_FLAGS.get(name, name) + equals + value):
+            for each in (found[2] or next(rest, "")).split(","):
+                yield from (found[1], each)

@@ -1,0 +1,156 @@
+"""Takes out of a CUDA source what Clang finds errors in, so that it can read the kernels beside it.
+
+A function loses its body to a mark, and a kernel that reaches a mark is refused with that error.
+Any other declaration goes, and its uses then are errors in their turn.
+"""
+
+import bisect
+import itertools
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ferrule._build import cache, clang, diagnostics, jobs
+from ferrule._errors import CompileError
+from ferrule._native import enclosing
+from ferrule._paths import include_dir
+from ferrule._simulator.tokens import LINE_MARKER, Stretch, Tokens, stretches, tokens_of
+
+_VERSION = 1
+_MAX_ROUNDS = 30
+_DIAGNOSTIC = re.compile(r"^unit:(\d+):(\d+): (?:fatal )?(error|warning|note): (.*)", re.MULTILINE)
+_REQUESTER = re.compile(r"(requested|required|needed) here")
+_MARK = re.compile(rb'asm sideeffect "# unreadable ([0-9a-f]+)"')
+_INVOCATION = re.compile(rb"^define [^\n]*@ferrule_invocation\(.*?^}", re.MULTILINE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class _Error:
+    offset: int  # Of the code that leads to it, which is outside the templates on the way.
+    log: str
+
+
+def without_errors(job: jobs.Job, keeps: str = "") -> jobs.Job:
+    """`job`, preprocessed. Raises `CompileError` for the kernel's errors, and any with `keeps`."""
+    packed = jobs.preprocess(job, lambda output: zlib.compress(output, 1), _VERSION)
+    options = replace(job.options, defines=(), cxx_flags=_for_compiling(job.options.cxx_flags))
+    bare = replace(job, text="", options=options, flags=_for_compiling(job.flags))
+
+    def make(work: Path) -> cache.Made:
+        text = zlib.decompress(packed).decode("latin-1")  # Clang counts columns in bytes.
+        (work / "unit").write_bytes(zlib.compress(_pruned(text, bare, keeps).encode("latin-1"), 1))
+        return cache.Made(work / "unit", "", clang.compiler(options.cxx_flags).programs)
+
+    key = cache.digest_of("pruning", _VERSION, packed, bare.flags, options.cxx_flags, keeps)
+    pruned = zlib.decompress(cache.fetch(key, job.label, make).path.read_bytes())
+    return replace(bare, text=pruned.decode(errors="surrogateescape"))
+
+
+def check_marks(llvm: bytes, job: jobs.Job) -> bool:
+    """Raises the error of a function that is inlined into the kernel. True if other marks remain."""
+    invocation = _INVOCATION.search(llvm)
+    if invocation and (mark := _MARK.search(invocation[0])):
+        raise _compile_error(bytes.fromhex(mark[1].decode()).decode(), job)
+    return bool(_MARK.search(llvm))
+
+
+def _for_compiling(flags: Sequence[str]) -> tuple[str, ...]:
+    """Without those that would act on the text a second time."""
+    kept, rest = [], iter(flags)
+    for flag in rest:
+        if flag in ("-D", "-U", "-include", "-imacros"):
+            next(rest, "")
+        elif not flag.startswith(("-D", "-U")):
+            kept.append(flag)
+    return tuple(kept)
+
+
+def _compile_error(log: str, job: jobs.Job) -> CompileError:
+    own = {jobs.unmirrored(name) for name in job.files if name.startswith(jobs.MIRROR)}
+    return CompileError(diagnostics.summarise(log, job.origin or job.label, own), log)
+
+
+def _pruned(text: str, job: jobs.Job, keeps: str) -> str:
+    for _ in range(_MAX_ROUNDS):
+        parts = list(stretches(text))
+        errors = list(_errors(text, parts, job))
+        if not errors:
+            return text
+        log = "".join(error.log for error in errors)
+        shorter = text if keeps and keeps in log else _cut(text, parts, errors)
+        if shorter == text:
+            break
+        text = shorter
+    raise _compile_error(log, job)
+
+
+def _part_at(parts: Sequence[Stretch], offset: int) -> Stretch:
+    return parts[max(bisect.bisect(parts, offset, key=lambda part: part.start) - 1, 0)]
+
+
+def _errors(text: str, parts: Sequence[Stretch], job: jobs.Job) -> Iterator[_Error]:
+    lines = text.split("\n")
+    starts = list(itertools.accumulate((len(line) + 1 for line in lines), initial=0))
+
+    def renumbered(marker: re.Match[str]) -> str:
+        next_line = bisect.bisect(starts, marker.start()) + 1
+        return f'# {next_line} "unit"{" 3" * ("3" in marker[3])}\n'
+
+    def reworded(found: re.Match[str]) -> str:
+        start = starts[int(found[1]) - 1]
+        part = _part_at(parts, start)
+        line = part.line + text.count("\n", part.start, start)
+        file = part.file.encode("latin-1").decode("unicode_escape").encode("latin-1").decode()
+        return f"{jobs.unmirrored(file)}:{line}:{found[2]}: {found[3]}: {found[4]}\n"
+
+    unit = LINE_MARKER.sub(renumbered, text).encode("latin-1").decode(errors="surrogateescape")
+    flags = (*job.flags, "-ferror-limit=0", "-fno-spell-checking", "-fno-caret-diagnostics")
+    try:
+        jobs.check(replace(job, text=unit, flags=flags, options=replace(job.options, libraries=())))
+        return
+    except CompileError as error:
+        found = list(_DIAGNOSTIC.finditer(error.log))
+        if not any(each[3] == "error" for each in found):
+            raise
+    for i, first in enumerate(found):
+        if first[3] == "error":
+            notes = list(itertools.takewhile(lambda each: each[3] == "note", found[i + 1 :]))
+            *_, cause = first, *(note for note in notes if _REQUESTER.search(note[4]))
+            offset = starts[int(cause[1]) - 1] + int(cause[2]) - 1
+            yield _Error(offset, "".join(map(reworded, (first, *notes))))
+
+
+def _cut(text: str, parts: Sequence[Stretch], errors: Sequence[_Error]) -> str:
+    own = str(include_dir())
+    files = {
+        file
+        for file in (_part_at(parts, error.offset).file for error in errors)
+        if "/ferrule/cudasim/" in file or not file.startswith((own, "ferrule-generated"))
+    }
+    tokens = Tokens(tokens_of(text, [part for part in parts if part.file in files]))
+    pieces, done = [], 0
+    for error in sorted(errors, key=lambda error: error.offset):
+        if error.offset < done or _part_at(parts, error.offset).file not in files:
+            continue
+        at = bisect.bisect(tokens.all, error.offset, key=lambda token: token.start) - 1
+        piece = enclosing.piece_around(tokens, at)
+        if piece is None or tokens[piece.first].start < done:
+            continue
+        start, end = tokens[piece.first].start, tokens[piece.last].end
+        lines = text[start:end].split("\n")[1:]
+        markers = (line if LINE_MARKER.match(f"{line}\n") else "" for line in lines)
+        pieces += [text[done:start], "\n".join([_stand_in(piece.kind, error), *markers])]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _stand_in(kind: enclosing.Kind, error: _Error) -> str:
+    mark = f'asm volatile("# unreadable {error.log[:2000].encode().hex()}"); __builtin_trap();'
+    if kind is enclosing.Kind.BODY:
+        return f"{{ {mark} }}"
+    if kind is enclosing.Kind.FIELD:  # Without it, an initialiser would fill the wrong fields.
+        name = f"ferrule_unreadable_{error.offset}"
+        return f"struct {name}_t {{ {name}_t() {{ {mark} }} }} {name};"
+    return ";"
