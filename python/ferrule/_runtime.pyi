@@ -58,6 +58,12 @@ def set_cpu_device_count(count: int, /) -> None:
 def target(platform: str, recordable: bool = False) -> tuple[dict[str, Any], Any]:
     """The handlers and the state type to register with JAX."""
 
+def deferring(execute: Any) -> Any | None:
+    """The capsule of a handler that keeps the failure of `execute` for the end of its run."""
+
+def run_handlers() -> tuple[Any, Any]:
+    """The capsules of `run_status` and `end_run`, from src/runtime/shards.h."""
+
 def x86_level() -> int:
     """The widest of x86-64's levels 1, 3 and 4 that the CPU and the system support."""
 

@@ -15,6 +15,7 @@
 #include "runtime/cuda.h"
 #include "runtime/handlers.h"
 #include "runtime/program.h"
+#include "runtime/shards.h"
 #include "runtime/states.h"
 
 namespace nb = nanobind;
@@ -115,6 +116,15 @@ NB_MODULE(_runtime, module) {
   module.def("take_cuda_failure", take_cuda_failure);
   module.def("set_cpu_device_count", [](int count) { has_one_cpu_device = count == 1; });
   module.def("target", describe_target, "platform"_a, "recordable"_a = false);
+  module.def("deferring", [](const nb::capsule& execute) -> nb::object {
+    XLA_FFI_Handler* const made = deferring(reinterpret_cast<XLA_FFI_Handler*>(execute.data()));
+    if (!made) return nb::none();
+    return nb::capsule(reinterpret_cast<void*>(made));
+  });
+  module.def("run_handlers", [] {
+    return nb::make_tuple(nb::capsule(reinterpret_cast<void*>(run_status)),
+                          nb::capsule(reinterpret_cast<void*>(end_run)));
+  });
   module.def("x86_level", x86_level);
   module.attr("FFI_VERSION") = nb::make_tuple(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR);
   set_resolver(resolve_in_python);

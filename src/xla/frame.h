@@ -58,13 +58,15 @@ inline void check(const XLA_FFI_Api* api, XLA_FFI_Error* error) {
   if (error) throw std::runtime_error(take_message(api, error));
 }
 
-/// XLA calls each handler once at registration to ask for its version and traits. Returns true
-/// if `frame` was that query, which is then answered.
+/// XLA calls each handler once at registration to ask for its version and traits.
+inline bool asks_for_metadata(const XLA_FFI_CallFrame& frame) {
+  return frame.extension_start && frame.extension_start->type == XLA_FFI_Extension_Metadata;
+}
+
+/// Returns true if `frame` was that query, which is then answered.
 inline bool answer_metadata(XLA_FFI_CallFrame* frame, XLA_FFI_Handler_Traits traits = 0,
                             XLA_FFI_TypeId state_type = XLA_FFI_UNKNOWN_TYPE_ID) {
-  if (!frame->extension_start || frame->extension_start->type != XLA_FFI_Extension_Metadata) {
-    return false;
-  }
+  if (!asks_for_metadata(*frame)) return false;
   XLA_FFI_Metadata& metadata =
       *reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame->extension_start)->metadata;
   metadata.api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR,
@@ -138,6 +140,13 @@ inline std::int32_t device_ordinal(const XLA_FFI_CallFrame& frame) {
                                       frame.ctx, 0};
   check(frame.api, frame.api->XLA_FFI_DeviceOrdinal_Get(&args));
   return args.device_ordinal;
+}
+
+/// The same on all devices of one execution of a program.
+inline std::int64_t run_id(const XLA_FFI_CallFrame& frame) {
+  XLA_FFI_RunId_Get_Args args{XLA_FFI_RunId_Get_Args_STRUCT_SIZE, nullptr, frame.ctx, 0};
+  check(frame.api, frame.api->XLA_FFI_RunId_Get(&args));
+  return args.run_id;
 }
 
 }  // namespace ferrule::xla

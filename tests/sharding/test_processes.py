@@ -108,7 +108,7 @@ def test_persistent_cache_hits_in_a_second_process_and_misses_after_an_edit(tmp_
     assert run() == ["-2.0", "-2.0", "0"]
 
 
-def test_two_processes_with_one_cold_cache_take_the_steps_of_one(tmp_path):
+def test_two_processes_with_one_cold_cache_take_the_steps_of_one_and_fail_together(tmp_path):
     code = """
         import json, sys, jax, jax.numpy as jnp, numpy as np, ferrule
         source, inputs, address, process = sys.argv[1:]
@@ -123,6 +123,11 @@ def test_two_processes_with_one_cold_cache_take_the_steps_of_one(tmp_path):
         assert "all-gather" not in step.lower(weight, x).compile().as_text()
         for _ in range(3):
             weight = step(weight, x)
+        rates = jax.make_array_from_callback((8,), rows, np.arange(8, dtype="f").__getitem__)
+        try:
+            jax.jit(lambda x, rates: ops.step(x, rates).members)(x, rates).block_until_ready()
+        except jax.errors.JaxRuntimeError as error:
+            print(error)
         print(json.dumps(weight.addressable_data(0).tolist()))
     """
     x, weight = floats(8, 6), floats(6)
@@ -142,6 +147,8 @@ def test_two_processes_with_one_cold_cache_take_the_steps_of_one(tmp_path):
         for worker in workers:
             worker.kill()
     assert [worker.returncode for worker in workers] == [0, 0]
+    assert "step: the rate must not be zero" in outputs[0]
+    assert "an op failed on a device of another process" in outputs[1]
 
     for _ in range(3):
         weight = weight - 0.1 * jax.grad(loss, 1)(scale_jnp, weight, x)

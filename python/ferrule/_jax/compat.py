@@ -1,11 +1,13 @@
 """Everything that is private to JAX or varies with its version."""
 
 import contextlib
+import functools
 import importlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
+import jaxlib.version
 from jax._src import config, core, dispatch, effects, mesh, xla_bridge
 from jax._src.interpreters import mlir
 from jax.extend.core import ClosedJaxpr
@@ -63,6 +65,25 @@ def register_partitioner(
         infer_sharding_from_operands=infer_results,
         c_api=c_api,
     )
+
+
+def transform_modules_for_several_cpus(name: str, transform: Callable[..., bytes | None]) -> None:
+    """Has XLA pass it each optimised module, if the CPU has several devices and JAX is 0.10.2 on."""
+
+    @functools.cache
+    def register() -> None:
+        with contextlib.suppress(RuntimeError):  # JAX may have no CPU backend.
+            if jax.device_count("cpu") > 1:
+                xla = importlib.import_module("jax.extend.xla")
+                xla.register_hlo_module_transformation(transform, name=name, platforms="cpu")
+
+    def on_start_of(event: str, value: float, **_: Any) -> None:
+        # To ask for the devices any earlier would start the backends.
+        if event == dispatch.BACKEND_COMPILE_EVENT:
+            register()
+
+    if jaxlib.version.__version_info__ >= (0, 10, 2):
+        jax.monitoring.register_scalar_listener(on_start_of)
 
 
 def common_lowering(primitive: Any) -> Callable[..., Any]:

@@ -11,6 +11,7 @@ import jax
 import jaxlib.version
 
 from ferrule._jax import compat
+from ferrule._jax.sharding import failures
 from ferrule._versions import remedy_for_new_jax
 
 _refusals: dict[tuple[str, str], Exception] = {}  # By target and platform.
@@ -23,6 +24,7 @@ def register_for_cpu(name: str, handlers: Any, types: Mapping[str, Any]) -> None
     for type_name, description in types.items():
         compat.register_ffi_type_now(type_name, description)
     compat.register_ffi_target_now(name, handlers)
+    failures.defer_failures_of(name, handlers)
 
 
 def register_for_cuda(name: str, handlers: Any, types: Mapping[str, Any]) -> None:

@@ -1,0 +1,234 @@
+#include "runtime/shards.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "xla/dtypes.h"
+#include "xla/frame.h"
+
+namespace ferrule::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+using std::int64_t;
+
+constexpr int kMaxHandlers = 1024;
+// A device that another library's error has stopped never reaches the end.
+constexpr auto kPatience = 20s;
+// A loop may never end on what a failed call gives.
+constexpr auto kLongestAfterFailure = 10s;
+// Of runs that some device has not ended.
+constexpr std::size_t kMaxKept = 4096;
+
+struct Waiter {
+  const XLA_FFI_Api* api;
+  XLA_FFI_Future* future;
+  std::optional<std::string> failure;
+
+  void release() const {
+    XLA_FFI_Error* refusal = nullptr;
+    if (failure) {
+      XLA_FFI_Future_SetError_Args args{
+          XLA_FFI_Future_SetError_Args_STRUCT_SIZE, nullptr, future,
+          xla::make_error(api, XLA_FFI_Error_Code_UNKNOWN, failure->c_str())};
+      refusal = api->XLA_FFI_Future_SetError(&args);
+    } else {
+      XLA_FFI_Future_SetAvailable_Args args{XLA_FFI_Future_SetAvailable_Args_STRUCT_SIZE, nullptr,
+                                            future};
+      refusal = api->XLA_FFI_Future_SetAvailable(&args);
+    }
+    if (refusal) xla::take_message(api, refusal);
+  }
+};
+
+/// One execution of a program, on all devices of this process.
+struct Run {
+  Clock::time_point started = Clock::now();
+  std::optional<std::string> failure;
+  Clock::time_point failed_at;
+  std::map<int, int64_t> calls;  // By device, less the effects.
+  int64_t last_call = INT64_MAX;
+  int ended = 0;
+  std::optional<Clock::time_point> deadline;
+  std::vector<Waiter> waiters;
+
+  void fail(const std::string& message) {
+    if (failure) return;
+    failure = message;
+    failed_at = Clock::now();
+  }
+
+  /// Counts a call. All devices give up at the same one, and so pass the same collectives.
+  bool gives_up(int device) {
+    if (failure && last_call == INT64_MAX && Clock::now() > failed_at + kLongestAfterFailure) {
+      last_call = 0;
+      for (const auto& [_, count] : calls) last_call = std::max(last_call, count);
+    }
+    return ++calls[device] > last_call;
+  }
+
+  /// Releasing runs the rest of a program, so it must wait until the lock is free.
+  void move_waiters(std::vector<Waiter>& ready) {
+    for (const Waiter& each : waiters) ready.push_back({each.api, each.future, failure});
+    waiters.clear();
+  }
+};
+
+struct Runs {
+  std::mutex mutex;
+  std::map<int64_t, Run> by_id;
+  bool has_timer = false;
+
+  Run& operator[](int64_t id) {
+    if (by_id.size() >= kMaxKept && !by_id.contains(id)) {
+      const auto oldest =
+          std::ranges::min_element(by_id, {}, [](const auto& each) { return each.second.started; });
+      if (oldest->second.waiters.empty()) by_id.erase(oldest);
+    }
+    return by_id[id];
+  }
+};
+
+Runs& runs() {
+  static auto* const only = new Runs;  // Its timer may outlive `main`.
+  return *only;
+}
+
+void release_overdue_waiters() {
+  for (bool is_needed = true; is_needed;) {
+    std::this_thread::sleep_for(1s);
+    std::vector<Waiter> ready;
+    {
+      const std::lock_guard lock(runs().mutex);
+      is_needed = false;
+      for (auto& [_, run] : runs().by_id) {
+        if (run.deadline && Clock::now() > *run.deadline) run.move_waiters(ready);
+        is_needed |= !run.waiters.empty();
+      }
+      runs().has_timer = is_needed;
+    }
+    for (const Waiter& each : ready) each.release();
+  }
+}
+
+void spoil_results(const XLA_FFI_CallFrame& frame) {
+  for (const XLA_FFI_Buffer* result : xla::results(frame)) {
+    const xla::Dtype* const dtype = xla::find_dtype(result->dtype);
+    if (!dtype) continue;
+    int64_t bytes = dtype->bytes;
+    for (const int64_t length : xla::shape(*result)) bytes *= length;
+    const bool is_float =
+        dtype->name.find("float") != std::string_view::npos || dtype->name.starts_with("complex");
+    if (bytes > 0) std::memset(result->data, is_float ? 0xff : 0, bytes);
+  }
+}
+
+/// Throws if the run has gone on for too long after its failure.
+bool may_run(const XLA_FFI_CallFrame& frame, int64_t id) {
+  const bool is_effect = std::ranges::any_of(xla::operands(frame), [](const XLA_FFI_Buffer* each) {
+    return each->dtype == XLA_FFI_DataType_TOKEN;
+  });
+  const int device = xla::device_ordinal(frame);
+  const std::lock_guard lock(runs().mutex);
+  Run& run = runs()[id];
+  if (is_effect) return !run.failure;
+  if (run.gives_up(device)) throw std::runtime_error(run.failure.value_or(""));
+  // What each device computes for itself must stay the same on all, as it may steer a loop.
+  return true;
+}
+
+std::atomic<XLA_FFI_Handler*> wrapped[kMaxHandlers];
+
+[[gnu::noinline]] XLA_FFI_Error* run_deferring(XLA_FFI_CallFrame* frame, int slot) {
+  XLA_FFI_Handler* const execute = wrapped[slot];
+  if (xla::asks_for_metadata(*frame)) return execute(frame);
+  return xla::guarded(frame->api, [&] {
+    const int64_t id = xla::run_id(*frame);
+    if (may_run(*frame, id)) {
+      XLA_FFI_Error* const error = execute(frame);
+      if (!error) return;
+      const std::string message = xla::take_message(frame->api, error);
+      const std::lock_guard lock(runs().mutex);
+      runs()[id].fail(message);
+    }
+    spoil_results(*frame);
+  });
+}
+
+/// A frame does not name its target, so each needs a function of its own.
+template <int... Slots>
+constexpr std::array<XLA_FFI_Handler*, kMaxHandlers> wrappers(
+    std::integer_sequence<int, Slots...>) {
+  return {+[](XLA_FFI_CallFrame* frame) { return run_deferring(frame, Slots); }...};
+}
+
+XLA_FFI_Future* make_future(const XLA_FFI_Api* api) {
+  XLA_FFI_Future_Create_Args args{XLA_FFI_Future_Create_Args_STRUCT_SIZE, nullptr, nullptr};
+  xla::check(api, api->XLA_FFI_Future_Create(&args));
+  return args.future;
+}
+
+}  // namespace
+
+XLA_FFI_Handler* deferring(XLA_FFI_Handler* execute) {
+  static constexpr auto kWrappers = wrappers(std::make_integer_sequence<int, kMaxHandlers>());
+  for (int slot = 0; slot < kMaxHandlers; ++slot) {
+    XLA_FFI_Handler* held = nullptr;
+    if (wrapped[slot].compare_exchange_strong(held, execute) || held == execute) {
+      return kWrappers[slot];
+    }
+  }
+  return nullptr;
+}
+
+XLA_FFI_Error* run_status(XLA_FFI_CallFrame* frame) {
+  if (xla::answer_metadata(frame)) return nullptr;
+  return xla::guarded(frame->api, [&] {
+    const int64_t id = xla::run_id(*frame);
+    const std::lock_guard lock(runs().mutex);
+    *static_cast<std::int32_t*>(xla::results(*frame)[0]->data) = runs()[id].failure.has_value();
+  });
+}
+
+XLA_FFI_Error* end_run(XLA_FFI_CallFrame* frame) {
+  if (xla::answer_metadata(frame)) return nullptr;
+  std::vector<Waiter> ready;
+  XLA_FFI_Error* const error = xla::guarded(frame->api, [&] {
+    const int64_t id = xla::run_id(*frame);
+    const int devices = std::stoi(std::string(xla::string_attribute(frame->attrs, "devices")));
+    const bool is_agreed = xla::find_attribute(frame->attrs, "agreed", XLA_FFI_AttrType_STRING);
+    const std::lock_guard lock(runs().mutex);
+    Run& run = runs()[id];
+    if (is_agreed && *static_cast<const std::int32_t*>(xla::operands(*frame)[0]->data)) {
+      run.fail("ferrule: an op failed on a device of another process, which has its message");
+    }
+    const std::optional<std::string> failure = run.failure;
+    if (!run.deadline) run.deadline = Clock::now() + kPatience;
+    if (++run.ended == devices) {
+      run.move_waiters(ready);
+      runs().by_id.erase(id);
+    } else if (!failure && !is_agreed && Clock::now() < *run.deadline) {
+      // Not a blocking wait, which could take the thread that another device needs.
+      if (!runs().has_timer) std::thread(release_overdue_waiters).detach();
+      runs().has_timer = true;
+      run.waiters.push_back({frame->api, make_future(frame->api), std::nullopt});
+      frame->future = run.waiters.back().future;
+    }
+    if (failure) throw std::runtime_error(*failure);
+  });
+  for (const Waiter& each : ready) each.release();
+  return error;
+}
+
+}  // namespace ferrule::runtime
