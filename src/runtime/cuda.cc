@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <deque>
 #include <mutex>
 #include <stdexcept>
 #include <utility>
@@ -49,6 +50,29 @@ std::string late(const DeviceFailure& failure) {
          "them, are invalid";
 }
 
+/// Notes that `device` runs ops. A program may span several, which wait for each other.
+bool has_other_gpus(const Layout& layout, std::int64_t device) {
+  static std::atomic<std::uint64_t> used = 0;
+  if (layout.simulated) return false;
+  const std::uint64_t own = std::uint64_t{1} << device;
+  if (!(used.load(std::memory_order_relaxed) & own)) used |= own;
+  return used.load(std::memory_order_relaxed) != own;
+}
+
+/// The first device to ask takes the failure of any, and the rest of its run get the same answer.
+/// One that failed alone would leave the others waiting at a collective.
+std::optional<std::string> failure_before_run(std::int64_t run) {
+  using Answer = std::pair<std::int64_t, std::optional<std::string>>;
+  constexpr std::size_t kKept = 256;
+  static auto* const mutex = new std::mutex;
+  static auto* const answers = new std::deque<Answer>;
+  const std::lock_guard lock(*mutex);
+  const auto known = std::ranges::find(*answers, run, &Answer::first);
+  if (known != answers->end()) return known->second;
+  if (answers->size() == kKept) answers->pop_back();
+  return answers->emplace_front(run, take_cuda_failure()).second;
+}
+
 /// XLA's fusions could hand over such buffers, if they came to see past the call's barriers.
 void require_results_apart(const Call& call) {
   const auto bytes_of = [&](std::size_t array) {
@@ -89,7 +113,13 @@ CudaRunner::CudaRunner(const Layout& layout, const Plan& plan, const XLA_FFI_Cal
 void CudaRunner::prepare(const Program& program, const XLA_FFI_CallFrame& frame) {
   const std::int64_t device = xla::device_ordinal(frame);
   FerruleMailbox** const mailbox = mailbox_of(program.layout, device);
-  if (const auto failure = take(*mailbox)) throw std::runtime_error(late(*failure));
+  if (has_other_gpus(program.layout, device)) {
+    if (const auto failure = failure_before_run(xla::run_id(frame))) {
+      throw std::runtime_error(*failure);
+    }
+  } else if (const auto failure = take(*mailbox)) {
+    throw std::runtime_error(late(*failure));
+  }
   if (!program.layout.native_cuda) return;
 
   std::string error;
@@ -127,8 +157,10 @@ void CudaRunner::run(Call& call) const {
     for (const std::int64_t length : xla::shape(workspace)) whole.workspace_bytes *= length;
   }
   // A long loop would otherwise go on with bad values until the next program starts.
-  if (const auto failure = take(*whole.mailbox)) {
-    throw std::runtime_error("was not run because of " + late(*failure));
+  if (!has_other_gpus(call.layout, call.device)) {
+    if (const auto failure = take(*whole.mailbox)) {
+      throw std::runtime_error("was not run because of " + late(*failure));
+    }
   }
   call.entry.run(&whole, 0, end_);
 }
