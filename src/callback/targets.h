@@ -7,11 +7,13 @@
 #include <cstdint>
 #include <cstring>
 #include <string>
+#include <utility>
 
 #include "callback/attributes.h"
 #include "callback/interpreter.h"
 #include "callback/invocation.h"
 #include "callback/slots.h"
+#include "xla/dtypes.h"
 #include "xla/frame.h"
 
 namespace ferrule::callback {
@@ -27,6 +29,7 @@ struct Target {
     Place place{cuda, xla::device_ordinal(frame), cuda ? xla::stream(frame) : nullptr};
     InPython in_python;
     try {
+      if (cuda) require_results_apart(frame);
       WithoutJax without_jax;
       clear_results(frame, place);
       Invocation invocation(place);
@@ -59,12 +62,34 @@ struct Target {
     }
   }
 
+  /// XLA:GPU may hand a call parts of one array. The very same bytes are taken to be an alias.
+  static void require_results_apart(const XLA_FFI_CallFrame& frame) {
+    const auto results = xla::results(frame), operands = xla::operands(frame);
+    for (std::size_t out = 0; out < results.size(); ++out) {
+      const auto [first, last] = span_of(*results[out]);
+      for (std::size_t in = 0; in < operands.size(); ++in) {
+        const auto [from, to] = span_of(*operands[in]);
+        if (std::max(first, from) >= std::min(last, to) || (first == from && last == to)) continue;
+        throw std::runtime_error(
+            "XLA gave outputs[" + std::to_string(out) + "] memory that overlaps inputs[" +
+            std::to_string(in) +
+            "]; call the target with jax.ffi.ffi_call, or put stablehlo.optimization_barrier on "
+            "the call's operands and results");
+      }
+    }
+  }
+
   /// Zero for a token, and for a type that cannot be lent.
   static std::int64_t bytes_of(const XLA_FFI_Buffer& buffer) {
     const xla::Dtype* dtype = xla::find_dtype(buffer.dtype);
     std::int64_t bytes = dtype ? dtype->bytes : 0;
     for (const std::int64_t length : xla::shape(buffer)) bytes *= length;
     return bytes;
+  }
+
+  static std::pair<std::uintptr_t, std::uintptr_t> span_of(const XLA_FFI_Buffer& buffer) {
+    const auto first = reinterpret_cast<std::uintptr_t>(buffer.data);
+    return {first, first + bytes_of(buffer)};
   }
 
   static nb::object lend(Invocation& invocation, std::string_view name,

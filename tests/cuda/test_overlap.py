@@ -22,3 +22,20 @@ def test_a_result_that_overlaps_an_input_is_refused(first, overlaps):
     else:
         xla_stand_in.call_lowered(call, [x], [y], device=0, stream=1)
         assert y.tolist() == [3, 2, 1, 0]
+
+
+@pytest.mark.parametrize(("first", "overlaps"), [(0, False), (1, True), (4, False)])
+def test_a_registered_callback_refuses_all_overlap_but_an_alias(monkeypatch, first, overlaps):
+    def fill(inputs, outputs, attrs, ctx):
+        xla_stand_in.host_view(outputs[0])[:] = 7
+
+    handlers = xla_stand_in.capture_registrations(monkeypatch)
+    ferrule.register_callback(f"fill_from_{first}", fill)
+    memory = np.zeros(8, np.float32)
+    x, y = memory[:4], memory[first : first + 4]
+    if overlaps:
+        with pytest.raises(xla_stand_in.HandlerError, match=r"outputs\[0\] .*overlaps inputs\[0\]"):
+            xla_stand_in.call(handlers["CUDA"], [x], [y], device=0, stream=1)
+    else:
+        xla_stand_in.call(handlers["CUDA"], [x], [y], device=0, stream=1)
+        assert y.tolist() == [7] * 4
