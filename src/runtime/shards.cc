@@ -25,7 +25,11 @@ using std::int64_t;
 
 constexpr int kMaxHandlers = 1024;
 // A device that another library's error has stopped never reaches the end.
-constexpr auto kPatience = 20s;
+constexpr auto kWaitForEnd = 20s;
+// With a long queue of programs, XLA may have no thread for one device until another's is free.
+// After waiting in vain, the runs of the next while do not wait for a device to start.
+constexpr auto kWaitForStart = 500ms;
+constexpr auto kWhileImpatient = 10s;
 // A loop may never end on what a failed call gives.
 constexpr auto kLongestAfterFailure = 10s;
 // Of runs that some device has not ended.
@@ -57,10 +61,10 @@ struct Run {
   Clock::time_point started = Clock::now();
   std::optional<std::string> failure;
   Clock::time_point failed_at;
-  std::map<int, int64_t> calls;  // By device, less the effects.
+  std::map<int, int64_t> calls;  // For each device that has started, less the effects.
   int64_t last_call = INT64_MAX;
-  int ended = 0;
-  std::optional<Clock::time_point> deadline;
+  int devices = 0, ended = 0;
+  Clock::time_point first_end;
   std::vector<Waiter> waiters;
 
   void fail(const std::string& message) {
@@ -89,6 +93,18 @@ struct Runs {
   std::mutex mutex;
   std::map<int64_t, Run> by_id;
   bool has_timer = false;
+  Clock::time_point impatient_until;
+
+  /// Whether the devices that have ended should wait for the others.
+  bool is_worth_waiting(const Run& run) {
+    const auto now = Clock::now();
+    if (run.failure || run.ended == run.devices) return false;
+    if (run.ended < std::ssize(run.calls)) return now < run.first_end + kWaitForEnd;
+    if (now < impatient_until) return false;
+    if (now < run.first_end + kWaitForStart) return true;
+    impatient_until = now + kWhileImpatient;
+    return false;
+  }
 
   Run& operator[](int64_t id) {
     if (by_id.size() >= kMaxKept && !by_id.contains(id)) {
@@ -107,13 +123,13 @@ Runs& runs() {
 
 void release_overdue_waiters() {
   for (bool is_needed = true; is_needed;) {
-    std::this_thread::sleep_for(1s);
+    std::this_thread::sleep_for(100ms);
     std::vector<Waiter> ready;
     {
       const std::lock_guard lock(runs().mutex);
       is_needed = false;
       for (auto& [_, run] : runs().by_id) {
-        if (run.deadline && Clock::now() > *run.deadline) run.move_waiters(ready);
+        if (!run.waiters.empty() && !runs().is_worth_waiting(run)) run.move_waiters(ready);
         is_needed |= !run.waiters.empty();
       }
       runs().has_timer = is_needed;
@@ -142,6 +158,7 @@ bool may_run(const XLA_FFI_CallFrame& frame, int64_t id) {
   const int device = xla::device_ordinal(frame);
   const std::lock_guard lock(runs().mutex);
   Run& run = runs()[id];
+  run.calls.try_emplace(device);
   if (is_effect) return !run.failure;
   if (run.gives_up(device)) throw std::runtime_error(run.failure.value_or(""));
   // What each device computes for itself must stay the same on all, as it may steer a loop.
@@ -207,6 +224,7 @@ XLA_FFI_Error* end_run(XLA_FFI_CallFrame* frame) {
   XLA_FFI_Error* const error = xla::guarded(frame->api, [&] {
     const int64_t id = xla::run_id(*frame);
     const int devices = std::stoi(std::string(xla::string_attribute(frame->attrs, "devices")));
+    const int device = xla::device_ordinal(*frame);
     const bool is_agreed = xla::find_attribute(frame->attrs, "agreed", XLA_FFI_AttrType_STRING);
     const std::lock_guard lock(runs().mutex);
     Run& run = runs()[id];
@@ -214,11 +232,13 @@ XLA_FFI_Error* end_run(XLA_FFI_CallFrame* frame) {
       run.fail("ferrule: an op failed on a device of another process, which has its message");
     }
     const std::optional<std::string> failure = run.failure;
-    if (!run.deadline) run.deadline = Clock::now() + kPatience;
-    if (++run.ended == devices) {
+    run.devices = devices;
+    run.calls.try_emplace(device);
+    if (++run.ended == 1) run.first_end = Clock::now();
+    if (is_agreed || !runs().is_worth_waiting(run)) {
       run.move_waiters(ready);
-      runs().by_id.erase(id);
-    } else if (!failure && !is_agreed && Clock::now() < *run.deadline) {
+      if (run.ended == devices) runs().by_id.erase(id);
+    } else {
       // Not a blocking wait, which could take the thread that another device needs.
       if (!runs().has_timer) std::thread(release_overdue_waiters).detach();
       runs().has_timer = true;

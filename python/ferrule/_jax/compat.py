@@ -68,7 +68,7 @@ def register_partitioner(
 
 
 def transform_modules_for_several_cpus(name: str, transform: Callable[..., bytes | None]) -> None:
-    """Has XLA pass it each optimised module, if the CPU has several devices and JAX is 0.10.2 on."""
+    """From JAX 0.10.2 on, has XLA pass it each optimised module if there are several CPUs."""
 
     @functools.cache
     def register() -> None:

@@ -49,7 +49,7 @@ def without_errors(job: jobs.Job, keeps: str = "") -> jobs.Job:
 
 
 def check_marks(llvm: bytes, job: jobs.Job) -> bool:
-    """Raises the error of a function that is inlined into the kernel. True if other marks remain."""
+    """Raises the error of a function that the kernel has inlined. True if other marks remain."""
     invocation = _INVOCATION.search(llvm)
     if invocation and (mark := _MARK.search(invocation[0])):
         raise _compile_error(bytes.fromhex(mark[1].decode()).decode(), job)
