@@ -44,3 +44,15 @@ def test_a_kernel_beside_nvidias_libraries_is_differentiated(simulate_cuda):
         pytest.skip("nvcc is not installed")
     ops = ferrule.load(SOURCE, defines=["WITH_LIBRARIES", "GAIN=2"], simulate_cuda=simulate_cuda)
     assert jax.grad(ops.cube)(2.0) == jax.grad(twin)(2.0)
+
+
+def test_a_table_that_a_launch_sets_at_the_start_is_not_taken_for_a_constant():
+    source = """#include <ferrule/ferrule.h>
+        using namespace ferrule;
+        __device__ float gain[1] = {1};
+        __global__ void set() { gain[0] = 5; }
+        static int done = [] { return set<<<1, 1>>>(), 1; }();
+        FERRULE_KERNEL void amplify(In<float> x, Out<float> y) { y = gain[0] * x; }
+    """
+    amplify = ferrule.load_inline(source, language="cuda", simulate_cuda=True).amplify
+    assert amplify(1.0) == 5

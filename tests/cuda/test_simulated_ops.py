@@ -23,6 +23,7 @@ FAULTY = """
 using namespace ferrule;
 FERRULE_KERNEL void rotate(Team team, InOut<float, "n"> x) {
   team.for_each(x.size(), [&](int64_t i) { x(i) = x((i + 1) % x.size()); });
+  asm volatile("");  // The compiler would mend the race.
 }
 FERRULE_KERNEL void nest(Team team, Out<float> y) {
   team.once([&] { y = team.sum(4, [](int64_t i) { return float(i); }); });

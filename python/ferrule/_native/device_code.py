@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ferrule._build import jobs, toolchain
 from ferrule._paths import include_dir
+from ferrule._simulator import lacks
 from ferrule._source import Source
 
 INTERLUDE = "#include <ferrule/reading/device_code.h>"
@@ -40,6 +41,8 @@ def with_headers(job: jobs.Job, source: Source) -> jobs.Job:
     else:
         folders = [str(include_dir() / "ferrule" / "cudasim" / "cuda")]
         files |= {f"absent/{name}": b"" for name in names}
+        # The system may have these, but they do not go with the simulator's types.
+        files |= {f"host-view/{name}": b"" for name in names if lacks.part_of(name)}
     flags = (
         *job.flags,
         *("-isystem", "host-view"),

@@ -9,12 +9,13 @@ from ferrule._simulator.tokens import Tokens
 # After these, parentheses hold no parameters.
 _SPECIFIERS = ("__attribute__", "alignas", "decltype", "__typeof__", "explicit", "requires")
 _ACCESS = ("public", "protected", "private")
-_NO_FIELD = {"static", "using", "typedef", "friend", "template", "static_assert"}
+_NO_OBJECT = {"using", "typedef", "friend", "template", "static_assert", "constexpr", "__shared__"}
 
 
 class Kind(enum.Enum):
     BODY = enum.auto()  # Of a function, with a constructor's initialisers.
     FIELD = enum.auto()
+    VARIABLE = enum.auto()
     OTHER = enum.auto()  # A declaration, or all that follows a class's name.
 
 
@@ -49,8 +50,9 @@ def piece_around(tokens: Tokens, at: int, first: int = 0, in_class: bool = False
         if found.is_class and found.colon and found.colon <= at < found.braces:
             return Piece(Kind.OTHER, found.colon, found.last)
     words = {tokens[i].text for i in range(found.first, found.last)}
-    is_field = in_class and not found.is_function and not words & _NO_FIELD
-    return Piece(Kind.FIELD if is_field else Kind.OTHER, found.first, found.last)
+    kind = Kind.FIELD if in_class and "static" not in words else Kind.VARIABLE
+    is_object = not found.is_function and not words & _NO_OBJECT
+    return Piece(kind if is_object else Kind.OTHER, found.first, found.last)
 
 
 def _declarations(tokens: Tokens, first: int) -> Iterator[_Declaration]:

@@ -18,7 +18,7 @@ from ferrule._native import enclosing
 from ferrule._paths import include_dir
 from ferrule._simulator.tokens import LINE_MARKER, Stretch, Tokens, stretches, tokens_of
 
-_VERSION = 1
+_VERSION = 2
 _MAX_ROUNDS = 30
 _DIAGNOSTIC = re.compile(r"^unit:(\d+):(\d+): (?:fatal )?(error|warning|note): (.*)", re.MULTILINE)
 _REQUESTER = re.compile(r"(requested|required|needed) here")
@@ -148,9 +148,11 @@ def _cut(text: str, parts: Sequence[Stretch], errors: Sequence[_Error]) -> str:
 
 def _stand_in(kind: enclosing.Kind, error: _Error) -> str:
     mark = f'asm volatile("# unreadable {error.log[:2000].encode().hex()}"); __builtin_trap();'
+    name = f"ferrule_unreadable_{error.offset}_{zlib.crc32(error.log.encode())}"
     if kind is enclosing.Kind.BODY:
         return f"{{ {mark} }}"
     if kind is enclosing.Kind.FIELD:  # Without it, an initialiser would fill the wrong fields.
-        name = f"ferrule_unreadable_{error.offset}"
         return f"struct {name}_t {{ {name}_t() {{ {mark} }} }} {name};"
+    if kind is enclosing.Kind.VARIABLE:  # Its initialiser may change other variables.
+        return f"static inline const int {name} = [] {{ {mark} return 0; }}();"
     return ";"

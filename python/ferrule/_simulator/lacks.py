@@ -58,20 +58,20 @@ def is_scaffolding(file: str) -> bool:
     return "/ferrule/cudasim/" in file or "/xla/ffi/api/" in file
 
 
-def _part(name: str) -> str | None:
+def part_of(name: str) -> str | None:
     return next((part for pattern, part in _PARTS.items() if re.match(pattern, name)), None)
 
 
 def refuse_libraries(libraries: Iterable[str], label: str) -> None:
     for library in libraries:
-        if part := _part(os.path.basename(library).removeprefix("lib")):
+        if part := part_of(os.path.basename(library).removeprefix("lib")):
             raise CompileError(f"{label}: {message(f'{part} ({library}, in libraries)')}")
 
 
 def _installed_part(path: str) -> str | None:
     """The part that a header of the CUDA toolkit belongs to."""
     found = re.search(r".*/include/(?:cccl/)?(.*)", path)
-    return _part(found[1]) if found and not is_scaffolding(path) else None
+    return part_of(found[1]) if found and not is_scaffolding(path) else None
 
 
 def refuse_headers(text: str) -> None:
@@ -91,7 +91,7 @@ def explain(log: str) -> CompileError | None:
             user = next((p for p in includers if "/include/" not in p), place)
             return CompileError(f"{user}: {message(part)}", log)
     for place, header in _MISSING_HEADER.findall(log):
-        if part := _part(header):
+        if part := part_of(header):
             return CompileError(f"{place}: {message(f'{part} (<{header}>)')}", log)
         if header.startswith(("cuda", "sm_")):
             return CompileError(f"{place}: {message(f'<{header}>')}", log)
