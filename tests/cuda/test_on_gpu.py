@@ -51,7 +51,7 @@ def test_a_failure_under_replay_fails_the_next_run(ops):
     replayed = jax.jit(ops.pick_row, compiler_options=RECORDING)
     table = jnp.asarray(floats(3, 100))
     for row in (0, 1, 2, 3):
-        replayed(table, row).block_until_ready()
+        assert np.isnan(replayed(table, row)).all() == (row == 3)
     with pytest.raises((FAILED, ValueError), match="pick_row: the row must exist"):
         replayed(table, 0).block_until_ready()
     assert_equal(ferrule.block_until_ready(replayed(table, 2)), table[2])
