@@ -85,15 +85,6 @@ __device__ __noinline__ inline void report_requirement(const char* message, cons
   report.text(")").send();
 }
 
-__device__ __noinline__ inline void report_index(const char* name, int axis, std::int64_t index,
-                                                 std::int64_t extent) {
-  Report report;
-  if (!report.is_first()) return;
-  report.text("index ").number(index).text(" is out of range for ");
-  if (axis >= 0) report.text("axis ").number(axis).text(" of ");
-  report.text(name).text(", which has length ").number(extent).send();
-}
-
 /// A shape that travels by value, so that the code that checks an index keeps none in memory.
 struct Lengths {
   static constexpr int kMaxRank = 8;
@@ -126,12 +117,6 @@ __device__ __noinline__ inline void report_index(const char* name, int axis, std
 [[noreturn]] __device__ __forceinline__ void fail_requirement(const char* message, const char* file,
                                                               int line) {
   report_requirement(message, file, line);
-  exit_thread();
-}
-
-[[noreturn]] __device__ __forceinline__ void fail_index(const char* name, int axis,
-                                                        std::int64_t index, std::int64_t extent) {
-  report_index(name, axis, index, extent);
   exit_thread();
 }
 
