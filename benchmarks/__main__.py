@@ -1,4 +1,4 @@
-"""Usage: python -m benchmarks [SUITE ...] [--only TEXT]"""
+"""Usage: [MARCH=haswell] python -m benchmarks [SUITE ...] [--only TEXT]"""
 
 import argparse
 import importlib
@@ -11,8 +11,7 @@ import jax
 
 from benchmarks import harness, suites
 
-_FIRST = ("kernels", "shapes", "overhead")
-_HEADLINE_TARGET = 0.85
+_FIRST = ("kernels", "growth", "overhead")
 
 
 def main() -> None:
@@ -37,11 +36,10 @@ def main() -> None:
         f"\nJAX {jax.__version__}, {os.cpu_count()} cores. In brackets: Ferrule's relative speed.\n"
     )
     print(harness.table(results))
-    if speeds := [result.speed(harness.TUNED) for result in results if result.row.headline]:
-        print(
-            f"\nGeometric mean of the first {len(speeds)} rows against the tuned handlers: "
-            f"{statistics.geometric_mean(speeds):.2f}x (target {_HEADLINE_TARGET}x)"
-        )
+    for label in (harness.TUNED, harness.UNSAFE):
+        if speeds := [result.speed(label) for result in results if result.row.headline]:
+            mean = statistics.geometric_mean(speeds)
+            print(f"\nGeometric mean of the first {len(speeds)} rows against {label}: {mean:.2f}x")
 
 
 main()

@@ -10,7 +10,8 @@ import jax
 import numpy as np
 
 FERRULE, JNP, WARP, PLAIN, TUNED = "Ferrule", "jax.numpy", "Warp", "plain handler", "tuned handler"
-COLUMNS = (FERRULE, JNP, WARP, PLAIN, TUNED)
+UNSAFE = "safe=False"
+COLUMNS = (FERRULE, JNP, TUNED, UNSAFE)
 
 _ROUND_SECONDS = 0.03
 
@@ -27,7 +28,7 @@ class Row:
     calls: int = 1  # The calls that one run makes; times are for each.
     tolerance: float = 1e-4  # Of a result's largest magnitude.
     incomparable: tuple[str, ...] = ()  # Contenders that compute something else.
-    headline: bool = False  # Whether it counts in the geometric mean against the tuned handlers.
+    headline: bool = False  # Whether it counts in the geometric mean of the kernels.
     rounds: int = 11
 
 

@@ -1,6 +1,7 @@
 """The headline kernels' inputs and their `jax.numpy` twins, which several suites use."""
 
 import functools
+import os
 from pathlib import Path
 
 import jax
@@ -12,10 +13,16 @@ import ferrule
 TABLE_ROWS = 4096
 
 
+def machine_flags() -> list[str]:
+    """For Ferrule and the tuned handlers alike."""
+    return [f"-march={os.environ['MARCH']}"] if os.environ.get("MARCH") else []
+
+
 @functools.cache
-def ops() -> ferrule.Library:
+def ops(safe: bool = True) -> ferrule.Library:
     folder = Path(__file__).parent
-    return ferrule.load(folder.parent / "examples" / "ops.cc", folder / "kernels.cc")
+    examples = (folder.parent / "examples" / name for name in ("ops.cc", "terrain.cc"))
+    return ferrule.load(folder / "kernels.cc", *examples, safe=safe, cxx_flags=machine_flags())
 
 
 def normal(*shape: int, seed: int = 0) -> jax.Array:
@@ -49,3 +56,7 @@ def index_add_inputs(count: int = 100_000) -> tuple[jax.Array, jax.Array]:
 
 def index_add_jnp(rows: jax.Array, index: jax.Array) -> jax.Array:
     return jnp.zeros((TABLE_ROWS, rows.shape[1]), rows.dtype).at[index].add(rows)
+
+
+def laplace_jnp(f: jax.Array) -> jax.Array:
+    return f[:-2, 1:-1] + f[2:, 1:-1] + f[1:-1, :-2] + f[1:-1, 2:] - 4 * f[1:-1, 1:-1]

@@ -13,11 +13,19 @@ from typing import Any
 
 import jax
 
+from benchmarks.workloads import machine_flags
+
 FOLDER = Path(__file__).parent
 _BUILDS = FOLDER.parents[1] / "build" / "benchmarks"
 
 PLAIN_FLAGS = ("-O3",)
-TUNED_FLAGS = ("-O3", "-march=native", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math")
+TUNED_FLAGS = (
+    "-O3",
+    *(machine_flags() or ["-march=native"]),
+    "-fopenmp-simd",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+)
 
 
 def compile_handlers(source: Path, library: Path, flags: tuple[str, ...]) -> None:

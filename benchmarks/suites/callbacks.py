@@ -12,7 +12,9 @@ import ferrule
 import ferrule.warp
 from benchmarks import workloads
 from benchmarks.harness import FERRULE, WARP, Row, in_loop
-from benchmarks.warp_kernels import Floats
+
+wp.config.log_level = wp.LOG_WARNING
+Floats = wp.array[float]
 
 _BUFFER_CALLBACK = "buffer_callback"
 _PYTHON_CALLS = 4_000

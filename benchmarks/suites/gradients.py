@@ -9,7 +9,6 @@ import jax.numpy as jnp
 
 from benchmarks import handlers, workloads
 from benchmarks.harness import FERRULE, JNP, TUNED, Row, jitted
-from benchmarks.suites import shapes
 
 Function = Callable[..., Any]
 
@@ -69,4 +68,4 @@ def rows() -> Iterator[Row]:
 
     square = workloads.normal(1024, 1024)
     yield _row("softmax, 1024x1024", {FERRULE: ops.softmax, JNP: jax.nn.softmax}, square)
-    yield _row("laplace, 1024x1024", {FERRULE: ops.laplace, JNP: shapes.laplace_jnp}, square)
+    yield _row("laplace, 1024x1024", {FERRULE: ops.laplace, JNP: workloads.laplace_jnp}, square)

@@ -27,6 +27,7 @@ _FLAGS = (
     *("-Wno-c++11-narrowing", "-Wno-invalid-constexpr", "-Wno-register"),
     "-Wno-missing-template-arg-list-after-template-kw",
     *("-gline-tables-only", "-fdebug-compilation-dir=."),
+    f"-fmacro-prefix-map=./{jobs.MIRROR}/=/",
     # The compiler knows the user's files by this folder.
     f"-fdebug-prefix-map={jobs.MIRROR}/={jobs.MIRROR}/",
 )
