@@ -17,18 +17,18 @@ using Rows = std::unordered_map<const Node*, Buffer*>;
 
 /// How many leading axes of an access are the last axes of the Index, if others follow them.
 int row_axes_of(Module& module, const Site& site) {
-  const std::vector<int>&dims = site.node->buffer->dims, &grid = module.grid;
-  for (int count = 1; count <= std::ssize(grid) && count < std::ssize(dims) && !site.axes.empty();
-       ++count) {
-    const Axes index(site.node->buffer, site.node->args[0]);
-    bool follows = site.in_kernel;
-    for (int axis = 0; axis < count; ++axis) {
-      const int own = static_cast<int>(grid.size()) - count + axis;
-      follows =
-          follows && dims[axis] == grid[own] &&
-          Linear::unwrapped(index.axes[axis]->args[1]) == Linear::term(coordinate_of(module, own));
-    }
-    if (follows) return count;
+  if (!site.in_kernel || site.axes.empty()) return 0;
+  const std::vector<int>& dims = site.node->buffer->dims;
+  const Axes index(site.node->buffer, site.node->args[0]);
+  const auto follows = [&](int axis, int own) {
+    return dims[axis] == module.grid[own] &&
+           Linear::unwrapped(index.axes[axis]->args[1]) == Linear::term(coordinate_of(module, own));
+  };
+  const int rank = static_cast<int>(module.grid.size());
+  for (int count = 1; count <= rank && count < std::ssize(dims); ++count) {
+    int axis = 0;
+    while (axis < count && follows(axis, rank - count + axis)) ++axis;
+    if (axis == count) return count;
   }
   return 0;
 }
@@ -40,9 +40,10 @@ Rows find_rows(Module& module) {
     const auto is_own = [&](const Site& site) {
       return row_axes_of(module, site) == std::ssize(module.grid);
     };
-    // A result is staged whole, so nothing else may touch it.
-    if (array->is_result() && (array->starts_at_zero || !std::ranges::all_of(sites, is_own)))
-      continue;
+    // A row is written back whole, so where threads share an array, no other point may touch it.
+    const bool is_shared = array->is_result() || array->is_exclusive;
+    if (is_shared && !std::ranges::all_of(sites, is_own)) continue;
+    if (array->is_result() && array->starts_at_zero) continue;
     std::map<int, Buffer*> kinds;
     for (const Site& site : sites) {
       const int axes = row_axes_of(module, site);

@@ -5,6 +5,15 @@
 #include "compiler/cpu/lanes.h"
 
 namespace ferrule::compiler {
+namespace {
+
+/// Whether other threads may be adding to other elements of the same memory.
+bool is_shared_by_points(const Module& module, const Buffer* buffer) {
+  return !module.grid.empty() && buffer->space == Space::argument &&
+         (buffer->role != Role::sum || buffer->is_exclusive);
+}
+
+}  // namespace
 
 void CpuPrinter::group_windows(const Block& nodes, const std::set<const Buffer*>& free) {
   Values rest;
@@ -30,8 +39,12 @@ void CpuPrinter::group_windows(const Block& nodes, const std::set<const Buffer*>
       return overlaps;
     });
     if (group.size() < 2) continue;
-    for (const auto& each : group) merged_.insert(each.second);
     std::ranges::stable_sort(group, {}, &decltype(group)::value_type::first);
+    // A window also rewrites what lies between its runs, which a short gang does not own.
+    const auto are_apart = [](const auto& a, const auto& b) { return b.first - a.first > 1; };
+    const bool has_holes = std::ranges::adjacent_find(group, are_apart) != group.end();
+    if (has_holes && is_shared_by_points(module, last->buffer)) continue;
+    for (const auto& each : group) merged_.insert(each.second);
     groups_.emplace_back(last, group);
   }
 }
