@@ -8,7 +8,7 @@
 namespace ferrule::compiler {
 namespace {
 
-bool is_tape(const Node* node) { return node->op == Op::push || node->op == Op::pop; }
+bool is_pop(const Node* node) { return node->op == Op::pop; }
 
 /// Whether a value may differ between the steps of `loop`, at one step of the loops within it.
 bool changes_with(Value value, const Node* loop) {
@@ -21,7 +21,8 @@ bool changes_with(Value value, const Node* loop) {
 bool can_jam(const Node* loop) {
   const auto is_sum = [](const Carried& each) { return each.fold == Fold::sum; };
   const auto prevents = [&](Node* node) {
-    return (is_tape(node) && node->scope != loop) ||
+    // Copies of a push could differ in whether lanes share the value, and a pop must know that.
+    return node->op == Op::push || (is_pop(node) && node->scope != loop) ||
            (node->is_access() && node->buffer->per_step) ||
            (node->loop && (!node->loop->count || is_inside(node->loop->count, loop)));
   };
@@ -62,8 +63,8 @@ class Jammer : public Rewriter {
 
   void together(const Block& nodes, const Steps& steps) {
     for (auto next = nodes.begin(); next != nodes.end();) {
-      // The tape keeps its order.
-      const auto end = std::find_if_not(next, nodes.end(), is_tape);
+      // A step's pops lie together, and all come before those of the next step.
+      const auto end = std::find_if_not(next, nodes.end(), is_pop);
       for (Step* step : steps) {
         for (Node* node : Block(next, end))
           (*step)[node] = copy(node, in(step, node->args), node->buffer);
