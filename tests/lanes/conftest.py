@@ -1,4 +1,5 @@
 import functools
+import zlib
 from pathlib import Path
 
 import jax
@@ -26,6 +27,17 @@ def find(monkeypatch):
         return getattr(_load(source, setting, tuple(flags)), name)
 
     return find
+
+
+@pytest.fixture
+def kernel(find, request):
+    """An op of mechanisms.cc that no other test has built, so the compiler is sure to see it."""
+
+    def kernel(name, setting="always", machine=None):
+        flags = [f"-DTEST={zlib.crc32(request.node.name.encode())}"]
+        return find("mechanisms.cc", name, setting, flags + [f"-march={machine}"] * bool(machine))
+
+    return kernel
 
 
 @pytest.fixture
