@@ -13,8 +13,8 @@ FERRULE_KERNEL void matmul(Index<"m,n"> at, In<T, "m,k"> a, In<T, "k,n"> b, Out<
 
 /// Leaves out the rows that `modes` gives 0, and fails for a negative one.
 template <class T>
-FERRULE_KERNEL void some_rows(Index<"m,n"> at, In<T, "m,k"> a, In<T, "k,n"> b, In<int32_t, "m"> modes,
-                              InOut<T, "m,n"> c, Sum<T, "n"> totals) {
+FERRULE_KERNEL void some_rows(Index<"m,n"> at, In<T, "m,k"> a, In<T, "k,n"> b,
+                              In<int32_t, "m"> modes, InOut<T, "m,n"> c, Sum<T, "n"> totals) {
   auto [i, j] = at;
   require(modes(i) >= 0, "a mode must not be negative");
   T sum = 0;
@@ -62,7 +62,8 @@ FERRULE_KERNEL void first_differs(Team team, Index<"n"> j, In<T, "m,k"> a, In<T,
 }
 
 template <class T>
-FERRULE_KERNEL void running(Index<"h,w"> at, In<T, "h,w,k"> x, In<T, "w,k"> gain, Out<T, "h,w,k"> y) {
+FERRULE_KERNEL void running(Index<"h,w"> at, In<T, "h,w,k"> x, In<T, "w,k"> gain,
+                            Out<T, "h,w,k"> y) {
   auto [i, j] = at;
   T sum = 0;
   for (int64_t k = 0; k < x.shape(2); ++k) {
@@ -72,7 +73,8 @@ FERRULE_KERNEL void running(Index<"h,w"> at, In<T, "h,w,k"> x, In<T, "w,k"> gain
 }
 
 template <class T>
-FERRULE_KERNEL void update(Index<"n"> i, In<T, "n,k"> x, InOut<T, "n,k"> state, Sum<T, "n,k"> sums) {
+FERRULE_KERNEL void update(Index<"n"> i, In<T, "n,k"> x, InOut<T, "n,k"> state,
+                           Sum<T, "n,k"> sums) {
   T sum = 0;
   for (int64_t k = 0; k < x.shape(1); ++k) {
     sum += x(i, k);
@@ -97,7 +99,8 @@ FERRULE_KERNEL void twice(Index<"h,w"> at, In<float, "h,w"> x, Sum<float, "h,2,w
 
 /// `own` needs no copies, and `shared` does.
 template <class T>
-FERRULE_KERNEL void two_sums(Index<"h,w"> at, In<T, "h,w"> x, Sum<T, "h,w"> own, Sum<T, "w"> shared) {
+FERRULE_KERNEL void two_sums(Index<"h,w"> at, In<T, "h,w"> x, Sum<T, "h,w"> own,
+                             Sum<T, "w"> shared) {
   auto [i, j] = at;
   own(i, j) += x(i, j);
   shared(j) += x(i, j);
