@@ -157,10 +157,9 @@ class Pipeline {
     };
     const Plan unjammed = plan(lanes);
     if (const auto loops = loops_to_jam(unjammed); is_main && !loops.empty()) {
-      pass("jam", jam, loops);
+      pass("jam", jam, loops, request_.fuses);
       pass("ranges", use_ranges, longest);
     }
-    if (derives() && request_.fuses) pass("fuse", fuse_scales);
     if (across_invocations) pass("exits", tighten_exits);
     Version made{module_.functions, plan(unjammed.lanes)};
     made.plan.cost = unjammed.cost;
@@ -171,6 +170,7 @@ class Pipeline {
     if (!module_.grid.empty()) find_exclusive_sums(module_);
     pass("launch", add_launch, request_.large && race_.empty());
     pass("hoist", hoist);
+    if (derives() && request_.fuses) pass("fuse", fuse_scales);
     auto reasons = find_parallel_loops(module_);
     done("parallel loops");
     const std::deque<Function> launched = module_.functions;

@@ -7,6 +7,11 @@ import ferrule
 import xla_stand_in
 
 
+@pytest.fixture(autouse=True)
+def driver(monkeypatch):
+    xla_stand_in.use_host_driver(monkeypatch)
+
+
 @pytest.mark.parametrize(("first", "overlaps"), [(0, True), (3, True), (4, False)])
 def test_a_result_that_overlaps_an_input_is_refused(first, overlaps):
     @ferrule.callback(x=ferrule.In("n"), y=ferrule.Out("n"))

@@ -127,7 +127,12 @@ def test_the_checker_finds_no_fault_in_the_launch_path(ops):
 
 
 def test_the_checker_sees_into_a_simulated_kernel(faulty):
-    (finding,) = ferrule.check(faulty.rotate, floats(100)).findings
+    with pytest.raises(
+        ferrule.CompileError, match="<inline>:5: the threads of rotate's Team would race"
+    ):
+        faulty.rotate(floats(100))
+    unsafe = ferrule.load_inline(FAULTY, simulate_cuda=True, safe=False)
+    (finding,) = ferrule.check(unsafe.rotate, floats(100)).findings
     assert (finding.kind, finding.target) == ("data-race", "rotate")
     assert re.search(r"<inline>:5", finding.message)
 

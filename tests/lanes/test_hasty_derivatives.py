@@ -1,4 +1,4 @@
-"""A large derivative first runs without the guards of its products, and again if that gives NaN."""
+"""A large gradient first runs without the guards of its products, and again if that gives NaN."""
 
 import jax
 import numpy as np
@@ -22,7 +22,7 @@ def test_zero_outweighs_infinity_in_any_call_of_a_series(kernel, mode, dtype):
 
     with jax.enable_x64():
         x, seed = np.full(2001, 4, dtype), np.ones(2001, dtype)
-        assert "launch<false" in compiled(derivative, x, seed)[0]
+        assert ("launch<false" in compiled(derivative, x, seed)[0]) == (mode == "vjp")
         run, slope = jax.jit(derivative), np.sqrt(WEIGHTS).sum() / 4
         # Enough calls lie between those with a zero for the runtime to be hasty again.
         for call in range(160):

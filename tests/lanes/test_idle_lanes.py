@@ -89,3 +89,19 @@ def test_a_lane_keeps_its_result_when_the_others_skip_a_branch(by_lanes):
     x[:, 60] = -9
     got = by_lanes(LAST_SEEN, "last_seen", x, g)
     np.testing.assert_array_equal(got, list(map(last_seen, x, g)))
+
+
+def test_a_masked_load_stays_ahead_of_a_store_to_its_element(by_lanes):
+    source = """#include <ferrule/ferrule.h>
+    using namespace ferrule;
+    FERRULE_KERNEL void replace(Index<"n"> i, In<int32_t, "n"> steps, InOut<float, "k,n"> state,
+                                Out<float, "n"> last) {
+      float old = 0;
+      for (int k = 0; k < steps(i); ++k) {
+        old = state(k, i);
+        state(k, i) = k;
+      }
+      last(i) = old;
+    }"""
+    steps, state = np.arange(37, dtype=np.int32) % 3 + 1, np.full((4, 37), 100, np.float32)
+    np.testing.assert_array_equal(by_lanes(source, "replace", steps, state).last, 100)

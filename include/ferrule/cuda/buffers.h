@@ -101,7 +101,7 @@ struct Describe<Op, glue::Array<R, T, Slot, S, Extents...>> {
 
   static void list_result(Result*& next, const FerruleCall& call) {
     if constexpr (kResults > 0) {
-      const std::int64_t bytes = call.sizes[Slot] * std::int64_t{sizeof(T)};
+      [[maybe_unused]] const std::int64_t bytes = call.sizes[Slot] * std::int64_t{sizeof(T)};
       *next++ = {call.data[Slot], bytes, !std::is_integral_v<T>};
     }
   }

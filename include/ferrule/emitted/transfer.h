@@ -126,7 +126,10 @@ FERRULE_FORCE_INLINE V<T> load_every(const T* from, std::integer_sequence<int, I
 
 template <class T>
 FERRULE_FORCE_INLINE V<T> load(const T* from, Every<1>, Mask m) {
-  return V<T>(__builtin_masked_load(bits(m), from, Ext<T>{}));
+  const V<T> x = V<T>(__builtin_masked_load(bits(m), from, Ext<T>{}));
+  // If a `select` by the same mask is its only use, LLVM 22 moves the load there, past any store.
+  if (!is_known_full(m)) asm volatile("" : : "r"(T(x[0])));
+  return x;
 }
 
 template <class T>

@@ -53,7 +53,7 @@ inline constexpr int kLargestJammed = 250;  // In nodes.
 
 /// The loops whose steps are independent, and each go over the same vectors in an inner loop.
 std::set<const Node*> loops_to_jam(const Plan& plan);
-void jam(Module& module, const std::set<const Node*>& loops);
+void jam(Module& module, const std::set<const Node*>& loops, bool fuses);
 
 struct Version {
   std::deque<Function> functions;

@@ -45,7 +45,8 @@ bool shares_a_vector(const Node* outer, const Node* inner, const Uniformity& sha
 
 class Jammer : public Rewriter {
  public:
-  Jammer(Module& module, const std::set<const Node*>& loops) : Rewriter(module), loops_(loops) {}
+  Jammer(Module& module, const std::set<const Node*>& loops, bool fuses)
+      : Rewriter(module), loops_(loops), fuses_(fuses) {}
 
  private:
   /// What one step has made of each value.
@@ -113,7 +114,11 @@ class Jammer : public Rewriter {
     for (const Values& args : additions) copy(node, args, node->buffer);
   }
 
-  Value added(Value x, Value y) { return b.binary(is_float(x->type) ? Op::fadd : Op::add, x, y); }
+  Value added(Value x, Value y) {
+    if (fuses_ && y->op == Op::scale)
+      return b.make(Op::scale_add, y->type, {y->args[0], y->args[1], x});
+    return b.binary(is_float(x->type) ? Op::fadd : Op::add, x, y);
+  }
 
   void loop_together(const Node* node, const Steps& steps) {
     const Loop& old = *node->loop;
@@ -178,6 +183,7 @@ class Jammer : public Rewriter {
   }
 
   const std::set<const Node*>& loops_;
+  bool fuses_;
 };
 
 }  // namespace
@@ -204,6 +210,8 @@ std::set<const Node*> loops_to_jam(const Plan& plan) {
   return chosen;
 }
 
-void jam(Module& module, const std::set<const Node*>& loops) { Jammer(module, loops).run(); }
+void jam(Module& module, const std::set<const Node*>& loops, bool fuses) {
+  Jammer(module, loops, fuses).run();
+}
 
 }  // namespace ferrule::compiler

@@ -27,6 +27,9 @@ double weight(const Node* node) {
   return node->writes() || node->op == Op::scale || node->op == Op::scale_add ? 1 : 0.5;
 }
 
+/// A loop of any other length may visit little of an array.
+bool follows_shapes(Value count) { return count && (count->is_constant() || follows_a_dim(count)); }
+
 /// Such a loop is taken to be short, and of a different length in each lane.
 bool follows_data(Value count, int depth = 0) {
   return count->op == Op::load || (depth < 8 && std::ranges::any_of(count->args, [&](Value each) {
@@ -203,7 +206,8 @@ class Planner {
       }
       double count = 1;
       for (const Node* loop = node->scope; loop != invocations_; loop = loop->scope)
-        count *= steps(loop);
+        count *=
+            follows_shapes(loop->loop->count) ? steps(loop) : std::min(steps(loop), kStepsOnData);
       visits[array] += count;
     });
     double copied = 0;
@@ -276,7 +280,9 @@ bool pays_to_hurry(const Module& module) {
       worked = std::max<int64_t>(worked, node->depth);
     can_repeat = can_repeat && node->op != Op::external;
     if (!node->writes() || array->space != Space::argument) return;
-    can_repeat = can_repeat && array->role != Role::inout && array->role != Role::scratch;
+    // A stored zero could have either sign, where one that is added to zero has not.
+    const bool adds = node->op == Op::accumulate || node->args[1]->is_constant();
+    can_repeat = can_repeat && adds && array->role != Role::inout;
     if (array->stride != Stride::shared)
       written = std::max<int64_t>(written, std::ranges::count_if(array->dims, is_long));
   });
