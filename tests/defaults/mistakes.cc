@@ -27,6 +27,16 @@ FERRULE_KERNEL void too_long(Row x, Whole k, Out<float, "n"> y) {
   for (int64_t i = 0; i < x.size() + k; ++i) y(i) = x(0);  // too_long
 }
 
+FERRULE_KERNEL void wrapped(Row x, Whole k, Out<float> y) {
+  const size_t count = x.size() - static_cast<uint8_t>(k);
+  for (size_t i = 0; i < count; ++i) y += x(i);  // wrapped
+}
+
+FERRULE_KERNEL void far_choice(Index<"n"> i, Row x, Whole k, Out<float, "n"> y) {
+  const int64_t far = int64_t{k} << 42, near = k + 1;
+  y(i) = x(i) * (k > 0 ? x(far) : x(near));  // far_choice
+}
+
 FERRULE_KERNEL void in_a_search(Row x, Whole k, Out<float> y) {
   for (y = 1; y < 100;) y *= 1 + x(k);  // in_a_search
 }

@@ -31,6 +31,8 @@ CASES = {
         2,
         "index 4 is out of range for axis 0 of y, which has length 4 (shape (4,)",
     ),
+    "wrapped": (ROW, 2, 3, 5, "a loop starts beyond its end"),
+    "far_choice": (ROW, -1, np.tile(ROW, (37, 1)), 1, f"index {2**42} is out of range"),
     "in_a_search": (ROW, 0, 128, 2**31 - 1, "index 2147483647 is out of range for axis 0 of x"),
     "pointer": (TABLE, -1, 3, 3, "index 6 is out of range for x, which has length 6 (shape (2, 3)"),
     "scratch": (ROW, 0, 1, -1, "index -1 is out of range for axis 0 of work"),

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/axes.h"
+#include "compiler/passes/ranges.h"
 #include "compiler/passes/safety.h"
 
 namespace ferrule::compiler {
@@ -51,7 +52,38 @@ class Checker : public Rewriter {
     b.when(overflows, [&] { b.fail("an integer division overflows" + at(node)); });
   }
 
+  /// A count that comes from 32 bits, from a signed comparison, or from a longer stride cannot.
+  bool may_wrap(Value count) {
+    const Interval range = ranges_.of(count);
+    if (range.low >= 0 && range.high <= int64_t{1} << 32) return false;
+    if (ranges_.proves(ranges_.exact(count) - 1)) return false;
+    if (count->op != Op::select) return true;
+    Value runs = count->args[0]->op == Op::negation ? count->args[0]->args[0] : count->args[0];
+    const auto is_quotient = [](const auto& term) { return term.first->op == Op::udiv; };
+    return runs->op != Op::slt &&
+           std::ranges::none_of(Linear::of(count->args[1]).terms, is_quotient);
+  }
+
+  /// Proofs take a count to be positive, which it is not in `for (size_t i = 0; i < n - 3; ++i)`
+  /// with a small `n`.
+  void check_count(const Node* loop) {
+    Value count = loop->loop->count;
+    b.when(b.negate(b.compare(Op::slt, b.index(0), get(count))), [&] {
+      b.fail("a loop starts beyond its end, or has an unsigned end that wrapped" + at(loop));
+    });
+  }
+
+  Value copy_branch(Node* branch) {
+    const std::size_t facts = ranges_.facts.size();
+    ranges_.assume(branch->args[0], true);
+    Value copied = copy(branch);
+    ranges_.facts.resize(facts);
+    return copied;
+  }
+
   Value rewrite(Node* node) override {
+    if (node->op == Op::branch) return copy_branch(node);
+    if (node->loop && node->loop->count && may_wrap(node->loop->count)) check_count(node);
     // A Sum checks its own indices.
     Buffer* buffer = node->is_access() ? node->buffer : nullptr;
     if (buffer && buffer->space != Space::raw && buffer->space != Space::sparse &&
@@ -61,6 +93,8 @@ class Checker : public Rewriter {
       check_division(node);
     return copy(node);
   }
+
+  Ranges ranges_{kLongestExtent};
 };
 
 }  // namespace

@@ -63,8 +63,14 @@ class Hoister : public Rewriter {
   }
 
   void move_ahead(Node* loop) {
+    // Where an index is a choice, its checks are in branches ahead of the access. Those stay.
+    std::set<const Buffer*> unchecked;
     for (Node* node : loop->body) {
       b.place = node->place;
+      if (node->op == Op::branch && !any_node(node->body, &Node::is_access)) {
+        walk(node->body, [&](Node* each) { unchecked.insert(each->buffer); });
+      }
+      if (node->op == Op::load && unchecked.contains(node->buffer)) continue;
       const auto can_fail = [](Node* each) { return each->op == Op::fail || each->op == Op::call; };
       if (is_movable(node, loop)) {
         set(node, copy(node));

@@ -7,7 +7,7 @@
 
 namespace ferrule::compiler {
 
-/// Checks each index before its access, and each signed division for overflow.
+/// Checks each index before its access, each signed division for overflow, and each loop's count.
 void add_checks(Module& module);
 
 /// Where workers race only in adding to an array, lets them add in any order. That is done
