@@ -55,6 +55,7 @@ BODIES = {
     "heap_counter": "static std::vector<int> c(1); y = x(0) * ++c[0];",
     "previous": "static float last = 1; y = x(0) * last; last = x(1);",
     "history": "static std::vector<float> v; v.push_back(x(0)); y = x(0) * v.size();",
+    "first_call": "static const float first = x(1); y = x(0) * first;",
     "stale": "thread_local std::vector<float> v(9); v[gain] = x(0); y = x(0) * v[2 * gain];",
     "table": "static const auto sums = [&] { std::vector<int> v(40, 1); "
     "std::partial_sum(v.begin(), v.end(), v.begin()); return v; }(); y = x(0) * sums[8 * gain];",
@@ -107,6 +108,7 @@ def ops(tmp_path_factory):
         ("random", "`rand`.*jax.random"),
         ("shared", "shared_ptr.*unique_ptr"),
         *((name, "static or global variable.*seed") for name in WITH_STATE),
+        ("first_call", "from the first call"),
         ("bits", "bits of a float.*stop_gradient"),
         ("bits_on_the_heap", "bits of a float.*stop_gradient"),
     ],

@@ -118,6 +118,29 @@ bool advances(Value value, Value address, bool has_moved = false, int depth = 0)
   return steps && advances(value->args[0], address, true, depth + 1);
 }
 
+/// Whether it is computed from what a call gives.
+bool comes_from_call(Value value, std::unordered_set<Value>& seen) {
+  if (!seen.insert(value).second) return false;
+  if (value->op == Op::load) return value->buffer->space == Space::argument;
+  if (value->op >= Op::extent && value->op <= Op::coordinate) return true;
+  Values sources = value->args;
+  if (value->op == Op::param || value->op == Op::result)
+    sources = {carried_of(value).init, carried_of(value).next};
+  return std::ranges::any_of(sources, [&](Value each) { return comes_from_call(each, seen); });
+}
+
+/// A static variable that is constructed from an argument keeps that of the first call. An integer
+/// as wide as a pointer is let through, as it may be the size of working memory.
+void refuse_first_calls_values(Module& module, const Changes& changes) {
+  std::unordered_set<Value> seen;
+  walk(module.kernel(), [&](Node* node) {
+    if (node->op != Op::store || !is_raw(node) || changes.running.contains(node)) return;
+    if (node->args[1]->type != Type::i64 && comes_from_call(node->args[1], seen))
+      throw Refusal("a static variable keeps a value from the first call; make it local",
+                    node->place);
+  });
+}
+
 /// Stamps each byte of raw memory with the invocation that wrote it.
 class Stamper : public Rewriter {
  public:
@@ -170,6 +193,7 @@ class Stamper : public Rewriter {
 
 void guard_lasting_state(Module& module) {
   const Changes changes(module);
+  refuse_first_calls_values(module, changes);
   if (changes.changed.empty()) return;
   // What is read ahead of every store and call is plainly state. So is a container that only grows.
   const auto writes = [&](const Node* node) {
