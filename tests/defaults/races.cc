@@ -1,6 +1,8 @@
 // Kernels whose invocations, or whose Team's steps, meet at an element; and ones that do not.
 #include <ferrule/ferrule.h>
 
+#include <utility>
+
 using namespace ferrule;
 
 using Row = In<float, "n">;
@@ -26,6 +28,15 @@ FERRULE_KERNEL void running(Index<"n"> i, InOut<float, "n"> x, Places k) {
 FERRULE_KERNEL void compact(Index<"n"> i, Row x, Places k, Out<float, "n"> y, Out<int32_t> count) {
   if (k(i) > 2) y(count++) = x(i) * x(i);
 }
+
+FERRULE_KERNEL void overlapping(Index<"n"> i, Row x, Places k, Out<float, "n+1"> y) {
+  y(i) = x(i);
+  y(i + 1) = x(i) * x(i);
+}
+
+FERRULE_KERNEL void halved(Index<"n"> i, Row x, Places k, Out<float, "n/2"> y) { y(i / 2) = x(i); }
+
+FERRULE_KERNEL void repeated(Index<"n"> i, Row x, Places k, Out<float> y) { y = x(0) * x(1); }
 
 FERRULE_KERNEL void team_bins(Team team, Row x, Places k, Out<float, "7"> y) {
   team.for_each(x.size(), [&](int64_t i) { y(k(i)) += x(i) * x(i); });
@@ -82,6 +93,26 @@ FERRULE_KERNEL void red_black(Index<"h,w"> at, Grid u, int colour = 0) {
   auto [i, j] = at;
   if (i == 0 || j == 0 || (i + j) % 2 != colour) return;
   u(i, j) = u(i - 1, j) + u(i, j - 1);
+}
+
+FERRULE_KERNEL void in_thirds(Index<"h*w"> i, Grid u) {
+  const int64_t third = u.shape(1) / 3;
+  u(i / (3 * third), i / 3 % third * 3 + i % 3) *= 2;
+}
+
+FERRULE_KERNEL void transposed(Index<"w,w"> at, Grid u) {
+  auto [i, j] = at;
+  if (j < i) std::swap(u(i, j), u(j, i));
+}
+
+FERRULE_KERNEL void symmetric(Index<"w,w"> at, Grid u) {
+  auto [i, j] = at;
+  if (j <= i) u(i, j) = u(j, i) = static_cast<float>(i);
+}
+
+FERRULE_KERNEL void eliminated(Index<"h,w"> at, Grid u, int pivot = 0) {
+  auto [i, j] = at;
+  if (i > pivot && j > pivot) u(i, j) -= u(i, pivot) * u(pivot, j);
 }
 
 FERRULE_KERNEL void throwing_double(Index<"h,w"> at, Grid u) {

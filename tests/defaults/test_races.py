@@ -29,11 +29,25 @@ TWINS = {
     "last": lambda x, k: x[np.flatnonzero(k == 3)[-1]] ** 2,
     "running": lambda x, k: jnp.cumsum(x),
     "compact": compact,
+    "overlapping": lambda x, k: jnp.append(x, x[-1] ** 2),
+    "halved": lambda x, k: x[1::2],
+    "repeated": lambda x, k: x[0] * x[1],
     "team_bins": bins,
     "team_locals": bins,
     "team_running": lambda x, k: jnp.cumsum(x),
     "throwing_bins": bins,
 }
+IN_VALUES = [name for name in TWINS if name not in ("halved", "repeated")]
+IN_GRADIENTS = [
+    "bins",
+    "in_place",
+    "last",
+    "running",
+    "compact",
+    "halved",
+    "repeated",
+    "team_running",
+]
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +63,7 @@ def first_result(op):
     return lambda *args: jax.tree.leaves(op(*args))[0]
 
 
-@pytest.mark.parametrize("name", cases(TWINS, "bins", "team_bins", "team_running"))
+@pytest.mark.parametrize("name", cases(IN_VALUES, "bins", "team_bins", "team_running"))
 def test_the_result_is_that_of_running_in_turn(ops, platform, name):
     if platform != "cpu" and name.startswith("throwing"):
         pytest.skip("CUDA has no exceptions")
@@ -60,9 +74,7 @@ def test_the_result_is_that_of_running_in_turn(ops, platform, name):
         assert_equal(first_result(getattr(ops, name))(x, k), expected)
 
 
-@pytest.mark.parametrize(
-    "name", cases(["bins", "in_place", "last", "running", "compact", "team_running"], "running")
-)
+@pytest.mark.parametrize("name", cases(IN_GRADIENTS, "running"))
 def test_so_is_its_gradient(ops, name):
     k = whole(40, low=0, high=7, dtype=np.int32)
 
@@ -90,6 +102,11 @@ def test_updates_of_distinct_elements_stay_parallel(name):
     op = getattr(ferrule.load(SOURCE), name)
     for shape in ((8, 6), (800, 600)):
         assert "one thread" not in str(op.explain(floats(*shape)))
+
+
+@pytest.mark.parametrize("name", ["in_thirds", "transposed", "symmetric", "eliminated"])
+def test_so_do_those_that_divisions_or_tests_keep_apart(name):
+    assert "one thread" not in str(getattr(ferrule.load(SOURCE), name).explain(floats(8, 6)))
 
 
 def test_explain_names_the_store_that_makes_invocations_take_turns():

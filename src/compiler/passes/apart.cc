@@ -17,6 +17,12 @@ Linear unwrapped(const Linear& sum) {
   return whole;
 }
 
+/// Null unless the sum is just one value.
+Value as_value(const Linear& sum) {
+  Value first = sum.is_constant() ? nullptr : sum.terms.begin()->first;
+  return first && sum == Linear::term(first) ? first : nullptr;
+}
+
 /// The quotient or the remainder of a division, which may be by shifting or masking.
 struct Division {
   Linear dividend, divisor;
@@ -35,6 +41,23 @@ std::optional<Division> division_of(Value value) {
   if ((value->op == Op::lshr || value->op == Op::ashr) && number < 31)
     return Division{unwrapped(left), int64_t{1} << number, false};
   return std::nullopt;
+}
+
+/// Whether `quotient` goes with `remainder`, as `i / w` with `i % w`, or `i / (h * w)` with
+/// `i / w % h`.
+bool is_quotient_for(const Division& quotient, const Division& remainder) {
+  if (quotient.is_remainder) return false;
+  if (quotient.dividend == remainder.dividend) return quotient.divisor == remainder.divisor;
+  Value dividend = as_value(remainder.dividend);
+  const auto inner = dividend ? division_of(dividend) : std::nullopt;
+  if (!inner || inner->is_remainder || inner->dividend != quotient.dividend) return false;
+  const Linear &first = inner->divisor, &second = remainder.divisor;
+  if (first.is_constant()) return quotient.divisor == second * first.constant;
+  if (second.is_constant()) return quotient.divisor == first * second.constant;
+  Value product = as_value(quotient.divisor);
+  if (!product || product->op != Op::mul) return false;
+  const Linear left = unwrapped(product->args[0]), right = unwrapped(product->args[1]);
+  return (left == first && right == second) || (left == second && right == first);
 }
 
 bool depends_on_value(Value value, Value id, std::unordered_set<Value>& seen) {
@@ -60,7 +83,12 @@ class Workers::Meeting {
       return lies_below(a_, each.first, b_, each.second) ||
              lies_below(b_, each.second, a_, each.first);
     };
-    const std::vector<std::pair<Linear, Linear>> indices = equations_;
+    std::vector<std::pair<Linear, Linear>> indices = equations_;
+    // A diagonal may part them too. The axes lie between the whole index and a number's part.
+    for (std::size_t i = 2; i + 1 < equations_.size(); ++i) {
+      const auto &row = equations_[i - 1], &column = equations_[i];
+      indices.emplace_back(row.first - column.first, row.second - column.second);
+    }
     for (const Linear& first : guards(a_)) {
       for (const Linear& second : guards(b_)) equations_.emplace_back(first, second);
     }
@@ -99,6 +127,13 @@ class Workers::Meeting {
     Ranges& ranges = workers_.ranges_;
     ranges.facts.clear();
     for (Value test : site.tests) ranges.assume(test, true);
+    // An `int` keyword is the low half of a static value, which is what `sum` has in its place.
+    for (Linear& fact : ranges.facts) {
+      for (const auto& [term, coefficient] : std::map(fact.terms)) {
+        if (term->op == Op::trunc && term->args[0]->op == Op::static_value)
+          fact.add(unwrapped(term) - Linear::term(term), coefficient);
+      }
+    }
     return ranges.proves(sum);
   }
 
@@ -189,10 +224,7 @@ class Workers::Meeting {
     }
     for (const Division& each : same) {
       if (!each.is_remainder) continue;
-      const auto is_quotient = [&](const Division& other) {
-        return !other.is_remainder && other.dividend == each.dividend &&
-               other.divisor == each.divisor;
-      };
+      const auto is_quotient = [&](const Division& other) { return is_quotient_for(other, each); };
       if (std::ranges::any_of(same, is_quotient)) equate(each.dividend, each.dividend);
       const int64_t modulus = each.divisor.is_constant() ? each.divisor.constant : 0;
       if (modulus > 0 && gap_in(each.dividend, modulus == 2).value_or(0) % modulus != 0)

@@ -14,6 +14,8 @@ class Workers {
   /// `ids` together tell the workers apart. `loop` is the Team's, or null.
   Workers(Values ids, const Node* loop) : ids_(std::move(ids)), loop_(loop) {}
 
+  const Values& ids() const { return ids_; }
+
   /// Whether only one worker can make both accesses to an element.
   bool are_apart(const Site& a, const Site& b);
 

@@ -1,8 +1,9 @@
-// Finds where workers may update one element. Two that only store, at indices which may well
-// differ, do not count: a scatter stays parallel, and one of its stores to an element stays.
+// Finds where workers may update one element. Two that only store count only if they are seen to
+// meet: a scatter stays parallel, and one of its stores to an element stays.
 
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/apart.h"
+#include "compiler/passes/examples.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/safety.h"
 
@@ -26,31 +27,46 @@ Values ids_of(Module& module, const Node* loop) {
   return ids;
 }
 
+/// Whether two stores leave the same, whichever comes last. A derivative would count both.
+bool agree(const Module& module, Workers& workers, const Site& a, const Site& b) {
+  Value value = a.node->args[1];
+  const bool has_derivative =
+      module.route == Route::derivative && is_float(value->type) && !value->is_constant();
+  return value == b.node->args[1] && workers.is_common(value) && !has_derivative;
+}
+
+/// Of the accesses to one buffer, a store that may meet another worker's access, or null.
+const Node* racing_store(Module& module, Workers& workers, const std::vector<const Site*>& sites) {
+  std::vector<const Site*> doubtful;
+  for (const Site* a : sites) {
+    if (a->node->op != Op::store) continue;
+    bool may_overwrite = false;
+    for (const Site* b : sites) {
+      const bool is_store = b->node->op == Op::store;
+      if (is_store && (may_overwrite || agree(module, workers, *a, *b))) continue;
+      if (workers.are_apart(*a, *b)) continue;
+      if (!is_store || workers.ignores_an_id(a->node->args[0])) return a->node;
+      may_overwrite = true;
+    }
+    if (may_overwrite) doubtful.push_back(a);
+  }
+  const bool meet = !doubtful.empty() && meet_in_an_example(module, workers, doubtful);
+  return meet ? doubtful[0]->node : nullptr;
+}
+
 /// Among the steps of a Team's loop or, without one, among the points of the Index.
 std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop) {
-  const Values ids = ids_of(module, loop);
-  Workers workers(ids, loop);
-  const auto may_meet = [&](const Site* a, const Site* b) {
-    if (b->node->op == Op::store) {
-      const bool is_a_flag = a == b && workers.is_common(a->node->args[1]);
-      if (is_a_flag || !workers.ignores_an_id(a->node->args[0])) return false;
-    }
-    return !workers.are_apart(*a, *b);
-  };
+  Workers workers(ids_of(module, loop), loop);
   std::vector<Race> races;
   for (const auto& [buffer, all] : sites) {
     const bool is_teams =
         buffer->is_tile || (buffer->space == Space::argument && buffer->role == Role::scratch);
-    if (ids.empty() || !(buffer->is_result() || (loop && is_teams))) continue;
+    if (workers.ids().empty() || !(buffer->is_result() || (loop && is_teams))) continue;
     std::vector<const Site*> own;
     for (const Site& each : all) {
       if (!loop || is_inside(each.node, loop)) own.push_back(&each);
     }
-    const auto store = std::ranges::find_if(own, [&](const Site* a) {
-      return a->node->op == Op::store &&
-             std::ranges::any_of(own, [&](const Site* b) { return may_meet(a, b); });
-    });
-    if (store != own.end()) races.push_back({(*store)->node, own});
+    if (const Node* store = racing_store(module, workers, own)) races.push_back({store, own});
   }
   return races;
 }
