@@ -23,6 +23,10 @@ FERRULE_KERNEL void chosen(Table x, Whole k, Out<float> y) {
   y = *(x(0, 0) > 0 ? &x(0, k) : &x(k, 1));  // chosen
 }
 
+FERRULE_KERNEL void chosen_complex(In<Complex<float>, "h,w"> x, Whole k, Out<Complex<float>> y) {
+  y = *(k > 0 ? &x(0, k) : &x(1, 0));  // chosen_complex
+}
+
 FERRULE_KERNEL void too_long(Row x, Whole k, Out<float, "n"> y) {
   for (int64_t i = 0; i < x.size() + k; ++i) y(i) = x(0);  // too_long
 }

@@ -24,6 +24,7 @@ CASES = {
         "index 3 is out of range for axis 1 of x, which has length 3 (shape (2, 3)",
     ),
     "chosen": (TABLE, 1, 2, 3, "index 3 is out of range for axis 1 of x"),
+    "chosen_complex": (TABLE, 1, 2, 3, "index 3 is out of range for axis 1 of x"),
     "too_long": (
         ROW,
         0,

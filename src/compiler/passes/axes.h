@@ -14,7 +14,8 @@ struct Axes {
   Values axes;  // `axis` nodes, the outermost first. None if a pointer has moved freely.
   Linear rest;
 
-  Axes(const Buffer* buffer, Value index) : rest(Linear::of(index)) {
+  Axes(const Buffer* buffer, Value index) : Axes(buffer, Linear::of(index)) {}
+  Axes(const Buffer* buffer, Linear index) : rest(std::move(index)) {
     const auto is_axis = [](const auto& term) { return term.first->op == Op::axis; };
     const auto found = std::ranges::find_if(rest.terms, is_axis);
     if (std::ranges::count_if(rest.terms, is_axis) != 1 || found->second != buffer->unit) return;

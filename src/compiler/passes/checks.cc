@@ -16,31 +16,50 @@ class Checker : public Rewriter {
 
  private:
   /// LLVM makes one access of two that differ only in their indices.
-  bool check_choice(Buffer* buffer, Value old, int depth) {
-    Linear rest = Linear::of(old);
-    if (rest.terms.size() != 1 || depth == kDeepestChoice) return false;
-    const auto [choice, factor] = *rest.terms.begin();
-    if (choice->op != Op::select || factor != 1 || rest.constant != 0) return false;
-    const auto names_element = [&](Value index) {
-      return index->op == Op::select || Axes(buffer, index).is_plain;
+  bool check_choice(Buffer* buffer, const Linear& old, int depth) {
+    if (old.terms.size() != 1 || depth == kDeepestChoice) return false;
+    Value choice = old.terms.begin()->first;
+    const int64_t factor = old.terms.begin()->second;
+    const bool is_part = factor == buffer->unit && old.constant >= 0 && old.constant < factor;
+    if (choice->op != Op::select || !(is_part || old == Linear::term(choice))) return false;
+    const auto chosen = [&](int side) {
+      return Linear::of(choice->args[side]) * factor + old.constant;
     };
-    if (!names_element(choice->args[1]) && !names_element(choice->args[2])) return false;
+    const auto names_element = [&](int side) {
+      return choice->args[side]->op == Op::select || Axes(buffer, chosen(side)).is_plain;
+    };
+    if (!names_element(1) && !names_element(2)) return false;
     for (const int side : {1, 2}) {
-      Value test = get(choice->args[0]), index = choice->args[side];
-      b.when(side == 1 ? test : b.negate(test), [&] { check_index(buffer, index, depth + 1); });
+      Value test = get(choice->args[0]);
+      b.when(side == 1 ? test : b.negate(test), [&] {
+        if (check_axes(buffer, chosen(side), depth + 1)) return;
+        check(buffer, b.sum(renewed(chosen(side))), b.size(buffer), -1);
+      });
     }
     return true;
   }
 
-  void check_index(Buffer* buffer, Value old, int depth = 0) {
-    const auto check = [&](Value index, Value extent, int64_t axis) {
-      b.add({.op = Op::check, .args = {index, extent}, .number = axis, .buffer = buffer});
-    };
+  Linear renewed(const Linear& old) {
+    Linear sum(old.constant);
+    for (const auto& [term, factor] : old.terms) sum.add(Linear::of(get(term)), factor);
+    return sum;
+  }
+
+  void check(Buffer* buffer, Value index, Value extent, int64_t axis) {
+    b.add({.op = Op::check, .args = {index, extent}, .number = axis, .buffer = buffer});
+  }
+
+  /// Returns false, and checks nothing, if the index does not name its axes.
+  bool check_axes(Buffer* buffer, const Linear& old, int depth = 0) {
     const Axes index(buffer, old);
-    for (int64_t i = 0; index.is_plain && i < std::ssize(index.axes); ++i) {
-      check(get(index.axes[i]->args[1]), get(index.axes[i]->args[2]), i);
-    }
-    if (!index.is_plain && !check_choice(buffer, old, depth)) check(get(old), b.size(buffer), -1);
+    if (!index.is_plain) return check_choice(buffer, old, depth);
+    for (int64_t i = 0; i < std::ssize(index.axes); ++i)
+      check(buffer, get(index.axes[i]->args[1]), get(index.axes[i]->args[2]), i);
+    return true;
+  }
+
+  void check_index(Buffer* buffer, Value old) {
+    if (!check_axes(buffer, Linear::of(old))) check(buffer, get(old), b.size(buffer), -1);
   }
 
   /// Clang has checked for zero, as LLVM would take that to be impossible.

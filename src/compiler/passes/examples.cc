@@ -7,7 +7,7 @@
 namespace ferrule::compiler {
 namespace {
 
-constexpr int64_t kLength = 960;  // Half of it is a multiple of most small periods.
+constexpr int64_t kLength = 960;   // Half of it is a multiple of most small periods.
 constexpr int kMostSteps = 40000;  // For all the stores to one buffer.
 
 class Trials {
