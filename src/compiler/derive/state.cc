@@ -2,6 +2,8 @@
 // derivative would be that of another computation. Such memory may only be working memory: an
 // invocation must write whatever it reads of it, other than the pointers that lead there.
 
+#include <set>
+
 #include "compiler/derive/derive.h"
 #include "compiler/ir/access.h"
 #include "compiler/ir/rewriter.h"
