@@ -97,7 +97,7 @@ class Pipeline {
     if (!safe) return;
     if (request_.reverse || runner() != Runner::cpu)
       pass("additions", add_in_any_order, !request_.reverse);
-    race_ = race_among_points(module_);
+    race_ = race_among_points(module_, request_.reverse && runner() == Runner::cpu);
     if (runner() == Runner::block) pass("steps", order_racing_steps);
     pass("checks", add_checks);
     // Where points take turns anyway, their result is defined.

@@ -114,7 +114,7 @@ def test_explain_names_the_store_that_makes_invocations_take_turns():
     for op in (ops.bins, ops.throwing_bins):
         assert "what one writes to y at" in str(op.explain(x, k))
         assert "each batch member has one thread" in str(op.explain(x, k))
-    assert "one thread" not in str(ops.scatter.explain(x, k))
+    assert "one thread" not in str(ops.scatter.explain(x, k)).partition("its gradient")[0]
     assert "one thread" not in str(ferrule.load(SOURCE, safe=False).bins.explain(x, k))
 
 
@@ -126,3 +126,11 @@ def test_a_checked_build_finds_two_stores_to_one_element():
         (jax.errors.JaxRuntimeError, ValueError), match="y is written by two invocations at"
     ):
         scatter(x, np.int32([3, 2, 3, 0])).block_until_ready()
+
+
+def test_the_gradient_of_a_scatter_follows_the_last_store():
+    scatter, k = ferrule.load(SOURCE).scatter, np.int32([3, 2, 3, 0])
+    assert_equal(
+        jax.grad(lambda x: scatter(x, k) @ np.float32([1, 2, 3, 4]))(floats(4)),
+        np.float32([0, 3, 4, 1]),
+    )

@@ -36,7 +36,8 @@ bool agree(const Module& module, Workers& workers, const Site& a, const Site& b)
 }
 
 /// Of the accesses to one buffer, a store that may meet another worker's access, or null.
-const Node* racing_store(Module& module, Workers& workers, const std::vector<const Site*>& sites) {
+const Node* racing_store(Module& module, Workers& workers, const std::vector<const Site*>& sites,
+                         bool scatters) {
   std::vector<const Site*> doubtful;
   for (const Site* a : sites) {
     if (a->node->op != Op::store) continue;
@@ -50,12 +51,14 @@ const Node* racing_store(Module& module, Workers& workers, const std::vector<con
     }
     if (may_overwrite) doubtful.push_back(a);
   }
-  const bool meet = !doubtful.empty() && meet_in_an_example(module, workers, doubtful);
+  const bool meet =
+      !doubtful.empty() && (scatters || meet_in_an_example(module, workers, doubtful));
   return meet ? doubtful[0]->node : nullptr;
 }
 
 /// Among the steps of a Team's loop or, without one, among the points of the Index.
-std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop) {
+std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop,
+                           bool scatters = false) {
   Workers workers(ids_of(module, loop), loop);
   std::vector<Race> races;
   for (const auto& [buffer, all] : sites) {
@@ -66,7 +69,8 @@ std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop)
     for (const Site& each : all) {
       if (!loop || is_inside(each.node, loop)) own.push_back(&each);
     }
-    if (const Node* store = racing_store(module, workers, own)) races.push_back({store, own});
+    if (const Node* store = racing_store(module, workers, own, scatters && buffer->is_active))
+      races.push_back({store, own});
   }
   return races;
 }
@@ -144,9 +148,9 @@ void add_in_any_order(Module& module, bool atomically) {
   remove_dead_code(module);
 }
 
-std::string race_among_points(Module& module) {
+std::string race_among_points(Module& module, bool scatters) {
   const Sites sites = sites_of(module);
-  const std::vector<Race> races = races_in(module, sites, nullptr);
+  const std::vector<Race> races = races_in(module, sites, nullptr, scatters);
   if (races.empty()) return "";
   const Node* store = races[0].store;
   return "what one writes to " + store->buffer->name + at(store) + " may be used by another";

@@ -14,8 +14,9 @@ void add_checks(Module& module);
 /// `atomically` on CUDA. Otherwise it is for a gradient, which then only reads the cotangent.
 void add_in_any_order(Module& module, bool atomically);
 
-/// Why the points of the Index must take turns, or nothing.
-std::string race_among_points(Module& module);
+/// Why the points of the Index must take turns, or nothing. With `scatters`, so must any
+/// stores of a derivative that may meet, as each of them would be given the cotangent.
+std::string race_among_points(Module& module, bool scatters = false);
 
 /// Marks the Sums that are `is_exclusive`.
 void find_exclusive_sums(Module& module);
