@@ -10,6 +10,7 @@ import sys
 import jax
 
 from benchmarks import harness, suites
+from benchmarks.peers.measuring import keep_freed_memory
 
 _FIRST = ("kernels", "growth", "overhead")
 
@@ -24,6 +25,7 @@ def main() -> None:
     if unknown := set(options.suites) - set(names):
         parser.error(f"no suite {', '.join(unknown)}; there are {', '.join(names)}")
 
+    keep_freed_memory()
     results = []
     with jax.default_device(jax.devices("cpu")[0]):
         for name in options.suites or names:

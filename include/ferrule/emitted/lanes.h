@@ -59,17 +59,11 @@ FERRULE_FORCE_INLINE auto sign(T x) {
 
 template <Vector T>
 FERRULE_FORCE_INLINE Mask mask(T comparison) {
-  Mask m = __builtin_convertvector(comparison, Mask);
-#if defined(__AVX2__) && !defined(__AVX512F__)
-  // If LLVM knew these for truths, it would pack them into bytes, and widen them for each use.
-  if constexpr (kLanes >= 8) {
-    V<i32, 8> parts[kLanes / 8];
-    __builtin_memcpy(parts, &m, sizeof m);
-    for (V<i32, 8>& part : parts) asm("" : "+x"(part));
-    __builtin_memcpy(&m, parts, sizeof m);
-  }
+#if defined(__AVX512F__)
+  return __builtin_convertvector(comparison, Mask);
+#else
+  return math::opaque(__builtin_convertvector(comparison, Mask));
 #endif
-  return m;
 }
 
 FERRULE_FORCE_INLINE Mask opposite(Mask m) { return ~m; }
@@ -128,9 +122,16 @@ FERRULE_FORCE_INLINE Mask lanes_below(u64 count) {
   __builtin_memcpy(&m, &word, sizeof m);
   return m;
 #else
-  if (sign(count) >= kLanes) return splat(true);
+  if (!unlikely(sign(count) < kLanes)) return splat(true);
   return mask(ramp<i32>(0, 1) < static_cast<i32>(most<i64>(sign(count), 0)));
 #endif
+}
+
+FERRULE_FORCE_INLINE Mask lanes_from(u64 first) {
+#if !defined(__AVX512F__)
+  if (!unlikely(sign(first) > 0)) return splat(true);
+#endif
+  return opposite(lanes_below(first));
 }
 
 /// A function of one number, on each lane.

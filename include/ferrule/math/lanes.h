@@ -99,11 +99,28 @@ FERRULE_FORCE_INLINE V select(Mask mask, V yes, V no) {
   return mask ? yes : no;
 }
 
+/// Hides from LLVM what a vector holds. With AVX2 it would pack truths into bytes and widen them
+/// for each use, and test a bit in two instructions where a blend takes the sign.
+template <class V>
+FERRULE_FORCE_INLINE V opaque(V x) {
+#if defined(__clang__) && defined(__AVX2__) && !defined(__AVX512F__)
+  if constexpr (sizeof x >= 32) {
+    using Register __attribute__((vector_size(32))) = int;
+    Register parts[sizeof x / 32];
+    __builtin_memcpy(parts, &x, sizeof x);
+    for (Register& part : parts) asm("" : "+x"(part));
+    __builtin_memcpy(&x, parts, sizeof x);
+  }
+#endif
+  return x;
+}
+
 template <class Mask>
 FERRULE_FORCE_INLINE bool any(Mask mask) {
   if constexpr (!Vector<Mask>) {
     return mask;
   } else {
+    mask = opaque(mask);
     return FERRULE_ON_VECTORS(mask, __builtin_reduce_or(mask) < 0);
   }
 }

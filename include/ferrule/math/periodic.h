@@ -65,7 +65,7 @@ struct Quadrant {
   /// `even`, or `odd` after an odd number of turns.
   FERRULE_FORCE_INLINE V swapped(V even, V odd) const {
     if constexpr (Vector<V>) {  // One instruction selects by the sign bit.
-      return select((decltype(even < odd))(turns << (kToSign + 1)) < 0, odd, even);
+      return select((decltype(even < odd))opaque(turns << (kToSign + 1)) < 0, odd, even);
     } else {
       return from_bits<V>(to_bits(even) ^ ((to_bits(even) ^ to_bits(odd)) & -(turns & 1)));
     }

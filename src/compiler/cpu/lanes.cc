@@ -280,9 +280,9 @@ std::string CpuPrinter::against_border(Op op, Value left, Value right) const {
   if (op == Op::eq)
     return format("lanes_below($1 - $0 + 1) & opposite(lanes_below($1 - $0))", both);
   if (op == Op::slt)
-    return format(is_left ? "lanes_below($1 - $0)" : "opposite(lanes_below($1 - $0 + 1))", both);
+    return format(is_left ? "lanes_below($1 - $0)" : "lanes_from($1 - $0 + 1)", both);
   if (!is_left || ranges_.of(right).low < 0) return "";
-  return format("lanes_below($1 - $0) & opposite(lanes_below(-$0))", both);
+  return format("lanes_below($1 - $0) & lanes_from(-$0)", both);
 }
 
 void CpuPrinter::varying_value(Node* node) {

@@ -239,7 +239,11 @@ class Planner {
       return std::max<int>(1, (register_ == 64 ? 4 : 2) / std::max<int64_t>(carried, 1));
     if (large_ && adds_lanes_up && !diverges) return 4;
     if (carried == 0 && work < 80) return 1;
-    return !large_ || diverges || carried > 3 || !plan_.staged.empty() ? 2 : 4;
+    // Without mask registers, the masks of a loop that diverges take the room of values.
+    return !large_ || (diverges && register_ < 64) || carried > 3 + diverges ||
+                   !plan_.staged.empty()
+               ? 2
+               : 4;
   }
 
   Plan ganged() {
