@@ -93,12 +93,14 @@ FERRULE_KERNEL void beside_the_heap(Row x, Whole k, Out<float> y) {
 }
 
 FERRULE_KERNEL void quotient(Row x, Whole k, Out<float> y) {
-  y = x(0) * static_cast<float>(1 / k);  // quotient
+  const int32_t whole = 1 / k;  // quotient
+  y = x(0) * static_cast<float>(whole);
 }
 
 FERRULE_KERNEL void lowest(Row x, Whole k, Out<float> y) {
   const int32_t dividend = x(0) > 0 ? INT32_MIN : 5;
-  y = x(0) * static_cast<float>(dividend / k);  // lowest
+  const int32_t whole = dividend / k;  // lowest
+  y = x(0) * static_cast<float>(whole);
 }
 
 FERRULE_KERNEL void asserts(Row x, Whole k, Out<float> y) {

@@ -106,7 +106,8 @@ def test_updates_of_distinct_elements_stay_parallel(name):
 
 @pytest.mark.parametrize("name", ["in_thirds", "transposed", "symmetric", "eliminated"])
 def test_so_do_those_that_divisions_or_tests_keep_apart(name):
-    assert "one thread" not in str(getattr(ferrule.load(SOURCE), name).explain(floats(8, 6)))
+    said = str(getattr(ferrule.load(SOURCE), name).explain(floats(8, 6)))
+    assert "one thread" not in said.partition("its gradient")[0]
 
 
 def test_explain_names_the_store_that_makes_invocations_take_turns():

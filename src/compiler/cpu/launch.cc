@@ -76,7 +76,7 @@ int axis_to_jam(Module& module, const Rows& rows) {
   for (const auto& row : rows) row_axes = std::max(row_axes, row.second->row_axes);
   for (int axis = last - row_axes; axis >= 0; --axis) {
     const Module::Extent& extent = module.extents[module.grid[axis]];
-    if (extent.op == 'c' && extent.left < (axis == last - 1 ? 1 : 2) * kJammed) continue;
+    if (extent.op == 'c' && extent.left < (axis == last - 1 ? kJammed : 2 * kJammed)) continue;
     Value own = coordinate_of(module, axis), lane = coordinate_of(module, last);
     int shared = 0;
     walk(module.kernel(), [&](Node* node) {

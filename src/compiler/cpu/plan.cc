@@ -22,6 +22,7 @@ double weight(const Node* node) {
     if (std::ranges::count(kBrief, node->text)) return 1;
     return node->text.ends_with("sqrt") ? 5 : 12;
   }
+  if (node->op == Op::external || node->op == Op::call) return 100;
   if (node->op == Op::fdiv) return 4;
   if (node->op >= Op::sdiv && node->op <= Op::urem) return node->args[1]->is_constant() ? 2 : 10;
   return node->writes() || node->op == Op::scale || node->op == Op::scale_add ? 1 : 0.5;

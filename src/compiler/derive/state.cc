@@ -19,12 +19,42 @@ const std::string kRemedy =
 
 using Globals = std::set<const Buffer*, ById>;
 
-/// Whether it asks if a static variable has been constructed.
-bool reads_guard(Value value, int depth = 0) {
-  if (value->op == Op::address)
-    return value->buffer->name.starts_with("_ZGV") || value->buffer->name == "__tls_guard";
-  return depth <= kDeepest &&
-         std::ranges::any_of(value->args, [&](Value arg) { return reads_guard(arg, depth + 1); });
+/// Whether it is computed from what a call gives.
+bool comes_from_call(Value value, std::unordered_set<Value>& seen) {
+  if (!seen.insert(value).second) return false;
+  // A pointer that cannot be followed is tried on each array, less that one's made-up address.
+  if (value->op == Op::load)
+    return value->buffer->space == Space::argument &&
+           Linear::of(value->args[0]).constant > INT32_MIN;
+  if (value->op >= Op::extent && value->op <= Op::coordinate) return true;
+  Values sources = value->args;
+  if (value->op == Op::param || value->op == Op::result)
+    sources = {carried_of(value).init, carried_of(value).next};
+  return std::ranges::any_of(sources, [&](Value each) { return comes_from_call(each, seen); });
+}
+
+bool is_guard(const Buffer* each) {
+  return each->name.starts_with("_ZGV") || each->name == "__tls_guard";
+}
+
+/// The flag that it asks, of whether a static variable has been constructed; or null.
+const Buffer* guard_of(Value value, int depth = 0) {
+  if (value->op == Op::address) return is_guard(value->buffer) ? value->buffer : nullptr;
+  if (depth > kDeepest) return nullptr;
+  for (Value arg : value->args) {
+    if (const Buffer* guard = guard_of(arg, depth + 1)) return guard;
+  }
+  return nullptr;
+}
+
+/// Nothing marks the end of a thread's constructor, and LLVM may join what follows to it.
+bool constructs(const Node* node) {
+  const Buffer* guard = node->op == Op::branch ? guard_of(node->args[0]) : nullptr;
+  std::unordered_set<Value> seen;
+  const auto works = [&](Node* each) {
+    return each->writes() && comes_from_call(each->args[1], seen);
+  };
+  return guard && !(guard->per_thread && any_node(node->body, works));
 }
 
 bool is_raw(const Node* node) { return node->buffer && node->buffer->space == Space::raw; }
@@ -58,7 +88,7 @@ class Changes {
   void gather(const Block& block) {
     for (const Node* node : block) {
       running.insert(node);
-      if (node->op != Op::branch || !reads_guard(node->args[0])) gather(node->body);
+      if (!constructs(node)) gather(node->body);
     }
   }
 
@@ -79,7 +109,8 @@ class Changes {
       }
     } else if (node->op == Op::address) {
       const Buffer* global = node->buffer;
-      if (global->space == Space::global && global->name != kMailbox) merge(of(node), {global});
+      if (global->space == Space::global && global->name != kMailbox && !is_guard(global))
+        merge(of(node), {global});
     } else if (node->op == Op::load) {
       if (node->type != Type::i64 || (is_raw(node) && !may_be_pointer(node))) return;
       merge(of(node), is_raw(node) ? of(args[0]) : Globals());
@@ -118,17 +149,6 @@ bool advances(Value value, Value address, bool has_moved = false, int depth = 0)
   }
   const bool steps = value->op == Op::add && value->args[1]->is_constant();
   return steps && advances(value->args[0], address, true, depth + 1);
-}
-
-/// Whether it is computed from what a call gives.
-bool comes_from_call(Value value, std::unordered_set<Value>& seen) {
-  if (!seen.insert(value).second) return false;
-  if (value->op == Op::load) return value->buffer->space == Space::argument;
-  if (value->op >= Op::extent && value->op <= Op::coordinate) return true;
-  Values sources = value->args;
-  if (value->op == Op::param || value->op == Op::result)
-    sources = {carried_of(value).init, carried_of(value).next};
-  return std::ranges::any_of(sources, [&](Value each) { return comes_from_call(each, seen); });
 }
 
 /// A static variable that is constructed from an argument keeps that of the first call. An integer

@@ -53,7 +53,7 @@ Linear Linear::unwrapped(Value value) {
   const auto is_huge = [](const auto& term) {
     return term.second > kLargestUnwrapped || term.second < -kLargestUnwrapped;
   };
-  if (sum.is_constant()) return sum;
+  if (sum.is_constant()) return sum.constant;
   if (!is_wide(value) || sum.terms.contains(value) || std::ranges::any_of(sum.terms, is_huge))
     return Linear::term(value);
   Linear whole(sum.constant);

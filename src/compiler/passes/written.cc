@@ -1,5 +1,7 @@
 #include "compiler/passes/written.h"
 
+#include <algorithm>
+
 namespace ferrule::compiler {
 namespace {
 

@@ -4,6 +4,8 @@
 #ifndef FERRULE_SRC_COMPILER_PASSES_WRITTEN_H_
 #define FERRULE_SRC_COMPILER_PASSES_WRITTEN_H_
 
+#include <optional>
+
 #include "compiler/passes/overlap.h"
 #include "compiler/passes/ranges.h"
 

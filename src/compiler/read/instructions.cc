@@ -75,7 +75,10 @@ Value Instructions::scalar(const Operand& operand) {
 }
 
 void Instructions::read(const Instruction& instruction) {
-  if (!instruction.fault.empty()) throw Refusal(instruction.fault, "");
+  if (!instruction.fault.empty()) {
+    if (b.module.route == Route::survey && instruction.name.empty()) return;
+    throw Refusal(instruction.fault, "");
+  }
   Values values;
   try {
     values = compute(instruction);
