@@ -1,6 +1,6 @@
 // The words in which generated glue describes an op to a launch loop:
 //
-//   struct Op {
+//   struct Op : Launched {
 //     using Params = List<Array<Role::in, float, 0, Stride::dense, Extent<0>>, Static<float, 0>>;
 //     static constexpr const char* kNames[] = {"x"};
 //     static constexpr std::string_view kSelfCleared = "";
@@ -102,6 +102,20 @@ struct ContextParam {
   using Type = Context;
 };
 
+/// What a CUDA launch must know of an op's code. The compiler's code has its own values.
+struct Launched {
+  /// If so, each thread has an object with `start`, `call` and `finish`, which take a `Worker`.
+  static constexpr bool kIsCompiled = false;
+  static constexpr bool kIsSingle = false;  // It is for a batch of one member.
+  static constexpr bool kIsBrief = false;   // Several copies of it are still short.
+  static constexpr int kGroup = 0;          // The threads of an invocation, or zero for the usual.
+  static constexpr int kBlock = 0;          // Of a block, or zero for any number.
+  static constexpr int kTape = -1;          // The slot of a derivative's tape.
+  static constexpr int kResident = 0;  // If not zero, the threads to launch for each processor.
+  /// '1' for a Scratch that it does not use, and for a Sum that it writes in full.
+  static constexpr std::string_view kUntouched = "";
+};
+
 /// Whether the launch must give zeros to an array that is an `Out` or a `Scratch`.
 template <class Op>
 constexpr bool needs_clearing(std::size_t slot) {
@@ -156,7 +170,7 @@ inline constexpr bool kMatchesDeclaration<Op, List<Params...>> =
 
 /// The same, for a library with several entries.
 #define FERRULE_GLUE_NAMED_ENTRY(name, Op, ...)                                                    \
-  static_assert(::ferrule::detail::glue::kMatchesDeclaration<Op>,                                  \
+  static_assert(Op::kIsCompiled || ::ferrule::detail::glue::kMatchesDeclaration<Op>,               \
                 "Ferrule read other parameter types than the compiler: simplify the declaration"); \
   extern "C" __attribute__((visibility("default")))                                                \
   const FerruleEntry name = {FERRULE_ABI_VERSION, __VA_ARGS__, nullptr, nullptr,                   \

@@ -76,13 +76,17 @@ class Request:
     lengths: list[int]
     params: Sequence[str]
     tape: int
+    single: bool
 
 class Output:
     code: str
     lanes: int
     grain: int
     self_cleared: str
-    takes_tape: bool
+    grid: list[int]
+    idle: list[int]
+    tape_bytes: list[tuple[list[str], float]]
+    is_open: bool
     is_general: bool
     is_long: bool
     notes: list[str]

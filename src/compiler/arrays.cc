@@ -5,6 +5,7 @@
 
 #include "compiler/derive/derive.h"
 #include "compiler/ir/rewriter.h"
+#include "compiler/passes/overlap.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -24,24 +25,71 @@ Buffer in_slot(const Array& array, const Slot& slot) {
           .unit = array.unit};
 }
 
+/// A gradient that one invocation owns starts at zero. One of 16 bits is added up in a local array,
+/// and rounded once.
 class Clearer : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
   void run() {
+    Sites sites = sites_of(module);
+    std::set<Buffer*, ById> gradients;
     for (const Buffer& each : module.buffers) {
-      if (each.gradient && each.gradient->role == Role::out) gradients_.insert(each.gradient);
+      if (each.gradient && each.gradient->role == Role::out) gradients.insert(each.gradient);
     }
-    for (Buffer* gradient : gradients_) {
-      const auto clear = [&](Value i) { b.write(Op::store, gradient, i, b.zero(gradient->type)); };
-      b.repeat(b.size(gradient), clear, Schedule::team);
+    for (Buffer* gradient : gradients) {
+      Buffer* total = totals_[gradient] =
+          !is_short_float(gradient->type)
+              ? gradient
+              : module.add(
+                    Buffer{.name = gradient->name, .type = Type::f32, .dims = gradient->dims});
+      if (!sites[gradient].empty() && covers(sites[gradient])) {
+        firsts_.insert(sites[gradient][0].node);
+      } else {
+        each_element(total, [&](Value i) { b.write(Op::store, total, i, b.zero(total->type)); });
+      }
     }
     block(module.kernel());
+    for (const auto& entry : totals_) {
+      if (entry.first == entry.second) continue;
+      each_element(entry.first,
+                   [&](Value i) { b.write(Op::store, entry.first, i, b.load(entry.second, i)); });
+    }
     module.kernel() = b.finish();
   }
 
  private:
-  std::set<Buffer*, ById> gradients_;
+  void each_element(const Buffer* buffer, const std::function<void(Value)>& visit) {
+    b.repeat(b.size(buffer), visit, Schedule::team);
+  }
+
+  /// Whether the first addition is sure to reach each element once, before any other does.
+  bool covers(const std::vector<Site>& sites) {
+    const Site& first = sites[0];
+    const Buffer* buffer = first.node->buffer;
+    if (!first.in_kernel || !first.tests.empty() || buffer->count > 1) return false;
+    if (buffer->dims.empty()) return first.loops.empty();
+    if (first.loops.size() != 1 || first.axes.size() != 2) return false;
+    const Node* loop = first.loops[0];
+    const Linear own = Linear::term(loop->loop->counter);
+    return loop->loop->count == b.size(buffer) && std::ranges::all_of(sites, [&](const Site& each) {
+             return !is_inside(each.node, loop) || (!each.axes.empty() && each.axes[0] == own);
+           });
+  }
+
+  Value rewrite(Node* node) override {
+    const auto total = node->writes() ? totals_.find(node->buffer) : totals_.end();
+    if (total == totals_.end()) return copy(node);
+    Values args = get(node->args);
+    const bool is_first = firsts_.contains(node);
+    // As a sum that starts at zero, it is never a negative zero.
+    if (is_first) args[1] = b.binary(Op::fadd, args[1], b.zero(args[1]->type));
+    b.add({.op = is_first ? Op::store : node->op, .args = args, .buffer = total->second});
+    return nullptr;
+  }
+
+  std::map<Buffer*, Buffer*, ById> totals_;
+  std::set<const Node*> firsts_;
 };
 
 }  // namespace

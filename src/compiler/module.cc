@@ -111,13 +111,17 @@ NB_MODULE(_compiler, m) {
       .def_rw("members", &Request::members)
       .def_rw("lengths", &Request::lengths)
       .def_rw("params", &Request::params)
-      .def_rw("tape", &Request::tape);
+      .def_rw("tape", &Request::tape)
+      .def_rw("single", &Request::single);
   nb::class_<Output>(m, "Output")
       .def_ro("code", &Output::code)
       .def_ro("self_cleared", &Output::self_cleared)
       .def_ro("lanes", &Output::lanes)
       .def_ro("grain", &Output::grain)
-      .def_ro("takes_tape", &Output::takes_tape)
+      .def_ro("grid", &Output::grid)
+      .def_ro("idle", &Output::idle)
+      .def_ro("tape_bytes", &Output::tape_bytes)
+      .def_ro("is_open", &Output::is_open)
       .def_ro("is_long", &Output::is_long)
       .def_ro("is_general", &Output::is_general)
       .def_prop_ro("notes",

@@ -97,7 +97,7 @@ class Pipeline {
     if (!safe) return;
     if (request_.reverse || runner() != Runner::cpu)
       pass("additions", add_in_any_order, !request_.reverse);
-    race_ = race_among_points(module_, request_.reverse && runner() == Runner::cpu);
+    race_ = race_among_points(module_, request_.reverse);
     if (runner() == Runner::block) pass("steps", order_racing_steps);
     pass("checks", add_checks);
     // Where points take turns anyway, their result is defined.
@@ -120,7 +120,7 @@ class Pipeline {
     if (request_.reverse) {
       pass("cotangents", attach_cotangents, request_);
       pass("private results", make_results_private, runner());
-      pass("reverse", reverse, wide);
+      pass("reverse", reverse, wide, is_exact());
       pass("clear gradients", clear_owned_gradients);
     } else {
       pass("sums", keep_highest_sums, request_);
@@ -129,14 +129,51 @@ class Pipeline {
     pass("loops", analyse_loops);
   }
 
+  /// Whether a build for CUDA is for a large call, all of whose lengths it knows.
+  bool is_exact() const {
+    const auto is_constant = [](const Module::Extent& each) { return each.op == 'c'; };
+    return runner() != Runner::cpu && request_.large &&
+           std::ranges::all_of(request_.extents, is_constant);
+  }
+
   void for_cuda() {
-    const bool has_block = runner() == Runner::block;
+    walk(module_, [](Node* node) {
+      const bool is_raw = node->buffer && node->buffer->space == Space::raw;
+      if (node->op != Op::call && node->op != Op::external && !is_raw) return;
+      throw Refusal("on CUDA it cannot have recursion, the heap, variables or calls of a library",
+                    node->place);
+    });
+    Mapping mapping{request_.large, is_exact(),   request_.single, runner() == Runner::block,
+                    !derives(),     request_.tape};
+    const auto map = [&](const char* name, auto run) {
+      run(module_, mapping);
+      done(name);
+    };
+    const std::vector<int> grid = module_.grid;
+    const bool has_points = mapping.is_exact && !mapping.has_team && !grid.empty() && race_.empty();
+    if (has_points && request_.reverse) {
+      map("gather", gather_gradients);
+      pass("ranges", use_ranges, kLongestExtent);
+    }
     pass("hoist", hoist);
-    pass("threads", map_to_threads, has_block);
+    map("contention", find_contention);
+    if (has_points) map("windows", stage_windows);
     pass("flatten", flatten);
-    DeviceCode code = emit_cuda(module_, request_.params, has_block, request_.tape);
-    output_.code = std::move(code.text);
-    output_.takes_tape = code.takes_tape;
+    map("groups", choose_group);
+    if (has_points && mapping.group == 1 && mapping.block == 0) map("broadcasts", stage_broadcasts);
+    if (mapping.block > 0) pass("ranges", use_ranges, kLongestExtent);
+    if (mapping.is_exact && mapping.group > 1) map("rows", hold_rows);
+    pass("dead code", remove_dead_code);
+    map("homes", place_arrays);
+    if (mapping.group != 1) map("barriers", add_barriers);
+    if (mapping.group == 1 && room_for(module_, mapping).is_open) map("replay", add_replay);
+
+    const Room room = room_for(module_, mapping);
+    output_.tape_bytes.assign(room.bytes.begin(), room.bytes.end());
+    output_.is_open = room.is_open;
+    for (const int slot : module_.grid == grid ? std::vector<int>() : module_.grid)
+      output_.grid.push_back(module_.extents[slot].left);
+    output_.code = emit_cuda(module_, mapping, request_.params, output_.idle);
   }
 
   /// The one that `is_main` for a large call gets the passes that make its code longer.

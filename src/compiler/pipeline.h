@@ -50,6 +50,7 @@ struct Request {
   // For CUDA, as in cuda/cuda.h. There are no params for the CPU.
   std::vector<std::string> params;
   int tape = -1;
+  bool single = false;
 
   // Of the one call that `explain` asks about: its batch's size, and each extent's value.
   int64_t members = -1;
@@ -61,9 +62,15 @@ struct Output {
   std::string self_cleared;  // As in ferrule/abi.h.
   int lanes = 0;             // Of the loop that does most of the work.
   int grain = 1;             // The number of invocations that cost no more than one.
-  bool takes_tape = false, is_general = false, is_long = false;
+  bool is_general = false, is_long = false;
   std::vector<std::string> notes;                          // For `explain`.
   std::vector<std::pair<std::string, std::string>> trace;  // Each pass, and the IR after it.
+
+  // For CUDA, as in cuda/cuda.h.
+  std::vector<int64_t> grid;  // If the code has an Index of its own.
+  std::vector<int> idle;
+  std::vector<std::pair<std::vector<std::string>, double>> tape_bytes;
+  bool is_open = false;
 };
 
 /// What a kernel that is built as written must do about races.

@@ -48,38 +48,51 @@ __device__ __forceinline__ void clear_together(T* data, std::int64_t count) {
   barrier();
 }
 
-/// The value that the lane `distance` above holds.
-template <class T>
-__device__ __forceinline__ T shuffle_down(T value, int distance) {
+/// Puts each 32 bits of a value through a shuffle.
+template <class T, class Shuffle>
+__device__ __forceinline__ T by_words(T value, Shuffle shuffle) {
   unsigned words[(sizeof(T) + 3) / 4] = {};
   memcpy(words, &value, sizeof(T));
-  for (unsigned& word : words) word = __shfl_down_sync(kAllLanes, word, distance);
+  for (unsigned& word : words) word = shuffle(word);
   memcpy(static_cast<void*>(&value), words, sizeof(T));
   return value;
 }
 
-/// Only lane 0 gets the result.
-template <class Reduction, class T>
-__device__ __forceinline__ T reduce_warp(T value) {
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-    value = Reduction::combine(value, shuffle_down(value, distance));
+/// Over each `Size` neighbours among `lanes`, of which only the first gets the result.
+template <class Reduction, int Size = kWarp, class T>
+__device__ __forceinline__ T reduce_warp(T value, unsigned lanes = kAllLanes) {
+#pragma unroll
+  for (int distance = Size / 2; distance > 0; distance /= 2) {
+    const auto above = [=](unsigned word) { return __shfl_down_sync(lanes, word, distance, Size); };
+    value = Reduction::combine(value, by_words(value, above));
   }
   return value;
 }
 
-/// Every thread gets the same bits. A barrier must stand between one call and the next.
+/// Every thread gets the same bits. A barrier must stand between two calls that use the same `set`.
 template <class Reduction, class T>
-__device__ __forceinline__ T reduce_block(T value) {
-  T* const parts = shared_memory<T, kMaxBlock / kWarp, -1>();
+__device__ __forceinline__ T reduce_block(T value, unsigned threads, int set = 0) {
+  T* const parts = shared_memory<T, 2 * kMaxBlock / kWarp, -1>() + set * kMaxBlock / kWarp;
   value = reduce_warp<Reduction>(value);
   if (threadIdx.x % kWarp == 0) parts[threadIdx.x / kWarp] = value;
   barrier();
   T total = parts[0];
-  for (unsigned warp = 1; warp < blockDim.x / kWarp; ++warp) {
+  for (unsigned warp = 1; warp < threads / kWarp; ++warp) {
     total = Reduction::combine(total, parts[warp]);
   }
   return total;
 }
+
+/// Neighbouring elements, which a thread reads or writes in accesses of up to 128 bits.
+template <class T, int Count>
+struct alignas(sizeof(T) * Count < 16 ? sizeof(T) * Count : 16) Pack {
+  T of[Count];
+
+  __device__ __forceinline__ void load(const T* from) {
+    *this = *reinterpret_cast<const Pack*>(from);
+  }
+  __device__ __forceinline__ void store(T* to) const { *reinterpret_cast<Pack*>(to) = *this; }
+};
 
 /// What one thread of a Team keeps. Once all is inlined, the compiler knows both fields.
 struct Teammate {

@@ -60,10 +60,11 @@ struct Buffer {
   bool needs_zeros;  // From the host: an Out at the start, a Scratch for each member.
   // For a Sum that is kept in a wider type until the end of the call.
   decltype(&queue_conversion<int, int>) widen, narrow;
-  void* data;  // What the code uses. For a Scratch, that of the first slot.
+  void* data;         // What the code uses. For a Scratch, that of the first slot.
+  bool is_untouched;  // As in `glue::Launched`.
 };
 
-/// Whether an invocation of a kernel has one thread, and shares its member with no other.
+/// Whether a kernel that is built as written has one thread for each member.
 template <class Params>
 inline constexpr bool kOwnsMember = false;
 
@@ -97,6 +98,7 @@ struct Describe<Op, glue::Array<R, T, Slot, S, Extents...>> {
       buffers[Slot] = {R, sizeof(T), size, kNeedsZeros, nullptr, nullptr};
     }
     buffers[Slot].data = call.data[Slot];
+    buffers[Slot].is_untouched = Op::kUntouched.find('1', Slot) == Slot;
   }
 
   static void list_result(Result*& next, const FerruleCall& call) {
@@ -139,17 +141,17 @@ class Buffers {
     return {statics_ + (text.data() - reinterpret_cast<const char*>(call_.statics)), text.size()};
   }
 
-  /// Cuts the rest of the workspace into slots that each hold every Scratch. Returns their number.
+  /// Gives each Scratch as many slots as the rest of the workspace holds, and returns that number.
   std::int64_t place_scratch(std::int64_t alignment) {
-    char* const first = take(0);
+    alignment_ = alignment;
+    std::int64_t total = 0;
+    for (int i = 0; i < count_; ++i) total += slot_bytes(i);
+    const std::int64_t slots = total == 0 ? INT64_MAX : (call_.workspace_bytes - used_) / total;
+    char* next = take(total * most(slots, 1));
     for (int i = 0; i < count_; ++i) {
-      if (buffers_[i].role != Role::scratch) continue;
-      buffers_[i].data = first + slot_bytes_;
-      slot_bytes_ += round_up(buffers_[i].member_size * buffers_[i].width, alignment);
+      if (buffers_[i].role == Role::scratch) buffers_[i].data = next;
+      next += slots * slot_bytes(i);
     }
-    if (slot_bytes_ == 0) return INT64_MAX;
-    const std::int64_t slots = (call_.workspace_bytes - used_) / slot_bytes_;
-    take(most(slots, 1) * slot_bytes_);
     return slots;
   }
 
@@ -162,7 +164,11 @@ class Buffers {
     }
   }
 
-  std::int64_t slot_bytes() const { return slot_bytes_; }
+  std::int64_t slot_bytes(int slot) const {
+    const Buffer& buffer = buffers_[slot];
+    if (buffer.role != Role::scratch || buffer.is_untouched) return 0;
+    return round_up(buffer.member_size * buffer.width, alignment_);
+  }
 
   /// The distance, in bytes, to an array's part for the member `index` of the first `rank` axes.
   std::int64_t offset(int slot, std::int64_t index, std::int64_t rank) const {
@@ -241,7 +247,7 @@ class Buffers {
     if (buffer.widen) buffer.data = take(bytes(slot));
     const void* const initial = call_.initial[slot];
     if (!initial) {
-      zero(buffer.data, bytes(slot));
+      if (!buffer.is_untouched) zero(buffer.data, bytes(slot));
     } else if (buffer.widen) {
       buffer.widen(buffer.data, initial, call_.sizes[slot], stream_of(call_));
     } else if (initial != buffer.data) {
@@ -253,7 +259,7 @@ class Buffers {
   Buffer* buffers_;
   int count_;
   std::int64_t used_ = 0;
-  std::int64_t slot_bytes_ = 0;
+  std::int64_t alignment_ = 1;
   char* statics_ = nullptr;
   void* copies_ = nullptr;
 };

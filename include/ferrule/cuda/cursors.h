@@ -18,11 +18,17 @@ namespace ferrule::detail::cuda {
 
 /// The thread that runs an invocation.
 struct Worker {
-  std::int64_t slot;   // For its Scratch.
-  Teammate* teammate;  // Null without a Team.
+  std::int64_t slot, slots;  // Of each Scratch: its own, and the number in use.
+  Teammate* teammate;        // Null without a Team.
 };
 
-/// The hooks that most cursors leave empty. A block's threads call all but `at` and `end` together.
+/// Neighbouring members that one thread runs.
+struct Run {
+  std::int64_t first, count;
+  bool is_packed;  // They are as many as a `Pack` holds, and aligned for it.
+};
+
+/// The hooks that most cursors leave empty. A block's threads call all but `at` together.
 struct PlainCursor {
   using Memory = const void;
   /// What a thread keeps from one invocation to the next.
@@ -30,16 +36,16 @@ struct PlainCursor {
   struct State {};
 
   static constexpr bool kIsFlat = true;         // It needs no coordinates of a member.
-  static constexpr bool kIsElementwise = true;  // It has at most one element for an invocation.
+  static constexpr bool kIsElementwise = true;  // It lets a thread run neighbouring members.
   static constexpr bool kHasPartialSum = false;
+  static constexpr int kPackedBytes = 0;  // Of an element, if it reads or writes a `Pack`.
 
   static Memory* address(const Buffers&, std::int64_t /*outer*/) { return nullptr; }
 
-  /// Starts to read what the invocation `ahead` steps from now will need.
-  __device__ void fetch(const void*, auto& /*state*/, int /*ahead*/,
-                        std::int64_t /*member*/) const {}
+  __device__ void fetch(const void*, auto& /*state*/, const Run&) const {}
   __device__ void begin(const void*, auto& /*state*/, const auto& /*place*/) const {}
-  __device__ void end(const void*, auto& /*state*/, const auto& /*place*/) const {}
+  __device__ void end(auto& /*state*/) const {}
+  __device__ void put(const void*, auto& /*state*/, const Run&) const {}
   __device__ void finish(auto& /*state*/) const {}
 };
 
@@ -109,7 +115,8 @@ class BufferCursor : public PlainCursor {
  public:
   using Memory = T;
   static constexpr bool kIsFlat = S != Stride::any || R == Role::scratch;
-  static constexpr bool kIsElementwise = sizeof...(Extents) == 0 && R != Role::scratch;
+  static constexpr bool kIsElementwise =
+      sizeof...(Extents) == 0 && (R == Role::in || S != Stride::any) && R != Role::scratch;
 
   /// `outer` counts along the batch axes that a launch does not cover.
   static T* address(const Buffers& buffers, std::int64_t outer) {
@@ -131,7 +138,7 @@ class BufferCursor : public PlainCursor {
       }
       dense *= call.batch[axis];
     }
-    if (R == Role::scratch) strides_[0] = buffers.slot_bytes();
+    if (R == Role::scratch) strides_[0] = buffers.slot_bytes(Slot);
   }
 
  protected:
@@ -199,6 +206,9 @@ template <class Op, Role R, class T, int Slot, Stride S, class... Extents>
 class Cursor<Op, glue::Array<R, T, Slot, S, Extents...>>
     : public BufferCursor<R, Stored<R, T>, Slot, S, Extents...> {
  public:
+  static constexpr bool kIsElementwise =
+      R == Role::scratch && Op::kUntouched.find('1', Slot) == Slot;
+
   explicit Cursor(const Buffers& buffers) : Cursor::BufferCursor(buffers) {}
 
   __device__ __forceinline__ auto at(Stored<R, T>* data, auto&, const auto& place,
@@ -217,53 +227,60 @@ class Cursor<Op, glue::Array<R, T, Slot, S, Extents...>>
   }
 };
 
-/// An array with no dims. Where a thread has several invocations to run, it first reads the values
-/// of all, so that they are on their way from memory at the same time.
+/// An array with no dims. Where a thread has several neighbouring invocations to run, it reads the
+/// values of all first and writes them last, in one access.
 template <class Op, Role R, class T, int Slot, Stride S>
 class Cursor<Op, glue::Array<R, T, Slot, S>> : public BufferCursor<R, Stored<R, T>, Slot, S> {
-  template <int Ahead>
-  static constexpr bool kFetches = Ahead > 1 && S == Stride::dense &&
-                                   (R == Role::in || R == Role::inout);
+  static constexpr bool kIsDense = S == Stride::dense && R != Role::scratch;
 
  public:
+  static constexpr int kPackedBytes = kIsDense ? sizeof(T) : 0;
+
   template <int Ahead>
-  struct State {
-    T values[kFetches<Ahead> ? Ahead : 1];
-  };
+  using State = Pack<T, kIsDense ? Ahead : 1>;
 
   explicit Cursor(const Buffers& buffers) : Cursor::BufferCursor(buffers) {}
 
   template <int Ahead>
-  __device__ __forceinline__ void fetch(Stored<R, T>* data, State<Ahead>& state, int ahead,
-                                        std::int64_t member) const {
-    if constexpr (kFetches<Ahead>) state.values[ahead] = data[member];
+  requires(Ahead > 1 && R != Role::out) __device__ __forceinline__
+      void fetch(Stored<R, T>* data, Pack<T, Ahead>& values, const Run& run) const {
+    if (run.is_packed) return values.load(data + run.first);
+    for (int i = 0; i < Ahead; ++i) {
+      if (i < run.count) values.of[i] = data[run.first + i];
+    }
   }
 
   template <int Ahead>
-  __device__ __forceinline__ Stored<R, T>& at(Stored<R, T>* data, State<Ahead>& state,
+  __device__ __forceinline__ Stored<R, T>& at(Stored<R, T>* data, Pack<T, Ahead>& values,
                                               const auto& place, const Worker& worker) const {
-    if constexpr (kFetches<Ahead>) {
-      return state.values[0];
-    } else if constexpr (R == Role::scratch) {
+    if constexpr (R == Role::scratch) {
       return *this->template slot<kNeedsClearing<Op, Slot>>(data, worker);
     } else {
-      if constexpr (R == Role::out && kOwnsMember<typename Op::Params> &&
-                    kNeedsClearing<Op, Slot>) {
-        clear(*this->member(data, place));
-      }
-      return *this->member(data, place);
+      Stored<R, T>& own = Ahead > 1 ? values.of[0] : *this->member(data, place);
+      if constexpr (R == Role::out && kOwnsMember<typename Op::Params> && kNeedsClearing<Op, Slot>)
+        clear(own);
+      return own;
     }
   }
 
-  // The values move up, rather than the loop being unrolled, so the kernel's code is there once.
+  // The values go round, so that the kernel's code need be there only once.
   template <int Ahead>
-  __device__ __forceinline__ void end(Stored<R, T>* data, State<Ahead>& state,
-                                      const auto& place) const {
-    if constexpr (kFetches<Ahead>) {
-      if constexpr (R == Role::inout) data[place.member] = state.values[0];
-      for (int i = 1; i < Ahead; ++i) state.values[i - 1] = state.values[i];
+  __device__ __forceinline__ void end(Pack<T, Ahead>& values) const {
+    const T done = values.of[0];
+    for (int i = 1; i < Ahead; ++i) values.of[i - 1] = values.of[i];
+    values.of[Ahead - 1] = done;
+  }
+
+  template <int Ahead>
+  requires(Ahead > 1 && R != Role::in) __device__ __forceinline__
+      void put(Stored<R, T>* data, Pack<T, Ahead>& values, const Run& run) const {
+    if (run.is_packed) return values.store(data + run.first);
+    for (int i = 0; i < Ahead; ++i) {
+      if (i < run.count) data[run.first + i] = values.of[i];
     }
   }
+
+  using PlainCursor::fetch, PlainCursor::put;
 };
 
 /// A Sum with no dims. A thread adds in a register, and hands that over together with its warp or
@@ -301,7 +318,7 @@ class Cursor<Op, glue::Array<Role::sum, T, Slot, S>>
     if (!state.target) return;
     if (!this->is_shared()) return hand_over(state);
     barrier();
-    const Value total = reduce_block<Add<Value>>(state.partial);
+    const Value total = reduce_block<Add<Value>>(state.partial, blockDim.x);
     if (threadIdx.x == 0) add_atomically(state.target, total);
   }
 

@@ -1,4 +1,5 @@
-// Runs a kernel's invocations on CUDA: a thread for each, or with a Team a block for each.
+// Runs a kernel's invocations on CUDA, each on a group of threads. For code that is built as it is
+// written, that is one thread or, with a Team, a block.
 //
 // A call queues the same work whatever its arrays hold, and neither allocates nor waits, so XLA
 // may record it into a graph.
@@ -6,6 +7,7 @@
 #ifndef FERRULE_CUDA_LAUNCH_H_
 #define FERRULE_CUDA_LAUNCH_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
 #include <type_traits>
@@ -15,6 +17,7 @@
 #include "ferrule/cuda/cursors.h"
 #include "ferrule/cuda/device.h"
 #include "ferrule/cuda/space.h"
+#include "ferrule/cuda/team_size.h"
 #include "ferrule/glue.h"
 
 namespace ferrule::detail::cuda {
@@ -37,15 +40,21 @@ struct Traits<Op, glue::List<Params...>> {
   static constexpr bool kIsFlat = (Cursor<Op, Params>::kIsFlat && ...);
   static constexpr bool kHasPartialSums = (Cursor<Op, Params>::kHasPartialSum || ...);
 
-  /// How many invocations a thread reads ahead for. One element in flight for each thread is too
-  /// few to keep the memory of a large GPU busy. Only large calls have a flat build.
-  static constexpr int kAhead = kIsFlat && (Cursor<Op, Params>::kIsElementwise && ...) ? 4 : 1;
+  /// The threads of an invocation, or zero for a block of any size.
+  static constexpr int kGroup = Op::kGroup > 0 ? Op::kGroup : kHasTeam ? 0 : 1;
 
-  // A compiler may move accesses through a `__restrict__` pointer across a barrier, so what a Team
+  /// How many neighbouring invocations a thread runs: those whose elements fill 128 bits. Only
+  /// large calls have builds that know an array to be dense.
+  static constexpr int kWidest = std::max({0, Cursor<Op, Params>::kPackedBytes...});
+  static constexpr int kAhead = kWidest > 0 && (Cursor<Op, Params>::kIsElementwise && ...)
+                                    ? 16 / std::max(kWidest, 2)
+                                    : 1;
+
+  // A compiler may move accesses through a `__restrict__` pointer across a barrier, so what a group
   // writes goes without.
   template <class Memory>
   using Pointer =
-      std::conditional_t<kHasTeam && !std::is_const_v<Memory>, Memory*, Memory* __restrict__>;
+      std::conditional_t<kGroup != 1 && !std::is_const_v<Memory>, Memory*, Memory* __restrict__>;
 };
 
 /// A cursor with its address and its thread's state.
@@ -60,40 +69,48 @@ struct Bound {
 template <class Op, int Rank, class... Bounds>
 __device__ __forceinline__ void run_thread(const Space<Rank>& space, Bounds&&... each) {
   using Kernel = Traits<Op>;
-  constexpr int kAhead = Kernel::kAhead;
-  const std::int64_t width = Kernel::kHasTeam ? 1 : blockDim.x;
-  const std::int64_t own = Kernel::kHasTeam ? 0 : threadIdx.x;
+  constexpr int kAhead = Kernel::kAhead, kGroup = Kernel::kGroup;
+  const unsigned group = kGroup > 0 ? kGroup : blockDim.x;
+  const std::int64_t width = kGroup > 0 ? blockDim.x / group : 1;
+  const std::int64_t own = kGroup > 0 ? threadIdx.x / group : 0;
   Teammate teammate;
-  const Worker worker{blockIdx.x * width + own, Kernel::kHasTeam ? &teammate : nullptr};
+  const Worker worker{blockIdx.x * width + own, space.workers,
+                      Kernel::kHasTeam ? &teammate : nullptr};
+  Op code;
+  if constexpr (Op::kIsCompiled) code.start();
 
 #pragma unroll 1
   for (std::int64_t first = blockIdx.x * width * kAhead; first < space.count;
        first += space.workers * kAhead) {
-    if constexpr (kAhead > 1) {
-      for (int ahead = 0; ahead < kAhead; ++ahead) {
-        const std::int64_t member = first + ahead * width + own;
-        if (member < space.count) (each.cursor.fetch(each.data, each.state, ahead, member), ...);
-      }
-    }
-#pragma unroll 1
+    const std::int64_t start = first + own * kAhead;
+    const std::int64_t count = worker.slot < space.workers ? space.count - start : 0;
+    const Run run{start, count, count >= kAhead && space.is_aligned};
+    (each.cursor.fetch(each.data, each.state, run), ...);
+    constexpr int kCopies = Op::kIsBrief ? kAhead : 1;
+#pragma unroll(kCopies)
     for (int step = 0; step < kAhead; ++step) {
-      const std::int64_t invocation = first + step * width + own;
-      const bool runs = invocation < space.count && worker.slot < space.workers;
+      const bool runs = step < count;
       const auto place = space.template locate<Kernel::kIsFlat>(
-          Kernel::kHasPartialSums && !runs ? first : invocation);
+          Kernel::kHasPartialSums && !runs ? first : start + step);
       (each.cursor.begin(each.data, each.state, place), ...);
-      if (runs) {
-        Op::call(each.cursor.at(each.data, each.state, place, worker)...);
-        (each.cursor.end(each.data, each.state, place), ...);
+      if constexpr (Op::kIsCompiled) {
+        if (runs) code.call(worker, each.cursor.at(each.data, each.state, place, worker)...);
+      } else {
+        if (runs) Op::call(each.cursor.at(each.data, each.state, place, worker)...);
       }
+      (each.cursor.end(each.state), ...);
     }
+    (each.cursor.put(each.data, each.state, run), ...);
   }
+  if constexpr (Op::kResident > 0)
+    code.finish(worker, each.cursor.at(each.data, each.state, Place<Rank>{}, worker)...);
   (each.cursor.finish(each.state), ...);
 }
 
 template <class Op, class... Cursors>
-__global__ void kernel(const Space<Traits<Op>::kRank> space, const Cursors... cursors,
-                       typename Traits<Op>::template Pointer<typename Cursors::Memory>... data) {
+__global__ void __launch_bounds__(Op::kBlock)
+    kernel(const Space<Traits<Op>::kRank> space, const Cursors... cursors,
+           typename Traits<Op>::template Pointer<typename Cursors::Memory>... data) {
   run_thread<Op>(space, Bound<Cursors, Traits<Op>::kAhead>{cursors, data, {}}...);
 }
 
@@ -134,23 +151,14 @@ struct Launch<Op, glue::List<Params...>> {
     return threads;
   }
 
-  /// About four elements for each thread. The batch has no say, so that the order of a reduction,
-  /// and with it every bit of a member's result, is the same in any batch.
   static int team_size(const Buffers& buffers, std::int64_t points) {
-    std::int64_t work = 1;
+    TeamSize size(points, Kernel::kRank > 0);
     for (int i = 0; i < buffers.count(); ++i) {
-      const bool is_table = buffers[i].role == Role::sum;  // An invocation adds to little of it.
-      const std::int64_t size = buffers[i].member_size / most(points, 1);
-      work = most(work, is_table ? least(size, 2 * kUsualBlock) : size);
+      const Role role = buffers[i].role;
+      if (i != Op::kTape)
+        size.add(buffers[i].member_size, role == Role::sum, role == Role::scratch);
     }
-    if (work == 1) return kUsualBlock / 2;  // The dims do not tell.
-    // Beside an Index, the work for one point is often more than its share of the arrays.
-    const std::int64_t wanted = Kernel::kRank > 0 ? least(work, kUsualBlock)
-                                : work <= 4096    ? least(work / 4, kUsualBlock)
-                                                  : work / 16;
-    int threads = kWarp;
-    while (threads < wanted && threads < kMaxBlock) threads *= 2;
-    return threads;
+    return size.threads();
   }
 
   /// Smaller blocks spread a short call over more processors.
@@ -174,27 +182,36 @@ struct Launch<Op, glue::List<Params...>> {
     const FerruleCall& call = buffers.call();
     Space<Kernel::kRank> space{};
     const std::int64_t points = describe_grid(typename Kernel::GridExtents{}, call, space.grid);
+    std::int64_t launches = 1;
     space.count = invocations == 0 ? 0 : points;
     space.is_nested = call.batch_rank > 1;
-    for (std::int64_t inner = 0; inner < least(call.batch_rank, kAxes); ++inner) {
+    for (std::int64_t inner = 0; inner < call.batch_rank; ++inner) {
       const std::int64_t length = call.batch[call.batch_rank - 1 - inner];
       if (inner < kAxes - 1 && space.is_nested) space.batch[inner] = Divisor(length);
-      space.count *= length;
+      (inner < kAxes ? space.count : launches) *= length;
     }
+    // An empty call launches too, as some versions of XLA refuse to record nothing.
+    if (invocations == 0) launches = 1;
+    if (Op::kIsSingle && launches * space.count > points)
+      refuse("the call does not fit the op", "this build is for one batch member");
 
     const std::int64_t slots = least(buffers.place_scratch(16), Op::kInTurn ? 1 : INT64_MAX);
+    space.is_aligned = launches == 1 || space.count % Kernel::kAhead == 0;
+    for (int i = 0; i < buffers.count(); ++i)
+      space.is_aligned &= reinterpret_cast<std::uintptr_t>(buffers[i].data) % 16 == 0;
+    if (Op::kGroup > 1 && !space.is_aligned)  // XLA aligns its buffers.
+      refuse("the call does not fit the op", "an array is not aligned to 16 bytes");
     const std::int64_t wanted = least(divide_up(space.count, Kernel::kAhead), slots);
-    const int threads = static_cast<int>(
-        least(Kernel::kHasTeam ? team_size(buffers, points) : block_size(device, wanted), largest));
-    const std::int64_t width = Kernel::kHasTeam ? 1 : threads;
-    // Each block ends in an atomic for a partial sum, so there are only a few times what fits.
+    const int usual = Kernel::kHasTeam ? team_size(buffers, points) : block_size(device, wanted);
+    const int threads = Op::kBlock > 0 ? Op::kBlock : static_cast<int>(least(usual, largest));
+    const std::int64_t width = Kernel::kGroup == 0 ? 1 : threads / most(Kernel::kGroup, 1);
+    // Each block ends in atomics for its partial sums, so there are not many more than fit.
+    const int resident = Op::kResident > 0 ? Op::kResident : Kernel::kHasPartialSums ? 4096 : 0;
     const std::int64_t limit =
-        Kernel::kHasPartialSums ? device.processors() * (4096 / threads) : INT32_MAX;
-    // An empty call launches too, as some versions of XLA refuse to record nothing.
+        resident > 0 ? device.processors() * (resident / threads) : INT32_MAX;
     const std::int64_t blocks = most(least(divide_up(wanted, width), limit), 1);
     space.workers = least(blocks * width, slots);
 
-    const std::int64_t launches = invocations == 0 ? 1 : invocations / space.count;
     for (std::int64_t outer = 0; outer < launches; ++outer) {
       kernel<Op, Cursor<Op, Params>...>
           <<<static_cast<unsigned>(blocks), threads, 0, stream_of(call)>>>(

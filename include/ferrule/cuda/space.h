@@ -62,8 +62,9 @@ struct Place {
 template <int Rank>
 struct Space {
   std::int64_t count;
-  std::int64_t workers;  // The threads, or with a Team the blocks, that share them.
+  std::int64_t workers;  // The groups of threads that share them.
   bool is_nested;
+  bool is_aligned;  // Every array, to 16 bytes.
   Divisor grid[Rank == 0 ? 1 : Rank];
   Divisor batch[kAxes - 1];  // Innermost first.
 

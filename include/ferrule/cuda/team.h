@@ -125,7 +125,7 @@ class Team : public Reductions<Team> {
     share(count,
           [&](std::int64_t i) { part = Reduction::combine(part, Value(f(std::int64_t{i}))); });
     leave();
-    FERRULE_DEVICE_ONLY(part = reduce_block<Reduction>(part));
+    FERRULE_DEVICE_ONLY(part = reduce_block<Reduction>(part, blockDim.x));
     return part;
   }
 

@@ -33,7 +33,7 @@ constexpr Site here(const char* file = __builtin_FILE(), int line = __builtin_LI
 }
 
 constexpr unsigned launch_bounds(unsigned threads = 1024, unsigned = 0, unsigned = 0) {
-  return threads;
+  return threads > 0 ? threads : 1024;
 }
 
 template <class Body>

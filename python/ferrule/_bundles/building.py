@@ -193,7 +193,7 @@ class _Builder:
             entries.setdefault(task.number, []).append(
                 Entry(
                     *(task.primal.arguments, task.computes, task.target, name, code.symbol),
-                    *(states, build.grain, build.tuning, task.layout()),
+                    *(states, build.grain, build.tuning, task.layout(), build.room),
                 )
             )
         paths = {name: path for path, name in names.items()}

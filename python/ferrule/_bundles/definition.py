@@ -120,7 +120,7 @@ class BundledDefinition(Definition):
         family = f"{self.folder.checksum} {entry.states}"
         code, on_cuda = CodeFile(path, entry.symbol, family, str(where)), platform == "cuda"
         recordable = on_cuda and self.signature.kind is Kind.KERNEL
-        return Build(code, entry.tuning, entry.grain, native_cuda=on_cuda, recordable=recordable)
+        return Build(code, entry.tuning, entry.grain, on_cuda, entry.room, recordable)
 
     def _choose(self, instance: Instance, platform: str, offered: Tuning) -> Entry:
         computes, primal = "op", instance

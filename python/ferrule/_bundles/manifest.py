@@ -3,10 +3,11 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from ferrule._bundles import fields, signatures
+from ferrule._programs.instance import Room, Term
 from ferrule._programs.tuning import Tuning
 from ferrule._signature import dtypes
 from ferrule._signature.model import Signature, TypeParam, Value
@@ -38,6 +39,7 @@ class Entry:
     grain: int
     tuning: Tuning
     layout: str
+    room: Room | None
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,7 @@ def _encode_op(op: StoredOp) -> dict[str, Any]:
             "strides": entry.tuning.describe()["strides"],
             "sizes": dict(entry.tuning.sizes),
             "layout": entry.layout,
+            **({"room": asdict(entry.room)} if entry.room else {}),
         }
         for entry in op.builds
     ]
@@ -216,4 +219,17 @@ def _decode_build(entry: Any, signature: Signature, files: Mapping[str, str]) ->
         fields.count(entry, "grain", 1, 1 << 20),
         Tuning.from_description(tuning),
         fields.get(entry, "layout", str),
+        _decode_room(entry["room"]) if "room" in entry else None,
     )
+
+
+def _decode_room(room: Any) -> Room:
+    idle = tuple(map(str, fields.get(room, "idle", list)))
+    terms = tuple(
+        (
+            fields.count(term, "bytes"),
+            fields.matching(term, "times", r"( ?(g|[et]\d+))*", "factors"),
+        )
+        for term in fields.get(room, "tape", list)
+    )
+    return Room(idle, tuple(Term(*each) for each in terms), fields.get(room, "is_open", bool))

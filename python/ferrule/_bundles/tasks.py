@@ -39,7 +39,8 @@ class Task:
 
     def __str__(self) -> str:
         sizes = "".join(f" {name}={size}" for name, size in self.tuning.sizes)
-        is_general = self.tuning.strides == general(self.instance.signature).strides
+        strides = general(self.instance.signature).strides
+        is_general = self.target == machines.CUDA or self.tuning.strides == strides
         return f"{self.subject}{sizes}{'' if is_general else ' tuned'} for {self.target}"
 
     def layout(self) -> str:
@@ -65,9 +66,7 @@ def tasks_for(
     primal, platform = definition.instance(arguments), "cuda" if target == machines.CUDA else "cpu"
     forms = first_derivatives(primal, platform) if derivatives else []
     for instance in (primal, *(form.instance({}) for form in forms)):
-        for tuning in tunings.for_any_call(
-            instance.signature, sizes if platform == "cpu" else [()]
-        ):
+        for tuning in tunings.for_any_call(instance.signature, platform, sizes):
             yield Task(number, target, primal, instance, tuning)
     for tuning in tunings.for_common_calls(primal.signature, sizes if platform == "cpu" else []):
         yield Task(number, target, primal, primal, tuning)

@@ -1,18 +1,17 @@
 """A form of a kernel's derivative, as an ordinary kernel that can be built."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from ferrule import _compiler
-from ferrule._derivatives import floats
+from ferrule._derivatives import floats, tape
 from ferrule._derivatives.form import TAPE, Form, from_description, general, signature_of
 from ferrule._errors import CompileError
 from ferrule._native import compiled, cuda
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.request import Sizes, request_for
 from ferrule._programs import resolve
-from ferrule._programs.instance import Build, Definition, Instance
+from ferrule._programs.instance import Build, Definition, Instance, Linked, Sized
 from ferrule._programs.tuning import Tuning
 from ferrule._signature.model import Kind
 
@@ -54,14 +53,13 @@ class FormDefinition(Definition):
             label = f"{self.signature.name}-{'vjp' if self.form.reverse else 'jvp'}"
             code = self.native.open(compiled.for_cpu(source, label, output))
             return Build(code, tuning, grain=output.grain)
-        # Room for tapes limits the number of threads.
-        is_idle = self.form.fixed_tape and not output.takes_tape
-        sizes = (*tuning.sizes, *[(str(TAPE.dims[0]), 0)] * is_idle)
-        library = compiled.for_cuda(
-            source, instance, replace(tuning, sizes=sizes), platform, output
-        )
-        build = cuda.kernel_build(source, self.native.open(library), tuning)
-        return replace(build, idle_scratch=(TAPE.name,) * is_idle)
+        code = self.native.open(compiled.for_cuda(source, instance, tuning, platform, output))
+        return cuda.kernel_build(source, code, tuning, compiled.room_of(instance, output))
+
+    def late_sizes(self, linked: Linked, call: Sized) -> Mapping[str, int]:
+        if not self.form.fixed_tape:
+            return {}
+        return {str(TAPE.dims[0]): tape.words(self.primal, self.form, linked.room, call)}
 
     def _explained(self, refused: compiled.Refused) -> CompileError:
         signature = self.signature

@@ -12,6 +12,7 @@ from typing import Any
 from ferrule._derivatives import floats
 from ferrule._native.request import COTANGENT, GRADIENT
 from ferrule._programs.instance import Instance
+from ferrule._signature import dtypes
 from ferrule._signature.model import ArrayParam, Generic, Param, Role, Signature, TeamParam
 
 TAPE = ArrayParam(".tape", Role.SCRATCH, "uint64", (".words",))
@@ -27,6 +28,7 @@ class Form:
     wide: bool = False  # The buffers hold doubles.
     fixed_tape: bool = False  # The tape is a `Scratch`, as there is no heap.
     team: bool = True  # On CUDA a Team is a block, and not one thread.
+    short: bool = False  # A gradient reads and writes 16-bit floats as they are, where it can.
 
     @property
     def gradients(self) -> tuple[str, ...]:
@@ -85,7 +87,14 @@ def signature_of(primal: Instance, form: Form) -> Signature:
         if isinstance(param, ArrayParam) and param.name in active:
             wide = form.wide or (param.role is Role.SCRATCH and floats.is_wide(param))
             working = replace(param, element=floats.in_precision(param, wide))
-            params += _buffers(working, form, bool(primal.signature.grid))
+            buffers = _buffers(working, form, bool(primal.signature.grid))
+            is_short = form.short and param.element in dtypes.SHORT_FLOATS and not form.wide
+            params += (
+                replace(each, element=param.element)
+                if is_short and each.role in (Role.IN, Role.OUT)
+                else each
+                for each in buffers
+            )
         elif form.team or not isinstance(param, TeamParam):
             params.append(param)
     return replace(primal.signature, params=(*params, *[TAPE] * form.fixed_tape))

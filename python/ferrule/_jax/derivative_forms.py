@@ -7,7 +7,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from ferrule._derivatives import floats, tape
+from ferrule._derivatives import floats
 from ferrule._derivatives.definition import definition_of
 from ferrule._derivatives.derivative import Derivative
 from ferrule._derivatives.form import TAPE, Form, general
@@ -71,9 +71,7 @@ def _expand(definition: Derivative, call: Call, platform: str, *flat: Any) -> li
     instance = definition_of(definition.primal, form).instance({})
     signature = instance.signature
 
-    sizes = call.named_sizes
-    if form.fixed_tape:
-        sizes[str(TAPE.dims[0])] = tape.words(definition.primal, form, sizes)
+    sizes = {**call.named_sizes, str(TAPE.dims[0]): 0}  # Lowering sizes the tape.
     sums = []
     for param in signature.results:
         name = param.name.removesuffix(GRADIENT)
@@ -127,6 +125,7 @@ def _choose(definition: Derivative, call: Call, platform: str, batch: Shape) -> 
         owned=owned,
         constant=tuple(p.name for p in inputs if p.name not in moving),
         wide=terms.x64 and (form.wide or any(map(floats.is_wide, inputs))),
+        short=platform != "cpu" and form.reverse and not form.directions,
     )
 
 

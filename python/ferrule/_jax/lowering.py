@@ -15,7 +15,7 @@ from jax.interpreters import mlir
 from ferrule import _runtime
 from ferrule._jax import registration
 from ferrule._jax.barriers import between_barriers
-from ferrule._jax.call import Call
+from ferrule._jax.call import Call, Shape
 from ferrule._jax.effects import ordering
 from ferrule._jax.in_place import without_reshaped_sums
 from ferrule._jax.sharding import partitioner
@@ -27,7 +27,7 @@ from ferrule._jax.targets import (
     register_targets,
 )
 from ferrule._programs import tuning, workspace
-from ferrule._programs.instance import SIMULATOR, Definition, dtype_of
+from ferrule._programs.instance import SIMULATOR, Definition, Room, Sized, dtype_of
 from ferrule._signature.model import Role
 
 PLATFORMS = ("cpu", "cuda")
@@ -62,6 +62,11 @@ def lower(
         _runtime.set_cpu_device_count(backend.device_count())
     call = call.on("cpu" if platform == "cpu" else "cuda")
     linked = call.instance.link(platform, _tune(platform, ctx, call))
+    operands_in: list[Any] = list(ctx.avals_in)
+    batch = call.batch_shape([aval.shape for aval in operands_in])
+    sized = Sized(call.instance, call.named_sizes, math.prod(batch), call.statics)
+    sizes = {**call.named_sizes, **call.instance.definition.late_sizes(linked, sized)}
+    call = replace(call, sizes=tuple(sizes.values()))
     if not ctx.module_context.lowering_parameters.for_export:  # Export refuses to hold objects.
         ctx.module_context.add_keepalive(_Held(linked.program))
     target = RECORDABLE_TARGET if platform != "cpu" and linked.recordable else TARGET
@@ -74,7 +79,7 @@ def lower(
         "sizes": _pack_sizes(call),
         "starts": "".join("01"[form.started] for form in call.sums),
     }
-    spare = _workspace(ctx, call, linked.idle_scratch) if linked.native_cuda else None
+    spare = _workspace(call, batch, linked.room) if linked.native_cuda else None
     if spare is None:
         return _custom_call(ctx, values, call, target, attributes)
     inner = ctx.replace(avals_out=[*ctx.avals_out, spare])
@@ -111,12 +116,9 @@ def _tune(platform: str, ctx: mlir.LoweringRuleContext, call: Call) -> tuning.Tu
     return choose(signature, call.named_sizes, batch, batches)
 
 
-def _workspace(
-    ctx: mlir.LoweringRuleContext, call: Call, idle: Sequence[str]
-) -> jax.core.ShapedArray | None:
+def _workspace(call: Call, batch: Shape, room: Room | None) -> jax.core.ShapedArray | None:
     """A last result for the code's own use, if it needs one. No batch axis splits it."""
-    operands: list[Any] = list(ctx.avals_in)
-    batch = call.batch_shape([aval.shape for aval in operands])
+    idle = room.idle if room else ()
     elements = {p.name: math.prod(call.result_shape(p, batch)) for p in call.results}
     signature = call.instance.signature
     used = replace(signature, params=tuple(p for p in signature.params if p.name not in idle))

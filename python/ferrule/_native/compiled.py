@@ -12,9 +12,9 @@ from ferrule._build.cache import Product
 from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
 from ferrule._native import checked, compiler_warnings, cuda, glue, reading
-from ferrule._programs.instance import SIMULATOR, Instance
+from ferrule._programs.instance import SIMULATOR, Instance, Room, Term
 from ferrule._programs.tuning import Tuning
-from ferrule._signature.model import ArrayParam, IndexParam, Param, Signature, StaticParam
+from ferrule._signature.model import ArrayParam, IndexParam, Param, Role, Signature, StaticParam
 from ferrule._source import Source
 
 # The compiler has fused what may be, and its vectors are wider than registers.
@@ -111,10 +111,19 @@ def _device_name(signature: Signature, param: Param) -> str:
     return "at" if isinstance(param, IndexParam) else "team"
 
 
+def room_of(call: Instance, output: _compiler.Output) -> Room:
+    arrays = [call.signature.arrays[slot] for slot in output.idle]
+    idle = tuple(array.name for array in arrays if array.role is Role.SCRATCH)
+    terms = tuple(
+        Term(min(int(size), 1 << 62), " ".join(names)) for names, size in output.tape_bytes
+    )
+    return Room(idle, terms, output.is_open)
+
+
 def for_cuda(
     source: Source, call: Instance, tuning: Tuning, platform: str, output: _compiler.Output
 ) -> Product:
-    op = glue.describe_op(call, tuning, "emitted::invocation", True, output.self_cleared)
+    op = glue.describe_op(call, tuning, output)
     job = source.job(label=call.signature.name, target="cuda")
     flags = (*job.flags, *(() if platform == SIMULATOR else ("-fmad=false", "-w")))
     text = f'{output.code}#line 1 "ferrule-generated.cu"\n{cuda.entry(op)}'

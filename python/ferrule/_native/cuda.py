@@ -10,7 +10,7 @@ from ferrule._build.cache import Product
 from ferrule._errors import CompileError
 from ferrule._native import checked, glue
 from ferrule._programs.code import CodeFile
-from ferrule._programs.instance import SIMULATOR, Build
+from ferrule._programs.instance import SIMULATOR, Build, Room
 from ferrule._programs.tuning import Tuning
 from ferrule._simulator import building
 from ferrule._source import Source
@@ -27,9 +27,11 @@ def entry(op: str) -> str:
     return glue.entry("cuda/launch.h", op, "cuda::Launch<Op>::run")
 
 
-def kernel_build(source: Source, code: CodeFile, tuning: Tuning) -> Build:
+def kernel_build(source: Source, code: CodeFile, tuning: Tuning, room: Room | None = None) -> Build:
     # A checked kernel waits for its work, which a graph cannot hold.
-    return Build(code, tuning, native_cuda=True, recordable=not checked.is_checked(source))
+    return Build(
+        code, tuning, native_cuda=True, room=room, recordable=not checked.is_checked(source)
+    )
 
 
 def build_library(job: jobs.Job, platform: str) -> Product:

@@ -72,7 +72,8 @@ class NativeDefinition(Definition):
             library = compiled.for_cpu(self.source, self.signature.name, output)
             return Build(self.open(library), tuning, output.grain)
         library = compiled.for_cuda(self.source, instance, tuning, platform, output)
-        return cuda.kernel_build(self.source, self.open(library), tuning)
+        room = compiled.room_of(instance, output)
+        return cuda.kernel_build(self.source, self.open(library), tuning, room)
 
     def translate(
         self, instance: Instance, platform: str, tuning: Tuning, about: Sizes | None = None

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 
+from ferrule._compiler import Output
 from ferrule._programs.instance import Instance, dtype_of
 from ferrule._programs.tuning import Tuning
 from ferrule._signature import dtypes
@@ -63,29 +64,32 @@ def function_name(declared: Signature, arguments: Mapping[str, Value]) -> str:
 def describe_op(
     instance: Instance,
     tuning: Tuning,
-    function: str,
-    with_lengths: bool = False,
-    self_cleared: str = "",
+    code: str | Output,
     in_turn: bool = False,
 ) -> str:
     """The struct `Op`, for use in the namespace `ferrule::detail::glue`.
 
-    `with_lengths` passes every extent too, after the parameters. `self_cleared` is as in
-    `ferrule/abi.h`. With `in_turn`, one thread runs the points of a member.
+    `code` is a function's name, or the compiler's code for CUDA, which takes every extent after the
+    parameters. With `in_turn`, one thread runs the points of a member.
     """
     signature = instance.signature
-    lengths = _extents(instance, tuning, instance.extents.dims) if with_lengths else []
     passed = [_param(instance, tuning, p) for p in signature.params]
-    params = ",".join(f"\n      {each}" for each in (*passed, *(f"Length<{n}>" for n in lengths)))
+    if isinstance(code, str):
+        base, self_cleared, call = "Launched", "", f"  FERRULE_GLUE_CALL({code})\n"
+    else:
+        base, self_cleared, call = "emitted::Invocation", code.self_cleared, ""
+        grid = f"Grid<{', '.join(f'Fixed<{length}>' for length in code.grid)}>"
+        passed = [grid if code.grid and each.startswith("Grid<") else each for each in passed]
+        passed += [f"Length<{n}>" for n in _extents(instance, tuning, instance.extents.dims)]
+    params = ",".join(f"\n      {each}" for each in passed)
     names = "".join(f"{json.dumps(p.name, ensure_ascii=False)}, " for p in signature.arrays)
     return (
-        "struct Op {\n"
+        f"struct Op : {base} {{\n"
         f"  using Params = List<{params}>;\n"
         f"  static constexpr const char* kNames[] = {{{names}nullptr}};\n"
         f'  static constexpr ::std::string_view kSelfCleared = "{self_cleared}";\n'
         f"  static constexpr bool kInTurn = {_literal(in_turn)};\n"
-        f"  FERRULE_GLUE_CALL({function})\n"
-        "};\n"
+        f"{call}}};\n"
     )
 
 

@@ -67,7 +67,7 @@ def request_for(
     request.extents = [_extent(dim, kernel, call, tuning) for dim in kernel.extents.dims]
     request.grid = kernel.extents.slots(signature.grid)
     request.statics = [_type(dtype_of(static)) for static in signature.statics]
-    request.large = tuning.large
+    request.large, request.single = tuning.large, tuning.single
     if about:
         request.members = about.members
         request.lengths = [evaluate(dim, about.dims) for dim in kernel.extents.dims]

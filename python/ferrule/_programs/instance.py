@@ -41,13 +41,38 @@ Pending = Mapping[str, Value | Expression]
 
 
 @dataclass(frozen=True)
+class Term:
+    bytes: int
+    times: str  # The names of its factors, with spaces between them.
+
+
+@dataclass(frozen=True)
+class Room:
+    """What the compiler's CUDA code needs of the workspace, as in `src/compiler/cuda/cuda.h`."""
+
+    idle: tuple[str, ...]  # The `Scratch` parameters that take none.
+    tape: tuple[Term, ...]  # They add up to an invocation's.
+    is_open: bool
+
+
+@dataclass(frozen=True)
+class Sized:
+    """A call's lengths, which may be symbolic, and its packed static values."""
+
+    instance: "Instance"
+    dims: Mapping[str, Any]
+    members: Any
+    statics: bytes
+
+
+@dataclass(frozen=True)
 class Build:
     code: _runtime.Code | CodeFile
     tuning: Tuning  # What the code really assumes, which may be less than was offered.
     grain: int = 1  # The number of invocations that cost no more than one.
     # Whether the code is from `ferrule/cuda/`, which sets itself up and takes a workspace.
     native_cuda: bool = False
-    idle_scratch: tuple[str, ...] = ()  # The `Scratch` parameters that take no workspace.
+    room: Room | None = None
     recordable: bool = False  # As `Definition.recordable`, for this build alone.
 
 
@@ -56,7 +81,7 @@ class Linked:
     key: str
     program: _runtime.Program
     native_cuda: bool
-    idle_scratch: tuple[str, ...]
+    room: Room | None
     recordable: bool
 
 
@@ -90,6 +115,10 @@ class Definition(abc.ABC):
     @abc.abstractmethod
     def build(self, instance: "Instance", platform: str, tuning: Tuning) -> Build:
         """Code for `platform`, which is "cpu", "cuda" or `SIMULATOR`."""
+
+    def late_sizes(self, linked: Linked, call: Sized) -> Mapping[str, int]:
+        """The dims that depend on the code that was built."""
+        return {}
 
     def needs_float(self, name: str, arguments: Pending, given_float: bool) -> bool:
         """Whether the type parameter `name`, an integer in `arguments`, must become a float.
@@ -179,7 +208,7 @@ class Instance:
             key,
             program,
             build.native_cuda,
-            build.idle_scratch,
+            build.room,
             build.recordable or self.definition.recordable,
         )
 

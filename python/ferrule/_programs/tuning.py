@@ -16,7 +16,7 @@ from ferrule._signature.dims import evaluate
 from ferrule._signature.model import ArrayParam, Kind, Role, Signature
 
 _LARGE_WORK = 1 << 17
-_FLAT_CUDA_WORK = 1 << 20  # A flat build gives a thread four invocations, so it needs many.
+_PACKED_WORK = 1 << 20  # A CUDA thread may run several elementwise invocations, if there are many.
 _SHORT_AXIS = 64
 _LONG_RUN = 32
 
@@ -26,22 +26,30 @@ class Tuning:
     strides: tuple[Stride, ...]  # For each array parameter.
     sizes: tuple[tuple[str, int], ...] = ()  # The dim names that are constants.
     large: bool = False  # Worth a slow build, even if general.
+    single: bool = False  # On CUDA, the batch has one member.
 
     def describe(self) -> dict[str, Any]:
         strides = "".join(s.name[0] for s in self.strides)
-        return {"strides": strides, "sizes": dict(self.sizes), "large": self.large}
+        fields = {"strides": strides, "sizes": dict(self.sizes), "large": self.large}
+        return fields | ({"single": True} if self.single else {})
 
     @staticmethod
     def from_description(fields: Mapping[str, Any]) -> "Tuning":
         letters = {stride.name[0]: stride for stride in Stride}
         sizes = tuple((str(name), int(size)) for name, size in fields["sizes"].items())
         strides = tuple(letters[letter] for letter in fields["strides"])
-        return Tuning(strides, sizes, bool(fields.get("large")))
+        return Tuning(strides, sizes, bool(fields.get("large")), bool(fields.get("single")))
 
 
 def general(signature: Signature) -> Tuning:
     """The tuning that suits every call."""
     return Tuning(tuple(_general_stride(signature, array) for array in signature.arrays))
+
+
+def general_for_cuda(signature: Signature) -> Tuning:
+    """Nothing is staged there, so any argument of a kernel may broadcast."""
+    is_kernel = signature.kind is Kind.KERNEL
+    return Tuning((Stride.ANY,) * len(signature.arrays)) if is_kernel else general(signature)
 
 
 def _general_stride(signature: Signature, array: ArrayParam) -> Stride:
@@ -77,17 +85,22 @@ def choose_for_cuda(
     batch: Sequence[Any],
     batches: Mapping[str, Sequence[Any]],
 ) -> Tuning:
-    """As `choose`. On CUDA a stride holds along the whole batch, and nothing is staged."""
-    if signature.kind is not Kind.KERNEL:
-        return general(signature)
-    any_call = (Stride.ANY,) * len(signature.arrays)
-    work = _work(signature, sizes, batch)
-    if work < _LARGE_WORK:
-        return Tuning(any_call)
-    members = [math.prod(batches.get(p.name, ())) for p in signature.arrays]
-    is_flat = work >= _FLAT_CUDA_WORK and set(members) <= {1, math.prod(batch)}
-    flat = tuple(Stride.SHARED if count == 1 else Stride.DENSE for count in members)
-    return Tuning(flat if is_flat else any_call, _short_sizes(sizes))
+    """As `choose`. On CUDA a stride holds along the whole batch.
+
+    A large call fixes all its dims, from which the compiler chooses the threads of an invocation.
+    """
+    is_elementwise = not signature.grid and not any(
+        p.dims for p in signature.arguments + signature.results
+    )
+    least = _PACKED_WORK if is_elementwise else _LARGE_WORK
+    if signature.kind is not Kind.KERNEL or _work(signature, sizes, batch) < least:
+        return general_for_cuda(signature)
+    known = {math.prod(batch): Stride.DENSE, 1: Stride.SHARED}
+    members = (math.prod(batches.get(p.name, ())) for p in signature.arrays)
+    strides = tuple(known.get(count, Stride.ANY) for count in members)
+    # The length of a tape is not known until its code is.
+    fixed = tuple((name, size) for name, size in sizes.items() if not name.startswith("."))
+    return Tuning(strides, fixed, large=True, single=math.prod(batch) == 1)
 
 
 def _work(signature: Signature, sizes: Mapping[str, Any], batch: Sequence[Any]) -> int:

@@ -16,7 +16,7 @@ _ALIGNMENT = 256
 # Enough to fill a large GPU. Further invocations take turns with these threads' or blocks' Scratch.
 _MAX_THREADS = 1 << 18
 _MAX_BLOCKS = 1 << 12
-# Fewer run at a time if their Scratch would pass this.
+# Fewer run at a time if their Scratch would pass both this and twice the call's results.
 _MAX_SCRATCH_BYTES = 256 << 20
 
 
@@ -52,8 +52,10 @@ def size(
         return total + slot
     invocations = math.prod((evaluate(dim, sizes) for dim in signature.grid), start=members)
     workers = least(invocations, _MAX_BLOCKS if signature.has_team else _MAX_THREADS)
+    results = sum(sum_sizes[p.name] * _width(p) for p in signature.results)
+    limit = max(_MAX_SCRATCH_BYTES, 2 * results if isinstance(results, int) else 0)
     # One slot is there in any case.
-    return total + slot + least((workers - least(workers, 1)) * slot, _MAX_SCRATCH_BYTES)
+    return total + slot + least((workers - least(workers, 1)) * slot, limit)
 
 
 def _width(array: ArrayParam) -> int:

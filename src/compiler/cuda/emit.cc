@@ -1,139 +1,371 @@
-// Prints an invocation for a thread or for a block.
+// Prints an invocation as a struct, in the words of ferrule/emitted/cuda.h.
 
 #include <algorithm>
 
-#include "compiler/cuda/cuda.h"
+#include "compiler/cuda/steps.h"
 #include "compiler/emit/printer.h"
+#include "compiler/passes/ranges.h"
 
 namespace ferrule::compiler {
 namespace {
 
-// A kernel's static shared memory, less what its reductions take.
-constexpr int64_t kSharedBytes = (48 << 10) - 1024;
-constexpr int64_t kLargestPerThread = 4096, kLocalBytes = 256 << 10;
+// The launch may print a kernel of up to this many nodes once for each element of a vector.
+constexpr int kBriefKernel = 100;
+
+std::string text(int64_t number) { return std::to_string(number); }
 
 class CudaPrinter : public Printer {
  public:
-  CudaPrinter(const Module& module, bool has_block, int tape)
-      : Printer(module), has_block_(has_block), tape_(tape) {}
+  CudaPrinter(const Module& module, const Mapping& mapping)
+      : Printer(module), mapping_(mapping), varies_(module), buffers_(buffers_used(module)) {
+    for (const auto& [buffer, sites] : sites_of(module)) {
+      if (home_of(buffer) == Home::slices) slices_[buffer] = shared_loop_of(sites[0])->loop;
+    }
+  }
 
-  DeviceCode run(const Texts& params) {
-    const auto buffers = buffers_used(module);
-    for (const Buffer* each : buffers) {
+  std::string run(const Texts& params, std::vector<int>& idle) {
+    for (const Buffer* each : buffers_) {
       if (each->space == Space::constant) line("static __device__ " + constant_table(each));
     }
-    Texts types, declared;
-    for (const std::string& each : params) {
-      types.push_back("class T" + each);
-      declared.push_back(format("[[maybe_unused]] T$0& $0", {each}));
+    open("struct Invocation : glue::Launched");
+    describe(params, idle);
+    line("cuda::Group<kGroup> group;");
+    for (const Buffer* each : buffers_) {
+      if (mapping_.kept.contains(each)) declare_own(each);
     }
-    line("template <" + joined(types) + ">");
-    open("FERRULE_FORCE_INLINE void invocation(" + joined(declared) + ")");
-    line("#if defined(__CUDA_ARCH__)");
-    if (tape_ >= 0) line(format("Tape tape(p$0.data(), p$0.size());", {std::to_string(tape_)}));
-    std::set<std::string> names;
-    for (const Buffer* each : buffers) {
-      if (names.insert(buffer_name(each)).second) declare_buffer(each);
-    }
-    if (std::ranges::count(buffers, Space::tape, &Buffer::space) > 0) {
-      takes_tape_ = true;
-      line(has_block_ ? "tape.start(threadIdx.x, blockDim.x);" : "tape.start(0, 1);");
-    }
-    declare_escaping(module.functions[0].body);
-    block(module.functions[0].body);
-    line("#endif");
-    close();
-    return {take_text(), takes_tape_};
+    method("start", {}, [&] {
+      for (const Buffer* each : mapping_.added_in_block) line(block_sum(each) + "::clear();");
+      if (!mapping_.added_in_block.empty()) line("cuda::barrier();");
+    });
+    method("call", params, [&] { invocation(); });
+    method("finish", params, [&] { hand_over(); });
+    close(";");
+    return take_text();
   }
 
  private:
+  Home home_of(const Buffer* buffer) const {
+    const auto found = mapping_.homes.find(buffer);
+    return found == mapping_.homes.end() ? Home::thread : found->second;
+  }
+
+  bool has_any(Space space) const {
+    return std::ranges::count(buffers_, space, &Buffer::space) > 0;
+  }
+
+  bool uses_tape() const {
+    const auto is_on_it = [&](const Buffer* each) { return home_of(each) == Home::workspace; };
+    return has_any(Space::tape) || has_any(Space::sparse) ||
+           std::ranges::any_of(buffers_, is_on_it);
+  }
+
+  void describe(const Texts& params, std::vector<int>& idle) {
+    std::string untouched(params.size(), '0');
+    for (const Buffer& each : module.buffers) {
+      if (each.slot >= 0 && each.role == Role::scratch) untouched[each.slot] = '1';
+    }
+    for (const Buffer* each : buffers_) {
+      if (each->space == Space::argument) untouched[each->slot] = '0';
+    }
+    if (mapping_.tape >= 0 && !uses_tape()) untouched[mapping_.tape] = '1';
+    for (int slot = 0; slot < std::ssize(untouched); ++slot) {
+      if (untouched[slot] == '1') idle.push_back(slot);
+    }
+    for (const Buffer* each : mapping_.written_in_full) untouched[each->slot] = '1';
+    const bool keeps_slices = !mapping_.kept.empty(), keeps_sums = !mapping_.added_in_block.empty();
+    line(format(
+        "static constexpr bool kIsCompiled = true, kIsSingle = $0, kIsBrief = $1;",
+        {text(mapping_.is_single), text(count_nodes(module.functions[0].body) <= kBriefKernel)}));
+    line(format("static constexpr int kGroup = $0, kBlock = $1, kTape = $2, kResident = $3;",
+                {text(mapping_.group), text(mapping_.block), text(mapping_.tape),
+                 text(keeps_slices ? 1024
+                      : keeps_sums ? 2048
+                                   : 0)}));
+    line("static constexpr std::string_view kUntouched = " + quoted(untouched) + ";");
+  }
+
+  void method(const std::string& title, const Texts& params, const std::function<void()>& body) {
+    Texts types = {"class = void"}, declared;
+    if (!params.empty()) declared.emplace_back("[[maybe_unused]] const cuda::Worker& worker");
+    for (const std::string& each : params) {
+      types.push_back("class T" + each);
+      declared.push_back(format("[[maybe_unused]] T$0&& $0", {each}));
+    }
+    line("template <" + joined(types) + ">");
+    open("__device__ __forceinline__ void " + title + "(" + joined(declared) + ")");
+    line("#if defined(__CUDA_ARCH__)");
+    body();
+    line("#endif");
+    close();
+  }
+
+  void invocation() {
+    // A sparse array grows from the end of its thread's tape.
+    const std::string sharers = has_any(Space::sparse) ? "32" : "kGroup";
+    if (uses_tape())
+      line(format("Tape<kGroup, $1> tape(p$0.data(), p$0.size(), worker);",
+                  {text(mapping_.tape), sharers}));
+    std::set<std::string> names;
+    for (const Buffer* each : buffers_) {
+      if (!mapping_.kept.contains(each) && names.insert(buffer_name(each)).second)
+        declare_buffer(each);
+    }
+    if (has_any(Space::tape)) line("tape.start(group.rank(), group.size());");
+    if (module.functions.size() > 1) {
+      open("const auto replay = [=](decltype(tape) tape) __attribute__((noinline))");
+      declare_locals_of(module.functions[1].body);
+      close(";");
+      is_replayed_ = true;
+    }
+    declare_locals_of(module.functions[0].body);
+  }
+
+  void declare_locals_of(const Block& body) {
+    std::set<const Buffer*, ById> own;
+    walk(body, [&](Node* node) {
+      if (node->is_access() && is_threads(node->buffer)) own.insert(node->buffer);
+    });
+    for (const Buffer* each : own) declare_own(each);
+    declare_escaping(body);
+    block(body);
+  }
+
+  bool is_threads(const Buffer* buffer) const {
+    return buffer->space == Space::local && !mapping_.kept.contains(buffer) &&
+           (home_of(buffer) == Home::thread || home_of(buffer) == Home::slices);
+  }
+
+  void declare_own(const Buffer* buffer) {
+    const bool is_sliced = slices_.contains(buffer);
+    const int64_t count = is_sliced ? steps_per_thread(*slices_[buffer], mapping_.group)
+                                    : std::max<int64_t>(*fixed_size(module, *buffer), 1);
+    const bool fits = count * bytes_of(buffer->type) <= kLargestLocal;
+    line(format("$0 $1[$2]$3;",
+                {type_name(stored_type(buffer)), array_name(buffer), text(fits ? count : 1),
+                 is_sliced || mapping_.kept.contains(buffer) ? " = {}" : ""}));
+    if (!fits) line("fail(\"a local array is too large for a GPU's thread; make it a Scratch\");");
+  }
+
+  std::string array_name(const Buffer* buffer) const {
+    return (mapping_.kept.contains(buffer) ? "kept_" : "") + buffer_name(buffer);
+  }
+
+  std::string block_sum(const Buffer* buffer) const {
+    return format("BlockSum<$0, $1, $2>", {type_name(stored_type(buffer)),
+                                           text(*fixed_size(module, *buffer)), text(buffer->id)});
+  }
+
+  static std::string argument(const Buffer* buffer) {
+    return format("reinterpret_cast<$0$1*>(data_of(p$2))",
+                  {buffer->role == Role::in ? "const " : "", type_name(stored_type(buffer)),
+                   text(buffer->slot)});
+  }
+
+  /// Whether the elements of neighbouring threads lie side by side.
+  bool is_interleaved(const Buffer* buffer) const {
+    const bool is_scratch = buffer->space == Space::argument && buffer->role == Role::scratch;
+    return mapping_.group == 1 && is_scratch && !buffer->dims.empty();
+  }
+
   void declare_buffer(const Buffer* buffer) {
-    const Texts words = {type_name(stored_type(buffer)), buffer_name(buffer)};
-    if (buffer->space == Space::argument) {
-      line(format("const auto $1 = reinterpret_cast<$2$0*>(data_of(p$3));",
-                  {words[0], words[1], buffer->role == Role::in ? "const " : "",
-                   std::to_string(buffer->slot)}));
-    }
-    if (buffer->space == Space::sparse) {
-      takes_tape_ = true;
-      line(format("Sparse<$0> $1(tape);", words));
-    }
-    if (buffer->space != Space::local) return;
-    const auto fixed = fixed_size(module, *buffer);
-    const std::string count = std::to_string(std::max<int64_t>(fixed.value_or(1), 1));
-    const int64_t bytes = fixed.value_or(0) * bytes_of(buffer->type);
-    const bool may_spill = tape_ >= 0 && (!has_block_ || buffer->is_shared);
-    if (fixed && buffer->is_shared && shared_bytes_ + bytes <= kSharedBytes) {
-      shared_bytes_ += bytes + 16;
-      line(format("$0* const $1 = cuda::shared_memory<$0, $2, $3>();",
-                  {words[0], words[1], count, std::to_string(buffer->id)}));
-    } else if (fixed && !buffer->is_shared && !may_spill && bytes > kLocalBytes) {
-      line(format("$0 $1[1];", words));
-      line("fail(\"a local array is too large for a GPU's thread; make it a Scratch\");");
-    } else if (fixed && !buffer->is_shared && bytes <= kLocalBytes &&
-               (bytes <= kLargestPerThread || !may_spill || buffer->dims.empty())) {
-      line(format("$0 $1[$2];", {words[0], words[1], count}));
-    } else if (may_spill) {
-      takes_tape_ = true;
-      line(format("$0* const $1 = tape.take<$0>($2);",
-                  {words[0], words[1], size_of(module, *buffer)}));
+    const std::string type = type_name(stored_type(buffer));
+    std::string value;
+    if (mapping_.added_in_block.contains(buffer)) {
+      value = block_sum(buffer) + "::data()";
+    } else if (is_interleaved(buffer)) {
+      value = format("interleaved($0, $1 * $2, worker)",
+                     {argument(buffer), size_of(module, *buffer), text(buffer->parts)});
+    } else if (buffer->space == Space::argument) {
+      value = argument(buffer);
+    } else if (buffer->space == Space::sparse) {
+      return line(format("Sparse<$0, decltype(tape)> $1(tape);", {type, buffer_name(buffer)}));
+    } else if (home_of(buffer) == Home::block) {
+      value = format("of_group<$0, $1, $2, $3>()",
+                     {type, text(*fixed_size(module, *buffer)), text(buffer->id),
+                      mapping_.group > 1 ? "kGroup, kBlock" : "1, 1"});
+    } else if (home_of(buffer) == Home::workspace) {
+      value = format("tape.template take<$0>($1)", {type, size_of(module, *buffer)});
     } else {
-      throw Refusal("its tiles take all of a block's shared memory", "");
+      return;
     }
+    line("const auto " + buffer_name(buffer) + " = " + value + ";");
+  }
+
+  void hand_over() {
+    for (const Buffer* each : buffers_) {
+      if (!mapping_.kept.contains(each) || each->space != Space::argument) continue;
+      const bool is_in_block = mapping_.added_in_block.contains(each);
+      line(format("add_slice<$0>(group, $1, $2, $3);",
+                  {text(slices_[each]->width), array_name(each), name(slices_[each]->count),
+                   is_in_block ? block_sum(each) + "::data()" : argument(each)}));
+    }
+    if (!mapping_.added_in_block.empty()) line("cuda::barrier();");
+    for (const Buffer* each : mapping_.added_in_block)
+      line(block_sum(each) + "::add_to(" + argument(each) + ");");
   }
 
   std::string leave(const std::string& report) const override { return report + ";"; }
 
   void push(const Block& pushes) override {
-    for (const Node* each : pushes) line("tape.push(" + name(each->args[0]) + ");");
+    const bool keeps_part = module.functions.size() > 1;
+    for (const Node* each : pushes)
+      line((keeps_part ? "tape.push_or_skip(" : "tape.push(") + name(each->args[0]) + ");");
+    if (keeps_part && !is_replayed_) line("if (tape.is_full()) return;");
+  }
+
+  const Stream* stream_of(const Node* access) const {
+    const auto found = std::ranges::find_if(streams_, [&](const Stream& each) {
+      return each.buffer == access->buffer && each.index == access->args[0];
+    });
+    return found == streams_.end() ? nullptr : &*found;
+  }
+
+  static std::string pack_name(const Stream& stream) {
+    return buffer_name(stream.buffer) + "_" + name(stream.index);
+  }
+
+  std::string element(const Node* access) const override {
+    if (slices_.contains(access->buffer)) return array_name(access->buffer) + "[turn * width + k]";
+    if (const Stream* stream = stream_of(access)) return pack_name(*stream) + ".of[k]";
+    return format("$0[i64($1)]", {array_name(access->buffer), name(access->args[0])});
   }
 
   void write(Node* node) override {
     const Buffer* buffer = node->buffer;
-    const bool is_sum = buffer->space == Space::argument && buffer->role == Role::sum;
-    // Outside a Team's loops one thread writes for all, once they have read the old value.
-    const bool by_one = has_block_ && !in_team_ && buffer->is_shared;
-    if (by_one && !is_sum) line("cuda::barrier();");
-    if (by_one) open("if (threadIdx.x == 0)");
+    // Outside the shared loops one thread writes for all.
+    const bool by_one = mapping_.group != 1 && !in_shared_loop_ && home_of(buffer) != Home::thread;
+    if (by_one) open("if (group.rank() == 0)");
     // A Sum with no dims is the thread's own part of it.
-    if (is_sum ? !buffer->dims.empty() : node->number != 0) {
-      line(format("add_atomically(&$0, $1);",
-                  {element(node), encoded(buffer, name(node->args[1]), node->args[1]->type)}));
+    if (node->op == Op::accumulate && node->number != 0 &&
+        !(buffer->role == Role::sum && buffer->dims.empty())) {
+      const bool is_warps = mapping_.is_large && mapping_.group == 1 && !varies_(node->args[0]) &&
+                            (!module.grid.empty() || buffer->stride != Stride::dense);
+      line(format("$0(&$1, $2);", {is_warps ? "add_together" : "add_atomically", element(node),
+                                   encoded(buffer, name(node->args[1]), node->args[1]->type)}));
     } else {
       Printer::write(node);
     }
     if (by_one) close();
-    if (by_one && !is_sum) line("cuda::barrier();");
   }
 
-  void team_loop(Node* node) {
+  /// Where a stream lies for the steps from `first` on.
+  static std::string address_of(const Stream& stream, const Loop& loop) {
+    Value start = stream.index == loop.counter
+                      ? nullptr
+                      : stream.index->args[stream.index->args[0] == loop.counter];
+    return format("&$0[i64($1first)]",
+                  {buffer_name(stream.buffer), start ? name(start) + " + " : ""});
+  }
+
+  void steps(Node* node) {
     const Loop& loop = *node->loop;
-    for (const Carried& each : loop.carried) define(each.result, name(each.init));
-    line("cuda::barrier();");
-    line("#pragma unroll 4");
-    open(format(loop.reversed ? "for (u64 $0 = last_step($1); sign($0) >= 0; $0 -= blockDim.x)"
-                              : "for (u64 $0 = threadIdx.x; sign($0) < sign($1); $0 += blockDim.x)",
-                {name(loop.counter), name(loop.count)}));
-    in_team_ = true;
-    declare_escaping(node->body);
-    block(node->body);
-    in_team_ = false;
-    for (const Carried* each : in_update_order(loop))
-      line(name(each->result) + " = " + folded(*each, name) + ";");
+    line("#pragma unroll");
+    open("for (int step = 0; step < width; ++step)");
+    line(loop.reversed ? "const int k = width - 1 - step;" : "const int k = step;");
+    line("const u64 " + name(loop.counter) + " = first + k;");
+    in_shared_loop_ = true;
+    step(node);
+    in_shared_loop_ = false;
     close();
-    if (loop.carried.empty()) return line("cuda::barrier();");
-    open("");
+  }
+
+  /// Each thread in turn runs its steps, and passes on what they carry.
+  void relay(Node* node) {
+    const Loop& loop = *node->loop;
+    line("#pragma unroll 1");
+    open(loop.reversed ? "for (int holder = kGroup - 1; holder >= 0; --holder)"
+                       : "for (int holder = 0; holder < kGroup; ++holder)");
+    open("if (has_steps && group.rank() == holder)");
+    steps(node);
+    close();
+    const auto is_seen_by_others = [&](Node* each) {
+      return each->writes() && !slices_.contains(each->buffer) && !stream_of(each);
+    };
+    if (can_fail(node) || any_node(node->body, is_seen_by_others)) line("group.sync();");
     for (const Carried& each : loop.carried) {
+      if (each.fold == Fold::none)
+        line(format("$0 = group.take($0, holder);", {name(each.result)}));
+    }
+    close();
+  }
+
+  void shared_loop(Node* node) {
+    const Loop& loop = *node->loop;
+    const bool is_relay = loop.schedule == Schedule::relay;
+    if (mapping_.is_exact && (loop.width > 1 || (is_relay && loop.width > 0)))
+      streams_ = streams_of(module, node, loop.width);
+    std::erase_if(streams_, [&](const Stream& each) {
+      return slices_.contains(each.buffer) || home_of(each.buffer) == Home::thread;
+    });
+    for (const Carried& each : loop.carried) define(each.result, name(each.init));
+    open("");
+    const Texts words = {fits_32_bits(loop.count) ? "u32" : "u64", name(loop.count),
+                         text(std::abs(loop.width))};
+    line(format(
+        loop.width < 0 ? "const int width = $1 % $2 == 0 ? $2 : 1;" : "constexpr int width = $2;",
+        words));
+    line(format("const $0 turns = ($0($1) - 1) / (group.size() * width) + 1;", words));
+    const bool has_slices =
+        any_node(node->body, [&](Node* each) { return slices_.contains(each->buffer); });
+    const bool is_short =
+        count_nodes(node->body) < kBriefKernel && !any_node(node->body, &Node::loop);
+    line(has_slices ? "#pragma unroll" : is_short ? "#pragma unroll 4" : "#pragma unroll 1");
+    open(format("for ($0 done = 0; done < turns; ++done)", words));
+    line(format(loop.reversed ? "const $0 turn = turns - 1 - done;" : "const $0 turn = done;",
+                words));
+    line(format("const $0 first = (turn * group.size() + group.rank()) * width;", words));
+    const bool is_even = mapping_.group > 0 && loop.count->is_constant() &&
+                         loop.count->number % (int64_t{mapping_.group} * loop.width) == 0;
+    line(format(
+        is_even ? "constexpr bool has_steps = true;" : "const bool has_steps = first < $0($1);",
+        words));
+    for (const Stream& each : streams_) {
+      line(format("cuda::Pack<$0, width> $1{};",
+                  {type_name(stored_type(each.buffer)), pack_name(each)}));
+      if (each.loads)
+        line(format("if (has_steps) $0.load($1);", {pack_name(each), address_of(each, loop)}));
+    }
+    if (is_relay) {
+      relay(node);
+    } else {
+      open("if (has_steps)");
+      steps(node);
+      close();
+    }
+    for (const Stream& each : std::exchange(streams_, {})) {
+      if (each.stores)
+        line(format("if (has_steps) $0.store($1);", {pack_name(each), address_of(each, loop)}));
+    }
+    close();
+    reduce(loop);
+    close();
+  }
+
+  void reduce(const Loop& loop) {
+    for (const Carried& each : loop.carried) {
+      if (each.fold == Fold::none) continue;
       const std::string own = name(each.result);
       line(format("const auto own_$0 = $0;", {own}));
       if (each.extreme) line(format("if (own_$1 != $1) $0 = 0;", {own, name(each.extreme)}));
-      if (&each != &loop.carried[0]) line("cuda::barrier();");
       const char* kind = each.fold == Fold::min   ? "Least"
                          : each.fold == Fold::max ? "Most"
                                                   : "Plus";
-      line(format("$0 = cuda::reduce_block<$1>($0);", {own, kind}));
+      line(format("$0 = group.template reduce<$1>($0);", {own, kind}));
     }
-    close();
+  }
+
+  bool fits_32_bits(Value value) {
+    const Interval range = ranges_.of(value);
+    return range.low >= 0 && range.high < (1 << 30);
+  }
+
+  /// A GPU has 32-bit registers.
+  bool is_narrow(Node* node) {
+    const bool wraps = node->op == Op::add || node->op == Op::sub || node->op == Op::mul;
+    const bool divides =
+        (node->op == Op::udiv || node->op == Op::urem) &&
+        std::ranges::all_of(node->args, [&](Value each) { return fits_32_bits(each); });
+    return node->type == Type::i64 && (wraps || divides) && fits_32_bits(node);
   }
 
   void statement(Node* node) override {
@@ -142,22 +374,35 @@ class CudaPrinter : public Printer {
       line(format("#line $0 $1", {std::string(node->place.substr(colon + 1)),
                                   quoted(node->place.substr(0, colon))}));
     }
-    const bool is_team = node->loop && node->loop->schedule == Schedule::team && !in_team_;
-    return is_team ? team_loop(node) : Printer::statement(node);
+    if (is_shared_loop(node)) {
+      shared_loop(node);
+    } else if (node->op == Op::barrier) {
+      line(mapping_.group == 1 ? "cuda::barrier();" : "group.sync();");
+    } else if (node->op == Op::pop) {
+      define(node, "tape.template pop<" + type_of(node) + (is_replayed_ ? ">(replay)" : ">()"));
+    } else if (is_narrow(node)) {
+      const Texts args = {"u32(" + name(node->args[0]) + ")", "u32(" + name(node->args[1]) + ")"};
+      define(node, expression(node, args, "u32"));
+    } else {
+      Printer::statement(node);
+    }
   }
 
-  bool has_block_, in_team_ = false, takes_tape_ = false;
-  int tape_;
-  int64_t shared_bytes_ = 0;
+  const Mapping& mapping_;
+  Variation varies_;
+  Ranges ranges_{kLongestExtent};
+  const std::set<Buffer*, ById> buffers_;
+  std::map<const Buffer*, const Loop*> slices_;  // With a loop that visits each.
+  std::vector<Stream> streams_;                  // Of the shared loop that is being printed.
+  bool in_shared_loop_ = false, is_replayed_ = false;
 };
 
 }  // namespace
 
-DeviceCode emit_cuda(const Module& module, const Texts& params, bool has_block, int tape) {
-  DeviceCode code = CudaPrinter(module, has_block, tape).run(params);
-  code.text = "#include <ferrule/emitted/cuda.h>\nnamespace ferrule::detail::emitted {\n" +
-              code.text + "}\n";
-  return code;
+std::string emit_cuda(const Module& module, const Mapping& mapping, const Texts& params,
+                      std::vector<int>& idle) {
+  return "#include <ferrule/emitted/cuda.h>\nnamespace ferrule::detail::emitted {\n" +
+         CudaPrinter(module, mapping).run(params, idle) + "}\n";
 }
 
 }  // namespace ferrule::compiler

@@ -29,8 +29,9 @@ enum class Runner : std::uint8_t { cpu, thread, block };
 void make_results_private(Module& module, Runner runner);
 
 /// Runs the kernel without its results, and then backwards, from each buffer's `cotangent` to each
-/// buffer's `gradient`.
-void reverse(Module& module, bool wide);
+/// buffer's `gradient`. With `to_arrays`, loops of constant lengths record in local arrays and not
+/// on the tape, so that their steps need no order.
+void reverse(Module& module, bool wide, bool to_arrays);
 
 inline Type derivative_type(Type type, bool wide) { return wide ? Type::f64 : value_type(type); }
 

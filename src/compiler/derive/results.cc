@@ -141,9 +141,7 @@ class Privatiser : public Rewriter {
       }
       is_fixed = is_fixed && static_cast<uint64_t>(last) - start.constant < kWidestSpan;
       window.starts.push_back(is_fixed ? std::optional(start) : std::nullopt);
-      if (!is_fixed) continue;
-      window.local->dims[axis] = static_cast<int>(module.extents.size());
-      module.extents.push_back({'c', last - start.constant + 1, 0});
+      if (is_fixed) window.local->dims[axis] = module.fixed_extent(last - start.constant + 1);
     }
   }
 

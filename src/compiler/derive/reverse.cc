@@ -14,6 +14,8 @@
 namespace ferrule::compiler {
 namespace {
 
+constexpr int64_t kLongestRecord = 1 << 26;
+
 /// The adjoint of each value, as the code goes backwards through branches and loops.
 class Adjoints {
  public:
@@ -68,8 +70,12 @@ class Adjoints {
 
 class Reverser : public Rewriter {
  public:
-  Reverser(Module& module, bool wide)
-      : Rewriter(module), is_active_(module, true), adjoints_(b), wide_(wide) {
+  Reverser(Module& module, bool wide, bool to_arrays)
+      : Rewriter(module),
+        is_active_(module, true),
+        adjoints_(b),
+        wide_(wide),
+        to_arrays_(to_arrays) {
     for (const auto& [buffer, sites] : sites_of(module)) {
       for (const Site& site : sites) {
         const auto overwrites = [&](const Site& later) {
@@ -132,13 +138,39 @@ class Reverser : public Rewriter {
     return steps_.contains(old) ? b.reach(steps_[old]) : b.index(0);
   }
 
+  /// An axis for each loop around a step, the outermost last. None if it must use the tape.
+  std::vector<int> dims_of_record(const Node* loop) {
+    std::vector<int> dims;
+    for (int64_t room = kLongestRecord; to_arrays_ && loop; loop = loop->scope) {
+      Value count = loop->loop->count;
+      if (!count || !count->is_constant() || count->number < 1 || count->number > room) return {};
+      room /= count->number;
+      dims.push_back(module.fixed_extent(count->number));
+    }
+    return dims;
+  }
+
+  Value place_in_record(const Node* loop) {
+    Value index = b.index(0);
+    for (; loop; loop = loop->scope)
+      index = b.make(Op::axis, Type::i64, {index, get(loop->loop->counter), loop->loop->count});
+    return index;
+  }
+
   void push(const Block& block, const Node* loop) {
+    const std::vector<int> dims = dims_of_record(loop);
     for (Value old : saved_by(block, loop)) {
       Value value = value_of(old);
-      tapes_[old] = module.add(Buffer{.name = "tape" + std::to_string(tapes_.size()),
-                                      .space = Space::tape,
-                                      .type = value->type});
-      b.add({.op = Op::push, .args = {value}, .buffer = tapes_[old]});
+      Buffer* tape = tapes_[old] =
+          module.add(Buffer{.name = "tape" + std::to_string(tapes_.size()),
+                            .space = dims.empty() ? Space::tape : Space::local,
+                            .type = value->type,
+                            .dims = dims});
+      if (dims.empty()) {
+        b.add({.op = Op::push, .args = {value}, .buffer = tape});
+      } else {
+        b.write(Op::store, tape, place_in_record(loop), value);
+      }
     }
   }
 
@@ -147,7 +179,9 @@ class Reverser : public Rewriter {
     const Values saved = saved_by(body, loop);
     for (Value old : Values(saved.rbegin(), saved.rend())) {
       Buffer* tape = tapes_.at(old);
-      Value value = b.add({.op = Op::pop, .type = tape->type, .buffer = tape});
+      Value value = tape->space == Space::local
+                        ? b.load(tape, place_in_record(loop))
+                        : b.add({.op = Op::pop, .type = tape->type, .buffer = tape});
       if (old->loop) steps_[old] = value;
       set(old, value);
     }
@@ -266,7 +300,7 @@ class Reverser : public Rewriter {
 
   Activity is_active_;
   Adjoints adjoints_;
-  bool wide_, recomputes_ = false;
+  bool wide_, to_arrays_, recomputes_ = false;
   int functions_ = 0;
   std::unordered_set<Value> fleeting_;  // Loads of what may later be overwritten.
   std::unordered_map<const Buffer*, Buffer*> buffers_;
@@ -276,6 +310,6 @@ class Reverser : public Rewriter {
 
 }  // namespace
 
-void reverse(Module& module, bool wide) { Reverser(module, wide).run(); }
+void reverse(Module& module, bool wide, bool to_arrays) { Reverser(module, wide, to_arrays).run(); }
 
 }  // namespace ferrule::compiler

@@ -159,6 +159,13 @@ void Printer::serial_loop(Node* node) {
               : loop.reversed ? "for (u64 $0 = $1; $0-- != 0;)"
                               : "for (u64 $0 = 0; $0 != $1; ++$0)",
               bounds));
+  step(node);
+  if (loop.again) line("if (!" + name(loop.again) + ") break;");
+  close();
+}
+
+void Printer::step(Node* node) {
+  const Loop& loop = *node->loop;
   for (const Carried& each : loop.carried) {
     if (each.fold == Fold::none) define(each.param, name(each.result));
   }
@@ -168,8 +175,6 @@ void Printer::serial_loop(Node* node) {
     line(name(each->result) + " = " +
          (each->fold == Fold::none ? name(each->next) : folded(*each, name)) + ";");
   }
-  if (loop.again) line("if (!" + name(loop.again) + ") break;");
-  close();
 }
 
 }  // namespace ferrule::compiler

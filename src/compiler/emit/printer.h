@@ -73,6 +73,8 @@ class Printer {
   virtual std::string element(const Node* access) const;
   virtual void write(Node* node);
   void serial_loop(Node* node);
+  /// A loop's body, between the reading and the updating of what it carries.
+  void step(Node* node);
   /// The statement that leaves the invocation, given a call that reports why.
   virtual std::string leave(const std::string& report) const = 0;
   virtual void push(const Block& pushes) = 0;

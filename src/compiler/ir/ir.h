@@ -80,7 +80,6 @@ struct Buffer {
 
   bool is_tile = false;
   bool per_step = false;   // Each step of a Team's loop has its own.
-  bool is_shared = false;  // On CUDA, by the threads of a Team.
   bool is_common = false;  // Invocations that run together touch different elements of one.
 
   // Of an argument. With `parts` > 1, `unit` numbers of each part lie side by side in turn.
@@ -138,6 +137,7 @@ enum class Schedule : std::uint8_t {
   team,         // A Team shares the steps.
   independent,  // No step needs another, as was proved.
   invocations,  // Each step is an invocation.
+  relay,        // On CUDA, threads share the steps and take turns.
 };
 
 /// Runs at least once. It ends after `count` steps or else, if it has none, when `again` is false.
@@ -147,6 +147,8 @@ struct Loop {
   Schedule schedule = Schedule::serial;
   bool reversed = false;  // The counter goes down to zero.
   bool is_open = false;   // It is being built.
+  /// The steps that a CUDA thread takes at a time. If negative, one unless it divides the count.
+  int width = 1;
 };
 
 struct Node {
@@ -216,6 +218,11 @@ struct Module {
   Buffer* add(Buffer buffer);
   /// The one buffer of `Space::raw`.
   Buffer* raw();
+  /// The slot of a new extent.
+  int fixed_extent(int64_t length) {
+    extents.push_back({'c', length, 0});
+    return static_cast<int>(extents.size()) - 1;
+  }
   Value constant(Type type, int64_t number);
   Value real(Type type, double value);
   std::string_view intern(std::string text) { return *texts_.insert(std::move(text)).first; }

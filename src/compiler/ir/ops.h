@@ -79,6 +79,7 @@ enum class Purity : std::uint8_t {
   X(call, "", effect)     /* Of function `number`. */                                            \
   X(external, "*", effect)                                                                       \
   X(team_size, "l", effect) X(team_step, "l", effect) /* Mark a Team's loop until it is found. */\
+  X(barrier, "", effect)  /* Where threads meet, on CUDA. */                                     \
   X(branch, "b", effect) X(loop, "", effect)                                                     \
   X(counter, "", partial) X(param, "", partial) X(result, "", partial)
 // clang-format on

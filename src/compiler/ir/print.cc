@@ -49,7 +49,8 @@ class Printer {
   }
 
   void loop(Node* node, int depth) {
-    constexpr const char* kSchedules[] = {"loop", "team loop", "independent loop", "invocations"};
+    constexpr const char* kSchedules[] = {"loop", "team loop", "independent loop", "invocations",
+                                          "relay"};
     constexpr const char* kFolds[] = {"last", "sum", "min", "max", "tied"};
     const Loop& loop = *node->loop;
     out_ << kSchedules[static_cast<int>(loop.schedule)] << " " << name(loop.counter);

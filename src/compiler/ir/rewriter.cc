@@ -49,6 +49,7 @@ Value Rewriter::copy(const Node* node, Values args, Buffer* buffer) {
 Node* Rewriter::open_copy(Node* loop) {
   const Loop& old = *loop->loop;
   Node* copy = b.open_loop(old.count ? get(old.count) : nullptr, old.schedule, old.reversed);
+  copy->loop->width = old.width;
   set(old.counter, copy->loop->counter);
   for (const Carried& each : old.carried) set(each.param, b.carry(copy, get(each.init)));
   return copy;

@@ -25,6 +25,8 @@ class Rewriter {
   Value get(Value old);
   Values get(const Values& olds);
   void set(Value old, Value value) { values_[old] = value; }
+  /// Ahead of another copy of the same nodes.
+  void forget() { values_.clear(); }
 
   void block(const Block& nodes);
   Value copy(Node* node);

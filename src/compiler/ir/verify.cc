@@ -76,8 +76,8 @@ class Verifier {
     for (const Carried& each : loop.carried) {
       use(each.init, node, node->scope);
       defined_[each.param->id] = each.fold == Fold::none;
-      require(each.fold != Fold::none || loop.schedule == Schedule::serial, node,
-              "is parallel, but carries a value");
+      const bool is_in_turn = loop.schedule == Schedule::serial || loop.schedule == Schedule::relay;
+      require(each.fold != Fold::none || is_in_turn, node, "is parallel, but carries a value");
     }
     block(node->body, node);
     if (loop.again) use(loop.again, node, node);

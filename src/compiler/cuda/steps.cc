@@ -1,0 +1,116 @@
+#include "compiler/cuda/steps.h"
+
+#include <algorithm>
+
+#include "compiler/emit/printer.h"
+#include "compiler/passes/ranges.h"
+
+namespace ferrule::compiler {
+namespace {
+
+bool is_aligned(const Module& module, const Buffer* buffer, const Linear& start, int width) {
+  const auto divides = [&](const auto& term) { return term.second % width == 0; };
+  const bool is_whole = buffer->space != Space::argument || width == 1 ||
+                        fixed_size(module, *buffer).value_or(1) % width == 0;
+  return is_whole && start.constant % width == 0 && std::ranges::all_of(start.terms, divides);
+}
+
+/// The builder adds a counter last, so the rest of such an index is known ahead of the loop.
+bool adds_counter_last(Value index, const Node* loop) {
+  const auto is_ahead = [&](Value each) {
+    return each == loop->loop->counter || !is_inside(each, loop);
+  };
+  return index == loop->loop->counter ||
+         (index->op == Op::add && std::ranges::all_of(index->args, is_ahead));
+}
+
+}  // namespace
+
+Node* shared_loop_of(const Site& site) {
+  const auto found = std::ranges::find_if(site.loops, is_shared_loop);
+  return found == site.loops.end() ? nullptr : *found;
+}
+
+std::optional<Linear> start_of(const Node* access, const Node* loop) {
+  Linear start = Linear::of(access->args[0]);
+  if (start.take(loop->loop->counter) != 1 || !start.is_invariant_in(loop)) return std::nullopt;
+  return start;
+}
+
+Node* common_loop(const std::vector<Site>& sites, const Linear& start) {
+  Node* first = sites.empty() ? nullptr : shared_loop_of(sites[0]);
+  const auto is_alike = [&](const Site& site) {
+    const Node* loop = shared_loop_of(site);
+    return loop && start_of(site.node, loop) == start && loop->loop->count->is_constant() &&
+           loop->loop->count == first->loop->count && loop->loop->width == first->loop->width;
+  };
+  return first && std::ranges::all_of(sites, is_alike) ? first : nullptr;
+}
+
+int64_t steps_per_thread(const Loop& loop, int group) {
+  const int64_t in_a_turn = int64_t{group} * loop.width;
+  return (loop.count->number + in_a_turn - 1) / in_a_turn * loop.width;
+}
+
+bool lies_within(const Module& module, const Buffer* buffer, const Linear& start, Value count) {
+  const Interval first = Ranges(kLongestExtent).of(start);
+  return count->is_constant() && first.low >= 0 &&
+         first.high + count->number <= fixed_size(module, *buffer).value_or(0);
+}
+
+bool can_fail(const Node* loop) {
+  return any_node(loop->body, [](Node* each) {
+    return each->op == Op::check || each->op == Op::fail || each->op == Op::push;
+  });
+}
+
+bool uses_stack(const Block& block) {
+  return any_node(block, [](Node* each) { return each->op == Op::push || each->op == Op::pop; });
+}
+
+std::vector<Stream> streams_of(const Module& module, const Node* loop, int width) {
+  std::map<Buffer*, std::vector<Node*>, ById> accesses;
+  walk(loop->body, [&](Node* node) {
+    if (node->is_access()) accesses[node->buffer].push_back(node);
+  });
+  const auto is_sure = [&](Node* node) { return std::ranges::count(loop->body, node) > 0; };
+  const bool may_stop = can_fail(loop);
+  std::vector<Stream> streams;
+  for (const auto& [buffer, all] : accesses) {
+    if (buffer->per_step || (buffer->space != Space::argument && buffer->space != Space::local))
+      continue;
+    const bool stores = std::ranges::any_of(all, &Node::writes);
+    std::set<Value> seen;
+    for (Node* first : all) {
+      Value index = first->args[0];
+      const auto start = start_of(first, loop);
+      if (!seen.insert(index).second || !start || !adds_counter_last(index, loop)) continue;
+      if (buffer->parts > 1 || !is_aligned(module, buffer, *start, width)) continue;
+      const auto is_plain = [&](Node* each) {
+        return each->args[0] == index && (each->op != Op::accumulate || each->number == 0);
+      };
+      const auto always_writes = [&](Node* each) { return each->writes() && is_sure(each); };
+      if (stores && !(std::ranges::all_of(all, is_plain) && std::ranges::any_of(all, always_writes)))
+        continue;
+      const bool loads = first->op != Op::store || !is_sure(first);
+      const bool may_read_ahead =
+          (is_sure(first) && !may_stop) || lies_within(module, buffer, *start, loop->loop->count);
+      if (!loads || may_read_ahead) streams.push_back({buffer, index, loads, stores});
+    }
+  }
+  return streams;
+}
+
+bool Variation::operator()(Value value) {
+  if (const auto found = known_.find(value); found != known_.end()) return found->second;
+  bool varies = value->op == Op::param || value->op == Op::result || value->op == Op::pop;
+  if (value->op == Op::coordinate) varies = value->number == std::ssize(module_.grid) - 1;
+  if (value->op == Op::load) {
+    const Buffer* buffer = value->buffer;
+    const bool is_members = buffer->space == Space::argument && buffer->stride != Stride::shared;
+    varies = !buffer->is_read_only() || (is_members && module_.grid.empty());
+  }
+  return known_[value] = varies || std::ranges::any_of(value->args, std::ref(*this));
+}
+
+}  // namespace ferrule::compiler

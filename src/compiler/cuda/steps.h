@@ -1,0 +1,66 @@
+// How the steps of a loop walk through memory, once axes are arithmetic.
+//
+// The steps of a shared loop go to a group's threads in turn, `width` at a time.
+
+#ifndef FERRULE_SRC_COMPILER_CUDA_STEPS_H_
+#define FERRULE_SRC_COMPILER_CUDA_STEPS_H_
+
+#include "compiler/cuda/cuda.h"
+#include "compiler/passes/overlap.h"
+
+namespace ferrule::compiler {
+
+inline bool is_shared_loop(const Node* node) {
+  return node->loop &&
+         (node->loop->schedule == Schedule::team || node->loop->schedule == Schedule::relay);
+}
+
+/// Whether other invocations may add to the same elements.
+inline bool is_added_by_others(const Buffer* buffer) {
+  const bool is_sum = buffer->space == Space::argument && buffer->role == Role::sum;
+  return buffer->is_contended || (is_sum && !buffer->is_exclusive);
+}
+
+/// The shared loop around an access, or null.
+Node* shared_loop_of(const Site& site);
+
+/// If an access moves on by one element in each step of `loop`, its index in the first.
+std::optional<Linear> start_of(const Node* access, const Node* loop);
+
+/// If each of the sites is at the element of its own step, in loops that give a thread the same
+/// steps and have one constant count, the first of those loops. Otherwise null.
+Node* common_loop(const std::vector<Site>& sites, const Linear& start = {});
+
+/// The steps that fall to one thread at most, in a loop with a constant count.
+int64_t steps_per_thread(const Loop& loop, int group);
+
+/// Whether `count` elements from `start` on are sure to lie in a buffer.
+bool lies_within(const Module& module, const Buffer* buffer, const Linear& start, Value count);
+
+bool can_fail(const Node* loop);
+bool uses_stack(const Block& block);
+
+/// Accesses that a thread makes for all its `width` steps at once.
+struct Stream {
+  Buffer* buffer;
+  Value index;
+  bool loads = false, stores = false;
+};
+
+/// Those of a loop that are aligned for `width`.
+std::vector<Stream> streams_of(const Module& module, const Node* loop, int width);
+
+/// Whether a value is likely to differ between neighbouring invocations.
+class Variation {
+ public:
+  explicit Variation(const Module& module) : module_(module) {}
+  bool operator()(Value value);
+
+ private:
+  const Module& module_;
+  std::unordered_map<Value, bool> known_;
+};
+
+}  // namespace ferrule::compiler
+
+#endif  // FERRULE_SRC_COMPILER_CUDA_STEPS_H_
