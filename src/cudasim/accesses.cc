@@ -16,6 +16,7 @@
 #include "cudasim/fiber.h"
 #include "cudasim/grid.h"
 #include "cudasim/memory.h"
+#include "cudasim/tracer.h"
 
 namespace ferrule::cudasim {
 namespace {
@@ -172,9 +173,19 @@ void check_work(Region& region, const Access& access) {
   if (access.reads && !written && !region.initialised) check_unwritten(region, access);
 }
 
+Tracer::Use use_of(const Access& access) {
+  if (access.mode >= Access::Mode::kAtomic) return Tracer::Use::kAtomic;
+  return access.writes ? Tracer::Use::kStore : Tracer::Use::kLoad;
+}
+
 void check_kernel(const Access& access) {
   if (fiber::owns(access.address) || !watched().kernel) return;
   Region* region = find_region(access.address);
+  if (tracer && region) {
+    if (region->space == Space::kShared) return;
+    return tracer->access(progress.thread, access.code, access.address, access.bytes,
+                          use_of(access));
+  }
   if (!region) {
     region = watched().at_ends.empty() ? nullptr : find_region(access.address - 1);
     if (!region || !watched().at_ends.contains({access.code, region})) return check_unknown(access);
@@ -249,7 +260,9 @@ void check_access(const Access& access) {
 }
 
 void check_transfer(Region& region, const char* address, std::size_t bytes, bool writes) {
-  if (watched().work) check_work(region, {address, bytes, !writes, writes});
+  const Access access{address, bytes, !writes, writes};
+  if (tracer) return tracer->transfer(address, bytes, use_of(access));
+  if (watched().work) check_work(region, access);
 }
 
 void check_finished(const Region& region, const Clock& clock, const char* why) {
@@ -293,3 +306,8 @@ std::string describe(const Region& region, const void* address, std::size_t byte
 }
 
 }  // namespace ferrule::cudasim
+
+void ferrule_cudasim_trace(ferrule::cudasim::Tracer* tracer) {
+  const ferrule::cudasim::Lock lock(ferrule::cudasim::device().mutex);
+  ferrule::cudasim::tracer = tracer;
+}

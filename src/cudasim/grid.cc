@@ -15,6 +15,7 @@
 
 #include "cudasim/fiber.h"
 #include "cudasim/races.h"
+#include "cudasim/tracer.h"
 
 namespace ferrule::cudasim {
 
@@ -120,6 +121,7 @@ void release_barrier() {
   std::for_each_n(barrier.threads, barrier.arrived, make_ready);
   barrier.arrived = barrier.yes = grid.polls = 0;
   if (grid.watched) races::on_barrier();
+  for (int warp = 0; tracer && warp * 32 < grid.size; ++warp) tracer->converge(warp);
 }
 
 std::uint64_t reduce(WarpOp op, const Thread* lanes, unsigned group) {
@@ -182,6 +184,7 @@ void try_warp_op(int thread) {
   if (!same) return;
   release_lanes(thread / 32, group);
   if (grid.watched) races::on_warp_sync(thread / 32, group);
+  if (tracer && group == warp.alive) tracer->converge(thread / 32);
 }
 
 /// Once no other lane can join them, those at one `__activemask()` are the active ones.
@@ -229,6 +232,7 @@ void begin_block() {
   }
   ++running.block_serial;
   if (grid.watched) races::on_block();
+  if (tracer) tracer->begin_block(grid.size);
   grid.begin_block();
 }
 
@@ -357,6 +361,7 @@ void run_grid(const Kernel& kernel, const Configuration& configuration, void (*o
     return;
   }
   std::memcpy(fiber::parameter_space(), kernel.parameters, kernel.parameter_bytes);
+  if (tracer) tracer->begin_kernel(kernel.name);
   begin_block();
   self.in_kernel = true;
   switch_to(0);

@@ -1,0 +1,38 @@
+// Shows the device's work to code outside the simulator, which may count it.
+
+#ifndef FERRULE_SRC_CUDASIM_TRACER_H_
+#define FERRULE_SRC_CUDASIM_TRACER_H_
+
+#include <cstddef>
+#include <cstdint>
+
+namespace ferrule::cudasim {
+
+class Tracer {
+ public:
+  enum class Use : std::uint8_t { kLoad, kStore, kAtomic };
+
+  virtual void begin_kernel(const char* name) = 0;
+  virtual void begin_block(int threads) = 0;
+  /// By the instruction at `code`, to memory that is neither shared nor the thread's own.
+  virtual void access(int thread, const void* code, const void* address, std::size_t bytes,
+                      Use use) = 0;
+  /// All lanes that are left in a warp have met, at a barrier or a warp operation.
+  virtual void converge(int warp) = 0;
+  /// One side of a copy or fill, in the device's memory.
+  virtual void transfer(const void* address, std::size_t bytes, Use use) = 0;
+
+ protected:
+  ~Tracer() = default;
+};
+
+/// It sees only instrumented code. A kernel's accesses go to it unchecked.
+inline Tracer* tracer = nullptr;
+
+}  // namespace ferrule::cudasim
+
+/// Null ends the tracing.
+extern "C" __attribute__((visibility("default"))) void ferrule_cudasim_trace(
+    ferrule::cudasim::Tracer* tracer);
+
+#endif  // FERRULE_SRC_CUDASIM_TRACER_H_
