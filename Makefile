@@ -16,6 +16,8 @@ LIMIT ?= 475
 # Where `make bench-peers` installs the peers, and its ISPC: the one on PATH, or else its own.
 PEERS ?= build/peers
 ISPC ?= $(or $(shell command -v ispc),$(abspath $(PEERS))/ispc/bin/ispc)
+# Where `make bench-counts` installs cuobjdump and nvdisasm.
+DISASSEMBLER ?= build/disassembler
 
 # The tests start hundreds of processes, which would each compile Ferrule anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -28,7 +30,7 @@ WHEELS := build/wheel
 XLA_GPU_TESTS := tests/xla_gpu tests/runtime/test_refused_handlers.py
 NATIVE_SOURCES := CMakeLists.txt pyproject.toml $(shell find src include -type f)
 
-.PHONY: demo setup test bench bench-peers lint format wheel clean
+.PHONY: demo setup test bench bench-peers bench-counts lint format wheel clean
 .PHONY: test-all test-wheel test-xla-gpu test-git test-matrix test-sanitizers
 .PHONY: gpu-kit test-gpu bench-gpu
 
@@ -48,6 +50,9 @@ bench: $(VENV)/.ferrule $(VENV)/.test
 
 bench-peers: $(VENV)/.ferrule $(PEERS)/.site $(filter $(abspath $(PEERS))/%,$(ISPC))
 	PYTHONPATH="$(abspath $(PEERS))/site" ISPC="$(ISPC)" $(BIN)/python -m benchmarks.peers $(ARGS)
+
+bench-counts: $(VENV)/.ferrule $(DISASSEMBLER)/.site
+	PATH="$$PATH:$(abspath $(DISASSEMBLER))/nvidia/cu13/bin" $(BIN)/python -m benchmarks.gpu.counts $(ARGS)
 
 lint: setup
 	$(BIN)/python tools/lint.py --xla $(XLA)/jaxlib/include
@@ -104,6 +109,11 @@ $(VENV)/.xla: $(VENV)/.python pyproject.toml
 $(PEERS)/.site: $(VENV)/.python pyproject.toml
 	rm -rf $(PEERS)/site
 	$(PIP) --no-deps --target $(PEERS)/site --group peers
+	touch $@
+
+$(DISASSEMBLER)/.site: $(VENV)/.python pyproject.toml
+	rm -rf $(DISASSEMBLER)
+	$(PIP) --no-deps --target $(DISASSEMBLER) --group disassembler
 	touch $@
 
 $(abspath $(PEERS))/ispc/bin/ispc:

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,16 +57,20 @@ def in_loop(step: Callable[[Any], Any], start: Any, calls: int) -> Callable[[], 
     return jitted(lambda x: jax.lax.fori_loop(0, calls, lambda _, carry: step(carry), x), start)
 
 
+def assert_close(results: Any, expected: Any, tolerance: float, what: str) -> None:
+    """`tolerance` is a share of each result's largest magnitude."""
+    for pair in zip(jax.tree.leaves(results), jax.tree.leaves(expected), strict=True):
+        # NumPy cannot compare bfloat16.
+        got, wanted = (x.astype(np.float32) if x.itemsize < 4 else x for x in map(np.asarray, pair))
+        error = tolerance * float(np.max(np.abs(wanted)))
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=error, equal_nan=False, err_msg=what)
+
+
 def _check(row: Row) -> None:
-    expected = jax.tree.leaves(row.contenders[FERRULE]())
+    expected = row.contenders[FERRULE]()
     for label, run in row.contenders.items():
-        if label == FERRULE or label in row.incomparable:
-            continue
-        for got, wanted in zip(jax.tree.leaves(run()), expected, strict=True):
-            error = row.tolerance * float(np.max(np.abs(wanted)))
-            np.testing.assert_allclose(
-                got, wanted, rtol=0, atol=error, equal_nan=False, err_msg=f"{row.name}: {label}"
-            )
+        if label != FERRULE and label not in row.incomparable:
+            assert_close(run(), expected, row.tolerance, f"{row.name}: {label}")
 
 
 def _time(run: Callable[[], Any], repeats: int) -> float:
@@ -112,15 +116,20 @@ def _cell(result: Result, label: str) -> str:
     return _duration(result.seconds[label]) + ratio
 
 
-def table(results: Iterable[Result]) -> str:
+def table(results: Iterable[Result], columns: Sequence[str] = COLUMNS) -> str:
     """Markdown. A ratio above 1 means that Ferrule is faster."""
-    lines = [["Work", *COLUMNS, "other", "targets"]]
+    lines = [["Work", *columns, "other", "targets"]]
     for result in results:
-        others = [f"{x}: {_cell(result, x)}" for x in result.seconds if x not in COLUMNS]
+        others = [f"{x}: {_cell(result, x)}" for x in result.seconds if x not in columns]
         verdict = f"missed: {', '.join(result.missed)}" if result.missed else "met"
-        cells = [_cell(result, label) for label in COLUMNS]
+        cells = [_cell(result, label) for label in columns]
         has_aim = bool(result.row.targets or result.row.spread)
         lines.append([result.row.name, *cells, "; ".join(others), verdict * has_aim])
+    return markdown(lines)
+
+
+def markdown(lines: list[list[str]]) -> str:
+    """A table whose first line is its heading."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+    ruled = [lines[0], ["-" * width for width in widths], *lines[1:]]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in ruled)

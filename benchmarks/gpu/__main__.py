@@ -3,12 +3,12 @@
 import argparse
 import sys
 import traceback
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 
 from benchmarks import harness
-from benchmarks.gpu.rows import rows
+from benchmarks.gpu import by_hand, rows
 
 
 def main() -> None:
@@ -22,22 +22,25 @@ def main() -> None:
         sys.exit(f"JAX has no CUDA device: {error}")
     jax.config.update("jax_default_device", device)
 
-    chosen = [row for row in rows(simulated=options.simulated) if options.only in row.name]
+    setting = rows.REHEARSAL if options.simulated else rows.ON_A_GPU
+    chosen = [case for case in rows.TIMED if options.only in case.name]
     # Builds take most of the time. They are all done before any timing, which they would disturb,
     # and a failure comes again when its row is measured.
     with ThreadPoolExecutor() as pool:
-        wait([pool.submit(row.contenders[harness.FERRULE]) for row in chosen])
+        pool.submit(by_hand.register, simulated=options.simulated)
+        for case in chosen:
+            pool.submit(rows.build, case, setting)
 
     results = []
-    for row in chosen:
+    for case in chosen:
         try:
-            results.append(harness.measure(row))
-            print(harness.table(results[-1:]).splitlines()[-1], flush=True)
+            results.append(harness.measure(rows.row(case, setting)))
+            print(harness.table(results[-1:], rows.COLUMNS).splitlines()[-1], flush=True)
         except Exception:
-            print(f"{row.name} failed:\n{traceback.format_exc()}", flush=True)
+            print(f"{case.name} failed:\n{traceback.format_exc()}", flush=True)
     place = "the simulator, whose times mean nothing" if options.simulated else device.device_kind
     print(f"\nJAX {jax.__version__}, {place}. In brackets: Ferrule's relative speed.\n")
-    print(harness.table(results))
+    print(harness.table(results, rows.COLUMNS), "", *rows.summary(results), sep="\n")
     sys.exit(len(results) < len(chosen))
 
 

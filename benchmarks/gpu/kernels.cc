@@ -1,4 +1,5 @@
 // The examples' kernels, and those that only the GPU benchmark has.
+// Do not reshape them to suit the tool: what it makes of ordinary code is what is measured.
 
 #include "../kernels.cc"          // NOLINT(bugprone-suspicious-include)
 #include "../../examples/ops.cc"  // NOLINT(bugprone-suspicious-include)
@@ -8,9 +9,15 @@ FERRULE_KERNEL void dot(In<T> a, In<T> b, Sum<T> total) {
   total += a * b;
 }
 
-/// `index_add` with an invocation for each element, so that a warp's accesses are neighbours.
+/// The gated activation of a transformer's feed-forward layer.
 template <class T>
-FERRULE_KERNEL void index_add_by_element(Index<"d"> j, In<T, "d"> row, In<int32_t> index,
-                                         Sum<T, "n,d"> table) {
-  table(index, j) += row(j);
+FERRULE_KERNEL void swiglu(In<T> gate, In<T> up, Out<T> y) {
+  y = gate / (1 + exp(-gate)) * up;
+}
+
+/// A leaky recurrent unit, run along a row.
+template <class T>
+FERRULE_KERNEL void recur(In<T, "l"> x, Out<T, "l"> y) {
+  T h = 0;
+  for (int64_t t = 0; t < x.size(); ++t) y(t) = h = tanh(h / 2 + x(t));
 }

@@ -1,103 +1,125 @@
-"""The work that the GPU benchmark measures."""
+"""The rows that the GPU benchmark times, and their targets."""
 
-import ctypes
-import re
-from collections.abc import Callable, Iterator
+import statistics
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-import ferrule
 from benchmarks import workloads
-from benchmarks.harness import FERRULE, JNP, Row, in_loop, jitted
-from ferrule._build import jobs
-from ferrule._build.options import BuildOptions
-from ferrule._native import cuda
+from benchmarks.gpu.cases import CASES, Case, Size
+from benchmarks.harness import FERRULE, JNP, Result, Row, in_loop, jitted
 
 HAND, COPY = "hand-written", "copy"
-HANDLERS = Path(__file__).with_name("handlers.cu")
+COLUMNS = (FERRULE, JNP, HAND, COPY)
 
-_TARGET = 0.9
-_QUEUED = 20
-
-
-def build_handlers() -> Path:
-    """With the same flags and for the same architectures as Ferrule's kernels."""
-    options = BuildOptions.create(nvcc_flags=["-isystem", jax.ffi.include_dir()])
-    # The macro that defines a handler leaves its visibility to the compiler's default.
-    visible = ["-Xcompiler=-fvisibility=default"]
-    job = jobs.Job(HANDLERS.read_text(), HANDLERS.name, options, "cuda", visible)
-    return cuda.build_library(job, "cuda").path
+# For the geometric mean of Ferrule's speed as a multiple of the hand-written.
+_LEAST_FOR_VALUES, _LEAST_FOR_GRADIENTS = 0.9, 0.8
 
 
-def _register_handlers() -> None:
-    library = ctypes.CDLL(str(build_handlers()))
-    for name in re.findall(r"HANDLER_SYMBOL\(\s*(\w+)", HANDLERS.read_text()):
-        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[name]), platform="CUDA")
+def _positive_pair(size: int) -> list[jax.Array]:
+    return [jnp.abs(workloads.normal(size, seed=seed)) for seed in (0, 1)]
 
 
-def _hand(name: str, shape: tuple[int, ...]) -> Callable[..., Any]:
-    return jax.ffi.ffi_call(f"Hand{name}", jax.ShapeDtypeStruct(shape, jnp.float32))
+_DOT = Case("dot", "dot", lambda a, b: jnp.sum(a * b), _positive_pair)
+_KEPLER = Case("kepler", "kepler", workloads.kepler_jnp, lambda n: workloads.kepler_inputs(n // 4))
+_ADD = Case("add in a loop", "add", jnp.add, lambda _: _positive_pair(256))
+_COPY = Case("copy", "copy", lambda x: x, lambda size: [jnp.zeros(size, jnp.float32)])
+
+# The last three are in no mean.
+TIMED = (*CASES, _DOT, _KEPLER, _ADD)
 
 
-def _queued(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
-    """Many calls and one wait, so that the device's time counts and the host's does not."""
+@dataclass(frozen=True)
+class Setting:
+    simulated: bool
+    size: Size
+    queued: int  # The calls for one wait, so that the device's time counts and the host's does not.
+    steps: int  # Of a loop.
+    rounds: int
+
+
+ON_A_GPU = Setting(simulated=False, size=Size.TIMED, queued=20, steps=1000, rounds=11)
+REHEARSAL = Setting(simulated=True, size=Size.REHEARSED, queued=2, steps=10, rounds=1)
+
+
+def build(case: Case, setting: Setting) -> None:
+    """Builds Ferrule's side, and takes none of the device's memory."""
+    shapes = jax.eval_shape(lambda: case.arguments(setting.size))
+    jax.jit(case.with_ferrule(simulated=setting.simulated)).lower(*shapes)
+
+
+def row(case: Case, setting: Setting) -> Row:
+    arguments = case.arguments(setting.size)
+    functions = {
+        FERRULE: case.with_ferrule(simulated=setting.simulated),
+        JNP: case.with_jnp(),
+        HAND: case.by_hand(simulated=setting.simulated),
+    }
+    plain = Row(
+        case.name,
+        contenders={},
+        targets={JNP: 1.0},
+        tolerance=max(case.tolerance, 1e-3),
+        incomparable=(COPY,),
+        rounds=setting.rounds,
+    )
+    if case is _ADD:
+        return replace(
+            plain, contenders=_looped(functions, arguments, setting), calls=setting.steps
+        )
+    contenders = {label: _queued(each, arguments, setting) for label, each in functions.items()}
+    copied = _COPY.make_arguments(_least_bytes(case, arguments) // 8)
+    contenders[COPY] = _queued(_COPY.by_hand(simulated=setting.simulated), copied, setting)
+    return replace(plain, contenders=contenders, calls=setting.queued)
+
+
+def summary(results: Sequence[Result]) -> Iterator[str]:
+    """A mean meets its target only if it has all its rows."""
+    speeds = {result.row.name: result.speed(HAND) for result in results}
+    modes = (("Values", False, _LEAST_FOR_VALUES), ("Gradients", True, _LEAST_FOR_GRADIENTS))
+    for title, is_gradient, least in modes:
+        names = [case.name for case in CASES if case.is_gradient == is_gradient]
+        if found := [speeds[name] for name in names if name in speeds]:
+            mean = statistics.geometric_mean(found)
+            verdict = (
+                "incomplete" if len(found) < len(names) else "met" if mean >= least else "missed"
+            )
+            yield (
+                f"{title}: {mean:.2f}x hand-written, as the geometric mean of {len(found)} of "
+                f"{len(names)} rows. Target {least}x: {verdict}."
+            )
+    slower = [result.row.name for result in results if JNP in result.missed]
+    yield f"Slower than jax.numpy: {', '.join(slower) or 'none'}."
+
+
+def _least_bytes(case: Case, arguments: Sequence[jax.Array]) -> int:
+    """That the work must read and write."""
+    read = arguments[1:] if case.is_gradient and case.is_linear else arguments
+    written = jax.tree.leaves(jax.eval_shape(case.with_jnp(), *arguments))
+    return sum(array.size * array.dtype.itemsize for array in (*read, *written))
+
+
+def _queued(
+    function: Callable[..., Any], arguments: Sequence[jax.Array], setting: Setting
+) -> Callable[[], Any]:
     run = jitted(function, *arguments)
 
     def many() -> Any:
-        for _ in range(_QUEUED - 1):
+        for _ in range(setting.queued - 1):
             run()
         return run()
 
     return many
 
 
-def _row(
-    name: str, op: Callable[..., Any], twin: Callable[..., Any], hand: str, *arguments: Any
-) -> Row:
-    """The copy moves as many bytes as the work must."""
-    result = jax.eval_shape(twin, *arguments)
-    moved = jnp.zeros(sum(array.size for array in (*arguments, result)) // 2, jnp.float32)
-    contenders = {
-        FERRULE: _queued(op, *arguments),
-        JNP: _queued(twin, *arguments),
-        HAND: _queued(_hand(hand, result.shape), *arguments),
-        COPY: _queued(_hand("Copy", moved.shape), moved),
+def _looped(
+    functions: Mapping[str, Callable[..., Any]], arguments: Sequence[jax.Array], setting: Setting
+) -> dict[str, Callable[[], Any]]:
+    step, start = arguments
+    return {
+        label: in_loop(partial(add, step), start, setting.steps) for label, add in functions.items()
     }
-    return Row(name, contenders, {HAND: _TARGET}, _QUEUED, tolerance=1e-3, incomparable=(COPY,))
-
-
-def rows(*, simulated: bool = False) -> Iterator[Row]:
-    """`simulated` runs small sizes on the CUDA simulator, to try the benchmark itself."""
-    if simulated:
-        ferrule.cudasim.register(HANDLERS)
-    else:
-        _register_handlers()
-    ops = ferrule.load(Path(__file__).with_name("kernels.cc"), simulate_cuda=simulated)
-    side = 32 if simulated else 8192
-    count, square = side * side, f"{side} x {side}"
-
-    a, b = jnp.abs(workloads.normal(count)), jnp.abs(workloads.normal(count, seed=1))
-    yield _row(f"add, {count}", ops.add, jnp.add, "Add", a, b)
-    yield _row(f"dot, {count}", ops.dot, lambda a, b: jnp.sum(a * b), "Dot", a, b)
-    orbits = workloads.kepler_inputs(count // 4)
-    yield _row(f"kepler, {count // 4}", ops.kepler, workloads.kepler_jnp, "Kepler", *orbits)
-
-    x, weight = a.reshape(side, side), b[:side]
-    yield _row(f"rms_norm, {square}", ops.rms_norm, workloads.rms_norm_jnp, "RmsNorm", x, weight)
-    yield _row(f"slope, {square}", ops.slope, jnp.diff, "Slope", x)
-
-    scattered = workloads.index_add_inputs(count // 64)
-    for name in ("index_add", "index_add_by_element"):
-        op = partial(getattr(ops, name), n=workloads.TABLE_ROWS)
-        yield _row(
-            f"{name}, {count // 64} x 32", op, workloads.index_add_jnp, "IndexAdd", *scattered
-        )
-
-    steps, small = 10 if simulated else 1000, b[:256]
-    adders = {FERRULE: ops.add, JNP: jnp.add, HAND: _hand("Add", small.shape)}
-    loops = {label: in_loop(partial(add, small), small, steps) for label, add in adders.items()}
-    yield Row("add, 256, in a loop", loops, {HAND: _TARGET}, steps)

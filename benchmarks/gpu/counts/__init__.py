@@ -1,0 +1,1 @@
+"""Ferrule's CUDA code beside hand-written CUDA, in figures that need no GPU."""
