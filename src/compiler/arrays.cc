@@ -69,11 +69,18 @@ class Clearer : public Rewriter {
     const Buffer* buffer = first.node->buffer;
     if (!first.in_kernel || !first.tests.empty() || buffer->count > 1) return false;
     if (buffer->dims.empty()) return first.loops.empty();
-    if (first.loops.size() != 1 || first.axes.size() != 2) return false;
-    const Node* loop = first.loops[0];
-    const Linear own = Linear::term(loop->loop->counter);
-    return loop->loop->count == b.size(buffer) && std::ranges::all_of(sites, [&](const Site& each) {
-             return !is_inside(each.node, loop) || (!each.axes.empty() && each.axes[0] == own);
+    if (first.loops.empty() || first.axes.size() != 2) return false;
+    Linear own;
+    int64_t steps = 1;
+    for (const Node* each : first.loops) {
+      Value count = each->loop->count;
+      if (!count || !count->is_constant()) return false;
+      own = own * count->number + Linear::term(each->loop->counter);
+      steps *= count->number;
+    }
+    return b.size(buffer)->is(steps) && std::ranges::all_of(sites, [&](const Site& each) {
+             return !is_inside(each.node, first.loops[0]) ||
+                    (!each.axes.empty() && each.axes[0] == own);
            });
   }
 

@@ -10,8 +10,8 @@ namespace ferrule::compiler {
 std::vector<Buffer*> declare_arrays(const Request& request, Module& module);
 
 /// As in ferrule/abi.h.
-inline std::string self_cleared(const Module& module) {
-  std::string marks;
+inline std::string self_cleared(const Module& module, int tape = -1) {
+  std::string marks(tape + 1, '1');
   for (const Buffer& each : module.buffers) {
     if (each.slot < 0 || each.space == Space::text) continue;
     marks.resize(std::max<std::size_t>(marks.size(), each.slot + 1), '1');

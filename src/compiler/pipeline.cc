@@ -48,7 +48,7 @@ class Pipeline {
     } else {
       for_cuda();
     }
-    output_.self_cleared = self_cleared(module_);
+    output_.self_cleared = self_cleared(module_, request_.tape);
     return std::move(output_);
   }
 

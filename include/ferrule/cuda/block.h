@@ -92,6 +92,18 @@ struct alignas(sizeof(T) * Count < 16 ? sizeof(T) * Count : 16) Pack {
     *this = *reinterpret_cast<const Pack*>(from);
   }
   __device__ __forceinline__ void store(T* to) const { *reinterpret_cast<Pack*>(to) = *this; }
+
+  /// nvcc splits a plain store that it can merge in part with one on another path.
+  __device__ __forceinline__ void store_to_global(T* to) const {
+#if defined(__CUDA_ARCH__) && !defined(FERRULE_CUDASIM)
+    if constexpr (sizeof(Pack) == sizeof(uint4)) {
+      uint4 words;
+      memcpy(&words, this, sizeof words);
+      return __stwb(reinterpret_cast<uint4*>(to), words);
+    }
+#endif
+    store(to);
+  }
 };
 
 /// What one thread of a Team keeps. Once all is inlined, the compiler knows both fields.

@@ -20,12 +20,7 @@ namespace ferrule::detail::cuda {
 struct Worker {
   std::int64_t slot, slots;  // Of each Scratch: its own, and the number in use.
   Teammate* teammate;        // Null without a Team.
-};
-
-/// Neighbouring members that one thread runs.
-struct Run {
-  std::int64_t first, count;
-  bool is_packed;  // They are as many as a `Pack` holds, and aligned for it.
+  bool is_packed = false;    // Its dense values have been fetched.
 };
 
 /// The hooks that most cursors leave empty. A block's threads call all but `at` together.
@@ -42,10 +37,10 @@ struct PlainCursor {
 
   static Memory* address(const Buffers&, std::int64_t /*outer*/) { return nullptr; }
 
-  __device__ void fetch(const void*, auto& /*state*/, const Run&) const {}
+  __device__ void fetch(const void*, auto& /*state*/, std::int64_t /*first*/) const {}
   __device__ void begin(const void*, auto& /*state*/, const auto& /*place*/) const {}
   __device__ void end(auto& /*state*/) const {}
-  __device__ void put(const void*, auto& /*state*/, const Run&) const {}
+  __device__ void put(const void*, auto& /*state*/, std::int64_t /*first*/) const {}
   __device__ void finish(auto& /*state*/) const {}
 };
 
@@ -241,29 +236,24 @@ class Cursor<Op, glue::Array<R, T, Slot, S>> : public BufferCursor<R, Stored<R, 
 
   explicit Cursor(const Buffers& buffers) : Cursor::BufferCursor(buffers) {}
 
-  template <int Ahead>
-  requires(Ahead > 1 && R != Role::out) __device__ __forceinline__
-      void fetch(Stored<R, T>* data, Pack<T, Ahead>& values, const Run& run) const {
-    if (run.is_packed) return values.load(data + run.first);
-    for (int i = 0; i < Ahead; ++i) {
-      if (i < run.count) values.of[i] = data[run.first + i];
-    }
+  __device__ __forceinline__ void fetch(Stored<R, T>* data, auto& values,
+                                        std::int64_t first) const {
+    if constexpr (kIsDense && R != Role::out) values.load(data + first);
   }
 
-  template <int Ahead>
-  __device__ __forceinline__ Stored<R, T>& at(Stored<R, T>* data, Pack<T, Ahead>& values,
-                                              const auto& place, const Worker& worker) const {
+  __device__ __forceinline__ Stored<R, T>& at(Stored<R, T>* data, auto& values, const auto& place,
+                                              const Worker& worker) const {
     if constexpr (R == Role::scratch) {
       return *this->template slot<kNeedsClearing<Op, Slot>>(data, worker);
     } else {
-      Stored<R, T>& own = Ahead > 1 ? values.of[0] : *this->member(data, place);
+      Stored<R, T>& own = kIsDense && worker.is_packed ? values.of[0] : *this->member(data, place);
       if constexpr (R == Role::out && kOwnsMember<typename Op::Params> && kNeedsClearing<Op, Slot>)
         clear(own);
       return own;
     }
   }
 
-  // The values go round, so that the kernel's code need be there only once.
+  // The values go round, so that a long kernel's code need not be there for each.
   template <int Ahead>
   __device__ __forceinline__ void end(Pack<T, Ahead>& values) const {
     const T done = values.of[0];
@@ -271,16 +261,9 @@ class Cursor<Op, glue::Array<R, T, Slot, S>> : public BufferCursor<R, Stored<R, 
     values.of[Ahead - 1] = done;
   }
 
-  template <int Ahead>
-  requires(Ahead > 1 && R != Role::in) __device__ __forceinline__
-      void put(Stored<R, T>* data, Pack<T, Ahead>& values, const Run& run) const {
-    if (run.is_packed) return values.store(data + run.first);
-    for (int i = 0; i < Ahead; ++i) {
-      if (i < run.count) data[run.first + i] = values.of[i];
-    }
+  __device__ __forceinline__ void put(Stored<R, T>* data, auto& values, std::int64_t first) const {
+    if constexpr (kIsDense && R != Role::in) values.store_to_global(data + first);
   }
-
-  using PlainCursor::fetch, PlainCursor::put;
 };
 
 /// A Sum with no dims. A thread adds in a register, and hands that over together with its warp or

@@ -7,7 +7,8 @@
 
 namespace ferrule::detail::cuda {
 
-/// A part of a warp, a warp, or the block. With a `Size` of zero, the launch has chosen the block's.
+/// A part of a warp, a warp, or the block. With a `Size` of zero, the launch has chosen the
+/// block's.
 template <int Size>
 class Group {
  public:
@@ -39,7 +40,8 @@ class Group {
       sync();
       return take(reduce_warp<Reduction, Size>(value, lanes()), 0);
     } else {
-      // Reductions use two sets of parts in turn, so none overwrites those that the last still reads.
+      // Reductions use two sets of parts in turn, so none overwrites those that the last still
+      // reads.
       is_odd_ = !is_odd_;
       return reduce_block<Reduction>(value, size(), is_odd_);
     }

@@ -65,6 +65,20 @@ struct Bound {
   typename C::template State<Ahead> state;
 };
 
+template <class Op, int Rank, class... Bounds>
+__device__ __forceinline__ void run_invocation(Op& code, const Space<Rank>& space,
+                                               std::int64_t invocation, bool runs,
+                                               const Worker& worker, Bounds&... each) {
+  const auto place = space.template locate<Traits<Op>::kIsFlat>(invocation);
+  (each.cursor.begin(each.data, each.state, place), ...);
+  if (!runs) return;
+  if constexpr (Op::kIsCompiled) {
+    code.call(worker, each.cursor.at(each.data, each.state, place, worker)...);
+  } else {
+    Op::call(each.cursor.at(each.data, each.state, place, worker)...);
+  }
+}
+
 // All threads of a block go through the loop together, also those that have nothing left to run.
 template <class Op, int Rank, class... Bounds>
 __device__ __forceinline__ void run_thread(const Space<Rank>& space, Bounds&&... each) {
@@ -82,25 +96,27 @@ __device__ __forceinline__ void run_thread(const Space<Rank>& space, Bounds&&...
 #pragma unroll 1
   for (std::int64_t first = blockIdx.x * width * kAhead; first < space.count;
        first += space.workers * kAhead) {
-    const std::int64_t start = first + own * kAhead;
-    const std::int64_t count = worker.slot < space.workers ? space.count - start : 0;
-    const Run run{start, count, count >= kAhead && space.is_aligned};
-    (each.cursor.fetch(each.data, each.state, run), ...);
-    constexpr int kCopies = Op::kIsBrief ? kAhead : 1;
-#pragma unroll(kCopies)
-    for (int step = 0; step < kAhead; ++step) {
-      const bool runs = step < count;
-      const auto place = space.template locate<Kernel::kIsFlat>(
-          Kernel::kHasPartialSums && !runs ? first : start + step);
-      (each.cursor.begin(each.data, each.state, place), ...);
-      if constexpr (Op::kIsCompiled) {
-        if (runs) code.call(worker, each.cursor.at(each.data, each.state, place, worker)...);
-      } else {
-        if (runs) Op::call(each.cursor.at(each.data, each.state, place, worker)...);
+    if constexpr (kAhead > 1) {
+      if (space.is_aligned && first + width * kAhead <= space.count) {
+        const std::int64_t start = first + own * kAhead;
+        const Worker packed{worker.slot, worker.slots, nullptr, true};
+        (each.cursor.fetch(each.data, each.state, start), ...);
+#pragma unroll(Op::kIsBrief ? kAhead : 1)
+        for (int step = 0; step < kAhead; ++step) {
+          run_invocation(code, space, start + step, true, packed, each...);
+          (each.cursor.end(each.state), ...);
+        }
+        (each.cursor.put(each.data, each.state, start), ...);
+        continue;
       }
-      (each.cursor.end(each.state), ...);
     }
-    (each.cursor.put(each.data, each.state, run), ...);
+#pragma unroll 1
+    for (int step = 0; step < kAhead; ++step) {
+      const std::int64_t invocation = first + step * width + own;
+      const bool runs = invocation < space.count && worker.slot < space.workers;
+      run_invocation(code, space, Kernel::kHasPartialSums && !runs ? first : invocation, runs,
+                     worker, each...);
+    }
   }
   if constexpr (Op::kResident > 0)
     code.finish(worker, each.cursor.at(each.data, each.state, Place<Rank>{}, worker)...);
@@ -108,7 +124,7 @@ __device__ __forceinline__ void run_thread(const Space<Rank>& space, Bounds&&...
 }
 
 template <class Op, class... Cursors>
-__global__ void __launch_bounds__(Op::kBlock)
+__global__ void __launch_bounds__(Op::kBlock, Op::kBlock > 0)
     kernel(const Space<Traits<Op>::kRank> space, const Cursors... cursors,
            typename Traits<Op>::template Pointer<typename Cursors::Memory>... data) {
   run_thread<Op>(space, Bound<Cursors, Traits<Op>::kAhead>{cursors, data, {}}...);
@@ -208,7 +224,7 @@ struct Launch<Op, glue::List<Params...>> {
     // Each block ends in atomics for its partial sums, so there are not many more than fit.
     const int resident = Op::kResident > 0 ? Op::kResident : Kernel::kHasPartialSums ? 4096 : 0;
     const std::int64_t limit =
-        resident > 0 ? device.processors() * (resident / threads) : INT32_MAX;
+        resident > 0 ? device.processors() * most(resident / threads, 1) : INT32_MAX;
     const std::int64_t blocks = most(least(divide_up(wanted, width), limit), 1);
     space.workers = least(blocks * width, slots);
 

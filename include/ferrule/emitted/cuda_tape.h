@@ -1,7 +1,7 @@
 // An invocation's memory in the workspace.
 //
-// The invocations of a warp pool their slots, and deal the elements out among their threads. Threads
-// that are at the same step then use neighbouring memory.
+// The invocations of a warp pool their slots, and deal the elements out among their threads.
+// Threads that are at the same step then use neighbouring memory.
 
 #ifndef FERRULE_EMITTED_CUDA_TAPE_H_
 #define FERRULE_EMITTED_CUDA_TAPE_H_
@@ -31,7 +31,8 @@ struct Interleaved {
 
 /// A lone thread's Scratch, given its slot.
 template <class T>
-__device__ __forceinline__ Interleaved<T> interleaved(T* slot, i64 count, const cuda::Worker& worker) {
+__device__ __forceinline__ Interleaved<T> interleaved(T* slot, i64 count,
+                                                      const cuda::Worker& worker) {
   const Neighbours all(worker, cuda::kWarp);
   const i64 stride = (count * i64{sizeof(T)} + 15) / 16 * 16 / i64{sizeof(T)};
   return {slot - all.place * stride + all.place, all.count};
@@ -43,7 +44,9 @@ template <int Group, int Lanes>
 class Tape {
  public:
   __device__ __forceinline__ Tape(u64* slot, i64 size, const cuda::Worker& worker)
-      : all_(worker, kPooled), room_((size + 1) / 2 * 4), words_(reinterpret_cast<u32*>(slot) - all_.place * room_) {}
+      : all_(worker, kPooled),
+        room_((size + 1) / 2 * 4),
+        words_(reinterpret_cast<u32*>(slot) - all_.place * room_) {}
 
   template <class T>
   __device__ __forceinline__ auto take(i64 count) {

@@ -60,7 +60,8 @@ class Placer {
     if (buffer->role == Role::sum && buffer->dims.empty()) return;  // Each thread has a part.
     Owner owner = !loop && access->writes() ? kFirstThread : Owner();
     const auto start = loop ? start_of(access, loop) : std::nullopt;
-    if (start && std::ranges::none_of(start->terms, [](const auto& term) { return term.first->scope; }))
+    if (start &&
+        std::ranges::none_of(start->terms, [](const auto& term) { return term.first->scope; }))
       owner = {*start, loop->loop->width, loop->loop->width < 0 ? loop->loop->count : nullptr};
     const bool is_atomic = access->op == Op::accumulate && access->number != 0;
     add(touches, {{buffer, access->writes(), is_atomic, owner}});
@@ -72,7 +73,8 @@ class Placer {
       const auto meet_at = [&](std::size_t place) {
         const auto at = block.begin() + static_cast<std::ptrdiff_t>(place);
         if (at != block.end() && (*at)->op == Op::barrier) return;
-        block.insert(at, module.add({.op = Op::barrier, .scope = node->scope, .depth = node->depth}));
+        block.insert(at,
+                     module.add({.op = Op::barrier, .scope = node->scope, .depth = node->depth}));
       };
       if (node->op == Op::barrier) {
         since.clear();

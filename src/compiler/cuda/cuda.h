@@ -37,6 +37,9 @@ struct Mapping {
   int group = 1;  // Zero for a block whose size the launch chooses.
   int block = 0;  // Zero if the launch chooses.
 
+  int resident = 0;  // If it keeps anything, the threads to launch for each processor.
+
+  int64_t registers = 0;     // Of a thread, for slices.
   int64_t staged_bytes = 0;  // Of shared memory, for tiles of the Index.
   std::map<const Buffer*, Home> homes;
   std::set<const Buffer*> kept;  // Arrays that last from one invocation to the next.

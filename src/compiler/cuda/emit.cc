@@ -72,15 +72,12 @@ class CudaPrinter : public Printer {
       if (untouched[slot] == '1') idle.push_back(slot);
     }
     for (const Buffer* each : mapping_.written_in_full) untouched[each->slot] = '1';
-    const bool keeps_slices = !mapping_.kept.empty(), keeps_sums = !mapping_.added_in_block.empty();
     line(format(
         "static constexpr bool kIsCompiled = true, kIsSingle = $0, kIsBrief = $1;",
         {text(mapping_.is_single), text(count_nodes(module.functions[0].body) <= kBriefKernel)}));
     line(format("static constexpr int kGroup = $0, kBlock = $1, kTape = $2, kResident = $3;",
                 {text(mapping_.group), text(mapping_.block), text(mapping_.tape),
-                 text(keeps_slices ? 1024
-                      : keeps_sums ? 2048
-                                   : 0)}));
+                 text(mapping_.resident)}));
     line("static constexpr std::string_view kUntouched = " + quoted(untouched) + ";");
   }
 

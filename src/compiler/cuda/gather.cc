@@ -34,8 +34,8 @@ struct Cluster {
   /// For each axis, the factor of each coordinate and of each counter, and last a constant.
   std::vector<Lengths> axes;
 
-  Lengths extents;          // Of the variables.
-  std::vector<int> solved;  // For each axis, its variable, or -1.
+  Lengths extents;                           // Of the variables.
+  std::vector<int> solved;                   // For each axis, its variable, or -1.
   std::map<Node*, int64_t, ById> additions;  // With their places in the row.
   std::set<const Node*> needed;
   bool is_costly = false;
@@ -106,7 +106,8 @@ class Gatherer : public Rewriter {
       factors.push_back(index.constant);
       for (const auto& [term, factor] : index.terms) {
         if (term->op != Op::coordinate && term->op != Op::counter) return false;
-        factors[term->op == Op::counter ? points_.size() + term->owner->depth : term->number] = factor;
+        factors[term->op == Op::counter ? points_.size() + term->owner->depth : term->number] =
+            factor;
       }
     }
     auto same = std::ranges::find_if(clusters, [&](const Cluster& each) {
@@ -199,7 +200,8 @@ class Gatherer : public Rewriter {
   void gather(const Lengths& domain) {
     const auto each_element = [&](const auto& visit) {
       for (const auto& [buffer, row] : rows_) {
-        for (int64_t i = 0; domain_of(buffer) == domain && i < row->count; ++i) visit(buffer, row, i);
+        for (int64_t i = 0; domain_of(buffer) == domain && i < row->count; ++i)
+          visit(buffer, row, i);
       }
     };
     each_element([&](Buffer*, Buffer* row, int64_t i) {
@@ -253,7 +255,8 @@ class Gatherer : public Rewriter {
     if (!cluster_) return row == rows_.end() ? copy(node) : nullptr;
     if (!cluster_->needed.contains(node)) return b.zero(node->type);
     if (row != rows_.end()) {
-      b.write(Op::accumulate, row->second, b.index(cluster_->additions.at(node)), get(node->args[1]));
+      b.write(Op::accumulate, row->second, b.index(cluster_->additions.at(node)),
+              get(node->args[1]));
     } else if (std::ranges::count(cluster_->loops, node) > 0) {
       set(node->loop->counter, variables_[points_.size() + node->depth]);
       block(node->body);

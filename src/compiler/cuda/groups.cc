@@ -57,7 +57,8 @@ class Chooser {
     if (mapping_.group == 1) shared_.clear();
     std::vector<Schedule> schedules;
     for (const Node* each : shared_)
-      schedules.push_back(each->loop->schedule == Schedule::serial ? Schedule::relay : Schedule::team);
+      schedules.push_back(each->loop->schedule == Schedule::serial ? Schedule::relay
+                                                                   : Schedule::team);
     walk(module, [](Node* node) {
       if (node->loop) node->loop->schedule = Schedule::serial;
     });
@@ -68,14 +69,6 @@ class Chooser {
   void share(Node* loop) {
     shared_.push_back(loop);
     loop->loop->width = width_of(loop);
-    walk(loop->body, [&](Node* node) {
-      if (node->op == Op::accumulate) node->number = is_atomic(node, loop);
-    });
-  }
-
-  bool is_atomic(const Node* addition, const Node* loop) const {
-    const Buffer* buffer = addition->buffer;
-    return is_added_by_others(buffer) || (addition->number >> std::min(loop->depth, 62) & 1) != 0;
   }
 
   /// Negative if it is one for a count that this does not divide.
@@ -103,7 +96,7 @@ class Chooser {
       const bool may_be_kept = buffer->role == Role::sum && mapping_.is_common(buffer) &&
                                *start == Linear() && buffer->dims.size() == 1;
       const bool is_in_memory = buffer->space == Space::argument && buffer->role != Role::scratch;
-      (is_in_memory && !may_be_kept && (!is_streamed || is_added_by_others(buffer)) ? loses : gains) = true;
+      (is_in_memory && !may_be_kept && !is_streamed ? loses : gains) = true;
     });
     return gains && !loses ? widest : 1;
   }
@@ -123,7 +116,8 @@ class Chooser {
     int64_t longest = 2;
     for (const Node* each : shared_) {
       const Loop& loop = *each->loop;
-      longest = std::max<int64_t>(longest, loop.count->is_constant() ? loop.count->number / loop.width : most);
+      longest = std::max<int64_t>(
+          longest, loop.count->is_constant() ? loop.count->number / loop.width : most);
     }
     return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(longest, most))));
   }
@@ -134,10 +128,12 @@ class Chooser {
     int64_t local_bytes = 0;
     for (const Buffer& each : module.buffers) {
       if (each.space == Space::argument && each.slot >= 0)
-        size.add(*fixed_size(module, each) / each.unit, each.role == Role::sum, each.role == Role::scratch);
+        size.add(*fixed_size(module, each) / each.unit, each.role == Role::sum,
+                 each.role == Role::scratch);
     }
     for (const Buffer* each : buffers_used(module)) {
-      if (each->space == Space::local) local_bytes += *fixed_size(module, *each) * bytes_of(each->type);
+      if (each->space == Space::local)
+        local_bytes += *fixed_size(module, *each) * bytes_of(each->type);
     }
     // Threads with no steps would only add zeros, so to leave them out changes no bit.
     return std::max(busy(size.threads()), local_bytes > kSmallLocals ? kWarp : 2);
@@ -153,7 +149,8 @@ class Chooser {
       bool is_beside = false;
       for (const auto& [term, factor] : Linear::of(node->args[0]).terms) {
         if (!varies_(term)) continue;
-        (term->op == Op::coordinate && std::abs(factor) < kShortestRow ? is_beside : is_apart) = true;
+        (term->op == Op::coordinate && std::abs(factor) < kShortestRow ? is_beside : is_apart) =
+            true;
       }
       count += is_apart ? start_of(node, loop).has_value() : is_beside ? -1 : 0;
     });

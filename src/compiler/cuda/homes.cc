@@ -20,6 +20,13 @@ class Placer {
       : module(module), mapping_(mapping), sites_(sites_of(module)) {}
 
   void run() {
+    // Each block that keeps a sum ends in atomics, so there should be no more than a processor
+    // holds.
+    const bool keeps_sum = std::ranges::any_of(mapping_.kept, is_added_by_others);
+    if (!mapping_.kept.empty())
+      mapping_.resident = mapping_.registers > 48               ? 512
+                          : keeps_sum || mapping_.registers > 8 ? 1024
+                                                                : 2048;
     if (mapping_.group > 1) mapping_.block = block_size();
     for (const auto& [buffer, sites] : sites_) {
       if (buffer->space == Space::local && !mapping_.homes.contains(buffer))
@@ -30,8 +37,9 @@ class Placer {
       const Home home = mapping_.homes.try_emplace(buffer, Home::thread).first->second;
       for (const Site& site : sites) {
         if (site.node->op != Op::accumulate) continue;
-        if (!shared_loop_of(site)) site.node->number = is_added_by_others(buffer);
-        if (home == Home::slices || home == Home::thread) site.node->number = 0;
+        const Node* loop = shared_loop_of(site);
+        const bool contends = loop ? is_atomic(site.node, loop) : is_added_by_others(buffer);
+        site.node->number = contends && home != Home::slices && home != Home::thread ? -1 : 0;
       }
     }
   }
@@ -53,9 +61,11 @@ class Placer {
     int64_t wanted = 0;
     for (const auto& entry : sites_) {
       Buffer* each = entry.first;
-      if (each->space == Space::local && !mapping_.homes.contains(each) && is_written_together(each))
+      if (each->space == Space::local && !mapping_.homes.contains(each) &&
+          is_written_together(each))
         wanted += bytes(each);
     }
+    if (wanted == 0 && mapping_.resident == 1024) return 2 * kUsualBlock;
     return wanted * kUsualBlock / mapping_.group <= kModestSharedBytes ? kUsualBlock : 32;
   }
 
@@ -89,13 +99,15 @@ class Placer {
     if (buffer->role == Role::scratch) {
       if (mapping_.group == 1) {
         if (bytes(buffer) <= kLargestOwnIfLarge) home = Home::thread;
-      } else if (home == Home::call && takes_shared_memory(bytes(buffer) * groups(), kModestSharedBytes)) {
+      } else if (home == Home::call &&
+                 takes_shared_memory(bytes(buffer) * groups(), kModestSharedBytes)) {
         home = Home::block;
       }
       if (home != Home::call) buffer->space = Space::local;
     } else if (buffer->role == Role::sum && !buffer->dims.empty() && !buffer->is_exclusive &&
                mapping_.is_common(buffer) && takes_shared_memory(bytes(buffer), kSharedBytes)) {
       mapping_.added_in_block.insert(buffer);
+      if (mapping_.resident == 0) mapping_.resident = 2048;
     }
   }
 

@@ -23,10 +23,7 @@ struct Copy {
 
 class Holder : public Rewriter {
  public:
-  Holder(Module& module, Mapping& mapping)
-      : Rewriter(module),
-        mapping_(mapping),
-        registers_(kRegisters / std::max(mapping.group, kUsualBlock)) {}
+  Holder(Module& module, Mapping& mapping) : Rewriter(module), mapping_(mapping) {}
 
   void run() {
     const Sites sites = sites_of(module);
@@ -60,13 +57,14 @@ class Holder : public Rewriter {
     const Node* loop = common_loop(sites, start);
     if (!loop || buffer->parts > 1) return false;
     const int64_t steps = steps_per_thread(*loop->loop, mapping_.group);
-    const int64_t registers = steps * std::max(bytes_of(buffer->type) / 4, 1);
+    const int64_t registers = mapping_.registers + steps * std::max(bytes_of(buffer->type) / 4, 1);
     const auto is_long = [&](const Site& site) {
       return steps * count_nodes(shared_loop_of(site)->body) > kLongestUnrolled;
     };
-    if (steps > kLongestSlice || registers > registers_ || std::ranges::any_of(sites, is_long))
+    if (steps > kLongestSlice || registers * std::max(mapping_.group, kUsualBlock) > kRegisters ||
+        std::ranges::any_of(sites, is_long))
       return false;
-    registers_ -= registers;
+    mapping_.registers = registers;
     return true;
   }
 
@@ -86,13 +84,14 @@ class Holder : public Rewriter {
     }
     const auto writes = [](const Site& site) { return site.node->writes(); };
     const bool is_written = std::ranges::any_of(sites, writes);
-    const bool starts_written = sites[0].node->op == Op::store && sites[0].tests.empty() &&
-                                sites[0].loops.size() == 1;
+    const bool starts_written =
+        sites[0].node->op == Op::store && sites[0].tests.empty() && sites[0].loops.size() == 1;
     // Other points may own what this one does not write.
-    if (is_written && !starts_written && (!module.grid.empty() || buffer->role == Role::out)) return;
-    // A block that keeps sums runs many invocations, and need read their weights only once.
-    const bool is_kept = !mapping_.kept.empty() && buffer->is_read_only() &&
-                         mapping_.is_common(buffer) && start->is_constant();
+    if (is_written && !starts_written && (!module.grid.empty() || buffer->role == Role::out))
+      return;
+    // A group that runs many invocations need read their weights only once.
+    const bool is_kept =
+        buffer->is_read_only() && mapping_.is_common(buffer) && start->is_constant();
     const bool is_revisited = shared_loop_of(sites.back()) != loop || sites[0].loops[0] != loop;
     if (!(is_kept || is_revisited) || !reserve(buffer, sites, *start)) return;
 
@@ -100,7 +99,11 @@ class Holder : public Rewriter {
         Buffer{.name = buffer->name, .type = buffer->type, .count = loop->loop->count->number});
     mapping_.homes[local] = Home::slices;
     if (is_kept) mapping_.kept.insert(local);
-    copies_[buffer] = {buffer, local, *start, loop, starts_written ? nullptr : outermost(sites[0]),
+    copies_[buffer] = {buffer,
+                       local,
+                       *start,
+                       loop,
+                       starts_written ? nullptr : outermost(sites[0]),
                        is_written ? outermost(sites.back()) : nullptr};
   }
 
@@ -139,7 +142,6 @@ class Holder : public Rewriter {
   }
 
   Mapping& mapping_;
-  int64_t registers_;  // That a thread has left.
   std::map<const Buffer*, Copy, ById> copies_;
   const Node* loop_ = nullptr;
 };

@@ -87,10 +87,11 @@ std::vector<Stream> streams_of(const Module& module, const Node* loop, int width
       if (!seen.insert(index).second || !start || !adds_counter_last(index, loop)) continue;
       if (buffer->parts > 1 || !is_aligned(module, buffer, *start, width)) continue;
       const auto is_plain = [&](Node* each) {
-        return each->args[0] == index && (each->op != Op::accumulate || each->number == 0);
+        return each->args[0] == index && !is_atomic(each, loop);
       };
       const auto always_writes = [&](Node* each) { return each->writes() && is_sure(each); };
-      if (stores && !(std::ranges::all_of(all, is_plain) && std::ranges::any_of(all, always_writes)))
+      if (stores &&
+          !(std::ranges::all_of(all, is_plain) && std::ranges::any_of(all, always_writes)))
         continue;
       const bool loads = first->op != Op::store || !is_sure(first);
       const bool may_read_ahead =

@@ -21,6 +21,12 @@ inline bool is_added_by_others(const Buffer* buffer) {
   return buffer->is_contended || (is_sum && !buffer->is_exclusive);
 }
 
+/// Whether an access within a loop that threads share must be atomic.
+inline bool is_atomic(const Node* access, const Node* loop) {
+  return access->op == Op::accumulate && (is_added_by_others(access->buffer) ||
+                                          (access->number >> std::min(loop->depth, 62) & 1) != 0);
+}
+
 /// The shared loop around an access, or null.
 Node* shared_loop_of(const Site& site);
 

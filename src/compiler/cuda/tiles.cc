@@ -73,7 +73,8 @@ class Tiler : public Rewriter {
   Values coordinates;           // In it.
 };
 
-/// For stencils over the last two axes. A thread runs several points, each some rows below the last.
+/// For stencils over the last two axes. A thread runs several points, each some rows below the
+/// last.
 class WindowStager : public Tiler {
  public:
   using Tiler::Tiler;
@@ -83,7 +84,8 @@ class WindowStager : public Tiler {
     if (rank < 2 || rank > 4 || points[rank - 1] < kNarrowest || !can_tile()) return;
     // Of two widths, the one that leaves fewer threads idle.
     const int64_t columns = points[rank - 1];
-    tile_[1] = divide_up(columns, kNarrowest) % 2 == 0 || columns > 512 ? 2 * kNarrowest : kNarrowest;
+    tile_[1] =
+        divide_up(columns, kNarrowest) % 2 == 0 || columns > 512 ? 2 * kNarrowest : kNarrowest;
     tile_[0] = kPointsOfThread * kUsualBlock / tile_[1];
     if (points[rank - 2] < tile_[0] || count_nodes(module.kernel()) > kLongestKernel) return;
     for (const auto& [buffer, sites] : sites_of(module)) plan(buffer, sites);
@@ -98,7 +100,8 @@ class WindowStager : public Tiler {
     for (const auto& [buffer, window] : windows_) fill(buffer, window, thread);
     barrier();
     b.repeat(b.index(kPointsOfThread), [&](Value turn) {
-      Value row = b.binary(Op::add, b.times(turn, kUsualBlock / tile_[1]), quotient(thread, tile_[1]));
+      Value row =
+          b.binary(Op::add, b.times(turn, kUsualBlock / tile_[1]), quotient(thread, tile_[1]));
       Value y = coordinates[rank - 2] = b.binary(Op::add, corner_[0], row);
       Value x = coordinates[rank - 1] = b.binary(Op::add, corner_[1], remainder(thread, tile_[1]));
       b.when(b.binary(Op::bit_and, below(y, points[rank - 2]), below(x, columns)),
@@ -126,8 +129,8 @@ class WindowStager : public Tiler {
     for (const Site& site : sites) {
       if (site.axes.empty()) return;
       for (int axis = 0; axis < rank; ++axis) {
-        const Interval offset = ranges_.of(ranges_.exact(site.axes[axis]) -
-                                           Linear::term(coordinate_of(module, axis)));
+        const Interval offset =
+            ranges_.of(ranges_.exact(site.axes[axis]) - Linear::term(coordinate_of(module, axis)));
         if (axis < rank - 2 && (offset.low != 0 || offset.high != 0)) return;
         if (axis < rank - 2) continue;
         Interval& all = reach[axis - (rank - 2)];
@@ -149,8 +152,10 @@ class WindowStager : public Tiler {
   void fill(Buffer* buffer, const Window& window, Value thread) {
     together(thread, window.tile->count, [&](Value place) {
       Values at = coordinates;
-      at[at.size() - 2] = b.plus(b.binary(Op::add, corner_[0], quotient(place, window.size[1])), window.low[0]);
-      at.back() = b.plus(b.binary(Op::add, corner_[1], remainder(place, window.size[1])), window.low[1]);
+      at[at.size() - 2] =
+          b.plus(b.binary(Op::add, corner_[0], quotient(place, window.size[1])), window.low[0]);
+      at.back() =
+          b.plus(b.binary(Op::add, corner_[1], remainder(place, window.size[1])), window.low[1]);
       Value index = b.index(0), exists = b.truth(true);
       for (std::size_t axis = 0; axis < at.size(); ++axis) {
         const int64_t length = module.extents[buffer->dims[axis]].left;
@@ -188,7 +193,9 @@ class BroadcastStager : public Tiler {
 
   void run() {
     const int64_t count = *fixed_size(module, {.dims = module.grid});
-    const auto reads_result = [](Node* each) { return each->op == Op::load && each->buffer->is_result(); };
+    const auto reads_result = [](Node* each) {
+      return each->op == Op::load && each->buffer->is_result();
+    };
     if (count < 4 * kUsualBlock || !can_tile() || any_node(module.kernel(), reads_result)) return;
     for (Node* node : module.kernel()) {
       if (node->loop) plan(node);
@@ -236,63 +243,41 @@ class BroadcastStager : public Tiler {
     }
     walk(loop->body, [&](Node* node) {
       if (node->op != Op::load || node->buffer->space != Space::argument) return;
-      const int64_t length = node->buffer->is_read_only() && node->buffer->parts == 1 ? row_of(node, loop) : 0;
+      const int64_t length =
+          node->buffer->is_read_only() && node->buffer->parts == 1 ? row_of(node, loop) : 0;
       if (length == 0 || (staged_.contains(loop) && staged_[loop].contains(node->buffer))) return;
       if (Buffer* tile = stage(node->buffer, kUsualBlock * length))
         staged_[loop][node->buffer] = {length, tile};
     });
   }
 
-  /// As a loop over chunks, each of which the block first reads together.
-  void split(Node* node) {
-    const Loop& old = *node->loop;
-    const int64_t count = old.count->number;
-    Node* outer = b.open_loop(b.index(divide_up(count, kUsualBlock)), Schedule::serial, old.reversed);
-    Values starts;
-    for (const Carried& each : old.carried) starts.push_back(b.carry(outer, get(each.init)));
-    Value first = b.times(outer->loop->counter, kUsualBlock);
+  void read_chunk(const Node* loop, Value first) {
+    loop_ = loop;
+    first_ = first;
     barrier();
-    for (const auto& entry : staged_[node]) {
+    for (const auto& entry : staged_[loop]) {
       const Rows& rows = entry.second;
       together(thread_, rows.tile->count, [&](Value place) {
         Value index = b.binary(Op::add, b.times(first, rows.length), place);
-        b.when(below(index, count * rows.length),
+        b.when(below(index, loop->loop->count->number * rows.length),
                [&] { b.write(Op::store, rows.tile, place, b.load(entry.first, index)); });
       });
     }
     barrier();
-    Value left = b.binary(Op::smin, b.binary(Op::sub, b.index(count), first), b.index(kUsualBlock));
-    Node* inner = b.open_loop(count % kUsualBlock == 0 ? b.index(kUsualBlock) : left,
-                              Schedule::serial, old.reversed);
-    loop_ = node;
-    step_ = inner->loop->counter;
-    set(old.counter, b.binary(Op::add, first, step_));
-    for (std::size_t i = 0; i < starts.size(); ++i) {
-      const Carried& each = old.carried[i];
-      set(each.param, b.carry(inner, each.fold == Fold::none ? starts[i] : get(each.init)));
-    }
-    block(node->body);
-    loop_ = nullptr;
-    close_copy(node, inner);
-    for (std::size_t i = 0; i < starts.size(); ++i) {
-      Carried& whole = carried_of(starts[i]);
-      whole.next = get(old.carried[i].result);
-      whole.fold = old.carried[i].fold;
-      set(old.carried[i].result, whole.result);
-    }
-    b.close_loop();
   }
 
   Value rewrite(Node* node) override {
     if (node->op == Op::coordinate) return coordinates[node->number];
     if (staged_.contains(node)) {
-      split(node);
+      copy_in_chunks(node, kUsualBlock, [&](Value first) { read_chunk(node, first); });
+      loop_ = nullptr;
     } else if (node->writes() && node->buffer->space == Space::argument) {
       b.when(is_real_, [&] { copy(node); });
     } else if (node->op == Op::load && loop_ && staged_[loop_].contains(node->buffer) &&
                row_of(node, loop_) == staged_[loop_][node->buffer].length) {
       const Rows& rows = staged_[loop_][node->buffer];
-      return b.load(rows.tile, b.plus(b.times(step_, rows.length), Linear::of(node->args[0]).constant));
+      return b.load(rows.tile,
+                    b.sum(Linear::of(get(node->args[0])) - Linear::of(first_) * rows.length));
     } else {
       return copy(node);
     }
@@ -300,7 +285,7 @@ class BroadcastStager : public Tiler {
   }
 
   std::map<const Node*, std::map<Buffer*, Rows, ById>> staged_;
-  Value thread_ = nullptr, is_real_ = nullptr, step_ = nullptr;
+  Value thread_ = nullptr, is_real_ = nullptr, first_ = nullptr;
   const Node* loop_ = nullptr;
 };
 

@@ -4,6 +4,7 @@
 // Whatever is pushed but not needed is dead code.
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/derive/activity.h"
 #include "compiler/derive/derive.h"
@@ -14,7 +15,7 @@
 namespace ferrule::compiler {
 namespace {
 
-constexpr int64_t kLongestRecord = 1 << 26;
+constexpr int64_t kLongestRecord = 1 << 26, kLongestChunk = 32, kLightStep = 40;
 
 /// The adjoint of each value, as the code goes backwards through branches and loops.
 class Adjoints {
@@ -68,21 +69,53 @@ class Adjoints {
   std::vector<Scope> scopes_;
 };
 
+/// A light recurrence waits for memory. It is cut into chunks, and records only where each starts.
+/// On the way back a chunk runs again, with a record that fits in registers.
+class Chunker : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  std::set<const Node*> chunks;
+
+ private:
+  Value rewrite(Node* node) override {
+    const Loop* loop = node->loop;
+    if (!loop || !loop->count || !loop->count->is_constant() || loop->carried.empty())
+      return copy(node);
+    const auto is_fold = [](const Carried& each) { return each.fold != Fold::none; };
+    const auto can_repeat = [](Node* each) {
+      const Buffer* buffer = each->buffer;
+      if (each->writes()) return buffer->space == Space::argument && buffer->is_active;
+      return !each->loop && (each->op != Op::load || buffer->is_read_only());
+    };
+    const int64_t count = loop->count->number, chunk = std::min(count & -count, kLongestChunk);
+    if (count < 8 * kLongestChunk || chunk < kLongestChunk / 4 ||
+        count_nodes(node->body) > kLightStep || std::ranges::any_of(loop->carried, is_fold) ||
+        any_node(node->body, std::not_fn(can_repeat))) {
+      return copy(node);
+    }
+    chunks.insert(copy_in_chunks(node, chunk, [](Value) {}));
+    return nullptr;
+  }
+};
+
 class Reverser : public Rewriter {
  public:
-  Reverser(Module& module, bool wide, bool to_arrays)
+  Reverser(Module& module, bool wide, bool to_arrays, std::set<const Node*> chunks)
       : Rewriter(module),
         is_active_(module, true),
         adjoints_(b),
         wide_(wide),
-        to_arrays_(to_arrays) {
+        to_arrays_(to_arrays),
+        chunks_(std::move(chunks)) {
     for (const auto& [buffer, sites] : sites_of(module)) {
       for (const Site& site : sites) {
         const auto overwrites = [&](const Site& later) {
           return later.node->writes() && may_follow(site, later);
         };
         const bool is_changed = !buffer->is_read_only() && std::ranges::any_of(sites, overwrites);
-        if (is_changed || buffer->space == Space::raw) fleeting_.insert(site.node);
+        if (is_changed || buffer->space == Space::raw || chunks_.contains(site.node->scope))
+          fleeting_.insert(site.node);
       }
       if (buffer->space == Space::argument || !is_active_(buffer)) continue;
       Buffer* adjoint = buffers_[buffer] = module.add(*buffer);
@@ -118,7 +151,7 @@ class Reverser : public Rewriter {
                                (node->op == Op::load && fleeting_.contains(node)) ||
                                (node->op == Op::address && node->buffer->space == Space::frame);
       if (is_fleeting && node->type != Type::none) saved.push_back(node);
-      if (!node->loop) continue;
+      if (!node->loop || chunks_.contains(node)) continue;
       if (!node->loop->count) saved.push_back(node);
       for (const Carried& each : node->loop->carried) saved.push_back(each.result);
     }
@@ -138,10 +171,15 @@ class Reverser : public Rewriter {
     return steps_.contains(old) ? b.reach(steps_[old]) : b.index(0);
   }
 
+  /// The next loop whose steps a record must tell apart.
+  const Node* around(const Node* loop) const {
+    return chunks_.contains(loop) ? nullptr : loop->scope;
+  }
+
   /// An axis for each loop around a step, the outermost last. None if it must use the tape.
   std::vector<int> dims_of_record(const Node* loop) {
     std::vector<int> dims;
-    for (int64_t room = kLongestRecord; to_arrays_ && loop; loop = loop->scope) {
+    for (int64_t room = kLongestRecord; to_arrays_ && loop; loop = around(loop)) {
       Value count = loop->loop->count;
       if (!count || !count->is_constant() || count->number < 1 || count->number > room) return {};
       room /= count->number;
@@ -152,7 +190,7 @@ class Reverser : public Rewriter {
 
   Value place_in_record(const Node* loop) {
     Value index = b.index(0);
-    for (; loop; loop = loop->scope)
+    for (; loop; loop = around(loop))
       index = b.make(Op::axis, Type::i64, {index, get(loop->loop->counter), loop->loop->count});
     return index;
   }
@@ -191,14 +229,16 @@ class Reverser : public Rewriter {
   }
 
   Value rewrite(Node* node) override {
-    if (recomputes_ && node->op != Op::branch) {
+    if (recomputes_ && node->op != Op::branch && !chunks_.contains(node)) {
       if (tapes_.contains(node) && !node->loop) return get(node);
       return info(node->op).purity == Purity::effect ? nullptr : copy(node);
     }
     if (node->loop) {
       Node* loop = open_copy(node);
+      const bool is_again = std::exchange(recomputes_, false);
       block(node->body);
-      push(node->body, node);
+      if (is_again || !chunks_.contains(node)) push(node->body, node);
+      recomputes_ = is_again;
       steps_[node] = b.plus(loop->loop->counter, 1);
       close_copy(node, loop);
       return nullptr;
@@ -301,6 +341,7 @@ class Reverser : public Rewriter {
   Activity is_active_;
   Adjoints adjoints_;
   bool wide_, to_arrays_, recomputes_ = false;
+  std::set<const Node*> chunks_;
   int functions_ = 0;
   std::unordered_set<Value> fleeting_;  // Loads of what may later be overwritten.
   std::unordered_map<const Buffer*, Buffer*> buffers_;
@@ -310,6 +351,10 @@ class Reverser : public Rewriter {
 
 }  // namespace
 
-void reverse(Module& module, bool wide, bool to_arrays) { Reverser(module, wide, to_arrays).run(); }
+void reverse(Module& module, bool wide, bool to_arrays) {
+  Chunker chunker(module);
+  if (to_arrays) chunker.run();
+  Reverser(module, wide, to_arrays, chunker.chunks).run();
+}
 
 }  // namespace ferrule::compiler

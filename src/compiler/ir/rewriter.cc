@@ -55,6 +55,31 @@ Node* Rewriter::open_copy(Node* loop) {
   return copy;
 }
 
+Node* Rewriter::copy_in_chunks(Node* loop, int64_t chunk, const std::function<void(Value)>& ahead) {
+  const Loop& old = *loop->loop;
+  const int64_t count = old.count->number;
+  Node* outer = b.open_loop(b.index((count + chunk - 1) / chunk), Schedule::serial, old.reversed);
+  Value first = b.times(outer->loop->counter, chunk), steps = b.index(chunk);
+  ahead(first);
+  if (count % chunk != 0) steps = b.binary(Op::smin, b.binary(Op::sub, old.count, first), steps);
+  Node* inner = b.open_loop(steps, Schedule::serial, old.reversed);
+  set(old.counter, b.binary(Op::add, first, inner->loop->counter));
+  for (const Carried& each : old.carried) {
+    Value so_far = b.carry(outer, get(each.init));
+    set(each.param, b.carry(inner, each.fold == Fold::none ? so_far : get(each.init)));
+  }
+  block(loop->body);
+  close_copy(loop, inner);
+  for (std::size_t i = 0; i < old.carried.size(); ++i) {
+    Carried& whole = outer->loop->carried[i];
+    whole.next = get(old.carried[i].result);
+    whole.fold = old.carried[i].fold;
+    set(old.carried[i].result, whole.result);
+  }
+  b.close_loop();
+  return inner;
+}
+
 void Rewriter::close_copy(Node* loop, Node* copy) {
   const Loop& old = *loop->loop;
   std::vector<Carried>& carried = copy->loop->carried;

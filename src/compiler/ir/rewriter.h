@@ -37,6 +37,10 @@ class Rewriter {
   Node* open_copy(Node* loop);
   void close_copy(Node* loop, Node* copy);
 
+  /// Copies a loop of a constant count as one over chunks, around one over a chunk's steps, which
+  /// it returns. `ahead` may add to each chunk, given its first step.
+  Node* copy_in_chunks(Node* loop, int64_t chunk, const std::function<void(Value)>& ahead);
+
   Module& module;
   Builder b;
 
