@@ -26,6 +26,7 @@ PYTEST := -m pytest -n auto --dist loadfile --no-loadscope-reorder
 XLA := $(abspath $(VENV))/xla
 WHEELS := build/wheel
 XLA_GPU_TESTS := tests/xla_gpu tests/runtime/test_refused_handlers.py
+MODULES := _callback _compiler _probe _runtime
 NATIVE_SOURCES := CMakeLists.txt pyproject.toml $(shell find src include -type f)
 
 .PHONY: demo setup test bench bench-peers lint format wheel clean
@@ -110,12 +111,14 @@ $(abspath $(PEERS))/ispc/bin/ispc:
 	@command -v micromamba > /dev/null || { echo "Put ispc or micromamba on PATH."; exit 1; }
 	micromamba create --quiet --yes --prefix $(abspath $(PEERS))/ispc --channel conda-forge ispc
 
-# Without build isolation a rebuild compiles only what changed. The headers stay in the checkout.
+# Without build isolation a rebuild compiles only what changed. The headers stay in the checkout,
+# and so do the modules' stubs, for mypy.
 $(VENV)/.ferrule: $(NATIVE_SOURCES) $(VENV)/.build $(VENV)/.demo $(VENV)/.xla
 	PATH="$(BIN):$$PATH" $(PIP) --no-build-isolation --editable . \
 	  --config-settings=build-dir=build/editable \
 	  --config-settings=install.components=modules \
 	  --config-settings=cmake.define.FERRULE_XLA_INCLUDE=$(XLA)/jaxlib/include
+	$(BIN)/python -m nanobind.stubgen --quiet --output-dir python/ferrule $(MODULES:%=-m ferrule.%)
 	touch $@
 
 .PRECIOUS: $(VENV)/.%

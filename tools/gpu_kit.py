@@ -38,7 +38,7 @@ def sources_digest() -> str:
     digest = hashlib.sha256()
     for source in (ROOT / name for name in WHEEL_SOURCES):
         for path in sorted([source, *source.rglob("*")]):
-            if path.is_file() and path.suffix != ".pyc":
+            if path.is_file() and path.suffix not in (".pyc", ".pyi"):
                 digest.update(bytes(path.relative_to(ROOT)) + path.read_bytes())
     return digest.hexdigest()
 

@@ -19,7 +19,7 @@ namespace ferrule::callback {
 
 using Shape = std::vector<std::int64_t>;
 
-/// An array parameter, as `_callback.pyi` describes it.
+/// An array parameter, from (name, role, dtype, its shape's extents, whether a batch axis leads).
 struct Parameter {
   explicit Parameter(nb::handle from)
       : keyword(from[0]),

@@ -24,6 +24,12 @@ int add_target(const std::string& name, bool cuda, bool graph_compatible, nb::ob
   return used_slots++;
 }
 
+/// A capsule of a `FerruleEntry`, for the runtime to adopt once.
+///
+/// `prepare` takes a call's packed static values and gives the function to run. That gets a view by
+/// keyword for each of `parameters`; with `by_address`, it gets a list of (address, shape), the
+/// number of their first batch member, and the context. With `runs_empty` it also runs, once, for a
+/// batch with no members.
 nb::capsule make_entry(bool cuda, nb::object prepare, nb::handle parameters,
                        nb::object context_keyword, bool by_address, bool runs_empty) {
   auto entry = std::make_unique<Entry>(cuda, std::move(prepare), parameters,

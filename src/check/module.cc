@@ -154,7 +154,7 @@ void bind_memory(nb::module_& m) {
         });
   m.def("stop_stalling", stop_stalling);
   m.def("view", [](Address address, std::int64_t bytes) {
-    return nb::steal(PyMemoryView_FromMemory(at(address), bytes, PyBUF_WRITE));
+    return nb::steal<nb::memoryview>(PyMemoryView_FromMemory(at(address), bytes, PyBUF_WRITE));
   });
 }
 

@@ -1,4 +1,4 @@
-// The Python face of the runtime. `_runtime.pyi` documents it.
+// The Python face of the runtime. The headers document what it binds.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
@@ -35,6 +35,7 @@ struct ProgramHandle {
 using ArrayTuple = std::tuple<std::string, Role, std::string, std::vector<int>, Stride>;
 using ExtentTuple = std::tuple<std::string, char, std::int64_t, std::int64_t>;
 
+/// While the program or an executable that uses it lives, XLA finds it by its key.
 ProgramHandle make_program(const std::string& key, const std::string& platform,
                            const CodeHandle& code, const std::string& name, bool parallel,
                            const std::vector<ArrayTuple>& arrays,
@@ -56,6 +57,7 @@ ProgramHandle make_program(const std::string& key, const std::string& platform,
   return {std::move(program)};
 }
 
+/// Calls the module's `resolver`, which Python sets.
 std::shared_ptr<const Program> resolve_in_python(const std::string& key,
                                                  const std::string& platform) {
   const nb::gil_scoped_acquire gil;
@@ -67,6 +69,7 @@ std::shared_ptr<const Program> resolve_in_python(const std::string& key,
   }
 }
 
+/// The handlers and the state type to register with JAX.
 nb::tuple describe_target(const std::string& platform, bool recordable) {
   const Target target = target_for(platform, recordable);
   nb::dict handlers, state;

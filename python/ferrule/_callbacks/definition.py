@@ -47,7 +47,7 @@ class PythonDefinition(Definition):
         by_address: bool = False,
         recordable: bool = False,
     ) -> None:
-        """`source` is the user's code. `_callback.pyi` says how `function` is called."""
+        """`source` is the user's code. `src/callback/module.cc` says how `function` is called."""
         code = content_name((source, signature.kind.value, repr(signature.params)))
         label = f"{code}.{next(_repeats[code])}"
         super().__init__(signature, {"origin": _ORIGIN, "function": label})

@@ -80,7 +80,7 @@ def run_program(
             )
     receiver = _Receiver(lab, program, child, Setup(fill=fill), timeout, on_call)
     program.callbacks.rewind()
-    _probe.receiver = receiver
+    _probe.receiver = receiver  # type: ignore[assignment]
     try:
         results = jax.block_until_ready(program.compiled(*program.constants, *args))
         receiver.run.results = [np.asarray(result) for result in results[:-1]]

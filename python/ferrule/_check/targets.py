@@ -74,7 +74,7 @@ def vetting_registrations(lab: Lab) -> contextlib.AbstractContextManager[None]:
 
 
 def _execute(registered: Any) -> int:
-    capsule = registered.get("execute") if isinstance(registered, dict) else registered
+    capsule: Any = registered.get("execute") if isinstance(registered, dict) else registered
     with contextlib.suppress(TypeError):
         return _probe.address_in(capsule)
     return _probe.PROXY  # Not a capsule: JAX will say so.

@@ -47,4 +47,4 @@ def resolve(key: bytes, platform: str) -> _runtime.Program:
     return instance.link(platform, tuning).program
 
 
-_runtime.resolver = resolve
+_runtime.resolver = resolve  # type: ignore[attr-defined]
