@@ -1,9 +1,10 @@
 // The `_callback` module: XLA handlers that run Python functions.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
-#include "callback/dlpack.h"
 #include "callback/entry.h"
 #include "callback/targets.h"
 
@@ -36,6 +37,17 @@ nb::capsule make_entry(bool cuda, nb::object prepare, nb::handle parameters,
                                        std::move(context_keyword), by_address, runs_empty);
   return {new FerruleEntry(Entry::hand_over(std::move(entry))),
           [](void* held) noexcept { delete static_cast<FerruleEntry*>(held); }};
+}
+
+/// An object whose `__dlpack__` describes `array`, a `CudaArray`, and holds on to it.
+template <class... Access>
+nb::ndarray<nb::array_api, Access...> cuda_tensor(nb::handle array, std::uint8_t type_code,
+                                                  int device) {
+  auto* const data = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(array.attr("data")));
+  const auto shape = nb::cast<std::vector<std::size_t>>(array.attr("shape"));
+  const std::uint8_t bits = 8 * nb::cast<int>(array.attr("dtype").attr("itemsize"));
+  const nb::dlpack::dtype dtype{type_code, bits, 1};
+  return {data, shape.size(), shape.data(), array, nullptr, dtype, nb::device::cuda::value, device};
 }
 
 }  // namespace
@@ -75,8 +87,6 @@ NB_MODULE(_callback, module) {
              [](int slot) { return nb::capsule(reinterpret_cast<void*>(slot_handler(slot))); });
   module.def("make_entry", make_entry, nb::kw_only(), "cuda"_a, "prepare"_a, "parameters"_a,
              "context_keyword"_a.none(), "by_address"_a, "runs_empty"_a);
-  module.def("dlpack_capsule", [](nb::handle array, std::uint8_t type_code, bool versioned) {
-    return versioned ? dlpack::capsule<dlpack::Versioned>(array, type_code)
-                     : dlpack::capsule<dlpack::Legacy>(array, type_code);
-  });
+  module.def("cuda_tensor", cuda_tensor<>);
+  module.def("read_only_cuda_tensor", cuda_tensor<nb::ro>);
 }

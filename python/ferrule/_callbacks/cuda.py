@@ -97,7 +97,8 @@ class CudaArray:
                 "__dlpack__(stream=ctx.stream) and queue the work there"
             )
         code = _DLPACK_NAMES.get(self.dtype.name) or _DLPACK_KINDS[self.dtype.kind]
-        return _callback.dlpack_capsule(self, code, max_version is not None and max_version[0] >= 1)
+        describe = _callback.cuda_tensor if self.writable else _callback.read_only_cuda_tensor
+        return describe(self, code, self._context.device).__dlpack__(max_version=max_version)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         # Without this, NumPy would make an array that holds one object.
