@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ferrule._build import toolchain
-from ferrule._bundles import folder, libraries, machines, skipping
+from ferrule._bundles import folder, libraries, machines, signatures, skipping
 from ferrule._bundles import request as requests
 from ferrule._bundles.manifest import Arguments, Default, Entry, Promotion, StoredOp
 from ferrule._bundles.request import Request
@@ -190,10 +190,11 @@ class _Builder:
             name = names.setdefault(code.path, f"{stem}-{task.target}-{len(names)}.so")
             # Kernels have no family, and no states.
             states = families.setdefault(code.family, len(families))
+            tuning = build.tuning.describe()
             entries.setdefault(task.number, []).append(
                 Entry(
                     *(task.primal.arguments, task.computes, task.target, name, code.symbol),
-                    *(states, build.grain, build.tuning, task.layout()),
+                    *(states, build.grain, tuning["strides"], tuning["sizes"], task.layout()),
                 )
             )
         paths = {name: path for path, name in names.items()}
@@ -224,7 +225,8 @@ def _complex_problem(op: NativeDefinition, arguments: Arguments) -> str:
 def _stored(op: NativeDefinition, entries: Sequence[Entry]) -> StoredOp:
     instances = {repr(entry.arguments): entry.arguments for entry in entries}.values()
     promotions = tuple(each for arguments in instances for each in _promotions(op, arguments))
-    return StoredOp(op.signature, _defaults(op, entries), tuple(entries), promotions)
+    signature = signatures.encode(op.signature)
+    return StoredOp(*signature, _defaults(op, entries), tuple(entries), promotions)
 
 
 def _promotions(op: NativeDefinition, arguments: Arguments) -> Iterator[Promotion]:

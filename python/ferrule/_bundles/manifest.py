@@ -2,46 +2,53 @@
 
 import hashlib
 import json
+import math
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Annotated, Any, Literal
 
-from ferrule._bundles import fields, signatures
+import msgspec
+from msgspec import Meta, Struct
+
+from ferrule._bundles.signatures import StoredSignature, one_of
 from ferrule._programs.tuning import Tuning
 from ferrule._signature import dtypes
-from ferrule._signature.model import Signature, TypeParam, Value
+from ferrule._signature.model import TypeParam, Value
 
 NAME = "ferrule-bundle.json"
 VERSION = 2
 FOLDER = r"code-[0-9a-f]{16}"
 FILE = r"[\w+][\w+.@-]{0,254}"
 
-_FORMAT = "ferrule-bundle"
-
 Arguments = Mapping[str, Value]
+_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
 class NewerError(ValueError):
     """The manifest is of a version that came after this Ferrule."""
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True, dict=True):
     """One build."""
 
     arguments: Arguments
     computes: str  # "op", or the derivative "jvp" or "vjp".
     target: str  # A level of CPU, or "cuda".
     file: str
-    symbol: str
-    states: int  # Builds with the same number share their states.
-    grain: int
-    tuning: Tuning
+    symbol: Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z_0-9]*\Z")]
+    states: _Count  # Builds with the same number share their states.
+    grain: Annotated[int, Meta(ge=1, le=1 << 20)]
+    strides: Annotated[str, Meta(pattern=r"^[ADS]*\Z")]
+    sizes: Mapping[str, _Count]
     layout: str
 
+    @cached_property
+    def tuning(self) -> Tuning:
+        return Tuning.from_description({"strides": self.strides, "sizes": self.sizes})
 
-@dataclass(frozen=True)
-class Default:
+
+class Default(Struct, frozen=True, rename={"element": "type"}):
     """What the compiler made of a default, given the template arguments ahead of it."""
 
     expression: str
@@ -50,29 +57,43 @@ class Default:
     value: Value
 
 
-@dataclass(frozen=True)
-class Promotion:
+class Promotion(Struct, frozen=True):
     """With these template arguments, an integer in place of `parameter` would lose a fraction."""
 
     parameter: str
     arguments: Arguments
 
 
-@dataclass(frozen=True)
-class StoredOp:
-    signature: Signature
+class StoredOp(StoredSignature, frozen=True, omit_defaults=True):
     defaults: tuple[Default, ...]
     builds: tuple[Entry, ...]
-    promotions: tuple[Promotion, ...]
+    promotions: tuple[Promotion, ...] = ()
+
+    def __post_init__(self) -> None:
+        template = self.signature.template
+        if not any(build.computes == "op" for build in self.builds):
+            raise ValueError(f"{self.name} has no builds")
+        for build in self.builds:
+            if build.arguments.keys() != {param.name for param in template}:
+                raise ValueError(f"a build of {self.name} has other arguments than its template")
+            for param in template:
+                if isinstance(param, TypeParam):
+                    one_of(param.name, build.arguments[param.name], dtypes.CXX_TYPES)
 
 
-@dataclass(frozen=True)
-class Manifest:
+class _Header(Struct, frozen=True):
+    """What every version starts with."""
+
+    format: Literal["ferrule-bundle"]
+    version: Annotated[int, Meta(ge=1)]
+
+
+class Manifest(Struct, frozen=True):
     machine: str
     cuda: tuple[str, ...]
     folder: str
     files: Mapping[str, str]  # The SHA-256 of each file in `folder`.
-    ops: tuple[StoredOp, ...]  # A function for both platforms is here twice.
+    ops: Annotated[tuple[StoredOp, ...], Meta(min_length=1)]  # Twice, if for both platforms.
     version: int = VERSION
 
 
@@ -84,136 +105,43 @@ def checksum_of(document: Mapping[str, Any]) -> str:
 
 
 def encode(manifest: Manifest) -> bytes:
-    document = {
-        "format": _FORMAT,
-        "version": manifest.version,
-        "checksum": "",
-        "machine": manifest.machine,
-        "cuda": list(manifest.cuda),
-        "folder": manifest.folder,
-        "files": dict(manifest.files),
-        "ops": [_encode_op(op) for op in manifest.ops],
-    }
+    header = msgspec.to_builtins(_Header("ferrule-bundle", manifest.version))
+    document = header | {"checksum": ""} | _spell_floats(msgspec.to_builtins(manifest))
     document["checksum"] = checksum_of(document)
     return f"{json.dumps(document, indent=1, allow_nan=False)}\n".encode()
 
 
-def _encode_arguments(arguments: Arguments) -> dict[str, Any]:
-    return {name: fields.encode_value(value) for name, value in arguments.items()}
+def _spell_floats(node: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(node, dict):
+        return {name: _spell_floats(value) for name, value in node.items()}
+    if isinstance(node, list | tuple):
+        return [_spell_floats(value) for value in node]
+    return {"float": repr(node)} if isinstance(node, float) and not math.isfinite(node) else node
 
 
-def _encode_op(op: StoredOp) -> dict[str, Any]:
-    defaults = [
-        {
-            "expression": default.expression,
-            "type": default.element,
-            "arguments": _encode_arguments(default.arguments),
-            "value": fields.encode_value(default.value),
-        }
-        for default in op.defaults
-    ]
-    builds = [
-        {
-            "arguments": _encode_arguments(entry.arguments),
-            "computes": entry.computes,
-            "target": entry.target,
-            "file": entry.file,
-            "symbol": entry.symbol,
-            "states": entry.states,
-            "grain": entry.grain,
-            "strides": entry.tuning.describe()["strides"],
-            "sizes": dict(entry.tuning.sizes),
-            "layout": entry.layout,
-        }
-        for entry in op.builds
-    ]
-    encoded = signatures.encode(op.signature) | {"defaults": defaults, "builds": builds}
-    if op.promotions:
-        encoded["promotions"] = [
-            {"parameter": each.parameter, "arguments": _encode_arguments(each.arguments)}
-            for each in op.promotions
-        ]
-    return encoded
+def _read_float(fields: dict[str, Any]) -> Any:
+    return float(fields["float"]) if fields.get("float") in ("nan", "inf", "-inf") else fields
 
 
 def decode(data: bytes) -> tuple[Manifest, str]:
     """The manifest and its checksum. Raises `ValueError` with the cause."""
     try:
         document = json.loads(data)
-        fields.one_of(document, "format", [_FORMAT])
-        if (version := fields.count(document, "version", 1)) > VERSION:
+        if (version := msgspec.convert(document, _Header).version) > VERSION:
             raise NewerError(f"has format version {version}, but this Ferrule reads {VERSION}")
         checksum = checksum_of(document)
+        if document.get("checksum") != checksum:
+            raise ValueError("it does not match its checksum")
+        manifest = msgspec.convert(json.loads(data, object_hook=_read_float), Manifest)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    if fields.get(document, "checksum", str) != checksum:
-        raise ValueError("it does not match its checksum")
-    files = fields.get(document, "files", dict)
-    for name in files:
-        fields.matching({"files": name}, "files", FILE, "plain names")
-        fields.get(files, name, str)
-    ops = tuple(_decode_op(op, files) for op in fields.get(document, "ops", list))
-    if not ops:
-        raise ValueError("it lists no ops")
-    manifest = Manifest(
-        fields.get(document, "machine", str),
-        tuple(map(str, fields.get(document, "cuda", list))),
-        fields.matching(document, "folder", FOLDER, "code- and 16 hexadecimal digits"),
-        files,
-        ops,
-        version,
-    )
+    if not re.fullmatch(FOLDER, folder := manifest.folder):
+        raise ValueError(f'"folder" must be code- and 16 hexadecimal digits, got {folder[:80]!r}')
+    for name in manifest.files:
+        if not re.fullmatch(FILE, name):
+            raise ValueError(f'"files" must be plain names, got {name[:80]!r}')
+    for file in (build.file for op in manifest.ops for build in op.builds):
+        if file not in manifest.files:
+            raise ValueError(f"the file {file[:80]!r} has no checksum")
     return manifest, checksum
-
-
-def _decode_arguments(entry: Any) -> dict[str, Value]:
-    given = fields.get(entry, "arguments", dict)
-    return {name: fields.decode_value(value) for name, value in given.items()}
-
-
-def _decode_op(entry: Any, files: Mapping[str, str]) -> StoredOp:
-    signature = signatures.decode(entry)
-    defaults = tuple(
-        Default(
-            fields.get(each, "expression", str),
-            fields.get(each, "type", str),
-            _decode_arguments(each),
-            fields.decode_value(each.get("value")),
-        )
-        for each in fields.get(entry, "defaults", list)
-    )
-    builds = tuple(_decode_build(b, signature, files) for b in fields.get(entry, "builds", list))
-    if not any(build.computes == "op" for build in builds):
-        raise ValueError(f"{signature.name} has no builds")
-    promotions = tuple(
-        Promotion(fields.get(each, "parameter", str), _decode_arguments(each))
-        for each in (fields.get(entry, "promotions", list) if "promotions" in entry else ())
-    )
-    return StoredOp(signature, defaults, builds, promotions)
-
-
-def _decode_build(entry: Any, signature: Signature, files: Mapping[str, str]) -> Entry:
-    arguments = _decode_arguments(entry)
-    if arguments.keys() != {param.name for param in signature.template}:
-        raise ValueError(f"a build of {signature.name} has other arguments than its template")
-    for param in signature.template:
-        if isinstance(param, TypeParam):
-            fields.one_of(arguments, param.name, dtypes.CXX_TYPES)
-    if (file := fields.get(entry, "file", str)) not in files:
-        raise ValueError(f"the file {file[:80]!r} has no checksum")
-    sizes = fields.get(entry, "sizes", dict)
-    tuning = {
-        "strides": fields.matching(entry, "strides", "[ADS]*", "made of A, D and S"),
-        "sizes": {name: fields.count(sizes, name) for name in sizes},
-    }
-    return Entry(
-        arguments,
-        fields.get(entry, "computes", str),
-        fields.get(entry, "target", str),
-        file,
-        fields.matching(entry, "symbol", r"[A-Za-z_][A-Za-z_0-9]*", "a C name"),
-        fields.count(entry, "states"),
-        fields.count(entry, "grain", 1, 1 << 20),
-        Tuning.from_description(tuning),
-        fields.get(entry, "layout", str),
-    )

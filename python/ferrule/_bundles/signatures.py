@@ -1,8 +1,10 @@
 """An op's signature as a manifest holds it. The names here are part of the format."""
 
-from typing import Any
+from collections.abc import Collection
+from functools import cached_property
 
-from ferrule._bundles import fields
+import msgspec
+
 from ferrule._programs.instance import Instance
 from ferrule._signature import dtypes
 from ferrule._signature.dims import Dim, parse_dims
@@ -28,97 +30,113 @@ from ferrule._signature.validate import validate
 _ROLES = {role.value: role for role in Role}
 
 
-def encode(signature: Signature) -> dict[str, Any]:
-    return {
-        "name": signature.name,
-        "kind": signature.kind.value,
-        "doc": signature.doc,
-        "template": [_encode_param(param) for param in signature.template],
-        "params": [_encode_param(param) for param in signature.params],
-    }
+class _Generic(msgspec.Struct, frozen=True):
+    parameter: str
+    complex: bool
 
 
-def _encode_param(param: Param | TypeParam | ValueParam) -> dict[str, Any]:
-    entry: dict[str, Any] = {"name": param.name}
+class _Param(msgspec.Struct, frozen=True, omit_defaults=True, rename={"kind": "is"}):
+    name: str
+    kind: str
+    type: str | _Generic | None = None
+    dims: str | None = None
+    expression: str | None = None
+    default: Value | _Generic | None = None
+
+
+class StoredSignature(msgspec.Struct, frozen=True, dict=True):
+    name: str
+    kind: Kind
+    doc: str
+    template: tuple[_Param, ...]
+    params: tuple[_Param, ...]
+
+    @cached_property
+    def signature(self) -> Signature:
+        """Raises `ValueError` with the cause."""
+        if not self.name.isidentifier():
+            raise ValueError(f"{self.name[:40]!r} is not the name of an op")
+        template: list[TypeParam | ValueParam] = []
+        types: list[str] = []
+        for each in self.template:
+            if one_of("is", each.kind, ("type", "value")) == "type":
+                default = None if each.default is None else _decode_type(each.default, types)
+                template.append(TypeParam(each.name, default))
+                types.append(each.name)
+            else:
+                element = one_of("type", each.type, dtypes.CXX_TYPES)
+                template.append(ValueParam(each.name, element, _decode_default(each)))
+        params = tuple(_decode_param(each, types) for each in self.params)
+        signature = Signature(self.name, self.kind, params, tuple(template), self.doc)
+        validate(signature)
+        return signature
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f'"{name}" must be one of {", ".join(choices)}, got {value!r:.40}')
+    return value
+
+
+def encode(signature: Signature) -> tuple[str, Kind, str, tuple[_Param, ...], tuple[_Param, ...]]:
+    """The fields of a `StoredSignature`."""
+    template = tuple(map(_encode_param, signature.template))
+    params = tuple(map(_encode_param, signature.params))
+    return signature.name, signature.kind, signature.doc, template, params
+
+
+def _encode_param(param: Param | TypeParam | ValueParam) -> _Param:
     if isinstance(param, ArrayParam):
         dims = _spell(param.dims, param.whole_batch)
-        return entry | {"is": param.role.value, "type": _encode_type(param.element), "dims": dims}
+        return _Param(param.name, param.role.value, _encode_type(param.element), dims)
     if isinstance(param, IndexParam):
-        return entry | {"is": "Index", "dims": _spell(param.dims)}
+        return _Param(param.name, "Index", dims=_spell(param.dims))
     if isinstance(param, TeamParam | ContextParam):
-        return entry | {"is": "Team" if isinstance(param, TeamParam) else "Context"}
+        return _Param(param.name, "Team" if isinstance(param, TeamParam) else "Context")
     if isinstance(param, TypeParam):
-        default = {"default": _encode_type(param.default)} if param.default else {}
-        return entry | {"is": "type"} | default
-    entry |= {"is": "value", "type": _encode_type(param.element)}
+        default = _encode_type(param.default) if param.default else None
+        return _Param(param.name, "type", default=default)
+    element = _encode_type(param.element)
     if isinstance(param.default, Expression):
-        entry["expression"] = param.default.text
-    elif param.default is not None:
-        entry["default"] = fields.encode_value(param.default)
-    return entry
+        return _Param(param.name, "value", element, expression=param.default.text)
+    return _Param(param.name, "value", element, default=param.default)
 
 
 def _spell(dims: tuple[Dim, ...], whole_batch: bool = False) -> str:
     return ",".join(["..."] * whole_batch + [str(dim) for dim in dims])
 
 
-def _encode_type(element: Element) -> Any:
-    if isinstance(element, Generic):
-        return {"parameter": element.name, "complex": element.complex}
-    return element
+def _encode_type(element: Element) -> str | _Generic:
+    return _Generic(element.name, element.complex) if isinstance(element, Generic) else element
 
 
-def decode(entry: Any) -> Signature:
-    """Raises `ValueError` with the cause."""
-    template: list[TypeParam | ValueParam] = []
-    types: list[str] = []
-    for each in fields.get(entry, "template", list):
-        name = fields.get(each, "name", str)
-        if fields.one_of(each, "is", ("type", "value")) == "type":
-            default = _decode_type(each, "default", types) if "default" in each else None
-            template.append(TypeParam(name, default))
-            types.append(name)
-        else:
-            element = fields.one_of(each, "type", dtypes.CXX_TYPES)
-            template.append(ValueParam(name, element, _decode_default(each)))
-    signature = Signature(
-        fields.get(entry, "name", str),
-        Kind(fields.one_of(entry, "kind", [kind.value for kind in Kind])),
-        tuple(_decode_param(each, types) for each in fields.get(entry, "params", list)),
-        tuple(template),
-        fields.get(entry, "doc", str),
-    )
-    if not signature.name.isidentifier():
-        raise ValueError(f"{signature.name[:40]!r} is not the name of an op")
-    validate(signature)
-    return signature
-
-
-def _decode_param(entry: Any, types: list[str]) -> Param:
-    name = fields.get(entry, "name", str)
-    kind = fields.one_of(entry, "is", (*_ROLES, "Team", "Context", "Index", "value"))
+def _decode_param(stored: _Param, types: list[str]) -> Param:
+    name = stored.name
+    kind = one_of("is", stored.kind, (*_ROLES, "Team", "Context", "Index", "value"))
     if kind in ("Team", "Context"):
         return TeamParam(name) if kind == "Team" else ContextParam(name)
     if kind == "value":
-        is_text = entry.get("type") == dtypes.STRING
-        element = dtypes.STRING if is_text else _decode_type(entry, "type", types)
-        return StaticParam(name, element, _decode_default(entry))
-    dims, whole_batch = parse_dims(fields.get(entry, "dims", str))
+        is_text = stored.type == dtypes.STRING
+        element = dtypes.STRING if is_text else _decode_type(stored.type, types)
+        return StaticParam(name, element, _decode_default(stored))
+    if stored.dims is None:
+        raise ValueError('"dims" is missing')
+    dims, whole_batch = parse_dims(stored.dims)
     if kind == "Index":
         return IndexParam(name, dims)
-    return ArrayParam(name, _ROLES[kind], _decode_type(entry, "type", types), dims, whole_batch)
+    return ArrayParam(name, _ROLES[kind], _decode_type(stored.type, types), dims, whole_batch)
 
 
-def _decode_type(entry: Any, name: str, types: list[str]) -> Element:
-    if not isinstance(generic := entry.get(name), dict):
-        return fields.one_of(entry, name, dtypes.CXX_TYPES)
-    return Generic(fields.one_of(generic, "parameter", types), fields.get(generic, "complex", bool))
+def _decode_type(stored: object, types: list[str]) -> Element:
+    if isinstance(stored, _Generic):
+        return Generic(one_of("parameter", stored.parameter, types), stored.complex)
+    return one_of("type", stored, dtypes.CXX_TYPES)
 
 
-def _decode_default(entry: Any) -> Value | Expression | None:
-    if "expression" in entry:
-        return Expression(fields.get(entry, "expression", str))
-    return fields.decode_value(entry["default"]) if "default" in entry else None
+def _decode_default(stored: _Param) -> Value | Expression | None:
+    if isinstance(stored.default, _Generic):
+        raise ValueError('the "default" of a value must not be a type')
+    return stored.default if stored.expression is None else Expression(stored.expression)
 
 
 def layout(instance: Instance) -> str:
