@@ -7,10 +7,12 @@
 
 #include "callback/entry.h"
 #include "callback/targets.h"
+#include "xla/slots.h"
 
 namespace ferrule::callback {
 namespace {
 
+constexpr int kSlots = 2048;
 // A slot is filled before XLA learns of its handler, so handlers read it without a lock.
 Target* targets[kSlots];
 int used_slots = 0;
@@ -50,9 +52,7 @@ nb::ndarray<nb::array_api, Access...> cuda_tensor(nb::handle array, std::uint8_t
   return {data, shape.size(), shape.data(), array, nullptr, dtype, nb::device::cuda::value, device};
 }
 
-}  // namespace
-
-XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, int slot) noexcept {
+[[gnu::noinline]] XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, int slot) noexcept {
   const Target& target = *targets[slot];
   bool recordable = target.cuda && target.graph_compatible;
   if (xla::answer_metadata(frame,
@@ -62,6 +62,7 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, int slot) noexcept {
   return xla::guarded(frame->api, [&] { target.execute(*frame); });
 }
 
+}  // namespace
 }  // namespace ferrule::callback
 
 NB_MODULE(_callback, module) {
@@ -83,8 +84,9 @@ NB_MODULE(_callback, module) {
   module.def("add_target", add_target);
   module.def("replace_function",
              [](int slot, nb::object function) { std::swap(targets[slot]->function, function); });
-  module.def("handler",
-             [](int slot) { return nb::capsule(reinterpret_cast<void*>(slot_handler(slot))); });
+  module.def("handler", [](int slot) {
+    return nb::capsule(reinterpret_cast<void*>(ferrule::xla::kSlotHandlers<handle, kSlots>[slot]));
+  });
   module.def("make_entry", make_entry, nb::kw_only(), "cuda"_a, "prepare"_a, "parameters"_a,
              "context_keyword"_a.none(), "by_address"_a, "runs_empty"_a);
   module.def("cuda_tensor", cuda_tensor<>);

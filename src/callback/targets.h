@@ -12,8 +12,6 @@
 #include "callback/attributes.h"
 #include "callback/interpreter.h"
 #include "callback/invocation.h"
-#include "callback/slots.h"
-#include "xla/dtypes.h"
 #include "xla/frame.h"
 
 namespace ferrule::callback {
@@ -48,9 +46,9 @@ struct Target {
   /// A result that is aliased to an operand starts as that operand, and any other at zero.
   static void clear_results(const XLA_FFI_CallFrame& frame, const Place& place) {
     for (const XLA_FFI_Buffer* result : xla::results(frame)) {
-      const std::int64_t bytes = bytes_of(*result);
+      const std::int64_t bytes = xla::bytes_of(*result);
       const auto is_alias = [&](const XLA_FFI_Buffer* operand) {
-        return operand->data == result->data && bytes_of(*operand) > 0;
+        return operand->data == result->data && xla::bytes_of(*operand) > 0;
       };
       if (bytes == 0 || std::ranges::any_of(xla::operands(frame), is_alias)) continue;
       if (place.cuda) {
@@ -79,17 +77,9 @@ struct Target {
     }
   }
 
-  /// Zero for a token, and for a type that cannot be lent.
-  static std::int64_t bytes_of(const XLA_FFI_Buffer& buffer) {
-    const xla::Dtype* dtype = xla::find_dtype(buffer.dtype);
-    std::int64_t bytes = dtype ? dtype->bytes : 0;
-    for (const std::int64_t length : xla::shape(buffer)) bytes *= length;
-    return bytes;
-  }
-
   static std::pair<std::uintptr_t, std::uintptr_t> span_of(const XLA_FFI_Buffer& buffer) {
     const auto first = reinterpret_cast<std::uintptr_t>(buffer.data);
-    return {first, first + bytes_of(buffer)};
+    return {first, first + xla::bytes_of(buffer)};
   }
 
   static nb::object lend(Invocation& invocation, std::string_view name,

@@ -12,6 +12,7 @@
 #include "ferrule/cudasim/call.h"
 #include "xla/dtypes.h"
 #include "xla/frame.h"
+#include "xla/slots.h"
 
 namespace ferrule::cudasim {
 namespace {
@@ -154,10 +155,10 @@ class Buffers {
 
  private:
   void add(const XLA_FFI_Buffer& buffer, std::int32_t operand, std::int32_t result) {
-    const xla::Dtype* dtype = xla::find_dtype(buffer.dtype);
-    if (!dtype) throw std::invalid_argument("the CUDA simulator lacks types narrower than a byte");
-    std::size_t bytes = dtype->bytes;
-    for (const std::int64_t size : xla::shape(buffer)) bytes *= size;
+    if (!xla::find_dtype(buffer.dtype)) {
+      throw std::invalid_argument("the CUDA simulator lacks types narrower than a byte");
+    }
+    const std::size_t bytes = xla::bytes_of(buffer);
     copies_.push_back(buffer);
     lent_.push_back({buffer.data, buffer.data ? bytes : 0, operand, result});
   }
@@ -215,24 +216,12 @@ XLA_FFI_Error* handle(int slot, const XLA_FFI_CallFrame& frame) {
   }
   if (frame.stage == kInstantiate) {
     if (XLA_FFI_Error* error = run(frame, *fresh, kInstantiate, kInstantiate)) return error;
-    XLA_FFI_State_Set_Args args{XLA_FFI_State_Set_Args_STRUCT_SIZE,
-                                nullptr,
-                                frame.ctx,
-                                kInstantiate,
-                                &instance_type,
-                                fresh.release()};
-    return frame.api->XLA_FFI_State_Set(&args);
+    xla::set_state(frame, instance_type, std::move(fresh));
+    return nullptr;
   }
-  XLA_FFI_State_Get_Args args{XLA_FFI_State_Get_Args_STRUCT_SIZE,
-                              nullptr,
-                              frame.ctx,
-                              kInstantiate,
-                              &instance_type,
-                              fresh.get()};
-  if (fresh->target.stages[kInstantiate])
-    xla::check(frame.api, frame.api->XLA_FFI_State_Get(&args));
-  return run(frame, *static_cast<Instance*>(args.state), XLA_FFI_ExecutionStage_PREPARE,
-             XLA_FFI_ExecutionStage_EXECUTE);
+  Instance& instance =
+      fresh->target.stages[kInstantiate] ? xla::get_state<Instance>(frame, instance_type) : *fresh;
+  return run(frame, instance, XLA_FFI_ExecutionStage_PREPARE, XLA_FFI_ExecutionStage_EXECUTE);
 }
 
 __attribute__((noinline)) XLA_FFI_Error* dispatch(XLA_FFI_CallFrame* frame, int slot) {
@@ -240,17 +229,6 @@ __attribute__((noinline)) XLA_FFI_Error* dispatch(XLA_FFI_CallFrame* frame, int 
   XLA_FFI_Error* error = nullptr;
   XLA_FFI_Error* thrown = xla::guarded(frame->api, [&] { error = handle(slot, *frame); });
   return thrown ? thrown : error;
-}
-
-/// A frame does not name its target, so each target needs a function of its own.
-template <int kSlot>
-XLA_FFI_Error* proxy(XLA_FFI_CallFrame* frame) {
-  return dispatch(frame, kSlot);
-}
-
-template <int... kSlots>
-constexpr std::array<XLA_FFI_Handler*, kMaxTargets> proxies(std::integer_sequence<int, kSlots...>) {
-  return {proxy<kSlots>...};
 }
 
 }  // namespace
@@ -265,14 +243,13 @@ FERRULE_EXPORT XLA_FFI_Handler* ferrule_cudasim_proxy(const char* name,
                                                       XLA_FFI_Handler* const* stages,
                                                       std::uint32_t flags,
                                                       const XLA_FFI_TypeInfo* state_info) {
-  static constexpr auto kProxies = proxies(std::make_integer_sequence<int, kMaxTargets>());
   const Lock lock(device().mutex);
   std::size_t slot = 0;
   while (slot < targets().size() && targets()[slot].name != name) ++slot;
   if (slot == kMaxTargets) return nullptr;
   if (slot == targets().size()) targets().emplace_back();
   targets()[slot] = {name, {stages[0], stages[1], stages[2], stages[3]}, flags, state_info};
-  return kProxies[slot];
+  return xla::kSlotHandlers<dispatch, kMaxTargets>[slot];
 }
 
 FERRULE_EXPORT XLA_FFI_TypeId* ferrule_cudasim_state_type_id() { return &instance_type; }

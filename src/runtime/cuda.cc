@@ -100,8 +100,9 @@ void require_results_apart(const Call& call) {
 
 }  // namespace
 
-CudaRunner::CudaRunner(const Layout& layout, const Plan& plan, const XLA_FFI_CallFrame&)
+CudaRunner::CudaRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame&)
     : extents_(plan.extents), end_(plan.invocations) {
+  const Layout& layout = program.layout;
   for (const ArrayPlan& array : plan.arrays) sizes_.push_back(array.size);
   if (layout.parallel) return;
   // Dims that start with `...` take as many members at once as on the CPU.

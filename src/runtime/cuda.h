@@ -15,9 +15,7 @@ namespace ferrule::runtime {
 
 class CudaRunner {
  public:
-  CudaRunner(const Layout& layout, const Plan& plan, const XLA_FFI_CallFrame&);
-  CudaRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame& frame)
-      : CudaRunner(program.layout, plan, frame) {}
+  CudaRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame&);
 
   /// For XLA's initialize stage, which precedes each run of a program and lies outside any graph.
   /// It lets a library load its code there, and throws if earlier work on the device has failed.

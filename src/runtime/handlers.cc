@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <memory>
-#include <type_traits>
 
 #include "runtime/call.h"
 #include "runtime/cpu.h"
@@ -60,24 +59,11 @@ class Site {
   std::atomic<Prepared*> prepared_ = nullptr;
 };
 
-struct Cpu {
-  using Runner = CpuRunner;
-  static constexpr std::string_view kName = "cpu";
-};
+constexpr std::string_view kCpu = "cpu", kCuda = "cuda", kSimulator = "cudasim";
 
-struct Cuda {
-  using Runner = CudaRunner;
-  static constexpr std::string_view kName = "cuda";
-};
-
-struct Simulator {
-  using Runner = CudaRunner;
-  static constexpr std::string_view kName = "cudasim";
-};
-
-template <class Platform>
+template <class Runner, const std::string_view& Platform>
 struct Handlers {
-  using State = Site<typename Platform::Runner>;
+  using State = Site<Runner>;
 
   static inline XLA_FFI_TypeId state_id = XLA_FFI_UNKNOWN_TYPE_ID;
   static inline XLA_FFI_TypeInfo state_info{XLA_FFI_TypeInfo_STRUCT_SIZE, nullptr,
@@ -86,27 +72,21 @@ struct Handlers {
   static XLA_FFI_Error* instantiate(XLA_FFI_CallFrame* frame) {
     if (xla::answer_metadata(frame, 0, state_id)) return nullptr;
     return xla::guarded(frame->api, [&] {
-      auto state = std::make_unique<State>(Platform::kName, frame->attrs);
-      XLA_FFI_State_Set_Args args{XLA_FFI_State_Set_Args_STRUCT_SIZE, nullptr,   frame->ctx,
-                                  XLA_FFI_ExecutionStage_INSTANTIATE, &state_id, state.get()};
-      xla::check(frame->api, frame->api->XLA_FFI_State_Set(&args));
-      static_cast<void>(state.release());
+      xla::set_state(*frame, state_id, std::make_unique<State>(Platform, frame->attrs));
     });
   }
 
   template <auto Stage, XLA_FFI_Handler_Traits Traits>
   static XLA_FFI_Error* run(XLA_FFI_CallFrame* frame) {
     if (xla::answer_metadata(frame, Traits)) return nullptr;
-    XLA_FFI_State_Get_Args args{XLA_FFI_State_Get_Args_STRUCT_SIZE, nullptr,   frame->ctx,
-                                XLA_FFI_ExecutionStage_INSTANTIATE, &state_id, nullptr};
-    if (XLA_FFI_Error* error = frame->api->XLA_FFI_State_Get(&args)) return error;
-    return xla::guarded(frame->api, [&] { (static_cast<State*>(args.state)->*Stage)(*frame); });
+    return xla::guarded(frame->api,
+                        [&] { (xla::get_state<State>(*frame, state_id).*Stage)(*frame); });
   }
 
   template <XLA_FFI_Handler_Traits Traits = 0>
   static Target target() {
     Target made{instantiate, nullptr, run<&State::execute, Traits>, &state_id, &state_info};
-    if constexpr (!std::is_same_v<Platform, Cpu>) made.initialize = run<&State::initialize, Traits>;
+    if constexpr (Platform != kCpu) made.initialize = run<&State::initialize, Traits>;
     return made;
   }
 };
@@ -115,13 +95,13 @@ struct Handlers {
 
 Target target_for(std::string_view platform, bool recordable) {
   constexpr auto kRecordable = XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;
-  if (platform == Cuda::kName) {
-    return recordable ? Handlers<Cuda>::target<kRecordable>() : Handlers<Cuda>::target();
+  using Cuda = Handlers<CudaRunner, kCuda>;
+  using Simulator = Handlers<CudaRunner, kSimulator>;
+  if (platform == kCuda) return recordable ? Cuda::target<kRecordable>() : Cuda::target();
+  if (platform == kSimulator) {
+    return recordable ? Simulator::target<kRecordable>() : Simulator::target();
   }
-  if (platform == Simulator::kName) {
-    return recordable ? Handlers<Simulator>::target<kRecordable>() : Handlers<Simulator>::target();
-  }
-  return Handlers<Cpu>::target();
+  return Handlers<CpuRunner, kCpu>::target();
 }
 
 }  // namespace ferrule::runtime

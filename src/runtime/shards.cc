@@ -1,7 +1,6 @@
 #include "runtime/shards.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstring>
@@ -15,6 +14,7 @@
 
 #include "xla/dtypes.h"
 #include "xla/frame.h"
+#include "xla/slots.h"
 
 namespace ferrule::runtime {
 namespace {
@@ -142,8 +142,7 @@ void spoil_results(const XLA_FFI_CallFrame& frame) {
   for (const XLA_FFI_Buffer* result : xla::results(frame)) {
     const xla::Dtype* const dtype = xla::find_dtype(result->dtype);
     if (!dtype) continue;
-    int64_t bytes = dtype->bytes;
-    for (const int64_t length : xla::shape(*result)) bytes *= length;
+    const int64_t bytes = xla::bytes_of(*result);
     const bool is_float =
         dtype->name.find("float") != std::string_view::npos || dtype->name.starts_with("complex");
     if (bytes > 0) std::memset(result->data, is_float ? 0xff : 0, bytes);
@@ -183,13 +182,6 @@ std::atomic<XLA_FFI_Handler*> wrapped[kMaxHandlers];
   });
 }
 
-/// A frame does not name its target, so each needs a function of its own.
-template <int... Slots>
-constexpr std::array<XLA_FFI_Handler*, kMaxHandlers> wrappers(
-    std::integer_sequence<int, Slots...>) {
-  return {+[](XLA_FFI_CallFrame* frame) { return run_deferring(frame, Slots); }...};
-}
-
 XLA_FFI_Future* make_future(const XLA_FFI_Api* api) {
   XLA_FFI_Future_Create_Args args{XLA_FFI_Future_Create_Args_STRUCT_SIZE, nullptr, nullptr};
   xla::check(api, api->XLA_FFI_Future_Create(&args));
@@ -199,11 +191,10 @@ XLA_FFI_Future* make_future(const XLA_FFI_Api* api) {
 }  // namespace
 
 XLA_FFI_Handler* deferring(XLA_FFI_Handler* execute) {
-  static constexpr auto kWrappers = wrappers(std::make_integer_sequence<int, kMaxHandlers>());
   for (int slot = 0; slot < kMaxHandlers; ++slot) {
     XLA_FFI_Handler* held = nullptr;
     if (wrapped[slot].compare_exchange_strong(held, execute) || held == execute) {
-      return kWrappers[slot];
+      return xla::kSlotHandlers<run_deferring, kMaxHandlers>[slot];
     }
   }
   return nullptr;

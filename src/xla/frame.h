@@ -8,12 +8,14 @@
 
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <new>
 #include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 
+#include "xla/dtypes.h"
 #include "xla/ffi/api/c_api.h"
 
 namespace ferrule::xla {
@@ -107,6 +109,14 @@ inline std::span<const std::int64_t> shape(const XLA_FFI_Buffer& buffer) {
   return {buffer.dims, static_cast<std::size_t>(buffer.rank)};
 }
 
+/// Zero for a token, and for a type that is narrower than a byte.
+inline std::int64_t bytes_of(const XLA_FFI_Buffer& buffer) {
+  const Dtype* const dtype = find_dtype(buffer.dtype);
+  std::int64_t bytes = dtype ? dtype->bytes : 0;
+  for (const std::int64_t length : shape(buffer)) bytes *= length;
+  return bytes;
+}
+
 inline std::string_view text(const XLA_FFI_ByteSpan& span) { return {span.ptr, span.len}; }
 
 /// The attribute of this name and type, or null.
@@ -147,6 +157,23 @@ inline std::int64_t run_id(const XLA_FFI_CallFrame& frame) {
   XLA_FFI_RunId_Get_Args args{XLA_FFI_RunId_Get_Args_STRUCT_SIZE, nullptr, frame.ctx, 0};
   check(frame.api, frame.api->XLA_FFI_RunId_Get(&args));
   return args.run_id;
+}
+
+/// Gives the state of the instantiate stage to XLA.
+template <class State>
+void set_state(const XLA_FFI_CallFrame& frame, XLA_FFI_TypeId& type, std::unique_ptr<State> state) {
+  XLA_FFI_State_Set_Args args{XLA_FFI_State_Set_Args_STRUCT_SIZE, nullptr, frame.ctx,
+                              XLA_FFI_ExecutionStage_INSTANTIATE, &type,   state.get()};
+  check(frame.api, frame.api->XLA_FFI_State_Set(&args));
+  static_cast<void>(state.release());
+}
+
+template <class State>
+State& get_state(const XLA_FFI_CallFrame& frame, XLA_FFI_TypeId& type) {
+  XLA_FFI_State_Get_Args args{XLA_FFI_State_Get_Args_STRUCT_SIZE, nullptr, frame.ctx,
+                              XLA_FFI_ExecutionStage_INSTANTIATE, &type,   nullptr};
+  check(frame.api, frame.api->XLA_FFI_State_Get(&args));
+  return *static_cast<State*>(args.state);
 }
 
 }  // namespace ferrule::xla

@@ -1,0 +1,31 @@
+// A fixed stock of distinct XLA handlers. A call frame does not hold the name of its target, and
+// `jax.ffi.ffi_call` adds no attribute of ours, so a target is known only by its handler's address.
+
+#ifndef FERRULE_SRC_XLA_SLOTS_H_
+#define FERRULE_SRC_XLA_SLOTS_H_
+
+#include <array>
+#include <utility>
+
+#include "xla/ffi/api/c_api.h"
+
+namespace ferrule::xla {
+
+template <auto Handle, int Slot>
+XLA_FFI_Error* handler_of_slot(XLA_FFI_CallFrame* frame) {
+  return Handle(frame, Slot);
+}
+
+template <auto Handle, int... Slots>
+constexpr auto handlers_of_slots(std::integer_sequence<int, Slots...>) {
+  return std::array<XLA_FFI_Handler*, sizeof...(Slots)>{handler_of_slot<Handle, Slots>...};
+}
+
+/// Element `slot` calls `Handle(frame, slot)`, which should be `noinline`.
+template <auto Handle, int Count>
+inline constexpr auto kSlotHandlers =
+    handlers_of_slots<Handle>(std::make_integer_sequence<int, Count>());
+
+}  // namespace ferrule::xla
+
+#endif  // FERRULE_SRC_XLA_SLOTS_H_
