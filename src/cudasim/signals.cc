@@ -6,13 +6,14 @@
 
 #include "cudasim/fiber.h"
 #include "cudasim/grid.h"
+#include "xla/signals.h"
 
 namespace ferrule::cudasim {
 namespace {
 
 // Not a `thread_local`, whose first use may allocate.
 std::atomic<pthread_t> kernel_thread{};
-struct sigaction earlier_actions[NSIG];
+xla::SignalChain chain;
 alignas(64) char signal_stack[256 << 10];
 
 /// What the kernel did, or null if the signal is not of its making.
@@ -25,39 +26,16 @@ const char* diagnose(const siginfo_t& info) {
                                    : nullptr;
 }
 
-void pass_on(int signal, siginfo_t* info, void* context) {
-  const struct sigaction& earlier = earlier_actions[signal];
-  if (earlier.sa_handler == SIG_DFL || earlier.sa_handler == SIG_IGN) {
-    std::signal(signal, SIG_DFL);
-    if (info->si_code <= 0) std::raise(signal);  // A true fault comes again by itself.
-  } else if (earlier.sa_flags & SA_SIGINFO) {
-    earlier.sa_sigaction(signal, info, context);
-  } else {
-    earlier.sa_handler(signal);
-  }
-}
-
 void on_signal(int signal, siginfo_t* info, void* context) {
   const char* const what = diagnose(*info);
-  if (!what) return pass_on(signal, info, context);
+  if (!what) return chain.pass_on(signal, info, context);
   fault(cudaErrorLaunchFailure, {"crash", describe_running() + what, {{}, running.site}});
-}
-
-bool install() {
-  struct sigaction action {};
-  action.sa_sigaction = on_signal;
-  // No signal is blocked meanwhile, so leaving the handler by a switch has no mask to restore.
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
-  for (const int signal : {SIGFPE, SIGILL, SIGSEGV}) {
-    sigaction(signal, &action, &earlier_actions[signal]);
-  }
-  return true;
 }
 
 }  // namespace
 
 CaughtSignals::CaughtSignals() {
-  [[maybe_unused]] static const bool installed = install();
+  [[maybe_unused]] static const bool installed = (chain.install(on_signal), true);
   stack_t own{};
   own.ss_sp = signal_stack;
   own.ss_size = sizeof signal_stack;

@@ -11,6 +11,7 @@
 #include <exception>
 
 #include "runtime/addresses.h"
+#include "xla/signals.h"
 
 namespace ferrule::runtime {
 namespace {
@@ -88,8 +89,7 @@ std::terminate_handler earlier_terminate = nullptr;
 
 #if defined(__linux__) && defined(__x86_64__)
 
-constexpr int kSignals[] = {SIGSEGV, SIGFPE, SIGILL};
-struct sigaction earlier_actions[NSIG];
+xla::SignalChain chain;
 
 /// Whether the instruction at `code` may hold a lock that the next allocation would wait for.
 bool is_in_c_library(const void* code) {
@@ -119,19 +119,6 @@ const char* diagnose(const Thread& thread, const siginfo_t& info, const mcontext
                  : nullptr;
 }
 
-void pass_on(int signal, siginfo_t* info, void* context) {
-  const struct sigaction& earlier = earlier_actions[signal];
-  const bool is_function = earlier.sa_handler != SIG_DFL && earlier.sa_handler != SIG_IGN;
-  if (!is_function || (earlier.sa_flags & SA_RESETHAND)) std::signal(signal, SIG_DFL);
-  if (!is_function) {
-    if (info->si_code <= 0) std::raise(signal);  // A true fault comes again by itself.
-  } else if (earlier.sa_flags & SA_SIGINFO) {
-    earlier.sa_sigaction(signal, info, context);
-  } else {
-    earlier.sa_handler(signal);
-  }
-}
-
 void on_signal(int signal, siginfo_t* info, void* context) {
   const mcontext_t& machine = static_cast<const ucontext_t*>(context)->uc_mcontext;
   const Thread* const thread = Thread::in_an_op();
@@ -140,16 +127,10 @@ void on_signal(int signal, siginfo_t* info, void* context) {
     __builtin_ia32_ldmxcsr(machine.fpregs->mxcsr);
     thread->rescue.leave(why);
   }
-  pass_on(signal, info, context);
+  chain.pass_on(signal, info, context);
 }
 
-void handle_signals() {
-  struct sigaction action {};
-  action.sa_sigaction = on_signal;
-  // No signal is blocked meanwhile, so a jump out of the handler has no mask to restore.
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
-  for (const int signal : kSignals) sigaction(signal, &action, &earlier_actions[signal]);
-}
+void handle_signals() { chain.install(on_signal); }
 
 #else
 
