@@ -26,8 +26,8 @@ def write(folder, files):
 
 
 def value_in(source, expression, **arguments):
-    epilogue = exporting(expression)
-    return answer_of(source.compile(prologue="", epilogue=epilogue, label="test", **arguments))
+    job = source.job(epilogue=exporting(expression), label="test", **arguments)
+    return answer_of(jobs.build_library(job).path)
 
 
 @pytest.fixture(scope="module")
@@ -190,10 +190,11 @@ def test_warnings_name_the_users_line_and_come_from_the_cache_too():
 def test_a_warm_start_runs_no_process(tmp_path):
     text = "const int k = 4; FERRULE_EFFECT void f(int n = k * 2) {}"
     main = write(tmp_path, {"ops.cc": text})
-    read_file(main, NONE).compile(prologue="", epilogue="", label="f")
+    jobs.build_library(read_file(main, NONE).job(label="f"))
     run_python(
         """
         import sys
+        from ferrule._build import jobs
         from ferrule._build.options import BuildOptions
         from ferrule._source import read_file
 
@@ -203,7 +204,7 @@ def test_a_warm_start_runs_no_process(tmp_path):
         sys.addaudithook(forbid)
         source = read_file(sys.argv[1], BuildOptions.create())
         assert source.signatures[0].params[0].default == 8
-        assert source.compile(prologue="", epilogue="", label="f").is_file()
+        assert jobs.build_library(source.job(label="f")).path.is_file()
         """,
         main,
     )
@@ -236,7 +237,7 @@ def test_cuda_source_is_read_where_there_is_no_cuda(tmp_path, monkeypatch):
     source = read_file(write(tmp_path, {"ops.cu": CUDA}), BuildOptions.create(libraries=["cufft"]))
     assert_is_the_cuda_op(source)
     with pytest.raises(CompileError, match="needs nvcc"):
-        source.compile(prologue="", epilogue="", label="f", target="cuda")
+        jobs.build_library(source.job(label="f", target="cuda"))
 
 
 @needs_nvcc

@@ -125,8 +125,8 @@ class NativeDefinition(Definition):
         if element == dtypes.STRING:
             return super().evaluate(default, element, arguments)
         epilogue = glue.describe_default(self.signature, default, element, arguments)
-        path = self.source.compile(prologue="", epilogue=epilogue, label=self.signature.name)
-        function = ctypes.CDLL(str(path)).ferrule_default
+        library = jobs.build_library(self.source.job(epilogue=epilogue, label=self.signature.name))
+        function = ctypes.CDLL(str(library.path)).ferrule_default
         if element in dtypes.FLOATS:
             function.restype = ctypes.c_double
         else:

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from ferrule._build import jobs, toolchain
 from ferrule._build.options import BuildOptions, StrPath, check_encodable
@@ -55,21 +54,6 @@ class Source:
         """`prologue`, Ferrule's header, the source and `epilogue`, for a function of `jobs`."""
         job = self.unit.job(target, prologue=prologue, epilogue=epilogue)
         return replace(job, label=label, flags=(*job.flags, *flags))
-
-    def compile(
-        self,
-        *,
-        prologue: str,
-        epilogue: str,
-        label: str,
-        target: str = "cpu",
-        flags: Sequence[str] = (),
-    ) -> Path:
-        """The shared library. `jobs.build_library(self.job(...))` gives its warnings too."""
-        job = self.job(
-            prologue=prologue, epilogue=epilogue, label=label, target=target, flags=flags
-        )
-        return jobs.build_library(job).path
 
 
 def read_file(path: StrPath, options: BuildOptions, *, use_nvcc: bool = True) -> Source:
