@@ -1,7 +1,6 @@
 // Checks the indices of views, in code that the host's compiler or nvcc builds as it is written.
 
-#ifndef FERRULE_BOUNDS_H_
-#define FERRULE_BOUNDS_H_
+#pragma once
 
 #include <cstdint>
 
@@ -186,5 +185,3 @@ class Subscripts {
 };
 
 }  // namespace ferrule::detail
-
-#endif  // FERRULE_BOUNDS_H_

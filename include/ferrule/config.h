@@ -1,7 +1,6 @@
 // The markers that declare ops and helpers, for a host compiler and for nvcc.
 
-#ifndef FERRULE_CONFIG_H_
-#define FERRULE_CONFIG_H_
+#pragma once
 
 // The simulator has one side, and need not rewrite a header that says nothing of CUDA.
 #if defined(__CUDACC__) && !defined(FERRULE_CUDASIM)
@@ -48,5 +47,3 @@ inline constexpr bool kIsSafe = true;
 
 /// Declares a function that is never dropped or merged, and runs in program order.
 #define FERRULE_EFFECT inline
-
-#endif  // FERRULE_CONFIG_H_

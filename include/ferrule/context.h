@@ -1,7 +1,6 @@
 // Context: what a function or an effect gets from the call, beside its parameters.
 
-#ifndef FERRULE_CONTEXT_H_
-#define FERRULE_CONTEXT_H_
+#pragma once
 
 #include <cstdint>
 #include <exception>
@@ -177,5 +176,3 @@ struct ContextAccess {
 
 }  // namespace detail
 }  // namespace ferrule
-
-#endif  // FERRULE_CONTEXT_H_

@@ -1,7 +1,6 @@
 // The maths that kernels call: accurate, vectorisable, and open to mixed argument types.
 
-#ifndef FERRULE_MATH_H_
-#define FERRULE_MATH_H_
+#pragma once
 
 #include "ferrule/math/c_names.h"
 #include "ferrule/math/complex.h"
@@ -10,5 +9,3 @@
 #include "ferrule/math/order.h"
 #include "ferrule/math/rivals.h"
 #include "ferrule/scalar.h"
-
-#endif  // FERRULE_MATH_H_

@@ -1,7 +1,6 @@
 // The parameter types that declare an op: In, Out, InOut, Sum, Scratch and Index.
 
-#ifndef FERRULE_PARAMS_H_
-#define FERRULE_PARAMS_H_
+#pragma once
 
 #include <cstddef>
 
@@ -104,5 +103,3 @@ template <detail::Dims D>
 using Index = detail::Point<D.rank>;
 
 }  // namespace ferrule
-
-#endif  // FERRULE_PARAMS_H_

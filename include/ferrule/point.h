@@ -1,7 +1,6 @@
 // The value of an Index parameter: one point of a grid.
 
-#ifndef FERRULE_POINT_H_
-#define FERRULE_POINT_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -72,5 +71,3 @@ template <std::size_t Axis, int Rank>
 struct std::tuple_element<Axis, ferrule::detail::Point<Rank>> {
   using type = std::int64_t;
 };
-
-#endif  // FERRULE_POINT_H_

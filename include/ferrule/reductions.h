@@ -1,7 +1,6 @@
 // What a Team's sum, max and min compute, on any platform.
 
-#ifndef FERRULE_REDUCTIONS_H_
-#define FERRULE_REDUCTIONS_H_
+#pragma once
 
 #include <cstdint>
 #include <limits>
@@ -72,5 +71,3 @@ class Reductions {
 };
 
 }  // namespace ferrule::detail
-
-#endif  // FERRULE_REDUCTIONS_H_

@@ -1,7 +1,6 @@
 // Failing a call from inside an op.
 
-#ifndef FERRULE_REQUIRE_H_
-#define FERRULE_REQUIRE_H_
+#pragma once
 
 #include "ferrule/config.h"
 #include "ferrule/cpu/failure.h"
@@ -30,5 +29,3 @@ FERRULE_FORCE_INLINE void require(bool condition, const char* message,
 }
 
 }  // namespace ferrule
-
-#endif  // FERRULE_REQUIRE_H_

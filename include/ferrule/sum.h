@@ -1,7 +1,6 @@
 // The value of a Sum parameter: an array that can only be added to.
 
-#ifndef FERRULE_SUM_H_
-#define FERRULE_SUM_H_
+#pragma once
 
 #include <cstdint>
 #include <type_traits>
@@ -113,5 +112,3 @@ class SumView : public Shape<Rank>, public Subscripts<SumView<T, Rank>, Rank, Su
 };
 
 }  // namespace ferrule::detail
-
-#endif  // FERRULE_SUM_H_

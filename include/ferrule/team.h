@@ -1,7 +1,6 @@
 // Team: the threads that share one invocation.
 
-#ifndef FERRULE_TEAM_H_
-#define FERRULE_TEAM_H_
+#pragma once
 
 #if defined(FERRULE_READING)
 #include "ferrule/reading/team.h"
@@ -22,5 +21,3 @@ using Team = detail::cpu::Team;
 #endif
 
 }  // namespace ferrule
-
-#endif  // FERRULE_TEAM_H_

@@ -1,7 +1,6 @@
 // A row-major view of one batch member's array.
 
-#ifndef FERRULE_VIEW_H_
-#define FERRULE_VIEW_H_
+#pragma once
 
 #include <cstdint>
 #include <type_traits>
@@ -132,5 +131,3 @@ class View : public Shape<Rank>, public Subscripts<View<T, Rank>, Rank, T&> {
 };
 
 }  // namespace ferrule::detail
-
-#endif  // FERRULE_VIEW_H_

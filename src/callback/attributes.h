@@ -1,7 +1,6 @@
 // The attributes of a call frame as Python values. They are copies, which a callback may keep.
 
-#ifndef FERRULE_SRC_CALLBACK_ATTRIBUTES_H_
-#define FERRULE_SRC_CALLBACK_ATTRIBUTES_H_
+#pragma once
 
 #include "callback/helpers.h"
 
@@ -51,5 +50,3 @@ inline nb::object decode(const XLA_FFI_Attrs& attrs) {
 }
 
 }  // namespace ferrule::callback
-
-#endif  // FERRULE_SRC_CALLBACK_ATTRIBUTES_H_

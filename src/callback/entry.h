@@ -1,7 +1,6 @@
 // The entry point of an op that is a Python function: what the runtime calls in place of a library.
 
-#ifndef FERRULE_SRC_CALLBACK_ENTRY_H_
-#define FERRULE_SRC_CALLBACK_ENTRY_H_
+#pragma once
 
 #include <algorithm>
 #include <cstddef>
@@ -192,5 +191,3 @@ class Entry {
 };
 
 }  // namespace ferrule::callback
-
-#endif  // FERRULE_SRC_CALLBACK_ENTRY_H_

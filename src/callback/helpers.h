@@ -1,7 +1,6 @@
 // The Python objects that calls rely on. All are used with the GIL held, and live for ever.
 
-#ifndef FERRULE_SRC_CALLBACK_HELPERS_H_
-#define FERRULE_SRC_CALLBACK_HELPERS_H_
+#pragma once
 
 #include <nanobind/nanobind.h>
 
@@ -78,5 +77,3 @@ inline nb::object numpy_view(void* data, nb::handle dtype, int rank, const std::
 }
 
 }  // namespace ferrule::callback
-
-#endif  // FERRULE_SRC_CALLBACK_HELPERS_H_

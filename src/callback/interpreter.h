@@ -1,7 +1,6 @@
 // Entering Python from XLA's threads, and keeping them out once Python shuts down.
 
-#ifndef FERRULE_SRC_CALLBACK_INTERPRETER_H_
-#define FERRULE_SRC_CALLBACK_INTERPRETER_H_
+#pragma once
 
 #include <nanobind/nanobind.h>
 #include <pthread.h>
@@ -63,5 +62,3 @@ class InPython {
 };
 
 }  // namespace ferrule::callback
-
-#endif  // FERRULE_SRC_CALLBACK_INTERPRETER_H_

@@ -1,7 +1,6 @@
 // One run of a Python function on XLA's buffers: lends it views, calls it, takes them back.
 
-#ifndef FERRULE_SRC_CALLBACK_INVOCATION_H_
-#define FERRULE_SRC_CALLBACK_INVOCATION_H_
+#pragma once
 
 #include <algorithm>
 #include <array>
@@ -178,5 +177,3 @@ class Invocation {
 };
 
 }  // namespace ferrule::callback
-
-#endif  // FERRULE_SRC_CALLBACK_INVOCATION_H_

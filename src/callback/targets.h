@@ -1,7 +1,6 @@
 // The handler of `register_callback`: calls `function(inputs, outputs, attrs, ctx)`.
 
-#ifndef FERRULE_SRC_CALLBACK_TARGETS_H_
-#define FERRULE_SRC_CALLBACK_TARGETS_H_
+#pragma once
 
 #include <algorithm>
 #include <cstdint>
@@ -97,5 +96,3 @@ struct Target {
 };
 
 }  // namespace ferrule::callback
-
-#endif  // FERRULE_SRC_CALLBACK_TARGETS_H_

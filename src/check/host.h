@@ -3,8 +3,7 @@
 // A forked process has none of XLA's threads, so the whole C API is provided here: errors, state,
 // futures and a thread pool whose schedule the checker controls.
 
-#ifndef FERRULE_SRC_CHECK_HOST_H_
-#define FERRULE_SRC_CHECK_HOST_H_
+#pragma once
 
 #include <array>
 #include <cstdint>
@@ -104,5 +103,3 @@ void wait_for_tasks();
 std::int64_t tasks_scheduled();
 
 }  // namespace ferrule::check
-
-#endif  // FERRULE_SRC_CHECK_HOST_H_

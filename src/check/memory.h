@@ -4,8 +4,7 @@
 // logged, the page is opened and the handler goes on, so that one run shows all of its faults.
 // Only the checker's child processes use this: it takes over the fatal signals.
 
-#ifndef FERRULE_SRC_CHECK_MEMORY_H_
-#define FERRULE_SRC_CHECK_MEMORY_H_
+#pragma once
 
 #include <atomic>
 #include <cstdint>
@@ -51,5 +50,3 @@ void stall_next_access();
 void stop_stalling();
 
 }  // namespace ferrule::check
-
-#endif  // FERRULE_SRC_CHECK_MEMORY_H_

@@ -1,7 +1,6 @@
 // What the checker needs to know of the process's libraries, heap and threads.
 
-#ifndef FERRULE_SRC_CHECK_PROCESS_H_
-#define FERRULE_SRC_CHECK_PROCESS_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -34,5 +33,3 @@ void dirty_the_heap();
 void die_with_parent();
 
 }  // namespace ferrule::check
-
-#endif  // FERRULE_SRC_CHECK_PROCESS_H_

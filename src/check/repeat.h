@@ -1,7 +1,6 @@
 // Calls a handler over and over, alone or from several threads, until its results change.
 
-#ifndef FERRULE_SRC_CHECK_REPEAT_H_
-#define FERRULE_SRC_CHECK_REPEAT_H_
+#pragma once
 
 #include <cstdint>
 #include <vector>
@@ -31,5 +30,3 @@ struct Job {
 bool repeat(std::vector<Job>& jobs, std::int64_t calls, double seconds);
 
 }  // namespace ferrule::check
-
-#endif  // FERRULE_SRC_CHECK_REPEAT_H_

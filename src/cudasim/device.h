@@ -3,8 +3,7 @@
 // Work runs as soon as it is queued, under the lock. That is one of the orders that CUDA allows;
 // clocks (streams.h) record which others it would allow too.
 
-#ifndef FERRULE_SRC_CUDASIM_DEVICE_H_
-#define FERRULE_SRC_CUDASIM_DEVICE_H_
+#pragma once
 
 #include <atomic>
 #include <cstdint>
@@ -86,5 +85,3 @@ cudaError_t drop(cudaError_t error, const std::string& why);
 int attribute(cudaDeviceAttr which);
 
 }  // namespace ferrule::cudasim
-
-#endif  // FERRULE_SRC_CUDASIM_DEVICE_H_

@@ -1,7 +1,6 @@
 // Stacks for a block's threads, and the switch between them.
 
-#ifndef FERRULE_SRC_CUDASIM_FIBER_H_
-#define FERRULE_SRC_CUDASIM_FIBER_H_
+#pragma once
 
 #include <cstddef>
 
@@ -22,5 +21,3 @@ void* parameter_space();
 bool owns(const void* address);
 
 }  // namespace ferrule::cudasim::fiber
-
-#endif  // FERRULE_SRC_CUDASIM_FIBER_H_

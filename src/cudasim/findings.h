@@ -1,7 +1,6 @@
 // What the simulator has seen while observing, kept for `ferrule.check`.
 
-#ifndef FERRULE_SRC_CUDASIM_FINDINGS_H_
-#define FERRULE_SRC_CUDASIM_FINDINGS_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -39,5 +38,3 @@ void forbid_in_capture(const char* what, const char* effect);
 std::string prefix(Site site);
 
 }  // namespace ferrule::cudasim
-
-#endif  // FERRULE_SRC_CUDASIM_FINDINGS_H_

@@ -1,7 +1,6 @@
 // The regions of memory that the device knows.
 
-#ifndef FERRULE_SRC_CUDASIM_MEMORY_H_
-#define FERRULE_SRC_CUDASIM_MEMORY_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -68,5 +67,3 @@ Region* find_region(const void* address);
 void poison(Region& region);
 
 }  // namespace ferrule::cudasim
-
-#endif  // FERRULE_SRC_CUDASIM_MEMORY_H_

@@ -1,7 +1,6 @@
 // Finds accesses to one location that nothing orders: between threads, blocks or streams.
 
-#ifndef FERRULE_SRC_CUDASIM_RACES_H_
-#define FERRULE_SRC_CUDASIM_RACES_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -77,5 +76,3 @@ void settle();
 
 }  // namespace races
 }  // namespace ferrule::cudasim
-
-#endif  // FERRULE_SRC_CUDASIM_RACES_H_

@@ -1,7 +1,6 @@
 // Turns what would end the process into a fault of the running kernel.
 
-#ifndef FERRULE_SRC_CUDASIM_SIGNALS_H_
-#define FERRULE_SRC_CUDASIM_SIGNALS_H_
+#pragma once
 
 #include <csignal>
 
@@ -21,5 +20,3 @@ class CaughtSignals {
 };
 
 }  // namespace ferrule::cudasim
-
-#endif  // FERRULE_SRC_CUDASIM_SIGNALS_H_

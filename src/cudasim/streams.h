@@ -1,7 +1,6 @@
 // The order of work on streams, as vector clocks.
 
-#ifndef FERRULE_SRC_CUDASIM_STREAMS_H_
-#define FERRULE_SRC_CUDASIM_STREAMS_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -65,5 +64,3 @@ cudaStream_t begin_xla_stream(Epoch& produced);
 Clock end_xla_stream();
 
 }  // namespace ferrule::cudasim
-
-#endif  // FERRULE_SRC_CUDASIM_STREAMS_H_

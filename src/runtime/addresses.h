@@ -1,7 +1,6 @@
 // Tells the addresses that mean something only during one call from those that outlast it.
 
-#ifndef FERRULE_SRC_RUNTIME_ADDRESSES_H_
-#define FERRULE_SRC_RUNTIME_ADDRESSES_H_
+#pragma once
 
 #include <cstdint>
 #include <span>
@@ -33,5 +32,3 @@ bool has_transient_address(const Call& call, const FerruleCall& run,
                            std::span<const std::uint64_t> words);
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_ADDRESSES_H_

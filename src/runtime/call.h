@@ -1,7 +1,6 @@
 // One execution of an op: its plan, its buffers, and the first failure of any of its threads.
 
-#ifndef FERRULE_SRC_RUNTIME_CALL_H_
-#define FERRULE_SRC_RUNTIME_CALL_H_
+#pragma once
 
 #include <atomic>
 #include <stdexcept>
@@ -100,5 +99,3 @@ class Call {
 };
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_CALL_H_

@@ -1,7 +1,6 @@
 // Gives zeros to each `Out` on the CPU, unless the code sees to that itself.
 
-#ifndef FERRULE_SRC_RUNTIME_CLEARING_H_
-#define FERRULE_SRC_RUNTIME_CLEARING_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -36,5 +35,3 @@ class Clearing {
 };
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_CLEARING_H_

@@ -1,7 +1,6 @@
 // Running a call on the CPU.
 
-#ifndef FERRULE_SRC_RUNTIME_CPU_H_
-#define FERRULE_SRC_RUNTIME_CPU_H_
+#pragma once
 
 #include <atomic>
 #include <cstdint>
@@ -48,5 +47,3 @@ class CpuRunner {
 };
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_CPU_H_

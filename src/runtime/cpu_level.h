@@ -1,7 +1,6 @@
 // Which of x86-64's microarchitecture levels this process can run, for choosing a bundle's build.
 
-#ifndef FERRULE_SRC_RUNTIME_CPU_LEVEL_H_
-#define FERRULE_SRC_RUNTIME_CPU_LEVEL_H_
+#pragma once
 
 #include <initializer_list>
 
@@ -37,5 +36,3 @@ inline int x86_level() {
 }
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_CPU_LEVEL_H_

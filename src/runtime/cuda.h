@@ -1,7 +1,6 @@
 // Running a call on CUDA. The runtime links no CUDA library: all device work is the op library's.
 
-#ifndef FERRULE_SRC_RUNTIME_CUDA_H_
-#define FERRULE_SRC_RUNTIME_CUDA_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -36,5 +35,3 @@ void collect_failure(const FerruleCall* call) noexcept;
 std::optional<std::string> take_cuda_failure();
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_CUDA_H_

@@ -1,7 +1,6 @@
 // The XLA handlers through which every op is called.
 
-#ifndef FERRULE_SRC_RUNTIME_HANDLERS_H_
-#define FERRULE_SRC_RUNTIME_HANDLERS_H_
+#pragma once
 
 #include <string_view>
 
@@ -23,5 +22,3 @@ struct Target {
 Target target_for(std::string_view platform, bool recordable);
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_HANDLERS_H_

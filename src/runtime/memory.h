@@ -1,7 +1,6 @@
 // Host memory that lives as long as a call.
 
-#ifndef FERRULE_SRC_RUNTIME_MEMORY_H_
-#define FERRULE_SRC_RUNTIME_MEMORY_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -79,5 +78,3 @@ class Memory {
 };
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_MEMORY_H_

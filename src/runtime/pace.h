@@ -1,7 +1,6 @@
 // Whether a call is worth waking other threads for.
 
-#ifndef FERRULE_SRC_RUNTIME_PACE_H_
-#define FERRULE_SRC_RUNTIME_PACE_H_
+#pragma once
 
 #include <algorithm>
 #include <atomic>
@@ -57,5 +56,3 @@ class Pace {
 };
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_PACE_H_

@@ -1,7 +1,6 @@
 // A Plan is what follows from the shapes of one call: checked once, and kept for the next call.
 
-#ifndef FERRULE_SRC_RUNTIME_PLAN_H_
-#define FERRULE_SRC_RUNTIME_PLAN_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -62,5 +61,3 @@ class Plan {
 };
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_PLAN_H_

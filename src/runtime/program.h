@@ -1,7 +1,6 @@
 // A Program is one build of one op: what its buffers must look like, and the code to run.
 
-#ifndef FERRULE_SRC_RUNTIME_PROGRAM_H_
-#define FERRULE_SRC_RUNTIME_PROGRAM_H_
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -98,5 +97,3 @@ void set_resolver(Resolver resolver);
 std::shared_ptr<const Program> find_program(std::string_view key, std::string_view platform);
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_PROGRAM_H_

@@ -1,7 +1,6 @@
 // Turns a fault that would end the process into the failure of the call that made it.
 
-#ifndef FERRULE_SRC_RUNTIME_RESCUE_H_
-#define FERRULE_SRC_RUNTIME_RESCUE_H_
+#pragma once
 
 #include "ferrule/abi.h"
 
@@ -14,5 +13,3 @@ namespace ferrule::runtime {
 FerruleRescue* rescue_of_this_thread() noexcept;
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_RESCUE_H_

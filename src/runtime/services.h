@@ -1,7 +1,6 @@
 // What a function's `Context` asks of the runtime.
 
-#ifndef FERRULE_SRC_RUNTIME_SERVICES_H_
-#define FERRULE_SRC_RUNTIME_SERVICES_H_
+#pragma once
 
 #include "ferrule/abi.h"
 
@@ -10,5 +9,3 @@ namespace ferrule::runtime {
 extern const FerruleServices kServices;
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_SERVICES_H_

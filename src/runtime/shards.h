@@ -3,8 +3,7 @@
 // A device that stopped at its failure would leave the others waiting at the next collective, until
 // XLA ended the process. python/ferrule/_jax/sharding/failures.py puts these handlers in.
 
-#ifndef FERRULE_SRC_RUNTIME_SHARDS_H_
-#define FERRULE_SRC_RUNTIME_SHARDS_H_
+#pragma once
 
 #include "xla/ffi/api/c_api.h"
 
@@ -22,5 +21,3 @@ XLA_FFI_Error* run_status(XLA_FFI_CallFrame* frame);
 XLA_FFI_Error* end_run(XLA_FFI_CallFrame* frame);
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_SHARDS_H_

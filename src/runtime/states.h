@@ -1,7 +1,6 @@
 // The objects of `ctx.state`: a bounded cache for each library, with one holder for each object.
 
-#ifndef FERRULE_SRC_RUNTIME_STATES_H_
-#define FERRULE_SRC_RUNTIME_STATES_H_
+#pragma once
 
 #include <cstdint>
 #include <memory>
@@ -62,5 +61,3 @@ bool is_constructing_state();
 void destroy_idle_states();
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_STATES_H_

@@ -1,7 +1,6 @@
 // The memory that a call's Sum parameters add into, on the CPU.
 
-#ifndef FERRULE_SRC_RUNTIME_SUMS_H_
-#define FERRULE_SRC_RUNTIME_SUMS_H_
+#pragma once
 
 #include <cstdint>
 #include <vector>
@@ -55,5 +54,3 @@ class Sums {
 };
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_SUMS_H_

@@ -1,7 +1,6 @@
 // Text from an op's code, made fit for Python.
 
-#ifndef FERRULE_SRC_RUNTIME_TEXT_H_
-#define FERRULE_SRC_RUNTIME_TEXT_H_
+#pragma once
 
 #include <cstddef>
 #include <string>
@@ -43,5 +42,3 @@ inline std::string as_utf8(std::string_view text) {
 }
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_TEXT_H_

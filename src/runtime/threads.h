@@ -1,7 +1,6 @@
 // Sharing work with the threads of XLA's CPU pool.
 
-#ifndef FERRULE_SRC_RUNTIME_THREADS_H_
-#define FERRULE_SRC_RUNTIME_THREADS_H_
+#pragma once
 
 #include <algorithm>
 #include <atomic>
@@ -51,5 +50,3 @@ void share_work(const XLA_FFI_CallFrame& frame, std::int64_t helpers, Clock::dur
 }
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_THREADS_H_

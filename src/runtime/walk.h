@@ -1,7 +1,6 @@
 // Cuts a batch of any rank into the one-axis runs that CPU code takes.
 
-#ifndef FERRULE_SRC_RUNTIME_WALK_H_
-#define FERRULE_SRC_RUNTIME_WALK_H_
+#pragma once
 
 #include <cstdint>
 #include <vector>
@@ -62,5 +61,3 @@ class Walker {
 };
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_WALK_H_

@@ -1,7 +1,6 @@
 // XLA's element types: their NumPy names and sizes.
 
-#ifndef FERRULE_SRC_XLA_DTYPES_H_
-#define FERRULE_SRC_XLA_DTYPES_H_
+#pragma once
 
 #include <cstdint>
 #include <string_view>
@@ -59,5 +58,3 @@ constexpr const Dtype* find_dtype(std::string_view name) {
 }
 
 }  // namespace ferrule::xla
-
-#endif  // FERRULE_SRC_XLA_DTYPES_H_

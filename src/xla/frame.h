@@ -3,8 +3,7 @@
 // Only fields whose layout is the same in API versions 0.3 to 0.6 are touched, so one binary
 // serves every supported jaxlib.
 
-#ifndef FERRULE_SRC_XLA_FRAME_H_
-#define FERRULE_SRC_XLA_FRAME_H_
+#pragma once
 
 #include <cstdint>
 #include <exception>
@@ -177,5 +176,3 @@ State& get_state(const XLA_FFI_CallFrame& frame, XLA_FFI_TypeId& type) {
 }
 
 }  // namespace ferrule::xla
-
-#endif  // FERRULE_SRC_XLA_FRAME_H_

@@ -1,7 +1,6 @@
 // Handlers of faults that share their signals with those of Python, XLA and the user.
 
-#ifndef FERRULE_SRC_XLA_SIGNALS_H_
-#define FERRULE_SRC_XLA_SIGNALS_H_
+#pragma once
 
 #include <csignal>
 #include <initializer_list>
@@ -39,5 +38,3 @@ class SignalChain {
 };
 
 }  // namespace ferrule::xla
-
-#endif  // FERRULE_SRC_XLA_SIGNALS_H_

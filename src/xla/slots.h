@@ -1,8 +1,7 @@
 // A fixed stock of distinct XLA handlers. A call frame does not hold the name of its target, and
 // `jax.ffi.ffi_call` adds no attribute of ours, so a target is known only by its handler's address.
 
-#ifndef FERRULE_SRC_XLA_SLOTS_H_
-#define FERRULE_SRC_XLA_SLOTS_H_
+#pragma once
 
 #include <array>
 #include <utility>
@@ -27,5 +26,3 @@ inline constexpr auto kSlotHandlers =
     handlers_of_slots<Handle>(std::make_integer_sequence<int, Count>());
 
 }  // namespace ferrule::xla
-
-#endif  // FERRULE_SRC_XLA_SLOTS_H_

@@ -3,8 +3,7 @@
 // Each is made from the call and the pointer that `address` chose. The loop passes that pointer
 // through a `__restrict` parameter, which is how the compiler learns that arrays do not overlap.
 
-#ifndef FERRULE_CPU_CURSORS_H_
-#define FERRULE_CPU_CURSORS_H_
+#pragma once
 
 #include <cstdint>
 #include <type_traits>
@@ -177,5 +176,3 @@ class Cursor<Op, glue::Array<Role::sum, T, Slot, S>> : public BufferCursor<Compu
 };
 
 }  // namespace ferrule::detail::cpu
-
-#endif  // FERRULE_CPU_CURSORS_H_

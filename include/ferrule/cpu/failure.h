@@ -3,8 +3,7 @@
 // A kernel leaves by a jump. Other host code owns resources, and leaves by an exception wherever
 // one can pass. Where none can, as in a `noexcept` helper or after a signal, it too jumps.
 
-#ifndef FERRULE_CPU_FAILURE_H_
-#define FERRULE_CPU_FAILURE_H_
+#pragma once
 
 #include <csetjmp>
 #include <cstdint>
@@ -205,5 +204,3 @@ void run_until_failure(const FerruleCall& call, const Body& body) noexcept {
 }
 
 }  // namespace ferrule::detail::cpu
-
-#endif  // FERRULE_CPU_FAILURE_H_

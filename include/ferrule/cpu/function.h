@@ -2,8 +2,7 @@
 //
 // It needs FERRULE_HOST_OPS defined.
 
-#ifndef FERRULE_CPU_FUNCTION_H_
-#define FERRULE_CPU_FUNCTION_H_
+#pragma once
 
 #include <cstdint>
 
@@ -105,5 +104,3 @@ struct Function<Op, WholeBatch, glue::List<Params...>> {
 };
 
 }  // namespace ferrule::detail::cpu
-
-#endif  // FERRULE_CPU_FUNCTION_H_

@@ -3,8 +3,7 @@
 // python/ferrule/_native/guards.py has the flags that lead here. The compiler takes it that none of
 // these throws, so they leave by a jump.
 
-#ifndef FERRULE_CPU_GUARDS_H_
-#define FERRULE_CPU_GUARDS_H_
+#pragma once
 
 #include <cstdint>
 
@@ -86,5 +85,3 @@ FERRULE_GUARD("__ubsan_handle_type_mismatch_v1_abort",
 }  // namespace ferrule::detail::cpu
 
 #undef FERRULE_GUARD
-
-#endif  // FERRULE_CPU_GUARDS_H_

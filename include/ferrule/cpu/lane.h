@@ -1,7 +1,6 @@
 // Which part of a function's work this thread is doing. That decides where it adds to a Sum.
 
-#ifndef FERRULE_CPU_LANE_H_
-#define FERRULE_CPU_LANE_H_
+#pragma once
 
 #include "ferrule/abi.h"
 
@@ -29,5 +28,3 @@ class LaneScope {
 };
 
 }  // namespace ferrule::detail::cpu
-
-#endif  // FERRULE_CPU_LANE_H_

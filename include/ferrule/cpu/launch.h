@@ -3,8 +3,7 @@
 // It is compiled with the kernel, and the kernel inlined into it, so that it vectorises across
 // invocations: along the batch, or along the last axis of the Index if there is one.
 
-#ifndef FERRULE_CPU_LAUNCH_H_
-#define FERRULE_CPU_LAUNCH_H_
+#pragma once
 
 #include <cstdint>
 
@@ -132,5 +131,3 @@ struct Launch<Op, glue::List<Params...>> {
 };
 
 }  // namespace ferrule::detail::cpu
-
-#endif  // FERRULE_CPU_LAUNCH_H_

@@ -4,8 +4,7 @@
 // The C library's functions are declared by hand, as its headers would take names that an op may
 // have, such as `time`.
 
-#ifndef FERRULE_CPU_OWN_THREADS_H_
-#define FERRULE_CPU_OWN_THREADS_H_
+#pragma once
 
 #include <typeinfo>
 
@@ -155,5 +154,3 @@ inline void start_own_thread(void* thread, ThreadState** state, void (*depend)()
 #endif
 
 }  // namespace ferrule::detail::cpu
-
-#endif  // FERRULE_CPU_OWN_THREADS_H_

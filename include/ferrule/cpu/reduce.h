@@ -1,7 +1,6 @@
 // Reductions that vectorise without -ffast-math: the order of the terms is spelled out.
 
-#ifndef FERRULE_CPU_REDUCE_H_
-#define FERRULE_CPU_REDUCE_H_
+#pragma once
 
 #include <cstdint>
 
@@ -63,5 +62,3 @@ FERRULE_FORCE_INLINE auto reduce(std::int64_t count, F& f) {
 }
 
 }  // namespace ferrule::detail::cpu
-
-#endif  // FERRULE_CPU_REDUCE_H_

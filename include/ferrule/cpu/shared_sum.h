@@ -4,8 +4,7 @@
 // private copy, and the copies are added in order, so the bits repeat. Threads that the user's code
 // started share one more copy, with atomics.
 
-#ifndef FERRULE_CPU_SHARED_SUM_H_
-#define FERRULE_CPU_SHARED_SUM_H_
+#pragma once
 
 #include <cstdint>
 
@@ -102,5 +101,3 @@ struct SharedSumPointer {
 };
 
 }  // namespace ferrule::detail::cpu
-
-#endif  // FERRULE_CPU_SHARED_SUM_H_

@@ -3,8 +3,7 @@
 // GCC lets an index one past the end pass where only a reference is made, as in that `operator[]`.
 // `_GLIBCXX_ASSERTIONS` would check `std::vector` too, and keep loops over one from vectorising.
 
-#ifndef FERRULE_CPU_STANDARD_ARRAY_H_
-#define FERRULE_CPU_STANDARD_ARRAY_H_
+#pragma once
 
 #include <cstddef>
 
@@ -32,5 +31,3 @@ namespace ferrule::detail::cpu {
 #pragma pop_macro("__glibcxx_requires_subscript")
 
 #endif
-
-#endif  // FERRULE_CPU_STANDARD_ARRAY_H_

@@ -1,7 +1,6 @@
 // On the CPU a Team is the vector lanes of one thread.
 
-#ifndef FERRULE_CPU_TEAM_H_
-#define FERRULE_CPU_TEAM_H_
+#pragma once
 
 #include <cstdint>
 #include <type_traits>
@@ -66,5 +65,3 @@ class Team : public Reductions<Team> {
 };
 
 }  // namespace ferrule::detail::cpu
-
-#endif  // FERRULE_CPU_TEAM_H_

@@ -1,7 +1,6 @@
 // What a library does once for each device, and how its host code reports CUDA's errors.
 
-#ifndef FERRULE_CUDA_DEVICE_H_
-#define FERRULE_CUDA_DEVICE_H_
+#pragma once
 
 #include <cuda_runtime.h>
 
@@ -143,5 +142,3 @@ inline void check_work(const FerruleCall& call) {
 }
 
 }  // namespace ferrule::detail::cuda
-
-#endif  // FERRULE_CUDA_DEVICE_H_

@@ -3,8 +3,7 @@
 // A trap would end the CUDA context. The thread instead leaves a message for verdict.h, and exits.
 // Barriers and shuffles do not wait for threads that have exited, so nothing hangs.
 
-#ifndef FERRULE_CUDA_FAILURE_H_
-#define FERRULE_CUDA_FAILURE_H_
+#pragma once
 
 #include <cstdint>
 
@@ -135,5 +134,3 @@ __device__ __noinline__ inline void report_index(const char* name, int axis, std
 }
 
 }  // namespace ferrule::detail::cuda
-
-#endif  // FERRULE_CUDA_FAILURE_H_

@@ -1,8 +1,7 @@
 // Runs a function or an effect of a CUDA source: host code that queues work, for each batch member
 // in order. It needs FERRULE_HOST_OPS defined.
 
-#ifndef FERRULE_CUDA_FUNCTION_H_
-#define FERRULE_CUDA_FUNCTION_H_
+#pragma once
 
 #include <cstdint>
 
@@ -169,5 +168,3 @@ struct Function<Op, WholeBatch, glue::List<Params...>> {
 };
 
 }  // namespace ferrule::detail::cuda
-
-#endif  // FERRULE_CUDA_FUNCTION_H_

@@ -1,7 +1,6 @@
 // Keeps the host code of a CUDA function away from the elements of its arrays.
 
-#ifndef FERRULE_CUDA_HOST_ACCESS_H_
-#define FERRULE_CUDA_HOST_ACCESS_H_
+#pragma once
 
 #include "ferrule/config.h"
 #include "ferrule/cpu/failure.h"
@@ -26,5 +25,3 @@ __attribute__((error(FERRULE_HOST_ACCESS_MESSAGE))) void refuse_host_access();
 #endif
 
 }  // namespace ferrule::detail::cuda
-
-#endif  // FERRULE_CUDA_HOST_ACCESS_H_

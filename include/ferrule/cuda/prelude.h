@@ -3,8 +3,7 @@
 // They drop a NaN and compare signed with unsigned as unsigned. They are no templates, so no
 // overload of Ferrule's could win against them. `math/rivals.h` gives the names to Ferrule's.
 
-#ifndef FERRULE_CUDA_PRELUDE_H_
-#define FERRULE_CUDA_PRELUDE_H_
+#pragma once
 
 // The host's compiler gets this too, with a text in which all headers are already expanded.
 #if defined(__CUDACC__) && defined(FERRULE_OWN_ORDER)
@@ -30,5 +29,3 @@ extern "C" __device__ inline int ferrule_cuda_max(int a, int b) { return a > b ?
 #endif
 
 #endif
-
-#endif  // FERRULE_CUDA_PRELUDE_H_

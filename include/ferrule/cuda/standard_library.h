@@ -5,8 +5,7 @@
 // `std_complex.h` does the same for complex numbers, and `_native/dropped_calls.py` refuses the
 // rest.
 
-#ifndef FERRULE_CUDA_STANDARD_LIBRARY_H_
-#define FERRULE_CUDA_STANDARD_LIBRARY_H_
+#pragma once
 
 #if defined(__NVCC__) && defined(__CUDA_ARCH__)
 
@@ -62,5 +61,3 @@ FERRULE_BIT_COUNTS(ll, unsigned long long, __popcll, __clzll, __ffsll)
 }  // extern "C"
 
 #endif
-
-#endif  // FERRULE_CUDA_STANDARD_LIBRARY_H_

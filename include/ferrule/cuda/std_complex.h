@@ -3,8 +3,7 @@
 // nvcc turns each operation on the built-in complex types into a call of one of these functions,
 // which only the host has, and drops the call in silence.
 
-#ifndef FERRULE_CUDA_STD_COMPLEX_H_
-#define FERRULE_CUDA_STD_COMPLEX_H_
+#pragma once
 
 #if defined(__NVCC__) && defined(__CUDA_ARCH__) && defined(_GLIBCXX_COMPLEX)
 
@@ -51,5 +50,3 @@ FERRULE_ALL(double, float)
 #undef FERRULE_C99
 
 #endif
-
-#endif  // FERRULE_CUDA_STD_COMPLEX_H_

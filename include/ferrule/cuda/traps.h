@@ -1,7 +1,6 @@
 // Has `assert` and `__trap` fail the call, where they would end the CUDA context or the process.
 
-#ifndef FERRULE_CUDA_TRAPS_H_
-#define FERRULE_CUDA_TRAPS_H_
+#pragma once
 
 // The C library must declare its function before that name is taken, whatever NDEBUG says.
 #pragma push_macro("NDEBUG")
@@ -56,5 +55,3 @@ __device__ __noinline__ inline void report_trap(const char* file, int line) {
 
 #define __assert_fail ferrule_assert_fail
 #define __trap ferrule_trap
-
-#endif  // FERRULE_CUDA_TRAPS_H_

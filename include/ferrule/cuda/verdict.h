@@ -3,8 +3,7 @@
 // The host has moved on by then, and waiting for a result cannot raise. As the device decides, this
 // also holds in a replayed graph.
 
-#ifndef FERRULE_CUDA_VERDICT_H_
-#define FERRULE_CUDA_VERDICT_H_
+#pragma once
 
 #include <cstdint>
 
@@ -73,5 +72,3 @@ __global__ void give_verdict(FerruleMailbox* mailbox, const char* op, Results<Co
 }
 
 }  // namespace ferrule::detail::cuda
-
-#endif  // FERRULE_CUDA_VERDICT_H_

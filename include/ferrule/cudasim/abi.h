@@ -1,7 +1,6 @@
 // What simulated code asks of the simulator's runtime library, beyond CUDA's own API.
 
-#ifndef FERRULE_CUDASIM_ABI_H_
-#define FERRULE_CUDASIM_ABI_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -124,5 +123,3 @@ void note_deleter(void (*deleter)(void*));
 
 }  // namespace ferrule::cudasim
 #pragma GCC visibility pop
-
-#endif  // FERRULE_CUDASIM_ABI_H_

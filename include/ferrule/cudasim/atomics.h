@@ -2,8 +2,7 @@
 //
 // One thread runs at a time, so a plain update is atomic.
 
-#ifndef FERRULE_CUDASIM_ATOMICS_H_
-#define FERRULE_CUDASIM_ATOMICS_H_
+#pragma once
 
 #include <type_traits>
 
@@ -120,5 +119,3 @@ FERRULE_STORE(__stwt)
 inline unsigned __isLocal(const void* address) { return ferrule::cudasim::is_local(address); }
 
 // NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)
-
-#endif  // FERRULE_CUDASIM_ATOMICS_H_

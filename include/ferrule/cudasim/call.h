@@ -2,8 +2,7 @@
 //
 // Calls take turns, so opening one waits for any other thread's. Close on the thread that opened.
 
-#ifndef FERRULE_CUDASIM_CALL_H_
-#define FERRULE_CUDASIM_CALL_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -44,5 +43,3 @@ const char* ferrule_cudasim_close_call() noexcept;
 
 }  // extern "C"
 #pragma GCC visibility pop
-
-#endif  // FERRULE_CUDASIM_CALL_H_

@@ -2,8 +2,7 @@
 //
 // Each operation computes in double and rounds once.
 
-#ifndef FERRULE_CUDASIM_FLOATS16_H_
-#define FERRULE_CUDASIM_FLOATS16_H_
+#pragma once
 
 #include <type_traits>
 
@@ -202,5 +201,3 @@ struct Format16 {
   FERRULE_CUDASIM_ATOMIC_ADD(H2)
 
 // NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)
-
-#endif  // FERRULE_CUDASIM_FLOATS16_H_

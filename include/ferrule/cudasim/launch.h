@@ -4,8 +4,7 @@
 // `run_kernel`. A launch is then a plain call, so C++ itself resolves overloads, and converts and
 // evaluates each argument once.
 
-#ifndef FERRULE_CUDASIM_LAUNCH_H_
-#define FERRULE_CUDASIM_LAUNCH_H_
+#pragma once
 
 #include <cstddef>
 #include <type_traits>
@@ -175,5 +174,3 @@ cudaError_t cudaOccupancyMaxPotentialBlockSize(int* blocks, int* threads, Kernel
   *blocks *= processors;
   return cudaSuccess;
 }
-
-#endif  // FERRULE_CUDASIM_LAUNCH_H_

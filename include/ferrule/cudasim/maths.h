@@ -2,8 +2,7 @@
 //
 // The fast intrinsics (`__expf`, ...) are as exact here as the functions that they approximate.
 
-#ifndef FERRULE_CUDASIM_MATHS_H_
-#define FERRULE_CUDASIM_MATHS_H_
+#pragma once
 
 #include <math.h>
 #include <stdlib.h>
@@ -238,5 +237,3 @@ inline unsigned __dp4a(unsigned a, unsigned b, unsigned c) {
 }
 
 // NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)
-
-#endif  // FERRULE_CUDASIM_MATHS_H_

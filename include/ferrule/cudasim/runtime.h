@@ -2,8 +2,7 @@
 //
 // The functions have C++ linkage, so they never meet those of a real runtime in the same process.
 
-#ifndef FERRULE_CUDASIM_RUNTIME_H_
-#define FERRULE_CUDASIM_RUNTIME_H_
+#pragma once
 
 #include <cstddef>
 #include <type_traits>
@@ -328,5 +327,3 @@ cudaError_t cudaMemcpyFromSymbolAsync(void* to, const T& symbol, std::size_t byt
   return cudaMemcpyFromSymbolAsync(to, ferrule::cudasim::address_of(symbol), bytes, offset, kind,
                                    stream);
 }
-
-#endif  // FERRULE_CUDASIM_RUNTIME_H_

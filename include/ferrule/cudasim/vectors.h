@@ -1,7 +1,6 @@
 // CUDA's vector types, and `dim3`.
 
-#ifndef FERRULE_CUDASIM_VECTORS_H_
-#define FERRULE_CUDASIM_VECTORS_H_
+#pragma once
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define FERRULE_VECTORS(name, T)                                        \
@@ -43,5 +42,3 @@ struct dim3 {
   constexpr dim3(uint3 v) : x(v.x), y(v.y), z(v.z) {}
   constexpr operator uint3() const { return {x, y, z}; }
 };
-
-#endif  // FERRULE_CUDASIM_VECTORS_H_

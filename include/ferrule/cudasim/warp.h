@@ -1,7 +1,6 @@
 // How a kernel's threads meet: barriers, fences, and a warp's shuffles, votes and reductions.
 
-#ifndef FERRULE_CUDASIM_WARP_H_
-#define FERRULE_CUDASIM_WARP_H_
+#pragma once
 
 #include <cstdint>
 
@@ -142,5 +141,3 @@ inline void __nanosleep(unsigned /*nanoseconds*/) { ferrule::cudasim::poll(); }
 [[noreturn]] inline void __trap(FERRULE_SITE) { ferrule::cudasim::trap(site); }
 
 // NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)
-
-#endif  // FERRULE_CUDASIM_WARP_H_

@@ -1,7 +1,6 @@
 // The inverse trigonometric functions.
 
-#ifndef FERRULE_MATH_ANGLES_H_
-#define FERRULE_MATH_ANGLES_H_
+#pragma once
 
 #include "ferrule/math/polynomials.h"
 
@@ -58,5 +57,3 @@ FERRULE_FORCE_INLINE V atan2(V y, V x) {
 }
 
 }  // namespace ferrule::detail::math
-
-#endif  // FERRULE_MATH_ANGLES_H_

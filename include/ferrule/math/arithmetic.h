@@ -1,7 +1,6 @@
 // Rounding, remainders and lengths, where the C library's would not vectorise.
 
-#ifndef FERRULE_MATH_ARITHMETIC_H_
-#define FERRULE_MATH_ARITHMETIC_H_
+#pragma once
 
 #include "ferrule/math/lanes.h"
 
@@ -65,5 +64,3 @@ FERRULE_FORCE_INLINE V fmod(V x, V y) {
 }
 
 }  // namespace ferrule::detail::math
-
-#endif  // FERRULE_MATH_ARITHMETIC_H_

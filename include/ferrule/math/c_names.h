@@ -4,8 +4,7 @@
 // silently keep its loop from vectorising. A `gnu_inline` definition is only ever inlined: it emits
 // no symbol, and the function's address is still the C library's.
 
-#ifndef FERRULE_MATH_C_NAMES_H_
-#define FERRULE_MATH_C_NAMES_H_
+#pragma once
 
 #include "ferrule/math/generic.h"
 
@@ -127,5 +126,3 @@ FERRULE_FORCE_INLINE constexpr bool has_sign(F x) {
 // NOLINTEND(bugprone-reserved-identifier)
 
 #endif
-
-#endif  // FERRULE_MATH_C_NAMES_H_

@@ -3,8 +3,7 @@
 // A formula that chooses its way by a value has the wrong derivative where the choice changes. Each
 // such formula is therefore `like` a smooth one, which is computed only for a derivative.
 
-#ifndef FERRULE_MATH_COMPLEX_H_
-#define FERRULE_MATH_COMPLEX_H_
+#pragma once
 
 #include "ferrule/math/functions.h"
 #include "ferrule/scalar/complex.h"
@@ -239,5 +238,3 @@ FERRULE_FORCE_INLINE Complex<T> atan(Complex<T> z) {
 }
 
 }  // namespace ferrule
-
-#endif  // FERRULE_MATH_COMPLEX_H_

@@ -5,8 +5,7 @@
 // overloads here look for such a function, by argument-dependent lookup, and call it. They lie
 // outside `ferrule`, so that `ferrule::lerp` and the library's own calls never see them.
 
-#ifndef FERRULE_MATH_DEFERENCE_H_
-#define FERRULE_MATH_DEFERENCE_H_
+#pragma once
 
 #include "ferrule/math/order.h"
 
@@ -119,5 +118,3 @@ FERRULE_DEFER(rsqrt, 0)
 namespace ferrule {
 using namespace ferrule_deference::overloads;
 }
-
-#endif  // FERRULE_MATH_DEFERENCE_H_

@@ -1,7 +1,6 @@
 // Exponentials, and what is built on them: the hyperbolic functions and the error function.
 
-#ifndef FERRULE_MATH_EXPONENTIAL_H_
-#define FERRULE_MATH_EXPONENTIAL_H_
+#pragma once
 
 #include "ferrule/math/polynomials.h"
 
@@ -143,5 +142,3 @@ FERRULE_FORCE_INLINE V erfc(V x) {
 }
 
 }  // namespace ferrule::detail::math
-
-#endif  // FERRULE_MATH_EXPONENTIAL_H_

@@ -4,8 +4,7 @@
 // user's own, or one for a scalar class, wins. Where <math.h> has a template for integer or mixed
 // arguments, a second overload of the same shape beats it by being constrained.
 
-#ifndef FERRULE_MATH_FUNCTIONS_H_
-#define FERRULE_MATH_FUNCTIONS_H_
+#pragma once
 
 #include "ferrule/math/generic.h"
 #include "ferrule/scalar/float16.h"
@@ -169,5 +168,3 @@ FERRULE_FORCE_INLINE detail::FloatResult<A> modf(A a, R* whole, None...) {
 // clang-format on
 
 }  // namespace ferrule
-
-#endif  // FERRULE_MATH_FUNCTIONS_H_

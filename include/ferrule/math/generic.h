@@ -3,8 +3,7 @@
 // `detail::math` has each function of names.h, `fma`, and those below. Their arguments all have the
 // same type, but the exponent of `pow` may be a scalar. Tests give masks.
 
-#ifndef FERRULE_MATH_GENERIC_H_
-#define FERRULE_MATH_GENERIC_H_
+#pragma once
 
 #include "ferrule/math/lanes.h"
 
@@ -156,5 +155,3 @@ FERRULE_FORCE_INLINE V pow(V x, Y y) {
 }
 
 }  // namespace ferrule::detail::math
-
-#endif  // FERRULE_MATH_GENERIC_H_

@@ -4,8 +4,7 @@
 // vector of either. A comparison of `V`s gives a mask: a `bool` or a vector of integers. Masks
 // combine with `&`, `|` and `!`.
 
-#ifndef FERRULE_MATH_LANES_H_
-#define FERRULE_MATH_LANES_H_
+#pragma once
 
 #include "ferrule/math/libm.h"
 #include "ferrule/scalar/traits.h"
@@ -254,5 +253,3 @@ FERRULE_FORCE_INLINE V polynomial(V x, F c0, F c1, Rest... rest) {
 }
 
 }  // namespace ferrule::detail::math
-
-#endif  // FERRULE_MATH_LANES_H_

@@ -1,7 +1,6 @@
 // The platform's own maths, overloaded on the float type: CUDA's under nvcc, else the C library's.
 
-#ifndef FERRULE_MATH_LIBM_H_
-#define FERRULE_MATH_LIBM_H_
+#pragma once
 
 #include "ferrule/math/names.h"
 #include "ferrule/scalar/traits.h"
@@ -34,5 +33,3 @@ FERRULE_DEFINE(frexp)
 #undef FERRULE_LIBM_NAME
 
 }  // namespace ferrule::detail::libm
-
-#endif  // FERRULE_MATH_LIBM_H_

@@ -1,7 +1,6 @@
 // Logarithms, and what is built on them: the inverse hyperbolic functions, powers and cube roots.
 
-#ifndef FERRULE_MATH_LOGARITHM_H_
-#define FERRULE_MATH_LOGARITHM_H_
+#pragma once
 
 #include "ferrule/math/exponential.h"
 
@@ -180,5 +179,3 @@ FERRULE_FORCE_INLINE V cbrt(V x) {
 }
 
 }  // namespace ferrule::detail::math
-
-#endif  // FERRULE_MATH_LOGARITHM_H_

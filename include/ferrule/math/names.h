@@ -1,7 +1,6 @@
 // The float functions of <math.h>, listed once for every header that does something for each.
 
-#ifndef FERRULE_MATH_NAMES_H_
-#define FERRULE_MATH_NAMES_H_
+#pragma once
 
 // Ferrule's algorithms need a fused multiply-add in hardware. nvcc has maths of its own.
 // The compiler reads each function as one call.
@@ -35,5 +34,3 @@
   X(pow) FERRULE_OWN_BINARY(X) FERRULE_NATIVE_BINARY(X) FERRULE_LIBM_BINARY(X)
 
 // clang-format on
-
-#endif  // FERRULE_MATH_NAMES_H_

@@ -1,7 +1,6 @@
 // `abs`, `min`, `max` and `clamp`, which keep integers as integers.
 
-#ifndef FERRULE_MATH_ORDER_H_
-#define FERRULE_MATH_ORDER_H_
+#pragma once
 
 #include "ferrule/math/functions.h"
 
@@ -102,5 +101,3 @@ requires detail::Reals<3, A...> FERRULE_FORCE_INLINE constexpr auto clamp(A... a
 }
 
 }  // namespace ferrule
-
-#endif  // FERRULE_MATH_ORDER_H_

@@ -7,8 +7,7 @@
 //   call of libmvec, which has the branch inside.
 // - Elsewhere a `float` takes a reduction that covers its whole range, and a `double` branches.
 
-#ifndef FERRULE_MATH_PERIODIC_H_
-#define FERRULE_MATH_PERIODIC_H_
+#pragma once
 
 #include "ferrule/math/angles.h"
 
@@ -143,5 +142,3 @@ FERRULE_DEFINE(tan, x)
 #undef FERRULE_DEFINE
 
 }  // namespace ferrule::detail::math
-
-#endif  // FERRULE_MATH_PERIODIC_H_

@@ -1,7 +1,6 @@
 // Makes a plain `min` or `max` mean Ferrule's where the standard library or CUDA has one too.
 
-#ifndef FERRULE_MATH_RIVALS_H_
-#define FERRULE_MATH_RIVALS_H_
+#pragma once
 
 #include "ferrule/math/order.h"
 
@@ -51,5 +50,3 @@ requires(!Reals<2, A...>) FERRULE_FORCE_INLINE auto max(A... a)
 
 using namespace ferrule::detail::as_in_cuda;
 #endif
-
-#endif  // FERRULE_MATH_RIVALS_H_

@@ -1,7 +1,6 @@
 // `std::complex` calls the C library, whose code the compiler cannot see. These stand in for it.
 
-#ifndef FERRULE_READING_COMPLEX_NAMES_H_
-#define FERRULE_READING_COMPLEX_NAMES_H_
+#pragma once
 
 #include "ferrule/math/complex.h"
 
@@ -51,5 +50,3 @@ FERRULE_ALL(double, "")
 #undef FERRULE_IN_C
 
 }  // namespace ferrule::detail::reading
-
-#endif  // FERRULE_READING_COMPLEX_NAMES_H_

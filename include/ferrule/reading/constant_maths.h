@@ -1,8 +1,7 @@
 // g++ takes `constexpr double k = std::sqrt(2.0)`, and Clang does not. For a source that needs it,
 // these overloads win over the library's. In a constant they compute in `long double`, and round.
 
-#ifndef FERRULE_READING_CONSTANT_MATHS_H_
-#define FERRULE_READING_CONSTANT_MATHS_H_
+#pragma once
 
 #include <type_traits>
 
@@ -130,6 +129,3 @@ FERRULE_UNARY(cosh) FERRULE_UNARY(tanh) FERRULE_BINARY(pow) FERRULE_BINARY(atan2
 #undef FERRULE_BINARY
 #undef FERRULE_UNARY
 #undef FERRULE_OVERLOAD
-// clang-format on
-
-#endif  // FERRULE_READING_CONSTANT_MATHS_H_

@@ -2,8 +2,7 @@
 //
 // CUDA's headers are read as by a host compiler: see python/ferrule/_native/device_code.py.
 
-#ifndef FERRULE_READING_DEVICE_CODE_H_
-#define FERRULE_READING_DEVICE_CODE_H_
+#pragma once
 
 // As in scalar/formats.h.
 #define CUDA_NO_HALF
@@ -40,5 +39,3 @@ using half2 = __half2;
 #define __constant__
 #define __managed__
 #define __noinline__
-
-#endif  // FERRULE_READING_DEVICE_CODE_H_

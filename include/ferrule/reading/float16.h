@@ -1,8 +1,7 @@
 // How the compiler reads a 16-bit float. It has two bytes, so that pointers, `sizeof` and casts of
 // bits mean what they say, but the compiler keeps a whole `float` for each that is local.
 
-#ifndef FERRULE_READING_FLOAT16_H_
-#define FERRULE_READING_FLOAT16_H_
+#pragma once
 
 #include <cstddef>
 
@@ -30,5 +29,3 @@ constexpr void store(Held& place, F value) {
 }
 
 }  // namespace ferrule::detail::reading
-
-#endif  // FERRULE_READING_FLOAT16_H_

@@ -1,7 +1,6 @@
 // One invocation of an op that glue describes, with markers for all that the call gives.
 
-#ifndef FERRULE_READING_INVOCATION_H_
-#define FERRULE_READING_INVOCATION_H_
+#pragma once
 
 #include "ferrule/glue.h"
 #include "ferrule/reading/markers.h"
@@ -100,5 +99,3 @@ FERRULE_FORCE_INLINE void invoke(glue::List<Params...>, void* const* data) {
 }
 
 }  // namespace ferrule::detail::reading
-
-#endif  // FERRULE_READING_INVOCATION_H_

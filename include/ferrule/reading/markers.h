@@ -1,8 +1,7 @@
 // Calls that stand for Ferrule's own operations, so that their meaning survives LLVM's optimiser.
 // Nothing defines them: src/compiler/read/calls.cc knows their names.
 
-#ifndef FERRULE_READING_MARKERS_H_
-#define FERRULE_READING_MARKERS_H_
+#pragma once
 
 #include <cstdint>
 
@@ -64,5 +63,3 @@ FERRULE_FLOAT_MARKERS(long double, "f80")
 #undef FERRULE_FLOAT_MARKERS
 #undef FERRULE_EFFECT_NAMED
 #undef FERRULE_PURE
-
-#endif  // FERRULE_READING_MARKERS_H_

@@ -1,8 +1,7 @@
 // Stand-ins for functions of libstdc++ that the compiler could not follow, or whose shortcuts at
 // special values lose a derivative. src/compiler/read/prepare.cc leads their calls here.
 
-#ifndef FERRULE_READING_STAND_INS_H_
-#define FERRULE_READING_STAND_INS_H_
+#pragma once
 
 #include "ferrule/math/complex.h"
 
@@ -49,5 +48,3 @@ long double bits_of_range(long double range) { return __builtin_log2(static_cast
 #undef FERRULE_INSTEAD_OF
 
 }  // namespace ferrule::detail::reading
-
-#endif  // FERRULE_READING_STAND_INS_H_

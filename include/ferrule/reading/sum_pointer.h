@@ -1,7 +1,6 @@
 // A Sum, as the compiler reads it.
 
-#ifndef FERRULE_READING_SUM_POINTER_H_
-#define FERRULE_READING_SUM_POINTER_H_
+#pragma once
 
 #include "ferrule/reading/markers.h"
 #include "ferrule/scalar.h"
@@ -31,5 +30,3 @@ struct SumPointer {
 };
 
 }  // namespace ferrule::detail::reading
-
-#endif  // FERRULE_READING_SUM_POINTER_H_

@@ -1,8 +1,7 @@
 // A Team, as the compiler reads it: ordinary loops, with a mark. Whatever LLVM makes of them, they
 // still mean what one thread would do. `cpu/team.h` documents the calls.
 
-#ifndef FERRULE_READING_TEAM_H_
-#define FERRULE_READING_TEAM_H_
+#pragma once
 
 #include "ferrule/reading/markers.h"
 #include "ferrule/reductions.h"
@@ -69,5 +68,3 @@ class Team : public Reductions<Team> {
 };
 
 }  // namespace ferrule::detail::reading
-
-#endif  // FERRULE_READING_TEAM_H_

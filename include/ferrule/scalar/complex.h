@@ -1,7 +1,6 @@
 // `Complex<T>` and its arithmetic. Its maths functions are in math/complex.h.
 
-#ifndef FERRULE_SCALAR_COMPLEX_H_
-#define FERRULE_SCALAR_COMPLEX_H_
+#pragma once
 
 #include "ferrule/scalar/traits.h"
 
@@ -179,5 +178,3 @@ requires detail::OperandFor<Complex<T>, B> FERRULE_FORCE_INLINE constexpr bool o
 }
 
 }  // namespace ferrule
-
-#endif  // FERRULE_SCALAR_COMPLEX_H_

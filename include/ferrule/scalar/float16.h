@@ -8,8 +8,7 @@
 // conversions here are implicit: an integer becomes a `half` but not the reverse, and arithmetic
 // gives an `Unrounded<float>`, which becomes a `half` but not the reverse.
 
-#ifndef FERRULE_SCALAR_FLOAT16_H_
-#define FERRULE_SCALAR_FLOAT16_H_
+#pragma once
 
 #include <limits>
 
@@ -294,5 +293,3 @@ struct std::numeric_limits<ferrule::detail::Float16<Format>> : std::numeric_limi
   FERRULE_INLINE static constexpr T signaling_NaN() { return T::from_bits(kInfinity + kUnit / 4); }
   FERRULE_INLINE static constexpr T denorm_min() { return T::from_bits(1); }
 };
-
-#endif  // FERRULE_SCALAR_FLOAT16_H_

@@ -3,8 +3,7 @@
 // The conversions have no branches, so that loops over them vectorise. They compute on normal
 // floats only, so they are right on threads that flush subnormals.
 
-#ifndef FERRULE_SCALAR_FORMATS_H_
-#define FERRULE_SCALAR_FORMATS_H_
+#pragma once
 
 #include "ferrule/scalar/traits.h"
 
@@ -95,5 +94,3 @@ FERRULE_FORCE_INLINE constexpr float round_to_odd(double value) {
 }
 
 }  // namespace ferrule::detail
-
-#endif  // FERRULE_SCALAR_FORMATS_H_

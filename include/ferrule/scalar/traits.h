@@ -1,7 +1,6 @@
 // Which types are real numbers, and the type in which a mix of them is computed.
 
-#ifndef FERRULE_SCALAR_TRAITS_H_
-#define FERRULE_SCALAR_TRAITS_H_
+#pragma once
 
 #include <cstdint>
 #include <type_traits>
@@ -78,5 +77,3 @@ FERRULE_FORCE_INLINE constexpr To bit_cast(From from) {
 
 }  // namespace detail
 }  // namespace ferrule
-
-#endif  // FERRULE_SCALAR_TRAITS_H_

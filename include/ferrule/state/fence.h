@@ -1,7 +1,6 @@
 // Orders the holders of a state, and its destructor, after the work that the last holder queued.
 
-#ifndef FERRULE_STATE_FENCE_H_
-#define FERRULE_STATE_FENCE_H_
+#pragma once
 
 #include "ferrule/abi.h"
 
@@ -104,5 +103,3 @@ struct Kept {
 };
 
 }  // namespace ferrule::detail
-
-#endif  // FERRULE_STATE_FENCE_H_

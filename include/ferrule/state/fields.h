@@ -1,7 +1,6 @@
 // Visits the fields of a plain struct, a pair or a tuple.
 
-#ifndef FERRULE_STATE_FIELDS_H_
-#define FERRULE_STATE_FIELDS_H_
+#pragma once
 
 #include <type_traits>
 #include <utility>
@@ -81,5 +80,3 @@ void for_each_field(const T& object, Visit visit) {
 }
 
 }  // namespace ferrule::detail
-
-#endif  // FERRULE_STATE_FIELDS_H_

@@ -1,7 +1,6 @@
 // Spells the type and the arguments of a state as words, which are equal if the values are.
 
-#ifndef FERRULE_STATE_KEY_H_
-#define FERRULE_STATE_KEY_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -179,5 +178,3 @@ class StateKey {
 };
 
 }  // namespace ferrule::detail
-
-#endif  // FERRULE_STATE_KEY_H_

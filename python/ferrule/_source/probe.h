@@ -1,8 +1,7 @@
 // Lets a small program report the types and values that only a compiler can work out.
 // Each answer is one line: a word for its kind, a space, and the value.
 
-#ifndef FERRULE_PROBE_H_
-#define FERRULE_PROBE_H_
+#pragma once
 
 #include <ferrule/ferrule.h>
 
@@ -61,5 +60,3 @@ void report_value(std::FILE* out, T value) {
 }
 
 }  // namespace ferrule::detail::probe
-
-#endif  // FERRULE_PROBE_H_

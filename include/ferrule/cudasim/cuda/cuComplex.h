@@ -1,7 +1,6 @@
 // A stand-in for CUDA's header of complex numbers.
 
-#ifndef FERRULE_CUDASIM_CUDA_CUCOMPLEX_H_
-#define FERRULE_CUDASIM_CUDA_CUCOMPLEX_H_
+#pragma once
 
 #include "ferrule/cudasim/cuda/cuda_runtime.h"
 
@@ -34,5 +33,3 @@ inline cuDoubleComplex cuComplexFloatToDouble(cuFloatComplex a) { return {a.x, a
 inline cuFloatComplex cuComplexDoubleToFloat(cuDoubleComplex a) {
   return {static_cast<float>(a.x), static_cast<float>(a.y)};
 }
-
-#endif  // FERRULE_CUDASIM_CUDA_CUCOMPLEX_H_

@@ -1,7 +1,6 @@
 // A stand-in for the driver API's header, with its handles and none of its functions.
 
-#ifndef FERRULE_CUDASIM_CUDA_CUDA_H_
-#define FERRULE_CUDASIM_CUDA_CUDA_H_
+#pragma once
 
 #include "ferrule/cudasim/cuda/cuda_runtime.h"
 
@@ -9,5 +8,3 @@
 
 using CUstream = cudaStream_t;
 using CUevent = cudaEvent_t;
-
-#endif  // FERRULE_CUDASIM_CUDA_CUDA_H_

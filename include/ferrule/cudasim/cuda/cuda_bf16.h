@@ -1,7 +1,6 @@
 // A stand-in for CUDA's bfloat16 header.
 
-#ifndef FERRULE_CUDASIM_CUDA_CUDA_BF16_H_
-#define FERRULE_CUDASIM_CUDA_CUDA_BF16_H_
+#pragma once
 
 #include "ferrule/cudasim/cuda/cuda_fp16.h"
 
@@ -10,5 +9,3 @@ FERRULE_CUDASIM_FLOAT16(__nv_bfloat16, __nv_bfloat162, bfloat16, 7)
 
 using nv_bfloat16 = __nv_bfloat16;
 using nv_bfloat162 = __nv_bfloat162;
-
-#endif  // FERRULE_CUDASIM_CUDA_CUDA_BF16_H_

@@ -1,7 +1,6 @@
 // A stand-in for CUDA's half-precision header.
 
-#ifndef FERRULE_CUDASIM_CUDA_CUDA_FP16_H_
-#define FERRULE_CUDASIM_CUDA_CUDA_FP16_H_
+#pragma once
 
 #include "ferrule/cudasim/floats16.h"
 
@@ -12,5 +11,3 @@ FERRULE_CUDASIM_FLOAT16(__half, __half2, half, 10)
 using half = __half;
 using half2 = __half2;
 #endif
-
-#endif  // FERRULE_CUDASIM_CUDA_CUDA_FP16_H_

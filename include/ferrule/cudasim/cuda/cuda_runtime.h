@@ -1,7 +1,6 @@
 // The simulator's stand-in for CUDA's main header. Like nvcc, a simulated build includes it first.
 
-#ifndef FERRULE_CUDASIM_CUDA_CUDA_RUNTIME_H_
-#define FERRULE_CUDASIM_CUDA_CUDA_RUNTIME_H_
+#pragma once
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 
@@ -49,5 +48,3 @@
 #include "ferrule/cudasim/maths.h"
 #include "ferrule/cudasim/warp.h"
 #endif
-
-#endif  // FERRULE_CUDASIM_CUDA_CUDA_RUNTIME_H_

@@ -1,7 +1,6 @@
 // A stand-in for CUDA's header of constants, with the common ones.
 
-#ifndef FERRULE_CUDASIM_CUDA_MATH_CONSTANTS_H_
-#define FERRULE_CUDASIM_CUDA_MATH_CONSTANTS_H_
+#pragma once
 
 #define CUDART_INF_F __builtin_inff()
 #define CUDART_NAN_F __builtin_nanf("")
@@ -26,5 +25,3 @@
 #define CUDART_SQRT_HALF 0.70710678118654757
 #define CUDART_LN2 0.69314718055994529
 #define CUDART_L2E 1.4426950408889634
-
-#endif  // FERRULE_CUDASIM_CUDA_MATH_CONSTANTS_H_
