@@ -8,8 +8,7 @@
 //     FERRULE_GLUE_CALL(::scale<float>)
 //   };
 
-#ifndef FERRULE_GLUE_H_
-#define FERRULE_GLUE_H_
+#pragma once
 
 #include <cstdint>
 #include <string_view>
@@ -175,5 +174,3 @@ inline constexpr bool kMatchesDeclaration<Op, List<Params...>> =
   extern "C" __attribute__((visibility("default")))                                                \
   const FerruleEntry name = {FERRULE_ABI_VERSION, __VA_ARGS__, nullptr, nullptr,                   \
                              ::ferrule::detail::kIsSafe ? Op::kSelfCleared.data() : "*"};
-
-#endif  // FERRULE_GLUE_H_

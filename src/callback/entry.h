@@ -1,7 +1,6 @@
 // The entry point of an op that is a Python function: what the runtime calls in place of a library.
 
-#ifndef FERRULE_SRC_CALLBACK_ENTRY_H_
-#define FERRULE_SRC_CALLBACK_ENTRY_H_
+#pragma once
 
 #include <algorithm>
 #include <cstddef>
@@ -19,7 +18,7 @@ namespace ferrule::callback {
 
 using Shape = std::vector<std::int64_t>;
 
-/// An array parameter, as `_callback.pyi` describes it.
+/// An array parameter, from (name, role, dtype, its shape's extents, whether a batch axis leads).
 struct Parameter {
   explicit Parameter(nb::handle from)
       : keyword(from[0]),
@@ -192,5 +191,3 @@ class Entry {
 };
 
 }  // namespace ferrule::callback
-
-#endif  // FERRULE_SRC_CALLBACK_ENTRY_H_

@@ -1,15 +1,18 @@
 // The `_callback` module: XLA handlers that run Python functions.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
-#include "callback/dlpack.h"
 #include "callback/entry.h"
 #include "callback/targets.h"
+#include "xla/slots.h"
 
 namespace ferrule::callback {
 namespace {
 
+constexpr int kSlots = 2048;
 // A slot is filled before XLA learns of its handler, so handlers read it without a lock.
 Target* targets[kSlots];
 int used_slots = 0;
@@ -24,6 +27,12 @@ int add_target(const std::string& name, bool cuda, bool graph_compatible, nb::ob
   return used_slots++;
 }
 
+/// A capsule of a `FerruleEntry`, for the runtime to adopt once.
+///
+/// `prepare` takes a call's packed static values and gives the function to run. That gets a view by
+/// keyword for each of `parameters`; with `by_address`, it gets a list of (address, shape), the
+/// number of their first batch member, and the context. With `runs_empty` it also runs, once, for a
+/// batch with no members.
 nb::capsule make_entry(bool cuda, nb::object prepare, nb::handle parameters,
                        nb::object context_keyword, bool by_address, bool runs_empty) {
   auto entry = std::make_unique<Entry>(cuda, std::move(prepare), parameters,
@@ -32,9 +41,18 @@ nb::capsule make_entry(bool cuda, nb::object prepare, nb::handle parameters,
           [](void* held) noexcept { delete static_cast<FerruleEntry*>(held); }};
 }
 
-}  // namespace
+/// An object whose `__dlpack__` describes `array`, a `CudaArray`, and holds on to it.
+template <class... Access>
+nb::ndarray<nb::array_api, Access...> cuda_tensor(nb::handle array, std::uint8_t type_code,
+                                                  int device) {
+  auto* const data = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(array.attr("data")));
+  const auto shape = nb::cast<std::vector<std::size_t>>(array.attr("shape"));
+  const std::uint8_t bits = 8 * nb::cast<int>(array.attr("dtype").attr("itemsize"));
+  const nb::dlpack::dtype dtype{type_code, bits, 1};
+  return {data, shape.size(), shape.data(), array, nullptr, dtype, nb::device::cuda::value, device};
+}
 
-XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, int slot) noexcept {
+[[gnu::noinline]] XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, int slot) noexcept {
   const Target& target = *targets[slot];
   bool recordable = target.cuda && target.graph_compatible;
   if (xla::answer_metadata(frame,
@@ -44,6 +62,7 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, int slot) noexcept {
   return xla::guarded(frame->api, [&] { target.execute(*frame); });
 }
 
+}  // namespace
 }  // namespace ferrule::callback
 
 NB_MODULE(_callback, module) {
@@ -65,12 +84,11 @@ NB_MODULE(_callback, module) {
   module.def("add_target", add_target);
   module.def("replace_function",
              [](int slot, nb::object function) { std::swap(targets[slot]->function, function); });
-  module.def("handler",
-             [](int slot) { return nb::capsule(reinterpret_cast<void*>(slot_handler(slot))); });
+  module.def("handler", [](int slot) {
+    return nb::capsule(reinterpret_cast<void*>(ferrule::xla::kSlotHandlers<handle, kSlots>[slot]));
+  });
   module.def("make_entry", make_entry, nb::kw_only(), "cuda"_a, "prepare"_a, "parameters"_a,
              "context_keyword"_a.none(), "by_address"_a, "runs_empty"_a);
-  module.def("dlpack_capsule", [](nb::handle array, std::uint8_t type_code, bool versioned) {
-    return versioned ? dlpack::capsule<dlpack::Versioned>(array, type_code)
-                     : dlpack::capsule<dlpack::Legacy>(array, type_code);
-  });
+  module.def("cuda_tensor", cuda_tensor<>);
+  module.def("read_only_cuda_tensor", cuda_tensor<nb::ro>);
 }

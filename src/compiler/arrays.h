@@ -1,7 +1,6 @@
 // Ties the kernel's arrays to those of the call.
 
-#ifndef FERRULE_SRC_COMPILER_ARRAYS_H_
-#define FERRULE_SRC_COMPILER_ARRAYS_H_
+#pragma once
 
 #include "compiler/pipeline.h"
 
@@ -41,5 +40,3 @@ void attach_cotangents(Module& module, const Request& request);
 void clear_owned_gradients(Module& module);
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_ARRAYS_H_

@@ -1,7 +1,6 @@
 // Says what a plan does, in terms of the user's code.
 
-#ifndef FERRULE_SRC_COMPILER_EXPLAIN_H_
-#define FERRULE_SRC_COMPILER_EXPLAIN_H_
+#pragma once
 
 #include "compiler/cpu/cpu.h"
 
@@ -16,5 +15,3 @@ std::vector<std::string> explain(const Module& module, const Version& version,
                                  const std::string& why_not);
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_EXPLAIN_H_

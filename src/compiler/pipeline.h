@@ -1,7 +1,6 @@
 // The compiler's one entry: from LLVM's text for a kernel to the C++ of it or of a derivative.
 
-#ifndef FERRULE_SRC_COMPILER_PIPELINE_H_
-#define FERRULE_SRC_COMPILER_PIPELINE_H_
+#pragma once
 
 #include "compiler/ir/ir.h"
 
@@ -86,5 +85,3 @@ Races survey(std::string_view llvm, const Request& request);
 Output compile(std::string_view llvm, const Request& request);
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_PIPELINE_H_

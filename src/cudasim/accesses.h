@@ -1,7 +1,6 @@
 // Judges each access to memory while observing: by whom, to what, and on which stream.
 
-#ifndef FERRULE_SRC_CUDASIM_ACCESSES_H_
-#define FERRULE_SRC_CUDASIM_ACCESSES_H_
+#pragma once
 
 #include <string>
 
@@ -35,5 +34,3 @@ void note_device_heap(void* address, std::size_t bytes);
 std::string describe(const Region& region, const void* address, std::size_t bytes);
 
 }  // namespace ferrule::cudasim
-
-#endif  // FERRULE_SRC_CUDASIM_ACCESSES_H_

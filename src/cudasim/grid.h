@@ -1,7 +1,6 @@
 // Runs a kernel's threads.
 
-#ifndef FERRULE_SRC_CUDASIM_GRID_H_
-#define FERRULE_SRC_CUDASIM_GRID_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -35,5 +34,3 @@ std::string describe_thread(int thread, std::uint32_t block);
 std::string describe_running();
 
 }  // namespace ferrule::cudasim
-
-#endif  // FERRULE_SRC_CUDASIM_GRID_H_

@@ -1,7 +1,6 @@
 // Shows the device's work to code outside the simulator, which may count it.
 
-#ifndef FERRULE_SRC_CUDASIM_TRACER_H_
-#define FERRULE_SRC_CUDASIM_TRACER_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -34,5 +33,3 @@ inline Tracer* tracer = nullptr;
 /// Null ends the tracing.
 extern "C" __attribute__((visibility("default"))) void ferrule_cudasim_trace(
     ferrule::cudasim::Tracer* tracer);
-
-#endif  // FERRULE_SRC_CUDASIM_TRACER_H_

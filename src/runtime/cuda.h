@@ -1,7 +1,6 @@
 // Running a call on CUDA. The runtime links no CUDA library: all device work is the op library's.
 
-#ifndef FERRULE_SRC_RUNTIME_CUDA_H_
-#define FERRULE_SRC_RUNTIME_CUDA_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -15,9 +14,7 @@ namespace ferrule::runtime {
 
 class CudaRunner {
  public:
-  CudaRunner(const Layout& layout, const Plan& plan, const XLA_FFI_CallFrame&);
-  CudaRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame& frame)
-      : CudaRunner(program.layout, plan, frame) {}
+  CudaRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame&);
 
   /// For XLA's initialize stage, which precedes each run of a program and lies outside any graph.
   /// It lets a library load its code there, and throws if earlier work on the device has failed.
@@ -38,5 +35,3 @@ void collect_failure(const FerruleCall* call) noexcept;
 std::optional<std::string> take_cuda_failure();
 
 }  // namespace ferrule::runtime
-
-#endif  // FERRULE_SRC_RUNTIME_CUDA_H_

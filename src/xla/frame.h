@@ -3,17 +3,18 @@
 // Only fields whose layout is the same in API versions 0.3 to 0.6 are touched, so one binary
 // serves every supported jaxlib.
 
-#ifndef FERRULE_SRC_XLA_FRAME_H_
-#define FERRULE_SRC_XLA_FRAME_H_
+#pragma once
 
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <new>
 #include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 
+#include "xla/dtypes.h"
 #include "xla/ffi/api/c_api.h"
 
 namespace ferrule::xla {
@@ -107,6 +108,14 @@ inline std::span<const std::int64_t> shape(const XLA_FFI_Buffer& buffer) {
   return {buffer.dims, static_cast<std::size_t>(buffer.rank)};
 }
 
+/// Zero for a token, and for a type that is narrower than a byte.
+inline std::int64_t bytes_of(const XLA_FFI_Buffer& buffer) {
+  const Dtype* const dtype = find_dtype(buffer.dtype);
+  std::int64_t bytes = dtype ? dtype->bytes : 0;
+  for (const std::int64_t length : shape(buffer)) bytes *= length;
+  return bytes;
+}
+
 inline std::string_view text(const XLA_FFI_ByteSpan& span) { return {span.ptr, span.len}; }
 
 /// The attribute of this name and type, or null.
@@ -149,6 +158,21 @@ inline std::int64_t run_id(const XLA_FFI_CallFrame& frame) {
   return args.run_id;
 }
 
-}  // namespace ferrule::xla
+/// Gives the state of the instantiate stage to XLA.
+template <class State>
+void set_state(const XLA_FFI_CallFrame& frame, XLA_FFI_TypeId& type, std::unique_ptr<State> state) {
+  XLA_FFI_State_Set_Args args{XLA_FFI_State_Set_Args_STRUCT_SIZE, nullptr, frame.ctx,
+                              XLA_FFI_ExecutionStage_INSTANTIATE, &type,   state.get()};
+  check(frame.api, frame.api->XLA_FFI_State_Set(&args));
+  static_cast<void>(state.release());
+}
 
-#endif  // FERRULE_SRC_XLA_FRAME_H_
+template <class State>
+State& get_state(const XLA_FFI_CallFrame& frame, XLA_FFI_TypeId& type) {
+  XLA_FFI_State_Get_Args args{XLA_FFI_State_Get_Args_STRUCT_SIZE, nullptr, frame.ctx,
+                              XLA_FFI_ExecutionStage_INSTANTIATE, &type,   nullptr};
+  check(frame.api, frame.api->XLA_FFI_State_Get(&args));
+  return *static_cast<State*>(args.state);
+}
+
+}  // namespace ferrule::xla

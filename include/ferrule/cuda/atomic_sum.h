@@ -1,7 +1,6 @@
 // Adding to a Sum from many threads.
 
-#ifndef FERRULE_CUDA_ATOMIC_SUM_H_
-#define FERRULE_CUDA_ATOMIC_SUM_H_
+#pragma once
 
 #include <cstdint>
 #include <type_traits>
@@ -77,5 +76,3 @@ class AtomicSumPointer {
 };
 
 }  // namespace ferrule::detail::cuda
-
-#endif  // FERRULE_CUDA_ATOMIC_SUM_H_

@@ -1,7 +1,6 @@
 // What the threads of a warp or a block do together. Blocks have one axis, of whole warps.
 
-#ifndef FERRULE_CUDA_BLOCK_H_
-#define FERRULE_CUDA_BLOCK_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -113,5 +112,3 @@ struct Teammate {
 };
 
 }  // namespace ferrule::detail::cuda
-
-#endif  // FERRULE_CUDA_BLOCK_H_

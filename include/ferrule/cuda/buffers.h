@@ -3,8 +3,7 @@
 // Whatever memory that takes comes from the workspace, an extra result of the call, which
 // `_programs/workspace.py` sizes for the same parts in the same order.
 
-#ifndef FERRULE_CUDA_BUFFERS_H_
-#define FERRULE_CUDA_BUFFERS_H_
+#pragma once
 
 #include <cstdint>
 #include <string_view>
@@ -284,5 +283,3 @@ void with_buffers(const FerruleCall& call, const Device& device, Work work) {
 }
 
 }  // namespace ferrule::detail::cuda
-
-#endif  // FERRULE_CUDA_BUFFERS_H_

@@ -3,8 +3,7 @@
 // The host makes it, and it reaches the kernel as a parameter. Its array's address is a parameter
 // of its own, as that is where `__restrict__` counts.
 
-#ifndef FERRULE_CUDA_CURSORS_H_
-#define FERRULE_CUDA_CURSORS_H_
+#pragma once
 
 #include <cstdint>
 #include <string_view>
@@ -319,5 +318,3 @@ class Cursor<Op, glue::Array<Role::sum, T, Slot, S>>
 };
 
 }  // namespace ferrule::detail::cuda
-
-#endif  // FERRULE_CUDA_CURSORS_H_

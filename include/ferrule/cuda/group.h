@@ -1,7 +1,6 @@
 // The threads that run one invocation of the compiler's code.
 
-#ifndef FERRULE_CUDA_GROUP_H_
-#define FERRULE_CUDA_GROUP_H_
+#pragma once
 
 #include "ferrule/cuda/block.h"
 
@@ -58,5 +57,3 @@ class Group {
 };
 
 }  // namespace ferrule::detail::cuda
-
-#endif  // FERRULE_CUDA_GROUP_H_

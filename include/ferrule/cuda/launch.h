@@ -4,8 +4,7 @@
 // A call queues the same work whatever its arrays hold, and neither allocates nor waits, so XLA
 // may record it into a graph.
 
-#ifndef FERRULE_CUDA_LAUNCH_H_
-#define FERRULE_CUDA_LAUNCH_H_
+#pragma once
 
 #include <algorithm>
 #include <cstdint>
@@ -239,5 +238,3 @@ struct Launch<Op, glue::List<Params...>> {
 };
 
 }  // namespace ferrule::detail::cuda
-
-#endif  // FERRULE_CUDA_LAUNCH_H_

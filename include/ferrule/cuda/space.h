@@ -1,7 +1,6 @@
 // From the number of an invocation to its batch member and the point of its Index.
 
-#ifndef FERRULE_CUDA_SPACE_H_
-#define FERRULE_CUDA_SPACE_H_
+#pragma once
 
 #include <cstdint>
 
@@ -95,5 +94,3 @@ struct Space {
 };
 
 }  // namespace ferrule::detail::cuda
-
-#endif  // FERRULE_CUDA_SPACE_H_

@@ -1,7 +1,6 @@
 // On CUDA a Team is a block. `cpu/team.h` documents its calls.
 
-#ifndef FERRULE_CUDA_TEAM_H_
-#define FERRULE_CUDA_TEAM_H_
+#pragma once
 
 #include <cstdint>
 
@@ -135,5 +134,3 @@ class Team : public Reductions<Team> {
 #undef FERRULE_DEVICE_ONLY
 
 }  // namespace ferrule::detail::cuda
-
-#endif  // FERRULE_CUDA_TEAM_H_

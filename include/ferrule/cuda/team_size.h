@@ -1,7 +1,6 @@
 // The threads of a Team, which the launch chooses or, if it knows the dims, the compiler.
 
-#ifndef FERRULE_CUDA_TEAM_SIZE_H_
-#define FERRULE_CUDA_TEAM_SIZE_H_
+#pragma once
 
 #include <algorithm>
 #include <cstdint>
@@ -39,5 +38,3 @@ class TeamSize {
 };
 
 }  // namespace ferrule::detail::cuda
-
-#endif  // FERRULE_CUDA_TEAM_SIZE_H_

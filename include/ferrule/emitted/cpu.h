@@ -1,7 +1,6 @@
 // What the compiler's code needs of the runtime on the CPU: static values, memory, and failure.
 
-#ifndef FERRULE_EMITTED_CPU_H_
-#define FERRULE_EMITTED_CPU_H_
+#pragma once
 
 #define FERRULE_EMITTED
 
@@ -203,5 +202,3 @@ FERRULE_FORCE_INLINE bool Tape::make_room(i64 bytes) {
 }
 
 }  // namespace ferrule::detail::emitted
-
-#endif  // FERRULE_EMITTED_CPU_H_

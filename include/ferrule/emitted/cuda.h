@@ -1,7 +1,6 @@
 // What the compiler's code needs on CUDA, beside the launch: its arrays, sums, and failure.
 
-#ifndef FERRULE_EMITTED_CUDA_H_
-#define FERRULE_EMITTED_CUDA_H_
+#pragma once
 
 #include "ferrule/cuda/group.h"
 #include "ferrule/cuda/launch.h"
@@ -96,5 +95,3 @@ __device__ __forceinline__ void add_slice(const Group& group, const T (&slice)[S
 }
 
 }  // namespace ferrule::detail::emitted
-
-#endif  // FERRULE_EMITTED_CUDA_H_

@@ -3,8 +3,7 @@
 // The invocations of a warp pool their slots, and deal the elements out among their threads.
 // Threads that are at the same step then use neighbouring memory.
 
-#ifndef FERRULE_EMITTED_CUDA_TAPE_H_
-#define FERRULE_EMITTED_CUDA_TAPE_H_
+#pragma once
 
 #include "ferrule/cuda/cursors.h"
 #include "ferrule/emitted/numbers.h"
@@ -187,5 +186,3 @@ class Sparse {
 };
 
 }  // namespace ferrule::detail::emitted
-
-#endif  // FERRULE_EMITTED_CUDA_TAPE_H_

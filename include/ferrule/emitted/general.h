@@ -1,7 +1,6 @@
 // The general route: memory that is reached by address, and the derivatives of what lies in it.
 
-#ifndef FERRULE_EMITTED_GENERAL_H_
-#define FERRULE_EMITTED_GENERAL_H_
+#pragma once
 
 #include <pthread.h>
 
@@ -75,5 +74,3 @@ class Sparse {
 };
 
 }  // namespace ferrule::detail::emitted
-
-#endif  // FERRULE_EMITTED_GENERAL_H_

@@ -3,8 +3,7 @@
 // Integers are unsigned, so that they wrap, and `sign` gives one its sign. lanes.h has the same
 // names for vectors.
 
-#ifndef FERRULE_EMITTED_NUMBERS_H_
-#define FERRULE_EMITTED_NUMBERS_H_
+#pragma once
 
 #include <cstdint>
 
@@ -236,5 +235,3 @@ FERRULE_FORCE_INLINE T polygamma(T x, N n) {
 
 }  // namespace maths
 }  // namespace ferrule::detail::emitted
-
-#endif  // FERRULE_EMITTED_NUMBERS_H_

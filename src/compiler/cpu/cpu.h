@@ -1,7 +1,6 @@
 // From the IR of one invocation to a library for the CPU.
 
-#ifndef FERRULE_SRC_COMPILER_CPU_CPU_H_
-#define FERRULE_SRC_COMPILER_CPU_CPU_H_
+#pragma once
 
 #include <set>
 
@@ -69,5 +68,3 @@ std::string emit_cpu(Module& module, const Version& in_turn, const Version* gang
                      const std::vector<Type>& statics);
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_CPU_CPU_H_

@@ -1,8 +1,7 @@
 // Prints the body of a function for the CPU, with the planned loops by lanes. Masks exist only
 // here.
 
-#ifndef FERRULE_SRC_COMPILER_CPU_LANES_H_
-#define FERRULE_SRC_COMPILER_CPU_LANES_H_
+#pragma once
 
 #include "compiler/cpu/uniformity.h"
 #include "compiler/emit/printer.h"
@@ -107,5 +106,3 @@ class CpuPrinter : public Printer {
 };
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_CPU_LANES_H_

@@ -1,7 +1,6 @@
 // How each value differs between the lanes of a loop whose steps run side by side.
 
-#ifndef FERRULE_SRC_COMPILER_CPU_UNIFORMITY_H_
-#define FERRULE_SRC_COMPILER_CPU_UNIFORMITY_H_
+#pragma once
 
 #include <optional>
 #include <unordered_map>
@@ -50,5 +49,3 @@ class Uniformity {
 };
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_CPU_UNIFORMITY_H_

@@ -3,8 +3,7 @@
 // A group of threads runs each invocation: one thread, a part of a warp, or a block. They share the
 // steps of some loops. Each runs all the other code, and has its own copy of what that computes.
 
-#ifndef FERRULE_SRC_COMPILER_CUDA_CUDA_H_
-#define FERRULE_SRC_COMPILER_CUDA_CUDA_H_
+#pragma once
 
 #include <set>
 
@@ -103,5 +102,3 @@ std::string emit_cuda(const Module& module, const Mapping& mapping,
                       const std::vector<std::string>& params, std::vector<int>& idle);
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_CUDA_CUDA_H_

@@ -2,8 +2,7 @@
 //
 // The steps of a shared loop go to a group's threads in turn, `width` at a time.
 
-#ifndef FERRULE_SRC_COMPILER_CUDA_STEPS_H_
-#define FERRULE_SRC_COMPILER_CUDA_STEPS_H_
+#pragma once
 
 #include "compiler/cuda/cuda.h"
 #include "compiler/passes/overlap.h"
@@ -68,5 +67,3 @@ class Variation {
 };
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_CUDA_STEPS_H_

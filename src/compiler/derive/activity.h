@@ -1,8 +1,7 @@
 // Which values and buffers carry a derivative: those that depend on an active argument, and on
 // which an active result depends.
 
-#ifndef FERRULE_SRC_COMPILER_DERIVE_ACTIVITY_H_
-#define FERRULE_SRC_COMPILER_DERIVE_ACTIVITY_H_
+#pragma once
 
 #include <vector>
 
@@ -27,5 +26,3 @@ class Activity {
 };
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_DERIVE_ACTIVITY_H_

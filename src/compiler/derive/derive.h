@@ -1,7 +1,6 @@
 // Derivatives, as functions from IR to IR. `wide` computes every derivative as a double.
 
-#ifndef FERRULE_SRC_COMPILER_DERIVE_DERIVE_H_
-#define FERRULE_SRC_COMPILER_DERIVE_DERIVE_H_
+#pragma once
 
 #include "compiler/ir/ir.h"
 
@@ -36,5 +35,3 @@ void reverse(Module& module, bool wide, bool to_arrays);
 inline Type derivative_type(Type type, bool wide) { return wide ? Type::f64 : value_type(type); }
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_DERIVE_DERIVE_H_

@@ -1,7 +1,6 @@
 // The derivative of each operation on floats. One rule serves both modes and every order.
 
-#ifndef FERRULE_SRC_COMPILER_DERIVE_RULES_H_
-#define FERRULE_SRC_COMPILER_DERIVE_RULES_H_
+#pragma once
 
 #include "compiler/ir/builder.h"
 
@@ -18,5 +17,3 @@ Value chain(Builder& b, const Node* node, std::size_t i, const Values& x, Value 
 Value total(Builder& b, Value first, Value second);
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_DERIVE_RULES_H_

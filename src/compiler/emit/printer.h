@@ -1,7 +1,6 @@
 // Prints the IR as C++, in the words of ferrule/emitted/. Each platform adds a small part.
 
-#ifndef FERRULE_SRC_COMPILER_EMIT_PRINTER_H_
-#define FERRULE_SRC_COMPILER_EMIT_PRINTER_H_
+#pragma once
 
 #include <optional>
 #include <set>
@@ -91,5 +90,3 @@ class Printer {
 };
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_EMIT_PRINTER_H_

@@ -1,7 +1,6 @@
 // What a load, a store or a copy knows of memory before it has a buffer. It is kept in `number`.
 
-#ifndef FERRULE_SRC_COMPILER_IR_ACCESS_H_
-#define FERRULE_SRC_COMPILER_IR_ACCESS_H_
+#pragma once
 
 #include <algorithm>
 #include <bit>
@@ -27,5 +26,3 @@ struct Access {
 };
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_IR_ACCESS_H_

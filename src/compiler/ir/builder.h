@@ -1,8 +1,7 @@
 // Appends to a function. It folds constants, shares equal values, and keeps out of each loop what
 // does not change in it, so every pass that copies the IR also simplifies it.
 
-#ifndef FERRULE_SRC_COMPILER_IR_BUILDER_H_
-#define FERRULE_SRC_COMPILER_IR_BUILDER_H_
+#pragma once
 
 #include <functional>
 #include <map>
@@ -121,5 +120,3 @@ class Builder {
 };
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_IR_BUILDER_H_

@@ -3,8 +3,7 @@
 // A value that is computed in a branch can be used after it, and means nothing if the branch was
 // not taken, so a `select` joins two paths. A value leaves a loop only as one of its results.
 
-#ifndef FERRULE_SRC_COMPILER_IR_IR_H_
-#define FERRULE_SRC_COMPILER_IR_IR_H_
+#pragma once
 
 #include <cstdint>
 #include <deque>
@@ -265,5 +264,3 @@ std::string print(const Module& module);
 void verify(const Module& module);
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_IR_IR_H_

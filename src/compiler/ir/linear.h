@@ -1,7 +1,6 @@
 // An integer as a constant plus multiples of other values, in the arithmetic of its type.
 
-#ifndef FERRULE_SRC_COMPILER_IR_LINEAR_H_
-#define FERRULE_SRC_COMPILER_IR_LINEAR_H_
+#pragma once
 
 #include <map>
 
@@ -48,5 +47,3 @@ inline Linear operator-(Linear a, const Linear& b) { return a.add(b, -1); }
 inline Linear operator*(const Linear& a, int64_t factor) { return Linear().add(a, factor); }
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_IR_LINEAR_H_

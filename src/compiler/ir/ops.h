@@ -1,7 +1,6 @@
 // The types and operations of the IR.
 
-#ifndef FERRULE_SRC_COMPILER_IR_OPS_H_
-#define FERRULE_SRC_COMPILER_IR_OPS_H_
+#pragma once
 
 #include <cstdint>
 #include <string_view>
@@ -104,5 +103,3 @@ inline constexpr std::int64_t kReachesMemory = -1;
 enum class Range : std::uint8_t { begin, end };
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_IR_OPS_H_

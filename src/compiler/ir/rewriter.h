@@ -1,7 +1,6 @@
 // Copies the IR through a builder. A pass overrides what it changes.
 
-#ifndef FERRULE_SRC_COMPILER_IR_REWRITER_H_
-#define FERRULE_SRC_COMPILER_IR_REWRITER_H_
+#pragma once
 
 #include <unordered_map>
 
@@ -49,5 +48,3 @@ class Rewriter {
 };
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_IR_REWRITER_H_

@@ -1,8 +1,7 @@
 // Proves that two workers never touch one element. The workers are the points of the Index, or the
 // steps of a Team's loop. Each index is taken to lie within its axis, and not to have wrapped.
 
-#ifndef FERRULE_SRC_COMPILER_PASSES_APART_H_
-#define FERRULE_SRC_COMPILER_PASSES_APART_H_
+#pragma once
 
 #include "compiler/passes/overlap.h"
 #include "compiler/passes/ranges.h"
@@ -35,5 +34,3 @@ class Workers {
 };
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_PASSES_APART_H_

@@ -1,7 +1,6 @@
 // Reads an index as the indices of a view's axes.
 
-#ifndef FERRULE_SRC_COMPILER_PASSES_AXES_H_
-#define FERRULE_SRC_COMPILER_PASSES_AXES_H_
+#pragma once
 
 #include <algorithm>
 
@@ -35,5 +34,3 @@ struct Axes {
 };
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_PASSES_AXES_H_

@@ -1,7 +1,6 @@
 // What is known of each offset modulo something, which says what field it can name.
 
-#ifndef FERRULE_SRC_COMPILER_PASSES_CONGRUENCES_H_
-#define FERRULE_SRC_COMPILER_PASSES_CONGRUENCES_H_
+#pragma once
 
 #include <numeric>
 #include <optional>
@@ -92,5 +91,3 @@ class Congruences {
 };
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_PASSES_CONGRUENCES_H_

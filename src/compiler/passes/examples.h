@@ -1,8 +1,7 @@
 // Finds two workers that store to one element, by trying some of them on arrays of one length.
 // It is the converse of `Workers::are_apart`: what it finds can happen, and it may miss some.
 
-#ifndef FERRULE_SRC_COMPILER_PASSES_EXAMPLES_H_
-#define FERRULE_SRC_COMPILER_PASSES_EXAMPLES_H_
+#pragma once
 
 #include "compiler/passes/apart.h"
 
@@ -12,5 +11,3 @@ namespace ferrule::compiler {
 bool meet_in_an_example(Module& module, Workers& workers, const std::vector<const Site*>& stores);
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_PASSES_EXAMPLES_H_

@@ -1,7 +1,6 @@
 // Whether two accesses can meet at one element. Each index is taken to lie within its axis.
 
-#ifndef FERRULE_SRC_COMPILER_PASSES_OVERLAP_H_
-#define FERRULE_SRC_COMPILER_PASSES_OVERLAP_H_
+#pragma once
 
 #include <map>
 
@@ -30,5 +29,3 @@ bool may_follow(const Site& first, const Site& later);
 bool may_meet_across(const Site& a, const Site& b, const Node* loop);
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_PASSES_OVERLAP_H_

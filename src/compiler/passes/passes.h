@@ -1,7 +1,6 @@
 // The passes that every platform shares. pipeline.cc puts them in order.
 
-#ifndef FERRULE_SRC_COMPILER_PASSES_PASSES_H_
-#define FERRULE_SRC_COMPILER_PASSES_PASSES_H_
+#pragma once
 
 #include "compiler/ir/ir.h"
 
@@ -44,5 +43,3 @@ void hoist(Module& module);
 void flatten(Module& module);
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_PASSES_PASSES_H_

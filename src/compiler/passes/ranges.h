@@ -1,7 +1,6 @@
 // Bounds on integers: constant ones, and proofs in terms of other values.
 
-#ifndef FERRULE_SRC_COMPILER_PASSES_RANGES_H_
-#define FERRULE_SRC_COMPILER_PASSES_RANGES_H_
+#pragma once
 
 #include <unordered_map>
 
@@ -55,5 +54,3 @@ class Ranges {
 };
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_PASSES_RANGES_H_

@@ -1,7 +1,6 @@
 // The passes that give an ordinary mistake a defined result or an error.
 
-#ifndef FERRULE_SRC_COMPILER_PASSES_SAFETY_H_
-#define FERRULE_SRC_COMPILER_PASSES_SAFETY_H_
+#pragma once
 
 #include "compiler/ir/ir.h"
 
@@ -43,5 +42,3 @@ enum class Clearing : std::uint8_t {
 std::vector<std::string> clear_unwritten(Module& module, Clearing clearing);
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_PASSES_SAFETY_H_

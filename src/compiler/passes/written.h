@@ -1,8 +1,7 @@
 // Proves that an element has been written, by splitting into cases: of the branches that were
 // taken, and of where the element lies among the ranges that loops have filled.
 
-#ifndef FERRULE_SRC_COMPILER_PASSES_WRITTEN_H_
-#define FERRULE_SRC_COMPILER_PASSES_WRITTEN_H_
+#pragma once
 
 #include <optional>
 
@@ -58,5 +57,3 @@ class Written {
 };
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_PASSES_WRITTEN_H_

@@ -3,8 +3,7 @@
 // An integer of an odd width lies in the next wider type, below zeros. A 16-bit float is an `f32`
 // that has been rounded.
 
-#ifndef FERRULE_SRC_COMPILER_READ_ARITHMETIC_H_
-#define FERRULE_SRC_COMPILER_READ_ARITHMETIC_H_
+#pragma once
 
 #include "compiler/ir/builder.h"
 #include "compiler/read/llvm.h"
@@ -29,5 +28,3 @@ Values intrinsic(Builder& b, std::string_view name, const Type& type, compiler::
                  const Values& x);
 
 }  // namespace ferrule::compiler::llvm
-
-#endif  // FERRULE_SRC_COMPILER_READ_ARITHMETIC_H_

@@ -1,7 +1,6 @@
 // A function's graph of basic blocks, as a tree of loops whose bodies have no cycles.
 
-#ifndef FERRULE_SRC_COMPILER_READ_FLOW_H_
-#define FERRULE_SRC_COMPILER_READ_FLOW_H_
+#pragma once
 
 #include <map>
 #include <memory>
@@ -48,5 +47,3 @@ struct Flow {
 };
 
 }  // namespace ferrule::compiler::llvm
-
-#endif  // FERRULE_SRC_COMPILER_READ_FLOW_H_

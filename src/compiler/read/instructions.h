@@ -1,7 +1,6 @@
 // Turns the instructions of one function into nodes. A value of LLVM's is a list of its scalars.
 
-#ifndef FERRULE_SRC_COMPILER_READ_INSTRUCTIONS_H_
-#define FERRULE_SRC_COMPILER_READ_INSTRUCTIONS_H_
+#pragma once
 
 #include <unordered_map>
 
@@ -75,5 +74,3 @@ class Instructions {
 };
 
 }  // namespace ferrule::compiler::llvm
-
-#endif  // FERRULE_SRC_COMPILER_READ_INSTRUCTIONS_H_

@@ -1,7 +1,6 @@
 // LLVM's text, as far as Ferrule reads it.
 
-#ifndef FERRULE_SRC_COMPILER_READ_LLVM_H_
-#define FERRULE_SRC_COMPILER_READ_LLVM_H_
+#pragma once
 
 #include <deque>
 #include <map>
@@ -110,5 +109,3 @@ std::string with_probes(std::string_view text);
 inline constexpr std::string_view kEntry = "ferrule_invocation";
 
 }  // namespace ferrule::compiler::llvm
-
-#endif  // FERRULE_SRC_COMPILER_READ_LLVM_H_

@@ -1,7 +1,6 @@
 // What LLVM's metadata says of an instruction: its line, and the C++ type that it accesses.
 
-#ifndef FERRULE_SRC_COMPILER_READ_METADATA_H_
-#define FERRULE_SRC_COMPILER_READ_METADATA_H_
+#pragma once
 
 #include <string>
 #include <unordered_map>
@@ -67,5 +66,3 @@ class Metadata {
 };
 
 }  // namespace ferrule::compiler::llvm
-
-#endif  // FERRULE_SRC_COMPILER_READ_METADATA_H_

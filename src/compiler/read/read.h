@@ -1,7 +1,6 @@
 // From LLVM's text to the IR. All memory is still reached by address.
 
-#ifndef FERRULE_SRC_COMPILER_READ_READ_H_
-#define FERRULE_SRC_COMPILER_READ_READ_H_
+#pragma once
 
 #include <string_view>
 #include <vector>
@@ -18,5 +17,3 @@ inline constexpr std::string_view kMailbox = "mailbox";
 void read(Module& module, std::string_view text, const std::vector<Buffer*>& arrays);
 
 }  // namespace ferrule::compiler
-
-#endif  // FERRULE_SRC_COMPILER_READ_READ_H_

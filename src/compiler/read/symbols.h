@@ -1,7 +1,6 @@
 // The buffers that stand for LLVM's objects, and the functions that the kernel reaches.
 
-#ifndef FERRULE_SRC_COMPILER_READ_SYMBOLS_H_
-#define FERRULE_SRC_COMPILER_READ_SYMBOLS_H_
+#pragma once
 
 #include <map>
 
@@ -53,5 +52,3 @@ class Symbols {
 };
 
 }  // namespace ferrule::compiler::llvm
-
-#endif  // FERRULE_SRC_COMPILER_READ_SYMBOLS_H_

@@ -1,7 +1,6 @@
 // Cuts LLVM's text into statements, and each into tokens.
 
-#ifndef FERRULE_SRC_COMPILER_READ_TOKENS_H_
-#define FERRULE_SRC_COMPILER_READ_TOKENS_H_
+#pragma once
 
 #include <string>
 #include <string_view>
@@ -41,5 +40,3 @@ class Statement {
 std::vector<Statement> statements(std::string_view text);
 
 }  // namespace ferrule::compiler::llvm
-
-#endif  // FERRULE_SRC_COMPILER_READ_TOKENS_H_
