@@ -32,6 +32,12 @@ FERRULE_KERNEL void nest_as_written(Team team, Out<float> y) {
   asm volatile("");
   nest(team, y);
 }
+FERRULE_KERNEL void add_up_once(Team team, In<float, "n"> x, InOut<float> y) {
+  asm volatile("");
+  team.once([&] {
+    for (int64_t i = 0; i < x.size(); ++i) y += x(i);
+  });
+}
 FERRULE_FUNCTION void peek(In<float, "n"> x, Out<float, "n"> y) { y(0) = x(0); }
 """
 
@@ -147,6 +153,10 @@ def test_the_checker_follows_streams_and_states_in_functions(functions):
 def test_a_nested_team_call_fails_rather_than_hangs(faulty):
     with pytest.raises(FAILED, match="nest_as_written: a Team is used inside the lambda"):
         jax.block_until_ready(faulty.nest_as_written())
+
+
+def test_what_a_team_does_once_is_no_race_in_code_as_written(faulty):
+    assert faulty.add_up_once(np.float32([1, 2, 3]), np.float32(4)) == 10
 
 
 def test_a_compiled_kernel_runs_a_nested_team_call_on_one_thread(faulty):

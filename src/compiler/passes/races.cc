@@ -19,7 +19,9 @@ struct Race {
 /// What tells the steps of a loop apart or, without one, the points of the Index.
 Values ids_of(Module& module, const Node* loop) {
   Values ids;
-  if (loop && !(loop->loop->count && loop->loop->count->is(1))) ids = {loop->loop->counter};
+  Value count = loop ? loop->loop->count : nullptr;
+  if (count && count->op == Op::team_size) count = count->args[0];
+  if (loop && !(count && count->is(1))) ids = {loop->loop->counter};
   for (int axis = 0; !loop && axis < std::ssize(module.grid); ++axis) {
     const Module::Extent& extent = module.extents[module.grid[axis]];
     if (extent.op != 'c' || extent.left > 1) ids.push_back(coordinate_of(module, axis));
