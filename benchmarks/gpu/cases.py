@@ -59,6 +59,12 @@ class Case:
         result = jax.eval_shape(self.twin, *given)
         return (*given, normal(*result.shape, seed=2).astype(result.dtype))
 
+    def least_bytes(self, arguments: Sequence[Array]) -> int:
+        """What the work must read and write."""
+        read = arguments[1:] if self.is_gradient and self.is_linear else arguments
+        written = jax.tree.leaves(jax.eval_shape(self.with_jnp(), *arguments))
+        return sum(array.size * array.dtype.itemsize for array in (*read, *written))
+
     def with_ferrule(self, *, simulated: bool) -> Callable[..., Any]:
         op = getattr(library(self.source, simulated), self.kernel)
         return self._in_mode(functools.partial(op, **self.dims))

@@ -72,7 +72,7 @@ def row(case: Case, setting: Setting) -> Row:
             plain, contenders=_looped(functions, arguments, setting), calls=setting.steps
         )
     contenders = {label: _queued(each, arguments, setting) for label, each in functions.items()}
-    copied = _COPY.make_arguments(_least_bytes(case, arguments) // 8)
+    copied = _COPY.make_arguments(case.least_bytes(arguments) // 8)
     contenders[COPY] = _queued(_COPY.by_hand(simulated=setting.simulated), copied, setting)
     return replace(plain, contenders=contenders, calls=setting.queued)
 
@@ -94,13 +94,6 @@ def summary(results: Sequence[Result]) -> Iterator[str]:
             )
     slower = [result.row.name for result in results if JNP in result.missed]
     yield f"Slower than jax.numpy: {', '.join(slower) or 'none'}."
-
-
-def _least_bytes(case: Case, arguments: Sequence[jax.Array]) -> int:
-    """That the work must read and write."""
-    read = arguments[1:] if case.is_gradient and case.is_linear else arguments
-    written = jax.tree.leaves(jax.eval_shape(case.with_jnp(), *arguments))
-    return sum(array.size * array.dtype.itemsize for array in (*read, *written))
 
 
 def _queued(

@@ -260,9 +260,8 @@ void check_access(const Access& access) {
 }
 
 void check_transfer(Region& region, const char* address, std::size_t bytes, bool writes) {
-  const Access access{address, bytes, !writes, writes};
-  if (tracer) return tracer->transfer(address, bytes, use_of(access));
-  if (watched().work) check_work(region, access);
+  if (tracer) return tracer->transfer(bytes);
+  if (watched().work) check_work(region, {address, bytes, !writes, writes});
 }
 
 void check_finished(const Region& region, const Clock& clock, const char* why) {

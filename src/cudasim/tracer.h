@@ -20,7 +20,7 @@ class Tracer {
   /// All lanes that are left in a warp have met, at a barrier or a warp operation.
   virtual void converge(int warp) = 0;
   /// One side of a copy or fill, in the device's memory.
-  virtual void transfer(const void* address, std::size_t bytes, Use use) = 0;
+  virtual void transfer(std::size_t bytes) = 0;
 
  protected:
   ~Tracer() = default;

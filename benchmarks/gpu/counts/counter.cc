@@ -84,7 +84,7 @@ class Counter final : public Tracer {
     }
   }
 
-  void transfer(const void* /*address*/, std::size_t bytes, Use /*use*/) override {
+  void transfer(std::size_t bytes) override {
     transfers_.sectors += (bytes + kSectorBytes - 1) / kSectorBytes;
     transfers_.uncached = transfers_.sectors;
   }
@@ -119,8 +119,9 @@ extern "C" __attribute__((visibility("default"))) void start_counting() {
   ferrule_cudasim_trace(&counter);
 }
 
-/// What was counted since the last time. It lasts until the next.
-extern "C" __attribute__((visibility("default"))) const char* take_counts() {
+/// What was counted. It lasts until the next time.
+extern "C" __attribute__((visibility("default"))) const char* stop_counting() {
+  ferrule_cudasim_trace(nullptr);
   static std::string taken;
   taken = counter.take();
   return taken.c_str();

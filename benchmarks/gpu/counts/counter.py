@@ -45,14 +45,16 @@ def start() -> ctypes.CDLL:
     )
     built = jobs.build_library(jobs.Job(_SOURCE.read_text(), _SOURCE.name, options))
     library = ctypes.CDLL(str(built.path))
-    library.take_counts.restype = ctypes.c_char_p
-    library.start_counting()
+    library.stop_counting.restype = ctypes.c_char_p
     return library
 
 
 def count(call: Callable[[], Any]) -> list[Tally]:
-    """A tally for each launch. An op's first call also sets up the device."""
-    start().take_counts()
-    jax.block_until_ready(call())
-    lines = (line.split(",") for line in start().take_counts().decode().splitlines())
+    """A tally for each launch. Meanwhile the simulator checks no access of a kernel."""
+    start().start_counting()
+    try:
+        jax.block_until_ready(call())
+    finally:
+        text = start().stop_counting().decode()
+    lines = (line.split(",") for line in text.splitlines())
     return [Tally(name, *map(int, figures)) for name, *figures in lines if name != _NOT_ON_A_GPU]

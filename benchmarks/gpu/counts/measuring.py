@@ -1,4 +1,4 @@
-"""Measures one side of a row. Counting changes a process for good, so these run in children."""
+"""Measures both sides of a row. Counting changes a process for good, so this runs in a child."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +8,6 @@ from unittest import mock
 
 import jax
 
-import ferrule
 from benchmarks import harness
 from benchmarks.gpu import by_hand
 from benchmarks.gpu.cases import Case, Size, named
@@ -17,17 +16,25 @@ from benchmarks.gpu.counts.children import Failure, attempt
 from benchmarks.gpu.counts.machine_code import Code
 from ferrule._build.cache import Product
 from ferrule._build.jobs import Job
+from ferrule._check.simulator import is_hint
 from ferrule._native import cuda
+from ferrule._simulator import observing
 
 # One warp that looks for a failure after each of Ferrule's calls.
 _VERDICT = "give_verdict"
-_CHECK_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Options:
+    nvcc: bool
+    check: bool
 
 
 @dataclass(frozen=True)
 class Side:
     launches: Sequence[counter.Tally]
     by_xla: int  # The sectors of XLA's own operations.
+    findings: Sequence[str] | None = None  # None if nothing looked.
     code: Code | None = None
 
     @property
@@ -55,30 +62,22 @@ class Side:
         return replace(self, code=machine_code.read(libraries, names))
 
 
-def both_sides(name: str, nvcc: bool) -> tuple[Side | Failure, Side | Failure]:
+def both_sides(name: str, options: Options) -> tuple[Side | Failure, Side | Failure]:
     """Ferrule's, and the hand-written."""
     counter.start()
-    return attempt(_ferrules, named(name), nvcc), attempt(_hand_written, named(name), nvcc)
+    return attempt(_ferrules, named(name), options), attempt(_hand_written, named(name), options)
 
 
-def findings(name: str) -> str:
-    """What `ferrule.check` says of Ferrule's side, or nothing if it is content."""
-    case = named(name)
-    function, arguments = case.with_ferrule(simulated=True), case.arguments(Size.COUNTED)
-    report = ferrule.check(function, *arguments, timeout=_CHECK_SECONDS)
-    return "" if report.ok else str(report)
+def _hand_written(case: Case, options: Options) -> Side:
+    side = simulate(case, case.by_hand(simulated=True), case.arguments(Size.COUNTED), options.check)
+    return side.with_code([by_hand.build(machine_code.FLAGS)]) if options.nvcc else side
 
 
-def _hand_written(case: Case, nvcc: bool) -> Side:
-    side = _count(case, case.by_hand(simulated=True), case.arguments(Size.COUNTED))
-    return side.with_code([by_hand.build(machine_code.FLAGS)]) if nvcc else side
-
-
-def _ferrules(case: Case, nvcc: bool) -> Side:
+def _ferrules(case: Case, options: Options) -> Side:
     function, arguments = case.with_ferrule(simulated=True), case.arguments(Size.COUNTED)
     with _builds() as simulated:
-        side = _count(case, function, arguments)
-    if not nvcc:
+        side = simulate(case, function, arguments, options.check)
+    if not options.nvcc:
         return side
     with _builds() as real:
         jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",))
@@ -87,11 +86,34 @@ def _ferrules(case: Case, nvcc: bool) -> Side:
     return side.with_code(list(real.values()))
 
 
-def _count(case: Case, function: Callable[..., Any], arguments: Sequence[jax.Array]) -> Side:
+def simulate(
+    case: Case, function: Callable[..., Any], arguments: Sequence[jax.Array], check: bool
+) -> Side:
+    """The first call is checked, and sets up the device. The second is counted.
+
+    The findings are those that `ferrule.check` gets from the simulator. Its other trials, of many
+    replays and further derivatives, take minutes at these sizes.
+    """
     program = jax.jit(function).lower(*arguments).compile()
+    results = []
+
+    def call() -> Any:
+        results.append(program(*arguments))
+        return results[-1]
+
+    observing.take_findings()
+    if check:
+        jax.block_until_ready(call())
+    else:
+        counter.count(call)
+    seen = [each for each in observing.take_findings() if not is_hint(each)]
     expected = jax.jit(case.with_jnp())(*arguments)
-    harness.assert_close(program(*arguments), expected, case.tolerance, "it differs from jax.numpy")
-    return Side(counter.count(lambda: program(*arguments)), around.sectors(program.as_text() or ""))
+    harness.assert_close(results[0], expected, case.tolerance, "it differs from jax.numpy")
+    findings = [f"{each.kind}: {each.seen}" for each in seen] if check else None
+    side = Side(counter.count(call), around.sectors(program.as_text() or ""), findings)
+    if side.uncached * counter.SECTOR_BYTES < case.least_bytes(arguments):
+        raise AssertionError("the simulator saw fewer sectors than the work must move")
+    return side
 
 
 @contextlib.contextmanager

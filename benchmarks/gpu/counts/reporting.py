@@ -1,7 +1,6 @@
 """Judges each row against the targets, and formats the table."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from benchmarks import harness
@@ -35,12 +34,10 @@ class Row:
     name: str
     ferrule: Side | Failure
     hand: Side | Failure
-    findings: str | Failure | None = None  # Of `ferrule.check`, if it ran.
 
     @property
-    def failures(self) -> dict[str, Failure]:
-        parts = {"Ferrule": self.ferrule, "hand-written": self.hand, "ferrule.check": self.findings}
-        return {label: part for label, part in parts.items() if isinstance(part, Failure)}
+    def sides(self) -> dict[str, Side | Failure]:
+        return {"Ferrule": self.ferrule, "hand-written": self.hand}
 
     @property
     def verdict(self) -> str:
@@ -50,44 +47,44 @@ class Row:
             "sectors": self.ferrule.sectors > MOST_SECTORS * self.hand.sectors,
             "atomics": self.ferrule.atomics > MOST_ATOMICS * self.hand.atomics,
             "spills": self.ferrule.code and self.ferrule.code.spilled,
-            "check": self.findings,
+            "findings": self.ferrule.findings,
         }
         missed = ", ".join(name for name, is_missed in misses.items() if is_missed)
         return f"missed: {missed}" if missed else "met"
 
 
 def table(rows: Sequence[Row]) -> str:
-    has_code = any(isinstance(row.hand, Side) and row.hand.code for row in rows)
+    has_code = any(isinstance(s, Side) and s.code for row in rows for s in row.sides.values())
     code = _CODE if has_code else {}
-    lines = [["Work", *code, *_COUNTS, "ferrule.check", "Targets"]]
+    lines = [["Work", *code, *_COUNTS, "Race", "Targets"]]
     for row in rows:
-        cells = [_pair(row, lambda side, n=name: getattr(side.code, n)) for name in code.values()]
-        for name in _COUNTS.values():
-            cells.append(_pair(row, lambda side, n=name: getattr(side, n), name != "threads"))
-        lines.append([row.name, *cells, _checked(row), row.verdict])
+        sides = row.sides.values()
+        cells = [_pair([getattr(side, "code", None) for side in sides], n) for n in code.values()]
+        cells += [_pair(sides, n, with_ratio=n != "threads") for n in _COUNTS.values()]
+        lines.append([row.name, *cells, _race(row.ferrule), row.verdict])
     return harness.markdown(lines)
 
 
 def notes(row: Row) -> Iterator[str]:
-    for label, failure in row.failures.items():
-        yield f"{label} failed: {failure.cause}"
-    if isinstance(row.findings, str) and row.findings:
-        yield row.findings
-    for label, side in (("Ferrule's", row.ferrule), ("the hand-written", row.hand)):
-        if isinstance(side, Failure):
-            continue
-        if side.by_xla:
-            yield f"{side.by_xla:,} of {label} sectors are moved by XLA, around the call"
-        for name in ("widest_load", "widest_store") if side.code else ():
-            seen, real = max(getattr(each, name) for each in side.kernels), getattr(side.code, name)
-            # A failure's message is stored in words of up to eight bytes.
-            if seen != real and max(seen, real) > 8:
-                what = f"{label} {name.replace('_', ' ')}"
-                yield f"in doubt: {what} has {seen} bytes on the simulator, and {real} for nvcc"
+    for label, side in row.sides.items():
+        found = [f"failed: {side.cause}"] if isinstance(side, Failure) else _remarks(side)
+        yield from (f"{label}: {each}" for each in found)
+
+
+def _remarks(side: Side) -> Iterator[str]:
+    yield from side.findings or ()
+    if side.by_xla:
+        yield f"{side.by_xla:,} of the sectors are moved by XLA, around the call"
+    for name in ("widest_load", "widest_store") if side.code else ():
+        seen, real = max(getattr(each, name) for each in side.kernels), getattr(side.code, name)
+        # A failure's message is stored in words of up to eight bytes.
+        if seen != real and max(seen, real) > 8:
+            what = name.replace("_", " ")
+            yield f"in doubt: the {what} has {seen} bytes on the simulator, and {real} for nvcc"
 
 
 def launches(row: Row) -> Iterator[str]:
-    for label, side in (("Ferrule", row.ferrule), ("hand-written", row.hand)):
+    for label, side in row.sides.items():
         for each in side.launches if isinstance(side, Side) else ():
             yield (
                 f"{label}, {each.kernel or 'copies and fills'}: {each.threads:,} threads, "
@@ -96,17 +93,16 @@ def launches(row: Row) -> Iterator[str]:
             )
 
 
-def _pair(row: Row, figure: Callable[[Side], int], with_ratio: bool = False) -> str:
-    own, hand = (figure(s) if isinstance(s, Side) else None for s in (row.ferrule, row.hand))
+def _pair(holders: Iterable[object], name: str, with_ratio: bool = False) -> str:
+    """A side that failed has no figures."""
+    own, hand = (getattr(holder, name, None) for holder in holders)
     text = " / ".join("-" if each is None else f"{each:,}" for each in (own, hand))
     if not with_ratio or not own or hand is None:
         return text
-    return f"{text} ({own / hand if hand else math.inf:.2f}x)".replace("infx", "∞")
+    return f"{text} ({own / hand:.2f}x)" if hand else f"{text} (∞)"
 
 
-def _checked(row: Row) -> str:
-    if row.findings is None:
-        return "not run"
-    if isinstance(row.findings, Failure):
-        return "failed"
-    return "race" if "data-race" in row.findings else "see below" if row.findings else "no race"
+def _race(side: Side | Failure) -> str:
+    if isinstance(side, Failure) or side.findings is None:
+        return "-"
+    return "found" if any(each.startswith("data-race") for each in side.findings) else "none"
