@@ -29,7 +29,7 @@ _KEPLER = Case("kepler", "kepler", workloads.kepler_jnp, lambda n: workloads.kep
 _ADD = Case("add in a loop", "add", jnp.add, lambda _: _positive_pair(256))
 _COPY = Case("copy", "copy", lambda x: x, lambda size: [jnp.zeros(size, jnp.float32)])
 
-# The last three are in no mean.
+# The last three are in no mean, and each has the target of values for itself.
 TIMED = (*CASES, _DOT, _KEPLER, _ADD)
 
 
@@ -62,7 +62,7 @@ def row(case: Case, setting: Setting) -> Row:
     plain = Row(
         case.name,
         contenders={},
-        targets={JNP: 1.0},
+        targets={JNP: 1.0} if case in CASES else {HAND: _LEAST_FOR_VALUES},
         tolerance=max(case.tolerance, 1e-3),
         incomparable=(COPY,),
         rounds=setting.rounds,

@@ -65,7 +65,8 @@ COUNTING = """
 
 @pytest.fixture(scope="module")
 def counted():
-    return json.loads(run_python(COUNTING, Path(__file__).with_name("counted.cu"), cwd=ROOT).stdout)
+    source = Path(__file__).with_name("counted.cu")
+    return json.loads(run_python(COUNTING, source, cwd=ROOT, env={"JAX_PLATFORMS": "cpu"}).stdout)
 
 
 @needs_gcc
@@ -112,8 +113,11 @@ def test_a_child_that_ends_or_raises_is_a_failure():
     assert children.call(int, "x").cause.startswith("ValueError")
 
 
+CODE = machine_code.Code(32, 0, 0, 50, 0, widest_load=4, widest_store=4, sites=2)
+
+
 def side(atomics, sectors):
-    return Side([Tally("kernel", 1, atomics, sectors, sectors, 4, 4)], 0, [])
+    return Side([Tally("kernel", 1, atomics, sectors, sectors, 4, 4, 2)], 0, [])
 
 
 @pytest.mark.parametrize(
@@ -122,7 +126,7 @@ def side(atomics, sectors):
         (side(150, 125), "met"),
         (side(151, 126), "missed: sectors, atomics"),
         (replace(side(0, 100), by_xla=26), "missed: sectors"),
-        (replace(side(0, 100), code=machine_code.Code(255, 8, 8, 1, 0, 4, 4)), "missed: spills"),
+        (replace(side(0, 100), code=replace(CODE, spilled=8)), "missed: spills"),
         (replace(side(0, 100), findings=["data-race: ..."]), "missed: findings"),
         (Failure("the tape is full"), "failed"),
     ],
@@ -131,6 +135,19 @@ def test_a_row_is_judged_by_the_targets(ferrule, verdict):
     row = reporting.Row("work", ferrule, side(100, 100))
     assert row.verdict == verdict
     assert reporting.table([row]).rstrip("| ").endswith(verdict)
+
+
+@pytest.mark.parametrize(
+    ("change", "notes"),
+    [
+        ({"sites": 8}, []),
+        ({"sites": 1}, ["2 instructions access memory on the simulator, and 1 for nvcc"]),
+        ({"widest_load": 16}, ["the widest load has 4 bytes on the simulator, and 16 for nvcc"]),
+    ],
+)
+def test_counts_are_in_doubt_where_nvcc_makes_other_accesses(change, notes):
+    row = reporting.Row("work", replace(side(0, 1), code=replace(CODE, **change)), side(0, 1))
+    assert list(reporting.notes(row)) == [f"Ferrule: in doubt: {note}" for note in notes]
 
 
 MACHINE = """
@@ -158,7 +175,7 @@ def test_barriers_widths_and_spills_are_read_from_machine_code():
     library = jobs.build_library(job)
     staged, crowded = (machine_code.read([library], [name]) for name in ("staged", "crowded"))
     assert (staged.barriers, staged.widest_load, staged.widest_store) == (1, 16, 4)
-    assert (staged.local, staged.spilled) == (0, 0)
+    assert (staged.local, staged.spilled, staged.sites) == (0, 0, 2)
     assert crowded.registers <= 24 and crowded.barriers == 0
     assert crowded.local >= crowded.spilled >= 4 * (64 - 24)
     assert crowded.instructions > 2 * 64

@@ -30,11 +30,11 @@ def timed(name, hand, jnp=2.0):
 
 
 def test_values_and_gradients_have_a_mean_and_a_target_each():
-    results = [timed(case.name, 0.85) for case in CASES] + [timed("dot value", 9.0, jnp=0.99)]
+    results = [timed(case.name, 0.85) for case in CASES] + [timed("another", 9.0, jnp=0.99)]
     values, gradients, slower = rows.summary(results)
     assert values.startswith("Values: 0.85x") and values.endswith("missed.")
     assert gradients.startswith("Gradients: 0.85x") and gradients.endswith("met.")
-    assert slower == "Slower than jax.numpy: dot value."
+    assert slower == "Slower than jax.numpy: another."
 
 
 def test_a_mean_that_lacks_rows_does_not_meet_its_target():

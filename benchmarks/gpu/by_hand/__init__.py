@@ -19,12 +19,12 @@ HANDLERS = Path(__file__).with_name("handlers.cu")
 
 
 def build(more_flags: Sequence[str] = ()) -> Product:
-    """With nvcc's flags and architectures as for a user's CUDA source."""
+    """As a user's CUDA source is built, but fast intrinsics need not mind subnormal numbers."""
     options = BuildOptions.create(
         include_dirs=[HANDLERS.parent], nvcc_flags=["-isystem", jax.ffi.include_dir()]
     )
     # The macro that defines a handler leaves its visibility to the compiler's default.
-    flags = ["-Xcompiler=-fvisibility=default", *more_flags]
+    flags = ["-Xcompiler=-fvisibility=default", "-ftz=true", *more_flags]
     job = jobs.Job(HANDLERS.read_text(), HANDLERS.name, options, "cuda", flags)
     return cuda.build_library(job, "cuda")
 

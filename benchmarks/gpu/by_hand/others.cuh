@@ -1,4 +1,4 @@
-// What is only timed: a copy, and values that have no target.
+// What is timed but not counted: a copy, an add, a dot product and Kepler's equation.
 
 #ifndef FERRULE_BENCHMARKS_GPU_BY_HAND_OTHERS_CUH_
 #define FERRULE_BENCHMARKS_GPU_BY_HAND_OTHERS_CUH_

@@ -46,6 +46,8 @@ struct Tally {
   /// The sectors, less those that the same block had loaded before.
   std::size_t uncached = 0;
   std::size_t widest_load = 0, widest_store = 0;
+  /// The instructions that made an access.
+  std::unordered_set<std::uintptr_t> sites = {};
 };
 
 class Counter final : public Tracer {
@@ -74,6 +76,7 @@ class Counter final : public Tracer {
     // A call of memcpy both loads and stores.
     const std::uintptr_t key = 2 * reinterpret_cast<std::uintptr_t>(code) + (use == Use::kLoad);
     Instruction& instruction = warps_[thread / kLanes][key];
+    if (instruction.requests.empty()) tally.sites.insert(key);
     for (std::size_t offset = 0; offset < bytes; offset += width) {
       const std::size_t turn = instruction.turns[thread % kLanes]++;
       if (turn == instruction.requests.size()) instruction.requests.emplace_back();
@@ -96,7 +99,7 @@ class Counter final : public Tracer {
     for (const Tally& tally : std::exchange(launches_, {})) {
       lines += tally.name;
       for (const std::size_t figure : {tally.threads, tally.atomics, tally.sectors, tally.uncached,
-                                       tally.widest_load, tally.widest_store}) {
+                                       tally.widest_load, tally.widest_store, tally.sites.size()}) {
         lines.append(",").append(std::to_string(figure));
       }
       lines += '\n';

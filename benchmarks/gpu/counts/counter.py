@@ -33,6 +33,7 @@ class Tally:
     uncached: int  # The sectors, less those that the same block had loaded before.
     widest_load: int  # In bytes.
     widest_store: int
+    sites: int  # The instructions that made an access.
 
 
 @functools.cache

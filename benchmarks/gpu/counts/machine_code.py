@@ -11,6 +11,7 @@ from ferrule._build.cache import Product
 FLAGS = ("-arch=sm_90", "-Xptxas=-v")
 TOOLS = ("cuobjdump", "nvdisasm")
 
+_LOADS, _STORES, _ATOMICS = ("LDG", "LD"), ("STG", "ST"), ("REDG", "RED", "ATOMG", "ATOM")
 _ENTRY = re.compile(r"Compiling entry function '(\w+)'")
 _FUNCTION = re.compile(r"Function : (\w+)")
 _OPCODE = re.compile(r"^\s+/\*[0-9a-f]{4,}\*/\s+(?:@!?\w+\s+)?([A-Z][\w.]*)", re.MULTILINE)
@@ -25,6 +26,7 @@ class Code:
     barriers: int  # Likewise.
     widest_load: int  # From global memory, in bytes.
     widest_store: int
+    sites: int  # The instructions that may access global memory.
 
 
 def missing_tools() -> list[str]:
@@ -54,6 +56,7 @@ def read(libraries: Iterable[Product], kernels: Iterable[str]) -> Code:
         barriers=sum(code.barriers for code in codes),
         widest_load=max(code.widest_load for code in codes),
         widest_store=max(code.widest_store for code in codes),
+        sites=sum(code.sites for code in codes),
     )
 
 
@@ -83,8 +86,9 @@ def _code(report: str, opcodes: list[str]) -> Code:
         spilled=reported(r"(\d+) bytes spill stores"),
         instructions=len(opcodes),
         barriers=sum(code.startswith("BAR.") for code in opcodes),
-        widest_load=widest("LDG", "LD"),
-        widest_store=widest("STG", "ST"),
+        widest_load=widest(*_LOADS),
+        widest_store=widest(*_STORES),
+        sites=sum(code.partition(".")[0] in (*_LOADS, *_STORES, *_ATOMICS) for code in opcodes),
     )
 
 

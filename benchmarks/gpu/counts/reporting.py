@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from benchmarks import harness
 from benchmarks.gpu.counts.children import Failure
+from benchmarks.gpu.counts.machine_code import Code
 from benchmarks.gpu.counts.measuring import Side
 
 MOST_SECTORS, MOST_ATOMICS = 1.25, 1.5
@@ -75,12 +76,21 @@ def _remarks(side: Side) -> Iterator[str]:
     yield from side.findings or ()
     if side.by_xla:
         yield f"{side.by_xla:,} of the sectors are moved by XLA, around the call"
-    for name in ("widest_load", "widest_store") if side.code else ():
-        seen, real = max(getattr(each, name) for each in side.kernels), getattr(side.code, name)
+    if side.code:
+        yield from (f"in doubt: {each}" for each in _differences(side, side.code))
+
+
+def _differences(side: Side, code: Code) -> Iterator[str]:
+    """Signs that the host compiler has not made the same accesses as nvcc."""
+    sites = sum({each.kernel: each.sites for each in side.kernels}.values())
+    if sites > code.sites:
+        yield f"{sites} instructions access memory on the simulator, and {code.sites} for nvcc"
+    for name in ("widest_load", "widest_store"):
+        seen, real = max(getattr(each, name) for each in side.kernels), getattr(code, name)
         # A failure's message is stored in words of up to eight bytes.
         if seen != real and max(seen, real) > 8:
             what = name.replace("_", " ")
-            yield f"in doubt: the {what} has {seen} bytes on the simulator, and {real} for nvcc"
+            yield f"the {what} has {seen} bytes on the simulator, and {real} for nvcc"
 
 
 def launches(row: Row) -> Iterator[str]:
