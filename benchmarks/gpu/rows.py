@@ -29,7 +29,7 @@ _KEPLER = Case("kepler", "kepler", workloads.kepler_jnp, lambda n: workloads.kep
 _ADD = Case("add in a loop", "add", jnp.add, lambda _: _positive_pair(256))
 _COPY = Case("copy", "copy", lambda x: x, lambda size: [jnp.zeros(size, jnp.float32)])
 
-# The last three are in no mean.
+# The last three are in no mean, and each has the target of values for itself.
 TIMED = (*CASES, _DOT, _KEPLER, _ADD)
 
 
@@ -62,7 +62,7 @@ def row(case: Case, setting: Setting) -> Row:
     plain = Row(
         case.name,
         contenders={},
-        targets={JNP: 1.0},
+        targets={JNP: 1.0} if case in CASES else {HAND: _LEAST_FOR_VALUES},
         tolerance=max(case.tolerance, 1e-3),
         incomparable=(COPY,),
         rounds=setting.rounds,
@@ -72,7 +72,7 @@ def row(case: Case, setting: Setting) -> Row:
             plain, contenders=_looped(functions, arguments, setting), calls=setting.steps
         )
     contenders = {label: _queued(each, arguments, setting) for label, each in functions.items()}
-    copied = _COPY.make_arguments(_least_bytes(case, arguments) // 8)
+    copied = _COPY.make_arguments(case.least_bytes(arguments) // 8)
     contenders[COPY] = _queued(_COPY.by_hand(simulated=setting.simulated), copied, setting)
     return replace(plain, contenders=contenders, calls=setting.queued)
 
@@ -94,13 +94,6 @@ def summary(results: Sequence[Result]) -> Iterator[str]:
             )
     slower = [result.row.name for result in results if JNP in result.missed]
     yield f"Slower than jax.numpy: {', '.join(slower) or 'none'}."
-
-
-def _least_bytes(case: Case, arguments: Sequence[jax.Array]) -> int:
-    """That the work must read and write."""
-    read = arguments[1:] if case.is_gradient and case.is_linear else arguments
-    written = jax.tree.leaves(jax.eval_shape(case.with_jnp(), *arguments))
-    return sum(array.size * array.dtype.itemsize for array in (*read, *written))
 
 
 def _queued(
