@@ -145,6 +145,7 @@ class Pipeline {
     });
     Mapping mapping{request_.large, is_exact(),   request_.single, runner() == Runner::block,
                     !derives(),     request_.tape};
+    mapping.is_eager = request_.lanes == Lanes::always;
     const auto map = [&](const char* name, auto run) {
       run(module_, mapping);
       done(name);
@@ -165,8 +166,8 @@ class Pipeline {
     if (mapping.is_exact && mapping.group > 1) map("rows", hold_rows);
     pass("dead code", remove_dead_code);
     map("homes", place_arrays);
+    if (room_for(module_, mapping).is_open) map("replay", add_replay);
     if (mapping.group != 1) map("barriers", add_barriers);
-    if (mapping.group == 1 && room_for(module_, mapping).is_open) map("replay", add_replay);
 
     const Room room = room_for(module_, mapping);
     output_.tape_bytes.assign(room.bytes.begin(), room.bytes.end());

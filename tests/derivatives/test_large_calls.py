@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ferrule
-from derivative_cases import CASES, assert_close, gradients, pull_back
+from derivative_cases import CASES, assert_close, pull_back
 from ferrule._build import toolchain
 
 # Not a whole number of lanes.
@@ -53,34 +53,10 @@ def test_a_bad_index_fails_the_gradient_and_writes_nowhere(ops, finish, length):
     assert np.isfinite(jax.jit(run)(3)[0]).all()
 
 
-def test_memory_grows_with_one_invocation(ops, platform):
-    if platform != "cpu":
-        pytest.skip("the tape has a fixed size")
+def test_memory_grows_with_one_invocation(ops):
     case = CASES["running"]
     inputs = case.inputs(200_000)
     assert_close(pull_back(partial(case.call, ops), inputs), pull_back(case.twin, inputs), 1e-7)
-
-
-@pytest.mark.simulated
-def test_a_full_tape_on_cuda_says_how_to_get_more(ops, platform, finish, monkeypatch):
-    if platform == "cpu":
-        pytest.skip("the tape grows")
-    source = """
-    using namespace ferrule;
-    template <class T> FERRULE_KERNEL void orbit(In<T> x, In<int32_t> steps, Out<T> y) {
-      y = x;
-      for (int k = 0; k < steps; ++k) y = sin(y);
-    }"""
-    orbit = ferrule.load_inline(source, simulate_cuda=platform == "simulator").orbit
-
-    def twin(x):
-        return jax.lax.fori_loop(0, 400, lambda _, y: jnp.sin(y), x)
-
-    monkeypatch.setenv("FERRULE_TAPE_BYTES", "1024")
-    with pytest.raises(jax.errors.JaxRuntimeError, match=r"tape is full.*FERRULE_TAPE_BYTES"):
-        finish(gradients(lambda x: orbit(x, 400), [jnp.ones(3)]))
-    monkeypatch.setenv("FERRULE_TAPE_BYTES", "32768")
-    assert_close(*(gradients(f, [jnp.ones(3)]) for f in (lambda x: orbit(x, 400), twin)))
 
 
 LONG_ROWS = """

@@ -26,6 +26,11 @@ class Group {
     }
   }
 
+  __device__ __forceinline__ static bool any(bool holds) {
+    sync();
+    return kIsInWarp ? __any_sync(lanes(), holds) : __syncthreads_or(holds);
+  }
+
   /// The value that the thread `holder` has.
   template <class T>
   __device__ __forceinline__ static T take(T value, int holder) {

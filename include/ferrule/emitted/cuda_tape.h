@@ -100,23 +100,34 @@ class Tape {
 
   __device__ __forceinline__ bool is_full() const { return top_ >= low_ + room_; }
 
-  /// `replay` makes all the pushes again, on the tape that it is given, until that is full.
+  /// `replay` makes all the pushes again, on the tape that it is given.
   template <class T, class Replay>
   __device__ __forceinline__ T pop(const Replay& replay) {
     return popped<T>([&] {
       if (unlikely(!holds(--top_))) {
         if (room_ == 0) fail_full();
         low_ = top_ / room_ * room_;
-        Tape again = *this;
-        again.top_ = 0;
-        replay(again);
+        replay(rewound(), true);
       }
       return words_[(top_ - low_) * step_];
     });
   }
 
+  /// A group replays together. So a thread that has made its pops stays, until none needs that.
+  template <class Replay>
+  __device__ __forceinline__ void help(const Replay& replay) const {
+    while (replay(rewound(), false)) {
+    }
+  }
+
  private:
   static constexpr unsigned kPooled = Lanes > 0 && Lanes < cuda::kWarp ? cuda::kWarp / Lanes : 1;
+
+  __device__ __forceinline__ Tape rewound() const {
+    Tape again = *this;
+    again.top_ = 0;
+    return again;
+  }
 
   __device__ __forceinline__ bool holds(i64 word) const { return u64(word - low_) < u64(room_); }
 

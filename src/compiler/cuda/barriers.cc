@@ -36,14 +36,14 @@ class Placer {
  public:
   Placer(Module& module, const Mapping& mapping) : module(module), mapping_(mapping) {}
 
-  void run() {
+  void run(Block& body) {
     Touches since;
-    visit(module.kernel(), since);
+    visit(body, since);
     // The next invocation has other arguments, but the same locals.
     std::erase_if(since, [](const Touch& each) {
       return each.buffer->space == Space::argument && each.buffer->role != Role::scratch;
     });
-    visit(module.kernel(), since);
+    visit(body, since);
   }
 
  private:
@@ -115,6 +115,8 @@ class Placer {
 
 }  // namespace
 
-void add_barriers(Module& module, const Mapping& mapping) { Placer(module, mapping).run(); }
+void add_barriers(Module& module, const Mapping& mapping) {
+  for (Function& each : module.functions) Placer(module, mapping).run(each.body);
+}
 
 }  // namespace ferrule::compiler

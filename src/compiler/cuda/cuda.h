@@ -33,6 +33,8 @@ struct Mapping {
   bool keeps_order = false;  // A Team's sums must round alike in every build.
   int tape = -1;             // The slot of the Scratch that holds it, if there is one.
 
+  bool is_eager = false;  // A plain kernel gets a group even where that does not pay.
+
   int group = 1;  // Zero for a block whose size the launch chooses.
   int block = 0;  // Zero if the launch chooses.
 

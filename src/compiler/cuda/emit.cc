@@ -109,8 +109,13 @@ class CudaPrinter : public Printer {
     }
     if (has_any(Space::tape)) line("tape.start(group.rank(), group.size());");
     if (module.functions.size() > 1) {
-      open("const auto replay = [=](decltype(tape) tape) __attribute__((noinline))");
+      open(
+          "const auto replay = [=, this](decltype(tape) tape, bool needs) "
+          "__attribute__((noinline))");
+      line(mapping_.group == 1 ? "if (!needs) return false;"
+                               : "if (!group.any(needs)) return false;");
       declare_locals_of(module.functions[1].body);
+      line("return true;");
       close(";");
       is_replayed_ = true;
     }
@@ -207,7 +212,13 @@ class CudaPrinter : public Printer {
     const bool keeps_part = module.functions.size() > 1;
     for (const Node* each : pushes)
       line((keeps_part ? "tape.push_or_skip(" : "tape.push(") + name(each->args[0]) + ");");
-    if (keeps_part && !is_replayed_) line("if (tape.is_full()) return;");
+    if (keeps_part && !is_replayed_ && mapping_.group == 1)
+      line("if (tape.is_full()) return true;");
+  }
+
+  /// After pops, and before the group can meet for anything else.
+  void help_to_replay() {
+    if (is_replayed_ && mapping_.group != 1 && !in_shared_loop_) line("tape.help(replay);");
   }
 
   const Stream* stream_of(const Node* access) const {
@@ -334,6 +345,7 @@ class CudaPrinter : public Printer {
         line(format("if (has_steps) $0.store($1);", {pack_name(each), address_of(each, loop)}));
     }
     close();
+    if (any_node(node->body, [](Node* each) { return each->op == Op::pop; })) help_to_replay();
     reduce(loop);
     close();
   }
@@ -377,6 +389,7 @@ class CudaPrinter : public Printer {
       line(mapping_.group == 1 ? "cuda::barrier();" : "group.sync();");
     } else if (node->op == Op::pop) {
       define(node, "tape.template pop<" + type_of(node) + (is_replayed_ ? ">(replay)" : ">()"));
+      help_to_replay();
     } else if (is_narrow(node)) {
       const Texts args = {"u32(" + name(node->args[0]) + ")", "u32(" + name(node->args[1]) + ")"};
       define(node, expression(node, args, "u32"));

@@ -199,12 +199,13 @@ class Chooser {
     std::vector<Node*> loops;
     weigh(module.kernel(), 1, balance, loops);
     const auto is_awkward = [&](Node* each) { return writes_small_local(each); };
-    if (balance.rows <= 0 || std::ranges::any_of(loops, is_awkward) ||
+    if (loops.empty() || (balance.rows <= 0 && !mapping_.is_eager) ||
+        std::ranges::any_of(loops, is_awkward) ||
         std::ranges::count(buffers_used(module), Space::sparse, &Buffer::space) > 0) {
       return 1;
     }
     const double spare = std::max(balance.parallel, kIdleCost * balance.rows);
-    if (balance.serial > 2 * spare) return 1;
+    if (balance.serial > 2 * spare && !mapping_.is_eager) return 1;
     for (Node* each : loops) share(each);
     int group = busy(balance.has_relay ? kLongestRelay : kUsualBlock);
     const int narrowest = balance.has_relay ? 2 : std::max(kSectorBytes / element_bytes_, 2);

@@ -1,6 +1,6 @@
 // The tape is part of the workspace, which XLA allocates ahead of the call. Its size follows from
-// the extents and static values where those bound the loops. Where they do not, a lone thread that
-// runs out of tape keeps only a part of its record, and makes the others again when it needs them.
+// the extents and static values where those bound the loops. Where they do not, a thread that runs
+// out of tape keeps only a part of its record, and makes the others again when it needs them.
 
 #include <algorithm>
 
@@ -159,13 +159,15 @@ class Replayer : public Rewriter {
     if (!node->is_access()) return copy(node);
     Buffer* buffer = node->buffer;
     const bool is_argument = buffer->space == Space::argument;
-    if (is_argument ? buffer->role != Role::scratch : buffer->space != Space::local)
+    const bool is_own = buffer->space == Space::local && !mapping_.kept.contains(buffer);
+    if (is_argument ? buffer->role != Role::scratch : !is_own)
       return node->writes() && is_argument ? nullptr : copy(node);
     Buffer*& own = buffers_[buffer];
     if (!own) {
       own = module.add(*buffer);
       own->space = Space::local;
-      mapping_.homes[own] = is_argument ? Home::workspace : mapping_.homes.at(buffer);
+      const Home home = mapping_.homes.at(buffer);
+      mapping_.homes[own] = home == Home::call || home == Home::block ? Home::workspace : home;
     }
     return copy(node, get(node->args), own);
   }

@@ -197,6 +197,9 @@ class Reverser : public Rewriter {
 
   void push(const Block& block, const Node* loop) {
     const std::vector<int> dims = dims_of_record(loop);
+    bool per_step = false;  // A chunk's record has no axis for the steps of a Team.
+    for (const Node* each = loop; each && chunks_.contains(loop); each = each->scope)
+      per_step |= each->loop->schedule == Schedule::team;
     for (Value old : saved_by(block, loop)) {
       Value value = value_of(old);
       Buffer* tape = tapes_[old] =
@@ -204,6 +207,7 @@ class Reverser : public Rewriter {
                             .space = dims.empty() ? Space::tape : Space::local,
                             .type = value->type,
                             .dims = dims});
+      tape->per_step = per_step;
       if (dims.empty()) {
         b.add({.op = Op::push, .args = {value}, .buffer = tape});
       } else {

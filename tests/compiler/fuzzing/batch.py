@@ -6,11 +6,14 @@ batch takes only some of the features, and a rare one does not hide the paths of
 
 import platform
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 TABLE = 32
 # An axis this long makes a call large, so that it gets a build for its own shapes.
 LONG_TABLE = 1 << 17
+
+# Seeds from this one on give large calls for CUDA, whose mapping few others reach.
+FIRST_FOR_CUDA = 1_000_000
 
 FEATURES = {
     "vectors": 0.4,
@@ -79,6 +82,8 @@ class Batch:
     @property
     def bodies(self):
         """Optimising takes several times as long for each."""
+        if self.seed >= FIRST_FOR_CUDA:  # The mapping is chosen for a whole op.
+            return range(1 + self.seed % 3)
         return range((40 if "-O0" in self.flags else 5) * (3 if self.is_brief else 1))
 
     @property
@@ -134,7 +139,7 @@ def draw(seed):
     flags = [weighted(("-O0", 22), ("-O1", 1), ("-O2", 1))]
     flags += [f"-march={machine}"] * bool(machine)
     flags += ["-ffp-contract=off"] * (chance.random() < 0.3)
-    return Batch(
+    batch = Batch(
         seed=seed,
         features=frozenset(name for name, share in FEATURES.items() if chance.random() < share),
         grid=grid,
@@ -153,3 +158,7 @@ def draw(seed):
         flags=tuple(flags),
         is_brief=chance.random() < 0.6,
     )
+    if seed < FIRST_FOR_CUDA:
+        return batch
+    sizes = {**batch.sizes, "n": chance.choice((8, 9, 12, 16, 20, 37, 72)), "p": LONG_TABLE}
+    return replace(batch, simulated=True, sizes=sizes, lanes="always", is_brief=True)

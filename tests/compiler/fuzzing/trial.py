@@ -9,12 +9,14 @@ from unittest import mock
 import jax
 
 import ferrule
+from compiler.fuzzing.batch import FIRST_FOR_CUDA
 from compiler.fuzzing.bodies import Body
 from compiler.fuzzing.cases import Case, layout_of
 from compiler.fuzzing.reference import Reference
 from compiler.fuzzing.subject import Subject
 from ferrule._build import jobs
 from ferrule._native import compiled
+from ferrule._simulator import observing
 
 
 @dataclass
@@ -59,6 +61,8 @@ def _labels(batch, outputs):
     )
     if batch.simulated:
         yield "simulator"
+        if not batch.has_team and any("kGroup = 1," not in output.code for output in outputs):
+            yield "ran plain loops by groups"
         return
     yield "lanes " + {"always": "always", "1": "chosen", "0": "never"}[batch.lanes]
     if any(
@@ -93,6 +97,7 @@ def try_batch(batch, numbers, source=None):
             if len(outcome.faults) == known:
                 outcome.faults.append(f"seed {batch.seed}, bodies {chosen}: {str(error)[:600]}")
             return
+        outcome.faults += [f"seed {batch.seed}: {each}" for each in observing.take_findings()]
         assert len(outputs) >= 2, "the value and the derivative go through the compiler"
         for number in chosen:
             if wrong := list(decided[number].differences(*results[number])):
@@ -100,6 +105,8 @@ def try_batch(batch, numbers, source=None):
             else:
                 outcome.counts.update(_labels(batch, outputs))
 
+    if batch.seed >= FIRST_FOR_CUDA:
+        observing.start()  # Right values do not show that threads race.
     if decided:
         with _quick_builds(batch):
             attempt(list(decided))
