@@ -112,8 +112,9 @@ def test_sums_and_teams_use_shuffles_and_atomics(ptx):
     assert re.search(r"(atom|red)\.global\.add\.f32", ptx["add_up"])
 
 
-def test_a_large_elementwise_call_reads_ahead_in_registers(ptx):
-    assert ptx["step"].count("ld.global.nc.f32") == 2 * 4
+def test_a_large_elementwise_call_moves_128_bits_at_a_time(ptx):
+    assert re.search(r"ld\.global\S*\.v4\.", ptx["step"])
+    assert re.search(r"st\.global\S*\.v4\.", ptx["step"])
     assert ".local" not in ptx["step"]
     assert "isspacep" not in ptx["step"] + ptx["add_up"]
 

@@ -95,6 +95,15 @@ FERRULE_FORCE_INLINE void add_runs(T* to, Scattered<V<i32>> at, Mask m, Terms...
   }
 }
 
+template <class T, i64 Step, class... Terms>
+FERRULE_FORCE_INLINE void add_runs(T* to, Every<Step> at, Mask m, Terms... terms) {
+  if (Step != sizeof...(terms) || !all(m)) return add_runs(to, scattered(at), m, terms...);
+  V<T> columns[4] = {terms...};
+#pragma clang loop unroll(full)
+  for (int lane = 0; lane < kLanes; lane += kPiece<T>)
+    weave<Move::add, Step>(reinterpret_cast<T*>(columns) + lane, to + lane * Step);
+}
+
 /// Adds up the running lanes as far as one register.
 template <class Numbers>
 FERRULE_FORCE_INLINE auto in_one_register(Mask m, Numbers x) {

@@ -22,6 +22,7 @@ _FLAGS = (
     "-ffp-contract=off",
     "-fcomplex-arithmetic=improved",
     "-fno-stack-protector",
+    "-fmerge-all-constants",  # Or stores would fill a local table, in each lane.
     "-Wno-unknown-warning-option",
     # g++ takes all of these.
     *("-Wno-c++11-narrowing", "-Wno-invalid-constexpr", "-Wno-register"),

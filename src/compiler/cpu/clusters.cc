@@ -89,8 +89,10 @@ void CpuPrinter::group_additions(const Block& nodes, const Buffers& free) {
     if (node->op != Op::accumulate || !free.contains(node->buffer)) continue;
     const Type type = stored_type(node->buffer);
     if (type != Type::f32 && type != Type::f64) continue;
-    if (is_scattered(node)) scatters.push_back(node);
-    if (!shapes_->address(node).is_uniform()) continue;
+    const Shape address = shapes_->address(node);
+    const bool is_spaced = !address.is_varying() && address.step >= 2 && address.step <= 4;
+    if (is_scattered(node) || is_spaced) scatters.push_back(node);
+    if (!address.is_uniform()) continue;
     if (!group.empty() && stored_type(group[0]->buffer) != type) finish();
     group.push_back(node);
     if (group.size() == kSumsAtOnce) finish();

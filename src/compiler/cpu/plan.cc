@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "compiler/cpu/uniformity.h"
 #include "compiler/emit/printer.h"
@@ -186,9 +187,12 @@ class Planner {
   }
 
   double size(const Buffer* buffer) const {
-    const Buffer row = buffer->row();
-    const auto fixed = fixed_size(module_, row);
-    return fixed ? static_cast<double>(*fixed) : std::pow(kUnknownCount, row.dims.size());
+    auto count = static_cast<double>(buffer->count);
+    for (const int slot : std::span(buffer->dims).subspan(buffer->row_axes)) {
+      const Module::Extent& extent = module_.extents[slot];
+      count *= extent.op == 'c' ? static_cast<double>(extent.left) : kUnknownCount;
+    }
+    return count;
   }
 
   /// An array is staged if its invocation visits most of it, all lanes at the same places. Returns

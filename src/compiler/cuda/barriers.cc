@@ -39,10 +39,13 @@ class Placer {
   void run(Block& body) {
     Touches since;
     visit(body, since);
-    // The next invocation has other arguments, but the same locals.
+    // The next invocation has other arguments and offsets, but the same locals.
     std::erase_if(since, [](const Touch& each) {
       return each.buffer->space == Space::argument && each.buffer->role != Role::scratch;
     });
+    for (Touch& each : since) {
+      if (!each.owner.start.is_constant()) each.owner = {};
+    }
     visit(body, since);
   }
 

@@ -122,21 +122,24 @@ class Chooser {
     return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(longest, most))));
   }
 
+  bool has_large_locals() const {
+    int64_t bytes = 0;
+    for (const Buffer* each : buffers_used(module)) {
+      if (each->space == Space::local) bytes += *fixed_size(module, *each) * bytes_of(each->type);
+    }
+    return bytes > kSmallLocals;
+  }
+
   int team_size() const {
     const int64_t points = *fixed_size(module, {.dims = module.grid});
     detail::cuda::TeamSize size(points, !module.grid.empty());
-    int64_t local_bytes = 0;
     for (const Buffer& each : module.buffers) {
       if (each.space == Space::argument && each.slot >= 0)
         size.add(*fixed_size(module, each) / each.unit, each.role == Role::sum,
                  each.role == Role::scratch);
     }
-    for (const Buffer* each : buffers_used(module)) {
-      if (each->space == Space::local)
-        local_bytes += *fixed_size(module, *each) * bytes_of(each->type);
-    }
     // Threads with no steps would only add zeros, so to leave them out changes no bit.
-    return std::max(busy(size.threads()), local_bytes > kSmallLocals ? kWarp : 2);
+    return std::max(busy(size.threads()), has_large_locals() ? kWarp : 2);
   }
 
   /// The accesses of one step that go along a row, less those that go across rows.
@@ -188,9 +191,8 @@ class Chooser {
   bool writes_small_local(const Node* loop) const {
     return any_node(loop->body, [&](Node* node) {
       if (!node->writes() || node->buffer->space != Space::local) return false;
-      const int64_t size = *fixed_size(module, *node->buffer);
-      return size < loop->loop->count->number ||
-             (mapping_.tape < 0 && size * bytes_of(node->buffer->type) > kSmallLocals);
+      return *fixed_size(module, *node->buffer) < loop->loop->count->number ||
+             (mapping_.tape < 0 && has_large_locals());
     });
   }
 

@@ -88,6 +88,10 @@ class Measurer {
     const Interval range = ranges_.of(value);
     const auto size = static_cast<double>(std::max(range.high, -range.low));
     if (size <= kShortLoop || value->is_constant()) return number(size);
+    // The difference of two offsets may be far smaller than either.
+    for (const auto& [term, factor] : ranges_.exact(value).terms) {
+      if (factor < 0 && term->op != Op::counter && term->op != Op::extent) return std::nullopt;
+    }
     const Values& args = value->args;
     switch (value->op) {
       case Op::extent:
@@ -113,12 +117,12 @@ class Measurer {
         return above(args[0]) * above(args[1]);
       case Op::add:
       case Op::sub:
+      case Op::bit_and:
       case Op::smax:
       case Op::umax:
         return above(args[0]) + above(args[1]);
       case Op::select:
         return above(args[1]) + above(args[2]);
-      case Op::bit_and:
       case Op::smin:
       case Op::umin: {
         // A constant or a static value is more likely a generous limit.

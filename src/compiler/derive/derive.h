@@ -27,6 +27,10 @@ enum class Runner : std::uint8_t { cpu, thread, block };
 /// only their cotangents.
 void make_results_private(Module& module, Runner runner);
 
+/// A step of `reverse`. Has a nest of loops read a snapshot of an array, which is written after the
+/// nest: the way back takes the code in that order, and the way forwards reads the array itself.
+void take_snapshots(Module& module);
+
 /// Runs the kernel without its results, and then backwards, from each buffer's `cotangent` to each
 /// buffer's `gradient`. With `to_arrays`, loops of constant lengths record in local arrays and not
 /// on the tape, so that their steps need no order.

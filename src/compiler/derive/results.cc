@@ -76,9 +76,11 @@ class Privatiser : public Rewriter {
   /// Whether the windows of all the points together may be far larger than their array.
   bool is_wasteful(const Window& window) const {
     const auto moves = [](const auto& start) { return start && !start->is_constant(); };
-    const auto is_fixed = [&](int slot) { return module.extents[slot].op == 'c'; };
+    const auto is_short = [&](int slot) {
+      return module.extents[slot].op == 'c' && module.extents[slot].left <= kWidestSpan;
+    };
     return std::ranges::count_if(window.starts, moves) < std::ssize(module.grid) &&
-           !std::ranges::all_of(window.local->dims, is_fixed);
+           !std::ranges::all_of(window.local->dims, is_short);
   }
 
   void write_sparsely(Window& window) {

@@ -109,6 +109,7 @@ class Reverser : public Rewriter {
         to_arrays_(to_arrays),
         chunks_(std::move(chunks)) {
     for (const auto& [buffer, sites] : sites_of(module)) {
+      if (buffer->snapshot_of) continue;
       for (const Site& site : sites) {
         const auto overwrites = [&](const Site& later) {
           return later.node->writes() && may_follow(site, later);
@@ -247,6 +248,8 @@ class Reverser : public Rewriter {
       close_copy(node, loop);
       return nullptr;
     }
+    if (Buffer* array = node->buffer ? node->buffer->snapshot_of : nullptr)
+      return node->writes() ? nullptr : copy(node, get(node->args), array);
     if (!node->writes()) return copy(node);
     Buffer* buffer = node->buffer;
     if (buffer->space == Space::argument && buffer->is_active) return nullptr;
@@ -276,7 +279,7 @@ class Reverser : public Rewriter {
       } else if (node->writes()) {
         write_backwards(node);
       } else if (Value adjoint = adjoints_.take(node); adjoint && node->op == Op::load) {
-        Buffer* buffer = node->buffer;
+        Buffer* buffer = node->buffer->snapshot_of ? node->buffer->snapshot_of : node->buffer;
         Buffer* into = buffer->space == Space::argument ? buffer->gradient : buffers_.at(buffer);
         b.write(Op::accumulate, into, get(node->args[0]), adjoint);
       } else if (adjoint) {
@@ -295,6 +298,7 @@ class Reverser : public Rewriter {
     const auto own = buffers_.find(buffer);
     Buffer* from = is_argument ? cotangent : own != buffers_.end() ? own->second : nullptr;
     Value index = get(node->args[0]);
+    if (buffer->snapshot_of) return b.write(Op::store, buffer, index, get(node->args[1]));
     if (from) add(node->args[1], b.load(from, index));
     if (from && !is_argument) b.write(Op::store, from, index, b.zero(from->type));
     // What is left of this cotangent is that of the elements which no invocation wrote.
@@ -356,6 +360,7 @@ class Reverser : public Rewriter {
 }  // namespace
 
 void reverse(Module& module, bool wide, bool to_arrays) {
+  take_snapshots(module);
   Chunker chunker(module);
   if (to_arrays) chunker.run();
   Reverser(module, wide, to_arrays, chunker.chunks).run();

@@ -93,6 +93,7 @@ struct Buffer {
   // What a gradient reads and writes for this buffer.
   Buffer* cotangent = nullptr;
   Buffer* gradient = nullptr;
+  Buffer* snapshot_of = nullptr;  // See `take_snapshots`.
 
   bool is_contended = false;    // The points of the Index add to it, and do nothing else.
   bool is_exclusive = false;    // A Sum to whose elements no two points of the Index both add.

@@ -6,6 +6,7 @@ namespace ferrule::compiler {
 namespace {
 
 constexpr int kMostSteps = 150;
+constexpr std::size_t kLongestTable = 1024;
 constexpr int64_t kLargestFactor = 1 << 20;
 
 Interval hull(const Interval& a, const Interval& b) {
@@ -16,6 +17,21 @@ Interval product(const Interval& a, const Interval& b) {
   const auto [low, high] =
       std::minmax({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
   return {low, high};
+}
+
+/// Of the entries of a short table of integers, such as a stencil's offsets.
+Interval entries_of(const Buffer& table) {
+  const int width = bytes_of(table.type), spare = 64 - 8 * width;
+  if (!is_integer(table.type) || spare < 0 || table.bytes.size() > kLongestTable ||
+      !table.links.empty())
+    return Interval::of(table.type);
+  Interval all{0, 0};
+  for (std::size_t at = 0; at < table.bytes.size(); at += width) {
+    int64_t entry = 0;
+    table.bytes.copy(reinterpret_cast<char*>(&entry), width, at);
+    all = hull(all, {entry << spare >> spare, entry << spare >> spare});
+  }
+  return all;
 }
 
 /// Whether sums of a few of these stay far from overflow.
@@ -70,6 +86,9 @@ Interval Ranges::computed(Value value) {
     Value count = value->owner->loop->count;
     return {0, count ? std::max<__int128>(of(count).high - 1, 0) : kLongestExtent};
   }
+  const bool is_entry =
+      value->op == Op::load && value->buffer && value->buffer->space == Space::constant;
+  if (is_entry && value->type == value->buffer->type) return entries_of(*value->buffer);
   const Values& args = value->args;
   const auto is_wide = [](Value each) { return each->type == Type::i128 || is_float(each->type); };
   if (args.empty() || is_wide(value) || std::ranges::any_of(args, is_wide)) return any;
