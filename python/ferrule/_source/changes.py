@@ -1,15 +1,18 @@
-"""Tells whether a use of a variable may change it, from tokens alone."""
+"""Tells whether a use of a variable may change it, from syntax alone."""
 
-import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
-from ferrule._source.tokens import CLOSERS, OPENERS, Tokens, outer, past_group, word_at, words
-from ferrule._source.variables import BEFORE_A_VALUE, statement_before
+from tree_sitter import Node
+
+from ferrule._source.tree import above, below, layers, text
+
+# The declarators of the user's functions and methods, by name.
+Functions = Mapping[str, Sequence[Node]]
 
 _READING_METHOD = re.compile(r"size|empty|length|count|contains|load|rows|cols|real|imag|c_str")
-_ELEMENT_METHODS = ("at", "front", "back")
+# For the methods that lead into a container, the number of subscripts left to an element.
+_RANK_AFTER = {"at": 0, "front": 0, "back": 0, "data": 1, "begin": 1, "end": 1}
 # For the library functions that take pointers or references, the arguments that they only read.
 _READ_ARGUMENTS: dict[str, Sequence[int]] = {
     name: positions
@@ -24,143 +27,83 @@ _READ_ARGUMENTS: dict[str, Sequence[int]] = {
     )
     for name in names.split()
 }
+_INDIRECT = re.compile(r"[&*]|\b(span|Out|InOut)\b")
+_CONST = re.compile(r"[^&*]*\bconst\b")
+_SAME = ("qualified_identifier", "template_function", "parenthesized_expression", "cast_expression")
+_STEPS = ("subscript_expression", "field_expression", "call_expression")
+_TAKING_A_VALUE = ("assignment_expression", "init_declarator", "return_statement")
 
 
-@dataclass(frozen=True)
-class Prototype:
-    """Of a function or a method of the user's."""
+def may_change(use: Node, rank: int, functions: Functions, within: Sequence[Node] = ()) -> bool:
+    """Whether `use` can change a variable of this rank, or give out the means to.
 
-    changes: tuple[bool, ...]  # For each parameter, whether it can change its argument.
-    is_const: bool
-
-
-def prototypes_in(statements: Iterable[Tokens]) -> dict[str, list[Prototype]]:
-    found: dict[str, list[Prototype]] = {}
-
-    def changes(parameter: list[str], body: Tokens) -> bool:
-        if not _can_change(parameter):
-            return False
-        name = parameter[parameter.index("[") - 1 if "[" in parameter else -1]
-        rank = parameter.count("*") + parameter.count("[")
-        uses = (index for index, token in enumerate(body) if token.text == name)
-        return not body or any(may_change(body, index, rank, found) for index in uses)
-
-    for tokens in statements:
-        for index, token in enumerate(tokens):
-            name = word_at(tokens, index - 1)
-            if token.text != "(" or not name.isidentifier() or name in BEFORE_A_VALUE:
-                continue
-            end = past_group(tokens, index)
-            is_const = word_at(tokens, end) == "const"
-            if word_at(tokens, end) in ("{", "const", "noexcept", ":") or end == len(tokens) - 1:
-                inside = tokens[index + 1 : end - 1]
-                # A reference that it returns or keeps may be written to later.
-                is_closed = word_at(tokens, end) == "{" and word_at(tokens, index - 2) not in "&*"
-                body = tokens[end : past_group(tokens, end)] if is_closed else ()
-                commas = [-1, *(at for at, word in outer(inside) if word == ","), len(inside)]
-                parts = (words(inside[a + 1 : b]) for a, b in itertools.pairwise(commas))
-                prototype = Prototype(tuple(changes(part, body) for part in parts), is_const)
-                found.setdefault(name, []).append(prototype)
-    return found
-
-
-def _can_change(declaration: Sequence[str]) -> bool:
-    """Whether it declares a way to change what it is initialised with."""
-    indirect = {"&", "&&", "*", "[", "span", "Out", "InOut"}
-    return "const" not in declaration and not indirect.isdisjoint(declaration)
-
-
-def may_change(
-    tokens: Tokens, index: int, rank: int, prototypes: Mapping[str, Sequence[Prototype]]
-) -> bool:
-    """Whether the use at `index` can change a variable of this rank, or give out the means to."""
-    start, end, depth = index, index + 1, 0
-    while word_at(tokens, start - 1) == "::":
-        start -= 1 + word_at(tokens, start - 2).isidentifier()
-    while (word := word_at(tokens, end)) in ("[", "(", ".", "->"):
-        member = word_at(tokens, end + 1)
-        is_call = word in (".", "->") and word_at(tokens, end + 2) == "("
-        if is_call and member not in _ELEMENT_METHODS:
-            known = prototypes.get(member)
-            if _READING_METHOD.fullmatch(member) or (
-                known and any(each.is_const for each in known)
-            ):
-                return False
-            if member not in ("data", "begin", "end"):
-                return True
-            return not _is_given_to_a_reader(tokens, start, prototypes)
-        end, depth = end + 2 if word in (".", "->") else past_group(tokens, end), depth + 1
-
-    before, after = word_at(tokens, start - 1), "".join(words(tokens[end : end + 3]))
-    earlier = word_at(tokens, start - 2)
-    is_assigned = word_at(tokens, end) == "=" or after.startswith(("<<=", ">>=", "++", "--"))
-    is_updated = after[:1] in "+-*/%&|^" and word_at(tokens, end + 1) == "="
-    is_extracted = earlier + before == ">>" and {"=", "return"}.isdisjoint(
-        statement_before(tokens, start)
-    )
-    if is_assigned or is_updated or is_extracted or earlier + before in ("++", "--"):
-        return True
-    if before == ":" and word_at(tokens, end) == ")" and (_callee(tokens, start) == ("for", 0)):
-        return _can_change(_declaration_before(tokens, start - 1))
-    follows_a_value = earlier in (")", "]") or earlier[:1].isalnum() or earlier[:1] == "_"
-    is_address = before == "&" and (not follows_a_value or earlier in BEFORE_A_VALUE)
-    if is_address or (depth < rank and before != "*" and "sizeof" not in (before, earlier)):
-        return not _is_given_to_a_reader(tokens, start - is_address, prototypes)
-    if word_at(tokens, end) not in (",", ")", ";"):
-        return False
-    if before == "=":
-        return _can_change(_declaration_before(tokens, start - 1))
-    if before == "return":
-        return _can_change(_returned_type(tokens, start))
-    if before in ("(", ",") and (callee := _callee(tokens, start)):
-        name, position = callee
-        if name in prototypes:
-            return any(any(each.changes[position : position + 1]) for each in prototypes[name])
-        return position not in _READ_ARGUMENTS.get(name, [position])
+    `within` has the parameters through which the variable has come here.
+    """
+    for parent in above(use):
+        kind, operator = parent.type, parent.child_by_field_name("operator")
+        sign, is_first = text(operator) if operator else "", use == parent.named_children[0]
+        if kind == "call_expression" and use.type == "field_expression":
+            method = text(layers(use)[-1])
+            if method not in _RANK_AFTER:
+                qualifiers = (each for known in functions.get(method, ()) for each in known.children)
+                return not _READING_METHOD.fullmatch(method) and "const" not in map(text, qualifiers)
+            rank = _RANK_AFTER[method]
+        elif kind == "pointer_expression":
+            rank = rank - 1 if sign == "*" else max(rank, 0) + 1
+        elif kind in _STEPS and is_first:
+            rank -= 1
+        elif kind == "argument_list":
+            return _is_changed_by(parent, use, rank, functions, within)
+        elif kind == "update_expression" or (kind == "assignment_expression" and is_first):
+            return True
+        elif sign == ">>" and not is_first and rank <= 0:
+            # As in `std::cin >> x`, but not in `launch<<<1, 1>>>(x)`.
+            is_launch = use.type == "parenthesized_expression"
+            return not is_launch and not any(each.type in _TAKING_A_VALUE for each in above(use))
+        elif kind in ("init_declarator", "for_range_loop", "return_statement"):
+            return _can_change(_holder(parent), rank > 0 and kind != "for_range_loop")
+        elif kind not in _SAME and not (rank > 0 and sign in ("+", "-")):
+            return kind == "ERROR" or (rank > 0 and kind != "sizeof_expression")
+        use = parent
     return False
 
 
-def _declaration_before(tokens: Tokens, index: int) -> list[str]:
-    """The type and the name ahead of the `=` or `:` at `index`; nothing for an assignment."""
-    text = statement_before(tokens, index)
-    text = text[max((i + 1 for i, word in enumerate(text) if word in ("(", ")", "?")), default=0) :]
-    return text[:-1] if text[:1] != ["*"] and text[-1:] != ["]"] else []
+def _can_change(declaration: str, is_given_a_pointer: bool) -> bool:
+    """Whether it declares a way to change what it is initialised with."""
+    is_indirect = is_given_a_pointer or bool(_INDIRECT.search(declaration))
+    return is_indirect and not _CONST.match(declaration)
 
 
-def _returned_type(tokens: Tokens, index: int) -> list[str]:
-    """What comes before the name of the function or method whose body holds `index`."""
-    for at in range(index, 0, -1):
-        if tokens[at].text == "(" and tokens[at - 1].text not in BEFORE_A_VALUE:
-            body = past_group(tokens, at)
-            body += word_at(tokens, body) in ("const", "noexcept")
-            if word_at(tokens, body) == "{" and body < index < past_group(tokens, body):
-                return statement_before(tokens, at - 1)[-6:]
-    return []
+def _holder(node: Node) -> str:
+    """The declaration of what takes the value, in an initialiser, a loop or a `return`."""
+    if node.type == "return_statement":
+        kinds = ("function_definition", "lambda_expression")
+        return text(next((each for each in above(node) if each.type in kinds), node)).split("(")[0]
+    whole = node.parent if node.parent and node.type == "init_declarator" else node
+    specifiers = (each for each in whole.children if each.type == "type_qualifier")
+    parts = (*specifiers, whole.child_by_field_name("type"), node.child_by_field_name("declarator"))
+    return " ".join(map(text, filter(None, parts)))
 
 
-def _is_given_to_a_reader(
-    tokens: Tokens, start: int, prototypes: Mapping[str, Sequence[Prototype]]
+def _is_changed_by(
+    arguments: Node, argument: Node, rank: int, functions: Functions, within: Sequence[Node]
 ) -> bool:
-    """Whether the pointer or the iterator that starts at `start` can only be read through."""
-    if word_at(tokens, start - 1) == "=":
-        return "const" in _declaration_before(tokens, start - 1)
-    if word_at(tokens, start - 1) == "return":
-        return "const" in _returned_type(tokens, start)
-    name, position = _callee(tokens, start) or ("", 0)
-    if name in prototypes:
-        return not any(any(each.changes[position : position + 1]) for each in prototypes[name])
-    return position in _READ_ARGUMENTS.get(name, ())
-
-
-def _callee(tokens: Tokens, index: int) -> tuple[str, int] | None:
-    """The name before the parentheses that enclose `index`, and the number of that argument."""
-    depth = position = 0
-    for at in range(index - 1, -1, -1):
-        word = tokens[at].text
-        depth += (word in CLOSERS) - (word in OPENERS)
-        position += depth == 0 and word == ","
-        if depth < 0:
-            if word_at(tokens, at - 1) == ">":  # Template arguments.
-                at = max((i for i in range(at) if tokens[i].text == "<"), default=at)
-            return (word_at(tokens, at - 1), position) if word == "(" else None
-    return None
+    position = arguments.named_children.index(argument)
+    name = text(layers(arguments.prev_named_sibling or arguments)[-1])
+    if name not in functions:
+        return position not in _READ_ARGUMENTS[name] if name in _READ_ARGUMENTS else rank > 0
+    for function in functions[name]:
+        listed, body = function.child_by_field_name("parameters"), function.next_named_sibling
+        for param in listed.named_children[position : position + 1] if listed else ():
+            declaration = text(param).partition("=")[0].replace("[", "*")
+            if param in within or not _can_change(declaration, rank > 0):
+                continue
+            # A reference that it returns or keeps may be written to later.
+            if body is None or body.type != "compound_statement":
+                return True
+            own = text(layers(param)[-1])
+            uses = (each for each in below(body) if each.type == "identifier" and text(each) == own)
+            inside = max(rank, declaration.count("*"))
+            if any(may_change(each, inside, functions, (*within, param)) for each in uses):
+                return True
+    return False

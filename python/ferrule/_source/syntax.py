@@ -1,14 +1,12 @@
 """Splits the head of one function into its parts, with tree-sitter."""
 
-import bisect
-import functools
 from dataclasses import dataclass
 
-import tree_sitter
-import tree_sitter_cpp
+from tree_sitter import Node
 
 from ferrule._source.expansion import MARKERS
 from ferrule._source.tokens import Token, Tokens, outer, past_group, spell, word_at, words
+from ferrule._source.tree import Tree, layers
 
 MAX_HEAD_TOKENS = 10_000
 
@@ -32,11 +30,6 @@ class Head:
     returns: Tokens
 
 
-@functools.cache
-def _language() -> tree_sitter.Language:
-    return tree_sitter.Language(tree_sitter_cpp.language())
-
-
 def parse(head: Tokens) -> Head:
     """Raises `ValueError` with the cause."""
     if len(head) > MAX_HEAD_TOKENS:
@@ -45,44 +38,34 @@ def parse(head: Tokens) -> Head:
         raise ValueError("an op cannot be variadic; list each parameter")
     dropped = {i for i, word in outer(head) if word in MARKERS or word in _SPECIFIERS}
     dropped |= {i + 1 for i in dropped if words(head[i + 1 : i + 2]) in (['"C"'], ['"C++"'])}
-    return _Tree([token for i, token in enumerate(head) if i not in dropped]).head()
+    return _Head([token for i, token in enumerate(head) if i not in dropped]).head()
 
 
-class _Tree:
+class _Head(Tree):
     def __init__(self, tokens: Tokens) -> None:
-        self._tokens = tokens
-        self._offsets = []
-        text = bytearray()
-        masked_until = 0
-        for index, token in enumerate(tokens):
+        masked = list(tokens)
+        for index, token in enumerate(masked):
             # The grammar has no braced defaults, so one passes for a number.
-            if token.text == "{" and word_at(tokens, index - 1) == "=" and index >= masked_until:
-                masked_until = past_group(tokens, index)
-            text += b" " * (token.spaced and index >= masked_until)
-            self._offsets.append(len(text))
-            # What a string holds does not matter to it.
-            word = '""' if '"' in token.text else token.text
-            text += b"1" if index < masked_until else word.encode()
-        self._root = tree_sitter.Parser(_language()).parse(bytes(text) + b" {}").root_node
+            if token.text == "{" and word_at(tokens, index - 1) == "=":
+                end = past_group(tokens, index)
+                masked[index:end] = [token._replace(text="1", spaced=False)] * (end - index)
+        super().__init__(masked, b" {}")
+        self.tokens = tokens
 
-    def _span(self, node: tree_sitter.Node) -> tuple[int, int]:
-        first = bisect.bisect_left(self._offsets, node.start_byte)
-        return first, bisect.bisect_left(self._offsets, node.end_byte)
-
-    def _text(self, node: tree_sitter.Node | None) -> Tokens:
-        return self._tokens[slice(*self._span(node))] if node else ()
+    def _text(self, node: Node | None) -> Tokens:
+        return self.tokens[slice(*self.span(node))] if node else ()
 
     def _unreadable(self) -> ValueError:
         return ValueError(
-            f"cannot read the declaration `{spell(self._tokens)[:300]}`; write it as "
+            f"cannot read the declaration `{spell(self.tokens)[:300]}`; write it as "
             "`void name(parameters)`, with an alias or a constant for any intricate part"
         )
 
     def head(self) -> Head:
-        if self._root.has_error or self._root.named_child_count != 1:
+        if self.root.has_error or self.root.named_child_count != 1:
             raise self._unreadable()
-        node = self._root.named_children[0]
-        template: list[tree_sitter.Node] = []
+        node = self.root.named_children[0]
+        template: list[Node] = []
         if listed := node.child_by_field_name("parameters"):
             template, node = listed.named_children, node.named_children[-1]
             if not template:
@@ -102,20 +85,18 @@ class _Tree:
             tuple(map(self._parameter, template)), tuple(map(self._parameter, params)), returns
         )
 
-    def _parameter(self, node: tree_sitter.Node) -> Parameter:
+    def _parameter(self, node: Node) -> Parameter:
         tokens = self._text(node)
         if node.type not in _TYPE_PARAMETERS + _PARAMETERS:
             raise ValueError(f"`{spell(tokens)}` is not a parameter that an op can take")
         equals = next((child for child in node.children if child.type == "="), None)
-        end = self._span(equals)[0] - self._span(node)[0] if equals else len(tokens)
+        end = self.span(equals)[0] - self.span(node)[0] if equals else len(tokens)
         declared, default = tokens[:end], tokens[end + 1 :]
         if node.type in _TYPE_PARAMETERS:
             return Parameter(spell(declared[1:]), (), default, tokens[0])
-        inner = node.child_by_field_name("declarator")
-        while inner and inner.type != "identifier":
-            children = inner.named_children
-            inner = inner.child_by_field_name("declarator") or (children[-1] if children else None)
-        if not inner:
+        declarator = node.child_by_field_name("declarator")
+        name = layers(declarator)[-1] if declarator else node
+        if name.type != "identifier":
             return Parameter("", declared, default, tokens[0])
-        at = self._span(inner)[0] - self._span(node)[0]
+        at = self.span(name)[0] - self.span(node)[0]
         return Parameter(tokens[at].text, [*declared[:at], *declared[at + 1 :]], default, tokens[0])

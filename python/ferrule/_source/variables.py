@@ -1,157 +1,96 @@
-"""Finds a source's mutable variables of static lifetime, and the names that may refer to them."""
+"""Finds a statement's mutable variables of static lifetime, and the names that it takes in."""
 
-import itertools
-import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
+from tree_sitter import Node
+
+from ferrule._source.expansion import MARKERS
 from ferrule._source.outline import Statement
-from ferrule._source.tokens import (
-    Token,
-    Tokens,
-    outer,
-    template_arguments,
-    without_attributes,
-    word_at,
-    words,
-)
+from ferrule._source.tokens import Token, without_attributes, word_at, words
+from ferrule._source.tree import Tree, above, below, layers, text
 
-_TYPE_WORD = re.compile(r"auto|bool|char|short|int|long|unsigned|float|double|half|bfloat16|\w+_t")
-_NOT_DATA = ("constexpr", "thread_local", "typedef", "using", "namespace", "static_assert")
-BEFORE_A_VALUE = (
-    "return",
-    "else",
-    "case",
-    "sizeof",
-    "not",
-    "and",
-    "or",
-    "if",
-    "for",
-    "while",
-    "switch",
+_NOT_CXX = (*MARKERS, "__global__", "__shared__", "__constant__", "__managed__")
+_NAMES = ("identifier", "type_identifier", "namespace_identifier")
+_SCOPES = (
+    *("compound_statement", "field_declaration_list", "function_definition", "lambda_expression"),
+    *("for_statement", "for_range_loop", "if_statement", "while_statement", "catch_clause"),
 )
 
 
 @dataclass(frozen=True)
 class Variable:
     name: Token
-    owner: Statement  # The statement that declares it, or the class or function that holds it.
+    owner: "Code"  # What declares it, or the class or function that holds it.
     rank: int  # The number of subscripts that lead to an element.
-    is_local: bool  # Whether its name means nothing outside its owner.
+    is_local: bool = False  # Whether its name means nothing outside its owner.
 
 
-def mutable_variables(statements: Sequence[Statement]) -> Iterator[Variable]:
-    """Those of namespaces, and the `static` ones of classes and functions."""
-    for statement in statements:
-        tokens: Tokens = without_attributes(statement.tokens)
-        if words(tokens[:2]) == ["template", "<"] and (parameters := template_arguments(tokens, 1)):
-            tokens = tokens[parameters[1] :]
-        text = words(tokens)
-        is_type = word_at(tokens, 0) in ("struct", "class", "union", "enum", "template")
-        if (statement.function and statement.function.defined) or is_type:
-            if statement.function and _is_accessor(text):
-                yield Variable(tokens[text.index("{") - 3], statement, 0, is_local=False)
-                continue
-            starts = [i for i in range(_head_end(tokens), len(text)) if text[i] == "static"]
-            for start in starts:
-                first = start - (word_at(tokens, start - 1) in ("const", *_NOT_DATA))
-                yield from _declared(tokens[first:], statement)
-        elif "=" in text or "extern" not in text:
-            found = _declared(tokens, statement)
-            yield from (each for each in found if each.name.text in statement.declares)
+class Code(Tree):
+    def __init__(self, statement: Statement) -> None:
+        tokens = [t for t in without_attributes(statement.tokens) if t.text not in _NOT_CXX]
+        # A statement ends at its braces, so what `struct S {...} s;` declares has lost its type.
+        if word_at(tokens, 0) in (",", "*") or word_at(tokens, 1) in (";", "=", "[", ",", "{"):
+            tokens[: tokens[0].text == ","] = [tokens[0]._replace(text="auto ")]
+        super().__init__(tokens, b";")
+        self.statement = statement
+        self.nodes = list(below(self.root))
 
+    def token(self, node: Node) -> Token:
+        return self.tokens[self.span(node)[0]]
 
-def _is_accessor(text: list[str]) -> bool:
-    """Whether it is like `Table& table() { static Table t; return t; }`, which stands for `t`."""
-    body = text.index("{") if "{" in text else 0
-    is_plain = text[body - 4 : body - 3] == ["&"] and text[body - 2 : body] == ["(", ")"]
-    return is_plain and "const" not in text[:body] and text[body + 1] == "static"
+    def _declarators(self) -> Iterator[tuple[Node, set[str], list[Node]]]:
+        """Each with its declaration, the words that qualify that, and the way down to its name."""
+        for node in self.nodes:
+            if node.type.endswith(("declaration", "function_definition", "for_range_loop")):
+                kinds = ("type_qualifier", "storage_class_specifier")
+                qualifiers = {text(child) for child in node.children if child.type in kinds}
+                for declarator in node.children_by_field_name("declarator"):
+                    yield node, qualifiers, layers(declarator)
 
-
-def _head_end(tokens: Tokens) -> int:
-    return next((index for index, word in outer(tokens) if word in ("{", "=", ";")), len(tokens))
-
-
-def _declared(tokens: Tokens, owner: Statement) -> Iterator[Variable]:
-    """The mutable variables of the declaration with which `tokens` start."""
-    head: list[str] = []
-    skip, in_value, is_first = 0, False, True
-    for index, word in outer(tokens):
-        if index < skip:
-            continue
-        following = word_at(tokens, index + 1)
-        if word == ";" or word in _NOT_DATA or word == "operator":
-            return
-        if following == "<" and (arguments := template_arguments(tokens, index + 1)):
-            skip = arguments[1]
-        elif in_value or word == ",":
-            in_value = word != ","
-        elif word.isidentifier() and following in ("=", ",", ";", "[", "{", "(", ""):
-            if following == "(" and not _is_value(word_at(tokens, index + 2)):
+    def variables(self) -> Iterator[Variable]:
+        """Those of a namespace, and the `static` ones of a class or a function."""
+        for node, qualifiers, (*way, name) in self._declarators():
+            kinds = [each.type.removesuffix("_declarator") for each in way]
+            end = self.span(name)[1]
+            after = words(self.tokens[end : end + 4]) if "reference" in kinds else []
+            # `Table& table() { static Table t; return t; }` stands for `t`.
+            if after == ["(", ")", "{", "static"] and "const" not in qualifiers:
+                yield Variable(self.token(name), self, 0)
                 return
-            is_pointer = "*" in head
-            if head.count("const") <= is_pointer:
-                after = itertools.takewhile(lambda item: item[1] == "[", outer(tokens, index + 1))
+            is_own = text(name) in self.statement.declares and not _scope_of(node)
+            is_elsewhere = "extern" in qualifiers and "init" not in kinds
+            is_data = kinds[-1:] != ["function"] and not qualifiers & {"constexpr", "thread_local"}
+            if is_data and not is_elsewhere and (is_own or "static" in qualifiers):
+                pointers = [each for each in way if each.type == "pointer_declarator"]
                 # Through a pointer to constants, only the pointer itself can change.
-                rank = len(list(after)) + (is_pointer and "const" not in head[: head.index("*")])
-                is_local = bool(owner.function and owner.function.defined)
-                yield Variable(tokens[index], owner, rank, is_local)
-            in_value, is_first = True, False
-        elif is_first or word == "*":
-            head.append(word)
+                moves = any(text(each.children[1]) != "const" for each in pointers)
+                if moves or "const" not in qualifiers:
+                    rank = kinds.count("array") + ("const" not in qualifiers) * len(pointers)
+                    is_local = bool(self.statement.function) and not is_own
+                    yield Variable(self.token(name), self, rank, is_local)
+
+    @cached_property
+    def uses(self) -> dict[str, list[Node]]:
+        """Each name that is not declared here, and that no such declaration hides."""
+        declared, hidden = set(), defaultdict(list)
+        for _node, qualifiers, (*_, name) in self._declarators():
+            declared.add(name)
+            if (scope := _scope_of(name)) and qualifiers.isdisjoint(("static", "extern")):
+                hidden[text(name)].append(range(name.start_byte, scope.end_byte))
+        found = defaultdict(list)
+        for node in self.nodes:
+            if node.type in _NAMES and node not in declared and not node.is_missing:
+                first, end = self.span(node)
+                is_hidden = any(node.start_byte in where for where in hidden[text(node)])
+                # What an initialiser calls runs in each library alike, as that is loaded.
+                runs_at_load = word_at(self.tokens, end) == "(" and not _scope_of(node)
+                if not runs_at_load and (not is_hidden or word_at(self.tokens, first - 1) == "::"):
+                    found[text(node)].append(node)
+        return dict(found)
 
 
-def _is_value(word: str) -> bool:
-    """Whether it starts a constructor's arguments, rather than a function's parameters."""
-    return word[:1].isdigit() or word[:1] in ('"', "{", "-")
-
-
-def free_names(tokens: Tokens) -> Iterator[int]:
-    """The index of each name that is not declared there, and that no such declaration hides."""
-    type_ends = set()
-    for index, token in enumerate(tokens):
-        if token.text == "<" and (found := template_arguments(tokens[index - 1 : index + 64], 1)):
-            end = index - 1 + found[1]
-            if {"&&", "||", ";", "?"}.isdisjoint(words(tokens[index:end])):
-                type_ends.add(end - 1)
-    scopes: list[set[str]] = [set()]
-    parameters: set[str] = set()  # They are in scope until the end of the statement that follows.
-    depth = 0
-    for index, token in enumerate(tokens):
-        word = token.text
-        depth += (word == "(") - (word == ")")
-        if word == "{":
-            scopes.append(parameters)
-            parameters = set()
-        elif word == "}":
-            scopes = scopes[:-1] or scopes
-        elif word == ";" and depth == 0:
-            parameters = set()
-        elif not word.isidentifier() or word_at(tokens, index - 1) in (".", "->"):
-            continue
-        elif _is_declared(tokens, index, type_ends):
-            if depth or "static" not in statement_before(tokens, index)[:2]:
-                (parameters if depth else scopes[-1]).add(word)
-        elif word_at(tokens, index - 1) == "::" or not any(
-            word in scope for scope in (parameters, *scopes)
-        ):
-            yield index
-
-
-def _is_declared(tokens: Tokens, index: int, type_ends: set[int]) -> bool:
-    if word_at(tokens, index + 1) not in ("=", ",", ";", ")", "[", "{", "(", ":"):
-        return False
-    before = word_at(tokens, index - 1)
-    if before in ("&", "*", "&&"):
-        before = word_at(tokens, index - 2)
-        is_const = word_at(tokens, index - 3) == "const"
-        return bool(_TYPE_WORD.fullmatch(before)) or is_const or index - 2 in type_ends
-    return (before.isidentifier() and before not in BEFORE_A_VALUE) or index - 1 in type_ends
-
-
-def statement_before(tokens: Tokens, index: int) -> list[str]:
-    start = index
-    while start > 0 and tokens[start - 1].text not in (";", "{", "}"):
-        start -= 1
-    return words(tokens[start:index])
+def _scope_of(node: Node) -> Node | None:
+    return next((each for each in above(node) if each.type in _SCOPES), None)
