@@ -1,16 +1,15 @@
 """`load` and `load_inline`: from source to callable ops."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from ferrule._build.options import BuildOptions, StrPath
 from ferrule._bundles.opening import open_bundle
 from ferrule._jax.targets import register_simulated_targets
 from ferrule._native import shared_libraries
-from ferrule._native.checked import with_checks, with_safety
+from ferrule._native.checked import with_checks
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.joined import join
 from ferrule._ops.library import Library
@@ -69,9 +68,8 @@ def load(
                 "pass them to `ferrule build`, or load the source"
             )
         return open_bundle(Path(folder).absolute())
-    return _load(
-        [partial(read_file, each) for each in paths], options, safe, checked, simulate_cuda
-    )
+    options = _completed(options, safe, checked, simulate_cuda)
+    return _library([read_file(each, options) for each in paths])
 
 
 def load_inline(
@@ -92,9 +90,8 @@ def load_inline(
     options = BuildOptions.create(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
-    return _load(
-        [partial(read_text, source, language=language)], options, safe, checked, simulate_cuda
-    )
+    options = _completed(options, safe, checked, simulate_cuda)
+    return _library([read_text(source, options, language)])
 
 
 def _path(given: object) -> str:
@@ -104,20 +101,18 @@ def _path(given: object) -> str:
     return os.path.expanduser(os.fsdecode(given))
 
 
-def _load(
-    readers: Sequence[Callable[[BuildOptions], Source]],
-    options: BuildOptions,
-    safe: bool,
-    checked: bool | None,
-    simulate_cuda: bool,
-) -> Library:
+def _completed(
+    options: BuildOptions, safe: bool, checked: bool | None, simulate_cuda: bool
+) -> BuildOptions:
     if simulate_cuda not in (True, False):
         raise TypeError(f"simulate_cuda must be True or False, got {simulate_cuda!r}")
     if simulate_cuda:
         register_simulated_targets()  # A stored program may run before any op is lowered.
-    options = with_safety(with_checks(options, checked), safe)
-    options = replace(options, simulate_cuda=bool(simulate_cuda))
-    sources = [shared_libraries.told_apart(read(options)) for read in readers]
+    return replace(with_checks(options, safe, checked), simulate_cuda=bool(simulate_cuda))
+
+
+def _library(read: Sequence[Source]) -> Library:
+    sources = list(map(shared_libraries.told_apart, read))
     named: dict[str, list[NativeDefinition]] = {}
     for source in sources:
         shared_libraries.check_current(source)

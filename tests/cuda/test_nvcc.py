@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -187,7 +188,7 @@ def test_the_optical_twins_link(twin, libraries, header):
         pytest.skip(f"{header} is not installed")
     # VkFFT is 30,000 lines of host code, which take long to optimise.
     options = BuildOptions.create(libraries=libraries, nvcc_flags=["-O0"])
-    source = read_file(OPTICS / f"{twin}.cu", options, use_nvcc=False)
+    source = read_file(OPTICS / f"{twin}.cu", replace(options, simulate_cuda=True))
     (signature,) = source.signatures
     job = host_ops.job(source, [NativeDefinition(source, signature).instance({})])
     assert b"ferrule_entry_0" in cuda.build_library(job, "cuda").path.read_bytes()

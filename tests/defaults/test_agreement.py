@@ -60,7 +60,7 @@ def test_min_and_max_keep_a_nan_and_a_sign_in_cuda_source():
 
 @needs_nvcc
 def test_nvcc_computes_with_the_standard_library():
-    source = read_text(HEAD + CONSTANTS, BuildOptions(), "cuda", use_nvcc=False)
+    source = read_text(HEAD + CONSTANTS, BuildOptions(simulate_cuda=True), "cuda")
     job = source.job(epilogue="//", label="constants", target="cuda")
     ptx = jobs._run(job, "building", ["-ptx", "-o", "out"], "out", link=False).path.read_text()
     body = ptx[ptx.index(".entry _Z9constants") :].partition("ret;")[0]

@@ -112,6 +112,7 @@ def test_a_variable_that_may_change_is_refused(declarations, effect, kernel):
         ("const float& at() { static float g = 1; return g; }", "at()", "at()"),
         ("struct C { float k; }; C& at() { static C g; return g; }", "at().k", "at().k"),
         ("float g, h;", "g = v", "h"),
+        ("float (*g)(float) = sinf;", "apply(g)", "g(1)"),
         ("float g;", "show<<<1, 2>>>(g)", "g"),
         ("float g[2]; float f(float* p) { return *p ? f(p + 1) : 0; }", "f(g)", "g[0]"),
         ("float x;", "x = v", "2"),

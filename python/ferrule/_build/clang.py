@@ -3,9 +3,8 @@
 import importlib.util
 import os
 import platform
-import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from ferrule._build import toolchain
 from ferrule._build.toolchain import Compiler
@@ -35,6 +34,12 @@ OPTIMISING = (
     ),
 )
 
+# For reading a source. g++ takes all that these warnings are about.
+READING = (
+    *("-Wno-c++11-narrowing", "-Wno-invalid-constexpr", "-Wno-register"),
+    *("-Wno-missing-template-arg-list-after-template-kw", "-DEIGEN_DONT_VECTORIZE"),
+)
+
 # What LLVM would otherwise take to be impossible, and so leave out.
 GUARDING = (
     *("-fsanitize=array-bounds,integer-divide-by-zero", "-fstrict-flex-arrays=2"),
@@ -42,12 +47,13 @@ GUARDING = (
     *("-ftrivial-auto-var-init=zero", "-ftrivial-auto-var-init-max-size=128"),
 )
 
-_MACHINE = re.compile(r"-m(arch=|cpu=|tune=|prefer-vector-width=|(no-)?(avx|sse|fma|f16c|bmi))")
-_MEANING = re.compile(
-    r"-[DU].|-std=|-w$|-W(?![lap],|error)"
+# Of a user's flags, which may be GCC's, those that say which CPU the code is for.
+MACHINE = r"-m(arch=|cpu=|tune=|prefer-vector-width=|(no-)?(avx|sse|fma|f16c|bmi))"
+# Those that decide what a source means.
+MEANING = (
+    rf"{MACHINE}|-[DU]|-i(system|dirafter|nclude|macros)$|-std=|-w$|-W(?![lap],|error)"
     r"|-f(no-)?((un)?signed-char|wrapv|strict-aliasing|exceptions|rtti|openmp|short-enums)$"
 )
-_WITH_VALUE = ("-D", "-U", "-isystem", "-idirafter", "-include", "-imacros")
 
 
 def compiler(flags: Sequence[str] = ()) -> Compiler:
@@ -76,18 +82,3 @@ def compiler(flags: Sequence[str] = ()) -> Compiler:
         host.library_dirs,
         (program, *host.programs),
     )
-
-
-def machine_flags(flags: Sequence[str]) -> tuple[str, ...]:
-    """Of a user's flags, those that say which CPU the code is for."""
-    return tuple(filter(_MACHINE.match, flags))
-
-
-def reading_flags(flags: Sequence[str]) -> Iterator[str]:
-    """Of a user's flags, which may be GCC's, those that decide what a source means."""
-    rest = iter(flags)
-    for flag in rest:
-        if flag in _WITH_VALUE:
-            yield from (flag, next(rest, ""))
-        elif _MACHINE.match(flag) or _MEANING.match(flag):
-            yield flag

@@ -23,7 +23,9 @@ def compile_arguments(compiler: Compiler, options: BuildOptions, extra: Sequence
     """All that comes before the source file. Defines are not here: see `define_lines`."""
     extra = [f"-I{include_dir()}", *extra, *(f"-I{folder}" for folder in options.include_dirs)]
     if compiler.family == "nvcc":
-        given = [*extra, *_shared_with_nvcc(options.cxx_flags), *options.nvcc_flags]
+        # What decides what a source says must be the same on both platforms.
+        shared = defaults.matching(options.cxx_flags, r"-[DU]|-isystem$|-include$")
+        given = [*extra, *shared, *options.nvcc_flags]
         return [*defaults.CUDA, *defaults.cuda_machine(given), *given]
     given = [*extra, *(flag for flag in options.cxx_flags if not is_library(flag))]
     tuning = (*defaults.FAMILY[compiler.family], *defaults.host_machine(given))
@@ -32,17 +34,6 @@ def compile_arguments(compiler: Compiler, options: BuildOptions, extra: Sequence
 
 def is_library(flag: str) -> bool:
     return bool(re.fullmatch(r"-l.+|/.*\.(a|o|dylib|so(\.\d+)*)", flag))
-
-
-def _shared_with_nvcc(flags: Sequence[str]) -> list[str]:
-    """The flags that decide what a source says, which must be the same on both platforms."""
-    shared = []
-    for flag, value in zip(flags, [*flags[1:], ""], strict=False):
-        if flag in ("-isystem", "-include", "-D", "-U"):
-            shared += [flag, value]
-        elif flag.startswith(("-D", "-U")):
-            shared.append(flag)
-    return shared
 
 
 def define_lines(defines: Sequence[tuple[str, str]]) -> str:

@@ -1,9 +1,7 @@
 """Turns a compiler's log into a message that starts with the user's file and line."""
 
-import linecache
 import os
 import re
-import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -69,24 +67,12 @@ class _Error:
     frames: list[str]  # The user's lines that led to it, innermost first.
 
 
-@dataclass(frozen=True)
-class Doubt:
-    """A warning about a line of the user's source."""
-
-    file: str
-    line: int
-    text: str
-
-    def warn(self) -> None:
-        linecache.checkcache(self.file)  # Python shows the line, and may have read an older one.
-        warnings.warn_explicit(self.text, UserWarning, self.file, self.line, module="ferrule")
-
-
-def warnings_in(log: str, own_files: Collection[str]) -> Iterator[Doubt]:
+def warnings_in(log: str, own_files: Collection[str]) -> Iterator[tuple[str, int, str]]:
+    """The file, line and text of each."""
     for located in filter(None, map(_LOCATED.match, log.splitlines())):
         file, (kind, _, text) = os.path.normpath(located["file"]), located["text"].partition(": ")
         if kind == "warning" and file in own_files:
-            yield Doubt(file, int(located["line"] or located["nvcc"]), _shortened(text))
+            yield file, int(located["line"] or located["nvcc"]), _shortened(text)
 
 
 def summarise(log: str, name: str, own_files: Collection[str]) -> str:

@@ -12,24 +12,21 @@ _PT_LOAD, _PT_DYNAMIC = 1, 2
 _DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
 
 
-@dataclass(frozen=True)
-class Needs:
-    libraries: tuple[str, ...] = ()  # Names, or the paths of those that have no soname.
-    folders: tuple[str, ...] = ()  # Where it says to look for them.
+def needs_of(path: str | Path) -> tuple[list[str], list[str]]:
+    """Its libraries, by name or by path if they have no soname, and where it says to look.
 
-
-def needs_of(path: str | Path) -> Needs:
-    """Nothing for a file that is missing or in another format: the loader reports those."""
+    Nothing for a file that is missing or in another format: the loader reports those.
+    """
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
             texts = _dynamic_texts(image) if image[: len(_MAGIC)] == _MAGIC else []
     except (OSError, ValueError, LookupError, struct.error):
-        return Needs()
+        return [], []
     search = ":".join(text for tag, text in texts if tag != _DT_NEEDED)
     for spelling in ("$ORIGIN", "${ORIGIN}"):
         search = search.replace(spelling, os.path.dirname(path))
-    libraries = (text for tag, text in texts if tag == _DT_NEEDED)
-    return Needs(tuple(libraries), tuple(filter(None, search.split(":"))))
+    libraries = [text for tag, text in texts if tag == _DT_NEEDED]
+    return libraries, list(filter(None, search.split(":")))
 
 
 def _dynamic_texts(image: mmap.mmap) -> list[tuple[int, str]]:

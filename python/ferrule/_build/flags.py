@@ -1,6 +1,7 @@
 """The flags that every build gets. A user's flags come after these, and so win."""
 
 import platform
+import re
 from collections.abc import Sequence
 
 HOST = (
@@ -44,8 +45,19 @@ CUDA = (
     "-Xcompiler=-fstack-clash-protection",
 )
 
+_WITH_VALUE = ("-D", "-U", "-isystem", "-idirafter", "-include", "-imacros")
+
 # The oldest that CUDA 13 supports. Its PTX is included, which newer GPUs compile as they load it.
 DEFAULT_CUDA_ARCHITECTURE = "sm_75"
+
+
+def matching(flags: Sequence[str], pattern: str) -> tuple[str, ...]:
+    """Those that start with `pattern`, with the values that follow them."""
+    found, rest = [], iter(flags)
+    for flag in rest:
+        value = [next(rest, "")] if flag in _WITH_VALUE else []
+        found += [flag, *value] if re.match(pattern, flag) else []
+    return tuple(found)
 
 
 def host_machine(given: Sequence[str]) -> tuple[str, ...]:

@@ -4,8 +4,9 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ferrule._build import cache, clang, command, diagnostics, flags, inputs, process, toolchain
 from ferrule._build.cache import Product
@@ -35,6 +36,17 @@ class Job:
     flags: Sequence[str] = ()  # They come after the default flags and before the user's.
     files: Mapping[str, bytes] = field(default_factory=dict)  # More files, by relative path.
     origin: str = ""  # What leads an error that has no line of the user's; else the label.
+
+    def plus(self, *flags: str, files: Mapping[str, bytes] | None = None) -> "Job":
+        return replace(self, flags=(*self.flags, *flags), files={**self.files, **(files or {})})
+
+    def with_options(self, **changes: Any) -> "Job":
+        return replace(self, options=replace(self.options, **changes))
+
+    def error(self, log: str) -> CompileError:
+        own = {unmirrored(name) for name in self.files if name.startswith(MIRROR)}
+        own |= {os.path.normpath(name) for name in own}
+        return CompileError(diagnostics.summarise(log, self.origin or self.label, own), log)
 
 
 def mirrored(path: str) -> str:
@@ -72,24 +84,21 @@ def check(job: Job) -> Product:
             check(Job("", job.label, linking, origin=job.origin))
         # Making PTX parses the host's code too and is quicker, but takes only one architecture.
         step = "-ptx" if flags.cuda_machine([*job.flags, *options.nvcc_flags]) else "-c"
-        return _run(job, "checking", [step, "-o", "out"], None, link=False)
+        return _run(job, "checking", [step, "-o", "out"])
     if options.libraries or any(map(command.is_library, options.cxx_flags)):
-        return _run(job, "checking", ["-O0", "-shared", "-o", "out.so"], None, link=True)
-    return _run(job, "checking", ["-fsyntax-only"], None, link=False)
+        return _run(job, "checking", ["-O0", "-shared", "-o", "out.so"], link=True)
+    return _run(job, "checking", ["-fsyntax-only"])
 
 
 def preprocess(job: Job, keep: Callable[[bytes], bytes], version: int) -> bytes:
     """What `keep` takes from the preprocessor's output. `version` changes whenever it does."""
-    product = _run(
-        job, "reading", ["-E"], None, link=False, finish=lambda _, out: keep(out), salt=version
-    )
-    return product.path.read_bytes()
+    return _run(job, "reading", ["-E"], lambda _, out: keep(out), salt=version).path.read_bytes()
 
 
 def syntax_tree(job: Job, keep: Callable[[bytes], bytes], version: int) -> Product:
     """What `keep` takes from the tree that Clang prints. Errors are only in the product's log."""
     step = ["-fsyntax-only", "-Xclang", "-ast-dump"]
-    return _run(job, "reading", step, None, link=False, finish=lambda _, out: keep(out), salt=version, is_dump=True)
+    return _run(job, "reading", step, lambda _, out: keep(out), salt=version, is_dump=True)
 
 
 def optimised_llvm(
@@ -112,12 +121,12 @@ def optimised_llvm(
 
     step = ["-O2", "-fno-jump-tables", "-Xclang", "-disable-llvm-passes", *emitting, "plain.ll"]
     salt = cache.digest_of(version, clang.OPTIMISING)
-    return _run(job, "reading", step, None, link=False, finish=finished, salt=salt)
+    return _run(job, "reading", step, finished, salt=salt)
 
 
 def debug_ptx(job: Job) -> Product:
     """What nvcc makes of the device code, for one architecture, when it does not optimise."""
-    return _run(job, "checking", ["-G", "-ptx", "-o", "out.ptx"], "out.ptx", link=False)
+    return _run(job, "checking", ["-G", "-ptx", "-o", "out.ptx"], "out.ptx")
 
 
 def program_output(job: Job) -> bytes:
@@ -134,21 +143,20 @@ def program_output(job: Job) -> bytes:
         return (work / "answers").read_bytes()
 
     step = ["-o", "out"] if job.target == "cuda" else ["-O0", "-o", "out"]
-    return _run(job, "evaluating", step, None, link=True, finish=execute).path.read_bytes()
+    return _run(job, "evaluating", step, execute, link=True).path.read_bytes()
 
 
 def _run(
     job: Job,
     verb: str,
     step: list[str],
-    product: str | None,
+    product: str | Callable[[Path, bytes], bytes] = lambda work, stdout: b"",
     *,
-    link: bool,
-    finish: Callable[[Path, bytes], bytes] = lambda work, stdout: b"",
+    link: bool = False,
     salt: int | str = 0,
     is_dump: bool = False,
 ) -> Product:
-    """Caches the file `product`, or else what `finish` makes of the work folder and stdout."""
+    """Caches the file named `product`, or what that makes of the work folder and stdout."""
     compiler, main, arguments = _command(job, step, link)
     files = {**job.files, main: job.text.encode(errors="surrogateescape")}
     files[_DEFINES] = command.define_lines(job.options.defines).encode(errors="surrogateescape")
@@ -158,22 +166,23 @@ def _run(
         process.say(f"{verb} {job.label}; {main} is:\n{job.text}\n$ {shlex.join(arguments)}")
 
     def make(work: Path) -> cache.Made:
-        _write(work, files)
+        for name, content in files.items():
+            (work / name).parent.mkdir(parents=True, exist_ok=True)
+            (work / name).write_bytes(content)
         limit = _MAX_DUMP_BYTES if is_dump else None
         done = process.run(arguments, work, toolchain.environment(), f"{verb} {job.label}", limit)
         log = unmirrored(done.stderr)
         listed = _files_read(work, done.stdout)
-        failed = done.status != 0 or not listed or (product and not (work / product).is_file())
+        path = work / (product if isinstance(product, str) else "out.txt")
+        failed = done.status != 0 or not listed or not (callable(product) or path.is_file())
         # Clang prints the whole tree after errors too.
         if failed and not (is_dump and done.status == 1 and done.stdout):
-            log = log or f"{compiler.command[0]} ended with status {done.status} and made nothing"
-            own = {unmirrored(name) for name in files if name.startswith(MIRROR)}
-            own |= {os.path.normpath(name) for name in own}
-            raise CompileError(diagnostics.summarise(log, job.origin or job.label, own), log)
+            silent = f"{compiler.command[0]} ended with status {done.status} and made nothing"
+            raise job.error(log or silent)
         read = _outside_paths(compiler, arguments, work, files, listed, done.stdout * link)
-        if product is None:
-            (work / "out.txt").write_bytes(finish(work, done.stdout))
-        return cache.Made(work / (product or "out.txt"), log, read)
+        if callable(product):
+            path.write_bytes(product(work, done.stdout))
+        return cache.Made(path, log, read)
 
     native = any(word.endswith("=native") for word in arguments)
     machine = toolchain.cpu_identity() if native else ""
@@ -185,14 +194,11 @@ def _run(
 
 
 def _command(job: Job, step: list[str], link: bool) -> tuple[toolchain.Compiler, str, list[str]]:
-    if job.target == "cpu":
-        compiler, main = toolchain.host_compiler(job.options.cxx_flags), "ferrule-generated.cc"
-    elif job.target == "clang":
-        compiler, main = clang.compiler(job.options.cxx_flags), "ferrule-generated.cc"
-    elif job.target == "cuda":
+    if job.target == "cuda":
         compiler, main = toolchain.cuda_compiler(), "ferrule-generated.cu"
     else:
-        raise ValueError(f"target must be 'cpu', 'clang' or 'cuda', got {job.target!r}")
+        find = {"cpu": toolchain.host_compiler, "clang": clang.compiler}[job.target]
+        compiler, main = find(job.options.cxx_flags), "ferrule-generated.cc"
     # `__FILE__` is then the user's own path.
     renaming = f"{'-Xcompiler=' * (job.target == 'cuda')}-ffile-prefix-map={MIRROR}/=/"
     arguments = [
@@ -206,12 +212,6 @@ def _command(job: Job, step: list[str], link: bool) -> tuple[toolchain.Compiler,
     if job.target == "cuda":
         command.check_for_nvcc(arguments[1:])
     return compiler, main, arguments
-
-
-def _write(work: Path, files: Mapping[str, bytes]) -> None:
-    for name, content in files.items():
-        (work / name).parent.mkdir(parents=True, exist_ok=True)
-        (work / name).write_bytes(content)
 
 
 def _files_read(work: Path, stdout: bytes) -> list[str]:

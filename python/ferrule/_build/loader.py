@@ -1,7 +1,6 @@
 """Asks the dynamic loader which files this process has loaded. Only Linux tells."""
 
 import ctypes
-import functools
 import os
 import sys
 from pathlib import Path
@@ -33,21 +32,16 @@ def loaded_as(name: str) -> str | None:
     """The file that any library which needs `name` now gets, if one is loaded."""
     if sys.platform != "linux":
         return None
-    handle = _libdl().dlopen(os.fsencode(name), os.RTLD_NOLOAD | os.RTLD_LAZY)
+    libdl = ctypes.CDLL(None)
+    libdl.dlopen.restype = ctypes.c_void_p
+    handle = libdl.dlopen(os.fsencode(name), os.RTLD_NOLOAD | os.RTLD_LAZY)
     if not handle:
         return None
     try:
         # The loader's own record of the path may be relative to a folder that the process has left.
         link = ctypes.POINTER(_LinkMap)()
-        _libdl().dlinfo(ctypes.c_void_p(handle), _RTLD_DI_LINKMAP, ctypes.byref(link))
+        libdl.dlinfo(ctypes.c_void_p(handle), _RTLD_DI_LINKMAP, ctypes.byref(link))
         address = link.contents.dynamic
         return next((path for where, path in mapped_files().items() if address in where), None)
     finally:
-        _libdl().dlclose(ctypes.c_void_p(handle))
-
-
-@functools.cache
-def _libdl() -> ctypes.CDLL:
-    library = ctypes.CDLL(None)
-    library.dlopen.restype = ctypes.c_void_p
-    return library
+        libdl.dlclose(ctypes.c_void_p(handle))

@@ -43,8 +43,8 @@ class BuildOptions:
         nvcc_flags: Iterable[str] = (),
     ) -> "BuildOptions":
         """Raises `TypeError` or `ValueError`, naming the option."""
-        includes = [_absolute(path) for path in _strings("include_dirs", include_dirs)]
-        folders = [_absolute(path) for path in _strings("library_dirs", library_dirs)]
+        includes = [absolute(path) for path in _strings("include_dirs", include_dirs)]
+        folders = [absolute(path) for path in _strings("library_dirs", library_dirs)]
         names = [_library(name) for name in _strings("libraries", libraries)]
         macros = dict(_defines(defines))
         flags: dict[str, list[str]] = {"cxx_flags": [], "nvcc_flags": []}
@@ -98,7 +98,7 @@ def check_encodable(subject: str, text: str) -> None:
         ) from None
 
 
-def _absolute(path: str) -> str:
+def absolute(path: str) -> str:
     path = os.path.expanduser(path)
     # `..` after a link leads elsewhere than it seems to.
     return os.path.realpath(path) if ".." in path.split(os.sep) else os.path.abspath(path)
@@ -126,9 +126,9 @@ def _library(name: str) -> str:
             f"libraries takes names or paths, got the flag {name!r}; write 'fftw3' for -lfftw3"
         )
     if os.sep in name:
-        return _absolute(name)
+        return absolute(name)
     if _LIBRARY_FILE.fullmatch(name) and not name.startswith(":"):
-        return _absolute(name) if os.path.exists(name) else f":{name}"
+        return absolute(name) if os.path.exists(name) else f":{name}"
     return name
 
 
@@ -158,10 +158,10 @@ def _flags(option: str, given: Any) -> Iterator[tuple[str, str]]:
         name = next((name for name in _PATH_FLAGS if flag.startswith(name)), None)
         if name is None or flag.startswith(f"{name}-"):
             is_file = not flag.startswith("-") and _LIBRARY_FILE.fullmatch(flag)
-            yield _absolute(flag) if is_file else flag, ""
+            yield absolute(flag) if is_file else flag, ""
             continue
         path = flag.removeprefix(name).lstrip("= ") or next(flags, "")
         if not path:
             raise ValueError(f"{option}: {name} needs a path after it")
         searched = name in ("-include", "-imacros") and not os.path.exists(path)
-        yield name, path if searched else _absolute(path)
+        yield name, path if searched else absolute(path)

@@ -16,6 +16,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from ferrule._build import cache, process
 from ferrule._build.options import refuse_unsafe_math
 from ferrule._errors import CompileError
@@ -138,33 +140,25 @@ def _describe(command: tuple[str, ...], flags: Sequence[str]) -> Compiler:
             return done.stderr + os.fsdecode(done.stdout)
 
         report = output("-std=c++20", "-E", "-v", "-x", "c++", os.devnull)
-        facts = _parse_report(report, output("-print-search-dirs"))
-        (work / "compiler.json").write_text(json.dumps(facts))
-        return cache.Made(work / "compiler.json", "", [*programs, *facts[-1]])
+        version = re.search(r"^.*\b(gcc|clang) version.*", report, re.MULTILINE)
+        listed = report.partition("search starts here")[2].partition("End of search list")[0]
+        includes = re.findall(r"^ (/.*?)(?: \(framework directory\))?$", listed, re.MULTILINE)
+        includes += re.findall(r'ignoring nonexistent directory "(.*)"', report)
+        found = re.search(r"^libraries: =?(.*)", output("-print-search-dirs"), re.MULTILINE)
+        libraries = [*(found[1].split(os.pathsep) if found else ()), "/usr/local/lib"]
+        compiler = Compiler(
+            command,
+            version[1] if version else "clang",
+            version[0].strip() if version else "unknown",
+            tuple(dict.fromkeys(includes)),
+            tuple(dict.fromkeys(map(os.path.realpath, libraries))),
+            (*programs, *re.findall(r'^ "?(/[^"\n]*?)"? (?:-E|-cc1) ', report, re.MULTILINE)),
+        )
+        (work / "compiler.json").write_text(json.dumps(vars(compiler)))
+        return cache.Made(work / "compiler.json", "", compiler.programs)
 
-    key = cache.digest_of("compiler", command, flags, programs, settings())
-    facts = json.loads(cache.fetch(key, "compiler", ask).path.read_text())
-    family, version, includes, libraries, helpers = facts
-    return Compiler(
-        command, family, version, tuple(includes), tuple(libraries), (*programs, *helpers)
-    )
-
-
-def _parse_report(report: str, dirs: str) -> tuple[str, str, list[str], list[str], list[str]]:
-    version = re.search(r"^.*\b(gcc|clang) version.*", report, re.MULTILINE)
-    listed = report.partition("search starts here")[2].partition("End of search list")[0]
-    includes = re.findall(r"^ (/.*?)(?: \(framework directory\))?$", listed, re.MULTILINE)
-    includes += re.findall(r'ignoring nonexistent directory "(.*)"', report)
-    found = re.search(r"^libraries: =?(.*)", dirs, re.MULTILINE)
-    libraries = [*(found[1].split(os.pathsep) if found else ()), "/usr/local/lib"]
-    helpers = re.findall(r'^ "?(/[^"\n]*?)"? (?:-E|-cc1) ', report, re.MULTILINE)
-    return (
-        version[1] if version else "clang",
-        version[0].strip() if version else "unknown",
-        list(dict.fromkeys(includes)),
-        list(dict.fromkeys(map(os.path.realpath, libraries))),
-        helpers,
-    )
+    key = cache.digest_of("a compiler's fields", command, flags, programs, settings())
+    return msgspec.convert(json.loads(cache.fetch(key, "compiler", ask).path.read_text()), Compiler)
 
 
 def _nvcc_candidates() -> Iterator[str | None]:

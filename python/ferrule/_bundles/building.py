@@ -1,6 +1,7 @@
 """Builds a bundle from source."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +20,7 @@ from ferrule._ops import promotion
 from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import Build, concrete
 from ferrule._signature import dtypes
-from ferrule._signature.model import Expression, Kind, Role, StaticParam, TypeParam, ValueParam
+from ferrule._signature.model import Expression, Kind, Role, StaticParam, ValueParam
 from ferrule._source import Source, read_file
 
 Say = Callable[[str], None]
@@ -65,13 +66,9 @@ def _read(request: Request, workers: int) -> dict[str, list[Source]]:
     return sources
 
 
-def _relocatable(source: Source) -> Source:
-    options = replace(source.options, relocatable=True)
-    return replace(source, options=options, unit=replace(source.unit, options=options))
-
-
-def _definitions(sources: Sequence[Source]) -> list[NativeDefinition]:
-    return [NativeDefinition(source, op) for source in sources for op in source.signatures]
+def _definitions(sources: Sequence[Source], relocatable: bool) -> list[NativeDefinition]:
+    placed = (replace(s, options=replace(s.options, relocatable=relocatable)) for s in sources)
+    return [NativeDefinition(source, op) for source in placed for op in source.signatures]
 
 
 class _Builder:
@@ -85,13 +82,12 @@ class _Builder:
     ) -> None:
         self.request, self.workers, self.progress, self.warn = request, workers, progress, warn
         # These evaluate defaults, which runs code here and so needs the libraries where they are.
-        self.ops = _definitions(sources[machines.BASELINE])
+        self.ops = _definitions(sources[machines.BASELINE], relocatable=False)
         for name in {op.signature.name for op in self.ops}:
             join([op for op in self.ops if op.signature.name == name])
         requests.check_names(request, [op.signature for op in self.ops])
         self.targets = {
-            target: _definitions([_relocatable(source) for source in each])
-            for target, each in sources.items()
+            target: _definitions(each, relocatable=True) for target, each in sources.items()
         }
         self.done = self.total = 0
 
@@ -104,18 +100,17 @@ class _Builder:
         built = {task: found for task, found in first.items() if isinstance(found, Build)}
         rest = [task for group in groups if group[0] in built for task in group[1:]]
         self.total = len(groups) + len(rest)
-        lacking = set()
+        lacking: dict[object, Task] = {}
         with contextlib.closing(self._run(rest)) as outcomes:
             for task, outcome in outcomes:
                 if isinstance(outcome, Build):
                     built[task] = outcome
                 elif task.computes == "op" or not skipping.is_about_the_code(outcome):
                     raise _failure(task, outcome)
-                elif (
-                    key := (str(task.primal), task.computes, task.target == "cuda")
-                ) not in lacking:
-                    lacking.add(key)
-                    self.warn(f"skipped {task}: {skipping.reason(outcome)}")
+                else:
+                    key = str(task.primal), task.computes, task.target == machines.CUDA
+                    if lacking.setdefault(key, task) is task:
+                        self.warn(f"skipped {task}: {skipping.reason(outcome)}")
         return {task: built[task] for group in groups for task in group if task in built}
 
     def _run(self, tasks: Sequence[Task]) -> Generator[tuple[Task, Build | Exception], None, None]:
@@ -144,18 +139,9 @@ class _Builder:
                 self.warn(f"skipped {signature.name} for {problem}")
                 continue
             planned = True
-            yield [
-                task
-                for target in targets
-                for task in tasks_for(
-                    number,
-                    target,
-                    self.targets[target][number],
-                    arguments,
-                    sizes,
-                    request.derivatives,
-                )
-            ]
+            primals = ((t, self.targets[t][number].instance(arguments)) for t in targets)
+            groups = (tasks_for(number, *each, sizes, request.derivatives) for each in primals)
+            yield list(itertools.chain(*groups))
         if not planned:
             raise ValueError(f"{signature.name}: suits none of the types; {_choose_types(op)}")
 
@@ -169,7 +155,7 @@ class _Builder:
                 for other, found in first.items()
                 if other.number == task.number and isinstance(found, Build)
             ]
-            typed = any(isinstance(param, TypeParam) for param in op.signature.template)
+            typed = op.signature.types
             if not built and typed and skipping.is_about_the_code(outcome):
                 raise _failure(
                     task, outcome, f"it builds for none of the types; {_choose_types(op)}"
@@ -190,11 +176,11 @@ class _Builder:
             name = names.setdefault(code.path, f"{stem}-{task.target}-{len(names)}.so")
             # Kernels have no family, and no states.
             states = families.setdefault(code.family, len(families))
-            tuning = build.tuning.describe()
+            tuning, layout = build.tuning.describe(), signatures.layout(task.instance)
             entries.setdefault(task.number, []).append(
                 Entry(
                     *(task.primal.arguments, task.computes, task.target, name, code.symbol),
-                    *(states, build.grain, tuning["strides"], tuning["sizes"], task.layout()),
+                    *(states, build.grain, tuning["strides"], tuning["sizes"], layout),
                     build.room,
                 )
             )
@@ -212,8 +198,7 @@ def _failure(task: Task, error: Exception, remedy: str = "") -> CompileError:
 
 
 def _choose_types(op: NativeDefinition) -> str:
-    name = [param.name for param in op.signature.template if isinstance(param, TypeParam)][-1]
-    return f"choose its types, as in --types {op.signature.name}.{name}=int32"
+    return f"choose its types, as in --types {op.signature.name}.{op.signature.types[-1]}=int32"
 
 
 def _complex_problem(op: NativeDefinition, arguments: Arguments) -> str:

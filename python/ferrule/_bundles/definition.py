@@ -36,7 +36,9 @@ class BundledDefinition(Definition):
         self.folder = folder
         self.bundle_version = folder.manifest.version
         self.levels = machines.usable_levels()
-        self.platforms = {_platform(entry) for entry in self.stored.builds}
+        self.platforms = {
+            "cuda" if b.target == machines.CUDA else "cpu" for b in self.stored.builds
+        }
         _folders[folder.checksum] = folder
         _definitions[folder.checksum, number] = self
 
@@ -125,7 +127,13 @@ class BundledDefinition(Definition):
     def _choose(self, instance: Instance, platform: str, offered: Tuning) -> Entry:
         computes, primal = "op", instance
         if isinstance(form := instance.definition, FormDefinition):
-            computes, primal = self._derivative(form), form.primal
+            computes, primal = "vjp" if form.form.reverse else "jvp", form.primal
+            if (order := form.form.directions + form.form.reverse) > 1:
+                raise TypeError(
+                    f"{self.signature.name}: a derivative of order {order} was not built, as a "
+                    "bundle holds only first derivatives; load the source instead, or write the "
+                    "derivative as a kernel and attach it with op.with_derivatives(jvp=...)"
+                )
         targets = self.levels if platform == "cpu" else [machines.CUDA]
         entries = [
             entry
@@ -142,20 +150,6 @@ class BundledDefinition(Definition):
             f"{self.signature.name}: {what}{primal} was not built for {platform} in the bundle "
             f"{self.folder.path}; rebuild it, and see what `ferrule build` skips{remedy}"
         )
-
-    def _derivative(self, definition: FormDefinition) -> str:
-        order = definition.form.directions + definition.form.reverse
-        if order > 1:
-            raise TypeError(
-                f"{self.signature.name}: a derivative of order {order} was not built, as a bundle "
-                "holds only first derivatives; load the source instead, or write the derivative "
-                "as a kernel and attach it with op.with_derivatives(jvp=...)"
-            )
-        return "vjp" if definition.form.reverse else "jvp"
-
-
-def _platform(entry: Entry) -> str:
-    return "cuda" if entry.target == machines.CUDA else "cpu"
 
 
 def _text(arguments: Arguments) -> dict[str, str]:

@@ -10,7 +10,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -108,7 +108,10 @@ def write(
     described = manifest.encode(Manifest(machines.this_machine(), cuda, code.name, checksums, ops))
     check_destination(path)
     path.mkdir(parents=True, exist_ok=True)
-    with _locked(path):
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, lock := os.open(path, os.O_RDONLY))
+        with contextlib.suppress(OSError):  # Some network file systems lock no folders.
+            fcntl.flock(lock, fcntl.LOCK_EX)
         is_new = not code.exists()
         try:
             code.mkdir(exist_ok=True)
@@ -122,17 +125,6 @@ def write(
         for old in filter(_is_code, list(path.iterdir())):
             if old != code:
                 shutil.rmtree(old, ignore_errors=True)
-
-
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        with contextlib.suppress(OSError):  # Some network file systems lock no folders.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _put(bundle: Path, target: Path, content: bytes, mode: int) -> None:

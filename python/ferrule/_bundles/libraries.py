@@ -23,7 +23,7 @@ def needed_by(files: Iterable[Path], options: BuildOptions) -> dict[str, Path]:
     found: dict[str, Path] = {}
     pending = list(files) if folders else []
     while pending:
-        for name in elf.needs_of(pending.pop()).libraries:
+        for name in elf.needs_of(pending.pop())[0]:
             if os.sep in name:
                 raise CompileError(
                     f"{name} is linked by its full path, which other machines lack; give it a "

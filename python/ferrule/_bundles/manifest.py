@@ -15,7 +15,7 @@ from ferrule._bundles.signatures import StoredSignature, one_of
 from ferrule._programs.instance import Room
 from ferrule._programs.tuning import Tuning
 from ferrule._signature import dtypes
-from ferrule._signature.model import TypeParam, Value
+from ferrule._signature.model import Value
 
 NAME = "ferrule-bundle.json"
 VERSION = 2
@@ -78,9 +78,8 @@ class StoredOp(StoredSignature, frozen=True, omit_defaults=True):
         for build in self.builds:
             if build.arguments.keys() != {param.name for param in template}:
                 raise ValueError(f"a build of {self.name} has other arguments than its template")
-            for param in template:
-                if isinstance(param, TypeParam):
-                    one_of(param.name, build.arguments[param.name], dtypes.CXX_TYPES)
+            for name in self.signature.types:
+                one_of(name, build.arguments[name], dtypes.CXX_TYPES)
 
 
 class _Header(Struct, frozen=True):

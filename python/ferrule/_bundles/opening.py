@@ -20,9 +20,7 @@ def open_bundle(path: Path) -> Library:
     folder = folders.read(path)
     named: dict[str, list[BundledDefinition]] = {}
     for number, op in enumerate(folder.manifest.ops):
-        named.setdefault(python_name(op.signature.name), []).append(
-            BundledDefinition(folder, number)
-        )
+        named.setdefault(python_name(op.name), []).append(BundledDefinition(folder, number))
     return Library(str(path), [Op(_joined(parts)) for parts in named.values()])
 
 

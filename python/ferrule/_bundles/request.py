@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ferrule._build.options import BuildOptions
 from ferrule._bundles import machines
@@ -22,12 +22,12 @@ _CPU_FLAG = re.compile(r"-m(arch=|cpu=|avx|s?sse[34]|fma|bmi|f16c|popcnt|lzcnt|m
 @dataclass(frozen=True)
 class Request:
     sources: Sequence[str]
-    options: BuildOptions = field(default_factory=BuildOptions)
-    types: Choices = field(default_factory=dict)
-    values: Choices = field(default_factory=dict)  # Of template parameters, and of dims.
-    levels: Sequence[str] = ()  # Of CPU, beside the baseline.
-    cuda: Sequence[str] = ()
-    derivatives: bool = True
+    options: BuildOptions
+    types: Choices
+    values: Choices  # Of template parameters, and of dims.
+    levels: Sequence[str]  # Of CPU, beside the baseline.
+    cuda: Sequence[str]
+    derivatives: bool
 
 
 def check_options(request: Request) -> None:
@@ -76,8 +76,7 @@ def _chosen(choices: Choices, op: Signature, name: str) -> Sequence[str]:
 
 def is_insisted_on(request: Request, op: Signature) -> bool:
     """Whether the author chose each of the op's types for this op alone."""
-    types = [param.name for param in op.template if isinstance(param, TypeParam)]
-    return bool(types) and all(f"{op.name}.{name}" in request.types for name in types)
+    return bool(op.types) and all(f"{op.name}.{name}" in request.types for name in op.types)
 
 
 def arguments_of(
@@ -100,8 +99,7 @@ def arguments_of(
 def _types(request: Request, op: Signature, param: TypeParam, earlier: Arguments) -> list[str]:
     names = list(_chosen(request.types, op, param.name) or request.types.get("") or ())
     names = names or ["float32", "float64"]
-    inferred = any(getattr(p.element, "name", "") == param.name for p in op.arguments)
-    if param.default is not None and not inferred:
+    if param.default is not None and not any(p.names(param.name) for p in op.arguments):
         names.append(concrete(param.default, earlier))
     if promotion.is_part_of_complex(op, param.name):
         real_of = {whole: real for real, whole in dtypes.COMPLEX_OF.items()}

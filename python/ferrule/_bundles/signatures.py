@@ -7,7 +7,7 @@ import msgspec
 
 from ferrule._programs.instance import Instance
 from ferrule._signature import dtypes
-from ferrule._signature.dims import Dim, parse_dims
+from ferrule._signature.dims import parse_dims, spell_dims
 from ferrule._signature.model import (
     ArrayParam,
     ContextParam,
@@ -87,10 +87,10 @@ def encode(signature: Signature) -> tuple[str, Kind, str, tuple[_Param, ...], tu
 
 def _encode_param(param: Param | TypeParam | ValueParam) -> _Param:
     if isinstance(param, ArrayParam):
-        dims = _spell(param.dims, param.whole_batch)
+        dims = spell_dims(param.dims, param.whole_batch)
         return _Param(param.name, param.role.value, _encode_type(param.element), dims)
     if isinstance(param, IndexParam):
-        return _Param(param.name, "Index", dims=_spell(param.dims))
+        return _Param(param.name, "Index", dims=spell_dims(param.dims))
     if isinstance(param, TeamParam | ContextParam):
         return _Param(param.name, "Team" if isinstance(param, TeamParam) else "Context")
     if isinstance(param, TypeParam):
@@ -100,10 +100,6 @@ def _encode_param(param: Param | TypeParam | ValueParam) -> _Param:
     if isinstance(param.default, Expression):
         return _Param(param.name, "value", element, expression=param.default.text)
     return _Param(param.name, "value", element, default=param.default)
-
-
-def _spell(dims: tuple[Dim, ...], whole_batch: bool = False) -> str:
-    return ",".join(["..."] * whole_batch + [str(dim) for dim in dims])
 
 
 def _encode_type(element: Element) -> str | _Generic:
@@ -146,9 +142,9 @@ def layout(instance: Instance) -> str:
     """
     signature = instance.signature
     arrays = (
-        f"{p.role.value} {p.element}[{_spell(p.dims, p.whole_batch)}] {p.name}"
+        f"{p.role.value} {p.element}[{spell_dims(p.dims, p.whole_batch)}] {p.name}"
         for p in signature.arrays
     )
     statics = (f"{p.element} {p.name}" for p in signature.statics)
     extents = (text for text, *_ in instance.extents.nodes({}))
-    return "; ".join(map(", ".join, (arrays, statics, extents, [_spell(signature.grid)])))
+    return "; ".join(map(", ".join, (arrays, statics, extents, [spell_dims(signature.grid)])))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ferrule._bundles.manifest import Arguments
 from ferrule._errors import CompileError
-from ferrule._signature.model import Signature, TypeParam
+from ferrule._signature.model import Signature
 
 # Ferrule's own assertion of the declaration fails after any mismatch, so it tells nothing.
 _DELIBERATE = re.compile(r"static.assert\w* failed(?!.*Ferrule read)|constraints not satisfied")
@@ -36,7 +36,7 @@ def is_unsuited(
 
 def _kinds(op: Signature, arguments: Arguments) -> list[object]:
     """Of each type, its kind and the first parameter that has it too."""
-    types = [str(arguments[param.name]) for param in op.template if isinstance(param, TypeParam)]
+    types = [str(arguments[name]) for name in op.types]
     return [(_KINDS.get(name) or name.strip("u0123456789"), types.index(name)) for name in types]
 
 

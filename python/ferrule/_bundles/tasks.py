@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from ferrule._build import process
-from ferrule._bundles import machines, signatures, tunings
-from ferrule._bundles.manifest import Arguments
+from ferrule._bundles import machines, tunings
 from ferrule._derivatives.definition import FormDefinition, first_derivatives
 from ferrule._errors import CompileError
-from ferrule._native.definition import NativeDefinition
 from ferrule._programs.instance import Build, Instance
-from ferrule._programs.tuning import Tuning, general
+from ferrule._programs.tuning import Tuning, general, general_for_cuda
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,18 +31,12 @@ class Task:
             return "op"
         return "vjp" if definition.form.reverse else "jvp"
 
-    @property
-    def subject(self) -> str:
-        return f"{self.primal}{'' if self.computes == 'op' else f' {self.computes}'}"
-
     def __str__(self) -> str:
         sizes = "".join(f" {name}={size}" for name, size in self.tuning.sizes)
         strides = general(self.instance.signature).strides
         is_general = self.target == machines.CUDA or self.tuning.strides == strides
-        return f"{self.subject}{sizes}{'' if is_general else ' tuned'} for {self.target}"
-
-    def layout(self) -> str:
-        return signatures.layout(self.instance)
+        subject = f"{self.primal} {self.computes}".removesuffix(" op")
+        return f"{subject}{sizes}{'' if is_general else ' tuned'} for {self.target}"
 
     def run(self) -> Build | CompileError | TypeError:
         platform = "cuda" if self.target == machines.CUDA else "cpu"
@@ -55,19 +47,15 @@ class Task:
 
 
 def tasks_for(
-    number: int,
-    target: str,
-    definition: NativeDefinition,
-    arguments: Arguments,
-    sizes: Sequence[tunings.Sizes],
-    derivatives: bool,
+    number: int, target: str, primal: Instance, sizes: Sequence[tunings.Sizes], derivatives: bool
 ) -> Iterator[Task]:
     """The op's own build for any call comes first."""
-    primal, platform = definition.instance(arguments), "cuda" if target == machines.CUDA else "cpu"
+    platform = "cuda" if target == machines.CUDA else "cpu"
     forms = first_derivatives(primal, platform) if derivatives else []
     for instance in (primal, *(form.instance({}) for form in forms)):
-        for tuning in tunings.for_any_call(instance.signature, platform, sizes):
-            yield Task(number, target, primal, instance, tuning)
+        strides = (general if platform == "cpu" else general_for_cuda)(instance.signature).strides
+        for each in sizes if platform == "cpu" else [()]:
+            yield Task(number, target, primal, instance, Tuning(strides, each, large=True))
     for tuning in tunings.for_common_calls(primal.signature, sizes if platform == "cpu" else []):
         yield Task(number, target, primal, primal, tuning)
 

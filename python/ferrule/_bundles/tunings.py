@@ -2,21 +2,13 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from ferrule._programs.tuning import Tuning, general, general_for_cuda
+from ferrule._programs.tuning import Tuning
 from ferrule._runtime import Stride
 from ferrule._signature.dims import names_in
 from ferrule._signature.model import Kind, Role, Signature
 
 Sizes = tuple[tuple[str, int], ...]
-
-
-def for_any_call(signature: Signature, platform: str, sizes: Sequence[Sizes]) -> Iterator[Tuning]:
-    if platform == "cpu":
-        yield from (Tuning(general(signature).strides, each, large=True) for each in sizes)
-    else:
-        yield replace(general_for_cuda(signature), large=True)
 
 
 def for_common_calls(signature: Signature, sizes: Sequence[Sizes]) -> Iterator[Tuning]:

@@ -12,7 +12,7 @@ from ferrule._bundles import folder, machines
 from ferrule._bundles.building import build_bundle
 from ferrule._bundles.request import Request
 from ferrule._cli.cache import in_units
-from ferrule._native.checked import with_safety
+from ferrule._native.checked import with_checks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -76,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     request = Request(
         arguments.sources,
-        with_safety(options, not arguments.unsafe),
+        with_checks(options, not arguments.unsafe, checked=False),
         _choices(arguments.types),
         values,
         _items(arguments.cpu) or list(machines.levels()),

@@ -5,7 +5,6 @@ import importlib.metadata
 import json
 import platform
 import re
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -109,8 +108,6 @@ def _nvcc(needed: bool) -> Line:
 
 def _output(command: Sequence[str]) -> str:
     """Empty if the program is missing or fails."""
-    if not shutil.which(command[0]):
-        return ""
     try:
         return subprocess.check_output(
             command, stderr=subprocess.DEVNULL, timeout=30, errors="replace"

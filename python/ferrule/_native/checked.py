@@ -13,8 +13,8 @@ from ferrule._source import Source
 _MACRO, _UNSAFE = "FERRULE_CHECKED", "FERRULE_UNSAFE"
 
 
-def with_checks(options: BuildOptions, checked: bool | None) -> BuildOptions:
-    """`options`, for a load with the keyword `checked`. None leaves the choice to FERRULE_CHECK."""
+def with_checks(options: BuildOptions, safe: bool, checked: bool | None) -> BuildOptions:
+    """`options`, for a load with these keywords. None leaves the choice to FERRULE_CHECK."""
     if checked is None:
         setting = os.environ.get("FERRULE_CHECK", "")
         if setting not in ("", "0", "1"):
@@ -22,18 +22,14 @@ def with_checks(options: BuildOptions, checked: bool | None) -> BuildOptions:
         checked = setting == "1"
     if checked not in (True, False):
         raise TypeError(f"checked must be True, False or None, got {checked!r}")
-    defines = {**dict(options.defines), _MACRO: "1"}
-    return replace(options, defines=tuple(sorted(defines.items()))) if checked else options
-
-
-def with_safety(options: BuildOptions, safe: bool) -> BuildOptions:
-    """`options`, for a load with the keyword `safe`. A checked build is always safe."""
     if safe not in (True, False):
         raise TypeError(f"safe must be True or False, got {safe!r}")
     defines = dict(options.defines)
-    if safe or _MACRO in defines:
-        return options
-    return replace(options, defines=tuple(sorted({**defines, _UNSAFE: "1"}.items())))
+    if checked:
+        defines[_MACRO] = "1"
+    if not safe and _MACRO not in defines:  # A checked build is always safe.
+        defines[_UNSAFE] = "1"
+    return replace(options, defines=tuple(sorted(defines.items())))
 
 
 def is_safe(source: Source) -> bool:

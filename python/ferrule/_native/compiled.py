@@ -9,6 +9,7 @@ from typing import TypeVar
 from ferrule import _compiler
 from ferrule._build import clang, command, jobs, process
 from ferrule._build.cache import Product
+from ferrule._build.flags import matching
 from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
 from ferrule._native import checked, compiler_warnings, cuda, glue, reading
@@ -66,7 +67,7 @@ def run(
     llvm = product.path.read_bytes()
     request.register_bytes = next(size for mark, size in _REGISTERS if re.search(mark, llvm))
     request.safe, request.checked = checked.is_safe(source), checked.is_checked(source)
-    request.catches = any(re.search(r"\bcatch\b", text) for _, text in source.unit.snapshot.texts)
+    request.catches = source.mentions(r"\bcatch\b")
     request.fuses = "-ffp-contract=off" not in source.options.cxx_flags
     request.traced = os.environ.get("FERRULE_VERBOSE") == "2"
     try:
@@ -82,14 +83,10 @@ def run(
 
 def for_cpu(source: Source, label: str, output: _compiler.Output) -> Product:
     given = source.options
-    optimising = [flag for flag in given.cxx_flags if re.fullmatch(r"-O[0-3sz]", flag)]
-    options = BuildOptions(cxx_flags=(*clang.machine_flags(given.cxx_flags), *optimising, "-lm"))
+    machine = matching(given.cxx_flags, clang.MACHINE)
+    options = BuildOptions(cxx_flags=(*machine, *matching(given.cxx_flags, "-O[0-3sz]$"), "-lm"))
     if output.is_general:
-        linked = [
-            flag
-            for flag in given.cxx_flags
-            if flag.startswith(("-l", "-L", "-Wl,")) or command.is_library(flag)
-        ]
+        linked = (f for f in given.cxx_flags if re.match("-l|-L|-Wl,", f) or command.is_library(f))
         flags = (*options.cxx_flags, "--driver-mode=g++", *linked)
         options = replace(given, include_dirs=(), defines=(), cxx_flags=flags)
     flags = (*_CPU_FLAGS, *(() if output.is_general else ("-fno-exceptions",)))
@@ -124,8 +121,7 @@ def for_cuda(
     source: Source, call: Instance, tuning: Tuning, platform: str, output: _compiler.Output
 ) -> Product:
     op = glue.describe_op(call, tuning, output)
-    job = source.job(label=call.signature.name, target="cuda")
-    flags = (*job.flags, *(() if platform == SIMULATOR else ("-fmad=false", "-w")))
+    flags = () if platform == SIMULATOR else ("-fmad=false", "-w")
+    job = source.job("cuda", label=call.signature.name, flags=flags).with_options(libraries=())
     text = f'{output.code}#line 1 "ferrule-generated.cu"\n{cuda.entry(op)}'
-    options = replace(job.options, libraries=())
-    return cuda.build_library(replace(job, text=text, flags=flags, options=options), platform)
+    return cuda.build_library(replace(job, text=text), platform)

@@ -43,7 +43,7 @@ class Conversion(NamedTuple):
 
 
 def find(tree: bytes) -> bytes:
-    """For `load`."""
+    """JSON of each `Conversion`."""
     found = [
         Conversion(name.strip().decode(), *_place(tree, match.start()))
         for start, end in _instantiations(tree)
@@ -52,10 +52,6 @@ def find(tree: bytes) -> bytes:
         if _INTEGER.fullmatch(name)
     ]
     return json.dumps(found).encode()
-
-
-def load(found: bytes) -> list[Conversion]:
-    return [Conversion(*each) for each in json.loads(found)]
 
 
 def _instantiations(tree: bytes) -> Iterator[tuple[int, int]]:

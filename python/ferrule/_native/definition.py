@@ -7,7 +7,7 @@ from typing import Any
 
 from ferrule import _compiler
 from ferrule._build import jobs
-from ferrule._build.cache import Product
+from ferrule._build.cache import Product, digest_of
 from ferrule._native import (
     compiled,
     compiler_warnings,
@@ -88,25 +88,20 @@ class NativeDefinition(Definition):
         return compiled.translate(self.source, instance, request, platform)
 
     def _build_as_written(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
-        job = self._plain_job(instance, platform, tuning)
-        code = self.open(wide_locals.build_library(self.source, instance, job, platform))
-        if platform == "cpu":
-            return Build(code, tuning)
-        if platform == "cuda":
-            dropped_calls.check(job)
-        return cuda.kernel_build(self.source, code, tuning)
-
-    def _plain_job(self, instance: Instance, platform: str, tuning: Tuning) -> jobs.Job:
         """The kernel in the platform's plain loop."""
-        source, signature = self.source, self.signature
-        function = glue.function_name(signature, instance.arguments)
+        source, name = self.source, self.signature.name
+        function = glue.function_name(self.signature, instance.arguments)
         in_turn = bool(races.why_in_turn(source, instance, platform))
         op = glue.describe_op(instance, tuning, function, in_turn=in_turn)
-        if platform != "cpu":
-            return source.job(epilogue=cuda.entry(op), label=signature.name, target="cuda")
-        epilogue = glue.entry("cpu/launch.h", op, "cpu::Launch<Op>::run")
-        flags = (*guards.flags(source), *compiler_warnings.flags(source))
-        return source.job(epilogue=epilogue, label=signature.name, flags=flags)
+        if platform == "cpu":
+            epilogue = glue.entry("cpu/launch.h", op, "cpu::Launch<Op>::run")
+            job = source.job(epilogue=epilogue, label=name, flags=guards.flags(source))
+        else:
+            job = source.job("cuda", epilogue=cuda.entry(op), label=name)
+        code = self.open(wide_locals.build_library(source, instance, job, platform))
+        if platform == "cuda":
+            dropped_calls.check(job)
+        return Build(code, tuning) if platform == "cpu" else cuda.kernel_build(source, code, tuning)
 
     def _build_host_op(self, instance: Instance, platform: str) -> CodeFile:
         together = host_ops.built_with(self.source, self.signature)
@@ -116,7 +111,9 @@ class NativeDefinition(Definition):
         if platform == "cuda":
             dropped_calls.check(job)
         symbol = host_ops.symbol(self.source, self.signature)
-        return self.open(library, symbol, host_ops.family(self.source, platform))
+        # It names the builds in which a type has one meaning, so that they can share states.
+        family = digest_of(self.source.digest, repr(self.source.options), platform)
+        return self.open(library, symbol, family)
 
     def open(self, library: Product, symbol: str = "ferrule_entry", family: str = "") -> CodeFile:
         compiler_warnings.show(self.source, library)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from ferrule._build import jobs, toolchain
 from ferrule._paths import include_dir
@@ -11,7 +10,7 @@ from ferrule._source import Source
 
 INTERLUDE = "#include <ferrule/reading/device_code.h>"
 
-_NAMES_CUDA = re.compile(r"__CUDA_ARCH__|__CUDACC_|__NVCC__")
+_NAMES_CUDA = "__CUDA_ARCH__|__CUDACC_|__NVCC__"
 _TOOLKIT = re.compile(r"cu|nv|nccl|npp|mma\.h|(device|vector|driver|math|cooperative)_|thrust/")
 _DEVICE_MACROS = ("__CUDACC__", "__NVCC__", "__CUDA_ARCH__")
 _PREPROCESSING = re.compile(r"(-[DUI]|-isystem|-include)=?(.*)")
@@ -27,30 +26,24 @@ _LONG_FLAGS = {
 def is_needed(source: Source, platform: str) -> bool:
     if source.language == "cuda" or platform == "cpu":
         return source.language == "cuda"
-    names_cuda = any(_NAMES_CUDA.search(text) for _, text in source.unit.snapshot.texts)
-    return names_cuda or any(_preprocessor_flags(source.options.nvcc_flags))
+    return source.mentions(_NAMES_CUDA) or any(_preprocessor_flags(source.options.nvcc_flags))
 
 
 def with_headers(job: jobs.Job, source: Source) -> jobs.Job:
     """Those of the toolkit if nvcc has checked the source, and else the simulator's."""
-    names = source.unit.snapshot.included_names()
+    names = source.snapshot.included_names()
     files = {f"host-view/{name}": _host_view(name) for name in names if _TOOLKIT.match(name)}
     if toolchain.find_nvcc() and not source.options.simulate_cuda:
         hosts = toolchain.host_compiler().include_dirs
         folders = [f for f in toolchain.cuda_compiler().include_dirs if f not in hosts]
     else:
         folders = [str(include_dir() / "ferrule" / "cudasim" / "cuda")]
-        files |= {f"absent/{name}": b"" for name in names}
+        job = source.with_absent_headers(job)
         # The system may have these, but they do not go with the simulator's types.
         files |= {f"host-view/{name}": b"" for name in names if lacks.part_of(name)}
-    flags = (
-        *job.flags,
-        *("-isystem", "host-view"),
-        *_preprocessor_flags(job.options.nvcc_flags),
-        *(word for folder in folders for word in ("-isystem", folder)),
-        *("-idirafter", "absent"),
-    )
-    return replace(job, files={**job.files, **files}, flags=flags)
+    searched = (word for folder in folders for word in ("-isystem", folder))
+    given = _preprocessor_flags(job.options.nvcc_flags)
+    return job.plus("-isystem", "host-view", *given, *searched, files=files)
 
 
 def _host_view(name: str) -> bytes:

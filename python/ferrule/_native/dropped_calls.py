@@ -6,7 +6,6 @@ does nothing at all. Its output for debugging still has the calls.
 """
 
 import re
-from dataclasses import replace
 
 from ferrule._build import jobs
 from ferrule._errors import CompileError
@@ -33,9 +32,7 @@ def check(job: jobs.Job) -> None:
     flags = [flag for flag in given if not _ARCHITECTURE.match(flag)]
     flags += [f"-arch=compute_{number}" for number in numbers[-1:]]
     try:
-        product = jobs.debug_ptx(
-            replace(job, options=replace(job.options, nvcc_flags=tuple(flags)))
-        )
+        product = jobs.debug_ptx(job.with_options(nvcc_flags=tuple(flags)))
     except CompileError as error:
         if "error" not in error.log:  # The compiler was stopped.
             raise

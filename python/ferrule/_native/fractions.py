@@ -4,11 +4,13 @@ It compares two instances. What converts a float to the integer in one, and is g
 parameter is `float`, is the parameter's doing. `int steps = sqrt(x.size())` is in both.
 """
 
+import json
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
 from ferrule._build import clang, jobs
+from ferrule._build.flags import matching
 from ferrule._native import conversions, glue
 from ferrule._native.conversions import Conversion
 from ferrule._paths import include_dir
@@ -30,10 +32,6 @@ _PLAIN_NAMES = {
     "uint64": "unsigned long",
 }
 
-_FLAGS = (
-    *("-w", "-ferror-limit=0", "-Wno-c++11-narrowing", "-Wno-invalid-constexpr", "-Wno-register"),
-    *("-Wno-missing-template-arg-list-after-template-kw", "-DEIGEN_DONT_VECTORIZE"),
-)
 _QUALIFIERS = ("__global__", "__device__", "__shared__", "__constant__", "__managed__")
 _AS_CUDA = "#include <cuda_runtime.h>\n" + "".join(
     f"#define {word}\n" for word in (*_QUALIFIERS, "__noinline__", "__launch_bounds__(...)")
@@ -129,21 +127,22 @@ def _instance(op: Signature, arguments: Pending, name: str, cxx_type: str) -> st
 def _read(source: Source, instance: str, label: str) -> _Reading:
     """CUDA source is read as ordinary C++, with the simulator's headers."""
     is_cuda = source.language == "cuda"
-    job = source.unit.job("clang", prologue=_AS_CUDA if is_cuda else "#define FERRULE_READING")
-    files, flags = dict(job.files), [*job.flags, *_FLAGS]
+    prologue = _AS_CUDA if is_cuda else "#define FERRULE_READING"
+    flags = ("-w", "-ferror-limit=0", *clang.READING)
+    job = source.job("clang", prologue=prologue, label=label, flags=flags)
     given = job.options.cxx_flags
     if is_cuda:
-        files = {path: _LAUNCH.sub(_blank, text) for path, text in files.items()}
-        flags.append(f"-I{include_dir() / 'ferrule' / 'cudasim' / 'cuda'}")
+        files = {path: _LAUNCH.sub(_blank, text) for path, text in job.files.items()}
+        job = job.plus(f"-I{include_dir() / 'ferrule' / 'cudasim' / 'cuda'}", files=files)
+        job = source.with_absent_headers(job)
         given += job.options.nvcc_flags
-        # A header that only nvcc finds is taken to be empty.
-        files |= {f"absent/{name}": b"" for name in source.unit.snapshot.included_names()}
-        flags += ["-idirafter", "absent"]
-    options = replace(job.options, cxx_flags=tuple(clang.reading_flags(given)))
-    text = job.text + instance  # Not an epilogue, as defaults may use the user's macros.
-    job = replace(job, text=text, label=label, options=options, flags=flags, files=files)
+    # Not an epilogue, as defaults may use the user's macros.
+    job = replace(job, text=job.text + instance).with_options(
+        cxx_flags=matching(given, clang.MEANING)
+    )
     product = jobs.syntax_tree(job, conversions.find, conversions.VERSION)
-    return _Reading(conversions.load(product.path.read_bytes()), dict(_ERROR.findall(product.log)))
+    found = [Conversion(*each) for each in json.loads(product.path.read_bytes())]
+    return _Reading(found, dict(_ERROR.findall(product.log)))
 
 
 def _blank(launch: re.Match[bytes]) -> bytes:

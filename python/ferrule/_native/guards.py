@@ -7,7 +7,7 @@ import platform
 import sys
 
 from ferrule._build import toolchain
-from ferrule._native import checked
+from ferrule._native import checked, compiler_warnings
 from ferrule._source import Source
 
 _START_THREAD = (
@@ -45,12 +45,13 @@ _INLINING = {"gcc": ("--param=comdat-sharing-probability=0",), "clang": ()}
 
 
 def flags(source: Source) -> tuple[str, ...]:
-    """For a build for the CPU."""
-    if not checked.is_safe(source):
-        return ()
+    """For a build for the CPU. They ask for Ferrule's warnings too."""
     given = source.options.cxx_flags
     family = toolchain.host_compiler(given).family
-    found: tuple[str, ...] = _INLINING[family]
+    found = compiler_warnings.flags(family)
+    if not checked.is_safe(source):
+        return found
+    found += _INLINING[family]
     # A sanitizer that the user asks for reports these faults itself, under the same symbols.
     if not any(flag.startswith("-fsanitize=") for flag in given):
         found += ("-DFERRULE_GUARDS_UNDEFINED", *_CHECKING[family])

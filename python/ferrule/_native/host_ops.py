@@ -3,8 +3,8 @@
 import os
 from collections.abc import Sequence
 
-from ferrule._build import cache, jobs
-from ferrule._native import compiler_warnings, glue, guards
+from ferrule._build import jobs
+from ferrule._native import glue, guards
 from ferrule._programs import tuning
 from ferrule._programs.instance import Instance
 from ferrule._signature.model import Kind, Signature
@@ -37,11 +37,6 @@ def symbol(source: Source, signature: Signature) -> str:
     return f"ferrule_entry_{[s.name for s in source.signatures].index(signature.name)}"
 
 
-def family(source: Source, variant: str) -> str:
-    """Names the builds in which a type has one meaning, so that they can share states."""
-    return cache.digest_of(source.digest, repr(source.options), variant)
-
-
 def job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
     platform = platform_of(source)
     epilogue = f"#include <ferrule/{platform}/function.h>\n"
@@ -57,11 +52,6 @@ def job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
             "}\n"
         )
     label = instances[0].signature.name if len(instances) == 1 else os.path.basename(source.name)
-    flags = (*guards.flags(source), *compiler_warnings.flags(source)) if platform == "cpu" else ()
-    return source.job(
-        prologue="#define FERRULE_HOST_OPS",
-        epilogue=epilogue,
-        label=label,
-        target=platform,
-        flags=flags,
-    )
+    flags = guards.flags(source) if platform == "cpu" else ()
+    prologue = "#define FERRULE_HOST_OPS"
+    return source.job(platform, prologue=prologue, epilogue=epilogue, label=label, flags=flags)

@@ -10,6 +10,7 @@ from ferrule._native.definition import NativeDefinition
 from ferrule._native.host_ops import platform_of
 from ferrule._programs.instance import Build, Definition, Instance, Pending
 from ferrule._programs.tuning import Tuning
+from ferrule._signature.dims import spell_dims
 from ferrule._signature.model import (
     ArrayParam,
     Expression,
@@ -93,7 +94,7 @@ def _interface(signature: Signature) -> list[str]:
 
 def _spell(param: ArrayParam | StaticParam | TypeParam | ValueParam) -> str:
     if isinstance(param, ArrayParam):
-        dims = ",".join(["..."] * param.whole_batch + [str(dim) for dim in param.dims])
+        dims = spell_dims(param.dims, param.whole_batch)
         return f'{param.role.value}<{param.element}, "{dims}"> {param.name}'
     kind = "class" if isinstance(param, TypeParam) else param.element
     default = param.default if isinstance(param.default, Generic) else repr(param.default)

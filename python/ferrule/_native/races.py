@@ -7,7 +7,7 @@ from ferrule._native import checked, compiled
 from ferrule._native.request import request_for
 from ferrule._programs.instance import Instance
 from ferrule._programs.tuning import general
-from ferrule._signature.model import Role, TeamParam
+from ferrule._signature.model import Role
 from ferrule._source import Source
 
 
@@ -15,7 +15,7 @@ def why_in_turn(source: Source, kernel: Instance, platform: str) -> str:
     """Why the points of its Index must take turns, or "". Refuses a Team that would race."""
     signature = kernel.signature
     shares = signature.grid and any(p.role in (Role.OUT, Role.INOUT) for p in signature.arrays)
-    has_block = platform != "cpu" and any(isinstance(p, TeamParam) for p in signature.params)
+    has_block = platform != "cpu" and signature.has_team
     if not checked.is_safe(source) or not (shares or has_block):
         return ""
     request = request_for(kernel, kernel, general(signature), platform)

@@ -2,30 +2,27 @@
 
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
 from ferrule import _compiler
 from ferrule._build import clang, inputs, jobs
 from ferrule._build.cache import Product
+from ferrule._build.flags import matching
 from ferrule._errors import CompileError
 from ferrule._native import checked, compiler_warnings, device_code, glue, unreadable
-from ferrule._programs.instance import Definition, Instance
+from ferrule._programs.instance import Instance
 from ferrule._programs.tuning import general
-from ferrule._signature.model import Value
 from ferrule._source import Source
 
 _FLAGS = (
     "-DFERRULE_READING",
-    "-DEIGEN_DONT_VECTORIZE",
     "-U_FORTIFY_SOURCE",
     "-ffp-contract=off",
     "-fcomplex-arithmetic=improved",
     "-fno-stack-protector",
     "-Wno-unknown-warning-option",
-    # g++ takes all of these.
-    *("-Wno-c++11-narrowing", "-Wno-invalid-constexpr", "-Wno-register"),
-    "-Wno-missing-template-arg-list-after-template-kw",
+    *clang.READING,
     *("-gline-tables-only", "-fdebug-compilation-dir=."),
     f"-fmacro-prefix-map=./{jobs.MIRROR}/=/",
     # The compiler knows the user's files by this folder.
@@ -40,14 +37,18 @@ _CONSTANT_MATHS = "#include <ferrule/reading/constant_maths.h>\n"
 def read(source: Source, instance: Instance, platform: str) -> Product:
     """Raises `CompileError` where Clang does not take the source."""
     on_device = device_code.is_needed(source, platform)
-    return _run(_job(source, instance.definition, on_device, instance.arguments), on_device)
+    job = _job(source, instance, on_device)
+    try:
+        return _llvm(job, on_device, keeps=_NOT_CONSTANT)
+    except CompileError as error:
+        if _NOT_CONSTANT not in error.log:
+            raise
+    return _llvm(replace(job, text=_CONSTANT_MATHS + job.text), on_device)
 
 
-def _job(
-    source: Source, definition: Definition, on_device: bool, arguments: Mapping[str, Value]
-) -> jobs.Job:
-    instance, declared = definition.instance(arguments), definition.signature
-    function = glue.function_name(declared, arguments)
+def _job(source: Source, instance: Instance, on_device: bool) -> jobs.Job:
+    declared = instance.definition.signature
+    function = glue.function_name(declared, instance.arguments)
     arrays = [f"ferrule_array{slot}" for slot in range(len(declared.arrays))]
     epilogue = (
         "#include <ferrule/reading/invocation.h>\n"
@@ -60,22 +61,14 @@ def _job(
         "  reading::invoke<Op>(Op::Params{}, data);\n"
         "}\n}\n"
     )
-    job = source.unit.job("clang", interlude=device_code.INTERLUDE * on_device, epilogue=epilogue)
+    interlude = device_code.INTERLUDE * on_device
+    job = source.job("clang", interlude=interlude, epilogue=epilogue, label=declared.name)
     if on_device:
         job = device_code.with_headers(job, source)
-    options = replace(job.options, cxx_flags=tuple(clang.reading_flags(job.options.cxx_flags)))
-    flags = (*job.flags, *_FLAGS, *compiler_warnings.flags_for("clang"))
-    flags += clang.GUARDING * checked.is_safe(source)
-    return replace(job, label=declared.name, options=options, flags=flags)
-
-
-def _run(job: jobs.Job, on_device: bool) -> Product:
-    try:
-        return _llvm(job, on_device, keeps=_NOT_CONSTANT)
-    except CompileError as error:
-        if _NOT_CONSTANT not in error.log:
-            raise
-    return _llvm(replace(job, text=_CONSTANT_MATHS + job.text), on_device)
+    job = job.plus(
+        *_FLAGS, *compiler_warnings.flags("clang"), *clang.GUARDING * checked.is_safe(source)
+    )
+    return job.with_options(cxx_flags=matching(job.options.cxx_flags, clang.MEANING))
 
 
 def _llvm(job: jobs.Job, on_device: bool, keeps: str = "") -> Product:

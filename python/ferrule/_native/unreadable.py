@@ -12,7 +12,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ferrule._build import cache, clang, diagnostics, jobs
+from ferrule._build import cache, clang, jobs
+from ferrule._build.flags import matching
 from ferrule._errors import CompileError
 from ferrule._native import enclosing
 from ferrule._paths import include_dir
@@ -20,6 +21,7 @@ from ferrule._simulator.tokens import LINE_MARKER, Stretch, Tokens, stretches, t
 
 _VERSION = 2
 _MAX_ROUNDS = 30
+_FOR_COMPILING = r"(?!-[DU]|-include$|-imacros$)"  # Those would act on the text a second time.
 _DIAGNOSTIC = re.compile(r"^unit:(\d+):(\d+): (?:fatal )?(error|warning|note): (.*)", re.MULTILINE)
 _REQUESTER = re.compile(r"(requested|required|needed) here")
 _MARK = re.compile(rb'asm sideeffect "# unreadable ([0-9a-f]+)"')
@@ -35,15 +37,16 @@ class _Error:
 def without_errors(job: jobs.Job, keeps: str = "") -> jobs.Job:
     """`job`, preprocessed. Raises `CompileError` for the kernel's errors, and any with `keeps`."""
     packed = jobs.preprocess(job, lambda output: zlib.compress(output, 1), _VERSION)
-    options = replace(job.options, defines=(), cxx_flags=_for_compiling(job.options.cxx_flags))
-    bare = replace(job, text="", options=options, flags=_for_compiling(job.flags))
+    flags = matching(job.options.cxx_flags, _FOR_COMPILING)
+    bare = replace(job, text="", flags=matching(job.flags, _FOR_COMPILING))
+    bare = bare.with_options(defines=(), cxx_flags=flags)
 
     def make(work: Path) -> cache.Made:
         text = zlib.decompress(packed).decode("latin-1")  # Clang counts columns in bytes.
         (work / "unit").write_bytes(zlib.compress(_pruned(text, bare, keeps).encode("latin-1"), 1))
-        return cache.Made(work / "unit", "", clang.compiler(options.cxx_flags).programs)
+        return cache.Made(work / "unit", "", clang.compiler(flags).programs)
 
-    key = cache.digest_of("pruning", _VERSION, packed, bare.flags, options.cxx_flags, keeps)
+    key = cache.digest_of("pruning", _VERSION, packed, bare.flags, flags, keeps)
     pruned = zlib.decompress(cache.fetch(key, job.label, make).path.read_bytes())
     return replace(bare, text=pruned.decode(errors="surrogateescape"))
 
@@ -52,24 +55,8 @@ def check_marks(llvm: bytes, job: jobs.Job) -> bool:
     """Raises the error of a function that the kernel has inlined. True if other marks remain."""
     invocation = _INVOCATION.search(llvm)
     if invocation and (mark := _MARK.search(invocation[0])):
-        raise _compile_error(bytes.fromhex(mark[1].decode()).decode(), job)
+        raise job.error(bytes.fromhex(mark[1].decode()).decode())
     return bool(_MARK.search(llvm))
-
-
-def _for_compiling(flags: Sequence[str]) -> tuple[str, ...]:
-    """Without those that would act on the text a second time."""
-    kept, rest = [], iter(flags)
-    for flag in rest:
-        if flag in ("-D", "-U", "-include", "-imacros"):
-            next(rest, "")
-        elif not flag.startswith(("-D", "-U")):
-            kept.append(flag)
-    return tuple(kept)
-
-
-def _compile_error(log: str, job: jobs.Job) -> CompileError:
-    own = {jobs.unmirrored(name) for name in job.files if name.startswith(jobs.MIRROR)}
-    return CompileError(diagnostics.summarise(log, job.origin or job.label, own), log)
 
 
 def _pruned(text: str, job: jobs.Job, keeps: str) -> str:
@@ -83,7 +70,7 @@ def _pruned(text: str, job: jobs.Job, keeps: str) -> str:
         if shorter == text:
             break
         text = shorter
-    raise _compile_error(log, job)
+    raise job.error(log)
 
 
 def _part_at(parts: Sequence[Stretch], offset: int) -> Stretch:
@@ -106,9 +93,9 @@ def _errors(text: str, parts: Sequence[Stretch], job: jobs.Job) -> Iterator[_Err
         return f"{jobs.unmirrored(file)}:{line}:{found[2]}: {found[3]}: {found[4]}\n"
 
     unit = LINE_MARKER.sub(renumbered, text).encode("latin-1").decode(errors="surrogateescape")
-    flags = (*job.flags, "-ferror-limit=0", "-fno-spell-checking", "-fno-caret-diagnostics")
+    job = job.plus("-ferror-limit=0", "-fno-spell-checking", "-fno-caret-diagnostics")
     try:
-        jobs.check(replace(job, text=unit, flags=flags, options=replace(job.options, libraries=())))
+        jobs.check(replace(job, text=unit).with_options(libraries=()))
         return
     except CompileError as error:
         found = list(_DIAGNOSTIC.finditer(error.log))

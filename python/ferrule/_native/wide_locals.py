@@ -6,7 +6,6 @@ kernels get locals of two bytes, which round.
 """
 
 import re
-from dataclasses import replace
 
 from ferrule._build import command, jobs
 from ferrule._build.cache import Product
@@ -27,8 +26,7 @@ def build_library(source: Source, instance: Instance, job: jobs.Job, platform: s
     """As `cuda.build_library`."""
     if _suits(source, instance):
         try:
-            wide = replace(job, flags=(*job.flags, "-DFERRULE_WIDE_LOCALS"))
-            return cuda.build_library(wide, platform)
+            return cuda.build_library(job.plus("-DFERRULE_WIDE_LOCALS"), platform)
         except CompileError as error:
             if "error" not in error.log:  # The compiler was stopped.
                 raise

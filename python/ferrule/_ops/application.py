@@ -175,26 +175,23 @@ def apply(
             also = f", or pass {python_name(others[0])}= to add into an array" if others else ""
             raise _missing(op, name, f"the length of a dim that no argument fixes{also}")
     given = {name: keywords[name] for name in signature.free_dims if name in keywords}
-    matched = shapes.match(signature, arrays, given)
+    sizes, batch = shapes.match(signature, arrays, given)
     promotion.check_results(signature)
 
-    rank = len(matched.batch)
+    rank = len(batch)
     sums = tuple(
         SumForm(p.name, p.name in arrays, (False,) * rank)
         for p in signature.results
         if p.role is Role.SUM
     )
-    sizes = tuple(matched.sizes.values())
     static = _static_values(instance, keywords)
-    call = Call(instance, statics.pack(list(static.values())), sizes, rank, sums)
+    call = Call(instance, statics.pack(list(static.values())), tuple(sizes.values()), rank, sums)
     operands = [
-        _with_batch_axes(
-            p, promotion.convert(op, declared[p.name], p, arrays[p.name]), matched.batch
-        )
+        _with_batch_axes(p, promotion.convert(op, declared[p.name], p, arrays[p.name]), batch)
         for p in call.operands
     ]
     if rules:
-        results = bind_with(rules, _site(call, static, matched.batch), call, operands)
+        results = bind_with(rules, _site(call, static, batch), call, operands)
     else:
         results = bind(call, operands)
     return [

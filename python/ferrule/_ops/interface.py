@@ -3,6 +3,7 @@
 import collections
 import functools
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
 from ferrule._signature.model import (
@@ -11,7 +12,7 @@ from ferrule._signature.model import (
     Generic,
     Role,
     Signature,
-    TypeParam,
+    StaticParam,
     ValueParam,
     python_name,
 )
@@ -19,40 +20,35 @@ from ferrule._signature.model import (
 REQUIRED = inspect.Parameter.empty
 
 
-def _names_type(array: ArrayParam, param: TypeParam) -> bool:
-    return isinstance(array.element, Generic) and array.element.name == param.name
-
-
-def keyword_defaults(signature: Signature) -> dict[str, Any]:
-    """Each keyword-only parameter, with its default or `REQUIRED`.
+def _keywords(signature: Signature) -> Iterator[tuple[str, Any, str]]:
+    """Each keyword-only parameter, with its default or `REQUIRED`, and its line of help.
 
     A dim or a type that a `Sum`'s starting array can give defaults to None.
     """
     sums = [p for p in signature.results if p.role is Role.SUM]
-    defaults: dict[str, Any] = {}
-    for param in signature.params:
-        if param in sums:
-            defaults[param.name] = None
-        elif param in signature.statics:
-            defaults[param.name] = getattr(param, "default", None)
-            if defaults[param.name] is None:
-                defaults[param.name] = REQUIRED
+    for p in signature.params:
+        if isinstance(p, StaticParam):
+            yield p.name, REQUIRED if p.default is None else p.default, f"{p.element}, static"
+        elif isinstance(p, ArrayParam) and p in sums:
+            yield p.name, None, f"{_array_type(p)}, the array to add into; zeros if left out"
     for name in signature.free_dims:
-        defaults[name] = None if any(name in p.dims for p in sums) else REQUIRED
-    for template in signature.template:
-        if isinstance(template, ValueParam):
-            if any(template.name in p.dims for p in signature.arguments):
-                defaults[template.name] = None
-            else:
-                defaults[template.name] = REQUIRED if template.default is None else template.default
-        elif not any(_names_type(p, template) for p in signature.arguments):
-            if isinstance(template.default, Generic):
-                defaults[template.name] = Expression(str(template.default))
-            elif template.default or any(_names_type(p, template) for p in sums):
-                defaults[template.name] = template.default
-            else:
-                defaults[template.name] = REQUIRED
-    return defaults
+        is_given = any(name in p.dims for p in sums)
+        yield name, None if is_given else REQUIRED, "int, the length of that dim"
+    for t in signature.template:
+        default: Any = REQUIRED if t.default is None else t.default
+        if isinstance(t, ValueParam):
+            is_given = any(t.name in p.dims for p in signature.arguments)
+            yield t.name, None if is_given else default, f"{t.element}, a compile-time constant"
+        elif not any(p.names(t.name) for p in signature.arguments):
+            if isinstance(default, Generic):
+                default = Expression(str(default))
+            elif any(p.names(t.name) for p in sums):
+                default = t.default
+            yield t.name, default, "dtype, a compile-time constant"
+
+
+def keyword_defaults(signature: Signature) -> dict[str, Any]:
+    return {name: default for name, default, _ in _keywords(signature)}
 
 
 def python_signature(signature: Signature) -> inspect.Signature:
@@ -82,30 +78,17 @@ def _make_results(op: str, fields: tuple[str, ...], values: tuple[Any, ...]) -> 
     return results_type(op, fields)(*values)
 
 
-def _array_line(array: ArrayParam) -> str:
+def _array_type(array: ArrayParam) -> str:
     dims = [*(() if array.role is Role.SUM else ("...",)), *map(str, array.dims)]
-    return f"{python_name(array.name)}: {array.element}[{', '.join(dims)}]"
-
-
-def _keyword_line(signature: Signature, name: str) -> str:
-    for array in signature.results:
-        if array.name == name:
-            return f"{_array_line(array)}, the array to add into; zeros if left out"
-    for static in signature.statics:
-        if static.name == name:
-            return f"{python_name(name)}: {static.element}, static"
-    for template in signature.template:
-        if template.name == name:
-            kind = template.element if isinstance(template, ValueParam) else "dtype"
-            return f"{python_name(name)}: {kind}, a compile-time constant"
-    return f"{python_name(name)}: int, the length of that dim"
+    return f"{array.element}[{', '.join(dims)}]"
 
 
 def docstring(signature: Signature) -> str:
-    arguments = [_array_line(p) for p in signature.arguments]
-    arguments += [_keyword_line(signature, name) for name in keyword_defaults(signature)]
+    arguments = [(p.name, _array_type(p)) for p in signature.arguments]
+    arguments += [(name, text) for name, _, text in _keywords(signature)]
+    results = [(p.name, _array_type(p)) for p in signature.results]
     sections = [signature.doc] if signature.doc else []
-    for title, lines in (("Args", arguments), ("Returns", map(_array_line, signature.results))):
-        if body := "".join(f"\n  {line}" for line in lines):
+    for title, lines in (("Args", arguments), ("Returns", results)):
+        if body := "".join(f"\n  {python_name(name)}: {text}" for name, text in lines):
             sections.append(f"{title}:{body}")
     return "\n\n".join(sections)

@@ -25,10 +25,8 @@ class Library:
 
     def __getattr__(self, name: str) -> Op:
         close = difflib.get_close_matches(name, self.__ops, n=1)
-        hint = f"did you mean {close[0]}?" if close else ""
-        hint = (
-            hint or f"it has {', '.join(self.__ops)}; an op needs a marker such as FERRULE_KERNEL"
-        )
+        listed = f"it has {', '.join(self.__ops)}; an op needs a marker such as FERRULE_KERNEL"
+        hint = f"did you mean {close[0]}?" if close else listed
         raise AttributeError(f"{self.__name} has no op {name}; {hint}")
 
     def __dir__(self) -> list[str]:

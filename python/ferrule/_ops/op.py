@@ -17,15 +17,7 @@ from ferrule._programs.instance import Definition, concrete
 from ferrule._rules import attachments
 from ferrule._rules.attachments import Attachment, Derivatives, Transpose
 from ferrule._rules.parameters import declaration_of
-from ferrule._signature.model import (
-    ArrayParam,
-    Expression,
-    Generic,
-    Kind,
-    Role,
-    TypeParam,
-    python_name,
-)
+from ferrule._signature.model import Expression, Generic, Kind, Role, TypeParam, python_name
 
 _XLA_STATUSES = ("UNKNOWN: ", "INTERNAL: ", "INVALID_ARGUMENT: ", "RESOURCE_EXHAUSTED: ")
 _NO_KEYWORDS = Keywords({}, ())
@@ -48,8 +40,7 @@ class Op:
         self._definition = definition
         self._positional = tuple(p.name for p in signature.arguments)
         # Any type parameter can be chosen. The signature shows those that no argument gives.
-        types = (param.name for param in signature.template if isinstance(param, TypeParam))
-        defaults = dict.fromkeys(types) | interface.keyword_defaults(signature)
+        defaults = dict.fromkeys(signature.types) | interface.keyword_defaults(signature)
         self._names = {python_name(name): name for name in (*self._positional, *defaults)}
         self._required = {name for name, value in defaults.items() if value is interface.REQUIRED}
         self._optional = {name for name, value in defaults.items() if value is None}
@@ -190,7 +181,11 @@ class Op:
         weak = arrays | dict.fromkeys(integers, 0)
         for name, value in integers.items():
             param = self._arrays[name]
-            dtype = self._dtype(param, weak, keywords)
+            chosen = {
+                t: application.type_argument(self._definition, TypeParam(t), weak, keywords, {})
+                for t in filter(param.names, self._definition.signature.types)
+            }
+            dtype = concrete(param.element, chosen)
             try:
                 arrays[name] = promotion.python_integer(op, param, dtype, value)
             except ValueError:
@@ -200,15 +195,6 @@ class Op:
                     raise
                 arrays[name] = float(value)
         return arrays
-
-    def _dtype(
-        self, param: ArrayParam, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
-    ) -> str:
-        if not isinstance(param.element, Generic):
-            return param.element
-        name = param.element.name
-        dtype = application.type_argument(self._definition, TypeParam(name), arrays, keywords, {})
-        return concrete(param.element, {name: dtype})
 
 
 declaration_of.register(Op, lambda op: op._definition.signature)  # noqa: SLF001

@@ -20,11 +20,7 @@ _BOOL, _INTEGER = 0, 1
 
 def promote(signature: Signature, name: str, arrays: Mapping[str, Any]) -> str | None:
     """The type parameter `name`, or None if no array that was passed names it."""
-    naming = {
-        p.name: p.element
-        for p in signature.arrays
-        if isinstance(p.element, Generic) and p.element.name == name and p.name in arrays
-    }
+    naming = [p.name for p in signature.arrays if p.names(name) and p.name in arrays]
     if not naming:
         return None
     try:

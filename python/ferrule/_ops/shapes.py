@@ -2,24 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
-from ferrule._signature.dims import INT64_MAX, Dim, evaluate, names_in
+from ferrule._signature.dims import INT64_MAX, Dim, evaluate, names_in, spell_dims
 from ferrule._signature.model import ArrayParam, IndexParam, Role, Signature, python_name
 
 # XLA counts the bytes of an array in 64 bits, and ends the process if they overflow.
 _MAX_ELEMENTS = INT64_MAX // 64
 
 
-@dataclass(frozen=True)
-class Shapes:
-    sizes: dict[str, Any]  # For each dim name, in the signature's order.
-    batch: tuple[Any, ...]
-
-
-def match(signature: Signature, arrays: Mapping[str, Any], keywords: Mapping[str, Any]) -> Shapes:
-    """`signature` is an instance's. `arrays` and `keywords` hold what the caller passed."""
+def match(
+    signature: Signature, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
+) -> tuple[dict[str, Any], tuple[Any, ...]]:
+    """The length of each dim name of an instance, in order, and the batch's shape."""
     passed = [p for p in signature.arrays if p.name in arrays]
     try:
         sizes = _bind_names(signature, passed, arrays, keywords)
@@ -32,15 +27,11 @@ def match(signature: Signature, arrays: Mapping[str, Any], keywords: Mapping[str
         raise ValueError(
             f"{signature.name}: {error}" + (f" ({listed})" if listed else "")
         ) from None
-    return Shapes(sizes, batch)
+    return sizes, batch
 
 
 def _describe(array: Any) -> str:
     return f"{array.dtype}[{','.join(map(str, array.shape))}]"
-
-
-def _dims(param: ArrayParam) -> str:
-    return ",".join(map(str, param.dims))
 
 
 def _bind_names(
@@ -49,28 +40,25 @@ def _bind_names(
     arrays: Mapping[str, Any],
     keywords: Mapping[str, Any],
 ) -> dict[str, Any]:
-    sizes = dict(keywords)
-    origins = dict.fromkeys(keywords, "the call")
+    found = {name: (length, "the call") for name, length in keywords.items()}
     for param in passed:
         name, shape, rank = python_name(param.name), arrays[param.name].shape, len(param.dims)
+        dims = spell_dims(param.dims)
         if len(shape) < rank:
             raise ValueError(
-                f'{name} needs at least {rank} axes for its dims "{_dims(param)}", '
-                f"but has {len(shape)}"
+                f'{name} needs at least {rank} axes for its dims "{dims}", but has {len(shape)}'
             )
         if param.role is Role.SUM and len(shape) > rank:
             raise ValueError(
-                f'{name} must have just the {rank} axes of its dims "{_dims(param)}", but has '
+                f'{name} must have just the {rank} axes of its dims "{dims}", but has '
                 f"{len(shape)}: all batch members add into one array; for one each, use jax.vmap"
             )
         for dim, length in zip(param.dims, shape[len(shape) - rank :], strict=True):
-            if isinstance(dim, str) and sizes.setdefault(dim, length) != length:
-                raise ValueError(
-                    f"{name} has {dim}={length}, but {origins[dim]} has {dim}={sizes[dim]}"
-                )
             if isinstance(dim, str):
-                origins.setdefault(dim, name)
-    return {name: sizes[name] for name in signature.dim_names}
+                known, origin = found.setdefault(dim, (length, name))
+                if known != length:
+                    raise ValueError(f"{name} has {dim}={length}, but {origin} has {dim}={known}")
+    return {name: found[name][0] for name in signature.dim_names}
 
 
 def _broadcast(passed: list[ArrayParam], arrays: Mapping[str, Any]) -> tuple[Any, ...]:

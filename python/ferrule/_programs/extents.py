@@ -11,10 +11,8 @@ class ExtentTable:
 
     def __init__(self, signature: Signature) -> None:
         self._slots: dict[Dim, int] = {}
-        for dim in (*signature.dim_names, *signature.grid):
-            self._add(dim)
-        for array in signature.arrays:
-            for dim in array.dims:
+        for dims in (signature.dim_names, signature.grid, *(p.dims for p in signature.arrays)):
+            for dim in dims:
                 self._add(dim)
 
     def _add(self, dim: Dim) -> None:

@@ -52,9 +52,9 @@ def _libraries_of(code: Path) -> dict[str, str | None]:
     found: dict[str, str | None] = {}
     pending: list[tuple[str, tuple[str, ...]]] = [(str(code), ())]
     for path, inherited in pending:
-        needs = elf.needs_of(path)
-        folders = (*needs.folders, *inherited)
-        for name in needs.libraries:
+        libraries, named = elf.needs_of(path)
+        folders = (*named, *inherited)
+        for name in libraries:
             if name in found or _INTERCHANGEABLE.fullmatch(name):
                 continue
             file = name if os.sep in name else _find(name, filter(_is_own, folders))

@@ -5,21 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ferrule._derivatives import floats
 from ferrule._jax import primitive
 from ferrule._jax.call import Call
 from ferrule._jax.sharding import types
 from ferrule._rules import parameters
 from ferrule._rules.calling import Site
-from ferrule._rules.parameters import Rule, Source
-from ferrule._rules.wrapping import Bind, Bound, differentiable, has_derivative, linear_call
-from ferrule._signature.model import (
-    ArrayParam,
-    Generic,
-    Kind,
-    Signature,
-    TypeParam,
-    python_name,
-)
+from ferrule._rules.parameters import Rule, Source, sources
+from ferrule._rules.wrapping import Bind, Bound, differentiable, linear_call
+from ferrule._signature.dims import spell_dims
+from ferrule._signature.model import ArrayParam, Generic, Kind, Signature, python_name
 
 Chosen = Callable[[ArrayParam], bool]
 
@@ -43,10 +38,9 @@ class Derivatives:
         def bound(role: str, function: Any, ins: Any, outs: Any) -> Bound | None:
             if function is None:
                 return None
-            rule = parameters.read(op, role, function)
-            return _bind(
-                op, rule, parameters.for_derivative(op, rule, ins, every=role == "vjp"), outs
-            )
+            values, changes = sources(op.arguments, "argument"), sources(ins, "linear")
+            orders = [values + changes, values + sources(op.results, "result") + changes]
+            return _bind(op, parameters.read(op, role, function), orders, outs, every=role == "vjp")
 
         jvp = bound("jvp", self.jvp, arguments, results)
         if jvp and jvp.rule.native and jvp.rule.native.kind is Kind.EFFECT:
@@ -54,7 +48,7 @@ class Derivatives:
         return jvp, bound("vjp", self.vjp, results, arguments)
 
     def wrap(self, inner: Bind, site: Site) -> Bind:
-        return differentiable(inner, site, lambda op: self._bound(op, has_derivative))
+        return differentiable(inner, site, lambda op: self._bound(op, floats.is_inexact))
 
 
 @dataclass(frozen=True)
@@ -74,7 +68,8 @@ class Transpose:
         rule = parameters.read(op, "transpose", self.rule)
         linear = self._linear(op, rule, list(filter(is_inexact, op.arguments)))
         fixed = [p for p in op.arguments if p not in linear]
-        return _bind(op, rule, parameters.for_transpose(op, rule, fixed), linear)
+        order = sources(op.results, "linear") + sources(fixed, "argument")
+        return _bind(op, rule, [order], linear, every=True)
 
     def _linear(self, op: Signature, rule: Rule, inexact: list[ArrayParam]) -> list[ArrayParam]:
         named = {python_name(p.name): p for p in inexact}
@@ -99,9 +94,9 @@ class Transpose:
 
     def wrap(self, inner: Bind, site: Site) -> Bind:
         def bind(call: Call, operands: Sequence[Any]) -> list[Any]:
-            if not all(map(has_derivative, call.results)):
+            if not all(map(floats.is_inexact, call.results)):
                 return inner(call, operands)
-            bound = self._bound(call.instance.signature, has_derivative)
+            bound = self._bound(call.instance.signature, floats.is_inexact)
             # An effect cannot run on tangents, so its derivative has only the rule to go by.
             op = differentiable(inner, site, lambda _: (None, bound)) if call.is_effect else inner
             return linear_call(op, site, bound, call, operands)
@@ -124,7 +119,7 @@ def bind_with(
 
 def check(attachment: Attachment, op: Signature) -> None:
     """Raises `TypeError` unless the rules fit the op for some choice of its types."""
-    names = [t.name for t in op.template if isinstance(t, TypeParam)][:_MAX_GUESSED_TYPES]
+    names = op.types[:_MAX_GUESSED_TYPES]
     errors = []
     for count in range(len(names) + 1):
         for integers in itertools.combinations(names, count):
@@ -132,7 +127,7 @@ def check(attachment: Attachment, op: Signature) -> None:
             def is_inexact(param: ArrayParam, integers: Sequence[str] = integers) -> bool:
                 if isinstance(param.element, Generic):
                     return param.element.complex or param.element.name not in integers
-                return has_derivative(param)
+                return floats.is_inexact(param)
 
             try:
                 if not any(map(is_inexact, op.arguments)) or not any(map(is_inexact, op.results)):
@@ -147,23 +142,18 @@ def check(attachment: Attachment, op: Signature) -> None:
 
 
 def _bind(
-    op: Signature, rule: Rule, sources: Sequence[Source], targets: Sequence[ArrayParam]
+    op: Signature, rule: Rule, orders: list[list[Source]], outs: list[ArrayParam], every: bool
 ) -> Bound:
+    taken = parameters.given(rule, orders, every=every)
     parameters.check_keywords(op, rule)
     if rule.native:
-        for own, param in zip(rule.native.results, parameters.returned(rule, targets), strict=True):
-            _check_rank(rule, own, param)
-        given = [p for p in rule.native.arguments if python_name(p.name) in (rule.positional or ())]
-        for own, source in zip(given, sources, strict=True):
-            _check_rank(rule, own, source.param)
-    return Bound(rule, sources, targets)
-
-
-def _check_rank(rule: Rule, own: ArrayParam, param: ArrayParam) -> None:
-    """Otherwise a dim would pass for a batch axis."""
-    if len(own.dims) != len(param.dims):
-        has, needs = (",".join(map(str, p.dims)) for p in (own, param))
-        raise TypeError(
-            f'{rule.label} has the dims "{has}" for {own.name}, which stands for {param.name} with '
-            f'the dims "{needs}"; give both the same number of dims, or wrap the rule in a function'
-        )
+        own = [p for p in rule.native.arguments if python_name(p.name) in (rule.positional or ())]
+        theirs = (*parameters.returned(rule, outs), *(source.param for source in taken))
+        for array, param in zip((*rule.native.results, *own), theirs, strict=True):
+            if len(array.dims) != len(param.dims):  # A dim would pass for a batch axis.
+                raise TypeError(
+                    f'{rule.label} has the dims "{spell_dims(array.dims)}" for {array.name}, which '
+                    f'stands for {param.name} with the dims "{spell_dims(param.dims)}"; give both '
+                    "the same number of dims, or wrap the rule in a function"
+                )
+    return Bound(rule, taken, outs)

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,10 +23,6 @@ class Rule:
 
     def takes(self, keyword: str) -> bool:
         return keyword not in self.preset and (self.keywords is None or keyword in self.keywords)
-
-    @property
-    def result_names(self) -> list[str]:
-        return [python_name(p.name) for p in self.native.results] if self.native else []
 
 
 @dataclass(frozen=True)
@@ -117,15 +113,12 @@ def match(names: Sequence[str], params: Sequence[ArrayParam]) -> list[ArrayParam
     return list(params) if len(names) == len(params) else None
 
 
-def _sources(params: Collection[ArrayParam], kind: str) -> dict[str, Source]:
-    return {python_name(p.name): Source(p, kind) for p in params}
+def sources(params: Sequence[ArrayParam], kind: str) -> list[Source]:
+    return [Source(p, kind) for p in params]
 
 
 def _by_name(
-    names: Sequence[str],
-    values: Mapping[str, Source],
-    linear: Sequence[ArrayParam],
-    every: bool = True,
+    names: Sequence[str], values: Mapping[str, Source], linear: Sequence[ArrayParam], every: bool
 ) -> list[Source] | None:
     others = [name for name in names if name not in values]
     changes = match(others, linear) if others else None
@@ -135,66 +128,38 @@ def _by_name(
     return [values.get(name) or Source(next(rest), "linear") for name in names]
 
 
-def _in_order(
-    rule: Rule, sources: Sequence[Source], values: Mapping[str, Source]
-) -> list[Source] | None:
-    """`sources`, if the rule takes as many and none of its names says otherwise."""
+def given(rule: Rule, orders: Sequence[Sequence[Source]], *, every: bool) -> Sequence[Source]:
+    """What the rule takes: by its names, or else in the first of `orders` that they allow.
+
+    The last order has all that is on offer. Of the changes, it must take some or `every` one.
+    """
     if rule.positional is None:
-        return list(sources)
-    if len(rule.positional) != len(sources):
-        return None
-    for name, source in zip(rule.positional, sources, strict=True):
-        if name in values and name != python_name(source.param.name):
-            return None
-    return list(sources)
-
-
-def _refuse(rule: Rule, sources: Sequence[Source]) -> TypeError:
-    wanted = ", ".join(
-        ("d" if source.kind == "linear" else "") + python_name(source.param.name)
-        for source in sources
-    )
-    return TypeError(
-        f"{rule.label} takes the arrays ({', '.join(rule.positional or ())}), but must take "
+        return orders[0]
+    # An InOut's name stands for the argument, which comes first.
+    values = {python_name(s.param.name): s for s in orders[-1][::-1] if s.kind != "linear"}
+    linear = [source.param for source in orders[-1] if source.kind == "linear"]
+    if found := _by_name(rule.positional, values, linear, every):
+        return found
+    for order in orders:
+        if len(order) == len(rule.positional) and all(
+            name not in values or name == python_name(source.param.name)
+            for name, source in zip(rule.positional, order, strict=True)
+        ):
+            return order
+    wanted = ", ".join("d" * (s.kind == "linear") + python_name(s.param.name) for s in orders[0])
+    raise TypeError(
+        f"{rule.label} takes the arrays ({', '.join(rule.positional)}), but must take "
         f"({wanted}); it may leave out or reorder arrays of the op if it keeps their names"
     )
 
 
-def for_derivative(
-    op: Signature, rule: Rule, linear: Sequence[ArrayParam], *, every: bool
-) -> list[Source]:
-    """The arguments, perhaps the results, and then the changes of some or `every` of `linear`."""
-    arguments = _sources(op.arguments, "argument")
-    values = _sources(op.results, "result") | arguments
-    changes = [Source(p, "linear") for p in linear]
-    plain = [*arguments.values(), *changes]
-    full = [*arguments.values(), *(Source(p, "result") for p in op.results), *changes]
-    found = (
-        _by_name(rule.positional or (), values, linear, every)
-        or _in_order(rule, plain, values)
-        or _in_order(rule, full, values)
-    )
-    if not found:
-        raise _refuse(rule, plain)
-    return found
-
-
-def for_transpose(op: Signature, rule: Rule, fixed: Sequence[ArrayParam]) -> list[Source]:
-    """The cotangents of the results, and then the arguments in which the op is not linear."""
-    values = _sources(fixed, "argument")
-    plain = [*(Source(p, "linear") for p in op.results), *values.values()]
-    found = _by_name(rule.positional or (), values, op.results) or _in_order(rule, plain, values)
-    if not found:
-        raise _refuse(rule, plain)
-    return found
-
-
 def returned(rule: Rule, wanted: Sequence[ArrayParam]) -> list[ArrayParam]:
     """For each result of a rule that is an op, the array that it is the change of."""
-    found = match(rule.result_names, wanted)
+    names = [python_name(p.name) for p in rule.native.results] if rule.native else []
+    found = match(names, wanted)
     if found is None:
         raise TypeError(
-            f"{rule.label} returns ({', '.join(rule.result_names)}), but must return "
+            f"{rule.label} returns ({', '.join(names)}), but must return "
             f"({', '.join('d' + p.name for p in wanted)}); it may leave some out if it names the "
             "others like that"
         )

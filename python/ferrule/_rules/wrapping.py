@@ -7,6 +7,7 @@ from typing import Any
 import jax
 from jax.custom_derivatives import SymbolicZero
 
+from ferrule._derivatives import floats
 from ferrule._jax.call import Call
 from ferrule._jax.effects.ordering import EFFECT
 from ferrule._jax.linear import Function, LinearMap, transpose_of, zeros
@@ -14,19 +15,11 @@ from ferrule._jax.sharding import types
 from ferrule._rules import calling
 from ferrule._rules.calling import Site
 from ferrule._rules.parameters import Rule, Source
-from ferrule._signature.model import (
-    ArrayParam,
-    Role,
-    Signature,
-)
+from ferrule._signature.model import ArrayParam, Role, Signature
 
 # From a call and its operands to its results, as `primitive.bind`.
 Bind = Callable[[Call, Sequence[Any]], list[Any]]
 Avals = Mapping[ArrayParam, Any]
-
-
-def has_derivative(param: ArrayParam) -> bool:
-    return "float" in str(param.element) or "complex" in str(param.element)
 
 
 @dataclass(frozen=True)
@@ -112,11 +105,11 @@ def differentiable(
             moving = {
                 param: tangent
                 for param, tangent in zip(call.operands, tangents, strict=True)
-                if not isinstance(tangent, SymbolicZero) and has_derivative(param)
+                if not isinstance(tangent, SymbolicZero) and floats.is_inexact(param)
             }
             starts = {p: moving.pop(p) for p in call.results if p.role is Role.SUM and p in moving}
             found = {}
-            if moving and any(map(has_derivative, call.results)):
+            if moving and any(map(floats.is_inexact, call.results)):
                 rules = rules_for(call.instance.signature)
                 found = _push_forward(site, call, rules, primals, results, moving)
             for param, start in starts.items():
@@ -148,7 +141,7 @@ def _push_forward(
     fixed = [source for source in values if any(r and source in r.sources for r in rules)]
     before, after = _avals(call.operands, primals), _avals(call.results, results)
     inputs = {p: before[p] for p in moving}
-    outputs = {p: aval for p, aval in after.items() if has_derivative(p)}
+    outputs = {p: aval for p, aval in after.items() if floats.is_inexact(p)}
     ins, outs = tuple(inputs.values()), tuple(outputs.values())
     forward = jvp.function(site, fixed, inputs, outputs, before | after) if jvp else None
     backward = vjp.function(site, fixed, outputs, inputs, after | before) if vjp else None

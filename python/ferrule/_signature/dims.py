@@ -1,16 +1,19 @@
 """Dims: comma-separated integer expressions such as `"h,n/2+1"`."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from operator import add, floordiv, mod, mul, sub
 from typing import Any, TypeAlias
 
 MAX_RANK = 8
 MAX_TOKENS = 128
 INT64_MAX = 2**63 - 1
 
-_TOKEN = re.compile(r"\s*(?:([0-9]+)|([^\W\d]\w*)|(\S))")
+_NAME = r"[^\W\d]\w*"
+_TOKEN = re.compile(rf"[0-9]+|{_NAME}|\S")
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "%": 2}
+_OPERATIONS = {"+": add, "-": sub, "*": mul, "/": floordiv, "%": mod}
 
 
 @dataclass(frozen=True)
@@ -40,53 +43,48 @@ def parse_dims(text: str) -> tuple[tuple[Dim, ...], bool]:
     whole_batch = bool(parts) and parts[0].strip() == "..."
     if len(parts) > MAX_RANK:
         raise ValueError(f"{len(parts)} axes, but the limit is {MAX_RANK}")
-    return tuple(_Parser(part).parse() for part in parts[whole_batch:]), whole_batch
+    return tuple(map(_parse, parts[whole_batch:])), whole_batch
 
 
-class _Parser:
-    def __init__(self, text: str) -> None:
-        self._tokens: list[re.Match[str]] = []
-        for token in _TOKEN.finditer(text.strip()):
-            if len(self._tokens) == MAX_TOKENS:
-                raise ValueError(f"an axis has more than {MAX_TOKENS} tokens")
-            self._tokens.append(token)
-        self._tokens.reverse()
+def spell_dims(dims: Iterable[Dim], whole_batch: bool = False) -> str:
+    return ",".join(["..."] * whole_batch + [str(dim) for dim in dims])
 
-    def parse(self) -> Dim:
-        dim = self._expression(1)
-        if self._tokens:
-            raise ValueError(f"expected an operator (+ - * / %) or a comma, got {self._next()!r}")
-        return dim
 
-    def _next(self) -> str:
-        return self._tokens[-1].group().strip() if self._tokens else ""
+def _parse(text: str) -> Dim:
+    rest = _TOKEN.findall(text)[::-1]
+    if len(rest) > MAX_TOKENS:
+        raise ValueError(f"an axis has more than {MAX_TOKENS} tokens")
+    dim = _expression(rest, 1)
+    if rest:
+        raise ValueError(f"expected an operator (+ - * / %) or a comma, got {rest[-1]!r}")
+    return dim
 
-    def _expression(self, rank: int) -> Dim:
-        left = self._operand()
-        while _PRECEDENCE.get(operator := self._next(), 0) >= rank:
-            self._tokens.pop()
-            left = Binary(operator, left, self._expression(_PRECEDENCE[operator] + 1))
-        return left
 
-    def _operand(self) -> Dim:
-        if not self._tokens:
-            raise ValueError("expected a name or an integer, but the axis ends")
-        number, name, symbol = self._tokens.pop().groups()
-        if name:
-            return name
-        if number:
-            if len(number) > 1 and number[0] == "0":
-                raise ValueError(f"{number} has a leading zero; write it in decimal")
-            if len(number) > len(str(INT64_MAX)) or int(number) > INT64_MAX:
-                raise ValueError(f"{number[:40]} overflows a 64-bit integer")
-            return int(number)
-        if symbol != "(":
-            raise ValueError(f"expected a name or a non-negative integer, got {symbol!r}")
-        inner = self._expression(1)
-        if self._next() != ")":
-            raise ValueError("a '(' is not closed")
-        self._tokens.pop()
-        return inner
+def _expression(rest: list[str], rank: int) -> Dim:
+    """Takes its tokens off the end of `rest`."""
+    left = _operand(rest)
+    while rest and (own := _PRECEDENCE.get(rest[-1], 0)) >= rank:
+        left = Binary(rest.pop(), left, _expression(rest, own + 1))
+    return left
+
+
+def _operand(rest: list[str]) -> Dim:
+    if not rest:
+        raise ValueError("expected a name or an integer, but the axis ends")
+    if re.match(_NAME, token := rest.pop()):
+        return token
+    if token.isascii() and token.isdigit():
+        if len(token) > 1 and token[0] == "0":
+            raise ValueError(f"{token} has a leading zero; write it in decimal")
+        if len(token) > len(str(INT64_MAX)) or int(token) > INT64_MAX:
+            raise ValueError(f"{token[:40]} overflows a 64-bit integer")
+        return int(token)
+    if token != "(":
+        raise ValueError(f"expected a name or a non-negative integer, got {token!r}")
+    inner = _expression(rest, 1)
+    if not rest or rest.pop() != ")":
+        raise ValueError("a '(' is not closed")
+    return inner
 
 
 def names_in(dim: Dim) -> Iterator[str]:
@@ -104,17 +102,7 @@ def evaluate(dim: Dim, sizes: Mapping[str, Any]) -> Any:
     left, right = evaluate(dim.left, sizes), evaluate(dim.right, sizes)
     if dim.operator in "/%" and isinstance(right, int) and right == 0:
         raise ValueError("divides by zero")
-    match dim.operator:
-        case "+":
-            value = left + right
-        case "-":
-            value = left - right
-        case "*":
-            value = left * right
-        case "/":
-            value = left // right
-        case _:
-            value = left % right
+    value = _OPERATIONS[dim.operator](left, right)
     if isinstance(value, int) and abs(value) > INT64_MAX:
         raise ValueError("overflows a 64-bit integer")
     return value

@@ -72,6 +72,9 @@ class ArrayParam:
     whole_batch: bool = False  # The dims started with `...`, which `dims` leaves out.
     long_long: bool = field(default=False, compare=False)  # To C++, that is not `int64_t`.
 
+    def names(self, type_param: str) -> bool:
+        return isinstance(self.element, Generic) and self.element.name == type_param
+
 
 @dataclass(frozen=True)
 class StaticParam:
@@ -140,6 +143,11 @@ class Signature:
     @cached_property
     def statics(self) -> tuple[StaticParam, ...]:
         return tuple(p for p in self.params if isinstance(p, StaticParam))
+
+    @property
+    def types(self) -> list[str]:
+        """The names of the type parameters."""
+        return [t.name for t in self.template if isinstance(t, TypeParam)]
 
     @property
     def has_team(self) -> bool:

@@ -1,7 +1,5 @@
 """The rules that a signature obeys, whether it was declared in C++ or in Python."""
 
-from collections.abc import Iterator
-
 from ferrule._signature import dtypes
 from ferrule._signature.model import (
     MAX_PARAMS,
@@ -13,7 +11,6 @@ from ferrule._signature.model import (
     Role,
     Signature,
     TeamParam,
-    TypeParam,
     ValueParam,
     python_name,
 )
@@ -36,20 +33,14 @@ def check_counts(params: int, template: int) -> None:
             )
 
 
-def _names(signature: Signature) -> Iterator[tuple[str, str]]:
-    yield from ((t.name, "template parameter") for t in signature.template)
-    yield from ((p.name, "parameter") for p in signature.params)
-    sizes = {
-        t.name
-        for t in signature.template
-        if isinstance(t, ValueParam) and t.element.startswith(("int", "uint"))
-    }
-    yield from ((name, "dim") for name in signature.dim_names if name not in sizes)
-
-
 def _check_names(signature: Signature) -> None:
+    sizes = {t.name for t in signature.template if isinstance(t, ValueParam) and "int" in t.element}
     seen: dict[str, str] = {}
-    for name, what in _names(signature):
+    for name, what in (
+        *((t.name, "template parameter") for t in signature.template),
+        *((p.name, "parameter") for p in signature.params),
+        *((name, "dim") for name in signature.dim_names if name not in sizes),
+    ):
         spelled = python_name(name)
         if not spelled.isidentifier():
             raise ValueError(f"the {what} {name!r} is not a valid name in Python; rename it")
@@ -95,9 +86,7 @@ def _check_kind(signature: Signature) -> None:
 
 def _check_element(signature: Signature, array: ArrayParam) -> None:
     if isinstance(array.element, Generic):
-        if array.element.name not in (
-            t.name for t in signature.template if isinstance(t, TypeParam)
-        ):
+        if array.element.name not in signature.types:
             raise ValueError(f"{array.name}: {array.element.name} is not a type parameter")
     elif array.element not in dtypes.CXX_TYPES:
         raise ValueError(

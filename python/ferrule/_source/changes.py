@@ -45,8 +45,12 @@ def may_change(use: Node, rank: int, functions: Functions, within: Sequence[Node
         if kind == "call_expression" and use.type == "field_expression":
             method = text(layers(use)[-1])
             if method not in _RANK_AFTER:
-                qualifiers = (each for known in functions.get(method, ()) for each in known.children)
-                return not _READING_METHOD.fullmatch(method) and "const" not in map(text, qualifiers)
+                qualifiers = (
+                    each for known in functions.get(method, ()) for each in known.children
+                )
+                return not _READING_METHOD.fullmatch(method) and "const" not in map(
+                    text, qualifiers
+                )
             rank = _RANK_AFTER[method]
         elif kind == "pointer_expression":
             rank = rank - 1 if sign == "*" else max(rank, 0) + 1

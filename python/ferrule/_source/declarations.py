@@ -19,7 +19,7 @@ from ferrule._source import parameters, syntax, types
 from ferrule._source.expansion import MARKERS
 from ferrule._source.outline import Function, Statement
 from ferrule._source.probe import Oracle
-from ferrule._source.tokens import Token, Tokens, spell, words
+from ferrule._source.tokens import Token, Tokens, spell
 
 
 def read_signatures(
@@ -120,10 +120,8 @@ def _signature(function: Function, marker: Token, oracle: Oracle) -> Signature:
 
 
 def _returns_void(returns: Tokens, scope: types.Scope) -> bool:
-    if len(returns) != 1:
-        return False
     try:
-        return words(returns) == ["void"] or types.resolve(returns, scope) == types.Type()
+        return len(returns) == 1 and types.resolve(returns, scope) == types.Type()
     except ValueError:
         return False
 

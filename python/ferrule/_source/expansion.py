@@ -32,13 +32,11 @@ class Piece(NamedTuple):
     text: str
 
 
-class Expansion(NamedTuple):
-    pieces: list[Piece]
-    uncopied: list[str]  # The user's headers that were read from outside the snapshot.
-
-
 def keep(output: bytes, toolkit: Sequence[str] = ()) -> bytes:
-    """`toolkit` lists folders of system headers that the compiler does not flag as such."""
+    """JSON of the pieces, and of the user's headers that were read from outside the snapshot.
+
+    `toolkit` lists folders of system headers that the compiler does not flag as such.
+    """
     parts = _LINE_MARKER.split(b"\n" + output)
     others = tuple(os.path.join(folder, "") for folder in (str(include_dir()), *toolkit))
     # One list for each inclusion of a file, with whether it is the user's.
@@ -57,7 +55,7 @@ def keep(output: bytes, toolkit: Sequence[str] = ()) -> bytes:
         stack[-1][0] = stack[-1][0] or (b"FERRULE_" in text and bool(_ANY_MARKER.search(text)))
         found.append((stack[-1], name, int(line), text))
     pieces = [
-        (_shown(name), line, text[1:].decode(errors="replace"))
+        (os.path.normpath(jobs.unmirrored(name)), line, text[1:].decode(errors="replace"))
         for own, name, line, text in found
         if own[0] and text.strip()
     ]
@@ -66,15 +64,6 @@ def keep(output: bytes, toolkit: Sequence[str] = ()) -> bytes:
 
 def _is_below(path: str, folders: tuple[str, ...]) -> bool:
     return path.startswith(folders) or os.path.realpath(path).startswith(folders)
-
-
-def load(kept: bytes) -> Expansion:
-    pieces, uncopied = json.loads(kept)
-    return Expansion([Piece(*piece) for piece in pieces], uncopied)
-
-
-def _shown(name: str) -> str:
-    return os.path.normpath(jobs.unmirrored(name))
 
 
 def _unescape(match: re.Match[bytes]) -> bytes:

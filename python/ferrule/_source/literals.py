@@ -13,31 +13,15 @@ _INTEGER = re.compile(
     r"(0x[0-9a-f]{1,16}|0b[01]{1,64}|0[0-7]{0,22}|[1-9]\d{0,19})(u?l{0,2}|l{1,2}u)"
 )
 _FLOAT = re.compile(r"((?:\d+\.\d*|\.\d+)(?:e[+-]?\d+)?|\d+e[+-]?\d+)(f?)")
-_STRING = re.compile(r'(?:R"([^\s()\\]*)\((?P<raw>.*)\)\1"|"(?P<plain>.*)")(?:sv)?', re.DOTALL)
-_ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|x([0-9a-fA-F]+)|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))")
-_SIMPLE = dict(zip(b"abfnrtv\\'\"?", b"\a\b\f\n\r\t\v\\'\"?", strict=True))
+_STRING = re.compile(r'(?:R"([^\s()\\]*)\((.*)\)\1"|"([^\\]*)")(?:sv)?', re.DOTALL)
 
 
 def string(tokens: Tokens) -> str | None:
-    """The text of one or more adjacent string literals."""
-    data = b""
-    try:
-        for token in tokens:
-            match = _STRING.fullmatch(token.text)
-            if not match:
-                return None
-            plain = match["plain"]
-            data += match["raw"].encode() if plain is None else _ESCAPE.sub(_byte, plain.encode())
-        return data.decode() if tokens else None
-    except (ValueError, KeyError, OverflowError):
-        return None
-
-
-def _byte(match: re.Match[bytes]) -> bytes:
-    octal, hexadecimal, short, long, simple = match.groups()
-    if short or long:
-        return chr(int(short or long, 16)).encode()
-    return bytes([_SIMPLE[simple[0]] if simple else int(octal or hexadecimal, 8 if octal else 16)])
+    """The text of one or more adjacent string literals that have no escapes."""
+    found = [
+        match[2] or match[3] or "" for token in tokens if (match := _STRING.fullmatch(token.text))
+    ]
+    return "".join(found) if tokens and len(found) == len(tokens) else None
 
 
 def number(tokens: Tokens) -> bool | int | float | None:
@@ -67,10 +51,10 @@ def _single(value: float) -> float:
         return float(np.float32(value))
 
 
-def converted(value: Value, element: str) -> Value | None:
+def converted(value: Value | None, element: str) -> Value | None:
     """`value` as a parameter of the dtype `element` holds it, if that is plain to see."""
-    if isinstance(value, str) or element == dtypes.STRING:
-        return value if isinstance(value, str) and element == dtypes.STRING else None
+    if value is None or isinstance(value, str):
+        return value
     if element == "bool":
         return bool(value)
     if element == "float32":

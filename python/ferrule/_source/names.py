@@ -49,13 +49,6 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Known:
-    """A name of Ferrule's or of the standard library's: a dtype, or such as `In` and `Team`."""
-
-    name: str
-
-
-@dataclass(frozen=True)
 class Alias:
     target: Tokens
     place: Place
@@ -70,7 +63,8 @@ class Opaque:
     concept: bool = False
 
 
-Entity: TypeAlias = Namespace | Known | Alias | Opaque
+# A string is a name of Ferrule's or of the standard library's: a dtype, or such as `In` and `Team`.
+Entity: TypeAlias = Namespace | str | Alias | Opaque
 
 _INTEGERS = {f"{u}int{bits}_t": f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)}
 _SIZES = {"size_t": "uint64", "ptrdiff_t": "int64", "intptr_t": "int64", "uintptr_t": "uint64"}
@@ -88,7 +82,7 @@ def global_namespace() -> Namespace:
         (ferrule, {name: name for name in _FERRULE}),
     ):
         for name, meaning in names.items():
-            namespace.declare(name, -1, Known(meaning))
+            namespace.declare(name, -1, meaning)
     for name in _CONCEPTS:
         std.declare(name, -1, Opaque(concept=True))
     return root

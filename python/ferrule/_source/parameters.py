@@ -100,12 +100,8 @@ def _default(tokens: Tokens, element: Element, scope: Scope) -> Value | Expressi
         return scope.oracle.value_of(inner, scope.place, None) if number is None else number
     if scope.depends(tokens):
         return Expression(spell(tokens))
-    is_text = element == dtypes.STRING
-    literal = literals.string(tokens) if is_text else literals.number(tokens)
-    # A string_view made from a literal ends at its first NUL, unless the literal ends in `sv`.
-    plain = (
-        None if literal is None or "\0" in str(literal) else literals.converted(literal, element)
-    )
+    literal = literals.string(tokens) if element == dtypes.STRING else literals.number(tokens)
+    plain = literals.converted(literal, element)
     if plain is not None:
         return plain
     return literals.converted(scope.oracle.value_of(tokens, scope.place, element), element)

@@ -11,35 +11,20 @@
 
 namespace ferrule::detail::probe {
 
-template <class T>
-void report_type(std::FILE* out) {
-  const char* name = "unsupported";
-  if constexpr (std::is_reference_v<T> || std::is_const_v<T>) {
-    // `In<float>` is only `const float` to the compiler, so this may hide a role.
-    name = "qualified";
-  } else if constexpr (std::is_same_v<T, bool>) {
-    name = "bool";
-  } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, char>) {
+/// `names` has one for each of `Known`.
+template <class T, class... Known>
+void report_type(std::FILE* out, std::initializer_list<const char*> names) {
+  // `In<float>` is only `const float` to the compiler, so a qualified type may hide a role.
+  constexpr bool kQualified = std::is_reference_v<T> || std::is_const_v<T>;
+  if constexpr (!kQualified && std::is_integral_v<T> && !std::is_same_v<T, bool> &&
+                !std::is_same_v<T, char>) {
     std::fprintf(out, "type %sint%zu\n", std::is_signed_v<T> ? "" : "u", 8 * sizeof(T));
-    return;
-  } else if constexpr (std::is_same_v<T, float>) {
-    name = "float32";
-  } else if constexpr (std::is_same_v<T, double>) {
-    name = "float64";
-  } else if constexpr (std::is_same_v<T, ferrule::half>) {
-    name = "float16";
-  } else if constexpr (std::is_same_v<T, ferrule::bfloat16>) {
-    name = "bfloat16";
-  } else if constexpr (std::is_same_v<T, ferrule::Complex<float>>) {
-    name = "complex64";
-  } else if constexpr (std::is_same_v<T, ferrule::Complex<double>>) {
-    name = "complex128";
-  } else if constexpr (std::is_same_v<T, std::string_view>) {
-    name = "str";
-  } else if constexpr (std::is_void_v<T>) {
-    name = "void";
+  } else {
+    const char* name = kQualified ? "qualified" : "unsupported";
+    const auto* next = names.begin();
+    ((name = std::is_same_v<T, Known> ? *next : name, ++next), ...);
+    std::fprintf(out, "type %s\n", name);
   }
-  std::fprintf(out, "type %s\n", name);
 }
 
 template <class T>

@@ -16,6 +16,7 @@ from ferrule._source.tokens import Token, Tokens, spell, without_attributes, wor
 
 HEADER = Path(__file__).with_name("probe.h")
 
+_TYPES = {**dtypes.CXX_TYPES, dtypes.STRING: "std::string_view", "void": "void"}
 _C_HEADERS = ("math.h", "float.h", "limits.h", "stdint.h", "stddef.h")
 
 Result = TypeVar("Result")
@@ -39,12 +40,13 @@ class Oracle:
 
     def type_of(self, tokens: Tokens, place: Place) -> str:
         """A dtype, "void", "qualified" for a const or reference type, or "unsupported"."""
-        return str(self._ask(f"report_type<{spell(tokens)}>(ferrule_out)", tokens, place, "int64"))
+        types, names = ", ".join(_TYPES.values()), ", ".join(f'"{name}"' for name in _TYPES)
+        call = f"report_type<{spell(tokens)}, {types}>(ferrule_out, {{{names}}})"
+        return str(self._ask(call, tokens, place, "int64"))
 
     def value_of(self, tokens: Tokens, place: Place, element: str | None) -> Value:
         """The value as the dtype `element`, or in its own type."""
-        cxx = {**dtypes.CXX_TYPES, dtypes.STRING: "std::string_view"}
-        as_type = f"<{cxx[element]}>" if element else ""
+        as_type = f"<{_TYPES[element]}>" if element else ""
         stand_in = "1" if element == dtypes.STRING else 1
         call = f"report_value{as_type}(ferrule_out, {spell(tokens)})"
         return self._ask(call, tokens, place, stand_in)

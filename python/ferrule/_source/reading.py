@@ -1,13 +1,14 @@
 """From a file or a string to a `Source`: its ops, and the means to compile it."""
 
 import functools
+import json
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ferrule._build import jobs, toolchain
-from ferrule._build.options import BuildOptions, StrPath, check_encodable
+from ferrule._build.options import BuildOptions, StrPath, absolute, check_encodable
 from ferrule._errors import CompileError
 from ferrule._paths import include_dir
 from ferrule._signature.model import Signature
@@ -31,32 +32,15 @@ _NO_NVCC = "no nvcc"
 
 
 @dataclass(frozen=True)
-class Source:
+class Source(Unit):
     """A source as it was when read. It needs none of the user's source files again."""
 
-    name: str
-    language: str  # "c++" or "cuda".
-    options: BuildOptions
     signatures: tuple[Signature, ...]
     digest: str  # Of contents and options alone, so it is the same on any machine.
     expanded: str = field(repr=False, compare=False)  # The op markers are left unexpanded.
-    unit: Unit = field(repr=False)
-
-    def job(
-        self,
-        *,
-        prologue: str = "",
-        epilogue: str = "",
-        label: str,
-        target: str = "cpu",
-        flags: Sequence[str] = (),
-    ) -> jobs.Job:
-        """`prologue`, Ferrule's header, the source and `epilogue`, for a function of `jobs`."""
-        job = self.unit.job(target, prologue=prologue, epilogue=epilogue)
-        return replace(job, label=label, flags=(*job.flags, *flags))
 
 
-def read_file(path: StrPath, options: BuildOptions, *, use_nvcc: bool = True) -> Source:
+def read_file(path: StrPath, options: BuildOptions) -> Source:
     """Raises `CompileError`. Without nvcc, CUDA source is read but not checked for errors."""
     given = os.fsdecode(path)
     if "\n" in given and not os.path.exists(given):
@@ -65,15 +49,12 @@ def read_file(path: StrPath, options: BuildOptions, *, use_nvcc: bool = True) ->
         raise CompileError(f"{given!r}: a path cannot hold a NUL")
     check_encodable("the path", given)
     folder, name = os.path.split(os.path.expanduser(given))
-    folder = os.path.realpath(folder) if ".." in given.split(os.sep) else os.path.abspath(folder)
-    main = os.path.join(folder, name)
+    main = os.path.join(absolute(folder), name)
     text = files.read(main)
-    return _read(main, main, text, files.language_of(main), options, use_nvcc)
+    return _read(main, main, text, files.language_of(main), options)
 
 
-def read_text(
-    text: str, options: BuildOptions, language: str = "c++", *, use_nvcc: bool = True
-) -> Source:
+def read_text(text: str, options: BuildOptions, language: str = "c++") -> Source:
     """As `read_file`, for source that errors will call `<inline>`."""
     if not isinstance(text, str):
         raise TypeError(f"expected source text as a str, got {type(text).__name__}")
@@ -85,18 +66,21 @@ def read_text(
     # As for a compiler that reads its standard input, quoted includes start at the current folder.
     # A text that has none is put nowhere, so that its builds serve every folder.
     main = os.path.abspath(jobs.INLINE) if snapshot.looks_beside(text) else os.sep + jobs.INLINE
-    return _read(jobs.INLINE, main, text, language, options, use_nvcc)
+    return _read(jobs.INLINE, main, text, language, options)
 
 
-def _read(
-    name: str, main: str, text: str, language: str, options: BuildOptions, use_nvcc: bool
-) -> Source:
+def _read(name: str, main: str, text: str, language: str, options: BuildOptions) -> Source:
     target = "cpu"
     if language == "cuda":
-        target = (
-            "cuda" if use_nvcc and not options.simulate_cuda and toolchain.find_nvcc() else _NO_NVCC
-        )
-    unit, pieces = _copy_and_expand(name, main, text, options, target)
+        target = "cuda" if not options.simulate_cuda and toolchain.find_nvcc() else _NO_NVCC
+    search, more = _search_folders(options), list[str]()
+    while True:
+        unit = Unit(name, language, snapshot.take(main, text, search, more), options)
+        pieces, uncopied = _expand(unit, target)
+        if not (missed := [path for path in uncopied if path not in more]):
+            break
+        more += missed
+    unit = replace(unit, uncopied=tuple(uncopied))
     expanded = "\n".join(piece.text for piece in pieces)
     if len(expanded) > MAX_EXPANDED_BYTES:
         raise CompileError(f"{name}: expands past the limit of {MAX_EXPANDED_BYTES >> 20} MiB")
@@ -118,20 +102,7 @@ def _read(
             "FERRULE_EFFECT, and see that no #if leaves it out"
         )
     shared_variables.check(statements)
-    return Source(name, language, options, signatures, unit.digest(language), expanded, unit)
-
-
-def _copy_and_expand(
-    name: str, main: str, text: str, options: BuildOptions, target: str
-) -> tuple[Unit, list[expansion.Piece]]:
-    search, more = _search_folders(options), list[str]()
-    while True:
-        unit = Unit(name, snapshot.take(main, text, search, more), options)
-        pieces, uncopied = _expand(unit, target)
-        missed = [path for path in uncopied if path not in more]
-        if not missed:
-            return replace(unit, uncopied=tuple(uncopied)), pieces
-        more += missed
+    return Source(**vars(unit), signatures=signatures, digest=unit.fingerprint(), expanded=expanded)
 
 
 def _search_folders(options: BuildOptions) -> list[str]:
@@ -142,23 +113,21 @@ def _search_folders(options: BuildOptions) -> list[str]:
     return [folder for folder in folders if os.path.realpath(folder) not in others]
 
 
-def _expand(unit: Unit, target: str) -> expansion.Expansion:
+def _expand(unit: Unit, target: str) -> tuple[list[expansion.Piece], list[str]]:
     interlude = expansion.KEEP_MARKERS + expansion.AS_HOST
     if target == _NO_NVCC:
         job = unit.job("cpu", interlude=f"{interlude}#define __CUDACC__ 1")
-        # Any header that this machine lacks is taken to be empty.
-        empty = {f"absent/{name}": b"" for name in unit.snapshot.included_names()}
-        job = replace(job, files={**job.files, **empty}, flags=(*job.flags, "-idirafter", "absent"))
+        job = unit.with_absent_headers(job)
     else:
         job = unit.job(target, interlude=interlude)
     # The real folders come after the copies, for includes that the snapshot could not follow.
     flag = "-I" if target == "cuda" else "-iquote"
     beside = (f"{flag}{folder}" for folder in unit.snapshot.folders_with_computed_includes())
-    options = replace(job.options, include_dirs=unit.snapshot.search)
-    job = replace(job, options=options, flags=(*job.flags, *beside))
+    job = job.plus(*beside).with_options(include_dirs=unit.snapshot.search)
     toolkit = toolchain.cuda_compiler().include_dirs if target == "cuda" else ()
     keep = functools.partial(expansion.keep, toolkit=toolkit)
-    return expansion.load(jobs.preprocess(job, keep, expansion.VERSION))
+    pieces, uncopied = json.loads(jobs.preprocess(job, keep, expansion.VERSION))
+    return [expansion.Piece(*piece) for piece in pieces], uncopied
 
 
 def _run_probe(
@@ -170,9 +139,7 @@ def _run_probe(
     program = probe.program(questions)
     if target == _NO_NVCC:
         text = probe.excerpt(statements, questions, unit.snapshot.included_names()) + program
-        job = replace(unit.job("cpu"), text=text)
-        job = replace(job, options=replace(job.options, libraries=()))
+        job = replace(unit.job("cpu"), text=text).with_options(libraries=())
     else:
         job = unit.job(target, interlude="#define main ferrule_main", epilogue=program)
-    header = {probe.HEADER.name: probe.HEADER.read_bytes()}
-    return jobs.program_output(replace(job, files={**job.files, **header}))
+    return jobs.program_output(job.plus(files={probe.HEADER.name: probe.HEADER.read_bytes()}))

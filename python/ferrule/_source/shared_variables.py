@@ -42,7 +42,9 @@ def check(statements: Sequence[Statement]) -> None:
         users = {op: [code for code in reached[op] if _uses(code, variable)] for op in kinds}
         kernel, other = (next(filter(users.get, ops), None) for ops in (kernels, others))
         # A library's own function may keep a cache, of which each copy is as good as any.
-        if not (kernel and other) or (variable.is_local and name.file != named[kernel][0].tokens[0].file):
+        if not (kernel and other) or (
+            variable.is_local and name.file != named[kernel][0].tokens[0].file
+        ):
             continue
         for code in (code for op in (*others, *kernels) for code in users[op]):
             for use in code.uses[name.text]:

@@ -57,7 +57,7 @@ def tokenise(pieces: Iterable[Piece]) -> list[Token]:
             word = _DIGRAPHS.get(match[0], match[0])
             if word != "\n" and word[0] != "#":
                 # GCC spells accented letters in names as escapes.
-                if "\\" in word and _is_escaped_name(word):
+                if "\\" in word and '"' not in word and "'" not in word:
                     word = _UNIVERSAL.sub(lambda m: chr(int(m[1] or m[2], 16)), word)
                 tokens.append(Token(word, file, line, match.start() != end))
                 end = match.end()
@@ -68,10 +68,6 @@ def tokenise(pieces: Iterable[Piece]) -> list[Token]:
                     )
             line += word.count("\n")
     return tokens
-
-
-def _is_escaped_name(word: str) -> bool:
-    return '"' not in word and "'" not in word
 
 
 def words(tokens: Tokens) -> list[str]:

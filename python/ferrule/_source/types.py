@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from ferrule._signature import dtypes
 from ferrule._signature.model import Element, Generic, Role
 from ferrule._source import literals, names
-from ferrule._source.names import Alias, Known, Place
+from ferrule._source.names import Alias, Place
 from ferrule._source.probe import Oracle
 from ferrule._source.tokens import Tokens, outer, spell, template_arguments, word_at, words
 
@@ -116,7 +116,7 @@ def _named(core: Tokens, scope: Scope) -> Type | None:
             given = (arguments[index], scope) if index < len(arguments) else (default, inside)
             inside = replace(inside, bound={**inside.bound, name: given})
         return resolve(entity.target, inside)
-    return _known(entity.name, arguments, scope) if isinstance(entity, Known) else None
+    return _known(entity, arguments, scope) if isinstance(entity, str) else None
 
 
 def _integer(text: list[str]) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ferrule._build import cache, command, inputs, jobs
 from ferrule._build.options import BuildOptions
@@ -20,13 +20,21 @@ _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(?!defined\b)([A-Za-z_]\w*)", r
 @dataclass(frozen=True)
 class Unit:
     name: str
-    snapshot: Snapshot
+    language: str  # "c++" or "cuda".
+    snapshot: Snapshot = field(repr=False)
     options: BuildOptions
     # Headers whose copies no compiler can be led to, as a macro holds their absolute paths.
-    uncopied: tuple[str, ...] = ()
+    uncopied: tuple[str, ...] = field(default=(), kw_only=True)
 
     def job(
-        self, target: str, *, prologue: str = "", interlude: str = "", epilogue: str = ""
+        self,
+        target: str = "cpu",
+        *,
+        prologue: str = "",
+        interlude: str = "",
+        epilogue: str = "",
+        label: str = "",
+        flags: Sequence[str] = (),
     ) -> jobs.Job:
         """`prologue`, Ferrule's header, `interlude`, the source and `epilogue`."""
         texts = dict(self.snapshot.texts)
@@ -36,7 +44,9 @@ class Unit:
         defines = self.options.defines
         early = tuple(pair for pair in defines if pair[0].startswith(_CONFIGURING))
         # The epilogue and its headers use short names too, which the user's macros would replace.
-        ending = [name for name in self.macros() if epilogue and not name.startswith(_CONFIGURING)]
+        macros = {name.partition("(")[0] for name, _ in defines}
+        macros.update(name for text in texts.values() for name in _DEFINE.findall(text))
+        ending = [name for name in sorted(macros) if epilogue and not name.startswith(_CONFIGURING)]
         parts = (
             prologue,
             "#include <ferrule/ferrule.h>",
@@ -63,21 +73,23 @@ class Unit:
         )
         return jobs.Job(
             "\n".join(filter(None, parts)) + "\n",
-            os.path.basename(self.name),
+            label or os.path.basename(self.name),
             options,
             target,
-            [*self.snapshot.job_flags(), *own_order],
+            [*self.snapshot.job_flags(), *own_order, *flags],
             self.snapshot.job_files(),
             self.name,
         )
 
-    def macros(self) -> list[str]:
-        """The names that the options or the user's files may define, whatever `#if` says."""
-        given = (name.partition("(")[0] for name, _ in self.options.defines)
-        written = (name for _, text in self.snapshot.texts for name in _DEFINE.findall(text))
-        return sorted({*given, *written})
+    def mentions(self, pattern: str) -> bool:
+        return any(re.search(pattern, text) for _, text in self.snapshot.texts)
 
-    def digest(self, language: str) -> str:
+    def with_absent_headers(self, job: jobs.Job) -> jobs.Job:
+        """Any header that this machine lacks is taken to be empty."""
+        empty = {f"absent/{name}": b"" for name in self.snapshot.included_names()}
+        return job.plus("-idirafter", "absent", files=empty)
+
+    def fingerprint(self) -> str:
         """A hash of contents and options, without the paths that differ between machines."""
         options = self.options
 
@@ -87,7 +99,7 @@ class Unit:
         main, *headers = self.snapshot.texts
         return cache.digest_of(
             _DIGEST_VERSION,
-            language,
+            self.language,
             main[1],
             [(os.path.basename(path), text) for path, text in headers],
             options.defines,

@@ -60,7 +60,7 @@ class Code(Tree):
             if after == ["(", ")", "{", "static"] and "const" not in qualifiers:
                 yield Variable(self.token(name), self, 0)
                 return
-            is_own = text(name) in self.statement.declares and not _scope_of(node)
+            is_own = node.type == "declaration" and not _scope_of(node)
             is_elsewhere = "extern" in qualifiers and "init" not in kinds
             is_data = kinds[-1:] != ["function"] and not qualifiers & {"constexpr", "thread_local"}
             if is_data and not is_elsewhere and (is_own or "static" in qualifiers):
@@ -68,7 +68,8 @@ class Code(Tree):
                 # Through a pointer to constants, only the pointer itself can change.
                 moves = any(text(each.children[1]) != "const" for each in pointers)
                 if moves or "const" not in qualifiers:
-                    rank = kinds.count("array") + ("const" not in qualifiers) * len(pointers)
+                    is_writable = "const" not in qualifiers and "function" not in kinds
+                    rank = kinds.count("array") + is_writable * len(pointers)
                     is_local = bool(self.statement.function) and not is_own
                     yield Variable(self.token(name), self, rank, is_local)
 
