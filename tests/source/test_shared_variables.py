@@ -79,6 +79,7 @@ def test_tables_constants_and_the_variables_of_effects_go_on_working():
         ("float keep(float v) { static float g = 1; return v ? g = v : g; }", "keep(v)", "keep(0)"),
         ("float g[2]; void a(float* p) { *p = 1; } void b(float p[]) { a(p); }", "b(g)", "g[0]"),
         ("float g;", "(g) = v", "g"),
+        ("struct C { C& at() { static C c; return *this; } static float g; };", "C::g = v", "C::g"),
         ("int* g = new int;", "--*g", "g[0]"),
         ("struct C { float a, b; } g;", "auto& [a, b] = g; a = v", "g.a"),
         ("float (*g)(float);", "g = sinf", "g(1)"),

@@ -13,6 +13,8 @@ from ferrule._source.tokens import Token, without_attributes, word_at, words
 from ferrule._source.tree import Tree, above, below, layers, text
 
 _NOT_CXX = (*MARKERS, "__global__", "__shared__", "__constant__", "__managed__")
+# `Table& table() { static Table t; return t; }` stands for `t`.
+_ACCESSOR = ["(", ")", "{", "static"]
 _NAMES = ("identifier", "type_identifier", "namespace_identifier")
 _SCOPES = (
     *("compound_statement", "field_declaration_list", "function_definition", "lambda_expression"),
@@ -48,16 +50,16 @@ class Code(Tree):
                 kinds = ("type_qualifier", "storage_class_specifier")
                 qualifiers = {text(child) for child in node.children if child.type in kinds}
                 for declarator in node.children_by_field_name("declarator"):
-                    yield node, qualifiers, layers(declarator)
+                    if not (way := layers(declarator))[-1].is_missing:
+                        yield node, qualifiers, way
 
     def variables(self) -> Iterator[Variable]:
         """Those of a namespace, and the `static` ones of a class or a function."""
         for node, qualifiers, (*way, name) in self._declarators():
             kinds = [each.type.removesuffix("_declarator") for each in way]
             end = self.span(name)[1]
-            after = words(self.tokens[end : end + 4]) if "reference" in kinds else []
-            # `Table& table() { static Table t; return t; }` stands for `t`.
-            if after == ["(", ")", "{", "static"] and "const" not in qualifiers:
+            after = words(self.tokens[end : end + 4]) if self.statement.function else []
+            if after == _ACCESSOR and "reference" in kinds and "const" not in qualifiers:
                 yield Variable(self.token(name), self, 0)
                 return
             is_own = node.type == "declaration" and not _scope_of(node)
@@ -77,8 +79,8 @@ class Code(Tree):
     def uses(self) -> dict[str, list[Node]]:
         """Each name that is not declared here, and that no such declaration hides."""
         declared, hidden = set(), defaultdict(list)
-        for _node, qualifiers, (*_, name) in self._declarators():
-            declared.add(name)
+        for _, qualifiers, way in self._declarators():
+            declared.add(name := way[-1])
             if (scope := _scope_of(name)) and qualifiers.isdisjoint(("static", "extern")):
                 hidden[text(name)].append(range(name.start_byte, scope.end_byte))
         found = defaultdict(list)
@@ -87,7 +89,8 @@ class Code(Tree):
                 first, end = self.span(node)
                 is_hidden = any(node.start_byte in where for where in hidden[text(node)])
                 # What an initialiser calls runs in each library alike, as that is loaded.
-                runs_at_load = word_at(self.tokens, end) == "(" and not _scope_of(node)
+                is_call = not self.statement.function and word_at(self.tokens, end) == "("
+                runs_at_load = is_call and not _scope_of(node)
                 if not runs_at_load and (not is_hidden or word_at(self.tokens, first - 1) == "::"):
                     found[text(node)].append(node)
         return dict(found)
