@@ -55,14 +55,11 @@ struct Watched {
   std::optional<Finding> shared_read;
 };
 
-Watched& watched() {
-  static auto* const only = new Watched;
-  return *only;
-}
+Watched& watched = *new Watched;
 
 std::string actor() {
   if (self.in_kernel) return describe_running();
-  return watched().work ? record_of(watched().work->id).description : "host code";
+  return watched.work ? record_of(watched.work->id).description : "host code";
 }
 
 Finding finding(const char* kind, const Region& region, const Access& access, const char* remark) {
@@ -71,32 +68,32 @@ Finding finding(const char* kind, const Region& region, const Access& access, co
 }
 
 void flag(const char* kind, const Region& region, const Access& access, const char* remark = "") {
-  const void* code = access.code ? access.code : &record_of(watched().work->id);
-  if (watched().reported.emplace(kind, code, &region).second) {
+  const void* code = access.code ? access.code : &record_of(watched.work->id);
+  if (watched.reported.emplace(kind, code, &region).second) {
     report(finding(kind, region, access, remark));
   }
 }
 
 bool is_in_image(const void* address) {
-  if (watched().images.hold(address)) return true;
+  if (watched.images.hold(address)) return true;
   const auto add = [](dl_phdr_info* library, std::size_t, void*) {
     for (int i = 0; i < library->dlpi_phnum; ++i) {
       const auto& segment = library->dlpi_phdr[i];
       if (segment.p_type != PT_LOAD) continue;
-      watched().images.add(reinterpret_cast<void*>(library->dlpi_addr + segment.p_vaddr),
-                           segment.p_memsz);
+      watched.images.add(reinterpret_cast<void*>(library->dlpi_addr + segment.p_vaddr),
+                         segment.p_memsz);
     }
     return 0;
   };
   dl_iterate_phdr(add, nullptr);
-  return watched().images.hold(address);
+  return watched.images.hold(address);
 }
 
 /// A kernel's access to memory that the device does not know.
 void check_unknown(const Access& access) {
-  Watched& now = watched();
-  const bool was_passed = std::ranges::find(now.parameters, access.address) != now.parameters.end();
-  if (now.heap.hold(access.address) || (!was_passed && is_in_image(access.address))) return;
+  const bool was_passed =
+      std::ranges::find(watched.parameters, access.address) != watched.parameters.end();
+  if (watched.heap.hold(access.address) || (!was_passed && is_in_image(access.address))) return;
   const auto address = reinterpret_cast<std::uintptr_t>(access.address);
   const std::uintptr_t page = sysconf(_SC_PAGESIZE);
   const bool is_mapped = msync(reinterpret_cast<void*>(address / page * page), 1, MS_ASYNC) == 0;
@@ -137,9 +134,9 @@ void check_unwritten(const Region& region, const Access& access) {
   // Copying a workspace whole, padding and all, is harmless.
   if (!access.code && region.space != Space::kResult) return;
   const bool may_be_unused = region.space == Space::kShared && !access.writes;
-  if ((may_be_unused && watched().shared_read) || !is_untouched(region, access)) return;
+  if ((may_be_unused && watched.shared_read) || !is_untouched(region, access)) return;
   if (may_be_unused) {
-    watched().shared_read =
+    watched.shared_read =
         finding("output-read", region, access,
                 ", which its block has not written, and the value reaches a result");
   } else {
@@ -149,7 +146,7 @@ void check_unwritten(const Region& region, const Access& access) {
 
 /// Notes the running work's first use of `region`.
 void check_stream(Region& region) {
-  const Work& work = *watched().work;
+  const Work& work = *watched.work;
   if (region.users.size() <= work.epoch.lane) region.users.resize(work.epoch.lane + 1);
   if (std::exchange(region.users[work.epoch.lane], work.id) == work.id) return;
   if (work.clock.covers(region.born)) return;
@@ -179,7 +176,7 @@ Tracer::Use use_of(const Access& access) {
 }
 
 void check_kernel(const Access& access) {
-  if (fiber::owns(access.address) || !watched().kernel) return;
+  if (fiber::owns(access.address) || !watched.kernel) return;
   Region* region = find_region(access.address);
   if (tracer && region) {
     if (region->space == Space::kShared) return;
@@ -187,11 +184,11 @@ void check_kernel(const Access& access) {
                           use_of(access));
   }
   if (!region) {
-    region = watched().at_ends.empty() ? nullptr : find_region(access.address - 1);
-    if (!region || !watched().at_ends.contains({access.code, region})) return check_unknown(access);
+    region = watched.at_ends.empty() ? nullptr : find_region(access.address - 1);
+    if (!region || !watched.at_ends.contains({access.code, region})) return check_unknown(access);
   } else if (region->space == Space::kVariable &&
              !region->holds(access.address, access.bytes + 1)) {
-    watched().at_ends.emplace(access.code, region);
+    watched.at_ends.emplace(access.code, region);
   }
   if (!is_stray(*region, access)) check_work(*region, access);
 }
@@ -208,7 +205,7 @@ void check_host(const Access& access) {
     check_work(*region, access);
   } else if (access.mode == Access::Mode::kPlain) {
     const std::uint32_t work = races::pending_work(*region, access);
-    if (!work || !watched().reported.emplace("host-access", access.code, region).second) return;
+    if (!work || !watched.reported.emplace("host-access", access.code, region).second) return;
     Finding early = finding("host-access", *region, access, " without waiting for ");
     early.seen += record_of(work).description;
     early.other = record_of(work).place;
@@ -230,13 +227,13 @@ bool holds_poison(const Region& region) {
 
 Watch::Watch(const Work& work, const Kernel* kernel) : active_(work.id != 0) {
   if (!active_) return;
-  Watched& now = watched();
-  now.work = &work;
-  now.kernel = kernel && kernel->instrumented ? kernel : nullptr;
-  races::begin(work, now.kernel);
-  if (now.kernel) {
-    now.parameters.resize(kernel->parameter_bytes / sizeof(void*));
-    std::memcpy(now.parameters.data(), kernel->parameters, now.parameters.size() * sizeof(void*));
+  watched.work = &work;
+  watched.kernel = kernel && kernel->instrumented ? kernel : nullptr;
+  races::begin(work, watched.kernel);
+  if (watched.kernel) {
+    watched.parameters.resize(kernel->parameter_bytes / sizeof(void*));
+    std::memcpy(watched.parameters.data(), kernel->parameters,
+                watched.parameters.size() * sizeof(void*));
   } else if (kernel) {
     report({"unchecked", kernel->name + std::string(" was built without instrumentation"),
             record_of(work.id).place});
@@ -246,8 +243,8 @@ Watch::Watch(const Work& work, const Kernel* kernel) : active_(work.id != 0) {
 Watch::~Watch() {
   if (!active_) return;
   races::end();
-  watched().work = nullptr;
-  watched().kernel = nullptr;
+  watched.work = nullptr;
+  watched.kernel = nullptr;
 }
 
 void check_access(const Access& access) {
@@ -261,7 +258,7 @@ void check_access(const Access& access) {
 
 void check_transfer(Region& region, const char* address, std::size_t bytes, bool writes) {
   if (tracer) return tracer->transfer(bytes);
-  if (watched().work) check_work(region, {address, bytes, !writes, writes});
+  if (watched.work) check_work(region, {address, bytes, !writes, writes});
 }
 
 void check_finished(const Region& region, const Clock& clock, const char* why) {
@@ -274,8 +271,8 @@ void check_finished(const Region& region, const Clock& clock, const char* why) {
 }
 
 void check_call(const Call& call, const Clock& end) {
-  std::optional<Finding> shared_read = std::exchange(watched().shared_read, std::nullopt);
-  watched().reported.clear();
+  std::optional<Finding> shared_read = std::exchange(watched.shared_read, std::nullopt);
+  watched.reported.clear();
   for (const Region* region : call.regions) {
     check_finished(*region, end, "XLA's stream does not wait for it");
     if (!region->original) continue;
@@ -292,7 +289,7 @@ void check_call(const Call& call, const Clock& end) {
 }
 
 void note_device_heap(void* address, std::size_t bytes) {
-  if (observing && self.in_kernel && address) watched().heap.add(address, bytes);
+  if (observing && self.in_kernel && address) watched.heap.add(address, bytes);
 }
 
 std::string describe(const Region& region, const void* address, std::size_t bytes) {

@@ -9,34 +9,17 @@ namespace ferrule::cudasim {
 namespace {
 
 using std::size_t;
-
-struct Side {
-  const void* data;
-  size_t pitch;
-};
-
-struct Transfer {
-  const char* function;
-  Side to, from;
-  size_t width, height;
-  cudaMemcpyKind kind;
-  /// Absent for the functions that take no stream.
-  std::optional<cudaStream_t> stream;
-  /// Present for a fill, which has no `from`.
-  std::optional<int> value;
-};
+using Side = Transfer::Side;
 
 cudaError_t refuse(const Transfer& transfer, const char* kind, const std::string& problem,
                    const Region* region = nullptr) {
-  const std::string seen = transfer.function + problem;
-  report({kind, seen, caller(), region, {}, true});
-  return drop(cudaErrorInvalidValue, seen);
+  return drop(cudaErrorInvalidValue, {kind, transfer.function + problem, caller(), region});
 }
 
 cudaError_t check_side(const Transfer& transfer, Side side, bool must_be_on_device) {
   if (transfer.height > 1 && side.pitch < transfer.width) {
-    return drop(cudaErrorInvalidPitchValue,
-                transfer.function + std::string(" is given a pitch below its width"));
+    const std::string seen = transfer.function + std::string(" is given a pitch below its width");
+    return drop(cudaErrorInvalidPitchValue, {"out-of-bounds", seen, caller()});
   }
   if (!side.data) return refuse(transfer, "crash", " is given a null pointer");
   const Region* region = find_region(side.data);
@@ -59,7 +42,25 @@ bool blocks(const Transfer& transfer, const Region* to, const Region* from) {
   return !to || !from || to->host_may_touch() || from->host_may_touch();
 }
 
-cudaError_t run_locked(const Transfer& transfer) {
+/// The device variable at `symbol`. If there is none, that is reported.
+const Region* find_symbol(const void* symbol) {
+  const Region* region = find_region(symbol);
+  if (region && region->data == symbol && !region->gap && !region->is_xlas()) return region;
+  const char* seen = "a symbol is given that is no __device__ or __constant__ variable";
+  drop(cudaErrorInvalidSymbol, {"host-access", seen, caller()});
+  return nullptr;
+}
+
+cudaError_t run(Transfer& transfer) {
+  for (Side* side : {&transfer.to, &transfer.from}) {
+    if (!side->offset) continue;
+    const Region* variable = find_symbol(side->data);
+    if (!variable) return cudaErrorInvalidSymbol;
+    side->data = variable->data + *side->offset;
+    if (variable->holds(side->data, transfer.width)) continue;
+    return refuse(transfer, "out-of-bounds",
+                  " touches " + describe(*variable, side->data, transfer.width));
+  }
   const cudaMemcpyKind kind = transfer.kind;
   if (kind > cudaMemcpyDefault) return cudaErrorInvalidMemcpyDirection;
   if (transfer.width == 0 || transfer.height == 0) return cudaSuccess;
@@ -69,7 +70,8 @@ cudaError_t run_locked(const Transfer& transfer) {
     status = check_side(transfer, transfer.from, within || kind == cudaMemcpyDeviceToHost);
   }
   if (status) return status;
-  const std::optional<Work> work = enqueue(transfer.stream.value_or(nullptr), transfer.function);
+  const std::optional<Work> work =
+      enqueue(transfer.stream ? *transfer.stream : nullptr, transfer.function);
   if (!work) return cudaErrorInvalidResourceHandle;
 
   Region* to = find_region(transfer.to.data);
@@ -96,114 +98,27 @@ cudaError_t run_locked(const Transfer& transfer) {
   return cudaSuccess;
 }
 
-cudaError_t run(const Transfer& transfer) {
-  return api([&] { return run_locked(transfer); });
-}
-
-cudaError_t fill(const char* function, Side to, int value, size_t width, size_t height,
-                 std::optional<cudaStream_t> stream) {
-  return run({function, to, {}, width, height, cudaMemcpyDeviceToDevice, stream, value});
-}
-
-template <class Body>
-cudaError_t with_symbol(const void* symbol, Body&& body) {
-  return api([&] {
-    Region* region = find_region(symbol);
-    if (region && region->data == symbol && !region->gap && !region->is_xlas())
-      return body(*region);
-    const char* seen = "a symbol is given that is no __device__ or __constant__ variable";
-    report({"host-access", seen, caller(), nullptr, {}, true});
-    return drop(cudaErrorInvalidSymbol, seen);
-  });
-}
-
-/// `side` is the one that names a symbol.
-cudaError_t copy_symbol(Transfer transfer, Side Transfer::*side, size_t offset) {
-  return with_symbol((transfer.*side).data, [&](const Region& region) {
-    (transfer.*side).data = region.data + offset;
-    if (region.holds(region.data + offset, transfer.width)) return run_locked(transfer);
-    return refuse(transfer, "out-of-bounds",
-                  " touches " + describe(region, region.data + offset, transfer.width));
-  });
-}
-
 }  // namespace
 }  // namespace ferrule::cudasim
 
 using namespace ferrule::cudasim;
 
-cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-  return run({"cudaMemcpy", {to}, {from}, bytes, 1, kind});
+cudaError_t ferrule_transfer(Transfer transfer) {
+  return api([&] { return run(transfer); });
 }
 
-cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
-                            cudaStream_t stream) {
-  return run({"cudaMemcpyAsync", {to}, {from}, bytes, 1, kind, stream});
-}
-
-cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
-                         size_t width, size_t height, cudaMemcpyKind kind) {
-  return run({"cudaMemcpy2D", {to, to_pitch}, {from, from_pitch}, width, height, kind});
-}
-
-cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
-                              size_t width, size_t height, cudaMemcpyKind kind,
-                              cudaStream_t stream) {
-  return run(
-      {"cudaMemcpy2DAsync", {to, to_pitch}, {from, from_pitch}, width, height, kind, stream});
-}
-
-cudaError_t cudaMemset(void* to, int value, size_t bytes) {
-  return fill("cudaMemset", {to}, value, bytes, 1, std::nullopt);
-}
-
-cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
-  return fill("cudaMemsetAsync", {to}, value, bytes, 1, stream);
-}
-
-cudaError_t cudaMemset2D(void* to, size_t pitch, int value, size_t width, size_t height) {
-  return fill("cudaMemset2D", {to, pitch}, value, width, height, std::nullopt);
-}
-
-cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, size_t height,
-                              cudaStream_t stream) {
-  return fill("cudaMemset2DAsync", {to, pitch}, value, width, height, stream);
-}
-
-cudaError_t cudaGetSymbolAddress(void** pointer, const void* symbol) {
-  return with_symbol(symbol, [&](const Region& region) {
-    *pointer = region.data;
-    return cudaSuccess;
+cudaError_t cudaGetSymbolAddress(void** pointer, Symbol symbol) {
+  return api([&] {
+    const Region* variable = find_symbol(symbol.address);
+    if (variable) *pointer = variable->data;
+    return variable ? cudaSuccess : cudaErrorInvalidSymbol;
   });
 }
 
-cudaError_t cudaGetSymbolSize(size_t* bytes, const void* symbol) {
-  return with_symbol(symbol, [&](const Region& region) {
-    *bytes = region.bytes;
-    return cudaSuccess;
+cudaError_t cudaGetSymbolSize(size_t* bytes, Symbol symbol) {
+  return api([&] {
+    const Region* variable = find_symbol(symbol.address);
+    if (variable) *bytes = variable->bytes;
+    return variable ? cudaSuccess : cudaErrorInvalidSymbol;
   });
-}
-
-cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t bytes, size_t offset,
-                               cudaMemcpyKind kind) {
-  return copy_symbol({"cudaMemcpyToSymbol", {symbol}, {from}, bytes, 1, kind}, &Transfer::to,
-                     offset);
-}
-
-cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes,
-                                    size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
-  return copy_symbol({"cudaMemcpyToSymbolAsync", {symbol}, {from}, bytes, 1, kind, stream},
-                     &Transfer::to, offset);
-}
-
-cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t bytes, size_t offset,
-                                 cudaMemcpyKind kind) {
-  return copy_symbol({"cudaMemcpyFromSymbol", {to}, {symbol}, bytes, 1, kind}, &Transfer::from,
-                     offset);
-}
-
-cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset,
-                                      cudaMemcpyKind kind, cudaStream_t stream) {
-  return copy_symbol({"cudaMemcpyFromSymbolAsync", {to}, {symbol}, bytes, 1, kind, stream},
-                     &Transfer::from, offset);
 }

@@ -5,7 +5,6 @@
 #include <pthread.h>
 
 #include <memory>
-#include <utility>
 
 namespace ferrule::cudasim {
 
@@ -19,36 +18,15 @@ Device& device() {
   return *only;
 }
 
-cudaError_t drop(cudaError_t error, const std::string& why) {
-  if (self.call && self.call->dropped.empty()) {
-    self.call->dropped = why + " (" + cudaGetErrorName(error) + "), and nothing checked the error";
-  }
-  return error;
-}
-
-int attribute(cudaDeviceAttr which) {
-#define FERRULE_VALUE(name, value) (value),
-  static constexpr int kValues[] = {FERRULE_CUDASIM_ATTRIBUTES(FERRULE_VALUE)};
-#undef FERRULE_VALUE
-  return static_cast<std::size_t>(which) < std::size(kValues) ? kValues[which] : -1;
-}
-
 namespace {
 
-struct ErrorText {
-  cudaError_t code;
-  const char* name;
-  const char* description;
-};
+#define FERRULE_TEXT(name, value, text) \
+  case name:                            \
+    return described ? (text) : #name;
 
-ErrorText text_of(cudaError_t error) {
-#define FERRULE_TEXT(name, value, text) {name, #name, text},
-  static constexpr ErrorText kTexts[] = {FERRULE_CUDASIM_ERRORS(FERRULE_TEXT)};
-#undef FERRULE_TEXT
-  for (const ErrorText& text : kTexts) {
-    if (text.code == error) return text;
-  }
-  return {error, "unrecognized error code", "unrecognized error code"};
+const char* text_of(cudaError_t error, bool described) {
+  switch (error) { FERRULE_CUDASIM_ERRORS(FERRULE_TEXT) }
+  return "unrecognized error code";
 }
 
 template <class T>
@@ -78,8 +56,8 @@ cudaError_t cudaGetLastError() {
   return error;
 }
 
-const char* cudaGetErrorName(cudaError_t error) { return text_of(error).name; }
-const char* cudaGetErrorString(cudaError_t error) { return text_of(error).description; }
+const char* cudaGetErrorName(cudaError_t error) { return text_of(error, false); }
+const char* cudaGetErrorString(cudaError_t error) { return text_of(error, true); }
 
 cudaError_t cudaGetDevice(int* device) { return answer(device, 0); }
 cudaError_t cudaGetDeviceCount(int* count) { return answer(count, 1); }
@@ -91,43 +69,17 @@ cudaError_t cudaSetDevice(int device) {
 }
 
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
-  const cudaError_t status = answer(free, kDeviceBytes);
-  return status ? status : answer(total, kDeviceBytes);
+  const cudaError_t status = answer(free, kDevice.totalGlobalMem);
+  return status ? status : answer(total, kDevice.totalGlobalMem);
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int device) {
-  return answer(attribute(which) < 0 ? nullptr : value, attribute(which), device);
+#define FERRULE_VALUE(name, field, value) (value),
+  static constexpr int kValues[] = {FERRULE_CUDASIM_ATTRIBUTES(FERRULE_VALUE)};
+  const bool is_known = static_cast<std::size_t>(which) < std::size(kValues);
+  return answer(is_known ? value : nullptr, is_known ? kValues[which] : 0, device);
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-  cudaDeviceProp all{"Ferrule's CUDA simulator", kDeviceBytes};
-  all.totalConstMem = attribute(cudaDevAttrTotalConstantMemory);
-  all.sharedMemPerBlock = attribute(cudaDevAttrMaxSharedMemoryPerBlock);
-  all.sharedMemPerBlockOptin = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-  all.sharedMemPerMultiprocessor = attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
-  for (const auto& [field, which] : {
-           std::pair{&all.major, cudaDevAttrComputeCapabilityMajor},
-           {&all.minor, cudaDevAttrComputeCapabilityMinor},
-           {&all.warpSize, cudaDevAttrWarpSize},
-           {&all.multiProcessorCount, cudaDevAttrMultiProcessorCount},
-           {&all.maxThreadsPerBlock, cudaDevAttrMaxThreadsPerBlock},
-           {&all.maxThreadsDim[0], cudaDevAttrMaxBlockDimX},
-           {&all.maxThreadsDim[1], cudaDevAttrMaxBlockDimY},
-           {&all.maxThreadsDim[2], cudaDevAttrMaxBlockDimZ},
-           {&all.maxGridSize[0], cudaDevAttrMaxGridDimX},
-           {&all.maxGridSize[1], cudaDevAttrMaxGridDimY},
-           {&all.maxGridSize[2], cudaDevAttrMaxGridDimZ},
-           {&all.maxThreadsPerMultiProcessor, cudaDevAttrMaxThreadsPerMultiProcessor},
-           {&all.maxBlocksPerMultiProcessor, cudaDevAttrMaxBlocksPerMultiprocessor},
-           {&all.regsPerBlock, cudaDevAttrMaxRegistersPerBlock},
-           {&all.regsPerMultiprocessor, cudaDevAttrMaxRegistersPerMultiprocessor},
-           {&all.l2CacheSize, cudaDevAttrL2CacheSize},
-           {&all.concurrentKernels, cudaDevAttrConcurrentKernels},
-           {&all.unifiedAddressing, cudaDevAttrUnifiedAddressing},
-           {&all.canMapHostMemory, cudaDevAttrCanMapHostMemory},
-           {&all.managedMemory, cudaDevAttrManagedMemory},
-       }) {
-    *field = attribute(which);
-  }
-  return answer(properties, all, device);
+  return answer(properties, kDevice, device);
 }

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -17,12 +16,23 @@
 
 namespace ferrule::cudasim {
 
-inline constexpr std::size_t kDeviceBytes = std::size_t{16} << 30;
+inline constexpr cudaDeviceProp kDevice = [] {
+  cudaDeviceProp all{"Ferrule's CUDA simulator", std::size_t{16} << 30};
+#define FERRULE_FIELD(name, field, value) all.field = (value);
+  FERRULE_CUDASIM_ATTRIBUTES(FERRULE_FIELD)
+#undef FERRULE_FIELD
+  return all;
+}();
+
+/// Building state outside any program, running, or running with the command-buffer trait.
+enum class Phase { kSetUp, kRunning, kCapturable };
 
 /// One run of a handler.
 struct Call {
   std::string target;
-  std::uint32_t flags = 0;
+  /// Whether the code was built with `--default-stream per-thread`.
+  bool per_thread_stream;
+  Phase phase = Phase::kSetUp;
   cudaStream_t stream = nullptr;
   /// XLA's buffers and scratch memory.
   std::vector<Region*> regions;
@@ -44,7 +54,8 @@ struct Device {
   std::string fault;
 };
 
-/// Never destroyed: simulated code may free its memory as the process ends.
+/// Like all of the simulator's state it is never destroyed: simulated code may free its memory as
+/// the process ends.
 Device& device();
 
 /// Whether instrumented code is being watched.
@@ -78,10 +89,5 @@ cudaError_t api(Body&& body, AfterFault after_fault = AfterFault::kFail) {
   if (status) self.last_error = status;
   return status;
 }
-
-/// Notes that work was not done, so that the call fails unless its code collects the error.
-cudaError_t drop(cudaError_t error, const std::string& why);
-
-int attribute(cudaDeviceAttr which);
 
 }  // namespace ferrule::cudasim

@@ -25,11 +25,13 @@ struct Finding {
   const Region* region = nullptr;
   /// The other party, which `seen` names last.
   Place other;
-  bool stopped = false;
 };
 
 /// Does nothing unless observing.
 void report(const Finding& finding);
+
+/// Reports work that was not done. The call fails unless its code collects the error.
+cudaError_t drop(cudaError_t error, const Finding& finding);
 
 /// Reports `what` if the calling thread's handler claims to suit command buffers.
 void forbid_in_capture(const char* what, const char* effect);

@@ -369,7 +369,6 @@ void run_grid(const Kernel& kernel, const Configuration& configuration, void (*o
 }
 
 void fault(cudaError_t error, Finding finding) {
-  finding.stopped = true;
   report(finding);
   const Site other = finding.other.site;
   device().sticky = error;
@@ -397,7 +396,6 @@ std::string describe_running() {
 }
 
 bool on_device() { return self.in_kernel; }
-bool is_local(const void* address) { return fiber::owns(address); }
 int lane() { return progress.thread % 32; }
 
 void note_return() {

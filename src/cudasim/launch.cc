@@ -9,7 +9,6 @@
 #include "cudasim/accesses.h"
 #include "cudasim/grid.h"
 #include "cudasim/memory.h"
-#include "cudasim/signals.h"
 
 namespace ferrule::cudasim {
 namespace {
@@ -25,12 +24,7 @@ struct Kernels {
   std::size_t static_limit = 0, static_bytes = 0;
 };
 
-Kernels& kernels() {
-  static auto* const only = new Kernels;
-  return *only;
-}
-
-std::size_t limit(cudaDeviceAttr which) { return attribute(which); }
+Kernels& kernels = *new Kernels;
 
 std::string text(dim3 extent) {
   if (extent.y == 1 && extent.z == 1) return std::to_string(extent.x);
@@ -48,16 +42,15 @@ struct Refusal {
 };
 
 Refusal check_limits(const Kernel& kernel, const void* address, const Configuration& launch) {
-  const dim3 most_blocks(limit(cudaDevAttrMaxGridDimX), limit(cudaDevAttrMaxGridDimY),
-                         limit(cudaDevAttrMaxGridDimZ));
-  const dim3 most_threads(limit(cudaDevAttrMaxBlockDimX), limit(cudaDevAttrMaxBlockDimY),
-                          limit(cudaDevAttrMaxBlockDimZ));
+  const dim3 most_blocks(kDevice.maxGridSize[0], kDevice.maxGridSize[1], kDevice.maxGridSize[2]);
+  const dim3 most_threads(kDevice.maxThreadsDim[0], kDevice.maxThreadsDim[1],
+                          kDevice.maxThreadsDim[2]);
   const std::size_t threads = std::size_t{launch.block.x} * launch.block.y * launch.block.z;
   if (!fits(launch.grid, most_blocks)) {
     return {cudaErrorInvalidConfiguration,
             text(launch.grid) + " blocks, but a grid has from 1 to " + text(most_blocks)};
   }
-  if (!fits(launch.block, most_threads) || threads > limit(cudaDevAttrMaxThreadsPerBlock)) {
+  if (!fits(launch.block, most_threads) || threads > kDevice.maxThreadsPerBlock) {
     return {cudaErrorInvalidConfiguration,
             text(launch.block) +
                 " threads a block, but a block has from 1 to 1024, and at most 64 along z"};
@@ -68,9 +61,9 @@ Refusal check_limits(const Kernel& kernel, const void* address, const Configurat
                                        std::to_string(kernel.max_threads)};
   }
   const auto raised =
-      kernels().shared_limits.find(_Unwind_FindEnclosingFunction(const_cast<void*>(address)));
-  const bool is_raised = raised != kernels().shared_limits.end();
-  const std::size_t usual = limit(cudaDevAttrMaxSharedMemoryPerBlock);
+      kernels.shared_limits.find(_Unwind_FindEnclosingFunction(const_cast<void*>(address)));
+  const bool is_raised = raised != kernels.shared_limits.end();
+  const std::size_t usual = kDevice.sharedMemPerBlock;
   const std::size_t most_bytes = is_raised ? raised->second : usual;
   if (launch.shared_bytes > most_bytes) {
     return {cudaErrorInvalidValue,
@@ -78,8 +71,8 @@ Refusal check_limits(const Kernel& kernel, const void* address, const Configurat
                 std::to_string(most_bytes) + " unless cudaFuncSetAttribute allows more"};
   }
   // What is left bounds the static variables, which show only as the kernel runs.
-  const std::size_t total = is_raised ? limit(cudaDevAttrMaxSharedMemoryPerBlockOptin) : usual;
-  kernels().static_limit = std::min(usual, total - launch.shared_bytes);
+  const std::size_t total = is_raised ? kDevice.sharedMemPerBlockOptin : usual;
+  kernels.static_limit = std::min(usual, total - launch.shared_bytes);
   return {cudaSuccess};
 }
 
@@ -90,10 +83,9 @@ void hand_to_block(Region& variable) {
 }
 
 void hand_out_shared_memory() {
-  Kernels& all = kernels();
-  all.static_bytes = 0;
-  if (all.dynamic) hand_to_block(*all.dynamic);
-  for (Region* variable : all.global_shared) hand_to_block(*variable);
+  kernels.static_bytes = 0;
+  if (kernels.dynamic) hand_to_block(*kernels.dynamic);
+  for (Region* variable : kernels.global_shared) hand_to_block(*variable);
 }
 
 Region* map_shared(std::string name, std::size_t bytes) {
@@ -128,8 +120,7 @@ void launch(const Kernel& kernel) {
                                           : Refusal{cudaErrorMissingConfiguration, "no <<<...>>>"};
     if (!configuration || refusal.error) {
       const std::string seen = kernel.name + (" is launched with " + refusal.why);
-      report({"launch-config", seen, site.file ? Place{{}, site} : caller(), nullptr, {}, true});
-      return drop(refusal.error, prefix(site) + seen);
+      return drop(refusal.error, {"launch-config", seen, site.file ? Place{{}, site} : caller()});
     }
     const std::optional<Work> work =
         enqueue(configuration->stream, std::string("the kernel ") + kernel.name, site);
@@ -142,8 +133,7 @@ void launch(const Kernel& kernel) {
     std::fenv_t hosts;
     std::fegetenv(&hosts);
     std::fesetenv(FE_DFL_ENV);
-    const CaughtSignals caught;
-    run_grid(kernel, *configuration, hand_out_shared_memory);
+    run_grid_catching_signals(kernel, *configuration, hand_out_shared_memory);
     std::fesetenv(&hosts);
     return cudaSuccess;
   });
@@ -154,7 +144,7 @@ void launch(const Kernel& kernel) {
 
 void declare_kernel(const void* kernel, Unpacker unpacker) {
   const Lock lock(device().mutex);
-  kernels().unpackers[kernel] = unpacker;
+  kernels.unpackers[kernel] = unpacker;
 }
 
 Region* declare_shared(std::size_t bytes, const char* name) {
@@ -164,9 +154,9 @@ Region* declare_shared(std::size_t bytes, const char* name) {
 
 Region* dynamic_shared() {
   const Lock lock(device().mutex);
-  Region*& dynamic = kernels().dynamic;
+  Region*& dynamic = kernels.dynamic;
   if (!dynamic) {
-    dynamic = map_shared("dynamic shared memory", limit(cudaDevAttrMaxSharedMemoryPerBlockOptin));
+    dynamic = map_shared("dynamic shared memory", kDevice.sharedMemPerBlockOptin);
   }
   return dynamic;
 }
@@ -176,15 +166,15 @@ void* shared_data(Region* variable) { return variable->data; }
 bool use_shared(Region* variable) {
   if (!self.in_kernel) {
     const Lock lock(device().mutex);
-    if (variable != kernels().dynamic && !self.call) kernels().global_shared.push_back(variable);
+    if (variable != kernels.dynamic && !self.call) kernels.global_shared.push_back(variable);
   } else if (variable->owner != running.block_serial) {
     hand_to_block(*variable);
-    kernels().static_bytes += variable->bytes;
-    if (kernels().static_bytes > kernels().static_limit) {
+    kernels.static_bytes += variable->bytes;
+    if (kernels.static_bytes > kernels.static_limit) {
       fault(cudaErrorInvalidValue,
             {"launch-config",
-             running.kernel->name + (" has at least " + std::to_string(kernels().static_bytes)) +
-                 " bytes of static and " + std::to_string(kernels().dynamic->bytes) +
+             running.kernel->name + (" has at least " + std::to_string(kernels.static_bytes)) +
+                 " bytes of static and " + std::to_string(kernels.dynamic->bytes) +
                  " of dynamic shared memory, more than a block may have",
              {{}, running.site}});
     }
@@ -199,12 +189,12 @@ using namespace ferrule::cudasim;
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments,
                              std::size_t shared_bytes, cudaStream_t stream) {
   return api([&] {
-    const auto found = kernels().unpackers.find(kernel);
-    if (found == kernels().unpackers.end()) {
+    const auto found = kernels.unpackers.find(kernel);
+    if (found == kernels.unpackers.end()) {
       const char* seen =
           "cudaLaunchKernel is given a kernel whose type the CUDA simulator did not see; pass the "
           "kernel itself, or cast its name straight to void*";
-      report({"unchecked", seen, caller(), nullptr, {}, true});
+      report({"unchecked", seen, caller()});
       device().fault = seen;
       return device().sticky = cudaErrorInvalidDeviceFunction;
     }
@@ -218,8 +208,8 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
   return api([&] {
     if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return cudaSuccess;
     const auto bytes = static_cast<std::size_t>(value);
-    if (bytes > limit(cudaDevAttrMaxSharedMemoryPerBlockOptin)) return cudaErrorInvalidValue;
-    kernels().shared_limits[kernel] = bytes;
+    if (bytes > kDevice.sharedMemPerBlockOptin) return cudaErrorInvalidValue;
+    kernels.shared_limits[kernel] = bytes;
     return cudaSuccess;
   });
 }

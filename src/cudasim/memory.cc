@@ -24,10 +24,7 @@ struct Regions {
   std::deque<Region*> dead;
 };
 
-Regions& regions() {
-  static auto* const only = new Regions;
-  return *only;
-}
+Regions& regions = *new Regions;
 
 char* reserve(void* at, std::size_t bytes) {
   const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0);
@@ -36,9 +33,9 @@ char* reserve(void* at, std::size_t bytes) {
 }
 
 void forget(Region* region) {
-  auto entry = regions().all.lower_bound(region->data - region->gap);
+  auto entry = regions.all.lower_bound(region->data - region->gap);
   while (entry->second != region) ++entry;
-  regions().all.erase(entry);
+  regions.all.erase(entry);
   if (region->gap) munmap(region->data - region->gap, region->capacity + 2 * region->gap);
   delete region;
 }
@@ -92,19 +89,19 @@ cudaError_t free_now(void* pointer, const char* function, bool pinned) {
 
 Region* adopt_region(Space space, std::string name, void* data, std::size_t bytes) {
   auto* region = new Region{space, std::move(name), static_cast<char*>(data), bytes, 0, bytes};
-  regions().all.emplace(region->data, region);
+  regions.all.emplace(region->data, region);
   return region;
 }
 
 Region* map_region(Space space, std::string name, std::size_t bytes) {
-  if (bytes > kDeviceBytes) return nullptr;
+  if (bytes > kDevice.totalGlobalMem) return nullptr;
   const std::size_t capacity = (bytes + kPage - 1) / kPage * kPage;
   // A limit on address space may refuse the wide gaps.
   for (const std::size_t gap : {observing ? kWideGap : kSlack, kSlack}) {
     char* start = reserve(nullptr, capacity + 2 * gap);
     if (!start) continue;
     auto* region = new Region{space, std::move(name), start + gap, bytes, gap, capacity};
-    regions().all.emplace(start, region);
+    regions.all.emplace(start, region);
     if (mprotect(region->data - kSlack, capacity + 2 * kSlack, PROT_READ | PROT_WRITE) != 0) {
       forget(region);
       return nullptr;
@@ -123,7 +120,7 @@ void release(Region* region) {
   region->readable = false;
   region->name += region->is_xlas() ? " of an earlier call" : " that was already freed";
   region->shadow = {};
-  std::deque<Region*>& dead = regions().dead;
+  std::deque<Region*>& dead = regions.dead;
   dead.push_back(region);
   if (dead.size() > kMaxDead) {
     forget(dead.front());
@@ -140,8 +137,8 @@ void make_readable(Region& region) {
 
 Region* find_region(const void* address) {
   const auto* byte = static_cast<const char*>(address);
-  auto entry = regions().all.upper_bound(byte);
-  if (entry == regions().all.begin()) return nullptr;
+  auto entry = regions.all.upper_bound(byte);
+  if (entry == regions.all.begin()) return nullptr;
   Region* region = (--entry)->second;
   return byte < region->data + region->capacity + region->gap ? region : nullptr;
 }

@@ -8,8 +8,7 @@
 #include <memory>
 #include <utility>
 
-#include "cudasim/device.h"
-#include "ferrule/cudasim/call.h"
+#include "cudasim/call.h"
 #include "xla/dtypes.h"
 #include "xla/frame.h"
 #include "xla/slots.h"
@@ -24,7 +23,7 @@ struct Target {
   std::string name;
   /// By `XLA_FFI_ExecutionStage`. Only the last is required.
   std::array<XLA_FFI_Handler*, kStages> stages;
-  std::uint32_t flags;
+  bool per_thread_stream;
   /// Destroys the state of handlers that were not built for the simulator. May be null.
   const XLA_FFI_TypeInfo* state_info;
 };
@@ -38,17 +37,13 @@ struct Instance {
 /// One run of the stages.
 struct Invocation {
   const XLA_FFI_Api* api;
-  void* stream;
   std::array<std::shared_ptr<void>, kStages> states;
   void (*deleter)(void*);
 };
 
 thread_local Invocation* invocation = nullptr;
 
-std::vector<Target>& targets() {
-  static auto* const only = new std::vector<Target>;
-  return *only;
-}
+auto& targets = *new std::vector<Target>;
 
 XLA_FFI_TypeId instance_type{};
 XLA_FFI_TypeInfo instance_info{XLA_FFI_TypeInfo_STRUCT_SIZE, nullptr,
@@ -77,7 +72,7 @@ XLA_FFI_Error* allocate(XLA_FFI_DeviceMemory_Allocate_Args* args) {
     return fail(XLA_FFI_Error_Code_INVALID_ARGUMENT,
                 "XLA's scratch allocator takes only alignments that are powers of two up to 16");
   }
-  args->data = ferrule_cudasim_scratch(args->size);
+  args->data = scratch(args->size);
   return args->data ? nullptr
                     : fail(XLA_FFI_Error_Code_RESOURCE_EXHAUSTED, "out of scratch memory");
 }
@@ -101,7 +96,7 @@ XLA_FFI_Error* get_state(XLA_FFI_State_Get_Args* args) {
 Copy<XLA_FFI_Api> gpu_api(const XLA_FFI_Api& cpu) {
   Copy<XLA_FFI_Api> api(cpu);
   api->XLA_FFI_Stream_Get = [](XLA_FFI_Stream_Get_Args* args) -> XLA_FFI_Error* {
-    args->stream = invocation->stream;
+    args->stream = self.call->stream;
     return nullptr;
   };
   api->XLA_FFI_DeviceOrdinal_Get = [](XLA_FFI_DeviceOrdinal_Get_Args* args) -> XLA_FFI_Error* {
@@ -129,59 +124,37 @@ bool suits_command_buffers(XLA_FFI_Handler* handler, const XLA_FFI_CallFrame& fr
   return metadata.traits & XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;
 }
 
-/// A frame's buffers, as copies whose data the simulator may move.
-class Buffers {
- public:
-  explicit Buffers(const XLA_FFI_CallFrame& frame) : operands_(frame.args.size) {
-    std::int32_t index = 0;
-    for (const XLA_FFI_Buffer* buffer : xla::operands(frame)) add(*buffer, index++, -1);
-    index = 0;
-    for (const XLA_FFI_Buffer* buffer : xla::results(frame)) add(*buffer, -1, index++);
-  }
-
-  /// Opens the call, points `frame` at the copies, and returns XLA's stream.
-  void* open(const Target& target, std::uint32_t flags, XLA_FFI_CallFrame& frame) {
-    pointers_.reserve(copies_.size());
-    void* stream = ferrule_cudasim_open_call(target.name.c_str(), lent_.data(), lent_.size(),
-                                             target.flags | flags);
-    for (std::size_t i = 0; i < copies_.size(); ++i) {
-      copies_[i].data = lent_[i].data;
-      pointers_.push_back(&copies_[i]);
-    }
-    frame.args.args = pointers_.data();
-    frame.rets.rets = pointers_.data() + operands_;
-    return stream;
-  }
-
- private:
-  void add(const XLA_FFI_Buffer& buffer, std::int32_t operand, std::int32_t result) {
-    if (!xla::find_dtype(buffer.dtype)) {
+/// The operands and then the results, as copies whose data the simulator may move.
+std::vector<XLA_FFI_Buffer> buffers_of(const XLA_FFI_CallFrame& frame) {
+  std::vector<XLA_FFI_Buffer> buffers;
+  for (const auto& role : {xla::operands(frame), xla::results(frame)}) {
+    for (const XLA_FFI_Buffer* buffer : role) {
+      if (xla::find_dtype(buffers.emplace_back(*buffer).dtype)) continue;
       throw std::invalid_argument("the CUDA simulator lacks types narrower than a byte");
     }
-    const std::size_t bytes = xla::bytes_of(buffer);
-    copies_.push_back(buffer);
-    lent_.push_back({buffer.data, buffer.data ? bytes : 0, operand, result});
   }
-
-  std::int64_t operands_;
-  std::vector<XLA_FFI_Buffer> copies_;
-  std::vector<FerruleCudasimBuffer> lent_;
-  std::vector<void*> pointers_;
-};
+  return buffers;
+}
 
 /// Runs the stages from `first` to `last` as one call.
 XLA_FFI_Error* run(const XLA_FFI_CallFrame& original, Instance& instance, int first, int last) {
   const Target& target = instance.target;
-  std::uint32_t flags = kFerruleCudasimSetUp;
+  Phase phase = Phase::kSetUp;
   if (last == XLA_FFI_ExecutionStage_EXECUTE) {
-    flags =
-        suits_command_buffers(target.stages[last], original) ? kFerruleCudasimCommandBuffer : 0U;
+    phase =
+        suits_command_buffers(target.stages[last], original) ? Phase::kCapturable : Phase::kRunning;
   }
+  std::vector<XLA_FFI_Buffer> buffers = buffers_of(original);
+  std::vector<void*> pointers(buffers.size());
+  for (std::size_t i = 0; i < buffers.size(); ++i) pointers[i] = &buffers[i];
   Copy<XLA_FFI_Api> api = gpu_api(*original.api);
   Copy<XLA_FFI_CallFrame> frame(original);
   frame->api = api.get();
-  Buffers buffers(original);
-  Invocation own{original.api, buffers.open(target, flags, *frame.get()), {instance.state}};
+  frame->args.args = pointers.data();
+  frame->rets.rets = pointers.data() + original.args.size;
+  Call call{target.name, target.per_thread_stream};
+  open_call(call, buffers, static_cast<int>(original.args.size));
+  Invocation own{original.api, {instance.state}};
   Invocation* outer = std::exchange(invocation, &own);
   XLA_FFI_Error* error = nullptr;
   for (int stage = first; stage <= last && !error; ++stage) {
@@ -190,7 +163,7 @@ XLA_FFI_Error* run(const XLA_FFI_CallFrame& original, Instance& instance, int fi
     frame->future = nullptr;
     own.deleter = target.state_info ? target.state_info->deleter : nullptr;
     // Only the last stage is captured or must not wait.
-    self.call->flags = target.flags | (stage == last ? flags : kFerruleCudasimSetUp);
+    if (stage == last) call.phase = phase;
     XLA_FFI_Error* returned = nullptr;
     error = xla::guarded(original.api, [&] { returned = target.stages[stage](frame.get()); });
     if (!error) error = returned;
@@ -199,12 +172,12 @@ XLA_FFI_Error* run(const XLA_FFI_CallFrame& original, Instance& instance, int fi
   }
   invocation = outer;
   // A handler that fails has said that its work is not done.
-  if (error) self.call->dropped.clear();
-  const char* failure = ferrule_cudasim_close_call();
+  if (error) call.dropped.clear();
+  const std::string failure = close_call();
   if (first == XLA_FFI_ExecutionStage_INSTANTIATE) instance.state = own.states[first];
-  if (!failure) return error;
+  if (failure.empty()) return error;
   if (error) xla::take_message(original.api, error);
-  return xla::make_error(original.api, XLA_FFI_Error_Code_INTERNAL, failure);
+  return xla::make_error(original.api, XLA_FFI_Error_Code_INTERNAL, failure.c_str());
 }
 
 XLA_FFI_Error* handle(int slot, const XLA_FFI_CallFrame& frame) {
@@ -212,7 +185,7 @@ XLA_FFI_Error* handle(int slot, const XLA_FFI_CallFrame& frame) {
   auto fresh = std::make_unique<Instance>();
   {
     const Lock lock(device().mutex);
-    fresh->target = targets()[slot];
+    fresh->target = targets[slot];
   }
   if (frame.stage == kInstantiate) {
     if (XLA_FFI_Error* error = run(frame, *fresh, kInstantiate, kInstantiate)) return error;
@@ -241,14 +214,15 @@ void note_deleter(void (*deleter)(void*)) {
 /// `name`. A name keeps its handler, which calls the latest stages. Null if there are too many.
 FERRULE_EXPORT XLA_FFI_Handler* ferrule_cudasim_proxy(const char* name,
                                                       XLA_FFI_Handler* const* stages,
-                                                      std::uint32_t flags,
+                                                      bool per_thread_stream,
                                                       const XLA_FFI_TypeInfo* state_info) {
   const Lock lock(device().mutex);
   std::size_t slot = 0;
-  while (slot < targets().size() && targets()[slot].name != name) ++slot;
+  while (slot < targets.size() && targets[slot].name != name) ++slot;
   if (slot == kMaxTargets) return nullptr;
-  if (slot == targets().size()) targets().emplace_back();
-  targets()[slot] = {name, {stages[0], stages[1], stages[2], stages[3]}, flags, state_info};
+  if (slot == targets.size()) targets.emplace_back();
+  targets[slot] = {
+      name, {stages[0], stages[1], stages[2], stages[3]}, per_thread_stream, state_info};
   return xla::kSlotHandlers<dispatch, kMaxTargets>[slot];
 }
 

@@ -48,10 +48,7 @@ class Shadow {
   Stamp& at(Slot slot, std::size_t cell) { return stamps_[slot * cells_ + cell]; }
 
  private:
-  struct Free {
-    void operator()(Stamp* stamps) const { std::free(stamps); }
-  };
-  std::unique_ptr<Stamp[], Free> stamps_;
+  std::unique_ptr<Stamp[], void (*)(void*)> stamps_{nullptr, std::free};
   std::size_t cells_ = 0;
   int shift_ = 2;
 };

@@ -1,4 +1,4 @@
-#include "cudasim/signals.h"
+// Turns what would end the process into a fault of the running kernel.
 
 #include <pthread.h>
 
@@ -34,18 +34,15 @@ void on_signal(int signal, siginfo_t* info, void* context) {
 
 }  // namespace
 
-CaughtSignals::CaughtSignals() {
+void run_grid_catching_signals(const Kernel& kernel, const Configuration& configuration,
+                               void (*begin_block)()) {
   [[maybe_unused]] static const bool installed = (chain.install(on_signal), true);
-  stack_t own{};
-  own.ss_sp = signal_stack;
-  own.ss_size = sizeof signal_stack;
-  sigaltstack(&own, &earlier_stack_);
+  stack_t own{.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, earlier{};
+  sigaltstack(&own, &earlier);
   kernel_thread = pthread_self();
-}
-
-CaughtSignals::~CaughtSignals() {
+  run_grid(kernel, configuration, begin_block);
   kernel_thread = pthread_t{};
-  sigaltstack(&earlier_stack_, nullptr);
+  sigaltstack(&earlier, nullptr);
 }
 
 }  // namespace ferrule::cudasim

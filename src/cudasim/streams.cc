@@ -2,25 +2,13 @@
 
 #include "cudasim/streams.h"
 
-#include <algorithm>
 #include <chrono>
 #include <deque>
 #include <map>
 
 #include "cudasim/accesses.h"
-#include "ferrule/cudasim/call.h"
 
 namespace ferrule::cudasim {
-
-void Clock::join(Epoch epoch) {
-  if (epoch.lane >= ticks_.size()) ticks_.resize(epoch.lane + 1);
-  ticks_[epoch.lane] = std::max(ticks_[epoch.lane], epoch.tick);
-}
-
-void Clock::join(const Clock& other) {
-  for (std::uint32_t lane = 0; lane < other.ticks_.size(); ++lane) join({lane, other.ticks_[lane]});
-}
-
 namespace {
 
 struct Stream {
@@ -56,49 +44,43 @@ struct Streams {
   std::deque<Record> records{1};
 };
 
-Streams& streams() {
-  static auto* const only = new Streams;
-  return *only;
-}
+Streams& streams = *new Streams;
 
 cudaStream_t create(const char* name, bool blocking) {
-  Streams& all = streams();
-  if (all.free_lanes.empty()) all.free_lanes.push_back(all.lanes++);
-  const auto handle = reinterpret_cast<cudaStream_t>(all.handle += 2 * kXlaBit);
-  all.created.emplace(handle, Stream{name, all.free_lanes.back(), blocking});
-  all.free_lanes.pop_back();
+  if (streams.free_lanes.empty()) streams.free_lanes.push_back(streams.lanes++);
+  const auto handle = reinterpret_cast<cudaStream_t>(streams.handle += 2 * kXlaBit);
+  streams.created.emplace(handle, Stream{name, streams.free_lanes.back(), blocking});
+  streams.free_lanes.pop_back();
   return handle;
 }
 
 Stream* find(cudaStream_t handle) {
-  Streams& all = streams();
   const Call* call = device().call;
   if (!handle) {
-    const bool per_thread = call && (call->flags & kFerruleCudasimPerThreadStream);
+    const bool per_thread = call && call->per_thread_stream;
     handle = per_thread ? cudaStreamPerThread : cudaStreamLegacy;
   }
-  if (handle == cudaStreamLegacy) return &all.legacy;
+  if (handle == cudaStreamLegacy) return &streams.legacy;
   if (handle == cudaStreamPerThread) {
     thread_local cudaStream_t own = create("the per-thread default stream", true);
     handle = own;
   }
-  if (call && handle == call->stream) return &all.xla;
+  if (call && handle == call->stream) return &streams.xla;
   const auto number = reinterpret_cast<std::uintptr_t>(handle);
-  if ((number & kXlaBit) && number <= all.handle + kXlaBit) return &all.stale;
-  const auto found = all.created.find(handle);
-  return found == all.created.end() ? nullptr : &found->second;
+  if ((number & kXlaBit) && number <= streams.handle + kXlaBit) return &streams.stale;
+  const auto found = streams.created.find(handle);
+  return found == streams.created.end() ? nullptr : &found->second;
 }
 
 /// Adds one step to `stream`, after all that CUDA puts before it.
 Epoch advance(Stream& stream) {
-  Streams& all = streams();
-  stream.clock.join(all.host);
+  stream.clock.join(streams.host);
   if (stream.blocking)
-    stream.clock.join(&stream == &all.legacy ? all.all_blocking : all.legacy.clock);
-  const Epoch epoch{stream.lane, ++all.tick};
+    stream.clock.join(&stream == &streams.legacy ? streams.all_blocking : streams.legacy.clock);
+  const Epoch epoch{stream.lane, ++streams.tick};
   stream.clock.join(epoch);
-  all.everything.join(epoch);
-  if (stream.blocking) all.all_blocking.join(stream.clock);
+  streams.everything.join(epoch);
+  if (stream.blocking) streams.all_blocking.join(stream.clock);
   return epoch;
 }
 
@@ -111,8 +93,8 @@ cudaError_t with_stream(cudaStream_t handle, Body&& body) {
 }
 
 Event* find(cudaEvent_t handle) {
-  const auto found = streams().events.find(handle);
-  return found == streams().events.end() ? nullptr : &found->second;
+  const auto found = streams.events.find(handle);
+  return found == streams.events.end() ? nullptr : &found->second;
 }
 
 cudaError_t wait_for(cudaStream_t handle, const char* function, const char* effect) {
@@ -139,24 +121,23 @@ cudaError_t run_on_host(cudaStream_t stream, Function&& function) {
 
 }  // namespace
 
-const Record& record_of(std::uint32_t id) { return streams().records[id]; }
-Clock& host_clock() { return streams().host; }
-void wait_for_device() { streams().host.join(streams().everything); }
+const Record& record_of(std::uint32_t id) { return streams.records[id]; }
+Clock& host_clock() { return streams.host; }
+void wait_for_device() { streams.host.join(streams.everything); }
 
 std::optional<Work> enqueue(cudaStream_t handle, const std::string& what, Site site) {
-  Streams& all = streams();
   Stream* stream = find(handle);
   const Place place = site.file ? Place{{}, site} : caller();
   if (!stream) {
     const std::string seen = what + " is given a stream that was destroyed or never created";
-    report({"wrong-stream", seen, place, nullptr, {}, true});
-    drop(cudaErrorInvalidResourceHandle, prefix(site) + seen);
+    drop(cudaErrorInvalidResourceHandle, {"wrong-stream", seen, place});
     return std::nullopt;
   }
   Work work{0, advance(*stream), stream->clock};
   if (observing) {
-    work.id = all.records.size();
-    all.records.push_back({work.epoch, what + " on " + stream->name, place, stream == &all.xla});
+    work.id = streams.records.size();
+    streams.records.push_back(
+        {work.epoch, what + " on " + stream->name, place, stream == &streams.xla});
   }
   // What a library does as it loads is long over when a program runs.
   if (!device().call) wait_for_device();
@@ -164,20 +145,19 @@ std::optional<Work> enqueue(cudaStream_t handle, const std::string& what, Site s
 }
 
 cudaStream_t begin_xla_stream(Epoch& produced) {
-  Streams& all = streams();
-  produced = advance(all.xla);
+  produced = advance(streams.xla);
   // XLA usually repeats its stream, but promises not to: a check must not rely on it.
-  const std::uintptr_t handle = observing ? all.handle += 2 * kXlaBit : 0x1000;
+  const std::uintptr_t handle = observing ? streams.handle += 2 * kXlaBit : 0x1000;
   return reinterpret_cast<cudaStream_t>(handle | kXlaBit);
 }
 
 Clock end_xla_stream() {
-  Streams& all = streams();
-  advance(all.xla);
-  all.stale.clock.join(all.xla.clock);
-  all.free_lanes.insert(all.free_lanes.end(), all.retired_lanes.begin(), all.retired_lanes.end());
-  all.retired_lanes.clear();
-  return all.xla.clock;
+  advance(streams.xla);
+  streams.stale.clock.join(streams.xla.clock);
+  streams.free_lanes.insert(streams.free_lanes.end(), streams.retired_lanes.begin(),
+                            streams.retired_lanes.end());
+  streams.retired_lanes.clear();
+  return streams.xla.clock;
 }
 
 }  // namespace ferrule::cudasim
@@ -186,7 +166,7 @@ using namespace ferrule::cudasim;
 
 cudaError_t cudaDeviceSynchronize() {
   return api([] {
-    if (self.call && !(self.call->flags & kFerruleCudasimSetUp)) {
+    if (self.call && self.call->phase != Phase::kSetUp) {
       report({"host-sync", "cudaDeviceSynchronize waits for every stream of the device", caller()});
     }
     wait_for_device();
@@ -200,18 +180,6 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
     *stream = create("a stream that the handler created", flags != cudaStreamNonBlocking);
     return cudaSuccess;
   });
-}
-
-cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, 0); }
-
-cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int /*priority*/) {
-  return cudaStreamCreateWithFlags(stream, flags);
-}
-
-cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
-  if (least) *least = 0;
-  if (greatest) *greatest = -5;
-  return cudaSuccess;
 }
 
 cudaError_t cudaStreamGetFlags(cudaStream_t handle, unsigned* flags) {
@@ -237,9 +205,9 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t handle, cudaStreamCaptureStatus* 
 
 cudaError_t cudaStreamDestroy(cudaStream_t handle) {
   const auto destroy = [&] {
-    const auto removed = streams().created.extract(handle);
-    if (removed) streams().retired_lanes.push_back(removed.mapped().lane);
-    if (!removed && find(handle) == &streams().xla) {
+    const auto removed = streams.created.extract(handle);
+    if (removed) streams.retired_lanes.push_back(removed.mapped().lane);
+    if (!removed && find(handle) == &streams.xla) {
       report({"wrong-stream", "cudaStreamDestroy destroys XLA's stream", caller()});
     }
     return removed ? cudaSuccess : cudaErrorInvalidResourceHandle;
@@ -276,19 +244,15 @@ cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t call
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return api([&] {
     if (!event) return cudaErrorInvalidValue;
-    *event = reinterpret_cast<cudaEvent_t>(streams().handle += 2 * kXlaBit);
-    streams().events.emplace(*event, Event{flags});
+    *event = reinterpret_cast<cudaEvent_t>(streams.handle += 2 * kXlaBit);
+    streams.events.emplace(*event, Event{flags});
     return cudaSuccess;
   });
 }
 
-cudaError_t cudaEventCreate(cudaEvent_t* event, unsigned flags) {
-  return cudaEventCreateWithFlags(event, flags);
-}
-
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
   return api(
-      [&] { return streams().events.erase(event) ? cudaSuccess : cudaErrorInvalidResourceHandle; },
+      [&] { return streams.events.erase(event) ? cudaSuccess : cudaErrorInvalidResourceHandle; },
       AfterFault::kRun);
 }
 

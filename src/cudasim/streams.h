@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -23,8 +24,14 @@ class Clock {
   bool covers(Epoch epoch) const {
     return epoch.tick <= (epoch.lane < ticks_.size() ? ticks_[epoch.lane] : 0);
   }
-  void join(Epoch epoch);
-  void join(const Clock& other);
+  void join(Epoch epoch) {
+    if (epoch.lane >= ticks_.size()) ticks_.resize(epoch.lane + 1);
+    ticks_[epoch.lane] = std::max(ticks_[epoch.lane], epoch.tick);
+  }
+  void join(const Clock& other) {
+    for (std::uint32_t lane = 0; lane < other.ticks_.size(); ++lane)
+      join({lane, other.ticks_[lane]});
+  }
 
  private:
   std::vector<std::uint64_t> ticks_;

@@ -88,8 +88,6 @@ bool use_shared(Region* variable);
 
 /// Whether the caller runs inside a kernel.
 bool on_device();
-/// Whether this is a kernel's local variable.
-bool is_local(const void* address);
 
 struct Votes {
   int yes, total;

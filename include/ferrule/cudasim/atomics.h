@@ -116,6 +116,4 @@ FERRULE_STORE(__stwt)
 #undef FERRULE_LOAD
 #undef FERRULE_STORE
 
-inline unsigned __isLocal(const void* address) { return ferrule::cudasim::is_local(address); }
-
 // NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <type_traits>
+#include <utility>
 
 #include "ferrule/cudasim/vectors.h"
 
@@ -37,44 +38,44 @@
   X(cudaErrorNotSupported, 801, "operation not supported")                                     \
   X(cudaErrorUnknown, 999, "unknown error")
 
-/// The simulated device: each attribute's name and value.
-#define FERRULE_CUDASIM_ATTRIBUTES(X)            \
-  X(MaxThreadsPerBlock, 1024)                    \
-  X(MaxBlockDimX, 1024)                          \
-  X(MaxBlockDimY, 1024)                          \
-  X(MaxBlockDimZ, 64)                            \
-  X(MaxGridDimX, 2147483647)                     \
-  X(MaxGridDimY, 65535)                          \
-  X(MaxGridDimZ, 65535)                          \
-  X(MaxSharedMemoryPerBlock, 48 << 10)           \
-  X(MaxSharedMemoryPerBlockOptin, 163 << 10)     \
-  X(MaxSharedMemoryPerMultiprocessor, 164 << 10) \
-  X(TotalConstantMemory, 64 << 10)               \
-  X(WarpSize, 32)                                \
-  X(MaxRegistersPerBlock, 65536)                 \
-  X(MaxRegistersPerMultiprocessor, 65536)        \
-  X(MultiProcessorCount, 4)                      \
-  X(MaxThreadsPerMultiProcessor, 2048)           \
-  X(MaxBlocksPerMultiprocessor, 32)              \
-  X(ComputeCapabilityMajor, 8)                   \
-  X(ComputeCapabilityMinor, 0)                   \
-  X(L2CacheSize, 4 << 20)                        \
-  X(ClockRate, 1000000)                          \
-  X(MemoryClockRate, 1000000)                    \
-  X(GlobalMemoryBusWidth, 256)                   \
-  X(ConcurrentKernels, 1)                        \
-  X(UnifiedAddressing, 1)                        \
-  X(CanMapHostMemory, 1)                         \
-  X(ManagedMemory, 1)                            \
-  X(ConcurrentManagedAccess, 1)                  \
-  X(MemoryPoolsSupported, 1)                     \
-  X(Integrated, 0)                               \
-  X(CooperativeLaunch, 0)
+/// The simulated device: each attribute's name, field of `cudaDeviceProp` and value.
+#define FERRULE_CUDASIM_ATTRIBUTES(X)                                        \
+  X(MaxThreadsPerBlock, maxThreadsPerBlock, 1024)                            \
+  X(MaxBlockDimX, maxThreadsDim[0], 1024)                                    \
+  X(MaxBlockDimY, maxThreadsDim[1], 1024)                                    \
+  X(MaxBlockDimZ, maxThreadsDim[2], 64)                                      \
+  X(MaxGridDimX, maxGridSize[0], 2147483647)                                 \
+  X(MaxGridDimY, maxGridSize[1], 65535)                                      \
+  X(MaxGridDimZ, maxGridSize[2], 65535)                                      \
+  X(MaxSharedMemoryPerBlock, sharedMemPerBlock, 48 << 10)                    \
+  X(MaxSharedMemoryPerBlockOptin, sharedMemPerBlockOptin, 163 << 10)         \
+  X(MaxSharedMemoryPerMultiprocessor, sharedMemPerMultiprocessor, 164 << 10) \
+  X(TotalConstantMemory, totalConstMem, 64 << 10)                            \
+  X(WarpSize, warpSize, 32)                                                  \
+  X(MaxRegistersPerBlock, regsPerBlock, 65536)                               \
+  X(MaxRegistersPerMultiprocessor, regsPerMultiprocessor, 65536)             \
+  X(MultiProcessorCount, multiProcessorCount, 4)                             \
+  X(MaxThreadsPerMultiProcessor, maxThreadsPerMultiProcessor, 2048)          \
+  X(MaxBlocksPerMultiprocessor, maxBlocksPerMultiProcessor, 32)              \
+  X(ComputeCapabilityMajor, major, 8)                                        \
+  X(ComputeCapabilityMinor, minor, 0)                                        \
+  X(L2CacheSize, l2CacheSize, 4 << 20)                                       \
+  X(ClockRate, clockRate, 1000000)                                           \
+  X(MemoryClockRate, memoryClockRate, 1000000)                               \
+  X(GlobalMemoryBusWidth, memoryBusWidth, 256)                               \
+  X(ConcurrentKernels, concurrentKernels, 1)                                 \
+  X(UnifiedAddressing, unifiedAddressing, 1)                                 \
+  X(CanMapHostMemory, canMapHostMemory, 1)                                   \
+  X(ManagedMemory, managedMemory, 1)                                         \
+  X(ConcurrentManagedAccess, concurrentManagedAccess, 1)                     \
+  X(MemoryPoolsSupported, memoryPoolsSupported, 1)                           \
+  X(Integrated, integrated, 0)                                               \
+  X(CooperativeLaunch, cooperativeLaunch, 0)
 
 #define FERRULE_ENUMERATOR(name, value, text) name = (value),
 enum cudaError { FERRULE_CUDASIM_ERRORS(FERRULE_ENUMERATOR) };
 #undef FERRULE_ENUMERATOR
-#define FERRULE_ENUMERATOR(name, value) cudaDevAttr##name,
+#define FERRULE_ENUMERATOR(name, field, value) cudaDevAttr##name,
 enum cudaDeviceAttr { FERRULE_CUDASIM_ATTRIBUTES(FERRULE_ENUMERATOR) };
 #undef FERRULE_ENUMERATOR
 
@@ -154,10 +155,44 @@ struct cudaDeviceProp {
   int major, minor, warpSize, multiProcessorCount, maxThreadsPerBlock, maxThreadsDim[3],
       maxGridSize[3], maxThreadsPerMultiProcessor, maxBlocksPerMultiProcessor, regsPerBlock,
       regsPerMultiprocessor, l2CacheSize, concurrentKernels, unifiedAddressing, canMapHostMemory,
-      managedMemory, integrated, cooperativeLaunch;
+      managedMemory, integrated, cooperativeLaunch, clockRate, memoryClockRate, memoryBusWidth,
+      concurrentManagedAccess, memoryPoolsSupported;
 };
 
+namespace ferrule::cudasim {
+
+/// A device variable, which CUDA's functions take as itself or by its address.
+struct Symbol {
+  Symbol(const void* address) : address(address) {}
+  template <class T>
+  Symbol(const T& variable) : address((const void*)__builtin_addressof(variable)) {}
+
+  const void* address;
+};
+
+/// A copy or fill, as rows with a pitch.
+struct Transfer {
+  struct Side {
+    const void* data;
+    std::size_t pitch;
+    /// If `data` must be a device variable: how far into it the side starts.
+    const std::size_t* offset;
+  };
+  const char* function;
+  Side to, from;
+  std::size_t width, height;
+  cudaMemcpyKind kind;
+  /// Null for the functions that take no stream.
+  const cudaStream_t* stream;
+  /// For a fill, which has no `from`.
+  const int* value;
+};
+
+}  // namespace ferrule::cudasim
+
 #pragma GCC visibility push(default)
+
+cudaError_t ferrule_transfer(ferrule::cudasim::Transfer transfer);
 
 cudaError_t cudaGetLastError();
 cudaError_t cudaPeekAtLastError();
@@ -174,10 +209,7 @@ cudaError_t cudaDriverGetVersion(int* version);
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total);
 cudaError_t cudaDeviceSynchronize();
 
-cudaError_t cudaStreamCreate(cudaStream_t* stream);
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
-cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int priority);
-cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest);
 cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags);
 cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
@@ -189,7 +221,6 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void*
 cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data,
                                   unsigned flags);
 
-cudaError_t cudaEventCreate(cudaEvent_t* event, unsigned flags = 0);
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags);
 cudaError_t cudaEventDestroy(cudaEvent_t event);
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream = nullptr);
@@ -212,37 +243,8 @@ cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream);
 cudaError_t cudaFreeHost(void* pointer);
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer);
 
-cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind);
-cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
-                            cudaStream_t stream = nullptr);
-cudaError_t cudaMemcpy2D(void* to, std::size_t to_pitch, const void* from, std::size_t from_pitch,
-                         std::size_t width, std::size_t height, cudaMemcpyKind kind);
-cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from,
-                              std::size_t from_pitch, std::size_t width, std::size_t height,
-                              cudaMemcpyKind kind, cudaStream_t stream = nullptr);
-cudaError_t cudaMemset(void* to, int value, std::size_t bytes);
-cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t stream = nullptr);
-cudaError_t cudaMemset2D(void* to, std::size_t pitch, int value, std::size_t width,
-                         std::size_t height);
-cudaError_t cudaMemset2DAsync(void* to, std::size_t pitch, int value, std::size_t width,
-                              std::size_t height, cudaStream_t stream = nullptr);
-
-cudaError_t cudaGetSymbolAddress(void** pointer, const void* symbol);
-cudaError_t cudaGetSymbolSize(std::size_t* bytes, const void* symbol);
-cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, std::size_t bytes,
-                               std::size_t offset = 0,
-                               cudaMemcpyKind kind = cudaMemcpyHostToDevice);
-cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, std::size_t bytes,
-                                    std::size_t offset = 0,
-                                    cudaMemcpyKind kind = cudaMemcpyHostToDevice,
-                                    cudaStream_t stream = nullptr);
-cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, std::size_t bytes,
-                                 std::size_t offset = 0,
-                                 cudaMemcpyKind kind = cudaMemcpyDeviceToHost);
-cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, std::size_t bytes,
-                                      std::size_t offset = 0,
-                                      cudaMemcpyKind kind = cudaMemcpyDeviceToHost,
-                                      cudaStream_t stream = nullptr);
+cudaError_t cudaGetSymbolAddress(void** pointer, ferrule::cudasim::Symbol symbol);
+cudaError_t cudaGetSymbolSize(std::size_t* bytes, ferrule::cudasim::Symbol symbol);
 
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments,
                              std::size_t shared_bytes = 0, cudaStream_t stream = nullptr);
@@ -250,12 +252,87 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
 
 #pragma GCC visibility pop
 
+inline cudaError_t cudaStreamCreate(cudaStream_t* stream) {
+  return cudaStreamCreateWithFlags(stream, 0);
+}
+inline cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags,
+                                                int /*priority*/) {
+  return cudaStreamCreateWithFlags(stream, flags);
+}
+inline cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  if (least) *least = 0;
+  if (greatest) *greatest = -5;
+  return cudaSuccess;
+}
+inline cudaError_t cudaEventCreate(cudaEvent_t* event, unsigned flags = 0) {
+  return cudaEventCreateWithFlags(event, flags);
+}
+
+inline cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) {
+  return ferrule_transfer({__func__, {to}, {from}, bytes, 1, kind});
+}
+inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes,
+                                   cudaMemcpyKind kind, cudaStream_t stream = nullptr) {
+  return ferrule_transfer({__func__, {to}, {from}, bytes, 1, kind, &stream});
+}
+inline cudaError_t cudaMemcpy2D(void* to, std::size_t to_pitch, const void* from,
+                                std::size_t from_pitch, std::size_t width, std::size_t height,
+                                cudaMemcpyKind kind) {
+  return ferrule_transfer({__func__, {to, to_pitch}, {from, from_pitch}, width, height, kind});
+}
+inline cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from,
+                                     std::size_t from_pitch, std::size_t width, std::size_t height,
+                                     cudaMemcpyKind kind, cudaStream_t stream = nullptr) {
+  return ferrule_transfer(
+      {__func__, {to, to_pitch}, {from, from_pitch}, width, height, kind, &stream});
+}
+inline cudaError_t cudaMemset(void* to, int value, std::size_t bytes) {
+  return ferrule_transfer(
+      {__func__, {to}, {}, bytes, 1, cudaMemcpyDeviceToDevice, nullptr, &value});
+}
+inline cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes,
+                                   cudaStream_t stream = nullptr) {
+  return ferrule_transfer(
+      {__func__, {to}, {}, bytes, 1, cudaMemcpyDeviceToDevice, &stream, &value});
+}
+inline cudaError_t cudaMemset2D(void* to, std::size_t pitch, int value, std::size_t width,
+                                std::size_t height) {
+  return ferrule_transfer(
+      {__func__, {to, pitch}, {}, width, height, cudaMemcpyDeviceToDevice, nullptr, &value});
+}
+inline cudaError_t cudaMemset2DAsync(void* to, std::size_t pitch, int value, std::size_t width,
+                                     std::size_t height, cudaStream_t stream = nullptr) {
+  return ferrule_transfer(
+      {__func__, {to, pitch}, {}, width, height, cudaMemcpyDeviceToDevice, &stream, &value});
+}
+inline cudaError_t cudaMemcpyToSymbol(ferrule::cudasim::Symbol symbol, const void* from,
+                                      std::size_t bytes, std::size_t offset = 0,
+                                      cudaMemcpyKind kind = cudaMemcpyHostToDevice) {
+  return ferrule_transfer({__func__, {symbol.address, 0, &offset}, {from}, bytes, 1, kind});
+}
+inline cudaError_t cudaMemcpyToSymbolAsync(ferrule::cudasim::Symbol symbol, const void* from,
+                                           std::size_t bytes, std::size_t offset = 0,
+                                           cudaMemcpyKind kind = cudaMemcpyHostToDevice,
+                                           cudaStream_t stream = nullptr) {
+  return ferrule_transfer(
+      {__func__, {symbol.address, 0, &offset}, {from}, bytes, 1, kind, &stream});
+}
+inline cudaError_t cudaMemcpyFromSymbol(void* to, ferrule::cudasim::Symbol symbol,
+                                        std::size_t bytes, std::size_t offset = 0,
+                                        cudaMemcpyKind kind = cudaMemcpyDeviceToHost) {
+  return ferrule_transfer({__func__, {to}, {symbol.address, 0, &offset}, bytes, 1, kind});
+}
+inline cudaError_t cudaMemcpyFromSymbolAsync(void* to, ferrule::cudasim::Symbol symbol,
+                                             std::size_t bytes, std::size_t offset = 0,
+                                             cudaMemcpyKind kind = cudaMemcpyDeviceToHost,
+                                             cudaStream_t stream = nullptr) {
+  return ferrule_transfer({__func__, {to}, {symbol.address, 0, &offset}, bytes, 1, kind, &stream});
+}
+
 /// Nothing is ever captured here.
 inline cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
   thread_local cudaStreamCaptureMode current = cudaStreamCaptureModeGlobal;
-  const cudaStreamCaptureMode previous = current;
-  current = *mode;
-  *mode = previous;
+  std::swap(current, *mode);
   return cudaSuccess;
 }
 
@@ -265,7 +342,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel /*kerne
   return cudaDeviceGetAttribute(&attributes->maxThreadsPerBlock, cudaDevAttrMaxThreadsPerBlock, 0);
 }
 
-// CUDA's C++ overloads, which take a pointer of any type, or a symbol itself.
+// CUDA's C++ overloads, which take a pointer of any type.
 
 #define FERRULE_ANY_POINTER(name)                                                  \
   template <class T, class... Rest>                                                \
@@ -280,50 +357,7 @@ FERRULE_ANY_POINTER(cudaHostAlloc)
 FERRULE_ANY_POINTER(cudaHostGetDevicePointer)
 #undef FERRULE_ANY_POINTER
 
-namespace ferrule::cudasim {
-template <class T>
-const void* address_of(const T& symbol) {
-  return const_cast<const void*>(static_cast<const volatile void*>(__builtin_addressof(symbol)));
-}
-}  // namespace ferrule::cudasim
-
 template <class T>
 cudaError_t cudaMallocAsync(T** pointer, std::size_t bytes, cudaStream_t stream) {
   return cudaMallocAsync(static_cast<void**>(static_cast<void*>(pointer)), bytes, stream);
-}
-template <class T>
-cudaError_t cudaGetSymbolAddress(void** pointer, const T& symbol) {
-  return cudaGetSymbolAddress(pointer, ferrule::cudasim::address_of(symbol));
-}
-template <class T>
-cudaError_t cudaGetSymbolSize(std::size_t* bytes, const T& symbol) {
-  return cudaGetSymbolSize(bytes, ferrule::cudasim::address_of(symbol));
-}
-template <class T>
-cudaError_t cudaMemcpyToSymbol(const T& symbol, const void* from, std::size_t bytes,
-                               std::size_t offset = 0,
-                               cudaMemcpyKind kind = cudaMemcpyHostToDevice) {
-  return cudaMemcpyToSymbol(ferrule::cudasim::address_of(symbol), from, bytes, offset, kind);
-}
-template <class T>
-cudaError_t cudaMemcpyToSymbolAsync(const T& symbol, const void* from, std::size_t bytes,
-                                    std::size_t offset = 0,
-                                    cudaMemcpyKind kind = cudaMemcpyHostToDevice,
-                                    cudaStream_t stream = nullptr) {
-  return cudaMemcpyToSymbolAsync(ferrule::cudasim::address_of(symbol), from, bytes, offset, kind,
-                                 stream);
-}
-template <class T>
-cudaError_t cudaMemcpyFromSymbol(void* to, const T& symbol, std::size_t bytes,
-                                 std::size_t offset = 0,
-                                 cudaMemcpyKind kind = cudaMemcpyDeviceToHost) {
-  return cudaMemcpyFromSymbol(to, ferrule::cudasim::address_of(symbol), bytes, offset, kind);
-}
-template <class T>
-cudaError_t cudaMemcpyFromSymbolAsync(void* to, const T& symbol, std::size_t bytes,
-                                      std::size_t offset = 0,
-                                      cudaMemcpyKind kind = cudaMemcpyDeviceToHost,
-                                      cudaStream_t stream = nullptr) {
-  return cudaMemcpyFromSymbolAsync(to, ferrule::cudasim::address_of(symbol), bytes, offset, kind,
-                                   stream);
 }

@@ -18,7 +18,7 @@ from ferrule._check.children import Child, DiedError
 from ferrule._check.lab import Lab
 from ferrule._check.report import Finding, Unchecked
 from ferrule._jax import compat
-from ferrule._simulator import observing
+from ferrule._simulator import observing, registry
 
 _PACKAGES = {
     Path(jaxlib.__path__[0]).resolve(): "jaxlib",
@@ -146,7 +146,7 @@ def find_handler(lab: Lab, target: str, registered: Any) -> Handler | None:
     if not isinstance(registered, dict):
         return None
     stages = {stage: _probe.address_in(capsule) for stage, capsule in registered.items()}
-    if observing.is_simulated(target):
+    if target in registry.sources:
         return Handler(stages["execute"], 0, "", 0, "simulator")
     key = (target, stages["execute"])
     if key not in _handlers:

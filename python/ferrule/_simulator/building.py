@@ -2,8 +2,7 @@
 
 In a simulated build host and device code are one compilation. It defines `FERRULE_CUDASIM`,
 `__CUDACC__` and `__CUDA_ARCH__`, but not `__NVCC__`; `ferrule::cudasim::on_device()` tells at run
-time where code is. Run the library's code between the calls of `ferrule/cudasim/call.h`, which the
-library itself may make.
+time where code is.
 """
 
 import dataclasses
@@ -73,13 +72,12 @@ class Library:
     path: Path
     handlers: dict[str, list[str]]
     """Its XLA handlers, and the names that each uses. `HANDLER_PREFIX` leads their pointers."""
-    call_flags: int
-    """To pass when opening a call."""
+    per_thread_stream: bool
 
 
 def build(job: jobs.Job, *, instrumented: bool = False, optimise: str = "-O2") -> Library:
     """Builds `job`, whatever its target, through the cache. Observing instruments it too."""
-    observed = instrumented or native.is_observing()
+    observed = instrumented or native.is_observing
     lacks.refuse_libraries(job.options.libraries, job.origin or job.label)
     users: list[str] = []
     try:
@@ -89,7 +87,7 @@ def build(job: jobs.Job, *, instrumented: bool = False, optimise: str = "-O2") -
     except CompileError as error:
         raise _reworded(error, job, users) from None
     native.runtime()
-    return Library(product.path, source.handlers, _call_flags(job.options))
+    return Library(product.path, source.handlers, _has_per_thread_stream(job.options))
 
 
 def _reworded(error: CompileError, job: jobs.Job, users: Sequence[str]) -> CompileError:
@@ -101,10 +99,9 @@ def _reworded(error: CompileError, job: jobs.Job, users: Sequence[str]) -> Compi
     )
 
 
-def _call_flags(options: BuildOptions) -> int:
+def _has_per_thread_stream(options: BuildOptions) -> bool:
     given = " ".join([*options.nvcc_flags, *(name for name, _ in options.defines)])
-    per_thread = re.search(r"-default-stream[ =]per-thread|CUDA_API_PER_THREAD_DEFAULT", given)
-    return native.PER_THREAD_STREAM if per_thread else 0
+    return bool(re.search(r"-default-stream[ =]per-thread|CUDA_API_PER_THREAD_DEFAULT", given))
 
 
 def _split(flags: Sequence[str]) -> tuple[list[str], list[str]]:

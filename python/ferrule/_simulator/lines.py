@@ -5,25 +5,16 @@ import os
 import re
 import shutil
 import subprocess
-from typing import TypedDict
 
 from ferrule._build import jobs, toolchain
 from ferrule._paths import include_dir
 from ferrule._simulator import lacks
 
 
-class Place(TypedDict):
-    library: str
-    offsets: list[int]  # Innermost first.
-    file: str  # With `line`, what to say where the offsets tell nothing.
-    line: int
-
-
-def locate(place: Place) -> str | None:
-    """`file:line` of the innermost frame that is not in a library's header."""
-    found = _lines(place["library"], tuple(place["offsets"])) if place["offsets"] else []
-    fallback = f"{place['file']}:{place['line']}" if place["file"] else None
-    return next(filter(_is_users, found), fallback)
+def locate(library: str, offsets: str, fallback: str) -> str | None:
+    """`file:line` of the first offset, or innermost frame, that is not in a library's header."""
+    found = _lines(library, offsets) if offsets else []
+    return next(filter(_is_users, found), fallback.removesuffix(": ") or None)
 
 
 @functools.cache
@@ -41,11 +32,11 @@ def _is_users(location: str) -> bool:
 
 
 @functools.cache
-def _lines(library: str, offsets: tuple[int, ...]) -> list[str]:
+def _lines(library: str, offsets: str) -> list[str]:
     program = shutil.which("addr2line") or shutil.which("llvm-addr2line")
     if program is None:
         return []
-    command = [program, "-i", "-e", library, *map(hex, offsets)]
+    command = [program, "-i", "-e", library, *(hex(int(each)) for each in offsets.split())]
     try:
         output = subprocess.run(command, capture_output=True, timeout=60).stdout
     except (OSError, subprocess.TimeoutExpired):

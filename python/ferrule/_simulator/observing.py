@@ -12,11 +12,10 @@ A stream or pointer that a handler keeps shows from its second call on: run each
 """
 
 import dataclasses
-import json
 import os
 
+from ferrule._build import jobs
 from ferrule._simulator import building, lines, native, registry
-from ferrule._simulator.registry import Registration
 
 UNCHECKED = "unchecked"
 """The kind of a record that says what could not be examined."""
@@ -35,22 +34,16 @@ class Observation:
     """`file:line` in the user's source."""
     seen: str
     """What happened, as a clause with no full stop."""
-    stopped: bool
-    """Work was dropped or cut short here, so the call may fail and its results mean nothing."""
 
 
-def is_simulated(target: str) -> bool:
-    """Whether `cudasim.register` registered this target."""
-    return target in registry.registered()
-
-
-_prepared: dict[str, tuple[Registration, building.Library]] = {}
+_FIELDS = 11  # Of each record of src/cudasim/findings.cc.
+_prepared: dict[str, tuple[jobs.Job, building.Library]] = {}
 
 
 def prepare(target: str) -> None:
     """Makes the instrumented build of a target, but does not load it. May raise `CompileError`."""
-    source = registry.registered()[target]
-    _prepared[target] = (source, registry.build(source, instrumented=True))
+    source = registry.sources[target]
+    _prepared[target] = (source, building.build(source, instrumented=True))
 
 
 def instrumented(target: str) -> tuple[int, int]:
@@ -58,43 +51,30 @@ def instrumented(target: str) -> tuple[int, int]:
 
     The addresses are those that JAX was given, which from now on lead to the instrumented build.
     """
-    if target not in _prepared or _prepared[target][0] != registry.registered()[target]:
+    if target not in _prepared or _prepared[target][0] != registry.sources[target]:
         prepare(target)
     start()
-    return registry.connect(_prepared[target][1], target)[target]
+    return registry.connect(_prepared[target][1], target)
 
 
 def start() -> None:
     """Starts observing. Every simulated library that this process builds then is instrumented."""
     native.runtime().ferrule_cudasim_observe()
+    native.is_observing = True
 
 
 def take_findings() -> list[Observation]:
     """What was seen since the last time, with repeats left out."""
-    if not native.is_observing():
+    if not native.is_observing:
         return []
-    records = json.loads(os.fsdecode(native.runtime().ferrule_cudasim_take_findings()))
-    return list(dict.fromkeys(_observation(**record) for record in records))
+    fields = list(map(os.fsdecode, iter(native.runtime().ferrule_cudasim_take_field, None)))
+    records = (fields[start : start + _FIELDS] for start in range(0, len(fields), _FIELDS))
+    return list(dict.fromkeys(map(_observation, records)))
 
 
-def _observation(
-    kind: str,
-    target: str,
-    operand: int,
-    result: int,
-    place: lines.Place,
-    other: lines.Place,
-    seen: str,
-    stopped: bool,
-) -> Observation:
-    if elsewhere := lines.locate(other):
-        seen += f" (at {elsewhere})"
-    return Observation(
-        kind=kind,
-        target=target,
-        operand=operand if operand >= 0 else None,
-        result=result if result >= 0 else None,
-        location=lines.locate(place),
-        seen=seen,
-        stopped=stopped,
-    )
+def _observation(record: list[str]) -> Observation:
+    kind, target, *indices = record[:4]
+    place, other, seen = lines.locate(*record[4:7]), lines.locate(*record[7:10]), record[10]
+    operand, result = (int(index) if index != "-1" else None for index in indices)
+    seen += f" (at {other})" if other else ""
+    return Observation(kind, target, operand, result, place, seen)

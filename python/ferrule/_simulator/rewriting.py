@@ -289,7 +289,7 @@ class _Rewriter:
             if not tokens.are(k - 1, "::"):
                 self.after[end] += (
                     f" static const bool ferrule_declared_{name} = {_SIM}declare_variable("
-                    f'{_SIM}address_of({name}), sizeof({name}), "{name}", {managed});'
+                    f'(void*)__builtin_addressof({name}), sizeof({name}), "{name}", {managed});'
                 )
 
     def _shared(self, i: int) -> None:

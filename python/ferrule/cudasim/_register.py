@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from ferrule._build.options import BuildOptions, StrPath
 from ferrule._jax.registration import register_for_cpu
-from ferrule._simulator.registry import Registration, install
+from ferrule._simulator.registry import install
 from ferrule._source import files
 
 
@@ -31,4 +31,4 @@ def register(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
     path = os.path.abspath(os.path.expanduser(source))
-    return install(Registration(path, files.read(path), options), register_for_cpu)
+    return install(path, files.read(path), options, register_for_cpu)
