@@ -8,10 +8,10 @@
 #include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <future>
 #include <mutex>
 #include <thread>
 
-#include "check/memory.h"
 #include "xla/frame.h"
 
 struct XLA_FFI_Error {
@@ -20,10 +20,8 @@ struct XLA_FFI_Error {
 };
 
 struct XLA_FFI_Future {
-  std::mutex mutex;
-  std::condition_variable changed;
-  bool done = false;
-  XLA_FFI_Error* error = nullptr;
+  std::promise<XLA_FFI_Error*> promise;
+  std::future<XLA_FFI_Error*> error = promise.get_future();
 };
 
 namespace ferrule::check {
@@ -72,10 +70,7 @@ struct Pool {
 };
 
 // Never destroyed: its threads end with the process.
-Pool& pool() {
-  static Pool& only = *new Pool;
-  return only;
-}
+Pool& pool = *new Pool;
 
 XLA_FFI_Error* refuse(const char* message) {
   return new XLA_FFI_Error{message, XLA_FFI_Error_Code_UNIMPLEMENTED};
@@ -87,10 +82,8 @@ Failure take(XLA_FFI_Error* error) {
 }
 
 XLA_FFI_Error* finish(XLA_FFI_Future& future, XLA_FFI_Error* error) {
-  const std::lock_guard lock(future.mutex);
-  future.done = true;
-  future.error = error;
-  future.changed.notify_all();
+  // Moved out, as the waiting thread frees `future` the moment that it is set.
+  std::promise(std::move(future.promise)).set_value(error);
   return nullptr;
 }
 
@@ -150,7 +143,7 @@ Table make_table() {
   };
   api.XLA_FFI_ThreadPool_Schedule = [](auto* args) -> XLA_FFI_Error* {
     stall_next_access();
-    pool().schedule(args->task, args->data);
+    pool.schedule(args->task, args->data);
     return nullptr;
   };
   api.XLA_FFI_ThreadPool_NumThreads = [](auto* args) -> XLA_FFI_Error* {
@@ -189,75 +182,28 @@ XLA_FFI_CallFrame empty_frame() {
 
 }  // namespace
 
-Instance::Instance(XLA_FFI_Handler* instantiate, XLA_FFI_Handler* execute,
-                   std::vector<Attribute> attributes, int device)
-    : device(device),
-      instantiate_(instantiate),
-      execute_(execute),
-      attributes_(std::move(attributes)),
-      encoded_(encode(attributes_)) {}
-
-template <class T>
-T* Instance::keep(T value) {
-  return static_cast<T*>(kept_.emplace_back(std::make_shared<T>(std::move(value))).get());
-}
-
-XLA_FFI_Attrs Instance::encode(const std::vector<Attribute>& attributes) {
-  auto& types = *keep(std::vector<XLA_FFI_AttrType>());
-  auto& names = *keep(std::vector<XLA_FFI_ByteSpan*>());
-  auto& values = *keep(std::vector<void*>());
-  for (const Attribute& attribute : attributes) {
-    types.push_back(attribute.type);
-    names.push_back(keep(XLA_FFI_ByteSpan{attribute.name.data(), attribute.name.size()}));
-    // Guarded, because attributes die with their program and a handler must not keep them.
-    char* data = allocate(std::ssize(attribute.bytes) + 1, false, kAttributeLabel);
-    kept_.emplace_back(data, retire);
-    std::ranges::copy(attribute.bytes, data);
-    if (attribute.type == XLA_FFI_AttrType_DICTIONARY) {
-      values.push_back(keep(encode(attribute.members)));
-    } else if (attribute.type == XLA_FFI_AttrType_STRING) {
-      values.push_back(keep(XLA_FFI_ByteSpan{data, attribute.bytes.size()}));
-    } else if (attribute.type == XLA_FFI_AttrType_SCALAR) {
-      values.push_back(keep(XLA_FFI_Scalar{attribute.dtype, data}));
-    } else {
-      values.push_back(keep(XLA_FFI_Array{attribute.dtype, attribute.count, data}));
-    }
-  }
-  return {XLA_FFI_Attrs_STRUCT_SIZE,
-          nullptr,
-          std::ssize(attributes),
-          types.data(),
-          names.data(),
-          values.data()};
-}
-
-Failure Instance::instantiate(std::vector<Buffer> operands, std::vector<Buffer> results) {
+Failure Instance::instantiate(Buffers buffers, std::int64_t operands) {
   // Older jaxlibs pass no buffers at this stage and newer ones do. Handlers check the count.
-  if (!instantiate_ || !Frame(*this, {}, {}).run(XLA_FFI_ExecutionStage_INSTANTIATE)) return {};
-  for (Buffer& buffer : operands) buffer.data = nullptr;
-  for (Buffer& buffer : results) buffer.data = nullptr;
-  return Frame(*this, std::move(operands), std::move(results))
-      .run(XLA_FFI_ExecutionStage_INSTANTIATE);
+  if (!instantiator || !Frame(*this, {}, 0).run(XLA_FFI_ExecutionStage_INSTANTIATE)) return {};
+  for (auto& buffer : buffers) std::get<Address>(buffer) = 0;
+  return Frame(*this, buffers, operands).run(XLA_FFI_ExecutionStage_INSTANTIATE);
 }
 
-Frame::Frame(Instance& instance, std::vector<Buffer> operands, std::vector<Buffer> results)
+Frame::Frame(Instance& instance, const Buffers& buffers, std::int64_t operands)
     : instance_(instance),
-      buffers_(std::move(operands)),
-      operands_(std::ssize(buffers_)),
-      operand_types_(operands_, XLA_FFI_ArgType_BUFFER),
-      result_types_(results.size(), XLA_FFI_RetType_BUFFER) {
-  buffers_.insert(buffers_.end(), results.begin(), results.end());
-  encoded_.reserve(buffers_.size());
-  std::int64_t axes = 0;
-  for (const Buffer& buffer : buffers_) axes += std::ssize(buffer.dims);
-  shapes_ = {allocate(8 * axes + 8, false, kAttributeLabel), retire};
-  auto* dims = reinterpret_cast<std::int64_t*>(shapes_.get());
-  for (const Buffer& buffer : buffers_) {
-    encoded_.push_back({XLA_FFI_Buffer_STRUCT_SIZE, nullptr, buffer.dtype, buffer.data,
-                        std::ssize(buffer.dims), dims});
-    dims = std::ranges::copy(buffer.dims, dims).out;
-    pointers_.push_back(&encoded_.back());
+      operands_(operands),
+      operand_types_(operands, XLA_FFI_ArgType_BUFFER),
+      result_types_(buffers.size() - operands, XLA_FFI_RetType_BUFFER) {
+  std::vector<std::int64_t> all;
+  for (const auto& [dtype, dims, data] : buffers) all.insert(all.end(), dims.begin(), dims.end());
+  shapes_ = guarded_copy(all.data(), all.size() * sizeof(all[0]));
+  auto* shape = static_cast<std::int64_t*>(shapes_.get());
+  for (const auto& [dtype, dims, data] : buffers) {
+    buffers_.push_back({XLA_FFI_Buffer_STRUCT_SIZE, nullptr, XLA_FFI_DataType(dtype),
+                        reinterpret_cast<void*>(data), std::ssize(dims), shape});
+    shape += dims.size();
   }
+  for (XLA_FFI_Buffer& buffer : buffers_) pointers_.push_back(&buffer);
 }
 
 Failure Frame::run(XLA_FFI_ExecutionStage stage) noexcept {
@@ -268,19 +214,17 @@ Failure Frame::run(XLA_FFI_ExecutionStage stage) noexcept {
                 pointers_.data()};
   frame.rets = {XLA_FFI_Rets_STRUCT_SIZE, nullptr, std::ssize(result_types_), result_types_.data(),
                 pointers_.data() + operands_};
-  frame.attrs = instance_.encoded_;
-  const bool execute = stage == XLA_FFI_ExecutionStage_EXECUTE;
+  frame.attrs = instance_.attributes;
+  const Address handler =
+      stage == XLA_FFI_ExecutionStage_EXECUTE ? instance_.executor : instance_.instantiator;
   XLA_FFI_Error* error = nullptr;
   try {
-    error = (execute ? instance_.execute_ : instance_.instantiate_)(&frame);
+    error = reinterpret_cast<XLA_FFI_Handler*>(handler)(&frame);
   } catch (const std::exception& escaped) {  // XLA too survives these, and no others.
     return std::string(kEscaped) + escaped.what();
   }
   if (error || !frame.future) return take(error);
-  const std::unique_ptr<XLA_FFI_Future> future(frame.future);
-  std::unique_lock lock(future->mutex);
-  future->changed.wait(lock, [&] { return future->done; });
-  return take(future->error);
+  return take(std::unique_ptr<XLA_FFI_Future>(frame.future)->error.get());
 }
 
 void imitate(const XLA_FFI_Api& real) {
@@ -288,32 +232,32 @@ void imitate(const XLA_FFI_Api& real) {
   table.api.api_version = real.api_version;
 }
 
-std::optional<std::pair<int, int>> ask_version(XLA_FFI_Handler* handler) noexcept {
+std::optional<std::pair<int, int>> ask_version(Address handler) noexcept {
   XLA_FFI_Metadata metadata{XLA_FFI_Metadata_STRUCT_SIZE, {0, nullptr, -1, -1}};
   XLA_FFI_Metadata_Extension extension{
       {XLA_FFI_Metadata_Extension_STRUCT_SIZE, XLA_FFI_Extension_Metadata, nullptr}, &metadata};
   XLA_FFI_CallFrame frame = empty_frame();
   frame.extension_start = &extension.extension_base;
-  handler(&frame);
+  reinterpret_cast<XLA_FFI_Handler*>(handler)(&frame);
   if (metadata.api_version.major_version < 0) return std::nullopt;
   return std::pair(metadata.api_version.major_version, metadata.api_version.minor_version);
 }
 
 void hold_tasks(bool held) {
-  const std::lock_guard lock(pool().mutex);
-  pool().held = held;
-  pool().held_until = {};
-  pool().changed.notify_all();
+  const std::lock_guard lock(pool.mutex);
+  pool.held = held;
+  pool.held_until = {};
+  pool.changed.notify_all();
 }
 
 void wait_for_tasks() {
-  std::unique_lock lock(pool().mutex);
-  pool().changed.wait(lock, [] { return pool().finished == pool().scheduled; });
+  std::unique_lock lock(pool.mutex);
+  pool.changed.wait(lock, [] { return pool.finished == pool.scheduled; });
 }
 
 std::int64_t tasks_scheduled() {
-  const std::lock_guard lock(pool().mutex);
-  return pool().scheduled;
+  const std::lock_guard lock(pool.mutex);
+  return pool.scheduled;
 }
 
 }  // namespace ferrule::check

@@ -14,7 +14,7 @@
 #include <new>
 #include <thread>
 #include <unordered_map>
-#include <utility>
+#include <vector>
 
 namespace ferrule::check {
 namespace {
@@ -41,15 +41,15 @@ constexpr int kStalls = 48;
 const std::int64_t kPage = sysconf(_SC_PAGESIZE);
 Region regions[kRegions];
 int next_region = 0;
-std::unordered_map<const char*, Region*> live;
+std::unordered_map<Address, Region*> live;
 FaultLog* fault_log = nullptr;
 std::atomic<int> stray_pages = 0;
 
 std::mutex stall_mutex;
-std::vector<std::pair<const Region*, int>> stalled;
+std::vector<const Region*> stalled;
 std::atomic<int> stalls_left = 0;
 std::atomic<bool> stalling = false;
-std::thread* staller = nullptr;
+std::thread& staller = *new std::thread;  // A handler may exit while it runs.
 
 void nap(long microseconds) {
   const timespec time{0, microseconds * 1000};
@@ -164,7 +164,7 @@ void clear_faults() {
   stray_pages = 0;
 }
 
-char* allocate(std::int64_t bytes, bool flush_end, int label) {
+Address allocate(std::int64_t bytes, bool flush_end, int label) {
   const std::int64_t page_bytes = (bytes + kPage - 1) / kPage * kPage;
   const std::int64_t guard = kLeastGuard + 8 * page_bytes;
   const std::int64_t span = page_bytes + 2 * guard;
@@ -174,33 +174,36 @@ char* allocate(std::int64_t bytes, bool flush_end, int label) {
   if (mprotect(pages, page_bytes, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
   char* data = flush_end ? pages + page_bytes - bytes : pages;
   region = {base, span, pages, page_bytes, data, bytes, label, false};
-  live[data] = &region;
-  return data;
+  return live.insert_or_assign(reinterpret_cast<Address>(data), &region).first->first;
 }
 
-void set_writable(const char* buffer, bool writable) {
+void set_writable(Address buffer, bool writable) {
   const Region& region = *live.at(buffer);
   mprotect(region.pages, region.page_bytes, writable ? PROT_READ | PROT_WRITE : PROT_READ);
 }
 
-void retire(const char* buffer) {
+void retire(Address buffer) {
   Region& region = *live.at(buffer);
   live.erase(buffer);
   region.retired = true;
   reserve(region.base, region.span);
 }
 
-void start_stalling(const std::vector<const char*>& operands,
-                    const std::vector<const char*>& results) {
-  {
+std::shared_ptr<void> guarded_copy(const void* data, std::size_t bytes) {
+  const Address copy = allocate(static_cast<std::int64_t>(bytes) + 1, false, kAttributeLabel);
+  std::copy_n(static_cast<const char*>(data), bytes, reinterpret_cast<char*>(copy));
+  return {reinterpret_cast<void*>(copy), [copy](void*) { retire(copy); }};
+}
+
+void start_stalling() {
+  for (const auto& [buffer, region] : live) {
     const std::lock_guard lock(stall_mutex);
-    for (const char* buffer : operands) stalled.emplace_back(live.at(buffer), PROT_NONE);
-    for (const char* buffer : results) stalled.emplace_back(live.at(buffer), PROT_READ);
+    if (region->label != kAttributeLabel) stalled.push_back(region);
   }
   stalls_left = kStalls;
   stalling = true;
   stall_next_access();
-  staller = new std::thread([] {
+  staller = std::thread([] {
     while (stalls_left > 0) {
       stall_next_access();
       nap(20);
@@ -211,15 +214,16 @@ void start_stalling(const std::vector<const char*>& operands,
 void stall_next_access() {
   if (stalls_left <= 0) return;
   const std::lock_guard lock(stall_mutex);
-  for (const auto& [region, flags] : stalled) mprotect(region->pages, region->page_bytes, flags);
+  for (const Region* region : stalled) {
+    mprotect(region->pages, region->page_bytes, region->label < 0 ? PROT_READ : PROT_NONE);
+  }
 }
 
 void stop_stalling() {
   stalls_left = 0;
-  staller->join();
-  delete std::exchange(staller, nullptr);
+  staller.join();
   const std::lock_guard lock(stall_mutex);
-  for (const auto& [region, flags] : stalled) set_writable(region->data, true);
+  for (const Region* region : stalled) set_writable(reinterpret_cast<Address>(region->data), true);
   stalled.clear();
   stalling = false;
 }

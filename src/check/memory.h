@@ -8,9 +8,14 @@
 
 #include <atomic>
 #include <cstdint>
-#include <vector>
+#include <memory>
 
 namespace ferrule::check {
+
+using Address = std::uintptr_t;
+
+/// Marks the memory of attributes and shapes. Operands have labels from 0, and results below it.
+inline constexpr int kAttributeLabel = 1 << 30;
 
 struct Fault {
   int label;            // of the buffer
@@ -36,16 +41,18 @@ void watch(FaultLog* log);
 void clear_faults();
 
 /// A writable buffer that starts on a page boundary, or with `flush_end` ends on one.
-char* allocate(std::int64_t bytes, bool flush_end, int label);
-void set_writable(const char* buffer, bool writable);
+Address allocate(std::int64_t bytes, bool flush_end, int label);
+void set_writable(Address buffer, bool writable);
 
 /// Frees the buffer but keeps its addresses out of use, to catch pointers that outlive it.
-void retire(const char* buffer);
+void retire(Address buffer);
+
+/// For attributes and shapes, which XLA lends too: a handler must not keep pointers to them.
+std::shared_ptr<void> guarded_copy(const void* data, std::size_t bytes);
 
 /// Until `stop_stalling`, a thread that reads an operand or writes a result is often put to sleep
 /// just before the access. That holds open the window of a race between a handler's threads.
-void start_stalling(const std::vector<const char*>& operands,
-                    const std::vector<const char*>& results);
+void start_stalling();
 void stall_next_access();
 void stop_stalling();
 

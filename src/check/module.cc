@@ -1,19 +1,24 @@
 // The checker's native half: the proxy that XLA calls in place of the suspect handlers, and the
 // bindings with which child processes call the real ones. Addresses cross as integers.
 
+#include <dlfcn.h>
+#include <malloc.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 
+#include "check/heap.h"
 #include "check/host.h"
 #include "check/memory.h"
-#include "check/process.h"
 #include "check/repeat.h"
 #include "xla/dtypes.h"
 #include "xla/frame.h"
@@ -23,9 +28,6 @@ namespace nb = nanobind;
 namespace ferrule::check {
 namespace {
 
-using Address = std::uintptr_t;
-using BufferTuple = std::tuple<int, std::vector<std::int64_t>, Address>;
-using ExpectationTuple = std::tuple<Address, Address, Address, std::size_t>;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 template <class T = char>
@@ -33,9 +35,9 @@ T* at(Address address) {
   return reinterpret_cast<T*>(address);
 }
 
-nb::object typed_bytes(XLA_FFI_DataType code, const void* data, std::size_t count) {
+std::size_t item_bytes(XLA_FFI_DataType code) {
   const xla::Dtype* dtype = xla::find_dtype(code);
-  return nb::bytes(data, count * (dtype ? dtype->bytes : 1));
+  return dtype ? dtype->bytes : 1;
 }
 
 /// Each attribute as (name, type, dtype, bytes or members).
@@ -53,11 +55,11 @@ nb::tuple to_python(const XLA_FFI_Attrs& attrs) {
     } else if (attrs.types[i] == XLA_FFI_AttrType_SCALAR) {
       const auto& scalar = *static_cast<const XLA_FFI_Scalar*>(value);
       dtype = scalar.dtype;
-      content = typed_bytes(dtype, scalar.value, 1);
+      content = nb::bytes(scalar.value, item_bytes(dtype));
     } else {
       const auto& array = *static_cast<const XLA_FFI_Array*>(value);
       dtype = array.dtype;
-      content = typed_bytes(dtype, array.data, array.size);
+      content = nb::bytes(array.data, array.size * item_bytes(dtype));
     }
     all.append(nb::make_tuple(std::string(xla::text(*attrs.names[i])),
                               static_cast<int>(attrs.types[i]), static_cast<int>(dtype), content));
@@ -65,46 +67,44 @@ nb::tuple to_python(const XLA_FFI_Attrs& attrs) {
   return nb::tuple(all);
 }
 
-std::vector<Attribute> to_attributes(nb::handle all) {
-  std::vector<Attribute> attributes;
+/// The inverse. What the result points to goes into `kept`.
+XLA_FFI_Attrs from_python(nb::handle all, std::vector<std::shared_ptr<void>>& kept) {
+  const auto keep = [&]<class T>(T value) {
+    return static_cast<T*>(kept.emplace_back(std::make_shared<T>(std::move(value))).get());
+  };
+  auto& types = *keep(std::vector<XLA_FFI_AttrType>());
+  auto& names = *keep(std::vector<XLA_FFI_ByteSpan*>());
+  auto& values = *keep(std::vector<void*>());
   for (nb::handle each : all) {
-    Attribute& attribute = attributes.emplace_back(
-        Attribute{nb::cast<std::string>(each[0]), XLA_FFI_AttrType(nb::cast<int>(each[1])),
-                  XLA_FFI_DataType(nb::cast<int>(each[2]))});
-    if (attribute.type == XLA_FFI_AttrType_DICTIONARY) {
-      attribute.members = to_attributes(each[3]);
+    const std::string& name = *keep(nb::cast<std::string>(each[0]));
+    names.push_back(keep(XLA_FFI_ByteSpan{name.data(), name.size()}));
+    const auto type = types.emplace_back(XLA_FFI_AttrType(nb::cast<int>(each[1])));
+    if (type == XLA_FFI_AttrType_DICTIONARY) {
+      values.push_back(keep(from_python(each[3], kept)));
+      continue;
+    }
+    const auto dtype = XLA_FFI_DataType(nb::cast<int>(each[2]));
+    const auto bytes = nb::cast<nb::bytes>(each[3]);
+    void* data = kept.emplace_back(guarded_copy(bytes.data(), bytes.size())).get();
+    if (type == XLA_FFI_AttrType_STRING) {
+      values.push_back(keep(XLA_FFI_ByteSpan{static_cast<char*>(data), bytes.size()}));
+    } else if (type == XLA_FFI_AttrType_SCALAR) {
+      values.push_back(keep(XLA_FFI_Scalar{dtype, data}));
     } else {
-      const auto bytes = nb::cast<nb::bytes>(each[3]);
-      const xla::Dtype* dtype = xla::find_dtype(attribute.dtype);
-      attribute.bytes.assign(bytes.c_str(), bytes.size());
-      attribute.count = bytes.size() / (dtype ? dtype->bytes : 1);
+      values.push_back(keep(XLA_FFI_Array{dtype, bytes.size() / item_bytes(dtype), data}));
     }
   }
-  return attributes;
+  const std::int64_t count = std::ssize(types);
+  return {XLA_FFI_Attrs_STRUCT_SIZE, nullptr, count, types.data(), names.data(), values.data()};
 }
 
-std::vector<BufferTuple> to_python(std::span<XLA_FFI_Buffer* const> buffers) {
-  std::vector<BufferTuple> all;
+Buffers to_python(std::span<XLA_FFI_Buffer* const> buffers) {
+  Buffers all;
   for (const XLA_FFI_Buffer* buffer : buffers) {
     all.emplace_back(buffer->dtype, std::vector(buffer->dims, buffer->dims + buffer->rank),
                      reinterpret_cast<Address>(buffer->data));
   }
   return all;
-}
-
-std::vector<Buffer> to_buffers(const std::vector<BufferTuple>& all) {
-  std::vector<Buffer> buffers;
-  buffers.reserve(all.size());
-  for (const auto& [dtype, dims, data] : all) {
-    buffers.push_back({XLA_FFI_DataType(dtype), dims, at(data)});
-  }
-  return buffers;
-}
-
-std::vector<const char*> to_pointers(const std::vector<Address>& addresses) {
-  std::vector<const char*> pointers(addresses.size());
-  std::ranges::transform(addresses, pointers.begin(), at<const char>);
-  return pointers;
 }
 
 // The module, whose `receiver` attribute takes the calls. Modules are never unloaded.
@@ -143,15 +143,10 @@ void bind_memory(nb::module_& m) {
     const FaultLog& log = *at<FaultLog>(address);
     return std::pair(log.fatal ? std::optional(log.fatal_address) : std::nullopt, log.fatal_code);
   });
-  m.def("allocate", [](std::int64_t bytes, bool flush_end, int label) {
-    return reinterpret_cast<Address>(allocate(bytes, flush_end, label));
-  });
-  m.def("set_writable", [](Address buffer, bool writable) { set_writable(at(buffer), writable); });
-  m.def("retire", [](Address buffer) { retire(at(buffer)); });
-  m.def("start_stalling",
-        [](const std::vector<Address>& operands, const std::vector<Address>& results) {
-          start_stalling(to_pointers(operands), to_pointers(results));
-        });
+  m.def("allocate", allocate);
+  m.def("set_writable", set_writable);
+  m.def("retire", retire);
+  m.def("start_stalling", start_stalling);
   m.def("stop_stalling", stop_stalling);
   m.def("view", [](Address address, std::int64_t bytes) {
     return nb::steal<nb::memoryview>(PyMemoryView_FromMemory(at(address), bytes, PyBUF_WRITE));
@@ -159,7 +154,6 @@ void bind_memory(nb::module_& m) {
 }
 
 void bind_host(nb::module_& m) {
-  using Buffers = const std::vector<BufferTuple>&;
   m.attr("ATTRIBUTE_LABEL") = kAttributeLabel;
   m.attr("ESCAPED") = kEscaped;
   m.attr("EXIT_INTERNAL_API") = kExitInternalApi;
@@ -167,58 +161,38 @@ void bind_host(nb::module_& m) {
       .def("__init__",
            [](Instance* self, Address instantiate, Address execute, nb::handle attributes,
               int device) {
-             new (self) Instance(at<XLA_FFI_Handler>(instantiate), at<XLA_FFI_Handler>(execute),
-                                 to_attributes(attributes), device);
+             new (self) Instance{instantiate, execute, device};
+             self->attributes = from_python(attributes, self->kept);
            })
-      .def(
-          "instantiate",
-          [](Instance& self, Buffers operands, Buffers results) {
-            return self.instantiate(to_buffers(operands), to_buffers(results));
-          },
-          WithoutGil());
+      .def("instantiate", &Instance::instantiate, WithoutGil());
   nb::class_<Frame>(m, "Frame")
-      .def(
-          "__init__",
-          [](Frame* self, Instance& instance, Buffers operands, Buffers results) {
-            new (self) Frame(instance, to_buffers(operands), to_buffers(results));
-          },
-          nb::keep_alive<1, 2>())
+      .def(nb::init<Instance&, const Buffers&, std::int64_t>(), nb::keep_alive<1, 2>())
       .def(
           "run", [](Frame& self) { return self.run(); }, WithoutGil());
-  m.def("ask_version", [](Address handler) { return ask_version(at<XLA_FFI_Handler>(handler)); });
+  m.def("ask_version", ask_version);
   m.def("hold_tasks", hold_tasks);
   m.def("wait_for_tasks", wait_for_tasks, WithoutGil());
   m.def("tasks_scheduled", tasks_scheduled);
-  m.def(
-      "repeat",
-      [](const std::vector<std::pair<Frame*, std::vector<ExpectationTuple>>>& wanted,
-         std::int64_t calls, double seconds) {
-        std::vector<Job> jobs;
-        for (const auto& [frame, results] : wanted) {
-          Job& job = jobs.emplace_back(Job{frame});
-          for (const auto& [result, before, after, bytes] : results) {
-            job.results.push_back({at(result), at(before), at(after), bytes});
-          }
-        }
-        const bool same = repeat(jobs, calls, seconds);
-        std::vector<std::pair<std::int64_t, Failure>> ends;
-        ends.reserve(jobs.size());
-        for (const Job& job : jobs) ends.emplace_back(job.calls, job.failure);
-        return std::pair(same, ends);
-      },
-      WithoutGil());
+  m.def("repeat", repeat, WithoutGil());
 }
 
 void bind_process(nb::module_& m) {
   m.def("library_at", [](Address address) {
-    Library library = library_at(address);
-    return std::tuple(library.path, library.base, library.writable);
+    Dl_info library{.dli_fname = ""};
+    dladdr(at(address), &library);
+    return std::pair<std::string, Address>(library.dli_fname, Address(library.dli_fbase));
   });
   m.def("words_before", words_before);
-  m.def("nanoseconds_on_other_threads", nanoseconds_on_other_threads);
   m.def("heap_bytes_in_use", heap_bytes_in_use);
-  m.def("dirty_the_heap", dirty_the_heap);
-  m.def("die_with_parent", die_with_parent);
+  m.def("dirty_the_heap", [] { mallopt(M_PERTURB, 0xBB); });
+  m.def("die_with_parent", [] { prctl(PR_SET_PDEATHSIG, SIGKILL); });
+  // Conda's Python is built for an old C library, and lacks this call.
+  m.def("memory_file", [] {
+    const int descriptor = memfd_create("ferrule-check", MFD_CLOEXEC);
+    if (descriptor >= 0) return descriptor;
+    PyErr_SetFromErrno(PyExc_OSError);
+    throw nb::python_error();
+  });
   m.def("flush_streams", [] { std::fflush(nullptr); });
   m.def("address_in",
         [](const nb::capsule& capsule) { return reinterpret_cast<Address>(capsule.data()); });

@@ -68,35 +68,43 @@ class Jostler {
   std::atomic<int> interruptions_ = 0;
 };
 
-bool run_once(Job& job) {
-  for (const Expectation& each : job.results) std::memcpy(each.result, each.before, each.bytes);
-  ++job.calls;
-  job.failure = job.frame->run();
-  for (const Expectation& each : job.results) {
-    if (std::memcmp(each.result, each.after, each.bytes) != 0) return false;
+/// Gives the results their first bytes, `before`, and runs the job.
+bool run_once(const Job& job, std::vector<std::string>& before, Failure& failure) {
+  std::size_t next = 0;
+  for (const auto& [result, after, bytes] : job.second) {
+    if (next == before.size()) before.emplace_back(reinterpret_cast<char*>(result), bytes);
+    before[next++].copy(reinterpret_cast<char*>(result), bytes);
   }
-  return !job.failure;
+  failure = job.first->run();
+  for (const auto& [result, after, bytes] : job.second) {
+    if (std::memcmp(reinterpret_cast<char*>(result), reinterpret_cast<char*>(after), bytes) != 0)
+      return false;
+  }
+  return !failure;
 }
 
 }  // namespace
 
-bool repeat(std::vector<Job>& jobs, std::int64_t calls, double seconds) {
+std::pair<bool, std::vector<End>> repeat(const std::vector<Job>& jobs, std::int64_t calls,
+                                         double seconds) {
   using Clock = std::chrono::steady_clock;
   const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
   std::atomic<bool> same = true;
-  auto again = [&](Job& job) {
-    if (!run_once(job)) same = false;
-    return same && job.calls < calls && Clock::now() < deadline;
+  std::vector<End> ends(jobs.size());
+  std::vector<std::vector<std::string>> before(jobs.size());
+  auto again = [&](std::size_t job) {
+    if (!run_once(jobs[job], before[job], ends[job].second)) same = false;
+    return ++ends[job].first < calls && same && Clock::now() < deadline;
   };
   if (jobs.size() == 1) {
-    while (again(jobs[0])) {
+    while (again(0)) {
     }
   } else {
     std::atomic<std::size_t> started = 0;
     std::vector<std::jthread> threads;
     threads.reserve(jobs.size());
-    for (Job& job : jobs) {
-      threads.emplace_back([&] {
+    for (std::size_t job = 0; job < jobs.size(); ++job) {
+      threads.emplace_back([&, job] {
         for (++started; started < jobs.size();) std::this_thread::yield();
         const Jostler jostler;
         while (again(job) && !jostler.done()) {
@@ -105,7 +113,7 @@ bool repeat(std::vector<Job>& jobs, std::int64_t calls, double seconds) {
     }
   }
   wait_for_tasks();
-  return same;
+  return {same, ends};
 }
 
 }  // namespace ferrule::check

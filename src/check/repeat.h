@@ -9,24 +9,18 @@
 
 namespace ferrule::check {
 
-struct Expectation {
-  char* result;
-  const char* before;
-  const char* after;
-  std::size_t bytes;
-};
+/// A frame and, for each result, its address, that of the bytes that it should get, and their
+/// count.
+using Job = std::pair<Frame*, std::vector<std::tuple<Address, Address, std::size_t>>>;
 
-struct Job {
-  Frame* frame;
-  std::vector<Expectation> results;
-  std::int64_t calls = 0;
-  Failure failure;
-};
+/// How often a job ran, and how its last call failed.
+using End = std::pair<std::int64_t, Failure>;
 
 /// Runs the jobs side by side until one fails or gives other bytes than it should, which stay in
 /// its buffers, or until `calls` calls or `seconds` have passed. Returns whether all was as
 /// expected. With several jobs, timers keep putting each to sleep in the middle of a call, so that
 /// calls overlap however short they are and however few cores there are.
-bool repeat(std::vector<Job>& jobs, std::int64_t calls, double seconds);
+std::pair<bool, std::vector<End>> repeat(const std::vector<Job>& jobs, std::int64_t calls,
+                                         double seconds);
 
 }  // namespace ferrule::check

@@ -155,6 +155,11 @@ class Death:
     cause: str  # "crash", "hang", or "unsupported" if the checker is to blame
     text: str
 
+    @property
+    def is_sure(self) -> bool:
+        """A crash or a deadlock. A call that ran out of time may just have met a busy machine."""
+        return self.cause == "crash" or self.text.startswith("never")
+
 
 @dataclass(frozen=True)
 class Outcome:

@@ -8,6 +8,7 @@ therefore never uses XLA.
 import contextlib
 import ctypes
 import gc
+import itertools
 import mmap
 import os
 import pickle
@@ -19,14 +20,15 @@ import sys
 import time
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn, Self, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from ferrule import _probe
-from ferrule._check import memory_files
-from ferrule._check.calls import Death, Fault
+from ferrule._check import replay
+from ferrule._check.calls import Call, Death, Fault, Outcome
 
 _T = TypeVar("_T")
 
@@ -34,14 +36,6 @@ _T = TypeVar("_T")
 _DEADLOCK_SECONDS = 3.0
 _POLL_SECONDS = 0.25
 _OUTPUT_KEPT = 600
-
-
-class DiedError(Exception):
-    """The child ended, or was ended, before it answered."""
-
-    def __init__(self, death: Death) -> None:
-        super().__init__(death.text)
-        self.death = death
 
 
 class _Channel:
@@ -71,7 +65,7 @@ class Child:
         """Forks on a thread of `forker`, since OpenMP hangs on one that has used it before."""
         self._memory = mmap.mmap(-1, _probe.FAULT_LOG_BYTES)
         self._log = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
-        self._mailbox = memory_files.create()
+        self._mailbox = _probe.memory_file()
         self._channel, theirs = (_Channel(end, self._mailbox) for end in socket.socketpair())
         theirs.bell.settimeout(None)  # whatever the caller's default
         self._output, their_output = os.pipe()
@@ -84,35 +78,49 @@ class Child:
             theirs.bell.close()
             os.close(their_output)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._end()
         self._channel.bell.close()
         os.close(self._mailbox)
         os.close(self._output)
 
-    def ask(self, timeout: float, function: Callable[..., _T], *args: Any) -> _T:
-        """Returns `function(*args)` as the child computes it, or raises `DiedError`."""
+    def ask(self, timeout: float, function: Callable[..., _T], *args: Any) -> _T | Death:
+        """`function(*args)` as the child computes it, or how the child ended before it answered."""
         if self._status is not None:
-            raise DiedError(Death("unsupported", "the checker's child process had ended"))
+            return Death("unsupported", "the checker's child process had ended")
         self._printed = b""
         try:
             self._channel.send((function, args))
-            self._wait(timeout)
-            succeeded, answer = self._channel.receive()
+            if hang := self._wait(timeout):
+                self._end()
+                return Death("hang", hang)
+            return self._channel.receive()  # type: ignore[no-any-return]
         except (EOFError, OSError, pickle.UnpicklingError):
-            raise DiedError(self._autopsy()) from None
-        if not succeeded:
-            raise DiedError(Death("unsupported", f"the checker itself failed:\n{answer}"))
-        return answer  # type: ignore[no-any-return]
+            return self._autopsy()
+
+    def observe(self, timeout: float, function: Callable[..., Outcome], *args: Any) -> Outcome:
+        """The outcome of a function of `replay`, with the faults that it caused and its death."""
+        answer = self.ask(timeout, function, *args)
+        outcome = Outcome(death=answer) if isinstance(answer, Death) else answer
+        return replace(outcome, faults=self.faults() + outcome.faults)
+
+    def run_each(
+        self, timeout: float, calls: Iterable[Call], setups: Iterable[replay.Setup] = ()
+    ) -> list[Outcome]:
+        """Makes the calls in turn. The list is shorter if the child dies."""
+        outcomes = []
+        for call, setup in zip(calls, setups or itertools.repeat(replay.PLAIN), strict=False):
+            outcomes.append(self.observe(timeout, replay.run, call, setup))
+            if outcomes[-1].death:
+                break
+        return outcomes
 
     def faults(self) -> tuple[Fault, ...]:
         """What the guards caught in the last call, even if the child did not survive it."""
         return tuple(Fault(*fault) for fault in _probe.faults(self._log))
 
-    def _wait(self, timeout: float) -> None:
+    def _wait(self, timeout: float) -> str | None:
+        """Waits for the answer. If none will come, says how the child hangs."""
         poller = select.poll()
         poller.register(self._channel.bell, select.POLLIN)
         poller.register(self._output, select.POLLIN)
@@ -122,7 +130,7 @@ class Child:
         while True:
             ready = dict(poller.poll(_POLL_SECONDS * 1000))
             if self._channel.bell.fileno() in ready:
-                return
+                return None
             if self._output in ready and not self._read_output():
                 poller.unregister(self._output)
             now, before = time.monotonic(), activity
@@ -130,18 +138,14 @@ class Child:
             if activity is None or activity != before:
                 progressed = now
             if now - progressed > _DEADLOCK_SECONDS:
-                self._hung("never returned: all of its threads wait for a lock, task or future")
+                return "never returned: all of its threads wait for a lock, task or future"
             # Time spent waiting for a core is the machine's fault, not the handler's.
             queued = _seconds_queued(self._pid) if queued is None else queued
             if (
                 now - start > timeout
                 and now - start > timeout + _seconds_queued(self._pid) - queued
             ):
-                self._hung(f"had not returned after {timeout:.3g} s")
-
-    def _hung(self, text: str) -> NoReturn:
-        self._end()
-        raise DiedError(Death("hang", text))
+                return f"had not returned after {timeout:.3g} s"
 
     def _read_output(self) -> bool:
         try:
@@ -172,7 +176,7 @@ class Child:
         address, code = _probe.fatal_fault(self._log)
         if address is not None:
             text += f" at address {address:#x}" + (", a null pointer" if address < 4096 else "")
-        library, base, _ = _probe.library_at(code)
+        library, base = _probe.library_at(code)
         if library:
             text += f", in {Path(library).name}+{code - base:#x}"
         self._read_output()
@@ -244,7 +248,8 @@ def _serve(channel: _Channel) -> NoReturn:
         function, args = channel.receive()
         _probe.clear_faults()
         try:
-            answer = (True, function(*args))
+            answer = function(*args)
         except Exception:
-            answer = (False, traceback.format_exc(limit=-2))
+            failure = traceback.format_exc(limit=-2)
+            answer = Death("unsupported", f"the checker itself failed:\n{failure}")
         channel.send(answer)

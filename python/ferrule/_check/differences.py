@@ -5,6 +5,7 @@ edge of the domain or plain noise shows as a large error, and never as a wrong s
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -25,13 +26,13 @@ def direction(point: Values, random: np.random.Generator) -> Values:
     return np.asarray(step)
 
 
-def noise(like: Values, random: np.random.Generator) -> Values:
+def noise(like: Any, random: np.random.Generator) -> Values:
     """Random values of either sign and no small ones, so that every element counts."""
 
     def draw() -> Values:
         return np.asarray(random.uniform(0.5, 1, like.shape) * random.choice([-1, 1], like.shape))
 
-    return np.asarray(draw() + 1j * draw()) if np.iscomplexobj(like) else draw()
+    return np.asarray(draw() + 1j * draw()) if like.dtype.kind == "c" else draw()
 
 
 def slope(

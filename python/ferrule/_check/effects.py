@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ferrule._check import replay
-from ferrule._check.children import DiedError
+from ferrule._check.calls import Death
 from ferrule._check.program import Program
 from ferrule._check.report import Finding
 from ferrule._check.runs import run_program
@@ -66,9 +66,6 @@ def _effect_of(subject: Subject) -> str | None:
         sequences.append([call, call, others[0].call])
     for calls in sequences:
         with subject.child() as child:
-            try:
-                if effect := child.ask(4 * subject.patience, replay.find_effect, calls):
-                    return effect
-            except DiedError:
-                return None
+            if effect := child.ask(4 * subject.patience, replay.find_effect, calls):
+                return None if isinstance(effect, Death) else effect
     return None

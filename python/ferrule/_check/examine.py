@@ -15,7 +15,6 @@ from ferrule._check import (
     simulator,
 )
 from ferrule._check.calls import Call, Outcome
-from ferrule._check.children import DiedError
 from ferrule._check.report import Finding, Unchecked
 from ferrule._check.subject import Subject
 from ferrule._check.variants import Variant, try_variants
@@ -111,17 +110,10 @@ def _explain_failure(subject: Subject, live: Outcome) -> Verdict:
     return [history.hidden_state(call, seen)]
 
 
-def _is_quiet(subject: Subject) -> bool:
-    with subject.child() as child:
-        try:
-            return not child.ask(2 * subject.patience, replay.does_io, subject.call)
-        except DiedError:
-            return False
-
-
 def _examine_pure(subject: Subject, copy: Subject | None, live: Outcome) -> list[Finding]:
     call = subject.call
-    quiet = _is_quiet(subject)
+    with subject.child() as child:
+        quiet = child.ask(2 * subject.patience, replay.does_io, call) is False
     variants = try_variants(subject)
     if findings := _writes_to_operands(variants):
         return findings

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ferrule._check import replay, simulator
+from ferrule._check import simulator
 from ferrule._check.calls import Call, Outcome, Values
-from ferrule._check.lab import observe
 from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
@@ -70,10 +69,8 @@ def find_garbage(subject: Subject) -> list[Finding]:
 
 def _is_indifferent(subject: Subject) -> bool:
     """Clears most handlers in one child. Any that has state needs a child for each pattern."""
-    with subject.child() as child:
-        setups = (Setup(fill=pattern) for pattern in POISONS)
-        outcomes = (observe(child, subject.patience, replay.run, subject.call, s) for s in setups)
-        return all(each.returned and each.results == subject.base.results for each in outcomes)
+    outcomes = subject.repeated(*(Setup(fill=pattern) for pattern in POISONS))
+    return all(each.returned and each.results == subject.base.results for each in outcomes)
 
 
 def _fails_on_garbage(subject: Subject, fresh: list[int], pattern: int) -> list[Finding]:

@@ -55,8 +55,7 @@ def plans(piece: Piece) -> dict[str, Plan]:
     random = np.random.default_rng(0)
 
     def plan(function: Function, avals: list[Any]) -> Plan:
-        blanks = (np.zeros(aval.shape, aval.dtype) for aval in avals)
-        seeds = [differences.noise(blank, random).astype(blank.dtype) for blank in blanks]
+        seeds = [differences.noise(aval, random).astype(aval.dtype) for aval in avals]
         return function, [*piece.inputs, *avals], [*piece.values, *seeds]
 
     return {
@@ -156,51 +155,34 @@ class GradientTest:
         trusted = known & (error <= (0.05 if eps < 1e-5 else 0.3) * (np.abs(slope) + typical))
         if not slope[trusted].any():
             return None
+        inputs, doubt = _variables(self.piece), 3 * np.linalg.norm(error[trusted])
         # Errors may cancel under one choice of weights, and another costs only one more call.
         for _ in range(_WEIGHTINGS):
-            result = self._weigh(point, index, direction, (slope, error, trusted), eps)
-            if result is None or not result.agrees:
+            masked = zip(avals, np.split(trusted, ends[:-1]), strict=True)
+            draws = (differences.noise(a, self.random) * m.reshape(a.shape) for a, m in masked)
+            seeds = weights = [np.asarray(w, a.dtype) for w, a in zip(draws, avals, strict=True)]
+            if self.mode == "jvp":
+                seeds = [np.zeros_like(point[i]) for i in inputs]
+                seeds[inputs.index(index)] = direction.astype(point[index].dtype)
+            results = self.evaluate(self.derivative, [*point, *seeds])
+            if results is None:
+                return None
+            if self.mode == "jvp":
+                terms = _flat(results)[trusted] * _flat(weights)[trusted]
+            else:
+                terms = (widen(results[inputs.index(index)]) * direction)[direction != 0]
+            measured = (slope * _flat(weights))[trusted].real
+            claimed = np.sum(terms.real)
+            # Zero times an infinite slope in an untrusted element is a NaN that is nobody's fault.
+            if not np.isfinite(claimed) and not trusted.all():
+                return None
+            scale = max(np.linalg.norm(measured), np.linalg.norm(terms[np.isfinite(terms)]))
+            allowance = max(_TOLERANCE, 8 * eps) * scale
+            is_sharp = bool(trusted.all() and doubt <= allowance)
+            result = _Comparison(float(claimed), measured.sum(), float(doubt + allowance), is_sharp)
+            if not result.agrees:
                 break
         return result
-
-    def _weigh(
-        self,
-        point: list[Values],
-        index: int,
-        direction: Values,
-        estimate: tuple[Values, Values, Values],
-        eps: float,
-    ) -> _Comparison | None:
-        slope, error, trusted = estimate
-        inputs = _variables(self.piece)
-        avals = [self.piece.outputs[j] for j in _moving(self.piece.outputs)]
-        ends = np.cumsum([aval.size for aval in avals])
-        weights = [
-            (differences.noise(np.zeros(a.shape, a.dtype), self.random) * m.reshape(a.shape))
-            for a, m in zip(avals, np.split(trusted, ends[:-1]), strict=True)
-        ]
-        weights = [np.asarray(w).astype(a.dtype) for w, a in zip(weights, avals, strict=True)]
-        seeds = weights
-        if self.mode == "jvp":
-            seeds = [np.zeros_like(point[i]) for i in inputs]
-            seeds[inputs.index(index)] = direction.astype(point[index].dtype)
-        results = self.evaluate(self.derivative, [*point, *seeds])
-        if results is None:
-            return None
-        if self.mode == "jvp":
-            terms = _flat(results)[trusted] * _flat(weights)[trusted]
-        else:
-            terms = (widen(results[inputs.index(index)]) * direction)[direction != 0]
-        measured = (slope * _flat(weights))[trusted].real
-        claimed = np.sum(terms.real)
-        # Zero times an infinite slope in an untrusted element makes a NaN that is nobody's fault.
-        if not np.isfinite(claimed) and not trusted.all():
-            return None
-        doubt = 3 * np.linalg.norm(error[trusted])
-        scale = max(np.linalg.norm(measured), np.linalg.norm(terms[np.isfinite(terms)]))
-        allowance = max(_TOLERANCE, 8 * eps) * scale
-        is_sharp = bool(trusted.all() and doubt <= allowance)
-        return _Comparison(float(claimed), measured.sum(), float(doubt + allowance), is_sharp)
 
 
 def _flat(arrays: Sequence[Values]) -> Values:

@@ -1,9 +1,8 @@
 """Results that depend on earlier calls, or on anything else but the operands and attributes."""
 
 from ferrule._check import memory, replay
-from ferrule._check.calls import Call, Outcome
-from ferrule._check.children import Child, DiedError
-from ferrule._check.lab import observe, run_each
+from ferrule._check.calls import Call, Death, Outcome
+from ferrule._check.children import Child
 from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
@@ -29,9 +28,7 @@ def _judge(subject: Subject, outcome: Outcome, when: str) -> list[Finding]:
     if findings := memory.from_faults(call, outcome, f" {when}"):
         return findings
     if outcome.death:
-        # The machine may just be busy, since later calls are given little time.
-        stuck = outcome.death.cause == "crash" or outcome.death.text.startswith("never")
-        return [memory.from_death(call, outcome.death, f" {when}")] if stuck else []
+        return [memory.from_death(call, outcome.death, f" {when}")] if outcome.death.is_sure else []
     difference = subject.mismatch(outcome.results, subject.base.results)
     if outcome.error is not None:
         difference = f"the call fails with {outcome.error!r}"
@@ -46,7 +43,7 @@ def find_dependence(subject: Subject, variants: list[Variant], *, quiet: bool) -
     with subject.child() as child:
 
         def again(when: str, setup: Setup) -> list[Finding]:
-            outcome = observe(child, subject.patience, replay.run, subject.call, setup)
+            outcome = child.observe(subject.patience, replay.run, subject.call, setup)
             return _judge(subject, outcome, when)
 
         return (
@@ -62,11 +59,9 @@ def find_dependence(subject: Subject, variants: list[Variant], *, quiet: bool) -
 
 def _on_many_calls(subject: Subject, child: Child) -> list[Finding]:
     jobs = [(subject.call, subject.base.results)]
-    try:
-        ends = child.ask(subject.patience, replay.repeat, jobs, _REPEATS, 0.05)
-    except DiedError as error:
-        outcome = Outcome(death=error.death, faults=child.faults())
-        return _judge(subject, outcome, "after many calls")
+    ends = child.ask(subject.patience, replay.repeat, jobs, _REPEATS, 0.05)
+    if isinstance(ends, Death):
+        return _judge(subject, Outcome(death=ends, faults=child.faults()), "after many calls")
     return _judge(subject, ends[0][1], f"on call {ends[0][0] + 2}") if ends else []
 
 
@@ -82,7 +77,7 @@ def _after_variants(subject: Subject, variants: list[Variant]) -> list[Finding]:
 
 def _before_variants(subject: Subject, child: Child, variants: list[Variant]) -> list[Finding]:
     for variant in (each for each in variants if each.outcome.clean):
-        after = run_each(child, subject.patience, [subject.call, variant.call])[-1]
+        after = child.run_each(subject.patience, [subject.call, variant.call])[-1]
         if any(fault.retired for fault in after.faults):
             return memory.from_faults(variant.call, after)
         if not after.returned:
@@ -99,7 +94,7 @@ def _before_variants(subject: Subject, child: Child, variants: list[Variant]) ->
 def _by_address(subject: Subject, child: Child, variants: list[Variant]) -> list[Finding]:
     call = subject.call
     for variant in with_other_data(subject, variants)[:2]:
-        outcome = observe(child, subject.patience, replay.run_in_same_buffers, call, variant.call)
+        outcome = child.observe(subject.patience, replay.run_in_same_buffers, call, variant.call)
         if outcome.returned and (
             difference := subject.mismatch(outcome.results, variant.outcome.results)
         ):

@@ -11,10 +11,9 @@ import struct
 from pathlib import Path
 
 from ferrule import _probe
-from ferrule._check import memory_files
 
 _LARGEST = 256 << 20
-_DYNAMIC_SYMBOLS = 11
+_DYNAMIC_SYMBOLS, _LOADED, _WRITABLE = 11, 1, 2
 _WEAK, _UNIQUE = 2, 10
 
 
@@ -27,12 +26,20 @@ def load_copy(path: str, base: int) -> int:
     if image[:1024] != _probe.view(base, 1024):
         raise OSError(f"{path} has changed since it was loaded")
     _unshare_statics(image)
-    descriptor = memory_files.create()
+    descriptor = _probe.memory_file()
     with open(descriptor, "wb", closefd=False) as file:
         file.write(image)
     copy = ctypes.CDLL(f"/proc/self/fd/{descriptor}")
     # The handle is the loader's `link_map`, which starts with the load address.
     return ctypes.c_size_t.from_address(copy._handle).value  # noqa: SLF001
+
+
+def variables(base: int) -> list[tuple[int, int]]:
+    """The start and size of each writable segment of the library that lies at `base`."""
+    table, stride, count = struct.unpack_from("32xQ14xHH", _probe.view(base, 64))
+    segments = struct.iter_unpack("II8xQ16xQ8x", _probe.view(base + table, stride * count))
+    loaded = (segment[1:] for segment in segments if segment[0] == _LOADED)
+    return [(base + start, size) for flags, start, size in loaded if flags & _WRITABLE]
 
 
 def _unshare_statics(image: bytearray) -> None:

@@ -1,15 +1,14 @@
-"""Starts the child processes of one check, and makes calls in them."""
+"""Starts the child processes of one check."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from typing import Any, Self
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from typing import Any
 
 from ferrule._check import replay
-from ferrule._check.calls import Call, Outcome
-from ferrule._check.children import Child, DiedError
-from ferrule._check.replay import Setup
+from ferrule._check.callbacks import Callbacks
+from ferrule._check.calls import Call
+from ferrule._check.children import Child
 
 # Large calls get this much longer before they count as hung.
 _SECONDS_PER_BYTE = 1e-6
@@ -19,19 +18,15 @@ _SIMULATOR_SLOWDOWN = 3
 class Lab:
     """What the experiments of one check share."""
 
-    def __init__(self, timeout: float) -> None:
-        self.timeout = timeout
+    def __init__(self, timeout: float, forker: Executor) -> None:
+        self.timeout, self._forker = timeout, forker
+        self.callbacks = Callbacks()
         # Libraries that work in a fork only as a fresh copy, having lost their threads.
         self.copied: frozenset[str] = frozenset()
         # The simulated targets and ops that have instrumented builds.
         self.prepared: set[str | bytes] = set()
-        self._forker = ThreadPoolExecutor(1, "ferrule.check")
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._forker.shutdown()
+        # The signatures of the calls that have had a close look.
+        self.examined: set[Any] = set()
 
     def patience(self, call: Call) -> float:
         slowdown = _SIMULATOR_SLOWDOWN if call.site.origin == "simulator" else 1
@@ -39,26 +34,7 @@ class Lab:
 
     @contextlib.contextmanager
     def child(self, copied: frozenset[str] = frozenset()) -> Iterator[Child]:
-        with Child(self._forker) as child:
+        with contextlib.closing(Child(self._forker)) as child:
             if libraries := self.copied | copied:
                 child.ask(self.timeout, replay.use_copies, libraries)
             yield child
-
-
-def observe(child: Child, timeout: float, function: Callable[..., Outcome], *args: Any) -> Outcome:
-    """The outcome of a function of `replay`, with the faults that it caused and its death."""
-    try:
-        outcome = child.ask(timeout, function, *args)
-    except DiedError as error:
-        outcome = Outcome(death=error.death)
-    return replace(outcome, faults=child.faults() + outcome.faults)
-
-
-def run_each(child: Child, timeout: float, calls: Sequence[Call]) -> list[Outcome]:
-    """Makes the calls in turn. The list is shorter if the child dies."""
-    outcomes = []
-    for call in calls:
-        outcomes.append(observe(child, timeout, replay.run, call, Setup()))
-        if outcomes[-1].death:
-            break
-    return outcomes

@@ -6,7 +6,6 @@ from pathlib import Path
 from ferrule import _probe
 from ferrule._check import replay, simulator
 from ferrule._check.calls import Call, Death, Fault, Outcome
-from ferrule._check.lab import observe
 from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
@@ -141,7 +140,9 @@ def find_late_accesses(subject: Subject) -> list[Finding]:
     for _ in range(_LATE_ATTEMPTS):
         if late:
             break
-        late = [f for f in subject.experiment(replay.run_and_free, call).faults if f.retired]
+        with subject.child() as child:
+            freed = child.observe(subject.patience, replay.run_and_free, call)
+        late = [fault for fault in freed.faults if fault.retired]
     if not late:
         return []
     finding = call.site.finding(
@@ -158,11 +159,7 @@ def find_kept_pointers(subject: Subject) -> list[Finding]:
     """Repeats the call at new addresses, with the old ones made inaccessible."""
     if subject.call.site.origin in ("simulator", "jaxlib"):
         return []
-    with subject.child() as child:
-        for setup in (Setup(), Setup(), Setup(recompiled=True)):
-            outcome = observe(child, subject.patience, replay.run, subject.call, setup)
-            if stale := tuple(fault for fault in outcome.faults if fault.retired):
-                return from_faults(subject.call, replace(outcome, faults=stale))
-            if outcome.death:
-                break
+    for outcome in subject.repeated(Setup(), Setup(), Setup(recompiled=True)):
+        if stale := tuple(fault for fault in outcome.faults if fault.retired):
+            return from_faults(subject.call, replace(outcome, faults=stale))
     return []

@@ -35,12 +35,10 @@ _KINDS = {
 
 def from_error(site: Site, error: str) -> list[Finding]:
     """The fault for which the op stopped itself, if that is what the error says."""
-    known = (advice for words, advice in _KINDS.items() if re.search(words, error))
-    return [
-        site.finding(kind, f"The op stops with: {error}", why, fix)
-        for kind, why, fix in known
-        if site.op_key
-    ][:1]
+    for words, (kind, why, fix) in _KINDS.items():
+        if site.op_key and re.search(words, error):
+            return [site.finding(kind, f"The op stops with: {error}", why, fix)]
+    return []
 
 
 def batches_itself(eqn: Any) -> bool:

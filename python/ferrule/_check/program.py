@@ -15,10 +15,9 @@ from jaxlib.mlir import ir
 
 from ferrule import _probe
 from ferrule._check import devices, own_ops, targets
-from ferrule._check.callbacks import Callbacks
 from ferrule._check.calls import Site
 from ferrule._check.lab import Lab
-from ferrule._check.tracing import NOTE, PROXY_TARGET, TAP, Marks, Note, Rule, mark, opaque_p
+from ferrule._check.tracing import NOTE, PROXY_TARGET, TAP, Note, Rule, mark, opaque_p
 from ferrule._jax import compat
 
 SITE = "ferrule_check_site"
@@ -36,23 +35,15 @@ class Program:
     sites: list[Site]
     rules: list[Rule]
     lost: list[Note]  # calls that are in the jaxpr but not in the CPU's program
-    callbacks: Callbacks
     may_fail: bool  # An error would not block other devices or spoil JAX's effect tokens.
 
 
 def build(
-    lab: Lab,
-    closed: Any,
-    args: Sequence[Any],
-    callbacks: Callbacks,
-    *,
-    as_written: bool = True,
-    find_rules: bool = False,
+    lab: Lab, closed: Any, args: Sequence[Any], *, as_written: bool = True, find_rules: bool = False
 ) -> Program:
     """With `as_written`, every call is made. Otherwise JAX and XLA optimise as they always do."""
     jax.ffi.register_ffi_target(PROXY_TARGET, _probe.capsule(_probe.PROXY), platform="cpu")
-    marks = Marks(callbacks)
-    jaxpr = mark(closed.jaxpr, marks, find_rules=find_rules)
+    jaxpr, notes, rules = mark(closed.jaxpr, lab.callbacks, find_rules)
     refs = [isinstance(constant, jax.Ref) for constant in closed.consts]
     constants = [c[...] if ref else c for c, ref in zip(closed.consts, refs, strict=True)]
     constants = [on_cpu(constant) for constant in constants]
@@ -83,13 +74,13 @@ def build(
             devices.declare_mesh(module, partitions)
             for op, _ in list(_custom_calls(module)):
                 devices.expand_stand_in(op)
-        sites, noted = _redirect(lab, module, marks.notes, as_written, partitions > 1)
-    lost = [note for index, note in enumerate(marks.notes) if index not in noted]
+        sites, noted = _redirect(lab, module, notes, as_written, partitions > 1)
+    lost = [note for index, note in enumerate(notes) if index not in noted]
     may_fail = partitions == 1 and not closed.effects
     compiled = lowered.compile()
     if partitions > 1:
         _refuse_escaped_calls(compiled.as_text() or "")
-    return Program(compiled, constants, sites, marks.rules, lost, callbacks, may_fail)
+    return Program(compiled, constants, sites, rules, lost, may_fail)
 
 
 def _refuse_escaped_calls(text: str) -> None:

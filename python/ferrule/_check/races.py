@@ -1,9 +1,9 @@
 """Races among one call's threads, and between calls that overlap."""
 
+import itertools
+
 from ferrule._check import replay
-from ferrule._check.calls import Call, Outcome
-from ferrule._check.children import DiedError
-from ferrule._check.lab import observe
+from ferrule._check.calls import Call, Death, Outcome
 from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
@@ -25,14 +25,8 @@ def race_within(call: Call, seen: str) -> Finding:
 
 def schedules(subject: Subject) -> list[Outcome]:
     """Outcomes of a threaded call with its threads held up in various ways."""
-    setups = [*[Setup(stalled=True)] * _STALLED_CALLS, Setup(held=True)]
-    with subject.child() as child:
-        outcomes = []
-        for setup in setups:
-            outcomes.append(observe(child, subject.patience, replay.run, subject.call, setup))
-            if not outcomes[-1].returned:
-                return outcomes[:-1]
-    return outcomes
+    outcomes = subject.repeated(*[Setup(stalled=True)] * _STALLED_CALLS, Setup(held=True))
+    return list(itertools.takewhile(lambda outcome: outcome.returned, outcomes))
 
 
 def order_is_free(subject: Subject, outcomes: list[Outcome]) -> bool:
@@ -59,11 +53,9 @@ def find_race_between(subject: Subject, variants: list[Variant]) -> list[Finding
     with subject.child() as child:
         # Rounding that varies ends a round early, so there are several.
         for _ in range(_ROUNDS):
-            try:
-                ends = child.ask(2 * subject.patience, replay.repeat, jobs, 10**9, 0.25)
-            except DiedError as error:
-                if error.death.cause == "crash" or error.death.text.startswith("never"):
-                    seen = f"the handler {error.death.text}"
+            ends = child.ask(2 * subject.patience, replay.repeat, jobs, 10**9, 0.25)
+            if isinstance(ends, Death):
+                seen = f"the handler {ends.text}" if ends.is_sure else None
                 break
             if ends is None:
                 break

@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 
 from ferrule import _probe
-from ferrule._check import own_ops, simulator
+from ferrule._check import images, own_ops, simulator
 from ferrule._check.calls import Buffer, Call, Fault, Outcome, Values
-from ferrule._check.images import load_copy
 from ferrule._check.values import poison
 from ferrule._simulator import observing
 
@@ -36,6 +35,7 @@ class Setup:
     dirty_heap: bool = False
 
 
+PLAIN = Setup()
 _copied: set[str] = set()
 _instances: dict[tuple[Any, ...], _probe.Instance] = {}
 
@@ -55,7 +55,7 @@ def _locate(call: Call) -> tuple[int, int]:
         return observing.instrumented(call.site.target)
     moved = 0
     if handler.library in _copied:
-        moved = load_copy(handler.library, handler.base) - handler.base
+        moved = images.load_copy(handler.library, handler.base) - handler.base
     return handler.instantiate and handler.instantiate + moved, handler.execute + moved
 
 
@@ -66,7 +66,7 @@ def _bytes_at(address: int, size: int) -> Values:
 class _Stage:
     """The buffers of one call."""
 
-    def __init__(self, call: Call, setup: Setup) -> None:
+    def __init__(self, call: Call, setup: Setup = PLAIN) -> None:
         self.call, self.setup = call, setup
         shared = {operand: ~result for operand, result in call.aliases}
         self.inputs = [i for i in range(len(call.operands)) if i not in shared]
@@ -76,10 +76,8 @@ class _Stage:
             for label in self.inputs + self.outputs
         }
         self.address = self.own | {operand: self.own[label] for operand, label in shared.items()}
-        operands, results = (
-            [(call.buffer(i).code, call.buffer(i).shape, self.address[i]) for i in labels]
-            for labels in (range(len(call.operands)), self.outputs)
-        )
+        labels = [*range(len(call.operands)), *self.outputs]
+        buffers = [(call.buffer(i).code, call.buffer(i).shape, self.address[i]) for i in labels]
         self.error: str | None = None
         key = (call.signature, call.device)
         if setup.recompiled:
@@ -87,10 +85,10 @@ class _Stage:
         instance = _instances.get(key)
         if instance is None:
             instance = _probe.Instance(*_locate(call), call.attributes, call.device)
-            self.error = instance.instantiate(operands, results)
+            self.error = instance.instantiate(buffers, len(call.operands))
             if self.error is None:
                 _instances[key] = instance
-        self.frame = _probe.Frame(instance, operands, results)
+        self.frame = _probe.Frame(instance, buffers, len(call.operands))
         self.load(call)
 
     def contents(self, label: int) -> Values:
@@ -117,10 +115,9 @@ class _Stage:
         if self.error is not None:
             return self.collect(self.error)
         if self.setup.stalled:
-            inputs, outputs = ([self.own[i] for i in each] for each in (self.inputs, self.outputs))
-            _probe.start_stalling(inputs, outputs)
+            _probe.start_stalling()
         _probe.hold_tasks(self.setup.held)
-        tasks, others = _probe.tasks_scheduled(), _probe.nanoseconds_on_other_threads()
+        tasks, others = _probe.tasks_scheduled(), _nanoseconds_on_other_threads()
         start = time.perf_counter()
         error = self.frame.run()
         seconds = time.perf_counter() - start
@@ -129,7 +126,7 @@ class _Stage:
         threaded = (
             _probe.tasks_scheduled() > tasks
             or _thread_count() > 1
-            or _probe.nanoseconds_on_other_threads() - others > 10_000
+            or _nanoseconds_on_other_threads() - others > 10_000
         )
         if self.setup.stalled:
             _probe.stop_stalling()
@@ -160,11 +157,17 @@ class _Stage:
             _probe.retire(address)
 
 
+def _nanoseconds_on_other_threads() -> int:
+    """The CPU time that they have used, whether or not they still live."""
+    own = time.thread_time_ns()
+    return time.process_time_ns() - own
+
+
 def _thread_count() -> int:
     return len(os.listdir("/proc/self/task"))
 
 
-def run(call: Call, setup: Setup) -> Outcome:
+def run(call: Call, setup: Setup = PLAIN) -> Outcome:
     """Makes the call on buffers at addresses that were never used before."""
     if setup.dirty_heap:
         _probe.dirty_the_heap()
@@ -176,7 +179,7 @@ def run(call: Call, setup: Setup) -> Outcome:
 
 def run_in_same_buffers(first: Call, second: Call) -> Outcome:
     """The outcome of `second` at the addresses that `first` has just used."""
-    stage = _Stage(first, Setup())
+    stage = _Stage(first)
     stage.execute()
     stage.load(second)
     return stage.execute()
@@ -188,7 +191,7 @@ def run_and_free(call: Call) -> Outcome:
         # On one core and without preemption, a new thread waits until the handler does.
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    stage = _Stage(call, Setup())
+    stage = _Stage(call)
     time.sleep(0.001)  # Starts a new time slice.
     _probe.hold_tasks(True)
     error = stage.frame.run()
@@ -209,15 +212,12 @@ def repeat(
 
     Returns how often each ran and its last outcome, or None if the results never changed.
     """
-    stages = [_Stage(call, Setup()) for call, _ in jobs]
-    kept, plans = [], []
+    stages = [_Stage(call) for call, _ in jobs]
+    plans = []
     for stage, (_, results) in zip(stages, jobs, strict=True):
-        plan = []
-        for label, result in zip(stage.outputs, results, strict=True):
-            before, after = stage.contents(label).copy(), np.frombuffer(result.data, np.uint8)
-            kept += [before, after]
-            plan.append((stage.address[label], before.ctypes.data, after.ctypes.data, after.size))
-        plans.append((stage.frame, plan))
+        places = (stage.address[label] for label in stage.outputs)
+        pairs = zip(places, results, strict=True)
+        plans.append((stage.frame, [(at, r.values.ctypes.data, r.size) for at, r in pairs]))
     same, ends = _probe.repeat(plans, calls, seconds)
     found = [(n, stage.collect(error)) for stage, (n, error) in zip(stages, ends, strict=True)]
     for stage in stages:
@@ -228,16 +228,16 @@ def repeat(
 def find_effect(calls: Sequence[Call]) -> str | None:
     """What the last call does besides filling its results, once the others have warmed it up."""
     for call in calls[:-1]:
-        run(call, Setup())
+        run(call)
     call = calls[-1]
-    stage = _Stage(call, Setup())
+    stage = _Stage(call)
     ranges = [
         (int.from_bytes(value, sys.byteorder), 16)
         for _, kind, code, value in call.attributes
         if kind == _SCALAR_ATTRIBUTE and code in _INT64_CODES
     ]
-    if call.site.origin == "user":
-        ranges += _probe.library_at(_locate(call)[1])[2]
+    if call.site.origin == "user" and call.site.handler and call.site.handler.base:
+        ranges += images.variables(_probe.library_at(_locate(call)[1])[1])
     writes, memory = _count_io("syscw"), _digest(ranges)
     stage.frame.run()
     if _digest(ranges) != memory:
@@ -258,8 +258,8 @@ def find_effect(calls: Sequence[Call]) -> str | None:
 
 def does_io(call: Call) -> bool:
     """Whether the call, when it is not the first, reads or writes a file."""
-    run(call, Setup())
-    stage = _Stage(call, Setup())
+    run(call)
+    stage = _Stage(call)
     counts = [_count_io("syscr", "syscw") for _ in range(2)]  # Counting is a read too.
     stage.frame.run()
     return _count_io("syscr", "syscw") - counts[1] > counts[1] - counts[0]

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-from ferrule._check.calls import Buffer, Values
+from ferrule._check.calls import Values
 from ferrule._check.tracing import Rule
 from ferrule._jax import compat
 
@@ -71,7 +71,3 @@ def _conform(value: Any, aval: Any) -> Any:
     if axes := tuple(aval.manual_axis_type.varying):
         value = jax.lax.pcast(value, axes, to="varying")
     return value
-
-
-def lift(rule: Rule, operands: Sequence[Buffer]) -> Piece:
-    return Piece(rule, [operand.values.reshape(operand.shape) for operand in operands])

@@ -1,11 +1,13 @@
 """Runs a program in this process while a child makes its FFI calls."""
 
 import collections
+import contextlib
+import itertools
 import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +17,7 @@ from ferrule import _probe
 from ferrule._check import replay
 from ferrule._check.calls import Attributes, Buffer, Call, Outcome, Site, Values
 from ferrule._check.children import Child
-from ferrule._check.lab import Lab, observe
+from ferrule._check.lab import Lab
 from ferrule._check.program import SINK, SITE, Program
 from ferrule._check.replay import Setup
 from ferrule._check.tracing import TAP
@@ -46,7 +48,7 @@ class Run:
 
     results: list[Values] = field(default_factory=list)
     escaped: dict[Turn, tuple[Buffer, ...]] = field(default_factory=dict)  # given to effects
-    taps: dict[int, tuple[Buffer, ...]] = field(default_factory=dict)
+    taps: dict[int, list[Values]] = field(default_factory=dict)
     reached: set[int] = field(default_factory=set)
     counts: collections.Counter[Any] = field(default_factory=collections.Counter)  # by signature
     failure: Event | None = None
@@ -73,85 +75,18 @@ def run_program(
     on_call: Callable[[Event], tuple[Buffer, ...] | None] = lambda event: None,
 ) -> Run:
     """`on_call` sees each call that returns, and may give other results in place of its own."""
-    if child is None:
-        with lab.child() as own:
-            return run_program(
-                lab, program, args, child=own, fill=fill, timeout=timeout, on_call=on_call
-            )
-    receiver = _Receiver(lab, program, child, Setup(fill=fill), timeout, on_call)
-    program.callbacks.rewind()
-    _probe.receiver = receiver  # type: ignore[assignment]
-    try:
-        results = jax.block_until_ready(program.compiled(*program.constants, *args))
-        receiver.run.results = [np.asarray(result) for result in results[:-1]]
-    except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if receiver.run.finished:
-            receiver.run.error = str(error)
-    finally:
-        _probe.receiver = None
-    if receiver.exception:
-        raise receiver.exception
-    return receiver.run
+    run, lock, skipped = Run(), threading.Lock(), itertools.count(1)
+    turns: collections.Counter[tuple[int, int]] = collections.Counter()
+    raised: list[BaseException] = []
 
-
-@dataclass
-class _Receiver:
-    """Takes the proxy's calls, on XLA's threads."""
-
-    lab: Lab
-    program: Program
-    child: Child
-    setup: Setup
-    timeout: float | None
-    on_call: Callable[[Event], tuple[Buffer, ...] | None]
-    run: Run = field(default_factory=Run)
-    exception: BaseException | None = None
-    _turns: collections.Counter[tuple[int, int]] = field(default_factory=collections.Counter)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-    _skipped: int = 0
-
-    def __call__(self, attributes: Attributes, operands: _Raw, results: _Raw, device: int) -> None:
-        with self._lock:
-            values = None
-            if self.run.finished and self.exception is None:
-                try:
-                    values = self._call(attributes, operands, results, device)
-                except BaseException as error:  # XLA would turn even Ctrl-C into text.
-                    self.exception = error
-            if values is None:
-                self._skipped += 1
-                if self.program.may_fail or self._skipped > _CALLS_AFTER_FAILURE:
-                    raise RuntimeError("ferrule.check stopped the program")
-        for index, (code, shape, address) in enumerate(results):
-            if size := Buffer(code, tuple(shape)).size:
-                _probe.view(address, size)[:] = values[index].data if values else bytes(size)
-
-    def _call(
-        self, attributes: Attributes, operands: _Raw, results: _Raw, device: int
-    ) -> tuple[Buffer, ...] | None:
-        run, index = self.run, _integer(attributes, SITE)
-        site = self.program.sites[index]
-        turn = Turn(index, device, self._turns[index, device])
-        self._turns[index, device] += 1
+    def answer(index: int, call: Call) -> tuple[Buffer, ...] | None:
+        site, turn = call.site, Turn(index, call.device, turns[index, call.device])
+        turns[index, call.device] += 1
         run.reached.add(index)
         if site.target == TAP:
-            if (tap := _integer(attributes, TAP)) not in run.taps:
-                run.taps[tap] = tuple(map(_copy, operands))
+            values = [operand.values.reshape(operand.shape) for operand in call.operands]
+            run.taps.setdefault(_integer(call.attributes, TAP), values)
             return ()
-        call = Call(
-            site,
-            tuple(attribute for attribute in attributes if attribute[0] != SITE),
-            tuple(map(_copy, operands)),
-            tuple(Buffer(code, tuple(shape)) for code, shape, _ in results),
-            device=device,
-        )
-        pairs = ((i, j) for i in range(len(operands)) for j in range(len(results)))
-        aliases = (
-            (i, j)
-            for i, j in pairs
-            if operands[i][2] == results[j][2] and call.operands[i].size and call.results[j].size
-        )
-        call = replace(call, aliases=tuple(aliases))
         if not site.pure:
             run.escaped[turn] = call.operands
         arrays = [result for result in call.results if not result.is_token]
@@ -162,19 +97,60 @@ class _Receiver:
             run.missing = site
             return None
         run.counts[call.signature] += 1
-        timeout = self.timeout or self.lab.patience(call)
-        event = Event(turn, call, observe(self.child, timeout, replay.run, call, self.setup))
-        if not event.outcome.returned:
-            run.failure = event
+        outcome = maker.observe(timeout or lab.patience(call), replay.run, call, Setup(fill=fill))
+        if not outcome.returned:
+            run.failure = Event(turn, call, outcome)
             return None
-        return self.on_call(event) or event.outcome.results
+        return on_call(Event(turn, call, outcome)) or outcome.results
+
+    def receive(attributes: Attributes, operands: _Raw, results: _Raw, device: int) -> None:
+        """Takes the proxy's calls, on XLA's threads."""
+        with lock:
+            values = None
+            if run.finished and not raised:
+                try:
+                    index = _integer(attributes, SITE)
+                    call = _copy(program.sites[index], attributes, operands, results, device)
+                    values = answer(index, call)
+                except BaseException as error:  # XLA would turn even Ctrl-C into text.
+                    raised.append(error)
+            if values is None and (program.may_fail or next(skipped) > _CALLS_AFTER_FAILURE):
+                raise RuntimeError("ferrule.check stopped the program")
+        for index, (code, shape, address) in enumerate(results):
+            if size := Buffer(code, tuple(shape)).size:
+                _probe.view(address, size)[:] = values[index].data if values else bytes(size)
+
+    with contextlib.nullcontext(child) if child else lab.child() as maker:
+        lab.callbacks.rewind()
+        _probe.receiver = receive  # type: ignore[assignment]
+        try:
+            results = jax.block_until_ready(program.compiled(*program.constants, *args))
+            run.results = [np.asarray(result) for result in results[:-1]]
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            if run.finished:
+                run.error = str(error)
+        finally:
+            _probe.receiver = None
+    if raised:
+        raise raised[0]
+    return run
 
 
 def _integer(attributes: Attributes, name: str) -> int:
     return next(int.from_bytes(each[3], sys.byteorder) for each in attributes if each[0] == name)
 
 
-def _copy(raw: tuple[int, Sequence[int], int]) -> Buffer:
-    code, shape, address = raw
-    size = Buffer(code, tuple(shape)).size
-    return Buffer(code, tuple(shape), bytes(_probe.view(address, size)) if size else b"")
+def _copy(site: Site, attributes: Attributes, operands: _Raw, results: _Raw, device: int) -> Call:
+    inputs = []
+    for code, shape, address in operands:
+        size = Buffer(code, tuple(shape)).size
+        data = bytes(_probe.view(address, size)) if size else b""
+        inputs.append(Buffer(code, tuple(shape), data))
+    outputs = tuple(Buffer(code, tuple(shape)) for code, shape, _ in results)
+    aliases = tuple(
+        (i, j)
+        for i, j in itertools.product(range(len(inputs)), range(len(outputs)))
+        if operands[i][2] == results[j][2] and inputs[i].size and outputs[j].size
+    )
+    own = tuple(attribute for attribute in attributes if attribute[0] != SITE)
+    return Call(site, own, tuple(inputs), outputs, aliases, device)

@@ -1,16 +1,15 @@
 """One examination, from start to end."""
 
-import collections
 import contextlib
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import jax
 
 from ferrule._check import program, rules, targets, tracing
-from ferrule._check.callbacks import Callbacks
 from ferrule._check.calls import Site
 from ferrule._check.effects import find_dropped_effects
 from ferrule._check.examine import Verdict
@@ -20,6 +19,7 @@ from ferrule._check.report import Finding, Report, Unchecked
 from ferrule._check.survey import Survey
 from ferrule._check.transforms import Transforms
 from ferrule._errors import CompileError
+from ferrule._jax import compat
 
 # The proxy has one receiver.
 _one_at_a_time = threading.RLock()
@@ -31,11 +31,13 @@ def run_check(
     reference: Callable[..., Any] | None,
     timeout: float,
 ) -> Report:
-    with _one_at_a_time, Lab(timeout) as lab:
+    with _one_at_a_time, ThreadPoolExecutor(1, "ferrule.check") as forker:
+        lab = Lab(timeout, forker)
         targets.withhold_bad_registrations(lab)
         with (
             jax.default_device(jax.devices("cpu")[0]),
-            targets.vetting_registrations(lab),
+            # A function may register its targets as it is traced or lowered.
+            compat.screening_ffi_registrations(partial(targets.admit, lab)),
             jax.disable_jit(False),
             jax.debug_nans(False),
             jax.debug_infs(False),
@@ -43,12 +45,11 @@ def run_check(
         ):
             verdict, names = _examine(lab, fn, args, reference)
     # One fault shows in many calls and trials.
-    findings = {(f.kind, f.target, _subject(f)): f for f in verdict[::-1] if isinstance(f, Finding)}
-    ordered = [
-        f for f in dict.fromkeys(verdict) if isinstance(f, Finding) and f in findings.values()
-    ]
+    findings: dict[tuple[str, str, str], Finding] = {}
+    for finding in (each for each in verdict if isinstance(each, Finding)):
+        findings.setdefault((finding.kind, finding.target, _subject(finding)), finding)
     unchecked = [each for each in dict.fromkeys(verdict) if isinstance(each, Unchecked)]
-    return Report(ordered, unchecked, list(dict.fromkeys(names)))
+    return Report(list(findings.values()), unchecked, list(dict.fromkeys(names)))
 
 
 def _subject(finding: Finding) -> str:
@@ -65,27 +66,25 @@ def _examine(
         closed, values = tracing.trace(fn, jax.tree.map(program.on_cpu, args))
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         return [Unchecked(name, f"It does not work under jax.jit: {_first_line(error)}")], []
-    callbacks = Callbacks()
-    build = partial(program.build, lab, closed, values, callbacks)
+    build = partial(program.build, lab, closed, values)
     try:
         built = build(find_rules=True)
     except (NotImplementedError, ValueError, CompileError, jax.errors.JaxRuntimeError) as error:
         return [Unchecked(name, f"It cannot be compiled for the CPU: {_first_line(error)}")], []
     survey = Survey(lab, built, values)
-    examined: collections.Counter[Any] = collections.Counter()
-    verdict = survey.examine_calls(examined) + callbacks.findings
+    verdict = survey.examine_calls() + lab.callbacks.findings
     verdict += find_dropped_effects(survey, partial(build, as_written=False))
     sites = [site for i, site in enumerate(built.sites) if site.handler and i in survey.run.reached]
     if reference is not None and survey.run.finished:
         verdict = _consult(reference, args, survey, sites, name, verdict)
-    transforms = Transforms(lab, callbacks, examined)
+    transforms = Transforms(lab)
     # A faulty function would make its rules look wrong too.
     if survey.run.finished and not any(isinstance(each, Finding) for each in verdict):
         for index, operands in sorted(survey.run.taps.items()):
             rule = built.rules[index]
             # A rule from inside a shard_map brings a mesh of its own.
             with jax.set_mesh(None) if rule.maps else contextlib.nullcontext():
-                verdict += transforms.examine(rules.lift(rule, operands))
+                verdict += transforms.examine(rules.Piece(rule, operands))
     if survey.run.error is not None:
         verdict.append(Unchecked(name, f"It fails on these arguments: {survey.run.error}"))
     verdict += survey.not_run()

@@ -4,18 +4,15 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ferrule._check import replay
 from ferrule._check.calls import Buffer, Call, Outcome, Values
 from ferrule._check.children import Child
-from ferrule._check.lab import Lab, observe, run_each
-from ferrule._check.replay import Setup
+from ferrule._check.lab import Lab
+from ferrule._check.replay import PLAIN, Setup
 from ferrule._check.values import differing, magnitude, show
-
-_PLAIN = Setup()
 
 
 @dataclass(frozen=True)
@@ -32,30 +29,30 @@ class Subject:
     @contextlib.contextmanager
     def child(self) -> Iterator[Child]:
         with self.lab.child(self.copied) as child:
-            run_each(child, self.lab.timeout, self.prelude)
+            child.run_each(self.lab.timeout, self.prelude)
             yield child
 
     @cached_property
     def base(self) -> Outcome:
         """The call as it is, with zeros in its results."""
         with self.child() as child:
-            return observe(child, self.lab.patience(self.call), replay.run, self.call, _PLAIN)
+            return child.observe(self.lab.patience(self.call), replay.run, self.call, PLAIN)
 
     @property
     def patience(self) -> float:
         """Altered data may send a correct handler into an endless loop, which is not waited out."""
         return 1.5 + 20 * self.base.seconds + self.call.size * 1e-7
 
-    def experiment(self, function: Callable[..., Outcome], *args: Any) -> Outcome:
+    def sequence(self, calls: Sequence[Call], setups: Sequence[Setup] = ()) -> list[Outcome]:
+        """Makes the calls in one child, for as long as it lives."""
         with self.child() as child:
-            return observe(child, self.patience, function, *args)
+            return child.run_each(self.patience, calls, setups)
 
-    def trial(self, call: Call | None = None, setup: Setup = _PLAIN) -> Outcome:
-        return self.experiment(replay.run, call or self.call, setup)
+    def repeated(self, *setups: Setup) -> list[Outcome]:
+        return self.sequence([self.call] * len(setups), setups)
 
-    def sequence(self, calls: Sequence[Call]) -> list[Outcome]:
-        with self.child() as child:
-            return run_each(child, self.patience, calls)
+    def trial(self, call: Call | None = None, setup: Setup = PLAIN) -> Outcome:
+        return self.sequence([call or self.call], [setup])[0]
 
     @cached_property
     def _inputs(self) -> float:

@@ -1,6 +1,5 @@
 """Runs one program, picks the calls that deserve a close look, and examines them."""
 
-import collections
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -80,17 +79,17 @@ class Survey:
         self.run, self.log = run, log
         return True
 
-    def examine_calls(self, examined: collections.Counter[Any]) -> Verdict:
-        """`examined` holds the signatures that earlier programs have covered, and gains these."""
+    def examine_calls(self) -> Verdict:
+        """Leaves out the signatures that earlier programs have covered, unless a call is odd."""
         log, run = self.log, self.run
         events = {event.turn: event for event in log.odd.values()}
         for signature, first in log.first.items():
-            if not examined[signature]:
+            if signature not in self.lab.examined:
                 events[first.turn] = first
                 last = log.last[signature]
                 if log.digests[last.turn] != log.digests[first.turn]:
                     events[last.turn] = last
-            examined[signature] += 1
+        self.lab.examined.update(log.first)
         if len(events) < len(log.digests):
             events |= self._upset_by_garbage()
         if run.failure:

@@ -13,8 +13,7 @@ import jaxlib
 
 from ferrule import _probe
 from ferrule._check import own_ops
-from ferrule._check.calls import Handler, Site
-from ferrule._check.children import Child, DiedError
+from ferrule._check.calls import Death, Handler, Site
 from ferrule._check.lab import Lab
 from ferrule._check.report import Finding, Unchecked
 from ferrule._jax import compat
@@ -46,31 +45,16 @@ _handlers: dict[tuple[str, int], Handler] = {}
 def withhold_bad_registrations(lab: Lab) -> None:
     """Takes out the waiting registrations that would crash the backend as it starts, or stop it."""
     waiting = compat.waiting_ffi_targets("cpu")
-    typed = [entry for entry in waiting if entry[2] == 1]
-    suspects = [entry for entry in typed if _origin(_library(_execute(entry[1]))) == "user"]
-    while suspects:
-        # A plain function may damage the child, so the rest get a new one.
-        with lab.child() as child:
-            while suspects:
-                entry = suspects.pop()
-                if problem := _vet(lab, child, entry[0], _execute(entry[1])):
-                    _withheld[entry[0]] = problem
-                    waiting.remove(entry)
-                    break
+    waiting[:] = [entry for entry in waiting if entry[2] != 1 or admit(lab, entry[0], entry[1])]
 
 
-def vetting_registrations(lab: Lab) -> contextlib.AbstractContextManager[None]:
-    """Does the same for a function that registers its targets as it is traced or lowered."""
-
-    def is_sound(target: str, registered: Any) -> bool:
-        if _origin(_library(execute := _execute(registered))) != "user":
-            return True
-        with lab.child() as child:
-            if problem := _vet(lab, child, target, execute):
-                _withheld[target] = problem
-        return problem is None
-
-    return compat.screening_ffi_registrations(is_sound)
+def admit(lab: Lab, target: str, registered: Any) -> bool:
+    """Whether XLA may have this registration. If not, the reason is kept."""
+    execute = _execute(registered)
+    if _origin(_library(execute)) == "user" and (problem := _vet(lab, target, execute)):
+        _withheld[target] = problem
+        return False
+    return True
 
 
 def _execute(registered: Any) -> int:
@@ -80,12 +64,13 @@ def _execute(registered: Any) -> int:
     return _probe.PROXY  # Not a capsule: JAX will say so.
 
 
-def _vet(lab: Lab, child: Child, target: str, execute: int) -> tuple[str, str, str] | None:
+def _vet(lab: Lab, target: str, execute: int) -> tuple[str, str, str] | None:
     seen, why, fix = _NOT_A_HANDLER
-    try:
-        version, refusal = child.ask(lab.timeout, _introduce, target, execute)
-    except DiedError as error:
-        return seen.format(error.death.text), why, fix
+    with lab.child() as child:
+        answer = child.ask(lab.timeout, _introduce, target, execute)
+    if isinstance(answer, Death):
+        return seen.format(answer.text), why, fix
+    version, refusal = answer
     if version is None:
         return seen.format("did not answer"), why, fix
     if refusal is None or "version" not in refusal:
@@ -150,13 +135,11 @@ def find_handler(lab: Lab, target: str, registered: Any) -> Handler | None:
         return Handler(stages["execute"], 0, "", 0, "simulator")
     key = (target, stages["execute"])
     if key not in _handlers:
-        library, base, _ = _probe.library_at(stages["execute"])
+        library, base = _probe.library_at(stages["execute"])
         with lab.child() as child:
-            try:
-                instantiate = child.ask(lab.timeout, _find_instantiate, target, stages)
-            except DiedError:
-                instantiate = None
-        _handlers[key] = Handler(key[1], instantiate or 0, library, base, _origin(library))
+            found = child.ask(lab.timeout, _find_instantiate, target, stages)
+        instantiate = found if isinstance(found, int) else 0
+        _handlers[key] = Handler(key[1], instantiate, library, base, _origin(library))
     return _handlers[key]
 
 
@@ -170,7 +153,7 @@ def prepare_simulation(lab: Lab, site: Site) -> None:
         observing.prepare(site.target)
         return
     # Later children find it in the build cache. If it fails, so will they, and say why.
-    with lab.child() as child, contextlib.suppress(DiedError):
+    with lab.child() as child:
         child.ask(math.inf, own_ops.instrument, site.op_key)
 
 
@@ -192,9 +175,8 @@ def explain_missing(lab: Lab, site: Site) -> Finding | Unchecked:
             )
     # XLA keeps no trace of a registration that it refused, but the symbol may have the same name.
     for address in _symbols_named(site.target):
-        with lab.child() as child:
-            if problem := _vet(lab, child, site.target, address):
-                return site.finding("crash", *problem)
+        if problem := _vet(lab, site.target, address):
+            return site.finding("crash", *problem)
     return site.unchecked(
         "No handler of this name is registered for the CPU. If XLA refused one, "
         "jax.ffi.register_ffi_target raised the reason."

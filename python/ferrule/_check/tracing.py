@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -54,15 +54,6 @@ class Rule:
     maps: tuple[Any, ...]  # the shard_map equations around it
     derivatives: bool
     batching: bool
-
-
-@dataclass
-class Marks:
-    """The notes and rules of a jaxpr, in the order of the indices that it was given."""
-
-    callbacks: Callbacks
-    notes: list[Note] = field(default_factory=list)
-    rules: list[Rule] = field(default_factory=list)
 
 
 def trace(fn: Callable[..., Any], args: Sequence[Any]) -> tuple[Any, list[Any]]:
@@ -127,8 +118,10 @@ def _has_own_derivative(eqn: Any) -> bool:
     return may_call_out(inner) or "/jax/_src/" not in inner.debug_info.func_src_info
 
 
-def mark(jaxpr: Any, marks: Marks, *, find_rules: bool) -> Any:
+def mark(jaxpr: Any, callbacks: Callbacks, find_rules: bool) -> tuple[Any, list[Note], list[Rule]]:
     """A copy in which each `ffi_call` names its note, and a tap comes before each rule."""
+    notes: list[Note] = []
+    rules: list[Rule] = []
 
     def in_param(value: Any, *context: Any) -> Any:
         if isinstance(value, core.Jaxpr):
@@ -149,25 +142,25 @@ def mark(jaxpr: Any, marks: Marks, *, find_rules: bool) -> Any:
                 _is_foreign(eqn) and not own_ops.batches_itself(eqn)
             )
             if find_rules and (derivatives or batching) and all(map(_is_array, eqn.invars)):
-                index = {"index": len(marks.rules)}
-                marks.rules.append(Rule(eqn, maps, derivatives, batching))
+                index = {"index": len(rules)}
+                rules.append(Rule(eqn, maps, derivatives, batching))
                 tap = eqn.replace(primitive=_tap_p, params=index, outvars=[], effects=frozenset())
                 eqns.append(tap)
             inner_maps = (*maps, eqn) if name == "shard_map" else maps
             context = (inner_maps, mapped, under_rule or derivatives)
             params = {key: in_param(value, *context) for key, value in eqn.params.items()}
             if name == "ffi_call" and params["custom_call_api_version"] >= 4:
-                params["attributes"] = (*params["attributes"], (NOTE, len(marks.notes)))
-                marks.notes.append(Note(params["target_name"], params["vmap_method"], mapped))
+                params["attributes"] = (*params["attributes"], (NOTE, len(notes)))
+                notes.append(Note(params["target_name"], params["vmap_method"], mapped))
             elif name in ("pure_callback", "io_callback"):
-                params["callback"] = marks.callbacks.wrap(params["callback"], name)
+                params["callback"] = callbacks.wrap(params["callback"], name)
             elif name == "custom_partitioning":
                 # XLA would lower this itself, out of sight. On whole arrays it means the same.
                 eqn, params = eqn.replace(primitive=opaque_p), {"body": params["call"]}
             eqns.append(eqn.replace(params=params))
         return jaxpr.replace(eqns=eqns)
 
-    return in_jaxpr(jaxpr, (), False, False)
+    return in_jaxpr(jaxpr, (), False, False), notes, rules
 
 
 def _is_array(atom: Any) -> bool:

@@ -1,6 +1,5 @@
 """Runs each rule as a program of its own, and tests batching rules against a loop."""
 
-import collections
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,6 @@ import jax
 import numpy as np
 
 from ferrule._check import gradients, program, tracing
-from ferrule._check.callbacks import Callbacks
 from ferrule._check.calls import Site, Values
 from ferrule._check.examine import Verdict
 from ferrule._check.gradients import Evaluate, Plan
@@ -30,8 +28,6 @@ class Transforms:
     """Examines the rules of one check, each distinct one once."""
 
     lab: Lab
-    callbacks: Callbacks
-    examined: collections.Counter[Any]
     targets: list[str] = field(default_factory=list)
     _seen: set[str] = field(default_factory=set)
 
@@ -54,7 +50,7 @@ class Transforms:
             self._seen.add(text)
             forward = forward or self._build(piece.in_context(piece, piece.inputs), piece.values)
             try:
-                built = program.build(self.lab, closed, args, self.callbacks)
+                built = program.build(self.lab, closed, args)
             except Exception as error:
                 verdict += _untraceable(piece, mode, error)
                 continue
@@ -65,7 +61,7 @@ class Transforms:
         return verdict
 
     def _build(self, function: Function, args: Sequence[Any]) -> Program:
-        return program.build(self.lab, jax.make_jaxpr(function)(*args), args, self.callbacks)
+        return program.build(self.lab, jax.make_jaxpr(function)(*args), args)
 
     def _examine_program(
         self, piece: Piece, mode: str, forward: Program, survey: Survey
@@ -74,7 +70,7 @@ class Transforms:
         self.targets += [site.name for site in sites]
         if mode == "vmap" and survey.run.failure and survey.run.failure.outcome.error:
             return []  # The members may be at fault, and the failure is not silent.
-        if verdict := survey.examine_calls(self.examined):
+        if verdict := survey.examine_calls():
             return verdict
         if not sites or not survey.run.finished:
             return []
