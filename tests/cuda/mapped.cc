@@ -107,6 +107,33 @@ FERRULE_KERNEL void settle(Team team, In<T, "n"> x, In<int32_t> steps, Out<T, "n
 }
 
 template <class T>
+FERRULE_KERNEL void orbit_between(In<T> x, Out<T> y, int64_t begin, int64_t end) {
+  y = x;
+  for (int64_t k = begin; k < (end & -4); ++k) y = sin(y);
+}
+
+template <class T>
+FERRULE_KERNEL void shifted(Team team, In<T, "n"> x, In<T> by, Scratch<T, "n+8"> room,
+                            Out<T, "n"> y) {
+  const int first = by > 0 ? 5 : 0;
+  team.for_each(x.size(), [&](int64_t i) { room(first + i) = x(i); });
+  team.for_each(x.size(), [&](int64_t i) { y(i) = room(first + i) * by; });
+}
+
+template <class T>
+FERRULE_KERNEL void flat_rows(Index<"m"> i, In<T, "m"> a, InOut<T, "4*m"> y) {
+  for (int j = 1; j < 4; ++j) y(4 * i + j) += a(i) * y(4 * i + j - 1);
+}
+
+template <class T>
+FERRULE_KERNEL void three_rows(In<T, "256"> x, Out<T> y) {
+  T a[256], b[256], c[256];
+  for (int i = 0; i < 256; ++i) a[i] = sin(x(i)), b[i] = cos(x(i)), c[i] = tanh(x(i));
+  y = 0;
+  for (int i = 0; i < 256; ++i) y += x(i) * a[255 - i] * b[255 - i] * c[255 - i];
+}
+
+template <class T>
 FERRULE_KERNEL void scatter(Index<"n"> i, In<T, "n"> x, In<int32_t, "n"> to, Out<T, "n"> y) {
   y(to(i)) = x(i);
 }

@@ -44,6 +44,7 @@ TWINS = {
     "reflect": lambda x: jnp.sin(x[..., ::-1]) * jnp.sin(x) + x,
     "recur": recur,
     "recur_down": lambda x: recur(x.T).T,
+    "shifted": lambda x, by: x * by[:, None],
     "blur": lambda u: u[:-2, 1:-1] * u[2:, 1:-1] + jnp.sin(u[1:-1, :-2]) - 2 * u[1:-1, 2:],
     "pull": lambda x, mass: (mass * jnp.tanh(x - x[:, None])).mean(1),
     "attend": lambda q, k, v: jax.nn.softmax(q @ k.T / 8) @ v,
@@ -59,6 +60,7 @@ CALLS = {
     "teams with odd rows": ("softmax", (345, 383)),
     "teams with rows of 65536": ("softmax", (2, 65536)),
     "teams that share a scratch": ("reflect", (700, 200)),
+    "teams that reuse a scratch at other offsets": ("shifted", (600, 255), (600,)),
     "a relay": ("recur", (131, 1004)),
     "100000 steps in a large call": ("recur", (2, 100_000)),
     "100000 steps in a small call": ("recur", (1, 100_000)),
@@ -126,6 +128,26 @@ def test_a_gradient_takes_the_workspace_that_its_dims_need(ops):
     assert workspace_of(ops.team_norm, floats(5, 700), floats(700)) == 0
     for steps in (100, 10_000):
         assert 4 * steps <= workspace_of(ops.recur, floats(5, steps)) / 5 <= 16 * steps
+
+
+def test_a_short_loop_between_large_numbers_has_a_small_tape(ops):
+    op, x = partial(ops.orbit_between, begin=2**30 + 1, end=2**30 + 14), floats(100)
+    assert workspace_of(op, x) <= 128 << 20
+    twin = partial(jax.lax.fori_loop, 0, 11, lambda _, y: jnp.sin(y))
+    assert_close(gradients(op, [x]), gradients(twin, [x]))
+
+
+def test_a_point_does_not_copy_all_of_a_flat_array(ops):
+    a, y = floats(4000), floats(16000)
+    assert workspace_of(ops.flat_rows, a, y) < a.size * y.nbytes / 4
+
+
+def test_locals_that_a_block_cannot_hold_stay_with_their_thread(ops):
+    def twin(x):
+        return (x * (jnp.sin(x) * jnp.cos(x) * jnp.tanh(x))[:, ::-1]).sum(1)
+
+    x = floats(600, 256)
+    assert_close(*(jax.jvp(f, [x], [x[::-1]]) for f in (ops.three_rows, twin)), 1e-4)
 
 
 @pytest.mark.parametrize("name", ["orbit", "orbits", "settle"])

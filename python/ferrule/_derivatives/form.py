@@ -38,7 +38,7 @@ class Form:
         return frozenset(p.name for p in floats.inexact(primal)) - set(self.constant)
 
     def describe(self) -> dict[str, Any]:
-        return asdict(self)
+        return {k: v for k, v in asdict(self).items() if k != "short" or v}
 
 
 def from_description(primal: Instance, fields: Mapping[str, Any]) -> Form:

@@ -24,6 +24,8 @@ _MAX_ROUNDS = 30
 _FOR_COMPILING = r"(?!-[DU]|-include$|-imacros$)"  # Those would act on the text a second time.
 _DIAGNOSTIC = re.compile(r"^unit:(\d+):(\d+): (?:fatal )?(error|warning|note): (.*)", re.MULTILINE)
 _REQUESTER = re.compile(r"(requested|required|needed) here")
+# Of a variable whose type comes from a header that is missing.
+_FOREIGN = re.compile(r".*: error: (unknown type name|use of undeclared identifier) .*\n")
 _MARK = re.compile(rb'asm sideeffect "# unreadable ([0-9a-f]+)"')
 _INVOCATION = re.compile(rb"^define [^\n]*@ferrule_invocation\(.*?^}", re.MULTILINE | re.DOTALL)
 
@@ -128,18 +130,22 @@ def _cut(text: str, parts: Sequence[Stretch], errors: Sequence[_Error]) -> str:
         start, end = tokens[piece.first].start, tokens[piece.last].end
         lines = text[start:end].split("\n")[1:]
         markers = (line if LINE_MARKER.match(f"{line}\n") else "" for line in lines)
-        pieces += [text[done:start], "\n".join([_stand_in(piece.kind, error), *markers])]
+        stand_in = _stand_in(piece.kind, error, text[start:end])
+        pieces += [text[done:start], "\n".join([stand_in, *markers])]
         done = end
     return "".join([*pieces, text[done:]])
 
 
-def _stand_in(kind: enclosing.Kind, error: _Error) -> str:
+def _stand_in(kind: enclosing.Kind, error: _Error, code: str) -> str:
     mark = f'asm volatile("# unreadable {error.log[:2000].encode().hex()}"); __builtin_trap();'
     name = f"ferrule_unreadable_{error.offset}_{zlib.crc32(error.log.encode())}"
     if kind is enclosing.Kind.BODY:
         return f"{{ {mark} }}"
     if kind is enclosing.Kind.FIELD:  # Without it, an initialiser would fill the wrong fields.
         return f"struct {name}_t {{ {name}_t() {{ {mark} }} }} {name};"
-    if kind is enclosing.Kind.VARIABLE:  # Its initialiser may change other variables.
+    is_inert = _FOREIGN.fullmatch(error.log) and not re.search("[={]", code)
+    if (
+        kind is enclosing.Kind.VARIABLE and not is_inert
+    ):  # Its initialiser may change other variables.
         return f"static inline const int {name} = [] {{ {mark} return 0; }}();"
     return ";"
