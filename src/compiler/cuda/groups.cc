@@ -226,8 +226,10 @@ class Chooser {
 
 void find_contention(Module& module, const Mapping& mapping) {
   if (!module.grid.empty()) find_exclusive_sums(module);
-  for (Buffer& each : module.buffers)
-    each.is_exclusive = mapping.is_members(&each) && (module.grid.empty() || each.is_exclusive);
+  for (Buffer& each : module.buffers) {
+    each.is_exclusive |= module.grid.empty() || mapping.written_in_full.contains(&each);
+    each.is_exclusive &= mapping.is_members(&each);
+  }
   std::set<const Node*> dependent;
   for (const auto& [buffer, sites] : sites_of(module)) {
     for (const Site& a : sites) {

@@ -89,7 +89,7 @@ class Measurer {
     const auto size = static_cast<double>(std::max(range.high, -range.low));
     if (size <= kShortLoop || value->is_constant()) return number(size);
     // The difference of two offsets may be far smaller than either.
-    for (const auto& [term, factor] : ranges_.exact(value).terms) {
+    for (const auto& [term, factor] : Linear::of(value).terms) {
       if (factor < 0 && term->op != Op::counter && term->op != Op::extent) return std::nullopt;
     }
     const Values& args = value->args;
@@ -117,10 +117,11 @@ class Measurer {
         return above(args[0]) * above(args[1]);
       case Op::add:
       case Op::sub:
-      case Op::bit_and:
       case Op::smax:
       case Op::umax:
         return above(args[0]) + above(args[1]);
+      case Op::bit_and:
+        return args[1]->is_constant() ? above(args[0]) : std::nullopt;
       case Op::select:
         return above(args[1]) + above(args[2]);
       case Op::smin:
