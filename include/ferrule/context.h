@@ -88,7 +88,7 @@ class Context {
     };
     share(parts, [&](std::int64_t first, std::int64_t last) {
       for (std::int64_t part = first; part < last; ++part) {
-        const detail::cpu::LaneScope lane({&call_, static_cast<int>(part), true});
+        const detail::cpu::LaneScope<> lane({&call_, static_cast<int>(part), true});
         range(start(part), start(part + 1));
       }
     });

@@ -16,13 +16,10 @@ namespace ferrule::detail {
 template <class F>
 using Term = Compute<std::remove_cvref_t<std::invoke_result_t<F&, std::int64_t>>>;
 
-/// Narrow integers and bool are summed as `int`, as in C++'s own arithmetic.
-template <class T>
-using Promoted = std::conditional_t<std::is_integral_v<T> && sizeof(T) < sizeof(int), int, T>;
-
 template <class T>
 struct Add {
-  using Value = Promoted<T>;
+  /// Narrow integers and bool are summed as `int`, as in C++'s own arithmetic.
+  using Value = std::conditional_t<std::is_integral_v<T> && sizeof(T) < sizeof(int), int, T>;
   FERRULE_FORCE_INLINE static Value identity() { return Value(0); }
   FERRULE_FORCE_INLINE static Value combine(const Value& a, const Value& b) { return a + b; }
 };

@@ -45,12 +45,12 @@ class SumView<T, 0> {
 
   template <class U>
   FERRULE_FORCE_INLINE void operator+=(const U& value) const {
-    *element_ += term(value);
+    *element_ += static_cast<Compute<T>>(value);
   }
 
   template <class U>
   FERRULE_FORCE_INLINE void operator-=(const U& value) const {
-    *element_ -= term(value);
+    *element_ -= static_cast<Compute<T>>(value);
   }
 
   template <class U>
@@ -65,15 +65,6 @@ class SumView<T, 0> {
   }
 
  private:
-  template <class U>
-  FERRULE_FORCE_INLINE static Compute<T> term(const U& value) {
-    if constexpr (std::is_convertible_v<U, Compute<T>>) {
-      return value;
-    } else {
-      return static_cast<Compute<T>>(value);
-    }
-  }
-
   SumPointer<T> element_;
 };
 

@@ -2,22 +2,14 @@
 
 #pragma once
 
-#if defined(FERRULE_READING)
-#include "ferrule/reading/team.h"
-#elif defined(__CUDACC__)
+#if defined(__CUDACC__) && !defined(FERRULE_READING)
 #include "ferrule/cuda/team.h"
+namespace ferrule {
+using Team = detail::cuda::Team;
+}
 #else
 #include "ferrule/cpu/team.h"
-#endif
-
 namespace ferrule {
-
-#if defined(FERRULE_READING)
-using Team = detail::reading::Team;
-#elif defined(__CUDACC__)
-using Team = detail::cuda::Team;
-#else
 using Team = detail::cpu::Team;
+}
 #endif
-
-}  // namespace ferrule

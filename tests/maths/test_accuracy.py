@@ -42,8 +42,9 @@ def reference(tmp_path_factory):
     return build("reference.cc", tmp_path_factory.mktemp("reference"), "-O0")
 
 
-def forms_of(library):
-    return ("loop", "vector") if library.compiler == OWN_CLANG else ("loop",)
+def forms_of(library, name):
+    """On vectors, `abs` is `fabs`."""
+    return ("loop", "vector") if library.compiler == OWN_CLANG and name != "abs" else ("loop",)
 
 
 def special_values(dtype):
@@ -98,7 +99,7 @@ def worst_error(got, exact, name, x, y):
 def test_error_is_within_the_documented_bound(library, reference, name, ctype):
     x, y = arguments(name, TYPES[ctype])
     exact = exact_values(reference, name, x, y)
-    for form in forms_of(library):
+    for form in forms_of(library, name):
         error, case = worst_error(call(library, f"{name}_{ctype}_{form}", x, y), exact, name, x, y)
         print(f"{name} {ctype} {form}: {error:.2f} ulp")
         assert error <= BOUND[name], case
@@ -118,7 +119,7 @@ def test_whole_results_are_exact(library, ctype):
     }
     for name, rows in cases.items():
         x, y, want = np.array(rows * 16, dtype).T
-        for form in forms_of(library):
+        for form in forms_of(library, name):
             np.testing.assert_array_equal(call(library, f"{name}_{ctype}_{form}", x, y), want, name)
 
 
@@ -131,7 +132,7 @@ def test_flushing_subnormals_changes_no_normal_result(library, reference, ctype)
         x, y = (np.where(np.abs(a) < info.tiny, 0, a) for a in arguments(name, TYPES[ctype]))
         exact = exact_values(reference, name, x, y)
         tiny = np.abs(exact) < 2 * info.tiny
-        for form in forms_of(library):
+        for form in forms_of(library, name):
             library.flush_subnormals(True)
             try:
                 got = call(library, f"{name}_{ctype}_{form}", x, y)

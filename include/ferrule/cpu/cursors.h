@@ -1,4 +1,5 @@
-// A cursor gives one parameter's value for each invocation of a launch loop.
+// A cursor gives one parameter's value for each invocation of a launch loop. launch.h and
+// function.h each add one for a `Sum`.
 //
 // Each is made from the call and the pointer that `address` chose. The loop passes that pointer
 // through a `__restrict` parameter, which is how the compiler learns that arrays do not overlap.
@@ -9,24 +10,12 @@
 #include <type_traits>
 
 #include "ferrule/abi.h"
-#include "ferrule/cpu/reduce.h"
 #include "ferrule/glue.h"
 
 namespace ferrule::detail::cpu {
 
 using glue::Role;
 using glue::Stride;
-
-/// Consecutive invocations have a lane each, so that they can add to a scalar `Sum` at once.
-inline constexpr int kSumLanes = 64;
-
-/// Where a loop stands. `point` is an empty placeholder if the op has no `Index`.
-template <class Point>
-struct Position {
-  std::int64_t member;
-  Point point;
-  int lane;
-};
 
 /// The hooks that most cursors leave empty.
 struct PlainCursor {
@@ -35,6 +24,10 @@ struct PlainCursor {
   struct Lanes {};
 
   static Memory* address(const FerruleCall&) { return nullptr; }
+  PlainCursor(const FerruleCall&, Memory*, const auto& /*lanes*/) {}
+
+  /// Of one member, if it is a function's `Sum`.
+  std::int64_t sum_bytes() const { return 0; }
 
   /// Lanes [0, count) have run members from `first` on, one member each.
   void end_members(std::int64_t /*first*/, int /*count*/) {}
@@ -43,136 +36,75 @@ struct PlainCursor {
   void end_lanes(std::int64_t /*member*/) {}
 };
 
+/// Of a parameter that the position of a loop gives.
 template <class Op, class Param>
-class Cursor;
+struct Cursor : PlainCursor {
+  using PlainCursor::PlainCursor;
+  decltype(auto) at(const auto& position) const { return position.get(Param{}); }
+};
 
 template <class Op, class T, int Slot>
-class Cursor<Op, glue::Static<T, Slot>> : public PlainCursor {
- public:
-  Cursor(const FerruleCall& call, Memory*, Lanes&)
-      : value_(glue::Static<T, Slot>::of(call.statics)) {}
+struct Cursor<Op, glue::Static<T, Slot>> : PlainCursor {
+  Cursor(const FerruleCall& call, Memory* data, Lanes& lanes)
+      : PlainCursor(call, data, lanes), value_(glue::Static<T, Slot>::of(call.statics)) {}
   T at(const auto&) const { return value_; }
 
  private:
   T value_;
 };
 
-template <class Op>
-class Cursor<Op, glue::TeamParam> : public PlainCursor {
- public:
-  Cursor(const FerruleCall&, Memory*, Lanes&) {}
-  ferrule::Team at(const auto&) const { return {}; }
-};
-
-template <class Op, class... Extents>
-class Cursor<Op, glue::Grid<Extents...>> : public PlainCursor {
- public:
-  Cursor(const FerruleCall&, Memory*, Lanes&) {}
-  Point<sizeof...(Extents)> at(const auto& position) const { return position.point; }
-};
-
 /// Finds each member's part of a buffer.
-template <class T, int Slot, Stride S, class... Extents>
-class BufferCursor : public PlainCursor {
+template <class Op, Role R, class T, int Slot, Stride S, class... Extents>
+class ArrayCursor : public PlainCursor {
  public:
-  using Memory = T;
+  using Memory =
+      std::conditional_t<R == Role::in, const T, std::conditional_t<R == Role::sum, Compute<T>, T>>;
 
-  static T* address(const FerruleCall& call) { return static_cast<T*>(call.data[Slot]); }
+  static Memory* address(const FerruleCall& call) { return static_cast<Memory*>(call.data[Slot]); }
 
-  BufferCursor(const FerruleCall& call, T* data)
-      : data_(data),
+  ArrayCursor(const FerruleCall& call, Memory* data, const auto& lanes)
+      : PlainCursor(call, data, lanes),
+        data_(data),
+        extents_{{Extents::of(call.extents)...}},
+        size_((std::int64_t{1} * ... * Extents::of(call.extents))),
         stride_(S == Stride::shared  ? 0
-                : S == Stride::dense ? (std::int64_t{1} * ... * Extents::of(call.extents))
+                : S == Stride::dense ? size_
                                      : call.strides[Slot]) {}
 
- protected:
-  T* member(std::int64_t index) const { return data_ + index * stride_; }
-  bool is_shared() const { return stride_ == 0; }
-
-  /// The runtime clears an `Out`, but every invocation of a thread has the same `Scratch`.
-  template <class Op, Role R>
-  T* start(std::int64_t index, [[maybe_unused]] std::int64_t size) const {
+  decltype(auto) at(const auto& position) const {
+    // The runtime clears an `Out`, but every invocation of a thread has the same `Scratch`.
     if constexpr (R == Role::scratch && glue::needs_clearing<Op>(Slot)) {
-      if (size > 0) __builtin_memset(static_cast<void*>(member(index)), 0, size * sizeof(T));
+      void* const first = member(position.member);
+      if (size_ > 0) __builtin_memset(first, 0, size_ * sizeof(T));
     }
-    return member(index);
+    return view(member(position.member));
   }
 
- private:
-  T* data_;
-  std::int64_t stride_;
-};
+ protected:
+  static constexpr int kRank = sizeof...(Extents);
 
-template <Role R, class T>
-using Stored =
-    std::conditional_t<R == Role::in, const T, std::conditional_t<R == Role::sum, Compute<T>, T>>;
+  Memory* member(std::int64_t index) const { return data_ + index * stride_; }
+
+  decltype(auto) view(auto first) const {
+    using Type = typename glue::Array<R, T, Slot, S, Extents...>::Type;
+    if constexpr (kRank > 0) {
+      return Type(first, extents_, Op::kNames[Slot]);
+    } else if constexpr (R == Role::sum) {
+      return Type(first);
+    } else {
+      return *first;
+    }
+  }
+
+  Memory* data_;
+  Point<kRank == 0 ? 1 : kRank> extents_;
+  std::int64_t size_, stride_;
+};
 
 template <class Op, Role R, class T, int Slot, Stride S, class... Extents>
-class Cursor<Op, glue::Array<R, T, Slot, S, Extents...>>
-    : public BufferCursor<Stored<R, T>, Slot, S, Extents...> {
- public:
-  Cursor(const FerruleCall& call, Stored<R, T>* data, PlainCursor::Lanes&)
-      : Cursor::BufferCursor(call, data), extents_{{Extents::of(call.extents)...}} {}
-
-  auto at(const auto& position) const {
-    if constexpr (R == Role::sum) {
-      return SumView<T, kRank>(this->member(position.member), extents_, Op::kNames[Slot]);
-    } else {
-      const std::int64_t size = Shape<kRank>(extents_, nullptr).size();
-      return View<Stored<R, T>, kRank>(this->template start<Op, R>(position.member, size), extents_,
-                                       Op::kNames[Slot]);
-    }
-  }
-
- private:
-  static constexpr int kRank = sizeof...(Extents);
-  Point<kRank> extents_;
-};
-
-template <class Op, Role R, class T, int Slot, Stride S>
-class Cursor<Op, glue::Array<R, T, Slot, S>> : public BufferCursor<Stored<R, T>, Slot, S> {
- public:
-  Cursor(const FerruleCall& call, Stored<R, T>* data, PlainCursor::Lanes&)
-      : Cursor::BufferCursor(call, data) {}
-
-  Stored<R, T>& at(const auto& position) const {
-    return *this->template start<Op, R>(position.member, 1);
-  }
-};
-
-template <class Op, class T, int Slot, Stride S>
-class Cursor<Op, glue::Array<Role::sum, T, Slot, S>> : public BufferCursor<Compute<T>, Slot, S> {
- public:
-  static constexpr bool kNeedsLanes = true;
-  struct Lanes {
-    Compute<T> sums[kSumLanes] = {};
-  };
-
-  Cursor(const FerruleCall& call, Compute<T>* data, Lanes& lanes)
-      : Cursor::BufferCursor(call, data), sums_(lanes.sums) {}
-
-  SumView<T, 0> at(const auto& position) const { return SumView<T, 0>(sums_ + position.lane); }
-
-  void end_members(std::int64_t first, int count) {
-    if (this->is_shared()) return;
-    for (int lane = 0; lane < count; ++lane) *this->member(first + lane) += sums_[lane];
-    clear();
-  }
-
-  void end_lanes(std::int64_t member) {
-    struct Plus {
-      static Compute<T> combine(const Compute<T>& a, const Compute<T>& b) { return a + b; }
-    };
-    *this->member(member) += fold<Plus, kSumLanes>(sums_);
-    clear();
-  }
-
- private:
-  void clear() {
-    for (int lane = 0; lane < kSumLanes; ++lane) sums_[lane] = Compute<T>(0);
-  }
-
-  Compute<T>* sums_;
+struct Cursor<Op, glue::Array<R, T, Slot, S, Extents...>>
+    : ArrayCursor<Op, R, T, Slot, S, Extents...> {
+  using Cursor::ArrayCursor::ArrayCursor;
 };
 
 }  // namespace ferrule::detail::cpu

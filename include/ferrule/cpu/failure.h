@@ -197,10 +197,4 @@ void report_exceptions(const FerruleCall& call, const Body& body, bool unwinds =
   if (StrayFailures::count() != strays) StrayFailures::report(call);
 }
 
-/// Runs a kernel's loop, up to its first failure.
-template <class Body>
-void run_until_failure(const FerruleCall& call, const Body& body) noexcept {
-  report_exceptions(call, body, false);
-}
-
 }  // namespace ferrule::detail::cpu

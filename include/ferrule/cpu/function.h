@@ -17,60 +17,30 @@
 
 namespace ferrule::detail::cpu {
 
-/// Gives one parameter's value for each member. Most kinds are as in a kernel.
-template <class Op, class Param>
-class Argument {
- public:
-  static constexpr bool kIsSum = false;
+/// Where the loop stands.
+struct Turn {
+  std::int64_t member;
+  Context& context;
 
-  explicit Argument(const FerruleCall& call)
-      : cursor_(call, Cursor<Op, Param>::address(call), lanes_) {}
-
-  std::int64_t sum_bytes() const { return 0; }
-
-  decltype(auto) at(Context&, std::int64_t member) const {
-    return cursor_.at(Position<glue::List<>>{member, {}, 0});
-  }
-
- private:
-  PlainCursor::Lanes lanes_;
-  Cursor<Op, Param> cursor_;
-};
-
-template <class Op>
-class Argument<Op, glue::ContextParam> {
- public:
-  static constexpr bool kIsSum = false;
-
-  explicit Argument(const FerruleCall&) {}
-  std::int64_t sum_bytes() const { return 0; }
-  Context& at(Context& context, std::int64_t) const { return context; }
+  Context& get(glue::ContextParam) const { return context; }
 };
 
 template <class Op, class T, int Slot, Stride S, class... Extents>
-class Argument<Op, glue::Array<Role::sum, T, Slot, S, Extents...>>
-    : BufferCursor<Compute<T>, Slot, S, Extents...> {
- public:
-  static constexpr bool kIsSum = true;
+struct Cursor<Op, glue::Array<Role::sum, T, Slot, S, Extents...>>
+    : ArrayCursor<Op, Role::sum, T, Slot, S, Extents...> {
+  static constexpr bool kNeedsLanes = true;
 
-  explicit Argument(const FerruleCall& call)
-      : Argument::BufferCursor(call, Argument::address(call)),
-        extents_(call.extents),
-        sum_(call, (std::int64_t{1} * ... * Extents::of(call.extents))) {}
+  Cursor(const FerruleCall& call, Compute<T>* data, const auto& lanes)
+      : Cursor::ArrayCursor(call, data, lanes), sum_(call, this->size_) {}
 
-  std::int64_t sum_bytes() const { return sum_.bytes(); }
+  std::int64_t sum_bytes() const { return this->size_ * sizeof(Compute<T>); }
 
-  SumView<T, sizeof...(Extents)> at(Context&, std::int64_t member) {
-    sum_.select(this->member(member));
-    if constexpr (sizeof...(Extents) == 0) {
-      return SumView<T, 0>({&sum_, 0});
-    } else {
-      return {{&sum_, 0}, {{Extents::of(extents_)...}}, Op::kNames[Slot]};
-    }
+  auto at(const Turn& turn) {
+    sum_.select(this->member(turn.member));
+    return this->view(SumPointer<T>{&sum_, 0});
   }
 
  private:
-  const std::int64_t* extents_;
   SharedSum<Compute<T>> sum_;
 };
 
@@ -83,21 +53,19 @@ template <class Op, bool WholeBatch, class... Params>
 struct Function<Op, WholeBatch, glue::List<Params...>> {
   static void run(const FerruleCall* call, std::int64_t begin, std::int64_t end) {
     report_exceptions(*call, [=] {
-      if constexpr ((Argument<Op, Params>::kIsSum || ...)) {
-        const LaneScope lane({call, 0, false});
-        members(*call, begin, WholeBatch ? begin + 1 : end, Argument<Op, Params>(*call)...);
-      } else {
-        members(*call, begin, WholeBatch ? begin + 1 : end, Argument<Op, Params>(*call)...);
-      }
+      [[maybe_unused]] PlainCursor::Lanes lanes;
+      members(*call, begin, WholeBatch ? begin + 1 : end,
+              Cursor<Op, Params>(*call, Cursor<Op, Params>::address(*call), lanes)...);
     });
   }
 
  private:
   static void members(const FerruleCall& call, std::int64_t begin, std::int64_t end,
-                      Argument<Op, Params>&&... arguments) {
-    Context context = ContextAccess::make(call, (std::int64_t{0} + ... + arguments.sum_bytes()));
+                      Cursor<Op, Params>&&... cursors) {
+    const LaneScope<(Cursor<Op, Params>::kNeedsLanes || ...)> lane({&call, 0, false});
+    Context context = ContextAccess::make(call, (std::int64_t{0} + ... + cursors.sum_bytes()));
     for (std::int64_t member = begin; member < end; ++member) {
-      Op::call(arguments.at(context, member)...);
+      Op::call(cursors.at(Turn{member, context})...);
       ContextAccess::end_member(context);
     }
   }

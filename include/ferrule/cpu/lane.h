@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <utility>
+
 #include "ferrule/abi.h"
 
 namespace ferrule::detail::cpu {
@@ -16,12 +18,16 @@ struct Lane {
 
 inline thread_local Lane this_lane{};
 
+/// Without `IsNeeded` it does nothing, as each use of a `thread_local` costs a call.
+template <bool IsNeeded = true>
 class LaneScope {
  public:
-  explicit LaneScope(const Lane& lane) : outer_(this_lane) { this_lane = lane; }
+  explicit LaneScope(const Lane& lane) : outer_(IsNeeded ? std::exchange(this_lane, lane) : lane) {}
   LaneScope(const LaneScope&) = delete;
   LaneScope& operator=(const LaneScope&) = delete;
-  ~LaneScope() { this_lane = outer_; }
+  ~LaneScope() {
+    if (IsNeeded) this_lane = outer_;
+  }
 
  private:
   Lane outer_;

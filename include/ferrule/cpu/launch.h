@@ -11,33 +11,77 @@
 #include "ferrule/cpu/cursors.h"
 #include "ferrule/cpu/failure.h"
 #include "ferrule/cpu/guards.h"
+#include "ferrule/cpu/reduce.h"
 #include "ferrule/glue.h"
 
 namespace ferrule::detail::cpu {
 
-/// Calls `block(first, count)` for pieces of [begin, end) that each fit the lanes of a `Sum`.
-template <class Block>
-void for_each_block(std::int64_t begin, std::int64_t end, Block block) {
-  for (; begin < end; begin += kSumLanes) {
-    block(begin, static_cast<int>(end - begin < kSumLanes ? end - begin : kSumLanes));
+/// Consecutive invocations have a lane each, so that they can add to a scalar `Sum` at once.
+inline constexpr int kSumLanes = 64;
+
+/// Where a loop stands. `point` is an empty placeholder if the op has no `Index`.
+template <class Point>
+struct Position {
+  std::int64_t member;
+  Point point;
+  int lane;
+
+  Team get(glue::TeamParam) const { return {}; }
+  Point get(auto /*grid*/) const { return point; }
+};
+
+template <class Op, class T, int Slot, Stride S>
+struct Cursor<Op, glue::Array<Role::sum, T, Slot, S>> : ArrayCursor<Op, Role::sum, T, Slot, S> {
+  static constexpr bool kNeedsLanes = true;
+  struct Lanes {
+    Compute<T> sums[kSumLanes] = {};
+  };
+
+  Cursor(const FerruleCall& call, Compute<T>* data, Lanes& lanes)
+      : Cursor::ArrayCursor(call, data, lanes), sums_(lanes.sums) {}
+
+  SumView<T, 0> at(const auto& position) const { return this->view(sums_ + position.lane); }
+
+  void end_members(std::int64_t first, int count) {
+    if (this->stride_ == 0) return;
+    for (int lane = 0; lane < count; ++lane) *this->member(first + lane) += sums_[lane];
+    clear();
+  }
+
+  void end_lanes(std::int64_t member) {
+    *this->member(member) += fold<Add<Compute<T>>, kSumLanes>(sums_);
+    clear();
+  }
+
+ private:
+  void clear() {
+    for (int lane = 0; lane < kSumLanes; ++lane) sums_[lane] = Compute<T>(0);
+  }
+
+  Compute<T>* sums_;
+};
+
+/// Runs the invocations `at(i, lane)` for `i` in [begin, end): with a `Sum`, in blocks that fit its
+/// lanes.
+template <class Op, bool AcrossMembers, class... Cursors>
+void run_row(std::int64_t begin, std::int64_t end, const auto& at, Cursors&... cursors) {
+  if constexpr ((Cursors::kNeedsLanes || ...)) {
+    for (; begin < end; begin += kSumLanes) {
+      const int count = static_cast<int>(end - begin < kSumLanes ? end - begin : kSumLanes);
+      for (int lane = 0; lane < count; ++lane) Op::call(cursors.at(at(begin + lane, lane))...);
+      if constexpr (AcrossMembers) (cursors.end_members(begin, count), ...);
+    }
+  } else {
+    for (std::int64_t i = begin; i < end; ++i) Op::call(cursors.at(at(i, 0))...);
   }
 }
 
 template <class Op, class... Cursors>
 void loop(glue::List<>, const FerruleCall&, std::int64_t begin, std::int64_t end,
           Cursors... cursors) {
-  using At = Position<glue::List<>>;
-  if constexpr ((Cursors::kNeedsLanes || ...)) {
-    for_each_block(begin, end, [&](std::int64_t first, int count) {
-      for (int lane = 0; lane < count; ++lane) Op::call(cursors.at(At{first + lane, {}, lane})...);
-      (cursors.end_members(first, count), ...);
-    });
-    (cursors.end_lanes(begin), ...);
-  } else {
-    for (std::int64_t member = begin; member < end; ++member) {
-      Op::call(cursors.at(At{member, {}, 0})...);
-    }
-  }
+  const auto at = [](std::int64_t i, int lane) { return Position<glue::List<>>{i, {}, lane}; };
+  run_row<Op, true>(begin, end, at, cursors...);
+  (cursors.end_lanes(begin), ...);
 }
 
 /// Walks the rows of a grid, a row being the points that differ only in the last axis.
@@ -69,7 +113,7 @@ struct RowWalk {
     }
   }
 
-  Position<Point<Rank>> at(std::int64_t column, int lane) const {
+  Position<Point<Rank>> operator()(std::int64_t column, int lane) const {
     Position<Point<Rank>> position{member, point, lane};
     position.point.coordinates[Rank - 1] = column;
     return position;
@@ -91,17 +135,7 @@ void loop(glue::List<First, Rest...>, const FerruleCall& call, std::int64_t begi
   for (std::int64_t left = end - begin; left > 0;) {
     const std::int64_t from = walk.point[kLast], width = walk.extents[kLast];
     const std::int64_t to = left < width - from ? from + left : width;
-    if constexpr ((Cursors::kNeedsLanes || ...)) {
-      for_each_block(from, to, [&](std::int64_t first, int count) {
-        for (int lane = 0; lane < count; ++lane) {
-          Op::call(cursors.at(walk.at(first + lane, lane))...);
-        }
-      });
-    } else {
-      for (std::int64_t column = from; column < to; ++column) {
-        Op::call(cursors.at(walk.at(column, 0))...);
-      }
-    }
+    run_row<Op, false>(from, to, walk, cursors...);
     left -= to - from;
     const std::int64_t member = walk.member;
     if (walk.next_row() || left == 0) (cursors.end_lanes(member), ...);
@@ -114,8 +148,10 @@ struct Launch;
 template <class Op, class... Params>
 struct Launch<Op, glue::List<Params...>> {
   static void run(const FerruleCall* call, std::int64_t begin, std::int64_t end) {
-    run_until_failure(
-        *call, [=] { invocations(*call, begin, end, Cursor<Op, Params>::address(*call)...); });
+    const auto body = [=] {
+      invocations(*call, begin, end, Cursor<Op, Params>::address(*call)...);
+    };
+    report_exceptions(*call, body, /*unwinds=*/false);
   }
 
  private:

@@ -38,8 +38,6 @@ class SharedSum {
   SharedSum& operator=(const SharedSum&) = delete;
   ~SharedSum() { merge(); }
 
-  std::int64_t bytes() const { return size_ * sizeof(Value); }
-
   /// Makes `array` the one that is added to, while no other thread is at work.
   void select(Value* array) {
     if (array != array_) merge();

@@ -1,4 +1,7 @@
 // On the CPU a Team is the vector lanes of one thread.
+//
+// The compiler reads its loops as ordinary ones, with a mark. Whatever LLVM makes of them, they
+// still mean what one thread would do.
 
 #pragma once
 
@@ -12,20 +15,31 @@
 
 namespace ferrule::detail::cpu {
 
-/// A view of `Size` elements that lie in the first object. Copies share them, as on CUDA.
+/// A view of `Size` elements that last as long as the first object. Copies share them, as on CUDA.
 template <class T, int Size>
 class Tile : public View<T, 1> {
  public:
+  FERRULE_FORCE_INLINE Tile(const Tile& other) : View<T, 1>(other) {}
+  Tile(Tile&&) = delete;  // The elements would die with the source.
+
+#if defined(FERRULE_READING)
+  FERRULE_FORCE_INLINE Tile() : View<T, 1>(memory(), {{ Size }}) {}
+
+ private:
+  FERRULE_FORCE_INLINE static T* memory() {
+    T like;
+    return static_cast<T*>(reading::tile(&like, Size));
+  }
+#else
   FERRULE_FORCE_INLINE Tile() : View<T, 1>(storage_, {{Size}}, "a tile") {
     if constexpr (kIsSafe && std::is_trivially_default_constructible_v<T>) {
       __builtin_memset(static_cast<void*>(storage_), 0, sizeof storage_);
     }
   }
-  FERRULE_FORCE_INLINE Tile(const Tile& other) : View<T, 1>(other) {}
-  Tile(Tile&&) = delete;  // The elements would die with the source.
 
  private:
   alignas(64) T storage_[Size];
+#endif
 };
 
 // The loops carry no `simd` pragma: it would assert that a lambda's local arrays and its additions
@@ -35,16 +49,16 @@ class Team : public Reductions<Team> {
   /// Calls `f(i)` for each `i` in [0, count), in any order.
   template <class F>
   FERRULE_FORCE_INLINE void for_each(std::int64_t count, F&& f) const {
-    for (std::int64_t i = 0; i < count; ++i) f(std::int64_t{i});
+    steps(count, false, f);
   }
 
   /// Calls `f()` on one thread of the team.
   template <class F>
   FERRULE_FORCE_INLINE void once(F&& f) const {
-    f();
+    for_each(1, [&](std::int64_t) { f(); });
   }
 
-  /// Waits for the team's other threads.
+  /// Waits for the team's other threads. The compiler places its own barriers.
   FERRULE_FORCE_INLINE void sync() const {}
 
   /// Zeroed memory that the team shares, until the end of the scope.
@@ -58,9 +72,32 @@ class Team : public Reductions<Team> {
  private:
   friend Reductions;
 
+  template <class F>
+  FERRULE_FORCE_INLINE static void steps(std::int64_t count, [[maybe_unused]] bool is_reduction,
+                                         F&& f) {
+#if defined(FERRULE_READING)
+    count = reading::team_size(count);
+#pragma clang loop unroll(disable)
+    for (std::int64_t i = 0; i < count; ++i) {
+      reading::team_step(i, is_reduction);
+      f(std::int64_t{i});
+    }
+#else
+    for (std::int64_t i = 0; i < count; ++i) f(std::int64_t{i});
+#endif
+  }
+
   template <class Reduction, class F>
   FERRULE_FORCE_INLINE static auto reduce(std::int64_t count, F& f) {
+#if defined(FERRULE_READING)
+    using Value = typename Reduction::Value;
+    Value total = Reduction::identity();
+    steps(count, true,
+          [&](std::int64_t i) { total = Reduction::combine(total, Value(f(std::int64_t{i}))); });
+    return total;
+#else
     return cpu::reduce<Reduction>(count, f);
+#endif
   }
 };
 

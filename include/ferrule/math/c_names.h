@@ -9,47 +9,25 @@
 #include "ferrule/math/generic.h"
 
 // Other C libraries declare these with other exception specifications.
-#if defined(FERRULE_READING) && defined(__GLIBC__)
+#if (defined(FERRULE_READING) || defined(FERRULE_OWN_MATH)) && defined(__GLIBC__)
 
-#define FERRULE_SINGLE(name) float name##f(float) noexcept;
-#define FERRULE_UNARY(name) FERRULE_SINGLE(name) double name(double) noexcept;
-#define FERRULE_BINARY(name)            \
-  float name##f(float, float) noexcept; \
-  double name(double, double) noexcept;
-extern "C" {
-FERRULE_NATIVE_UNARY(FERRULE_SINGLE)
-FERRULE_OWN_UNARY(FERRULE_UNARY)
-FERRULE_PERIODIC(FERRULE_UNARY)
-FERRULE_OWN_BINARY(FERRULE_BINARY)
-FERRULE_BINARY(pow)
-float copysignf(float, float) noexcept;
-float fmaf(float, float, float) noexcept;
-void sincosf(float, float*, float*) noexcept;
-void sincos(double, double*, double*) noexcept;
-}
-#undef FERRULE_SINGLE
-#undef FERRULE_UNARY
-#undef FERRULE_BINARY
-
-#elif defined(FERRULE_OWN_MATH) && defined(__GLIBC__)
-
-#if defined(__clang__)
-#define FERRULE_REPLACE extern inline __attribute__((gnu_inline, always_inline))
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#if defined(FERRULE_READING)  // The compiler knows each function by its name.
+#define FERRULE_REPLACE(head, ...) head noexcept;
+#elif defined(__clang__)
+#define FERRULE_REPLACE(head, ...) \
+  extern inline __attribute__((gnu_inline, always_inline)) head noexcept { __VA_ARGS__; }
 #else
 // With `always_inline`, GCC would refuse `constexpr double k = log(2.0)`. Launch loops flatten.
-#define FERRULE_REPLACE extern inline __attribute__((gnu_inline))
+#define FERRULE_REPLACE(head, ...) \
+  extern inline __attribute__((gnu_inline)) head noexcept { __VA_ARGS__; }
 #endif
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define FERRULE_UNARY(name)                                                                  \
-  FERRULE_REPLACE float name##f(float x) noexcept { return ferrule::detail::math::name(x); } \
-  FERRULE_REPLACE double name(double x) noexcept { return ferrule::detail::math::name(x); }
-#define FERRULE_BINARY(name)                                 \
-  FERRULE_REPLACE float name##f(float x, float y) noexcept { \
-    return ferrule::detail::math::name(x, y);                \
-  }                                                          \
-  FERRULE_REPLACE double name(double x, double y) noexcept { \
-    return ferrule::detail::math::name(x, y);                \
-  }
+#define FERRULE_UNARY(name)                                                      \
+  FERRULE_REPLACE(float name##f(float x), return ferrule::detail::math::name(x)) \
+  FERRULE_REPLACE(double name(double x), return ferrule::detail::math::name(x))
+#define FERRULE_BINARY(name)                                                                 \
+  FERRULE_REPLACE(float name##f(float x, float y), return ferrule::detail::math::name(x, y)) \
+  FERRULE_REPLACE(double name(double x, double y), return ferrule::detail::math::name(x, y))
 #define FERRULE_DECLARE(name) float name##f(float) noexcept;
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -67,19 +45,19 @@ FERRULE_UNARY(cos)
 #else
 FERRULE_PERIODIC(FERRULE_UNARY)
 #endif
-FERRULE_REPLACE void sincosf(float x, float* sine, float* cosine) noexcept {
-  ferrule::detail::math::sincos(x, sine, cosine);
-}
-FERRULE_REPLACE void sincos(double x, double* sine, double* cosine) noexcept {
-  ferrule::detail::math::sincos(x, sine, cosine);
-}
+FERRULE_REPLACE(void sincosf(float x, float* sine, float* cosine),
+                *sine = ferrule::detail::math::sin(x), *cosine = ferrule::detail::math::cos(x))
+FERRULE_REPLACE(void sincos(double x, double* sine, double* cosine),
+                *sine = ferrule::detail::math::sin(x), *cosine = ferrule::detail::math::cos(x))
 }
 
 #undef FERRULE_REPLACE
 #undef FERRULE_DECLARE
 #undef FERRULE_UNARY
 #undef FERRULE_BINARY
+#endif
 
+#if defined(FERRULE_OWN_MATH) && defined(__GLIBC__)
 namespace ferrule::detail {
 
 /// The builtin `signbit` does not vectorise on doubles.

@@ -16,11 +16,6 @@ FERRULE_FORCE_INLINE constexpr Complex<T> times_i(Complex<T> z) {
   return {-z.imag(), z.real()};
 }
 
-template <class T>
-FERRULE_FORCE_INLINE constexpr Complex<T> over_i(Complex<T> z) {
-  return {z.imag(), -z.real()};
-}
-
 /// A product in which an exact zero outweighs an overflow: `exp` of a real number stays real.
 template <class T>
 FERRULE_FORCE_INLINE T scale_by(T value, T factor) {
@@ -179,24 +174,14 @@ FERRULE_FORCE_INLINE Complex<T> cosh(Complex<T> z) {
 template <class T>
 FERRULE_FORCE_INLINE Complex<T> tanh(Complex<T> z) {
   // Past 40, the result is within a rounding of one, and the squares below would overflow.
-  const T x = detail::math::clamp(z.real(), T(-40), T(40));
+  const T x = detail::math::min(detail::math::max(z.real(), T(-40)), T(40));
   const T s = sinh(x), c = cos(z.imag()), bottom = s * s + c * c;
   return {s * cosh(x) / bottom, sin(z.imag()) * c / bottom};
 }
 
 template <class T>
-FERRULE_FORCE_INLINE Complex<T> sin(Complex<T> z) {
-  return detail::over_i(sinh(detail::times_i(z)));
-}
-
-template <class T>
 FERRULE_FORCE_INLINE Complex<T> cos(Complex<T> z) {
   return cosh(detail::times_i(z));
-}
-
-template <class T>
-FERRULE_FORCE_INLINE Complex<T> tan(Complex<T> z) {
-  return detail::over_i(tanh(detail::times_i(z)));
 }
 
 // The inverse functions use Kahan's identities, which do not cancel.
@@ -220,11 +205,6 @@ FERRULE_FORCE_INLINE Complex<T> acosh(Complex<T> z) {
 }
 
 template <class T>
-FERRULE_FORCE_INLINE Complex<T> asinh(Complex<T> z) {
-  return detail::over_i(asin(detail::times_i(z)));
-}
-
-template <class T>
 FERRULE_FORCE_INLINE Complex<T> atanh(Complex<T> z) {
   const T x = fabs(z.real()), y = z.imag(), distance = hypot(1 - x, y);
   const T real = copysign(log1p(x / distance * 4 / distance) / 4, z.real());
@@ -232,9 +212,17 @@ FERRULE_FORCE_INLINE Complex<T> atanh(Complex<T> z) {
           atan2(2 * y, (1 - x) * (1 + x) - y * y) / 2};
 }
 
-template <class T>
-FERRULE_FORCE_INLINE Complex<T> atan(Complex<T> z) {
-  return detail::over_i(atanh(detail::times_i(z)));
-}
+/// Defines `name(z)` as `other(i z) / i`.
+#define FERRULE_TURNED(name, other)                      \
+  template <class T>                                     \
+  FERRULE_FORCE_INLINE Complex<T> name(Complex<T> z) {   \
+    const Complex<T> turned = other(detail::times_i(z)); \
+    return {turned.imag(), -turned.real()};              \
+  }
+FERRULE_TURNED(sin, sinh)
+FERRULE_TURNED(tan, tanh)
+FERRULE_TURNED(asinh, asin)
+FERRULE_TURNED(atan, atanh)
+#undef FERRULE_TURNED
 
 }  // namespace ferrule

@@ -72,10 +72,11 @@ FERRULE_FORCE_INLINE A without_derivative(A a) {
   FERRULE_FORCE_INLINE constexpr detail::FloatResult<A, B> name(A a, B b) {                   \
     return ferrule::name(detail::promote<A, B>(a), detail::promote<A, B>(b));                 \
   }
-#define FERRULE_TEST(name)                                                                    \
+#define FERRULE_TEST(name, ...)                                                               \
   template <class... A> requires detail::Reals<1, A...>                                       \
   FERRULE_FORCE_INLINE bool name(A... a) {                                                    \
-    return detail::math::name(static_cast<detail::CommonFloat<A>>(a)...);                     \
+    const auto x = detail::promote<A...>(a...);                                               \
+    return __VA_ARGS__;                                                                       \
   }
 #define FERRULE_TO_INTEGER(name, rounding, Result)                                            \
   template <class... A> requires detail::Reals<1, A...>                                       \
@@ -88,10 +89,10 @@ FERRULE_OWN_BINARY(FERRULE_BINARY)
 FERRULE_NATIVE_BINARY(FERRULE_BINARY)
 FERRULE_LIBM_BINARY(FERRULE_BINARY)
 FERRULE_VARIADIC(fma, 3)
-FERRULE_TEST(isnan)
-FERRULE_TEST(isinf)
-FERRULE_TEST(isfinite)
-FERRULE_TEST(signbit)
+FERRULE_TEST(isnan, x != x)
+FERRULE_TEST(isinf, detail::libm::fabs(x) == __builtin_huge_valf())
+FERRULE_TEST(isfinite, detail::libm::fabs(x) < __builtin_huge_valf())
+FERRULE_TEST(signbit, detail::libm::copysign(decltype(x){1}, x) < 0)
 FERRULE_TO_INTEGER(lround, round, long)
 FERRULE_TO_INTEGER(llround, round, long long)
 FERRULE_TO_INTEGER(lrint, rint, long)

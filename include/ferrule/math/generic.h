@@ -1,7 +1,7 @@
 // Every maths function on a `V`, which is a `float`, a `double` or a vector of either.
 //
 // `detail::math` has each function of names.h, `fma`, and those below. Their arguments all have the
-// same type, but the exponent of `pow` may be a scalar. Tests give masks.
+// same type, but the exponent of `pow` may be a scalar.
 
 #pragma once
 
@@ -25,11 +25,6 @@
 #endif
 
 namespace ferrule::detail::math {
-
-template <class V>
-FERRULE_FORCE_INLINE V abs(V x) {
-  return fabs(x);
-}
 
 /// `x`, or a NaN where `y` is one.
 template <class V>
@@ -62,30 +57,8 @@ FERRULE_FORCE_INLINE V max(V x, V y) {
 #endif
 
 template <class V>
-FERRULE_FORCE_INLINE V clamp(V x, V low, V high) {
-  return min(max(x, low), high);
-}
-
-template <class V>
 FERRULE_FORCE_INLINE V lerp(V from, V to, V t) {
   return fma(t, to, fma(-t, from, from));  // Exact at both ends.
-}
-
-template <class V>
-FERRULE_FORCE_INLINE auto isnan(V x) {
-  return x != x;
-}
-template <class V>
-FERRULE_FORCE_INLINE auto isinf(V x) {
-  return fabs(x) == Lane<V>(__builtin_huge_valf());
-}
-template <class V>
-FERRULE_FORCE_INLINE auto isfinite(V x) {
-  return fabs(x) < Lane<V>(__builtin_huge_valf());
-}
-template <class V>
-FERRULE_FORCE_INLINE auto signbit(V x) {
-  return copysign(splat<V>(1), x) < 0;
 }
 
 template <class V>
@@ -101,12 +74,6 @@ FERRULE_FORCE_INLINE V rsqrt(V x) {
 #else
   return 1 / sqrt(x);
 #endif
-}
-
-template <class V>
-FERRULE_FORCE_INLINE void sincos(V x, V* sine, V* cosine) {
-  *sine = sin(x);
-  *cosine = cos(x);
 }
 
 /// `x^n` by squaring, for `|n| <= 16`.
@@ -143,7 +110,7 @@ FERRULE_FORCE_INLINE V pow(V x, Y y) {
     if constexpr (!Vector<Y>) {
       if (FERRULE_IS_KNOWN(y)) {
         if (fabs(y) <= 16 && y == static_cast<int>(y)) return small_pow(x, static_cast<int>(y));
-        const V root = select(isinf(x), fabs(x), fabs(sqrt(x)));
+        const V root = select(fabs(x) == kInfinity<V>, fabs(x), fabs(sqrt(x)));
         if (y == Y(0.5)) return root;
         if (y == Y(-0.5)) return 1 / root;
         if (y == Y(1.5)) return root * fabs(x);

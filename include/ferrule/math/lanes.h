@@ -155,6 +155,8 @@ FERRULE_FORCE_INLINE bool mend(Mask mask) {
       return x)
 // NOLINTEND(bugprone-macro-parentheses)
 
+FERRULE_DEFINE(fabs, return from_bits<V>(to_bits(x) & ~kSignBit<V>))
+FERRULE_DEFINE(copysign, return from_bits<V>(to_bits(fabs(x)) | (to_bits(rest...) & kSignBit<V>)))
 FERRULE_NATIVE(fma)
 FERRULE_NATIVE(sqrt)
 FERRULE_NATIVE(rint)
@@ -179,24 +181,6 @@ FERRULE_FORCE_INLINE V any_pow(V x, V y) {
 #undef FERRULE_FROM_LIBM
 #undef FERRULE_NATIVE
 #undef FERRULE_DEFINE
-
-template <class V>
-FERRULE_FORCE_INLINE V fabs(V x) {
-  if constexpr (Vector<V>) {
-    return from_bits<V>(to_bits(x) & ~kSignBit<V>);
-  } else {
-    return libm::fabs(x);
-  }
-}
-
-template <class V>
-FERRULE_FORCE_INLINE V copysign(V x, V sign) {
-  if constexpr (Vector<V>) {
-    return from_bits<V>(to_bits(fabs(x)) | (to_bits(sign) & kSignBit<V>));
-  } else {
-    return libm::copysign(x, sign);
-  }
-}
 
 /// `x`, negated where `bits` has its top bit set.
 template <class V>

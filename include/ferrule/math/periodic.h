@@ -31,19 +31,19 @@ __attribute__((simd("notinbranch"))) double tan(double) noexcept;
 namespace ferrule::detail::math {
 
 #if defined(FERRULE_LIBMVEC)
-template <class V>
-inline constexpr bool kByLibmvec = !Vector<V>;
-#else
-template <class V>
-inline constexpr bool kByLibmvec = false;
-#endif
+using libm::sin, libm::tan;
 
-/// In the compiler's code a value has the same bits, whether or not it is computed by lanes.
-#if defined(FERRULE_EMITTED)
+/// Adding zero keeps GCC from joining this and a sine into `sincos`, which it cannot vectorise.
 template <class V>
+FERRULE_FORCE_INLINE V cos(V x) {
+  return libm::cos(x + 0);
+}
+#else
+/// In the compiler's code a value has the same bits, whether or not it is computed by lanes.
+template <class V>
+#if defined(FERRULE_EMITTED)
 inline constexpr bool kNeverBranches = false;
 #else
-template <class V>
 inline constexpr bool kNeverBranches = std::is_same_v<V, float>;
 #endif
 
@@ -110,7 +110,7 @@ FERRULE_FORCE_INLINE Quadrant<V> quadrant(V x) {
 }
 
 // The branch comes last, so that `sin(x)` and `cos(x)` have all that precedes it in common.
-#define FERRULE_DEFINE(name, argument)                              \
+#define FERRULE_DEFINE(name)                                        \
   template <class V>                                                \
   __attribute__((noinline, cold, const)) V huge_##name(V x, V y) {  \
     if constexpr (Vector<V>) {                                      \
@@ -125,9 +125,7 @@ FERRULE_FORCE_INLINE Quadrant<V> quadrant(V x) {
   }                                                                 \
   template <class V>                                                \
   FERRULE_FORCE_INLINE V name(V x) {                                \
-    if constexpr (kByLibmvec<V>) {                                  \
-      return libm::name(argument);                                  \
-    } else if constexpr (kNeverBranches<V>) {                       \
+    if constexpr (kNeverBranches<V>) {                              \
       return quadrant(x).name();                                    \
     } else {                                                        \
       const V y = quadrant(x).name();                               \
@@ -135,10 +133,8 @@ FERRULE_FORCE_INLINE Quadrant<V> quadrant(V x) {
       return __builtin_expect(huge, false) ? huge_##name(x, y) : y; \
     }                                                               \
   }
-FERRULE_DEFINE(sin, x)
-// Adding zero keeps GCC from joining this and a sine into `sincos`, which it cannot vectorise.
-FERRULE_DEFINE(cos, x + 0)
-FERRULE_DEFINE(tan, x)
+FERRULE_PERIODIC(FERRULE_DEFINE)
 #undef FERRULE_DEFINE
+#endif
 
 }  // namespace ferrule::detail::math

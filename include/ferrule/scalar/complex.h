@@ -63,11 +63,8 @@ template <class T>
 struct PartOf {
   using type = T;
 };
-template <class T>
-struct PartOf<Complex<T>> {
-  using type = T;
-};
-template <ForeignComplex Z>
+template <class Z>
+requires kIsComplex<Z> || ForeignComplex<Z>
 struct PartOf<Z> {
   using type = typename Z::value_type;
 };

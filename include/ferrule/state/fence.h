@@ -51,10 +51,7 @@ class StateFence {
  private:
   static void check(cudaError_t error) {
     if (error == cudaSuccess) return;
-    cpu::Failure failure;
-    __builtin_snprintf(failure.text, sizeof failure.text, "cannot order the uses of a state: %s",
-                       cudaGetErrorString(error));
-    throw failure;
+    throw cpu::Failure().add("cannot order the uses of a state: %s", cudaGetErrorString(error));
   }
 
   int device_ = 0;
