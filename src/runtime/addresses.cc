@@ -34,7 +34,7 @@ AddressRange stack_of(pthread_t thread) {
 bool is_in_an_array(const Call& call, const FerruleCall& run, std::size_t i, uint64_t word) {
   const ArrayPlan& array = call.plan.arrays[i];
   const xla::Dtype& dtype = *call.layout.arrays[i].dtype;
-  const AddressRange buffer{call.buffer(i), array.size * dtype.bytes};
+  const AddressRange buffer{call.buffer(i), array.bytes};
   if (buffer.holds(reinterpret_cast<std::uintptr_t>(run.data[i]))) return buffer.holds(word);
   // The runtime's own memory: a Scratch, a widened Sum, or a copy of an argument.
   const bool is_sum = call.layout.arrays[i].role == Role::sum;

@@ -10,12 +10,14 @@
 #include "runtime/addresses.h"
 #include "runtime/plan.h"
 #include "runtime/program.h"
-#include "runtime/services.h"
 #include "runtime/states.h"
 #include "runtime/text.h"
 #include "xla/frame.h"
 
 namespace ferrule::runtime {
+
+/// What an op's code may ask of the runtime: see services.cc.
+extern const FerruleServices kServices;
 
 class Call {
  public:

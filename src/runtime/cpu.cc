@@ -14,6 +14,8 @@ using std::int64_t;
 // Where there are many invocations, a piece is whole vectors and whole cache lines.
 constexpr int64_t kAlignedUnit = 64;
 constexpr int64_t kSliceBytes = 256 << 10;
+// Clearing less than this takes no longer than waking a thread.
+constexpr int64_t kClearedByAThread = 1 << 20;
 
 // After a NaN from the hasty code, this many calls do not try it.
 constexpr int64_t kCarefulCalls = 64;
@@ -30,16 +32,23 @@ bool has_nan(const void* data, int64_t bytes) {
 /// A derivative's floats are all of 32 or 64 bits.
 bool gives_nan(const Call& call) {
   for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) {
-    const xla::Dtype& dtype = *call.layout.arrays[i].dtype;
-    const bool is_wide = dtype.name == "float64" || dtype.name == "complex128";
-    if (call.plan.arrays[i].result < 0 ||
-        !(is_wide || dtype.name == "float32" || dtype.name == "complex64"))
-      continue;
-    if ((is_wide ? has_nan<double> : has_nan<float>)(call.buffer(i),
-                                                     call.plan.arrays[i].size * dtype.bytes))
+    const ArrayPlan& array = call.plan.arrays[i];
+    const std::string_view type = array.result < 0 ? "" : call.layout.arrays[i].dtype->name;
+    if ((type == "float32" || type == "complex64") && has_nan<float>(call.buffer(i), array.bytes))
+      return true;
+    if ((type == "float64" || type == "complex128") && has_nan<double>(call.buffer(i), array.bytes))
       return true;
   }
   return false;
+}
+
+/// Calls `work(slice)` for each slice, on up to `threads` threads.
+template <class Work>
+void share_slices(const Call& call, int64_t threads, int64_t slices, Work work) {
+  std::atomic<int64_t> next = 0;
+  share_work(call.frame, std::min(threads, slices) - 1, {}, [&] {
+    for (int64_t slice = 0; (slice = next++) < slices;) work(slice);
+  });
 }
 
 }  // namespace
@@ -48,25 +57,47 @@ CpuRunner::CpuRunner(const Program& program, const Plan& plan, const XLA_FFI_Cal
     : threads_(program.layout.parallel ? pool_size(frame) : 1),
       route_(program.layout, plan),
       sums_(program, plan, threads_),
-      clearing_(program, plan, frame),
       unit_(sums_.arrays.empty() ? 1 : std::max<int64_t>(plan.invocations / sums_.owners, 1)) {
   if (unit_ == 1) {
     const bool many = plan.invocations >= 16 * kAlignedUnit * threads_;
     unit_ = std::max(program.layout.grain, many ? kAlignedUnit : 1);
   }
+  int64_t cleared_bytes = 0;
   for (int i = 0; i < std::ssize(plan.arrays); ++i) {
-    if (plan.arrays[i].operand >= 0 && plan.arrays[i].result >= 0) in_place_.push_back(i);
+    const ArrayPlan& array = plan.arrays[i];
+    if (array.operand >= 0 && array.result >= 0) in_place_.push_back(i);
+    if (program.layout.arrays[i].role != Role::out || array.bytes == 0) continue;
+    if (program.code->clears_itself(i)) continue;
+    cleared_.push_back(i);
+    cleared_bytes += array.bytes;
+  }
+  if (const int64_t wanted = cleared_bytes / kClearedByAThread; wanted > 1) {
+    clearing_threads_ = std::min(pool_size(frame), wanted);
   }
   is_one_run_ = route_.is_direct() && in_place_.empty() && sums_.arrays.empty() &&
                 plan.invocations > 0 && (threads_ == 1 || plan.invocations <= unit_);
 }
 
+void CpuRunner::clear(const Call& call) const {
+  if (clearing_threads_ == 1) {
+    for (const int i : cleared_) std::memset(call.buffer(i), 0, call.plan.arrays[i].bytes);
+    return;
+  }
+  const int64_t slices = 4 * clearing_threads_;
+  share_slices(call, clearing_threads_, slices, [&](int64_t slice) {
+    for (const int i : cleared_) {
+      const int64_t bytes = call.plan.arrays[i].bytes;
+      const int64_t length = whole_lines(divide_up(bytes, slices)), begin = slice * length;
+      if (begin >= bytes) continue;
+      std::memset(static_cast<char*>(call.buffer(i)) + begin, 0, std::min(length, bytes - begin));
+    }
+  });
+}
+
 // XLA normally makes the operand and the result of an InOut one buffer, and keeps that apart from
 // the inputs. The first fails under its partitioner, and neither is checked for a direct call.
 Memory CpuRunner::start_in_place(const Call& call, void** buffers) const {
-  const auto bytes = [&](std::size_t i) {
-    return call.plan.arrays[i].size * call.layout.arrays[i].dtype->bytes;
-  };
+  const auto bytes = [&](std::size_t i) { return call.plan.arrays[i].bytes; };
   const auto is_overwritten = [&](std::size_t i) {
     return call.layout.arrays[i].role == Role::in && bytes(i) > 0 &&
            std::ranges::any_of(in_place_, [&](int j) { return call.buffer(j) == buffers[i]; });
@@ -115,7 +146,7 @@ void CpuRunner::run_paced(Call& call, int64_t pieces, Work work) {
 void CpuRunner::run_ranges(Call& call, void* const* buffers) {
   const int64_t count = call.plan.invocations;
   if (count == 0) {
-    if (route_.runs_empty) Walker(call, route_).run_empty(buffers);
+    if (route_.runs_empty) Walker(call, route_).run(buffers, 0, 0);
     return;
   }
   const int64_t units = unit_ == 1 ? count : divide_up(count, unit_);
@@ -150,10 +181,7 @@ void CpuRunner::finish(const Call& call, const Sums& sums) const {
   const int64_t bytes = sums_.shadow_bytes + (sums_.parts - 1) * sums_.copy_bytes;
   if (bytes == 0) return;
   const int64_t slices = std::min(divide_up(bytes, kSliceBytes), 4 * threads_);
-  std::atomic<int64_t> next = 0;
-  share_work(call.frame, std::min(threads_, slices) - 1, {}, [&] {
-    for (int64_t slice = 0; (slice = next++) < slices;) sums.finish(slice, slices);
-  });
+  share_slices(call, threads_, slices, [&](int64_t slice) { sums.finish(slice, slices); });
 }
 
 void CpuRunner::run(Call& call) {
@@ -174,7 +202,7 @@ void CpuRunner::run_once(Call& call) {
     call.device = xla::device_ordinal(call.frame);
   void* buffers[kMaxArrays];
   for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) buffers[i] = call.buffer(i);
-  clearing_.run(call.frame, buffers);
+  clear(call);
   if (is_one_run_) return route_.run(call, buffers, 0, call.plan.invocations);
   const Memory copies = in_place_.empty() ? Memory() : start_in_place(call, buffers);
   if (sums_.arrays.empty()) return run_ranges(call, buffers);

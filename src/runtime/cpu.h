@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "runtime/call.h"
-#include "runtime/clearing.h"
 #include "runtime/pace.h"
 #include "runtime/sums.h"
 #include "runtime/walk.h"
@@ -27,6 +26,7 @@ class CpuRunner {
 
  private:
   void run_once(Call& call);
+  void clear(const Call& call) const;
   Memory start_in_place(const Call& call, void** buffers) const;
   void run_ranges(Call& call, void* const* buffers);
   void run_parts(Call& call, void* const* buffers, const Sums& sums);
@@ -38,7 +38,8 @@ class CpuRunner {
   std::int64_t threads_;
   Route route_;
   SumPlan sums_;
-  Clearing clearing_;
+  std::vector<int> cleared_;  // Each `Out` that the code does not clear itself.
+  std::int64_t clearing_threads_ = 1;
   std::atomic<std::int64_t> careful_calls_ = 0;
   std::vector<int> in_place_;  // The arrays that have both an operand and a result.
   std::int64_t unit_;          // Threads take whole multiples of this many invocations.

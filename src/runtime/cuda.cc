@@ -75,21 +75,16 @@ std::optional<std::string> failure_before_run(std::int64_t run) {
 
 /// XLA's fusions could hand over such buffers, if they came to see past the call's barriers.
 void require_results_apart(const Call& call) {
-  const auto bytes_of = [&](std::size_t array) {
-    const auto first = reinterpret_cast<std::uintptr_t>(call.buffer(array));
-    const std::int64_t size = call.plan.arrays[array].size * call.layout.arrays[array].dtype->bytes;
-    return std::pair(first, first + size);
-  };
   const auto& arrays = call.layout.arrays;
   for (std::size_t result = 0; result < arrays.size(); ++result) {
     if (call.plan.arrays[result].result < 0) continue;
-    const auto [first, last] = bytes_of(result);
     for (std::size_t input = 0; input < arrays.size(); ++input) {
       if (arrays[input].role != Role::in) continue;
-      const auto [from, to] = bytes_of(input);
-      if (std::max(first, from) >= std::min(last, to)) continue;
+      const void *const to = call.buffer(result), *const from = call.buffer(input);
+      if (!xla::overlap(to, call.plan.arrays[result].bytes, from, call.plan.arrays[input].bytes))
+        continue;
       // The launch of C++ code copies an input that is also updated in place.
-      if (call.layout.native_cuda && call.operand(result) && first == from) continue;
+      if (call.layout.native_cuda && call.operand(result) && to == from) continue;
       throw std::runtime_error(
           "XLA gave the result " + arrays[result].name + " memory that overlaps the input " +
           arrays[input].name +
@@ -154,8 +149,7 @@ void CudaRunner::run(Call& call) const {
   if (call.plan.workspace >= 0) {
     const XLA_FFI_Buffer& workspace = *xla::results(call.frame)[call.plan.workspace];
     whole.workspace = workspace.data;
-    whole.workspace_bytes = 1;
-    for (const std::int64_t length : xla::shape(workspace)) whole.workspace_bytes *= length;
+    whole.workspace_bytes = xla::bytes_of(workspace);
   }
   // A long loop would otherwise go on with bad values until the next program starts.
   if (!has_other_gpus(call.layout, call.device)) {

@@ -44,10 +44,6 @@ class Memory {
   }
 
   Memory(Memory&& other) noexcept : block_(std::exchange(other.block_, {})) {}
-  Memory& operator=(Memory&& other) noexcept {
-    std::swap(block_, other.block_);
-    return *this;
-  }
 
   ~Memory() {
     if (is_kept(block_.bytes) && block_.bytes > spare().bytes) spare() = std::move(block_);

@@ -69,15 +69,17 @@ std::shared_ptr<const Program> resolve_in_python(const std::string& key,
   }
 }
 
+nb::object capsule_of(XLA_FFI_Handler* handler) {
+  return handler ? nb::object(nb::capsule(reinterpret_cast<void*>(handler))) : nb::none();
+}
+
 /// The handlers and the state type to register with JAX.
 nb::tuple describe_target(const std::string& platform, bool recordable) {
   const Target target = target_for(platform, recordable);
   nb::dict handlers, state;
-  handlers["instantiate"] = nb::capsule(reinterpret_cast<void*>(target.instantiate));
-  if (target.initialize) {
-    handlers["initialize"] = nb::capsule(reinterpret_cast<void*>(target.initialize));
-  }
-  handlers["execute"] = nb::capsule(reinterpret_cast<void*>(target.execute));
+  handlers["instantiate"] = capsule_of(target.instantiate);
+  if (target.initialize) handlers["initialize"] = capsule_of(target.initialize);
+  handlers["execute"] = capsule_of(target.execute);
   state["type_id"] = nb::capsule(target.state_id);
   state["type_info"] = nb::capsule(target.state_info);
   return nb::make_tuple(handlers, state);
@@ -119,18 +121,14 @@ NB_MODULE(_runtime, module) {
   module.def("take_cuda_failure", take_cuda_failure);
   module.def("set_cpu_device_count", [](int count) { has_one_cpu_device = count == 1; });
   module.def("target", describe_target, "platform"_a, "recordable"_a = false);
-  module.def("deferring", [](const nb::capsule& execute) -> nb::object {
-    XLA_FFI_Handler* const made = deferring(reinterpret_cast<XLA_FFI_Handler*>(execute.data()));
-    if (!made) return nb::none();
-    return nb::capsule(reinterpret_cast<void*>(made));
+  module.def("deferring", [](const nb::capsule& execute) {
+    return capsule_of(deferring(reinterpret_cast<XLA_FFI_Handler*>(execute.data())));
   });
-  module.def("run_handlers", [] {
-    return nb::make_tuple(nb::capsule(reinterpret_cast<void*>(run_status)),
-                          nb::capsule(reinterpret_cast<void*>(end_run)));
-  });
+  module.def("run_handlers",
+             [] { return nb::make_tuple(capsule_of(run_status), capsule_of(end_run)); });
   module.def("x86_level", x86_level);
   module.attr("FFI_VERSION") = nb::make_tuple(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR);
-  set_resolver(resolve_in_python);
+  resolver = resolve_in_python;
   // After JAX has waited for its effects, and before any library's static destructors.
   Py_AtExit(destroy_idle_states);
 }

@@ -46,7 +46,6 @@ class Pace {
   static constexpr auto kRelaxed = std::memory_order_relaxed;
   static constexpr Clock::duration kUnknown = Clock::duration::max();
   static constexpr Clock::duration kFirstDelay = std::chrono::milliseconds(1);
-  static constexpr Clock::duration kWorthSharing = std::chrono::microseconds(40);
   // Below this, reading the clock would be a large part of the call.
   static constexpr Clock::duration kWorthMeasuring = std::chrono::microseconds(1);
   static constexpr std::uint32_t kSampleEvery = 16;

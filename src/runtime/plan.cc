@@ -194,7 +194,7 @@ struct Axis {
   std::vector<int64_t> strides;  // For each array.
 };
 
-/// The batch axes, innermost first, less those of length 1, and merged where every array allows.
+/// The batch axes, less those of length 1, and merged where every array allows.
 std::vector<Axis> merged_axes(const Layout& layout, const std::vector<int64_t>& batch,
                               const std::vector<const XLA_FFI_Buffer*>& buffers,
                               std::vector<ArrayPlan>& arrays) {
@@ -218,6 +218,7 @@ std::vector<Axis> merged_axes(const Layout& layout, const std::vector<int64_t>& 
   }
   if (axes.empty()) axes.push_back({1, std::vector<int64_t>(arrays.size())});
   if (axes.size() > kMaxBatchRank) refuse(layout, "the batch has too many axes");
+  std::ranges::reverse(axes);
   return axes;
 }
 
@@ -271,14 +272,13 @@ Plan::Plan(const Layout& layout, const Attributes& attributes, const XLA_FFI_Cal
   }
   const auto axes = merged_axes(layout, broadcast(layout, extents, buffers), buffers, arrays);
   invocations = points = volume(layout, layout.grid, extents);
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    batch.push_back(axis->length);
-    invocations = times(layout, invocations, axis->length);
+  for (const Axis& axis : axes) {
+    batch.push_back(axis.length);
+    invocations = times(layout, invocations, axis.length);
   }
   for (std::size_t i = 0; i < arrays.size(); ++i) {
-    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-      strides.push_back(axis->strides[i]);
-    }
+    arrays[i].bytes = arrays[i].size * layout.arrays[i].dtype->bytes;
+    for (const Axis& axis : axes) strides.push_back(axis.strides[i]);
   }
   visit_fingerprint(frame, [&](int64_t number) {
     fingerprint_.push_back(number);

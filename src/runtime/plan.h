@@ -30,6 +30,7 @@ struct ArrayPlan {
   int result = -1;
   std::int64_t member_size = 1;  // The number of elements of one batch member.
   std::int64_t size = 0;         // Of the whole buffer; for a Scratch, of one member.
+  std::int64_t bytes = 0;        // Likewise.
 };
 
 // Every buffer has the same number of batch axes ahead of its dims. Where an `In` has length 1 the

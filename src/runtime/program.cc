@@ -15,7 +15,6 @@ namespace {
 struct Registry {
   std::mutex mutex;
   std::multimap<std::pair<std::string, std::string>, std::weak_ptr<const Program>> programs;
-  Resolver resolver;
 };
 
 // Never destroyed: XLA's threads may outlive static destructors.
@@ -64,11 +63,6 @@ void publish(const std::string& key, const std::string& platform,
   registry().programs.emplace(std::pair(key, platform), program);
 }
 
-void set_resolver(Resolver resolver) {
-  const std::lock_guard lock(registry().mutex);
-  registry().resolver = std::move(resolver);
-}
-
 std::shared_ptr<const Program> find_program(std::string_view key, std::string_view platform) {
   const std::pair<std::string, std::string> name(key, platform);
   std::unique_lock lock(registry().mutex);
@@ -76,7 +70,6 @@ std::shared_ptr<const Program> find_program(std::string_view key, std::string_vi
   for (auto [first, item] = registry().programs.equal_range(name); item != first;) {
     if (auto program = (--item)->second.lock()) return program;
   }
-  const Resolver resolver = registry().resolver;
   lock.unlock();
   if (!resolver) throw std::invalid_argument("ferrule: no op is loaded");
   return resolver(name.first, name.second);

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -90,8 +89,8 @@ void publish(const std::string& key, const std::string& platform,
              const std::shared_ptr<const Program>& program);
 
 /// Builds a program that a stored XLA program names, and this process has not needed yet.
-using Resolver = std::function<std::shared_ptr<const Program>(std::string, std::string)>;
-void set_resolver(Resolver resolver);
+inline std::shared_ptr<const Program> (*resolver)(const std::string& key,
+                                                  const std::string& platform) = nullptr;
 
 /// Throws if the op is not loaded.
 std::shared_ptr<const Program> find_program(std::string_view key, std::string_view platform);

@@ -130,12 +130,6 @@ void on_signal(int signal, siginfo_t* info, void* context) {
   chain.pass_on(signal, info, context);
 }
 
-void handle_signals() { chain.install(on_signal); }
-
-#else
-
-void handle_signals() {}
-
 #endif
 
 }  // namespace
@@ -144,7 +138,9 @@ FerruleRescue* rescue_of_this_thread() noexcept {
   [[maybe_unused]] static const bool installed = [] {
     pthread_key_create(&thread_key, nullptr);
     earlier_terminate = std::set_terminate(on_terminate);
-    handle_signals();
+#if defined(__linux__) && defined(__x86_64__)
+    chain.install(on_signal);
+#endif
     return true;
   }();
   thread_local Thread thread;

@@ -182,12 +182,6 @@ std::atomic<XLA_FFI_Handler*> wrapped[kMaxHandlers];
   });
 }
 
-XLA_FFI_Future* make_future(const XLA_FFI_Api* api) {
-  XLA_FFI_Future_Create_Args args{XLA_FFI_Future_Create_Args_STRUCT_SIZE, nullptr, nullptr};
-  xla::check(api, api->XLA_FFI_Future_Create(&args));
-  return args.future;
-}
-
 }  // namespace
 
 XLA_FFI_Handler* deferring(XLA_FFI_Handler* execute) {
@@ -233,8 +227,9 @@ XLA_FFI_Error* end_run(XLA_FFI_CallFrame* frame) {
       // Not a blocking wait, which could take the thread that another device needs.
       if (!runs().has_timer) std::thread(release_overdue_waiters).detach();
       runs().has_timer = true;
-      run.waiters.push_back({frame->api, make_future(frame->api), std::nullopt});
-      frame->future = run.waiters.back().future;
+      XLA_FFI_Future_Create_Args made{XLA_FFI_Future_Create_Args_STRUCT_SIZE, nullptr, nullptr};
+      xla::check(frame->api, frame->api->XLA_FFI_Future_Create(&made));
+      frame->future = run.waiters.emplace_back(Waiter{frame->api, made.future}).future;
     }
     if (failure) throw std::runtime_error(*failure);
   });

@@ -229,10 +229,8 @@ class StateCache {
   }
 
   const StateHolder* holder_of(const Wait& wait) const {
-    for (const StateEntry& entry : entries_) {
-      if (&entry == wait.entry) return entry.holder.load();
-    }
-    return nullptr;
+    const auto entry = std::ranges::find(entries_, wait.entry, [](auto& each) { return &each; });
+    return entry == entries_.end() ? nullptr : entry->holder.load();
   }
 
   const std::size_t capacity_ = configured_capacity();

@@ -13,6 +13,8 @@ namespace ferrule::runtime {
 
 using Clock = std::chrono::steady_clock;
 
+inline constexpr Clock::duration kWorthSharing = std::chrono::microseconds(40);
+
 constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return a / b + (a % b != 0); }
 
 /// Takes the next range of [0, count): large ones first, then ever smaller ones, so that the

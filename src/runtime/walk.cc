@@ -151,20 +151,16 @@ void Walker::stage(int array, const void* buffer, int64_t first, int64_t count) 
   }
 }
 
-void Walker::run_empty(void* const* buffers) {
-  void* data[kMaxArrays];
-  for (std::size_t i = 0; i < route_.offsets.size(); ++i) {
-    data[i] = route_.offsets[i] >= 0 ? memory_.data() + route_.offsets[i] : buffers[i];
-  }
-  route_.run(call_, data, 0, 0);
-}
-
 void Walker::run(void* const* buffers, int64_t begin, int64_t end) {
   if (route_.is_direct()) return route_.run(call_, buffers, begin, end);
   const std::size_t count = route_.strides.size();
+  void* data[kMaxArrays];
+  for (std::size_t i = 0; i < count; ++i) {
+    data[i] = route_.offsets[i] >= 0 ? memory_.data() + route_.offsets[i] : buffers[i];
+  }
+  if (begin == end) return route_.run(call_, data, 0, 0);
   const int64_t run_size = route_.length * call_.plan.points;
   Odometer outer(call_.plan, route_.outer_rank, begin / run_size);
-  void* data[kMaxArrays];
   for (int64_t from = begin % run_size; begin < end && !call_.failed();) {
     int64_t taken = std::min(end - begin, run_size - from);
     // A tile starts at its own first member, so the other arrays must too.
@@ -175,10 +171,9 @@ void Walker::run(void* const* buffers, int64_t begin, int64_t end) {
       constants_staged_ = true;
     }
     for (std::size_t i = 0; i < count; ++i) {
-      data[i] = route_.offsets[i] >= 0
-                    ? memory_.data() + route_.offsets[i]
-                    : static_cast<std::byte*>(buffers[i]) +
-                          (outer.offset(i) + skipped * route_.strides[i]) * route_.widths[i];
+      if (route_.offsets[i] >= 0) continue;
+      const int64_t elements = outer.offset(i) + skipped * route_.strides[i];
+      data[i] = static_cast<std::byte*>(buffers[i]) + elements * route_.widths[i];
     }
     route_.run(call_, data, from - skipped, from - skipped + taken);
     begin += taken;

@@ -45,11 +45,9 @@ class Walker {
  public:
   Walker(Call& call, const Route& route);
 
-  /// Runs invocations [begin, end) of the whole batch, on the arrays at `buffers`.
+  /// Runs invocations [begin, end) of the whole batch, on the arrays at `buffers`. An empty
+  /// range runs the code once, on a batch of no members.
   void run(void* const* buffers, std::int64_t begin, std::int64_t end);
-
-  /// Runs the code once, on a batch of no members.
-  void run_empty(void* const* buffers);
 
  private:
   void stage(int array, const void* buffer, std::int64_t first, std::int64_t count);

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
 
@@ -44,17 +45,13 @@ inline constexpr Dtype kDtypes[] = {
 
 /// Null for the types narrower than a byte.
 constexpr const Dtype* find_dtype(XLA_FFI_DataType code) {
-  for (const Dtype& dtype : kDtypes) {
-    if (dtype.code == code) return &dtype;
-  }
-  return nullptr;
+  const Dtype* const found = std::ranges::find(kDtypes, code, &Dtype::code);
+  return found == std::end(kDtypes) ? nullptr : found;
 }
 
 constexpr const Dtype* find_dtype(std::string_view name) {
-  for (const Dtype& dtype : kDtypes) {
-    if (dtype.name == name) return &dtype;
-  }
-  return nullptr;
+  const Dtype* const found = std::ranges::find(kDtypes, name, &Dtype::name);
+  return found == std::end(kDtypes) ? nullptr : found;
 }
 
 }  // namespace ferrule::xla

@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <exception>
 #include <memory>
@@ -114,6 +115,11 @@ inline std::int64_t bytes_of(const XLA_FFI_Buffer& buffer) {
   std::int64_t bytes = dtype ? dtype->bytes : 0;
   for (const std::int64_t length : shape(buffer)) bytes *= length;
   return bytes;
+}
+
+inline bool overlap(const void* a, std::int64_t a_bytes, const void* b, std::int64_t b_bytes) {
+  const auto x = reinterpret_cast<std::uintptr_t>(a), y = reinterpret_cast<std::uintptr_t>(b);
+  return std::max(x, y) < std::min(x + a_bytes, y + b_bytes);
 }
 
 inline std::string_view text(const XLA_FFI_ByteSpan& span) { return {span.ptr, span.len}; }
