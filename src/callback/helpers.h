@@ -39,6 +39,10 @@ inline nb::object own(PyObject* object) {
   return nb::steal(object);
 }
 
+inline std::uintptr_t as_number(const void* address) {
+  return reinterpret_cast<std::uintptr_t>(address);
+}
+
 inline nb::handle numpy_dtype(XLA_FFI_DataType code) {
   const xla::Dtype* known = xla::find_dtype(code);
   if (!known || known->bytes == 0) {

@@ -53,7 +53,7 @@ class Invocation {
   nb::handle context() {
     if (!context_.is_valid()) {
       nb::object stream = nb::none();
-      if (place_.cuda) stream = nb::int_(reinterpret_cast<std::uintptr_t>(place_.stream));
+      if (place_.cuda) stream = nb::int_(as_number(place_.stream));
       context_ = helpers->context(place_.cuda, place_.device, stream);
     }
     return context_;
@@ -64,8 +64,7 @@ class Invocation {
                   std::span<const std::int64_t> shape, bool writable) {
     nb::object view;
     if (place_.cuda) {
-      view = helpers->cuda_array(reinterpret_cast<std::uintptr_t>(data), as_tuple(shape), dtype,
-                                 writable, context());
+      view = helpers->cuda_array(as_number(data), as_tuple(shape), dtype, writable, context());
     } else {
       view = numpy_view(data, dtype, shape.size(), shape.data(), writable);
       // NumPy lets anyone make an array writable again unless its base refuses.
@@ -144,7 +143,7 @@ class Invocation {
       names.append(names.empty() ? "" : ", ").append(loan.name);
       if (loan.position >= 0) names.append("[").append(std::to_string(loan.position)).append("]");
       if (place_.cuda) {
-        loan.view.attr("_expire")();
+        loan.view.attr("_pointer") = nb::none();
       } else {
         move_to_copy(loan.view);
       }

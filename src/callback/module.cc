@@ -35,8 +35,9 @@ int add_target(const std::string& name, bool cuda, bool graph_compatible, nb::ob
 /// batch with no members.
 nb::capsule make_entry(bool cuda, nb::object prepare, nb::handle parameters,
                        nb::object context_keyword, bool by_address, bool runs_empty) {
-  auto entry = std::make_unique<Entry>(cuda, std::move(prepare), parameters,
-                                       std::move(context_keyword), by_address, runs_empty);
+  std::unique_ptr<Entry> entry(
+      new Entry{cuda, by_address, runs_empty, std::move(prepare), std::move(context_keyword)});
+  for (nb::handle parameter : parameters) entry->parameters.emplace_back(parameter);
   return {new FerruleEntry(Entry::hand_over(std::move(entry))),
           [](void* held) noexcept { delete static_cast<FerruleEntry*>(held); }};
 }

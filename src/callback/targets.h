@@ -51,8 +51,7 @@ struct Target {
       };
       if (bytes == 0 || std::ranges::any_of(xla::operands(frame), is_alias)) continue;
       if (place.cuda) {
-        helpers->fill_on_cuda(reinterpret_cast<std::uintptr_t>(result->data), 0, bytes,
-                              reinterpret_cast<std::uintptr_t>(place.stream));
+        helpers->fill_on_cuda(as_number(result->data), 0, bytes, as_number(place.stream));
       } else {
         std::memset(result->data, 0, bytes);
       }
@@ -63,10 +62,12 @@ struct Target {
   static void require_results_apart(const XLA_FFI_CallFrame& frame) {
     const auto results = xla::results(frame), operands = xla::operands(frame);
     for (std::size_t out = 0; out < results.size(); ++out) {
-      const auto [first, last] = span_of(*results[out]);
+      const void* const to = results[out]->data;
+      const std::int64_t written = xla::bytes_of(*results[out]);
       for (std::size_t in = 0; in < operands.size(); ++in) {
-        const auto [from, to] = span_of(*operands[in]);
-        if (std::max(first, from) >= std::min(last, to) || (first == from && last == to)) continue;
+        const void* const from = operands[in]->data;
+        const std::int64_t read = xla::bytes_of(*operands[in]);
+        if (!xla::overlap(to, written, from, read) || (to == from && written == read)) continue;
         throw std::runtime_error(
             "XLA gave outputs[" + std::to_string(out) + "] memory that overlaps inputs[" +
             std::to_string(in) +
@@ -74,11 +75,6 @@ struct Target {
             "the call's operands and results");
       }
     }
-  }
-
-  static std::pair<std::uintptr_t, std::uintptr_t> span_of(const XLA_FFI_Buffer& buffer) {
-    const auto first = reinterpret_cast<std::uintptr_t>(buffer.data);
-    return {first, first + xla::bytes_of(buffer)};
   }
 
   static nb::object lend(Invocation& invocation, std::string_view name,

@@ -4,6 +4,7 @@ import ctypes
 import math
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -30,24 +31,15 @@ _NULL_STREAM = 1
 _NO_SYNC = -1
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class CudaArray:
     """A row-major buffer on a CUDA device, valid until the callback returns."""
 
-    __slots__ = ("_context", "_pointer", "dtype", "shape", "writable")
-
-    def __init__(
-        self,
-        pointer: int,
-        shape: tuple[int, ...],
-        dtype: np.dtype[Any],
-        writable: bool,
-        context: Context,
-    ) -> None:
-        self._pointer: int | None = pointer
-        self._context = context
-        self.shape = shape
-        self.dtype = dtype
-        self.writable = writable
+    _pointer: int | None  # src/callback/invocation.h clears it.
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    writable: bool
+    _context: Context
 
     @property
     def data(self) -> int:
@@ -110,9 +102,6 @@ class CudaArray:
     def __repr__(self) -> str:
         sizes = ",".join(map(str, self.shape))
         return f"<{self.dtype.name}[{sizes}] on cuda:{self._context.device}>"
-
-    def _expire(self) -> None:
-        self._pointer = None
 
 
 def call_on_cuda(

@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any, ClassVar
 
 from ferrule._callbacks.definition import PythonDefinition
-from ferrule._callbacks.names import Names
+from ferrule._callbacks.names import Names, is_hashable
 from ferrule._callbacks.rebinding import refusing_rebinds
 from ferrule._ops import values
 from ferrule._ops.op import Op
@@ -173,13 +173,11 @@ def _dims(name: str, array: Any) -> tuple[tuple[Any, ...], bool]:
 def _default(parameter: inspect.Parameter, names: Names) -> str | None:
     if parameter.default is parameter.empty:
         return None
-    try:
-        hash(parameter.default)
-    except TypeError:
+    if not is_hashable(parameter.default):
         raise TypeError(
             f"{parameter.name} is a static value and must be hashable, but its default is a "
             f"{type(parameter.default).__name__}; use a tuple, or declare it as an array"
-        ) from None
+        )
     return names.name_of(parameter.default)
 
 

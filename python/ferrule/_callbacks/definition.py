@@ -3,7 +3,7 @@
 import itertools
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
@@ -75,18 +75,12 @@ class PythonDefinition(Definition):
         return self._names.value_of(value)
 
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
-        signature = instance.signature
+        signature, slots = instance.signature, instance.extents.slots
         entry = trampoline.make_entry(
             cuda=platform == "cuda",
             prepare=self._prepare,
             parameters=[
-                (
-                    p.name,
-                    p.role.value,
-                    _seen_as(p, platform),
-                    instance.extents.slots(p.dims),
-                    p.whole_batch,
-                )
+                (p.name, p.role.is_result, _seen_as(p, platform), slots(p.dims), p.whole_batch)
                 for p in signature.arrays
             ],
             context_keyword=next(
@@ -119,8 +113,4 @@ def _with_statics(
     return partial(function, **values) if values else function
 
 
-def _find(name: str, identity: Mapping[str, Any]) -> Definition | None:
-    return _declared.get(identity["function"])
-
-
-register_finder(_ORIGIN, _find)
+register_finder(_ORIGIN, lambda name, identity: _declared.get(identity["function"]))

@@ -35,12 +35,12 @@ def identity(value: Any) -> Hashable:
         return kind, value
     if dataclasses.is_dataclass(value) and kind.__eq__ is not object.__eq__:
         fields = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-        return kind, tuple(identity(v) if _is_hashable(v) else id(v) for v in fields)
+        return kind, tuple(identity(v) if is_hashable(v) else id(v) for v in fields)
     # An object that defines its own equality may hide such a difference, but seldom from `repr`.
     return kind, value, None if kind.__eq__ is object.__eq__ else _description(value)
 
 
-def _is_hashable(value: Any) -> bool:
+def is_hashable(value: Any) -> bool:
     try:
         hash(value)
     except TypeError:

@@ -1,5 +1,6 @@
 """The native trampoline, given the Python that it needs: its rare paths, and JAX's switches."""
 
+import contextlib
 import gc
 import traceback
 from typing import Any, NoReturn
@@ -63,7 +64,9 @@ def _find_views(array: np.ndarray[Any, Any]) -> list[np.ndarray[Any, Any]]:
                 if item.base is not None and start <= item.ctypes.data < start + array.nbytes:
                     views.append(item)
             elif kind is memoryview:
-                _release_if_over(item, array)
+                with contextlib.suppress(ValueError, BufferError):  # Released already, or lent on.
+                    if _derives_from(item.obj, array):
+                        item.release()
             elif kind in (tuple, dict) and not gc.is_tracked(item):
                 seen.add(id(item))
                 pending.append(item)
@@ -75,14 +78,6 @@ def _derives_from(view: Any, array: np.ndarray[Any, Any]) -> bool:
     while view is not None and view is not array:
         view = getattr(view, "base", None)
     return view is array
-
-
-def _release_if_over(view: memoryview, array: np.ndarray[Any, Any]) -> None:
-    try:
-        if _derives_from(view.obj, array):
-            view.release()
-    except (ValueError, BufferError):  # Released already, or lent on.
-        pass
 
 
 trampoline.configure(

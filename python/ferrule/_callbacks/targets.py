@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -14,14 +13,8 @@ from ferrule._jax.registration import register_for_cpu, register_for_cuda
 
 Handler = Callable[[list[Any], list[Any], dict[str, Any], Context], Any]
 
-
-@dataclass(frozen=True)
-class _Target:
-    slots: tuple[int, ...]
-    graph_compatible: bool
-
-
-_targets: dict[str, _Target] = {}
+# For each name, whether it is compatible with graphs, and its slot on each platform.
+_targets: dict[str, tuple[bool, list[int]]] = {}
 _registering = threading.RLock()  # Calls never take it.
 
 
@@ -50,26 +43,24 @@ def register_callback(name: str, fn: Handler, *, graph_compatible: bool = False)
         )
     graph_compatible = bool(graph_compatible)
     with _registering:
-        target = _targets.get(name)
-        if target is None:
-            slots = tuple(_add(name, fn, p, graph_compatible) for p in ("cpu", "CUDA"))
+        if name not in _targets:
+            slots = [_add(name, fn, cuda, graph_compatible) for cuda in (False, True)]
             protect_ffi_calls(name)
-            _targets[name] = _Target(slots, graph_compatible)
-        elif target.graph_compatible != graph_compatible:
+            _targets[name] = graph_compatible, slots
+        was_compatible, slots = _targets[name]
+        if was_compatible != graph_compatible:
             raise ValueError(
-                f"register_callback: {name} has graph_compatible={target.graph_compatible}, which "
+                f"register_callback: {name} has graph_compatible={was_compatible}, which "
                 "XLA does not let a target change; use another name"
             )
-        else:
-            for slot in target.slots:
-                trampoline.replace_function(slot, fn)
+        for slot in slots:
+            trampoline.replace_function(slot, fn)
 
 
-def _add(name: str, fn: Handler, platform: str, graph_compatible: bool) -> int:
-    slot = trampoline.add_target(name, platform == "CUDA", graph_compatible, fn)
-    register = register_for_cuda if platform == "CUDA" else register_for_cpu
+def _add(name: str, fn: Handler, cuda: bool, graph_compatible: bool) -> int:
+    slot = trampoline.add_target(name, cuda, graph_compatible, fn)
     try:
-        register(name, trampoline.handler(slot), {})
+        (register_for_cuda if cuda else register_for_cpu)(name, trampoline.handler(slot), {})
     except jax.errors.JaxRuntimeError as error:
         raise ValueError(
             f"register_callback: XLA refused the name {name!r}; choose another: {error}"
