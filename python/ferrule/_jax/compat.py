@@ -49,11 +49,6 @@ def register_ffi_type_now(name: str, description: Any) -> None:
     xla_client._xla.register_custom_type(name, description)
 
 
-def for_each_plugin(function: Callable[..., None]) -> None:
-    """Calls `function(c_api=...)` for each of JAX's plugins, as soon as all are loaded."""
-    xla_bridge.register_plugin_callbacks(function)
-
-
 def register_partitioner(
     target: str, partition: Callable[..., Any], infer_results: Callable[..., Any], c_api: Any
 ) -> None:
@@ -121,6 +116,8 @@ def key_implementation(key_dtype: Any) -> Any:
 abstract_token = core.abstract_token
 concrete_mesh = mesh.get_concrete_mesh
 inner_jaxprs = core.jaxprs_in_params
+# Calls a function as `function(c_api=...)` for each of JAX's plugins, as soon as all are loaded.
+for_each_plugin = xla_bridge.register_plugin_callbacks
 is_eager = core.trace_state_clean
 
 
@@ -151,12 +148,9 @@ def _effect_sets() -> tuple[Any, ...]:
     )
 
 
-def wait_for_effect(effect: Any) -> None:
+def wait_for_effect(effect: Any, tokens: Any = None) -> None:
     """Raises its error, if it has one. Later effects then start afresh."""
-    _wait_for_token(dispatch.runtime_tokens, effect)
-
-
-def _wait_for_token(tokens: Any, effect: Any) -> None:
+    tokens = tokens or dispatch.runtime_tokens
     token = tokens.current_tokens.get(effect)
     try:
         if token is not None:
@@ -188,7 +182,7 @@ def let_barrier_forget_failure(effect: Any) -> None:
     original = kind.block_until_ready
 
     def block_until_ready(tokens: Any) -> None:
-        _wait_for_token(tokens, effect)
+        wait_for_effect(effect, tokens)
         original(tokens)
 
     kind.block_until_ready = block_until_ready
@@ -267,9 +261,9 @@ def show_through_custom_vjp3(effect: Any) -> None:
     kind.effects = property(lambda call: frozenset({effect} & call.traced.jaxpr.effects))
 
 
-def wrap_scan_hoisting(wrap: Callable[[Any], Any]) -> None:
+def wrap_scan_hoisting(wrapper: Callable[..., Any]) -> None:
     loops: Any = importlib.import_module("jax._src.lax.control_flow.loops")
-    loops._scan_known_hoisting = wrap(loops._scan_known_hoisting)
+    loops._scan_known_hoisting = functools.partial(wrapper, loops._scan_known_hoisting)
 
 
 def partial_eval_rules() -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from ferrule._jax.sharding.partitioner import SHARDED_TARGET
-from ferrule._jax.targets import RECORDABLE_TARGET, SIMULATED_TARGETS, TARGET, register_targets
+from ferrule._jax.targets import RECORDABLE_TARGET, SIMULATED_TARGETS, TARGET
 
 
 def export(
@@ -20,7 +20,3 @@ def export(
     targets = (TARGET, RECORDABLE_TARGET, SHARDED_TARGET, *SIMULATED_TARGETS.values())
     waived = [jax.export.DisabledSafetyCheck.custom_call(target) for target in targets]
     return jax.export.export(jitted, disabled_checks=(*disabled_checks, *waived), **options)
-
-
-# A stored program may be called before any op is loaded, and must then say which one it lacks.
-register_targets()

@@ -6,6 +6,7 @@ own `linear_call` cannot be transposed under `vmap`.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -40,9 +41,6 @@ class LinearMap:
 
     def __call__(self, fixed: Sequence[Any], linear: Sequence[Any]) -> list[Any]:
         return list(linear_p.bind(*fixed, *linear, map=self))
-
-    def transposed(self) -> "LinearMap":
-        return LinearMap(f"{self.name}.T", self.backward, self.forward, self.outputs, self.inputs)
 
     def split(self, operands: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
         count = len(operands) - len(self.inputs)
@@ -123,11 +121,8 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, map: LinearMap) -> lis
 
 
 def _apply_transposed(map: LinearMap, fixed: Sequence[Any], given: Sequence[Any]) -> list[Any]:
-    back = map.transposed()
-
-    def evaluate(*operands: Any) -> list[Any]:
-        return _evaluate(*operands, map=back)
-
+    back = LinearMap(f"{map.name}.T", map.backward, map.forward, map.outputs, map.inputs)
+    evaluate = partial(_evaluate, map=back)
     effects = frozenset(jax.make_jaxpr(evaluate)(*fixed, *given).effects)
     if effects <= map.effects:
         return replace(back, effects=effects)(fixed, given)

@@ -1,7 +1,7 @@
 """The primitive, with its rules for shapes, eager calls and `vmap`."""
 
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -27,56 +27,40 @@ def bind(call: Call, operands: Sequence[Any]) -> list[jax.Array]:
     return types.restore(call, operands, results)
 
 
-def _abstract_eval(*operands: jax.core.ShapedArray, call: Call) -> list[jax.core.ShapedArray]:
+def _abstract_eval(*operands: jax.core.ShapedArray, call: Call) -> tuple[Any, Any]:
+    if call.is_effect:
+        guarantees.require(call.name)
     batch = call.batch_shape([operand.shape for operand in operands])
-    return [
-        types.result_type(
-            call, operands, call.result_shape(result, batch), jnp.dtype(dtype_of(result))
-        )
-        for result in call.results
+    results = [
+        types.result_type(call, operands, call.result_shape(p, batch), jnp.dtype(dtype_of(p)))
+        for p in call.results
     ]
-
-
-def _mapped(call: Call) -> Call:
-    sums = tuple(dataclasses.replace(form, kept=(True, *form.kept)) for form in call.sums)
-    return dataclasses.replace(call, batch_rank=call.batch_rank + 1, sums=sums)
+    return results, {ordering.EFFECT} if call.is_effect else set()
 
 
 def _batch(
-    operands: Sequence[jax.Array], axes: Sequence[int | None], *, call: Call
-) -> tuple[list[jax.Array], list[int]]:
-    """The mapped axis becomes the first batch axis, which every `Sum` keeps."""
-    size = next(x.shape[axis] for x, axis in zip(operands, axes, strict=True) if axis is not None)
-    moved = [
-        batching.bdim_at_front(operand, axis, 1 if param.role is Role.IN else size)
-        for param, operand, axis in zip(call.operands, operands, axes, strict=True)
-    ]
-    results = bind(_mapped(call), moved)
-    return results, [0] * len(results)
-
-
-def _with_effects(*operands: jax.core.ShapedArray, call: Call) -> tuple[Any, Any]:
-    if call.is_effect:
-        guarantees.require(call.name)
-    return _abstract_eval(*operands, call=call), {ordering.EFFECT} if call.is_effect else set()
-
-
-def _batch_any(
     axis: Any, operands: Sequence[jax.Array], axes: Sequence[int | None], *, call: Call
 ) -> tuple[Sequence[jax.Array], Sequence[int | None]]:
-    if any(each is not None for each in axes):
-        return _batch(operands, axes, call=call)
-    once = partial(call_p.bind, call=call)
-    # `jacfwd` maps over tangents alone, and expects one forward pass.
-    if not call.is_effect or call.differentiated:
-        return once(*operands), [None] * len(call.results)
-    if not operands and not call.results:  # No buffer could tell the runtime how often to run.
-        return control_flow.each_member(once, axis.size, operands, axes)
-    if not operands:
-        results = bind(dataclasses.replace(_mapped(call), batch=(axis.size, *call.batch)), [])
-        return results, [0] * len(results)
-    first = batching.bdim_at_front(operands[0], None, axis.size)
-    return _batch([first, *operands[1:]], [0, *axes[1:]], call=call)
+    """The mapped axis becomes the first batch axis, which every `Sum` keeps."""
+    if all(each is None for each in axes):
+        once = partial(call_p.bind, call=call)
+        # `jacfwd` maps over tangents alone, and expects one forward pass.
+        if not call.is_effect or call.differentiated:
+            return once(*operands), [None] * len(call.results)
+        if operands:
+            operands = [batching.bdim_at_front(operands[0], None, axis.size), *operands[1:]]
+            axes = [0, *axes[1:]]
+        elif call.results:
+            call = replace(call, batch=(axis.size, *call.batch))
+        else:  # No buffer could tell the runtime how often to run.
+            return control_flow.each_member(once, axis.size, operands, axes)
+    moved = [
+        batching.bdim_at_front(operand, at, 1 if param.role is Role.IN else axis.size)
+        for param, operand, at in zip(call.operands, operands, axes, strict=True)
+    ]
+    sums = tuple(replace(form, kept=(True, *form.kept)) for form in call.sums)
+    results = bind(replace(call, batch_rank=call.batch_rank + 1, sums=sums), moved)
+    return results, [0] * len(results)
 
 
 def _lower(platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: Call) -> Any:
@@ -85,9 +69,9 @@ def _lower(platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: C
     return lower(platform, ctx, *operands, call=call)
 
 
-call_p.def_effectful_abstract_eval(_with_effects)
+call_p.def_effectful_abstract_eval(_abstract_eval)
 # Not a `jit` of `bind`, which recurses for ever under `disable_jit` and `debug_nans`.
 call_p.def_impl(partial(xla.apply_primitive, call_p))
-batching.fancy_primitive_batchers[call_p] = _batch_any
+batching.fancy_primitive_batchers[call_p] = _batch
 for _platform in PLATFORMS:
     mlir.register_lowering(call_p, partial(_lower, _platform), platform=_platform)

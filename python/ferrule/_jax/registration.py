@@ -3,8 +3,9 @@
 JAX would queue them until the backend starts, and then let an error end that start.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -31,18 +32,20 @@ def register_for_cuda(name: str, handlers: Any, types: Mapping[str, Any]) -> Non
     """Waits for JAX to load its plugins, if it has not. `require` tells of a refusal."""
 
     @functools.cache
+    @attempt(name, "cuda")
     def register() -> None:
         for type_name, description in types.items():
             jax.ffi.register_ffi_type(type_name, description, platform="CUDA")
         jax.ffi.register_ffi_target(name, handlers, platform="CUDA")
 
-    compat.for_each_plugin(lambda c_api: attempt(name, "cuda", register))
+    compat.for_each_plugin(lambda c_api: register())
 
 
-def attempt(name: str, platform: str, register: Callable[[], None]) -> None:
-    """Keeps the error of `register` for the calls that need the target `name`."""
+@contextlib.contextmanager
+def attempt(name: str, platform: str) -> Iterator[None]:
+    """Keeps the error of a registration for the calls that need the target `name`."""
     try:
-        register()
+        yield
     except Exception as error:  # A jaxlib of another make may refuse in any way.
         _refusals[name, platform] = error
 

@@ -1,12 +1,10 @@
 """Registers the runtime's handlers with JAX."""
 
+import functools
 import threading
-from collections.abc import Mapping
-from functools import partial
-from typing import Any
 
 from ferrule import _runtime
-from ferrule._jax import registration
+from ferrule._jax import compat, registration
 from ferrule._jax.sharding import partitioner
 from ferrule._programs.instance import SIMULATOR
 from ferrule._simulator.registry import register_handlers
@@ -17,42 +15,37 @@ RECORDABLE_TARGET = "ferrule_recordable"
 # Both again, for JAX's CPU device, where the CUDA simulator stands between XLA and the handlers.
 SIMULATED_TARGETS = {TARGET: "ferrule_simulated", RECORDABLE_TARGET: "ferrule_simulated_recordable"}
 
-_registered = threading.Event()
-_simulated = threading.Event()
 _lock = threading.Lock()
 
 
+@functools.cache
 def register_targets() -> None:
     """Starts no backend. If XLA refuses a target, the calls that need it say so."""
-    with _lock:
-        if _registered.is_set():
-            return
-        registration.attempt(TARGET, "cpu", _register_for_cpu)
-        handlers, state = _runtime.target("cuda")
-        registration.register_for_cuda(TARGET, handlers, {f"{TARGET}.cuda.site": state})
-        handlers, _ = _runtime.target("cuda", recordable=True)
-        registration.register_for_cuda(RECORDABLE_TARGET, handlers, {})
-        partitioner.register()
-        _registered.set()
+    with registration.attempt(TARGET, "cpu"):
+        handlers, state = _runtime.target("cpu")
+        registration.register_for_cpu(TARGET, handlers, {f"{TARGET}.cpu.site": state})
+    handlers, state = _runtime.target("cuda")
+    registration.register_for_cuda(TARGET, handlers, {f"{TARGET}.cuda.site": state})
+    handlers, _ = _runtime.target("cuda", recordable=True)
+    registration.register_for_cuda(RECORDABLE_TARGET, handlers, {})
+    # With jaxlib's own compiler, and with each plugin's as it is loaded.
+    partitioner.register(None)
+    compat.for_each_plugin(partitioner.register)
 
 
 def register_simulated_targets() -> None:
     """Loads the simulator, which no other op needs."""
     with _lock:
-        if _simulated.is_set():
-            return
-        for target, name in SIMULATED_TARGETS.items():
-            handlers, state = _runtime.target(SIMULATOR, recordable=target == RECORDABLE_TARGET)
-            register_handlers(name, handlers, state["type_info"], _register_for_simulator)
-        _simulated.set()
+        _register_simulated_targets()
 
 
-def _register_for_cpu() -> None:
-    handlers, state = _runtime.target("cpu")
-    registration.register_for_cpu(TARGET, handlers, {f"{TARGET}.cpu.site": state})
+@functools.cache
+def _register_simulated_targets() -> None:
+    for target, name in SIMULATED_TARGETS.items():
+        handlers, state = _runtime.target(SIMULATOR, recordable=target == RECORDABLE_TARGET)
+        register = registration.attempt(name, SIMULATOR)(registration.register_for_cpu)
+        register_handlers(name, handlers, state["type_info"], register)
 
 
-def _register_for_simulator(name: str, handlers: Any, types: Mapping[str, Any]) -> None:
-    registration.attempt(
-        name, SIMULATOR, partial(registration.register_for_cpu, name, handlers, types)
-    )
+# A stored program may be called before any op is loaded, and must then say which one it lacks.
+register_targets()

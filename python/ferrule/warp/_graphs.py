@@ -4,7 +4,6 @@ Warp's defaults, and so holds that device's lock."""
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import warp as wp
@@ -14,19 +13,13 @@ from ferrule.warp._interface import Array
 Work = Callable[[Sequence[Any]], None]
 
 
-@dataclass(frozen=True)
-class _Staged:
-    graph: Any
-    arrays: list[Any]
-
-
 class Graphs:
     def __init__(
         self, params: Sequence[Array], stage_in: set[str] | None, stage_out: set[str] | None
     ) -> None:
         self.limit: int | None = None
         self.by_address: OrderedDict[Hashable, Any] = OrderedDict()
-        self._staged: dict[Hashable, _Staged] = {}
+        self._staged: dict[Hashable, tuple[Any, list[Any]]] = {}  # A graph, and its arrays.
         self._recorded_by_xla: dict[Hashable, Any] = {}
         self._arguments = [p.role.is_argument for p in params]
         self._copied_in = [
@@ -71,17 +64,18 @@ class Graphs:
         Only an `owner` gets back the arguments that it left there. All others share a graph, and
         so copy every argument.
         """
-        staged = self._staged.get((key, owner))
-        if staged is None:
+        graph, own = self._staged.get((key, owner), (None, []))
+        if graph is None:
             own = [wp.clone(array) for array in arrays]
-            staged = self._staged[key, owner] = _Staged(_capture(work, own), own)
+            graph = _capture(work, own)
+            self._staged[key, owner] = graph, own
         else:
-            _copy(staged.arrays, arrays, self._arguments if owner is None else self._copied_in)
-            for array, is_argument in zip(staged.arrays, self._arguments, strict=True):
+            _copy(own, arrays, self._arguments if owner is None else self._copied_in)
+            for array, is_argument in zip(own, self._arguments, strict=True):
                 if not is_argument and array.size:
                     array.zero_()
-        wp.capture_launch(staged.graph)
-        _copy(arrays, staged.arrays, self._copied_out)
+        wp.capture_launch(graph)
+        _copy(arrays, own, self._copied_out)
 
 
 def _capture(work: Work, arrays: Sequence[Any]) -> Any:

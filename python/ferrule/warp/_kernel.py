@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import warp as wp
 
 from ferrule._callbacks.context import Context
+from ferrule._jax.sharding.types import vary_together
 from ferrule._signature.model import Role
 from ferrule.warp import _internals
 from ferrule.warp._binding import Binding, Buffer, merges_batch
@@ -210,20 +211,10 @@ class DifferentiableKernel(JaxKernel):
 
         def call(*inputs: Any) -> list[Any]:
             # In `shard_map`, this is where JAX sums the gradient of an array that shards share.
-            return function(*_vary_together(inputs))
+            return function(*vary_together(inputs))
 
         call.__name__ = self.__name__
         return jax.jit(call)
-
-
-def _vary_together(arrays: Sequence[Any]) -> list[Any]:
-    """In `shard_map`, makes each array vary over every axis that any of them does."""
-    varying = [jax.typeof(array).manual_axis_type.varying for array in arrays]
-    every = frozenset().union(*varying)
-    return [
-        array if axes == every else jax.lax.pcast(array, tuple(every - axes), to="varying")
-        for array, axes in zip(arrays, varying, strict=True)
-    ]
 
 
 def _has_gradient(param: Any) -> bool:

@@ -26,27 +26,54 @@ _varying_zero_p.def_abstract_eval(lambda: jax.core.ShapedArray((), np.int32))
 
 def amend_scan() -> None:
     """Differentiating a `scan` hoists what is the same in each step, where it would run once."""
-    compat.wrap_scan_hoisting(_without_hoisting)
+
+    def hoist(original: Rule, body: Any, constants: Any, residuals: int, *more: Any) -> Any:
+        if EFFECT not in body.effects:
+            return original(body, constants, residuals, *more)
+        return body, list(constants), [False] * residuals, []
+
+    compat.wrap_scan_hoisting(hoist)
 
 
 def amend_scan_in_checkpoint() -> None:
-    """So does a checkpoint, by a rule of its own."""
-    compat.partial_eval_rules()[_varying_zero_p] = _stage_zero
+    """So does a checkpoint, by a rule of its own.
+
+    The body becomes the one branch of a `cond`, from which nothing moves if its index varies.
+    """
     rules = compat.checkpoint_rules()
+    original = rules[primitives.scan_p]
+
+    def split(policy: Any, unknown: Sequence[bool], staged: Sequence[bool], scan: Any) -> Any:
+        body = scan.params["jaxpr"]
+        if EFFECT not in body.effects:
+            return original(policy, unknown, staged, scan)
+
+        def step(*operands: Any) -> Any:
+            return primitives.cond_p.bind(_varying_zero_p.bind(), *operands, branches=(body,))
+
+        with scan.ctx.manager:
+            params = {**scan.params, "jaxpr": jax.make_jaxpr(step)(*body.in_avals)}
+        return original(policy, unknown, staged, scan.replace(params=params))
+
+    compat.partial_eval_rules()[_varying_zero_p] = lambda t: t.new_instantiated_literal(np.int32(0))
     rules[_varying_zero_p] = _split_zero
-    rules[primitives.scan_p] = _pinned_in_loop(rules[primitives.scan_p])
+    rules[primitives.scan_p] = split
 
 
-def amend_cond() -> None:
-    """`vmap` of a `cond` runs both branches for all members."""
-    rules = batching.fancy_primitive_batchers
-    rules[primitives.cond_p] = _branching_by_member(rules[primitives.cond_p])
+def amend_vmap(primitive: Primitive) -> None:
+    """`vmap` runs both branches of a `cond`, and finished members of a `while_loop`."""
+    original = batching.fancy_primitive_batchers[primitive]
 
+    def batch(axis: Any, operands: Sequence[Any], axes: Sequence[Any], **params: Any) -> Any:
+        effects = [effect for body in compat.inner_jaxprs(params) for effect in body.effects]
+        takes_one_branch = primitive is primitives.cond_p and axes[0] is None
+        # A collective over the mapped axis needs all members at once, so it is left to JAX.
+        has_collective = any(getattr(e, "name", ...) == axis.name for e in effects)
+        if EFFECT not in effects or takes_one_branch or has_collective:
+            return original(axis, operands, axes, **params)
+        return each_member(functools.partial(primitive.bind, **params), axis.size, operands, axes)
 
-def amend_while_loop() -> None:
-    """`vmap` of a `while_loop` goes on running members that have finished."""
-    rules = batching.fancy_primitive_batchers
-    rules[primitives.while_p] = _looping_by_member(rules[primitives.while_p])
+    batching.fancy_primitive_batchers[primitive] = batch
 
 
 def each_member(
@@ -67,64 +94,7 @@ def each_member(
     return results, [0] * len(results)
 
 
-def _without_hoisting(original: Rule) -> Rule:
-    def hoist(body: Any, constants: Sequence[Any], residuals: int, *more: Any) -> Any:
-        if EFFECT not in body.effects:
-            return original(body, constants, residuals, *more)
-        return body, list(constants), [False] * residuals, []
-
-    return hoist
-
-
-def _pinned_in_loop(original: Rule) -> Rule:
-    """Makes the body the one branch of a `cond`, from which nothing moves if its index varies."""
-
-    def split(policy: Any, unknown: Sequence[bool], staged: Sequence[bool], scan: Any) -> Any:
-        body = scan.params["jaxpr"]
-        if EFFECT not in body.effects:
-            return original(policy, unknown, staged, scan)
-
-        def step(*operands: Any) -> Any:
-            return primitives.cond_p.bind(_varying_zero_p.bind(), *operands, branches=(body,))
-
-        with scan.ctx.manager:
-            params = {**scan.params, "jaxpr": jax.make_jaxpr(step)(*body.in_avals)}
-        return original(policy, unknown, staged, scan.replace(params=params))
-
-    return split
-
-
-def _stage_zero(trace: Any) -> Any:
-    return trace.new_instantiated_literal(np.int32(0))
-
-
 def _split_zero(policy: Any, unknown: Sequence[bool], staged: Sequence[bool], zero: Any) -> Any:
     """The backward pass gets a plain zero, so that nothing is saved for it."""
     plain = Literal(np.int32(0), zero.outvars[0].aval)
     return zero, zero.replace(primitive=jax.lax.add_p, invars=[plain, plain]), [False], [True], []
-
-
-def _branching_by_member(original: Rule) -> Rule:
-    def batch(axis: Any, operands: Sequence[Any], axes: Sequence[Any], **params: Any) -> Any:
-        if axes[0] is None or not _needs_own_turn(axis, params["branches"]):
-            return original(axis, operands, axes, **params)
-        bind = functools.partial(primitives.cond_p.bind, **params)
-        return each_member(bind, axis.size, operands, axes)
-
-    return batch
-
-
-def _looping_by_member(original: Rule) -> Rule:
-    def batch(axis: Any, operands: Sequence[Any], axes: Sequence[Any], **params: Any) -> Any:
-        if not _needs_own_turn(axis, (params["cond_jaxpr"], params["body_jaxpr"])):
-            return original(axis, operands, axes, **params)
-        bind = functools.partial(primitives.while_p.bind, **params)
-        return each_member(bind, axis.size, operands, axes)
-
-    return batch
-
-
-def _needs_own_turn(axis: Any, bodies: Sequence[Any]) -> bool:
-    """A collective over the mapped axis needs all members at once, so it is left to JAX."""
-    effects = [effect for body in bodies for effect in body.effects]
-    return EFFECT in effects and not any(getattr(e, "name", ...) == axis.name for e in effects)

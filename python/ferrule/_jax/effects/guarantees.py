@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import jax
+from jax.extend.core import primitives
 
 from ferrule._jax import compat
 from ferrule._jax.effects import control_flow, ordering, recomputing, trials
@@ -70,12 +71,12 @@ GUARANTEES = (
     Guarantee(
         "runs only in the branch that a member takes under jax.vmap",
         trials.mapped_cond_runs_it_in_its_branch,
-        control_flow.amend_cond,
+        partial(control_flow.amend_vmap, primitives.cond_p),
     ),
     Guarantee(
         "stops with its member's while_loop under jax.vmap",
         trials.mapped_while_loop_stops_it_for_each_member,
-        control_flow.amend_while_loop,
+        partial(control_flow.amend_vmap, primitives.while_p),
     ),
     Guarantee(
         "runs again once jax.effects_barrier has raised a failure",

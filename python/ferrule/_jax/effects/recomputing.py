@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun, primitives
+from jax.extend.core import jaxpr_as_fun, primitives
 
 from ferrule._jax import compat
 from ferrule._jax.effects.ordering import EFFECT
@@ -33,13 +33,18 @@ def _split_for_checkpoint(
     if not any(unknown):  # Its results are saved instead.
         return loop, None, [False] * len(loop.outvars), [False] * len(loop.outvars), []
     cond, body = loop.params["cond_jaxpr"], loop.params["body_jaxpr"]
-    for part in (cond, body):
-        _require_no_results(part)
+    if any(compat.split_without_saving(p, [False] * len(p.in_avals))[-1] for p in (cond, body)):
+        raise NotImplementedError(
+            "a while_loop uses the result of an effect, and this derivative would run the loop, "
+            "and so the effect, a second time; use jax.lax.scan or jax.jvp, or keep the "
+            "derivative away from the loop's inputs with jax.lax.stop_gradient"
+        )
     now, later, carry, *rest = original(policy, unknown, staged, loop)
     if now is not None:
         first, second = loop.params["cond_nconsts"], loop.params["body_nconsts"]
-        cond = _recomputed(cond, [*unknown[:first], *carry])
-        body = _recomputed(body, [*unknown[first : first + second], *carry])
+        # With only those effects that act on unknown values, which the first run lacked.
+        cond = compat.split_without_saving(cond, [*unknown[:first], *carry])[1]
+        body = compat.split_without_saving(body, [*unknown[first : first + second], *carry])[1]
         effects = later.effects if EFFECT in body.effects else later.effects - {EFFECT}
         params = {**later.params, "cond_jaxpr": cond, "body_jaxpr": body}
         later = later.replace(params=params, effects=effects)
@@ -58,18 +63,3 @@ def _split_for_linearize(original: Rule, trace: Any, *tracers: Any, **params: An
     (again,) = later.eqns
     late = trace.default_process_primitive(primitives.while_p, tracers, again.params)
     return [x if is_late else next(early) for x, is_late in zip(late, unknown_results, strict=True)]
-
-
-def _recomputed(part: ClosedJaxpr, unknown: Sequence[bool]) -> Any:
-    """With only those effects that act on `unknown` values, which the first run lacked."""
-    return compat.split_without_saving(part, unknown)[1]
-
-
-def _require_no_results(part: ClosedJaxpr) -> None:
-    *_, saved = compat.split_without_saving(part, [False] * len(part.in_avals))
-    if saved:
-        raise NotImplementedError(
-            "a while_loop uses the result of an effect, and this derivative would run the loop, "
-            "and so the effect, a second time; use jax.lax.scan or jax.jvp, or keep the "
-            "derivative away from the loop's inputs with jax.lax.stop_gradient"
-        )

@@ -8,7 +8,7 @@ can be neither exported nor cached. The stand-in carries its whole description i
 
 import itertools
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -24,19 +24,11 @@ from ferrule._signature.model import Role
 SHARDED_TARGET = "ferrule_sharded"
 
 
-def register() -> None:
-    """With jaxlib's own compiler, and with each plugin's as it is loaded."""
-
-    def register_with(c_api: Any) -> None:
-        partition = partial(_partition, barriers=c_api is not None)
-        registration.attempt(
-            SHARDED_TARGET,
-            "cpu" if c_api is None else "cuda",
-            partial(compat.register_partitioner, SHARDED_TARGET, partition, _infer_results, c_api),
-        )
-
-    register_with(None)
-    compat.for_each_plugin(register_with)
+def register(c_api: Any) -> None:
+    """With a plugin's compiler, or with jaxlib's own if `c_api` is None."""
+    partition = partial(_partition, barriers=c_api is not None)
+    with registration.attempt(SHARDED_TARGET, "cpu" if c_api is None else "cuda"):
+        compat.register_partitioner(SHARDED_TARGET, partition, _infer_results, c_api)
 
 
 def is_partitioned(ctx: mlir.LoweringRuleContext, call: Call) -> bool:
@@ -128,18 +120,6 @@ def _pack(shape: Any, shardings: Sequence[Any]) -> Any:
     return compat.HloSharding.tuple_sharding(shape, shardings) if shape.is_tuple() else shardings[0]
 
 
-def _choose(
-    call: ShardedCall, proposals: Sequence[tuple[Sequence[int], Any]], sums: Sequence[Sequence[int]]
-) -> Tiling:
-    tiling = Tiling.choose(call.batch_rank, proposals)
-    # In a partly manual region XLA numbers the devices of each group afresh, in an order of its
-    # own. Only a sum over the whole group can name them; for another, its axes are gathered.
-    for shape in sums if call.auto_groups else ():
-        if len(tiling.adding_groups(shape)) > 1:
-            return Tiling({a: t for a, t in tiling.axes.items() if all(s[a] != 1 for s in sums)})
-    return tiling
-
-
 def _partition(
     operand_shapes: Sequence[Any],
     operand_shardings: Sequence[Any],
@@ -154,7 +134,11 @@ def _partition(
     operands = [(s.dimensions(), p) for s, p in zip(operand_shapes, operand_shardings, strict=True)]
     results = list(zip(_leaves(result_shape), given, strict=True))
     sums = {i: results[i][0] for i in call.sums}
-    tiling = _choose(call, results + operands, list(sums.values()))
+    tiling = Tiling.choose(call.batch_rank, results + operands)
+    # In a partly manual region XLA numbers the devices of each group afresh, in an order of its
+    # own. Only a sum over the whole group can name them; for another, its axes are gathered.
+    if call.auto_groups and any(len(tiling.adding_groups(s)) > 1 for s in sums.values()):
+        tiling = reduce(Tiling.of, sums.values(), tiling)
     groups = {
         i: call.auto_groups or devices
         for i, shape in sums.items()

@@ -60,13 +60,19 @@ def align(call: Call, operands: Sequence[Any]) -> list[Any]:
     if template is None:
         return list(operands)
     batch = _batch_spec(call, avals)
-    varying = set().union(*(aval.mat.varying for aval in avals))
-    aligned = []
-    for operand, aval in zip(operands, avals, strict=True):
-        missing = tuple(sorted(varying - aval.mat.varying, key=str))
-        placed = _reshard(operand, _fit(batch, aval.shape), template)
-        aligned.append(jax.lax.pcast(placed, missing, to="varying") if missing else placed)
-    return aligned
+    pairs = zip(operands, avals, strict=True)
+    return vary_together([_reshard(x, _fit(batch, aval.shape), template) for x, aval in pairs])
+
+
+def vary_together(arrays: Sequence[Any]) -> list[Any]:
+    """In `shard_map`, makes each array vary over every axis that any of them does."""
+    varying = frozenset().union(*(jax.typeof(array).mat.varying for array in arrays))
+    return [_vary(array, varying) for array in arrays]
+
+
+def _vary(array: Any, axes: frozenset[Any]) -> Any:
+    missing = tuple(sorted(axes - jax.typeof(array).mat.varying, key=str))
+    return jax.lax.pcast(array, missing, to="varying") if missing else array
 
 
 def restore(call: Call, operands: Sequence[Any], results: Sequence[Any]) -> list[Any]:
@@ -102,6 +108,4 @@ def conform(array: Any, aval: Any) -> Any:
     array = jax.lax.convert_element_type(array, aval.dtype)
     if aval.sharding.mesh.empty:
         return array
-    missing = tuple(sorted(aval.mat.varying - jax.typeof(array).mat.varying, key=str))
-    placed = _reshard(array, _spec(aval), aval)
-    return jax.lax.pcast(placed, missing, to="varying") if missing else placed
+    return _vary(_reshard(array, _spec(aval), aval), aval.mat.varying)
