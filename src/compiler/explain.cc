@@ -75,7 +75,8 @@ std::string why_unsuited(const Module& module, const Version& ganged, int64_t me
                          const std::vector<int64_t>& lengths) {
   const Plan& plan = ganged.plan;
   const int64_t width = module.grid.empty() ? members : lengths.at(module.grid.back());
-  if (width < 4 && !plan.is_long) return "only " + std::to_string(width) + " lie side by side";
+  if (width < plan.narrowest && !plan.is_long)
+    return "only " + std::to_string(width) + " lie side by side";
   const Uniformity shapes(plan.invocations, plan);
   std::set<const Buffer*> buffers;
   walk(plan.invocations->body, [&](Node* node) {

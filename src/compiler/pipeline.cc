@@ -214,6 +214,13 @@ class Pipeline {
     const std::deque<Function> launched = module_.functions;
     Version in_turn = version(launched, false);
     Version ganged = version(launched, true);
+    if (ganged.plan.invocations && request_.lanes != Lanes::always) {
+      // A batch that is one gang has one thread.
+      const double even =
+          ganged.plan.gang_cost / in_turn.plan.cost * (module_.grid.empty() ? 2 : 1);
+      ganged.plan.narrowest =
+          std::max(4, static_cast<int>(std::min<double>(ganged.plan.lanes, even)));
+    }
     std::string why_not = reasons[Schedule::invocations];
     if (!race_.empty()) {
       why_not = race_;
@@ -239,8 +246,10 @@ class Pipeline {
       output_.is_general |=
           node->op == Op::external || space == Space::raw || space == Space::sparse;
     });
+    const int narrowest = ganged.plan.narrowest;
     if (request_.large)
       (gangs ? ganged : in_turn) = version(launched, gangs, true, main.plan.lanes);
+    ganged.plan.narrowest = narrowest;
     output_.code =
         emit_cpu(module_, in_turn, gangs ? &ganged : nullptr, request_.large, request_.statics);
   }

@@ -102,3 +102,43 @@ template <class T>
 FERRULE_FORCE_INLINE void stage_zeros(T* staged, i64 size) {
   __builtin_memset(staged, 0, size * kLanes * sizeof(T));
 }
+
+/// Stages a few steps at a time of a loop in which each lane walks along its own row. Each call
+/// names the element of step `step` of `count`.
+template <class T>
+class Columns {
+ public:
+  FERRULE_FORCE_INLINE V<T> load(const T* from, auto at, Mask m, u64 step, u64 count) {
+    if (step % kSteps == 0)
+      move<Move::in>(from, pitch(at), running(m), least(count - step, kSteps));
+    return staged_[step % kSteps];
+  }
+
+  template <Move M>
+  FERRULE_FORCE_INLINE void write(T* to, auto at, Mask m, u64 step, u64 count, V<T> x) {
+    const u64 k = step % kSteps;
+    staged_[k] = x;
+    if (k + 1 == kSteps || step + 1 == count) move<M>(to - k, pitch(at), running(m), k + 1);
+  }
+
+ private:
+  static constexpr u64 kSteps = 32;
+
+  template <i64 Step>
+  static i64 pitch(Every<Step>) {
+    return Step;
+  }
+  static i64 pitch(Strided at) { return at.step; }
+
+  template <Move M>
+  [[gnu::noinline]] void move(const T* rows, i64 pitch, u64 lanes, i64 size) {
+    while (lanes != 0) {
+      const int first = __builtin_ctzll(lanes), count = __builtin_ctzg(~(lanes >> first), 64);
+      restage<M, 0>(reinterpret_cast<T*>(staged_) + first, rows + first * pitch, pitch, size,
+                    count);
+      lanes &= lanes + (u64{1} << first);
+    }
+  }
+
+  V<T> staged_[kSteps];
+};

@@ -24,7 +24,6 @@ from ferrule._jax.targets import (
     SIMULATED_TARGETS,
     TARGET,
     register_simulated_targets,
-    register_targets,
 )
 from ferrule._programs import tuning, workspace
 from ferrule._programs.instance import SIMULATOR, Definition, Room, Sized, dtype_of
@@ -57,7 +56,6 @@ def lower(
         platform = SIMULATOR
     if function := expansion(call.instance.definition, call, platform):
         return list(mlir.lower_fun(function, multiple_results=True)(ctx, *operands))
-    register_targets()
     if (backend := ctx.module_context.backend) is not None and backend.platform == "cpu":
         _runtime.set_cpu_device_count(backend.device_count())
     call = call.on("cpu" if platform == "cpu" else "cuda")

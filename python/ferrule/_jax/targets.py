@@ -18,8 +18,7 @@ SIMULATED_TARGETS = {TARGET: "ferrule_simulated", RECORDABLE_TARGET: "ferrule_si
 _lock = threading.Lock()
 
 
-@functools.cache
-def register_targets() -> None:
+def _register_targets() -> None:
     """Starts no backend. If XLA refuses a target, the calls that need it say so."""
     with registration.attempt(TARGET, "cpu"):
         handlers, state = _runtime.target("cpu")
@@ -48,4 +47,4 @@ def _register_simulated_targets() -> None:
 
 
 # A stored program may be called before any op is loaded, and must then say which one it lacks.
-register_targets()
+_register_targets()

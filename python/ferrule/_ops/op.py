@@ -9,7 +9,6 @@ import jax
 import numpy as np
 
 from ferrule._jax.effects.ordering import waiting_when_eager
-from ferrule._jax.targets import register_targets
 from ferrule._ops import application, interface, promotion, values
 from ferrule._ops.application import Keywords
 from ferrule._ops.explain import Explanation, explain
@@ -49,7 +48,6 @@ class Op:
         self._rules: tuple[Attachment, ...] = ()
         self._without_rules: Op | None = None
         self._run = _compile(definition, self._rules)
-        register_targets()
 
     def __repr__(self) -> str:
         return f"<ferrule op {self.__name__}{self.__signature__}>"

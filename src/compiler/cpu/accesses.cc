@@ -81,6 +81,16 @@ void CpuPrinter::access(Node* node) {
   const bool is_plain = node->op != Op::accumulate && shapes_->address(node).is_uniform();
   if (is_plain && (node->op == Op::load || shape(node->args[1]).is_uniform()))
     return Printer::statement(node);
+  if (shapes_->walks_rows(node)) {
+    const Loop& loop = *node->scope->loop;
+    const Texts words = {numbered("k", node),
+                         joined({place(node), mask_, name(loop.counter), name(loop.count)})};
+    if (node->op == Op::load)
+      return define(node, decoded(node->buffer, format("$0.load($1)", words)));
+    return line(format("$0.write<Move::$2>($1, $3);",
+                       {words[0], words[1], node->op == Op::store ? "out" : "add",
+                        encoded(node->buffer, vector(node->args[1]), node->args[1]->type)}));
+  }
   if (in_runs_.contains(node)) return load_from_run(node);
   if (scatters_.contains(node)) return add_to_runs(node);
   if (sums_.contains(node)) return add_with_others(node);

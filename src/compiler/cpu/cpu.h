@@ -39,6 +39,8 @@ struct Plan {
   const Node* invocations = nullptr;     // If that loop is one of them.
   bool is_long = false;                  // Its build must be kept short, at some cost in speed.
   double cost = 0;                       // Roughly, the cycles of an invocation.
+  double gang_cost = 0;                  // And of a gang of them.
+  int narrowest = 4;                     // The fewest invocations for which a gang pays.
 };
 
 /// The cheapest plan that runs invocations side by side, or the cheapest that does not. It has

@@ -197,6 +197,10 @@ void CpuPrinter::inner_loop(Node* node) {
     line(format("$0 $1 = $2;",
                 {type_of(each.param), numbered("c", each.param), as(each.param, each.init)}));
   }
+  for (const Node* each : node->body) {
+    if (each->is_access() && shapes_->walks_rows(each))
+      line(format("Columns<$0> $1;", {type_name(stored_type(each->buffer)), numbered("k", each)}));
+  }
   std::string count = loop.count ? name(loop.count) : "";
   if (diverges) line("Mask " + own + " = " + outer + ";");
   if (diverges && loop.count) {

@@ -61,6 +61,18 @@ bool uses(Value value, Value coordinate, int depth = 0) {
                                  }));
 }
 
+/// Whether lanes walk down the columns of an array, along whose rows the Index's `axis` runs.
+bool transposes(Module& module, int axis) {
+  Value own = coordinate_of(module, axis);
+  Value lane = coordinate_of(module, static_cast<int>(module.grid.size()) - 1);
+  return any_node(module.kernel(), [&](Node* node) {
+    if (!node->is_access() || node->scope) return false;
+    const Axes index(node->buffer, node->args[0]);
+    return index.is_plain && index.axes.size() > 1 && index.axes.back()->args[1] == own &&
+           uses(index.axes.back()->args[0], lane);
+  });
+}
+
 /// The axis of the Index along which points share the most vectors in their loops, or -1.
 int axis_to_jam(Module& module, const Rows& rows) {
   const auto is_private = [](Node* node) {
@@ -78,7 +90,7 @@ int axis_to_jam(Module& module, const Rows& rows) {
     const Module::Extent& extent = module.extents[module.grid[axis]];
     if (extent.op == 'c' && extent.left < (axis == last - 1 ? kJammed : 2 * kJammed)) continue;
     Value own = coordinate_of(module, axis), lane = coordinate_of(module, last);
-    int shared = 0;
+    int shared = transposes(module, axis);
     walk(module.kernel(), [&](Node* node) {
       shared += node->is_access() && node->scope && uses(node->args[0], lane) &&
                 !uses(node->args[0], own);
@@ -160,7 +172,8 @@ class Launcher : public Rewriter {
     if (jammed_axis_ < 0) return columns([&] { invocation(member); });
     // The first of a few points along that axis runs them all.
     Value first = coordinates_[jammed_axis_],
-          most = b.index(rows_.empty() ? kJammed : kSharingRows);
+          most =
+              b.index(rows_.empty() && !transposes(module, jammed_axis_) ? kJammed : kSharingRows);
     Value left = b.binary(Op::sub, b.extent(module.grid[jammed_axis_]), first);
     b.when(b.compare(Op::eq, b.binary(Op::urem, first, most), b.index(0)), [&] {
       columns([&] {

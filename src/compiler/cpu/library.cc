@@ -151,10 +151,11 @@ class VersionPrinter {
     for (const auto& [op, slot, unused] : module_.extents) {
       if (op == 'n') lengths.push_back("e" + std::to_string(slot));
     }
-    return format("suits_lanes($4 || $0 >= 4, $1, {$2}, {$3})",
-                  {module_.grid.empty() ? "call.batch[0]" : size_of(module_, row),
-                   std::to_string(module_.grid.empty() ? plan_.lanes : 1), joined(lengths),
-                   joined(copies_), plan_.is_long ? "true" : "false"});
+    return format(
+        "suits_lanes($4 || $0 >= $5, $1, {$2}, {$3})",
+        {module_.grid.empty() ? "call.batch[0]" : size_of(module_, row),
+         std::to_string(module_.grid.empty() ? plan_.lanes : 1), joined(lengths), joined(copies_),
+         plan_.is_long ? "true" : "false", std::to_string(plan_.narrowest)});
   }
 
   static std::string declaration(const Node* call) {

@@ -61,6 +61,30 @@ bool uses_tape(const Node* loop) {
                   [](Node* node) { return node->op == Op::push || node->op == Op::pop; });
 }
 
+/// A long inner loop that records, and its reverse, run by lanes as a Team's do if both can.
+void link_recording_loops(Module& module, const Sites& sites) {
+  constexpr int64_t kShortest = 32;
+  std::map<int, std::vector<Loop*>> pairs;  // By the first of their tapes.
+  walk(module, [&](Node* node) {
+    Loop* loop = node->loop;
+    if (!loop || loop->schedule != Schedule::serial || !loop->count || !uses_tape(node)) return;
+    const auto is_fold = [](const Carried& each) { return each.fold != Fold::none; };
+    const bool is_long =
+        loop->count->is_constant() ? loop->count->number >= kShortest : follows_a_dim(loop->count);
+    if (!is_long || any_node(node->body, &Node::loop) ||
+        !std::ranges::all_of(loop->carried, is_fold) || !obstacle(node, sites).empty())
+      return;
+    int first = INT32_MAX;
+    walk(node->body, [&](Node* each) {
+      if (each->op == Op::push || each->op == Op::pop) first = std::min(first, each->buffer->id);
+    });
+    pairs[first].push_back(loop);
+  });
+  for (const auto& [tape, loops] : pairs) {
+    if (loops.size() == 2) loops[0]->schedule = loops[1]->schedule = Schedule::team;
+  }
+}
+
 }  // namespace
 
 std::map<Schedule, std::string> find_parallel_loops(Module& module) {
@@ -93,6 +117,7 @@ std::map<Schedule, std::string> find_parallel_loops(Module& module) {
   });
   for (Loop* loop : are_linked_parallel ? std::vector<Loop*>() : linked)
     loop->schedule = Schedule::serial;
+  link_recording_loops(module, sites);
   return reasons;
 }
 

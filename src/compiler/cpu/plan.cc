@@ -13,7 +13,7 @@ namespace ferrule::compiler {
 namespace {
 
 // The dims of up to 64 are constants in a large call, so one that is not is taken to be longer.
-constexpr double kUnknownCount = 256, kStepsOnData = 16;
+constexpr double kUnknownCount = 256, kStepsOnData = 16, kCopyCost = 0.4;
 // Past this many nodes, Clang takes seconds more for each register's worth of lanes.
 constexpr int kLongCode = 4000;
 
@@ -156,6 +156,7 @@ class Planner {
     if (address.is_uniform()) return node->writes() ? 2 + registers(node->buffer->type) : 0.5;
     if (has_a_neighbour(node, shapes)) return node->op == Op::load ? whole : 0.5 * plan_.lanes;
     if (address.step == 1) return address.is_varying() ? 3 * whole : whole;
+    if (shapes.walks_rows(node)) return kCopyCost * plan_.lanes;
     const bool is_near = !address.is_varying() && address.step > 0 && address.step <= 4;
     if (is_near && node->op == Op::load)
       return whole * static_cast<double>(address.step.value_or(1));
@@ -200,6 +201,7 @@ class Planner {
   double stage() {
     const Uniformity shapes(invocations_, plan_);
     std::map<const Buffer*, double, ById> visits;
+    std::set<const Buffer*> scattered;
     walk(invocations_->body, [&](Node* node) {
       const Buffer* array = node->buffer;
       if (!node->is_access() || !Uniformity::member_offset(node)) return;
@@ -214,10 +216,13 @@ class Planner {
         count *=
             follows_shapes(loop->loop->count) ? steps(loop) : std::min(steps(loop), kStepsOnData);
       visits[array] += count;
+      if (!shapes.walks_rows(node)) scattered.insert(array);
     });
     double copied = 0;
     for (const auto& [array, count] : visits) {
-      if (count < size(array) / 4) continue;
+      // A long row that is walked once or twice is better moved in pieces, which stay in the cache.
+      const bool is_streamed = !scattered.contains(array) && size(array) >= kUnknownCount;
+      if (count < size(array) * (is_streamed ? 3 : 0.25)) continue;
       plan_.staged.insert(array);
       copied += size(array) * (array->role == Role::inout ? 2 : 1);
     }
@@ -262,10 +267,10 @@ class Planner {
     while (plan_.lanes > std::max(4, per_register_) &&
            4 * padded(plan_.lanes) > 5 * padded(plan_.lanes / 2))
       plan_.lanes /= 2;
-    const double copies = 0.4 * copied * plan_.lanes;
+    const double copies = kCopyCost * copied * plan_.lanes;
     const double busy = static_cast<double>(std::clamp<__int128>(width.high, 1, plan_.lanes));
-    plan_.cost =
-        (copies + 2 + by_lanes(invocations_->body, Uniformity(invocations_, plan_))) / busy;
+    plan_.gang_cost = copies + 2 + by_lanes(invocations_->body, Uniformity(invocations_, plan_));
+    plan_.cost = plan_.gang_cost / busy;
     return plan_;
   }
 

@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "compiler/ir/linear.h"
+
 namespace ferrule::compiler {
 namespace {
+
+constexpr int64_t kShortestRow = 8;
 
 using enum Shape::Kind;
 
@@ -54,6 +58,29 @@ Shape Uniformity::address(const Node* access) const {
   if (is_widened(access->buffer)) return index.is_uniform() ? Shape{affine, 1} : kVarying;
   Value offset = member_offset(access);
   return offset ? sum(index, (*this)(offset), 1) : index;
+}
+
+bool Uniformity::walks_rows(const Node* access) const {
+  const Node* loop = access->scope;
+  const Shape shape = address(access);
+  Value count = loop->loop->count, offset = member_offset(access);
+  if (loop == loop_ || !count || loop->loop->reversed || diverges(loop) || shape.is_varying() ||
+      shape.step.value_or(kShortestRow) < kShortestRow ||
+      (count->is_constant() && count->number < kShortestRow)) {
+    return false;
+  }
+  const auto prevents = [&](Node* other) {
+    if (access->op == Op::load) return other->op == Op::check || other->op == Op::fail;
+    const bool both_add = access->op == Op::accumulate && other->op == Op::accumulate;
+    return other != access && other->is_access() && !both_add &&
+           other->buffer->slot == access->buffer->slot;
+  };
+  Linear start = Linear::of(access->args[0]);
+  return access->buffer->space == Space::argument &&
+         (access->writes() || access->buffer->is_read_only()) &&
+         start.take(loop->loop->counter) == 1 && start.is_invariant_in(loop) &&
+         !(offset && is_inside(offset, loop)) && std::ranges::count(loop->body, access) > 0 &&
+         !any_node(loop->body, prevents);
 }
 
 void Uniformity::set(const Node* value, Shape shape) {

@@ -33,6 +33,9 @@ class Uniformity {
   bool is_widened(const Buffer* buffer) const;
   /// Of the address of an access.
   Shape address(const Node* access) const;
+  /// Whether each lane walks along a row of its own in the loop around an access, so that `Columns`
+  /// can move several steps' elements at once.
+  bool walks_rows(const Node* access) const;
   /// The operand that says where the member's part starts, or null.
   static Value member_offset(const Node* access);
 

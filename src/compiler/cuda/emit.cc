@@ -300,7 +300,7 @@ class CudaPrinter : public Printer {
   void shared_loop(Node* node) {
     const Loop& loop = *node->loop;
     const bool is_relay = loop.schedule == Schedule::relay;
-    if (mapping_.is_exact && (loop.width > 1 || (is_relay && loop.width > 0)))
+    if (mapping_.is_exact && (loop.width > 1 || is_relay))
       streams_ = streams_of(module, node, loop.width);
     std::erase_if(streams_, [&](const Stream& each) {
       return slices_.contains(each.buffer) || home_of(each.buffer) == Home::thread;

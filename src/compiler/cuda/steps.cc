@@ -59,9 +59,8 @@ bool lies_within(const Module& module, const Buffer* buffer, const Linear& start
 }
 
 bool can_fail(const Node* loop) {
-  return any_node(loop->body, [](Node* each) {
-    return each->op == Op::check || each->op == Op::fail || each->op == Op::push;
-  });
+  return any_node(loop->body,
+                  [](Node* each) { return each->op == Op::check || each->op == Op::fail; });
 }
 
 bool uses_stack(const Block& block) {

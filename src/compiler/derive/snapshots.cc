@@ -72,7 +72,8 @@ class Snapshots : public Rewriter {
     }
     for (Value each : counts)
       reads *= each->is_constant() ? static_cast<double>(each->number) : kUnknownCount;
-    return reads >= kLeastReads;
+    // An outer loop that records nothing can run by lanes.
+    return reads >= (nest.size() > 1 ? 1 : kLeastReads);
   }
 
   Value rewrite(Node* node) override {

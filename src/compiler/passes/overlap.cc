@@ -26,6 +26,24 @@ Meeting meeting(const Site& a, const Site& b, const Node* loop) {
   return least;
 }
 
+/// Whether `later` walks up an axis as `loop` runs, and `first` always lies behind it there.
+bool lies_behind(const Site& first, const Site& later, const Node* loop) {
+  for (std::size_t i = 0; i < first.axes.size() && !later.axes.empty(); ++i) {
+    Linear start = later.axes[i];
+    const int64_t step = start.take(loop->loop->counter) * (loop->loop->reversed ? -1 : 1);
+    if (std::abs(step) != 1 || !start.is_invariant_in(loop)) continue;
+    Linear lead = (first.axes[i] - later.axes[i]) * step;
+    for (auto inner = first.loops.rbegin(); *inner != loop; ++inner) {
+      const Loop& own = *(*inner)->loop;
+      if (!own.count) continue;
+      const int64_t factor = lead.take(own.counter);
+      if (factor > 0) lead.add(Linear::of(own.count) - 1, factor);
+    }
+    if (lead.is_constant() && lead.constant < 0 && lead.constant > INT32_MIN) return true;
+  }
+  return false;
+}
+
 bool are_exclusive(const Site& a, const Site& b) {
   const auto denies = [](const Site& one, const Site& other) {
     return std::ranges::any_of(one.tests, [&](Value test) {
@@ -75,7 +93,8 @@ bool may_follow(const Site& first, const Site& later) {
   for (std::size_t i = 0; i < first.loops.size() && i < later.loops.size(); ++i) {
     if (first.loops[i] != later.loops[i]) break;
     const Meeting found = meeting(first, later, first.loops[i]);
-    if (found != Meeting::in_one_step) return found == Meeting::anywhere;
+    if (found != Meeting::in_one_step)
+      return found == Meeting::anywhere && !lies_behind(first, later, first.loops[i]);
   }
   return first.order < later.order && !are_exclusive(first, later) &&
          meeting(first, later, nullptr) != Meeting::never;
