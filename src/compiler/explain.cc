@@ -19,7 +19,9 @@ void explain_lanes(const Node* loop, const Plan& plan, Texts& notes) {
       note(notes, "the loop" + at(node) + " runs until its last lane is done");
     if (!node->is_access()) return;
     const Shape address = shapes.address(node);
-    if (address.step != 0 && address.step != 1) {
+    if (shapes.walks_rows(node)) {
+      note(notes, node->buffer->name + at(node) + " is transposed in pieces");
+    } else if (address.step != 0 && address.step != 1) {
       note(notes, node->buffer->name + at(node) + " is reached one element at a time");
     }
   });

@@ -201,7 +201,6 @@ class Planner {
   double stage() {
     const Uniformity shapes(invocations_, plan_);
     std::map<const Buffer*, double, ById> visits;
-    std::set<const Buffer*> scattered;
     walk(invocations_->body, [&](Node* node) {
       const Buffer* array = node->buffer;
       if (!node->is_access() || !Uniformity::member_offset(node)) return;
@@ -216,13 +215,10 @@ class Planner {
         count *=
             follows_shapes(loop->loop->count) ? steps(loop) : std::min(steps(loop), kStepsOnData);
       visits[array] += count;
-      if (!shapes.walks_rows(node)) scattered.insert(array);
     });
     double copied = 0;
     for (const auto& [array, count] : visits) {
-      // A long row that is walked once or twice is better moved in pieces, which stay in the cache.
-      const bool is_streamed = !scattered.contains(array) && size(array) >= kUnknownCount;
-      if (count < size(array) * (is_streamed ? 3 : 0.25)) continue;
+      if (count < size(array) / 4) continue;
       plan_.staged.insert(array);
       copied += size(array) * (array->role == Role::inout ? 2 : 1);
     }
