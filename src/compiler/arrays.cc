@@ -33,16 +33,14 @@ class Clearer : public Rewriter {
 
   void run() {
     Sites sites = sites_of(module);
-    std::set<Buffer*, ById> gradients;
     for (const Buffer& each : module.buffers) {
-      if (each.gradient && each.gradient->role == Role::out) gradients.insert(each.gradient);
+      if (each.gradient && each.gradient->role == Role::out) totals_[each.gradient] = each.gradient;
     }
-    for (Buffer* gradient : gradients) {
-      Buffer* total = totals_[gradient] =
-          !is_short_float(gradient->type)
-              ? gradient
-              : module.add(
-                    Buffer{.name = gradient->name, .type = Type::f32, .dims = gradient->dims});
+    for (auto& entry : totals_) {
+      Buffer *gradient = entry.first, *&total = entry.second;
+      if (is_short_float(gradient->type))
+        total =
+            module.add(Buffer{.name = gradient->name, .type = Type::f32, .dims = gradient->dims});
       if (!sites[gradient].empty() && covers(sites[gradient])) {
         firsts_.insert(sites[gradient][0].node);
       } else {
@@ -119,7 +117,7 @@ std::vector<Buffer*> declare_arrays(const Request& request, Module& module) {
 
 void keep_highest_sums(Module& module, const Request& request) {
   for (Buffer& each : module.buffers) {
-    if (each.space != Space::argument || each.role != Role::sum) continue;
+    if (!each.is_argument(Role::sum)) continue;
     if (each.part != (1 << request.directions) - 1) each.space = Space::local;  // Nothing reads it.
     each.part = 0;
     each.parts = 1;
@@ -132,10 +130,9 @@ void attach_cotangents(Module& module, const Request& request) {
     if (each.space != Space::argument) continue;
     const Array& array = request.arrays.at(each.origin);
     const auto attach = [&](const Slot& slot) {
-      if (slot.number < 0) return static_cast<Buffer*>(nullptr);
-      Buffer* made = module.add(in_slot(array, slot));
-      made->type = slot.stored;
-      return made;
+      Buffer made = in_slot(array, slot);
+      made.type = slot.stored;
+      return slot.number < 0 ? nullptr : module.add(made);
     };
     if (each.part == 0) each.gradient = attach(array.gradient);
     if (each.part == each.parts - 1) each.cotangent = attach(array.cotangent);

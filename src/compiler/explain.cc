@@ -45,12 +45,6 @@ std::string why_serial(const Node* node) {
                                        : "its steps may touch the same element";
 }
 
-/// Ferrule makes such a loop of `team.once`.
-bool is_single_step(const Node* loop) {
-  const Node* count = loop->loop->count;
-  return count && count->is_constant() && count->number == 1;
-}
-
 void explain_loops(const Block& block, const Plan& plan, Texts& notes) {
   for (Node* node : block) {
     if (plan.loops.contains(node)) {
@@ -60,8 +54,9 @@ void explain_loops(const Block& block, const Plan& plan, Texts& notes) {
       continue;
     }
     const auto is_loop = [](Node* each) { return each->loop != nullptr; };
-    if (node->loop && !node->place.empty() && !is_single_step(node) &&
-        !any_node(node->body, is_loop)) {
+    const bool is_once =
+        node->loop && node->loop->count && node->loop->count->is(1);  // `team.once`
+    if (node->loop && !node->place.empty() && !is_once && !any_node(node->body, is_loop)) {
       note(notes, "the loop" + at(node) + ": a step at a time, as " + why_serial(node));
     }
     explain_loops(node->body, plan, notes);

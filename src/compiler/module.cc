@@ -7,7 +7,7 @@
 #include <nanobind/stl/vector.h>
 #include <pthread.h>
 
-#include <exception>
+#include <future>
 
 #include "compiler/pipeline.h"
 #include "compiler/read/llvm.h"
@@ -20,34 +20,27 @@ namespace {
 // Passes recurse along the code, which may be long. Only the pages that they touch take memory.
 constexpr std::size_t kStackBytes = std::size_t{256} << 20;
 
-void on_a_deep_stack(const std::function<void()>& work) {
-  std::exception_ptr failure;
-  std::function<void()> guarded = [&] {
-    try {
-      work();
-    } catch (...) {
-      failure = std::current_exception();
-    }
-  };
-  const auto start = [](void* function) -> void* {
-    (*static_cast<std::function<void()>*>(function))();
+std::string_view view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+nb::bytes bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+template <class Result, Result (*Entry)(std::string_view, const Request&)>
+Result on_a_deep_stack(const nb::bytes& llvm, const Request& request) {
+  std::packaged_task<Result()> task([&, source = view(llvm)] { return Entry(source, request); });
+  const auto start = [](void* given) -> void* {
+    (*static_cast<decltype(task)*>(given))();
     return nullptr;
   };
-  {
-    const nb::gil_scoped_release released;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, kStackBytes);
-    pthread_t thread;
-    const bool has_started = pthread_create(&thread, &attributes, start, &guarded) == 0;
-    pthread_attr_destroy(&attributes);
-    if (!has_started) throw std::bad_alloc();
-    pthread_join(thread, nullptr);
-  }
-  if (failure) std::rethrow_exception(failure);
+  const nb::gil_scoped_release released;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kStackBytes);
+  pthread_t thread;
+  const bool has_started = pthread_create(&thread, &attributes, start, &task) == 0;
+  pthread_attr_destroy(&attributes);
+  if (!has_started) throw std::bad_alloc();
+  pthread_join(thread, nullptr);
+  return task.get_future().get();
 }
-
-std::string_view view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 /// A file's name may be any bytes.
 nb::str text(const std::string& bytes) {
@@ -137,24 +130,10 @@ NB_MODULE(_compiler, m) {
       .def_ro("in_team", &Races::in_team)
       .def_prop_ro("team_place", [](const Races& races) { return text(races.team_place); });
 
-  m.def("survey", [](const nb::bytes& llvm, const Request& request) {
-    Races races;
-    on_a_deep_stack([&, source = view(llvm)] { races = survey(source, request); });
-    return races;
-  });
-  m.def("with_probes", [](const nb::bytes& llvm) {
-    const std::string probed = llvm::with_probes(view(llvm));
-    return nb::bytes(probed.data(), probed.size());
-  });
-  m.def("prepare", [](const nb::bytes& llvm) {
-    const std::string prepared = llvm::prepare(view(llvm));
-    return nb::bytes(prepared.data(), prepared.size());
-  });
-  m.def("compile", [](const nb::bytes& llvm, const Request& request) {
-    Output output;
-    on_a_deep_stack([&, source = view(llvm)] { output = compile(source, request); });
-    return output;
-  });
+  m.def("survey", on_a_deep_stack<Races, survey>);
+  m.def("with_probes", [](const nb::bytes& llvm) { return bytes(llvm::with_probes(view(llvm))); });
+  m.def("prepare", [](const nb::bytes& llvm) { return bytes(llvm::prepare(view(llvm))); });
+  m.def("compile", on_a_deep_stack<Output, compile>);
 }
 
 }  // namespace ferrule::compiler

@@ -71,7 +71,7 @@ class Follower : public Rewriter {
  public:
   explicit Follower(Module& module) : Rewriter(module), bytes_(module.node_count()) {
     walk(module, [&](Node* node) {
-      const bool is_raw = node->is_access() && node->buffer->space == Space::raw;
+      const bool is_raw = node->is_access() && node->is_raw();
       const Access access = is_raw ? Access::of(node) : Access();
       const bool is_short =
           is_short_float(access.type) || node->op == Op::pack || node->op == Op::unpack;
@@ -122,7 +122,7 @@ class Follower : public Rewriter {
     const unsigned all = all_bytes(node->type);
     if (node->op == Op::bitcast || node->op == Op::pack) return {all, 1, all};
     if (node->op == Op::select) return of(node->args[1]) | of(node->args[2]);
-    if (node->op == Op::load && node->buffer->space == Space::raw) {
+    if (node->op == Op::load && node->is_raw()) {
       return {all, Access::of(node).is_pointer ? 0 : all & cell_starts()};
     }
     if (node->op == Op::load) {
@@ -199,8 +199,8 @@ class Follower : public Rewriter {
   Value new_stand_in(Node* node, int byte) {
     const Values& args = node->args;
     if (node->op == Op::load) {
-      return node->buffer->space == Space::raw ? b.load(cells_, cell(get(args[0]), byte))
-                                               : b.load(beside(node->buffer, byte), get(args[0]));
+      return node->is_raw() ? b.load(cells_, cell(get(args[0]), byte))
+                            : b.load(beside(node->buffer, byte), get(args[0]));
     }
     if (node->op == Op::select) {
       return b.select(get(args[0]), stand_in(args[1], byte), stand_in(args[2], byte));
@@ -265,7 +265,7 @@ class Follower : public Rewriter {
     return b.binary(Op::like, result, b.binary(Op::fadd, result, b.convert(lost, node->type)));
   }
 
-  void carry_stand_ins(Node* node) {
+  void copy_loop(Node* node) override {
     Node* loop = open_copy(node);
     std::vector<std::tuple<const Carried*, int, Value>> added;
     for (const Carried& each : node->loop->carried) {
@@ -285,19 +285,14 @@ class Follower : public Rewriter {
   }
 
   Value rewrite(Node* node) override {
-    if (node->loop) {
-      carry_stand_ins(node);
-      return nullptr;
-    }
     Value value = copy(node);
     if (node->op == Op::external && node->number == kReachesMemory)
       return after_library(node, value);
-    const bool is_raw = node->buffer && node->buffer->space == Space::raw;
     const auto like = [&](Value other) {
       return b.binary(Op::like, value, b.convert(other, node->type));
     };
-    if (is_raw && node->op != Op::load && node->op != Op::atomic) write_raw(node);
-    if (!is_raw && node->op == Op::store && !stored_[node->buffer].mangled) {
+    if (node->is_raw() && node->op != Op::load && node->op != Op::atomic) write_raw(node);
+    if (!node->is_raw() && node->op == Op::store && !stored_[node->buffer].mangled) {
       const unsigned starts = stored_[node->buffer].starts;
       for (int byte = 0; starts >> byte; ++byte) {
         if (starts >> byte & 1)
@@ -305,7 +300,8 @@ class Follower : public Rewriter {
                   stand_in(node->args[1], byte));
       }
     }
-    if (is_raw && is_float(node->type)) return like(b.load(cells_, cell(get(node->args[0]))));
+    if (node->is_raw() && is_float(node->type))
+      return like(b.load(cells_, cell(get(node->args[0]))));
     if (is_float(node->type) && (node->op == Op::bitcast || node->op == Op::unpack)) {
       return like(found_in(node->args[0], 0, bytes_of(node->args[0]->type)));
     }

@@ -1,7 +1,5 @@
 // Forward mode. A higher order is this pass again.
 
-#include <algorithm>
-
 #include "compiler/derive/activity.h"
 #include "compiler/derive/derive.h"
 #include "compiler/derive/rules.h"
@@ -32,7 +30,7 @@ class Forward : public Rewriter {
     return is_known ? b.reach(found->second) : b.zero(derivative_type(old->type, wide_));
   }
 
-  void loop(Node* node) {
+  void copy_loop(Node* node) override {
     Node* loop = open_copy(node);
     std::vector<const Carried*> active;
     for (const Carried& each : node->loop->carried) {
@@ -56,10 +54,6 @@ class Forward : public Rewriter {
   }
 
   Value rewrite(Node* node) override {
-    if (node->loop) {
-      loop(node);
-      return nullptr;
-    }
     Value value = copy(node);
     if (node->is_access()) {
       const auto found = buffers_.find(node->buffer);

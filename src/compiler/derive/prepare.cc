@@ -9,56 +9,47 @@
 namespace ferrule::compiler {
 namespace {
 
-class Preparer : public Rewriter {
- public:
-  explicit Preparer(Module& module) : Rewriter(module) {
-    walk(module, [&](Node* node) {
-      for (Value operand : operands_of(node)) used_.insert(operand);
-      if (node->op == Op::load) read_.insert(node->buffer);
-    });
+void share_among_ties(Rewriter& r, Node* node) {
+  Builder& b = r.b;
+  Node* loop = r.open_copy(node);
+  r.block(node->body);
+  std::vector<std::tuple<Value, Value, Value>> ties;
+  for (const Carried& each : node->loop->carried) {
+    if (!is_float(each.next->type) || (each.fold != Fold::min && each.fold != Fold::max)) continue;
+    Value term = r.get(each.next), extreme = carried_of(r.get(each.param)).result;
+    Value sum = b.fold(loop, Fold::tied, term, extreme);
+    ties.emplace_back(each.result, sum, b.fold(loop, Fold::tied, b.number(term, 1), extreme));
   }
-
- private:
-  Value rewrite(Node* node) override {
-    if (node->op == Op::atomic) {
-      if (!used_.contains(node) && !read_.contains(node->buffer)) return b.zero(node->type);
-      if (node->buffer->space == Space::raw) {
-        throw Refusal(
-            "it updates a variable atomically, as `std::shared_ptr` does; use "
-            "`std::unique_ptr`, or count in a Sum",
-            node->place);
-      }
-      throw Refusal(
-          "it uses the result of an atomic operation, which would differ when the derivative runs "
-          "the kernel again; work out the slots in an op of their own, and pass them in",
-          node->place);
-    }
-    if (!node->loop) return copy(node);
-    Node* loop = open_copy(node);
-    block(node->body);
-    std::vector<std::tuple<Value, Value, Value>> ties;
-    for (const Carried& each : node->loop->carried) {
-      if (!is_float(each.next->type) || (each.fold != Fold::min && each.fold != Fold::max))
-        continue;
-      Value term = get(each.next), extreme = carried_of(get(each.param)).result;
-      Value sum = b.fold(loop, Fold::tied, term, extreme);
-      ties.emplace_back(each.result, sum, b.fold(loop, Fold::tied, b.number(term, 1), extreme));
-    }
-    close_copy(node, loop);
-    for (const auto& [old, sum, count] : ties) {
-      set(old, b.binary(Op::like, get(old), b.binary(Op::fdiv, sum, count)));
-    }
-    return nullptr;
+  r.close_copy(node, loop);
+  for (const auto& [old, sum, count] : ties) {
+    r.set(old, b.binary(Op::like, r.get(old), b.binary(Op::fdiv, sum, count)));
   }
-
-  std::set<Value> used_;
-  std::set<Buffer*> read_;
-};
+}
 
 }  // namespace
 
 void prepare_to_differentiate(Module& module) {
-  Preparer(module).run();
+  const std::vector<int> uses = count_uses(module);
+  std::set<Buffer*> read;
+  walk(module, [&](Node* node) {
+    if (node->op == Op::load) read.insert(node->buffer);
+  });
+  Rewriter r(module);
+  r.run([&](Node* node) -> Value {
+    if (node->op == Op::atomic) {
+      if (uses[node->id] == 0 && !read.contains(node->buffer)) return r.b.zero(node->type);
+      throw Refusal(
+          node->is_raw()
+              ? "it updates a variable atomically, as `std::shared_ptr` does; use "
+                "`std::unique_ptr`, or count in a Sum"
+              : "it uses the result of an atomic operation, which would differ when the derivative "
+                "runs the kernel again; work out the slots in an op of their own, and pass them in",
+          node->place);
+    }
+    if (!node->loop) return r.copy(node);
+    share_among_ties(r, node);
+    return nullptr;
+  });
   remove_dead_code(module);
 }
 

@@ -58,21 +58,11 @@ class Privatiser : public Rewriter {
       const bool is_only_added_to = buffer->role == Role::sum || buffer->is_contended;
       if (buffer->role != Role::in && !is_only_added_to) plan(buffer, sites[buffer]);
     }
-  }
-
-  void run() {
-    if (invocations_) {
-      Value number = b.plus(b.load(invocations_, b.index(0)), 1);
-      b.write(Op::store, invocations_, b.index(0), number);
-    }
-    Rewriter::run();
+    if (!invocations_) return;
+    b.write(Op::store, invocations_, b.index(0), b.plus(b.load(invocations_, b.index(0)), 1));
   }
 
  private:
-  Buffer* sparse_integers(std::string name) {
-    return module.add(Buffer{.name = std::move(name), .space = Space::sparse, .type = Type::i64});
-  }
-
   /// Whether the windows of all the points together may be far larger than their array.
   bool is_wasteful(const Window& window) const {
     const auto moves = [](const auto& start) { return start && !start->is_constant(); };
@@ -88,8 +78,8 @@ class Privatiser : public Rewriter {
     window.local->dims = window.whole->dims;
     if (runner_ == Runner::thread) window.local->space = Space::sparse;
     if (!window.is_filled()) return;
-    window.stamps = sparse_integers("stamps");
-    if (!invocations_) invocations_ = sparse_integers("invocations");
+    window.stamps = module.sparse_integers("stamps");
+    if (!invocations_) invocations_ = module.sparse_integers("invocations");
   }
 
   void plan(Buffer* buffer, const std::vector<Site>& sites) {
@@ -113,10 +103,8 @@ class Privatiser : public Rewriter {
                                      .cotangent = buffer->cotangent});
     window.first = module.kernel().empty() ? nullptr : module.kernel().front();
     const auto is_plain = [](const Site& site) { return site.in_kernel && !site.axes.empty(); };
-    if (has_index && buffer->role != Role::scratch && std::ranges::all_of(sites, is_plain)) {
-      narrow(window, sites);
-    }
     const bool is_result = has_index && buffer->role != Role::scratch;
+    if (is_result && std::ranges::all_of(sites, is_plain)) narrow(window, sites);
     // On the CPU, an Out's window costs nothing until it is written.
     const bool costs = runner_ == Runner::thread || (runner_ == Runner::cpu && window.is_filled());
     if (is_result && costs && is_wasteful(window)) write_sparsely(window);
@@ -147,13 +135,6 @@ class Privatiser : public Rewriter {
     }
   }
 
-  Value start_of(const Window& window, std::size_t axis) {
-    const Linear old = window.starts[axis].value_or(Linear());
-    Linear start(old.constant);
-    for (const auto& [term, factor] : old.terms) start.add(Linear::of(get(term)), factor);
-    return b.sum(start);
-  }
-
   Value along(const Buffer* buffer, std::size_t axis, Value outer, Value index) {
     return b.make(Op::axis, Type::i64, {outer, index, b.extent(buffer->dims[axis])});
   }
@@ -181,7 +162,7 @@ class Privatiser : public Rewriter {
       return;
     }
     b.repeat(b.extent(window.local->dims[axis]), [&](Value i) {
-      Value there = b.binary(Op::add, start_of(window, axis), i);
+      Value there = b.binary(Op::add, b.sum(renewed(window.starts[axis].value_or(Linear()))), i);
       b.when(b.compare(Op::ult, there, b.extent(window.whole->dims[axis])), [&] {
         fill(window, axis + 1, along(window.local, axis, to ? to : b.index(0), i),
              along(window.whole, axis, from ? from : b.index(0), there));
@@ -209,10 +190,7 @@ class Privatiser : public Rewriter {
     if (found == windows_.end()) return copy(node);
     const Window& window = found->second;
     Values args = get(node->args);
-    if (!window.local) {
-      if (node->writes()) return copy(node);
-      return initial(window, args[0]);
-    }
+    if (!window.local) return node->writes() ? copy(node) : initial(window, args[0]);
     if (window.stamps) {
       Value stamp = b.load(invocations_, b.index(0));
       if (!node->writes()) {

@@ -57,8 +57,6 @@ bool constructs(const Node* node) {
   return guard && !(guard->per_thread && any_node(node->body, works));
 }
 
-bool is_raw(const Node* node) { return node->buffer && node->buffer->space == Space::raw; }
-
 /// Finds the globals that the kernel changes, themselves or on the heap.
 class Changes {
  public:
@@ -112,20 +110,18 @@ class Changes {
       if (global->space == Space::global && global->name != kMailbox && !is_guard(global))
         merge(of(node), {global});
     } else if (node->op == Op::load) {
-      if (node->type != Type::i64 || (is_raw(node) && !may_be_pointer(node))) return;
-      merge(of(node), is_raw(node) ? of(args[0]) : Globals());
+      const Access access = Access::of(node);
+      if (node->type != Type::i64 || (node->is_raw() && !access.is_pointer && access.is_exact))
+        return;
+      merge(of(node), node->is_raw() ? of(args[0]) : Globals());
       if (of(args[0]).empty()) merge(of(node), stored_);
     } else if (writes && running.contains(node)) {
-      if (is_raw(node)) merge(changed, of(args[0]));
+      if (node->is_raw()) merge(changed, of(args[0]));
       if (node->op != Op::fill && args[1]->type == Type::i64 && of(args[0]).empty())
         merge(stored_, node->op == Op::store ? of(args[1]) : Globals());
     } else if (node->type == Type::i64 && node->op != Op::exact_div && node->op != Op::external) {
       for (Value arg : args) merge(of(node), of(arg));
     }
-  }
-
-  static bool may_be_pointer(const Node* load) {
-    return Access::of(load).is_pointer || !Access::of(load).is_exact;
   }
 
   std::vector<Globals> roots_;
@@ -156,7 +152,7 @@ bool advances(Value value, Value address, bool has_moved = false, int depth = 0)
 void refuse_first_calls_values(Module& module, const Changes& changes) {
   std::unordered_set<Value> seen;
   walk(module.kernel(), [&](Node* node) {
-    if (node->op != Op::store || !is_raw(node) || changes.running.contains(node)) return;
+    if (node->op != Op::store || !node->is_raw() || changes.running.contains(node)) return;
     if (node->args[1]->type != Type::i64 && comes_from_call(node->args[1], seen))
       throw Refusal("a static variable keeps a value from the first call; make it local",
                     node->place);
@@ -164,52 +160,34 @@ void refuse_first_calls_values(Module& module, const Changes& changes) {
 }
 
 /// Stamps each byte of raw memory with the invocation that wrote it.
-class Stamper : public Rewriter {
- public:
-  Stamper(Module& module, const Changes& changes)
-      : Rewriter(module), changes_(changes), stamps_(integers()), count_(integers()) {}
-
-  void run() {
-    b.write(Op::store, count_, b.index(0), b.plus(own(), 1));
-    Rewriter::run();
-  }
-
- private:
-  Buffer* integers() {
-    return module.add(Buffer{.name = "stamps", .space = Space::sparse, .type = Type::i64});
-  }
-
-  Value own() { return b.load(count_, b.index(0)); }
-
-  void stamp(const Node* node) {
-    const Values args = get(node->args);
-    Value count = node->op == Op::store ? b.index(bytes_of(Access::of(node).type)) : args[2];
-    Value backwards = node->op == Op::copy ? b.compare(Op::ult, args[1], args[0]) : b.truth(false);
-    b.repeat(count, [&](Value step) {
-      step = b.select(backwards, b.binary(Op::sub, b.plus(count, -1), step), step);
-      const bool inherits = node->op == Op::copy && changes_.may_be_changed(node->args[1]);
-      b.write(Op::store, stamps_, b.binary(Op::add, args[0], step),
-              inherits ? b.load(stamps_, b.binary(Op::add, args[1], step)) : own());
-    });
-  }
-
-  Value rewrite(Node* node) override {
-    if (!is_raw(node) || node->op == Op::atomic || !changes_.running.contains(node))
-      return copy(node);
+void stamp_writes(Module& module, const Changes& changes) {
+  Buffer *stamps = module.sparse_integers("stamps"), *turn = module.sparse_integers("stamps");
+  Rewriter r(module);
+  Builder& b = r.b;
+  const auto own = [&] { return b.load(turn, b.index(0)); };
+  b.write(Op::store, turn, b.index(0), b.plus(own(), 1));
+  r.run([&](Node* node) {
+    if (!node->is_raw() || node->op == Op::atomic || !changes.running.contains(node))
+      return r.copy(node);
+    const Values args = r.get(node->args);
     if (node->op != Op::load) {
-      stamp(node);
-    } else if (changes_.may_be_changed(node->args[0]) && !Access::of(node).is_pointer) {
-      b.when(b.negate(b.compare(Op::eq, b.load(stamps_, get(node->args[0])), own())), [&] {
-        b.fail("the kernel reads what it keeps in a static or global variable" + at(node) +
-               kRemedy);
+      Value count = node->op == Op::store ? b.index(bytes_of(Access::of(node).type)) : args[2];
+      Value backwards =
+          node->op == Op::copy ? b.compare(Op::ult, args[1], args[0]) : b.truth(false);
+      b.repeat(count, [&](Value step) {
+        step = b.select(backwards, b.binary(Op::sub, b.plus(count, -1), step), step);
+        const bool inherits = node->op == Op::copy && changes.may_be_changed(node->args[1]);
+        b.write(Op::store, stamps, b.binary(Op::add, args[0], step),
+                inherits ? b.load(stamps, b.binary(Op::add, args[1], step)) : own());
       });
+    } else if (changes.may_be_changed(node->args[0]) && !Access::of(node).is_pointer) {
+      b.fail_if(
+          b.negate(b.compare(Op::eq, b.load(stamps, args[0]), own())),
+          "the kernel reads what it keeps in a static or global variable" + at(node) + kRemedy);
     }
-    return copy(node);
-  }
-
-  const Changes& changes_;
-  Buffer *stamps_, *count_;
-};
+    return r.copy(node);
+  });
+}
 
 }  // namespace
 
@@ -221,14 +199,15 @@ void guard_lasting_state(Module& module) {
   const auto writes = [&](const Node* node) {
     return changes.running.contains(node) &&
            (node->op == Op::call ||
-            (is_raw(node) && node->op != Op::load && changes.may_be_changed(node->args[0])));
+            (node->is_raw() && node->op != Op::load && changes.may_be_changed(node->args[0])));
   };
   bool has_written = false;
   walk(module.kernel(), [&](Node* node) {
     // A load in a branch of a loop may wait for the stores of an earlier step.
     has_written = has_written || writes(node) ||
                   (node->op == Op::branch && node->scope && any_node(node->scope->body, writes));
-    if (!changes.running.contains(node) || !is_raw(node) || !changes.may_be_changed(node->args[0]))
+    if (!changes.running.contains(node) || !node->is_raw() ||
+        !changes.may_be_changed(node->args[0]))
       return;
     const bool is_pointer = Access::of(node).is_pointer;
     const bool is_state = node->op == Op::load ? !has_written && !is_pointer
@@ -236,7 +215,7 @@ void guard_lasting_state(Module& module) {
                                                      advances(node->args[1], node->args[0]);
     if (is_state) throw Refusal("it updates a static or global variable" + kRemedy, node->place);
   });
-  Stamper(module, changes).run();
+  stamp_writes(module, changes);
 }
 
 }  // namespace ferrule::compiler

@@ -57,17 +57,14 @@ void Printer::block(const Block& nodes) {
 void Printer::declare(Value value) { line(type_of(value) + " " + name(value) + "{};"); }
 
 void Printer::declare_escaping(const Block& nodes) {
-  const std::function<void(const Block&)> within = [&](const Block& inner) {
-    for (Node* node : inner) {
-      if (escapes(node)) declare(node);
-      if (node->op == Op::branch) within(node->body);
-      if (!node->loop) continue;
-      for (const Carried& each : node->loop->carried) {
-        if (escapes(each.result)) declare(each.result);
-      }
+  for (Node* node : nodes) {
+    if (escapes(node)) declare(node);
+    if (node->op == Op::branch) declare_escaping(node->body);
+    if (!node->loop) continue;
+    for (const Carried& each : node->loop->carried) {
+      if (escapes(each.result)) declare(each.result);
     }
-  };
-  within(nodes);
+  }
 }
 
 void Printer::define(Value value, const std::string& text) {

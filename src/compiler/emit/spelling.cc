@@ -2,21 +2,12 @@
 
 #include <bit>
 #include <cmath>
-#include <cstring>
 #include <sstream>
 
 #include "compiler/emit/printer.h"
 
 namespace ferrule::compiler {
 namespace {
-
-std::optional<int64_t> fixed_extent(const Module& module, int64_t slot) {
-  const auto [op, left, right] = module.extents.at(slot);
-  if (op == 'c' || op == 'n') return op == 'c' ? std::optional(left) : std::nullopt;
-  const auto a = fixed_extent(module, left), b = fixed_extent(module, right);
-  if (!a || !b) return std::nullopt;
-  return op == '+' ? *a + *b : op == '-' ? *a - *b : op == '*' ? *a * *b : *a / *b;
-}
 
 std::string float_literal(Type type, double value) {
   std::ostringstream text;
@@ -154,9 +145,8 @@ std::string size_of(const Module& module, const Buffer& buffer) {
 std::optional<int64_t> fixed_size(const Module& module, const Buffer& buffer) {
   int64_t size = buffer.count;
   for (const int slot : buffer.dims) {
-    const auto extent = fixed_extent(module, slot);
-    if (!extent) return std::nullopt;
-    size *= *extent;
+    if (module.extents.at(slot).op != 'c') return std::nullopt;
+    size *= module.extents[slot].left;
   }
   return size;
 }

@@ -17,12 +17,6 @@ bool is_safe(const Node& node) {
          node.args[1]->number > 0;
 }
 
-bool is_shareable(const Node& node) {
-  if (node.op == Op::load) return node.buffer && node.buffer->is_read_only();
-  // A check that has passed need not be made again.
-  return info(node.op).purity != Purity::effect || (node.op == Op::check && node.buffer);
-}
-
 }  // namespace
 
 Block Builder::finish() {
@@ -75,7 +69,9 @@ Value Builder::sunk(const Node& node) {
 
 Value Builder::append(Node node) {
   if (node.place.empty()) node.place = place;
-  if (!is_shareable(node)) return insert(std::move(node), scopes_.back());
+  // A check that has passed need not be made again.
+  const bool is_shareable = node.is_function() || (node.op == Op::check && node.buffer);
+  if (!is_shareable) return insert(std::move(node), scopes_.back());
   Key key{node.op, node.type, {}, node.number, node.buffer ? node.buffer->id : -1, node.text};
   for (Value arg : node.args) std::get<2>(key).push_back(arg->id);
   Value& known = available_[key];
@@ -223,6 +219,16 @@ Value Builder::convert(Value value, Type type) {
 
 Value Builder::bits(Value value, int first, Type type) {
   return convert(first == 0 ? value : binary(Op::lshr, value, number(value, first)), type);
+}
+
+Value Builder::to_bits(Value value, Type stored) {
+  if (is_short_float(stored)) return make(Op::pack, Type::i16, {value}, static_cast<int>(stored));
+  return is_float(stored) ? make(Op::bitcast, integer_type(bits_of(stored)), {value}) : value;
+}
+
+Value Builder::from_bits(Value bits, Type stored) {
+  if (is_short_float(stored)) return make(Op::unpack, Type::f32, {bits}, static_cast<int>(stored));
+  return is_float(stored) ? make(Op::bitcast, stored, {bits}) : bits;
 }
 
 Value Builder::sum(const Linear& terms, Type type) {

@@ -48,6 +48,9 @@ class Builder {
   Value convert(Value value, Type type);
   /// `count` bits of an integer, from bit `first` on, as a `type`.
   Value bits(Value value, int first, Type type);
+  /// From a value to the integer that holds it as a `stored`, and back.
+  Value to_bits(Value value, Type stored);
+  Value from_bits(Value bits, Type stored);
   Value sum(const Linear& terms, Type type = Type::i64);
 
   Value extent(int slot);
@@ -67,6 +70,9 @@ class Builder {
   }
   void fail(std::string message) {
     add({.op = Op::fail, .text = module.intern(std::move(message))});
+  }
+  void fail_if(Value test, const std::string& message) {
+    when(test, [&] { fail(message); });
   }
 
   /// Calls `body` to build a branch, unless the test is known to fail.

@@ -241,11 +241,8 @@ Value Builder::simplified_cast(Node& node) {
       if (a->type != Type::i128 && a->op >= Op::add && a->op <= Op::mul) {
         const Linear wide = Linear::of(a);
         if (wide.terms.contains(a)) return nullptr;
-        Linear narrow(wide.constant);
-        for (const auto& [term, coefficient] : wide.terms) {
-          narrow.add(Linear::of(convert(term, node.type)), coefficient);
-        }
-        return sum(narrow, node.type);
+        const auto narrow = [&](Value term) { return Linear::of(convert(term, node.type)); };
+        return sum(wide.substituted(narrow), node.type);
       }
       return nullptr;
     case Op::zext:

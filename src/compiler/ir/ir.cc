@@ -97,6 +97,14 @@ Values operands_of(const Node* node) {
   return operands;
 }
 
+std::vector<int> count_uses(const Module& module) {
+  std::vector<int> uses(module.node_count());
+  walk(module, [&](Node* node) {
+    for (Value operand : operands_of(node)) ++uses[operand->id];
+  });
+  return uses;
+}
+
 Carried& carried_of(const Node* value) { return value->owner->loop->carried.at(value->number); }
 
 Value coordinate_of(Module& module, int axis) {

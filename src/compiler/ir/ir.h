@@ -106,13 +106,12 @@ struct Buffer {
   Buffer row() const {
     return {.space = space, .count = count, .dims = {dims.begin() + row_axes, dims.end()}};
   }
-  bool is_result() const {
-    return space == Space::argument && (role == Role::out || role == Role::inout);
-  }
+  bool is_result() const { return is_argument(Role::out) || is_argument(Role::inout); }
+  bool is_argument(Role with) const { return space == Space::argument && role == with; }
   bool is_read_only() const {
-    return space == Space::constant || space == Space::text ||
-           (space == Space::argument && role == Role::in);
+    return space == Space::constant || space == Space::text || is_argument(Role::in);
   }
+  bool is_in_raw_memory() const { return space >= Space::global && space <= Space::raw; }
 };
 
 /// How a loop combines a term from each step, in any order.
@@ -173,6 +172,13 @@ struct Node {
   double real() const;
   bool writes() const { return op == Op::store || op == Op::accumulate; }
   bool is_access() const { return op == Op::load || writes(); }
+  bool touches_memory() const { return is_access() || op == Op::copy || op == Op::fill; }
+  /// Whether it has the same value wherever its operands do.
+  bool is_function() const {
+    return op == Op::load ? buffer && buffer->is_read_only() : info(op).purity != Purity::effect;
+  }
+  bool is_raw() const { return buffer && buffer->space == Space::raw; }
+  bool is_teams_loop() const { return loop && loop->schedule == Schedule::team; }
 };
 
 /// Takes its arguments and leaves its results in memory.
@@ -199,7 +205,7 @@ struct Module {
   std::deque<Buffer> buffers;
   /// For each axis of the Index, the slot of its extent.
   std::vector<int> grid;
-  /// Each extent, as an expression of those that the call gives.
+  /// Each extent, as an expression of those that the call gives. Any that is fixed is a constant.
   struct Extent {
     char op;  // One of "+-*/", 'c' for the constant `left`, or 'n' for the call's extent `left`.
     int64_t left, right;
@@ -218,6 +224,9 @@ struct Module {
   Buffer* add(Buffer buffer);
   /// The one buffer of `Space::raw`.
   Buffer* raw();
+  Buffer* sparse_integers(std::string name) {
+    return add(Buffer{.name = std::move(name), .space = Space::sparse, .type = Type::i64});
+  }
   /// The slot of a new extent.
   int fixed_extent(int64_t length) {
     extents.push_back({'c', length, 0});
@@ -243,6 +252,8 @@ int count_nodes(const Block& block);
 
 /// All that a node uses, a loop's bounds and carried values included.
 Values operands_of(const Node* node);
+/// For the id of each node, how many times it is among those.
+std::vector<int> count_uses(const Module& module);
 /// The entry that has this param or result.
 Carried& carried_of(const Node* value);
 bool is_inside(const Node* value, const Node* loop);

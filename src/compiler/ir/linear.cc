@@ -56,8 +56,12 @@ Linear Linear::unwrapped(Value value) {
   if (sum.is_constant()) return sum.constant;
   if (!is_wide(value) || sum.terms.contains(value) || std::ranges::any_of(sum.terms, is_huge))
     return Linear::term(value);
-  Linear whole(sum.constant);
-  for (const auto& [term, coefficient] : sum.terms) whole.add(unwrapped(term), coefficient);
+  return sum.substituted(unwrapped);
+}
+
+Linear Linear::substituted(const std::function<Linear(Value)>& sum_for) const {
+  Linear whole(constant);
+  for (const auto& [term, coefficient] : terms) whole.add(sum_for(term), coefficient);
   return whole;
 }
 

@@ -34,6 +34,8 @@ struct Linear {
 
   /// Adds `factor` times `other`.
   Linear& add(const Linear& other, int64_t factor = 1);
+  /// With a sum in place of each term.
+  Linear substituted(const std::function<Linear(Value)>& sum_for) const;
   /// Removes a term, and returns its coefficient.
   int64_t take(Value value);
 

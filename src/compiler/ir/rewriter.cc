@@ -2,7 +2,8 @@
 
 namespace ferrule::compiler {
 
-void Rewriter::run() {
+void Rewriter::run(Rule rule) {
+  rule_ = std::move(rule);
   for (Function& function : module.functions) {
     block(function.body);
     function.body = b.finish();
@@ -33,9 +34,7 @@ Value Rewriter::copy(Node* node) {
   if (node->op == Op::branch) {
     b.when(get(node->args[0]), [&] { block(node->body); });
   } else if (node->loop) {
-    Node* loop = open_copy(node);
-    block(node->body);
-    close_copy(node, loop);
+    copy_loop(node);
   } else {
     return copy(node, get(node->args), node->buffer);
   }
@@ -44,6 +43,12 @@ Value Rewriter::copy(Node* node) {
 
 Value Rewriter::copy(const Node* node, Values args, Buffer* buffer) {
   return b.add({node->op, node->type, std::move(args), node->number, buffer, node->text});
+}
+
+void Rewriter::copy_loop(Node* loop) {
+  Node* copy = open_copy(loop);
+  block(loop->body);
+  close_copy(loop, copy);
 }
 
 Node* Rewriter::open_copy(Node* loop) {

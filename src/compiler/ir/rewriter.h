@@ -1,4 +1,4 @@
-// Copies the IR through a builder. A pass overrides what it changes.
+// Copies the IR through a builder. A pass overrides what it changes, or gives a rule for it.
 
 #pragma once
 
@@ -13,16 +13,18 @@ class Rewriter {
   explicit Rewriter(Module& module) : module(module), b(module) {}
   virtual ~Rewriter() = default;
 
-  /// Replaces each function by its copy.
-  void run();
+  /// Builds what stands for a node, and returns its value if it has one.
+  using Rule = std::function<Value(Node*)>;
 
- protected:
-  /// Builds what stands for `node`, and returns its value if it has one.
-  virtual Value rewrite(Node* node) { return copy(node); }
+  /// Replaces each function by its copy.
+  void run(Rule rule = {});
 
   /// The value that stands for `old`. It is zero if that lay in a branch that is never taken.
   Value get(Value old);
   Values get(const Values& olds);
+  Linear renewed(const Linear& old) {
+    return old.substituted([&](Value term) { return Linear::of(get(term)); });
+  }
   void set(Value old, Value value) { values_[old] = value; }
   /// Ahead of another copy of the same nodes.
   void forget() { values_.clear(); }
@@ -32,7 +34,7 @@ class Rewriter {
   /// A copy of a node that holds no block, with other operands or another buffer.
   Value copy(const Node* node, Values args, Buffer* buffer);
 
-  /// `copy` of a loop is these two with its body between them, where a pass may add to it.
+  /// `copy_loop` is these two with its body between them, where a pass may add to it.
   Node* open_copy(Node* loop);
   void close_copy(Node* loop, Node* copy);
 
@@ -43,7 +45,12 @@ class Rewriter {
   Module& module;
   Builder b;
 
+ protected:
+  virtual Value rewrite(Node* node) { return rule_ ? rule_(node) : copy(node); }
+  virtual void copy_loop(Node* loop);
+
  private:
+  Rule rule_;
   std::unordered_map<Value, Value> values_;
 };
 

@@ -12,11 +12,7 @@ constexpr int64_t kWidestRadix = int64_t{1} << 24;
 
 Linear unwrapped(Value value) { return Linear::unwrapped(value); }
 
-Linear unwrapped(const Linear& sum) {
-  Linear whole(sum.constant);
-  for (const auto& [term, coefficient] : sum.terms) whole.add(unwrapped(term), coefficient);
-  return whole;
-}
+Linear unwrapped(const Linear& sum) { return sum.substituted(Linear::unwrapped); }
 
 /// Null unless the sum is just one value.
 Value as_value(const Linear& sum) {
@@ -160,9 +156,8 @@ class Workers::Meeting {
   std::optional<int64_t> gap_of(Value value, int depth = 0) {
     if (const auto found = gaps_.find(value); found != gaps_.end()) return found->second;
     if (workers_.is_common(value)) return 0;
-    const bool is_function = value->op == Op::load ? value->buffer->is_read_only()
-                                                   : info(value->op).purity != Purity::effect;
-    if (!is_function || value->args.empty() || value->op == Op::coordinate || depth == kDeepestSame)
+    if (!value->is_function() || value->args.empty() || value->op == Op::coordinate ||
+        depth == kDeepestSame)
       return std::nullopt;
     const auto is_same = [&](Value arg) { return gap_of(arg, depth + 1) == 0; };
     return std::ranges::all_of(value->args, is_same) ? std::optional(0) : std::nullopt;
@@ -266,9 +261,7 @@ bool Workers::ignores_an_id(Value index) const {
 
 bool Workers::is_common(Value value) {
   if (value->is_constant() || (loop_ && !is_inside(value, loop_))) return true;
-  if (value->owner || value->op == Op::coordinate || info(value->op).purity == Purity::effect)
-    return false;
-  if (value->op == Op::load && !value->buffer->is_read_only()) return false;
+  if (value->owner || value->op == Op::coordinate || !value->is_function()) return false;
   if (const auto found = common_.find(value); found != common_.end()) return found->second;
   const bool all = std::ranges::all_of(value->args, [&](Value arg) { return is_common(arg); });
   return common_[value] = all;

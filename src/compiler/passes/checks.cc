@@ -39,12 +39,6 @@ class Checker : public Rewriter {
     return true;
   }
 
-  Linear renewed(const Linear& old) {
-    Linear sum(old.constant);
-    for (const auto& [term, factor] : old.terms) sum.add(Linear::of(get(term)), factor);
-    return sum;
-  }
-
   void check(Buffer* buffer, Value index, Value extent, int64_t axis) {
     b.add({.op = Op::check, .args = {index, extent}, .number = axis, .buffer = buffer});
   }
@@ -58,17 +52,13 @@ class Checker : public Rewriter {
     return true;
   }
 
-  void check_index(Buffer* buffer, Value old) {
-    if (!check_axes(buffer, Linear::of(old))) check(buffer, get(old), b.size(buffer), -1);
-  }
-
   /// Clang has checked for zero, as LLVM would take that to be impossible.
   void check_division(const Node* node) {
     const Values x = get(node->args);
     Value lowest = module.constant(node->type, INT64_MIN >> (64 - bits_of(node->type)));
     Value overflows = b.binary(Op::bit_and, b.compare(Op::eq, x[1], b.number(x[1], -1)),
                                b.compare(Op::eq, x[0], lowest));
-    b.when(overflows, [&] { b.fail("an integer division overflows" + at(node)); });
+    b.fail_if(overflows, "an integer division overflows" + at(node));
   }
 
   /// A count that comes from 32 bits, from a signed comparison, or from a longer stride cannot.
@@ -86,10 +76,8 @@ class Checker : public Rewriter {
   /// Proofs take a count to be positive, which it is not in `for (size_t i = 0; i < n - 3; ++i)`
   /// with a small `n`.
   void check_count(const Node* loop) {
-    Value count = loop->loop->count;
-    b.when(b.negate(b.compare(Op::slt, b.index(0), get(count))), [&] {
-      b.fail("a loop starts beyond its end, or has an unsigned end that wrapped" + at(loop));
-    });
+    b.fail_if(b.negate(b.compare(Op::slt, b.index(0), get(loop->loop->count))),
+              "a loop starts beyond its end, or has an unsigned end that wrapped" + at(loop));
   }
 
   Value copy_branch(Node* branch) {
@@ -104,10 +92,11 @@ class Checker : public Rewriter {
     if (node->op == Op::branch) return copy_branch(node);
     if (node->loop && node->loop->count && may_wrap(node->loop->count)) check_count(node);
     // A Sum checks its own indices.
-    Buffer* buffer = node->is_access() ? node->buffer : nullptr;
-    if (buffer && buffer->space != Space::raw && buffer->space != Space::sparse &&
-        buffer->role != Role::sum)
-      check_index(buffer, node->args[0]);
+    Buffer* buffer = node->buffer;
+    const bool is_checked = node->is_access() && !node->is_raw() &&
+                            buffer->space != Space::sparse && buffer->role != Role::sum;
+    if (is_checked && !check_axes(buffer, Linear::of(node->args[0])))
+      check(buffer, get(node->args[0]), b.size(buffer), -1);
     if ((node->op == Op::sdiv || node->op == Op::srem) && node->type != Type::i128)
       check_division(node);
     return copy(node);

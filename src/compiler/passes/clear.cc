@@ -145,9 +145,8 @@ class Zeroer : public Rewriter {
     Sites sites = sites_of(module);
     std::vector<std::string> notes;
     for (Buffer& buffer : module.buffers) {
-      const bool is_out = buffer.is_result() && buffer.role == Role::out;
-      const bool is_scratch = buffer.space == Space::argument && buffer.role == Role::scratch;
-      if (!is_out && !is_scratch && buffer.space != Space::local) continue;
+      const bool is_out = buffer.is_argument(Role::out);
+      if (!is_out && !buffer.is_argument(Role::scratch) && buffer.space != Space::local) continue;
       const std::vector<Site>& own = sites[&buffer];
       Survey survey(module, &buffer, own, starts_[&buffer]);
       const auto axes = survey.ownership();
@@ -165,9 +164,7 @@ class Zeroer : public Rewriter {
   }
 
   void run() {
-    const bool has_team = any_node(module.kernel(), [](Node* each) {
-      return each->loop && each->loop->schedule == Schedule::team;
-    });
+    const bool has_team = any_node(module.kernel(), &Node::is_teams_loop);
     for (int axis = 0; axis < std::ssize(module.grid); ++axis) b.coordinate(axis);
     for (const auto& [buffer, axes] : cleared_) {
       is_shared_ = has_team && buffer->space == Space::argument;
@@ -217,8 +214,7 @@ class Zeroer : public Rewriter {
   }
 
   static bool is_in_team(const Node* node) {
-    return node->scope &&
-           (node->scope->loop->schedule == Schedule::team || is_in_team(node->scope));
+    return node->scope && (node->scope->is_teams_loop() || is_in_team(node->scope));
   }
 
   std::map<Buffer*, Ownership, ById> cleared_;

@@ -50,8 +50,8 @@ class Liveness {
     for (Node* node : block) {
       parents_[node->id] = parent;
       survey(node->body, node);
-      const bool writes = node->writes() || node->op == Op::push || node->op == Op::fill ||
-                          node->op == Op::copy || node->op == Op::begin_life;
+      const bool writes = (node->touches_memory() && node->op != Op::load) ||
+                          node->op == Op::push || node->op == Op::begin_life;
       if (writes && !is_seen_outside(node->buffer)) {
         writers_[node->buffer].push_back(node);
       } else if (info(node->op).purity == Purity::effect && node->op != Op::pop &&

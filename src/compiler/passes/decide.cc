@@ -39,12 +39,9 @@ class RangeUser : public Rewriter {
     const Linear sum = ranges_.exact(narrow);
     if (sum.terms.contains(narrow) || (node->op == Op::zext && !ranges_.proves(sum)))
       return nullptr;
-    Linear wide(sum.constant);
-    for (const auto& [term, coefficient] : sum.terms) {
-      wide.add(Linear::of(term->type == Type::i64 ? term : b.make(Op::sext, Type::i64, {term})),
-               coefficient);
-    }
-    return b.sum(wide);
+    return b.sum(sum.substituted([&](Value term) {
+      return Linear::of(term->type == Type::i64 ? term : b.make(Op::sext, Type::i64, {term}));
+    }));
   }
 
   /// `(&x(i, 0))[k]` is `x(i, k)`, if that stays within the row.
@@ -58,7 +55,7 @@ class RangeUser : public Rewriter {
     return stays ? b.make(Op::axis, Type::i64, {last[0], column, last[2]}) : index;
   }
 
-  void nested(Node* node) {
+  Value nested(Node* node) {
     const std::size_t facts = ranges_.facts.size(), checks = checked_.size();
     if (node->op == Op::branch) ranges_.assume(get(node->args[0]), true);
     copy(node);
@@ -67,13 +64,11 @@ class RangeUser : public Rewriter {
     const bool fails =
         node->op == Op::branch && !node->body.empty() && node->body.back()->op == Op::fail;
     if (fails && module.functions.size() == 1) ranges_.assume(get(node->args[0]), false);
+    return nullptr;
   }
 
   Value rewrite(Node* node) override {
-    if (node->op == Op::branch || node->loop) {
-      nested(node);
-      return nullptr;
-    }
+    if (node->op == Op::branch || node->loop) return nested(node);
     Values args = get(node->args);
     if (node->op == Op::coordinate) {
       ranges_.facts.push_back(ranges_.exact(args[0]) - 1);

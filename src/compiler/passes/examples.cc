@@ -1,8 +1,10 @@
-#include "compiler/passes/examples.h"
+// Finds two workers that store to one element, by trying some of them on arrays of one length.
+// It is the converse of `Workers::are_apart`: what it finds can happen, and it may miss some.
 
 #include <set>
 
 #include "compiler/ir/builder.h"
+#include "compiler/passes/apart.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -99,13 +101,8 @@ class Trials {
       if (!args.back()) return nullptr;
     }
     if (value->op == Op::team_size) return args[0];
-    if (value->op != Op::axis) {
-      return b.add({.op = value->op,
-                    .type = value->type,
-                    .args = args,
-                    .number = value->number,
-                    .text = value->text});
-    }
+    if (value->op != Op::axis)
+      return b.add({value->op, value->type, args, value->number, nullptr, value->text});
     if (args[1]->number < 0 || args[1]->number >= args[2]->number) return nullptr;
     return b.binary(Op::add, b.binary(Op::mul, args[0], args[2]), args[1]);
   }

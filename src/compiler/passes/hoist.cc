@@ -39,8 +39,7 @@ class Hoister : public Rewriter {
         !std::ranges::all_of(start.terms, fixed)) {
       return false;
     }
-    Linear first(start.constant);
-    for (const auto& [term, factor] : start.terms) first.add(Linear::of(get(term)), factor);
+    const Linear first = renewed(start);
     Value extent = get(check->args[1]);
     Value last = b.sum(first + (Linear::of(get(old.count)) - 1) * step);
     copy(check, {b.sum(first), extent}, check->buffer);
@@ -58,8 +57,7 @@ class Hoister : public Rewriter {
       const Node* only = node->body.size() == 1 ? node->body[0] : nullptr;
       return only && only->op == Op::fail && is_movable(only, loop);
     }
-    if (node->op == Op::load) return node->buffer->is_read_only();
-    return node->op == Op::check || node->op == Op::fail || info(node->op).purity != Purity::effect;
+    return node->op == Op::check || node->op == Op::fail || node->is_function();
   }
 
   void move_ahead(Node* loop) {

@@ -28,21 +28,11 @@ std::optional<Progression> progression(Linear value, Node* loop) {
 
 class Analyser : public Rewriter {
  public:
-  explicit Analyser(Module& module) : Rewriter(module), uses_(module.node_count()) {
-    walk(module, [&](Node* node) {
-      for (Value operand : operands_of(node)) ++uses_[operand->id];
-    });
-  }
+  explicit Analyser(Module& module) : Rewriter(module), uses_(count_uses(module)) {}
 
   bool changed = false;
 
  private:
-  Value rebuilt(const Linear& old, Type type) {
-    Linear terms(old.constant);
-    for (const auto& [term, coefficient] : old.terms) terms.add(Linear::of(get(term)), coefficient);
-    return b.sum(terms, type);
-  }
-
   /// The number of steps of a loop that ends on a comparison with its counter, or null.
   Value count_of(Node* loop) {
     Value test = loop->loop->again;
@@ -55,7 +45,7 @@ class Analyser : public Rewriter {
     const auto right = progression(Linear::of(test->args[1]), loop);
     if (!left || !right || (type != Type::i64 && type != Type::i32)) return nullptr;
     int64_t closing = left->step - right->step;
-    Value low = rebuilt(left->start, type), high = rebuilt(right->start, type);
+    Value low = b.sum(renewed(left->start), type), high = b.sum(renewed(right->start), type);
     if (test->op == Op::eq ? closing < 0 : is_negated) {
       std::swap(low, high);
       closing = -closing;
@@ -97,9 +87,8 @@ class Analyser : public Rewriter {
   /// The operand that a carried value is combined with, if that is its only use.
   Value term_of(const Carried& carried, bool in_any_order) const {
     Value next = carried.next, param = carried.param;
-    const bool is_exact = is_integer(next->type) && next->type != Type::i128;
-    if (carried.fold != Fold::none || !(is_exact || in_any_order) || fold_of(next) == Fold::none ||
-        next->type == Type::i128 || uses_[param->id] != 1) {
+    if (carried.fold != Fold::none || !(is_integer(next->type) || in_any_order) ||
+        fold_of(next) == Fold::none || next->type == Type::i128 || uses_[param->id] != 1) {
       return nullptr;
     }
     const auto same = std::ranges::count(carried.param->owner->loop->carried, next, &Carried::next);
@@ -119,12 +108,12 @@ class Analyser : public Rewriter {
     return nullptr;
   }
 
-  void analyse(Node* node) {
+  void copy_loop(Node* node) override {
     const Loop& old = *node->loop;
     Value count = old.count ? get(old.count) : count_of(node);
     changed |= !old.count && count;
     const bool is_team =
-        old.schedule == Schedule::team || std::ranges::any_of(node->body, [&](const Node* each) {
+        node->is_teams_loop() || std::ranges::any_of(node->body, [&](const Node* each) {
           return each->op == Op::team_step && each->args[0] == old.counter;
         });
     Node* loop = b.open_loop(count, old.schedule, old.reversed);
@@ -135,7 +124,7 @@ class Analyser : public Rewriter {
       const Linear step = step_of(each, node).value_or(Linear());
       const Type type = each.param->type;
       if (step == Linear()) return get(each.init);
-      Value moved = b.binary(Op::mul, b.convert(steps, type), rebuilt(step, type));
+      Value moved = b.binary(Op::mul, b.convert(steps, type), b.sum(renewed(step), type));
       return b.binary(Op::add, get(each.init), moved);
     };
     for (const Carried& each : old.carried) {
@@ -190,12 +179,6 @@ class Analyser : public Rewriter {
     }
   }
 
-  Value rewrite(Node* node) override {
-    if (!node->loop) return copy(node);
-    analyse(node);
-    return nullptr;
-  }
-
   std::vector<int> uses_;
 };
 
@@ -207,17 +190,6 @@ std::set<Buffer*> declared_in(const Node* loop) {
   });
   return own;
 }
-
-class Unmarker : public Rewriter {
- public:
-  using Rewriter::Rewriter;
-
- private:
-  Value rewrite(Node* node) override {
-    if (node->op == Op::team_size) return get(node->args[0]);
-    return node->op == Op::team_step ? nullptr : copy(node);
-  }
-};
 
 }  // namespace
 
@@ -242,14 +214,12 @@ bool changes_captured(const Node* loop) {
 
 void settle_teams(Module& module) {
   walk(module, [&](Node* loop) {
-    if (!loop->loop || loop->loop->schedule != Schedule::team) return;
+    if (!loop->is_teams_loop()) return;
     walk(loop->body, [&](Node* node) {
-      if (node->loop && node->loop->schedule == Schedule::team)
-        node->loop->schedule = Schedule::serial;
+      if (node->is_teams_loop()) node->loop->schedule = Schedule::serial;
     });
     const auto is_general = [](Node* node) {
-      return node->op == Op::call || node->op == Op::external ||
-             (node->writes() && node->buffer->space == Space::raw);
+      return node->op == Op::call || node->op == Op::external || (node->writes() && node->is_raw());
     };
     if (changes_captured(loop) || any_node(loop->body, is_general)) {
       loop->loop->schedule = Schedule::serial;
@@ -257,7 +227,11 @@ void settle_teams(Module& module) {
     }
     for (Buffer* buffer : declared_in(loop)) buffer->per_step = true;
   });
-  Unmarker(module).run();
+  Rewriter r(module);
+  r.run([&](Node* node) {
+    if (node->op == Op::team_size) return r.get(node->args[0]);
+    return node->op == Op::team_step ? nullptr : r.copy(node);
+  });
 }
 
 }  // namespace ferrule::compiler

@@ -32,15 +32,12 @@ struct Spot {
   Value offset;
   Congruence known;
   Type only = Type::none;  // It lies in an array of this type, inside a struct.
+
+  bool is_raw() const { return object->is_in_raw_memory(); }
 };
 
 bool has_floats(const Buffer* object) {
   return std::ranges::any_of(object->fields, [](const Field& each) { return is_float(each.type); });
-}
-
-bool is_raw(const Buffer* object) {
-  return object->space == Space::raw || object->space == Space::frame ||
-         object->space == Space::global;
 }
 
 Piece piece_at(const Buffer* object, int64_t position, int64_t at) {
@@ -70,10 +67,9 @@ class Typer : public Rewriter {
         if (each.type != Type::none && (p - each.within) % bytes_of(each.type) != 0) refuse(spot);
         if (!std::ranges::count(found, each)) found.push_back(each);
       }
-      if (found.empty()) refuse(spot);
-      if (found.size() > 1 && !std::ranges::count(found, Piece{at, 0, exact})) refuse(spot);
-      const Piece piece = found.size() > 1 ? Piece{at, 0, exact} : found[0];
-      if (found.size() > 1 && exact == Type::none) refuse(spot);
+      const Piece piece = found.size() == 1 ? found[0] : Piece{at, 0, exact};
+      if (found.size() != 1 && (exact == Type::none || !std::ranges::count(found, piece)))
+        refuse(spot);
       if (piece.type != Type::none) all.push_back(piece);
       if (std::ssize(all) > kMostPieces) refuse(spot);
       at += piece.type == Type::none ? 1 : bytes_of(piece.type) - piece.within;
@@ -111,25 +107,13 @@ class Typer : public Rewriter {
                   bytes_of(piece.type));
   }
 
-  Value to_bits(Value value, Type stored) {
-    if (is_short_float(stored))
-      return b.make(Op::pack, Type::i16, {value}, static_cast<int64_t>(stored));
-    return is_float(stored) ? b.make(Op::bitcast, integer_type(bits_of(stored)), {value}) : value;
-  }
-
-  Value from_bits(Value bits, Type stored) {
-    if (is_short_float(stored))
-      return b.make(Op::unpack, Type::f32, {bits}, static_cast<int64_t>(stored));
-    return is_float(stored) ? b.make(Op::bitcast, stored, {bits}) : bits;
-  }
-
   Value raw_address(const Spot& spot) {
     if (spot.object->space == Space::raw) return spot.offset;
     return b.binary(Op::add, b.address(spot.object), spot.offset);
   }
 
   Value load(const Spot& spot, Access access) {
-    if (is_raw(spot.object)) {
+    if (spot.is_raw()) {
       return b.add(
           {Op::load, value_type(access.type), {raw_address(spot)}, access.number(), module.raw()});
     }
@@ -139,15 +123,15 @@ class Typer : public Rewriter {
          pieces(spot, bytes_of(whole), access.is_exact ? access.type : Type::none)) {
       Value value = b.load(plane(spot.object, piece.type), index_of(spot, piece));
       if (piece == Piece{0, 0, access.type}) return value;
-      value = b.bits(to_bits(value, piece.type), static_cast<int>(8 * piece.within), whole);
+      value = b.bits(b.to_bits(value, piece.type), static_cast<int>(8 * piece.within), whole);
       bits = b.binary(Op::bit_or, bits,
                       b.binary(Op::shl, value, module.constant(whole, 8 * piece.at)));
     }
-    return from_bits(bits, access.type);
+    return b.from_bits(bits, access.type);
   }
 
   void write(Op op, const Spot& spot, Access access, Value value) {
-    if (is_raw(spot.object)) {
+    if (spot.is_raw()) {
       b.add({op, Type::none, {raw_address(spot), value}, access.number(), module.raw()});
       return;
     }
@@ -160,9 +144,9 @@ class Typer : public Rewriter {
       if (hides && general_ && spot.object->space == Space::local) refuse(spot);
       Value part = value;
       if (piece.type != access.type) {
-        part = b.bits(to_bits(value, access.type), static_cast<int>(8 * piece.at),
+        part = b.bits(b.to_bits(value, access.type), static_cast<int>(8 * piece.at),
                       integer_type(bits_of(piece.type)));
-        part = from_bits(part, piece.type);
+        part = b.from_bits(part, piece.type);
       }
       b.write(op, plane(spot.object, piece.type), index_of(spot, piece), part);
     }
@@ -176,7 +160,7 @@ class Typer : public Rewriter {
       const Type bits = integer_type(bits_of(piece.type));
       values.push_back(
           from ? load(moved(*from, piece.at), {piece.type, is_float(piece.type), alignment})
-               : from_bits(b.times(b.convert(byte, bits), 0x0101010101010101), piece.type));
+               : b.from_bits(b.times(b.convert(byte, bits), 0x0101010101010101), piece.type));
     }
     for (std::size_t i = 0; i < parts.size(); ++i) {
       write(Op::store, moved(to, parts[i].at), {parts[i].type, true, alignment}, values[i]);
@@ -199,20 +183,19 @@ class Typer : public Rewriter {
     Value reach = b.binary(Op::umax, start, b.binary(Op::add, start, size));
     Value strays = b.binary(Op::bit_and, b.compare(Op::ult, b.index(0), size),
                             b.compare(Op::ult, length, reach));
-    b.when(strays, [&] { b.fail("a copy leaves its array at " + std::string(b.place)); });
+    b.fail_if(strays, "a copy leaves its array at " + std::string(b.place));
   }
 
-  void copy_or_fill(Node* node) {
+  void copy_or_fill(Node* node, Spot to) {
     const auto alignment = Access::of(node).alignment;
     const bool copies = node->op == Op::copy;
-    Spot to = spot(node->buffer, node->args[0], alignment);
     Spot from = copies ? spot(node->args[3]->buffer, node->args[1], alignment) : to;
     Value size = get(node->args[2]), byte = get(node->args[1]);
-    if (is_raw(to.object) && is_raw(from.object)) {
+    if (to.is_raw() && from.is_raw()) {
       copy(node, {raw_address(to), copies ? raw_address(from) : byte, size}, module.raw());
       return;
     }
-    const bool by_source = is_raw(to.object) || (!is_raw(from.object) && !has_floats(to.object));
+    const bool by_source = to.is_raw() || (!from.is_raw() && !has_floats(to.object));
     const Spot& model = by_source ? from : to;
     int64_t unit = model.object->period;
     const auto whole_fields = [&](int64_t bytes) {
@@ -227,13 +210,13 @@ class Typer : public Rewriter {
     }
     const Congruence length = congruences_.of(node->args[2]);
     const auto is_cut = [&](const Spot& each) {
-      return !is_raw(each.object) && !length.is_multiple_of(each.object->period);
+      return !each.is_raw() && !length.is_multiple_of(each.object->period);
     };
     if (!size->is_constant() && is_cut(to)) confine(to, size);
     if (!size->is_constant() && copies && is_cut(from)) confine(from, size);
     // Bytes of another type may be meant for the whole struct.
     const auto type_of = [](const Spot& each) {
-      const bool is_plain = !is_raw(each.object) && each.object->fields.size() == 1;
+      const bool is_plain = !each.is_raw() && each.object->fields.size() == 1;
       return is_plain ? each.object->fields[0].type : each.only;
     };
     for (const Spot& each : {to, from}) {
@@ -242,10 +225,9 @@ class Typer : public Rewriter {
     if (model.only != Type::none) unit = bytes_of(model.only);
     if (!length.is_multiple_of(unit)) {
       if (!general_) refuse(model);
-      b.when(b.compare(Op::ult, b.index(0), b.binary(Op::urem, size, b.index(unit))), [&] {
-        b.fail("the derivative cannot follow a copy of part of a number at " +
-               std::string(b.place));
-      });
+      b.fail_if(
+          b.compare(Op::ult, b.index(0), b.binary(Op::urem, size, b.index(unit))),
+          "the derivative cannot follow a copy of part of a number at " + std::string(b.place));
     }
     const std::vector<Piece> parts = whole_fields(unit);
     Value count = b.make(Op::exact_div, Type::i64, {size}, unit);
@@ -264,18 +246,6 @@ class Typer : public Rewriter {
     });
   }
 
-  Value access(Node* node) {
-    if (node->op == Op::copy || node->op == Op::fill) {
-      copy_or_fill(node);
-      return nullptr;
-    }
-    const Access access = Access::of(node);
-    const Spot at = spot(node->buffer, node->args[0], access.alignment);
-    if (node->op == Op::load) return load(at, access);
-    write(node->op, at, access, get(node->args[1]));
-    return nullptr;
-  }
-
   Value rewrite(Node* node) override {
     Buffer* object = node->buffer;
     if (node->op == Op::address) {
@@ -291,8 +261,16 @@ class Typer : public Rewriter {
       }
       return nullptr;
     }
-    if (!node->is_access() && node->op != Op::copy && node->op != Op::fill) return copy(node);
-    return access(node);
+    if (!node->touches_memory()) return copy(node);
+    const Access access = Access::of(node);
+    const Spot at = spot(object, node->args[0], access.alignment);
+    if (node->op == Op::load) return load(at, access);
+    if (node->writes()) {
+      write(node->op, at, access, get(node->args[1]));
+    } else {
+      copy_or_fill(node, at);
+    }
+    return nullptr;
   }
 
   const Congruences& congruences_;
@@ -315,13 +293,10 @@ void retype_integers(Module& module) {
 /// A pointer that cannot be followed is tried on each array. Most such tries never run.
 void fail_at_misfits(Module& module) {
   walk(module, [&](Node* node) {
-    if (!node->is_access() && node->op != Op::copy && node->op != Op::fill) return;
     const Buffer* array = node->buffer;
-    if (array->space != Space::argument) return;
-    const Access access = Access::of(node);
-    const bool writes = node->op != Op::load;
-    const bool cuts = node->writes() && bytes_of(access.type) < array->period;
-    if (!cuts && !(writes && array->is_read_only())) return;
+    if (!node->touches_memory() || node->op == Op::load || array->space != Space::argument) return;
+    const bool cuts = node->writes() && bytes_of(Access::of(node).type) < array->period;
+    if (!cuts && !array->is_read_only()) return;
     node->op = Op::fail;
     node->args.clear();
     node->buffer = nullptr;

@@ -12,11 +12,6 @@ namespace {
 
 using Targets = std::set<Buffer*, ById>;
 
-bool is_in_raw_memory(const Buffer* buffer) {
-  return buffer->space == Space::raw || buffer->space == Space::global ||
-         buffer->space == Space::frame;
-}
-
 class Provenance {
  public:
   explicit Provenance(Module& module) : raw_(module.raw()), targets_(module.node_count()) {
@@ -44,7 +39,7 @@ class Provenance {
       }
     }
     std::vector<Buffer*> found(all.begin(), all.end());
-    if (std::erase_if(found, is_in_raw_memory) > 0) found.push_back(raw_);
+    if (std::erase_if(found, std::mem_fn(&Buffer::is_in_raw_memory)) > 0) found.push_back(raw_);
     return found;
   }
 
@@ -62,7 +57,7 @@ class Provenance {
     Targets found;
     for (Buffer* each : of(pointer)) {
       found.insert(contents_[each].begin(), contents_[each].end());
-      if (is_in_raw_memory(each)) found.insert(raw_);
+      if (each->is_in_raw_memory()) found.insert(raw_);
     }
     return found;
   }
@@ -70,14 +65,13 @@ class Provenance {
   void write(Value pointer, const Targets& written) {
     for (Buffer* each : of(pointer)) {
       if (each->space == Space::local) merge(contents_[each], written);
-      if (is_in_raw_memory(each)) merge(escaped_, written);
+      if (each->is_in_raw_memory()) merge(escaped_, written);
     }
   }
 
   void visit(Node* node) {
     const Values& args = node->args;
-    const bool touches = node->is_access() || node->op == Op::copy || node->op == Op::fill;
-    if (touches && of(args[0]).contains(raw_)) merge(escaped_, of(args[0]));
+    if (node->touches_memory() && of(args[0]).contains(raw_)) merge(escaped_, of(args[0]));
     if (node->loop) {
       for (const Carried& each : node->loop->carried) {
         merge(of(each.param), of(each.init));
@@ -196,8 +190,7 @@ class Follower : public Rewriter {
   Value access(Node* node) {
     Value value = through(node->args[0], b.index(0), [&](Buffer* object, Value offset) -> Value {
       // Only a Sum is added to, and nothing else is done to one.
-      const bool is_sum = object->space == Space::argument && object->role == Role::sum;
-      if (is_sum != (node->op == Op::accumulate)) return nullptr;
+      if (object->is_argument(Role::sum) != (node->op == Op::accumulate)) return nullptr;
       // The addresses here are made up.
       if (module.route <= Route::values && object->space == Space::argument &&
           node->op == Op::store && shows_address(node->args[1])) {
@@ -207,7 +200,7 @@ class Follower : public Rewriter {
       args[0] = offset;
       if (node->op != Op::copy) return copy(node, args, object);
       return through(node->args[1], b.index(0), [&](Buffer* source, Value from) -> Value {
-        if (source->space == Space::argument && source->role == Role::sum) return nullptr;
+        if (source->is_argument(Role::sum)) return nullptr;
         return copy(node, {offset, from, args[2], b.address(source)}, object);
       });
     });
@@ -251,8 +244,7 @@ class Follower : public Rewriter {
         }
         return copy(node);
       default:
-        const bool touches = node->is_access() || (node->op >= Op::copy && node->op <= Op::atomic);
-        return touches ? access(node) : copy(node);
+        return node->touches_memory() || node->op == Op::atomic ? access(node) : copy(node);
     }
   }
 

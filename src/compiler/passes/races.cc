@@ -3,7 +3,6 @@
 
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/apart.h"
-#include "compiler/passes/examples.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/safety.h"
 
@@ -64,8 +63,7 @@ std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop,
   Workers workers(ids_of(module, loop), loop);
   std::vector<Race> races;
   for (const auto& [buffer, all] : sites) {
-    const bool is_teams =
-        buffer->is_tile || (buffer->space == Space::argument && buffer->role == Role::scratch);
+    const bool is_teams = buffer->is_tile || buffer->is_argument(Role::scratch);
     if (workers.ids().empty() || !(buffer->is_result() || (loop && is_teams))) continue;
     std::vector<const Site*> own;
     for (const Site& each : all) {
@@ -77,76 +75,50 @@ std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop,
   return races;
 }
 
-bool is_teams_loop(const Node* node) {
-  return node->loop && node->loop->schedule == Schedule::team;
+bool is_addition(const Node* load, const Node* store, const std::vector<int>& uses) {
+  if (load->op != Op::load || store->op != Op::store) return false;
+  const Node* sum = store->args[1];
+  const bool adds = sum->op == Op::add || sum->op == Op::fadd;
+  const bool continues =
+      (adds || sum->op == Op::sub || sum->op == Op::fsub) && sum->args[0] == load;
+  return (continues || (adds && sum->args[1] == load)) && uses[load->id] == 1 &&
+         uses[sum->id] == 1 && load->args[0] == store->args[0] && load->scope == store->scope;
 }
-
-/// Turns each load, sum and store of one element into an addition to it.
-class Adder : public Rewriter {
- public:
-  explicit Adder(Module& module) : Rewriter(module), uses_(module.node_count()) {
-    walk(module, [&](Node* node) {
-      for (Value operand : operands_of(node)) ++uses_[operand->id];
-    });
-  }
-
-  /// Returns false, and changes nothing, if the race is not only among additions.
-  bool take(const Race& race) {
-    if (race.sites.size() % 2 != 0) return false;
-    for (std::size_t i = 0; i < race.sites.size(); i += 2) {
-      if (!is_addition(*race.sites[i], *race.sites[i + 1])) return false;
-    }
-    for (std::size_t i = 0; i < race.sites.size(); i += 2)
-      loads_[race.sites[i + 1]->node] = race.sites[i]->node;
-    return true;
-  }
-
- private:
-  bool is_addition(const Site& first, const Site& second) const {
-    Node *load = first.node, *store = second.node;
-    if (load->op != Op::load || store->op != Op::store) return false;
-    const Node* sum = store->args[1];
-    const bool adds = (sum->op == Op::add || sum->op == Op::fadd) && sum->args[1] == load;
-    const bool continues =
-        (sum->op == Op::add || sum->op == Op::fadd || sum->op == Op::sub || sum->op == Op::fsub) &&
-        sum->args[0] == load;
-    return (adds || continues) && uses_[load->id] == 1 && uses_[sum->id] == 1 &&
-           load->args[0] == store->args[0] && load->scope == store->scope;
-  }
-
-  Value rewrite(Node* node) override {
-    const auto found = loads_.find(node);
-    if (found == loads_.end()) return copy(node);
-    const Node* sum = node->args[1];
-    Value term = get(sum->args[sum->args[0] == found->second ? 1 : 0]);
-    if (sum->op == Op::fsub) term = b.make(Op::fneg, term->type, {term});
-    if (sum->op == Op::sub) term = b.times(term, -1);
-    b.write(Op::accumulate, node->buffer, get(node->args[0]), term);
-    return nullptr;
-  }
-
-  std::vector<int> uses_;
-  std::unordered_map<const Node*, const Node*> loads_;  // For each store.
-};
 
 }  // namespace
 
 void add_in_any_order(Module& module, bool atomically) {
   const Sites sites = sites_of(module);
-  Adder adder(module);
+  const std::vector<int> uses = count_uses(module);
+  std::unordered_map<const Node*, const Node*> loads;  // For each store that becomes an addition.
+  // Returns false, and changes nothing, if the race is not only among additions.
   const auto take = [&](const Race& race) {
     const Buffer* buffer = race.store->buffer;
-    const Type stored = buffer->space == Space::argument ? buffer->stored : buffer->type;
-    const bool has_atomics = bytes_of(stored) == 4 || bytes_of(stored) == 8;
-    return (!atomically || has_atomics) && adder.take(race);
+    const int bytes = bytes_of(buffer->space == Space::argument ? buffer->stored : buffer->type);
+    if ((atomically && bytes != 4 && bytes != 8) || race.sites.size() % 2 != 0) return false;
+    for (std::size_t i = 0; i < race.sites.size(); i += 2) {
+      if (!is_addition(race.sites[i]->node, race.sites[i + 1]->node, uses)) return false;
+    }
+    for (std::size_t i = 0; i < race.sites.size(); i += 2)
+      loads[race.sites[i + 1]->node] = race.sites[i]->node;
+    return true;
   };
   for (const Race& race : races_in(module, sites, nullptr))
     race.store->buffer->is_contended = take(race);
   walk(module, [&](Node* node) {
-    if (atomically && is_teams_loop(node))
+    if (atomically && node->is_teams_loop())
       std::ranges::for_each(races_in(module, sites, node), take);
   });
-  adder.run();
+  Rewriter r(module);
+  r.run([&](Node* node) {
+    if (!loads.contains(node)) return r.copy(node);
+    const Node* sum = node->args[1];
+    Value term = r.get(sum->args[sum->args[0] == loads[node] ? 1 : 0]);
+    if (sum->op == Op::fsub) term = r.b.make(Op::fneg, term->type, {term});
+    if (sum->op == Op::sub) term = r.b.times(term, -1);
+    return r.b.add(
+        {.op = Op::accumulate, .args = {r.get(node->args[0]), term}, .buffer = node->buffer});
+  });
   remove_dead_code(module);
 }
 
@@ -162,8 +134,7 @@ void find_exclusive_sums(Module& module) {
   constexpr std::size_t kMostSites = 64;
   Workers points(ids_of(module, nullptr), nullptr);
   for (const auto& [buffer, sites] : sites_of(module)) {
-    if (buffer->space != Space::argument || buffer->role != Role::sum || sites.size() > kMostSites)
-      continue;
+    if (!buffer->is_argument(Role::sum) || sites.size() > kMostSites) continue;
     const auto is_alone = [&, &all = sites](const Site& a) {
       return std::ranges::all_of(all, [&](const Site& b) { return points.are_apart(a, b); });
     };
@@ -174,7 +145,7 @@ void find_exclusive_sums(Module& module) {
 void order_racing_steps(Module& module) {
   const Sites sites = sites_of(module);
   walk(module, [&](Node* node) {
-    if (is_teams_loop(node) && !races_in(module, sites, node).empty())
+    if (node->is_teams_loop() && !races_in(module, sites, node).empty())
       node->loop->schedule = Schedule::serial;
   });
 }

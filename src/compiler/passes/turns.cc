@@ -9,7 +9,8 @@ namespace {
 /// The first point of each member runs them all.
 class Serialiser : public Rewriter {
  public:
-  Serialiser(Module& module, bool watches) : Rewriter(module), watches_(watches) {}
+  Serialiser(Module& module, bool watches)
+      : Rewriter(module), turn_(watches ? module.sparse_integers("turns") : nullptr) {}
 
   void run() {
     for (std::size_t i = 1; i < module.functions.size(); ++i) {
@@ -26,51 +27,41 @@ class Serialiser : public Rewriter {
  private:
   void points() {
     if (coordinates_.size() == module.grid.size()) {
-      if (watches_) b.write(Op::store, turn(), b.index(0), b.plus(b.load(turn(), b.index(0)), 1));
+      if (turn_) b.write(Op::store, turn_, b.index(0), b.plus(b.load(turn_, b.index(0)), 1));
       return block(module.kernel());
     }
     Node* loop = b.open_loop(b.extent(module.grid[coordinates_.size()]));
     coordinates_.push_back(loop->loop->counter);
-    if (watches_ && coordinates_.size() == 1) {
+    if (turn_ && coordinates_.size() == 1) {
       b.when(b.compare(Op::eq, loop->loop->counter, b.index(0)),
-             [&] { b.write(Op::store, turn(), b.index(1), b.load(turn(), b.index(0))); });
+             [&] { b.write(Op::store, turn_, b.index(1), b.load(turn_, b.index(0))); });
     }
     points();
     b.close_loop();
   }
 
-  /// It counts the invocations. Its second element is the count before this member's.
-  Buffer* turn() { return integers(nullptr); }
-
-  Buffer* integers(const Buffer* beside) {
-    Buffer*& known = integers_[beside];
-    if (!known)
-      known = module.add(Buffer{.name = "turns", .space = Space::sparse, .type = Type::i64});
-    return known;
-  }
-
   void watch(const Node* store) {
-    Buffer* writers = integers(store->buffer);
-    Value index = get(store->args[0]), own = b.load(turn(), b.index(0));
+    Buffer*& writers = writers_[store->buffer];
+    if (!writers) writers = module.sparse_integers("turns");
+    Value index = get(store->args[0]), own = b.load(turn_, b.index(0));
     Value last = b.load(writers, index);
-    Value is_another = b.binary(Op::bit_and, b.compare(Op::slt, b.load(turn(), b.index(1)), last),
+    Value is_another = b.binary(Op::bit_and, b.compare(Op::slt, b.load(turn_, b.index(1)), last),
                                 b.compare(Op::slt, last, own));
-    b.when(is_another, [&] {
-      b.fail("an element of " + store->buffer->name + " is written by two invocations" + at(store) +
-             "; add to a Sum, or give each element one writer");
-    });
+    b.fail_if(is_another, "an element of " + store->buffer->name +
+                              " is written by two invocations" + at(store) +
+                              "; add to a Sum, or give each element one writer");
     b.write(Op::store, writers, index, own);
   }
 
   Value rewrite(Node* node) override {
     if (node->op == Op::coordinate) return coordinates_.at(node->number);
-    if (watches_ && node->op == Op::store && node->buffer->is_result()) watch(node);
+    if (turn_ && node->op == Op::store && node->buffer->is_result()) watch(node);
     return copy(node);
   }
 
-  bool watches_;
+  Buffer* turn_;  // If it watches: the count of invocations, and the count before this member's.
   Values coordinates_;
-  std::map<const Buffer*, Buffer*> integers_;
+  std::map<const Buffer*, Buffer*> writers_;
 };
 
 }  // namespace

@@ -3,18 +3,6 @@
 #include <algorithm>
 
 namespace ferrule::compiler::llvm {
-namespace {
-
-using Scalar = compiler::Type;
-
-Value bits_of_leaf(Builder& b, Value value, const Type& type) {
-  if (!is_float(type.scalar)) return value;
-  const auto format = static_cast<int64_t>(type.scalar);
-  return is_short_float(type.scalar) ? b.make(Op::pack, Scalar::i16, {value}, format)
-                                     : b.make(Op::bitcast, integer_type(type.bits), {value});
-}
-
-}  // namespace
 
 Value with_sign(Builder& b, Value value, const Type& type) {
   if (type.bits == 1) return b.select(value, b.module.constant(Scalar::i8, -1), b.zero(Scalar::i8));
@@ -117,17 +105,15 @@ Values reinterpret(Builder& b, const Type& from, const Type& to, const Values& p
     Value bits = nullptr;
     for (int done = 0; done < leaf->bits;) {
       const int skipped = (first + done) % source.bits;
-      Value part = bits_of_leaf(b, parts.at((first + done) / source.bits), source);
+      Value part = b.to_bits(parts.at((first + done) / source.bits), source.scalar);
       part = b.bits(part, skipped, type);
       if (done > 0) part = b.binary(Op::shl, part, b.number(part, done));
       bits = bits ? b.binary(Op::bit_or, bits, part) : part;
       done += source.bits - skipped;
     }
     first += leaf->bits;
-    const auto format = static_cast<int64_t>(leaf->scalar);
-    results.push_back(is_short_float(leaf->scalar) ? b.make(Op::unpack, Scalar::f32, {bits}, format)
-                      : is_float(leaf->scalar)     ? b.make(Op::bitcast, leaf->scalar, {bits})
-                                                   : fitted(b, bits, *leaf));
+    results.push_back(is_float(leaf->scalar) ? b.from_bits(bits, leaf->scalar)
+                                             : fitted(b, bits, *leaf));
   }
   return results;
 }

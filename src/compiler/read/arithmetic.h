@@ -24,7 +24,7 @@ Values reinterpret(Builder& b, const Type& from, const Type& to, const Values& p
 
 /// The results of an intrinsic or of a function of the C library's maths; none if `name` is
 /// neither. `type` is that of the first argument.
-Values intrinsic(Builder& b, std::string_view name, const Type& type, compiler::Type result,
+Values intrinsic(Builder& b, std::string_view name, const Type& type, Scalar result,
                  const Values& x);
 
 }  // namespace ferrule::compiler::llvm

@@ -10,7 +10,6 @@
 namespace ferrule::compiler::llvm {
 namespace {
 
-using Scalar = compiler::Type;
 using Names = std::initializer_list<std::string_view>;
 
 constexpr int64_t kSlotBytes = 16, kSlots = 256;

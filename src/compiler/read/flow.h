@@ -12,10 +12,7 @@ namespace ferrule::compiler::llvm {
 
 struct Edge {
   int from, to;  // Basic blocks.
-  bool operator==(const Edge&) const = default;
-  bool operator<(const Edge& other) const {
-    return std::pair(from, to) < std::pair(other.from, other.to);
-  }
+  auto operator<=>(const Edge&) const = default;
 };
 
 /// The body of a function or of a loop.

@@ -8,8 +8,6 @@
 namespace ferrule::compiler::llvm {
 namespace {
 
-using Scalar = compiler::Type;
-
 const Type& lane_of(const Type& type) {
   return type.kind == Type::Kind::vector ? type.element(0) : type;
 }

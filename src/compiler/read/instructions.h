@@ -40,10 +40,9 @@ class Instructions {
   Value moved(Value pointer, int64_t bytes);
   Values load(const Instruction& instruction);
   void store(const Instruction& instruction);
-  Value load(Value pointer, compiler::Type type, bool is_exact, int64_t alignment,
+  Value load(Value pointer, Scalar type, bool is_exact, int64_t alignment, bool is_pointer = false);
+  void store(Op op, Value pointer, Value value, Scalar type, bool is_exact, int64_t alignment,
              bool is_pointer = false);
-  void store(Op op, Value pointer, Value value, compiler::Type type, bool is_exact,
-             int64_t alignment, bool is_pointer = false);
 
   // In stack.cc.
   Value newest_array();
@@ -62,7 +61,7 @@ class Instructions {
   Values call_outside(const Instruction& instruction, const Values& x);
   Values received(const Type& type, int64_t& slot);
 
-  static constexpr auto kLong = compiler::Type::i64;
+  static constexpr auto kLong = Scalar::i64;
 
   Builder& b;
   Symbols& symbols_;

@@ -10,8 +10,6 @@
 namespace ferrule::compiler::llvm {
 namespace {
 
-using Scalar = compiler::Type;
-
 #define FERRULE_NAME(name) #name,
 const std::set<std::string_view> kUnary = {FERRULE_EACH_UNARY(FERRULE_NAME) "rsqrt"};
 const std::set<std::string_view> kBinary = {FERRULE_EACH_BINARY(FERRULE_NAME) "min", "max"};

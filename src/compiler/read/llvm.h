@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <string>
@@ -12,11 +13,13 @@
 
 namespace ferrule::compiler::llvm {
 
+using Scalar = compiler::Type;
+
 struct Type {
   enum class Kind : std::uint8_t { nothing, scalar, array, vector, structure, unknown };
 
   Kind kind = Kind::unknown;
-  compiler::Type scalar = compiler::Type::none;  // What holds it. A pointer is an i64.
+  Scalar scalar = Scalar::none;  // What holds it. A pointer is an i64.
   int bits = 0;
   bool is_pointer = false, is_packed = false;
   int64_t count = 0;
@@ -24,8 +27,8 @@ struct Type {
   std::string name;
 
   /// These refuse a type that has no layout.
-  int64_t size() const;
-  int64_t alignment() const;
+  int64_t size() const { return laid_out().size_; }
+  int64_t alignment() const { return laid_out().alignment_; }
   int64_t offset(int64_t element) const;
   const Type& element(int64_t index) const;
   int64_t length() const { return kind == Kind::structure ? std::ssize(elements) : count; }
@@ -34,7 +37,7 @@ struct Type {
   std::vector<std::pair<int64_t, const Type*>> leaves() const;
 
  private:
-  void lay_out() const;
+  const Type& laid_out() const;
 
   mutable int64_t size_ = -1, alignment_ = 0;
   mutable std::vector<int64_t> offsets_;
@@ -62,11 +65,11 @@ struct Instruction {
   std::vector<std::string> labels;
   std::vector<int64_t> indices;
   int64_t alignment = 1;
-  compiler::Type accessed = compiler::Type::none;  // In C++, if known. Any integer is an i64.
+  Scalar accessed = Scalar::none;  // In C++, if known. Any integer is an i64.
   std::string place;
   std::string fault;  // Why it could not be read, which matters only if it is reached.
 
-  bool has(std::string_view word) const;
+  bool has(std::string_view word) const { return std::ranges::count(words, word) > 0; }
 };
 
 struct BasicBlock {
@@ -78,7 +81,6 @@ struct Function {
   std::string name;
   std::vector<Operand> params;     // A declaration has them only if it takes and gives floats.
   std::vector<BasicBlock> blocks;  // None for a declaration.
-  bool is_variadic = false;
 };
 
 struct Global {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "compiler/ir/ops.h"
+#include "compiler/read/llvm.h"
 #include "compiler/read/tokens.h"
 
 namespace ferrule::compiler::llvm {
@@ -36,16 +36,16 @@ class Metadata {
   }
 
   /// What a tag for type-based alias analysis names. Any integer or pointer is an i64.
-  compiler::Type accessed(const std::string& tag) const {
+  Scalar accessed(const std::string& tag) const {
     // !tag = !{!outer, !accessed, ...} and !accessed = !{!"name", ...}
     const Statement *use = node(tag), *accessed = use ? node(use->peek(6).text) : nullptr;
     const std::string name = accessed ? accessed->peek(4).text : "";
-    if (name == "float") return compiler::Type::f32;
-    if (name == "double") return compiler::Type::f64;
+    if (name == "float") return Scalar::f32;
+    if (name == "double") return Scalar::f64;
     const bool is_whole = name == "int" || name == "long" || name == "long long" ||
                           name == "short" || name == "bool" || name == "any pointer" ||
                           name.starts_with("p1 ");
-    return is_whole ? compiler::Type::i64 : compiler::Type::none;
+    return is_whole ? Scalar::i64 : Scalar::none;
   }
 
  private:

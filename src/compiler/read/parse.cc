@@ -2,17 +2,16 @@
 
 #include <bit>
 #include <charconv>
-#include <cmath>
 #include <set>
 
 #include "compiler/read/llvm.h"
 #include "compiler/read/metadata.h"
+#include "ferrule/scalar/formats.h"
 
 namespace ferrule::compiler::llvm {
 namespace {
 
 using Words = std::set<std::string_view>;
-using Scalar = compiler::Type;
 
 constexpr int kDeepest = 200;
 
@@ -51,14 +50,6 @@ bool starts_type(const Token& token) {
 bool starts_value(const Token& token) {
   if (token.kind != 'w') return true;
   return is_number(token) || kZeros.contains(token.text) || kConstantWords.contains(token.text);
-}
-
-double half_value(uint64_t bits) {
-  const int exponent = static_cast<int>(bits >> 10 & 31), fraction = static_cast<int>(bits & 1023);
-  const double size = exponent == 31  ? (fraction ? NAN : INFINITY)
-                      : exponent == 0 ? std::ldexp(fraction, -24)
-                                      : std::ldexp(1024 + fraction, exponent - 25);
-  return bits & 0x8000 ? -size : size;
 }
 
 class Parser {
@@ -155,12 +146,7 @@ class Parser {
 
   Operand typed(int depth = 0) {
     const Type* its = type();
-    const Operand marked = attributes(starts_value);
-    Operand operand = value(its, depth);
-    operand.alignment = marked.alignment;
-    operand.copied = marked.copied;
-    operand.returned = marked.returned;
-    return operand;
+    return value(its, depth, attributes(starts_value));
   }
 
   static void read_number(Operand& made, std::string_view text) {
@@ -173,8 +159,8 @@ class Parser {
       made.high = static_cast<uint64_t>(bits >> 64);
     } else if (text.starts_with("0xH") || text.starts_with("0xR")) {
       std::from_chars(text.data() + 3, end, made.low, 16);
-      const double brain = std::bit_cast<float>(static_cast<std::uint32_t>(made.low << 16));
-      made.low = std::bit_cast<uint64_t>(text[2] == 'H' ? half_value(made.low) : brain);
+      const auto widen = text[2] == 'H' ? detail::HalfFormat::widen : detail::BrainFormat::widen;
+      made.low = std::bit_cast<uint64_t>(static_cast<double>(widen(made.low)));
     } else if (text.starts_with("0x")) {
       std::from_chars(text.data() + 2, end, made.low, 16);
     } else {
@@ -184,12 +170,13 @@ class Parser {
     }
   }
 
-  Operand value(const Type* its, int depth = 0) {
+  Operand value(const Type* its, int depth = 0, Operand made = {}) {
     using enum Operand::Kind;
     if (s_->at("asm")) throw Refusal("it has inline assembly", "");
     if (!starts_value(s_->peek()) || depth > kDeepest) s_->refuse("a value");
     const Token& first = s_->next();
-    Operand made{.type = its, .name = first.text};
+    made.type = its;
+    made.name = first.text;
     const auto parts = [&](char closing) {
       for (; !s_->accept(closing); s_->accept(',')) made.parts.push_back(typed(depth + 1));
     };
@@ -275,8 +262,7 @@ class Parser {
     }
     int unnamed = 0;
     for (s_->expect('('); !s_->accept(')'); s_->accept(',')) {
-      made.is_variadic = s_->accept("...");
-      if (made.is_variadic) continue;
+      if (s_->accept("...")) continue;
       made.params.push_back(typed());
       unnamed += std::isdigit(made.params.back().name.c_str()[0] & 127) != 0;
     }
@@ -331,7 +317,7 @@ class Parser {
       }
     } else {
       if (opcode == "load" || opcode == "alloca" || opcode == "getelementptr") made.type = type();
-      if (opcode == "landingpad" && !type()) return;
+      if (opcode == "landingpad") type();
       list(made);
     }
   }

@@ -201,27 +201,23 @@ class FunctionReader {
 };
 
 /// A call through a pointer becomes a choice among all the functions.
-class DirectCalls : public Rewriter {
- public:
-  using Rewriter::Rewriter;
-
- private:
-  Value rewrite(Node* node) override {
-    if (node->op != Op::external || !node->text.empty()) return copy(node);
+void make_calls_direct(Module& module) {
+  Rewriter r(module);
+  r.run([&, &b = r.b](Node* node) -> Value {
+    if (node->op != Op::external || !node->text.empty()) return r.copy(node);
     Value is_known = b.truth(false);
     for (int number = 1; number < std::ssize(module.functions); ++number) {
       Value is_it =
-          b.compare(Op::eq, get(node->args[0]), b.index(llvm::Symbols::pointer_to(number)));
+          b.compare(Op::eq, r.get(node->args[0]), b.index(llvm::Symbols::pointer_to(number)));
       b.when(is_it, [&] { b.make(Op::call, Type::none, {}, number); });
       is_known = b.binary(Op::bit_or, is_known, is_it);
     }
-    b.when(b.negate(is_known), [&] {
-      b.fail("the derivative calls through a pointer at " + std::string(b.place) +
-             " to code that Ferrule cannot see; put its definition in the source");
-    });
+    b.fail_if(b.negate(is_known),
+              "the derivative calls through a pointer at " + std::string(b.place) +
+                  " to code that Ferrule cannot see; put its definition in the source");
     return nullptr;
-  }
-};
+  });
+}
 
 /// A function of a library, such as `sin`, whose address is taken.
 void read_declaration(const llvm::Function& function, llvm::Symbols& symbols, Builder& b) {
@@ -276,7 +272,7 @@ void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, Build
                       ", whose code Ferrule cannot see, and which may call back",
                   node->place);
   });
-  if (b.module.route >= Route::survey) DirectCalls(b.module).run();
+  if (b.module.route >= Route::survey) make_calls_direct(b.module);
   if (initialisers.empty()) return;
   for (const int number : initialisers) b.make(Op::call, Type::none, {}, number);
   b.module.initialiser = static_cast<int>(b.module.functions.size());

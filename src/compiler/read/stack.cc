@@ -43,8 +43,8 @@ Value Instructions::newest_array() {
 Value Instructions::allocate_array(Value bytes) {
   Value newest = newest_array(), size = b.plus(bytes, kHeaderBytes);
   Value memory = b.add({.op = Op::external, .type = kLong, .args = {size}, .text = "malloc"});
-  b.when(b.compare(Op::eq, memory, b.index(0)),
-         [&] { b.fail("cannot allocate the local array at " + std::string(b.place)); });
+  b.fail_if(b.compare(Op::eq, memory, b.index(0)),
+            "cannot allocate the local array at " + std::string(b.place));
   store(Op::store, memory, load(newest, kLong, true, 8), kLong, true, 8);
   store(Op::store, newest, memory, kLong, true, 8);
   return moved(memory, kHeaderBytes);

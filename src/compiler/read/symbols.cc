@@ -16,11 +16,11 @@ namespace {
 
 constexpr int64_t kLargestGlobal = 64 << 20, kMailboxBytes = 4096;
 
-uint64_t bits_of_float(compiler::Type type, double value) {
+uint64_t bits_of_float(Scalar type, double value) {
   const auto single = static_cast<float>(value);
-  if (type == compiler::Type::f16) return detail::HalfFormat::round(single);
-  if (type == compiler::Type::bf16) return detail::BrainFormat::round(single);
-  if (type == compiler::Type::f32) return std::bit_cast<std::uint32_t>(single);
+  if (type == Scalar::f16) return detail::HalfFormat::round(single);
+  if (type == Scalar::bf16) return detail::BrainFormat::round(single);
+  if (type == Scalar::f32) return std::bit_cast<std::uint32_t>(single);
   return std::bit_cast<uint64_t>(value);
 }
 
@@ -66,11 +66,11 @@ Buffer* Symbols::object(const Type& type, int64_t count, Space space, std::strin
   };
   for (const auto& [at, leaf] : element->leaves()) {
     pad(at);
-    made.fields.push_back({at, leaf->bits == 1 ? compiler::Type::i8 : leaf->scalar});
+    made.fields.push_back({at, leaf->bits == 1 ? Scalar::i8 : leaf->scalar});
     end = at + bytes_of(leaf->scalar);
   }
   pad(made.period);
-  const compiler::Type first = made.fields[0].type;
+  const Scalar first = made.fields[0].type;
   if (std::ranges::all_of(made.fields, [&](const Field& each) { return each.type == first; })) {
     made.fields.resize(1);
     made.period = bytes_of(first);
@@ -112,7 +112,7 @@ void Symbols::write(Buffer& buffer, int64_t at, const Operand& constant) {
   } else if (constant.kind == bytes) {
     constant.name.copy(to, size);
   } else if (constant.kind != zero) {
-    const compiler::Type type = constant.type->scalar;
+    const Scalar type = constant.type->scalar;
     uint64_t words[2] = {constant.low, constant.high};
     if (is_float(type)) words[0] = bits_of_float(type, std::bit_cast<double>(constant.low));
     if (constant.kind != Operand::Kind::number) {
@@ -183,7 +183,7 @@ Buffer* Symbols::static_text(int slot) {
   if (known) return known;
   return known = module_.add(Buffer{.name = "a string",
                                     .space = Space::text,
-                                    .fields = {{0, compiler::Type::i8}},
+                                    .fields = {{0, Scalar::i8}},
                                     .period = 1,
                                     .slot = slot});
 }

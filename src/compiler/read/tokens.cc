@@ -1,5 +1,6 @@
 #include "compiler/read/tokens.h"
 
+#include <algorithm>
 #include <cctype>
 #include <charconv>
 
@@ -13,10 +14,8 @@ bool is_letter(char c) {
 }
 
 std::string word(std::string_view& text) {
-  std::size_t length = 0;
-  while (length < text.size() && is_letter(text[length])) ++length;
-  std::string found(text.substr(0, length));
-  text.remove_prefix(length);
+  std::string found(text.begin(), std::ranges::find_if_not(text, is_letter));
+  text.remove_prefix(found.size());
   return found;
 }
 

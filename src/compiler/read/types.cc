@@ -22,8 +22,8 @@ void gather(const Type& type, int64_t offset, std::vector<std::pair<int64_t, con
 
 }  // namespace
 
-void Type::lay_out() const {
-  if (size_ >= 0) return;
+const Type& Type::laid_out() const {
+  if (size_ >= 0) return *this;
   if (kind == Kind::unknown || alignment_ < 0) {
     throw Refusal("it uses " + (name == "x86_fp80" || name == "fp128" ? "long double"
                                                                       : "LLVM's type " + name),
@@ -49,20 +49,11 @@ void Type::lay_out() const {
   if (kind == Kind::vector) alignment = static_cast<int64_t>(std::bit_ceil<uint64_t>(size));
   size_ = round_up(size, alignment);
   alignment_ = alignment;
-}
-
-int64_t Type::size() const {
-  lay_out();
-  return size_;
-}
-
-int64_t Type::alignment() const {
-  lay_out();
-  return alignment_;
+  return *this;
 }
 
 const Type& Type::element(int64_t index) const {
-  lay_out();
+  laid_out();
   if (kind != Kind::structure) index = 0;
   if (index < 0 || index >= std::ssize(elements)) throw Refusal("LLVM's text has a bad index", "");
   return *elements[index];
@@ -78,7 +69,5 @@ std::vector<std::pair<int64_t, const Type*>> Type::leaves() const {
   gather(*this, 0, found);
   return found;
 }
-
-bool Instruction::has(std::string_view word) const { return std::ranges::count(words, word) > 0; }
 
 }  // namespace ferrule::compiler::llvm
