@@ -21,7 +21,8 @@ void explain_lanes(const Node* loop, const Plan& plan, Texts& notes) {
     const Shape address = shapes.address(node);
     if (shapes.walks_rows(node)) {
       note(notes, node->buffer->name + at(node) + " is transposed in pieces");
-    } else if (address.step != 0 && address.step != 1) {
+    } else if (address.step != 0 && address.step != 1 &&
+               (address.step != -1 || address.is_varying())) {
       note(notes, node->buffer->name + at(node) + " is reached one element at a time");
     }
   });

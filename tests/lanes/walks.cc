@@ -42,6 +42,11 @@ FERRULE_KERNEL void waves(In<T, "n"> c, InOut<T, "n"> u, Scratch<T, "n"> v) {
 }
 
 template <class T>
+FERRULE_KERNEL void downwards(In<T, "n"> x, Out<T, "n"> y) {
+  for (int64_t i = x.size() - 2; i > 0; --i) y(i) = x(i - 1) * x(x.size() - i);
+}
+
+template <class T>
 FERRULE_KERNEL void pairs(Index<"h,w/2"> at, In<T, "h,w"> x, Out<T, "h,w/2"> y) {
   auto [i, j] = at;
   y(i, j) = x(i, 2 * j) * x(i, 2 * j + 1);

@@ -154,6 +154,12 @@ FERRULE_FORCE_INLINE void accumulate(T* to, Every<0>, Mask m, V<T> x) {
   *to += reduce<Plus>(select(m, x, V<T>{}));
 }
 
+FERRULE_FORCE_INLINE auto flipped(auto x) {
+  return with_numbers<kLanes>([&]<int... I>() FERRULE_INLINED {
+    return __builtin_shufflevector(x, x, (kLanes - 1 - I)...);
+  });
+}
+
 template <i64 Step>
 FERRULE_FORCE_INLINE auto scattered(Every<Step>) {
   return Scattered{ramp<std::conditional_t<Step / (1 << 24) == 0, i32, i64>>(0, Step)};
@@ -161,6 +167,7 @@ FERRULE_FORCE_INLINE auto scattered(Every<Step>) {
 
 template <class T, i64 Step>
 FERRULE_FORCE_INLINE V<T> load(const T* from, Every<Step> at, Mask m) {
+  if constexpr (Step == -1) return flipped(load(from + 1 - kLanes, Every<1>{}, flipped(m)));
   if constexpr (Step > 1 && Step <= 4) {
     if (all(m)) return load_every<Step>(from, std::make_integer_sequence<int, kLanes>());
   }
@@ -169,11 +176,13 @@ FERRULE_FORCE_INLINE V<T> load(const T* from, Every<Step> at, Mask m) {
 
 template <class T, i64 Step>
 FERRULE_FORCE_INLINE void store(T* to, Every<Step> at, Mask m, V<T> x) {
+  if constexpr (Step == -1) return store(to + 1 - kLanes, Every<1>{}, flipped(m), flipped(x));
   store(to, scattered(at), m, x);
 }
 
 template <class T, i64 Step>
 FERRULE_FORCE_INLINE void accumulate(T* to, Every<Step> at, Mask m, V<T> x) {
+  if constexpr (Step == -1) return accumulate(to + 1 - kLanes, Every<1>{}, flipped(m), flipped(x));
   accumulate(to, scattered(at), m, x);
 }
 

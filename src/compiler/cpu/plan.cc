@@ -156,6 +156,7 @@ class Planner {
     if (address.is_uniform()) return node->writes() ? 2 + registers(node->buffer->type) : 0.5;
     if (has_a_neighbour(node, shapes)) return node->op == Op::load ? whole : 0.5 * plan_.lanes;
     if (address.step == 1) return address.is_varying() ? 3 * whole : whole;
+    if (address.step == -1 && !address.is_varying()) return 2 * whole;
     if (shapes.walks_rows(node)) return kCopyCost * plan_.lanes;
     const bool is_near = !address.is_varying() && address.step > 0 && address.step <= 4;
     if (is_near && node->op == Op::load)

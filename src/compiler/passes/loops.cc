@@ -56,8 +56,9 @@ class Analyser : public Rewriter {
       Value gap = b.convert(b.binary(Op::sub, high, low), Type::i64);
       return b.plus(b.make(Op::exact_div, Type::i64, {gap}, closing), 1);
     }
-    // An unsigned value that falls may be meant to wrap.
-    if (test->op == Op::ult && (left->step < 0 || right->step < 0)) return nullptr;
+    // An unsigned value that falls may be meant to wrap, unless it cannot step over its limit.
+    const bool lands = !is_negated && left->step == 0 && right->step == -1;
+    if (test->op == Op::ult && (left->step < 0 || right->step < 0) && !lands) return nullptr;
     Value runs =
         is_negated ? b.negate(b.compare(test->op, high, low)) : b.compare(test->op, low, high);
     const Op widen = test->op == Op::slt ? Op::sext : Op::zext;
@@ -73,6 +74,10 @@ class Analyser : public Rewriter {
     if (carried.fold != Fold::none) return std::nullopt;
     if (carried.next == carried.param || carried.next == carried.init) return Linear();
     if (!is_integer(type) || type == Type::i128 || loop->loop->reversed) return std::nullopt;
+    // It may trail the counter by a step, as `i` does where the test is of `i + 1`.
+    Linear start = Linear::of(carried.next);
+    const int64_t pace = start.take(loop->loop->counter);
+    if (pace != 0 && start - pace == Linear::of(carried.init)) return Linear(pace);
     const Linear step = Linear::of(carried.next) - Linear::of(carried.param);
     return step.is_invariant_in(loop) ? std::optional(step) : std::nullopt;
   }
