@@ -11,8 +11,8 @@
 namespace ferrule::compiler::llvm {
 
 struct Edge {
-  int from, to;  // Basic blocks.
-  auto operator<=>(const Edge&) const = default;
+  int from, to;                                   // Basic blocks.
+  auto operator<=>(const Edge&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// The body of a function or of a loop.
