@@ -39,13 +39,11 @@ void explain_check(const Node* node, Texts& notes) {
 
 std::string why_serial(const Node* node) {
   const Loop& loop = *node->loop;
-  const auto is_tape = [](Node* each) { return each->op == Op::push || each->op == Op::pop; };
   if (!loop.count) return "it exits on data";
   if (loop.schedule != Schedule::serial) return "lanes would not pay";
-  if (std::ranges::count(loop.carried, Fold::none, &Carried::fold) > 0)
-    return "each step needs a value from the one before";
-  return any_node(node->body, is_tape) ? "it uses the tape"
-                                       : "its steps may touch the same element";
+  if (loop.chained() > 0) return "each step needs a value from the one before";
+  return any_node(node->body, &Node::uses_tape) ? "it uses the tape"
+                                                : "its steps may touch the same element";
 }
 
 void explain_loops(const Block& block, const Plan& plan, Texts& notes) {
@@ -56,10 +54,9 @@ void explain_loops(const Block& block, const Plan& plan, Texts& notes) {
       explain_lanes(node, plan, notes);
       continue;
     }
-    const auto is_loop = [](Node* each) { return each->loop != nullptr; };
     const bool is_once =
         node->loop && node->loop->count && node->loop->count->is(1);  // `team.once`
-    if (node->loop && !node->place.empty() && !is_once && !any_node(node->body, is_loop)) {
+    if (node->loop && !node->place.empty() && !is_once && !any_node(node->body, &Node::loop)) {
       note(notes, "the loop" + at(node) + ": a step at a time, as " + why_serial(node));
     }
     explain_loops(node->body, plan, notes);

@@ -138,8 +138,7 @@ class Pipeline {
 
   void for_cuda() {
     walk(module_, [](Node* node) {
-      const bool is_raw = node->buffer && node->buffer->space == Space::raw;
-      if (node->op != Op::call && node->op != Op::external && !is_raw) return;
+      if (node->op != Op::call && node->op != Op::external && !node->is_raw()) return;
       throw Refusal("on CUDA it cannot have recursion, the heap, variables or calls of a library",
                     node->place);
     });

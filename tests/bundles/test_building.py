@@ -205,3 +205,6 @@ def test_cuda_code_is_built_for_each_architecture(source, tmp_path):
     assert b"sm_80" in code and b"sm_90" in code and b"$ORIGIN" in code
     exported = ferrule.export(jax.jit(ferrule.load(tmp_path / "out").twice), platforms=["cuda"])
     assert "@ferrule_recordable" in exported(jnp.ones(3)).mlir_module()
+    # Nothing stages a scalar that the batch shares there.
+    [strides] = (b["strides"] for b in manifest["ops"][0]["builds"] if b["target"] == "cuda")
+    assert set(strides) == {"A"}

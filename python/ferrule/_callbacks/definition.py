@@ -51,7 +51,7 @@ class PythonDefinition(Definition):
         code = content_name((source, signature.kind.value, repr(signature.params)))
         label = f"{code}.{next(_repeats[code])}"
         super().__init__(signature, {"origin": _ORIGIN, "function": label})
-        self.recordable = recordable
+        self._recordable = recordable
         self._by_address = by_address
         self._names = names
         # It must not refer to `self`: the runtime holds it where the collector cannot see.
@@ -89,7 +89,7 @@ class PythonDefinition(Definition):
             by_address=self._by_address,
             runs_empty=signature.kind is Kind.EFFECT and signature.whole_batch,
         )
-        return Build(_runtime.Code.adopt(entry), tuning)
+        return Build(_runtime.Code.adopt(entry), tuning, recordable=self._recordable)
 
 
 def _seen_as(param: ArrayParam, platform: str) -> np.dtype[Any]:

@@ -59,7 +59,7 @@ class FormDefinition(Definition):
     def late_sizes(self, linked: Linked, call: Sized) -> Mapping[str, int]:
         if not self.form.fixed_tape:
             return {}
-        return {str(TAPE.dims[0]): tape.words(self.primal, self.form, linked.room, call)}
+        return {str(TAPE.dims[0]): tape.words(self.primal, self.form, linked.build.room, call)}
 
     def _explained(self, refused: compiled.Refused) -> CompileError:
         signature = self.signature

@@ -67,7 +67,7 @@ def lower(
     call = replace(call, sizes=tuple(sizes.values()))
     if not ctx.module_context.lowering_parameters.for_export:  # Export refuses to hold objects.
         ctx.module_context.add_keepalive(_Held(linked.program))
-    target = RECORDABLE_TARGET if platform != "cpu" and linked.recordable else TARGET
+    target = RECORDABLE_TARGET if platform != "cpu" and linked.build.recordable else TARGET
     target = SIMULATED_TARGETS[target] if platform == SIMULATOR else target
     registration.require(call.name, target, platform)
     values = [_widen(x, dtype_of(p)) for x, p in zip(operands, call.operands, strict=True)]
@@ -77,7 +77,7 @@ def lower(
         "sizes": _pack_sizes(call),
         "starts": "".join("01"[form.started] for form in call.sums),
     }
-    spare = _workspace(call, batch, linked.room) if linked.native_cuda else None
+    spare = _workspace(call, batch, linked.build.room) if linked.build.native_cuda else None
     if spare is None:
         return _custom_call(ctx, values, call, target, attributes)
     inner = ctx.replace(avals_out=[*ctx.avals_out, spare])

@@ -73,23 +73,19 @@ class Build:
     # Whether the code is from `ferrule/cuda/`, which sets itself up and takes a workspace.
     native_cuda: bool = False
     room: Room | None = None
-    recordable: bool = False  # As `Definition.recordable`, for this build alone.
+    recordable: bool = False  # It only queues work on CUDA, which XLA may record and replay.
 
 
 @dataclass(frozen=True)
 class Linked:
     key: str
     program: _runtime.Program
-    native_cuda: bool
-    room: Room | None
-    recordable: bool
+    build: Build
 
 
 class Definition(abc.ABC):
     """What implements an op: C++ source, a Python function, or the derivative of another op."""
 
-    # Whether the code does nothing on CUDA but queue work, which XLA may then record and replay.
-    recordable = False
     # Whether only the builds that were made ahead of time exist.
     prebuilt = False
     bundle_version = 0  # Of the format in which they are stored.
@@ -204,13 +200,7 @@ class Instance:
             runs_empty=signature.kind is Kind.EFFECT and signature.whole_batch,
             native_cuda=build.native_cuda,
         )
-        return Linked(
-            key,
-            program,
-            build.native_cuda,
-            build.room,
-            build.recordable or self.definition.recordable,
-        )
+        return Linked(key, program, build)
 
 
 def dtype_of(param: ArrayParam | StaticParam) -> str:

@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ferrule._build import diagnostics, jobs, toolchain
+from ferrule._build.flags import matching
 from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
 from ferrule._paths import include_dir
@@ -64,7 +65,7 @@ _HOOK_FLAGS = {
 }
 _GCC_LIBRARIES = ("stdc++", "m", "gcc_s", "gcc", "pthread", "c")
 _STOOD_IN_FOR = ("cuda", "cudart", "cudart_static")
-_PREPROCESSOR_FLAGS = ("-D", "-U", "-include", "-imacros", "-isystem")
+_EARLY = "-[DU]|-include|-imacros|-isystem"  # The flags for the preprocessor.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,16 +105,6 @@ def _has_per_thread_stream(options: BuildOptions) -> bool:
     return bool(re.search(r"-default-stream[ =]per-thread|CUDA_API_PER_THREAD_DEFAULT", given))
 
 
-def _split(flags: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The flags for the preprocessor, and the rest."""
-    early: list[str] = []
-    rest: list[str] = []
-    for previous, flag in zip(["", *flags], flags, strict=False):
-        is_early = flag.startswith(_PREPROCESSOR_FLAGS) or previous in _PREPROCESSOR_FLAGS
-        (early if is_early else rest).append(flag)
-    return early, rest
-
-
 @functools.cache
 def _rewriter_version() -> int:
     return zlib.crc32(
@@ -132,7 +123,7 @@ def _rewritten(output: bytes) -> bytes:
 
 def _preprocess(job: jobs.Job, observed: bool) -> Rewritten:
     # Of nvcc's flags, only those that change what the source says mean anything here.
-    flags = (*job.options.cxx_flags, *_split(job.options.nvcc_flags)[0])
+    flags = (*job.options.cxx_flags, *matching(job.options.nvcc_flags, _EARLY))
     reading = dataclasses.replace(
         job,
         text=f"#include <cuda_runtime.h>\n{job.text}",
@@ -163,7 +154,7 @@ def _compile_job(job: jobs.Job, source: Rewritten, observed: bool, optimise: str
     options = job.options
     family = toolchain.host_compiler(options.cxx_flags).family
     flags = [
-        *_split(job.flags)[1],
+        *matching(job.flags, f"(?!{_EARLY})"),
         *_FLAGS,
         *_KERNEL_FLAGS[family],
         "-O1" if observed else optimise,
@@ -178,7 +169,7 @@ def _compile_job(job: jobs.Job, source: Rewritten, observed: bool, optimise: str
     linking = BuildOptions(
         libraries=tuple(libraries),
         library_dirs=options.library_dirs,
-        cxx_flags=tuple(_split(options.cxx_flags)[1]),
+        cxx_flags=matching(options.cxx_flags, f"(?!{_EARLY})"),
     )
     text = source.text + "".join(_exports(source))
     return jobs.Job(text, job.label, linking, flags=flags, origin=job.origin)

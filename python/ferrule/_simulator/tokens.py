@@ -4,18 +4,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from ferrule._source.tokens import CHARACTER, NUMBER, STRING
+
 LINE_MARKER = re.compile(r'^# (\d+) "((?:[^"\\\n]|\\.)*)"(.*)\n', re.MULTILINE)
 
 # Operators come a character at a time, but for the two that join names. `<<<` is then three
 # tokens, as is the `<< <` that nvcc also takes.
 _TOKEN = re.compile(
-    r"""(?P<skip>^[ \t]*\#.*|\n)
-      | (?:u8|[uUL])?R"(?P<fence>[^(\s]*)\((?s:.*?)\)(?P=fence)"
-      | (?:u8|[uUL])?"(?:[^"\\\n]|\\.)*"
-      | (?:u8|[uUL])?'(?:[^'\\\n]|\\.)+'
-      | \.?\d(?:[eEpP][+-]|'\w|[\w.])*
-      | [\w$]+ | :: | -> | \S""",
-    re.VERBOSE | re.MULTILINE,
+    rf"(?P<skip>^[ \t]*#.*|\n)|{STRING}|{CHARACTER}|{NUMBER}|[\w$]+|::|->|\S", re.MULTILINE
 )
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 

@@ -193,8 +193,7 @@ std::set<const Node*> loops_to_jam(const Plan& plan) {
   for (const Node* lanes : plan.loops) {
     const Uniformity shapes(lanes, plan);
     walk(lanes->body, [&](Node* inner) {
-      if (!inner->loop || any_node(inner->body, [](Node* each) { return each->loop != nullptr; }))
-        return;
+      if (!inner->loop || any_node(inner->body, &Node::loop)) return;
       for (const Node* outer = inner->scope; outer && outer != plan.invocations;
            outer = outer->scope) {
         const Schedule schedule = outer->loop->schedule;

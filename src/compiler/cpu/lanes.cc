@@ -103,8 +103,8 @@ void CpuPrinter::on_the_general_route(Node* node) {
 
 void CpuPrinter::statement(Node* node) {
   if (plan_.loops.contains(node)) return gang_loop(node);
-  const bool is_raw = node->buffer && node->buffer->space == Space::raw;
-  if (is_raw || node->op == Op::call || node->op == Op::external) return on_the_general_route(node);
+  if (node->is_raw() || node->op == Op::call || node->op == Op::external)
+    return on_the_general_route(node);
   if (!shapes_) return Printer::statement(node);
   if (node->loop) return inner_loop(node);
   if (node->is_access()) return access(node);

@@ -56,27 +56,23 @@ std::string obstacle(const Node* loop, const Sites& sites) {
   return found;
 }
 
-bool uses_tape(const Node* loop) {
-  return any_node(loop->body,
-                  [](Node* node) { return node->op == Op::push || node->op == Op::pop; });
-}
-
 /// A long inner loop that records, and its reverse, run by lanes as a Team's do if both can.
 void link_recording_loops(Module& module, const Sites& sites) {
   constexpr int64_t kShortest = 32;
   std::map<int, std::vector<Loop*>> pairs;  // By the first of their tapes.
   walk(module, [&](Node* node) {
     Loop* loop = node->loop;
-    if (!loop || loop->schedule != Schedule::serial || !loop->count || !uses_tape(node)) return;
-    const auto is_fold = [](const Carried& each) { return each.fold != Fold::none; };
+    if (!loop || loop->schedule != Schedule::serial || !loop->count ||
+        !any_node(node->body, &Node::uses_tape))
+      return;
     const bool is_long =
         loop->count->is_constant() ? loop->count->number >= kShortest : follows_a_dim(loop->count);
-    if (!is_long || any_node(node->body, &Node::loop) ||
-        !std::ranges::all_of(loop->carried, is_fold) || !obstacle(node, sites).empty())
+    if (!is_long || any_node(node->body, &Node::loop) || loop->chained() > 0 ||
+        !obstacle(node, sites).empty())
       return;
     int first = INT32_MAX;
     walk(node->body, [&](Node* each) {
-      if (each->op == Op::push || each->op == Op::pop) first = std::min(first, each->buffer->id);
+      if (each->uses_tape()) first = std::min(first, each->buffer->id);
     });
     pairs[first].push_back(loop);
   });
@@ -96,10 +92,8 @@ std::map<Schedule, std::string> find_parallel_loops(Module& module) {
   walk(module, [&](Node* node) {
     if (!node->loop) return;
     Loop& loop = *node->loop;
-    const auto is_fold = [](const Carried& each) { return each.fold != Fold::none; };
-    const bool has_tape = uses_tape(node);
-    if (loop.schedule == Schedule::serial &&
-        (!loop.count || has_tape || !std::ranges::all_of(loop.carried, is_fold))) {
+    const bool has_tape = any_node(node->body, &Node::uses_tape);
+    if (loop.schedule == Schedule::serial && (!loop.count || has_tape || loop.chained() > 0)) {
       return;
     }
     const std::string reason = obstacle(node, sites);

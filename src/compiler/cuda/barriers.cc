@@ -102,8 +102,7 @@ class Placer {
         }
         add(since, own);
         if (!node->loop) continue;
-        const auto is_fold = [](const Carried& each) { return each.fold != Fold::none; };
-        if (std::ranges::any_of(node->loop->carried, is_fold)) {
+        if (node->loop->has_folds()) {
           since.clear();
         } else if (any_node(node->body, [](Node* each) { return each->op == Op::fail; })) {
           meet_at(i + 1);  // The others may be about to use what a step has refused.

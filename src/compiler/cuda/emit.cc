@@ -165,8 +165,7 @@ class CudaPrinter : public Printer {
 
   /// Whether the elements of neighbouring threads lie side by side.
   bool is_interleaved(const Buffer* buffer) const {
-    const bool is_scratch = buffer->space == Space::argument && buffer->role == Role::scratch;
-    return mapping_.group == 1 && is_scratch && !buffer->dims.empty();
+    return mapping_.group == 1 && buffer->is_argument(Role::scratch) && !buffer->dims.empty();
   }
 
   void declare_buffer(const Buffer* buffer) {

@@ -51,7 +51,7 @@ class Gatherer : public Rewriter {
   void run() {
     Lengths grid = points_;
     for (const auto& [buffer, sites] : sites_of(module)) {
-      if (buffer->space == Space::argument && buffer->role == Role::sum) plan(buffer, sites, grid);
+      if (buffer->is_argument(Role::sum)) plan(buffer, sites, grid);
     }
     if (rows_.empty()) return;
     for (std::size_t axis = 0; axis < grid.size(); ++axis)

@@ -34,10 +34,6 @@ double cost_of(const Node* node) {
   return node->loop ? count_of(node) * inner : inner + (node->op == Op::maths ? kMathsCost : 1);
 }
 
-bool has_inner_loop(const Node* loop) {
-  return any_node(loop->body, [](Node* each) { return each->loop != nullptr; });
-}
-
 class Chooser {
  public:
   Chooser(Module& module, Mapping& mapping) : module(module), mapping_(mapping), varies_(module) {
@@ -75,14 +71,16 @@ class Chooser {
   int width_of(const Node* node) const {
     const Loop& loop = *node->loop;
     const int widest = 16 / element_bytes_;
-    if (has_inner_loop(node) || (loop.count->is_constant() && loop.count->number % widest != 0))
+    if (any_node(node->body, &Node::loop) ||
+        (loop.count->is_constant() && loop.count->number % widest != 0))
       return 1;
     const auto rounds = [](const Carried& each) {
       return each.fold == Fold::sum && is_float(each.result->type);
     };
     if (mapping_.keeps_order && mapping_.has_team && std::ranges::any_of(loop.carried, rounds))
       return loop.count->is_constant() ? widest : -widest;
-    if (!mapping_.is_exact || !loop.count->is_constant() || uses_stack(node->body)) return 1;
+    if (!mapping_.is_exact || !loop.count->is_constant() || any_node(node->body, &Node::uses_tape))
+      return 1;
 
     // Any other access along the loop would leave gaps between those of neighbouring threads.
     const std::vector<Stream> streams = streams_of(module, node, widest);
@@ -168,10 +166,11 @@ class Chooser {
   void weigh(const Block& block, double times, Balance& balance, std::vector<Node*>& loops) {
     for (Node* node : block) {
       const bool is_long = node->loop && node->loop->count && node->loop->count->is_constant() &&
-                           node->loop->count->number >= kShortestRow && !uses_stack(node->body);
+                           node->loop->count->number >= kShortestRow &&
+                           !any_node(node->body, &Node::uses_tape);
       const bool is_parallel = is_long && node->loop->schedule != Schedule::serial;
       const int rows = is_long ? row_accesses(node) : 0;
-      if (rows > 0 || (is_parallel && !has_inner_loop(node))) {
+      if (rows > 0 || (is_parallel && !any_node(node->body, &Node::loop))) {
         loops.push_back(node);
         // A relay reads together only what it reads ahead.
         const int width = width_of(node);
@@ -250,8 +249,7 @@ void find_contention(Module& module, const Mapping& mapping) {
   if (mapping.has_team || !mapping.is_exact) return;
   walk(module, [&](Node* node) {
     if (!node->loop) return;
-    const auto is_fold = [](const Carried& each) { return each.fold != Fold::none; };
-    const bool is_free = node->loop->count && std::ranges::all_of(node->loop->carried, is_fold);
+    const bool is_free = node->loop->count && node->loop->chained() == 0;
     node->loop->schedule =
         is_free && !dependent.contains(node) ? Schedule::independent : Schedule::serial;
   });

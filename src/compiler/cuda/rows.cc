@@ -37,8 +37,7 @@ class Holder : public Rewriter {
       if (is_kept) mapping_.kept.insert(buffer);
     }
     for (const auto& [buffer, all] : sites) {
-      if (buffer->space == Space::argument && (buffer->role == Role::in || buffer->is_result()))
-        plan_copy(buffer, all);
+      if (buffer->is_argument(Role::in) || buffer->is_result()) plan_copy(buffer, all);
     }
     for (Node* node : module.kernel()) {
       for (const auto& entry : copies_) {
@@ -118,9 +117,8 @@ class Holder : public Rewriter {
   }
 
   void move(const Copy& copy, bool drains) {
-    Linear start(copy.start.constant);
-    for (const auto& [term, factor] : copy.start.terms)
-      start.add(Linear::of(b.coordinate(static_cast<int>(term->number))), factor);
+    const Linear start = copy.start.substituted(
+        [&](Value term) { return Linear::of(b.coordinate(static_cast<int>(term->number))); });
     Loop* loop = b.open_loop(copy.loop->loop->count, Schedule::team)->loop;
     loop->width = copy.loop->loop->width;
     Value there = b.sum(start + Linear::of(loop->counter));

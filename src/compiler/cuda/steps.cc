@@ -63,10 +63,6 @@ bool can_fail(const Node* loop) {
                   [](Node* each) { return each->op == Op::check || each->op == Op::fail; });
 }
 
-bool uses_stack(const Block& block) {
-  return any_node(block, [](Node* each) { return each->op == Op::push || each->op == Op::pop; });
-}
-
 std::vector<Stream> streams_of(const Module& module, const Node* loop, int width) {
   std::map<Buffer*, std::vector<Node*>, ById> accesses;
   walk(loop->body, [&](Node* node) {

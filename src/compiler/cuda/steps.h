@@ -16,8 +16,7 @@ inline bool is_shared_loop(const Node* node) {
 
 /// Whether other invocations may add to the same elements.
 inline bool is_added_by_others(const Buffer* buffer) {
-  const bool is_sum = buffer->space == Space::argument && buffer->role == Role::sum;
-  return buffer->is_contended || (is_sum && !buffer->is_exclusive);
+  return buffer->is_contended || (buffer->is_argument(Role::sum) && !buffer->is_exclusive);
 }
 
 /// Whether an access within a loop that threads share must be atomic.
@@ -43,7 +42,6 @@ int64_t steps_per_thread(const Loop& loop, int group);
 bool lies_within(const Module& module, const Buffer* buffer, const Linear& start, Value count);
 
 bool can_fail(const Node* loop);
-bool uses_stack(const Block& block);
 
 /// Accesses that a thread makes for all its `width` steps at once.
 struct Stream {

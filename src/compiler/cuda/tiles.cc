@@ -27,10 +27,10 @@ class Tiler : public Rewriter {
   /// A thread with memory in the workspace may have to wait for another's.
   bool can_tile() const {
     const auto takes_workspace = [&](const Buffer* each) {
-      const bool is_scratch = each->space == Space::argument && each->role == Role::scratch;
       const bool is_long = each->space == Space::local &&
                            *fixed_size(module, *each) * bytes_of(each->type) > kLargestOwnIfLarge;
-      return is_scratch || is_long || each->space == Space::tape || each->space == Space::sparse;
+      return each->is_argument(Role::scratch) || is_long || each->space == Space::tape ||
+             each->space == Space::sparse;
     };
     return !points.empty() && std::ranges::none_of(buffers_used(module), takes_workspace);
   }

@@ -82,7 +82,6 @@ class Chunker : public Rewriter {
     const Loop* loop = node->loop;
     if (!loop || !loop->count || !loop->count->is_constant() || loop->carried.empty())
       return copy(node);
-    const auto is_fold = [](const Carried& each) { return each.fold != Fold::none; };
     const auto can_repeat = [](Node* each) {
       const Buffer* buffer = each->buffer;
       if (each->writes()) return buffer->space == Space::argument && buffer->is_active;
@@ -90,7 +89,7 @@ class Chunker : public Rewriter {
     };
     const int64_t count = loop->count->number, chunk = std::min(count & -count, kLongestChunk);
     if (count < 8 * kLongestChunk || chunk < kLongestChunk / 4 ||
-        count_nodes(node->body) > kLightStep || std::ranges::any_of(loop->carried, is_fold) ||
+        count_nodes(node->body) > kLightStep || loop->has_folds() ||
         any_node(node->body, std::not_fn(can_repeat))) {
       return copy(node);
     }

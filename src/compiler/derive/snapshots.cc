@@ -22,8 +22,6 @@ bool is_extent(Value count, int slot) {
   return count->op == Op::extent && count->number == slot;
 }
 
-bool is_teams(const Node* loop) { return loop->loop->schedule == Schedule::team; }
-
 class Snapshots : public Rewriter {
  public:
   explicit Snapshots(Module& module) : Rewriter(module) {
@@ -44,7 +42,8 @@ class Snapshots : public Rewriter {
         return each.node->writes() && is_inside(each.node, loop);
       });
     });
-    const bool is_in_step = std::any_of(load.loops.begin(), nest, is_teams);
+    const bool is_in_step =
+        std::any_of(load.loops.begin(), nest, std::mem_fn(&Node::is_teams_loop));
     if (nest == load.loops.end() || is_in_step != buffer->per_step ||
         !pays(buffer, {nest, load.loops.end()}))
       return;

@@ -60,18 +60,6 @@ bool are_opposite(Value a, Value b) {
   return (a->op == Op::negation && a->args[0] == b) || (b->op == Op::negation && b->args[0] == a);
 }
 
-/// Whether two conjunctions differ only in the sense of one test.
-bool meet(Value a, Value b, int depth = 0) {
-  if (are_opposite(a, b)) return true;
-  if (a->op != Op::bit_and || b->op != Op::bit_and || depth == 8) return false;
-  for (const int i : {0, 1}) {
-    for (const int j : {0, 1}) {
-      if (a->args[i] == b->args[j]) return meet(a->args[1 - i], b->args[1 - j], depth + 1);
-    }
-  }
-  return false;
-}
-
 /// How many of the lowest bits are known to be zero.
 int low_zeros(Value value) {
   const Linear sum = Linear::of(value);
@@ -107,15 +95,6 @@ Value Builder::simplified_logic(Node& node) {
   if (are_opposite(a, b)) return truth(decisive);
   if (const auto holds = known(b)) return *holds == decisive ? truth(decisive) : a;
   if (const auto holds = known(a)) return *holds == decisive ? truth(decisive) : b;
-  // Two paths that part and meet again: (p and q) or (p and not q).
-  if (decisive && a->op == Op::bit_and && b->op == Op::bit_and) {
-    for (const int i : {0, 1}) {
-      for (const int j : {0, 1}) {
-        if (a->args[i] != b->args[j] || !meet(a->args[1 - i], b->args[1 - j])) continue;
-        return binary(Op::bit_and, a->args[i], binary(Op::bit_or, a->args[1 - i], b->args[1 - j]));
-      }
-    }
-  }
   return nullptr;
 }
 

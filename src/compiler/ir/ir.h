@@ -148,6 +148,10 @@ struct Loop {
   bool is_open = false;   // It is being built.
   /// The steps that a CUDA thread takes at a time. If negative, one unless it divides the count.
   int width = 1;
+
+  /// How many of the carried values need the step before.
+  int64_t chained() const { return std::ranges::count(carried, Fold::none, &Carried::fold); }
+  bool has_folds() const { return chained() < std::ssize(carried); }
 };
 
 struct Node {
@@ -177,6 +181,7 @@ struct Node {
   bool is_function() const {
     return op == Op::load ? buffer && buffer->is_read_only() : info(op).purity != Purity::effect;
   }
+  bool uses_tape() const { return op == Op::push || op == Op::pop; }
   bool is_raw() const { return buffer && buffer->space == Space::raw; }
   bool is_teams_loop() const { return loop && loop->schedule == Schedule::team; }
 };

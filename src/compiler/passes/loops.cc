@@ -163,8 +163,7 @@ class Analyser : public Rewriter {
       }
     }
     if (!count) loop->loop->again = get(old.again);
-    const auto is_fold = [](const Carried& each) { return each.fold != Fold::none; };
-    if (is_team && count && std::ranges::all_of(loop->loop->carried, is_fold)) {
+    if (is_team && count && loop->loop->chained() == 0) {
       loop->loop->schedule = Schedule::team;
     }
     b.close_loop();

@@ -141,9 +141,7 @@ Linear Ranges::exact(Value value) {
 }
 
 Linear Ranges::exact(const Linear& sum) {
-  Linear whole(sum.constant);
-  for (const auto& [term, coefficient] : sum.terms) whole.add(exact(term), coefficient);
-  return whole;
+  return sum.substituted([&](Value term) { return exact(term); });
 }
 
 void Ranges::assume(Value test, bool holds) {
