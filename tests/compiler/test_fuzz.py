@@ -37,3 +37,9 @@ def test_the_comparison_sees_a_gradient_that_is_a_thousandth_off(pytestconfig):
 
 def test_damaged_llvm_text_is_compiled_or_refused():
     assert set(texts.run(0, 1000).values()) == {"compiled", "refused"}
+
+
+def test_large_calls_for_cuda_agree_too_and_do_not_race():
+    counts, faults = campaign.run(range(batch.FIRST_FOR_CUDA, batch.FIRST_FOR_CUDA + 6))
+    assert not faults, "\n".join(faults)
+    assert set(counts) >= {"Team", "reverse", "ran plain loops by groups"}

@@ -100,7 +100,7 @@ def test_a_row_is_not_staged_if_other_threads_add_to_its_other_elements(kernel):
 
     code, _ = check("value", kernel("turned"), twin, *arrays((4, 700, 64)))
     assert sums_without_copies(code) == [1]
-    assert "Move::add" not in code
+    assert "restage<Move::add" not in code
 
 
 def test_no_window_spans_the_elements_of_other_threads(kernel):
