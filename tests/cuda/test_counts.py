@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -99,6 +100,14 @@ def test_the_command_counts_both_sides_of_a_row():
     cells = {name.strip(): cell.strip() for name, cell in zip(heading, row, strict=True)}
     assert cells["Sectors"].endswith(f" / {3 * 2**20 // 8:,} (1.00x)")
     assert (cells["Race"], cells["Targets"]) == ("none", "met")
+
+
+@needs_gcc
+@pytest.mark.parametrize("work", ["nbody", "stencil", "rms_norm 128", "scan"])
+def test_a_gradient_meets_the_targets(work):
+    code = "from benchmarks.gpu.counts.__main__ import main; main()"
+    done = run_python(code, "--only", f"{work} gradient", "--no-nvcc", cwd=ROOT)
+    assert re.search(rf"\| {work} gradient .*\| met +\|", done.stdout), done.stdout
 
 
 def test_what_xla_moves_is_counted_by_its_bytes():

@@ -140,9 +140,9 @@ def test_a_kernel_lowers_to_one_recordable_call_with_its_workspace(ops):
 
 
 def test_scratch_is_bounded_however_large_the_batch(ops):
-    x = jax.ShapeDtypeStruct((10**6, 1000), np.float32)
+    x = jax.ShapeDtypeStruct((10**6, 20_000), np.float32)
     call, _ = xla_stand_in.lowered_call(partial(ops.reverse, pad=100), x)
-    assert 2**27 < np.prod(call.results[-1].type.shape) < 2**29
+    assert 2**30 < np.prod(call.results[-1].type.shape) < 2**31 + 2**20
 
 
 def test_a_checked_kernel_is_not_recorded():

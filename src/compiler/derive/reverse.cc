@@ -80,8 +80,14 @@ class Chunker : public Rewriter {
  private:
   Value rewrite(Node* node) override {
     const Loop* loop = node->loop;
-    if (!loop || !loop->count || !loop->count->is_constant() || loop->carried.empty())
-      return copy(node);
+    if (!loop || !loop->count || !loop->count->is_constant()) return copy(node);
+    // A running total needs no record.
+    const auto is_total = [](const Carried& each) {
+      const Node* next = each.next;
+      const bool adds = next->op == Op::fadd || next->op == Op::fsub;
+      return adds ? std::ranges::count(next->args, each.param) == 1
+                  : next->op == Op::mul_add && next->args[2] == each.param;
+    };
     const auto can_repeat = [](Node* each) {
       const Buffer* buffer = each->buffer;
       if (each->writes()) return buffer->space == Space::argument && buffer->is_active;
@@ -90,6 +96,7 @@ class Chunker : public Rewriter {
     const int64_t count = loop->count->number, chunk = std::min(count & -count, kLongestChunk);
     if (count < 8 * kLongestChunk || chunk < kLongestChunk / 4 ||
         count_nodes(node->body) > kLightStep || loop->has_folds() ||
+        std::ranges::all_of(loop->carried, is_total) ||
         any_node(node->body, std::not_fn(can_repeat))) {
       return copy(node);
     }

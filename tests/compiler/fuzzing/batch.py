@@ -160,5 +160,5 @@ def draw(seed):
     )
     if seed < FIRST_FOR_CUDA:
         return batch
-    sizes = {**batch.sizes, "n": chance.choice((8, 9, 12, 16, 20, 37, 72)), "p": LONG_TABLE}
+    sizes = {**batch.sizes, "n": chance.choice((8, 9, 12, 16, 20, 37, 64)), "p": LONG_TABLE}
     return replace(batch, simulated=True, sizes=sizes, lanes="always", is_brief=True)
