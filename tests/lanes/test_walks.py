@@ -40,6 +40,7 @@ CASES = {
     "triangle": (triangle, [(67, 70, 70), (67, 70)], "in pieces", "one element"),
     "square_ahead": (lambda x: x.at[:, :-1].set(x[:, 1:] ** 2), [(2, 99)], "recorded", "pieces"),
     "waves": (waves, [(2, 131), (2, 131)], "recorded", "it uses the tape"),
+    "chained": (lambda x: jnp.sin(jnp.sin(x)).sum(1).cumsum(), [(5, 77)], "recorded", "pieces"),
     "downwards": (downwards, [(150,)], "by lanes", "at a time, as"),
     "pairs": (lambda x: x[:, :-1:2] * x[:, 1::2], [(5, 151)], "points along", "pieces"),
     "offsets": (offsets, [(3, 250)], "points along", "one element"),

@@ -41,6 +41,17 @@ FERRULE_KERNEL void waves(In<T, "n"> c, InOut<T, "n"> u, Scratch<T, "n"> v) {
   }
 }
 
+/// Its steps must take turns, and each has an array.
+template <class T>
+FERRULE_KERNEL void chained(Team team, In<T, "n,m"> x, Out<T, "n"> y) {
+  team.for_each(y.size(), [&](int64_t i) {
+    T own[128], sum = i > 0 ? y(i - 1) : 0;
+    for (int64_t j = 0; j < x.shape(1); ++j) own[j] = sin(x(i, j));
+    for (int64_t j = 0; j < x.shape(1); ++j) sum += sin(own[j]);
+    y(i) = sum;
+  });
+}
+
 template <class T>
 FERRULE_KERNEL void downwards(In<T, "n"> x, Out<T, "n"> y) {
   for (int64_t i = x.size() - 2; i > 0; --i) y(i) = x(i - 1) * x(x.size() - i);

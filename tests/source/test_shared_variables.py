@@ -86,6 +86,23 @@ def test_tables_constants_and_the_variables_of_effects_go_on_working():
         ("float* g;", "fill<<<1, 2>>>(g)", "g[0]"),
         ("int g;", 'printf("%d", g)', "g++"),
         ("__constant__ float g;", "cudaMemcpyToSymbol(g, &v, 4)", "g"),
+        (
+            "float g; struct K { float f() const; }; float K::f() const { return g; }",
+            "g = v",
+            "K().f()",
+        ),
+        ("float g; struct K { void a(float g); void b(float w) { g = w; } };", "K().b(v)", "g"),
+        ("float g; int load(float& r) { return r = 1; }", "Status t(load(g))", "g"),
+        ("float g;", "std::thread t(s, std::ref(g))", "g"),
+        ("float g;", "static bool once = [] { in >> g; return true; }()", "g"),
+        ("float g[2];", "std::vector<float> copy(n); std::copy(a, b, g)", "g[0]"),
+        ("std::vector<float> g(N);", "g[0] = v", "g[0]"),
+        ("std::vector<float> g;", "std::copy(a, b, std::back_inserter(g))", "g[0]"),
+        ("std::tuple<float> g;", "std::get<0>(g) = v", "std::get<0>(g)"),
+        ("std::vector<float> g;", "std::span<float> p(g); p[0] = v", "g[0]"),
+        ("Eigen::Vector2f g;", "g << v, v", "g[0]"),
+        ("float g;", "float& r{g}; r = v", "g"),
+        ("float g;", "auto put = [](float& r) { r = 1; }; put(g)", "g"),
     ],
 )
 def test_a_variable_that_may_change_is_refused(declarations, effect, kernel):
@@ -123,6 +140,9 @@ def test_a_variable_that_may_change_is_refused(declarations, effect, kernel):
         ("thread_local float g; float f() { return g = 1; }", "f()", "f()"),
         ("template <class T = int> class G; struct H;", "G<int>* p; f(&H::x); H::y = v", "H::y"),
         ("extern float g;", "g = v", "g"),
+        ("V g(float); V g(float a) { return {a}; }", "g(v).grow()", "g(1).a"),
+        ("int g = 1, last;", "last = g << 2; std::cout << g; float a{g}, b(g)", "g"),
+        ("float g = 1;", "auto twice = [](float r) { return r *= 2; }; twice(g)", "g"),
     ],
 )
 def test_a_variable_that_stays_or_is_not_shared_is_accepted(declarations, effect, kernel):

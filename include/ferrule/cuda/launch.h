@@ -45,10 +45,8 @@ struct Traits<Op, glue::List<Params...>> {
   /// How many neighbouring invocations a thread runs: those whose elements fill 128 bits. Only
   /// large calls have builds that know an array to be dense.
   static constexpr int kWidest = std::max({0, Cursor<Op, Params>::kPackedBytes...});
-  static constexpr int kAhead = kGroup == 1 && kWidest > 0 &&
-                                        (Cursor<Op, Params>::kIsElementwise && ...)
-                                    ? 16 / std::max(kWidest, 2)
-                                    : 1;
+  static constexpr bool kPacks = kGroup == 1 && (Cursor<Op, Params>::kIsElementwise && ...);
+  static constexpr int kAhead = kPacks && kWidest > 0 ? 16 / std::max(kWidest, 2) : 1;
 
   // A compiler may move accesses through a `__restrict__` pointer across a barrier, so what a group
   // writes goes without.

@@ -30,9 +30,8 @@ def words(primal: Instance, form: Form, room: Room | None, call: Sized) -> int:
         for term in room.tape
     )
     if not room or not isinstance(known, int):
-        return (
-            (_chosen() or _USUAL_BYTES) * factor + _for_results(primal, form, call, points)
-        ) // 8
+        for_loops = (_chosen() or _USUAL_BYTES) * factor
+        return (for_loops + _for_results(primal, form, call, points)) // 8
     known = min(known, _LONGEST)
     if chosen := _chosen():
         return (known + chosen * factor) // 8

@@ -1,6 +1,5 @@
 """Registers the runtime's handlers with JAX."""
 
-import functools
 import threading
 
 from ferrule import _runtime
@@ -16,6 +15,7 @@ RECORDABLE_TARGET = "ferrule_recordable"
 SIMULATED_TARGETS = {TARGET: "ferrule_simulated", RECORDABLE_TARGET: "ferrule_simulated_recordable"}
 
 _lock = threading.Lock()
+_unregistered = dict(SIMULATED_TARGETS)
 
 
 def _register_targets() -> None:
@@ -35,15 +35,11 @@ def _register_targets() -> None:
 def register_simulated_targets() -> None:
     """Loads the simulator, which no other op needs."""
     with _lock:
-        _register_simulated_targets()
-
-
-@functools.cache
-def _register_simulated_targets() -> None:
-    for target, name in SIMULATED_TARGETS.items():
-        handlers, state = _runtime.target(SIMULATOR, recordable=target == RECORDABLE_TARGET)
-        register = registration.attempt(name, SIMULATOR)(registration.register_for_cpu)
-        register_handlers(name, handlers, state["type_info"], register)
+        for target, name in list(_unregistered.items()):
+            handlers, state = _runtime.target(SIMULATOR, recordable=target == RECORDABLE_TARGET)
+            register = registration.attempt(name, SIMULATOR)(registration.register_for_cpu)
+            register_handlers(name, handlers, state["type_info"], register)
+            del _unregistered[target]
 
 
 # A stored program may be called before any op is loaded, and must then say which one it lacks.

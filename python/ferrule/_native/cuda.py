@@ -28,10 +28,8 @@ def entry(op: str) -> str:
 
 
 def kernel_build(source: Source, code: CodeFile, tuning: Tuning, room: Room | None = None) -> Build:
-    # A checked kernel waits for its work, which a graph cannot hold.
-    return Build(
-        code, tuning, native_cuda=True, room=room, recordable=not checked.is_checked(source)
-    )
+    waits = checked.is_checked(source)  # A graph cannot hold that.
+    return Build(code, tuning, native_cuda=True, room=room, recordable=not waits)
 
 
 def build_library(job: jobs.Job, platform: str) -> Product:

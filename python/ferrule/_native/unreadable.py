@@ -19,7 +19,7 @@ from ferrule._native import enclosing
 from ferrule._paths import include_dir
 from ferrule._simulator.tokens import LINE_MARKER, Stretch, Tokens, stretches, tokens_of
 
-_VERSION = 2
+_VERSION = 3
 _MAX_ROUNDS = 30
 _FOR_COMPILING = r"(?!-[DU]|-include$|-imacros$)"  # Those would act on the text a second time.
 _DIAGNOSTIC = re.compile(r"^unit:(\d+):(\d+): (?:fatal )?(error|warning|note): (.*)", re.MULTILINE)
@@ -144,8 +144,6 @@ def _stand_in(kind: enclosing.Kind, error: _Error, code: str) -> str:
     if kind is enclosing.Kind.FIELD:  # Without it, an initialiser would fill the wrong fields.
         return f"struct {name}_t {{ {name}_t() {{ {mark} }} }} {name};"
     is_inert = _FOREIGN.fullmatch(error.log) and not re.search("[={]", code)
-    if (
-        kind is enclosing.Kind.VARIABLE and not is_inert
-    ):  # Its initialiser may change other variables.
+    if kind is enclosing.Kind.VARIABLE and not is_inert:  # Its initialiser may change others.
         return f"static inline const int {name} = [] {{ {mark} return 0; }}();"
     return ";"

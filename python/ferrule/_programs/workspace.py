@@ -17,7 +17,7 @@ _ALIGNMENT = 256
 _MAX_THREADS = 1 << 18
 _MAX_BLOCKS = 1 << 12
 # Fewer run at a time if their Scratch would pass twice the call's results, taken within these.
-_MAX_SCRATCH_BYTES, _CEILING_BYTES = 256 << 20, 2 << 30
+_MAX_SCRATCH_BYTES, _CEILING = 256 << 20, 2 << 30
 
 
 def size(
@@ -53,8 +53,7 @@ def size(
     invocations = math.prod((evaluate(dim, sizes) for dim in signature.grid), start=members)
     workers = least(invocations, _MAX_BLOCKS if signature.has_team else _MAX_THREADS)
     results = sum(sum_sizes[p.name] * _width(p) for p in signature.results)
-    is_known = isinstance(results, int)
-    limit = max(_MAX_SCRATCH_BYTES, min(2 * results, _CEILING_BYTES) if is_known else 0)
+    limit = max(_MAX_SCRATCH_BYTES, min(2 * results if isinstance(results, int) else 0, _CEILING))
     # One slot is there in any case.
     return total + slot + least((workers - least(workers, 1)) * slot, limit)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
 from tree_sitter import Node
 
@@ -18,6 +19,7 @@ _READ_ARGUMENTS: dict[str, Sequence[int]] = {
     name: positions
     for names, positions in (
         ("swap tie ref atomic_ref addressof sort reverse generate cudaGetSymbolAddress", ()),
+        ("back_inserter get", ()),
         ("exchange fill_n memset memcpy memmove cudaMemcpy cudaMemcpyAsync", range(1, 5)),
         ("cudaMemcpyToSymbol cudaMemcpyToSymbolAsync", range(1, 6)),
         ("fill iota", (2,)),
@@ -29,7 +31,11 @@ _READ_ARGUMENTS: dict[str, Sequence[int]] = {
 }
 _INDIRECT = re.compile(r"[&*]|\b(span|Out|InOut)\b")
 _CONST = re.compile(r"[^&*]*\bconst\b")
-_SAME = ("qualified_identifier", "template_function", "parenthesized_expression", "cast_expression")
+_SAME = (
+    *("qualified_identifier", "template_function", "parenthesized_expression", "cast_expression"),
+    *("parameter_declaration", "initializer_list"),
+)
+_DISCARDING = ("comma_expression", "expression_statement")
 _STEPS = ("subscript_expression", "field_expression", "call_expression")
 _TAKING_A_VALUE = ("assignment_expression", "init_declarator", "return_statement")
 
@@ -45,25 +51,24 @@ def may_change(use: Node, rank: int, functions: Functions, within: Sequence[Node
         if kind == "call_expression" and use.type == "field_expression":
             method = text(layers(use)[-1])
             if method not in _RANK_AFTER:
-                qualifiers = (
-                    each for known in functions.get(method, ()) for each in known.children
-                )
-                return not _READING_METHOD.fullmatch(method) and "const" not in map(
-                    text, qualifiers
-                )
+                words = (text(each) for own in functions.get(method, ()) for each in own.children)
+                return not _READING_METHOD.fullmatch(method) and "const" not in words
             rank = _RANK_AFTER[method]
         elif kind == "pointer_expression":
             rank = rank - 1 if sign == "*" else max(rank, 0) + 1
         elif kind in _STEPS and is_first:
             rank -= 1
-        elif kind == "argument_list":
+        elif kind in ("argument_list", "parameter_list"):  # `T t(f(x));` looks like a prototype.
             return _is_changed_by(parent, use, rank, functions, within)
         elif kind == "update_expression" or (kind == "assignment_expression" and is_first):
             return True
         elif sign == ">>" and not is_first and rank <= 0:
             # As in `std::cin >> x`, but not in `launch<<<1, 1>>>(x)`.
             is_launch = use.type == "parenthesized_expression"
-            return not is_launch and not any(each.type in _TAKING_A_VALUE for each in above(use))
+            around = takewhile(lambda each: each.type != "compound_statement", above(use))
+            return not is_launch and not any(each.type in _TAKING_A_VALUE for each in around)
+        elif sign == "<<" and is_first and next(above(parent)).type in _DISCARDING:
+            return True
         elif kind in ("init_declarator", "for_range_loop", "return_statement"):
             return _can_change(_holder(parent), rank > 0 and kind != "for_range_loop")
         elif kind not in _SAME and not (rank > 0 and sign in ("+", "-")):
@@ -93,7 +98,10 @@ def _is_changed_by(
     arguments: Node, argument: Node, rank: int, functions: Functions, within: Sequence[Node]
 ) -> bool:
     position = arguments.named_children.index(argument)
-    name = text(layers(arguments.prev_named_sibling or arguments)[-1])
+    call = next(above(arguments))
+    name = text(layers(arguments.prev_named_sibling or call.prev_named_sibling or arguments)[-1])
+    if (whole := next(above(call), call)).type == "declaration" and name not in functions:
+        return _can_change(text(whole).partition("(")[0], rank > 0)
     if name not in functions:
         return position not in _READ_ARGUMENTS[name] if name in _READ_ARGUMENTS else rank > 0
     for function in functions[name]:

@@ -182,7 +182,7 @@ def _variables(head: Tokens) -> list[str]:
                 found.append(before)
             in_value = word != ","
         depth += (word == "<" and before.isidentifier()) - (word == ">" and depth > 0)
-    return [name for name in found if name not in _BUILTIN_WORDS]
+    return [name for name in found if name not in (*_BUILTIN_WORDS, "const", "noexcept")]
 
 
 def _entity(target: list[str], place: Place) -> Entity:

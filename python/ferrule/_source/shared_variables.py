@@ -13,7 +13,7 @@ from ferrule._source.changes import may_change
 from ferrule._source.expansion import MARKERS
 from ferrule._source.outline import Statement
 from ferrule._source.tokens import words
-from ferrule._source.tree import layers, text
+from ferrule._source.tree import above, layers, text
 from ferrule._source.variables import Code, Variable
 
 
@@ -27,15 +27,20 @@ def check(statements: Sequence[Statement]) -> None:
     kernels = [name for name, kind in kinds.items() if kind is Kind.KERNEL]
     others = [name for name in kinds if name not in kernels]
     codes = [Code(statement) for statement in statements] if kernels and others else []
-    mutable = [variable for code in codes for variable in code.variables()]
+    defined = {s.function.name for s in statements if s.function and "{" in words(s.tokens)}
+    mutable = [variable for code in codes for variable in code.variables(defined)]
     if not mutable:
         return
     named = _by_name(codes)
     reached = {op: _reached_from(op, named) for op in kinds}
     functions = defaultdict(list)
-    for node in (node for code in codes for node in code.nodes):
-        if node.type == "function_declarator":
+    for node in (node for code in codes for node in code.nodes if "function_decl" in node.type):
+        around = list(above(node))
+        is_local = any(each.type == "compound_statement" for each in around)
+        if node.type == "function_declarator" and not is_local:
             functions[text(layers(node)[-1])].append(node)
+        elif node.type == "abstract_function_declarator" and around[0].type == "lambda_expression":
+            functions[text(layers(around[1])[-1])].append(node)
 
     for variable in mutable:
         name = variable.name

@@ -1,5 +1,6 @@
 """Finds a statement's mutable variables of static lifetime, and the names that it takes in."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,10 +16,12 @@ from ferrule._source.tree import Tree, above, below, layers, text
 _NOT_CXX = (*MARKERS, "__global__", "__shared__", "__constant__", "__managed__")
 # `Table& table() { static Table t; return t; }` stands for `t`.
 _ACCESSOR = ["(", ")", "{", "static"]
+_ONLY_NAMES = re.compile(r"[\w:]+ ?\( ?[\w:]+( ?, ?[\w:]+)* ?\)")
 _NAMES = ("identifier", "type_identifier", "namespace_identifier")
 _SCOPES = (
     *("compound_statement", "field_declaration_list", "function_definition", "lambda_expression"),
     *("for_statement", "for_range_loop", "if_statement", "while_statement", "catch_clause"),
+    *("switch_statement", "parameter_list"),
 )
 
 
@@ -50,11 +53,12 @@ class Code(Tree):
                 kinds = ("type_qualifier", "storage_class_specifier")
                 qualifiers = {text(child) for child in node.children if child.type in kinds}
                 for declarator in node.children_by_field_name("declarator"):
-                    if not (way := layers(declarator))[-1].is_missing:
+                    way = layers(declarator)
+                    if not way[-1].is_missing and not declarator.type.startswith("abstract"):
                         yield node, qualifiers, way
 
-    def variables(self) -> Iterator[Variable]:
-        """Those of a namespace, and the `static` ones of a class or a function."""
+    def variables(self, known: set[str]) -> Iterator[Variable]:
+        """Those of a namespace, and `static` ones. `known` names the functions with a body."""
         for node, qualifiers, (*way, name) in self._declarators():
             kinds = [each.type.removesuffix("_declarator") for each in way]
             end = self.span(name)[1]
@@ -64,7 +68,10 @@ class Code(Tree):
                 return
             is_own = node.type == "declaration" and not _scope_of(node)
             is_elsewhere = "extern" in qualifiers and "init" not in kinds
-            is_data = kinds[-1:] != ["function"] and not qualifiers & {"constexpr", "thread_local"}
+            # `std::vector<float> table(kSize);` looks like a prototype.
+            is_call = kinds[-1:] == ["function"]
+            is_made = is_call and _ONLY_NAMES.fullmatch(text(way[-1])) and text(name) not in known
+            is_data = (is_made or not is_call) and not qualifiers & {"constexpr", "thread_local"}
             if is_data and not is_elsewhere and (is_own or "static" in qualifiers):
                 pointers = [each for each in way if each.type == "pointer_declarator"]
                 # Through a pointer to constants, only the pointer itself can change.
@@ -81,7 +88,11 @@ class Code(Tree):
         declared, hidden = set(), defaultdict(list)
         for _, qualifiers, way in self._declarators():
             declared.add(name := way[-1])
-            if (scope := _scope_of(name)) and qualifiers.isdisjoint(("static", "extern")):
+            scope = _scope_of(name)
+            if scope and scope.type == "parameter_list":  # Of a definition, or only of a prototype.
+                owner = next(e for e in above(scope) if not e.type.endswith("declarator"))
+                scope = owner if owner.type in _SCOPES else scope
+            if scope and qualifiers.isdisjoint(("static", "extern")):
                 hidden[text(name)].append(range(name.start_byte, scope.end_byte))
         found = defaultdict(list)
         for node in self.nodes:

@@ -56,6 +56,9 @@ std::string obstacle(const Node* loop, const Sites& sites) {
   return found;
 }
 
+/// Such an array is laid out by lanes in every loop with a Team's schedule.
+bool is_steps_own(const Node* node) { return node->is_access() && node->buffer->per_step; }
+
 /// A long inner loop that records, and its reverse, run by lanes as a Team's do if both can.
 void link_recording_loops(Module& module, const Sites& sites) {
   constexpr int64_t kShortest = 32;
@@ -67,8 +70,8 @@ void link_recording_loops(Module& module, const Sites& sites) {
       return;
     const bool is_long =
         loop->count->is_constant() ? loop->count->number >= kShortest : follows_a_dim(loop->count);
-    if (!is_long || any_node(node->body, &Node::loop) || loop->chained() > 0 ||
-        !obstacle(node, sites).empty())
+    if (!is_long || any_node(node->body, &Node::loop) || any_node(node->body, is_steps_own) ||
+        loop->chained() > 0 || !obstacle(node, sites).empty())
       return;
     int first = INT32_MAX;
     walk(node->body, [&](Node* each) {
@@ -97,8 +100,7 @@ std::map<Schedule, std::string> find_parallel_loops(Module& module) {
       return;
     }
     const std::string reason = obstacle(node, sites);
-    const auto is_own = [](Node* each) { return each->is_access() && each->buffer->per_step; };
-    if (loop.schedule == Schedule::team && (has_tape || any_node(node->body, is_own))) {
+    if (loop.schedule == Schedule::team && (has_tape || any_node(node->body, is_steps_own))) {
       linked.push_back(&loop);
       are_linked_parallel = are_linked_parallel && reason.empty();
     } else if (reason.empty() && loop.schedule != Schedule::invocations) {

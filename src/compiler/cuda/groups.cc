@@ -51,14 +51,12 @@ class Chooser {
       mapping_.group = plain_size();
     }
     if (mapping_.group == 1) shared_.clear();
-    std::vector<Schedule> schedules;
-    for (const Node* each : shared_)
-      schedules.push_back(each->loop->schedule == Schedule::serial ? Schedule::relay
-                                                                   : Schedule::team);
-    walk(module, [](Node* node) {
-      if (node->loop) node->loop->schedule = Schedule::serial;
+    walk(module, [&](Node* node) {
+      if (!node->loop) return;
+      Schedule& own = node->loop->schedule;
+      const Schedule if_shared = own == Schedule::serial ? Schedule::relay : Schedule::team;
+      own = std::ranges::count(shared_, node) > 0 ? if_shared : Schedule::serial;
     });
-    for (std::size_t i = 0; i < shared_.size(); ++i) shared_[i]->loop->schedule = schedules[i];
   }
 
  private:

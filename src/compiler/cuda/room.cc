@@ -142,49 +142,37 @@ class Measurer {
   Room room_;
 };
 
-/// Its arrays are its own, as the way back still needs the kernel's.
-class Replayer : public Rewriter {
- public:
-  Replayer(Module& module, Mapping& mapping) : Rewriter(module), mapping_(mapping) {}
-
-  void run() {
-    block(module.kernel());
-    module.functions.push_back({"replay", b.finish()});
-    remove_dead_code(module);
-    const auto is_stale = [](Node* each) {
-      return each->op == Op::pop || (each->op == Op::load && each->buffer->is_result()) ||
-             (each->buffer && each->buffer->space == Space::sparse);
-    };
-    if (any_node(module.functions[1].body, is_stale)) module.functions.pop_back();
-  }
-
- private:
-  Value rewrite(Node* node) override {
-    if (node->op == Op::check || node->op == Op::fail) return nullptr;  // They have passed.
-    if (!node->is_access()) return copy(node);
-    Buffer* buffer = node->buffer;
-    const bool is_argument = buffer->space == Space::argument;
-    const bool is_own = buffer->space == Space::local && !mapping_.kept.contains(buffer);
-    if (is_argument ? buffer->role != Role::scratch : !is_own)
-      return node->writes() && is_argument ? nullptr : copy(node);
-    Buffer*& own = buffers_[buffer];
-    if (!own) {
-      own = module.add(*buffer);
-      own->space = Space::local;
-      const Home home = mapping_.homes.at(buffer);
-      mapping_.homes[own] = home == Home::call || home == Home::block ? Home::workspace : home;
-    }
-    return copy(node, get(node->args), own);
-  }
-
-  Mapping& mapping_;
-  std::map<const Buffer*, Buffer*> buffers_;
-};
-
 }  // namespace
 
 Room room_for(Module& module, const Mapping& mapping) { return Measurer(module, mapping).run(); }
 
-void add_replay(Module& module, Mapping& mapping) { Replayer(module, mapping).run(); }
+void add_replay(Module& module, Mapping& mapping) {
+  Rewriter again(module);
+  std::map<const Buffer*, Buffer*> copies;  // The way back still needs the kernel's arrays.
+  const Function kernel = module.functions.front();
+  again.run([&](Node* node) -> Value {
+    if (node->op == Op::check || node->op == Op::fail) return nullptr;  // They have passed.
+    if (!node->is_access()) return again.copy(node);
+    Buffer* buffer = node->buffer;
+    const bool is_own = buffer->space == Space::local && !mapping.kept.contains(buffer);
+    if (!is_own && !buffer->is_argument(Role::scratch))
+      return node->writes() && buffer->space == Space::argument ? nullptr : again.copy(node);
+    Buffer*& own = copies[buffer];
+    if (!own) {
+      own = module.add(*buffer);
+      own->space = Space::local;
+      const Home home = mapping.homes.at(buffer);
+      mapping.homes[own] = home == Home::call || home == Home::block ? Home::workspace : home;
+    }
+    return again.copy(node, again.get(node->args), own);
+  });
+  module.functions.push_front(kernel);
+  remove_dead_code(module);
+  const auto is_stale = [](Node* each) {
+    return each->op == Op::pop || (each->op == Op::load && each->buffer->is_result()) ||
+           (each->buffer && each->buffer->space == Space::sparse);
+  };
+  if (any_node(module.functions[1].body, is_stale)) module.functions.pop_back();
+}
 
 }  // namespace ferrule::compiler

@@ -4,6 +4,8 @@
 
 #pragma once
 
+#include <optional>
+
 #include "compiler/cuda/cuda.h"
 #include "compiler/passes/overlap.h"
 

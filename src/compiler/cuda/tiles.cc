@@ -196,7 +196,7 @@ class BroadcastStager : public Tiler {
     const auto reads_result = [](Node* each) {
       return each->op == Op::load && each->buffer->is_result();
     };
-    if (count < 4 * kUsualBlock || !can_tile() || any_node(module.kernel(), reads_result)) return;
+    if (count / kUsualBlock < 4 || !can_tile() || any_node(module.kernel(), reads_result)) return;
     for (Node* node : module.kernel()) {
       if (node->loop) plan(node);
     }

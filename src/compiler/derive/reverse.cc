@@ -71,16 +71,12 @@ class Adjoints {
 
 /// A light recurrence waits for memory. It is cut into chunks, and records only where each starts.
 /// On the way back a chunk runs again, with a record that fits in registers.
-class Chunker : public Rewriter {
- public:
-  using Rewriter::Rewriter;
-
+std::set<const Node*> cut_into_chunks(Module& module) {
   std::set<const Node*> chunks;
-
- private:
-  Value rewrite(Node* node) override {
+  Rewriter cut(module);
+  cut.run([&](Node* node) -> Value {
     const Loop* loop = node->loop;
-    if (!loop || !loop->count || !loop->count->is_constant()) return copy(node);
+    if (!loop || !loop->count || !loop->count->is_constant()) return cut.copy(node);
     // A running total needs no record.
     const auto is_total = [](const Carried& each) {
       const Node* next = each.next;
@@ -98,22 +94,23 @@ class Chunker : public Rewriter {
         count_nodes(node->body) > kLightStep || loop->has_folds() ||
         std::ranges::all_of(loop->carried, is_total) ||
         any_node(node->body, std::not_fn(can_repeat))) {
-      return copy(node);
+      return cut.copy(node);
     }
-    chunks.insert(copy_in_chunks(node, chunk, [](Value) {}));
+    chunks.insert(cut.copy_in_chunks(node, chunk, [](Value) {}));
     return nullptr;
-  }
-};
+  });
+  return chunks;
+}
 
 class Reverser : public Rewriter {
  public:
-  Reverser(Module& module, bool wide, bool to_arrays, std::set<const Node*> chunks)
+  Reverser(Module& module, bool wide, bool to_arrays)
       : Rewriter(module),
+        chunks_(to_arrays ? cut_into_chunks(module) : std::set<const Node*>()),
         is_active_(module, true),
         adjoints_(b),
         wide_(wide),
-        to_arrays_(to_arrays),
-        chunks_(std::move(chunks)) {
+        to_arrays_(to_arrays) {
     for (const auto& [buffer, sites] : sites_of(module)) {
       if (buffer->snapshot_of) continue;
       for (const Site& site : sites) {
@@ -352,10 +349,10 @@ class Reverser : public Rewriter {
     for (const auto& [each, param] : carried) add(each->init, carried_of(param).result);
   }
 
+  std::set<const Node*> chunks_;  // First, as the others look at the code that it leaves.
   Activity is_active_;
   Adjoints adjoints_;
   bool wide_, to_arrays_, recomputes_ = false;
-  std::set<const Node*> chunks_;
   int functions_ = 0;
   std::unordered_set<Value> fleeting_;  // Loads of what may later be overwritten.
   std::unordered_map<const Buffer*, Buffer*> buffers_;
@@ -367,9 +364,7 @@ class Reverser : public Rewriter {
 
 void reverse(Module& module, bool wide, bool to_arrays) {
   take_snapshots(module);
-  Chunker chunker(module);
-  if (to_arrays) chunker.run();
-  Reverser(module, wide, to_arrays, chunker.chunks).run();
+  Reverser(module, wide, to_arrays).run();
 }
 
 }  // namespace ferrule::compiler

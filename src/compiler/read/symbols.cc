@@ -90,8 +90,9 @@ Buffer* Symbols::global(const Global& global) {
     return known = module_.add(
                Buffer{.name = global.name, .space = Space::global, .is_external = true});
   }
+  const std::string name = global.is_constant ? demangled(global.name) : global.name;
   const Space space = global.is_constant ? Space::constant : Space::global;
-  Buffer* made = known = object(*global.type, 1, space, global.name);
+  Buffer* made = known = object(*global.type, 1, space, name);
   if (made->count > kLargestGlobal) throw Refusal("it has a global of over 64 MiB", "");
   made->per_thread = global.per_thread;
   made->bytes.resize(made->count);
