@@ -163,17 +163,13 @@ class CudaPrinter : public Printer {
                    text(buffer->slot)});
   }
 
-  /// Whether the elements of neighbouring threads lie side by side.
-  bool is_interleaved(const Buffer* buffer) const {
-    return mapping_.group == 1 && buffer->is_argument(Role::scratch) && !buffer->dims.empty();
-  }
-
   void declare_buffer(const Buffer* buffer) {
     const std::string type = type_name(stored_type(buffer));
+    const bool is_long_scratch = buffer->is_argument(Role::scratch) && !buffer->dims.empty();
     std::string value;
     if (mapping_.added_in_block.contains(buffer)) {
       value = block_sum(buffer) + "::data()";
-    } else if (is_interleaved(buffer)) {
+    } else if (mapping_.group == 1 && is_long_scratch) {
       value = format("interleaved($0, $1 * $2, worker)",
                      {argument(buffer), size_of(module, *buffer), text(buffer->parts)});
     } else if (buffer->space == Space::argument) {

@@ -45,7 +45,10 @@ class Chooser {
 
   void run() {
     if (mapping_.has_team) {
-      find_teams_loops(module.kernel());
+      walk(module.kernel(), [&](Node* node) {
+        const bool is_nested = !shared_.empty() && is_inside(node, shared_.back());
+        if (node->is_teams_loop() && !is_nested) share(node);
+      });
       mapping_.group = mapping_.is_exact ? team_size() : 0;
     } else if (mapping_.is_exact && mapping_.block == 0) {
       mapping_.group = plain_size();
@@ -95,16 +98,6 @@ class Chooser {
       (is_in_memory && !may_be_kept && !is_streamed ? loses : gains) = true;
     });
     return gains && !loses ? widest : 1;
-  }
-
-  void find_teams_loops(const Block& block) {
-    for (Node* node : block) {
-      if (node->loop && node->loop->schedule == Schedule::team) {
-        share(node);
-      } else {
-        find_teams_loops(node->body);
-      }
-    }
   }
 
   /// The threads that have a step in the longest loop, up to `most`.
