@@ -171,9 +171,14 @@ class Subscripts {
     return array().element(index.point, index.at);
   }
 
+  /// With several axes, the view of one row.
   template <class = void>
-  FERRULE_FORCE_INLINE Element operator[](FirstIndex index) const {
-    return (*this)(index);
+  FERRULE_FORCE_INLINE decltype(auto) operator[](FirstIndex index) const {
+    if constexpr (Rank == 1) {
+      return (*this)(index);
+    } else {
+      return array().row(index);
+    }
   }
 
   FERRULE_FORCE_INLINE Element operator[](WholeIndex<Rank> index) const requires(Rank > 1) {

@@ -47,3 +47,6 @@ inline constexpr bool kIsSafe = true;
 
 /// Declares a function that is never dropped or merged, and runs in program order.
 #define FERRULE_EFFECT inline
+
+/// Declares a function that makes an object for other ops, of which Python gets a handle.
+#define FERRULE_OBJECT inline

@@ -15,6 +15,7 @@
 #include <type_traits>
 
 #include "ferrule/abi.h"
+#include "ferrule/adapters.h"
 #include "ferrule/ferrule.h"
 
 namespace ferrule::detail::glue {

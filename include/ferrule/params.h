@@ -7,7 +7,12 @@
 #include "ferrule/point.h"
 #include "ferrule/scalar.h"
 #include "ferrule/sum.h"
+#include "ferrule/vector_sum.h"
 #include "ferrule/view.h"
+
+#if defined(FERRULE_DECLARING)
+#include "ferrule/reading/declared.h"
+#endif
 
 namespace ferrule {
 namespace detail {
@@ -22,9 +27,11 @@ struct Dims {
 
   template <std::size_t Size>
   constexpr Dims(const char (&text)[Size]) {
+    int depth = 0;
     for (const char c : text) {
+      depth += (c == '(') - (c == ')');
       if (c > ' ' || c < 0) rank = rank == 0 ? 1 : rank;
-      if (c == ',') ++rank;
+      if (c == ',' && depth == 0) ++rank;
     }
   }
 };
@@ -51,7 +58,11 @@ class View<const Float16<Wide<Format>>, Rank> : public View<const Float16<Format
 
   template <class I>
   FERRULE_FORCE_INLINE auto operator[](const I& index) const {
-    return (*this)(index);
+    if constexpr (Rank > 1 && kIsIndex<I>) {
+      return Packed::operator[](index);
+    } else {
+      return (*this)(index);
+    }
   }
 };
 #else
@@ -78,6 +89,17 @@ struct Shaped<0> {
 
 }  // namespace detail
 
+#if defined(FERRULE_DECLARING)
+FERRULE_DECLARE_ROLE(In)
+FERRULE_DECLARE_ROLE(Out)
+FERRULE_DECLARE_ROLE(InOut)
+FERRULE_DECLARE_ROLE(Scratch)
+FERRULE_DECLARE_ROLE(Sum)
+template <detail::declared::Text D>
+using Index =
+    detail::declared::Parameter<detail::declared::Bytes<"Index">, int, detail::declared::Bytes<D>>;
+#else
+
 /// An argument, read-only.
 template <class T, detail::Dims D = "">
 using In = typename detail::Shaped<D.rank>::template Read<T>;
@@ -101,5 +123,7 @@ using Sum = detail::SumView<detail::Element<T>, D.rank>;
 /// The kernel runs once for each point of this grid.
 template <detail::Dims D>
 using Index = detail::Point<D.rank>;
+
+#endif
 
 }  // namespace ferrule

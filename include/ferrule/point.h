@@ -44,6 +44,14 @@ FERRULE_FORCE_INLINE Point<Rank> copy_of(const Point<Rank>& from) {
   return to;
 }
 
+/// All but the first coordinate.
+template <int Rank>
+FERRULE_FORCE_INLINE Point<Rank - 1> rest_of(const Point<Rank>& from) {
+  Point<Rank - 1> to;
+  for (int axis = 1; axis < Rank; ++axis) to.coordinates[axis - 1] = from[axis];
+  return to;
+}
+
 template <class I>
 inline constexpr bool kIsIndex =
     std::is_integral_v<I> || std::is_enum_v<I> || std::is_same_v<I, Point<1>>;

@@ -31,13 +31,20 @@ using SumPointer = cpu::SharedSumPointer<Compute<T>>;
 using SumPointer = Compute<T>*;
 #endif
 
+/// A `std::array`, a `Vec` or a `Mat`.
+template <class T>
+concept Vector = requires(T vector) {
+  std::tuple_size<T>::value;
+  vector[0];
+};
+
 template <class T, int Rank>
 class SumView;
 
 /// One element. On the CPU no other thread has the same memory, and a 16-bit float is held as a
 /// `float` until the call ends.
 template <class T>
-class SumView<T, 0> {
+requires(!Vector<T>) class SumView<T, 0> {
  public:
   FERRULE_FORCE_INLINE explicit SumView(SumPointer<T> element) : element_(element) {}
 
@@ -81,6 +88,18 @@ class SumView : public Shape<Rank>, public Subscripts<SumView<T, Rank>, Rank, Su
 
  private:
   friend Subscripts<SumView, Rank, SumView<T, 0>>;
+  template <class, int>
+  friend class SumView;
+
+  FERRULE_FORCE_INLINE SumView(const Shape<Rank>& shape, SumPointer<T> data)
+      : Shape<Rank>(shape), data_(data) {}
+
+  FERRULE_FORCE_INLINE auto row(FirstIndex index) const {
+#if defined(FERRULE_READING)
+    reading::check(data_.address, 0, index.value, this->extents_[0]);
+#endif
+    return SumView<T, Rank - 1>(this->of_row(index), data_);
+  }
 
 #if defined(FERRULE_READING)
   FERRULE_FORCE_INLINE SumView<T, 0> element(const Point<Rank>& point) const {

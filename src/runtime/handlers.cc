@@ -6,6 +6,7 @@
 #include "runtime/call.h"
 #include "runtime/cpu.h"
 #include "runtime/cuda.h"
+#include "runtime/objects.h"
 #include "runtime/plan.h"
 #include "runtime/program.h"
 #include "xla/frame.h"
@@ -19,7 +20,13 @@ class Site {
  public:
   Site(std::string_view platform, const XLA_FFI_Attrs& attrs)
       : program_(find_program(xla::string_attribute(attrs, "op"), platform)),
-        attributes_(program_->layout, attrs) {}
+        attributes_(program_->layout, attrs) {
+    for (const int slot : program_->layout.objects) {
+      std::int64_t& value = attributes_.statics.at(slot).integer;
+      objects_.push_back(find_object(program_->layout.name, value));
+      value = reinterpret_cast<std::int64_t>(objects_.back().get());
+    }
+  }
   Site(const Site&) = delete;
   Site& operator=(const Site&) = delete;
   ~Site() { delete prepared_.load(); }
@@ -56,6 +63,7 @@ class Site {
 
   std::shared_ptr<const Program> program_;
   Attributes attributes_;
+  std::vector<std::shared_ptr<void>> objects_;
   std::atomic<Prepared*> prepared_ = nullptr;
 };
 

@@ -14,6 +14,7 @@
 #include "runtime/cpu_level.h"
 #include "runtime/cuda.h"
 #include "runtime/handlers.h"
+#include "runtime/objects.h"
 #include "runtime/program.h"
 #include "runtime/shards.h"
 #include "runtime/states.h"
@@ -41,10 +42,11 @@ ProgramHandle make_program(const std::string& key, const std::string& platform,
                            const std::vector<ArrayTuple>& arrays,
                            const std::vector<ExtentTuple>& extents, const std::vector<int>& grid,
                            const std::vector<bool>& static_is_text, std::int64_t grain,
-                           bool runs_empty, bool native_cuda) {
+                           bool runs_empty, bool native_cuda, const std::vector<int>& objects) {
   if (arrays.size() > kMaxArrays) throw std::invalid_argument(name + ": too many arrays");
   Layout layout{name,           parallel, {},         {},          grid,
                 static_is_text, grain,    runs_empty, native_cuda, platform == "cudasim"};
+  layout.objects = objects;
   for (const auto& [array, role, dtype, slots, stride] : arrays) {
     if (!xla::find_dtype(dtype)) throw std::invalid_argument("unknown dtype " + dtype);
     layout.arrays.push_back({array, role, xla::find_dtype(dtype), slots, stride});
@@ -114,10 +116,13 @@ NB_MODULE(_runtime, module) {
         return CodeHandle{std::make_shared<const Code>(*static_cast<FerruleEntry*>(entry.data()))};
       });
   const nb::class_<ProgramHandle> program(module, "Program");
+  nb::class_<Object>(module, "Object")
+      .def(nb::init<std::uintptr_t, std::uintptr_t>())
+      .def_ro("number", &Object::number);
 
   module.def("make_program", make_program, nb::kw_only(), "key"_a, "platform"_a, "code"_a, "name"_a,
              "parallel"_a, "arrays"_a, "extents"_a, "grid"_a, "static_is_text"_a, "grain"_a,
-             "runs_empty"_a = false, "native_cuda"_a = false);
+             "runs_empty"_a = false, "native_cuda"_a = false, "objects"_a = std::vector<int>());
   module.def("take_cuda_failure", take_cuda_failure);
   module.def("set_cpu_device_count", [](int count) { has_one_cpu_device = count == 1; });
   module.def("target", describe_target, "platform"_a, "recordable"_a = false);

@@ -104,6 +104,8 @@ int64_t apply(const Layout& layout, const ExtentSpec& node, int64_t a, int64_t b
     overflow = __builtin_sub_overflow(a, b, &value);
   } else if (node.operation == '*') {
     overflow = __builtin_mul_overflow(a, b, &value);
+  } else if (node.operation == '<' || node.operation == '>') {
+    value = node.operation == '<' ? std::min(a, b) : std::max(a, b);
   } else if (b == 0) {
     refuse(layout, node.text + " divides by zero");
   } else {

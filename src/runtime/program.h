@@ -32,7 +32,7 @@ struct ArraySpec {
 /// One node of the dims expressions. Operands come before the nodes that use them.
 struct ExtentSpec {
   std::string text;
-  char operation;     // 'n' for a name, 'c' for the constant `left`, or one of + - * / %.
+  char operation;     // 'n' for a name, 'c' for the constant `left`, or as in dims.py.
   std::int64_t left;  // For a name: the value that this build is for, or -1.
   std::int64_t right;
 };
@@ -48,6 +48,7 @@ struct Layout {
   bool runs_empty = false;   // An effect that takes the whole batch is told of an empty one too.
   bool native_cuda = false;  // The code is from `ferrule/cuda/`: it sets up, and takes a workspace.
   bool simulated = false;
+  std::vector<int> objects;  // The static values that are the numbers of objects.
 };
 
 class StateCache;

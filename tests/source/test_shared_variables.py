@@ -2,11 +2,11 @@
 
 import jax.numpy as jnp
 import pytest
+from ferrule._source.tokens import tokenise
 
 import ferrule
 from ferrule._source import outline, shared_variables
 from ferrule._source.expansion import Piece
-from ferrule._source.tokens import tokenise
 
 HEAD = "#include <ferrule/ferrule.h>\n#include <vector>\nusing namespace ferrule;\n"
 OPS = """{}

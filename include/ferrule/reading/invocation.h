@@ -45,6 +45,12 @@ struct Argument<glue::Grid<Extents...>, Alone> {
   }
 };
 
+template <class Extent, bool Alone>
+struct Argument<glue::Length<Extent>, Alone> {
+  void* const* data;
+  int64_t get() { return length(Extent{}); }
+};
+
 template <class T, int Slot, bool Alone>
 struct Argument<glue::Static<T, Slot>, Alone> {
   void* const* data;

@@ -23,6 +23,9 @@ int64_t text_size(int slot) FERRULE_PURE("text_size");
 int64_t axis(int64_t outer, int64_t index, int64_t extent) FERRULE_PURE("axis");
 void check(const void* array, int axis, int64_t index, int64_t extent)
     FERRULE_EFFECT_NAMED("check");
+/// What lies `offset` bytes into each of the `records`, which have `axes`, is kept in `array`.
+void field(const void* records, const void* array, int64_t offset, int64_t axes, int64_t bytes)
+    FERRULE_EFFECT_NAMED("field");
 [[noreturn]] void fail(const char* message, const char* file, int line) noexcept
     asm("ferrule.fail");
 

@@ -17,6 +17,7 @@ from ferrule._errors import CompileError
 MIRROR = "ferrule-src"
 # The name of a source that came as a string.
 INLINE = "<inline>"
+DUMPING = ["-fsyntax-only", "-Xclang", "-ast-dump"]
 
 _MIRRORED_INLINE = re.compile(rf"{MIRROR}/[^\n:]*?{INLINE}")
 _UNSPEAKABLE = '"\\\n\r'
@@ -95,9 +96,8 @@ def preprocess(job: Job, keep: Callable[[bytes], bytes], version: int) -> bytes:
     return _run(job, "reading", ["-E"], lambda _, out: keep(out), salt=version).path.read_bytes()
 
 
-def syntax_tree(job: Job, keep: Callable[[bytes], bytes], version: int) -> Product:
-    """What `keep` takes from the tree that Clang prints. Errors are only in the product's log."""
-    step = ["-fsyntax-only", "-Xclang", "-ast-dump"]
+def printed(job: Job, step: list[str], keep: Callable[[bytes], bytes], version: int) -> Product:
+    """What `keep` takes from what Clang prints. Errors are only in the product's log."""
     return _run(job, "reading", step, lambda _, out: keep(out), salt=version, is_dump=True)
 
 
@@ -169,7 +169,7 @@ def _run(
         for name, content in files.items():
             (work / name).parent.mkdir(parents=True, exist_ok=True)
             (work / name).write_bytes(content)
-        limit = _MAX_DUMP_BYTES if is_dump else None
+        limit = _MAX_DUMP_BYTES if "-ast-dump" in step else None
         done = process.run(arguments, work, toolchain.environment(), f"{verb} {job.label}", limit)
         log = unmirrored(done.stderr)
         listed = _files_read(work, done.stdout)

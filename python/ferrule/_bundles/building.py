@@ -127,6 +127,8 @@ class _Builder:
         if signature.kind is not Kind.KERNEL:
             on_cuda = host_ops.platform_of(op.source) == "cuda"
             targets = [target for target in targets if (target == machines.CUDA) == on_cuda]
+        elif signature.objects:
+            targets = [target for target in targets if target != machines.CUDA]
         if not targets:
             if sum(other.signature.name == signature.name for other in self.ops) == 1:
                 raise ValueError(
@@ -237,8 +239,11 @@ def _defaults(op: NativeDefinition, entries: Sequence[Entry]) -> tuple[Default, 
         for param, known in params:
             element = concrete(param.element, known)
             key = repr((param.default, element, known))
-            is_number = element != dtypes.STRING and "complex" not in element
-            if isinstance(param.default, Expression) and is_number and key not in found:
+            if (
+                isinstance(param.default, Expression)
+                and "complex" not in element
+                and key not in found
+            ):
                 value = op.evaluate(param.default, element, known)
                 found[key] = Default(param.default.text, element, known, value)
     return tuple(found.values())

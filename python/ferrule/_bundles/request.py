@@ -111,6 +111,9 @@ def _values(
     request: Request, definition: Definition, param: ValueParam, earlier: Arguments
 ) -> list[Value]:
     op = definition.signature
+    if param.choices or param not in op.written_template:
+        every: list[Value] = [name for name, _ in param.choices] or [False, True]
+        return [v for v in every if v in (_chosen(request.values, op, param.name) or every)]
     found = [_parse(op, param, text) for text in _chosen(request.values, op, param.name)]
     if isinstance(param.default, Expression):
         found.append(definition.evaluate(param.default, param.element, earlier))

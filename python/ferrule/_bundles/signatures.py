@@ -1,7 +1,9 @@
 """An op's signature as a manifest holds it. The names here are part of the format."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import msgspec
 
@@ -13,6 +15,7 @@ from ferrule._signature.model import (
     ContextParam,
     Element,
     Expression,
+    Form,
     Generic,
     IndexParam,
     Kind,
@@ -28,6 +31,8 @@ from ferrule._signature.model import (
 from ferrule._signature.validate import validate
 
 _ROLES = {role.value: role for role in Role}
+# The fields that are stored as the model has them.
+_EXTRAS = ("form", "holds", "inner", "optional", "choices")
 
 
 class _Generic(msgspec.Struct, frozen=True):
@@ -42,6 +47,11 @@ class _Param(msgspec.Struct, frozen=True, omit_defaults=True, rename={"kind": "i
     dims: str | None = None
     expression: str | None = None
     default: Value | _Generic | None = None
+    form: Form = Form.PLAIN
+    holds: str = ""
+    inner: int = 0
+    optional: bool = False
+    choices: tuple[tuple[str, int], ...] = ()
 
 
 class StoredSignature(msgspec.Struct, frozen=True, dict=True):
@@ -64,9 +74,10 @@ class StoredSignature(msgspec.Struct, frozen=True, dict=True):
                 template.append(TypeParam(each.name, default))
                 types.append(each.name)
             else:
-                element = one_of("type", each.type, dtypes.CXX_TYPES)
-                template.append(ValueParam(each.name, element, _decode_default(each)))
-        params = tuple(_decode_param(each, types) for each in self.params)
+                element = one_of("type", each.type, ["str"] if each.choices else dtypes.CXX_TYPES)
+                value = ValueParam(each.name, element, _decode_default(each))
+                template.append(replace(value, holds=each.holds, choices=each.choices))
+        params = tuple(replace(p := _decode_param(s, types), **_extras(s, p)) for s in self.params)
         signature = Signature(self.name, self.kind, params, tuple(template), self.doc)
         validate(signature)
         return signature
@@ -80,9 +91,16 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
 
 def encode(signature: Signature) -> tuple[str, Kind, str, tuple[_Param, ...], tuple[_Param, ...]]:
     """The fields of a `StoredSignature`."""
-    template = tuple(map(_encode_param, signature.template))
-    params = tuple(map(_encode_param, signature.params))
+    template, params = (
+        tuple(msgspec.structs.replace(_encode_param(p), **_extras(p, _Param)) for p in each)
+        for each in (signature.template, signature.params)
+    )
     return signature.name, signature.kind, signature.doc, template, params
+
+
+def _extras(source: object, target: object) -> dict[str, Any]:
+    shared = (name for name in _EXTRAS if hasattr(source, name) and hasattr(target, name))
+    return {name: getattr(source, name) for name in shared}
 
 
 def _encode_param(param: Param | TypeParam | ValueParam) -> _Param:

@@ -51,6 +51,12 @@ def expansion(definition: Definition, call: Call, platform: str) -> Callable[...
 def lower(
     platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: Call
 ) -> Sequence[Any]:
+    if ctx.module_context.lowering_parameters.for_export:
+        for param in call.instance.signature.objects:
+            raise TypeError(
+                f"{call.name}: cannot be exported, as its {param.name} is a {param.holds[2:]}, an "
+                "object that lives in this process; pass arrays instead"
+            )
     if platform == "cpu" and call.instance.definition.simulated:
         register_simulated_targets()
         platform = SIMULATOR

@@ -1,17 +1,16 @@
 """An op that a C++ or CUDA source defines."""
 
-import ctypes
 import weakref
 from collections.abc import Mapping
 from typing import Any
 
 from ferrule import _compiler
-from ferrule._build import jobs
 from ferrule._build.cache import Product, digest_of
 from ferrule._native import (
     compiled,
     compiler_warnings,
     cuda,
+    defaults,
     dropped_calls,
     fractions,
     glue,
@@ -25,7 +24,6 @@ from ferrule._programs import resolve
 from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import Build, Definition, Instance, Pending
 from ferrule._programs.tuning import Tuning
-from ferrule._signature import dtypes
 from ferrule._signature.model import Expression, Kind, Signature, Value
 from ferrule._source import Source
 
@@ -44,7 +42,8 @@ class NativeDefinition(Definition):
     def __init__(self, source: Source, signature: Signature) -> None:
         super().__init__(signature, {"origin": "source", "digest": source.digest})
         self.source = source
-        has_cuda = signature.kind is Kind.KERNEL or source.language == "cuda"
+        is_portable = signature.kind is Kind.KERNEL and not signature.objects
+        has_cuda = is_portable or source.language == "cuda"
         self.simulated = source.options.simulate_cuda and has_cuda
         _sources[source.digest] = source
         _definitions[source.digest, signature.name] = self
@@ -55,6 +54,11 @@ class NativeDefinition(Definition):
     def on(self, platform: str) -> Definition:
         if self.signature.kind is not Kind.KERNEL:
             host_ops.check_platform(self.source, self.signature, platform)
+        elif self.signature.objects and platform != "cpu":
+            raise NotImplementedError(
+                f"{self.signature.name}: takes an object, which lies in the host's memory, so it "
+                "is for the CPU alone; pass arrays to a kernel on CUDA, or write a function"
+            )
         return self
 
     def needs_float(self, name: str, arguments: Pending, given_float: bool) -> bool:
@@ -90,9 +94,8 @@ class NativeDefinition(Definition):
     def _build_as_written(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         """The kernel in the platform's plain loop."""
         source, name = self.source, self.signature.name
-        function = glue.function_name(self.signature, instance.arguments)
         in_turn = bool(races.why_in_turn(source, instance, platform))
-        op = glue.describe_op(instance, tuning, function, in_turn=in_turn)
+        op = glue.describe_op(instance, tuning, in_turn=in_turn)
         if platform == "cpu":
             epilogue = glue.entry("cpu/launch.h", op, "cpu::Launch<Op>::run")
             job = source.job(epilogue=epilogue, label=name, flags=guards.flags(source))
@@ -120,17 +123,7 @@ class NativeDefinition(Definition):
         return CodeFile(library.path, symbol, family, self.source.name)
 
     def evaluate(self, default: Expression, element: str, arguments: Mapping[str, Value]) -> Value:
-        if element == dtypes.STRING:
-            return super().evaluate(default, element, arguments)
-        epilogue = glue.describe_default(self.signature, default, element, arguments)
-        library = jobs.build_library(self.source.job(epilogue=epilogue, label=self.signature.name))
-        function = ctypes.CDLL(str(library.path)).ferrule_default
-        if element in dtypes.FLOATS:
-            function.restype = ctypes.c_double
-        else:
-            function.restype = ctypes.c_uint64 if element == "uint64" else ctypes.c_int64
-        value: Value = function()
-        return bool(value) if element == "bool" else value
+        return defaults.evaluate(self.source, self.signature, default, element, arguments)
 
 
 def _restore(source: Source, signature: Signature) -> NativeDefinition:

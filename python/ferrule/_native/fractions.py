@@ -9,14 +9,12 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from ferrule._build import clang, jobs
-from ferrule._build.flags import matching
-from ferrule._native import conversions, glue
+from ferrule._build import jobs
+from ferrule._native import conversions, defaults
 from ferrule._native.conversions import Conversion
-from ferrule._paths import include_dir
 from ferrule._programs.instance import Pending
-from ferrule._signature.model import Expression, Generic, Signature, TypeParam
-from ferrule._source import Source
+from ferrule._signature.model import Expression, Generic, Signature
+from ferrule._source import Source, expansion
 
 # It stands for every integer type. Little other code uses it, so most ops need one look.
 _INTEGER = "long long"
@@ -32,11 +30,6 @@ _PLAIN_NAMES = {
     "uint64": "unsigned long",
 }
 
-_QUALIFIERS = ("__global__", "__device__", "__shared__", "__constant__", "__managed__")
-_AS_CUDA = "#include <cuda_runtime.h>\n" + "".join(
-    f"#define {word}\n" for word in (*_QUALIFIERS, "__noinline__", "__launch_bounds__(...)")
-)
-_LAUNCH = re.compile(rb"(?<!operator)<<<[^;]*?>>>(?=\s*\()")
 _ERROR = re.compile(r"^(.*?:\d+):\d+: (?:fatal )?error: (.*)", re.MULTILINE)
 
 
@@ -59,7 +52,7 @@ def needs_float(
     """As `Definition.needs_float`. Raises `TypeError` where no type would keep the fraction."""
 
     def read(cxx_type: str) -> _Reading:
-        return _read(source, _instance(op, arguments, name, cxx_type), op.name)
+        return _read(source, _instance(op, arguments, name, cxx_type))
 
     integer, whole = _INTEGER, read(_INTEGER)
     if whole.errors:
@@ -98,52 +91,25 @@ def _is_deliberate(errors: dict[str, str]) -> bool:
 
 def _instance(op: Signature, arguments: Pending, name: str, cxx_type: str) -> str:
     """C++ that instantiates the op and its defaults, with `cxx_type` for the parameter `name`."""
-    members = []
-    for param in op.template:
-        value = arguments[param.name]
-        text = value.text if isinstance(value, Expression) else glue.template_argument(param, value)
-        if isinstance(param, TypeParam):
-            members.append(f"using {param.name} = {cxx_type if param.name == name else text};")
-        else:
-            members.append(
-                f"static constexpr {glue.cxx_type(param.element)} {param.name} = {text};"
-            )
-    function = "::".join(("", *op.scope, op.name))
-    body = [f"auto ferrule_op = &{function}<{', '.join(param.name for param in op.template)}>;"]
+    function = "::".join(("", *op.scope))
+    body = [
+        f"auto ferrule_op = &{function}<{', '.join(param.name for param in op.written_template)}>;"
+    ]
     body += [
         f"{{ {name} ferrule_default = {param.default.text}; }}"
         for param in op.statics
         if param.element == Generic(name) and isinstance(param.default, Expression)
     ]
-    lines = (
-        *(f"namespace {scope} {{" for scope in op.scope),
-        *("struct FerruleInstance {", *members, "static void use(auto) {", *body, "}", "};"),
-        "void ferrule_use() { FerruleInstance::use(0); }",
-        "}" * len(op.scope),
-    )
-    return "\n".join(lines)
+    members = "\n".join(("static void use(auto) {", *body, "}"))
+    use = f"void ferrule_use() {{ {'::'.join((*op.scope, 'FerruleScope'))}::use(0); }}"
+    return defaults.in_scope(op, arguments, members, **{name: cxx_type}) + use
 
 
-def _read(source: Source, instance: str, label: str) -> _Reading:
-    """CUDA source is read as ordinary C++, with the simulator's headers."""
-    is_cuda = source.language == "cuda"
-    prologue = _AS_CUDA if is_cuda else "#define FERRULE_READING"
-    flags = ("-w", "-ferror-limit=0", *clang.READING)
-    job = source.job("clang", prologue=prologue, label=label, flags=flags)
-    given = job.options.cxx_flags
-    if is_cuda:
-        files = {path: _LAUNCH.sub(_blank, text) for path, text in job.files.items()}
-        job = job.plus(f"-I{include_dir() / 'ferrule' / 'cudasim' / 'cuda'}", files=files)
-        job = source.with_absent_headers(job)
-        given += job.options.nvcc_flags
+def _read(source: Source, instance: str) -> _Reading:
+    job = expansion.job_for(source)
+    files = {path: expansion.without_launches(text) for path, text in job.files.items()}
     # Not an epilogue, as defaults may use the user's macros.
-    job = replace(job, text=job.text + instance).with_options(
-        cxx_flags=matching(given, clang.MEANING)
-    )
-    product = jobs.syntax_tree(job, conversions.find, conversions.VERSION)
+    job = replace(job, text=job.text + instance, files=files)
+    product = jobs.printed(job, jobs.DUMPING, conversions.find, conversions.VERSION)
     found = [Conversion(*each) for each in json.loads(product.path.read_bytes())]
     return _Reading(found, dict(_ERROR.findall(product.log)))
-
-
-def _blank(launch: re.Match[bytes]) -> bytes:
-    return b"\n" * launch[0].count(b"\n")

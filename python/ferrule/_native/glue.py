@@ -5,13 +5,13 @@ import math
 from collections.abc import Iterable, Mapping
 
 from ferrule._compiler import Output
+from ferrule._native import adapters
 from ferrule._programs.instance import Instance, dtype_of
 from ferrule._programs.tuning import Tuning
 from ferrule._signature import dtypes
 from ferrule._signature.dims import Dim, evaluate, names_in
 from ferrule._signature.model import (
     ArrayParam,
-    Expression,
     IndexParam,
     Param,
     Signature,
@@ -51,31 +51,39 @@ def _literal(value: Value) -> str:
 def template_argument(param: TypeParam | ValueParam, value: Value) -> str:
     if isinstance(param, TypeParam):
         return cxx_type(str(value))
+    if param.choices:
+        return f"{param.holds}::{value}"
     return f"static_cast<{cxx_type(param.element)}>({_literal(value)})"
 
 
 def function_name(declared: Signature, arguments: Mapping[str, Value]) -> str:
     """The op as an expression, such as `::optics::blur<float, 3>`."""
     name = "::" + "::".join((*declared.scope, declared.name))
-    template = [template_argument(t, arguments[t.name]) for t in declared.template]
+    template = [template_argument(t, arguments[t.name]) for t in declared.written_template]
     return f"{name}<{', '.join(template)}>" if template else name
 
 
 def describe_op(
     instance: Instance,
     tuning: Tuning,
-    code: str | Output,
+    code: Output | None = None,
     in_turn: bool = False,
+    reading: bool = False,
 ) -> str:
     """The struct `Op`, for use in the namespace `ferrule::detail::glue`.
 
-    `code` is a function's name, or the compiler's code for CUDA, which takes every extent after the
+    It calls the op, or else the compiler's `code` for CUDA, which takes every extent after the
     parameters. With `in_turn`, one thread runs the points of a member.
     """
     signature = instance.signature
     passed = [_param(instance, tuning, p) for p in signature.params]
-    if isinstance(code, str):
-        base, self_cleared, call = "Launched", "", f"  FERRULE_GLUE_CALL({code})\n"
+    if code is None:
+        function = function_name(instance.definition.signature, instance.arguments)
+        base, self_cleared, call = "Launched", "", adapters.call(instance, function)
+        # The compiler then knows that a value which is also a dim equals that.
+        for i, param in enumerate(signature.params):
+            if reading and param.name in signature.dim_names:
+                passed[i] = f"Length<{_extents(instance, tuning, [param.name])[0]}>"
     else:
         base, self_cleared, call = "emitted::Invocation", code.self_cleared, ""
         grid = f"Grid<{', '.join(f'Fixed<{length}>' for length in code.grid)}>"
@@ -128,26 +136,3 @@ def _extents(instance: Instance, tuning: Tuning, dims: Iterable[Dim]) -> list[st
         else f"Extent<{instance.extents.slots([dim])[0]}>"
         for dim in dims
     ]
-
-
-def describe_default(
-    declared: Signature, default: Expression, element: str, arguments: Mapping[str, Value]
-) -> str:
-    """The end of a library whose `ferrule_default()` returns a default, widened to 64 bits."""
-    known = [t for t in declared.template if t.name in arguments]
-    members = "".join(
-        f"  using {t.name} = {template_argument(t, arguments[t.name])};\n"
-        if isinstance(t, TypeParam)
-        else f"  static constexpr auto {t.name} = {template_argument(t, arguments[t.name])};\n"
-        for t in known
-    )
-    wide = "double" if element in dtypes.FLOATS else "long long"
-    return (
-        "".join(f"namespace {name} {{\n" for name in declared.scope)
-        + f"struct FerruleDefault {{\n{members}"
-        f"  static {cxx_type(element)} get() {{ return {default.text}; }}\n"
-        "};\n"
-        f'extern "C" __attribute__((visibility("default"))) {wide} ferrule_default() {{\n'
-        f"  return static_cast<{wide}>(FerruleDefault::get());\n"
-        "}\n" + "}\n" * len(declared.scope)
-    )

@@ -42,12 +42,11 @@ def job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
     epilogue = f"#include <ferrule/{platform}/function.h>\n"
     for instance in instances:
         declared, signature = instance.definition.signature, instance.signature
-        function = glue.function_name(declared, instance.arguments)
         name, whole_batch = symbol(source, declared), str(signature.whole_batch).lower()
         run = f"{platform}::Function<Op, {whole_batch}>::run"
         epilogue += (
             f"namespace ferrule::detail::glue::{name}_op {{\n"
-            f"{glue.describe_op(instance, tuning.general(signature), function)}"
+            f"{glue.describe_op(instance, tuning.general(signature))}"
             f"FERRULE_GLUE_NAMED_ENTRY({name}, Op, {run})\n"
             "}\n"
         )

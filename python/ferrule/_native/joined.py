@@ -56,7 +56,12 @@ def join(namesakes: Sequence[NativeDefinition]) -> Definition:
         return namesakes[0]
     for first, second in itertools.combinations(namesakes, 2):
         kinds = first.signature.kind, second.signature.kind
-        if Kind.KERNEL in kinds or platform_of(first.source) == platform_of(second.source):
+        has_objects = any(each.signature.objects or each.signature.makes for each in namesakes)
+        if (
+            Kind.KERNEL in kinds
+            or has_objects
+            or platform_of(first.source) == platform_of(second.source)
+        ):
             raise CompileError(
                 f"{_place(second.signature)}: {second.signature.name} is also declared at "
                 f"{_place(first.signature)}; rename one, or load the files apart"

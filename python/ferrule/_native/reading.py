@@ -49,14 +49,13 @@ def read(source: Source, instance: Instance, platform: str) -> Product:
 
 def _job(source: Source, instance: Instance, on_device: bool) -> jobs.Job:
     declared = instance.definition.signature
-    function = glue.function_name(declared, instance.arguments)
-    arrays = [f"ferrule_array{slot}" for slot in range(len(declared.arrays))]
+    arrays = [f"ferrule_array{slot}" for slot in range(len(instance.signature.arrays))]
     epilogue = (
         "#include <ferrule/reading/invocation.h>\n"
         "#include <ferrule/reading/stand_ins.h>\n"
         "#if defined(_GLIBCXX_COMPLEX)\n#include <ferrule/reading/complex_names.h>\n#endif\n"
         "namespace ferrule::detail::glue {\n"
-        f"{glue.describe_op(instance, general(instance.signature), function)}"
+        f"{glue.describe_op(instance, general(instance.signature), reading=True)}"
         f'extern "C" void ferrule_invocation({", ".join(f"void* __restrict {a}" for a in arrays)})'
         f" {{\n  void* const data[] = {{{', '.join((*arrays, 'nullptr'))}}};\n"
         "  reading::invoke<Op>(Op::Params{}, data);\n"

@@ -113,6 +113,6 @@ def _extent(dim: Dim, kernel: Instance, call: Instance, tuning: Tuning) -> _comp
     fixed = dict(tuning.sizes)
     if all(name in fixed for name in names_in(dim)):
         return _compiler.Extent("c", evaluate(dim, fixed), 0)
-    if isinstance(dim, Binary) and (dim.operator in "+-*" or _divides_plainly(dim)):
+    if isinstance(dim, Binary) and (dim.operator in "+-*<>" or _divides_plainly(dim)):
         return _compiler.Extent(dim.operator, *kernel.extents.slots([dim.left, dim.right]))
     return _compiler.Extent("n", call.extents.slots([dim])[0], 0)

@@ -34,6 +34,8 @@ def build_library(source: Source, instance: Instance, job: jobs.Job, platform: s
 
 
 def _suits(source: Source, instance: Instance) -> bool:
+    if any(array.holds for array in instance.signature.arrays):  # Those lie in memory as they are.
+        return False
     if _NAMES_TYPE.search(source.expanded):
         # A library that was built apart has the types of two bytes.
         is_wanted = not (

@@ -1,7 +1,7 @@
 """Turns the arrays and keywords of a call into one use of the primitive. Runs while tracing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -10,17 +10,24 @@ import jax.numpy as jnp
 from ferrule._jax import kernel_derivatives  # noqa: F401 (it registers rules)
 from ferrule._jax.call import Call, SumForm
 from ferrule._jax.primitive import bind
-from ferrule._ops import promotion, shapes, values
+from ferrule._native.adapters import filled
+from ferrule._ops import collecting, promotion, shapes, values
 from ferrule._programs import statics
 from ferrule._programs.instance import Definition, Instance, Pending, concrete, dtype_of
 from ferrule._rules.attachments import Attachment, bind_with
 from ferrule._rules.calling import Site
 from ferrule._signature import dtypes
+from ferrule._signature.dims import evaluate
 from ferrule._signature.model import (
+    AGAIN,
+    GIVEN,
     ArrayParam,
     Expression,
+    Form,
     Generic,
     Role,
+    Signature,
+    StaticParam,
     TypeParam,
     Value,
     ValueParam,
@@ -34,6 +41,25 @@ class Keywords:
 
     values: Mapping[str, Any] = field(compare=False)
     key: Any
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """Names an object. Unlike its handle, JAX's caches may keep this."""
+
+    number: int
+    type: str
+    library: str
+
+    def checked(self, instance: Instance, param: StaticParam) -> int:
+        wanted = filled(param.holds, instance.arguments)
+        if (self.type, self.library) != (wanted, instance.definition.library):
+            other = self.type[2:] if self.type != wanted else "one from another source or options"
+            raise TypeError(
+                f"{instance.signature.name}: {python_name(param.name)} must be a {wanted[2:]} that "
+                f"this library made, got {other}"
+            )
+        return self.number
 
 
 def _missing(op: str, name: str, what: str) -> TypeError:
@@ -71,6 +97,8 @@ def _value_argument(
 ) -> Value | Expression:
     value = keywords.get(param.name)
     for array in definition.signature.arrays:
+        if param.name == array.root + GIVEN:
+            return array.name in arrays
         if value is None and param.name in array.dims and array.name in arrays:
             axis = array.dims.index(param.name) - len(array.dims)
             # With too few axes any value will do: matching the shapes then names the fault.
@@ -128,10 +156,13 @@ def instantiate(
     return definition.instance(arguments)
 
 
-def _static_values(instance: Instance, keywords: Mapping[str, Any]) -> dict[str, Value]:
+def _static_values(instance: Instance, keywords: Mapping[str, Any]) -> dict[str, Any]:
     found = {}
     for param in instance.signature.statics:
         value, element = keywords.get(param.name, param.default), dtype_of(param)
+        if param.holds:
+            found[param.name] = value
+            continue
         if isinstance(value, Expression):
             value = instance.definition.evaluate(value, element, instance.arguments)
         elif param.name not in keywords and "int" in element and isinstance(value, float):
@@ -146,7 +177,9 @@ def _site(call: Call, static: Mapping[str, Value], batch: tuple[Any, ...]) -> Si
     decode = call.instance.definition.decode_static
     keywords = {name: decode(value) for name, value in static.items()} | call.named_sizes
     for name, value in call.instance.arguments.items():
-        keywords[name] = jnp.dtype(value) if isinstance(value, str) else value
+        keywords[name] = (
+            jnp.dtype(value) if name in call.instance.definition.signature.types else value
+        )
     return Site(batch, {python_name(name): value for name, value in keywords.items()})
 
 
@@ -157,44 +190,87 @@ def _with_batch_axes(param: ArrayParam, array: jax.Array, batch: tuple[Any, ...]
     return jax.lax.expand_dims(array, range(rank - array.ndim))
 
 
+def _sizes_given(
+    declared: Signature, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The dims that keywords fix. Each other must be an axis of an array that was passed."""
+    axes = {dim for p in declared.arrays if p.name in arrays for dim in p.dims}
+    absent = [p for p in declared.arrays if p.optional and p.name not in arrays]
+    present = replace(declared, params=tuple(p for p in declared.params if p not in absent))
+    for name in present.free_dims:
+        if name not in keywords and name not in axes:
+            sums = (p for p in declared.results if p.role is Role.SUM and p.form is not Form.LIST)
+            others = [p.name for p in sums if name in p.dims]
+            also = f", or pass {python_name(others[0])}= to add into an array" if others else ""
+            raise _missing(declared.name, name, f"the length of a dim that no argument fixes{also}")
+    named = (name for name in present.dim_names if name in keywords)
+    return {name: values.size_value(declared.name, name, keywords[name]) for name in named}
+
+
+def _packed(instance: Instance, static: Mapping[str, Any]) -> bytes:
+    numbers = []
+    for param in instance.signature.statics:
+        value = static[param.name]
+        if isinstance(value, Ticket):
+            value = value.checked(instance, param)
+        numbers.append(dict(param.choices)[value] if param.choices else value)
+    return statics.pack(numbers)
+
+
 def apply(
     definition: Definition,
-    arrays: Mapping[str, jax.Array],
+    passed: Mapping[str, jax.Array],
     keywords: Mapping[str, Any],
     rules: Sequence[Attachment] = (),
-) -> list[jax.Array]:
-    declared = {p.name: p for p in definition.signature.arrays}
+) -> dict[str, jax.Array]:
+    declared, op, arrays = definition.signature, definition.signature.name, dict(passed)
+    present = [p for p in declared.arrays if p.name in arrays]
+    arrays |= {
+        p.name: promotion.key_words(op, p.name, arrays[p.name])
+        for p in present
+        if p.form is Form.KEY
+    }
     instance = instantiate(definition, arrays, keywords)
-    signature = instance.signature
-    op = signature.name
     for name in instance.arguments.keys() & keywords.keys():
-        promotion.check_chosen(definition.signature, name, keywords[name], arrays)
-    for name in signature.free_dims:
-        if name not in keywords and not any(name in declared[array].dims for array in arrays):
-            others = [p.name for p in signature.results if p.role is Role.SUM and name in p.dims]
-            also = f", or pass {python_name(others[0])}= to add into an array" if others else ""
-            raise _missing(op, name, f"the length of a dim that no argument fixes{also}")
-    given = {name: keywords[name] for name in signature.free_dims if name in keywords}
-    sizes, batch = shapes.match(signature, arrays, given)
-    promotion.check_results(signature)
-
-    rank = len(batch)
-    sums = tuple(
-        SumForm(p.name, p.name in arrays, (False,) * rank)
-        for p in signature.results
-        if p.role is Role.SUM
-    )
+        promotion.check_chosen(declared, name, keywords[name], arrays)
     static = _static_values(instance, keywords)
-    call = Call(instance, statics.pack(list(static.values())), tuple(sizes.values()), rank, sums)
-    operands = [
-        _with_batch_axes(p, promotion.convert(op, declared[p.name], p, arrays[p.name]), batch)
-        for p in call.operands
-    ]
-    if rules:
-        results = bind_with(rules, _site(call, static, batch), call, operands)
-    else:
-        results = bind(call, operands)
-    return [
-        jax.lax.squeeze(result, range(rank)) if param.role is Role.SUM else result
-        for param, result in zip(call.results, results, strict=True)
-    ]
+    given = _sizes_given(declared, arrays, {**keywords, **static})
+    sizes, batch = shapes.match(instance.signature, arrays, given)
+    promotion.check_results(instance.signature)
+    if declared.makes and batch:
+        raise ValueError(f"{op}: makes one object, so it takes no batch axes, but got {batch}")
+    for param in present:
+        typed = replace(param, element=concrete(param.element, instance.arguments))
+        arrays[param.name] = promotion.convert(op, param, typed, arrays[param.name])
+
+    def run(arrays: Mapping[str, jax.Array], again: bool = False) -> dict[str, jax.Array]:
+        """An argument that is left out is zeros."""
+        own = definition.instance({**instance.arguments, AGAIN: True}) if again else instance
+        results, rank = own.signature.results, len(batch)
+        sums = (
+            SumForm(p.name, p.name in arrays, (False,) * rank)
+            for p in results
+            if p.role is Role.SUM
+        )
+        lengths = tuple(sizes[name] for name in own.signature.dim_names)
+        call = Call(own, _packed(own, static), lengths, rank, tuple(sums))
+        operands = [
+            _with_batch_axes(p, arrays[p.name] if p.name in arrays else _zeros(p, sizes), batch)
+            for p in call.operands
+        ]
+        found = (
+            bind_with(rules, _site(call, static, batch), call, operands)
+            if rules
+            else bind(call, operands)
+        )
+        return {
+            param.name: jax.lax.squeeze(result, range(rank)) if param.role is Role.SUM else result
+            for param, result in zip(results, found, strict=True)
+        }
+
+    return collecting.results(instance, run, arrays)
+
+
+def _zeros(param: ArrayParam, sizes: Mapping[str, Any]) -> jax.Array:
+    dtype = jax.dtypes.canonicalize_dtype(dtype_of(param))
+    return jnp.zeros([evaluate(dim, sizes) for dim in param.dims], dtype)

@@ -1,14 +1,15 @@
 """An op as Python sees it: its parameters, its results and its help."""
 
-import collections
-import functools
 import inspect
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from ferrule._signature.model import (
+    MADE,
     ArrayParam,
     Expression,
+    Form,
     Generic,
     Role,
     Signature,
@@ -25,20 +26,20 @@ def _keywords(signature: Signature) -> Iterator[tuple[str, Any, str]]:
 
     A dim or a type that a `Sum`'s starting array can give defaults to None.
     """
-    sums = [p for p in signature.results if p.role is Role.SUM]
+    sums = [p for p in signature.results if p.role is Role.SUM and p.form is not Form.LIST]
     for p in signature.params:
-        if isinstance(p, StaticParam):
-            yield p.name, REQUIRED if p.default is None else p.default, f"{p.element}, static"
+        if isinstance(p, StaticParam) and p.name != MADE:
+            yield p.name, REQUIRED if p.default is None else p.default, f"{_kind(p)}, static"
         elif isinstance(p, ArrayParam) and p in sums:
-            yield p.name, None, f"{_array_type(p)}, the array to add into; zeros if left out"
+            yield p.name, None, f"{_array_type(p)}, the array to start from, if any"
     for name in signature.free_dims:
-        is_given = any(name in p.dims for p in sums)
+        is_given = any(name in p.dims for p in (*sums, *signature.arguments))
         yield name, None if is_given else REQUIRED, "int, the length of that dim"
-    for t in signature.template:
+    for t in signature.written_template:
         default: Any = REQUIRED if t.default is None else t.default
         if isinstance(t, ValueParam):
             is_given = any(t.name in p.dims for p in signature.arguments)
-            yield t.name, None if is_given else default, f"{t.element}, a compile-time constant"
+            yield t.name, None if is_given else default, f"{_kind(t)}, a compile-time constant"
         elif not any(p.names(t.name) for p in signature.arguments):
             if isinstance(default, Generic):
                 default = Expression(str(default))
@@ -53,9 +54,13 @@ def keyword_defaults(signature: Signature) -> dict[str, Any]:
 
 def python_signature(signature: Signature) -> inspect.Signature:
     parameter = inspect.Parameter
-    arguments = [
-        parameter(python_name(p.name), parameter.POSITIONAL_OR_KEYWORD) for p in signature.arguments
-    ]
+    arguments: list[inspect.Parameter] = []
+    default: Any = None
+    for name, is_optional in reversed({p.root: p.optional for p in signature.arguments}.items()):
+        default = default if is_optional else REQUIRED  # Python has defaults only at the end.
+        arguments.insert(
+            0, parameter(python_name(name), parameter.POSITIONAL_OR_KEYWORD, default=default)
+        )
     keywords = [
         parameter(python_name(name), parameter.KEYWORD_ONLY, default=default)
         for name, default in keyword_defaults(signature).items()
@@ -63,24 +68,17 @@ def python_signature(signature: Signature) -> inspect.Signature:
     return inspect.Signature(arguments + keywords)
 
 
-@functools.cache
-def results_type(op: str, fields: tuple[str, ...]) -> Any:
-    """One class for each op's results, so that they have one pytree structure across loads."""
-    base: Any = collections.namedtuple("Results", map(python_name, fields), rename=True)  # type: ignore[misc]
-    return type(
-        f"{op}_results",
-        (base,),
-        {"__slots__": (), "__reduce__": lambda self: (_make_results, (op, fields, tuple(self)))},
-    )
-
-
-def _make_results(op: str, fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
-    return results_type(op, fields)(*values)
+def _kind(value: StaticParam | ValueParam) -> str:
+    names = " | ".join(repr(name) for name, _ in value.choices)
+    return names or re.sub(r"\$|(?<!\w)::", "", value.holds) or str(value.element)
 
 
 def _array_type(array: ArrayParam) -> str:
+    if array.form is Form.KEY:
+        return "a jax.random.key"
     dims = [*(() if array.role is Role.SUM else ("...",)), *map(str, array.dims)]
-    return f"{array.element}[{', '.join(dims)}]"
+    text = f"{array.element}[{', '.join(dims)}]{', or None' * array.optional}"
+    return f"(items: {text}, count)" if array.form is Form.LIST else text
 
 
 def docstring(signature: Signature) -> str:

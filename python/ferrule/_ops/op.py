@@ -1,6 +1,7 @@
 """The callable that users get."""
 
 import difflib
+import functools
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,17 +10,18 @@ import jax
 import numpy as np
 
 from ferrule._jax.effects.ordering import waiting_when_eager
-from ferrule._ops import application, interface, promotion, values
+from ferrule._ops import application, interface, objects, promotion, trees, values
 from ferrule._ops.application import Keywords
 from ferrule._ops.explain import Explanation, explain
 from ferrule._programs.instance import Definition, concrete
 from ferrule._rules import attachments
 from ferrule._rules.attachments import Attachment, Derivatives, Transpose
 from ferrule._rules.parameters import declaration_of
-from ferrule._signature.model import Expression, Generic, Kind, Role, TypeParam, python_name
+from ferrule._signature.model import Expression, Form, Generic, Kind, Role, TypeParam, python_name
 
 _XLA_STATUSES = ("UNKNOWN: ", "INTERNAL: ", "INVALID_ARGUMENT: ", "RESOURCE_EXHAUSTED: ")
 _NO_KEYWORDS = Keywords({}, ())
+_FORMS_FOR_RULES = (Form.PLAIN, Form.KEY)
 
 # The types that have been seen to need no conversion as an argument. A set lookup is many times
 # quicker than `isinstance` on JAX's abstract classes.
@@ -37,7 +39,9 @@ class Op:
         self.__doc__ = interface.docstring(signature)
         self.__signature__ = interface.python_signature(signature)
         self._definition = definition
-        self._positional = tuple(p.name for p in signature.arguments)
+        self._positional = tuple(dict.fromkeys(p.root for p in signature.arguments))
+        self._omissible = {p.root for p in signature.arguments if p.optional}
+        self._has_trees = any(p.optional or p.root != p.name for p in signature.arguments)
         # Any type parameter can be chosen. The signature shows those that no argument gives.
         defaults = dict.fromkeys(signature.types) | interface.keyword_defaults(signature)
         self._names = {python_name(name): name for name in (*self._positional, *defaults)}
@@ -94,6 +98,12 @@ class Op:
         return explain(self._without_rules or self, args, kwargs)
 
     def _with_rules(self, *rules: Attachment) -> "Op":
+        for param in self._definition.signature.arrays:
+            if param.optional or param.root != param.name or param.form not in _FORMS_FOR_RULES:
+                raise TypeError(
+                    f"{self.__name__}: a rule is matched with plain arrays by position, and "
+                    f"{param.root} is none; wrap the op with jax.custom_jvp or jax.custom_vjp"
+                )
         for rule in rules:
             attachments.check(rule, self._definition.signature)
         op = Op(self._definition)
@@ -115,14 +125,16 @@ class Op:
         keywords = self._sort_keywords(kwargs, arrays) if kwargs or self._required else _NO_KEYWORDS
         if len(args) < len(self._positional):
             for name in self._positional:
-                if name not in arrays:
+                if name not in arrays and name not in self._omissible:
                     raise self._misuse(f"missing the argument {python_name(name)}")
+        if self._has_trees:
+            arrays = trees.flatten(self._definition.signature, arrays)
         for array in arrays.values():
             if type(array) not in _array_types:
                 arrays = self._convert(arrays, keywords.values)
                 break
         for param in self._wide:
-            promotion.check_rounding(self.__name__, param, arrays[param.name])
+            promotion.check_rounding(self.__name__, param, arrays.get(param.name))
         try:
             return self._run(keywords, arrays)
         except ValueError as error:
@@ -149,7 +161,7 @@ class Op:
                 raise self._misuse(f"got {spelled} twice, by position and by keyword")
             if value is None and name in self._optional:
                 continue
-            if name in self._arrays:
+            if name in self._arrays or name in self._positional:
                 arrays[name] = value
             elif not isinstance(value, Expression):  # That is the default, handed back.
                 checked[name] = self._check_keyword(name, value)
@@ -165,6 +177,10 @@ class Op:
                 continue
             if isinstance(param, TypeParam):
                 return values.type_value(signature.name, name, value)
+            if param.choices:
+                return values.choice_value(signature.name, name, param.choices, value)
+            if param in signature.objects:
+                return objects.ticket_of(signature.name, name, value)
             if isinstance(param.element, Generic):  # Checked once the type is known.
                 return values.number_value(signature.name, name, value)
             encoded = self._definition.encode_static(name, value)
@@ -236,20 +252,23 @@ def _as_array(op: str, name: str, value: Any) -> Any:
     )
 
 
-def _compile(
-    definition: Definition, rules: Sequence[Attachment]
-) -> Callable[[Keywords, Mapping[str, Any]], Any]:
+def _compile(definition: Definition, rules: Sequence[Attachment]) -> objects.Run:
     """The op under `jit`, whose cache lets a repeated call skip all checks of types and shapes."""
     signature = definition.signature
-    fields = tuple(p.name for p in signature.results)
+    compiling = functools.partial(_jitted, definition, rules)
+    if signature.makes:
+        return objects.making(definition, objects.taking(signature, compiling))
+    return objects.taking(signature, compiling)
+
+
+def _jitted(definition: Definition, rules: Sequence[Attachment]) -> objects.Run:
+    signature = definition.signature
 
     def run(keywords: Keywords, arrays: Mapping[str, Any]) -> Any:
         # Under `disable_jit` these are still Python scalars and NumPy arrays.
         arrays = {name: jax.numpy.asarray(array) for name, array in arrays.items()}
         results = application.apply(definition, arrays, keywords.values, rules)
-        if len(results) > 1:
-            return interface.results_type(signature.name, fields)(*results)
-        return results[0] if results else None
+        return trees.results(signature.name, results)
 
     run.__name__ = run.__qualname__ = signature.name
     jitted = jax.jit(run, static_argnums=0, inline=True)

@@ -93,6 +93,17 @@ def convert(op: str, declared: ArrayParam, param: ArrayParam, array: jax.Array) 
     return jax.lax.convert_element_type(array, target)
 
 
+def key_words(op: str, name: str, key: jax.Array) -> jax.Array:
+    is_typed = jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+    words = jax.random.key_data(key) if is_typed else key
+    if words.dtype != jnp.uint32 or words.shape[-1:] != (2,):
+        raise TypeError(
+            f"{op}: {python_name(name)} must be a key of 64 bits, as jax.random.key(0) gives by "
+            f"default, got {jax.typeof(key).str_short()}"
+        )
+    return words
+
+
 def check_chosen(signature: Signature, name: str, dtype: str, arrays: Mapping[str, Any]) -> None:
     """An integer type that the caller chose for the parameter `name` must hold each array."""
     for param in signature.arrays:

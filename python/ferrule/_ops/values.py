@@ -1,7 +1,9 @@
 """Checks the values that a caller gives for keywords."""
 
+import enum
 import numbers
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -64,6 +66,17 @@ def static_value(op: str, name: str, element: str, value: Any) -> Value:
     # The largest float32, as it is usually written, lies a little above the exact value.
     check_range(op, name, element, number * (1 - 2**-26) if type(number) is float else number)
     return float(number) if is_float else operator.index(number)
+
+
+def choice_value(op: str, name: str, choices: Sequence[tuple[str, int]], value: Any) -> str:
+    """The name of an enumerator."""
+    names = [each for each, _ in choices]
+    expected = f"one of {', '.join(map(repr, names))}"
+    if not isinstance(value := value.name if isinstance(value, enum.Enum) else value, str):
+        raise _refuse(op, name, expected, value)
+    if value not in names:
+        raise ValueError(f"{op}: {python_name(name)} must be {expected}, got {value!r:.60}")
+    return str(value)
 
 
 def size_value(op: str, name: str, value: Any) -> Any:

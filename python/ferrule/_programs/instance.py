@@ -11,6 +11,7 @@ from typing import Any
 from ferrule import _runtime
 from ferrule._programs.code import CodeFile
 from ferrule._programs.extents import ExtentTable
+from ferrule._programs.forms import plain_parts
 from ferrule._programs.tuning import Tuning
 from ferrule._signature import dtypes
 from ferrule._signature.dims import Binary, Dim
@@ -98,6 +99,11 @@ class Definition(abc.ABC):
         self.identity = identity
         self._instances: dict[str, Instance] = {}
 
+    @property
+    def library(self) -> str:
+        """Is the same for the ops of one source, or of one bundle."""
+        return str(self.identity.get("digest") or self.identity.get("checksum"))
+
     def instance(self, arguments: Mapping[str, Value]) -> "Instance":
         """`arguments` has a dtype name for each type parameter and a value for each other."""
         ordered = {t.name: arguments[t.name] for t in self.signature.template}
@@ -143,7 +149,9 @@ class Instance:
         self.definition = definition
         self.arguments = arguments
         declared = definition.signature
-        params = tuple(_substitute(param, arguments) for param in declared.params)
+        filled = (_substitute(param, arguments) for param in declared.params)
+        grid = tuple(_fill(dim, arguments) for dim in declared.grid)
+        params = tuple(part for each in filled for part in plain_parts(each, grid, arguments))
         self.signature = dataclasses.replace(declared, params=params, template=())
         self.extents = ExtentTable(self.signature)
         self.derived: dict[object, Definition] = {}  # Its derivatives, which live as long.
@@ -151,7 +159,9 @@ class Instance:
         self._lock = threading.RLock()
 
     def __repr__(self) -> str:
-        arguments = ",".join(map(str, self.arguments.values()))
+        arguments = ",".join(
+            str(value) for name, value in self.arguments.items() if "." not in name
+        )
         return self.signature.name + (f"<{arguments}>" if arguments else "")
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -196,6 +206,7 @@ class Instance:
             extents=self.extents.nodes(dict(build.tuning.sizes)),
             grid=slots(signature.grid),
             static_is_text=[p.element == dtypes.STRING for p in signature.statics],
+            objects=[signature.statics.index(param) for param in signature.objects],
             grain=build.grain,
             runs_empty=signature.kind is Kind.EFFECT and signature.whole_batch,
             native_cuda=build.native_cuda,

@@ -1,7 +1,8 @@
 """Dims: comma-separated integer expressions such as `"h,n/2+1"`."""
 
+import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from operator import add, floordiv, mod, mul, sub
 from typing import Any, TypeAlias
@@ -13,19 +14,22 @@ INT64_MAX = 2**63 - 1
 _NAME = r"[^\W\d]\w*"
 _TOKEN = re.compile(rf"[0-9]+|{_NAME}|\S")
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "%": 2}
-_OPERATIONS = {"+": add, "-": sub, "*": mul, "/": floordiv, "%": mod}
+_OPERATIONS: dict[str, Callable[..., Any]]
+_OPERATIONS = {"+": add, "-": sub, "*": mul, "/": floordiv, "%": mod, "<": min, ">": max}
+_FUNCTIONS = {"min": "<", "max": ">"}
 
 
 @dataclass(frozen=True)
 class Binary:
-    """`left operator right`, where `/` rounds down and `%` matches it."""
+    """`left operator right`, where `/` rounds down, `%` matches it, and `<` and `>` choose."""
 
     operator: str
     left: "Dim"
     right: "Dim"
 
     def __str__(self) -> str:
-        rank = _PRECEDENCE[self.operator]
+        if not (rank := _PRECEDENCE.get(self.operator)):
+            return f"{_OPERATIONS[self.operator].__name__}({self.left},{self.right})"
         return f"{_grouped(self.left, rank)}{self.operator}{_grouped(self.right, rank + 1)}"
 
 
@@ -33,13 +37,18 @@ Dim: TypeAlias = int | str | Binary
 
 
 def _grouped(dim: Dim, rank: int) -> str:
-    loose = isinstance(dim, Binary) and _PRECEDENCE[dim.operator] < rank
+    loose = isinstance(dim, Binary) and _PRECEDENCE.get(dim.operator, rank) < rank
     return f"({dim})" if loose else str(dim)
 
 
 def parse_dims(text: str) -> tuple[tuple[Dim, ...], bool]:
     """Returns the dims, and whether `...` led them. Raises `ValueError` with the cause."""
-    parts = text.split(",") if text.strip() else []
+    parts = [""] * bool(text.strip())
+    for character in text.strip():
+        if character == "," and parts[-1].count("(") <= parts[-1].count(")"):
+            parts.append("")
+        else:
+            parts[-1] += character
     whole_batch = bool(parts) and parts[0].strip() == "..."
     if len(parts) > MAX_RANK:
         raise ValueError(f"{len(parts)} axes, but the limit is {MAX_RANK}")
@@ -72,7 +81,7 @@ def _operand(rest: list[str]) -> Dim:
     if not rest:
         raise ValueError("expected a name or an integer, but the axis ends")
     if re.match(_NAME, token := rest.pop()):
-        return token
+        return _call(token, rest) if rest[-1:] == ["("] else token
     if token.isascii() and token.isdigit():
         if len(token) > 1 and token[0] == "0":
             raise ValueError(f"{token} has a leading zero; write it in decimal")
@@ -85,6 +94,18 @@ def _operand(rest: list[str]) -> Dim:
     if not rest or rest.pop() != ")":
         raise ValueError("a '(' is not closed")
     return inner
+
+
+def _call(name: str, rest: list[str]) -> Dim:
+    if name not in _FUNCTIONS:
+        raise ValueError(f"the only functions in dims are min and max, got {name}")
+    operands = []
+    while rest and rest.pop() == ("," if operands else "("):
+        operands.append(_expression(rest, 1))
+        if rest[-1:] == [")"]:
+            rest.pop()
+            return functools.reduce(functools.partial(Binary, _FUNCTIONS[name]), operands)
+    raise ValueError(f"expected a comma or a ')' in {name}(...)")
 
 
 def names_in(dim: Dim) -> Iterator[str]:

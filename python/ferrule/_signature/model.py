@@ -15,6 +15,11 @@ MAX_PARAMS = 64
 
 Value: TypeAlias = bool | int | float | str
 
+# Names with a dot are Ferrule's, or lead into a struct, each of whose fields is an array.
+GIVEN = ".given"  # After an optional argument's name, a template value: whether the call has it.
+AGAIN = ".again"  # A template value: whether this run finds who gave each Max and Min.
+MADE = ".made"  # A static value: the address at which a FERRULE_OBJECT leaves what it makes.
+
 
 class Kind(enum.Enum):
     KERNEL = "kernel"
@@ -36,6 +41,18 @@ class Role(enum.Enum):
     @property
     def is_result(self) -> bool:
         return self in (Role.OUT, Role.INOUT, Role.SUM)
+
+
+class Form(enum.Enum):
+    """What C++ and Python make of a parameter. To all that lies between them it is plain."""
+
+    PLAIN = "plain"
+    KEY = "Key"
+    MAX = "Max"
+    MIN = "Min"
+    LIST = "List"
+    OBJECT = "const object"
+    CHANGED_OBJECT = "object"
 
 
 @dataclass(frozen=True)
@@ -71,6 +88,16 @@ class ArrayParam:
     dims: tuple[Dim, ...] = ()
     whole_batch: bool = False  # The dims started with `...`, which `dims` leaves out.
     long_long: bool = field(default=False, compare=False)  # To C++, that is not `int64_t`.
+    maximum: bool = False
+    form: Form = Form.PLAIN
+    holds: str = ""  # The C++ type of its elements, with `$T` for `T`, unless they are numbers.
+    inner: int = 0  # How many of its dims lie within such an element.
+    optional: bool = False
+
+    @property
+    def root(self) -> str:
+        """The declared parameter that it is a part of."""
+        return self.name.partition(".")[0]
 
     def names(self, type_param: str) -> bool:
         return isinstance(self.element, Generic) and self.element.name == type_param
@@ -81,6 +108,9 @@ class StaticParam:
     name: str
     element: Element
     default: Value | Expression | None = None
+    holds: str = ""  # The C++ type of an enum or an object.
+    choices: tuple[tuple[str, int], ...] = ()  # An enum's. Its element is a string: the name.
+    form: Form = Form.PLAIN
 
 
 @dataclass(frozen=True)
@@ -115,6 +145,8 @@ class ValueParam:
     name: str
     element: str
     default: Value | Expression | None = None
+    holds: str = ""
+    choices: tuple[tuple[str, int], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -144,6 +176,19 @@ class Signature:
     def statics(self) -> tuple[StaticParam, ...]:
         return tuple(p for p in self.params if isinstance(p, StaticParam))
 
+    @cached_property
+    def objects(self) -> tuple[StaticParam, ...]:
+        return tuple(p for p in self.statics if p.form is not Form.PLAIN)
+
+    @property
+    def makes(self) -> str:
+        """The C++ type of the object that it returns, if it does."""
+        return next((p.holds for p in self.statics if p.name == MADE), "")
+
+    @property
+    def written_template(self) -> list[TypeParam | ValueParam]:
+        return [t for t in self.template if "." not in t.name]
+
     @property
     def types(self) -> list[str]:
         """The names of the type parameters."""
@@ -171,9 +216,9 @@ class Signature:
 
     @cached_property
     def free_dims(self) -> tuple[str, ...]:
-        """The names that neither an argument nor a template value fixes: they are keywords."""
-        fixed = {dim for p in self.arguments for dim in p.dims}
-        fixed |= {t.name for t in self.template if isinstance(t, ValueParam)}
+        """The names that no required argument and no value fixes: they are keywords."""
+        fixed = {dim for p in self.arguments for dim in p.dims if not p.optional}
+        fixed |= {value.name for value in (*self.template, *self.statics)}
         return tuple(name for name in self.dim_names if name not in fixed)
 
 

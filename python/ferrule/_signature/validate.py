@@ -1,10 +1,13 @@
 """The rules that a signature obeys, whether it was declared in C++ or in Python."""
 
 from ferrule._signature import dtypes
+from ferrule._signature.dims import MAX_RANK
 from ferrule._signature.model import (
+    MADE,
     MAX_PARAMS,
     ArrayParam,
     ContextParam,
+    Form,
     Generic,
     IndexParam,
     Kind,
@@ -18,11 +21,20 @@ from ferrule._signature.model import (
 
 def validate(signature: Signature) -> None:
     """Raises `ValueError` with the cause. The caller adds the op's name and place."""
-    check_counts(len(signature.params), len(signature.template))
+    check_counts(len(signature.params), len(signature.written_template))
     _check_names(signature)
     _check_kind(signature)
     for array in signature.arrays:
         _check_element(signature, array)
+        _check_form(signature, array)
+    for param in signature.objects:
+        if param.form is Form.CHANGED_OBJECT and signature.kind is not Kind.EFFECT:
+            raise ValueError(
+                f"{param.name}: only an effect may change an object, as JAX drops and merges other "
+                "calls; take a const reference, or make it a FERRULE_EFFECT"
+            )
+    if signature.makes and signature.results:
+        raise ValueError("a FERRULE_OBJECT gives only its object; keep the results in that")
 
 
 def check_counts(params: int, template: int) -> None:
@@ -34,11 +46,13 @@ def check_counts(params: int, template: int) -> None:
 
 
 def _check_names(signature: Signature) -> None:
-    sizes = {t.name for t in signature.template if isinstance(t, ValueParam) and "int" in t.element}
+    values = [*(t for t in signature.template if isinstance(t, ValueParam)), *signature.statics]
+    sizes = {each.name for each in values if "int" in str(each.element) and not each.holds}
+    roots = dict.fromkeys(p.name.partition(".")[0] for p in signature.params if p.name != MADE)
     seen: dict[str, str] = {}
     for name, what in (
-        *((t.name, "template parameter") for t in signature.template),
-        *((p.name, "parameter") for p in signature.params),
+        *((t.name, "template parameter") for t in signature.written_template),
+        *((name, "parameter") for name in roots),
         *((name, "dim") for name in signature.dim_names if name not in sizes),
     ):
         spelled = python_name(name)
@@ -95,3 +109,19 @@ def _check_element(signature: Signature, array: ArrayParam) -> None:
         )
     elif array.role is Role.SUM and array.element == "bool":
         raise ValueError(f"{array.name}: Sum<bool> cannot be added to; count with Sum<int32_t>")
+
+
+def _check_form(signature: Signature, array: ArrayParam) -> None:
+    name, form, rank = array.root, array.form.value, len(array.dims) - array.inner
+    if len(array.dims) > MAX_RANK:
+        raise ValueError(f"{name}: has more than {MAX_RANK} axes, with those of its elements")
+    if array.form is Form.KEY and array.role is not Role.IN:
+        raise ValueError(f"{name}: a Key can only be read; split keys with jax.random")
+    if array.role is Role.SUM and name != array.name:
+        raise ValueError(f"{name}: cannot collect structs; take a Vec, or one for each field")
+    if array.form in (Form.MAX, Form.MIN, Form.LIST) and signature.kind is not Kind.KERNEL:
+        raise ValueError(f"{name}: only a kernel can take a {form}, as it runs more than once")
+    if array.form in (Form.MAX, Form.MIN) and (array.inner or "omplex" in str(array.element)):
+        raise ValueError(f"{name}: a {form} holds real numbers; for a Vec, give it a further dim")
+    if array.form is Form.LIST and rank not in (1, 2):
+        raise ValueError(f'{name}: the dims of a List are "cap" or "bins,cap"')

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ferrule._source.tokens import CHARACTER, NUMBER, STRING
+from ferrule._source.comments import CHARACTER, NUMBER, STRING
 
 LINE_MARKER = re.compile(r'^# (\d+) "((?:[^"\\\n]|\\.)*)"(.*)\n', re.MULTILINE)
 

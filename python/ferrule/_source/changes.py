@@ -1,121 +1,116 @@
-"""Tells whether a use of a variable may change it, from syntax alone."""
+"""Tells whether a use of a variable may change it, by following where its address can go."""
 
 import re
-from collections.abc import Mapping, Sequence
-from itertools import takewhile
+from collections import defaultdict
 
-from tree_sitter import Node
+from ferrule._source.tree import Node
 
-from ferrule._source.tree import above, below, layers, text
-
-# The declarators of the user's functions and methods, by name.
-Functions = Mapping[str, Sequence[Node]]
-
-_READING_METHOD = re.compile(r"size|empty|length|count|contains|load|rows|cols|real|imag|c_str")
-# For the methods that lead into a container, the number of subscripts left to an element.
-_RANK_AFTER = {"at": 0, "front": 0, "back": 0, "data": 1, "begin": 1, "end": 1}
-# For the library functions that take pointers or references, the arguments that they only read.
-_READ_ARGUMENTS: dict[str, Sequence[int]] = {
-    name: positions
-    for names, positions in (
-        ("swap tie ref atomic_ref addressof sort reverse generate cudaGetSymbolAddress", ()),
-        ("back_inserter get", ()),
-        ("exchange fill_n memset memcpy memmove cudaMemcpy cudaMemcpyAsync", range(1, 5)),
-        ("cudaMemcpyToSymbol cudaMemcpyToSymbolAsync", range(1, 6)),
-        ("fill iota", (2,)),
-        ("copy copy_n transform from_chars", (0, 1)),
-        ("accumulate reduce inner_product equal find lower_bound upper_bound size", range(4)),
-        ("binary_search min_element max_element memcmp fwrite printf fprintf", range(64)),
-    )
-    for name in names.split()
-}
-_INDIRECT = re.compile(r"[&*]|\b(span|Out|InOut)\b")
-_CONST = re.compile(r"[^&*]*\bconst\b")
-_SAME = (
-    *("qualified_identifier", "template_function", "parenthesized_expression", "cast_expression"),
-    *("parameter_declaration", "initializer_list"),
-)
-_DISCARDING = ("comma_expression", "expression_statement")
-_STEPS = ("subscript_expression", "field_expression", "call_expression")
-_TAKING_A_VALUE = ("assignment_expression", "init_declarator", "return_statement")
+_CALLS = ("CallExpr", "CXXMemberCallExpr", "CXXOperatorCallExpr")
+_CONSTRUCTIONS = ("CXXConstructExpr", "CXXTemporaryObjectExpr")
+_NUMBER = re.compile(r"(?:const |unsigned |signed |long |bool|char|short|int|long|float|double)+")
+_ASSIGNS = re.compile(r"'(?:=|\+\+|--|[-+*/%&|^]=|<<=|>>=)'")
 
 
-def may_change(use: Node, rank: int, functions: Functions, within: Sequence[Node] = ()) -> bool:
-    """Whether `use` can change a variable of this rank, or give out the means to.
+class Declarations:
+    """A tree's declarations by address. Of several for one thing, it gives the definition."""
 
-    `within` has the parameters through which the variable has come here.
-    """
-    for parent in above(use):
-        kind, operator = parent.type, parent.child_by_field_name("operator")
-        sign, is_first = text(operator) if operator else "", use == parent.named_children[0]
-        if kind == "call_expression" and use.type == "field_expression":
-            method = text(layers(use)[-1])
-            if method not in _RANK_AFTER:
-                words = (text(each) for own in functions.get(method, ()) for each in own.children)
-                return not _READING_METHOD.fullmatch(method) and "const" not in words
-            rank = _RANK_AFTER[method]
-        elif kind == "pointer_expression":
-            rank = rank - 1 if sign == "*" else max(rank, 0) + 1
-        elif kind in _STEPS and is_first:
-            rank -= 1
-        elif kind in ("argument_list", "parameter_list"):  # `T t(f(x));` looks like a prototype.
-            return _is_changed_by(parent, use, rank, functions, within)
-        elif kind == "update_expression" or (kind == "assignment_expression" and is_first):
-            return True
-        elif sign == ">>" and not is_first and rank <= 0:
-            # As in `std::cin >> x`, but not in `launch<<<1, 1>>>(x)`.
-            is_launch = use.type == "parenthesized_expression"
-            around = takewhile(lambda each: each.type != "compound_statement", above(use))
-            return not is_launch and not any(each.type in _TAKING_A_VALUE for each in around)
-        elif sign == "<<" and is_first and next(above(parent)).type in _DISCARDING:
-            return True
-        elif kind in ("init_declarator", "for_range_loop", "return_statement"):
-            return _can_change(_holder(parent), rank > 0 and kind != "for_range_loop")
-        elif kind not in _SAME and not (rank > 0 and sign in ("+", "-")):
-            return kind == "ERROR" or (rank > 0 and kind != "sizeof_expression")
+    def __init__(self, root: Node) -> None:
+        self._root = root
+        self._starts: dict[bytes, int] = {}
+        self._constructors = defaultdict(list)
+        for found in root.matches(r"-(\w+)Decl (0x\w+) (?:parent \w+ )?(?:prev (\w+))?(.*)"):
+            self._starts.setdefault(found[2], found.start())
+            if found[3] and (found[1] != b"Var" or b" extern" not in found[4]):
+                earlier = self._starts.get(found[3])
+                self._starts[found[3]] = found.start() if earlier else found.start()
+            if found[1] == b"CXXConstructor" and b"used " in found[4]:
+                self._constructors[found[4].split(b"'")[1].decode()].append(found[2])
+
+    def named_by(self, node: Node) -> list[Node]:
+        addresses = [each.encode() for each in re.findall(r"0x\w+", node.line)[1:]]
+        if node.kind in _CONSTRUCTIONS:  # It gives only the constructor's type.
+            addresses = self._constructors[re.findall("'(void .*?)'", node.line)[-1]]
+        return [self._root.at(self._starts[each]) for each in addresses if each in self._starts]
+
+
+def is_constant(spelled: str) -> bool:
+    """Whether nothing can be changed through a value of this type."""
+    return spelled.startswith("const ") and not re.search(r"\*(?!const)", spelled[:-1])
+
+
+def may_change(
+    use: Node, known: Declarations, is_itself: bool = True, seen: set[Node] | None = None
+) -> bool:
+    """`use` is the variable or a part of it if `is_itself`, and else may point there."""
+    seen = set() if seen is None else seen
+
+    def flows_into(holder: Node, scope: Node) -> bool:
+        if holder in seen:
+            return False
+        seen.add(holder)
+        holds_itself = is_itself and holder.type.endswith("&")
+        names = [holder, *holder.of_kind("BindingDecl")]
+        uses = (use for each in names for use in scope.find(rf"-DeclRefExpr .* {each.address} "))
+        return any(may_change(each, known, holds_itself, seen) for each in uses)
+
+    for parent in use.above():
+        spelled, kind, is_first = use.plain_type, parent.kind, use is parent.children[0]
+        is_value = not re.search(r"' [lx]value", use.line)
+        if (is_value or not is_itself) and _NUMBER.fullmatch(spelled):
+            return False
+        if is_itself != is_value and spelled.startswith("const ") and is_value == ("*" in spelled):
+            return False
+        if kind.endswith("Operator") and is_first and _ASSIGNS.search(parent.line):
+            if is_itself:
+                return True
+        elif kind == "BinaryOperator" and " '='" in parent.line:  # The address is put somewhere.
+            target = known.named_by(parent.children[0])
+            is_local = target and target[0].kind != "FieldDecl" and target[0].depth > 3
+            return not is_itself and (not is_local or flows_into(target[0], _body(parent)))
+        elif kind in ("VarDecl", "DecompositionDecl"):
+            return flows_into(parent, _body(parent))
+        elif kind in _CALLS + _CONSTRUCTIONS:
+            callees, params = _callees(parent, use, known)
+            if not callees and (not is_itself or "dependent" not in parent.line):
+                return True
+            for callee, param in zip(callees, params, strict=True):
+                uses = callee.find("-CXXThisExpr ") if param is None and callee not in seen else ()
+                seen.update([callee] * (param is None))
+                if param and flows_into(param, callee):
+                    return True
+                # To a method of what only points to the variable, its own members do too.
+                if any(may_change(e.parent or e, known, is_itself, seen) for e in uses):
+                    return True
+            is_itself = " lvalue" in parent.line
+        elif kind == "ReturnStmt":  # Its caller goes on with the value, if the caller passed it.
+            return not seen and ("&" in _body(parent).type.partition("(")[0] or not is_itself)
+        elif not parent.plain_type and kind != "CXXCtorInitializer":
+            return False
+        elif re.search(r"'&'|LValueToRValue|ArrayToPointerDecay", parent.line):
+            is_itself = False
+        elif kind == "ArraySubscriptExpr" or re.search(r"prefix '\*'| ->", parent.line):
+            is_itself = True
         use = parent
     return False
 
 
-def _can_change(declaration: str, is_given_a_pointer: bool) -> bool:
-    """Whether it declares a way to change what it is initialised with."""
-    is_indirect = is_given_a_pointer or bool(_INDIRECT.search(declaration))
-    return is_indirect and not _CONST.match(declaration)
+def _body(node: Node) -> Node:
+    """The function around it."""
+    return next((e for e in node.above() if e.of_kind("CompoundStmt") and "Decl" in e.kind), node)
 
 
-def _holder(node: Node) -> str:
-    """The declaration of what takes the value, in an initialiser, a loop or a `return`."""
-    if node.type == "return_statement":
-        kinds = ("function_definition", "lambda_expression")
-        return text(next((each for each in above(node) if each.type in kinds), node)).split("(")[0]
-    whole = node.parent if node.parent and node.type == "init_declarator" else node
-    specifiers = (each for each in whole.children if each.type == "type_qualifier")
-    parts = (*specifiers, whole.child_by_field_name("type"), node.child_by_field_name("declarator"))
-    return " ".join(map(text, filter(None, parts)))
-
-
-def _is_changed_by(
-    arguments: Node, argument: Node, rank: int, functions: Functions, within: Sequence[Node]
-) -> bool:
-    position = arguments.named_children.index(argument)
-    call = next(above(arguments))
-    name = text(layers(arguments.prev_named_sibling or call.prev_named_sibling or arguments)[-1])
-    if (whole := next(above(call), call)).type == "declaration" and name not in functions:
-        return _can_change(text(whole).partition("(")[0], rank > 0)
-    if name not in functions:
-        return position not in _READ_ARGUMENTS[name] if name in _READ_ARGUMENTS else rank > 0
-    for function in functions[name]:
-        listed, body = function.child_by_field_name("parameters"), function.next_named_sibling
-        for param in listed.named_children[position : position + 1] if listed else ():
-            declaration = text(param).partition("=")[0].replace("[", "*")
-            if param in within or not _can_change(declaration, rank > 0):
-                continue
-            # A reference that it returns or keeps may be written to later.
-            if body is None or body.type != "compound_statement":
-                return True
-            own = text(layers(param)[-1])
-            uses = (each for each in below(body) if each.type == "identifier" and text(each) == own)
-            inside = max(rank, declaration.count("*"))
-            if any(may_change(each, inside, functions, (*within, param)) for each in uses):
-                return True
-    return False
+def _callees(
+    call: Node, argument: Node, known: Declarations
+) -> tuple[list[Node], list[Node | None]]:
+    """Those with a body, each with the parameter that takes the argument, or None for `this`."""
+    named = call
+    if call.kind in _CALLS:
+        named = next(call.children[0].find("-(?:DeclRef|Member)Expr "), call)
+    callees = [each for each in known.named_by(named) if each.of_kind("CompoundStmt")]
+    params: list[Node | None] = []
+    for callee in callees:
+        has_this = call.kind == "CXXOperatorCallExpr" and callee.kind == "CXXMethodDecl"
+        position = call.children.index(argument) - (call.kind in _CALLS) - has_this
+        listed = callee.of_kind("ParmVarDecl")
+        params.append(listed[position] if 0 <= position < len(listed) else None)
+    return callees, params

@@ -1,69 +1,108 @@
-"""Takes the user's own text out of what the preprocessor prints."""
+"""A source as Ferrule's Clang preprocesses it, on one line, so that a column names each place."""
 
+import bisect
 import json
 import os
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+import zlib
+from dataclasses import dataclass, replace
 
-from ferrule._build import jobs
+from ferrule._build import clang, jobs, toolchain
+from ferrule._build.flags import matching
 from ferrule._paths import include_dir
-from ferrule._signature.model import Kind
+from ferrule._source.unit import Unit
 
-VERSION = 2  # Of what `keep` returns, which is cached.
+MARKER = re.compile(rb'annotate\("FERRULE_(\w+)"\)')
 
-MARKERS = {f"FERRULE_{kind.name}": kind for kind in Kind}
-
-# A macro that expands to its own name comes through the preprocessor as it is.
-KEEP_MARKERS = "".join(f"#undef {name}\n#define {name} {name}\n" for name in MARKERS)
-# nvcc preprocesses for the device, but ops are called from the host.
-AS_HOST = "#undef __CUDA_ARCH__\n"
-
-_LINE_MARKER = re.compile(rb'\n#(?:line)? (\d+) "((?:[^"\\\n]|\\.)*)"([ \d]*)(?=\n)')
+_VERSION = 3  # Of what `_keep` returns, which is cached.
+_MARKERS = "".join(
+    f'#undef {name}\n#define {name} __attribute__((annotate("{name}"))) inline\n'
+    for name in ("FERRULE_KERNEL", "FERRULE_FUNCTION", "FERRULE_EFFECT", "FERRULE_OBJECT")
+)
+# CUDA source is read as nvcc's pass for the host sees it, since ops are called from there.
+_AS_CUDA = "#include <ferrule/reading/device_code.h>\n#undef __CUDA_ARCH__\n#define __shared__\n"
+_LAUNCH = re.compile(rb"(?<!operator)<<<[^;]*?>>>(?=\s*\()")
+_LINE_MARKER = re.compile(rb'^# (\d+) "((?:[^"\\\n]|\\.)*)"([ \d]*)\n', re.MULTILINE)
+_DIRECTIVE = re.compile(rb'^#(?: \d+ "|pragma|ident).*', re.MULTILINE)
 _ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
-_ANY_MARKER = re.compile("|".join(MARKERS).encode())
 
 
-class Piece(NamedTuple):
-    """Macro-expanded text that starts at `line` of `file`."""
+@dataclass(frozen=True)
+class Expansion:
+    job: jobs.Job  # What compiles it, but for the text.
+    text: bytes  # With its line ends and line markers.
+    files: list[tuple[int, str, int]]  # Where each stretch starts, with its file and line.
+    own: str  # What is left of the user's own files.
+    uncopied: list[str]  # The user's headers that were read from outside the snapshot.
+    log: str
 
-    file: str
-    line: int
-    text: str
+    def place(self, offset: int) -> tuple[str, int]:
+        start, file, line = self.files[bisect.bisect(self.files, offset, key=lambda f: f[0]) - 1]
+        return file, line + self.text.count(b"\n", start, offset)
 
+    def where(self, offset: int) -> str:
+        return "{}:{}".format(*self.place(offset))
 
-def keep(output: bytes, toolkit: Sequence[str] = ()) -> bytes:
-    """JSON of the pieces, and of the user's headers that were read from outside the snapshot.
-
-    `toolkit` lists folders of system headers that the compiler does not flag as such.
-    """
-    parts = _LINE_MARKER.split(b"\n" + output)
-    others = tuple(os.path.join(folder, "") for folder in (str(include_dir()), *toolkit))
-    # One list for each inclusion of a file, with whether it is the user's.
-    stack: list[list[bool]] = [[False]]
-    found, uncopied = [], []
-    for line, spelled, flags, text in zip(*(parts[i::4] for i in range(1, 5)), strict=True):
-        name = os.fsdecode(_ESCAPE.sub(_unescape, spelled))
-        if b"1" in flags:
-            foreign = b"3" in flags or not os.path.isabs(name) or _is_below(name, others)
-            stack.append([not foreign or name.removeprefix("./").startswith(jobs.MIRROR)])
-            if not foreign:
-                uncopied.append(name)
-        elif b"2" in flags and len(stack) > 1:
-            stack.pop()
-        # A system header that declares ops is read like any other.
-        stack[-1][0] = stack[-1][0] or (b"FERRULE_" in text and bool(_ANY_MARKER.search(text)))
-        found.append((stack[-1], name, int(line), text))
-    pieces = [
-        (os.path.normpath(jobs.unmirrored(name)), line, text[1:].decode(errors="replace"))
-        for own, name, line, text in found
-        if own[0] and text.strip()
-    ]
-    return json.dumps([pieces, list(dict.fromkeys(uncopied))]).encode()
+    def one_line(self) -> bytes:
+        return without_launches(_DIRECTIVE.sub(_blank, self.text)).replace(b"\n", b" ")
 
 
-def _is_below(path: str, folders: tuple[str, ...]) -> bool:
-    return path.startswith(folders) or os.path.realpath(path).startswith(folders)
+def without_launches(text: bytes) -> bytes:
+    return _LAUNCH.sub(_blank, text)
+
+
+def job_for(unit: Unit, prologue: str = "") -> jobs.Job:
+    """The source as ordinary C++, with its markers as annotations."""
+    is_cuda = unit.language == "cuda"
+    job = unit.job("clang", prologue=prologue, interlude=_AS_CUDA * is_cuda + _MARKERS)
+    job = job.plus("-DFERRULE_READING", "-w", "-ferror-limit=0", *clang.READING)
+    given = job.options.cxx_flags
+    if is_cuda:
+        given += job.options.nvcc_flags
+        folders = [str(include_dir() / "ferrule" / "cudasim" / "cuda")]
+        if unit.target == "cuda":
+            hosts = toolchain.host_compiler().include_dirs
+            folders = [f for f in toolchain.cuda_compiler().include_dirs if f not in hosts]
+        job = unit.with_absent_headers(job.plus(*(f"-isystem{folder}" for folder in folders)))
+    return job.with_options(cxx_flags=matching(given, clang.MEANING), libraries=())
+
+
+def expand(unit: Unit, prologue: str = "") -> Expansion:
+    """Errors are only in its log."""
+    job = job_for(unit, prologue)
+    # The real folders come after the copies, for includes that the snapshot could not follow.
+    beside = (f"-iquote{folder}" for folder in unit.snapshot.folders_with_computed_includes())
+    searching = job.plus(*beside).with_options(include_dirs=unit.snapshot.search)
+    product = jobs.printed(searching, ["-E"], _keep, _VERSION)
+    found, _, text = zlib.decompress(product.path.read_bytes()).partition(b"\n")
+    flags = matching(job.options.cxx_flags, r"(?!-[DU]|-include$|-imacros$)")
+    bare = replace(job, text="").with_options(defines=(), cxx_flags=flags)
+    files, own, uncopied = json.loads(found)
+    return Expansion(bare.plus("-fno-caret-diagnostics"), text, files, own, uncopied, product.log)
+
+
+def _keep(output: bytes) -> bytes:
+    markers = list(_LINE_MARKER.finditer(output))
+    ends = [*(marker.start() for marker in markers[1:]), len(output)]
+    is_own, files, own, uncopied = [False], [], [], []
+    for marker, end in zip(markers, ends, strict=False):
+        name = os.fsdecode(_ESCAPE.sub(_unescape, marker[2]))
+        if b"1" in marker[3]:
+            is_ours = os.path.realpath(name).startswith(os.path.join(include_dir(), ""))
+            is_outside = os.path.isabs(name) and b"3" not in marker[3] and not is_ours
+            is_own.append(is_outside or name.removeprefix("./").startswith(jobs.MIRROR))
+            uncopied += [name] * is_outside
+        elif b"2" in marker[3] and len(is_own) > 1:
+            is_own.pop()
+        if (text := output[marker.end() : end]).strip():
+            files.append((marker.end(), os.path.normpath(jobs.unmirrored(name)), int(marker[1])))
+            own += [text.decode(errors="replace")] * bool(is_own[-1] or MARKER.search(text))
+    found = json.dumps([files, "".join(own), list(dict.fromkeys(uncopied))])
+    return zlib.compress(found.encode() + b"\n" + output, 1)
+
+
+def _blank(match: re.Match[bytes]) -> bytes:
+    return re.sub(rb".", b" ", match[0])
 
 
 def _unescape(match: re.Match[bytes]) -> bytes:

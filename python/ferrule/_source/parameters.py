@@ -1,5 +1,10 @@
 """Turns each written parameter into the signature's. Faults are `ValueError`s with the cause."""
 
+import re
+from dataclasses import replace
+
+import numpy as np
+
 from ferrule._signature import dtypes
 from ferrule._signature.dims import parse_dims
 from ferrule._signature.model import (
@@ -7,113 +12,166 @@ from ferrule._signature.model import (
     ContextParam,
     Element,
     Expression,
+    Form,
     Generic,
     IndexParam,
     Param,
+    Role,
     StaticParam,
     TeamParam,
     TypeParam,
     Value,
     ValueParam,
 )
-from ferrule._source import literals, names, types
-from ferrule._source.syntax import Head, Parameter
-from ferrule._source.tokens import Tokens, past_group, spell, word_at, words
-from ferrule._source.types import Scope, Type
+from ferrule._source import oracle
+from ferrule._source.heads import Written
+from ferrule._source.oracle import DECLARED, split
+from ferrule._source.types import Scope, each
+
+_COLLECTIONS = {"Max": Form.MAX, "Min": Form.MIN, "List": Form.LIST}
 
 
-def template_parameter(written: Parameter, head: Head, scope: Scope) -> TypeParam | ValueParam:
+def template_parameter(written: Written, scope: Scope) -> TypeParam | ValueParam:
+    if ":auto" in written.name:
+        raise ValueError("expected a type, got `auto`; name a template parameter")
     if not written.name:
         raise ValueError("a template parameter needs a name; constrain types with `requires`")
-    if not written.type or _is_concept(written, head, scope):
-        element = types.element(written.default, scope) if written.default else None
-        return TypeParam(written.name, element)
-    found = types.resolve(written.type, scope)
-    plain = isinstance(found.element, str) and not found.wrapper and not found.reference
-    if not plain or not str(found.element).startswith(("bool", "int", "uint", "float")):
+    if not written.type:
+        default = written.default and scope.number(scope.resolve(written.default))
+        if default is None:
+            raise ValueError(f"a type parameter is a type of number, got `{written.default}`")
+        return TypeParam(written.name, default or None)
+    found = _static(written, scope.ask(written.type).type or written.type, scope)
+    if not found.choices and not re.match("bool|u?int|float", str(found.element)):
         raise ValueError(
-            f"a template value must be a bool, an integer or a float, got `{spell(written.type)}`"
+            f"a template value must be a bool, an enum or a real number, got `{written.type}`"
         )
-    default = _default(written.default, found.element, scope)
-    return ValueParam(written.name, str(found.element), default)
+    return ValueParam(written.name, str(found.element), found.default, found.holds, found.choices)
 
 
-def _is_concept(written: Parameter, head: Head, scope: Scope) -> bool:
-    """Whether `X T` is a constrained type, and not a value of the type `X`."""
-    text = words(written.type)
-    path = names.read_path(text[: text.index("<")] if "<" in text else text)
-    entity = names.look_up(path, scope.place) if path else None
-    if entity is not None:
-        return entity == names.Opaque(concept=True)
-    # For a library's concept, the use tells: no parameter's type can be made from a value.
-    return any(written.name in words(param.type) for param in head.params)
-
-
-def parameter(written: Parameter, scope: Scope) -> Param:
-    found = types.resolve(written.type, scope)
-    if not found.wrapper:
-        return _static(written, found, scope)
+def parameters(written: Written, scope: Scope) -> list[Param]:
+    """One, or an array for each field of a struct."""
+    whole = scope.resolve(written.type)
+    spelled = re.sub(r"^const | ?&+$", "", whole)
+    name, arguments = split(spelled)
+    if spelled.endswith(("*", "]", "*const", "restrict")):
+        raise ValueError(
+            f"an op cannot take the pointer or array `{written.type}`; "
+            'use In<T, "n"> or Out<T, "n"> for an array, and std::string_view for text'
+        )
+    if name == "std::optional":
+        name, arguments = split(arguments[0].removeprefix("const "))
+        if name != "ferrule::Parameter" or oracle.text(arguments[0]) != "In":
+            raise ValueError("only an In can be optional; give a static value a default")
+        return [replace(p, optional=True) for p in _arrays(written, "In", arguments, scope)]
+    if name not in ("ferrule::Parameter", "ferrule::Team", "ferrule::Context", "ferrule::Key"):
+        if whole.endswith("&") and scope.number(spelled) is None and "string_view" not in name:
+            return [_static(written, spelled, scope, whole)]
+        if whole.endswith("&") and not whole.startswith("const "):
+            raise ValueError(
+                f"`{written.type}` is a reference that is not const; "
+                "write Out<T> or InOut<T> for a result, or pass a static value by value"
+            )
+        return [_static(written, spelled, scope)]
+    role = oracle.text(arguments[0]) if arguments else name.removeprefix("ferrule::")
     if written.default:
-        raise ValueError(f"only a static value can have a default, and this is {found.wrapper}")
-    name = written.name or f"_{found.wrapper.lower()}"
-    if found.wrapper == "Team":
-        return TeamParam(name)
-    if found.wrapper == "Context":
-        if not found.reference:
-            raise ValueError("a Context cannot be copied; write `Context&`")
-        return ContextParam(name)
+        raise ValueError(f"only a static value can have a default, and this is {role}")
+    if role == "Context" and not whole.endswith("&"):
+        raise ValueError("a Context cannot be copied; write `Context&`")
+    if role in ("Team", "Context"):
+        return [(TeamParam if role == "Team" else ContextParam)(written.name or f"_{role.lower()}")]
+    if role == "Key":
+        role, arguments = "In", ["", spelled, ""]
+    return [*_arrays(written, role, arguments, scope)]
+
+
+def _arrays(written: Written, role: str, arguments: list[str], scope: Scope) -> list[ArrayParam]:
+    spelled, text = arguments[1].removeprefix("const "), oracle.text(arguments[2])
     try:
-        dims, whole_batch = parse_dims(found.dims)
+        dims, whole_batch = parse_dims(text)
     except ValueError as error:
-        raise ValueError(f'in the dims "{found.dims[:100]}": {error}') from None
-    if found.wrapper == "Index":
+        raise ValueError(f'in the dims "{text[:100]}": {error}') from None
+    if role == "Index":
         if whole_batch:
             raise ValueError("the dims of an Index cannot start with '...'")
-        return IndexParam(name, dims)
-    role = types.ROLES[found.wrapper]
-    return ArrayParam(written.name, role, found.element, dims, whole_batch, found.long_long)
-
-
-def _static(written: Parameter, found: Type, scope: Scope) -> StaticParam:
-    element = found.element
-    if found.reference and not found.const:
-        raise ValueError(
-            f"`{spell(written.type)}` is a reference that is not const; "
-            "write Out<T> or InOut<T> for a result, or pass a static value by value"
+        return [IndexParam(written.name or "_index", dims)]  # type: ignore[list-item]
+    form = Form.KEY if spelled == "ferrule::Key" else _COLLECTIONS.get(role, Form.PLAIN)
+    return [
+        ArrayParam(
+            written.name + leaf.path,
+            Role.SUM if role in _COLLECTIONS else Role(role),
+            leaf.element,
+            dims + leaf.dims,
+            whole_batch,
+            leaf.long_long,
+            form=form,
+            holds=scope.pattern(spelled) if leaf.path or leaf.dims else "",
+            inner=len(leaf.dims),
         )
-    if element.complex if isinstance(element, Generic) else element.startswith(("complex", "void")):
+        for leaf in scope.leaves(spelled)
+    ]
+
+
+def _static(written: Written, spelled: str, scope: Scope, reference: str = "") -> StaticParam:
+    element = scope.number(spelled)
+    if re.fullmatch(r"std::(\w+::)?(basic_string_view<char\b.*|string_view)", spelled):
+        element = dtypes.STRING
+    elif element is None and (enum := scope.ask(spelled)).kind == "enum":
+        return _choice(written, spelled, enum.members, scope)
+    elif reference and not written.default:
+        form = Form.OBJECT if reference.startswith("const ") else Form.CHANGED_OBJECT
+        return StaticParam(written.name, "uint64", holds=scope.pattern(spelled), form=form)
+    if element is None or "omplex" in str(element):
         raise ValueError(
-            f"a static value must be a bool, a real number or a std::string_view, got "
-            f"`{spell(written.type)}`; take it as an In<...>, or as two real numbers"
+            "a static value must be a bool, a real number, an enum or a std::string_view, got "
+            f"`{written.type}`; take it as an In<...>, or an object as a const reference"
         )
-    return StaticParam(written.name, element, _default(written.default, element, scope))
+    return StaticParam(written.name, element, _default(written.default, element, spelled, scope))
 
 
-def _default(tokens: Tokens, element: Element, scope: Scope) -> Value | Expression | None:
-    if not tokens:
+def _choice(written: Written, spelled: str, members: list[str], scope: Scope) -> StaticParam:
+    """Python has an enumerator's name."""
+    given = [*(f"{spelled}::{member}" for member in members), *filter(None, [written.default])]
+    values = each(lambda text: _constant("Integer", spelled, text, scope), given)
+    if written.default and (scope.depends(written.default) or values[-1] not in values[:-1]):
+        raise ValueError(f"its default must be one of {', '.join(members)}")
+    choices = tuple((m, *oracle.numbers(v)) for m, v in zip(members, values, strict=False))
+    default = members[values.index(values[-1])] if written.default else None
+    return StaticParam(written.name, dtypes.STRING, default, scope.pattern(spelled), choices)
+
+
+def _constant(kind: str, spelled: str, text: str, scope: Scope) -> str:
+    """Empty if it is not constant. The builtin lets Clang take a `const float` too."""
+    value = f"{DECLARED}::as<{spelled}>({text})"
+    if kind == "Text":
+        return scope.ask(f"decltype({DECLARED}::bytes([] {{ return {value}; }}))").type
+    value = f"{DECLARED}::{'bits' if kind == 'Real' else 'whole'}({value})"
+    folded = f"__builtin_constant_p({value}) ? {value} : throw 0"
+    return scope.ask(f"{DECLARED}::Numbers<({folded})>").type
+
+
+def _default(text: str, element: Element, spelled: str, scope: Scope) -> Value | Expression | None:
+    if not text:
         return None
-    if isinstance(element, Generic):
-        inner = _uncast(tokens, element.name)
-        if scope.depends(inner):
-            return Expression(spell(tokens))
-        number = literals.number(inner) if inner else 0
-        return scope.oracle.value_of(inner, scope.place, None) if number is None else number
-    if scope.depends(tokens):
-        return Expression(spell(tokens))
-    literal = literals.string(tokens) if element == dtypes.STRING else literals.number(tokens)
-    plain = literals.converted(literal, element)
-    if plain is not None:
-        return plain
-    return literals.converted(scope.oracle.value_of(tokens, scope.place, element), element)
-
-
-def _uncast(tokens: Tokens, name: str) -> Tokens:
-    """`x`, from `T(x)`, `T{x}`, `static_cast<T>(x)` or `(T)x`."""
-    text = words(tokens)
-    for cast in ([name], ["static_cast", "<", name, ">"]):
-        opens = text[: len(cast)] == cast and word_at(tokens, len(cast)) in ("(", "{")
-        if opens and past_group(tokens, len(cast)) == len(tokens):
-            return tokens[len(cast) + 1 : -1]
-    if text[:3] == ["(", name, ")"] and literals.number(tokens[3:]) is not None:
-        return tokens[3:]
-    return tokens
+    value = text
+    if isinstance(element, Generic):  # Its number is kept, and converted once the type is known.
+        cast = rf"(?:{element.name}|static_cast<{element.name}>) ?[({{]([^(){{}}]*)[)}}]"
+        value = (found[1] or "0") if (found := re.fullmatch(cast, text)) else text
+        value, spelled = value.removeprefix(f"({element.name})"), "long double"
+    if scope.depends(value):
+        return Expression(text)
+    if element == dtypes.STRING:
+        answer = _constant("Text", spelled, value, scope)
+        return oracle.text(answer) if answer else Expression(text)
+    real, whole = each(lambda kind: _constant(kind, spelled, value, scope), ("Real", "Integer"))
+    if not real:
+        return Expression(text)
+    if element == "float32":
+        # The shortest number that stands for this float: 1e-06, not 9.999999974752427e-07.
+        return float(str(np.float32(oracle.real(real))))
+    if element in dtypes.FLOATS or not whole or str(oracle.real(real)) == "-0.0":
+        return oracle.real(real)
+    (number,) = oracle.numbers(whole)
+    if float(number) != oracle.real(real):
+        return oracle.real(real)
+    return bool(number) if element == "bool" else number

@@ -1,34 +1,19 @@
 """From a file or a string to a `Source`: its ops, and the means to compile it."""
 
 import functools
-import json
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ferrule._build import jobs, toolchain
 from ferrule._build.options import BuildOptions, StrPath, absolute, check_encodable
 from ferrule._errors import CompileError
 from ferrule._paths import include_dir
-from ferrule._signature.model import Signature
-from ferrule._source import (
-    comments,
-    declarations,
-    expansion,
-    files,
-    outline,
-    probe,
-    shared_variables,
-    snapshot,
-)
-from ferrule._source.tokens import tokenise
+from ferrule._signature.model import Kind, Signature
+from ferrule._source import comments, declarations, expansion, files, shared_variables, snapshot
 from ferrule._source.unit import Unit
 
 MAX_EXPANDED_BYTES = 16 << 20
-
-# In place of a target: CUDA source that only the host's compiler will see.
-_NO_NVCC = "no nvcc"
 
 
 @dataclass(frozen=True)
@@ -37,7 +22,7 @@ class Source(Unit):
 
     signatures: tuple[Signature, ...]
     digest: str  # Of contents and options alone, so it is the same on any machine.
-    expanded: str = field(repr=False, compare=False)  # The op markers are left unexpanded.
+    expanded: str = field(repr=False, compare=False)  # The user's own text, with no macros.
 
 
 def read_file(path: StrPath, options: BuildOptions) -> Source:
@@ -70,39 +55,33 @@ def read_text(text: str, options: BuildOptions, language: str = "c++") -> Source
 
 
 def _read(name: str, main: str, text: str, language: str, options: BuildOptions) -> Source:
-    target = "cpu"
-    if language == "cuda":
-        target = "cuda" if not options.simulate_cuda and toolchain.find_nvcc() else _NO_NVCC
     search, more = _search_folders(options), list[str]()
     while True:
         unit = Unit(name, language, snapshot.take(main, text, search, more), options)
-        pieces, uncopied = _expand(unit, target)
-        if not (missed := [path for path in uncopied if path not in more]):
+        expanded = expansion.expand(unit, "#define FERRULE_DECLARING")
+        if not (missed := [path for path in expanded.uncopied if path not in more]):
             break
         more += missed
-    unit = replace(unit, uncopied=tuple(uncopied))
-    expanded = "\n".join(piece.text for piece in pieces)
-    if len(expanded) > MAX_EXPANDED_BYTES:
+    unit = replace(unit, uncopied=tuple(expanded.uncopied))
+    if len(expanded.own) > MAX_EXPANDED_BYTES:
         raise CompileError(f"{name}: expands past the limit of {MAX_EXPANDED_BYTES >> 20} MiB")
-    tokens = tokenise(pieces)
     # The compiler explains plain C++ errors best, so it goes before the declarations are read.
-    if target != _NO_NVCC:
-        jobs.check(unit.job(target))
-    statements = outline.statements_in(tokens)
+    if unit.target == "cuda" or language != "cuda":
+        jobs.check(unit.job(unit.target))
+    elif "error" in expanded.log:
+        raise expanded.job.error(expanded.log)
     texts = {name if path == main else path: content for path, content in unit.snapshot.texts}
     docs = functools.cache(lambda file: comments.documentation(texts.get(file, "")))
-    signatures = declarations.read_signatures(
-        statements,
-        probe.Oracle(functools.partial(_run_probe, unit, target, statements)),
-        lambda token: docs(token.file).get(token.line, ""),
-    )
+    signatures = declarations.read_signatures(expanded, lambda file, line: docs(file).get(line, ""))
     if not signatures:
         raise CompileError(
             f"{name}: declares no ops; mark a function with FERRULE_KERNEL, FERRULE_FUNCTION or "
             "FERRULE_EFFECT, and see that no #if leaves it out"
         )
-    shared_variables.check(statements)
-    return Source(**vars(unit), signatures=signatures, digest=unit.fingerprint(), expanded=expanded)
+    if len({signature.kind is Kind.KERNEL for signature in signatures}) > 1:
+        shared_variables.check(unit)
+    digest = unit.fingerprint()
+    return Source(**vars(unit), signatures=signatures, digest=digest, expanded=expanded.own)
 
 
 def _search_folders(options: BuildOptions) -> list[str]:
@@ -111,35 +90,3 @@ def _search_folders(options: BuildOptions) -> list[str]:
     others = {os.path.realpath(folder) for folder in system}
     folders = (*options.include_dirs, *toolchain.search_path("CPATH"))
     return [folder for folder in folders if os.path.realpath(folder) not in others]
-
-
-def _expand(unit: Unit, target: str) -> tuple[list[expansion.Piece], list[str]]:
-    interlude = expansion.KEEP_MARKERS + expansion.AS_HOST
-    if target == _NO_NVCC:
-        job = unit.job("cpu", interlude=f"{interlude}#define __CUDACC__ 1")
-        job = unit.with_absent_headers(job)
-    else:
-        job = unit.job(target, interlude=interlude)
-    # The real folders come after the copies, for includes that the snapshot could not follow.
-    flag = "-I" if target == "cuda" else "-iquote"
-    beside = (f"{flag}{folder}" for folder in unit.snapshot.folders_with_computed_includes())
-    job = job.plus(*beside).with_options(include_dirs=unit.snapshot.search)
-    toolkit = toolchain.cuda_compiler().include_dirs if target == "cuda" else ()
-    keep = functools.partial(expansion.keep, toolkit=toolkit)
-    pieces, uncopied = json.loads(jobs.preprocess(job, keep, expansion.VERSION))
-    return [expansion.Piece(*piece) for piece in pieces], uncopied
-
-
-def _run_probe(
-    unit: Unit,
-    target: str,
-    statements: Sequence[outline.Statement],
-    questions: Sequence[probe.Question],
-) -> bytes:
-    program = probe.program(questions)
-    if target == _NO_NVCC:
-        text = probe.excerpt(statements, questions, unit.snapshot.included_names()) + program
-        job = replace(unit.job("cpu"), text=text).with_options(libraries=())
-    else:
-        job = unit.job(target, interlude="#define main ferrule_main", epilogue=program)
-    return jobs.program_output(job.plus(files={probe.HEADER.name: probe.HEADER.read_bytes()}))

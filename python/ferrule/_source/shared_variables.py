@@ -4,87 +4,80 @@ Each build of a kernel is a library of its own, with its own copy of the source'
 """
 
 import itertools
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator
 
 from ferrule._errors import CompileError
-from ferrule._signature.model import Kind
-from ferrule._source.changes import may_change
-from ferrule._source.expansion import MARKERS
-from ferrule._source.outline import Statement
-from ferrule._source.tokens import words
-from ferrule._source.tree import above, layers, text
-from ferrule._source.variables import Code, Variable
+from ferrule._paths import include_dir
+from ferrule._source import expansion, tree
+from ferrule._source.changes import Declarations, is_constant, may_change
+from ferrule._source.expansion import Expansion
+from ferrule._source.tree import Node
+from ferrule._source.unit import Unit
+
+_SCOPES = ("TranslationUnitDecl", "NamespaceDecl", "LinkageSpecDecl")
 
 
-def check(statements: Sequence[Statement]) -> None:
-    """Raises `CompileError`."""
-    kinds = {
-        s.function.name: MARKERS[s.function.marker.text]
-        for s in statements
-        if s.function and s.function.marker
-    }
-    kernels = [name for name, kind in kinds.items() if kind is Kind.KERNEL]
-    others = [name for name in kinds if name not in kernels]
-    codes = [Code(statement) for statement in statements] if kernels and others else []
-    defined = {s.function.name for s in statements if s.function and "{" in words(s.tokens)}
-    mutable = [variable for code in codes for variable in code.variables(defined)]
-    if not mutable:
-        return
-    named = _by_name(codes)
-    reached = {op: _reached_from(op, named) for op in kinds}
-    functions = defaultdict(list)
-    for node in (node for code in codes for node in code.nodes if "function_decl" in node.type):
-        around = list(above(node))
-        is_local = any(each.type == "compound_statement" for each in around)
-        if node.type == "function_declarator" and not is_local:
-            functions[text(layers(node)[-1])].append(node)
-        elif node.type == "abstract_function_declarator" and around[0].type == "lambda_expression":
-            functions[text(layers(around[1])[-1])].append(node)
+def conflicts(unit: Unit) -> list[str]:
+    """A message for each such variable."""
+    source = expansion.expand(unit)
+    found = tree.read(source.job, source.one_line(), lambda root: [*_find(root, source)], True)
+    return list(found)
 
-    for variable in mutable:
-        name = variable.name
-        users = {op: [code for code in reached[op] if _uses(code, variable)] for op in kinds}
-        kernel, other = (next(filter(users.get, ops), None) for ops in (kernels, others))
+
+def check(unit: Unit) -> None:
+    for message in conflicts(unit):
+        raise CompileError(message)
+
+
+def _find(root: Node, source: Expansion) -> Iterator[str]:
+    declarations = Declarations(root)
+    marks = {mark.parent: mark for mark in root.find('-AnnotateAttr .* "FERRULE_') if mark.parent}
+    used = {op: _variables_used(op, declarations) for op in marks}
+    kernels = [op for op, mark in marks.items() if "FERRULE_KERNEL" in mark.line]
+    for variable in dict.fromkeys(itertools.chain(*used.values())):
+        users = [op for op in marks if variable in used[op]]
+        kernel = next((op for op in users if op in kernels), None)
+        other = next((op for op in users if op not in kernels), None)
+        if not kernel or not other:
+            continue
+        file = source.place(variable.span[0])[0]
         # A library's own function may keep a cache, of which each copy is as good as any.
-        if not (kernel and other) or (
-            variable.is_local and name.file != named[kernel][0].tokens[0].file
+        is_local = any(each.kind == "CompoundStmt" for each in variable.above())
+        if file.startswith(str(include_dir())) or (
+            is_local and file != source.place(kernel.span[0])[0]
         ):
             continue
-        for code in (code for op in (*others, *kernels) for code in users[op]):
-            for use in code.uses[name.text]:
-                if may_change(use, variable.rank, functions):
-                    raise CompileError(
-                        f"{name.place}: the kernel {kernel} and the {kinds[other].value} {other} "
-                        f"both use {name.text}, which {code.token(use).place} may change, but a "
-                        "kernel is built apart and would have its own copy; pass the value to the "
-                        "kernel as an argument, or declare the variable const if it never changes"
-                    )
+        uses = (use for op in users for use in used[op][variable])
+        if change := next((use for use in uses if may_change(use, declarations)), None):
+            kind = marks[other].line.rpartition("_")[2].rstrip('"').lower()
+            yield (
+                f"{source.where(variable.span[0])}: the kernel {kernel.name} and the {kind} "
+                f"{other.name} both use {variable.name}, which {source.where(change.span[0])} may "
+                "change, but a kernel is built apart and would have its own copy; pass the value "
+                "to the kernel as an argument, or declare the variable const if it never changes"
+            )
 
 
-def _by_name(codes: Sequence[Code]) -> dict[str, list[Code]]:
-    named = defaultdict(list)
-    for code in codes:
-        for name in code.statement.declares:
-            named[name].append(code)
-    # A method that is defined outside its class, or an operator, goes with the types in its head.
-    for code in codes:
-        if not code.statement.declares:
-            head = itertools.takewhile(lambda word: word != "{", words(code.tokens))
-            for name in named.keys() & head:
-                named[name].append(code)
-    return dict(named)
+def _variables_used(op: Node, declarations: Declarations) -> dict[Node, list[Node]]:
+    """The uses of each lasting variable, in all the code that an op reaches."""
+    reached, found = {op: None}, dict[Node, list[Node]]()
+    pending = [op]
+    for code in pending:
+        for use in code.find(r"-(?:DeclRef|Member|UnresolvedLookup|CXX\w*Construct)Expr "):
+            for named in declarations.named_by(use):
+                if named.kind == "VarDecl" and _is_lasting(named):
+                    found.setdefault(named, []).append(use)
+                elif named.kind.endswith(("FunctionDecl", "MethodDecl", "TemplateDecl", "orDecl")):
+                    pending += [named] * (named not in reached)
+                    reached[named] = None
+    return found
 
 
-def _reached_from(op: str, named: Mapping[str, Sequence[Code]]) -> list[Code]:
-    reached, seen = list(named[op]), {op}
-    for code in reached:
-        for name in code.uses:
-            if name not in seen:
-                seen.add(name)
-                reached += named.get(name, ())
-    return reached
-
-
-def _uses(code: Code, variable: Variable) -> bool:
-    return (not variable.is_local or code is variable.owner) and variable.name.text in code.uses
+def _is_lasting(variable: Node) -> bool:
+    """Whether it outlives a call, can change, and is defined in this source."""
+    flags = variable.line.rpartition("'")[2].split()
+    is_static = "static" in flags or (variable.parent and variable.parent.kind in _SCOPES)
+    is_elsewhere = "extern" in flags and not variable.children
+    is_fixed = is_constant(variable.plain_type) and not re.search(r"[*&]", variable.plain_type)
+    return bool(is_static) and not (is_elsewhere or is_fixed or "tls" in " ".join(flags))

@@ -1,59 +1,105 @@
-"""The syntax tree of some tokens, from tree-sitter."""
+"""The syntax tree that Clang prints. It is large, so a node is parsed only when it is asked for."""
 
 import bisect
-import functools
-from collections.abc import Iterator
+import itertools
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
-import tree_sitter
-import tree_sitter_cpp
-from tree_sitter import Node
+from ferrule._build import jobs
 
-from ferrule._source.tokens import Tokens
-
-
-@functools.cache
-def _language() -> tree_sitter.Language:
-    return tree_sitter.Language(tree_sitter_cpp.language())
-
-
-class Tree:
-    def __init__(self, tokens: Tokens, ending: bytes) -> None:
-        self.tokens = tokens
-        self._offsets = []
-        text = bytearray()
-        for token in tokens:
-            text += b" " * token.spaced
-            self._offsets.append(len(text))
-            # What a string holds does not matter to the grammar.
-            text += b'""' if '"' in token.text else token.text.encode()
-        self.root = tree_sitter.Parser(_language()).parse(bytes(text) + ending).root_node
-
-    def span(self, node: Node) -> tuple[int, int]:
-        first = bisect.bisect_left(self._offsets, node.start_byte)
-        return first, bisect.bisect_left(self._offsets, node.end_byte)
+_VERSION = 1  # Changes whenever what is taken from a tree does.
+_COLUMN = r"(?:col|[^ <>]*:1):(\d+)"
+_RANGE = re.compile(rf" <{_COLUMN}(?:, {_COLUMN})?>")
+# A type is printed as it was written, and then plainly if that differs.
+_TYPE = re.compile(r" '(.*?)'(?::'(.*?)')?(?= |$)")
 
 
-def text(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")
+@dataclass(frozen=True, eq=False)
+class Node:
+    dump: bytes
+    start: int
+    end: int
+    depth: int = 0
+    parent: "Node | None" = None
+
+    @cached_property
+    def line(self) -> str:
+        text = self.dump[self.start + 2 * self.depth : self.dump.index(b"\n", self.start)]
+        return text.decode(errors="replace")
+
+    @property
+    def kind(self) -> str:
+        return self.line.partition(" ")[0]
+
+    @property
+    def address(self) -> str:
+        return self.line.split(" ")[1]
+
+    @property
+    def words(self) -> list[str]:
+        """What stands between a declaration's place and its type: flags, and then any name."""
+        return re.sub(r".*[>:]\d* ", "", self.line.partition(" '")[0] + " ").split()
+
+    @property
+    def name(self) -> str:
+        return "".join(self.words[-1:])
+
+    @property
+    def type(self) -> str:
+        return found[1] if (found := _TYPE.search(self.line)) else ""
+
+    @property
+    def plain_type(self) -> str:
+        return (found[2] or found[1]) if (found := _TYPE.search(self.line)) else ""
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The offsets of its first and last tokens."""
+        found = _RANGE.search(self.line)
+        return (int(found[1]) - 1, int(found[2] or found[1]) - 1) if found else (0, 0)
+
+    @cached_property
+    def children(self) -> list["Node"]:
+        pattern = re.compile(rb"\n[| ]{%d}[|`]-" % (2 * self.depth))
+        starts = [found.start() + 1 for found in pattern.finditer(self.dump, self.start, self.end)]
+        pairs = itertools.pairwise([*starts, self.end])
+        return [Node(self.dump, start, end, self.depth + 1, self) for start, end in pairs]
+
+    def of_kind(self, *kinds: str) -> list["Node"]:
+        return [child for child in self.children if child.kind in kinds]
+
+    def above(self) -> Iterator["Node"]:
+        node = self
+        while node.parent:
+            yield (node := node.parent)
+
+    def matches(self, pattern: str) -> Iterator[re.Match[bytes]]:
+        return re.compile(pattern.encode()).finditer(self.dump, self.start, self.end)
+
+    def find(self, pattern: str) -> Iterator["Node"]:
+        """The nodes within this one whose lines match."""
+        return (self.at(match.start()) for match in self.matches(pattern))
+
+    def at(self, position: int) -> "Node":
+        node = self
+        while after := bisect.bisect(node.children, position, key=lambda each: each.start):
+            node = node.children[after - 1]
+        return node
+
+    def declaration(self, address: str) -> "Node | None":
+        return next(self.find(f"Decl {address} "), None)
 
 
-def below(node: Node) -> Iterator[Node]:
-    """`node` and all that it holds, in order."""
-    pending = [node]
-    while pending:
-        yield (node := pending.pop())
-        pending += reversed(node.named_children)
+def read(job: jobs.Job, text: bytes, take: Callable[[Node], Any], bodies: bool = False) -> Any:
+    """What `take` finds in the tree of `text`, by way of JSON and the cache."""
+    job = replace(job, text=text.decode(errors="surrogateescape"))
+    step = [*jobs.DUMPING, *(() if bodies else ("-Xclang", "-skip-function-bodies"))]
 
+    def keep(dump: bytes) -> bytes:
+        return json.dumps(take(Node(dump, 0, len(dump)))).encode()
 
-def above(node: Node) -> Iterator[Node]:
-    while node.parent:
-        yield (node := node.parent)
-
-
-def layers(node: Node) -> list[Node]:
-    """From a declarator or a callee down to its name."""
-    found = [node]
-    while node.named_children:
-        named = map(node.child_by_field_name, ("declarator", "name", "field"))
-        found.append(node := next(filter(None, named), node.named_children[-1]))
-    return found
+    return json.loads(jobs.printed(job, step, keep, _VERSION).path.read_bytes())

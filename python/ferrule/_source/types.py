@@ -1,185 +1,156 @@
-"""Works out what the type of a parameter means, through namespaces and aliases."""
+"""Works out what the type of a parameter means. Faults are `ValueError`s with the cause."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 from ferrule._signature import dtypes
-from ferrule._signature.model import Element, Generic, Role
-from ferrule._source import literals, names
-from ferrule._source.names import Alias, Place
-from ferrule._source.probe import Oracle
-from ferrule._source.tokens import Tokens, outer, spell, template_arguments, word_at, words
+from ferrule._signature.dims import Dim
+from ferrule._signature.model import Element, Generic
+from ferrule._source.heads import Head
+from ferrule._source.oracle import DECLARED, Answer, Oracle, Unanswered, split
 
-MAX_ALIAS_STEPS = 64
+Item, Result = TypeVar("Item"), TypeVar("Result")
 
-ROLES = {role.value: role for role in Role}
-
-_INTEGER_WORDS = {"signed", "unsigned", "short", "long", "int", "char"}
-_BUILTINS = {"bool": "bool", "float": "float32", "double": "float64", "void": "void"}
+_BUILTINS = {
+    "bool": "bool",
+    "float": "float32",
+    "double": "float64",
+    "signed char": "int8", "short": "int16", "int": "int32",
+    "long": "int64", "long long": "int64",
+    "unsigned char": "uint8", "unsigned short": "uint16", "unsigned int": "uint32",
+    "unsigned long": "uint64", "unsigned long long": "uint64",
+}
 _SUPPORTED = (
     "bool, int8_t to uint64_t, half, bfloat16, float, double, Complex<float> or Complex<double>"
 )
+# Template values stand as numbers from this one on, each a million from the last.
+_FIRST_VALUE = 1_000_003
 
 
-@dataclass(frozen=True)
-class Type:
-    wrapper: str = ""  # A role, "Index", "Team" or "Context"; empty for a plain value.
-    element: Element = "void"
-    dims: str = ""
-    const: bool = False
-    reference: bool = False
-    long_long: bool = False
+class Leaf(NamedTuple):
+    """One array's part of an element."""
+
+    path: str  # Such as ".state.speed".
+    element: Element
+    dims: tuple[Dim, ...]
+    long_long: bool
+
+
+def each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Goes on past an open question, so that the others are asked in the same round."""
+    results, is_complete = [], True
+    for item in items:
+        try:
+            results.append(work(item))
+        except Unanswered:
+            is_complete = False
+    if not is_complete:
+        raise Unanswered
+    return results
 
 
 @dataclass(frozen=True)
 class Scope:
-    """Where a type is written, and what template parameters mean there."""
+    """Beside an op's declaration, with a stand-in for each of its template parameters."""
 
-    place: Place
     oracle: Oracle
-    type_params: frozenset[str] = frozenset()
-    value_params: frozenset[str] = frozenset()
-    # Inside an alias template, each parameter's argument and the scope that it was written in.
-    bound: Mapping[str, tuple[Tokens, "Scope"]] = field(default_factory=dict)
-    steps: int = 0
+    head: Head
 
-    def depends(self, tokens: Tokens) -> bool:
-        """Whether `tokens` mention a template parameter."""
-        parameters = self.type_params | self.value_params | self.bound.keys()
-        return any(
-            token.text in parameters and word_at(tokens, index - 1) not in ("::", ".", "->")
-            for index, token in enumerate(tokens)
+    @property
+    def stand_ins(self) -> dict[str, str]:
+        """A real float stands for the first type, so that it meets a struct's constraints."""
+        found: dict[str, str] = {}
+        for number, param in enumerate(self.head.template):
+            if param.type:
+                found[str(_FIRST_VALUE + 1_000_000 * number)] = param.name
+            else:
+                later = f"{DECLARED[2:]}::StandIn<{number}>"
+                found[later if "long double" in found else "long double"] = param.name
+        return found
+
+    def ask(self, question: str) -> Answer:
+        context = " ".join(
+            f"static constexpr int {name} = {text};"
+            if text.isdigit()
+            else f"using {name} = {text};"
+            for text, name in self.stand_ins.items()
         )
+        return self.oracle.ask(self.head.gap, context, question)
 
-
-class _NeedsCompiler(ValueError):
-    """The type is beyond the text, and cannot be put to the compiler from where it is written."""
-
-
-def resolve(tokens: Tokens, scope: Scope) -> Type:
-    """Raises `ValueError` with the cause."""
-    if scope.steps > MAX_ALIAS_STEPS:
-        raise ValueError(f"its type nests deeper than the limit of {MAX_ALIAS_STEPS} aliases")
-    core, const, reference = _unqualified(tokens)
-    try:
-        found = _named(core, replace(scope, steps=scope.steps + 1))
-    except _NeedsCompiler:
-        if scope.depends(core):
-            raise
-        found = None
-    found = found or _asked(core, scope)
-    # `const` on an alias of a reference does nothing.
-    const = found.const or (const and not found.reference)
-    return replace(found, const=const, reference=found.reference or reference)
-
-
-def _unqualified(tokens: Tokens) -> tuple[Tokens, bool, bool]:
-    dropped, depth = {}, 0
-    for index, word in outer(tokens):
-        depth += (word == "<") - (word == ">")
-        if depth == 0 and word in ("const", "volatile", "&", "&&"):
-            dropped[index] = word
-        elif depth == 0 and word in ("*", "["):
-            raise ValueError(
-                f"an op cannot take the pointer or array `{spell(tokens)}`; "
-                'use In<T, "n"> or Out<T, "n"> for an array, and std::string_view for text'
-            )
-    core = [token for index, token in enumerate(tokens) if index not in dropped]
-    if not core or "auto" in words(core[-1:]):
-        raise ValueError(f"expected a type, got `{spell(tokens)}`; name a template parameter")
-    return core, "const" in dropped.values(), bool({"&", "&&"} & set(dropped.values()))
-
-
-def _named(core: Tokens, scope: Scope) -> Type | None:
-    text = words(core)
-    if set(text) <= _INTEGER_WORDS:
-        return Type(element=_integer(text), long_long=text.count("long") == 2)
-    if len(text) == 1:
-        if text[0] in _BUILTINS:
-            return Type(element=_BUILTINS[text[0]])
-        if text[0] in scope.type_params:
-            return Type(element=Generic(text[0]))
-        if text[0] in scope.bound:
-            argument, outside = scope.bound[text[0]]
-            return resolve(argument, replace(outside, steps=scope.steps))
-    arguments: list[Tokens] = []
-    end = text.index("<") if "<" in text else len(text)
-    if end < len(text):
-        arguments, after = template_arguments(core, end) or ([], 0)
-        if after != len(text):
-            return None
-    path = names.read_path(text[text[0] in ("typename", "class", "struct") : end])
-    entity = names.look_up(path, scope.place) if path and not scope.depends(core[:end]) else None
-    if isinstance(entity, Alias):
-        inside = Scope(entity.place, scope.oracle, steps=scope.steps)
-        for index, (name, default) in enumerate(entity.parameters):
-            given = (arguments[index], scope) if index < len(arguments) else (default, inside)
-            inside = replace(inside, bound={**inside.bound, name: given})
-        return resolve(entity.target, inside)
-    return _known(entity, arguments, scope) if isinstance(entity, str) else None
-
-
-def _integer(text: list[str]) -> str:
-    if text == ["char"]:
-        raise ValueError("char is signed on some machines and not on others; use int8_t or uint8_t")
-    bits = 8 if "char" in text else 16 if "short" in text else 64 if "long" in text else 32
-    return f"{'u' * ('unsigned' in text)}int{bits}"
-
-
-def _known(name: str, arguments: list[Tokens], scope: Scope) -> Type:
-    if name in ("Team", "Context"):
-        return Type(name)
-    if name == "Index" and len(arguments) == 1:
-        return Type(name, dims=_dims(arguments[0], scope))
-    if name in ROLES and len(arguments) in (1, 2):
-        dims = _dims(arguments[1], scope) if arguments[1:] else ""
-        long_long = resolve(arguments[0], scope).long_long
-        return Type(name, element(arguments[0], scope), dims, long_long=long_long)
-    if name == "Complex" and len(arguments) == 1:
-        part = element(arguments[0], scope)
-        if isinstance(part, Generic) and not part.complex:
-            return Type(element=Generic(part.name, complex=True))
-        if isinstance(part, str) and part in dtypes.COMPLEX_OF:
-            return Type(element=dtypes.COMPLEX_OF[part])
-        raise ValueError(f"expected Complex of float or double, got `{spell(arguments[0])}`")
-    if name in dtypes.CXX_TYPES or name == dtypes.STRING:
-        return Type(element=name)
-    raise ValueError(f"{name} cannot take {len(arguments)} template arguments")
-
-
-def element(tokens: Tokens, scope: Scope) -> Element:
-    found = resolve(tokens, scope)
-    if found.wrapper or found.reference or found.element == "void":
-        raise ValueError(f"expected an element type ({_SUPPORTED}), got `{spell(tokens)}`")
-    return found.element
-
-
-def _dims(tokens: Tokens, scope: Scope) -> str:
-    while len(tokens) == 1 and tokens[0].text in scope.bound:
-        tokens, scope = scope.bound[tokens[0].text]
-    text = literals.string(tokens)
-    if text is not None:
-        return text
-    if not tokens or scope.depends(tokens):
-        raise ValueError(f'expected dims as a string such as "n,m", got `{spell(tokens)}`')
-    return str(scope.oracle.value_of(tokens, scope.place, dtypes.STRING))
-
-
-def _asked(core: Tokens, scope: Scope) -> Type:
-    if scope.depends(core):
-        raise _NeedsCompiler(
-            f"cannot tell what `{spell(core)}` is before the template's arguments are known; "
+    def resolve(self, written: str) -> str:
+        if found := self.ask(written).type:
+            return found
+        raise ValueError(
+            f"cannot tell what `{written}` is before the template's arguments are known; "
             "use a type parameter T itself, or Complex<T>"
         )
-    answer = scope.oracle.type_of(core, scope.place)
-    if answer == "qualified":
-        raise ValueError(
-            f"`{spell(core)}` is a const or reference type, which may hide an In or an Out; "
-            "write the type itself, or an alias of it at namespace scope"
-        )
-    if answer not in (*dtypes.CXX_TYPES, dtypes.STRING, "void"):
-        raise ValueError(
-            f"the type `{spell(core)}` is not supported; an array is an In, Out, InOut, Sum or "
-            f"Scratch of {_SUPPORTED}, and a static value is a bool, a number or a std::string_view"
-        )
-    return Type(element=answer)
+
+    def depends(self, text: str) -> bool:
+        """Whether `text` mentions a template parameter."""
+        return not set(self.stand_ins.values()).isdisjoint(re.findall(r"(?<![\w.:])\w+", text))
+
+    def pattern(self, spelled: str) -> str:
+        """The type as it can be written anywhere, with `$T` for the template parameter `T`."""
+        plain = {name: f"{dtypes.CXX_TYPES[d]}" for name, d in _BUILTINS.items() if "long" in name}
+        words = {**plain, **{text: f"${name}" for text, name in self.stand_ins.items()}}
+        words = {text: word for text, word in words.items() if "long long" not in text}
+        known = "|".join(map(re.escape, sorted([*words, *_BUILTINS, "char"], key=len)[::-1]))
+
+        def anchored(match: re.Match[str]) -> str:
+            word = words.get(match[1], match[0])
+            return word if word in (*_BUILTINS, "char", "const") or word[0] == "$" else f"::{word}"
+
+        return re.sub(rf"({known})(?:U?L*\b)|\b(?!true|false)[^\W\d][\w:]*", anchored, spelled)
+
+    def number(self, spelled: str) -> Element | None:
+        """None for what is no number."""
+        name, arguments = split(spelled)
+        if spelled in self.stand_ins:
+            return Generic(self.stand_ins[spelled])
+        if spelled == "char":
+            raise ValueError(
+                "char is signed on some machines and not on others; use int8_t or uint8_t"
+            )
+        if name == "ferrule::Float16":
+            return "bfloat16" if "Brain" in spelled else "float16"
+        if name != "ferrule::Complex":
+            return _BUILTINS.get(spelled)
+        part = self.number(arguments[0])
+        if isinstance(part, Generic) and not part.complex:
+            return Generic(part.name, complex=True)
+        if part not in dtypes.COMPLEX_OF:
+            raise ValueError(f"expected Complex of float or double, got `{arguments[0]}`")
+        return dtypes.COMPLEX_OF[str(part)]
+
+    def leaves(self, spelled: str, path: str = "", dims: tuple[Dim, ...] = ()) -> Iterator[Leaf]:
+        """The arrays that hold elements of this type."""
+        name, arguments = split(spelled)
+        if array := re.fullmatch(r"(.*?) ?\[(\d+)\]((?:\[\d+\])*)", spelled):
+            name, arguments = "std::array", [array[1] + array[3], array[2]]
+        if element := self.number(spelled):
+            yield Leaf(path, element, dims, "long long" in spelled)
+        elif name in ("std::array", "ferrule::Vec"):
+            yield from self.leaves(arguments[0], path, (*dims, self._length(arguments[1])))
+        elif name == "ferrule::Key" and not path:
+            yield Leaf(path, "uint32", (*dims, 2), False)
+        elif not dims and (struct := self.ask(spelled)).kind == "struct":
+            fields = each(lambda f: self.ask(f"decltype({spelled}::{f})").type, struct.members)
+            for field, found in zip(struct.members, fields, strict=True):
+                yield from self.leaves(found or "a private field", f"{path}.{field}")
+        else:
+            raise ValueError(
+                f"the type `{self.shown(spelled)}`{f' of the field {path[1:]}' * bool(path)} is "
+                f"not supported{' in a Vec or an array' * bool(dims)}; an element is {_SUPPORTED}, "
+                "a Vec, Mat or std::array of those, or a struct of all these with no base class"
+            )
+
+    def shown(self, spelled: str) -> str:
+        return re.sub(r"\$|(?<![\w>])::", "", self.pattern(spelled))
+
+    def _length(self, spelled: str) -> Dim:
+        digits = spelled.rstrip("UL")
+        if digits not in self.stand_ins and int(digits) > _FIRST_VALUE // 2:
+            raise ValueError("an element's length must be a constant, or a template value itself")
+        return self.stand_ins.get(digits) or int(digits)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ferrule._build import cache, command, inputs, jobs
+from ferrule._build import cache, command, inputs, jobs, toolchain
 from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
 from ferrule._source import files
@@ -25,6 +25,14 @@ class Unit:
     options: BuildOptions
     # Headers whose copies no compiler can be led to, as a macro holds their absolute paths.
     uncopied: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @property
+    def target(self) -> str:
+        """The compiler that can take all of it, if this machine has that."""
+        has_nvcc = (
+            self.language == "cuda" and not self.options.simulate_cuda and toolchain.find_nvcc()
+        )
+        return "cuda" if has_nvcc else "cpu"
 
     def job(
         self,

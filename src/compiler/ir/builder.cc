@@ -257,8 +257,8 @@ Value Builder::extent(int slot) {
   const auto [op, left, right] = module.extents.at(slot);
   if (op == 'c') return index(left);
   if (op == 'n') return make(Op::extent, Type::i64, {}, left);
-  constexpr Op kOps[] = {Op::add, Op::sub, Op::mul, Op::udiv};
-  return binary(kOps[std::string_view("+-*/").find(op)], extent(static_cast<int>(left)),
+  constexpr Op kOps[] = {Op::add, Op::sub, Op::mul, Op::udiv, Op::smin, Op::smax};
+  return binary(kOps[std::string_view("+-*/<>").find(op)], extent(static_cast<int>(left)),
                 extent(static_cast<int>(right)));
 }
 

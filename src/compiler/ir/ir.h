@@ -62,6 +62,14 @@ struct Field {
   Type type;
 };
 
+struct Buffer;
+
+/// The array that holds what lies `offset` bytes into each record, which its first axes name.
+struct Home {
+  Buffer* array;
+  int64_t offset, axes;
+};
+
 struct Buffer {
   int id = 0;
   std::string name;
@@ -73,6 +81,9 @@ struct Buffer {
   // Until it is split into one buffer for each field, an object is an array of this layout.
   std::vector<Field> fields;
   int64_t period = 0;
+  // The kernel takes an argument with these for an array of structs or vectors of `record_bytes`.
+  std::vector<Home> homes;
+  int64_t record_bytes = 0;
   std::string bytes;                               // Of a constant or a global.
   std::vector<std::pair<int64_t, Buffer*>> links;  // Where among them an address is to be added.
   bool is_external = false;                        // A global that another library defines.
@@ -213,7 +224,7 @@ struct Module {
   std::vector<int> grid;
   /// Each extent, as an expression of those that the call gives. Any that is fixed is a constant.
   struct Extent {
-    char op;  // One of "+-*/", 'c' for the constant `left`, or 'n' for the call's extent `left`.
+    char op;  // One of "+-*/<>", 'c' for the constant `left`, or 'n' for the call's extent `left`.
     int64_t left, right;
   };
   std::vector<Extent> extents;

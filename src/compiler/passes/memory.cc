@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/ir/access.h"
+#include "compiler/ir/records.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/congruences.h"
 #include "compiler/passes/passes.h"
@@ -102,9 +103,17 @@ class Typer : public Rewriter {
     return known;
   }
 
-  Value index_of(const Spot& spot, const Piece& piece) {
-    return b.make(Op::exact_div, Type::i64, {b.plus(spot.offset, piece.at - piece.within)},
-                  bytes_of(piece.type));
+  /// Calls `use` with the buffer and the index of a piece.
+  Value reach(const Spot& spot, const Piece& piece,
+              const std::function<Value(Buffer*, Value)>& use) {
+    const Spot start = moved(spot, piece.at - piece.within);
+    if (const int64_t size = spot.object->record_bytes) {
+      const int64_t within = (start.known.remainder % size + size) % size;
+      return at_home(b, *spot.object, start.offset, start.known.modulus % size ? -1 : within,
+                     piece.type, use);
+    }
+    return use(plane(spot.object, piece.type),
+               b.make(Op::exact_div, Type::i64, {start.offset}, bytes_of(piece.type)));
   }
 
   Value raw_address(const Spot& spot) {
@@ -121,7 +130,7 @@ class Typer : public Rewriter {
     Value bits = b.zero(whole);
     for (const Piece& piece :
          pieces(spot, bytes_of(whole), access.is_exact ? access.type : Type::none)) {
-      Value value = b.load(plane(spot.object, piece.type), index_of(spot, piece));
+      Value value = reach(spot, piece, [&](Buffer* from, Value i) { return b.load(from, i); });
       if (piece == Piece{0, 0, access.type}) return value;
       value = b.bits(b.to_bits(value, piece.type), static_cast<int>(8 * piece.within), whole);
       bits = b.binary(Op::bit_or, bits,
@@ -148,7 +157,10 @@ class Typer : public Rewriter {
                       integer_type(bits_of(piece.type)));
         part = b.from_bits(part, piece.type);
       }
-      b.write(op, plane(spot.object, piece.type), index_of(spot, piece), part);
+      reach(spot, piece, [&](Buffer* to, Value index) -> Value {
+        b.write(op, to, index, part);
+        return nullptr;
+      });
     }
   }
 
@@ -295,7 +307,8 @@ void fail_at_misfits(Module& module) {
   walk(module, [&](Node* node) {
     const Buffer* array = node->buffer;
     if (!node->touches_memory() || node->op == Op::load || array->space != Space::argument) return;
-    const bool cuts = node->writes() && bytes_of(Access::of(node).type) < array->period;
+    const bool cuts = node->writes() && array->fields.size() == 1 &&
+                      bytes_of(Access::of(node).type) < array->period;
     if (!cuts && !array->is_read_only()) return;
     node->op = Op::fail;
     node->args.clear();

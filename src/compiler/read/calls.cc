@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/ir/access.h"
+#include "compiler/ir/records.h"
 #include "compiler/read/arithmetic.h"
 #include "compiler/read/instructions.h"
 
@@ -184,6 +185,8 @@ std::optional<Values> Instructions::marker(std::string_view name, const Instruct
     store(Op::accumulate, x[0], x.at(1), x[1]->type, true, bytes_of(x[1]->type));
   } else if (name == "effect.check") {
     b.make(Op::check, Scalar::none, {x.at(2), x.at(3), x[0]}, x[1]->number);
+  } else if (name == "effect.field" && x.size() == 5 && x[0]->buffer && x[1]->buffer) {
+    add_home(b, *x[0]->buffer, {x[1]->buffer, x[2]->number, x[3]->number}, x[4]->number);
   } else if (name == "fail") {
     b.make(Op::fail, Scalar::none, x);
   } else {

@@ -1,0 +1,128 @@
+// What glue makes an op's vectors, structs and objects of: see python/ferrule/_native/adapters.py.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ferrule/ferrule.h"
+
+namespace ferrule::detail::glue {
+
+template <std::size_t Offset, class T>
+struct Field {
+  using Type = T;
+  static constexpr std::size_t kOffset = Offset;
+};
+
+#define FERRULE_GLUE_FIELD(Struct, path) Field<offsetof(Struct, path), decltype(Struct::path)>
+
+/// An array of `E`, from one array for each of its fields. In a compiled kernel it only seems to
+/// exist. Other code gets a copy, unless its memory is already that of an array of `E`.
+template <class E, int Rank, class... Fields>
+class Records {
+  using Plain = std::remove_const_t<E>;
+  static constexpr bool kIsWhole = ((sizeof(typename Fields::Type) == sizeof(E)) || ...);
+#if defined(FERRULE_READING)
+  static constexpr bool kIsCopied = !kIsWhole && Rank == 0;
+#else
+  static constexpr bool kIsCopied = !kIsWhole;
+#endif
+#if !defined(FERRULE_HOST_OPS) || defined(__CUDACC__)
+  static_assert(!kIsCopied || Rank == 0,
+                "an array of structs with dims is for compiled kernels and the CPU's functions: "
+                "see op.explain for why this is built as written, or take an array for each field");
+#endif
+
+ public:
+  template <class First, class... Rest>
+  FERRULE_FORCE_INLINE Records(const char* name, First& first, Rest&... rest)
+      : name_(name),
+        arrays_{address(first), address(rest)...},
+        data_(static_cast<Plain*>(arrays_[0])) {
+    if constexpr (Rank > 0) {
+      for (int axis = 0; axis < Rank; ++axis)
+        count_ *= extents_.coordinates[axis] = first.shape(axis);
+#if defined(FERRULE_READING)
+      int i = 0;
+      (reading::field(data_, arrays_[i++], Fields::kOffset, Rank, sizeof(E)), ...);
+#endif
+    }
+    if constexpr (kIsCopied) {
+      data_ = Rank == 0 ? reinterpret_cast<Plain*>(&local_) : new Plain[count_];
+      int i = 0;
+      (transfer<Fields>(arrays_[i++], true), ...);
+    }
+  }
+
+  Records(const Records&) = delete;
+
+  FERRULE_FORCE_INLINE ~Records() {
+    int i = 0;
+    if constexpr (kIsCopied && !std::is_const_v<E>) (transfer<Fields>(arrays_[i++], false), ...);
+    if constexpr (kIsCopied && Rank > 0) delete[] data_;
+  }
+
+  FERRULE_FORCE_INLINE decltype(auto) get() const {
+    if constexpr (Rank == 0) {
+      return *static_cast<E*>(data_);
+    } else {
+      return View<E, Rank>(data_, extents_, name_);
+    }
+  }
+
+ private:
+  template <class Array>
+  FERRULE_FORCE_INLINE static void* address(Array& array) {
+    if constexpr (requires { array.data(); }) {
+      return address(*array.data());
+    } else {
+      return const_cast<std::remove_const_t<Array>*>(&array);
+    }
+  }
+
+  template <class F>
+  FERRULE_FORCE_INLINE void transfer(void* array, bool is_read) {
+    using Part = typename F::Type;
+    for (std::int64_t i = 0; i < count_; ++i) {
+      void *own = reinterpret_cast<char*>(data_ + i) + F::kOffset,
+           *kept = static_cast<Part*>(array) + i;
+      __builtin_memcpy(is_read ? own : kept, is_read ? kept : own, sizeof(Part));
+    }
+  }
+
+  const char* name_;
+  void* arrays_[sizeof...(Fields)];
+  Plain* data_;
+  Point<Rank + (Rank == 0)> extents_{};
+  std::int64_t count_ = 1;
+  std::conditional_t<kIsCopied && Rank == 0, Plain, char> local_{};
+};
+
+template <class T>
+FERRULE_FORCE_INLINE T& object(std::uint64_t address) {
+  return *reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// Leaves at `address` the object that `make` returns or points to, and the means to destroy it.
+template <class Make>
+void keep(std::uint64_t address, Make make) {
+  using Made = std::remove_const_t<decltype(make())>;
+  const auto leave = [&]<class T, class Delete>(T* made, Delete) {
+    require(made != nullptr, "it returned a null pointer");
+    object<const void*>(address) = made;
+    object<void (*)(void*)>(address + sizeof(void*)) = [](void* kept) {
+#if defined(__CUDACC__)
+      cudaDeviceSynchronize();  // Work that is queued may still use it.
+#endif
+      Delete()(static_cast<T*>(kept));
+    };
+  };
+  if constexpr (requires { typename Made::deleter_type; }) {
+    leave(make().release(), typename Made::deleter_type());
+  } else {
+    leave(new Made(make()), [](Made* made) { delete made; });
+  }
+}
+
+}  // namespace ferrule::detail::glue

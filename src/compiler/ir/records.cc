@@ -1,0 +1,76 @@
+#include "compiler/ir/records.h"
+
+namespace ferrule::compiler {
+namespace {
+
+/// Of what one record has in an array, from an axis on.
+int64_t numbers_from(Builder& b, const Buffer& array, int64_t axis) {
+  int64_t count = array.unit;
+  for (; axis < std::ssize(array.dims); ++axis) count *= b.extent(array.dims[axis])->number;
+  return count;
+}
+
+/// The record that a view has named, and the bytes into it; or else those that a pointer reaches.
+std::pair<Value, Value> split(Builder& b, Value bytes, int64_t size, int64_t within) {
+  Linear rest = Linear::of(bytes);
+  const auto is_step = [&](const auto& term) { return term.second % size == 0; };
+  const auto step = std::ranges::find_if(rest.terms, is_step);
+  if (std::ranges::count_if(rest.terms, is_step) == 1 && step->first->op == Op::axis &&
+      step->second == size && rest.constant < size && rest.constant > -size) {
+    Value record = step->first;
+    rest.take(record);
+    if (!rest.is_constant() || rest.constant >= 0) return {record, b.sum(rest)};
+  }
+  if (within < 0)
+    return {b.binary(Op::udiv, bytes, b.index(size)), b.binary(Op::urem, bytes, b.index(size))};
+  return {b.make(Op::exact_div, Type::i64, {b.plus(bytes, -within)}, size), b.index(within)};
+}
+
+/// Names each axis where the record has, so that each is checked, and can be told apart.
+Value index_in(Builder& b, const Home& home, Value record, Value number) {
+  const Buffer& array = *home.array;
+  if (record->op != Op::axis)
+    return b.binary(Op::add, b.times(record, numbers_from(b, array, home.axes)), number);
+  for (int64_t axis = home.axes; axis < std::ssize(array.dims); ++axis) {
+    Value stride = b.index(numbers_from(b, array, axis + 1));
+    Value index = stride->is(1) ? number : b.binary(Op::udiv, number, stride);
+    record = b.make(Op::axis, Type::i64, {record, index, b.extent(array.dims[axis])});
+    number = stride->is(1) ? b.index(0) : b.binary(Op::urem, number, stride);
+  }
+  return b.binary(Op::add, b.times(record, array.unit), number);
+}
+
+}  // namespace
+
+void add_home(Builder& b, Buffer& records, Home home, int64_t record_bytes) {
+  const Type type = home.array->type;
+  const int64_t count = numbers_from(b, *home.array, home.axes);
+  records.homes.push_back(home);
+  records.record_bytes = record_bytes;
+  if (count * bytes_of(type) == record_bytes) return;
+  if (records.homes.size() == 1) records.fields.clear();
+  for (int64_t i = 0; i < count; ++i)
+    records.fields.push_back({home.offset + i * bytes_of(type), type});
+  records.period = record_bytes;
+}
+
+Value at_home(Builder& b, const Buffer& records, Value bytes, int64_t within, Type type,
+              const std::function<Value(Buffer*, Value)>& use) {
+  const auto parts = split(b, bytes, records.record_bytes, within);
+  Value found = b.zero(value_type(type)), is_lost = b.truth(true);
+  for (const Home& home : records.homes) {
+    if (home.array->type != type) continue;
+    Value number =
+        b.make(Op::exact_div, Type::i64, {b.plus(parts.second, -home.offset)}, bytes_of(type));
+    if (records.homes.size() == 1) return use(home.array, index_in(b, home, parts.first, number));
+    Value is_here = b.compare(Op::ult, number, b.index(numbers_from(b, *home.array, home.axes)));
+    Value value = nullptr;
+    b.when(is_here, [&] { value = use(home.array, index_in(b, home, parts.first, number)); });
+    if (value) found = b.select(is_here, value, found);
+    is_lost = b.binary(Op::bit_and, is_lost, b.negate(is_here));
+  }
+  b.fail_if(is_lost, "an index is out of range for a field at " + std::string(b.place));
+  return found;
+}
+
+}  // namespace ferrule::compiler
