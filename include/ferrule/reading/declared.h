@@ -13,33 +13,19 @@ namespace ferrule::detail::declared {
 template <__int128... Values>
 struct Numbers {};
 
-template <class Get, std::size_t... I>
-auto bytes(Get get, std::index_sequence<I...>) {
-  return Numbers<static_cast<unsigned char>(get()[I])...>{};
-}
-
-/// Of the string that `get` returns.
-template <class Get>
-auto bytes(Get get) {
-  return bytes(get, std::make_index_sequence<get().size()>());
-}
-
 template <std::size_t Size>
 struct Text {
   char characters[Size]{};
 
-  constexpr Text(const char (&text)[Size]) {
-    for (std::size_t i = 0; i < Size; ++i) characters[i] = text[i];
-  }
+  constexpr Text(std::string_view text) { text.copy(characters, Size - 1); }
+  constexpr Text(const char (&text)[Size]) : Text(std::string_view(text)) {}
 };
 
-template <Text T>
-struct Getter {
-  constexpr std::string_view operator()() const { return T.characters; }
-};
+template <Text T, std::size_t... I>
+Numbers<(T.characters[I] & 0xff)...> bytes(std::index_sequence<I...>);
 
 template <Text T>
-using Bytes = decltype(bytes(Getter<T>{}));
+using Bytes = decltype(bytes<T>(std::make_index_sequence<sizeof T.characters - 1>()));
 
 template <class Role, class T, class Dims>
 struct Parameter {};

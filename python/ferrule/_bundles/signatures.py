@@ -77,7 +77,8 @@ class StoredSignature(msgspec.Struct, frozen=True, dict=True):
                 element = one_of("type", each.type, ["str"] if each.choices else dtypes.CXX_TYPES)
                 value = ValueParam(each.name, element, _decode_default(each))
                 template.append(replace(value, holds=each.holds, choices=each.choices))
-        params = tuple(replace(p := _decode_param(s, types), **_extras(s, p)) for s in self.params)
+        plain = ((_decode_param(each, types), each) for each in self.params)
+        params = tuple(replace(param, **_extras(each, param)) for param, each in plain)
         signature = Signature(self.name, self.kind, params, tuple(template), self.doc)
         validate(signature)
         return signature

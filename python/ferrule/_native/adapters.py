@@ -23,13 +23,12 @@ from ferrule._signature.model import (
 
 def filled(pattern: str, arguments: Mapping[str, Value]) -> str:
     """A C++ type, with each template argument in its place."""
-    spelled = {name: dtypes.CXX_TYPES.get(str(v), str(v)) for name, v in arguments.items()}
-    anchored = {name: "::" * ("::" in text) + text for name, text in spelled.items()}
-    return string.Template(pattern).safe_substitute(anchored)
+    types = {name: dtypes.spelled(str(v)) for name, v in arguments.items() if v in dtypes.CXX_TYPES}
+    return string.Template(pattern).safe_substitute({**arguments, **types})
 
 
 def call(instance: Instance, function: str) -> str:
-    """The members `call` and `accepts` of `glue.describe_op`, in the words of ferrule/adapters.h."""
+    """The members `call` and `accepts` of an `Op`, in the words of ferrule/adapters.h."""
     declared = instance.definition.signature
     flat = {param.name: f"a{i}" for i, param in enumerate(instance.signature.params)}
     at = next((flat[p.name] for p in declared.params if isinstance(p, IndexParam)), "")

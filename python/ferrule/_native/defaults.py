@@ -19,7 +19,7 @@ def in_scope(op: Signature, arguments: Mapping[str, Any], members: str, **types:
         if isinstance(param, TypeParam):
             lines.append(f"using {param.name} = {types.get(param.name, text)};")
         else:
-            kind = param.holds or glue.cxx_type(param.element)
+            kind = param.holds or dtypes.spelled(param.element)
             lines.append(f"static constexpr {kind} {param.name} = {text};")
     openings = (f"namespace {scope} {{" for scope in op.scope)
     return "\n".join(
@@ -34,7 +34,7 @@ def evaluate(
     is_text, is_float = element == dtypes.STRING, element in dtypes.FLOATS
     shown = "value" if is_text else "static_cast<double>(value)" if is_float else "+value"
     members = (
-        f"static void ferrule_print({glue.cxx_type(element)} value = {default.text}) {{\n"
+        f"static void ferrule_print({dtypes.spelled(element)} value = {default.text}) {{\n"
         f'  std::ofstream("answers") << std::hexfloat << {shown};\n}}'
     )
     name = "::".join((*op.scope, "FerruleScope"))

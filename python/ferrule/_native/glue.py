@@ -22,20 +22,12 @@ from ferrule._signature.model import (
 )
 
 
-def cxx_type(element: str) -> str:
-    return "::std::string_view" if element == dtypes.STRING else _global(dtypes.CXX_TYPES[element])
-
-
 def element_type(array: ArrayParam) -> str:
     """Of an array of an instance."""
     if array.long_long:
         return "unsigned long long" if array.element == "uint64" else "long long"
-    name = cxx_type(dtype_of(array))
+    name = dtypes.spelled(dtype_of(array))
     return f"InMemory<{name}>" if array.element in dtypes.SHORT_FLOATS else name
-
-
-def _global(name: str) -> str:
-    return f"::{name}" if "::" in name else name
 
 
 def _literal(value: Value) -> str:
@@ -50,10 +42,10 @@ def _literal(value: Value) -> str:
 
 def template_argument(param: TypeParam | ValueParam, value: Value) -> str:
     if isinstance(param, TypeParam):
-        return cxx_type(str(value))
+        return dtypes.spelled(str(value))
     if param.choices:
         return f"{param.holds}::{value}"
-    return f"static_cast<{cxx_type(param.element)}>({_literal(value)})"
+    return f"static_cast<{dtypes.spelled(param.element)}>({_literal(value)})"
 
 
 def function_name(declared: Signature, arguments: Mapping[str, Value]) -> str:
@@ -122,7 +114,7 @@ def _param(instance: Instance, tuning: Tuning, param: Param) -> str:
             fields.append(f"Extent<{len(instance.extents)}>")
         return f"Array<{', '.join(fields + _extents(instance, tuning, param.dims))}>"
     if isinstance(param, StaticParam):
-        return f"Static<{cxx_type(dtype_of(param))}, {signature.statics.index(param)}>"
+        return f"Static<{dtypes.spelled(dtype_of(param))}, {signature.statics.index(param)}>"
     if isinstance(param, IndexParam):
         return f"Grid<{', '.join(_extents(instance, tuning, param.dims))}>"
     return type(param).__name__

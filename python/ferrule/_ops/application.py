@@ -54,9 +54,13 @@ class Ticket:
     def checked(self, instance: Instance, param: StaticParam) -> int:
         wanted = filled(param.holds, instance.arguments)
         if (self.type, self.library) != (wanted, instance.definition.library):
-            other = self.type[2:] if self.type != wanted else "one from another source or options"
+            other = (
+                dtypes.shown(self.type)
+                if self.type != wanted
+                else "one from another source or options"
+            )
             raise TypeError(
-                f"{instance.signature.name}: {python_name(param.name)} must be a {wanted[2:]} that "
+                f"{instance.signature.name}: {python_name(param.name)} must be a {dtypes.shown(wanted)} that "
                 f"this library made, got {other}"
             )
         return self.number
@@ -178,7 +182,7 @@ def _site(call: Call, static: Mapping[str, Value], batch: tuple[Any, ...]) -> Si
     keywords = {name: decode(value) for name, value in static.items()} | call.named_sizes
     for name, value in call.instance.arguments.items():
         keywords[name] = (
-            jnp.dtype(value) if name in call.instance.definition.signature.types else value
+            jnp.dtype(str(value)) if name in call.instance.definition.signature.types else value
         )
     return Site(batch, {python_name(name): value for name, value in keywords.items()})
 

@@ -28,7 +28,7 @@ def results(instance: Instance, run: Run, arrays: Arrays) -> dict[str, Any]:
         for name in lists:
             places, counts[name] = _places(run, frozen, counted, name)
             plain |= places
-    found, given = run(plain), {}
+    found, given = run(plain), dict[str, Any]()
     for param in declared:
         name, value = param.name, found[param.name]
         if name in counts:

@@ -1,10 +1,10 @@
 """An op as Python sees it: its parameters, its results and its help."""
 
 import inspect
-import re
 from collections.abc import Iterator
 from typing import Any
 
+from ferrule._signature import dtypes
 from ferrule._signature.model import (
     MADE,
     ArrayParam,
@@ -70,7 +70,7 @@ def python_signature(signature: Signature) -> inspect.Signature:
 
 def _kind(value: StaticParam | ValueParam) -> str:
     names = " | ".join(repr(name) for name, _ in value.choices)
-    return names or re.sub(r"\$|(?<!\w)::", "", value.holds) or str(value.element)
+    return names or dtypes.shown(value.holds) or str(value.element)
 
 
 def _array_type(array: ArrayParam) -> str:

@@ -14,6 +14,7 @@ from ferrule._native.adapters import filled
 from ferrule._ops import application
 from ferrule._ops.application import Keywords, Ticket
 from ferrule._programs.instance import Definition
+from ferrule._signature import dtypes
 from ferrule._signature.model import MADE, Signature, python_name
 
 Run = Callable[[Keywords, Mapping[str, Any]], Any]
@@ -36,7 +37,7 @@ class Handle:
     birth: int = field(default_factory=lambda: next(_births))
 
     def __repr__(self) -> str:
-        return f"<ferrule object {self.ticket.type.removeprefix('::')}>"
+        return f"<ferrule object {dtypes.shown(self.ticket.type)}>"
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"{self} lives in this process, and cannot be pickled; make it again there")

@@ -20,7 +20,9 @@ def plain_parts(param: Param, grid: tuple[Dim, ...], arguments: Mapping[str, Val
         return [param]
     name, dims, empty = param.name, param.dims, (0,) * len(param.dims)
     if param.optional:
-        return [replace(param, dims=dims if arguments[param.root + GIVEN] else empty)]
+        return [
+            replace(param, dims=dims if arguments[param.root + GIVEN] else empty, optional=False)
+        ]
     if param.form in (Form.MAX, Form.MIN):
         bits, again = "uint64" if "64" in str(param.element) else "uint32", arguments[AGAIN]
         return [

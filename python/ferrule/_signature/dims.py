@@ -99,7 +99,7 @@ def _operand(rest: list[str]) -> Dim:
 def _call(name: str, rest: list[str]) -> Dim:
     if name not in _FUNCTIONS:
         raise ValueError(f"the only functions in dims are min and max, got {name}")
-    operands = []
+    operands: list[Dim] = []
     while rest and rest.pop() == ("," if operands else "("):
         operands.append(_expression(rest, 1))
         if rest[-1:] == [")"]:

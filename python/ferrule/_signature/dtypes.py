@@ -1,5 +1,7 @@
 """The element types that ops accept, by their NumPy names."""
 
+import re
+
 CXX_TYPES: dict[str, str] = {
     "bool": "bool",
     "int8": "std::int8_t",
@@ -32,3 +34,14 @@ FLOAT_OF = {
     for name in CXX_TYPES
     if name == "bool" or "int" in name
 }
+
+
+def spelled(element: str) -> str:
+    """As C++ that means the same in any namespace."""
+    name = "std::string_view" if element == STRING else CXX_TYPES[element]
+    return f"::{name}" if "::" in name else name
+
+
+def shown(cxx_type: str) -> str:
+    """For a message."""
+    return re.sub(r"\$|(?<![\w>])::", "", cxx_type)

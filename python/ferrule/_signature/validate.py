@@ -13,6 +13,7 @@ from ferrule._signature.model import (
     Kind,
     Role,
     Signature,
+    StaticParam,
     TeamParam,
     ValueParam,
     python_name,
@@ -46,7 +47,8 @@ def check_counts(params: int, template: int) -> None:
 
 
 def _check_names(signature: Signature) -> None:
-    values = [*(t for t in signature.template if isinstance(t, ValueParam)), *signature.statics]
+    values: list[ValueParam | StaticParam] = [*signature.statics]
+    values += (t for t in signature.template if isinstance(t, ValueParam))
     sizes = {each.name for each in values if "int" in str(each.element) and not each.holds}
     roots = dict.fromkeys(p.name.partition(".")[0] for p in signature.params if p.name != MADE)
     seen: dict[str, str] = {}

@@ -98,9 +98,7 @@ def _made(head: Head, scope: Scope) -> str:
     name, arguments = split(spelled or "void")
     spelled = (arguments[0] if name == "std::unique_ptr" else spelled).removeprefix("const ")
     if name == "void" or spelled.endswith(("*", "&")) or scope.number(spelled):
-        raise ValueError(
-            f"a FERRULE_OBJECT must return a class or a std::unique_ptr to one, got `{head.returns}`"
-        )
+        raise ValueError(f"must return a class, or a std::unique_ptr to one, got `{head.returns}`")
     return scope.pattern(spelled)
 
 

@@ -135,7 +135,7 @@ def _head(root: Node, function: Node, text: bytes, marker: re.Match[bytes]) -> H
 
 def _declarations_of(function: Node, namesakes: Sequence[Node], text: bytes) -> list[Node]:
     """In order. A library may have another function of the name, but the user's source not."""
-    first = {}
+    first: dict[str, str] = {}
     for node in namesakes:
         previous = re.search(r" prev (\S+)", node.line)
         first[node.address] = first.get(previous[1], previous[1]) if previous else node.address

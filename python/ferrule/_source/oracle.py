@@ -108,7 +108,7 @@ def split(spelled: str) -> tuple[str, list[str]]:
 
 def numbers(spelled: str) -> list[int]:
     """The arguments of a `Numbers`."""
-    return list(map(int, re.findall(r"-?\d+", spelled)))
+    return list(map(int, re.findall(r"-?\b\d+", spelled)))
 
 
 def text(spelled: str) -> str:

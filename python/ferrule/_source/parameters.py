@@ -135,7 +135,7 @@ def _choice(written: Written, spelled: str, members: list[str], scope: Scope) ->
     values = each(lambda text: _constant("Integer", spelled, text, scope), given)
     if written.default and (scope.depends(written.default) or values[-1] not in values[:-1]):
         raise ValueError(f"its default must be one of {', '.join(members)}")
-    choices = tuple((m, *oracle.numbers(v)) for m, v in zip(members, values, strict=False))
+    choices = tuple((m, oracle.numbers(v)[0]) for m, v in zip(members, values, strict=False))
     default = members[values.index(values[-1])] if written.default else None
     return StaticParam(written.name, dtypes.STRING, default, scope.pattern(spelled), choices)
 
@@ -144,7 +144,7 @@ def _constant(kind: str, spelled: str, text: str, scope: Scope) -> str:
     """Empty if it is not constant. The builtin lets Clang take a `const float` too."""
     value = f"{DECLARED}::as<{spelled}>({text})"
     if kind == "Text":
-        return scope.ask(f"decltype({DECLARED}::bytes([] {{ return {value}; }}))").type
+        return scope.ask(f"{DECLARED}::Bytes<{DECLARED}::Text<{value}.size() + 1>({value})>").type
     value = f"{DECLARED}::{'bits' if kind == 'Real' else 'whole'}({value})"
     folded = f"__builtin_constant_p({value}) ? {value} : throw 0"
     return scope.ask(f"{DECLARED}::Numbers<({folded})>").type

@@ -96,7 +96,8 @@ class Node:
 
 def read(job: jobs.Job, text: bytes, take: Callable[[Node], Any], bodies: bool = False) -> Any:
     """What `take` finds in the tree of `text`, by way of JSON and the cache."""
-    job = replace(job, text=text.decode(errors="surrogateescape"))
+    # Clang finds a column at once only in a line that is not the last.
+    job = replace(job, text=text.decode(errors="surrogateescape") + "\n\n")
     step = [*jobs.DUMPING, *(() if bodies else ("-Xclang", "-skip-function-bodies"))]
 
     def keep(dump: bytes) -> bytes:

@@ -11,17 +11,25 @@ from ferrule._signature.model import Element, Generic
 from ferrule._source.heads import Head
 from ferrule._source.oracle import DECLARED, Answer, Oracle, Unanswered, split
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _BUILTINS = {
     "bool": "bool",
     "float": "float32",
     "double": "float64",
-    "signed char": "int8", "short": "int16", "int": "int32",
-    "long": "int64", "long long": "int64",
-    "unsigned char": "uint8", "unsigned short": "uint16", "unsigned int": "uint32",
-    "unsigned long": "uint64", "unsigned long long": "uint64",
+    "signed char": "int8",
+    "short": "int16",
+    "int": "int32",
+    "long": "int64",
+    "long long": "int64",
+    "unsigned char": "uint8",
+    "unsigned short": "uint16",
+    "unsigned int": "uint32",
+    "unsigned long": "uint64",
+    "unsigned long long": "uint64",
 }
+_KEYWORDS = ("char", "const", "void", "true", "false", "long double")
 _SUPPORTED = (
     "bool, int8_t to uint64_t, half, bfloat16, float, double, Complex<float> or Complex<double>"
 )
@@ -93,16 +101,16 @@ class Scope:
 
     def pattern(self, spelled: str) -> str:
         """The type as it can be written anywhere, with `$T` for the template parameter `T`."""
-        plain = {name: f"{dtypes.CXX_TYPES[d]}" for name, d in _BUILTINS.items() if "long" in name}
-        words = {**plain, **{text: f"${name}" for text, name in self.stand_ins.items()}}
-        words = {text: word for text, word in words.items() if "long long" not in text}
-        known = "|".join(map(re.escape, sorted([*words, *_BUILTINS, "char"], key=len)[::-1]))
-
-        def anchored(match: re.Match[str]) -> str:
-            word = words.get(match[1], match[0])
-            return word if word in (*_BUILTINS, "char", "const") or word[0] == "$" else f"::{word}"
-
-        return re.sub(rf"({known})(?:U?L*\b)|\b(?!true|false)[^\W\d][\w:]*", anchored, spelled)
+        words = {
+            name: dtypes.spelled(d) for name, d in _BUILTINS.items() if "long long" not in name
+        }
+        words |= {text: f"${name}" for text, name in self.stand_ins.items()}
+        known = "|".join(map(re.escape, sorted([*words, *_BUILTINS, *_KEYWORDS], key=len)[::-1]))
+        return re.sub(
+            rf"\b({known})(?:U?L*\b)|\b[^\W\d][\w:]*",
+            lambda match: words.get(match[1], match[1]) or f"::{match[0]}",
+            spelled,
+        )
 
     def number(self, spelled: str) -> Element | None:
         """None for what is no number."""
@@ -141,13 +149,10 @@ class Scope:
                 yield from self.leaves(found or "a private field", f"{path}.{field}")
         else:
             raise ValueError(
-                f"the type `{self.shown(spelled)}`{f' of the field {path[1:]}' * bool(path)} is "
+                f"the type `{dtypes.shown(self.pattern(spelled))}`{f' of the field {path[1:]}' * bool(path)} is "
                 f"not supported{' in a Vec or an array' * bool(dims)}; an element is {_SUPPORTED}, "
                 "a Vec, Mat or std::array of those, or a struct of all these with no base class"
             )
-
-    def shown(self, spelled: str) -> str:
-        return re.sub(r"\$|(?<![\w>])::", "", self.pattern(spelled))
 
     def _length(self, spelled: str) -> Dim:
         digits = spelled.rstrip("UL")

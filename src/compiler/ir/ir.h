@@ -65,7 +65,7 @@ struct Field {
 struct Buffer;
 
 /// The array that holds what lies `offset` bytes into each record, which its first axes name.
-struct Home {
+struct Column {
   Buffer* array;
   int64_t offset, axes;
 };
@@ -82,7 +82,7 @@ struct Buffer {
   std::vector<Field> fields;
   int64_t period = 0;
   // The kernel takes an argument with these for an array of structs or vectors of `record_bytes`.
-  std::vector<Home> homes;
+  std::vector<Column> columns;
   int64_t record_bytes = 0;
   std::string bytes;                               // Of a constant or a global.
   std::vector<std::pair<int64_t, Buffer*>> links;  // Where among them an address is to be added.

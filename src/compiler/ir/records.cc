@@ -27,11 +27,11 @@ std::pair<Value, Value> split(Builder& b, Value bytes, int64_t size, int64_t wit
 }
 
 /// Names each axis where the record has, so that each is checked, and can be told apart.
-Value index_in(Builder& b, const Home& home, Value record, Value number) {
-  const Buffer& array = *home.array;
+Value index_in(Builder& b, const Column& column, Value record, Value number) {
+  const Buffer& array = *column.array;
   if (record->op != Op::axis)
-    return b.binary(Op::add, b.times(record, numbers_from(b, array, home.axes)), number);
-  for (int64_t axis = home.axes; axis < std::ssize(array.dims); ++axis) {
+    return b.binary(Op::add, b.times(record, numbers_from(b, array, column.axes)), number);
+  for (int64_t axis = column.axes; axis < std::ssize(array.dims); ++axis) {
     Value stride = b.index(numbers_from(b, array, axis + 1));
     Value index = stride->is(1) ? number : b.binary(Op::udiv, number, stride);
     record = b.make(Op::axis, Type::i64, {record, index, b.extent(array.dims[axis])});
@@ -42,30 +42,32 @@ Value index_in(Builder& b, const Home& home, Value record, Value number) {
 
 }  // namespace
 
-void add_home(Builder& b, Buffer& records, Home home, int64_t record_bytes) {
-  const Type type = home.array->type;
-  const int64_t count = numbers_from(b, *home.array, home.axes);
-  records.homes.push_back(home);
+void add_column(Builder& b, Buffer& records, Column column, int64_t record_bytes) {
+  const Type type = column.array->type;
+  const int64_t count = numbers_from(b, *column.array, column.axes);
+  records.columns.push_back(column);
   records.record_bytes = record_bytes;
   if (count * bytes_of(type) == record_bytes) return;
-  if (records.homes.size() == 1) records.fields.clear();
+  if (records.columns.size() == 1) records.fields.clear();
   for (int64_t i = 0; i < count; ++i)
-    records.fields.push_back({home.offset + i * bytes_of(type), type});
+    records.fields.push_back({column.offset + i * bytes_of(type), type});
   records.period = record_bytes;
 }
 
-Value at_home(Builder& b, const Buffer& records, Value bytes, int64_t within, Type type,
-              const std::function<Value(Buffer*, Value)>& use) {
+Value in_column(Builder& b, const Buffer& records, Value bytes, int64_t within, Type type,
+                const std::function<Value(Buffer*, Value)>& use) {
   const auto parts = split(b, bytes, records.record_bytes, within);
   Value found = b.zero(value_type(type)), is_lost = b.truth(true);
-  for (const Home& home : records.homes) {
-    if (home.array->type != type) continue;
+  for (const Column& column : records.columns) {
+    if (column.array->type != type) continue;
     Value number =
-        b.make(Op::exact_div, Type::i64, {b.plus(parts.second, -home.offset)}, bytes_of(type));
-    if (records.homes.size() == 1) return use(home.array, index_in(b, home, parts.first, number));
-    Value is_here = b.compare(Op::ult, number, b.index(numbers_from(b, *home.array, home.axes)));
+        b.make(Op::exact_div, Type::i64, {b.plus(parts.second, -column.offset)}, bytes_of(type));
+    if (records.columns.size() == 1)
+      return use(column.array, index_in(b, column, parts.first, number));
+    Value is_here =
+        b.compare(Op::ult, number, b.index(numbers_from(b, *column.array, column.axes)));
     Value value = nullptr;
-    b.when(is_here, [&] { value = use(home.array, index_in(b, home, parts.first, number)); });
+    b.when(is_here, [&] { value = use(column.array, index_in(b, column, parts.first, number)); });
     if (value) found = b.select(is_here, value, found);
     is_lost = b.binary(Op::bit_and, is_lost, b.negate(is_here));
   }

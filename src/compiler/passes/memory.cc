@@ -109,8 +109,8 @@ class Typer : public Rewriter {
     const Spot start = moved(spot, piece.at - piece.within);
     if (const int64_t size = spot.object->record_bytes) {
       const int64_t within = (start.known.remainder % size + size) % size;
-      return at_home(b, *spot.object, start.offset, start.known.modulus % size ? -1 : within,
-                     piece.type, use);
+      return in_column(b, *spot.object, start.offset, start.known.modulus % size ? -1 : within,
+                       piece.type, use);
     }
     return use(plane(spot.object, piece.type),
                b.make(Op::exact_div, Type::i64, {start.offset}, bytes_of(piece.type)));

@@ -186,7 +186,7 @@ std::optional<Values> Instructions::marker(std::string_view name, const Instruct
   } else if (name == "effect.check") {
     b.make(Op::check, Scalar::none, {x.at(2), x.at(3), x[0]}, x[1]->number);
   } else if (name == "effect.field" && x.size() == 5 && x[0]->buffer && x[1]->buffer) {
-    add_home(b, *x[0]->buffer, {x[1]->buffer, x[2]->number, x[3]->number}, x[4]->number);
+    add_column(b, *x[0]->buffer, {x[1]->buffer, x[2]->number, x[3]->number}, x[4]->number);
   } else if (name == "fail") {
     b.make(Op::fail, Scalar::none, x);
   } else {

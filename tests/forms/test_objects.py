@@ -1,0 +1,86 @@
+"""Objects that are made once, and passed by their handles."""
+
+import gc
+import pickle
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import ferrule
+
+SOURCE = Path(__file__).with_name("objects.cc")
+VALUES = jnp.array([2.0, -1, 3])
+
+
+@pytest.fixture(scope="module")
+def ops():
+    return ferrule.load(SOURCE)
+
+
+def alive(ops):
+    gc.collect()
+    return ops.tables_alive()
+
+
+def test_kernels_and_their_derivatives_read_an_object(ops):
+    table, x = ops.table_of(VALUES), jnp.linspace(-1, 1, 9)
+    got = jax.jit(jax.vmap(jax.value_and_grad(lambda x: ops.polynomial(x, table=table))))(x)
+    np.testing.assert_allclose(got, (np.polyval(VALUES, x), 4 * x - 1), atol=1e-6)
+
+
+def test_an_effect_changes_one(ops):
+    first, second = ops.counter(5), ops.counter(0)
+    assert [ops.bump(counter=each) for each in (first, second, first)] == [6, 1, 7]
+
+
+def test_it_lives_while_a_handle_or_a_program_holds_it(ops):
+    before, table = alive(ops), ops.table_of(VALUES)
+    scale = ops.scale.with_transpose(ops.scale)
+    assert jax.grad(lambda x, table=table: scale(x, table=table))(1.0) == 2
+    program = jax.jit(ops.scale, static_argnames="table").lower(1.0, table=table).compile()
+    del table
+    jax.clear_caches()
+    assert (alive(ops), program(4.0)) == (before + 1, 8)
+    del program
+    assert alive(ops) == before
+
+
+def test_eager_calls_do_not_keep_it(ops):
+    before = alive(ops)
+    for value in (1.0, 2.0):
+        assert ops.scale(3.0, table=ops.table_of(jnp.array([value]))) == 3 * value
+    assert alive(ops) == before
+
+
+def test_another_type_or_library_is_refused(ops):
+    other = ferrule.load(SOURCE, defines=["OTHER"]).table_of(VALUES)
+    for handle, cause in (
+        (ops.counter(1), "got Counter<std::int32_t>"),
+        (other, "another source"),
+        (3, "int"),
+    ):
+        with pytest.raises(TypeError, match=f"scale: table must be .*{cause}"):
+            ops.scale(1.0, table=handle)
+    with pytest.raises(TypeError, match="must be a Counter<std::int32_t> .* got Counter<float>"):
+        ops.bump(counter=ops.counter(1.0))
+
+
+def test_it_is_made_once_outside_any_trace(ops):
+    with pytest.raises(TypeError, match="call it outside jit"):
+        jax.jit(ops.table_of)(VALUES)
+    with pytest.raises(ValueError, match="no batch axes"):
+        ops.table_of(jnp.ones((2, 3)))
+    with pytest.raises(jax.errors.JaxRuntimeError, match="a table needs values"):
+        ops.table_of(jnp.ones(0))
+    assert ops.scale(1.0, table=ops.table_of(VALUES)) == 2
+
+
+def test_export_and_pickle_refuse_it_by_name(ops):
+    table = ops.table_of(VALUES)
+    with pytest.raises(TypeError, match="Table.* cannot be pickled"):
+        pickle.dumps(table)
+    with pytest.raises(TypeError, match="cannot be exported, as its table is a Table"):
+        ferrule.export(jax.jit(lambda x: ops.scale(x, table=table)))(1.0)
