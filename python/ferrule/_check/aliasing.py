@@ -34,15 +34,11 @@ def find_harmful_alias(subject: Subject) -> list[Finding]:
             expected.append(alone.holding(np.where(unsettled, aliased.values, alone.values)))
         else:
             if difference := subject.mismatch(subject.base.results, expected):
-                finding = call.site.finding(
-                    "alias-assumed",
+                seen = (
                     f"The call aliases {call.describe(operand)} to {call.describe(~index)}, but "
-                    f"the handler needs them apart. With one buffer, {difference}.",
-                    "an aliased operand and result are the same memory, so the handler overwrites "
-                    "values that it has yet to read.",
-                    "drop the pair from input_output_aliases, or make the handler safe in place.",
+                    f"the handler needs them apart. With one buffer, {difference}."
                 )
-                return [finding]
+                return [call.site.finding("alias-assumed", seen)]
     return []
 
 

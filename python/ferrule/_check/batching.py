@@ -33,13 +33,9 @@ def _finding(call: Call, seen: str) -> Finding:
     duty = "loop over all leading axes"
     if method != "broadcast_all":
         duty += ", broadcasting the operands that are not mapped"
-    return call.site.finding(
-        "batch-mismatch",
-        f"The call has vmap_method={method!r}, but {seen}.",
-        "under vmap, JAX then passes the whole batch in one call and trusts the handler to treat "
-        "each member by itself.",
-        f"make the handler {duty}, or use vmap_method='sequential'.",
-    )
+    seen = f"The call has vmap_method={method!r}, but {seen}."
+    fix = f"make the handler {duty}, or use vmap_method='sequential'."
+    return call.site.finding("batch-mismatch", seen, fix)
 
 
 def _complaint(

@@ -51,9 +51,6 @@ class Callbacks:
 
 def _impure(callback: Any) -> Finding:
     name = getattr(getattr(callback, "callback_func", None), "__name__", "")
-    return Site("", f"jax.pure_callback({name})", None, True).finding(
-        "hidden-state",
-        "The callback gave two different results for the same arguments.",
-        "XLA merges, reorders, repeats and drops a pure callback.",
-        "pass the state in and out as arrays, or use jax.experimental.io_callback.",
-    )
+    seen = "The callback gave two different results for the same arguments."
+    fix = "pass the state in and out as arrays, or use jax.experimental.io_callback."
+    return Site("", f"jax.pure_callback({name})", None, True).finding("hidden-state", seen, fix)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ferrule import _probe
+from ferrule._check.advice import ADVICE
 from ferrule._check.report import Finding, Unchecked
 from ferrule._simulator.observing import Observation
 
@@ -88,8 +89,10 @@ class Site:
     def origin(self) -> str | None:
         return self.handler.origin if self.handler else None
 
-    def finding(self, kind: str, seen: str, why: str, fix: str) -> Finding:
-        return Finding(kind, self.name, f"{seen}\nWhy it matters: {why}\nFix: {fix}", self.where)
+    def finding(self, kind: str, seen: str, fix: str = "") -> Finding:
+        why, usual = ADVICE[kind]
+        message = f"{seen}\nWhy it matters: {why}\nFix: {fix or usual}"
+        return Finding(kind, self.name, message, self.where)
 
     def unchecked(self, reason: str) -> Unchecked:
         return Unchecked(self.name, reason, self.where)

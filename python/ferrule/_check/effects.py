@@ -33,15 +33,11 @@ def find_dropped_effects(survey: Survey, optimised: Callable[[], Program]) -> li
             for each in (survey.run, run)
         )
         if made < written and (effect := _effect_of(survey.subject(event))):
-            finding = event.call.site.finding(
-                "effect-dropped",
+            seen = (
                 f"The handler {effect}, but the call is declared pure. The function makes it "
-                f"{_times(written)}, and the compiled program {_times(made)}.",
-                "XLA removes a pure call whose results are unused, merges identical ones and "
-                "moves them out of loops.",
-                "pass has_side_effect=True to ffi_call, or declare the op as an effect.",
+                f"{_times(written)}, and the compiled program {_times(made)}."
             )
-            findings.append(finding)
+            findings.append(event.call.site.finding("effect-dropped", seen))
     return findings
 
 

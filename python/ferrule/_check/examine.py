@@ -84,14 +84,8 @@ def _as_new(subject: Subject) -> Subject | None:
 
 def _failure(call: Call, live: Outcome, when: str = "") -> Verdict:
     if live.error and live.error.startswith(_probe.ESCAPED):
-        return [*memory.from_faults(call, live)] or [
-            call.site.finding(
-                "crash",
-                f"The handler did not return{when}: {live.error}.",
-                "a handler is a C function. At best the call fails, and at worst the process ends.",
-                "catch exceptions in the handler, and return an ffi::Error.",
-            )
-        ]
+        seen = f"The handler did not return{when}: {live.error}."
+        return [*memory.from_faults(call, live)] or [call.site.finding("crash", seen)]
     if live.death is None:
         reason = f"On these arguments the handler returns an error: {live.error}"
         return [*own_ops.from_error(call.site, live.error or "")] or [call.site.unchecked(reason)]
@@ -107,7 +101,7 @@ def _explain_failure(subject: Subject, live: Outcome) -> Verdict:
     if live.death or not call.site.pure:
         return _failure(call, live, " after the program's earlier calls")
     seen = f"The call works alone, but after the earlier ones it fails with {live.error!r}."
-    return [history.hidden_state(call, seen)]
+    return [call.site.finding("hidden-state", seen)]
 
 
 def _examine_pure(subject: Subject, copy: Subject | None, live: Outcome) -> list[Finding]:
@@ -135,7 +129,7 @@ def _examine_pure(subject: Subject, copy: Subject | None, live: Outcome) -> list
     findings = findings or races.find_race_within(subject, schedules)
     if not findings and (difference := subject.mismatch(live.results, subject.base.results)):
         seen = f"After the program's earlier calls, {difference}, which is what it gets alone."
-        findings = [history.hidden_state(call, seen)]
+        findings = [call.site.finding("hidden-state", seen)]
     findings = findings or batching.find_mismatch(subject, variants)
     # The simulator takes one call at a time.
     can_overlap = quiet and call.site.origin != "simulator"

@@ -11,11 +11,6 @@ from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
 from ferrule._check.values import POISONS, poison, real_parts, same_bits
 
-_WHY = (
-    "XLA does not clear results. They often start as zeros in a first or eager call, and hold "
-    "other arrays' data under jit."
-)
-
 
 def trials_on_garbage(subject: Subject, call: Call) -> dict[int, Outcome]:
     return {pattern: subject.trial(call, Setup(fill=pattern)) for pattern in POISONS}
@@ -80,13 +75,8 @@ def _fails_on_garbage(subject: Subject, fresh: list[int], pattern: int) -> list[
     call = subject.call
     failure = again.death.text if again.death else f"returned the error {again.error!r}"
     which = " or ".join(call.describe(~index) for index in fresh)
-    finding = call.site.finding(
-        "output-read",
-        f"The handler works if {which} starts as zeros. With other contents it {failure}.",
-        _WHY,
-        "set every element of a result before reading it.",
-    )
-    return [finding]
+    seen = f"The handler works if {which} starts as zeros. With other contents it {failure}."
+    return [call.site.finding("output-read", seen)]
 
 
 def _unwritten(call: Call, index: int, mask: Values) -> Finding:
@@ -99,12 +89,7 @@ def _unwritten(call: Call, index: int, mask: Values) -> Finding:
         seen = f"The handler left every element of {call.describe(~index)} unwritten."
     if call.results[index].dtype.kind == "c":
         seen += " An element counts as unwritten if its real or its imaginary part is."
-    return call.site.finding(
-        "output-unwritten",
-        seen,
-        _WHY,
-        "write every element on every path, or clear the result first.",
-    )
+    return call.site.finding("output-unwritten", seen)
 
 
 def _read(subject: Subject, index: int, mask: Values) -> Finding:
@@ -117,8 +102,6 @@ def _read(subject: Subject, index: int, mask: Values) -> Finding:
         "output-read",
         f"The handler makes {call.describe(~index)} depend on what {source} held before the "
         f"call{extent}.{simulator.first_read(subject.base)}",
-        _WHY,
-        "set the result, to zero for a sum, before reading it or adding to it.",
     )
 
 
@@ -133,7 +116,6 @@ def undeclared_alias(call: Call, operand: int, result: int, seen: str) -> Findin
         "alias-assumed",
         f"The handler treats {call.describe(operand)} and {call.describe(~result)} as one buffer, "
         f"but the call does not alias them: {seen}.",
-        "without an alias XLA gives the result a buffer of its own, which holds garbage.",
         f"pass input_output_aliases={{{operand}: {result}}}, or copy the operand to the result "
         "first and work there.",
     )

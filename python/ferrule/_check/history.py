@@ -1,7 +1,7 @@
 """Results that depend on earlier calls, or on anything else but the operands and attributes."""
 
 from ferrule._check import memory, replay
-from ferrule._check.calls import Call, Death, Outcome
+from ferrule._check.calls import Death, Outcome
 from ferrule._check.children import Child
 from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
@@ -9,17 +9,6 @@ from ferrule._check.subject import Subject
 from ferrule._check.variants import Variant, with_other_data
 
 _REPEATS = 300
-
-
-def hidden_state(call: Call, seen: str) -> Finding:
-    return call.site.finding(
-        "hidden-state",
-        seen,
-        "XLA takes the call for a pure function of its operands and attributes, and merges, "
-        "reorders, repeats and drops it accordingly.",
-        "reset static data in each call, key a cache by all that it depends on, or pass the state "
-        "in and out as arrays. If the state is the point, pass has_side_effect=True.",
-    )
 
 
 def _judge(subject: Subject, outcome: Outcome, when: str) -> list[Finding]:
@@ -34,7 +23,8 @@ def _judge(subject: Subject, outcome: Outcome, when: str) -> list[Finding]:
         difference = f"the call fails with {outcome.error!r}"
     if difference is None:
         return []
-    return [hidden_state(call, f"The same operands give another result {when}: {difference}.")]
+    seen = f"The same operands give another result {when}: {difference}."
+    return [call.site.finding("hidden-state", seen)]
 
 
 def find_dependence(subject: Subject, variants: list[Variant], *, quiet: bool) -> list[Finding]:
@@ -87,7 +77,7 @@ def _before_variants(subject: Subject, child: Child, variants: list[Variant]) ->
                 f"A call with {variant.change} gives another result when it is not the first "
                 f"call: {difference}."
             )
-            return [hidden_state(subject.call, seen)]
+            return [subject.call.site.finding("hidden-state", seen)]
     return []
 
 
@@ -98,12 +88,9 @@ def _by_address(subject: Subject, child: Child, variants: list[Variant]) -> list
         if outcome.returned and (
             difference := subject.mismatch(outcome.results, variant.outcome.results)
         ):
-            finding = call.site.finding(
-                "stale-pointer",
+            seen = (
                 "The handler remembers a buffer by its address. When new values arrive at the "
-                f"addresses of the last call, {difference}.",
-                "XLA reuses buffers, so the same address does not mean the same data.",
-                "do not keep pointers between calls. Key a cache by the values themselves.",
+                f"addresses of the last call, {difference}."
             )
-            return [finding]
+            return [call.site.finding("stale-pointer", seen)]
     return []

@@ -43,14 +43,10 @@ def _out_of_bounds(call: Call, fault: Fault, when: str) -> Finding:
     buffer = call.buffer(fault.label)
     position, count = (size // buffer.dtype.itemsize for size in (fault.offset, buffer.size))
     side = "before the start" if position < 0 else "past the end"
-    consequence = "corrupts another array" if fault.write else "picks up another array's data"
     return call.site.finding(
         "out-of-bounds",
         f"The handler {'wrote' if fault.write else 'read'} {side} of "
         f"{call.describe(fault.label)}{when}: at flat index {position}, of {count} elements.",
-        f"XLA packs buffers side by side, so this {consequence} or crashes, depending on the rest "
-        "of the program.",
-        "check the loop bounds, the strides and the element type against the shapes in the call.",
     )
 
 
@@ -59,13 +55,7 @@ def _input_modified(call: Call, fault: Fault, restored: bool, when: str) -> Find
     seen = f"The handler wrote to {call.describe(fault.label)}{when}, first to {element}."
     if restored:
         seen += " The values are as before when it returns, but other threads may read meanwhile."
-    return call.site.finding(
-        "input-modified",
-        seen,
-        "XLA does not copy operands. The write lands in the caller's array, or in a value that "
-        "other operations still read.",
-        "work in a result or in a copy. To update in place, declare input_output_aliases.",
-    )
+    return call.site.finding("input-modified", seen)
 
 
 def _stale_pointer(call: Call, fault: Fault) -> Finding:
@@ -74,13 +64,8 @@ def _stale_pointer(call: Call, fault: Fault) -> Finding:
     else:
         role = f"operand {fault.label}" if fault.label >= 0 else f"result {~fault.label}"
         what = f"the buffer that was {role} of an earlier call"
-    return call.site.finding(
-        "stale-pointer",
-        f"The handler {'wrote to' if fault.write else 'read'} {what}.",
-        "XLA lends memory for one call, then frees or reuses it. The next call's data lies "
-        "elsewhere.",
-        "take every pointer from the current call. Copy what must outlive it.",
-    )
+    seen = f"The handler {'wrote to' if fault.write else 'read'} {what}."
+    return call.site.finding("stale-pointer", seen)
 
 
 def from_death(call: Call, death: Death, when: str = "") -> Finding:
@@ -88,17 +73,10 @@ def from_death(call: Call, death: Death, when: str = "") -> Finding:
         return call.site.finding(
             "crash",
             f"The handler hangs{when}: it {death.text}.",
-            "XLA cannot interrupt a handler, so the program waits for ever.",
             "look for a loop that does not end, a lock that is held or a future that is never "
             "set. If the handler is only slow, pass a larger timeout= to ferrule.check.",
         )
-    return call.site.finding(
-        "crash",
-        f"The handler crashed{when}: it {death.text}.",
-        "a handler runs inside the Python process and takes it down too.",
-        "build it with -g and run the call under a debugger. Report bad input by returning an "
-        "ffi::Error.",
-    )
+    return call.site.finding("crash", f"The handler crashed{when}: it {death.text}.")
 
 
 def find_stray_accesses(subject: Subject) -> list[Finding]:
@@ -120,13 +98,8 @@ def find_stray_accesses(subject: Subject) -> list[Finding]:
     difference = other.returned and subject.mismatch(other.results, base.results)
     if not difference or subject.mismatch(subject.trial().results, base.results):
         return []
-    finding = call.site.finding(
-        "out-of-bounds",
-        f"With other bytes after the ends of the buffers, {difference}.",
-        "XLA packs buffers side by side, so the handler picks up another array's data.",
-        "check the loop bounds, above all the last step of a vectorised loop.",
-    )
-    return [finding]
+    change = f"With other bytes after the ends of the buffers, {difference}."
+    return [call.site.finding("out-of-bounds", change)]
 
 
 def find_late_accesses(subject: Subject) -> list[Finding]:
@@ -145,14 +118,10 @@ def find_late_accesses(subject: Subject) -> list[Finding]:
         late = [fault for fault in freed.faults if fault.retired]
     if not late:
         return []
-    finding = call.site.finding(
-        "data-race",
-        f"The handler returned while one of its threads or tasks had yet to "
-        f"{'write' if late[0].write else 'read'} {call.describe(late[0].label)}.",
-        "once the handler returns, XLA reads the results and reuses the buffers.",
-        "wait for every task before returning, or return an ffi::Future that the last one sets.",
-    )
-    return [finding]
+    access = f"{'write' if late[0].write else 'read'} {call.describe(late[0].label)}"
+    seen = f"The handler returned while one of its threads or tasks had yet to {access}."
+    fix = "wait for every task before returning, or return an ffi::Future that the last one sets."
+    return [call.site.finding("data-race", seen, fix)]
 
 
 def find_kept_pointers(subject: Subject) -> list[Finding]:

@@ -14,30 +14,18 @@ from ferrule._signature.model import Role, python_name
 from ferrule._simulator import observing
 
 # How an op's own checks word the faults that they stop a call for.
-_KINDS = {
-    "is out of range (for|of) ": (
-        "out-of-bounds",
-        "without the check, the access lands in another element or another array.",
-        "correct the index, or guard it with require().",
-    ),
-    "was not written": (
-        "output-unwritten",
-        "the result would be all zeros.",
-        "assign to its elements.",
-    ),
-    "is written by (one|two) invocation": (
-        "data-race",
-        "invocations run in parallel and in any order.",
-        "give each element one writer, or declare the parameter a Sum.",
-    ),
-}
+_FAULTS = (
+    ("is out of range (for|of) ", "out-of-bounds", "correct the index, or guard it with require()."),
+    ("was not written", "output-unwritten", "assign to its elements."),
+    ("is written by (one|two) invocation", "data-race", "give it one writer, or make it a Sum."),
+)
 
 
 def from_error(site: Site, error: str) -> list[Finding]:
     """The fault for which the op stopped itself, if that is what the error says."""
-    for words, (kind, why, fix) in _KINDS.items():
+    for words, kind, fix in _FAULTS:
         if site.op_key and re.search(words, error):
-            return [site.finding(kind, f"The op stops with: {error}", why, fix)]
+            return [site.finding(kind, f"The op stops with: {error}", fix)]
     return []
 
 

@@ -15,12 +15,9 @@ _ROUNDS = 8
 
 
 def race_within(call: Call, seen: str) -> Finding:
-    return call.site.finding(
-        "data-race",
-        f"The result depends on the timing of the handler's own threads. {seen}",
-        "threads and pool tasks run in any order, and updates to the same memory get lost.",
-        "give each task its own part of the result and its own scratch, or use atomics or a lock.",
-    )
+    seen = f"The result depends on the timing of the handler's own threads. {seen}"
+    fix = "give each task its own part of the result and its own scratch, or use atomics or a lock."
+    return call.site.finding("data-race", seen, fix)
 
 
 def schedules(subject: Subject) -> list[Outcome]:
@@ -66,12 +63,9 @@ def find_race_between(subject: Subject, variants: list[Variant]) -> list[Finding
                 break
     if seen is None:
         return []
-    finding = subject.call.site.finding(
-        "data-race",
+    seen = (
         f"Each call is right alone, but when two overlap, {seen}. They share memory, such as a "
-        "static buffer or the handler's state.",
-        "XLA runs a handler on several threads at once: for independent calls in one program, "
-        "for each device, and for each Python thread.",
-        "make scratch memory local or thread_local, ask for it as an extra result, or hold a lock.",
+        "static buffer. XLA overlaps independent calls, and those of several devices or threads."
     )
-    return [finding]
+    fix = "make scratch memory local or thread_local, ask for it as a result, or hold a lock."
+    return [subject.call.site.finding("data-race", seen, fix)]

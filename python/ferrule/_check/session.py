@@ -117,12 +117,5 @@ def _consult(
         return verdict
     suspects = [s for s in sites if s.origin != "jaxlib"] or sites
     names = ", ".join(dict.fromkeys(site.name for site in suspects)) or name
-    finding = Site("", names, None, True, suspects[0].where if suspects else "").finding(
-        "wrong-result",
-        difference,
-        "XLA checks neither a handler's arithmetic nor its idea of the data, which is row-major "
-        "unless the call says otherwise.",
-        "check the indexing against input_layouts and output_layouts, then the order and types "
-        "of the operands and attributes.",
-    )
-    return [*verdict, finding]
+    site = Site("", names, None, True, suspects[0].where if suspects else "")
+    return [*verdict, site.finding("wrong-result", difference)]

@@ -23,22 +23,9 @@ _PACKAGES = {
     Path(jaxlib.__path__[0]).resolve(): "jaxlib",
     Path(_probe.__file__).resolve().parent: "ferrule",
 }
-_NOT_A_HANDLER = (
-    "The registered function is not an FFI handler: asked for its FFI version, as XLA asks every "
-    "handler, it {}. It looks like the plain function, registered in place of its handler.",
-    "XLA passes a handler one call frame, which a plain function takes for its own arguments.",
-    "define a handler with XLA_FFI_DEFINE_HANDLER_SYMBOL(Name, function, binding), and register "
-    "the symbol Name rather than the function.",
-)
-_WRONG_VERSION = (
-    "The handler was built for FFI version {}.{}, which does not fit jaxlib {}: {}",
-    "XLA refuses the handler, so the backend fails to start or the target is not found.",
-    "rebuild it against the headers in this jaxlib's jax.ffi.include_dir(), or install a jaxlib "
-    "that fits.",
-)
 
 # Registrations that were kept from XLA, with what is wrong with each.
-_withheld: dict[str, tuple[str, str, str]] = {}
+_withheld: dict[str, tuple[str, str]] = {}
 _handlers: dict[tuple[str, int], Handler] = {}
 
 
@@ -64,19 +51,25 @@ def _execute(registered: Any) -> int:
     return _probe.PROXY  # Not a capsule: JAX will say so.
 
 
-def _vet(lab: Lab, target: str, execute: int) -> tuple[str, str, str] | None:
-    seen, why, fix = _NOT_A_HANDLER
+def _vet(lab: Lab, target: str, execute: int) -> tuple[str, str] | None:
+    """What is wrong with a registration, and its remedy."""
     with lab.child() as child:
         answer = child.ask(lab.timeout, _introduce, target, execute)
-    if isinstance(answer, Death):
-        return seen.format(answer.text), why, fix
-    version, refusal = answer
-    if version is None:
-        return seen.format("did not answer"), why, fix
-    if refusal is None or "version" not in refusal:
+    if isinstance(answer, Death) or answer[0] is None:
+        return (
+            "The registered function is not an FFI handler: asked for its FFI version, as XLA asks "
+            f"every handler, it {answer.text if isinstance(answer, Death) else 'did not answer'}. "
+            "It looks like the plain function, registered in place of its handler.",
+            "define a handler with XLA_FFI_DEFINE_HANDLER_SYMBOL(Name, function, binding), and "
+            "register the symbol Name. A legacy handler needs api_version=0.",
+        )
+    if "version" not in (answer[1] or ""):
         return None
-    seen, why, fix = _WRONG_VERSION
-    return seen.format(*version, jaxlib.version.__version__, refusal), why, fix
+    return (
+        f"The handler was built for FFI version {answer[0][0]}.{answer[0][1]}, which jaxlib "
+        f"{jaxlib.version.__version__} refuses: {answer[1]}",
+        "rebuild it against the headers in jax.ffi.include_dir(), or install a jaxlib that fits.",
+    )
 
 
 def _introduce(target: str, execute: int) -> tuple[tuple[int, int] | None, str | None]:
