@@ -206,6 +206,23 @@ Frame::Frame(Instance& instance, const Buffers& buffers, std::int64_t operands)
   for (XLA_FFI_Buffer& buffer : buffers_) pointers_.push_back(&buffer);
 }
 
+Failure Frame::run_legacy() {
+  std::vector<void*> data;
+  data.reserve(buffers_.size());
+  for (const XLA_FFI_Buffer& buffer : buffers_) data.push_back(buffer.data);
+  void* out = result_types_.size() == 1 ? data.back() : data.data() + operands_;
+  Failure status;  // All that an XlaCustomCallStatus holds.
+  if (instance_.legacy < 3) {
+    reinterpret_cast<void (*)(void*, void**, Failure*)>(instance_.executor)(out, data.data(),
+                                                                            &status);
+  } else {
+    const std::string_view opaque = xla::string_attribute(instance_.attributes, "opaque");
+    reinterpret_cast<void (*)(void*, void**, const char*, std::size_t, Failure*)>(
+        instance_.executor)(out, data.data(), opaque.data(), opaque.size(), &status);
+  }
+  return status;
+}
+
 Failure Frame::run(XLA_FFI_ExecutionStage stage) noexcept {
   XLA_FFI_CallFrame frame = empty_frame();
   frame.ctx = reinterpret_cast<XLA_FFI_ExecutionContext*>(&instance_);
@@ -219,6 +236,7 @@ Failure Frame::run(XLA_FFI_ExecutionStage stage) noexcept {
       stage == XLA_FFI_ExecutionStage_EXECUTE ? instance_.executor : instance_.instantiator;
   XLA_FFI_Error* error = nullptr;
   try {
+    if (instance_.legacy) return run_legacy();
     error = reinterpret_cast<XLA_FFI_Handler*>(handler)(&frame);
   } catch (const std::exception& escaped) {  // XLA too survives these, and no others.
     return std::string(kEscaped) + escaped.what();

@@ -37,6 +37,7 @@ struct Instance {
   Failure instantiate(Buffers buffers, std::int64_t operands);
 
   Address instantiator, executor;
+  int legacy;  // the executor's version of the custom call API, or 0 for the typed FFI
   int device;
   XLA_FFI_Attrs attributes;
   std::vector<std::shared_ptr<void>> kept;  // what the attributes point to
@@ -53,6 +54,8 @@ class Frame {
   Failure run(XLA_FFI_ExecutionStage stage = XLA_FFI_ExecutionStage_EXECUTE) noexcept;
 
  private:
+  Failure run_legacy();
+
   Instance& instance_;
   std::int64_t operands_;
   std::shared_ptr<void> shapes_;

@@ -16,7 +16,6 @@
 #include <csignal>
 #include <cstdio>
 
-#include "check/heap.h"
 #include "check/host.h"
 #include "check/memory.h"
 #include "check/repeat.h"
@@ -159,9 +158,9 @@ void bind_host(nb::module_& m) {
   m.attr("EXIT_INTERNAL_API") = kExitInternalApi;
   nb::class_<Instance>(m, "Instance")
       .def("__init__",
-           [](Instance* self, Address instantiate, Address execute, nb::handle attributes,
-              int device) {
-             new (self) Instance{instantiate, execute, device};
+           [](Instance* self, Address instantiate, Address execute, int legacy,
+              nb::handle attributes, int device) {
+             new (self) Instance{instantiate, execute, legacy, device};
              self->attributes = from_python(attributes, self->kept);
            })
       .def("instantiate", &Instance::instantiate, WithoutGil());
@@ -182,8 +181,14 @@ void bind_process(nb::module_& m) {
     dladdr(at(address), &library);
     return std::pair<std::string, Address>(library.dli_fname, Address(library.dli_fbase));
   });
-  m.def("words_before", words_before);
-  m.def("heap_bytes_in_use", heap_bytes_in_use);
+  m.def("heap_bytes_in_use", [] {
+#if __GLIBC_PREREQ(2, 33)
+    const auto info = mallinfo2();
+#else
+    const auto info = mallinfo();
+#endif
+    return info.uordblks + info.hblkhd;
+  });
   m.def("dirty_the_heap", [] { mallopt(M_PERTURB, 0xBB); });
   m.def("die_with_parent", [] { prctl(PR_SET_PDEATHSIG, SIGKILL); });
   // Conda's Python is built for an old C library, and lacks this call.
@@ -196,6 +201,11 @@ void bind_process(nb::module_& m) {
   m.def("flush_streams", [] { std::fflush(nullptr); });
   m.def("address_in",
         [](const nb::capsule& capsule) { return reinterpret_cast<Address>(capsule.data()); });
+  m.def("symbol_in", [](const nb::capsule& capsule) {
+    Dl_info symbol{};
+    dladdr(capsule.data(), &symbol);
+    return symbol.dli_sname && symbol.dli_saddr == capsule.data() ? symbol.dli_sname : "";
+  });
   m.def("capsule", [](Address address) { return nb::capsule(at<void>(address)); });
 }
 

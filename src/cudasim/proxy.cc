@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "cudasim/call.h"
@@ -24,6 +25,8 @@ struct Target {
   /// By `XLA_FFI_ExecutionStage`. Only the last is required.
   std::array<XLA_FFI_Handler*, kStages> stages;
   bool per_thread_stream;
+  /// Whether the last stage has the signature from before the typed FFI.
+  bool legacy;
   /// Destroys the state of handlers that were not built for the simulator. May be null.
   const XLA_FFI_TypeInfo* state_info;
 };
@@ -136,13 +139,25 @@ std::vector<XLA_FFI_Buffer> buffers_of(const XLA_FFI_CallFrame& frame) {
   return buffers;
 }
 
+/// Its call has been given the typed form, with one attribute for the opaque bytes.
+XLA_FFI_Error* run_legacy(XLA_FFI_Handler* handler, const XLA_FFI_CallFrame& frame,
+                          std::vector<void*> buffers) {
+  std::optional<std::string> status;  // All that an XlaCustomCallStatus holds.
+  using Legacy = void(cudaStream_t, void**, const char*, std::size_t, void*);
+  const std::string opaque(xla::string_attribute(frame.attrs, "opaque"));
+  for (void*& buffer : buffers) buffer = static_cast<XLA_FFI_Buffer*>(buffer)->data;
+  std::bit_cast<Legacy*>(handler)(self.call->stream, buffers.data(), opaque.data(), opaque.size(),
+                                  &status);
+  return status ? fail(XLA_FFI_Error_Code_INTERNAL, status->c_str()) : nullptr;
+}
+
 /// Runs the stages from `first` to `last` as one call.
 XLA_FFI_Error* run(const XLA_FFI_CallFrame& original, Instance& instance, int first, int last) {
   const Target& target = instance.target;
   Phase phase = Phase::kSetUp;
   if (last == XLA_FFI_ExecutionStage_EXECUTE) {
-    phase =
-        suits_command_buffers(target.stages[last], original) ? Phase::kCapturable : Phase::kRunning;
+    const bool captured = !target.legacy && suits_command_buffers(target.stages[last], original);
+    phase = captured ? Phase::kCapturable : Phase::kRunning;
   }
   std::vector<XLA_FFI_Buffer> buffers = buffers_of(original);
   std::vector<void*> pointers(buffers.size());
@@ -165,7 +180,10 @@ XLA_FFI_Error* run(const XLA_FFI_CallFrame& original, Instance& instance, int fi
     // Only the last stage is captured or must not wait.
     if (stage == last) call.phase = phase;
     XLA_FFI_Error* returned = nullptr;
-    error = xla::guarded(original.api, [&] { returned = target.stages[stage](frame.get()); });
+    error = xla::guarded(original.api, [&] {
+      XLA_FFI_Handler* handler = target.stages[stage];
+      returned = target.legacy ? run_legacy(handler, original, pointers) : handler(frame.get());
+    });
     if (!error) error = returned;
     if (frame->future)
       error = fail(XLA_FFI_Error_Code_UNIMPLEMENTED, "the CUDA simulator lacks futures");
@@ -214,7 +232,7 @@ void note_deleter(void (*deleter)(void*)) {
 /// `name`. A name keeps its handler, which calls the latest stages. Null if there are too many.
 FERRULE_EXPORT XLA_FFI_Handler* ferrule_cudasim_proxy(const char* name,
                                                       XLA_FFI_Handler* const* stages,
-                                                      bool per_thread_stream,
+                                                      bool per_thread_stream, bool legacy,
                                                       const XLA_FFI_TypeInfo* state_info) {
   const Lock lock(device().mutex);
   std::size_t slot = 0;
@@ -222,7 +240,7 @@ FERRULE_EXPORT XLA_FFI_Handler* ferrule_cudasim_proxy(const char* name,
   if (slot == kMaxTargets) return nullptr;
   if (slot == targets.size()) targets.emplace_back();
   targets[slot] = {
-      name, {stages[0], stages[1], stages[2], stages[3]}, per_thread_stream, state_info};
+      name, {stages[0], stages[1], stages[2], stages[3]}, per_thread_stream, legacy, state_info};
   return xla::kSlotHandlers<dispatch, kMaxTargets>[slot];
 }
 

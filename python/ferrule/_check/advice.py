@@ -15,7 +15,7 @@ ADVICE = {
     "output-read": (_GARBAGE, "set it, to zero for a sum, before reading it or adding to it."),
     "out-of-bounds": (
         "XLA packs buffers side by side, so this reads or corrupts another array, or crashes.",
-        "check loop bounds, the last vector or thread, strides and element types against the shapes.",
+        "check bounds, the last vector or thread, strides and element types against the shapes.",
     ),
     "hidden-state": (
         "XLA takes the call for a pure function of its operands and attributes, and merges, "
@@ -33,7 +33,7 @@ ADVICE = {
         "drop the pair from input_output_aliases, or make the handler safe in place.",
     ),
     "data-race": (
-        "threads, tasks and calls overlap in any order, and XLA reuses buffers once a call returns.",
+        "threads, tasks and calls overlap in any order, and XLA reuses a call's buffers after it.",
         "give each element one writer, or use atomics, a lock or __syncthreads().",
     ),
     "batch-mismatch": (

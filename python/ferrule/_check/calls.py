@@ -67,6 +67,7 @@ class Handler:
     library: str
     base: int
     origin: str  # "jaxlib", "ferrule", "simulator" or "user"
+    legacy: int = 0  # the version of the custom call API, if it is not the typed FFI
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import numpy as np
 
 from ferrule._check import differences
 from ferrule._check.calls import Site, Values
+from ferrule._check.examine import Verdict
 from ferrule._check.program import Program
-from ferrule._check.report import Finding
-from ferrule._check.rules import Function, Piece
+from ferrule._check.rules import Piece, Plan
 from ferrule._check.values import epsilon, is_inexact, widen
 
 # Rules often use a cheaper formula than the function. A wrong one is off by far more.
@@ -19,49 +19,32 @@ _TOLERANCE = 0.01
 _WEIGHTINGS = 4
 
 Evaluate = Callable[[Program, Sequence[Any]], list[Values] | None]
-Plan = tuple[Function, list[Any], list[Values]]
 
 
-def _moving(avals: Sequence[Any]) -> list[int]:
-    return [i for i, aval in enumerate(avals) if is_inexact(aval.dtype) and aval.size]
-
-
-def _variables(piece: Piece) -> list[int]:
+def variables(piece: Piece) -> list[int]:
     """The inputs that have derivatives. Those that a rule's function closes over have none."""
-    return [i for i in _moving(piece.inputs) if i >= piece.rule.eqn.params.get("num_consts", 0)]
+    own = list(enumerate(piece.inputs))[piece.rule.eqn.params.get("num_consts", 0) :]
+    return [i for i, aval in own if is_inexact(aval.dtype) and aval.size]
 
 
-def plans(piece: Piece) -> dict[str, Plan]:
-    """Functions of the piece's inputs followed by tangents, or by cotangents."""
-    inputs, outputs, count = _variables(piece), _moving(piece.outputs), len(piece.inputs)
-    if not inputs or not outputs:
-        return {}
+def plan(piece: Piece, mode: str, inputs: list[int]) -> Plan:
+    """The derivative by `inputs`, as a function of all inputs and then tangents or cotangents."""
+    count = len(piece.inputs)
 
-    def split(args: Sequence[Any]) -> tuple[Function, list[Any]]:
+    def derivative(*args: Any) -> Sequence[Any]:
         def function(*moved: Any) -> list[Any]:
             merged = dict(enumerate(args[:count])) | dict(zip(inputs, moved, strict=True))
-            results = piece(*merged.values())
-            return [results[j] for j in outputs]
+            return piece(*merged.values())
 
-        return function, [args[i] for i in inputs]
-
-    def vjp(*args: Any) -> Sequence[Any]:
-        function, primals = split(args)
-        return list(jax.vjp(function, *primals)[1](list(args[count:])))
-
-    def jvp(*args: Any) -> Sequence[Any]:
-        return list(jax.jvp(*split(args), list(args[count:]))[1])
+        primals, seeds = [args[i] for i in inputs], list(args[count:])
+        if mode == "vjp":
+            return list(jax.vjp(function, *primals)[1](seeds))
+        return list(jax.jvp(function, primals, seeds)[1])
 
     random = np.random.default_rng(0)
-
-    def plan(function: Function, avals: list[Any]) -> Plan:
-        seeds = [differences.noise(aval, random).astype(aval.dtype) for aval in avals]
-        return function, [*piece.inputs, *avals], [*piece.values, *seeds]
-
-    return {
-        "vjp": plan(vjp, [piece.outputs[j] for j in outputs]),
-        "jvp": plan(jvp, [piece.inputs[i] for i in inputs]),
-    }
+    avals = piece.outputs if mode == "vjp" else [piece.inputs[i] for i in inputs]
+    seeds = [differences.noise(aval, random).astype(aval.dtype) for aval in avals]
+    return derivative, [*piece.inputs, *avals], [*piece.values, *seeds]
 
 
 @dataclass(frozen=True)
@@ -86,33 +69,32 @@ class GradientTest:
 
     piece: Piece
     mode: str
+    inputs: list[int]
     forward: Program
     derivative: Program
     evaluate: Evaluate
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(1))
 
-    def run(self, site: Site) -> list[Finding]:
-        values = self.piece.values
-        for index in _variables(self.piece):
+    def run(self, site: Site) -> Verdict:
+        verdict: Verdict = []
+        rule = "backward (VJP)" if self.mode == "vjp" else "forward (JVP)"
+        for index in self.inputs:
             if all(self._agrees_at_once(index) for _ in range(2)):
                 continue
+            argument = self.piece.describe(index)
+            results = self._probe([self.piece.values] * 2, index)
             # One mismatch may be an unlucky point, such as a tie. A wrong rule is wrong nearby too.
-            first = self._probe(values, index) or self._probe(values, index)
-            if first and any(self._probe(self._nearby(), index) for _ in range(2)):
-                rule = "backward (VJP)" if self.mode == "vjp" else "forward (JVP)"
-                operand = f"{values[index].dtype}[{','.join(map(str, values[index].shape))}]"
-                position = index - self.piece.rule.eqn.params.get("num_consts", 0)
-                finding = site.finding(
-                    "wrong-gradient",
-                    f"The {rule} rule is wrong for argument {position} ({operand}). Along a "
-                    f"random direction it gives {first}.",
-                    "JAX cannot see into a handler and trusts the rule, so optimisers and "
-                    "samplers follow a wrong slope without any error.",
-                    "derive the rule again, and check the order of its operands, residuals and "
-                    "results.",
+            if wrong := next((result for result in results if not result.agrees), None):
+                results = self._probe([self._nearby(), self._nearby()], index)
+            if not all(result.agrees for result in results):
+                seen = f"The {rule} rule is wrong for {argument}. Along a random direction it gives"
+                return [site.finding("wrong-gradient", f"{seen} {wrong}.")]
+            if not results:
+                reason = "around these values the results are missing, not finite or too rough"
+                verdict.append(
+                    site.unchecked(f"The {rule} rule is untested for {argument}: {reason}.")
                 )
-                return [finding]
-        return []
+        return verdict
 
     def _moved(self, value: Values, step: Values) -> Values:
         with np.errstate(all="ignore"):
@@ -120,7 +102,7 @@ class GradientTest:
 
     def _nearby(self) -> list[Values]:
         values = list(self.piece.values)
-        for i in _variables(self.piece):
+        for i in self.inputs:
             values[i] = self._moved(values[i], differences.direction(values[i], self.random) / 50)
         return values
 
@@ -129,21 +111,18 @@ class GradientTest:
         result = self._compare(self.piece.values, index, quick=True)
         return result is not None and result.is_sharp and result.agrees
 
-    def _probe(self, point: list[Values], index: int) -> str | None:
-        """Describes a mismatch, if there is one."""
-        result = self._compare(point, index, quick=False)
-        return None if result is None or result.agrees else str(result)
+    def _probe(self, points: list[list[Values]], index: int) -> list[_Comparison]:
+        return list(filter(None, (self._compare(point, index, quick=False) for point in points)))
 
     def _compare(self, point: list[Values], index: int, *, quick: bool) -> _Comparison | None:
-        outputs = _moving(self.piece.outputs)
-        avals = [self.piece.outputs[j] for j in outputs]
+        avals, inputs = self.piece.outputs, self.inputs
         ends = np.cumsum([aval.size for aval in avals])
         direction = differences.direction(point[index], self.random)
 
         def along(step: float) -> Values:
             moved = self._moved(point[index], step * direction)
             results = self.evaluate(self.forward, [*point[:index], moved, *point[index + 1 :]])
-            return _flat([results[j] for j in outputs]) if results else np.full(ends[-1], np.nan)
+            return _flat(results) if results else np.full(ends[-1], np.nan)
 
         eps = max(epsilon(each.dtype) for each in (point[index], *avals))
         slope, error = differences.slope(along, eps, quick=quick)
@@ -151,11 +130,11 @@ class GradientTest:
         if not known.any():
             return None
         typical = np.median(np.abs(slope[known & (slope != 0)])) if slope[known].any() else 0
-        # Where nothing moves at all, the rule may be a straight-through estimate.
         trusted = known & (error <= (0.05 if eps < 1e-5 else 0.3) * (np.abs(slope) + typical))
         if not slope[trusted].any():
-            return None
-        inputs, doubt = _variables(self.piece), 3 * np.linalg.norm(error[trusted])
+            # Where nothing moves at all, the rule may be a straight-through estimate.
+            return _Comparison(0, 0, 0, is_sharp=False) if trusted.any() else None
+        doubt = 3 * np.linalg.norm(error[trusted])
         # Errors may cancel under one choice of weights, and another costs only one more call.
         for _ in range(_WEIGHTINGS):
             masked = zip(avals, np.split(trusted, ends[:-1]), strict=True)

@@ -15,7 +15,11 @@ from ferrule._simulator import observing
 
 # How an op's own checks word the faults that they stop a call for.
 _FAULTS = (
-    ("is out of range (for|of) ", "out-of-bounds", "correct the index, or guard it with require()."),
+    (
+        "is out of range (for|of) ",
+        "out-of-bounds",
+        "correct the index, or guard it with require().",
+    ),
     ("was not written", "output-unwritten", "assign to its elements."),
     ("is written by (one|two) invocation", "data-race", "give it one writer, or make it a Sum."),
 )

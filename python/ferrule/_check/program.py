@@ -18,7 +18,7 @@ from ferrule._check import devices, own_ops, targets
 from ferrule._check.calls import Site
 from ferrule._check.lab import Lab
 from ferrule._check.tracing import NOTE, PROXY_TARGET, TAP, Note, Rule, mark, opaque_p
-from ferrule._jax import compat
+from ferrule._jax import compat, legacy
 
 SITE = "ferrule_check_site"
 # These are replaced by nothing, but what they are given counts as a result of the program.
@@ -86,7 +86,10 @@ def build(
 def _refuse_escaped_calls(text: str) -> None:
     """An unknown partitioner may have added calls, which must not run here."""
     called = set(re.findall(r'custom_call_target="([^"]*)"', text))
-    escaped = called & compat.registered_ffi_targets("cpu").keys() - {PROXY_TARGET, *_JAX_CALLBACKS}
+    escaped = called & compat.registered_ffi_targets("Host").keys() - {
+        PROXY_TARGET,
+        *_JAX_CALLBACKS,
+    }
     if escaped:
         raise NotImplementedError(f"a partitioner adds calls of {', '.join(sorted(escaped))}")
 
@@ -127,16 +130,16 @@ def _text(op: Any, key: str) -> str:
 def _redirect(
     lab: Lab, module: Any, notes: list[Note], as_written: bool, several_devices: bool
 ) -> tuple[list[Site], set[int]]:
-    registered = compat.registered_ffi_targets("cpu")
+    registered = compat.registered_ffi_targets("Host")
     sites: list[Site] = []
     noted = set()
     for op, manual in list(_custom_calls(module)):
         attributes, target = op.attributes, _text(op, "call_target_name")
-        keys = [k for k in ("backend_config", "mhlo.backend_config") if k in attributes]
-        key = next((k for k in keys if isinstance(attributes[k], ir.DictAttr)), None)
-        config = {each.name: each.attr for each in attributes[key]} if key else {}
-        if target not in registered and not (key and "operand_layouts" in attributes):
+        config = legacy.typed_config(op)
+        typed_here = legacy.VERSION not in config or NOTE in config
+        if target not in registered and not (typed_here and "operand_layouts" in attributes):
             continue  # XLA's own, such as a sharding annotation
+        version = int(config.pop(legacy.VERSION).value) if legacy.VERSION in config else 0
         pure = not ("has_side_effect" in attributes and attributes["has_side_effect"].value)
         has_arrays = any(isinstance(result.type, ir.RankedTensorType) for result in op.results)
         if target in _JAX_CALLBACKS and has_arrays:
@@ -144,8 +147,8 @@ def _redirect(
         if target in (*_JAX_CALLBACKS, "dce_sink", TAP):
             site = Site(TAP if target == TAP else SINK, target, None, pure)
         else:
-            runnable = key and "python_cpu_callback" not in target
-            handler = targets.find_handler(lab, target, runnable and registered.get(target))
+            entry = None if "python_cpu_callback" in target else registered.get(target)
+            handler = targets.find_handler(lab, target, entry, version)
             site = Site(target, target, handler, pure, _where(op), _row_major(attributes))
             site = own_ops.describe(site, config)
             targets.prepare_simulation(lab, site)
@@ -161,10 +164,7 @@ def _redirect(
         index = len(sites) - 1 if as_written else sites.index(site)
         config[SITE] = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), index)
         attributes["call_target_name"] = ir.StringAttr.get(PROXY_TARGET)
-        attributes[key or "mhlo.backend_config"] = ir.DictAttr.get(config)
-        if key is None:
-            attributes["backend_config"] = ir.StringAttr.get("")
-            attributes["api_version"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 1)
+        legacy.make_typed(op, config)
         if pure and as_written:
             _keep(op, partitioned=several_devices and not manual)
         elif site.target == SINK and several_devices and not manual and not op.results:

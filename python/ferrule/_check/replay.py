@@ -45,18 +45,22 @@ def use_copies(libraries: frozenset[str]) -> None:
     _copied.update(libraries)
 
 
-def _locate(call: Call) -> tuple[int, int]:
-    """The instantiate and execute stages."""
+def _locate(call: Call) -> tuple[int, int, int]:
+    """The instantiate and execute stages, and the legacy version of the latter."""
     handler = call.site.handler
     assert handler is not None
     if handler.origin == "simulator" and call.site.op_key:
         own_ops.instrument(call.site.op_key)
     elif handler.origin == "simulator":
-        return observing.instrumented(call.site.target)
+        return *observing.instrumented(call.site.target), 0
     moved = 0
     if handler.library in _copied:
         moved = images.load_copy(handler.library, handler.base) - handler.base
-    return handler.instantiate and handler.instantiate + moved, handler.execute + moved
+    return (
+        handler.instantiate and handler.instantiate + moved,
+        handler.execute + moved,
+        handler.legacy,
+    )
 
 
 def _bytes_at(address: int, size: int) -> Values:

@@ -14,6 +14,8 @@ from ferrule._check.tracing import Rule
 from ferrule._jax import compat
 
 Function = Callable[..., Sequence[Any]]
+# A function, the types of its arguments, and their values.
+Plan = tuple[Function, list[Any], list[Values]]
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,18 @@ class Piece:
 
     @property
     def outputs(self) -> list[Any]:
-        return [var.aval for var in self.rule.eqn.outvars if hasattr(var.aval, "shape")]
+        return [self.rule.eqn.outvars[j].aval for j in self.rule.results]
+
+    def describe(self, index: int) -> str:
+        position = index - self.rule.eqn.params.get("num_consts", 0)
+        return f"argument {position} ({self.inputs[index].str_short()})"
 
     def __call__(self, *args: Any) -> list[Any]:
         eqn = self.rule.eqn
         new_var = core.gensym()
         invars, outvars = ([new_var(v.aval) for v in each] for each in (eqn.invars, eqn.outvars))
         alone = eqn.replace(invars=invars, outvars=outvars)
-        arrays = [var for var in outvars if hasattr(var.aval, "shape")]
+        arrays = [outvars[j] for j in self.rule.results]
         info = jax.api_util.debug_info("ferrule.check", self.__call__, (), {}).with_unknown_names()
         jaxpr = core.Jaxpr([], invars, arrays, [alone], eqn.effects, info)
         return list(jax.core.eval_jaxpr(jaxpr, [], *args))

@@ -18,11 +18,16 @@ from ferrule._check.reference import first_difference
 from ferrule._check.report import Finding, Report, Unchecked
 from ferrule._check.survey import Survey
 from ferrule._check.transforms import Transforms
+from ferrule._check.uses import is_array
 from ferrule._errors import CompileError
 from ferrule._jax import compat
 
 # The proxy has one receiver.
 _one_at_a_time = threading.RLock()
+_APPLIED = (
+    "It takes a derivative, whose calls were examined but not the rules that gave them. Check the "
+    "function that is differentiated too."
+)
 
 
 def run_check(
@@ -45,17 +50,17 @@ def run_check(
         ):
             verdict, names = _examine(lab, fn, args, reference)
     # One fault shows in many calls and trials.
-    findings: dict[tuple[str, str, str], Finding] = {}
+    findings: dict[str, Finding] = {}
     for finding in (each for each in verdict if isinstance(each, Finding)):
-        findings.setdefault((finding.kind, finding.target, _subject(finding)), finding)
+        findings.setdefault(identity(finding), finding)
     unchecked = [each for each in dict.fromkeys(verdict) if isinstance(each, Unchecked)]
     return Report(list(findings.values()), unchecked, list(dict.fromkeys(names)))
 
 
-def _subject(finding: Finding) -> str:
-    """The start of the message, which names the operand or result where there can be several."""
+def identity(finding: Finding) -> str:
+    """Where a kind can concern several operands or results, the message starts with which."""
     several = finding.kind in ("input-modified", "output-unwritten", "output-read")
-    return finding.message.partition("(")[0] if several else ""
+    return f"{finding.kind} {finding.target} {finding.message.partition('(')[0] * several}"
 
 
 def _examine(
@@ -64,7 +69,7 @@ def _examine(
     name = getattr(fn, "__name__", "the function")
     try:
         closed, values = tracing.trace(fn, jax.tree.map(program.on_cpu, args))
-    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+    except Exception as error:  # A library that keeps state refuses tracing in its own way.
         return [Unchecked(name, f"It does not work under jax.jit: {_first_line(error)}")], []
     build = partial(program.build, lab, closed, values)
     try:
@@ -77,22 +82,31 @@ def _examine(
     sites = [site for i, site in enumerate(built.sites) if site.handler and i in survey.run.reached]
     if reference is not None and survey.run.finished:
         verdict = _consult(reference, args, survey, sites, name, verdict)
-    transforms = Transforms(lab)
+    transforms, names = Transforms(lab), [site.name for site in sites]
     # A faulty function would make its rules look wrong too.
     if survey.run.finished and not any(isinstance(each, Finding) for each in verdict):
-        for index, operands in sorted(survey.run.taps.items()):
-            rule = built.rules[index]
-            # A rule from inside a shard_map brings a mesh of its own.
-            with jax.set_mesh(None) if rule.maps else contextlib.nullcontext():
-                verdict += transforms.examine(rules.Piece(rule, operands))
+        for index, rule in enumerate(built.rules):
+            if not all(map(is_array, rule.eqn.invars)):
+                reason = "Its rules are untested, as it takes a token or a mutable array."
+                verdict.append(Unchecked(rule.eqn.primitive.name, reason))
+            elif index in survey.run.taps:
+                # A rule from inside a shard_map brings a mesh of its own.
+                with jax.set_mesh(None) if rule.maps else contextlib.nullcontext():
+                    verdict += transforms.examine(rules.Piece(rule, survey.run.taps[index]))
+        if tracing.has_applied_rules(closed.jaxpr):
+            more: Verdict = [Unchecked(name, _APPLIED)]
+            if (original := tracing.undifferentiated(fn)) is not fn:
+                more, others = _examine(lab, original, args, None)
+                names += others
+            verdict += more
     if survey.run.error is not None:
         verdict.append(Unchecked(name, f"It fails on these arguments: {survey.run.error}"))
     verdict += survey.not_run()
-    return verdict, [site.name for site in sites] + transforms.targets
+    return verdict, names + transforms.targets
 
 
 def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]
+    return f"{type(error).__name__}: {error}".partition("\n")[0]
 
 
 def _consult(

@@ -4,12 +4,14 @@ import contextlib
 import ctypes
 import math
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
 import jaxlib
+import numpy as np
 
 from ferrule import _probe
 from ferrule._check import own_ops
@@ -23,6 +25,7 @@ _PACKAGES = {
     Path(jaxlib.__path__[0]).resolve(): "jaxlib",
     Path(_probe.__file__).resolve().parent: "ferrule",
 }
+_STRETCH = 1 << 20  # of memory, searched at once
 
 # Registrations that were kept from XLA, with what is wrong with each.
 _withheld: dict[str, tuple[str, str]] = {}
@@ -98,7 +101,7 @@ def _find_instantiate(target: str, stages: dict[str, int]) -> int | None:
         return 0
     between = [stages.get("prepare", 0), stages.get("initialize", 0)]
     objections = {}
-    for candidate, *rest in _probe.words_before(stages["execute"]):
+    for candidate, *rest in _words_before(stages["execute"]):
         if rest != between or not _library(candidate):
             continue
         # XLA calls the candidate, which may be any address.
@@ -110,6 +113,23 @@ def _find_instantiate(target: str, stages: dict[str, int]) -> int | None:
     return objections.get(0) or objections.get(1)
 
 
+def _words_before(word: int) -> set[tuple[int, ...]]:
+    """The three words before each place in the heap that holds this one."""
+    found, libc = set(), ctypes.CDLL(None)
+    maps = Path("/proc/self/maps").read_text(errors="replace")
+    for span in re.findall(r"^(\w+)-(\w+) rw-p \S+ \S+ 0 ", maps, re.MULTILINE):
+        start, end = (int(each, 16) for each in span)
+        for at in range(start, end, _STRETCH):
+            # Stacks and arenas are mostly untouched, and reading them would fault every page in.
+            size, resident = min(_STRETCH, end - at), (ctypes.c_char * (_STRETCH // 4096))()
+            if libc.mincore(ctypes.c_void_p(at), size, resident) == 0 and any(resident.raw):
+                places = at + 8 * np.flatnonzero(np.frombuffer(_probe.view(at, size), "u8") == word)
+                found |= {
+                    tuple(_probe.view(int(p) - 24, 24).cast("Q")) for p in places if p > start + 16
+                }
+    return found
+
+
 def _library(address: int) -> str:
     return _probe.library_at(address)[0]
 
@@ -119,9 +139,12 @@ def _origin(library: str) -> str:
     return next((name for folder, name in _PACKAGES.items() if folder in folders), "user")
 
 
-def find_handler(lab: Lab, target: str, registered: Any) -> Handler | None:
+def find_handler(lab: Lab, target: str, registered: Any, legacy: int) -> Handler | None:
     """`registered` is the target's entry in jaxlib's list, if it has one."""
-    if not isinstance(registered, dict):
+    if legacy and registered and not isinstance(registered, dict):
+        library, base = _probe.library_at(execute := _probe.address_in(registered))
+        return Handler(execute, 0, library, base, _origin(library), legacy)
+    if not isinstance(registered, dict) or (legacy and target not in registry.sources):
         return None
     stages = {stage: _probe.address_in(capsule) for stage, capsule in registered.items()}
     if target in registry.sources:
@@ -152,10 +175,10 @@ def prepare_simulation(lab: Lab, site: Site) -> None:
 
 def explain_missing(lab: Lab, site: Site) -> Finding | Unchecked:
     """Why a call has no handler that the checker can run."""
-    if site.target in compat.registered_ffi_targets("cpu"):
+    if site.target in compat.registered_ffi_targets("Host"):
         return site.unchecked(
-            "It is a legacy custom call or a buffer_callback, which only XLA can run. Calls after "
-            "it did not run."
+            "It is a buffer_callback, which only XLA can run, or one of the call and its handler "
+            "is legacy and the other is not."
         )
     if problem := _withheld.get(site.target):
         return site.finding("crash", *problem)

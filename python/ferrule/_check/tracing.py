@@ -1,8 +1,10 @@
 """Turns a function into a jaxpr, and marks in it what lowering would lose."""
 
 import functools
+import inspect
+import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +15,9 @@ from jax.interpreters import mlir
 
 from ferrule._check import own_ops
 from ferrule._check.callbacks import Callbacks
+from ferrule._check.uses import DERIVATIVE, VALUE, is_array, needs
+from ferrule._check.values import is_inexact
+from ferrule._jax import legacy
 
 PROXY_TARGET = "ferrule_check_proxy"
 NOTE, TAP = "ferrule_check_note", "ferrule_check_tap"
@@ -52,7 +57,7 @@ class Rule:
 
     eqn: Any
     maps: tuple[Any, ...]  # the shard_map equations around it
-    derivatives: bool
+    results: list[int]  # those for which the function relies on the rule
     batching: bool
 
 
@@ -94,28 +99,44 @@ def _jax_primitives(modules_loaded: int) -> frozenset[Any]:
 
 
 def _is_foreign(eqn: Any) -> bool:
-    return eqn.primitive not in _jax_primitives(len(sys.modules)) and eqn.primitive is not _tap_p
+    known = eqn.primitive in _jax_primitives(len(sys.modules))
+    return not known or eqn.primitive.name == "call_hi_primitive"  # which stands for a user's class
 
 
-def _equations(jaxpr: Any) -> Iterator[Any]:
-    for eqn in jaxpr.eqns:
+def _nested(eqns: Iterable[Any]) -> Iterator[Any]:
+    for eqn in eqns:
         yield eqn
         for inner in core.jaxprs_in_params(eqn.params):
-            yield from _equations(inner)
+            yield from _nested(inner.eqns)
 
 
-def may_call_out(jaxpr: Any) -> bool:
-    """Whether the jaxpr may call a handler that is not jaxlib's."""
-    return any(e.primitive.name == "ffi_call" or _is_foreign(e) for e in _equations(jaxpr))
+def may_call_out(eqns: Iterable[Any]) -> bool:
+    """Whether the equations may call a handler that is not jaxlib's."""
+    return any(eqn.primitive.name == "ffi_call" or _is_foreign(eqn) for eqn in _nested(eqns))
+
+
+def _is_under(transform: str, eqn: Any) -> bool:
+    return f"{transform}(" in str(eqn.source_info.name_stack)
+
+
+def has_applied_rules(jaxpr: Any) -> bool:
+    """Whether calls come of a derivative, which leaves no trace of the rules that gave them."""
+    return may_call_out(eqn for eqn in _nested(jaxpr.eqns) if _is_under("jvp", eqn))
+
+
+def undifferentiated(fn: Callable[..., Any]) -> Any:
+    """`f` for `jax.grad(f)` and its kin, which only their docstrings tell from other wrappers."""
+    pattern = re.compile("(Gradient|Value and gradient|Jacobian) of ")
+    return inspect.unwrap(fn, stop=lambda each: not pattern.match(each.__doc__ or ""))
 
 
 def _has_own_derivative(eqn: Any) -> bool:
     if eqn.primitive.name == "linear_call":
-        return any(map(may_call_out, core.jaxprs_in_params(eqn.params)))
+        return may_call_out([eqn])
     if eqn.primitive.name not in _RULES:
         return _is_foreign(eqn)
     inner = eqn.params["call_jaxpr"].jaxpr
-    return may_call_out(inner) or "/jax/_src/" not in inner.debug_info.func_src_info
+    return may_call_out(inner.eqns) or "/jax/_src/" not in inner.debug_info.func_src_info
 
 
 def mark(jaxpr: Any, callbacks: Callbacks, find_rules: bool) -> tuple[Any, list[Note], list[Rule]]:
@@ -132,26 +153,38 @@ def mark(jaxpr: Any, callbacks: Callbacks, find_rules: bool) -> tuple[Any, list[
             return type(value)(in_param(item, *context) for item in value)
         return value
 
-    def in_jaxpr(jaxpr: Any, maps: tuple[Any, ...], under_vmap: bool, under_rule: bool) -> Any:
+    def in_jaxpr(jaxpr: Any, wanted: list[int], maps: tuple[Any, ...], under: set[str]) -> Any:
         eqns = []
-        for eqn in jaxpr.eqns:
+        for eqn, levels in zip(jaxpr.eqns, needs(jaxpr, wanted), strict=True):
             name = eqn.primitive.name
-            mapped = under_vmap or "vmap(" in str(eqn.source_info.name_stack)
-            derivatives = not under_rule and _has_own_derivative(eqn)
-            batching = name == "custom_vmap_call" or (
-                _is_foreign(eqn) and not own_ops.batches_itself(eqn)
-            )
-            if find_rules and (derivatives or batching) and all(map(_is_array, eqn.invars)):
-                index = {"index": len(rules)}
-                rules.append(Rule(eqn, maps, derivatives, batching))
-                tap = eqn.replace(primitive=_tap_p, params=index, outvars=[], effects=frozenset())
-                eqns.append(tap)
-            inner_maps = (*maps, eqn) if name == "shard_map" else maps
-            context = (inner_maps, mapped, under_rule or derivatives)
+            inside = under | {each for each in ("vmap", "jvp") if _is_under(each, eqn)}
+            found = []
+            if "rule" not in under and _has_own_derivative(eqn):
+                inside.add("rule")
+                floats = sum(is_array(v) and is_inexact(v.aval.dtype) for v in eqn.outvars)
+                # In a derivative, a saved result is used like any other.
+                if "jvp" not in inside or floats == 1:
+                    found.append(Rule(eqn, maps, _results(eqn, levels, DERIVATIVE), False))
+            if name == "custom_vmap_call" or (_is_foreign(eqn) and not own_ops.batches_itself(eqn)):
+                found.append(Rule(eqn, maps, _results(eqn, levels, VALUE), True))
+            for rule in (each for each in found if find_rules and each.results):
+                if all(map(is_array, eqn.invars)):
+                    tap = eqn.replace(primitive=_tap_p, params={"index": len(rules)}, outvars=[])
+                    eqns.append(tap.replace(effects=frozenset()))
+                rules.append(rule)
+            context = (levels, (*maps, eqn) if name == "shard_map" else maps, inside)
             params = {key: in_param(value, *context) for key, value in eqn.params.items()}
-            if name == "ffi_call" and params["custom_call_api_version"] >= 4:
+            if name == "ffi_call":
+                if (version := params["custom_call_api_version"]) < legacy.TYPED:
+                    params["attributes"] = legacy.attributes(
+                        version, params["legacy_backend_config"] or b""
+                    ).items()
+                    params |= {
+                        "custom_call_api_version": legacy.TYPED,
+                        "legacy_backend_config": None,
+                    }
                 params["attributes"] = (*params["attributes"], (NOTE, len(notes)))
-                notes.append(Note(params["target_name"], params["vmap_method"], mapped))
+                notes.append(Note(params["target_name"], params["vmap_method"], "vmap" in inside))
             elif name in ("pure_callback", "io_callback"):
                 params["callback"] = callbacks.wrap(params["callback"], name)
             elif name == "custom_partitioning":
@@ -160,8 +193,9 @@ def mark(jaxpr: Any, callbacks: Callbacks, find_rules: bool) -> tuple[Any, list[
             eqns.append(eqn.replace(params=params))
         return jaxpr.replace(eqns=eqns)
 
-    return in_jaxpr(jaxpr, (), False, False), notes, rules
+    return in_jaxpr(jaxpr, [], (), set()), notes, rules
 
 
-def _is_array(atom: Any) -> bool:
-    return type(atom.aval) is jax.core.ShapedArray
+def _results(eqn: Any, levels: list[int], least: int) -> list[int]:
+    arrays = (j for j, var in enumerate(eqn.outvars) if is_array(var) and var.aval.size)
+    return [j for j in arrays if levels[j] >= least]

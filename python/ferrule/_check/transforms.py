@@ -1,6 +1,8 @@
 """Runs each rule as a program of its own, and tests batching rules against a loop."""
 
 import contextlib
+import itertools
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,16 +13,19 @@ import numpy as np
 from ferrule._check import gradients, program, tracing
 from ferrule._check.calls import Site, Values
 from ferrule._check.examine import Verdict
-from ferrule._check.gradients import Evaluate, Plan
+from ferrule._check.gradients import Evaluate
 from ferrule._check.lab import Lab
 from ferrule._check.program import Program
-from ferrule._check.report import Unchecked
-from ferrule._check.rules import Function, Piece
+from ferrule._check.report import Finding
+from ferrule._check.rules import Piece, Plan
 from ferrule._check.runs import run_program
 from ferrule._check.survey import Survey
 from ferrule._check.values import differing, is_inexact, magnitude, show, widen
+from ferrule._errors import CompileError
 
 _MEMBERS = 3
+# How errors say that there is no rule.
+_REFUSAL = "has no derivative|cannot be differentiated|not (supported|implemented|differentiable)"
 
 
 @dataclass
@@ -32,56 +37,78 @@ class Transforms:
     _seen: set[str] = field(default_factory=set)
 
     def examine(self, piece: Piece) -> Verdict:
-        plans = gradients.plans(piece) if piece.rule.derivatives else {}
+        """Tests all inputs together, or each alone if the rule does not take them all."""
+        eqn = piece.rule.eqn
+        inputs, modes = gradients.variables(piece), ["vjp", "jvp"]
         if piece.rule.batching:
-            plans["vmap"] = _batched(piece)
+            inputs, modes = list(range(len(piece.inputs))), ["vmap"]
+        elif eqn.primitive.name == "custom_vjp_call":
+            modes = ["vjp"]
         verdict: Verdict = []
-        forward = None
-        for mode, (function, avals, args) in plans.items():
+        errors: dict[int, Exception] = {}
+        supported: set[int] = set()
+        trials = [(mode, inputs) for mode in modes if inputs]
+        for mode, group in trials:
             try:
-                closed = jax.make_jaxpr(piece.in_context(function, avals))(*args)
-            except Exception as error:
-                verdict += _untraceable(piece, mode, error)
+                prepared = self._prepare(piece, mode, group)
+            except Exception as error:  # A rule may refuse in any way.
+                if len(group) > 1:
+                    trials += [(mode, [index]) for index in group]
+                else:
+                    errors.setdefault(group[0], error)
                 continue
-            if not tracing.may_call_out(closed.jaxpr) and not _calls_out(piece):
-                continue
-            if (text := str(closed)) in self._seen:
-                continue
-            self._seen.add(text)
-            forward = forward or self._build(piece.in_context(piece, piece.inputs), piece.values)
-            try:
-                built = program.build(self.lab, closed, args)
-            except Exception as error:
-                verdict += _untraceable(piece, mode, error)
-                continue
-            found = self._examine_program(piece, mode, forward, Survey(self.lab, built, args))
-            verdict += found
-            if found:
-                break
+            supported.update(group)
+            if prepared:
+                verdict += self._test(piece, mode, group, Survey(self.lab, *prepared))
+            if any(isinstance(each, Finding) for each in verdict):
+                return verdict
+        # A rule that is absent claims nothing. One that is there and fails is worth a mention.
+        if supported and piece.rule.batching:
+            return verdict
+        for index, failure in errors.items():
+            absent = isinstance(failure, NotImplementedError | CompileError)
+            if index not in supported and not absent and not re.search(_REFUSAL, str(failure)):
+                reason = f"For {piece.describe(index)}, its rule raises {failure!r}."
+                sites = [site for site in self._plain(piece).sites if site.handler]
+                verdict += [site.unchecked(reason) for site in sites[:1]]
         return verdict
 
-    def _build(self, function: Function, args: Sequence[Any]) -> Program:
-        return program.build(self.lab, jax.make_jaxpr(function)(*args), args)
+    def _prepare(self, piece: Piece, mode: str, inputs: list[int]) -> tuple[Program, Any] | None:
+        """The transformed piece and its arguments, if it is new and has to do with a handler."""
+        function, avals, args = (
+            _batched(piece, inputs) if mode == "vmap" else gradients.plan(piece, mode, inputs)
+        )
+        closed = jax.make_jaxpr(piece.in_context(function, avals))(*args)
+        text = f"{closed}{closed.consts}"
+        if text in self._seen or not tracing.may_call_out([piece.rule.eqn, *closed.jaxpr.eqns]):
+            return None
+        built = program.build(self.lab, closed, args)
+        self._seen.add(text)
+        return built, args
 
-    def _examine_program(
-        self, piece: Piece, mode: str, forward: Program, survey: Survey
-    ) -> Verdict:
+    def _plain(self, piece: Piece) -> Program:
+        closed = jax.make_jaxpr(piece.in_context(piece, piece.inputs))(*piece.values)
+        return program.build(self.lab, closed, piece.values)
+
+    def _test(self, piece: Piece, mode: str, inputs: list[int], survey: Survey) -> Verdict:
+        forward = self._plain(piece)
         sites = [site for site in survey.program.sites + forward.sites if site.handler]
         self.targets += [site.name for site in sites]
-        if mode == "vmap" and survey.run.failure and survey.run.failure.outcome.error:
-            return []  # The members may be at fault, and the failure is not silent.
-        if verdict := survey.examine_calls():
+        if mode == "vmap" and (failure := survey.run.failure) and failure.outcome.error:
+            # The members may be at fault.
+            return [failure.call.site.unchecked(f"On a batch it fails: {failure.outcome.error}")]
+        if (verdict := survey.examine_calls()) or not sites:
             return verdict
-        if not sites or not survey.run.finished:
-            return []
         # The handler that only the rule calls is the likeliest culprit.
         own = {site.name for site in forward.sites}
         site = next((site for site in reversed(sites) if site.name not in own), sites[0])
+        if not survey.run.finished:
+            return [site.unchecked(f"Its rule fails on these arguments: {survey.run.error}")]
         with contextlib.ExitStack() as children:
             evaluate = _evaluator(self.lab, children)
             if mode == "vmap":
                 return _compare_batch(site, survey, lambda *args: evaluate(forward, args))
-            test = gradients.GradientTest(piece, mode, forward, survey.program, evaluate)
+            test = gradients.GradientTest(piece, mode, inputs, forward, survey.program, evaluate)
             return [*test.run(site), *(u for u in survey.not_run() if u.target not in own)]
 
 
@@ -103,31 +130,19 @@ def _evaluator(lab: Lab, children: contextlib.ExitStack) -> Evaluate:
     return evaluate
 
 
-def _calls_out(piece: Piece) -> bool:
-    inner = piece.rule.eqn.params.get("call_jaxpr")
-    return inner is not None and tracing.may_call_out(inner.jaxpr)
+def _batched(piece: Piece, mapped: list[int]) -> Plan:
+    """The piece under `vmap`, on members in which the floats of the `mapped` inputs are scaled."""
 
-
-def _untraceable(piece: Piece, mode: str, error: Exception) -> Verdict:
-    """A rule that is absent claims nothing. One that is there and fails is worth a mention."""
-    eqn = piece.rule.eqn
-    promised = {"custom_vjp_call": "vjp", "custom_jvp_call": "jvp"}.get(eqn.primitive.name)
-    refused = isinstance(error, NotImplementedError) or "cannot be differentiated" in str(error)
-    if mode != promised or refused or not _calls_out(piece):
-        return []
-    name = eqn.params["call_jaxpr"].jaxpr.debug_info.func_name
-    return [Unchecked(name, f"Its derivative rule raises {type(error).__name__}: {error}")]
-
-
-def _batched(piece: Piece) -> Plan:
-    """The piece under `vmap`, on members whose floats are scaled."""
-
-    def members(value: Values) -> Values:
-        scales = (1, 0.75, 0.875) if is_inexact(value.dtype) else ()
+    def members(index: int, value: Values) -> Values:
+        scales = (1, 0.75, 0.875) if index in mapped and is_inexact(value.dtype) else ()
         scaled = [(widen(value) * scale).astype(value.dtype) for scale in scales]
         return np.stack(scaled or [value] * _MEMBERS)
 
-    return jax.vmap(piece), piece.inputs, [members(value) for value in piece.values]
+    def batch(*args: Any) -> Sequence[Any]:
+        function = jax.vmap(piece, [0 if i in mapped else None for i in range(len(args))])
+        return function(*(arg if i in mapped else arg[0] for i, arg in enumerate(args)))
+
+    return batch, piece.inputs, list(itertools.starmap(members, enumerate(piece.values)))
 
 
 def _compare_batch(
@@ -143,13 +158,9 @@ def _compare_batch(
             wrong = differing(got, expected, magnitude(args), slack=4)
             if wrong.any() and not differing(np.ravel(again[index]), expected).any():
                 first = int(np.argmax(wrong))
-                finding = site.finding(
-                    "batch-mismatch",
+                seen = (
                     f"Under vmap, member {member} of a batch of {_MEMBERS} has {show(got[first])} "
-                    f"at flat index {first} of result {index}, but {show(expected[first])} alone.",
-                    "JAX trusts the batching rule to treat each member by itself.",
-                    "make the handler loop over the leading axes, or have the rule call it once "
-                    "for each member.",
+                    f"at flat index {first} of result {index}, but {show(expected[first])} alone."
                 )
-                return [finding]
+                return [site.finding("batch-mismatch", seen)]
     return []

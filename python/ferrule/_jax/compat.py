@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 import jaxlib.version
-from jax._src import config, core, dispatch, effects, mesh, xla_bridge
+from jax._src import config, core, dispatch, effects, mesh, pjit, xla_bridge
 from jax._src.interpreters import mlir
 from jax.extend.core import ClosedJaxpr
 from jaxlib import xla_client
@@ -102,6 +102,33 @@ def screening_ffi_registrations(accept: Callable[[str, Any], bool]) -> Iterator[
         yield
     finally:
         xla_client._custom_callback_handler["Host"] = register
+
+
+def lower_for_cpu_as_for_cuda(adapt: Callable[[Any], None]) -> None:
+    """Lends the CPU the rules that only CUDA has, and passes each of its modules to `adapt`."""
+    original, rules = mlir.lower_jaxpr_to_module, mlir._platform_specific_lowerings
+
+    def lower(*args: Any, **options: Any) -> Any:
+        if tuple(options["platforms"]) != ("cpu",):
+            return original(*args, **options)
+        for primitive in rules["cuda"].keys() - mlir._lowerings.keys():
+            rules["cpu"].setdefault(primitive, rules["cuda"][primitive])
+        lowered = original(*args, **options)
+        adapt(lowered.module)
+        return lowered
+
+    mlir.lower_jaxpr_to_module = lower
+
+
+def before_first_runs(look: Callable[[Any, Sequence[Any], str], None]) -> None:
+    """Shows a jaxpr, its arguments and its name before `jit`, or an eager call, first runs it."""
+    original = pjit._pjit_call_impl_python
+
+    def run(*args: Any, **params: Any) -> Any:
+        look(params["jaxpr"], args, params["name"])
+        return original(*args, **params)
+
+    pjit._pjit_call_impl_python = run
 
 
 def partitions(spec: Any) -> tuple[Any, ...]:

@@ -11,8 +11,10 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+
+import jax
 
 from ferrule._build import diagnostics, jobs, toolchain
 from ferrule._build.flags import matching
@@ -22,8 +24,6 @@ from ferrule._paths import include_dir
 from ferrule._simulator import lacks, native
 from ferrule._simulator.rewriting import Rewritten, rewrite
 from ferrule._simulator.tokens import LINE_MARKER
-
-HANDLER_PREFIX = "ferrule_cudasim_handler_"
 
 _FLAGS = (
     "-w",
@@ -91,6 +91,13 @@ def build(job: jobs.Job, *, instrumented: bool = False, optimise: str = "-O2") -
     return Library(product.path, source.handlers, _has_per_thread_stream(job.options))
 
 
+def job_of(path: str, text: str, options: BuildOptions) -> jobs.Job:
+    literal = re.sub(r'["\\\n\r]', lambda c: f"\\{ord(c[0]):03o}", path)
+    flags = [f"-I{jax.ffi.include_dir()}", "-iquote", os.path.dirname(path)]
+    text = f'#line 1 "{literal}"\n{text}\n'
+    return jobs.Job(text, os.path.basename(path), options, flags=flags, origin=path)
+
+
 def _reworded(error: CompileError, job: jobs.Job, users: Sequence[str]) -> CompileError:
     if not error.log:
         return error
@@ -140,16 +147,6 @@ def _preprocess(job: jobs.Job, observed: bool) -> Rewritten:
     return Rewritten(**json.loads(zlib.decompress(stored)))
 
 
-def _exports(source: Rewritten) -> Iterator[str]:
-    yield '\n#line 1 "<handlers>"\n'
-    for name in source.handlers:
-        yield (
-            f'extern "C" XLA_FFI_Handler {name};\n'
-            'extern "C" __attribute__((visibility("default"))) '
-            f"XLA_FFI_Handler* const {HANDLER_PREFIX}{name} = {name};\n"
-        )
-
-
 def _compile_job(job: jobs.Job, source: Rewritten, observed: bool, optimise: str) -> jobs.Job:
     options = job.options
     family = toolchain.host_compiler(options.cxx_flags).family
@@ -171,5 +168,4 @@ def _compile_job(job: jobs.Job, source: Rewritten, observed: bool, optimise: str
         library_dirs=options.library_dirs,
         cxx_flags=matching(options.cxx_flags, f"(?!{_EARLY})"),
     )
-    text = source.text + "".join(_exports(source))
-    return jobs.Job(text, job.label, linking, flags=flags, origin=job.origin)
+    return jobs.Job(source.text, job.label, linking, flags=flags, origin=job.origin)

@@ -13,8 +13,8 @@ A stream or pointer that a handler keeps shows from its second call on: run each
 
 import dataclasses
 import os
+from pathlib import Path
 
-from ferrule._build import jobs
 from ferrule._simulator import building, lines, native, registry
 
 UNCHECKED = "unchecked"
@@ -37,13 +37,15 @@ class Observation:
 
 
 _FIELDS = 11  # Of each record of src/cudasim/findings.cc.
-_prepared: dict[str, tuple[jobs.Job, building.Library]] = {}
+_prepared: dict[Path, building.Library] = {}  # By the plain build.
 
 
-def prepare(target: str) -> None:
+def prepare(target: str) -> registry.Source:
     """Makes the instrumented build of a target, but does not load it. May raise `CompileError`."""
     source = registry.sources[target]
-    _prepared[target] = (source, building.build(source, instrumented=True))
+    if (key := source.built.path) not in _prepared:
+        _prepared[key] = building.build(*source.units, instrumented=True)
+    return source._replace(built=_prepared[key])
 
 
 def instrumented(target: str) -> tuple[int, int]:
@@ -51,10 +53,9 @@ def instrumented(target: str) -> tuple[int, int]:
 
     The addresses are those that JAX was given, which from now on lead to the instrumented build.
     """
-    if target not in _prepared or _prepared[target][0] != registry.sources[target]:
-        prepare(target)
+    source = prepare(target)
     start()
-    return registry.connect(_prepared[target][1], target)
+    return registry.connect(target, source)
 
 
 def start() -> None:

@@ -3,66 +3,103 @@
 import ctypes
 import difflib
 import functools
-import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 
 from ferrule._build import jobs
-from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
 from ferrule._simulator import building, native
+from ferrule._simulator.rewriting import HANDLER_PREFIX, LEGACY
 
 _STAGES = ("Instantiate", "Prepare", "Initialize", "Execute")
 
 # Registers a CPU target with XLA, given its name, its handlers, and state types by their names.
 Registrar = Callable[[str, Any, Mapping[str, Any]], None]
 
+
+class Source(NamedTuple):
+    """A target's code, as it was when it was last registered."""
+
+    units: Sequence[jobs.Job]
+    built: building.Library
+    symbol: str
+
+
 _lock = threading.Lock()
-# Each target's source, as it was when it was last registered.
-sources: dict[str, jobs.Job] = {}
-# Those that have an instantiate stage, which XLA lets nobody change.
-_stateful: set[str] = set()
+sources: dict[str, Source] = {}
 
 
-def install(path: str, text: str, options: BuildOptions, registrar: Registrar) -> tuple[str, ...]:
-    literal = re.sub(r'["\\\n\r]', lambda c: f"\\{ord(c[0]):03o}", path)
-    flags = [f"-I{jax.ffi.include_dir()}", "-iquote", os.path.dirname(path)]
-    text = f'#line 1 "{literal}"\n{text}\n'
-    job = jobs.Job(text, os.path.basename(path), options, flags=flags, origin=path)
-    built = building.build(job)
+def install(units: Sequence[jobs.Job], registrar: Registrar) -> tuple[str, ...]:
+    built, path = building.build(*units), units[0].origin
     targets = [name for name, uses in built.handlers.items() if _stage(name, uses) == "Execute"]
     if not targets:
         raise CompileError(
             f"{path}: found no handler to register; define each with XLA_FFI_DEFINE_HANDLER_SYMBOL"
         )
     with _lock:
-        for name in sources.keys() & targets:
-            if (name in _stateful) != bool(_stages_of(name, built.handlers)[0]):
+        own = {symbol: Source(units, built, symbol) for symbol in targets}
+        adopted = {
+            name: _named(name, own.values()) or own.get(old.symbol)
+            for name, old in sources.items()
+            if name != old.symbol
+        }
+        new = {name: source for name, source in adopted.items() if source} | own
+        for name in sources.keys() & new:
+            # XLA lets nobody change that.
+            if bool(_stages_of(sources[name])[0]) != bool(_stages_of(new[name])[0]):
                 raise ValueError(
                     f"{path}: {name} was registered before, and cannot gain or lose its "
                     "instantiate stage; rename it or start a new process"
                 )
-        for name in targets:
-            instantiate, execute = connect(built, name)
-            if name not in sources:
-                _tell_jax(name, instantiate, execute, registrar)
-            if instantiate:
-                _stateful.add(name)
-            sources[name] = job
+        for name, source in new.items():
+            _bind(name, source, registrar)
     return tuple(targets)
 
 
-def connect(built: building.Library, name: str) -> tuple[int, int]:
-    """Points a target's proxy at `built`. Gives its instantiate (or 0) and execute stages."""
+def adopt(name: str, exported: str, registrar: Registrar) -> None:
+    """Registers a package's own name for a handler. Its build for CUDA may have `exported` that."""
+    with _lock:
+        own = [source for symbol, source in sources.items() if symbol == source.symbol]
+        mangled = "(_Z.*{}(?={symbol}))?{symbol}(E?P.*)?"
+        same = (
+            s for s in own if re.fullmatch(mangled.format(len(s.symbol), symbol=s.symbol), exported)
+        )
+        if source := next(same, None) or _named(name, own):
+            _bind(name, source, registrar)
+
+
+def _named(name: str, candidates: Iterable[Source]) -> Source | None:
+    """The one handler that the source pairs with this name, as in `dict["name"] = f(Handler)`."""
+    pairing = re.compile(rf'"{re.escape(name)}"\s*(?:\]\s*=|,)([^;"}}]*)')
+    found = [
+        source
+        for source in candidates
+        if any(
+            source.symbol in re.findall(r"\w+", rest)
+            for unit in source.units
+            for rest in pairing.findall(unit.text)
+        )
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def _bind(name: str, source: Source, registrar: Registrar) -> None:
+    stages = connect(name, source)
+    if name not in sources:
+        _tell_jax(name, *stages, registrar)
+    sources[name] = source
+
+
+def connect(name: str, source: Source) -> tuple[int, int]:
+    """Points a target's proxy at `source`. Gives its instantiate (or 0) and execute stages."""
+    built, symbols = source.built, _stages_of(source)
     library = ctypes.CDLL(str(built.path))
-    symbols = _stages_of(name, built.handlers)
-    exports = (symbol and building.HANDLER_PREFIX + symbol for symbol in symbols)
-    pointers = (each and ctypes.c_void_p.in_dll(library, each) for each in exports)
-    proxy = _proxy(name, pointers, built.per_thread_stream)
+    pointers = (each and ctypes.c_void_p.in_dll(library, HANDLER_PREFIX + each) for each in symbols)
+    proxy = _proxy(name, pointers, built.per_thread_stream, LEGACY in built.handlers[source.symbol])
     return proxy if symbols[0] else 0, proxy
 
 
@@ -74,14 +111,14 @@ def register_handlers(
 
     addresses = {stage: _probe.address_in(capsule) for stage, capsule in handlers.items()}
     pointers = (addresses.get(stage.lower()) for stage in _STAGES)
-    proxy = _proxy(name, pointers, False, _probe.address_in(state_info))
+    proxy = _proxy(name, pointers, False, False, _probe.address_in(state_info))
     _tell_jax(name, proxy, proxy, registrar)
 
 
-def _proxy(name: str, stages: Iterable[Any], per_thread: bool, state_info: int = 0) -> int:
+def _proxy(name: str, stages: Iterable[Any], per_thread: bool, legacy: bool, info: int = 0) -> int:
     table = (ctypes.c_void_p * len(_STAGES))(*stages)
-    info = ctypes.c_void_p(state_info)
-    proxy: int = native.runtime().ferrule_cudasim_proxy(name.encode(), table, per_thread, info)
+    arguments = (name.encode(), table, per_thread, legacy, ctypes.c_void_p(info))
+    proxy: int = native.runtime().ferrule_cudasim_proxy(*arguments)
     if not proxy:
         raise ValueError(f"{name}: the CUDA simulator has no room for more handlers")
     return proxy
@@ -92,12 +129,13 @@ def _stage(symbol: str, uses: list[str]) -> str:
     return next(bound, "Instantiate" if symbol.lower().endswith("instantiate") else "Execute")
 
 
-def _stages_of(target: str, handlers: dict[str, list[str]]) -> list[str | None]:
+def _stages_of(source: Source) -> list[str | None]:
     """The target's symbol for each stage.
 
     `NameInstantiate` goes with `Name` or `NameExecute`. A handler that takes state and has no such
     partner gets the one whose name is most like its own.
     """
+    target, handlers = source.symbol, source.built.handlers
     stages = {symbol: _stage(symbol, uses) for symbol, uses in handlers.items()}
     stems = {s: re.sub(f"_?{stage}$", "", s, flags=re.IGNORECASE) for s, stage in stages.items()}
 

@@ -22,12 +22,22 @@ _KEYWORDS = {"return", "else", "do", "if", "while", "for", "switch", "constexpr"
 _AHEAD_OF_CAST = ("(", ",", "=", "{", "?", ":", "return")
 _RELEASED_STATE = "state.value().release()"
 
+HANDLER_PREFIX, LEGACY = "ferrule_cudasim_handler_", "(legacy)"
+_EXPORT = 'extern "C" __attribute__((visibility("default"))) void* const'
+# What XLA_FFI_DEFINE_HANDLER_SYMBOL and XLA_FFI_DEFINE_HANDLER give, and the legacy signature.
+_HANDLER = re.compile(
+    r"^(?!static).*XLA_FFI_Error ?\* ?(\w+) ?\( ?XLA_FFI_CallFrame[^,]*$"
+    r"|XLA_FFI_Handler ?\* ?(\w+) ?= ?\+ ?\["
+    r"| (?P<legacy>\w+) ?\([^,(]*[Ss]tream[^,]*, ?void ?\* ?\*[^,]*, ?(?:const char|char const) ?\*"
+    r"[^,]*,[^,]*(?:,[^,]*Status[^,]*)?$"
+)
+
 
 @dataclass(frozen=True)
 class Rewritten:
     text: str
     handlers: dict[str, list[str]]
-    """Each `extern "C"` XLA handler, with the names that its definition uses."""
+    """Each XLA handler, with the names that its definition uses, or else `LEGACY`."""
     has_volatile: bool
     """Whether the user's device code may rely on a warp's lanes moving in step."""
     files: list[str]
@@ -44,6 +54,11 @@ def rewrite(text: str) -> Rewritten:
     tokens = Tokens(tokens_of(text, [p for p in parts if p.file in files]))
     rewriter = _Rewriter(tokens, on_device)
     rewriter.run()
+    found = list(_handlers(tokens))
+    # A name that two namespaces have is no target's.
+    found = [each for each in found if [name for name, *_ in found].count(each[0]) == 1]
+    for name, _, end in found:
+        rewriter.after[end] += f" {_EXPORT} {HANDLER_PREFIX}{name} = (void*){name};"
     pieces, done = [], 0
     for i in sorted({*rewriter.before, *rewriter.instead, *rewriter.after}):
         token = tokens[i]
@@ -57,24 +72,19 @@ def rewrite(text: str) -> Rewritten:
         token.text == "volatile" and token.file in users and not tokens[i - 1].text.count("asm")
         for i, token in enumerate(tokens.all)
     )
-    return Rewritten(result, dict(_handlers(tokens)), has_volatile, sorted(users))
+    return Rewritten(result, {name: uses for name, uses, _ in found}, has_volatile, sorted(users))
 
 
-def _handlers(tokens: Tokens) -> Iterator[tuple[str, list[str]]]:
-    for i, token in enumerate(tokens.all):
-        if token.text != "XLA_FFI_CallFrame" or not tokens.are(i - 4, "XLA_FFI_Error", "*"):
-            continue
-        body = tokens.find(tokens.partner.get(i - 1, i) + 1, lambda text: text in "{;")
-        if body is not None and tokens.are(body, "{") and _has_c_linkage(tokens, i - 4):
-            inside = tokens.all[body : tokens.partner.get(body, body)]
-            yield tokens[i - 2].text, sorted({token.text for token in inside if token.is_name})
-
-
-def _has_c_linkage(tokens: Tokens, i: int) -> bool:
-    start = _statement_start(tokens, i)
-    words = {tokens[k].text for k in range(start, i)}
-    outermost = min(tokens.partner.get(k, k) for k in tokens.backward(i))
-    return "static" not in words and ('"C"' in words or tokens.are(outermost - 2, '"C"', "{"))
+def _handlers(tokens: Tokens, start: int = 0) -> Iterator[tuple[str, list[str], int]]:
+    """Of each handler that a namespace defines: its name, the names that it uses, and its end."""
+    for i in (i for i in tokens.forward(start) if tokens.are(i, "{")):
+        head, end = tokens.spell(_statement_start(tokens, i), i), tokens.partner.get(i, i)
+        if re.search(r'\bnamespace\b|"C"$', head):
+            yield from _handlers(tokens, i + 1)
+        elif not re.search(r"\btemplate\b", head) and (match := _HANDLER.search(head)):
+            uses = sorted({token.text for token in tokens.all[i:end] if token.is_name})
+            name = next(filter(None, match.groups()))
+            yield name, [LEGACY] if match["legacy"] else uses, end + tokens.are(end + 1, ";")
 
 
 def _statement_start(tokens: Tokens, i: int) -> int:

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping
 
 from ferrule._build.options import BuildOptions, StrPath
 from ferrule._jax.registration import register_for_cpu
+from ferrule._simulator.building import job_of
 from ferrule._simulator.registry import install
 from ferrule._source import files
+from ferrule.cudasim._lowering import adapt_lowering
 
 
 def register(
@@ -27,8 +29,9 @@ def register(
     """
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"cudasim.register: source must be the path of a .cu file, got {source!r}")
+    adapt_lowering()
     options = BuildOptions.create(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
     path = os.path.abspath(os.path.expanduser(source))
-    return install(path, files.read(path), options, register_for_cpu)
+    return install([job_of(path, files.read(path), options)], register_for_cpu)
