@@ -170,14 +170,12 @@ Table make_table() {
 Table table = make_table();
 
 XLA_FFI_CallFrame empty_frame() {
-  return {XLA_FFI_CallFrame_STRUCT_SIZE,
-          nullptr,
-          &table.api,
-          nullptr,
-          XLA_FFI_ExecutionStage_EXECUTE,
-          {XLA_FFI_Args_STRUCT_SIZE},
-          {XLA_FFI_Rets_STRUCT_SIZE},
-          {XLA_FFI_Attrs_STRUCT_SIZE}};
+  XLA_FFI_CallFrame frame{XLA_FFI_CallFrame_STRUCT_SIZE, nullptr, &table.api};
+  frame.stage = XLA_FFI_ExecutionStage_EXECUTE;
+  frame.args.struct_size = XLA_FFI_Args_STRUCT_SIZE;
+  frame.rets.struct_size = XLA_FFI_Rets_STRUCT_SIZE;
+  frame.attrs.struct_size = XLA_FFI_Attrs_STRUCT_SIZE;
+  return frame;
 }
 
 }  // namespace
@@ -212,13 +210,14 @@ Failure Frame::run_legacy() {
   for (const XLA_FFI_Buffer& buffer : buffers_) data.push_back(buffer.data);
   void* out = result_types_.size() == 1 ? data.back() : data.data() + operands_;
   Failure status;  // All that an XlaCustomCallStatus holds.
+  using Bare = void(void*, void**, Failure*);
+  using WithOpaque = void(void*, void**, const char*, std::size_t, Failure*);
+  const std::string_view opaque = xla::string_attribute(instance_.attributes, "opaque");
+  const Address call = instance_.executor;
   if (instance_.legacy < 3) {
-    reinterpret_cast<void (*)(void*, void**, Failure*)>(instance_.executor)(out, data.data(),
-                                                                            &status);
+    reinterpret_cast<Bare*>(call)(out, data.data(), &status);
   } else {
-    const std::string_view opaque = xla::string_attribute(instance_.attributes, "opaque");
-    reinterpret_cast<void (*)(void*, void**, const char*, std::size_t, Failure*)>(
-        instance_.executor)(out, data.data(), opaque.data(), opaque.size(), &status);
+    reinterpret_cast<WithOpaque*>(call)(out, data.data(), opaque.data(), opaque.size(), &status);
   }
   return status;
 }

@@ -14,7 +14,6 @@
 #include <new>
 #include <thread>
 #include <unordered_map>
-#include <vector>
 
 namespace ferrule::check {
 namespace {
@@ -46,7 +45,6 @@ FaultLog* fault_log = nullptr;
 std::atomic<int> stray_pages = 0;
 
 std::mutex stall_mutex;
-std::vector<const Region*> stalled;
 std::atomic<int> stalls_left = 0;
 std::atomic<bool> stalling = false;
 std::thread& staller = *new std::thread;  // A handler may exit while it runs.
@@ -121,8 +119,7 @@ void on_fault(int signal_number, siginfo_t* info, void* context) {
     return;
   }
   // The kernel gives no address for a misaligned vector access or a non-canonical pointer.
-  fault_log->fatal = info->si_code > 0 && info->si_code != SI_KERNEL;
-  fault_log->fatal_address = reinterpret_cast<std::uintptr_t>(address);
+  if (info->si_code > 0 && info->si_code != SI_KERNEL) fault_log->fatal_address = Address(address);
   fault_log->fatal_code = cause.code;
   std::signal(signal_number, SIG_DFL);
   std::raise(signal_number);
@@ -196,10 +193,6 @@ std::shared_ptr<void> guarded_copy(const void* data, std::size_t bytes) {
 }
 
 void start_stalling() {
-  for (const auto& [buffer, region] : live) {
-    const std::lock_guard lock(stall_mutex);
-    if (region->label != kAttributeLabel) stalled.push_back(region);
-  }
   stalls_left = kStalls;
   stalling = true;
   stall_next_access();
@@ -212,9 +205,10 @@ void start_stalling() {
 }
 
 void stall_next_access() {
-  if (stalls_left <= 0) return;
   const std::lock_guard lock(stall_mutex);
-  for (const Region* region : stalled) {
+  if (stalls_left <= 0) return;
+  for (const auto& [buffer, region] : live) {
+    if (region->label == kAttributeLabel) continue;
     mprotect(region->pages, region->page_bytes, region->label < 0 ? PROT_READ : PROT_NONE);
   }
 }
@@ -223,8 +217,7 @@ void stop_stalling() {
   stalls_left = 0;
   staller.join();
   const std::lock_guard lock(stall_mutex);
-  for (const Region* region : stalled) set_writable(reinterpret_cast<Address>(region->data), true);
-  stalled.clear();
+  for (const auto& [buffer, region] : live) set_writable(buffer, true);
   stalling = false;
 }
 

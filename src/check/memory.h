@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 namespace ferrule::check {
 
@@ -31,8 +32,7 @@ struct FaultLog {
   static constexpr int kCapacity = 32;
   std::atomic<int> size;
   Fault faults[kCapacity];
-  bool fatal;  // a fault that belongs to no buffer
-  std::uintptr_t fatal_address;
+  std::optional<Address> fatal_address;  // of a fault that belongs to no buffer
   std::uintptr_t fatal_code;
 };
 

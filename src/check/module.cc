@@ -18,7 +18,6 @@
 
 #include "check/host.h"
 #include "check/memory.h"
-#include "check/repeat.h"
 #include "xla/dtypes.h"
 #include "xla/frame.h"
 
@@ -136,11 +135,7 @@ void bind_memory(nb::module_& m) {
       all.append(nb::make_tuple(fault.label, fault.offset, fault.write, fault.outside,
                                 fault.retired, fault.code));
     }
-    return all;
-  });
-  m.def("fatal_fault", [](Address address) {
-    const FaultLog& log = *at<FaultLog>(address);
-    return std::pair(log.fatal ? std::optional(log.fatal_address) : std::nullopt, log.fatal_code);
+    return std::tuple(all, log.fatal_address, log.fatal_code);
   });
   m.def("allocate", allocate);
   m.def("set_writable", set_writable);

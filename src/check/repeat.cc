@@ -1,7 +1,5 @@
 // The repetition loop and the timers that interleave it.
 
-#include "check/repeat.h"
-
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -11,62 +9,43 @@
 #include <csignal>
 #include <cstring>
 #include <ctime>
+#include <functional>
 #include <thread>
+
+#include "check/host.h"
 
 namespace ferrule::check {
 namespace {
 
 constexpr int kInterruptions = 200;
 
-/// Interrupts the thread that made it every few tens of microseconds.
-class Jostler {
- public:
-  Jostler() {
-    struct sigaction action {};
-    action.sa_sigaction = interrupt;
-    action.sa_flags = SA_SIGINFO | SA_RESTART;
-    sigaction(SIGRTMAX, &action, nullptr);
-    sigevent event{};
-    event.sigev_notify = SIGEV_THREAD_ID;
-    event.sigev_signo = SIGRTMAX;
-    event.sigev_value.sival_ptr = this;
-    event._sigev_un._tid = static_cast<pid_t>(syscall(SYS_gettid));
-    created_ = timer_create(CLOCK_MONOTONIC, &event, &timer_) == 0;
-    if (created_) arm();
-  }
-  Jostler(const Jostler&) = delete;
-  Jostler& operator=(const Jostler&) = delete;
-  ~Jostler() {
-    // A signal that is already queued must not find this object gone.
-    sigset_t blocked;
-    sigemptyset(&blocked);
-    sigaddset(&blocked, SIGRTMAX);
-    pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
-    if (created_) timer_delete(timer_);
-  }
+thread_local timer_t timer;
+thread_local std::atomic<int> interruptions = 0;
 
-  bool done() const { return interruptions_ >= kInterruptions; }
+void arm() {
+  // Uneven periods do not lock on to one phase of the call.
+  const itimerspec once{{}, {0, 30'000 + interruptions * 7'919 % 30'000}};
+  timer_settime(timer, 0, &once, nullptr);
+}
 
- private:
-  void arm() {
-    // Uneven periods do not lock on to one phase of the call.
-    const itimerspec once{{}, {0, 30'000 + interruptions_ * 7'919 % 30'000}};
-    timer_settime(timer_, 0, &once, nullptr);
-  }
+void interrupt(int) {
+  const int saved_errno = errno;
+  const timespec pause{0, 20'000};
+  nanosleep(&pause, nullptr);
+  if (++interruptions < kInterruptions) arm();
+  errno = saved_errno;
+}
 
-  static void interrupt(int, siginfo_t* info, void*) {
-    const int saved_errno = errno;
-    auto& self = *static_cast<Jostler*>(info->si_value.sival_ptr);
-    const timespec pause{0, 20'000};
-    nanosleep(&pause, nullptr);
-    if (++self.interruptions_ < kInterruptions) self.arm();
-    errno = saved_errno;
-  }
-
-  timer_t timer_{};
-  bool created_;
-  std::atomic<int> interruptions_ = 0;
-};
+/// Repeats `step` while this thread is interrupted every few tens of microseconds.
+void jostle(const std::function<bool()>& step) {
+  std::signal(SIGRTMAX, interrupt);
+  sigevent event{.sigev_signo = SIGRTMAX, .sigev_notify = SIGEV_THREAD_ID};
+  event._sigev_un._tid = static_cast<pid_t>(syscall(SYS_gettid));
+  const bool timed = timer_create(CLOCK_MONOTONIC, &event, &timer) == 0;
+  if (timed) arm();
+  while (step() && interruptions < kInterruptions) continue;
+  if (timed) timer_delete(timer);
+}
 
 /// Gives the results their first bytes, `before`, and runs the job.
 bool run_once(const Job& job, std::vector<std::string>& before, Failure& failure) {
@@ -97,8 +76,7 @@ std::pair<bool, std::vector<End>> repeat(const std::vector<Job>& jobs, std::int6
     return ++ends[job].first < calls && same && Clock::now() < deadline;
   };
   if (jobs.size() == 1) {
-    while (again(0)) {
-    }
+    while (again(0)) continue;
   } else {
     std::atomic<std::size_t> started = 0;
     std::vector<std::jthread> threads;
@@ -106,9 +84,7 @@ std::pair<bool, std::vector<End>> repeat(const std::vector<Job>& jobs, std::int6
     for (std::size_t job = 0; job < jobs.size(); ++job) {
       threads.emplace_back([&, job] {
         for (++started; started < jobs.size();) std::this_thread::yield();
-        const Jostler jostler;
-        while (again(job) && !jostler.done()) {
-        }
+        jostle([&] { return again(job); });
       });
     }
   }

@@ -1,5 +1,5 @@
-// Handlers for XLA's CPU device that call CUDA handlers as XLA would on a GPU: with a stream, a
-// scratch allocator, and all four stages.
+// Handlers for XLA's CPU device that call CUDA handlers as XLA would on a GPU: they lend them
+// buffers, a stream and scratch memory, and run all four stages.
 
 #include <algorithm>
 #include <array>
@@ -9,8 +9,8 @@
 #include <optional>
 #include <utility>
 
-#include "cudasim/call.h"
-#include "xla/dtypes.h"
+#include "cudasim/accesses.h"
+#include "cudasim/memory.h"
 #include "xla/frame.h"
 #include "xla/slots.h"
 
@@ -70,14 +70,89 @@ class Copy {
   std::vector<std::uint64_t> words_;
 };
 
+/// When XLA's stream wrote the open call's operands.
+Epoch produced;
+
+/// An operand and a result with the same data are one region, which is updated in place.
+Region* lend(Call& call, Space space, int index, void* data, std::size_t bytes) {
+  for (Region* region : call.regions) {
+    const void* lent = region->original ? region->original : region->data;
+    if (bytes && data == lent && bytes == region->bytes) return region;
+  }
+  const std::string name =
+      (space == Space::kResult ? "result " : "operand ") + std::to_string(index);
+  Region* region = observing ? map_region(space, name, bytes) : nullptr;
+  if (region) {
+    region->original = static_cast<char*>(data);
+    std::copy_n(region->original, bytes, region->data);
+  } else {
+    report({"unchecked", "there is no memory for a copy of " + name});
+    if (bytes == 0) return nullptr;
+    region = adopt_region(space, name, data, bytes);
+  }
+  region->born = produced;
+  return call.regions.emplace_back(region);
+}
+
+/// Waits for any other thread's call. The first `operands` buffers are the operands and the rest
+/// the results, whose `data` may change. Close the call on the same thread, whatever happens.
+void open_call(Call& call, std::span<XLA_FFI_Buffer> buffers, int operands) noexcept {
+  device().turn.lock();
+  const Lock lock(device().mutex);
+  call.stream = begin_xla_stream(produced);
+  call.outer = self.call;
+  device().call = self.call = &call;
+  device().sticky = self.last_error = cudaSuccess;
+  for (int i = 0; i < std::ssize(buffers); ++i) {
+    const Space space = i < operands ? Space::kOperand : Space::kResult;
+    const int index = i < operands ? i : i - operands;
+    void*& data = buffers[i].data;
+    Region* region = lend(call, space, index, data, data ? xla::bytes_of(buffers[i]) : 0);
+    if (!region) continue;
+    if (space == Space::kResult) {
+      region->space = space;
+      region->result = index;
+    } else if (region->operand < 0) {
+      region->operand = index;
+      region->initialised = true;
+    }
+    data = region->data;
+  }
+}
+
+/// Why the call must fail, if a kernel faulted or nobody collected the error of dropped work.
+std::string close_call() noexcept {
+  const Lock closing(device().turn, std::adopt_lock);
+  const Lock lock(device().mutex);
+  const Call& call = *self.call;
+  // State is built as a program compiles, long before it runs.
+  if (call.phase == Phase::kSetUp) wait_for_device();
+  const Clock end = end_xla_stream();
+  if (observing) check_call(call, end);
+  for (Region* region : call.regions) {
+    if (region->original && region->space == Space::kResult) {
+      std::copy_n(region->data, region->bytes, region->original);
+    }
+    release(region);
+  }
+  const std::string& why = device().sticky ? device().fault : call.dropped;
+  device().sticky = self.last_error = cudaSuccess;
+  device().call = self.call = call.outer;
+  return why.empty() ? "" : call.target + ": " + why;
+}
+
+/// Scratch memory lasts until the call closes.
 XLA_FFI_Error* allocate(XLA_FFI_DeviceMemory_Allocate_Args* args) {
   if (!std::has_single_bit(args->alignment) || args->alignment > 16) {
     return fail(XLA_FFI_Error_Code_INVALID_ARGUMENT,
                 "XLA's scratch allocator takes only alignments that are powers of two up to 16");
   }
-  args->data = scratch(args->size);
-  return args->data ? nullptr
-                    : fail(XLA_FFI_Error_Code_RESOURCE_EXHAUSTED, "out of scratch memory");
+  const Lock lock(device().mutex);
+  Region* region = map_region(Space::kScratch, "scratch memory", args->size);
+  if (!region) return fail(XLA_FFI_Error_Code_RESOURCE_EXHAUSTED, "out of scratch memory");
+  region->born = produced;
+  args->data = device().call->regions.emplace_back(region)->data;
+  return nullptr;
 }
 
 XLA_FFI_Error* set_state(XLA_FFI_State_Set_Args* args) {
@@ -224,6 +299,10 @@ __attribute__((noinline)) XLA_FFI_Error* dispatch(XLA_FFI_CallFrame* frame, int 
 
 }  // namespace
 
+void name_call(const char* name) {
+  if (self.call) self.call->target = name;
+}
+
 void note_deleter(void (*deleter)(void*)) {
   if (invocation) invocation->deleter = deleter;
 }
@@ -244,7 +323,7 @@ FERRULE_EXPORT XLA_FFI_Handler* ferrule_cudasim_proxy(const char* name,
   return xla::kSlotHandlers<dispatch, kMaxTargets>[slot];
 }
 
-FERRULE_EXPORT XLA_FFI_TypeId* ferrule_cudasim_state_type_id() { return &instance_type; }
-FERRULE_EXPORT XLA_FFI_TypeInfo* ferrule_cudasim_state_type_info() { return &instance_info; }
+FERRULE_EXPORT XLA_FFI_TypeId* ferrule_cudasim_type_id() { return &instance_type; }
+FERRULE_EXPORT XLA_FFI_TypeInfo* ferrule_cudasim_type_info() { return &instance_info; }
 
 }  // namespace ferrule::cudasim

@@ -22,9 +22,8 @@ def _stack(members: Sequence[Buffer]) -> Buffer:
 
 
 def _applies(call: Call) -> bool:
-    whole = all(
-        _stack([each] * 8).size == 8 * each.size > 0 for each in call.operands + call.results
-    )
+    buffers = call.operands + call.results
+    whole = all(_stack([each] * 8).size == 8 * each.size > 0 for each in buffers)
     return call.site.vmap_method in _BATCHED_METHODS and bool(call.operands) and whole
 
 

@@ -24,7 +24,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from ferrule import _probe
 from ferrule._check import replay
@@ -61,7 +61,7 @@ class _Channel:
 class Child:
     """A forked process that runs the functions that it is sent."""
 
-    def __init__(self, forker: Executor) -> None:
+    def __init__(self, forker: Executor, copied: frozenset[str]) -> None:
         """Forks on a thread of `forker`, since OpenMP hangs on one that has used it before."""
         self._memory = mmap.mmap(-1, _probe.FAULT_LOG_BYTES)
         self._log = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
@@ -73,7 +73,7 @@ class Child:
         self._printed = b""
         self._status: int | None = None
         try:
-            self._pid = forker.submit(_fork, theirs, their_output, self._log).result()
+            self._pid = forker.submit(_fork, theirs, their_output, self._log, copied).result()
         finally:
             theirs.bell.close()
             os.close(their_output)
@@ -117,7 +117,7 @@ class Child:
 
     def faults(self) -> tuple[Fault, ...]:
         """What the guards caught in the last call, even if the child did not survive it."""
-        return tuple(Fault(*fault) for fault in _probe.faults(self._log))
+        return tuple(Fault(*fault) for fault in _probe.faults(self._log)[0])
 
     def _wait(self, timeout: float) -> str | None:
         """Waits for the answer. If none will come, says how the child hangs."""
@@ -141,10 +141,7 @@ class Child:
                 return "never returned: all of its threads wait for a lock, task or future"
             # Time spent waiting for a core is the machine's fault, not the handler's.
             queued = _seconds_queued(self._pid) if queued is None else queued
-            if (
-                now - start > timeout
-                and now - start > timeout + _seconds_queued(self._pid) - queued
-            ):
+            if (late := now - start - timeout) > 0 and late > _seconds_queued(self._pid) - queued:
                 return f"had not returned after {timeout:.3g} s"
 
     def _read_output(self) -> bool:
@@ -173,7 +170,7 @@ class Child:
         text = f"ended the process with exit status {status}"
         if status < 0:
             text = f"died of signal {-status} ({signal.strsignal(-status)})"
-        address, code = _probe.fatal_fault(self._log)
+        _, address, code = _probe.faults(self._log)
         if address is not None:
             text += f" at address {address:#x}" + (", a null pointer" if address < 4096 else "")
         library, base = _probe.library_at(code)
@@ -203,16 +200,19 @@ def _lock_waits(pid: int) -> list[str] | None:
     return None
 
 
-def _fork(channel: _Channel, output: int, log: int) -> int:
+def _fork(channel: _Channel, output: int, log: int, copied: frozenset[str]) -> int:
     with warnings.catch_warnings():
         # Python and JAX warn that the child will lack their threads.
         warnings.simplefilter("ignore")
         pid = os.fork()
     if pid == 0:
         try:
+            _streams = sys.stdout, sys.stderr  # Finalising them here would flush them.
             _detach(output)
+            replay.copied.update(copied)
             _probe.watch(log)
-            _serve(channel)
+            while True:
+                channel.send(_answer(*channel.receive()))
         finally:
             os._exit(1)
     return pid
@@ -227,7 +227,6 @@ def _detach(output: int) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(output, 1)
     os.dup2(output, 2)
-    _inherited.extend([sys.stdout, sys.stderr])
     sys.stdout = sys.stderr = os.fdopen(output, "w", buffering=1, errors="replace")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(OSError, ValueError):
@@ -239,17 +238,9 @@ def _detach(output: int) -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (wanted, hard))
 
 
-# Keeps the caller's streams from being finalised, and so flushed, in the child.
-_inherited: list[object] = []
-
-
-def _serve(channel: _Channel) -> NoReturn:
-    while True:
-        function, args = channel.receive()
-        _probe.clear_faults()
-        try:
-            answer = function(*args)
-        except Exception:
-            failure = traceback.format_exc(limit=-2)
-            answer = Death("unsupported", f"the checker itself failed:\n{failure}")
-        channel.send(answer)
+def _answer(function: Callable[..., Any], args: Iterable[Any]) -> Any:
+    _probe.clear_faults()
+    try:
+        return function(*args)
+    except Exception:
+        return Death("unsupported", f"the checker itself failed:\n{traceback.format_exc(limit=-2)}")

@@ -19,10 +19,9 @@ def direction(point: Values, random: np.random.Generator) -> Values:
     size = np.where(np.isfinite(values), np.abs(values), 0)
     size = np.where(size > 0, size + 0.1 * np.median(size[size > 0]), 0) if size.any() else size + 1
     step = noise(values, random) * size
-    if values.ndim >= 2 and values.shape[-1] == values.shape[-2] > 1:
-        with np.errstate(all="ignore"):
-            if np.allclose(values, np.conj(values.mT), rtol=1e-4, atol=1e-6 * size.max()):
-                step = (step + np.conj(step.mT)) / 2
+    is_square = values.ndim >= 2 and values.shape[-1] == values.shape[-2] > 1
+    if is_square and np.allclose(values, np.conj(values.mT), rtol=1e-4, atol=1e-6 * size.max()):
+        step = (step + np.conj(step.mT)) / 2
     return np.asarray(step)
 
 

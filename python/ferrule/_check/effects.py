@@ -14,11 +14,8 @@ from ferrule._check.variants import try_variants, with_other_data
 
 def find_dropped_effects(survey: Survey, optimised: Callable[[], Program]) -> list[Finding]:
     """Counts the calls in the program as it is written, and as JAX and XLA compile it."""
-    events = [
-        event
-        for event in survey.log.first.values()
-        if event.call.site.pure and event.call.site.origin != "jaxlib"
-    ]
+    pure = (event for event in survey.log.first.values() if event.call.site.pure)
+    events = [event for event in pure if event.call.site.origin != "jaxlib"]
     if not events or not survey.run.finished:
         return []
     run = run_program(survey.lab, optimised(), survey.args)
@@ -34,15 +31,11 @@ def find_dropped_effects(survey: Survey, optimised: Callable[[], Program]) -> li
         )
         if made < written and (effect := _effect_of(survey.subject(event))):
             seen = (
-                f"The handler {effect}, but the call is declared pure. The function makes it "
-                f"{_times(written)}, and the compiled program {_times(made)}."
+                f"The handler {effect}, but the call is declared pure. Of the function's {written} "
+                f"such calls, the compiled program makes {made}."
             )
             findings.append(event.call.site.finding("effect-dropped", seen))
     return findings
-
-
-def _times(count: int) -> str:
-    return {0: "never", 1: "once", 2: "twice"}.get(count, f"{count} times")
 
 
 def _effect_of(subject: Subject) -> str | None:

@@ -39,9 +39,8 @@ def examine(subject: Subject, live: Outcome, earlier: list[Call] | None) -> Verd
         if findings := memory.find_late_accesses(each) or memory.find_kept_pointers(each):
             return [*findings]
     if not subject.base.returned and live.returned:
-        return [*memory.from_faults(call, live)] or [
-            call.site.unchecked("It works only in the state that the program had given it.")
-        ]
+        reason = "It works only in the state that the program had given it."
+        return [*memory.from_faults(call, live)] or [call.site.unchecked(reason)]
     strays = memory.find_stray_accesses(subject) or memory.from_faults(call, live)
     if strays or not live.returned:
         if any(finding.kind == "input-modified" for finding in strays) and subject.base.returned:

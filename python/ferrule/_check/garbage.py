@@ -9,7 +9,7 @@ from ferrule._check.calls import Call, Outcome, Values
 from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
-from ferrule._check.values import POISONS, poison, real_parts, same_bits
+from ferrule._check.values import POISONS, poison
 
 
 def trials_on_garbage(subject: Subject, call: Call) -> dict[int, Outcome]:
@@ -21,8 +21,10 @@ def unwritten(index: int, outcomes: dict[int, Outcome]) -> Values:
     kept = []
     for pattern, outcome in outcomes.items():
         result = outcome.results[index]
-        start = real_parts(poison(result.dtype, pattern))
-        kept.append(same_bits(real_parts(result.values), start))
+        parts = 2 if result.dtype.kind == "c" else 1
+        bits = f"u{result.dtype.itemsize // parts}"
+        start = poison(result.dtype, pattern).reshape(1).view(bits)
+        kept.append(result.values.view(bits).reshape(-1, parts) == start)
     return np.asarray(np.all(kept, axis=0).any(axis=1))
 
 
@@ -98,11 +100,8 @@ def _read(subject: Subject, index: int, mask: Values) -> Finding:
     count = np.count_nonzero(mask)
     extent = "" if mask.all() else f": {count} of {mask.size} elements, starting with {first}"
     source = "that buffer" if len(call.results) == 1 else "the result buffers"
-    return call.site.finding(
-        "output-read",
-        f"The handler makes {call.describe(~index)} depend on what {source} held before the "
-        f"call{extent}.{simulator.first_read(subject.base)}",
-    )
+    seen = f"The handler makes {call.describe(~index)} depend on what {source} held before the call"
+    return call.site.finding("output-read", f"{seen}{extent}.{simulator.first_read(subject.base)}")
 
 
 def candidates_for_alias(call: Call, index: int) -> list[int]:

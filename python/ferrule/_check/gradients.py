@@ -11,7 +11,7 @@ from ferrule._check import differences
 from ferrule._check.calls import Site, Values
 from ferrule._check.examine import Verdict
 from ferrule._check.program import Program
-from ferrule._check.rules import Piece, Plan
+from ferrule._check.rules import Plan, Rule
 from ferrule._check.values import epsilon, is_inexact, widen
 
 # Rules often use a cheaper formula than the function. A wrong one is off by far more.
@@ -21,20 +21,20 @@ _WEIGHTINGS = 4
 Evaluate = Callable[[Program, Sequence[Any]], list[Values] | None]
 
 
-def variables(piece: Piece) -> list[int]:
+def variables(rule: Rule) -> list[int]:
     """The inputs that have derivatives. Those that a rule's function closes over have none."""
-    own = list(enumerate(piece.inputs))[piece.rule.eqn.params.get("num_consts", 0) :]
+    own = list(enumerate(rule.inputs))[rule.eqn.params.get("num_consts", 0) :]
     return [i for i, aval in own if is_inexact(aval.dtype) and aval.size]
 
 
-def plan(piece: Piece, mode: str, inputs: list[int]) -> Plan:
+def plan(rule: Rule, mode: str, inputs: list[int]) -> Plan:
     """The derivative by `inputs`, as a function of all inputs and then tangents or cotangents."""
-    count = len(piece.inputs)
+    count = len(rule.inputs)
 
     def derivative(*args: Any) -> Sequence[Any]:
         def function(*moved: Any) -> list[Any]:
             merged = dict(enumerate(args[:count])) | dict(zip(inputs, moved, strict=True))
-            return piece(*merged.values())
+            return rule(*merged.values())
 
         primals, seeds = [args[i] for i in inputs], list(args[count:])
         if mode == "vjp":
@@ -42,9 +42,9 @@ def plan(piece: Piece, mode: str, inputs: list[int]) -> Plan:
         return list(jax.jvp(function, primals, seeds)[1])
 
     random = np.random.default_rng(0)
-    avals = piece.outputs if mode == "vjp" else [piece.inputs[i] for i in inputs]
+    avals = rule.outputs if mode == "vjp" else [rule.inputs[i] for i in inputs]
     seeds = [differences.noise(aval, random).astype(aval.dtype) for aval in avals]
-    return derivative, [*piece.inputs, *avals], [*piece.values, *seeds]
+    return derivative, [*rule.inputs, *avals], [*rule.values, *seeds]
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class _Comparison:
 class GradientTest:
     """Compares `w . J v` as a rule gives it with finite differences, for one input at a time."""
 
-    piece: Piece
+    rule: Rule
     mode: str
     inputs: list[int]
     forward: Program
@@ -77,50 +77,44 @@ class GradientTest:
 
     def run(self, site: Site) -> Verdict:
         verdict: Verdict = []
-        rule = "backward (VJP)" if self.mode == "vjp" else "forward (JVP)"
+        way = "backward (VJP)" if self.mode == "vjp" else "forward (JVP)"
         for index in self.inputs:
-            if all(self._agrees_at_once(index) for _ in range(2)):
+            # Most rules are right and most functions smooth, which a few evaluations show.
+            quick = (self._compare(self.rule.values, index, quick=True) for _ in range(2))
+            if all(result and result.is_sharp and result.agrees for result in quick):
                 continue
-            argument = self.piece.describe(index)
-            results = self._probe([self.piece.values] * 2, index)
+            argument = self.rule.describe(index)
+            results = self._probe([self.rule.values] * 2, index)
             # One mismatch may be an unlucky point, such as a tie. A wrong rule is wrong nearby too.
             if wrong := next((result for result in results if not result.agrees), None):
                 results = self._probe([self._nearby(), self._nearby()], index)
             if not all(result.agrees for result in results):
-                seen = f"The {rule} rule is wrong for {argument}. Along a random direction it gives"
+                seen = f"The {way} rule is wrong for {argument}. Along a random direction it gives"
                 return [site.finding("wrong-gradient", f"{seen} {wrong}.")]
             if not results:
                 reason = "around these values the results are missing, not finite or too rough"
                 verdict.append(
-                    site.unchecked(f"The {rule} rule is untested for {argument}: {reason}.")
+                    site.unchecked(f"The {way} rule is untested for {argument}: {reason}.")
                 )
         return verdict
 
-    def _moved(self, value: Values, step: Values) -> Values:
-        with np.errstate(all="ignore"):
-            return np.asarray(widen(value) + step).astype(value.dtype)
-
     def _nearby(self) -> list[Values]:
-        values = list(self.piece.values)
+        values = list(self.rule.values)
         for i in self.inputs:
-            values[i] = self._moved(values[i], differences.direction(values[i], self.random) / 50)
+            step = differences.direction(values[i], self.random) / 50
+            values[i] = np.asarray(widen(values[i]) + step, values[i].dtype)
         return values
 
-    def _agrees_at_once(self, index: int) -> bool:
-        """Most rules are right and most functions smooth, which a few evaluations show."""
-        result = self._compare(self.piece.values, index, quick=True)
-        return result is not None and result.is_sharp and result.agrees
-
-    def _probe(self, points: list[list[Values]], index: int) -> list[_Comparison]:
+    def _probe(self, points: list[Sequence[Values]], index: int) -> list[_Comparison]:
         return list(filter(None, (self._compare(point, index, quick=False) for point in points)))
 
-    def _compare(self, point: list[Values], index: int, *, quick: bool) -> _Comparison | None:
-        avals, inputs = self.piece.outputs, self.inputs
+    def _compare(self, point: Sequence[Values], index: int, *, quick: bool) -> _Comparison | None:
+        avals, inputs = self.rule.outputs, self.inputs
         ends = np.cumsum([aval.size for aval in avals])
         direction = differences.direction(point[index], self.random)
 
         def along(step: float) -> Values:
-            moved = self._moved(point[index], step * direction)
+            moved = np.asarray(widen(point[index]) + step * direction, point[index].dtype)
             results = self.evaluate(self.forward, [*point[:index], moved, *point[index + 1 :]])
             return _flat(results) if results else np.full(ends[-1], np.nan)
 

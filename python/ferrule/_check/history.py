@@ -85,9 +85,8 @@ def _by_address(subject: Subject, child: Child, variants: list[Variant]) -> list
     call = subject.call
     for variant in with_other_data(subject, variants)[:2]:
         outcome = child.observe(subject.patience, replay.run_in_same_buffers, call, variant.call)
-        if outcome.returned and (
-            difference := subject.mismatch(outcome.results, variant.outcome.results)
-        ):
+        difference = outcome.returned and subject.mismatch(outcome.results, variant.outcome.results)
+        if difference:
             seen = (
                 "The handler remembers a buffer by its address. When new values arrive at the "
                 f"addresses of the last call, {difference}."

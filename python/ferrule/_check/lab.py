@@ -1,11 +1,9 @@
 """Starts the child processes of one check."""
 
 import contextlib
-from collections.abc import Iterator
 from concurrent.futures import Executor
 from typing import Any
 
-from ferrule._check import replay
 from ferrule._check.callbacks import Callbacks
 from ferrule._check.calls import Call
 from ferrule._check.children import Child
@@ -23,18 +21,15 @@ class Lab:
         self.callbacks = Callbacks()
         # Libraries that work in a fork only as a fresh copy, having lost their threads.
         self.copied: frozenset[str] = frozenset()
-        # The simulated targets and ops that have instrumented builds.
-        self.prepared: set[str | bytes] = set()
-        # The signatures of the calls that have had a close look.
+        # The simulated ops that have instrumented builds.
+        self.prepared: set[bytes] = set()
+        # The signatures of calls, and the texts of rules, that have had a close look.
         self.examined: set[Any] = set()
+        self.targets: list[str] = []  # The names of those that ran.
 
     def patience(self, call: Call) -> float:
         slowdown = _SIMULATOR_SLOWDOWN if call.site.origin == "simulator" else 1
         return slowdown * (self.timeout + call.size * _SECONDS_PER_BYTE)
 
-    @contextlib.contextmanager
-    def child(self, copied: frozenset[str] = frozenset()) -> Iterator[Child]:
-        with contextlib.closing(Child(self._forker)) as child:
-            if libraries := self.copied | copied:
-                child.ask(self.timeout, replay.use_copies, libraries)
-            yield child
+    def child(self, copied: frozenset[str] = frozenset()) -> contextlib.closing[Child]:
+        return contextlib.closing(Child(self._forker, self.copied | copied))

@@ -43,11 +43,9 @@ def _out_of_bounds(call: Call, fault: Fault, when: str) -> Finding:
     buffer = call.buffer(fault.label)
     position, count = (size // buffer.dtype.itemsize for size in (fault.offset, buffer.size))
     side = "before the start" if position < 0 else "past the end"
-    return call.site.finding(
-        "out-of-bounds",
-        f"The handler {'wrote' if fault.write else 'read'} {side} of "
-        f"{call.describe(fault.label)}{when}: at flat index {position}, of {count} elements.",
-    )
+    access = f"{'wrote' if fault.write else 'read'} {side} of {call.describe(fault.label)}{when}"
+    seen = f"The handler {access}: at flat index {position}, of {count} elements."
+    return call.site.finding("out-of-bounds", seen)
 
 
 def _input_modified(call: Call, fault: Fault, restored: bool, when: str) -> Finding:

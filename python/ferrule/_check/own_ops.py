@@ -1,5 +1,6 @@
 """Ferrule's own ops, which share a few generic targets and are told apart by an attribute."""
 
+import functools
 import re
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from ferrule._programs.resolve import read_key
 from ferrule._signature.model import Role, python_name
 from ferrule._simulator import observing
 
+_linked: list[Linked] = []  # Keeps the instrumented libraries loaded.
 # How an op's own checks word the faults that they stop a call for.
 _FAULTS = (
     (
@@ -65,12 +67,9 @@ def describe(site: Site, config: dict[str, Any]) -> Site:
     )
 
 
-_instrumented: dict[bytes, Linked] = {}
-
-
+@functools.cache
 def instrument(key: bytes) -> None:
     """Links a simulated op anew, with every access followed. Runs in a child."""
-    if key not in _instrumented:
-        observing.start()
-        instance, tuning = read_key(key)
-        _instrumented[key] = instance.link_anew(SIMULATOR, tuning)
+    observing.start()
+    instance, tuning = read_key(key)
+    _linked.append(instance.link_anew(SIMULATOR, tuning))

@@ -17,7 +17,8 @@ from ferrule import _probe
 from ferrule._check import devices, own_ops, targets
 from ferrule._check.calls import Site
 from ferrule._check.lab import Lab
-from ferrule._check.tracing import NOTE, PROXY_TARGET, TAP, Note, Rule, mark, opaque_p
+from ferrule._check.rules import Rule
+from ferrule._check.tracing import NOTE, PROXY_TARGET, TAP, mark, opaque_p
 from ferrule._jax import compat, legacy
 
 SITE = "ferrule_check_site"
@@ -34,7 +35,7 @@ class Program:
     constants: list[Any]
     sites: list[Site]
     rules: list[Rule]
-    lost: list[Note]  # calls that are in the jaxpr but not in the CPU's program
+    lost: list[Site]  # calls that are in the jaxpr but not in the CPU's program
     may_fail: bool  # An error would not block other devices or spoil JAX's effect tokens.
 
 
@@ -108,7 +109,7 @@ def _without_keys(value: Any) -> Any:
 def _custom_calls(module: Any) -> Iterator[tuple[Any, bool]]:
     """Each custom call that `main` can reach, and whether it is inside a `shard_map`."""
     tops = (each.operation for each in module.body.operations)
-    functions = {_text(op, "sym_name"): op for op in tops if op.name == "func.func"}
+    functions = {op.attributes["sym_name"].value: op for op in tops if op.name == "func.func"}
 
     def walk(parent: Any, manual: bool) -> Iterator[tuple[Any, bool]]:
         blocks = (block for region in parent.regions for block in region.blocks)
@@ -123,18 +124,14 @@ def _custom_calls(module: Any) -> Iterator[tuple[Any, bool]]:
     return walk(functions.pop("main"), False)
 
 
-def _text(op: Any, key: str) -> str:
-    return str(ir.StringAttr(op.attributes[key]).value)
-
-
 def _redirect(
-    lab: Lab, module: Any, notes: list[Note], as_written: bool, several_devices: bool
+    lab: Lab, module: Any, notes: list[Site], as_written: bool, several_devices: bool
 ) -> tuple[list[Site], set[int]]:
     registered = compat.registered_ffi_targets("Host")
     sites: list[Site] = []
     noted = set()
     for op, manual in list(_custom_calls(module)):
-        attributes, target = op.attributes, _text(op, "call_target_name")
+        attributes, target = op.attributes, op.attributes["call_target_name"].value
         config = legacy.typed_config(op)
         typed_here = legacy.VERSION not in config or NOTE in config
         if target not in registered and not (typed_here and "operand_layouts" in attributes):

@@ -2,12 +2,14 @@
 
 import itertools
 
+import numpy as np
+
 from ferrule._check import replay
 from ferrule._check.calls import Call, Death, Outcome
 from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
-from ferrule._check.values import is_reordering
+from ferrule._check.values import differing, widen
 from ferrule._check.variants import Variant, with_other_data
 
 _STALLED_CALLS = 8
@@ -30,7 +32,9 @@ def order_is_free(subject: Subject, outcomes: list[Outcome]) -> bool:
     """Whether the threads append to the result, so that the same values come in any order."""
     base = subject.base.results
     others = [each.results for each in outcomes if subject.mismatch(each.results, base)]
-    return bool(others) and all(all(map(is_reordering, results, base)) for results in others)
+    pairs = (pair for results in others for pair in zip(results, base, strict=True))
+    in_order = ([np.sort(widen(each.values)) for each in pair] for pair in pairs)
+    return bool(others) and not any(differing(got, expected).any() for got, expected in in_order)
 
 
 def find_race_within(subject: Subject, outcomes: list[Outcome]) -> list[Finding]:

@@ -26,7 +26,9 @@ def first_difference(
     try:
         wanted = reference(*copies)
     except (AttributeError, TypeError):  # It may be written for JAX's arrays, and use `.at`.
-        wanted = reference(*jax.tree.map(_as_jax, tuple(args)))
+        wanted = reference(
+            *jax.tree.map(lambda a: jnp.array(a) if type(a) is np.ndarray else a, args)
+        )
     if len(results) == 1 and isinstance(wanted, list) and len(jax.tree.leaves(wanted)) > 1:
         wanted = np.array(wanted)
     leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(wanted)]
@@ -37,8 +39,7 @@ def first_difference(
         if got.shape != expected.shape:
             return f"{name} has the shape {expected.shape} in the reference."
         if is_inexact(got.dtype) and got.dtype.kind == expected.dtype.kind:
-            with np.errstate(over="ignore"):
-                expected = expected.astype(min(got.dtype, expected.dtype, key=lambda d: d.itemsize))
+            expected = expected.astype(min(got.dtype, expected.dtype, key=lambda d: d.itemsize))
         if (wrong := differing(got, expected, inputs, slack=4)).any():
             at = np.unravel_index(np.argmax(wrong), got.shape)
             place = f" at [{', '.join(map(str, at))}]" if at else ""
@@ -47,7 +48,3 @@ def first_difference(
                 f"elements: {show(got[at])} rather than {show(expected[at])}{place}."
             )
     return None
-
-
-def _as_jax(leaf: Any) -> Any:
-    return jnp.array(leaf) if isinstance(leaf, np.ndarray) else leaf

@@ -36,13 +36,8 @@ class Setup:
 
 
 PLAIN = Setup()
-_copied: set[str] = set()
+copied: set[str] = set()  # The handlers of these libraries run in fresh copies of them.
 _instances: dict[tuple[Any, ...], _probe.Instance] = {}
-
-
-def use_copies(libraries: frozenset[str]) -> None:
-    """From now on, the handlers of these libraries run in fresh copies of them."""
-    _copied.update(libraries)
 
 
 def _locate(call: Call) -> tuple[int, int, int]:
@@ -54,17 +49,13 @@ def _locate(call: Call) -> tuple[int, int, int]:
     elif handler.origin == "simulator":
         return *observing.instrumented(call.site.target), 0
     moved = 0
-    if handler.library in _copied:
+    if handler.library in copied:
         moved = images.load_copy(handler.library, handler.base) - handler.base
     return (
         handler.instantiate and handler.instantiate + moved,
         handler.execute + moved,
         handler.legacy,
     )
-
-
-def _bytes_at(address: int, size: int) -> Values:
-    return np.frombuffer(_probe.view(address, size), np.uint8)
 
 
 class _Stage:
@@ -96,11 +87,11 @@ class _Stage:
         self.load(call)
 
     def contents(self, label: int) -> Values:
-        return _bytes_at(self.address[label], self.call.buffer(label).size)
+        return np.asarray(_probe.view(self.address[label], self.call.buffer(label).size))
 
     def _slack(self, label: int) -> Values:
         end = self.address[label] + self.call.buffer(label).size
-        return _bytes_at(end, -end % _PAGE)
+        return np.asarray(_probe.view(end, -end % _PAGE))
 
     def load(self, call: Call) -> None:
         self.call = call
@@ -240,8 +231,8 @@ def find_effect(calls: Sequence[Call]) -> str | None:
         for _, kind, code, value in call.attributes
         if kind == _SCALAR_ATTRIBUTE and code in _INT64_CODES
     ]
-    if call.site.origin == "user" and call.site.handler and call.site.handler.base:
-        ranges += images.variables(_probe.library_at(_locate(call)[1])[1])
+    if call.site.origin == "user" and (base := _probe.library_at(_locate(call)[1])[1]):
+        ranges += images.variables(base)
     writes, memory = _count_io("syscw"), _digest(ranges)
     stage.frame.run()
     if _digest(ranges) != memory:

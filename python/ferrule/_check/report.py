@@ -75,13 +75,6 @@ class Report:
 
 def _entry(heading: str, where: str, text: str) -> str:
     lines = [f"{heading}, called at {where}" if where else heading]
-    for paragraph in text.splitlines():
-        lines += textwrap.wrap(
-            paragraph,
-            96,
-            initial_indent="  ",
-            subsequent_indent="    ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
+    wrapper = textwrap.TextWrapper(96, "  ", "    ", break_long_words=False, break_on_hyphens=False)
+    lines += (line for paragraph in text.splitlines() for line in wrapper.wrap(paragraph))
     return "\n".join(lines)

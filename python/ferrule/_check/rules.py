@@ -1,5 +1,6 @@
-"""Lifts an equation with a derivative or batching rule out of its program, to test it alone."""
+"""A derivative or batching rule apart from its program, and what the program needs of it."""
 
+import collections
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,39 +11,44 @@ import numpy as np
 from jax.extend import core
 
 from ferrule._check.calls import Values
-from ferrule._check.tracing import Rule
+from ferrule._check.values import is_inexact
 from ferrule._jax import compat
 
 Function = Callable[..., Sequence[Any]]
 # A function, the types of its arguments, and their values.
 Plan = tuple[Function, list[Any], list[Values]]
+# What is needed of a value. A rule may save results for itself alone.
+UNUSED, VALUE, DERIVATIVE = range(3)
 
 
 @dataclass(frozen=True)
-class Piece:
-    """A rule's equation as a function, with the values that it had in the program."""
+class Rule:
+    """An equation that brings a derivative or batching rule of its own, as a function."""
 
-    rule: Rule
-    values: list[Values]
+    eqn: Any
+    maps: tuple[Any, ...]  # the shard_map equations around it
+    results: list[int]  # those for which the program relies on the rule
+    batching: bool
+    values: Sequence[Values] = ()  # its operands in the program
 
     @property
     def inputs(self) -> list[Any]:
-        return [atom.aval for atom in self.rule.eqn.invars]
+        return [atom.aval for atom in self.eqn.invars]
 
     @property
     def outputs(self) -> list[Any]:
-        return [self.rule.eqn.outvars[j].aval for j in self.rule.results]
+        return [self.eqn.outvars[j].aval for j in self.results]
 
     def describe(self, index: int) -> str:
-        position = index - self.rule.eqn.params.get("num_consts", 0)
+        position = index - self.eqn.params.get("num_consts", 0)
         return f"argument {position} ({self.inputs[index].str_short()})"
 
     def __call__(self, *args: Any) -> list[Any]:
-        eqn = self.rule.eqn
+        eqn = self.eqn
         new_var = core.gensym()
         invars, outvars = ([new_var(v.aval) for v in each] for each in (eqn.invars, eqn.outvars))
         alone = eqn.replace(invars=invars, outvars=outvars)
-        arrays = [outvars[j] for j in self.rule.results]
+        arrays = [outvars[j] for j in self.results]
         info = jax.api_util.debug_info("ferrule.check", self.__call__, (), {}).with_unknown_names()
         jaxpr = core.Jaxpr([], invars, arrays, [alone], eqn.effects, info)
         return list(jax.core.eval_jaxpr(jaxpr, [], *args))
@@ -53,9 +59,9 @@ class Piece:
         def typed(*args: Any) -> Sequence[Any]:
             return function(*(_conform(arg, aval) for arg, aval in zip(args, avals, strict=True)))
 
-        if not self.rule.maps:
+        if not self.maps:
             return typed
-        innermost = self.rule.maps[-1].params
+        innermost = self.maps[-1].params
         axes = innermost["mesh"].axis_names
         mesh = innermost["mesh"].abstract_mesh.update(
             axis_types=(jax.sharding.AxisType.Auto,) * len(axes)
@@ -77,3 +83,31 @@ def _conform(value: Any, aval: Any) -> Any:
     if axes := tuple(aval.manual_axis_type.varying):
         value = jax.lax.pcast(value, axes, to="varying")
     return value
+
+
+def is_array(atom: Any) -> bool:
+    return type(atom.aval) is jax.core.ShapedArray
+
+
+def needs(jaxpr: Any, wanted: Sequence[int]) -> list[list[int]]:
+    """For each equation, what is needed of its results, if the jaxpr's are `wanted` so."""
+    if len(wanted) != len(jaxpr.outvars):  # They are not the results of the equation around it.
+        wanted = [DERIVATIVE] * len(jaxpr.outvars)
+    needed: dict[int, int] = collections.defaultdict(int)
+
+    def need(atom: Any, level: int) -> None:
+        most = VALUE if is_array(atom) and not is_inexact(atom.aval.dtype) else DERIVATIVE
+        needed[id(atom)] = max(needed[id(atom)], min(level, most))
+
+    for atom, level in zip(jaxpr.outvars, wanted, strict=True):
+        need(atom, level)
+    for eqn in reversed(jaxpr.eqns):
+        level = max([VALUE if eqn.effects else UNUSED, *(needed[id(v)] for v in eqn.outvars)])
+        if eqn.primitive.name == "stop_gradient":
+            level = min(level, VALUE)
+        # What goes into a mutable array, or round a loop, may be needed later.
+        for var in eqn.outvars[: eqn.params.get("num_carry")]:
+            need(var, level if eqn.primitive.name in ("scan", "while") else UNUSED)
+        for atom in eqn.invars:
+            need(atom, level if all(map(is_array, eqn.invars)) else DERIVATIVE)
+    return [[needed[id(var)] for var in eqn.outvars] for eqn in jaxpr.eqns]

@@ -7,7 +7,7 @@ import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -141,11 +141,8 @@ def _integer(attributes: Attributes, name: str) -> int:
 
 
 def _copy(site: Site, attributes: Attributes, operands: _Raw, results: _Raw, device: int) -> Call:
-    inputs = []
-    for code, shape, address in operands:
-        size = Buffer(code, tuple(shape)).size
-        data = bytes(_probe.view(address, size)) if size else b""
-        inputs.append(Buffer(code, tuple(shape), data))
+    blanks = ((Buffer(code, tuple(shape)), address) for code, shape, address in operands)
+    inputs = [replace(b, data=bytes(_probe.view(at, b.size))) if b.size else b for b, at in blanks]
     outputs = tuple(Buffer(code, tuple(shape)) for code, shape, _ in results)
     aliases = tuple(
         (i, j)

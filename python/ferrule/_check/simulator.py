@@ -22,10 +22,7 @@ def findings(call: Call, outcome: Outcome) -> list[Finding]:
     for each in outcome.simulated:
         if each.kind != UNCHECKED:
             seen.setdefault(each.kind, {}).setdefault(each.location, _named(call, each))
-    return [
-        call.site.finding(kind, " ".join(list(places.values())[:4]))
-        for kind, places in seen.items()
-    ]
+    return [call.site.finding(kind, " ".join([*at.values()][:4])) for kind, at in seen.items()]
 
 
 def _named(call: Call, observation: Observation) -> str:

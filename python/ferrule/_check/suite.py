@@ -58,9 +58,8 @@ class Suite:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         faults = sum(key.startswith(_FAULT) for key in self._entries)
-        terminalreporter.section(
-            f"ferrule.check: {faults} found, {len(self._entries) - faults} unchecked"
-        )
+        counts = f"{faults} found, {len(self._entries) - faults} unchecked"
+        terminalreporter.section(f"ferrule.check: {counts}")
         for _, text in sorted(self._entries.items()):
             terminalreporter.line(text)
 

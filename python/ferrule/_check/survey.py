@@ -56,8 +56,8 @@ class Survey:
 
     def __init__(self, lab: Lab, program: Program, args: Sequence[Any]) -> None:
         self.lab, self.program, self.args = lab, program, args
-        self.log = _Log()
-        self.run = run_program(lab, program, args, on_call=self.log)
+        self.rerun, self.log = partial(run_program, lab, program, args), _Log()
+        self.run = self.rerun(on_call=self.log)
         self._judged: dict[tuple[Turn, int, bytes], bool] = {}
         while self._retry_in_copy():
             pass
@@ -72,7 +72,7 @@ class Survey:
             return False
         copied, log = lab.copied, _Log()
         lab.copied |= {handler.library}
-        run = run_program(lab, self.program, self.args, timeout=lab.timeout / 5, on_call=log)
+        run = self.rerun(timeout=lab.timeout / 5, on_call=log)
         if run.failure and run.failure.turn == failure.turn:
             lab.copied = copied
             return False
@@ -116,7 +116,7 @@ class Survey:
         sites = (site for i, site in enumerate(self.program.sites) if i not in self.run.reached)
         missed = [site.unchecked(reason) for site in sites if site.target not in (TAP, SINK)]
         elsewhere = "This call is not part of the CPU's program."
-        return missed + [Unchecked(note.target, elsewhere) for note in self.program.lost]
+        return missed + [site.unchecked(elsewhere) for site in self.program.lost]
 
     def subject(self, event: Event) -> Subject:
         return Subject(self.lab, event.call, partial(self._matters, event))
@@ -130,22 +130,17 @@ class Survey:
             if operands == digest(event.call.operands) and results != digest(event.outcome.results):
                 upset.setdefault(event.turn.site, event.turn)
 
-        failure = run_program(self.lab, self.program, self.args, fill=1, on_call=compare).failure
+        failure = self.rerun(fill=1, on_call=compare).failure
         turns = {*upset.values(), *([failure.turn] if failure else [])}
-        events = {}
-
-        def collect(event: Event) -> None:
-            if event.turn in turns:
-                events[event.turn] = event
-
+        events: list[Event] = []
         if turns:
-            run_program(self.lab, self.program, self.args, on_call=collect)
-        return events
+            self.rerun(on_call=lambda event: events.append(event) if event.turn in turns else None)
+        return {event.turn: event for event in events}
 
     @cached_property
     def _unsteady(self) -> list[Values]:
         """Where the program's results differ from run to run anyway."""
-        return self._changes(run_program(self.lab, self.program, self.args)) or []
+        return self._changes(self.rerun()) or []
 
     def _changes(self, other: Run) -> list[Values] | None:
         """Masks over all that the program lets out, or None if it took another course."""
@@ -180,7 +175,7 @@ class Survey:
             return tuple(results)
 
         spoiled: list[Buffer] = []
-        changes = self._changes(run_program(self.lab, self.program, self.args, on_call=spoil))
+        changes = self._changes(self.rerun(on_call=spoil))
         if changes is None:
             return True
         if not any(change.any() for change in changes):

@@ -40,18 +40,15 @@ def withhold_bad_registrations(lab: Lab) -> None:
 
 def admit(lab: Lab, target: str, registered: Any) -> bool:
     """Whether XLA may have this registration. If not, the reason is kept."""
-    execute = _execute(registered)
-    if _origin(_library(execute)) == "user" and (problem := _vet(lab, target, execute)):
+    capsule: Any = registered.get("execute") if isinstance(registered, dict) else registered
+    try:
+        execute = _probe.address_in(capsule)
+    except TypeError:  # It is not a capsule, as JAX will say.
+        return True
+    if _handler(execute).origin == "user" and (problem := _vet(lab, target, execute)):
         _withheld[target] = problem
         return False
     return True
-
-
-def _execute(registered: Any) -> int:
-    capsule: Any = registered.get("execute") if isinstance(registered, dict) else registered
-    with contextlib.suppress(TypeError):
-        return _probe.address_in(capsule)
-    return _probe.PROXY  # Not a capsule: JAX will say so.
 
 
 def _vet(lab: Lab, target: str, execute: int) -> tuple[str, str] | None:
@@ -102,7 +99,7 @@ def _find_instantiate(target: str, stages: dict[str, int]) -> int | None:
     between = [stages.get("prepare", 0), stages.get("initialize", 0)]
     objections = {}
     for candidate, *rest in _words_before(stages["execute"]):
-        if rest != between or not _library(candidate):
+        if rest != between or not _probe.library_at(candidate)[0]:
             continue
         # XLA calls the candidate, which may be any address.
         if (pid := os.fork()) == 0:
@@ -130,20 +127,17 @@ def _words_before(word: int) -> set[tuple[int, ...]]:
     return found
 
 
-def _library(address: int) -> str:
-    return _probe.library_at(address)[0]
-
-
-def _origin(library: str) -> str:
+def _handler(execute: int, instantiate: int = 0, legacy: int = 0) -> Handler:
+    library, base = _probe.library_at(execute)
     folders = Path(library).resolve().parents
-    return next((name for folder, name in _PACKAGES.items() if folder in folders), "user")
+    origin = next((name for folder, name in _PACKAGES.items() if folder in folders), "user")
+    return Handler(execute, instantiate, library, base, origin, legacy)
 
 
 def find_handler(lab: Lab, target: str, registered: Any, legacy: int) -> Handler | None:
     """`registered` is the target's entry in jaxlib's list, if it has one."""
     if legacy and registered and not isinstance(registered, dict):
-        library, base = _probe.library_at(execute := _probe.address_in(registered))
-        return Handler(execute, 0, library, base, _origin(library), legacy)
+        return _handler(_probe.address_in(registered), legacy=legacy)
     if not isinstance(registered, dict) or (legacy and target not in registry.sources):
         return None
     stages = {stage: _probe.address_in(capsule) for stage, capsule in registered.items()}
@@ -151,26 +145,21 @@ def find_handler(lab: Lab, target: str, registered: Any, legacy: int) -> Handler
         return Handler(stages["execute"], 0, "", 0, "simulator")
     key = (target, stages["execute"])
     if key not in _handlers:
-        library, base = _probe.library_at(stages["execute"])
         with lab.child() as child:
             found = child.ask(lab.timeout, _find_instantiate, target, stages)
-        instantiate = found if isinstance(found, int) else 0
-        _handlers[key] = Handler(key[1], instantiate, library, base, _origin(library))
+        _handlers[key] = _handler(key[1], found if isinstance(found, int) else 0)
     return _handlers[key]
 
 
 def prepare_simulation(lab: Lab, site: Site) -> None:
     """Makes the instrumented build of CUDA code now, so that it does not count as a call's time."""
-    key = site.op_key or site.target
-    if site.origin != "simulator" or key in lab.prepared:
-        return
-    lab.prepared.add(key)
-    if not site.op_key:
+    if site.origin == "simulator" and not site.op_key:
         observing.prepare(site.target)
-        return
-    # Later children find it in the build cache. If it fails, so will they, and say why.
-    with lab.child() as child:
-        child.ask(math.inf, own_ops.instrument, site.op_key)
+    elif site.origin == "simulator" and site.op_key not in lab.prepared:
+        lab.prepared.add(site.op_key)
+        # Later children find it in the build cache. If it fails, so will they, and say why.
+        with lab.child() as child:
+            child.ask(math.inf, own_ops.instrument, site.op_key)
 
 
 def explain_missing(lab: Lab, site: Site) -> Finding | Unchecked:
@@ -206,5 +195,5 @@ def _symbols_named(name: str) -> Iterator[int]:
         with contextlib.suppress(OSError, AttributeError, ValueError):
             symbol = ctypes.CDLL(path, os.RTLD_NOLOAD | os.RTLD_LAZY)[name]
             address = ctypes.cast(symbol, ctypes.c_void_p).value or 0
-            if b"XLA_FFI" in Path(_library(address)).read_bytes():
+            if b"XLA_FFI" in Path(_handler(address).library).read_bytes():
                 yield address

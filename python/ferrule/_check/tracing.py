@@ -5,7 +5,6 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -15,7 +14,8 @@ from jax.interpreters import mlir
 
 from ferrule._check import own_ops
 from ferrule._check.callbacks import Callbacks
-from ferrule._check.uses import DERIVATIVE, VALUE, is_array, needs
+from ferrule._check.calls import Site
+from ferrule._check.rules import DERIVATIVE, VALUE, Rule, is_array, needs
 from ferrule._check.values import is_inexact
 from ferrule._jax import legacy
 
@@ -31,34 +31,11 @@ mlir.register_lowering(
     opaque_p, lambda ctx, *args, body: mlir.lower_fun(core.jaxpr_as_fun(body))(ctx, *args)
 )
 
-
 # Hands its operands to the checker.
 _tap_p = core.Primitive(TAP)
 _tap_p.multiple_results = True
-_tap_p.def_abstract_eval(lambda *_, index: ())
-mlir.register_lowering(
-    _tap_p,
-    lambda ctx, *args, index: jax.ffi.ffi_lowering(TAP)(ctx, *args, **{TAP: np.int64(index)}),
-)
-
-
-@dataclass(frozen=True)
-class Note:
-    """What a jaxpr says of an `ffi_call`."""
-
-    target: str
-    vmap_method: str | None
-    under_vmap: bool
-
-
-@dataclass(frozen=True)
-class Rule:
-    """An equation that brings a derivative or batching rule of its own."""
-
-    eqn: Any
-    maps: tuple[Any, ...]  # the shard_map equations around it
-    results: list[int]  # those for which the function relies on the rule
-    batching: bool
+_tap_p.def_abstract_eval(lambda *_, **params: ())
+mlir.register_lowering(_tap_p, jax.ffi.ffi_lowering(TAP))
 
 
 def trace(fn: Callable[..., Any], args: Sequence[Any]) -> tuple[Any, list[Any]]:
@@ -139,9 +116,9 @@ def _has_own_derivative(eqn: Any) -> bool:
     return may_call_out(inner.eqns) or "/jax/_src/" not in inner.debug_info.func_src_info
 
 
-def mark(jaxpr: Any, callbacks: Callbacks, find_rules: bool) -> tuple[Any, list[Note], list[Rule]]:
-    """A copy in which each `ffi_call` names its note, and a tap comes before each rule."""
-    notes: list[Note] = []
+def mark(jaxpr: Any, callbacks: Callbacks, find_rules: bool) -> tuple[Any, list[Site], list[Rule]]:
+    """A copy in which each `ffi_call` names a note on it, and a tap comes before each rule."""
+    notes: list[Site] = []
     rules: list[Rule] = []
 
     def in_param(value: Any, *context: Any) -> Any:
@@ -169,22 +146,18 @@ def mark(jaxpr: Any, callbacks: Callbacks, find_rules: bool) -> tuple[Any, list[
                 found.append(Rule(eqn, maps, _results(eqn, levels, VALUE), True))
             for rule in (each for each in found if find_rules and each.results):
                 if all(map(is_array, eqn.invars)):
-                    tap = eqn.replace(primitive=_tap_p, params={"index": len(rules)}, outvars=[])
+                    tap = eqn.replace(primitive=_tap_p, params={TAP: len(rules)}, outvars=[])
                     eqns.append(tap.replace(effects=frozenset()))
                 rules.append(rule)
             context = (levels, (*maps, eqn) if name == "shard_map" else maps, inside)
             params = {key: in_param(value, *context) for key, value in eqn.params.items()}
             if name == "ffi_call":
-                if (version := params["custom_call_api_version"]) < legacy.TYPED:
-                    params["attributes"] = legacy.attributes(
-                        version, params["legacy_backend_config"] or b""
-                    ).items()
-                    params |= {
-                        "custom_call_api_version": legacy.TYPED,
-                        "legacy_backend_config": None,
-                    }
-                params["attributes"] = (*params["attributes"], (NOTE, len(notes)))
-                notes.append(Note(params["target_name"], params["vmap_method"], "vmap" in inside))
+                version, opaque = params["custom_call_api_version"], params["legacy_backend_config"]
+                own = (*params["attributes"], *legacy.attributes(version, opaque).items())
+                params["attributes"] = (*own, (NOTE, len(notes)))
+                params |= {"custom_call_api_version": legacy.TYPED, "legacy_backend_config": None}
+                mapping = {"vmap_method": params["vmap_method"], "under_vmap": "vmap" in inside}
+                notes.append(Site("", params["target_name"], None, True, **mapping))
             elif name in ("pure_callback", "io_callback"):
                 params["callback"] = callbacks.wrap(params["callback"], name)
             elif name == "custom_partitioning":

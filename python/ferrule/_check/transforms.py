@@ -1,10 +1,8 @@
 """Runs each rule as a program of its own, and tests batching rules against a loop."""
 
 import contextlib
-import itertools
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -17,7 +15,7 @@ from ferrule._check.gradients import Evaluate
 from ferrule._check.lab import Lab
 from ferrule._check.program import Program
 from ferrule._check.report import Finding
-from ferrule._check.rules import Piece, Plan
+from ferrule._check.rules import Plan, Rule
 from ferrule._check.runs import run_program
 from ferrule._check.survey import Survey
 from ferrule._check.values import differing, is_inexact, magnitude, show, widen
@@ -28,88 +26,78 @@ _MEMBERS = 3
 _REFUSAL = "has no derivative|cannot be differentiated|not (supported|implemented|differentiable)"
 
 
-@dataclass
-class Transforms:
-    """Examines the rules of one check, each distinct one once."""
-
-    lab: Lab
-    targets: list[str] = field(default_factory=list)
-    _seen: set[str] = field(default_factory=set)
-
-    def examine(self, piece: Piece) -> Verdict:
-        """Tests all inputs together, or each alone if the rule does not take them all."""
-        eqn = piece.rule.eqn
-        inputs, modes = gradients.variables(piece), ["vjp", "jvp"]
-        if piece.rule.batching:
-            inputs, modes = list(range(len(piece.inputs))), ["vmap"]
-        elif eqn.primitive.name == "custom_vjp_call":
-            modes = ["vjp"]
-        verdict: Verdict = []
-        errors: dict[int, Exception] = {}
-        supported: set[int] = set()
-        trials = [(mode, inputs) for mode in modes if inputs]
-        for mode, group in trials:
-            try:
-                prepared = self._prepare(piece, mode, group)
-            except Exception as error:  # A rule may refuse in any way.
-                if len(group) > 1:
-                    trials += [(mode, [index]) for index in group]
-                else:
-                    errors.setdefault(group[0], error)
-                continue
-            supported.update(group)
-            if prepared:
-                verdict += self._test(piece, mode, group, Survey(self.lab, *prepared))
-            if any(isinstance(each, Finding) for each in verdict):
-                return verdict
-        # A rule that is absent claims nothing. One that is there and fails is worth a mention.
-        if supported and piece.rule.batching:
+def examine_rule(lab: Lab, rule: Rule) -> Verdict:
+    """Tests all inputs together, or each alone if the rule does not take them all."""
+    is_backward = rule.eqn.primitive.name == "custom_vjp_call"
+    inputs, modes = gradients.variables(rule), ["vjp"] if is_backward else ["vjp", "jvp"]
+    if rule.batching:
+        inputs, modes = list(range(len(rule.inputs))), ["vmap"]
+    verdict: Verdict = []
+    errors: dict[int, Exception] = {}
+    supported: set[int] = set()
+    trials = [(mode, inputs) for mode in modes if inputs]
+    for mode, group in trials:
+        try:
+            prepared = _prepare(lab, rule, mode, group)
+        except Exception as error:  # A rule may refuse in any way.
+            trials += [(mode, [index]) for index in group if len(group) > 1]
+            errors = ({group[0]: error} if len(group) == 1 else {}) | errors
+            continue
+        supported.update(group)
+        if prepared:
+            verdict += _test(lab, rule, mode, group, Survey(lab, *prepared))
+        if any(isinstance(each, Finding) for each in verdict):
             return verdict
-        for index, failure in errors.items():
-            absent = isinstance(failure, NotImplementedError | CompileError)
-            if index not in supported and not absent and not re.search(_REFUSAL, str(failure)):
-                reason = f"For {piece.describe(index)}, its rule raises {failure!r}."
-                sites = [site for site in self._plain(piece).sites if site.handler]
-                verdict += [site.unchecked(reason) for site in sites[:1]]
+    # A rule that is absent claims nothing. One that is there and fails is worth a mention.
+    if supported and rule.batching:
         return verdict
+    for index, failure in errors.items():
+        absent = isinstance(failure, NotImplementedError | CompileError)
+        if index not in supported and not absent and not re.search(_REFUSAL, str(failure)):
+            reason = f"For {rule.describe(index)}, {modes[0]} raises {failure!r}."
+            sites = [site for site in _plain(lab, rule).sites if site.handler]
+            verdict += [site.unchecked(reason) for site in sites[:1]]
+    return verdict
 
-    def _prepare(self, piece: Piece, mode: str, inputs: list[int]) -> tuple[Program, Any] | None:
-        """The transformed piece and its arguments, if it is new and has to do with a handler."""
-        function, avals, args = (
-            _batched(piece, inputs) if mode == "vmap" else gradients.plan(piece, mode, inputs)
-        )
-        closed = jax.make_jaxpr(piece.in_context(function, avals))(*args)
-        text = f"{closed}{closed.consts}"
-        if text in self._seen or not tracing.may_call_out([piece.rule.eqn, *closed.jaxpr.eqns]):
-            return None
-        built = program.build(self.lab, closed, args)
-        self._seen.add(text)
-        return built, args
 
-    def _plain(self, piece: Piece) -> Program:
-        closed = jax.make_jaxpr(piece.in_context(piece, piece.inputs))(*piece.values)
-        return program.build(self.lab, closed, piece.values)
+def _prepare(lab: Lab, rule: Rule, mode: str, inputs: list[int]) -> tuple[Program, Any] | None:
+    """The transformed equation and its arguments, if it is new and has to do with a handler."""
+    plan = _batched(rule, inputs) if mode == "vmap" else gradients.plan(rule, mode, inputs)
+    function, avals, args = plan
+    closed = jax.make_jaxpr(rule.in_context(function, avals))(*args)
+    text = f"{closed}{closed.consts}"
+    if text in lab.examined or not tracing.may_call_out([rule.eqn, *closed.jaxpr.eqns]):
+        return None
+    built = program.build(lab, closed, args)
+    lab.examined.add(text)
+    return built, args
 
-    def _test(self, piece: Piece, mode: str, inputs: list[int], survey: Survey) -> Verdict:
-        forward = self._plain(piece)
-        sites = [site for site in survey.program.sites + forward.sites if site.handler]
-        self.targets += [site.name for site in sites]
-        if mode == "vmap" and (failure := survey.run.failure) and failure.outcome.error:
-            # The members may be at fault.
-            return [failure.call.site.unchecked(f"On a batch it fails: {failure.outcome.error}")]
-        if (verdict := survey.examine_calls()) or not sites:
-            return verdict
-        # The handler that only the rule calls is the likeliest culprit.
-        own = {site.name for site in forward.sites}
-        site = next((site for site in reversed(sites) if site.name not in own), sites[0])
-        if not survey.run.finished:
-            return [site.unchecked(f"Its rule fails on these arguments: {survey.run.error}")]
-        with contextlib.ExitStack() as children:
-            evaluate = _evaluator(self.lab, children)
-            if mode == "vmap":
-                return _compare_batch(site, survey, lambda *args: evaluate(forward, args))
-            test = gradients.GradientTest(piece, mode, inputs, forward, survey.program, evaluate)
-            return [*test.run(site), *(u for u in survey.not_run() if u.target not in own)]
+
+def _plain(lab: Lab, rule: Rule) -> Program:
+    closed = jax.make_jaxpr(rule.in_context(rule, rule.inputs))(*rule.values)
+    return program.build(lab, closed, rule.values)
+
+
+def _test(lab: Lab, rule: Rule, mode: str, inputs: list[int], survey: Survey) -> Verdict:
+    forward = _plain(lab, rule)
+    sites = [site for site in survey.program.sites + forward.sites if site.handler]
+    lab.targets += [site.name for site in sites]
+    if mode == "vmap" and (failure := survey.run.failure) and failure.outcome.error:
+        # The members may be at fault.
+        return [failure.call.site.unchecked(f"On a batch it fails: {failure.outcome.error}")]
+    if (verdict := survey.examine_calls()) or not sites:
+        return verdict
+    # The handler that only the rule calls is the likeliest culprit.
+    own = {site.name for site in forward.sites}
+    site = next((site for site in reversed(sites) if site.name not in own), sites[0])
+    if not survey.run.finished:
+        return [site.unchecked(f"Its rule fails on these arguments: {survey.run.error}")]
+    with contextlib.ExitStack() as children:
+        evaluate = _evaluator(lab, children)
+        if mode == "vmap":
+            return _compare_batch(site, survey, forward, evaluate)
+        test = gradients.GradientTest(rule, mode, inputs, forward, survey.program, evaluate)
+        return [*test.run(site), *(u for u in survey.not_run() if u.target not in own)]
 
 
 def _evaluator(lab: Lab, children: contextlib.ExitStack) -> Evaluate:
@@ -130,8 +118,8 @@ def _evaluator(lab: Lab, children: contextlib.ExitStack) -> Evaluate:
     return evaluate
 
 
-def _batched(piece: Piece, mapped: list[int]) -> Plan:
-    """The piece under `vmap`, on members in which the floats of the `mapped` inputs are scaled."""
+def _batched(rule: Rule, mapped: list[int]) -> Plan:
+    """The equation under `vmap`, on members whose `mapped` floats are scaled."""
 
     def members(index: int, value: Values) -> Values:
         scales = (1, 0.75, 0.875) if index in mapped and is_inexact(value.dtype) else ()
@@ -139,18 +127,16 @@ def _batched(piece: Piece, mapped: list[int]) -> Plan:
         return np.stack(scaled or [value] * _MEMBERS)
 
     def batch(*args: Any) -> Sequence[Any]:
-        function = jax.vmap(piece, [0 if i in mapped else None for i in range(len(args))])
+        function = jax.vmap(rule, [0 if i in mapped else None for i in range(len(args))])
         return function(*(arg if i in mapped else arg[0] for i, arg in enumerate(args)))
 
-    return batch, piece.inputs, list(itertools.starmap(members, enumerate(piece.values)))
+    return batch, rule.inputs, [members(i, value) for i, value in enumerate(rule.values)]
 
 
-def _compare_batch(
-    site: Site, survey: Survey, single: Callable[..., list[Values] | None]
-) -> Verdict:
+def _compare_batch(site: Site, survey: Survey, forward: Program, evaluate: Evaluate) -> Verdict:
     for member in range(_MEMBERS):
         args = [np.asarray(arg[member]) for arg in survey.args]
-        alone, again = single(*args), single(*args)
+        alone, again = evaluate(forward, args), evaluate(forward, args)
         if alone is None or again is None:
             continue
         for index, batch in enumerate(survey.run.results):

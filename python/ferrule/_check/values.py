@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from ferrule._check.calls import Buffer, Values
+from ferrule._check.calls import Values
 
 # The garbage patterns. Pattern 0 is zeros, which is what makes a faulty handler look right.
 POISONS = (1, 2, 3)
@@ -21,8 +21,7 @@ def epsilon(dtype: Any) -> float:
 
 
 def widen(values: Any) -> Values:
-    with np.errstate(all="ignore"):
-        return np.asarray(values).astype(np.complex128 if np.iscomplexobj(values) else np.float64)
+    return np.asarray(values).astype(np.complex128 if np.iscomplexobj(values) else np.float64)
 
 
 def poison(dtype: np.dtype[Any], pattern: int) -> Values:
@@ -43,9 +42,8 @@ def poison(dtype: np.dtype[Any], pattern: int) -> Values:
 
 def magnitude(arrays: Iterable[Values]) -> float:
     """The sum of all absolute values, which bounds what a reduction can lose to rounding."""
-    with np.errstate(all="ignore"):
-        sizes = (np.abs(widen(array)) for array in arrays if is_inexact(array.dtype))
-        return sum(float(np.sum(size, where=np.isfinite(size))) for size in sizes)
+    sizes = (np.abs(widen(array)) for array in arrays if is_inexact(array.dtype))
+    return sum(float(np.sum(size, where=np.isfinite(size))) for size in sizes)
 
 
 def differing(got: Values, expected: Values, inputs: float = 0.0, slack: float = 1.0) -> Values:
@@ -55,8 +53,8 @@ def differing(got: Values, expected: Values, inputs: float = 0.0, slack: float =
         return np.asarray(got != expected)
     if got.dtype == expected.dtype and got.tobytes() == expected.tobytes():
         return np.zeros(got.shape, bool)
-    got, expected = widen(got), widen(expected)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):  # XLA's threads come here too.
+        got, expected = widen(got), widen(expected)
         size = np.where(np.isfinite(expected), np.abs(expected), 0)
         relative = min(slack * eps**0.5, max(8 * eps, 0.02))
         # Sums of narrower floats are commonly carried in float32.
@@ -64,21 +62,6 @@ def differing(got: Values, expected: Values, inputs: float = 0.0, slack: float =
         tolerance = relative * (size + 0.25 * size.mean()) + cancelled
         same = (got == expected) | (np.isnan(got) & np.isnan(expected))
         return np.asarray(~(same | (np.abs(got - expected) <= tolerance)))
-
-
-def same_bits(a: Values, b: Values) -> Values:
-    unsigned = f"u{a.dtype.itemsize}"
-    return np.asarray(a.view(unsigned) == b.view(unsigned))
-
-
-def real_parts(values: Values) -> Values:
-    """A row for each element, with two columns if they are complex."""
-    values = values.reshape(-1, 1)
-    return values.view(values.real.dtype) if values.dtype.kind == "c" else values
-
-
-def is_reordering(got: Buffer, expected: Buffer) -> bool:
-    return not differing(np.sort(widen(got.values)), np.sort(widen(expected.values))).any()
 
 
 def show(value: Any) -> str:

@@ -28,11 +28,8 @@ class Variant:
 
 
 def _on_data(call: Call, change: Callable[[Values], Values]) -> Call:
-    with np.errstate(all="ignore"):
-        operands = (
-            each.holding(change(each.values)) if each.size else each for each in call.operands
-        )
-        return replace(call, operands=tuple(operands))
+    operands = (each.holding(change(each.values)) if each.size else each for each in call.operands)
+    return replace(call, operands=tuple(operands))
 
 
 def _scaled(values: Values) -> Values:

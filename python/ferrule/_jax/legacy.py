@@ -10,7 +10,7 @@ _CONFIG = "mhlo.backend_config"
 
 
 def attributes(version: int, opaque: Any) -> dict[str, Any]:
-    return {VERSION: str(version), "opaque": opaque}
+    return {VERSION: str(version), "opaque": opaque or b""} if version < TYPED else {}
 
 
 def typed_config(op: Any) -> dict[str, Any]:
@@ -19,7 +19,7 @@ def typed_config(op: Any) -> dict[str, Any]:
     if isinstance(config, ir.DictAttr):
         return {each.name: each.attr for each in config}
     version = op.attributes["api_version"].value if "api_version" in op.attributes else 1
-    texts = attributes(version, config.value_bytes if config else b"") if version < TYPED else {}
+    texts = attributes(version, config and config.value_bytes)
     return {name: ir.StringAttr.get(text) for name, text in texts.items()}
 
 

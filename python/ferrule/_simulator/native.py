@@ -17,5 +17,6 @@ def runtime_path() -> str:
 def runtime() -> ctypes.CDLL:
     library = ctypes.CDLL(runtime_path())
     library.ferrule_cudasim_take_field.restype = ctypes.c_char_p
-    library.ferrule_cudasim_proxy.restype = ctypes.c_void_p
+    for name in ("proxy", "type_id", "type_info"):
+        getattr(library, f"ferrule_cudasim_{name}").restype = ctypes.c_void_p
     return library

@@ -17,23 +17,19 @@ from pathlib import Path
 
 from ferrule._simulator import building, lines, native, registry
 
-UNCHECKED = "unchecked"
-"""The kind of a record that says what could not be examined."""
+UNCHECKED = "unchecked"  # The kind of a record that says what could not be examined.
 
 
 @dataclasses.dataclass(frozen=True)
 class Observation:
     """One thing that the simulator saw."""
 
-    kind: str
-    """A kind of `ferrule.check`'s findings, or `UNCHECKED`."""
+    kind: str  # of `ferrule.check`'s findings, or `UNCHECKED`
     target: str
     operand: int | None
     result: int | None
-    location: str | None
-    """`file:line` in the user's source."""
-    seen: str
-    """What happened, as a clause with no full stop."""
+    location: str | None  # `file:line` in the user's source
+    seen: str  # what happened, as a clause with no full stop
 
 
 _FIELDS = 11  # Of each record of src/cudasim/findings.cc.

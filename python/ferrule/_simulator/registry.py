@@ -41,13 +41,9 @@ def install(units: Sequence[jobs.Job], registrar: Registrar) -> tuple[str, ...]:
             f"{path}: found no handler to register; define each with XLA_FFI_DEFINE_HANDLER_SYMBOL"
         )
     with _lock:
-        own = {symbol: Source(units, built, symbol) for symbol in targets}
-        adopted = {
-            name: _named(name, own.values()) or own.get(old.symbol)
-            for name, old in sources.items()
-            if name != old.symbol
-        }
-        new = {name: source for name, source in adopted.items() if source} | own
+        own = [Source(units, built, symbol) for symbol in targets]
+        new = {name: s for name, old in sources.items() if (s := _meant(name, old.symbol, own))}
+        new |= {source.symbol: source for source in own}
         for name in sources.keys() & new:
             # XLA lets nobody change that.
             if bool(_stages_of(sources[name])[0]) != bool(_stages_of(new[name])[0]):
@@ -64,27 +60,20 @@ def adopt(name: str, exported: str, registrar: Registrar) -> None:
     """Registers a package's own name for a handler. Its build for CUDA may have `exported` that."""
     with _lock:
         own = [source for symbol, source in sources.items() if symbol == source.symbol]
-        mangled = "(_Z.*{}(?={symbol}))?{symbol}(E?P.*)?"
-        same = (
-            s for s in own if re.fullmatch(mangled.format(len(s.symbol), symbol=s.symbol), exported)
-        )
-        if source := next(same, None) or _named(name, own):
+        if source := _meant(name, exported, own):
             _bind(name, source, registrar)
 
 
-def _named(name: str, candidates: Iterable[Source]) -> Source | None:
-    """The one handler that the source pairs with this name, as in `dict["name"] = f(Handler)`."""
+def _meant(name: str, symbol: str, candidates: list[Source]) -> Source | None:
+    """The one that its source pairs with `name`, as in `dict["name"] = f(Handler)`, or `symbol`."""
     pairing = re.compile(rf'"{re.escape(name)}"\s*(?:\]\s*=|,)([^;"}}]*)')
-    found = [
-        source
-        for source in candidates
-        if any(
-            source.symbol in re.findall(r"\w+", rest)
-            for unit in source.units
-            for rest in pairing.findall(unit.text)
-        )
-    ]
-    return found[0] if len(found) == 1 else None
+    paired, same = [], []
+    for each in candidates:
+        rest = " ".join(text for unit in each.units for text in pairing.findall(unit.text))
+        paired += [each] * (each.symbol in re.findall(r"\w+", rest))
+        mangled = f"_Z.*{len(each.symbol)}{each.symbol}E?P.*"
+        same += [each] * bool(each.symbol == symbol or re.fullmatch(mangled, symbol))
+    return next((found[0] for found in (paired, same) if len(found) == 1), None)
 
 
 def _bind(name: str, source: Source, registrar: Registrar) -> None:
@@ -168,9 +157,5 @@ def _capsule(address: int) -> Any:
 def _unregistered_types() -> dict[str, Any]:
     """The type of every proxy's state, which XLA takes only once."""
     runtime = native.runtime()
-    parts = {}
-    for part in ("type_id", "type_info"):
-        function = getattr(runtime, f"ferrule_cudasim_state_{part}")
-        function.restype = ctypes.c_void_p
-        parts[part] = _capsule(function())
-    return {"ferrule.cudasim.state": parts}
+    identity, info = runtime.ferrule_cudasim_type_id(), runtime.ferrule_cudasim_type_info()
+    return {"ferrule.cudasim.state": {"type_id": _capsule(identity), "type_info": _capsule(info)}}
