@@ -98,3 +98,24 @@ def test_a_name_follows_its_source_when_that_is_registered_again(tmp_path):
         (tmp_path / "set.cu").write_text("".join(handlers) + table)
         ferrule.cudasim.register(tmp_path / "set.cu")
         assert legacy("set")(np.int8(0)) == int(chosen)
+
+
+def test_a_typed_handler_without_a_symbol_is_called_by_its_name_in_a_module(tmp_path):
+    (tmp_path / "typed.cu").write_text("""
+        #include "xla/ffi/api/ffi.h"
+        namespace ffi = xla::ffi;
+        namespace {
+        ffi::Error Fill(cudaStream_t stream, ffi::ResultBuffer<ffi::S8> y) {
+          cudaMemsetAsync(y->typed_data(), 7, 1, stream);
+          return ffi::Error::Success();
+        }
+        XLA_FFI_DEFINE_HANDLER(kFill, Fill, ffi::Ffi::Bind()
+            .Ctx<ffi::PlatformStream<cudaStream_t>>().Ret<ffi::Buffer<ffi::S8>>());
+        struct Module {
+          template <class F> void def(const char*, F) {}
+          void unrelated(cudaStream_t, void**, const char*, size_t) {}
+        };
+        }
+        void bind(Module m) { m.def("package_fill", [] { return (void*)kFill; }); }""")
+    assert ferrule.cudasim.register(tmp_path / "typed.cu") == ("kFill",)
+    assert jax.ffi.ffi_call("package_fill", np.int8(0))() == 7
