@@ -16,10 +16,8 @@
 #include <csignal>
 #include <cstdio>
 
-#include "check/heap.h"
 #include "check/host.h"
 #include "check/memory.h"
-#include "check/repeat.h"
 #include "xla/dtypes.h"
 #include "xla/frame.h"
 
@@ -137,11 +135,7 @@ void bind_memory(nb::module_& m) {
       all.append(nb::make_tuple(fault.label, fault.offset, fault.write, fault.outside,
                                 fault.retired, fault.code));
     }
-    return all;
-  });
-  m.def("fatal_fault", [](Address address) {
-    const FaultLog& log = *at<FaultLog>(address);
-    return std::pair(log.fatal ? std::optional(log.fatal_address) : std::nullopt, log.fatal_code);
+    return std::tuple(all, log.fatal_address, log.fatal_code);
   });
   m.def("allocate", allocate);
   m.def("set_writable", set_writable);
@@ -159,9 +153,9 @@ void bind_host(nb::module_& m) {
   m.attr("EXIT_INTERNAL_API") = kExitInternalApi;
   nb::class_<Instance>(m, "Instance")
       .def("__init__",
-           [](Instance* self, Address instantiate, Address execute, nb::handle attributes,
-              int device) {
-             new (self) Instance{instantiate, execute, device};
+           [](Instance* self, Address instantiate, Address execute, int legacy,
+              nb::handle attributes, int device) {
+             new (self) Instance{instantiate, execute, legacy, device};
              self->attributes = from_python(attributes, self->kept);
            })
       .def("instantiate", &Instance::instantiate, WithoutGil());
@@ -182,8 +176,14 @@ void bind_process(nb::module_& m) {
     dladdr(at(address), &library);
     return std::pair<std::string, Address>(library.dli_fname, Address(library.dli_fbase));
   });
-  m.def("words_before", words_before);
-  m.def("heap_bytes_in_use", heap_bytes_in_use);
+  m.def("heap_bytes_in_use", [] {
+#if __GLIBC_PREREQ(2, 33)
+    const auto info = mallinfo2();
+#else
+    const auto info = mallinfo();
+#endif
+    return info.uordblks + info.hblkhd;
+  });
   m.def("dirty_the_heap", [] { mallopt(M_PERTURB, 0xBB); });
   m.def("die_with_parent", [] { prctl(PR_SET_PDEATHSIG, SIGKILL); });
   // Conda's Python is built for an old C library, and lacks this call.
@@ -196,6 +196,11 @@ void bind_process(nb::module_& m) {
   m.def("flush_streams", [] { std::fflush(nullptr); });
   m.def("address_in",
         [](const nb::capsule& capsule) { return reinterpret_cast<Address>(capsule.data()); });
+  m.def("symbol_in", [](const nb::capsule& capsule) {
+    Dl_info symbol{};
+    dladdr(capsule.data(), &symbol);
+    return symbol.dli_sname && symbol.dli_saddr == capsule.data() ? symbol.dli_sname : "";
+  });
   m.def("capsule", [](Address address) { return nb::capsule(at<void>(address)); });
 }
 

@@ -22,9 +22,8 @@ def _stack(members: Sequence[Buffer]) -> Buffer:
 
 
 def _applies(call: Call) -> bool:
-    whole = all(
-        _stack([each] * 8).size == 8 * each.size > 0 for each in call.operands + call.results
-    )
+    buffers = call.operands + call.results
+    whole = all(_stack([each] * 8).size == 8 * each.size > 0 for each in buffers)
     return call.site.vmap_method in _BATCHED_METHODS and bool(call.operands) and whole
 
 
@@ -33,13 +32,9 @@ def _finding(call: Call, seen: str) -> Finding:
     duty = "loop over all leading axes"
     if method != "broadcast_all":
         duty += ", broadcasting the operands that are not mapped"
-    return call.site.finding(
-        "batch-mismatch",
-        f"The call has vmap_method={method!r}, but {seen}.",
-        "under vmap, JAX then passes the whole batch in one call and trusts the handler to treat "
-        "each member by itself.",
-        f"make the handler {duty}, or use vmap_method='sequential'.",
-    )
+    seen = f"The call has vmap_method={method!r}, but {seen}."
+    fix = f"make the handler {duty}, or use vmap_method='sequential'."
+    return call.site.finding("batch-mismatch", seen, fix)
 
 
 def _complaint(

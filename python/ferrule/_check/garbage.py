@@ -9,12 +9,7 @@ from ferrule._check.calls import Call, Outcome, Values
 from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
-from ferrule._check.values import POISONS, poison, real_parts, same_bits
-
-_WHY = (
-    "XLA does not clear results. They often start as zeros in a first or eager call, and hold "
-    "other arrays' data under jit."
-)
+from ferrule._check.values import POISONS, poison
 
 
 def trials_on_garbage(subject: Subject, call: Call) -> dict[int, Outcome]:
@@ -26,8 +21,10 @@ def unwritten(index: int, outcomes: dict[int, Outcome]) -> Values:
     kept = []
     for pattern, outcome in outcomes.items():
         result = outcome.results[index]
-        start = real_parts(poison(result.dtype, pattern))
-        kept.append(same_bits(real_parts(result.values), start))
+        parts = 2 if result.dtype.kind == "c" else 1
+        bits = f"u{result.dtype.itemsize // parts}"
+        start = poison(result.dtype, pattern).reshape(1).view(bits)
+        kept.append(result.values.view(bits).reshape(-1, parts) == start)
     return np.asarray(np.all(kept, axis=0).any(axis=1))
 
 
@@ -80,13 +77,8 @@ def _fails_on_garbage(subject: Subject, fresh: list[int], pattern: int) -> list[
     call = subject.call
     failure = again.death.text if again.death else f"returned the error {again.error!r}"
     which = " or ".join(call.describe(~index) for index in fresh)
-    finding = call.site.finding(
-        "output-read",
-        f"The handler works if {which} starts as zeros. With other contents it {failure}.",
-        _WHY,
-        "set every element of a result before reading it.",
-    )
-    return [finding]
+    seen = f"The handler works if {which} starts as zeros. With other contents it {failure}."
+    return [call.site.finding("output-read", seen)]
 
 
 def _unwritten(call: Call, index: int, mask: Values) -> Finding:
@@ -99,12 +91,7 @@ def _unwritten(call: Call, index: int, mask: Values) -> Finding:
         seen = f"The handler left every element of {call.describe(~index)} unwritten."
     if call.results[index].dtype.kind == "c":
         seen += " An element counts as unwritten if its real or its imaginary part is."
-    return call.site.finding(
-        "output-unwritten",
-        seen,
-        _WHY,
-        "write every element on every path, or clear the result first.",
-    )
+    return call.site.finding("output-unwritten", seen)
 
 
 def _read(subject: Subject, index: int, mask: Values) -> Finding:
@@ -113,13 +100,8 @@ def _read(subject: Subject, index: int, mask: Values) -> Finding:
     count = np.count_nonzero(mask)
     extent = "" if mask.all() else f": {count} of {mask.size} elements, starting with {first}"
     source = "that buffer" if len(call.results) == 1 else "the result buffers"
-    return call.site.finding(
-        "output-read",
-        f"The handler makes {call.describe(~index)} depend on what {source} held before the "
-        f"call{extent}.{simulator.first_read(subject.base)}",
-        _WHY,
-        "set the result, to zero for a sum, before reading it or adding to it.",
-    )
+    seen = f"The handler makes {call.describe(~index)} depend on what {source} held before the call"
+    return call.site.finding("output-read", f"{seen}{extent}.{simulator.first_read(subject.base)}")
 
 
 def candidates_for_alias(call: Call, index: int) -> list[int]:
@@ -133,7 +115,6 @@ def undeclared_alias(call: Call, operand: int, result: int, seen: str) -> Findin
         "alias-assumed",
         f"The handler treats {call.describe(operand)} and {call.describe(~result)} as one buffer, "
         f"but the call does not alias them: {seen}.",
-        "without an alias XLA gives the result a buffer of its own, which holds garbage.",
         f"pass input_output_aliases={{{operand}: {result}}}, or copy the operand to the result "
         "first and work there.",
     )

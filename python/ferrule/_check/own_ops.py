@@ -1,5 +1,6 @@
 """Ferrule's own ops, which share a few generic targets and are told apart by an attribute."""
 
+import functools
 import re
 from dataclasses import replace
 from typing import Any
@@ -13,31 +14,24 @@ from ferrule._programs.resolve import read_key
 from ferrule._signature.model import Role, python_name
 from ferrule._simulator import observing
 
+_linked: list[Linked] = []  # Keeps the instrumented libraries loaded.
 # How an op's own checks word the faults that they stop a call for.
-_KINDS = {
-    "is out of range (for|of) ": (
+_FAULTS = (
+    (
+        "is out of range (for|of) ",
         "out-of-bounds",
-        "without the check, the access lands in another element or another array.",
         "correct the index, or guard it with require().",
     ),
-    "was not written": (
-        "output-unwritten",
-        "the result would be all zeros.",
-        "assign to its elements.",
-    ),
-    "is written by (one|two) invocation": (
-        "data-race",
-        "invocations run in parallel and in any order.",
-        "give each element one writer, or declare the parameter a Sum.",
-    ),
-}
+    ("was not written", "output-unwritten", "assign to its elements."),
+    ("is written by (one|two) invocation", "data-race", "give it one writer, or make it a Sum."),
+)
 
 
 def from_error(site: Site, error: str) -> list[Finding]:
     """The fault for which the op stopped itself, if that is what the error says."""
-    for words, (kind, why, fix) in _KINDS.items():
+    for words, kind, fix in _FAULTS:
         if site.op_key and re.search(words, error):
-            return [site.finding(kind, f"The op stops with: {error}", why, fix)]
+            return [site.finding(kind, f"The op stops with: {error}", fix)]
     return []
 
 
@@ -73,12 +67,9 @@ def describe(site: Site, config: dict[str, Any]) -> Site:
     )
 
 
-_instrumented: dict[bytes, Linked] = {}
-
-
+@functools.cache
 def instrument(key: bytes) -> None:
     """Links a simulated op anew, with every access followed. Runs in a child."""
-    if key not in _instrumented:
-        observing.start()
-        instance, tuning = read_key(key)
-        _instrumented[key] = instance.link_anew(SIMULATOR, tuning)
+    observing.start()
+    instance, tuning = read_key(key)
+    _linked.append(instance.link_anew(SIMULATOR, tuning))

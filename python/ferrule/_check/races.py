@@ -2,12 +2,14 @@
 
 import itertools
 
+import numpy as np
+
 from ferrule._check import replay
 from ferrule._check.calls import Call, Death, Outcome
 from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
-from ferrule._check.values import is_reordering
+from ferrule._check.values import differing, widen
 from ferrule._check.variants import Variant, with_other_data
 
 _STALLED_CALLS = 8
@@ -15,12 +17,9 @@ _ROUNDS = 8
 
 
 def race_within(call: Call, seen: str) -> Finding:
-    return call.site.finding(
-        "data-race",
-        f"The result depends on the timing of the handler's own threads. {seen}",
-        "threads and pool tasks run in any order, and updates to the same memory get lost.",
-        "give each task its own part of the result and its own scratch, or use atomics or a lock.",
-    )
+    seen = f"The result depends on the timing of the handler's own threads. {seen}"
+    fix = "give each task its own part of the result and its own scratch, or use atomics or a lock."
+    return call.site.finding("data-race", seen, fix)
 
 
 def schedules(subject: Subject) -> list[Outcome]:
@@ -33,7 +32,9 @@ def order_is_free(subject: Subject, outcomes: list[Outcome]) -> bool:
     """Whether the threads append to the result, so that the same values come in any order."""
     base = subject.base.results
     others = [each.results for each in outcomes if subject.mismatch(each.results, base)]
-    return bool(others) and all(all(map(is_reordering, results, base)) for results in others)
+    pairs = (pair for results in others for pair in zip(results, base, strict=True))
+    in_order = ([np.sort(widen(each.values)) for each in pair] for pair in pairs)
+    return bool(others) and not any(differing(got, expected).any() for got, expected in in_order)
 
 
 def find_race_within(subject: Subject, outcomes: list[Outcome]) -> list[Finding]:
@@ -66,12 +67,9 @@ def find_race_between(subject: Subject, variants: list[Variant]) -> list[Finding
                 break
     if seen is None:
         return []
-    finding = subject.call.site.finding(
-        "data-race",
+    seen = (
         f"Each call is right alone, but when two overlap, {seen}. They share memory, such as a "
-        "static buffer or the handler's state.",
-        "XLA runs a handler on several threads at once: for independent calls in one program, "
-        "for each device, and for each Python thread.",
-        "make scratch memory local or thread_local, ask for it as an extra result, or hold a lock.",
+        "static buffer. XLA overlaps independent calls, and those of several devices or threads."
     )
-    return [finding]
+    fix = "make scratch memory local or thread_local, ask for it as a result, or hold a lock."
+    return [subject.call.site.finding("data-race", seen, fix)]

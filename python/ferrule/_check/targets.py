@@ -4,12 +4,14 @@ import contextlib
 import ctypes
 import math
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
 import jaxlib
+import numpy as np
 
 from ferrule import _probe
 from ferrule._check import own_ops
@@ -23,22 +25,10 @@ _PACKAGES = {
     Path(jaxlib.__path__[0]).resolve(): "jaxlib",
     Path(_probe.__file__).resolve().parent: "ferrule",
 }
-_NOT_A_HANDLER = (
-    "The registered function is not an FFI handler: asked for its FFI version, as XLA asks every "
-    "handler, it {}. It looks like the plain function, registered in place of its handler.",
-    "XLA passes a handler one call frame, which a plain function takes for its own arguments.",
-    "define a handler with XLA_FFI_DEFINE_HANDLER_SYMBOL(Name, function, binding), and register "
-    "the symbol Name rather than the function.",
-)
-_WRONG_VERSION = (
-    "The handler was built for FFI version {}.{}, which does not fit jaxlib {}: {}",
-    "XLA refuses the handler, so the backend fails to start or the target is not found.",
-    "rebuild it against the headers in this jaxlib's jax.ffi.include_dir(), or install a jaxlib "
-    "that fits.",
-)
+_STRETCH = 1 << 20  # of memory, searched at once
 
 # Registrations that were kept from XLA, with what is wrong with each.
-_withheld: dict[str, tuple[str, str, str]] = {}
+_withheld: dict[str, tuple[str, str]] = {}
 _handlers: dict[tuple[str, int], Handler] = {}
 
 
@@ -50,33 +40,36 @@ def withhold_bad_registrations(lab: Lab) -> None:
 
 def admit(lab: Lab, target: str, registered: Any) -> bool:
     """Whether XLA may have this registration. If not, the reason is kept."""
-    execute = _execute(registered)
-    if _origin(_library(execute)) == "user" and (problem := _vet(lab, target, execute)):
+    capsule: Any = registered.get("execute") if isinstance(registered, dict) else registered
+    try:
+        execute = _probe.address_in(capsule)
+    except TypeError:  # It is not a capsule, as JAX will say.
+        return True
+    if _handler(execute).origin == "user" and (problem := _vet(lab, target, execute)):
         _withheld[target] = problem
         return False
     return True
 
 
-def _execute(registered: Any) -> int:
-    capsule: Any = registered.get("execute") if isinstance(registered, dict) else registered
-    with contextlib.suppress(TypeError):
-        return _probe.address_in(capsule)
-    return _probe.PROXY  # Not a capsule: JAX will say so.
-
-
-def _vet(lab: Lab, target: str, execute: int) -> tuple[str, str, str] | None:
-    seen, why, fix = _NOT_A_HANDLER
+def _vet(lab: Lab, target: str, execute: int) -> tuple[str, str] | None:
+    """What is wrong with a registration, and its remedy."""
     with lab.child() as child:
         answer = child.ask(lab.timeout, _introduce, target, execute)
-    if isinstance(answer, Death):
-        return seen.format(answer.text), why, fix
-    version, refusal = answer
-    if version is None:
-        return seen.format("did not answer"), why, fix
-    if refusal is None or "version" not in refusal:
+    if isinstance(answer, Death) or answer[0] is None:
+        return (
+            "The registered function is not an FFI handler: asked for its FFI version, as XLA asks "
+            f"every handler, it {answer.text if isinstance(answer, Death) else 'did not answer'}. "
+            "It looks like the plain function, registered in place of its handler.",
+            "define a handler with XLA_FFI_DEFINE_HANDLER_SYMBOL(Name, function, binding), and "
+            "register the symbol Name. A legacy handler needs api_version=0.",
+        )
+    if "version" not in (answer[1] or ""):
         return None
-    seen, why, fix = _WRONG_VERSION
-    return seen.format(*version, jaxlib.version.__version__, refusal), why, fix
+    return (
+        f"The handler was built for FFI version {answer[0][0]}.{answer[0][1]}, which jaxlib "
+        f"{jaxlib.version.__version__} refuses: {answer[1]}",
+        "rebuild it against the headers in jax.ffi.include_dir(), or install a jaxlib that fits.",
+    )
 
 
 def _introduce(target: str, execute: int) -> tuple[tuple[int, int] | None, str | None]:
@@ -105,8 +98,8 @@ def _find_instantiate(target: str, stages: dict[str, int]) -> int | None:
         return 0
     between = [stages.get("prepare", 0), stages.get("initialize", 0)]
     objections = {}
-    for candidate, *rest in _probe.words_before(stages["execute"]):
-        if rest != between or not _library(candidate):
+    for candidate, *rest in _words_before(stages["execute"]):
+        if rest != between or not _probe.library_at(candidate)[0]:
             continue
         # XLA calls the candidate, which may be any address.
         if (pid := os.fork()) == 0:
@@ -117,52 +110,64 @@ def _find_instantiate(target: str, stages: dict[str, int]) -> int | None:
     return objections.get(0) or objections.get(1)
 
 
-def _library(address: int) -> str:
-    return _probe.library_at(address)[0]
+def _words_before(word: int) -> set[tuple[int, ...]]:
+    """The three words before each place in the heap that holds this one."""
+    found, libc = set(), ctypes.CDLL(None)
+    maps = Path("/proc/self/maps").read_text(errors="replace")
+    for span in re.findall(r"^(\w+)-(\w+) rw-p \S+ \S+ 0 ", maps, re.MULTILINE):
+        start, end = (int(each, 16) for each in span)
+        for at in range(start, end, _STRETCH):
+            # Stacks and arenas are mostly untouched, and reading them would fault every page in.
+            size, resident = min(_STRETCH, end - at), (ctypes.c_char * (_STRETCH // 4096))()
+            if libc.mincore(ctypes.c_void_p(at), size, resident) == 0 and any(resident.raw):
+                places = at + 8 * np.flatnonzero(np.frombuffer(_probe.view(at, size), "u8") == word)
+                found |= {
+                    tuple(_probe.view(int(p) - 24, 24).cast("Q")) for p in places if p > start + 16
+                }
+    return found
 
 
-def _origin(library: str) -> str:
+def _handler(execute: int, instantiate: int = 0, legacy: int = 0) -> Handler:
+    library, base = _probe.library_at(execute)
     folders = Path(library).resolve().parents
-    return next((name for folder, name in _PACKAGES.items() if folder in folders), "user")
+    origin = next((name for folder, name in _PACKAGES.items() if folder in folders), "user")
+    return Handler(execute, instantiate, library, base, origin, legacy)
 
 
-def find_handler(lab: Lab, target: str, registered: Any) -> Handler | None:
+def find_handler(lab: Lab, target: str, registered: Any, legacy: int) -> Handler | None:
     """`registered` is the target's entry in jaxlib's list, if it has one."""
-    if not isinstance(registered, dict):
+    if legacy and registered and not isinstance(registered, dict):
+        return _handler(_probe.address_in(registered), legacy=legacy)
+    if not isinstance(registered, dict) or (legacy and target not in registry.sources):
         return None
     stages = {stage: _probe.address_in(capsule) for stage, capsule in registered.items()}
     if target in registry.sources:
         return Handler(stages["execute"], 0, "", 0, "simulator")
     key = (target, stages["execute"])
     if key not in _handlers:
-        library, base = _probe.library_at(stages["execute"])
         with lab.child() as child:
             found = child.ask(lab.timeout, _find_instantiate, target, stages)
-        instantiate = found if isinstance(found, int) else 0
-        _handlers[key] = Handler(key[1], instantiate, library, base, _origin(library))
+        _handlers[key] = _handler(key[1], found if isinstance(found, int) else 0)
     return _handlers[key]
 
 
 def prepare_simulation(lab: Lab, site: Site) -> None:
     """Makes the instrumented build of CUDA code now, so that it does not count as a call's time."""
-    key = site.op_key or site.target
-    if site.origin != "simulator" or key in lab.prepared:
-        return
-    lab.prepared.add(key)
-    if not site.op_key:
+    if site.origin == "simulator" and not site.op_key:
         observing.prepare(site.target)
-        return
-    # Later children find it in the build cache. If it fails, so will they, and say why.
-    with lab.child() as child:
-        child.ask(math.inf, own_ops.instrument, site.op_key)
+    elif site.origin == "simulator" and site.op_key not in lab.prepared:
+        lab.prepared.add(site.op_key)
+        # Later children find it in the build cache. If it fails, so will they, and say why.
+        with lab.child() as child:
+            child.ask(math.inf, own_ops.instrument, site.op_key)
 
 
 def explain_missing(lab: Lab, site: Site) -> Finding | Unchecked:
     """Why a call has no handler that the checker can run."""
-    if site.target in compat.registered_ffi_targets("cpu"):
+    if site.target in compat.registered_ffi_targets("Host"):
         return site.unchecked(
-            "It is a legacy custom call or a buffer_callback, which only XLA can run. Calls after "
-            "it did not run."
+            "It is a buffer_callback, which only XLA can run, or one of the call and its handler "
+            "is legacy and the other is not."
         )
     if problem := _withheld.get(site.target):
         return site.finding("crash", *problem)
@@ -190,5 +195,5 @@ def _symbols_named(name: str) -> Iterator[int]:
         with contextlib.suppress(OSError, AttributeError, ValueError):
             symbol = ctypes.CDLL(path, os.RTLD_NOLOAD | os.RTLD_LAZY)[name]
             address = ctypes.cast(symbol, ctypes.c_void_p).value or 0
-            if b"XLA_FFI" in Path(_library(address)).read_bytes():
+            if b"XLA_FFI" in Path(_handler(address).library).read_bytes():
                 yield address

@@ -3,66 +3,92 @@
 import ctypes
 import difflib
 import functools
-import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 
 from ferrule._build import jobs
-from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
 from ferrule._simulator import building, native
+from ferrule._simulator.rewriting import HANDLER_PREFIX, LEGACY
 
 _STAGES = ("Instantiate", "Prepare", "Initialize", "Execute")
 
 # Registers a CPU target with XLA, given its name, its handlers, and state types by their names.
 Registrar = Callable[[str, Any, Mapping[str, Any]], None]
 
+
+class Source(NamedTuple):
+    """A target's code, as it was when it was last registered."""
+
+    units: Sequence[jobs.Job]
+    built: building.Library
+    symbol: str
+
+
 _lock = threading.Lock()
-# Each target's source, as it was when it was last registered.
-sources: dict[str, jobs.Job] = {}
-# Those that have an instantiate stage, which XLA lets nobody change.
-_stateful: set[str] = set()
+sources: dict[str, Source] = {}
 
 
-def install(path: str, text: str, options: BuildOptions, registrar: Registrar) -> tuple[str, ...]:
-    literal = re.sub(r'["\\\n\r]', lambda c: f"\\{ord(c[0]):03o}", path)
-    flags = [f"-I{jax.ffi.include_dir()}", "-iquote", os.path.dirname(path)]
-    text = f'#line 1 "{literal}"\n{text}\n'
-    job = jobs.Job(text, os.path.basename(path), options, flags=flags, origin=path)
-    built = building.build(job)
+def install(units: Sequence[jobs.Job], registrar: Registrar) -> tuple[str, ...]:
+    built, path = building.build(*units), units[0].origin
     targets = [name for name, uses in built.handlers.items() if _stage(name, uses) == "Execute"]
     if not targets:
         raise CompileError(
             f"{path}: found no handler to register; define each with XLA_FFI_DEFINE_HANDLER_SYMBOL"
         )
     with _lock:
-        for name in sources.keys() & targets:
-            if (name in _stateful) != bool(_stages_of(name, built.handlers)[0]):
+        own = [Source(units, built, symbol) for symbol in targets]
+        new = {name: s for name, old in sources.items() if (s := _meant(name, old.symbol, own))}
+        new |= {source.symbol: source for source in own}
+        for name in sources.keys() & new:
+            # XLA lets nobody change that.
+            if bool(_stages_of(sources[name])[0]) != bool(_stages_of(new[name])[0]):
                 raise ValueError(
                     f"{path}: {name} was registered before, and cannot gain or lose its "
                     "instantiate stage; rename it or start a new process"
                 )
-        for name in targets:
-            instantiate, execute = connect(built, name)
-            if name not in sources:
-                _tell_jax(name, instantiate, execute, registrar)
-            if instantiate:
-                _stateful.add(name)
-            sources[name] = job
+        for name, source in new.items():
+            _bind(name, source, registrar)
     return tuple(targets)
 
 
-def connect(built: building.Library, name: str) -> tuple[int, int]:
-    """Points a target's proxy at `built`. Gives its instantiate (or 0) and execute stages."""
+def adopt(name: str, exported: str, registrar: Registrar) -> None:
+    """Registers a package's own name for a handler. Its build for CUDA may have `exported` that."""
+    with _lock:
+        own = [source for symbol, source in sources.items() if symbol == source.symbol]
+        if source := _meant(name, exported, own):
+            _bind(name, source, registrar)
+
+
+def _meant(name: str, symbol: str, candidates: list[Source]) -> Source | None:
+    """The one that its source pairs with `name`, as in `dict["name"] = f(Handler)`, or `symbol`."""
+    pairing = re.compile(rf'"{re.escape(name)}"\s*(?:\]\s*=|,)([^;"}}]*)')
+    paired, same = [], []
+    for each in candidates:
+        rest = " ".join(text for unit in each.units for text in pairing.findall(unit.text))
+        paired += [each] * (each.symbol in re.findall(r"\w+", rest))
+        mangled = f"_Z.*{len(each.symbol)}{each.symbol}E?P.*"
+        same += [each] * bool(each.symbol == symbol or re.fullmatch(mangled, symbol))
+    return next((found[0] for found in (paired, same) if len(found) == 1), None)
+
+
+def _bind(name: str, source: Source, registrar: Registrar) -> None:
+    stages = connect(name, source)
+    if name not in sources:
+        _tell_jax(name, *stages, registrar)
+    sources[name] = source
+
+
+def connect(name: str, source: Source) -> tuple[int, int]:
+    """Points a target's proxy at `source`. Gives its instantiate (or 0) and execute stages."""
+    built, symbols = source.built, _stages_of(source)
     library = ctypes.CDLL(str(built.path))
-    symbols = _stages_of(name, built.handlers)
-    exports = (symbol and building.HANDLER_PREFIX + symbol for symbol in symbols)
-    pointers = (each and ctypes.c_void_p.in_dll(library, each) for each in exports)
-    proxy = _proxy(name, pointers, built.per_thread_stream)
+    pointers = (each and ctypes.c_void_p.in_dll(library, HANDLER_PREFIX + each) for each in symbols)
+    proxy = _proxy(name, pointers, built.per_thread_stream, LEGACY in built.handlers[source.symbol])
     return proxy if symbols[0] else 0, proxy
 
 
@@ -74,14 +100,14 @@ def register_handlers(
 
     addresses = {stage: _probe.address_in(capsule) for stage, capsule in handlers.items()}
     pointers = (addresses.get(stage.lower()) for stage in _STAGES)
-    proxy = _proxy(name, pointers, False, _probe.address_in(state_info))
+    proxy = _proxy(name, pointers, False, False, _probe.address_in(state_info))
     _tell_jax(name, proxy, proxy, registrar)
 
 
-def _proxy(name: str, stages: Iterable[Any], per_thread: bool, state_info: int = 0) -> int:
+def _proxy(name: str, stages: Iterable[Any], per_thread: bool, legacy: bool, info: int = 0) -> int:
     table = (ctypes.c_void_p * len(_STAGES))(*stages)
-    info = ctypes.c_void_p(state_info)
-    proxy: int = native.runtime().ferrule_cudasim_proxy(name.encode(), table, per_thread, info)
+    arguments = (name.encode(), table, per_thread, legacy, ctypes.c_void_p(info))
+    proxy: int = native.runtime().ferrule_cudasim_proxy(*arguments)
     if not proxy:
         raise ValueError(f"{name}: the CUDA simulator has no room for more handlers")
     return proxy
@@ -92,12 +118,13 @@ def _stage(symbol: str, uses: list[str]) -> str:
     return next(bound, "Instantiate" if symbol.lower().endswith("instantiate") else "Execute")
 
 
-def _stages_of(target: str, handlers: dict[str, list[str]]) -> list[str | None]:
+def _stages_of(source: Source) -> list[str | None]:
     """The target's symbol for each stage.
 
     `NameInstantiate` goes with `Name` or `NameExecute`. A handler that takes state and has no such
     partner gets the one whose name is most like its own.
     """
+    target, handlers = source.symbol, source.built.handlers
     stages = {symbol: _stage(symbol, uses) for symbol, uses in handlers.items()}
     stems = {s: re.sub(f"_?{stage}$", "", s, flags=re.IGNORECASE) for s, stage in stages.items()}
 
@@ -130,9 +157,5 @@ def _capsule(address: int) -> Any:
 def _unregistered_types() -> dict[str, Any]:
     """The type of every proxy's state, which XLA takes only once."""
     runtime = native.runtime()
-    parts = {}
-    for part in ("type_id", "type_info"):
-        function = getattr(runtime, f"ferrule_cudasim_state_{part}")
-        function.restype = ctypes.c_void_p
-        parts[part] = _capsule(function())
-    return {"ferrule.cudasim.state": parts}
+    identity, info = runtime.ferrule_cudasim_type_id(), runtime.ferrule_cudasim_type_info()
+    return {"ferrule.cudasim.state": {"type_id": _capsule(identity), "type_info": _capsule(info)}}
