@@ -2,7 +2,7 @@
 
 #include "cudasim/accesses.h"
 
-#include <link.h>
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -74,29 +74,17 @@ void flag(const char* kind, const Region& region, const Access& access, const ch
   }
 }
 
-bool is_in_image(const void* address) {
-  if (watched.images.hold(address)) return true;
-  const auto add = [](dl_phdr_info* library, std::size_t, void*) {
-    for (int i = 0; i < library->dlpi_phnum; ++i) {
-      const auto& segment = library->dlpi_phdr[i];
-      if (segment.p_type != PT_LOAD) continue;
-      watched.images.add(reinterpret_cast<void*>(library->dlpi_addr + segment.p_vaddr),
-                         segment.p_memsz);
-    }
-    return 0;
-  };
-  dl_iterate_phdr(add, nullptr);
-  return watched.images.hold(address);
-}
-
 /// A kernel's access to memory that the device does not know.
 void check_unknown(const Access& access) {
   const bool was_passed =
       std::ranges::find(watched.parameters, access.address) != watched.parameters.end();
-  if (watched.heap.hold(access.address) || (!was_passed && is_in_image(access.address))) return;
+  if (watched.heap.hold(access.address)) return;
+  if (!was_passed && watched.images.hold(access.address)) return;
   const auto address = reinterpret_cast<std::uintptr_t>(access.address);
-  const std::uintptr_t page = sysconf(_SC_PAGESIZE);
-  const bool is_mapped = msync(reinterpret_cast<void*>(address / page * page), 1, MS_ASYNC) == 0;
+  const std::uintptr_t size = sysconf(_SC_PAGESIZE);
+  void* page = reinterpret_cast<void*>(address / size * size);
+  if (Dl_info in; !was_passed && dladdr(access.address, &in)) return watched.images.add(page, size);
+  const bool is_mapped = msync(page, 1, MS_ASYNC) == 0;
   const auto [kind, what] = is_mapped ? std::pair{"host-access", "host memory that is not pinned"}
                             : address < kSlack
                                 ? std::pair{"crash", "through a null pointer"}

@@ -50,7 +50,6 @@ struct Barrier {
 };
 
 struct Grid {
-  void (*begin_block)();
   bool watched;
   int size, next, live;
 
@@ -233,7 +232,7 @@ void begin_block() {
   ++running.block_serial;
   if (grid.watched) races::on_block();
   if (tracer) tracer->begin_block(grid.size);
-  grid.begin_block();
+  hand_out_shared_memory();
 }
 
 void end_thread() {
@@ -344,10 +343,9 @@ void count_poll() {
 
 }  // namespace
 
-void run_grid(const Kernel& kernel, const Configuration& configuration, void (*on_block)()) {
+void run_grid(const Kernel& kernel, const Configuration& configuration) {
   position = {{}, {}, configuration.block, configuration.grid};
   running = {&kernel, configuration.site, 0, running.block_serial};
-  grid.begin_block = on_block;
   grid.watched = observing && kernel.instrumented;
   grid.size =
       static_cast<int>(configuration.block.x * configuration.block.y * configuration.block.z);

@@ -19,13 +19,14 @@ struct Running {
 };
 inline Running running{};
 
-/// Runs every block, unless a thread faults. `begin_block` is called before each.
-void run_grid(const Kernel& kernel, const Configuration& configuration, void (*begin_block)());
+/// Runs every block, unless a thread faults.
+void run_grid(const Kernel& kernel, const Configuration& configuration);
+/// Comes before each block.
+void hand_out_shared_memory();
 
 /// The same, with integer divisions, traps and overflows of a fiber's stack caught as faults. Any
 /// other signal goes where it went before.
-void run_grid_catching_signals(const Kernel& kernel, const Configuration& configuration,
-                               void (*begin_block)());
+void run_grid_catching_signals(const Kernel& kernel, const Configuration& configuration);
 
 /// Ends the running kernel with a sticky error. The threads' stacks are abandoned.
 [[noreturn]] void fault(cudaError_t error, Finding finding);

@@ -82,12 +82,6 @@ void hand_to_block(Region& variable) {
   poison(variable);
 }
 
-void hand_out_shared_memory() {
-  kernels.static_bytes = 0;
-  if (kernels.dynamic) hand_to_block(*kernels.dynamic);
-  for (Region* variable : kernels.global_shared) hand_to_block(*variable);
-}
-
 Region* map_shared(std::string name, std::size_t bytes) {
   Region* region = map_region(Space::kShared, std::move(name), bytes);
   if (!region) throw std::bad_alloc();
@@ -95,6 +89,12 @@ Region* map_shared(std::string name, std::size_t bytes) {
 }
 
 }  // namespace
+
+void hand_out_shared_memory() {
+  kernels.static_bytes = 0;
+  hand_to_block(*kernels.dynamic);
+  for (Region* variable : kernels.global_shared) hand_to_block(*variable);
+}
 
 Configuration::Configuration(Site site, dim3 grid, dim3 block, std::size_t shared_bytes,
                              cudaStream_t stream)
@@ -133,7 +133,7 @@ void launch(const Kernel& kernel) {
     std::fenv_t hosts;
     std::fegetenv(&hosts);
     std::fesetenv(FE_DFL_ENV);
-    run_grid_catching_signals(kernel, *configuration, hand_out_shared_memory);
+    run_grid_catching_signals(kernel, *configuration);
     std::fesetenv(&hosts);
     return cudaSuccess;
   });
@@ -155,9 +155,7 @@ Region* declare_shared(std::size_t bytes, const char* name) {
 Region* dynamic_shared() {
   const Lock lock(device().mutex);
   Region*& dynamic = kernels.dynamic;
-  if (!dynamic) {
-    dynamic = map_shared("dynamic shared memory", kDevice.sharedMemPerBlockOptin);
-  }
+  if (!dynamic) dynamic = map_shared("dynamic shared memory", kDevice.sharedMemPerBlockOptin);
   return dynamic;
 }
 

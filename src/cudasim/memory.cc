@@ -40,45 +40,26 @@ void forget(Region* region) {
   delete region;
 }
 
-cudaError_t allocate(void** pointer, std::size_t bytes, Space space, const char* function,
-                     Epoch born = {}) {
-  if (!pointer) return cudaErrorInvalidValue;
-  *pointer = nullptr;
-  if (bytes == 0) return cudaSuccess;
-  Region* region = map_region(space, std::string("memory from ") + function, bytes);
-  if (!region) return cudaErrorMemoryAllocation;
-  region->born = born;
-  region->initialised = region->host_may_touch();
-  *pointer = region->data;
-  return cudaSuccess;
-}
-
-cudaError_t allocate_now(void** pointer, std::size_t bytes, Space space, const char* function) {
-  return api([&] {
-    forbid_in_capture(function, "allocates memory");
-    return allocate(pointer, bytes, space, function);
-  });
-}
-
-/// The allocation that `function` may free, or null.
-Region* find_allocation(void* pointer, const char* function, bool pinned) {
-  Region* region = find_region(pointer);
-  if (!region || region->data != pointer) return nullptr;
-  if (region->dead || region->is_xlas()) {
-    const char* why = region->dead ? "" : ", which XLA owns";
-    report({"stale-pointer", function + (" frees " + region->name) + why, caller(), region});
-    return nullptr;
-  }
-  return region->gap && pinned == (region->space == Space::kPinned) ? region : nullptr;
-}
-
-cudaError_t free_now(void* pointer, const char* function, bool pinned) {
+/// With no stream it waits for the device.
+cudaError_t free_memory(const char* function, void* pointer, bool pinned, cudaStream_t* stream) {
   const auto body = [&] {
     if (!pointer) return cudaSuccess;
-    Region* region = find_allocation(pointer, function, pinned);
-    if (!region) return cudaErrorInvalidValue;
-    forbid_in_capture(function, "waits for the device");
-    wait_for_device();
+    Region* region = find_region(pointer);
+    if (!region || region->data != pointer) return cudaErrorInvalidValue;
+    if (region->dead || region->is_xlas()) {
+      const char* why = region->dead ? "" : ", which XLA owns";
+      report({"stale-pointer", function + (" frees " + region->name) + why, caller(), region});
+      return cudaErrorInvalidValue;
+    }
+    if (!region->gap || pinned != (region->space == Space::kPinned)) return cudaErrorInvalidValue;
+    if (stream) {
+      const std::optional<Work> work = enqueue(*stream, function);
+      if (!work) return cudaErrorInvalidResourceHandle;
+      check_finished(*region, work->clock, "cudaFreeAsync on another stream does not wait for it");
+    } else {
+      forbid_in_capture(function, "waits for the device");
+      wait_for_device();
+    }
     release(region);
     return cudaSuccess;
   };
@@ -159,51 +140,31 @@ bool declare_variable(const void* address, std::size_t bytes, const char* name, 
 
 using namespace ferrule::cudasim;
 
-cudaError_t cudaMalloc(void** pointer, std::size_t bytes) {
-  return allocate_now(pointer, bytes, Space::kAllocated, "cudaMalloc");
-}
-
-cudaError_t cudaMallocPitch(void** pointer, std::size_t* pitch, std::size_t width,
-                            std::size_t height) {
-  *pitch = (width + 511) / 512 * 512;
-  return allocate_now(pointer, *pitch * height, Space::kAllocated, "cudaMallocPitch");
-}
-
-cudaError_t cudaMallocManaged(void** pointer, std::size_t bytes, unsigned /*flags*/) {
-  return allocate_now(pointer, bytes, Space::kManaged, "cudaMallocManaged");
-}
-
-cudaError_t cudaMallocHost(void** pointer, std::size_t bytes, unsigned /*flags*/) {
-  return allocate_now(pointer, bytes, Space::kPinned, "cudaMallocHost");
-}
-
-cudaError_t cudaHostAlloc(void** pointer, std::size_t bytes, unsigned /*flags*/) {
-  return allocate_now(pointer, bytes, Space::kPinned, "cudaHostAlloc");
-}
-
-cudaError_t cudaMallocAsync(void** pointer, std::size_t bytes, cudaStream_t stream) {
+cudaError_t ferrule_allocate(const char* function, void** pointer, std::size_t bytes,
+                             cudaMemoryType type, const cudaStream_t* stream) {
   return api([&] {
-    const std::optional<Work> work = enqueue(stream, "cudaMallocAsync");
+    if (!stream) forbid_in_capture(function, "allocates memory");
+    const std::optional<Work> work = stream ? enqueue(*stream, function) : Work{};
     if (!work) return cudaErrorInvalidResourceHandle;
-    return allocate(pointer, bytes, Space::kAllocated, "cudaMallocAsync", work->epoch);
+    if (!pointer) return cudaErrorInvalidValue;
+    *pointer = nullptr;
+    if (bytes == 0) return cudaSuccess;
+    const Space space = type == cudaMemoryTypeDevice ? Space::kAllocated
+                        : type == cudaMemoryTypeHost ? Space::kPinned
+                                                     : Space::kManaged;
+    Region* region = map_region(space, std::string("memory from ") + function, bytes);
+    if (!region) return cudaErrorMemoryAllocation;
+    region->born = work->epoch;
+    region->initialised = region->host_may_touch();
+    *pointer = region->data;
+    return cudaSuccess;
   });
 }
 
-cudaError_t cudaFree(void* pointer) { return free_now(pointer, "cudaFree", false); }
-cudaError_t cudaFreeHost(void* pointer) { return free_now(pointer, "cudaFreeHost", true); }
-
+cudaError_t cudaFree(void* pointer) { return free_memory(__func__, pointer, false, nullptr); }
+cudaError_t cudaFreeHost(void* pointer) { return free_memory(__func__, pointer, true, nullptr); }
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
-  const auto body = [&] {
-    if (!pointer) return cudaSuccess;
-    Region* region = find_allocation(pointer, "cudaFreeAsync", false);
-    if (!region) return cudaErrorInvalidValue;
-    const std::optional<Work> work = enqueue(stream, "cudaFreeAsync");
-    if (!work) return cudaErrorInvalidResourceHandle;
-    check_finished(*region, work->clock, "cudaFreeAsync on another stream does not wait for it");
-    release(region);
-    return cudaSuccess;
-  };
-  return api(body, AfterFault::kRun);
+  return free_memory(__func__, pointer, false, &stream);
 }
 
 cudaError_t cudaHostRegister(void* pointer, std::size_t bytes, unsigned /*flags*/) {

@@ -34,13 +34,12 @@ void on_signal(int signal, siginfo_t* info, void* context) {
 
 }  // namespace
 
-void run_grid_catching_signals(const Kernel& kernel, const Configuration& configuration,
-                               void (*begin_block)()) {
+void run_grid_catching_signals(const Kernel& kernel, const Configuration& configuration) {
   [[maybe_unused]] static const bool installed = (chain.install(on_signal), true);
   stack_t own{.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, earlier{};
   sigaltstack(&own, &earlier);
   kernel_thread = pthread_self();
-  run_grid(kernel, configuration, begin_block);
+  run_grid(kernel, configuration);
   kernel_thread = pthread_t{};
   sigaltstack(&earlier, nullptr);
 }

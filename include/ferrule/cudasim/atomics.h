@@ -45,20 +45,17 @@ constexpr T wrapping_add(T a, T b) {
 
 }  // namespace ferrule::cudasim
 
-#define FERRULE_ATOMIC_IN_SCOPE(name, T, kind, next)                                          \
-  __attribute__((always_inline)) inline T name(T* address, T value) {                         \
-    return ::ferrule::cudasim::update(address, ::ferrule::cudasim::Atomic::kind,              \
-                                      [value]([[maybe_unused]] T old) -> T { return next; }); \
+/// The rest are parameters that come before `value`.
+#define FERRULE_ATOMIC_IN_SCOPE(name, T, kind, next, ...)                                        \
+  __attribute__((always_inline)) inline T name(T* address, __VA_ARGS__ __VA_OPT__(, ) T value) { \
+    return ::ferrule::cudasim::update(address, ::ferrule::cudasim::Atomic::kind,                 \
+                                      [=](T old) -> T { return next; });                         \
   }
 #define FERRULE_ATOMIC(name, ...)                    \
   FERRULE_ATOMIC_IN_SCOPE(name, __VA_ARGS__)         \
   FERRULE_ATOMIC_IN_SCOPE(name##_block, __VA_ARGS__) \
   FERRULE_ATOMIC_IN_SCOPE(name##_system, __VA_ARGS__)
-#define FERRULE_CAS(name, T)                                                                 \
-  __attribute__((always_inline)) inline T name(T* address, T expected, T value) {            \
-    return ::ferrule::cudasim::update(address, ::ferrule::cudasim::Atomic::kCompare,         \
-                                      [=](T old) { return old == expected ? value : old; }); \
-  }
+#define FERRULE_CAS(T) FERRULE_ATOMIC(atomicCAS, T, kCompare, old == wanted ? value : old, T wanted)
 
 #define FERRULE_CUDASIM_ATOMIC_ADD(T) \
   FERRULE_ATOMIC(atomicAdd, T, kUpdate, ::ferrule::cudasim::wrapping_add(old, value))
@@ -72,15 +69,13 @@ constexpr T wrapping_add(T a, T b) {
   FERRULE_CUDASIM_ATOMIC_ADD(T)                   \
   FERRULE_ORDERED_ATOMICS(T)                      \
   FERRULE_ATOMIC(atomicExch, T, kExchange, value) \
-  FERRULE_CAS(atomicCAS, T)                       \
-  FERRULE_CAS(atomicCAS_block, T)                 \
-  FERRULE_CAS(atomicCAS_system, T)
+  FERRULE_CAS(T)
 
 FERRULE_INTEGER_ATOMICS(int)
 FERRULE_INTEGER_ATOMICS(unsigned)
 FERRULE_INTEGER_ATOMICS(unsigned long long)
 FERRULE_ORDERED_ATOMICS(long long)
-FERRULE_CAS(atomicCAS, unsigned short)
+FERRULE_CAS(unsigned short)
 FERRULE_CUDASIM_ATOMIC_ADD(float)
 FERRULE_CUDASIM_ATOMIC_ADD(double)
 FERRULE_ATOMIC(atomicExch, float, kExchange, value)
@@ -93,27 +88,19 @@ FERRULE_ATOMIC(atomicDec, unsigned, kUpdate, old == 0 || old > value ? value : o
 #undef FERRULE_ORDERED_ATOMICS
 #undef FERRULE_CAS
 
-#define FERRULE_LOAD(name)   \
-  template <class T>         \
-  T name(const T* address) { \
-    return *address;         \
+/// A load and a store, whose hints change nothing here.
+#define FERRULE_HINTED(load, store)                       \
+  auto load(const auto* address) { return *address; }     \
+  template <class T>                                      \
+  void store(T* address, std::type_identity_t<T> value) { \
+    *address = value;                                     \
   }
-#define FERRULE_STORE(name)                              \
-  template <class T>                                     \
-  void name(T* address, std::type_identity_t<T> value) { \
-    *address = value;                                    \
-  }
-FERRULE_LOAD(__ldg)
-FERRULE_LOAD(__ldca)
-FERRULE_LOAD(__ldcg)
-FERRULE_LOAD(__ldcs)
-FERRULE_LOAD(__ldlu)
-FERRULE_LOAD(__ldcv)
-FERRULE_STORE(__stwb)
-FERRULE_STORE(__stcg)
-FERRULE_STORE(__stcs)
-FERRULE_STORE(__stwt)
-#undef FERRULE_LOAD
-#undef FERRULE_STORE
+FERRULE_HINTED(__ldca, __stwb)
+FERRULE_HINTED(__ldcg, __stcg)
+FERRULE_HINTED(__ldcs, __stcs)
+FERRULE_HINTED(__ldcv, __stwt)
+#undef FERRULE_HINTED
+auto __ldg(const auto* address) { return *address; }
+auto __ldlu(const auto* address) { return *address; }
 
 // NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)

@@ -6,6 +6,11 @@
 
 #include <type_traits>
 
+// It would otherwise keep the name `half` from code that has not asked for Ferrule's types.
+#pragma push_macro("CUDA_NO_HALF")
+#include "ferrule/scalar/formats.h"
+#pragma pop_macro("CUDA_NO_HALF")
+
 #if defined(FERRULE_READING)
 #define FERRULE_CUDASIM_TO_INTEGER(...)
 #define FERRULE_CUDASIM_SHUFFLES(...)
@@ -20,49 +25,15 @@
 
 namespace ferrule::cudasim {
 
-/// The format with this many bits after the point.
-template <int kFraction>
-struct Format16 {
-  static constexpr int kBias = (1 << (14 - kFraction)) - 1;
-  static constexpr int kInfinity = 0x7fff >> kFraction << kFraction;
-
-  static constexpr double power_of_two(int exponent) {
-    return __builtin_bit_cast(double, static_cast<long long>(exponent + 1023) << 52);
-  }
-
-  static constexpr float decode(unsigned short bits) {
-    const int field = (bits & 0x7fff) >> kFraction, fraction = bits & ((1 << kFraction) - 1);
-    if ((bits & 0x7fff) > kInfinity) return NAN;
-    const double size = (bits & 0x7fff) == kInfinity ? INFINITY
-                        : field
-                            ? (fraction | 1 << kFraction) * power_of_two(field - kBias - kFraction)
-                            : fraction * power_of_two(1 - kBias - kFraction);
-    return static_cast<float>(bits >> 15 ? -size : size);
-  }
-
-  /// Rounds to nearest, ties to even.
-  static constexpr unsigned short encode(double x) {
-    const auto bits = __builtin_bit_cast(unsigned long long, x);
-    const int sign = static_cast<int>(bits >> 63) << 15;
-    int exponent = static_cast<int>(bits >> 52 & 0x7ff) - 1023;
-    if (x != x) return 0x7fff;
-    if (exponent > kBias) return sign | kInfinity;
-    if (exponent < 1 - kBias) exponent = 1 - kBias;
-    const double units = (sign ? -x : x) * power_of_two(kFraction - exponent);
-    int whole = static_cast<int>(units);
-    whole += units - whole > 0.5 || (units - whole == 0.5 && (whole & 1));
-    // A carry out of the fraction raises the exponent, up to infinity.
-    return sign | (((exponent + kBias - 1) << kFraction) + whole);
-  }
-
-  /// Rounds up if `direction` is positive, and down if it is negative.
-  static constexpr unsigned short encode_toward(float x, float direction) {
-    const unsigned short nearest = encode(x);
-    const float rounded = decode(nearest);
-    if (!(direction > 0 ? rounded < x : direction < 0 && rounded > x)) return nearest;
-    return (direction > 0) == !(nearest >> 15) ? nearest + 1 : nearest - 1;
-  }
-};
+/// Rounds up if `direction` is positive, and down if it is negative.
+template <class H>
+H round_toward(float x, float direction) {
+  H near = x;
+  const float rounded = near;
+  const bool missed = direction > 0 ? rounded < x : direction < 0 && rounded > x;
+  if (missed) near.__x += (direction > 0) == !(near.__x >> 15) ? 1 : -1;
+  return near;
+}
 
 }  // namespace ferrule::cudasim
 
@@ -94,17 +65,17 @@ struct Format16 {
 
 /// Defines the type `H`, its pair `H2` and their functions. `name` is the type as CUDA spells it
 /// inside the names of functions.
-#define FERRULE_CUDASIM_FLOAT16(H, H2, name, kFraction)                                          \
+#define FERRULE_CUDASIM_FLOAT16(H, H2, name, Bits)                                               \
   struct H##_raw {                                                                               \
     unsigned short x;                                                                            \
   };                                                                                             \
   struct H {                                                                                     \
-    using Format = ::ferrule::cudasim::Format16<kFraction>;                                      \
+    using Format = ::ferrule::detail::Bits;                                                      \
     H() = default;                                                                               \
     constexpr H(H##_raw raw) : __x(raw.x) {}                                                     \
     template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>                        \
-    constexpr H(T x) : __x(Format::encode(static_cast<double>(x))) {}                            \
-    constexpr operator float() const { return Format::decode(__x); }                             \
+    constexpr H(T x) : __x(Format::round(::ferrule::detail::round_to_odd(x))) {}                 \
+    constexpr operator float() const { return Format::widen(__x); }                              \
     constexpr operator H##_raw() const { return {__x}; }                                         \
     unsigned short __x;                                                                          \
   };                                                                                             \
@@ -170,9 +141,9 @@ struct Format16 {
   inline H2 __hfma2(H2 a, H2 b, H2 c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; } \
   inline H __float2##name(float x) { return x; }                                                 \
   inline H __float2##name##_rn(float x) { return x; }                                            \
-  inline H __float2##name##_rz(float x) { return H##_raw{H::Format::encode_toward(x, -x)}; }     \
-  inline H __float2##name##_ru(float x) { return H##_raw{H::Format::encode_toward(x, 1)}; }      \
-  inline H __float2##name##_rd(float x) { return H##_raw{H::Format::encode_toward(x, -1)}; }     \
+  inline H __float2##name##_rz(float x) { return ::ferrule::cudasim::round_toward<H>(x, -x); }   \
+  inline H __float2##name##_ru(float x) { return ::ferrule::cudasim::round_toward<H>(x, 1); }    \
+  inline H __float2##name##_rd(float x) { return ::ferrule::cudasim::round_toward<H>(x, -1); }   \
   inline H __double2##name(double x) { return x; }                                               \
   inline float __##name##2float(H a) { return a; }                                               \
   inline H __ushort_as_##name(unsigned short bits) { return H##_raw{bits}; }                     \

@@ -4,8 +4,8 @@
 
 #pragma once
 
-#include <cstddef>
-#include <type_traits>
+#include <stddef.h>
+
 #include <utility>
 
 #include "ferrule/cudasim/vectors.h"
@@ -82,6 +82,8 @@ enum cudaDeviceAttr { FERRULE_CUDASIM_ATTRIBUTES(FERRULE_ENUMERATOR) };
 using cudaError_t = cudaError;
 using cudaStream_t = struct CUstream_st*;
 using cudaEvent_t = struct CUevent_st*;
+using CUstream = cudaStream_t;
+using CUevent = cudaEvent_t;
 using cudaHostFn_t = void (*)(void*);
 using cudaStreamCallback_t = void (*)(cudaStream_t, cudaError_t, void*);
 
@@ -150,7 +152,7 @@ struct cudaFuncAttributes {
 
 struct cudaDeviceProp {
   char name[256];
-  std::size_t totalGlobalMem, totalConstMem, sharedMemPerBlock, sharedMemPerBlockOptin,
+  size_t totalGlobalMem, totalConstMem, sharedMemPerBlock, sharedMemPerBlockOptin,
       sharedMemPerMultiprocessor;
   int major, minor, warpSize, multiProcessorCount, maxThreadsPerBlock, maxThreadsDim[3],
       maxGridSize[3], maxThreadsPerMultiProcessor, maxBlocksPerMultiProcessor, regsPerBlock,
@@ -174,16 +176,16 @@ struct Symbol {
 struct Transfer {
   struct Side {
     const void* data;
-    std::size_t pitch;
+    size_t pitch;
     /// If `data` must be a device variable: how far into it the side starts.
-    const std::size_t* offset;
+    const size_t* offset;
   };
   const char* function;
-  Side to, from;
-  std::size_t width, height;
-  cudaMemcpyKind kind;
   /// Null for the functions that take no stream.
   const cudaStream_t* stream;
+  Side to, from;
+  size_t width, height;
+  cudaMemcpyKind kind;
   /// For a fill, which has no `from`.
   const int* value;
 };
@@ -206,7 +208,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
 cudaError_t cudaRuntimeGetVersion(int* version);
 cudaError_t cudaDriverGetVersion(int* version);
-cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total);
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total);
 cudaError_t cudaDeviceSynchronize();
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
@@ -228,15 +230,10 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event);
 cudaError_t cudaEventQuery(cudaEvent_t event);
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end);
 
-cudaError_t cudaMalloc(void** pointer, std::size_t bytes);
-cudaError_t cudaMallocPitch(void** pointer, std::size_t* pitch, std::size_t width,
-                            std::size_t height);
-cudaError_t cudaMallocAsync(void** pointer, std::size_t bytes, cudaStream_t stream);
-cudaError_t cudaMallocManaged(void** pointer, std::size_t bytes, unsigned flags = 1);
-cudaError_t cudaMallocHost(void** pointer, std::size_t bytes, unsigned flags = 0);
-cudaError_t cudaHostAlloc(void** pointer, std::size_t bytes, unsigned flags);
+cudaError_t ferrule_allocate(const char* function, void** pointer, size_t bytes,
+                             cudaMemoryType type, const cudaStream_t* stream = nullptr);
 cudaError_t cudaHostGetDevicePointer(void** device, void* host, unsigned flags);
-cudaError_t cudaHostRegister(void* pointer, std::size_t bytes, unsigned flags);
+cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned flags);
 cudaError_t cudaHostUnregister(void* pointer);
 cudaError_t cudaFree(void* pointer);
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream);
@@ -244,10 +241,10 @@ cudaError_t cudaFreeHost(void* pointer);
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer);
 
 cudaError_t cudaGetSymbolAddress(void** pointer, ferrule::cudasim::Symbol symbol);
-cudaError_t cudaGetSymbolSize(std::size_t* bytes, ferrule::cudasim::Symbol symbol);
+cudaError_t cudaGetSymbolSize(size_t* bytes, ferrule::cudasim::Symbol symbol);
 
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments,
-                             std::size_t shared_bytes = 0, cudaStream_t stream = nullptr);
+                             size_t shared_bytes = 0, cudaStream_t stream = nullptr);
 cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value);
 
 #pragma GCC visibility pop
@@ -268,66 +265,55 @@ inline cudaError_t cudaEventCreate(cudaEvent_t* event, unsigned flags = 0) {
   return cudaEventCreateWithFlags(event, flags);
 }
 
-inline cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) {
-  return ferrule_transfer({__func__, {to}, {from}, bytes, 1, kind});
+#define FERRULE_CUDASIM_LIST(...) __VA_ARGS__
+
+#define FERRULE_ALLOCATOR(name, parameters, ...)                     \
+  template <class T>                                                 \
+  cudaError_t name(T** pointer, FERRULE_CUDASIM_LIST parameters) {   \
+    return ferrule_allocate(__func__, (void**)pointer, __VA_ARGS__); \
+  }
+FERRULE_ALLOCATOR(cudaMalloc, (size_t bytes), bytes, cudaMemoryTypeDevice)
+FERRULE_ALLOCATOR(cudaMallocAsync, (size_t bytes, cudaStream_t on), bytes, cudaMemoryTypeDevice,
+                  &on)
+FERRULE_ALLOCATOR(cudaMallocPitch, (size_t * pitch, size_t width, size_t height),
+                  (*pitch = (width + 511) / 512 * 512) * height, cudaMemoryTypeDevice)
+FERRULE_ALLOCATOR(cudaMallocManaged, (size_t bytes, unsigned = 1), bytes, cudaMemoryTypeManaged)
+FERRULE_ALLOCATOR(cudaMallocHost, (size_t bytes, unsigned = 0), bytes, cudaMemoryTypeHost)
+FERRULE_ALLOCATOR(cudaHostAlloc, (size_t bytes, unsigned), bytes, cudaMemoryTypeHost)
+#undef FERRULE_ALLOCATOR
+
+template <class T>
+cudaError_t cudaHostGetDevicePointer(T** device, void* host, unsigned flags) {
+  return cudaHostGetDevicePointer((void**)device, host, flags);
 }
-inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes,
-                                   cudaMemcpyKind kind, cudaStream_t stream = nullptr) {
-  return ferrule_transfer({__func__, {to}, {from}, bytes, 1, kind, &stream});
-}
-inline cudaError_t cudaMemcpy2D(void* to, std::size_t to_pitch, const void* from,
-                                std::size_t from_pitch, std::size_t width, std::size_t height,
-                                cudaMemcpyKind kind) {
-  return ferrule_transfer({__func__, {to, to_pitch}, {from, from_pitch}, width, height, kind});
-}
-inline cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from,
-                                     std::size_t from_pitch, std::size_t width, std::size_t height,
-                                     cudaMemcpyKind kind, cudaStream_t stream = nullptr) {
-  return ferrule_transfer(
-      {__func__, {to, to_pitch}, {from, from_pitch}, width, height, kind, &stream});
-}
-inline cudaError_t cudaMemset(void* to, int value, std::size_t bytes) {
-  return ferrule_transfer(
-      {__func__, {to}, {}, bytes, 1, cudaMemcpyDeviceToDevice, nullptr, &value});
-}
-inline cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes,
-                                   cudaStream_t stream = nullptr) {
-  return ferrule_transfer(
-      {__func__, {to}, {}, bytes, 1, cudaMemcpyDeviceToDevice, &stream, &value});
-}
-inline cudaError_t cudaMemset2D(void* to, std::size_t pitch, int value, std::size_t width,
-                                std::size_t height) {
-  return ferrule_transfer(
-      {__func__, {to, pitch}, {}, width, height, cudaMemcpyDeviceToDevice, nullptr, &value});
-}
-inline cudaError_t cudaMemset2DAsync(void* to, std::size_t pitch, int value, std::size_t width,
-                                     std::size_t height, cudaStream_t stream = nullptr) {
-  return ferrule_transfer(
-      {__func__, {to, pitch}, {}, width, height, cudaMemcpyDeviceToDevice, &stream, &value});
-}
-inline cudaError_t cudaMemcpyToSymbol(ferrule::cudasim::Symbol symbol, const void* from,
-                                      std::size_t bytes, std::size_t offset = 0,
-                                      cudaMemcpyKind kind = cudaMemcpyHostToDevice) {
-  return ferrule_transfer({__func__, {symbol.address, 0, &offset}, {from}, bytes, 1, kind});
-}
-inline cudaError_t cudaMemcpyToSymbolAsync(ferrule::cudasim::Symbol symbol, const void* from,
-                                           std::size_t bytes, std::size_t offset = 0,
-                                           cudaMemcpyKind kind = cudaMemcpyHostToDevice,
-                                           cudaStream_t stream = nullptr) {
-  return ferrule_transfer(
-      {__func__, {symbol.address, 0, &offset}, {from}, bytes, 1, kind, &stream});
-}
-inline cudaError_t cudaMemcpyFromSymbol(void* to, ferrule::cudasim::Symbol symbol,
-                                        std::size_t bytes, std::size_t offset = 0,
-                                        cudaMemcpyKind kind = cudaMemcpyDeviceToHost) {
-  return ferrule_transfer({__func__, {to}, {symbol.address, 0, &offset}, bytes, 1, kind});
-}
-inline cudaError_t cudaMemcpyFromSymbolAsync(void* to, ferrule::cudasim::Symbol symbol,
-                                             std::size_t bytes, std::size_t offset = 0,
-                                             cudaMemcpyKind kind = cudaMemcpyDeviceToHost,
-                                             cudaStream_t stream = nullptr) {
-  return ferrule_transfer({__func__, {to}, {symbol.address, 0, &offset}, bytes, 1, kind, &stream});
-}
+
+/// A copy or fill, and its `Async` form. The rest is its `Transfer`.
+#define FERRULE_TRANSFER(name, parameters, ...)                                                    \
+  inline cudaError_t name parameters {                                                             \
+    return ferrule_transfer({__func__, nullptr, __VA_ARGS__});                                     \
+  }                                                                                                \
+  inline cudaError_t name##Async(FERRULE_CUDASIM_LIST parameters, cudaStream_t stream = nullptr) { \
+    return ferrule_transfer({__func__, &stream, __VA_ARGS__});                                     \
+  }
+FERRULE_TRANSFER(cudaMemcpy, (void* to, const void* from, size_t bytes, cudaMemcpyKind kind), {to},
+                 {from}, bytes, 1, kind)
+FERRULE_TRANSFER(cudaMemcpy2D,
+                 (void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
+                  size_t height, cudaMemcpyKind kind),
+                 {to, to_pitch}, {from, from_pitch}, width, height, kind)
+FERRULE_TRANSFER(cudaMemset, (void* to, int value, size_t bytes), {to}, {}, bytes, 1,
+                 cudaMemcpyDeviceToDevice, &value)
+FERRULE_TRANSFER(cudaMemset2D, (void* to, size_t pitch, int value, size_t width, size_t height),
+                 {to, pitch}, {}, width, height, cudaMemcpyDeviceToDevice, &value)
+FERRULE_TRANSFER(cudaMemcpyToSymbol,
+                 (ferrule::cudasim::Symbol to, const void* from, size_t bytes, size_t offset = 0,
+                  cudaMemcpyKind kind = cudaMemcpyHostToDevice),
+                 {to.address, 0, &offset}, {from}, bytes, 1, kind)
+FERRULE_TRANSFER(cudaMemcpyFromSymbol,
+                 (void* to, ferrule::cudasim::Symbol from, size_t bytes, size_t offset = 0,
+                  cudaMemcpyKind kind = cudaMemcpyDeviceToHost),
+                 {to}, {from.address, 0, &offset}, bytes, 1, kind)
+#undef FERRULE_TRANSFER
 
 /// Nothing is ever captured here.
 inline cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
@@ -340,24 +326,4 @@ inline cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mo
 template <class Kernel>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel /*kernel*/) {
   return cudaDeviceGetAttribute(&attributes->maxThreadsPerBlock, cudaDevAttrMaxThreadsPerBlock, 0);
-}
-
-// CUDA's C++ overloads, which take a pointer of any type.
-
-#define FERRULE_ANY_POINTER(name)                                                  \
-  template <class T, class... Rest>                                                \
-  cudaError_t name(T** pointer, Rest... rest) requires(!std::is_same_v<T, void>) { \
-    return name(static_cast<void**>(static_cast<void*>(pointer)), rest...);        \
-  }
-FERRULE_ANY_POINTER(cudaMalloc)
-FERRULE_ANY_POINTER(cudaMallocPitch)
-FERRULE_ANY_POINTER(cudaMallocManaged)
-FERRULE_ANY_POINTER(cudaMallocHost)
-FERRULE_ANY_POINTER(cudaHostAlloc)
-FERRULE_ANY_POINTER(cudaHostGetDevicePointer)
-#undef FERRULE_ANY_POINTER
-
-template <class T>
-cudaError_t cudaMallocAsync(T** pointer, std::size_t bytes, cudaStream_t stream) {
-  return cudaMallocAsync(static_cast<void**>(static_cast<void*>(pointer)), bytes, stream);
 }

@@ -5,7 +5,7 @@
 #include "ferrule/cudasim/cuda/cuda_fp16.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
-FERRULE_CUDASIM_FLOAT16(__nv_bfloat16, __nv_bfloat162, bfloat16, 7)
+FERRULE_CUDASIM_FLOAT16(__nv_bfloat16, __nv_bfloat162, bfloat16, BrainFormat)
 
 using nv_bfloat16 = __nv_bfloat16;
 using nv_bfloat162 = __nv_bfloat162;

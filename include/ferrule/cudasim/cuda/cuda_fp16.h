@@ -5,7 +5,7 @@
 #include "ferrule/cudasim/floats16.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
-FERRULE_CUDASIM_FLOAT16(__half, __half2, half, 10)
+FERRULE_CUDASIM_FLOAT16(__half, __half2, half, HalfFormat)
 
 #if !defined(CUDA_NO_HALF)
 using half = __half;
