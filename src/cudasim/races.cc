@@ -116,12 +116,15 @@ void report_race(const Race& race) {
                      : race.earlier_writes              ? " writes"
                                                         : " reads";
   const bool one_block = race.now.block == race.earlier.block;
+  // If the access is in a library's header, the line to show is further up the stack.
+  Place place = caller(running.site);
+  place.frames.insert(place.frames.begin(), code_base() + race.now.code);
   report({"data-race",
           describe_thread(race.now.thread, race.now.block) + " of " + state->kernel->name +
               race.access.verb() + describe(*race.region, race.access.address, race.access.bytes) +
               (one_block ? ", and with no barrier between, " : ", and in no fixed order, ") +
               describe_thread(race.earlier.thread, race.earlier.block) + verb + " them",
-          {{code_base() + race.now.code}, running.site},
+          place,
           race.region,
           {{code_base() + race.earlier.code}}});
 }

@@ -1,5 +1,10 @@
 // The ways to write kernels, launches and device variables.
 
+#include <cooperative_groups.h>
+#include <cuda_pipeline_primitives.h>
+
+#include <cuda/std/type_traits>
+
 #include "harness.h"
 
 // ---- Launches: each adds a power of two to y[0], so that the sum shows which ran.
@@ -49,8 +54,12 @@ struct Launcher {
 
 #define ONCE(...) __VA_ARGS__<<<1, 1, 0, c.stream>>>
 
+static int same(int n) { return n; }
+
 HANDLER(Launches) {
   int* y = c.out<int>();
+  void* not_a_kernel = (void*)same;
+  if (reinterpret_cast<int (*)(int)>(not_a_kernel)(1) != 1) return;
   cudaMemsetAsync(y, 0, sizeof(int), c.stream);
   ONCE(::outer::inner::Add<int, 1>)(y);
   // clang-format off
@@ -150,6 +159,31 @@ __global__ void Fresh(float* y) {
 }
 
 HANDLER(Uninitialised) { Fresh<<<2, 1, 0, c.stream>>>(c.out()); }
+
+template <class T>
+struct Tile {
+  T* rows;
+  template <int kZeros>
+  __device__ void load(const T* from) {
+    __pipeline_memcpy_async(rows + threadIdx.x, from + threadIdx.x, sizeof(T), kZeros);
+    __pipeline_commit();
+  }
+};
+struct Loads {
+  int load;
+};
+
+template <class T>
+__global__ void Stage(const T* x, T* y, Loads most) {
+  __shared__ cuda::std::remove_const_t<T> rows[32];
+  Tile<T> tile{rows};
+  // Only nvcc takes the call without `template`. The comparisons look much the same.
+  if (most.load < 2 && blockDim.x > (1)) tile.load<4>(x);
+  __pipeline_wait_prior(0);
+  if (syncthreads_or(threadIdx.x == 3)) y[threadIdx.x] = rows[31 - threadIdx.x];
+}
+
+HANDLER(Staged) { Stage<<<1, 32, 0, c.stream>>>(c.in<float4>(), c.out<float4>(), Loads{1}); }
 
 // ---- Device variables
 

@@ -51,4 +51,5 @@ observe("InPlace", op("AddsToGarbage", like, like, input_output_aliases={0: 0}),
 observe("MatrixSquare", op("MatrixSquare", ((1024,), x.dtype)), np.tile(x, 4))
 observe("Warps", op("Warps", ((14, 64), ints.dtype)), ints)
 observe("EarlyExit", op("EarlyExit", like), x[:40])
+observe("CubBlock", op("CubBlock", ((10, 80), ints.dtype)), np.tile(ints, 3))
 json.dump(seen, sys.stdout)

@@ -1,5 +1,6 @@
 """What CUDA code computes on the simulator, against NumPy and SciPy."""
 
+import itertools
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -50,6 +51,11 @@ def line_of(comment):
 
 def test_every_way_of_writing_a_launch_runs_once():
     assert call("Launches", ANY, ((), i32)) == 2**13 - 1
+
+
+def test_code_that_leans_on_nvcc_and_the_toolkit_builds():
+    x = floats(32, 4)
+    np.testing.assert_array_equal(call("Staged", x), np.pad(x[::-1, :3], [(0, 0), (0, 1)]))
 
 
 def test_each_thread_of_a_3d_grid_has_its_own_coordinates():
@@ -252,6 +258,47 @@ def test_a_launch_that_fails_unnoticed_fails_the_call():
 
 def test_queries_describe_the_device_and_xlas_stream():
     assert list(call("Queries", ANY, ((6,), i32))) == [1024, 32, 1, 1, 1, 1]
+
+
+def before(sums, first=0):
+    return np.concatenate([[first], sums[:-1]])
+
+
+def test_cub_reduces_and_scans_a_block():
+    x = rng.integers(1, 1000, 160, i32)
+    own, sums, only_first = x[:80], x.cumsum(), np.arange(80) == 0
+    composed = itertools.accumulate(map(int, own), lambda b, more: (3 * b + more) % 2**32)
+    expected = [
+        *(
+            x.sum() * only_first,
+            x[:41].max() * only_first,
+            before(sums)[:80],
+            np.full(80, sums[79]),
+        ),
+        *(np.minimum.accumulate(before(own, 300)), sums[0::2], sums[1::2]),
+        *(7 + before(sums).reshape(2, 80)),
+        np.array(list(composed), u32).view(i32),
+    ]
+    np.testing.assert_array_equal(call("CubBlock", x, ((10, 80), i32)), expected)
+
+
+def test_cub_reduces_and_scans_warps_of_any_width():
+    x = rng.integers(1, 1000, 64, i32)
+    t, warps, eights = np.arange(64), x.reshape(2, 32), x.reshape(8, 8)
+    expected = [
+        warps[:, :20].sum(axis=1)[t // 32] * (t % 32 == 0),
+        eights.cumsum(axis=1).ravel() * (t // 8 != 2),
+        eights.sum(axis=1)[t // 8] * (t // 8 != 2),
+        warps[:, :5].max(axis=1)[t // 32] * (t % 32 == 0),
+    ]
+    np.testing.assert_array_equal(call("CubWarps", x, ((4, 64), i32)), expected)
+
+
+def test_cub_gives_a_blocks_total_to_its_first_thread_alone():
+    x = floats(2, 128)
+    y = call("CubEveryThread", x)
+    np.testing.assert_allclose(y[:, 0], x.sum(axis=1), atol=1e-4)
+    assert np.isnan(y[:, 1:]).all()
 
 
 def test_threads_may_call_at_once():

@@ -21,7 +21,8 @@ OWN = [
 ]
 # Handlers of the other tests. Some need arguments of their own.
 BORROWED = ["Launches", "Reverse", "Polynomial", "Spin", "Memories", "Pitched", "Vectors", "InStep"]
-SPECIAL = ["Planned", "PlannedFixed", "InPlace", "MatrixSquare", "Warps", "EarlyExit"]
+BORROWED += ["CubWarps", "CubEveryThread", "CubAlternates", "CubReuses", "CubDiverges"]
+SPECIAL = ["Planned", "PlannedFixed", "InPlace", "MatrixSquare", "Warps", "EarlyExit", "CubBlock"]
 FAULTY_CODE = {
     "histogram": "cudaMemset(",
     "hypot": "HypotKernel<<<",
@@ -85,7 +86,7 @@ def test_only_work_that_was_cut_short_stops_the_call(seen):
     # NoBlocks collects its launch's error, and then claims success.
     assert {name for name, outcome in seen.items() if outcome["result"] is None} == {
         *("row_scale", "HeapPointer", "StaticPointer", "LongCopy", "FarAway", "ConstantOverrun"),
-        *("Misaligned", "Diverges"),
+        *("Misaligned", "Diverges", "CubDiverges"),
     }
 
 

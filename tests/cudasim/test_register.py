@@ -82,10 +82,12 @@ def test_registering_again_takes_up_edited_headers_and_options(tmp_path):
 @pytest.mark.parametrize(
     ("line", "name"),
     [
-        ("#include <cub/cub.cuh>", "CUB"),
+        ("#include <cub/block/block_load.cuh>", "CUB"),
+        ("cub::BlockLoad<int, 32, 1> load;", "BlockLoad"),
+        ("int f() { return cub::DeviceHistogram::HistogramEven(); }", "DeviceHistogram"),
         ("#include <thrust/sort.h>", "Thrust"),
         ("#include <cufft.h>", "cuFFT"),
-        ("#include <cooperative_groups.h>", "cooperative groups"),
+        ("namespace cg = cooperative_groups;", "cooperative groups"),
         ("#include <cuda/atomic>", "libcu++"),
         ('__device__ void f(int x) { asm("mov.u32 %0, %%laneid;" : "=r"(x)); }', "inline PTX"),
         ("__global__ void k() { k<<<1, 1>>>(); }", "dynamic parallelism"),
@@ -95,8 +97,9 @@ def test_registering_again_takes_up_edited_headers_and_options(tmp_path):
     ],
 )
 def test_what_the_simulator_lacks_is_refused_by_name(tmp_path, line, name):
+    header = "#include <cub/cub.cuh>" if "cub::" in line else ""
     with pytest.raises(ferrule.CompileError) as caught:
-        ferrule.cudasim.register(write(tmp_path, f"\n{line}\n"))
+        ferrule.cudasim.register(write(tmp_path, f"{header}\n{line}\n"))
     assert re.match(
         rf"{tmp_path}/own\.cu:2: the CUDA simulator lacks .*{re.escape(name)}", str(caught.value)
     )
@@ -104,10 +107,10 @@ def test_what_the_simulator_lacks_is_refused_by_name(tmp_path, line, name):
 
 @pytest.mark.parametrize("header", ["", "#error needs nvcc"])
 def test_an_installed_toolkit_does_not_hide_the_refusal(tmp_path, header):
-    (tmp_path / "include" / "cub").mkdir(parents=True)
-    (tmp_path / "include" / "cub" / "cub.cuh").write_text(header)
-    source = write(tmp_path, "\n#include <cub/cub.cuh>\n")
-    with pytest.raises(ferrule.CompileError, match=r"own\.cu:2: the CUDA simulator lacks CUB"):
+    (tmp_path / "include" / "thrust").mkdir(parents=True)
+    (tmp_path / "include" / "thrust" / "sort.h").write_text(header)
+    source = write(tmp_path, "\n#include <thrust/sort.h>\n")
+    with pytest.raises(ferrule.CompileError, match=r"own\.cu:2: the CUDA simulator lacks Thrust"):
         ferrule.cudasim.register(source, include_dirs=[tmp_path / "include"])
 
 
@@ -128,6 +131,43 @@ def test_a_cuda_library_is_refused_by_name(tmp_path):
 def test_a_mistake_is_reported_at_its_own_line(tmp_path, text, message):
     with pytest.raises(ferrule.CompileError, match=message):
         ferrule.cudasim.register(write(tmp_path, text))
+
+
+def test_a_library_may_be_several_files_and_hold_its_python_module(tmp_path):
+    texts = {
+        "old.c": "int offset(void) { int class = 5, *p = (void*)&class; return *p; }",
+        "module.cpp": """#include <nanobind/nanobind.h>
+            struct float2 { int own; };
+            extern "C" int offset();
+            int shift() { return float2{offset()}.own; }
+            NB_MODULE(several, m) {
+                m.def("shift", &shift).def("fail", [] { throw nanobind::python_error(); });
+            }""",
+        "handler.cc": """#include <harness.h>
+            void launch(cudaStream_t, float*);
+            HANDLER(Several) { launch(c.stream, c.out()); }""",
+        "kernel.cu": """#include <Python.h>
+            int shift();
+            extern __device__ float gain;
+            __global__ void Set(float* y, int by) { y[threadIdx.x] = gain * threadIdx.x + by; }
+            void launch(cudaStream_t s, float* y) { Set<<<1, 65, 0, s>>>(y, shift()); }
+            PyMODINIT_FUNC PyInit_kernel() { return PyLong_FromLong(shift()); }""",
+        "gain.cu": "__device__ float gain = 3;",
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    paths = [tmp_path / name for name in texts]
+    assert ferrule.cudasim.register(*paths, include_dirs=[HERE]) == ("SimSeveral",)
+    np.testing.assert_array_equal(op("Several", np.zeros(65, np.float32))(X)[:64], 3 * X + 5)
+    [finding] = ferrule.check(op("Several"), X).findings
+    assert finding.kind == "out-of-bounds"
+    assert f"{tmp_path}/kernel.cu:4" in finding.message
+
+
+def test_a_mistake_in_a_further_file_is_reported_there(tmp_path):
+    (tmp_path / "more.cc").write_text("\nint x = typo;")
+    with pytest.raises(ferrule.CompileError, match=r"more\.cc:2: .*typo"):
+        ferrule.cudasim.register(write(tmp_path, ""), tmp_path / "more.cc")
 
 
 def test_a_missing_source_is_named(tmp_path):

@@ -20,12 +20,6 @@ inline constexpr int warpSize = 32;
 
 namespace ferrule::cudasim {
 
-#ifdef FERRULE_CUDASIM_OBSERVED
-inline constexpr bool kInstrumented = true;
-#else
-inline constexpr bool kInstrumented = false;
-#endif
-
 /// As a default argument, the caller's site.
 constexpr Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
   return {file, line};
@@ -44,9 +38,11 @@ inline void run_thread(const void* parameters) {
 }
 
 #ifdef FERRULE_CUDASIM_OBSERVED
+inline constexpr bool kInstrumented = true;
 template <class Body>
 constexpr std::nullptr_t run_row = nullptr;
 #else
+inline constexpr bool kInstrumented = false;
 /// Compiled with the kernel, so that a small one is inlined.
 template <class Body>
 void run_row(const void* parameters, int first) {
@@ -97,22 +93,18 @@ void unpack(const void* kernel, [[maybe_unused]] void** arguments) {
 }
 
 /// Stands inside a cast to `void*`, and notes the signature if what is cast could be a kernel.
-class Erased {
- public:
+struct Erased {
   template <class... Parameters>
-  explicit Erased(void (*kernel)(Parameters...)) : address_(reinterpret_cast<void*>(kernel)) {
-    if constexpr ((std::is_copy_constructible_v<Parameters> && ...) &&
-                  !(std::is_reference_v<Parameters> || ...)) {
-      declare_kernel(address_, unpack<Parameters...>);
+  explicit Erased(void (*kernel)(Parameters...)) : address(reinterpret_cast<void*>(kernel)) {
+    if constexpr (((std::is_copy_constructible_v<Parameters> &&
+                    std::is_object_v<Parameters>)&&...)) {
+      declare_kernel(address, unpack<Parameters...>);
     }
   }
-  template <class T>
-  explicit Erased(const T& other) requires(!std::is_function_v<T>) : address_((void*)other) {}
+  explicit Erased(const auto& other) : address((void*)other) {}
+  operator void*() const { return address; }
 
-  operator void*() const { return address_; }
-
- private:
-  void* address_;
+  void* address;
 };
 
 }  // namespace ferrule::cudasim

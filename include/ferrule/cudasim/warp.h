@@ -29,8 +29,10 @@ std::uint64_t to_bits(T value) {
 
 template <class T>
 T shuffle(Site site, unsigned mask, T value, int source) {
-  const std::uint64_t bits = warp_op(site, WarpOp::kShuffle, mask, to_bits(value), source);
-  __builtin_memcpy(static_cast<void*>(&value), &bits, sizeof(T));
+  std::uint64_t words[(sizeof(T) + 7) / 8] = {};
+  __builtin_memcpy(words, &value, sizeof(T));
+  for (std::uint64_t& word : words) word = warp_op(site, WarpOp::kShuffle, mask, word, source);
+  __builtin_memcpy(static_cast<void*>(&value), words, sizeof(T));
   return value;
 }
 
@@ -58,6 +60,9 @@ inline int lane_xor(int bits, int width) {
 #define __syncthreads_count(...) ::ferrule::cudasim::sync_count(__COUNTER__, __VA_ARGS__)
 #define __syncthreads_and(...) ::ferrule::cudasim::sync_and(__COUNTER__, __VA_ARGS__)
 #define __syncthreads_or(...) ::ferrule::cudasim::sync_or(__COUNTER__, __VA_ARGS__)
+#define syncthreads_count(...) __syncthreads_count(__VA_ARGS__)
+#define syncthreads_and(...) __syncthreads_and(__VA_ARGS__)
+#define syncthreads_or(...) __syncthreads_or(__VA_ARGS__)
 
 #define FERRULE_SITE ::ferrule::cudasim::Site site = ::ferrule::cudasim::here()
 #define FERRULE_WARP_OP(op, ...) \
@@ -137,6 +142,11 @@ FERRULE_REDUCE(__reduce_xor_sync, unsigned, kXor)
 inline void __threadfence() { ferrule::cudasim::fence(); }
 inline void __threadfence_block() { ferrule::cudasim::fence(); }
 inline void __threadfence_system() { ferrule::cudasim::fence(); }
+inline void __pipeline_commit() {}
+inline void __pipeline_wait_prior(size_t /*batches*/) {}
+inline void __pipeline_memcpy_async(void* to, const void* from, size_t bytes, size_t zeros = 0) {
+  memcpy(to, from, bytes - zeros), memset(static_cast<char*>(to) + bytes - zeros, 0, zeros);
+}
 inline void __nanosleep(unsigned /*nanoseconds*/) { ferrule::cudasim::poll(); }
 [[noreturn]] inline void __trap(FERRULE_SITE) { ferrule::cudasim::trap(site); }
 

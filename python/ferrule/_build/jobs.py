@@ -68,6 +68,10 @@ def build_library(job: Job) -> Product:
     return _run(job, "building", ["-shared", "-o", "out.so"], "out.so", link=True)
 
 
+def build_object(job: Job) -> Product:
+    return _run(job, "building", ["-c", "-o", "out.o"], "out.o")
+
+
 def check(job: Job) -> Product:
     """Raises what `build_library` would for the text itself and its libraries, at less cost.
 

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ferrule._build import jobs, toolchain
-from ferrule._paths import include_dir
-from ferrule._simulator import lacks
+from ferrule._simulator import headers, lacks
 from ferrule._source import Source
 
 INTERLUDE = "#include <ferrule/reading/device_code.h>"
@@ -37,8 +36,8 @@ def with_headers(job: jobs.Job, source: Source) -> jobs.Job:
         hosts = toolchain.host_compiler().include_dirs
         folders = [f for f in toolchain.cuda_compiler().include_dirs if f not in hosts]
     else:
-        folders = [str(include_dir() / "ferrule" / "cudasim" / "cuda")]
-        job = source.with_absent_headers(job)
+        folders = list(headers.FOLDERS)
+        job = source.with_absent_headers(job).plus(files=headers.FILES)
         # The system may have these, but they do not go with the simulator's types.
         files |= {f"host-view/{name}": b"" for name in names if lacks.part_of(name)}
     searched = (word for folder in folders for word in ("-isystem", folder))

@@ -13,9 +13,9 @@ from ferrule._build import clang, jobs
 from ferrule._build.flags import matching
 from ferrule._native import conversions, glue
 from ferrule._native.conversions import Conversion
-from ferrule._paths import include_dir
 from ferrule._programs.instance import Pending
 from ferrule._signature.model import Expression, Generic, Signature, TypeParam
+from ferrule._simulator import headers
 from ferrule._source import Source
 
 # It stands for every integer type. Little other code uses it, so most ops need one look.
@@ -133,7 +133,7 @@ def _read(source: Source, instance: str, label: str) -> _Reading:
     given = job.options.cxx_flags
     if is_cuda:
         files = {path: _LAUNCH.sub(_blank, text) for path, text in job.files.items()}
-        job = job.plus(f"-I{include_dir() / 'ferrule' / 'cudasim' / 'cuda'}", files=files)
+        job = job.plus(*(f"-I{each}" for each in headers.FOLDERS), files=files | headers.FILES)
         job = source.with_absent_headers(job)
         given += job.options.nvcc_flags
     # Not an epilogue, as defaults may use the user's macros.

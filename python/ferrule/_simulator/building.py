@@ -7,19 +7,22 @@ time where code is.
 
 import dataclasses
 import functools
+import importlib.util
 import json
 import os
 import re
+import sysconfig
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+import jax
 
 from ferrule._build import diagnostics, jobs, toolchain
 from ferrule._build.flags import matching
 from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
-from ferrule._paths import include_dir
-from ferrule._simulator import lacks, native
+from ferrule._simulator import headers, lacks, native
 from ferrule._simulator.rewriting import Rewritten, rewrite
 from ferrule._simulator.tokens import LINE_MARKER
 
@@ -63,6 +66,9 @@ _HOOK_FLAGS = {
         "-fno-sanitize-link-runtime",
     ),
 }
+# Nothing imports a library's Python module, so the linker drops it, with all that it would need.
+_WITHOUT_MODULE = ("-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
+_ORDER = {".cu": -1, ".c": 1}
 _GCC_LIBRARIES = ("stdc++", "m", "gcc_s", "gcc", "pthread", "c")
 _STOOD_IN_FOR = ("cuda", "cudart", "cudart_static")
 _EARLY = "-[DU]|-include|-imacros|-isystem"  # The flags for the preprocessor.
@@ -76,19 +82,41 @@ class Library:
     per_thread_stream: bool
 
 
-def build(job: jobs.Job, *, instrumented: bool = False, optimise: str = "-O2") -> Library:
-    """Builds `job`, whatever its target, through the cache. Observing instruments it too."""
+def build(*units: jobs.Job, instrumented: bool = False, optimise: str = "-O2") -> Library:
+    """Builds one library of `units`, whatever their target. Observing instruments it too."""
     observed = instrumented or native.is_observing
-    lacks.refuse_libraries(job.options.libraries, job.origin or job.label)
-    users: list[str] = []
-    try:
-        source = _preprocess(job, observed)
-        users = source.files
-        product = jobs.build_library(_compile_job(job, source, observed, optimise))
-    except CompileError as error:
-        raise _reworded(error, job, users) from None
+    # Of an inline function that has a side for the device, the linker keeps the first.
+    main, *others = sorted(units, key=lambda job: _ORDER.get(Path(job.origin).suffix, 0))
+    lacks.refuse_libraries(main.options.libraries, main.origin or main.label)
+    handlers: dict[str, list[str]] = {}
+    made: list[str] = []
+    for job in (*others, main):
+        users: list[str] = []
+        try:
+            source = _preprocess(job, observed, job is main or job.origin.endswith(".cu"))
+            users, handlers = source.files, handlers | source.handlers
+            unit = _compile_job(job, source, observed, optimise)
+            linked = unit.with_options(libraries=(*made, *unit.options.libraries))
+            product = jobs.build_library(linked) if job is main else jobs.build_object(unit)
+        except CompileError as error:
+            raise _reworded(error, job, users) from None
+        made.append(str(product.path))
     native.runtime()
-    return Library(product.path, source.handlers, _has_per_thread_stream(job.options))
+    return Library(product.path, handlers, _has_per_thread_stream(job.options))
+
+
+def job_of(path: str, text: str, options: BuildOptions) -> jobs.Job:
+    """A file of a package's library of handlers, which may also hold its Python module."""
+    literal = re.sub(r'["\\\n\r]', lambda c: f"\\{ord(c[0]):03o}", path)
+    flags = [f"-I{jax.ffi.include_dir()}", "-iquote", os.path.dirname(path), *_WITHOUT_MODULE]
+    flags += ["-idirafter", sysconfig.get_path("include")]
+    for binder in filter(None, map(importlib.util.find_spec, ("nanobind", "pybind11"))):
+        flags += ["-idirafter", os.path.join(os.path.dirname(binder.origin or ""), "include")]
+    if path.endswith(".c"):
+        flags += ["-xc", "-std=gnu17"]
+        options = dataclasses.replace(options, cxx_flags=matching(options.cxx_flags, "(?!-std=)"))
+    text = f'#line 1 "{literal}"\n{text}\n'
+    return jobs.Job(text, os.path.basename(path), options, flags=flags, origin=path)
 
 
 def _reworded(error: CompileError, job: jobs.Job, users: Sequence[str]) -> CompileError:
@@ -121,16 +149,17 @@ def _rewritten(output: bytes) -> bytes:
     return zlib.compress(json.dumps(dataclasses.asdict(rewrite(text))).encode(), 1)
 
 
-def _preprocess(job: jobs.Job, observed: bool) -> Rewritten:
+def _preprocess(job: jobs.Job, observed: bool, is_cuda: bool) -> Rewritten:
     # Of nvcc's flags, only those that change what the source says mean anything here.
     flags = (*job.options.cxx_flags, *matching(job.options.nvcc_flags, _EARLY))
     reading = dataclasses.replace(
         job,
-        text=f"#include <cuda_runtime.h>\n{job.text}",
+        text="#include <cuda_runtime.h>\n" * is_cuda + job.text,
+        files={**job.files, **headers.FILES},
         target="cpu",
         options=dataclasses.replace(job.options, cxx_flags=flags, nvcc_flags=()),
         flags=[
-            f"-I{include_dir() / 'ferrule' / 'cudasim' / 'cuda'}",
+            *(f"-I{folder}" for folder in headers.FOLDERS),
             "-U_FORTIFY_SOURCE",
             *(["-DFERRULE_CUDASIM_OBSERVED"] if observed else []),
             *job.flags,
@@ -157,6 +186,7 @@ def _compile_job(job: jobs.Job, source: Rewritten, observed: bool, optimise: str
         *matching(job.flags, f"(?!{_EARLY})"),
         *_FLAGS,
         *_KERNEL_FLAGS[family],
+        "-Wl,--version-script=ferrule-exports",
         "-O1" if observed else optimise,
     ]
     libraries = [name for name in options.libraries if name not in _STOOD_IN_FOR]
@@ -172,4 +202,5 @@ def _compile_job(job: jobs.Job, source: Rewritten, observed: bool, optimise: str
         cxx_flags=matching(options.cxx_flags, f"(?!{_EARLY})"),
     )
     text = source.text + "".join(_exports(source))
-    return jobs.Job(text, job.label, linking, flags=flags, origin=job.origin)
+    files = {"ferrule-exports": b"{ local: PyInit_*; *nanobind*; *pybind11*; };"}
+    return jobs.Job(text, job.label, linking, flags=flags, files=files, origin=job.origin)

@@ -8,26 +8,18 @@ from collections.abc import Iterable
 from ferrule._errors import CompileError
 from ferrule._simulator.tokens import LINE_MARKER
 
-# By the path after `#include`, which is also how a library's name starts.
-_PARTS = {
-    r"cub/": "CUB",
+# Their headers' paths and their files' names start with these, but for case.
+_LIBRARIES = "cuFFT cuBLAS cuRAND cuSOLVER cuSPARSE cuDNN cuTENSOR NCCL NVRTC VkFFT"
+# By the path after `#include`.
+_PARTS = {f"(?i){name}": name for name in _LIBRARIES.split()} | {
+    r"cub/": "this part of CUB",
     r"thrust/": "Thrust",
     r"cutlass/|cute/": "CUTLASS",
     r"cooperative_groups": "cooperative groups",
-    r"cufft": "cuFFT",
-    r"cublas": "cuBLAS",
-    r"curand": "cuRAND",
-    r"cusolver": "cuSOLVER",
-    r"cusparse": "cuSPARSE",
-    r"cudnn": "cuDNN",
-    r"cutensor": "cuTENSOR",
-    r"nccl": "NCCL",
-    r"nvrtc": "NVRTC",
-    r"vkFFT": "VkFFT",
     r"nvtx3/|nvToolsExt": "NVTX",
     r"mma\.h": "tensor cores (WMMA)",
     r"cuda_fp[468]\.h": "floats narrower than 16 bits",
-    r"cuda_pipeline|cuda_awbarrier": "asynchronous copies and barriers",
+    r"cuda_awbarrier": "asynchronous barriers",
     r"cuda/(?:std/)?[a-z_]+$": "libcu++",
 }
 _NAMES = {
@@ -42,6 +34,10 @@ _UNDECLARED = re.compile(
     r"^(.*?:\d+):\d+: error: (?:use of undeclared identifier|unknown type name|"
     r"there are no arguments to|no member named)? ?'(?:::)?(\w+)'"
     r"(?: was not declared| has not been| does not name| that depend| in the global|;|$)",
+    re.MULTILINE,
+)
+_NOT_IN_CUB = re.compile(
+    r"^(.*?:\d+):\d+: error: (?=.*(?:not a member|no \w+ named|not name|not been))(.*\bcub[':].*)",
     re.MULTILINE,
 )
 
@@ -95,6 +91,10 @@ def explain(log: str) -> CompileError | None:
             return CompileError(f"{place}: {message(f'{part} (<{header}>)')}", log)
         if header.startswith(("cuda", "sm_")):
             return CompileError(f"{place}: {message(f'<{header}>')}", log)
+    for place, text in _NOT_IN_CUB.findall(log):
+        return CompileError(f"{place}: {message(f'this part of CUB ({text})')}", log)
+    for place in re.findall(r"^(.*?:\d+):\d+: error: .*\n?.*\bcooperative_groups\b", log, re.M):
+        return CompileError(f"{place}: {message('cooperative groups')}", log)
     for place, name in _UNDECLARED.findall(log):
         if part := next((p for pattern, p in _NAMES.items() if re.match(pattern, name)), None):
             return CompileError(f"{place}: {message(f'{part} ({name})')}", log)

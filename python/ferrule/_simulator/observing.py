@@ -13,6 +13,7 @@ A stream or pointer that a handler keeps shows from its second call on: run each
 
 import dataclasses
 import os
+from collections.abc import Sequence
 
 from ferrule._build import jobs
 from ferrule._simulator import building, lines, native, registry
@@ -37,13 +38,13 @@ class Observation:
 
 
 _FIELDS = 11  # Of each record of src/cudasim/findings.cc.
-_prepared: dict[str, tuple[jobs.Job, building.Library]] = {}
+_prepared: dict[str, tuple[Sequence[jobs.Job], building.Library]] = {}
 
 
 def prepare(target: str) -> None:
     """Makes the instrumented build of a target, but does not load it. May raise `CompileError`."""
     source = registry.sources[target]
-    _prepared[target] = (source, building.build(source, instrumented=True))
+    _prepared[target] = (source, building.build(*source, instrumented=True))
 
 
 def instrumented(target: str) -> tuple[int, int]:

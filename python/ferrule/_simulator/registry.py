@@ -3,16 +3,14 @@
 import ctypes
 import difflib
 import functools
-import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
 
 from ferrule._build import jobs
-from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
 from ferrule._simulator import building, native
 
@@ -23,17 +21,13 @@ Registrar = Callable[[str, Any, Mapping[str, Any]], None]
 
 _lock = threading.Lock()
 # Each target's source, as it was when it was last registered.
-sources: dict[str, jobs.Job] = {}
+sources: dict[str, Sequence[jobs.Job]] = {}
 # Those that have an instantiate stage, which XLA lets nobody change.
 _stateful: set[str] = set()
 
 
-def install(path: str, text: str, options: BuildOptions, registrar: Registrar) -> tuple[str, ...]:
-    literal = re.sub(r'["\\\n\r]', lambda c: f"\\{ord(c[0]):03o}", path)
-    flags = [f"-I{jax.ffi.include_dir()}", "-iquote", os.path.dirname(path)]
-    text = f'#line 1 "{literal}"\n{text}\n'
-    job = jobs.Job(text, os.path.basename(path), options, flags=flags, origin=path)
-    built = building.build(job)
+def install(units: Sequence[jobs.Job], registrar: Registrar) -> tuple[str, ...]:
+    built, path = building.build(*units), units[0].origin
     targets = [name for name, uses in built.handlers.items() if _stage(name, uses) == "Execute"]
     if not targets:
         raise CompileError(
@@ -52,7 +46,7 @@ def install(path: str, text: str, options: BuildOptions, registrar: Registrar) -
                 _tell_jax(name, instantiate, execute, registrar)
             if instantiate:
                 _stateful.add(name)
-            sources[name] = job
+            sources[name] = units
     return tuple(targets)
 
 

@@ -105,6 +105,7 @@ class _Rewriter:
     def run(self) -> None:
         tokens = self.tokens
         erases_kernels = any(token.text == "cudaLaunchKernel" for token in tokens.all)
+        templates: set[str] = set()
         for i, token in enumerate(tokens.all):
             text = token.text
             if text == "__global__":
@@ -126,6 +127,10 @@ class _Rewriter:
                 self._cast(i)
             elif text in ("asm", "__asm", "__asm__"):
                 self._assembly(i)
+            elif text == "template" and tokens.are(i + 1, "<"):
+                templates.add(tokens[(tokens.find(i, lambda text: text in "({;") or 0) - 1].text)
+            elif text in templates and tokens[i - 1].text in (".", "->") and self._is_call(i):
+                self.before[i] += "template "  # nvcc does not ask for it.
 
     def _erase(self, start: int, stop: int) -> None:
         self.instead.update(dict.fromkeys(range(start, stop), ""))
@@ -267,6 +272,12 @@ class _Rewriter:
         """Whether the `<` at `i`, in an initialiser, has a `>` to match."""
         closer = self.tokens.find(i, lambda text: text in ">;=")
         return self.tokens.are(i, "<") and closer is not None and self.tokens.are(closer, ">")
+
+    def _is_call(self, i: int) -> bool:
+        """Whether `i` is a name that template arguments and a call follow."""
+        closer = self.tokens.find(i, lambda text: text in ";&|?>") or i
+        opens = self.tokens[i].is_name and self.tokens.are(i + 1, "<")
+        return opens and self.tokens.spell(closer, closer + 2) in (">(", ">>")
 
     def _variable(self, i: int) -> None:
         tokens = self.tokens

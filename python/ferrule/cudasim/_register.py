@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping
 
 from ferrule._build.options import BuildOptions, StrPath
 from ferrule._jax.registration import register_for_cpu
+from ferrule._simulator.building import job_of
 from ferrule._simulator.registry import install
 from ferrule._source import files
 
 
 def register(
     source: StrPath,
-    *,
+    *more_sources: StrPath,
     include_dirs: Iterable[StrPath] = (),
     libraries: Iterable[StrPath] = (),
     library_dirs: Iterable[StrPath] = (),
@@ -19,16 +20,17 @@ def register(
     cxx_flags: Iterable[str] = (),
     nvcc_flags: Iterable[str] = (),
 ) -> tuple[str, ...]:
-    """Builds a `.cu` file of XLA FFI handlers for the simulator, and registers them for the CPU.
+    """Builds the files of a library for the simulator, and registers its handlers for the CPU.
 
     Each handler becomes the target of `jax.ffi.ffi_call` that its symbol names. Returns those
     names. The options are those of `ferrule.load`. Raises `CompileError` if the source cannot be
     built or needs something that the simulator lacks.
     """
-    if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"cudasim.register: source must be the path of a .cu file, got {source!r}")
+    for each in (source, *more_sources):
+        if not isinstance(each, str | os.PathLike):
+            raise TypeError(f"cudasim.register: each source must be a file's path, got {each!r}")
     options = BuildOptions.create(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
-    path = os.path.abspath(os.path.expanduser(source))
-    return install(path, files.read(path), options, register_for_cpu)
+    paths = (os.path.abspath(os.path.expanduser(each)) for each in (source, *more_sources))
+    return install([job_of(path, files.read(path), options) for path in paths], register_for_cpu)

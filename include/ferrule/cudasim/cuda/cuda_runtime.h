@@ -15,6 +15,7 @@
 #define __CUDACC_VER_MINOR__ 0
 #endif
 #define CUDART_VERSION 13000
+#define CUDA_VERSION CUDART_VERSION
 
 // These survive the preprocessor, for the source rewriter.
 #define __global__ __global__
