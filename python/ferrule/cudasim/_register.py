@@ -43,7 +43,7 @@ def _exported(name: str) -> str:
 
 def register(
     source: StrPath,
-    *,
+    *more_sources: StrPath,
     include_dirs: Iterable[StrPath] = (),
     libraries: Iterable[StrPath] = (),
     library_dirs: Iterable[StrPath] = (),
@@ -51,17 +51,18 @@ def register(
     cxx_flags: Iterable[str] = (),
     nvcc_flags: Iterable[str] = (),
 ) -> tuple[str, ...]:
-    """Builds a `.cu` file of XLA FFI handlers for the simulator, and registers them for the CPU.
+    """Builds the files of a library for the simulator, and registers its handlers for the CPU.
 
     Each handler becomes the target of `jax.ffi.ffi_call` that its symbol names. Returns those
     names. The options are those of `ferrule.load`. Raises `CompileError` if the source cannot be
     built or needs something that the simulator lacks.
     """
-    if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"cudasim.register: source must be the path of a .cu file, got {source!r}")
+    for each in (source, *more_sources):
+        if not isinstance(each, str | os.PathLike):
+            raise TypeError(f"cudasim.register: each source must be a file's path, got {each!r}")
     _adapt_lowering()
     options = BuildOptions.create(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
-    path = os.path.abspath(os.path.expanduser(source))
-    return install([job_of(path, files.read(path), options)], register_for_cpu)
+    paths = (os.path.abspath(os.path.expanduser(each)) for each in (source, *more_sources))
+    return install([job_of(path, files.read(path), options) for path in paths], register_for_cpu)
