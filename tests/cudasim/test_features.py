@@ -301,6 +301,43 @@ def test_cub_gives_a_blocks_total_to_its_first_thread_alone():
     assert np.isnan(y[:, 1:]).all()
 
 
+def test_cub_reduces_an_array_and_refuses_too_little_storage():
+    x = floats(300_000) + 3
+    total = x.sum(dtype=float)
+    expected = [total, x.min(), x.max(), total + 5, np.finfo(f32).min, 1]
+    np.testing.assert_allclose(call("CubReduces", x, ((6,), f32)), expected, rtol=3e-7)
+
+
+def test_cub_scans_an_array_also_in_place():
+    x = rng.integers(-9, 9, 1000).astype(f32)
+    inclusive, exclusive = call("CubScans", x, *[(x.shape, f32)] * 2)
+    np.testing.assert_array_equal(inclusive, np.maximum.accumulate(x).cumsum())
+    np.testing.assert_array_equal(exclusive, np.minimum.accumulate(before(before(x.cumsum()), -2)))
+
+
+def test_cub_selects_in_order():
+    x = rng.integers(-1, 3, 200).astype(f32)
+    y, rest = call("CubSelects", x, (x.shape, f32), ((12,), i32))
+    positive, unique, flagged = rest[:3]
+    assert list(y[:positive]) == [v for v in x[:100] if v > 0]
+    assert list(y[100:][:unique]) == [v for v, _ in itertools.groupby(x[:100])]
+    assert list(rest[3:].view(f32)[:flagged]) == list(x[:9][x[1:10] != 0])
+
+
+def test_cub_sorts_floats_stably_with_both_zeros_alike():
+    x = np.concatenate([floats(500).round(1), f32([-0.0, 0, -0.0, np.inf, -np.inf])])
+    keys, order = call("CubSortsPairs", x, (x.shape, f32), (x.shape, i32))
+    np.testing.assert_array_equal(order, np.argsort(-x, kind="stable"))
+    np.testing.assert_array_equal(keys.view(i32), x[order].view(i32))
+
+
+def test_cub_sorts_by_a_range_of_bits_or_by_a_comparison():
+    x = floats(500)
+    nearest, by_bits = call("CubSortsKeys", x, (x.shape, f32), (x.shape, f32))
+    np.testing.assert_array_equal(nearest, sorted(x, key=abs))
+    np.testing.assert_array_equal(by_bits, x[np.argsort(x.view(i32) >> 28, kind="stable")])
+
+
 def test_threads_may_call_at_once():
     def polynomial_is_right(x):
         y, _ = call("Polynomial", x, (x.shape, f32), ((), u32))

@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 CASES = runpy.run_path(str(HERE.parent / "faults" / "cuda_cases.py"))["CASES"]
 OWN = [
     name
-    for file in ("stream_faults.cu", "kernel_faults.cu")
+    for file in ("stream_faults.cu", "kernel_faults.cu", "cub_device.cu")
     for name in re.findall(r"^(?:\w*HANDLER|KERNEL)\((\w+)", (HERE / file).read_text(), re.M)
 ]
 # Handlers of the other tests. Some need arguments of their own.

@@ -9,7 +9,10 @@ _NAMES = {
         vector_functions.h vector_types.h device_functions.h math_functions.h cuda_pipeline.h
         cuda_pipeline_primitives.h cooperative_groups.h cooperative_groups/memcpy_async.h""",
     "cub/threads.h": """cub/block/block_reduce.cuh cub/block/block_scan.cuh cuda/functional
-        cub/warp/warp_reduce.cuh cub/warp/warp_scan.cuh cub/cub.cuh""",
+        cub/warp/warp_reduce.cuh cub/warp/warp_scan.cuh""",
+    "cub/device.h": """cub/cub.cuh cub/device/device_reduce.cuh cub/device/device_scan.cuh
+        cub/device/device_select.cuh cub/device/device_radix_sort.cuh
+        cub/device/device_merge_sort.cuh""",
 }
 # Of libcu++, the host's library has these.
 _STANDARD = "array cmath complex cstddef cstdint functional limits tuple type_traits utility"
