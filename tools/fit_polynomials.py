@@ -45,6 +45,13 @@ def scaled_erfc(t: Any) -> Any:
     return mp.erfc(x) * mp.exp(x * x) * (x + 2)
 
 
+def erfinv_terms(t: Any) -> tuple[Any, Any]:
+    """`w`, and `erfinv(x) / x`."""
+    w = 8 / (0.625 - t) - 8
+    x = mp.sqrt(-mp.expm1(-w))
+    return w, mp.erfinv(x) / x
+
+
 FITS = [
     Fit(
         "exp",
@@ -113,6 +120,15 @@ FITS = [
         (0.337, 0.4325),
         (10, 24),
     ),
+    Fit(
+        "erfinv",
+        "erfinv(x) = x (sqrt(pi) / 2 + w P(5 / 8 - 8 / (w + 8))), where w = -log(1 - x^2)",
+        lambda t: (erfinv_terms(t)[1] - mp.sqrt(mp.pi) / 2) / erfinv_terms(t)[0],
+        lambda t: mp.fdiv(*erfinv_terms(t)),
+        -0.375,
+        (0.291, 0.4434),
+        (13, 35),
+    ),
 ]
 
 
@@ -148,22 +164,18 @@ def solve(fit: Fit, high: float, terms: int, digits: int) -> tuple[list[float], 
 
 
 def define(fit: Fit) -> str:
-    bodies = []
+    rows = []
     for high, terms, digits in zip(fit.high, fit.terms, (24, 53), strict=True):
         if terms:
             coefficients, error = solve(fit, high, terms, digits)
             listed = ", ".join(f"{c:.8e}f" if digits == 24 else f"{c:.16e}" for c in coefficients)
-            bodies.append(
-                f"// On [{fit.low}, {high}], within {error:.2g} * 2^-{digits}.\n"
-                f"return polynomial(x, {listed});\n"
-            )
-    body = bodies[0]
-    if len(bodies) == 2:
-        body = f"if constexpr (kIsSingle<V>) {{\n{bodies[0]}}} else {{\n{bodies[1]}}}\n"
-    return (
-        f"/// {fit.meaning}\ntemplate <class V>\n"
-        f"FERRULE_FORCE_INLINE V {fit.name}_polynomial(V x) {{\n{body}}}\n"
-    )
+            note = f"// On [{fit.low}, {high}], within {error:.2g} * 2^-{digits}."
+            rows.append(f"\n{note}\n{{{listed}}}")
+        else:
+            rows.append("{}")
+    sizes = ", ".join(str(max(terms, 1)) for terms in fit.terms)
+    name = fit.name.title().replace("_", "")
+    return f"/// {fit.meaning}\ninline constexpr Fit<{sizes}> k{name} = {{{','.join(rows)}}};\n"
 
 
 HEADER = """\

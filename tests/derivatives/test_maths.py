@@ -17,6 +17,7 @@ TWINS = {
     "exp10(x)": lambda x, y: 10**x,
     "rsqrt(y)": lambda x, y: y**-0.5,
     "erf(x) + 2 * erfc(y)": lambda x, y: special.erf(x) + 2 * special.erfc(y),
+    "erfinv(x) * erfinv(-y / 2)": lambda x, y: special.erfinv(x) * special.erfinv(-y / 2),
     "lgamma(x) + lgamma(-y)": lambda x, y: special.gammaln(x) + special.gammaln(-y),
     "tgamma(y)": lambda x, y: special.gamma(y),
     "pow(y, x) + pow(2, x)": lambda x, y: y**x + 2**x,

@@ -47,6 +47,7 @@ extern "C" void flush_subnormals(bool on) {
 FERRULE_EACH_UNARY(UNARY)
 FERRULE_EACH_BINARY(BINARY)
 UNARY(rsqrt)
+UNARY(erfinv)
 LOOP(float, abs, x)
 LOOP(double, abs, x)
 BINARY(min)

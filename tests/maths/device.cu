@@ -17,6 +17,7 @@ FERRULE_INLINE void everything(const T x, T& y, int64_t n) {
   FERRULE_EACH_BINARY(BINARY)
   UNARY(abs)
   UNARY(rsqrt)
+  UNARY(erfinv)
   UNARY(exp10)
   UNARY(isnan) UNARY(isinf) UNARY(isfinite) UNARY(signbit) BINARY(min) BINARY(max) T sine, cosine;
   sincos(x, &sine, &cosine);

@@ -16,7 +16,7 @@ BOUNDS = {
     1: "pow cbrt",
     1.5: "exp exp2 log rsqrt hypot",
     2: "log1p cosh acos",
-    3: "expm1 log2 log10 sinh tanh asinh acosh atanh asin atan atan2 erf",
+    3: "expm1 log2 log10 sinh tanh asinh acosh atanh asin atan atan2 erf erfinv",
     4: "sin cos tan",
     5: "erfc",
     10: "lgamma tgamma",

@@ -15,7 +15,7 @@ FERRULE_FORCE_INLINE V folded_asin(V a) {
   const auto small = a <= Lane<V>(0.5);
   const V z = select(small, a * a, fma(a, -0.5, 0.5));
   const V s = select(small, a, sqrt(z));
-  return fma(s * z, asin_polynomial(z), s);
+  return fma(s * z, polynomial<kAsin>(z), s);
 }
 
 template <class V>
@@ -35,7 +35,7 @@ FERRULE_FORCE_INLINE V acos(V x) {
 template <class V, class Mask>
 FERRULE_FORCE_INLINE V folded_atan(V t, Mask inverted) {
   const V z = t * t;
-  const V angle = fma(t * z, atan_polynomial(z), t);
+  const V angle = fma(t * z, polynomial<kAtan>(z), t);
   return select(inverted, kHalfPi<V> - angle, angle);
 }
 

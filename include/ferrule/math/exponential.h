@@ -51,7 +51,7 @@ struct Exponential {
 
 template <class V>
 FERRULE_FORCE_INLINE V small_expm1(V x) {
-  return fma(x * x, exp_polynomial(x), x);
+  return fma(x * x, polynomial<kExp>(x), x);
 }
 
 /// `exp(x + tail)`, for `|x|` up to `kExpLimit`.
@@ -72,7 +72,7 @@ FERRULE_FORCE_INLINE V fine_exp(V x, V tail) {
   const V high = fma(n, -kLn2High<V>, x), low = fma(n, -kLn2Low<V>, tail);
   const V rest = high + low, whole = 1 + rest;
   const V lost = fma((high - rest) + low, whole, (1 - whole) + rest);
-  return Exponential<V>{rounded, fma(rest * rest, exp_polynomial(rest), lost)}.value(whole);
+  return Exponential<V>{rounded, fma(rest * rest, polynomial<kExp>(rest), lost)}.value(whole);
 }
 
 template <class V>
@@ -124,7 +124,7 @@ FERRULE_FORCE_INLINE V tanh(V x) {
 template <class V>
 FERRULE_FORCE_INLINE V erf(V x) {
   const V a = at_most(fabs(x), limit<4, 6>(x));
-  return copysign(exponential(-fma(a, erf_polynomial(a), a)).minus_one(0), x);
+  return copysign(exponential(-fma(a, polynomial<kErf>(a), a)).minus_one(0), x);
 }
 
 template <class V>
@@ -134,7 +134,7 @@ FERRULE_FORCE_INLINE V erfc(V x) {
   // One step of refinement makes up for the roundings of `shifted` and `inverse`.
   const V ratio = a * inverse;
   const V t = fma(fma(-ratio, a, fma(ratio, -2, a)), inverse, ratio - Lane<V>(0.5));
-  const V scaled = erfc_polynomial(t);
+  const V scaled = polynomial<kErfc>(t);
   const V quotient = scaled * inverse;
   const V factor = fma(fma(-quotient, a, fma(quotient, -2, scaled)), inverse, quotient);
   const V tail = exponential(-square, fma(-a, a, square)).value() * factor;

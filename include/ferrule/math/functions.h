@@ -72,6 +72,11 @@ FERRULE_FORCE_INLINE A without_derivative(A a) {
   FERRULE_FORCE_INLINE constexpr detail::FloatResult<A, B> name(A a, B b) {                   \
     return ferrule::name(detail::promote<A, B>(a), detail::promote<A, B>(b));                 \
   }
+#define FERRULE_BEYOND_C(name, count)                                                         \
+  template <class... A> requires detail::Reals<count, A...>                                   \
+  FERRULE_FORCE_INLINE detail::FloatResult<A...> name(A... a) {                               \
+    return detail::math::name(detail::promote<A...>(a)...);                                   \
+  }
 #define FERRULE_TEST(name, ...)                                                               \
   template <class... A> requires detail::Reals<1, A...>                                       \
   FERRULE_FORCE_INLINE bool name(A... a) {                                                    \
@@ -89,6 +94,9 @@ FERRULE_OWN_BINARY(FERRULE_BINARY)
 FERRULE_NATIVE_BINARY(FERRULE_BINARY)
 FERRULE_LIBM_BINARY(FERRULE_BINARY)
 FERRULE_VARIADIC(fma, 3)
+FERRULE_BEYOND_C(rsqrt, 1)
+FERRULE_BEYOND_C(erfinv, 1)
+FERRULE_BEYOND_C(lerp, 3)
 FERRULE_TEST(isnan, x != x)
 FERRULE_TEST(isinf, detail::libm::fabs(x) == __builtin_huge_valf())
 FERRULE_TEST(isfinite, detail::libm::fabs(x) < __builtin_huge_valf())
@@ -100,6 +108,7 @@ FERRULE_TO_INTEGER(llrint, rint, long long)
 #undef FERRULE_VARIADIC
 #undef FERRULE_UNARY
 #undef FERRULE_BINARY
+#undef FERRULE_BEYOND_C
 #undef FERRULE_TEST
 #undef FERRULE_TO_INTEGER
 
@@ -123,16 +132,6 @@ FERRULE_FORCE_INLINE constexpr detail::FloatResult<A, B> pow(A a, B b) {
 template <class... A> requires detail::Reals<1, A...>
 FERRULE_FORCE_INLINE detail::FloatResult<A...> exp10(A... a) {
   return ferrule::pow(10, detail::promote<A...>(a)...);
-}
-
-template <class... A> requires detail::Reals<1, A...>
-FERRULE_FORCE_INLINE detail::FloatResult<A...> rsqrt(A... a) {
-  return detail::math::rsqrt(detail::promote<A...>(a)...);
-}
-
-template <class... A> requires detail::Reals<3, A...>
-FERRULE_FORCE_INLINE detail::FloatResult<A...> lerp(A... a) {
-  return detail::math::lerp(detail::promote<A...>(a)...);
 }
 
 /// The same value, with no derivative.

@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "ferrule/math/lanes.h"
+#include "ferrule/math/polynomials.h"
 
 #if defined(FERRULE_READING)
 #include "ferrule/reading/markers.h"
@@ -66,13 +66,21 @@ FERRULE_FORCE_INLINE V rsqrt(V x) {
 #if defined(FERRULE_READING)
   return reading::rsqrt(x);
 #elif defined(__NVCC__) && defined(__CUDA_ARCH__)
-  if constexpr (kIsSingle<V>) {
-    return ::rsqrtf(x);
-  } else {
-    return ::rsqrt(x);
-  }
+  return ::rsqrt(x);
 #else
   return 1 / sqrt(x);
+#endif
+}
+
+template <class V>
+FERRULE_FORCE_INLINE V erfinv(V x) {
+#if defined(FERRULE_READING)
+  return reading::erfinv(x);
+#elif defined(__NVCC__) && defined(__CUDA_ARCH__)
+  return ::erfinv(x);
+#else
+  const V w = -log(fma(-x, x, 1)), t = Lane<V>(0.625) - 8 / (w + 8);
+  return x * select(w == kInfinity<V>, w, fma(w, polynomial<kErfinv>(t), 0.886226925452758));
 #endif
 }
 

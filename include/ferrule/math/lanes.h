@@ -223,16 +223,24 @@ FERRULE_FORCE_INLINE Lane<V> limit(V) {
 }
 #endif
 
-/// `c0 + c1 x + ...`, by Horner's rule on pairs of terms, which halves the chain of dependencies.
-template <class V, class F, class... Rest>
-FERRULE_FORCE_INLINE V polynomial(V x, F c0, F c1, Rest... rest) {
-  const V pair = fma(x, c1, c0);
-  if constexpr (sizeof...(Rest) == 0) {
-    return pair;
-  } else if constexpr (sizeof...(Rest) == 1) {
-    return fma(x * x, rest..., pair);
+/// The coefficients of a polynomial, the lowest first.
+template <int Floats, int Doubles>
+struct Fit {
+  float for_float[Floats];
+  double for_double[Doubles];
+};
+
+/// By Horner's rule on pairs of terms, which halves the chain of dependencies.
+template <const auto& P, int First = 0, class V>
+FERRULE_FORCE_INLINE V polynomial(V x) {
+  constexpr int kLeft = (kIsSingle<V> ? sizeof P.for_float / 4 : sizeof P.for_double / 8) - First;
+  constexpr Lane<V> kLow = kIsSingle<V> ? P.for_float[First] : P.for_double[First];
+  if constexpr (kLeft == 1) {
+    return splat<V>(kLow);
   } else {
-    return fma(x * x, polynomial(x, rest...), pair);
+    constexpr Lane<V> kHigh = kIsSingle<V> ? P.for_float[First + 1] : P.for_double[First + 1];
+    if constexpr (kLeft > 2) return fma(x * x, polynomial<P, First + 2>(x), fma(x, kHigh, kLow));
+    return fma(x, kHigh, kLow);
   }
 }
 

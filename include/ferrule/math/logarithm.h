@@ -41,11 +41,11 @@ FERRULE_FORCE_INLINE Split<V> split(V x) {
 template <class V>
 FERRULE_FORCE_INLINE V small_log1p(V f) {
   if constexpr (kIsSingle<V>) {
-    return fma(f * f, log_polynomial(f), f);
+    return fma(f * f, polynomial<kLog>(f), f);
   } else {
     // This is 2 atanh(s), and 2 s = f - s f.
     const V s = f / (f + 2), z = s * s;
-    return fma(s, fma(z + z, atanh_polynomial(z), -f), f);
+    return fma(s, fma(z + z, polynomial<kAtanh>(z), -f), f);
   }
 }
 
@@ -133,7 +133,7 @@ FERRULE_FORCE_INLINE V magnitude_pow(V x, V y) {
   // Half of the mantissa's logarithm is atanh(s) = s + s^3 / 3 + ...
   const V head = fma(cube, kThird, s);
   V low = fma(cube_low, kThird, fma(cube, kThird, s - head));
-  low = fma(cube, fma(z, fine_atanh_polynomial(z), kThirdLow), fma(s_low, fma(z, z, z) + 1, low));
+  low = fma(cube, fma(z, polynomial<kFineAtanh>(z), kThirdLow), fma(s_low, fma(z, z, z) + 1, low));
   const V whole = fma(parts.exponent, kLn2High<V> / 2, head);
   low += fma(parts.exponent, kLn2Low<V> / 2, fma(parts.exponent, kLn2High<V> / 2, -whole) + head);
   const V high = whole + low;
@@ -170,7 +170,7 @@ FERRULE_FORCE_INLINE V cbrt(V x) {
   const V rest = fma(rounded - kExpRounder<V>, -3, parts.exponent);
   // Parabolas through 2^rest and 2^(rest / 3) at -1, 0 and 1.
   const V target = parts.mantissa * fma(fma(rest, 0.25, 0.75), rest, 1);
-  V root = cbrt_polynomial(parts.mantissa) * fma(fma(rest, 0.026810788, 0.233110262), rest, 1);
+  V root = polynomial<kCbrt>(parts.mantissa) * fma(fma(rest, 0.026810788, 0.233110262), rest, 1);
   for (int step = 0; step < (kIsSingle<V> ? 1 : 2); ++step) {
     root = fma(target / (root * root) - root, 1.0 / 3, root);
   }

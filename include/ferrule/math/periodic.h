@@ -55,8 +55,8 @@ struct Quadrant {
 
   FERRULE_FORCE_INLINE Quadrant(Bits<V> quarter_turns, V rest) : turns(quarter_turns) {
     const V z = rest * rest;
-    sine = rest * fma(z, sin_polynomial(z), 1);
-    cosine = fma(z, cos_polynomial(z), 1);
+    sine = rest * fma(z, polynomial<kSin>(z), 1);
+    cosine = fma(z, polynomial<kCos>(z), 1);
   }
 
   static constexpr int kToSign = 8 * sizeof(Lane<V>) - 2;

@@ -50,6 +50,7 @@ __bf16 unrounded(float, __bf16) FERRULE_PURE("unrounded.f32.bf16");
   F min(F, F) FERRULE_PURE("min." suffix);             \
   F max(F, F) FERRULE_PURE("max." suffix);             \
   F rsqrt(F) FERRULE_PURE("rsqrt." suffix);            \
+  F erfinv(F) FERRULE_PURE("erfinv." suffix);          \
   F pow(F, F) FERRULE_PURE("pow." suffix);             \
   F pow(F, int64_t) FERRULE_PURE("powi." suffix);      \
   F like(F value, F other) FERRULE_PURE("like." suffix);

@@ -8,12 +8,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-VERSION = 2  # Changes whenever `find` does.
+VERSION = 3  # Changes whenever `find` does.
 
 _ROUNDING = rb"floor|ceil|trunc|round|rint|nearbyint"
 _MATHS = (
     rb"a?(?:sin|cos|tan)h?|atan2|exp(?:2|10|m1)?|log(?:2|10|1p)?|pow|r?sqrt|cbrt|hypot|erfc?"
-    rb"|[lt]gamma|fmod|remainder|lerp|" + _ROUNDING
+    rb"|erfinv|[lt]gamma|fmod|remainder|lerp|" + _ROUNDING
 )
 # A type is printed as it was written, and then plainly if that differs.
 _TYPE = rb"(?:'[^'\n]*':)?'(?:const )?(?P<type>[^'\n]*)'"

@@ -84,6 +84,7 @@ const std::map<std::string_view, std::vector<Partial>> kPartials = {
     {"cbrt", {D(1 / (3 * y * y))}},
     {"erf", {D(kTwoOverRootPi * (-a * a)("exp"))}},
     {"erfc", {D(-kTwoOverRootPi * (-a * a)("exp"))}},
+    {"erfinv", {D((y * y)("exp") * (1 / kTwoOverRootPi))}},
     {"lgamma", {D(digamma(a))}},
     {"tgamma", {D(y * digamma(a))}},
     {"polygamma", {D(polygamma(a, a.b->plus(b.value, 1)))}},

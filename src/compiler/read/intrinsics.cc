@@ -11,7 +11,7 @@ namespace ferrule::compiler::llvm {
 namespace {
 
 #define FERRULE_NAME(name) #name,
-const std::set<std::string_view> kUnary = {FERRULE_EACH_UNARY(FERRULE_NAME) "rsqrt"};
+const std::set<std::string_view> kUnary = {FERRULE_EACH_UNARY(FERRULE_NAME) "rsqrt", "erfinv"};
 const std::set<std::string_view> kBinary = {FERRULE_EACH_BINARY(FERRULE_NAME) "min", "max"};
 #undef FERRULE_NAME
 
