@@ -66,18 +66,6 @@ template <int Rank>
   fail_index(name, axis, index, shape.coordinates, Rank, at.file, at.line);
 }
 
-__device__ __noinline__ inline void report_axis(const char* name, int axis, SourceLine at) {
-  Report report;
-  if (!report.is_first()) return;
-  report.text("axis ").number(axis).text(" is out of range for ").text(name);
-  report.text(" (at ").text(at.file).text(":").number(at.line).text(")").send();
-}
-
-[[noreturn]] __device__ __forceinline__ void fail_axis(const char* name, int axis, SourceLine at) {
-  report_axis(name, axis, at);
-  exit_thread();
-}
-
 }  // namespace cuda
 #endif
 
@@ -129,8 +117,9 @@ template <int Rank>
 FERRULE_FORCE_INLINE void check_axis(const char* name, int axis, const Point<Rank>& extents,
                                      SourceLine at) {
   if (axis >= -Rank && axis < Rank) return;
-  FERRULE_ON_DEVICE_ELSE(cuda::fail_axis(name, axis, at),
-                         cpu::fail_axis(name, axis, copy_of(extents), at));
+  FERRULE_ON_DEVICE_ELSE(
+      cuda::fail("axis ", axis, " is out of range for ", name, " (at ", at.file, ":", at.line, ")"),
+      cpu::fail_axis(name, axis, copy_of(extents), at));
 }
 
 /// The first index of `x(i, j)`. An operator can have no default arguments, but the conversion to

@@ -13,6 +13,7 @@
 #include "ferrule/cuda/standard_library.h"
 #include "ferrule/math.h"
 #include "ferrule/params.h"
+#include "ferrule/printing.h"
 #include "ferrule/require.h"
 #include "ferrule/scalar.h"
 #include "ferrule/team.h"

@@ -3,7 +3,7 @@
 //   struct Op : Launched {
 //     using Params = List<Array<Role::in, float, 0, Stride::dense, Extent<0>>, Static<float, 0>>;
 //     static constexpr const char* kNames[] = {"x"};
-//     static constexpr std::string_view kSelfCleared = "";
+//     static constexpr std::string_view kSelfCleared = "", kMaxima = "";
 //     static constexpr bool kInTurn = false;
 //     FERRULE_GLUE_CALL(::scale<float>)
 //   };
@@ -120,6 +120,10 @@ template <class Op>
 constexpr bool needs_clearing(std::size_t slot) {
   return kIsSafe && Op::kSelfCleared.find('1', slot) != slot;
 }
+
+/// Whether a `Sum` keeps its largest term.
+template <class Op, int Slot>
+inline constexpr bool kIsMaximum = Op::kMaxima.find('1', Slot) == Slot;
 
 /// Whether two types have the same values, as `long` and `long long` may.
 template <class T, class U>

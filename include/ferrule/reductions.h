@@ -42,6 +42,10 @@ struct Smallest {
   FERRULE_FORCE_INLINE static T combine(const T& a, const T& b) { return min(a, b); }
 };
 
+/// What a `Sum` does with its terms.
+template <bool Raises, class T>
+using Combining = std::conditional_t<Raises, Largest<T>, Add<T>>;
+
 /// Gives a platform's `Team` its reductions, from its own `reduce<Reduction>(count, f)`.
 template <class Team>
 class Reductions {

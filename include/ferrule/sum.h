@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "ferrule/config.h"
-#include "ferrule/scalar.h"
+#include "ferrule/reductions.h"
 #include "ferrule/view.h"
 
 #if defined(FERRULE_READING)
@@ -19,7 +19,7 @@
 
 namespace ferrule::detail {
 
-/// Takes `pointer + offset`, `*pointer += term` and `*pointer -= term`.
+/// A plain pointer, or a class that has `+ offset` and `take<Raises>(term)`.
 template <class T>
 #if defined(FERRULE_READING)
 using SumPointer = reading::SumPointer<Compute<T>>;
@@ -45,13 +45,16 @@ class SumView<T, 0> {
 
   template <class U>
   FERRULE_FORCE_INLINE void operator+=(const U& value) const {
-    *element_ += static_cast<Compute<T>>(value);
+    take<false>(static_cast<Compute<T>>(value));
   }
 
   template <class U>
   FERRULE_FORCE_INLINE void operator-=(const U& value) const {
-    *element_ -= static_cast<Compute<T>>(value);
+    *this += -static_cast<Compute<T>>(value);
   }
+
+  /// The one update of a Sum of unsigned integers that keeps its largest term.
+  FERRULE_FORCE_INLINE void raise(T bits) const { take<true>(bits); }
 
   template <class U>
   FERRULE_FORCE_INLINE void operator=(const U&) const {
@@ -65,6 +68,15 @@ class SumView<T, 0> {
   }
 
  private:
+  template <bool Raises>
+  FERRULE_FORCE_INLINE void take(Compute<T> term) const {
+    if constexpr (std::is_pointer_v<SumPointer<T>>) {
+      *element_ = Combining<Raises, Compute<T>>::combine(*element_, term);
+    } else {
+      element_.template take<Raises>(term);
+    }
+  }
+
   SumPointer<T> element_;
 };
 

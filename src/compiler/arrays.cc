@@ -107,6 +107,7 @@ std::vector<Buffer*> declare_arrays(const Request& request, Module& module) {
     Buffer* buffer = buffers.emplace_back(module.add(in_slot(array, array.value)));
     buffer->role = array.role;
     buffer->is_active = array.is_active;
+    buffer->is_maximum = array.is_maximum;
     buffer->parts = array.is_active ? 1 << request.directions : 1;
     if (array.role == Role::sum) buffer->fields[0].type = buffer->type = value_type(array.type);
     buffer->period = bytes_of(buffer->type);

@@ -83,7 +83,8 @@ NB_MODULE(_compiler, m) {
 
   nb::class_<Slot>(m, "Slot").def(nb::init<>()).def(nb::init<int, Type, Role, Stride>());
   nb::class_<Array>(m, "Array")
-      .def(nb::init<std::string, Role, Type, int, std::vector<int>, bool, Slot, Slot, Slot>());
+      .def(
+          nb::init<std::string, Role, Type, int, std::vector<int>, bool, bool, Slot, Slot, Slot>());
   nb::class_<Module::Extent>(m, "Extent").def(nb::init<char, int64_t, int64_t>());
   nb::class_<Request>(m, "Request")
       .def(nb::init<>())

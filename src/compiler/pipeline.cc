@@ -63,7 +63,7 @@ class Pipeline {
   }
 
   template <class Pass, class... Options>
-  void pass(const char* name, Pass run, const Options&... options) {
+  void pass(const char* name, Pass run, Options&&... options) {
     run(module_, options...);
     done(name);
   }
@@ -138,6 +138,7 @@ class Pipeline {
 
   void for_cuda() {
     walk(module_, [](Node* node) {
+      if (node->op == Op::external && node->text == "printf") return;
       if (node->op != Op::call && node->op != Op::external && !node->is_raw()) return;
       throw Refusal("on CUDA it cannot have recursion, the heap, variables or calls of a library",
                     node->place);
@@ -145,28 +146,25 @@ class Pipeline {
     Mapping mapping{request_.large, is_exact(),   request_.single, runner() == Runner::block,
                     !derives(),     request_.tape};
     mapping.is_eager = request_.lanes == Lanes::always;
-    const auto map = [&](const char* name, auto run) {
-      run(module_, mapping);
-      done(name);
-    };
     const std::vector<int> grid = module_.grid;
     const bool has_points = mapping.is_exact && !mapping.has_team && !grid.empty() && race_.empty();
     if (has_points && request_.reverse) {
-      map("gather", gather_gradients);
+      pass("gather", gather_gradients, mapping);
       pass("ranges", use_ranges, kLongestExtent);
     }
     pass("hoist", hoist);
-    map("contention", find_contention);
-    if (has_points) map("windows", stage_windows);
+    pass("contention", find_contention, mapping);
+    if (has_points) pass("windows", stage_windows, mapping);
     pass("flatten", flatten);
-    map("groups", choose_group);
-    if (has_points && mapping.group == 1 && mapping.block == 0) map("broadcasts", stage_broadcasts);
+    pass("groups", choose_group, mapping);
+    if (has_points && mapping.group == 1 && mapping.block == 0)
+      pass("broadcasts", stage_broadcasts, mapping);
     if (mapping.block > 0) pass("ranges", use_ranges, kLongestExtent);
-    if (mapping.is_exact && mapping.group > 1) map("rows", hold_rows);
+    if (mapping.is_exact && mapping.group > 1) pass("rows", hold_rows, mapping);
     pass("dead code", remove_dead_code);
-    map("homes", place_arrays);
-    if (room_for(module_, mapping).is_open) map("replay", add_replay);
-    if (mapping.group != 1) map("barriers", add_barriers);
+    pass("homes", place_arrays, mapping);
+    if (room_for(module_, mapping).is_open) pass("replay", add_replay, mapping);
+    if (mapping.group != 1) pass("barriers", add_barriers, mapping);
 
     const Room room = room_for(module_, mapping);
     output_.tape_bytes.assign(room.bytes.begin(), room.bytes.end());
@@ -268,7 +266,8 @@ Output compile(std::string_view llvm, const Request& request) {
   try {
     return Pipeline(request, Route::direct).run(llvm);
   } catch (const Refusal&) {
-    if (!request.params.empty() || request.catches) throw;
+    const bool prints = llvm.find("@printf(") != llvm.npos;  // The one call that CUDA has.
+    if ((!request.params.empty() && !prints) || request.catches) throw;
   }
   return Pipeline(request, Route::values).run(llvm);
 }

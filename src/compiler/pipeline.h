@@ -22,6 +22,7 @@ struct Array {
   int unit;   // Two if it is complex.
   std::vector<int> dims;
   bool is_active;  // With `k` directions, each element lies beside its `2^k - 1` derivatives.
+  bool is_maximum;
   Slot value, cotangent, gradient;
 };
 

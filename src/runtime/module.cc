@@ -32,7 +32,7 @@ struct ProgramHandle {
   std::shared_ptr<const Program> program;
 };
 
-using ArrayTuple = std::tuple<std::string, Role, std::string, std::vector<int>, Stride>;
+using ArrayTuple = std::tuple<std::string, Role, std::string, std::vector<int>, Stride, bool>;
 using ExtentTuple = std::tuple<std::string, char, std::int64_t, std::int64_t>;
 
 /// While the program or an executable that uses it lives, XLA finds it by its key.
@@ -45,9 +45,9 @@ ProgramHandle make_program(const std::string& key, const std::string& platform,
   if (arrays.size() > kMaxArrays) throw std::invalid_argument(name + ": too many arrays");
   Layout layout{name,           parallel, {},         {},          grid,
                 static_is_text, grain,    runs_empty, native_cuda, platform == "cudasim"};
-  for (const auto& [array, role, dtype, slots, stride] : arrays) {
+  for (const auto& [array, role, dtype, slots, stride, maximum] : arrays) {
     if (!xla::find_dtype(dtype)) throw std::invalid_argument("unknown dtype " + dtype);
-    layout.arrays.push_back({array, role, xla::find_dtype(dtype), slots, stride});
+    layout.arrays.push_back({array, role, xla::find_dtype(dtype), slots, stride, maximum});
   }
   for (const auto& [text, operation, left, right] : extents) {
     layout.extents.push_back({text, operation, left, right});

@@ -27,6 +27,7 @@ struct ArraySpec {
   const xla::Dtype* dtype;
   std::vector<int> extents;  // For each of its dims, an index into `Layout::extents`.
   Stride stride;
+  bool maximum = false;  // A Sum of unsigned integers that keeps its largest term.
 };
 
 /// One node of the dims expressions. Operands come before the nodes that use them.

@@ -45,15 +45,17 @@ double estimate_traffic(const Layout& layout, const Plan& plan) {
   return 4.0 * static_cast<double>(elements) * static_cast<double>(plan.invocations);
 }
 
-template <class T>
+template <class T, bool Raises = false>
 void add(std::byte* to, const std::byte* from, int64_t bytes) {
   T* __restrict sum = reinterpret_cast<T*>(to);
   const T* __restrict term = reinterpret_cast<const T*>(from);
-  for (int64_t i = 0; i < bytes / int64_t{sizeof(T)}; ++i) sum[i] += term[i];
+  for (int64_t i = 0; i < bytes / int64_t{sizeof(T)}; ++i)
+    sum[i] = Raises ? std::max(sum[i], term[i]) : sum[i] + term[i];
 }
 
 /// Complex numbers add as pairs of reals, and signed integers as unsigned ones, which wrap.
-auto adder(const xla::Dtype& dtype) {
+auto adder(const xla::Dtype& dtype, bool raises) {
+  if (raises) return dtype.bytes == 4 ? add<std::uint32_t, true> : add<std::uint64_t, true>;
   if (dtype.name == "float64" || dtype.name == "complex128") return add<double>;
   if (dtype.name.find("int") == std::string_view::npos) return add<float>;
   return dtype.bytes == 1   ? add<std::uint8_t>
@@ -158,8 +160,8 @@ void Sums::finish(int64_t slice, int64_t slices) const {
     const int64_t begin = size * slice / slices, end = size * (slice + 1) / slices;
     std::byte* const total = memory(0, array);
     for (int64_t part = 1; part < plan_.parts && plan_.is_copied[array]; ++part) {
-      adder(dtype)(total + begin * width, memory(part, array) + begin * width,
-                   (end - begin) * width);
+      adder(dtype, call_.layout.arrays[array].maximum)(
+          total + begin * width, memory(part, array) + begin * width, (end - begin) * width);
     }
     if (dtype.code == XLA_FFI_DataType_F16) {
       convert<half, float>(call_.buffer(array), total, begin, end);

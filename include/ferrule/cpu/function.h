@@ -31,7 +31,8 @@ struct Cursor<Op, glue::Array<Role::sum, T, Slot, S, Extents...>>
   static constexpr bool kNeedsLanes = true;
 
   Cursor(const FerruleCall& call, Compute<T>* data, const auto& lanes)
-      : Cursor::ArrayCursor(call, data, lanes), sum_(call, this->size_) {}
+      : Cursor::ArrayCursor(call, data, lanes),
+        sum_(call, this->size_, glue::kIsMaximum<Op, Slot>) {}
 
   std::int64_t sum_bytes() const { return this->size_ * sizeof(Compute<T>); }
 

@@ -44,16 +44,22 @@ struct Cursor<Op, glue::Array<Role::sum, T, Slot, S>> : ArrayCursor<Op, Role::su
 
   void end_members(std::int64_t first, int count) {
     if (this->stride_ == 0) return;
-    for (int lane = 0; lane < count; ++lane) *this->member(first + lane) += sums_[lane];
+    for (int lane = 0; lane < count; ++lane) hand_over(first + lane, sums_[lane]);
     clear();
   }
 
   void end_lanes(std::int64_t member) {
-    *this->member(member) += fold<Add<Compute<T>>, kSumLanes>(sums_);
+    hand_over(member, fold<Reduction, kSumLanes>(sums_));
     clear();
   }
 
  private:
+  using Reduction = Combining<glue::kIsMaximum<Op, Slot>, Compute<T>>;
+
+  void hand_over(std::int64_t member, Compute<T> part) {
+    *this->member(member) = Reduction::combine(*this->member(member), part);
+  }
+
   void clear() {
     for (int lane = 0; lane < kSumLanes; ++lane) sums_[lane] = Compute<T>(0);
   }

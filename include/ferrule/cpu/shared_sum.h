@@ -10,21 +10,21 @@
 
 #include "ferrule/abi.h"
 #include "ferrule/cpu/lane.h"
-#include "ferrule/scalar.h"
+#include "ferrule/reductions.h"
 
 namespace ferrule::detail::cpu {
 
-template <class Value>
+template <bool Raises, class Value>
 void add_atomically(Value* sum, Value term) {
   if constexpr (kIsComplex<Value>) {
     auto* const parts = reinterpret_cast<typename Value::value_type*>(sum);
-    add_atomically(parts, term.real());
-    add_atomically(parts + 1, term.imag());
+    add_atomically<false>(parts, term.real());
+    add_atomically<false>(parts + 1, term.imag());
   } else {
     Value old, total;
     __atomic_load(sum, &old, __ATOMIC_RELAXED);
     do {
-      total = old + term;
+      total = Combining<Raises, Value>::combine(old, term);
     } while (
         !__atomic_compare_exchange(sum, &old, &total, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
   }
@@ -33,7 +33,8 @@ void add_atomically(Value* sum, Value term) {
 template <class Value>
 class SharedSum {
  public:
-  SharedSum(const FerruleCall& call, std::int64_t size) : call_(&call), size_(size) {}
+  SharedSum(const FerruleCall& call, std::int64_t size, bool raises)
+      : call_(&call), size_(size), raises_(raises) {}
   SharedSum(const SharedSum&) = delete;
   SharedSum& operator=(const SharedSum&) = delete;
   ~SharedSum() { merge(); }
@@ -44,10 +45,12 @@ class SharedSum {
     array_ = array;
   }
 
+  template <bool Raises>
   void add(std::int64_t offset, Value term) {
     const Lane& lane = this_lane;
-    if (lane.call != call_) return add_atomically(copy(kForeign) + offset, term);
-    (lane.part == 0 ? array_ : copy(lane.part))[offset] += term;
+    if (lane.call != call_) return add_atomically<Raises>(copy(kForeign) + offset, term);
+    Value& sum = (lane.part == 0 ? array_ : copy(lane.part))[offset];
+    sum = Combining<Raises, Value>::combine(sum, term);
   }
 
  private:
@@ -73,7 +76,10 @@ class SharedSum {
   void merge() {
     if (!has_copies_) return;
     for (Value*& copy : copies_) {
-      for (std::int64_t i = 0; copy && i < size_; ++i) array_[i] += copy[i];
+      for (std::int64_t i = 0; copy && i < size_; ++i) {
+        using Raising = Combining<std::is_unsigned_v<Value>, Value>;
+        array_[i] = raises_ ? Raising::combine(array_[i], copy[i]) : array_[i] + copy[i];
+      }
       delete[] copy;
       copy = nullptr;
     }
@@ -82,8 +88,8 @@ class SharedSum {
 
   const FerruleCall* call_;
   std::int64_t size_;
+  bool raises_, has_copies_ = false;
   Value* array_ = nullptr;
-  bool has_copies_ = false;
   Value* copies_[kMaxParts] = {};
 };
 
@@ -93,9 +99,11 @@ struct SharedSumPointer {
   std::int64_t offset;
 
   SharedSumPointer operator+(std::int64_t more) const { return {sum, offset + more}; }
-  SharedSumPointer operator*() const { return *this; }
-  void operator+=(Value term) const { sum->add(offset, term); }
-  void operator-=(Value term) const { sum->add(offset, static_cast<Value>(-term)); }
+
+  template <bool Raises>
+  void take(Value term) const {
+    sum->template add<Raises>(offset, term);
+  }
 };
 
 }  // namespace ferrule::detail::cpu

@@ -8,7 +8,7 @@
 #include "ferrule/config.h"
 #include "ferrule/cuda/block.h"
 #include "ferrule/cuda/host_access.h"
-#include "ferrule/scalar.h"
+#include "ferrule/reductions.h"
 
 namespace ferrule::detail::cuda {
 
@@ -20,14 +20,18 @@ using Accumulator =
                        std::conditional_t<sizeof(T) <= 4, unsigned, unsigned long long>,
                        Compute<T>>;
 
-template <class A>
+/// With `Raises`, it keeps the larger.
+template <bool Raises, class A>
 __device__ __forceinline__ void add_atomically(A* address, A term) {
+  auto* const word = reinterpret_cast<Accumulator<A>*>(address);
   if constexpr (kIsComplex<A>) {
     auto* const parts = reinterpret_cast<typename A::value_type*>(address);
     atomicAdd(parts, term.real());
     atomicAdd(parts + 1, term.imag());
+  } else if constexpr (Raises) {
+    atomicMax(word, Accumulator<A>(term));
   } else {
-    atomicAdd(address, term);
+    atomicAdd(word, Accumulator<A>(term));
   }
 }
 
@@ -47,27 +51,23 @@ class AtomicSumPointer {
   FERRULE_FORCE_INLINE AtomicSumPointer operator+(std::int64_t offset) const {
     return {address_ + offset, teammate_};
   }
-  FERRULE_FORCE_INLINE AtomicSumPointer operator*() const { return *this; }
-  FERRULE_FORCE_INLINE void operator+=(Value term) const { add(static_cast<Stored>(term)); }
-  FERRULE_FORCE_INLINE void operator-=(Value term) const { add(-static_cast<Stored>(term)); }
 
- private:
-  FERRULE_FORCE_INLINE void add([[maybe_unused]] Stored term) const {
+  template <bool Raises>
+  FERRULE_FORCE_INLINE void take([[maybe_unused]] Value term) const {
 #if defined(FERRULE_HOST_OPS)
-    FERRULE_ON_DEVICE_ELSE(add_on_device(term), refuse_host_access());
+    FERRULE_ON_DEVICE_ELSE(add_on_device<Raises>(term), refuse_host_access());
 #elif defined(__CUDA_ARCH__)
-    add_on_device(term);
+    add_on_device<Raises>(term);
 #endif
   }
 
+ private:
+  template <bool Raises>
   __device__ __forceinline__ void add_on_device(Stored term) const {
     // Every thread of a Team runs the code outside the lambdas, but its terms count once.
     if (teammate_ && !teammate_->in_lambda && threadIdx.x != 0) return;
-    if (partial_) {
-      *partial_ += term;
-    } else {
-      add_atomically(address_, term);
-    }
+    if (!partial_) return add_atomically<Raises>(address_, term);
+    *partial_ = Combining<Raises, Stored>::combine(*partial_, term);
   }
 
   Stored* address_;

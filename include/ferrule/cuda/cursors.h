@@ -271,6 +271,7 @@ template <class Op, class T, int Slot, Stride S>
 class Cursor<Op, glue::Array<Role::sum, T, Slot, S>>
     : public BufferCursor<Role::sum, Accumulator<T>, Slot, S> {
   using Value = Accumulator<T>;
+  static constexpr bool kRaises = glue::kIsMaximum<Op, Slot>;
 
  public:
   static constexpr bool kHasPartialSum = true;
@@ -300,18 +301,18 @@ class Cursor<Op, glue::Array<Role::sum, T, Slot, S>>
     if (!state.target) return;
     if (!this->is_shared()) return hand_over(state);
     barrier();
-    const Value total = reduce_block<Add<Value>>(state.partial, blockDim.x);
-    if (threadIdx.x == 0) add_atomically(state.target, total);
+    const Value total = reduce_block<Combining<kRaises, Value>>(state.partial, blockDim.x);
+    if (threadIdx.x == 0) add_atomically<kRaises>(state.target, total);
   }
 
  private:
   __device__ __forceinline__ static void hand_over(auto& state) {
     const auto address = reinterpret_cast<unsigned long long>(state.target);
     if (__all_sync(kAllLanes, address == __shfl_sync(kAllLanes, address, 0))) {
-      const Value total = reduce_warp<Add<Value>>(state.partial);
-      if (threadIdx.x % kWarp == 0) add_atomically(state.target, total);
+      const Value total = reduce_warp<Combining<kRaises, Value>>(state.partial);
+      if (threadIdx.x % kWarp == 0) add_atomically<kRaises>(state.target, total);
     } else {
-      add_atomically(state.target, state.partial);
+      add_atomically<kRaises>(state.target, state.partial);
     }
     state.partial = Value(0);
   }

@@ -20,17 +20,12 @@ inline constexpr bool kIsChecked = false;
 #endif
 
 [[noreturn]] inline void refuse(const char* what, const char* why) {
-  cpu::Failure failure;
-  __builtin_snprintf(failure.text, sizeof failure.text, "%s: %s", what, why);
-  throw failure;
+  throw cpu::Failure().add("%s: %s", what, why);
 }
 
 inline void check(cudaError_t error, const char* what) {
   if (error == cudaSuccess) return;
-  char why[256];
-  __builtin_snprintf(why, sizeof why, "%s (%s)", cudaGetErrorString(error),
-                     cudaGetErrorName(error));
-  refuse(what, why);
+  throw cpu::Failure().add("%s: %s (%s)", what, cudaGetErrorString(error), cudaGetErrorName(error));
 }
 
 inline cudaStream_t stream_of(const FerruleCall& call) {

@@ -45,29 +45,33 @@ class Report {
                     FERRULE_MAILBOX_EMPTY;
   }
 
-  __device__ bool is_first() const { return is_first_; }
-
-  __device__ __noinline__ Report& text(const char* text) {
-    while (*text) put(*text++);
-    return *this;
-  }
-
-  __device__ __noinline__ Report& number(std::int64_t value) {
-    if (value < 0) put('-');
-    const std::uint64_t size = value < 0 ? -static_cast<std::uint64_t>(value) : value;
-    std::uint64_t unit = 1;
-    while (size / 10 >= unit) unit *= 10;
-    for (; unit > 0; unit /= 10) put(static_cast<char>('0' + size / unit % 10));
+  /// Appends texts and integers.
+  template <class... Parts>
+  __device__ Report& add(Parts... parts) {
+    if (is_first_) (write(parts), ...);
     return *this;
   }
 
   // The kernel's end orders these stores. A fence would slow each atomic of the passing path.
   __device__ void send() {
+    if (!is_first_) return;
     record.text[length_] = '\0';
     state_of(record) = FERRULE_MAILBOX_FULL;
   }
 
  private:
+  __device__ __noinline__ void write(const char* text) {
+    while (*text) put(*text++);
+  }
+
+  __device__ __noinline__ void write(std::int64_t value) {
+    if (value < 0) put('-');
+    const std::uint64_t size = value < 0 ? -static_cast<std::uint64_t>(value) : value;
+    std::uint64_t unit = 1;
+    while (size / 10 >= unit) unit *= 10;
+    for (; unit > 0; unit /= 10) put(static_cast<char>('0' + size / unit % 10));
+  }
+
   __device__ void put(char letter) {
     if (length_ + 1 < sizeof record.text) record.text[length_++] = letter;
   }
@@ -75,14 +79,6 @@ class Report {
   bool is_first_;
   unsigned length_ = 0;
 };
-
-__device__ __noinline__ inline void report_requirement(const char* message, const char* file,
-                                                       int line) {
-  Report report;
-  if (!report.is_first()) return;
-  report.text(message).text(" (a require failed at ").text(file).text(":").number(line);
-  report.text(")").send();
-}
 
 /// A shape that travels by value, so that the code that checks an index keeps none in memory.
 struct Lengths {
@@ -94,29 +90,34 @@ __device__ __noinline__ inline void report_index(const char* name, int axis, std
                                                  Lengths shape, int rank, const char* file,
                                                  int line) {
   Report report;
-  if (!report.is_first()) return;
   std::int64_t length = 1;
   for (int i = 0; i < rank; ++i) {
     if (axis < 0 || axis == i) length *= shape.of[i];
   }
-  report.text("index ").number(index).text(" is out of range for ");
-  if (axis >= 0) report.text("axis ").number(axis).text(" of ");
-  report.text(name).text(", which has length ").number(length).text(" (shape (");
-  for (int i = 0; i < rank; ++i) report.text(i == 0 ? "" : ", ").number(shape.of[i]);
-  report.text(rank == 1 ? ",)" : ")");
-  if (file) report.text(", at ").text(file).text(":").number(line);
-  report.text(")").send();
+  report.add("index ", index, " is out of range for ");
+  if (axis >= 0) report.add("axis ", axis, " of ");
+  report.add(name, ", which has length ", length, " (shape (");
+  for (int i = 0; i < rank; ++i) report.add(i == 0 ? "" : ", ", shape.of[i]);
+  report.add(rank == 1 ? ",)" : ")");
+  if (file) report.add(", at ", file, ":", line);
+  report.add(")").send();
 }
 
-[[noreturn]] __device__ __forceinline__ void fail(const char* message) {
-  if (Report report; report.is_first()) report.text(message).send();
+template <class... Parts>
+__device__ __noinline__ void report(Parts... parts) {
+  Report().add(parts...).send();
+}
+
+/// The message is made of texts and integers.
+template <class... Parts>
+[[noreturn]] __device__ __forceinline__ void fail(Parts... parts) {
+  report(parts...);
   exit_thread();
 }
 
 [[noreturn]] __device__ __forceinline__ void fail_requirement(const char* message, const char* file,
                                                               int line) {
-  report_requirement(message, file, line);
-  exit_thread();
+  fail(message, " (a require failed at ", file, ":", line, ")");
 }
 
 /// A negative `axis` stands for a pointer into the whole array. `file` may be null.

@@ -14,9 +14,7 @@ namespace ferrule::detail::cuda {
 #if defined(FERRULE_CUDASIM)
 // Host and device code are one compilation here, so the fault shows only when it runs.
 [[noreturn]] inline void refuse_host_access() {
-  cpu::Failure failure;
-  __builtin_snprintf(failure.text, sizeof failure.text, "%s", FERRULE_HOST_ACCESS_MESSAGE);
-  throw failure;
+  throw cpu::Failure().add(FERRULE_HOST_ACCESS_MESSAGE);
 }
 #elif !defined(__CUDA_ARCH__)
 // The host's compiler refuses a call that it would emit. That spares helpers that only kernels use,

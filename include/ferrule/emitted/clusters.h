@@ -77,7 +77,7 @@ FERRULE_FORCE_INLINE void add_runs(T* to, Scattered<V<i32>> at, Mask m, Terms...
       for (int k = 0; k + Width <= kCount; k += Width) {
         V<T, Width> x;
         __builtin_memcpy(&x, rows + lane * kCount + k, sizeof x);
-        put<true>(run + k, x);
+        put<Move::add>(run + k, x);
         asm("" : "+m"(run[k]));  // Or the compiler would join the parts.
       }
       if (kCount % Width != 0) run[kCount - 1] += rows[lane * kCount + kCount - 1];

@@ -26,9 +26,6 @@ FERRULE_FORCE_INLINE const u8* text(std::string_view text) {
   return reinterpret_cast<const u8*>(text.data());
 }
 
-__device__ __forceinline__ void add_atomically(u64* address, u64 term) {
-  atomicAdd(reinterpret_cast<unsigned long long*>(address), term);
-}
 using cuda::add_atomically;
 using cuda::fail;
 
@@ -46,16 +43,16 @@ template <class... Lengths>
 }
 
 /// If the threads of a warp are here together and add to one element, one adds for all.
-template <class T>
+template <bool Raises, class T>
 __device__ __forceinline__ void add_together(T* address, T term) {
   if (__activemask() == cuda::kAllLanes) {
     const auto own = reinterpret_cast<unsigned long long>(address);
     if (__all_sync(cuda::kAllLanes, own == __shfl_sync(cuda::kAllLanes, own, 0))) {
-      term = cuda::reduce_warp<Plus>(term);
+      term = cuda::reduce_warp<Combining<Raises, T>>(term);
       if (threadIdx.x % cuda::kWarp != 0) return;
     }
   }
-  add_atomically(address, term);
+  add_atomically<Raises>(address, term);
 }
 
 /// Shared memory, of which each group in a block has its own.
@@ -68,7 +65,7 @@ __device__ __forceinline__ T* of_group() {
 }
 
 /// A block's copy of a Sum that all invocations add to.
-template <class T, int Count, int Tag>
+template <bool Raises, class T, int Count, int Tag>
 struct BlockSum {
   __device__ __forceinline__ static T* data() { return of_group<T, Count, Tag, 1, 1>(); }
 
@@ -78,19 +75,19 @@ struct BlockSum {
 
   __device__ __forceinline__ static void add_to(T* sum) {
     for (unsigned i = threadIdx.x; i < Count; i += blockDim.x) {
-      if (data()[i] != 0) add_atomically(sum + i, data()[i]);
+      if (data()[i] != 0) add_atomically<Raises>(sum + i, data()[i]);
     }
   }
 };
 
 /// Hands over what a thread has added up for its own steps, of which there are `count` in all.
-template <int Width, class Group, class T, int Size>
+template <bool Raises, int Width, class Group, class T, int Size>
 __device__ __forceinline__ void add_slice(const Group& group, const T (&slice)[Size], u64 count,
                                           T* sum) {
 #pragma unroll
   for (int i = 0; i < Size; ++i) {
     const unsigned step = (i / Width * group.size() + group.rank()) * Width + i % Width;
-    if (step < count && slice[i] != 0) add_atomically(sum + step, slice[i]);
+    if (step < count && slice[i] != 0) add_atomically<Raises>(sum + step, slice[i]);
   }
 }
 

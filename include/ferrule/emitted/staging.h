@@ -1,20 +1,16 @@
 // Copies the rows of a gang's invocations to and from memory in which they lie side by side:
 // element `k` of a lane's row is element `k * kLanes + lane` there. It is part of lanes.h.
 
-enum class Move : u8 { in, out, add };
-
-template <bool Adds, class T, class Numbers>
+template <Move M, class T, class Numbers>
 FERRULE_FORCE_INLINE void put(T* to, Numbers x) {
-  if constexpr (Adds) {
-    Numbers old;
-    __builtin_memcpy(&old, to, sizeof x);
-    x += old;
-  }
+  Numbers old;
+  __builtin_memcpy(&old, to, sizeof x);
+  x = merged<M>(old, x);
   __builtin_memcpy(to, &x, sizeof x);
 }
 
 /// Copies a square of `Side` lines, each `from_pitch` from the last, as its transpose.
-template <int Side, bool Adds, class T, int... I>
+template <int Side, Move M, class T, int... I>
 FERRULE_FORCE_INLINE void transpose(T* to, i64 to_pitch, const T* from, i64 from_pitch,
                                     std::integer_sequence<int, I...>) {
   V<T, Side> lines[Side], next[Side];
@@ -29,7 +25,7 @@ FERRULE_FORCE_INLINE void transpose(T* to, i64 to_pitch, const T* from, i64 from
     }
     ((lines[I] = next[I]), ...);
   }
-  (put<Adds>(to + I * to_pitch, lines[I]), ...);
+  (put<M>(to + I * to_pitch, lines[I]), ...);
 }
 
 /// Moves a register's worth of rows that are short, and follow each other with no gap.
@@ -46,7 +42,7 @@ FERRULE_FORCE_INLINE void weave(T* staged, T* rows) {
     return M == Move::in ? place % kWidth * Size + place / kWidth
                          : place % Size * kWidth + place / Size;
   };
-  const auto merged = [&]<int To, int From>(Piece x) FERRULE_INLINED {
+  const auto blended = [&]<int To, int From>(Piece x) FERRULE_INLINED {
     return with_numbers<kWidth>([&]<int... I>() FERRULE_INLINED {
       return __builtin_shufflevector(
           x, from[From],
@@ -57,8 +53,8 @@ FERRULE_FORCE_INLINE void weave(T* staged, T* rows) {
   with_numbers<Size>([&]<int... K>() FERRULE_INLINED {
     const auto make = [&]<int To>() FERRULE_INLINED {
       Piece x{};
-      ((x = merged.template operator()<To, K>(x)), ...);
-      put<M == Move::add>(M == Move::in ? staged + To * kLanes : rows + To * kWidth, x);
+      ((x = blended.template operator()<To, K>(x)), ...);
+      put<M>(M == Move::in ? staged + To * kLanes : rows + To * kWidth, x);
     };
     (make.template operator()<K>(), ...);
   });
@@ -81,9 +77,8 @@ FERRULE_FORCE_INLINE void restage(T* staged, const T* first_row, i64 pitch, i64 
       for (i64 next = 0; next < squared; next += kSide) {
         const i64 k = least(next, size - kSide);
         T *column = staged + k * kLanes + lane, *row = rows + lane * pitch + k;
-        transpose<kSide, M == Move::add>(kBack ? row : column, kBack ? pitch : kLanes,
-                                         kBack ? column : row, kBack ? kLanes : pitch,
-                                         std::make_integer_sequence<int, kSide>());
+        transpose<kSide, M>(kBack ? row : column, kBack ? pitch : kLanes, kBack ? column : row,
+                            kBack ? kLanes : pitch, std::make_integer_sequence<int, kSide>());
       }
       for (i64 k = squared; k < size; ++k) {
         for (i64 i = lane; i < lane + kSide; ++i) rows[i * pitch + k] += staged[k * kLanes + i];
@@ -93,7 +88,7 @@ FERRULE_FORCE_INLINE void restage(T* staged, const T* first_row, i64 pitch, i64 
   for (; lane < count; ++lane) {
     for (i64 k = 0; k < size; ++k) {
       T *column = staged + k * kLanes + lane, *row = rows + lane * pitch + k;
-      put<M == Move::add>(kBack ? row : column, kBack ? *column : *row);
+      put<M>(kBack ? row : column, kBack ? *column : *row);
     }
   }
 }

@@ -1,5 +1,13 @@
 // Moves a gang's numbers from and to memory. It is part of lanes.h. An idle lane touches nothing.
 
+/// Into a gang's own memory, or back out: in place of what is there, added to it, or if larger.
+enum class Move : u8 { in, out, add, raise };
+
+template <Move M, class T>
+FERRULE_FORCE_INLINE T merged(T old, T x) {
+  return M == Move::add ? T(old + x) : M == Move::raise ? most(old, x) : x;
+}
+
 // Where each lane's element lies, from a pointer.
 struct Own {};  // Side by side, in memory that is the gang's own.
 template <i64 Step>
@@ -73,18 +81,13 @@ FERRULE_FORCE_INLINE void for_each_running(Mask m, F f) {
 }
 
 // Not `__builtin_masked_scatter`: Clang 22 scales its offsets by their own size.
-template <class T, class Offsets>
-FERRULE_FORCE_INLINE void store(T* to, Scattered<Offsets> at, Mask m, V<T> x) {
+template <Move M, class T, class Offsets>
+FERRULE_FORCE_INLINE void update(T* to, Scattered<Offsets> at, Mask m, V<T> x) {
   const Spilled offsets(at.offsets);
   const Spilled values(x);
-  for_each_running(m, [&](int i) FERRULE_INLINED { to[offsets.at[i]] = values.at[i]; });
-}
-
-template <class T, class Offsets>
-FERRULE_FORCE_INLINE void accumulate(T* to, Scattered<Offsets> at, Mask m, V<T> x) {
-  const Spilled offsets(at.offsets);
-  const Spilled terms(x);
-  for_each_running(m, [&](int i) FERRULE_INLINED { to[offsets.at[i]] += terms.at[i]; });
+  for_each_running(m, [&](int i) FERRULE_INLINED {
+    to[offsets.at[i]] = merged<M>(to[offsets.at[i]], values.at[i]);
+  });
 }
 
 template <class T>
@@ -94,15 +97,11 @@ FERRULE_FORCE_INLINE V<T> load(const T* from, Own, Mask) {
   return x;
 }
 
-template <class T>
-FERRULE_FORCE_INLINE void store(T* to, Own, Mask m, V<T> x) {
-  x = select(m, x, load(to, Own{}, m));
+template <Move M, class T>
+FERRULE_FORCE_INLINE void update(T* to, Own, Mask m, V<T> x) {
+  const V<T> old = load(to, Own{}, m);
+  x = select(m, merged<M>(old, x), old);
   __builtin_memcpy(to, &x, sizeof x);
-}
-
-template <class T>
-FERRULE_FORCE_INLINE void accumulate(T* to, Own, Mask m, V<T> x) {
-  store(to, Own{}, m, load(to, Own{}, m) + x);
 }
 
 /// Every `Step`th element, from whole vectors that end with the last of them.
@@ -139,19 +138,16 @@ FERRULE_FORCE_INLINE V<T> load(const T* from, Within at, Mask m) {
   return load(from, Own{}, m);
 }
 
-template <class T>
-FERRULE_FORCE_INLINE void store(T* to, Every<1>, Mask m, V<T> x) {
+template <Move M, class T>
+FERRULE_FORCE_INLINE void update(T* to, Every<1> at, Mask m, V<T> x) {
+  if constexpr (M != Move::out) x = merged<M>(load(to, at, m), x);
   __builtin_masked_store(bits(m), Ext<T>(x), to);
 }
 
-template <class T>
-FERRULE_FORCE_INLINE void accumulate(T* to, Every<1> at, Mask m, V<T> x) {
-  store(to, at, m, load(to, at, m) + x);
-}
-
-template <class T>
-FERRULE_FORCE_INLINE void accumulate(T* to, Every<0>, Mask m, V<T> x) {
-  *to += reduce<Plus>(select(m, x, V<T>{}));
+template <Move M, class T>
+requires(M != Move::out) FERRULE_FORCE_INLINE void update(T* to, Every<0>, Mask m, V<T> x) {
+  x = select(m, x, V<T>{});
+  *to = merged<M>(*to, M == Move::add ? reduce<Plus>(x) : __builtin_reduce_max(x));
 }
 
 FERRULE_FORCE_INLINE auto flipped(auto x) {
@@ -174,16 +170,10 @@ FERRULE_FORCE_INLINE V<T> load(const T* from, Every<Step> at, Mask m) {
   return load(from, scattered(at), m);
 }
 
-template <class T, i64 Step>
-FERRULE_FORCE_INLINE void store(T* to, Every<Step> at, Mask m, V<T> x) {
-  if constexpr (Step == -1) return store(to + 1 - kLanes, Every<1>{}, flipped(m), flipped(x));
-  store(to, scattered(at), m, x);
-}
-
-template <class T, i64 Step>
-FERRULE_FORCE_INLINE void accumulate(T* to, Every<Step> at, Mask m, V<T> x) {
-  if constexpr (Step == -1) return accumulate(to + 1 - kLanes, Every<1>{}, flipped(m), flipped(x));
-  accumulate(to, scattered(at), m, x);
+template <Move M, class T, i64 Step>
+FERRULE_FORCE_INLINE void update(T* to, Every<Step> at, Mask m, V<T> x) {
+  if constexpr (Step == -1) return update<M>(to + 1 - kLanes, Every<1>{}, flipped(m), flipped(x));
+  update<M>(to, scattered(at), m, x);
 }
 
 template <class T>
@@ -193,16 +183,11 @@ FERRULE_FORCE_INLINE V<T> load(const T* from, Strided at, Mask m) {
   return load(from, Scattered{ramp<i64>(0, at.step)}, m);
 }
 
-template <class T>
-FERRULE_FORCE_INLINE void store(T* to, Strided at, Mask m, V<T> x) {
-  store(to, Scattered{ramp<i64>(0, at.step)}, m, x);
-}
-
-template <class T>
-FERRULE_FORCE_INLINE void accumulate(T* to, Strided at, Mask m, V<T> x) {
-  if (at.step == 0) return accumulate(to, Every<0>{}, m, x);
-  if (at.step == 1) return accumulate(to, Every<1>{}, m, x);
-  accumulate(to, Scattered{ramp<i64>(0, at.step)}, m, x);
+template <Move M, class T>
+FERRULE_FORCE_INLINE void update(T* to, Strided at, Mask m, V<T> x) {
+  if (M != Move::out && at.step == 0) return update<M>(to, Every<0>{}, m, x);
+  if (M != Move::out && at.step == 1) return update<M>(to, Every<1>{}, m, x);
+  update<M>(to, Scattered{ramp<i64>(0, at.step)}, m, x);
 }
 
 template <class T, class Offsets>
@@ -221,16 +206,10 @@ FERRULE_FORCE_INLINE V<T> load(const T* from, Likely<Offsets> at, Mask m) {
   return x;
 }
 
-template <class T, class Offsets>
-FERRULE_FORCE_INLINE void store(T* to, Likely<Offsets> at, Mask m, V<T> x) {
-  if (at.holds(m)) return store(to + at.offsets[0], Every<1>{}, m, x);
-  store(to, Scattered{at.offsets}, m, x);
-}
-
-template <class T, class Offsets>
-FERRULE_FORCE_INLINE void accumulate(T* to, Likely<Offsets> at, Mask m, V<T> x) {
-  if (at.holds(m)) return accumulate(to + at.offsets[0], Every<1>{}, m, x);
-  accumulate(to, Scattered{at.offsets}, m, x);
+template <Move M, class T, class Offsets>
+FERRULE_FORCE_INLINE void update(T* to, Likely<Offsets> at, Mask m, V<T> x) {
+  if (at.holds(m)) return update<M>(to + at.offsets[0], Every<1>{}, m, x);
+  update<M>(to, Scattered{at.offsets}, m, x);
 }
 
 /// Adds up overlapping runs in registers, as a load that overlaps a recent store has to wait for it
@@ -247,14 +226,14 @@ class Window {
                  std::make_integer_sequence<int, kLanes>()),
      ...);
     const i64 reach = count + (Gap, ...);
-    accumulate(to, at, lanes_below(reach), low);
+    update<Move::add>(to, at, lanes_below(reach), low);
     next_ = to + kLanes;
     carry_ = high;
     pending_ = reach - kLanes;
   }
 
   FERRULE_FORCE_INLINE void flush() {
-    if (pending_ > 0) accumulate(next_, Every<1>{}, lanes_below(pending_), carry_);
+    if (pending_ > 0) update<Move::add>(next_, Every<1>{}, lanes_below(pending_), carry_);
     carry_ = kNothing;
     pending_ = 0;
   }

@@ -38,6 +38,10 @@ void add(std::uint32_t*, std::uint32_t) FERRULE_EFFECT_NAMED("add.i32");
 void add(unsigned long*, unsigned long) FERRULE_EFFECT_NAMED("add.i64");
 void add(unsigned long long*, unsigned long long) FERRULE_EFFECT_NAMED("add.l64");
 
+/// Which pass of a derivative a helper's next rule is for; zero if none is left.
+/// python/ferrule/_native/helper_rules.py puts in the answer.
+int next_pass() FERRULE_PURE("next_pass");
+
 /// The first argument, in another type and yet with the same value.
 float unrounded(_Float16) FERRULE_PURE("unrounded.f16");
 float unrounded(__bf16) FERRULE_PURE("unrounded.bf16");
@@ -45,15 +49,16 @@ _Float16 unrounded(float, _Float16) FERRULE_PURE("unrounded.f32.f16");
 __bf16 unrounded(float, __bf16) FERRULE_PURE("unrounded.f32.bf16");
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define FERRULE_FLOAT_MARKERS(F, suffix)               \
-  void add(F*, F) FERRULE_EFFECT_NAMED("add." suffix); \
-  F min(F, F) FERRULE_PURE("min." suffix);             \
-  F max(F, F) FERRULE_PURE("max." suffix);             \
-  F rsqrt(F) FERRULE_PURE("rsqrt." suffix);            \
-  F erfinv(F) FERRULE_PURE("erfinv." suffix);          \
-  F pow(F, F) FERRULE_PURE("pow." suffix);             \
-  F pow(F, int64_t) FERRULE_PURE("powi." suffix);      \
-  F like(F value, F other) FERRULE_PURE("like." suffix);
+#define FERRULE_FLOAT_MARKERS(F, suffix)                 \
+  void add(F*, F) FERRULE_EFFECT_NAMED("add." suffix);   \
+  F min(F, F) FERRULE_PURE("min." suffix);               \
+  F max(F, F) FERRULE_PURE("max." suffix);               \
+  F rsqrt(F) FERRULE_PURE("rsqrt." suffix);              \
+  F erfinv(F) FERRULE_PURE("erfinv." suffix);            \
+  F pow(F, F) FERRULE_PURE("pow." suffix);               \
+  F pow(F, int64_t) FERRULE_PURE("powi." suffix);        \
+  F like(F value, F other) FERRULE_PURE("like." suffix); \
+  F for_pass(F value, F other, int pass, int part) FERRULE_PURE("for_pass." suffix);
 // NOLINTEND(bugprone-macro-parentheses)
 FERRULE_FLOAT_MARKERS(float, "f32")
 FERRULE_FLOAT_MARKERS(double, "f64")

@@ -12,10 +12,10 @@ struct SumPointer {
   Value* address;
 
   SumPointer operator+(int64_t offset) const { return {address + offset}; }
-  SumPointer operator*() const { return *this; }
-  void operator-=(Value term) const { *this += static_cast<Value>(-term); }
 
-  void operator+=(Value term) const {
+  /// The compiler is told which arrays keep their largest term.
+  template <bool Raises>
+  void take(Value term) const {
     if constexpr (kIsComplex<Value>) {
       auto* const parts = reinterpret_cast<typename Value::value_type*>(address);
       add(parts, term.real());

@@ -13,6 +13,7 @@ from ferrule._jax.call import Call, SumForm
 from ferrule._jax.derivative_forms import Arrays, Operands, fit, pattern, split
 from ferrule._jax.differentiation import is_zero, zero_tangent
 from ferrule._jax.primitive import bind
+from ferrule._native import reading
 from ferrule._native.definition import NativeDefinition
 from ferrule._programs.instance import Definition, Instance, dtype_of
 from ferrule._signature.model import Kind, Role
@@ -57,6 +58,11 @@ def _total(terms: Sequence[Any], result: Any) -> Any:
     return sum(fitted[1:], fitted[0]) if fitted else zero_tangent(result)
 
 
+def _after(result: Any, array: Any) -> Any:
+    """`array`, for which XLA must first run the call that gives `result`."""
+    return jnp.where(jnp.any(result) | jax.lax.optimization_barrier(True), array, 0)
+
+
 @differentiation.jvp.register(NativeDefinition)
 def _kernel_jvp(
     definition: Definition, call: Call, primals: Sequence[Any], tangents: Sequence[Any]
@@ -73,6 +79,8 @@ def _kernel_jvp(
     found: dict[str, Any] = {}
     if moving and inexact:
         outputs = {name: kept.get(name, ()) for name in inexact}
+        if isinstance(definition, NativeDefinition) and reading.prints(definition.source, primal):
+            arguments[min(moving)] = _after(results[0], arguments[min(moving)])
         found = _apply(primal, call, Operands(arguments, (moving,), {}), outputs, False)
     return results, [
         _total([part[p.name] for part in (found, starts) if p.name in part], result)

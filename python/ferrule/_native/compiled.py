@@ -56,7 +56,7 @@ def run(
 ) -> _Result:
     """Calls an entry of the compiler on a kernel. Raises `Refused`."""
     try:
-        product = reading.read(source, kernel, platform)
+        product = reading.read(source, kernel, platform, request.directions + request.reverse)
     except CompileError as error:
         # A compiler that was stopped, or a full disk, says nothing about the kernel.
         if not re.search(r"\d: (fatal )?error", error.log):

@@ -83,11 +83,12 @@ def describe_op(
         passed += [f"Length<{n}>" for n in _extents(instance, tuning, instance.extents.dims)]
     params = ",".join(f"\n      {each}" for each in passed)
     names = "".join(f"{json.dumps(p.name, ensure_ascii=False)}, " for p in signature.arrays)
+    maxima = "".join("01"[p.maximum] for p in signature.arrays)
     return (
         f"struct Op : {base} {{\n"
         f"  using Params = List<{params}>;\n"
         f"  static constexpr const char* kNames[] = {{{names}nullptr}};\n"
-        f'  static constexpr ::std::string_view kSelfCleared = "{self_cleared}";\n'
+        f'  static constexpr ::std::string_view kSelfCleared = "{self_cleared}", kMaxima = "{maxima}";\n'
         f"  static constexpr bool kInTurn = {_literal(in_turn)};\n"
         f"{call}}};\n"
     )

@@ -1,16 +1,17 @@
 """Has Clang turn one invocation of a kernel into LLVM's text, for every build of its instance."""
 
-import functools
+import contextlib
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 
 from ferrule import _compiler
 from ferrule._build import clang, inputs, jobs
 from ferrule._build.cache import Product
 from ferrule._build.flags import matching
 from ferrule._errors import CompileError
-from ferrule._native import checked, compiler_warnings, device_code, glue, unreadable
+from ferrule._native import checked, compiler_warnings, device_code, glue, helper_rules, unreadable
 from ferrule._programs.instance import Instance
 from ferrule._programs.tuning import general
 from ferrule._source import Source
@@ -18,6 +19,7 @@ from ferrule._source import Source
 _FLAGS = (
     "-DFERRULE_READING",
     "-U_FORTIFY_SOURCE",
+    "-fno-builtin-printf",  # CUDA has no `puts`.
     "-ffp-contract=off",
     "-fcomplex-arithmetic=improved",
     "-fno-stack-protector",
@@ -31,20 +33,25 @@ _FLAGS = (
 )
 
 _EXTERNAL_VARIABLE = re.compile(rb"^(@\S+ = )(?:dso_local |hidden )*global ", re.MULTILINE)
+_PRINTING = "(f?printf|f?puts|putchar|fputc|fwrite)"
 _NOT_CONSTANT = "constant expression"
 _CONSTANT_MATHS = "#include <ferrule/reading/constant_maths.h>\n"
 
 
-def read(source: Source, instance: Instance, platform: str) -> Product:
-    """Raises `CompileError` where Clang does not take the source."""
+def read(source: Source, instance: Instance, platform: str, order: int = 0) -> Product:
+    """For a derivative of that order. Raises `CompileError` where Clang does not take the source."""
+    if order and not (plain := read(source, instance, platform)).path.read_bytes().endswith(
+        helper_rules.MARK
+    ):
+        return plain
     on_device = device_code.is_needed(source, platform)
     job = _job(source, instance, on_device)
     try:
-        return _llvm(job, on_device, keeps=_NOT_CONSTANT)
+        return _llvm(job, on_device, order, keeps=_NOT_CONSTANT)
     except CompileError as error:
         if _NOT_CONSTANT not in error.log:
             raise
-    return _llvm(replace(job, text=_CONSTANT_MATHS + job.text), on_device)
+    return _llvm(replace(job, text=_CONSTANT_MATHS + job.text), on_device, order)
 
 
 def _job(source: Source, instance: Instance, on_device: bool) -> jobs.Job:
@@ -72,17 +79,19 @@ def _job(source: Source, instance: Instance, on_device: bool) -> jobs.Job:
     return job.with_options(cxx_flags=matching(job.options.cxx_flags, clang.MEANING))
 
 
-def _llvm(job: jobs.Job, on_device: bool, keeps: str = "") -> Product:
+def _llvm(job: jobs.Job, on_device: bool, order: int, keeps: str = "") -> Product:
+    version = f"{_version()} to order {order}"
     if on_device:
         job = unreadable.without_errors(job, keeps)
-        product = jobs.optimised_llvm(job, _optimised_for_device, f"{_version()} on a device")
+        product = jobs.optimised_llvm(job, partial(_for_device, order), f"{version} on a device")
         # A mark outside the kernel may stand for code that sets a variable as the library loads.
         if not unreadable.check_marks(product.path.read_bytes(), job):
             return product
-    return jobs.optimised_llvm(job, _optimised, _version())
+    return jobs.optimised_llvm(job, partial(_optimised, order), version)
 
 
-def _optimised(plain: bytes, optimise: Callable[[bytes], bytes]) -> bytes:
+def _optimised(order: int, plain: bytes, optimiser: Callable[[bytes], bytes]) -> bytes:
+    optimise = partial(helper_rules.expanded, order=order, optimise=optimiser)
     prepared = _compiler.prepare(plain)
     probed = _compiler.with_probes(prepared)
     if probed and b"call void @ferrule.outside()" in (found := optimise(probed)):
@@ -90,11 +99,20 @@ def _optimised(plain: bytes, optimise: Callable[[bytes], bytes]) -> bytes:
     return optimise(prepared)
 
 
-def _optimised_for_device(plain: bytes, optimise: Callable[[bytes], bytes]) -> bytes:
+def _for_device(order: int, plain: bytes, optimise: Callable[[bytes], bytes]) -> bytes:
     """No other library sees a variable, so LLVM may take one that nothing writes as a constant."""
-    return _optimised(_EXTERNAL_VARIABLE.sub(rb"\1internal global ", plain), optimise)
+    return _optimised(order, _EXTERNAL_VARIABLE.sub(rb"\1internal global ", plain), optimise)
 
 
-@functools.cache
+def prints(source: Source, instance: Instance) -> bool:
+    """Whether a kernel has calls that its derivatives leave out: see src/compiler/read/read.cc."""
+    with contextlib.suppress(CompileError):
+        if source.mentions(rf"\b{_PRINTING}\b"):
+            llvm = read(source, instance, "cpu").path.read_text("latin-1")
+            return bool(re.search(rf"@{_PRINTING}\(", llvm))
+    return False
+
+
+@cache
 def _version() -> str:
     return str(inputs.hash_of(_compiler.__file__))

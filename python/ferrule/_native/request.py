@@ -60,6 +60,7 @@ def request_for(
             1 + ("complex" in dtype_of(array)),
             kernel.extents.slots(array.dims),
             array.name in active,
+            array.maximum,
             *(slot(array.name + suffix) for suffix in ("", COTANGENT, GRADIENT)),
         )
         for array in signature.arrays

@@ -71,6 +71,7 @@ class ArrayParam:
     dims: tuple[Dim, ...] = ()
     whole_batch: bool = False  # The dims started with `...`, which `dims` leaves out.
     long_long: bool = field(default=False, compare=False)  # To C++, that is not `int64_t`.
+    maximum: bool = False  # A Sum of unsigned integers that keeps its largest term.
 
     def names(self, type_param: str) -> bool:
         return isinstance(self.element, Generic) and self.element.name == type_param

@@ -4,6 +4,10 @@
 
 namespace ferrule::compiler {
 
+static const char* way_out(const Buffer* array, bool accumulates) {
+  return !accumulates ? "out" : array->is_maximum ? "raise" : "add";
+}
+
 std::string CpuPrinter::at_first_lane(Value value) const {
   if (!is_inside(value, plan_.invocations) || value->op == Op::counter) return name(value);
   Texts args;
@@ -26,11 +30,9 @@ void CpuPrinter::restage(bool is_in) {
     if (is_in && array->role == Role::sum)
       return line(format("stage_zeros($0, $1);", {staged_name(array), size}));
     line(format("restage<Move::$0, $6>($1, $2 + i64($3), $4, $5, count);",
-                {is_in                      ? "in"
-                 : array->role == Role::sum ? "add"
-                                            : "out",
-                 staged_name(array), buffer_name(array), at_first_lane(node->args.back()), pitch,
-                 size, std::to_string(fixed < 8 ? fixed : 0)}));
+                {is_in ? "in" : way_out(array, array->role == Role::sum), staged_name(array),
+                 buffer_name(array), at_first_lane(node->args.back()), pitch, size,
+                 std::to_string(fixed < 8 ? fixed : 0)}));
   });
 }
 
@@ -81,15 +83,14 @@ void CpuPrinter::access(Node* node) {
   const bool is_plain = node->op != Op::accumulate && shapes_->address(node).is_uniform();
   if (is_plain && (node->op == Op::load || shape(node->args[1]).is_uniform()))
     return Printer::statement(node);
+  const char* move = way_out(node->buffer, node->op == Op::accumulate);
   if (shapes_->walks_rows(node)) {
     const Loop& loop = *node->scope->loop;
     const Texts words = {numbered("k", node),
                          joined({place(node), mask_, name(loop.counter), name(loop.count)})};
     if (node->op == Op::load)
       return define(node, decoded(node->buffer, format("$0.load($1)", words)));
-    return line(format("$0.write<Move::$2>($1, $3);",
-                       {words[0], words[1], node->op == Op::store ? "out" : "add",
-                        encoded(node->buffer, vector(node->args[1]), node->args[1]->type)}));
+    return line(format("$0.write<Move::$2>($1, $3);", {words[0], words[1], move, written(node)}));
   }
   if (in_runs_.contains(node)) return load_from_run(node);
   if (scatters_.contains(node)) return add_to_runs(node);
@@ -98,9 +99,7 @@ void CpuPrinter::access(Node* node) {
     return define(node, decoded(node->buffer, format("load($0, $1)", {place(node), mask_})));
   }
   if (merged_.contains(node)) return add_through_window(node);
-  line(format("$0($1, $2, $3);",
-              {std::string(info(node->op).name), place(node), mask_,
-               encoded(node->buffer, vector(node->args[1]), node->args[1]->type)}));
+  line(format("update<Move::$0>($1, $2, $3);", {move, place(node), mask_, written(node)}));
 }
 
 }  // namespace ferrule::compiler

@@ -71,8 +71,8 @@ void CpuPrinter::load_from_run(Node* node) {
 CpuPrinter::Buffers CpuPrinter::only_added_to(const Node* loop) {
   Buffers added, otherwise_used;
   walk(loop->body, [&](Node* node) {
-    if (node->is_access())
-      (node->op == Op::accumulate ? added : otherwise_used).insert(node->buffer);
+    const bool adds = node->op == Op::accumulate && !node->buffer->is_maximum;
+    if (node->is_access()) (adds ? added : otherwise_used).insert(node->buffer);
   });
   for (const Buffer* each : otherwise_used) added.erase(each);
   return added;
@@ -123,15 +123,13 @@ void CpuPrinter::add_to_runs(const Node* node) {
   const Values& run = scatters_.at(node);
   if (node != *std::ranges::max_element(run, ById())) return;
   Texts terms;
-  for (const Node* each : run)
-    terms.push_back(encoded(each->buffer, vector(each->args[1]), each->args[1]->type));
+  for (const Node* each : run) terms.push_back(written(each));
   line(format("add_runs($0, $1, $2);", {place(run[0]), mask_, joined(terms)}));
 }
 
 void CpuPrinter::add_with_others(const Node* node) {
   line(format("const auto $0 = in_one_register($1, $2);",
-              {numbered("p", node), mask_,
-               encoded(node->buffer, vector(node->args[1]), node->args[1]->type)}));
+              {numbered("p", node), mask_, written(node)}));
   const std::vector<Node*>& group = sums_.at(node);
   if (node != group.back()) return;
   Texts elements, terms;

@@ -108,16 +108,16 @@ class Jammer : public Rewriter {
       if (same == additions.end()) {
         additions.push_back(args);
       } else {
-        (*same)[1] = added((*same)[1], args[1]);
+        (*same)[1] = added((*same)[1], args[1], node->buffer->is_maximum);
       }
     }
     for (const Values& args : additions) copy(node, args, node->buffer);
   }
 
-  Value added(Value x, Value y) {
+  Value added(Value x, Value y, bool is_maximum = false) {
     if (fuses_ && y->op == Op::scale)
       return b.make(Op::scale_add, y->type, {y->args[0], y->args[1], x});
-    return b.binary(is_float(x->type) ? Op::fadd : Op::add, x, y);
+    return b.combined(x, y, is_maximum);
   }
 
   void loop_together(const Node* node, const Steps& steps) {

@@ -165,8 +165,7 @@ void CpuPrinter::gang_loop(Node* node) {
       lanes = format("select(mask($0 == $1), $2, decltype($2){})",
                      {numbered("lanes", each.extreme), name(each.extreme), lanes});
     }
-    const char* kind = each.fold == Fold::min ? "Least" : each.fold == Fold::max ? "Most" : "Plus";
-    line(format("$0 = reduce<$1>($2);", {name(each.result), kind, lanes}));
+    line(format("$0 = reduce<$1>($2);", {name(each.result), reduction(each), lanes}));
   }
   close();
 }
@@ -207,11 +206,7 @@ void CpuPrinter::inner_loop(Node* node) {
     line(format("const u64 $0 = longest($1, $2);",
                 {count = numbered("n", node), vector(loop.count), outer}));
   }
-  if (loop.count) line("assume(sign(" + count + ") > 0);");
-  open(format(!loop.count     ? "for (u64 $0 = 0;; ++$0)"
-              : loop.reversed ? "for (u64 $0 = $1; $0-- != 0;)"
-                              : "for (u64 $0 = 0; $0 != $1; ++$0)",
-              {counter, count}));
+  open_steps(loop, count);
   if (diverges) mask_ = own;
   const bool was_in_divergent_loop =
       std::exchange(in_divergent_loop_, in_divergent_loop_ || diverges);

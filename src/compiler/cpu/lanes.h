@@ -55,6 +55,11 @@ class CpuPrinter : public Printer {
   /// `value` as the variable of `like` holds it.
   std::string as(Value like, Value value) const;
 
+  /// What a gang writes, as the array holds it.
+  std::string written(const Node* write) const {
+    return encoded(write->buffer, vector(write->args[1]), write->args[1]->type);
+  }
+
   /// Finds the additions that every lane makes, to runs that overlap.
   void group_windows(const Block& nodes, const Buffers& free);
   /// One for each such group. Returns the statements that empty them.

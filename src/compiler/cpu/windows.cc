@@ -68,7 +68,7 @@ void CpuPrinter::add_through_window(const Node* node) {
   Texts gaps, terms;
   for (const auto& [gap, each] : found->second) {
     gaps.push_back(std::to_string(gap - start));
-    terms.push_back(encoded(each->buffer, vector(each->args[1]), each->args[1]->type));
+    terms.push_back(written(each));
   }
   // The next step of an inner loop adds elsewhere.
   const bool lasts = plan_.loops.contains(node->scope);

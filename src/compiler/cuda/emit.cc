@@ -153,8 +153,9 @@ class CudaPrinter : public Printer {
   }
 
   std::string block_sum(const Buffer* buffer) const {
-    return format("BlockSum<$0, $1, $2>", {type_name(stored_type(buffer)),
-                                           text(*fixed_size(module, *buffer)), text(buffer->id)});
+    return format("BlockSum<$0, $1, $2, $3>",
+                  {text(buffer->is_maximum), type_name(stored_type(buffer)),
+                   text(*fixed_size(module, *buffer)), text(buffer->id)});
   }
 
   static std::string argument(const Buffer* buffer) {
@@ -192,9 +193,10 @@ class CudaPrinter : public Printer {
     for (const Buffer* each : buffers_) {
       if (!mapping_.kept.contains(each) || each->space != Space::argument) continue;
       const bool is_in_block = mapping_.added_in_block.contains(each);
-      line(format("add_slice<$0>(group, $1, $2, $3);",
-                  {text(slices_[each]->width), array_name(each), name(slices_[each]->count),
-                   is_in_block ? block_sum(each) + "::data()" : argument(each)}));
+      line(format(
+          "add_slice<$4, $0>(group, $1, $2, $3);",
+          {text(slices_[each]->width), array_name(each), name(slices_[each]->count),
+           is_in_block ? block_sum(each) + "::data()" : argument(each), text(each->is_maximum)}));
     }
     if (!mapping_.added_in_block.empty()) line("cuda::barrier();");
     for (const Buffer* each : mapping_.added_in_block)
@@ -243,8 +245,9 @@ class CudaPrinter : public Printer {
         !(buffer->role == Role::sum && buffer->dims.empty())) {
       const bool is_warps = mapping_.is_large && mapping_.group == 1 && !varies_(node->args[0]) &&
                             (!module.grid.empty() || buffer->stride != Stride::dense);
-      line(format("$0(&$1, $2);", {is_warps ? "add_together" : "add_atomically", element(node),
-                                   encoded(buffer, name(node->args[1]), node->args[1]->type)}));
+      line(format("$0<$1>(&$2, $3);",
+                  {is_warps ? "add_together" : "add_atomically", text(buffer->is_maximum),
+                   element(node), encoded(buffer, name(node->args[1]), node->args[1]->type)}));
     } else {
       Printer::write(node);
     }
@@ -351,10 +354,7 @@ class CudaPrinter : public Printer {
       const std::string own = name(each.result);
       line(format("const auto own_$0 = $0;", {own}));
       if (each.extreme) line(format("if (own_$1 != $1) $0 = 0;", {own, name(each.extreme)}));
-      const char* kind = each.fold == Fold::min   ? "Least"
-                         : each.fold == Fold::max ? "Most"
-                                                  : "Plus";
-      line(format("$0 = group.template reduce<$1>($0);", {own, kind}));
+      line(format("$0 = group.template reduce<$1>($0);", {own, reduction(each)}));
     }
   }
 
@@ -382,6 +382,9 @@ class CudaPrinter : public Printer {
       shared_loop(node);
     } else if (node->op == Op::barrier) {
       line(mapping_.group == 1 ? "cuda::barrier();" : "group.sync();");
+    } else if (node->op == Op::external) {
+      const std::string call = "printf((const char*)" + joined(names(node->args)) + ")";
+      define(node, in_shared_loop_ ? call : "group.rank() == 0 ? " + call + " : 0");
     } else if (node->op == Op::pop) {
       define(node, "tape.template pop<" + type_of(node) + (is_replayed_ ? ">(replay)" : ">()"));
       help_to_replay();

@@ -193,10 +193,10 @@ class BroadcastStager : public Tiler {
 
   void run() {
     const int64_t count = *fixed_size(module, {.dims = module.grid});
-    const auto reads_result = [](Node* each) {
-      return each->op == Op::load && each->buffer->is_result();
+    const auto runs_once = [](Node* each) {
+      return each->op == Op::external || (each->op == Op::load && each->buffer->is_result());
     };
-    if (count / kUsualBlock < 4 || !can_tile() || any_node(module.kernel(), reads_result)) return;
+    if (count / kUsualBlock < 4 || !can_tile() || any_node(module.kernel(), runs_once)) return;
     for (Node* node : module.kernel()) {
       if (node->loop) plan(node);
     }

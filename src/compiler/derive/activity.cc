@@ -22,6 +22,53 @@ std::vector<bool> reached(const Graph& graph, std::vector<int> open) {
   return is_reached;
 }
 
+bool is_rules(const Node* node, std::string_view part) {
+  return node->op == Op::like && node->number == 1 && node->text == part;
+}
+
+bool ends_rule(const Node* node) { return is_rules(node, "result") || is_rules(node, "closure"); }
+
+/// A pass differentiates a helper's rule by its tangents, at zero. That gives the rule itself only
+/// if it is linear in them.
+void check_linearity(const Module& module, Graph onwards) {
+  std::vector<int> tangents;
+  walk(module, [&](Node* node) {
+    if (is_rules(node, "tangent")) tangents.push_back(node->id);
+    if (ends_rule(node)) onwards[node->id].clear();
+  });
+  const std::vector<bool> follows = reached(onwards, tangents);
+  const auto moves = [&](Value x) { return follows[x->id] && !ends_rule(x); };
+  const auto fits = [&](Value x) {
+    return moves(x) || !is_float(x->type) || (x->is_constant() && x->real() == 0);
+  };
+  const auto is_sum = [&](const Carried& each) {
+    if (!moves(each.next) && !moves(each.param)) return true;
+    return each.fold <= Fold::sum && fits(each.init) && fits(each.next);
+  };
+  const auto is_linear = [&](const Node* node) {
+    const Values& x = node->args;
+    if (node->loop) return std::ranges::all_of(node->loop->carried, is_sum);
+    if (node->writes()) return !follows[module.node_count() + node->buffer->id] || fits(x[1]);
+    if (node->op == Op::like) return ends_rule(node) ? fits(x[1]) : moves(x[1]) || !moves(x[0]);
+    // Beside the bits of a float, its stand-in travels.
+    const Op op = node->op;
+    if (op == Op::bitcast || op == Op::pack || std::ranges::none_of(x, moves)) return true;
+    if (op == Op::fdiv) return !moves(x[1]);
+    if (is_product(node))
+      return !(moves(x[0]) && moves(x[1])) &&
+             (x.size() == 2 || (fits(x[2]) && (fits(x[0]) || fits(x[1]))));
+    constexpr Op kSums[] = {Op::fadd, Op::fsub, Op::fneg, Op::select, Op::float_cast, Op::quantize};
+    return std::ranges::count(kSums, op) > 0 && std::ranges::all_of(x, fits);
+  };
+  walk(module, [&](Node* node) {
+    if (is_linear(node)) return;
+    throw Refusal(
+        "a helper's rule is not linear in its tangents; only add them and scale them, and keep "
+        "them off the heap and out of arrays that hold other floats",
+        node->place);
+  });
+}
+
 }  // namespace
 
 Activity::Activity(const Module& module, bool reverse) : nodes_(module.node_count()) {
@@ -63,6 +110,16 @@ Activity::Activity(const Module& module, bool reverse) : nodes_(module.node_coun
   matters_ = reached(backwards, sinks);
 
   walk(module, [&](Node* node) {
+    if (is_rules(node, "closure") && varies_[node->args[0]->id] && matters_[node->id])
+      throw Refusal(
+          "a helper with a rule captures a value that has a derivative; make that an "
+          "argument of with_derivative",
+          node->place);
+    if (node->op == Op::like && node->number > 1 && (*this)(node))
+      throw Refusal(
+          "a helper's rule hands a tangent to a helper with a rule, which serves only a "
+          "first derivative; call the plain function there",
+          node->place);
     if (node->op == Op::lost && (*this)(node)) throw Refusal(std::string(node->text), node->place);
     if (node->op != Op::external) return;
     // A library may keep what it is given, for a later call.
@@ -70,11 +127,12 @@ Activity::Activity(const Module& module, bool reverse) : nodes_(module.node_coun
                        std::ranges::any_of(node->args, [&](Value arg) { return varies_[arg->id]; });
     if (keeps || (*this)(node)) {
       throw Refusal("the derivative passes through " + llvm::demangled(std::string(node->text)) +
-                        ", whose code Ferrule cannot see; put its definition in the source, or "
-                        "wrap its arguments in stop_gradient",
+                        ", whose code Ferrule cannot see; put its definition in the source, "
+                        "call it by with_derivative, or wrap its arguments in stop_gradient",
                     node->place);
     }
   });
+  check_linearity(module, std::move(onwards));
 }
 
 }  // namespace ferrule::compiler

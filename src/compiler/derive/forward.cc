@@ -53,8 +53,14 @@ class Forward : public Rewriter {
     close_copy(node, loop);
   }
 
+  /// What marks a helper's rule has now served, or comes one pass nearer.
+  Value after_pass(const Node* like) {
+    if (like->number == 1) return get(like->args[0]);
+    return b.add({Op::like, like->type, get(like->args), like->number - 1, nullptr, like->text});
+  }
+
   Value rewrite(Node* node) override {
-    Value value = copy(node);
+    Value value = node->op == Op::like && node->number > 0 ? after_pass(node) : copy(node);
     if (node->is_access()) {
       const auto found = buffers_.find(node->buffer);
       if (found == buffers_.end()) return value;

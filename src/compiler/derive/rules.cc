@@ -121,16 +121,16 @@ Value scaled(Builder& b, Value d, Value partial) {
   return b.binary(Op::scale, d, b.convert(partial, d->type));
 }
 
+}  // namespace
+
 bool is_product(const Node* node) {
   return node->op == Op::fmul || node->op == Op::scale || node->op == Op::mul_add ||
          (node->op == Op::maths && node->text == "fma");
 }
 
-}  // namespace
-
 bool depends_on(const Node* node, std::size_t i) {
   if (!is_float(node->type) || !is_float(node->args[i]->type)) return false;
-  if (node->op == Op::like) return i == 1;
+  if (node->op == Op::like) return i == (node->number > 1 ? 0 : 1);
   if (node->op != Op::maths || is_product(node)) return true;
   return !kSteps.contains(node->text) && i < kPartials.at(node->text).size();
 }

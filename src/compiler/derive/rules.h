@@ -6,6 +6,8 @@
 
 namespace ferrule::compiler {
 
+bool is_product(const Node* node);
+
 /// Whether a node that computes a float changes smoothly with its operand `i`.
 bool depends_on(const Node* node, std::size_t i);
 

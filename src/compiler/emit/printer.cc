@@ -95,8 +95,9 @@ std::string Printer::element(const Node* access) const {
 }
 
 void Printer::write(Node* node) {
-  line(element(node) + (node->op == Op::store ? " = " : " += ") +
-       encoded(node->buffer, name(node->args[1]), node->args[1]->type) + ";");
+  const char* adds = node->buffer->is_maximum ? "$0 = most($0, $1);" : "$0 += $1;";
+  line(format(node->op == Op::store ? "$0 = $1;" : adds,
+              {element(node), encoded(node->buffer, name(node->args[1]), node->args[1]->type)}));
 }
 
 void Printer::statement(Node* node) {
@@ -129,14 +130,10 @@ std::string Printer::folded(const Carried& carried,
                             const std::function<std::string(Value)>& spell) {
   const Texts both = {name(carried.result), spell(carried.next)};
   if (carried.fold == Fold::sum) return format("$0 + $1", both);
-  if (carried.fold != Fold::tied) {
-    return format(carried.fold == Fold::min ? "Least::combine($0, $1)" : "Most::combine($0, $1)",
-                  both);
-  }
+  if (carried.fold != Fold::tied) return reduction(carried) + format("::combine($0, $1)", both);
   const Carried& extreme = carried_of(carried.extreme);
   return format("tie<$4>($0, $1, $2, $3)",
-                {both[0], both[1], name(extreme.result), spell(extreme.next),
-                 extreme.fold == Fold::min ? "Least" : "Most"});
+                {both[0], both[1], name(extreme.result), spell(extreme.next), reduction(extreme)});
 }
 
 std::vector<const Carried*> Printer::in_update_order(const Loop& loop) {
@@ -147,15 +144,18 @@ std::vector<const Carried*> Printer::in_update_order(const Loop& loop) {
   return all;
 }
 
-void Printer::serial_loop(Node* node) {
-  const Loop& loop = *node->loop;
-  for (const Carried& each : loop.carried) define(each.result, name(each.init));
-  const Texts bounds = {name(loop.counter), loop.count ? name(loop.count) : ""};
-  if (loop.count) line("assume(sign(" + bounds[1] + ") > 0);");
+void Printer::open_steps(const Loop& loop, const std::string& count) {
+  if (loop.count) line("assume(sign(" + count + ") > 0);");
   open(format(!loop.count     ? "for (u64 $0 = 0;; ++$0)"
               : loop.reversed ? "for (u64 $0 = $1; $0-- != 0;)"
                               : "for (u64 $0 = 0; $0 != $1; ++$0)",
-              bounds));
+              {name(loop.counter), count}));
+}
+
+void Printer::serial_loop(Node* node) {
+  const Loop& loop = *node->loop;
+  for (const Carried& each : loop.carried) define(each.result, name(each.init));
+  open_steps(loop, loop.count ? name(loop.count) : "");
   step(node);
   if (loop.again) line("if (!" + name(loop.again) + ") break;");
   close();

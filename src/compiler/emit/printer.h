@@ -63,6 +63,9 @@ class Printer {
   /// From an element as it is stored to its value, and back.
   static std::string decoded(const Buffer* buffer, const std::string& element);
   static std::string encoded(const Buffer* buffer, const std::string& value, Type type);
+  static std::string reduction(const Carried& each) {
+    return each.fold == Fold::min ? "Least" : each.fold == Fold::max ? "Most" : "Plus";
+  }
   /// A fold's value after one more step, given a function that spells its terms.
   static std::string folded(const Carried& carried, const std::function<std::string(Value)>& spell);
   /// Tied sums come before the extremes whose old values they need.
@@ -71,6 +74,7 @@ class Printer {
 
   virtual std::string element(const Node* access) const;
   virtual void write(Node* node);
+  void open_steps(const Loop& loop, const std::string& count);
   void serial_loop(Node* node);
   /// A loop's body, between the reading and the updating of what it carries.
   void step(Node* node);

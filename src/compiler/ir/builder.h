@@ -44,6 +44,10 @@ class Builder {
   Value maths(std::string_view name, Values args) {
     return add({.op = Op::maths, .type = args[0]->type, .args = args, .text = name});
   }
+  /// Two terms as one. They may be for a Sum that `is_maximum`.
+  Value combined(Value a, Value b, bool is_maximum = false) {
+    return binary(is_maximum ? Op::umax : is_float(a->type) ? Op::fadd : Op::add, a, b);
+  }
   /// Between integers, with zeros in new bits, or between floats.
   Value convert(Value value, Type type);
   /// `count` bits of an integer, from bit `first` on, as a `type`.

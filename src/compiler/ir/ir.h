@@ -98,6 +98,7 @@ struct Buffer {
 
   bool is_contended = false;    // The points of the Index add to it, and do nothing else.
   bool is_exclusive = false;    // A Sum to whose elements no two points of the Index both add.
+  bool is_maximum = false;      // A Sum in which `accumulate` keeps the larger unsigned integer.
   bool starts_at_zero = false;  // The launch clears it.
 
   // On the CPU, the leading axes that name an invocation's own row. An index counts from there.

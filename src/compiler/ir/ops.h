@@ -60,7 +60,8 @@ enum class Purity : std::uint8_t {
   /* Rounding to the 16-bit float `number`: to its value, to its bits, and back from those. */   \
   X(quantize, "f", pure) X(pack, "f", pure) X(unpack, "i", pure)                                 \
   X(select, "btt", pure)                                                                         \
-  X(like, "tt", pure)     /* The value of the first, with the derivative of the second. */       \
+  /* The first, with the second's derivative. With a `number`, only in that pass from now. */    \
+  X(like, "tt", pure)                                                                            \
   X(lost, "f*", pure)     /* Has no known derivative by its operands. `text` says why. */        \
   X(offset, "ll", pure)   /* A pointer, and bytes. */                                            \
   X(forge, "l", pure)     /* An integer as a pointer. */                                         \

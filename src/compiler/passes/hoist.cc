@@ -134,15 +134,23 @@ class Hoister : public Rewriter {
       if (same == sums.end()) {
         sums.emplace_back(each, term);
       } else {
-        same->second = b.binary(is_float(term->type) ? Op::fadd : Op::add, same->second, term);
+        same->second = b.combined(same->second, term, each.node->buffer->is_maximum);
       }
     }
-    for (auto& sum : sums) sum.second = b.fold(loop, Fold::sum, sum.second);
+    // A fold's maximum is signed.
+    const auto flipped = [&](Value x) {
+      return b.binary(Op::bit_xor, x,
+                      module.constant(x->type, INT64_MIN >> (64 - bits_of(x->type))));
+    };
+    for (auto& [each, term] : sums) {
+      const bool raises = each.node->buffer->is_maximum;
+      term = b.fold(loop, raises ? Fold::max : Fold::sum, raises ? flipped(term) : term);
+    }
     close_copy(node, loop);
     for (const auto& sum : sums) {
       const Node* addition = sum.first.node;
       Values args = get(addition->args);
-      Value total = args[1] = sum.second;
+      Value total = args[1] = addition->buffer->is_maximum ? flipped(sum.second) : sum.second;
       // If no step added, the index may be out of range.
       Value is_zero =
           b.compare(is_float(total->type) ? Op::feq : Op::eq, total, b.zero(total->type));

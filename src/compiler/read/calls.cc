@@ -162,6 +162,11 @@ std::optional<Values> Instructions::marker(std::string_view name, const Instruct
     throw Refusal("LLVM's text has an axis that the Index lacks", "");
   }
   if (name.starts_with("fcmp.")) return {{compare_floats(b, name.substr(5, 3), x[0], x.at(1))}};
+  if (name == "for_pass" && x.at(2)->is_constant()) {
+    constexpr std::string_view kParts[] = {"argument", "tangent", "result", "closure"};
+    const std::string_view part = kParts[x.at(3)->number & 3];
+    return {{b.add({Op::like, type, {x[0], x[1]}, x[2]->number, nullptr, part})}};
+  }
   if (name == "unrounded") return {{x[0]}};
   if (name == "extent") return {{b.extent(slot)}};
   if (name == "coordinate") return {{b.coordinate(slot)}};

@@ -200,11 +200,17 @@ class FunctionReader {
   std::map<const Region::Part*, Value> runs_;
 };
 
-/// A call through a pointer becomes a choice among all the functions.
-void make_calls_direct(Module& module) {
+/// A call through a pointer becomes a choice among all the functions. A derivative runs after its
+/// kernel, and does not print again.
+void settle_calls(Module& module) {
+  constexpr std::string_view kPrinting[] = {"printf",  "fprintf", "puts",   "fputs",
+                                            "putchar", "fputc",   "fwrite", "fflush"};
+  const std::vector<int> uses = count_uses(module);
   Rewriter r(module);
   r.run([&, &b = r.b](Node* node) -> Value {
-    if (node->op != Op::external || !node->text.empty()) return r.copy(node);
+    if (node->op != Op::external) return r.copy(node);
+    if (std::ranges::count(kPrinting, node->text) > 0 && uses[node->id] == 0) return nullptr;
+    if (!node->text.empty()) return r.copy(node);
     Value is_known = b.truth(false);
     for (int number = 1; number < std::ssize(module.functions); ++number) {
       Value is_it =
@@ -272,7 +278,7 @@ void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, Build
                       ", whose code Ferrule cannot see, and which may call back",
                   node->place);
   });
-  if (b.module.route >= Route::survey) make_calls_direct(b.module);
+  if (b.module.route >= Route::survey) settle_calls(b.module);
   if (initialisers.empty()) return;
   for (const int number : initialisers) b.make(Op::call, Type::none, {}, number);
   b.module.initialiser = static_cast<int>(b.module.functions.size());

@@ -76,6 +76,7 @@ def lower(
         list(call.aliases.items()),
         [i for i, result in enumerate(call.results) if result.role is Role.SUM],
         _auto_groups(context).tolist() if manual else (),
+        [i for i, result in enumerate(call.results) if result.maximum],
     )
     rule = _sharding_rule(call.batch_rank, list(ctx.avals_in), avals_out)
     results: Sequence[Any] = jax.ffi.ffi_lowering(

@@ -22,10 +22,13 @@ class ShardedCall:
     sums: Sequence[int]  # The results that are, in declared order.
     # Inside a `shard_map` over some mesh axes: the sets of devices that differ only in the others.
     auto_groups: Sequence[Sequence[int]] = ()
+    maxima: Sequence[int] = ()  # Those of `sums` that keep their largest term.
     version: int = 1
 
     def encode(self) -> str:
-        return json.dumps(asdict(self), separators=(",", ":"))
+        return json.dumps(
+            {k: v for k, v in asdict(self).items() if k != "maxima" or v}, separators=(",", ":")
+        )
 
     @staticmethod
     def decode(config: str | bytes) -> "ShardedCall":
@@ -59,11 +62,11 @@ def _string(text: str) -> str:
     return '"' + "".join(f"\\{byte:02X}" for byte in text.encode("latin-1")) + '"'
 
 
-def _all_reduce(value: str, tensor: str, element: str, groups: Sequence[Sequence[int]]) -> str:
+def _all_reduce(value: str, tensor: str, element: str, op: str, groups: Sequence[Shape]) -> str:
     scalar = _tensor((), element)
     return f""""stablehlo.all_reduce"({value}) ({{
       ^bb0(%a: {scalar}, %b: {scalar}):
-        %c = stablehlo.add %a, %b : {scalar}
+        %c = {op} %a, %b : {scalar}
         stablehlo.return %c : {scalar}
     }}) {{replica_groups = dense<{[list(group) for group in groups]}>
           : {_tensor((len(groups), len(groups[0])), "i64")},
@@ -121,10 +124,12 @@ def module_text(
         lines.append(_barrier("%out", values, results))
         values = _results("%out", results)
     for i, devices in groups.items():
-        lines.append(f"%s{i} = {_all_reduce(values[i], results[i], call.result_types[i], devices)}")
+        op = "stablehlo.maximum" if i in call.maxima else "stablehlo.add"
+        total = _all_reduce(values[i], results[i], call.result_types[i], op, devices)
+        lines.append(f"%s{i} = {total}")
         values[i] = f"%s{i}"
         if i in sources:
-            lines.append(f"%t{i} = stablehlo.add %x{sources[i]}, %s{i} : {results[i]}")
+            lines.append(f"%t{i} = {op} %x{sources[i]}, %s{i} : {results[i]}")
             values[i] = f"%t{i}"
     lines.append(f"return {', '.join(values)} : {', '.join(results)}")
     parameters = ", ".join(f"%x{i}: {tensor}" for i, tensor in enumerate(operands))

@@ -1,0 +1,31 @@
+"""Puts the rules of `with_derivative` into LLVM's text: see `ferrule/reading/rules.h`."""
+
+import re
+from collections.abc import Callable
+
+MARK = b"@ferrule.next_pass"
+
+_QUESTION = re.compile(rb"(?:tail )?call [^@\n]*" + re.escape(MARK) + rb"\(\)(?: #\d+)?")
+_NAME = re.compile(rb'@(?:"[^"]+"|[\w.$]+)')
+# What a helper hands to `Ruled` is not yet part of the kernel.
+_NOT_YET = re.compile(rb"(?:call|invoke) [^@\n]*%[\w.]+\(.*|@\w*7reading5Ruled")
+
+
+def expanded(text: bytes, order: int, optimise: Callable[[bytes], bytes]) -> bytes:
+    """Optimised, with a layer of rules for each order. It ends in `MARK` if there are any."""
+    if MARK not in text:
+        return optimise(text)
+    for number in range(1, order + 1):
+        text = _answered(optimise(text), number)
+    return optimise(_QUESTION.sub(b"add i32 0, 0", text)) + b"; " + MARK
+
+
+def _answered(text: bytes, number: int) -> bytes:
+    """Tells the helpers that the kernel reaches which pass is theirs."""
+    head, *rest = re.split(rb"\n(?=define |@)", text)
+    parts = {_NAME.findall(part)[0]: part for part in rest}
+    reached = [b"@ferrule_invocation"]
+    for name in reached:
+        parts[name] = _QUESTION.sub(b"add i32 %d, 0" % number, parts[name])
+        reached += parts.keys() & set(_NAME.findall(_NOT_YET.sub(b"", parts[name]))) - {*reached}
+    return b"\n".join((head, *parts.values()))
