@@ -88,7 +88,7 @@ class ArrayParam:
     dims: tuple[Dim, ...] = ()
     whole_batch: bool = False  # The dims started with `...`, which `dims` leaves out.
     long_long: bool = field(default=False, compare=False)  # To C++, that is not `int64_t`.
-    maximum: bool = False
+    maximum: bool = False  # A Sum of unsigned integers that keeps its largest term.
     form: Form = Form.PLAIN
     holds: str = ""  # The C++ type of its elements, with `$T` for `T`, unless they are numbers.
     inner: int = 0  # How many of its dims lie within such an element.
