@@ -64,7 +64,7 @@ def test_another_type_or_library_is_refused(ops):
     ):
         with pytest.raises(TypeError, match=f"scale: table must be .*{cause}"):
             ops.scale(1.0, table=handle)
-    with pytest.raises(TypeError, match="must be a Counter<std::int32_t> .* got Counter<float>"):
+    with pytest.raises(TypeError, match=r"must be a Counter<std::int32_t> .* got Counter<float>"):
         ops.bump(counter=ops.counter(1.0))
 
 
@@ -80,7 +80,7 @@ def test_it_is_made_once_outside_any_trace(ops):
 
 def test_export_and_pickle_refuse_it_by_name(ops):
     table = ops.table_of(VALUES)
-    with pytest.raises(TypeError, match="Table.* cannot be pickled"):
+    with pytest.raises(TypeError, match=r"Table.* cannot be pickled"):
         pickle.dumps(table)
     with pytest.raises(TypeError, match="cannot be exported, as its table is a Table"):
         ferrule.export(jax.jit(lambda x: ops.scale(x, table=table)))(1.0)

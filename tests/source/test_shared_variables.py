@@ -2,21 +2,17 @@
 
 import jax.numpy as jnp
 import pytest
-from ferrule._source.tokens import tokenise
 
 import ferrule
-from ferrule._source import outline, shared_variables
-from ferrule._source.expansion import Piece
+from ferrule._build.options import BuildOptions
+from ferrule._source import shared_variables, snapshot
+from ferrule._source.unit import Unit
 
 HEAD = "#include <ferrule/ferrule.h>\n#include <vector>\nusing namespace ferrule;\n"
 OPS = """{}
 FERRULE_EFFECT void set(In<float> v) {{ {}; }}
 template <class T> FERRULE_KERNEL void scale(In<T> x, Out<T> y) {{ y = x * {}; }}
 """
-
-
-def check(*parts):
-    shared_variables.check(outline.statements_in(tokenise([Piece("a.cc", 1, OPS.format(*parts))])))
 
 
 def test_load_names_the_variable_the_ops_and_the_change():
@@ -40,9 +36,7 @@ def test_tables_constants_and_the_variables_of_effects_go_on_working():
     assert ops.at(jnp.arange(3)).tolist() == [11, 12, 13]
 
 
-@pytest.mark.parametrize(
-    ("declarations", "effect", "kernel"),
-    [
+CHANGED = [
         ("float g;", "g += v", "g"),
         ("int a = 1, g = 2;", "++g", "g"),
         ("int g{2};", "g <<= 1", "g"),
@@ -82,37 +76,31 @@ def test_tables_constants_and_the_variables_of_effects_go_on_working():
         ("struct C { C& at() { static C c; return *this; } static float g; };", "C::g = v", "C::g"),
         ("int* g = new int;", "--*g", "g[0]"),
         ("struct C { float a, b; } g;", "auto& [a, b] = g; a = v", "g.a"),
-        ("float (*g)(float);", "g = sinf", "g(1)"),
-        ("float* g;", "fill<<<1, 2>>>(g)", "g[0]"),
+        ("float (*g)(float);", "g = ::sinf", "g(1)"),
+        ("float* g; void fill(float* p);", "fill<<<1, 2>>>(g)", "g[0]"),
         ("int g;", 'printf("%d", g)', "g++"),
-        ("__constant__ float g;", "cudaMemcpyToSymbol(g, &v, 4)", "g"),
+        ("float g; void cudaMemcpyToSymbol(const float&, const void*, int);", "cudaMemcpyToSymbol(g, &v, 4)", "g"),
         (
             "float g; struct K { float f() const; }; float K::f() const { return g; }",
             "g = v",
             "K().f()",
         ),
         ("float g; struct K { void a(float g); void b(float w) { g = w; } };", "K().b(v)", "g"),
-        ("float g; int load(float& r) { return r = 1; }", "Status t(load(g))", "g"),
-        ("float g;", "std::thread t(s, std::ref(g))", "g"),
-        ("float g;", "static bool once = [] { in >> g; return true; }()", "g"),
-        ("float g[2];", "std::vector<float> copy(n); std::copy(a, b, g)", "g[0]"),
-        ("std::vector<float> g(N);", "g[0] = v", "g[0]"),
-        ("std::vector<float> g;", "std::copy(a, b, std::back_inserter(g))", "g[0]"),
+        ("float g; int load(float& r) { return r = 1; }", "std::optional<int> t(load(g))", "g"),
+        ("float g; void s(float& r) { r = 1; }", "std::thread t(s, std::ref(g))", "g"),
+        ("float g;", "static bool once = [] { std::cin >> g; return true; }()", "g"),
+        ("float g[2];", "std::copy(&v, &v + 1, g)", "g[0]"),
+        ("std::vector<float> g(INT8_MAX);", "g[0] = v", "g[0]"),
+        ("std::vector<float> g;", "std::copy(&v, &v + 1, std::back_inserter(g))", "g[0]"),
         ("std::tuple<float> g;", "std::get<0>(g) = v", "std::get<0>(g)"),
         ("std::vector<float> g;", "std::span<float> p(g); p[0] = v", "g[0]"),
-        ("Eigen::Vector2f g;", "g << v, v", "g[0]"),
+        ("struct C { float t[2]; } g;", "memcpy(g.t + 1, &v, 4)", "g.t[1]"),
+("float g; template <class U> struct K { static U f() { return g; } };", "g = v", "K<T>::f()"),
+("float g; struct W { float& r; W(float& r) : r(r) {} void put() { r = 1; } };", "W(g).put()", "g"),
         ("float g;", "float& r{g}; r = v", "g"),
         ("float g;", "auto put = [](float& r) { r = 1; }; put(g)", "g"),
-    ],
-)
-def test_a_variable_that_may_change_is_refused(declarations, effect, kernel):
-    with pytest.raises(ferrule.CompileError, match="both use g,"):
-        check(declarations, effect, kernel)
-
-
-@pytest.mark.parametrize(
-    ("declarations", "effect", "kernel"),
-    [
+    ]
+UNCHANGED = [
         ("float g = 2, last;", "last = g == v ? -g : sqrt(g) * g", "g"),
         ("int g = 3, last;", "if (g) last = (last & g) + (last >> g)", "g"),
         ("float g[2] = {1, 2}, last;", "for (float e : g) last = std::max(e, g[1])", "g[0]"),
@@ -120,7 +108,7 @@ def test_a_variable_that_may_change_is_refused(declarations, effect, kernel):
         ("float g[2], last; float sum(const float* p) { return *p; }", "last = sum(g)", "sum(g)"),
         ("float g[2], last; float sum(float* p) { return *p; }", "last = sum(g)", "sum(g)"),
         ("float g[2], last;", "const float* p = g; last = *p", "g[0]"),
-        ("std::vector<float> g = make(); float last;", "last = g.size() + g.back()", "g[0]"),
+        ("std::vector<float> g = {1, 2}; float last;", "last = g.size() + g.back()", "g[0]"),
         (
             "struct C { float get() const { return 1; } } g; float last;",
             "last = g.get()",
@@ -130,26 +118,42 @@ def test_a_variable_that_may_change_is_refused(declarations, effect, kernel):
         ("const float& at() { static float g = 1; return g; }", "at()", "at()"),
         ("struct C { float k; }; C& at() { static C g; return g; }", "at().k", "at().k"),
         ("float g, h;", "g = v", "h"),
-        ("float (*g)(float) = sinf;", "apply(g)", "g(1)"),
-        ("float g;", "show<<<1, 2>>>(g)", "g"),
+        ("float (*g)(float) = ::sinf; void apply(float (*)(float));", "apply(g)", "g(1)"),
+        ("float g; void show(float);", "show<<<1, 2>>>(g)", "g"),
         ("float g[2]; float f(float* p) { return *p ? f(p + 1) : 0; }", "f(g)", "g[0]"),
         ("float x;", "x = v", "2"),
         ("float g; float twice(float g) { return 2 * g; }", "g = v", "twice(2)"),
         ("float g; struct C { float g; };", "g = v", "C{}.g"),
         ("float g = 1;", "float g = 0; g += v", "g"),
         ("thread_local float g; float f() { return g = 1; }", "f()", "f()"),
-        ("template <class T = int> class G; struct H;", "G<int>* p; f(&H::x); H::y = v", "H::y"),
+        ("std::vector<float> g(2); float last;", "last = std::accumulate(g.begin(), g.end(), v)", "g[0]"),
         ("extern float g;", "g = v", "g"),
-        ("V g(float); V g(float a) { return {a}; }", "g(v).grow()", "g(1).a"),
+        ("struct V { float a; void grow() { ++a; } }; V g(float); V g(float a) { return {a}; }", "g(v).grow()", "g(1).a"),
         ("int g = 1, last;", "last = g << 2; std::cout << g; float a{g}, b(g)", "g"),
         ("float g = 1;", "auto twice = [](float r) { return r *= 2; }; twice(g)", "g"),
-    ],
-)
-def test_a_variable_that_stays_or_is_not_shared_is_accepted(declarations, effect, kernel):
-    check(declarations, effect, kernel)
+    ]
+HEADERS = "algorithm array atomic cstring iostream numeric optional span thread tuple"
+
+
+def refused(cases):
+    """Each case is a line of one source."""
+    lines = [f"#include <{name}>" for name in HEADERS.split()] + [HEAD + "#line 1"]
+    for i, case in enumerate(cases):
+        lines.append(f"namespace case{i} {{ {OPS.format(*case)} }}".replace("\n", " "))
+    taken = snapshot.take("/a.cc", "\n".join(lines), ())
+    found = shared_variables.conflicts(Unit("a.cc", "c++", taken, BuildOptions.create()))
+    return {cases[int(message.split(":")[1]) - 1] for message in found}
+
+
+def test_a_variable_that_may_change_is_refused():
+    assert set(CHANGED) - refused(CHANGED) == set()
+
+
+def test_a_variable_that_stays_or_is_not_shared_is_accepted():
+    assert refused(UNCHANGED) == set()
     # The same text is refused once there is something to refuse.
-    with pytest.raises(ferrule.CompileError, match="both use z,"):
-        check(f"{declarations} float z;", f"{effect}; z = v", f"{kernel} * z")
+    spoilt = [(f"{a} float z;", f"{b}; z = v", f"{c} * z") for a, b, c in UNCHANGED]
+    assert set(spoilt) - refused(spoilt) == set()
 
 
 def test_a_cache_inside_a_function_of_a_header_is_that_functions_own_affair(tmp_path):

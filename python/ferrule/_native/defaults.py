@@ -40,7 +40,8 @@ def evaluate(
     name = "::".join((*op.scope, "FerruleScope"))
     epilogue = f"#include <fstream>\n{in_scope(op, arguments, members)}\n#undef main\n"
     epilogue += f"int main() {{ {name}::ferrule_print(); }}"
-    job = source.job(source.target, interlude="#define main ferrule_main", epilogue=epilogue)
+    target = "cuda" if source.language == "cuda" and source.has_nvcc else "cpu"
+    job = source.job(target, interlude="#define main ferrule_main", epilogue=epilogue)
     text = jobs.program_output(job).decode(errors="surrogateescape")
     if is_text or is_float:
         return text if is_text else float.fromhex(text)

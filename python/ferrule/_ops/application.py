@@ -54,14 +54,10 @@ class Ticket:
     def checked(self, instance: Instance, param: StaticParam) -> int:
         wanted = filled(param.holds, instance.arguments)
         if (self.type, self.library) != (wanted, instance.definition.library):
-            other = (
-                dtypes.shown(self.type)
-                if self.type != wanted
-                else "one from another source or options"
-            )
+            other = self.type if self.type != wanted else "one from another source or options"
             raise TypeError(
-                f"{instance.signature.name}: {python_name(param.name)} must be a {dtypes.shown(wanted)} that "
-                f"this library made, got {other}"
+                f"{instance.signature.name}: {python_name(param.name)} must be a "
+                f"{dtypes.shown(wanted)} that this library made, got {dtypes.shown(other)}"
             )
         return self.number
 

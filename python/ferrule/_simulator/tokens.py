@@ -4,8 +4,12 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ferrule._source.comments import CHARACTER, NUMBER, STRING
-
+STRING = (
+    r'(?:u8|[uUL])?(?:R"(?P<fence>[^\s()\\]{0,16})\((?s:.*?)(?:\)(?P=fence)"|\Z)'
+    r'|"(?:[^"\\\n]|\\(?s:.))*+"?)'
+)
+CHARACTER = r"(?:u8|[uUL])?'(?:[^'\\\n]|\\.)*+'?"
+NUMBER = r"\.?\d(?:[eEpP][+-]|'?\w|\.)*+"
 LINE_MARKER = re.compile(r'^# (\d+) "((?:[^"\\\n]|\\.)*)"(.*)\n', re.MULTILINE)
 
 # Operators come a character at a time, but for the two that join names. `<<<` is then three

@@ -2,115 +2,125 @@
 
 import re
 from collections import defaultdict
+from dataclasses import dataclass, field, replace
 
 from ferrule._source.tree import Node
 
 _CALLS = ("CallExpr", "CXXMemberCallExpr", "CXXOperatorCallExpr")
 _CONSTRUCTIONS = ("CXXConstructExpr", "CXXTemporaryObjectExpr")
-_NUMBER = re.compile(r"(?:const |unsigned |signed |long |bool|char|short|int|long|float|double)+")
-_ASSIGNS = re.compile(r"'(?:=|\+\+|--|[-+*/%&|^]=|<<=|>>=)'")
+_NO_ADDRESS = re.compile(r"(const|(un)?signed|bool|char|short|int|long|float|double| )+|.*\)\(.*")
+_ASSIGNS = re.compile(r" '(=|\+\+|--|[-+*/%&|^]=|<<=|>>=)'")
+_DECLARATION = r"-(Var|Field|Function\w*|CXX(?!Record)\w+)Decl (\w+) (?:parent \w+ )?(?:prev (\w+))?(.*)"
 
 
 class Declarations:
-    """A tree's declarations by address. Of several for one thing, it gives the definition."""
+    """The functions, variables and fields of a tree, by address."""
 
     def __init__(self, root: Node) -> None:
-        self._root = root
-        self._starts: dict[bytes, int] = {}
+        self.root = root
+        self._starts: dict[bytes, list[int]] = {}
         self._constructors = defaultdict(list)
-        for found in root.matches(r"-(\w+)Decl (0x\w+) (?:parent \w+ )?(?:prev (\w+))?(.*)"):
-            self._starts.setdefault(found[2], found.start())
-            if found[3] and (found[1] != b"Var" or b" extern" not in found[4]):
-                earlier = self._starts.get(found[3])
-                self._starts[found[3]] = found.start() if earlier else found.start()
-            if found[1] == b"CXXConstructor" and b"used " in found[4]:
-                self._constructors[found[4].split(b"'")[1].decode()].append(found[2])
+        for found in root.matches(_DECLARATION):
+            self._starts.setdefault(found[2], self._starts.get(found[3], [])).append(found.start())
+            if found[1] == b"CXXConstructor" and b" used " in found[4]:
+                self._constructors[found[4].split(b"'")[1]].append(found[2])
 
-    def named_by(self, node: Node) -> list[Node]:
-        addresses = [each.encode() for each in re.findall(r"0x\w+", node.line)[1:]]
-        if node.kind in _CONSTRUCTIONS:  # It gives only the constructor's type.
-            addresses = self._constructors[re.findall("'(void .*?)'", node.line)[-1]]
-        return [self._root.at(self._starts[each]) for each in addresses if each in self._starts]
-
-
-def is_constant(spelled: str) -> bool:
-    """Whether nothing can be changed through a value of this type."""
-    return spelled.startswith("const ") and not re.search(r"\*(?!const)", spelled[:-1])
+    def named_in(self, text: bytes) -> list[Node]:
+        """The definition of each thing whose address is in `text`, where it has one."""
+        addresses = re.findall(rb"(?<!Template )0x\w+", text)  # An instance names its template.
+        for spelled in re.findall(rb"(?:Construct|TemporaryObject)Expr .*'(void .*?)'", text):
+            addresses += self._constructors[spelled]  # A construction gives only that type.
+        found = ([*map(self.root.at, self._starts.get(each, ()))] for each in set(addresses))
+        return [max(nodes, key=lambda n: n.end - n.start) for nodes in found if nodes]
 
 
-def may_change(
-    use: Node, known: Declarations, is_itself: bool = True, seen: set[Node] | None = None
-) -> bool:
-    """`use` is the variable or a part of it if `is_itself`, and else may point there."""
-    seen = set() if seen is None else seen
+@dataclass(frozen=True)
+class Flow:
+    known: Declarations
+    is_called: bool = False  # The address came in as an argument, so its caller sees a result.
+    seen: set[tuple[Node, bool]] = field(default_factory=set)
 
-    def flows_into(holder: Node, scope: Node) -> bool:
-        if holder in seen:
+    def changes(self, use: Node, is_itself: bool = True) -> bool:
+        """`use` is the variable or a part of it if `is_itself`, and else may hold its address."""
+        if (use, is_itself) in self.seen:
             return False
-        seen.add(holder)
-        holds_itself = is_itself and holder.type.endswith("&")
-        names = [holder, *holder.of_kind("BindingDecl")]
-        uses = (use for each in names for use in scope.find(rf"-DeclRefExpr .* {each.address} "))
-        return any(may_change(each, known, holds_itself, seen) for each in uses)
-
-    for parent in use.above():
-        spelled, kind, is_first = use.plain_type, parent.kind, use is parent.children[0]
-        is_value = not re.search(r"' [lx]value", use.line)
-        if (is_value or not is_itself) and _NUMBER.fullmatch(spelled):
-            return False
-        if is_itself != is_value and spelled.startswith("const ") and is_value == ("*" in spelled):
-            return False
-        if kind.endswith("Operator") and is_first and _ASSIGNS.search(parent.line):
-            if is_itself:
+        self.seen.add((use, is_itself))
+        for parent in use.above():
+            spelled, kind = re.sub("<.*>", "", use.plain_type), parent.kind
+            is_constant = spelled.startswith("const ") and spelled.count("*") == (not is_itself)
+            if is_constant:  # CUDA's API takes a variable that it changes as a constant.
+                return bool(re.search("cuda(MemcpyTo|Get)Symbol", parent.children[0].text()))
+            if not is_itself and _NO_ADDRESS.fullmatch(spelled):
+                return False
+            is_open = "<dependent type>" in parent.line  # Its conversions are not shown yet.
+            is_operator = kind.endswith("Operator") or (is_open and kind == "CXXOperatorCallExpr")
+            operands = parent.children[kind == "CXXOperatorCallExpr" :]
+            if kind == "AtomicExpr":
                 return True
-        elif kind == "BinaryOperator" and " '='" in parent.line:  # The address is put somewhere.
-            target = known.named_by(parent.children[0])
-            is_local = target and target[0].kind != "FieldDecl" and target[0].depth > 3
-            return not is_itself and (not is_local or flows_into(target[0], _body(parent)))
-        elif kind in ("VarDecl", "DecompositionDecl"):
-            return flows_into(parent, _body(parent))
-        elif kind in _CALLS + _CONSTRUCTIONS:
-            callees, params = _callees(parent, use, known)
-            if not callees and (not is_itself or "dependent" not in parent.line):
+            if is_operator and _ASSIGNS.search(parent.line) and use is operands[0]:
+                if is_itself:
+                    return True
+            elif is_operator and is_itself and len(operands) == 2 and spelled[-1:] not in "*]":
+                return False
+            elif is_operator and " '='" in parent.line:
+                targets = self.known.named_in(operands[0].line.encode())
+                return not targets or self._reaches(targets[0], _function_of(parent), False)
+            elif kind in ("VarDecl", "DecompositionDecl", "CXXCtorInitializer"):
+                holders = [parent] if "Decl" in kind else self.known.named_in(parent.line.encode())
+                return any(self._reaches(h, _function_of(parent), is_itself) for h in holders)
+            elif kind == "ReturnStmt":
+                pattern = rf"-(DeclRef|Member)Expr .* {_function_of(parent).address}\b"
+                callees = () if self.is_called else self.known.root.find(pattern)
+                calls = (next(e for e in c.above() if e.kind != "ImplicitCastExpr") for c in callees)
+                return any(self.changes(call, " lvalue" in call.line) for call in calls)
+            elif kind in _CALLS + _CONSTRUCTIONS:
+                if self._is_changed_by(parent, use, is_itself):
+                    return True
+                is_itself = " lvalue" in parent.line
+            elif not parent.plain_type:
+                return False
+            elif re.search(r"prefix '&'|<LValueToRValue>|<ArrayToPointerDecay>", parent.line):
+                is_itself = False
+            elif kind == "ArraySubscriptExpr" or re.search(r"prefix '\*'| ->", parent.line):
+                is_itself = True
+            elif kind == "MemberExpr":
+                is_itself |= self._is_reference(parent)
+            use = parent
+        return False
+
+    def _is_reference(self, member: Node) -> bool:
+        named = self.known.named_in(member.line.encode())
+        return any(each.kind == "FieldDecl" and each.type.endswith("&") for each in named)
+
+    def _reaches(self, holder: Node, code: Node, is_itself: bool) -> bool:
+        names = "|".join(each.address for each in (holder, *holder.of_kind("BindingDecl")))
+        uses = code.find(rf"-(DeclRef|Member)Expr \S+ .* ({names})\b")
+        return any(self.changes(use, is_itself and "&" in holder.plain_type) for use in uses)
+
+    def _is_changed_by(self, call: Node, argument: Node, is_itself: bool) -> bool:
+        named = call
+        if call.kind in _CALLS:
+            named = next(call.children[0].find("-(DeclRef|Member|UnresolvedLookup)Expr "), call)
+        callees = self.known.named_in(named.line.encode())
+        callees = [(each.of_kind("FunctionDecl") or [each])[0] for each in callees]
+        callees = [each for each in callees if each.of_kind("CompoundStmt")]
+        if not callees:
+            return not ("<dependent type>" in call.line and _NO_ADDRESS.fullmatch(argument.plain_type))
+        inside = replace(self, is_called=True)
+        for callee in callees:
+            has_this = call.kind == "CXXOperatorCallExpr" and callee.kind == "CXXMethodDecl"
+            position = call.children.index(argument) - (call.kind in _CALLS) - has_this
+            if position >= 0:
+                params = callee.of_kind("ParmVarDecl")[position : position + 1]
+                changes = any(inside._reaches(each, callee, is_itself) for each in params)
+            else:  # It is the object. If that only holds the address, so may its members.
+                uses = (this if is_itself else this.parent for this in callee.find("-CXXThisExpr "))
+                changes = any(inside.changes(use, self._is_reference(use)) for use in uses if use)
+            if changes:
                 return True
-            for callee, param in zip(callees, params, strict=True):
-                uses = callee.find("-CXXThisExpr ") if param is None and callee not in seen else ()
-                seen.update([callee] * (param is None))
-                if param and flows_into(param, callee):
-                    return True
-                # To a method of what only points to the variable, its own members do too.
-                if any(may_change(e.parent or e, known, is_itself, seen) for e in uses):
-                    return True
-            is_itself = " lvalue" in parent.line
-        elif kind == "ReturnStmt":  # Its caller goes on with the value, if the caller passed it.
-            return not seen and ("&" in _body(parent).type.partition("(")[0] or not is_itself)
-        elif not parent.plain_type and kind != "CXXCtorInitializer":
-            return False
-        elif re.search(r"'&'|LValueToRValue|ArrayToPointerDecay", parent.line):
-            is_itself = False
-        elif kind == "ArraySubscriptExpr" or re.search(r"prefix '\*'| ->", parent.line):
-            is_itself = True
-        use = parent
-    return False
+        return False
 
 
-def _body(node: Node) -> Node:
-    """The function around it."""
-    return next((e for e in node.above() if e.of_kind("CompoundStmt") and "Decl" in e.kind), node)
-
-
-def _callees(
-    call: Node, argument: Node, known: Declarations
-) -> tuple[list[Node], list[Node | None]]:
-    """Those with a body, each with the parameter that takes the argument, or None for `this`."""
-    named = call
-    if call.kind in _CALLS:
-        named = next(call.children[0].find("-(?:DeclRef|Member)Expr "), call)
-    callees = [each for each in known.named_by(named) if each.of_kind("CompoundStmt")]
-    params: list[Node | None] = []
-    for callee in callees:
-        has_this = call.kind == "CXXOperatorCallExpr" and callee.kind == "CXXMethodDecl"
-        position = call.children.index(argument) - (call.kind in _CALLS) - has_this
-        listed = callee.of_kind("ParmVarDecl")
-        params.append(listed[position] if 0 <= position < len(listed) else None)
-    return callees, params
+def _function_of(node: Node) -> Node:
+    around = (each for each in node.above() if each.of_kind("CompoundStmt"))
+    return next((each for each in around if not each.kind.endswith("Stmt")), node)

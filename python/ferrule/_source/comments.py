@@ -6,12 +6,7 @@ The preprocessor could keep them, but then a comment before a directive would di
 import re
 import textwrap
 
-STRING = (
-    r'(?:u8|[uUL])?(?:R"(?P<fence>[^\s()\\]{0,16})\((?s:.*?)(?:\)(?P=fence)"|\Z)'
-    r'|"(?:[^"\\\n]|\\(?s:.))*+"?)'
-)
-CHARACTER = r"(?:u8|[uUL])?'(?:[^'\\\n]|\\.)*+'?"
-NUMBER = r"\.?\d(?:[eEpP][+-]|'?\w|\.)*+"
+from ferrule._simulator.tokens import CHARACTER, NUMBER, STRING
 
 _LEXEME = re.compile(
     rf"(?P<comment>//(?:\\\n|.)*+|/\*(?s:.*?)(?:\*/|\Z))|{STRING}|{CHARACTER}|{NUMBER}|\w+|\S"

@@ -1,7 +1,9 @@
 """Makes a signature of each marked function."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from ferrule._errors import CompileError
 from ferrule._signature.model import (
@@ -65,7 +67,8 @@ def _signature(scope: Scope, source: Expansion, docs: Docs) -> Signature:
 
     with _blaming(source.where(head.offset), head.name):
         check_counts(len(head.params), len(head.template))
-        made, *_ = each(lambda x: read(x) if x else _made(head, scope), (0, *_all(head)))
+        reads = (partial(read, written) for written in (*head.template, *head.params))
+        made, *_ = each(operator.call, (partial(_made, head, scope), *reads))
         if unnamed := [i for i, p in enumerate(params, 1) if not p.name.partition(".")[0]]:
             raise ValueError(f"parameter {unnamed[0]} has no name, and Python needs one")
         signature = Signature(
@@ -79,10 +82,6 @@ def _signature(scope: Scope, source: Expansion, docs: Docs) -> Signature:
         )
         validate(signature)
     return signature
-
-
-def _all(head: Head) -> tuple[Written, ...]:
-    return (*head.template, *head.params)
 
 
 def _made(head: Head, scope: Scope) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from ferrule._build import clang, jobs, toolchain
 from ferrule._build.flags import matching
 from ferrule._paths import include_dir
+from ferrule._source import device_code
 from ferrule._source.unit import Unit
 
 MARKER = re.compile(rb'annotate\("FERRULE_(\w+)"\)')
@@ -20,7 +21,7 @@ _MARKERS = "".join(
     for name in ("FERRULE_KERNEL", "FERRULE_FUNCTION", "FERRULE_EFFECT", "FERRULE_OBJECT")
 )
 # CUDA source is read as nvcc's pass for the host sees it, since ops are called from there.
-_AS_CUDA = "#include <ferrule/reading/device_code.h>\n#undef __CUDA_ARCH__\n#define __shared__\n"
+_AS_CUDA = f"{device_code.INTERLUDE}\n#undef __CUDA_ARCH__\n#define __shared__\n"
 _LAUNCH = re.compile(rb"(?<!operator)<<<[^;]*?>>>(?=\s*\()")
 _LINE_MARKER = re.compile(rb'^# (\d+) "((?:[^"\\\n]|\\.)*)"([ \d]*)\n', re.MULTILINE)
 _DIRECTIVE = re.compile(rb'^#(?: \d+ "|pragma|ident).*', re.MULTILINE)
@@ -56,15 +57,8 @@ def job_for(unit: Unit, prologue: str = "") -> jobs.Job:
     is_cuda = unit.language == "cuda"
     job = unit.job("clang", prologue=prologue, interlude=_AS_CUDA * is_cuda + _MARKERS)
     job = job.plus("-DFERRULE_READING", "-w", "-ferror-limit=0", *clang.READING)
-    given = job.options.cxx_flags
-    if is_cuda:
-        given += job.options.nvcc_flags
-        folders = [str(include_dir() / "ferrule" / "cudasim" / "cuda")]
-        if unit.target == "cuda":
-            hosts = toolchain.host_compiler().include_dirs
-            folders = [f for f in toolchain.cuda_compiler().include_dirs if f not in hosts]
-        job = unit.with_absent_headers(job.plus(*(f"-isystem{folder}" for folder in folders)))
-    return job.with_options(cxx_flags=matching(given, clang.MEANING), libraries=())
+    job = device_code.with_headers(job, unit) if is_cuda else job
+    return job.with_options(cxx_flags=matching(job.options.cxx_flags, clang.MEANING), libraries=())
 
 
 def expand(unit: Unit, prologue: str = "") -> Expansion:

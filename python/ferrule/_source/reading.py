@@ -66,8 +66,8 @@ def _read(name: str, main: str, text: str, language: str, options: BuildOptions)
     if len(expanded.own) > MAX_EXPANDED_BYTES:
         raise CompileError(f"{name}: expands past the limit of {MAX_EXPANDED_BYTES >> 20} MiB")
     # The compiler explains plain C++ errors best, so it goes before the declarations are read.
-    if unit.target == "cuda" or language != "cuda":
-        jobs.check(unit.job(unit.target))
+    if language != "cuda" or unit.has_nvcc:
+        jobs.check(unit.job("cuda" if language == "cuda" else "cpu"))
     elif "error" in expanded.log:
         raise expanded.job.error(expanded.log)
     texts = {name if path == main else path: content for path, content in unit.snapshot.texts}
@@ -79,7 +79,8 @@ def _read(name: str, main: str, text: str, language: str, options: BuildOptions)
             "FERRULE_EFFECT, and see that no #if leaves it out"
         )
     if len({signature.kind is Kind.KERNEL for signature in signatures}) > 1:
-        shared_variables.check(unit)
+        for conflict in shared_variables.conflicts(unit):
+            raise CompileError(conflict)
     digest = unit.fingerprint()
     return Source(**vars(unit), signatures=signatures, digest=digest, expanded=expanded.own)
 

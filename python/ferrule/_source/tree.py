@@ -11,7 +11,7 @@ from typing import Any
 
 from ferrule._build import jobs
 
-_VERSION = 1  # Changes whenever what is taken from a tree does.
+_VERSION = 3  # Changes whenever what is taken from a tree does.
 _COLUMN = r"(?:col|[^ <>]*:1):(\d+)"
 _RANGE = re.compile(rf" <{_COLUMN}(?:, {_COLUMN})?>")
 # A type is printed as it was written, and then plainly if that differs.
@@ -68,6 +68,9 @@ class Node:
         starts = [found.start() + 1 for found in pattern.finditer(self.dump, self.start, self.end)]
         pairs = itertools.pairwise([*starts, self.end])
         return [Node(self.dump, start, end, self.depth + 1, self) for start, end in pairs]
+
+    def text(self) -> str:
+        return self.dump[self.start : self.end].decode(errors="replace")
 
     def of_kind(self, *kinds: str) -> list["Node"]:
         return [child for child in self.children if child.kind in kinds]

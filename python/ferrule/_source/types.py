@@ -148,10 +148,11 @@ class Scope:
             for field, found in zip(struct.members, fields, strict=True):
                 yield from self.leaves(found or "a private field", f"{path}.{field}")
         else:
+            where = " in a Vec or an array" * bool(dims) + f" as the field {path[1:]}" * bool(path)
             raise ValueError(
-                f"the type `{dtypes.shown(self.pattern(spelled))}`{f' of the field {path[1:]}' * bool(path)} is "
-                f"not supported{' in a Vec or an array' * bool(dims)}; an element is {_SUPPORTED}, "
-                "a Vec, Mat or std::array of those, or a struct of all these with no base class"
+                f"the type `{dtypes.shown(self.pattern(spelled))}` is not supported{where}; an "
+                f"element is {_SUPPORTED}, a Vec, Mat or std::array of those, or a struct of all "
+                "these with no base class"
             )
 
     def _length(self, spelled: str) -> Dim:

@@ -27,12 +27,8 @@ class Unit:
     uncopied: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
-    def target(self) -> str:
-        """The compiler that can take all of it, if this machine has that."""
-        has_nvcc = (
-            self.language == "cuda" and not self.options.simulate_cuda and toolchain.find_nvcc()
-        )
-        return "cuda" if has_nvcc else "cpu"
+    def has_nvcc(self) -> bool:
+        return not self.options.simulate_cuda and bool(toolchain.find_nvcc())
 
     def job(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ferrule._build import jobs, toolchain
 from ferrule._simulator import headers, lacks
-from ferrule._source import Source
+from ferrule._source.unit import Unit
 
 INTERLUDE = "#include <ferrule/reading/device_code.h>"
 
@@ -22,17 +22,17 @@ _LONG_FLAGS = {
 }
 
 
-def is_needed(source: Source, platform: str) -> bool:
+def is_needed(source: Unit, platform: str) -> bool:
     if source.language == "cuda" or platform == "cpu":
         return source.language == "cuda"
     return source.mentions(_NAMES_CUDA) or any(_preprocessor_flags(source.options.nvcc_flags))
 
 
-def with_headers(job: jobs.Job, source: Source) -> jobs.Job:
+def with_headers(job: jobs.Job, source: Unit) -> jobs.Job:
     """Those of the toolkit if nvcc has checked the source, and else the simulator's."""
     names = source.snapshot.included_names()
     files = {f"host-view/{name}": _host_view(name) for name in names if _TOOLKIT.match(name)}
-    if toolchain.find_nvcc() and not source.options.simulate_cuda:
+    if source.has_nvcc:
         hosts = toolchain.host_compiler().include_dirs
         folders = [f for f in toolchain.cuda_compiler().include_dirs if f not in hosts]
     else:
