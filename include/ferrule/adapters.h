@@ -22,11 +22,10 @@ struct Field {
 template <class E, int Rank, class... Fields>
 class Records {
   using Plain = std::remove_const_t<E>;
-  static constexpr bool kIsWhole = ((sizeof(typename Fields::Type) == sizeof(E)) || ...);
 #if defined(FERRULE_READING)
-  static constexpr bool kIsCopied = !kIsWhole && Rank == 0;
+  static constexpr bool kIsCopied = false;
 #else
-  static constexpr bool kIsCopied = !kIsWhole;
+  static constexpr bool kIsCopied = ((sizeof(typename Fields::Type) < sizeof(E)) && ...);
 #endif
 #if !defined(FERRULE_HOST_OPS) || defined(__CUDACC__)
   static_assert(!kIsCopied || Rank == 0,
@@ -43,14 +42,13 @@ class Records {
     if constexpr (Rank > 0) {
       for (int axis = 0; axis < Rank; ++axis)
         count_ *= extents_.coordinates[axis] = first.shape(axis);
-#if defined(FERRULE_READING)
-      int i = 0;
-      (reading::field(data_, arrays_[i++], Fields::kOffset, Rank, sizeof(E)), ...);
-#endif
     }
+    [[maybe_unused]] int i = 0;
+#if defined(FERRULE_READING)
+    (reading::field(data_, arrays_[i++], Fields::kOffset, Rank, sizeof(E)), ...);
+#endif
     if constexpr (kIsCopied) {
       data_ = Rank == 0 ? reinterpret_cast<Plain*>(&local_) : new Plain[count_];
-      int i = 0;
       (transfer<Fields>(arrays_[i++], true), ...);
     }
   }

@@ -14,7 +14,7 @@ BINS = jnp.asarray(RANDOM.integers(0, 6, 200), jnp.int32)
 
 def assert_equal(got, expected):
     for a, b in zip(*map(jax.tree.leaves, (got, expected)), strict=True):
-        np.testing.assert_allclose(np.asarray(a, float), np.asarray(b, float), rtol=1e-5)
+        np.testing.assert_allclose(np.asarray(a, float), np.asarray(b, float), 1e-5, 1e-5)
 
 
 def extremes(x, top):
@@ -32,7 +32,7 @@ def test_extremes_start_at_the_limit_of_their_type(ops, dtype):
 
 def test_a_nan_stays(ops):
     got = ops.extremes(jnp.array([1, -jnp.nan, 3]), jnp.array([0, 0, 1]), n=2)
-    assert_equal(got, ([np.nan, 7], np.nan))
+    assert_equal(got, (np.array([np.nan, 7]), np.nan))
 
 
 def test_ties_share_the_gradient_with_the_starting_value_too(ops):
@@ -48,7 +48,7 @@ def test_ties_share_the_gradient_with_the_starting_value_too(ops):
 
 
 def pushed(x):
-    return [item for v in np.asarray(x).ravel() for item in [v * v] * (v > 0) + [-v] * (v > 1)]
+    return [item for v in x.ravel().tolist() for item in [v * v] * (v > 0) + [-v] * (v > 1)]
 
 
 @pytest.mark.parametrize("cap", [0, 50, 300])

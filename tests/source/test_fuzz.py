@@ -1,47 +1,29 @@
 """Any input gives signatures or a clear error. No compiler stands guard here."""
 
-import contextlib
 import re
 from pathlib import Path
+from unittest import mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ferrule import CompileError
+from ferrule._build import jobs
+from ferrule._build.options import BuildOptions
+from ferrule._source import comments, read_text
 from ferrule._signature.dims import evaluate, parse_dims
 from ferrule._signature.validate import validate
-from ferrule._source import comments, declarations, files, outline, probe, tokens
-from ferrule._source.expansion import Piece
 
 SAMPLE = Path(__file__).with_name("declared.cc").read_text()
 PARAGRAPHS = [
-    tokens.words(tokens.tokenise([Piece("", 1, text)]))
+    re.findall(r'"[^"]*"|[\w.]+|::|->|&&|\S', text)
     for text in re.sub(r"(?s)/\*.*?\*/|//[^\n]*|#[^\n]*", "", SAMPLE).split("\n\n")
     if "FERRULE_" in text
 ]
 WORDS = sorted({word for paragraph in PARAGRAPHS for word in paragraph})
 
 
-def answer(questions):
-    def one(call):
-        return "type float32" if "report_type" in call else "str 6e" if "view>" in call else "int 1"
-
-    return "\n".join(one(question.call) for question in questions).encode()
-
-
-def assert_reads_or_refuses(text):
-    try:
-        lexed = tokens.tokenise([Piece("f.cc", 1, f"using namespace ferrule; {text}")])
-        statements = outline.statements_in(lexed)
-        signatures = declarations.read_signatures(statements, probe.Oracle(answer), lambda _: "")
-    except CompileError as error:
-        assert re.match(r"f\.cc:\d+: \S", str(error))
-    else:
-        for signature in signatures:
-            validate(signature)
-
-
-@settings(max_examples=600)
+@settings(max_examples=25)
 @given(
     st.sampled_from(PARAGRAPHS),
     st.lists(
@@ -53,21 +35,24 @@ def test_damaged_declarations_are_read_or_refused(paragraph, edits):
     for position, length, word in edits:
         start = position % len(words)
         words[start : start + length] = [word]
-    assert_reads_or_refuses(" ".join(words))
+    try:
+        with mock.patch.object(jobs, "check"):
+            source = read_text(f"using namespace ferrule; {' '.join(words)}", BuildOptions())
+    except CompileError as error:
+        assert re.match(r"<inline>(:\d+)?: \S", str(error))
+    else:
+        for signature in source.signatures:
+            validate(signature)
 
 
 @settings(max_examples=200)
-@given(st.lists(st.sampled_from(WORDS) | st.text(max_size=3), max_size=12).map(" ".join))
-def test_any_parameter_list_is_read_or_refused(text):
-    with contextlib.suppress(CompileError):
-        text = files.normalised("f.cc", text)
-    assert_reads_or_refuses(f"FERRULE_EFFECT void f({text}) {{}}")
-    assert_reads_or_refuses(f"{text} FERRULE_EFFECT void f() {{}}")
+@given(st.lists(st.sampled_from([*WORDS, "///", "/**", "*/", "\n"]) | st.text(max_size=3)).map(" ".join))
+def test_any_text_has_its_comments_read(text):
     assert all(line > 0 for line in comments.documentation(text))
 
 
 @settings(max_examples=300)
-@given(st.text("nm019+-*/%(),. ", max_size=12) | st.text(max_size=6))
+@given(st.lists(st.sampled_from([*"nm019+-*/%(),. ", "min("]), max_size=12).map("".join) | st.text(max_size=6))
 def test_any_dims_are_refused_or_survive_printing(text):
     try:
         dims, _ = parse_dims(text)

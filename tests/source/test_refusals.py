@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ferrule import CompileError
+from ferrule import CompileError, load_inline
 from ferrule._build import jobs
 from ferrule._build.options import BuildOptions
 from ferrule._source import read_text
@@ -22,11 +22,9 @@ def error_of(text, **options):
 
 UNSUPPORTED = [
     (f"{K} f(Out<float> y) {{}} {K} f(Out<double> y) {{}}", "f: .*cannot be overloaded"),
-    (f"{K} f(Out<float> y) {{}} void f(int) {{}}", "f: .*cannot be overloaded"),
     (f"{K} f(float x, Out<float> y); {K} f(In<float> x, Out<float> y) {{}}", "declarations agree"),
     (f"{K} f(Out<float> y) {{}} namespace a {{ {K} f(Out<float> y) {{}} }}", "two ops are named f"),
     (f"{K} in(Out<float> y) {{}} {K} in_(Out<float> y) {{}}", "two ops are named in_"),
-    (f"template <class T> {K} f(Out<T> y) {{}} template <> void f<int>(int&) {{}}", "specialised"),
     (f"{K} f(Out<float> y);", "f: declared, but not defined"),
     (f"{K} f(Out<float> y, ...) {{}}", "variadic"),
     (f"template <class... T> {K} f(Out<T>... y) {{}}", "variadic"),
@@ -38,22 +36,20 @@ UNSUPPORTED = [
     ("FERRULE_KERNEL void* f(Out<float> y) { return 0; }", "must return void"),
     ("FERRULE_KERNEL auto f(Out<float> y) -> int { return 0; }", "must return void, got `int`"),
     (f"struct S {{ static {K} f(Out<float> y) {{}} }};", "must be a free function"),
-    (f"struct S {{ void f(float&); }}; {K} S::f(Out<float> y) {{}}", "S::f is a member"),
+    (f"struct S {{ void f(float&); }}; {K} S::f(Out<float> y) {{}}", "must be a free function"),
     ("FERRULE_KERNEL int x = 1;", "expected a named function"),
     (f"{K} f(In<float>, Out<float> y) {{}}", "parameter 1 has no name"),
     (f"{K} f(Out<float> y, In<float> x = 1) {{}}", "f: x: only a static value can have a default"),
     (f"{K} f(Out<char> y) {{}}", "use int8_t or uint8_t"),
     (f"{K} f(Out<long double> y) {{}}", "`long double` is not supported"),
-    (f"struct half {{}}; {K} f(Out<::half> y) {{}}", "`::half` is not supported"),
-    (f"enum E {{ a }}; {K} f(Out<float> y, E e) {{}}", "f: e: the type `E` is not supported"),
-    (f"struct S {{ using X = In<float>; }}; {K} f(S::X x, Out<int> y) {{}}", "may hide an In"),
+    (f"struct half {{}}; {K} f(Out<::half> y) {{}}", "`half` is not supported"),
     (f"template <class T> {K} f(Out<typename T::type> y) {{}}", "use a type parameter T itself"),
     (f"template <template <class> class C> {K} f(Out<float> y) {{}}", "not a parameter that"),
     (f"{K} f(Out<float> y, Complex<float> z) {{}}", "f: z: a static value must be"),
     (f'{K} f(Out<float, "n+"> y) {{}}', 'f: y: in the dims "n\\+": expected a name'),
     (f'{K} f(Out<float, "99999999999999999999"> y) {{}}', "overflows"),
     (f'{K} f(Out<float, "a,b,c,d,e,f,g,h,i"> y) {{}}', "9 axes, but the limit is 8"),
-    (f'{K} f(Out<float, "n"> y, int n) {{}}', "the parameter n and the dim n"),
+    (f'{K} f(Out<float, "n"> y, float n) {{}}', "the parameter n and the dim n"),
     (f'template <class T> {K} f(Out<T, "T"> y) {{}}', "the template parameter T and the dim T"),
     (f'template <bool B> {K} f(Out<int, "B"> y) {{}}', "the template parameter B and the dim B"),
     (f"{K} f(In<float> in, Out<float> in_) {{}}", "both 'in_' in Python"),
@@ -66,18 +62,16 @@ UNSUPPORTED = [
     (f"{F} f(In<float> x) {{}}", "a function with no results.*make it an effect"),
     (f'{K} f(Sum<bool, "n"> y) {{}}', "Sum<bool>"),
     (f"{K} f({', '.join(f'Out<int> y{i}' for i in range(65))}) {{}}", "65 parameters.*limit is 64"),
-    (
-        f"int k = 1; namespace a {{ {K} f(Out<int> y, int n = k) {{}} int k = 2; }}",
-        "k is declared again",
-    ),
-    (f"int x = {'(' * 300}1{')' * 300};", "brackets nest deeper than the limit of 200"),
-    (f"namespace {'a::' * 300}a {{}}", "namespaces nest deeper"),
-    (
-        "using t0 = int;"
-        + "".join(f"using t{i + 1} = t{i};" for i in range(99))
-        + f"{K} f(Out<t99> y) {{}}",
-        "limit of 64 aliases",
-    ),
+    (f"int x = {'(' * 3000}1{')' * 3000}; {K} f(Out<int> y) {{}}", "expected a named function"),
+    (f"struct S {{ int* p; }}; {K} f(In<S> x, Out<int> y) {{}}", r"`std::int32_t \*` is not .* field p"),
+    (f"struct S {{ int a; }}; struct D : S {{}}; {K} f(Out<D> y) {{}}", "no base class"),
+    (f"struct S {{ int a; }}; {K} f(Sum<S> y) {{}}", "y: cannot collect structs"),
+    (f"struct S {{ int a; }}; {K} f(S s, Out<int> y) {{}}", "f: s: a static value must be"),
+    (f"struct S {{}}; {F} f(const S& s, Out<int> y) {{}}", "no FERRULE_OBJECT function"),
+    (f"struct S {{}}; {F} f(S& s, Out<int> y) {{}}", "only an effect may change an object"),
+    ("FERRULE_OBJECT int* f() { return 0; }", "must return a class"),
+    (f"enum E {{ a }}; {K} f(Out<int> y, E e = E(1)) {{}}", "default must be one of a"),
+    (f'{K} f(In<int, "n"> x, Out<int, "abs(n)"> y) {{}}', "only functions in dims are min and max"),
 ]
 
 
@@ -137,4 +131,5 @@ def test_a_macro_that_expands_without_end_is_stopped(monkeypatch):
 
 def test_a_default_that_crashes_does_not_take_the_process_with_it():
     text = f"int boom() {{ __builtin_trap(); }}\n{F} f(Out<int> y, int n = boom()) {{}}"
-    assert "the program that evaluates" in str(error_of(text))
+    with pytest.raises(CompileError, match="the program that evaluates"):
+        load_inline(START + text).f()

@@ -28,7 +28,9 @@ template <Text T>
 using Bytes = decltype(bytes<T>(std::make_index_sequence<sizeof T.characters - 1>()));
 
 template <class Role, class T, class Dims>
-struct Parameter {};
+struct Parameter {
+  Parameter(...);  // A default is refused later, with its cause.
+};
 
 template <int Number>
 struct StandIn {};

@@ -72,10 +72,11 @@ def describe_op(
     if code is None:
         function = function_name(instance.definition.signature, instance.arguments)
         base, self_cleared, call = "Launched", "", adapters.call(instance, function)
-        # The compiler then knows that a value which is also a dim equals that.
-        for i, param in enumerate(signature.params):
-            if reading and param.name in signature.dim_names:
+        for i, param in enumerate(signature.params if reading else ()):
+            if param.name in signature.dim_names:  # The compiler then knows the two to be equal.
                 passed[i] = f"Length<{_extents(instance, tuning, [param.name])[0]}>"
+            elif isinstance(param, ArrayParam) and param.holds and not param.dims:
+                passed[i] = f"{passed[i][:-1]}, Fixed<1>>"  # A field needs its address.
     else:
         base, self_cleared, call = "emitted::Invocation", code.self_cleared, ""
         grid = f"Grid<{', '.join(f'Fixed<{length}>' for length in code.grid)}>"

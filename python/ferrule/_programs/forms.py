@@ -18,19 +18,20 @@ def plain_parts(param: Param, grid: tuple[Dim, ...], arguments: Mapping[str, Val
         return [replace(param, element="int64")]
     if not isinstance(param, ArrayParam):
         return [param]
-    name, dims, empty = param.name, param.dims, (0,) * len(param.dims)
+    name, form, dims, empty = param.name, param.form, param.dims, (0,) * len(param.dims)
+    param = replace(param, form=Form.PLAIN)
     if param.optional:
         return [
             replace(param, dims=dims if arguments[param.root + GIVEN] else empty, optional=False)
         ]
-    if param.form in (Form.MAX, Form.MIN):
+    if form in (Form.MAX, Form.MIN):
         bits, again = "uint64" if "64" in str(param.element) else "uint32", arguments[AGAIN]
         return [
             ArrayParam(name, Role.SUM, bits, dims, maximum=not again),
             ArrayParam(f"{name}.best", Role.IN, bits, dims if again else empty),
             replace(param, name=f"{name}.total", dims=dims if again else empty),
         ]
-    if param.form is not Form.LIST:
+    if form is not Form.LIST:
         return [param]
     parts = [
         param,

@@ -134,7 +134,7 @@ def _head(root: Node, function: Node, text: bytes, marker: re.Match[bytes]) -> H
 
 
 def _declarations_of(function: Node, namesakes: Sequence[Node], text: bytes) -> list[Node]:
-    """In order. A library may have another function of the name, but the user's source not."""
+    """In order. Another function may have its name, but no other op."""
     first: dict[str, str] = {}
     for node in namesakes:
         previous = re.search(r" prev (\S+)", node.line)
@@ -143,9 +143,7 @@ def _declarations_of(function: Node, namesakes: Sequence[Node], text: bytes) -> 
     assert own
     chain = [node for node in namesakes if first[node.address] == first[own.address]]
     for other in namesakes:
-        if other not in chain and other.of_kind("TemplateArgument"):
-            raise ValueError("an op cannot be specialised; use `if constexpr` in its body")
-        if other not in chain and any(other.matches('"FERRULE_|ferrule::detail::declared')):
+        if other not in chain and any(other.matches('"FERRULE_')):
             raise ValueError(
                 "differs from another function of that name, but an op cannot be overloaded; "
                 "rename one, make the declarations agree, or write one template"

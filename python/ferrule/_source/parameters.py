@@ -116,8 +116,8 @@ def _static(written: Written, spelled: str, scope: Scope, reference: str = "") -
     element = scope.number(spelled)
     if re.fullmatch(r"std::(\w+::)?(basic_string_view<char\b.*|string_view)", spelled):
         element = dtypes.STRING
-    elif element is None and (enum := scope.ask(spelled)).kind == "enum":
-        return _choice(written, spelled, enum.members, scope)
+    elif element is None and (enum := scope.ask(f"::{spelled}")).kind == "enum":
+        return _choice(written, f"::{spelled}", enum.members, scope)
     elif reference and not written.default:
         form = Form.OBJECT if reference.startswith("const ") else Form.CHANGED_OBJECT
         return StaticParam(written.name, "uint64", holds=scope.pattern(spelled), form=form)
@@ -137,7 +137,7 @@ def _choice(written: Written, spelled: str, members: list[str], scope: Scope) ->
         raise ValueError(f"its default must be one of {', '.join(members)}")
     choices = tuple((m, oracle.numbers(v)[0]) for m, v in zip(members, values, strict=False))
     default = members[values.index(values[-1])] if written.default else None
-    return StaticParam(written.name, dtypes.STRING, default, scope.pattern(spelled), choices)
+    return StaticParam(written.name, dtypes.STRING, default, scope.pattern(spelled[2:]), choices)
 
 
 def _constant(kind: str, spelled: str, text: str, scope: Scope) -> str:

@@ -143,10 +143,10 @@ class Scope:
             yield from self.leaves(arguments[0], path, (*dims, self._length(arguments[1])))
         elif name == "ferrule::Key" and not path:
             yield Leaf(path, "uint32", (*dims, 2), False)
-        elif not dims and (struct := self.ask(spelled)).kind == "struct":
-            fields = each(lambda f: self.ask(f"decltype({spelled}::{f})").type, struct.members)
+        elif not dims and (struct := self.ask(f"::{spelled}")).kind == "struct":
+            fields = each(lambda f: self.ask(f"decltype(::{spelled}::{f})").type, struct.members)
             for field, found in zip(struct.members, fields, strict=True):
-                yield from self.leaves(found or "a private field", f"{path}.{field}")
+                yield from self.leaves(found or "private", f"{path}.{field}")
         else:
             where = " in a Vec or an array" * bool(dims) + f" as the field {path[1:]}" * bool(path)
             raise ValueError(

@@ -29,7 +29,7 @@ std::pair<Value, Value> split(Builder& b, Value bytes, int64_t size, int64_t wit
 /// Names each axis where the record has, so that each is checked, and can be told apart.
 Value index_in(Builder& b, const Column& column, Value record, Value number) {
   const Buffer& array = *column.array;
-  if (record->op != Op::axis)
+  if (record->op != Op::axis && column.axes > 0)
     return b.binary(Op::add, b.times(record, numbers_from(b, array, column.axes)), number);
   for (int64_t axis = column.axes; axis < std::ssize(array.dims); ++axis) {
     Value stride = b.index(numbers_from(b, array, axis + 1));
@@ -56,7 +56,7 @@ void add_column(Builder& b, Buffer& records, Column column, int64_t record_bytes
 
 Value in_column(Builder& b, const Buffer& records, Value bytes, int64_t within, Type type,
                 const std::function<Value(Buffer*, Value)>& use) {
-  const auto parts = split(b, bytes, records.record_bytes, within);
+  const auto parts = records.columns[0].axes == 0 ? std::pair(b.index(0), bytes) : split(b, bytes, records.record_bytes, within);
   Value found = b.zero(value_type(type)), is_lost = b.truth(true);
   for (const Column& column : records.columns) {
     if (column.array->type != type) continue;
