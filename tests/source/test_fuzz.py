@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from ferrule import CompileError
 from ferrule._build import jobs
 from ferrule._build.options import BuildOptions
-from ferrule._source import comments, read_text
 from ferrule._signature.dims import evaluate, parse_dims
 from ferrule._signature.validate import validate
+from ferrule._source import comments, read_text
 
 SAMPLE = Path(__file__).with_name("declared.cc").read_text()
 PARAGRAPHS = [
@@ -46,13 +46,20 @@ def test_damaged_declarations_are_read_or_refused(paragraph, edits):
 
 
 @settings(max_examples=200)
-@given(st.lists(st.sampled_from([*WORDS, "///", "/**", "*/", "\n"]) | st.text(max_size=3)).map(" ".join))
+@given(
+    st.lists(st.sampled_from([*WORDS, "///", "/**", "*/", "\n"]) | st.text(max_size=3)).map(
+        " ".join
+    )
+)
 def test_any_text_has_its_comments_read(text):
     assert all(line > 0 for line in comments.documentation(text))
 
 
 @settings(max_examples=300)
-@given(st.lists(st.sampled_from([*"nm019+-*/%(),. ", "min("]), max_size=12).map("".join) | st.text(max_size=6))
+@given(
+    st.lists(st.sampled_from([*"nm019+-*/%(),. ", "min("]), max_size=12).map("".join)
+    | st.text(max_size=6)
+)
 def test_any_dims_are_refused_or_survive_printing(text):
     try:
         dims, _ = parse_dims(text)

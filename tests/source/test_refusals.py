@@ -63,7 +63,10 @@ UNSUPPORTED = [
     (f'{K} f(Sum<bool, "n"> y) {{}}', "Sum<bool>"),
     (f"{K} f({', '.join(f'Out<int> y{i}' for i in range(65))}) {{}}", "65 parameters.*limit is 64"),
     (f"int x = {'(' * 3000}1{')' * 3000}; {K} f(Out<int> y) {{}}", "expected a named function"),
-    (f"struct S {{ int* p; }}; {K} f(In<S> x, Out<int> y) {{}}", r"`std::int32_t \*` is not .* field p"),
+    (
+        f"struct S {{ int* p; }}; {K} f(In<S> x, Out<int> y) {{}}",
+        r"`std::int32_t \*` is not .* field p",
+    ),
     (f"struct S {{ int a; }}; struct D : S {{}}; {K} f(Out<D> y) {{}}", "no base class"),
     (f"struct S {{ int a; }}; {K} f(Sum<S> y) {{}}", "y: cannot collect structs"),
     (f"struct S {{ int a; }}; {K} f(S s, Out<int> y) {{}}", "f: s: a static value must be"),

@@ -10,7 +10,9 @@ _CALLS = ("CallExpr", "CXXMemberCallExpr", "CXXOperatorCallExpr")
 _CONSTRUCTIONS = ("CXXConstructExpr", "CXXTemporaryObjectExpr")
 _NO_ADDRESS = re.compile(r"(const|(un)?signed|bool|char|short|int|long|float|double| )+|.*\)\(.*")
 _ASSIGNS = re.compile(r" '(=|\+\+|--|[-+*/%&|^]=|<<=|>>=)'")
-_DECLARATION = r"-(Var|Field|Function\w*|CXX(?!Record)\w+)Decl (\w+) (?:parent \w+ )?(?:prev (\w+))?(.*)"
+_DECLARATION = (
+    r"-(Var|Field|Function\w*|CXX(?!Record)\w+)Decl (\w+) (?:parent \w+ )?(?:prev (\w+))?(.*)"
+)
 
 
 class Declarations:
@@ -71,7 +73,9 @@ class Flow:
             elif kind == "ReturnStmt":
                 pattern = rf"-(DeclRef|Member)Expr .* {_function_of(parent).address}\b"
                 callees = () if self.is_called else self.known.root.find(pattern)
-                calls = (next(e for e in c.above() if e.kind != "ImplicitCastExpr") for c in callees)
+                calls = (
+                    next(e for e in c.above() if e.kind != "ImplicitCastExpr") for c in callees
+                )
                 return any(self.changes(call, " lvalue" in call.line) for call in calls)
             elif kind in _CALLS + _CONSTRUCTIONS:
                 if self._is_changed_by(parent, use, is_itself):
@@ -105,7 +109,9 @@ class Flow:
         callees = [(each.of_kind("FunctionDecl") or [each])[0] for each in callees]
         callees = [each for each in callees if each.of_kind("CompoundStmt")]
         if not callees:
-            return not ("<dependent type>" in call.line and _NO_ADDRESS.fullmatch(argument.plain_type))
+            return not (
+                "<dependent type>" in call.line and _NO_ADDRESS.fullmatch(argument.plain_type)
+            )
         inside = replace(self, is_called=True)
         for callee in callees:
             has_this = call.kind == "CXXOperatorCallExpr" and callee.kind == "CXXMethodDecl"

@@ -7,7 +7,7 @@ import re
 import zlib
 from dataclasses import dataclass, replace
 
-from ferrule._build import clang, jobs, toolchain
+from ferrule._build import clang, jobs
 from ferrule._build.flags import matching
 from ferrule._paths import include_dir
 from ferrule._source import device_code

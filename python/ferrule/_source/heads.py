@@ -8,8 +8,8 @@ import msgspec
 
 from ferrule._errors import CompileError
 from ferrule._signature.model import python_name
-from ferrule._source import tree
 from ferrule._simulator.tokens import CHARACTER, NUMBER, STRING
+from ferrule._source import tree
 from ferrule._source.expansion import MARKER, Expansion
 from ferrule._source.tree import Node
 

@@ -41,7 +41,9 @@ def _find(root: Node, source: Expansion) -> Iterator[str]:
         is_local = any(each.kind == "CompoundStmt" for each in variable.above())
         if is_local and file != source.place(kernel.span[0])[0]:
             continue
-        codes = dict.fromkeys(code for op in users for code in reached[op] if code.kind != "VarDecl")
+        codes = dict.fromkeys(
+            code for op in users for code in reached[op] if code.kind != "VarDecl"
+        )
         named = (use for code in codes for use in code.find(f"Expr .*[ .>']{variable.name}[ ']"))
         uses = (use for use in named if variable in known.named_in(use.line.encode()))
         if change := next(filter(Flow(known).changes, uses), None):

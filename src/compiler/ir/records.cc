@@ -56,7 +56,8 @@ void add_column(Builder& b, Buffer& records, Column column, int64_t record_bytes
 
 Value in_column(Builder& b, const Buffer& records, Value bytes, int64_t within, Type type,
                 const std::function<Value(Buffer*, Value)>& use) {
-  const auto parts = records.columns[0].axes == 0 ? std::pair(b.index(0), bytes) : split(b, bytes, records.record_bytes, within);
+  const auto parts = records.columns[0].axes == 0 ? std::pair(b.index(0), bytes)
+                                                  : split(b, bytes, records.record_bytes, within);
   Value found = b.zero(value_type(type)), is_lost = b.truth(true);
   for (const Column& column : records.columns) {
     if (column.array->type != type) continue;
