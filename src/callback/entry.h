@@ -18,8 +18,6 @@
 
 namespace ferrule::callback {
 
-using Shape = std::vector<std::int64_t>;
-
 /// An array parameter, from (name, is a result, dtype, its shape's extents, a batch axis leads).
 struct Parameter {
   explicit Parameter(nb::handle from)
@@ -44,12 +42,6 @@ struct Parameter {
     for (int slot : extents) size *= call.extents[slot];
     return size;
   }
-
-  /// Sets `shape` to that of the view for one run of the function, on `members` members.
-  void get_shape(const FerruleCall& call, std::int64_t members, Shape& shape) const {
-    shape.assign(whole_batch, members);
-    for (int slot : extents) shape.push_back(call.extents[slot]);
-  }
 };
 
 /// `make_entry` in module.cc says what the fields mean.
@@ -61,8 +53,8 @@ struct Entry {
   /// The runtime owns the entry from the moment that it takes this.
   static FerruleEntry hand_over(std::unique_ptr<Entry> entry) {
     std::vector<std::unique_ptr<Entry>> dead;  // Outlives the lock: destroying runs any code.
-    const std::lock_guard lock(released().mutex);
-    std::swap(released().entries, dead);
+    const std::lock_guard lock(released_.mutex);
+    std::swap(released_.entries, dead);
     return {FERRULE_ABI_VERSION, run, entry.release(), release, nullptr};
   }
 
@@ -74,14 +66,11 @@ struct Entry {
     std::vector<std::unique_ptr<Entry>> entries;
   };
 
-  static Released& released() {
-    static auto* const instance = new Released;
-    return *instance;
-  }
+  static inline Released& released_ = *new Released;
 
   static void release(void* user) noexcept {
-    const std::lock_guard lock(released().mutex);
-    released().entries.emplace_back(static_cast<Entry*>(user));
+    const std::lock_guard lock(released_.mutex);
+    released_.entries.emplace_back(static_cast<Entry*>(user));
   }
 
   static void run(const FerruleCall* call, std::int64_t begin, std::int64_t end) noexcept {
@@ -114,9 +103,24 @@ struct Entry {
   void run_once(nb::handle function, const FerruleCall& call, std::int64_t first,
                 std::int64_t count) const {
     Invocation invocation({cuda, static_cast<std::int32_t>(call.device), call.stream});
-    if (!by_address) return run_on_views(invocation, function, call, first, count);
-    invocation.run(function,
-                   nb::make_tuple(addresses(call, first, count), first, invocation.context()));
+    nb::dict views;
+    nb::list buffers;
+    std::vector<std::int64_t> shape;
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+      const Parameter& p = parameters[i];
+      void* const data = address(call, i, first);
+      shape.assign(p.whole_batch, count);
+      for (int slot : p.extents) shape.push_back(call.extents[slot]);
+      if (by_address) {
+        buffers.append(nb::make_tuple(as_number(data), as_tuple(shape)));
+      } else {
+        views[p.keyword] = invocation.lend(p.name, -1, data, p.dtype, shape, p.writable);
+      }
+    }
+    if (!context_keyword.is_none()) views[context_keyword] = invocation.context();
+    nb::tuple args =
+        by_address ? nb::make_tuple(buffers, first, invocation.context()) : nb::tuple();
+    invocation.run(function, std::move(args), std::move(views));
   }
 
   /// Whether the members along the last batch axis can go into one run of the function: they lie
@@ -128,30 +132,6 @@ struct Entry {
       if (stride != (p.whole_batch ? p.member_size(call) : 0)) return false;
     }
     return std::ranges::any_of(parameters, &Parameter::whole_batch);
-  }
-
-  void run_on_views(Invocation& invocation, nb::handle function, const FerruleCall& call,
-                    std::int64_t first, std::int64_t count) const {
-    nb::dict keywords;
-    Shape shape;
-    for (std::size_t i = 0; i < parameters.size(); ++i) {
-      const Parameter& p = parameters[i];
-      p.get_shape(call, count, shape);
-      keywords[p.keyword] =
-          invocation.lend(p.name, -1, address(call, i, first), p.dtype, shape, p.writable);
-    }
-    if (!context_keyword.is_none()) keywords[context_keyword] = invocation.context();
-    invocation.run(function, nb::tuple(), std::move(keywords));
-  }
-
-  nb::object addresses(const FerruleCall& call, std::int64_t first, std::int64_t count) const {
-    nb::list buffers;
-    Shape shape;
-    for (std::size_t i = 0; i < parameters.size(); ++i) {
-      parameters[i].get_shape(call, count, shape);
-      buffers.append(nb::make_tuple(as_number(address(call, i, first)), as_tuple(shape)));
-    }
-    return buffers;
   }
 
   void* address(const FerruleCall& call, std::size_t array, std::int64_t member) const {

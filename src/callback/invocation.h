@@ -54,7 +54,7 @@ class Invocation {
     if (!context_.is_valid()) {
       nb::object stream = nb::none();
       if (place_.cuda) stream = nb::int_(as_number(place_.stream));
-      context_ = helpers->context(place_.cuda, place_.device, stream);
+      context_ = helpers->context(place_.cuda ? "cuda" : "cpu", place_.device, stream);
     }
     return context_;
   }

@@ -17,14 +17,23 @@ constexpr int kSlots = 2048;
 Target* targets[kSlots];
 int used_slots = 0;
 
-int add_target(const std::string& name, bool cuda, bool graph_compatible, nb::object function) {
+[[gnu::noinline]] XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, int slot) noexcept {
+  const Target& target = *targets[slot];
+  if (xla::answer_metadata(frame, target.traits)) return nullptr;
+  return xla::guarded(frame->api, [&] { target.execute(*frame); });
+}
+
+/// Returns its handler.
+nb::capsule add_target(const std::string& name, bool cuda, bool recordable, nb::list cell) {
   if (used_slots == kSlots) {
     throw std::runtime_error(name + ": a process can register " + std::to_string(kSlots / 2) +
                              " callback names; register a name again to replace its function, or "
                              "use @ferrule.callback, which has no limit");
   }
-  targets[used_slots] = new Target{name, cuda, graph_compatible, std::move(function)};
-  return used_slots++;
+  constexpr XLA_FFI_Handler_Traits kRecordable = XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;
+  targets[used_slots] =
+      new Target{name, cuda, cuda && recordable ? kRecordable : 0, std::move(cell)};
+  return nb::capsule(reinterpret_cast<void*>(xla::kSlotHandlers<handle, kSlots>[used_slots++]));
 }
 
 /// A capsule of a `FerruleEntry`, for the runtime to adopt once.
@@ -53,16 +62,6 @@ nb::ndarray<nb::array_api, Access...> cuda_tensor(nb::handle array, std::uint8_t
   return {data, shape.size(), shape.data(), array, nullptr, dtype, nb::device::cuda::value, device};
 }
 
-[[gnu::noinline]] XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, int slot) noexcept {
-  const Target& target = *targets[slot];
-  bool recordable = target.cuda && target.graph_compatible;
-  if (xla::answer_metadata(frame,
-                           recordable ? XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE : 0)) {
-    return nullptr;
-  }
-  return xla::guarded(frame->api, [&] { target.execute(*frame); });
-}
-
 }  // namespace
 }  // namespace ferrule::callback
 
@@ -83,11 +82,6 @@ NB_MODULE(_callback, module) {
     }
   });
   module.def("add_target", add_target);
-  module.def("replace_function",
-             [](int slot, nb::object function) { std::swap(targets[slot]->function, function); });
-  module.def("handler", [](int slot) {
-    return nb::capsule(reinterpret_cast<void*>(ferrule::xla::kSlotHandlers<handle, kSlots>[slot]));
-  });
   module.def("make_entry", make_entry, nb::kw_only(), "cuda"_a, "prepare"_a, "parameters"_a,
              "context_keyword"_a.none(), "by_address"_a, "runs_empty"_a);
   module.def("cuda_tensor", cuda_tensor<>);

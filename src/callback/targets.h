@@ -19,8 +19,8 @@ namespace ferrule::callback {
 struct Target {
   const std::string name;
   const bool cuda;
-  const bool graph_compatible;
-  nb::object function;  // Read and replaced with the GIL held.
+  const XLA_FFI_Handler_Traits traits;
+  const nb::list cell;  // Holds the function, which Python may replace.
 
   void execute(const XLA_FFI_CallFrame& frame) const {
     Place place{cuda, xla::device_ordinal(frame), cuda ? xla::stream(frame) : nullptr};
@@ -36,7 +36,7 @@ struct Target {
       inputs.reset();
       outputs.reset();
       // A reference of the call's own: the name may be registered again while it runs.
-      invocation.run(nb::object(function), std::move(args));
+      invocation.run(nb::object(cell[0]), std::move(args));
     } catch (const std::exception& error) {
       throw std::runtime_error(name + ": " + error.what());
     }

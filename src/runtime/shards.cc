@@ -116,23 +116,20 @@ struct Runs {
   }
 };
 
-Runs& runs() {
-  static auto* const only = new Runs;  // Its timer may outlive `main`.
-  return *only;
-}
+Runs& runs = *new Runs;  // Its timer may outlive `main`.
 
 void release_overdue_waiters() {
   for (bool is_needed = true; is_needed;) {
     std::this_thread::sleep_for(100ms);
     std::vector<Waiter> ready;
     {
-      const std::lock_guard lock(runs().mutex);
+      const std::lock_guard lock(runs.mutex);
       is_needed = false;
-      for (auto& [_, run] : runs().by_id) {
-        if (!run.waiters.empty() && !runs().is_worth_waiting(run)) run.move_waiters(ready);
+      for (auto& [_, run] : runs.by_id) {
+        if (!run.waiters.empty() && !runs.is_worth_waiting(run)) run.move_waiters(ready);
         is_needed |= !run.waiters.empty();
       }
-      runs().has_timer = is_needed;
+      runs.has_timer = is_needed;
     }
     for (const Waiter& each : ready) each.release();
   }
@@ -155,8 +152,8 @@ bool may_run(const XLA_FFI_CallFrame& frame, int64_t id) {
     return each->dtype == XLA_FFI_DataType_TOKEN;
   });
   const int device = xla::device_ordinal(frame);
-  const std::lock_guard lock(runs().mutex);
-  Run& run = runs()[id];
+  const std::lock_guard lock(runs.mutex);
+  Run& run = runs[id];
   run.calls.try_emplace(device);
   if (is_effect) return !run.failure;
   if (run.gives_up(device)) throw std::runtime_error(run.failure.value_or(""));
@@ -175,8 +172,8 @@ std::atomic<XLA_FFI_Handler*> wrapped[kMaxHandlers];
       XLA_FFI_Error* const error = execute(frame);
       if (!error) return;
       const std::string message = xla::take_message(frame->api, error);
-      const std::lock_guard lock(runs().mutex);
-      runs()[id].fail(message);
+      const std::lock_guard lock(runs.mutex);
+      runs[id].fail(message);
     }
     spoil_results(*frame);
   });
@@ -198,8 +195,8 @@ XLA_FFI_Error* run_status(XLA_FFI_CallFrame* frame) {
   if (xla::answer_metadata(frame)) return nullptr;
   return xla::guarded(frame->api, [&] {
     const int64_t id = xla::run_id(*frame);
-    const std::lock_guard lock(runs().mutex);
-    *static_cast<std::int32_t*>(xla::results(*frame)[0]->data) = runs()[id].failure.has_value();
+    const std::lock_guard lock(runs.mutex);
+    *static_cast<std::int32_t*>(xla::results(*frame)[0]->data) = runs[id].failure.has_value();
   });
 }
 
@@ -211,8 +208,8 @@ XLA_FFI_Error* end_run(XLA_FFI_CallFrame* frame) {
     const int devices = std::stoi(std::string(xla::string_attribute(frame->attrs, "devices")));
     const int device = xla::device_ordinal(*frame);
     const bool is_agreed = xla::find_attribute(frame->attrs, "agreed", XLA_FFI_AttrType_STRING);
-    const std::lock_guard lock(runs().mutex);
-    Run& run = runs()[id];
+    const std::lock_guard lock(runs.mutex);
+    Run& run = runs[id];
     if (is_agreed && *static_cast<const std::int32_t*>(xla::operands(*frame)[0]->data)) {
       run.fail("ferrule: an op failed on a device of another process, which has its message");
     }
@@ -220,13 +217,13 @@ XLA_FFI_Error* end_run(XLA_FFI_CallFrame* frame) {
     run.devices = devices;
     run.calls.try_emplace(device);
     if (++run.ended == 1) run.first_end = Clock::now();
-    if (is_agreed || !runs().is_worth_waiting(run)) {
+    if (is_agreed || !runs.is_worth_waiting(run)) {
       run.move_waiters(ready);
-      if (run.ended == devices) runs().by_id.erase(id);
+      if (run.ended == devices) runs.by_id.erase(id);
     } else {
       // Not a blocking wait, which could take the thread that another device needs.
-      if (!runs().has_timer) std::thread(release_overdue_waiters).detach();
-      runs().has_timer = true;
+      if (!runs.has_timer) std::thread(release_overdue_waiters).detach();
+      runs.has_timer = true;
       XLA_FFI_Future_Create_Args made{XLA_FFI_Future_Create_Args_STRUCT_SIZE, nullptr, nullptr};
       xla::check(frame->api, frame->api->XLA_FFI_Future_Create(&made));
       frame->future = run.waiters.emplace_back(Waiter{frame->api, made.future}).future;

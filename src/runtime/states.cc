@@ -26,10 +26,7 @@ struct Globals {
   std::map<std::string, std::weak_ptr<StateCache>> caches;
 };
 
-Globals& globals() {
-  static auto* const instance = new Globals;
-  return *instance;
-}
+Globals& globals = *new Globals;
 
 thread_local int constructors_running = 0;
 
@@ -66,7 +63,7 @@ struct StateEntry {
 
   ~StateEntry() {
     if (!state.object) return;
-    const std::lock_guard lock(globals().lifetimes);
+    const std::lock_guard lock(globals.lifetimes);
     state.destroy(state.object);
   }
 
@@ -188,7 +185,7 @@ class StateCache {
     trim(capacity_);  // First, as the new state may need the memory of an old one.
     FerruleState state{};
     {
-      const std::lock_guard one_at_a_time(globals().lifetimes);
+      const std::lock_guard one_at_a_time(globals.lifetimes);
       ++constructors_running;
       make(context, &state);
       --constructors_running;
@@ -218,7 +215,9 @@ class StateCache {
     std::vector<const StateHolder*> reached{first};
     for (std::size_t i = 0; i < reached.size(); ++i) {
       for (const Wait& wait : waits_) {
-        const StateHolder* const holder = wait.waiter == reached[i] ? holder_of(wait) : nullptr;
+        const auto entry = std::ranges::find(entries_, wait.entry, [](auto& e) { return &e; });
+        if (wait.waiter != reached[i] || entry == entries_.end()) continue;
+        const StateHolder* const holder = entry->holder.load();
         if (holder == last) return true;
         if (holder && std::ranges::find(reached, holder) == reached.end()) {
           reached.push_back(holder);
@@ -226,11 +225,6 @@ class StateCache {
       }
     }
     return false;
-  }
-
-  const StateHolder* holder_of(const Wait& wait) const {
-    const auto entry = std::ranges::find(entries_, wait.entry, [](auto& each) { return &each; });
-    return entry == entries_.end() ? nullptr : entry->holder.load();
   }
 
   const std::size_t capacity_ = configured_capacity();
@@ -251,9 +245,9 @@ void StateHolder::release() noexcept { access_.cache->release(*this); }
 
 std::shared_ptr<StateCache> state_cache(const std::string& family) {
   if (family.empty()) return std::make_shared<StateCache>();
-  const std::lock_guard lock(globals().mutex);
-  std::erase_if(globals().caches, [](const auto& item) { return item.second.expired(); });
-  std::weak_ptr<StateCache>& known = globals().caches[family];
+  const std::lock_guard lock(globals.mutex);
+  std::erase_if(globals.caches, [](const auto& item) { return item.second.expired(); });
+  std::weak_ptr<StateCache>& known = globals.caches[family];
   std::shared_ptr<StateCache> cache = known.lock();
   if (!cache) known = cache = std::make_shared<StateCache>();
   return cache;
@@ -263,10 +257,10 @@ bool is_constructing_state() { return constructors_running > 0; }
 
 void destroy_idle_states() {
   // A daemon thread may be stuck in a constructor, and must not keep the process alive.
-  const std::unique_lock lifetimes(globals().lifetimes, std::chrono::seconds(2));
+  const std::unique_lock lifetimes(globals.lifetimes, std::chrono::seconds(2));
   if (!lifetimes) return;
-  const std::lock_guard lock(globals().mutex);
-  for (const auto& [family, known] : globals().caches) {
+  const std::lock_guard lock(globals.mutex);
+  for (const auto& [family, known] : globals.caches) {
     if (const auto cache = known.lock()) cache->trim(0);
   }
 }

@@ -1,7 +1,6 @@
 """What a callback learns about the place where it runs."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal
 
 
@@ -18,8 +17,3 @@ class Context:
         if self.stream is None:
             raise TypeError("this call runs on the CPU and has no stream; check ctx.platform")
         return 0, self.stream
-
-
-@lru_cache(maxsize=1024)
-def context(cuda: bool, device: int, stream: int | None) -> Context:
-    return Context("cuda" if cuda else "cpu", device, stream)

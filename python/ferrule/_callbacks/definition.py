@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ferrule import _runtime
-from ferrule._callbacks.names import Names, content_name
+from ferrule._callbacks.names import Names, content_name, is_hashable
 from ferrule._callbacks.native import trampoline
 from ferrule._programs import statics
 from ferrule._programs.instance import Build, Definition, Instance, dtype_of
@@ -59,12 +59,8 @@ class PythonDefinition(Definition):
         _declared[label] = self
 
     def encode_static(self, name: str, value: Any) -> str:
-        try:
-            if not isinstance(value, jax.core.Tracer):
-                hash(value)
-                return self._names.name_of(value)
-        except TypeError:
-            pass
+        if is_hashable(value) and not isinstance(value, jax.core.Tracer):
+            return self._names.name_of(value)
         raise TypeError(
             f"{self.signature.name}: {name} is a static value and must be hashable, got a "
             f"{type(value).__name__}; pass a number, a string or a tuple (under jax.jit, name it "

@@ -94,18 +94,15 @@ class Names:
         if isinstance(value, Name):  # One op hands its keywords on to another.
             value = value.value
         key = identity(value)
-        if (name := self._by_identity.get(key)) is not None:
-            return name
-        return self._by_identity.setdefault(key, self._add(value))
-
-    def _add(self, value: Any) -> Name:
+        if (known := self._by_identity.get(key)) is not None:
+            return known
         stem = content_name(value)
         for number in itertools.count():
             name = Name(f"{number or ''}:{stem}")
             name.value = value
             if self._by_text.setdefault(name, name) is name:
-                return name
-        raise AssertionError
+                break
+        return self._by_identity.setdefault(key, name)
 
     def value_of(self, text: str) -> Any:
         return self._by_text[text].value

@@ -1,6 +1,7 @@
 """The native trampoline, given the Python that it needs: its rare paths, and JAX's switches."""
 
 import contextlib
+import functools
 import gc
 import traceback
 from typing import Any, NoReturn
@@ -9,7 +10,7 @@ import jax
 import numpy as np
 
 from ferrule import _callback as trampoline
-from ferrule._callbacks.context import context
+from ferrule._callbacks.context import Context
 from ferrule._callbacks.cuda import CudaArray, call_on_cuda, fill_on_cuda
 from ferrule._callbacks.rebinding import NeverWritten
 from ferrule._jax.compat import trace_settings
@@ -81,7 +82,7 @@ def _derives_from(view: Any, array: np.ndarray[Any, Any]) -> bool:
 
 
 trampoline.configure(
-    context=context,
+    context=functools.lru_cache(maxsize=1024)(Context),
     cuda_array=CudaArray,
     call_on_cuda=call_on_cuda,
     fill_on_cuda=fill_on_cuda,

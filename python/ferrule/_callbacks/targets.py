@@ -13,8 +13,8 @@ from ferrule._jax.registration import register_for_cpu, register_for_cuda
 
 Handler = Callable[[list[Any], list[Any], dict[str, Any], Context], Any]
 
-# For each name, whether it is compatible with graphs, and its slot on each platform.
-_targets: dict[str, tuple[bool, list[int]]] = {}
+# For each name, whether it is compatible with graphs, and a list that holds its function.
+_targets: dict[str, tuple[bool, list[Handler]]] = {}
 _registering = threading.RLock()  # Calls never take it.
 
 
@@ -44,25 +44,23 @@ def register_callback(name: str, fn: Handler, *, graph_compatible: bool = False)
     graph_compatible = bool(graph_compatible)
     with _registering:
         if name not in _targets:
-            slots = [_add(name, fn, cuda, graph_compatible) for cuda in (False, True)]
-            protect_ffi_calls(name)
-            _targets[name] = graph_compatible, slots
-        was_compatible, slots = _targets[name]
+            _targets[name] = graph_compatible, _add(name, [fn], graph_compatible)
+        was_compatible, cell = _targets[name]
         if was_compatible != graph_compatible:
             raise ValueError(
                 f"register_callback: {name} has graph_compatible={was_compatible}, which "
                 "XLA does not let a target change; use another name"
             )
-        for slot in slots:
-            trampoline.replace_function(slot, fn)
+        cell[0] = fn
 
 
-def _add(name: str, fn: Handler, cuda: bool, graph_compatible: bool) -> int:
-    slot = trampoline.add_target(name, cuda, graph_compatible, fn)
+def _add(name: str, cell: list[Handler], graph_compatible: bool) -> list[Handler]:
     try:
-        (register_for_cuda if cuda else register_for_cpu)(name, trampoline.handler(slot), {})
+        for cuda, register in ((False, register_for_cpu), (True, register_for_cuda)):
+            register(name, trampoline.add_target(name, cuda, graph_compatible, cell), {})
     except jax.errors.JaxRuntimeError as error:
         raise ValueError(
             f"register_callback: XLA refused the name {name!r}; choose another: {error}"
         ) from None
-    return slot
+    protect_ffi_calls(name)
+    return cell

@@ -39,14 +39,11 @@ def waiting_ffi_targets(platform: str) -> list[tuple[str, Any, int, Any]]:
     return xla_client._custom_callback.get(name, [])  # type: ignore[no-any-return]
 
 
-def register_ffi_target_now(name: str, stages: Any) -> None:
-    """Registers a CPU handler with XLA even if the backend has not started."""
+def register_ffi_target_now(name: str, stages: Any, **types: Any) -> None:
+    """Registers a CPU handler, and the types of its state, even if the backend has not started."""
+    for type_name, description in types.items():
+        xla_client._xla.register_custom_type(type_name, description)
     xla_client._xla.register_custom_call_target(name, stages, "Host", 1, 0)
-
-
-def register_ffi_type_now(name: str, description: Any) -> None:
-    """Likewise for the type of a handler's state."""
-    xla_client._xla.register_custom_type(name, description)
 
 
 def register_partitioner(
@@ -104,6 +101,14 @@ def screening_ffi_registrations(accept: Callable[[str, Any], bool]) -> Iterator[
         xla_client._custom_callback_handler["Host"] = register
 
 
+def local_devices(platform: str | None) -> list[Any]:
+    """None where JAX lacks the platform."""
+    try:
+        return list(jax.local_devices(backend=platform))
+    except RuntimeError:
+        return []
+
+
 def partitions(spec: Any) -> tuple[Any, ...]:
     """The entries of a `PartitionSpec`, for which JAX 0.10.0 has no attribute."""
     return tuple(getattr(spec, "partitions", spec))
@@ -128,15 +133,11 @@ def with_mapped_axis(aval: Any, axis: Any) -> Any:
 
 def register_ordered_effect(kind: type[Any]) -> None:
     """Threads a token through its uses, on any number of devices, and lets it stand anywhere."""
-    for kinds in _effect_sets():
+    for kinds in sets_of_ordered_effects():
         kinds.add_type(kind)
 
 
-def is_ordered_effect(effect: Any) -> bool:
-    return all(kinds.contains(effect) for kinds in _effect_sets())
-
-
-def _effect_sets() -> tuple[Any, ...]:
+def sets_of_ordered_effects() -> tuple[Any, ...]:
     return (
         effects.ordered_effects,
         effects.shardable_ordered_effects,
@@ -192,10 +193,6 @@ def tracing_modes() -> tuple[Any, ...]:
     """The settings that choose between JAX's implementations of a transformation."""
     names = ("remat3", "scan3", "custom_vjp3", "custom_jvp3", "use_direct_linearize")
     return tuple(getattr(jax.config, f"jax_{name}", None) for name in names)
-
-
-def uses_remat3() -> bool:
-    return bool(getattr(jax.config, "jax_remat3", False))
 
 
 def using_remat3() -> contextlib.AbstractContextManager[Any]:
@@ -261,9 +258,17 @@ def show_through_custom_vjp3(effect: Any) -> None:
     kind.effects = property(lambda call: frozenset({effect} & call.traced.jaxpr.effects))
 
 
-def wrap_scan_hoisting(wrapper: Callable[..., Any]) -> None:
+def keep_in_scan(effect: Any) -> None:
+    """Differentiating a `scan` hoists what is the same in each step, where it would run once."""
     loops: Any = importlib.import_module("jax._src.lax.control_flow.loops")
-    loops._scan_known_hoisting = functools.partial(wrapper, loops._scan_known_hoisting)
+    original = loops._scan_known_hoisting
+
+    def hoist(body: Any, constants: Any, residuals: int, *more: Any) -> Any:
+        if effect not in body.effects:
+            return original(body, constants, residuals, *more)
+        return body, list(constants), [False] * residuals, []
+
+    loops._scan_known_hoisting = hoist
 
 
 def partial_eval_rules() -> Any:

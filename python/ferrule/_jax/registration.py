@@ -22,9 +22,7 @@ def register_for_cpu(name: str, handlers: Any, types: Mapping[str, Any]) -> None
     """Raises `JaxRuntimeError` if XLA refuses. `types` are those of the handlers' states."""
     if any(waiting[0] == name for waiting in compat.waiting_ffi_targets("cpu")):
         raise jax.errors.JaxRuntimeError(f"another handler is already registered as {name}")
-    for type_name, description in types.items():
-        compat.register_ffi_type_now(type_name, description)
-    compat.register_ffi_target_now(name, handlers)
+    compat.register_ffi_target_now(name, handlers, **types)
     failures.defer_failures_of(name, handlers)
 
 

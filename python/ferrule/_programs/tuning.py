@@ -73,7 +73,7 @@ def choose(
     """The tuning for a CPU call, given the batch shape of each array that has a buffer."""
     if signature.kind is not Kind.KERNEL or _work(signature, sizes, batch) < _LARGE_WORK:
         return general(signature)
-    short = _short_sizes(sizes)
+    short = tuple((name, size) for name, size in sizes.items() if size <= _SHORT_AXIS)
     if signature.grid or math.prod(batch) == 1:  # The inner loop is not along the batch.
         return Tuning(general(signature).strides, short, large=True)
     return Tuning(_inner_strides(signature, batch, batches), short, large=True)
@@ -107,10 +107,6 @@ def _work(signature: Signature, sizes: Mapping[str, Any], batch: Sequence[Any]) 
     """Of a call; none if it is symbolic."""
     symbolic = not all(isinstance(size, int) for size in (*sizes.values(), *batch))
     return 0 if symbolic else _estimate_work(signature, sizes) * math.prod(batch)
-
-
-def _short_sizes(sizes: Mapping[str, int]) -> tuple[tuple[str, int], ...]:
-    return tuple((name, size) for name, size in sizes.items() if size <= _SHORT_AXIS)
 
 
 def _estimate_work(signature: Signature, sizes: Mapping[str, int]) -> int:

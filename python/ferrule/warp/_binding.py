@@ -1,5 +1,6 @@
 """Makes ops of Warp launches, so that they share the core's batching, aliasing and sharding."""
 
+import itertools
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any, TypeAlias
@@ -13,6 +14,7 @@ from ferrule._signature.model import ArrayParam, Kind, Role, Signature, StaticPa
 from ferrule.warp._interface import Array, Shape
 
 Buffer: TypeAlias = tuple[int, tuple[int, ...]]  # An address and a shape.
+Run: TypeAlias = Callable[[Sequence[Buffer], int, Any, Context], None]
 
 _MERGING = "broadcast_all"
 _PER_MEMBER = (None, "sequential", "sequential_unrolled", "expand_dims", "legacy_vectorized")
@@ -27,50 +29,38 @@ def merges_batch(owner: str, vmap_method: str | None) -> bool:
     return vmap_method == _MERGING
 
 
-class Binding:
-    """Calls `run(buffers, member, static, ctx)` from a JAX program.
+def binding(
+    name: str, source: Any, params: Sequence[Array], run: Run, effect: bool, recordable: bool
+) -> Callable[..., list[Any]]:
+    """A JAX function that calls `run(buffers, member, static, ctx)`.
 
     There is a buffer for each of `params`, and `member` is their number in the batch.
     """
+    # Warp ties no array's shape to another's, so each axis is a dim of its own.
+    dims = {p: tuple(f"_{p.name}_{axis}" for axis in range(p.ndim)) for p in params}
+    output_dims = [dim for p in params if p.role is Role.OUT for dim in dims[p]]
 
-    def __init__(
-        self,
-        name: str,
-        source: Any,
-        params: Sequence[Array],
-        run: Callable[[Sequence[Buffer], int, Any, Context], None],
-        effect: bool,
-        recordable: bool,
-    ) -> None:
-        # Warp ties no array's shape to another's, so each axis is a dim of its own.
-        dims = {p: tuple(f"_{p.name}_{axis}" for axis in range(p.ndim)) for p in params}
-        self._output_dims = [dims[p] for p in params if p.role is Role.OUT]
+    @cache
+    def op(merges: bool) -> Op:
+        arrays = (
+            ArrayParam(p.name, p.role, p.dtype.name, dims[p] + p.inner, merges) for p in params
+        )
+        kind = Kind.EFFECT if effect else Kind.FUNCTION
+        definition = PythonDefinition(
+            Signature(name, kind, (*arrays, StaticParam("_static", dtypes.STRING))),
+            lambda buffers, member, ctx, _static: run(buffers, member, _static, ctx),
+            Names(),
+            source=source,
+            by_address=True,
+            recordable=recordable,
+        )
+        return Op(definition)
 
-        @cache
-        def op(merges: bool) -> Op:
-            arrays = (
-                ArrayParam(p.name, p.role, p.dtype.name, dims[p] + p.inner, merges) for p in params
-            )
-            kind = Kind.EFFECT if effect else Kind.FUNCTION
-            definition = PythonDefinition(
-                Signature(name, kind, (*arrays, StaticParam("_static", dtypes.STRING))),
-                lambda buffers, member, ctx, _static: run(buffers, member, _static, ctx),
-                Names(),
-                source=source,
-                by_address=True,
-                recordable=recordable,
-            )
-            return Op(definition)
-
-        self._op = op
-
-    def __call__(
-        self, arrays: Sequence[Any], output_shapes: Sequence[Shape], static: Hashable, merges: bool
+    def call(
+        arrays: Sequence[Any], outputs: Sequence[Shape], static: Hashable, merges: bool
     ) -> list[Any]:
-        sizes = {
-            dim: size
-            for dims, shape in zip(self._output_dims, output_shapes, strict=True)
-            for dim, size in zip(dims, shape, strict=True)
-        }
-        results = self._op(merges)(*arrays, _static=static, **sizes)
+        sizes = dict(zip(output_dims, itertools.chain(*outputs), strict=True))
+        results = op(merges)(*arrays, _static=static, **sizes)
         return list(results) if isinstance(results, tuple) else [results]
+
+    return call

@@ -3,6 +3,7 @@
 import inspect
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import warp as wp
 
 from ferrule._callbacks.context import Context
 from ferrule.warp import _internals
-from ferrule.warp._binding import Binding, Buffer, merges_batch
+from ferrule.warp._binding import Buffer, binding, merges_batch
 from ferrule.warp._devices import Loader, Place, place_of
 from ferrule.warp._graphs import Graphs
 from ferrule.warp._interface import (
@@ -35,40 +36,35 @@ class _Site(NamedTuple):
     constants: tuple[Any, ...]
 
 
+@dataclass(eq=False)
 class JaxCallable:
     """What `jax_callable` returns. Calling it gives a list: in-out arrays, then outputs."""
 
-    def __init__(
-        self,
-        func: Callable[..., Any],
-        num_outputs: int,
-        graph_mode: Any,
-        vmap_method: str | None,
-        output_dims: OutputDims | None,
-        in_out: tuple[str, ...],
-        stage_in: tuple[str, ...],
-        stage_out: tuple[str, ...],
-        preload_mode: Any,
-        has_side_effect: bool,
-    ) -> None:
-        self.func = func
-        self.graph_mode = graph_mode
-        self.stage_in_argnames = set(stage_in) or None
-        self.stage_out_argnames = set(stage_out) or None
+    func: Callable[..., Any]
+    _num_outputs: int
+    graph_mode: Any
+    _vmap_method: str | None
+    _output_dims: OutputDims | None
+    _in_out: tuple[str, ...]
+    stage_in_argnames: frozenset[str] | None
+    stage_out_argnames: frozenset[str] | None
+    _preload_mode: Any
+    _has_side_effect: bool
+
+    def __post_init__(self) -> None:
+        func, staged = self.func, (self.stage_in_argnames, self.stage_out_argnames)
         self.__name__ = name = getattr(func, "__name__", type(func).__name__)
-        self._interface = read_interface(name, _annotations(name, func), num_outputs, in_out)
-        arrays = self._interface.arrays
-        if unknown := {*stage_in, *stage_out} - {p.name for p in self._interface.params}:
+        annotations = _annotations(name, func)
+        self._interface = read_interface(name, annotations, self._num_outputs, self._in_out)
+        if unknown := {each for names in staged for each in names or ()} - annotations.keys():
             raise ValueError(f"{name}: there is no argument {sorted(unknown)} to stage")
-        self._merges = merges_batch(name, vmap_method)
-        self._output_dims = output_dims
+        arrays, recordable = self._interface.arrays, self.graph_mode is _Mode.JAX
+        self._merges = merges_batch(name, self._vmap_method)
         self._scalars = [p.type for p in self._interface.params if isinstance(p, Scalar)]
-        self._loader = Loader(wp.get_module(func.__module__), preload_mode)
-        self._graphs = Graphs(arrays, self.stage_in_argnames, self.stage_out_argnames)
+        self._loader = Loader(wp.get_module(func.__module__), self._preload_mode)
+        self._graphs = Graphs(arrays, *staged)
         self._sites = itertools.count()
-        self._binding = Binding(
-            name, func, arrays, self._run, has_side_effect, graph_mode is _Mode.JAX
-        )
+        self._binding = binding(name, func, arrays, self._run, self._has_side_effect, recordable)
 
     def __call__(
         self, *args: Any, output_dims: Any = None, vmap_method: str | None = None
@@ -177,8 +173,8 @@ def jax_callable(
         vmap_method,
         as_output_dims(output_dims),
         as_names(in_out_argnames),
-        as_names(stage_in_argnames),
-        as_names(stage_out_argnames),
+        frozenset(as_names(stage_in_argnames)) or None,
+        frozenset(as_names(stage_out_argnames)) or None,
         module_preload_mode,
         has_side_effect,
     )

@@ -4,13 +4,14 @@ import contextlib
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import jax
 import warp as wp
 
 from ferrule._callbacks.context import Context
+from ferrule._jax.compat import local_devices
 from ferrule.warp import _internals
 
 # A Warp device takes one call at a time: it has one current stream, loading a module twice at
@@ -18,15 +19,14 @@ from ferrule.warp import _internals
 _locks: dict[str, threading.RLock] = {}
 
 
-def _lock_of(device: Any) -> threading.RLock:
-    return _locks.setdefault(device.alias, threading.RLock())
-
-
 @dataclass(frozen=True, eq=False)
 class Place:
     device: Any
     stream: Any  # `None` on the CPU.
-    lock: threading.RLock
+
+    @cached_property
+    def lock(self) -> threading.RLock:
+        return _locks.setdefault(self.device.alias, threading.RLock())
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[None]:
@@ -51,16 +51,15 @@ def place_of(ctx: Context) -> Place:
             f"this build of Warp does not include {ctx.platform.upper()} support, or found no such "
             "device; move the arrays to a device that wp.get_devices() lists"
         )
-    return _place(None if ctx.platform == "cpu" else ctx.device, ctx.stream)
+    return _place(ctx)
 
 
 @lru_cache(maxsize=1024)
-def _place(ordinal: int | None, stream: int | None) -> Place:
-    if ordinal is None:
-        device = wp.get_device("cpu")
-        return Place(device, None, _lock_of(device))
-    device = wp.get_cuda_device(ordinal)
-    return Place(device, wp.Stream(device, cuda_stream=stream), _lock_of(device))
+def _place(ctx: Context) -> Place:
+    if ctx.platform == "cpu":
+        return Place(wp.get_device("cpu"), None)
+    device = wp.get_cuda_device(ctx.device)
+    return Place(device, wp.Stream(device, cuda_stream=ctx.stream))
 
 
 class Loader:
@@ -100,7 +99,7 @@ class Loader:
             except (IndexError, RuntimeError):  # Warp does not know this device.
                 pass
             else:
-                with _lock_of(device):
+                with Place(device, None).lock:
                     self.load(device)
             self._preloaded.add(jax_device)
 
@@ -108,15 +107,8 @@ class Loader:
         if self._mode == wp.JaxModulePreloadMode.NONE:
             return []
         if self._mode == wp.JaxModulePreloadMode.ALL_DEVICES:
-            return [*_local_devices("cpu"), *_local_devices("cuda")]
+            return [*local_devices("cpu"), *local_devices("cuda")]
         default = jax.default_device.value
         if default is None or isinstance(default, str):
-            return _local_devices(default)[:1]
+            return local_devices(default)[:1]
         return [default]
-
-
-def _local_devices(platform: str | None) -> list[Any]:
-    try:
-        return list(jax.local_devices(backend=platform))
-    except RuntimeError:
-        return []

@@ -2,7 +2,7 @@
 Warp's defaults, and so holds that device's lock."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +15,7 @@ Work = Callable[[Sequence[Any]], None]
 
 class Graphs:
     def __init__(
-        self, params: Sequence[Array], stage_in: set[str] | None, stage_out: set[str] | None
+        self, params: Sequence[Array], stage_in: Set[str] | None, stage_out: Set[str] | None
     ) -> None:
         self.limit: int | None = None
         self.by_address: OrderedDict[Hashable, Any] = OrderedDict()

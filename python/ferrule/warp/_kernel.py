@@ -2,9 +2,9 @@
 
 import math
 import operator
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import replace
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import jax
@@ -15,7 +15,7 @@ from ferrule._callbacks.context import Context
 from ferrule._jax.sharding.types import vary_together
 from ferrule._signature.model import Role
 from ferrule.warp import _internals
-from ferrule.warp._binding import Binding, Buffer, merges_batch
+from ferrule.warp._binding import Buffer, binding, merges_batch
 from ferrule.warp._devices import Loader, place_of
 from ferrule.warp._interface import (
     Array,
@@ -32,32 +32,29 @@ from ferrule.warp._interface import (
 Launch = tuple[Shape | None, tuple[Any, ...]]
 
 
+@dataclass(eq=False)
 class JaxKernel:
     """What `jax_kernel` returns. Calling it gives a list: in-out arrays, then outputs."""
 
-    def __init__(
-        self,
-        kernel: Any,
-        num_outputs: int,
-        vmap_method: str | None,
-        launch_dims: Shape | None,
-        output_dims: OutputDims | None,
-        in_out: tuple[str, ...],
-        preload_mode: Any,
-        has_side_effect: bool,
-        block_dim: int | None,
-        cpu_blocks: bool | None,
-    ) -> None:
-        self.kernel = kernel
-        self.block_dim = block_dim
-        self.__name__ = name = kernel.func.__name__
-        annotations = _internals.kernel_annotations(kernel)
-        self._interface = read_interface(name, annotations, num_outputs, in_out)
-        self._merges = merges_batch(name, vmap_method)
-        self._launch_dims = launch_dims
-        self._output_dims = output_dims
-        self._loader = Loader(kernel.module, preload_mode, block_dim, cpu_blocks)
-        self._has_side_effect = has_side_effect
+    kernel: Any
+    _num_outputs: int
+    _vmap_method: str | None
+    _launch_dims: Shape | None
+    _output_dims: OutputDims | None
+    _in_out: tuple[str, ...]
+    _preload_mode: Any
+    _has_side_effect: bool
+    block_dim: int | None
+    _cpu_blocks: bool | None
+
+    def __post_init__(self) -> None:
+        self.__name__ = name = self.kernel.func.__name__
+        annotations = _internals.kernel_annotations(self.kernel)
+        self._interface = read_interface(name, annotations, self._num_outputs, self._in_out)
+        self._merges = merges_batch(name, self._vmap_method)
+        self._loader = Loader(
+            self.kernel.module, self._preload_mode, self.block_dim, self._cpu_blocks
+        )
         self._binding = self._bind(name, self._interface.arrays)
 
     def __call__(
@@ -84,9 +81,9 @@ class JaxKernel:
         self._loader.preload()
         return self._binding(arrays, shapes, launch, merges)
 
-    def _bind(self, name: str, params: Sequence[Array]) -> Binding:
+    def _bind(self, name: str, params: Sequence[Array]) -> Callable[..., list[Any]]:
         run = partial(self._run, params)
-        return Binding(name, self.kernel.func, params, run, self._has_side_effect, True)
+        return binding(name, self.kernel.func, params, run, self._has_side_effect, True)
 
     def _run(
         self,
@@ -139,8 +136,8 @@ class JaxKernel:
 class DifferentiableKernel(JaxKernel):
     """What `jax_kernel` returns with `enable_backward`."""
 
-    def __init__(self, *options: Any) -> None:
-        super().__init__(*options)
+    def __post_init__(self) -> None:
+        super().__post_init__()
         # A kernel with fixed launch dims may or may not loop over a merged batch axis itself.
         self._merges = self._merges and self._launch_dims is None
         arrays = self._interface.arrays
@@ -241,7 +238,7 @@ def _template(param: Array, shape: tuple[int, ...]) -> bytes:
 
 
 # Wrapping a kernel again, as code inside a traced function does, must not compile it again.
-_wrappers: dict[Hashable, JaxKernel] = {}
+_WRAPPERS = cache(JaxKernel), cache(DifferentiableKernel)
 
 
 def jax_kernel(
@@ -276,7 +273,7 @@ def jax_kernel(
             "jax_kernel: in_out_argnames and output_dims are not supported when "
             "enable_backward=True; give the function a jax.custom_vjp instead"
         )
-    options = (
+    return _WRAPPERS[bool(enable_backward)](
         kernel,
         num_outputs,
         vmap_method,
@@ -289,5 +286,3 @@ def jax_kernel(
         # The adjoint must run with the blocks that the forward launch had.
         bool(wp.config.enable_cpu_blocks) if enable_backward else None,
     )
-    kind = DifferentiableKernel if enable_backward else JaxKernel
-    return _wrappers.get(options) or _wrappers.setdefault(options, kind(*options))

@@ -24,19 +24,8 @@ _varying_zero_p = Primitive("ferrule_varying_zero")
 _varying_zero_p.def_abstract_eval(lambda: jax.core.ShapedArray((), np.int32))
 
 
-def amend_scan() -> None:
-    """Differentiating a `scan` hoists what is the same in each step, where it would run once."""
-
-    def hoist(original: Rule, body: Any, constants: Any, residuals: int, *more: Any) -> Any:
-        if EFFECT not in body.effects:
-            return original(body, constants, residuals, *more)
-        return body, list(constants), [False] * residuals, []
-
-    compat.wrap_scan_hoisting(hoist)
-
-
 def amend_scan_in_checkpoint() -> None:
-    """So does a checkpoint, by a rule of its own.
+    """A checkpoint hoists what is the same in each step of a `scan`, where it would run once.
 
     The body becomes the one branch of a `cond`, from which nothing moves if its index varies.
     """

@@ -1,6 +1,5 @@
 """The JAX effect that all of Ferrule's share, and the token that orders them."""
 
-import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
@@ -34,8 +33,6 @@ class FerruleEffect(Effect):
 
 
 EFFECT = FerruleEffect()
-with contextlib.suppress(AttributeError):  # Only effects need it: `guarantees.py` tells them.
-    compat.register_ordered_effect(FerruleEffect)
 
 
 def lower(

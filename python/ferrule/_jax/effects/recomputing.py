@@ -13,13 +13,13 @@ from ferrule._jax.effects.ordering import EFFECT
 Rule = Callable[..., Any]
 
 
-def amend_while_loop_in_checkpoint() -> None:
+def amend_in_checkpoint() -> None:
     """Such a loop can save no values for its derivative, so JAX runs all of it again."""
     rules = compat.checkpoint_rules()
     rules[primitives.while_p] = partial(_split_for_checkpoint, rules[primitives.while_p])
 
 
-def amend_linearized_while_loop() -> None:
+def amend_linearized() -> None:
     """Likewise. It splits the loop by the rule of a checkpoint, so that is amended first."""
     rules = compat.partial_eval_rules()
     rules[primitives.while_p] = partial(_split_for_linearize, rules[primitives.while_p])
