@@ -8,13 +8,13 @@ from pathlib import Path
 from ferrule._build.options import BuildOptions, StrPath
 from ferrule._bundles.opening import open_bundle
 from ferrule._jax.targets import register_simulated_targets
-from ferrule._native import shared_libraries
+from ferrule._native import loading
 from ferrule._native.checked import with_checks
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.joined import join
 from ferrule._ops.library import Library
 from ferrule._ops.op import Op
-from ferrule._source import Source, read_file, read_text
+from ferrule._source import Source, read_text
 
 Defines = Mapping[str, object] | Iterable[str] | None
 
@@ -40,6 +40,7 @@ def load(
     Args:
       path: A C++ or CUDA file. Each further file is compiled apart from it. A function or an
         effect with one name in a C++ file and in a CUDA file becomes one op, for both platforms.
+        A file with no ops is linked to the others, and is C if its name ends in `.c`.
         Or the folder of a bundle that `ferrule build` made, which needs no compiler.
       include_dirs: Folders to search for headers.
       libraries: Libraries to link, by name (`"fftw3"`) or path.
@@ -69,7 +70,7 @@ def load(
             )
         return open_bundle(Path(folder).absolute())
     options = _completed(options, safe, checked, simulate_cuda)
-    return _library([read_file(each, options) for each in paths])
+    return _library(loading.read_files(paths, options))
 
 
 def load_inline(
@@ -91,7 +92,7 @@ def load_inline(
         include_dirs, libraries, library_dirs, defines, cxx_flags, nvcc_flags
     )
     options = _completed(options, safe, checked, simulate_cuda)
-    return _library([read_text(source, options, language)])
+    return _library(loading.together([read_text(source, options, language)]))
 
 
 def _path(given: object) -> str:
@@ -111,11 +112,9 @@ def _completed(
     return replace(with_checks(options, safe, checked), simulate_cuda=bool(simulate_cuda))
 
 
-def _library(read: Sequence[Source]) -> Library:
-    sources = list(map(shared_libraries.told_apart, read))
+def _library(sources: Sequence[Source]) -> Library:
     named: dict[str, list[NativeDefinition]] = {}
     for source in sources:
-        shared_libraries.check_current(source)
         for signature in source.signatures:
             named.setdefault(signature.name, []).append(NativeDefinition(source, signature))
     ops = [Op(join(definitions)) for definitions in named.values()]

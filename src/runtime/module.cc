@@ -11,7 +11,6 @@
 #include <stdexcept>
 
 #include "runtime/cpu.h"
-#include "runtime/cpu_level.h"
 #include "runtime/cuda.h"
 #include "runtime/handlers.h"
 #include "runtime/program.h"
@@ -85,6 +84,17 @@ nb::tuple describe_target(const std::string& platform, bool recordable) {
   return nb::make_tuple(handlers, state);
 }
 
+/// How many of x86-64's levels 3 and 4 the CPU and the system support. Not every compiler can ask
+/// for F16C, LZCNT and MOVBE, which every CPU with AVX2 has.
+int wide_x86_levels() {
+#if defined(__x86_64__)
+#define HAS(feature) __builtin_cpu_supports(#feature)
+  if (HAS(avx2) && HAS(fma) && HAS(bmi) && HAS(bmi2))
+    return 1 + (HAS(avx512f) && HAS(avx512dq) && HAS(avx512cd) && HAS(avx512bw) && HAS(avx512vl));
+#endif
+  return 0;
+}
+
 }  // namespace
 
 NB_MODULE(_runtime, module) {
@@ -126,8 +136,8 @@ NB_MODULE(_runtime, module) {
   });
   module.def("run_handlers",
              [] { return nb::make_tuple(capsule_of(run_status), capsule_of(end_run)); });
-  module.def("x86_level", x86_level);
-  module.attr("FFI_VERSION") = nb::make_tuple(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR);
+  module.def("wide_x86_levels", wide_x86_levels);
+  module.attr("FFI_VERSION") = nb::str("{}.{}").format(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR);
   resolver = resolve_in_python;
   // After JAX has waited for its effects, and before any library's static destructors.
   Py_AtExit(destroy_idle_states);

@@ -123,9 +123,10 @@ def test_a_bad_compiler_is_named(monkeypatch, command, cause):
         jobs.build_library(JOB)
 
 
-def test_no_compiler_at_all_says_what_to_install(monkeypatch, tmp_path):
+def test_no_compiler_and_no_glibc_says_what_to_install(monkeypatch, tmp_path):
     monkeypatch.delenv("CXX", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("platform.libc_ver", lambda: ("", ""))
     with pytest.raises(CompileError, match=r"no C\+\+ compiler was found.*set CXX"):
         jobs.build_library(JOB)
 

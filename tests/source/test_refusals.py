@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ferrule import CompileError
+from ferrule import CompileError, load_inline
 from ferrule._build import jobs
 from ferrule._build.options import BuildOptions
 from ferrule._source import read_text
@@ -89,7 +89,8 @@ def test_an_unsupported_declaration_is_refused(text, cause, monkeypatch):
 
 
 def test_a_source_with_no_ops_is_refused():
-    assert "<inline>: declares no ops" in str(error_of(f"#if 0\n{K} f(Out<int> y) {{}}\n#endif"))
+    with pytest.raises(CompileError, match="<inline>: declares no ops"):
+        load_inline(f"#if 0\n{K} f(Out<int> y) {{}}\n#endif")
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])

@@ -1,4 +1,4 @@
-// Stand-ins for functions of libstdc++ that the compiler could not follow, or whose shortcuts at
+// Stand-ins for library functions that the compiler could not follow, or whose shortcuts at
 // special values lose a derivative. src/compiler/read/prepare.cc leads their calls here.
 
 #pragma once
@@ -23,12 +23,35 @@ FERRULE_POW(double, "d")
 #endif
 
 // It returns `b` where `t` is one, and where the ends are equal.
-#define FERRULE_LERP(F, code)                                                   \
-  FERRULE_INSTEAD_OF("_ZSt6__lerpI" code "ET_S0_S0_S0_", F lerp(F a, F b, F t), \
+#define FERRULE_LERP(F, symbol)                     \
+  FERRULE_INSTEAD_OF(symbol, F lerp(F a, F b, F t), \
                      math::like(std::__lerp(a, b, t), a + t * (b - a)))
 #if defined(_GLIBCXX_CMATH)
-FERRULE_LERP(float, "f")
-FERRULE_LERP(double, "d")
+FERRULE_LERP(float, "_ZSt6__lerpIfET_S0_S0_S0_")
+FERRULE_LERP(double, "_ZSt6__lerpIdET_S0_S0_S0_")
+#elif defined(_LIBCPP_CMATH)
+FERRULE_LERP(float, "_ZNSt3__16__lerpIfEET_S1_S1_S1_")
+FERRULE_LERP(double, "_ZNSt3__16__lerpIdEET_S1_S1_S1_")
+#endif
+
+// In libc++ these have shortcuts on the axes, and the other functions call them.
+#define FERRULE_COMPLEX(F, code, length, name)                                     \
+  FERRULE_INSTEAD_OF("_ZNSt3__1" #length #name "I" code "EENS_7complexIT_EERKS3_", \
+                     std::complex<F> name(const std::complex<F>& z), ferrule::name(Complex<F>(z)))
+// clang-format off
+#define FERRULE_EACH_COMPLEX(F, code)                                                          \
+  FERRULE_COMPLEX(F, code, 3, exp) FERRULE_COMPLEX(F, code, 4, cosh)                           \
+  FERRULE_COMPLEX(F, code, 4, acos) FERRULE_COMPLEX(F, code, 5, acosh)                         \
+  FERRULE_COMPLEX(F, code, 5, asinh) FERRULE_COMPLEX(F, code, 5, atanh)                        \
+  FERRULE_INSTEAD_OF("_ZNSt3__13absI" code "EET_RKNS_7complexIS1_EE",                          \
+                     F abs(const std::complex<F>& z), ferrule::abs(Complex<F>(z)))             \
+  FERRULE_INSTEAD_OF("_ZNSt3__13powI" code "EENS_7complexIT_EERKS3_S5_",                       \
+                     std::complex<F> pow(const std::complex<F>& z, const std::complex<F>& w),  \
+                     ferrule::pow(Complex<F>(z), Complex<F>(w)))
+// clang-format on
+#if defined(_LIBCPP_COMPLEX)
+FERRULE_EACH_COMPLEX(float, "f")
+FERRULE_EACH_COMPLEX(double, "d")
 #endif
 
 // It asks the stream's locale for a newline, by a virtual call.
@@ -43,8 +66,13 @@ long double bits_of_range(long double range) asm("ferrule.bits_of_range");
 long double bits_of_range(long double range) { return __builtin_log2(static_cast<double>(range)); }
 // NOLINTEND(bugprone-macro-parentheses,misc-definitions-in-headers)
 
-#undef FERRULE_LERP
-#undef FERRULE_POW
-#undef FERRULE_INSTEAD_OF
-
 }  // namespace ferrule::detail::reading
+
+// libc++ sorts plain numbers in its compiled part.
+#if defined(_LIBCPP___ALGORITHM_SORT_H) && _LIBCPP_VERSION >= 170000
+template <class Less, class Iterator>
+inline void std::__sort(Iterator first, Iterator last, Less) {
+  if (last - first > 16) return std::partial_sort(first, last, last);
+  std::__insertion_sort<_ClassicAlgPolicy>(first, last, __less<>());
+}
+#endif

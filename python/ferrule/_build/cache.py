@@ -65,10 +65,9 @@ def cache_size() -> int:
 
 def _size(entry: Path) -> int:
     total = 0
-    for folder, _, names in os.walk(entry):
-        for name in names:
-            with contextlib.suppress(FileNotFoundError):
-                total += os.lstat(os.path.join(folder, name)).st_size
+    for path in (Path(folder, name) for folder, _, names in os.walk(entry) for name in names):
+        with contextlib.suppress(FileNotFoundError):
+            total += path.lstat().st_size
     return total
 
 

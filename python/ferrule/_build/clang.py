@@ -1,14 +1,10 @@
 """The Clang that Ferrule brings. It reads kernels, and builds what the compiler makes of them."""
 
-import importlib.util
 import os
-import platform
-import sys
 from collections.abc import Sequence
 
-from ferrule._build import toolchain
+from ferrule._build import bundled, toolchain
 from ferrule._build.toolchain import Compiler
-from ferrule._errors import CompileError
 
 # LLVM's optimiser should inline everything and leave the loops as they are written.
 OPTIMISING = (
@@ -34,11 +30,7 @@ OPTIMISING = (
     ),
 )
 
-# For reading a source. g++ takes all that these warnings are about.
-READING = (
-    *("-Wno-c++11-narrowing", "-Wno-invalid-constexpr", "-Wno-register"),
-    *("-Wno-missing-template-arg-list-after-template-kw", "-DEIGEN_DONT_VECTORIZE"),
-)
+READING = ("-DEIGEN_DONT_VECTORIZE",)
 
 # What LLVM would otherwise take to be impossible, and so leave out.
 GUARDING = (
@@ -58,27 +50,17 @@ MEANING = (
 
 def compiler(flags: Sequence[str] = ()) -> Compiler:
     """It takes the C and C++ libraries of the host's compiler, as that is with `flags`."""
-    package = importlib.util.find_spec("ziglang")
-    if package is None or not package.submodule_search_locations:
-        raise CompileError(
-            "building a kernel needs the package ziglang, which holds Ferrule's Clang; "
-            "reinstall Ferrule with its dependencies"
-        )
-    folder, host = package.submodule_search_locations[0], toolchain.host_compiler(flags)
-    program, builtin = os.path.join(folder, "zig"), os.path.join(folder, "lib", "include")
+    host = toolchain.host_compiler(flags)
+    if host.is_bundled:
+        return host
+    builtin = bundled.path("lib", "include")
     # Each compiler has its own stddef.h and kin, which come between the two libraries' headers.
     own = [d for d in host.include_dirs if os.path.isfile(os.path.join(d, "stdarg.h"))]
     includes = [builtin if d in own else d for d in host.include_dirs if os.path.isdir(d)]
-    target = (f"--target={platform.machine()}-linux-gnu",) if sys.platform == "linux" else ()
-    return Compiler(
-        (
-            *(program, "clang", *target, "-nostdinc", "-Wno-unused-command-line-argument"),
-            *(word for d in dict.fromkeys((*includes, *own)) for word in ("-idirafter", d)),
-            *(f"-{flag}{d}" for d in host.library_dirs if os.path.isdir(d) for flag in "BL"),
-        ),
-        "clang",
-        folder,
-        (*includes, *own),
-        host.library_dirs,
-        (program, *host.programs),
+    command = (
+        *bundled.driver(),
+        *(word for d in dict.fromkeys((*includes, *own)) for word in ("-idirafter", d)),
+        *(f"-{flag}{d}" for d in host.library_dirs if os.path.isdir(d) for flag in "BL"),
     )
+    programs = (command[0], *host.programs)
+    return Compiler(command, "clang", "", (*includes, *own), host.library_dirs, programs)

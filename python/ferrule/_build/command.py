@@ -7,12 +7,13 @@ import sys
 from collections.abc import Sequence
 
 from ferrule._build import flags as defaults
-from ferrule._build.options import BuildOptions
+from ferrule._build.options import BuildOptions, is_library
 from ferrule._build.toolchain import Compiler
 from ferrule._errors import CompileError
 from ferrule._paths import include_dir
 
 _SYSTEM_FLAGS = ("-isystem", "-idirafter")
+_NOT_FOR_C = re.compile(r"-std=\w+\+\+|-fvisibility-inlines|-f(no-)?rtti")
 
 # Files of flags that have a library look beside itself, also for what its libraries need. As an
 # argument, nvcc would hand the `$` to a shell.
@@ -29,11 +30,8 @@ def compile_arguments(compiler: Compiler, options: BuildOptions, extra: Sequence
         return [*defaults.CUDA, *defaults.cuda_machine(given), *given]
     given = [*extra, *(flag for flag in options.cxx_flags if not is_library(flag))]
     tuning = (*defaults.FAMILY[compiler.family], *defaults.host_machine(given))
-    return [*defaults.HOST, *tuning, *given, "-fdiagnostics-color=never"]
-
-
-def is_library(flag: str) -> bool:
-    return bool(re.fullmatch(r"-l.+|/.*\.(a|o|dylib|so(\.\d+)*)", flag))
+    words = [*defaults.HOST, *tuning, *given, "-fdiagnostics-color=never"]
+    return [word for word in words if "-xc" not in extra or not _NOT_FOR_C.match(word)]
 
 
 def define_lines(defines: Sequence[tuple[str, str]]) -> str:

@@ -134,7 +134,8 @@ def _without_a_line(log: str) -> str:
     if undefined := list(dict.fromkeys(a or b for a, b in _UNDEFINED.findall(log))):
         return (
             f"undefined reference to {_shortened(', '.join(undefined))}; "
-            "define it, or add the library that does to libraries"
+            "define it, pass the file that does to load, or add its library to libraries. "
+            'C++ must declare a C function `extern "C"`'
         )
     return "\n".join(["the compiler failed:", *map(_shortened, log.splitlines()[:12])])
 

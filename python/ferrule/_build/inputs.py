@@ -70,10 +70,8 @@ def unchanged(states: Mapping[str, Sequence[str]]) -> bool:
 
 def _matches(path: str, state: State) -> bool:
     status = _status(path)
-    if status is None:
-        return state == ABSENT
-    if stat.S_ISDIR(status.st_mode):
-        return state == FOLDER
+    if status is None or stat.S_ISDIR(status.st_mode):
+        return state == (FOLDER if status else ABSENT)
     if _stamp(status) == state.stamp:
         return True
     return stat.S_ISREG(status.st_mode) and hash_of(path) == state.content

@@ -3,14 +3,16 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ferrule._build import cache, clang, command, diagnostics, flags, inputs, process, toolchain
+from ferrule._build import bundled, cache, clang, command, diagnostics, inputs, process, toolchain
 from ferrule._build.cache import Product
-from ferrule._build.options import BuildOptions
+from ferrule._build.flags import cuda_machine
+from ferrule._build.options import BuildOptions, is_library
 from ferrule._errors import CompileError
 
 # A user's files are copied below this folder, at their absolute paths. Messages leave it out.
@@ -23,6 +25,8 @@ _UNSPEAKABLE = '"\\\n\r'
 _DEFINES = "ferrule-defines.h"
 _DEPFILE = "ferrule.d"
 _MAX_DUMP_BYTES = 2 << 30
+_CONSTANT_MATHS = "-includeferrule/reading/constant_maths.h"
+_CALL_MAIN = "import ctypes; raise SystemExit(ctypes.CDLL('./out').main())"
 
 
 @dataclass(frozen=True)
@@ -68,26 +72,25 @@ def build_library(job: Job) -> Product:
     return _run(job, "building", ["-shared", "-o", "out.so"], "out.so", link=True)
 
 
+def build_object(job: Job) -> str:
+    return str(_run(job, "building", ["-c", "-o", "out.o"], "out.o").path)
+
+
 def check(job: Job) -> Product:
-    """Raises what `build_library` would for the text itself and its libraries, at less cost.
+    """Raises the errors of the text itself, and for a missing library, at less cost than a build.
 
     The product holds only the compiler's warnings.
     """
-    options = job.options
-    if job.target == "cuda":
-        if options.libraries:
-            toolkit = toolchain.cuda_compiler().toolkit_library_dirs
-            # As nvcc does, so that the driver's library links where there is no driver.
-            stubs = (os.path.join(folder, "stubs") for folder in toolkit)
-            folders = (*options.library_dirs, *toolkit, *stubs)
-            linking = BuildOptions(libraries=options.libraries, library_dirs=folders)
-            check(Job("", job.label, linking, origin=job.origin))
-        # Making PTX parses the host's code too and is quicker, but takes only one architecture.
-        step = "-ptx" if flags.cuda_machine([*job.flags, *options.nvcc_flags]) else "-c"
-        return _run(job, "checking", [step, "-o", "out"])
-    if options.libraries or any(map(command.is_library, options.cxx_flags)):
-        return _run(job, "checking", ["-O0", "-shared", "-o", "out.so"], link=True)
-    return _run(job, "checking", ["-fsyntax-only"])
+    options, on_cuda = job.options, job.target == "cuda"
+    if options.libraries or any(map(is_library, options.cxx_flags)):
+        toolkit = toolchain.cuda_compiler().toolkit_library_dirs if on_cuda else ()
+        # As nvcc does, so that the driver's library links where there is no driver.
+        folders = (*options.library_dirs, *toolkit, *(f"{each}/stubs" for each in toolkit))
+        linking = replace(job, text="", target="cpu").with_options(library_dirs=folders, linked=())
+        _run(linking, "checking", ["-O0", "-shared", "-o", "out.so"], link=True)
+    # Making PTX parses the host's code too and is quicker, but takes only one architecture.
+    step = "-ptx" if cuda_machine([*job.flags, *options.nvcc_flags]) else "-c"
+    return _run(job, "checking", [step, "-o", "out"] if on_cuda else ["-fsyntax-only"])
 
 
 def preprocess(job: Job, keep: Callable[[bytes], bytes], version: int) -> bytes:
@@ -112,9 +115,9 @@ def optimised_llvm(
         driver = clang.compiler(job.options.cxx_flags).command
         arguments = [*driver, *clang.OPTIMISING, *emitting, "-", "prepared.ll"]
         done = process.run(arguments, work, toolchain.environment(), f"reading {job.label}")
-        if done.status != 0:
+        if done.returncode:
             raise CompileError(f"{job.label}: LLVM failed on it: {done.stderr[:1000]}")
-        return done.stdout
+        return bytes(done.stdout)
 
     def finished(work: Path, _: bytes) -> bytes:
         return finish((work / "plain.ll").read_bytes(), lambda text: optimise(work, text))
@@ -131,18 +134,23 @@ def debug_ptx(job: Job) -> Product:
 
 def program_output(job: Job) -> bytes:
     """Builds a program, runs it once, and returns the file `answers` that it writes."""
+    program, step = ["./out"], ["-O0", "-ffunction-sections", "-Wl,--gc-sections"]
+    if toolchain.host_compiler(job.options.cxx_flags).is_bundled:  # It has no start files.
+        program = [sys.executable, "-c", _CALL_MAIN]
+        step += ["-shared", "-fvisibility=default", "-Wl,--version-script=exports"]
+        job = job.plus(files={"exports": b"{ global: main; local: *; };"})
 
     def execute(work: Path, _: bytes) -> bytes:
-        done = process.run([str(work / "out")], work, os.environ, f"evaluating {job.label}")
-        if done.status != 0 or not (work / "answers").is_file():
+        done = process.run(program, work, os.environ, f"evaluating {job.label}")
+        if done.returncode or not (work / "answers").is_file():
             raise CompileError(
                 f"{job.origin or job.label}: the program that evaluates it ended with status "
-                f"{done.status}\n{done.stderr[-1000:]}".rstrip(),
+                f"{done.returncode}\n{done.stderr[-1000:]}".rstrip(),
                 done.stderr,
             )
         return (work / "answers").read_bytes()
 
-    step = ["-o", "out"] if job.target == "cuda" else ["-O0", "-o", "out"]
+    step = [*step * (job.target != "cuda"), "-o", "out"]
     return _run(job, "evaluating", step, execute, link=True).path.read_bytes()
 
 
@@ -157,7 +165,9 @@ def _run(
     is_dump: bool = False,
 ) -> Product:
     """Caches the file named `product`, or what that makes of the work folder and stdout."""
-    compiler, main, arguments = _command(job, step, link)
+    linked = (each for each in job.options.linked if each.target in ("cpu", job.target))
+    objects = [build_object(each) for each in linked if link]
+    compiler, main, arguments = _command(job, [*step, *objects], link)
     files = {**job.files, main: job.text.encode(errors="surrogateescape")}
     files[_DEFINES] = command.define_lines(job.options.defines).encode(errors="surrogateescape")
     files |= command.RELOCATING if job.options.relocatable else {}
@@ -165,21 +175,32 @@ def _run(
     if verbose:
         process.say(f"{verb} {job.label}; {main} is:\n{job.text}\n$ {shlex.join(arguments)}")
 
+    def attempt(work: Path, *more: str) -> process.Finished:
+        env, limit = toolchain.environment(), _MAX_DUMP_BYTES * is_dump
+        done = process.run([*arguments, *more], work, env, f"{verb} {job.label}", limit)
+        as_gcc = compiler.is_bundled and job.target == "cpu" and _CONSTANT_MATHS not in more
+        again = as_gcc and "constant expression" in done.stderr
+        return attempt(work, *more, _CONSTANT_MATHS) if again else done
+
     def make(work: Path) -> cache.Made:
         for name, content in files.items():
             (work / name).parent.mkdir(parents=True, exist_ok=True)
             (work / name).write_bytes(content)
-        limit = _MAX_DUMP_BYTES if is_dump else None
-        done = process.run(arguments, work, toolchain.environment(), f"{verb} {job.label}", limit)
-        log = unmirrored(done.stderr)
-        listed = _files_read(work, done.stdout)
+        for more in _attempts(work) if compiler.is_bundled and link else [()]:
+            done = attempt(work, *more)
+            if not re.search(r"undefined (hidden )?symbol: [\w ]*std::", done.stderr):
+                break
+        libraries = _outside(work, _traced(done.stdout * link))
+        if compiler.is_bundled:
+            bundled.check_libraries(libraries - {*more, *objects}, job.origin or job.label)
+        log, listed = unmirrored(done.stderr), _files_read(work, done.stdout)
         path = work / (product if isinstance(product, str) else "out.txt")
-        failed = done.status != 0 or not listed or not (callable(product) or path.is_file())
+        failed = done.returncode or not listed or not (callable(product) or path.is_file())
         # Clang prints the whole tree after errors too.
-        if failed and not (is_dump and done.status == 1 and done.stdout):
-            silent = f"{compiler.command[0]} ended with status {done.status} and made nothing"
+        if failed and not (is_dump and done.returncode == 1 and done.stdout):
+            silent = f"{compiler.command[0]} ended with status {done.returncode} and made nothing"
             raise job.error(log or silent)
-        read = _outside_paths(compiler, arguments, work, files, listed, done.stdout * link)
+        read = _dependencies(compiler, arguments, files, _outside(work, listed), libraries)
         if callable(product):
             path.write_bytes(product(work, done.stdout))
         return cache.Made(path, log, read)
@@ -191,6 +212,17 @@ def _run(
     if verbose:
         process.say(f"{found.log}the result is {found.path}")
     return found
+
+
+def _attempts(work: Path) -> Iterator[Sequence[str]]:
+    """The last arguments of a link by Ferrule's own toolchain, with ever more of libc++."""
+    bundled.put_linker(work)
+    more = list(bundled.LINKING)
+    flags = (*bundled.LIBRARY_FLAGS, f"-I{bundled.path('lib/libcxx/src')}")
+    for names in bundled.LIBRARY_PARTS:
+        text = "".join(f"#include <{name}.cpp>\n" for name in names.split())
+        more.append(build_object(Job(text, "libc++", BuildOptions(), flags=flags)))
+        yield more
 
 
 def _command(job: Job, step: list[str], link: bool) -> tuple[toolchain.Compiler, str, list[str]]:
@@ -221,24 +253,24 @@ def _files_read(work: Path, stdout: bytes) -> list[str]:
     return [os.fsdecode(name) for name in re.findall(rb'\n# 1 "(.*)" 1', stdout)]
 
 
-def _outside_paths(
+def _traced(linker_trace: bytes) -> Iterator[str]:
+    # A member of an archive is listed as `archive(member)` or `(archive)member`.
+    for line in os.fsdecode(linker_trace).splitlines():
+        yield re.sub(r"^(?:-l\S+ )?\((.*)\).*|(.*)\(.*\.o\)$", r"\1\2", line)
+
+
+def _outside(work: Path, paths: Iterable[str]) -> set[str]:
+    inside = (str(work), os.path.realpath(work))
+    return {path for path in paths if os.path.isabs(path) and not path.startswith(inside)}
+
+
+def _dependencies(
     compiler: toolchain.Compiler,
     arguments: Sequence[str],
-    work: Path,
     files: Mapping[str, bytes],
-    listed: Sequence[str],
-    linker_trace: bytes,
+    headers: set[str],
+    libraries: set[str],
 ) -> set[str]:
-    def outside(path: str) -> bool:
-        return os.path.isabs(path) and not path.startswith((str(work), os.path.realpath(work)))
-
-    headers = set(filter(outside, listed))
-    # A member of an archive is listed as `archive(member)` or `(archive)member`.
-    traced = (
-        re.sub(r"^(?:-l\S+ )?\((.*)\).*|(.*)\(.*\.o\)$", r"\1\2", line)
-        for line in os.fsdecode(linker_trace).splitlines()
-    )
-    libraries = set(filter(outside, traced))
     includes = [*command.named_folders(arguments, "-I"), *compiler.include_dirs]
     includes += toolchain.search_path("CPATH")
     folders = [*command.named_folders(arguments, "-L"), *compiler.library_dirs]

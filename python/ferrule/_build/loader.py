@@ -1,13 +1,18 @@
-"""Asks the dynamic loader which files this process has loaded. Only Linux tells."""
+"""What a shared library asks of the dynamic loader, and what that has loaded. Only Linux tells."""
 
 import ctypes
+import mmap
 import os
+import struct
 import sys
 from pathlib import Path
 
 DELETED = " (deleted)"  # It follows the path of a mapped file that is no longer there.
 
 _RTLD_DI_LINKMAP = 2
+_ELF = b"\x7fELF\x02\x01"  # 64 bits, little-endian.
+_SECTION = struct.Struct("<4xI16xQQI")  # Its kind, place in the file, size, and table of strings.
+_SHT_DYNAMIC, _DT_NEEDED, _DT_RPATH, _DT_RUNPATH = 6, 1, 15, 29
 
 
 class _LinkMap(ctypes.Structure):
@@ -45,3 +50,30 @@ def loaded_as(name: str) -> str | None:
         return next((path for where, path in mapped_files().items() if address in where), None)
     finally:
         libdl.dlclose(ctypes.c_void_p(handle))
+
+
+def needs_of(path: str | Path) -> tuple[list[str], list[str]]:
+    """Its libraries, by name or by path if they have no soname, and where it says to look.
+
+    Nothing for a file that is missing or in another format: the loader reports those.
+    """
+    try:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
+            texts = _dynamic_texts(image) if image[: len(_ELF)] == _ELF else []
+    except (OSError, ValueError, LookupError, struct.error):
+        return [], []
+    search = ":".join(text for tag, text in texts if tag != _DT_NEEDED)
+    folders = search.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", os.path.dirname(path))
+    return [text for tag, text in texts if tag == _DT_NEEDED], [*filter(None, folders.split(":"))]
+
+
+def _dynamic_texts(image: mmap.mmap) -> list[tuple[int, str]]:
+    table, step, count = struct.unpack_from("<Q10xHH", image, 40)
+    sections = [_SECTION.unpack_from(image, table + i * step) for i in range(count)]
+    ((at, size, strings),) = (rest for kind, *rest in sections if kind == _SHT_DYNAMIC)
+    start = sections[strings][1]
+    return [
+        (tag, os.fsdecode(image[start + offset : image.find(b"\0", start + offset)]))
+        for tag, offset in struct.iter_unpack("<qQ", image[at : at + size])
+        if tag in (_DT_NEEDED, _DT_RPATH, _DT_RUNPATH)
+    ]

@@ -4,7 +4,10 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from ferrule._build.jobs import Job
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -31,6 +34,7 @@ class BuildOptions:
     cxx_flags: tuple[str, ...] = ()
     nvcc_flags: tuple[str, ...] = ()
     simulate_cuda: bool = False
+    linked: tuple["Job", ...] = field(default=(), compare=False, repr=False)  # Files with no ops.
 
     @classmethod
     def create(
@@ -68,6 +72,10 @@ class BuildOptions:
             tuple(flags["nvcc_flags"]),
         )
 
+    @property
+    def links_code(self) -> bool:
+        return bool(self.libraries or self.linked or any(map(is_library, self.cxx_flags)))
+
     def library_files(self, *kinds: str) -> list[str]:
         """The user's own libraries of these kinds, such as ".a": not those of the system."""
         paths = [word for word in (*self.libraries, *self.cxx_flags) if os.path.isabs(word)]
@@ -76,6 +84,10 @@ class BuildOptions:
             paths += [os.path.join(folder, file) for folder in self.library_dirs for file in files]
         unversioned = ((path, re.sub(r"(\.\d+)+$", "", path)) for path in paths)
         return [path for path, name in unversioned if name.endswith(kinds) and os.path.isfile(path)]
+
+
+def is_library(flag: str) -> bool:
+    return flag.startswith("-l") or (os.path.isabs(flag) and bool(_LIBRARY_FILE.fullmatch(flag)))
 
 
 def refuse_unsafe_math(option: str, flags: str) -> None:

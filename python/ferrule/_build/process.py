@@ -15,11 +15,12 @@ import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from ferrule._errors import CompileError
+
+Finished = subprocess.CompletedProcess[Any]  # Its stdout is bytes, and its stderr text.
 
 DEFAULT_TIMEOUT_S = 600.0
 ANNOUNCE_AFTER_S = 5.0
@@ -38,18 +39,11 @@ _running: set[int] = set()
 os.register_at_fork(after_in_child=_running.clear)
 
 
-@dataclass(frozen=True)
-class Finished:
-    status: int
-    stdout: bytes
-    stderr: str
-
-
 def say(message: str) -> None:
     print(f"ferrule: {message}", file=sys.stderr, flush=True)
 
 
-def run(command: Sequence[str], folder: Path, env: Mapping[str, str], activity: str, output_limit: int | None = None) -> Finished:
+def run(command: Sequence[str], folder: Path, env: Mapping[str, str], activity: str, limit: int = 0) -> Finished:
     """Runs `command` in `folder`. `activity`, such as "building kepler", is for messages.
 
     Raises `OSError` if it failed because the disk is full, which says nothing about its input.
@@ -74,7 +68,7 @@ def run(command: Sequence[str], folder: Path, env: Mapping[str, str], activity: 
             _running.add(child.pid)
             _limit(child.pid, timeout)
             waiter.start()
-            _watch(waiter, (out, err), timeout, activity, output_limit or MAX_OUTPUT_BYTES)
+            _watch(waiter, (out, err), timeout, activity, limit or MAX_OUTPUT_BYTES)
         finally:
             if child.returncode is None:
                 _kill(child.pid)
@@ -82,8 +76,8 @@ def run(command: Sequence[str], folder: Path, env: Mapping[str, str], activity: 
             _running.discard(child.pid)
         out.seek(0)
         err.seek(0)
-        done = Finished(child.returncode, out.read(), err.read().decode(errors="replace"))
-    if done.status != 0 and (_NO_ROOM.search(done.stderr) or _is_full(folder)):
+        done = Finished(command, child.returncode, out.read(), err.read().decode(errors="replace"))
+    if done.returncode and (_NO_ROOM.search(done.stderr) or _is_full(folder)):
         code = errno.EDQUOT if "quota exceeded" in done.stderr else errno.ENOSPC
         raise OSError(code, os.strerror(code))
     return done

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import msgspec
 
-from ferrule._build import cache, process
+from ferrule._build import bundled, cache, process
 from ferrule._build.options import refuse_unsafe_math
 from ferrule._errors import CompileError
 
@@ -38,6 +38,7 @@ _OTHER_VARIABLES = (
     "MPICH_CXX",
 )
 _SEARCH_FLAGS = ("-stdlib=", "--sysroot=", "--gcc-toolchain=", "--target=", "-B", "-nostdinc")
+_BUNDLED = "Ferrule's own Clang"
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ class Compiler:
     library_dirs: tuple[str, ...]
     programs: tuple[str, ...]  # The driver and what it runs.
     toolkit_library_dirs: tuple[str, ...] = ()  # Those of `library_dirs` that hold CUDA's.
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.version == _BUNDLED
 
 
 def search_path(variable: str) -> list[str]:
@@ -110,16 +115,12 @@ def _programs(command: Sequence[str]) -> list[str]:
 
 
 def host_compiler(flags: Sequence[str] = ()) -> Compiler:
-    """The C++ compiler that `CXX` names, or else the usual one, as it is with `flags`."""
-    command = _from_variable("CXX")
-    if command is None:
-        program = next(filter(None, map(shutil.which, ("c++", "g++", "clang++"))), None)
-        if program is None:
-            raise CompileError(
-                "no C++ compiler was found: none of c++, g++ and clang++ is on PATH; "
-                "install one that supports C++20, or set CXX to its path"
-            )
-        command = (os.path.abspath(program),)
+    """The C++ compiler that `CXX` names, the usual one, or Ferrule's; as it is with `flags`."""
+    usual = filter(None, map(shutil.which, ("c++", "g++", "clang++")))
+    command = _from_variable("CXX") or tuple(map(os.path.abspath, usual))[:1]
+    if not command:
+        command = (*bundled.driver(), *bundled.header_flags())
+        return Compiler(command, "clang", _BUNDLED, bundled.include_dirs(), (), command[:1])
     return _describe(command, [flag for flag in flags if flag.startswith(_SEARCH_FLAGS)])
 
 
@@ -131,13 +132,13 @@ def _describe(command: tuple[str, ...], flags: Sequence[str]) -> Compiler:
     def ask(work: Path) -> cache.Made:
         def output(*arguments: str) -> str:
             done = process.run([*command, *flags, *arguments], work, env, "trying the compiler")
-            if done.status != 0 or ("-v" in arguments and "search starts here" not in done.stderr):
+            if done.returncode or ("-v" in arguments and "search starts here" not in done.stderr):
                 raise CompileError(
                     f"{shlex.join([*command, *flags])} does not work as a C++20 compiler; set CXX "
                     f"to g++ 11, clang++ 14 or a later one\n{done.stderr[-1000:]}".rstrip(),
                     done.stderr,
                 )
-            return done.stderr + os.fsdecode(done.stdout)
+            return f"{done.stderr}{os.fsdecode(done.stdout)}"
 
         report = output("-std=c++20", "-E", "-v", "-x", "c++", os.devnull)
         version = re.search(r"^.*\b(gcc|clang) version.*", report, re.MULTILINE)
@@ -187,6 +188,8 @@ def cuda_compiler() -> Compiler:
             "or NVIDIA's pip packages; install the CUDA toolkit or nvidia-cuda-nvcc, or set CUDACXX"
         )
     host = host_compiler()
+    if host.is_bundled:
+        raise CompileError("nvcc needs g++ or clang++, and none is on PATH; install one, or set CXX")
     driver = next((w for w in reversed(command) if "nvcc" in os.path.basename(w)), command[0])
     root = Path(os.path.realpath(shutil.which(driver) or driver)).parents[1]
     homes = [root, *sorted(root.glob("targets/*"))]

@@ -2,18 +2,19 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from ferrule._build import toolchain
+from ferrule._build import parallel, toolchain
 from ferrule._bundles import folder, libraries, machines, signatures, skipping
 from ferrule._bundles import request as requests
 from ferrule._bundles.manifest import Arguments, Default, Entry, Promotion, StoredOp
 from ferrule._bundles.request import Request
-from ferrule._bundles.tasks import Task, side_by_side, tasks_for
+from ferrule._bundles.tasks import Task, tasks_for
 from ferrule._errors import CompileError
-from ferrule._native import host_ops
+from ferrule._native import host_ops, loading
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.joined import join
 from ferrule._ops import promotion
@@ -21,24 +22,27 @@ from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import Build, concrete
 from ferrule._signature import dtypes
 from ferrule._signature.model import Expression, Kind, Role, StaticParam, ValueParam
-from ferrule._source import Source, read_file
+from ferrule._source import Source
 
 Say = Callable[[str], None]
 
 
-def build_bundle(request: Request, path: Path, workers: int, progress: Say, warn: Say) -> None:
+def build_bundle(
+    request: Request, path: Path, workers: int | None, progress: Say, warn: Say
+) -> None:
     """Raises `ValueError` or `CompileError`. `path` is touched only at the end."""
     requests.check_options(request)
     folder.check_destination(path)
     if request.cuda:
         toolchain.cuda_compiler()
     progress(f"reading {', '.join(request.sources)}")
-    builder = _Builder(request, _read(request, workers), workers, progress, warn)
-    files, ops = builder.collect(builder.build())
+    with parallel.Pool(workers) as pool:
+        builder = _Builder(request, pool, progress, warn)
+        files, ops = builder.collect(builder.build())
     folder.write(path, files, ops, tuple(request.cuda))
 
 
-def _read(request: Request, workers: int) -> dict[str, list[Source]]:
+def _read(request: Request, pool: parallel.Pool) -> dict[str, list[Source]]:
     """For each target, the sources as its flags make them."""
     options, levels = request.options, machines.levels()
     variants = {
@@ -53,9 +57,8 @@ def _read(request: Request, workers: int) -> dict[str, list[Source]]:
         flags = [f"-gencode=arch=compute_{n},code={code}" for n, code in codes]
         baseline = variants[machines.BASELINE]
         variants[machines.CUDA] = replace(baseline, nvcc_flags=(*flags, *options.nvcc_flags))
-    wanted = [(target, path) for target in variants for path in request.sources]
-    read = dict(side_by_side(lambda key: read_file(key[1], variants[key[0]]), wanted, workers))
-    sources = {target: [read[target, path] for path in request.sources] for target in variants}
+    read = pool.map(partial(loading.read_files, request.sources), variants.values())
+    sources = dict(zip(variants, read, strict=True))
     for target, each in sources.items():
         for source, baseline_source in zip(each, sources[machines.BASELINE], strict=True):
             if repr(source.signatures) != repr(baseline_source.signatures):
@@ -72,15 +75,9 @@ def _definitions(sources: Sequence[Source], relocatable: bool) -> list[NativeDef
 
 
 class _Builder:
-    def __init__(
-        self,
-        request: Request,
-        sources: Mapping[str, Sequence[Source]],
-        workers: int,
-        progress: Say,
-        warn: Say,
-    ) -> None:
-        self.request, self.workers, self.progress, self.warn = request, workers, progress, warn
+    def __init__(self, request: Request, pool: parallel.Pool, progress: Say, warn: Say) -> None:
+        self.request, self.pool, self.progress, self.warn = request, pool, progress, warn
+        sources = _read(request, pool)
         # These evaluate defaults, which runs code here and so needs the libraries where they are.
         self.ops = _definitions(sources[machines.BASELINE], relocatable=False)
         for name in {op.signature.name for op in self.ops}:
@@ -101,24 +98,22 @@ class _Builder:
         rest = [task for group in groups if group[0] in built for task in group[1:]]
         self.total = len(groups) + len(rest)
         lacking: dict[object, Task] = {}
-        with contextlib.closing(self._run(rest)) as outcomes:
-            for task, outcome in outcomes:
-                if isinstance(outcome, Build):
-                    built[task] = outcome
-                elif task.computes == "op" or not skipping.is_about_the_code(outcome):
-                    raise _failure(task, outcome)
-                else:
-                    key = str(task.primal), task.computes, task.target == machines.CUDA
-                    if lacking.setdefault(key, task) is task:
-                        self.warn(f"skipped {task}: {skipping.reason(outcome)}")
+        for task, outcome in self._run(rest):
+            if isinstance(outcome, Build):
+                built[task] = outcome
+            elif task.computes == "op" or not skipping.is_about_the_code(outcome):
+                raise _failure(task, outcome)
+            else:
+                key = str(task.primal), task.computes, task.target == machines.CUDA
+                if lacking.setdefault(key, task) is task:
+                    self.warn(f"skipped {task}: {skipping.reason(outcome)}")
         return {task: built[task] for group in groups for task in group if task in built}
 
-    def _run(self, tasks: Sequence[Task]) -> Generator[tuple[Task, Build | Exception], None, None]:
-        with contextlib.closing(side_by_side(Task.run, tasks, self.workers)) as outcomes:
-            for task, outcome in outcomes:
-                self.done += 1
-                self.progress(f"[{self.done}/{self.total}] {task}")
-                yield task, outcome
+    def _run(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Build | Exception]]:
+        for task, outcome in zip(tasks, self.pool.map(Task.run, tasks), strict=True):
+            self.done += 1
+            self.progress(f"[{self.done}/{self.total}] {task}")
+            yield task, outcome
 
     def _plan(self, number: int) -> Iterator[list[Task]]:
         """The tasks of each instance of an op."""

@@ -125,9 +125,9 @@ class BundledDefinition(Definition):
         return Build(code, entry.tuning, entry.grain, on_cuda, entry.room, recordable)
 
     def _choose(self, instance: Instance, platform: str, offered: Tuning) -> Entry:
-        computes, primal = "op", instance
+        computes, primal = instance.definition.computes, instance
         if isinstance(form := instance.definition, FormDefinition):
-            computes, primal = "vjp" if form.form.reverse else "jvp", form.primal
+            primal = form.primal
             if (order := form.form.directions + form.form.reverse) > 1:
                 raise TypeError(
                     f"{self.signature.name}: a derivative of order {order} was not built, as a "

@@ -56,13 +56,9 @@ def read(path: Path) -> Folder:
             )
         if file.stat().st_size > _MAX_MANIFEST_BYTES:
             raise ValueError(f"it is larger than {_MAX_MANIFEST_BYTES >> 20} MiB")
-        folder = Folder(path, *manifest.decode(file.read_bytes()))
+        folder = Folder(path, *manifest.decode(file.read_bytes(), path))
     except OSError as error:
         raise CompileError(f"{file}: cannot be read: {error.strerror}") from None
-    except manifest.NewerError as error:
-        raise CompileError(
-            f"{path}: this bundle is newer than Ferrule: it {error}; run: pip install -U ferrule"
-        ) from None
     except ValueError as error:
         raise CompileError(
             f"{path}: this bundle is damaged, in {manifest.NAME}: {error}; {_REMEDY}"

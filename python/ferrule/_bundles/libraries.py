@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from ferrule._build import elf, toolchain
+from ferrule._build import loader, toolchain
 from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
 
@@ -23,7 +23,7 @@ def needed_by(files: Iterable[Path], options: BuildOptions) -> dict[str, Path]:
     found: dict[str, Path] = {}
     pending = list(files) if folders else []
     while pending:
-        for name in elf.needs_of(pending.pop())[0]:
+        for name in loader.needs_of(pending.pop())[0]:
             if os.sep in name:
                 raise CompileError(
                     f"{name} is linked by its full path, which other machines lack; give it a "

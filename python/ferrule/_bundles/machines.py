@@ -44,5 +44,4 @@ def usable_levels() -> list[str]:
     limit = os.environ.get("FERRULE_CPU") or known[-1]
     if limit not in known:
         raise ValueError(f"FERRULE_CPU must be one of {', '.join(known)}, got {limit!r}")
-    supported = {1: 1, 3: 2, 4: 3}[_runtime.x86_level()]
-    return known[: min(supported, known.index(limit) + 1)][::-1]
+    return known[min(_runtime.wide_x86_levels(), known.index(limit)) :: -1]

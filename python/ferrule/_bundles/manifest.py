@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ferrule._bundles.signatures import StoredSignature, one_of
+from ferrule._errors import CompileError
 from ferrule._programs.instance import Room
 from ferrule._programs.tuning import Tuning
 from ferrule._signature import dtypes
@@ -24,10 +25,6 @@ FILE = r"[\w+][\w+.@-]{0,254}"
 
 Arguments = Mapping[str, Value]
 _Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-
-
-class NewerError(ValueError):
-    """The manifest is of a version that came after this Ferrule."""
 
 
 class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
@@ -125,12 +122,15 @@ def _read_float(fields: dict[str, Any]) -> Any:
     return float(fields["float"]) if fields.get("float") in ("nan", "inf", "-inf") else fields
 
 
-def decode(data: bytes) -> tuple[Manifest, str]:
+def decode(data: bytes, place: object) -> tuple[Manifest, str]:
     """The manifest and its checksum. Raises `ValueError` with the cause."""
     try:
         document = json.loads(data)
         if (version := msgspec.convert(document, _Header).version) > VERSION:
-            raise NewerError(f"has format version {version}, but this Ferrule reads {VERSION}")
+            raise CompileError(
+                f"{place}: this bundle is newer than Ferrule: it has format version {version}, "
+                f"but this Ferrule reads {VERSION}; run: pip install -U ferrule"
+            )
         checksum = checksum_of(document)
         if document.get("checksum") != checksum:
             raise ValueError("it does not match its checksum")

@@ -1,19 +1,13 @@
-"""The builds of a bundle, and running them side by side."""
+"""The builds of a bundle."""
 
-import concurrent.futures
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
-from ferrule._build import process
 from ferrule._bundles import machines, tunings
-from ferrule._derivatives.definition import FormDefinition, first_derivatives
+from ferrule._derivatives.definition import first_derivatives
 from ferrule._errors import CompileError
 from ferrule._programs.instance import Build, Instance
 from ferrule._programs.tuning import Tuning, general, general_for_cuda
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +17,7 @@ class Task:
     primal: Instance
     instance: Instance  # The primal, or one of its derivatives.
     tuning: Tuning
-
-    @property
-    def computes(self) -> str:
-        definition = self.instance.definition
-        if not isinstance(definition, FormDefinition):
-            return "op"
-        return "vjp" if definition.form.reverse else "jvp"
+    computes: str
 
     def __str__(self) -> str:
         sizes = "".join(f" {name}={size}" for name, size in self.tuning.sizes)
@@ -54,25 +42,10 @@ def tasks_for(
     forms = first_derivatives(primal, platform) if derivatives else []
     for instance in (primal, *(form.instance({}) for form in forms)):
         strides = (general if platform == "cpu" else general_for_cuda)(instance.signature).strides
+        computes = instance.definition.computes
         for each in sizes if platform == "cpu" else [()]:
-            yield Task(number, target, primal, instance, Tuning(strides, each, large=True))
+            yield Task(
+                number, target, primal, instance, Tuning(strides, each, large=True), computes
+            )
     for tuning in tunings.for_common_calls(primal.signature, sizes if platform == "cpu" else []):
-        yield Task(number, target, primal, primal, tuning)
-
-
-def side_by_side(
-    work: Callable[[Item], Result], items: Sequence[Item], workers: int
-) -> Generator[tuple[Item, Result], None, None]:
-    """Each result as it comes. Closing this, or an exception, stops every compiler."""
-    with concurrent.futures.ThreadPoolExecutor(workers) as pool:
-        futures: dict[concurrent.futures.Future[Result], Item] = {}
-        try:
-            for item in items:
-                futures[pool.submit(work, item)] = item
-            for future in concurrent.futures.as_completed(futures):
-                yield futures[future], future.result()
-        finally:
-            # A build whose compiler is stopped may start another.
-            while running := [f for f in futures if not f.cancel() and not f.done()]:
-                process.stop_all()
-                concurrent.futures.wait(running, timeout=0.05)
+        yield Task(number, target, primal, primal, tuning, "op")

@@ -1,9 +1,9 @@
 """`ferrule build`."""
 
 import argparse
-import os
 import sys
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from ferrule._build import process
@@ -13,6 +13,15 @@ from ferrule._bundles.building import build_bundle
 from ferrule._bundles.request import Request
 from ferrule._cli.cache import in_units
 from ferrule._native.checked import with_checks
+
+_OF_LOAD = {
+    "include_dirs": ("-I", "--include-dir", "DIR", "a folder of headers"),
+    "library_dirs": ("-L", "--library-dir", "DIR", "a folder of libraries, which are bundled"),
+    "libraries": ("-l", "--library", "NAME", "a library's name or path"),
+    "defines": ("-D", "--define", "NAME[=VALUE]", "a macro"),
+    "cxx_flags": ("--cxx-flag", "FLAG", "for the host compiler: --cxx-flag=-fopenmp"),
+    "nvcc_flags": ("--nvcc-flag", "FLAG", "for nvcc"),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,22 +33,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-j", "--jobs", type=int, metavar="N", help="builds at once (one a core)")
     parser.add_argument("-q", "--quiet", action="store_true", help="print only skips and errors")
     contents = parser.add_argument_group("contents (each option can be repeated)")
-    compiling = parser.add_argument_group("compiling, as for ferrule.load")
-    for group, flags, metavar, summary in (
-        (contents, ["--types"], "[NAME=]LIST", "for all type parameters (float32,float64), or one"),
-        (contents, ["--values"], "NAME=LIST", "of a template value, or short lengths of a dim"),
-        (contents, ["--cuda"], "LIST", "GPU architectures, such as sm_80,sm_90 (none)"),
-        (contents, ["--cpu"], "LIST", f"levels of CPU ({','.join(machines.levels())})"),
-        (compiling, ["-I", "--include-dir"], "DIR", "a folder of headers"),
-        (compiling, ["-L", "--library-dir"], "DIR", "a folder of libraries, which are bundled"),
-        (compiling, ["-l", "--library"], "NAME", "a library's name or path"),
-        (compiling, ["-D", "--define"], "NAME[=VALUE]", "a macro"),
-        (compiling, ["--cxx-flag"], "FLAG", "for the host compiler: --cxx-flag=-fopenmp"),
-        (compiling, ["--nvcc-flag"], "FLAG", "for nvcc"),
+    for flag, metavar, summary in (
+        ("--types", "[NAME=]LIST", "for all type parameters (float32,float64), or one"),
+        ("--values", "NAME=LIST", "of a template value, or short lengths of a dim"),
+        ("--cuda", "LIST", "GPU architectures, such as sm_80,sm_90 (none)"),
+        ("--cpu", "LIST", f"levels of CPU ({','.join(machines.levels())})"),
     ):
-        group.add_argument(*flags, action="append", default=[], metavar=metavar, help=summary)
+        contents.add_argument(flag, action="append", default=[], metavar=metavar, help=summary)
     contents.add_argument("--no-derivatives", action="store_true", help="leave derivatives out")
-    compiling.add_argument("--unsafe", action="store_true", help="as safe=False")
+    add = parser.add_argument_group("compiling, as for ferrule.load").add_argument
+    for keyword, (*flags, metavar, summary) in _OF_LOAD.items():
+        add(*flags, dest=keyword, action="append", default=[], metavar=metavar, help=summary)
+    add("--unsafe", dest="safe", action="store_false", help="as safe=False")
 
 
 def _items(lists: Iterable[str]) -> list[str]:
@@ -54,10 +59,6 @@ def _choices(given: Iterable[str]) -> dict[str, list[str]]:
     return choices
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def run(arguments: argparse.Namespace) -> int:
     if arguments.jobs is not None and arguments.jobs < 1:
         raise ValueError(f"--jobs must be at least 1, got {arguments.jobs}")
@@ -66,17 +67,10 @@ def run(arguments: argparse.Namespace) -> int:
     values = _choices(arguments.values)
     if "" in values:
         raise ValueError(f"--values needs a name, as in Steps={','.join(values[''])}")
-    options = BuildOptions.create(
-        arguments.include_dir,
-        arguments.library,
-        arguments.library_dir,
-        arguments.define,
-        arguments.cxx_flag,
-        arguments.nvcc_flag,
-    )
+    options = BuildOptions.create(**{name: getattr(arguments, name) for name in _OF_LOAD})
     request = Request(
         arguments.sources,
-        with_checks(options, not arguments.unsafe, checked=False),
+        with_checks(options, arguments.safe, checked=False),
         _choices(arguments.types),
         values,
         _items(arguments.cpu) or list(machines.levels()),
@@ -84,17 +78,12 @@ def run(arguments: argparse.Namespace) -> int:
         not arguments.no_derivatives,
     )
 
-    def warn(message: str) -> None:
-        print(message, file=sys.stderr, flush=True)
-
-    def progress(message: str) -> None:
-        if not arguments.quiet:
-            warn(message)
-
+    warn = partial(print, file=sys.stderr, flush=True)
+    progress = (lambda message: None) if arguments.quiet else warn
     path = Path(arguments.output).expanduser().absolute()
     process.silent.set()
     try:
-        build_bundle(request, path, arguments.jobs or _cores(), progress, warn)
+        build_bundle(request, path, arguments.jobs, progress, warn)
     finally:
         process.silent.clear()
     manifest = folder.read(path).manifest

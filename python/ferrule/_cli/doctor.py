@@ -8,23 +8,26 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import jaxlib.version
+import numpy as np
 
 from ferrule import _runtime
 from ferrule._build import cache, toolchain
 from ferrule._bundles import machines
 from ferrule._cli.cache import in_units
 from ferrule._errors import CompileError
+from ferrule._jax.compat import local_devices
+from ferrule._load import load_inline
 
 _TRIAL_SECONDS = 300
+_TRIAL = "FERRULE_KERNEL void trial(ferrule::In<float> x, ferrule::Out<float> y) { y = 2 * x + 1; }"
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     subject: str
     state: str
     problem: str = ""  # With its remedy.
@@ -72,18 +75,11 @@ def _examine() -> Iterator[Line]:
 
 
 def _ffi() -> Line:
-    ours = "{}.{}".format(*_runtime.FFI_VERSION)
-    try:
-        header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text()
-    except OSError:
-        header = ""
-    found = tuple(map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", header)))
-    state = f"{'.'.join(map(str, found)) or 'unknown'} in jaxlib; Ferrule was built for {ours}"
-    if found and found < _runtime.FFI_VERSION:
-        return Line("XLA FFI", state, "jaxlib's FFI is too old; run: pip install -U jax jaxlib")
-    if found and found[0] > _runtime.FFI_VERSION[0]:
-        return Line("XLA FFI", state, "jaxlib's FFI is too new; run: pip install -U ferrule")
-    return Line("XLA FFI", state)
+    """If jaxlib refuses Ferrule's version, the trial kernel says so."""
+    header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h")
+    text = header.read_text() if header.is_file() else ""
+    found = ".".join(re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", text)) or "unknown"
+    return Line("XLA FFI", f"{found} in jaxlib; Ferrule was built for {_runtime.FFI_VERSION}")
 
 
 def _compiler() -> Line:
@@ -91,7 +87,7 @@ def _compiler() -> Line:
         compiler = toolchain.host_compiler()
     except CompileError as error:
         return Line("C++ compiler", "not usable, so only bundles can be loaded", str(error))
-    return Line("C++ compiler", f"{compiler.version} at {' '.join(compiler.command)}")
+    return Line("C++ compiler", f"{compiler.version} at {' '.join(compiler.command[:2])}")
 
 
 def _nvcc(needed: bool) -> Line:
@@ -117,7 +113,8 @@ def _output(command: Sequence[str]) -> str:
 
 
 def _trial() -> Iterator[Line]:
-    command = [sys.executable, "-P", "-m", "ferrule._cli.trial"]
+    """In a process of its own, as a broken installation may crash."""
+    command = [sys.executable, "-Pu", "-c", f"import {__name__} as doctor; doctor.try_kernels()"]
     try:
         done = subprocess.run(
             command, capture_output=True, errors="replace", timeout=_TRIAL_SECONDS
@@ -126,9 +123,24 @@ def _trial() -> Iterator[Line]:
         problem = f"the trial kernel took over {_TRIAL_SECONDS} s; see why with FERRULE_VERBOSE=1"
         yield Line("kernel", "hangs", problem)
         return
-    for subject, outcome, ok in map(json.loads, re.findall(r'^\[".*\]$', done.stdout, re.M)):
-        yield Line(subject, outcome) if ok else Line(subject, "fails", outcome)
+    yield from (Line(*json.loads(text)) for text in re.findall(r'^\[".*\]$', done.stdout, re.M))
     if done.returncode != 0:
         last = "\n  ".join(done.stderr.strip().splitlines()[-1:])
         problem = f"JAX ended with status {done.returncode}; check JAX_PLATFORMS and XLA_FLAGS, or "
         yield Line("kernel", "fails", f"{problem}reinstall jax and ferrule\n  {last}")
+
+
+def try_kernels() -> None:
+    """Builds and runs one on each of JAX's platforms, and prints each `Line` as JSON."""
+    devices = {platform: local_devices(platform) for platform in ("cpu", "cuda")}
+    if not any(devices.values()):
+        jax.devices()  # It says why.
+    print(json.dumps(["GPUs in JAX", ", ".join(d.device_kind for d in devices["cuda"]) or "none"]))
+    for name in filter(devices.get, devices):
+        x = np.arange(100, dtype=np.float32)
+        try:
+            y = np.asarray(load_inline(_TRIAL).trial(jax.device_put(x, devices[name][0])))
+            fault = "" if np.array_equal(y, 2 * x + 1) else f"wrong results: {y[:4]}"
+        except Exception as error:
+            fault = str(error)
+        print(json.dumps([f"kernel on {name}", "fails" if fault else "built and ran", fault]))

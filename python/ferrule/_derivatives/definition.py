@@ -7,11 +7,11 @@ from ferrule import _compiler
 from ferrule._derivatives import floats, tape
 from ferrule._derivatives.form import TAPE, Form, from_description, general, signature_of
 from ferrule._errors import CompileError
-from ferrule._native import compiled, cuda
+from ferrule._native import compiled
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.request import Sizes, request_for
 from ferrule._programs import resolve
-from ferrule._programs.instance import Build, Definition, Instance, Linked, Sized
+from ferrule._programs.instance import Build, Definition, Instance, Room, Sized
 from ferrule._programs.tuning import Tuning
 from ferrule._signature.model import Kind
 
@@ -22,6 +22,7 @@ class FormDefinition(Definition):
         super().__init__(signature_of(primal, form), identity)
         self.primal = primal
         self.form = form
+        self.computes = "_".join(["jvp"] * form.directions + ["vjp"] * form.reverse)
         self.simulated = primal.definition.simulated
 
     @property
@@ -44,22 +45,16 @@ class FormDefinition(Definition):
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         if self.primal.definition.prebuilt:
             return self.primal.definition.build(instance, platform, tuning)
-        source = self.native.source
         try:
             output = self.translate(instance, platform, tuning)
         except compiled.Refused as refused:
             raise self._explained(refused) from None
-        if platform == "cpu":
-            label = f"{self.signature.name}-{'vjp' if self.form.reverse else 'jvp'}"
-            code = self.native.open(compiled.for_cpu(source, label, output))
-            return Build(code, tuning, grain=output.grain)
-        code = self.native.open(compiled.for_cuda(source, instance, tuning, platform, output))
-        return cuda.kernel_build(source, code, tuning, compiled.room_of(instance, output))
+        return compiled.build(self.native.source, instance, tuning, platform, output)
 
-    def late_sizes(self, linked: Linked, call: Sized) -> Mapping[str, int]:
+    def late_sizes(self, room: Room | None, call: Sized) -> Mapping[str, int]:
         if not self.form.fixed_tape:
             return {}
-        return {str(TAPE.dims[0]): tape.words(self.primal, self.form, linked.build.room, call)}
+        return {str(TAPE.dims[0]): tape.words(self.primal, self.form, room, call)}
 
     def _explained(self, refused: compiled.Refused) -> CompileError:
         signature = self.signature

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, singledispatch
 from typing import Any
 
@@ -32,16 +32,6 @@ from ferrule._signature.model import Role
 PLATFORMS = ("cpu", "cuda")
 
 
-@dataclass(frozen=True, eq=False)
-class _Held:
-    """Keeps a program loaded for an executable. A serialised one finds it again by its key."""
-
-    program: _runtime.Program
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return tuple, ()
-
-
 @singledispatch
 def expansion(definition: Definition, call: Call, platform: str) -> Callable[..., Any] | None:
     """A JAX function of the operands that stands for the call, if it has no code of its own."""
@@ -60,14 +50,15 @@ def lower(
         _runtime.set_cpu_device_count(backend.device_count())
     call = call.on("cpu" if platform == "cpu" else "cuda")
     linked = call.instance.link(platform, _tune(platform, ctx, call))
+    build, label = linked.build, call.instance.label
     operands_in: list[Any] = list(ctx.avals_in)
     batch = call.batch_shape([aval.shape for aval in operands_in])
     sized = Sized(call.instance, call.named_sizes, math.prod(batch), call.statics)
-    sizes = {**call.named_sizes, **call.instance.definition.late_sizes(linked, sized)}
+    sizes = {**call.named_sizes, **call.instance.definition.late_sizes(build.room, sized)}
     call = replace(call, sizes=tuple(sizes.values()))
     if not ctx.module_context.lowering_parameters.for_export:  # Export refuses to hold objects.
-        ctx.module_context.add_keepalive(_Held(linked.program))
-    target = RECORDABLE_TARGET if platform != "cpu" and linked.build.recordable else TARGET
+        ctx.module_context.add_keepalive(linked)
+    target = RECORDABLE_TARGET if platform != "cpu" and build.recordable else TARGET
     target = SIMULATED_TARGETS[target] if platform == SIMULATOR else target
     registration.require(call.name, target, platform)
     values = [_widen(x, dtype_of(p)) for x, p in zip(operands, call.operands, strict=True)]
@@ -77,14 +68,14 @@ def lower(
         "sizes": _pack_sizes(call),
         "starts": "".join("01"[form.started] for form in call.sums),
     }
-    spare = _workspace(call, batch, linked.build.room) if linked.build.native_cuda else None
-    if spare is None:
-        return _custom_call(ctx, values, call, target, attributes)
-    inner = ctx.replace(avals_out=[*ctx.avals_out, spare])
-    results = _custom_call(inner, values, call, target, attributes)
+    spare = _workspace(call, batch, build.room) if build.native_cuda else []
+    inner = ctx.replace(avals_out=[*ctx.avals_out, *spare])
+    # XLA names an instruction, and so its part of a profile, for its location.
+    with mlir.ir.Location.name(f"{label}:", mlir.ir.Location.name(label)):
+        results = _custom_call(inner, values, call, target, attributes)
     if inner.tokens_out is not None:
         ctx.set_tokens_out(inner.tokens_out)
-    return results[:-1]
+    return results[: len(ctx.avals_out)]
 
 
 def _custom_call(
@@ -114,7 +105,7 @@ def _tune(platform: str, ctx: mlir.LoweringRuleContext, call: Call) -> tuning.Tu
     return choose(signature, call.named_sizes, batch, batches)
 
 
-def _workspace(call: Call, batch: Shape, room: Room | None) -> jax.core.ShapedArray | None:
+def _workspace(call: Call, batch: Shape, room: Room | None) -> list[jax.core.ShapedArray]:
     """A last result for the code's own use, if it needs one. No batch axis splits it."""
     idle = room.idle if room else ()
     elements = {p.name: math.prod(call.result_shape(p, batch)) for p in call.results}
@@ -122,8 +113,8 @@ def _workspace(call: Call, batch: Shape, room: Room | None) -> jax.core.ShapedAr
     used = replace(signature, params=tuple(p for p in signature.params if p.name not in idle))
     size = workspace.size(used, call.named_sizes, batch, elements, call.statics, jax.core.min_dim)
     if isinstance(size, int) and size == 0:
-        return None
-    return jax.core.ShapedArray((1,) * call.batch_rank + (size,), jnp.dtype("uint8"))
+        return []
+    return [jax.core.ShapedArray((1,) * call.batch_rank + (size,), jnp.dtype("uint8"))]
 
 
 def _widen(operand: Any, dtype: str) -> Any:

@@ -7,13 +7,14 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ferrule import _compiler
-from ferrule._build import clang, command, jobs, process
+from ferrule._build import clang, jobs, process
 from ferrule._build.cache import Product
 from ferrule._build.flags import matching
-from ferrule._build.options import BuildOptions
+from ferrule._build.options import BuildOptions, is_library
 from ferrule._errors import CompileError
 from ferrule._native import checked, compiler_warnings, cuda, glue, reading
-from ferrule._programs.instance import SIMULATOR, Instance, Room, Term
+from ferrule._programs.code import CodeFile
+from ferrule._programs.instance import SIMULATOR, Build, Instance, Room, Term
 from ferrule._programs.tuning import Tuning
 from ferrule._signature.model import ArrayParam, IndexParam, Param, Role, Signature, StaticParam
 from ferrule._source import Source
@@ -81,12 +82,28 @@ def run(
         ) from None
 
 
-def for_cpu(source: Source, label: str, output: _compiler.Output) -> Product:
+def build(
+    source: Source, call: Instance, tuning: Tuning, platform: str, output: _compiler.Output
+) -> Build:
+    def file(library: Product) -> CodeFile:
+        return CodeFile(library.path, "ferrule_entry", "", source.name)
+
+    if platform == "cpu":
+        return Build(file(_for_cpu(source, call.label, output)), tuning, output.grain)
+    entry = cuda.entry(glue.describe_op(call, tuning, output))
+    flags = () if platform == SIMULATOR else ("-fmad=false", "-w")
+    job = source.job("cuda", label=call.label, flags=flags).with_options(libraries=(), linked=())
+    job = replace(job, text=f'{output.code}#line 1 "ferrule-generated.cu"\n{entry}')
+    code = file(cuda.build_library(job, platform))
+    return cuda.kernel_build(source, code, tuning, _room(call, output))
+
+
+def _for_cpu(source: Source, label: str, output: _compiler.Output) -> Product:
     given = source.options
     machine = matching(given.cxx_flags, clang.MACHINE)
     options = BuildOptions(cxx_flags=(*machine, *matching(given.cxx_flags, "-O[0-3sz]$"), "-lm"))
     if output.is_general:
-        linked = (f for f in given.cxx_flags if re.match("-l|-L|-Wl,", f) or command.is_library(f))
+        linked = (f for f in given.cxx_flags if re.match("-l|-L|-Wl,", f) or is_library(f))
         flags = (*options.cxx_flags, "--driver-mode=g++", *linked)
         options = replace(given, include_dirs=(), defines=(), cxx_flags=flags)
     flags = (*_CPU_FLAGS, *(() if output.is_general else ("-fno-exceptions",)))
@@ -108,20 +125,10 @@ def _device_name(signature: Signature, param: Param) -> str:
     return "at" if isinstance(param, IndexParam) else "team"
 
 
-def room_of(call: Instance, output: _compiler.Output) -> Room:
+def _room(call: Instance, output: _compiler.Output) -> Room:
     arrays = [call.signature.arrays[slot] for slot in output.idle]
     idle = tuple(array.name for array in arrays if array.role is Role.SCRATCH)
     terms = tuple(
         Term(min(int(size), 1 << 62), " ".join(names)) for names, size in output.tape_bytes
     )
     return Room(idle, terms, output.is_open)
-
-
-def for_cuda(
-    source: Source, call: Instance, tuning: Tuning, platform: str, output: _compiler.Output
-) -> Product:
-    op = glue.describe_op(call, tuning, output)
-    flags = () if platform == SIMULATOR else ("-fmad=false", "-w")
-    job = source.job("cuda", label=call.signature.name, flags=flags).with_options(libraries=())
-    text = f'{output.code}#line 1 "ferrule-generated.cu"\n{cuda.entry(op)}'
-    return cuda.build_library(replace(job, text=text), platform)

@@ -68,12 +68,7 @@ class NativeDefinition(Definition):
             output = self.translate(instance, platform, tuning)
         except compiled.Refused:
             return self._build_as_written(instance, platform, tuning)
-        if platform == "cpu":
-            library = compiled.for_cpu(self.source, self.signature.name, output)
-            return Build(self.open(library), tuning, output.grain)
-        library = compiled.for_cuda(self.source, instance, tuning, platform, output)
-        room = compiled.room_of(instance, output)
-        return cuda.kernel_build(self.source, self.open(library), tuning, room)
+        return compiled.build(self.source, instance, tuning, platform, output)
 
     def translate(
         self, instance: Instance, platform: str, tuning: Tuning, about: Sizes | None = None

@@ -18,6 +18,7 @@ from ferrule._source import Source
 _FLAGS = (
     "-DFERRULE_READING",
     "-U_FORTIFY_SOURCE",
+    "-D_LIBCPP_NO_ABI_TAG",  # For the names in ferrule/reading/stand_ins.h.
     "-ffp-contract=off",
     "-fcomplex-arithmetic=improved",
     "-fno-stack-protector",

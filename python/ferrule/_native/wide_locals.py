@@ -7,7 +7,7 @@ kernels get locals of two bytes, which round.
 
 import re
 
-from ferrule._build import command, jobs
+from ferrule._build import jobs
 from ferrule._build.cache import Product
 from ferrule._errors import CompileError
 from ferrule._native import cuda
@@ -36,9 +36,7 @@ def build_library(source: Source, instance: Instance, job: jobs.Job, platform: s
 def _suits(source: Source, instance: Instance) -> bool:
     if _NAMES_TYPE.search(source.expanded):
         # A library that was built apart has the types of two bytes.
-        is_wanted = not (
-            source.options.libraries or any(map(command.is_library, source.options.cxx_flags))
-        )
+        is_wanted = not source.options.links_code
     else:
         is_wanted = any(value in dtypes.SHORT_FLOATS for value in instance.arguments.values())
     return is_wanted and not _SEES_BYTES.search(source.expanded)

@@ -76,11 +76,16 @@ class Build:
     recordable: bool = False  # It only queues work on CUDA, which XLA may record and replay.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Linked:
+    """Keeps a program loaded. A serialised executable finds it again by its key."""
+
     key: str
     program: _runtime.Program
     build: Build
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, ()
 
 
 class Definition(abc.ABC):
@@ -91,6 +96,7 @@ class Definition(abc.ABC):
     bundle_version = 0  # Of the format in which they are stored.
     # Whether a call on the CPU runs the CUDA code, on the simulator.
     simulated = False
+    computes = "op"  # Or a derivative: "jvp", "vjp", "jvp_vjp" and so on.
 
     def __init__(self, signature: Signature, identity: Mapping[str, Any]) -> None:
         """`identity` names the code in any process. It is JSON, and `"origin"` picks its finder."""
@@ -112,7 +118,7 @@ class Definition(abc.ABC):
     def build(self, instance: "Instance", platform: str, tuning: Tuning) -> Build:
         """Code for `platform`, which is "cpu", "cuda" or `SIMULATOR`."""
 
-    def late_sizes(self, linked: Linked, call: Sized) -> Mapping[str, int]:
+    def late_sizes(self, room: Room | None, call: Sized) -> Mapping[str, int]:
         """The dims that depend on the code that was built."""
         return {}
 
@@ -145,6 +151,8 @@ class Instance:
         declared = definition.signature
         params = tuple(_substitute(param, arguments) for param in declared.params)
         self.signature = dataclasses.replace(declared, params=params, template=())
+        # In profiles, and in the names of files.
+        self.label = declared.name + f"_{definition.computes}".removesuffix("_op")
         self.extents = ExtentTable(self.signature)
         self.derived: dict[object, Definition] = {}  # Its derivatives, which live as long.
         self._linked: dict[tuple[str, Tuning], Linked] = {}
@@ -177,16 +185,14 @@ class Instance:
 
     def link_anew(self, platform: str, tuning: Tuning) -> Linked:
         """As `link`, but the caller keeps the program. A call gets the newest one of its key."""
-        build = self.definition.build(self, platform, tuning)
         fields = {"version": KEY_VERSION, **self.describe(), "tuning": tuning.describe()}
         key = json.dumps(fields, separators=(",", ":"))
-        signature, slots = self.signature, self.extents.slots
+        build = self.definition.build(self, platform, tuning)
+        signature, slots, code = self.signature, self.extents.slots, build.code
         program = _runtime.make_program(
             key=key,
             platform=platform,
-            code=build.code.open(signature.name)
-            if isinstance(build.code, CodeFile)
-            else build.code,
+            code=code.open(signature.name) if isinstance(code, CodeFile) else code,
             name=signature.name,
             parallel=signature.kind is Kind.KERNEL,
             arrays=[

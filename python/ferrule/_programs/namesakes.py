@@ -12,21 +12,13 @@ import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ferrule._build import elf, inputs, loader, toolchain
+from ferrule._build import inputs, loader, toolchain
 
 # Any copy of a compiler's runtime or of CUDA's libraries serves, and JAX may have loaded its own.
 _INTERCHANGEABLE = re.compile(
     r"(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|stdc\+\+|c\+\+(abi)?|gcc_s|atomic|[gi]?omp5?|gfortran"
     r"|quadmath|[atl]san|ubsan|cu(da|dart|blas|blasLt|dnn\w*|fftw?|pti|rand|solver|sparse)|nccl"
     r"|nvrtc.*|nvJitLink))\.so.*"
-)
-_SYSTEM_FOLDERS = (
-    "/lib",
-    "/lib64",
-    "/lib/*-linux-*",
-    "/usr/lib",
-    "/usr/lib64",
-    "/usr/lib/*-linux-*",
 )
 
 # The contents of the libraries that ops have loaded from folders of their own, by real path. The
@@ -47,17 +39,24 @@ def guarded(code: Path) -> Iterator[None]:
                 _brought[loaded] = inputs.hash_of(loaded)
 
 
+def is_stale(path: str) -> bool:
+    """Whether the library at this real path was built anew after the process loaded it."""
+    is_replaced = path + loader.DELETED in loader.mapped_files().values()
+    return is_replaced and _brought.get(path) != inputs.hash_of(path)
+
+
 def _libraries_of(code: Path) -> dict[str, str | None]:
     """Each name that it needs, directly or not, with the file unless that is the machine's."""
     found: dict[str, str | None] = {}
     pending: list[tuple[str, tuple[str, ...]]] = [(str(code), ())]
     for path, inherited in pending:
-        libraries, named = elf.needs_of(path)
+        libraries, named = loader.needs_of(path)
         folders = (*named, *inherited)
         for name in libraries:
             if name in found or _INTERCHANGEABLE.fullmatch(name):
                 continue
-            file = name if os.sep in name else _find(name, filter(_is_own, folders))
+            own = (f for f in folders if os.path.realpath(f) not in _system_folders())
+            file = name if os.sep in name else _find(name, own)
             found[name] = file and os.path.realpath(file)
             if file:
                 pending.append((file, folders))
@@ -65,11 +64,8 @@ def _libraries_of(code: Path) -> dict[str, str | None]:
 
 
 def _system_folders() -> list[str]:
-    return [folder for pattern in _SYSTEM_FOLDERS for folder in glob.glob(pattern)]
-
-
-def _is_own(folder: str) -> bool:
-    return os.path.realpath(folder) not in _system_folders()
+    patterns = (f"{top}/lib{end}" for top in ("", "/usr") for end in ("", "64", "/*-linux-*"))
+    return [folder for pattern in patterns for folder in glob.glob(pattern)]
 
 
 def _find(name: str, folders: Iterable[str]) -> str | None:

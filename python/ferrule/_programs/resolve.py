@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ferrule import _runtime
-from ferrule._programs.formats import check_version
 from ferrule._programs.instance import KEY_VERSION, Definition, Instance
 from ferrule._programs.tuning import Tuning
 
@@ -30,6 +29,15 @@ def find_instance(fields: Mapping[str, Any]) -> Instance:
             "of it, with the same options, as when the program was made"
         )
     return definition.instance(fields["arguments"])
+
+
+def check_version(fields: Mapping[str, Any], newest: int, what: str) -> None:
+    """Comes before any other stored field is read, as a later version may have changed them all."""
+    if fields["version"] > newest:
+        raise ValueError(
+            f"ferrule: this program is newer than Ferrule: {what} has format version "
+            f"{fields['version']}, but this Ferrule reads {newest}; run: pip install -U ferrule"
+        )
 
 
 def read_key(key: bytes) -> tuple[Instance, Tuning]:

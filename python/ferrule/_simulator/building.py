@@ -169,6 +169,7 @@ def _compile_job(job: jobs.Job, source: Rewritten, observed: bool, optimise: str
     linking = BuildOptions(
         libraries=tuple(libraries),
         library_dirs=options.library_dirs,
+        linked=options.linked,
         cxx_flags=matching(options.cxx_flags, f"(?!{_EARLY})"),
     )
     text = source.text + "".join(_exports(source))

@@ -96,11 +96,6 @@ def _read(name: str, main: str, text: str, language: str, options: BuildOptions)
         probe.Oracle(functools.partial(_run_probe, unit, target, statements)),
         lambda token: docs(token.file).get(token.line, ""),
     )
-    if not signatures:
-        raise CompileError(
-            f"{name}: declares no ops; mark a function with FERRULE_KERNEL, FERRULE_FUNCTION or "
-            "FERRULE_EFFECT, and see that no #if leaves it out"
-        )
     shared_variables.check(statements)
     return Source(**vars(unit), signatures=signatures, digest=unit.fingerprint(), expanded=expanded)
 

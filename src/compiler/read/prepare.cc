@@ -96,7 +96,7 @@ std::string prepare(std::string_view text) {
       in_generator = line.find("@_ZSt18generate_canonical") != std::string::npos;
       in_subscript =
           line.find("St14__array_traits") != std::string::npos ||
-          (line.find("St5array") != std::string::npos && line.find("ixEm(") != std::string::npos);
+          (line.find("5arrayI") != std::string::npos && line.find("ixEm(") != std::string::npos);
       in_stand_in = line.find(kInstead) != std::string::npos;
     }
     for (const std::string& name : replaced) {

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
-from ferrule._programs.formats import check_version
+from ferrule._programs.resolve import check_version
 
 Shape = Sequence[int]
 

@@ -1,0 +1,79 @@
+"""Reads the files of one load, and ties those that have ops to all that they link."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ferrule._build import cache, inputs, jobs
+from ferrule._build.options import BuildOptions, absolute
+from ferrule._errors import CompileError
+from ferrule._programs import namesakes
+from ferrule._source import Source, files, read_file, snapshot
+from ferrule._source.reading import _search_folders
+from ferrule._source.unit import Unit
+
+_MARKER = r"(?m)^(?![ \t]*(//|/?\*)).*\bFERRULE_(KERNEL|FUNCTION|EFFECT|OBJECT)\b"
+
+_first_libraries: dict[str, list[str]] = {}  # Of the first source that had each digest.
+
+
+def read_files(paths: Sequence[str], options: BuildOptions) -> list[Source]:
+    in_c = {path: _c(path, options) for path in paths if len(paths) > 1}
+    return together([in_c.get(path) or read_file(path, options) for path in paths])
+
+
+def together(units: Sequence[Unit]) -> list[Source]:
+    """Those that have ops. Raises `CompileError`."""
+    sources = [unit for unit in units if isinstance(unit, Source) and unit.signatures]
+    if not sources:
+        raise CompileError(
+            f"{units[0].name}: declares no ops; mark a function with FERRULE_KERNEL, "
+            "FERRULE_FUNCTION or FERRULE_EFFECT, and see that no #if leaves it out"
+        )
+    if plain := [unit for unit in units if unit not in sources]:
+        options = replace(sources[0].options, linked=tuple(map(_job, plain)))
+        for job in (job for job in options.linked if job.target == "cpu"):
+            jobs.build_object(job)  # Its errors are due now.
+        contents = [unit.fingerprint() for unit in plain]
+        sources = [_renamed(replace(source, options=options), contents) for source in sources]
+    return list(map(_with_shared_libraries, sources))
+
+
+def _renamed(source: Source, contents: list[str]) -> Source:
+    return replace(source, digest=cache.digest_of(source.digest, contents))
+
+
+def _with_shared_libraries(source: Source) -> Source:
+    """`source`, with a digest of its own if this process has had it with other libraries.
+
+    Their contents cannot be part of every op's identity: a stored program could then not run where
+    a library was built or upgraded separately.
+    """
+    paths = [os.path.realpath(path) for path in source.options.library_files(".so")]
+    for path in filter(namesakes.is_stale, paths):
+        raise CompileError(
+            f"{source.name}: {path} has changed since this process loaded it, and a process "
+            "cannot load it twice; start a new process, or link a static library"
+        )
+    if paths == (first := _first_libraries.setdefault(source.digest, paths)):
+        return source
+    contents, before = (list(map(inputs.hash_of, each)) for each in (paths, first))
+    return source if contents == before else _renamed(source, contents)
+
+
+def _c(path: str, options: BuildOptions) -> Unit | None:
+    """Only its text can tell whether it has ops, as C need not compile as C++."""
+    if not path.endswith(".c") or not os.path.isfile(main := absolute(path)):
+        return None
+    unit = Unit(main, "c", snapshot.take(main, files.read(main), _search_folders(options)), options)
+    return None if unit.mentions(_MARKER) else unit
+
+
+def _job(unit: Unit) -> jobs.Job:
+    """The file alone, without Ferrule's header."""
+    target = "cuda" if unit.language == "cuda" else "cpu"
+    if target == "cuda" and unit.options.simulate_cuda:
+        raise CompileError(f"{unit.name}: the simulator links no CUDA file; #include it instead")
+    job = unit.job(target, flags=["-xc"] * (unit.language == "c"))
+    job = replace(job, text=f'#include "{jobs.mirrored(unit.snapshot.main)}"\n')
+    return job.with_options(defines=unit.options.defines)

@@ -1,0 +1,89 @@
+"""A file with no ops is compiled and linked."""
+
+import pickle
+
+import jax
+import pytest
+
+import ferrule
+from bundling import command
+from processes import run_python
+
+FILES = {
+    "op.cc": """#include <cmath>
+        float scaled(float x);
+        float twice_scaled(float x) { return 2 * scaled(x); }
+        FERRULE_FUNCTION void f(ferrule::In<float> x, ferrule::Out<float> y, float k = M_E / M_E) {
+          y = k * twice_scaled(x);
+        }
+        FERRULE_KERNEL void k(ferrule::In<float> x, ferrule::Out<float> y) { y = scaled(x); }""",
+    "lib.cc": """#include "old.h"
+        float scaled(float x) { return x * factor() + OFFSET; }""",
+    "old.h": '#ifdef __cplusplus\nextern "C"\n#endif\nint factor(void);',
+    "old.c": """#include <stdlib.h>
+        #include "old.h"
+        // FERRULE_FUNCTION ops call this.
+        int factor(void) {
+          int* restrict new = malloc(sizeof(int));
+          const int class = *new = 3 * (sizeof('a') == sizeof(int));
+          free(new);
+          return class;
+        }""",
+}
+OPTIONS = {"defines": {"OFFSET": 1}, "libraries": ["m"]}
+
+
+@pytest.fixture
+def paths(tmp_path):
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
+    with jax.default_device("cpu"):
+        yield [tmp_path / name for name in ("op.cc", "lib.cc", "old.c")]
+
+
+@pytest.mark.parametrize("has_compiler", [True, False])
+def test_ops_call_into_cxx_and_c_files(paths, has_compiler, monkeypatch):
+    if not has_compiler:
+        monkeypatch.delenv("CXX", raising=False)
+        monkeypatch.setenv("PATH", "/nowhere")
+    ops = ferrule.load(*paths, **OPTIONS)
+    assert (ops.f(2.0), ops.k(2.0), dir(ops)) == (14, 7, ["f", "k"])
+    with pytest.raises(ferrule.CompileError, match=r"cannot be differentiated.*scaled"):
+        jax.grad(ops.k)(2.0)
+
+
+def test_such_a_file_is_part_of_the_identity_and_of_a_pickle(paths):
+    old = ferrule.load(*paths, **OPTIONS)
+    paths[2].write_text("int factor(void) { return 5; }")
+    new = ferrule.load(*paths, **OPTIONS)
+    assert jax.jit(lambda x: (old.f(x), new.f(x)))(2.0) == (14, 22)
+    for path in paths:
+        path.unlink()
+    code = "import pickle, sys; print(pickle.loads(bytes.fromhex(sys.argv[1]))(2.0))"
+    assert run_python(code, pickle.dumps(old.f).hex()).stdout == "14.0\n"
+
+
+def test_a_bundle_holds_its_code(paths, tmp_path):
+    words = ("-DOFFSET=1", "--cpu", "baseline", "--no-derivatives", "-o", tmp_path / "out")
+    status, printed = command("build", *paths, *words)
+    assert status == 0, printed
+    ops = ferrule.load(tmp_path / "out")
+    assert (ops.f(2.0), ops.k(2.0)) == (14, 7)
+
+
+def test_a_function_on_the_simulator_links_host_code(paths):
+    cuda = paths[0].with_suffix(".cu")
+    cuda.write_text("""extern "C" int factor();
+        __global__ void put(float* y, float value) { *y = value; }
+        FERRULE_FUNCTION void f(ferrule::Context& ctx, ferrule::Out<float, "1"> y) {
+          put<<<1, 1, 0, ctx.stream()>>>(y.data(), factor());
+        }""")
+    assert ferrule.load(cuda, paths[2], simulate_cuda=True).f().tolist() == [3]
+
+
+def test_its_errors_come_at_load_and_some_file_must_have_ops(paths):
+    with pytest.raises(ferrule.CompileError, match=r"lib\.cc: declares no ops"):
+        ferrule.load(*paths[1:], **OPTIONS)
+    paths[2].write_text("int factor(void) {\n  return absent;\n}")
+    with pytest.raises(ferrule.CompileError, match=r"old\.c:2: error"):
+        ferrule.load(*paths, **OPTIONS)
