@@ -18,10 +18,7 @@ struct Registry {
 };
 
 // Never destroyed: XLA's threads may outlive static destructors.
-Registry& registry() {
-  static auto* const instance = new Registry;
-  return *instance;
-}
+Registry& registry = *new Registry;
 
 FerruleEntry checked(const FerruleEntry& entry) {
   if (entry.abi_version == 1) return {1, entry.run, entry.user, entry.release, nullptr};
@@ -58,16 +55,16 @@ bool Code::clears_itself(std::size_t array) const {
 
 void publish(const std::string& key, const std::string& platform,
              const std::shared_ptr<const Program>& program) {
-  const std::lock_guard lock(registry().mutex);
-  std::erase_if(registry().programs, [](const auto& item) { return item.second.expired(); });
-  registry().programs.emplace(std::pair(key, platform), program);
+  const std::lock_guard lock(registry.mutex);
+  std::erase_if(registry.programs, [](const auto& item) { return item.second.expired(); });
+  registry.programs.emplace(std::pair(key, platform), program);
 }
 
 std::shared_ptr<const Program> find_program(std::string_view key, std::string_view platform) {
   const std::pair<std::string, std::string> name(key, platform);
-  std::unique_lock lock(registry().mutex);
+  std::unique_lock lock(registry.mutex);
   // The newest first: it links the newest versions of the user's libraries.
-  for (auto [first, item] = registry().programs.equal_range(name); item != first;) {
+  for (auto [first, item] = registry.programs.equal_range(name); item != first;) {
     if (auto program = (--item)->second.lock()) return program;
   }
   lock.unlock();

@@ -10,8 +10,6 @@ from ferrule._programs.instance import Instance
 from ferrule._signature.model import Kind, Signature
 from ferrule._source import Source
 
-_FILES = {"cpu": ".cc", "cuda": ".cu"}
-
 
 def platform_of(source: Source) -> str:
     return "cuda" if source.language == "cuda" else "cpu"
@@ -19,10 +17,11 @@ def platform_of(source: Source) -> str:
 
 def check_platform(source: Source, signature: Signature, platform: str) -> None:
     if platform != platform_of(source):
+        wanted = ".cu" if platform == "cuda" else ".cc"
         raise NotImplementedError(
             f"{signature.name}: is called on {platform}, but the {signature.kind.value} in "
             f"{source.name} is for {platform_of(source)} alone; move the arguments there, or "
-            f"declare it in a {_FILES[platform]} file too, and pass both files to ferrule.load"
+            f"declare it in a {wanted} file too, and pass both files to ferrule.load"
         )
 
 

@@ -1,5 +1,6 @@
 """The JAX effect that all of Ferrule's share, and the token that orders them."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
@@ -33,6 +34,8 @@ class FerruleEffect(Effect):
 
 
 EFFECT = FerruleEffect()
+with contextlib.suppress(AttributeError):  # Only effects need it: `guarantees.py` tells them.
+    compat.register_ordered_effect(FerruleEffect)
 
 
 def lower(
