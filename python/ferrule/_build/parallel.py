@@ -28,3 +28,32 @@ class Pool(ThreadPoolExecutor):
         while running := [future for future in self.futures if not future.done()]:
             process.stop_all()
             wait(running, timeout=0.05)
+
+
+class _Scopes(threading.local):
+    """Between `open` and `close`, `start` does not wait for its work."""
+
+    pools: tuple[Pool, ...] = ()
+
+    def open(self) -> None:
+        self.pools += (Pool(),)
+
+    def start(self, work: Callable[[], Any]) -> Future[Any]:
+        # Python starts no threads once its main one has ended.
+        if self.pools and threading.main_thread().is_alive():
+            return self.pools[-1].submit(work)
+        done = Future[Any]()
+        done.set_result(work())
+        return done
+
+    def close(self) -> None:
+        """Raises the error of the first work that failed."""
+        self.pools, pool = self.pools[:-1], self.pools[-1]
+        with pool:
+            if not isinstance(sys.exception(), KeyboardInterrupt):
+                wait(pool.futures)
+                for future in pool.futures:
+                    future.result()
+
+
+scopes = _Scopes()

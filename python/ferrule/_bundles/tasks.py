@@ -1,7 +1,7 @@
 """The builds of a bundle."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ferrule._bundles import machines, tunings
 from ferrule._derivatives.definition import first_derivatives
@@ -29,7 +29,8 @@ class Task:
     def run(self) -> Build | CompileError | TypeError:
         platform = "cuda" if self.target == machines.CUDA else "cpu"
         try:
-            return self.instance.definition.build(self.instance, platform, self.tuning)
+            build = self.instance.definition.build(self.instance, platform, self.tuning)
+            return replace(build, code=build.finished())
         except (CompileError, TypeError) as error:
             return error
 

@@ -78,6 +78,17 @@ def transform_modules_for_several_cpus(name: str, transform: Callable[..., bytes
         jax.monitoring.register_scalar_listener(on_start_of)
 
 
+def around_each_lowering(before: Callable[[], None], after: Callable[[], None]) -> None:
+    """Of a whole module, on its thread. What `after` raises, the lowering raises."""
+
+    def listener(function: Callable[[], None]) -> Callable[..., None]:
+        lowering = dispatch.JAXPR_TO_MLIR_MODULE_EVENT
+        return lambda event, *_, **__: function() if event == lowering else None
+
+    jax.monitoring.register_scalar_listener(listener(before))
+    jax.monitoring.register_event_duration_secs_listener(listener(after))
+
+
 def common_lowering(primitive: Any) -> Callable[..., Any]:
     """The rule by which a primitive is lowered for every platform."""
     if primitive in mlir._platform_specific_lowerings["cuda"]:

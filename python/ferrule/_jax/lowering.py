@@ -13,7 +13,8 @@ from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
 from ferrule import _runtime
-from ferrule._jax import registration
+from ferrule._build import parallel
+from ferrule._jax import compat, registration
 from ferrule._jax.barriers import between_barriers
 from ferrule._jax.call import Call, Shape
 from ferrule._jax.effects import ordering
@@ -30,6 +31,8 @@ from ferrule._programs.instance import SIMULATOR, Definition, Room, Sized, dtype
 from ferrule._signature.model import Role
 
 PLATFORMS = ("cpu", "cuda")
+
+compat.around_each_lowering(parallel.scopes.open, parallel.scopes.close)
 
 
 @singledispatch
@@ -51,14 +54,15 @@ def lower(
     call = call.on("cpu" if platform == "cpu" else "cuda")
     linked = call.instance.link(platform, _tune(platform, ctx, call))
     build, label = linked.build, call.instance.label
+    room = build.room if build else None
     operands_in: list[Any] = list(ctx.avals_in)
     batch = call.batch_shape([aval.shape for aval in operands_in])
     sized = Sized(call.instance, call.named_sizes, math.prod(batch), call.statics)
-    sizes = {**call.named_sizes, **call.instance.definition.late_sizes(build.room, sized)}
+    sizes = {**call.named_sizes, **call.instance.definition.late_sizes(room, sized)}
     call = replace(call, sizes=tuple(sizes.values()))
     if not ctx.module_context.lowering_parameters.for_export:  # Export refuses to hold objects.
         ctx.module_context.add_keepalive(linked)
-    target = RECORDABLE_TARGET if platform != "cpu" and build.recordable else TARGET
+    target = RECORDABLE_TARGET if build and build.recordable else TARGET
     target = SIMULATED_TARGETS[target] if platform == SIMULATOR else target
     registration.require(call.name, target, platform)
     values = [_widen(x, dtype_of(p)) for x, p in zip(operands, call.operands, strict=True)]
@@ -68,7 +72,7 @@ def lower(
         "sizes": _pack_sizes(call),
         "starts": "".join("01"[form.started] for form in call.sums),
     }
-    spare = _workspace(call, batch, build.room) if build.native_cuda else []
+    spare = _workspace(call, batch, room) if build and build.native_cuda else []
     inner = ctx.replace(avals_out=[*ctx.avals_out, *spare])
     # XLA names an instruction, and so its part of a profile, for its location.
     with mlir.ir.Location.name(f"{label}:", mlir.ir.Location.name(label)):

@@ -85,17 +85,20 @@ def run(
 def build(
     source: Source, call: Instance, tuning: Tuning, platform: str, output: _compiler.Output
 ) -> Build:
-    def file(library: Product) -> CodeFile:
+    def file() -> CodeFile:
+        if platform == "cpu":
+            library = _for_cpu(source, call.label, output)
+        else:
+            entry = cuda.entry(glue.describe_op(call, tuning, output))
+            flags = () if platform == SIMULATOR else ("-fmad=false", "-w")
+            job = source.job("cuda", label=call.label, flags=flags)
+            job = replace(job, text=f'{output.code}#line 1 "ferrule-generated.cu"\n{entry}')
+            library = cuda.build_library(job.with_options(libraries=(), linked=()), platform)
         return CodeFile(library.path, "ferrule_entry", "", source.name)
 
     if platform == "cpu":
-        return Build(file(_for_cpu(source, call.label, output)), tuning, output.grain)
-    entry = cuda.entry(glue.describe_op(call, tuning, output))
-    flags = () if platform == SIMULATOR else ("-fmad=false", "-w")
-    job = source.job("cuda", label=call.label, flags=flags).with_options(libraries=(), linked=())
-    job = replace(job, text=f'{output.code}#line 1 "ferrule-generated.cu"\n{entry}')
-    code = file(cuda.build_library(job, platform))
-    return cuda.kernel_build(source, code, tuning, _room(call, output))
+        return Build(file, tuning, output.grain)
+    return cuda.kernel_build(source, file, tuning, _room(call, output))
 
 
 def _for_cpu(source: Source, label: str, output: _compiler.Output) -> Product:

@@ -1,6 +1,7 @@
 """Builds ops for CUDA: with nvcc, or with the host's compiler for the simulator."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 import jax
@@ -27,7 +28,12 @@ def entry(op: str) -> str:
     return glue.entry("cuda/launch.h", op, "cuda::Launch<Op>::run")
 
 
-def kernel_build(source: Source, code: CodeFile, tuning: Tuning, room: Room | None = None) -> Build:
+def kernel_build(
+    source: Source,
+    code: CodeFile | Callable[[], CodeFile],
+    tuning: Tuning,
+    room: Room | None = None,
+) -> Build:
     waits = checked.is_checked(source)  # A graph cannot hold that.
     return Build(code, tuning, native_cuda=True, room=room, recordable=not waits)
 

@@ -3,6 +3,7 @@
 import ctypes
 import weakref
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from ferrule import _compiler
@@ -62,7 +63,7 @@ class NativeDefinition(Definition):
 
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         if self.signature.kind is not Kind.KERNEL:
-            code = self._build_host_op(instance, platform)
+            code = partial(self._build_host_op, instance, platform)
             return Build(code, tuning, native_cuda=platform != "cpu")
         try:
             output = self.translate(instance, platform, tuning)

@@ -2,13 +2,16 @@
 
 import abc
 import dataclasses
+import functools
 import json
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
 from ferrule import _runtime
+from ferrule._build import parallel
 from ferrule._programs.code import CodeFile
 from ferrule._programs.extents import ExtentTable
 from ferrule._programs.tuning import Tuning
@@ -67,7 +70,7 @@ class Sized:
 
 @dataclass(frozen=True)
 class Build:
-    code: _runtime.Code | CodeFile
+    code: _runtime.Code | CodeFile | Callable[[], CodeFile]  # The last is yet to be built.
     tuning: Tuning  # What the code really assumes, which may be less than was offered.
     grain: int = 1  # The number of invocations that cost no more than one.
     # Whether the code is from `ferrule/cuda/`, which sets itself up and takes a workspace.
@@ -75,17 +78,24 @@ class Build:
     room: Room | None = None
     recordable: bool = False  # It only queues work on CUDA, which XLA may record and replay.
 
+    def finished(self) -> _runtime.Code | CodeFile:
+        return self.code() if callable(self.code) else self.code
+
 
 @dataclass(frozen=True, eq=False)
 class Linked:
     """Keeps a program loaded. A serialised executable finds it again by its key."""
 
     key: str
-    program: _runtime.Program
-    build: Build
+    program: Future[_runtime.Program]
+    build: Build | None  # Lowering for the CPU needs nothing of it, and so does not wait.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return tuple, ()
+
+    @property
+    def has_failed(self) -> bool:
+        return self.program.cancelled() or (self.program.done() and bool(self.program.exception()))
 
 
 class Definition(abc.ABC):
@@ -174,22 +184,28 @@ class Instance:
         }
 
     def link(self, platform: str, tuning: Tuning) -> Linked:
-        """Builds a program, unless that was done, and makes it known to the runtime."""
+        """Starts to build a program, unless that was done, and makes it known to the runtime."""
         with self._lock:
             sized = sum(bool(known.sizes) for _, known in self._linked)
             if (platform, tuning) not in self._linked and sized >= _MAX_SIZED_BUILDS:
                 tuning = dataclasses.replace(tuning, sizes=())
-            if (platform, tuning) not in self._linked:
-                self._linked[platform, tuning] = self.link_anew(platform, tuning)
-            return self._linked[platform, tuning]
+            found = self._linked.get((platform, tuning))
+            if not found or found.has_failed:
+                found = self._linked[platform, tuning] = self.link_anew(platform, tuning)
+            return found
 
     def link_anew(self, platform: str, tuning: Tuning) -> Linked:
         """As `link`, but the caller keeps the program. A call gets the newest one of its key."""
         fields = {"version": KEY_VERSION, **self.describe(), "tuning": tuning.describe()}
         key = json.dumps(fields, separators=(",", ":"))
-        build = self.definition.build(self, platform, tuning)
-        signature, slots, code = self.signature, self.extents.slots, build.code
-        program = _runtime.make_program(
+        plan = functools.partial(self.definition.build, self, platform, tuning)
+        build = None if platform == "cpu" else plan()
+        program = parallel.scopes.start(lambda: self._program(key, platform, build or plan()))
+        return Linked(key, program, build)
+
+    def _program(self, key: str, platform: str, build: Build) -> _runtime.Program:
+        signature, slots, code = self.signature, self.extents.slots, build.finished()
+        return _runtime.make_program(
             key=key,
             platform=platform,
             code=code.open(signature.name) if isinstance(code, CodeFile) else code,
@@ -206,7 +222,6 @@ class Instance:
             runs_empty=signature.kind is Kind.EFFECT and signature.whole_batch,
             native_cuda=build.native_cuda,
         )
-        return Linked(key, program, build)
 
 
 def dtype_of(param: ArrayParam | StaticParam) -> str:

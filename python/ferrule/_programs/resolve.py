@@ -52,7 +52,7 @@ def read_key(key: bytes) -> tuple[Instance, Tuning]:
 
 def resolve(key: bytes, platform: str) -> _runtime.Program:
     instance, tuning = read_key(key)
-    return instance.link(platform, tuning).program
+    return instance.link(platform, tuning).program.result()
 
 
 _runtime.resolver = resolve  # type: ignore[attr-defined]
