@@ -115,7 +115,7 @@ struct FerruleCall {
   /* The rest is for CUDA alone. There, each run of a program starts with a call whose `data` is
    * null, and which has only `device`, `fail`, `name` and `mailbox`: the library may then set up.
    */
-  const char* name;
+  const char* name;     /* With `data`, it lasts as long as the process. */
   const int64_t* sizes; /* For each array, the number of elements of its whole buffer. */
   void* workspace;      /* Device memory for this call's work. */
   int64_t workspace_bytes;

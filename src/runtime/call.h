@@ -71,7 +71,7 @@ class Call {
   void fail(const char* message) noexcept {
     if (failed_.exchange(true, std::memory_order_relaxed)) return;
     try {
-      message_ = as_utf8(message ? message : "");
+      message_ = with_lines(as_utf8(message ? message : ""), layout.lines);
     } catch (const std::bad_alloc&) {
       message_.clear();
     }

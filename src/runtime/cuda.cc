@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <mutex>
+#include <set>
 #include <stdexcept>
 #include <utility>
 
@@ -26,6 +27,13 @@ FerruleMailbox** mailbox_of(const Layout& layout, std::int64_t device) {
   return &mailboxes[layout.simulated ? FERRULE_MAX_DEVICES : device];
 }
 
+/// The name and the lines of each op that has run. A report may outlive its op, and points here.
+struct Reporters {
+  std::mutex mutex;
+  std::set<std::pair<std::string, Lines>> all;
+};
+Reporters& reporters = *new Reporters;
+
 struct DeviceFailure {
   std::string op, text;
 };
@@ -36,10 +44,12 @@ std::optional<DeviceFailure> take(FerruleMailbox*& place) {
   // Only loads and stores: the device's atomics are not atomic with the host's.
   const std::atomic_ref state(mailbox->state);
   if (state.load(std::memory_order_relaxed) != FERRULE_MAILBOX_FULL) return std::nullopt;
-  static auto* const mutex = new std::mutex;
-  const std::lock_guard lock(*mutex);
+  const std::lock_guard lock(reporters.mutex);
   if (state.load(std::memory_order_acquire) != FERRULE_MAILBOX_FULL) return std::nullopt;
   DeviceFailure failure{mailbox->op, mailbox->text};
+  for (const auto& [name, lines] : reporters.all) {
+    if (name.c_str() == mailbox->op) failure.text = with_lines(failure.text, lines);
+  }
   state.store(FERRULE_MAILBOX_EMPTY, std::memory_order_release);
   return failure;
 }
@@ -98,6 +108,8 @@ void require_results_apart(const Call& call) {
 CudaRunner::CudaRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame&)
     : extents_(plan.extents), end_(plan.invocations) {
   const Layout& layout = program.layout;
+  const std::lock_guard lock(reporters.mutex);
+  name_ = reporters.all.emplace(layout.name, layout.lines).first->first.c_str();
   for (const ArrayPlan& array : plan.arrays) sizes_.push_back(array.size);
   if (layout.parallel) return;
   // Dims that start with `...` take as many members at once as on the CPU.
@@ -143,7 +155,7 @@ void CudaRunner::run(Call& call) const {
   FerruleCall whole = call.describe(data);
   whole.initial = initial;
   whole.extents = extents_.data();
-  whole.name = call.layout.name.c_str();
+  whole.name = name_;
   whole.sizes = sizes_.data();
   whole.mailbox = mailbox_of(call.layout, call.device);
   if (call.plan.workspace >= 0) {

@@ -26,6 +26,7 @@ class CudaRunner {
   std::vector<std::int64_t> extents_;
   std::vector<std::int64_t> sizes_;
   std::int64_t end_;
+  const char* name_;
 };
 
 /// As `FerruleServices::collect_failure`.

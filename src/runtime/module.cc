@@ -1,6 +1,7 @@
 // The Python face of the runtime. The headers document what it binds.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
@@ -40,10 +41,11 @@ ProgramHandle make_program(const std::string& key, const std::string& platform,
                            const std::vector<ArrayTuple>& arrays,
                            const std::vector<ExtentTuple>& extents, const std::vector<int>& grid,
                            const std::vector<bool>& static_is_text, std::int64_t grain,
-                           bool runs_empty, bool native_cuda) {
+                           bool runs_empty, bool native_cuda, const Lines& lines) {
   if (arrays.size() > kMaxArrays) throw std::invalid_argument(name + ": too many arrays");
   Layout layout{name,           parallel, {},         {},          grid,
                 static_is_text, grain,    runs_empty, native_cuda, platform == "cudasim"};
+  layout.lines = lines;
   for (const auto& [array, role, dtype, slots, stride] : arrays) {
     if (!xla::find_dtype(dtype)) throw std::invalid_argument("unknown dtype " + dtype);
     layout.arrays.push_back({array, role, xla::find_dtype(dtype), slots, stride});
@@ -127,7 +129,7 @@ NB_MODULE(_runtime, module) {
 
   module.def("make_program", make_program, nb::kw_only(), "key"_a, "platform"_a, "code"_a, "name"_a,
              "parallel"_a, "arrays"_a, "extents"_a, "grid"_a, "static_is_text"_a, "grain"_a,
-             "runs_empty"_a = false, "native_cuda"_a = false);
+             "runs_empty"_a = false, "native_cuda"_a = false, "lines"_a);
   module.def("take_cuda_failure", take_cuda_failure);
   module.def("set_cpu_device_count", [](int count) { has_one_cpu_device = count == 1; });
   module.def("target", describe_target, "platform"_a, "recordable"_a = false);

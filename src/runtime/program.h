@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ferrule/abi.h"
+#include "runtime/text.h"
 #include "xla/dtypes.h"
 
 namespace ferrule::runtime {
@@ -48,6 +49,7 @@ struct Layout {
   bool runs_empty = false;   // An effect that takes the whole batch is told of an empty one too.
   bool native_cuda = false;  // The code is from `ferrule/cuda/`: it sets up, and takes a workspace.
   bool simulated = false;
+  Lines lines = {};
 };
 
 class StateCache;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -39,6 +40,16 @@ inline std::string as_utf8(std::string_view text) {
     text.remove_prefix(size > 0 ? size : 1);
   }
   return valid;
+}
+
+/// The line of the source for each mark that stands for one in emitted code.
+using Lines = std::map<std::string, std::string>;
+
+inline std::string with_lines(std::string text, const Lines& lines) {
+  for (const auto& [mark, line] : lines) {
+    if (const auto at = text.rfind(mark); at != text.npos) text.replace(at, mark.size(), line);
+  }
+  return text;
 }
 
 }  // namespace ferrule::runtime

@@ -70,13 +70,12 @@ class Device {
   template <class Op>
   static Device& of(const FerruleCall& call) {
     static Device devices[FERRULE_MAX_DEVICES];
-    static const char* const name = strdup(call.name);  // A report may outlive the op.
 #if defined(FERRULE_CUDASIM)
-    cudasim::name_call(name);
+    cudasim::name_call(call.name);
 #endif
     cudaGetLastError();  // What an earlier, failed call left.
     Device& device = devices[call.device];
-    if (!__atomic_load_n(&device.processors_, __ATOMIC_ACQUIRE)) device.set_up(call, name);
+    if (!__atomic_load_n(&device.processors_, __ATOMIC_ACQUIRE)) device.set_up(call);
 #if defined(FERRULE_CUDASIM)
     // A fault that would end a GPU's context ends only its call, which then gives no verdict.
     if (call.data) empty_record<<<1, 1, 0, stream_of(call)>>>();
@@ -89,11 +88,11 @@ class Device {
   /// Follows all other work of a call.
   template <int Count>
   void queue_verdict(const FerruleCall& call, const Results<Count>& results) const {
-    give_verdict<<<1, kWarp, 0, stream_of(call)>>>(mailbox_, name_, results);
+    give_verdict<<<1, kWarp, 0, stream_of(call)>>>(mailbox_, call.name, results);
   }
 
  private:
-  void set_up(const FerruleCall& call, const char* name) {
+  void set_up(const FerruleCall& call) {
     constexpr const char* kWhat = "cannot set up the CUDA device";
     const OutsideCapture outside;
     int ordinal = 0, processors = 0;
@@ -101,7 +100,6 @@ class Device {
     check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, ordinal), kWhat);
     // With unified addressing, which XLA needs too, mapped memory has one address on both sides.
     mailbox_ = mailbox(call);
-    name_ = name;
 
     // XLA's stream may be recording, and other streams must see the value too.
     cudaStream_t own = nullptr;
@@ -126,7 +124,6 @@ class Device {
 
   int processors_ = 0;
   FerruleMailbox* mailbox_ = nullptr;
-  const char* name_ = nullptr;
 };
 
 /// For the end of a call: throws if its work could not be queued, or is known to have failed.

@@ -12,11 +12,12 @@ from ferrule._build.cache import Product
 from ferrule._build.flags import matching
 from ferrule._build.options import BuildOptions, is_library
 from ferrule._errors import CompileError
-from ferrule._native import checked, compiler_warnings, cuda, glue, reading
+from ferrule._native import checked, compiler_warnings, cuda, glue, lines, reading
 from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import SIMULATOR, Build, Instance, Room, Term
 from ferrule._programs.tuning import Tuning
 from ferrule._signature.model import ArrayParam, IndexParam, Param, Role, Signature, StaticParam
+from ferrule._simulator import native
 from ferrule._source import Source
 
 # The compiler has fused what may be, and its vectors are wider than registers.
@@ -26,6 +27,7 @@ _LONG_FLAGS = (
     *("-fno-slp-vectorize", "-fno-vectorize", "-fno-unroll-loops"),
     *("-mllvm", "-rotation-max-header-size=0"),
 )
+_DEBUGGING = r"-G$|--device-debug|-lineinfo|--generate-line-info"
 _REGISTERS = ((rb"\+avx512dq", 64), (rb"\+avx2", 32), (b"", 16))
 
 _Result = TypeVar("_Result")
@@ -85,23 +87,26 @@ def run(
 def build(
     source: Source, call: Instance, tuning: Tuning, platform: str, output: _compiler.Output
 ) -> Build:
+    # A bundle stores no table of lines, and the simulator's findings and debuggers read them.
+    flags = source.options.nvcc_flags if platform == "cuda" else ()
+    as_is = source.options.relocatable or native.is_observing or matching(flags, _DEBUGGING)
+    code, marks = (output.code, {}) if as_is else lines.marked(output.code)
+
     def file() -> CodeFile:
         if platform == "cpu":
-            library = _for_cpu(source, call.label, output)
+            library = _for_cpu(source, call.label, code, output)
         else:
             entry = cuda.entry(glue.describe_op(call, tuning, output))
-            flags = () if platform == SIMULATOR else ("-fmad=false", "-w")
-            job = source.job("cuda", label=call.label, flags=flags)
-            job = replace(job, text=f'{output.code}#line 1 "ferrule-generated.cu"\n{entry}')
-            library = cuda.build_library(job.with_options(libraries=(), linked=()), platform)
+            text = f'{code}#line 1 "ferrule-generated.cu"\n{entry}'
+            library = _for_cuda(source, call.label, text, platform)
         return CodeFile(library.path, "ferrule_entry", "", source.name)
 
     if platform == "cpu":
-        return Build(file, tuning, output.grain)
-    return cuda.kernel_build(source, file, tuning, _room(call, output))
+        return Build(file, tuning, output.grain, lines=marks)
+    return replace(cuda.kernel_build(source, file, tuning, _room(call, output)), lines=marks)
 
 
-def _for_cpu(source: Source, label: str, output: _compiler.Output) -> Product:
+def _for_cpu(source: Source, label: str, code: str, output: _compiler.Output) -> Product:
     given = source.options
     machine = matching(given.cxx_flags, clang.MACHINE)
     options = BuildOptions(cxx_flags=(*machine, *matching(given.cxx_flags, "-O[0-3sz]$"), "-lm"))
@@ -111,7 +116,7 @@ def _for_cpu(source: Source, label: str, output: _compiler.Output) -> Product:
         options = replace(given, include_dirs=(), defines=(), cxx_flags=flags)
     flags = (*_CPU_FLAGS, *(() if output.is_general else ("-fno-exceptions",)))
     flags += _LONG_FLAGS * output.is_long
-    return jobs.build_library(jobs.Job(output.code, label, options, "clang", flags))
+    return jobs.build_library(jobs.Job(code, label, options, "clang", flags))
 
 
 def device_params(call: Instance) -> list[str]:
@@ -135,3 +140,13 @@ def _room(call: Instance, output: _compiler.Output) -> Room:
         Term(min(int(size), 1 << 62), " ".join(names)) for names, size in output.tape_bytes
     )
     return Room(idle, terms, output.is_open)
+
+
+def _for_cuda(source: Source, label: str, text: str, platform: str) -> Product:
+    """Nothing of the source is in the job, so that an edit which leaves `text` alone is free."""
+    own, given = "(?!-include|-imacros)", source.job().options
+    cxx, nvcc = matching(given.cxx_flags, own), matching(given.nvcc_flags, own)
+    options = replace(given, libraries=(), linked=(), cxx_flags=cxx, nvcc_flags=nvcc)
+    flags = ("-DFERRULE_OWN_ORDER", *("-fmad=false", "-w") * (platform != SIMULATOR))
+    job = jobs.Job(text, label, options, "cuda", flags, origin=source.name)
+    return cuda.build_library(job, platform)

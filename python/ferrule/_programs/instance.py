@@ -77,6 +77,7 @@ class Build:
     native_cuda: bool = False
     room: Room | None = None
     recordable: bool = False  # It only queues work on CUDA, which XLA may record and replay.
+    lines: Mapping[str, str] = dataclasses.field(default_factory=dict)  # See `_native/lines.py`.
 
     def finished(self) -> _runtime.Code | CodeFile:
         return self.code() if callable(self.code) else self.code
@@ -221,6 +222,7 @@ class Instance:
             grain=build.grain,
             runs_empty=signature.kind is Kind.EFFECT and signature.whole_batch,
             native_cuda=build.native_cuda,
+            lines=build.lines,
         )
 
 
