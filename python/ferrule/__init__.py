@@ -11,6 +11,7 @@ from ferrule._callbacks.declaration import In, InOut, Out, Sum, callback
 from ferrule._callbacks.targets import register_callback
 from ferrule._check.api import check
 from ferrule._check.report import Finding, Report, Unchecked
+from ferrule._cli.notebook import load_ipython_extension  # noqa: F401
 from ferrule._errors import CompileError
 from ferrule._jax.export import export
 from ferrule._jax.waiting import block_until_ready

@@ -41,6 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ):
         contents.add_argument(flag, action="append", default=[], metavar=metavar, help=summary)
     contents.add_argument("--no-derivatives", action="store_true", help="leave derivatives out")
+    add_options_of_load(parser)
+
+
+def add_options_of_load(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("compiling, as for ferrule.load").add_argument
     for keyword, (*flags, metavar, summary) in _OF_LOAD.items():
         add(*flags, dest=keyword, action="append", default=[], metavar=metavar, help=summary)
