@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from ferrule._cli import build, cache, doctor
+from ferrule._cli import build, cache, doctor, flags
 from ferrule._errors import CompileError
 
 _INTERRUPTED = 130
@@ -24,6 +24,7 @@ def _parser() -> argparse.ArgumentParser:
         ("build", build, "build ops into a bundle that needs no compiler"),
         ("cache", cache, "show the build cache's place and size, or clear it"),
         ("doctor", doctor, "check this installation, and say what to fix"),
+        ("flags", flags, "print the flags that clangd needs, one to a line"),
     ):
         command = commands.add_parser(
             name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False
