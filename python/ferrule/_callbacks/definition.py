@@ -12,15 +12,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from ferrule import _runtime
+from ferrule._callbacks.fractions import refusing_fractions
 from ferrule._callbacks.names import Names, content_name, is_hashable
 from ferrule._callbacks.native import trampoline
 from ferrule._programs import statics
 from ferrule._programs.instance import Build, Definition, Instance, dtype_of
 from ferrule._programs.resolve import register_finder
 from ferrule._programs.tuning import Tuning
+from ferrule._signature import dtypes
 from ferrule._signature.model import (
     ArrayParam,
     ContextParam,
+    Generic,
     Kind,
     Role,
     Signature,
@@ -54,8 +57,7 @@ class PythonDefinition(Definition):
         self._recordable = recordable
         self._by_address = by_address
         self._names = names
-        # It must not refer to `self`: the runtime holds it where the collector cannot see.
-        self._prepare = cache(partial(_with_statics, function, signature.statics, names))
+        self._function = function
         _declared[label] = self
 
     def encode_static(self, name: str, value: Any) -> str:
@@ -72,9 +74,14 @@ class PythonDefinition(Definition):
 
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         signature, slots = instance.signature, instance.extents.slots
+        function, types = self._function, instance.arguments.values()
+        if platform == "cpu" and any(each in dtypes.FLOAT_OF for each in types):
+            promoted = [p.name for p in self.signature.results if isinstance(p.element, Generic)]
+            function = refusing_fractions(function, promoted)
         entry = trampoline.make_entry(
             cuda=platform == "cuda",
-            prepare=self._prepare,
+            # It must not refer to `self`: the runtime holds it where the collector cannot see.
+            prepare=cache(partial(_with_statics, function, self.signature.statics, self._names)),
             parameters=[
                 (p.name, p.role.is_result, _seen_as(p, platform), slots(p.dims), p.whole_batch)
                 for p in signature.arrays
