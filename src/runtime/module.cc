@@ -1,6 +1,7 @@
 // The Python face of the runtime. The headers document what it binds.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
@@ -11,7 +12,6 @@
 #include <stdexcept>
 
 #include "runtime/cpu.h"
-#include "runtime/cpu_level.h"
 #include "runtime/cuda.h"
 #include "runtime/handlers.h"
 #include "runtime/objects.h"
@@ -42,10 +42,12 @@ ProgramHandle make_program(const std::string& key, const std::string& platform,
                            const std::vector<ArrayTuple>& arrays,
                            const std::vector<ExtentTuple>& extents, const std::vector<int>& grid,
                            const std::vector<bool>& static_is_text, std::int64_t grain,
-                           bool runs_empty, bool native_cuda, const std::vector<int>& objects) {
+                           bool runs_empty, bool native_cuda, const Lines& lines,
+                           const std::vector<int>& objects) {
   if (arrays.size() > kMaxArrays) throw std::invalid_argument(name + ": too many arrays");
   Layout layout{name,           parallel, {},         {},          grid,
                 static_is_text, grain,    runs_empty, native_cuda, platform == "cudasim"};
+  layout.lines = lines;
   layout.objects = objects;
   for (const auto& [array, role, dtype, slots, stride, maximum] : arrays) {
     if (!xla::find_dtype(dtype)) throw std::invalid_argument("unknown dtype " + dtype);
@@ -87,6 +89,17 @@ nb::tuple describe_target(const std::string& platform, bool recordable) {
   return nb::make_tuple(handlers, state);
 }
 
+/// How many of x86-64's levels 3 and 4 the CPU and the system support. Not every compiler can ask
+/// for F16C, LZCNT and MOVBE, which every CPU with AVX2 has.
+int wide_x86_levels() {
+#if defined(__x86_64__)
+#define HAS(feature) __builtin_cpu_supports(#feature)
+  if (HAS(avx2) && HAS(fma) && HAS(bmi) && HAS(bmi2))
+    return 1 + (HAS(avx512f) && HAS(avx512dq) && HAS(avx512cd) && HAS(avx512bw) && HAS(avx512vl));
+#endif
+  return 0;
+}
+
 }  // namespace
 
 NB_MODULE(_runtime, module) {
@@ -122,7 +135,7 @@ NB_MODULE(_runtime, module) {
 
   module.def("make_program", make_program, nb::kw_only(), "key"_a, "platform"_a, "code"_a, "name"_a,
              "parallel"_a, "arrays"_a, "extents"_a, "grid"_a, "static_is_text"_a, "grain"_a,
-             "runs_empty"_a = false, "native_cuda"_a = false, "objects"_a = std::vector<int>());
+             "runs_empty"_a = false, "native_cuda"_a = false, "lines"_a, "objects"_a);
   module.def("take_cuda_failure", take_cuda_failure);
   module.def("set_cpu_device_count", [](int count) { has_one_cpu_device = count == 1; });
   module.def("target", describe_target, "platform"_a, "recordable"_a = false);
@@ -131,8 +144,8 @@ NB_MODULE(_runtime, module) {
   });
   module.def("run_handlers",
              [] { return nb::make_tuple(capsule_of(run_status), capsule_of(end_run)); });
-  module.def("x86_level", x86_level);
-  module.attr("FFI_VERSION") = nb::make_tuple(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR);
+  module.def("wide_x86_levels", wide_x86_levels);
+  module.attr("FFI_VERSION") = nb::str("{}.{}").format(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR);
   resolver = resolve_in_python;
   // After JAX has waited for its effects, and before any library's static destructors.
   Py_AtExit(destroy_idle_states);

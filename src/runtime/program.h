@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ferrule/abi.h"
+#include "runtime/text.h"
 #include "xla/dtypes.h"
 
 namespace ferrule::runtime {
@@ -50,6 +51,7 @@ struct Layout {
   bool native_cuda = false;  // The code is from `ferrule/cuda/`: it sets up, and takes a workspace.
   bool simulated = false;
   std::vector<int> objects;  // The static values that are the numbers of objects.
+  Lines lines = {};
 };
 
 class StateCache;

@@ -86,7 +86,8 @@ def test_an_unsupported_declaration_is_refused(text, cause, monkeypatch):
 
 
 def test_a_source_with_no_ops_is_refused():
-    assert "<inline>: declares no ops" in str(error_of(f"#if 0\n{K} f(Out<int> y) {{}}\n#endif"))
+    with pytest.raises(CompileError, match="<inline>: declares no ops"):
+        load_inline(f"#if 0\n{K} f(Out<int> y) {{}}\n#endif")
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])

@@ -39,14 +39,11 @@ def waiting_ffi_targets(platform: str) -> list[tuple[str, Any, int, Any]]:
     return xla_client._custom_callback.get(name, [])  # type: ignore[no-any-return]
 
 
-def register_ffi_target_now(name: str, stages: Any) -> None:
-    """Registers a CPU handler with XLA even if the backend has not started."""
+def register_ffi_target_now(name: str, stages: Any, **types: Any) -> None:
+    """Registers a CPU handler, and the types of its state, even if the backend has not started."""
+    for type_name, description in types.items():
+        xla_client._xla.register_custom_type(type_name, description)
     xla_client._xla.register_custom_call_target(name, stages, "Host", 1, 0)
-
-
-def register_ffi_type_now(name: str, description: Any) -> None:
-    """Likewise for the type of a handler's state."""
-    xla_client._xla.register_custom_type(name, description)
 
 
 def register_partitioner(
@@ -79,6 +76,17 @@ def transform_modules_for_several_cpus(name: str, transform: Callable[..., bytes
 
     if jaxlib.version.__version_info__ >= (0, 10, 2):
         jax.monitoring.register_scalar_listener(on_start_of)
+
+
+def around_each_lowering(before: Callable[[], None], after: Callable[[], None]) -> None:
+    """Of a whole module, on its thread. What `after` raises, the lowering raises."""
+
+    def listener(function: Callable[[], None]) -> Callable[..., None]:
+        lowering = dispatch.JAXPR_TO_MLIR_MODULE_EVENT
+        return lambda event, *_, **__: function() if event == lowering else None
+
+    jax.monitoring.register_scalar_listener(listener(before))
+    jax.monitoring.register_event_duration_secs_listener(listener(after))
 
 
 def common_lowering(primitive: Any) -> Callable[..., Any]:
@@ -131,6 +139,14 @@ def before_first_runs(look: Callable[[Any, Sequence[Any], str], None]) -> None:
     pjit._pjit_call_impl_python = run
 
 
+def local_devices(platform: str | None) -> list[Any]:
+    """None where JAX lacks the platform."""
+    try:
+        return list(jax.local_devices(backend=platform))
+    except RuntimeError:
+        return []
+
+
 def partitions(spec: Any) -> tuple[Any, ...]:
     """The entries of a `PartitionSpec`, for which JAX 0.10.0 has no attribute."""
     return tuple(getattr(spec, "partitions", spec))
@@ -155,15 +171,11 @@ def with_mapped_axis(aval: Any, axis: Any) -> Any:
 
 def register_ordered_effect(kind: type[Any]) -> None:
     """Threads a token through its uses, on any number of devices, and lets it stand anywhere."""
-    for kinds in _effect_sets():
+    for kinds in sets_of_ordered_effects():
         kinds.add_type(kind)
 
 
-def is_ordered_effect(effect: Any) -> bool:
-    return all(kinds.contains(effect) for kinds in _effect_sets())
-
-
-def _effect_sets() -> tuple[Any, ...]:
+def sets_of_ordered_effects() -> tuple[Any, ...]:
     return (
         effects.ordered_effects,
         effects.shardable_ordered_effects,
@@ -219,10 +231,6 @@ def tracing_modes() -> tuple[Any, ...]:
     """The settings that choose between JAX's implementations of a transformation."""
     names = ("remat3", "scan3", "custom_vjp3", "custom_jvp3", "use_direct_linearize")
     return tuple(getattr(jax.config, f"jax_{name}", None) for name in names)
-
-
-def uses_remat3() -> bool:
-    return bool(getattr(jax.config, "jax_remat3", False))
 
 
 def using_remat3() -> contextlib.AbstractContextManager[Any]:
@@ -288,9 +296,17 @@ def show_through_custom_vjp3(effect: Any) -> None:
     kind.effects = property(lambda call: frozenset({effect} & call.traced.jaxpr.effects))
 
 
-def wrap_scan_hoisting(wrapper: Callable[..., Any]) -> None:
+def keep_in_scan(effect: Any) -> None:
+    """Differentiating a `scan` hoists what is the same in each step, where it would run once."""
     loops: Any = importlib.import_module("jax._src.lax.control_flow.loops")
-    loops._scan_known_hoisting = functools.partial(wrapper, loops._scan_known_hoisting)
+    original = loops._scan_known_hoisting
+
+    def hoist(body: Any, constants: Any, residuals: int, *more: Any) -> Any:
+        if effect not in body.effects:
+            return original(body, constants, residuals, *more)
+        return body, list(constants), [False] * residuals, []
+
+    loops._scan_known_hoisting = hoist
 
 
 def partial_eval_rules() -> Any:

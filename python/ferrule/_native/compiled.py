@@ -7,15 +7,17 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ferrule import _compiler
-from ferrule._build import clang, command, jobs, process
+from ferrule._build import clang, jobs, process
 from ferrule._build.cache import Product
 from ferrule._build.flags import matching
-from ferrule._build.options import BuildOptions
+from ferrule._build.options import BuildOptions, is_library
 from ferrule._errors import CompileError
-from ferrule._native import checked, compiler_warnings, cuda, glue, reading
-from ferrule._programs.instance import SIMULATOR, Instance, Room, Term
+from ferrule._native import checked, compiler_warnings, cuda, glue, lines, reading
+from ferrule._programs.code import CodeFile
+from ferrule._programs.instance import SIMULATOR, Build, Instance, Room, Term
 from ferrule._programs.tuning import Tuning
 from ferrule._signature.model import ArrayParam, IndexParam, Param, Role, Signature, StaticParam
+from ferrule._simulator import native
 from ferrule._source import Source
 
 # The compiler has fused what may be, and its vectors are wider than registers.
@@ -25,6 +27,7 @@ _LONG_FLAGS = (
     *("-fno-slp-vectorize", "-fno-vectorize", "-fno-unroll-loops"),
     *("-mllvm", "-rotation-max-header-size=0"),
 )
+_DEBUGGING = r"-G$|--device-debug|-lineinfo|--generate-line-info"
 _REGISTERS = ((rb"\+avx512dq", 64), (rb"\+avx2", 32), (b"", 16))
 
 _Result = TypeVar("_Result")
@@ -81,17 +84,39 @@ def run(
         ) from None
 
 
-def for_cpu(source: Source, label: str, output: _compiler.Output) -> Product:
+def build(
+    source: Source, call: Instance, tuning: Tuning, platform: str, output: _compiler.Output
+) -> Build:
+    # A bundle stores no table of lines, and the simulator's findings and debuggers read them.
+    flags = source.options.nvcc_flags if platform == "cuda" else ()
+    as_is = source.options.relocatable or native.is_observing or matching(flags, _DEBUGGING)
+    code, marks = (output.code, {}) if as_is else lines.marked(output.code)
+
+    def file() -> CodeFile:
+        if platform == "cpu":
+            library = _for_cpu(source, call.label, code, output)
+        else:
+            entry = cuda.entry(glue.describe_op(call, tuning, output))
+            text = f'{code}#line 1 "ferrule-generated.cu"\n{entry}'
+            library = _for_cuda(source, call.label, text, platform)
+        return CodeFile(library.path, "ferrule_entry", "", source.name)
+
+    if platform == "cpu":
+        return Build(file, tuning, output.grain, lines=marks)
+    return replace(cuda.kernel_build(source, file, tuning, _room(call, output)), lines=marks)
+
+
+def _for_cpu(source: Source, label: str, code: str, output: _compiler.Output) -> Product:
     given = source.options
     machine = matching(given.cxx_flags, clang.MACHINE)
     options = BuildOptions(cxx_flags=(*machine, *matching(given.cxx_flags, "-O[0-3sz]$"), "-lm"))
     if output.is_general:
-        linked = (f for f in given.cxx_flags if re.match("-l|-L|-Wl,", f) or command.is_library(f))
+        linked = (f for f in given.cxx_flags if re.match("-l|-L|-Wl,", f) or is_library(f))
         flags = (*options.cxx_flags, "--driver-mode=g++", *linked)
         options = replace(given, include_dirs=(), defines=(), cxx_flags=flags)
     flags = (*_CPU_FLAGS, *(() if output.is_general else ("-fno-exceptions",)))
     flags += _LONG_FLAGS * output.is_long
-    return jobs.build_library(jobs.Job(output.code, label, options, "clang", flags))
+    return jobs.build_library(jobs.Job(code, label, options, "clang", flags))
 
 
 def device_params(call: Instance) -> list[str]:
@@ -108,7 +133,7 @@ def _device_name(signature: Signature, param: Param) -> str:
     return "at" if isinstance(param, IndexParam) else "team"
 
 
-def room_of(call: Instance, output: _compiler.Output) -> Room:
+def _room(call: Instance, output: _compiler.Output) -> Room:
     arrays = [call.signature.arrays[slot] for slot in output.idle]
     idle = tuple(array.name for array in arrays if array.role is Role.SCRATCH)
     terms = tuple(
@@ -117,11 +142,11 @@ def room_of(call: Instance, output: _compiler.Output) -> Room:
     return Room(idle, terms, output.is_open)
 
 
-def for_cuda(
-    source: Source, call: Instance, tuning: Tuning, platform: str, output: _compiler.Output
-) -> Product:
-    op = glue.describe_op(call, tuning, output)
-    flags = () if platform == SIMULATOR else ("-fmad=false", "-w")
-    job = source.job("cuda", label=call.signature.name, flags=flags).with_options(libraries=())
-    text = f'{output.code}#line 1 "ferrule-generated.cu"\n{cuda.entry(op)}'
-    return cuda.build_library(replace(job, text=text), platform)
+def _for_cuda(source: Source, label: str, text: str, platform: str) -> Product:
+    """Nothing of the source is in the job, so that an edit which leaves `text` alone is free."""
+    own, given = "(?!-include|-imacros)", source.job().options
+    cxx, nvcc = matching(given.cxx_flags, own), matching(given.nvcc_flags, own)
+    options = replace(given, libraries=(), linked=(), cxx_flags=cxx, nvcc_flags=nvcc)
+    flags = ("-DFERRULE_OWN_ORDER", *("-fmad=false", "-w") * (platform != SIMULATOR))
+    job = jobs.Job(text, label, options, "cuda", flags, origin=source.name)
+    return cuda.build_library(job, platform)

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from ferrule import _compiler
@@ -66,18 +67,13 @@ class NativeDefinition(Definition):
 
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         if self.signature.kind is not Kind.KERNEL:
-            code = self._build_host_op(instance, platform)
+            code = partial(self._build_host_op, instance, platform)
             return Build(code, tuning, native_cuda=platform != "cpu")
         try:
             output = self.translate(instance, platform, tuning)
         except compiled.Refused:
             return self._build_as_written(instance, platform, tuning)
-        if platform == "cpu":
-            library = compiled.for_cpu(self.source, self.signature.name, output)
-            return Build(self.open(library), tuning, output.grain)
-        library = compiled.for_cuda(self.source, instance, tuning, platform, output)
-        room = compiled.room_of(instance, output)
-        return cuda.kernel_build(self.source, self.open(library), tuning, room)
+        return compiled.build(self.source, instance, tuning, platform, output)
 
     def translate(
         self, instance: Instance, platform: str, tuning: Tuning, about: Sizes | None = None

@@ -20,6 +20,7 @@ _FLAGS = (
     "-DFERRULE_READING",
     "-U_FORTIFY_SOURCE",
     "-fno-builtin-printf",  # CUDA has no `puts`.
+    "-D_LIBCPP_NO_ABI_TAG",  # For the names in ferrule/reading/stand_ins.h.
     "-ffp-contract=off",
     "-fcomplex-arithmetic=improved",
     "-fno-stack-protector",

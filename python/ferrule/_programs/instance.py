@@ -2,13 +2,16 @@
 
 import abc
 import dataclasses
+import functools
 import json
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
 from ferrule import _runtime
+from ferrule._build import parallel
 from ferrule._programs.code import CodeFile
 from ferrule._programs.extents import ExtentTable
 from ferrule._programs.forms import plain_parts
@@ -68,20 +71,33 @@ class Sized:
 
 @dataclass(frozen=True)
 class Build:
-    code: _runtime.Code | CodeFile
+    code: _runtime.Code | CodeFile | Callable[[], CodeFile]  # The last is yet to be built.
     tuning: Tuning  # What the code really assumes, which may be less than was offered.
     grain: int = 1  # The number of invocations that cost no more than one.
     # Whether the code is from `ferrule/cuda/`, which sets itself up and takes a workspace.
     native_cuda: bool = False
     room: Room | None = None
     recordable: bool = False  # It only queues work on CUDA, which XLA may record and replay.
+    lines: Mapping[str, str] = dataclasses.field(default_factory=dict)  # See `_native/lines.py`.
+
+    def finished(self) -> _runtime.Code | CodeFile:
+        return self.code() if callable(self.code) else self.code
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Linked:
+    """Keeps a program loaded. A serialised executable finds it again by its key."""
+
     key: str
-    program: _runtime.Program
-    build: Build
+    program: Future[_runtime.Program]
+    build: Build | None  # Lowering for the CPU needs nothing of it, and so does not wait.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, ()
+
+    @property
+    def has_failed(self) -> bool:
+        return self.program.cancelled() or (self.program.done() and bool(self.program.exception()))
 
 
 class Definition(abc.ABC):
@@ -92,6 +108,7 @@ class Definition(abc.ABC):
     bundle_version = 0  # Of the format in which they are stored.
     # Whether a call on the CPU runs the CUDA code, on the simulator.
     simulated = False
+    computes = "op"  # Or a derivative: "jvp", "vjp", "jvp_vjp" and so on.
 
     def __init__(self, signature: Signature, identity: Mapping[str, Any]) -> None:
         """`identity` names the code in any process. It is JSON, and `"origin"` picks its finder."""
@@ -118,7 +135,7 @@ class Definition(abc.ABC):
     def build(self, instance: "Instance", platform: str, tuning: Tuning) -> Build:
         """Code for `platform`, which is "cpu", "cuda" or `SIMULATOR`."""
 
-    def late_sizes(self, linked: Linked, call: Sized) -> Mapping[str, int]:
+    def late_sizes(self, room: Room | None, call: Sized) -> Mapping[str, int]:
         """The dims that depend on the code that was built."""
         return {}
 
@@ -153,6 +170,8 @@ class Instance:
         grid = tuple(_fill(dim, arguments) for dim in declared.grid)
         params = tuple(part for each in filled for part in plain_parts(each, grid, arguments))
         self.signature = dataclasses.replace(declared, params=params, template=())
+        # In profiles, and in the names of files.
+        self.label = declared.name + f"_{definition.computes}".removesuffix("_op")
         self.extents = ExtentTable(self.signature)
         self.derived: dict[object, Definition] = {}  # Its derivatives, which live as long.
         self._linked: dict[tuple[str, Tuning], Linked] = {}
@@ -176,27 +195,31 @@ class Instance:
         }
 
     def link(self, platform: str, tuning: Tuning) -> Linked:
-        """Builds a program, unless that was done, and makes it known to the runtime."""
+        """Starts to build a program, unless that was done, and makes it known to the runtime."""
         with self._lock:
             sized = sum(bool(known.sizes) for _, known in self._linked)
             if (platform, tuning) not in self._linked and sized >= _MAX_SIZED_BUILDS:
                 tuning = dataclasses.replace(tuning, sizes=())
-            if (platform, tuning) not in self._linked:
-                self._linked[platform, tuning] = self.link_anew(platform, tuning)
-            return self._linked[platform, tuning]
+            found = self._linked.get((platform, tuning))
+            if not found or found.has_failed:
+                found = self._linked[platform, tuning] = self.link_anew(platform, tuning)
+            return found
 
     def link_anew(self, platform: str, tuning: Tuning) -> Linked:
         """As `link`, but the caller keeps the program. A call gets the newest one of its key."""
-        build = self.definition.build(self, platform, tuning)
         fields = {"version": KEY_VERSION, **self.describe(), "tuning": tuning.describe()}
         key = json.dumps(fields, separators=(",", ":"))
-        signature, slots = self.signature, self.extents.slots
-        program = _runtime.make_program(
+        plan = functools.partial(self.definition.build, self, platform, tuning)
+        build = None if platform == "cpu" else plan()
+        program = parallel.scopes.start(lambda: self._program(key, platform, build or plan()))
+        return Linked(key, program, build)
+
+    def _program(self, key: str, platform: str, build: Build) -> _runtime.Program:
+        signature, slots, code = self.signature, self.extents.slots, build.finished()
+        return _runtime.make_program(
             key=key,
             platform=platform,
-            code=build.code.open(signature.name)
-            if isinstance(build.code, CodeFile)
-            else build.code,
+            code=code.open(signature.name) if isinstance(code, CodeFile) else code,
             name=signature.name,
             parallel=signature.kind is Kind.KERNEL,
             arrays=[
@@ -210,8 +233,8 @@ class Instance:
             grain=build.grain,
             runs_empty=signature.kind is Kind.EFFECT and signature.whole_batch,
             native_cuda=build.native_cuda,
+            lines=build.lines,
         )
-        return Linked(key, program, build)
 
 
 def dtype_of(param: ArrayParam | StaticParam) -> str:

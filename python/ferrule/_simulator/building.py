@@ -95,12 +95,13 @@ def build(*units: jobs.Job, instrumented: bool = False, optimise: str = "-O2") -
             users, handlers = source.files, handlers | source.handlers
             unit = _compile_job(job, source, observed, optimise)
             linked = unit.with_options(libraries=(*made, *unit.options.libraries))
-            product = jobs.build_library(linked) if job is main else jobs.build_object(unit)
+            made.append(
+                str(jobs.build_library(linked).path) if job is main else jobs.build_object(unit)
+            )
         except CompileError as error:
             raise _reworded(error, job, users) from None
-        made.append(str(product.path))
     native.runtime()
-    return Library(product.path, handlers, _has_per_thread_stream(job.options))
+    return Library(Path(made[-1]), handlers, _has_per_thread_stream(job.options))
 
 
 def job_of(path: str, text: str, options: BuildOptions) -> jobs.Job:
@@ -187,6 +188,7 @@ def _compile_job(job: jobs.Job, source: Rewritten, observed: bool, optimise: str
     linking = BuildOptions(
         libraries=tuple(libraries),
         library_dirs=options.library_dirs,
+        linked=options.linked,
         cxx_flags=matching(options.cxx_flags, f"(?!{_EARLY})"),
     )
     files = {"ferrule-exports": b"{ local: PyInit_*; *nanobind*; *pybind11*; };"}

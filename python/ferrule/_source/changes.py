@@ -66,10 +66,10 @@ class Flow:
                 return False
             elif is_operator and " '='" in parent.line:
                 targets = self.known.named_in(operands[0].line.encode())
-                return not targets or self._reaches(targets[0], _function_of(parent), False)
+                return not targets or self.reaches(targets[0], _function_of(parent), False)
             elif kind in ("VarDecl", "DecompositionDecl", "CXXCtorInitializer"):
                 holders = [parent] if "Decl" in kind else self.known.named_in(parent.line.encode())
-                return any(self._reaches(h, _function_of(parent), is_itself) for h in holders)
+                return any(self.reaches(h, _function_of(parent), is_itself) for h in holders)
             elif kind == "ReturnStmt":
                 pattern = rf"-(DeclRef|Member)Expr .* {_function_of(parent).address}\b"
                 callees = () if self.is_called else self.known.root.find(pattern)
@@ -96,7 +96,7 @@ class Flow:
         named = self.known.named_in(member.line.encode())
         return any(each.kind == "FieldDecl" and each.type.endswith("&") for each in named)
 
-    def _reaches(self, holder: Node, code: Node, is_itself: bool) -> bool:
+    def reaches(self, holder: Node, code: Node, is_itself: bool) -> bool:
         names = "|".join(each.address for each in (holder, *holder.of_kind("BindingDecl")))
         uses = code.find(rf"-(DeclRef|Member)Expr \S+ .* ({names})\b")
         return any(self.changes(use, is_itself and "&" in holder.plain_type) for use in uses)
@@ -118,7 +118,7 @@ class Flow:
             position = call.children.index(argument) - (call.kind in _CALLS) - has_this
             if position >= 0:
                 params = callee.of_kind("ParmVarDecl")[position : position + 1]
-                changes = any(inside._reaches(each, callee, is_itself) for each in params)
+                changes = any(inside.reaches(each, callee, is_itself) for each in params)
             else:  # It is the object. If that only holds the address, so may its members.
                 uses = (this if is_itself else this.parent for this in callee.find("-CXXThisExpr "))
                 changes = any(inside.changes(use, self._is_reference(use)) for use in uses if use)

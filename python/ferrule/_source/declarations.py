@@ -1,7 +1,6 @@
 """Makes a signature of each marked function."""
 
 import contextlib
-import operator
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -68,7 +67,8 @@ def _signature(scope: Scope, source: Expansion, docs: Docs) -> Signature:
     with _blaming(source.where(head.offset), head.name):
         check_counts(len(head.params), len(head.template))
         reads = (partial(read, written) for written in (*head.template, *head.params))
-        made, *_ = each(operator.call, (partial(_made, head, scope), *reads))
+        works: list[Callable[[], str | None]] = [partial(_made, head, scope), *reads]
+        made, *_ = each(lambda work: work(), works)
         if unnamed := [i for i, p in enumerate(params, 1) if not p.name.partition(".")[0]]:
             raise ValueError(f"parameter {unnamed[0]} has no name, and Python needs one")
         signature = Signature(

@@ -73,11 +73,6 @@ def _read(name: str, main: str, text: str, language: str, options: BuildOptions)
     texts = {name if path == main else path: content for path, content in unit.snapshot.texts}
     docs = functools.cache(lambda file: comments.documentation(texts.get(file, "")))
     signatures = declarations.read_signatures(expanded, lambda file, line: docs(file).get(line, ""))
-    if not signatures:
-        raise CompileError(
-            f"{name}: declares no ops; mark a function with FERRULE_KERNEL, FERRULE_FUNCTION or "
-            "FERRULE_EFFECT, and see that no #if leaves it out"
-        )
     if len({signature.kind is Kind.KERNEL for signature in signatures}) > 1:
         for conflict in shared_variables.conflicts(unit):
             raise CompileError(conflict)
