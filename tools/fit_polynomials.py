@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import mpmath as mp
+import numpy as np
 
 mp.mp.dps = 100
 NODES = 120
@@ -168,7 +169,9 @@ def define(fit: Fit) -> str:
     for high, terms, digits in zip(fit.high, fit.terms, (24, 53), strict=True):
         if terms:
             coefficients, error = solve(fit, high, terms, digits)
-            listed = ", ".join(f"{c:.8e}f" if digits == 24 else f"{c:.16e}" for c in coefficients)
+            listed = ", ".join(
+                f"{np.float32(c)!s}f" if digits == 24 else repr(c) for c in coefficients
+            )
             note = f"// On [{fit.low}, {high}], within {error:.2g} * 2^-{digits}."
             rows.append(f"\n{note}\n{{{listed}}}")
         else:

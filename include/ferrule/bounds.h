@@ -59,11 +59,15 @@ template <int Rank>
 #if defined(__CUDACC__)
 namespace cuda {
 
+/// The shape travels by value, so that the code that checks an index keeps none in memory.
 template <int Rank>
-[[noreturn]] __device__ __forceinline__ void fail_index(const char* name, int axis,
-                                                        std::int64_t index, Point<Rank> shape,
-                                                        SourceLine at) {
-  fail_index(name, axis, index, shape.coordinates, Rank, at.file, at.line);
+__device__ __noinline__ void report_index(const char* name, int axis, std::int64_t index,
+                                          Point<Rank> shape, SourceLine at) {
+  Report report;
+  report.add("index %lld is out of range for axis %d of %s", index, axis, name);
+  report.add(", which has length %lld (shape (%lld", shape[axis], shape[0]);
+  for (int i = 1; i < Rank; ++i) report.add(", %lld", shape[i]);
+  report.add(Rank == 1 ? ",), at %s:%d)" : "), at %s:%d)", at.file, at.line).send();
 }
 
 }  // namespace cuda
@@ -75,14 +79,13 @@ FERRULE_FORCE_INLINE void check_index(const char* name, const Point<Rank>& point
   const std::int64_t index = point.template get<Axis>(), extent = extents.template get<Axis>();
   // Two signed comparisons, not one unsigned: the compiler drops them inside a loop over the same
   // dim, which then vectorises.
-  if (index < 0) {
-    FERRULE_ON_DEVICE_ELSE(cuda::fail_index(name, Axis, index, copy_of(extents), at),
-                           cpu::fail_index(name, Axis, index, copy_of(extents), at));
-  }
-  if (index >= extent) {
-    FERRULE_ON_DEVICE_ELSE(cuda::fail_index(name, Axis, index, copy_of(extents), at),
-                           cpu::fail_index(name, Axis, index, copy_of(extents), at));
-  }
+  const auto refuse = [&]() __attribute__((always_inline)) {
+    FERRULE_ON_DEVICE_ELSE(
+        (cuda::report_index(name, Axis, index, copy_of(extents), at), cuda::exit_thread()),
+        cpu::fail_index(name, Axis, index, copy_of(extents), at));
+  };
+  if (index < 0) refuse();
+  if (index >= extent) refuse();
   if constexpr (Axis + 1 < Rank) check_index<Axis + 1>(name, point, extents, at);
 }
 
@@ -118,7 +121,7 @@ FERRULE_FORCE_INLINE void check_axis(const char* name, int axis, const Point<Ran
                                      SourceLine at) {
   if (axis >= -Rank && axis < Rank) return;
   FERRULE_ON_DEVICE_ELSE(
-      cuda::fail("axis ", axis, " is out of range for ", name, " (at ", at.file, ":", at.line, ")"),
+      cuda::fail("axis %d is out of range for %s (at %s:%d)", axis, name, at.file, at.line),
       cpu::fail_axis(name, axis, copy_of(extents), at));
 }
 

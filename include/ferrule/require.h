@@ -23,7 +23,7 @@ FERRULE_FORCE_INLINE void require(bool condition, const char* message,
 #if defined(FERRULE_READING)
   detail::reading::fail(message, file, line);
 #else
-  FERRULE_ON_DEVICE_ELSE(detail::cuda::fail_requirement(message, file, line),
+  FERRULE_ON_DEVICE_ELSE(detail::cuda::fail("%s (a require failed at %s:%d)", message, file, line),
                          detail::cpu::fail_requirement(message, file, line));
 #endif
 }

@@ -1,6 +1,5 @@
 #include "compiler/arrays.h"
 
-#include <algorithm>
 #include <set>
 
 #include "compiler/derive/derive.h"
@@ -25,77 +24,26 @@ Buffer in_slot(const Array& array, const Slot& slot) {
           .unit = array.unit};
 }
 
-/// A gradient that one invocation owns starts at zero. One of 16 bits is added up in a local array,
-/// and rounded once.
-class Clearer : public Rewriter {
- public:
-  using Rewriter::Rewriter;
-
-  void run() {
-    Sites sites = sites_of(module);
-    for (const Buffer& each : module.buffers) {
-      if (each.gradient && each.gradient->role == Role::out) totals_[each.gradient] = each.gradient;
-    }
-    for (auto& entry : totals_) {
-      Buffer *gradient = entry.first, *&total = entry.second;
-      if (is_short_float(gradient->type))
-        total =
-            module.add(Buffer{.name = gradient->name, .type = Type::f32, .dims = gradient->dims});
-      if (!sites[gradient].empty() && covers(sites[gradient])) {
-        firsts_.insert(sites[gradient][0].node);
-      } else {
-        each_element(total, [&](Value i) { b.write(Op::store, total, i, b.zero(total->type)); });
-      }
-    }
-    block(module.kernel());
-    for (const auto& entry : totals_) {
-      if (entry.first == entry.second) continue;
-      each_element(entry.first,
-                   [&](Value i) { b.write(Op::store, entry.first, i, b.load(entry.second, i)); });
-    }
-    module.kernel() = b.finish();
+/// Whether the first addition is sure to reach each element once, before any other does.
+bool covers(Builder& b, const std::vector<Site>& sites) {
+  const Site& first = sites[0];
+  const Buffer* buffer = first.node->buffer;
+  if (!first.in_kernel || !first.tests.empty() || buffer->count > 1) return false;
+  if (buffer->dims.empty()) return first.loops.empty();
+  if (first.loops.empty() || first.axes.size() != 2) return false;
+  Linear own;
+  int64_t steps = 1;
+  for (const Node* each : first.loops) {
+    Value count = each->loop->count;
+    if (!count || !count->is_constant()) return false;
+    own = own * count->number + Linear::term(each->loop->counter);
+    steps *= count->number;
   }
-
- private:
-  void each_element(const Buffer* buffer, const std::function<void(Value)>& visit) {
-    b.repeat(b.size(buffer), visit, Schedule::team);
-  }
-
-  /// Whether the first addition is sure to reach each element once, before any other does.
-  bool covers(const std::vector<Site>& sites) {
-    const Site& first = sites[0];
-    const Buffer* buffer = first.node->buffer;
-    if (!first.in_kernel || !first.tests.empty() || buffer->count > 1) return false;
-    if (buffer->dims.empty()) return first.loops.empty();
-    if (first.loops.empty() || first.axes.size() != 2) return false;
-    Linear own;
-    int64_t steps = 1;
-    for (const Node* each : first.loops) {
-      Value count = each->loop->count;
-      if (!count || !count->is_constant()) return false;
-      own = own * count->number + Linear::term(each->loop->counter);
-      steps *= count->number;
-    }
-    return b.size(buffer)->is(steps) && std::ranges::all_of(sites, [&](const Site& each) {
-             return !is_inside(each.node, first.loops[0]) ||
-                    (!each.axes.empty() && each.axes[0] == own);
-           });
-  }
-
-  Value rewrite(Node* node) override {
-    const auto total = node->writes() ? totals_.find(node->buffer) : totals_.end();
-    if (total == totals_.end()) return copy(node);
-    Values args = get(node->args);
-    const bool is_first = firsts_.contains(node);
-    // As a sum that starts at zero, it is never a negative zero.
-    if (is_first) args[1] = b.binary(Op::fadd, args[1], b.zero(args[1]->type));
-    b.add({.op = is_first ? Op::store : node->op, .args = args, .buffer = total->second});
-    return nullptr;
-  }
-
-  std::map<Buffer*, Buffer*, ById> totals_;
-  std::set<const Node*> firsts_;
-};
+  return b.size(buffer)->is(steps) && std::ranges::all_of(sites, [&](const Site& each) {
+           return !is_inside(each.node, first.loops[0]) ||
+                  (!each.axes.empty() && each.axes[0] == own);
+         });
+}
 
 }  // namespace
 
@@ -147,6 +95,44 @@ void attach_cotangents(Module& module, const Request& request) {
   }
 }
 
-void clear_owned_gradients(Module& module) { Clearer(module).run(); }
+/// One of 16 bits is added up in a local array, and rounded once.
+void clear_owned_gradients(Module& module) {
+  Rewriter r(module);
+  Builder& b = r.b;
+  const auto fill = [&](Buffer* buffer, Buffer* from) {
+    const auto write = [&](Value i) {
+      b.write(Op::store, buffer, i, from ? b.load(from, i) : b.zero(buffer->type));
+    };
+    b.repeat(b.size(buffer), write, Schedule::team);
+  };
+  Sites sites = sites_of(module);
+  std::map<Buffer*, Buffer*, ById> totals;
+  std::set<const Node*> firsts;
+  for (const Buffer& each : module.buffers) {
+    if (each.gradient && each.gradient->role == Role::out) totals[each.gradient] = each.gradient;
+  }
+  for (auto& [gradient, total] : totals) {
+    if (is_short_float(gradient->type))
+      total = module.add(Buffer{.name = gradient->name, .type = Type::f32, .dims = gradient->dims});
+    if (!sites[gradient].empty() && covers(b, sites[gradient])) {
+      firsts.insert(sites[gradient][0].node);
+    } else {
+      fill(total, nullptr);
+    }
+  }
+  r.block(module.kernel(), [&](Node* node) {
+    if (!node->writes() || !totals.contains(node->buffer)) return r.copy(node);
+    Values args = r.get(node->args);
+    const bool is_first = firsts.contains(node);
+    // As a sum that starts at zero, it is never a negative zero.
+    if (is_first) args[1] = b.binary(Op::fadd, args[1], b.zero(args[1]->type));
+    return b.add(
+        {.op = is_first ? Op::store : node->op, .args = args, .buffer = totals[node->buffer]});
+  });
+  for (const auto& [gradient, total] : totals) {
+    if (gradient != total) fill(gradient, total);
+  }
+  module.kernel() = b.finish();
+}
 
 }  // namespace ferrule::compiler

@@ -2,13 +2,10 @@
 
 #include "compiler/pipeline.h"
 
-#include <algorithm>
-
 #include "compiler/arrays.h"
 #include "compiler/cpu/cpu.h"
 #include "compiler/cuda/cuda.h"
 #include "compiler/derive/derive.h"
-#include "compiler/explain.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/ranges.h"
 #include "compiler/passes/safety.h"
@@ -20,6 +17,12 @@ namespace {
 // Invocations of fewer cycles are not worth a thread in smaller numbers.
 constexpr double kBriefCost = 16;
 constexpr int kBriefGrain = 1024;
+
+/// The functions of the C library, other than Ferrule's maths, that device code has too.
+bool is_in_cuda(std::string_view name) {
+  constexpr std::string_view kNames[] = {"print", "j0", "j1", "jn", "y0", "y1", "yn"};
+  return std::ranges::count(kNames, name.substr(0, name.size() - name.ends_with('f'))) > 0;
+}
 
 class Pipeline {
  public:
@@ -138,7 +141,7 @@ class Pipeline {
 
   void for_cuda() {
     walk(module_, [](Node* node) {
-      if (node->op == Op::external && node->text == "printf") return;
+      if (node->op == Op::external && is_in_cuda(node->text)) return;
       if (node->op != Op::call && node->op != Op::external && !node->is_raw()) return;
       throw Refusal("on CUDA it cannot have recursion, the heap, variables or calls of a library",
                     node->place);
@@ -266,7 +269,8 @@ Output compile(std::string_view llvm, const Request& request) {
   try {
     return Pipeline(request, Route::direct).run(llvm);
   } catch (const Refusal&) {
-    const bool prints = llvm.find("@printf(") != llvm.npos;  // The one call that CUDA has.
+    // Built as written for CUDA, each thread of a Team would print.
+    const bool prints = llvm.find("@printf(") != llvm.npos;
     if ((!request.params.empty() && !prints) || request.catches) throw;
   }
   return Pipeline(request, Route::values).run(llvm);

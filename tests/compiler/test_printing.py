@@ -34,7 +34,7 @@ def test_each_invocation_prints_its_own_numbers(load, printed, dtype, flags):
 @pytest.mark.simulated
 def test_a_team_and_its_derivatives_print_once(load, printed):
     op, x = load(SOURCE).total, jnp.array([1.0, 2.0])
-    for function in (op, jax.grad(op), jax.value_and_grad(op), jax.jacfwd(op)):
+    for function in (op, jax.grad(op), jax.value_and_grad(op), jax.hessian(op)):
         for called in (function, jax.jit(function)):
             assert printed(called, x) == ["start", "term 1", "term 2"]
     assert jax.jit(jax.grad(op))(x).tolist() == [2, 4]

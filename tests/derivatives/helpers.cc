@@ -9,12 +9,12 @@
 using namespace ferrule;
 
 // Each rule uses the other helper.
-inline double bessel1(double x);
-inline double bessel0(double x) {
+FERRULE_INLINE double bessel1(double x);
+FERRULE_INLINE double bessel0(double x) {
   return with_derivative([](double x) { return j0(x); },
                          [](double x, double, double dx) { return -bessel1(x) * dx; }, x);
 }
-inline double bessel1(double x) {
+FERRULE_INLINE double bessel1(double x) {
   return with_derivative([](double x) { return j1(x); },
                          [](double x, double y, double dx) { return (bessel0(x) - y / x) * dx; },
                          x);
@@ -154,7 +154,7 @@ FERRULE_KERNEL void faulty(In<double> x, Out<double> y) {
   y = with_derivative([](double x) { return sin(x); }, jvp, x);
 }
 
-inline double halved(double x, int times) {
+FERRULE_INLINE double halved(double x, int times) {
   if (times == 0) return bessel0(x);
   return halved(x / 2, times - 1) * halved(x, times - 1);
 }

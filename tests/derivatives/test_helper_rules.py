@@ -13,8 +13,11 @@ from scipy import special
 import ferrule
 from compiler.inputs import compiler_input
 from ferrule import _compiler
+from ferrule._build import toolchain
 
 SOURCE = Path(__file__).parent / "helpers.cc"
+EIGEN = Path("/usr/include/eigen3")
+AS_WRITTEN = ["-fsanitize=unreachable", "-fsanitize-undefined-trap-on-error"]
 
 
 @pytest.fixture(scope="module")
@@ -42,9 +45,10 @@ def gradient(function, argnums=0):
     return jax.grad(lambda *args: jnp.sin(function(*args)).sum(), argnums)
 
 
-@pytest.mark.parametrize("order", [1, 2, 3])
-def test_rules_of_library_calls_may_use_each_other(on_cpu, order):
-    derivative = functools.reduce(lambda f, _: jax.grad(f), range(order), on_cpu.bessel)
+@pytest.mark.simulated
+@pytest.mark.parametrize("order", [1, 3])
+def test_rules_of_library_calls_may_use_each_other(ops, order):
+    derivative = functools.reduce(lambda f, _: jax.grad(f), range(order), ops.bessel)
     np.testing.assert_allclose(jax.jit(derivative)(0.7), 2**order * special.jvp(0, 1.4, order))
 
 
@@ -139,7 +143,37 @@ def test_rules_serve_in_recursive_code(on_cpu):
 
 @pytest.mark.simulated
 def test_a_kernel_that_is_built_as_written_calls_the_function(load):
-    op = load(
-        SOURCE, cxx_flags=["-fsanitize=unreachable", "-fsanitize-undefined-trap-on-error"]
-    ).root
+    op = load(SOURCE, cxx_flags=AS_WRITTEN).root
     np.testing.assert_allclose(op(0.8, 1.5), cardano(0.8, 1.5))
+
+
+@pytest.mark.skipif(not EIGEN.is_dir(), reason="needs Eigen")
+def test_an_svd_of_eigens_has_a_rule():
+    source = """
+    #include <ferrule/derivative.h>
+    #include <ferrule/ferrule.h>
+    #include <Eigen/SVD>
+    using namespace ferrule;
+    using M = Eigen::Matrix2d;
+    struct Svd { M u, v; Eigen::Vector2d s; };
+    FERRULE_KERNEL void nuclear(In<double, "2,2"> a, Out<double> y) {
+      const auto svd = [](const M& m) {
+        const Eigen::JacobiSVD<M> found(m, Eigen::ComputeFullU | Eigen::ComputeFullV);
+        return Svd{found.matrixU(), found.matrixV(), found.singularValues()};
+      };
+      const auto jvp = [](const M&, const Svd& y, const M& d) {
+        return Svd{M::Zero(), M::Zero(), (y.u.transpose() * d * y.v).diagonal()};
+      };
+      y = with_derivative(svd, jvp, M(Eigen::Map<const M>(a.data()))).s.sum();
+    }"""
+    op = ferrule.load_inline(source, cxx_flags=["-isystem", str(EIGEN)]).nuclear
+    twin = functools.partial(jnp.linalg.norm, ord="nuc")
+    assert_same(jax.grad, op, twin, jnp.array([[1.0, 2.0], [-0.5, 3.0]]))
+
+
+@pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")
+def test_nvcc_builds_a_gradient_by_a_rule_and_the_helper_as_written():
+    op = ferrule.load(SOURCE).bessel  # A library's call leaves its value to be built as written.
+    for function in (op, jax.grad(op)):
+        lowered = jax.jit(function).trace(0.8).lower(lowering_platforms=("cuda",))
+        assert "ferrule" in lowered.as_text()

@@ -35,6 +35,15 @@ __device__ __forceinline__ void add_atomically(A* address, A term) {
   }
 }
 
+/// For a whole warp. If its threads add to one element, one adds for all.
+template <bool Raises, class A>
+__device__ __forceinline__ void add_by_warp(A* address, A term) {
+  const auto own = reinterpret_cast<unsigned long long>(address);
+  const bool is_one = __all_sync(kAllLanes, own == __shfl_sync(kAllLanes, own, 0));
+  if (is_one) term = reduce_warp<Combining<Raises, A>>(term);
+  if (!is_one || threadIdx.x % kWarp == 0) add_atomically<Raises>(address, term);
+}
+
 template <class Value>
 class AtomicSumPointer {
   using Stored = Accumulator<Value>;

@@ -287,7 +287,8 @@ class Cursor<Op, glue::Array<Role::sum, T, Slot, S>>
   __device__ __forceinline__ void begin(Value* data, auto& state, const auto& place) const {
     Value* const target = this->member(data, place);
     if (!this->is_shared() && state.target && __any_sync(kAllLanes, target != state.target)) {
-      hand_over(state);
+      add_by_warp<kRaises>(state.target, state.partial);
+      state.partial = Value(0);
     }
     state.target = target;
   }
@@ -299,22 +300,10 @@ class Cursor<Op, glue::Array<Role::sum, T, Slot, S>>
 
   __device__ __forceinline__ void finish(auto& state) const {
     if (!state.target) return;
-    if (!this->is_shared()) return hand_over(state);
+    if (!this->is_shared()) return add_by_warp<kRaises>(state.target, state.partial);
     barrier();
     const Value total = reduce_block<Combining<kRaises, Value>>(state.partial, blockDim.x);
     if (threadIdx.x == 0) add_atomically<kRaises>(state.target, total);
-  }
-
- private:
-  __device__ __forceinline__ static void hand_over(auto& state) {
-    const auto address = reinterpret_cast<unsigned long long>(state.target);
-    if (__all_sync(kAllLanes, address == __shfl_sync(kAllLanes, address, 0))) {
-      const Value total = reduce_warp<Combining<kRaises, Value>>(state.partial);
-      if (threadIdx.x % kWarp == 0) add_atomically<kRaises>(state.target, total);
-    } else {
-      add_atomically<kRaises>(state.target, state.partial);
-    }
-    state.partial = Value(0);
   }
 };
 

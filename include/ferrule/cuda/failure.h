@@ -45,10 +45,12 @@ class Report {
                     FERRULE_MAILBOX_EMPTY;
   }
 
-  /// Appends texts and integers.
-  template <class... Parts>
-  __device__ Report& add(Parts... parts) {
-    if (is_first_) (write(parts), ...);
+  /// Appends as `printf` would, given `%s`, `%d` and `%lld`.
+  template <class... Values>
+  __device__ Report& add(const char* format, Values... values) {
+    if (!is_first_) return *this;
+    ((format = past_next_hole(format), write(values)), ...);
+    write(format);
     return *this;
   }
 
@@ -60,6 +62,11 @@ class Report {
   }
 
  private:
+  __device__ __noinline__ const char* past_next_hole(const char* format) {
+    while (*format != '%') put(*format++);
+    return format + (format[1] == 'l' ? 4 : 2);
+  }
+
   __device__ __noinline__ void write(const char* text) {
     while (*text) put(*text++);
   }
@@ -80,57 +87,14 @@ class Report {
   unsigned length_ = 0;
 };
 
-/// A shape that travels by value, so that the code that checks an index keeps none in memory.
-struct Lengths {
-  static constexpr int kMaxRank = 8;
-  std::int64_t of[kMaxRank];
-};
-
-__device__ __noinline__ inline void report_index(const char* name, int axis, std::int64_t index,
-                                                 Lengths shape, int rank, const char* file,
-                                                 int line) {
-  Report report;
-  std::int64_t length = 1;
-  for (int i = 0; i < rank; ++i) {
-    if (axis < 0 || axis == i) length *= shape.of[i];
-  }
-  report.add("index ", index, " is out of range for ");
-  if (axis >= 0) report.add("axis ", axis, " of ");
-  report.add(name, ", which has length ", length, " (shape (");
-  for (int i = 0; i < rank; ++i) report.add(i == 0 ? "" : ", ", shape.of[i]);
-  report.add(rank == 1 ? ",)" : ")");
-  if (file) report.add(", at ", file, ":", line);
-  report.add(")").send();
+template <class... Values>
+__device__ __noinline__ void report(const char* format, Values... values) {
+  Report().add(format, values...).send();
 }
 
-template <class... Parts>
-__device__ __noinline__ void report(Parts... parts) {
-  Report().add(parts...).send();
-}
-
-/// The message is made of texts and integers.
-template <class... Parts>
-[[noreturn]] __device__ __forceinline__ void fail(Parts... parts) {
-  report(parts...);
-  exit_thread();
-}
-
-[[noreturn]] __device__ __forceinline__ void fail_requirement(const char* message, const char* file,
-                                                              int line) {
-  fail(message, " (a require failed at ", file, ":", line, ")");
-}
-
-/// A negative `axis` stands for a pointer into the whole array. `file` may be null.
-[[noreturn]] __device__ __forceinline__ void fail_index(const char* name, int axis,
-                                                        std::int64_t index,
-                                                        const std::int64_t* shape, int rank,
-                                                        const char* file, int line) {
-  if (rank > Lengths::kMaxRank) rank = Lengths::kMaxRank;
-  Lengths lengths{};
-  for (int i = 0; i < Lengths::kMaxRank; ++i) {
-    if (i < rank) lengths.of[i] = shape[i];
-  }
-  report_index(name, axis, index, lengths, rank, file, line);
+template <class... Values>
+[[noreturn]] __device__ __forceinline__ void fail(const char* format, Values... values) {
+  report(format, values...);
   exit_thread();
 }
 

@@ -147,7 +147,6 @@ struct Launch<Op, glue::List<Params...>> {
 
  private:
   using Kernel = Traits<Op, glue::List<Params...>>;
-  static constexpr int kUsualBlock = 256;  // Fits whatever registers a kernel takes.
 
   /// Asking also loads the kernel, which CUDA would put off until the first launch.
   static int largest_block(const FerruleCall& call) {

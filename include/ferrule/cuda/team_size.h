@@ -7,6 +7,8 @@
 
 namespace ferrule::detail::cuda {
 
+inline constexpr int kUsualBlock = 256;  // Fits whatever registers a kernel takes.
+
 /// About four elements for each thread. The batch has no say, so that the order of a reduction,
 /// and with it every bit of a member's result, is the same in any batch.
 class TeamSize {
@@ -32,7 +34,7 @@ class TeamSize {
   }
 
  private:
-  static constexpr std::int64_t kUsual = 256;
+  static constexpr std::int64_t kUsual = kUsualBlock;
   std::int64_t points_, work_ = 1;
   bool has_index_;
 };

@@ -18,15 +18,15 @@
 [[noreturn]] FERRULE_FORCE_INLINE void ferrule_assert_fail(const char* condition, const char* file,
                                                            int line, const char* /*function*/) {
   namespace detail = ferrule::detail;
-  FERRULE_ON_DEVICE_ELSE(
-      detail::cuda::fail("assert(", condition, ") failed at ", file, ":", line),
-      throw detail::cpu::Failure().add("assert(%s) failed at %s:%d", condition, file, line));
+  const char* const format = "assert(%s) failed at %s:%d";
+  FERRULE_ON_DEVICE_ELSE(detail::cuda::fail(format, condition, file, line),
+                         throw detail::cpu::Failure().add(format, condition, file, line));
   __builtin_unreachable();
 }
 
 [[noreturn]] __device__ __forceinline__ void ferrule_trap(const char* file = __builtin_FILE(),
                                                           int line = __builtin_LINE()) {
-  ferrule::detail::cuda::fail("the code traps at ", file, ":", line);
+  ferrule::detail::cuda::fail("the code traps at %s:%d", file, line);
 }
 
 #define __assert_fail ferrule_assert_fail

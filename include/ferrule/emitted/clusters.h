@@ -9,10 +9,8 @@ struct Runs {
 template <int Odd, class Piece>
 FERRULE_FORCE_INLINE Piece alternate(Piece a, Piece b) {
   constexpr int kWidth = sizeof a / sizeof a[0], kPart = 16 / sizeof a[0];
-  return with_numbers<kWidth>([&]<int... I>() FERRULE_INLINED {
-    return __builtin_shufflevector(
-        a, b,
-        (I / kPart * kPart + I % (kPart / 2) * 2 + Odd + (I % kPart >= kPart / 2) * kWidth)...);
+  return shuffled(a, b, [](int i) {
+    return i / kPart * kPart + i % (kPart / 2) * 2 + Odd + (i % kPart >= kPart / 2) * kWidth;
   });
 }
 
@@ -85,9 +83,7 @@ FERRULE_FORCE_INLINE void add_runs(T* to, Scattered<V<i32>> at, Mask m, Terms...
   };
   // A load that overlaps a recent store in part has to wait for it to reach the cache.
   const V<i32> gaps =
-      at.offsets - with_numbers<kLanes>([&]<int... I>() FERRULE_INLINED {
-        return __builtin_shufflevector(at.offsets, at.offsets, (I > 0 ? I - 1 : 0)...);
-      });
+      at.offsets - shuffled(at.offsets, at.offsets, [](int i) { return i - (i > 0); });
   if (any(m & mask((gaps != 0) & (gaps < kCount) & (gaps > -kCount)))) {
     add.template operator()<1>();
   } else {
@@ -125,9 +121,8 @@ FERRULE_FORCE_INLINE auto in_one_part(Piece x) {
   if constexpr (sizeof x == 16) {
     return x;
   } else {
-    return in_one_part(with_numbers<kHalf>([&]<int... I>() FERRULE_INLINED {
-      return __builtin_shufflevector(x, x, I...) + __builtin_shufflevector(x, x, (kHalf + I)...);
-    }));
+    return in_one_part(shuffled<kHalf>(x, x, [](int i) { return i; }) +
+                       shuffled<kHalf>(x, x, [](int i) { return kHalf + i; }));
   }
 }
 

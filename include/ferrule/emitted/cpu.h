@@ -36,8 +36,6 @@ struct Text {
   i64 size() const { return length; }
 };
 
-inline i64 static_integer(const FerruleCall& call, int slot) { return call.statics[slot].integer; }
-inline double static_real(const FerruleCall& call, int slot) { return call.statics[slot].real; }
 inline Text static_text(const FerruleCall& call, int slot) {
   const FerruleText text = call.statics[slot].text;
   return {reinterpret_cast<const u8*>(call.statics) + text.offset, text.size};
@@ -113,20 +111,11 @@ class Run {
     return false;
   }
 
-  [[gnu::cold, gnu::noinline]] bool fail_requirement(u64 message, u64 file, u32 line) const {
-    char text[1024];
-    __builtin_snprintf(text, sizeof text, "%s (a require failed at %s:%u)",
-                       reinterpret_cast<const char*>(message), reinterpret_cast<const char*>(file),
-                       line);
+  template <class... Values>
+  [[gnu::cold, gnu::noinline]] bool fail(const char* format, Values... values) const {
+    char text[2048];
+    __builtin_snprintf(text, sizeof text, format, values...);
     return fail(text);
-  }
-
-  /// A negative `axis` stands for the whole array. `file` may be null.
-  template <class... Lengths>
-  FERRULE_FORCE_INLINE bool fail_index(const char* name, int axis, i64 index, const char* file,
-                                       int line, Lengths... lengths) const {
-    const i64 shape[] = {static_cast<i64>(lengths)...};
-    return report_index(name, axis, index, shape, sizeof...(lengths), file, line);
   }
 
   /// Finds room for arrays of these sizes in bytes, which `next_array` then hands out in turn.
@@ -158,27 +147,6 @@ class Run {
   }
 
  private:
-  [[gnu::cold, gnu::noinline]] bool report_index(const char* name, int axis, i64 index,
-                                                 const i64* shape, int rank, const char* file,
-                                                 int line) const {
-    char text[2048], where[32] = "", lengths[256] = "", place[1024] = "";
-    long long size = 1;
-    for (int i = 0, used = 0; i < rank; ++i) {
-      if (axis < 0 || axis == i) size *= shape[i];
-      used += __builtin_snprintf(lengths + used, sizeof lengths - used,
-                                 i > 0      ? ", %lld"
-                                 : rank > 1 ? "%lld"
-                                            : "%lld,",
-                                 static_cast<long long>(shape[i]));
-    }
-    if (axis >= 0) __builtin_snprintf(where, sizeof where, "axis %d of ", axis);
-    if (file) __builtin_snprintf(place, sizeof place, ", at %s:%d", file, line);
-    __builtin_snprintf(text, sizeof text,
-                       "index %lld is out of range for %s%s, which has length %lld (shape (%s)%s)",
-                       static_cast<long long>(index), where, name, size, lengths, place);
-    return fail(text);
-  }
-
   // A line more than they need keeps arrays of one size from meeting in the cache.
   static i64 spaced(i64 bytes) { return (bytes + 127) / 64 * 64; }
 

@@ -29,29 +29,10 @@ FERRULE_FORCE_INLINE const u8* text(std::string_view text) {
 using cuda::add_atomically;
 using cuda::fail;
 
-[[noreturn]] __device__ __forceinline__ void fail_requirement(u64 message, u64 file, u32 line) {
-  cuda::fail_requirement(reinterpret_cast<const char*>(message),
-                         reinterpret_cast<const char*>(file), sign(line));
-}
-
-template <class... Lengths>
-[[noreturn]] __device__ __forceinline__ void fail_index(const char* name, int axis, i64 index,
-                                                        const char* file, int line,
-                                                        Lengths... lengths) {
-  const i64 shape[] = {static_cast<i64>(lengths)...};
-  cuda::fail_index(name, axis, index, shape, sizeof...(lengths), file, line);
-}
-
-/// If the threads of a warp are here together and add to one element, one adds for all.
+/// For code that the threads of a warp may or may not run together.
 template <bool Raises, class T>
 __device__ __forceinline__ void add_together(T* address, T term) {
-  if (__activemask() == cuda::kAllLanes) {
-    const auto own = reinterpret_cast<unsigned long long>(address);
-    if (__all_sync(cuda::kAllLanes, own == __shfl_sync(cuda::kAllLanes, own, 0))) {
-      term = cuda::reduce_warp<Combining<Raises, T>>(term);
-      if (threadIdx.x % cuda::kWarp != 0) return;
-    }
-  }
+  if (__activemask() == cuda::kAllLanes) return cuda::add_by_warp<Raises>(address, term);
   add_atomically<Raises>(address, term);
 }
 

@@ -40,6 +40,14 @@ FERRULE_FORCE_INLINE auto with_numbers(F f) {
   (std::make_integer_sequence<int, Count>());
 }
 
+/// Element `i` is number `Source()(i)` of those of `a` and then `b`, or any if that is negative.
+template <int Count = 0, class T, class Source>
+FERRULE_FORCE_INLINE auto shuffled(T a, T b, Source) {
+  return with_numbers < Count ? Count : sizeof a / sizeof a[0] > ([&]<int... I>() FERRULE_INLINED {
+                                          return __builtin_shufflevector(a, b, Source()(I)...);
+                                        });
+}
+
 // Without mask registers, a mask that crosses a branch is best kept as whole lanes.
 #if defined(__AVX512F__)
 using Mask = Bits;
@@ -105,14 +113,10 @@ FERRULE_FORCE_INLINE T select(Mask m, T yes, T no) {
 }
 FERRULE_FORCE_INLINE Mask select(Mask m, Mask yes, Mask no) { return (m & yes) | (~m & no); }
 
-template <class T, int... I>
-FERRULE_FORCE_INLINE V<T> count_up(std::integer_sequence<int, I...>) {
-  return V<T>{T(I)...};
-}
-
 template <class T>
 FERRULE_FORCE_INLINE V<T> ramp(u64 start, u64 step) {
-  return T(start) + T(step) * count_up<T>(std::make_integer_sequence<int, kLanes>());
+  return T(start) +
+         T(step) * with_numbers<kLanes>([]<int... I>() FERRULE_INLINED { return V<T>{T(I)...}; });
 }
 
 FERRULE_FORCE_INLINE Mask lanes_below(u64 count) {
@@ -192,20 +196,15 @@ FERRULE_FORCE_INLINE V<float> unpack(V<u16> x) {
 #endif
 }
 
-template <class Kind, int Width = kLanes / 2, class T, int... I>
-FERRULE_FORCE_INLINE Lane<T> reduce(T x, std::integer_sequence<int, I...> all) {
+/// As a tree, so the order is the same on every run.
+template <class Kind, int Width = kLanes / 2, class T>
+FERRULE_FORCE_INLINE Lane<T> reduce(T x) {
   if constexpr (Width == 0) {
     return x[0];
   } else {
     return reduce<Kind, Width / 2>(
-        Kind::combine(x, __builtin_shufflevector(x, x, (I < Width ? I + Width : -1)...)), all);
+        Kind::combine(x, shuffled(x, x, [](int i) { return i < Width ? i + Width : -1; })));
   }
-}
-
-/// As a tree, so the order is the same on every run.
-template <class Kind, class T>
-FERRULE_FORCE_INLINE Lane<T> reduce(T x) {
-  return reduce<Kind>(x, std::make_integer_sequence<int, kLanes>());
 }
 
 FERRULE_FORCE_INLINE u64 longest(V<u64> counts, Mask m) {

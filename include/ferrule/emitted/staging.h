@@ -37,17 +37,12 @@ FERRULE_FORCE_INLINE void weave(T* staged, T* rows) {
   for (int k = 0; k < Size; ++k)
     __builtin_memcpy(&from[k], M == Move::in ? rows + k * kWidth : staged + k * kLanes,
                      sizeof(Piece));
-  // Where among them lies what belongs at `place`.
-  constexpr auto kSource = [](int place) {
-    return M == Move::in ? place % kWidth * Size + place / kWidth
-                         : place % Size * kWidth + place / Size;
-  };
   const auto blended = [&]<int To, int From>(Piece x) FERRULE_INLINED {
-    return with_numbers<kWidth>([&]<int... I>() FERRULE_INLINED {
-      return __builtin_shufflevector(
-          x, from[From],
-          (kSource(To * kWidth + I) / kWidth == From ? kWidth + kSource(To * kWidth + I) % kWidth
-                                                     : I)...);
+    return shuffled(x, from[From], [](int i) {
+      const int place = To * kWidth + i;  // What belongs there lies at `source` among them.
+      const int source = M == Move::in ? place % kWidth * Size + place / kWidth
+                                       : place % Size * kWidth + place / Size;
+      return source / kWidth == From ? kWidth + source % kWidth : i;
     });
   };
   with_numbers<Size>([&]<int... K>() FERRULE_INLINED {

@@ -105,22 +105,14 @@ FERRULE_FORCE_INLINE void update(T* to, Own, Mask m, V<T> x) {
 }
 
 /// Every `Step`th element, from whole vectors that end with the last of them.
-template <i64 Step, class T, int... I>
-FERRULE_FORCE_INLINE V<T> load_every(const T* from, std::integer_sequence<int, I...>) {
-  constexpr int kLast = (kLanes - 1) * Step + 1 - kLanes;
-  V<T> x = load(from + kLast, Own{}, Mask{});
-  x = __builtin_shufflevector(x, x, (I * Step < kLast ? -1 : I * Step - kLast)...);
-  [&]<int... Part>(std::integer_sequence<int, Part...>) FERRULE_INLINED {
-    const auto merge = [&]<int First>() FERRULE_INLINED {
-      const V<T> part = load(from + First, Own{}, Mask{});
-      x = __builtin_shufflevector(
-          x, part,
-          (I * Step >= First && I * Step < First + kLanes ? kLanes + I * Step - First : I)...);
-    };
-    (merge.template operator()<Part * kLanes>(), ...);
-  }
-  (std::make_integer_sequence<int, Step - 1>());
-  return x;
+template <int Step, int Parts = Step, class T>
+FERRULE_FORCE_INLINE V<T> load_every(const T* from) {
+  constexpr int kFirst = Parts == Step ? (kLanes - 1) * (Step - 1) : (Parts - 1) * kLanes;
+  V<T> rest{};
+  if constexpr (Parts > 1) rest = load_every<Step, Parts - 1>(from);
+  return shuffled(rest, load(from + kFirst, Own{}, Mask{}), [](int i) {
+    return i * Step >= kFirst && i * Step < kFirst + kLanes ? kLanes + i * Step - kFirst : i;
+  });
 }
 
 template <class T>
@@ -151,9 +143,7 @@ requires(M != Move::out) FERRULE_FORCE_INLINE void update(T* to, Every<0>, Mask 
 }
 
 FERRULE_FORCE_INLINE auto flipped(auto x) {
-  return with_numbers<kLanes>([&]<int... I>() FERRULE_INLINED {
-    return __builtin_shufflevector(x, x, (kLanes - 1 - I)...);
-  });
+  return shuffled(x, x, [](int i) { return kLanes - 1 - i; });
 }
 
 template <i64 Step>
@@ -165,7 +155,7 @@ template <class T, i64 Step>
 FERRULE_FORCE_INLINE V<T> load(const T* from, Every<Step> at, Mask m) {
   if constexpr (Step == -1) return flipped(load(from + 1 - kLanes, Every<1>{}, flipped(m)));
   if constexpr (Step > 1 && Step <= 4) {
-    if (all(m)) return load_every<Step>(from, std::make_integer_sequence<int, kLanes>());
+    if (all(m)) return load_every<Step>(from);
   }
   return load(from, scattered(at), m);
 }
@@ -222,9 +212,7 @@ class Window {
   FERRULE_FORCE_INLINE void add(T* to, Every<1> at, i64 count, auto... terms) {
     if (unlikely(to != next_)) flush();
     V<T> low = carry_, high = kNothing;
-    (spread<Gap>(select(lanes_below(count), terms, kNothing), low, high,
-                 std::make_integer_sequence<int, kLanes>()),
-     ...);
+    (spread<Gap>(select(lanes_below(count), terms, kNothing), low, high), ...);
     const i64 reach = count + (Gap, ...);
     update<Move::add>(to, at, lanes_below(reach), low);
     next_ = to + kLanes;
@@ -241,11 +229,11 @@ class Window {
  private:
   static constexpr V<T> kNothing = -V<T>{};
 
-  template <int Gap, int... I>
-  FERRULE_FORCE_INLINE static void spread(V<T> x, V<T>& low, V<T>& high,
-                                          std::integer_sequence<int, I...>) {
-    low += __builtin_shufflevector(kNothing, x, (kLanes - Gap + I)...);
-    high += __builtin_shufflevector(x, kNothing, (kLanes - Gap + I)...);
+  template <int Gap>
+  FERRULE_FORCE_INLINE static void spread(V<T> x, V<T>& low, V<T>& high) {
+    const auto source = [](int i) { return kLanes - Gap + i; };
+    low += shuffled(kNothing, x, source);
+    high += shuffled(x, kNothing, source);
   }
 
   T* next_ = nullptr;

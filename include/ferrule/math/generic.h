@@ -112,7 +112,7 @@ FERRULE_FORCE_INLINE V pow(V x, Y y) {
     const auto exponent = static_cast<Lane<V>>(y);
     if (known && fabs(exponent) <= 16) return small_pow(x, static_cast<int>(y));
     // The sign is taken from the integer, as a large one turns even when it is converted.
-    const V magnitude = any_pow(fabs(x), splat<V>(exponent));
+    const V magnitude = general::pow(fabs(x), splat<V>(exponent));
     return y & 1 ? copysign(magnitude, x) : magnitude;
   } else {
     if constexpr (!Vector<Y>) {
@@ -124,7 +124,7 @@ FERRULE_FORCE_INLINE V pow(V x, Y y) {
         if (y == Y(1.5)) return root * fabs(x);
       }
     }
-    return any_pow(x, splat<V>(y));
+    return general::pow(x, splat<V>(y));
   }
 #endif
 }

@@ -170,12 +170,8 @@ FERRULE_LIBM_BINARY(FERRULE_FROM_LIBM)
 FERRULE_OWN_UNARY(FERRULE_FROM_LIBM)
 FERRULE_OWN_BINARY(FERRULE_FROM_LIBM)
 FERRULE_PERIODIC(FERRULE_FROM_LIBM)
-namespace by_lane {
+namespace general {
 FERRULE_FROM_LIBM(pow)
-}
-template <class V>
-FERRULE_FORCE_INLINE V any_pow(V x, V y) {
-  return by_lane::pow(x, y);
 }
 #endif
 #undef FERRULE_FROM_LIBM

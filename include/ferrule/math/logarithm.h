@@ -151,8 +151,9 @@ FERRULE_FORCE_INLINE V magnitude_pow(V x, V y) {
   return fine_exp(product, tail);
 }
 
+namespace general {
 template <class V>
-FERRULE_FORCE_INLINE V any_pow(V x, V y) {
+FERRULE_FORCE_INLINE V pow(V x, V y) {
   const V magnitude = magnitude_pow(x, y);
   if (!mend(x <= 0)) return magnitude;
   const auto whole = rint(y) == y;
@@ -161,6 +162,7 @@ FERRULE_FORCE_INLINE V any_pow(V x, V y) {
   const V of_fraction = select((x < 0) & (x > -kInfinity<V>), splat<V>(kNan<V>), magnitude);
   return select(whole, of_whole, of_fraction);
 }
+}  // namespace general
 
 template <class V>
 FERRULE_FORCE_INLINE V cbrt(V x) {

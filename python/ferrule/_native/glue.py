@@ -88,7 +88,8 @@ def describe_op(
         f"struct Op : {base} {{\n"
         f"  using Params = List<{params}>;\n"
         f"  static constexpr const char* kNames[] = {{{names}nullptr}};\n"
-        f'  static constexpr ::std::string_view kSelfCleared = "{self_cleared}", kMaxima = "{maxima}";\n'
+        f'  static constexpr ::std::string_view kSelfCleared = "{self_cleared}";\n'
+        f'  static constexpr ::std::string_view kMaxima = "{maxima}";\n'
         f"  static constexpr bool kInTurn = {_literal(in_turn)};\n"
         f"{call}}};\n"
     )

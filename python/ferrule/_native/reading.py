@@ -39,10 +39,9 @@ _CONSTANT_MATHS = "#include <ferrule/reading/constant_maths.h>\n"
 
 
 def read(source: Source, instance: Instance, platform: str, order: int = 0) -> Product:
-    """For a derivative of that order. Raises `CompileError` where Clang does not take the source."""
-    if order and not (plain := read(source, instance, platform)).path.read_bytes().endswith(
-        helper_rules.MARK
-    ):
+    """For a derivative of `order`. Raises `CompileError` where Clang does not take the source."""
+    plain = read(source, instance, platform) if order else None
+    if plain and not plain.path.read_bytes().endswith(helper_rules.MARK):
         return plain
     on_device = device_code.is_needed(source, platform)
     job = _job(source, instance, on_device)

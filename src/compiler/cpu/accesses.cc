@@ -4,6 +4,8 @@
 
 namespace ferrule::compiler {
 
+constexpr int64_t kLongestSifted = 256;
+
 static const char* way_out(const Buffer* array, bool accumulates) {
   return !accumulates ? "out" : array->is_maximum ? "raise" : "add";
 }
@@ -99,7 +101,12 @@ void CpuPrinter::access(Node* node) {
     return define(node, decoded(node->buffer, format("load($0, $1)", {place(node), mask_})));
   }
   if (merged_.contains(node)) return add_through_window(node);
-  line(format("update<Move::$0>($1, $2, $3);", {move, place(node), mask_, written(node)}));
+  // Few terms raise an element of a short array, and a gather finds them quickly.
+  const bool sifts = node->buffer->is_maximum && is_scattered(node) &&
+                     fixed_size(module, *node->buffer).value_or(INT64_MAX) <= kLongestSifted;
+  line(format(sifts ? "update<Move::$0>($1, $2 & mask($3 > load($1, $2)), $3);"
+                    : "update<Move::$0>($1, $2, $3);",
+              {move, place(node), mask_, written(node)}));
 }
 
 }  // namespace ferrule::compiler

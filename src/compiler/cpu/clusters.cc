@@ -2,7 +2,6 @@
 // lane moves at once, and additions of all lanes to single elements, whose sums share their
 // shuffles.
 
-#include <algorithm>
 #include <bit>
 
 #include "compiler/cpu/lanes.h"

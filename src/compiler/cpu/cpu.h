@@ -61,6 +61,14 @@ struct Version {
   Plan plan;
 };
 
+/// Why a call of these sizes passes over the version that runs its invocations together, or "".
+std::string why_unsuited(const Module& module, const Version& ganged, int64_t members,
+                         const std::vector<int64_t>& lengths);
+
+/// The first line is the verdict. `why_not` says why invocations run in turn, if they do.
+std::vector<std::string> explain(const Module& module, const Version& version,
+                                 const std::string& why_not);
+
 /// Whether a derivative does so much for each element of its results that it pays to leave out the
 /// guards of its products, look for NaN in the results, and only then run it with them.
 bool pays_to_hurry(const Module& module);

@@ -1,7 +1,5 @@
 // By lanes, a loop that exits on data spends much of a step on masks and on waiting.
 
-#include <algorithm>
-
 #include "compiler/cpu/cpu.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/passes.h"
@@ -21,11 +19,7 @@ bool follows_counter(Value value, const Node* loop, int& nodes) {
 
 class Tightener : public Rewriter {
  public:
-  explicit Tightener(Module& module) : Rewriter(module) {
-    walk(module, [&](Node* node) {
-      for (Value operand : operands_of(node)) used_.insert(operand);
-    });
-  }
+  using Rewriter::Rewriter;
 
  private:
   Value at_step(Value old, const Node* loop, Value step) {
@@ -40,16 +34,16 @@ class Tightener : public Rewriter {
   /// one.
   void merge_exit(const Carried& exit, const Loop& old, Node* loop) {
     const Node* choice = exit.next;
-    if (choice->op != Op::select || exit.fold != Fold::none || used_.contains(exit.param)) return;
+    if (choice->op != Op::select || exit.fold != Fold::none || uses_[exit.param->id] > 0) return;
     for (const Carried& each : old.carried) {
       const bool is_new_first = choice->args[1] == each.next && choice->args[2] == each.param;
       const bool is_old_first = choice->args[1] == each.param && choice->args[2] == each.next;
-      if ((!is_new_first && !is_old_first) || used_.contains(each.result)) continue;
+      if ((!is_new_first && !is_old_first) || uses_[each.result->id] > 0) continue;
       Value takes_new = is_new_first ? get(choice->args[0]) : b.negate(get(choice->args[0]));
       Value next = b.select(b.binary(Op::bit_or, takes_new, get(old.again)), get(each.next),
                             get(each.param));
       merged_.push_back({exit.result, loop->loop->carried[each.param->number].result, next});
-      used_.insert(each.result);
+      ++uses_[each.result->id];
       return;
     }
   }
@@ -99,7 +93,8 @@ class Tightener : public Rewriter {
     Value old, result, next;
   };
 
-  std::unordered_set<Value> used_, ahead_;
+  std::vector<int> uses_ = count_uses(module);
+  std::unordered_set<Value> ahead_;
   std::vector<Merged> merged_;
 };
 

@@ -1,8 +1,6 @@
 // Most gangs of a stencil lie away from its borders. They get a copy of the code in which each
 // clamp, wrap and test of the last coordinate is decided, behind one scalar test.
 
-#include <algorithm>
-
 #include "compiler/cpu/cpu.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/ranges.h"
@@ -141,53 +139,41 @@ class Interior {
   Ranges ranges_{kLongestForLanes};
 };
 
-class Splitter : public Rewriter {
- public:
-  Splitter(Module& module, Node* loop, const Interior& interior)
-      : Rewriter(module), loop_(loop), interior_(interior) {}
-
- private:
-  Value built(const Linear& old) {
+void split(Module& module, Node* whole, const Interior& interior) {
+  Rewriter r(module);
+  Builder& b = r.b;
+  const auto built = [&](const Linear& old) {
     Value total = b.index(old.constant);
     for (const auto& [term, coefficient] : old.terms) {
-      Value wide = term->type == Type::i64 ? get(term) : b.make(Op::sext, Type::i64, {get(term)});
+      Value wide =
+          term->type == Type::i64 ? r.get(term) : b.make(Op::sext, Type::i64, {r.get(term)});
       total = b.binary(Op::add, total, b.times(wide, coefficient));
     }
     return total;
-  }
-
-  Value tightest(Op op, Value limit, const std::vector<Linear>& more) {
-    for (const Linear& each : more) limit = b.binary(op, limit, built(each));
-    return limit;
-  }
-
-  Value rewrite(Node* node) override {
-    if (node == loop_) {
-      Node* loop = open_copy(node);
-      Value inside = b.make(Op::gang_within, Type::boolean,
-                            {loop->loop->counter, tightest(Op::smax, b.index(0), interior_.lows),
-                             tightest(Op::smin, loop->loop->count, interior_.highs)});
+  };
+  bool is_inside = false;
+  r.run([&](Node* node) -> Value {
+    if (node == whole) {
+      Node* loop = r.open_copy(node);
+      Value low = b.index(0), high = loop->loop->count;
+      for (const Linear& each : interior.lows) low = b.binary(Op::smax, low, built(each));
+      for (const Linear& each : interior.highs) high = b.binary(Op::smin, high, built(each));
+      Value inside = b.make(Op::gang_within, Type::boolean, {loop->loop->counter, low, high});
       // The interior comes first, so that no value of the other copy stands for one that it lacks.
       for (const bool side : {true, false}) {
-        is_inside_ = side;
-        b.when(side ? inside : b.negate(inside), [&] { block(node->body); });
+        is_inside = side;
+        b.when(side ? inside : b.negate(inside), [&] { r.block(node->body); });
       }
-      close_copy(node, loop);
+      r.close_copy(node, loop);
       return nullptr;
     }
-    if (!is_inside_) return copy(node);
-    if (const auto found = interior_.outcomes.find(node); found != interior_.outcomes.end())
-      return node->op == Op::check ? nullptr : b.truth(found->second);
-    const auto found = interior_.offsets.find(node);
-    if (found == interior_.offsets.end()) return copy(node);
-    Value wide = b.binary(Op::add, built(found->second), get(loop_->loop->counter));
-    return b.convert(wide, node->type);
-  }
-
-  Node* loop_;
-  const Interior& interior_;
-  bool is_inside_ = false;
-};
+    if (is_inside && interior.outcomes.contains(node))
+      return node->op == Op::check ? nullptr : b.truth(interior.outcomes.at(node));
+    if (!is_inside || !interior.offsets.contains(node)) return r.copy(node);
+    Value offset = built(interior.offsets.at(node));
+    return b.convert(b.binary(Op::add, offset, r.get(whole->loop->counter)), node->type);
+  });
+}
 
 }  // namespace
 
@@ -209,7 +195,7 @@ void split_interior(Module& module) {
     return ++size > kLargestCopied || node->op == Op::push;
   };
   if (any_node(loop->body, rules_out)) return;
-  if (const Interior interior(loop); interior.has_border) Splitter(module, loop, interior).run();
+  if (const Interior interior(loop); interior.has_border) split(module, loop, interior);
 }
 
 }  // namespace ferrule::compiler

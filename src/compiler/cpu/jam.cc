@@ -1,8 +1,6 @@
 // Blocking in registers. Where the steps of a loop each run an inner loop over the same memory, a
 // few steps run that loop together: they load each vector once, and add to each element once.
 
-#include <algorithm>
-
 #include "compiler/cpu/uniformity.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/ranges.h"

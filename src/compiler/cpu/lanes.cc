@@ -1,7 +1,5 @@
 #include "compiler/cpu/lanes.h"
 
-#include <algorithm>
-
 #include "compiler/ir/access.h"
 
 namespace ferrule::compiler {
@@ -16,9 +14,6 @@ bool is_division(const Node* node) { return node->op >= Op::sdiv && node->op <= 
 }  // namespace
 
 std::string CpuPrinter::body(const Block& nodes) {
-  walk(nodes, [&](Node* node) {
-    for (Value operand : operands_of(node)) used_.insert(operand);
-  });
   declare_escaping(nodes);
   block(nodes);
   line("return true;");
@@ -119,7 +114,7 @@ void CpuPrinter::statement(Node* node) {
   if (node->op == Op::fail) {
     Texts args;
     for (Value arg : node->args) args.push_back("first_of(" + vector(arg) + ", " + mask_ + ")");
-    return line(leave("fail_requirement(" + joined(args) + ")"));
+    return line(leave(unmet_requirement(args)));
   }
   return shape(node).is_varying() ? varying_value(node) : affine_value(node);
 }
@@ -232,7 +227,7 @@ void CpuPrinter::inner_loop(Node* node) {
     }
     // Where the result is wanted too, one masked variable serves for both.
     const bool is_one = diverges && shape(each->param).is_varying() &&
-                        (loop.reversed || used_.contains(each->result));
+                        (loop.reversed || uses_[each->result->id] > 0);
     const Node* next = each->next;
     // One in a branch is zero in every lane when the branch is skipped.
     const bool keeps_idle =

@@ -96,7 +96,8 @@ class CpuPrinter : public Printer {
   std::string call_;
   mutable Ranges ranges_;
   const Uniformity* shapes_ = nullptr;  // Within a loop by lanes.
-  std::unordered_set<Value> used_, merged_;
+  std::vector<int> uses_ = count_uses(module);
+  std::unordered_set<Value> merged_;
   /// The last addition of each group, and all of them with their distances from it, in order.
   std::vector<std::pair<const Node*, std::vector<std::pair<int64_t, Node*>>>> groups_;
   /// The elements that a leader loads, as distances from its own.

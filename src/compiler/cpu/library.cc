@@ -1,7 +1,5 @@
 // What surrounds the code of a library for the CPU: its data, its memory and its entry.
 
-#include <algorithm>
-
 #include <cmath>
 
 #include "compiler/arrays.h"
@@ -26,11 +24,11 @@ class VersionPrinter {
       : module_(module), plan_(version.plan) {
     module.functions = version.functions;
     for (std::size_t slot = 0; slot < statics.size(); ++slot) {
-      const char* kind = statics[slot] == Type::none ? "text"
-                         : is_float(statics[slot])   ? "real"
-                                                     : "integer";
-      inputs_ += format("[[maybe_unused]] const auto t$0 = static_$1(call, $0);\n",
-                        {std::to_string(slot), kind});
+      const char* value = statics[slot] == Type::none ? "static_text(call, $0)"
+                          : is_float(statics[slot])   ? "call.statics[$0].real"
+                                                      : "call.statics[$0].integer";
+      inputs_ += format("[[maybe_unused]] const auto t$0 = " + std::string(value) + ";\n",
+                        {std::to_string(slot)});
     }
     for (const auto& [op, slot, unused] : module.extents) {
       if (op != 'n') continue;

@@ -1,8 +1,6 @@
 // On the CPU nothing is taken on trust: steps run side by side only where that gives what running
 // them in turn would.
 
-#include <algorithm>
-
 #include "compiler/cpu/cpu.h"
 #include "compiler/passes/overlap.h"
 

@@ -1,7 +1,6 @@
 // Chooses the loops to vectorise, and the number of lanes, by a rough count of cycles. It depends
 // on the code and the shapes alone, so a program gives the same bits on every run.
 
-#include <algorithm>
 #include <cmath>
 #include <span>
 

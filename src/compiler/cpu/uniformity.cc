@@ -1,8 +1,6 @@
 #include "compiler/cpu/uniformity.h"
 
-#include <algorithm>
-
-#include "compiler/ir/linear.h"
+#include "compiler/passes/overlap.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -75,10 +73,8 @@ bool Uniformity::walks_rows(const Node* access) const {
     return other != access && other->is_access() && !both_add &&
            other->buffer->slot == access->buffer->slot;
   };
-  Linear start = Linear::of(access->args[0]);
   return access->buffer->space == Space::argument &&
-         (access->writes() || access->buffer->is_read_only()) &&
-         start.take(loop->loop->counter) == 1 && start.is_invariant_in(loop) &&
+         (access->writes() || access->buffer->is_read_only()) && start_of(access, loop) &&
          !(offset && is_inside(offset, loop)) && std::ranges::count(loop->body, access) > 0 &&
          !any_node(loop->body, prevents);
 }

@@ -1,7 +1,5 @@
 // The gradient of a stencil adds to runs that overlap. These go through one `Window` each.
 
-#include <algorithm>
-
 #include "compiler/cpu/lanes.h"
 
 namespace ferrule::compiler {

@@ -1,8 +1,6 @@
 // Follows what the threads of a group have touched since they last met, and has them meet before
 // one touches what another may have.
 
-#include <algorithm>
-
 #include "compiler/cuda/steps.h"
 
 namespace ferrule::compiler {
@@ -32,13 +30,72 @@ struct Touch {
 
 using Touches = std::vector<Touch>;
 
-class Placer {
- public:
-  Placer(Module& module, const Mapping& mapping) : module(module), mapping_(mapping) {}
+void add(Touches& all, const Touches& more) {
+  for (const Touch& each : more) {
+    if (std::ranges::count(all, each) == 0) all.push_back(each);
+  }
+}
 
-  void run(Block& body) {
+void note(const Mapping& mapping, const Node* access, const Node* loop, Touches& touches) {
+  const Buffer* buffer = access->buffer;
+  const Home home = mapping.homes.at(buffer);
+  if (buffer->is_read_only() || home == Home::thread || home == Home::slices) return;
+  if (buffer->role == Role::sum && buffer->dims.empty()) return;  // Each thread has a part.
+  Owner owner = !loop && access->writes() ? kFirstThread : Owner();
+  const auto start = loop ? start_of(access, loop) : std::nullopt;
+  if (start &&
+      std::ranges::none_of(start->terms, [](const auto& term) { return term.first->scope; }))
+    owner = {*start, loop->loop->width, loop->loop->width < 0 ? loop->loop->count : nullptr};
+  const bool is_atomic = access->op == Op::accumulate && access->number != 0;
+  add(touches, {{buffer, access->writes(), is_atomic, owner}});
+}
+
+void visit(Module& module, const Mapping& mapping, Block& block, Touches& since) {
+  for (std::size_t i = 0; i < block.size(); ++i) {
+    Node* node = block[i];
+    const auto meet_at = [&](std::size_t place) {
+      const auto at = block.begin() + static_cast<std::ptrdiff_t>(place);
+      if (at != block.end() && (*at)->op == Op::barrier) return;
+      block.insert(at, module.add({.op = Op::barrier, .scope = node->scope, .depth = node->depth}));
+    };
+    if (node->op == Op::barrier) {
+      since.clear();
+    } else if (node->op == Op::branch) {
+      Touches within = since;
+      visit(module, mapping, node->body, within);
+      add(since, within);
+    } else if (node->loop && !is_shared_loop(node)) {
+      visit(module, mapping, node->body, since);
+      visit(module, mapping, node->body, since);
+    } else if (node->loop || node->is_access()) {
+      Touches own;
+      walk({node}, [&](Node* each) {
+        if (each->is_access()) note(mapping, each, node->loop ? node : nullptr, own);
+      });
+      const auto races = [&](const Touch& one) {
+        return std::ranges::any_of(since, [&](const Touch& other) { return one.races(other); });
+      };
+      if (std::ranges::any_of(own, races)) {
+        meet_at(i++);
+        since.clear();
+      }
+      add(since, own);
+      if (!node->loop) continue;
+      if (node->loop->has_folds()) {
+        since.clear();
+      } else if (any_node(node->body, [](Node* each) { return each->op == Op::fail; })) {
+        meet_at(i + 1);  // The others may be about to use what a step has refused.
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void add_barriers(Module& module, const Mapping& mapping) {
+  for (Function& function : module.functions) {
     Touches since;
-    visit(body, since);
+    visit(module, mapping, function.body, since);
     // The next invocation has other arguments and offsets, but the same locals.
     std::erase_if(since, [](const Touch& each) {
       return each.buffer->space == Space::argument && each.buffer->role != Role::scratch;
@@ -46,79 +103,8 @@ class Placer {
     for (Touch& each : since) {
       if (!each.owner.start.is_constant()) each.owner = {};
     }
-    visit(body, since);
+    visit(module, mapping, function.body, since);
   }
-
- private:
-  static void add(Touches& all, const Touches& more) {
-    for (const Touch& each : more) {
-      if (std::ranges::count(all, each) == 0) all.push_back(each);
-    }
-  }
-
-  void note(const Node* access, const Node* loop, Touches& touches) const {
-    const Buffer* buffer = access->buffer;
-    const Home home = mapping_.homes.at(buffer);
-    if (buffer->is_read_only() || home == Home::thread || home == Home::slices) return;
-    if (buffer->role == Role::sum && buffer->dims.empty()) return;  // Each thread has a part.
-    Owner owner = !loop && access->writes() ? kFirstThread : Owner();
-    const auto start = loop ? start_of(access, loop) : std::nullopt;
-    if (start &&
-        std::ranges::none_of(start->terms, [](const auto& term) { return term.first->scope; }))
-      owner = {*start, loop->loop->width, loop->loop->width < 0 ? loop->loop->count : nullptr};
-    const bool is_atomic = access->op == Op::accumulate && access->number != 0;
-    add(touches, {{buffer, access->writes(), is_atomic, owner}});
-  }
-
-  void visit(Block& block, Touches& since) {
-    for (std::size_t i = 0; i < block.size(); ++i) {
-      Node* node = block[i];
-      const auto meet_at = [&](std::size_t place) {
-        const auto at = block.begin() + static_cast<std::ptrdiff_t>(place);
-        if (at != block.end() && (*at)->op == Op::barrier) return;
-        block.insert(at,
-                     module.add({.op = Op::barrier, .scope = node->scope, .depth = node->depth}));
-      };
-      if (node->op == Op::barrier) {
-        since.clear();
-      } else if (node->op == Op::branch) {
-        Touches within = since;
-        visit(node->body, within);
-        add(since, within);
-      } else if (node->loop && !is_shared_loop(node)) {
-        visit(node->body, since);
-        visit(node->body, since);
-      } else if (node->loop || node->is_access()) {
-        Touches own;
-        walk({node}, [&](Node* each) {
-          if (each->is_access()) note(each, node->loop ? node : nullptr, own);
-        });
-        const auto races = [&](const Touch& one) {
-          return std::ranges::any_of(since, [&](const Touch& other) { return one.races(other); });
-        };
-        if (std::ranges::any_of(own, races)) {
-          meet_at(i++);
-          since.clear();
-        }
-        add(since, own);
-        if (!node->loop) continue;
-        if (node->loop->has_folds()) {
-          since.clear();
-        } else if (any_node(node->body, [](Node* each) { return each->op == Op::fail; })) {
-          meet_at(i + 1);  // The others may be about to use what a step has refused.
-        }
-      }
-    }
-  }
-
-  Module& module;
-  const Mapping& mapping_;
-};
-
-}  // namespace
-
-void add_barriers(Module& module, const Mapping& mapping) {
-  for (Function& each : module.functions) Placer(module, mapping).run(each.body);
 }
 
 }  // namespace ferrule::compiler

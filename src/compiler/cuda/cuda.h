@@ -8,6 +8,7 @@
 #include <set>
 
 #include "compiler/ir/ir.h"
+#include "ferrule/cuda/team_size.h"
 
 namespace ferrule::compiler {
 
@@ -20,7 +21,7 @@ enum class Home : std::uint8_t {
   workspace,  // On the tape.
 };
 
-inline constexpr int kUsualBlock = 256;
+using detail::cuda::kUsualBlock;
 // In bytes. CUDA sets aside a thread's own arrays for all the threads that a device can hold, so
 // longer ones go to the tape if there is one.
 inline constexpr int64_t kLargestOwn = 4096, kLargestOwnIfLarge = 256, kLargestLocal = 256 << 10;

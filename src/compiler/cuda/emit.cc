@@ -1,7 +1,5 @@
 // Prints an invocation as a struct, in the words of ferrule/emitted/cuda.h.
 
-#include <algorithm>
-
 #include "compiler/cuda/steps.h"
 #include "compiler/emit/printer.h"
 #include "compiler/passes/ranges.h"
@@ -382,6 +380,8 @@ class CudaPrinter : public Printer {
       shared_loop(node);
     } else if (node->op == Op::barrier) {
       line(mapping_.group == 1 ? "cuda::barrier();" : "group.sync();");
+    } else if (node->op == Op::external && node->text != "printf") {
+      define(node, format("::$0($1)", {std::string(node->text), joined(names(node->args))}));
     } else if (node->op == Op::external) {
       const std::string call = "printf((const char*)" + joined(names(node->args)) + ")";
       define(node, in_shared_loop_ ? call : "group.rank() == 0 ? " + call + " : 0");

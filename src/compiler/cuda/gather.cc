@@ -5,7 +5,6 @@
 // instead: it solves the index for as many of those variables as there are axes, and loops over the
 // rest. The gradients of stencils, of products and of pairwise forces are of this kind.
 
-#include <algorithm>
 #include <numeric>
 
 #include "compiler/cuda/cuda.h"
@@ -45,7 +44,10 @@ class Gatherer : public Rewriter {
  public:
   Gatherer(Module& module, Mapping& mapping) : Rewriter(module), mapping_(mapping) {
     for (const int slot : module.grid) points_.push_back(module.extents[slot].left);
-    find_parents(module.kernel(), nullptr);
+    walk(module, [&](Node* node) {
+      for (const Node* each : node->body) parents_[each] = node;
+      if (node->op == Op::check || node->op == Op::fail) failures_.push_back(node);
+    });
   }
 
   void run() {
@@ -67,14 +69,6 @@ class Gatherer : public Rewriter {
   }
 
  private:
-  void find_parents(const Block& block, Node* parent) {
-    for (Node* node : block) {
-      parents_[node] = parent;
-      if (node->op == Op::check || node->op == Op::fail) failures_.push_back(node);
-      find_parents(node->body, node);
-    }
-  }
-
   Lengths domain_of(const Buffer* buffer) const {
     Lengths domain;
     for (std::size_t axis = 0; axis < points_.size(); ++axis)

@@ -4,13 +4,11 @@
 // rows, where neighbouring threads would each read memory that the others do not. Its loops then
 // keep their meaning: one in which a step needs the last is a relay, whose threads take turns.
 
-#include <algorithm>
 #include <bit>
 
 #include "compiler/cuda/steps.h"
 #include "compiler/emit/printer.h"
 #include "compiler/passes/safety.h"
-#include "ferrule/cuda/team_size.h"
 
 namespace ferrule::compiler {
 namespace {

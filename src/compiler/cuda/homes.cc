@@ -1,8 +1,6 @@
 // Every thread of a group has its own copy of a local array, unless that is written in a shared
 // loop or is long. It then lies in shared memory if there is room, and otherwise on the tape.
 
-#include <algorithm>
-
 #include "compiler/cuda/steps.h"
 #include "compiler/emit/printer.h"
 

@@ -2,8 +2,6 @@
 // the extents and static values where those bound the loops. Where they do not, a thread that runs
 // out of tape keeps only a part of its record, and makes the others again when it needs them.
 
-#include <algorithm>
-
 #include "compiler/cuda/steps.h"
 #include "compiler/emit/printer.h"
 #include "compiler/ir/rewriter.h"

@@ -1,8 +1,6 @@
 // A row that a group visits only at each thread's own steps is cut into slices, in registers. For
 // an argument, that takes a local copy, which is read or written once.
 
-#include <algorithm>
-
 #include "compiler/cuda/steps.h"
 #include "compiler/emit/printer.h"
 #include "compiler/ir/rewriter.h"

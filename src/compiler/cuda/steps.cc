@@ -1,7 +1,5 @@
 #include "compiler/cuda/steps.h"
 
-#include <algorithm>
-
 #include "compiler/emit/printer.h"
 #include "compiler/passes/ranges.h"
 
@@ -29,12 +27,6 @@ bool adds_counter_last(Value index, const Node* loop) {
 Node* shared_loop_of(const Site& site) {
   const auto found = std::ranges::find_if(site.loops, is_shared_loop);
   return found == site.loops.end() ? nullptr : *found;
-}
-
-std::optional<Linear> start_of(const Node* access, const Node* loop) {
-  Linear start = Linear::of(access->args[0]);
-  if (start.take(loop->loop->counter) != 1 || !start.is_invariant_in(loop)) return std::nullopt;
-  return start;
 }
 
 Node* common_loop(const std::vector<Site>& sites, const Linear& start) {

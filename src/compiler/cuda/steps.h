@@ -4,8 +4,6 @@
 
 #pragma once
 
-#include <optional>
-
 #include "compiler/cuda/cuda.h"
 #include "compiler/passes/overlap.h"
 
@@ -29,9 +27,6 @@ inline bool is_atomic(const Node* access, const Node* loop) {
 
 /// The shared loop around an access, or null.
 Node* shared_loop_of(const Site& site);
-
-/// If an access moves on by one element in each step of `loop`, its index in the first.
-std::optional<Linear> start_of(const Node* access, const Node* loop);
 
 /// If each of the sites is at the element of its own step, in loops that give a thread the same
 /// steps and have one constant count, the first of those loops. Otherwise null.

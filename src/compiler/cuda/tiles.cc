@@ -2,8 +2,6 @@
 // in common. The Index becomes one of tiles, whose last axis has the threads of a block. They all
 // run, also past the end of the old Index, and so can meet at barriers.
 
-#include <algorithm>
-
 #include "compiler/cuda/steps.h"
 #include "compiler/emit/printer.h"
 #include "compiler/ir/rewriter.h"

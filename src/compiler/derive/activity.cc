@@ -1,7 +1,5 @@
 #include "compiler/derive/activity.h"
 
-#include <algorithm>
-
 #include "compiler/derive/rules.h"
 #include "compiler/read/symbols.h"
 

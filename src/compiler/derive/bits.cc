@@ -3,7 +3,6 @@
 // The stand-ins of raw memory lie in a sparse buffer, with a cell for each place where a float may
 // start.
 
-#include <algorithm>
 #include <cmath>
 #include <unordered_map>
 

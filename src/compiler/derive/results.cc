@@ -2,8 +2,6 @@
 // back needs no memory. Any other gets a local window: the part of it that an invocation can touch.
 // Where that part is not known, an invocation pays only for the elements that it writes.
 
-#include <algorithm>
-
 #include "compiler/derive/derive.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/overlap.h"

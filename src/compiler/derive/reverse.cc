@@ -3,7 +3,6 @@
 // overwritten. On the way back it pops those, computes the rest again, and passes on the adjoints.
 // Whatever is pushed but not needed is dead code.
 
-#include <algorithm>
 #include <set>
 
 #include "compiler/derive/activity.h"

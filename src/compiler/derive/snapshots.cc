@@ -1,7 +1,6 @@
 // A gradient records each load of what is later overwritten. Where a nest of loops reads an array
 // many times over, as in a product of a matrix and a state, it is cheaper to record the array.
 
-#include <algorithm>
 #include <span>
 
 #include "compiler/derive/derive.h"
@@ -22,80 +21,74 @@ bool is_extent(Value count, int slot) {
   return count->op == Op::extent && count->number == slot;
 }
 
-class Snapshots : public Rewriter {
- public:
-  explicit Snapshots(Module& module) : Rewriter(module) {
-    for (const auto& [buffer, sites] : sites_of(module)) {
-      if (buffer->space != Space::local || buffer->is_common) continue;
-      for (const Site& site : sites) plan(buffer, site, sites);
+/// Each long axis needs a loop of its length, so that a snapshot cannot outgrow the loads.
+bool pays(const Module& module, const Buffer* buffer, std::span<Node* const> nest) {
+  Values counts;
+  for (const Node* each : nest) counts.push_back(each->loop->count);
+  std::erase(counts, nullptr);
+  double reads = 1.0 / static_cast<double>(buffer->count);
+  for (const int slot : buffer->dims) {
+    if (module.extents[slot].op == 'c') {
+      reads /= static_cast<double>(std::max<int64_t>(module.extents[slot].left, 1));
+      continue;
+    }
+    const auto along =
+        std::ranges::find_if(counts, [&](Value each) { return is_extent(each, slot); });
+    if (along == counts.end()) return false;
+    counts.erase(along);
+  }
+  for (Value each : counts)
+    reads *= each->is_constant() ? static_cast<double>(each->number) : kUnknownCount;
+  // An outer loop that records nothing can run by lanes.
+  return reads >= (nest.size() > 1 ? 1 : kLeastReads);
+}
+
+/// The nest of loops after which to record what a load reads, or null.
+const Node* nest_to_record(const Module& module, const Site& load, const std::vector<Site>& sites) {
+  const auto overwrites = [&](const Site& each) {
+    return each.node->writes() && may_follow(load, each);
+  };
+  if (load.node->writes() || !load.in_kernel || std::ranges::none_of(sites, overwrites))
+    return nullptr;
+  const auto nest = std::ranges::find_if(load.loops, [&](const Node* loop) {
+    return std::ranges::none_of(
+        sites, [&](const Site& each) { return each.node->writes() && is_inside(each.node, loop); });
+  });
+  const Buffer* buffer = load.node->buffer;
+  const bool is_in_step = std::any_of(load.loops.begin(), nest, std::mem_fn(&Node::is_teams_loop));
+  const bool fits = nest != load.loops.end() && is_in_step == buffer->per_step;
+  return fits && pays(module, buffer, {nest, load.loops.end()}) ? *nest : nullptr;
+}
+
+}  // namespace
+
+void take_snapshots(Module& module) {
+  std::map<const Node*, std::map<Buffer*, Buffer*, ById>> after;
+  std::map<const Node*, Buffer*> read_from;
+  for (const auto& [buffer, sites] : sites_of(module)) {
+    if (buffer->space != Space::local || buffer->is_common) continue;
+    for (const Site& site : sites) {
+      const Node* nest = nest_to_record(module, site, sites);
+      if (!nest) continue;
+      Buffer*& snapshot = after[nest][buffer];
+      if (!snapshot) snapshot = module.add(*buffer);
+      snapshot->snapshot_of = buffer;
+      read_from[site.node] = snapshot;
     }
   }
-
- private:
-  void plan(Buffer* buffer, const Site& load, const std::vector<Site>& sites) {
-    const auto overwrites = [&](const Site& each) {
-      return each.node->writes() && may_follow(load, each);
-    };
-    if (load.node->writes() || !load.in_kernel || std::ranges::none_of(sites, overwrites)) return;
-    const auto nest = std::ranges::find_if(load.loops, [&](const Node* loop) {
-      return std::ranges::none_of(sites, [&](const Site& each) {
-        return each.node->writes() && is_inside(each.node, loop);
-      });
-    });
-    const bool is_in_step =
-        std::any_of(load.loops.begin(), nest, std::mem_fn(&Node::is_teams_loop));
-    if (nest == load.loops.end() || is_in_step != buffer->per_step ||
-        !pays(buffer, {nest, load.loops.end()}))
-      return;
-    Buffer*& snapshot = after_[*nest][buffer];
-    if (!snapshot) snapshot = module.add(*buffer);
-    snapshot->snapshot_of = buffer;
-    read_from_[load.node] = snapshot;
-  }
-
-  /// Each long axis needs a loop of its length, so that a snapshot cannot outgrow the loads.
-  bool pays(const Buffer* buffer, std::span<Node* const> nest) {
-    Values counts;
-    for (const Node* each : nest) counts.push_back(each->loop->count);
-    std::erase(counts, nullptr);
-    double reads = 1.0 / static_cast<double>(buffer->count);
-    for (const int slot : buffer->dims) {
-      if (module.extents[slot].op == 'c') {
-        reads /= static_cast<double>(std::max<int64_t>(module.extents[slot].left, 1));
-        continue;
-      }
-      const auto along =
-          std::ranges::find_if(counts, [&](Value each) { return is_extent(each, slot); });
-      if (along == counts.end()) return false;
-      counts.erase(along);
-    }
-    for (Value each : counts)
-      reads *= each->is_constant() ? static_cast<double>(each->number) : kUnknownCount;
-    // An outer loop that records nothing can run by lanes.
-    return reads >= (nest.size() > 1 ? 1 : kLeastReads);
-  }
-
-  Value rewrite(Node* node) override {
-    if (const auto found = read_from_.find(node); found != read_from_.end())
-      return copy(node, get(node->args), found->second);
-    if (!after_.contains(node)) return copy(node);
-    copy(node);
-    for (const auto& entry : after_[node]) {
+  Rewriter r(module);
+  r.run([&, &b = r.b](Node* node) {
+    if (read_from.contains(node)) return r.copy(node, r.get(node->args), read_from[node]);
+    Value value = r.copy(node);
+    for (const auto& entry : after[node]) {
       const auto move = [&](Value i) {
         b.write(Op::store, entry.second, i, b.load(entry.first, i));
       };
       b.repeat(b.size(entry.first), move,
                entry.first->per_step ? Schedule::serial : Schedule::team);
     }
-    return nullptr;
-  }
-
-  std::map<const Node*, std::map<Buffer*, Buffer*, ById>> after_;
-  std::map<const Node*, Buffer*> read_from_;
-};
-
-}  // namespace
-
-void take_snapshots(Module& module) { Snapshots(module).run(); }
+    return value;
+  });
+}
 
 }  // namespace ferrule::compiler

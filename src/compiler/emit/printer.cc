@@ -1,7 +1,5 @@
 #include "compiler/emit/printer.h"
 
-#include <algorithm>
-
 namespace ferrule::compiler {
 
 Printer::Printer(const Module& module) : module(module) {
@@ -73,21 +71,32 @@ void Printer::define(Value value, const std::string& text) {
 
 std::string Printer::check_failure(const Node* check, const std::string& index) const {
   const Buffer* buffer = check->buffer;
-  const std::size_t colon = check->place.rfind(':');
-  const bool has_place = colon != std::string_view::npos;
+  Texts shape;
+  for (const int slot : buffer->dims) shape.push_back(extent_of(module, slot));
+  if (shape.empty()) {
+    shape = {buffer->space == Space::text ? format("t$0.size()", {std::to_string(buffer->slot)})
+                                          : std::to_string(buffer->count / buffer->unit)};
+  }
+  std::string holes, lengths, length = "1LL";
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    holes += axis > 0 ? ", %lld" : shape.size() > 1 ? "%lld" : "%lld,";
+    lengths += ", (long long)" + shape[axis];
+    if (check->number < 0 || check->number == axis) length += " * " + shape[axis];
+  }
   // Through a pointer, the parts of complex numbers are counted.
   const bool counts_parts = check->number < 0 && buffer->unit == 2;
-  Texts args = {quoted(buffer->name), std::to_string(check->number),
-                format(counts_parts ? "sign($0) >> 1" : "sign($0)", {index}),
-                has_place ? quoted(check->place.substr(0, colon)) : "nullptr",
-                has_place ? std::string(check->place.substr(colon + 1)) : "0"};
-  for (const int slot : buffer->dims) args.push_back(extent_of(module, slot));
-  if (buffer->dims.empty()) {
-    args.push_back(buffer->space == Space::text
-                       ? format("t$0.size()", {std::to_string(buffer->slot)})
-                       : std::to_string(buffer->count / buffer->unit));
-  }
-  return "fail_index(" + joined(args) + ")";
+  return format(
+      R"x(fail("index %lld is out of range for $0%s, which has length %lld (shape ($1)%s)", )x"
+      "(long long)sign($2)$3, $4, $5$6, $7)",
+      {check->number < 0 ? "" : "axis " + std::to_string(check->number) + " of ", holes, index,
+       counts_parts ? " >> 1" : "", quoted(buffer->name), length, lengths,
+       quoted(check->place.empty() ? "" : "," + at(check))});
+}
+
+std::string Printer::unmet_requirement(const Texts& args) {
+  return format(
+      R"x(fail("%s (a require failed at %s:%d)", (const char*)$0, (const char*)$1, int($2)))x",
+      args);
 }
 
 std::string Printer::element(const Node* access) const {
@@ -119,8 +128,8 @@ void Printer::statement(Node* node) {
     case Op::check:
       return line(format("if (unlikely($0 >= $1)) ", args) + leave(check_failure(node, args[0])));
     case Op::fail:
-      return line(leave(args.empty() ? "fail(" + quoted(node->text) + ")"
-                                     : "fail_requirement(" + joined(args) + ")"));
+      return line(
+          leave(args.empty() ? "fail(" + quoted(node->text) + ")" : unmet_requirement(args)));
     default:
       return define(node, expression(node, args, type_of(node)));
   }

@@ -71,6 +71,7 @@ class Printer {
   /// Tied sums come before the extremes whose old values they need.
   static std::vector<const Carried*> in_update_order(const Loop& loop);
   std::string check_failure(const Node* check, const std::string& index) const;
+  static std::string unmet_requirement(const Texts& args);
 
   virtual std::string element(const Node* access) const;
   virtual void write(Node* node);

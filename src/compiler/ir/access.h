@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include <algorithm>
 #include <bit>
 
 #include "compiler/ir/ir.h"

@@ -1,6 +1,5 @@
 #include "compiler/ir/builder.h"
 
-#include <algorithm>
 #include <limits>
 
 namespace ferrule::compiler {

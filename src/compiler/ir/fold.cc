@@ -1,6 +1,5 @@
 // The builder's algebra. Each rule keeps a value's derivative as well as the value.
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
 

@@ -1,6 +1,5 @@
 #include "compiler/ir/ir.h"
 
-#include <algorithm>
 #include <bit>
 
 namespace ferrule::compiler {

@@ -1,7 +1,5 @@
 #include "compiler/ir/linear.h"
 
-#include <algorithm>
-
 namespace ferrule::compiler {
 namespace {
 

@@ -2,10 +2,9 @@
 
 namespace ferrule::compiler {
 
-void Rewriter::run(Rule rule) {
-  rule_ = std::move(rule);
+void Rewriter::run(const Rule& rule) {
   for (Function& function : module.functions) {
-    block(function.body);
+    block(function.body, rule);
     function.body = b.finish();
   }
 }
@@ -22,7 +21,8 @@ Values Rewriter::get(const Values& olds) {
   return values;
 }
 
-void Rewriter::block(const Block& nodes) {
+void Rewriter::block(const Block& nodes, Rule rule) {
+  if (rule) rule_ = std::move(rule);
   for (Node* node : nodes) {
     b.place = node->place;
     Value value = rewrite(node);

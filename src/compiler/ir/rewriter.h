@@ -17,7 +17,7 @@ class Rewriter {
   using Rule = std::function<Value(Node*)>;
 
   /// Replaces each function by its copy.
-  void run(Rule rule = {});
+  void run(const Rule& rule = {});
 
   /// The value that stands for `old`. It is zero if that lay in a branch that is never taken.
   Value get(Value old);
@@ -29,7 +29,8 @@ class Rewriter {
   /// Ahead of another copy of the same nodes.
   void forget() { values_.clear(); }
 
-  void block(const Block& nodes);
+  /// A `rule` holds from here on.
+  void block(const Block& nodes, Rule rule = {});
   Value copy(Node* node);
   /// A copy of a node that holds no block, with other operands or another buffer.
   Value copy(const Node* node, Values args, Buffer* buffer);

@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <algorithm>
-
 #include "compiler/ir/linear.h"
 
 namespace ferrule::compiler {

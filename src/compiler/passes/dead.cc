@@ -1,7 +1,6 @@
 // Removes what no result of the call depends on: values, whole loops, stores to memory that is not
 // read, and pushes that are not popped.
 
-#include <algorithm>
 #include <unordered_map>
 
 #include "compiler/passes/passes.h"
@@ -18,7 +17,7 @@ bool is_seen_outside(const Buffer* buffer) {
 class Liveness {
  public:
   explicit Liveness(Module& module) : is_live_(module.node_count()), parents_(module.node_count()) {
-    for (const Function& function : module.functions) survey(function.body, nullptr);
+    walk(module, [&](Node* node) { survey(node); });
     while (!open_.empty()) {
       Node* node = open_.back();
       open_.pop_back();
@@ -46,18 +45,15 @@ class Liveness {
     open_.push_back(node);
   }
 
-  void survey(const Block& block, Node* parent) {
-    for (Node* node : block) {
-      parents_[node->id] = parent;
-      survey(node->body, node);
-      const bool writes = (node->touches_memory() && node->op != Op::load) ||
-                          node->op == Op::push || node->op == Op::begin_life;
-      if (writes && !is_seen_outside(node->buffer)) {
-        writers_[node->buffer].push_back(node);
-      } else if (info(node->op).purity == Purity::effect && node->op != Op::pop &&
-                 node->op != Op::branch && node->op != Op::loop) {
-        mark(node);
-      }
+  void survey(Node* node) {
+    for (const Node* each : node->body) parents_[each->id] = node;
+    const bool writes = (node->touches_memory() && node->op != Op::load) || node->op == Op::push ||
+                        node->op == Op::begin_life;
+    if (writes && !is_seen_outside(node->buffer)) {
+      writers_[node->buffer].push_back(node);
+    } else if (info(node->op).purity == Purity::effect && node->op != Op::pop &&
+               node->op != Op::branch && node->op != Op::loop) {
+      mark(node);
     }
   }
 

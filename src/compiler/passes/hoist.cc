@@ -1,7 +1,6 @@
 // The builder keeps arithmetic out of loops. This does the same for what touches memory or can
 // fail.
 
-#include <algorithm>
 #include <set>
 
 #include "compiler/ir/rewriter.h"

@@ -1,6 +1,5 @@
 // LLVM gives each loop as carried values and a test. This finds what they mean.
 
-#include <algorithm>
 #include <set>
 
 #include "compiler/ir/rewriter.h"

@@ -1,7 +1,6 @@
 // LLVM copies structs as wide integers and as runs of bytes. This cuts each such access along the
 // fields of its object, so that every buffer holds one type.
 
-#include <algorithm>
 #include <set>
 
 #include "compiler/ir/access.h"

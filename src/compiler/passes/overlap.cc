@@ -1,7 +1,5 @@
 #include "compiler/passes/overlap.h"
 
-#include <algorithm>
-
 namespace ferrule::compiler {
 namespace {
 
@@ -84,6 +82,12 @@ Sites sites_of(const Module& module) {
     context.in_kernel = false;
   }
   return sites;
+}
+
+std::optional<Linear> start_of(const Node* access, const Node* loop) {
+  Linear start = Linear::of(access->args[0]);
+  if (start.take(loop->loop->counter) != 1 || !start.is_invariant_in(loop)) return std::nullopt;
+  return start;
 }
 
 bool may_follow(const Site& first, const Site& later) {

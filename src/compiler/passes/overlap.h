@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include <map>
+#include <optional>
 
 #include "compiler/passes/axes.h"
 
@@ -21,6 +21,9 @@ struct Site {
 /// The loads and writes of each buffer, in the order of the code.
 using Sites = std::map<Buffer*, std::vector<Site>, ById>;
 Sites sites_of(const Module& module);
+
+/// If an access moves on by one element in each step of `loop`, its index in the first.
+std::optional<Linear> start_of(const Node* access, const Node* loop);
 
 /// Whether `later` can touch an element after `first` has, in one invocation.
 bool may_follow(const Site& first, const Site& later);

@@ -1,7 +1,6 @@
 // A pointer is an integer. This finds the objects that each may point into, whatever the order of
 // the code, and branches where there are several.
 
-#include <algorithm>
 #include <set>
 
 #include "compiler/ir/rewriter.h"

@@ -1,7 +1,5 @@
 #include "compiler/passes/ranges.h"
 
-#include <algorithm>
-
 namespace ferrule::compiler {
 namespace {
 

@@ -1,7 +1,5 @@
 #include "compiler/passes/written.h"
 
-#include <algorithm>
-
 namespace ferrule::compiler {
 namespace {
 

@@ -1,7 +1,5 @@
 #include "compiler/read/arithmetic.h"
 
-#include <algorithm>
-
 namespace ferrule::compiler::llvm {
 
 Value with_sign(Builder& b, Value value, const Type& type) {

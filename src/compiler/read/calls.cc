@@ -1,6 +1,5 @@
 // Calls: of the markers in ferrule/reading/markers.h, of intrinsics, and of real functions.
 
-#include <algorithm>
 #include <set>
 
 #include "compiler/ir/access.h"

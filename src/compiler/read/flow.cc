@@ -1,6 +1,5 @@
 #include "compiler/read/flow.h"
 
-#include <algorithm>
 #include <set>
 
 namespace ferrule::compiler::llvm {

@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include <algorithm>
 #include <deque>
 #include <map>
 #include <string>

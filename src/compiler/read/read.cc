@@ -3,8 +3,6 @@
 
 #include "compiler/read/read.h"
 
-#include <algorithm>
-
 #include "compiler/ir/rewriter.h"
 #include "compiler/read/flow.h"
 #include "compiler/read/instructions.h"

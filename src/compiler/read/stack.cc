@@ -1,8 +1,6 @@
 // Local arrays whose length is not fixed lie on the heap. Each starts with the address of the one
 // before it, so the address of the newest serves as the stack's pointer.
 
-#include <algorithm>
-
 #include "compiler/read/instructions.h"
 
 namespace ferrule::compiler::llvm {

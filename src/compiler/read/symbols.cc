@@ -4,7 +4,6 @@
 
 #include <cxxabi.h>
 
-#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <memory>

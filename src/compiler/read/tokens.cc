@@ -1,6 +1,5 @@
 #include "compiler/read/tokens.h"
 
-#include <algorithm>
 #include <cctype>
 #include <charconv>
 

@@ -1,6 +1,5 @@
 // The layout of LLVM's types on a 64-bit machine.
 
-#include <algorithm>
 #include <bit>
 
 #include "compiler/read/llvm.h"

@@ -1,6 +1,4 @@
-#include "compiler/explain.h"
-
-#include <algorithm>
+// Says what a plan does, in terms of the user's code.
 
 #include "compiler/cpu/uniformity.h"
 #include "compiler/emit/printer.h"
