@@ -68,12 +68,12 @@ class SumView<T, 0> {
   }
 
  private:
-  template <bool Raises>
+  template <bool Raises, class Pointer = SumPointer<T>>
   FERRULE_FORCE_INLINE void take(Compute<T> term) const {
-    if constexpr (std::is_pointer_v<SumPointer<T>>) {
+    if constexpr (std::is_pointer_v<Pointer>) {
       *element_ = Combining<Raises, Compute<T>>::combine(*element_, term);
     } else {
-      element_.template take<Raises>(term);
+      Pointer(element_).template take<Raises>(term);
     }
   }
 

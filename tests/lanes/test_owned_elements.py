@@ -29,7 +29,7 @@ def check_update(update, mode, length, dtype=np.float32):
         return state + jnp.where(x > 0, partial, 0), sums + partial
 
     code, _ = check(mode, op, twin, *arrays(*[(403, length)] * 3, dtype=dtype))
-    assert "Move::add" in code
+    assert re.search("(restage|write)<Move::add", code)
     assert sums_without_copies(code)
 
 
@@ -57,7 +57,7 @@ def test_rows_on_older_machines(kernel, machine, length):
 def test_rows_that_a_point_owns_and_rows_that_its_column_shares(kernel, mode, dtype):
     args = arrays((5, 203, 11), (203, 11), dtype=dtype)
     code, _ = check(mode, kernel("running"), running, *args)
-    assert code.count("Move::add" if mode == "vjp" else "Move::in") == 2
+    assert code.count("restage<Move::add" if mode == "vjp" else "Move::in") == 2
 
 
 @pytest.mark.parametrize("axes", [(0, None), (None, 0)], ids=str)
@@ -66,7 +66,7 @@ def test_the_gradient_of_rows_that_a_batch_shares(kernel, axes):
     shapes[axes.index(0)] = (3, *shapes[axes.index(0)])
     op = jax.vmap(kernel("running"), axes)
     code, _ = check("vjp", op, jax.vmap(running, axes), *arrays(*shapes))
-    assert "Move::add" in code
+    assert re.search("(restage|write)<Move::add", code)
 
 
 def test_small_calls_with_rows_of_any_length(kernel):

@@ -143,7 +143,7 @@ requires(M != Move::out) FERRULE_FORCE_INLINE void update(T* to, Every<0>, Mask 
 }
 
 FERRULE_FORCE_INLINE auto flipped(auto x) {
-  return shuffled(x, x, [](int i) { return kLanes - 1 - i; });
+  return shuffled<kLanes>(x, x, [](int i) { return kLanes - 1 - i; });
 }
 
 template <i64 Step>
