@@ -42,8 +42,7 @@ struct Extremes : Subscripts<Extremes<T, Rank, IsMax>, Rank, Extremes<T, 0, IsMa
   FERRULE_FORCE_INLINE std::int64_t size() const { return bits.size(); }
   FERRULE_FORCE_INLINE std::int64_t shape(int axis) const { return bits.shape(axis); }
 
-  template <class... Line>
-  FERRULE_FORCE_INLINE Extremes<T, 0, IsMax> element(const Point<Rank>& at, Line...) const {
+  FERRULE_FORCE_INLINE Extremes<T, 0, IsMax> element(const Point<Rank>& at, SourceLine) const {
     if (again) return {bits(at), best(at), total(at), true};
     return {bits(at), 0, SumView<T, 0>(first_element(total)), false};
   }

@@ -5,7 +5,7 @@
 //     static constexpr const char* kNames[] = {"x"};
 //     static constexpr std::string_view kSelfCleared = "", kMaxima = "";
 //     static constexpr bool kInTurn = false;
-//     FERRULE_GLUE_CALL(::scale<float>)
+//     static void call(auto&& a0, auto&& a1) { ::scale<float>(a0, a1); }
 //   };
 
 #pragma once
@@ -126,32 +126,6 @@ constexpr bool needs_clearing(std::size_t slot) {
 template <class Op, int Slot>
 inline constexpr bool kIsMaximum = Op::kMaxima.find('1', Slot) == Slot;
 
-/// Whether two types have the same values, as `long` and `long long` may.
-template <class T, class U>
-concept Twin = std::is_same_v<T, U> ||
-    (std::is_integral_v<T>&& std::is_integral_v<U> && sizeof(T) == 8 && sizeof(U) == 8 &&
-     std::is_signed_v<T> == std::is_signed_v<U>);
-
-/// Converts to `T` alone, where a number would convert to any other.
-template <class T>
-struct Exactly {
-  template <class U>
-  requires Twin<std::remove_cv_t<U>, T> FERRULE_HOST_DEVICE operator U&() const;
-};
-
-template <class T>
-using Witness = std::conditional_t<std::is_arithmetic_v<std::remove_cvref_t<T>>,
-                                   Exactly<std::remove_cvref_t<T>>, T&>;
-
-template <class Op, class Params = typename Op::Params>
-inline constexpr bool kMatchesDeclaration = false;
-
-template <class Op, class... Params>
-inline constexpr bool kMatchesDeclaration<Op, List<Params...>> =
-    requires(Witness<typename Params::Type>... arguments) {
-  Op::accepts(arguments...);
-};
-
 }  // namespace ferrule::detail::glue
 
 #if defined(FERRULE_HOST_OPS)
@@ -160,22 +134,8 @@ inline constexpr bool kMatchesDeclaration<Op, List<Params...>> =
 #define FERRULE_GLUE_INLINE FERRULE_FORCE_INLINE
 #endif
 
-/// Gives an `Op` its `call`, and the means to confirm the parameter types that Python read.
-#define FERRULE_GLUE_CALL(...)                                     \
-  template <class... Arguments>                                    \
-  FERRULE_GLUE_INLINE static void call(Arguments&&... arguments) { \
-    __VA_ARGS__(arguments...);                                     \
-  }                                                                \
-  template <class... Arguments>                                    \
-  static auto accepts(Arguments&... arguments)->decltype(__VA_ARGS__(arguments...));
-
-/// Exports `run`, a `FerruleRun`, as the entry of this library.
-#define FERRULE_GLUE_ENTRY(Op, ...) FERRULE_GLUE_NAMED_ENTRY(ferrule_entry, Op, __VA_ARGS__)
-
-/// The same, for a library with several entries.
-#define FERRULE_GLUE_NAMED_ENTRY(name, Op, ...)                                                    \
-  static_assert(Op::kIsCompiled || ::ferrule::detail::glue::kMatchesDeclaration<Op>,               \
-                "Ferrule read other parameter types than the compiler: simplify the declaration"); \
-  extern "C" __attribute__((visibility("default")))                                                \
-  const FerruleEntry name = {FERRULE_ABI_VERSION, __VA_ARGS__, nullptr, nullptr,                   \
+/// Exports `run`, a `FerruleRun`, as an entry of this library.
+#define FERRULE_GLUE_ENTRY(name, Op, ...)                                        \
+  extern "C" __attribute__((visibility("default")))                              \
+  const FerruleEntry name = {FERRULE_ABI_VERSION, __VA_ARGS__, nullptr, nullptr, \
                              ::ferrule::detail::kIsSafe ? Op::kSelfCleared.data() : "*"};

@@ -107,28 +107,22 @@ class SumView : public Shape<Rank>, public Subscripts<SumView<T, Rank>, Rank, Su
       : Shape<Rank>(shape), data_(data) {}
 
   FERRULE_FORCE_INLINE auto row(FirstIndex index) const {
-#if defined(FERRULE_READING)
-    reading::check(data_.address, 0, index.value, this->extents_[0]);
-#endif
+    check(0, index.value);
     return SumView<T, Rank - 1>(this->of_row(index), data_);
   }
 
-#if defined(FERRULE_READING)
-  FERRULE_FORCE_INLINE SumView<T, 0> element(const Point<Rank>& point) const {
-    check(point);
-    return SumView<T, 0>(data_ + this->offset(point));
-  }
-
-  template <int Axis = 0>
-  FERRULE_FORCE_INLINE void check(const Point<Rank>& point) const {
-    reading::check(data_.address, Axis, point[Axis], this->extents_[Axis]);
-    if constexpr (Axis + 1 < Rank) check<Axis + 1>(point);
-  }
-#else
   FERRULE_FORCE_INLINE SumView<T, 0> element(const Point<Rank>& point, SourceLine at) const {
+    for (int axis = 0; axis < Rank; ++axis) check(axis, point[axis]);
     return SumView<T, 0>(data_ + this->offset(in_range(this->name_, point, this->extents_, at)));
   }
+
+  /// Also with `safe=False`.
+  FERRULE_FORCE_INLINE void check([[maybe_unused]] int axis,
+                                  [[maybe_unused]] std::int64_t index) const {
+#if defined(FERRULE_READING)
+    reading::check(data_.address, axis, index, this->extents_[axis]);
 #endif
+  }
 
   SumPointer<T> data_;
 };

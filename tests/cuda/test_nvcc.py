@@ -53,11 +53,10 @@ def one_job(source, instances):
         chosen = tuning.choose_for_cuda(
             signature, sizes, batch, {p.name: batch for p in signature.arrays}
         )
-        function = glue.function_name(instance.definition.signature, instance.arguments)
         text += (
             f"namespace ferrule::detail::glue::op{number} {{\n"
-            f"{glue.describe_op(instance, chosen, function)}"
-            f"FERRULE_GLUE_NAMED_ENTRY(entry{number}, Op, cuda::Launch<Op>::run)\n}}\n"
+            f"{glue.describe_op(instance, chosen)}"
+            f"FERRULE_GLUE_ENTRY(entry{number}, Op, cuda::Launch<Op>::run)\n}}\n"
         )
     return source.job(epilogue=text, label="many", target="cuda")
 

@@ -97,8 +97,6 @@ requires(R != Role::in && R != Role::sum &&
 
 template <class Op, class... Params>
 FERRULE_FORCE_INLINE void invoke(glue::List<Params...>, void* const* data) {
-  static_assert(glue::kMatchesDeclaration<Op>,
-                "Ferrule read other parameter types than the compiler: simplify the declaration");
   constexpr bool kAlone = std::is_same_v<typename glue::FindGrid<Params...>::Type, glue::List<>> &&
                           !(std::is_same_v<Params, glue::TeamParam> || ...);
   Op::call(Argument<Params, kAlone>{data}.get()...);

@@ -19,7 +19,6 @@ from ferrule._errors import CompileError
 MIRROR = "ferrule-src"
 # The name of a source that came as a string.
 INLINE = "<inline>"
-DUMPING = ["-fsyntax-only", "-Xclang", "-ast-dump"]
 
 _MIRRORED_INLINE = re.compile(rf"{MIRROR}/[^\n:]*?{INLINE}")
 _UNSPEAKABLE = '"\\\n\r'

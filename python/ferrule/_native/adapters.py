@@ -28,7 +28,7 @@ def filled(pattern: str, arguments: Mapping[str, Value]) -> str:
 
 
 def call(instance: Instance, function: str) -> str:
-    """The members `call` and `accepts` of an `Op`, in the words of ferrule/adapters.h."""
+    """The member `call` of an `Op`, in the words of ferrule/adapters.h."""
     declared = instance.definition.signature
     flat = {param.name: f"a{i}" for i, param in enumerate(instance.signature.params)}
     at = next((flat[p.name] for p in declared.params if isinstance(p, IndexParam)), "")
@@ -36,17 +36,15 @@ def call(instance: Instance, function: str) -> str:
     for name, group in itertools.groupby(declared.params, lambda p: p.name.partition(".")[0]):
         if name:
             passed.append(_argument(list(group), flat, at, instance.arguments, lines))
-    if passed == [*flat.values()] and not flat.keys() & set(declared.dim_names):
-        return f"  FERRULE_GLUE_CALL({function})\n"
     invocation = f"{function}({', '.join(passed)})"
     if declared.makes:
         invocation = f"keep({flat[MADE]}, [&] {{ return {invocation}; }})"
-    types = ", ".join(f"class A{each}" for each in flat.values())
+    types = ", ".join(f"class A{each}" for each in flat.values()) or "class = void"
     params = ", ".join(f"A{each}&& {each}" for each in flat.values())
     return (
         f"  template <{types}>\n  FERRULE_GLUE_INLINE static void call({params}) {{\n"
         + "".join(f"    {line};\n" for line in (*lines, invocation))
-        + "  }\n  template <class... A>\n  static void accepts(A&...);\n"
+        + "  }\n"
     )
 
 

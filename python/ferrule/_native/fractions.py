@@ -4,46 +4,40 @@ It compares two instances. What converts a float to the integer in one, and is g
 parameter is `float`, is the parameter's doing. `int steps = sqrt(x.size())` is in both.
 """
 
-import json
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from ferrule._build import jobs
 from ferrule._native import conversions, defaults
-from ferrule._native.conversions import Conversion
 from ferrule._programs.instance import Pending
 from ferrule._signature.model import Expression, Generic, Signature
-from ferrule._source import Source, expansion
+from ferrule._source import Source, expansion, tree
+from ferrule._source.types import BUILTINS
 
 # It stands for every integer type. Little other code uses it, so most ops need one look.
 _INTEGER = "long long"
-_PLAIN_NAMES = {
-    "bool": "bool",
-    "int8": "signed char",
-    "uint8": "unsigned char",
-    "int16": "short",
-    "uint16": "unsigned short",
-    "int32": "int",
-    "uint32": "unsigned int",
-    "int64": "long",
-    "uint64": "unsigned long",
-}
+_GENERATED = "the instantiation"
+_ERROR = re.compile(r":1:(\d+): (?:fatal )?error: (.*)")
 
-_ERROR = re.compile(r"^(.*?:\d+):\d+: (?:fatal )?error: (.*)", re.MULTILINE)
+
+class _Conversion(NamedTuple):
+    type: str
+    place: str
+    is_own: bool
 
 
 @dataclass(frozen=True)
 class _Reading:
-    conversions: list[Conversion]
+    conversions: list[_Conversion]
     errors: dict[str, str]  # By place. Those that every instance has are Clang's own trouble.
 
-    def to(self, integer: str) -> Counter[Conversion]:
+    def to(self, integer: str) -> Counter[_Conversion]:
         return Counter(each for each in self.conversions if each.type == integer)
 
-    def suspects(self, integer: str) -> Counter[Conversion]:
+    def suspects(self, integer: str) -> Counter[_Conversion]:
         """The user's own code may derive other integer types from the parameter."""
-        return Counter(c for c in self.conversions if c.type == integer or jobs.MIRROR in c.file)
+        return Counter(c for c in self.conversions if c.type == integer or c.is_own)
 
 
 def needs_float(
@@ -56,7 +50,7 @@ def needs_float(
 
     integer, whole = _INTEGER, read(_INTEGER)
     if whole.errors:
-        own = _PLAIN_NAMES[str(arguments[name])]
+        own = next(text for text, dtype in BUILTINS.items() if dtype == arguments[name])
         if (exact := read(own)).errors.keys() != whole.errors.keys():
             integer, whole = own, exact
     if not (whole.suspects(integer) or whole.errors or given_float):
@@ -75,7 +69,7 @@ def needs_float(
             place, error = next(iter(against_floats.items()))
             raise TypeError(
                 f"{op.name}: {name} is {arguments[name]}, which loses a fraction at "
-                f"{jobs.unmirrored(lost.file)}:{lost.line}, and cannot be a float ({place}: "
+                f"{lost.place}, and cannot be a float ({place}: "
                 f"{error}); if that is meant, declare std::integral {name}, or pass {name}="
             )
     return False
@@ -84,8 +78,7 @@ def needs_float(
 def _is_deliberate(errors: dict[str, str]) -> bool:
     """The op's constraints fail where its address is taken."""
     return any(
-        place.startswith("ferrule-generated") or text.startswith("static assertion")
-        for place, text in errors.items()
+        place == _GENERATED or text.startswith("static assertion") for place, text in errors.items()
     )
 
 
@@ -106,10 +99,15 @@ def _instance(op: Signature, arguments: Pending, name: str, cxx_type: str) -> st
 
 
 def _read(source: Source, instance: str) -> _Reading:
-    job = expansion.job_for(source)
-    files = {path: expansion.without_launches(text) for path, text in job.files.items()}
-    # Not an epilogue, as defaults may use the user's macros.
-    job = replace(job, text=job.text + instance, files=files)
-    product = jobs.printed(job, jobs.DUMPING, conversions.find, conversions.VERSION)
-    found = [Conversion(*each) for each in json.loads(product.path.read_bytes())]
-    return _Reading(found, dict(_ERROR.findall(product.log)))
+    expanded = expansion.expand(source)
+    text = expanded.one_line()
+    found, log = tree.read(expanded.job, text + instance.encode(), conversions.find, bodies=True)
+
+    def place(offset: int) -> str:
+        return expanded.where(offset) if offset < len(text) else _GENERATED
+
+    own = {source.name, *(path for path, _ in source.snapshot.texts)}
+    errors = {place(int(column) - 1): error for column, error in _ERROR.findall(log)}
+    return _Reading(
+        [_Conversion(t, place(at), expanded.place(at)[0] in own) for t, at in found], errors
+    )

@@ -102,7 +102,7 @@ def entry(header: str, declarations: str, run: str) -> str:
         f"#include <ferrule/{header}>\n"
         "namespace ferrule::detail::glue {\n"
         f"{declarations}"
-        f"FERRULE_GLUE_ENTRY(Op, {run})\n"
+        f"FERRULE_GLUE_ENTRY(ferrule_entry, Op, {run})\n"
         "}\n"
     )
 

@@ -46,7 +46,7 @@ def job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
         epilogue += (
             f"namespace ferrule::detail::glue::{name}_op {{\n"
             f"{glue.describe_op(instance, tuning.general(signature))}"
-            f"FERRULE_GLUE_NAMED_ENTRY({name}, Op, {run})\n"
+            f"FERRULE_GLUE_ENTRY({name}, Op, {run})\n"
             "}\n"
         )
     label = instances[0].signature.name if len(instances) == 1 else os.path.basename(source.name)

@@ -12,25 +12,22 @@ from ferrule._jax.call import Call, SumForm
 from ferrule._jax.primitive import bind
 from ferrule._native.adapters import filled
 from ferrule._ops import collecting, promotion, shapes, values
+from ferrule._ops.instantiation import instantiate, missing
 from ferrule._programs import statics
-from ferrule._programs.instance import Definition, Instance, Pending, concrete, dtype_of
+from ferrule._programs.instance import Definition, Instance, concrete, dtype_of
 from ferrule._rules.attachments import Attachment, bind_with
 from ferrule._rules.calling import Site
 from ferrule._signature import dtypes
 from ferrule._signature.dims import evaluate
 from ferrule._signature.model import (
     AGAIN,
-    GIVEN,
     ArrayParam,
     Expression,
     Form,
-    Generic,
     Role,
     Signature,
     StaticParam,
-    TypeParam,
     Value,
-    ValueParam,
     python_name,
 )
 
@@ -60,100 +57,6 @@ class Ticket:
                 f"{dtypes.shown(wanted)} that this library made, got {dtypes.shown(other)}"
             )
         return self.number
-
-
-def _missing(op: str, name: str, what: str) -> TypeError:
-    return TypeError(f"{op}: missing the keyword {python_name(name)}, {what}")
-
-
-def type_argument(
-    definition: Definition,
-    param: TypeParam,
-    arrays: Mapping[str, Any],
-    keywords: Mapping[str, Any],
-    earlier: Pending,
-) -> str:
-    signature = definition.signature
-    dtype: str | None = keywords.get(param.name)
-    if dtype is None:
-        dtype = promotion.promote(signature, param.name, arrays)
-    if dtype is None and param.default is not None:
-        dtype = concrete(param.default, earlier)
-    if dtype is None:
-        raise _missing(signature.name, param.name, f"a dtype such as {param.name}=jnp.float32")
-    if promotion.is_part_of_complex(signature, param.name) and dtype not in dtypes.COMPLEX_OF:
-        raise TypeError(
-            f"{signature.name}: {param.name} must be float32 or float64, as the op uses "
-            f"Complex<{param.name}>, got {dtype}"
-        )
-    return dtype
-
-
-def _value_argument(
-    definition: Definition,
-    param: ValueParam,
-    arrays: Mapping[str, Any],
-    keywords: Mapping[str, Any],
-) -> Value | Expression:
-    value = keywords.get(param.name)
-    for array in definition.signature.arrays:
-        if param.name == array.root + GIVEN:
-            return array.name in arrays
-        if value is None and param.name in array.dims and array.name in arrays:
-            axis = array.dims.index(param.name) - len(array.dims)
-            # With too few axes any value will do: matching the shapes then names the fault.
-            shape = arrays[array.name].shape
-            value = shape[axis] if -axis <= len(shape) else 0
-    if value is None:
-        value = param.default
-    if isinstance(value, Expression):
-        return value
-    return values.static_value(definition.signature.name, param.name, param.element, value)
-
-
-def promoted_arguments(
-    definition: Definition, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
-) -> Pending:
-    """The template arguments, with a float for each integer type that would lose a fraction."""
-    signature = definition.signature
-    arguments: dict[str, Value | Expression] = {}
-    for param in signature.template:
-        arguments[param.name] = (
-            type_argument(definition, param, arrays, keywords, arguments)
-            if isinstance(param, TypeParam)
-            else _value_argument(definition, param, arrays, keywords)
-        )
-    for name in promotion.inferred(signature, arrays.keys(), keywords.keys()):
-        real = dtypes.FLOAT_OF.get(str(arguments[name]))
-        if real and definition.needs_float(name, arguments, _has_float(definition, name, keywords)):
-            # The others are asked again, as this float may now reach them.
-            return promoted_arguments(definition, arrays, {**keywords, name: real})
-    return arguments
-
-
-def _has_float(definition: Definition, name: str, keywords: Mapping[str, Any]) -> bool:
-    """Whether a static value of the type `name` is given a float, or defaults to a fraction."""
-    for param in definition.signature.statics:
-        value = keywords.get(param.name, param.default)
-        is_float = param.element == Generic(name) and isinstance(value, float)
-        if is_float and (param.name in keywords or not value.is_integer()):
-            return True
-    return False
-
-
-def instantiate(
-    definition: Definition, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
-) -> Instance:
-    signature, pending = definition.signature, promoted_arguments(definition, arrays, keywords)
-    arguments: dict[str, Value] = {}
-    for param in signature.template:
-        value = pending[param.name]
-        if isinstance(value, Expression):
-            assert isinstance(param, ValueParam)
-            value = definition.evaluate(value, param.element, arguments)
-            value = values.static_value(signature.name, param.name, param.element, value)
-        arguments[param.name] = value
-    return definition.instance(arguments)
 
 
 def _static_values(instance: Instance, keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -202,7 +105,7 @@ def _sizes_given(
             sums = (p for p in declared.results if p.role is Role.SUM and p.form is not Form.LIST)
             others = [p.name for p in sums if name in p.dims]
             also = f", or pass {python_name(others[0])}= to add into an array" if others else ""
-            raise _missing(declared.name, name, f"the length of a dim that no argument fixes{also}")
+            raise missing(declared.name, name, f"the length of a dim that no argument fixes{also}")
     named = (name for name in present.dim_names if name in keywords)
     return {name: values.size_value(declared.name, name, keywords[name]) for name in named}
 

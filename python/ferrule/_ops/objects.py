@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from ferrule import _runtime
 from ferrule._jax import compat
 from ferrule._native.adapters import filled
-from ferrule._ops import application
+from ferrule._ops import instantiation
 from ferrule._ops.application import Keywords, Ticket
 from ferrule._programs.instance import Definition
 from ferrule._signature import dtypes
@@ -82,7 +82,7 @@ def making(definition: Definition, effect: Run) -> Run:
                 Keywords({**keywords.values, MADE: ctypes.addressof(_made)}, keywords.key), arrays
             )
             held = _runtime.Object(*_made)
-        arguments = application.instantiate(definition, arrays, keywords.values).arguments
+        arguments = instantiation.instantiate(definition, arrays, keywords.values).arguments
         ticket = Ticket(held.number, filled(signature.makes, arguments), definition.library)
         handle = _handles[ticket.number] = Handle(ticket, held)
         return handle

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from ferrule._jax.effects.ordering import waiting_when_eager
-from ferrule._ops import application, interface, objects, promotion, trees, values
+from ferrule._ops import application, instantiation, interface, objects, promotion, trees, values
 from ferrule._ops.application import Keywords
 from ferrule._ops.explain import Explanation, explain
 from ferrule._programs.instance import Definition, concrete
@@ -196,7 +196,7 @@ class Op:
         for name, value in integers.items():
             param = self._arrays[name]
             chosen = {
-                t: application.type_argument(self._definition, TypeParam(t), weak, keywords, {})
+                t: instantiation.type_argument(self._definition, TypeParam(t), weak, keywords, {})
                 for t in filter(param.names, self._definition.signature.types)
             }
             dtype = concrete(param.element, chosen)
@@ -204,7 +204,7 @@ class Op:
                 arrays[name] = promotion.python_integer(op, param, dtype, value)
             except ValueError:
                 # It may fit the float that the type becomes, which takes longer to find out.
-                arguments = application.promoted_arguments(self._definition, weak, keywords)
+                arguments = instantiation.promoted_arguments(self._definition, weak, keywords)
                 if concrete(param.element, arguments) == dtype:
                     raise
                 arrays[name] = float(value)

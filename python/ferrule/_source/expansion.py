@@ -1,6 +1,7 @@
 """A source as Ferrule's Clang preprocesses it, on one line, so that a column names each place."""
 
 import bisect
+import functools
 import json
 import os
 import re
@@ -15,16 +16,15 @@ from ferrule._source.unit import Unit
 
 MARKER = re.compile(rb'annotate\("FERRULE_(\w+)"\)')
 
-_VERSION = 3  # Of what `_keep` returns, which is cached.
+_VERSION = 4  # Of what `_keep` returns, which is cached.
 _MARKERS = "".join(
     f'#undef {name}\n#define {name} __attribute__((annotate("{name}"))) inline\n'
     for name in ("FERRULE_KERNEL", "FERRULE_FUNCTION", "FERRULE_EFFECT", "FERRULE_OBJECT")
 )
 # CUDA source is read as nvcc's pass for the host sees it, since ops are called from there.
 _AS_CUDA = f"{device_code.INTERLUDE}\n#undef __CUDA_ARCH__\n#define __shared__\n"
-_LAUNCH = re.compile(rb"(?<!operator)<<<[^;]*?>>>(?=\s*\()")
 _LINE_MARKER = re.compile(rb'^# (\d+) "((?:[^"\\\n]|\\.)*)"([ \d]*)\n', re.MULTILINE)
-_DIRECTIVE = re.compile(rb'^#(?: \d+ "|pragma|ident).*', re.MULTILINE)
+_NOT_CXX = re.compile(rb'\n#(?: \d+ "|pragma|ident).*|<<<(?<!operator<<<)[^;]*?>>>(?=\s*\()')
 _ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
 
 
@@ -45,25 +45,16 @@ class Expansion:
         return "{}:{}".format(*self.place(offset))
 
     def one_line(self) -> bytes:
-        return without_launches(_DIRECTIVE.sub(_blank, self.text)).replace(b"\n", b" ")
+        return _NOT_CXX.sub(lambda match: b" " * len(match[0]), self.text).replace(b"\n", b" ")
 
 
-def without_launches(text: bytes) -> bytes:
-    return _LAUNCH.sub(_blank, text)
-
-
-def job_for(unit: Unit, prologue: str = "") -> jobs.Job:
-    """The source as ordinary C++, with its markers as annotations."""
+def expand(unit: Unit, prologue: str = "") -> Expansion:
+    """The source as ordinary C++, with its markers as annotations. Errors are only in the log."""
     is_cuda = unit.language == "cuda"
     job = unit.job("clang", prologue=prologue, interlude=_AS_CUDA * is_cuda + _MARKERS)
     job = job.plus("-DFERRULE_READING", "-w", "-ferror-limit=0", *clang.READING)
     job = device_code.with_headers(job, unit) if is_cuda else job
-    return job.with_options(cxx_flags=matching(job.options.cxx_flags, clang.MEANING), libraries=())
-
-
-def expand(unit: Unit, prologue: str = "") -> Expansion:
-    """Errors are only in its log."""
-    job = job_for(unit, prologue)
+    job = job.with_options(cxx_flags=matching(job.options.cxx_flags, clang.MEANING), libraries=())
     # The real folders come after the copies, for includes that the snapshot could not follow.
     beside = (f"-iquote{folder}" for folder in unit.snapshot.folders_with_computed_includes())
     searching = job.plus(*beside).with_options(include_dirs=unit.snapshot.search)
@@ -76,27 +67,31 @@ def expand(unit: Unit, prologue: str = "") -> Expansion:
 
 
 def _keep(output: bytes) -> bytes:
+    output = b"\n" + output
     markers = list(_LINE_MARKER.finditer(output))
     ends = [*(marker.start() for marker in markers[1:]), len(output)]
+    ours = os.path.join(include_dir(), "")
     is_own, files, own, uncopied = [False], [], [], []
     for marker, end in zip(markers, ends, strict=False):
-        name = os.fsdecode(_ESCAPE.sub(_unescape, marker[2]))
+        name, shown = _named(marker[2])
         if b"1" in marker[3]:
-            is_ours = os.path.realpath(name).startswith(os.path.join(include_dir(), ""))
-            is_outside = os.path.isabs(name) and b"3" not in marker[3] and not is_ours
+            is_outside = b"3" not in marker[3] and os.path.isabs(name) and not name.startswith(ours)
             is_own.append(is_outside or name.removeprefix("./").startswith(jobs.MIRROR))
             uncopied += [name] * is_outside
         elif b"2" in marker[3] and len(is_own) > 1:
             is_own.pop()
         if (text := output[marker.end() : end]).strip():
-            files.append((marker.end(), os.path.normpath(jobs.unmirrored(name)), int(marker[1])))
+            files.append((marker.end(), shown, int(marker[1])))
             own += [text.decode(errors="replace")] * bool(is_own[-1] or MARKER.search(text))
     found = json.dumps([files, "".join(own), list(dict.fromkeys(uncopied))])
     return zlib.compress(found.encode() + b"\n" + output, 1)
 
 
-def _blank(match: re.Match[bytes]) -> bytes:
-    return re.sub(rb".", b" ", match[0])
+@functools.lru_cache(4096)
+def _named(spelled: bytes) -> tuple[str, str]:
+    """A file's name to the compiler, and to the user."""
+    name = os.fsdecode(_ESCAPE.sub(_unescape, spelled))
+    return name, os.path.normpath(jobs.unmirrored(name))
 
 
 def _unescape(match: re.Match[bytes]) -> bytes:

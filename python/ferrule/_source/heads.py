@@ -43,7 +43,7 @@ class Head:
 def heads_in(source: Expansion) -> list[Head]:
     """Raises `CompileError`."""
     text = source.one_line()
-    found = tree.read(
+    found, _ = tree.read(
         source.job, text, lambda root: msgspec.to_builtins(_heads(root, source, text))
     )
     return msgspec.convert(found, list[Head])

@@ -60,7 +60,7 @@ class Oracle:
             alias = f"using ferrule_answer{number} = {DECLARED}::Answer<{question}>;"
             parts += [text[done:gap], f"struct ferrule_{number} {{ {context} {alias} }};".encode()]
             done = gap
-        found = tree.read(self._source.job, b"".join((*parts, text[done:])), _answers)
+        found, _ = tree.read(self._source.job, b"".join((*parts, text[done:])), _answers)
         for number, key in enumerate(pending):
             self._answers[key] = Answer(*found.get(f"ferrule_answer{number}", ("", "", [])))
 

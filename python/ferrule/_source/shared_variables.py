@@ -19,7 +19,8 @@ _SCOPES = ("TranslationUnitDecl", "NamespaceDecl", "LinkageSpecDecl")
 def conflicts(unit: Unit) -> list[str]:
     """A message for each such variable."""
     source = expansion.expand(unit)
-    return list(tree.read(source.job, source.one_line(), lambda root: [*_find(root, source)], True))
+    found, _ = tree.read(source.job, source.one_line(), lambda root: [*_find(root, source)], True)
+    return list(found)
 
 
 def _find(root: Node, source: Expansion) -> Iterator[str]:

@@ -97,13 +97,21 @@ class Node:
         return next(self.find(f"Decl {address} "), None)
 
 
-def read(job: jobs.Job, text: bytes, take: Callable[[Node], Any], bodies: bool = False) -> Any:
-    """What `take` finds in the tree of `text`, by way of JSON and the cache."""
+def read(
+    job: jobs.Job, text: bytes, take: Callable[[Node], Any], bodies: bool = False
+) -> tuple[Any, str]:
+    """What `take` finds in the tree of `text`, by way of JSON and the cache; and Clang's errors."""
     # Clang finds a column at once only in a line that is not the last.
     job = replace(job, text=text.decode(errors="surrogateescape") + "\n\n")
-    step = [*jobs.DUMPING, *(() if bodies else ("-Xclang", "-skip-function-bodies"))]
+    step = [
+        "-fsyntax-only",
+        "-Xclang",
+        "-ast-dump",
+        *("-Xclang", "-skip-function-bodies") * (not bodies),
+    ]
 
     def keep(dump: bytes) -> bytes:
         return json.dumps(take(Node(dump, 0, len(dump)))).encode()
 
-    return json.loads(jobs.printed(job, step, keep, _VERSION).path.read_bytes())
+    product = jobs.printed(job, step, keep, _VERSION)
+    return json.loads(product.path.read_bytes()), product.log

@@ -14,7 +14,7 @@ from ferrule._source.oracle import DECLARED, Answer, Oracle, Unanswered, split
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_BUILTINS = {
+BUILTINS = {
     "bool": "bool",
     "float": "float32",
     "double": "float64",
@@ -101,11 +101,9 @@ class Scope:
 
     def pattern(self, spelled: str) -> str:
         """The type as it can be written anywhere, with `$T` for the template parameter `T`."""
-        words = {
-            name: dtypes.spelled(d) for name, d in _BUILTINS.items() if "long long" not in name
-        }
+        words = {name: dtypes.spelled(d) for name, d in BUILTINS.items() if "long long" not in name}
         words |= {text: f"${name}" for text, name in self.stand_ins.items()}
-        known = "|".join(map(re.escape, sorted([*words, *_BUILTINS, *_KEYWORDS], key=len)[::-1]))
+        known = "|".join(map(re.escape, sorted([*words, *BUILTINS, *_KEYWORDS], key=len)[::-1]))
         return re.sub(
             rf"\b({known})(?:U?L*\b)|\b[^\W\d][\w:]*",
             lambda match: words.get(match[1], match[1]) or f"::{match[0]}",
@@ -124,7 +122,7 @@ class Scope:
         if name == "ferrule::Float16":
             return "bfloat16" if "Brain" in spelled else "float16"
         if name != "ferrule::Complex":
-            return _BUILTINS.get(spelled)
+            return BUILTINS.get(spelled)
         part = self.number(arguments[0])
         if isinstance(part, Generic) and not part.complex:
             return Generic(part.name, complex=True)

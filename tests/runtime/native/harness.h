@@ -67,7 +67,8 @@ struct Op {
   static constexpr const char* kNames[] = {"a", "b", "c", "d", "e", "f", "g", "h", "i"};
   static constexpr std::string_view kSelfCleared = "";
   static constexpr bool kInTurn = false;
-  FERRULE_GLUE_CALL(Function)
+  static constexpr std::string_view kMaxima = "";
+  static void call(auto&&... arguments) { Function(arguments...); }
 };
 
 template <class T>
