@@ -22,7 +22,7 @@ def in_scope(op: Signature, arguments: Mapping[str, Any], members: str, **types:
             kind = param.holds or dtypes.spelled(param.element)
             lines.append(f"static constexpr {kind} {param.name} = {text};")
     openings = (f"namespace {scope} {{" for scope in op.scope)
-    return "\n".join(
+    return " ".join(
         (*openings, "struct FerruleScope {", *lines, members, "};", "}" * len(op.scope))
     )
 

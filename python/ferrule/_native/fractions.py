@@ -93,7 +93,7 @@ def _instance(op: Signature, arguments: Pending, name: str, cxx_type: str) -> st
         for param in op.statics
         if param.element == Generic(name) and isinstance(param.default, Expression)
     ]
-    members = "\n".join(("static void use(auto) {", *body, "}"))
+    members = " ".join(("static void use(auto) {", *body, "}"))
     use = f"void ferrule_use() {{ {'::'.join((*op.scope, 'FerruleScope'))}::use(0); }}"
     return defaults.in_scope(op, arguments, members, **{name: cxx_type}) + use
 
