@@ -91,7 +91,7 @@ def _is_deliberate(errors: dict[str, str]) -> bool:
 
 def _instance(op: Signature, arguments: Pending, name: str, cxx_type: str) -> str:
     """C++ that instantiates the op and its defaults, with `cxx_type` for the parameter `name`."""
-    function = "::".join(("", *op.scope))
+    function = "::".join(("", *op.scope, op.name))
     body = [
         f"auto ferrule_op = &{function}<{', '.join(param.name for param in op.written_template)}>;"
     ]
