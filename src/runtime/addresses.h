@@ -1,15 +1,12 @@
-// Tells the addresses that mean something only during one call from those that outlast it.
+// Ranges of addresses, such as the stack of a thread.
 
 #pragma once
 
-#include <cstdint>
-#include <span>
+#include <pthread.h>
 
-#include "ferrule/abi.h"
+#include <cstdint>
 
 namespace ferrule::runtime {
-
-class Call;
 
 /// It includes its end, to which a pointer may point.
 struct AddressRange {
@@ -22,13 +19,24 @@ struct AddressRange {
   }
 };
 
-AddressRange this_threads_stack();
+inline AddressRange stack_of(pthread_t thread) {
+#if defined(__APPLE__)
+  const auto bytes = static_cast<std::int64_t>(pthread_get_stacksize_np(thread));
+  return {static_cast<char*>(pthread_get_stackaddr_np(thread)) - bytes, bytes};
+#else
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(thread, &attributes) != 0) return {};
+  void* start = nullptr;
+  std::size_t bytes = 0;
+  pthread_attr_getstack(&attributes, &start, &bytes);
+  pthread_attr_destroy(&attributes);
+  return {start, static_cast<std::int64_t>(bytes)};
+#endif
+}
 
-/// Whether any of `words` points into the arrays or the stack of `call`, whose code was given
-/// `run`. A later call may find other contents at the same address.
-///
-/// Words have no types, so a pointer is found also inside a class, or as an integer.
-bool has_transient_address(const Call& call, const FerruleCall& run,
-                           std::span<const std::uint64_t> words);
+inline AddressRange this_threads_stack() {
+  thread_local const AddressRange stack = stack_of(pthread_self());
+  return stack;
+}
 
 }  // namespace ferrule::runtime

@@ -91,7 +91,7 @@ class Call {
   const XLA_FFI_CallFrame& frame;
   const AddressRange stack = layout.parallel ? AddressRange{} : this_threads_stack();
   void* stream = nullptr;
-  std::int64_t device = 0;  // Left at zero for a kernel on the CPU.
+  int64_t device = 0;  // Left at zero for a kernel on the CPU.
   bool is_hasty = false;
   StateHolder states;
 

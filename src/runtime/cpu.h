@@ -2,16 +2,59 @@
 
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <cstring>
 #include <vector>
 
 #include "runtime/call.h"
 #include "runtime/pace.h"
 #include "runtime/sums.h"
+#include "runtime/threads.h"
 #include "runtime/walk.h"
 
 namespace ferrule::runtime {
+
+// Where there are many invocations, a piece is whole vectors and whole cache lines.
+inline constexpr int64_t kAlignedUnit = 64;
+inline constexpr int64_t kSliceBytes = 256 << 10;
+// Clearing less than this takes no longer than waking a thread.
+inline constexpr int64_t kClearedByAThread = 1 << 20;
+
+// After a NaN from the hasty code, this many calls do not try it.
+inline constexpr int64_t kCarefulCalls = 64;
+
+template <class T>
+bool has_nan(const void* data, int64_t bytes) {
+  const T* const numbers = static_cast<const T*>(data);
+  std::conditional_t<sizeof(T) == 4, std::int32_t, int64_t> found = 0;
+  for (int64_t i = 0; i < bytes / int64_t{sizeof(T)}; ++i)
+    found |= numbers[i] != numbers[i] ? -1 : 0;
+  return found != 0;
+}
+
+/// A derivative's floats are all of 32 or 64 bits.
+inline bool gives_nan(const Call& call) {
+  for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) {
+    const ArrayPlan& array = call.plan.arrays[i];
+    const std::string_view type = array.result < 0 ? "" : call.layout.arrays[i].dtype->name;
+    if ((type == "float32" || type == "complex64") && has_nan<float>(call.buffer(i), array.bytes))
+      return true;
+    if ((type == "float64" || type == "complex128") && has_nan<double>(call.buffer(i), array.bytes))
+      return true;
+  }
+  return false;
+}
+
+/// Calls `work(slice)` for each slice, on up to `threads` threads.
+template <class Work>
+void share_slices(const Call& call, int64_t threads, int64_t slices, Work work) {
+  std::atomic<int64_t> next = 0;
+  share_work(call.frame, std::min(threads, slices) - 1, {}, [&] {
+    for (int64_t slice = 0; (slice = next++) < slices;) work(slice);
+  });
+}
 
 /// Once this is known, calls need not ask XLA for their device, which is a tenth of their cost.
 inline std::atomic<bool> has_one_cpu_device = false;
@@ -19,30 +62,182 @@ inline std::atomic<bool> has_one_cpu_device = false;
 /// Runs calls that have one plan. Several threads may use it at once.
 class CpuRunner {
  public:
-  CpuRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame& frame);
+  CpuRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame& frame)
+      : threads_(program.layout.parallel ? pool_size(frame) : 1),
+        route_(program.layout, plan),
+        sums_(program, plan, threads_),
+        unit_(sums_.arrays.empty() ? 1 : std::max<int64_t>(plan.invocations / sums_.owners, 1)) {
+    if (unit_ == 1) {
+      const bool many = plan.invocations >= 16 * kAlignedUnit * threads_;
+      unit_ = std::max(program.layout.grain, many ? kAlignedUnit : 1);
+    }
+    int64_t cleared_bytes = 0;
+    for (int i = 0; i < std::ssize(plan.arrays); ++i) {
+      const ArrayPlan& array = plan.arrays[i];
+      if (array.operand >= 0 && array.result >= 0) in_place_.push_back(i);
+      if (program.layout.arrays[i].role != Role::out || array.bytes == 0) continue;
+      if (program.code->clears_itself(i)) continue;
+      cleared_.push_back(i);
+      cleared_bytes += array.bytes;
+    }
+    if (const int64_t wanted = cleared_bytes / kClearedByAThread; wanted > 1) {
+      clearing_threads_ = std::min(pool_size(frame), wanted);
+    }
+    is_one_run_ = route_.is_direct() && in_place_.empty() && sums_.arrays.empty() &&
+                  plan.invocations > 0 && (threads_ == 1 || plan.invocations <= unit_);
+  }
 
   /// Reports failures to `call`, or throws.
-  void run(Call& call);
+  void run(Call& call) {
+    if (call.entry.hasty && in_place_.empty() &&
+        careful_calls_.load(std::memory_order_relaxed) <= 0) {
+      call.is_hasty = true;
+      run_once(call);
+      if (call.failed() || !gives_nan(call)) return;
+      call.is_hasty = false;
+      careful_calls_ = kCarefulCalls;
+    }
+    if (call.entry.hasty) --careful_calls_;
+    run_once(call);
+  }
 
  private:
-  void run_once(Call& call);
-  void clear(const Call& call) const;
-  Memory start_in_place(const Call& call, void** buffers) const;
-  void run_ranges(Call& call, void* const* buffers);
-  void run_parts(Call& call, void* const* buffers, const Sums& sums);
-  void finish(const Call& call, const Sums& sums) const;
+  void run_once(Call& call) {
+    if (!call.layout.parallel && !has_one_cpu_device.load(std::memory_order_relaxed))
+      call.device = xla::device_ordinal(call.frame);
+    void* buffers[kMaxArrays];
+    for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) buffers[i] = call.buffer(i);
+    clear(call);
+    if (is_one_run_) return route_.run(call, buffers, 0, call.plan.invocations);
+    const Memory copies = in_place_.empty() ? Memory() : start_in_place(call, buffers);
+    if (sums_.arrays.empty()) return run_ranges(call, buffers);
 
+    const Sums sums(call, sums_);
+    sums.select(0, buffers);
+    sums.start(0, buffers, false);
+    if (sums_.parts > 1) {
+      run_parts(call, buffers, sums);
+    } else {
+      sums.start(0, buffers, true);
+      run_ranges(call, buffers);
+    }
+    if (!call.failed()) finish(call, sums);
+  }
+
+  void clear(const Call& call) const {
+    if (clearing_threads_ == 1) {
+      for (const int i : cleared_) std::memset(call.buffer(i), 0, call.plan.arrays[i].bytes);
+      return;
+    }
+    const int64_t slices = 4 * clearing_threads_;
+    share_slices(call, clearing_threads_, slices, [&](int64_t slice) {
+      for (const int i : cleared_) {
+        const int64_t bytes = call.plan.arrays[i].bytes;
+        const int64_t length = whole_lines(divide_up(bytes, slices)), begin = slice * length;
+        if (begin >= bytes) continue;
+        std::memset(static_cast<char*>(call.buffer(i)) + begin, 0, std::min(length, bytes - begin));
+      }
+    });
+  }
+
+  // XLA normally makes the operand and the result of an InOut one buffer, and keeps that apart from
+  // the inputs. The first fails under its partitioner, and neither is checked for a direct call.
+  Memory start_in_place(const Call& call, void** buffers) const {
+    const auto bytes = [&](std::size_t i) { return call.plan.arrays[i].bytes; };
+    const auto is_overwritten = [&](std::size_t i) {
+      return call.layout.arrays[i].role == Role::in && bytes(i) > 0 &&
+             std::ranges::any_of(in_place_, [&](int j) { return call.buffer(j) == buffers[i]; });
+    };
+    int64_t total = 0;
+    for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) {
+      if (is_overwritten(i)) total += whole_lines(bytes(i));
+    }
+    Memory copies(total, "an argument that is also updated in place");
+    for (std::size_t i = 0; total > 0; ++i) {
+      if (!is_overwritten(i)) continue;
+      total -= whole_lines(bytes(i));
+      buffers[i] = std::memcpy(copies.data() + total, buffers[i], bytes(i));
+    }
+    for (const int i : in_place_) {
+      if (call.layout.arrays[i].role == Role::inout && call.operand(i) != buffers[i] && bytes(i)) {
+        std::memcpy(buffers[i], call.operand(i), bytes(i));
+      }
+    }
+    return copies;
+  }
+
+  void run_ranges(Call& call, void* const* buffers) {
+    const int64_t count = call.plan.invocations;
+    if (count == 0) {
+      if (route_.runs_empty) Walker(call, route_).run(buffers, 0, 0);
+      return;
+    }
+    const int64_t units = unit_ == 1 ? count : divide_up(count, unit_);
+    std::atomic<int64_t> next = 0;
+    run_paced(call, units, [&](Walker& walker, bool shared) {
+      if (!shared) return walker.run(buffers, 0, count);
+      int64_t begin = 0, end = 0;
+      while (!call.failed() && claim(next, units, threads_, begin, end)) {
+        walker.run(buffers, begin * unit_, end == units ? count : end * unit_);
+      }
+    });
+  }
+
+  void run_parts(Call& call, void* const* buffers, const Sums& sums) {
+    const int64_t count = call.plan.invocations, parts = sums_.parts;
+    const auto boundary = [&](int64_t part) {
+      return count / parts * part + std::min(part, count % parts);
+    };
+    std::atomic<int64_t> next = 0;
+    run_paced(call, parts, [&](Walker& walker, bool) {
+      void* own[kMaxArrays];
+      std::copy_n(buffers, call.plan.arrays.size(), own);
+      for (int64_t part = 0; !call.failed() && (part = next++) < parts;) {
+        sums.select(part, own);
+        sums.start(part, own, true);
+        walker.run(own, boundary(part), boundary(part + 1));
+      }
+    });
+  }
+
+  void finish(const Call& call, const Sums& sums) const {
+    const int64_t bytes = sums_.shadow_bytes + (sums_.parts - 1) * sums_.copy_bytes;
+    if (bytes == 0) return;
+    const int64_t slices = std::min(divide_up(bytes, kSliceBytes), 4 * threads_);
+    share_slices(call, threads_, slices, [&](int64_t slice) { sums.finish(slice, slices); });
+  }
+
+  /// Calls `work(walker, shared)` on this thread alone, or on several if that is worth it.
   template <class Work>
-  void run_paced(Call& call, std::int64_t pieces, Work work);
+  void run_paced(Call& call, int64_t pieces, Work work) {
+    const int64_t helpers = std::min(threads_, pieces) - 1;
+    const Pace::Advice advice = helpers > 0 ? pace_.advise() : Pace::Advice{};
+    if (!advice.measure) {
+      Walker walker(call, route_);
+      return work(walker, false);
+    }
+    std::atomic<Clock::rep> busy = 0;
+    share_work(call.frame, advice.share ? helpers : 0, advice.delay, [&] {
+      try {
+        const auto start = Clock::now();
+        Walker walker(call, route_);
+        work(walker, advice.share);
+        busy += (Clock::now() - start).count();
+      } catch (const std::exception& error) {
+        call.fail(error.what());
+      }
+    });
+    pace_.record(Clock::duration(busy));
+  }
 
-  std::int64_t threads_;
+  int64_t threads_;
   Route route_;
   SumPlan sums_;
   std::vector<int> cleared_;  // Each `Out` that the code does not clear itself.
-  std::int64_t clearing_threads_ = 1;
-  std::atomic<std::int64_t> careful_calls_ = 0;
+  int64_t clearing_threads_ = 1;
+  std::atomic<int64_t> careful_calls_ = 0;
   std::vector<int> in_place_;  // The arrays that have both an operand and a result.
-  std::int64_t unit_;          // Threads take whole multiples of this many invocations.
+  int64_t unit_;               // Threads take whole multiples of this many invocations.
   bool is_one_run_;            // There is nothing to copy or add up, and nothing to share.
   Pace pace_;
 };

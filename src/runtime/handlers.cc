@@ -23,7 +23,7 @@ class Site {
         attributes_(program_->layout, attrs) {
     for (const int slot : program_->layout.objects) {
       std::int64_t& value = attributes_.statics.at(slot).integer;
-      objects_.push_back(find_object(program_->layout.name, value));
+      objects_.push_back(Object::find(program_->layout.name, value));
       value = reinterpret_cast<std::int64_t>(objects_.back().get());
     }
   }

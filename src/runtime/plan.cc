@@ -11,7 +11,6 @@
 namespace ferrule::runtime {
 namespace {
 
-using std::int64_t;
 using std::to_string;
 
 [[noreturn]] void refuse(const Layout& layout, const std::string& cause) {

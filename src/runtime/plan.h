@@ -17,9 +17,9 @@ inline constexpr int kMaxBatchRank = 32;
 /// The attributes of a call, other than the op.
 struct Attributes {
   std::vector<FerruleStatic> statics;
-  std::int64_t statics_bytes = 0;
-  std::vector<std::int64_t> sizes;  // For each dim name its value, or -1 if a buffer gives it.
-  std::string starts;               // For each Sum, '1' if an operand holds its starting value.
+  int64_t statics_bytes = 0;
+  std::vector<int64_t> sizes;  // For each dim name its value, or -1 if a buffer gives it.
+  std::string starts;          // For each Sum, '1' if an operand holds its starting value.
 
   /// Throws `std::invalid_argument` if they do not fit the op.
   Attributes(const Layout& layout, const XLA_FFI_Attrs& attrs);
@@ -28,9 +28,9 @@ struct Attributes {
 struct ArrayPlan {
   int operand = -1;  // Its place among the call's operands, or -1.
   int result = -1;
-  std::int64_t member_size = 1;  // The number of elements of one batch member.
-  std::int64_t size = 0;         // Of the whole buffer; for a Scratch, of one member.
-  std::int64_t bytes = 0;        // Likewise.
+  int64_t member_size = 1;  // The number of elements of one batch member.
+  int64_t size = 0;         // Of the whole buffer; for a Scratch, of one member.
+  int64_t bytes = 0;        // Likewise.
 };
 
 // Every buffer has the same number of batch axes ahead of its dims. Where an `In` has length 1 the
@@ -45,20 +45,18 @@ class Plan {
   bool fits(const XLA_FFI_CallFrame& frame) const;
 
   int batch_rank() const { return static_cast<int>(batch.size()); }
-  std::int64_t stride(std::size_t array, int axis) const {
-    return strides[array * batch.size() + axis];
-  }
+  int64_t stride(std::size_t array, int axis) const { return strides[array * batch.size() + axis]; }
 
   int workspace = -1;  // Its place among the call's results, or -1.
   std::vector<ArrayPlan> arrays;
-  std::vector<std::int64_t> extents;
-  std::vector<std::int64_t> batch;    // At least one axis. Axes that act as one are merged.
-  std::vector<std::int64_t> strides;  // As in `FerruleCall`.
-  std::int64_t points = 1;            // Of the Index.
-  std::int64_t invocations = 0;
+  std::vector<int64_t> extents;
+  std::vector<int64_t> batch;    // At least one axis. Axes that act as one are merged.
+  std::vector<int64_t> strides;  // As in `FerruleCall`.
+  int64_t points = 1;            // Of the Index.
+  int64_t invocations = 0;
 
  private:
-  std::vector<std::int64_t> fingerprint_;
+  std::vector<int64_t> fingerprint_;
 };
 
 }  // namespace ferrule::runtime

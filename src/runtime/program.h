@@ -2,17 +2,26 @@
 
 #pragma once
 
+#include <dlfcn.h>
+
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <mutex>
+#include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ferrule/abi.h"
+#include "runtime/states.h"
 #include "runtime/text.h"
 #include "xla/dtypes.h"
 
 namespace ferrule::runtime {
+
+using std::int64_t;
 
 // Above the limit of a declaration, as a derivative has more parameters than its op.
 inline constexpr int kMaxArrays = 512;
@@ -34,9 +43,9 @@ struct ArraySpec {
 /// One node of the dims expressions. Operands come before the nodes that use them.
 struct ExtentSpec {
   std::string text;
-  char operation;     // 'n' for a name, 'c' for the constant `left`, or as in dims.py.
-  std::int64_t left;  // For a name: the value that this build is for, or -1.
-  std::int64_t right;
+  char operation;  // 'n' for a name, 'c' for the constant `left`, or as in dims.py.
+  int64_t left;    // For a name: the value that this build is for, or -1.
+  int64_t right;
 };
 
 struct Layout {
@@ -46,7 +55,7 @@ struct Layout {
   std::vector<ExtentSpec> extents;  // Names first.
   std::vector<int> grid;
   std::vector<bool> static_is_text;
-  std::int64_t grain = 1;    // The number of invocations that cost no more than one.
+  int64_t grain = 1;         // The number of invocations that cost no more than one.
   bool runs_empty = false;   // An effect that takes the whole batch is told of an empty one too.
   bool native_cuda = false;  // The code is from `ferrule/cuda/`: it sets up, and takes a workspace.
   bool simulated = false;
@@ -54,29 +63,47 @@ struct Layout {
   Lines lines = {};
 };
 
-class StateCache;
-
-/// What a call needs to take states.
-struct StateAccess {
-  std::shared_ptr<void> library;  // Each state keeps the code of its destructor loaded.
-  std::shared_ptr<StateCache> cache;
-};
+inline FerruleEntry with_known_abi(const FerruleEntry& entry) {
+  if (entry.abi_version == 1) return {1, entry.run, entry.user, entry.release, nullptr};
+  if (entry.abi_version != FERRULE_ABI_VERSION) {
+    throw std::runtime_error("the library has ABI version " + std::to_string(entry.abi_version) +
+                             ", but this Ferrule has " + std::to_string(FERRULE_ABI_VERSION));
+  }
+  return entry;
+}
 
 /// Owns an entry point, and the library that holds it.
 class Code {
  public:
   /// Codes with the same `family` share their states.
-  Code(const std::string& library_path, const std::string& symbol, const std::string& family);
-  explicit Code(const FerruleEntry& entry);
+  Code(const std::string& library_path, const std::string& symbol, const std::string& family) {
+    void* const library = dlopen(library_path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library) states_ = {{library, dlclose}, state_cache(family)};
+    const void* entry = library ? dlsym(library, symbol.c_str()) : nullptr;
+    if (!entry) {
+      const char* cause = dlerror();
+      throw std::runtime_error(cause ? cause : "the library has no entry");
+    }
+    entry_ = with_known_abi(*static_cast<const FerruleEntry*>(entry));
+  }
+
+  explicit Code(const FerruleEntry& entry)
+      : states_{nullptr, state_cache({})}, entry_(with_known_abi(entry)) {}
+
   Code(const Code&) = delete;
   Code& operator=(const Code&) = delete;
-  ~Code();
+  ~Code() {
+    if (entry_.release) entry_.release(entry_.user);
+  }
 
   const FerruleEntry& entry() const { return entry_; }
   const StateAccess& states() const { return states_; }
 
   /// Whether the code sees to the starting value of an array parameter.
-  bool clears_itself(std::size_t array) const;
+  bool clears_itself(std::size_t array) const {
+    const std::string_view marks = entry_.self_cleared ? entry_.self_cleared : "";
+    return marks == "*" || (array < marks.size() && marks[array] == '1');
+  }
 
  private:
   StateAccess states_;
@@ -88,15 +115,38 @@ struct Program {
   std::shared_ptr<const Code> code;
 };
 
+struct Registry {
+  std::mutex mutex;
+  std::multimap<std::pair<std::string, std::string>, std::weak_ptr<const Program>> programs;
+};
+
+// Never destroyed: XLA's threads may outlive static destructors.
+inline Registry& registry = *new Registry;
+
 /// Lets compiled programs find `program` by `key` and platform, for as long as it has an owner.
-void publish(const std::string& key, const std::string& platform,
-             const std::shared_ptr<const Program>& program);
+inline void publish(const std::string& key, const std::string& platform,
+                    const std::shared_ptr<const Program>& program) {
+  const std::lock_guard lock(registry.mutex);
+  std::erase_if(registry.programs, [](const auto& item) { return item.second.expired(); });
+  registry.programs.emplace(std::pair(key, platform), program);
+}
 
 /// Builds a program that a stored XLA program names, and this process has not needed yet.
 inline std::shared_ptr<const Program> (*resolver)(const std::string& key,
                                                   const std::string& platform) = nullptr;
 
 /// Throws if the op is not loaded.
-std::shared_ptr<const Program> find_program(std::string_view key, std::string_view platform);
+inline std::shared_ptr<const Program> find_program(std::string_view key,
+                                                   std::string_view platform) {
+  const std::pair<std::string, std::string> name(key, platform);
+  std::unique_lock lock(registry.mutex);
+  // The newest first: it links the newest versions of the user's libraries.
+  for (auto [first, item] = registry.programs.equal_range(name); item != first;) {
+    if (auto program = (--item)->second.lock()) return program;
+  }
+  lock.unlock();
+  if (!resolver) throw std::invalid_argument("ferrule: no op is loaded");
+  return resolver(name.first, name.second);
+}
 
 }  // namespace ferrule::runtime

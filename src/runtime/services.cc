@@ -10,12 +10,12 @@
 #include "runtime/memory.h"
 #include "runtime/rescue.h"
 #include "runtime/states.h"
+#include "runtime/sums.h"
 #include "runtime/threads.h"
 
 namespace ferrule::runtime {
 namespace {
 
-using std::int64_t;
 using Picoseconds = std::chrono::duration<double, std::pico>;
 
 // A thread keeps an area between calls, as faulting its pages in again can cost as much as the
@@ -66,13 +66,42 @@ void parallel_for(const FerruleCall* call, int64_t count, int (*body)(void*, int
   __atomic_store_n(cost, 1 + static_cast<int64_t>(each.count()), __ATOMIC_RELAXED);
 }
 
+bool is_in_an_array(const Call& call, const FerruleCall& run, std::size_t i, std::uint64_t word) {
+  const ArrayPlan& array = call.plan.arrays[i];
+  const xla::Dtype& dtype = *call.layout.arrays[i].dtype;
+  const AddressRange buffer{call.buffer(i), array.bytes};
+  if (buffer.holds(reinterpret_cast<std::uintptr_t>(run.data[i]))) return buffer.holds(word);
+  // The runtime's own memory: a Scratch, a widened Sum, or a copy of an argument.
+  const bool is_sum = call.layout.arrays[i].role == Role::sum;
+  const int64_t last = std::max<int64_t>(run.batch[0] - 1, 0) * run.strides[i * run.batch_rank];
+  const int64_t width = is_sum ? accumulator_bytes(dtype) : dtype.bytes;
+  return AddressRange{run.data[i], (last + array.member_size) * width}.holds(word);
+}
+
+/// Whether `word` points into the arrays or the stack of `call`, whose code was given `run`. A
+/// later call may find other contents at the same address.
+///
+/// Words have no types, so a pointer is found also inside a class, or as an integer.
+bool is_transient(const Call& call, const FerruleCall& run, std::uint64_t word) {
+  // This rules out nearly every length, hash and float, at little cost.
+  if (word >> 16 == 0 || word >> 57 != 0) return false;
+  for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) {
+    if (is_in_an_array(call, run, i, word)) return true;
+  }
+  // A parameter with no dims lies on the caller's stack, to which a helper thread may refer.
+  if (call.stack.holds(word) || this_threads_stack().holds(word)) return true;
+  return AddressRange{run.workspace, run.workspace_bytes}.holds(word) ||
+         AddressRange{run.statics, run.statics_bytes}.holds(word);
+}
+
 void* take_state(const FerruleCall* from, const std::uint64_t* key, int64_t key_words,
                  void (*make)(void*, FerruleState*), void* context) noexcept {
   Call& call = call_of(from);
   const std::span words(key, static_cast<std::size_t>(key_words));
+  const bool transient =
+      std::ranges::any_of(words, [&](auto word) { return is_transient(call, *from, word); });
   try {
-    return call.states.take({call.device, words, has_transient_address(call, *from, words)},
-                            call.stream, make, context);
+    return call.states.take({call.device, words, transient}, call.stream, make, context);
   } catch (const std::bad_alloc&) {
     return nullptr;
   }

@@ -8,7 +8,6 @@
 #include <string>
 
 #include "ferrule/abi.h"
-#include "runtime/program.h"
 
 namespace ferrule::runtime {
 
@@ -19,6 +18,13 @@ struct StateKey {
 };
 
 struct StateEntry;
+class StateCache;
+
+/// What a call needs to take states.
+struct StateAccess {
+  std::shared_ptr<void> library;  // Each state keeps the code of its destructor loaded.
+  std::shared_ptr<StateCache> cache;
+};
 
 /// The states that one call holds. It lets go of them when it is destroyed.
 class StateHolder {

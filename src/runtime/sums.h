@@ -2,9 +2,12 @@
 
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <vector>
 
+#include "ferrule/scalar.h"
 #include "runtime/call.h"
 #include "runtime/memory.h"
 #include "xla/dtypes.h"
@@ -12,41 +15,188 @@
 namespace ferrule::runtime {
 
 /// 16-bit floats are summed as `float`, and rounded once.
-constexpr std::int64_t accumulator_bytes(const xla::Dtype& dtype) {
+constexpr int64_t accumulator_bytes(const xla::Dtype& dtype) {
   const bool widens = dtype.code == XLA_FFI_DataType_F16 || dtype.code == XLA_FFI_DataType_BF16;
   return widens ? 4 : dtype.bytes;
+}
+
+inline constexpr int64_t kMaxCopiesBytes = int64_t{64} << 20;
+// Copies this small cost less than waking a thread, so they are made whatever the work.
+inline constexpr int64_t kSmallCopyBytes = 32 << 10;
+
+// Of a copy, which is cleared, then added to, and then added up.
+inline constexpr double kBytesInACycle = 2;
+
+/// Whether each element of a Sum has one invocation.
+inline bool is_exclusive(const Program& program, const Plan& plan, int array) {
+  for (int axis = 0; axis < plan.batch_rank(); ++axis) {
+    if (plan.batch[axis] > 1 && plan.stride(array, axis) == 0) return false;
+  }
+  const char* const marks = program.code->entry().exclusive;
+  return plan.points == 1 ||
+         (marks && std::strlen(marks) > static_cast<std::size_t>(array) && marks[array] == '1');
+}
+
+inline bool has_shadow(const ArraySpec& spec) {
+  return accumulator_bytes(*spec.dtype) != spec.dtype->bytes;
+}
+
+inline int64_t copy_bytes_of(const Layout& layout, const Plan& plan, int array) {
+  return whole_lines(plan.arrays[array].size * accumulator_bytes(*layout.arrays[array].dtype));
+}
+
+/// Roughly the bytes that the invocations add, taking each to visit its smallest array.
+inline double estimate_traffic(const Layout& layout, const Plan& plan) {
+  int64_t elements = 1;
+  for (std::size_t i = 0; i < plan.arrays.size(); ++i) {
+    if (layout.arrays[i].role == Role::sum) continue;
+    elements = std::max(elements, plan.arrays[i].member_size / std::max<int64_t>(plan.points, 1));
+  }
+  return 4.0 * static_cast<double>(elements) * static_cast<double>(plan.invocations);
+}
+
+template <class T, bool Raises = false>
+void add(std::byte* to, const std::byte* from, int64_t bytes) {
+  T* __restrict sum = reinterpret_cast<T*>(to);
+  const T* __restrict term = reinterpret_cast<const T*>(from);
+  for (int64_t i = 0; i < bytes / int64_t{sizeof(T)}; ++i)
+    sum[i] = Raises ? std::max(sum[i], term[i]) : sum[i] + term[i];
+}
+
+/// Complex numbers add as pairs of reals, and signed integers as unsigned ones, which wrap.
+inline auto adder(const xla::Dtype& dtype, bool raises) {
+  if (raises) return dtype.bytes == 4 ? add<std::uint32_t, true> : add<std::uint64_t, true>;
+  if (dtype.name == "float64" || dtype.name == "complex128") return add<double>;
+  if (dtype.name.find("int") == std::string_view::npos) return add<float>;
+  return dtype.bytes == 1   ? add<std::uint8_t>
+         : dtype.bytes == 2 ? add<std::uint16_t>
+         : dtype.bytes == 4 ? add<std::uint32_t>
+                            : add<std::uint64_t>;
+}
+
+template <class To, class From>
+void convert(void* to, const void* from, int64_t begin, int64_t end) {
+  for (int64_t i = begin; i < end; ++i) {
+    static_cast<To*>(to)[i] = static_cast<To>(static_cast<const From*>(from)[i]);
+  }
 }
 
 // Threads never add into the same memory. Either they own different arrays, as mapped members do,
 // or the invocations are cut into parts with a private copy each, which are added up in order. The
 // cut follows from the shapes and the number of threads alone, so the bits of a Sum do too.
 struct SumPlan {
-  SumPlan(const Program& program, const Plan& plan, std::int64_t threads);
+  SumPlan(const Program& program, const Plan& plan, int64_t threads)
+      : is_copied(plan.arrays.size()) {
+    const Layout& layout = program.layout;
+    for (int i = 0; i < std::ssize(layout.arrays); ++i) {
+      if (layout.arrays[i].role != Role::sum) continue;
+      arrays.push_back(i);
+      is_copied[i] = !is_exclusive(program, plan, i);
+      if (is_copied[i]) copy_bytes += copy_bytes_of(layout, plan, i);
+      if (has_shadow(layout.arrays[i])) shadow_bytes += copy_bytes_of(layout, plan, i);
+    }
+    if (arrays.empty() || !layout.parallel || plan.invocations == 0) return;
+    if (std::ranges::count(is_copied, true) == 0) {
+      owners = plan.invocations;
+      return;
+    }
+    for (int axis = 0; axis < plan.batch_rank(); ++axis) {
+      if (!std::ranges::all_of(arrays, [&](int i) { return plan.stride(i, axis) != 0; })) break;
+      owners *= plan.batch[axis];
+    }
+    if (threads == 1 || owners % threads == 0 || owners >= 4 * threads) return;
+
+    const double cycles =
+        static_cast<double>(program.code->entry().cycles) * static_cast<double>(plan.invocations);
+    const double traffic = std::max(estimate_traffic(layout, plan), kBytesInACycle * cycles);
+    const int64_t bytes = std::max(copy_bytes, kCacheLine);
+    // More parts than threads even out uneven work, but only pay where copies cost next to nothing.
+    const bool finer =
+        traffic >= 256.0 * static_cast<double>(threads * std::max<int64_t>(bytes, 256));
+    const double affordable = traffic / static_cast<double>(bytes);
+    int64_t wanted = finer ? 8 * threads : threads;
+    if (bytes > kSmallCopyBytes && affordable < static_cast<double>(wanted)) {
+      wanted = static_cast<int64_t>(affordable);
+    }
+    wanted = std::min({wanted, plan.invocations, 1 + kMaxCopiesBytes / bytes});
+    if (wanted > std::min(owners, threads) || (wanted == threads && owners > 1)) {
+      parts = wanted;
+      owners = 1;
+    }
+  }
 
   std::vector<int> arrays;
   std::vector<bool> is_copied;  // For each array of the call: whether invocations may meet in it.
-  std::int64_t owners = 1;      // Equal ranges of invocations that have no array in common.
-  std::int64_t parts = 1;
-  std::int64_t copy_bytes = 0;    // Of all those, for one part.
-  std::int64_t shadow_bytes = 0;  // Of the 16-bit sums, for which the first part needs a copy too.
+  int64_t owners = 1;           // Equal ranges of invocations that have no array in common.
+  int64_t parts = 1;
+  int64_t copy_bytes = 0;    // Of all those, for one part.
+  int64_t shadow_bytes = 0;  // Of the 16-bit sums, for which the first part needs a copy too.
 };
 
 class Sums {
  public:
-  Sums(const Call& call, const SumPlan& plan);
+  Sums(const Call& call, const SumPlan& plan)
+      : call_(call),
+        plan_(plan),
+        memory_(plan.shadow_bytes + (plan.parts - 1) * plan.copy_bytes, "the copies of a Sum") {}
 
   /// Points the sums among `buffers` at the memory of a part.
-  void select(std::int64_t part, void** buffers) const;
+  void select(int64_t part, void** buffers) const {
+    for (const int array : plan_.arrays) buffers[array] = memory(part, array);
+  }
 
   /// Gives the selected memory of a part its starting value: of the sums that are `copied`, or of
   /// the others.
-  void start(std::int64_t part, void* const* buffers, bool copied) const;
+  void start(int64_t part, void* const* buffers, bool copied) const {
+    for (const int array : plan_.arrays) {
+      const xla::Dtype& dtype = *call_.layout.arrays[array].dtype;
+      const int64_t size = call_.plan.arrays[array].size;
+      const void* const initial = part == 0 ? call_.operand(array) : nullptr;
+      if (size == 0 || initial == buffers[array] || plan_.is_copied[array] != copied) continue;
+      if (!initial) {
+        std::memset(buffers[array], 0, size * accumulator_bytes(dtype));
+      } else if (dtype.code == XLA_FFI_DataType_F16) {
+        convert<float, half>(buffers[array], initial, 0, size);
+      } else if (dtype.code == XLA_FFI_DataType_BF16) {
+        convert<float, bfloat16>(buffers[array], initial, 0, size);
+      } else {
+        std::memcpy(buffers[array], initial, size * dtype.bytes);
+      }
+    }
+  }
 
   /// Adds up the parts into the results: slice number `slice` of `slices`.
-  void finish(std::int64_t slice, std::int64_t slices) const;
+  void finish(int64_t slice, int64_t slices) const {
+    for (const int array : plan_.arrays) {
+      const xla::Dtype& dtype = *call_.layout.arrays[array].dtype;
+      const int64_t size = call_.plan.arrays[array].size, width = accumulator_bytes(dtype);
+      const int64_t begin = size * slice / slices, end = size * (slice + 1) / slices;
+      std::byte* const total = memory(0, array);
+      for (int64_t part = 1; part < plan_.parts && plan_.is_copied[array]; ++part) {
+        adder(dtype, call_.layout.arrays[array].maximum)(
+            total + begin * width, memory(part, array) + begin * width, (end - begin) * width);
+      }
+      if (dtype.code == XLA_FFI_DataType_F16) {
+        convert<half, float>(call_.buffer(array), total, begin, end);
+      } else if (dtype.code == XLA_FFI_DataType_BF16) {
+        convert<bfloat16, float>(call_.buffer(array), total, begin, end);
+      }
+    }
+  }
 
  private:
-  std::byte* memory(std::int64_t part, int array) const;
+  std::byte* memory(int64_t part, int array) const {
+    if (!plan_.is_copied[array]) part = 0;
+    const auto has_copy = [&](int i) {
+      return part > 0 ? plan_.is_copied[i] : has_shadow(call_.layout.arrays[i]);
+    };
+    if (!has_copy(array)) return static_cast<std::byte*>(call_.buffer(array));
+    int64_t offset = part == 0 ? 0 : plan_.shadow_bytes + (part - 1) * plan_.copy_bytes;
+    for (const int i : plan_.arrays) {
+      if (i < array && has_copy(i)) offset += copy_bytes_of(call_.layout, call_.plan, i);
+    }
+    return memory_.data() + offset;
+  }
 
   const Call& call_;
   const SumPlan& plan_;

@@ -6,8 +6,10 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <memory>
+#include <thread>
 
-#include "xla/ffi/api/c_api.h"
+#include "xla/frame.h"
 
 namespace ferrule::runtime {
 
@@ -32,23 +34,90 @@ inline bool claim(std::atomic<std::int64_t>& next, std::int64_t count, std::int6
   return true;
 }
 
-/// At least 1, also where the call has no pool.
-std::int64_t pool_size(const XLA_FFI_CallFrame& frame);
+// The last piece of work usually ends sooner than a sleeping thread wakes.
+inline constexpr auto kSpinBeforeSleeping = std::chrono::microseconds(200);
 
-/// Runs `work(context)` on this thread, and on up to `helpers` pool threads that start while it is
+/// Shared with the helpers, which may start long after the call has returned.
+class Job {
+ public:
+  Job(void (*work)(void*) noexcept, void* context, Clock::time_point start)
+      : work_(work), context_(context), start_(start) {}
+
+  void help() {
+    while (Clock::now() < start_ && !(state_.load(std::memory_order_relaxed) & kClosed)) {
+      std::this_thread::yield();
+    }
+    int state = state_.load(std::memory_order_relaxed);
+    do {
+      if (state & kClosed) return;
+    } while (!state_.compare_exchange_weak(state, state + kHelper, std::memory_order_acquire));
+    work_(context_);
+    if (state_.fetch_sub(kHelper, std::memory_order_release) == kClosed + kHelper) {
+      state_.notify_one();
+    }
+  }
+
+  /// Admits no more helpers, and waits for those at work.
+  void close() {
+    int state = state_.fetch_or(kClosed, std::memory_order_acquire) | kClosed;
+    if (state == kClosed) return;
+    const auto patience = Clock::now() + kSpinBeforeSleeping;
+    while ((state = state_.load(std::memory_order_acquire)) != kClosed) {
+      if (Clock::now() > patience) state_.wait(state, std::memory_order_relaxed);
+    }
+  }
+
+ private:
+  static constexpr int kClosed = 1, kHelper = 2;
+
+  void (*work_)(void*) noexcept;
+  void* context_;
+  Clock::time_point start_;
+  std::atomic<int> state_ = 0;
+};
+
+inline bool schedule(const XLA_FFI_CallFrame& frame, const std::shared_ptr<Job>& job) {
+  using Handle = std::shared_ptr<Job>;
+  auto* const handle = new (std::nothrow) Handle(job);
+  if (!handle) return false;
+  XLA_FFI_ThreadPool_Schedule_Args args{
+      XLA_FFI_ThreadPool_Schedule_Args_STRUCT_SIZE, nullptr, frame.ctx,
+      [](void* data) { (*std::unique_ptr<Handle>(static_cast<Handle*>(data)))->help(); }, handle};
+  XLA_FFI_Error* const error = frame.api->XLA_FFI_ThreadPool_Schedule(&args);
+  if (error) {
+    delete handle;
+    xla::take_message(frame.api, error);
+  }
+  return !error;
+}
+
+/// At least 1, also where the call has no pool.
+inline std::int64_t pool_size(const XLA_FFI_CallFrame& frame) {
+  std::int64_t threads = 1;
+  XLA_FFI_ThreadPool_NumThreads_Args args{XLA_FFI_ThreadPool_NumThreads_Args_STRUCT_SIZE, nullptr,
+                                          frame.ctx, &threads};
+  if (XLA_FFI_Error* error = frame.api->XLA_FFI_ThreadPool_NumThreads(&args)) {
+    xla::take_message(frame.api, error);
+    return 1;
+  }
+  return std::max<std::int64_t>(threads, 1);
+}
+
+/// Runs `work()` on this thread, and on up to `helpers` pool threads that start while it is
 /// still running here, but no sooner than `delay` from now. Returns when all have returned.
 ///
 /// `work` claims pieces from a shared counter until none is left, so it is right however many
 /// threads come. Waiting for a thread that has not started would deadlock a busy pool.
-void share_work(const XLA_FFI_CallFrame& frame, std::int64_t helpers, Clock::duration delay,
-                void (*work)(void*) noexcept, void* context);
-
 template <class Work>
 void share_work(const XLA_FFI_CallFrame& frame, std::int64_t helpers, Clock::duration delay,
                 Work work) {
-  share_work(
-      frame, helpers, delay, [](void* context) noexcept { (*static_cast<Work*>(context))(); },
-      &work);
+  const auto run = [](void* context) noexcept { (*static_cast<Work*>(context))(); };
+  if (helpers <= 0) return run(&work);
+  const auto job = std::make_shared<Job>(run, &work, Clock::now() + delay);
+  while (helpers-- > 0 && schedule(frame, job)) {
+  }
+  run(&work);
+  job->close();
 }
 
 }  // namespace ferrule::runtime

@@ -1,6 +1,6 @@
 """The flags with which the host's compiler guards code that it builds as written.
 
-They lead a fault to include/ferrule/cpu/guards.h, or make it one that src/runtime/rescue.cc knows.
+They lead a fault to include/ferrule/cpu/guards.h, or make it one that src/runtime/rescue.h knows.
 """
 
 import platform
