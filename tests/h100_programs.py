@@ -87,7 +87,7 @@ def unprotected_relaxation():
     """Of a target that Ferrule does not know, though its handler is a callback's."""
     from ferrule._callbacks.native import trampoline
 
-    handler = trampoline.handler(trampoline.add_target("h100_foreign", True, False, print))
+    handler = trampoline.add_target("h100_foreign", True, False, [print])
     jax.ffi.register_ffi_target("h100_foreign", handler, platform="CUDA")
     op = jax.ffi.ffi_call("h100_foreign", jax.ShapeDtypeStruct(INNER, np.float32))
     return h100.compile_for(h100.mesh(1), repeated(lambda u: u.at[1:-1].set(op(u))), GRID)

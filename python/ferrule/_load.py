@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ferrule._build.options import BuildOptions, StrPath
-from ferrule._bundles.opening import open_bundle
+from ferrule._bundles.definition import open_bundle
 from ferrule._jax.targets import register_simulated_targets
 from ferrule._native import loading
 from ferrule._native.checked import with_checks

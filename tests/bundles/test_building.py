@@ -32,6 +32,21 @@ def source(tmp_path):
     return write
 
 
+def test_an_enum_is_built_for_its_default_and_for_names_that_it_has(source, tmp_path):
+    path = source("""
+    enum Sign { minus = -1, none, plus };
+    template <Sign S = plus>
+    FERRULE_KERNEL void turn(In<float> x, Out<float> y) { y = int{S} * x; }
+    """)
+    status, printed = command("build", path, "-o", tmp_path / "out", "--values", "S=minsu", *QUICK)
+    assert status == 1 and "S of turn takes minus, none, plus, got 'minsu'" in printed
+    build(path, tmp_path / "out", "--values", "S=minus", *QUICK)
+    turn = ferrule.load(tmp_path / "out").turn
+    assert (turn(2.0), turn(2.0, S="minus")) == (2, -2)
+    with pytest.raises(ValueError, match="S=none was not built"):
+        turn(2.0, S="none")
+
+
 def test_progress_counts_builds_and_names_what_is_skipped(built):
     assert re.search(r"^\[(\d+)/\1\] .* for baseline$", built[1], re.MULTILINE)
     assert re.search(r"skipped shift<float32,4,True>: .*ops.cc:\d+", built[1])

@@ -38,8 +38,8 @@ def test_the_pinned_manifest_opens_todays_code(copy):
     [
         ({"version": 3, "ops": None}, "newer than Ferrule: it has format version 3"),
         ({"machine": "linux-riscv128"}, "is for linux-riscv128, but this machine is"),
-        ({"folder": "../elsewhere"}, '"folder" must be code-'),
-        ({"files": {"../x.so": ""}}, '"files" must be plain names'),
+        ({"folder": "../elsewhere"}, r"damaged.*matching regex.*folder"),
+        ({"files": {"../x.so": ""}}, r"damaged.*matching regex.*files"),
     ],
 )
 def test_a_manifest_that_cannot_be_used_says_why(copy, change, message):

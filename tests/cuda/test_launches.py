@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from arrays import assert_equal
-from ferrule._programs import workspace
+from ferrule._jax import workspace
 
 pytestmark = pytest.mark.simulated
 

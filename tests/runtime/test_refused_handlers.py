@@ -73,7 +73,7 @@ def test_a_refused_callback_fails_its_registration_and_not_the_backend():
 def test_a_name_that_waits_for_the_backend_is_not_taken_over():
     taken = """
         from ferrule._callbacks.native import trampoline
-        other = trampoline.handler(trampoline.add_target("own", False, False, print))
+        other = trampoline.add_target("own", False, False, [print])
         jax.ffi.register_ffi_target("own", other)
         report(lambda: ferrule.register_callback("own", print))
         """

@@ -1,7 +1,7 @@
 // Gets a call's arrays ready for its code, and finishes them after it, all on the call's stream.
 //
 // Whatever memory that takes comes from the workspace, an extra result of the call, which
-// `_programs/workspace.py` sizes for the same parts in the same order.
+// `_jax/workspace.py` sizes for the same parts in the same order.
 
 #pragma once
 

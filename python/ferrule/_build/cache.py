@@ -138,6 +138,7 @@ def fetch(key: str, label: str, make: Callable[[Path], Made]) -> Product:
         if found := _verified(entry):
             return found
         with _locked(entry, label):
+            _private(entry).chmod(0o700)  # The cache may have been cleared meanwhile.
             product = _verified(entry) or _fill(entry, label, make)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -170,22 +171,15 @@ def _private(folder: Path) -> Path:
     )
 
 
-@contextlib.contextmanager
-def _locked(entry: Path, label: str) -> Iterator[None]:
+def _locked(entry: Path, label: str) -> contextlib.AbstractContextManager[object]:
     import filelock  # It is slow to import, and a warm start takes no lock.
 
     lock = filelock.FileLock(_private(entry) / "lock", mode=0o600)
     try:
-        lock.acquire(timeout=process.ANNOUNCE_AFTER_S)
+        return lock.acquire(timeout=process.ANNOUNCE_AFTER_S)
     except filelock.Timeout:
         process.say(f"waiting for another build of {label}")
-        lock.acquire()
-    try:
-        # The cache may have been cleared meanwhile.
-        _private(entry).chmod(0o700)
-        yield
-    finally:
-        lock.release()
+        return lock.acquire()
 
 
 def _verified(entry: Path) -> Product | None:

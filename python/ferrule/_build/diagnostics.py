@@ -48,9 +48,6 @@ _HINTS = {
     r"FERRULE_(KERNEL|FUNCTION|EFFECT|INLINE)\s+template\b": (
         "The marker comes after `template <...>`, just before the return type."
     ),
-    r"error.*'begin' (was not declared|function)": (
-        "A view has no iterators: index it up to x.size(), or use the pointer x.data()."
-    ),
     r"['\"](In|Out|InOut|Sum|Scratch|Index|Team|Context)['\"] "
     r"(was not|has not been|does not name|is undefined)"
     r"|(template named|type name) '(In|Out|InOut|Sum|Scratch|Index|Team|Context)'": (

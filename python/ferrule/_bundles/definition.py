@@ -1,4 +1,4 @@
-"""An op whose builds come from a bundle."""
+"""Ops whose builds come from a bundle."""
 
 import weakref
 from collections.abc import Mapping
@@ -9,15 +9,18 @@ from ferrule._bundles import folder as folders
 from ferrule._bundles import machines, signatures
 from ferrule._bundles.folder import Folder
 from ferrule._bundles.manifest import Arguments, Entry
-from ferrule._bundles.tunings import misfit
 from ferrule._derivatives.definition import FormDefinition
 from ferrule._errors import CompileError
+from ferrule._native.joined import JoinedDefinition
+from ferrule._ops.library import Library
+from ferrule._ops.op import Op
 from ferrule._programs import resolve
 from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import Build, Definition, Instance, Pending
 from ferrule._programs.tuning import Tuning
+from ferrule._runtime import Stride
 from ferrule._signature import dtypes
-from ferrule._signature.model import Expression, Kind, TypeParam, Value
+from ferrule._signature.model import Expression, Kind, TypeParam, Value, python_name
 
 # Where each bundle that this process has opened was last seen, by checksum.
 _folders: dict[str, Folder] = {}
@@ -143,13 +146,39 @@ class BundledDefinition(Definition):
             and set(entry.tuning.sizes) <= set(offered.sizes)
         ]
         if entries:
-            return min(entries, key=lambda e: (targets.index(e.target), misfit(e.tuning, offered)))
+            return min(entries, key=lambda e: (targets.index(e.target), _misfit(e.tuning, offered)))
         what = {"op": "", "jvp": "the forward derivative of ", "vjp": "the gradient of "}[computes]
         remedy = "" if computes == "op" else ", or give the op a rule with op.with_derivatives(...)"
         raise TypeError(
             f"{self.signature.name}: {what}{primal} was not built for {platform} in the bundle "
             f"{self.folder.path}; rebuild it, and see what `ferrule build` skips{remedy}"
         )
+
+
+def _misfit(built: Tuning, offered: Tuning) -> tuple[int, ...]:
+    """Least for the fastest build. Each is right: the runtime cuts up a loop that does not fit."""
+    pairs = list(zip(built.strides, offered.strides, strict=False))
+    wrong = sum(has not in (Stride.ANY, wanted) for has, wanted in pairs)
+    return wrong, -len(built.sizes), sum(has is not wanted for has, wanted in pairs)
+
+
+def open_bundle(path: Path) -> Library:
+    folder = folders.read(path)
+    named: dict[str, list[BundledDefinition]] = {}
+    for number, op in enumerate(folder.manifest.ops):
+        named.setdefault(python_name(op.name), []).append(BundledDefinition(folder, number))
+    return Library(str(path), [Op(_joined(parts)) for parts in named.values()])
+
+
+def _joined(parts: list[BundledDefinition]) -> Definition:
+    if len(parts) == 1:
+        return parts[0]
+    if [part.platforms for part in parts] != [{"cpu"}, {"cuda"}]:
+        raise CompileError(
+            f"{parts[0].folder.path}: this bundle is damaged: it has {parts[0].signature.name} "
+            "twice; rebuild it with `ferrule build`"
+        )
+    return JoinedDefinition(*parts)
 
 
 def _text(arguments: Arguments) -> dict[str, str]:

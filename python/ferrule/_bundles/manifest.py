@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import math
-import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -21,9 +19,9 @@ from ferrule._signature.model import Value
 NAME = "ferrule-bundle.json"
 VERSION = 2
 FOLDER = r"code-[0-9a-f]{16}"
-FILE = r"[\w+][\w+.@-]{0,254}"
 
 Arguments = Mapping[str, Value]
+_File = Annotated[str, Meta(pattern=r"^[\w+][\w+.@-]{0,254}\Z")]
 _Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
@@ -89,8 +87,8 @@ class _Header(Struct, frozen=True):
 class Manifest(Struct, frozen=True):
     machine: str
     cuda: tuple[str, ...]
-    folder: str
-    files: Mapping[str, str]  # The SHA-256 of each file in `folder`.
+    folder: Annotated[str, Meta(pattern=rf"^{FOLDER}\Z")]
+    files: Mapping[_File, str]  # The SHA-256 of each file in `folder`.
     ops: Annotated[tuple[StoredOp, ...], Meta(min_length=1)]  # Twice, if for both platforms.
     version: int = VERSION
 
@@ -104,18 +102,15 @@ def checksum_of(document: Mapping[str, Any]) -> str:
 
 def encode(manifest: Manifest) -> bytes:
     header = msgspec.to_builtins(_Header("ferrule-bundle", manifest.version))
-    document = header | {"checksum": ""} | _spell_floats(msgspec.to_builtins(manifest))
+    fields = json.loads(json.dumps(msgspec.to_builtins(manifest)), parse_constant=_spell_float)
+    document = header | {"checksum": ""} | fields
     document["checksum"] = checksum_of(document)
     return f"{json.dumps(document, indent=1, allow_nan=False)}\n".encode()
 
 
-def _spell_floats(node: Any) -> Any:
+def _spell_float(constant: str) -> dict[str, str]:
     """JSON has no NaN or infinity."""
-    if isinstance(node, dict):
-        return {name: _spell_floats(value) for name, value in node.items()}
-    if isinstance(node, list | tuple):
-        return [_spell_floats(value) for value in node]
-    return {"float": repr(node)} if isinstance(node, float) and not math.isfinite(node) else node
+    return {"float": repr(float(constant))}
 
 
 def _read_float(fields: dict[str, Any]) -> Any:
@@ -137,11 +132,6 @@ def decode(data: bytes, place: object) -> tuple[Manifest, str]:
         manifest = msgspec.convert(json.loads(data, object_hook=_read_float), Manifest)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    if not re.fullmatch(FOLDER, folder := manifest.folder):
-        raise ValueError(f'"folder" must be code- and 16 hexadecimal digits, got {folder[:80]!r}')
-    for name in manifest.files:
-        if not re.fullmatch(FILE, name):
-            raise ValueError(f'"files" must be plain names, got {name[:80]!r}')
     for file in (build.file for op in manifest.ops for build in op.builds):
         if file not in manifest.files:
             raise ValueError(f"the file {file[:80]!r} has no checksum")

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from ferrule._build.options import BuildOptions
 from ferrule._bundles import machines
 from ferrule._bundles.manifest import Arguments
-from ferrule._bundles.tunings import Sizes
 from ferrule._ops import promotion, values
 from ferrule._programs.instance import Definition, concrete
 from ferrule._signature import dtypes
@@ -15,6 +14,7 @@ from ferrule._signature.model import Expression, Kind, Signature, TypeParam, Val
 
 # By `op.name`, by `name`, or for types also by "", which stands for every other type parameter.
 Choices = Mapping[str, Sequence[str]]
+Sizes = tuple[tuple[str, int], ...]
 
 _CPU_FLAG = re.compile(r"-m(arch=|cpu=|avx|s?sse[34]|fma|bmi|f16c|popcnt|lzcnt|movbe|amx).*")
 
@@ -54,7 +54,7 @@ def check_names(request: Request, signatures: Sequence[Signature]) -> None:
     """Raises `ValueError` for a choice that no op would take."""
     types, others = {""}, set[str]()
     for op in signatures:
-        for param in op.template:
+        for param in op.written_template:
             (types if isinstance(param, TypeParam) else others).update(_keys(op, param.name))
         others.update(key for name in _tunable_dims(op) for key in _keys(op, name))
     for option, given, known, what in (
@@ -111,9 +111,14 @@ def _values(
     request: Request, definition: Definition, param: ValueParam, earlier: Arguments
 ) -> list[Value]:
     op = definition.signature
-    if param.choices or param not in op.written_template:
-        every: list[Value] = [name for name, _ in param.choices] or [False, True]
-        return [v for v in every if v in (_chosen(request.values, op, param.name) or every)]
+    if param not in op.written_template:
+        return [False, True]
+    if every := [name for name, _ in param.choices]:
+        for name in set(chosen := _chosen(request.values, op, param.name)) - set(every):
+            raise ValueError(
+                f"--values: {param.name} of {op.name} takes {', '.join(every)}, got {name!r}"
+            )
+        return [name for name in every if name in (chosen or every) or name == param.default]
     found = [_parse(op, param, text) for text in _chosen(request.values, op, param.name)]
     if isinstance(param.default, Expression):
         found.append(definition.evaluate(param.default, param.element, earlier))

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from ferrule import _compiler
-from ferrule._derivatives import floats, tape
+from ferrule._derivatives import floats
 from ferrule._derivatives.form import TAPE, Form, from_description, general, signature_of
 from ferrule._errors import CompileError
 from ferrule._native import compiled
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.request import Sizes, request_for
 from ferrule._programs import resolve
-from ferrule._programs.instance import Build, Definition, Instance, Room, Sized
+from ferrule._programs.instance import Build, Definition, Instance
 from ferrule._programs.tuning import Tuning
 from ferrule._signature.model import Kind
 
@@ -50,11 +50,6 @@ class FormDefinition(Definition):
         except compiled.Refused as refused:
             raise self._explained(refused) from None
         return compiled.build(self.native.source, instance, tuning, platform, output)
-
-    def late_sizes(self, room: Room | None, call: Sized) -> Mapping[str, int]:
-        if not self.form.fixed_tape:
-            return {}
-        return {str(TAPE.dims[0]): tape.words(self.primal, self.form, room, call)}
 
     def _explained(self, refused: compiled.Refused) -> CompileError:
         signature = self.signature

@@ -9,8 +9,7 @@ the two. That is why no tape ever has to record another.
 from dataclasses import dataclass, replace
 
 from ferrule._derivatives import floats
-from ferrule._programs.instance import Build, Definition, Instance
-from ferrule._programs.tuning import Tuning
+from ferrule._programs.instance import Definition, Instance
 from ferrule._signature.model import ArrayParam, Param, Role
 
 Names = tuple[str, ...]
@@ -67,9 +66,6 @@ class Derivative(Definition):
         self.primal = primal
         self.terms = terms
         self.simulated = primal.definition.simulated
-
-    def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
-        raise AssertionError("lowering replaces a derivative by one of its forms")
 
 
 def derivative(primal: Instance, terms: Terms) -> Instance:

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jaxlib.version
 from jax._src import config, core, dispatch, effects, mesh, pjit, xla_bridge
-from jax._src.interpreters import mlir
+from jax._src.interpreters import mlir, partial_eval
 from jax.extend.core import ClosedJaxpr
 from jaxlib import xla_client
 
@@ -256,7 +256,7 @@ def use_classic_remat_for(effect: Any) -> None:
         if effect not in remat.jaxpr.effects:
             return original(remat, *operands)
         prevent_cse = getattr(remat, "prevent_cse", True)
-        body, constants = _partial_eval().separate_consts(remat.jaxpr)
+        body, constants = partial_eval.separate_consts(remat.jaxpr)
         return ad_checkpoint.remat_p.bind(
             *constants,
             *operands,
@@ -311,12 +311,12 @@ def keep_in_scan(effect: Any) -> None:
 
 def partial_eval_rules() -> Any:
     """For each primitive, how it splits into what is known now and what is staged for later."""
-    return _partial_eval().custom_partial_eval_rules
+    return partial_eval.custom_partial_eval_rules
 
 
 def checkpoint_rules() -> Any:
     """For each primitive, how a checkpoint splits it into the forward pass and the backward one."""
-    return _partial_eval().partial_eval_jaxpr_custom_rules
+    return partial_eval.partial_eval_jaxpr_custom_rules
 
 
 def split_without_saving(jaxpr: Any, unknown: Sequence[bool]) -> tuple[Any, Any, list[bool], int]:
@@ -325,12 +325,7 @@ def split_without_saving(jaxpr: Any, unknown: Sequence[bool]) -> tuple[Any, Any,
     Gives the part that needs no `unknown` input, a part that takes those saved values and all
     inputs to all outputs, which of the outputs are unknown, and that count.
     """
-    now, later, unknown_outputs, _, saved = _partial_eval().partial_eval_jaxpr_custom(
+    now, later, unknown_outputs, _, saved = partial_eval.partial_eval_jaxpr_custom(
         jaxpr.jaxpr, unknown, True, False, True, jax.checkpoint_policies.nothing_saveable
     )
-    now, later = (ClosedJaxpr(part, jaxpr.consts) for part in (now, later))
-    return now, later, unknown_outputs, saved
-
-
-def _partial_eval() -> Any:
-    return importlib.import_module("jax._src.interpreters.partial_eval")
+    return ClosedJaxpr(now, jaxpr.consts), ClosedJaxpr(later, jaxpr.consts), unknown_outputs, saved

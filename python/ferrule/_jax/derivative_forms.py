@@ -11,7 +11,6 @@ from ferrule._derivatives import floats
 from ferrule._derivatives.definition import definition_of
 from ferrule._derivatives.derivative import Derivative
 from ferrule._derivatives.form import TAPE, Form, general
-from ferrule._jax import lowering
 from ferrule._jax.call import Call, Shape, SumForm
 from ferrule._jax.primitive import bind
 from ferrule._native.request import COTANGENT, GRADIENT
@@ -59,8 +58,8 @@ def fit(array: Any, shape: Shape) -> Any:
     return jnp.broadcast_to(array.sum(axes, keepdims=True) if axes else array, shape)
 
 
-@lowering.expansion.register(Derivative)
-def _expansion(definition: Derivative, call: Call, platform: str) -> Callable[..., Any]:
+def expansion(definition: Derivative, call: Call, platform: str) -> Callable[..., Any]:
+    """A JAX function of the operands that stands for the call, which has no code of its own."""
     return partial(_expand, definition, call, platform)
 
 

@@ -51,15 +51,12 @@ def zeros(aval: Any) -> Any:
     return ad.instantiate_zeros(ad.Zero(aval))
 
 
-def transpose_of(function: Function, inputs: Sequence[Any]) -> Function:
+def transposed(
+    function: Function, inputs: Sequence[Any], fixed: Sequence[Any], cotangents: Sequence[Any]
+) -> list[Any]:
     """For a `function` that JAX can differentiate, whose linear operands are like `inputs`."""
-
-    def transposed(fixed: Sequence[Any], cotangents: Sequence[Any]) -> Sequence[Any]:
-        origin = [zeros(aval) for aval in inputs]
-        outputs, pull_back = jax.vjp(lambda *linear: list(function(fixed, linear)), *origin)
-        return list(pull_back(_conformed(cotangents, [jax.typeof(x) for x in outputs])))
-
-    return transposed
+    outputs, pull_back = jax.vjp(lambda *linear: list(function(fixed, linear)), *map(zeros, inputs))
+    return list(pull_back(_conformed(cotangents, [jax.typeof(x) for x in outputs])))
 
 
 def _conformed(arrays: Sequence[Any], avals: Sequence[Any]) -> list[Any]:

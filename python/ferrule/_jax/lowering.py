@@ -1,10 +1,8 @@
 """Lowers the primitive to one custom call, building the op's code on the way."""
 
-import math
 import struct
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial, singledispatch
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,97 +12,41 @@ from jax.interpreters import mlir
 
 from ferrule import _runtime
 from ferrule._build import parallel
-from ferrule._jax import compat, registration
-from ferrule._jax.barriers import between_barriers
-from ferrule._jax.call import Call, Shape
-from ferrule._jax.effects import ordering
-from ferrule._jax.in_place import without_reshaped_sums
+from ferrule._derivatives.derivative import Derivative
+from ferrule._jax import compat, derivative_forms, registration, tape, targets, workspace
+from ferrule._jax.barriers import Rule, between_barriers
+from ferrule._jax.call import Call
+from ferrule._jax.effects import ordering, placement
+from ferrule._jax.primitive import call_p
 from ferrule._jax.sharding import partitioner
-from ferrule._jax.targets import (
-    RECORDABLE_TARGET,
-    SIMULATED_TARGETS,
-    TARGET,
-    register_simulated_targets,
-)
-from ferrule._programs import tuning, workspace
-from ferrule._programs.instance import SIMULATOR, Definition, Room, Sized, dtype_of
+from ferrule._programs import tuning
+from ferrule._programs.instance import SIMULATOR, dtype_of
 from ferrule._signature.model import Role
 
-PLATFORMS = ("cpu", "cuda")
 
-compat.around_each_lowering(parallel.scopes.open, parallel.scopes.close)
-
-
-@singledispatch
-def expansion(definition: Definition, call: Call, platform: str) -> Callable[..., Any] | None:
-    """A JAX function of the operands that stands for the call, if it has no code of its own."""
-    return None
-
-
-def lower(
-    platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: Call
-) -> Sequence[Any]:
-    if ctx.module_context.lowering_parameters.for_export:
-        for param in call.instance.signature.objects:
-            raise TypeError(
-                f"{call.name}: cannot be exported, as its {param.name} is a {param.holds[2:]}, an "
-                "object that lives in this process; pass arrays instead"
-            )
-    if platform == "cpu" and call.instance.definition.simulated:
-        register_simulated_targets()
+def _lower(platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: Call) -> Any:
+    module, definition = ctx.module_context, call.instance.definition
+    for param in definition.signature.objects if module.lowering_parameters.for_export else ():
+        raise TypeError(
+            f"{call.name}: cannot be exported, as its {param.name} is a {param.holds[2:]}, an "
+            "object that lives in this process; pass arrays instead"
+        )
+    if call.is_effect and (mesh := placement.automatic_mesh(call.name, ctx)) is not None:
+        return placement.lower_on_first_device(ctx, mesh, partial(call_p.bind, call=call), operands)
+    if platform == "cpu" and definition.simulated:
+        targets.register_simulated_targets()
         platform = SIMULATOR
-    if function := expansion(call.instance.definition, call, platform):
-        return list(mlir.lower_fun(function, multiple_results=True)(ctx, *operands))
-    if (backend := ctx.module_context.backend) is not None and backend.platform == "cpu":
-        _runtime.set_cpu_device_count(backend.device_count())
-    call = call.on("cpu" if platform == "cpu" else "cuda")
-    linked = call.instance.link(platform, _tune(platform, ctx, call))
-    build, label = linked.build, call.instance.label
-    room = build.room if build else None
-    operands_in: list[Any] = list(ctx.avals_in)
-    batch = call.batch_shape([aval.shape for aval in operands_in])
-    sized = Sized(call.instance, call.named_sizes, math.prod(batch), call.statics)
-    sizes = {**call.named_sizes, **call.instance.definition.late_sizes(room, sized)}
-    call = replace(call, sizes=tuple(sizes.values()))
-    if not ctx.module_context.lowering_parameters.for_export:  # Export refuses to hold objects.
-        ctx.module_context.add_keepalive(linked)
-    target = RECORDABLE_TARGET if build and build.recordable else TARGET
-    target = SIMULATED_TARGETS[target] if platform == SIMULATOR else target
-    registration.require(call.name, target, platform)
-    values = [_widen(x, dtype_of(p)) for x, p in zip(operands, call.operands, strict=True)]
-    attributes: dict[str, str | bytes] = {
-        "op": linked.key,
-        "statics": call.statics,
-        "sizes": _pack_sizes(call),
-        "starts": "".join("01"[form.started] for form in call.sums),
-    }
-    spare = _workspace(call, batch, room) if build and build.native_cuda else []
-    inner = ctx.replace(avals_out=[*ctx.avals_out, *spare])
-    # XLA names an instruction, and so its part of a profile, for its location.
-    with mlir.ir.Location.name(f"{label}:", mlir.ir.Location.name(label)):
-        results = _custom_call(inner, values, call, target, attributes)
-    if inner.tokens_out is not None:
-        ctx.set_tokens_out(inner.tokens_out)
-    return results[: len(ctx.avals_out)]
+    if isinstance(definition, Derivative):
+        function = derivative_forms.expansion(definition, call, platform)
+        return mlir.lower_fun(function, multiple_results=True)(ctx, *operands)
+    if module.backend is not None and module.backend.platform == "cpu":
+        _runtime.set_cpu_device_count(module.backend.device_count())
+    return _custom_call(platform, ctx, operands, call.on("cpu" if platform == "cpu" else "cuda"))
 
 
 def _custom_call(
-    ctx: mlir.LoweringRuleContext,
-    values: Sequence[Any],
-    call: Call,
-    target: str,
-    attributes: Mapping[str, str | bytes],
+    platform: str, ctx: mlir.LoweringRuleContext, operands: Sequence[Any], call: Call
 ) -> Sequence[Any]:
-    if call.is_effect:
-        return ordering.lower(ctx, values, call, target, attributes)
-    if partitioner.is_partitioned(ctx, call):
-        return partitioner.lower(ctx, values, call, target, attributes)
-    rule = between_barriers(jax.ffi.ffi_lowering(target, operand_output_aliases=call.aliases))
-    return without_reshaped_sums(partial(rule, **attributes), ctx, values, call)
-
-
-def _tune(platform: str, ctx: mlir.LoweringRuleContext, call: Call) -> tuning.Tuning:
-    signature = call.instance.signature
     avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
     batches = {
         param.name: aval.shape[: call.batch_rank]
@@ -112,19 +54,74 @@ def _tune(platform: str, ctx: mlir.LoweringRuleContext, call: Call) -> tuning.Tu
     }
     batch = call.batch_shape(list(batches.values()))
     choose = tuning.choose if platform == "cpu" else tuning.choose_for_cuda
-    return choose(signature, call.named_sizes, batch, batches)
+    offered = choose(call.instance.signature, call.named_sizes, batch, batches)
+    linked = call.instance.link(platform, offered)
+    if not ctx.module_context.lowering_parameters.for_export:  # Export refuses to hold objects.
+        ctx.module_context.add_keepalive(linked)
+    build, label, spare = linked.build, call.instance.label, []
+    if build and build.native_cuda:
+        call = tape.sized(call, batch, build.room)
+        spare = workspace.results(call, batch, build.room)
+    target = targets.RECORDABLE_TARGET if build and build.recordable else targets.TARGET
+    target = targets.SIMULATED_TARGETS[target] if platform == SIMULATOR else target
+    registration.require(call.name, target, platform)
+
+    attributes: dict[str, str | bytes] = {
+        "op": linked.key,
+        "statics": call.statics,
+        "sizes": _pack_sizes(call),
+        "starts": "".join("01"[form.started] for form in call.sums),
+    }
+    plain = jax.ffi.ffi_lowering(
+        target, operand_output_aliases=call.aliases, has_side_effect=call.is_effect
+    )
+    rule = partial(between_barriers(plain), **attributes)
+    values = [_widen(x, dtype_of(p)) for x, p in zip(operands, call.operands, strict=True)]
+    inner = ctx.replace(avals_out=[*ctx.avals_out, *spare])
+    # XLA names an instruction, and so its part of a profile, for its location.
+    with mlir.ir.Location.name(f"{label}:", mlir.ir.Location.name(label)):
+        if call.is_effect:
+            results, tokens = ordering.lower(rule, inner, values)
+            ctx.set_tokens_out(tokens)
+        elif partitioner.is_partitioned(ctx, batch):
+            results = partitioner.lower(inner, values, call, target, attributes)
+        else:
+            results = _without_reshaped_sums(rule, inner, values, call)
+    return results[: len(ctx.avals_out)]
 
 
-def _workspace(call: Call, batch: Shape, room: Room | None) -> list[jax.core.ShapedArray]:
-    """A last result for the code's own use, if it needs one. No batch axis splits it."""
-    idle = room.idle if room else ()
-    elements = {p.name: math.prod(call.result_shape(p, batch)) for p in call.results}
-    signature = call.instance.signature
-    used = replace(signature, params=tuple(p for p in signature.params if p.name not in idle))
-    size = workspace.size(used, call.named_sizes, batch, elements, call.statics, jax.core.min_dim)
-    if isinstance(size, int) and size == 0:
-        return []
-    return [jax.core.ShapedArray((1,) * call.batch_rank + (size,), jnp.dtype("uint8"))]
+def _without_reshaped_sums(
+    rule: Rule, ctx: mlir.LoweringRuleContext, operands: Sequence[Any], call: Call
+) -> Sequence[Any]:
+    """Applies `rule` with the batch axes that a started `Sum` adds over left out.
+
+    XLA copies a buffer that is reshaped on its way into an aliased call. These reshapes cancel the
+    ones that added the axes, and the runtime takes either form.
+    """
+    values, avals_in = list(operands), list(ctx.avals_in)
+    avals_out: list[Any] = list(ctx.avals_out)
+    kept = {form.name: form.kept for form in call.sums}
+    full_shapes = {}
+    for operand, result in call.aliases.items():
+        axes, shape = kept.get(call.results[result].name), avals_out[result].shape
+        if axes is None or all(axes) or not all(isinstance(length, int) for length in shape):
+            continue
+        leading = max((axis + 1 for axis, keep in enumerate(axes) if keep), default=0)
+        short = shape[:leading] + shape[len(axes) :]
+        full_shapes[result] = shape
+        values[operand] = _reshape(values[operand], short)
+        avals_in[operand] = avals_out[result] = jax.core.ShapedArray(short, avals_out[result].dtype)
+    results = rule(ctx.replace(avals_in=avals_in, avals_out=avals_out), *values)
+    return [
+        _reshape(value, full_shapes[i]) if i in full_shapes else value
+        for i, value in enumerate(results)
+    ]
+
+
+def _reshape(value: Any, shape: Sequence[int]) -> Any:
+    element = mlir.ir.RankedTensorType(value.type).element_type
+    tensor = mlir.ir.RankedTensorType.get(list(shape), element)
+    return stablehlo.reshape(tensor, value)  # type: ignore[attr-defined]
 
 
 def _widen(operand: Any, dtype: str) -> Any:
@@ -149,3 +146,8 @@ def _pack_sizes(call: Call) -> bytes:
             )
     known = [size if isinstance(size, int) else -1 for size in call.sizes]
     return struct.pack(f"={len(known)}q", *known)
+
+
+compat.around_each_lowering(parallel.scopes.open, parallel.scopes.close)
+for _platform in ("cpu", "cuda"):
+    mlir.register_lowering(call_p, partial(_lower, _platform), platform=_platform)

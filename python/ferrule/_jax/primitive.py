@@ -8,13 +8,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
-from jax.interpreters import batching, mlir, xla
+from jax.interpreters import batching, xla
 
 from ferrule._jax.call import Call
-from ferrule._jax.effects import control_flow, guarantees, ordering, placement
-from ferrule._jax.lowering import PLATFORMS, lower
+from ferrule._jax.effects import control_flow, guarantees, ordering
 from ferrule._jax.sharding import types
-from ferrule._jax.whole_batch import spread_whole_batch
 from ferrule._programs.instance import dtype_of
 from ferrule._signature.model import Role
 
@@ -23,8 +21,31 @@ call_p.multiple_results = True
 
 
 def bind(call: Call, operands: Sequence[Any]) -> list[jax.Array]:
-    results = call_p.bind(*types.align(call, spread_whole_batch(call, operands)), call=call)
+    results = call_p.bind(*types.align(call, _spread_whole_batch(call, operands)), call=call)
     return types.restore(call, operands, results)
+
+
+def _spread_whole_batch(call: Call, operands: Sequence[Any]) -> Sequence[Any]:
+    """Broadcasts each `...` argument along the axes that the code takes at once.
+
+    The code may hand the leading axis to a library, so it must be dense. The runtime walks the
+    axes before those, along which an argument stays shared.
+    """
+    if not call.instance.signature.whole_batch:
+        return operands
+    shapes = [jnp.shape(operand) for operand in operands]
+    batch = call.batch_shape(shapes)
+    fixed = [s for p, s in zip(call.operands, shapes, strict=True) if not p.whole_batch]
+    fixed += [call.result_shape(p, batch) for p in call.results if not p.whole_batch]
+    first = call.batch_rank
+    while first > 0 and all(shape[first - 1] == 1 for shape in fixed):
+        first -= 1
+    return [
+        jnp.broadcast_to(operand, (*shape[:first], *batch[first:], *shape[call.batch_rank :]))
+        if param.whole_batch and param.role is Role.IN
+        else operand
+        for param, operand, shape in zip(call.operands, operands, shapes, strict=True)
+    ]
 
 
 def _abstract_eval(*operands: jax.core.ShapedArray, call: Call) -> tuple[Any, Any]:
@@ -63,15 +84,7 @@ def _batch(
     return results, [0] * len(results)
 
 
-def _lower(platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: Call) -> Any:
-    if call.is_effect and (mesh := placement.automatic_mesh(call.name, ctx)) is not None:
-        return placement.lower_on_first_device(ctx, mesh, partial(call_p.bind, call=call), operands)
-    return lower(platform, ctx, *operands, call=call)
-
-
 call_p.def_effectful_abstract_eval(_abstract_eval)
 # Not a `jit` of `bind`, which recurses for ever under `disable_jit` and `debug_nans`.
 call_p.def_impl(partial(xla.apply_primitive, call_p))
 batching.fancy_primitive_batchers[call_p] = _batch
-for _platform in PLATFORMS:
-    mlir.register_lowering(call_p, partial(_lower, _platform), platform=_platform)

@@ -8,8 +8,7 @@ from typing import Any
 from ferrule._errors import CompileError
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.host_ops import platform_of
-from ferrule._programs.instance import Build, Definition, Instance, Pending
-from ferrule._programs.tuning import Tuning
+from ferrule._programs.instance import Definition, Pending
 from ferrule._signature.dims import spell_dims
 from ferrule._signature.model import (
     ArrayParam,
@@ -39,9 +38,6 @@ class JoinedDefinition(Definition):
 
     def on(self, platform: str) -> Definition:
         return self.parts[platform].on(platform)
-
-    def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
-        raise AssertionError("only the part that `on` gives can be built")
 
     def needs_float(self, name: str, arguments: Pending, given_float: bool) -> bool:
         return any(part.needs_float(name, arguments, given_float) for part in self.parts.values())

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ferrule._jax import kernel_derivatives  # noqa: F401 (it registers rules)
+from ferrule._jax import differentiation, lowering  # noqa: F401 (they register rules)
 from ferrule._jax.call import Call, SumForm
 from ferrule._jax.primitive import bind
 from ferrule._native.adapters import filled

@@ -12,7 +12,7 @@ from ferrule._build import jobs
 from ferrule._derivatives import floats
 from ferrule._derivatives.definition import FormDefinition
 from ferrule._derivatives.derivative import Derivative
-from ferrule._jax import lowering
+from ferrule._jax import derivative_forms
 from ferrule._jax.call import Call
 from ferrule._jax.primitive import bind
 from ferrule._native.compiled import Refused
@@ -94,8 +94,8 @@ def _gradient_of(equation: Any) -> Any:
     definition = last.params["call"].instance.definition
     if not isinstance(definition, Derivative):
         return None
-    expansion = lowering.expansion(definition, last.params["call"], "cpu")
-    return expansion and _calls_of(expansion, *_shapes(last))[0]
+    expansion = derivative_forms.expansion(definition, last.params["call"], "cpu")
+    return _calls_of(expansion, *_shapes(last))[0]
 
 
 def _describe(equation: Any, subject: str, otherwise: str) -> Explanation:

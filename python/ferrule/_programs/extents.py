@@ -10,7 +10,7 @@ class ExtentTable:
     """The names come first. Equal expressions share a slot, so the compiler sees them as equal."""
 
     def __init__(self, signature: Signature) -> None:
-        self._slots: dict[Dim, int] = {}
+        self.dims: list[Dim] = []
         for dims in (signature.dim_names, signature.grid, *(p.dims for p in signature.arrays)):
             for dim in dims:
                 self._add(dim)
@@ -19,25 +19,22 @@ class ExtentTable:
         if isinstance(dim, Binary):
             self._add(dim.left)
             self._add(dim.right)
-        self._slots.setdefault(dim, len(self._slots))
+        if dim not in self.dims:
+            self.dims.append(dim)
 
     def __len__(self) -> int:
-        return len(self._slots)
-
-    @property
-    def dims(self) -> list[Dim]:
-        return list(self._slots)
+        return len(self.dims)
 
     def slots(self, dims: Iterable[Dim]) -> list[int]:
-        return [self._slots[dim] for dim in dims]
+        return list(map(self.dims.index, dims))
 
     def nodes(self, fixed: Mapping[str, int]) -> list[tuple[str, str, int, int]]:
         """Each slot as an `ExtentSpec` of `src/runtime/program.h`."""
-        return [self._node(dim, fixed) for dim in self._slots]
+        return [self._node(dim, fixed) for dim in self.dims]
 
     def _node(self, dim: Dim, fixed: Mapping[str, int]) -> tuple[str, str, int, int]:
         if isinstance(dim, Binary):
-            return str(dim), dim.operator, self._slots[dim.left], self._slots[dim.right]
+            return str(dim), dim.operator, self.dims.index(dim.left), self.dims.index(dim.right)
         if isinstance(dim, str):
             return dim, "n", fixed.get(dim, -1), 0
         return str(dim), "c", dim, 0

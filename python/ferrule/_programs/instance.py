@@ -1,6 +1,5 @@
 """Definitions, and their instances for given template arguments."""
 
-import abc
 import dataclasses
 import functools
 import json
@@ -60,16 +59,6 @@ class Room:
 
 
 @dataclass(frozen=True)
-class Sized:
-    """A call's lengths, which may be symbolic, and its packed static values."""
-
-    instance: "Instance"
-    dims: Mapping[str, Any]
-    members: Any
-    statics: bytes
-
-
-@dataclass(frozen=True)
 class Build:
     code: _runtime.Code | CodeFile | Callable[[], CodeFile]  # The last is yet to be built.
     tuning: Tuning  # What the code really assumes, which may be less than was offered.
@@ -100,7 +89,7 @@ class Linked:
         return self.program.cancelled() or (self.program.done() and bool(self.program.exception()))
 
 
-class Definition(abc.ABC):
+class Definition:
     """What implements an op: C++ source, a Python function, or the derivative of another op."""
 
     # Whether only the builds that were made ahead of time exist.
@@ -131,13 +120,9 @@ class Definition(abc.ABC):
         """The definition to build for `platform`. It has the same arguments and results."""
         return self
 
-    @abc.abstractmethod
     def build(self, instance: "Instance", platform: str, tuning: Tuning) -> Build:
         """Code for `platform`, which is "cpu", "cuda" or `SIMULATOR`."""
-
-    def late_sizes(self, room: Room | None, call: Sized) -> Mapping[str, int]:
-        """The dims that depend on the code that was built."""
-        return {}
+        raise AssertionError(f"{instance} has no code of its own")
 
     def needs_float(self, name: str, arguments: Pending, given_float: bool) -> bool:
         """Whether the type parameter `name`, an integer in `arguments`, must become a float.

@@ -104,19 +104,15 @@ def choose_for_cuda(
 
 
 def _work(signature: Signature, sizes: Mapping[str, Any], batch: Sequence[Any]) -> int:
-    """Of a call; none if it is symbolic."""
-    symbolic = not all(isinstance(size, int) for size in (*sizes.values(), *batch))
-    return 0 if symbolic else _estimate_work(signature, sizes) * math.prod(batch)
-
-
-def _estimate_work(signature: Signature, sizes: Mapping[str, int]) -> int:
-    """Of one member. A point of a grid is taken to visit one axis, and a member one array."""
+    """Zero if symbolic. A point of a grid is taken to visit one axis, and a member one array."""
+    if not all(isinstance(size, int) for size in (*sizes.values(), *batch)):
+        return 0
     shapes = [[evaluate(d, sizes) for d in p.dims] for p in signature.arrays]
+    invocations = math.prod(batch) * math.prod(evaluate(dim, sizes) for dim in signature.grid)
     if signature.grid:
-        points = math.prod(evaluate(dim, sizes) for dim in signature.grid)
-        return int(points * max(itertools.chain([1], *shapes)))
+        return int(invocations * max(itertools.chain([1], *shapes)))
     visited = (s for s, p in zip(shapes, signature.arrays, strict=True) if p.role is not Role.SUM)
-    return int(max(map(math.prod, visited), default=1))
+    return int(invocations * max(map(math.prod, visited), default=1))
 
 
 def _inner_strides(

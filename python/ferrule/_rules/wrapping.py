@@ -10,7 +10,7 @@ from jax.custom_derivatives import SymbolicZero
 from ferrule._derivatives import floats
 from ferrule._jax.call import Call
 from ferrule._jax.effects.ordering import EFFECT
-from ferrule._jax.linear import Function, LinearMap, transpose_of, zeros
+from ferrule._jax.linear import Function, LinearMap, transposed, zeros
 from ferrule._jax.sharding import types
 from ferrule._rules import calling
 from ferrule._rules.calling import Site
@@ -163,7 +163,7 @@ def _derived(op: str, role: str, other: Function | None, inputs: Sequence[Any]) 
     def function(fixed: Sequence[Any], linear: Sequence[Any]) -> Sequence[Any]:
         jax.eval_shape(other, fixed, [zeros(aval) for aval in inputs])  # Its own faults first.
         try:
-            return transpose_of(other, inputs)(fixed, linear)
+            return transposed(other, inputs, fixed, linear)
         except (TypeError, ValueError, NotImplementedError) as error:
             mode = "forward" if role == "jvp" else "reverse"
             raise TypeError(

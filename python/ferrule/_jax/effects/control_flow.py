@@ -17,8 +17,6 @@ from jax.interpreters import batching
 from ferrule._jax import compat
 from ferrule._jax.effects.ordering import EFFECT
 
-Rule = Callable[..., Any]
-
 # Zero, which hoisting takes to differ from step to step. It leaves only a literal behind.
 _varying_zero_p = Primitive("ferrule_varying_zero")
 _varying_zero_p.def_abstract_eval(lambda: jax.core.ShapedArray((), np.int32))

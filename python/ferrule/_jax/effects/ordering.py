@@ -1,18 +1,15 @@
 """The JAX effect that all of Ferrule's share, and the token that orders them."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
-import jax
 from jax.extend.core import Effect
 from jax.interpreters import mlir
 
 from ferrule._jax import compat
-from ferrule._jax.barriers import between_barriers
-from ferrule._jax.call import Call
 
 # Called when a stored program brings the effect into a process, which may never trace one.
 when_restored: list[Callable[[], None]] = []
@@ -39,22 +36,13 @@ with contextlib.suppress(AttributeError):  # Only effects need it: `guarantees.p
 
 
 def lower(
-    ctx: mlir.LoweringRuleContext,
-    operands: Sequence[Any],
-    call: Call,
-    target: str,
-    attributes: Mapping[str, Any],
-) -> Sequence[Any]:
+    rule: Callable[..., Any], ctx: mlir.LoweringRuleContext, operands: Sequence[Any]
+) -> tuple[Sequence[Any], mlir.TokenSet]:
     """A call that takes the token of the last effect, and gives one to the next."""
     token = compat.abstract_token
-    rule = between_barriers(
-        jax.ffi.ffi_lowering(target, operand_output_aliases=call.aliases, has_side_effect=True)
-    )
     inner = ctx.replace(avals_in=[*ctx.avals_in, token], avals_out=[*ctx.avals_out, token])
-    outputs: Sequence[Any] = rule(inner, *operands, ctx.tokens_in.get(EFFECT), **attributes)
-    *results, after = outputs
-    ctx.set_tokens_out(ctx.tokens_in.update_tokens(mlir.TokenSet({EFFECT: after})))
-    return results
+    *results, after = rule(inner, *operands, ctx.tokens_in.get(EFFECT))
+    return results, ctx.tokens_in.update_tokens(mlir.TokenSet({EFFECT: after}))
 
 
 def waiting_when_eager(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -101,16 +101,10 @@ def _instruction(
 
 
 def _call(target: str, number: int, shape: Any, operands: Sequence[int], config: str) -> Any:
-    fields = {"target": target.encode(), "config": f"{{{config}}}".encode()}
-    return _instruction(
-        "custom-call",
-        number,
-        operands,
-        shape,
-        has_side_effect=True,
-        api_version=_TYPED_FFI,
-        **fields,
-    )
+    call = _instruction("custom-call", number, operands, shape, has_side_effect=True)
+    call.target, call.config = target.encode(), f"{{{config}}}".encode()
+    call.api_version = _TYPED_FFI
+    return call
 
 
 def _maximum(number: int) -> Any:

@@ -31,15 +31,13 @@ def register(c_api: Any) -> None:
         compat.register_partitioner(SHARDED_TARGET, partition, _infer_results, c_api)
 
 
-def is_partitioned(ctx: mlir.LoweringRuleContext, call: Call) -> bool:
-    """Whether the call has a batch, in a program that XLA will spread over devices."""
+def is_partitioned(ctx: mlir.LoweringRuleContext, batch: Sequence[Any]) -> bool:
+    """Whether a call has a batch, in a program that XLA will spread over devices."""
     context = ctx.module_context.axis_context
     if isinstance(context, mlir.SPMDAxisContext):
         devices = _auto_groups(context).shape[1]
     else:
         devices = getattr(context, "num_devices", 1)
-    avals: list[Any] = list(ctx.avals_in)
-    batch = call.batch_shape([aval.shape for aval in avals])
     return devices > 1 and any(length != 1 for length in batch)
 
 

@@ -3,11 +3,14 @@
 import math
 import os
 import struct
+from dataclasses import replace
 from typing import Any
 
 from ferrule._derivatives import floats
-from ferrule._derivatives.form import Form
-from ferrule._programs.instance import Instance, Room, Sized
+from ferrule._derivatives.definition import FormDefinition
+from ferrule._derivatives.form import TAPE, Form
+from ferrule._jax.call import Call, Shape
+from ferrule._programs.instance import Instance, Room
 from ferrule._signature.dims import evaluate
 from ferrule._signature.model import Role
 
@@ -20,11 +23,20 @@ _TEAM_FACTOR = 8
 _USUAL_BYTES = 64 << 10
 
 
-def words(primal: Instance, form: Form, room: Room | None, call: Sized) -> int:
+def sized(call: Call, batch: Shape, room: Room | None) -> Call:
+    """With the length of its tape, if it has one: that depends on the code that was built."""
+    of = call.instance.definition
+    if not isinstance(of, FormDefinition) or not of.form.fixed_tape:
+        return call
+    words = _words(of.primal, of.form, room, call, math.prod(batch))
+    return replace(call, sizes=tuple({**call.named_sizes, str(TAPE.dims[0]): words}.values()))
+
+
+def _words(primal: Instance, form: Form, room: Room | None, call: Call, members: Any) -> int:
     """Of eight bytes. Code from a bundle of version 1 has no `room`."""
     signature = primal.signature
     factor = _TEAM_FACTOR if signature.has_team else 1
-    points = math.prod(evaluate(dim, call.dims) for dim in signature.grid)
+    points = math.prod(evaluate(dim, call.named_sizes) for dim in signature.grid)
     known = room and sum(
         term.bytes * math.prod(_value(name, call) for name in term.times.split())
         for term in room.tape
@@ -36,7 +48,7 @@ def words(primal: Instance, form: Form, room: Room | None, call: Sized) -> int:
     if chosen := _chosen():
         return (known + chosen * factor) // 8
     least, most = _TEAM_BYTES if signature.has_team else _THREAD_BYTES
-    invocations = call.members * points
+    invocations = members * points
     share = _SHARED_BYTES // max(invocations, 1) if isinstance(invocations, int) else _USUAL_BYTES
     return (known + room.is_open * min(max(share, least), most) + 7) // 8
 
@@ -48,21 +60,21 @@ def _chosen() -> int:
     return int(text or 0)
 
 
-def _value(name: str, call: Sized) -> Any:
+def _value(name: str, call: Call) -> Any:
     if name == "g":  # At least what `ferrule/cuda/team_size.h` gives.
         arrays = call.instance.signature.arrays
-        sizes = [math.prod(evaluate(dim, call.dims) for dim in array.dims) for array in arrays]
+        sizes = [math.prod(evaluate(dim, call.named_sizes) for dim in p.dims) for p in arrays]
         return 256 if all(isinstance(size, int) and size <= 4096 for size in sizes) else 1024
     slot = int(name[1:])
     if name.startswith("t"):
         return abs(struct.unpack_from("=q", call.statics, 8 * slot)[0])
-    return evaluate(call.instance.extents.dims[slot], call.dims)
+    return evaluate(call.instance.extents.dims[slot], call.named_sizes)
 
 
-def _for_results(primal: Instance, form: Form, call: Sized, points: Any) -> int:
+def _for_results(primal: Instance, form: Form, call: Call, points: Any) -> int:
     total = 0
     for array in floats.inexact(primal):
-        size = math.prod(evaluate(dim, call.dims) for dim in array.dims)
+        size = math.prod(evaluate(dim, call.named_sizes) for dim in array.dims)
         is_known = isinstance(size, int) and isinstance(points, int)
         if array.role in (Role.IN, Role.SUM) or not is_known:
             continue
