@@ -66,6 +66,7 @@ struct Op {
   using Params = glue::List<Parameters...>;
   static constexpr const char* kNames[] = {"a", "b", "c", "d", "e", "f", "g", "h", "i"};
   static constexpr std::string_view kSelfCleared = "";
+  static constexpr std::string_view kMaxima = "";
   static constexpr bool kInTurn = false;
   FERRULE_GLUE_CALL(Function)
 };
