@@ -26,10 +26,8 @@ inline constexpr int kRegisterBytes = 32;
 inline constexpr int kRegisterBytes = 16;
 #endif
 /// The lanes that fit one register, up to 16.
-template <class T>
-inline constexpr int kPiece = kRegisterBytes / (sizeof(T) > 4 ? sizeof(T) : 4) < kLanes
-                                  ? kRegisterBytes / (sizeof(T) > 4 ? sizeof(T) : 4)
-                                  : kLanes;
+template <class T, int Fit = kRegisterBytes / (sizeof(T) > 4 ? sizeof(T) : 4)>
+inline constexpr int kPiece = Fit < kLanes ? Fit : kLanes;
 
 /// Calls `f` with the numbers below `Count`, as template arguments.
 template <int Count, class F>
@@ -43,16 +41,19 @@ FERRULE_FORCE_INLINE auto with_numbers(F f) {
 /// Element `i` is number `Source()(i)` of those of `a` and then `b`, or any if that is negative.
 template <int Count = 0, class T, class Source>
 FERRULE_FORCE_INLINE auto shuffled(T a, T b, Source) {
-  return with_numbers < Count ? Count : sizeof a / sizeof a[0] > ([&]<int... I>() FERRULE_INLINED {
-                                          return __builtin_shufflevector(a, b, Source()(I)...);
-                                        });
+  constexpr int kCount = Count ? Count : sizeof a / sizeof a[0];
+  return with_numbers<kCount>([&]<int... I>() FERRULE_INLINED {
+    return __builtin_shufflevector(a, b, Source()(I)...);
+  });
 }
 
 // Without mask registers, a mask that crosses a branch is best kept as whole lanes.
 #if defined(__AVX512F__)
 using Mask = Bits;
+FERRULE_FORCE_INLINE Bits bits(Mask m) { return m; }
 #else
 using Mask = V<i32>;
+FERRULE_FORCE_INLINE Bits bits(Mask m) { return __builtin_convertvector(m < 0, Bits); }
 #endif
 
 template <class To, Vector From>
@@ -67,22 +68,10 @@ FERRULE_FORCE_INLINE auto sign(T x) {
 
 template <Vector T>
 FERRULE_FORCE_INLINE Mask mask(T comparison) {
-#if defined(__AVX512F__)
-  return __builtin_convertvector(comparison, Mask);
-#else
   return math::opaque(__builtin_convertvector(comparison, Mask));
-#endif
 }
 
 FERRULE_FORCE_INLINE Mask opposite(Mask m) { return ~m; }
-
-FERRULE_FORCE_INLINE Bits bits(Mask m) {
-#if defined(__AVX512F__)
-  return m;
-#else
-  return __builtin_convertvector(m < 0, Bits);
-#endif
-}
 
 FERRULE_FORCE_INLINE bool any(Mask m) {
 #if defined(__AVX2__) && !defined(__AVX512F__)

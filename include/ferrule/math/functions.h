@@ -25,8 +25,7 @@ FERRULE_FORCE_INLINE constexpr CommonFloat<All...> promote(A a) {
 }
 
 template <class... A>
-concept Long = std::is_same_v < CommonFloat<A...>,
-long double > ;
+concept Long = AnyComputesIn<long double, A...>;
 
 template <class A, class B>
 FERRULE_FORCE_INLINE constexpr FloatResult<A, B> power(A a, B b) {

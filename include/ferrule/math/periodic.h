@@ -12,7 +12,6 @@
 #include "ferrule/math/angles.h"
 
 #if defined(__GLIBC__) && defined(__x86_64__) && !defined(__clang__) && !defined(FERRULE_NO_LIBMVEC)
-#if __GLIBC_PREREQ(2, 22)
 #define FERRULE_LIBMVEC
 // Only a builtin is vectorised under a condition, so these keep their own names.
 extern "C" {
@@ -25,7 +24,6 @@ __attribute__((simd("notinbranch"))) float tanf(float) noexcept;
 __attribute__((simd("notinbranch"))) double tan(double) noexcept;
 #endif
 }
-#endif
 #endif
 
 namespace ferrule::detail::math {

@@ -9,11 +9,14 @@ namespace ferrule::detail::reading {
 
 using glue::Role;
 
-template <int Slot>
-int64_t length(glue::Extent<Slot>) {
-  const int64_t value = extent(Slot);
+inline int64_t not_negative(int64_t value) {
   __builtin_assume(value >= 0);
   return value;
+}
+
+template <int Slot>
+int64_t length(glue::Extent<Slot>) {
+  return not_negative(extent(Slot));
 }
 
 template <int64_t Value>
@@ -21,66 +24,51 @@ int64_t length(glue::Fixed<Value>) {
   return Value;
 }
 
+using Arrays = void* const*;
+
+inline Team argument(glue::TeamParam, Arrays) { return {}; }
+
+template <class... Extents>
+Point<sizeof...(Extents)> argument(glue::Grid<Extents...>, Arrays) {
+  int axis = 0;
+  return {{not_negative((void(Extents{}), coordinate(axis++)))...}};
+}
+
+template <class Extent>
+int64_t argument(glue::Length<Extent>, Arrays) {
+  return length(Extent{});
+}
+
+template <class T, int Slot>
+T argument(glue::Static<T, Slot>, Arrays) {
+  if constexpr (std::is_same_v<T, std::string_view>) {
+    return T(text(Slot), text_size(Slot));
+  } else if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(static_integer(Slot));
+  } else {
+    return static_cast<T>(static_real(Slot));
+  }
+}
+
+template <Role R, class T, int Slot, glue::Stride S, class... Extents,
+          class Type = typename glue::Array<R, T, Slot, S, Extents...>::Type>
+Type argument(glue::Array<R, T, Slot, S, Extents...>, Arrays data) {
+  if constexpr (R == Role::sum && sizeof...(Extents) == 0) {
+    return Type({static_cast<Compute<T>*>(data[Slot])});
+  } else if constexpr (R == Role::sum) {
+    return Type({static_cast<Compute<T>*>(data[Slot])}, {{length(Extents{})...}}, "");
+  } else if constexpr (sizeof...(Extents) == 0) {
+    return *static_cast<T*>(data[Slot]);
+  } else {
+    return Type(static_cast<T*>(data[Slot]), {{length(Extents{})...}});
+  }
+}
+
 /// `Alone` says that no other thread can touch the invocation's results.
 template <class Param, bool Alone>
-struct Argument;
-
-template <bool Alone>
-struct Argument<glue::TeamParam, Alone> {
-  void* const* data;
-  Team get() { return {}; }
-};
-
-template <class... Extents, bool Alone>
-struct Argument<glue::Grid<Extents...>, Alone> {
-  void* const* data;
-  Point<sizeof...(Extents)> get() {
-    int axis = 0;
-    const auto next = [&](auto) {
-      const int64_t value = coordinate(axis++);
-      __builtin_assume(value >= 0);
-      return value;
-    };
-    return {{next(Extents{})...}};
-  }
-};
-
-template <class Extent, bool Alone>
-struct Argument<glue::Length<Extent>, Alone> {
-  void* const* data;
-  int64_t get() { return length(Extent{}); }
-};
-
-template <class T, int Slot, bool Alone>
-struct Argument<glue::Static<T, Slot>, Alone> {
-  void* const* data;
-  T get() {
-    if constexpr (std::is_same_v<T, std::string_view>) {
-      return T(text(Slot), text_size(Slot));
-    } else if constexpr (std::is_integral_v<T>) {
-      return static_cast<T>(static_integer(Slot));
-    } else {
-      return static_cast<T>(static_real(Slot));
-    }
-  }
-};
-
-template <Role R, class T, int Slot, glue::Stride S, class... Extents, bool Alone>
-struct Argument<glue::Array<R, T, Slot, S, Extents...>, Alone> {
-  using Type = typename glue::Array<R, T, Slot, S, Extents...>::Type;
-
-  void* const* data;
-  Type get() {
-    if constexpr (R == Role::sum && sizeof...(Extents) == 0) {
-      return Type({static_cast<Compute<T>*>(data[Slot])});
-    } else if constexpr (R == Role::sum) {
-      return Type({static_cast<Compute<T>*>(data[Slot])}, {{length(Extents{})...}}, "");
-    } else if constexpr (sizeof...(Extents) == 0) {
-      return *static_cast<T*>(data[Slot]);
-    } else {
-      return Type(static_cast<T*>(data[Slot]), {{length(Extents{})...}});
-    }
-  }
+struct Argument {
+  Arrays data;
+  typename Param::Type get() { return argument(Param{}, data); }
 };
 
 /// A result with no dims is a local until the end, so that it can live in a register. One of
@@ -88,7 +76,7 @@ struct Argument<glue::Array<R, T, Slot, S, Extents...>, Alone> {
 template <Role R, class T, int Slot, glue::Stride S>
 requires(R != Role::in && R != Role::sum &&
          !kIsFloat16<T>) struct Argument<glue::Array<R, T, Slot, S>, true> {
-  void* const* data;
+  Arrays data;
   T value = R == Role::inout ? *static_cast<T*>(data[Slot]) : T();
 
   T& get() { return value; }

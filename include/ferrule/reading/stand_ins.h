@@ -8,9 +8,37 @@
 namespace ferrule::detail::reading {
 
 // NOLINTBEGIN(bugprone-macro-parentheses,misc-definitions-in-headers)
-#define FERRULE_INSTEAD_OF(symbol, head, value) \
-  head asm("ferrule.instead." symbol);          \
+#define FERRULE_NAMED(symbol, head, value) \
+  head asm(symbol);                        \
   head { return value; }
+#define FERRULE_INSTEAD_OF(symbol, head, value) \
+  FERRULE_NAMED("ferrule.instead." symbol, head, value)
+
+template <class C>
+auto from_c(C z) {
+  return Complex(__real__ z, __imag__ z);
+}
+
+template <class F>
+auto to_c(Complex<F> z) {
+  return __builtin_complex(z.real(), z.imag());
+}
+
+// libstdc++'s `std::complex` calls the C library, whose code the compiler cannot see.
+// clang-format off
+#define FERRULE_IN_C(F, suffix, name) \
+  FERRULE_NAMED("c" #name suffix, _Complex F c##name(_Complex F z), to_c(ferrule::name(from_c(z))))
+#define FERRULE_EACH_IN_C(F, suffix)                                                         \
+  FERRULE_NAMED("cabs" suffix, F cabs(_Complex F z), ferrule::abs(from_c(z)))                \
+  FERRULE_NAMED("carg" suffix, F carg(_Complex F z), ferrule::arg(from_c(z)))                \
+  FERRULE_NAMED("cpow" suffix, _Complex F cpow(_Complex F z, _Complex F w),                  \
+                to_c(ferrule::pow(from_c(z), from_c(w))))                                    \
+  FERRULE_IN_C(F, suffix, exp) FERRULE_IN_C(F, suffix, log) FERRULE_IN_C(F, suffix, sqrt)    \
+  FERRULE_IN_C(F, suffix, sin) FERRULE_IN_C(F, suffix, cos) FERRULE_IN_C(F, suffix, tan)     \
+  FERRULE_IN_C(F, suffix, sinh) FERRULE_IN_C(F, suffix, cosh) FERRULE_IN_C(F, suffix, tanh)  \
+  FERRULE_IN_C(F, suffix, asin) FERRULE_IN_C(F, suffix, acos) FERRULE_IN_C(F, suffix, atan)  \
+  FERRULE_IN_C(F, suffix, asinh) FERRULE_IN_C(F, suffix, acosh) FERRULE_IN_C(F, suffix, atanh)
+// clang-format on
 
 // Where the base is real, it raises only the real part.
 #define FERRULE_POW(F, code)                                                    \
@@ -18,6 +46,8 @@ namespace ferrule::detail::reading {
                      std::complex<F> pow(const std::complex<F>& z, const F& y), \
                      detail::like(Complex<F>(std::pow<F>(z, y)), ferrule::pow(Complex<F>(z), y)))
 #if defined(_GLIBCXX_COMPLEX)
+FERRULE_EACH_IN_C(float, "f")
+FERRULE_EACH_IN_C(double, "")
 FERRULE_POW(float, "f")
 FERRULE_POW(double, "d")
 #endif

@@ -29,7 +29,10 @@ struct HalfFormat {
 
   FERRULE_FORCE_INLINE static constexpr float widen(uint16_t bits) {
 #if defined(__CUDA_ARCH__) && defined(__NVCC__)
-    if (!__builtin_is_constant_evaluated()) return widen_on_device(bits);
+    if (float value; !__builtin_is_constant_evaluated()) {
+      asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+      return value;
+    }
 #endif
     const int32_t shifted = (bits & 0x7fff) << 13;
     const int32_t normal = shifted + (shifted >= (31 << 23) ? 224 << 23 : 112 << 23);
@@ -40,7 +43,10 @@ struct HalfFormat {
 
   FERRULE_FORCE_INLINE static constexpr uint16_t round(float value) {
 #if defined(__CUDA_ARCH__) && defined(__NVCC__)
-    if (!__builtin_is_constant_evaluated()) return round_on_device(value);
+    if (uint16_t bits; !__builtin_is_constant_evaluated()) {
+      asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+      return bits;
+    }
 #endif
     const auto bits = bit_cast<uint32_t>(value);
     const auto magnitude = static_cast<int32_t>(bits & 0x7fffffff);
@@ -53,19 +59,6 @@ struct HalfFormat {
     const int32_t nan = magnitude > 0x7f800000 ? 0x200 : 0;
     return static_cast<uint16_t>(rounded | nan | (bits >> 16 & 0x8000));
   }
-
-#if defined(__CUDA_ARCH__) && defined(__NVCC__)
-  __device__ static float widen_on_device(uint16_t bits) {
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-    return value;
-  }
-  __device__ static uint16_t round_on_device(float value) {
-    uint16_t bits;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-    return bits;
-  }
-#endif
 };
 
 /// The upper half of a `float`.

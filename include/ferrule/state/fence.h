@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <type_traits>
+
 #include "ferrule/abi.h"
 
 #if defined(__CUDACC__)
@@ -17,8 +19,6 @@ namespace ferrule::detail {
 // The runtime links no CUDA library, so this is compiled into the op's own.
 class StateFence {
  public:
-  static constexpr bool kNeeded = true;
-
   StateFence() {
     check(cudaGetDevice(&device_));
     check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming));
@@ -63,8 +63,6 @@ class StateFence {
 
 /// On the CPU a call's work ends with the call.
 struct StateFence {
-  static constexpr bool kNeeded = false;
-
   void enter(void*) const {}
   void leave(void*) const {}
   void drain() {}
@@ -86,7 +84,7 @@ struct Kept {
     } else {
       kept = new Kept{{}, State{static_cast<Arguments&&>(arguments)...}};
     }
-    return {kept, destroy, StateFence::kNeeded ? leave : nullptr};
+    return {kept, destroy, std::is_empty_v<StateFence> ? nullptr : leave};
   }
 
   static void leave(void* object, void* stream) { static_cast<Kept*>(object)->fence.leave(stream); }

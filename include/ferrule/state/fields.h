@@ -27,28 +27,15 @@ constexpr int field_count() {
   } else if constexpr (!std::is_aggregate_v<T> || std::is_union_v<T> || HasBase<T>) {
     return 0;
   } else {
-    // Empty braces initialise exactly one field, even if that is an array.
-#define FERRULE_COUNT(count, ...) \
-  if (requires { T{__VA_ARGS__}; }) return count;
-    FERRULE_COUNT(0, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
-    FERRULE_COUNT(16, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
-    FERRULE_COUNT(15, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
-    FERRULE_COUNT(14, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
-    FERRULE_COUNT(13, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
-    FERRULE_COUNT(12, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
-    FERRULE_COUNT(11, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
-    FERRULE_COUNT(10, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
-    FERRULE_COUNT(9, {}, {}, {}, {}, {}, {}, {}, {}, {})
-    FERRULE_COUNT(8, {}, {}, {}, {}, {}, {}, {}, {})
-    FERRULE_COUNT(7, {}, {}, {}, {}, {}, {}, {})
-    FERRULE_COUNT(6, {}, {}, {}, {}, {}, {})
-    FERRULE_COUNT(5, {}, {}, {}, {}, {})
-    FERRULE_COUNT(4, {}, {}, {}, {})
-    FERRULE_COUNT(3, {}, {}, {})
-    FERRULE_COUNT(2, {}, {})
-    FERRULE_COUNT(1, {})
-#undef FERRULE_COUNT
-    return 0;
+    // Empty braces initialise exactly one field, even if that is an array. So this counts the
+    // lists of 1 to 17 of them that fit.
+#define FERRULE_FIT_1(...) (requires { T{__VA_ARGS__}; } ? 1 : 0)
+#define FERRULE_FIT_2(...) (FERRULE_FIT_1(__VA_ARGS__) + FERRULE_FIT_1(__VA_ARGS__, {}))
+#define FERRULE_FIT_4(...) (FERRULE_FIT_2(__VA_ARGS__) + FERRULE_FIT_2(__VA_ARGS__, {}, {}))
+#define FERRULE_FIT_8(...) (FERRULE_FIT_4(__VA_ARGS__) + FERRULE_FIT_4(__VA_ARGS__, {}, {}, {}, {}))
+    constexpr int kCount = FERRULE_FIT_1({}) + FERRULE_FIT_8({}, {}) +
+                           FERRULE_FIT_8({}, {}, {}, {}, {}, {}, {}, {}, {}, {});
+    return kCount <= 16 ? kCount : 0;
   }
 }
 

@@ -60,7 +60,6 @@ def _job(source: Source, instance: Instance, on_device: bool) -> jobs.Job:
     epilogue = (
         "#include <ferrule/reading/invocation.h>\n"
         "#include <ferrule/reading/stand_ins.h>\n"
-        "#if defined(_GLIBCXX_COMPLEX)\n#include <ferrule/reading/complex_names.h>\n#endif\n"
         "namespace ferrule::detail::glue {\n"
         f"{glue.describe_op(instance, general(instance.signature), reading=True)}"
         f'extern "C" void ferrule_invocation({", ".join(f"void* __restrict {a}" for a in arrays)})'
