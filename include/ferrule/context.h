@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <exception>
 #include <new>
+#include <string_view>
 #include <type_traits>
 
 #include "ferrule/abi.h"
 #include "ferrule/cpu/failure.h"
-#include "ferrule/cpu/lane.h"
+#include "ferrule/cpu/shared_sum.h"
 #include "ferrule/state/fence.h"
 #include "ferrule/state/key.h"
 
@@ -51,14 +52,19 @@ class Guarded {
   std::exception_ptr error_;
 };
 
-struct ContextAccess;
-
 }  // namespace detail
 
 class Context {
  public:
+  /// For one run of the op's code. `sum_bytes` is the size of a member's sums, if they are on the
+  /// host. `scalars` is where the parameters with no dims lie, if that is not in their arrays.
+  Context(const FerruleCall& call, std::int64_t sum_bytes, std::string_view scalars = {})
+      : call_(call), sum_bytes_(sum_bytes), scalars_(scalars) {}
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
+  ~Context() {
+    if (took_state_) call_.services->end_member(&call_);
+  }
 
   /// XLA's `cudaStream_t` for this call; null on the CPU.
   CUstream_st* stream() const { return static_cast<CUstream_st*>(call_.stream); }
@@ -88,7 +94,7 @@ class Context {
     };
     share(parts, [&](std::int64_t first, std::int64_t last) {
       for (std::int64_t part = first; part < last; ++part) {
-        const detail::cpu::LaneScope<> lane({&call_, static_cast<int>(part), true});
+        const detail::cpu::LaneScope lane({&call_, static_cast<int>(part), true});
         range(start(part), start(part + 1));
       }
     });
@@ -104,7 +110,7 @@ class Context {
     key.push(detail::type_word<Kept>());
     (key.add(arguments), ...);
     // An address on the stack, as `this` is, tells the runtime not to keep the state.
-    if (points_to_scalar_ && points_to_scalar_(key)) key.add(this);
+    if (key.has_address_in(scalars_.data(), scalars_.size())) key.add(this);
     detail::Guarded make(call_, [&](FerruleState* state) {
       *state = Kept::make(static_cast<Arguments&&>(arguments)...);
     });
@@ -119,10 +125,6 @@ class Context {
   }
 
  private:
-  friend struct detail::ContextAccess;
-
-  Context(const FerruleCall& call, std::int64_t sum_bytes) : call_(call), sum_bytes_(sum_bytes) {}
-
   template <class Range>
   void share(std::int64_t count, Range range) const {
     static std::int64_t cost = 0;
@@ -149,30 +151,8 @@ class Context {
 
   const FerruleCall& call_;
   std::int64_t sum_bytes_;
+  std::string_view scalars_;
   mutable bool took_state_ = false;
-  // For a launch loop that keeps the parameters with no dims in memory of its own.
-  bool (*points_to_scalar_)(const detail::StateKey&) = nullptr;
 };
 
-namespace detail {
-
-/// For launch loops.
-struct ContextAccess {
-  /// `sum_bytes` is the size of one member's sums, if they are on the host.
-  static Context make(const FerruleCall& call, std::int64_t sum_bytes = 0) {
-    return {call, sum_bytes};
-  }
-
-  static void watch_scalars(Context& context, bool (*points_to_scalar)(const StateKey&)) {
-    context.points_to_scalar_ = points_to_scalar;
-  }
-
-  /// To be called when the op's code has returned, if it will run again in this call.
-  static void end_member(Context& context) {
-    if (context.took_state_) context.call_.services->end_member(&context.call_);
-    context.took_state_ = false;
-  }
-};
-
-}  // namespace detail
 }  // namespace ferrule

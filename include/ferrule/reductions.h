@@ -1,4 +1,4 @@
-// What a Team's sum, max and min compute, on any platform.
+// What a Team's calls compute, on any platform.
 
 #pragma once
 
@@ -46,10 +46,16 @@ struct Smallest {
 template <bool Raises, class T>
 using Combining = std::conditional_t<Raises, Largest<T>, Add<T>>;
 
-/// Gives a platform's `Team` its reductions, from its own `reduce<Reduction>(count, f)`.
+/// The calls of a platform's `Team` that follow from its `for_each` and `reduce<Reduction>`.
 template <class Team>
-class Reductions {
+class TeamCalls {
  public:
+  /// Calls `f()` on one thread of the team.
+  template <class F>
+  FERRULE_FORCE_INLINE void once(F&& f) const {
+    team().for_each(1, [&](std::int64_t) { f(); });
+  }
+
   /// The sum of `f(i)` over [0, count).
   template <class F>
   FERRULE_FORCE_INLINE auto sum(std::int64_t count, F&& f) const {

@@ -1,8 +1,5 @@
 // A cursor gives one parameter's value for each invocation of a launch loop. launch.h and
 // function.h each add one for a `Sum`.
-//
-// Each is made from the call and the pointer that `address` chose. The loop passes that pointer
-// through a `__restrict` parameter, which is how the compiler learns that arrays do not overlap.
 
 #pragma once
 
@@ -17,54 +14,27 @@ namespace ferrule::detail::cpu {
 using glue::Role;
 using glue::Stride;
 
-/// The hooks that most cursors leave empty.
-struct PlainCursor {
-  using Memory = const void;
-  static constexpr bool kNeedsLanes = false;
-  struct Lanes {};
-
-  static Memory* address(const FerruleCall&) { return nullptr; }
-  PlainCursor(const FerruleCall&, Memory*, const auto& /*lanes*/) {}
-
-  /// Of one member, if it is a function's `Sum`.
-  std::int64_t sum_bytes() const { return 0; }
-
-  /// Lanes [0, count) have run members from `first` on, one member each.
-  void end_members(std::int64_t /*first*/, int /*count*/) {}
-
-  /// All lanes that `end_members` left have run `member`, or members that share its arrays.
-  void end_lanes(std::int64_t /*member*/) {}
-};
-
 /// Of a parameter that the position of a loop gives.
 template <class Op, class Param>
-struct Cursor : PlainCursor {
-  using PlainCursor::PlainCursor;
+struct Cursor {
+  explicit Cursor(const FerruleCall&) {}
   decltype(auto) at(const auto& position) const { return position.get(Param{}); }
 };
 
 template <class Op, class T, int Slot>
-struct Cursor<Op, glue::Static<T, Slot>> : PlainCursor {
-  Cursor(const FerruleCall& call, Memory* data, Lanes& lanes)
-      : PlainCursor(call, data, lanes), value_(glue::Static<T, Slot>::of(call.statics)) {}
-  T at(const auto&) const { return value_; }
+struct Cursor<Op, glue::Static<T, Slot>> {
+  explicit Cursor(const FerruleCall& call) : value(glue::Static<T, Slot>::of(call.statics)) {}
+  T at(const auto&) const { return value; }
 
- private:
-  T value_;
+  T value;
 };
 
 /// Finds each member's part of a buffer.
 template <class Op, Role R, class T, int Slot, Stride S, class... Extents>
-class ArrayCursor : public PlainCursor {
+class ArrayCursor {
  public:
-  using Memory =
-      std::conditional_t<R == Role::in, const T, std::conditional_t<R == Role::sum, Compute<T>, T>>;
-
-  static Memory* address(const FerruleCall& call) { return static_cast<Memory*>(call.data[Slot]); }
-
-  ArrayCursor(const FerruleCall& call, Memory* data, const auto& lanes)
-      : PlainCursor(call, data, lanes),
-        data_(data),
+  explicit ArrayCursor(const FerruleCall& call)
+      : data_(static_cast<Memory*>(call.data[Slot])),
         extents_{{Extents::of(call.extents)...}},
         size_((std::int64_t{1} * ... * Extents::of(call.extents))),
         stride_(S == Stride::shared  ? 0
@@ -81,6 +51,8 @@ class ArrayCursor : public PlainCursor {
   }
 
  protected:
+  using Memory =
+      std::conditional_t<R == Role::in, const T, std::conditional_t<R == Role::sum, Compute<T>, T>>;
   static constexpr int kRank = sizeof...(Extents);
 
   Memory* member(std::int64_t index) const { return data_ + index * stride_; }

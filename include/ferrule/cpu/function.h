@@ -11,7 +11,6 @@
 #include "ferrule/cpu/cursors.h"
 #include "ferrule/cpu/failure.h"
 #include "ferrule/cpu/guards.h"
-#include "ferrule/cpu/lane.h"
 #include "ferrule/cpu/shared_sum.h"
 #include "ferrule/glue.h"
 
@@ -28,11 +27,8 @@ struct Turn {
 template <class Op, class T, int Slot, Stride S, class... Extents>
 struct Cursor<Op, glue::Array<Role::sum, T, Slot, S, Extents...>>
     : ArrayCursor<Op, Role::sum, T, Slot, S, Extents...> {
-  static constexpr bool kNeedsLanes = true;
-
-  Cursor(const FerruleCall& call, Compute<T>* data, const auto& lanes)
-      : Cursor::ArrayCursor(call, data, lanes),
-        sum_(call, this->size_, glue::kIsMaximum<Op, Slot>) {}
+  explicit Cursor(const FerruleCall& call)
+      : Cursor::ArrayCursor(call), sum_(call, this->size_, glue::kIsMaximum<Op, Slot>) {}
 
   std::int64_t sum_bytes() const { return this->size_ * sizeof(Compute<T>); }
 
@@ -45,6 +41,11 @@ struct Cursor<Op, glue::Array<Role::sum, T, Slot, S, Extents...>>
   SharedSum<Compute<T>> sum_;
 };
 
+std::int64_t sum_bytes_of(const auto& cursor) {
+  if constexpr (requires { cursor.sum_bytes(); }) return cursor.sum_bytes();
+  return 0;
+}
+
 /// With `WholeBatch`, the code runs once, and the arrays whose dims start with `...` span the
 /// range.
 template <class Op, bool WholeBatch, class Params = typename Op::Params>
@@ -54,20 +55,17 @@ template <class Op, bool WholeBatch, class... Params>
 struct Function<Op, WholeBatch, glue::List<Params...>> {
   static void run(const FerruleCall* call, std::int64_t begin, std::int64_t end) {
     report_exceptions(*call, [=] {
-      [[maybe_unused]] PlainCursor::Lanes lanes;
-      members(*call, begin, WholeBatch ? begin + 1 : end,
-              Cursor<Op, Params>(*call, Cursor<Op, Params>::address(*call), lanes)...);
+      members(*call, begin, WholeBatch ? begin + 1 : end, Cursor<Op, Params>(*call)...);
     });
   }
 
  private:
   static void members(const FerruleCall& call, std::int64_t begin, std::int64_t end,
                       Cursor<Op, Params>&&... cursors) {
-    const LaneScope<(Cursor<Op, Params>::kNeedsLanes || ...)> lane({&call, 0, false});
-    Context context = ContextAccess::make(call, (std::int64_t{0} + ... + cursors.sum_bytes()));
+    const LaneScope lane({&call, 0, false});
     for (std::int64_t member = begin; member < end; ++member) {
+      Context context(call, (std::int64_t{0} + ... + sum_bytes_of(cursors)));
       Op::call(cursors.at(Turn{member, context})...);
-      ContextAccess::end_member(context);
     }
   }
 };

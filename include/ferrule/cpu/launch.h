@@ -1,7 +1,5 @@
-// The loop that runs a range of a kernel's invocations on one CPU thread.
-//
-// It is compiled with the kernel, and the kernel inlined into it, so that it vectorises across
-// invocations: along the batch, or along the last axis of the Index if there is one.
+// The loop that runs a range of invocations on one CPU thread, for a kernel that is built as
+// written.
 
 #pragma once
 
@@ -11,141 +9,72 @@
 #include "ferrule/cpu/cursors.h"
 #include "ferrule/cpu/failure.h"
 #include "ferrule/cpu/guards.h"
-#include "ferrule/cpu/reduce.h"
 #include "ferrule/glue.h"
 
 namespace ferrule::detail::cpu {
 
-/// Consecutive invocations have a lane each, so that they can add to a scalar `Sum` at once.
-inline constexpr int kSumLanes = 64;
-
-/// Where a loop stands. `point` is an empty placeholder if the op has no `Index`.
-template <class Point>
+/// Where the loop stands. `Rank` is that of the op's `Index`, or zero.
+template <int Rank>
 struct Position {
-  std::int64_t member;
-  Point point;
-  int lane;
+  Point<Rank == 0 ? 1 : Rank> extents, point{};
+  std::int64_t member = 0;
 
   Team get(glue::TeamParam) const { return {}; }
-  Point get(auto /*grid*/) const { return point; }
-};
+  auto get(auto /*grid*/) const { return point; }
 
-template <class Op, class T, int Slot, Stride S>
-struct Cursor<Op, glue::Array<Role::sum, T, Slot, S>> : ArrayCursor<Op, Role::sum, T, Slot, S> {
-  static constexpr bool kNeedsLanes = true;
-  struct Lanes {
-    Compute<T> sums[kSumLanes] = {};
-  };
-
-  Cursor(const FerruleCall& call, Compute<T>* data, Lanes& lanes)
-      : Cursor::ArrayCursor(call, data, lanes), sums_(lanes.sums) {}
-
-  SumView<T, 0> at(const auto& position) const { return this->view(sums_ + position.lane); }
-
-  void end_members(std::int64_t first, int count) {
-    if (this->stride_ == 0) return;
-    for (int lane = 0; lane < count; ++lane) hand_over(first + lane, sums_[lane]);
-    clear();
+  void seek(std::int64_t invocation) {
+    member = invocation;
+    for (int axis = Rank - 1; axis >= 0; member /= extents[axis--])
+      point.coordinates[axis] = member % extents[axis];
   }
 
-  void end_lanes(std::int64_t member) {
-    hand_over(member, fold<Reduction, kSumLanes>(sums_));
-    clear();
+  void advance() {
+    for (int axis = Rank - 1; axis >= 0; --axis) {
+      if (++point.coordinates[axis] < extents[axis]) return;
+      point.coordinates[axis] = 0;
+    }
+    ++member;
+  }
+};
+
+/// A Sum with no dims adds up blocks of invocations first, as one long sum would lose precision.
+template <class Op, class T, int Slot, Stride S>
+struct Cursor<Op, glue::Array<Role::sum, T, Slot, S>> : ArrayCursor<Op, Role::sum, T, Slot, S> {
+  using Cursor::ArrayCursor::ArrayCursor;
+  ~Cursor() { hand_over(); }
+
+  SumView<T, 0> at(const auto& position) {
+    Compute<T>* const target = this->member(position.member);
+    if (target != target_ || ++terms_ % kBlock == 0) hand_over();
+    target_ = target;
+    return this->view(&part_);
   }
 
  private:
   using Reduction = Combining<glue::kIsMaximum<Op, Slot>, Compute<T>>;
+  static constexpr unsigned kBlock = 128;
 
-  void hand_over(std::int64_t member, Compute<T> part) {
-    *this->member(member) = Reduction::combine(*this->member(member), part);
+  void hand_over() {
+    if (target_) *target_ = Reduction::combine(*target_, part_);
+    part_ = Compute<T>(0);
   }
 
-  void clear() {
-    for (int lane = 0; lane < kSumLanes; ++lane) sums_[lane] = Compute<T>(0);
-  }
-
-  Compute<T>* sums_;
+  Compute<T> part_{}, *target_ = nullptr;
+  unsigned terms_ = 0;
 };
 
-/// Runs the invocations `at(i, lane)` for `i` in [begin, end): with a `Sum`, in blocks that fit its
-/// lanes.
-template <class Op, bool AcrossMembers, class... Cursors>
-void run_row(std::int64_t begin, std::int64_t end, const auto& at, Cursors&... cursors) {
-  if constexpr ((Cursors::kNeedsLanes || ...)) {
-    for (; begin < end; begin += kSumLanes) {
-      const int count = static_cast<int>(end - begin < kSumLanes ? end - begin : kSumLanes);
-      for (int lane = 0; lane < count; ++lane) Op::call(cursors.at(at(begin + lane, lane))...);
-      if constexpr (AcrossMembers) (cursors.end_members(begin, count), ...);
-    }
-  } else {
-    for (std::int64_t i = begin; i < end; ++i) Op::call(cursors.at(at(i, 0))...);
-  }
-}
-
-template <class Op, class... Cursors>
-void loop(glue::List<>, const FerruleCall&, std::int64_t begin, std::int64_t end,
-          Cursors... cursors) {
-  const auto at = [](std::int64_t i, int lane) { return Position<glue::List<>>{i, {}, lane}; };
-  run_row<Op, true>(begin, end, at, cursors...);
-  (cursors.end_lanes(begin), ...);
-}
-
-/// Walks the rows of a grid, a row being the points that differ only in the last axis.
-template <int Rank>
-struct RowWalk {
-  Point<Rank> extents;
-  Point<Rank> point{};
-  std::int64_t member = 0;
-
-  template <int Axis = Rank - 1>
-  void seek(std::int64_t invocation) {
-    point.coordinates[Axis] = invocation % extents[Axis];
-    if constexpr (Axis == 0) {
-      member = invocation / extents[0];
-    } else {
-      seek<Axis - 1>(invocation / extents[Axis]);
-    }
-  }
-
-  /// Moves to the start of the next row. Returns whether that is another member's.
-  template <int Axis = Rank - 1>
-  bool next_row() {
-    point.coordinates[Axis] = 0;
-    if constexpr (Axis == 0) {
-      ++member;
-      return true;
-    } else {
-      return ++point.coordinates[Axis - 1] == extents[Axis - 1] && next_row<Axis - 1>();
-    }
-  }
-
-  Position<Point<Rank>> operator()(std::int64_t column, int lane) const {
-    Position<Point<Rank>> position{member, point, lane};
-    position.point.coordinates[Rank - 1] = column;
-    return position;
-  }
-};
-
-template <class Op, class First, class... Rest, class... Cursors>
-void loop(glue::List<First, Rest...>, const FerruleCall& call, std::int64_t begin, std::int64_t end,
-          Cursors... cursors) {
-  constexpr int kLast = sizeof...(Rest);
-  RowWalk<kLast + 1> walk{{{First::of(call.extents), Rest::of(call.extents)...}}};
+template <class Op, class... Extents>
+void loop(glue::List<Extents...>, const FerruleCall& call, std::int64_t begin, std::int64_t end,
+          auto&&... cursors) {
   if constexpr (Op::kInTurn) {
     // A member belongs to the range that has its first point.
-    const std::int64_t points = (First::of(call.extents) * ... * Rest::of(call.extents));
+    const std::int64_t points = (std::int64_t{1} * ... * Extents::of(call.extents));
     begin = (begin + points - 1) / points * points;
     end = (end + points - 1) / points * points;
   }
-  walk.seek(begin);
-  for (std::int64_t left = end - begin; left > 0;) {
-    const std::int64_t from = walk.point[kLast], width = walk.extents[kLast];
-    const std::int64_t to = left < width - from ? from + left : width;
-    run_row<Op, false>(from, to, walk, cursors...);
-    left -= to - from;
-    const std::int64_t member = walk.member;
-    if (walk.next_row() || left == 0) (cursors.end_lanes(member), ...);
-  }
+  Position<sizeof...(Extents)> position{{{Extents::of(call.extents)...}}};
+  for (position.seek(begin); begin < end; ++begin, position.advance())
+    Op::call(cursors.at(position)...);
 }
 
 template <class Op, class Params = typename Op::Params>
@@ -154,21 +83,11 @@ struct Launch;
 template <class Op, class... Params>
 struct Launch<Op, glue::List<Params...>> {
   static void run(const FerruleCall* call, std::int64_t begin, std::int64_t end) {
-    const auto body = [=] {
-      invocations(*call, begin, end, Cursor<Op, Params>::address(*call)...);
+    const auto body = [=]() __attribute__((flatten)) {
+      loop<Op>(typename glue::FindGrid<Params...>::Type{}, *call, begin, end,
+               Cursor<Op, Params>(*call)...);
     };
     report_exceptions(*call, body, /*unwinds=*/false);
-  }
-
- private:
-  // Not inlined, as `__restrict` counts only on the parameters of a function that remains.
-  [[gnu::noinline, gnu::flatten]] static void invocations(
-      const FerruleCall& call, std::int64_t begin, std::int64_t end,
-      typename Cursor<Op, Params>::Memory* __restrict... data) {
-    [&](typename Cursor<Op, Params>::Lanes&&... lanes) {
-      loop<Op>(typename glue::FindGrid<Params...>::Type{}, call, begin, end,
-               Cursor<Op, Params>(call, data, lanes)...);
-    }(typename Cursor<Op, Params>::Lanes{}...);
   }
 };
 

@@ -7,12 +7,34 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "ferrule/abi.h"
-#include "ferrule/cpu/lane.h"
 #include "ferrule/reductions.h"
 
 namespace ferrule::detail::cpu {
+
+inline constexpr int kMaxParts = 64;
+
+/// Which part of a function's work a thread is doing. That decides where it adds.
+struct Lane {
+  const FerruleCall* call;  // Null on a thread that the user's code started.
+  int part;                 // Zero outside `parallel_for`.
+  bool in_loop;
+};
+
+inline thread_local Lane this_lane{};
+
+class LaneScope {
+ public:
+  explicit LaneScope(const Lane& lane) : outer_(std::exchange(this_lane, lane)) {}
+  LaneScope(const LaneScope&) = delete;
+  LaneScope& operator=(const LaneScope&) = delete;
+  ~LaneScope() { this_lane = outer_; }
+
+ private:
+  Lane outer_;
+};
 
 template <bool Raises, class Value>
 void add_atomically(Value* sum, Value term) {

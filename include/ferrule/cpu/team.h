@@ -9,7 +9,6 @@
 #include <type_traits>
 
 #include "ferrule/config.h"
-#include "ferrule/cpu/reduce.h"
 #include "ferrule/reductions.h"
 #include "ferrule/view.h"
 
@@ -43,19 +42,13 @@ class Tile : public View<T, 1> {
 };
 
 // The loops carry no `simd` pragma: it would assert that a lambda's local arrays and its additions
-// to a Sum are independent. The launch loop's `__restrict` tells the vectoriser all that is true.
-class Team : public Reductions<Team> {
+// to a Sum are independent.
+class Team : public TeamCalls<Team> {
  public:
   /// Calls `f(i)` for each `i` in [0, count), in any order.
   template <class F>
   FERRULE_FORCE_INLINE void for_each(std::int64_t count, F&& f) const {
     steps(count, false, f);
-  }
-
-  /// Calls `f()` on one thread of the team.
-  template <class F>
-  FERRULE_FORCE_INLINE void once(F&& f) const {
-    for_each(1, [&](std::int64_t) { f(); });
   }
 
   /// Waits for the team's other threads. The compiler places its own barriers.
@@ -70,7 +63,7 @@ class Team : public Reductions<Team> {
   }
 
  private:
-  friend Reductions;
+  friend TeamCalls;
 
   template <class F>
   FERRULE_FORCE_INLINE static void steps(std::int64_t count, [[maybe_unused]] bool is_reduction,
@@ -89,15 +82,26 @@ class Team : public Reductions<Team> {
 
   template <class Reduction, class F>
   FERRULE_FORCE_INLINE static auto reduce(std::int64_t count, F& f) {
-#if defined(FERRULE_READING)
     using Value = typename Reduction::Value;
     Value total = Reduction::identity();
-    steps(count, true,
-          [&](std::int64_t i) { total = Reduction::combine(total, Value(f(std::int64_t{i}))); });
-    return total;
-#else
-    return cpu::reduce<Reduction>(count, f);
+    std::int64_t done = 0;
+#if !defined(FERRULE_READING)
+    // Several sums side by side vectorise, and lose less precision than one.
+    constexpr int kLanes = 32;
+    if (count >= kLanes) {
+      // Through a pointer, as GCC vectorises no loop in which it checks an array's index.
+      Value storage[kLanes], *const lanes = storage;
+      for (Value& lane : storage) lane = total;
+      for (; done <= count - kLanes; done += kLanes) {
+        for (int i = 0; i < kLanes; ++i)
+          lanes[i] = Reduction::combine(lanes[i], Value(f(done + i)));
+      }
+      for (const Value& lane : storage) total = Reduction::combine(total, lane);
+    }
 #endif
+    steps(count - done, true,
+          [&](std::int64_t i) { total = Reduction::combine(total, Value(f(done + i))); });
+    return total;
   }
 };
 

@@ -23,6 +23,7 @@ using Accumulator =
 /// With `Raises`, it keeps the larger.
 template <bool Raises, class A>
 __device__ __forceinline__ void add_atomically(A* address, A term) {
+  static_assert(sizeof(A) >= 4, "an atomic would reach the neighbouring elements");
   auto* const word = reinterpret_cast<Accumulator<A>*>(address);
   if constexpr (kIsComplex<A>) {
     auto* const parts = reinterpret_cast<typename A::value_type*>(address);

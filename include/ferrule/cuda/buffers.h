@@ -56,11 +56,12 @@ struct Buffer {
   Role role;
   std::int64_t width;  // Of an element of `data`, in bytes.
   std::int64_t member_size;
-  bool needs_zeros;  // From the host: an Out at the start, a Scratch for each member.
-  // For a Sum that is kept in a wider type until the end of the call.
-  decltype(&queue_conversion<int, int>) widen, narrow;
-  void* data;         // What the code uses. For a Scratch, that of the first slot.
+  bool has_dims;
+  bool needs_zeros;   // From the host: an Out at the start, a Scratch for each member.
   bool is_untouched;  // As in `glue::Launched`.
+  void* data;         // What the code uses. For a Scratch, that of the first slot.
+  // For a Sum that is kept in a wider type until the end of the call.
+  decltype(&queue_conversion<int, int>) widen = nullptr, narrow = nullptr;
 };
 
 /// Whether a kernel that is built as written has one thread for each member.
@@ -72,44 +73,33 @@ inline constexpr bool kOwnsMember<glue::List<Params...>> =
     std::is_same_v<typename glue::FindGrid<Params...>::Type, glue::List<>> &&
     !(std::is_same_v<Params, glue::TeamParam> || ...);
 
+template <class Op>
+inline constexpr int kArrays = std::extent_v<decltype(Op::kNames)> - 1;
+
 template <class Op, class Param>
-struct Describe {
-  static constexpr int kArrays = 0, kResults = 0;
-  static void into(Buffer*, const FerruleCall&) {}
-  static void list_result(Result*&, const FerruleCall&) {}
-};
+void describe(Param, const FerruleCall&, Buffer*, Result*) {}
 
 template <class Op, Role R, class T, int Slot, Stride S, class... Extents>
-struct Describe<Op, glue::Array<R, T, Slot, S, Extents...>> {
-  static constexpr int kArrays = 1, kResults = R != Role::in && R != Role::scratch;
-
-  static void into(Buffer* buffers, const FerruleCall& call) {
-    const std::int64_t size = (std::int64_t{1} * ... * Extents::of(call.extents));
-    if constexpr (R == Role::sum && sizeof(T) < 4) {
-      using Wide = Accumulator<T>;
-      buffers[Slot] = {
-          R, sizeof(Wide), size, false, queue_conversion<Wide, T>, queue_conversion<T, Wide>};
-    } else {
-      // A lone value is zeroed where it is handed to the code, which costs nothing.
-      constexpr bool kIsLone = sizeof...(Extents) == 0 && kOwnsMember<typename Op::Params>;
-      constexpr bool kNeedsZeros =
-          (R == Role::out || R == Role::scratch) && !kIsLone && glue::needs_clearing<Op>(Slot);
-      buffers[Slot] = {R, sizeof(T), size, kNeedsZeros, nullptr, nullptr};
-    }
-    buffers[Slot].data = call.data[Slot];
-    buffers[Slot].is_untouched = Op::kUntouched.find('1', Slot) == Slot;
+void describe(glue::Array<R, T, Slot, S, Extents...>, const FerruleCall& call, Buffer* buffers,
+              Result* results) {
+  // A lone value is zeroed where it is handed to the code, which costs nothing.
+  constexpr bool kIsLone = sizeof...(Extents) == 0 && kOwnsMember<typename Op::Params>;
+  buffers[Slot] = {.role = R,
+                   .width = sizeof(T),
+                   .member_size = (std::int64_t{1} * ... * Extents::of(call.extents)),
+                   .has_dims = sizeof...(Extents) > 0,
+                   .needs_zeros = !kIsLone && glue::needs_clearing<Op>(Slot),
+                   .is_untouched = Op::kUntouched.find('1', Slot) == Slot,
+                   .data = call.data[Slot]};
+  if constexpr (R == Role::sum && sizeof(T) < 4) {
+    buffers[Slot].width = sizeof(Accumulator<T>);
+    buffers[Slot].widen = queue_conversion<Accumulator<T>, T>;
+    buffers[Slot].narrow = queue_conversion<T, Accumulator<T>>;
   }
-
-  static void list_result(Result*& next, const FerruleCall& call) {
-    if constexpr (kResults > 0) {
-      [[maybe_unused]] const std::int64_t bytes = call.sizes[Slot] * std::int64_t{sizeof(T)};
-      *next++ = {call.data[Slot], bytes, !std::is_integral_v<T>};
-    }
-  }
-};
-
-template <class Op, class... Params>
-inline constexpr int kResults = (0 + ... + Describe<Op, Params>::kResults);
+  if (R != Role::in && R != Role::scratch)
+    results[Slot] = {call.data[Slot], call.sizes[Slot] * std::int64_t{sizeof(T)},
+                     !std::is_integral_v<T>};
+}
 
 class Buffers {
  public:
@@ -195,9 +185,7 @@ class Buffers {
   std::int64_t bytes(int slot) const { return call_.sizes[slot] * buffers_[slot].width; }
 
   char* take(std::int64_t bytes) {
-    if (bytes > call_.workspace_bytes - used_) {
-      refuse("the call does not fit the op", "its workspace is missing or too small");
-    }
+    if (bytes > call_.workspace_bytes - used_) refuse("its workspace is missing or too small");
     char* const part = static_cast<char*>(call_.workspace) + used_;
     used_ = least(used_ + round_up(bytes, kPartAlignment), call_.workspace_bytes);
     return part;
@@ -266,13 +254,10 @@ class Buffers {
 /// Calls `work(buffers)` between the start and the finish of the arrays among `Params`.
 template <class Op, class... Params, class Work>
 void with_buffers(const FerruleCall& call, const Device& device, Work work) {
-  constexpr int kArrays = (0 + ... + Describe<Op, Params>::kArrays);
-  Buffer table[kArrays + 1];
-  (Describe<Op, Params>::into(table, call), ...);
-  Results<kResults<Op, Params...>> results{};
-  [[maybe_unused]] Result* next = results.each;
-  (Describe<Op, Params>::list_result(next, call), ...);
-  Buffers buffers(call, table, kArrays);
+  Buffer table[kArrays<Op> + 1];
+  Results<kArrays<Op>> results{};
+  (describe<Op>(Params{}, call, table, results.each), ...);
+  Buffers buffers(call, table, kArrays<Op>);
   // Kernels that were queued before the host's code failed may fail too, and need their verdict.
   cpu::report_exceptions(call, [&] {
     work(buffers);

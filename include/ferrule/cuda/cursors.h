@@ -43,8 +43,21 @@ struct PlainCursor {
   __device__ void finish(auto& /*state*/) const {}
 };
 
+/// Of a Team or an Index.
 template <class Op, class Param>
-class Cursor;
+class Cursor : public PlainCursor {
+ public:
+  static constexpr bool kIsElementwise = false;
+  explicit Cursor(const Buffers&) {}
+
+  __device__ auto at(const void*, auto&, const auto& place, const Worker& worker) const {
+    if constexpr (std::is_same_v<Param, glue::TeamParam>) {
+      return Team(worker.teammate);
+    } else {
+      return place.point;
+    }
+  }
+};
 
 template <class Op, class T, int Slot>
 class Cursor<Op, glue::Static<T, Slot>> : public PlainCursor {
@@ -69,26 +82,6 @@ class Cursor<Op, glue::Length<Extent>> : public PlainCursor {
 
  private:
   std::int64_t value_;
-};
-
-template <class Op>
-class Cursor<Op, glue::TeamParam> : public PlainCursor {
- public:
-  static constexpr bool kIsElementwise = false;
-  explicit Cursor(const Buffers&) {}
-  __device__ Team at(const void*, auto&, const auto&, const Worker& worker) const {
-    return Team(worker.teammate);
-  }
-};
-
-template <class Op, class... Extents>
-class Cursor<Op, glue::Grid<Extents...>> : public PlainCursor {
- public:
-  static constexpr bool kIsElementwise = false;
-  explicit Cursor(const Buffers&) {}
-  __device__ auto at(const void*, auto&, const auto& place, const Worker&) const {
-    return place.point;
-  }
 };
 
 /// One length of an array. A `Fixed` one is a constant in the kernel.
@@ -128,7 +121,7 @@ class BufferCursor : public PlainCursor {
       if (inner < kAxes) strides_[inner] = stride;
       if (R != Role::scratch && S != Stride::any && call.batch[axis] > 1 &&
           stride != (S == Stride::dense ? dense : 0)) {
-        refuse("the call does not fit the op", "this build is for arrays that broadcast otherwise");
+        refuse("this build is for arrays that broadcast otherwise");
       }
       dense *= call.batch[axis];
     }

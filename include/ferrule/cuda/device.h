@@ -13,14 +13,8 @@
 
 namespace ferrule::detail::cuda {
 
-#if defined(FERRULE_CHECKED)
-inline constexpr bool kIsChecked = true;
-#else
-inline constexpr bool kIsChecked = false;
-#endif
-
-[[noreturn]] inline void refuse(const char* what, const char* why) {
-  throw cpu::Failure().add("%s: %s", what, why);
+[[noreturn]] inline void refuse(const char* why) {
+  throw cpu::Failure().add("the call does not fit the op: %s", why);
 }
 
 inline void check(cudaError_t error, const char* what) {
@@ -62,16 +56,14 @@ static __global__ void empty_record() { record.state = FERRULE_MAILBOX_EMPTY; }
 class Device {
  public:
   /// The device of `call`, which XLA has made current. `Op` tells a library's entries apart.
-  template <class Op>
-  static Device& of(const FerruleCall& call) {
+  template <class Op, class... Kernels>
+  static Device& of(const FerruleCall& call, Kernels... kernels) {
     static Device devices[FERRULE_MAX_DEVICES];
-#if defined(FERRULE_CUDASIM)
-    cudasim::name_call(call.name);
-#endif
     cudaGetLastError();  // What an earlier, failed call left.
     Device& device = devices[call.device];
-    if (!__atomic_load_n(&device.processors_, __ATOMIC_ACQUIRE)) device.set_up(call);
+    if (!__atomic_load_n(&device.processors_, __ATOMIC_ACQUIRE)) device.set_up(call, kernels...);
 #if defined(FERRULE_CUDASIM)
+    cudasim::name_call(call.name);
     // A fault that would end a GPU's context ends only its call, which then gives no verdict.
     if (call.data) empty_record<<<1, 1, 0, stream_of(call)>>>();
 #endif
@@ -79,6 +71,7 @@ class Device {
   }
 
   int processors() const { return processors_; }
+  int largest_block() const { return largest_block_; }  // For the last of the kernels.
 
   /// Follows all other work of a call.
   template <int Count>
@@ -87,8 +80,10 @@ class Device {
   }
 
  private:
-  void set_up(const FerruleCall& call) {
+  template <class... Kernels>
+  void set_up(const FerruleCall& call, Kernels... kernels) {
     constexpr const char* kWhat = "cannot set up the CUDA device";
+    constexpr const char* kLoading = "cannot load the op's code on the device";
     const OutsideCapture outside;
     int ordinal = 0, processors = 0;
     check(cudaGetDevice(&ordinal), kWhat);
@@ -102,8 +97,13 @@ class Device {
     open_record<<<1, 1, 0, own>>>();
     const cudaError_t launched = cudaGetLastError(), ran = cudaStreamSynchronize(own);
     cudaStreamDestroy(own);
-    check(launched, "cannot load the op's code on the device");
+    check(launched, kLoading);
     check(ran, kWhat);
+
+    // Asking also loads a kernel, which CUDA would put off until its first launch.
+    cudaFuncAttributes attributes{};
+    (check(cudaFuncGetAttributes(&attributes, kernels), kLoading), ...);
+    largest_block_ = attributes.maxThreadsPerBlock / kWarp * kWarp;
     __atomic_store_n(&processors_, processors, __ATOMIC_RELEASE);
   }
 
@@ -117,20 +117,19 @@ class Device {
                : known;
   }
 
-  int processors_ = 0;
+  int processors_ = 0, largest_block_ = 0;
   FerruleMailbox* mailbox_ = nullptr;
 };
 
 /// For the end of a call: throws if its work could not be queued, or is known to have failed.
-inline void check_work(const FerruleCall& call) {
+inline void check_work([[maybe_unused]] const FerruleCall& call) {
   check(cudaGetLastError(), "CUDA refused the op's work");
-  if (kIsChecked) check(cudaStreamSynchronize(stream_of(call)), "the op failed on the device");
-#if defined(FERRULE_CUDASIM) && !defined(FERRULE_CUDA_REPORTS_LATE)
-  constexpr bool kIsDone = true;  // The simulator runs work as soon as it is queued.
-#else
-  constexpr bool kIsDone = kIsChecked;
+#if defined(FERRULE_CHECKED)
+  check(cudaStreamSynchronize(stream_of(call)), "the op failed on the device");
+  call.services->collect_failure(&call);
+#elif defined(FERRULE_CUDASIM) && !defined(FERRULE_CUDA_REPORTS_LATE)
+  call.services->collect_failure(&call);  // The simulator runs work as soon as it is queued.
 #endif
-  if (kIsDone) call.services->collect_failure(&call);
 }
 
 }  // namespace ferrule::detail::cuda

@@ -13,72 +13,60 @@
 
 namespace ferrule::detail::cuda {
 
-/// One parameter's value for one member.
-template <class Op, class Param>
-class Argument;
+/// Of the place that each parameter with no dims has in mapped memory.
+inline constexpr int kScalarBytes = 16;
 
-/// The hooks that most arguments leave empty.
-struct PlainArgument {
-  /// The number of members that the code takes at once, if this parameter tells.
-  static std::int64_t members(const FerruleCall&) { return 1; }
-  static bool is_pointed_to(const StateKey&) { return false; }
-  void store() const {}
-};
-
-template <class Op, class T, int Slot>
-class Argument<Op, glue::Static<T, Slot>> : public PlainArgument {
- public:
-  Argument(const Buffers& buffers, std::int64_t)
-      : value_(glue::Static<T, Slot>::of(buffers.call().statics)) {}
-  T get(Context&) const { return value_; }
-
- private:
-  T value_;
-};
-
+/// One batch member's arguments. A parameter with no dims is a value that host code may use, which
+/// costs a wait for the stream. It lies in mapped memory, so that kernels may use its address too.
 template <class Op>
-class Argument<Op, glue::ContextParam> : public PlainArgument {
+class Member {
  public:
-  Argument(const Buffers&, std::int64_t) {}
-  Context& get(Context& context) const { return context; }
-};
+  Member(const Buffers& buffers, std::int64_t index) : buffers_(buffers), index_(index) {
+    for (int slot = 0; slot < buffers.count(); ++slot) {
+      if (!is_scalar(slot)) continue;
+      scalars_ = {scalar(0), kArrays<Op> * kScalarBytes};
+      if (buffers[slot].role == Role::in || buffers[slot].role == Role::inout) {
+        transfer(slot, scalar(slot), address<char>(slot));
+      } else {
+        memset(scalar(slot), 0, kScalarBytes);
+      }
+    }
+  }
 
-template <class T>
-T* member_of(const Buffers& buffers, int slot, std::int64_t member) {
-  const std::int64_t offset = buffers.offset(slot, member, buffers.call().batch_rank);
-  return reinterpret_cast<T*>(static_cast<char*>(buffers[slot].data) + offset);
-}
-
-/// A view of device memory.
-template <class Op, Role R, class T, int Slot, Stride S, class... Extents>
-requires(sizeof...(Extents) > 0 ||
-         R == Role::sum) class Argument<Op, glue::Array<R, T, Slot, S, Extents...>>
-    : public PlainArgument {
-  using View = typename glue::Array<R, T, Slot, S, Extents...>::Type;
-
- public:
-  Argument(const Buffers& buffers, std::int64_t member) : view_(make(buffers, member)) {}
-  View get(Context&) const { return view_; }
-
-  static std::int64_t members(const FerruleCall& call) {
-    const std::int64_t extents[] = {Extents::of(call.extents)..., 1};
-    return S == Stride::dense ? extents[0] : 1;
+  template <class... Params>
+  void run() const {
+    Context context(buffers_.call(), 0, scalars_);
+    Op::call(get(Params{}, context)...);
+    check(cudaGetLastError(), "a launch or another CUDA call failed");
+    for (int slot = 0; slot < buffers_.count(); ++slot) {
+      if (is_scalar(slot) && buffers_[slot].role != Role::in)
+        transfer(slot, address<char>(slot), scalar(slot));
+    }
   }
 
  private:
-  static View make(const Buffers& buffers, std::int64_t member) {
-    [[maybe_unused]] const std::int64_t* const extents = buffers.call().extents;
-    if constexpr (R != Role::sum) {
-      return View(member_of<T>(buffers, Slot, member), {{Extents::of(extents)...}}, name());
-    } else if constexpr (sizeof...(Extents) == 0) {
-      return View(member_of<Accumulator<T>>(buffers, Slot, member));
+  Context& get(glue::ContextParam, Context& context) const { return context; }
+
+  template <class T, int Slot>
+  T get(glue::Static<T, Slot> param, Context&) const {
+    return param.of(buffers_.call().statics);
+  }
+
+  template <Role R, class T, int Slot, Stride S, class... Extents>
+  decltype(auto) get(glue::Array<R, T, Slot, S, Extents...>, Context&) const {
+    using View = typename glue::Array<R, T, Slot, S, Extents...>::Type;
+    if constexpr (sizeof...(Extents) > 0) {
+      return View(address<std::conditional_t<R == Role::sum, Accumulator<T>, T>>(Slot),
+                  {{Extents::of(buffers_.call().extents)...}}, name<R, Slot>());
+    } else if constexpr (R == Role::sum) {
+      return View(address<Accumulator<T>>(Slot));
     } else {
-      return View(member_of<Accumulator<T>>(buffers, Slot, member), {{Extents::of(extents)...}},
-                  name());
+      return *reinterpret_cast<T*>(scalar(Slot));
     }
   }
 
   /// For the message of a bad index, which a kernel writes.
+  template <Role R, int Slot>
   static const char* name() {
     constexpr const char* kName = Op::kNames[Slot];
     if constexpr (R != Role::sum && !kIsSafe) return kName;
@@ -87,46 +75,45 @@ requires(sizeof...(Extents) > 0 ||
     return mapped;
   }
 
-  View view_;
-};
-
-/// A parameter with no dims is a value that host code may use, which costs a wait for the stream.
-/// It lies in mapped memory, so that kernels may use its address too.
-template <class Op, Role R, class T, int Slot, Stride S>
-requires(R != Role::sum) class Argument<Op, glue::Array<R, T, Slot, S>> : public PlainArgument {
- public:
-  Argument(const Buffers& buffers, std::int64_t member)
-      : stream_(stream_of(buffers.call())), element_(member_of<T>(buffers, Slot, member)) {
-    if constexpr (R == Role::in || R == Role::inout) {
-      transfer(mapped(), element_);
-    } else if constexpr (glue::needs_clearing<Op>(Slot)) {
-      memset(static_cast<void*>(mapped()), 0, sizeof(T));
-    }
+  /// In device memory.
+  template <class T>
+  T* address(int slot) const {
+    const std::int64_t offset = buffers_.offset(slot, index_, buffers_.call().batch_rank);
+    return reinterpret_cast<T*>(static_cast<char*>(buffers_[slot].data) + offset);
   }
 
-  T& get(Context&) const { return *mapped(); }
-
-  static bool is_pointed_to(const StateKey& key) { return key.has_address_in(mapped(), sizeof(T)); }
-
-  void store() const {
-    if (R != Role::in) transfer(element_, mapped());
+  bool is_scalar(int slot) const {
+    return !buffers_[slot].has_dims && buffers_[slot].role != Role::sum;
   }
 
- private:
-  static T* mapped() {
-    thread_local T* const value = static_cast<T*>(allocate_mapped(sizeof(T)));
-    return value;
+  static char* scalar(int slot) {
+    thread_local void* const all = allocate_mapped(kArrays<Op> * kScalarBytes);
+    return static_cast<char*>(all) + slot * kScalarBytes;
   }
 
-  void transfer(T* to, const T* from) const {
+  void transfer(int slot, void* to, const void* from) const {
     constexpr const char* kWhat = "cannot copy a parameter that has no dims";
-    check(cudaMemcpyAsync(to, from, sizeof(T), cudaMemcpyDefault, stream_), kWhat);
-    check(cudaStreamSynchronize(stream_), kWhat);
+    const cudaStream_t stream = stream_of(buffers_.call());
+    check(cudaMemcpyAsync(to, from, buffers_[slot].width, cudaMemcpyDefault, stream), kWhat);
+    check(cudaStreamSynchronize(stream), kWhat);
   }
 
-  cudaStream_t stream_;
-  T* element_;
+  const Buffers& buffers_;
+  std::int64_t index_;
+  std::string_view scalars_;
 };
+
+/// The number of members that the code takes at once, if this parameter tells.
+template <class Param>
+std::int64_t members(Param, const FerruleCall&) {
+  return 1;
+}
+
+template <Role R, class T, int Slot, class First, class... Rest>
+std::int64_t members(glue::Array<R, T, Slot, Stride::dense, First, Rest...>,
+                     const FerruleCall& call) {
+  return First::of(call.extents);
+}
 
 /// With `WholeBatch`, each run of the code takes as many members as the arrays whose dims start
 /// with `...` have on their first axis.
@@ -137,33 +124,19 @@ template <class Op, bool WholeBatch, class... Params>
 struct Function<Op, WholeBatch, glue::List<Params...>> {
   static void run(const FerruleCall* call, std::int64_t begin, std::int64_t end) {
     cpu::report_exceptions(*call, [=] {
-      const Device& device = Device::of<Op>(*call);
+      const Device& device = Device::of<Op>(*call, give_verdict<kArrays<Op>>);
       if (!call->data) return;
       with_buffers<Op, Params...>(*call, device, [&](Buffers& buffers) {
         if (begin == end) return;
         buffers.place_scratch(kPartAlignment);  // Members take turns on the stream, and share it.
         std::int64_t step = 1;
-        if constexpr (WholeBatch) ((step = most(step, Argument<Op, Params>::members(*call))), ...);
-        Context context = ContextAccess::make(*call);
-        ContextAccess::watch_scalars(context, points_to_scalar);
+        if constexpr (WholeBatch) ((step = most(step, members(Params{}, *call))), ...);
         for (std::int64_t member = begin; member < end; member += step) {
           buffers.clear_scratch();
-          run_member(context, Argument<Op, Params>(buffers, member)...);
+          Member<Op>(buffers, member).template run<Params...>();
         }
       });
     });
-  }
-
- private:
-  static bool points_to_scalar([[maybe_unused]] const StateKey& key) {
-    return (Argument<Op, Params>::is_pointed_to(key) || ...);
-  }
-
-  static void run_member(Context& context, const Argument<Op, Params>&... arguments) {
-    Op::call(arguments.get(context)...);
-    check(cudaGetLastError(), "a launch or another CUDA call failed");
-    (arguments.store(), ...);
-    ContextAccess::end_member(context);
   }
 };
 

@@ -135,34 +135,18 @@ template <class Op, class... Params>
 struct Launch<Op, glue::List<Params...>> {
   static void run(const FerruleCall* call, std::int64_t /*begin*/, std::int64_t invocations) {
     cpu::report_exceptions(*call, [=] {
-      const Device& device = Device::of<Op>(*call);
-      const int largest = largest_block(*call);
+      const Device& device =
+          Device::of<Op>(*call, give_verdict<kArrays<Op>>, kernel<Op, Cursor<Op, Params>...>);
       if (!call->data) return;
       with_buffers<Op, Params...>(*call, device, [&](Buffers& buffers) {
         if constexpr (Kernel::kHasText) buffers.upload_statics();
-        launch(buffers, device, largest, invocations);
+        launch(buffers, device, invocations);
       });
     });
   }
 
  private:
   using Kernel = Traits<Op, glue::List<Params...>>;
-
-  /// Asking also loads the kernel, which CUDA would put off until the first launch.
-  static int largest_block(const FerruleCall& call) {
-    static int known[FERRULE_MAX_DEVICES];
-    int threads = __atomic_load_n(&known[call.device], __ATOMIC_RELAXED);
-    if (threads) return threads;
-    const OutsideCapture outside;
-    cudaFuncAttributes attributes{};
-    check(cudaFuncGetAttributes(&attributes, kernel<Op, Cursor<Op, Params>...>),
-          "cannot load the op's code on the device");
-    threads = attributes.maxThreadsPerBlock / kWarp * kWarp;
-    check(cudaFuncGetAttributes(&attributes, give_verdict<kResults<Op, Params...>>),
-          "cannot load the op's code on the device");
-    __atomic_store_n(&known[call.device], threads, __ATOMIC_RELAXED);
-    return threads;
-  }
 
   static int team_size(const Buffers& buffers, std::int64_t points) {
     TeamSize size(points, Kernel::kRank > 0);
@@ -190,8 +174,7 @@ struct Launch<Op, glue::List<Params...>> {
     return (std::int64_t{1} * ... * Extents::of(call.extents));
   }
 
-  static void launch(Buffers& buffers, const Device& device, int largest,
-                     std::int64_t invocations) {
+  static void launch(Buffers& buffers, const Device& device, std::int64_t invocations) {
     const FerruleCall& call = buffers.call();
     Space<Kernel::kRank> space{};
     const std::int64_t points = describe_grid(typename Kernel::GridExtents{}, call, space.grid);
@@ -206,17 +189,17 @@ struct Launch<Op, glue::List<Params...>> {
     // An empty call launches too, as some versions of XLA refuse to record nothing.
     if (invocations == 0) launches = 1;
     if (Op::kIsSingle && launches * space.count > points)
-      refuse("the call does not fit the op", "this build is for one batch member");
+      refuse("this build is for one batch member");
 
     const std::int64_t slots = least(buffers.place_scratch(16), Op::kInTurn ? 1 : INT64_MAX);
     space.is_aligned = launches == 1 || space.count % Kernel::kAhead == 0;
     for (int i = 0; i < buffers.count(); ++i)
       space.is_aligned &= reinterpret_cast<std::uintptr_t>(buffers[i].data) % 16 == 0;
     if (Op::kGroup > 1 && !space.is_aligned)  // XLA aligns its buffers.
-      refuse("the call does not fit the op", "an array is not aligned to 16 bytes");
+      refuse("an array is not aligned to 16 bytes");
     const std::int64_t wanted = least(divide_up(space.count, Kernel::kAhead), slots);
     const int usual = Kernel::kHasTeam ? team_size(buffers, points) : block_size(device, wanted);
-    const int threads = Op::kBlock > 0 ? Op::kBlock : static_cast<int>(least(usual, largest));
+    const int threads = Op::kBlock > 0 ? Op::kBlock : std::min(usual, device.largest_block());
     const std::int64_t width = Kernel::kGroup == 0 ? 1 : threads / most(Kernel::kGroup, 1);
     // Each block ends in atomics for its partial sums, so there are not many more than fit.
     const int resident = Op::kResident > 0 ? Op::kResident : Kernel::kHasPartialSums ? 4096 : 0;

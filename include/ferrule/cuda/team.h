@@ -50,23 +50,13 @@ class Tile : public View<T, 1> {
   Teammate* owner_;
 };
 
-class Team : public Reductions<Team> {
+class Team : public TeamCalls<Team> {
  public:
   FERRULE_FORCE_INLINE explicit Team(Teammate* self) : self_(self) {}
 
   template <class F>
   FERRULE_FORCE_INLINE void for_each(std::int64_t count, F&& f) const {
-    enter();
     share(count, f);
-    leave();
-    sync();
-  }
-
-  template <class F>
-  FERRULE_FORCE_INLINE void once(F&& f) const {
-    enter();
-    if (rank() == 0) f();
-    leave();
     sync();
   }
 
@@ -85,10 +75,7 @@ class Team : public Reductions<Team> {
   }
 
  private:
-  friend Reductions;
-
-  FERRULE_FORCE_INLINE static unsigned rank() { FERRULE_DEVICE_ONLY(return threadIdx.x); }
-  FERRULE_FORCE_INLINE static unsigned size() { FERRULE_DEVICE_ONLY(return blockDim.x); }
+  friend TeamCalls;
 
   FERRULE_FORCE_INLINE void refuse_nesting() const {
     if (self_->in_lambda) {
@@ -96,34 +83,28 @@ class Team : public Reductions<Team> {
     }
   }
 
-  // A call also starts with a barrier, as its lambda may overwrite what slower threads have yet to
-  // read: `T first = x(0); team.for_each(n, [&](int64_t i) { x(i) -= first; });`.
-  FERRULE_FORCE_INLINE void enter() const {
+  template <class F>
+  FERRULE_FORCE_INLINE void share(std::int64_t count, F&& f) const {
+    // The lambda may overwrite what slower threads have yet to read:
+    // `T first = x(0); team.for_each(n, [&](int64_t i) { x(i) -= first; });`.
     sync();
     self_->in_lambda = true;
-  }
-
-  FERRULE_FORCE_INLINE void leave() const { self_->in_lambda = false; }
-
-  // Four at a time with no test between them, so that their loads are in flight together.
-  template <class F>
-  FERRULE_FORCE_INLINE static void share(std::int64_t count, F&& f) {
-    const std::int64_t step = size();
-    std::int64_t i = rank();
+    std::int64_t i = 0, step = 1;
+    FERRULE_DEVICE_ONLY(i = threadIdx.x, step = blockDim.x);
+    // Four at a time with no test between them, so that their loads are in flight together.
     for (; i + 3 * step < count; i += 4 * step) {
       for (int k = 0; k < 4; ++k) f(i + k * step);
     }
     for (; i < count; i += step) f(std::int64_t{i});
+    self_->in_lambda = false;
   }
 
   template <class Reduction, class F>
   FERRULE_FORCE_INLINE auto reduce(std::int64_t count, F& f) const {
     using Value = typename Reduction::Value;
-    enter();
     Value part = Reduction::identity();
     share(count,
           [&](std::int64_t i) { part = Reduction::combine(part, Value(f(std::int64_t{i}))); });
-    leave();
     FERRULE_DEVICE_ONLY(part = reduce_block<Reduction>(part, blockDim.x));
     return part;
   }

@@ -15,8 +15,8 @@ namespace ferrule::detail::cuda {
 
 struct Result {
   void* data;
-  std::int64_t bytes;
-  bool is_float;  // Or complex. With all bits set, each such type is a NaN.
+  std::int64_t bytes;  // Zero for an array that is no result.
+  bool is_float;       // Or complex. With all bits set, each such type is a NaN.
 };
 
 template <int Count>
@@ -24,20 +24,14 @@ struct Results {
   Result each[Count + 1];
 };
 
-template <class Word>
-__device__ __forceinline__ void fill_words(const Result& result) {
-  const Word word = result.is_float ? static_cast<Word>(~Word{0}) : Word{0};
-  const std::int64_t count = result.bytes / std::int64_t{sizeof(Word)};
-  Word* const words = static_cast<Word*>(result.data);
-  for (std::int64_t i = threadIdx.x; i < count; i += kWarp) words[i] = word;
-}
-
 __device__ __noinline__ inline void spoil(Result result) {
-  if ((reinterpret_cast<std::uintptr_t>(result.data) | result.bytes) % 8 == 0) {
-    fill_words<std::uint64_t>(result);
-  } else {
-    fill_words<unsigned char>(result);
-  }
+  const std::uint64_t word = result.is_float ? ~std::uint64_t{0} : 0;
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(result.data) % 8 == 0;
+  const std::int64_t words = is_aligned ? result.bytes / 8 : 0;
+  for (std::int64_t i = threadIdx.x; i < words; i += kWarp)
+    static_cast<std::uint64_t*>(result.data)[i] = word;
+  for (std::int64_t i = 8 * words + threadIdx.x; i < result.bytes; i += kWarp)
+    static_cast<unsigned char*>(result.data)[i] = static_cast<unsigned char>(word);
 }
 
 /// Moves the library's failure to the mailbox, unless that holds an earlier one.

@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include "ferrule/cuda/group.h"
 #include "ferrule/cuda/launch.h"
 #include "ferrule/emitted/cuda_tape.h"
 #include "ferrule/emitted/numbers.h"
