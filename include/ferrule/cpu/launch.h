@@ -16,7 +16,7 @@ namespace ferrule::detail::cpu {
 /// Where the loop stands. `Rank` is that of the op's `Index`, or zero.
 template <int Rank>
 struct Position {
-  Point<Rank == 0 ? 1 : Rank> extents, point{};
+  Point<Rank + (Rank == 0)> extents, point{};
   std::int64_t member = 0;
 
   Team get(glue::TeamParam) const { return {}; }
