@@ -32,7 +32,7 @@ inline constexpr bool kIsSafe = true;
 
 }  // namespace ferrule::detail
 
-/// Marks a helper that kernels call. The launch loops inline it, so that they can vectorise.
+/// Marks a helper that kernels call, on any platform.
 #define FERRULE_INLINE FERRULE_HOST_DEVICE inline
 
 /// Marks the library's own small functions, which must vanish even where a caller is too large

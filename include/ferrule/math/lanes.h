@@ -6,7 +6,7 @@
 
 #pragma once
 
-#include "ferrule/math/names.h"
+#include "ferrule/math/libm.h"
 #include "ferrule/scalar/traits.h"
 
 // Vectors need the builtins of the Clang that Ferrule brings.
@@ -15,36 +15,6 @@
 #else
 #define FERRULE_ON_VECTORS(vector, ...) only_emitted_code_has_vectors(vector)
 #endif
-
-/// The platform's own maths, overloaded on the float type: CUDA's under nvcc, else the C library's.
-namespace ferrule::detail::libm {
-
-#if defined(__NVCC__)
-#define FERRULE_LIBM_NAME(name) ::name
-#else
-#define FERRULE_LIBM_NAME(name) __builtin_##name
-#endif
-
-#define FERRULE_DEFINE(name)                                    \
-  template <class F, class... Rest>                             \
-  FERRULE_FORCE_INLINE constexpr auto name(F x, Rest... rest) { \
-    if constexpr (std::is_same_v<F, float>) {                   \
-      return FERRULE_LIBM_NAME(name##f)(x, rest...);            \
-    } else if constexpr (std::is_same_v<F, double>) {           \
-      return FERRULE_LIBM_NAME(name)(x, rest...);               \
-    } else {                                                    \
-      return FERRULE_LIBM_NAME(name##l)(x, rest...);            \
-    }                                                           \
-  }
-FERRULE_EACH_UNARY(FERRULE_DEFINE)
-FERRULE_EACH_BINARY(FERRULE_DEFINE)
-FERRULE_DEFINE(fma)
-FERRULE_DEFINE(ldexp)
-FERRULE_DEFINE(frexp)
-#undef FERRULE_DEFINE
-#undef FERRULE_LIBM_NAME
-
-}  // namespace ferrule::detail::libm
 
 namespace ferrule::detail::math {
 
@@ -225,6 +195,29 @@ FERRULE_FORCE_INLINE V at_least(V x, X limit) {
   const V bound = splat<V>(limit);
   return bound > x ? bound : x;
 }
+
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__NVCC__)
+/// Never written. It has a type of its own, so that no store can be thought to change it.
+template <class F, int Value>
+struct Hidden {
+  enum class Held : Bits<F> {};
+  static inline Held held{__builtin_bit_cast(Bits<F>, F{Value})};
+};
+
+/// A limit for `x`, out of the optimiser's sight: with a constant one, GCC vectorises `at_most` and
+/// `at_least` as a comparison and a blend.
+template <int ForFloat, int ForDouble, class V>
+FERRULE_FORCE_INLINE Lane<V> limit(V x) {
+  constexpr int kValue = kIsSingle<V> ? ForFloat : ForDouble;
+  if (Vector<V> || __builtin_constant_p(x)) return kValue;
+  return from_bits<Lane<V>>(static_cast<Bits<Lane<V>>>(Hidden<Lane<V>, kValue>::held));
+}
+#else
+template <int ForFloat, int ForDouble, class V>
+FERRULE_FORCE_INLINE Lane<V> limit(V) {
+  return pick<V>(ForFloat, ForDouble);
+}
+#endif
 
 /// The coefficients of a polynomial, the lowest first.
 template <int Floats, int Doubles>
