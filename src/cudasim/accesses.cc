@@ -6,12 +6,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstring>
 #include <map>
+#include <optional>
 #include <set>
 #include <tuple>
-#include <utility>
 
 #include "cudasim/fiber.h"
 #include "cudasim/grid.h"
@@ -21,31 +20,15 @@
 namespace ferrule::cudasim {
 namespace {
 
-/// Disjoint ranges of addresses.
-class Ranges {
- public:
-  void add(const void* start, std::size_t bytes) {
-    const auto low = reinterpret_cast<std::uintptr_t>(start);
-    ends_.erase(ends_.lower_bound(low), ends_.lower_bound(low + bytes));
-    ends_[low] = low + bytes;
-  }
-  bool hold(const void* address) const {
-    const auto at = reinterpret_cast<std::uintptr_t>(address);
-    const auto next = ends_.upper_bound(at);
-    return next != ends_.begin() && at < std::prev(next)->second;
-  }
-
- private:
-  std::map<std::uintptr_t, std::uintptr_t> ends_;
-};
-
 struct Watched {
   const Work* work = nullptr;
   const Kernel* kernel = nullptr;
   /// The words of the kernel's parameters, some of which are pointers.
   std::vector<const void*> parameters;
-  /// Libraries' own data, which holds device code's constants and static variables.
-  Ranges images, heap;
+  /// The pages of libraries' own data, which holds device code's constants and static variables.
+  std::set<const void*> images;
+  /// What kernels have allocated, as disjoint ranges: the start of each, by its end.
+  std::map<const char*, const char*> heap;
   /// What this call has reported, by kind, code and region. A backtrace is too slow to repeat.
   std::set<std::tuple<const char*, const void*, const Region*>> reported;
   /// The code that has accessed the end of each device variable. These have no gaps around them,
@@ -59,7 +42,7 @@ Watched& watched = *new Watched;
 
 std::string actor() {
   if (self.in_kernel) return describe_running();
-  return watched.work ? record_of(watched.work->id).description : "host code";
+  return watched.work ? records[watched.work->id].description : "host code";
 }
 
 Finding finding(const char* kind, const Region& region, const Access& access, const char* remark) {
@@ -68,7 +51,7 @@ Finding finding(const char* kind, const Region& region, const Access& access, co
 }
 
 void flag(const char* kind, const Region& region, const Access& access, const char* remark = "") {
-  const void* code = access.code ? access.code : &record_of(watched.work->id);
+  const void* code = access.code ? access.code : &records[watched.work->id];
   if (watched.reported.emplace(kind, code, &region).second) {
     report(finding(kind, region, access, remark));
   }
@@ -78,12 +61,15 @@ void flag(const char* kind, const Region& region, const Access& access, const ch
 void check_unknown(const Access& access) {
   const bool was_passed =
       std::ranges::find(watched.parameters, access.address) != watched.parameters.end();
-  if (watched.heap.hold(access.address)) return;
-  if (!was_passed && watched.images.hold(access.address)) return;
+  const auto block = watched.heap.upper_bound(access.address);
+  if (block != watched.heap.end() && block->second <= access.address) return;
   const auto address = reinterpret_cast<std::uintptr_t>(access.address);
   const std::uintptr_t size = sysconf(_SC_PAGESIZE);
   void* page = reinterpret_cast<void*>(address / size * size);
-  if (Dl_info in; !was_passed && dladdr(access.address, &in)) return watched.images.add(page, size);
+  if (Dl_info in; !was_passed && (watched.images.contains(page) || dladdr(access.address, &in))) {
+    watched.images.insert(page);
+    return;
+  }
   const bool is_mapped = msync(page, 1, MS_ASYNC) == 0;
   const auto [kind, what] = is_mapped ? std::pair{"host-access", "host memory that is not pinned"}
                             : address < kSlack
@@ -138,7 +124,7 @@ void check_stream(Region& region) {
   if (region.users.size() <= work.epoch.lane) region.users.resize(work.epoch.lane + 1);
   if (std::exchange(region.users[work.epoch.lane], work.id) == work.id) return;
   if (work.clock.covers(region.born)) return;
-  const Record& record = record_of(work.id);
+  const Record& record = records[work.id];
   report({"wrong-stream",
           record.description + " uses " + region.name + " without waiting for " +
               (region.is_xlas() ? "XLA's stream" : "the stream that allocates it"),
@@ -158,18 +144,14 @@ void check_work(Region& region, const Access& access) {
   if (access.reads && !written && !region.initialised) check_unwritten(region, access);
 }
 
-Tracer::Use use_of(const Access& access) {
-  if (access.mode >= Access::Mode::kAtomic) return Tracer::Use::kAtomic;
-  return access.writes ? Tracer::Use::kStore : Tracer::Use::kLoad;
-}
-
 void check_kernel(const Access& access) {
   if (fiber::owns(access.address) || !watched.kernel) return;
   Region* region = find_region(access.address);
   if (tracer && region) {
     if (region->space == Space::kShared) return;
-    return tracer->access(progress.thread, access.code, access.address, access.bytes,
-                          use_of(access));
+    Tracer::Use use = access.writes ? Tracer::Use::kStore : Tracer::Use::kLoad;
+    if (access.mode >= Access::Mode::kAtomic) use = Tracer::Use::kAtomic;
+    return tracer->access(progress.thread, access.code, access.address, access.bytes, use);
   }
   if (!region) {
     region = watched.at_ends.empty() ? nullptr : find_region(access.address - 1);
@@ -195,8 +177,8 @@ void check_host(const Access& access) {
     const std::uint32_t work = races::pending_work(*region, access);
     if (!work || !watched.reported.emplace("host-access", access.code, region).second) return;
     Finding early = finding("host-access", *region, access, " without waiting for ");
-    early.seen += record_of(work).description;
-    early.other = record_of(work).place;
+    early.seen += records[work].description;
+    early.other = records[work].place;
     report(early);
   }
 }
@@ -213,8 +195,8 @@ bool holds_poison(const Region& region) {
 
 }  // namespace
 
-Watch::Watch(const Work& work, const Kernel* kernel) : active_(work.id != 0) {
-  if (!active_) return;
+Watch::Watch(Work queued, const Kernel* kernel) : work(std::move(queued)) {
+  if (!work.id) return;
   watched.work = &work;
   watched.kernel = kernel && kernel->instrumented ? kernel : nullptr;
   races::begin(work, watched.kernel);
@@ -224,12 +206,12 @@ Watch::Watch(const Work& work, const Kernel* kernel) : active_(work.id != 0) {
                 watched.parameters.size() * sizeof(void*));
   } else if (kernel) {
     report({"unchecked", kernel->name + std::string(" was built without instrumentation"),
-            record_of(work.id).place});
+            records[work.id].place});
   }
 }
 
 Watch::~Watch() {
-  if (!active_) return;
+  if (!work.id) return;
   races::end();
   watched.work = nullptr;
   watched.kernel = nullptr;
@@ -251,7 +233,7 @@ void check_transfer(Region& region, const char* address, std::size_t bytes, bool
 
 void check_finished(const Region& region, const Clock& clock, const char* why) {
   for (const std::uint32_t user : region.users) {
-    const Record& record = record_of(user);
+    const Record& record = records[user];
     if (clock.covers(record.epoch)) continue;
     report({"wrong-stream", record.description + " uses " + region.name + ", and " + why,
             record.place, &region});
@@ -277,7 +259,10 @@ void check_call(const Call& call, const Clock& end) {
 }
 
 void note_device_heap(void* address, std::size_t bytes) {
-  if (observing && self.in_kernel && address) watched.heap.add(address, bytes);
+  if (!observing || !self.in_kernel || !address) return;
+  const char* start = static_cast<char*>(address);
+  watched.heap.erase(watched.heap.upper_bound(start), watched.heap.upper_bound(start + bytes));
+  watched.heap.emplace(start + bytes, start);
 }
 
 std::string describe(const Region& region, const void* address, std::size_t bytes) {

@@ -2,21 +2,17 @@
 
 #pragma once
 
-#include <string>
-
 #include "cudasim/races.h"
 
 namespace ferrule::cudasim {
 
 /// While it lives, accesses belong to `work`.
-class Watch {
- public:
-  explicit Watch(const Work& work, const Kernel* kernel = nullptr);
+struct Watch {
+  explicit Watch(Work queued, const Kernel* kernel = nullptr);
   Watch(const Watch&) = delete;
   ~Watch();
 
- private:
-  bool active_;
+  const Work work;
 };
 
 /// An access by instrumented code, on the host or in a kernel, which is about to happen.

@@ -32,10 +32,9 @@ const char* text_of(cudaError_t error, bool described) {
 template <class T>
 cudaError_t answer(T* out, T value, int ordinal = 0) {
   return api([&] {
-    if (ordinal != 0) return cudaErrorInvalidDevice;
-    if (!out) return cudaErrorInvalidValue;
+    require(ordinal == 0, cudaErrorInvalidDevice);
+    require(out != nullptr);
     *out = value;
-    return cudaSuccess;
   });
 }
 
@@ -65,7 +64,7 @@ cudaError_t cudaRuntimeGetVersion(int* version) { return answer(version, 13000);
 cudaError_t cudaDriverGetVersion(int* version) { return answer(version, 13000); }
 
 cudaError_t cudaSetDevice(int device) {
-  return api([&] { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; });
+  return api([&] { require(device == 0, cudaErrorInvalidDevice); });
 }
 
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {

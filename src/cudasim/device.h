@@ -6,6 +6,7 @@
 #pragma once
 
 #include <atomic>
+#include <exception>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -78,16 +79,28 @@ using Lock = std::lock_guard<std::recursive_mutex>;
 
 enum class AfterFault { kFail, kRun };
 
+/// Thrown to end a function of CUDA's API.
+struct Refusal : std::exception {
+  explicit Refusal(cudaError_t error) : error(error) {}
+  cudaError_t error;
+};
+
+inline void require(bool holds, cudaError_t error = cudaErrorInvalidValue) {
+  if (!holds) throw Refusal(error);
+}
+
 /// Runs the body of a function of CUDA's API, and keeps its error.
-template <class Body>
-cudaError_t api(Body&& body, AfterFault after_fault = AfterFault::kFail) {
+cudaError_t api(auto&& body, AfterFault after_fault = AfterFault::kFail) {
   if (self.in_kernel) unsupported("the runtime API in device code (dynamic parallelism)");
   if (self.in_host_function) return cudaErrorNotPermitted;
   const Lock lock(device().mutex);
   if (device().sticky && after_fault == AfterFault::kFail) return device().sticky;
-  const cudaError_t status = body();
-  if (status) self.last_error = status;
-  return status;
+  try {
+    body();
+  } catch (const Refusal& refusal) {
+    return self.last_error = refusal.error;
+  }
+  return cudaSuccess;
 }
 
 }  // namespace ferrule::cudasim

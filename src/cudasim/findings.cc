@@ -69,13 +69,13 @@ void report(const Finding& finding) {
   fields.insert(fields.end(), record.begin(), record.end());
 }
 
-cudaError_t drop(cudaError_t error, const Finding& finding) {
+void drop(cudaError_t error, const Finding& finding) {
   report(finding);
   if (self.call && self.call->dropped.empty()) {
     self.call->dropped = prefix(finding.place.site) + finding.seen + " (" +
                          cudaGetErrorName(error) + "), and nothing checked the error";
   }
-  return error;
+  throw Refusal(error);
 }
 
 void forbid_in_capture(const char* what, const char* effect) {

@@ -2,9 +2,6 @@
 
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "cudasim/device.h"
 
 namespace ferrule::cudasim {
@@ -30,8 +27,8 @@ struct Finding {
 /// Does nothing unless observing.
 void report(const Finding& finding);
 
-/// Reports work that was not done. The call fails unless its code collects the error.
-cudaError_t drop(cudaError_t error, const Finding& finding);
+/// Reports and refuses work. The call fails unless its code collects the error.
+[[noreturn]] void drop(cudaError_t error, const Finding& finding);
 
 /// Reports `what` if the calling thread's handler claims to suit command buffers.
 void forbid_in_capture(const char* what, const char* effect);

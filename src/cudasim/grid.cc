@@ -6,16 +6,16 @@
 
 #include "cudasim/grid.h"
 
-#include <algorithm>
-#include <bit>
+#include <pthread.h>
+
 #include <csetjmp>
 #include <cstdio>
 #include <cstring>
-#include <utility>
 
 #include "cudasim/fiber.h"
 #include "cudasim/races.h"
 #include "cudasim/tracer.h"
+#include "xla/signals.h"
 
 namespace ferrule::cudasim {
 
@@ -55,7 +55,7 @@ struct Grid {
 
   int polls;
   Barrier barrier;
-  Votes votes;
+  int votes;
   Warp warps[kMaxThreads / 32];
   Thread threads[kMaxThreads];
 
@@ -66,11 +66,6 @@ struct Grid {
   /// For each fiber, the way back to its loop from a thread that exits.
   std::jmp_buf exits[kMaxThreads];
 } grid;
-
-template <class Visit>
-void for_lanes(unsigned mask, Visit&& visit) {
-  for (; mask; mask &= mask - 1) visit(std::countr_zero(mask));
-}
 
 /// Steps through a 3-D extent. False when it wraps around.
 bool step(uint3& index, dim3 extent) {
@@ -95,12 +90,9 @@ std::string hex(unsigned mask) {
 }
 
 [[noreturn]] void diverged(Site site, const std::string& seen, Site other = {}) {
-  fault(cudaErrorLaunchFailure, {"crash",
-                                 "in block " + coordinates(running.block, position.grid_size) +
-                                     " of " + running.kernel->name + ", " + seen,
-                                 {{}, site},
-                                 nullptr,
-                                 {{}, other}});
+  const std::string where =
+      "in block " + coordinates(running.block, position.grid_size) + " of " + running.kernel->name;
+  fault(cudaErrorLaunchFailure, {"crash", where + ", " + seen, {{}, site}, nullptr, {{}, other}});
 }
 
 std::string thread_name(int thread) { return "thread " + coordinates(thread, position.block_size); }
@@ -116,7 +108,7 @@ void release_barrier() {
     diverged(barrier.site, "not all threads reach this barrier: " + thread_name(progress.finished) +
                                " goes around it to the kernel's end");
   }
-  grid.votes = {barrier.yes, barrier.arrived};
+  grid.votes = barrier.yes;
   std::for_each_n(barrier.threads, barrier.arrived, make_ready);
   barrier.arrived = barrier.yes = grid.polls = 0;
   if (grid.watched) races::on_barrier();
@@ -138,7 +130,7 @@ std::uint64_t reduce(WarpOp op, const Thread* lanes, unsigned group) {
 }
 
 std::uint64_t result_of(const Thread& thread, const Thread* lanes, unsigned group) {
-  std::uint64_t votes = std::uint64_t{group} << 32;
+  unsigned votes = 0;
   switch (thread.op) {
     case WarpOp::kSync:
     case WarpOp::kActive:
@@ -304,8 +296,7 @@ void fiber_main() {
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch): the fault must not abandon an open handler.
   }
-  fault(cudaErrorLaunchFailure,
-        {"crash", describe_running() + " throws an exception", {{}, running.site}});
+  crash("throws an exception", {{}, running.site});
 }
 
 void start_fiber() {
@@ -341,6 +332,22 @@ void count_poll() {
   if (grid.polls % 4096 == 0 && grid.next == grid.size) release_active_lanes();
 }
 
+// Not a `thread_local`, whose first use may allocate.
+std::atomic<pthread_t> kernel_thread{};
+xla::SignalChain chain;
+alignas(64) char signal_stack[256 << 10];
+
+void on_signal(int signal, siginfo_t* info, void* context) {
+  const bool is_kernels = info->si_code > 0 && pthread_equal(kernel_thread, pthread_self());
+  if (!is_kernels || (signal == SIGSEGV && !fiber::owns(info->si_addr))) {
+    return chain.pass_on(signal, info, context);
+  }
+  crash(signal == SIGSEGV ? "runs out of stack: a local array is too large, or a recursion too deep"
+        : signal == SIGFPE ? "makes an integer division that overflows, or is by zero"
+                           : "traps",
+        {{}, running.site});
+}
+
 }  // namespace
 
 void run_grid(const Kernel& kernel, const Configuration& configuration) {
@@ -361,9 +368,15 @@ void run_grid(const Kernel& kernel, const Configuration& configuration) {
   std::memcpy(fiber::parameter_space(), kernel.parameters, kernel.parameter_bytes);
   if (tracer) tracer->begin_kernel(kernel.name);
   begin_block();
+  [[maybe_unused]] static const bool installed = (chain.install(on_signal), true);
+  stack_t own{.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, earlier{};
+  sigaltstack(&own, &earlier);
+  kernel_thread = pthread_self();
   self.in_kernel = true;
   switch_to(0);
   self.in_kernel = false;
+  kernel_thread = pthread_t{};
+  sigaltstack(&earlier, nullptr);
 }
 
 void fault(cudaError_t error, Finding finding) {
@@ -376,6 +389,10 @@ void fault(cudaError_t error, Finding finding) {
   finding = {};
   switch_to(fiber::kHost);
   std::abort();
+}
+
+void crash(const std::string& deed, Place place, cudaError_t error) {
+  fault(error, {"crash", describe_running() + " " + deed, std::move(place)});
 }
 
 void unsupported(const std::string& feature) {
@@ -400,9 +417,9 @@ void note_return() {
   if (self.in_kernel) progress.returned = true;
 }
 
-Votes barrier(Site site, int id, bool vote) {
+int barrier(Site site, int id, bool vote) {
   // Host code that takes the device's side of an `#if` is a block of one thread.
-  if (!self.in_kernel) return {vote, 1};
+  if (!self.in_kernel) return vote;
   count_exits();
   Barrier& barrier = grid.barrier;
   if (barrier.arrived && barrier.id != id) {
@@ -461,7 +478,7 @@ void exit_thread() {
 
 void trap(Site site) {
   if (!self.in_kernel) std::abort();
-  fault(cudaErrorLaunchFailure, {"crash", describe_running() + " calls __trap()", {{}, site}});
+  crash("calls __trap()", {{}, site});
 }
 
 }  // namespace ferrule::cudasim

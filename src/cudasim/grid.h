@@ -2,8 +2,7 @@
 
 #pragma once
 
-#include <cstdint>
-#include <string>
+#include <bit>
 
 #include "cudasim/findings.h"
 
@@ -19,17 +18,21 @@ struct Running {
 };
 inline Running running{};
 
-/// Runs every block, unless a thread faults.
+void for_lanes(unsigned mask, auto&& visit) {
+  for (; mask; mask &= mask - 1) visit(std::countr_zero(mask));
+}
+
+/// Runs every block, unless a thread faults. Integer divisions, traps and overflows of a fiber's
+/// stack are caught as faults. Any other signal goes where it went before.
 void run_grid(const Kernel& kernel, const Configuration& configuration);
 /// Comes before each block.
 void hand_out_shared_memory();
 
-/// The same, with integer divisions, traps and overflows of a fiber's stack caught as faults. Any
-/// other signal goes where it went before.
-void run_grid_catching_signals(const Kernel& kernel, const Configuration& configuration);
-
 /// Ends the running kernel with a sticky error. The threads' stacks are abandoned.
 [[noreturn]] void fault(cudaError_t error, Finding finding);
+/// The same, for the running thread's `deed`.
+[[noreturn]] void crash(const std::string& deed, Place place,
+                        cudaError_t error = cudaErrorLaunchFailure);
 
 /// Comes before a volatile access. Taking turns here keeps a warp in step, as old code expects.
 void step_in_turn(bool writes);

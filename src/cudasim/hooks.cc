@@ -1,7 +1,6 @@
 // What compilers call from code built with -fsanitize=thread, in place of ThreadSanitizer's
 // runtime, and the C library's functions that the linker diverts here.
 
-#include <algorithm>
 #include <cstring>
 
 #include "cudasim/accesses.h"
@@ -13,7 +12,6 @@ namespace ferrule::cudasim {
 namespace {
 
 using Mode = Access::Mode;
-using std::size_t;
 
 /// Inlined, so that the return address is the hook's.
 __attribute__((always_inline)) inline void see(const volatile void* address, size_t bytes,
@@ -27,10 +25,8 @@ __attribute__((always_inline)) inline void see(const volatile void* address, siz
 void check_alignment(const void* address, size_t bytes) {
   const size_t alignment = std::min<size_t>(bytes, 8);
   if (reinterpret_cast<std::uintptr_t>(address) % alignment == 0 || !self.in_kernel) return;
-  fault(cudaErrorMisalignedAddress, {"crash",
-                                     describe_running() + " accesses " + std::to_string(bytes) +
-                                         " bytes at a misaligned address",
-                                     caller(running.site)});
+  crash("accesses " + std::to_string(bytes) + " bytes at a misaligned address",
+        caller(running.site), cudaErrorMisalignedAddress);
 }
 
 }  // namespace
@@ -162,14 +158,13 @@ extern "C" [[noreturn]] void __assert_fail(const char*, const char*, unsigned,
 FERRULE_EXPORT void __wrap___assert_fail(const char* condition, const char* file, unsigned line,
                                          const char* function) {
   if (!self.in_kernel) __assert_fail(condition, file, line, function);
-  fault(cudaErrorAssert, {"crash",
-                          describe_running() + " fails the assertion " + condition,
-                          {{}, {file, static_cast<int>(line)}}});
+  const Site site{file, static_cast<int>(line)};
+  crash(std::string("fails the assertion ") + condition, {{}, site}, cudaErrorAssert);
 }
 
 FERRULE_EXPORT void __wrap_abort() {
   if (!self.in_kernel) std::abort();
-  fault(cudaErrorLaunchFailure, {"crash", describe_running() + " calls abort()", caller()});
+  crash("calls abort()", caller());
 }
 
 }  // namespace ferrule::cudasim

@@ -2,7 +2,6 @@
 
 #include <unwind.h>
 
-#include <algorithm>
 #include <cfenv>
 #include <map>
 
@@ -13,18 +12,14 @@
 namespace ferrule::cudasim {
 namespace {
 
-struct Kernels {
-  std::map<const void*, Unpacker> unpackers;
-  /// The dynamic shared memory that `cudaFuncSetAttribute` allowed.
-  std::map<const void*, std::size_t> shared_limits;
-  Region* dynamic = nullptr;
-  /// Shared variables outside any function, which every kernel may use.
-  std::vector<Region*> global_shared;
-  /// The static shared memory that the running block may have, and has shown so far.
-  std::size_t static_limit = 0, static_bytes = 0;
-};
-
-Kernels& kernels = *new Kernels;
+auto& unpackers = *new std::map<const void*, Unpacker>;
+/// The dynamic shared memory that `cudaFuncSetAttribute` allowed.
+auto& shared_limits = *new std::map<const void*, std::size_t>;
+/// Shared variables outside any function, which every kernel may use.
+auto& global_shared = *new std::vector<Region*>;
+Region* dynamic = nullptr;
+/// The static shared memory that the running block may have, and has shown so far.
+std::size_t static_limit = 0, static_bytes = 0;
 
 std::string text(dim3 extent) {
   if (extent.y == 1 && extent.z == 1) return std::to_string(extent.x);
@@ -36,44 +31,43 @@ bool fits(dim3 extent, dim3 most) {
   return extent.x - 1 < most.x && extent.y - 1 < most.y && extent.z - 1 < most.z;
 }
 
-struct Refusal {
-  cudaError_t error;
-  std::string why;
-};
+[[noreturn]] void refuse(const Kernel& kernel, cudaError_t error, const std::string& why) {
+  const Site site = self.configuration ? self.configuration->site : Site{};
+  const std::string seen = kernel.name + (" is launched with " + why);
+  drop(error, {"launch-config", seen, site.file ? Place{{}, site} : caller()});
+}
 
-Refusal check_limits(const Kernel& kernel, const void* address, const Configuration& launch) {
+void check_limits(const Kernel& kernel, const void* address, const Configuration& launch) {
   const dim3 most_blocks(kDevice.maxGridSize[0], kDevice.maxGridSize[1], kDevice.maxGridSize[2]);
   const dim3 most_threads(kDevice.maxThreadsDim[0], kDevice.maxThreadsDim[1],
                           kDevice.maxThreadsDim[2]);
   const std::size_t threads = std::size_t{launch.block.x} * launch.block.y * launch.block.z;
   if (!fits(launch.grid, most_blocks)) {
-    return {cudaErrorInvalidConfiguration,
-            text(launch.grid) + " blocks, but a grid has from 1 to " + text(most_blocks)};
+    refuse(kernel, cudaErrorInvalidConfiguration,
+           text(launch.grid) + " blocks, but a grid has from 1 to " + text(most_blocks));
   }
   if (!fits(launch.block, most_threads) || threads > kDevice.maxThreadsPerBlock) {
-    return {cudaErrorInvalidConfiguration,
-            text(launch.block) +
-                " threads a block, but a block has from 1 to 1024, and at most 64 along z"};
+    refuse(kernel, cudaErrorInvalidConfiguration,
+           text(launch.block) +
+               " threads a block, but a block has from 1 to 1024, and at most 64 along z");
   }
   if (threads > kernel.max_threads) {
-    return {cudaErrorInvalidValue, text(launch.block) +
-                                       " threads a block, but its __launch_bounds__ allow " +
-                                       std::to_string(kernel.max_threads)};
+    refuse(kernel, cudaErrorInvalidValue,
+           text(launch.block) + " threads a block, but its __launch_bounds__ allow " +
+               std::to_string(kernel.max_threads));
   }
-  const auto raised =
-      kernels.shared_limits.find(_Unwind_FindEnclosingFunction(const_cast<void*>(address)));
-  const bool is_raised = raised != kernels.shared_limits.end();
+  const auto raised = shared_limits.find(_Unwind_FindEnclosingFunction(const_cast<void*>(address)));
+  const bool is_raised = raised != shared_limits.end();
   const std::size_t usual = kDevice.sharedMemPerBlock;
   const std::size_t most_bytes = is_raised ? raised->second : usual;
   if (launch.shared_bytes > most_bytes) {
-    return {cudaErrorInvalidValue,
-            std::to_string(launch.shared_bytes) + " bytes of dynamic shared memory, but may have " +
-                std::to_string(most_bytes) + " unless cudaFuncSetAttribute allows more"};
+    refuse(kernel, cudaErrorInvalidValue,
+           std::to_string(launch.shared_bytes) + " bytes of dynamic shared memory, but may have " +
+               std::to_string(most_bytes) + " unless cudaFuncSetAttribute allows more");
   }
   // What is left bounds the static variables, which show only as the kernel runs.
   const std::size_t total = is_raised ? kDevice.sharedMemPerBlockOptin : usual;
-  kernels.static_limit = std::min(usual, total - launch.shared_bytes);
-  return {cudaSuccess};
+  static_limit = std::min(usual, total - launch.shared_bytes);
 }
 
 void hand_to_block(Region& variable) {
@@ -91,9 +85,9 @@ Region* map_shared(std::string name, std::size_t bytes) {
 }  // namespace
 
 void hand_out_shared_memory() {
-  kernels.static_bytes = 0;
-  hand_to_block(*kernels.dynamic);
-  for (Region* variable : kernels.global_shared) hand_to_block(*variable);
+  static_bytes = 0;
+  hand_to_block(*dynamic);
+  for (Region* variable : global_shared) hand_to_block(*variable);
 }
 
 Configuration::Configuration(Site site, dim3 grid, dim3 block, std::size_t shared_bytes,
@@ -103,9 +97,7 @@ Configuration::Configuration(Site site, dim3 grid, dim3 block, std::size_t share
       block(block),
       shared_bytes(shared_bytes),
       stream(stream),
-      outer(self.configuration) {
-  self.configuration = this;
-}
+      outer(std::exchange(self.configuration, this)) {}
 
 Configuration::~Configuration() {
   if (self.configuration == this) self.configuration = outer;
@@ -115,27 +107,18 @@ void launch(const Kernel& kernel) {
   const void* address = __builtin_return_address(0);
   Configuration* configuration = self.configuration;
   const cudaError_t status = api([&] {
-    const Site site = configuration ? configuration->site : Site{};
-    const Refusal refusal = configuration ? check_limits(kernel, address, *configuration)
-                                          : Refusal{cudaErrorMissingConfiguration, "no <<<...>>>"};
-    if (!configuration || refusal.error) {
-      const std::string seen = kernel.name + (" is launched with " + refusal.why);
-      return drop(refusal.error, {"launch-config", seen, site.file ? Place{{}, site} : caller()});
-    }
-    const std::optional<Work> work =
-        enqueue(configuration->stream, std::string("the kernel ") + kernel.name, site);
-    if (!work) return cudaErrorInvalidResourceHandle;
-    Region& dynamic = *dynamic_shared();
-    dynamic.bytes = configuration->shared_bytes;
-    dynamic.shadow = {};
-    const Watch watch(*work, &kernel);
+    if (!configuration) refuse(kernel, cudaErrorMissingConfiguration, "no <<<...>>>");
+    check_limits(kernel, address, *configuration);
+    const std::string what = std::string("the kernel ") + kernel.name;
+    const Watch watch(enqueue(configuration->stream, what, configuration->site), &kernel);
+    dynamic_shared()->bytes = configuration->shared_bytes;
+    dynamic->shadow = {};
     // XLA's CPU threads flush subnormal numbers to zero, and a GPU does not.
     std::fenv_t hosts;
     std::fegetenv(&hosts);
     std::fesetenv(FE_DFL_ENV);
-    run_grid_catching_signals(kernel, *configuration);
+    run_grid(kernel, *configuration);
     std::fesetenv(&hosts);
-    return cudaSuccess;
   });
   if (!configuration) return;
   configuration->status = status;
@@ -144,7 +127,7 @@ void launch(const Kernel& kernel) {
 
 void declare_kernel(const void* kernel, Unpacker unpacker) {
   const Lock lock(device().mutex);
-  kernels.unpackers[kernel] = unpacker;
+  unpackers[kernel] = unpacker;
 }
 
 Region* declare_shared(std::size_t bytes, const char* name) {
@@ -154,7 +137,6 @@ Region* declare_shared(std::size_t bytes, const char* name) {
 
 Region* dynamic_shared() {
   const Lock lock(device().mutex);
-  Region*& dynamic = kernels.dynamic;
   if (!dynamic) dynamic = map_shared("dynamic shared memory", kDevice.sharedMemPerBlockOptin);
   return dynamic;
 }
@@ -164,15 +146,15 @@ void* shared_data(Region* variable) { return variable->data; }
 bool use_shared(Region* variable) {
   if (!self.in_kernel) {
     const Lock lock(device().mutex);
-    if (variable != kernels.dynamic && !self.call) kernels.global_shared.push_back(variable);
+    if (variable != dynamic && !self.call) global_shared.push_back(variable);
   } else if (variable->owner != running.block_serial) {
     hand_to_block(*variable);
-    kernels.static_bytes += variable->bytes;
-    if (kernels.static_bytes > kernels.static_limit) {
+    static_bytes += variable->bytes;
+    if (static_bytes > static_limit) {
       fault(cudaErrorInvalidValue,
             {"launch-config",
-             running.kernel->name + (" has at least " + std::to_string(kernels.static_bytes)) +
-                 " bytes of static and " + std::to_string(kernels.dynamic->bytes) +
+             running.kernel->name + (" has at least " + std::to_string(static_bytes)) +
+                 " bytes of static and " + std::to_string(dynamic->bytes) +
                  " of dynamic shared memory, more than a block may have",
              {{}, running.site}});
     }
@@ -187,27 +169,26 @@ using namespace ferrule::cudasim;
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments,
                              std::size_t shared_bytes, cudaStream_t stream) {
   return api([&] {
-    const auto found = kernels.unpackers.find(kernel);
-    if (found == kernels.unpackers.end()) {
+    const auto found = unpackers.find(kernel);
+    if (found == unpackers.end()) {
       const char* seen =
           "cudaLaunchKernel is given a kernel whose type the CUDA simulator did not see; pass the "
           "kernel itself, or cast its name straight to void*";
       report({"unchecked", seen, caller()});
       device().fault = seen;
-      return device().sticky = cudaErrorInvalidDeviceFunction;
+      throw Refusal(device().sticky = cudaErrorInvalidDeviceFunction);
     }
     const Configuration configuration({}, grid, block, shared_bytes, stream);
     found->second(kernel, arguments);
-    return configuration.status;
+    require(!configuration.status, configuration.status);
   });
 }
 
 cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value) {
   return api([&] {
-    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return cudaSuccess;
+    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return;
     const auto bytes = static_cast<std::size_t>(value);
-    if (bytes > kDevice.sharedMemPerBlockOptin) return cudaErrorInvalidValue;
-    kernels.shared_limits[kernel] = bytes;
-    return cudaSuccess;
+    require(bytes <= kDevice.sharedMemPerBlockOptin);
+    shared_limits[kernel] = bytes;
   });
 }

@@ -4,8 +4,6 @@
 
 #include <sys/mman.h>
 
-#include <algorithm>
-#include <deque>
 #include <map>
 
 #include "cudasim/accesses.h"
@@ -18,13 +16,9 @@ constexpr std::size_t kWideGap = 64 << 20;
 constexpr std::size_t kMaxDead = 4096;
 constexpr std::size_t kMaxPoisoned = 256 << 20;
 
-struct Regions {
-  /// By the lowest address that each claims.
-  std::multimap<const char*, Region*> all;
-  std::deque<Region*> dead;
-};
-
-Regions& regions = *new Regions;
+/// By the lowest address that each claims.
+auto& regions = *new std::multimap<const char*, Region*>;
+auto& dead = *new std::deque<Region*>;
 
 char* reserve(void* at, std::size_t bytes) {
   const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0);
@@ -33,9 +27,9 @@ char* reserve(void* at, std::size_t bytes) {
 }
 
 void forget(Region* region) {
-  auto entry = regions.all.lower_bound(region->data - region->gap);
+  auto entry = regions.lower_bound(region->data - region->gap);
   while (entry->second != region) ++entry;
-  regions.all.erase(entry);
+  regions.erase(entry);
   if (region->gap) munmap(region->data - region->gap, region->capacity + 2 * region->gap);
   delete region;
 }
@@ -43,25 +37,23 @@ void forget(Region* region) {
 /// With no stream it waits for the device.
 cudaError_t free_memory(const char* function, void* pointer, bool pinned, cudaStream_t* stream) {
   const auto body = [&] {
-    if (!pointer) return cudaSuccess;
+    if (!pointer) return;
     Region* region = find_region(pointer);
-    if (!region || region->data != pointer) return cudaErrorInvalidValue;
+    require(region && region->data == pointer);
     if (region->dead || region->is_xlas()) {
       const char* why = region->dead ? "" : ", which XLA owns";
       report({"stale-pointer", function + (" frees " + region->name) + why, caller(), region});
-      return cudaErrorInvalidValue;
+      throw Refusal(cudaErrorInvalidValue);
     }
-    if (!region->gap || pinned != (region->space == Space::kPinned)) return cudaErrorInvalidValue;
+    require(region->gap && pinned == (region->space == Space::kPinned));
     if (stream) {
-      const std::optional<Work> work = enqueue(*stream, function);
-      if (!work) return cudaErrorInvalidResourceHandle;
-      check_finished(*region, work->clock, "cudaFreeAsync on another stream does not wait for it");
+      const Work work = enqueue(*stream, function);
+      check_finished(*region, work.clock, "cudaFreeAsync on another stream does not wait for it");
     } else {
       forbid_in_capture(function, "waits for the device");
       wait_for_device();
     }
     release(region);
-    return cudaSuccess;
   };
   return api(body, AfterFault::kRun);
 }
@@ -70,7 +62,7 @@ cudaError_t free_memory(const char* function, void* pointer, bool pinned, cudaSt
 
 Region* adopt_region(Space space, std::string name, void* data, std::size_t bytes) {
   auto* region = new Region{space, std::move(name), static_cast<char*>(data), bytes, 0, bytes};
-  regions.all.emplace(region->data, region);
+  regions.emplace(region->data, region);
   return region;
 }
 
@@ -82,7 +74,7 @@ Region* map_region(Space space, std::string name, std::size_t bytes) {
     char* start = reserve(nullptr, capacity + 2 * gap);
     if (!start) continue;
     auto* region = new Region{space, std::move(name), start + gap, bytes, gap, capacity};
-    regions.all.emplace(start, region);
+    regions.emplace(start, region);
     if (mprotect(region->data - kSlack, capacity + 2 * kSlack, PROT_READ | PROT_WRITE) != 0) {
       forget(region);
       return nullptr;
@@ -101,7 +93,6 @@ void release(Region* region) {
   region->readable = false;
   region->name += region->is_xlas() ? " of an earlier call" : " that was already freed";
   region->shadow = {};
-  std::deque<Region*>& dead = regions.dead;
   dead.push_back(region);
   if (dead.size() > kMaxDead) {
     forget(dead.front());
@@ -118,8 +109,8 @@ void make_readable(Region& region) {
 
 Region* find_region(const void* address) {
   const auto* byte = static_cast<const char*>(address);
-  auto entry = regions.all.upper_bound(byte);
-  if (entry == regions.all.begin()) return nullptr;
+  auto entry = regions.upper_bound(byte);
+  if (entry == regions.begin()) return nullptr;
   Region* region = (--entry)->second;
   return byte < region->data + region->capacity + region->gap ? region : nullptr;
 }
@@ -144,20 +135,18 @@ cudaError_t ferrule_allocate(const char* function, void** pointer, std::size_t b
                              cudaMemoryType type, const cudaStream_t* stream) {
   return api([&] {
     if (!stream) forbid_in_capture(function, "allocates memory");
-    const std::optional<Work> work = stream ? enqueue(*stream, function) : Work{};
-    if (!work) return cudaErrorInvalidResourceHandle;
-    if (!pointer) return cudaErrorInvalidValue;
+    const Epoch born = stream ? enqueue(*stream, function).epoch : Epoch{};
+    require(pointer != nullptr);
     *pointer = nullptr;
-    if (bytes == 0) return cudaSuccess;
+    if (bytes == 0) return;
     const Space space = type == cudaMemoryTypeDevice ? Space::kAllocated
                         : type == cudaMemoryTypeHost ? Space::kPinned
                                                      : Space::kManaged;
     Region* region = map_region(space, std::string("memory from ") + function, bytes);
-    if (!region) return cudaErrorMemoryAllocation;
-    region->born = work->epoch;
+    require(region != nullptr, cudaErrorMemoryAllocation);
+    region->born = born;
     region->initialised = region->host_may_touch();
     *pointer = region->data;
-    return cudaSuccess;
   });
 }
 
@@ -169,21 +158,18 @@ cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
 
 cudaError_t cudaHostRegister(void* pointer, std::size_t bytes, unsigned /*flags*/) {
   return api([&] {
-    if (!pointer || bytes == 0) return cudaErrorInvalidValue;
-    if (find_region(pointer)) return cudaErrorHostMemoryAlreadyRegistered;
+    require(pointer && bytes);
+    require(!find_region(pointer), cudaErrorHostMemoryAlreadyRegistered);
     adopt_region(Space::kPinned, "memory from cudaHostRegister", pointer, bytes);
-    return cudaSuccess;
   });
 }
 
 cudaError_t cudaHostUnregister(void* pointer) {
   const auto body = [&] {
     Region* region = find_region(pointer);
-    if (!region || region->space != Space::kPinned || region->gap) {
-      return cudaErrorHostMemoryNotRegistered;
-    }
+    const bool is_registered = region && region->space == Space::kPinned && !region->gap;
+    require(is_registered, cudaErrorHostMemoryNotRegistered);
     release(region);
-    return cudaSuccess;
   };
   return api(body, AfterFault::kRun);
 }
@@ -191,9 +177,8 @@ cudaError_t cudaHostUnregister(void* pointer) {
 cudaError_t cudaHostGetDevicePointer(void** device, void* host, unsigned /*flags*/) {
   return api([&] {
     const Region* region = find_region(host);
-    if (!region || region->space != Space::kPinned) return cudaErrorInvalidValue;
+    require(region && region->space == Space::kPinned);
     *device = host;
-    return cudaSuccess;
   });
 }
 
@@ -209,6 +194,5 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
     } else {
       *attributes = {cudaMemoryTypeDevice, 0, address, nullptr};
     }
-    return cudaSuccess;
   });
 }

@@ -2,13 +2,7 @@
 
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <string>
-#include <vector>
-
 #include "cudasim/races.h"
-#include "cudasim/streams.h"
 
 namespace ferrule::cudasim {
 

@@ -1,13 +1,10 @@
 // Handlers for XLA's CPU device that call CUDA handlers as XLA would on a GPU: they lend them
 // buffers, a stream and scratch memory, and run all four stages.
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
-#include <memory>
 #include <optional>
-#include <utility>
 
 #include "cudasim/accesses.h"
 #include "cudasim/memory.h"
@@ -37,14 +34,14 @@ struct Instance {
   std::shared_ptr<void> state;
 };
 
-/// One run of the stages.
-struct Invocation {
+/// One run of the stages. Every open call is one.
+struct Invocation : Call {
   const XLA_FFI_Api* api;
   std::array<std::shared_ptr<void>, kStages> states;
   void (*deleter)(void*);
 };
 
-thread_local Invocation* invocation = nullptr;
+Invocation& invocation() { return static_cast<Invocation&>(*self.call); }
 
 auto& targets = *new std::vector<Target>;
 
@@ -53,22 +50,16 @@ XLA_FFI_TypeInfo instance_info{XLA_FFI_TypeInfo_STRUCT_SIZE, nullptr,
                                [](void* instance) { delete static_cast<Instance*>(instance); }};
 
 XLA_FFI_Error* fail(XLA_FFI_Error_Code code, const char* message) {
-  return xla::make_error(invocation->api, code, message);
+  return xla::make_error(invocation().api, code, message);
 }
 
 /// A copy of one of XLA's structs, which newer versions of XLA make longer.
 template <class T>
-class Copy {
- public:
-  explicit Copy(const T& original) : words_(std::max(sizeof(T), original.struct_size) / 8 + 1) {
-    std::memcpy(words_.data(), &original, std::max(sizeof(T), original.struct_size));
-  }
-  T* get() { return reinterpret_cast<T*>(words_.data()); }
-  T* operator->() { return get(); }
-
- private:
-  std::vector<std::uint64_t> words_;
-};
+std::shared_ptr<T> copy_of(const T& original) {
+  const std::size_t bytes = std::max(sizeof(T), original.struct_size);
+  void* copy = std::memcpy(::operator new(bytes), &original, bytes);
+  return {static_cast<T*>(copy), [](void* memory) { ::operator delete(memory); }};
+}
 
 /// When XLA's stream wrote the open call's operands.
 Epoch produced;
@@ -158,21 +149,21 @@ XLA_FFI_Error* allocate(XLA_FFI_DeviceMemory_Allocate_Args* args) {
 XLA_FFI_Error* set_state(XLA_FFI_State_Set_Args* args) {
   // XLA's header asserts that the type has been registered.
   if (args->type_id->type_id == 0) *args->type_id = {std::int64_t{1} << 40};
-  const auto deleter = std::exchange(invocation->deleter, nullptr);
-  invocation->states[args->stage % kStages] = {args->state, deleter ? deleter : [](void*) {}};
+  const auto deleter = std::exchange(invocation().deleter, nullptr);
+  invocation().states[args->stage % kStages] = {args->state, deleter ? deleter : [](void*) {}};
   return nullptr;
 }
 
 XLA_FFI_Error* get_state(XLA_FFI_State_Get_Args* args) {
-  args->state = invocation->states[args->stage % kStages].get();
+  args->state = invocation().states[args->stage % kStages].get();
   if (args->state) return nullptr;
   return fail(XLA_FFI_Error_Code_FAILED_PRECONDITION,
               "no handler has set this state; name the one that does after this one, as in "
               "Name and NameInstantiate");
 }
 
-Copy<XLA_FFI_Api> gpu_api(const XLA_FFI_Api& cpu) {
-  Copy<XLA_FFI_Api> api(cpu);
+std::shared_ptr<XLA_FFI_Api> gpu_api(const XLA_FFI_Api& cpu) {
+  auto api = copy_of(cpu);
   api->XLA_FFI_Stream_Get = [](XLA_FFI_Stream_Get_Args* args) -> XLA_FFI_Error* {
     args->stream = self.call->stream;
     return nullptr;
@@ -195,7 +186,7 @@ bool suits_command_buffers(XLA_FFI_Handler* handler, const XLA_FFI_CallFrame& fr
   XLA_FFI_Metadata metadata{sizeof(metadata)};
   XLA_FFI_Metadata_Extension extension{{sizeof(extension), XLA_FFI_Extension_Metadata, nullptr},
                                        &metadata};
-  Copy<XLA_FFI_CallFrame> query(frame);
+  const auto query = copy_of(frame);
   query->extension_start = &extension.extension_base;
   query->args.size = query->rets.size = query->attrs.size = 0;
   xla::check(frame.api, handler(query.get()));
@@ -237,21 +228,19 @@ XLA_FFI_Error* run(const XLA_FFI_CallFrame& original, Instance& instance, int fi
   std::vector<XLA_FFI_Buffer> buffers = buffers_of(original);
   std::vector<void*> pointers(buffers.size());
   for (std::size_t i = 0; i < buffers.size(); ++i) pointers[i] = &buffers[i];
-  Copy<XLA_FFI_Api> api = gpu_api(*original.api);
-  Copy<XLA_FFI_CallFrame> frame(original);
+  const auto api = gpu_api(*original.api);
+  const auto frame = copy_of(original);
   frame->api = api.get();
   frame->args.args = pointers.data();
   frame->rets.rets = pointers.data() + original.args.size;
-  Call call{target.name, target.per_thread_stream};
+  Invocation call{{target.name, target.per_thread_stream}, original.api, {instance.state}};
   open_call(call, buffers, static_cast<int>(original.args.size));
-  Invocation own{original.api, {instance.state}};
-  Invocation* outer = std::exchange(invocation, &own);
   XLA_FFI_Error* error = nullptr;
   for (int stage = first; stage <= last && !error; ++stage) {
     if (!target.stages[stage]) continue;
     frame->stage = static_cast<XLA_FFI_ExecutionStage>(stage);
     frame->future = nullptr;
-    own.deleter = target.state_info ? target.state_info->deleter : nullptr;
+    call.deleter = target.state_info ? target.state_info->deleter : nullptr;
     // Only the last stage is captured or must not wait.
     if (stage == last) call.phase = phase;
     XLA_FFI_Error* returned = nullptr;
@@ -263,11 +252,10 @@ XLA_FFI_Error* run(const XLA_FFI_CallFrame& original, Instance& instance, int fi
     if (frame->future)
       error = fail(XLA_FFI_Error_Code_UNIMPLEMENTED, "the CUDA simulator lacks futures");
   }
-  invocation = outer;
   // A handler that fails has said that its work is not done.
   if (error) call.dropped.clear();
   const std::string failure = close_call();
-  if (first == XLA_FFI_ExecutionStage_INSTANTIATE) instance.state = own.states[first];
+  if (first == XLA_FFI_ExecutionStage_INSTANTIATE) instance.state = call.states[first];
   if (failure.empty()) return error;
   if (error) xla::take_message(original.api, error);
   return xla::make_error(original.api, XLA_FFI_Error_Code_INTERNAL, failure.c_str());
@@ -304,7 +292,7 @@ void name_call(const char* name) {
 }
 
 void note_deleter(void (*deleter)(void*)) {
-  if (invocation) invocation->deleter = deleter;
+  if (self.call) invocation().deleter = deleter;
 }
 
 /// The CPU handler, for both the instantiate and the execute stage, that calls `stages` under
@@ -314,8 +302,7 @@ FERRULE_EXPORT XLA_FFI_Handler* ferrule_cudasim_proxy(const char* name,
                                                       bool per_thread_stream, bool legacy,
                                                       const XLA_FFI_TypeInfo* state_info) {
   const Lock lock(device().mutex);
-  std::size_t slot = 0;
-  while (slot < targets.size() && targets[slot].name != name) ++slot;
+  const std::size_t slot = std::ranges::find(targets, name, &Target::name) - targets.begin();
   if (slot == kMaxTargets) return nullptr;
   if (slot == targets.size()) targets.emplace_back();
   targets[slot] = {

@@ -7,15 +7,13 @@
 
 #include "cudasim/races.h"
 
-#include <algorithm>
 #include <array>
-#include <bit>
 #include <bitset>
 #include <cstring>
 #include <map>
+#include <optional>
 #include <set>
 #include <unordered_map>
-#include <utility>
 
 #include "cudasim/accesses.h"
 #include "cudasim/grid.h"
@@ -92,7 +90,7 @@ bool is_own(const Stamp& earlier, const Stamp& now) {
 
 bool precedes(const Stamp& earlier, const Stamp& now) {
   if (earlier.work != now.work) {
-    return !earlier.work || state->work->clock.covers(record_of(earlier.work).epoch);
+    return !earlier.work || state->work->clock.covers(records[earlier.work].epoch);
   }
   if (earlier.block == now.block) {
     if (earlier.thread == now.thread || earlier.time < state->barrier_time) return true;
@@ -131,7 +129,7 @@ void report_race(const Race& race) {
 
 void report_unordered(const Region& region, const Stamp& earlier, bool earlier_writes) {
   if (!state->reported.emplace(&region, std::int64_t{earlier.work} << 32).second) return;
-  const Record *first = &record_of(earlier.work), *second = &record_of(state->work->id);
+  const Record *first = &records[earlier.work], *second = &records[state->work->id];
   // The work that left XLA's stream is the one to change.
   if (first->on_xla_stream) {
     std::swap(first, second);
@@ -235,7 +233,7 @@ std::uint32_t pending_work(Region& region, const Access& access) {
   for (std::size_t cell = region.shadow.cell(offset); cell <= last; ++cell) {
     for (int slot = 0; slot < (access.writes ? Shadow::kSlots : Shadow::kOldRead); ++slot) {
       const std::uint32_t work = region.shadow.at(static_cast<Shadow::Slot>(slot), cell).work;
-      if (work && !host_clock().covers(record_of(work).epoch)) return work;
+      if (work && !host_clock.covers(records[work].epoch)) return work;
     }
   }
   return 0;
@@ -257,18 +255,16 @@ void on_warp_sync(int warp, unsigned lanes) {
   ++state->time;
   std::array<std::uint32_t, 32> joined{};
   bool acquired = false;
-  for (int lane = 0; lane < 32; ++lane) {
-    if (!(lanes >> lane & 1)) continue;
+  for_lanes(lanes, [&](int lane) {
     const auto& known = state->lane_times[32 * warp + lane];
     for (int other = 0; other < 32; ++other) joined[other] = std::max(joined[other], known[other]);
     joined[lane] = state->time;
     acquired |= state->acquired[32 * warp + lane];
-  }
-  for (int lane = 0; lane < 32; ++lane) {
-    if (!(lanes >> lane & 1)) continue;
+  });
+  for_lanes(lanes, [&](int lane) {
     state->lane_times[32 * warp + lane] = joined;
     state->acquired[32 * warp + lane] = acquired;
-  }
+  });
 }
 
 void on_fence() { state->fenced = true; }

@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <cstdlib>
 #include <memory>
 

@@ -3,8 +3,8 @@
 #include "cudasim/streams.h"
 
 #include <chrono>
-#include <deque>
 #include <map>
+#include <optional>
 
 #include "cudasim/accesses.h"
 
@@ -40,8 +40,7 @@ struct Streams {
   std::uint32_t lanes = 3;
   std::uint64_t tick = 0;
   std::uintptr_t handle = 0x1000;
-  Clock host, everything, all_blocking;
-  std::deque<Record> records{1};
+  Clock everything, all_blocking;
 };
 
 Streams& streams = *new Streams;
@@ -74,7 +73,7 @@ Stream* find(cudaStream_t handle) {
 
 /// Adds one step to `stream`, after all that CUDA puts before it.
 Epoch advance(Stream& stream) {
-  stream.clock.join(streams.host);
+  stream.clock.join(host_clock);
   if (stream.blocking)
     stream.clock.join(&stream == &streams.legacy ? streams.all_blocking : streams.legacy.clock);
   const Epoch epoch{stream.lane, ++streams.tick};
@@ -84,60 +83,50 @@ Epoch advance(Stream& stream) {
   return epoch;
 }
 
-template <class Body>
-cudaError_t with_stream(cudaStream_t handle, Body&& body) {
-  return api([&] {
-    Stream* stream = find(handle);
-    return stream ? body(*stream) : cudaErrorInvalidResourceHandle;
-  });
+Stream& stream_of(cudaStream_t handle) {
+  Stream* stream = find(handle);
+  require(stream != nullptr, cudaErrorInvalidResourceHandle);
+  return *stream;
 }
 
-Event* find(cudaEvent_t handle) {
-  const auto found = streams.events.find(handle);
-  return found == streams.events.end() ? nullptr : &found->second;
+Event& event_of(cudaEvent_t handle) {
+  require(streams.events.contains(handle), cudaErrorInvalidResourceHandle);
+  return streams.events[handle];
 }
 
 cudaError_t wait_for(cudaStream_t handle, const char* function, const char* effect) {
-  return with_stream(handle, [&](Stream& stream) {
+  return api([&] {
+    Stream& stream = stream_of(handle);
     forbid_in_capture(function, effect);
     advance(stream);
-    host_clock().join(stream.clock);
-    return cudaSuccess;
+    host_clock.join(stream.clock);
   });
 }
 
-template <class Function>
-cudaError_t run_on_host(cudaStream_t stream, Function&& function) {
+cudaError_t run_on_host(cudaStream_t stream, auto&& function) {
   return api([&] {
-    const std::optional<Work> work = enqueue(stream, "a host function");
-    if (!work) return cudaErrorInvalidResourceHandle;
-    const Watch watch(*work);
+    const Watch watch(enqueue(stream, "a host function"));
     self.in_host_function = true;
     function();
     self.in_host_function = false;
-    return cudaSuccess;
   });
 }
 
 }  // namespace
 
-const Record& record_of(std::uint32_t id) { return streams.records[id]; }
-Clock& host_clock() { return streams.host; }
-void wait_for_device() { streams.host.join(streams.everything); }
+void wait_for_device() { host_clock.join(streams.everything); }
 
-std::optional<Work> enqueue(cudaStream_t handle, const std::string& what, Site site) {
+Work enqueue(cudaStream_t handle, const std::string& what, Site site) {
   Stream* stream = find(handle);
   const Place place = site.file ? Place{{}, site} : caller();
   if (!stream) {
     const std::string seen = what + " is given a stream that was destroyed or never created";
     drop(cudaErrorInvalidResourceHandle, {"wrong-stream", seen, place});
-    return std::nullopt;
   }
   Work work{0, advance(*stream), stream->clock};
   if (observing) {
-    work.id = streams.records.size();
-    streams.records.push_back(
-        {work.epoch, what + " on " + stream->name, place, stream == &streams.xla});
+    work.id = records.size();
+    records.push_back({work.epoch, what + " on " + stream->name, place, stream == &streams.xla});
   }
   // What a library does as it loads is long over when a program runs.
   if (!device().call) wait_for_device();
@@ -170,37 +159,28 @@ cudaError_t cudaDeviceSynchronize() {
       report({"host-sync", "cudaDeviceSynchronize waits for every stream of the device", caller()});
     }
     wait_for_device();
-    return cudaSuccess;
   });
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   return api([&] {
-    if (!stream || flags > cudaStreamNonBlocking) return cudaErrorInvalidValue;
+    require(stream && flags <= cudaStreamNonBlocking);
     *stream = create("a stream that the handler created", flags != cudaStreamNonBlocking);
-    return cudaSuccess;
   });
 }
 
 cudaError_t cudaStreamGetFlags(cudaStream_t handle, unsigned* flags) {
-  return with_stream(handle, [&](const Stream& stream) {
-    *flags = stream.blocking ? cudaStreamDefault : cudaStreamNonBlocking;
-    return cudaSuccess;
-  });
+  return api([&] { *flags = stream_of(handle).blocking ? 0 : cudaStreamNonBlocking; });
 }
 
 cudaError_t cudaStreamGetId(cudaStream_t handle, unsigned long long* id) {
-  return with_stream(handle, [&](const Stream&) {
-    *id = reinterpret_cast<std::uintptr_t>(handle ? handle : cudaStreamLegacy);
-    return cudaSuccess;
-  });
+  *id = reinterpret_cast<std::uintptr_t>(handle ? handle : cudaStreamLegacy);
+  return api([&] { stream_of(handle); });
 }
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t handle, cudaStreamCaptureStatus* status) {
-  return with_stream(handle, [&](const Stream&) {
-    *status = cudaStreamCaptureStatusNone;
-    return cudaSuccess;
-  });
+  *status = cudaStreamCaptureStatusNone;
+  return api([&] { stream_of(handle); });
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t handle) {
@@ -210,7 +190,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t handle) {
     if (!removed && find(handle) == &streams.xla) {
       report({"wrong-stream", "cudaStreamDestroy destroys XLA's stream", caller()});
     }
-    return removed ? cudaSuccess : cudaErrorInvalidResourceHandle;
+    require(!removed.empty(), cudaErrorInvalidResourceHandle);
   };
   return api(destroy, AfterFault::kRun);
 }
@@ -224,11 +204,9 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t handle, cudaEvent_t event, unsigned /*flags*/) {
-  return with_stream(handle, [&](Stream& stream) {
-    if (!find(event)) return cudaErrorInvalidResourceHandle;
-    stream.clock.join(find(event)->clock);
-    advance(stream);
-    return cudaSuccess;
+  return api([&] {
+    stream_of(handle).clock.join(event_of(event).clock);
+    advance(stream_of(handle));
   });
 }
 
@@ -243,36 +221,28 @@ cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t call
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return api([&] {
-    if (!event) return cudaErrorInvalidValue;
+    require(event != nullptr);
     *event = reinterpret_cast<cudaEvent_t>(streams.handle += 2 * kXlaBit);
     streams.events.emplace(*event, Event{flags});
-    return cudaSuccess;
   });
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  return api(
-      [&] { return streams.events.erase(event) ? cudaSuccess : cudaErrorInvalidResourceHandle; },
-      AfterFault::kRun);
+  return api([&] { require(streams.events.erase(event) > 0, cudaErrorInvalidResourceHandle); },
+             AfterFault::kRun);
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t on) {
-  return with_stream(on, [&](Stream& stream) {
-    Event* event = find(handle);
-    if (!event) return cudaErrorInvalidResourceHandle;
-    advance(stream);
-    event->clock = stream.clock;
-    event->time = std::chrono::steady_clock::now();
-    return cudaSuccess;
+  return api([&] {
+    Event& event = event_of(handle);
+    advance(stream_of(on));
+    event.clock = stream_of(on).clock;
+    if (!(event.flags & cudaEventDisableTiming)) event.time = std::chrono::steady_clock::now();
   });
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
-  return api([&] {
-    if (!find(event)) return cudaErrorInvalidResourceHandle;
-    host_clock().join(find(event)->clock);
-    return cudaSuccess;
-  });
+  return api([&] { host_clock.join(event_of(event).clock); });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
@@ -282,13 +252,8 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   return api([&] {
-    for (const Event* event : {find(start), find(end)}) {
-      if (!event || !event->time || (event->flags & cudaEventDisableTiming)) {
-        return cudaErrorInvalidResourceHandle;
-      }
-    }
-    *milliseconds =
-        std::chrono::duration<float, std::milli>(*find(end)->time - *find(start)->time).count();
-    return cudaSuccess;
+    const auto from = event_of(start).time, to = event_of(end).time;
+    if (!from || !to) throw Refusal(cudaErrorInvalidResourceHandle);
+    *milliseconds = std::chrono::duration<float, std::milli>(*to - *from).count();
   });
 }

@@ -3,10 +3,7 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
+#include <deque>
 
 #include "cudasim/findings.h"
 
@@ -55,14 +52,13 @@ struct Work {
   Clock clock;
 };
 
-const Record& record_of(std::uint32_t id);
+inline auto& records = *new std::deque<Record>(1);
 
-/// Queues `what` on a stream. Returns nothing, and notes the dropped work, if there is no such
-/// stream.
-std::optional<Work> enqueue(cudaStream_t stream, const std::string& what, Site site = {});
+/// Queues `what` on a stream, or drops it if there is no such stream.
+Work enqueue(cudaStream_t stream, const std::string& what, Site site = {});
 
 /// What the host has waited for.
-Clock& host_clock();
+inline Clock& host_clock = *new Clock;
 void wait_for_device();
 
 /// Starts XLA's stream for a call. `produced` is when it has written the operands.

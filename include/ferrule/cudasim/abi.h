@@ -89,14 +89,11 @@ bool use_shared(Region* variable);
 /// Whether the caller runs inside a kernel.
 bool on_device();
 
-struct Votes {
-  int yes, total;
-};
-/// `id` tells apart barriers on one line.
-Votes barrier(Site site, int id, bool vote);
+/// Returns how many threads voted. `id` tells apart barriers on one line.
+int barrier(Site site, int id, bool vote);
 
 enum class WarpOp { kSync, kShuffle, kBallot, kMatch, kAdd, kMin, kMax, kAnd, kOr, kXor, kActive };
-/// Waits for the lanes of `mask`. A ballot or match has the lanes that took part in its upper half.
+/// Waits for the lanes of `mask`.
 std::uint64_t warp_op(Site site, WarpOp op, unsigned mask, std::uint64_t value, int source = 0);
 int lane();
 

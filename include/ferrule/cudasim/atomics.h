@@ -33,16 +33,6 @@ __attribute__((always_inline)) inline T update(T* address, Atomic kind, Update n
   return update_unseen(address, kind, next);
 }
 
-/// Signed atomics wrap around.
-template <class T>
-constexpr T wrapping_add(T a, T b) {
-  if constexpr (std::is_integral_v<T>) {
-    return static_cast<T>(static_cast<std::make_unsigned_t<T>>(a) + b);
-  } else {
-    return a + b;
-  }
-}
-
 }  // namespace ferrule::cudasim
 
 /// The rest are parameters that come before `value`.
@@ -57,18 +47,18 @@ constexpr T wrapping_add(T a, T b) {
   FERRULE_ATOMIC_IN_SCOPE(name##_system, __VA_ARGS__)
 #define FERRULE_CAS(T) FERRULE_ATOMIC(atomicCAS, T, kCompare, old == wanted ? value : old, T wanted)
 
-#define FERRULE_CUDASIM_ATOMIC_ADD(T) \
-  FERRULE_ATOMIC(atomicAdd, T, kUpdate, ::ferrule::cudasim::wrapping_add(old, value))
+#define FERRULE_CUDASIM_ATOMIC_ADD(T) FERRULE_ATOMIC(atomicAdd, T, kUpdate, old + value)
 #define FERRULE_ORDERED_ATOMICS(T)                                 \
   FERRULE_ATOMIC(atomicMin, T, kUpdate, value < old ? value : old) \
   FERRULE_ATOMIC(atomicMax, T, kUpdate, value > old ? value : old) \
   FERRULE_ATOMIC(atomicAnd, T, kUpdate, (old & value))             \
   FERRULE_ATOMIC(atomicOr, T, kUpdate, old | value)                \
   FERRULE_ATOMIC(atomicXor, T, kUpdate, old ^ value)
-#define FERRULE_INTEGER_ATOMICS(T)                \
-  FERRULE_CUDASIM_ATOMIC_ADD(T)                   \
-  FERRULE_ORDERED_ATOMICS(T)                      \
-  FERRULE_ATOMIC(atomicExch, T, kExchange, value) \
+/// Signed sums wrap around, so they are made unsigned.
+#define FERRULE_INTEGER_ATOMICS(T)                                        \
+  FERRULE_ATOMIC(atomicAdd, T, kUpdate, static_cast<T>(0U + old + value)) \
+  FERRULE_ORDERED_ATOMICS(T)                                              \
+  FERRULE_ATOMIC(atomicExch, T, kExchange, value)                         \
   FERRULE_CAS(T)
 
 FERRULE_INTEGER_ATOMICS(int)

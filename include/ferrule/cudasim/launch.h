@@ -6,9 +6,7 @@
 
 #pragma once
 
-#include <cstddef>
 #include <type_traits>
-#include <utility>
 
 #include "ferrule/cudasim/abi.h"
 
@@ -141,14 +139,12 @@ cudaError_t cudaFuncSetAttribute(void (*kernel)(Parameters...), cudaFuncAttribut
 }
 
 /// A hint, which changes no result.
-template <class Kernel>
-cudaError_t cudaFuncSetCacheConfig(Kernel /*kernel*/, cudaFuncCache /*preference*/) {
+cudaError_t cudaFuncSetCacheConfig(auto /*kernel*/, cudaFuncCache /*choice*/) {
   return cudaSuccess;
 }
 
-template <class Kernel>
-cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel /*kernel*/,
-                                                          int threads, std::size_t shared_bytes) {
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, auto /*kernel*/, int threads,
+                                                          std::size_t shared_bytes) {
   if (threads <= 0) return cudaErrorInvalidValue;
   const int by_threads = threads > 1024 ? 0 : 2048 / (threads < 64 ? 64 : threads);
   const int by_memory = static_cast<int>((164 << 10) / (shared_bytes + 1024));
@@ -156,8 +152,7 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel /*
   return cudaSuccess;
 }
 
-template <class Kernel>
-cudaError_t cudaOccupancyMaxPotentialBlockSize(int* blocks, int* threads, Kernel kernel,
+cudaError_t cudaOccupancyMaxPotentialBlockSize(int* blocks, int* threads, auto kernel,
                                                std::size_t shared_bytes = 0, int limit = 0) {
   *threads = limit > 0 && limit < 256 ? limit : 256;
   int processors = 0;

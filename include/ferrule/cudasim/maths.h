@@ -7,8 +7,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include <concepts>
 #include <limits>
-#include <type_traits>
 
 // NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses)
 
@@ -54,10 +54,6 @@ inline double sin_pi(double x) {
   return sin(M_PI * (fabs(turn) > 0.5 ? copysign(1, turn) - turn : turn));
 }
 
-/// The single-precision overload beside a C function for doubles.
-template <class T>
-concept Single = std::is_same_v<T, float>;
-
 }  // namespace ferrule::cudasim
 
 // The C library declares these names without exporting them.
@@ -78,10 +74,7 @@ concept Single = std::is_same_v<T, float>;
 #define FERRULE_UNARY(name, value)                                                       \
   inline double name(double x) noexcept { return value; }                                \
   inline float name##f(float x) noexcept { return static_cast<float>(name(double{x})); } \
-  template <::ferrule::cudasim::Single T>                                                \
-  float name(T x) {                                                                      \
-    return name##f(x);                                                                   \
-  }
+  float name(std::same_as<float> auto x) { return name##f(x); }
 FERRULE_UNARY(rsqrt, 1 / sqrt(x))
 FERRULE_UNARY(rcbrt, 1 / cbrt(x))
 FERRULE_UNARY(sinpi, ::ferrule::cudasim::sin_pi(x))

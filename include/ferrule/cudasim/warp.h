@@ -10,14 +10,10 @@
 
 namespace ferrule::cudasim {
 
-inline int sync_count(int id, bool vote, Site site = here()) { return barrier(site, id, vote).yes; }
-inline int sync_or(int id, bool vote, Site site = here()) {
-  return barrier(site, id, vote).yes > 0;
-}
-inline int sync_and(int id, bool vote, Site site = here()) {
-  const Votes votes = barrier(site, id, vote);
-  return votes.yes == votes.total;
-}
+inline void sync(int id, Site site = here()) { barrier(site, id, false); }
+inline int sync_count(int id, bool vote, Site site = here()) { return barrier(site, id, vote); }
+inline int sync_or(int id, bool vote, Site site = here()) { return barrier(site, id, vote) > 0; }
+inline int sync_and(int id, bool vote, Site site = here()) { return !barrier(site, id, !vote); }
 
 template <class T>
 std::uint64_t to_bits(T value) {
@@ -56,7 +52,8 @@ inline int lane_xor(int bits, int width) {
 
 }  // namespace ferrule::cudasim
 
-#define __syncthreads() ferrule_sync_threads(__COUNTER__)
+// With no leading `::`, so that `::__syncthreads()` expands to something valid.
+#define __syncthreads() ferrule::cudasim::sync(__COUNTER__)
 #define __syncthreads_count(...) ::ferrule::cudasim::sync_count(__COUNTER__, __VA_ARGS__)
 #define __syncthreads_and(...) ::ferrule::cudasim::sync_and(__COUNTER__, __VA_ARGS__)
 #define __syncthreads_or(...) ::ferrule::cudasim::sync_or(__COUNTER__, __VA_ARGS__)
@@ -89,11 +86,6 @@ FERRULE_CUDASIM_SHUFFLES(unsigned long long)
 FERRULE_CUDASIM_SHUFFLES(float)
 FERRULE_CUDASIM_SHUFFLES(double)
 
-/// In the global namespace, so that `::__syncthreads()` expands to something valid.
-inline void ferrule_sync_threads(int id, FERRULE_SITE) {
-  ferrule::cudasim::barrier(site, id, false);
-}
-
 inline void __syncwarp(unsigned mask = ~0U, FERRULE_SITE) { FERRULE_WARP_OP(kSync, mask, 0); }
 inline unsigned __activemask(FERRULE_SITE) { return FERRULE_WARP_OP(kActive, 0, 0); }
 
@@ -107,9 +99,7 @@ inline int __all_sync(unsigned mask, int vote, FERRULE_SITE) {
   return __ballot_sync(mask, !vote, site) == 0;
 }
 inline int __uni_sync(unsigned mask, int vote, FERRULE_SITE) {
-  const std::uint64_t ballot = FERRULE_WARP_OP(kBallot, mask, vote != 0);
-  const auto yes = static_cast<unsigned>(ballot);
-  return yes == 0 || yes == ballot >> 32;
+  return __any_sync(mask, vote, site) == __all_sync(mask, vote, site);
 }
 
 template <class T>
@@ -118,8 +108,7 @@ unsigned __match_any_sync(unsigned mask, T value, FERRULE_SITE) {
 }
 template <class T>
 unsigned __match_all_sync(unsigned mask, T value, int* same, FERRULE_SITE) {
-  const std::uint64_t match = FERRULE_WARP_OP(kMatch, mask, ferrule::cudasim::to_bits(value));
-  *same = static_cast<unsigned>(match) == match >> 32;
+  *same = __match_any_sync(mask, value, site) == __ballot_sync(mask, 1, site);
   return *same ? mask : 0;
 }
 
