@@ -2,15 +2,10 @@
 
 #include "check/host.h"
 
-#include <unistd.h>
-
-#include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <future>
-#include <mutex>
-#include <thread>
 
 #include "xla/frame.h"
 

@@ -9,16 +9,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 
-#include <algorithm>
-#include <csignal>
 #include <cstdio>
 
 #include "check/host.h"
-#include "check/memory.h"
-#include "xla/dtypes.h"
 #include "xla/frame.h"
 
 namespace nb = nanobind;

@@ -16,7 +16,6 @@ from benchmarks.gpu.counts.children import Failure, attempt
 from benchmarks.gpu.counts.machine_code import Code
 from ferrule._build.cache import Product
 from ferrule._build.jobs import Job
-from ferrule._check.simulator import is_hint
 from ferrule._native import cuda
 from ferrule._simulator import observing
 
@@ -106,7 +105,7 @@ def simulate(
         jax.block_until_ready(call())
     else:
         counter.count(call)
-    seen = [each for each in observing.take_findings() if not is_hint(each)]
+    seen = [each for each in observing.take_findings() if not each.is_hint]
     expected = jax.jit(case.with_jnp())(*arguments)
     harness.assert_close(results[0], expected, case.tolerance, "it differs from jax.numpy")
     findings = [f"{each.kind}: {each.seen}" for each in seen] if check else None

@@ -48,6 +48,6 @@ def find_required_alias(subject: Subject) -> list[Finding]:
     free = set(range(len(call.results))) - {result for _, result in call.aliases}
     pairs = [(i, j) for j in sorted(free) for i in garbage.candidates_for_alias(call, j)]
     for pair in pairs[:8]:
-        if subject.trial(replace(call, aliases=(*call.aliases, pair))).clean:
+        if subject.trial(aliases=(*call.aliases, pair)).clean:
             return [garbage.undeclared_alias(call, *pair, "it fails unless they are")]
     return []

@@ -5,10 +5,8 @@ from dataclasses import replace
 
 from ferrule._check import memory
 from ferrule._check.calls import Buffer, Call, Outcome
-from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
-from ferrule._check.variants import Variant, with_other_data
 
 _BATCHED_METHODS = ("broadcast_all", "expand_dims", "legacy_vectorized")
 _MEMBERS = 3
@@ -75,7 +73,7 @@ def _split(subject: Subject) -> list[Outcome] | None:
     if not all(outcome.clean for outcome in outcomes):
         return None
     # A fault that a member has by itself is not the batch's.
-    harsh = subject.trial(members[-1], Setup(fill=1, flush_end=True))
+    harsh = subject.trial(members[-1], fill=1, flush_end=True)
     spoiled = harsh.returned and subject.mismatch(harsh.results, outcomes[-1].results, members[-1])
     return None if harsh.faults or spoiled else outcomes
 
@@ -89,11 +87,11 @@ def blame_vmap(subject: Subject) -> list[Finding]:
     return [_finding(call, f"on this batch {seen}")] if seen else []
 
 
-def find_mismatch(subject: Subject, variants: list[Variant]) -> list[Finding]:
+def find_mismatch(subject: Subject) -> list[Finding]:
     call = subject.call
     if not _applies(call):
         return []
-    others = [each.call for each in with_other_data(subject, variants)]
+    others = [each.call for each in subject.others] if call.site.pure else []
     members = [call, *others, call, call][:_MEMBERS]
     everything = set(range(len(call.operands)))
     patterns = [everything]

@@ -101,7 +101,7 @@ class Site:
 
 @dataclass(frozen=True)
 class Call:
-    """Everything that XLA passes to a handler."""
+    """Everything that XLA passes to a handler, and conditions that it may bring about."""
 
     site: Site
     attributes: Attributes
@@ -109,6 +109,13 @@ class Call:
     results: tuple[Buffer, ...]  # blank
     aliases: tuple[tuple[int, int], ...] = ()  # (operand, result)
     device: int = 0
+    fill: int = 0  # the garbage pattern in the results
+    flush_end: bool = False  # Buffers end at a guard rather than start at one.
+    slack: int = 0xA5  # the bytes between a buffer's end and its guard
+    recompiled: bool = False  # The call comes from a new program, and the old one is gone.
+    stalled: bool = False
+    held: bool = False
+    dirty_heap: bool = False
 
     @property
     def signature(self) -> tuple[Any, ...]:

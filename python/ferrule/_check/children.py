@@ -8,7 +8,6 @@ therefore never uses XLA.
 import contextlib
 import ctypes
 import gc
-import itertools
 import mmap
 import os
 import pickle
@@ -28,6 +27,7 @@ from typing import Any, TypeVar
 
 from ferrule import _probe
 from ferrule._check import replay
+from ferrule._check.callbacks import Callbacks
 from ferrule._check.calls import Call, Death, Fault, Outcome
 
 _T = TypeVar("_T")
@@ -36,6 +36,9 @@ _T = TypeVar("_T")
 _DEADLOCK_SECONDS = 3.0
 _POLL_SECONDS = 0.25
 _OUTPUT_KEPT = 600
+# Large calls get this much longer before they count as hung.
+_SECONDS_PER_BYTE = 1e-6
+_SIMULATOR_SLOWDOWN = 3
 
 
 class _Channel:
@@ -104,13 +107,11 @@ class Child:
         outcome = Outcome(death=answer) if isinstance(answer, Death) else answer
         return replace(outcome, faults=self.faults() + outcome.faults)
 
-    def run_each(
-        self, timeout: float, calls: Iterable[Call], setups: Iterable[replay.Setup] = ()
-    ) -> list[Outcome]:
+    def run_each(self, timeout: float, calls: Iterable[Call]) -> list[Outcome]:
         """Makes the calls in turn. The list is shorter if the child dies."""
         outcomes = []
-        for call, setup in zip(calls, setups or itertools.repeat(replay.PLAIN), strict=False):
-            outcomes.append(self.observe(timeout, replay.run, call, setup))
+        for call in calls:
+            outcomes.append(self.observe(timeout, replay.run, call))
             if outcomes[-1].death:
                 break
         return outcomes
@@ -180,6 +181,26 @@ class Child:
         if printed := self._printed.decode(errors="replace").strip():
             text += f", after printing {printed!r}"
         return Death("crash", text)
+
+
+class Lab:
+    """What the experiments of one check share."""
+
+    def __init__(self, timeout: float, forker: Executor) -> None:
+        self.timeout, self._forker = timeout, forker
+        self.callbacks = Callbacks()
+        # Libraries that work in a fork only as a fresh copy, having lost their threads.
+        self.copied: frozenset[str] = frozenset()
+        # What needs no second look: signatures of calls, texts of rules, keys of instrumented ops.
+        self.examined: set[Any] = set()
+        self.targets: list[str] = []  # The names of those that ran.
+
+    def patience(self, call: Call) -> float:
+        slowdown = _SIMULATOR_SLOWDOWN if call.site.origin == "simulator" else 1
+        return slowdown * (self.timeout + call.size * _SECONDS_PER_BYTE)
+
+    def child(self, copied: frozenset[str] = frozenset()) -> contextlib.closing[Child]:
+        return contextlib.closing(Child(self._forker, self.copied | copied))
 
 
 def _seconds_queued(pid: int) -> float:

@@ -9,7 +9,6 @@ from ferrule._check.report import Finding
 from ferrule._check.runs import run_program
 from ferrule._check.subject import Subject
 from ferrule._check.survey import Survey
-from ferrule._check.variants import try_variants, with_other_data
 
 
 def find_dropped_effects(survey: Survey, optimised: Callable[[], Program]) -> list[Finding]:
@@ -42,8 +41,7 @@ def _effect_of(subject: Subject) -> str | None:
     call = subject.call
     if all(result.is_token for result in call.results):
         return "has no results, so it is there for its effect"
-    variants = try_variants(subject)
-    others = with_other_data(subject, variants)
+    others = subject.others
     # Lazy tables and caches settle after a call or two, but an effect goes on.
     sequences = [[call, call, call]]
     mere_status = call.results[0].size <= 8 and all(

@@ -1,23 +1,14 @@
 """Examines one recorded call. Causes are sought before their consequences, and the first wins."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ferrule import _probe
-from ferrule._check import (
-    aliasing,
-    batching,
-    garbage,
-    history,
-    memory,
-    own_ops,
-    races,
-    replay,
-    simulator,
-)
+from ferrule._check import aliasing, batching, garbage, history, memory, own_ops, races, replay
 from ferrule._check.calls import Call, Outcome
 from ferrule._check.report import Finding, Unchecked
 from ferrule._check.subject import Subject
-from ferrule._check.variants import Variant, try_variants
+from ferrule._simulator.observing import UNCHECKED
 
 Verdict = list[Finding | Unchecked]
 
@@ -25,9 +16,9 @@ Verdict = list[Finding | Unchecked]
 def examine(subject: Subject, live: Outcome, earlier: list[Call] | None) -> Verdict:
     """`live` is what the call did in the program, after the `earlier` calls, if all are known."""
     call = subject.call
-    if lacks := simulator.unchecked(call, live):
+    if lacks := [call.site.unchecked(str(o)) for o in live.simulated if o.kind == UNCHECKED]:
         # What follows a kernel that could not run means nothing.
-        return [*simulator.findings(call, live), *lacks]
+        return [*memory.from_faults(call, live), *lacks]
     if live.death and live.death.cause != "crash":
         return _failure(call, live)  # A hang is not waited for twice.
     subject = _with_prelude(subject, live, earlier)
@@ -52,11 +43,12 @@ def examine(subject: Subject, live: Outcome, earlier: list[Call] | None) -> Verd
         # An effect may give another result each time, and then there is nothing to compare.
         first, last = subject.base, subject.sequence([call, call])[-1]
         steady = last.returned and not subject.mismatch(last.results, first.results)
-        return [*batching.find_mismatch(subject, [])] if steady else []
+        return [*batching.find_mismatch(subject)] if steady else []
     if call.site.origin == "jaxlib":
         # What can go wrong with JAX's own handlers is how they are called, which is now covered.
         return []
-    return [*_examine_pure(subject, copy, live if earlier is not None else subject.base)]
+    found = next(_examine_pure(subject, copy, live if earlier is not None else subject.base), None)
+    return [found] if found else []
 
 
 def _agrees(subject: Subject, live: Outcome) -> bool:
@@ -103,42 +95,35 @@ def _explain_failure(subject: Subject, live: Outcome) -> Verdict:
     return [call.site.finding("hidden-state", seen)]
 
 
-def _examine_pure(subject: Subject, copy: Subject | None, live: Outcome) -> list[Finding]:
+def _examine_pure(subject: Subject, copy: Subject | None, live: Outcome) -> Iterator[Finding]:
+    """Only the first finding counts: each experiment takes it that the earlier ones had none."""
     call = subject.call
     with subject.child() as child:
         quiet = child.ask(2 * subject.patience, replay.does_io, call) is False
-    variants = try_variants(subject)
-    if findings := _writes_to_operands(variants):
-        return findings
+    # No data, however unfit, excuses a write to an operand.
+    for variant in subject.variants:
+        findings = memory.from_faults(variant.call, variant.outcome, f" given {variant.change}")
+        yield from (finding for finding in findings if finding.kind == "input-modified")
     schedules = races.schedules(subject) if subject.base.threaded and quiet else []
     if races.order_is_free(subject, schedules):
-        return []
+        return
     # The first of these is its process's first call, so no earlier one is to blame.
-    if findings := races.find_race_within(subject, schedules[:1]):
-        return findings
-    findings = history.find_dependence(subject, variants, quiet=quiet)
-    in_doubt = findings and findings[0].kind == "hidden-state" and subject.base.threaded
-    # State gives the same wrong answer each time, and a race does not.
-    for again in (replace(subject) for _ in range(2 if in_doubt else 0)):
-        if history.find_dependence(again, try_variants(again), quiet=quiet) != findings:
-            seen = findings[0].message.splitlines()[0]
-            return races.find_race_within(subject, schedules) or [races.race_within(call, seen)]
-    if not findings and copy:
-        findings = history.find_dependence(copy, try_variants(copy), quiet=quiet)
-    findings = findings or races.find_race_within(subject, schedules)
-    if not findings and (difference := subject.mismatch(live.results, subject.base.results)):
+    yield from races.find_race_within(subject, schedules[:1])
+    if found := next(history.find_dependence(subject, quiet=quiet), None):
+        # State gives the same wrong answer each time, and a race does not.
+        repeats = 2 if found.kind == "hidden-state" and subject.base.threaded else 0
+        again = (history.find_dependence(replace(subject), quiet=quiet) for _ in range(repeats))
+        if any(next(findings, None) != found for findings in again):
+            yield from races.find_race_within(subject, schedules)
+            found = races.race_within(call, found.message.splitlines()[0])
+        yield found
+    if copy:
+        yield from history.find_dependence(copy, quiet=quiet)
+    yield from races.find_race_within(subject, schedules)
+    if difference := subject.mismatch(live.results, subject.base.results):
         seen = f"After the program's earlier calls, {difference}, which is what it gets alone."
-        findings = [call.site.finding("hidden-state", seen)]
-    findings = findings or batching.find_mismatch(subject, variants)
+        yield call.site.finding("hidden-state", seen)
+    yield from batching.find_mismatch(subject)
     # The simulator takes one call at a time.
-    can_overlap = quiet and call.site.origin != "simulator"
-    return findings or (races.find_race_between(subject, variants) if can_overlap else [])
-
-
-def _writes_to_operands(variants: list[Variant]) -> list[Finding]:
-    """No data, however unfit, excuses a write to an operand."""
-    for variant in variants:
-        findings = memory.from_faults(variant.call, variant.outcome, f" given {variant.change}")
-        if writes := [finding for finding in findings if finding.kind == "input-modified"]:
-            return writes
-    return []
+    if quiet and call.site.origin != "simulator":
+        yield from races.find_race_between(subject)

@@ -4,16 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ferrule._check import simulator
 from ferrule._check.calls import Call, Outcome, Values
-from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
 from ferrule._check.values import POISONS, poison
 
 
 def trials_on_garbage(subject: Subject, call: Call) -> dict[int, Outcome]:
-    return {pattern: subject.trial(call, Setup(fill=pattern)) for pattern in POISONS}
+    return {pattern: subject.trial(call, fill=pattern) for pattern in POISONS}
 
 
 def unwritten(index: int, outcomes: dict[int, Outcome]) -> Values:
@@ -49,7 +47,7 @@ def find_garbage(subject: Subject) -> list[Finding]:
     if any(read.any() for read in reads):
         # Randomness and races also make results vary, but they do so with the same garbage too.
         for pattern, outcome in outcomes.items():
-            again = subject.trial(setup=Setup(fill=pattern))
+            again = subject.trial(fill=pattern)
             if not again.returned or subject.mismatch(again.results, outcome.results):
                 reads = [np.zeros_like(read) for read in reads]
                 break
@@ -66,12 +64,12 @@ def find_garbage(subject: Subject) -> list[Finding]:
 
 def _is_indifferent(subject: Subject) -> bool:
     """Clears most handlers in one child. Any that has state needs a child for each pattern."""
-    outcomes = subject.repeated(*(Setup(fill=pattern) for pattern in POISONS))
+    outcomes = subject.sequence(replace(subject.call, fill=pattern) for pattern in POISONS)
     return all(each.returned and each.results == subject.base.results for each in outcomes)
 
 
 def _fails_on_garbage(subject: Subject, fresh: list[int], pattern: int) -> list[Finding]:
-    again = subject.trial(setup=Setup(fill=pattern))
+    again = subject.trial(fill=pattern)
     if again.returned or not subject.trial().returned:
         return []
     call = subject.call
@@ -101,7 +99,8 @@ def _read(subject: Subject, index: int, mask: Values) -> Finding:
     extent = "" if mask.all() else f": {count} of {mask.size} elements, starting with {first}"
     source = "that buffer" if len(call.results) == 1 else "the result buffers"
     seen = f"The handler makes {call.describe(~index)} depend on what {source} held before the call"
-    return call.site.finding("output-read", f"{seen}{extent}.{simulator.first_read(subject.base)}")
+    first_read = "".join(f" {hint}" for hint in subject.base.hints[:1])
+    return call.site.finding("output-read", f"{seen}{extent}.{first_read}")
 
 
 def candidates_for_alias(call: Call, index: int) -> list[int]:
@@ -133,7 +132,7 @@ def _assumed_alias(subject: Subject, index: int, blank: Values) -> Finding | Non
             seen = "it updates the result and ignores the operand"
         else:
             continue
-        if subject.trial(replace(call, aliases=(*call.aliases, (operand, index)))).returned:
+        if subject.trial(aliases=(*call.aliases, (operand, index))).returned:
             return undeclared_alias(call, operand, index, seen)
     return None
 
@@ -144,7 +143,6 @@ def _is_ignored(subject: Subject, operand: int) -> bool:
     # Garbage alone could leave a result as it is, as a huge value does a minimum.
     for other in (*(np.full_like(values, poison(values.dtype, p)) for p in POISONS), values[::-1]):
         operands[operand] = operands[operand].holding(other)
-        outcome = subject.trial(replace(subject.call, operands=tuple(operands)))
-        if outcome.results != subject.base.results:
+        if subject.trial(operands=tuple(operands)).results != subject.base.results:
             return False
     return True

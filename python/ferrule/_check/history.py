@@ -1,75 +1,60 @@
 """Results that depend on earlier calls, or on anything else but the operands and attributes."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from ferrule._check import memory, replay
 from ferrule._check.calls import Death, Outcome
 from ferrule._check.children import Child
-from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
-from ferrule._check.variants import Variant, with_other_data
 
 _REPEATS = 300
 
 
-def _judge(subject: Subject, outcome: Outcome, when: str) -> list[Finding]:
+def _judge(subject: Subject, outcome: Outcome, when: str) -> Iterator[Finding]:
     """Compares a later run of the recorded call with its first."""
     call = subject.call
-    if findings := memory.from_faults(call, outcome, f" {when}"):
-        return findings
+    yield from memory.from_faults(call, outcome, f" {when}")
+    failure = outcome.error is not None and f"the call fails with {outcome.error!r}"
     if outcome.death:
-        return [memory.from_death(call, outcome.death, f" {when}")] if outcome.death.is_sure else []
-    difference = subject.mismatch(outcome.results, subject.base.results)
-    if outcome.error is not None:
-        difference = f"the call fails with {outcome.error!r}"
-    if difference is None:
-        return []
-    seen = f"The same operands give another result {when}: {difference}."
-    return [call.site.finding("hidden-state", seen)]
+        if outcome.death.is_sure:
+            yield memory.from_death(call, outcome.death, f" {when}")
+    elif difference := failure or subject.mismatch(outcome.results, subject.base.results):
+        seen = f"The same operands give another result {when}: {difference}."
+        yield call.site.finding("hidden-state", seen)
 
 
-def find_dependence(subject: Subject, variants: list[Variant], *, quiet: bool) -> list[Finding]:
+def find_dependence(subject: Subject, *, quiet: bool) -> Iterator[Finding]:
     """`quiet` says that the handler does no I/O, and so may be called hundreds of times."""
+    call, patience = subject.call, subject.patience
+    # What a call leaves behind counts even if it returned an error.
+    harmless = [v for v in subject.variants if not v.outcome.faults and not v.outcome.simulated]
     # One child serves until something shows, since forks are most of a check's cost.
     with subject.child() as child:
-
-        def again(when: str, setup: Setup) -> list[Finding]:
-            outcome = child.observe(subject.patience, replay.run, subject.call, setup)
-            return _judge(subject, outcome, when)
-
-        return (
-            again("in another process", Setup())
-            or again("on the second call", Setup())
-            or (_on_many_calls(subject, child) if quiet else [])
-            or _after_variants(subject, variants)
-            or again("when malloc returns memory that is not zeroed", Setup(dirty_heap=True))
-            or _before_variants(subject, child, variants)
-            or _by_address(subject, child, variants)
-        )
-
-
-def _on_many_calls(subject: Subject, child: Child) -> list[Finding]:
-    jobs = [(subject.call, subject.base.results)]
-    ends = child.ask(subject.patience, replay.repeat, jobs, _REPEATS, 0.05)
-    if isinstance(ends, Death):
-        return _judge(subject, Outcome(death=ends, faults=child.faults()), "after many calls")
-    return _judge(subject, ends[0][1], f"on call {ends[0][0] + 2}") if ends else []
+        for when in ("in another process", "on the second call"):
+            yield from _judge(subject, child.observe(patience, replay.run, call), when)
+        jobs = [(call, subject.base.results)]
+        ends = child.ask(patience, replay.repeat, jobs, _REPEATS, 0.05) if quiet else None
+        if isinstance(ends, Death):
+            died = Outcome(death=ends, faults=child.faults())
+            yield from _judge(subject, died, "after many calls")
+        elif ends:
+            yield from _judge(subject, ends[0][1], f"on call {ends[0][0] + 2}")
+        for variant in harmless:
+            if variant.then:
+                yield from _judge(subject, variant.then, f"after a call with {variant.change}")
+        dirty = child.observe(patience, replay.run, replace(call, dirty_heap=True))
+        yield from _judge(subject, dirty, "when malloc returns memory that is not zeroed")
+        yield from _before_variants(subject, child)
+        yield from _by_address(subject, child)
 
 
-def _after_variants(subject: Subject, variants: list[Variant]) -> list[Finding]:
-    for variant in variants:
-        # What a call leaves behind counts even if it returned an error.
-        if variant.then and not variant.outcome.faults and not variant.outcome.simulated:
-            when = f"after a call with {variant.change}"
-            if findings := _judge(subject, variant.then, when):
-                return findings
-    return []
-
-
-def _before_variants(subject: Subject, child: Child, variants: list[Variant]) -> list[Finding]:
-    for variant in (each for each in variants if each.outcome.clean):
+def _before_variants(subject: Subject, child: Child) -> Iterator[Finding]:
+    for variant in (each for each in subject.variants if each.outcome.clean):
         after = child.run_each(subject.patience, [subject.call, variant.call])[-1]
         if any(fault.retired for fault in after.faults):
-            return memory.from_faults(variant.call, after)
+            yield from memory.from_faults(variant.call, after)
         if not after.returned:
             break
         if difference := subject.mismatch(after.results, variant.outcome.results, variant.call):
@@ -77,13 +62,12 @@ def _before_variants(subject: Subject, child: Child, variants: list[Variant]) ->
                 f"A call with {variant.change} gives another result when it is not the first "
                 f"call: {difference}."
             )
-            return [subject.call.site.finding("hidden-state", seen)]
-    return []
+            yield subject.call.site.finding("hidden-state", seen)
 
 
-def _by_address(subject: Subject, child: Child, variants: list[Variant]) -> list[Finding]:
+def _by_address(subject: Subject, child: Child) -> Iterator[Finding]:
     call = subject.call
-    for variant in with_other_data(subject, variants)[:2]:
+    for variant in subject.others[:2]:
         outcome = child.observe(subject.patience, replay.run_in_same_buffers, call, variant.call)
         difference = outcome.returned and subject.mismatch(outcome.results, variant.outcome.results)
         if difference:
@@ -91,5 +75,4 @@ def _by_address(subject: Subject, child: Child, variants: list[Variant]) -> list
                 "The handler remembers a buffer by its address. When new values arrive at the "
                 f"addresses of the last call, {difference}."
             )
-            return [call.site.finding("stale-pointer", seen)]
-    return []
+            yield call.site.finding("stale-pointer", seen)

@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ferrule import _probe
-from ferrule._check import replay, simulator
+from ferrule._check import replay
 from ferrule._check.calls import Call, Death, Fault, Outcome
-from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
+from ferrule._simulator.observing import UNCHECKED
 
 _LATE_ATTEMPTS = 2
 
@@ -25,7 +25,7 @@ def _in_blas(fault: Fault) -> bool:
 def from_faults(call: Call, outcome: Outcome, when: str = "") -> list[Finding]:
     """What the guards or the simulator saw. `when` ends the first clause of a message."""
     if outcome.simulated:
-        return simulator.findings(call, outcome)
+        return _from_simulator(call, outcome)
     faults = outcome.faults
     if stale := [fault for fault in faults if fault.retired]:
         return [_stale_pointer(call, stale[0])]
@@ -37,6 +37,22 @@ def from_faults(call: Call, outcome: Outcome, when: str = "") -> list[Finding]:
         if fault.write and not fault.outside and not (restored and _in_blas(fault)):
             findings.append(_input_modified(call, fault, restored, when))
     return findings
+
+
+def _from_simulator(call: Call, outcome: Outcome) -> list[Finding]:
+    """One finding for each kind, which lists the first few places where it was seen."""
+    seen: dict[str, dict[str | None, str]] = {}
+    for each in (each for each in outcome.simulated if each.kind != UNCHECKED):
+        text = _named(str(each), "operand", each.operand, call.site.operand_names)
+        text = _named(text, "result", each.result, call.site.result_names)
+        seen.setdefault(each.kind, {}).setdefault(each.location, text)
+    return [call.site.finding(kind, " ".join([*at.values()][:4])) for kind, at in seen.items()]
+
+
+def _named(text: str, role: str, index: int | None, names: tuple[str, ...]) -> str:
+    if index is None or index >= len(names):
+        return text
+    return text.replace(f"{role} {index}", f"{role} {index}, {names[index]},", 1)
 
 
 def _out_of_bounds(call: Call, fault: Fault, when: str) -> Finding:
@@ -88,11 +104,11 @@ def find_stray_accesses(subject: Subject) -> list[Finding]:
         seen = (each for one in subject.sequence([call, call]) for each in one.simulated)
         return from_faults(call, replace(base, simulated=tuple(seen)))
     # XLA aligns its buffers and these are not aligned, so a crash or an error here proves nothing.
-    flush = subject.trial(setup=Setup(flush_end=True))
+    flush = subject.trial(flush_end=True)
     findings += from_faults(call, flush)
     if findings or flush.clean or not base.returned:
         return findings
-    other = subject.trial(setup=Setup(slack=0x7F))
+    other = subject.trial(slack=0x7F)
     difference = other.returned and subject.mismatch(other.results, base.results)
     if not difference or subject.mismatch(subject.trial().results, base.results):
         return []
@@ -124,9 +140,10 @@ def find_late_accesses(subject: Subject) -> list[Finding]:
 
 def find_kept_pointers(subject: Subject) -> list[Finding]:
     """Repeats the call at new addresses, with the old ones made inaccessible."""
-    if subject.call.site.origin in ("simulator", "jaxlib"):
+    call = subject.call
+    if call.site.origin in ("simulator", "jaxlib"):
         return []
-    for outcome in subject.repeated(Setup(), Setup(), Setup(recompiled=True)):
+    for outcome in subject.sequence([call, call, replace(call, recompiled=True)]):
         if stale := tuple(fault for fault in outcome.faults if fault.retired):
-            return from_faults(subject.call, replace(outcome, faults=stale))
+            return from_faults(call, replace(outcome, faults=stale))
     return []

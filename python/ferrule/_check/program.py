@@ -16,7 +16,7 @@ from jaxlib.mlir import ir
 from ferrule import _probe
 from ferrule._check import devices, own_ops, targets
 from ferrule._check.calls import Site
-from ferrule._check.lab import Lab
+from ferrule._check.children import Lab
 from ferrule._check.rules import Rule
 from ferrule._check.tracing import NOTE, PROXY_TARGET, TAP, mark, opaque_p
 from ferrule._jax import compat, legacy
@@ -87,11 +87,8 @@ def build(
 def _refuse_escaped_calls(text: str) -> None:
     """An unknown partitioner may have added calls, which must not run here."""
     called = set(re.findall(r'custom_call_target="([^"]*)"', text))
-    escaped = called & compat.registered_ffi_targets("Host").keys() - {
-        PROXY_TARGET,
-        *_JAX_CALLBACKS,
-    }
-    if escaped:
+    handlers = compat.registered_ffi_targets("Host").keys() - {PROXY_TARGET, *_JAX_CALLBACKS}
+    if escaped := called & handlers:
         raise NotImplementedError(f"a partitioner adds calls of {', '.join(sorted(escaped))}")
 
 

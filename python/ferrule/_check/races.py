@@ -1,16 +1,16 @@
 """Races among one call's threads, and between calls that overlap."""
 
 import itertools
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ferrule._check import replay
 from ferrule._check.calls import Call, Death, Outcome
-from ferrule._check.replay import Setup
 from ferrule._check.report import Finding
 from ferrule._check.subject import Subject
 from ferrule._check.values import differing, widen
-from ferrule._check.variants import Variant, with_other_data
 
 _STALLED_CALLS = 8
 _ROUNDS = 8
@@ -24,7 +24,8 @@ def race_within(call: Call, seen: str) -> Finding:
 
 def schedules(subject: Subject) -> list[Outcome]:
     """Outcomes of a threaded call with its threads held up in various ways."""
-    outcomes = subject.repeated(*[Setup(stalled=True)] * _STALLED_CALLS, Setup(held=True))
+    calls = [replace(subject.call, stalled=True)] * _STALLED_CALLS
+    outcomes = subject.sequence([*calls, replace(subject.call, held=True)])
     return list(itertools.takewhile(lambda outcome: outcome.returned, outcomes))
 
 
@@ -37,39 +38,35 @@ def order_is_free(subject: Subject, outcomes: list[Outcome]) -> bool:
     return bool(others) and not any(differing(got, expected).any() for got, expected in in_order)
 
 
-def find_race_within(subject: Subject, outcomes: list[Outcome]) -> list[Finding]:
+def find_race_within(subject: Subject, outcomes: list[Outcome]) -> Iterator[Finding]:
     for outcome in outcomes:
         if difference := subject.mismatch(outcome.results, subject.base.results):
-            return [race_within(subject.call, f"When some are delayed, {difference}.")]
-    return []
+            yield race_within(subject.call, f"When some are delayed, {difference}.")
 
 
-def find_race_between(subject: Subject, variants: list[Variant]) -> list[Finding]:
+def find_race_between(subject: Subject) -> Iterator[Finding]:
     jobs = [(subject.call, subject.base.results)]
-    others = with_other_data(subject, variants)
     # A call with other results overwrites shared memory with something that shows.
-    others.sort(key=lambda other: other.outcome.results == subject.base.results)
+    others = sorted(subject.others, key=lambda other: other.outcome.results == subject.base.results)
     jobs += [(other.call, other.outcome.results) for other in others[:1]] or jobs
-    seen = None
     with subject.child() as child:
         # Rounding that varies ends a round early, so there are several.
         for _ in range(_ROUNDS):
             ends = child.ask(2 * subject.patience, replay.repeat, jobs, 10**9, 0.25)
-            if isinstance(ends, Death):
-                seen = f"the handler {ends.text}" if ends.is_sure else None
-                break
-            if ends is None:
-                break
+            if isinstance(ends, Death) and ends.is_sure:
+                yield _race_between(subject.call, f"the handler {ends.text}")
+            if not isinstance(ends, list):
+                return
             for (_, outcome), (_, expected) in zip(ends, jobs, strict=True):
                 failure = outcome.error and f"one fails with {outcome.error!r}"
-                seen = seen or failure or subject.mismatch(outcome.results, expected)
-            if seen:
-                break
-    if seen is None:
-        return []
+                if seen := failure or subject.mismatch(outcome.results, expected):
+                    yield _race_between(subject.call, seen)
+
+
+def _race_between(call: Call, seen: str) -> Finding:
     seen = (
         f"Each call is right alone, but when two overlap, {seen}. They share memory, such as a "
         "static buffer. XLA overlaps independent calls, and those of several devices or threads."
     )
     fix = "make scratch memory local or thread_local, ask for it as a result, or hold a lock."
-    return [subject.call.site.finding("data-race", seen, fix)]
+    return call.site.finding("data-race", seen, fix)

@@ -7,13 +7,13 @@ import sys
 import time
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ferrule import _probe
-from ferrule._check import images, own_ops, simulator
+from ferrule._check import images, own_ops
 from ferrule._check.calls import Buffer, Call, Fault, Outcome, Values
 from ferrule._check.values import poison
 from ferrule._simulator import observing
@@ -22,20 +22,6 @@ _PAGE = os.sysconf("SC_PAGESIZE")
 _SCALAR_ATTRIBUTE, _INT64_CODES = 3, (5, 9)
 
 
-@dataclass(frozen=True)
-class Setup:
-    """The conditions of one call, all of which XLA may bring about."""
-
-    fill: int = 0  # the garbage pattern in the results
-    flush_end: bool = False  # Buffers end at a guard rather than start at one.
-    slack: int = 0xA5  # the bytes between a buffer's end and its guard
-    recompiled: bool = False  # The call comes from a new program, and the old one is gone.
-    stalled: bool = False
-    held: bool = False
-    dirty_heap: bool = False
-
-
-PLAIN = Setup()
 copied: set[str] = set()  # The handlers of these libraries run in fresh copies of them.
 _instances: dict[tuple[Any, ...], _probe.Instance] = {}
 
@@ -51,23 +37,19 @@ def _locate(call: Call) -> tuple[int, int, int]:
     moved = 0
     if handler.library in copied:
         moved = images.load_copy(handler.library, handler.base) - handler.base
-    return (
-        handler.instantiate and handler.instantiate + moved,
-        handler.execute + moved,
-        handler.legacy,
-    )
+    instantiate = handler.instantiate and handler.instantiate + moved
+    return instantiate, handler.execute + moved, handler.legacy
 
 
 class _Stage:
     """The buffers of one call."""
 
-    def __init__(self, call: Call, setup: Setup = PLAIN) -> None:
-        self.call, self.setup = call, setup
+    def __init__(self, call: Call) -> None:
         shared = {operand: ~result for operand, result in call.aliases}
         self.inputs = [i for i in range(len(call.operands)) if i not in shared]
         self.outputs = [~j for j in range(len(call.results))]
         self.own = {
-            label: _probe.allocate(call.buffer(label).size, setup.flush_end, label)
+            label: _probe.allocate(call.buffer(label).size, call.flush_end, label)
             for label in self.inputs + self.outputs
         }
         self.address = self.own | {operand: self.own[label] for operand, label in shared.items()}
@@ -75,7 +57,7 @@ class _Stage:
         buffers = [(call.buffer(i).code, call.buffer(i).shape, self.address[i]) for i in labels]
         self.error: str | None = None
         key = (call.signature, call.device)
-        if setup.recompiled:
+        if call.recompiled:
             _instances.pop(key, None)
         instance = _instances.get(key)
         if instance is None:
@@ -97,10 +79,10 @@ class _Stage:
         self.call = call
         for label, address in self.own.items():
             _probe.set_writable(address, True)
-            self._slack(label)[:] = self.setup.slack
+            self._slack(label)[:] = self.call.slack
         for label in self.outputs:
             dtype = call.buffer(label).dtype
-            self.contents(label).view(dtype)[:] = poison(dtype, self.setup.fill)
+            self.contents(label).view(dtype)[:] = poison(dtype, self.call.fill)
         for label, operand in enumerate(call.operands):
             self.contents(label)[:] = np.frombuffer(operand.data, np.uint8)
         for label in self.inputs:
@@ -109,9 +91,9 @@ class _Stage:
     def execute(self) -> Outcome:
         if self.error is not None:
             return self.collect(self.error)
-        if self.setup.stalled:
+        if self.call.stalled:
             _probe.start_stalling()
-        _probe.hold_tasks(self.setup.held)
+        _probe.hold_tasks(self.call.held)
         tasks, others = _probe.tasks_scheduled(), _nanoseconds_on_other_threads()
         start = time.perf_counter()
         error = self.frame.run()
@@ -123,14 +105,14 @@ class _Stage:
             or _thread_count() > 1
             or _nanoseconds_on_other_threads() - others > 10_000
         )
-        if self.setup.stalled:
+        if self.call.stalled:
             _probe.stop_stalling()
         return replace(self.collect(error), threaded=threaded, seconds=seconds)
 
     def collect(self, error: str | None) -> Outcome:
         call, faults = self.call, []
         for label in self.outputs:
-            if (written := np.flatnonzero(self._slack(label) != self.setup.slack)).size:
+            if (written := np.flatnonzero(self._slack(label) != self.call.slack)).size:
                 offset = call.buffer(label).size + int(written[0])
                 faults.append(Fault(label, offset, True, True, False, 0))
         results = (replace(call.buffer(i), data=self.contents(i).tobytes()) for i in self.outputs)
@@ -143,8 +125,8 @@ class _Stage:
             error=error,
             faults=tuple(faults),
             changed=frozenset(i for i in (*changed, *modified) if i is not None),
-            simulated=tuple(each for each in observed if not simulator.is_hint(each)),
-            hints=tuple(filter(simulator.is_hint, observed)),
+            simulated=tuple(each for each in observed if not each.is_hint),
+            hints=tuple(each for each in observed if each.is_hint),
         )
 
     def retire(self) -> None:
@@ -162,11 +144,11 @@ def _thread_count() -> int:
     return len(os.listdir("/proc/self/task"))
 
 
-def run(call: Call, setup: Setup = PLAIN) -> Outcome:
+def run(call: Call) -> Outcome:
     """Makes the call on buffers at addresses that were never used before."""
-    if setup.dirty_heap:
+    if call.dirty_heap:
         _probe.dirty_the_heap()
-    stage = _Stage(call, setup)
+    stage = _Stage(call)
     outcome = stage.execute()
     stage.retire()
     return outcome

@@ -16,10 +16,8 @@ import numpy as np
 from ferrule import _probe
 from ferrule._check import replay
 from ferrule._check.calls import Attributes, Buffer, Call, Outcome, Site, Values
-from ferrule._check.children import Child
-from ferrule._check.lab import Lab
+from ferrule._check.children import Child, Lab
 from ferrule._check.program import SINK, SITE, Program
-from ferrule._check.replay import Setup
 from ferrule._check.tracing import TAP
 
 _Raw = Sequence[tuple[int, Sequence[int], int]]
@@ -97,7 +95,7 @@ def run_program(
             run.missing = site
             return None
         run.counts[call.signature] += 1
-        outcome = maker.observe(timeout or lab.patience(call), replay.run, call, Setup(fill=fill))
+        outcome = maker.observe(timeout or lab.patience(call), replay.run, replace(call, fill=fill))
         if not outcome.returned:
             run.failure = Event(turn, call, outcome)
             return None

@@ -13,9 +13,9 @@ import numpy as np
 
 from ferrule._check import program, targets, tracing
 from ferrule._check.calls import Site
+from ferrule._check.children import Lab
 from ferrule._check.effects import find_dropped_effects
 from ferrule._check.examine import Verdict
-from ferrule._check.lab import Lab
 from ferrule._check.reference import first_difference
 from ferrule._check.report import Finding, Report, Unchecked
 from ferrule._check.rules import Function, is_array

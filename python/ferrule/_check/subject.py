@@ -1,18 +1,31 @@
 """A recorded call under examination, with the means to replay it and to judge a difference."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ferrule._check import replay
 from ferrule._check.calls import Buffer, Call, Outcome, Values
-from ferrule._check.children import Child
-from ferrule._check.lab import Lab
-from ferrule._check.replay import PLAIN, Setup
+from ferrule._check.children import Child, Lab
 from ferrule._check.values import differing, magnitude, show
+from ferrule._check.variants import altered
+
+# A handler that takes longer gets only the first variant that works.
+_SLOW_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Variant:
+    """An altered call, and its outcome as the first call of a process."""
+
+    change: str
+    call: Call
+    outcome: Outcome
+    then: Outcome | None = None  # of the recorded call, made next
 
 
 @dataclass(frozen=True)
@@ -36,23 +49,38 @@ class Subject:
     def base(self) -> Outcome:
         """The call as it is, with zeros in its results."""
         with self.child() as child:
-            return child.observe(self.lab.patience(self.call), replay.run, self.call, PLAIN)
+            return child.observe(self.lab.patience(self.call), replay.run, self.call)
 
     @property
     def patience(self) -> float:
         """Altered data may send a correct handler into an endless loop, which is not waited out."""
         return 1.5 + 20 * self.base.seconds + self.call.size * 1e-7
 
-    def sequence(self, calls: Sequence[Call], setups: Sequence[Setup] = ()) -> list[Outcome]:
+    def sequence(self, calls: Iterable[Call]) -> list[Outcome]:
         """Makes the calls in one child, for as long as it lives."""
         with self.child() as child:
-            return child.run_each(self.patience, calls, setups)
+            return child.run_each(self.patience, calls)
 
-    def repeated(self, *setups: Setup) -> list[Outcome]:
-        return self.sequence([self.call] * len(setups), setups)
+    def trial(self, call: Call | None = None, **changes: Any) -> Outcome:
+        return self.sequence([replace(call or self.call, **changes)])[0]
 
-    def trial(self, call: Call | None = None, setup: Setup = PLAIN) -> Outcome:
-        return self.sequence([call or self.call], [setup])[0]
+    @cached_property
+    def variants(self) -> list[Variant]:
+        tried: list[Variant] = []
+        for change, other in altered(self.call).items():
+            if self.base.seconds > _SLOW_SECONDS and any(map(self._has_other_data, tried)):
+                break
+            if other != self.call and all(other != variant.call for variant in tried):
+                tried.append(Variant(change, other, *self.sequence([other, self.call])))
+        return tried
+
+    @property
+    def others(self) -> list[Variant]:
+        """The variants that ran well and differ from the call in their operands' values alone."""
+        return list(filter(self._has_other_data, self.variants))
+
+    def _has_other_data(self, variant: Variant) -> bool:
+        return variant.outcome.clean and variant.call.signature == self.call.signature
 
     @cached_property
     def _inputs(self) -> float:

@@ -9,8 +9,8 @@ import numpy as np
 
 from ferrule._check import memory, targets
 from ferrule._check.calls import Buffer, Call, Values
+from ferrule._check.children import Lab
 from ferrule._check.examine import Verdict, examine
-from ferrule._check.lab import Lab
 from ferrule._check.program import SINK, Program
 from ferrule._check.report import Unchecked
 from ferrule._check.runs import Event, Run, Turn, digest, run_program

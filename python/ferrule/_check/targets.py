@@ -16,7 +16,7 @@ import numpy as np
 from ferrule import _probe
 from ferrule._check import own_ops
 from ferrule._check.calls import Death, Handler, Site
-from ferrule._check.lab import Lab
+from ferrule._check.children import Lab
 from ferrule._check.report import Finding, Unchecked
 from ferrule._jax import compat
 from ferrule._simulator import observing, registry
@@ -155,8 +155,8 @@ def prepare_simulation(lab: Lab, site: Site) -> None:
     """Makes the instrumented build of CUDA code now, so that it does not count as a call's time."""
     if site.origin == "simulator" and not site.op_key:
         observing.prepare(site.target)
-    elif site.origin == "simulator" and site.op_key not in lab.prepared:
-        lab.prepared.add(site.op_key)
+    elif site.origin == "simulator" and site.op_key not in lab.examined:
+        lab.examined.add(site.op_key)
         # Later children find it in the build cache. If it fails, so will they, and say why.
         with lab.child() as child:
             child.ask(math.inf, own_ops.instrument, site.op_key)

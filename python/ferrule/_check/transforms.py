@@ -10,9 +10,9 @@ import numpy as np
 
 from ferrule._check import gradients, program, tracing
 from ferrule._check.calls import Site, Values
+from ferrule._check.children import Lab
 from ferrule._check.examine import Verdict
 from ferrule._check.gradients import Evaluate
-from ferrule._check.lab import Lab
 from ferrule._check.program import Program
 from ferrule._check.report import Finding
 from ferrule._check.rules import Plan, Rule

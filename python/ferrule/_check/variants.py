@@ -5,26 +5,12 @@ prove nothing: it serves to show whether one call affects another.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from ferrule._check.calls import Attributes, Buffer, Call, Outcome, Values
-from ferrule._check.subject import Subject
+from ferrule._check.calls import Attributes, Buffer, Call, Values
 from ferrule._check.values import is_inexact, widen
-
-# A handler that takes longer gets only the first variant that works.
-_SLOW_SECONDS = 0.5
-
-
-@dataclass(frozen=True)
-class Variant:
-    """An altered call, and its outcome as the first call of a process."""
-
-    change: str
-    call: Call
-    outcome: Outcome
-    then: Outcome | None = None  # of the recorded call, made next
 
 
 def _on_data(call: Call, change: Callable[[Values], Values]) -> Call:
@@ -85,8 +71,8 @@ def _smaller(call: Call) -> Call:
     return replace(call, operands=operands, results=results)
 
 
-def try_variants(subject: Subject) -> list[Variant]:
-    call = subject.call
+def altered(call: Call) -> dict[str, Call]:
+    """By what was changed."""
     calls = {
         "other values": _on_data(call, _mirrored),
         "scaled values": _on_data(call, _scaled),
@@ -97,16 +83,4 @@ def try_variants(subject: Subject) -> list[Variant]:
     if call.site.origin in ("user", "simulator") and not call.site.op_key:
         calls["other attributes"] = replace(call, attributes=_other_attributes(call.attributes))
         calls["smaller arrays"] = _smaller(call)
-    variants: list[Variant] = []
-    for change, other in calls.items():
-        if subject.base.seconds > _SLOW_SECONDS and with_other_data(subject, variants):
-            break
-        if other != call and all(other != variant.call for variant in variants):
-            variants.append(Variant(change, other, *subject.sequence([other, call])))
-    return variants
-
-
-def with_other_data(subject: Subject, variants: list[Variant]) -> list[Variant]:
-    """Those that ran well and differ from the call in their operands' values alone."""
-    signature = subject.call.signature
-    return [each for each in variants if each.outcome.clean and each.call.signature == signature]
+    return calls

@@ -31,6 +31,16 @@ class Observation:
     location: str | None  # `file:line` in the user's source
     seen: str  # what happened, as a clause with no full stop
 
+    @property
+    def is_hint(self) -> bool:
+        """A read of an unwritten result is a fault only if the function's results show it."""
+        is_plain_read = self.seen.endswith("which nothing has written")
+        return self.kind == "output-read" and self.result is not None and is_plain_read
+
+    def __str__(self) -> str:
+        place = f"At {self.location}" if self.location else "On the simulator"
+        return f"{place}, {self.seen}."
+
 
 _FIELDS = 11  # Of each record of src/cudasim/findings.cc.
 _prepared: dict[Path, building.Library] = {}  # By the plain build.
