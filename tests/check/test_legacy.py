@@ -100,6 +100,42 @@ def test_a_name_follows_its_source_when_that_is_registered_again(tmp_path):
         assert legacy("set")(np.int8(0)) == int(chosen)
 
 
+def setter(name, value, storage=""):
+    body = f"cudaMemsetAsync(b[1], {value}, 1, s);"
+    return f"{storage} void {name}(cudaStream_t s, void** b, const char*, size_t) {{ {body} }}\n"
+
+
+def test_names_are_paired_as_the_preprocessor_leaves_them(tmp_path):
+    (tmp_path / "pairs.cu").write_text(
+        setter("outdated", 1)
+        + setter("current", 2)
+        + """#define ENTRY(f) {"made_" #f, (void*)f}
+        struct { const char* name; void* code; } all[] = {
+          // {"dropped", (void*)outdated},
+          ENTRY(current)};"""
+    )
+    ferrule.cudasim.register(tmp_path / "pairs.cu")
+    assert legacy("made_current")(np.int8(0)) == 2
+    with pytest.raises(jax.errors.JaxRuntimeError, match="dropped"):
+        legacy("dropped")(np.int8(0))
+
+
+def test_two_packages_may_give_their_handlers_one_symbol(tmp_path):
+    for n in (1, 2):
+        table = f'struct {{ const char* name; void* code; }} all{{"package{n}", (void*)forward}};'
+        (tmp_path / f"{n}.cu").write_text(setter("forward", n) + table)
+        ferrule.cudasim.register(tmp_path / f"{n}.cu")
+        assert legacy(f"package{n}")(np.int8(0)) == n
+    assert legacy("package1")(np.int8(0)) == 1
+
+
+def test_two_files_may_each_have_a_helper_that_looks_like_a_handler(tmp_path):
+    (tmp_path / "a.cu").write_text(setter("helper", 1, "static"))
+    (tmp_path / "b.cu").write_text(setter("helper", 2, "static") + setter("entry", 3))
+    assert ferrule.cudasim.register(tmp_path / "a.cu", tmp_path / "b.cu") == ("entry",)
+    assert legacy("entry")(np.int8(0)) == 3
+
+
 def test_a_typed_handler_without_a_symbol_is_called_by_its_name_in_a_module(tmp_path):
     (tmp_path / "typed.cu").write_text("""
         #include "xla/ffi/api/ffi.h"

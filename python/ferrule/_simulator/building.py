@@ -77,6 +77,7 @@ class Library:
     path: Path
     handlers: dict[str, list[str]]
     """Its XLA handlers, and the names that each uses. `HANDLER_PREFIX` leads their pointers."""
+    pairs: set[tuple[str, str]]
     per_thread_stream: bool
 
 
@@ -86,13 +87,15 @@ def build(*units: jobs.Job, instrumented: bool = False, optimise: str = "-O2") -
     # Of an inline function that has a side for the device, the linker keeps the first.
     main, *others = sorted(units, key=lambda job: _ORDER.get(Path(job.origin).suffix, 0))
     lacks.refuse_libraries(main.options.libraries, main.origin or main.label)
-    handlers: dict[str, list[str]] = {}
+    found: list[tuple[str, list[str]]] = []
+    pairs: set[tuple[str, str]] = set()
     made: list[str] = []
     for job in (*others, main):
         users: list[str] = []
         try:
             source = _preprocess(job, observed, job is main or job.origin.endswith(".cu"))
-            users, handlers = source.files, handlers | source.handlers
+            users, found = source.files, found + source.handlers
+            pairs |= {(string, name) for string, name in source.pairs}
             unit = _compile_job(job, source, observed, optimise)
             linked = unit.with_options(libraries=(*made, *unit.options.libraries))
             made.append(
@@ -101,7 +104,10 @@ def build(*units: jobs.Job, instrumented: bool = False, optimise: str = "-O2") -
         except CompileError as error:
             raise _reworded(error, job, users) from None
     native.runtime()
-    return Library(Path(made[-1]), handlers, _has_per_thread_stream(job.options))
+    # A name that two namespaces or files have is no target's.
+    names = [name for name, _ in found]
+    handlers = {name: uses for name, uses in found if names.count(name) == 1}
+    return Library(Path(made[-1]), handlers, pairs, _has_per_thread_stream(job.options))
 
 
 def job_of(path: str, text: str, options: BuildOptions) -> jobs.Job:

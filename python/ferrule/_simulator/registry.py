@@ -42,7 +42,9 @@ def install(units: Sequence[jobs.Job], registrar: Registrar) -> tuple[str, ...]:
         )
     with _lock:
         own = [Source(units, built, symbol) for symbol in targets]
-        new = {name: s for name, old in sources.items() if (s := _meant(name, old.symbol, own))}
+        # A name that one library paired does not pass to another's handler of the same symbol.
+        symbols = {n: s.symbol for n, s in sources.items() if (n, s.symbol) not in s.built.pairs}
+        new = {name: s for name in sources if (s := _meant(name, symbols.get(name, ""), own))}
         new |= {source.symbol: source for source in own}
         for name in sources.keys() & new:
             # XLA lets nobody change that.
@@ -65,14 +67,10 @@ def adopt(name: str, exported: str, registrar: Registrar) -> None:
 
 
 def _meant(name: str, symbol: str, candidates: list[Source]) -> Source | None:
-    """The one that its source pairs with `name`, as in `dict["name"] = f(Handler)`, or `symbol`."""
-    pairing = re.compile(rf'"{re.escape(name)}"\s*(?:\]\s*=|,)([^;"}}]*)')
-    paired, same = [], []
-    for each in candidates:
-        rest = " ".join(text for unit in each.units for text in pairing.findall(unit.text))
-        paired += [each] * (each.symbol in re.findall(r"\w+", rest))
-        mangled = f"_Z.*{len(each.symbol)}{each.symbol}E?P.*"
-        same += [each] * bool(each.symbol == symbol or re.fullmatch(mangled, symbol))
+    """The one that its source pairs with `name`, or else the one that `symbol` is or mangles."""
+    paired = [each for each in candidates if (name, each.symbol) in each.built.pairs]
+    spelled = "{0}|_Z.*{1}{0}E?P.*"
+    same = [s for s in candidates if re.fullmatch(spelled.format(s.symbol, len(s.symbol)), symbol)]
     return next((found[0] for found in (paired, same) if len(found) == 1), None)
 
 

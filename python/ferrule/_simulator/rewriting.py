@@ -3,6 +3,7 @@
 No edit adds or removes a line, so the compiler's messages and debug information stay true.
 """
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,10 +21,11 @@ _ATTRIBUTES = ("__attribute__", "alignas", "__launch_bounds__", "decltype", "__t
 _KEYWORDS = {"return", "else", "do", "if", "while", "for", "switch", "constexpr", "case", "throw"}
 # After anything else, `(void*)` could be a parameter list.
 _AHEAD_OF_CAST = ("(", ",", "=", "{", "?", ":", "return")
+_IN_PAIR = re.compile('[^;"}]')  # The tokens that do not end what a string is paired with.
 _RELEASED_STATE = "state.value().release()"
 
 HANDLER_PREFIX, LEGACY = "ferrule_cudasim_handler_", "(legacy)"
-_EXPORT = 'extern "C" __attribute__((visibility("default"))) void* const'
+_EXPORT = 'extern "C" __attribute__((weak, visibility("default"))) void* const'
 # What XLA_FFI_DEFINE_HANDLER_SYMBOL and XLA_FFI_DEFINE_HANDLER give, and the legacy signature.
 _HANDLER = re.compile(
     r"^(?!static).*XLA_FFI_Error ?\* ?(\w+) ?\( ?XLA_FFI_CallFrame[^,]*$"
@@ -36,8 +38,10 @@ _HANDLER = re.compile(
 @dataclass(frozen=True)
 class Rewritten:
     text: str
-    handlers: dict[str, list[str]]
+    handlers: list[tuple[str, list[str]]]
     """Each XLA handler, with the names that its definition uses, or else `LEGACY`."""
+    pairs: list[tuple[str, str]]
+    """Each string with each name that it is paired with, as in `dict["name"] = f(Handler)`."""
     has_volatile: bool
     """Whether the user's device code may rely on a warp's lanes moving in step."""
     files: list[str]
@@ -55,9 +59,7 @@ def rewrite(text: str) -> Rewritten:
     rewriter = _Rewriter(tokens, on_device)
     rewriter.run()
     found = list(_handlers(tokens))
-    # A name that two namespaces have is no target's.
-    found = [each for each in found if [name for name, *_ in found].count(each[0]) == 1]
-    for name, _, end in found:
+    for name, end in {name: end for name, _, end in reversed(found)}.items():
         rewriter.after[end] += f" {_EXPORT} {HANDLER_PREFIX}{name} = (void*){name};"
     pieces, done = [], 0
     for i in sorted({*rewriter.before, *rewriter.instead, *rewriter.after}):
@@ -72,7 +74,17 @@ def rewrite(text: str) -> Rewritten:
         token.text == "volatile" and token.file in users and not tokens[i - 1].text.count("asm")
         for i, token in enumerate(tokens.all)
     )
-    return Rewritten(result, {name: uses for name, uses, _ in found}, has_volatile, sorted(users))
+    handlers = [(name, uses) for name, uses, _ in found]
+    return Rewritten(result, handlers, list(_pairs(tokens)), has_volatile, sorted(users))
+
+
+def _pairs(tokens: Tokens) -> Iterator[tuple[str, str]]:
+    for i, string in enumerate(tokens.all):
+        if string.text[0] == '"' and (tokens.are(i + 1, ",") or tokens.are(i + 1, "]", "=")):
+            start = next(k for k in itertools.count(i, -1) if tokens[k - 1].text[:1] != '"')
+            name = "".join(each.text[1:-1] for each in tokens.all[start : i + 1])
+            rest = (tokens[k].text for k in itertools.count(i + 1))
+            yield from ((name, text) for text in itertools.takewhile(_IN_PAIR.match, rest))
 
 
 def _handlers(tokens: Tokens, start: int = 0) -> Iterator[tuple[str, list[str], int]]:
