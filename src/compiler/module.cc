@@ -10,7 +10,6 @@
 #include <future>
 
 #include "compiler/pipeline.h"
-#include "compiler/read/llvm.h"
 
 namespace nb = nanobind;
 
@@ -20,12 +19,10 @@ namespace {
 // Passes recurse along the code, which may be long. Only the pages that they touch take memory.
 constexpr std::size_t kStackBytes = std::size_t{256} << 20;
 
-std::string_view view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-nb::bytes bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
-
 template <class Result, Result (*Entry)(std::string_view, const Request&)>
 Result on_a_deep_stack(const nb::bytes& llvm, const Request& request) {
-  std::packaged_task<Result()> task([&, source = view(llvm)] { return Entry(source, request); });
+  const std::string_view source(llvm.c_str(), llvm.size());
+  std::packaged_task<Result()> task([&] { return Entry(source, request); });
   const auto start = [](void* given) -> void* {
     (*static_cast<decltype(task)*>(given))();
     return nullptr;
@@ -132,8 +129,6 @@ NB_MODULE(_compiler, m) {
       .def_prop_ro("team_place", [](const Races& races) { return text(races.team_place); });
 
   m.def("survey", on_a_deep_stack<Races, survey>);
-  m.def("with_probes", [](const nb::bytes& llvm) { return bytes(llvm::with_probes(view(llvm))); });
-  m.def("prepare", [](const nb::bytes& llvm) { return bytes(llvm::prepare(view(llvm))); });
   m.def("compile", on_a_deep_stack<Output, compile>);
 }
 

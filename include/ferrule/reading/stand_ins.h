@@ -1,5 +1,5 @@
 // Stand-ins for library functions that the compiler could not follow, or whose shortcuts at
-// special values lose a derivative. src/compiler/read/prepare.cc leads their calls here.
+// special values lose a derivative. ferrule/_native/preparing.py leads their calls here.
 
 #pragma once
 

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 
-from ferrule import _compiler
 from ferrule._build import clang, inputs, jobs
 from ferrule._build.cache import Product
 from ferrule._build.flags import matching
 from ferrule._errors import CompileError
-from ferrule._native import checked, compiler_warnings, glue, helper_rules, unreadable
+from ferrule._native import checked, compiler_warnings, glue, helper_rules, preparing, unreadable
 from ferrule._programs.instance import Instance
 from ferrule._programs.tuning import general
 from ferrule._source import Source, device_code
@@ -91,8 +90,8 @@ def _llvm(job: jobs.Job, on_device: bool, order: int, keeps: str = "") -> Produc
 
 def _optimised(order: int, plain: bytes, optimiser: Callable[[bytes], bytes]) -> bytes:
     optimise = partial(helper_rules.expanded, order=order, optimise=optimiser)
-    prepared = _compiler.prepare(plain)
-    probed = _compiler.with_probes(prepared)
+    prepared = preparing.prepared(plain)
+    probed = preparing.with_probes(prepared)
     if probed and b"call void @ferrule.outside()" in (found := optimise(probed)):
         return found
     return optimise(prepared)
@@ -114,4 +113,4 @@ def prints(source: Source, instance: Instance) -> bool:
 
 @cache
 def _version() -> str:
-    return str(inputs.hash_of(_compiler.__file__))
+    return str([inputs.hash_of(str(each.__file__)) for each in (preparing, helper_rules)])

@@ -99,14 +99,4 @@ struct Unit {
 /// Any text gives a unit or a `Refusal`.
 void parse(std::string_view text, Unit& unit);
 
-/// Rewrites what Clang emitted, so that LLVM's optimiser keeps derivatives and inlines everything.
-std::string prepare(std::string_view text);
-
-/// Prepared text in which an access calls `ferrule.outside` if LLVM finds that it leaves its array.
-/// LLVM would otherwise drop it. Empty if the text has no array of the user's.
-std::string with_probes(std::string_view text);
-
-/// Of the function that runs one invocation, whose params point to the arrays.
-inline constexpr std::string_view kEntry = "ferrule_invocation";
-
 }  // namespace ferrule::compiler::llvm

@@ -252,7 +252,7 @@ void read_function(const llvm::Function& function, llvm::Symbols& symbols, Build
 
 void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, Builder& b) {
   llvm::Symbols symbols(unit, b.module);
-  const llvm::Function* entry = symbols.find(std::string(llvm::kEntry));
+  const llvm::Function* entry = symbols.find("ferrule_invocation");
   if (!entry) throw Refusal("LLVM's text lacks the kernel", "");
   symbols.number(*entry);
   const auto constructors = unit.globals.find("llvm.global_ctors");

@@ -100,7 +100,6 @@ def work(first, end):
         text, request = chance.choice(samples)
         text = damaged(text, chance)
         signal.alarm(_SECONDS_FOR_A_TEXT)
-        _compiler.prepare(text)
         try:
             print("compiled" if _compiler.compile(text, request).code else "gave no code")
         except _compiler.Refusal as refusal:

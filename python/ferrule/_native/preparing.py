@@ -1,0 +1,91 @@
+"""Rewrites what Clang emitted, so that LLVM's optimiser keeps what the compiler needs.
+
+It keeps values, not derivatives: under `x == 2` it puts 2 for `x`, and it turns `fabs(-x)` into
+`fabs(x)`. So comparisons of floats, and functions with a kink, become calls that it knows nothing
+of.
+"""
+
+import re
+
+_INSTEAD = b"@ferrule.instead."  # As in ferrule/reading/stand_ins.h.
+_FUNCTION = re.compile(rb"\n(declare .*|define .*(?:\n[^}].*)*)")
+_LINKAGE = re.compile(
+    rb" (linkonce_odr|weak_odr|available_externally|weak|internal|private|dso_local|hidden"
+    rb"|protected)(?= )"
+)
+_SUBSCRIPT = re.compile(rb"St14__array_traits|5arrayI.*ixEm\(")
+_COMPARISON = re.compile(rb" = fcmp (\w+) (float|double) (\S+) ([^\s,]+)")
+_HIDDEN = re.compile(rb"i1 @ferrule\.fcmp\.\w+\.(?:float|double)")
+_ACCESS = re.compile(rb"  (?:store|.*? = load) .*?, ptr (%[^,]*).*?(, !dbg [^,]*)")
+_ARRAY = re.compile(rb" = alloca \[| constant \[|^(?!.*ferrule::).* = type .*\[")
+_PROBE = b"""
+declare void @ferrule.outside() noreturn nounwind nomerge
+define internal void @ferrule.probe(ptr %at) alwaysinline nounwind {
+  %room = call i64 @llvm.objectsize.i64.p0(ptr %at, i1 false, i1 true, i1 false)
+  %none = icmp eq i64 %room, 0
+  br i1 %none, label %outside, label %inside
+outside:
+  call void @ferrule.outside()
+  unreachable
+inside:
+  ret void
+}
+"""
+
+
+def prepared(text: bytes) -> bytes:
+    """Text whose derivatives the optimiser keeps, and in which it inlines everything."""
+    names = set(re.findall(re.escape(_INSTEAD) + rb"([\w.]+)\(", text))
+    replaced = re.compile(rb"@(?=(?:%b)[()])" % b"|".join(map(re.escape, sorted(names))))
+    text = _FUNCTION.sub(lambda found: b"\n" + _function(found[1], replaced), text)
+    text = re.sub(rb"\nattributes .*", lambda m: re.sub(rb" (noinline|optnone)\b", b"", m[0]), text)
+    pure = b"declare %b(%b, %b) nounwind willreturn speculatable memory(none)\n"
+    hidden = sorted(set(_HIDDEN.findall(text)))
+    return text + b"".join(pure % (each, *[each.rpartition(b".")[2]] * 2) for each in hidden)
+
+
+def _function(text: bytes, replaced: re.Pattern[bytes]) -> bytes:
+    head, newline, body = text.partition(b"\n")
+    if body and b"@ferrule_invocation" not in head:
+        head = _internal(head)
+    if not body and b"@ferrule.effect." in head:
+        # These touch no memory that the kernel can see, so loads and stores move past them.
+        head = head[: head.rindex(b")") + 1] + b" nounwind memory(inaccessiblemem: readwrite)"
+    if _INSTEAD not in head:
+        body = replaced.sub(_INSTEAD, body)
+    if _SUBSCRIPT.search(head):  # Clang's check lets a reference lie just past the end.
+        body = body.replace(b" = icmp ule ", b" = icmp ult ")
+    if b"@_ZSt18generate_canonical" in head:
+        body = body.replace(b"@_ZSt3loge(", b"@ferrule.bits_of_range(")
+    body = _COMPARISON.sub(rb" = call i1 @ferrule.fcmp.\1.\2(\2 \3 \2 \4)", body)
+    # With this on a returned reference, a load through it may move above its guard.
+    text = re.sub(rb" dereferenceable\(\d+\)", b"", head + newline + body)
+    return re.sub(rb"@llvm\.(?=(fabs|copysign|minnum|maxnum)\.)", b"@ferrule.", text)
+
+
+def _internal(head: bytes) -> bytes:
+    """A function that nothing outside can call is inlined into its last caller, and dropped."""
+    start, at, rest = head.removeprefix(b"define").partition(b"@")
+    # A weak one is not inlined, so the library's failures are known by their names.
+    linkage = b"define weak" if b"__throw_" in rest.partition(b"(")[0] else b"define internal"
+    return linkage + _LINKAGE.sub(b"", start) + at + re.sub(rb" comdat(\(.*?\)|(?= ))", b"", rest)
+
+
+def with_probes(text: bytes) -> bytes:
+    """Text in which an access calls `ferrule.outside` if LLVM finds that it leaves its array.
+
+    LLVM would otherwise take it never to happen. Probes hinder the optimiser, so this text is for
+    use only if one of them remains. It is empty if the user has no array.
+    """
+    lines, variables = text.split(b"\n"), set[bytes]()
+    arrays = (line for line in lines if b"[" in line and _ARRAY.search(line))
+    if all(b" x ptr]" in line or b" x i8]" in line for line in arrays):
+        return b""
+    for number, line in enumerate(lines):
+        if line.startswith(b"define "):
+            variables.clear()
+        elif b" = alloca " in line:
+            variables.add(line.partition(b" = ")[0].strip())
+        elif (access := _ACCESS.match(line)) and access[1] not in variables:
+            lines[number] = b"  call void @ferrule.probe(ptr %b)%b\n%b" % (*access.groups(), line)
+    return b"\n".join(lines) + _PROBE
