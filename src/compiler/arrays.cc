@@ -1,7 +1,5 @@
 #include "compiler/arrays.h"
 
-#include <set>
-
 #include "compiler/derive/derive.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/overlap.h"
@@ -34,12 +32,12 @@ bool covers(Builder& b, const std::vector<Site>& sites) {
   Linear own;
   int64_t steps = 1;
   for (const Node* each : first.loops) {
-    Value count = each->loop->count;
-    if (!count || !count->is_constant()) return false;
-    own = own * count->number + Linear::term(each->loop->counter);
-    steps *= count->number;
+    const int64_t count = each->loop->fixed_count();
+    if (count == 0) return false;
+    own = own * count + Linear::term(each->loop->counter);
+    steps *= count;
   }
-  return b.size(buffer)->is(steps) && std::ranges::all_of(sites, [&](const Site& each) {
+  return b.size(buffer)->is(steps) && all_of(sites, [&](const Site& each) {
            return !is_inside(each.node, first.loops[0]) ||
                   (!each.axes.empty() && each.axes[0] == own);
          });
@@ -74,6 +72,7 @@ void keep_highest_sums(Module& module, const Request& request) {
 }
 
 void attach_cotangents(Module& module, const Request& request) {
+  Sites sites = sites_of(module);
   for (std::size_t i = 0, count = module.buffers.size(); i < count; ++i) {
     Buffer& each = module.buffers[i];
     if (each.space != Space::argument) continue;
@@ -86,12 +85,8 @@ void attach_cotangents(Module& module, const Request& request) {
     if (each.part == 0) each.gradient = attach(array.gradient);
     if (each.part == each.parts - 1) each.cotangent = attach(array.cotangent);
     // Of the kernel's other results, a gradient needs only those that it reads back.
-    const auto reads = [&](Node* node) { return node->op == Op::load && node->buffer == &each; };
-    const auto is_reader = [&](const Function& function) { return any_node(function.body, reads); };
-    if (!each.is_active && each.role != Role::in &&
-        !std::ranges::any_of(module.functions, is_reader)) {
+    if (!each.is_active && each.role != Role::in && all_of(sites[&each], &Site::writes))
       each.role = Role::scratch;
-    }
   }
 }
 
@@ -101,7 +96,7 @@ void clear_owned_gradients(Module& module) {
   Builder& b = r.b;
   const auto fill = [&](Buffer* buffer, Buffer* from) {
     const auto write = [&](Value i) {
-      b.write(Op::store, buffer, i, from ? b.load(from, i) : b.zero(buffer->type));
+      b.store(buffer, i, from ? b.load(from, i) : b.zero(buffer->type));
     };
     b.repeat(b.size(buffer), write, Schedule::team);
   };

@@ -21,7 +21,7 @@ constexpr int kBriefGrain = 1024;
 /// The functions of the C library, other than Ferrule's maths, that device code has too.
 bool is_in_cuda(std::string_view name) {
   constexpr std::string_view kNames[] = {"print", "j0", "j1", "jn", "y0", "y1", "yn"};
-  return std::ranges::count(kNames, name.substr(0, name.size() - name.ends_with('f'))) > 0;
+  return contains(kNames, name.substr(0, name.size() - name.ends_with('f')));
 }
 
 class Pipeline {
@@ -43,7 +43,7 @@ class Pipeline {
     simplify();
     if (!derives()) pass("values", drop_stand_ins);
     make_safe();
-    if (request_.fuses) pass("fuse", fuse_products);
+    if (request_.fuses) pass("fuse", fuse, Op::fmul, Op::mul_add);
     if (derives()) differentiate();
     pass("ranges", use_ranges, kLongestExtent);
     if (request_.params.empty()) {
@@ -65,14 +65,17 @@ class Pipeline {
     }
   }
 
+  /// No pass need clear up after itself.
   template <class Pass, class... Options>
   void pass(const char* name, Pass run, Options&&... options) {
     run(module_, options...);
+    remove_dead_code(module_);
     done(name);
   }
 
   void understand(std::string_view llvm) {
-    pass("read", read, llvm, declare_arrays(request_, module_));
+    read(module_, llvm, declare_arrays(request_, module_));
+    done("read");
     pass("dead code", remove_dead_code);
     pass("pointers", follow_pointers);
     pass("loops", analyse_loops);
@@ -89,15 +92,13 @@ class Pipeline {
 
   Runner runner() const {
     if (request_.params.empty()) return Runner::cpu;
-    return std::ranges::count(request_.params, "team") > 0 ? Runner::block : Runner::thread;
+    return contains(request_.params, "team") ? Runner::block : Runner::thread;
   }
 
   void make_safe() {
-    const bool safe = request_.safe;
-    const Clearing needed = request_.reverse ? Clearing::what_is_read : Clearing::all;
-    clearing_ = clear_unwritten(module_, safe ? needed : Clearing::none);
-    done("clear");
-    if (!safe) return;
+    clearing_ = clear_unwritten(module_, request_.safe, !request_.reverse);
+    done("clear");  // The proofs about races need the coordinates that nothing uses.
+    if (!request_.safe) return;
     if (request_.reverse || runner() != Runner::cpu)
       pass("additions", add_in_any_order, !request_.reverse);
     race_ = race_among_points(module_, request_.reverse);
@@ -113,16 +114,15 @@ class Pipeline {
     const auto is_wide = [](const Array& each) {
       return each.is_active && each.role != Role::scratch && each.type == Type::f64;
     };
-    const bool wide = std::ranges::any_of(request_.arrays, is_wide);
+    const bool wide = any_of(request_.arrays, is_wide);
     pass("float bits", follow_float_bits);
     pass("prepare", prepare_to_differentiate);
-    for (int level = 0; level < request_.directions; ++level) {
+    for (int level = 0; level < request_.directions; ++level)
       pass("forward", forward, 1 << level, wide);
-      pass("dead code", remove_dead_code);
-    }
     if (request_.reverse) {
       pass("cotangents", attach_cotangents, request_);
-      pass("private results", make_results_private, runner());
+      make_results_private(module_, runner());  // Until `reverse`, its stores only seem dead.
+      done("private results");
       pass("reverse", reverse, wide, is_exact());
       pass("clear gradients", clear_owned_gradients);
     } else {
@@ -135,8 +135,7 @@ class Pipeline {
   /// Whether a build for CUDA is for a large call, all of whose lengths it knows.
   bool is_exact() const {
     const auto is_constant = [](const Module::Extent& each) { return each.op == 'c'; };
-    return runner() != Runner::cpu && request_.large &&
-           std::ranges::all_of(request_.extents, is_constant);
+    return runner() != Runner::cpu && request_.large && all_of(request_.extents, is_constant);
   }
 
   void for_cuda() {
@@ -164,7 +163,6 @@ class Pipeline {
       pass("broadcasts", stage_broadcasts, mapping);
     if (mapping.block > 0) pass("ranges", use_ranges, kLongestExtent);
     if (mapping.is_exact && mapping.group > 1) pass("rows", hold_rows, mapping);
-    pass("dead code", remove_dead_code);
     pass("homes", place_arrays, mapping);
     if (room_for(module_, mapping).is_open) pass("replay", add_replay, mapping);
     if (mapping.group != 1) pass("barriers", add_barriers, mapping);
@@ -172,8 +170,7 @@ class Pipeline {
     const Room room = room_for(module_, mapping);
     output_.tape_bytes.assign(room.bytes.begin(), room.bytes.end());
     output_.is_open = room.is_open;
-    for (const int slot : module_.grid == grid ? std::vector<int>() : module_.grid)
-      output_.grid.push_back(module_.extents[slot].left);
+    if (module_.grid != grid) output_.grid = module_.lengths(module_.grid);
     output_.code = emit_cuda(module_, mapping, request_.params, output_.idle);
   }
 
@@ -184,10 +181,7 @@ class Pipeline {
     pass("flatten", flatten);
     const int64_t longest = across_invocations ? kLongestForLanes : kLongestExtent;
     pass("ranges", use_ranges, longest);
-    if (is_main && across_invocations && !module_.grid.empty()) {
-      pass("interior", split_interior);
-      pass("dead code", remove_dead_code);
-    }
+    if (is_main && across_invocations && !module_.grid.empty()) pass("interior", split_interior);
     if (request_.lanes == Lanes::never) return {module_.functions};
     const auto plan = [&](int count) {
       return plan_lanes(module_, request_.register_bytes, request_.large, across_invocations,
@@ -208,7 +202,7 @@ class Pipeline {
     if (!module_.grid.empty()) find_exclusive_sums(module_);
     pass("launch", add_launch, request_.large && race_.empty());
     pass("hoist", hoist);
-    if (derives() && request_.fuses) pass("fuse", fuse_scales);
+    if (derives() && request_.fuses) pass("fuse", fuse, Op::scale, Op::scale_add);
     auto reasons = find_parallel_loops(module_);
     done("parallel loops");
     const std::deque<Function> launched = module_.functions;

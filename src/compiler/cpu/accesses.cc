@@ -26,15 +26,14 @@ void CpuPrinter::restage(bool is_in) {
     const std::string size = size_of(module, array->row());
     const std::string pitch = array->stride == Stride::dense || array->row_axes > 0
                                   ? size
-                                  : format("call.strides[$0] * $1", {std::to_string(array->slot),
-                                                                     std::to_string(array->unit)});
+                                  : format("call.strides[$0] * $1", {array->slot, array->unit});
     const int64_t fixed = fixed_size(module, array->row()).value_or(0);
     if (is_in && array->role == Role::sum)
       return line(format("stage_zeros($0, $1);", {staged_name(array), size}));
     line(format("restage<Move::$0, $6>($1, $2 + i64($3), $4, $5, count);",
                 {is_in ? "in" : way_out(array, array->role == Role::sum), staged_name(array),
                  buffer_name(array), at_first_lane(node->args.back()), pitch, size,
-                 std::to_string(fixed < 8 ? fixed : 0)}));
+                 fixed < 8 ? fixed : 0}));
   });
 }
 
@@ -72,7 +71,7 @@ std::string CpuPrinter::place(const Node* access) const {
       return format("$0, Within{$1, u64($2)}",
                     {start, name(index), size_of(module, buffer->row())});
     }
-    return address.step ? format("$0, Every<$1>{}", {start, std::to_string(*address.step)})
+    return address.step ? format("$0, Every<$1>{}", {start, *address.step})
                         : format("$0, Strided{i64($1 + $2)}", {start, step(index), pitch});
   }
   const bool in_words = plan_.invocations || (fits(index) && !offset);
@@ -100,7 +99,7 @@ void CpuPrinter::access(Node* node) {
   if (node->op == Op::load) {
     return define(node, decoded(node->buffer, format("load($0, $1)", {place(node), mask_})));
   }
-  if (merged_.contains(node)) return add_through_window(node);
+  if (windows_.contains(node)) return add_through_window(node);
   // Few terms raise an element of a short array, and a gather finds them quickly.
   const bool sifts = node->buffer->is_maximum && is_scattered(node) &&
                      fixed_size(module, *node->buffer).value_or(INT64_MAX) <= kLongestSifted;

@@ -1,11 +1,9 @@
 // Accesses that are cheaper together: gathers and scatters of neighbouring elements, which each
-// lane moves at once, and additions of all lanes to single elements, whose sums share their
-// shuffles.
-
-#include <bit>
+// lane moves at once; additions of all lanes to single elements, whose sums share their shuffles;
+// and additions to runs that overlap, as in a stencil's gradient, which go through one `Window`.
 
 #include "compiler/cpu/lanes.h"
-#include "compiler/ir/linear.h"
+#include "compiler/passes/overlap.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -15,8 +13,9 @@ constexpr std::size_t kSumsAtOnce = 4;
 
 /// How far the element of one access lies past another's. An index that has wrapped is out of
 /// range.
-std::optional<int64_t> gap_between(const Node* access, const Node* other) {
-  const Linear gap = Linear::unwrapped(access->args[0]) - Linear::unwrapped(other->args[0]);
+std::optional<int64_t> gap_between(const Node* access, const Node* other,
+                                   Linear (*as_sum)(Value) = Linear::unwrapped) {
+  const Linear gap = as_sum(access->args[0]) - as_sum(other->args[0]);
   const bool are_alike = access->buffer == other->buffer &&
                          Uniformity::member_offset(access) == Uniformity::member_offset(other);
   return are_alike && gap.is_constant() ? std::optional(gap.constant) : std::nullopt;
@@ -48,7 +47,7 @@ void CpuPrinter::group_gathers(const Block& nodes, std::vector<Node*> leaders) {
       in_runs_[leader] = {leader, 0};
       return true;
     };
-    if ((width == 4 || width == 8) && !std::ranges::any_of(leaders, joins)) leaders.push_back(node);
+    if ((width == 4 || width == 8) && !any_of(leaders, joins)) leaders.push_back(node);
   }
 }
 
@@ -58,22 +57,18 @@ void CpuPrinter::load_from_run(Node* node) {
   if (node == leader) {
     line(format(
         "const auto $0 = load_runs<$1>($2, $3, $4, $5);",
-        {numbered("r", node), std::to_string(std::bit_ceil(static_cast<uint64_t>(high - low + 1))),
-         place(node), std::to_string(low),
-         size_of(module, node->buffer->row()) + " * " + std::to_string(node->buffer->parts),
+        {numbered("r", node), std::bit_ceil(static_cast<uint64_t>(high - low + 1)), place(node),
+         low, size_of(module, node->buffer->row()) + " * " + std::to_string(node->buffer->parts),
          mask_}));
   }
-  define(node, decoded(node->buffer,
-                       format("$0.at[$1]", {numbered("r", leader), std::to_string(gap - low)})));
+  define(node, decoded(node->buffer, format("$0.at[$1]", {numbered("r", leader), gap - low})));
 }
 
 CpuPrinter::Buffers CpuPrinter::only_added_to(const Node* loop) {
-  Buffers added, otherwise_used;
-  walk(loop->body, [&](Node* node) {
-    const bool adds = node->op == Op::accumulate && !node->buffer->is_maximum;
-    if (node->is_access()) (adds ? added : otherwise_used).insert(node->buffer);
-  });
-  for (const Buffer* each : otherwise_used) added.erase(each);
+  Buffers added;
+  for (const auto& [buffer, sites] : sites_of(loop->body)) {
+    if (!buffer->is_maximum && all_of(sites, &Site::adds)) added.insert(buffer);
+  }
   return added;
 }
 
@@ -102,8 +97,7 @@ void CpuPrinter::group_additions(const Block& nodes, const Buffers& free) {
 
 void CpuPrinter::group_scatters(Values scatters) {
   const auto neighbour = [&](const Node* node, int64_t gap) {
-    return std::ranges::find_if(scatters,
-                                [&](const Node* other) { return gap_between(other, node) == gap; });
+    return find_if(scatters, [&](const Node* other) { return gap_between(other, node) == gap; });
   };
   while (!scatters.empty()) {
     auto next = scatters.begin();
@@ -137,6 +131,62 @@ void CpuPrinter::add_with_others(const Node* node) {
     terms.push_back(numbered("p", each));
   }
   line(format("add_sums({$0}, $1);", {joined(elements), joined(terms)}));
+}
+
+std::string CpuPrinter::group_windows(const Block& nodes, const Buffers& free) {
+  std::string flush;
+  Values rest;
+  for (Node* node : nodes) {
+    if (node->loop ? !shapes_->diverges(node)
+                   : node->op == Op::branch && shape(node->args[0]).is_uniform())
+      flush += group_windows(node->body, free);
+    if (node->op == Op::accumulate && free.contains(node->buffer) &&
+        !shapes_->is_widened(node->buffer) &&
+        shapes_->address(node) == Shape{Shape::Kind::affine, 1}) {
+      rest.push_back(node);
+    }
+  }
+  while (!rest.empty()) {
+    const Node* last = rest.back();
+    std::multimap<int64_t, Node*> group;
+    std::erase_if(rest, [&](Node* each) {
+      const int64_t gap = gap_between(each, last, Linear::of).value_or(plan_.lanes);
+      const bool overlaps = gap > -plan_.lanes / 2 && gap < plan_.lanes / 2;
+      if (overlaps) group.emplace(gap, each);
+      return overlaps;
+    });
+    // A window also rewrites what lies between its runs, where other threads may be adding.
+    const auto are_apart = [](const auto& a, const auto& b) { return b.first - a.first > 1; };
+    const bool has_holes = std::ranges::adjacent_find(group, are_apart) != group.end();
+    const Buffer* array = last->buffer;
+    const bool is_shared = !module.grid.empty() && array->space == Space::argument &&
+                           (array->role != Role::sum || array->is_exclusive);
+    if (group.size() < 2 || (has_holes && is_shared)) continue;
+    for (const auto& each : group) windows_[each.second] = {};
+    windows_[last] = group;
+    if (plan_.loops.contains(last->scope)) flush += declare_window(last);
+  }
+  return flush;
+}
+
+std::string CpuPrinter::declare_window(const Node* last) {
+  line(format("Window<$0> $1;", {type_name(stored_type(last->buffer)), numbered("w", last)}));
+  return numbered("w", last) + ".flush(); ";
+}
+
+void CpuPrinter::add_through_window(const Node* node) {
+  const auto& group = windows_.at(node);
+  if (group.empty()) return;
+  const auto [start, first] = *group.begin();
+  Texts gaps, terms;
+  for (const auto& [gap, each] : group) {
+    gaps.push_back(std::to_string(gap - start));
+    terms.push_back(written(each));
+  }
+  // The next step of an inner loop adds elsewhere.
+  const std::string flush = plan_.loops.contains(node->scope) ? "" : declare_window(node);
+  line(format("$0.add<$1>($2, count, $3); $4",
+              {numbered("w", node), joined(gaps), place(first), joined(terms), flush}));
 }
 
 }  // namespace ferrule::compiler

@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <set>
-
 #include "compiler/ir/ir.h"
 
 namespace ferrule::compiler {

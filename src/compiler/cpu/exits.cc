@@ -13,8 +13,7 @@ constexpr int kLongestAhead = 12;
 bool follows_counter(Value value, const Node* loop, int& nodes) {
   if (!is_inside(value, loop) || value == loop->loop->counter) return true;
   return info(value->op).purity == Purity::pure && ++nodes <= kLongestAhead &&
-         std::ranges::all_of(value->args,
-                             [&](Value arg) { return follows_counter(arg, loop, nodes); });
+         all_of(value->args, [&](Value arg) { return follows_counter(arg, loop, nodes); });
 }
 
 class Tightener : public Rewriter {
@@ -40,8 +39,7 @@ class Tightener : public Rewriter {
       const bool is_old_first = choice->args[1] == each.param && choice->args[2] == each.next;
       if ((!is_new_first && !is_old_first) || uses_[each.result->id] > 0) continue;
       Value takes_new = is_new_first ? get(choice->args[0]) : b.negate(get(choice->args[0]));
-      Value next = b.select(b.binary(Op::bit_or, takes_new, get(old.again)), get(each.next),
-                            get(each.param));
+      Value next = b.select(b.either(takes_new, get(old.again)), get(each.next), get(each.param));
       merged_.push_back({exit.result, loop->loop->carried[each.param->number].result, next});
       ++uses_[each.result->id];
       return;
@@ -112,7 +110,7 @@ void sink_conjunctions(Block& block, std::unordered_map<Value, std::vector<Node*
     for (const int i : {0, 1}) {
       std::vector<Node*> chain = branches_around[node->args[1 - i]];
       while (!chain.empty() && chain.back()->args[0] != node->args[i]) chain.pop_back();
-      if (chain.empty() || std::ranges::count(around, chain.back()) > 0) continue;
+      if (chain.empty() || contains(around, chain.back())) continue;
       if (chain.back()->scope != node->scope || node->args[i]->scope != node->scope) continue;
       std::erase(block, node);
       chain.back()->body.push_back(node);

@@ -2,12 +2,13 @@
 
 #include "compiler/cpu/uniformity.h"
 #include "compiler/emit/printer.h"
+#include "compiler/passes/overlap.h"
 
 namespace ferrule::compiler {
 namespace {
 
 void note(Texts& notes, const std::string& text) {
-  if (!std::ranges::count(notes, text)) notes.push_back(text);
+  if (!contains(notes, text)) notes.push_back(text);
 }
 
 void explain_lanes(const Node* loop, const Plan& plan, Texts& notes) {
@@ -71,12 +72,8 @@ std::string why_unsuited(const Module& module, const Version& ganged, int64_t me
   if (width < plan.narrowest && !plan.is_long)
     return "only " + std::to_string(width) + " lie side by side";
   const Uniformity shapes(plan.invocations, plan);
-  std::set<const Buffer*> buffers;
-  walk(plan.invocations->body, [&](Node* node) {
-    if (node->is_access()) buffers.insert(node->buffer);
-  });
   int64_t copied = 0;
-  for (const Buffer* buffer : buffers) {
+  for (const auto& [buffer, sites] : sites_of(plan.invocations->body)) {
     int64_t size = buffer->count;  // The extents that passes have added are constants.
     int64_t row = size;
     for (int axis = 0; axis < std::ssize(buffer->dims); ++axis) {

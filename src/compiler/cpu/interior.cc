@@ -49,7 +49,7 @@ class Interior {
     const Interval range = ranges_.of(own);
     limit.constant += static_cast<int64_t>(is_low ? range.high : range.low);
     std::vector<Linear>& limits = is_low ? lows : highs;
-    if (!std::ranges::count(limits, limit)) limits.push_back(limit);
+    if (!contains(limits, limit)) limits.push_back(limit);
   }
 
   void at_least(Value value, const Linear& bound) { require(bound - offsets[value], true); }
@@ -64,7 +64,7 @@ class Interior {
   /// In a branch that `moves` with the counter, an index may be meant only for the border.
   void survey(const Block& nodes, bool moves) {
     for (Node* node : nodes) {
-      if (std::ranges::any_of(node->args, [&](Value arg) { return moving_.contains(arg); }))
+      if (any_of(node->args, [&](Value arg) { return moving_.contains(arg); }))
         moving_.insert(node);
       if (node->op == Op::check && !moves) pass_check(node);
       visit(node);
@@ -89,7 +89,7 @@ class Interior {
         offsets[node] = Linear(offsets[chosen]);
     } else if (node->op == Op::negation && outcomes.contains(first)) {
       outcomes[node] = !outcomes[first];
-    } else if (node->op >= Op::trunc && node->op <= Op::sext) {
+    } else if (node->changes_width()) {
       if (!is_index || !offsets.contains(first)) return;
       if (node->op != Op::trunc) unwrapped(first);
       if (node->op == Op::zext) at_least(first, 0);
@@ -147,7 +147,7 @@ void split(Module& module, Node* whole, const Interior& interior) {
     for (const auto& [term, coefficient] : old.terms) {
       Value wide =
           term->type == Type::i64 ? r.get(term) : b.make(Op::sext, Type::i64, {r.get(term)});
-      total = b.binary(Op::add, total, b.times(wide, coefficient));
+      total = b.plus(total, b.times(wide, coefficient));
     }
     return total;
   };
@@ -171,7 +171,7 @@ void split(Module& module, Node* whole, const Interior& interior) {
       return node->op == Op::check ? nullptr : b.truth(interior.outcomes.at(node));
     if (!is_inside || !interior.offsets.contains(node)) return r.copy(node);
     Value offset = built(interior.offsets.at(node));
-    return b.convert(b.binary(Op::add, offset, r.get(whole->loop->counter)), node->type);
+    return b.convert(b.plus(offset, r.get(whole->loop->counter)), node->type);
   });
 }
 
@@ -179,22 +179,14 @@ void split(Module& module, Node* whole, const Interior& interior) {
 
 bool follows_a_dim(Value value, int depth) {
   if (value->op == Op::extent) return true;
-  return depth < 6 && !value->is_access() && std::ranges::any_of(value->args, [&](Value each) {
-           return follows_a_dim(each, depth + 1);
-         });
+  return depth < 6 && !value->is_access() &&
+         any_of(value->args, [&](Value each) { return follows_a_dim(each, depth + 1); });
 }
 
 void split_interior(Module& module) {
-  Node* loop = nullptr;
-  walk(module, [&](Node* node) {
-    if (node->loop && node->loop->schedule == Schedule::invocations) loop = node;
-  });
+  Node* loop = find_node(module.kernel(), &Node::is_invocations_loop);
   if (!loop || module.grid.empty() || !loop->loop->carried.empty()) return;
-  int size = 0;
-  const auto rules_out = [&](Node* node) {
-    return ++size > kLargestCopied || node->op == Op::push;
-  };
-  if (any_node(loop->body, rules_out)) return;
+  if (count_nodes(loop->body) > kLargestCopied || any_node(loop->body, &Node::uses_tape)) return;
   if (const Interior interior(loop); interior.has_border) split(module, loop, interior);
 }
 

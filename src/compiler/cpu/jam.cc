@@ -15,7 +15,7 @@ bool changes_with(Value value, const Node* loop) {
   if (!is_inside(value, loop)) return false;
   if (value->op == Op::counter) return value->owner == loop;
   return value->args.empty() ||
-         std::ranges::any_of(value->args, [&](Value arg) { return changes_with(arg, loop); });
+         any_of(value->args, [&](Value arg) { return changes_with(arg, loop); });
 }
 
 bool can_jam(const Node* loop) {
@@ -27,7 +27,7 @@ bool can_jam(const Node* loop) {
            (node->loop && (!node->loop->count || is_inside(node->loop->count, loop)));
   };
   return count_nodes(loop->body) <= kLargestJammed && !any_node(loop->body, prevents) &&
-         std::ranges::all_of(loop->loop->carried, is_sum) &&
+         all_of(loop->loop->carried, is_sum) &&
          Ranges(kLongestForLanes).of(loop->loop->count).high >= kJammed;
 }
 
@@ -82,7 +82,7 @@ class Jammer : public Rewriter {
     if (node->op == Op::accumulate) return add_together(node, steps);
     const Values first = in(steps[0], node->args);
     const bool are_alike =
-        std::ranges::all_of(steps, [&](const Step* step) { return in(step, node->args) == first; });
+        all_of(steps, [&](const Step* step) { return in(step, node->args) == first; });
     if (node->op == Op::branch && are_alike)
       return b.when(first[0], [&] { together(node->body, steps); });
     for (Step* step : steps) {
@@ -100,7 +100,7 @@ class Jammer : public Rewriter {
     std::vector<Values> additions;
     for (const Step* step : steps) {
       Values args = in(step, node->args);
-      const auto same = std::ranges::find_if(additions, [&](const Values& each) {
+      const auto same = find_if(additions, [&](const Values& each) {
         return each[0] == args[0] && (args.size() == 2 || each[2] == args[2]);
       });
       if (same == additions.end()) {
@@ -144,16 +144,15 @@ class Jammer : public Rewriter {
     const Loop& old = *node->loop;
     Values sums;
     for (const Carried& each : old.carried) sums.push_back(b.zero(each.result->type));
-    Value runs = b.compare(Op::slt, b.index(0), rounds);
+    Value runs = b.less(b.index(0), rounds);
     b.when(runs, [&] {
       b.place = node->place;
       Node* loop = b.open_loop(rounds);
       std::vector<Step> all(width);
       Steps steps;
       for (int i = 0; i < width; ++i) {
-        Value done = b.binary(Op::add, first, b.plus(b.times(loop->loop->counter, width), i));
-        all[i][old.counter] =
-            old.reversed ? b.binary(Op::sub, b.plus(get(old.count), -1), done) : done;
+        Value done = b.plus(first, b.plus(b.times(loop->loop->counter, width), i));
+        all[i][old.counter] = old.reversed ? b.minus(b.plus(get(old.count), -1), done) : done;
         steps.push_back(&all[i]);
       }
       together(node->body, steps);
@@ -172,9 +171,9 @@ class Jammer : public Rewriter {
   Value rewrite(Node* node) override {
     if (!loops_.contains(node)) return copy(node);
     Value count = get(node->loop->count);
-    Value rounds = b.binary(Op::udiv, count, b.index(kJammed)), done = b.times(rounds, kJammed);
+    Value rounds = b.quotient(count, kJammed), done = b.times(rounds, kJammed);
     const Values most = run_steps(node, b.index(0), rounds, kJammed);
-    const Values rest = run_steps(node, done, b.binary(Op::urem, count, b.index(kJammed)), 1);
+    const Values rest = run_steps(node, done, b.remainder(count, kJammed), 1);
     for (std::size_t i = 0; i < most.size(); ++i)
       set(node->loop->carried[i].result, added(most[i], rest[i]));
     return nullptr;

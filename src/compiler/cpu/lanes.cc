@@ -9,8 +9,6 @@ namespace {
 constexpr int kLargestUnrolled = 600;
 constexpr int kLongestUnguarded = 24;
 
-bool is_division(const Node* node) { return node->op >= Op::sdiv && node->op <= Op::urem; }
-
 }  // namespace
 
 std::string CpuPrinter::body(const Block& nodes) {
@@ -89,8 +87,7 @@ void CpuPrinter::on_the_general_route(Node* node) {
   if (node->op == Op::call) {
     line("if (unlikely(is_stack_low())) " +
          leave("fail(" + quoted("the calls" + at(node) + " go too deep for the stack") + ")"));
-    return line(
-        format("if (!function$0($1)) return false;", {std::to_string(node->number), call_}));
+    return line(format("if (!function$0($1)) return false;", {node->number, call_}));
   }
   const std::string call = numbered("external", node) + "(" + joined(args) + ")";
   return node->type == Type::none ? line(call + ";") : define(node, call);
@@ -108,7 +105,7 @@ void CpuPrinter::statement(Node* node) {
                                names(node->args)));
   }
   const auto is_uniform = [&](Value arg) { return shape(arg).is_uniform(); };
-  if (std::ranges::all_of(node->args, is_uniform)) return Printer::statement(node);
+  if (all_of(node->args, is_uniform)) return Printer::statement(node);
   if (node->op == Op::branch) return masked_branch(node);
   if (node->op == Op::check) return check(node);
   if (node->op == Op::fail) {
@@ -130,7 +127,7 @@ void CpuPrinter::gang_loop(Node* node) {
   }
   shapes_ = &shapes;
   mask_ = numbered("m", node);
-  const std::string flush = declare_windows(node);
+  const std::string flush = group_windows(node->body, only_added_to(node));
   group_gathers(node->body, {});
   group_additions(node->body, only_added_to(node));
   open(format("const auto gang = [&](u64 $0, Mask $1, i64 count) FERRULE_INLINED",
@@ -230,9 +227,9 @@ void CpuPrinter::inner_loop(Node* node) {
                         (loop.reversed || uses_[each->result->id] > 0);
     const Node* next = each->next;
     // One in a branch is zero in every lane when the branch is skipped.
-    const bool keeps_idle =
-        is_one && next->op == Op::select && std::ranges::count(node->body, next) > 0 &&
-        is_confined(next->args[0]) && next->args[0]->scope == node && next->args[2] == each->param;
+    const bool keeps_idle = is_one && next->op == Op::select && contains(node->body, next) &&
+                            is_confined(next->args[0]) && next->args[0]->scope == node &&
+                            next->args[2] == each->param;
     assign(name(each->result), spell(each->next), diverges && !keeps_idle);
     assign(numbered("c", each->param), is_one ? name(each->result) : as(each->param, each->next),
            false);
@@ -297,7 +294,7 @@ void CpuPrinter::varying_value(Node* node) {
                      (op >= Op::bit_and && op <= Op::bit_xor);
   const bool orders = (op >= Op::smin && op <= Op::smax) || (op >= Op::eq && op <= Op::ult) ||
                       op == Op::from_signed || op == Op::sdiv || op == Op::srem;
-  const bool all_fit = std::ranges::all_of(operands, [&](Value each) { return fits(each); });
+  const bool all_fit = all_of(operands, [&](Value each) { return fits(each); });
   const bool in_words = (wraps && is_narrow(node)) ||
                         (orders && all_fit && (node->type != Type::i64 || fits(node))) ||
                         (op == Op::trunc && operands[0]->type == Type::i64);
@@ -309,7 +306,7 @@ void CpuPrinter::varying_value(Node* node) {
   if (keeps_exponent) args[1] = name(operands[1]);
   if (op == Op::select && shape(operands[0]).is_uniform()) args[0] = name(operands[0]);
   // An idle lane must not divide by zero.
-  if (is_division(node) && !(operands[1]->is_constant() && operands[1]->number > 0)) {
+  if (node->is_division() && !(operands[1]->is_constant() && operands[1]->number > 0)) {
     args[1] = format("select($0, $1, decltype($1){} + 1)", {mask_, args[1]});
     if (in_words || node->type == Type::i32) {
       const bool is_signed = op == Op::sdiv || op == Op::srem;

@@ -60,10 +60,10 @@ class CpuPrinter : public Printer {
     return encoded(write->buffer, vector(write->args[1]), write->args[1]->type);
   }
 
-  /// Finds the additions that every lane makes, to runs that overlap.
-  void group_windows(const Block& nodes, const Buffers& free);
-  /// One for each such group. Returns the statements that empty them.
-  std::string declare_windows(const Node* loop);
+  /// Finds the additions that every lane makes, to runs that overlap. Both of these return the
+  /// statements that empty the windows which they declare.
+  std::string group_windows(const Block& nodes, const Buffers& free);
+  std::string declare_window(const Node* last);
   void add_through_window(const Node* node);
   /// Whether lanes reach into one array, at offsets of 32 bits that follow no pattern.
   bool is_scattered(const Node* access) const;
@@ -97,9 +97,8 @@ class CpuPrinter : public Printer {
   mutable Ranges ranges_;
   const Uniformity* shapes_ = nullptr;  // Within a loop by lanes.
   std::vector<int> uses_ = count_uses(module);
-  std::unordered_set<Value> merged_;
-  /// The last addition of each group, and all of them with their distances from it, in order.
-  std::vector<std::pair<const Node*, std::vector<std::pair<int64_t, Node*>>>> groups_;
+  /// The last addition through a window has them all, by their distances from it; others have none.
+  std::unordered_map<const Node*, std::multimap<int64_t, Node*>> windows_;
   /// The elements that a leader loads, as distances from its own.
   struct Run {
     int64_t low = 0, high = 0;

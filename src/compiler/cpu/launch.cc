@@ -42,7 +42,7 @@ Rows find_rows(Module& module) {
     };
     // A row is written back whole, so where threads share an array, no other point may touch it.
     const bool is_shared = array->is_result() || array->is_exclusive;
-    if (is_shared && !std::ranges::all_of(sites, is_own)) continue;
+    if (is_shared && !all_of(sites, is_own)) continue;
     if (array->is_result() && array->starts_at_zero) continue;
     std::map<int, Buffer*> kinds;
     for (const Site& site : sites) {
@@ -56,7 +56,7 @@ Rows find_rows(Module& module) {
 }
 
 bool uses(Value value, Value coordinate, int depth = 0) {
-  return value == coordinate || (depth < 12 && std::ranges::any_of(value->args, [&](Value arg) {
+  return value == coordinate || (depth < 12 && any_of(value->args, [&](Value arg) {
                                    return uses(arg, coordinate, depth + 1);
                                  }));
 }
@@ -127,19 +127,17 @@ class Launcher : public Rewriter {
  private:
   /// A run is never empty.
   void count(Value from, Value to, Schedule schedule, const std::function<void(Value)>& body) {
-    body(
-        b.binary(Op::add, from, b.open_loop(b.binary(Op::sub, to, from), schedule)->loop->counter));
+    body(b.plus(from, b.open_loop(b.minus(to, from), schedule)->loop->counter));
     b.close_loop();
   }
 
   /// Cuts [from, to) into parts of `size`. `body` gets each one's number, and its own range.
   void cut(Value from, Value to, Value size, const std::function<void(Value, Value, Value)>& body) {
-    Value first = b.binary(Op::udiv, from, size), last = b.binary(Op::udiv, b.plus(to, -1), size);
+    Value first = b.quotient(from, size), last = b.quotient(b.plus(to, -1), size);
     count(first, b.plus(last, 1), Schedule::serial, [&](Value part) {
-      Value start = b.binary(Op::mul, part, size);
+      Value start = b.times(part, size);
       const auto within = [&](Value place) {
-        return b.binary(Op::smin, b.binary(Op::smax, b.binary(Op::sub, place, start), b.index(0)),
-                        size);
+        return b.binary(Op::smin, b.binary(Op::smax, b.minus(place, start), 0), size);
       };
       body(part, within(from), within(to));
     });
@@ -147,14 +145,14 @@ class Launcher : public Rewriter {
 
   void grid(Value begin, Value end) {
     Value points = b.index(1), width = b.extent(module.grid.back());
-    for (const int slot : module.grid) points = b.binary(Op::mul, points, b.extent(slot));
+    for (const int slot : module.grid) points = b.times(points, b.extent(slot));
     coordinates_.resize(module.grid.size());
     cut(begin, end, points, [&](Value member, Value first, Value last) {
       if (module.grid.size() == 1) return row(member, first, last);
       cut(first, last, width, [&](Value number, Value from, Value to) {
         for (std::size_t axis = module.grid.size() - 2; axis > 0; --axis) {
-          coordinates_[axis] = b.binary(Op::urem, number, b.extent(module.grid[axis]));
-          number = b.binary(Op::udiv, number, b.extent(module.grid[axis]));
+          coordinates_[axis] = b.remainder(number, b.extent(module.grid[axis]));
+          number = b.quotient(number, b.extent(module.grid[axis]));
         }
         coordinates_[0] = number;
         row(member, from, to);
@@ -174,11 +172,11 @@ class Launcher : public Rewriter {
     Value first = coordinates_[jammed_axis_],
           most =
               b.index(rows_.empty() && !transposes(module, jammed_axis_) ? kJammed : kSharingRows);
-    Value left = b.binary(Op::sub, b.extent(module.grid[jammed_axis_]), first);
-    b.when(b.compare(Op::eq, b.binary(Op::urem, first, most), b.index(0)), [&] {
+    Value left = b.minus(b.extent(module.grid[jammed_axis_]), first);
+    b.when(b.equal(b.remainder(first, most), 0), [&] {
       columns([&] {
-        Node* loop = b.open_loop(b.binary(Op::smin, b.binary(Op::smax, left, b.index(1)), most));
-        coordinates_[jammed_axis_] = b.binary(Op::add, first, loop->loop->counter);
+        Node* loop = b.open_loop(b.binary(Op::smin, b.binary(Op::smax, left, 1), most));
+        coordinates_[jammed_axis_] = b.plus(first, loop->loop->counter);
         invocation(member);
         b.close_loop();
       });
@@ -193,20 +191,19 @@ class Launcher : public Rewriter {
     for (int axis = 0; axis < std::ssize(row->dims); ++axis) {
       Value extent = b.extent(row->dims[axis]);
       if (axis < row->row_axes) {
-        number = b.binary(Op::add, b.binary(Op::mul, number, extent),
-                          coordinates_.end()[axis - row->row_axes]);
+        number = b.plus(b.times(number, extent), coordinates_.end()[axis - row->row_axes]);
       } else {
-        index = b.make(Op::axis, Type::i64, {index, get(whole.axes[axis]->args[1]), extent});
+        index = b.axis(index, get(whole.axes[axis]->args[1]), extent);
       }
     }
     index = b.plus(b.times(index, row->unit), whole.rest.constant);
     const Buffer one = row->row();
-    return b.binary(Op::mul, number, b.size(&one));
+    return b.times(number, b.size(&one));
   }
 
   void invocation(Value member) {
     member_ = member;
-    b.write(Op::store, current_, b.index(0), member);
+    b.store(current_, b.index(0), member);
     block(module.kernel());
   }
 
@@ -221,10 +218,10 @@ class Launcher : public Rewriter {
                       ? b.times(b.size(array), array->parts)
                       : b.times(b.make(Op::stride, Type::i64, {}, array->slot), array->unit);
     Values args = get(node->args);
-    Value offset = b.binary(Op::mul, member_, pitch);
+    Value offset = b.times(member_, pitch);
     if (row != rows_.end()) {
       array = row->second;
-      offset = b.binary(Op::add, offset, split_off_row(node, array, args[0]));
+      offset = b.plus(offset, split_off_row(node, array, args[0]));
     }
     args.push_back(offset);
     return copy(node, args, array);

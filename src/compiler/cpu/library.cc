@@ -15,7 +15,7 @@ constexpr std::size_t kMostInlinedMaths = 64;
 /// Not `pow`, which has short ways for some constant exponents.
 bool is_long_function(std::string_view name) {
   constexpr std::string_view kStems[] = {"sin", "cos", "tan", "exp", "log", "erf", "cbrt", "gamma"};
-  return std::ranges::any_of(kStems, [&](auto stem) { return name.find(stem) != name.npos; });
+  return any_of(kStems, [&](auto stem) { return name.find(stem) != name.npos; });
 }
 
 class VersionPrinter {
@@ -27,13 +27,11 @@ class VersionPrinter {
       const char* value = statics[slot] == Type::none ? "static_text(call, $0)"
                           : is_float(statics[slot])   ? "call.statics[$0].real"
                                                       : "call.statics[$0].integer";
-      inputs_ += format("[[maybe_unused]] const auto t$0 = " + std::string(value) + ";\n",
-                        {std::to_string(slot)});
+      inputs_ += format("[[maybe_unused]] const auto t$0 = " + std::string(value) + ";\n", {slot});
     }
     for (const auto& [op, slot, unused] : module.extents) {
       if (op != 'n') continue;
-      inputs_ +=
-          format("[[maybe_unused]] const i64 e$0 = call.extents[$0];\n", {std::to_string(slot)});
+      inputs_ += format("[[maybe_unused]] const i64 e$0 = call.extents[$0];\n", {slot});
     }
     for (const Node* loop : plan_.loops) {
       const Uniformity shapes(loop, plan_);
@@ -48,18 +46,18 @@ class VersionPrinter {
   std::string text(const char* name, bool unrolled, bool spare) const {
     std::string text = format("namespace $0 {\n", {name}) + shared_maths();
     if (!plan_.loops.empty())
-      text += format("#define FERRULE_LANES $0\n#include <ferrule/emitted/lanes.h>\n",
-                     {std::to_string(plan_.lanes)});
+      text +=
+          format("#define FERRULE_LANES $0\n#include <ferrule/emitted/lanes.h>\n", {plan_.lanes});
     const std::string head = "bool function$0(" + joined(params_) + ")";
     const int count = static_cast<int>(module_.functions.size());
-    for (int i = 1; i < count; ++i) text += "static " + format(head, {std::to_string(i)}) + ";\n";
+    for (int i = 1; i < count; ++i) text += "static " + format(head, {i}) + ";\n";
     walk(module_, [&](Node* node) { text += node->op == Op::external ? declaration(node) : ""; });
     CpuPrinter printer(module_, plan_, unrolled, joined(names_));
     for (int i = 0; i < count; ++i) {
       // Not inlined, as `__restrict` counts only on the parameters of a function that remains.
       text += i == 0 ? "template <bool kGuards, bool kIsHot> " : "";
       text += spare ? "[[clang::optnone]] " : "";
-      text += "[[gnu::noinline]] static " + format(head, {std::to_string(i)}) + " {\n" + inputs_;
+      text += "[[gnu::noinline]] static " + format(head, {i}) + " {\n" + inputs_;
       text += count == 1 ? "Tape tape(run);\n" + on_stack_ : "Tape& tape = run.tape();\n";
       text += frames(module_.functions[i].body) + printer.body(module_.functions[i].body) + "}\n";
     }
@@ -74,7 +72,7 @@ class VersionPrinter {
       text += format(
           "static const bool is_ready = function$0($1);\n"
           "if (!is_ready) return void(run.fail(\"a global variable's constructor failed\"));\n",
-          {std::to_string(module_.initialiser), joined(names_)});
+          {module_.initialiser, joined(names_)});
     }
     text += "function0<kGuards, kIsHot>(" + joined(names_) + ");\n}\n";
     text += "static bool suits(const FerruleCall& call) {\n" + inputs_ + "return " + suitability() +
@@ -100,7 +98,7 @@ class VersionPrinter {
   }
 
   void pass(const std::string& type, const std::string& name, const std::string& value) {
-    if (std::ranges::count(names_, name)) return;
+    if (contains(names_, name)) return;
     params_.push_back(type + "* __restrict " + name);
     names_.push_back(name);
     setup_ += format("const auto $0 = static_cast<$1*>($2);\n", {name, type, value});
@@ -118,8 +116,8 @@ class VersionPrinter {
       const std::string slot = std::to_string(buffer->slot);
       pass((buffer->role == Role::in ? "const " : "") + type, name, "call.data[" + slot + "]");
       const std::string pitch = buffer->stride == Stride::any ? "call.strides[" + slot + "]" : size;
-      lengths_.push_back(format("most<i64>($0, $1) * $2",
-                                {size, pitch, std::to_string(buffer->parts * buffer->unit)}));
+      lengths_.push_back(
+          format("most<i64>($0, $1) * $2", {size, pitch, buffer->parts * buffer->unit}));
       if (!plan_.staged.contains(buffer)) return;
       name = staged_name(buffer);
       size = size_of(module_, buffer->row());
@@ -130,8 +128,8 @@ class VersionPrinter {
     const int64_t bytes = int64_t{lanes} * bytes_of(stored_type(buffer));
     const auto fixed = fixed_size(module_, buffer->row());
     if (fixed && *fixed * bytes <= kLargestOnStack && module_.functions.size() == 1) {
-      on_stack_ += format("alignas(64) $0 $1[$2];\n",
-                          {type, name, std::to_string(std::max<int64_t>(*fixed, 1) * lanes)});
+      on_stack_ +=
+          format("alignas(64) $0 $1[$2];\n", {type, name, std::max<int64_t>(*fixed, 1) * lanes});
       return;
     }
     sizes_.push_back(size + " * " + std::to_string(bytes));
@@ -149,11 +147,10 @@ class VersionPrinter {
     for (const auto& [op, slot, unused] : module_.extents) {
       if (op == 'n') lengths.push_back("e" + std::to_string(slot));
     }
-    return format(
-        "suits_lanes($4 || $0 >= $5, $1, {$2}, {$3})",
-        {module_.grid.empty() ? "call.batch[0]" : size_of(module_, row),
-         std::to_string(module_.grid.empty() ? plan_.lanes : 1), joined(lengths), joined(copies_),
-         plan_.is_long ? "true" : "false", std::to_string(plan_.narrowest)});
+    return format("suits_lanes($4 || $0 >= $5, $1, {$2}, {$3})",
+                  {module_.grid.empty() ? "call.batch[0]" : size_of(module_, row),
+                   module_.grid.empty() ? plan_.lanes : 1, joined(lengths), joined(copies_),
+                   plan_.is_long ? "true" : "false", plan_.narrowest});
   }
 
   static std::string declaration(const Node* call) {
@@ -163,8 +160,8 @@ class VersionPrinter {
       types.resize(call->number);
       types.emplace_back("...");
     }
-    return format("$0 external$1($2) asm($3);\n", {type_name(call->type), std::to_string(call->id),
-                                                   joined(types), quoted(call->text)});
+    return format("$0 external$1($2) asm($3);\n",
+                  {type_name(call->type), call->id, joined(types), quoted(call->text)});
   }
 
   static std::string frames(const Block& body) {
@@ -176,7 +173,7 @@ class VersionPrinter {
       if (fits) on_stack += node->buffer->count;
       text += format(fits ? "alignas(64) char $0[$1];\n"
                           : "const HeapFrame own_$0($1);\nchar* const $0 = own_$0.start;\n",
-                     {buffer_name(node->buffer), std::to_string(node->buffer->count + 1)});
+                     {buffer_name(node->buffer), node->buffer->count + 1});
     });
     return text;
   }
@@ -203,7 +200,7 @@ std::string data(const std::set<Buffer*, ById>& buffers) {
                          {each->per_thread ? "thread_local" : "", name, quoted(each->bytes)});
     for (const auto& [offset, target] : each->links) {
       links += format("FERRULE_AT_ADDRESS(u64, $0 + $1) += u64($2);\n",
-                      {name, std::to_string(offset), buffer_name(target)});
+                      {name, offset, buffer_name(target)});
     }
   }
   return links.empty() ? text
@@ -241,7 +238,7 @@ std::string emit_cpu(Module& module, const Version& in_turn, const Version* gang
       {is_general ? "#include <ferrule/emitted/general.h>\n" : "", data(buffers), versions,
        launch(hurries ? "true, false" : "true, true"), quoted(self_cleared(module)),
        quoted(exclusive_sums(module)), hurries ? launch("false, true") : "nullptr",
-       std::to_string(std::llround(std::min(plan.cost, 1e12)))});
+       std::llround(std::min(plan.cost, 1e12))});
 }
 
 }  // namespace ferrule::compiler

@@ -8,15 +8,15 @@ namespace ferrule::compiler {
 namespace {
 
 bool is_private(const Buffer* buffer, const Node* loop) {
-  if (loop->loop->schedule == Schedule::team) return buffer->per_step;
-  return loop->loop->schedule == Schedule::invocations && buffer->space == Space::local;
+  if (loop->is_teams_loop()) return buffer->per_step;
+  return loop->is_invocations_loop() && buffer->space == Space::local;
 }
 
 bool is_in_members_part(const Site& site, const Node* loop) {
   const Node* access = site.node;
   return (access->buffer->stride == Stride::dense || access->buffer->row_axes > 0) &&
          access->buffer->space == Space::argument && access->buffer->role != Role::sum &&
-         loop->loop->schedule == Schedule::invocations && is_inside(access->args.back(), loop);
+         loop->is_invocations_loop() && is_inside(access->args.back(), loop);
 }
 
 bool conflict(const Site& a, const Site& b, const Node* loop) {
@@ -25,7 +25,7 @@ bool conflict(const Site& a, const Site& b, const Node* loop) {
   if (is_in_members_part(a, loop)) return false;
   // Lanes store in their order. Each element of a result has one writer among the invocations.
   const bool are_stores = a.node->op == Op::store && b.node->op == Op::store;
-  if (are_stores && loop->loop->schedule == Schedule::invocations) return false;
+  if (are_stores && loop->is_invocations_loop()) return false;
   if (&a == &b && a.node->scope == loop) return false;
   return may_meet_across(a, b, loop);
 }
@@ -46,7 +46,7 @@ std::string obstacle(const Node* loop, const Sites& sites) {
   for (const auto& [buffer, all] : sites) {
     if (!found.empty() || buffer->is_read_only() || is_private(buffer, loop)) continue;
     for (const Site& a : all) {
-      if (std::ranges::any_of(all, [&](const Site& b) { return conflict(a, b, loop); })) {
+      if (any_of(all, [&](const Site& b) { return conflict(a, b, loop); })) {
         return "what one step writes to " + buffer->name + at(a.node) + " may be used by another";
       }
     }

@@ -5,7 +5,6 @@
 #include <span>
 
 #include "compiler/cpu/uniformity.h"
-#include "compiler/emit/printer.h"
 #include "compiler/passes/ranges.h"
 
 namespace ferrule::compiler {
@@ -19,12 +18,12 @@ constexpr int kLongCode = 4000;
 double weight(const Node* node) {
   if (node->op == Op::maths) {
     constexpr std::string_view kBrief[] = {"fabs", "min", "max", "floor", "ceil", "trunc", "fma"};
-    if (std::ranges::count(kBrief, node->text)) return 1;
+    if (contains(kBrief, node->text)) return 1;
     return node->text.ends_with("sqrt") ? 5 : 12;
   }
   if (node->op == Op::external || node->op == Op::call) return 100;
   if (node->op == Op::fdiv) return 4;
-  if (node->op >= Op::sdiv && node->op <= Op::urem) return node->args[1]->is_constant() ? 2 : 10;
+  if (node->is_division()) return node->args[1]->is_constant() ? 2 : 10;
   return node->writes() || node->op == Op::scale || node->op == Op::scale_add ? 1 : 0.5;
 }
 
@@ -33,7 +32,7 @@ bool follows_shapes(Value count) { return count && (count->is_constant() || foll
 
 /// Such a loop is taken to be short, and of a different length in each lane.
 bool follows_data(Value count, int depth = 0) {
-  return count->op == Op::load || (depth < 8 && std::ranges::any_of(count->args, [&](Value each) {
+  return count->op == Op::load || (depth < 8 && any_of(count->args, [&](Value each) {
                                      return follows_data(each, depth + 1);
                                    }));
 }
@@ -66,7 +65,7 @@ class Planner {
     walk(module, [&](Node* node) {
       plan_.is_long = ++size > kLongCode;
       if (is_float(node->type)) (node->type == Type::f32 ? single : wide) += weight(node);
-      if (node->loop && node->loop->schedule == Schedule::invocations) invocations_ = node;
+      if (node->is_invocations_loop()) invocations_ = node;
     });
     per_register_ = register_bytes / (wide > single ? 8 : 4);
   }
@@ -76,12 +75,10 @@ class Planner {
     if (across_invocations) return invocations_ ? ganged() : Plan();
     if (lanes == 0) plan_.lanes = plan_.is_long ? std::max(4, per_register_) : 2 * per_register_;
     // The loops of the launch are one for the members and at most two more.
-    any_node(module_.functions[0].body, [&](Node* node) {
-      const bool is_innermost =
-          node->loop && node->depth == std::min<int>(std::ssize(module_.grid), 2);
-      if (is_innermost) plan_.cost = in_turn(node->body);
-      return is_innermost;
-    });
+    const int depth = std::min<int>(std::ssize(module_.grid), 2);
+    const auto is_innermost = [&](Node* node) { return node->loop && node->depth == depth; };
+    if (Node* loop = find_node(module_.functions[0].body, is_innermost))
+      plan_.cost = in_turn(loop->body);
     return plan_;
   }
 
@@ -103,7 +100,7 @@ class Planner {
         cost += 0.5;
       } else if (node->op == Op::branch) {
         // A branch around a loop mostly asks whether it has any steps.
-        const bool guards = std::ranges::any_of(node->body, [](Node* each) { return each->loop; });
+        const bool guards = any_of(node->body, [](Node* each) { return each->loop; });
         cost += 1 + (guards ? 1 : 0.75) * in_turn(node->body);
       } else if (node->loop) {
         cost += best_for(node);
@@ -122,10 +119,8 @@ class Planner {
                          (loop->loop->count && follows_data(loop->loop->count) ? 0.5 : 0);
     const double vector = gangs * (2 + by_lanes(loop->body, Uniformity(loop, plan_))) +
                           10.0 * static_cast<double>(loop->loop->carried.size());
-    const auto is_linked = [&](Node* each) {
-      return each->loop && each->loop->schedule == Schedule::team;
-    };
-    if (schedule != Schedule::team && (vector >= scalar || any_node(loop->body, is_linked)))
+    if (schedule != Schedule::team &&
+        (vector >= scalar || any_node(loop->body, &Node::is_teams_loop)))
       return scalar;
     walk(loop->body, [&](Node* inner) { plan_.loops.erase(inner); });
     plan_.loops.insert(loop);
@@ -179,8 +174,7 @@ class Planner {
         cost += weight(node);
       } else {
         const auto is_wide = [&](Value arg) { return !ranges_.of(arg).fits(Type::i32); };
-        const bool by_lane = node->op >= Op::sdiv && node->op <= Op::urem &&
-                             std::ranges::any_of(node->args, is_wide);
+        const bool by_lane = node->is_division() && any_of(node->args, is_wide);
         cost += weight(node) * (by_lane ? plan_.lanes : registers(node->type));
       }
     }
@@ -294,7 +288,7 @@ bool pays_to_hurry(const Module& module) {
     const bool adds = node->op == Op::accumulate || node->args[1]->is_constant();
     can_repeat = can_repeat && adds && array->role != Role::inout;
     if (array->stride != Stride::shared)
-      written = std::max<int64_t>(written, std::ranges::count_if(array->dims, is_long));
+      written = std::max<int64_t>(written, count_if(array->dims, is_long));
   });
   const int64_t axes = std::ssize(module.grid), launch = 1 + std::min<int64_t>(axes, 2);
   return can_repeat && worked - launch > std::max<int64_t>(written - axes, 0);

@@ -75,7 +75,7 @@ bool Uniformity::walks_rows(const Node* access) const {
   };
   return access->buffer->space == Space::argument &&
          (access->writes() || access->buffer->is_read_only()) && start_of(access, loop) &&
-         !(offset && is_inside(offset, loop)) && std::ranges::count(loop->body, access) > 0 &&
+         !(offset && is_inside(offset, loop)) && contains(loop->body, access) &&
          !any_node(loop->body, prevents);
 }
 
@@ -92,8 +92,7 @@ Shape Uniformity::computed(const Node* node) const {
     const auto push = pushed_.find(node->buffer);
     return push == pushed_.end() ? kVarying : plain((*this)(push->second));
   }
-  if (std::ranges::all_of(node->args, [&](Value arg) { return (*this)(arg).is_uniform(); }))
-    return {};
+  if (all_of(node->args, [&](Value arg) { return (*this)(arg).is_uniform(); })) return {};
   if (!is_integer(node->type) || !is_integer(node->args.back()->type)) return kVarying;
   const Shape a = (*this)(node->args[0]), b = (*this)(node->args.back());
   Shape shape = kVarying;
@@ -110,9 +109,9 @@ Shape Uniformity::computed(const Node* node) const {
     shape.step = guesses              ? (yes.is_uniform() ? b : yes).step
                  : yes.step == b.step ? b.step
                                       : std::nullopt;
-  } else if (node->op >= Op::trunc && node->op <= Op::sext) {
+  } else if (node->changes_width()) {
     shape.step = a.step;
-  } else if (node->op >= Op::smin && node->op <= Op::umax) {
+  } else if (node->is_min_or_max()) {
     shape.step = a.is_uniform() ? b.step : b.is_uniform() ? a.step : std::nullopt;
   } else if (node->op == Op::srem || node->op == Op::urem || node->op == Op::bit_and) {
     shape.step = b.is_uniform() ? a.step : std::nullopt;

@@ -2,9 +2,6 @@
 
 #pragma once
 
-#include <optional>
-#include <unordered_map>
-
 #include "compiler/cpu/cpu.h"
 
 namespace ferrule::compiler {

@@ -32,7 +32,7 @@ using Touches = std::vector<Touch>;
 
 void add(Touches& all, const Touches& more) {
   for (const Touch& each : more) {
-    if (std::ranges::count(all, each) == 0) all.push_back(each);
+    if (!contains(all, each)) all.push_back(each);
   }
 }
 
@@ -43,8 +43,7 @@ void note(const Mapping& mapping, const Node* access, const Node* loop, Touches&
   if (buffer->role == Role::sum && buffer->dims.empty()) return;  // Each thread has a part.
   Owner owner = !loop && access->writes() ? kFirstThread : Owner();
   const auto start = loop ? start_of(access, loop) : std::nullopt;
-  if (start &&
-      std::ranges::none_of(start->terms, [](const auto& term) { return term.first->scope; }))
+  if (start && none_of(start->terms, [](const auto& term) { return term.first->scope; }))
     owner = {*start, loop->loop->width, loop->loop->width < 0 ? loop->loop->count : nullptr};
   const bool is_atomic = access->op == Op::accumulate && access->number != 0;
   add(touches, {{buffer, access->writes(), is_atomic, owner}});
@@ -73,9 +72,9 @@ void visit(Module& module, const Mapping& mapping, Block& block, Touches& since)
         if (each->is_access()) note(mapping, each, node->loop ? node : nullptr, own);
       });
       const auto races = [&](const Touch& one) {
-        return std::ranges::any_of(since, [&](const Touch& other) { return one.races(other); });
+        return any_of(since, [&](const Touch& other) { return one.races(other); });
       };
-      if (std::ranges::any_of(own, races)) {
+      if (any_of(own, races)) {
         meet_at(i++);
         since.clear();
       }

@@ -5,8 +5,6 @@
 
 #pragma once
 
-#include <set>
-
 #include "compiler/ir/ir.h"
 #include "ferrule/cuda/team_size.h"
 

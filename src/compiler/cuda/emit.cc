@@ -10,8 +10,6 @@ namespace {
 // The launch may print a kernel of up to this many nodes once for each element of a vector.
 constexpr int kBriefKernel = 100;
 
-std::string text(int64_t number) { return std::to_string(number); }
-
 class CudaPrinter : public Printer {
  public:
   CudaPrinter(const Module& module, const Mapping& mapping)
@@ -53,8 +51,7 @@ class CudaPrinter : public Printer {
 
   bool uses_tape() const {
     const auto is_on_it = [&](const Buffer* each) { return home_of(each) == Home::workspace; };
-    return has_any(Space::tape) || has_any(Space::sparse) ||
-           std::ranges::any_of(buffers_, is_on_it);
+    return has_any(Space::tape) || has_any(Space::sparse) || any_of(buffers_, is_on_it);
   }
 
   void describe(const Texts& params, std::vector<int>& idle) {
@@ -70,12 +67,10 @@ class CudaPrinter : public Printer {
       if (untouched[slot] == '1') idle.push_back(slot);
     }
     for (const Buffer* each : mapping_.written_in_full) untouched[each->slot] = '1';
-    line(format(
-        "static constexpr bool kIsCompiled = true, kIsSingle = $0, kIsBrief = $1;",
-        {text(mapping_.is_single), text(count_nodes(module.functions[0].body) <= kBriefKernel)}));
+    line(format("static constexpr bool kIsCompiled = true, kIsSingle = $0, kIsBrief = $1;",
+                {mapping_.is_single, count_nodes(module.functions[0].body) <= kBriefKernel}));
     line(format("static constexpr int kGroup = $0, kBlock = $1, kTape = $2, kResident = $3;",
-                {text(mapping_.group), text(mapping_.block), text(mapping_.tape),
-                 text(mapping_.resident)}));
+                {mapping_.group, mapping_.block, mapping_.tape, mapping_.resident}));
     line("static constexpr std::string_view kUntouched = " + quoted(untouched) + ";");
   }
 
@@ -99,7 +94,7 @@ class CudaPrinter : public Printer {
     const std::string sharers = has_any(Space::sparse) ? "32" : "kGroup";
     if (uses_tape())
       line(format("Tape<kGroup, $1> tape(p$0.data(), p$0.size(), worker);",
-                  {text(mapping_.tape), sharers}));
+                  {mapping_.tape, sharers}));
     std::set<std::string> names;
     for (const Buffer* each : buffers_) {
       if (!mapping_.kept.contains(each) && names.insert(buffer_name(each)).second)
@@ -121,18 +116,13 @@ class CudaPrinter : public Printer {
   }
 
   void declare_locals_of(const Block& body) {
-    std::set<const Buffer*, ById> own;
-    walk(body, [&](Node* node) {
-      if (node->is_access() && is_threads(node->buffer)) own.insert(node->buffer);
-    });
-    for (const Buffer* each : own) declare_own(each);
+    for (const auto& [each, sites] : sites_of(body)) {
+      const bool is_threads = home_of(each) == Home::thread || home_of(each) == Home::slices;
+      if (is_threads && each->space == Space::local && !mapping_.kept.contains(each))
+        declare_own(each);
+    }
     declare_escaping(body);
     block(body);
-  }
-
-  bool is_threads(const Buffer* buffer) const {
-    return buffer->space == Space::local && !mapping_.kept.contains(buffer) &&
-           (home_of(buffer) == Home::thread || home_of(buffer) == Home::slices);
   }
 
   void declare_own(const Buffer* buffer) {
@@ -141,7 +131,7 @@ class CudaPrinter : public Printer {
                                     : std::max<int64_t>(*fixed_size(module, *buffer), 1);
     const bool fits = count * bytes_of(buffer->type) <= kLargestLocal;
     line(format("$0 $1[$2]$3;",
-                {type_name(stored_type(buffer)), array_name(buffer), text(fits ? count : 1),
+                {type_name(stored_type(buffer)), array_name(buffer), fits ? count : 1,
                  is_sliced || mapping_.kept.contains(buffer) ? " = {}" : ""}));
     if (!fits) line("fail(\"a local array is too large for a GPU's thread; make it a Scratch\");");
   }
@@ -151,15 +141,14 @@ class CudaPrinter : public Printer {
   }
 
   std::string block_sum(const Buffer* buffer) const {
-    return format("BlockSum<$0, $1, $2, $3>",
-                  {text(buffer->is_maximum), type_name(stored_type(buffer)),
-                   text(*fixed_size(module, *buffer)), text(buffer->id)});
+    return format("BlockSum<$0, $1, $2, $3>", {buffer->is_maximum, type_name(stored_type(buffer)),
+                                               *fixed_size(module, *buffer), buffer->id});
   }
 
   static std::string argument(const Buffer* buffer) {
-    return format("reinterpret_cast<$0$1*>(data_of(p$2))",
-                  {buffer->role == Role::in ? "const " : "", type_name(stored_type(buffer)),
-                   text(buffer->slot)});
+    return format(
+        "reinterpret_cast<$0$1*>(data_of(p$2))",
+        {buffer->role == Role::in ? "const " : "", type_name(stored_type(buffer)), buffer->slot});
   }
 
   void declare_buffer(const Buffer* buffer) {
@@ -170,15 +159,15 @@ class CudaPrinter : public Printer {
       value = block_sum(buffer) + "::data()";
     } else if (mapping_.group == 1 && is_long_scratch) {
       value = format("interleaved($0, $1 * $2, worker)",
-                     {argument(buffer), size_of(module, *buffer), text(buffer->parts)});
+                     {argument(buffer), size_of(module, *buffer), buffer->parts});
     } else if (buffer->space == Space::argument) {
       value = argument(buffer);
     } else if (buffer->space == Space::sparse) {
       return line(format("Sparse<$0, decltype(tape)> $1(tape);", {type, buffer_name(buffer)}));
     } else if (home_of(buffer) == Home::block) {
-      value = format("of_group<$0, $1, $2, $3>()",
-                     {type, text(*fixed_size(module, *buffer)), text(buffer->id),
-                      mapping_.group > 1 ? "kGroup, kBlock" : "1, 1"});
+      value =
+          format("of_group<$0, $1, $2, $3>()", {type, *fixed_size(module, *buffer), buffer->id,
+                                                mapping_.group > 1 ? "kGroup, kBlock" : "1, 1"});
     } else if (home_of(buffer) == Home::workspace) {
       value = format("tape.template take<$0>($1)", {type, size_of(module, *buffer)});
     } else {
@@ -191,10 +180,9 @@ class CudaPrinter : public Printer {
     for (const Buffer* each : buffers_) {
       if (!mapping_.kept.contains(each) || each->space != Space::argument) continue;
       const bool is_in_block = mapping_.added_in_block.contains(each);
-      line(format(
-          "add_slice<$4, $0>(group, $1, $2, $3);",
-          {text(slices_[each]->width), array_name(each), name(slices_[each]->count),
-           is_in_block ? block_sum(each) + "::data()" : argument(each), text(each->is_maximum)}));
+      line(format("add_slice<$4, $0>(group, $1, $2, $3);",
+                  {slices_[each]->width, array_name(each), name(slices_[each]->count),
+                   is_in_block ? block_sum(each) + "::data()" : argument(each), each->is_maximum}));
     }
     if (!mapping_.added_in_block.empty()) line("cuda::barrier();");
     for (const Buffer* each : mapping_.added_in_block)
@@ -217,7 +205,7 @@ class CudaPrinter : public Printer {
   }
 
   const Stream* stream_of(const Node* access) const {
-    const auto found = std::ranges::find_if(streams_, [&](const Stream& each) {
+    const auto found = find_if(streams_, [&](const Stream& each) {
       return each.buffer == access->buffer && each.index == access->args[0];
     });
     return found == streams_.end() ? nullptr : &*found;
@@ -244,8 +232,8 @@ class CudaPrinter : public Printer {
       const bool is_warps = mapping_.is_large && mapping_.group == 1 && !varies_(node->args[0]) &&
                             (!module.grid.empty() || buffer->stride != Stride::dense);
       line(format("$0<$1>(&$2, $3);",
-                  {is_warps ? "add_together" : "add_atomically", text(buffer->is_maximum),
-                   element(node), encoded(buffer, name(node->args[1]), node->args[1]->type)}));
+                  {is_warps ? "add_together" : "add_atomically", buffer->is_maximum, element(node),
+                   encoded(buffer, name(node->args[1]), node->args[1]->type)}));
     } else {
       Printer::write(node);
     }
@@ -304,7 +292,7 @@ class CudaPrinter : public Printer {
     for (const Carried& each : loop.carried) define(each.result, name(each.init));
     open("");
     const Texts words = {fits_32_bits(loop.count) ? "u32" : "u64", name(loop.count),
-                         text(std::abs(loop.width))};
+                         std::to_string(std::abs(loop.width))};
     line(format(
         loop.width < 0 ? "const int width = $1 % $2 == 0 ? $2 : 1;" : "constexpr int width = $2;",
         words));
@@ -364,24 +352,23 @@ class CudaPrinter : public Printer {
   /// A GPU has 32-bit registers.
   bool is_narrow(Node* node) {
     const bool wraps = node->op == Op::add || node->op == Op::sub || node->op == Op::mul;
-    const bool divides =
-        (node->op == Op::udiv || node->op == Op::urem) &&
-        std::ranges::all_of(node->args, [&](Value each) { return fits_32_bits(each); });
+    const bool divides = (node->op == Op::udiv || node->op == Op::urem) &&
+                         all_of(node->args, [&](Value each) { return fits_32_bits(each); });
     return node->type == Type::i64 && (wraps || divides) && fits_32_bits(node);
   }
 
   void statement(Node* node) override {
     // The simulator's findings, and a profiler's, name these lines.
     if (const std::size_t colon = node->place.rfind(':'); node->is_access() && colon != ~0UL) {
-      line(format("#line $0 $1", {std::string(node->place.substr(colon + 1)),
-                                  quoted(node->place.substr(0, colon))}));
+      line(format("#line $0 $1",
+                  {node->place.substr(colon + 1), quoted(node->place.substr(0, colon))}));
     }
     if (is_shared_loop(node)) {
       shared_loop(node);
     } else if (node->op == Op::barrier) {
       line(mapping_.group == 1 ? "cuda::barrier();" : "group.sync();");
     } else if (node->op == Op::external && node->text != "printf") {
-      define(node, format("::$0($1)", {std::string(node->text), joined(names(node->args))}));
+      define(node, format("::$0($1)", {node->text, joined(names(node->args))}));
     } else if (node->op == Op::external) {
       const std::string call = "printf((const char*)" + joined(names(node->args)) + ")";
       define(node, in_shared_loop_ ? call : "group.rank() == 0 ? " + call + " : 0");

@@ -8,10 +8,8 @@
 #include <numeric>
 
 #include "compiler/cuda/cuda.h"
-#include "compiler/emit/printer.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/overlap.h"
-#include "compiler/passes/passes.h"
 #include "compiler/passes/ranges.h"
 
 namespace ferrule::compiler {
@@ -43,7 +41,6 @@ struct Cluster {
 class Gatherer : public Rewriter {
  public:
   Gatherer(Module& module, Mapping& mapping) : Rewriter(module), mapping_(mapping) {
-    for (const int slot : module.grid) points_.push_back(module.extents[slot].left);
     walk(module, [&](Node* node) {
       for (const Node* each : node->body) parents_[each] = node;
       if (node->op == Op::check || node->op == Op::fail) failures_.push_back(node);
@@ -70,10 +67,7 @@ class Gatherer : public Rewriter {
 
  private:
   Lengths domain_of(const Buffer* buffer) const {
-    Lengths domain;
-    for (std::size_t axis = 0; axis < points_.size(); ++axis)
-      domain.push_back(module.extents[buffer->dims[axis]].left);
-    return domain;
+    return module.lengths({buffer->dims.begin(), buffer->dims.begin() + std::ssize(points_)});
   }
 
   /// Adds a site to the cluster that it fits.
@@ -81,10 +75,8 @@ class Gatherer : public Rewriter {
     const Buffer* buffer = site.node->buffer;
     if (site.axes.empty()) return false;
     Cluster own{domain_of(buffer), site.loops, {}, points_};
-    for (const Node* each : site.loops) {
-      if (!each->loop->count || !each->loop->count->is_constant()) return false;
-      own.extents.push_back(each->loop->count->number);
-    }
+    for (const Node* each : site.loops) own.extents.push_back(each->loop->fixed_count());
+    if (contains(own.extents, 0)) return false;
     int64_t place = 0;
     for (std::size_t axis = 0; axis < site.axes.size(); ++axis) {
       const Linear index = ranges_.exact(site.axes[axis]);
@@ -104,7 +96,7 @@ class Gatherer : public Rewriter {
             factor;
       }
     }
-    auto same = std::ranges::find_if(clusters, [&](const Cluster& each) {
+    auto same = find_if(clusters, [&](const Cluster& each) {
       return each.domain == own.domain && each.loops == own.loops && each.axes == own.axes;
     });
     if (same == clusters.end()) same = clusters.insert(same, own);
@@ -119,7 +111,7 @@ class Gatherer : public Rewriter {
       int best = -1;
       for (int i = 0; i < std::ssize(cluster.extents); ++i) {
         const auto has_it = [&](const Lengths& each) { return each[i] != 0; };
-        if (std::abs(axis[i]) == 1 && std::ranges::count_if(cluster.axes, has_it) == 1 &&
+        if (std::abs(axis[i]) == 1 && count_if(cluster.axes, has_it) == 1 &&
             (best < 0 || cluster.extents[i] > cluster.extents[best])) {
           best = i;
         }
@@ -142,10 +134,10 @@ class Gatherer : public Rewriter {
       if (!node || node->is_constant() || !cluster.needed.insert(node).second) continue;
       const bool is_carried = node->op == Op::param || node->op == Op::result;
       if (node->op == Op::pop || (node->op == Op::load && !node->buffer->is_read_only()) ||
-          (is_carried && std::ranges::count(cluster.loops, node->owner) > 0)) {
+          (is_carried && contains(cluster.loops, node->owner))) {
         return false;
       }
-      if (node->loop && std::ranges::count(cluster.loops, node) == 0) {
+      if (node->loop && !contains(cluster.loops, node)) {
         if (!cluster.loops.empty()) return false;  // It would run again for each of their steps.
         cluster.is_costly = true;
         for (Value each : operands_of(node)) open.push_back(each);
@@ -169,14 +161,14 @@ class Gatherer : public Rewriter {
       return;
     }
     std::vector<Cluster> clusters = clusters_;
-    if (!std::ranges::all_of(sites, [&](const Site& each) { return join(each, clusters); })) return;
+    if (!all_of(sites, [&](const Site& each) { return join(each, clusters); })) return;
     const auto is_fit = [&](Cluster& each) { return solve(each) && is_pure(each); };
-    if (clusters.size() > kMostClusters || !std::ranges::all_of(clusters, is_fit)) return;
+    if (clusters.size() > kMostClusters || !all_of(clusters, is_fit)) return;
     // To compute a costly term again pays only if it saves the atomics of a loop.
     const auto in_a_loop = [](const Site& each) { return !each.loops.empty(); };
-    const std::size_t costly = std::ranges::count_if(clusters, &Cluster::is_costly) -
-                               std::ranges::count_if(clusters_, &Cluster::is_costly);
-    if (costly > (std::ranges::any_of(sites, in_a_loop) ? kMostCostlyTerms : 0)) return;
+    const std::size_t costly =
+        count_if(clusters, &Cluster::is_costly) - count_if(clusters_, &Cluster::is_costly);
+    if (costly > (any_of(sites, in_a_loop) ? kMostCostlyTerms : 0)) return;
     clusters_ = std::move(clusters);
     grid = wider;
     rows_[buffer] = module.add(Buffer{
@@ -187,7 +179,7 @@ class Gatherer : public Rewriter {
   Value is_within(const Lengths& lengths) {
     Value all = b.truth(true);
     for (std::size_t i = 0; i < lengths.size(); ++i)
-      all = b.binary(Op::bit_and, all, b.compare(Op::slt, element_[i], b.index(lengths[i])));
+      all = b.both(all, b.less(element_[i], lengths[i]));
     return all;
   }
 
@@ -198,9 +190,8 @@ class Gatherer : public Rewriter {
           visit(buffer, row, i);
       }
     };
-    each_element([&](Buffer*, Buffer* row, int64_t i) {
-      b.write(Op::store, row, b.index(i), b.zero(row->type));
-    });
+    each_element(
+        [&](Buffer*, Buffer* row, int64_t i) { b.store(row, b.index(i), b.zero(row->type)); });
     for (const Cluster& each : clusters_) {
       cluster_ = &each;
       variables_.assign(each.extents.size(), nullptr);
@@ -218,7 +209,7 @@ class Gatherer : public Rewriter {
   void over_free_variables(int next) {
     const Cluster& cluster = *cluster_;
     if (next == std::ssize(variables_)) return add_terms();
-    if (std::ranges::count(cluster.solved, next) > 0) return over_free_variables(next + 1);
+    if (contains(cluster.solved, next)) return over_free_variables(next + 1);
     b.repeat(b.index(cluster.extents[next]), [&](Value counter) {
       variables_[next] = counter;
       over_free_variables(next + 1);
@@ -237,7 +228,7 @@ class Gatherer : public Rewriter {
       Value value = b.sum(own < 0 ? rest : rest * factors[own]);
       if (own >= 0) variables_[own] = value;
       Value length = b.index(own < 0 ? 1 : cluster_->extents[own]);
-      is_real = b.binary(Op::bit_and, is_real, b.compare(Op::ult, value, length));
+      is_real = b.both(is_real, b.below(value, length));
     }
     forget();
     b.when(is_real, [&] { block(module.kernel()); });
@@ -251,7 +242,7 @@ class Gatherer : public Rewriter {
     if (row != rows_.end()) {
       b.write(Op::accumulate, row->second, b.index(cluster_->additions.at(node)),
               get(node->args[1]));
-    } else if (std::ranges::count(cluster_->loops, node) > 0) {
+    } else if (contains(cluster_->loops, node)) {
       set(node->loop->counter, variables_[points_.size() + node->depth]);
       block(node->body);
     } else {
@@ -262,7 +253,7 @@ class Gatherer : public Rewriter {
 
   Mapping& mapping_;
   Ranges ranges_{kLongestExtent};
-  Lengths points_;
+  Lengths points_ = module.lengths(module.grid);
   std::unordered_map<const Node*, Node*> parents_;
   Values failures_;
   std::vector<Cluster> clusters_;
@@ -274,9 +265,6 @@ class Gatherer : public Rewriter {
 
 }  // namespace
 
-void gather_gradients(Module& module, Mapping& mapping) {
-  Gatherer(module, mapping).run();
-  remove_dead_code(module);
-}
+void gather_gradients(Module& module, Mapping& mapping) { Gatherer(module, mapping).run(); }
 
 }  // namespace ferrule::compiler

@@ -4,10 +4,7 @@
 // rows, where neighbouring threads would each read memory that the others do not. Its loops then
 // keep their meaning: one in which a step needs the last is a relay, whose threads take turns.
 
-#include <bit>
-
 #include "compiler/cuda/steps.h"
-#include "compiler/emit/printer.h"
 #include "compiler/passes/safety.h"
 
 namespace ferrule::compiler {
@@ -22,8 +19,8 @@ constexpr double kIdleCost = 16;
 constexpr int64_t kSmallLocals = 1024;
 
 double count_of(const Node* loop) {
-  Value count = loop->loop->count;
-  return static_cast<double>(count && count->is_constant() ? count->number : kUnknownCount);
+  const int64_t count = loop->loop->fixed_count();
+  return static_cast<double>(count > 0 ? count : kUnknownCount);
 }
 
 double cost_of(const Node* node) {
@@ -56,7 +53,7 @@ class Chooser {
       if (!node->loop) return;
       Schedule& own = node->loop->schedule;
       const Schedule if_shared = own == Schedule::serial ? Schedule::relay : Schedule::team;
-      own = std::ranges::count(shared_, node) > 0 ? if_shared : Schedule::serial;
+      own = contains(shared_, node) ? if_shared : Schedule::serial;
     });
   }
 
@@ -70,13 +67,11 @@ class Chooser {
   int width_of(const Node* node) const {
     const Loop& loop = *node->loop;
     const int widest = 16 / element_bytes_;
-    if (any_node(node->body, &Node::loop) ||
-        (loop.count->is_constant() && loop.count->number % widest != 0))
-      return 1;
+    if (any_node(node->body, &Node::loop) || loop.fixed_count() % widest != 0) return 1;
     const auto rounds = [](const Carried& each) {
       return each.fold == Fold::sum && is_float(each.result->type);
     };
-    if (mapping_.keeps_order && mapping_.has_team && std::ranges::any_of(loop.carried, rounds))
+    if (mapping_.keeps_order && mapping_.has_team && any_of(loop.carried, rounds))
       return loop.count->is_constant() ? widest : -widest;
     if (!mapping_.is_exact || !loop.count->is_constant() || any_node(node->body, &Node::uses_tape))
       return 1;
@@ -154,8 +149,7 @@ class Chooser {
 
   void weigh(const Block& block, double times, Balance& balance, std::vector<Node*>& loops) {
     for (Node* node : block) {
-      const bool is_long = node->loop && node->loop->count && node->loop->count->is_constant() &&
-                           node->loop->count->number >= kShortestRow &&
+      const bool is_long = node->loop && node->loop->fixed_count() >= kShortestRow &&
                            !any_node(node->body, &Node::uses_tape);
       const bool is_parallel = is_long && node->loop->schedule != Schedule::serial;
       const int rows = is_long ? row_accesses(node) : 0;
@@ -189,8 +183,7 @@ class Chooser {
     std::vector<Node*> loops;
     weigh(module.kernel(), 1, balance, loops);
     const auto is_awkward = [&](Node* each) { return writes_small_local(each); };
-    if (loops.empty() || (balance.rows <= 0 && !mapping_.is_eager) ||
-        std::ranges::any_of(loops, is_awkward) ||
+    if (loops.empty() || (balance.rows <= 0 && !mapping_.is_eager) || any_of(loops, is_awkward) ||
         std::ranges::count(buffers_used(module), Space::sparse, &Buffer::space) > 0) {
       return 1;
     }

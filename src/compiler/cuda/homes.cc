@@ -2,7 +2,6 @@
 // loop or is long. It then lies in shared memory if there is room, and otherwise on the tape.
 
 #include "compiler/cuda/steps.h"
-#include "compiler/emit/printer.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -20,7 +19,7 @@ class Placer {
   void run() {
     // Each block that keeps a sum ends in atomics, so there should be no more than a processor
     // holds.
-    const bool keeps_sum = std::ranges::any_of(mapping_.kept, is_added_by_others);
+    const bool keeps_sum = any_of(mapping_.kept, is_added_by_others);
     if (!mapping_.kept.empty())
       mapping_.resident = mapping_.registers > 48               ? 512
                           : keeps_sum || mapping_.registers > 8 ? 1024
@@ -49,7 +48,7 @@ class Placer {
   }
 
   bool is_written_together(Buffer* buffer) const {
-    return !buffer->per_step && std::ranges::any_of(sites_.at(buffer), [](const Site& site) {
+    return !buffer->per_step && any_of(sites_.at(buffer), [](const Site& site) {
       return site.node->writes() && shared_loop_of(site);
     });
   }
@@ -88,7 +87,7 @@ class Placer {
       return Home::block;
     }
     if (may_spill) return Home::workspace;
-    throw Refusal("its tiles take all of a block's shared memory", "");
+    throw Refusal("its tiles take all of a block's shared memory");
   }
 
   void place_argument(Buffer* buffer) {

@@ -3,7 +3,6 @@
 // out of tape keeps only a part of its record, and makes the others again when it needs them.
 
 #include "compiler/cuda/steps.h"
-#include "compiler/emit/printer.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/ranges.h"

@@ -2,7 +2,6 @@
 // an argument, that takes a local copy, which is read or written once.
 
 #include "compiler/cuda/steps.h"
-#include "compiler/emit/printer.h"
 #include "compiler/ir/rewriter.h"
 
 namespace ferrule::compiler {
@@ -59,7 +58,7 @@ class Holder : public Rewriter {
       return steps * count_nodes(shared_loop_of(site)->body) > kLongestUnrolled;
     };
     if (steps > kLongestSlice || registers * std::max(mapping_.group, kUsualBlock) > kRegisters ||
-        std::ranges::any_of(sites, is_long))
+        any_of(sites, is_long))
       return false;
     mapping_.registers = registers;
     return true;
@@ -67,20 +66,18 @@ class Holder : public Rewriter {
 
   Node* outermost(const Site& site) const {
     const auto is_it = [&](Node* each) { return each == site.node; };
-    return *std::ranges::find_if(module.kernel(),
-                                 [&](Node* each) { return any_node(each->body, is_it); });
+    return *find_if(module.kernel(), [&](Node* each) { return any_node(each->body, is_it); });
   }
 
   void plan_copy(Buffer* buffer, const std::vector<Site>& sites) {
     Node* loop = shared_loop_of(sites[0]);
     const auto start = loop ? start_of(sites[0].node, loop) : std::nullopt;
     const auto is_coordinate = [](const auto& term) { return term.first->op == Op::coordinate; };
-    if (!start || !std::ranges::all_of(start->terms, is_coordinate) || buffer->is_contended ||
+    if (!start || !all_of(start->terms, is_coordinate) || buffer->is_contended ||
         !lies_within(module, buffer, *start, loop->loop->count)) {
       return;
     }
-    const auto writes = [](const Site& site) { return site.node->writes(); };
-    const bool is_written = std::ranges::any_of(sites, writes);
+    const bool is_written = any_of(sites, &Site::writes);
     const bool starts_written =
         sites[0].node->op == Op::store && sites[0].tests.empty() && sites[0].loops.size() == 1;
     // Other points may own what this one does not write.
@@ -108,9 +105,9 @@ class Holder : public Rewriter {
     if (!mapping_.kept.contains(copy.local)) return move(copy, false);
     Buffer* is_filled = module.add(Buffer{.name = "filled", .type = Type::i32});
     mapping_.kept.insert(is_filled);
-    b.when(b.compare(Op::eq, b.load(is_filled, b.index(0)), b.zero(Type::i32)), [&] {
+    b.when(b.equal(b.load(is_filled, b.index(0)), 0), [&] {
       move(copy, false);
-      b.write(Op::store, is_filled, b.index(0), module.constant(Type::i32, 1));
+      b.store(is_filled, b.index(0), module.constant(Type::i32, 1));
     });
   }
 
@@ -121,9 +118,9 @@ class Holder : public Rewriter {
     loop->width = copy.loop->loop->width;
     Value there = b.sum(start + Linear::of(loop->counter));
     if (drains) {
-      b.write(Op::store, copy.whole, there, b.load(copy.local, loop->counter));
+      b.store(copy.whole, there, b.load(copy.local, loop->counter));
     } else {
-      b.write(Op::store, copy.local, loop->counter, b.load(copy.whole, there));
+      b.store(copy.local, loop->counter, b.load(copy.whole, there));
     }
     b.close_loop();
   }

@@ -1,6 +1,5 @@
 #include "compiler/cuda/steps.h"
 
-#include "compiler/emit/printer.h"
 #include "compiler/passes/ranges.h"
 
 namespace ferrule::compiler {
@@ -10,7 +9,7 @@ bool is_aligned(const Module& module, const Buffer* buffer, const Linear& start,
   const auto divides = [&](const auto& term) { return term.second % width == 0; };
   const bool is_whole = buffer->space != Space::argument || width == 1 ||
                         fixed_size(module, *buffer).value_or(1) % width == 0;
-  return is_whole && start.constant % width == 0 && std::ranges::all_of(start.terms, divides);
+  return is_whole && start.constant % width == 0 && all_of(start.terms, divides);
 }
 
 /// The builder adds a counter last, so the rest of such an index is known ahead of the loop.
@@ -18,14 +17,13 @@ bool adds_counter_last(Value index, const Node* loop) {
   const auto is_ahead = [&](Value each) {
     return each == loop->loop->counter || !is_inside(each, loop);
   };
-  return index == loop->loop->counter ||
-         (index->op == Op::add && std::ranges::all_of(index->args, is_ahead));
+  return index == loop->loop->counter || (index->op == Op::add && all_of(index->args, is_ahead));
 }
 
 }  // namespace
 
 Node* shared_loop_of(const Site& site) {
-  const auto found = std::ranges::find_if(site.loops, is_shared_loop);
+  const auto found = find_if(site.loops, is_shared_loop);
   return found == site.loops.end() ? nullptr : *found;
 }
 
@@ -36,7 +34,7 @@ Node* common_loop(const std::vector<Site>& sites, const Linear& start) {
     return loop && start_of(site.node, loop) == start && loop->loop->count->is_constant() &&
            loop->loop->count == first->loop->count && loop->loop->width == first->loop->width;
   };
-  return first && std::ranges::all_of(sites, is_alike) ? first : nullptr;
+  return first && all_of(sites, is_alike) ? first : nullptr;
 }
 
 int64_t steps_per_thread(const Loop& loop, int group) {
@@ -56,31 +54,25 @@ bool can_fail(const Node* loop) {
 }
 
 std::vector<Stream> streams_of(const Module& module, const Node* loop, int width) {
-  std::map<Buffer*, std::vector<Node*>, ById> accesses;
-  walk(loop->body, [&](Node* node) {
-    if (node->is_access()) accesses[node->buffer].push_back(node);
-  });
-  const auto is_sure = [&](Node* node) { return std::ranges::count(loop->body, node) > 0; };
+  const auto is_sure = [](const Site& each) { return each.tests.empty() && each.loops.empty(); };
   const bool may_stop = can_fail(loop);
   std::vector<Stream> streams;
-  for (const auto& [buffer, all] : accesses) {
+  for (const auto& [buffer, all] : sites_of(loop->body)) {
     if (buffer->per_step || (buffer->space != Space::argument && buffer->space != Space::local))
       continue;
-    const bool stores = std::ranges::any_of(all, &Node::writes);
+    const bool stores = any_of(all, &Site::writes);
     std::set<Value> seen;
-    for (Node* first : all) {
-      Value index = first->args[0];
-      const auto start = start_of(first, loop);
+    for (const Site& first : all) {
+      Value index = first.node->args[0];
+      const auto start = start_of(first.node, loop);
       if (!seen.insert(index).second || !start || !adds_counter_last(index, loop)) continue;
       if (buffer->parts > 1 || !is_aligned(module, buffer, *start, width)) continue;
-      const auto is_plain = [&](Node* each) {
-        return each->args[0] == index && !is_atomic(each, loop);
+      const auto is_plain = [&](const Site& each) {
+        return each.node->args[0] == index && !is_atomic(each.node, loop);
       };
-      const auto always_writes = [&](Node* each) { return each->writes() && is_sure(each); };
-      if (stores &&
-          !(std::ranges::all_of(all, is_plain) && std::ranges::any_of(all, always_writes)))
-        continue;
-      const bool loads = first->op != Op::store || !is_sure(first);
+      const auto always_writes = [&](const Site& each) { return each.writes() && is_sure(each); };
+      if (stores && !(all_of(all, is_plain) && any_of(all, always_writes))) continue;
+      const bool loads = first.node->op != Op::store || !is_sure(first);
       const bool may_read_ahead =
           (is_sure(first) && !may_stop) || lies_within(module, buffer, *start, loop->loop->count);
       if (!loads || may_read_ahead) streams.push_back({buffer, index, loads, stores});
@@ -98,7 +90,7 @@ bool Variation::operator()(Value value) {
     const bool is_members = buffer->space == Space::argument && buffer->stride != Stride::shared;
     varies = !buffer->is_read_only() || (is_members && module_.grid.empty());
   }
-  return known_[value] = varies || std::ranges::any_of(value->args, std::ref(*this));
+  return known_[value] = varies || any_of(value->args, std::ref(*this));
 }
 
 }  // namespace ferrule::compiler

@@ -3,9 +3,7 @@
 // run, also past the end of the old Index, and so can meet at barriers.
 
 #include "compiler/cuda/steps.h"
-#include "compiler/emit/printer.h"
 #include "compiler/ir/rewriter.h"
-#include "compiler/passes/passes.h"
 #include "compiler/passes/ranges.h"
 
 namespace ferrule::compiler {
@@ -17,9 +15,7 @@ int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 class Tiler : public Rewriter {
  public:
-  Tiler(Module& module, Mapping& mapping) : Rewriter(module), mapping(mapping) {
-    for (const int slot : module.grid) points.push_back(module.extents[slot].left);
-  }
+  Tiler(Module& module, Mapping& mapping) : Rewriter(module), mapping(mapping) {}
 
  protected:
   /// A thread with memory in the workspace may have to wait for another's.
@@ -30,7 +26,7 @@ class Tiler : public Rewriter {
       return each->is_argument(Role::scratch) || is_long || each->space == Space::tape ||
              each->space == Space::sparse;
     };
-    return !points.empty() && std::ranges::none_of(buffers_used(module), takes_workspace);
+    return !points.empty() && none_of(buffers_used(module), takes_workspace);
   }
 
   /// Null if there is no room.
@@ -56,19 +52,16 @@ class Tiler : public Rewriter {
   /// Has the threads of a block share `count` steps.
   void together(Value thread, int64_t count, const std::function<void(Value)>& step) {
     b.repeat(b.index(divide_up(count, kUsualBlock)), [&](Value turn) {
-      Value own = b.binary(Op::add, b.times(turn, kUsualBlock), thread);
-      b.when(below(own, count), [&] { step(own); });
+      Value own = b.plus(b.times(turn, kUsualBlock), thread);
+      b.when(b.below(own, count), [&] { step(own); });
     });
   }
 
   void barrier() { b.add({.op = Op::barrier}); }
-  Value below(Value value, int64_t limit) { return b.compare(Op::ult, value, b.index(limit)); }
-  Value quotient(Value value, int64_t by) { return b.binary(Op::udiv, value, b.index(by)); }
-  Value remainder(Value value, int64_t by) { return b.binary(Op::urem, value, b.index(by)); }
 
   Mapping& mapping;
-  std::vector<int64_t> points;  // The old Index.
-  Values coordinates;           // In it.
+  std::vector<int64_t> points = module.lengths(module.grid);  // The old Index.
+  Values coordinates;                                         // In it.
 };
 
 /// For stencils over the last two axes. A thread runs several points, each some rows below the
@@ -98,11 +91,10 @@ class WindowStager : public Tiler {
     for (const auto& [buffer, window] : windows_) fill(buffer, window, thread);
     barrier();
     b.repeat(b.index(kPointsOfThread), [&](Value turn) {
-      Value row =
-          b.binary(Op::add, b.times(turn, kUsualBlock / tile_[1]), quotient(thread, tile_[1]));
-      Value y = coordinates[rank - 2] = b.binary(Op::add, corner_[0], row);
-      Value x = coordinates[rank - 1] = b.binary(Op::add, corner_[1], remainder(thread, tile_[1]));
-      b.when(b.binary(Op::bit_and, below(y, points[rank - 2]), below(x, columns)),
+      Value row = b.plus(b.times(turn, kUsualBlock / tile_[1]), b.quotient(thread, tile_[1]));
+      Value y = coordinates[rank - 2] = b.plus(corner_[0], row);
+      Value x = coordinates[rank - 1] = b.plus(corner_[1], b.remainder(thread, tile_[1]));
+      b.when(b.both(b.below(y, points[rank - 2]), b.below(x, columns)),
              [&] { block(module.kernel()); });
     });
     module.kernel() = b.finish();
@@ -151,16 +143,15 @@ class WindowStager : public Tiler {
     together(thread, window.tile->count, [&](Value place) {
       Values at = coordinates;
       at[at.size() - 2] =
-          b.plus(b.binary(Op::add, corner_[0], quotient(place, window.size[1])), window.low[0]);
-      at.back() =
-          b.plus(b.binary(Op::add, corner_[1], remainder(place, window.size[1])), window.low[1]);
+          b.plus(b.plus(corner_[0], b.quotient(place, window.size[1])), window.low[0]);
+      at.back() = b.plus(b.plus(corner_[1], b.remainder(place, window.size[1])), window.low[1]);
       Value index = b.index(0), exists = b.truth(true);
       for (std::size_t axis = 0; axis < at.size(); ++axis) {
         const int64_t length = module.extents[buffer->dims[axis]].left;
-        index = b.binary(Op::add, b.times(index, length), at[axis]);
-        exists = b.binary(Op::bit_and, exists, below(at[axis], length));
+        index = b.plus(b.times(index, length), at[axis]);
+        exists = b.both(exists, b.below(at[axis], length));
       }
-      b.when(exists, [&] { b.write(Op::store, window.tile, place, b.load(buffer, index)); });
+      b.when(exists, [&] { b.store(window.tile, place, b.load(buffer, index)); });
     });
   }
 
@@ -201,13 +192,13 @@ class BroadcastStager : public Tiler {
     if (staged_.empty()) return;
     thread_ = use_tiles({divide_up(count, kUsualBlock)});
     // A thread past the end runs the last point again, and writes nothing.
-    Value own = b.binary(Op::add, b.times(b.coordinate(0), kUsualBlock), thread_);
-    is_real_ = b.compare(Op::slt, own, b.index(count));
-    Value rest = count % kUsualBlock == 0 ? own : b.binary(Op::smin, own, b.index(count - 1));
+    Value own = b.plus(b.times(b.coordinate(0), kUsualBlock), thread_);
+    is_real_ = b.less(own, count);
+    Value rest = count % kUsualBlock == 0 ? own : b.binary(Op::smin, own, count - 1);
     coordinates.resize(points.size());
     for (std::size_t axis = points.size() - 1; axis > 0; --axis) {
-      coordinates[axis] = remainder(rest, points[axis]);
-      rest = quotient(rest, points[axis]);
+      coordinates[axis] = b.remainder(rest, points[axis]);
+      rest = b.quotient(rest, points[axis]);
     }
     coordinates[0] = rest;
     Rewriter::run();
@@ -233,12 +224,8 @@ class BroadcastStager : public Tiler {
   }
 
   void plan(Node* loop) {
-    Value count = loop->loop->count;
     const auto is_tied = [](const Carried& each) { return each.fold == Fold::tied; };
-    if (!count || !count->is_constant() || count->number < kUsualBlock ||
-        std::ranges::any_of(loop->loop->carried, is_tied)) {
-      return;
-    }
+    if (loop->loop->fixed_count() < kUsualBlock || any_of(loop->loop->carried, is_tied)) return;
     walk(loop->body, [&](Node* node) {
       if (node->op != Op::load || node->buffer->space != Space::argument) return;
       const int64_t length =
@@ -256,9 +243,9 @@ class BroadcastStager : public Tiler {
     for (const auto& entry : staged_[loop]) {
       const Rows& rows = entry.second;
       together(thread_, rows.tile->count, [&](Value place) {
-        Value index = b.binary(Op::add, b.times(first, rows.length), place);
-        b.when(below(index, loop->loop->count->number * rows.length),
-               [&] { b.write(Op::store, rows.tile, place, b.load(entry.first, index)); });
+        Value index = b.plus(b.times(first, rows.length), place);
+        b.when(b.below(index, loop->loop->count->number * rows.length),
+               [&] { b.store(rows.tile, place, b.load(entry.first, index)); });
       });
     }
     barrier();

@@ -45,18 +45,18 @@ void check_linearity(const Module& module, Graph onwards) {
   };
   const auto is_linear = [&](const Node* node) {
     const Values& x = node->args;
-    if (node->loop) return std::ranges::all_of(node->loop->carried, is_sum);
+    if (node->loop) return all_of(node->loop->carried, is_sum);
     if (node->writes()) return !follows[module.node_count() + node->buffer->id] || fits(x[1]);
     if (node->op == Op::like) return ends_rule(node) ? fits(x[1]) : moves(x[1]) || !moves(x[0]);
     // Beside the bits of a float, its stand-in travels.
     const Op op = node->op;
-    if (op == Op::bitcast || op == Op::pack || std::ranges::none_of(x, moves)) return true;
+    if (op == Op::bitcast || op == Op::pack || none_of(x, moves)) return true;
     if (op == Op::fdiv) return !moves(x[1]);
     if (is_product(node))
       return !(moves(x[0]) && moves(x[1])) &&
              (x.size() == 2 || (fits(x[2]) && (fits(x[0]) || fits(x[1]))));
     constexpr Op kSums[] = {Op::fadd, Op::fsub, Op::fneg, Op::select, Op::float_cast, Op::quantize};
-    return std::ranges::count(kSums, op) > 0 && std::ranges::all_of(x, fits);
+    return contains(kSums, op) && all_of(x, fits);
   };
   walk(module, [&](Node* node) {
     if (is_linear(node)) return;
@@ -121,8 +121,8 @@ Activity::Activity(const Module& module, bool reverse) : nodes_(module.node_coun
     if (node->op == Op::lost && (*this)(node)) throw Refusal(std::string(node->text), node->place);
     if (node->op != Op::external) return;
     // A library may keep what it is given, for a later call.
-    const bool keeps = node->type == Type::none &&
-                       std::ranges::any_of(node->args, [&](Value arg) { return varies_[arg->id]; });
+    const bool keeps =
+        node->type == Type::none && any_of(node->args, [&](Value arg) { return varies_[arg->id]; });
     if (keeps || (*this)(node)) {
       throw Refusal("the derivative passes through " + llvm::demangled(std::string(node->text)) +
                         ", whose code Ferrule cannot see; put its definition in the source, "

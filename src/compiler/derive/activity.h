@@ -3,8 +3,6 @@
 
 #pragma once
 
-#include <vector>
-
 #include "compiler/ir/ir.h"
 
 namespace ferrule::compiler {

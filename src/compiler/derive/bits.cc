@@ -4,13 +4,11 @@
 // start.
 
 #include <cmath>
-#include <unordered_map>
 
 #include "compiler/derive/derive.h"
 #include "compiler/derive/rules.h"
 #include "compiler/ir/access.h"
 #include "compiler/ir/rewriter.h"
-#include "compiler/passes/passes.h"
 #include "compiler/read/symbols.h"
 
 namespace ferrule::compiler {
@@ -167,7 +165,7 @@ class Follower : public Rewriter {
   }
 
   Value cell(Value address, int byte = 0) {
-    return b.binary(Op::lshr, b.plus(address, byte), b.index(cell_ / 2));
+    return b.binary(Op::lshr, b.plus(address, byte), cell_ / 2);
   }
 
   /// Raw memory does not say whether it held a float. If it did and its bits were changed, its
@@ -207,7 +205,7 @@ class Follower : public Rewriter {
     if (const auto move = move_of(node)) return stand_in(args[0], byte - move->up);
     if (node->op != Op::bitcast && node->op != Op::pack) return computed_stand_in(node, byte);
     Value value = b.convert(get(args[0]), type_);
-    b.write(Op::store, witness_, b.index(0), value);
+    b.store(witness_, b.index(0), value);
     return value;
   }
 
@@ -228,21 +226,21 @@ class Follower : public Rewriter {
     const Values args = get(node->args);
     if (node->op == Op::store) {
       Value old = node->args[1];
-      if (is_float(old->type)) b.write(Op::store, cells_, cell(args[0]), b.convert(args[1], type_));
+      if (is_float(old->type)) b.store(cells_, cell(args[0]), b.convert(args[1], type_));
       const bool may_carry = !Access::of(node).is_pointer;
       for (int byte = 0; is_integer(old->type) && may_carry && byte < bytes_of(old->type);
            byte += cell_) {
         const int size = bytes_of(old->type) < cell_ ? cell_ : 0;
-        b.write(Op::store, cells_, cell(args[0], byte), found_in(old, byte, size));
+        b.store(cells_, cell(args[0], byte), found_in(old, byte, size));
       }
       return;
     }
     Value count = cell(args[2]);
-    Value backwards = node->op == Op::copy ? b.compare(Op::ult, args[1], args[0]) : b.truth(false);
+    Value backwards = node->op == Op::copy ? b.below(args[1], args[0]) : b.truth(false);
     b.repeat(count, [&](Value step) {
-      step = b.select(backwards, b.binary(Op::sub, b.plus(count, -1), step), step);
-      const auto at = [&](Value address) { return b.binary(Op::add, cell(address), step); };
-      b.write(Op::store, cells_, at(args[0]),
+      step = b.select(backwards, b.minus(b.plus(count, -1), step), step);
+      const auto at = [&](Value address) { return b.plus(cell(address), step); };
+      b.store(cells_, at(args[0]),
               node->op == Op::copy ? b.load(cells_, at(args[1])) : b.zero(type_));
     });
   }
@@ -259,7 +257,7 @@ class Follower : public Rewriter {
         "derivative; put its definition in the source";
     Value lost =
         b.add({.op = Op::lost, .type = type_, .args = reached, .text = module.intern(cause)});
-    b.write(Op::store, cells_, b.index(0), lost);
+    b.store(cells_, b.index(0), lost);
     if (!is_float(node->type)) return result;
     return b.binary(Op::like, result, b.binary(Op::fadd, result, b.convert(lost, node->type)));
   }
@@ -295,8 +293,7 @@ class Follower : public Rewriter {
       const unsigned starts = stored_[node->buffer].starts;
       for (int byte = 0; starts >> byte; ++byte) {
         if (starts >> byte & 1)
-          b.write(Op::store, beside(node->buffer, byte), get(node->args[0]),
-                  stand_in(node->args[1], byte));
+          b.store(beside(node->buffer, byte), get(node->args[0]), stand_in(node->args[1], byte));
       }
     }
     if (node->is_raw() && is_float(node->type))
@@ -323,9 +320,6 @@ class Follower : public Rewriter {
 
 }  // namespace
 
-void follow_float_bits(Module& module) {
-  Follower(module).run();
-  remove_dead_code(module);
-}
+void follow_float_bits(Module& module) { Follower(module).run(); }
 
 }  // namespace ferrule::compiler

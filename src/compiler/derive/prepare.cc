@@ -1,10 +1,8 @@
 // Rewrites what has no derivative rule of its own.
 
-#include <set>
-
 #include "compiler/derive/derive.h"
 #include "compiler/ir/rewriter.h"
-#include "compiler/passes/passes.h"
+#include "compiler/passes/overlap.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -30,14 +28,12 @@ void share_among_ties(Rewriter& r, Node* node) {
 
 void prepare_to_differentiate(Module& module) {
   const std::vector<int> uses = count_uses(module);
-  std::set<Buffer*> read;
-  walk(module, [&](Node* node) {
-    if (node->op == Op::load) read.insert(node->buffer);
-  });
+  Sites sites = sites_of(module);
   Rewriter r(module);
   r.run([&](Node* node) -> Value {
     if (node->op == Op::atomic) {
-      if (uses[node->id] == 0 && !read.contains(node->buffer)) return r.b.zero(node->type);
+      if (uses[node->id] == 0 && all_of(sites[node->buffer], &Site::writes))
+        return r.b.zero(node->type);
       throw Refusal(
           node->is_raw()
               ? "it updates a variable atomically, as `std::shared_ptr` does; use "
@@ -50,7 +46,6 @@ void prepare_to_differentiate(Module& module) {
     share_among_ties(r, node);
     return nullptr;
   });
-  remove_dead_code(module);
 }
 
 }  // namespace ferrule::compiler

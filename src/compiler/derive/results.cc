@@ -24,14 +24,14 @@ struct Window {
   bool is_filled() const { return input || whole->starts_at_zero; }
 
   bool is_partial() const {
-    return std::ranges::any_of(starts, [](const auto& each) { return each.has_value(); });
+    return any_of(starts, [](const auto& each) { return each.has_value(); });
   }
 };
 
 bool is_written_once(const std::vector<Site>& sites) {
-  return std::ranges::none_of(sites, [&](const Site& write) {
+  return none_of(sites, [&](const Site& write) {
     return write.node->writes() &&
-           std::ranges::any_of(sites, [&](const Site& later) { return may_follow(write, later); });
+           any_of(sites, [&](const Site& later) { return may_follow(write, later); });
   });
 }
 
@@ -40,9 +40,9 @@ bool is_written_once(const std::vector<Site>& sites) {
 Node* first_use(const Block& block, const Buffer* buffer, std::unordered_set<Value>& ahead) {
   const auto touches = [&](Node* node) { return node->is_access() && node->buffer == buffer; };
   const auto holds = [&](Node* node) { return touches(node) || any_node(node->body, touches); };
-  const auto first = std::ranges::find_if(block, holds);
+  const auto first = find_if(block, holds);
   walk(Block(block.begin(), first), [&](Node* node) { ahead.insert(node); });
-  const bool is_alone = (*first)->op == Op::branch && std::ranges::count_if(block, holds) == 1;
+  const bool is_alone = (*first)->op == Op::branch && count_if(block, holds) == 1;
   return is_alone ? first_use((*first)->body, buffer, ahead) : *first;
 }
 
@@ -57,7 +57,7 @@ class Privatiser : public Rewriter {
       if (buffer->role != Role::in && !is_only_added_to) plan(buffer, sites[buffer]);
     }
     if (!invocations_) return;
-    b.write(Op::store, invocations_, b.index(0), b.plus(b.load(invocations_, b.index(0)), 1));
+    b.store(invocations_, b.index(0), b.plus(b.load(invocations_, b.index(0)), 1));
   }
 
  private:
@@ -67,8 +67,8 @@ class Privatiser : public Rewriter {
     const auto is_short = [&](int slot) {
       return module.extents[slot].op == 'c' && module.extents[slot].left <= kWidestSpan;
     };
-    return std::ranges::count_if(window.starts, moves) < std::ssize(module.grid) &&
-           !std::ranges::all_of(window.local->dims, is_short);
+    return count_if(window.starts, moves) < std::ssize(module.grid) &&
+           !all_of(window.local->dims, is_short);
   }
 
   void write_sparsely(Window& window) {
@@ -102,7 +102,7 @@ class Privatiser : public Rewriter {
     window.first = module.kernel().empty() ? nullptr : module.kernel().front();
     const auto is_plain = [](const Site& site) { return site.in_kernel && !site.axes.empty(); };
     const bool is_result = has_index && buffer->role != Role::scratch;
-    if (is_result && std::ranges::all_of(sites, is_plain)) narrow(window, sites);
+    if (is_result && all_of(sites, is_plain)) narrow(window, sites);
     // On the CPU, an Out's window costs nothing until it is written.
     const bool costs = runner_ == Runner::thread || (runner_ == Runner::cpu && window.is_filled());
     if (is_result && costs && is_wasteful(window)) write_sparsely(window);
@@ -117,7 +117,7 @@ class Privatiser : public Rewriter {
     for (std::size_t axis = 0; axis < window.whole->dims.size(); ++axis) {
       Linear start = sites[0].axes[axis];
       int64_t last = start.constant;
-      bool is_fixed = std::ranges::all_of(start.terms, [&](const auto& term) {
+      bool is_fixed = all_of(start.terms, [&](const auto& term) {
         Value value = term.first;
         return !value->scope &&
                (!window.is_filled() || ahead.contains(value->owner ? value->owner : value));
@@ -134,7 +134,7 @@ class Privatiser : public Rewriter {
   }
 
   Value along(const Buffer* buffer, std::size_t axis, Value outer, Value index) {
-    return b.make(Op::axis, Type::i64, {outer, index, b.extent(buffer->dims[axis])});
+    return b.axis(outer, index, b.extent(buffer->dims[axis]));
   }
 
   Value initial(const Window& window, Value index) {
@@ -160,8 +160,8 @@ class Privatiser : public Rewriter {
       return;
     }
     b.repeat(b.extent(window.local->dims[axis]), [&](Value i) {
-      Value there = b.binary(Op::add, b.sum(renewed(window.starts[axis].value_or(Linear()))), i);
-      b.when(b.compare(Op::ult, there, b.extent(window.whole->dims[axis])), [&] {
+      Value there = b.plus(b.sum(renewed(window.starts[axis].value_or(Linear()))), i);
+      b.when(b.below(there, b.extent(window.whole->dims[axis])), [&] {
         fill(window, axis + 1, along(window.local, axis, to ? to : b.index(0), i),
              along(window.whole, axis, from ? from : b.index(0), there));
       });
@@ -192,10 +192,10 @@ class Privatiser : public Rewriter {
     if (window.stamps) {
       Value stamp = b.load(invocations_, b.index(0));
       if (!node->writes()) {
-        Value is_own = b.compare(Op::eq, b.load(window.stamps, args[0]), stamp);
+        Value is_own = b.equal(b.load(window.stamps, args[0]), stamp);
         return b.select(is_own, copy(node, args, window.local), initial(window, args[0]));
       }
-      b.write(Op::store, window.stamps, args[0], stamp);
+      b.store(window.stamps, args[0], stamp);
     }
     // A store also names the element of the result, where its cotangent lies.
     if (node->writes()) args.push_back(args[0]);

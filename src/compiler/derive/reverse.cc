@@ -3,8 +3,6 @@
 // overwritten. On the way back it pops those, computes the rest again, and passes on the adjoints.
 // Whatever is pushed but not needed is dead code.
 
-#include <set>
-
 #include "compiler/derive/activity.h"
 #include "compiler/derive/derive.h"
 #include "compiler/derive/rules.h"
@@ -75,7 +73,7 @@ std::set<const Node*> cut_into_chunks(Module& module) {
   Rewriter cut(module);
   cut.run([&](Node* node) -> Value {
     const Loop* loop = node->loop;
-    if (!loop || !loop->count || !loop->count->is_constant()) return cut.copy(node);
+    if (!loop || loop->fixed_count() == 0) return cut.copy(node);
     // A running total needs no record.
     const auto is_total = [](const Carried& each) {
       const Node* next = each.next;
@@ -91,8 +89,7 @@ std::set<const Node*> cut_into_chunks(Module& module) {
     const int64_t count = loop->count->number, chunk = std::min(count & -count, kLongestChunk);
     if (count < 8 * kLongestChunk || chunk < kLongestChunk / 4 ||
         count_nodes(node->body) > kLightStep || loop->has_folds() ||
-        std::ranges::all_of(loop->carried, is_total) ||
-        any_node(node->body, std::not_fn(can_repeat))) {
+        all_of(loop->carried, is_total) || any_node(node->body, std::not_fn(can_repeat))) {
       return cut.copy(node);
     }
     chunks.insert(cut.copy_in_chunks(node, chunk, [](Value) {}));
@@ -113,10 +110,7 @@ class Reverser : public Rewriter {
     for (const auto& [buffer, sites] : sites_of(module)) {
       if (buffer->snapshot_of) continue;
       for (const Site& site : sites) {
-        const auto overwrites = [&](const Site& later) {
-          return later.node->writes() && may_follow(site, later);
-        };
-        const bool is_changed = !buffer->is_read_only() && std::ranges::any_of(sites, overwrites);
+        const bool is_changed = !buffer->is_read_only() && is_overwritten(site, sites);
         if (is_changed || buffer->space == Space::raw || chunks_.contains(site.node->scope))
           fleeting_.insert(site.node);
       }
@@ -183,10 +177,10 @@ class Reverser : public Rewriter {
   std::vector<int> dims_of_record(const Node* loop) {
     std::vector<int> dims;
     for (int64_t room = kLongestRecord; to_arrays_ && loop; loop = around(loop)) {
-      Value count = loop->loop->count;
-      if (!count || !count->is_constant() || count->number < 1 || count->number > room) return {};
-      room /= count->number;
-      dims.push_back(module.fixed_extent(count->number));
+      const int64_t count = loop->loop->fixed_count();
+      if (count < 1 || count > room) return {};
+      room /= count;
+      dims.push_back(module.fixed_extent(count));
     }
     return dims;
   }
@@ -194,7 +188,7 @@ class Reverser : public Rewriter {
   Value place_in_record(const Node* loop) {
     Value index = b.index(0);
     for (; loop; loop = around(loop))
-      index = b.make(Op::axis, Type::i64, {index, get(loop->loop->counter), loop->loop->count});
+      index = b.axis(index, get(loop->loop->counter), loop->loop->count);
     return index;
   }
 
@@ -214,7 +208,7 @@ class Reverser : public Rewriter {
       if (dims.empty()) {
         b.add({.op = Op::push, .args = {value}, .buffer = tape});
       } else {
-        b.write(Op::store, tape, place_in_record(loop), value);
+        b.store(tape, place_in_record(loop), value);
       }
     }
   }
@@ -259,7 +253,7 @@ class Reverser : public Rewriter {
     if (const auto adjoint = buffers_.find(buffer); adjoint != buffers_.end()) {
       // The adjoint of an element starts when it is written, so no array has to be cleared.
       const bool is_result = args.size() > 2 && buffer->cotangent;
-      b.write(Op::store, adjoint->second, args[0],
+      b.store(adjoint->second, args[0],
               is_result ? b.load(buffer->cotangent, args[2]) : b.zero(adjoint->second->type));
     }
     return copy(node, {args[0], args[1]}, buffer);
@@ -300,14 +294,13 @@ class Reverser : public Rewriter {
     const auto own = buffers_.find(buffer);
     Buffer* from = is_argument ? cotangent : own != buffers_.end() ? own->second : nullptr;
     Value index = get(node->args[0]);
-    if (buffer->snapshot_of) return b.write(Op::store, buffer, index, get(node->args[1]));
+    if (buffer->snapshot_of) return b.store(buffer, index, get(node->args[1]));
     if (from) add(node->args[1], b.load(from, index));
-    if (from && !is_argument) b.write(Op::store, from, index, b.zero(from->type));
+    if (from && !is_argument) b.store(from, index, b.zero(from->type));
     // What is left of this cotangent is that of the elements which no invocation wrote.
     if (cotangent && cotangent->role == Role::inout && !buffer->is_contended &&
         (is_argument || node->args.size() > 2)) {
-      b.write(Op::store, cotangent, is_argument ? index : get(node->args[2]),
-              b.zero(cotangent->type));
+      b.store(cotangent, is_argument ? index : get(node->args[2]), b.zero(cotangent->type));
     }
   }
 

@@ -3,7 +3,6 @@
 #include "compiler/derive/rules.h"
 
 #include <numbers>
-#include <set>
 
 namespace ferrule::compiler {
 namespace {

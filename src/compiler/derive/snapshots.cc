@@ -14,7 +14,7 @@ constexpr double kUnknownCount = 8, kLeastReads = 3;
 
 /// Whether a count is an extent, but for the casts and guards of a loop with an `int`.
 bool is_extent(Value count, int slot) {
-  const bool is_cast = count->op >= Op::trunc && count->op <= Op::sext;
+  const bool is_cast = count->changes_width();
   const bool is_guard =
       (count->op == Op::smax || count->op == Op::bit_and) && count->args[1]->is_constant();
   if (is_cast || is_guard) return is_extent(count->args[0], slot);
@@ -32,8 +32,7 @@ bool pays(const Module& module, const Buffer* buffer, std::span<Node* const> nes
       reads /= static_cast<double>(std::max<int64_t>(module.extents[slot].left, 1));
       continue;
     }
-    const auto along =
-        std::ranges::find_if(counts, [&](Value each) { return is_extent(each, slot); });
+    const auto along = find_if(counts, [&](Value each) { return is_extent(each, slot); });
     if (along == counts.end()) return false;
     counts.erase(along);
   }
@@ -45,13 +44,9 @@ bool pays(const Module& module, const Buffer* buffer, std::span<Node* const> nes
 
 /// The nest of loops after which to record what a load reads, or null.
 const Node* nest_to_record(const Module& module, const Site& load, const std::vector<Site>& sites) {
-  const auto overwrites = [&](const Site& each) {
-    return each.node->writes() && may_follow(load, each);
-  };
-  if (load.node->writes() || !load.in_kernel || std::ranges::none_of(sites, overwrites))
-    return nullptr;
-  const auto nest = std::ranges::find_if(load.loops, [&](const Node* loop) {
-    return std::ranges::none_of(
+  if (load.writes() || !load.in_kernel || !is_overwritten(load, sites)) return nullptr;
+  const auto nest = find_if(load.loops, [&](const Node* loop) {
+    return none_of(
         sites, [&](const Site& each) { return each.node->writes() && is_inside(each.node, loop); });
   });
   const Buffer* buffer = load.node->buffer;
@@ -81,9 +76,7 @@ void take_snapshots(Module& module) {
     if (read_from.contains(node)) return r.copy(node, r.get(node->args), read_from[node]);
     Value value = r.copy(node);
     for (const auto& entry : after[node]) {
-      const auto move = [&](Value i) {
-        b.write(Op::store, entry.second, i, b.load(entry.first, i));
-      };
+      const auto move = [&](Value i) { b.store(entry.second, i, b.load(entry.first, i)); };
       b.repeat(b.size(entry.first), move,
                entry.first->per_step ? Schedule::serial : Schedule::team);
     }

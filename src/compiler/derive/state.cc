@@ -2,8 +2,6 @@
 // derivative would be that of another computation. Such memory may only be working memory: an
 // invocation must write whatever it reads of it, other than the pointers that lead there.
 
-#include <set>
-
 #include "compiler/derive/derive.h"
 #include "compiler/ir/access.h"
 #include "compiler/ir/rewriter.h"
@@ -30,7 +28,7 @@ bool comes_from_call(Value value, std::unordered_set<Value>& seen) {
   Values sources = value->args;
   if (value->op == Op::param || value->op == Op::result)
     sources = {carried_of(value).init, carried_of(value).next};
-  return std::ranges::any_of(sources, [&](Value each) { return comes_from_call(each, seen); });
+  return any_of(sources, [&](Value each) { return comes_from_call(each, seen); });
 }
 
 bool is_guard(const Buffer* each) {
@@ -76,7 +74,7 @@ class Changes {
 
   bool may_be_changed(Value pointer) const {
     const auto is_changed = [&](const Buffer* each) { return changed.contains(each); };
-    return std::ranges::any_of(roots_[pointer->id], is_changed);
+    return any_of(roots_[pointer->id], is_changed);
   }
 
   std::set<const Node*, ById> running;  // All but the constructors of globals.
@@ -165,24 +163,23 @@ void stamp_writes(Module& module, const Changes& changes) {
   Rewriter r(module);
   Builder& b = r.b;
   const auto own = [&] { return b.load(turn, b.index(0)); };
-  b.write(Op::store, turn, b.index(0), b.plus(own(), 1));
+  b.store(turn, b.index(0), b.plus(own(), 1));
   r.run([&](Node* node) {
     if (!node->is_raw() || node->op == Op::atomic || !changes.running.contains(node))
       return r.copy(node);
     const Values args = r.get(node->args);
     if (node->op != Op::load) {
       Value count = node->op == Op::store ? b.index(bytes_of(Access::of(node).type)) : args[2];
-      Value backwards =
-          node->op == Op::copy ? b.compare(Op::ult, args[1], args[0]) : b.truth(false);
+      Value backwards = node->op == Op::copy ? b.below(args[1], args[0]) : b.truth(false);
       b.repeat(count, [&](Value step) {
-        step = b.select(backwards, b.binary(Op::sub, b.plus(count, -1), step), step);
+        step = b.select(backwards, b.minus(b.plus(count, -1), step), step);
         const bool inherits = node->op == Op::copy && changes.may_be_changed(node->args[1]);
-        b.write(Op::store, stamps, b.binary(Op::add, args[0], step),
-                inherits ? b.load(stamps, b.binary(Op::add, args[1], step)) : own());
+        b.store(stamps, b.plus(args[0], step),
+                inherits ? b.load(stamps, b.plus(args[1], step)) : own());
       });
     } else if (changes.may_be_changed(node->args[0]) && !Access::of(node).is_pointer) {
       b.fail_if(
-          b.negate(b.compare(Op::eq, b.load(stamps, args[0]), own())),
+          b.unequal(b.load(stamps, args[0]), own()),
           "the kernel reads what it keeps in a static or global variable" + at(node) + kRemedy);
     }
     return r.copy(node);

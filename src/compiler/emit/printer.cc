@@ -17,8 +17,7 @@ void Printer::find_escaping(const Block& nodes, std::vector<const Block*>& aroun
     around.push_back(&node->body);
     for (Value operand : operands_of(node)) {
       const auto home = homes.find(operand);
-      if (home != homes.end() && !std::ranges::count(around, home->second))
-        escaping_.insert(operand);
+      if (home != homes.end() && !contains(around, home->second)) escaping_.insert(operand);
     }
     around.pop_back();
     if (!node->loop) continue;
@@ -74,7 +73,7 @@ std::string Printer::check_failure(const Node* check, const std::string& index) 
   Texts shape;
   for (const int slot : buffer->dims) shape.push_back(extent_of(module, slot));
   if (shape.empty()) {
-    shape = {buffer->space == Space::text ? format("t$0.size()", {std::to_string(buffer->slot)})
+    shape = {buffer->space == Space::text ? format("t$0.size()", {buffer->slot})
                                           : std::to_string(buffer->count / buffer->unit)};
   }
   std::string holes, lengths, length = "1LL";

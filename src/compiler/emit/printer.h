@@ -2,36 +2,32 @@
 
 #pragma once
 
-#include <optional>
-#include <set>
-#include <string>
-#include <unordered_map>
-#include <unordered_set>
-
 #include "compiler/ir/ir.h"
 
 namespace ferrule::compiler {
 
 using Texts = std::vector<std::string>;
 
+struct Word {
+  Word(const std::convertible_to<std::string_view> auto& text) : text(std::string_view(text)) {}
+  Word(std::integral auto number) : text(std::to_string(number)) {}
+  std::string text;
+};
+
 /// Puts the arguments in place of `$0`, `$1` and so on.
 std::string format(std::string_view pattern, const Texts& arguments);
+std::string format(std::string_view pattern, std::initializer_list<Word> words);
 std::string joined(const Texts& texts);
 std::string quoted(std::string_view text);
 
 /// The C++ type of a value, or of an element in memory.
 std::string type_name(Type type);
-/// The type in which a buffer's elements lie in memory.
-Type stored_type(const Buffer* buffer);
 /// Arguments are `a0`, `a1` and so on, by their slots.
 std::string buffer_name(const Buffer* buffer);
 /// An expression for the elements of a buffer, from the extents `e0`, `e1` and so on.
 std::string size_of(const Module& module, const Buffer& buffer);
 std::string extent_of(const Module& module, int64_t slot);
 
-/// The number of elements, if it is a constant.
-std::optional<int64_t> fixed_size(const Module& module, const Buffer& buffer);
-std::set<Buffer*, ById> buffers_used(const Module& module);
 /// The definition of a constant, after `static`.
 std::string constant_table(const Buffer* buffer);
 

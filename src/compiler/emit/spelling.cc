@@ -1,6 +1,5 @@
 // The C++ for types, buffers, constants and pure operations.
 
-#include <bit>
 #include <cmath>
 #include <sstream>
 
@@ -95,6 +94,12 @@ std::string format(std::string_view pattern, const Texts& arguments) {
   return text;
 }
 
+std::string format(std::string_view pattern, std::initializer_list<Word> words) {
+  Texts texts;
+  for (const Word& each : words) texts.push_back(each.text);
+  return format(pattern, texts);
+}
+
 std::string joined(const Texts& texts) {
   std::string all;
   for (const std::string& each : texts) all += (all.empty() ? "" : ", ") + each;
@@ -120,10 +125,6 @@ std::string type_name(Type type) {
   return "u" + std::to_string(bits_of(type));
 }
 
-Type stored_type(const Buffer* buffer) {
-  return buffer->space == Space::argument ? buffer->stored : buffer->type;
-}
-
 std::string buffer_name(const Buffer* buffer) {
   if (buffer->space == Space::text) return "text(t" + std::to_string(buffer->slot) + ")";
   const bool is_argument = buffer->space == Space::argument;
@@ -133,34 +134,16 @@ std::string buffer_name(const Buffer* buffer) {
 std::string extent_of(const Module& module, int64_t slot) {
   const auto [op, left, right] = module.extents.at(slot);
   if (op == 'c' || op == 'n') return (op == 'n' ? "e" : "") + std::to_string(left);
-  return format("($0 $1 $2)", {extent_of(module, left), {op}, extent_of(module, right)});
+  const char* pattern = op == '<'   ? "least<i64>($0, $2)"
+                        : op == '>' ? "most<i64>($0, $2)"
+                                    : "($0 $1 $2)";
+  return format(pattern, {extent_of(module, left), std::string{op}, extent_of(module, right)});
 }
 
 std::string size_of(const Module& module, const Buffer& buffer) {
   std::string size = "i64(" + std::to_string(buffer.count) + ")";
   for (const int slot : buffer.dims) size += " * " + extent_of(module, slot);
   return size;
-}
-
-std::optional<int64_t> fixed_size(const Module& module, const Buffer& buffer) {
-  int64_t size = buffer.count;
-  for (const int slot : buffer.dims) {
-    if (module.extents.at(slot).op != 'c') return std::nullopt;
-    size *= module.extents[slot].left;
-  }
-  return size;
-}
-
-std::set<Buffer*, ById> buffers_used(const Module& module) {
-  std::set<Buffer*, ById> used;
-  const std::function<void(Buffer*)> use = [&](Buffer* buffer) {
-    if (!used.insert(buffer).second) return;
-    for (const auto& link : buffer->links) use(link.second);
-  };
-  walk(module, [&](Node* node) {
-    if (node->buffer && node->op != Op::check) use(node->buffer);
-  });
-  return used;
 }
 
 std::string constant_table(const Buffer* buffer) {

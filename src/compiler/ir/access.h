@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <bit>
-
 #include "compiler/ir/ir.h"
 
 namespace ferrule::compiler {
@@ -15,9 +13,10 @@ struct Access {
   bool is_pointer = false;
 
   static Access aligned(Type type, bool is_exact, int64_t alignment, bool is_pointer = false) {
-    return {type, is_exact, static_cast<std::int8_t>(std::clamp<int64_t>(alignment, 1, 16)),
-            is_pointer};
+    return {type, is_exact || is_float(type),
+            static_cast<std::int8_t>(std::clamp<int64_t>(alignment, 1, 16)), is_pointer};
   }
+  static Access whole(Type type) { return aligned(type, true, bytes_of(type)); }
   static Access of(const Node* node) {
     return std::bit_cast<Access>(static_cast<std::int32_t>(node->number));
   }

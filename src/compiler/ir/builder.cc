@@ -12,8 +12,7 @@ bool is_safe(const Node& node) {
            node.number == 0 && node.buffer->dims.empty() &&
            static_cast<uint64_t>(node.args[0]->number) < static_cast<uint64_t>(node.buffer->count);
   }
-  return node.op >= Op::sdiv && node.op <= Op::urem && node.args[1]->is_constant() &&
-         node.args[1]->number > 0;
+  return node.is_division() && node.args[1]->is_constant() && node.args[1]->number > 0;
 }
 
 }  // namespace
@@ -196,7 +195,7 @@ Value Builder::fold(Node* loop, Fold kind, Value term, Value extreme) {
 
 void Builder::repeat(Value count, const std::function<void(Value)>& body, Schedule schedule) {
   if (count->is(1)) return body(index(0));
-  when(compare(Op::slt, index(0), count), [&] {
+  when(less(index(0), count), [&] {
     body(open_loop(count, schedule)->loop->counter);
     close_loop();
   });
@@ -210,14 +209,12 @@ Value Builder::number(Value like, double value) {
 Value Builder::convert(Value value, Type type) {
   if (value->type == type) return value;
   const bool narrows = bits_of(type) < bits_of(value->type);
-  if (type == Type::boolean) {
-    return negate(compare(Op::eq, binary(Op::bit_and, value, number(value, 1)), number(value, 0)));
-  }
+  if (type == Type::boolean) return unequal(both(value, 1), 0);
   return make(is_float(type) ? Op::float_cast : narrows ? Op::trunc : Op::zext, type, {value});
 }
 
 Value Builder::bits(Value value, int first, Type type) {
-  return convert(first == 0 ? value : binary(Op::lshr, value, number(value, first)), type);
+  return convert(first == 0 ? value : binary(Op::lshr, value, first), type);
 }
 
 Value Builder::to_bits(Value value, Type stored) {
@@ -264,7 +261,7 @@ Value Builder::extent(int slot) {
 Value Builder::size(const Buffer* buffer) {
   if (buffer->space == Space::text) return make(Op::text_size, Type::i64, {}, buffer->slot);
   Value total = index(buffer->count);
-  for (const int slot : buffer->dims) total = binary(Op::mul, total, extent(slot));
+  for (const int slot : buffer->dims) total = times(total, extent(slot));
   return total;
 }
 

@@ -3,10 +3,8 @@
 
 #pragma once
 
-#include <functional>
-#include <map>
-#include <optional>
 #include <tuple>
+#include <variant>
 
 #include "compiler/ir/ir.h"
 #include "compiler/ir/linear.h"
@@ -25,9 +23,11 @@ class Builder {
   Value make(Op op, Type type, Values args, int64_t number = 0) {
     return add({.op = op, .type = type, .args = std::move(args), .number = number});
   }
+  /// A value, or an integer that takes the type of the first operand.
+  using Second = std::variant<Value, int64_t>;
   /// An operation whose result has the type of its operands.
-  Value binary(Op op, Value a, Value b) { return make(op, a->type, {a, b}); }
-  Value compare(Op op, Value a, Value b) { return make(op, Type::boolean, {a, b}); }
+  Value binary(Op op, Value a, Second b) { return make(op, a->type, {a, value_of(b, a)}); }
+  Value compare(Op op, Value a, Second b) { return make(op, Type::boolean, {a, value_of(b, a)}); }
 
   Value zero(Type type) { return module.constant(type, 0); }
   Value index(int64_t number) { return module.constant(Type::i64, number); }
@@ -35,8 +35,21 @@ class Builder {
   /// A constant of the type of `like`.
   Value number(Value like, double value);
 
-  Value plus(Value a, int64_t b) { return binary(Op::add, a, module.constant(a->type, b)); }
-  Value times(Value a, int64_t b) { return binary(Op::mul, a, module.constant(a->type, b)); }
+  // On integers. `quotient`, `remainder` and `below` take them as unsigned.
+  Value plus(Value a, Second b) { return binary(Op::add, a, b); }
+  Value minus(Value a, Second b) { return binary(Op::sub, a, b); }
+  Value times(Value a, Second b) { return binary(Op::mul, a, b); }
+  Value quotient(Value a, Second b) { return binary(Op::udiv, a, b); }
+  Value remainder(Value a, Second b) { return binary(Op::urem, a, b); }
+  Value both(Value a, Second b) { return binary(Op::bit_and, a, b); }
+  Value either(Value a, Second b) { return binary(Op::bit_or, a, b); }
+  Value equal(Value a, Second b) { return compare(Op::eq, a, b); }
+  Value less(Value a, Second b) { return compare(Op::slt, a, b); }
+  Value below(Value a, Second b) { return compare(Op::ult, a, b); }
+  Value unequal(Value a, Second b) { return negate(equal(a, b)); }
+  Value exact_div(Value a, int64_t by) { return make(Op::exact_div, a->type, {a}, by); }
+  Value axis(Value outer, Value i, Value n) { return make(Op::axis, Type::i64, {outer, i, n}); }
+
   Value negate(Value a) { return make(Op::negation, Type::boolean, {a}); }
   Value select(Value test, Value yes, Value no) {
     return make(Op::select, yes->type, {test, yes, no});
@@ -72,6 +85,13 @@ class Builder {
   void write(Op op, Buffer* buffer, Value index, Value value) {
     add({.op = op, .args = {index, value}, .buffer = buffer});
   }
+  void store(Buffer* buffer, Value index, Value value) { write(Op::store, buffer, index, value); }
+  Value external(std::string_view name, Type type, Values args, int64_t number = 0) {
+    return add(
+        {Op::external, type, std::move(args), number, nullptr, module.intern(std::string(name))});
+  }
+  /// " at file:line", or nothing.
+  std::string here() const { return place.empty() ? "" : " at " + std::string(place); }
   void fail(std::string message) {
     add({.op = Op::fail, .text = module.intern(std::move(message))});
   }
@@ -109,6 +129,11 @@ class Builder {
     std::vector<Key> keys;
   };
 
+  Value value_of(Second second, Value first) {
+    if (const int64_t* number = std::get_if<int64_t>(&second))
+      return module.constant(first->type, *number);
+    return std::get<Value>(second);
+  }
   Value append(Node node);
   Value insert(Node node, Scope& scope);
   Scope& scope_for(const Node& node);

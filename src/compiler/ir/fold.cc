@@ -1,6 +1,5 @@
 // The builder's algebra. Each rule keeps a value's derivative as well as the value.
 
-#include <bit>
 #include <cmath>
 
 #include "compiler/ir/builder.h"
@@ -13,7 +12,7 @@ constexpr std::size_t kMostTerms = 6;
 bool commutes(Op op) {
   constexpr Op kOps[] = {Op::add,  Op::mul,  Op::bit_and, Op::bit_or, Op::bit_xor,
                          Op::smin, Op::smax, Op::umin,    Op::umax,   Op::eq};
-  return std::ranges::count(kOps, op) > 0;
+  return contains(kOps, op);
 }
 
 uint64_t unsigned_value(Value constant) {
@@ -66,7 +65,7 @@ Value rejoined(Builder& builder, Value a, Value b, int depth = 0) {
   for (const auto& [i, j] : {std::pair(0, 0), {0, 1}, {1, 0}, {1, 1}}) {
     if (a->args[i] != b->args[j]) continue;
     Value rest = rejoined(builder, a->args[1 - i], b->args[1 - j], depth + 1);
-    return rest ? builder.binary(Op::bit_and, a->args[i], rest) : nullptr;
+    return rest ? builder.both(a->args[i], rest) : nullptr;
   }
   return nullptr;
 }
@@ -139,7 +138,7 @@ Value Builder::simplified_integer(Node& node) {
       }
       if (rest == Linear()) return sum(whole, type);
       if (whole == Linear()) return nullptr;
-      return binary(Op::add, sum(whole, type), make(node.op, type, {sum(rest, type)}, node.number));
+      return plus(sum(whole, type), make(node.op, type, {sum(rest, type)}, node.number));
     }
     case Op::ashr:
       // This is how LLVM writes the sign extension of a truncation.
@@ -272,10 +271,10 @@ Value Builder::simplified_select(Node& node) {
   if (yes->op == Op::select && yes->args[0] == test) return select(test, yes->args[1], no);
   if (no->op == Op::select && no->args[0] == test) return select(test, yes, no->args[2]);
   if (node.type != Type::boolean) return nullptr;
-  if (yes->is(1)) return binary(Op::bit_or, test, no);
-  if (no->is(1)) return binary(Op::bit_or, negate(test), yes);
-  if (yes->is(0)) return binary(Op::bit_and, negate(test), no);
-  return no->is(0) ? binary(Op::bit_and, test, yes) : nullptr;
+  if (yes->is(1)) return either(test, no);
+  if (no->is(1)) return either(negate(test), yes);
+  if (yes->is(0)) return both(negate(test), no);
+  return no->is(0) ? both(test, yes) : nullptr;
 }
 
 }  // namespace ferrule::compiler

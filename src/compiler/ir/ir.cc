@@ -1,35 +1,8 @@
 #include "compiler/ir/ir.h"
 
-#include <bit>
-
 namespace ferrule::compiler {
 
-int bytes_of(Type type) {
-  constexpr int kBytes[] = {0, 1, 1, 2, 4, 8, 16, 2, 2, 4, 8};
-  return kBytes[static_cast<int>(type)];
-}
-
-Type integer_type(int bits) {
-  for (const Type type : {Type::i8, Type::i16, Type::i32, Type::i64}) {
-    if (bits <= bits_of(type)) return type;
-  }
-  return Type::i128;
-}
-
-std::string_view name_of(Type type) {
-  constexpr std::string_view kNames[] = {"void", "bool", "i8",   "i16", "i32", "i64",
-                                         "i128", "f16",  "bf16", "f32", "f64"};
-  return kNames[static_cast<int>(type)];
-}
-
-const OpInfo& info(Op op) {
-#define FERRULE_OP(name, operands, purity) {#name, operands, Purity::purity},
-  static constexpr OpInfo kOps[] = {FERRULE_EACH_OP(FERRULE_OP)};
-#undef FERRULE_OP
-  return kOps[static_cast<int>(op)];
-}
-
-double Node::real() const { return std::bit_cast<double>(number); }
+int64_t Loop::fixed_count() const { return count && count->is_constant() ? count->number : 0; }
 
 Node* Module::add(Node node) {
   node.id = node_count();
@@ -44,6 +17,12 @@ Buffer* Module::add(Buffer buffer) {
 Buffer* Module::raw() {
   const auto found = std::ranges::find(buffers, Space::raw, &Buffer::space);
   return found != buffers.end() ? &*found : add(Buffer{.name = "memory", .space = Space::raw});
+}
+
+std::vector<int64_t> Module::lengths(const std::vector<int>& slots) const {
+  std::vector<int64_t> all(slots.size());
+  std::ranges::transform(slots, all.begin(), [&](int slot) { return extents[slot].left; });
+  return all;
 }
 
 Value Module::constant(Type type, int64_t number) {
@@ -74,9 +53,11 @@ void walk(const Module& module, const std::function<void(Node*)>& visit) {
   for (const Function& function : module.functions) walk(function.body, visit);
 }
 
-bool any_node(const Block& block, const std::function<bool(Node*)>& test) {
-  return std::ranges::any_of(block,
-                             [&](Node* node) { return test(node) || any_node(node->body, test); });
+Node* find_node(const Block& block, const std::function<bool(Node*)>& test) {
+  for (Node* node : block) {
+    if (Node* found = test(node) ? node : find_node(node->body, test)) return found;
+  }
+  return nullptr;
 }
 
 int count_nodes(const Block& block) {
@@ -124,6 +105,31 @@ bool is_inside(const Node* value, const Node* loop) {
   const Node* scope = value->scope;
   while (scope && scope->depth > loop->depth) scope = scope->scope;
   return scope == loop;
+}
+
+Type stored_type(const Buffer* buffer) {
+  return buffer->space == Space::argument ? buffer->stored : buffer->type;
+}
+
+std::optional<int64_t> fixed_size(const Module& module, const Buffer& buffer) {
+  int64_t size = buffer.count;
+  for (const int slot : buffer.dims) {
+    if (module.extents.at(slot).op != 'c') return std::nullopt;
+    size *= module.extents[slot].left;
+  }
+  return size;
+}
+
+std::set<Buffer*, ById> buffers_used(const Module& module) {
+  std::set<Buffer*, ById> used;
+  const std::function<void(Buffer*)> use = [&](Buffer* buffer) {
+    if (!used.insert(buffer).second) return;
+    for (const auto& link : buffer->links) use(link.second);
+  };
+  walk(module, [&](Node* node) {
+    if (node->buffer && node->op != Op::check) use(node->buffer);
+  });
+  return used;
 }
 
 }  // namespace ferrule::compiler

@@ -6,13 +6,17 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <deque>
 #include <functional>
 #include <map>
+#include <optional>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -23,6 +27,12 @@ namespace ferrule::compiler {
 
 using std::int64_t;
 using std::uint64_t;
+using std::ranges::all_of, std::ranges::any_of, std::ranges::none_of;
+using std::ranges::count_if, std::ranges::find_if;
+
+bool contains(const auto& range, const auto& element) {
+  return std::ranges::find(range, element) != std::end(range);
+}
 
 struct Node;
 using Value = Node*;
@@ -33,7 +43,7 @@ using Block = std::vector<Node*>;
 class Refusal : public std::runtime_error {
  public:
   /// `cause` completes "because ...". `place` is the user's "file:line", or empty.
-  Refusal(const std::string& cause, std::string_view place)
+  explicit Refusal(const std::string& cause, std::string_view place = {})
       : std::runtime_error(cause), place(place) {}
 
   std::string place;
@@ -162,6 +172,8 @@ struct Loop {
   /// The steps that a CUDA thread takes at a time. If negative, one unless it divides the count.
   int width = 1;
 
+  /// Zero unless the count is a constant.
+  int64_t fixed_count() const;
   /// How many of the carried values need the step before.
   int64_t chained() const { return std::ranges::count(carried, Fold::none, &Carried::fold); }
   bool has_folds() const { return chained() < std::ssize(carried); }
@@ -186,7 +198,11 @@ struct Node {
   bool is_constant() const { return op == Op::constant; }
   bool is(int64_t value) const { return is_constant() && !is_float(type) && number == value; }
   bool is_zero() const { return is_constant() && number == 0; }
-  double real() const;
+  double real() const { return std::bit_cast<double>(number); }
+  bool is_division() const { return op >= Op::sdiv && op <= Op::urem; }
+  bool is_min_or_max() const { return op >= Op::smin && op <= Op::umax; }
+  bool compares_integers() const { return op >= Op::eq && op <= Op::ult; }
+  bool changes_width() const { return op >= Op::trunc && op <= Op::sext; }
   bool writes() const { return op == Op::store || op == Op::accumulate; }
   bool is_access() const { return op == Op::load || writes(); }
   bool touches_memory() const { return is_access() || op == Op::copy || op == Op::fill; }
@@ -196,6 +212,7 @@ struct Node {
   }
   bool uses_tape() const { return op == Op::push || op == Op::pop; }
   bool is_raw() const { return buffer && buffer->space == Space::raw; }
+  bool is_invocations_loop() const { return loop && loop->schedule == Schedule::invocations; }
   bool is_teams_loop() const { return loop && loop->schedule == Schedule::team; }
 };
 
@@ -250,6 +267,8 @@ struct Module {
     extents.push_back({'c', length, 0});
     return static_cast<int>(extents.size()) - 1;
   }
+  /// Of extents that are all constants.
+  std::vector<int64_t> lengths(const std::vector<int>& slots) const;
   Value constant(Type type, int64_t number);
   Value real(Type type, double value);
   std::string_view intern(std::string text) { return *texts_.insert(std::move(text)).first; }
@@ -264,7 +283,11 @@ struct Module {
 /// Visits each node of a block, before those that it holds.
 void walk(const Block& block, const std::function<void(Node*)>& visit);
 void walk(const Module& module, const std::function<void(Node*)>& visit);
-bool any_node(const Block& block, const std::function<bool(Node*)>& test);
+/// The first that passes, or null.
+Node* find_node(const Block& block, const std::function<bool(Node*)>& test);
+inline bool any_node(const Block& block, const std::function<bool(Node*)>& test) {
+  return find_node(block, test) != nullptr;
+}
 
 int count_nodes(const Block& block);
 
@@ -288,6 +311,12 @@ struct ById {
     return a->id < b->id;
   }
 };
+
+/// The type in which a buffer's elements lie in memory.
+Type stored_type(const Buffer* buffer);
+/// The number of elements, if it is a constant.
+std::optional<int64_t> fixed_size(const Module& module, const Buffer& buffer);
+std::set<Buffer*, ById> buffers_used(const Module& module);
 
 std::string print(const Module& module);
 /// Throws `std::logic_error` if the module breaks a rule of the IR.

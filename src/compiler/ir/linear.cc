@@ -44,7 +44,7 @@ Linear Linear::unwrapped(Value value) {
   const auto is_wide = [](Value each) {
     return each->type == Type::i32 || each->type == Type::i64;
   };
-  const bool converts = value->op >= Op::trunc && value->op <= Op::sext;
+  const bool converts = value->changes_width();
   if (converts && is_wide(value) && is_wide(value->args[0])) return unwrapped(value->args[0]);
   if (value->op == Op::axis && value->args[0]->is_zero()) return unwrapped(value->args[1]);
   const Linear sum = Linear::of(value);
@@ -52,7 +52,7 @@ Linear Linear::unwrapped(Value value) {
     return term.second > kLargestUnwrapped || term.second < -kLargestUnwrapped;
   };
   if (sum.is_constant()) return sum.constant;
-  if (!is_wide(value) || sum.terms.contains(value) || std::ranges::any_of(sum.terms, is_huge))
+  if (!is_wide(value) || sum.terms.contains(value) || any_of(sum.terms, is_huge))
     return Linear::term(value);
   return sum.substituted(unwrapped);
 }
@@ -79,7 +79,7 @@ int64_t Linear::take(Value value) {
 }
 
 bool Linear::is_invariant_in(const Node* loop) const {
-  return std::ranges::none_of(terms, [&](const auto& term) { return is_inside(term.first, loop); });
+  return none_of(terms, [&](const auto& term) { return is_inside(term.first, loop); });
 }
 
 }  // namespace ferrule::compiler

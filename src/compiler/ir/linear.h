@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <map>
-
 #include "compiler/ir/ir.h"
 
 namespace ferrule::compiler {

@@ -10,15 +10,27 @@ namespace ferrule::compiler {
 /// Integers have no sign, and wrap. The 16-bit floats are only stored: loading one gives an `f32`.
 enum class Type : std::uint8_t { none, boolean, i8, i16, i32, i64, i128, f16, bf16, f32, f64 };
 
-int bytes_of(Type type);
+inline int bytes_of(Type type) {
+  constexpr int kBytes[] = {0, 1, 1, 2, 4, 8, 16, 2, 2, 4, 8};
+  return kBytes[static_cast<int>(type)];
+}
 inline int bits_of(Type type) { return type == Type::boolean ? 1 : 8 * bytes_of(type); }
 inline bool is_float(Type type) { return type >= Type::f16; }
 inline bool is_integer(Type type) { return type >= Type::i8 && type <= Type::i128; }
 inline bool is_short_float(Type type) { return type == Type::f16 || type == Type::bf16; }
 inline Type value_type(Type stored) { return is_short_float(stored) ? Type::f32 : stored; }
 /// The narrowest integer of at least `bits`.
-Type integer_type(int bits);
-std::string_view name_of(Type type);
+inline Type integer_type(int bits) {
+  for (const Type type : {Type::i8, Type::i16, Type::i32, Type::i64}) {
+    if (bits <= bits_of(type)) return type;
+  }
+  return Type::i128;
+}
+inline std::string_view name_of(Type type) {
+  constexpr std::string_view kNames[] = {"void", "bool", "i8",   "i16", "i32", "i64",
+                                         "i128", "f16",  "bf16", "f32", "f64"};
+  return kNames[static_cast<int>(type)];
+}
 
 enum class Purity : std::uint8_t {
   pure,     // May run anywhere, also on values that mean nothing.
@@ -95,7 +107,12 @@ struct OpInfo {
   Purity purity;
 };
 
-const OpInfo& info(Op op);
+inline const OpInfo& info(Op op) {
+#define FERRULE_OP(name, operands, purity) {#name, operands, Purity::purity},
+  static constexpr OpInfo kOps[] = {FERRULE_EACH_OP(FERRULE_OP)};
+#undef FERRULE_OP
+  return kOps[static_cast<int>(op)];
+}
 
 /// The `number` of an `external` call that may read and write any raw memory.
 inline constexpr std::int64_t kReachesMemory = -1;

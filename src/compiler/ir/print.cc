@@ -1,7 +1,6 @@
 // The IR as text, for people and for tests.
 
 #include <sstream>
-#include <unordered_map>
 
 #include "compiler/ir/ir.h"
 

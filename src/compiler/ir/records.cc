@@ -14,30 +14,30 @@ int64_t numbers_from(Builder& b, const Buffer& array, int64_t axis) {
 std::pair<Value, Value> split(Builder& b, Value bytes, int64_t size, int64_t within) {
   Linear rest = Linear::of(bytes);
   const auto is_step = [&](const auto& term) { return term.second % size == 0; };
-  const auto step = std::ranges::find_if(rest.terms, is_step);
-  if (std::ranges::count_if(rest.terms, is_step) == 1 && step->first->op == Op::axis &&
-      step->second == size && rest.constant < size && rest.constant > -size) {
+  const auto step = find_if(rest.terms, is_step);
+  if (count_if(rest.terms, is_step) == 1 && step->first->op == Op::axis && step->second == size &&
+      rest.constant < size && rest.constant > -size) {
     Value record = step->first;
     rest.take(record);
-    if (!rest.is_constant() || rest.constant >= 0) return {record, b.sum(rest)};
+    // What varies, but stays at one place in a record, moves to another record.
+    if (rest.is_constant() ? rest.constant >= 0 : within < 0) return {record, b.sum(rest)};
   }
-  if (within < 0)
-    return {b.binary(Op::udiv, bytes, b.index(size)), b.binary(Op::urem, bytes, b.index(size))};
-  return {b.make(Op::exact_div, Type::i64, {b.plus(bytes, -within)}, size), b.index(within)};
+  if (within < 0) return {b.quotient(bytes, size), b.remainder(bytes, size)};
+  return {b.exact_div(b.plus(bytes, -within), size), b.index(within)};
 }
 
 /// Names each axis where the record has, so that each is checked, and can be told apart.
 Value index_in(Builder& b, const Column& column, Value record, Value number) {
   const Buffer& array = *column.array;
   if (record->op != Op::axis && column.axes > 0)
-    return b.binary(Op::add, b.times(record, numbers_from(b, array, column.axes)), number);
+    return b.plus(b.times(record, numbers_from(b, array, column.axes)), number);
   for (int64_t axis = column.axes; axis < std::ssize(array.dims); ++axis) {
     Value stride = b.index(numbers_from(b, array, axis + 1));
-    Value index = stride->is(1) ? number : b.binary(Op::udiv, number, stride);
-    record = b.make(Op::axis, Type::i64, {record, index, b.extent(array.dims[axis])});
-    number = stride->is(1) ? b.index(0) : b.binary(Op::urem, number, stride);
+    Value index = stride->is(1) ? number : b.quotient(number, stride);
+    record = b.axis(record, index, b.extent(array.dims[axis]));
+    number = stride->is(1) ? b.index(0) : b.remainder(number, stride);
   }
-  return b.binary(Op::add, b.times(record, array.unit), number);
+  return b.plus(b.times(record, array.unit), number);
 }
 
 }  // namespace
@@ -61,18 +61,16 @@ Value in_column(Builder& b, const Buffer& records, Value bytes, int64_t within, 
   Value found = b.zero(value_type(type)), is_lost = b.truth(true);
   for (const Column& column : records.columns) {
     if (column.array->type != type) continue;
-    Value number =
-        b.make(Op::exact_div, Type::i64, {b.plus(parts.second, -column.offset)}, bytes_of(type));
+    Value number = b.exact_div(b.plus(parts.second, -column.offset), bytes_of(type));
     if (records.columns.size() == 1)
       return use(column.array, index_in(b, column, parts.first, number));
-    Value is_here =
-        b.compare(Op::ult, number, b.index(numbers_from(b, *column.array, column.axes)));
+    Value is_here = b.below(number, numbers_from(b, *column.array, column.axes));
     Value value = nullptr;
     b.when(is_here, [&] { value = use(column.array, index_in(b, column, parts.first, number)); });
     if (value) found = b.select(is_here, value, found);
-    is_lost = b.binary(Op::bit_and, is_lost, b.negate(is_here));
+    is_lost = b.both(is_lost, b.negate(is_here));
   }
-  b.fail_if(is_lost, "an index is out of range for a field at " + std::string(b.place));
+  b.fail_if(is_lost, "an index is out of range for a field" + b.here());
   return found;
 }
 

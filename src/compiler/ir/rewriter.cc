@@ -66,9 +66,9 @@ Node* Rewriter::copy_in_chunks(Node* loop, int64_t chunk, const std::function<vo
   Node* outer = b.open_loop(b.index((count + chunk - 1) / chunk), Schedule::serial, old.reversed);
   Value first = b.times(outer->loop->counter, chunk), steps = b.index(chunk);
   ahead(first);
-  if (count % chunk != 0) steps = b.binary(Op::smin, b.binary(Op::sub, old.count, first), steps);
+  if (count % chunk != 0) steps = b.binary(Op::smin, b.minus(old.count, first), steps);
   Node* inner = b.open_loop(steps, Schedule::serial, old.reversed);
-  set(old.counter, b.binary(Op::add, first, inner->loop->counter));
+  set(old.counter, b.plus(first, inner->loop->counter));
   for (const Carried& each : old.carried) {
     Value so_far = b.carry(outer, get(each.init));
     set(each.param, b.carry(inner, each.fold == Fold::none ? so_far : get(each.init)));

@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <unordered_map>
-
 #include "compiler/ir/builder.h"
 
 namespace ferrule::compiler {

@@ -1,8 +1,6 @@
 #include "compiler/passes/apart.h"
 
-#include <bit>
 #include <numeric>
-#include <optional>
 
 namespace ferrule::compiler {
 namespace {
@@ -29,7 +27,7 @@ struct Division {
 std::optional<Division> division_of(Value value) {
   if (value->args.size() != 2 || !is_integer(value->type)) return std::nullopt;
   Value left = value->args[0], right = value->args[1];
-  if (value->op >= Op::sdiv && value->op <= Op::urem)
+  if (value->is_division())
     return Division{unwrapped(left), unwrapped(right), value->op >= Op::srem};
   const int64_t number = right->is_constant() ? right->number : -1;
   if (number < 0 || number > kWidestRadix) return std::nullopt;
@@ -61,7 +59,7 @@ bool depends_on_value(Value value, Value id, std::unordered_set<Value>& seen) {
   if (value == id || value->op == Op::param || value->op == Op::result) return true;
   if (value->op == Op::load && !value->buffer->is_read_only()) return true;
   const auto depends = [&](Value each) { return depends_on_value(each, id, seen); };
-  return seen.insert(value).second && std::ranges::any_of(value->args, depends);
+  return seen.insert(value).second && any_of(value->args, depends);
 }
 
 }  // namespace
@@ -93,9 +91,9 @@ class Workers::Meeting {
       for (const auto& [first, second] : equations_) equate(first, second);
       undo_divisions();
       const auto is_own = [&](Value id) { return gap_of(id) == 0; };
-      if (is_absurd_ || std::ranges::all_of(workers_.ids_, is_own)) return true;
+      if (is_absurd_ || all_of(workers_.ids_, is_own)) return true;
     }
-    return std::ranges::any_of(indices, is_separate);
+    return any_of(indices, is_separate);
   }
 
  private:
@@ -160,7 +158,7 @@ class Workers::Meeting {
         depth == kDeepestSame)
       return std::nullopt;
     const auto is_same = [&](Value arg) { return gap_of(arg, depth + 1) == 0; };
-    return std::ranges::all_of(value->args, is_same) ? std::optional(0) : std::nullopt;
+    return all_of(value->args, is_same) ? std::optional(0) : std::nullopt;
   }
 
   /// Draws what follows if `first`, for the first worker, equals `second` for the other.
@@ -221,7 +219,7 @@ class Workers::Meeting {
     for (const Division& each : same) {
       if (!each.is_remainder) continue;
       const auto is_quotient = [&](const Division& other) { return is_quotient_for(other, each); };
-      if (std::ranges::any_of(same, is_quotient)) equate(each.dividend, each.dividend);
+      if (any_of(same, is_quotient)) equate(each.dividend, each.dividend);
       const int64_t modulus = each.divisor.is_constant() ? each.divisor.constant : 0;
       if (modulus > 0 && gap_in(each.dividend, modulus == 2).value_or(0) % modulus != 0)
         is_absurd_ = true;
@@ -253,7 +251,7 @@ bool Workers::are_apart(const Site& a, const Site& b) {
 }
 
 bool Workers::ignores_an_id(Value index) const {
-  return std::ranges::any_of(ids_, [&](Value id) {
+  return any_of(ids_, [&](Value id) {
     std::unordered_set<Value> seen;
     return !depends_on_value(index, id, seen);
   });
@@ -263,7 +261,7 @@ bool Workers::is_common(Value value) {
   if (value->is_constant() || (loop_ && !is_inside(value, loop_))) return true;
   if (value->owner || value->op == Op::coordinate || !value->is_function()) return false;
   if (const auto found = common_.find(value); found != common_.end()) return found->second;
-  const bool all = std::ranges::all_of(value->args, [&](Value arg) { return is_common(arg); });
+  const bool all = all_of(value->args, [&](Value arg) { return is_common(arg); });
   return common_[value] = all;
 }
 

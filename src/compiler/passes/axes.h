@@ -14,8 +14,8 @@ struct Axes {
   Axes(const Buffer* buffer, Value index) : Axes(buffer, Linear::of(index)) {}
   Axes(const Buffer* buffer, Linear index) : rest(std::move(index)) {
     const auto is_axis = [](const auto& term) { return term.first->op == Op::axis; };
-    const auto found = std::ranges::find_if(rest.terms, is_axis);
-    if (std::ranges::count_if(rest.terms, is_axis) != 1 || found->second != buffer->unit) return;
+    const auto found = find_if(rest.terms, is_axis);
+    if (count_if(rest.terms, is_axis) != 1 || found->second != buffer->unit) return;
     for (Value each = found->first; !each->is_zero(); each = each->args[0]) {
       if (each->op != Op::axis) {
         axes.clear();

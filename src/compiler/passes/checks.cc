@@ -56,8 +56,7 @@ class Checker : public Rewriter {
   void check_division(const Node* node) {
     const Values x = get(node->args);
     Value lowest = module.constant(node->type, INT64_MIN >> (64 - bits_of(node->type)));
-    Value overflows = b.binary(Op::bit_and, b.compare(Op::eq, x[1], b.number(x[1], -1)),
-                               b.compare(Op::eq, x[0], lowest));
+    Value overflows = b.both(b.equal(x[1], -1), b.equal(x[0], lowest));
     b.fail_if(overflows, "an integer division overflows" + at(node));
   }
 
@@ -69,14 +68,13 @@ class Checker : public Rewriter {
     if (count->op != Op::select) return true;
     Value runs = count->args[0]->op == Op::negation ? count->args[0]->args[0] : count->args[0];
     const auto is_quotient = [](const auto& term) { return term.first->op == Op::udiv; };
-    return runs->op != Op::slt &&
-           std::ranges::none_of(Linear::of(count->args[1]).terms, is_quotient);
+    return runs->op != Op::slt && none_of(Linear::of(count->args[1]).terms, is_quotient);
   }
 
   /// Proofs take a count to be positive, which it is not in `for (size_t i = 0; i < n - 3; ++i)`
   /// with a small `n`.
   void check_count(const Node* loop) {
-    b.fail_if(b.negate(b.compare(Op::slt, b.index(0), get(loop->loop->count))),
+    b.fail_if(b.negate(b.less(b.index(0), get(loop->loop->count))),
               "a loop starts beyond its end, or has an unsigned end that wrapped" + at(loop));
   }
 

@@ -32,7 +32,7 @@ class Survey {
           return cell && (*cell)[axis] == point;
         };
         return axes[axis] < 0 && buffer_->dims[axis] == module_.grid[own] &&
-               std::ranges::all_of(sites_, is_at_point);
+               all_of(sites_, is_at_point);
       };
       std::size_t axis = 0;
       while (axis < buffer_->dims.size() && !follows(axis)) ++axis;
@@ -80,12 +80,12 @@ class Survey {
       const auto is_it = [number = left](Node* each) {
         return each->op == Op::extent && each->number == number;
       };
-      const auto found = std::ranges::find_if(module_.kernel(), is_it);
+      const auto found = find_if(module_.kernel(), is_it);
       return found == module_.kernel().end() ? unknown() : Linear::term(*found);
     }
     const Linear a = length(left), b = length(right);
-    if (op == '/') return unknown();
-    if (op != '*') return op == '+' ? a + b : a - b;
+    if (op == '+' || op == '-') return op == '+' ? a + b : a - b;
+    if (op != '*') return unknown();
     return a.is_constant() ? b * a.constant : b.is_constant() ? a * b.constant : unknown();
   }
 
@@ -136,14 +136,15 @@ class Zeroer : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
-  std::vector<std::string> plan(Clearing clearing) {
+  std::vector<std::string> notes;
+
+  void plan(bool gives_results) {
     int order = 0;
     walk(module, [&](Node* node) {
       order += node->is_access();
       if (node->op == Op::begin_life) starts_[node->buffer].emplace_back(order, node);
     });
     Sites sites = sites_of(module);
-    std::vector<std::string> notes;
     for (Buffer& buffer : module.buffers) {
       const bool is_out = buffer.is_argument(Role::out);
       if (!is_out && !buffer.is_argument(Role::scratch) && buffer.space != Space::local) continue;
@@ -151,7 +152,7 @@ class Zeroer : public Rewriter {
       Survey survey(module, &buffer, own, starts_[&buffer]);
       const auto axes = survey.ownership();
       const Node* load = survey.early_load();
-      const bool is_given = is_out && clearing == Clearing::all;
+      const bool is_given = is_out && gives_results;
       if (!load && (!is_given || (axes && survey.is_all_written(*axes)))) continue;
       if (axes) cleared_[&buffer] = *axes;
       buffer.starts_at_zero = !axes;
@@ -160,7 +161,6 @@ class Zeroer : public Rewriter {
                             : "the stores" + (own.empty() ? "" : at(own[0].node)) +
                                   " may leave some of it out"));
     }
-    return notes;
   }
 
   void run() {
@@ -176,23 +176,22 @@ class Zeroer : public Rewriter {
  private:
   void clear(Buffer* buffer, const Ownership& axes) {
     if (!buffer->is_result() || module.grid.empty())
-      return each(b.size(buffer), true, [&](Value i) {
-        b.write(Op::store, buffer, i, b.zero(value_type(buffer->type)));
-      });
+      return each(b.size(buffer), true,
+                  [&](Value i) { b.store(buffer, i, b.zero(value_type(buffer->type))); });
     clear_from(buffer, axes, 0, b.index(0));
   }
 
   void clear_from(Buffer* buffer, const Ownership& axes, std::size_t axis, Value outer) {
     if (axis == buffer->dims.size()) {
       for (int part = 0; part < buffer->unit; ++part) {
-        b.write(Op::store, buffer, b.plus(b.times(outer, buffer->unit), part),
+        b.store(buffer, b.plus(b.times(outer, buffer->unit), part),
                 b.zero(value_type(buffer->type)));
       }
       return;
     }
     Value extent = b.extent(buffer->dims[axis]);
     const auto inner = [&](Value i) {
-      clear_from(buffer, axes, axis + 1, b.make(Op::axis, Type::i64, {outer, i, extent}));
+      clear_from(buffer, axes, axis + 1, b.axis(outer, i, extent));
     };
     if (axes[axis] >= 0) return inner(b.coordinate(axes[axis]));
     const auto rest = axes.begin() + static_cast<int64_t>(axis) + 1,
@@ -224,12 +223,11 @@ class Zeroer : public Rewriter {
 
 }  // namespace
 
-std::vector<std::string> clear_unwritten(Module& module, Clearing clearing) {
+std::vector<std::string> clear_unwritten(Module& module, bool safe, bool gives_results) {
   Zeroer zeroer(module);
-  std::vector<std::string> notes;
-  if (clearing != Clearing::none) notes = zeroer.plan(clearing);
+  if (safe) zeroer.plan(gives_results);
   zeroer.run();
-  return notes;
+  return zeroer.notes;
 }
 
 }  // namespace ferrule::compiler

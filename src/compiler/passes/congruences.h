@@ -3,7 +3,6 @@
 #pragma once
 
 #include <numeric>
-#include <optional>
 
 #include "compiler/ir/linear.h"
 
@@ -68,7 +67,7 @@ class Congruences {
 
   Maybe computed(const Node* node) const {
     if (node->op == Op::address) return Congruence{0, 0};
-    if (node->op == Op::select || (node->op >= Op::smin && node->op <= Op::umax)) {
+    if (node->op == Op::select || node->is_min_or_max()) {
       return join(find(node->args.back()), find(node->args[node->args.size() - 2]));
     }
     if (node->op == Op::bit_and && node->args[1]->is_constant()) {

@@ -1,8 +1,6 @@
 // Removes what no result of the call depends on: values, whole loops, stores to memory that is not
 // read, and pushes that are not popped.
 
-#include <unordered_map>
-
 #include "compiler/passes/passes.h"
 
 namespace ferrule::compiler {

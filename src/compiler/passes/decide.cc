@@ -49,10 +49,10 @@ class RangeUser : public Rewriter {
     const Axes parts(buffer, index);
     if (parts.axes.empty() || parts.is_plain || buffer->unit != 1) return index;
     const Values& last = parts.axes.back()->args;
-    Value column = b.binary(Op::add, last[1], b.sum(parts.rest));
+    Value column = b.plus(last[1], b.sum(parts.rest));
     const bool stays =
         parts.axes.size() == 1 || ranges_.proves_below(column, ranges_.exact(last[2]));
-    return stays ? b.make(Op::axis, Type::i64, {last[0], column, last[2]}) : index;
+    return stays ? b.axis(last[0], column, last[2]) : index;
   }
 
   Value nested(Node* node) {
@@ -74,11 +74,11 @@ class RangeUser : public Rewriter {
       ranges_.facts.push_back(ranges_.exact(args[0]) - 1);
     } else if (node->op == Op::check) {
       if (ranges_.proves_below(args[0], ranges_.exact(args[1]))) return nullptr;
-      if (std::ranges::count(checked_, args) > 0) return nullptr;
+      if (contains(checked_, args)) return nullptr;
       checked_.push_back(args);
-    } else if (node->op >= Op::eq && node->op <= Op::ult) {
+    } else if (node->compares_integers()) {
       if (const auto holds = decided(node->op, args[0], args[1])) return b.truth(*holds);
-    } else if (node->op >= Op::smin && node->op <= Op::umax && node->type != Type::i128) {
+    } else if (node->is_min_or_max() && node->type != Type::i128) {
       if (Value extreme = ordered(node->op, args[0], args[1])) return extreme;
     } else if (node->op == Op::sext || node->op == Op::zext) {
       if (Value wide = widened(node)) return wide;
@@ -101,9 +101,6 @@ class RangeUser : public Rewriter {
 
 }  // namespace
 
-void use_ranges(Module& module, int64_t longest) {
-  RangeUser(module, longest).run();
-  remove_dead_code(module);
-}
+void use_ranges(Module& module, int64_t longest) { RangeUser(module, longest).run(); }
 
 }  // namespace ferrule::compiler

@@ -1,8 +1,6 @@
 // Finds two workers that store to one element, by trying some of them on arrays of one length.
 // It is the converse of `Workers::are_apart`: what it finds can happen, and it may miss some.
 
-#include <set>
-
 #include "compiler/ir/builder.h"
 #include "compiler/passes/apart.h"
 
@@ -48,12 +46,12 @@ class Trials {
 
   bool collides(const Site& site) {
     const auto may_hold = [&](Value test) { return may_be(test, true); };
-    if (!std::ranges::all_of(site.tests, may_hold)) return false;
+    if (!all_of(site.tests, may_hold)) return false;
     Value index = constant_for(site.node->args[0]);
     if (!index) return false;
     Values element = {index}, worker;
     for (Value variable : variables_) {
-      if (std::ranges::count(workers_.ids(), variable) > 0) worker.push_back(chosen_[variable]);
+      if (contains(workers_.ids(), variable)) worker.push_back(chosen_[variable]);
       // The steps of a Team's loop meet only within one run of it.
       if (workers_.is_common(variable)) element.push_back(chosen_[variable]);
     }
@@ -68,15 +66,13 @@ class Trials {
     if (test->op != Op::bit_and && test->op != Op::bit_or) return !is_shared(test);
     const auto part = [&](Value each) { return may_be(each, outcome); };
     const bool needs_both = outcome == (test->op == Op::bit_and);
-    return needs_both ? std::ranges::all_of(test->args, part)
-                      : std::ranges::any_of(test->args, part);
+    return needs_both ? all_of(test->args, part) : any_of(test->args, part);
   }
 
   /// Whether all that is not known of a value is common to the workers, as in `i < limit`.
   bool is_shared(Value value) {
     if (--steps_ < 0 || constant_for(value) || workers_.is_common(value)) return true;
-    return is_arithmetic(value) &&
-           std::ranges::all_of(value->args, [&](Value arg) { return is_shared(arg); });
+    return is_arithmetic(value) && all_of(value->args, [&](Value arg) { return is_shared(arg); });
   }
 
   static bool is_arithmetic(Value value) {
@@ -104,7 +100,7 @@ class Trials {
     if (value->op != Op::axis)
       return b.add({value->op, value->type, args, value->number, nullptr, value->text});
     if (args[1]->number < 0 || args[1]->number >= args[2]->number) return nullptr;
-    return b.binary(Op::add, b.binary(Op::mul, args[0], args[2]), args[1]);
+    return b.plus(b.times(args[0], args[2]), args[1]);
   }
 
   Builder b;  // It only folds constants.
@@ -119,7 +115,7 @@ class Trials {
 
 bool meet_in_an_example(Module& module, Workers& workers, const std::vector<const Site*>& stores) {
   Trials trials(module, workers);
-  return std::ranges::any_of(stores, [&](const Site* store) {
+  return any_of(stores, [&](const Site* store) {
     return trials.meets(*store, kMostSteps / static_cast<int>(stores.size()));
   });
 }

@@ -5,7 +5,6 @@
 #include "compiler/passes/passes.h"
 
 namespace ferrule::compiler {
-namespace {
 
 void fuse(Module& module, Op product, Op fused) {
   // A product that is also used as it is stays rounded everywhere.
@@ -28,13 +27,6 @@ void fuse(Module& module, Op product, Op fused) {
     if (node->op == Op::fsub) subtracted = r.b.make(Op::fneg, node->type, {subtracted});
     return r.b.make(fused, node->type, args);
   });
-  remove_dead_code(module);
 }
-
-}  // namespace
-
-void fuse_products(Module& module) { fuse(module, Op::fmul, Op::mul_add); }
-
-void fuse_scales(Module& module) { fuse(module, Op::scale, Op::scale_add); }
 
 }  // namespace ferrule::compiler

@@ -1,9 +1,8 @@
 // The builder keeps arithmetic out of loops. This does the same for what touches memory or can
 // fail.
 
-#include <set>
-
 #include "compiler/ir/rewriter.h"
+#include "compiler/passes/overlap.h"
 #include "compiler/passes/passes.h"
 
 namespace ferrule::compiler {
@@ -18,12 +17,6 @@ class Hoister : public Rewriter {
   bool changed = false;
 
  private:
-  /// An addition to one element, made in each step if all of `tests` hold.
-  struct Addition {
-    Node* node;
-    Values tests;
-  };
-
   bool is_fixed(Value value, const Node* loop) const {
     return !is_inside(value, loop) || moved_.contains(value);
   }
@@ -35,7 +28,7 @@ class Hoister : public Rewriter {
     const int64_t step = start.take(old.counter);
     const auto fixed = [&](const auto& term) { return is_fixed(term.first, loop); };
     if (!old.count || std::abs(step) > 1024 || !is_fixed(check->args[1], loop) ||
-        !std::ranges::all_of(start.terms, fixed)) {
+        !all_of(start.terms, fixed)) {
       return false;
     }
     const Linear first = renewed(start);
@@ -44,14 +37,13 @@ class Hoister : public Rewriter {
     copy(check, {b.sum(first), extent}, check->buffer);
     // The index that is reported is the first one out of range.
     if (step == 1) last = b.binary(Op::smin, last, extent);
-    if (step == -1) last = b.binary(Op::smax, last, b.index(-1));
+    if (step == -1) last = b.binary(Op::smax, last, -1);
     copy(check, {last, extent}, check->buffer);
     return true;
   }
 
   bool is_movable(const Node* node, const Node* loop) const {
-    if (!std::ranges::all_of(node->args, [&](Value arg) { return is_fixed(arg, loop); }))
-      return false;
+    if (!all_of(node->args, [&](Value arg) { return is_fixed(arg, loop); })) return false;
     if (node->op == Op::branch) {
       const Node* only = node->body.size() == 1 ? node->body[0] : nullptr;
       return only && only->op == Op::fail && is_movable(only, loop);
@@ -81,32 +73,19 @@ class Hoister : public Rewriter {
     }
   }
 
-  void find_additions(const Block& nodes, Node* loop, Values& tests, std::vector<Addition>& found) {
-    for (Node* node : nodes) {
-      if (node->op == Op::branch) {
-        tests.push_back(node->args[0]);
-        find_additions(node->body, loop, tests, found);
-        tests.pop_back();
-      } else if (node->op == Op::accumulate && is_fixed(node->args[0], loop) &&
-                 (node->args.size() == 2 || is_fixed(node->args[2], loop))) {
-        found.push_back({node, tests});
-      }
+  /// Those to one element in all steps, of arrays that the loop only adds to.
+  std::vector<Site> additions_of(Node* loop) {
+    std::vector<Site> found;
+    if (any_node(loop->body, [](Node* each) { return each->op == Op::call; })) return found;
+    const auto stays = [&](const Site& each) {
+      const Values& args = each.node->args;
+      return each.loops.empty() && is_fixed(args[0], loop) &&
+             (args.size() == 2 || is_fixed(args[2], loop));
+    };
+    for (const auto& [buffer, sites] : sites_of(loop->body)) {
+      if (all_of(sites, &Site::adds)) std::ranges::copy_if(sites, std::back_inserter(found), stays);
     }
-  }
-
-  std::vector<Addition> additions_of(Node* loop) {
-    Values tests;
-    std::vector<Addition> found;
-    find_additions(loop->body, loop, tests, found);
-    std::set<const Buffer*> otherwise_used;
-    bool calls = false;
-    walk(loop->body, [&](Node* node) {
-      if (node->op == Op::load || node->op == Op::store) otherwise_used.insert(node->buffer);
-      calls |= node->op == Op::call;
-    });
-    std::erase_if(found, [&](const Addition& each) {
-      return calls || otherwise_used.contains(each.node->buffer);
-    });
+    std::ranges::sort(found, {}, &Site::order);
     return found;
   }
 
@@ -114,19 +93,19 @@ class Hoister : public Rewriter {
     if (moved_.contains(node)) return node->type == Type::none ? nullptr : get(node);
     if (!node->loop) return copy(node);
     move_ahead(node);
-    const std::vector<Addition> additions = additions_of(node);
-    for (const Addition& each : additions) moved_.insert(each.node);
+    const std::vector<Site> additions = additions_of(node);
+    for (const Site& each : additions) moved_.insert(each.node);
     changed |= !additions.empty();
 
     b.place = node->place;
     Node* loop = open_copy(node);
     block(node->body);
     // Those to one element share a fold.
-    std::vector<std::pair<Addition, Value>> sums;
-    for (const Addition& each : additions) {
+    std::vector<std::pair<Site, Value>> sums;
+    for (const Site& each : additions) {
       Value term = get(each.node->args[1]);
       for (Value test : each.tests) term = b.select(get(test), term, b.zero(term->type));
-      const auto same = std::ranges::find_if(sums, [&](const auto& sum) {
+      const auto same = find_if(sums, [&](const auto& sum) {
         const Node *p = sum.first.node, *q = each.node;
         return p->buffer == q->buffer && p->args[0] == q->args[0];
       });
@@ -138,8 +117,7 @@ class Hoister : public Rewriter {
     }
     // A fold's maximum is signed.
     const auto flipped = [&](Value x) {
-      return b.binary(Op::bit_xor, x,
-                      module.constant(x->type, INT64_MIN >> (64 - bits_of(x->type))));
+      return b.binary(Op::bit_xor, x, INT64_MIN >> (64 - bits_of(x->type)));
     };
     for (auto& [each, term] : sums) {
       const bool raises = each.node->buffer->is_maximum;

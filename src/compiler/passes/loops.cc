@@ -1,7 +1,5 @@
 // LLVM gives each loop as carried values and a test. This finds what they mean.
 
-#include <set>
-
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/passes.h"
 
@@ -38,7 +36,7 @@ class Analyser : public Rewriter {
     if (test->is(0)) return b.index(1);
     const bool is_negated = test->op == Op::negation;
     if (is_negated) test = test->args[0];
-    if (test->op < Op::eq || test->op > Op::ult) return nullptr;
+    if (!test->compares_integers()) return nullptr;
     const Type type = test->args[0]->type;
     const auto left = progression(Linear::of(test->args[0]), loop);
     const auto right = progression(Linear::of(test->args[1]), loop);
@@ -52,8 +50,8 @@ class Analyser : public Rewriter {
     if (closing <= 0) return nullptr;
     if (test->op == Op::eq) {
       if (!is_negated || (closing > 1 && type != Type::i64)) return nullptr;
-      Value gap = b.convert(b.binary(Op::sub, high, low), Type::i64);
-      return b.plus(b.make(Op::exact_div, Type::i64, {gap}, closing), 1);
+      Value gap = b.convert(b.minus(high, low), Type::i64);
+      return b.plus(b.exact_div(gap, closing), 1);
     }
     // An unsigned value that falls may be meant to wrap, unless it cannot step over its limit.
     const bool lands = !is_negated && left->step == 0 && right->step == -1;
@@ -64,8 +62,8 @@ class Analyser : public Rewriter {
     const auto wide = [&](Value x) {
       return type == Type::i64 ? x : b.make(widen, Type::i64, {x});
     };
-    Value gap = b.plus(b.binary(Op::sub, wide(high), wide(low)), is_negated ? 0 : -1);
-    return b.select(runs, b.plus(b.binary(Op::udiv, gap, b.index(closing)), 2), b.index(1));
+    Value gap = b.plus(b.minus(wide(high), wide(low)), is_negated ? 0 : -1);
+    return b.select(runs, b.plus(b.quotient(gap, closing), 2), b.index(1));
   }
 
   static std::optional<Linear> step_of(const Carried& carried, Node* loop) {
@@ -116,10 +114,9 @@ class Analyser : public Rewriter {
     const Loop& old = *node->loop;
     Value count = old.count ? get(old.count) : count_of(node);
     changed |= !old.count && count;
-    const bool is_team =
-        node->is_teams_loop() || std::ranges::any_of(node->body, [&](const Node* each) {
-          return each->op == Op::team_step && each->args[0] == old.counter;
-        });
+    const bool is_team = node->is_teams_loop() || any_of(node->body, [&](const Node* each) {
+                           return each->op == Op::team_step && each->args[0] == old.counter;
+                         });
     Node* loop = b.open_loop(count, old.schedule, old.reversed);
     set(old.counter, loop->loop->counter);
 
@@ -128,8 +125,8 @@ class Analyser : public Rewriter {
       const Linear step = step_of(each, node).value_or(Linear());
       const Type type = each.param->type;
       if (step == Linear()) return get(each.init);
-      Value moved = b.binary(Op::mul, b.convert(steps, type), b.sum(renewed(step), type));
-      return b.binary(Op::add, get(each.init), moved);
+      Value moved = b.times(b.convert(steps, type), b.sum(renewed(step), type));
+      return b.plus(get(each.init), moved);
     };
     for (const Carried& each : old.carried) {
       if (uses_[each.param->id] == 0 && original_of(each)) continue;
@@ -162,9 +159,7 @@ class Analyser : public Rewriter {
       }
     }
     if (!count) loop->loop->again = get(old.again);
-    if (is_team && count && loop->loop->chained() == 0) {
-      loop->loop->schedule = Schedule::team;
-    }
+    if (is_team && count && loop->loop->chained() == 0) loop->loop->schedule = Schedule::team;
     b.close_loop();
 
     for (const Carried& each : old.carried) {
@@ -198,12 +193,11 @@ std::set<Buffer*> declared_in(const Node* loop) {
 
 void analyse_loops(Module& module) {
   for (int round = 0; round < kMostSweeps; ++round) {
-    remove_dead_code(module);
     Analyser analyser(module);
     analyser.run();
     if (!analyser.changed) break;
+    remove_dead_code(module);
   }
-  remove_dead_code(module);
 }
 
 bool changes_captured(const Node* loop) {

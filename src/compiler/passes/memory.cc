@@ -1,8 +1,6 @@
 // LLVM copies structs as wide integers and as runs of bytes. This cuts each such access along the
 // fields of its object, so that every buffer holds one type.
 
-#include <set>
-
 #include "compiler/ir/access.h"
 #include "compiler/ir/records.h"
 #include "compiler/ir/rewriter.h"
@@ -37,7 +35,7 @@ struct Spot {
 };
 
 bool has_floats(const Buffer* object) {
-  return std::ranges::any_of(object->fields, [](const Field& each) { return is_float(each.type); });
+  return any_of(object->fields, [](const Field& each) { return is_float(each.type); });
 }
 
 Piece piece_at(const Buffer* object, int64_t position, int64_t at) {
@@ -65,11 +63,10 @@ class Typer : public Rewriter {
         const Piece each = piece_at(spot.object, p, at);
         if (spot.only != Type::none && each.type != spot.only) continue;
         if (each.type != Type::none && (p - each.within) % bytes_of(each.type) != 0) refuse(spot);
-        if (!std::ranges::count(found, each)) found.push_back(each);
+        if (!contains(found, each)) found.push_back(each);
       }
       const Piece piece = found.size() == 1 ? found[0] : Piece{at, 0, exact};
-      if (found.size() != 1 && (exact == Type::none || !std::ranges::count(found, piece)))
-        refuse(spot);
+      if (found.size() != 1 && (exact == Type::none || !contains(found, piece))) refuse(spot);
       if (piece.type != Type::none) all.push_back(piece);
       if (std::ssize(all) > kMostPieces) refuse(spot);
       at += piece.type == Type::none ? 1 : bytes_of(piece.type) - piece.within;
@@ -111,13 +108,12 @@ class Typer : public Rewriter {
       return in_column(b, *spot.object, start.offset, start.known.modulus % size ? -1 : within,
                        piece.type, use);
     }
-    return use(plane(spot.object, piece.type),
-               b.make(Op::exact_div, Type::i64, {start.offset}, bytes_of(piece.type)));
+    return use(plane(spot.object, piece.type), b.exact_div(start.offset, bytes_of(piece.type)));
   }
 
   Value raw_address(const Spot& spot) {
     if (spot.object->space == Space::raw) return spot.offset;
-    return b.binary(Op::add, b.address(spot.object), spot.offset);
+    return b.plus(b.address(spot.object), spot.offset);
   }
 
   Value load(const Spot& spot, Access access) {
@@ -132,8 +128,7 @@ class Typer : public Rewriter {
       Value value = reach(spot, piece, [&](Buffer* from, Value i) { return b.load(from, i); });
       if (piece == Piece{0, 0, access.type}) return value;
       value = b.bits(b.to_bits(value, piece.type), static_cast<int>(8 * piece.within), whole);
-      bits = b.binary(Op::bit_or, bits,
-                      b.binary(Op::shl, value, module.constant(whole, 8 * piece.at)));
+      bits = b.either(bits, b.binary(Op::shl, value, 8 * piece.at));
     }
     return b.from_bits(bits, access.type);
   }
@@ -191,10 +186,9 @@ class Typer : public Rewriter {
     spot.only = first->type;
     Value start = b.plus(spot.offset, -first->offset);
     Value length = b.index((last - first) * bytes_of(spot.only));
-    Value reach = b.binary(Op::umax, start, b.binary(Op::add, start, size));
-    Value strays = b.binary(Op::bit_and, b.compare(Op::ult, b.index(0), size),
-                            b.compare(Op::ult, length, reach));
-    b.fail_if(strays, "a copy leaves its array at " + std::string(b.place));
+    Value reach = b.binary(Op::umax, start, b.plus(start, size));
+    Value strays = b.both(b.below(b.index(0), size), b.below(length, reach));
+    b.fail_if(strays, "a copy leaves its array" + b.here());
   }
 
   void copy_or_fill(Node* node, Spot to) {
@@ -236,19 +230,18 @@ class Typer : public Rewriter {
     if (model.only != Type::none) unit = bytes_of(model.only);
     if (!length.is_multiple_of(unit)) {
       if (!general_) refuse(model);
-      b.fail_if(
-          b.compare(Op::ult, b.index(0), b.binary(Op::urem, size, b.index(unit))),
-          "the derivative cannot follow a copy of part of a number at " + std::string(b.place));
+      b.fail_if(b.below(b.index(0), b.remainder(size, unit)),
+                "the derivative cannot follow a copy of part of a number" + b.here());
     }
     const std::vector<Piece> parts = whole_fields(unit);
-    Value count = b.make(Op::exact_div, Type::i64, {size}, unit);
+    Value count = b.exact_div(size, unit);
     const bool may_overlap = copies && to.object == from.object;
-    Value backwards = may_overlap ? b.compare(Op::slt, from.offset, to.offset) : b.truth(false);
+    Value backwards = may_overlap ? b.less(from.offset, to.offset) : b.truth(false);
     b.repeat(count, [&](Value step) {
-      step = b.select(backwards, b.binary(Op::sub, b.plus(count, -1), step), step);
+      step = b.select(backwards, b.minus(b.plus(count, -1), step), step);
       const auto advanced = [&](const Spot& spot) {
         return Spot{spot.object,
-                    b.binary(Op::add, spot.offset, b.times(step, unit)),
+                    b.plus(spot.offset, b.times(step, unit)),
                     {std::gcd(spot.known.modulus, unit), spot.known.remainder},
                     spot.only};
       };
@@ -307,7 +300,7 @@ void fail_at_misfits(Module& module) {
     const Buffer* array = node->buffer;
     if (!node->touches_memory() || node->op == Op::load || array->space != Space::argument) return;
     const bool cuts = node->writes() && array->fields.size() == 1 &&
-                      bytes_of(Access::of(node).type) < array->period;
+                      bytes_of(Access::of(node).type) < bytes_of(array->type);
     if (!cuts && !array->is_read_only()) return;
     node->op = Op::fail;
     node->args.clear();

@@ -44,8 +44,8 @@ bool lies_behind(const Site& first, const Site& later, const Node* loop) {
 
 bool are_exclusive(const Site& a, const Site& b) {
   const auto denies = [](const Site& one, const Site& other) {
-    return std::ranges::any_of(one.tests, [&](Value test) {
-      return test->op == Op::negation && std::ranges::count(other.tests, test->args[0]) > 0;
+    return any_of(one.tests, [&](Value test) {
+      return test->op == Op::negation && contains(other.tests, test->args[0]);
     });
   };
   return denies(a, b) || denies(b, a);
@@ -84,6 +84,13 @@ Sites sites_of(const Module& module) {
   return sites;
 }
 
+Sites sites_of(const Block& block) {
+  Sites sites;
+  Site context{.in_kernel = true};
+  collect(block, context, sites);
+  return sites;
+}
+
 std::optional<Linear> start_of(const Node* access, const Node* loop) {
   Linear start = Linear::of(access->args[0]);
   if (start.take(loop->loop->counter) != 1 || !start.is_invariant_in(loop)) return std::nullopt;
@@ -102,6 +109,10 @@ bool may_follow(const Site& first, const Site& later) {
   }
   return first.order < later.order && !are_exclusive(first, later) &&
          meeting(first, later, nullptr) != Meeting::never;
+}
+
+bool is_overwritten(const Site& first, const std::vector<Site>& sites) {
+  return any_of(sites, [&](const Site& each) { return each.writes() && may_follow(first, each); });
 }
 
 bool may_meet_across(const Site& a, const Site& b, const Node* loop) {

@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <optional>
-
 #include "compiler/passes/axes.h"
 
 namespace ferrule::compiler {
@@ -16,15 +14,22 @@ struct Site {
   Values tests;              // Of the branches around it.
   std::vector<Linear> axes;  // Empty if the index is not plain.
   Linear flat;
+
+  bool writes() const { return node->writes(); }
+  bool adds() const { return node->op == Op::accumulate; }
 };
 
 /// The loads and writes of each buffer, in the order of the code.
 using Sites = std::map<Buffer*, std::vector<Site>, ById>;
 Sites sites_of(const Module& module);
+/// Only the loops and the tests within the block count.
+Sites sites_of(const Block& block);
 
 /// If an access moves on by one element in each step of `loop`, its index in the first.
 std::optional<Linear> start_of(const Node* access, const Node* loop);
 
+/// Whether one of `sites` can write an element after `first` has touched it.
+bool is_overwritten(const Site& first, const std::vector<Site>& sites);
 /// Whether `later` can touch an element after `first` has, in one invocation.
 bool may_follow(const Site& first, const Site& later);
 

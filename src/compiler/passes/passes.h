@@ -27,11 +27,8 @@ void remove_dead_code(Module& module);
 /// Once all derivatives are taken, a `like` is its first operand.
 void drop_stand_ins(Module& module);
 
-/// Joins products with the sums that they feed. From here on nothing changes how a value rounds.
-void fuse_products(Module& module);
-
-/// The same for the products of derivatives, on which no branch depends.
-void fuse_scales(Module& module);
+/// Joins each `product` with the sum that it feeds. From then on nothing changes how those round.
+void fuse(Module& module, Op product, Op fused);
 
 /// Drops the checks, comparisons and conversions that are decided where no extent passes `longest`.
 void use_ranges(Module& module, int64_t longest);

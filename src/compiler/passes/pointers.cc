@@ -1,8 +1,6 @@
 // A pointer is an integer. This finds the objects that each may point into, whatever the order of
 // the code, and branches where there are several.
 
-#include <set>
-
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/passes.h"
 
@@ -117,13 +115,13 @@ class Follower : public Rewriter {
   Value bytes_into(Buffer* object, Value pointer, int depth = 0) {
     if (object->space == Space::raw) return get(pointer);
     if (pointer->op == Op::offset) {
-      return b.binary(Op::add, bytes_into(object, pointer->args[0], depth), get(pointer->args[1]));
+      return b.plus(bytes_into(object, pointer->args[0], depth), get(pointer->args[1]));
     }
     if (pointer->op == Op::select && depth < 4) {
       return b.select(get(pointer->args[0]), bytes_into(object, pointer->args[1], depth + 1),
                       bytes_into(object, pointer->args[2], depth + 1));
     }
-    return b.binary(Op::sub, get(pointer), b.address(object));
+    return b.minus(get(pointer), b.address(object));
   }
 
   Value either(Value test, const std::function<Value()>& yes, const std::function<Value()>& no) {
@@ -140,13 +138,13 @@ class Follower : public Rewriter {
     if (first->space == Space::raw && module.route == Route::direct) {
       throw Refusal("it has a pointer that cannot be followed to its array", b.place);
     }
-    Value offset = b.binary(Op::add, bytes_into(first, pointer), further);
+    Value offset = b.plus(bytes_into(first, pointer), further);
     if (objects.size() == 1) return use(first, offset);
     objects.erase(objects.begin());
     // Arguments have addresses that lie far apart, so an index out of range still finds its array.
     const int64_t margin = first->space == Space::argument ? int64_t{1} << 46 : 0;
     return either(
-        b.compare(Op::ult, b.plus(offset, margin), margin ? b.index(2 * margin) : b.size(first)),
+        b.below(b.plus(offset, margin), margin ? b.index(2 * margin) : b.size(first)),
         [&] { return use(first, offset); }, [&] { return among(pointer, further, objects, use); });
   }
 
@@ -154,11 +152,11 @@ class Follower : public Rewriter {
   Value through(Value pointer, Value further, const Use& use, int depth = 0) {
     const std::vector<Buffer*> objects = provenance_.targets(pointer);
     if (objects.empty()) {
-      b.fail("a pointer that points to nothing is used at " + std::string(b.place));
+      b.fail("a pointer that points to nothing is used" + b.here());
       return nullptr;
     }
     if (objects.size() > 1 && pointer->op == Op::offset) {
-      further = b.binary(Op::add, further, get(pointer->args[1]));
+      further = b.plus(further, get(pointer->args[1]));
       return through(pointer->args[0], further, use, depth);
     }
     if (objects.size() > 1 && pointer->op == Op::select && depth < 3) {
@@ -229,15 +227,11 @@ class Follower : public Rewriter {
       case Op::fail:
         for (Value arg : node->args) {
           const bool is_pointer = arg->op == Op::offset || arg->op == Op::address;
-          const bool is_handed =
-              node->number == kReachesMemory
-                  ? std::ranges::any_of(provenance_.escaped(), matters)
-                  : is_pointer && std::ranges::any_of(provenance_.named(arg), matters);
-          if (is_handed) {
-            throw Refusal("it hands one of its arrays to a library", b.place);
-          }
-          if (module.route == Route::direct &&
-              std::ranges::count(provenance_.targets(arg), module.raw()) > 0) {
+          const bool is_handed = node->number == kReachesMemory
+                                     ? any_of(provenance_.escaped(), matters)
+                                     : is_pointer && any_of(provenance_.named(arg), matters);
+          if (is_handed) throw Refusal("it hands one of its arrays to a library", b.place);
+          if (module.route == Route::direct && contains(provenance_.targets(arg), module.raw())) {
             throw Refusal("a message is put together while it runs", b.place);
           }
         }

@@ -119,7 +119,6 @@ void add_in_any_order(Module& module, bool atomically) {
     return r.b.add(
         {.op = Op::accumulate, .args = {r.get(node->args[0]), term}, .buffer = node->buffer});
   });
-  remove_dead_code(module);
 }
 
 std::string race_among_points(Module& module, bool scatters) {
@@ -136,9 +135,9 @@ void find_exclusive_sums(Module& module) {
   for (const auto& [buffer, sites] : sites_of(module)) {
     if (!buffer->is_argument(Role::sum) || sites.size() > kMostSites) continue;
     const auto is_alone = [&, &all = sites](const Site& a) {
-      return std::ranges::all_of(all, [&](const Site& b) { return points.are_apart(a, b); });
+      return all_of(all, [&](const Site& b) { return points.are_apart(a, b); });
     };
-    buffer->is_exclusive = std::ranges::all_of(sites, is_alone);
+    buffer->is_exclusive = all_of(sites, is_alone);
   }
 }
 

@@ -38,7 +38,7 @@ bool is_modest(const Linear& sum) {
     return kLargestFactor > term.second && term.second > -kLargestFactor;
   };
   return sum.constant < int64_t{1} << 56 && sum.constant > -(int64_t{1} << 56) &&
-         std::ranges::all_of(sum.terms, is_small);
+         all_of(sum.terms, is_small);
 }
 
 /// All else is bounded by the extents, so they come last.
@@ -89,7 +89,7 @@ Interval Ranges::computed(Value value) {
   if (is_entry && value->type == value->buffer->type) return entries_of(*value->buffer);
   const Values& args = value->args;
   const auto is_wide = [](Value each) { return each->type == Type::i128 || is_float(each->type); };
-  if (args.empty() || is_wide(value) || std::ranges::any_of(args, is_wide)) return any;
+  if (args.empty() || is_wide(value) || any_of(args, is_wide)) return any;
   const Interval a = of(args[0]), b = of(args.back());
   const bool are_natural = a.low >= 0 && b.low >= 0;
   // clang-format off
@@ -148,7 +148,7 @@ void Ranges::assume(Value test, bool holds) {
     if (facts.size() < 64) assume(test->args[0], holds);
     return assume(test->args[1], holds);
   }
-  if (test->op < Op::eq || test->op > Op::ult || test->args[0]->type == Type::i128) return;
+  if (!test->compares_integers() || test->args[0]->type == Type::i128) return;
   const Linear a = exact(test->args[0]), b = exact(test->args[1]);
   if (test->op == Op::eq) {
     if (holds || proves(a - b)) facts.push_back(a - b - !holds);

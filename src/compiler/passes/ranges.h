@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <unordered_map>
-
 #include "compiler/ir/linear.h"
 
 namespace ferrule::compiler {

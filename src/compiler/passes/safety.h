@@ -30,15 +30,10 @@ void order_racing_steps(Module& module);
 /// one element. Null if there is no such loop.
 const Node* racing_team_loop(Module& module);
 
-enum class Clearing : std::uint8_t {
-  none,
-  what_is_read,  // A gradient does not give the kernel's results.
-  all,
-};
-
-/// Gives zeros to each Out, Scratch, tile and local array that may be read, or handed back, before
-/// it is written. An Out whose elements have no owners is left to the launch, and marked
-/// `starts_at_zero`. Returns a note on each, for `explain`.
-std::vector<std::string> clear_unwritten(Module& module, Clearing clearing);
+/// Drops each `begin_life`. If `safe`, gives zeros to each Out, Scratch, tile and local array that
+/// may be read, or handed back if it `gives_results`, before it is written. An Out whose elements
+/// have no owners is left to the launch, as `starts_at_zero`. Returns a note on each, for
+/// `explain`.
+std::vector<std::string> clear_unwritten(Module& module, bool safe, bool gives_results);
 
 }  // namespace ferrule::compiler

@@ -19,11 +19,10 @@ void run_points_in_turn(Module& module, bool watches) {
     if (!writers) writers = module.sparse_integers("turns");
     Value index = r.get(node->args[0]), own = b.load(turn, b.index(0));
     Value last = b.load(writers, index);
-    Value is_another = b.binary(Op::bit_and, b.compare(Op::slt, b.load(turn, b.index(1)), last),
-                                b.compare(Op::slt, last, own));
+    Value is_another = b.both(b.less(b.load(turn, b.index(1)), last), b.less(last, own));
     b.fail_if(is_another, "an element of " + node->buffer->name + " is written by two invocations" +
                               at(node) + "; add to a Sum, or give each element one writer");
-    b.write(Op::store, writers, index, own);
+    b.store(writers, index, own);
     return r.copy(node);
   };
   for (std::size_t i = 1; i < module.functions.size(); ++i) {
@@ -34,12 +33,12 @@ void run_points_in_turn(Module& module, bool watches) {
   // The first point of each member runs them all.
   Value is_first = b.truth(true);
   for (int axis = 0; axis < std::ssize(module.grid); ++axis)
-    is_first = b.binary(Op::bit_and, is_first, b.compare(Op::eq, b.coordinate(axis), b.index(0)));
+    is_first = b.both(is_first, b.equal(b.coordinate(axis), 0));
   b.when(is_first, [&] {
-    if (watches) b.write(Op::store, turn, b.index(1), b.load(turn, b.index(0)));
+    if (watches) b.store(turn, b.index(1), b.load(turn, b.index(0)));
     for (const int slot : module.grid)
       coordinates.push_back(b.open_loop(b.extent(slot))->loop->counter);
-    if (watches) b.write(Op::store, turn, b.index(0), b.plus(b.load(turn, b.index(0)), 1));
+    if (watches) b.store(turn, b.index(0), b.plus(b.load(turn, b.index(0)), 1));
     r.block(module.kernel(), rule);
     for (std::size_t i = 0; i < coordinates.size(); ++i) b.close_loop();
   });

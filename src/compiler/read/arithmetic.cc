@@ -37,7 +37,7 @@ Value binary(Builder& b, const Instruction& instruction, const Type& type, Value
   const bool is_small = y->is_constant() && y->number > 0 && y->number < 31;
   if (instruction.has("exact") && type.bits == 64 && is_small &&
       (op == Op::ashr || op == Op::sdiv)) {
-    return b.make(Op::exact_div, x->type, {x}, op == Op::ashr ? 1 << y->number : y->number);
+    return b.exact_div(x, op == Op::ashr ? 1 << y->number : y->number);
   }
   return fitted(b, b.binary(op, x, y), type);
 }
@@ -48,8 +48,8 @@ Value compare_integers(Builder& b, std::string_view predicate, const Type& type,
     x = with_sign(b, x, type);
     y = with_sign(b, y, type);
   }
-  if (predicate == "eq") return b.compare(Op::eq, x, y);
-  if (predicate == "ne") return b.negate(b.compare(Op::eq, x, y));
+  if (predicate == "eq") return b.equal(x, y);
+  if (predicate == "ne") return b.unequal(x, y);
   if (predicate.ends_with("gt") || predicate.ends_with("le")) std::swap(x, y);
   Value less = b.compare(is_signed ? Op::slt : Op::ult, x, y);
   return predicate.ends_with('e') ? b.negate(less) : less;
@@ -65,12 +65,8 @@ Value compare_floats(Builder& b, std::string_view predicate, Value x, Value y) {
   }
   if (predicate == "false") return b.truth(false);
   if (predicate == "oeq") return b.compare(Op::feq, x, y);
-  if (predicate == "one") {
-    return b.binary(Op::bit_or, b.compare(Op::flt, x, y), b.compare(Op::flt, y, x));
-  }
-  if (predicate == "ord") {
-    return b.binary(Op::bit_and, b.compare(Op::feq, x, x), b.compare(Op::feq, y, y));
-  }
+  if (predicate == "one") return b.either(b.compare(Op::flt, x, y), b.compare(Op::flt, y, x));
+  if (predicate == "ord") return b.both(b.compare(Op::feq, x, x), b.compare(Op::feq, y, y));
   if (predicate.starts_with("og")) std::swap(x, y);
   return b.compare(predicate.ends_with('t') ? Op::flt : Op::fle, x, y);
 }
@@ -95,7 +91,7 @@ Value cast(Builder& b, std::string_view opcode, const Type& from, const Type& to
 
 Values reinterpret(Builder& b, const Type& from, const Type& to, const Values& parts) {
   const Type& source = from.kind == Type::Kind::vector ? from.element(0) : from;
-  if (source.bits == 0) throw Refusal("LLVM's text takes the bits of a struct or an array", "");
+  if (source.bits == 0) throw Refusal("LLVM's text takes the bits of a struct or an array");
   Values results;
   int first = 0;
   for (const auto& [offset, leaf] : to.leaves()) {
@@ -105,8 +101,8 @@ Values reinterpret(Builder& b, const Type& from, const Type& to, const Values& p
       const int skipped = (first + done) % source.bits;
       Value part = b.to_bits(parts.at((first + done) / source.bits), source.scalar);
       part = b.bits(part, skipped, type);
-      if (done > 0) part = b.binary(Op::shl, part, b.number(part, done));
-      bits = bits ? b.binary(Op::bit_or, bits, part) : part;
+      if (done > 0) part = b.binary(Op::shl, part, done);
+      bits = bits ? b.either(bits, part) : part;
       done += source.bits - skipped;
     }
     first += leaf->bits;

@@ -1,8 +1,5 @@
 // Calls: of the markers in ferrule/reading/markers.h, of intrinsics, and of real functions.
 
-#include <set>
-
-#include "compiler/ir/access.h"
 #include "compiler/ir/records.h"
 #include "compiler/read/arithmetic.h"
 #include "compiler/read/instructions.h"
@@ -15,7 +12,7 @@ using Names = std::initializer_list<std::string_view>;
 constexpr int64_t kSlotBytes = 16, kSlots = 256;
 
 bool starts_with_any(std::string_view name, Names starts) {
-  return std::ranges::any_of(starts, [&](auto start) { return name.starts_with(start); });
+  return any_of(starts, [&](auto start) { return name.starts_with(start); });
 }
 
 /// "llvm.uadd.sat.i32" gives "uadd.sat", and `sinf` gives "sin".
@@ -38,7 +35,7 @@ bool leaves_floats_alone(std::string_view name) {
   constexpr std::string_view kInC[] = {
       "free", "posix_memalign", "printf", "fprintf", "snprintf", "puts", "fputs", "fputc", "fwrite",
       "fflush", "strcmp", "strncmp", "strchr", "strstr", "strtol", "memchr", "__dynamic_cast"};
-  return std::ranges::count(kInC, name) > 0 ||
+  return contains(kInC, name) ||
          starts_with_any(name, {
              "_Zn", "_Zd", "__cxa_guard_", "_ZNSt8__detail", "_ZNKSt8__detail", "_ZSt18_Rb_tree_",
              "_ZSt28_Rb_tree_", "_ZSt29_Rb_tree_", "_ZSt11_Hash_bytes", "_ZNSt8ios_base4Init",
@@ -47,7 +44,7 @@ bool leaves_floats_alone(std::string_view name) {
 }
 
 bool has_foreign_variable(const Unit& unit) {
-  return std::ranges::any_of(unit.globals, [](const auto& entry) {
+  return any_of(unit.globals, [](const auto& entry) {
     const Global& each = entry.second;
     const bool is_standard = starts_with_any(each.name, {"_ZSt", "_ZNSt", "_ZT", "__"}) ||
                              each.name == "stdout" || each.name == "stderr";
@@ -67,8 +64,7 @@ bool Instructions::read_failure(const Instruction& instruction) {
     return false;
   }
   const std::string& name = instruction.operands.back().name;
-  const std::string where = b.place.empty() ? "" : " at " + std::string(b.place);
-  const std::string first = symbols_.text(instruction.operands[0]);
+  const std::string where = b.here(), first = symbols_.text(instruction.operands[0]);
   if (name == "__assert_fail" || name == "__assert_rtn") {
     b.fail("the assertion `" + first + "` failed" + where);
   } else if (name.starts_with("__ubsan_handle_divrem_overflow")) {
@@ -147,7 +143,7 @@ Values Instructions::on_numbers(std::string_view name, const Instruction& instru
   }
   for (std::size_t i = 0; i < pointers.size() && results.size() >= pointers.size(); ++i) {
     Value each = results[results.size() - pointers.size() + i];
-    store(Op::store, pointers[i], each, each->type, true, bytes_of(each->type));
+    store(pointers[i], each, Access::whole(each->type));
   }
   return results;
 }
@@ -156,10 +152,10 @@ std::optional<Values> Instructions::marker(std::string_view name, const Instruct
                                            const Values& x) {
   const Scalar type = instruction.type->scalar;
   const std::size_t needed = name == "effect.check" ? 4 : name == "effect.add" ? 2 : 1;
-  if (x.size() < needed) throw Refusal("LLVM's text has a marker without its arguments", "");
+  if (x.size() < needed) throw Refusal("LLVM's text has a marker without its arguments");
   const int slot = static_cast<int>(x[0]->number);
   if (name == "coordinate" && (slot < 0 || slot >= std::ssize(b.module.grid))) {
-    throw Refusal("LLVM's text has an axis that the Index lacks", "");
+    throw Refusal("LLVM's text has an axis that the Index lacks");
   }
   if (name.starts_with("fcmp.")) return {{compare_floats(b, name.substr(5, 3), x[0], x.at(1))}};
   if (name == "for_pass" && x.at(2)->is_constant()) {
@@ -186,7 +182,7 @@ std::optional<Values> Instructions::marker(std::string_view name, const Instruct
   if (name == "effect.team_step") {
     b.make(Op::team_step, Scalar::none, {x[0]}, x.back()->is(1));
   } else if (name == "effect.add") {
-    store(Op::accumulate, x[0], x.at(1), x[1]->type, true, bytes_of(x[1]->type));
+    store(x[0], x.at(1), Access::whole(x.at(1)->type), Op::accumulate);
   } else if (name == "effect.check") {
     b.make(Op::check, Scalar::none, {x.at(2), x.at(3), x[0]}, x[1]->number);
   } else if (name == "effect.field" && x.size() == 5 && x[0]->buffer && x[1]->buffer) {
@@ -207,7 +203,7 @@ std::optional<Values> Instructions::on_memory(std::string_view name, const Instr
     b.make(Op::begin_life, Scalar::none, {x.at(0)});
     return Values{};
   }
-  if (name == "stacksave") return Values{load(newest_array(), kLong, true, 8)};
+  if (name == "stacksave") return Values{load(newest_array())};
   if (name == "stackrestore") {
     free_arrays(x.at(0));
     return Values{};
@@ -222,8 +218,8 @@ std::optional<Values> Instructions::on_memory(std::string_view name, const Instr
     return Values{x[0]};
   }
   if (name == "calloc" && b.module.route != Route::direct) {
-    Value bytes = b.binary(Op::mul, x.at(0), x.at(1));
-    Value memory = b.add({.op = Op::external, .type = kLong, .args = {bytes}, .text = "malloc"});
+    Value bytes = b.times(x.at(0), x.at(1));
+    Value memory = b.external("malloc", kLong, {bytes});
     b.make(Op::fill, Scalar::none, {memory, b.zero(Scalar::i8), bytes});
     return Values{memory};
   }
@@ -231,30 +227,29 @@ std::optional<Values> Instructions::on_memory(std::string_view name, const Instr
   // Strings are compared where they lie, so that a static one needs no library.
   const bool measures = name == "strlen";
   Value result = b.zero(instruction.type->scalar), found = result;
-  Value runs = measures ? b.truth(true) : b.compare(Op::ult, b.index(0), x.at(2));
+  Value runs = measures ? b.truth(true) : b.below(b.index(0), x.at(2));
   b.when(runs, [&] {
     Loop& loop = *b.open_loop(nullptr)->loop;
     const auto byte = [&](Value pointer) {
-      return b.convert(load(b.binary(Op::offset, pointer, loop.counter), Scalar::i8, false, 1),
+      return b.convert(load(b.binary(Op::offset, pointer, loop.counter), {Scalar::i8}),
                        result->type);
     };
-    found = measures ? loop.counter : b.binary(Op::sub, byte(x[0]), byte(x[1]));
-    loop.again = measures ? b.negate(b.compare(Op::eq, byte(x.at(0)), result))
-                          : b.binary(Op::bit_and, b.compare(Op::eq, found, result),
-                                     b.compare(Op::ult, b.plus(loop.counter, 1), x[2]));
+    found = measures ? loop.counter : b.minus(byte(x[0]), byte(x[1]));
+    loop.again = measures ? b.unequal(byte(x.at(0)), result)
+                          : b.both(b.equal(found, result), b.below(b.plus(loop.counter, 1), x[2]));
     b.close_loop();
   });
   return Values{b.select(runs, found, result)};
 }
 
 void Instructions::send(const Values& values) {
-  if (std::ssize(values) > kSlots) throw Refusal("a function has over 256 arguments", "");
+  if (std::ssize(values) > kSlots) throw Refusal("a function has over 256 arguments");
   for (int64_t slot = 0; slot < std::ssize(values); ++slot) {
     Value each = values[slot];
-    if (each->type == Scalar::i128) throw Refusal("a function takes a 128-bit integer", "");
+    if (each->type == Scalar::i128) throw Refusal("a function takes a 128-bit integer");
     if (each->type == Scalar::boolean) each = b.convert(each, Scalar::i8);
     Value to = moved(b.address(symbols_.mailbox()), kSlotBytes * slot);
-    store(Op::store, to, each, each->type, false, kSlotBytes);
+    store(to, each, Access::aligned(each->type, false, kSlotBytes));
   }
 }
 
@@ -264,7 +259,8 @@ Values Instructions::received(const Type& type, int64_t& slot) {
     const Scalar held = value_type(leaf->scalar);
     Value from = moved(b.address(symbols_.mailbox()), kSlotBytes * slot++);
     const Scalar sent = leaf->bits == 1 ? Scalar::i8 : held;
-    values.push_back(b.convert(load(from, sent, leaf->is_pointer, kSlotBytes), held));
+    values.push_back(
+        b.convert(load(from, Access::aligned(sent, leaf->is_pointer, kSlotBytes)), held));
   }
   return values;
 }
@@ -288,12 +284,12 @@ Values Instructions::call_inside(const Instruction& instruction, const Values& x
   const bool is_direct = callee.kind != Operand::Kind::local;
   symbols_.need(Route::survey, is_direct ? demangled(callee.name) + " is recursive"
                                          : "it calls a virtual function, or through a pointer");
-  if (instruction.has("variadic")) throw Refusal("it calls a variadic function of its own", "");
+  if (instruction.has("variadic")) throw Refusal("it calls a variadic function of its own");
   send(x);
   if (is_direct) {
     b.make(Op::call, Scalar::none, {}, symbols_.number(*symbols_.find(callee.name)));
   } else {
-    b.add({.op = Op::external, .args = {scalar(callee)}});  // It has no name: see `read`.
+    b.external("", Scalar::none, {scalar(callee)});  // It has no name: see `read`.
   }
   int64_t slot = 0;
   return received(*instruction.type, slot);
@@ -303,13 +299,12 @@ Values Instructions::call_outside(const Instruction& instruction, const Values& 
   const std::string& name = instruction.operands.back().name;
   const bool is_heap = starts_with_any(name, {"_Zn", "_Zd", "malloc", "calloc", "free"});
   const std::string cause = is_heap ? "it uses the heap" : "it calls " + demangled(name);
-  if (name.starts_with("llvm.")) throw Refusal("it uses the intrinsic " + demangled(name), "");
+  if (name.starts_with("llvm.")) throw Refusal("it uses the intrinsic " + demangled(name));
   symbols_.need(Route::values, cause);
   if (draws_numbers(name) && b.module.route == Route::derivative) {
     throw Refusal(cause +
-                      ", which would draw other numbers when the derivative runs the kernel "
-                      "again; pass in a seed, or numbers from jax.random",
-                  "");
+                  ", which would draw other numbers when the derivative runs the kernel "
+                  "again; pass in a seed, or numbers from jax.random");
   }
   // A library may have kept an address from another call, or own a variable that the kernel uses.
   const bool is_harmless = leaves_floats_alone(name) || name == "malloc";
@@ -320,7 +315,7 @@ Values Instructions::call_outside(const Instruction& instruction, const Values& 
     const bool is_plain =
         operand.type->kind == Type::Kind::scalar && !is_short_float(operand.type->scalar);
     if (!is_plain || operand.copied > 0 || operand.returned > 0) {
-      throw Refusal(cause + ", whose code Ferrule cannot see, with a struct", "");
+      throw Refusal(cause + ", whose code Ferrule cannot see, with a struct");
     }
     reaches_memory |= operand.type->is_pointer && operand.kind != Operand::Kind::zero &&
                       symbols_.text(operand).empty() && !is_harmless;
@@ -331,10 +326,9 @@ Values Instructions::call_outside(const Instruction& instruction, const Values& 
       is_short_float(type.scalar)) {
     // The standard library's hash tables return a flag and a count, in two registers.
     if (!leaves_floats_alone(name) || type.size() != 16) {
-      throw Refusal(cause + ", whose code Ferrule cannot see, and which returns a struct", "");
+      throw Refusal(cause + ", whose code Ferrule cannot see, and which returns a struct");
     }
-    Value both =
-        b.add({.op = Op::external, .type = Scalar::i128, .args = x, .text = b.module.intern(name)});
+    Value both = b.external(name, Scalar::i128, x);
     Values values;
     for (const auto& [offset, leaf] : type.leaves()) {
       values.push_back(b.bits(both, static_cast<int>(8 * offset), leaf->scalar));
@@ -347,13 +341,9 @@ Values Instructions::call_outside(const Instruction& instruction, const Values& 
                         : name == "fprintf"          ? 2
                                                      : 3;
   if (fixed > std::ssize(x) || (fixed > 0 && (reaches_memory || !name.ends_with("printf")))) {
-    throw Refusal(cause + ", which is variadic", "");
+    throw Refusal(cause + ", which is variadic");
   }
-  return {b.add({.op = Op::external,
-                 .type = type.scalar,
-                 .args = x,
-                 .number = reaches_memory ? kReachesMemory : fixed,
-                 .text = b.module.intern(name)})};
+  return {b.external(name, type.scalar, x, reaches_memory ? kReachesMemory : fixed)};
 }
 
 }  // namespace ferrule::compiler::llvm

@@ -1,7 +1,5 @@
 #include "compiler/read/flow.h"
 
-#include <set>
-
 namespace ferrule::compiler::llvm {
 namespace {
 
@@ -89,7 +87,7 @@ class Shaper {
       int common = -1;
       for (const Edge& edge : region.parts[i].entries) {
         int other = region.part_of.at(edge.from);
-        if (other >= i) throw Refusal("a `goto` enters a loop", "");
+        if (other >= i) throw Refusal("a `goto` enters a loop");
         while (common >= 0 && common != other) {
           int& later = common > other ? common : other;
           later = region.parts[later].dominator;
@@ -138,22 +136,22 @@ class Shaper {
 Flow::Flow(const Function& function) {
   for (const BasicBlock& block : function.blocks) numbers[block.name] = std::ssize(numbers);
   for (const BasicBlock& block : function.blocks) {
-    if (block.instructions.empty()) throw Refusal("LLVM's text has an empty block", "");
+    if (block.instructions.empty()) throw Refusal("LLVM's text has an empty block");
     const Instruction& last = block.instructions.back();
     std::vector<int>& next = successors.emplace_back();
     for (const std::string& label : last.labels) {
       if (!numbers.contains(label)) throw Refusal("LLVM's text lacks a block", last.place);
-      if (!std::ranges::count(next, numbers[label])) next.push_back(numbers[label]);
+      if (!contains(next, numbers[label])) next.push_back(numbers[label]);
       if (last.opcode == "invoke") break;
     }
     // However its message is put together, an exception ends the call.
-    const bool throws = std::ranges::any_of(block.instructions, [](const Instruction& each) {
+    const bool throws = any_of(block.instructions, [](const Instruction& each) {
       return !each.operands.empty() && each.operands.back().name == "__cxa_allocate_exception";
     });
     if (throws) next.clear();
     is_doomed.push_back(throws || last.opcode == "unreachable");
   }
-  if (numbers.size() != successors.size()) throw Refusal("LLVM's text has a block twice", "");
+  if (numbers.size() != successors.size()) throw Refusal("LLVM's text has a block twice");
   for (bool grew = true; std::exchange(grew, false);) {
     for (std::size_t i = 0; i < successors.size(); ++i) {
       if (is_doomed[i] || successors[i].size() != 1 || !is_doomed[successors[i][0]]) continue;

@@ -2,9 +2,7 @@
 
 #pragma once
 
-#include <map>
 #include <memory>
-#include <vector>
 
 #include "compiler/read/llvm.h"
 

@@ -1,8 +1,5 @@
 #include "compiler/read/instructions.h"
 
-#include <bit>
-
-#include "compiler/ir/access.h"
 #include "compiler/read/arithmetic.h"
 
 namespace ferrule::compiler::llvm {
@@ -12,19 +9,24 @@ const Type& lane_of(const Type& type) {
   return type.kind == Type::Kind::vector ? type.element(0) : type;
 }
 
-int64_t alignment_at(int64_t alignment, int64_t offset) {
-  return offset == 0 ? alignment : std::min(alignment, offset & -offset);
-}
-
 /// LLVM loads and stores a float as an integer where the code only wants its bits.
 bool is_bits_of_float(const Instruction& access, const Type& type) {
   return is_integer(type.scalar) && is_float(access.accessed) &&
          type.bits == bits_of(access.accessed);
 }
 
-/// The largest piece of an integer of `bits` that memory can hold as one.
-Scalar piece_of(int bits) {
-  return integer_type(std::min(64, static_cast<int>(std::bit_floor((bits + 7U) / 8 * 8))));
+/// How memory holds a scalar at `offset`: in pieces, each with the bit that it starts at.
+std::vector<std::pair<int, Access>> pieces_of(const Instruction& access, int64_t offset,
+                                              const Type& leaf) {
+  std::vector<std::pair<int, Access>> pieces;
+  for (int done = 0; done < leaf.bits; done += bits_of(pieces.back().second.type)) {
+    const int most = static_cast<int>(std::bit_floor((leaf.bits - done + 7U) / 8 * 8));
+    const Scalar type = is_float(leaf.scalar) ? leaf.scalar : integer_type(std::min(64, most));
+    const int64_t at = offset + done / 8, both = access.alignment | at;
+    const bool is_exact = is_integer(access.accessed) || leaf.is_pointer;
+    pieces.emplace_back(done, Access::aligned(type, is_exact, both & -both, leaf.is_pointer));
+  }
+  return pieces;
 }
 
 }  // namespace
@@ -49,8 +51,8 @@ Values Instructions::value(const Operand& operand) {
     const auto half = [&](uint64_t bits) {
       return b.convert(b.index(static_cast<int64_t>(bits)), Scalar::i128);
     };
-    Value high = b.binary(Op::shl, half(operand.high), b.module.constant(Scalar::i128, 64));
-    values = {fitted(b, b.binary(Op::bit_or, high, half(operand.low)), *operand.type)};
+    Value high = b.binary(Op::shl, half(operand.high), 64);
+    values = {fitted(b, b.either(high, half(operand.low)), *operand.type)};
   } else if (operand.kind == number && operand.type->kind == Type::Kind::scalar) {
     const uint64_t bits = operand.low << (64 - operand.type->bits) >> (64 - operand.type->bits);
     values = {b.module.constant(operand.type->scalar, static_cast<int64_t>(bits))};
@@ -61,21 +63,21 @@ Values Instructions::value(const Operand& operand) {
   for (std::size_t i = 0; i < leaves.size(); ++i) {
     const Scalar type = value_type(leaves[i].second->scalar);
     if (i == values.size()) values.push_back(b.zero(type));
-    if (values[i]->type != type) throw Refusal("LLVM's text has a value of two types", "");
+    if (values[i]->type != type) throw Refusal("LLVM's text has a value of two types");
   }
   values.resize(leaves.size());
   return values;
 }
 
 Value Instructions::scalar(const Operand& operand) {
-  if (operand.type->kind != Type::Kind::scalar) throw Refusal("it has a vector of pointers", "");
+  if (operand.type->kind != Type::Kind::scalar) throw Refusal("it has a vector of pointers");
   return value(operand)[0];
 }
 
 void Instructions::read(const Instruction& instruction) {
   if (!instruction.fault.empty()) {
     if (b.module.route == Route::survey && instruction.name.empty()) return;
-    throw Refusal(instruction.fault, "");
+    throw Refusal(instruction.fault);
   }
   Values values;
   try {
@@ -96,16 +98,12 @@ Values Instructions::opaque(const Instruction& instruction) {
         !is_atomic)
       pointers.push_back(scalar(operand));
   }
-  b.add({.op = Op::external,
-         .args = pointers,
-         .number = kReachesMemory * !pointers.empty(),
-         .text = "unknown"});
+  b.external("unknown", Scalar::none, pointers, kReachesMemory * !pointers.empty());
   const Type* type = is_atomic ? instruction.operands.back().type : instruction.type;
   for (const auto& [offset, leaf] : type ? type->leaves() : decltype(type->leaves())())
-    results.push_back(
-        b.add({.op = Op::external, .type = value_type(leaf->scalar), .text = "unknown"}));
+    results.push_back(b.external("unknown", value_type(leaf->scalar), {}));
   if (instruction.opcode == "cmpxchg")
-    results.push_back(b.add({.op = Op::external, .type = Scalar::boolean, .text = "unknown"}));
+    results.push_back(b.external("unknown", Scalar::boolean, {}));
   return results;
 }
 
@@ -134,8 +132,7 @@ Values Instructions::compute(const Instruction& instruction) {
   if (opcode == "atomicrmw" || opcode == "cmpxchg" || opcode == "fence") {
     symbols_.need(Route::survey, "it has an atomic operation");
     if (opcode != "atomicrmw" || !is_integer(operands.at(1).type->scalar)) {
-      throw Refusal("it has an atomic operation, whose order is not known; add to a Sum instead",
-                    "");
+      throw Refusal("it has an atomic operation, whose order is not known; add to a Sum instead");
     }
     return {b.make(Op::atomic, operands[1].type->scalar, {scalar(operands[0])})};
   }
@@ -149,7 +146,7 @@ Values Instructions::elementwise(const Instruction& instruction) {
   const std::string& opcode = instruction.opcode;
   std::vector<Values> x;
   for (const Operand& operand : instruction.operands) x.push_back(value(operand));
-  if (x.empty()) throw Refusal("it has LLVM's instruction " + opcode, "");
+  if (x.empty()) throw Refusal("it has LLVM's instruction " + opcode);
   const Type& type = lane_of(*instruction.operands[0].type);
   const std::string predicate = instruction.words.empty() ? "" : instruction.words.back();
   Values results;
@@ -158,7 +155,7 @@ Values Instructions::elementwise(const Instruction& instruction) {
     if (opcode == "select" && x.size() == 3) {
       results.push_back(b.select(a, x[1].at(i), x[2][i]));
     } else if (type.kind != Type::Kind::scalar || opcode == "va_arg") {
-      throw Refusal("it has LLVM's instruction " + opcode, "");
+      throw Refusal("it has LLVM's instruction " + opcode);
     } else if (opcode == "fneg") {
       results.push_back(b.make(Op::fneg, a->type, {a}));
     } else if (opcode == "icmp") {
@@ -190,7 +187,7 @@ Values Instructions::rearranged(const Instruction& instruction) {
   if (opcode.ends_with("element")) {
     Value at = scalar(operands.back()), picked = whole.at(0);
     for (std::size_t i = 0; i < whole.size(); ++i) {
-      Value is_it = b.compare(Op::eq, at, b.number(at, static_cast<double>(i)));
+      Value is_it = b.equal(at, b.number(at, static_cast<double>(i)));
       if (opcode == "insertelement") whole[i] = b.select(is_it, scalar(operands.at(1)), whole[i]);
       picked = b.select(is_it, whole[i], picked);
     }
@@ -199,7 +196,7 @@ Values Instructions::rearranged(const Instruction& instruction) {
   const Type* type = operands[0].type;
   std::size_t first = 0;
   for (const int64_t index : instruction.indices) {
-    if (index >= type->length()) throw Refusal("LLVM's text has a bad index", "");
+    if (index >= type->length()) throw Refusal("LLVM's text has a bad index");
     for (int64_t i = 0; i < index && type->size() > 0; ++i) {
       first += type->element(i).leaves().size();
     }
@@ -232,37 +229,19 @@ Value Instructions::element_address(const Instruction& instruction) {
   return b.binary(Op::offset, scalar(instruction.operands.at(0)), b.sum(bytes));
 }
 
-Value Instructions::load(Value pointer, Scalar type, bool is_exact, int64_t alignment,
-                         bool is_pointer) {
-  const Access access = Access::aligned(type, is_exact || is_float(type), alignment, is_pointer);
-  return b.make(Op::load, value_type(type), {pointer}, access.number());
-}
-
-void Instructions::store(Op op, Value pointer, Value value, Scalar type, bool is_exact,
-                         int64_t alignment, bool is_pointer) {
-  const Access access = Access::aligned(type, is_exact || is_float(type), alignment, is_pointer);
-  b.make(op, Scalar::none, {pointer, value}, access.number());
-}
-
 Values Instructions::load(const Instruction& instruction) {
   Value pointer = scalar(instruction.operands.at(0));
   if (is_bits_of_float(instruction, *instruction.type)) {
-    Value real = load(pointer, instruction.accessed, true, instruction.alignment);
+    Value real = load(pointer, Access::aligned(instruction.accessed, true, instruction.alignment));
     return {b.make(Op::bitcast, instruction.type->scalar, {real})};
   }
   Values values;
   for (const auto& [offset, leaf] : instruction.type->leaves()) {
     Value whole = nullptr;
-    for (int done = 0; done < leaf->bits;) {
-      const Scalar type = is_float(leaf->scalar) ? leaf->scalar : piece_of(leaf->bits - done);
-      const int64_t at = offset + done / 8;
-      Value piece =
-          load(moved(pointer, at), type, is_integer(instruction.accessed) || leaf->is_pointer,
-               alignment_at(instruction.alignment, at), leaf->is_pointer);
+    for (const auto& [done, access] : pieces_of(instruction, offset, *leaf)) {
+      Value piece = load(moved(pointer, offset + done / 8), access);
       piece = b.convert(piece, value_type(leaf->scalar));
-      if (whole) piece = b.binary(Op::shl, piece, b.number(piece, done));
-      whole = whole ? b.binary(Op::bit_or, whole, piece) : piece;
-      done += bits_of(type);
+      whole = whole ? b.either(whole, b.binary(Op::shl, piece, done)) : piece;
     }
     values.push_back(is_float(leaf->scalar) ? whole : fitted(b, whole, *leaf));
   }
@@ -274,18 +253,14 @@ void Instructions::store(const Instruction& instruction) {
   Value pointer = scalar(instruction.operands.at(1));
   if (is_bits_of_float(instruction, *instruction.operands[0].type)) {
     Value real = b.make(Op::bitcast, instruction.accessed, values);
-    return store(Op::store, pointer, real, real->type, true, instruction.alignment);
+    return store(pointer, real, Access::aligned(real->type, true, instruction.alignment));
   }
   auto next = values.begin();
   for (const auto& [offset, leaf] : instruction.operands[0].type->leaves()) {
     Value whole = *next++;
-    for (int done = 0; done < leaf->bits;) {
-      const Scalar type = is_float(leaf->scalar) ? leaf->scalar : piece_of(leaf->bits - done);
-      const int64_t at = offset + done / 8;
-      store(Op::store, moved(pointer, at), is_float(type) ? whole : b.bits(whole, done, type), type,
-            is_integer(instruction.accessed) || leaf->is_pointer,
-            alignment_at(instruction.alignment, at), leaf->is_pointer);
-      done += bits_of(type);
+    for (const auto& [done, access] : pieces_of(instruction, offset, *leaf)) {
+      Value piece = is_float(access.type) ? whole : b.bits(whole, done, access.type);
+      store(moved(pointer, offset + done / 8), piece, access);
     }
   }
 }

@@ -2,8 +2,7 @@
 
 #pragma once
 
-#include <unordered_map>
-
+#include "compiler/ir/access.h"
 #include "compiler/ir/builder.h"
 #include "compiler/read/symbols.h"
 
@@ -40,9 +39,12 @@ class Instructions {
   Value moved(Value pointer, int64_t bytes);
   Values load(const Instruction& instruction);
   void store(const Instruction& instruction);
-  Value load(Value pointer, Scalar type, bool is_exact, int64_t alignment, bool is_pointer = false);
-  void store(Op op, Value pointer, Value value, Scalar type, bool is_exact, int64_t alignment,
-             bool is_pointer = false);
+  Value load(Value pointer, Access access = Access::whole(kLong)) {
+    return b.make(Op::load, value_type(access.type), {pointer}, access.number());
+  }
+  void store(Value pointer, Value value, Access access = Access::whole(kLong), Op op = Op::store) {
+    b.make(op, Scalar::none, {pointer, value}, access.number());
+  }
 
   // In stack.cc.
   Value newest_array();

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <limits>
-#include <set>
 
 #include "compiler/read/arithmetic.h"
 #include "ferrule/math/names.h"
@@ -25,18 +24,17 @@ Value has_class(Builder& b, Value x, int64_t classes) {
   Value size = b.maths("fabs", {x}), infinity = b.number(x, INFINITY);
   Value least = b.number(
       x, is_single ? std::numeric_limits<float>::min() : std::numeric_limits<double>::min());
-  const auto both = [&](Value p, Value q) { return b.binary(Op::bit_and, p, q); };
   const Value tests[] = {
       b.compare(Op::feq, size, infinity),
-      both(b.compare(Op::fle, least, size), b.compare(Op::flt, size, infinity)),
-      both(b.compare(Op::flt, b.number(x, 0), size), b.compare(Op::flt, size, least)),
+      b.both(b.compare(Op::fle, least, size), b.compare(Op::flt, size, infinity)),
+      b.both(b.compare(Op::flt, b.number(x, 0), size), b.compare(Op::flt, size, least)),
       b.compare(Op::feq, size, b.number(x, 0))};
   Value is_negative = b.compare(Op::flt, b.maths("copysign", {b.number(x, 1), x}), b.number(x, 0));
   Value found = classes & 3 ? b.negate(b.compare(Op::feq, x, x)) : b.truth(false);
   for (int i = 0; i < 4; ++i) {
     Value wanted =
         b.select(is_negative, b.truth(classes >> (2 + i) & 1), b.truth(classes >> (9 - i) & 1));
-    found = b.binary(Op::bit_or, found, both(tests[i], wanted));
+    found = b.either(found, b.both(tests[i], wanted));
   }
   return found;
 }
@@ -87,10 +85,10 @@ Values with_overflow(Builder& b, std::string_view name, const Type& type, const 
                           : b.convert(value, wide);
   };
   Value exact = b.binary(op, widened(x[0]), widened(x[1])), low = fitted(b, exact, type);
-  Value overflows = b.negate(b.compare(Op::eq, exact, widened(low)));
+  Value overflows = b.unequal(exact, widened(low));
   if (!name.ends_with(".sat")) return {low, overflows};
   const auto top = static_cast<int64_t>(~uint64_t{0} >> (64 - type.bits + (name[0] == 's')));
-  Value is_low = b.compare(Op::slt, exact, b.number(exact, 0));
+  Value is_low = b.less(exact, 0);
   Value limit = b.select(is_low, b.module.constant(low->type, name[0] == 's' ? ~top : 0),
                          b.module.constant(low->type, top));
   return {b.select(overflows, fitted(b, limit, type), low)};
@@ -103,42 +101,38 @@ Values on_integers(Builder& b, std::string_view name, const Type& type, Scalar r
       {"umax", Op::umax},     {"ctlz", Op::leading_zeros}, {"cttz", Op::trailing_zeros},
       {"ctpop", Op::popcount}};
   Value a = x[0];
-  const auto shifted = [&](Op op, Value value, int by) {
-    return b.binary(op, value, b.number(a, by));
-  };
   const bool is_whole = type.bits == bits_of(type.scalar) && type.bits <= 64;
   if (const auto op = kOps.find(name); op != kOps.end()) {
     if (name[0] == 'c') return is_whole ? Values{b.make(op->second, a->type, {a})} : Values{};
     const auto operand = [&](Value v) { return name[0] == 's' ? with_sign(b, v, type) : v; };
     return {fitted(b, b.binary(op->second, operand(a), operand(x.at(1))), type)};
   }
-  if (name == "usub.sat") return {b.binary(Op::sub, b.binary(Op::umax, a, x.at(1)), x[1])};
+  if (name == "usub.sat") return {b.minus(b.binary(Op::umax, a, x.at(1)), x[1])};
   if (name == "abs") {
     a = with_sign(b, a, type);
-    return {fitted(b, b.binary(Op::smax, a, b.binary(Op::sub, b.number(a, 0), a)), type)};
+    return {fitted(b, b.binary(Op::smax, a, b.minus(b.number(a, 0), a)), type)};
   }
   if (name == "scmp" || name == "ucmp") {
     const auto test = [&](const char* order) {
       return b.convert(compare_integers(b, name[0] + std::string(order), type, a, x.at(1)), result);
     };
-    return {b.binary(Op::sub, test("gt"), test("lt"))};
+    return {b.minus(test("gt"), test("lt"))};
   }
   if ((name == "fshl" || name == "fshr") && is_whole) {
-    Value by = b.binary(Op::bit_and, x.at(2), b.number(a, type.bits - 1));
-    Value rest = b.binary(Op::sub, b.number(a, type.bits - 1), by);
+    Value by = b.both(x.at(2), type.bits - 1);
+    Value rest = b.minus(b.number(a, type.bits - 1), by);
     const bool left = name == "fshl";
     return {
-        b.binary(Op::bit_or,
-                 left ? b.binary(Op::shl, a, by) : b.binary(Op::shl, shifted(Op::shl, a, 1), rest),
-                 left ? b.binary(Op::lshr, shifted(Op::lshr, x[1], 1), rest)
+        b.either(left ? b.binary(Op::shl, a, by) : b.binary(Op::shl, b.binary(Op::shl, a, 1), rest),
+                 left ? b.binary(Op::lshr, b.binary(Op::lshr, x[1], 1), rest)
                       : b.binary(Op::lshr, x[1], by))};
   }
   if ((name == "bswap" || name == "bitreverse") && is_whole) {
     const int step = name == "bswap" ? 8 : 1;
     Value turned = b.number(a, 0);
     for (int at = 0; at < type.bits; at += step) {
-      Value piece = b.binary(Op::bit_and, shifted(Op::lshr, a, at), b.number(a, (1 << step) - 1));
-      turned = b.binary(Op::bit_or, turned, shifted(Op::shl, piece, type.bits - step - at));
+      Value piece = b.both(b.binary(Op::lshr, a, at), (1 << step) - 1);
+      turned = b.either(turned, b.binary(Op::shl, piece, type.bits - step - at));
     }
     return {turned};
   }

@@ -2,12 +2,6 @@
 
 #pragma once
 
-#include <deque>
-#include <map>
-#include <string>
-#include <string_view>
-#include <vector>
-
 #include "compiler/ir/ir.h"
 
 namespace ferrule::compiler::llvm {
@@ -68,7 +62,7 @@ struct Instruction {
   std::string place;
   std::string fault;  // Why it could not be read, which matters only if it is reached.
 
-  bool has(std::string_view word) const { return std::ranges::count(words, word) > 0; }
+  bool has(std::string_view word) const { return contains(words, word); }
 };
 
 struct BasicBlock {

@@ -2,10 +2,6 @@
 
 #pragma once
 
-#include <string>
-#include <unordered_map>
-#include <vector>
-
 #include "compiler/read/llvm.h"
 #include "compiler/read/tokens.h"
 

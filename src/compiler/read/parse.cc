@@ -1,8 +1,6 @@
 // From the statements of LLVM's text to a `Unit`.
 
-#include <bit>
 #include <charconv>
-#include <set>
 
 #include "compiler/read/llvm.h"
 #include "compiler/read/metadata.h"
@@ -172,7 +170,7 @@ class Parser {
 
   Operand value(const Type* its, int depth = 0, Operand made = {}) {
     using enum Operand::Kind;
-    if (s_->at("asm")) throw Refusal("it has inline assembly", "");
+    if (s_->at("asm")) throw Refusal("it has inline assembly");
     if (!starts_value(s_->peek()) || depth > kDeepest) s_->refuse("a value");
     const Token& first = s_->next();
     made.type = its;

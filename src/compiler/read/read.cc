@@ -40,14 +40,14 @@ class FunctionReader {
     Value test = found == tests.end() ? b.truth(false) : found->second;
     for (int i = source; i != from; i = region.parts[i].dominator) {
       const auto runs = runs_.find(&region.parts[i]);
-      test = b.binary(Op::bit_and, runs == runs_.end() ? b.truth(false) : runs->second, test);
+      test = b.both(runs == runs_.end() ? b.truth(false) : runs->second, test);
     }
     return test;
   }
 
   Value any_taken(const Region& region, const std::vector<Edge>& edges, int from) {
     Value any = b.truth(false);
-    for (const Edge& edge : edges) any = b.binary(Op::bit_or, any, taken(region, edge, from));
+    for (const Edge& edge : edges) any = b.either(any, taken(region, edge, from));
     return any;
   }
 
@@ -151,7 +151,7 @@ class FunctionReader {
     std::map<int, Value> tests;
     const auto add = [&](std::size_t label, Value test) {
       Value& known = tests[flow_.numbers.at(last.labels.at(label))];
-      known = known ? b.binary(Op::bit_or, known, test) : test;
+      known = known ? b.either(known, test) : test;
     };
     Value otherwise = b.truth(true);
     if (last.opcode == "br" && !last.operands.empty()) {
@@ -160,9 +160,8 @@ class FunctionReader {
     }
     for (std::size_t i = 1; last.opcode == "switch" && i < last.operands.size(); ++i) {
       Value chosen = b.convert(instructions.scalar(last.operands[0]), Type::i64);
-      Value is_case =
-          b.compare(Op::eq, chosen, b.convert(instructions.scalar(last.operands[i]), Type::i64));
-      otherwise = b.binary(Op::bit_and, otherwise, b.negate(is_case));
+      Value is_case = b.equal(chosen, b.convert(instructions.scalar(last.operands[i]), Type::i64));
+      otherwise = b.both(otherwise, b.negate(is_case));
       add(i, is_case);
     }
     if (!last.labels.empty()) add(0, otherwise);
@@ -207,17 +206,16 @@ void settle_calls(Module& module) {
   Rewriter r(module);
   r.run([&, &b = r.b](Node* node) -> Value {
     if (node->op != Op::external) return r.copy(node);
-    if (std::ranges::count(kPrinting, node->text) > 0 && uses[node->id] == 0) return nullptr;
+    if (contains(kPrinting, node->text) && uses[node->id] == 0) return nullptr;
     if (!node->text.empty()) return r.copy(node);
     Value is_known = b.truth(false);
     for (int number = 1; number < std::ssize(module.functions); ++number) {
-      Value is_it =
-          b.compare(Op::eq, r.get(node->args[0]), b.index(llvm::Symbols::pointer_to(number)));
+      Value is_it = b.equal(r.get(node->args[0]), llvm::Symbols::pointer_to(number));
       b.when(is_it, [&] { b.make(Op::call, Type::none, {}, number); });
-      is_known = b.binary(Op::bit_or, is_known, is_it);
+      is_known = b.either(is_known, is_it);
     }
     b.fail_if(b.negate(is_known),
-              "the derivative calls through a pointer at " + std::string(b.place) +
+              "the derivative calls through a pointer" + b.here() +
                   " to code that Ferrule cannot see; put its definition in the source");
     return nullptr;
   });
@@ -253,7 +251,7 @@ void read_function(const llvm::Function& function, llvm::Symbols& symbols, Build
 void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, Builder& b) {
   llvm::Symbols symbols(unit, b.module);
   const llvm::Function* entry = symbols.find("ferrule_invocation");
-  if (!entry) throw Refusal("LLVM's text lacks the kernel", "");
+  if (!entry) throw Refusal("LLVM's text lacks the kernel");
   symbols.number(*entry);
   const auto constructors = unit.globals.find("llvm.global_ctors");
   std::vector<int> initialisers;

@@ -2,9 +2,6 @@
 
 #pragma once
 
-#include <string_view>
-#include <vector>
-
 #include "compiler/ir/ir.h"
 
 namespace ferrule::compiler {

@@ -20,12 +20,12 @@ bool moves_the_stack(const Instruction& each) {
 
 void Instructions::enter(const Function& function) {
   const auto has_one = [](const BasicBlock& block) {
-    return std::ranges::any_of(block.instructions, moves_the_stack);
+    return any_of(block.instructions, moves_the_stack);
   };
-  if (std::ranges::none_of(function.blocks, has_one)) return;
+  if (none_of(function.blocks, has_one)) return;
   newest_array_ = b.module.add(
       Buffer{.name = "stack", .space = locals_, .count = 8, .fields = {{0, kLong}}, .period = 8});
-  store(Op::store, b.address(newest_array_), b.index(0), kLong, true, 8);
+  store(b.address(newest_array_), b.index(0));
 }
 
 void Instructions::leave() {
@@ -34,30 +34,27 @@ void Instructions::leave() {
 
 Value Instructions::newest_array() {
   symbols_.need(Route::values, "a local array has no fixed length");
-  if (!newest_array_) throw Refusal("LLVM's text has a stack that it did not save", "");
+  if (!newest_array_) throw Refusal("LLVM's text has a stack that it did not save");
   return b.address(newest_array_);
 }
 
 Value Instructions::allocate_array(Value bytes) {
   Value newest = newest_array(), size = b.plus(bytes, kHeaderBytes);
-  Value memory = b.add({.op = Op::external, .type = kLong, .args = {size}, .text = "malloc"});
-  b.fail_if(b.compare(Op::eq, memory, b.index(0)),
-            "cannot allocate the local array at " + std::string(b.place));
-  store(Op::store, memory, load(newest, kLong, true, 8), kLong, true, 8);
-  store(Op::store, newest, memory, kLong, true, 8);
+  Value memory = b.external("malloc", kLong, {size});
+  b.fail_if(b.equal(memory, 0), "cannot allocate the local array" + b.here());
+  store(memory, load(newest));
+  store(newest, memory);
   return moved(memory, kHeaderBytes);
 }
 
 void Instructions::free_arrays(Value kept) {
   Value newest = newest_array();
-  const auto has_more = [&] {
-    return b.negate(b.compare(Op::eq, load(newest, kLong, true, 8), kept));
-  };
+  const auto has_more = [&] { return b.unequal(load(newest), kept); };
   b.when(has_more(), [&] {
     Loop& loop = *b.open_loop(nullptr)->loop;
-    Value memory = load(newest, kLong, true, 8);
-    store(Op::store, newest, load(memory, kLong, true, 8), kLong, true, 8);
-    b.add({.op = Op::external, .args = {memory}, .text = "free"});
+    Value memory = load(newest);
+    store(newest, load(memory));
+    b.external("free", Scalar::none, {memory});
     loop.again = has_more();
     b.close_loop();
   });

@@ -4,7 +4,6 @@
 
 #include <cxxabi.h>
 
-#include <bit>
 #include <cstring>
 #include <memory>
 
@@ -40,13 +39,13 @@ std::string demangled(const std::string& name) {
 }
 
 void Symbols::need(Route route, const std::string& cause) const {
-  if (module_.route < route) throw Refusal(cause, "");
+  if (module_.route < route) throw Refusal(cause);
 }
 
 Buffer* Symbols::object(const Type& type, int64_t count, Space space, std::string name) {
   Buffer made{.name = std::move(name), .space = space};
   if (__builtin_mul_overflow(type.size(), count, &made.count) || made.count < 0) {
-    throw Refusal("it has an object of over a terabyte", "");
+    throw Refusal("it has an object of over a terabyte");
   }
   const Type* element = &type;
   while (element->kind == Type::Kind::array || element->elements.size() == 1) {
@@ -70,7 +69,7 @@ Buffer* Symbols::object(const Type& type, int64_t count, Space space, std::strin
   }
   pad(made.period);
   const Scalar first = made.fields[0].type;
-  if (std::ranges::all_of(made.fields, [&](const Field& each) { return each.type == first; })) {
+  if (all_of(made.fields, [&](const Field& each) { return each.type == first; })) {
     made.fields.resize(1);
     made.period = bytes_of(first);
   }
@@ -80,7 +79,7 @@ Buffer* Symbols::object(const Type& type, int64_t count, Space space, std::strin
 Buffer* Symbols::global(const Global& global) {
   Buffer*& known = buffers_[global.name];
   if (known) return known;
-  if (!global.fault.empty()) throw Refusal(global.fault, "");
+  if (!global.fault.empty()) throw Refusal(global.fault);
   if (!global.is_constant || global.is_external) {
     need(Route::survey, "it uses the variable " + demangled(global.name));
     has_variables = true;
@@ -92,7 +91,7 @@ Buffer* Symbols::global(const Global& global) {
   const std::string name = global.is_constant ? demangled(global.name) : global.name;
   const Space space = global.is_constant ? Space::constant : Space::global;
   Buffer* made = known = object(*global.type, 1, space, name);
-  if (made->count > kLargestGlobal) throw Refusal("it has a global of over 64 MiB", "");
+  if (made->count > kLargestGlobal) throw Refusal("it has a global of over 64 MiB");
   made->per_thread = global.per_thread;
   made->bytes.resize(made->count);
   write(*made, 0, global.value);
@@ -103,7 +102,7 @@ Buffer* Symbols::global(const Global& global) {
 void Symbols::write(Buffer& buffer, int64_t at, const Operand& constant) {
   using enum Operand::Kind;
   const int64_t size = constant.type->size();
-  if (at + size > buffer.count) throw Refusal("LLVM's text has a constant that is too large", "");
+  if (at + size > buffer.count) throw Refusal("LLVM's text has a constant that is too large");
   char* const to = buffer.bytes.data() + at;
   if (constant.kind == aggregate) {
     for (int64_t i = 0; i < std::ssize(constant.parts); ++i) {
@@ -145,7 +144,7 @@ std::pair<Buffer*, int64_t> Symbols::locate(const Operand& constant) {
   }
   const auto found = unit.globals.find(constant.name);
   if (found == unit.globals.end() || ++depth_ > 200) {
-    throw Refusal("LLVM's text lacks " + demangled(constant.name), "");
+    throw Refusal("LLVM's text lacks " + demangled(constant.name));
   }
   const Global& named = found->second;
   const auto place =

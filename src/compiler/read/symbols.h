@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <map>
-
 #include "compiler/read/llvm.h"
 
 namespace ferrule::compiler::llvm {

@@ -1,9 +1,6 @@
 #include "compiler/read/tokens.h"
 
 #include <cctype>
-#include <charconv>
-
-#include "compiler/ir/ir.h"
 
 namespace ferrule::compiler::llvm {
 namespace {
@@ -73,58 +70,6 @@ std::vector<Statement> statements(std::string_view text) {
     }
   }
   return all;
-}
-
-const Token& Statement::peek(std::size_t ahead) const {
-  static const Token end{'\0', ""};
-  return position_ + ahead < tokens.size() ? tokens[position_ + ahead] : end;
-}
-
-const Token& Statement::next() {
-  if (at_end()) refuse("more");
-  return tokens[position_++];
-}
-
-bool Statement::accept(char kind) { return peek().kind == kind && ++position_; }
-
-bool Statement::accept(std::string_view word) { return at(word) && ++position_; }
-
-const std::string& Statement::expect(char kind) {
-  if (peek().kind != kind) refuse(kind == 'w' ? "a word" : std::string{kind});
-  return next().text;
-}
-
-int64_t Statement::integer() {
-  int64_t value = -1;
-  const std::string& text = peek().text;
-  std::from_chars(text.data(), text.data() + text.size(), value);
-  if (value < 0) refuse("a count");
-  next();
-  return value;
-}
-
-void Statement::skip() {
-  int depth = 0;
-  do {
-    const char kind = next().kind;
-    depth +=
-        (kind == '(' || kind == '[' || kind == '{') - (kind == ')' || kind == ']' || kind == '}');
-  } while (depth > 0);
-}
-
-const Token* Statement::field(std::string_view key) const {
-  for (std::size_t i = 0; i + 2 < tokens.size(); ++i) {
-    if (tokens[i].kind == 'w' && tokens[i].text == key && tokens[i + 1].kind == ':') {
-      return &tokens[i + 2];
-    }
-  }
-  return nullptr;
-}
-
-void Statement::refuse(std::string_view expected) const {
-  throw Refusal("LLVM's text for it has `" + peek().text.substr(0, 40) +
-                    "` where Ferrule expects " + std::string(expected),
-                "");
 }
 
 }  // namespace ferrule::compiler::llvm

@@ -1,7 +1,5 @@
 // The layout of LLVM's types on a 64-bit machine.
 
-#include <bit>
-
 #include "compiler/read/llvm.h"
 
 namespace ferrule::compiler::llvm {
@@ -13,7 +11,7 @@ int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit *
 
 void gather(const Type& type, int64_t offset, std::vector<std::pair<int64_t, const Type*>>& found) {
   if (type.kind == Type::Kind::scalar) return found.push_back({offset, &type});
-  if (type.size() > kMostLeaves) throw Refusal("it has an object of over 4 MiB", "");
+  if (type.size() > kMostLeaves) throw Refusal("it has an object of over 4 MiB");
   for (int64_t i = 0; type.size() > 0 && i < type.length(); ++i) {
     gather(type.element(i), offset + type.offset(i), found);
   }
@@ -24,9 +22,8 @@ void gather(const Type& type, int64_t offset, std::vector<std::pair<int64_t, con
 const Type& Type::laid_out() const {
   if (size_ >= 0) return *this;
   if (kind == Kind::unknown || alignment_ < 0) {
-    throw Refusal("it uses " + (name == "x86_fp80" || name == "fp128" ? "long double"
-                                                                      : "LLVM's type " + name),
-                  "");
+    throw Refusal("it uses " +
+                  (name == "x86_fp80" || name == "fp128" ? "long double" : "LLVM's type " + name));
   }
   alignment_ = -1;  // A type that holds itself comes back here.
   int64_t size = 0, alignment = 1;
@@ -44,7 +41,7 @@ const Type& Type::laid_out() const {
     if (__builtin_mul_overflow(count, elements[0]->size(), &size)) size = kLargest + 1;
     alignment = elements[0]->alignment();
   }
-  if (size > kLargest) throw Refusal("it has an object of over a terabyte", "");
+  if (size > kLargest) throw Refusal("it has an object of over a terabyte");
   if (kind == Kind::vector) alignment = static_cast<int64_t>(std::bit_ceil<uint64_t>(size));
   size_ = round_up(size, alignment);
   alignment_ = alignment;
@@ -54,7 +51,7 @@ const Type& Type::laid_out() const {
 const Type& Type::element(int64_t index) const {
   laid_out();
   if (kind != Kind::structure) index = 0;
-  if (index < 0 || index >= std::ssize(elements)) throw Refusal("LLVM's text has a bad index", "");
+  if (index < 0 || index >= std::ssize(elements)) throw Refusal("LLVM's text has a bad index");
   return *elements[index];
 }
 
