@@ -9,13 +9,38 @@
 
 namespace ferrule::detail::glue {
 
-template <std::size_t Offset, class T>
+#define FERRULE_GLUE_COMPUTED "a parameter's type cannot be computed from a template parameter"
+
+/// Whether `T` is a `Number`, or an array of those.
+template <class T, class Number>
+constexpr bool holds() {
+  if constexpr (requires(T parts) { parts[0]; }) {
+    return holds<std::remove_cvref_t<decltype(std::declval<T>()[0])>, Number>();
+  }
+  return std::is_same_v<std::remove_cv_t<T>, Number>;
+}
+
+/// The declaration was read with stand-ins for the template's arguments, which gave `Count`
+/// numbers.
+template <std::size_t Offset, class T, class Number, int Count>
 struct Field {
+  static_assert(holds<T, Number>() && sizeof(T) == Count * sizeof(Number), FERRULE_GLUE_COMPUTED);
   using Type = T;
   static constexpr std::size_t kOffset = Offset;
 };
 
-#define FERRULE_GLUE_FIELD(Struct, path) Field<offsetof(Struct, path), decltype(Struct::path)>
+/// Likewise for a number, which C++ would convert to any other.
+template <class T>
+struct Exactly {
+  template <class U>
+  requires std::is_arithmetic_v<U> FERRULE_FORCE_INLINE operator U() const {
+    static_assert(sizeof(U) == sizeof(T) && std::is_integral_v<U> == std::is_integral_v<T>,
+                  FERRULE_GLUE_COMPUTED);
+    return value;
+  }
+
+  T value;
+};
 
 /// An array of `E`, from one array for each of its fields. In a compiled kernel it only seems to
 /// exist. Other code gets a copy, unless its memory is already that of an array of `E`.
@@ -26,11 +51,6 @@ class Records {
   static constexpr bool kIsCopied = false;
 #else
   static constexpr bool kIsCopied = ((sizeof(typename Fields::Type) < sizeof(E)) && ...);
-#endif
-#if !defined(FERRULE_HOST_OPS) || defined(__CUDACC__)
-  static_assert(!kIsCopied || Rank == 0,
-                "an array of structs with dims is for compiled kernels and the CPU's functions: "
-                "see op.explain for why this is built as written, or take an array for each field");
 #endif
 
  public:
@@ -102,25 +122,25 @@ FERRULE_FORCE_INLINE T& object(std::uint64_t address) {
   return *reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-/// Leaves at `address` the object that `make` returns or points to, and the means to destroy it.
-template <class Make>
+/// Leaves at `address` the `T` that `make` returns or points to, its owner, and what destroys that.
+template <class T, class Make>
 void keep(std::uint64_t address, Make make) {
   using Made = std::remove_const_t<decltype(make())>;
-  const auto leave = [&]<class T, class Delete>(T* made, Delete) {
-    require(made != nullptr, "it returned a null pointer");
-    object<const void*>(address) = made;
-    object<void (*)(void*)>(address + sizeof(void*)) = [](void* kept) {
-#if defined(__CUDACC__)
-      cudaDeviceSynchronize();  // Work that is queued may still use it.
-#endif
-      Delete()(static_cast<T*>(kept));
-    };
+  struct Kept {
+    const void* made;
+    void *owner, (*destroy)(void*);
   };
-  if constexpr (requires { typename Made::deleter_type; }) {
-    leave(make().release(), typename Made::deleter_type());
-  } else {
-    leave(new Made(make()), [](Made* made) { delete made; });
-  }
+  auto& [made, owner, destroy] = object<Kept>(address);
+  made = owner = new Made(make());
+  destroy = [](void* kept) {
+#if defined(__CUDACC__)
+    cudaDeviceSynchronize();  // Work that is queued may still use it.
+#endif
+    delete static_cast<Made*>(kept);
+  };
+  if constexpr (!std::is_same_v<Made, T>) made = static_cast<Made*>(owner)->get();
+  if (!made) destroy(owner);
+  require(made, "it returned a null pointer");
 }
 
 }  // namespace ferrule::detail::glue

@@ -21,6 +21,7 @@ template <bool IsMax, class T>
 FERRULE_FORCE_INLINE OrderedBits<T> ordered_bits(T value) {
   using Bits = OrderedBits<T>;
   using Limits = std::numeric_limits<T>;
+  static_assert(Limits::is_specialized, "a Max or a Min takes real numbers");
   if constexpr (std::is_integral_v<T>) {
     return IsMax ? Bits(value) - Bits(Limits::min()) : Bits(Limits::max()) - Bits(value);
   } else {
@@ -55,7 +56,7 @@ struct Extremes<T, 0, IsMax> {
   SumView<T, 0> total;
   bool again;
 
-  FERRULE_FORCE_INLINE void update(Compute<T> value) const {
+  FERRULE_FORCE_INLINE void update(T value) const {
     const OrderedBits<T> own = ordered_bits<IsMax>(value);
     if (!again) return bits.raise(own);
     if (own == best) bits += 1, total += value;
@@ -144,10 +145,10 @@ FERRULE_DECLARE_ROLE(List)
 
 /// A result that keeps the largest value of each `top(i).update(value)`.
 template <class T, detail::Dims D = "">
-using Max = detail::Extremes<detail::Element<T>, D.rank, true>;
+using Max = detail::Extremes<detail::Compute<T>, D.rank, true>;
 
 template <class T, detail::Dims D = "">
-using Min = detail::Extremes<detail::Element<T>, D.rank, false>;
+using Min = detail::Extremes<detail::Compute<T>, D.rank, false>;
 
 /// A result that keeps each `kept.push(item)` or `cells[bin].push(item)`, in the invocations'
 /// order.

@@ -20,7 +20,7 @@ template <class T>
 struct Add {
   /// Narrow integers and bool are summed as `int`, as in C++'s own arithmetic.
   using Value = std::conditional_t<std::is_integral_v<T> && sizeof(T) < sizeof(int), int, T>;
-  FERRULE_FORCE_INLINE static Value identity() { return Value(0); }
+  FERRULE_FORCE_INLINE static Value identity() { return Value{}; }
   FERRULE_FORCE_INLINE static Value combine(const Value& a, const Value& b) { return a + b; }
 };
 
@@ -28,6 +28,7 @@ template <class T>
 struct Largest {
   using Value = T;
   using Limits = std::numeric_limits<T>;
+  static_assert(Limits::is_specialized, "a Team's max and min take real numbers");
   static constexpr T kLowest = Limits::has_infinity ? T(-Limits::infinity()) : Limits::lowest();
   FERRULE_FORCE_INLINE static T identity() { return kLowest; }
   FERRULE_FORCE_INLINE static T combine(const T& a, const T& b) { return max(a, b); }
@@ -37,6 +38,7 @@ template <class T>
 struct Smallest {
   using Value = T;
   using Limits = std::numeric_limits<T>;
+  static_assert(Limits::is_specialized, "a Team's max and min take real numbers");
   static constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
   FERRULE_FORCE_INLINE static T identity() { return kHighest; }
   FERRULE_FORCE_INLINE static T combine(const T& a, const T& b) { return min(a, b); }

@@ -62,13 +62,14 @@ struct Vec : std::array<T, N> {
   }
 
   template <class U>
-  FERRULE_FORCE_INLINE constexpr explicit Vec(const Vec<U, N>& other)
+  requires(kIsMatrix != detail::Number<U>) FERRULE_FORCE_INLINE
+      constexpr explicit Vec(const Vec<U, N>& other)
       : Vec(of([&](int i) { return other[i]; })) {}
 
-  /// The vector of each `part(i)`.
+  /// The vector of each `part(i)`, which are called in order.
   template <class F>
   FERRULE_FORCE_INLINE static constexpr Vec of(F part) {
-    return [&]<int... I>(std::integer_sequence<int, I...>) { return Vec(T(part(I))...); }
+    return [&]<int... I>(std::integer_sequence<int, I...>) { return Vec{T(part(I))...}; }
     (std::make_integer_sequence<int, N>());
   }
 
@@ -107,6 +108,18 @@ struct Vec : std::array<T, N> {
   FERRULE_VEC_OPERATOR(*, false)
   FERRULE_VEC_OPERATOR(/, false)
 #undef FERRULE_VEC_OPERATOR
+
+  // Without these, a `std::array` would be ordered as a word in a dictionary is.
+  friend void operator<=>(const Vec&, const Vec&) = delete;
+  FERRULE_FORCE_INLINE friend Vec min(const Vec& a, const Vec& b) {
+    return of([&](int i) { return min(a[i], b[i]); });
+  }
+  FERRULE_FORCE_INLINE friend Vec max(const Vec& a, const Vec& b) {
+    return of([&](int i) { return max(a[i], b[i]); });
+  }
+  FERRULE_FORCE_INLINE friend Vec clamp(const Vec& v, const Vec& low, const Vec& high) {
+    return min(max(v, low), high);
+  }
 
  private:
   /// `0.5 * v` stays in the vector's precision, but a fraction is never dropped ahead of its use.

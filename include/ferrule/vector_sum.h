@@ -28,6 +28,11 @@ class SumView<E, Rank> {
     }
   }
 
+  template <int Axes>
+  requires(Axes > 1) FERRULE_FORCE_INLINE auto operator[](const Point<Axes>& at) const {
+    return (*this)(at);
+  }
+
   template <class First, class... I>
   FERRULE_FORCE_INLINE auto operator()(const First& first, const I&... rest) const {
     if constexpr (Rank > 1 && std::is_same_v<First, Point<Rank>>) {

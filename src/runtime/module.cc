@@ -130,7 +130,7 @@ NB_MODULE(_runtime, module) {
       });
   const nb::class_<ProgramHandle> program(module, "Program");
   nb::class_<Object>(module, "Object")
-      .def(nb::init<std::uintptr_t, std::uintptr_t>())
+      .def(nb::init<std::uintptr_t, std::uintptr_t, std::uintptr_t, std::vector<std::int64_t>>())
       .def_ro("number", &Object::number);
 
   module.def("make_program", make_program, nb::kw_only(), "key"_a, "platform"_a, "code"_a, "name"_a,

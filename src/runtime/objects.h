@@ -12,19 +12,25 @@
 #include <random>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace ferrule::runtime {
 
 class Object {
  public:
-  /// Takes the addresses of the object and of the function that destroys it.
-  Object(std::uintptr_t address, std::uintptr_t destroy) {
-    // The object keeps the code of its destructor loaded.
+  /// Takes what `keep` of ferrule/adapters.h has left, and the objects that this was made from.
+  Object(std::uintptr_t address, std::uintptr_t owner, std::uintptr_t destroy,
+         const std::vector<std::int64_t>& parents) {
+    // It may refer to those, and needs the code of its destructor.
     Dl_info code{};
     dladdr(std::bit_cast<void*>(destroy), &code);
-    const std::shared_ptr<void> library(dlopen(code.dli_fname, RTLD_NOW | RTLD_NOLOAD), dlclose);
-    const auto destructor = std::bit_cast<void (*)(void*)>(destroy);
-    held_.reset(std::bit_cast<void*>(address), [library, destructor](void* at) { destructor(at); });
+    std::vector<std::shared_ptr<void>> needed;
+    needed.emplace_back(dlopen(code.dli_fname, RTLD_NOW | RTLD_NOLOAD), dlclose);
+    for (const std::int64_t each : parents) needed.push_back(find("ferrule", each));
+    held_.reset(std::bit_cast<void*>(address), [=](void*) mutable {
+      std::bit_cast<void (*)(void*)>(destroy)(std::bit_cast<void*>(owner));
+      needed.clear();
+    });
     std::random_device device;
     number = std::uniform_int_distribution<std::int64_t>()(device);
     const std::lock_guard lock(mutex_);

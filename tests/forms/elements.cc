@@ -94,3 +94,36 @@ FERRULE_KERNEL void rows(Index<"m"> i, In<T, "m,n"> x, In<int32_t> last, Out<T, 
   for (int j = 0; j <= last; ++j) y[i][j] = x[i](j) / total(x[i]);
   sums[i][1] += x[i].size();
 }
+
+FERRULE_KERNEL void bounds(Team team, In<Vec<float, 3>, "n"> x, Out<Vec<float, 3>, "3"> y,
+                           Out<Mat<float, 1, 1>> one) {
+  const auto total = team.sum(x.size(), [&](int64_t i) { return x(i); });
+  team.once([&] {
+    y(0) = min(x(0), x(1));
+    y(1) = clamp(x(0), Vec<float, 3>{}, max(x(1), x(2)));
+    y(2) = total;
+    one = 2 * Mat<float, 1, 1>{Vec<float, 1>{total[0]}};
+  });
+}
+
+template <class T>
+struct Computed {
+  std::conditional_t<sizeof(T) < 4, float, T> wide;
+  T own;
+};
+
+template <class T>
+FERRULE_KERNEL void computed_field(In<Computed<T>> x, Out<T> y) {
+  y = x.wide;
+}
+
+template <class T>
+FERRULE_KERNEL void computed_value(In<T> x, Out<T> y,
+                                   std::conditional_t<std::is_same_v<T, int>, double, float> k) {
+  y = x * T(k);
+}
+
+FERRULE_KERNEL void assembly(Index<"n"> i, InOut<Motion<float>, "n"> all) {
+  asm volatile("nop");
+  all(i).place += all(i).speed;
+}

@@ -42,3 +42,17 @@ template <class T>
 FERRULE_KERNEL void polynomial(const Table& table, In<T> x, Out<T> y) {
   for (const float value : table.values) y = y * x + value;
 }
+
+FERRULE_FUNCTION void peek(const Counter<int32_t>& counter, Out<int32_t> count) {
+  count = counter.count;
+}
+
+struct Window {
+  const Table* table;
+};
+
+static void close(Window* window) { delete window; }
+
+FERRULE_OBJECT std::unique_ptr<Window, void (*)(Window*)> window_on(const Table& table) {
+  return {new Window{&table}, close};
+}

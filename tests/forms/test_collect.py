@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from jax.sharding import NamedSharding, PartitionSpec
 
+import ferrule
+
 pytestmark = pytest.mark.simulated
 RANDOM = np.random.default_rng(0)
 X = jnp.asarray(RANDOM.integers(-8, 9, 200) / 4, jnp.float32)  # With many ties.
@@ -95,9 +97,14 @@ def test_a_bin_out_of_range_fails_the_call(ops, finish):
         finish(ops.by_bin(jnp.ones((1, 2)), jnp.array([5]), bins=5, cap=2))
 
 
-def test_shards_collect_as_one_device_does(ops):
+@pytest.mark.parametrize("axis", [jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit])
+def test_shards_collect_as_one_device_does(ops, axis):
     def both(x):
         return ops.positive(x, cap=120).kept, ops.extremes(x, BINS, n=7)
 
-    mesh = jax.sharding.Mesh(jax.devices(), ("x",))
+    mesh = jax.sharding.Mesh(jax.devices(), ("x",), axis_types=(axis,))
     assert_equal(jax.jit(both)(jax.device_put(X, NamedSharding(mesh, PartitionSpec("x")))), both(X))
+
+
+def test_the_checker_finds_no_fault_in_an_extreme(ops):
+    ferrule.check(lambda x: ops.extremes(x, BINS[:9], n=6).least, jnp.arange(9.0)).assert_ok()

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import ferrule
+
 pytestmark = pytest.mark.simulated
 
 
@@ -138,3 +140,29 @@ def test_a_row_is_a_view_that_is_checked_like_any(ops, finish):
     assert "one thread" not in str(ops.rows.explain(x, 4))
     with pytest.raises(jax.errors.JaxRuntimeError, match="index 5 is out of range"):
         finish(ops.rows(x[:2], 5))
+
+
+def test_extremes_and_sums_of_vectors_go_element_by_element(ops):
+    x = np.float32([[1, 5, -3], [2, 0, 0], [0, 4, 1]])
+    y, one = ops.bounds(x)
+    assert (y.tolist(), one.item()) == ([[1, 0, -3], [1, 4, 0], [3, 9, -2]], 6)
+
+
+def test_a_type_that_is_computed_from_a_template_parameter_is_refused(ops):
+    with pytest.raises(ferrule.CompileError, match="cannot be computed from a template"):
+        ops.computed_field({"wide": jnp.float16(3), "own": jnp.float16(1)})
+    with pytest.raises(ferrule.CompileError, match="cannot be computed from a template"):
+        ops.computed_value(1, k=2.0, T=jnp.int32)
+
+
+def test_threads_never_share_a_copy_of_a_struct(ops):
+    with pytest.raises(ferrule.CompileError, match=r"cannot take all whole, because .*assembly"):
+        ops.assembly(bodies(3).motion)
+
+
+def test_a_loop_carries_a_struct_from_one_op_to_another(ops):
+    start = ops.step_one(bodies(4), 0.5)
+    end = jax.lax.fori_loop(0, 1, lambda _, body: ops.step_all(body, 0.5), start)
+    np.testing.assert_allclose(
+        end.motion.place, advanced(advanced(bodies(4), 0.5), 0.5).motion.place, 1e-5
+    )

@@ -82,5 +82,19 @@ def test_export_and_pickle_refuse_it_by_name(ops):
     table = ops.table_of(VALUES)
     with pytest.raises(TypeError, match=r"Table.* cannot be pickled"):
         pickle.dumps(table)
-    with pytest.raises(TypeError, match="cannot be exported, as its table is a Table"):
+    with pytest.raises(TypeError, match=r"its table is a Table, .* cannot be exported"):
         ferrule.export(jax.jit(lambda x: ops.scale(x, table=table)))(1.0)
+
+
+def test_an_object_keeps_those_that_it_was_made_from(ops):
+    before, window = alive(ops), ops.window_on(table=ops.table_of(VALUES))
+    assert alive(ops) == before + 1
+    del window
+    assert alive(ops) == before
+
+
+def test_a_program_that_changes_an_object_reads_it_only_in_order(ops):
+    counter = ops.counter(0)
+    assert [op(counter=counter) for op in (ops.peek, ops.bump, ops.peek)] == [0, 1, 1]
+    with pytest.raises(TypeError, match="both changes and reads"):
+        jax.jit(lambda: ops.bump(counter=counter) + ops.peek(counter=counter))()

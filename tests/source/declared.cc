@@ -120,9 +120,10 @@ FERRULE_EFFECT void computed(float a = kEps * 2, double b = M_PI,
 
 template <class T, int N = 3, int M = N + 1>
 FERRULE_KERNEL void dependent(Out<T> y, T a = T(1e-6), T b = 1, T c = static_cast<T>(kEps), T d = T{},
-                              T e = std::numeric_limits<T>::epsilon(), int f = 2 * N) {}
+                              T e = std::numeric_limits<T>::epsilon(), int f = 2 * N, T g = (T)1 / 2, T h = (T)3) {}
 
 struct Helper { void qualified(int) {} };
 namespace other { inline void everything(int) {} }
 int main() {}
+FERRULE_KERNEL constexpr void last(Out<int> y) {}
 // NOLINTEND

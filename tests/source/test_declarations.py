@@ -48,7 +48,7 @@ def assert_defaults(params, expected):
 
 def test_only_marked_and_enabled_functions_are_ops(ops):
     expected = """qualified declared everything decorated nothing in_c before aliased directive
-        constrained builtins forward outside strings generated literals computed dependent"""
+        constrained builtins forward outside strings generated literals computed dependent last"""
     assert list(ops) == expected.split()
 
 
@@ -161,5 +161,7 @@ def test_other_defaults_are_evaluated_by_the_compiler(ops):
 def test_only_defaults_that_need_a_template_argument_stay_expressions(ops):
     op = ops["dependent"]
     epsilon = Expression("std::numeric_limits<T>::epsilon()")
-    assert_defaults(op.statics, [1e-6, 1, 0.25, 0, epsilon, Expression("2 * N")])
+    assert_defaults(
+        op.statics, [1e-6, 1, 0.25, 0, epsilon, Expression("2 * N"), Expression("(T)1 / 2"), 3]
+    )
     assert op.template[2].default == Expression("N + 1")

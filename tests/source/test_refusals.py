@@ -10,7 +10,7 @@ from ferrule._build import jobs
 from ferrule._build.options import BuildOptions
 from ferrule._source import read_text
 
-START = "#include <ferrule/ferrule.h>\nusing namespace ferrule;\n"
+START = "#include <optional>\nusing namespace ferrule;\n"
 K, F = "FERRULE_KERNEL void", "FERRULE_FUNCTION void"
 
 
@@ -72,6 +72,7 @@ UNSUPPORTED = [
     (f"struct S {{ int a; }}; {K} f(S s, Out<int> y) {{}}", "f: s: a static value must be"),
     (f"struct S {{}}; {F} f(const S& s, Out<int> y) {{}}", "no FERRULE_OBJECT function"),
     (f"struct S {{}}; {F} f(S& s, Out<int> y) {{}}", "only an effect may change an object"),
+    (f"{K} f(Out<int> y, std::optional<In<int>> x = 2) {{}}", "defaults to None"),
     ("FERRULE_OBJECT int* f() { return 0; }", "must return a class"),
     (f"enum E {{ a }}; {K} f(Out<int> y, E e = E(1)) {{}}", "default must be one of a"),
     (f'{K} f(In<int, "n"> x, Out<int, "abs(n)"> y) {{}}', "only functions in dims are min and max"),

@@ -29,7 +29,7 @@ using Bytes = decltype(bytes<T>(std::make_index_sequence<sizeof T.characters - 1
 
 template <class Role, class T, class Dims>
 struct Parameter {
-  Parameter(...);  // A default is refused later, with its cause.
+  constexpr Parameter(...) {}  // A default is refused later, with its cause.
 };
 
 template <int Number>

@@ -91,7 +91,7 @@ FERRULE_FORCE_INLINE constexpr auto operand(A a) {
 }
 
 template <class A, class B>
-FERRULE_FORCE_INLINE constexpr auto add(A a, B b) {
+FERRULE_FORCE_INLINE constexpr auto complex_add(A a, B b) {
   if constexpr (!kIsComplex<A>) {
     return B(a + b.real(), b.imag());
   } else if constexpr (!kIsComplex<B>) {
@@ -102,12 +102,12 @@ FERRULE_FORCE_INLINE constexpr auto add(A a, B b) {
 }
 
 template <class A, class B>
-FERRULE_FORCE_INLINE constexpr auto subtract(A a, B b) {
-  return detail::add(a, -b);
+FERRULE_FORCE_INLINE constexpr auto complex_subtract(A a, B b) {
+  return detail::complex_add(a, -b);
 }
 
 template <class A, class B>
-FERRULE_FORCE_INLINE constexpr auto multiply(A a, B b) {
+FERRULE_FORCE_INLINE constexpr auto complex_multiply(A a, B b) {
   if constexpr (!kIsComplex<A>) {
     return B(a * b.real(), a * b.imag());
   } else if constexpr (!kIsComplex<B>) {
@@ -119,7 +119,7 @@ FERRULE_FORCE_INLINE constexpr auto multiply(A a, B b) {
 
 /// Smith's method, which never squares the divisor, with selections in place of branches.
 template <class A, class B>
-FERRULE_FORCE_INLINE constexpr auto divide(A a, B b) {
+FERRULE_FORCE_INLINE constexpr auto complex_divide(A a, B b) {
   if constexpr (!kIsComplex<B>) {
     return A(a.real() / b, a.imag() / b);
   } else {
@@ -161,10 +161,10 @@ FERRULE_FORCE_INLINE constexpr Complex<T> operator-(Complex<T> z) {
   operator op##=(Complex<T>& a, B b) {                                                          \
     return a = a op b;                                                                          \
   }
-FERRULE_ARITHMETIC(+, add)
-FERRULE_ARITHMETIC(-, subtract)
-FERRULE_ARITHMETIC(*, multiply)
-FERRULE_ARITHMETIC(/, divide)
+FERRULE_ARITHMETIC(+, complex_add)
+FERRULE_ARITHMETIC(-, complex_subtract)
+FERRULE_ARITHMETIC(*, complex_multiply)
+FERRULE_ARITHMETIC(/, complex_divide)
 #undef FERRULE_ARITHMETIC
 
 template <class T, class B>

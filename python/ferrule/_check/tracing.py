@@ -113,7 +113,8 @@ def _has_own_derivative(eqn: Any) -> bool:
     if eqn.primitive.name not in _RULES:
         return _is_foreign(eqn)
     inner = eqn.params["call_jaxpr"].jaxpr
-    return may_call_out(inner.eqns) or "/jax/_src/" not in inner.debug_info.func_src_info
+    is_trusted = re.search("/jax/_src/|/ferrule/_ops/", inner.debug_info.func_src_info)
+    return may_call_out(inner.eqns) or not is_trusted
 
 
 def mark(jaxpr: Any, callbacks: Callbacks, find_rules: bool) -> tuple[Any, list[Site], list[Rule]]:

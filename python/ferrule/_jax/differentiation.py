@@ -26,7 +26,7 @@ Kept = Mapping[str, tuple[bool, ...]]
 
 
 def is_zero(tangent: Any) -> bool:
-    return type(tangent) is ad.Zero or tangent.dtype == jax.dtypes.float0
+    return type(tangent) is ad.Zero or jax.typeof(tangent).dtype == jax.dtypes.float0
 
 
 def _apply(

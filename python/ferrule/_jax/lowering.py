@@ -21,16 +21,13 @@ from ferrule._jax.primitive import call_p
 from ferrule._jax.sharding import partitioner
 from ferrule._programs import tuning
 from ferrule._programs.instance import SIMULATOR, dtype_of
-from ferrule._signature.model import Role
+from ferrule._signature import dtypes
+from ferrule._signature.model import Form, Role
 
 
 def _lower(platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: Call) -> Any:
     module, definition = ctx.module_context, call.instance.definition
-    for param in definition.signature.objects if module.lowering_parameters.for_export else ():
-        raise TypeError(
-            f"{call.name}: cannot be exported, as its {param.name} is a {param.holds[2:]}, an "
-            "object that lives in this process; pass arrays instead"
-        )
+    _check_objects(module, call)
     if call.is_effect and (mesh := placement.automatic_mesh(call.name, ctx)) is not None:
         return placement.lower_on_first_device(ctx, mesh, partial(call_p.bind, call=call), operands)
     if platform == "cpu" and definition.simulated:
@@ -42,6 +39,23 @@ def _lower(platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: C
     if module.backend is not None and module.backend.platform == "cpu":
         _runtime.set_cpu_device_count(module.backend.device_count())
     return _custom_call(platform, ctx, operands, call.on("cpu" if platform == "cpu" else "cuda"))
+
+
+def _check_objects(module: mlir.ModuleContext, call: Call) -> None:
+    signature = call.instance.signature
+    for param in signature.objects:
+        subject = f"{call.name}: its {param.name} is a {dtypes.shown(param.holds)}"
+        if module.lowering_parameters.for_export:
+            raise TypeError(f"{subject}, which lives in this process and cannot be exported")
+        if param.form is Form.OBJECT and call.is_effect:
+            continue
+        (number,) = struct.unpack_from("q", call.statics, 8 * signature.statics.index(param))
+        module.add_keepalive((number, call.is_effect))  # So the program's other calls see it.
+        if (number, not call.is_effect) in module.keepalives:
+            raise TypeError(
+                f"{subject}, which this program both changes and reads outside an effect, in no "
+                "fixed order; read it in a FERRULE_EFFECT, or in another call of jit"
+            )
 
 
 def _custom_call(

@@ -2,10 +2,13 @@
 
 import itertools
 import json
+import math
+import re
 import string
 from collections.abc import Mapping, Sequence
 
-from ferrule._programs.instance import Instance
+from ferrule._errors import CompileError
+from ferrule._programs.instance import Instance, dtype_of
 from ferrule._signature import dtypes
 from ferrule._signature.model import (
     AGAIN,
@@ -14,11 +17,20 @@ from ferrule._signature.model import (
     ArrayParam,
     Form,
     IndexParam,
+    Kind,
     Param,
     Role,
     StaticParam,
     Value,
 )
+
+
+def element_type(array: ArrayParam) -> str:
+    """Of an array of an instance."""
+    if array.long_long:
+        return "unsigned long long" if array.element == "uint64" else "long long"
+    name = dtypes.spelled(dtype_of(array))
+    return f"InMemory<{name}>" if array.element in dtypes.SHORT_FLOATS else name
 
 
 def filled(pattern: str, arguments: Mapping[str, Value]) -> str:
@@ -35,10 +47,11 @@ def call(instance: Instance, function: str) -> str:
     lines, passed = list[str](), []
     for name, group in itertools.groupby(declared.params, lambda p: p.name.partition(".")[0]):
         if name:
-            passed.append(_argument(list(group), flat, at, instance.arguments, lines))
+            passed.append(_argument(list(group), flat, at, instance, lines))
     invocation = f"{function}({', '.join(passed)})"
     if declared.makes:
-        invocation = f"keep({flat[MADE]}, [&] {{ return {invocation}; }})"
+        made = filled(declared.makes, instance.arguments)
+        invocation = f"keep<{made}>({flat[MADE]}, [&] {{ return {invocation}; }})"
     types = ", ".join(f"class A{each}" for each in flat.values()) or "class = void"
     params = ", ".join(f"A{each}&& {each}" for each in flat.values())
     return (
@@ -48,18 +61,63 @@ def call(instance: Instance, function: str) -> str:
     )
 
 
+def _field(struct: str, array: Param) -> str:
+    assert isinstance(array, ArrayParam)
+    path = array.name.partition(".")[2]
+    place = f"offsetof({struct}, {path}), decltype({struct}::{path})" if path else f"0, {struct}"
+    place = "0, ::std::uint32_t[2]" if array.holds == "::ferrule::Key" else place
+    count = math.prod(int(str(dim)) for dim in array.dims[len(array.dims) - array.inner :])
+    return f"Field<{place}, {element_type(array)}, {count}>"
+
+
+def check_copies(instance: Instance, platform: str, why: str) -> None:
+    """Refuses what `Records` cannot give to code that is built as written, for the reason `why`."""
+    op = instance.signature
+    for array in op.arrays:
+        is_struct, has_dims = (
+            array.root != array.name and array.holds,
+            len(array.dims) > array.inner,
+        )
+        is_shared = op.grid or (op.has_team and platform != "cpu")
+        if (
+            op.kind is not Kind.KERNEL and platform != "cpu"
+        ):  # The host would read the device's memory.
+            is_beyond = is_struct or (array.holds and not has_dims and not array.whole_batch)
+        else:
+            is_beyond = is_struct and (
+                (has_dims and platform != "cpu")
+                or (is_shared and (has_dims or array.role is not Role.IN))
+            )
+        if is_beyond:
+            raise CompileError(
+                f"{op.file}:{op.line}: {op.name} cannot take {array.root} whole, because {why}; "
+                'take a plain array for each field or vector, as in In<float, "n,3">'
+            )
+
+
 def _argument(
     group: Sequence[Param],
     flat: Mapping[str, str],
     at: str,
-    arguments: Mapping[str, Value],
+    instance: Instance,
     lines: list[str],
 ) -> str:
     """The expression for one parameter. It may need `lines` ahead of it."""
-    param, own = group[0], flat[group[0].name]
+    param, own, arguments = group[0], flat[group[0].name], instance.arguments
+    typed = {each.name: each for each in instance.signature.params}
     holds = filled(getattr(param, "holds", ""), arguments)
     if isinstance(param, StaticParam) and holds:
         return f"static_cast<{holds}>({own})" if param.choices else f"object<{holds}>({own})"
+    element = str(getattr(typed[param.name], "element", ""))
+    is_value = isinstance(param, StaticParam) or (
+        isinstance(param, ArrayParam)
+        and param.role is Role.IN
+        and not (param.dims or holds or param.optional)
+    )
+    if is_value and arguments and re.match("bool|u?int|float(32|64)", element):
+        return (
+            f"Exactly<{dtypes.spelled(element)}>{{static_cast<{dtypes.spelled(element)}>({own})}}"
+        )
     if not isinstance(param, ArrayParam):
         return own
     if param.optional and not arguments[param.root + GIVEN]:
@@ -69,8 +127,7 @@ def _argument(
     if holds and param.role is Role.SUM:
         value = f"SumView<{holds}, {rank}>({own})"
     elif holds:
-        paths = (each.name.partition(".")[2] for each in group)
-        fields = (f"FERRULE_GLUE_FIELD(E{own}, {p})" if p else f"Field<0, E{own}>" for p in paths)
+        fields = (_field(f"E{own}", typed[each.name]) for each in group)
         arrays = ", ".join(flat[each.name] for each in group)
         lines.append(f"using E{own} = {holds}")
         lines.append(

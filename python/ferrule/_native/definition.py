@@ -8,6 +8,7 @@ from typing import Any
 from ferrule import _compiler
 from ferrule._build.cache import Product, digest_of
 from ferrule._native import (
+    adapters,
     compiled,
     compiler_warnings,
     cuda,
@@ -71,7 +72,8 @@ class NativeDefinition(Definition):
             return Build(code, tuning, native_cuda=platform != "cpu")
         try:
             output = self.translate(instance, platform, tuning)
-        except compiled.Refused:
+        except compiled.Refused as refused:
+            adapters.check_copies(instance, platform, f"{refused}, and so is built as written")
             return self._build_as_written(instance, platform, tuning)
         return compiled.build(self.source, instance, tuning, platform, output)
 
@@ -105,6 +107,10 @@ class NativeDefinition(Definition):
     def _build_host_op(self, instance: Instance, platform: str) -> CodeFile:
         together = host_ops.built_with(self.source, self.signature)
         instances = [_restore(self.source, each).instance(instance.arguments) for each in together]
+        for each in instances:
+            adapters.check_copies(
+                each, platform, "it runs on the host, and that lies on the device"
+            )
         job = host_ops.job(self.source, instances)
         library = cuda.build_library(job, platform)
         if platform == "cuda":

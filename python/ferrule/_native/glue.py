@@ -22,14 +22,6 @@ from ferrule._signature.model import (
 )
 
 
-def element_type(array: ArrayParam) -> str:
-    """Of an array of an instance."""
-    if array.long_long:
-        return "unsigned long long" if array.element == "uint64" else "long long"
-    name = dtypes.spelled(dtype_of(array))
-    return f"InMemory<{name}>" if array.element in dtypes.SHORT_FLOATS else name
-
-
 def _literal(value: Value) -> str:
     if isinstance(value, bool):
         return str(value).lower()
@@ -112,7 +104,7 @@ def _param(instance: Instance, tuning: Tuning, param: Param) -> str:
     if isinstance(param, ArrayParam):
         slot = signature.arrays.index(param)
         role, stride = param.role.name.lower(), tuning.strides[slot].name.lower()
-        fields = [f"Role::{role}", element_type(param), str(slot), f"Stride::{stride}"]
+        fields = [f"Role::{role}", adapters.element_type(param), str(slot), f"Stride::{stride}"]
         if param.whole_batch:
             fields.append(f"Extent<{len(instance.extents)}>")
         return f"Array<{', '.join(fields + _extents(instance, tuning, param.dims))}>"

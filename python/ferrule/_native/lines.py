@@ -7,8 +7,7 @@ import re
 
 _FIRST_MARK = 1_987_650_000
 _IN_A_FAILURE = re.compile(
-    r'(fail_index\(.*", (?=\d+, [^"\n]*\n)|fail_requirement\(.*, u32\((?=\d+\)\))'
-    r'|fail\(".* at .*:(?=\d))(\d+)'
+    r'(fail\("%s \(a require failed .*, int\(u32\((?=\d)|fail\(".* at .*:(?=\d))(\d+)'
 )
 _DIRECTIVE = re.compile(r"^ *#line .*\n", re.MULTILINE)
 

@@ -45,6 +45,8 @@ def results(instance: Instance, run: Run, arrays: Arrays) -> dict[str, Any]:
 def _places(run: Run, arrays: Arrays, counted: Arrays, name: str) -> tuple[Arrays, Any]:
     """The arguments with which each item goes to its place in a List, and its count."""
     pushed = counted[f"{name}.next"]
+    if any(jax.typeof(pushed).sharding.spec):  # An explicit axis has no running sum.
+        pushed = jax.sharding.reshard(pushed, jax.typeof(pushed).sharding.update(spec=jax.P()))
     firsts, total = {f"{name}.next": pushed.cumsum().reshape(pushed.shape) - pushed}, pushed.sum()
     firsts, total = jax.tree.map(jnp.int32, (firsts, total))
     if f"{name}.bins" not in counted:
@@ -67,7 +69,8 @@ def _places(run: Run, arrays: Arrays, counted: Arrays, name: str) -> tuple[Array
 
 def _in_turn(counts: Any, bins: Any) -> Any:
     """The new counts, and how many items came before each in its bin."""
-    return jax.lax.scan(lambda counts, b: (counts.at[b].add(1), counts[b]), counts, bins)
+    with jax.disable_jit(False):
+        return jax.lax.scan(lambda counts, b: (counts.at[b].add(1), counts[b]), counts, bins)
 
 
 def _by_sorting(counts: Any, bins: Any) -> Any:
@@ -121,7 +124,9 @@ def _shared(
     if name in started:
         is_tied = _encoded(arrays[name], form) == best
         again[name] = is_tied.astype(best.dtype)
-        again[f"{name}.total"] = jnp.where(is_tied, arrays[name], 0)
+        again[f"{name}.total"] = jnp.where(is_tied, arrays[name], 0).astype(
+            f"float{8 * best.itemsize}"
+        )
     found = run({**again, f"{name}.best": best}, again=True)
     total = found[f"{name}.total"]
     return total / jnp.maximum(found[name], 1).astype(total.dtype)
@@ -135,6 +140,6 @@ def _with_gradient(value: Any, best: Any, arrays: Arrays, shared: Callable[..., 
     @extreme.defjvp
     def rule(primals: Any, tangents: Any) -> tuple[Any, Any]:
         change = jax.jvp(functools.partial(shared, primals[1]), primals[2:], tangents[2:])[1]
-        return extreme(*primals), change
+        return extreme(*primals), change.astype(primals[0].dtype)
 
     return extreme(value, best, arrays) if jnp.issubdtype(value.dtype, jnp.floating) else value

@@ -38,7 +38,8 @@ class Explanation:
 
 def explain(op: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Explanation:
     def is_array(value: Any) -> bool:
-        return bool(getattr(value, "shape", ())) or isinstance(value, jax.ShapeDtypeStruct)
+        leaves = jax.tree.leaves(value)
+        return any(getattr(x, "shape", ()) or isinstance(x, jax.ShapeDtypeStruct) for x in leaves)
 
     def traced(arrays: dict[str, Any]) -> Any:
         given = [arrays.get(str(index), value) for index, value in enumerate(args)]

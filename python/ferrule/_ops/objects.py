@@ -19,8 +19,8 @@ from ferrule._signature.model import MADE, Signature, python_name
 
 Run = Callable[[Keywords, Mapping[str, Any]], Any]
 
-# Where a call leaves an object's address, and that of the function which destroys it.
-_made = (ctypes.c_size_t * 2)()
+# Where a call leaves the addresses of an object, its owner, and the function that destroys that.
+_made = (ctypes.c_size_t * 3)()
 _making = threading.Lock()
 _handles: weakref.WeakValueDictionary[int, "Handle"] = weakref.WeakValueDictionary()
 _births = itertools.count()
@@ -81,7 +81,9 @@ def making(definition: Definition, effect: Run) -> Run:
             effect(
                 Keywords({**keywords.values, MADE: ctypes.addressof(_made)}, keywords.key), arrays
             )
-            held = _runtime.Object(*_made)
+            address, owner, destroy = _made
+            parents = [keywords.values[param.name].number for param in signature.objects]
+            held = _runtime.Object(address, owner, destroy, parents)
         arguments = instantiation.instantiate(definition, arrays, keywords.values).arguments
         ticket = Ticket(held.number, filled(signature.makes, arguments), definition.library)
         handle = _handles[ticket.number] = Handle(ticket, held)

@@ -54,18 +54,22 @@ def _nested(op: str, flat: Mapping[str, Any]) -> Any:
     for path, value in flat.items():
         name, _, rest = path.partition(".")
         groups.setdefault(name, {})[rest] = value
-    parts = (group[""] if "" in group else _nested(op, group) for group in groups.values())
+    parts = (group[""] if "" in group else _nested("", group) for group in groups.values())
     return results_type(op, tuple(groups))(*parts)
 
 
 @functools.cache
 def results_type(op: str, fields: tuple[str, ...]) -> Any:
-    """One class for each op's results, so that they have one pytree structure across loads."""
+    """One class for each op's results, and each struct, so that a loop can carry them."""
     base: Any = collections.namedtuple("Results", map(python_name, fields), rename=True)  # type: ignore[misc]
     return type(
-        f"{op}_results",
+        f"{op}_results" if op else "Fields",
         (base,),
-        {"__slots__": (), "__reduce__": lambda self: (_make_results, (op, fields, tuple(self)))},
+        {
+            "__slots__": (),
+            "_asdict": lambda self: dict(zip(map(python_name, fields), self, strict=True)),
+            "__reduce__": lambda self: (_make_results, (op, fields, tuple(self))),
+        },
     )
 
 

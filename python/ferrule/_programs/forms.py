@@ -6,6 +6,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ferrule._signature import dtypes
 from ferrule._signature.dims import Binary, Dim
 from ferrule._signature.model import AGAIN, GIVEN, ArrayParam, Form, Param, Role, StaticParam, Value
 
@@ -25,11 +26,18 @@ def plain_parts(param: Param, grid: tuple[Dim, ...], arguments: Mapping[str, Val
             replace(param, dims=dims if arguments[param.root + GIVEN] else empty, optional=False)
         ]
     if form in (Form.MAX, Form.MIN):
-        bits, again = "uint64" if "64" in str(param.element) else "uint32", arguments[AGAIN]
+        bits, again = "uint64" if str(param.element).endswith("t64") else "uint32", arguments[AGAIN]
+        total = "float32" if param.element in dtypes.SHORT_FLOATS else param.element
         return [
             ArrayParam(name, Role.SUM, bits, dims, maximum=not again),
             ArrayParam(f"{name}.best", Role.IN, bits, dims if again else empty),
-            replace(param, name=f"{name}.total", dims=dims if again else empty),
+            ArrayParam(
+                f"{name}.total",
+                Role.SUM,
+                total,
+                dims if again else empty,
+                long_long=param.long_long,
+            ),
         ]
     if form is not Form.LIST:
         return [param]

@@ -95,9 +95,11 @@ def _made(head: Head, scope: Scope) -> str:
             )
         return ""
     name, arguments = split(spelled or "void")
-    spelled = (arguments[0] if name == "std::unique_ptr" else spelled).removeprefix("const ")
+    spelled = (
+        arguments[0] if name in ("std::unique_ptr", "std::shared_ptr") else spelled
+    ).removeprefix("const ")
     if name == "void" or spelled.endswith(("*", "&")) or scope.number(spelled):
-        raise ValueError(f"must return a class, or a std::unique_ptr to one, got `{head.returns}`")
+        raise ValueError(f"must return a class, or a smart pointer to one, got `{head.returns}`")
     return scope.pattern(spelled)
 
 

@@ -99,7 +99,11 @@ def _head(root: Node, function: Node, text: bytes, marker: re.Match[bytes]) -> H
     namesakes = list(_namesakes(root, function))
     chain = _declarations_of(function, namesakes, text)
     functions = [(node.of_kind("FunctionDecl") or [node])[0] for node in chain]
-    defined = [i for i, each in enumerate(functions) if _BODY.match(text, each.span[1])]
+    defined = [
+        i
+        for i, each in enumerate(functions)
+        if each.of_kind("CompoundStmt") or _BODY.match(text, each.span[1])
+    ]
     if not defined:
         raise ValueError("declared, but not defined in this source")
     # Only inside its namespace do the names in a declaration mean the same beside it.
@@ -124,13 +128,18 @@ def _head(root: Node, function: Node, text: bytes, marker: re.Match[bytes]) -> H
         function.name,
         marker[1].decode(),
         _scope(root, function),
-        spelled.rpartition(" -> ")[2] if is_trailing else spelled.partition("(")[0].strip(),
+        spelled.rpartition(" -> ")[2] if is_trailing else _before_parameters(spelled),
         template,
         params,
         marker.start(),
         (*(node.span[0] for node in chain), marker.start()),
         max(text.rfind(end, 0, start) for end in b";{}") + 1,
     )
+
+
+def _before_parameters(spelled: str) -> str:
+    heads = (spelled[: each.start()] for each in re.finditer(r"(?<!decltype)\(", spelled))
+    return next((head.strip() for head in heads if head.count("<") == head.count(">")), spelled)
 
 
 def _declarations_of(function: Node, namesakes: Sequence[Node], text: bytes) -> list[Node]:

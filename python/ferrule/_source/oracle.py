@@ -79,6 +79,12 @@ def _members(alias: Node) -> tuple[str, list[str]]:
     named = list(argument.matches(r"-(?:Enum|CXXRecord|ClassTemplateSpecialization) (0x\w+)"))
     *_, root = alias.above()
     declaration = named and root.declaration(named[-1][1].decode())
+    while (
+        declaration
+        and not declaration.children
+        and (at := re.search(r" prev (\S+)", declaration.line))
+    ):
+        declaration = root.declaration(at[1])
     if not declaration:
         return "", []
     if declaration.kind == "EnumDecl":

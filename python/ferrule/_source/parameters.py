@@ -63,6 +63,8 @@ def parameters(written: Written, scope: Scope) -> list[Param]:
         name, arguments = split(arguments[0].removeprefix("const "))
         if name != "ferrule::Parameter" or oracle.text(arguments[0]) != "In":
             raise ValueError("only an In can be optional; give a static value a default")
+        if written.default not in ("", "{}") and not written.default.endswith("nullopt"):
+            raise ValueError("an optional argument defaults to None; use value_or in the body")
         return [replace(p, optional=True) for p in _arrays(written, "In", arguments, scope)]
     if name not in ("ferrule::Parameter", "ferrule::Team", "ferrule::Context", "ferrule::Key"):
         if whole.endswith("&") and scope.number(spelled) is None and "string_view" not in name:
@@ -157,7 +159,7 @@ def _default(text: str, element: Element, spelled: str, scope: Scope) -> Value |
     if isinstance(element, Generic):  # Its number is kept, and converted once the type is known.
         cast = rf"(?:{element.name}|static_cast<{element.name}>) ?[({{]([^(){{}}]*)[)}}]"
         value = (found[1] or "0") if (found := re.fullmatch(cast, text)) else text
-        value, spelled = value.removeprefix(f"({element.name})"), "long double"
+        value, spelled = re.sub(rf"^\({element.name}\) ?(?=[\w.+-]+$)", "", value), "long double"
     if scope.depends(value):
         return Expression(text)
     if element == dtypes.STRING:

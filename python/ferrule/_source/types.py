@@ -92,7 +92,7 @@ class Scope:
             return found
         raise ValueError(
             f"cannot tell what `{written}` is before the template's arguments are known; "
-            "use a type parameter T itself, or Complex<T>"
+            "use a type parameter T itself, and let a struct's template take any length or type"
         )
 
     def depends(self, text: str) -> bool:
@@ -105,7 +105,7 @@ class Scope:
         words |= {text: f"${name}" for text, name in self.stand_ins.items()}
         known = "|".join(map(re.escape, sorted([*words, *BUILTINS, *_KEYWORDS], key=len)[::-1]))
         return re.sub(
-            rf"\b({known})(?:U?L*\b)|\b[^\W\d][\w:]*",
+            rf"\b({known})(?:U?L*\b)|(?<!:)\b[^\W\d][\w:]*",
             lambda match: words.get(match[1], match[1]) or f"::{match[0]}",
             spelled,
         )
@@ -155,6 +155,6 @@ class Scope:
 
     def _length(self, spelled: str) -> Dim:
         digits = spelled.rstrip("UL")
-        if digits not in self.stand_ins and int(digits) > _FIRST_VALUE // 2:
+        if digits not in self.stand_ins and int(digits) > _FIRST_VALUE // 16:
             raise ValueError("an element's length must be a constant, or a template value itself")
         return self.stand_ins.get(digits) or int(digits)
