@@ -47,8 +47,8 @@ def _places(run: Run, arrays: Arrays, counted: Arrays, name: str) -> tuple[Array
     pushed = counted[f"{name}.next"]
     if any(jax.typeof(pushed).sharding.spec):  # An explicit axis has no running sum.
         pushed = jax.sharding.reshard(pushed, jax.typeof(pushed).sharding.update(spec=jax.P()))
-    firsts, total = {f"{name}.next": pushed.cumsum().reshape(pushed.shape) - pushed}, pushed.sum()
-    firsts, total = jax.tree.map(jnp.int32, (firsts, total))
+    ends = jax.lax.associative_scan(jnp.add, pushed.ravel())  # XLA's cumsum is five times slower.
+    firsts, total = {f"{name}.next": ends.reshape(pushed.shape) - pushed}, jnp.int32(pushed.sum())
     if f"{name}.bins" not in counted:
         return {**firsts, f"{name}.from": jnp.int32(1)}, total
     (window,), shape = counted[f"{name}.bins"].shape, counted[name].shape[:2]
@@ -69,8 +69,13 @@ def _places(run: Run, arrays: Arrays, counted: Arrays, name: str) -> tuple[Array
 
 def _in_turn(counts: Any, bins: Any) -> Any:
     """The new counts, and how many items came before each in its bin."""
+
+    def count(counts: Any, bin: Any) -> tuple[Any, Any]:
+        counts = counts.at[bin].add(1)
+        return counts, counts[bin] - 1  # Reading it first would have XLA copy them all.
+
     with jax.disable_jit(False):
-        return jax.lax.scan(lambda counts, b: (counts.at[b].add(1), counts[b]), counts, bins)
+        return jax.lax.scan(count, counts, bins)
 
 
 def _by_sorting(counts: Any, bins: Any) -> Any:

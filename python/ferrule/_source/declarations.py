@@ -22,7 +22,7 @@ from ferrule._signature.validate import check_counts, validate
 from ferrule._source import parameters
 from ferrule._source.expansion import Expansion
 from ferrule._source.heads import Head, Written, heads_in
-from ferrule._source.oracle import Oracle, split
+from ferrule._source.oracle import Oracle, Unanswered, split
 from ferrule._source.types import Scope, each
 
 # From a file and a line to the documentation that comes before it.
@@ -59,6 +59,8 @@ def _signature(scope: Scope, source: Expansion, docs: Docs) -> Signature:
 
     def read(written: Written) -> None:
         with _blaming(source.where(written.offset), head.name, written.name.partition(":")[0]):
+            with contextlib.suppress(Unanswered):  # So it is asked in the same round as its type.
+                parameters.constants(written, scope)
             if written in head.template:
                 template.append(parameters.template_parameter(written, scope))
             else:

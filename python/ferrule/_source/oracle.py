@@ -58,9 +58,15 @@ class Oracle:
         text, parts, done = self._source.one_line(), [], 0
         for number, (gap, context, question) in enumerate(pending):
             alias = f"using ferrule_answer{number} = {DECLARED}::Answer<{question}>;"
-            parts += [text[done:gap], f"struct ferrule_{number} {{ {context} {alias} }};".encode()]
+            parts += [
+                text[done:gap],
+                f"struct ferrule_probe{number} {{ {context} {alias} }};".encode(),
+            ]
             done = gap
-        found, _ = tree.read(self._source.job, b"".join((*parts, text[done:])), _answers)
+        # Only the members of a type, which is asked for by its full name, need the whole tree.
+        is_brief = not any(re.match("::(?!ferrule::detail)", question) for *_, question in pending)
+        job = self._source.job.plus(*("-Xclang", "-ast-dump-filter=ferrule_probe") * is_brief)
+        found, _ = tree.read(job, b"".join((*parts, text[done:])), _answers)
         for number, key in enumerate(pending):
             self._answers[key] = Answer(*found.get(f"ferrule_answer{number}", ("", "", [])))
 

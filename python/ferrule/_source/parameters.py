@@ -13,7 +13,6 @@ from ferrule._signature.model import (
     Element,
     Expression,
     Form,
-    Generic,
     IndexParam,
     Param,
     Role,
@@ -128,7 +127,7 @@ def _static(written: Written, spelled: str, scope: Scope, reference: str = "") -
             "a static value must be a bool, a real number, an enum or a std::string_view, got "
             f"`{written.type}`; take it as an In<...>, or an object as a const reference"
         )
-    return StaticParam(written.name, element, _default(written.default, element, spelled, scope))
+    return StaticParam(written.name, element, _default(written, element, scope))
 
 
 def _choice(written: Written, spelled: str, members: list[str], scope: Scope) -> StaticParam:
@@ -152,20 +151,25 @@ def _constant(kind: str, spelled: str, text: str, scope: Scope) -> str:
     return scope.ask(f"{DECLARED}::Numbers<({folded})>").type
 
 
-def _default(text: str, element: Element, spelled: str, scope: Scope) -> Value | Expression | None:
+def constants(written: Written, scope: Scope) -> list[str]:
+    """Its default as text, as a float and as an integer, where it is each. It needs no type yet."""
+    value, spelled = written.default, written.type
+    if scope.depends(spelled):  # The number is kept, and converted once the type is known.
+        name = re.escape(re.sub(r"\bconst\b|[ &]", "", spelled))
+        cast = rf"(?:{name}|static_cast<{name}>) ?[({{]([^(){{}}]*)[)}}]"
+        found = re.fullmatch(rf"{cast}|\({name}\) ?([\w.+-]+)", value)
+        value, spelled = (found[1] or found[2] or "0") if found else value, "long double"
+    if not (value and spelled) or scope.depends(value):
+        return ["", "", ""]
+    return each(lambda kind: _constant(kind, spelled, value, scope), ("Text", "Real", "Integer"))
+
+
+def _default(written: Written, element: Element, scope: Scope) -> Value | Expression | None:
+    text, (string, real, whole) = written.default, constants(written, scope)
     if not text:
         return None
-    value = text
-    if isinstance(element, Generic):  # Its number is kept, and converted once the type is known.
-        cast = rf"(?:{element.name}|static_cast<{element.name}>) ?[({{]([^(){{}}]*)[)}}]"
-        value = (found[1] or "0") if (found := re.fullmatch(cast, text)) else text
-        value, spelled = re.sub(rf"^\({element.name}\) ?(?=[\w.+-]+$)", "", value), "long double"
-    if scope.depends(value):
-        return Expression(text)
     if element == dtypes.STRING:
-        answer = _constant("Text", spelled, value, scope)
-        return oracle.text(answer) if answer else Expression(text)
-    real, whole = each(lambda kind: _constant(kind, spelled, value, scope), ("Real", "Integer"))
+        return oracle.text(string) if string else Expression(text)
     if not real:
         return Expression(text)
     if element == "float32":
