@@ -65,7 +65,8 @@ def describe_op(
         function = function_name(instance.definition.signature, instance.arguments)
         base, self_cleared, call = "Launched", "", adapters.call(instance, function)
         for i, param in enumerate(signature.params if reading else ()):
-            if param.name in signature.dim_names:  # The compiler then knows the two to be equal.
+            if isinstance(param, StaticParam) and param.name in signature.dim_names:
+                # The compiler then knows the two to be equal.
                 passed[i] = f"Length<{_extents(instance, tuning, [param.name])[0]}>"
             elif isinstance(param, ArrayParam) and param.holds and not param.dims:
                 passed[i] = f"{passed[i][:-1]}, Fixed<1>>"  # A field needs its address.

@@ -50,7 +50,8 @@ def _check_names(signature: Signature) -> None:
     values: list[ValueParam | StaticParam] = [*signature.statics]
     values += (t for t in signature.template if isinstance(t, ValueParam))
     sizes = {each.name for each in values if "int" in str(each.element) and not each.holds}
-    roots = dict.fromkeys(p.name.partition(".")[0] for p in signature.params if p.name != MADE)
+    in_python = (p for p in signature.params if isinstance(p, ArrayParam | StaticParam))
+    roots = dict.fromkeys(p.name.partition(".")[0] for p in in_python if p.name != MADE)
     seen: dict[str, str] = {}
     for name, what in (
         *((t.name, "template parameter") for t in signature.written_template),
