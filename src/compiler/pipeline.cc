@@ -192,6 +192,7 @@ class Pipeline {
       pass("jam", jam, loops, request_.fuses);
       pass("ranges", use_ranges, longest);
     }
+    if (is_main && across_invocations) pass("tables", keep_tables, plan(unjammed.lanes));
     if (across_invocations) pass("exits", tighten_exits);
     Version made{module_.functions, plan(unjammed.lanes)};
     made.plan.cost = unjammed.cost;
@@ -208,13 +209,8 @@ class Pipeline {
     const std::deque<Function> launched = module_.functions;
     Version in_turn = version(launched, false);
     Version ganged = version(launched, true);
-    if (ganged.plan.invocations && request_.lanes != Lanes::always) {
-      // A batch that is one gang has one thread.
-      const double even =
-          ganged.plan.gang_cost / in_turn.plan.cost * (module_.grid.empty() ? 2 : 1);
-      ganged.plan.narrowest =
-          std::max(4, static_cast<int>(std::min<double>(ganged.plan.lanes, even)));
-    }
+    if (ganged.plan.invocations && request_.lanes != Lanes::always)
+      ganged.limits = limits_of(module_, ganged.plan, in_turn.plan);
     std::string why_not = reasons[Schedule::invocations];
     if (!race_.empty()) {
       why_not = race_;
@@ -240,10 +236,11 @@ class Pipeline {
       output_.is_general |=
           node->op == Op::external || space == Space::raw || space == Space::sparse;
     });
-    const int narrowest = ganged.plan.narrowest;
-    if (request_.large)
-      (gangs ? ganged : in_turn) = version(launched, gangs, true, main.plan.lanes);
-    ganged.plan.narrowest = narrowest;
+    if (request_.large) {
+      Version longer = version(launched, gangs, true, main.plan.lanes);
+      longer.limits = main.limits;
+      (gangs ? ganged : in_turn) = longer;
+    }
     output_.code =
         emit_cpu(module_, in_turn, gangs ? &ganged : nullptr, request_.large, request_.statics);
   }

@@ -75,8 +75,9 @@ class CpuRunner {
     for (int i = 0; i < std::ssize(plan.arrays); ++i) {
       const ArrayPlan& array = plan.arrays[i];
       if (array.operand >= 0 && array.result >= 0) in_place_.push_back(i);
-      if (program.layout.arrays[i].role != Role::out || array.bytes == 0) continue;
-      if (program.code->clears_itself(i)) continue;
+      const bool is_out = program.layout.arrays[i].role == Role::out;
+      if (is_out ? program.code->clears_itself(i) : !sums_.is_cleared[i]) continue;
+      if (array.bytes == 0) continue;
       cleared_.push_back(i);
       cleared_bytes += array.bytes;
     }
@@ -233,7 +234,7 @@ class CpuRunner {
   int64_t threads_;
   Route route_;
   SumPlan sums_;
-  std::vector<int> cleared_;  // Each `Out` that the code does not clear itself.
+  std::vector<int> cleared_;  // The results that start at zero, unless the code clears them.
   int64_t clearing_threads_ = 1;
   std::atomic<int64_t> careful_calls_ = 0;
   std::vector<int> in_place_;  // The arrays that have both an operand and a result.

@@ -1,5 +1,7 @@
 // What an op's code asks of the runtime. ferrule/abi.h documents each service.
 
+#include <sys/mman.h>
+
 #include <atomic>
 #include <cstring>
 #include <new>
@@ -20,7 +22,7 @@ using Picoseconds = std::chrono::duration<double, std::pico>;
 
 // A thread keeps an area between calls, as faulting its pages in again can cost as much as the
 // work.
-constexpr int64_t kLargestKeptArea = 32 << 20;
+constexpr int64_t kLargestKeptArea = 128 << 20, kHugePage = 2 << 20;
 
 Call& call_of(const FerruleCall* call) { return *static_cast<Call*>(call->runtime); }
 
@@ -118,8 +120,13 @@ void* grow_area(int number, int64_t bytes, int64_t kept) noexcept {
   Area& area = areas[number];
   if (bytes == 0 && area.bytes > kLargestKeptArea) area = Area();
   if (bytes <= area.bytes) return area.start.get();
-  void* const larger = std::aligned_alloc(kCacheLine, whole_lines(bytes));
+  const int64_t page = bytes < 2 * kHugePage ? kCacheLine : kHugePage;
+  bytes = divide_up(whole_lines(bytes), page) * page;
+  void* const larger = std::aligned_alloc(page, bytes);
   if (!larger) return nullptr;
+#ifdef MADV_HUGEPAGE  // Small pages take many times longer to fault in than a tape takes to write.
+  if (page == kHugePage) madvise(larger, bytes, MADV_HUGEPAGE);
+#endif
   if (kept > 0) std::memcpy(larger, area.start.get(), kept);
   area.start.reset(larger);
   area.bytes = bytes;

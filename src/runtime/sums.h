@@ -86,12 +86,13 @@ void convert(void* to, const void* from, int64_t begin, int64_t end) {
 // cut follows from the shapes and the number of threads alone, so the bits of a Sum do too.
 struct SumPlan {
   SumPlan(const Program& program, const Plan& plan, int64_t threads)
-      : is_copied(plan.arrays.size()) {
+      : is_copied(plan.arrays.size()), is_cleared(plan.arrays.size()) {
     const Layout& layout = program.layout;
     for (int i = 0; i < std::ssize(layout.arrays); ++i) {
       if (layout.arrays[i].role != Role::sum) continue;
       arrays.push_back(i);
       is_copied[i] = !is_exclusive(program, plan, i);
+      is_cleared[i] = !is_copied[i] && plan.arrays[i].operand < 0 && !has_shadow(layout.arrays[i]);
       if (is_copied[i]) copy_bytes += copy_bytes_of(layout, plan, i);
       if (has_shadow(layout.arrays[i])) shadow_bytes += copy_bytes_of(layout, plan, i);
     }
@@ -127,6 +128,7 @@ struct SumPlan {
 
   std::vector<int> arrays;
   std::vector<bool> is_copied;  // For each array of the call: whether invocations may meet in it.
+  std::vector<bool> is_cleared;  // And whether it is a Sum that threads can clear ahead of the call.
   int64_t owners = 1;           // Equal ranges of invocations that have no array in common.
   int64_t parts = 1;
   int64_t copy_bytes = 0;    // Of all those, for one part.
@@ -153,6 +155,7 @@ class Sums {
       const int64_t size = call_.plan.arrays[array].size;
       const void* const initial = part == 0 ? call_.operand(array) : nullptr;
       if (size == 0 || initial == buffers[array] || plan_.is_copied[array] != copied) continue;
+      if (plan_.is_cleared[array]) continue;
       if (!initial) {
         std::memset(buffers[array], 0, size * accumulator_bytes(dtype));
       } else if (dtype.code == XLA_FFI_DataType_F16) {

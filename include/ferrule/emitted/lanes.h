@@ -74,15 +74,11 @@ FERRULE_FORCE_INLINE Mask mask(T comparison) {
 FERRULE_FORCE_INLINE Mask opposite(Mask m) { return ~m; }
 
 FERRULE_FORCE_INLINE bool any(Mask m) {
-#if defined(__AVX2__) && !defined(__AVX512F__)
-  if constexpr (kLanes >= 8) {
-    V<i32, 8> parts[kLanes / 8], joined{};
-    __builtin_memcpy(parts, &m, sizeof m);
-    for (const V<i32, 8> part : parts) joined |= part;
-    return __builtin_ia32_movmskps256(V<float, 8>(joined)) != 0;
-  }
+#if defined(__AVX512F__)
+  return __builtin_reduce_or(m);
+#else
+  return math::any_sign(m);
 #endif
-  return __builtin_reduce_or(bits(m));
 }
 FERRULE_FORCE_INLINE bool all(Mask m) { return __builtin_reduce_and(bits(m)); }
 FERRULE_FORCE_INLINE bool is_known_full(Mask m) {
@@ -146,6 +142,13 @@ FERRULE_FORCE_INLINE V<u64> exact_div(V<u64> x) {
 template <class Word>
 FERRULE_FORCE_INLINE V<u32> quotient(V<u32> a, V<u32> b) {
   return V<u32>(convert<Word>(convert<double>(V<Word>(a)) / convert<double>(V<Word>(b))));
+}
+
+/// Most operands of 64 bits, being indices and hashes, need only 32.
+template <class Word>
+FERRULE_FORCE_INLINE V<u64> quotient(V<u64> a, V<u64> b) {
+  if (unlikely(any(mask((a | b) >> 32 != 0)))) return V<u64>(V<Word>(a) / V<Word>(b));
+  return convert<u64>(quotient<u32>(convert<u32>(a), convert<u32>(b)));
 }
 
 #define FERRULE_BY_LANE(name)                                   \

@@ -9,12 +9,11 @@ FERRULE_FORCE_INLINE void put(T* to, Numbers x) {
   __builtin_memcpy(to, &x, sizeof x);
 }
 
-/// Copies a square of `Side` lines, each `from_pitch` from the last, as its transpose.
+/// Copies a square of `Side` lines as its transpose. `to` and `from` give the start of each line.
 template <int Side, Move M, class T, int... I>
-FERRULE_FORCE_INLINE void transpose(T* to, i64 to_pitch, const T* from, i64 from_pitch,
-                                    std::integer_sequence<int, I...>) {
+FERRULE_FORCE_INLINE void transpose(auto to, auto from, std::integer_sequence<int, I...>) {
   V<T, Side> lines[Side], next[Side];
-  (__builtin_memcpy(&lines[I], from + I * from_pitch, sizeof lines[0]), ...);
+  (__builtin_memcpy(&lines[I], from(I), sizeof lines[0]), ...);
 #pragma clang loop unroll(full)
   for (int round = 1; round < Side; round *= 2) {
 #pragma clang loop unroll(full)
@@ -25,7 +24,7 @@ FERRULE_FORCE_INLINE void transpose(T* to, i64 to_pitch, const T* from, i64 from
     }
     ((lines[I] = next[I]), ...);
   }
-  (put<M>(to + I * to_pitch, lines[I]), ...);
+  (put<M>(to(I), lines[I]), ...);
 }
 
 /// Moves a register's worth of rows that are short, and follow each other with no gap.
@@ -55,37 +54,46 @@ FERRULE_FORCE_INLINE void weave(T* staged, T* rows) {
   });
 }
 
+/// Moves the rows from `lane` up to `count`, each of which starts at `row_of(lane)`.
+template <Move M, class T>
+FERRULE_FORCE_INLINE void restage_rows(T* staged, auto row_of, i64 size, i64 lane, i64 count) {
+  constexpr bool kBack = M != Move::in;
+  constexpr int kSide = kLanes < 8 ? kLanes : 8;
+  // The last square may overlap the one before, unless it is added.
+  const i64 squared = M == Move::add ? size / kSide * kSide : size;
+  for (; size >= kSide && lane + kSide <= count; lane += kSide) {
+    for (i64 next = 0; next < squared; next += kSide) {
+      const i64 k = least(next, size - kSide);
+      const auto line = [&](bool is_row) FERRULE_INLINED {
+        return [&, is_row](int i) FERRULE_INLINED {
+          return is_row ? row_of(lane + i) + k : staged + (k + i) * kLanes + lane;
+        };
+      };
+      transpose<kSide, M, T>(line(kBack), line(!kBack), std::make_integer_sequence<int, kSide>());
+    }
+    for (i64 k = squared; k < size; ++k) {
+      for (i64 i = lane; i < lane + kSide; ++i) row_of(i)[k] += staged[k * kLanes + i];
+    }
+  }
+  for (; lane < count; ++lane) {
+    for (i64 k = 0; k < size; ++k) {
+      T *column = staged + k * kLanes + lane, *row = row_of(lane) + k;
+      put<M>(kBack ? row : column, kBack ? *column : *row);
+    }
+  }
+}
+
 /// `Size` is that of a row if it is fixed and short, and otherwise zero.
 template <Move M, int Size, class T>
 FERRULE_FORCE_INLINE void restage(T* staged, const T* first_row, i64 pitch, i64 size, i64 count) {
-  constexpr bool kBack = M != Move::in;
   T* const rows = const_cast<T*>(first_row);
   i64 lane = 0;
   if constexpr (Size > 0) {
     for (; pitch == Size && lane + kPiece<T> <= count; lane += kPiece<T>)
       weave<M, Size>(staged + lane, rows + lane * Size);
-  } else {
-    constexpr int kSide = kLanes < 8 ? kLanes : 8;
-    // The last square may overlap the one before, unless it is added.
-    const i64 squared = M == Move::add ? size / kSide * kSide : size;
-    for (; size >= kSide && lane + kSide <= count; lane += kSide) {
-      for (i64 next = 0; next < squared; next += kSide) {
-        const i64 k = least(next, size - kSide);
-        T *column = staged + k * kLanes + lane, *row = rows + lane * pitch + k;
-        transpose<kSide, M>(kBack ? row : column, kBack ? pitch : kLanes, kBack ? column : row,
-                            kBack ? kLanes : pitch, std::make_integer_sequence<int, kSide>());
-      }
-      for (i64 k = squared; k < size; ++k) {
-        for (i64 i = lane; i < lane + kSide; ++i) rows[i * pitch + k] += staged[k * kLanes + i];
-      }
-    }
   }
-  for (; lane < count; ++lane) {
-    for (i64 k = 0; k < size; ++k) {
-      T *column = staged + k * kLanes + lane, *row = rows + lane * pitch + k;
-      put<M>(kBack ? row : column, kBack ? *column : *row);
-    }
-  }
+  const auto row_of = [=](i64 i) FERRULE_INLINED { return rows + i * pitch; };
+  restage_rows<M>(staged, row_of, size, lane, count);
 }
 
 template <class T>
@@ -93,42 +101,95 @@ FERRULE_FORCE_INLINE void stage_zeros(T* staged, i64 size) {
   __builtin_memset(staged, 0, size * kLanes * sizeof(T));
 }
 
+/// Of a loop, that are transposed at a time.
+inline constexpr u64 kSteps = 32;
+
+template <i64 Step>
+i64 pitch(Every<Step>) {
+  return Step;
+}
+inline i64 pitch(Strided at) { return at.step; }
+
 /// Stages a few steps at a time of a loop in which each lane walks along its own row. Each call
 /// names the element of step `step` of `count`.
 template <class T>
 class Columns {
  public:
   FERRULE_FORCE_INLINE V<T> load(const T* from, auto at, Mask m, u64 step, u64 count) {
-    if (step % kSteps == 0)
-      move<Move::in>(from, pitch(at), running(m), least(count - step, kSteps));
-    return staged_[step % kSteps];
+    if (step % kSteps == 0) fill(from, at, m, least(count - step, kSteps));
+    return staged[step % kSteps];
+  }
+
+  FERRULE_FORCE_INLINE void fill(const T* from, auto at, Mask m, i64 size) {
+    move<Move::in>(from, pitch(at), running(m), size);
+  }
+
+  /// Idle lanes load what a running one does.
+  template <class Offsets>
+  [[gnu::noinline]] void fill(const T* from, Scattered<Offsets> at, Mask m, i64 size) {
+    if (!any(m)) return;
+    const Spilled starts(select(m, at.offsets, splat(first_of(at.offsets, m))));
+    const auto row_of = [&](i64 i) FERRULE_INLINED { return const_cast<T*>(from) + starts.at[i]; };
+    restage_rows<Move::in>(reinterpret_cast<T*>(staged), row_of, size, 0, kLanes);
   }
 
   template <Move M>
   FERRULE_FORCE_INLINE void write(T* to, auto at, Mask m, u64 step, u64 count, V<T> x) {
     const u64 k = step % kSteps;
-    staged_[k] = x;
+    staged[k] = x;
     if (k + 1 == kSteps || step + 1 == count) move<M>(to - k, pitch(at), running(m), k + 1);
   }
 
+  V<T> staged[kSteps];
+
  private:
-  static constexpr u64 kSteps = 32;
-
-  template <i64 Step>
-  static i64 pitch(Every<Step>) {
-    return Step;
-  }
-  static i64 pitch(Strided at) { return at.step; }
-
   template <Move M>
   [[gnu::noinline]] void move(const T* rows, i64 pitch, u64 lanes, i64 size) {
     while (lanes != 0) {
       const int first = __builtin_ctzll(lanes), count = __builtin_ctzg(~(lanes >> first), 64);
-      restage<M, 0>(reinterpret_cast<T*>(staged_) + first, rows + first * pitch, pitch, size,
+      restage<M, 0>(reinterpret_cast<T*>(staged) + first, rows + first * pitch, pitch, size,
                     count);
       lanes &= lanes + (u64{1} << first);
     }
   }
+};
 
-  V<T> staged_[kSteps];
+/// Keeps the pieces of a matrix that does not change, in the order in which they are first needed.
+template <class T>
+class KeptColumns {
+ public:
+  void clear() { current_ = count_ = 0, is_repeating_ = true; }
+
+  FERRULE_FORCE_INLINE V<T> load(const T* from, auto at, Mask m, u64 step, u64 count) {
+    const u64 size = least(count - step, kSteps);
+    if (step % kSteps == 0 && !find({from, pitch(at), running(m), size}))
+      pieces_[current_].fill(from, at, m, size);
+    return pieces_[current_].staged[step % kSteps];
+  }
+
+ private:
+  static constexpr int kMost = (512 << 10) / sizeof(Columns<T>);
+
+  struct Place {
+    const T* from;
+    i64 pitch;
+    u64 lanes, size;
+
+    bool operator==(const Place&) const = default;
+  };
+
+  /// A new piece after repeated ones starts another matrix. Those past the last share its room.
+  FERRULE_FORCE_INLINE bool find(const Place& place) {
+    current_ = current_ + 1 < count_ && places_[current_ + 1] == place ? current_ + 1 : 0;
+    if (count_ > 0 && places_[current_] == place) return is_repeating_ = true;
+    if (is_repeating_ && count_ < kMost) count_ = 0;
+    count_ = least(count_ + 1, kMost);
+    places_[current_ = count_ - 1] = place;
+    return is_repeating_ = false;
+  }
+
+  Columns<T> pieces_[kMost];
+  Place places_[kMost];
+  int current_, count_;
+  bool is_repeating_;
 };

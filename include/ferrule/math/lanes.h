@@ -114,13 +114,25 @@ FERRULE_FORCE_INLINE V opaque(V x) {
   return x;
 }
 
+template <Vector Mask>
+FERRULE_FORCE_INLINE bool any_sign(Mask mask) {
+#if defined(FERRULE_EMITTED) && defined(__AVX2__) && !defined(__AVX512F__)
+    if constexpr (sizeof mask >= 32) {
+      int __attribute__((vector_size(32))) parts[sizeof mask / 32], joined{};
+      __builtin_memcpy(parts, &mask, sizeof mask);
+      for (const auto part : parts) joined |= part;
+      return __builtin_ia32_movmskps256((float __attribute__((vector_size(32))))joined) != 0;
+    }
+#endif
+  return FERRULE_ON_VECTORS(mask, __builtin_reduce_or(mask) < 0);
+}
+
 template <class Mask>
 FERRULE_FORCE_INLINE bool any(Mask mask) {
   if constexpr (!Vector<Mask>) {
     return mask;
   } else {
-    mask = opaque(mask);
-    return FERRULE_ON_VECTORS(mask, __builtin_reduce_or(mask) < 0);
+    return any_sign(opaque(mask));
   }
 }
 

@@ -89,8 +89,8 @@ void CpuPrinter::access(Node* node) {
     const Loop& loop = *node->scope->loop;
     const Texts words = {numbered("k", node),
                          joined({place(node), mask_, name(loop.counter), name(loop.count)})};
-    if (node->op == Op::load)
-      return define(node, decoded(node->buffer, format("$0.load($1)", words)));
+    const char* load = shapes_->revisits_rows(node) ? "$0->load($1)" : "$0.load($1)";
+    if (node->op == Op::load) return define(node, decoded(node->buffer, format(load, words)));
     return line(format("$0.write<Move::$2>($1, $3);", {words[0], words[1], move, written(node)}));
   }
   if (in_runs_.contains(node)) return load_from_run(node);
@@ -103,9 +103,12 @@ void CpuPrinter::access(Node* node) {
   // Few terms raise an element of a short array, and a gather finds them quickly.
   const bool sifts = node->buffer->is_maximum && is_scattered(node) &&
                      fixed_size(module, *node->buffer).value_or(INT64_MAX) <= kLongestSifted;
+  // The lanes past the end of a gang have their own elements too, and a whole store is quicker.
+  const bool is_whole = plan_.invocations && mask_ == numbered("m", plan_.invocations) &&
+                        shapes_->is_widened(node->buffer) && shape(node->args[0]).is_uniform();
   line(format(sifts ? "update<Move::$0>($1, $2 & mask($3 > load($1, $2)), $3);"
                     : "update<Move::$0>($1, $2, $3);",
-              {move, place(node), mask_, written(node)}));
+              {move, place(node), is_whole ? "splat(true)" : mask_, written(node)}));
 }
 
 }  // namespace ferrule::compiler

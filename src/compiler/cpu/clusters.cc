@@ -27,12 +27,13 @@ bool CpuPrinter::is_scattered(const Node* access) const {
   const Shape address = shapes_->address(access);
   Value offset = Uniformity::member_offset(access);
   return plan_.invocations && access->buffer->space == Space::argument && address.is_varying() &&
-         address.step != 1 && !shapes_->is_widened(access->buffer) &&
+         address.step != 1 && !shapes_->is_widened(access->buffer) && !shapes_->walks_rows(access) &&
          (!offset || shape(offset).is_uniform());
 }
 
 void CpuPrinter::group_gathers(const Block& nodes, std::vector<Node*> leaders) {
   for (Node* node : nodes) {
+    if (plan_.turned.contains(node)) continue;
     if (!node->body.empty()) group_gathers(node->body, node->loop ? std::vector<Node*>() : leaders);
     if (node->op != Op::load || !node->buffer->is_read_only() || !is_scattered(node)) continue;
     const int64_t width = bytes_of(stored_type(node->buffer));
@@ -79,7 +80,7 @@ void CpuPrinter::group_additions(const Block& nodes, const Buffers& free) {
     group.clear();
   };
   for (Node* node : nodes) {
-    if (!node->body.empty()) group_additions(node->body, free);
+    if (!node->body.empty() && !plan_.turned.contains(node)) group_additions(node->body, free);
     if (node->op != Op::accumulate || !free.contains(node->buffer)) continue;
     const Type type = stored_type(node->buffer);
     if (type != Type::f32 && type != Type::f64) continue;
@@ -137,7 +138,7 @@ std::string CpuPrinter::group_windows(const Block& nodes, const Buffers& free) {
   std::string flush;
   Values rest;
   for (Node* node : nodes) {
-    if (node->loop ? !shapes_->diverges(node)
+    if (node->loop ? !shapes_->diverges(node) && !plan_.turned.contains(node)
                    : node->op == Op::branch && shape(node->args[0]).is_uniform())
       flush += group_windows(node->body, free);
     if (node->op == Op::accumulate && free.contains(node->buffer) &&
@@ -164,7 +165,7 @@ std::string CpuPrinter::group_windows(const Block& nodes, const Buffers& free) {
     if (group.size() < 2 || (has_holes && is_shared)) continue;
     for (const auto& each : group) windows_[each.second] = {};
     windows_[last] = group;
-    if (plan_.loops.contains(last->scope)) flush += declare_window(last);
+    if (shapes_->is_of(last->scope)) flush += declare_window(last);
   }
   return flush;
 }
@@ -184,7 +185,7 @@ void CpuPrinter::add_through_window(const Node* node) {
     terms.push_back(written(each));
   }
   // The next step of an inner loop adds elsewhere.
-  const std::string flush = plan_.loops.contains(node->scope) ? "" : declare_window(node);
+  const std::string flush = shapes_->is_of(node->scope) ? "" : declare_window(node);
   line(format("$0.add<$1>($2, count, $3); $4",
               {numbered("w", node), joined(gaps), place(first), joined(terms), flush}));
 }

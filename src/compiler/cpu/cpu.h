@@ -33,13 +33,16 @@ void tighten_exits(Module& module);
 struct Plan {
   int lanes = 0;
   std::set<const Node*> loops;           // Those whose steps run side by side.
+  std::set<const Node*> turned;  // Within those, loops that each lane runs alone, by lanes.
   std::set<const Buffer*, ById> staged;  // Arrays whose rows are copied side by side.
   const Node* invocations = nullptr;     // If that loop is one of them.
   bool is_long = false;                  // Its build must be kept short, at some cost in speed.
   double cost = 0;                       // Roughly, the cycles of an invocation.
   double gang_cost = 0;                  // And of a gang of them.
-  int narrowest = 4;                     // The fewest invocations for which a gang pays.
 };
+
+/// Roughly, the cycles that a scalar operation takes.
+double weight(const Node* node);
 
 /// The cheapest plan that runs invocations side by side, or the cheapest that does not. It has
 /// `lanes`, unless that is zero.
@@ -54,9 +57,20 @@ inline constexpr int kLargestJammed = 250;  // In nodes.
 std::set<const Node*> loops_to_jam(const Plan& plan);
 void jam(Module& module, const std::set<const Node*>& loops, bool fuses);
 
+/// Computes once, for all gangs, what follows from the step of an inner loop.
+void keep_tables(Module& module, const Plan& plan);
+
+/// Of the calls for which a gang pays.
+struct Limits {
+  int narrowest = 4;               // The fewest invocations side by side.
+  int64_t most_copied = 16 << 20;  // The bytes of the arrays of which each lane has its own.
+};
+Limits limits_of(const Module& module, const Plan& ganged, const Plan& in_turn);
+
 struct Version {
   std::deque<Function> functions;
   Plan plan;
+  Limits limits;
 };
 
 /// Why a call of these sizes passes over the version that runs its invocations together, or "".

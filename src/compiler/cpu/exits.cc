@@ -7,28 +7,11 @@
 namespace ferrule::compiler {
 namespace {
 
-constexpr int kLongestAhead = 12;
-
-/// Whether a value is a short formula of a loop's counter and of what lies outside the loop.
-bool follows_counter(Value value, const Node* loop, int& nodes) {
-  if (!is_inside(value, loop) || value == loop->loop->counter) return true;
-  return info(value->op).purity == Purity::pure && ++nodes <= kLongestAhead &&
-         all_of(value->args, [&](Value arg) { return follows_counter(arg, loop, nodes); });
-}
-
 class Tightener : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
  private:
-  Value at_step(Value old, const Node* loop, Value step) {
-    if (!is_inside(old, loop)) return get(old);
-    if (old == loop->loop->counter) return step;
-    Values args;
-    for (Value arg : old->args) args.push_back(at_step(arg, loop, step));
-    return copy(old, args, old->buffer);
-  }
-
   /// What is handed out when the loop ends may be a carried value, old or new. Then the two are
   /// one.
   void merge_exit(const Carried& exit, const Loop& old, Node* loop) {
@@ -60,23 +43,9 @@ class Tightener : public Rewriter {
   }
 
   Value rewrite(Node* node) override {
-    if (ahead_.contains(node)) return get(node);
     if (Value choice = nested_choice(node)) return choice;
     if (!node->loop || node->loop->count) return copy(node);
-    // An index that comes from floats is long in coming, so each step computes the next one's.
-    std::vector<std::pair<Value, Value>> indices;
-    for (Node* each : node->body) {
-      if (int nodes = 0; each->op == Op::to_signed && follows_counter(each, node, nodes)) {
-        indices.emplace_back(each, at_step(each, node, b.index(0)));
-      }
-    }
     Node* loop = open_copy(node);
-    for (const auto& [old, first] : indices) {
-      Value next = at_step(old, node, b.plus(loop->loop->counter, 1)), param = b.carry(loop, first);
-      carried_of(param).next = next;
-      set(old, param);
-      ahead_.insert(old);
-    }
     block(node->body);
     for (const Carried& each : node->loop->carried) merge_exit(each, *node->loop, loop);
     close_copy(node, loop);
@@ -92,7 +61,6 @@ class Tightener : public Rewriter {
   };
 
   std::vector<int> uses_ = count_uses(module);
-  std::unordered_set<Value> ahead_;
   std::vector<Merged> merged_;
 };
 

@@ -14,9 +14,13 @@ void note(Texts& notes, const std::string& text) {
 void explain_lanes(const Node* loop, const Plan& plan, Texts& notes) {
   const Uniformity shapes(loop, plan);
   walk(loop->body, [&](Node* node) {
-    if (node->loop && shapes.diverges(node))
+    if (plan.turned.contains(node)) {
+      note(notes, "each lane in turn runs the loop" + at(node) + ", by lanes");
+      explain_lanes(node, plan, notes);
+    } else if (node->loop && shapes.diverges(node)) {
       note(notes, "the loop" + at(node) + " runs until its last lane is done");
-    if (!node->is_access()) return;
+    }
+    if (!node->is_access() || (node->scope != loop && plan.turned.contains(node->scope))) return;
     const Shape address = shapes.address(node);
     if (shapes.walks_rows(node)) {
       note(notes, node->buffer->name + at(node) + " is transposed in pieces");
@@ -69,7 +73,7 @@ std::string why_unsuited(const Module& module, const Version& ganged, int64_t me
                          const std::vector<int64_t>& lengths) {
   const Plan& plan = ganged.plan;
   const int64_t width = module.grid.empty() ? members : lengths.at(module.grid.back());
-  if (width < plan.narrowest && !plan.is_long)
+  if (width < ganged.limits.narrowest && !plan.is_long)
     return "only " + std::to_string(width) + " lie side by side";
   const Uniformity shapes(plan.invocations, plan);
   int64_t copied = 0;
@@ -86,7 +90,8 @@ std::string why_unsuited(const Module& module, const Version& ganged, int64_t me
       return buffer->name + " is too long for lanes";
     if (shapes.is_widened(buffer)) copied += row * plan.lanes * bytes_of(stored_type(buffer));
   }
-  return copied > (16 << 20) ? "a gang's rows would take over 16 MiB" : "";
+  const int64_t most = ganged.limits.most_copied;
+  return copied > most ? format("a gang's rows would take over $0 MiB", {most >> 20}) : "";
 }
 
 Texts explain(const Module& module, const Version& version, const std::string& why_not) {

@@ -10,14 +10,6 @@ namespace {
 
 bool is_pop(const Node* node) { return node->op == Op::pop; }
 
-/// Whether a value may differ between the steps of `loop`, at one step of the loops within it.
-bool changes_with(Value value, const Node* loop) {
-  if (!is_inside(value, loop)) return false;
-  if (value->op == Op::counter) return value->owner == loop;
-  return value->args.empty() ||
-         any_of(value->args, [&](Value arg) { return changes_with(arg, loop); });
-}
-
 bool can_jam(const Node* loop) {
   const auto is_sum = [](const Carried& each) { return each.fold == Fold::sum; };
   const auto prevents = [&](Node* node) {
@@ -34,10 +26,8 @@ bool can_jam(const Node* loop) {
 /// Whether the steps of `outer` all touch one vector in `inner`.
 bool shares_a_vector(const Node* outer, const Node* inner, const Uniformity& shapes) {
   return any_node(inner->body, [&](Node* node) {
-    if (!node->is_access() || node->op == Op::store || shapes.address(node).is_uniform())
-      return false;
-    Value offset = Uniformity::member_offset(node);
-    return !changes_with(node->args[0], outer) && !(offset && changes_with(offset, outer));
+    return node->is_access() && node->op != Op::store && !shapes.address(node).is_uniform() &&
+           !moves_with(node, outer);
   });
 }
 

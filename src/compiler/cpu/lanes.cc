@@ -6,7 +6,7 @@ namespace ferrule::compiler {
 namespace {
 
 // Past this many nodes, the code for whole gangs and for the last one is the same.
-constexpr int kLargestUnrolled = 600;
+constexpr int kLargestUnrolled = 600, kLargestRepeated = 60;
 constexpr int kLongestUnguarded = 24;
 
 }  // namespace
@@ -98,7 +98,7 @@ void CpuPrinter::statement(Node* node) {
   if (node->is_raw() || node->op == Op::call || node->op == Op::external)
     return on_the_general_route(node);
   if (!shapes_) return Printer::statement(node);
-  if (node->loop) return inner_loop(node);
+  if (node->loop) return plan_.turned.contains(node) ? turned_loop(node) : inner_loop(node);
   if (node->is_access()) return access(node);
   if (node->op == Op::gang_within) {
     return define(node, format("!unlikely(sign($0) < sign($1) || sign($0) + kLanes > sign($2))",
@@ -147,7 +147,9 @@ void CpuPrinter::gang_loop(Node* node) {
   line("return true;");
   close(";");
   shapes_ = nullptr;
-  const bool unrolls = unrolled_ && count_nodes(node->body) <= kLargestUnrolled;
+  // Even a small call may run such a loop often, and a load waits long for a masked store.
+  const bool is_repeated = node->depth > 1 + std::min<int64_t>(std::ssize(module.grid), 2);
+  const bool unrolls = count_nodes(node->body) <= (unrolled_ ? kLargestUnrolled : is_repeated ? kLargestRepeated : 0);
   line(format("if (!for_gangs<$0, $1>($2, gang)) return false;",
               {unrolls ? "kIsHot" : "false", loop.reversed ? "true" : "false", name(loop.count)}));
   line(flush);
@@ -189,7 +191,7 @@ void CpuPrinter::inner_loop(Node* node) {
                 {type_of(each.param), numbered("c", each.param), as(each.param, each.init)}));
   }
   for (const Node* each : node->body) {
-    if (each->is_access() && shapes_->walks_rows(each))
+    if (each->is_access() && shapes_->walks_rows(each) && !shapes_->revisits_rows(each))
       line(format("Columns<$0> $1;", {type_name(stored_type(each->buffer)), numbered("k", each)}));
   }
   std::string count = loop.count ? name(loop.count) : "";
@@ -243,6 +245,42 @@ void CpuPrinter::inner_loop(Node* node) {
   close();
   in_divergent_loop_ = was_in_divergent_loop;
   mask_ = outer;
+}
+
+/// For each running lane in turn, scalars hide the vectors of the same names.
+void CpuPrinter::turned_loop(Node* node) {
+  std::set<Value, ById> given;
+  walk(Block{node}, [&](Node* each) {
+    for (Value operand : operands_of(each)) {
+      if (!is_inside(operand, node) && !shape(operand).is_uniform()) given.insert(operand);
+    }
+  });
+  const std::vector<Carried>& sums = node->loop->carried;
+  for (const Carried& each : sums)
+    line(format("Spilled $0(splat($1));", {numbered("each", each.result), name(each.init)}));
+  open("");
+  for (Value value : given) {
+    line(format(value->type == Type::boolean ? "const Spilled $0(convert<u8>($1));"
+                                             : "const Spilled $0($1);",
+                {numbered("given", value), vector(value)}));
+  }
+  open(format("for (u64 left = running($0); left; left &= left - 1)", {mask_}));
+  line("const int lane = __builtin_ctzll(left);");
+  const auto outer = std::tuple(std::exchange(shapes_, nullptr), mask_, in_divergent_loop_);
+  in_divergent_loop_ = false;
+  for (Value value : given)
+    line(format("$0 $1 = $2.at[lane];", {type_of(value), name(value), numbered("given", value)}));
+  for (const Carried& each : sums) {
+    if (escapes(each.result)) declare(each.result);
+  }
+  gang_loop(node);
+  for (const Carried& each : sums)
+    line(format("$0.at[lane] = $1;", {numbered("each", each.result), name(each.result)}));
+  std::tie(shapes_, mask_, in_divergent_loop_) = outer;
+  close();
+  close();
+  for (const Carried& each : sums)
+    define(each.result, format("load($0.at, Own{}, $1)", {numbered("each", each.result), mask_}));
 }
 
 void CpuPrinter::affine_value(Node* node) {
@@ -305,18 +343,17 @@ void CpuPrinter::varying_value(Node* node) {
       op == Op::maths && node->text.starts_with("pow") && shape(operands[1]).is_uniform();
   if (keeps_exponent) args[1] = name(operands[1]);
   if (op == Op::select && shape(operands[0]).is_uniform()) args[0] = name(operands[0]);
+  const bool divides =
+      node->is_division() && !(operands[1]->is_constant() && operands[1]->number > 0);
   // An idle lane must not divide by zero.
-  if (node->is_division() && !(operands[1]->is_constant() && operands[1]->number > 0)) {
-    args[1] = format("select($0, $1, decltype($1){} + 1)", {mask_, args[1]});
-    if (in_words || node->type == Type::i32) {
-      const bool is_signed = op == Op::sdiv || op == Op::srem;
-      return define(node, format(op >= Op::srem ? "V<u32>($1 - $2 * quotient<$0>($1, $2))"
-                                                : "quotient<$0>($1, $2)",
-                                 {is_signed ? "i32" : "u32", args[0], args[1]}));
-    }
-  }
+  if (divides) args[1] = format("select($0, $1, decltype($1){} + 1)", {mask_, args[1]});
   const bool is_cut = is_narrow(node) && !in_words;
-  const std::string text = expression(node, args, is_cut ? "V<u64>" : type_of(node));
+  std::string text = expression(node, args, is_cut ? "V<u64>" : type_of(node));
+  if (divides && node->type >= Type::i32) {
+    text = format(op >= Op::srem ? "($2 - $3 * quotient<$0$1>($2, $3))" : "quotient<$0$1>($2, $3)",
+                  {op == Op::sdiv || op == Op::srem ? "i" : "u",
+                   in_words ? 32 : bits_of(node->type), args[0], args[1]});
+  }
   define(node, is_cut ? "convert<u32>(" + text + ")" : text);
 }
 

@@ -21,7 +21,7 @@ bool is_long_function(std::string_view name) {
 class VersionPrinter {
  public:
   VersionPrinter(Module& module, const Version& version, const std::vector<Type>& statics)
-      : module_(module), plan_(version.plan) {
+      : module_(module), plan_(version.plan), limits_(version.limits) {
     module.functions = version.functions;
     for (std::size_t slot = 0; slot < statics.size(); ++slot) {
       const char* value = statics[slot] == Type::none ? "static_text(call, $0)"
@@ -37,6 +37,7 @@ class VersionPrinter {
       const Uniformity shapes(loop, plan_);
       walk(loop->body, [&](Node* node) {
         if (node->is_access() && shapes.is_widened(node->buffer)) widened_.insert(node->buffer);
+        if (node->is_access() && shapes.revisits_rows(node)) keep_columns(node);
       });
     }
     for (const Buffer* buffer : buffers_used(module)) add(buffer);
@@ -104,6 +105,13 @@ class VersionPrinter {
     setup_ += format("const auto $0 = static_cast<$1*>($2);\n", {name, type, value});
   }
 
+  void keep_columns(const Node* load) {
+    const std::string type = "KeptColumns<" + type_name(stored_type(load->buffer)) + ">";
+    sizes_.push_back("sizeof(" + type + ")");
+    pass(type, "k" + std::to_string(load->id), "run.next_array(" + sizes_.back() + ")");
+    setup_ += names_.back() + "->clear();\n";
+  }
+
   void add(const Buffer* buffer) {
     const std::string type = type_name(stored_type(buffer));
     std::string name = buffer_name(buffer), size = size_of(module_, *buffer);
@@ -147,10 +155,10 @@ class VersionPrinter {
     for (const auto& [op, slot, unused] : module_.extents) {
       if (op == 'n') lengths.push_back("e" + std::to_string(slot));
     }
-    return format("suits_lanes($4 || $0 >= $5, $1, {$2}, {$3})",
+    return format("suits_lanes($4 || $0 >= $5, $1, {$2}, {$3}, $6)",
                   {module_.grid.empty() ? "call.batch[0]" : size_of(module_, row),
                    module_.grid.empty() ? plan_.lanes : 1, joined(lengths), joined(copies_),
-                   plan_.is_long ? "true" : "false", plan_.narrowest});
+                   plan_.is_long ? "true" : "false", limits_.narrowest, limits_.most_copied});
   }
 
   static std::string declaration(const Node* call) {
@@ -180,6 +188,7 @@ class VersionPrinter {
 
   const Module& module_;
   const Plan& plan_;
+  Limits limits_;
   std::set<const Buffer*> widened_;
   Texts params_ = {"const FerruleCall& call", "Run& run", "i64 begin", "i64 end"};
   Texts names_ = {"call", "run", "begin", "end"};

@@ -11,21 +11,9 @@ namespace ferrule::compiler {
 namespace {
 
 // The dims of up to 64 are constants in a large call, so one that is not is taken to be longer.
-constexpr double kUnknownCount = 256, kStepsOnData = 16, kCopyCost = 0.4;
+constexpr double kUnknownCount = 256, kStepsOnData = 16, kCopyCost = 0.4, kTurnCost = 4, kWorthNarrowing = 0.75;
 // Past this many nodes, Clang takes seconds more for each register's worth of lanes.
 constexpr int kLongCode = 4000;
-
-double weight(const Node* node) {
-  if (node->op == Op::maths) {
-    constexpr std::string_view kBrief[] = {"fabs", "min", "max", "floor", "ceil", "trunc", "fma"};
-    if (contains(kBrief, node->text)) return 1;
-    return node->text.ends_with("sqrt") ? 5 : 12;
-  }
-  if (node->op == Op::external || node->op == Op::call) return 100;
-  if (node->op == Op::fdiv) return 4;
-  if (node->is_division()) return node->args[1]->is_constant() ? 2 : 10;
-  return node->writes() || node->op == Op::scale || node->op == Op::scale_add ? 1 : 0.5;
-}
 
 /// A loop of any other length may visit little of an array.
 bool follows_shapes(Value count) { return count && (count->is_constant() || follows_a_dim(count)); }
@@ -35,6 +23,13 @@ bool follows_data(Value count, int depth = 0) {
   return count->op == Op::load || (depth < 8 && any_of(count->args, [&](Value each) {
                                      return follows_data(each, depth + 1);
                                    }));
+}
+
+/// Of a product of dims, such as the size of a view.
+double likely_count(Value count) {
+  if (count->is_constant()) return static_cast<double>(count->number);
+  if (count->op != Op::mul) return kUnknownCount;
+  return std::max(likely_count(count->args[0]) * likely_count(count->args[1]), kUnknownCount);
 }
 
 bool only_fails(const Node* node) {
@@ -89,7 +84,7 @@ class Planner {
     const bool is_known = count.high <= 4096 || count.low == count.high;
     const double middle =
         is_known ? static_cast<double>(std::max<__int128>(count.low, 1) + count.high) / 2
-                 : kUnknownCount;
+                 : likely_count(loop->loop->count);
     return follows_data(loop->loop->count) ? std::min(middle, kStepsOnData) : middle;
   }
 
@@ -115,16 +110,45 @@ class Planner {
     const double scalar = steps(loop) * std::max(1 + in_turn(loop->body), wait_of(loop));
     const Schedule schedule = loop->loop->schedule;
     if (schedule == Schedule::serial) return scalar;
-    const double gangs = std::ceil(steps(loop) / plan_.lanes) +
-                         (loop->loop->count && follows_data(loop->loop->count) ? 0.5 : 0);
-    const double vector = gangs * (2 + by_lanes(loop->body, Uniformity(loop, plan_))) +
-                          10.0 * static_cast<double>(loop->loop->carried.size());
+    const auto turned = plan_.turned;
+    const double vector = along(loop);
     if (schedule != Schedule::team &&
-        (vector >= scalar || any_node(loop->body, &Node::is_teams_loop)))
+        (vector >= scalar || any_node(loop->body, &Node::is_teams_loop))) {
+      plan_.turned = turned;
       return scalar;
+    }
     walk(loop->body, [&](Node* inner) { plan_.loops.erase(inner); });
     plan_.loops.insert(loop);
     return vector;
+  }
+
+  double along(const Node* loop) {
+    const double gangs = std::ceil(steps(loop) / plan_.lanes) +
+                         (loop->loop->count && follows_data(loop->loop->count) ? 0.5 : 0);
+    return gangs * (2 + by_lanes(loop->body, Uniformity(loop, plan_))) +
+           10.0 * static_cast<double>(loop->loop->carried.size());
+  }
+
+  /// Of a loop within a gang. Where each lane has a row of its own, lanes do better along that.
+  double within_gang(const Node* loop, const Uniformity& shapes) {
+    plan_.turned.erase(loop);
+    const double idle = !shapes.diverges(loop)                                 ? 1
+                        : loop->loop->count && follows_data(loop->loop->count) ? 2.5
+                                                                               : 1.3;
+    const double together = steps(loop) * idle * (2 + by_lanes(loop->body, shapes));
+    const auto is_the_gangs = [&](Node* node) {
+      return node->loop || node->uses_tape() ||
+             (node->is_access() && (shapes.is_widened(node->buffer) || node->buffer->per_step));
+    };
+    const auto is_lanes_sum = [&](const Carried& each) {
+      return each.fold == Fold::sum && is_float(each.result->type) && shapes(each.result).is_varying();
+    };
+    if (loop->loop->schedule != Schedule::independent || any_node(loop->body, is_the_gangs) ||
+        !all_of(loop->loop->carried, is_lanes_sum))
+      return together;
+    const double apart = plan_.lanes * (kTurnCost + along(loop));
+    if (apart < together) plan_.turned.insert(loop);
+    return std::min(apart, together);
   }
 
   double registers(Type type) const {
@@ -151,7 +175,7 @@ class Planner {
     if (has_a_neighbour(node, shapes)) return node->op == Op::load ? whole : 0.5 * plan_.lanes;
     if (address.step == 1) return address.is_varying() ? 3 * whole : whole;
     if (address.step == -1 && !address.is_varying()) return 2 * whole;
-    if (shapes.walks_rows(node)) return kCopyCost * plan_.lanes;
+    if (shapes.walks_rows(node)) return shapes.revisits_rows(node) ? whole : kCopyCost * plan_.lanes;
     const bool is_near = !address.is_varying() && address.step > 0 && address.step <= 4;
     if (is_near && node->op == Op::load)
       return whole * static_cast<double>(address.step.value_or(1));
@@ -164,18 +188,13 @@ class Planner {
       if (node->op == Op::branch) {
         cost += 1 + by_lanes(node->body, shapes);
       } else if (node->loop) {
-        const double idle = !shapes.diverges(node)                                 ? 1
-                            : node->loop->count && follows_data(node->loop->count) ? 2.5
-                                                                                   : 1.3;
-        cost += steps(node) * idle * (2 + by_lanes(node->body, shapes));
+        cost += within_gang(node, shapes);
       } else if (node->is_access()) {
         cost += access(node, shapes);
       } else if (!shapes(node).is_varying()) {
         cost += weight(node);
       } else {
-        const auto is_wide = [&](Value arg) { return !ranges_.of(arg).fits(Type::i32); };
-        const bool by_lane = node->is_division() && any_of(node->args, is_wide);
-        cost += weight(node) * (by_lane ? plan_.lanes : registers(node->type));
+        cost += weight(node) * registers(node->type);
       }
     }
     return cost;
@@ -274,6 +293,18 @@ class Planner {
 
 }  // namespace
 
+double weight(const Node* node) {
+  if (node->op == Op::maths) {
+    constexpr std::string_view kBrief[] = {"fabs", "min", "max", "floor", "ceil", "trunc", "fma"};
+    if (contains(kBrief, node->text)) return 1;
+    return node->text.ends_with("sqrt") ? 5 : 12;
+  }
+  if (node->op == Op::external || node->op == Op::call) return 100;
+  if (node->op == Op::fdiv) return 4;
+  if (node->is_division()) return node->args[1]->is_constant() ? 2 : 10;
+  return node->writes() || node->op == Op::scale || node->op == Op::scale_add ? 1 : 0.5;
+}
+
 bool pays_to_hurry(const Module& module) {
   const auto is_long = [&](int slot) { return module.extents[slot].op != 'c'; };
   int64_t written = 0, worked = 0;  // As powers of a long dim.
@@ -285,7 +316,9 @@ bool pays_to_hurry(const Module& module) {
     can_repeat = can_repeat && node->op != Op::external;
     if (!node->writes() || array->space != Space::argument) return;
     // A stored zero could have either sign, where one that is added to zero has not.
-    const bool adds = node->op == Op::accumulate || node->args[1]->is_constant();
+    Value term = node->args[1];
+    const bool adds = node->op == Op::accumulate || term->is_constant() ||
+                      (term->op == Op::fadd && any_of(term->args, &Node::is_zero));
     can_repeat = can_repeat && adds && array->role != Role::inout;
     if (array->stride != Stride::shared)
       written = std::max<int64_t>(written, count_if(array->dims, is_long));
@@ -294,9 +327,26 @@ bool pays_to_hurry(const Module& module) {
   return can_repeat && worked - launch > std::max<int64_t>(written - axes, 0);
 }
 
+Limits limits_of(const Module& module, const Plan& ganged, const Plan& in_turn) {
+  // A batch that is one gang has one thread.
+  const double even = ganged.gang_cost / in_turn.cost * (module.grid.empty() ? 2 : 1);
+  Limits limits{std::max(4, static_cast<int>(std::min<double>(ganged.lanes, even)))};
+  // Past a core's own cache, a gang takes about four times as long.
+  if (in_turn.cost < 4 * ganged.cost) limits.most_copied = 1 << 20;
+  return limits;
+}
+
 Plan plan_lanes(const Module& module, int register_bytes, bool large, bool across_invocations,
                 int lanes) {
-  return Planner(module, register_bytes, large).run(across_invocations, lanes);
+  const auto plan = [&](int count) {
+    return Planner(module, register_bytes, large).run(across_invocations, count);
+  };
+  Plan best = plan(lanes);
+  // Short loops leave lanes idle. Otherwise more of them hide the wait for each step.
+  for (int count = best.lanes / 2; !across_invocations && lanes == 0 && count >= 4; count /= 2) {
+    if (Plan narrower = plan(count); narrower.cost < kWorthNarrowing * best.cost) best = narrower;
+  }
+  return best;
 }
 
 }  // namespace ferrule::compiler

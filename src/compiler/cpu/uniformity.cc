@@ -19,7 +19,19 @@ Shape sum(const Shape& a, const Shape& b, int64_t factor) {
 
 Shape plain(const Shape& shape) { return shape.is_uniform() ? shape : kVarying; }
 
+bool changes_with(Value value, const Node* loop) {
+  if (!is_inside(value, loop)) return false;
+  if (value->op == Op::counter) return value->owner == loop;
+  return value->args.empty() ||
+         any_of(value->args, [&](Value arg) { return changes_with(arg, loop); });
+}
+
 }  // namespace
+
+bool moves_with(const Node* access, const Node* loop) {
+  Value offset = Uniformity::member_offset(access);
+  return changes_with(access->args[0], loop) || (offset && changes_with(offset, loop));
+}
 
 Uniformity::Uniformity(const Node* loop, const Plan& plan) : loop_(loop), plan_(plan) {
   shapes_[loop->loop->counter] = {affine, 1};
@@ -62,7 +74,8 @@ bool Uniformity::walks_rows(const Node* access) const {
   const Node* loop = access->scope;
   const Shape shape = address(access);
   Value count = loop->loop->count, offset = member_offset(access);
-  if (loop == loop_ || !count || loop->loop->reversed || diverges(loop) || shape.is_varying() ||
+  if (loop == loop_ || plan_.turned.contains(loop) || !count || loop->loop->reversed || diverges(loop) ||
+      (shape.is_varying() && (access->writes() || shape.step || is_widened(access->buffer))) ||
       shape.step.value_or(kShortestRow) < kShortestRow ||
       (count->is_constant() && count->number < kShortestRow)) {
     return false;
@@ -77,6 +90,13 @@ bool Uniformity::walks_rows(const Node* access) const {
          (access->writes() || access->buffer->is_read_only()) && start_of(access, loop) &&
          !(offset && is_inside(offset, loop)) && contains(loop->body, access) &&
          !any_node(loop->body, prevents);
+}
+
+bool Uniformity::revisits_rows(const Node* access) const {
+  const Node* outer = loop_->scope;
+  while (outer && moves_with(access, outer)) outer = outer->scope;
+  return outer && !plan_.invocations && access->op == Op::load && !address(access).is_varying() &&
+         walks_rows(access);
 }
 
 void Uniformity::set(const Node* value, Shape shape) {

@@ -19,11 +19,15 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
+/// Whether an access may reach another element in each step of `loop`, at one step of those within.
+bool moves_with(const Node* access, const Node* loop);
+
 class Uniformity {
  public:
   Uniformity(const Node* loop, const Plan& plan);
 
   Shape operator()(const Node* value) const;
+  bool is_of(const Node* loop) const { return loop == loop_; }
   /// Whether lanes leave a loop at different steps.
   bool diverges(const Node* loop) const;
   /// Whether each lane has its own copy of a buffer, with the copies' elements side by side.
@@ -33,6 +37,8 @@ class Uniformity {
   /// Whether each lane walks along a row of its own in the loop around an access, so that `Columns`
   /// can move several steps' elements at once.
   bool walks_rows(const Node* access) const;
+  /// Whether it also loads the same rows again, in each step of a loop around the lanes' one.
+  bool revisits_rows(const Node* access) const;
   /// The operand that says where the member's part starts, or null.
   static Value member_offset(const Node* access);
 

@@ -22,11 +22,11 @@ bool is_extent(Value count, int slot) {
 }
 
 /// Each long axis needs a loop of its length, so that a snapshot cannot outgrow the loads.
-bool pays(const Module& module, const Buffer* buffer, std::span<Node* const> nest) {
+bool pays(const Module& module, const Buffer* buffer, std::span<Node* const> nest, int64_t loads) {
   Values counts;
   for (const Node* each : nest) counts.push_back(each->loop->count);
   std::erase(counts, nullptr);
-  double reads = 1.0 / static_cast<double>(buffer->count);
+  double reads = static_cast<double>(loads) / static_cast<double>(buffer->count);
   for (const int slot : buffer->dims) {
     if (module.extents[slot].op == 'c') {
       reads /= static_cast<double>(std::max<int64_t>(module.extents[slot].left, 1));
@@ -52,7 +52,8 @@ const Node* nest_to_record(const Module& module, const Site& load, const std::ve
   const Buffer* buffer = load.node->buffer;
   const bool is_in_step = std::any_of(load.loops.begin(), nest, std::mem_fn(&Node::is_teams_loop));
   const bool fits = nest != load.loops.end() && is_in_step == buffer->per_step;
-  return fits && pays(module, buffer, {nest, load.loops.end()}) ? *nest : nullptr;
+  const auto loads = count_if(sites, [&](const Site& each) { return each.loops == load.loops; });
+  return fits && pays(module, buffer, {nest, load.loops.end()}, loads) ? *nest : nullptr;
 }
 
 }  // namespace

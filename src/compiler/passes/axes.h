@@ -25,7 +25,7 @@ struct Axes {
     }
     rest.take(axes.back());
     is_plain = rest.is_constant() && rest.constant >= 0 && rest.constant < buffer->unit &&
-               axes.size() == std::max<std::size_t>(buffer->dims.size(), 1);
+               axes.size() == std::max<std::size_t>(buffer->dims.size() - buffer->row_axes, 1);
   }
 
   bool is_plain = false;  // It is an element that the axes name.

@@ -15,8 +15,20 @@ void flatten(Module& module) {
   r.run([&, &b = r.b](Node* node) {
     const Buffer* buffer = node->buffer;
     if (node->op == Op::axis) {
-      Value outer = b.times(r.get(node->args[0]), r.get(node->args[2]));
-      return b.plus(outer, r.get(node->args[1]));
+      const Values args = r.get(node->args);
+      Linear outer = Linear::of(args[0]);
+      // As in `x(k / n, k % n)`, which is the element `k`.
+      const Node* rest = args[1];
+      const auto is_quotient = [&](const auto& term) {
+        const Node* whole = term.first;
+        return whole->op == (rest->op == Op::srem ? Op::sdiv : Op::udiv) && term.second == 1 &&
+               rest->op >= Op::srem && rest->is_division() && whole->args == rest->args &&
+               whole->args[1] == args[2];
+      };
+      const auto found = find_if(outer.terms, is_quotient);
+      if (found == outer.terms.end()) return b.plus(b.times(args[0], args[2]), args[1]);
+      outer.terms.erase(found);
+      return b.plus(b.times(b.sum(outer), args[2]), rest->args[0]);
     }
     if (!node->is_access() || buffer->parts == 1) return r.copy(node);
     Values args = r.get(node->args);

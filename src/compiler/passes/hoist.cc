@@ -24,7 +24,11 @@ class Hoister : public Rewriter {
   /// A check of an index that moves steadily need only be made at both ends.
   bool check_ends(Node* check, Node* loop) {
     const Loop& old = *loop->loop;
-    Linear start = Linear::of(check->args[0]);
+    Node* index = check->args[0];
+    // So does `step / n`, by at most one at a time.
+    const bool divides = index->op == Op::udiv && index->args[0] == old.counter &&
+                         is_fixed(index->args[1], loop);
+    Linear start = Linear::of(divides ? old.counter : index);
     const int64_t step = start.take(old.counter);
     const auto fixed = [&](const auto& term) { return is_fixed(term.first, loop); };
     if (!old.count || std::abs(step) > 1024 || !is_fixed(check->args[1], loop) ||
@@ -34,6 +38,7 @@ class Hoister : public Rewriter {
     const Linear first = renewed(start);
     Value extent = get(check->args[1]);
     Value last = b.sum(first + (Linear::of(get(old.count)) - 1) * step);
+    if (divides) last = b.quotient(last, get(index->args[1]));
     copy(check, {b.sum(first), extent}, check->buffer);
     // The index that is reported is the first one out of range.
     if (step == 1) last = b.binary(Op::smin, last, extent);
