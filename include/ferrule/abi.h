@@ -142,6 +142,10 @@ typedef struct FerruleEntry {
   int64_t cycles; /* Roughly, of an invocation; zero if that is not known. */
 } FerruleEntry;
 
+/* Optional, under the name `ferrule_runs_in_turn`. Given only a call's batch, strides and extents,
+ * whether its invocations run one by one, though the code would run those of other calls together. */
+typedef int (*FerruleRunsInTurn)(const FerruleCall* call);
+
 #ifdef __cplusplus
 }
 #endif

@@ -14,8 +14,6 @@
 namespace ferrule::compiler {
 namespace {
 
-// Invocations of fewer cycles are not worth a thread in smaller numbers.
-constexpr double kBriefCost = 16;
 constexpr int kBriefGrain = 1024;
 
 /// The functions of the C library, other than Ferrule's maths, that device code has too.
@@ -201,6 +199,7 @@ class Pipeline {
 
   void for_cpu() {
     if (!module_.grid.empty()) find_exclusive_sums(module_);
+    if (request_.large && race_.empty()) pass("short axes", fold_short_axes);
     pass("launch", add_launch, request_.large && race_.empty());
     pass("hoist", hoist);
     if (derives() && request_.fuses) pass("fuse", fuse, Op::scale, Op::scale_add);
@@ -229,8 +228,8 @@ class Pipeline {
     output_.notes.insert(output_.notes.end(), clearing_.begin(), clearing_.end());
     output_.is_long = main.plan.is_long;
     output_.lanes = main.plan.loops.empty() ? 0 : main.plan.lanes;
-    const bool is_brief = main.plan.cost > 0 && in_turn.plan.cost < kBriefCost;
-    output_.grain = is_brief ? kBriefGrain : gangs ? main.plan.lanes : 1;
+    const bool is_brief = main.plan.cost > 0 && in_turn.plan.is_brief();
+    output_.grain = is_brief ? kBriefGrain : gangs ? main.plan.lanes * module_.folded : 1;
     walk(module_, [&](Node* node) {
       const Space space = node->buffer ? node->buffer->space : Space::local;
       output_.is_general |=

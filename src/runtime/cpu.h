@@ -69,7 +69,8 @@ class CpuRunner {
         unit_(sums_.arrays.empty() ? 1 : std::max<int64_t>(plan.invocations / sums_.owners, 1)) {
     if (unit_ == 1) {
       const bool many = plan.invocations >= 16 * kAlignedUnit * threads_;
-      unit_ = std::max(program.layout.grain, many ? kAlignedUnit : 1);
+      const bool in_turn = program.code->runs_in_turn(route_.with_shapes({}));
+      unit_ = std::max(in_turn ? 1 : program.layout.grain, many ? kAlignedUnit : 1);
     }
     int64_t cleared_bytes = 0;
     for (int i = 0; i < std::ssize(plan.arrays); ++i) {

@@ -85,6 +85,7 @@ class Code {
       throw std::runtime_error(cause ? cause : "the library has no entry");
     }
     entry_ = with_known_abi(*static_cast<const FerruleEntry*>(entry));
+    runs_in_turn_ = reinterpret_cast<FerruleRunsInTurn>(dlsym(library, "ferrule_runs_in_turn"));
   }
 
   explicit Code(const FerruleEntry& entry)
@@ -98,6 +99,7 @@ class Code {
 
   const FerruleEntry& entry() const { return entry_; }
   const StateAccess& states() const { return states_; }
+  bool runs_in_turn(const FerruleCall& call) const { return runs_in_turn_ && runs_in_turn_(&call); }
 
   /// Whether the code sees to the starting value of an array parameter.
   bool clears_itself(std::size_t array) const {
@@ -108,6 +110,7 @@ class Code {
  private:
   StateAccess states_;
   FerruleEntry entry_{};
+  FerruleRunsInTurn runs_in_turn_ = nullptr;
 };
 
 struct Program {

@@ -147,13 +147,17 @@ struct Route {
   /// Whether the code can take the buffers as they are, in one run.
   bool is_direct() const { return outer_rank == 0 && memory_bytes == 0; }
 
-  /// Runs invocations [begin, end) of the run whose arrays start at `data`.
-  void run(Call& call, void* const* data, int64_t begin, int64_t end) const {
-    FerruleCall run = call.describe(data);
+  FerruleCall with_shapes(FerruleCall run) const {
     run.batch_rank = 1;
     run.batch = &length;
     run.strides = strides.data();
     run.extents = extents.data();
+    return run;
+  }
+
+  /// Runs invocations [begin, end) of the run whose arrays start at `data`.
+  void run(Call& call, void* const* data, int64_t begin, int64_t end) const {
+    const FerruleCall run = with_shapes(call.describe(data));
     (call.is_hasty ? call.entry.hasty : call.entry.run)(&run, begin, end);
   }
 };

@@ -9,6 +9,9 @@ namespace ferrule::compiler {
 /// Lanes across invocations have 32-bit offsets, and serve only arrays shorter than this.
 inline constexpr int64_t kLongestForLanes = int64_t{1} << 29;
 
+/// Has one invocation run all points along the last axes of the Index, if no gang fits in those.
+void fold_short_axes(Module& module);
+
 /// Puts the kernel in its loops over a run of invocations. Each access to an array that members do
 /// not share gains, as its last operand, the offset of the member's part, or of the point's row. In
 /// a `large` call, one invocation may run a few points, so that they can be jammed.
@@ -39,6 +42,9 @@ struct Plan {
   bool is_long = false;                  // Its build must be kept short, at some cost in speed.
   double cost = 0;                       // Roughly, the cycles of an invocation.
   double gang_cost = 0;                  // And of a gang of them.
+
+  /// Such invocations are not worth a thread in small numbers.
+  bool is_brief() const { return cost < 16; }
 };
 
 /// Roughly, the cycles that a scalar operation takes.

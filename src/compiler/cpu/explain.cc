@@ -101,7 +101,9 @@ Texts explain(const Module& module, const Version& version, const std::string& w
   if (plan.invocations) {
     notes.push_back(
         "vectorised by lanes, " + lanes +
-        (module.grid.empty() ? " batch members" : " points along the last axis of its Index") +
+        (module.grid.empty()  ? " batch members"
+         : module.folded > 1 ? " points along the last long axis of its Index"
+                             : " points along the last axis of its Index") +
         " at a time");
   } else {
     notes.push_back(plan.loops.empty()

@@ -118,8 +118,12 @@ class Launcher : public Rewriter {
     Value end = b.make(Op::range, Type::i64, {}, static_cast<int64_t>(Range::end));
     if (module.grid.empty()) {
       count(begin, end, Schedule::invocations, [&](Value member) { invocation(member); });
-    } else {
+    } else if (module.folded == 1) {
       grid(begin, end);
+    } else {  // The first of an invocation's points runs them all.
+      begin = b.quotient(b.plus(begin, module.folded - 1), module.folded);
+      end = b.quotient(b.plus(end, module.folded - 1), module.folded);
+      b.when(b.less(begin, end), [&] { grid(begin, end); });
     }
     module.kernel() = b.finish();
   }
@@ -235,6 +239,29 @@ class Launcher : public Rewriter {
 };
 
 }  // namespace
+
+void fold_short_axes(Module& module) {
+  constexpr int kLargest = 1200;  // In nodes.
+  // Copies of a push could differ in whether lanes share the value, and a pop must know that.
+  if (module.functions.size() > 1 || any_node(module.kernel(), &Node::uses_tape)) return;
+  while (module.grid.size() > 1) {
+    const auto [op, count, unused] = module.extents[module.grid.back()];
+    if (op != 'c' || count < 1 || count >= Limits().narrowest ||
+        count * count_nodes(module.kernel()) > kLargest)
+      return;
+    Rewriter r(module);
+    for (int64_t point = 0; point < count; ++point) {
+      r.forget();
+      r.block(module.kernel(), [&](Node* node) {
+        const bool is_last = node->op == Op::coordinate && node->number + 1 == std::ssize(module.grid);
+        return is_last ? r.b.index(point) : r.copy(node);
+      });
+    }
+    module.kernel() = r.b.finish();
+    module.grid.pop_back();
+    module.folded *= static_cast<int>(count);
+  }
+}
 
 void add_launch(Module& module, bool large) {
   for (Buffer& buffer : module.buffers) {

@@ -241,13 +241,15 @@ std::string emit_cpu(Module& module, const Version& in_turn, const Version* gang
   };
   const Plan& plan = (ganged ? *ganged : in_turn).plan;
   const bool hurries = unrolled && !plan.is_long && !is_general && pays_to_hurry(module);
+  if (ganged && !in_turn.plan.is_brief())
+    versions += "FERRULE_RUNS_IN_TURN { return !ganged::suits(*call); }\n";
   return format(
       "#include <ferrule/emitted/cpu.h>\n$0namespace ferrule::detail::emitted {\n$1$2"
       "FERRULE_ENTRY = {FERRULE_ABI_VERSION, $3, nullptr, nullptr, $4, $5, $6, $7};\n}\n",
       {is_general ? "#include <ferrule/emitted/general.h>\n" : "", data(buffers), versions,
        launch(hurries ? "true, false" : "true, true"), quoted(self_cleared(module)),
        quoted(exclusive_sums(module)), hurries ? launch("false, true") : "nullptr",
-       std::llround(std::min(plan.cost, 1e12))});
+       std::llround(std::min(plan.cost / module.folded, 1e12))});
 }
 
 }  // namespace ferrule::compiler

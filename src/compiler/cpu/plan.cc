@@ -16,7 +16,7 @@ constexpr double kUnknownCount = 256, kStepsOnData = 16, kCopyCost = 0.4, kTurnC
 constexpr int kLongCode = 4000;
 
 /// A loop of any other length may visit little of an array.
-bool follows_shapes(Value count) { return count && (count->is_constant() || follows_a_dim(count)); }
+bool follows_shapes(Value count) { return !count || count->is_constant() || follows_a_dim(count); }
 
 /// Such a loop is taken to be short, and of a different length in each lane.
 bool follows_data(Value count, int depth = 0) {
@@ -79,7 +79,7 @@ class Planner {
 
  private:
   double steps(const Node* loop) {
-    if (!loop->loop->count) return kStepsOnData;
+    if (!loop->loop->count) return follows_a_dim(loop->loop->again) ? kUnknownCount / 2 : kStepsOnData;
     const Interval count = ranges_.of(loop->loop->count);
     const bool is_known = count.high <= 4096 || count.low == count.high;
     const double middle =

@@ -17,22 +17,21 @@ bool is_tabled(const Node* node) {
 
 class Tabler : public Rewriter {
  public:
-  Tabler(Module& module, const Plan& plan) : Rewriter(module) {
+  Tabler(Module& module, const Plan& plan) : Rewriter(module), plan_(plan) {
     for (const Node* each = plan.invocations->scope; each; each = each->scope) members_ = each;
-    walk(plan.invocations->body, [&](Node* loop) {
-      if (loop->loop) survey(loop, !plan.turned.contains(loop));
-    });
-    for (const auto& [loop, table] : tables_)
-      b.repeat(b.index(kSlots), [&, tags = table.tags](Value i) { b.store(tags, i, b.index(-1)); });
+    Table unused;
+    survey(plan.invocations->body, plan.invocations, unused);
   }
 
  private:
   using Loops = std::set<const Node*, ById>;  // The outermost first.
 
   struct Table {
-    Block nodes;
+    Block nodes;  // They run as a step starts, if it has no entry.
     Loops loops;  // Whose steps tell its entries apart.
     Buffer* tags = nullptr;
+    double saving = 0;
+    bool can_load = true;  // No check so far may guard a load.
   };
 
   /// For all points of a batch member, or else for all members.
@@ -42,37 +41,44 @@ class Tabler : public Rewriter {
     return module.add(Buffer{.name = "table", .type = type, .count = kSlots, .is_common = true});
   }
 
-  void survey(Node* loop, bool may_have_table) {
+  bool is_known(Value value) const { return is_fixed(value) || follows_.contains(value); }
+
+  void survey(const Block& block, const Node* loop, Table& table) {
+    for (Node* node : block) {
+      table.can_load &= node->op != Op::check && node->op != Op::fail && !node->loop;
+      if (node->loop) {
+        survey_loop(node);
+      } else if (node->op == Op::branch) {
+        survey(node->body, loop, table);
+        // From here on, what it computed means nothing to a gang that skipped it.
+        if (!is_known(node->args[0])) walk(node->body, [&](Node* each) { follows_.erase(each); });
+      } else if (node->is_function() && all_of(node->args, [&](Value x) { return is_known(x); })) {
+        Loops& loops = follows_[node];
+        for (Value arg : node->args) loops.merge(is_fixed(arg) ? Loops() : Loops(follows_.at(arg)));
+        const bool loads = node->op == Op::load && table.can_load && &block == &loop->body;
+        const auto is_ahead = [&](Value arg) {
+          return arg->scope != loop || arg->op == Op::counter || contains(table.nodes, arg);
+        };
+        if ((!loads && !can_run_anywhere(*node)) || !all_of(node->args, is_ahead)) continue;
+        table.nodes.push_back(node);
+        if (!is_tabled(node)) continue;
+        table.loops.merge(Loops(loops));
+        table.saving += weight(node);
+      }
+    }
+  }
+
+  void survey_loop(Node* loop) {
     follows_[loop->loop->counter] = {loop};
     Table table;
-    double saving = 0;
-    bool can_load = true;  // Ahead of the step, which an earlier check or a branch may forbid.
-    walk(loop->body, [&](Node* node) {
-      can_load = can_load && node->op != Op::check && node->op != Op::fail;
-      const bool loads =
-          can_load && node->op == Op::load && node->is_function() && contains(loop->body, node);
-      const auto is_known = [&](Value arg) { return is_fixed(arg) || follows_.contains(arg); };
-      if (node->scope != loop || (info(node->op).purity != Purity::pure && !loads) ||
-          !all_of(node->args, is_known))
-        return;
-      Loops& loops = follows_[node];
-      for (Value arg : node->args) {
-        if (!is_fixed(arg)) loops.merge(Loops(follows_.at(arg)));
-      }
-      table.nodes.push_back(node);
-      if (!is_tabled(node)) return;
-      table.loops.merge(Loops(loops));
-      saving += weight(node);
-    });
-    // Elsewhere, what a branch computes means nothing if that was not taken.
-    for (Node* node : table.nodes) {
-      if (!contains(loop->body, node)) follows_.erase(node);
-    }
+    survey(loop->body, loop, table);
     const auto is_axis = [&](const Node* each) {
       return each == *table.loops.begin() || (each->loop->count && is_fixed(each->loop->count));
     };
-    if (!may_have_table || saving < kLeastSaving || !all_of(table.loops, is_axis)) return;
+    if (plan_.turned.contains(loop) || table.saving < kLeastSaving || !all_of(table.loops, is_axis))
+      return;
     table.tags = column(Type::i64);
+    b.repeat(b.index(kSlots), [&](Value i) { b.store(table.tags, i, b.index(-1)); });
     tables_[loop] = std::move(table);
   }
 
@@ -105,6 +111,7 @@ class Tabler : public Rewriter {
     return nullptr;
   }
 
+  const Plan& plan_;
   const Node* members_ = nullptr;  // Their loop, if there is an Index.
   std::unordered_map<Value, Loops> follows_;  // The values that follow from the steps of loops.
   std::map<const Node*, Table, ById> tables_;

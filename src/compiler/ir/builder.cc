@@ -3,10 +3,9 @@
 #include <limits>
 
 namespace ferrule::compiler {
-namespace {
 
-/// Whether a partial operation is valid wherever it stands.
-bool is_safe(const Node& node) {
+bool can_run_anywhere(const Node& node) {
+  if (info(node.op).purity == Purity::pure) return true;
   if (node.op == Op::load) {
     return node.args[0]->is_constant() && node.buffer->space == Space::argument &&
            node.number == 0 && node.buffer->dims.empty() &&
@@ -14,8 +13,6 @@ bool is_safe(const Node& node) {
   }
   return node.is_division() && node.args[1]->is_constant() && node.args[1]->number > 0;
 }
-
-}  // namespace
 
 Block Builder::finish() {
   Block body = std::move(scopes_.front().block);
@@ -82,7 +79,7 @@ Value Builder::append(Node node) {
 }
 
 Builder::Scope& Builder::scope_for(const Node& node) {
-  if (info(node.op).purity != Purity::pure && !is_safe(node)) return scopes_.back();
+  if (!can_run_anywhere(node)) return scopes_.back();
   if (node.args.empty()) return scopes_.front();
   int depth = 0;
   for (Value arg : node.args) depth = std::max(depth, arg->depth);

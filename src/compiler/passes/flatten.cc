@@ -4,6 +4,25 @@
 #include "compiler/passes/passes.h"
 
 namespace ferrule::compiler {
+namespace {
+
+/// `x(k / n, k % n)` is the element `k`, and its neighbours lie at fixed distances from that.
+Value place_of(Builder& b, Value outer, Value inner, Value extent) {
+  const Linear rows = Linear::of(outer), columns = Linear::of(inner);
+  for (const auto& [whole, times] : rows.terms) {
+    if (times != 1 || (whole->op != Op::sdiv && whole->op != Op::udiv) || whole->args[1] != extent)
+      continue;
+    for (const auto& [rest, count] : columns.terms) {
+      if (count != 1 || rest->op != (whole->op == Op::sdiv ? Op::srem : Op::urem) ||
+          rest->args != whole->args)
+        continue;
+      return b.plus(b.times(b.minus(outer, whole), extent), b.plus(b.minus(inner, rest), rest->args[0]));
+    }
+  }
+  return b.plus(b.times(outer, extent), inner);
+}
+
+}  // namespace
 
 void drop_stand_ins(Module& module) {
   Rewriter r(module);
@@ -15,20 +34,7 @@ void flatten(Module& module) {
   r.run([&, &b = r.b](Node* node) {
     const Buffer* buffer = node->buffer;
     if (node->op == Op::axis) {
-      const Values args = r.get(node->args);
-      Linear outer = Linear::of(args[0]);
-      // As in `x(k / n, k % n)`, which is the element `k`.
-      const Node* rest = args[1];
-      const auto is_quotient = [&](const auto& term) {
-        const Node* whole = term.first;
-        return whole->op == (rest->op == Op::srem ? Op::sdiv : Op::udiv) && term.second == 1 &&
-               rest->op >= Op::srem && rest->is_division() && whole->args == rest->args &&
-               whole->args[1] == args[2];
-      };
-      const auto found = find_if(outer.terms, is_quotient);
-      if (found == outer.terms.end()) return b.plus(b.times(args[0], args[2]), args[1]);
-      outer.terms.erase(found);
-      return b.plus(b.times(b.sum(outer), args[2]), rest->args[0]);
+      return place_of(b, r.get(node->args[0]), r.get(node->args[1]), r.get(node->args[2]));
     }
     if (!node->is_access() || buffer->parts == 1) return r.copy(node);
     Values args = r.get(node->args);
