@@ -57,3 +57,41 @@ def test_the_bytes_of_a_value_are_its_16_bits(options):
     x = np.float16([1, 5])
     bits, _ = ferrule.load_inline(BYTES, **options).bits(x)
     assert bits.tolist() == np.float16([1 / 3, 1 / 3, 5]).view(np.uint16).tolist()
+
+
+NARROW = """
+#include <ferrule/vec.h>
+using namespace ferrule;
+template <class T>
+FERRULE_KERNEL void k(In<{}, "n"> x, Out<T, "2"> y) {{
+  asm("nop");
+  {}
+}}
+"""
+ACCUMULATIONS = [
+    ("T", "T s = 0; for (const T* p = x.data(); p < x.data() + x.size();) s += *p++; y(0) = s;"),
+    ("T", "T s[9] = {}; for (T e : x) s[int(e)] = s[int(e)] + e; y(sizeof(T) - 2) = s[1];"),
+    ("Vec<T, 1>", "Vec<T, 1> s; for (const auto& e : x) s += e; y(0) = s[0];"),
+]
+OTHERS = [
+    ("Vec<T, 1>", "float s = 0; for (auto e : x) { T t = e[0] * 1; s += t, y(1) += t; } y(0) = s;"),
+    ("Vec<T, 1>", "T t[9] = {}; for (auto e : x) t[int(e[0])] = max(t[1], e[0]); y(0) = 4096 * t[1];"),
+    ("T", "T s = 0; for (int i = 0; i < x.size(); ++i) s += x(i); y(sizeof(float) - 4) = s;"),
+]
+
+
+def on_ones(element, body):
+    x = jnp.ones((4096,) if element == "T" else (4096, 1), jnp.float16)
+    return ferrule.load_inline(NARROW.format(element, body)).k(x)
+
+
+@pytest.mark.parametrize("case", ACCUMULATIONS, ids=["address", "bytes", "vectors"])
+def test_a_sum_in_a_local_that_must_round_is_refused(case):
+    with jax.default_device("cpu"), pytest.raises(ferrule.CompileError, match="16-bit local.*float"):
+        on_ones(*case)
+
+
+@pytest.mark.parametrize("case", OTHERS, ids=["a float", "copies", "other bytes"])
+def test_other_kernels_that_are_built_as_written_are_right(case):
+    with jax.default_device("cpu"):
+        assert on_ones(*case)[0] == 4096

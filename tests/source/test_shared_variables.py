@@ -105,6 +105,8 @@ CHANGED = [
         "W(g).put()",
         "g",
     ),
+    ("float g; struct C { float k = g; };", "g = v", "C{}.k"),
+    ("float g; struct C { float k = g; C() {} };", "g = v", "C().k"),
     ("float g;", "float& r{g}; r = v", "g"),
     ("float g;", "auto put = [](float& r) { r = 1; }; put(g)", "g"),
 ]
@@ -178,3 +180,28 @@ def test_a_cache_inside_a_function_of_a_header_is_that_functions_own_affair(tmp_
     ops = ferrule.load_inline(text, include_dirs=[tmp_path])
     ops.set(4.0)
     assert ops.scale(2.0) == 8
+
+
+def test_a_header_that_lends_its_local_static_is_refused(tmp_path):
+    (tmp_path / "gain.h").write_text("inline float& gain() { static float g = 1; return g; }")
+    text = HEAD + OPS.format('#include "gain.h"', "gain() = v", "gain()")
+    with pytest.raises(ferrule.CompileError, match=r"gain\.h:1: the kernel scale and the effect"):
+        ferrule.load_inline(text, include_dirs=[tmp_path])
+
+
+def test_a_template_function_shares_no_changing_variable():
+    text = HEAD + OPS.format("float g;", "g = v", "g").replace("KERNEL", "FUNCTION")
+    with pytest.raises(ferrule.CompileError, match="function template scale and the effect set"):
+        ferrule.load_inline(text)
+
+
+def test_a_function_with_an_optional_argument_shares_the_variables_of_the_others():
+    ops = ferrule.load_inline(
+        HEAD
+        + """#include <optional>
+        static float g = 1;
+        FERRULE_EFFECT void set(std::optional<In<float>> v) { g = v.value_or(7); }
+        FERRULE_EFFECT void get(Out<float> y) { y = g; }
+        """
+    )
+    assert [(ops.set(*given), ops.get())[1] for given in ((), (3.0,))] == [7, 3]

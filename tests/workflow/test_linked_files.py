@@ -1,8 +1,12 @@
 """A file with no ops is compiled and linked."""
 
 import pickle
+import shutil
+import subprocess
+from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 
 import ferrule
@@ -87,3 +91,104 @@ def test_its_errors_come_at_load_and_some_file_must_have_ops(paths):
     paths[2].write_text("int factor(void) {\n  return absent;\n}")
     with pytest.raises(ferrule.CompileError, match=r"old\.c:2: error"):
         ferrule.load(*paths, **OPTIONS)
+
+
+GAIN = {
+    "gain.h": """namespace lib { void set(float); float eval(float); void unfinished(); }
+        extern "C" int step(int);""",
+    "state.cc": """namespace lib {
+        static float gain = 1;
+        void set(float value) { gain = value; }
+        float get() { return gain; }
+        }""",
+    "eval.cc": """#include <cassert>
+        namespace lib { float get(); float eval(float x) { assert(x >= 0); return x * get(); } }
+        extern "C" int step(int by) { return 12 / by; }""",
+    "spare.cc": "void absent(); namespace lib { void unfinished() { absent(); } }",
+    "set.cc": """#include "gain.h"
+        using namespace ferrule;
+        template <class T> FERRULE_EFFECT void set(In<T> gain) { lib::set(gain); }
+        template <class T> FERRULE_KERNEL void k(In<T> x, Out<T> y) { y = lib::eval(x); }""",
+    "use.cc": """#include "gain.h"
+        using namespace ferrule;
+        FERRULE_FUNCTION void f(In<float> x, Out<float> y) { y = lib::eval(x); }
+        FERRULE_KERNEL void divide(In<int> x, Out<int> y) { y = step(x); }
+        FERRULE_KERNEL void written(In<float> x, Out<float> y) { asm("nop"); y = lib::eval(x); }""",
+}
+
+
+@pytest.fixture
+def gain(tmp_path, monkeypatch):
+    for name, text in GAIN.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.chdir(tmp_path)
+    with jax.default_device("cpu"):
+        yield
+
+
+def check_one_gain(ops):
+    for value in (np.float32(3), np.int32(5)):
+        ops.set(value)
+        assert [ops.k(2.0), ops.k(2), ops.f(2.0), ops.written(2.0)] == [2 * value] * 4
+    assert ops.divide(4) == 3  # The C library has a `step` too.
+
+
+@pytest.mark.parametrize("way", ["files", "archive", "no compiler", "bundle"])
+def test_all_ops_of_a_load_see_one_copy_of_a_linked_variable(gain, way, monkeypatch):
+    words = ["set.cc", "use.cc", "state.cc", "eval.cc"]
+    if way == "archive":
+        parts = ("state", "eval", "spare")
+        compiling = ["c++", "-c", "-fPIC", "-fvisibility=hidden", *(f"{p}.cc" for p in parts)]
+        subprocess.run(compiling, check=True)
+        subprocess.run(["ar", "rc", "libgain.a", *(f"{p}.o" for p in parts)], check=True)
+        return check_one_gain(ferrule.load(*words[:2], libraries=["gain"], library_dirs=["."]))
+    if way == "no compiler":
+        monkeypatch.delenv("CXX", raising=False)
+        monkeypatch.setenv("PATH", "/nowhere")
+    if way == "bundle":
+        options = ("--types=float32,int32", "--cpu=baseline", "--no-derivatives")
+        status, printed = command("build", *words, *options, "-o", "out")
+        assert status == 0, printed
+        words = [shutil.move("out", "moved")]
+    return check_one_gain(ferrule.load(*words))
+
+
+def test_functions_on_the_simulator_share_a_linked_variable(gain):
+    Path("ops.cu").write_text("""#include "gain.h"
+        FERRULE_EFFECT void set(float gain) { lib::set(gain); }
+        __global__ void put(float* y, float value) { *y = value; }
+        template <int X> FERRULE_FUNCTION void f(ferrule::Context& c, ferrule::Out<float, "1"> y) {
+          put<<<1, 1, 0, c.stream()>>>(y.data(), lib::eval(X));
+        }""")
+    ops = ferrule.load("ops.cu", "state.cc", "eval.cc", simulate_cuda=True)
+    ops.set(gain=3.0)
+    assert ops.f(X=2).tolist() == [6]
+
+
+def test_a_fault_in_linked_code_fails_the_call(gain):
+    Path("alone.cc").write_text(GAIN["set.cc"].replace("FERRULE_EFFECT", ""))
+    code = """
+        import ferrule, jax
+        jax.config.update("jax_default_device", "cpu")
+        ops = ferrule.load("set.cc", "use.cc", "state.cc", "eval.cc")
+        alone = ferrule.load("alone.cc", "state.cc", "eval.cc").k
+        for op, x in [*((op, -1.0) for op in (ops.f, ops.written, ops.k, alone)), (ops.divide, 0)]:
+            try:
+                op(x).block_until_ready()
+            except jax.errors.JaxRuntimeError as error:
+                print("assert(x >= 0) failed" in str(error), "divides by zero" in str(error))"""
+    assert run_python(code).stdout == "True False\n" * 4 + "False True\n"
+
+
+@pytest.mark.parametrize(
+    "header", ["inline float g = 1;", "inline float& f() { static float g; return g; }\n#define g f()"]
+)
+def test_a_variable_of_a_header_that_linked_code_may_change_is_refused(gain, header):
+    Path("g.h").write_text(header)
+    Path("lib.cc").write_text('#include "g.h"\nvoid put(float v) { g = v; }')
+    Path("op.cc").write_text("""#include "g.h"
+        void put(float);
+        FERRULE_EFFECT void set(float v) { put(v); }
+        FERRULE_KERNEL void k(ferrule::Out<float> y) { y = g; }""")
+    with pytest.raises(ferrule.CompileError, match=r"g\.h:1: linked code may change g, but the ke"):
+        ferrule.load("op.cc", "lib.cc")

@@ -119,7 +119,8 @@ inline bool is_in_openmp_region() { return false; }
 
 /// Ends the process as an uncaught exception does, which prints `why`.
 [[noreturn]] inline void give_up(const char* why) {
-  if (this_thread.rescue) this_thread.rescue->leave = nullptr;
+  // With no exit here, the op of another library may have called this one, and can be rescued.
+  if (this_thread.exit && this_thread.rescue) this_thread.rescue->leave = nullptr;
   try {
     throw Failure().add("%s", why);
   } catch (...) {

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from ferrule._build import loader
+from ferrule._build import cache, loader
 from ferrule._errors import CompileError
 
 # g++ takes all that these warnings are about.
@@ -88,7 +88,8 @@ def put_linker(work: Path) -> None:
 def check_libraries(linked: Iterable[str], name: str) -> None:
     """One that was built with libstdc++ has other layouts for `std::string` and its kin."""
     for library in linked:
-        if not _LOADED.search(library) and b"\0_Z" in Path(library).read_bytes():
+        is_ours = Path(library).is_relative_to(cache.cache_dir()) and not library.endswith(".a")
+        if not (is_ours or _LOADED.search(library)) and b"\0_Z" in Path(library).read_bytes():
             raise CompileError(
                 f"{name}: links the C++ library {library}, which needs the system's compiler, "
                 "and none is on PATH; install g++ or clang++, or set CXX"

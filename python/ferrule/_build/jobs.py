@@ -164,8 +164,7 @@ def _run(
     is_dump: bool = False,
 ) -> Product:
     """Caches the file named `product`, or what that makes of the work folder and stdout."""
-    linked = (each for each in job.options.linked if each.target in ("cpu", job.target))
-    objects = [build_object(each) for each in linked if link]
+    objects = [build_object(each) for each in job.options.linked_for(job.target) if link]
     compiler, main, arguments = _command(job, [*step, *objects], link)
     files = {**job.files, main: job.text.encode(errors="surrogateescape")}
     files[_DEFINES] = command.define_lines(job.options.defines).encode(errors="surrogateescape")
@@ -191,7 +190,7 @@ def _run(
                 break
         libraries = _outside(work, _traced(done.stdout * link))
         if compiler.is_bundled:
-            bundled.check_libraries(libraries - {*more, *objects}, job.origin or job.label)
+            bundled.check_libraries(libraries, job.origin or job.label)
         log, listed = unmirrored(done.stderr), _files_read(work, done.stdout)
         path = work / (product if isinstance(product, str) else "out.txt")
         failed = done.returncode or not listed or not (callable(product) or path.is_file())

@@ -10,7 +10,7 @@ from pathlib import Path
 DELETED = " (deleted)"  # It follows the path of a mapped file that is no longer there.
 
 _RTLD_DI_LINKMAP = 2
-_ELF = b"\x7fELF\x02\x01"  # 64 bits, little-endian.
+ELF = b"\x7fELF\x02\x01"  # 64 bits, little-endian.
 _SECTION = struct.Struct("<4xI16xQQI")  # Its kind, place in the file, size, and table of strings.
 _SHT_DYNAMIC, _DT_NEEDED, _DT_RPATH, _DT_RUNPATH = 6, 1, 15, 29
 
@@ -59,7 +59,7 @@ def needs_of(path: str | Path) -> tuple[list[str], list[str]]:
     """
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
-            texts = _dynamic_texts(image) if image[: len(_ELF)] == _ELF else []
+            texts = _dynamic_texts(image) if image[: len(ELF)] == ELF else []
     except (OSError, ValueError, LookupError, struct.error):
         return [], []
     search = ":".join(text for tag, text in texts if tag != _DT_NEEDED)
@@ -68,12 +68,20 @@ def needs_of(path: str | Path) -> tuple[list[str], list[str]]:
 
 
 def _dynamic_texts(image: mmap.mmap) -> list[tuple[int, str]]:
-    table, step, count = struct.unpack_from("<Q10xHH", image, 40)
-    sections = [_SECTION.unpack_from(image, table + i * step) for i in range(count)]
-    ((at, size, strings),) = (rest for kind, *rest in sections if kind == _SHT_DYNAMIC)
-    start = sections[strings][1]
+    ((at, size, strings),) = sections(image, _SHT_DYNAMIC)
     return [
-        (tag, os.fsdecode(image[start + offset : image.find(b"\0", start + offset)]))
+        (tag, text_at(image, strings + offset))
         for tag, offset in struct.iter_unpack("<qQ", image[at : at + size])
         if tag in (_DT_NEEDED, _DT_RPATH, _DT_RUNPATH)
     ]
+
+
+def sections(image: bytes | mmap.mmap, kind: int, base: int = 0) -> list[tuple[int, int, int]]:
+    """The place, size and strings of each of this kind, in the ELF file that starts at `base`."""
+    table, step, count = struct.unpack_from("<Q10xHH", image, base + 40)
+    rows = [_SECTION.unpack_from(image, base + table + i * step) for i in range(count)]
+    return [(base + at, size, base + rows[to][1]) for each, at, size, to in rows if each == kind]
+
+
+def text_at(image: bytes | mmap.mmap, at: int) -> str:
+    return os.fsdecode(image[at : image.find(b"\0", at)])

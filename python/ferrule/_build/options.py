@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
@@ -75,6 +75,14 @@ class BuildOptions:
     @property
     def links_code(self) -> bool:
         return bool(self.libraries or self.linked or any(map(is_library, self.cxx_flags)))
+
+    def linked_for(self, target: str) -> list["Job"]:
+        return [each for each in self.linked if each.target in ("cpu", target)]
+
+    def static_file(self, library: str) -> str:
+        """The user's own file that the linker takes for it, or "" if that is shared."""
+        found = replace(self, libraries=(library,), cxx_flags=()).library_files(".so", ".a", ".o")
+        return next((path for path in found[:1] if path.endswith((".a", ".o"))), "")
 
     def library_files(self, *kinds: str) -> list[str]:
         """The user's own libraries of these kinds, such as ".a": not those of the system."""

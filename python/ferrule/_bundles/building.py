@@ -14,7 +14,7 @@ from ferrule._bundles.manifest import Arguments, Default, Entry, Promotion, Stor
 from ferrule._bundles.request import Request
 from ferrule._bundles.tasks import Task, tasks_for
 from ferrule._errors import CompileError
-from ferrule._native import host_ops, loading
+from ferrule._native import host_ops, linked_code, loading
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.joined import join
 from ferrule._ops import promotion
@@ -164,6 +164,11 @@ class _Builder:
 
     def collect(self, built: Mapping[Task, Build]) -> tuple[dict[str, bytes], tuple[StoredOp, ...]]:
         names: dict[Path, str] = {}
+        for target, (first, *_) in self.targets.items():
+            platform = "cuda" if target == machines.CUDA else "cpu"
+            if keeper := linked_code.keeper(first.source, platform):
+                path = linked_code.library(keeper, platform).path
+                names[path] = path.name  # The other builds ask for it by that.
         families: dict[str, int] = {}
         entries: dict[int, list[Entry]] = {}
         for task, build in built.items():

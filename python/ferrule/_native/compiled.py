@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
@@ -12,7 +13,7 @@ from ferrule._build.cache import Product
 from ferrule._build.flags import matching
 from ferrule._build.options import BuildOptions, is_library
 from ferrule._errors import CompileError
-from ferrule._native import checked, compiler_warnings, cuda, glue, lines, reading
+from ferrule._native import checked, compiler_warnings, cuda, glue, guards, lines, linked_code, reading
 from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import SIMULATOR, Build, Instance, Room, Term
 from ferrule._programs.tuning import Tuning
@@ -114,8 +115,11 @@ def _for_cpu(source: Source, label: str, code: str, output: _compiler.Output) ->
         linked = (f for f in given.cxx_flags if re.match("-l|-L|-Wl,", f) or is_library(f))
         flags = (*options.cxx_flags, "--driver-mode=g++", *linked)
         options = replace(given, include_dirs=(), defines=(), cxx_flags=flags)
+        options = linked_code.options_for(source, options, "cpu")
     flags = (*_CPU_FLAGS, *(() if output.is_general else ("-fno-exceptions",)))
     flags += _LONG_FLAGS * output.is_long
+    if output.is_general and given.links_code and checked.is_safe(source) and sys.platform == "linux":
+        code, flags = f"{code}#include <ferrule/cpu/guards.h>\n", (*flags, *guards.WRAPPING)
     return jobs.build_library(jobs.Job(code, label, options, "clang", flags))
 
 

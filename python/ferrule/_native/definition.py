@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from ferrule._native import (
     glue,
     guards,
     host_ops,
+    linked_code,
     races,
     wide_locals,
 )
@@ -97,6 +99,7 @@ class NativeDefinition(Definition):
         if platform == "cpu":
             epilogue = glue.entry("cpu/launch.h", op, "cpu::Launch<Op>::run")
             job = source.job(epilogue=epilogue, label=name, flags=guards.flags(source))
+            job = replace(job, options=linked_code.options_for(source, job.options, platform))
         else:
             job = source.job("cuda", epilogue=cuda.entry(op), label=name)
         code = self.open(wide_locals.build_library(source, instance, job, platform))
@@ -105,20 +108,19 @@ class NativeDefinition(Definition):
         return Build(code, tuning) if platform == "cpu" else cuda.kernel_build(source, code, tuning)
 
     def _build_host_op(self, instance: Instance, platform: str) -> CodeFile:
-        together = host_ops.built_with(self.source, self.signature)
-        instances = [_restore(self.source, each).instance(instance.arguments) for each in together]
-        for each in instances:
-            adapters.check_copies(
-                each, platform, "it runs on the host, and that lies on the device"
-            )
-        job = host_ops.job(self.source, instances)
-        library = cuda.build_library(job, platform)
+        source, is_apart = self.source, bool(self.signature.written_template)
+        job = host_ops.job(source, [instance] if is_apart else host_ops.plain_instances(source))
+        keeper = linked_code.keeper(source, platform)
+        if keeper and keeper.snapshot == source.snapshot and not is_apart:
+            library = linked_code.library(keeper, platform)
+        else:
+            options = linked_code.options_for(source, job.options, platform)
+            library = cuda.build_library(replace(job, options=options), platform)
         if platform == "cuda":
             dropped_calls.check(job)
-        symbol = host_ops.symbol(self.source, self.signature)
         # It names the builds in which a type has one meaning, so that they can share states.
-        family = digest_of(self.source.digest, repr(self.source.options), platform)
-        return self.open(library, symbol, family)
+        family = digest_of(source.digest, repr(source.options), platform)
+        return self.open(library, host_ops.symbol(source, instance), family)
 
     def open(self, library: Product, symbol: str = "ferrule_entry", family: str = "") -> CodeFile:
         compiler_warnings.show(self.source, library)

@@ -13,7 +13,7 @@ from ferrule._source import Source
 _START_THREAD = (
     "_ZNSt6thread15_M_start_threadESt10unique_ptrINS_6_StateESt14default_deleteIS1_EEPFvvE"
 )
-_WRAPPING = (
+WRAPPING = (
     "-DFERRULE_GUARDS_LIBRARY",
     *(f"-Wl,--wrap={name}" for name in ("__assert_fail", "pthread_create", _START_THREAD)),
 )
@@ -56,6 +56,6 @@ def flags(source: Source) -> tuple[str, ...]:
     if not any(flag.startswith("-fsanitize=") for flag in given):
         found += ("-DFERRULE_GUARDS_UNDEFINED", *_CHECKING[family])
     if sys.platform == "linux":
-        found += _WRAPPING
+        found += WRAPPING
         found += _PROBING[family] if platform.machine() == "x86_64" else ()
     return found

@@ -1,13 +1,14 @@
 """Builds functions and effects, which run on the host and belong to one platform."""
 
+import itertools
 import os
 from collections.abc import Sequence
 
 from ferrule._build import jobs
-from ferrule._native import glue, guards
+from ferrule._native import adapters, glue, guards
 from ferrule._programs import tuning
-from ferrule._programs.instance import Instance
-from ferrule._signature.model import Kind, Signature
+from ferrule._programs.instance import Definition, Instance
+from ferrule._signature.model import GIVEN, Kind, Signature
 from ferrule._source import Source
 
 
@@ -25,23 +26,32 @@ def check_platform(source: Source, signature: Signature, platform: str) -> None:
         )
 
 
-def built_with(source: Source, signature: Signature) -> list[Signature]:
-    """The ops in the library of `signature`. Those that are no templates share their globals."""
-    if signature.template:
-        return [signature]
-    return [s for s in source.signatures if s.kind is not Kind.KERNEL and not s.template]
+def plain_instances(source: Source) -> list[Instance]:
+    """Of the ops that are no templates, with and without each optional argument.
+
+    They are built into one library, so that they share their globals.
+    """
+    return [
+        Definition(op, {}).instance(dict(zip((t.name for t in op.template), given, strict=True)))
+        for op in source.signatures
+        if op.kind is not Kind.KERNEL and not op.written_template
+        for given in itertools.product((False, True), repeat=len(op.template))
+    ]
 
 
-def symbol(source: Source, signature: Signature) -> str:
-    return f"ferrule_entry_{[s.name for s in source.signatures].index(signature.name)}"
+def symbol(source: Source, instance: Instance) -> str:
+    number = [op.name for op in source.signatures].index(instance.signature.name)
+    given = (f"_{value:d}" for name, value in instance.arguments.items() if name.endswith(GIVEN))
+    return f"ferrule_entry_{number}{''.join(given)}"
 
 
 def job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
     platform = platform_of(source)
     epilogue = f"#include <ferrule/{platform}/function.h>\n"
     for instance in instances:
-        declared, signature = instance.definition.signature, instance.signature
-        name, whole_batch = symbol(source, declared), str(signature.whole_batch).lower()
+        adapters.check_copies(instance, platform, "it runs on the host, and that lies on the device")
+        signature = instance.signature
+        name, whole_batch = symbol(source, instance), str(signature.whole_batch).lower()
         run = f"{platform}::Function<Op, {whole_batch}>::run"
         epilogue += (
             f"namespace ferrule::detail::glue::{name}_op {{\n"

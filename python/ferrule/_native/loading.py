@@ -7,14 +7,16 @@ from dataclasses import replace
 from ferrule._build import cache, inputs, jobs
 from ferrule._build.options import BuildOptions, absolute
 from ferrule._errors import CompileError
+from ferrule._native import linked_code
 from ferrule._programs import namesakes
-from ferrule._source import Source, files, read_file, snapshot
+from ferrule._source import Source, files, read_file, shared_variables, snapshot
 from ferrule._source.reading import _search_folders
 from ferrule._source.unit import Unit
 
 _MARKER = r"(?m)^(?![ \t]*(//|/?\*)).*\bFERRULE_(KERNEL|FUNCTION|EFFECT|OBJECT)\b"
 
 _first_libraries: dict[str, list[str]] = {}  # Of the first source that had each digest.
+_first_loads: dict[str, list[str]] = {}  # Likewise, the digests of all that was loaded with it.
 
 
 def read_files(paths: Sequence[str], options: BuildOptions) -> list[Source]:
@@ -36,7 +38,23 @@ def together(units: Sequence[Unit]) -> list[Source]:
             jobs.build_object(job)  # Its errors are due now.
         contents = [unit.fingerprint() for unit in plain]
         sources = [_renamed(replace(source, options=options), contents) for source in sources]
-    return list(map(_with_shared_libraries, sources))
+    sources, options = list(map(_with_shared_libraries, sources)), sources[0].options
+    if not (plain or options.library_files(".a", ".o")):
+        return sources
+    # Any header may be a static library's.
+    linked = units if options.library_files(".a", ".o") else plain
+    headers = {path for unit in linked for path, _ in unit.snapshot.texts[1:]}
+    return [_sharing(source, sources, headers) for source in sources]
+
+
+def _sharing(source: Source, sources: list[Source], headers: set[str]) -> Source:
+    """`source`, tied to the `sources` of its load. `headers` are those of the linked code."""
+    source = replace(source, loaded_with=tuple(sources))
+    if headers and any(linked_code.keeper(source, platform) for platform in ("cpu", "cuda")):
+        shared_variables.check(source, headers)
+    digests = [each.digest for each in sources]
+    is_first = _first_loads.setdefault(source.digest, digests) == digests
+    return source if is_first else _renamed(source, digests)
 
 
 def _renamed(source: Source, contents: list[str]) -> Source:

@@ -197,5 +197,5 @@ def _compile_job(job: jobs.Job, source: Rewritten, observed: bool, optimise: str
         linked=options.linked,
         cxx_flags=matching(options.cxx_flags, f"(?!{_EARLY})"),
     )
-    files = {"ferrule-exports": b"{ local: PyInit_*; *nanobind*; *pybind11*; };"}
+    files = {"ferrule-exports": b"SIMULATED { local: PyInit_*; *nanobind*; *pybind11*; };"}
     return jobs.Job(source.text, job.label, linking, flags=flags, files=files, origin=job.origin)

@@ -23,6 +23,8 @@ class Source(Unit):
     signatures: tuple[Signature, ...]
     digest: str  # Of contents and options alone, so it is the same on any machine.
     expanded: str = field(repr=False, compare=False)  # The user's own text, with no macros.
+    # The sources of its load, itself included, where they link static code.
+    loaded_with: tuple["Source", ...] = field(default=(), repr=False, compare=False, kw_only=True)
 
 
 def read_file(path: StrPath, options: BuildOptions) -> Source:
@@ -73,9 +75,9 @@ def _read(name: str, main: str, text: str, language: str, options: BuildOptions)
     texts = {name if path == main else path: content for path, content in unit.snapshot.texts}
     docs = functools.cache(lambda file: comments.documentation(texts.get(file, "")))
     signatures = declarations.read_signatures(expanded, lambda file, line: docs(file).get(line, ""))
-    if len({signature.kind is Kind.KERNEL for signature in signatures}) > 1:
-        for conflict in shared_variables.conflicts(unit):
-            raise CompileError(conflict)
+    builds = {op.kind is Kind.KERNEL or (op.name if op.written_template else "") for op in signatures}
+    if len(builds) > 1:  # Neither are all kernels, nor are all built together.
+        shared_variables.check(unit)
     digest = unit.fingerprint()
     return Source(**vars(unit), signatures=signatures, digest=digest, expanded=expanded.own)
 

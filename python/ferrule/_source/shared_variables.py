@@ -1,11 +1,12 @@
-"""Refuses a kernel that shares a changing variable with a function or an effect.
+"""Refuses a kernel or a template that shares a changing variable with other code.
 
-Each build of a kernel is a library of its own, with its own copy of the source's variables.
+Each of its builds is a library of its own, with its own copy of the source's variables.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
+from ferrule._errors import CompileError
 from ferrule._paths import include_dir
 from ferrule._source import expansion, tree
 from ferrule._source.changes import Declarations, Flow
@@ -14,18 +15,30 @@ from ferrule._source.tree import Node
 from ferrule._source.unit import Unit
 
 _SCOPES = ("TranslationUnitDecl", "NamespaceDecl", "LinkageSpecDecl")
+_FUNCTIONS = ("FunctionDecl", "CXXMethodDecl", "CXXConstructorDecl")
+_LENDS = re.compile(r"(?!const )[^(]*[&*]\(")  # The type of a function whose result can be changed.
 
 
-def conflicts(unit: Unit) -> list[str]:
-    """A message for each such variable."""
+def check(unit: Unit, linked: Container[str] = ()) -> None:
+    for message in conflicts(unit, linked):
+        raise CompileError(message)
+
+
+def conflicts(unit: Unit, linked: Container[str] = ()) -> list[str]:
+    """A message for each such variable. Code that is linked includes the headers `linked`."""
     source = expansion.expand(unit)
     found, _ = tree.read(source.job, source.one_line(), lambda root: [*_find(root, source)], True)
-    return list(found)
+    return [message for header, message in found if not header or header in linked]
 
 
-def _find(root: Node, source: Expansion) -> Iterator[str]:
+def _find(root: Node, source: Expansion) -> Iterator[tuple[str, str]]:
+    """Each message, after any header that linked code must include for it to hold."""
     known = Declarations(root)
     marks = {mark.parent: mark for mark in root.find('-AnnotateAttr .* "FERRULE_') if mark.parent}
+    kinds = {op: mark.line.rpartition("_")[2].rstrip('"').lower() for op, mark in marks.items()}
+    for op in marks:
+        if kinds[op] != "kernel" and op.parent and op.parent.kind == "FunctionTemplateDecl":
+            kinds[op] += " template"
     names = "|".join(set(re.findall(r"\b(?:struct|class) (\w+)", source.own))) or "$^"
     classes = root.find(rf"-CXXRecordDecl .* (struct|class) ({names}) definition")
     methods = [method for each in classes for method in each.find("-CXXMethodDecl ")]
@@ -33,28 +46,31 @@ def _find(root: Node, source: Expansion) -> Iterator[str]:
     variables = {node for each in reached.values() for node in each if _is_lasting(node)}
     for variable in sorted(variables, key=lambda node: node.start):
         users = [op for op in marks if variable in reached[op]]
-        kernel = next((op for op in users if "FERRULE_KERNEL" in marks[op].line), None)
-        other = next((op for op in users if "FERRULE_KERNEL" not in marks[op].line), None)
-        file = source.place(variable.span[0])[0]
-        if not kernel or not other or file.startswith(str(include_dir())):
+        apart = next((op for op in users if kinds[op] == "kernel"), None)
+        apart = apart or next((op for op in users if "template" in kinds[op]), None)
+        file, place = source.place(variable.span[0])[0], source.where(variable.span[0])
+        if not apart or file.startswith(str(include_dir())):
             continue
+        owner = next((each for each in variable.above() if each.kind.endswith(_FUNCTIONS)), None)
+        is_open = not variable.type.startswith("const ") and " constexpr" not in variable.line
+        is_open &= bool(_LENDS.match(owner.type)) if owner else " inline" in variable.line
         # A library's own function may keep a cache, of which each copy is as good as any.
-        is_local = any(each.kind == "CompoundStmt" for each in variable.above())
-        if is_local and file != source.place(kernel.span[0])[0]:
+        if owner and not is_open and file != source.place(apart.span[0])[0]:
             continue
+        user = f"the {kinds[apart]} {apart.name}"
+        why = f"{apart.name} is built apart and would have its own copy; pass the value as an argument, "
+        why += "define the variable in a file with no ops, or declare it const if it never changes"
+        if is_open:
+            yield file, f"{place}: linked code may change {variable.name}, but the {kinds[apart]} {why}"
+        other = next((op for op in users if kinds[op] != "kernel" and op.name != apart.name), None)
         codes = dict.fromkeys(
             code for op in users for code in reached[op] if code.kind != "VarDecl"
         )
         named = (use for code in codes for use in code.find(f"Expr .*[ .>']{variable.name}[ ']"))
         uses = (use for use in named if variable in known.named_in(use.line.encode()))
-        if change := next(filter(Flow(known).changes, uses), None):
-            kind = marks[other].line.rpartition("_")[2].rstrip('"').lower()
-            yield (
-                f"{source.where(variable.span[0])}: the kernel {kernel.name} and the {kind} "
-                f"{other.name} both use {variable.name}, which {source.where(change.span[0])} may "
-                "change, but a kernel is built apart and would have its own copy; pass the value "
-                "to the kernel as an argument, or declare the variable const if it never changes"
-            )
+        if other and (change := next(filter(Flow(known).changes, uses), None)):
+            both = f"{user} and the {kinds[other]} {other.name} both use {variable.name}"
+            yield "", f"{place}: {both}, which {source.where(change.span[0])} may change, but {why}"
 
 
 def _reached_from(
@@ -66,7 +82,9 @@ def _reached_from(
         words = set(re.findall(r"\w+", source.text[slice(*code.span)].decode(errors="replace")))
         named = " ".join(each.address for each in methods if each.name in words)
         for node in known.named_in(f"{code.text()} {named}".encode()):
-            # What an initialiser calls runs in each library alike, as that is loaded.
+            if node.kind == "FieldDecl" and code.kind != "CXXConstructorDecl":
+                continue  # To use a field is not to run its initialiser.
+            # What a variable's initialiser calls runs in each library alike, as that is loaded.
             pending += [node] * (node not in reached and node.kind != "VarDecl")
             reached[node] = None
     return reached
