@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import ferrule
+
 pytestmark = pytest.mark.simulated
 X = jnp.arange(1.0, 7)
 
@@ -40,3 +42,24 @@ def test_a_dim_may_be_the_least_or_the_most_of_others(ops, shape):
     x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
     expected = np.pad(np.diag(x), (0, max(3 - min(shape), 0)))
     assert ops.diagonal(x).tolist() == [[0] * len(expected), expected.tolist()]
+
+
+UNTESTED = """
+#include <optional>
+using namespace ferrule;
+FERRULE_KERNEL void k(std::optional<In<float>> x, Out<float> y) { y = *x; }
+FERRULE_FUNCTION void f(std::optional<In<float, "n">> x, Out<float> y) { y = x->size() + (*x)(0); }
+"""
+
+
+@pytest.mark.parametrize("way", ["plain", "simulated", "no compiler"])
+def test_reading_an_argument_that_was_left_out_fails_the_call(way, monkeypatch):
+    if way == "no compiler":
+        monkeypatch.delenv("CXX", raising=False)
+        monkeypatch.setenv("PATH", "/nowhere")
+    ops = ferrule.load_inline(UNTESTED, simulate_cuda=way == "simulated")
+    with jax.default_device("cpu"):
+        assert ops.f(jnp.ones(2)) == 3
+        for op in (ops.f, ops.k):
+            with pytest.raises(jax.errors.JaxRuntimeError, match=r"optional.*(empty|disengaged)"):
+                ferrule.block_until_ready(op())

@@ -53,6 +53,7 @@ class Unit:
         ending = [name for name in sorted(macros) if epilogue and not name.startswith(_CONFIGURING)]
         parts = (
             prologue,
+            "#include <ferrule/standard_optional.h>" * self.mentions(r"\boptional *[<>]"),
             "#include <ferrule/ferrule.h>",
             *(f'#pragma push_macro("{name}")' for name in ending),
             command.define_lines([pair for pair in defines if pair not in early]),
