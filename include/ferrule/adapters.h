@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <new>
 
 #include "ferrule/ferrule.h"
 
@@ -122,23 +123,66 @@ FERRULE_FORCE_INLINE T& object(std::uint64_t address) {
   return *reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
+/// Copies of the arrays that an object is made from. They last as long, so it may point into them.
+class Copies {
+ public:
+  Copies() = default;
+  Copies(const Copies&) = delete;
+
+  ~Copies() {
+#if defined(__CUDACC__)
+    while (count_ > 0) cudaFree(blocks_[--count_]);
+#else
+    while (count_ > 0) operator delete(blocks_[--count_], kLine);
+#endif
+  }
+
+  template <class T, int Rank>
+  View<const T, Rank> of(const View<const T, Rank>& view, const char* name) {
+    Point<Rank> extents{};
+    for (int axis = 0; axis < Rank; ++axis) extents.coordinates[axis] = view.shape(axis);
+    const std::size_t bytes = view.size() * sizeof(T);
+    void*& block = blocks_[count_++];
+#if defined(__CUDACC__)
+    require(!cudaMalloc(&block, bytes) && !cudaDeviceSynchronize() &&
+                !cudaMemcpy(block, view.data(), bytes, cudaMemcpyDefault) &&
+                !cudaDeviceSynchronize(),
+            "the device has no room for the object's copy of its arguments");
+#else
+    __builtin_memcpy(block = operator new(bytes, kLine), view.data(), bytes);
+#endif
+    return {static_cast<const T*>(block), extents, name};
+  }
+
+ private:
+  static constexpr std::align_val_t kLine{64};
+  void* blocks_[64] = {};  // An op has no more parameters.
+  int count_ = 0;
+};
+
 /// Leaves at `address` the `T` that `make` returns or points to, its owner, and what destroys that.
 template <class T, class Make>
 void keep(std::uint64_t address, Make make) {
-  using Made = std::remove_const_t<decltype(make())>;
+  using Made = std::remove_const_t<decltype(make(std::declval<Copies&>()))>;
+  struct Owner {
+    explicit Owner(Make& make) : made(make(copies)) {}
+    Copies copies;
+    Made made;
+  };
   struct Kept {
     const void* made;
     void *owner, (*destroy)(void*);
   };
   auto& [made, owner, destroy] = object<Kept>(address);
-  made = owner = new Made(make());
+  auto* const whole = new Owner(make);
+  owner = whole, made = &whole->made;
   destroy = [](void* kept) {
 #if defined(__CUDACC__)
     cudaDeviceSynchronize();  // Work that is queued may still use it.
 #endif
-    delete static_cast<Made*>(kept);
+    delete static_cast<Owner*>(kept);
   };
-  if constexpr (!std::is_same_v<Made, T>) made = static_cast<Made*>(owner)->get();
+  if constexpr (!std::is_same_v<Made, T>) made = whole->made.get();
   if (!made) destroy(owner);
   require(made, "it returned a null pointer");
 }

@@ -98,3 +98,43 @@ def test_a_program_that_changes_an_object_reads_it_only_in_order(ops):
     assert [op(counter=counter) for op in (ops.peek, ops.bump, ops.peek)] == [0, 1, 1]
     with pytest.raises(TypeError, match="both changes and reads"):
         jax.jit(lambda: ops.bump(counter=counter) + ops.peek(counter=counter))()
+
+
+KEEPING = """
+using namespace ferrule;
+struct Pair { float a; int b; };
+struct Views { const float* x; const Pair* pairs; };
+FERRULE_OBJECT Views views_of(In<float, "n"> x, In<Pair, "m"> pairs) {
+  return {x.data(), pairs.data()};
+}
+FERRULE_FUNCTION void at(const Views& v, In<int> i, Out<float> y) { y = v.x[i] + v.pairs[i].b; }
+"""
+KEEPING_ON_CUDA = """
+using namespace ferrule;
+struct Kept { const float* x; };
+__global__ void copy(const float* x, float* y) { y[threadIdx.x] = x[threadIdx.x]; }
+FERRULE_OBJECT Kept kept(In<float, "n"> x) { return {x.data()}; }
+FERRULE_FUNCTION void first(Context& ctx, const Kept& k, Out<float, "3"> y) {
+  copy<<<1, 3, 0, ctx.stream()>>>(k.x, y.data());
+}
+"""
+
+
+def overwrite(x):
+    jax.jit(jnp.negative, donate_argnums=0)(x).block_until_ready()
+
+
+def test_an_object_may_point_into_the_arrays_that_it_was_made_from():
+    with jax.default_device("cpu"):
+        ops, x = ferrule.load_inline(KEEPING), jnp.arange(3.0)
+        views = ops.views_of(x, {"a": jnp.ones(3), "b": jnp.arange(3) * 10})
+        overwrite(x)
+        assert ops.at(jnp.arange(3), v=views).tolist() == [0, 11, 22]
+
+
+def test_an_object_on_the_simulator_may_point_into_its_arrays():
+    with jax.default_device("cpu"):
+        ops = ferrule.load_inline(KEEPING_ON_CUDA, language="cuda", simulate_cuda=True)
+        kept = ops.kept(x := jnp.arange(3.0))
+        overwrite(x)
+        assert ops.first(k=kept).tolist() == [0, 1, 2]

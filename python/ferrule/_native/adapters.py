@@ -51,7 +51,7 @@ def call(instance: Instance, function: str) -> str:
     invocation = f"{function}({', '.join(passed)})"
     if declared.makes:
         made = filled(declared.makes, instance.arguments)
-        invocation = f"keep<{made}>({flat[MADE]}, [&] {{ return {invocation}; }})"
+        invocation = f"keep<{made}>({flat[MADE]}, [&](Copies& copies) {{ return {invocation}; }})"
     types = ", ".join(f"class A{each}" for each in flat.values()) or "class = void"
     params = ", ".join(f"A{each}&& {each}" for each in flat.values())
     return (
@@ -135,6 +135,8 @@ def _argument(
             f"r{own}({json.dumps(param.root, ensure_ascii=False)}, {arrays})"
         )
         value = f"r{own}.get()"
+    if instance.definition.signature.makes and rank and param.role is Role.IN:
+        return f"copies.of({value}, {json.dumps(param.root, ensure_ascii=False)})"
     if param.form is Form.LIST:
         parts[0] += f"({at})" * bool(at)
         value = f"lists({', '.join((value, *parts))})"
