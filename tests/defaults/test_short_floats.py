@@ -75,7 +75,10 @@ ACCUMULATIONS = [
 ]
 OTHERS = [
     ("Vec<T, 1>", "float s = 0; for (auto e : x) { T t = e[0] * 1; s += t, y(1) += t; } y(0) = s;"),
-    ("Vec<T, 1>", "T t[9] = {}; for (auto e : x) t[int(e[0])] = max(t[1], e[0]); y(0) = 4096 * t[1];"),
+    (
+        "Vec<T, 1>",
+        "T t[9] = {}; for (auto e : x) t[int(e[0])] = max(t[1], e[0]); y(0) = 4096 * t[1];",
+    ),
     ("T", "T s = 0; for (int i = 0; i < x.size(); ++i) s += x(i); y(sizeof(float) - 4) = s;"),
 ]
 
@@ -87,7 +90,10 @@ def on_ones(element, body):
 
 @pytest.mark.parametrize("case", ACCUMULATIONS, ids=["address", "bytes", "vectors"])
 def test_a_sum_in_a_local_that_must_round_is_refused(case):
-    with jax.default_device("cpu"), pytest.raises(ferrule.CompileError, match="16-bit local.*float"):
+    with (
+        jax.default_device("cpu"),
+        pytest.raises(ferrule.CompileError, match=r"16-bit local.*float"),
+    ):
         on_ones(*case)
 
 

@@ -181,7 +181,8 @@ def test_a_fault_in_linked_code_fails_the_call(gain):
 
 
 @pytest.mark.parametrize(
-    "header", ["inline float g = 1;", "inline float& f() { static float g; return g; }\n#define g f()"]
+    "header",
+    ["inline float g = 1;", "inline float& f() { static float g; return g; }\n#define g f()"],
 )
 def test_a_variable_of_a_header_that_linked_code_may_change_is_refused(gain, header):
     Path("g.h").write_text(header)

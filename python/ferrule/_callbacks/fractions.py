@@ -17,13 +17,13 @@ class _Whole(np.ndarray[Any, Any]):
     """A plain call of a ufunc, as in `y += 0.5`, refuses such a cast itself. Little else does."""
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        super().__setitem__(index, self._whole(value))
+        super().__setitem__(index, self.whole(value))
 
     def fill(self, value: Any) -> None:
-        super().fill(self._whole(value))
+        super().fill(self.whole(value))
 
     def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
-        super().put(indices, self._whole(values), mode)
+        super().put(indices, self.whole(values), mode)
 
     @property
     def flat(self) -> Any:
@@ -31,12 +31,12 @@ class _Whole(np.ndarray[Any, Any]):
 
     @flat.setter
     def flat(self, value: Any) -> None:
-        np.asarray(self).flat = self._whole(value)
+        np.asarray(self).flat = self.whole(value)  # type: ignore[misc]
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         if function in _STORING and args and args[0] is self:
             position, name = _STORING[function]
-            self._whole(args[position] if position < len(args) else keywords.get(name))
+            self.whole(args[position] if position < len(args) else keywords.get(name))
         return super().__array_function__(function, types, args, keywords)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
@@ -46,13 +46,15 @@ class _Whole(np.ndarray[Any, Any]):
             run(floats := plain[0].astype(float), *plain[1:])  # Two halves then add up to one.
             return self.__setitem__(plain[1], floats[plain[1]])
         keywords = {name: _plain(value) for name, value in keywords.items()}
-        casts = (method != "__call__" or "casting" in keywords) and keywords.get("where", True) is True
+        casts = (method != "__call__" or "casting" in keywords) and keywords.get(
+            "where", True
+        ) is True
         if casts and outs and isinstance(outs[0], _Whole):
-            outs[0]._whole(run(*plain, **keywords))
+            outs[0].whole(run(*plain, **keywords))
         result = run(*plain, **keywords | ({"out": tuple(map(_plain, outs))} if outs else {}))
         return outs[0] if len(outs) == 1 else result
 
-    def _whole(self, value: Any) -> Any:
+    def whole(self, value: Any) -> Any:
         given = np.asarray(value)
         if (
             self.dtype.kind in "biu"

@@ -13,7 +13,16 @@ from ferrule._build.cache import Product
 from ferrule._build.flags import matching
 from ferrule._build.options import BuildOptions, is_library
 from ferrule._errors import CompileError
-from ferrule._native import checked, compiler_warnings, cuda, glue, guards, lines, linked_code, reading
+from ferrule._native import (
+    checked,
+    compiler_warnings,
+    cuda,
+    glue,
+    guards,
+    lines,
+    linked_code,
+    reading,
+)
 from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import SIMULATOR, Build, Instance, Room, Term
 from ferrule._programs.tuning import Tuning
@@ -118,7 +127,12 @@ def _for_cpu(source: Source, label: str, code: str, output: _compiler.Output) ->
         options = linked_code.options_for(source, options, "cpu")
     flags = (*_CPU_FLAGS, *(() if output.is_general else ("-fno-exceptions",)))
     flags += _LONG_FLAGS * output.is_long
-    if output.is_general and given.links_code and checked.is_safe(source) and sys.platform == "linux":
+    if (
+        output.is_general
+        and given.links_code
+        and checked.is_safe(source)
+        and sys.platform == "linux"
+    ):
         code, flags = f"{code}#include <ferrule/cpu/guards.h>\n", (*flags, *guards.WRAPPING)
     return jobs.build_library(jobs.Job(code, label, options, "clang", flags))
 

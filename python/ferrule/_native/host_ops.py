@@ -49,7 +49,9 @@ def job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
     platform = platform_of(source)
     epilogue = f"#include <ferrule/{platform}/function.h>\n"
     for instance in instances:
-        adapters.check_copies(instance, platform, "it runs on the host, and that lies on the device")
+        adapters.check_copies(
+            instance, platform, "it runs on the host, and that lies on the device"
+        )
         signature = instance.signature
         name, whole_batch = symbol(source, instance), str(signature.whole_batch).lower()
         run = f"{platform}::Function<Op, {whole_batch}>::run"

@@ -75,7 +75,9 @@ def _read(name: str, main: str, text: str, language: str, options: BuildOptions)
     texts = {name if path == main else path: content for path, content in unit.snapshot.texts}
     docs = functools.cache(lambda file: comments.documentation(texts.get(file, "")))
     signatures = declarations.read_signatures(expanded, lambda file, line: docs(file).get(line, ""))
-    builds = {op.kind is Kind.KERNEL or (op.name if op.written_template else "") for op in signatures}
+    builds = {
+        op.kind is Kind.KERNEL or (op.name if op.written_template else "") for op in signatures
+    }
     if len(builds) > 1:  # Neither are all kernels, nor are all built together.
         shared_variables.check(unit)
     digest = unit.fingerprint()

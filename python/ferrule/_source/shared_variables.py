@@ -58,10 +58,13 @@ def _find(root: Node, source: Expansion) -> Iterator[tuple[str, str]]:
         if owner and not is_open and file != source.place(apart.span[0])[0]:
             continue
         user = f"the {kinds[apart]} {apart.name}"
-        why = f"{apart.name} is built apart and would have its own copy; pass the value as an argument, "
-        why += "define the variable in a file with no ops, or declare it const if it never changes"
+        why = f"{apart.name} is built apart and would have its own copy; pass the value as an "
+        why += "argument, define the variable in a file with no ops, or declare it const"
         if is_open:
-            yield file, f"{place}: linked code may change {variable.name}, but the {kinds[apart]} {why}"
+            yield (
+                file,
+                f"{place}: linked code may change {variable.name}, but the {kinds[apart]} {why}",
+            )
         other = next((op for op in users if kinds[op] != "kernel" and op.name != apart.name), None)
         codes = dict.fromkeys(
             code for op in users for code in reached[op] if code.kind != "VarDecl"
@@ -82,8 +85,8 @@ def _reached_from(
         words = set(re.findall(r"\w+", source.text[slice(*code.span)].decode(errors="replace")))
         named = " ".join(each.address for each in methods if each.name in words)
         for node in known.named_in(f"{code.text()} {named}".encode()):
-            if node.kind == "FieldDecl" and code.kind != "CXXConstructorDecl":
-                continue  # To use a field is not to run its initialiser.
+            if "Context" in op.type and (node.kind == "FieldDecl" or " state '" in node.line):
+                continue  # All ops share a state, which is made once, by whichever comes first.
             # What a variable's initialiser calls runs in each library alike, as that is loaded.
             pending += [node] * (node not in reached and node.kind != "VarDecl")
             reached[node] = None
