@@ -143,7 +143,8 @@ typedef struct FerruleEntry {
 } FerruleEntry;
 
 /* Optional, under the name `ferrule_runs_in_turn`. Given only a call's batch, strides and extents,
- * whether its invocations run one by one, though the code would run those of other calls together. */
+ * whether its invocations run one by one, though the code would run those of other calls together.
+ */
 typedef int (*FerruleRunsInTurn)(const FerruleCall* call);
 
 #ifdef __cplusplus

@@ -162,3 +162,11 @@ FERRULE_INLINE double halved(double x, int times) {
 FERRULE_KERNEL void recursive(In<double> x, In<int32_t> times, Out<double> y) {
   y = halved(x, times);
 }
+
+FERRULE_KERNEL void leaks(In<float> x, Out<float> y) {
+  float square = 0;
+  const auto twice = [&](float a) { return square = a * a, 2 * a; };
+  y = with_derivative(
+      twice, [](float, float, float da) { return 2 * da; }, x);
+  y += square;
+}

@@ -127,6 +127,12 @@ def test_what_a_helper_captures_must_be_constant(ops):
         jax.grad(ops.captures, 1)(2.25, 3.0)
 
 
+def test_a_float_cannot_leave_a_helper_but_as_its_result(ops):
+    assert ops.leaks(3.0) == 15
+    with pytest.raises(ferrule.CompileError, match="leaves a float in something that it captures"):
+        jax.grad(ops.leaks)(3.0)
+
+
 @pytest.mark.parametrize("fault", range(7))
 def test_a_rule_that_is_not_linear_is_refused(ops, fault):
     derivative = jax.jacfwd if fault % 2 else jax.grad

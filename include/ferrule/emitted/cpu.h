@@ -23,8 +23,9 @@
   [](const FerruleCall* call, i64 begin, i64 end) { FERRULE_GUARDED(__VA_ARGS__); }
 #define FERRULE_ENTRY \
   extern "C" __attribute__((visibility("default"))) const FerruleEntry ferrule_entry
-#define FERRULE_RUNS_IN_TURN \
-  extern "C" __attribute__((visibility("default"))) int ferrule_runs_in_turn(const FerruleCall* call)
+#define FERRULE_RUNS_IN_TURN                                                  \
+  extern "C" __attribute__((visibility("default"))) int ferrule_runs_in_turn( \
+      const FerruleCall* call)
 
 namespace ferrule::detail::emitted {
 

@@ -147,8 +147,7 @@ class Columns {
   [[gnu::noinline]] void move(const T* rows, i64 pitch, u64 lanes, i64 size) {
     while (lanes != 0) {
       const int first = __builtin_ctzll(lanes), count = __builtin_ctzg(~(lanes >> first), 64);
-      restage<M, 0>(reinterpret_cast<T*>(staged) + first, rows + first * pitch, pitch, size,
-                    count);
+      restage<M, 0>(reinterpret_cast<T*>(staged) + first, rows + first * pitch, pitch, size, count);
       lanes &= lanes + (u64{1} << first);
     }
   }

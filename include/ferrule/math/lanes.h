@@ -117,12 +117,12 @@ FERRULE_FORCE_INLINE V opaque(V x) {
 template <Vector Mask>
 FERRULE_FORCE_INLINE bool any_sign(Mask mask) {
 #if defined(FERRULE_EMITTED) && defined(__AVX2__) && !defined(__AVX512F__)
-    if constexpr (sizeof mask >= 32) {
-      int __attribute__((vector_size(32))) parts[sizeof mask / 32], joined{};
-      __builtin_memcpy(parts, &mask, sizeof mask);
-      for (const auto part : parts) joined |= part;
-      return __builtin_ia32_movmskps256((float __attribute__((vector_size(32))))joined) != 0;
-    }
+  if constexpr (sizeof mask >= 32) {
+    int __attribute__((vector_size(32))) parts[sizeof mask / 32], joined{};
+    __builtin_memcpy(parts, &mask, sizeof mask);
+    for (const auto part : parts) joined |= part;
+    return __builtin_ia32_movmskps256((float __attribute__((vector_size(32))))joined) != 0;
+  }
 #endif
   return FERRULE_ON_VECTORS(mask, __builtin_reduce_or(mask) < 0);
 }

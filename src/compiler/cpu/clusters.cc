@@ -27,8 +27,8 @@ bool CpuPrinter::is_scattered(const Node* access) const {
   const Shape address = shapes_->address(access);
   Value offset = Uniformity::member_offset(access);
   return plan_.invocations && access->buffer->space == Space::argument && address.is_varying() &&
-         address.step != 1 && !shapes_->is_widened(access->buffer) && !shapes_->walks_rows(access) &&
-         (!offset || shape(offset).is_uniform());
+         address.step != 1 && !shapes_->is_widened(access->buffer) &&
+         !shapes_->walks_rows(access) && (!offset || shape(offset).is_uniform());
 }
 
 void CpuPrinter::group_gathers(const Block& nodes, std::vector<Node*> leaders) {

@@ -99,12 +99,11 @@ Texts explain(const Module& module, const Version& version, const std::string& w
   const std::string lanes = std::to_string(plan.lanes);
   Texts notes;
   if (plan.invocations) {
-    notes.push_back(
-        "vectorised by lanes, " + lanes +
-        (module.grid.empty()  ? " batch members"
-         : module.folded > 1 ? " points along the last long axis of its Index"
-                             : " points along the last axis of its Index") +
-        " at a time");
+    notes.push_back("vectorised by lanes, " + lanes +
+                    (module.grid.empty() ? " batch members"
+                     : module.folded > 1 ? " points along the last long axis of its Index"
+                                         : " points along the last axis of its Index") +
+                    " at a time");
   } else {
     notes.push_back(plan.loops.empty()
                         ? "not vectorised"

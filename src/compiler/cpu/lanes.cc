@@ -149,7 +149,9 @@ void CpuPrinter::gang_loop(Node* node) {
   shapes_ = nullptr;
   // Even a small call may run such a loop often, and a load waits long for a masked store.
   const bool is_repeated = node->depth > 1 + std::min<int64_t>(std::ssize(module.grid), 2);
-  const bool unrolls = count_nodes(node->body) <= (unrolled_ ? kLargestUnrolled : is_repeated ? kLargestRepeated : 0);
+  const bool unrolls = count_nodes(node->body) <= (unrolled_     ? kLargestUnrolled
+                                                   : is_repeated ? kLargestRepeated
+                                                                 : 0);
   line(format("if (!for_gangs<$0, $1>($2, gang)) return false;",
               {unrolls ? "kIsHot" : "false", loop.reversed ? "true" : "false", name(loop.count)}));
   line(flush);

@@ -253,7 +253,8 @@ void fold_short_axes(Module& module) {
     for (int64_t point = 0; point < count; ++point) {
       r.forget();
       r.block(module.kernel(), [&](Node* node) {
-        const bool is_last = node->op == Op::coordinate && node->number + 1 == std::ssize(module.grid);
+        const bool is_last =
+            node->op == Op::coordinate && node->number + 1 == std::ssize(module.grid);
         return is_last ? r.b.index(point) : r.copy(node);
       });
     }

@@ -11,7 +11,8 @@ namespace ferrule::compiler {
 namespace {
 
 // The dims of up to 64 are constants in a large call, so one that is not is taken to be longer.
-constexpr double kUnknownCount = 256, kStepsOnData = 16, kCopyCost = 0.4, kTurnCost = 4, kWorthNarrowing = 0.75;
+constexpr double kUnknownCount = 256, kStepsOnData = 16, kCopyCost = 0.4, kTurnCost = 4,
+                 kWorthNarrowing = 0.75;
 // Past this many nodes, Clang takes seconds more for each register's worth of lanes.
 constexpr int kLongCode = 4000;
 
@@ -79,7 +80,8 @@ class Planner {
 
  private:
   double steps(const Node* loop) {
-    if (!loop->loop->count) return follows_a_dim(loop->loop->again) ? kUnknownCount / 2 : kStepsOnData;
+    if (!loop->loop->count)
+      return follows_a_dim(loop->loop->again) ? kUnknownCount / 2 : kStepsOnData;
     const Interval count = ranges_.of(loop->loop->count);
     const bool is_known = count.high <= 4096 || count.low == count.high;
     const double middle =
@@ -141,7 +143,8 @@ class Planner {
              (node->is_access() && (shapes.is_widened(node->buffer) || node->buffer->per_step));
     };
     const auto is_lanes_sum = [&](const Carried& each) {
-      return each.fold == Fold::sum && is_float(each.result->type) && shapes(each.result).is_varying();
+      return each.fold == Fold::sum && is_float(each.result->type) &&
+             shapes(each.result).is_varying();
     };
     if (loop->loop->schedule != Schedule::independent || any_node(loop->body, is_the_gangs) ||
         !all_of(loop->loop->carried, is_lanes_sum))
@@ -175,7 +178,8 @@ class Planner {
     if (has_a_neighbour(node, shapes)) return node->op == Op::load ? whole : 0.5 * plan_.lanes;
     if (address.step == 1) return address.is_varying() ? 3 * whole : whole;
     if (address.step == -1 && !address.is_varying()) return 2 * whole;
-    if (shapes.walks_rows(node)) return shapes.revisits_rows(node) ? whole : kCopyCost * plan_.lanes;
+    if (shapes.walks_rows(node))
+      return shapes.revisits_rows(node) ? whole : kCopyCost * plan_.lanes;
     const bool is_near = !address.is_varying() && address.step > 0 && address.step <= 4;
     if (is_near && node->op == Op::load)
       return whole * static_cast<double>(address.step.value_or(1));

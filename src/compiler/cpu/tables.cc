@@ -89,7 +89,8 @@ class Tabler : public Rewriter {
       key = b.plus(key, get(each->loop->counter));
     }
     Value slot = b.both(key, kSlots - 1);
-    if (members_) key = b.plus(b.times(key, get(members_->loop->count)), get(members_->loop->counter));
+    if (members_)
+      key = b.plus(b.times(key, get(members_->loop->count)), get(members_->loop->counter));
     b.when(b.negate(b.equal(b.load(table.tags, slot), key)), [&] {
       b.store(table.tags, slot, key);
       for (Node* node : table.nodes) {
@@ -112,7 +113,7 @@ class Tabler : public Rewriter {
   }
 
   const Plan& plan_;
-  const Node* members_ = nullptr;  // Their loop, if there is an Index.
+  const Node* members_ = nullptr;             // Their loop, if there is an Index.
   std::unordered_map<Value, Loops> follows_;  // The values that follow from the steps of loops.
   std::map<const Node*, Table, ById> tables_;
   std::unordered_map<const Node*, Buffer*> columns_;

@@ -28,11 +28,10 @@ bool ends_rule(const Node* node) { return is_rules(node, "result") || is_rules(n
 
 /// A pass differentiates a helper's rule by its tangents, at zero. That gives the rule itself only
 /// if it is linear in them.
-void check_linearity(const Module& module, Graph onwards) {
+void check_linearity(const Module& module, const Graph& onwards) {
   std::vector<int> tangents;
   walk(module, [&](Node* node) {
     if (is_rules(node, "tangent")) tangents.push_back(node->id);
-    if (ends_rule(node)) onwards[node->id].clear();
   });
   const std::vector<bool> follows = reached(onwards, tangents);
   const auto moves = [&](Value x) { return follows[x->id] && !ends_rule(x); };
@@ -130,7 +129,21 @@ Activity::Activity(const Module& module, bool reverse) : nodes_(module.node_coun
                     node->place);
     }
   });
-  check_linearity(module, std::move(onwards));
+  // From here on, the graph ends where a rule does.
+  std::vector<int> arguments;
+  walk(module, [&](Node* node) {
+    if (ends_rule(node)) onwards[node->id].clear();
+    if (is_rules(node, "argument") && varies_[node->args[0]->id]) arguments.push_back(node->id);
+  });
+  check_linearity(module, onwards);
+  for (const Buffer& each : module.buffers) {
+    if (each.space >= Space::raw) onwards[nodes_ + each.id].clear();  // It joins unrelated values.
+  }
+  if (const auto within = reached(onwards, arguments);
+      any_of(sinks, [&](int i) { return within[i]; }))
+    throw Refusal(
+        "a helper with a rule leaves a float in something that it captures, which would lose its "
+        "derivative; return it from the helper, or wrap it in stop_gradient");
 }
 
 }  // namespace ferrule::compiler

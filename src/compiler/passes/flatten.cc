@@ -16,7 +16,8 @@ Value place_of(Builder& b, Value outer, Value inner, Value extent) {
       if (count != 1 || rest->op != (whole->op == Op::sdiv ? Op::srem : Op::urem) ||
           rest->args != whole->args)
         continue;
-      return b.plus(b.times(b.minus(outer, whole), extent), b.plus(b.minus(inner, rest), rest->args[0]));
+      return b.plus(b.times(b.minus(outer, whole), extent),
+                    b.plus(b.minus(inner, rest), rest->args[0]));
     }
   }
   return b.plus(b.times(outer, extent), inner);

@@ -26,8 +26,8 @@ class Hoister : public Rewriter {
     const Loop& old = *loop->loop;
     Node* index = check->args[0];
     // So does `step / n`, by at most one at a time.
-    const bool divides = index->op == Op::udiv && index->args[0] == old.counter &&
-                         is_fixed(index->args[1], loop);
+    const bool divides =
+        index->op == Op::udiv && index->args[0] == old.counter && is_fixed(index->args[1], loop);
     Linear start = Linear::of(divides ? old.counter : index);
     const int64_t step = start.take(old.counter);
     const auto fixed = [&](const auto& term) { return is_fixed(term.first, loop); };
