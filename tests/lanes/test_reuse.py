@@ -89,7 +89,7 @@ def test_a_flat_index_reaches_its_neighbours_and_is_checked(op, mode):
     flat = op("flat")
     for shape in ((9, 37), (40, 1), (1, 40)):
         compare(mode, flat, twin, *arrays(shape, shape[:1]))
-    with pytest.raises(jax.errors.JaxRuntimeError, match="index 7 is out of range .* of gain"):
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"index 7 is out of range .* of gain"):
         flat(*arrays((9, 37), (7,))).block_until_ready()
 
 
