@@ -52,6 +52,18 @@ def test_ops_call_into_cxx_and_c_files(paths, has_compiler, monkeypatch):
         jax.grad(ops.k)(2.0)
 
 
+def test_a_linked_function_may_have_the_name_of_an_intrinsic(tmp_path):
+    heads = ["float like(float a, float b)", "float maximum(float a, float b)"]
+    heads += ["float powi(float a, int b)", "int smin(int a, int b)"]
+    (tmp_path / "names.c").write_text("".join(f"{h} {{ return 10 * a + b; }}" for h in heads))
+    (tmp_path / "op.cc").write_text(f"""extern "C" {{ {"; ".join(heads)}; }}
+        FERRULE_KERNEL void k(ferrule::In<float> x, ferrule::Out<float, "4"> y) {{
+          y[0] = like(x, 3), y[1] = maximum(x, 3), y[2] = powi(x, 3), y[3] = smin(x, 3);
+        }}""")
+    with jax.default_device("cpu"):
+        assert ferrule.load(tmp_path / "op.cc", tmp_path / "names.c").k(2.0).tolist() == [23] * 4
+
+
 def test_such_a_file_is_part_of_the_identity_and_of_a_pickle(paths):
     old = ferrule.load(*paths, **OPTIONS)
     paths[2].write_text("int factor(void) { return 5; }")

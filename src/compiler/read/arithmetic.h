@@ -22,6 +22,8 @@ Value cast(Builder& b, std::string_view opcode, const Type& from, const Type& to
 /// The same bits as another type. Either may be a vector.
 Values reinterpret(Builder& b, const Type& from, const Type& to, const Values& parts);
 
+bool is_c_maths(std::string_view name);
+
 /// The results of an intrinsic or of a function of the C library's maths; none if `name` is
 /// neither. `type` is that of the first argument.
 Values intrinsic(Builder& b, std::string_view name, const Type& type, Scalar result,

@@ -15,11 +15,14 @@ bool starts_with_any(std::string_view name, Names starts) {
   return any_of(starts, [&](auto start) { return name.starts_with(start); });
 }
 
-/// "llvm.uadd.sat.i32" gives "uadd.sat", and `sinf` gives "sin".
+/// "llvm.uadd.sat.i32" gives "uadd.sat", and `sinf` gives "sin". A function of another library
+/// gives nothing, as it may have the name of an intrinsic.
 std::string_view plain_name(std::string_view name, const Instruction& call) {
   if (!starts_with_any(name, {"llvm.", "ferrule."})) {
     const bool is_single = call.operands[0].type->scalar == Scalar::f32;
-    return name.substr(0, name.size() - (is_single && name.ends_with('f')));
+    name.remove_suffix(is_single && name.ends_with('f'));
+    const Names on_bytes = {"bcmp", "calloc", "memcmp", "memcpy", "memmove", "memset", "strlen"};
+    return is_c_maths(name) || contains(on_bytes, name) ? name : "";
   }
   name.remove_prefix(name.find('.') + 1);
   for (std::size_t dot = 0; (dot = name.find('.', dot + 1)) != std::string_view::npos;) {

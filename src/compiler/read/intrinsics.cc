@@ -10,8 +10,8 @@ namespace ferrule::compiler::llvm {
 namespace {
 
 #define FERRULE_NAME(name) #name,
-const std::set<std::string_view> kUnary = {FERRULE_EACH_UNARY(FERRULE_NAME) "rsqrt", "erfinv"};
-const std::set<std::string_view> kBinary = {FERRULE_EACH_BINARY(FERRULE_NAME) "min", "max"};
+const std::set<std::string_view> kUnary = {FERRULE_EACH_UNARY(FERRULE_NAME)};
+const std::set<std::string_view> kBinary = {FERRULE_EACH_BINARY(FERRULE_NAME)};
 #undef FERRULE_NAME
 
 const std::map<std::string_view, std::string_view> kOtherNames = {
@@ -44,7 +44,7 @@ Values on_floats(Builder& b, std::string_view name, Scalar result, const Values&
   name = b.module.intern(std::string(name));
   Value a = x[0];
   if (x.size() == 1) {
-    if (kUnary.contains(name)) return {b.maths(name, x)};
+    if (kUnary.contains(name) || name == "rsqrt" || name == "erfinv") return {b.maths(name, x)};
     if (name == "exp10") return {b.maths("pow", {b.number(a, 10), a})};
     if (name == "sincos") return {b.maths("sin", x), b.maths("cos", x)};
     if (name == "lround" || name == "lrint") {
@@ -62,7 +62,7 @@ Values on_floats(Builder& b, std::string_view name, Scalar result, const Values&
       return {b.binary(Op::like, exact, rest), whole};
     }
   } else if (x.size() == 2 && x[1]->type == a->type) {
-    if (kBinary.contains(name)) return {b.maths(name, x)};
+    if (kBinary.contains(name) || name == "min" || name == "max") return {b.maths(name, x)};
     if (name == "like") return {b.binary(Op::like, a, x[1])};
   } else if (x.size() == 2 && is_integer(x[1]->type)) {
     if (name == "ldexp" || name == "powi") return {b.maths(name, x)};
@@ -142,6 +142,13 @@ Values on_integers(Builder& b, std::string_view name, const Type& type, Scalar r
 }
 
 }  // namespace
+
+bool is_c_maths(std::string_view name) {
+  constexpr std::string_view kOthers[] = {"abs",   "exp10",     "fma",     "frexp", "ilogb",
+                                          "ldexp", "llrint",    "llround", "lrint", "lround",
+                                          "modf",  "roundeven", "scalbn",  "sincos"};
+  return kUnary.contains(name) || kBinary.contains(name) || contains(kOthers, name);
+}
 
 Values intrinsic(Builder& b, std::string_view name, const Type& type, Scalar result,
                  const Values& x) {
