@@ -41,4 +41,163 @@ struct Flow {
   Region body;
 };
 
+class Shaper {
+ public:
+  Shaper(const Function& function, const Flow& flow)
+      : function_(function),
+        flow_(flow),
+        predecessors_(flow.successors.size()),
+        rank_(flow.successors.size(), -1) {
+    visit(0);
+    std::ranges::reverse(order);
+    for (int i = 0; i < std::ssize(order); ++i) rank_[order[i]] = i;
+  }
+
+  /// `blocks` are in reverse postorder.
+  Region region(const std::vector<int>& blocks, bool is_loop) const {
+    Region made;
+    for (const int block : blocks) {
+      if (made.part_of.contains(block)) continue;
+      const std::vector<int> loop =
+          is_loop && block == blocks[0] ? std::vector<int>() : body(block);
+      for (const int inner : loop) made.part_of[inner] = static_cast<int>(made.parts.size());
+      made.part_of[block] = static_cast<int>(made.parts.size());
+      made.parts.push_back(
+          {block, loop.empty() ? nullptr : std::make_unique<Region>(region(loop, true))});
+    }
+    for (const int from : blocks) {
+      for (const int to : flow_.successors[from]) {
+        const auto part = made.part_of.find(to);
+        if (part == made.part_of.end()) {
+          made.exits.push_back({from, to});
+        } else if (is_loop && to == blocks[0]) {
+          made.repeats.push_back({from, to});
+        } else if (part->second != made.part_of.at(from)) {
+          made.parts[part->second].entries.push_back({from, to});
+        }
+      }
+    }
+    find_dominators(made);
+    find_certain(made);
+    return made;
+  }
+
+  std::vector<int> order;
+
+ private:
+  void visit(int block) {
+    rank_[block] = 0;
+    // Backwards, so that the order follows the source.
+    for (auto next = flow_.successors[block].rbegin(); next != flow_.successors[block].rend();
+         ++next) {
+      predecessors_[*next].push_back(block);
+      if (rank_[*next] < 0) visit(*next);
+    }
+    order.push_back(block);
+  }
+
+  /// The blocks of the loop that starts at `header`, if one does.
+  std::vector<int> body(int header) const {
+    std::vector<int> open;
+    for (const int from : predecessors_[header]) {
+      if (rank_[from] >= rank_[header]) open.push_back(from);
+    }
+    std::set<int> ranks;
+    if (!open.empty()) ranks.insert(rank_[header]);
+    while (!open.empty()) {
+      const int block = open.back();
+      open.pop_back();
+      if (rank_[block] < rank_[header] || header == 0) {
+        throw Refusal("a `goto` enters a loop", function_.blocks[header].instructions.back().place);
+      }
+      if (ranks.insert(rank_[block]).second) {
+        open.insert(open.end(), predecessors_[block].begin(), predecessors_[block].end());
+      }
+    }
+    std::vector<int> blocks;
+    blocks.reserve(ranks.size());
+    for (const int rank : ranks) blocks.push_back(order[rank]);
+    return blocks;
+  }
+
+  static void find_dominators(Region& region) {
+    for (int i = 1; i < std::ssize(region.parts); ++i) {
+      int common = -1;
+      for (const Edge& edge : region.parts[i].entries) {
+        int other = region.part_of.at(edge.from);
+        if (other >= i) throw Refusal("a `goto` enters a loop");
+        while (common >= 0 && common != other) {
+          int& later = common > other ? common : other;
+          later = region.parts[later].dominator;
+        }
+        common = other;
+      }
+      region.parts[i].dominator = common;
+      region.parts.at(common).dominated.push_back(i);
+    }
+  }
+
+  /// Finds the parts that postdominate their dominators.
+  static void find_certain(Region& region) {
+    const int end = static_cast<int>(region.parts.size());
+    std::vector<int> after(end + 1, -1);
+    const auto flows = [&](int from, int to) {
+      int common = after[from];
+      while (common >= 0 && common != to) {
+        int& earlier = common < to ? common : to;
+        earlier = after[earlier];
+      }
+      after[from] = to;
+    };
+    for (const auto* edges : {&region.repeats, &region.exits}) {
+      for (const Edge& edge : *edges) flows(region.part_of.at(edge.from), end);
+    }
+    for (int i = end - 1; i >= 0; --i) {
+      if (after[i] < 0) after[i] = end;
+      for (const Edge& edge : region.parts[i].entries) flows(region.part_of.at(edge.from), i);
+    }
+    for (int i = 1; i < end; ++i) {
+      int part = region.parts[i].dominator;
+      while (part < i) part = after[part];
+      region.parts[i].always = part == i;
+    }
+  }
+
+  const Function& function_;
+  const Flow& flow_;
+  std::vector<std::vector<int>> predecessors_;
+  std::vector<int> rank_;
+};
+
+inline Flow::Flow(const Function& function) {
+  for (const BasicBlock& block : function.blocks) numbers[block.name] = std::ssize(numbers);
+  for (const BasicBlock& block : function.blocks) {
+    if (block.instructions.empty()) throw Refusal("LLVM's text has an empty block");
+    const Instruction& last = block.instructions.back();
+    std::vector<int>& next = successors.emplace_back();
+    for (const std::string& label : last.labels) {
+      if (!numbers.contains(label)) throw Refusal("LLVM's text lacks a block", last.place);
+      if (!contains(next, numbers[label])) next.push_back(numbers[label]);
+      if (last.opcode == "invoke") break;
+    }
+    // However its message is put together, an exception ends the call.
+    const bool throws = any_of(block.instructions, [](const Instruction& each) {
+      return !each.operands.empty() && each.operands.back().name == "__cxa_allocate_exception";
+    });
+    if (throws) next.clear();
+    is_doomed.push_back(throws || last.opcode == "unreachable");
+  }
+  if (numbers.size() != successors.size()) throw Refusal("LLVM's text has a block twice");
+  for (bool grew = true; std::exchange(grew, false);) {
+    for (std::size_t i = 0; i < successors.size(); ++i) {
+      if (is_doomed[i] || successors[i].size() != 1 || !is_doomed[successors[i][0]]) continue;
+      is_doomed[i] = grew = true;
+    }
+  }
+  for (std::vector<int>& next : successors)
+    std::erase_if(next, [&](int i) { return is_doomed[i]; });
+  const Shaper shaper(function, *this);
+  body = shaper.region(shaper.order, false);
+}
+
 }  // namespace ferrule::compiler::llvm
