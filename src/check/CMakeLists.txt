@@ -1,2 +1,2 @@
-ferrule_module(_probe host.cc module.cc repeat.cc)
+ferrule_module(_probe module.cc)
 target_link_libraries(_probe PRIVATE ${CMAKE_DL_LIBS})

@@ -13,7 +13,7 @@
 
 #include <cstdio>
 
-#include "check/host.h"
+#include "check/repeat.h"
 #include "xla/frame.h"
 
 namespace nb = nanobind;

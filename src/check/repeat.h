@@ -1,5 +1,7 @@
 // The repetition loop and the timers that interleave it.
 
+#pragma once
+
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,29 +17,34 @@
 #include "check/host.h"
 
 namespace ferrule::check {
-namespace {
 
-constexpr int kInterruptions = 200;
+/// A frame and, for each result, its address, that of the bytes that it should get, and their
+/// count.
+using Job = std::pair<Frame*, std::vector<std::tuple<Address, Address, std::size_t>>>;
 
-thread_local timer_t timer;
-thread_local std::atomic<int> interruptions = 0;
+/// How often a job ran, and how its last call failed.
+using End = std::pair<std::int64_t, Failure>;
 
-void arm() {
+inline constexpr int kInterruptions = 200;
+
+inline thread_local timer_t timer;
+inline thread_local std::atomic<int> interruptions = 0;
+
+inline void arm() {
   // Uneven periods do not lock on to one phase of the call.
   const itimerspec once{{}, {0, 30'000 + interruptions * 7'919 % 30'000}};
   timer_settime(timer, 0, &once, nullptr);
 }
 
-void interrupt(int) {
+inline void interrupt(int) {
   const int saved_errno = errno;
-  const timespec pause{0, 20'000};
-  nanosleep(&pause, nullptr);
+  nap(20);
   if (++interruptions < kInterruptions) arm();
   errno = saved_errno;
 }
 
 /// Repeats `step` while this thread is interrupted every few tens of microseconds.
-void jostle(const std::function<bool()>& step) {
+inline void jostle(const std::function<bool()>& step) {
   std::signal(SIGRTMAX, interrupt);
   sigevent event{.sigev_signo = SIGRTMAX, .sigev_notify = SIGEV_THREAD_ID};
   event._sigev_un._tid = static_cast<pid_t>(syscall(SYS_gettid));
@@ -48,7 +55,7 @@ void jostle(const std::function<bool()>& step) {
 }
 
 /// Gives the results their first bytes, `before`, and runs the job.
-bool run_once(const Job& job, std::vector<std::string>& before, Failure& failure) {
+inline bool run_once(const Job& job, std::vector<std::string>& before, Failure& failure) {
   std::size_t next = 0;
   for (const auto& [result, after, bytes] : job.second) {
     if (next == before.size()) before.emplace_back(reinterpret_cast<char*>(result), bytes);
@@ -62,11 +69,12 @@ bool run_once(const Job& job, std::vector<std::string>& before, Failure& failure
   return !failure;
 }
 
-}  // namespace
-
-std::pair<bool, std::vector<End>> repeat(const std::vector<Job>& jobs, std::int64_t calls,
-                                         double seconds) {
-  using Clock = std::chrono::steady_clock;
+/// Runs the jobs side by side until one fails or gives other bytes than it should, which stay in
+/// its buffers, or until `calls` calls or `seconds` have passed. Returns whether all was as
+/// expected. With several jobs, timers keep putting each to sleep in the middle of a call, so that
+/// calls overlap however short they are and however few cores there are.
+inline std::pair<bool, std::vector<End>> repeat(const std::vector<Job>& jobs, std::int64_t calls,
+                                                double seconds) {
   const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
   std::atomic<bool> same = true;
   std::vector<End> ends(jobs.size());
