@@ -4,7 +4,6 @@
 
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -18,7 +17,7 @@
 
 namespace ferrule::callback {
 
-/// An array parameter, from (name, is a result, dtype, its shape's extents, a batch axis leads).
+/// An array parameter, from (name, is a result, dtype, its shape's extents).
 struct Parameter {
   explicit Parameter(nb::handle from)
       : keyword(from[0]),
@@ -26,7 +25,6 @@ struct Parameter {
         writable(nb::cast<bool>(from[1])),
         dtype(from[2]),
         item_bytes(nb::cast<std::int64_t>(dtype.attr("itemsize"))),
-        whole_batch(nb::cast<bool>(from[4])),
         extents(nb::cast<std::vector<int>>(from[3])) {}
 
   nb::str keyword;
@@ -34,19 +32,13 @@ struct Parameter {
   bool writable;
   nb::object dtype;
   std::int64_t item_bytes;
-  bool whole_batch;
   std::vector<int> extents;
-
-  std::int64_t member_size(const FerruleCall& call) const {
-    std::int64_t size = 1;
-    for (int slot : extents) size *= call.extents[slot];
-    return size;
-  }
 };
 
 /// `make_entry` in module.cc says what the fields mean.
 struct Entry {
-  bool cuda, by_address, runs_empty;
+  bool cuda, by_address;
+  int length_slot;
   nb::object prepare, context_keyword;
   std::vector<Parameter> parameters;
 
@@ -91,17 +83,13 @@ struct Entry {
     nb::object function = prepare(nb::bytes(call.statics, call.statics_bytes));
     WithoutJax without_jax;
     if (cuda) start_results(call);
-    if (begin == end && runs_empty) return run_once(function, call, 0, 0);
-    const std::int64_t row = call.batch[call.batch_rank - 1];
-    const bool by_rows = takes_rows(call);
-    for (std::int64_t first = begin, count = 1; first < end; first += count) {
-      if (by_rows) count = std::min(end - first, row - first % row);
-      run_once(function, call, first, count);
-    }
+    const std::int64_t count = length_slot < 0 ? 1 : call.extents[length_slot];
+    // The runtime asks for an empty batch with an empty range on the CPU, and [0, 1) on CUDA.
+    if (count == 0 && (!cuda || end > begin)) return run_once(function, call, 0);
+    for (std::int64_t first = begin; first < end; first += count) run_once(function, call, first);
   }
 
-  void run_once(nb::handle function, const FerruleCall& call, std::int64_t first,
-                std::int64_t count) const {
+  void run_once(nb::handle function, const FerruleCall& call, std::int64_t first) const {
     Invocation invocation({cuda, static_cast<std::int32_t>(call.device), call.stream});
     nb::dict views;
     nb::list buffers;
@@ -109,7 +97,7 @@ struct Entry {
     for (std::size_t i = 0; i < parameters.size(); ++i) {
       const Parameter& p = parameters[i];
       void* const data = address(call, i, first);
-      shape.assign(p.whole_batch, count);
+      shape.clear();
       for (int slot : p.extents) shape.push_back(call.extents[slot]);
       if (by_address) {
         buffers.append(nb::make_tuple(as_number(data), as_tuple(shape)));
@@ -121,17 +109,6 @@ struct Entry {
     nb::tuple args =
         by_address ? nb::make_tuple(buffers, first, invocation.context()) : nb::tuple();
     invocation.run(function, std::move(args), std::move(views));
-  }
-
-  /// Whether the members along the last batch axis can go into one run of the function: they lie
-  /// side by side in each array with `...`, and share each of the others.
-  bool takes_rows(const FerruleCall& call) const {
-    for (std::size_t i = 0; i < parameters.size(); ++i) {
-      const Parameter& p = parameters[i];
-      const std::int64_t stride = call.strides[(i + 1) * call.batch_rank - 1];
-      if (stride != (p.whole_batch ? p.member_size(call) : 0)) return false;
-    }
-    return std::ranges::any_of(parameters, &Parameter::whole_batch);
   }
 
   void* address(const FerruleCall& call, std::size_t array, std::int64_t member) const {

@@ -40,12 +40,12 @@ nb::capsule add_target(const std::string& name, bool cuda, bool recordable, nb::
 ///
 /// `prepare` takes a call's packed static values and gives the function to run. That gets a view by
 /// keyword for each of `parameters`; with `by_address`, it gets a list of (address, shape), the
-/// number of their first batch member, and the context. With `runs_empty` it also runs, once, for a
-/// batch with no members.
+/// number of their first batch member, and the context. Each run takes as many members as the
+/// extent `length_slot` says, or one if that is negative.
 nb::capsule make_entry(bool cuda, nb::object prepare, nb::handle parameters,
-                       nb::object context_keyword, bool by_address, bool runs_empty) {
+                       nb::object context_keyword, bool by_address, int length_slot) {
   std::unique_ptr<Entry> entry(
-      new Entry{cuda, by_address, runs_empty, std::move(prepare), std::move(context_keyword)});
+      new Entry{cuda, by_address, length_slot, std::move(prepare), std::move(context_keyword)});
   for (nb::handle parameter : parameters) entry->parameters.emplace_back(parameter);
   return {new FerruleEntry(Entry::hand_over(std::move(entry))),
           [](void* held) noexcept { delete static_cast<FerruleEntry*>(held); }};
@@ -83,7 +83,7 @@ NB_MODULE(_callback, module) {
   });
   module.def("add_target", add_target);
   module.def("make_entry", make_entry, nb::kw_only(), "cuda"_a, "prepare"_a, "parameters"_a,
-             "context_keyword"_a.none(), "by_address"_a, "runs_empty"_a);
+             "context_keyword"_a.none(), "by_address"_a, "length_slot"_a);
   module.def("cuda_tensor", cuda_tensor<>);
   module.def("read_only_cuda_tensor", cuda_tensor<nb::ro>);
 }

@@ -129,7 +129,7 @@ class CudaRunner {
     // Dims that start with `...` take as many members at once as on the CPU.
     const Route route(layout, plan);
     extents_ = route.extents;
-    if (route.runs_empty && layout.native_cuda) end_ = 1;
+    if (route.runs_empty) end_ = 1;
   }
 
   /// For XLA's initialize stage, which precedes each run of a program and lies outside any graph.

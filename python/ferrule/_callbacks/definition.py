@@ -24,7 +24,6 @@ from ferrule._signature.model import (
     ArrayParam,
     ContextParam,
     Generic,
-    Kind,
     Role,
     Signature,
     StaticParam,
@@ -78,19 +77,25 @@ class PythonDefinition(Definition):
         if platform == "cpu" and any(each in dtypes.FLOAT_OF for each in types):
             promoted = [p.name for p in self.signature.results if isinstance(p.element, Generic)]
             function = refusing_fractions(function, promoted)
+        length = len(instance.extents)  # The runtime adds the number of members as a last extent.
         entry = trampoline.make_entry(
             cuda=platform == "cuda",
             # It must not refer to `self`: the runtime holds it where the collector cannot see.
             prepare=cache(partial(_with_statics, function, self.signature.statics, self._names)),
             parameters=[
-                (p.name, p.role.is_result, _seen_as(p, platform), slots(p.dims), p.whole_batch)
+                (
+                    p.name,
+                    p.role.is_result,
+                    _seen_as(p, platform),
+                    [length] * p.whole_batch + slots(p.dims),
+                )
                 for p in signature.arrays
             ],
             context_keyword=next(
                 (p.name for p in signature.params if isinstance(p, ContextParam)), None
             ),
             by_address=self._by_address,
-            runs_empty=signature.kind is Kind.EFFECT and signature.whole_batch,
+            length_slot=length if signature.whole_batch else -1,
         )
         return Build(_runtime.Code.adopt(entry), tuning, recordable=self._recordable)
 
