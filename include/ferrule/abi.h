@@ -4,14 +4,9 @@
  * jaxlib. Bundles store libraries, so fields are only ever appended. No exception crosses this
  * interface. */
 
-#ifndef FERRULE_ABI_H_
-#define FERRULE_ABI_H_
+#pragma once
 
 #include <stdint.h>
-
-#ifdef __cplusplus
-extern "C" {
-#endif
 
 #define FERRULE_ABI_VERSION 2
 
@@ -141,9 +136,3 @@ typedef struct FerruleEntry {
   FerruleRun hasty;
   int64_t cycles; /* Roughly, of an invocation; zero if that is not known. */
 } FerruleEntry;
-
-#ifdef __cplusplus
-}
-#endif
-
-#endif /* FERRULE_ABI_H_ */

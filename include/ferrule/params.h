@@ -7,7 +7,6 @@
 #include "ferrule/point.h"
 #include "ferrule/scalar.h"
 #include "ferrule/sum.h"
-#include "ferrule/vector_sum.h"
 #include "ferrule/view.h"
 
 #if defined(FERRULE_DECLARING)

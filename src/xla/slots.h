@@ -15,14 +15,11 @@ XLA_FFI_Error* handler_of_slot(XLA_FFI_CallFrame* frame) {
   return Handle(frame, Slot);
 }
 
-template <auto Handle, int... Slots>
-constexpr auto handlers_of_slots(std::integer_sequence<int, Slots...>) {
-  return std::array<XLA_FFI_Handler*, sizeof...(Slots)>{handler_of_slot<Handle, Slots>...};
-}
-
 /// Element `slot` calls `Handle(frame, slot)`, which should be `noinline`.
 template <auto Handle, int Count>
-inline constexpr auto kSlotHandlers =
-    handlers_of_slots<Handle>(std::make_integer_sequence<int, Count>());
+inline constexpr auto kSlotHandlers = []<int... Slots>(std::integer_sequence<int, Slots...>) {
+  return std::array<XLA_FFI_Handler*, Count>{handler_of_slot<Handle, Slots>...};
+}
+(std::make_integer_sequence<int, Count>());
 
 }  // namespace ferrule::xla

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <csetjmp>
-#include <cstdint>
 #include <exception>
 
 #include "ferrule/abi.h"
@@ -41,15 +40,36 @@ class Failure : public std::exception {
   char text[1024] = "";
 };
 
-/// The threads that the op's code has started, and which may be using its stack and its arrays.
-class StartedThreads {
- public:
-  /// Waits for them to end, and returns whether they did.
-  virtual bool await() = 0;
-  virtual void release() = 0;
+// Declared by hand, as the C library's headers would take names that an op may have, such as
+// `time`.
+int sleep_for(unsigned microseconds) asm("usleep");
 
- protected:
-  ~StartedThreads() = default;
+/// Shared by an `Exit` and the threads that were started under it, which may be using its stack and
+/// its arrays. The last of them deletes it.
+class Family {
+ public:
+  static Family* join(Family*& family) {
+    if (!family) family = new Family;
+    __atomic_add_fetch(&family->members_, 1, __ATOMIC_RELAXED);
+    return family;
+  }
+
+  /// Waits for the threads to end, and returns whether they did.
+  bool await() const {
+    constexpr int kPatienceInMilliseconds = 60'000;
+    for (int waited = 0; waited < kPatienceInMilliseconds; ++waited) {
+      if (__atomic_load_n(&members_, __ATOMIC_ACQUIRE) == 1) return true;
+      sleep_for(1000);
+    }
+    return false;
+  }
+
+  void release() {
+    if (__atomic_sub_fetch(&members_, 1, __ATOMIC_ACQ_REL) == 0) delete this;
+  }
+
+ private:
+  int members_ = 1;
 };
 
 class Exit;
@@ -96,7 +116,7 @@ class Exit {
   const FerruleCall* const call;
   const FerruleServices* const services;
   const bool unwinds;
-  StartedThreads* started = nullptr;
+  Family* started = nullptr;
   std::jmp_buf target;
 
  private:

@@ -1,8 +1,6 @@
 // Gives each thread that the op's code starts a way out, so that a failure there fails the call.
 //
 // The linker leads `std::thread` and `pthread_create` here: see python/ferrule/_native/guards.py.
-// The C library's functions are declared by hand, as its headers would take names that an op may
-// have, such as `time`.
 
 #pragma once
 
@@ -13,40 +11,13 @@
 
 namespace ferrule::detail::cpu {
 
-int sleep_for(unsigned microseconds) asm("usleep");
 int print_to(int descriptor, const char* format, ...) asm("dprintf");
-
-/// Shared by an `Exit` and the threads that were started under it. The last of them deletes it.
-class Family final : public StartedThreads {
- public:
-  static Family* join(Exit& exit) {
-    if (!exit.started) exit.started = new Family;
-    auto* const family = static_cast<Family*>(exit.started);
-    __atomic_add_fetch(&family->members_, 1, __ATOMIC_RELAXED);
-    return family;
-  }
-
-  bool await() override {
-    constexpr int kPatienceInMilliseconds = 60'000;
-    for (int waited = 0; waited < kPatienceInMilliseconds; ++waited) {
-      if (__atomic_load_n(&members_, __ATOMIC_ACQUIRE) == 1) return true;
-      sleep_for(1000);
-    }
-    return false;
-  }
-
-  void release() override {
-    if (__atomic_sub_fetch(&members_, 1, __ATOMIC_ACQ_REL) == 0) delete this;
-  }
-
- private:
-  int members_ = 1;
-};
 
 /// Made by the thread that starts another, and destroyed as that one ends.
 class OwnThread {
  public:
-  explicit OwnThread(Exit& starter) : services_(starter.services), family_(Family::join(starter)) {}
+  explicit OwnThread(Exit& starter)
+      : services_(starter.services), family_(Family::join(starter.started)) {}
   OwnThread(const OwnThread&) = delete;
   OwnThread& operator=(const OwnThread&) = delete;
   ~OwnThread() { family_->release(); }
