@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from ferrule import _compiler
-from ferrule._derivatives import floats
 from ferrule._derivatives.form import TAPE, Form, from_description, general, signature_of
 from ferrule._errors import CompileError
 from ferrule._native import compiled
@@ -69,7 +68,7 @@ def definition_of(primal: Instance, form: Form) -> Definition:
 
 def first_derivatives(primal: Instance, platform: str) -> list[Definition]:
     """The definitions that serve every first derivative of a `prebuilt` op, whatever its shapes."""
-    roles = [array.role for array in floats.inexact(primal)]
+    roles = [array.role for array in primal.signature.inexact]
     has_one = any(role.is_argument for role in roles) and any(role.is_result for role in roles)
     if primal.signature.kind is not Kind.KERNEL or not has_one:
         return []

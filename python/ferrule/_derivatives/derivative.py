@@ -8,7 +8,6 @@ the two. That is why no tape ever has to record another.
 
 from dataclasses import dataclass, replace
 
-from ferrule._derivatives import floats
 from ferrule._programs.instance import Definition, Instance
 from ferrule._signature.model import ArrayParam, Param, Role
 
@@ -43,8 +42,8 @@ class Derivative(Definition):
     def __init__(self, primal: Instance, terms: Terms) -> None:
         signature = primal.signature
         arrays = {p.name: p for p in signature.arrays}
-        narrowed = (p for p in signature.arguments if floats.is_wide(p) and not terms.x64)
-        arrays |= {p.name: replace(p, element=floats.in_precision(p, False)) for p in narrowed}
+        narrowed = (p for p in signature.arguments if p.is_wide() and not terms.x64)
+        arrays |= {p.name: p.in_precision(wide=False) for p in narrowed}
 
         def copies(names: Names, suffix: str, role: Role) -> list[ArrayParam]:
             return [replace(arrays[name], name=name + suffix, role=role) for name in names]

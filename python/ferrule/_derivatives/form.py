@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from ferrule._derivatives import floats
 from ferrule._native.request import COTANGENT, GRADIENT
 from ferrule._programs.instance import Instance
 from ferrule._signature import dtypes
@@ -35,7 +34,7 @@ class Form:
         return self.summed + self.owned
 
     def active(self, primal: Instance) -> frozenset[str]:
-        return frozenset(p.name for p in floats.inexact(primal)) - set(self.constant)
+        return frozenset(p.name for p in primal.signature.inexact) - set(self.constant)
 
     def describe(self) -> dict[str, Any]:
         return {k: v for k, v in asdict(self).items() if k != "short" or v}
@@ -52,7 +51,7 @@ def _in_first_version(primal: Instance, form: Form) -> Form:
     declared = {p.name: p.element for p in primal.definition.signature.arrays}
     constant = tuple(
         p.name
-        for p in floats.inexact(primal)
+        for p in primal.signature.inexact
         if not isinstance(element := declared[p.name], Generic) or element.complex
     )
     return replace(
@@ -67,14 +66,14 @@ def _in_first_version(primal: Instance, form: Form) -> Form:
 
 def general(primal: Instance, platform: str, reverse: bool) -> Form:
     """The form that gives every first derivative of its mode, whatever the shapes."""
-    arrays = floats.inexact(primal)
+    arrays = primal.signature.inexact
     # With x64 off a 64-bit In takes a narrower array, and no result has 64 bits.
     results = [p for p in arrays if p.role.is_result]
     form = Form(
         directions=0 if reverse else 1,
         reverse=reverse,
         summed=tuple(p.name for p in arrays if p.role.is_argument and reverse),
-        wide=any(map(floats.is_wide, results)) or "float64" in primal.arguments.values(),
+        wide=any(p.is_wide() for p in results) or "float64" in primal.arguments.values(),
         fixed_tape=platform != "cpu" and (reverse or primal.signature.has_team),
     )
     return _in_first_version(primal, form) if primal.definition.bundle_version == 1 else form
@@ -85,8 +84,8 @@ def signature_of(primal: Instance, form: Form) -> Signature:
     params: list[Param] = []
     for param in primal.signature.params:
         if isinstance(param, ArrayParam) and param.name in active:
-            wide = form.wide or (param.role is Role.SCRATCH and floats.is_wide(param))
-            working = replace(param, element=floats.in_precision(param, wide))
+            wide = form.wide or (param.role is Role.SCRATCH and param.is_wide())
+            working = param.in_precision(wide)
             buffers = _buffers(working, form, bool(primal.signature.grid))
             is_short = form.short and param.element in dtypes.SHORT_FLOATS and not form.wide
             params += (

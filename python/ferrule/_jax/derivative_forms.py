@@ -7,7 +7,6 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from ferrule._derivatives import floats
 from ferrule._derivatives.definition import definition_of
 from ferrule._derivatives.derivative import Derivative
 from ferrule._derivatives.form import TAPE, Form, general
@@ -117,13 +116,13 @@ def _choose(definition: Derivative, call: Call, platform: str, batch: Shape) -> 
         for name, kept in (kept_by_output(definition, call) if form.reverse else {}).items()
         if not primal.signature.grid and all(k or n == 1 for k, n in zip(kept, batch, strict=True))
     )
-    inputs = [p for p in floats.inexact(primal) if p.role is Role.IN]
+    inputs = [p for p in primal.signature.inexact if p.role is Role.IN]
     return replace(
         form,
         summed=tuple(name for name in terms.gradients or () if name not in owned),
         owned=owned,
         constant=tuple(p.name for p in inputs if p.name not in moving),
-        wide=terms.x64 and (form.wide or any(map(floats.is_wide, inputs))),
+        wide=terms.x64 and (form.wide or any(p.is_wide() for p in inputs)),
         short=platform != "cpu" and form.reverse and not form.directions,
     )
 

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jax.interpreters import ad
 
-from ferrule._derivatives import floats
 from ferrule._derivatives.derivative import Derivative, Terms, derivative
 from ferrule._jax import derivative_forms
 from ferrule._jax.call import Call, SumForm
@@ -79,7 +78,7 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> Any:
     moving = _moving(dict(zip(names[:count], tangents, strict=False)))
     starts = _moving(dict(zip(names[count:], tangents[count:], strict=True)))
     kept = {form.name: form.kept for form in call.sums}
-    inexact = [p.name for p in call.results if floats.is_inexact(p)]
+    inexact = [p.name for p in call.results if p.is_inexact()]
     found: dict[str, Any] = {}
     if definition.signature.kind is not Kind.KERNEL and inexact and (moving or starts):
         raise TypeError(

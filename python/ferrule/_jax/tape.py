@@ -6,7 +6,6 @@ import struct
 from dataclasses import replace
 from typing import Any
 
-from ferrule._derivatives import floats
 from ferrule._derivatives.definition import FormDefinition
 from ferrule._derivatives.form import TAPE, Form
 from ferrule._jax.call import Call, Shape
@@ -73,7 +72,7 @@ def _value(name: str, call: Call) -> Any:
 
 def _for_results(primal: Instance, form: Form, call: Call, points: Any) -> int:
     total = 0
-    for array in floats.inexact(primal):
+    for array in primal.signature.inexact:
         size = math.prod(evaluate(dim, call.named_sizes) for dim in array.dims)
         is_known = isinstance(size, int) and isinstance(points, int)
         if array.role in (Role.IN, Role.SUM) or not is_known:

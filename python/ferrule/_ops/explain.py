@@ -9,7 +9,6 @@ import jax
 from jax.extend import core
 
 from ferrule._build import jobs
-from ferrule._derivatives import floats
 from ferrule._derivatives.definition import FormDefinition
 from ferrule._derivatives.derivative import Derivative
 from ferrule._jax import derivative_forms
@@ -80,13 +79,13 @@ def _shapes(equation: Any) -> list[jax.ShapeDtypeStruct]:
 def _gradient_of(equation: Any) -> Any:
     """The call that gives the gradient by every float argument, if there is one."""
     call: Call = equation.params["call"]
-    inexact = [i for i, param in enumerate(call.operands) if floats.is_inexact(param)]
+    inexact = [i for i, param in enumerate(call.operands) if param.is_inexact()]
 
     def pull_back(*operands: Any) -> Any:
         def of_floats(*moving: Any) -> list[Any]:
             given = dict(zip(inexact, moving, strict=True))
             results = bind(call, [given.get(i, x) for i, x in enumerate(operands)])
-            return [x for x, p in zip(results, call.results, strict=True) if floats.is_inexact(p)]
+            return [x for x, p in zip(results, call.results, strict=True) if p.is_inexact()]
 
         results, back = jax.vjp(of_floats, *(operands[i] for i in inexact))
         return back(results)

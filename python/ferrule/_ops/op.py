@@ -48,7 +48,7 @@ class Op:
         self._required = {name for name, value in defaults.items() if value is interface.REQUIRED}
         self._optional = {name for name, value in defaults.items() if value is None}
         self._arrays = {p.name: p for p in signature.arrays if p.role is not Role.SCRATCH}
-        self._wide = [p for p in signature.arguments if p.element in ("float64", "complex128")]
+        self._wide = [p for p in signature.arguments if p.is_wide()]
         self._rules: tuple[Attachment, ...] = ()
         self._without_rules: Op | None = None
         self._run = _compile(definition, self._rules)

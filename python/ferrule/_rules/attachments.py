@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ferrule._derivatives import floats
 from ferrule._jax import primitive
 from ferrule._jax.call import Call
 from ferrule._jax.sharding import types
@@ -48,7 +47,7 @@ class Derivatives:
         return jvp, bound("vjp", self.vjp, results, arguments)
 
     def wrap(self, inner: Bind, site: Site) -> Bind:
-        return differentiable(inner, site, lambda op: self._bound(op, floats.is_inexact))
+        return differentiable(inner, site, lambda op: self._bound(op, ArrayParam.is_inexact))
 
 
 @dataclass(frozen=True)
@@ -94,9 +93,9 @@ class Transpose:
 
     def wrap(self, inner: Bind, site: Site) -> Bind:
         def bind(call: Call, operands: Sequence[Any]) -> list[Any]:
-            if not all(map(floats.is_inexact, call.results)):
+            if not all(p.is_inexact() for p in call.results):
                 return inner(call, operands)
-            bound = self._bound(call.instance.signature, floats.is_inexact)
+            bound = self._bound(call.instance.signature, ArrayParam.is_inexact)
             # An effect cannot run on tangents, so its derivative has only the rule to go by.
             op = differentiable(inner, site, lambda _: (None, bound)) if call.is_effect else inner
             return linear_call(op, site, bound, call, operands)
@@ -127,7 +126,7 @@ def check(attachment: Attachment, op: Signature) -> None:
             def is_inexact(param: ArrayParam, integers: Sequence[str] = integers) -> bool:
                 if isinstance(param.element, Generic):
                     return param.element.complex or param.element.name not in integers
-                return floats.is_inexact(param)
+                return param.is_inexact()
 
             try:
                 if not any(map(is_inexact, op.arguments)) or not any(map(is_inexact, op.results)):

@@ -7,7 +7,6 @@ from typing import Any
 import jax
 from jax.custom_derivatives import SymbolicZero
 
-from ferrule._derivatives import floats
 from ferrule._jax.call import Call
 from ferrule._jax.effects.ordering import EFFECT
 from ferrule._jax.linear import Function, LinearMap, transposed, zeros
@@ -105,11 +104,11 @@ def differentiable(
             moving = {
                 param: tangent
                 for param, tangent in zip(call.operands, tangents, strict=True)
-                if not isinstance(tangent, SymbolicZero) and floats.is_inexact(param)
+                if not isinstance(tangent, SymbolicZero) and param.is_inexact()
             }
             starts = {p: moving.pop(p) for p in call.results if p.role is Role.SUM and p in moving}
             found = {}
-            if moving and any(map(floats.is_inexact, call.results)):
+            if moving and any(p.is_inexact() for p in call.results):
                 rules = rules_for(call.instance.signature)
                 found = _push_forward(site, call, rules, primals, results, moving)
             for param, start in starts.items():
@@ -141,7 +140,7 @@ def _push_forward(
     fixed = [source for source in values if any(r and source in r.sources for r in rules)]
     before, after = _avals(call.operands, primals), _avals(call.results, results)
     inputs = {p: before[p] for p in moving}
-    outputs = {p: aval for p, aval in after.items() if floats.is_inexact(p)}
+    outputs = {p: aval for p, aval in after.items() if p.is_inexact()}
     ins, outs = tuple(inputs.values()), tuple(outputs.values())
     forward = jvp.function(site, fixed, inputs, outputs, before | after) if jvp else None
     backward = vjp.function(site, fixed, outputs, inputs, after | before) if vjp else None

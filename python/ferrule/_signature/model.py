@@ -5,7 +5,7 @@ Names are spelled as in the declaration; `python_name` gives the spelling that c
 
 import enum
 import keyword
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -99,6 +99,18 @@ class ArrayParam:
         """The declared parameter that it is a part of."""
         return self.name.partition(".")[0]
 
+    def is_inexact(self) -> bool:
+        """Whether it can carry a derivative. Its type must be known."""
+        return "float" in str(self.element) or "complex" in str(self.element)
+
+    def is_wide(self) -> bool:
+        return self.element in ("float64", "complex128")
+
+    def in_precision(self, wide: bool) -> "ArrayParam":
+        """With real or complex elements whose parts have 32 or 64 bits."""
+        real, pair = ("float64", "complex128") if wide else ("float32", "complex64")
+        return replace(self, element=pair if "complex" in str(self.element) else real)
+
     def names(self, type_param: str) -> bool:
         return isinstance(self.element, Generic) and self.element.name == type_param
 
@@ -171,6 +183,10 @@ class Signature:
     @cached_property
     def results(self) -> tuple[ArrayParam, ...]:
         return tuple(p for p in self.arrays if p.role.is_result)
+
+    @cached_property
+    def inexact(self) -> tuple[ArrayParam, ...]:
+        return tuple(p for p in self.arrays if p.is_inexact())
 
     @cached_property
     def statics(self) -> tuple[StaticParam, ...]:
