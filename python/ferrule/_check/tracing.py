@@ -80,16 +80,12 @@ def _is_foreign(eqn: Any) -> bool:
     return not known or eqn.primitive.name == "call_hi_primitive"  # which stands for a user's class
 
 
-def _nested(eqns: Iterable[Any]) -> Iterator[Any]:
-    for eqn in eqns:
-        yield eqn
-        for inner in core.jaxprs_in_params(eqn.params):
-            yield from _nested(inner.eqns)
-
-
 def may_call_out(eqns: Iterable[Any]) -> bool:
     """Whether the equations may call a handler that is not jaxlib's."""
-    return any(eqn.primitive.name == "ffi_call" or _is_foreign(eqn) for eqn in _nested(eqns))
+    return any(
+        eqn.primitive.name == "ffi_call" or _is_foreign(eqn)
+        for eqn in compat.nested_equations(eqns)
+    )
 
 
 def _is_under(transform: str, eqn: Any) -> bool:
@@ -98,7 +94,7 @@ def _is_under(transform: str, eqn: Any) -> bool:
 
 def has_applied_rules(jaxpr: Any) -> bool:
     """Whether calls come of a derivative, which leaves no trace of the rules that gave them."""
-    return may_call_out(eqn for eqn in _nested(jaxpr.eqns) if _is_under("jvp", eqn))
+    return may_call_out(eqn for eqn in compat.nested_equations(jaxpr.eqns) if _is_under("jvp", eqn))
 
 
 def undifferentiated(fn: Callable[..., Any]) -> Any:

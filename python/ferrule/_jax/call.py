@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ferrule._programs.instance import Instance
-from ferrule._signature.dims import evaluate
+from ferrule._programs.tuning import Tuning, choose, choose_for_cuda
+from ferrule._signature.dims import Dim, evaluate
 from ferrule._signature.model import ArrayParam, Kind, Role
 
 Shape = tuple[Any, ...]  # Lengths are integers, or symbolic under `jax.export`.
@@ -77,9 +78,20 @@ class Call:
             for axis in range(self.batch_rank)
         )
 
+    def tuned(self, platform: str, avals: Sequence[Any]) -> tuple[Shape, Tuning]:
+        """The batch shape, and the tuning to offer, given the operands and then the results."""
+        pairs = zip((*self.operands, *self.results), avals, strict=True)
+        batches = {param.name: aval.shape[: self.batch_rank] for param, aval in pairs}
+        batch = self.batch_shape(list(batches.values()))
+        suit = choose if platform == "cpu" else choose_for_cuda
+        return batch, suit(self.instance.signature, self.named_sizes, batch, batches)
+
     def result_shape(self, result: ArrayParam, batch: Shape) -> Shape:
         if result.role is Role.SUM:
             kept = next(form.kept for form in self.sums if form.name == result.name)
             batch = tuple(n if keep else 1 for n, keep in zip(batch, kept, strict=True))
+        return batch + self.lengths(result.dims)
+
+    def lengths(self, dims: Sequence[Dim]) -> Shape:
         sizes = self.named_sizes
-        return batch + tuple(evaluate(dim, sizes) for dim in result.dims)
+        return tuple(evaluate(dim, sizes) for dim in dims)

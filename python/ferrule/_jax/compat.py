@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import importlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -162,6 +162,14 @@ inner_jaxprs = core.jaxprs_in_params
 # Calls a function as `function(c_api=...)` for each of JAX's plugins, as soon as all are loaded.
 for_each_plugin = xla_bridge.register_plugin_callbacks
 is_eager = core.trace_state_clean
+
+
+def nested_equations(equations: Iterable[Any]) -> Iterator[Any]:
+    """Each equation, followed by those of the jaxprs in it."""
+    for equation in equations:
+        yield equation
+        for inner in inner_jaxprs(equation.params):
+            yield from nested_equations(inner.eqns)
 
 
 def with_mapped_axis(aval: Any, axis: Any) -> Any:

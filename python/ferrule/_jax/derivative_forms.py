@@ -1,8 +1,7 @@
 """Lowers a kernel's derivative: picks the form to build, and fits the operands to it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -57,12 +56,8 @@ def fit(array: Any, shape: Shape) -> Any:
     return jnp.broadcast_to(array.sum(axes, keepdims=True) if axes else array, shape)
 
 
-def expansion(definition: Derivative, call: Call, platform: str) -> Callable[..., Any]:
+def expand(definition: Derivative, call: Call, platform: str, *flat: Any) -> list[Any]:
     """A JAX function of the operands that stands for the call, which has no code of its own."""
-    return partial(_expand, definition, call, platform)
-
-
-def _expand(definition: Derivative, call: Call, platform: str, *flat: Any) -> list[Any]:
     operands, kept = split(definition, flat), kept_by_output(definition, call)
     batch = call.batch_shape([array.shape for array in flat])
     form = _choose(definition, call, platform, batch)

@@ -13,13 +13,12 @@ from jax.interpreters import mlir
 from ferrule import _runtime
 from ferrule._build import parallel
 from ferrule._derivatives.derivative import Derivative
-from ferrule._jax import compat, derivative_forms, registration, tape, targets, workspace
+from ferrule._jax import compat, derivative_forms, registration, targets, workspace
 from ferrule._jax.barriers import Rule, between_barriers
 from ferrule._jax.call import Call
 from ferrule._jax.effects import ordering, placement
 from ferrule._jax.primitive import call_p
 from ferrule._jax.sharding import partitioner
-from ferrule._programs import tuning
 from ferrule._programs.instance import SIMULATOR, dtype_of
 from ferrule._signature import dtypes
 from ferrule._signature.model import Form, Role
@@ -34,7 +33,7 @@ def _lower(platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: C
         targets.register_simulated_targets()
         platform = SIMULATOR
     if isinstance(definition, Derivative):
-        function = derivative_forms.expansion(definition, call, platform)
+        function = partial(derivative_forms.expand, definition, call, platform)
         return mlir.lower_fun(function, multiple_results=True)(ctx, *operands)
     if module.backend is not None and module.backend.platform == "cpu":
         _runtime.set_cpu_device_count(module.backend.device_count())
@@ -61,20 +60,13 @@ def _check_objects(module: mlir.ModuleContext, call: Call) -> None:
 def _custom_call(
     platform: str, ctx: mlir.LoweringRuleContext, operands: Sequence[Any], call: Call
 ) -> Sequence[Any]:
-    avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
-    batches = {
-        param.name: aval.shape[: call.batch_rank]
-        for param, aval in zip((*call.operands, *call.results), avals, strict=True)
-    }
-    batch = call.batch_shape(list(batches.values()))
-    choose = tuning.choose if platform == "cpu" else tuning.choose_for_cuda
-    offered = choose(call.instance.signature, call.named_sizes, batch, batches)
+    batch, offered = call.tuned(platform, [*ctx.avals_in, *ctx.avals_out])
     linked = call.instance.link(platform, offered)
     if not ctx.module_context.lowering_parameters.for_export:  # Export refuses to hold objects.
         ctx.module_context.add_keepalive(linked)
     build, label, spare = linked.build, call.instance.label, []
     if build and build.native_cuda:
-        call = tape.sized(call, batch, build.room)
+        call = workspace.with_tape(call, batch, build.room)
         spare = workspace.results(call, batch, build.room)
     target = targets.RECORDABLE_TARGET if build and build.recordable else targets.TARGET
     target = targets.SIMULATED_TARGETS[target] if platform == SIMULATOR else target

@@ -1,16 +1,22 @@
 """The size of the workspace: an extra result that holds all the memory that a CUDA call needs.
 
-`ferrule/cuda/buffers.h` cuts it into the same parts, and refuses one that is too small.
+`ferrule/cuda/buffers.h` cuts it into the same parts, and refuses one that is too small. One part
+is the tapes of a derivative, as nothing can be allocated in a kernel.
 """
 
 import math
+import os
+import struct
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from ferrule._derivatives.definition import FormDefinition
+from ferrule._derivatives.form import TAPE, Form
 from ferrule._jax.call import Call, Shape
-from ferrule._programs.instance import Room, dtype_of
+from ferrule._programs.instance import Instance, Room, dtype_of
 from ferrule._signature import dtypes
 from ferrule._signature.dims import evaluate
 from ferrule._signature.model import ArrayParam, Kind, Role
@@ -21,6 +27,13 @@ _MAX_THREADS = 1 << 18
 _MAX_BLOCKS = 1 << 12
 # Fewer run at a time if their Scratch would pass twice the call's results, taken within these.
 _MAX_SCRATCH_BYTES, _CEILING = 256 << 20, 2 << 30
+_LONGEST_TAPE = 4 << 30
+# For loops of unknown length, the invocations of a call share this, each within its limits.
+_SHARED_BYTES = 128 << 20
+_THREAD_BYTES = (4 << 10, 1 << 20)
+_TEAM_BYTES = (512 << 10, 16 << 20)
+_TEAM_FACTOR = 8
+_USUAL_BYTES = 64 << 10
 
 
 def results(call: Call, batch: Shape, room: Room | None) -> list[jax.core.ShapedArray]:
@@ -32,7 +45,7 @@ def results(call: Call, batch: Shape, room: Room | None) -> list[jax.core.Shaped
 
 def _size(call: Call, batch: Shape, idle: tuple[str, ...]) -> Any:
     """In bytes. Lengths may be symbolic."""
-    signature, sizes, least = call.instance.signature, call.named_sizes, jax.core.min_dim
+    signature, least = call.instance.signature, jax.core.min_dim
     elements = {p: math.prod(call.result_shape(p, batch)) for p in call.results}
     total = sum(
         _round_up(4 * elements[p], _ALIGNMENT)
@@ -46,8 +59,7 @@ def _size(call: Call, batch: Shape, idle: tuple[str, ...]) -> Any:
     members = math.prod(batch)
     slot = sum(
         _round_up(
-            math.prod((evaluate(dim, sizes) for dim in p.dims), start=_width(p))
-            * (members if p.whole_batch else 1),
+            math.prod(call.lengths(p.dims), start=_width(p)) * (members if p.whole_batch else 1),
             16 if is_kernel else _ALIGNMENT,
         )
         for p in signature.arrays
@@ -55,7 +67,7 @@ def _size(call: Call, batch: Shape, idle: tuple[str, ...]) -> Any:
     )
     if not is_kernel or (isinstance(slot, int) and slot == 0):
         return total + slot
-    invocations = math.prod((evaluate(dim, sizes) for dim in signature.grid), start=members)
+    invocations = math.prod(call.lengths(signature.grid), start=members)
     workers = least(invocations, _MAX_BLOCKS if signature.has_team else _MAX_THREADS)
     written = sum(elements[p] * _width(p) for p in signature.results)
     limit = max(_MAX_SCRATCH_BYTES, min(2 * written if isinstance(written, int) else 0, _CEILING))
@@ -69,3 +81,65 @@ def _width(array: ArrayParam) -> int:
 
 def _round_up(count: Any, unit: int) -> Any:
     return (count + unit - 1) // unit * unit
+
+
+def with_tape(call: Call, batch: Shape, room: Room | None) -> Call:
+    """With the length of its tape, if it has one: that depends on the code that was built."""
+    of = call.instance.definition
+    if not isinstance(of, FormDefinition) or not of.form.fixed_tape:
+        return call
+    words = _words(of.primal, of.form, room, call, math.prod(batch))
+    return replace(call, sizes=tuple({**call.named_sizes, str(TAPE.dims[0]): words}.values()))
+
+
+def _words(primal: Instance, form: Form, room: Room | None, call: Call, members: Any) -> int:
+    """Of eight bytes. Code from a bundle of version 1 has no `room`."""
+    signature = primal.signature
+    factor = _TEAM_FACTOR if signature.has_team else 1
+    points = math.prod(call.lengths(signature.grid))
+    known = room and sum(
+        term.bytes * math.prod(_value(name, call) for name in term.times.split())
+        for term in room.tape
+    )
+    if not room or not isinstance(known, int):
+        for_loops = (_chosen() or _USUAL_BYTES) * factor
+        return (for_loops + _for_results(primal, form, call, points)) // 8
+    known = min(known, _LONGEST_TAPE)
+    if chosen := _chosen():
+        return (known + chosen * factor) // 8
+    least, most = _TEAM_BYTES if signature.has_team else _THREAD_BYTES
+    invocations = members * points
+    share = _SHARED_BYTES // max(invocations, 1) if isinstance(invocations, int) else _USUAL_BYTES
+    return (known + room.is_open * min(max(share, least), most) + 7) // 8
+
+
+def _chosen() -> int:
+    text = os.environ.get("FERRULE_TAPE_BYTES", "")
+    if text and not (text.isascii() and text.isdigit() and 64 <= int(text) <= 1 << 40):
+        raise ValueError(f"FERRULE_TAPE_BYTES must be a number from 64 to 2**40, got {text!r}")
+    return int(text or 0)
+
+
+def _value(name: str, call: Call) -> Any:
+    if name == "g":  # At least what `ferrule/cuda/team_size.h` gives.
+        arrays = call.instance.signature.arrays
+        sizes = [math.prod(call.lengths(p.dims)) for p in arrays]
+        return 256 if all(isinstance(size, int) and size <= 4096 for size in sizes) else 1024
+    slot = int(name[1:])
+    if name.startswith("t"):
+        return abs(struct.unpack_from("=q", call.statics, 8 * slot)[0])
+    return evaluate(call.instance.extents.dims[slot], call.named_sizes)
+
+
+def _for_results(primal: Instance, form: Form, call: Call, points: Any) -> int:
+    total = 0
+    for array in primal.signature.inexact:
+        size = math.prod(call.lengths(array.dims))
+        is_known = isinstance(size, int) and isinstance(points, int)
+        if array.role in (Role.IN, Role.SUM) or not is_known:
+            continue
+        own = size if array.role is Role.SCRATCH else size // max(points, 1)
+        width = (8 if form.wide else 4) * (2 if "complex" in str(array.element) else 1)
+        # Its values, their adjoints, and the old values that two passes over it overwrite.
+        total += 4 * own * width * 2**form.directions
+    return total

@@ -1,24 +1,23 @@
 """Says how a call and its gradient would run on the CPU."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
-from jax.extend import core
 
 from ferrule._build import jobs
 from ferrule._derivatives.definition import FormDefinition
 from ferrule._derivatives.derivative import Derivative
-from ferrule._jax import derivative_forms
+from ferrule._jax import compat, derivative_forms
 from ferrule._jax.call import Call
 from ferrule._jax.primitive import bind
 from ferrule._native.compiled import Refused
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.races import why_in_turn
 from ferrule._native.request import Sizes
-from ferrule._programs import tuning as tunings
 from ferrule._signature.model import Kind
 
 
@@ -62,14 +61,8 @@ def explain(op: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, An
 
 
 def _calls_of(function: Callable[..., Any], *args: Any) -> list[Any]:
-    def within(jaxpr: core.Jaxpr) -> Iterator[Any]:
-        for equation in jaxpr.eqns:
-            if isinstance(equation.params.get("call"), Call):
-                yield equation
-            for inner in core.jaxprs_in_params(equation.params):
-                yield from within(inner)
-
-    return list(within(jax.make_jaxpr(function)(*args).jaxpr))
+    equations = compat.nested_equations(jax.make_jaxpr(function)(*args).eqns)
+    return [each for each in equations if isinstance(each.params.get("call"), Call)]
 
 
 def _shapes(equation: Any) -> list[jax.ShapeDtypeStruct]:
@@ -94,19 +87,14 @@ def _gradient_of(equation: Any) -> Any:
     definition = last.params["call"].instance.definition
     if not isinstance(definition, Derivative):
         return None
-    expansion = derivative_forms.expansion(definition, last.params["call"], "cpu")
+    expansion = partial(derivative_forms.expand, definition, last.params["call"], "cpu")
     return _calls_of(expansion, *_shapes(last))[0]
 
 
 def _describe(equation: Any, subject: str, otherwise: str) -> Explanation:
     call: Call = equation.params["call"].on("cpu")
-    variables = (*equation.invars, *equation.outvars)
-    batches = {
-        param.name: variable.aval.shape[: call.batch_rank]
-        for param, variable in zip((*call.operands, *call.results), variables, strict=True)
-    }
-    instance, batch = call.instance, call.batch_shape(list(batches.values()))
-    tuning = tunings.choose(instance.signature, call.named_sizes, batch, batches)
+    instance = call.instance
+    batch, tuning = call.tuned("cpu", [each.aval for each in (*equation.invars, *equation.outvars)])
     assert isinstance(instance.definition, NativeDefinition | FormDefinition)
     sizes = Sizes(math.prod(batch), call.named_sizes)
     try:
