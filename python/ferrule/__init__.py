@@ -13,7 +13,7 @@ from ferrule._check.api import check
 from ferrule._check.report import Finding, Report, Unchecked
 from ferrule._cli.notebook import load_ipython_extension  # noqa: F401
 from ferrule._errors import CompileError
-from ferrule._jax.export import export
+from ferrule._jax.targets import export
 from ferrule._jax.waiting import block_until_ready
 from ferrule._load import load, load_inline
 from ferrule._ops.library import Library

@@ -4,14 +4,11 @@ import re
 
 OLDEST_JAX = (0, 10, 0)
 NEWEST_TESTED_JAX = "0.12.2"
-
-
-def remedy_for_new_jax() -> str:
-    """Ends the message of an error that a change in JAX or jaxlib has caused."""
-    return (
-        "run: pip install --upgrade ferrule, or go back to a JAX that this Ferrule is tested "
-        f"with: pip install 'jax<={NEWEST_TESTED_JAX}' 'jaxlib<={NEWEST_TESTED_JAX}'"
-    )
+# Ends the message of an error that a change in JAX or jaxlib has caused.
+REMEDY_FOR_NEW_JAX = (
+    "run: pip install --upgrade ferrule, or go back to a JAX that this Ferrule is tested "
+    f"with: pip install 'jax<={NEWEST_TESTED_JAX}' 'jaxlib<={NEWEST_TESTED_JAX}'"
+)
 
 
 def _release(version: str) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
 from ferrule._jax import compat
-from ferrule._versions import remedy_for_new_jax
+from ferrule._versions import REMEDY_FOR_NEW_JAX
 
 Rule = Callable[..., Sequence[Any]]
 
@@ -55,7 +55,7 @@ def _wrap_ffi_call() -> None:
     except Exception as error:  # A private part of JAX may fail in any way.
         raise RuntimeError(
             f"register_callback: with JAX {jax.__version__}, Ferrule cannot keep the results of an "
-            f"ffi_call apart from its inputs on a GPU; {remedy_for_new_jax()}"
+            f"ffi_call apart from its inputs on a GPU; {REMEDY_FOR_NEW_JAX}"
         ) from error
 
     def lower(ctx: mlir.LoweringRuleContext, *operands: Any, **params: Any) -> Any:

@@ -13,7 +13,7 @@ import jaxlib.version
 
 from ferrule._jax import compat
 from ferrule._jax.sharding import failures
-from ferrule._versions import remedy_for_new_jax
+from ferrule._versions import REMEDY_FOR_NEW_JAX
 
 _refusals: dict[tuple[str, str], Exception] = {}  # By target and platform.
 
@@ -53,5 +53,5 @@ def require(op: str, name: str, platform: str) -> None:
     if error := _refusals.get((name, platform)):
         raise RuntimeError(
             f"{op}: jaxlib {jaxlib.version.__version__} refused Ferrule's handlers for {platform} "
-            f"({error}); {remedy_for_new_jax()}"
+            f"({error}); {REMEDY_FOR_NEW_JAX}"
         ) from error

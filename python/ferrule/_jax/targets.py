@@ -1,6 +1,10 @@
-"""Registers the runtime's handlers with JAX."""
+"""Registers the runtime's handlers with JAX, and lets `export` store calls of them."""
 
 import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
 
 from ferrule import _runtime
 from ferrule._jax import compat, registration
@@ -40,6 +44,19 @@ def register_simulated_targets() -> None:
             register = registration.attempt(name, SIMULATOR)(registration.register_for_cpu)
             register_handlers(name, handlers, state["type_info"], register)
             del _unregistered[target]
+
+
+def export(
+    jitted: Any, *, disabled_checks: Sequence[jax.export.DisabledSafetyCheck] = (), **options: Any
+) -> Callable[..., jax.export.Exported]:
+    """`jax.export.export`, with its safety check waived for Ferrule's ops and no others.
+
+    The result names its ops and does not hold their code: a process that runs it must first load
+    the same sources with the same options, or the same bundle.
+    """
+    targets = (TARGET, RECORDABLE_TARGET, partitioner.SHARDED_TARGET, *SIMULATED_TARGETS.values())
+    waived = [jax.export.DisabledSafetyCheck.custom_call(target) for target in targets]
+    return jax.export.export(jitted, disabled_checks=(*disabled_checks, *waived), **options)
 
 
 # A stored program may be called before any op is loaded, and must then say which one it lacks.

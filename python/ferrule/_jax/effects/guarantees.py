@@ -20,7 +20,7 @@ from ferrule._jax.effects import ordering
 from ferrule._jax.effects.control_flow import amend_scan_in_checkpoint, amend_vmap
 from ferrule._jax.effects.ordering import EFFECT
 from ferrule._jax.effects.recomputing import amend_in_checkpoint, amend_linearized
-from ferrule._versions import remedy_for_new_jax
+from ferrule._versions import REMEDY_FOR_NEW_JAX
 
 Function = Callable[[Any], Any]
 Place = tuple[Any, ...]  # The equations around an effect, from the outermost in.
@@ -42,7 +42,7 @@ def require(op: str) -> None:
         if promise != _IN_REMAT3 or getattr(jax.config, "jax_remat3", False):
             raise RuntimeError(
                 f"{op}: with JAX {jax.__version__}, Ferrule cannot make sure that an effect "
-                f"{promise}; {remedy_for_new_jax()}"
+                f"{promise}; {REMEDY_FOR_NEW_JAX}"
             ) from cause
 
 
