@@ -10,6 +10,7 @@ using Scalar = compiler::Type;
 
 struct Type {
   enum class Kind : std::uint8_t { nothing, scalar, array, vector, structure, unknown };
+  using Leaves = std::vector<std::pair<int64_t, const Type*>>;
 
   Kind kind = Kind::unknown;
   Scalar scalar = Scalar::none;  // What holds it. A pointer is an i64.
@@ -22,15 +23,68 @@ struct Type {
   /// These refuse a type that has no layout.
   int64_t size() const { return laid_out().size_; }
   int64_t alignment() const { return laid_out().alignment_; }
-  int64_t offset(int64_t element) const;
-  const Type& element(int64_t index) const;
   int64_t length() const { return kind == Kind::structure ? std::ssize(elements) : count; }
 
+  const Type& element(int64_t index) const {
+    laid_out();
+    if (kind != Kind::structure) index = 0;
+    if (index < 0 || index >= std::ssize(elements)) throw Refusal("LLVM's text has a bad index");
+    return *elements[index];
+  }
+
+  int64_t offset(int64_t index) const {
+    const int64_t each = element(index).size();
+    return kind == Kind::structure ? offsets_[index] : index * each;
+  }
+
   /// The scalars in it, each with its offset.
-  std::vector<std::pair<int64_t, const Type*>> leaves() const;
+  Leaves leaves() const {
+    Leaves found;
+    gather(0, found);
+    return found;
+  }
 
  private:
-  const Type& laid_out() const;
+  static constexpr int64_t kLargest = int64_t{1} << 40, kMostLeaves = 1 << 22;
+
+  static int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit * unit; }
+
+  void gather(int64_t start, Leaves& found) const {
+    if (kind == Kind::scalar) return found.push_back({start, this});
+    if (size() > kMostLeaves) throw Refusal("it has an object of over 4 MiB");
+    for (int64_t i = 0; size() > 0 && i < length(); ++i)
+      element(i).gather(start + offset(i), found);
+  }
+
+  /// As on a 64-bit machine.
+  const Type& laid_out() const {
+    if (size_ >= 0) return *this;
+    if (kind == Kind::unknown || alignment_ < 0) {
+      throw Refusal("it uses " + (name == "x86_fp80" || name == "fp128" ? "long double"
+                                                                        : "LLVM's type " + name));
+    }
+    alignment_ = -1;  // A type that holds itself comes back here.
+    int64_t size = 0, alignment = 1;
+    if (kind == Kind::scalar) {
+      size = alignment = bytes_of(scalar);
+    } else if (kind == Kind::structure) {
+      offsets_.clear();
+      for (const Type* each : elements) {
+        const int64_t unit = is_packed ? 1 : each->alignment();
+        offsets_.push_back(round_up(size, unit));
+        size = offsets_.back() + each->size();
+        alignment = std::max(alignment, unit);
+      }
+    } else if (kind != Kind::nothing) {
+      if (__builtin_mul_overflow(count, elements[0]->size(), &size)) size = kLargest + 1;
+      alignment = elements[0]->alignment();
+    }
+    if (size > kLargest) throw Refusal("it has an object of over a terabyte");
+    if (kind == Kind::vector) alignment = static_cast<int64_t>(std::bit_ceil<uint64_t>(size));
+    size_ = round_up(size, alignment);
+    alignment_ = alignment;
+    return *this;
+  }
 
   mutable int64_t size_ = -1, alignment_ = 0;
   mutable std::vector<int64_t> offsets_;
