@@ -17,7 +17,7 @@ from ferrule._check.callbacks import Callbacks
 from ferrule._check.calls import Site
 from ferrule._check.rules import DERIVATIVE, VALUE, Rule, is_array, needs
 from ferrule._check.values import is_inexact
-from ferrule._jax import legacy
+from ferrule._jax import compat, legacy
 
 PROXY_TARGET = "ferrule_check_proxy"
 NOTE, TAP = "ferrule_check_note", "ferrule_check_tap"
@@ -82,10 +82,8 @@ def _is_foreign(eqn: Any) -> bool:
 
 def may_call_out(eqns: Iterable[Any]) -> bool:
     """Whether the equations may call a handler that is not jaxlib's."""
-    return any(
-        eqn.primitive.name == "ffi_call" or _is_foreign(eqn)
-        for eqn in compat.nested_equations(eqns)
-    )
+    nested = compat.nested_equations(eqns)
+    return any(eqn.primitive.name == "ffi_call" or _is_foreign(eqn) for eqn in nested)
 
 
 def _is_under(transform: str, eqn: Any) -> bool:
