@@ -61,6 +61,10 @@ struct Layout {
   bool simulated = false;
   std::vector<int> objects;  // The static values that are the numbers of objects.
   Lines lines = {};
+
+  [[noreturn]] void refuse(const std::string& cause) const {
+    throw std::invalid_argument(name + ": " + cause);
+  }
 };
 
 inline FerruleEntry with_known_abi(const FerruleEntry& entry) {

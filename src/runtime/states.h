@@ -2,10 +2,21 @@
 
 #pragma once
 
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
 #include <cstdint>
+#include <cstdlib>
+#include <list>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
+#include <thread>
+#include <utility>
+#include <vector>
 
 #include "ferrule/abi.h"
 
@@ -57,13 +68,254 @@ class StateHolder {
   void* stream_ = nullptr;
 };
 
-/// The cache of this name, for as long as it has an owner. An empty name gives a new one.
-std::shared_ptr<StateCache> state_cache(const std::string& family);
+inline constexpr std::size_t kDefaultCapacity = 64;
 
-/// Whether this thread is inside the constructor of a state.
-bool is_constructing_state();
+// Never destroyed: XLA's threads may outlive static destructors.
+struct StateGlobals {
+  // Held around every constructor and destructor. Planners such as FFTW's are not thread-safe, and
+  // several libraries may link the same one.
+  std::recursive_timed_mutex lifetimes;
+  std::mutex mutex;
+  std::map<std::string, std::weak_ptr<StateCache>> caches;
+};
+
+inline StateGlobals& state_globals = *new StateGlobals;
+
+inline thread_local int constructors_running = 0;
+
+inline bool is_constructing_state() { return constructors_running > 0; }
+
+/// For a few instructions' work. It takes half the atomic operations that a mutex does, and those
+/// are most of the cost of finding a state.
+class BriefLock {
+ public:
+  void lock() {
+    while (locked_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+  }
+  void unlock() { locked_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool> locked_ = false;
+};
+
+inline std::size_t configured_capacity() {
+  const char* const text = std::getenv("FERRULE_MAX_STATES");
+  char* end = nullptr;
+  const long value = text ? std::strtol(text, &end, 10) : 0;
+  return value > 0 && *end == '\0' ? value : kDefaultCapacity;
+}
+
+struct StateEntry {
+  StateEntry(const StateKey& key, std::shared_ptr<void> library)
+      : device(key.device),
+        words(key.words.begin(), key.words.end()),
+        is_transient(key.is_transient),
+        library(std::move(library)) {}
+  StateEntry(const StateEntry&) = delete;
+  StateEntry& operator=(const StateEntry&) = delete;
+
+  ~StateEntry() {
+    if (!state.object) return;
+    const std::lock_guard lock(state_globals.lifetimes);
+    state.destroy(state.object);
+  }
+
+  bool matches(const StateKey& key) const {
+    return device == key.device && is_transient == key.is_transient &&
+           std::equal(words.begin(), words.end(), key.words.begin(), key.words.end(),
+                      [](std::uint64_t a, std::uint64_t b) { return a == b; });
+  }
+
+  std::int64_t device;
+  std::vector<std::uint64_t> words;
+  bool is_transient;
+  std::shared_ptr<void> library;
+  FerruleState state{};                              // Empty while it is being constructed.
+  std::atomic<const StateHolder*> holder = nullptr;  // Cleared without the cache's lock.
+  StateEntry* next_held = nullptr;
+  bool is_spare = false;  // It lasts as long as its holder, and no other call finds it.
+};
+
+class StateCache {
+ public:
+  void* take(StateHolder& holder, const StateKey& key, void* stream,
+             void (*make)(void*, FerruleState*), void* context) {
+    {
+      // Nearly every call wants what the last one did.
+      const std::lock_guard lock(mutex_);
+      holder.stream_ = stream;
+      StateEntry* const last = holder.held_ || entries_.empty() ? nullptr : &entries_.front();
+      if (last && last->matches(key) && !last->is_spare && !last->holder.load()) {
+        last->holder.store(&holder, std::memory_order_relaxed);
+        return hold(holder, *last);
+      }
+    }
+    return search(holder, key, make, context);
+  }
+
+  [[gnu::noinline]] void* search(StateHolder& holder, const StateKey& key,
+                                 void (*make)(void*, FerruleState*), void* context) {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      for (const StateEntry* own = holder.held_; own; own = own->next_held) {
+        if (own->matches(key)) return own->state.object;
+      }
+      const auto entry = find(holder, key);
+      if (entry == entries_.end()) return construct(lock, holder, key, false, make, context);
+      const StateHolder* const other = entry->holder.load();
+      if (!other) {
+        entry->holder.store(&holder, std::memory_order_relaxed);
+        entries_.splice(entries_.begin(), entries_, entry);
+        return hold(holder, *entry);
+      }
+      // No result depends on which object a call gets, so a spare one ends a deadlock.
+      if (is_constructing_state() || (other != &holder && waits_for(other, &holder))) {
+        return construct(lock, holder, key, true, make, context);
+      }
+      wait(lock, holder, *entry, other);
+    }
+  }
+
+  void release(StateHolder& holder) {
+    bool has_spare = false;
+    holder.count_ = 0;
+    holder.holds_transient_ = false;
+    for (StateEntry* next = std::exchange(holder.held_, nullptr); next;) {
+      StateEntry& entry = *std::exchange(next, next->next_held);
+      if (entry.state.leave) entry.state.leave(entry.state.object, holder.stream_);
+      has_spare = has_spare || entry.is_spare;
+      entry.holder.store(nullptr, std::memory_order_release);
+    }
+    if (has_spare || overfull_.load()) trim(capacity_);
+    if (waiting_.load() > 0) {
+      const std::lock_guard lock(mutex_);
+      changed_.notify_all();
+    }
+  }
+
+  /// Destroys spare states that no call holds, and the least recently used beyond `capacity`.
+  [[gnu::noinline]] void trim(std::size_t capacity) {
+    Entries evicted;  // Outlives the lock, as destructors may take long.
+    const std::lock_guard lock(mutex_);
+    for (auto after = entries_.end(); after != entries_.begin();) {
+      const auto entry = std::prev(after);
+      if (!entry->holder.load() && (entry->is_spare || entries_.size() > capacity)) {
+        evicted.splice(evicted.end(), entries_, entry);
+      } else {
+        after = entry;
+      }
+    }
+    overfull_.store(entries_.size() > capacity_);
+  }
+
+ private:
+  using Entries = std::list<StateEntry>;
+
+  struct Wait {
+    const StateHolder* waiter;
+    const StateEntry* entry;  // Only compared: it may be gone before the waiter wakes.
+  };
+
+  Entries::iterator find(const StateHolder& holder, const StateKey& key) {
+    return std::ranges::find_if(entries_, [&](const StateEntry& entry) {
+      return entry.matches(key) && (!entry.is_spare || entry.holder.load() == &holder);
+    });
+  }
+
+  static void* hold(StateHolder& holder, StateEntry& entry) {
+    entry.next_held = std::exchange(holder.held_, &entry);
+    ++holder.count_;
+    holder.holds_transient_ |= entry.is_transient;
+    return entry.state.object;
+  }
+
+  void* construct(std::unique_lock<BriefLock>& lock, StateHolder& holder, const StateKey& key,
+                  bool is_spare, void (*make)(void*, FerruleState*), void* context) {
+    const auto entry = entries_.emplace(entries_.begin(), key, holder.access_.library);
+    entry->holder.store(&holder);
+    entry->is_spare = is_spare || key.is_transient;
+    lock.unlock();
+    trim(capacity_);  // First, as the new state may need the memory of an old one.
+    FerruleState state{};
+    {
+      const std::lock_guard one_at_a_time(state_globals.lifetimes);
+      ++constructors_running;
+      make(context, &state);
+      --constructors_running;
+    }
+    lock.lock();
+    changed_.notify_all();
+    if (!state.object) {
+      entries_.erase(entry);
+      return nullptr;
+    }
+    entry->state = state;
+    return hold(holder, *entry);
+  }
+
+  void wait(std::unique_lock<BriefLock>& lock, const StateHolder& waiter, const StateEntry& entry,
+            const StateHolder* holder) {
+    const auto place = waits_.insert(waits_.end(), {&waiter, &entry});
+    ++waiting_;
+    // Letting go has no fence, so its notice may just be missed.
+    if (entry.holder.load() == holder) changed_.wait_for(lock, std::chrono::milliseconds(2));
+    --waiting_;
+    waits_.erase(place);
+  }
+
+  /// Whether `first` waits for a state of `last`, directly or through other calls.
+  bool waits_for(const StateHolder* first, const StateHolder* last) const {
+    std::vector<const StateHolder*> reached{first};
+    for (std::size_t i = 0; i < reached.size(); ++i) {
+      for (const Wait& wait : waits_) {
+        const auto entry = std::ranges::find(entries_, wait.entry, [](auto& e) { return &e; });
+        if (wait.waiter != reached[i] || entry == entries_.end()) continue;
+        const StateHolder* const holder = entry->holder.load();
+        if (holder == last) return true;
+        if (holder && std::ranges::find(reached, holder) == reached.end()) {
+          reached.push_back(holder);
+        }
+      }
+    }
+    return false;
+  }
+
+  const std::size_t capacity_ = configured_capacity();
+  BriefLock mutex_;
+  std::condition_variable_any changed_;
+  Entries entries_;  // The most recently used first.
+  std::list<Wait> waits_;
+  std::atomic<int> waiting_ = 0;
+  std::atomic<bool> overfull_ = false;
+};
+
+inline void* StateHolder::take(const StateKey& key, void* stream,
+                               void (*make)(void*, FerruleState*), void* context) {
+  return access_.cache->take(*this, key, stream, make, context);
+}
+
+inline void StateHolder::release() noexcept { access_.cache->release(*this); }
+
+/// The cache of this name, for as long as it has an owner. An empty name gives a new one.
+inline std::shared_ptr<StateCache> state_cache(const std::string& family) {
+  if (family.empty()) return std::make_shared<StateCache>();
+  const std::lock_guard lock(state_globals.mutex);
+  std::erase_if(state_globals.caches, [](const auto& item) { return item.second.expired(); });
+  std::weak_ptr<StateCache>& known = state_globals.caches[family];
+  std::shared_ptr<StateCache> cache = known.lock();
+  if (!cache) known = cache = std::make_shared<StateCache>();
+  return cache;
+}
 
 /// For the end of the process, so that destructors flush what they own.
-void destroy_idle_states();
+inline void destroy_idle_states() {
+  // A daemon thread may be stuck in a constructor, and must not keep the process alive.
+  const std::unique_lock lifetimes(state_globals.lifetimes, std::chrono::seconds(2));
+  if (!lifetimes) return;
+  const std::lock_guard lock(state_globals.mutex);
+  for (const auto& [family, known] : state_globals.caches) {
+    if (const auto cache = known.lock()) cache->trim(0);
+  }
+}
 
 }  // namespace ferrule::runtime

@@ -11,7 +11,7 @@ from ferrule._build import toolchain
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("source", ["runtime/handlers.cc", "check/host.h", "cudasim/proxy.cc"])
+@pytest.mark.parametrize("source", ["runtime/handlers.h", "check/host.h", "cudasim/proxy.cc"])
 def test_the_code_that_faces_xla_compiles_against_the_installed_jaxlib(source):
     folders = [f"-I{folder}" for folder in (ROOT / "include", ROOT / "src", jax.ffi.include_dir())]
     compiler = [
