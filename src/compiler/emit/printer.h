@@ -33,23 +33,88 @@ std::string constant_table(const Buffer* buffer);
 
 class Printer {
  public:
-  explicit Printer(const Module& module);
+  explicit Printer(const Module& module) : module(module) {
+    std::vector<const Block*> around;
+    std::unordered_map<Value, const Block*> homes;
+    for (const Function& function : module.functions) find_escaping(function.body, around, homes);
+  }
+
   virtual ~Printer() = default;
 
  protected:
-  void line(const std::string& text);
-  void open(const std::string& head);
-  void close(const std::string& tail = "");
+  void line(const std::string& text) {
+    out_.append(2 * std::min<std::size_t>(depth_, 20), ' ').append(text).append("\n");
+  }
+
+  void open(const std::string& head) {
+    line(head + (head.empty() ? "{" : " {"));
+    ++depth_;
+  }
+
+  void close(const std::string& tail = "") {
+    --depth_;
+    line("}" + tail);
+  }
+
   std::string take_text() { return std::exchange(out_, {}); }
 
-  void block(const Block& nodes);
-  virtual void statement(Node* node);
+  void block(const Block& nodes) {
+    for (auto next = nodes.begin(); next != nodes.end();) {
+      const auto end =
+          std::find_if(next, nodes.end(), [](Node* each) { return each->op != Op::push; });
+      if (end != next) push(Block(next, end));
+      if (end == nodes.end()) break;
+      statement(*end);
+      next = end + 1;
+    }
+  }
+
+  virtual void statement(Node* node) {
+    const Texts args = names(node->args);
+    switch (node->op) {
+      case Op::branch:
+        open("if (" + args[0] + ")");
+        block(node->body);
+        return close();
+      case Op::loop:
+        return serial_loop(node);
+      case Op::load:
+        return define(node, decoded(node->buffer, element(node)));
+      case Op::store:
+      case Op::accumulate:
+        return write(node);
+      case Op::pop:
+        return define(node, "tape.pop<" + type_of(node) + ">()");
+      case Op::check:
+        return line(format("if (unlikely($0 >= $1)) ", args) + leave(check_failure(node, args[0])));
+      case Op::fail:
+        return line(
+            leave(args.empty() ? "fail(" + quoted(node->text) + ")" : unmet_requirement(args)));
+      default:
+        return define(node, expression(node, args, type_of(node)));
+    }
+  }
+
   /// Declares what a branch computes for the code after it.
-  void declare_escaping(const Block& nodes);
-  virtual void declare(Value value);
+  void declare_escaping(const Block& nodes) {
+    for (Node* node : nodes) {
+      if (escapes(node)) declare(node);
+      if (node->op == Op::branch) declare_escaping(node->body);
+      if (!node->loop) continue;
+      for (const Carried& each : node->loop->carried) {
+        if (escapes(each.result)) declare(each.result);
+      }
+    }
+  }
+
+  virtual void declare(Value value) { line(type_of(value) + " " + name(value) + "{};"); }
   virtual std::string type_of(Value value) const { return type_name(value->type); }
+
   /// Gives a value its variable, or assigns to the one that was declared ahead.
-  void define(Value value, const std::string& text);
+  void define(Value value, const std::string& text) {
+    line((escapes(value) ? "" : type_of(value) + " ") + name(value) + " = " + text + ";");
+  }
+
   bool escapes(Value value) const { return escaping_.contains(value); }
 
   static std::string name(Value value);
@@ -62,19 +127,98 @@ class Printer {
   static std::string reduction(const Carried& each) {
     return each.fold == Fold::min ? "Least" : each.fold == Fold::max ? "Most" : "Plus";
   }
-  /// A fold's value after one more step, given a function that spells its terms.
-  static std::string folded(const Carried& carried, const std::function<std::string(Value)>& spell);
-  /// Tied sums come before the extremes whose old values they need.
-  static std::vector<const Carried*> in_update_order(const Loop& loop);
-  std::string check_failure(const Node* check, const std::string& index) const;
-  static std::string unmet_requirement(const Texts& args);
 
-  virtual std::string element(const Node* access) const;
-  virtual void write(Node* node);
-  void open_steps(const Loop& loop, const std::string& count);
-  void serial_loop(Node* node);
+  /// A fold's value after one more step, given a function that spells its terms.
+  static std::string folded(const Carried& carried,
+                            const std::function<std::string(Value)>& spell) {
+    const Texts both = {name(carried.result), spell(carried.next)};
+    if (carried.fold == Fold::sum) return format("$0 + $1", both);
+    if (carried.fold != Fold::tied) return reduction(carried) + format("::combine($0, $1)", both);
+    const Carried& extreme = carried_of(carried.extreme);
+    return format("tie<$4>($0, $1, $2, $3)", {both[0], both[1], name(extreme.result),
+                                              spell(extreme.next), reduction(extreme)});
+  }
+
+  /// Tied sums come before the extremes whose old values they need.
+  static std::vector<const Carried*> in_update_order(const Loop& loop) {
+    std::vector<const Carried*> all;
+    for (const Carried& each : loop.carried) all.push_back(&each);
+    std::stable_partition(all.begin(), all.end(),
+                          [](const Carried* each) { return each->fold == Fold::tied; });
+    return all;
+  }
+
+  std::string check_failure(const Node* check, const std::string& index) const {
+    const Buffer* buffer = check->buffer;
+    Texts shape;
+    for (const int slot : buffer->dims) shape.push_back(extent_of(module, slot));
+    if (shape.empty()) {
+      shape = {buffer->space == Space::text ? format("t$0.size()", {buffer->slot})
+                                            : std::to_string(buffer->count / buffer->unit)};
+    }
+    std::string holes, lengths, length = "1LL";
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      holes += axis > 0 ? ", %lld" : shape.size() > 1 ? "%lld" : "%lld,";
+      lengths += ", (long long)" + shape[axis];
+      if (check->number < 0 || check->number == axis) length += " * " + shape[axis];
+    }
+    // Through a pointer, the parts of complex numbers are counted.
+    const bool counts_parts = check->number < 0 && buffer->unit == 2;
+    return format(
+        R"x(fail("index %lld is out of range for $0%s, which has length %lld (shape ($1)%s)", )x"
+        "(long long)sign($2)$3, $4, $5$6, $7)",
+        {check->number < 0 ? "" : "axis " + std::to_string(check->number) + " of ", holes, index,
+         counts_parts ? " >> 1" : "", quoted(buffer->name), length, lengths,
+         quoted(check->place.empty() ? "" : "," + at(check))});
+  }
+
+  static std::string unmet_requirement(const Texts& args) {
+    return format(
+        R"x(fail("%s (a require failed at %s:%d)", (const char*)$0, (const char*)$1, int($2)))x",
+        args);
+  }
+
+  virtual std::string element(const Node* access) const {
+    return format("$0[i64($1)]", {buffer_name(access->buffer), name(access->args[0])});
+  }
+
+  virtual void write(Node* node) {
+    const char* adds = node->buffer->is_maximum ? "$0 = most($0, $1);" : "$0 += $1;";
+    line(format(node->op == Op::store ? "$0 = $1;" : adds,
+                {element(node), encoded(node->buffer, name(node->args[1]), node->args[1]->type)}));
+  }
+
+  void open_steps(const Loop& loop, const std::string& count) {
+    if (loop.count) line("assume(sign(" + count + ") > 0);");
+    open(format(!loop.count     ? "for (u64 $0 = 0;; ++$0)"
+                : loop.reversed ? "for (u64 $0 = $1; $0-- != 0;)"
+                                : "for (u64 $0 = 0; $0 != $1; ++$0)",
+                {name(loop.counter), count}));
+  }
+
+  void serial_loop(Node* node) {
+    const Loop& loop = *node->loop;
+    for (const Carried& each : loop.carried) define(each.result, name(each.init));
+    open_steps(loop, loop.count ? name(loop.count) : "");
+    step(node);
+    if (loop.again) line("if (!" + name(loop.again) + ") break;");
+    close();
+  }
+
   /// A loop's body, between the reading and the updating of what it carries.
-  void step(Node* node);
+  void step(Node* node) {
+    const Loop& loop = *node->loop;
+    for (const Carried& each : loop.carried) {
+      if (each.fold == Fold::none) define(each.param, name(each.result));
+    }
+    declare_escaping(node->body);
+    block(node->body);
+    for (const Carried* each : in_update_order(loop)) {
+      line(name(each->result) + " = " +
+           (each->fold == Fold::none ? name(each->next) : folded(*each, name)) + ";");
+    }
+  }
+
   /// The statement that leaves the invocation, given a call that reports why.
   virtual std::string leave(const std::string& report) const = 0;
   virtual void push(const Block& pushes) = 0;
@@ -83,7 +227,22 @@ class Printer {
 
  private:
   void find_escaping(const Block& nodes, std::vector<const Block*>& around,
-                     std::unordered_map<Value, const Block*>& homes);
+                     std::unordered_map<Value, const Block*>& homes) {
+    around.push_back(&nodes);
+    for (Node* node : nodes) {
+      homes[node] = &nodes;
+      find_escaping(node->body, around, homes);
+      around.push_back(&node->body);
+      for (Value operand : operands_of(node)) {
+        const auto home = homes.find(operand);
+        if (home != homes.end() && !contains(around, home->second)) escaping_.insert(operand);
+      }
+      around.pop_back();
+      if (!node->loop) continue;
+      for (const Carried& each : node->loop->carried) homes[each.result] = &nodes;
+    }
+    around.pop_back();
+  }
 
   std::string out_;
   std::size_t depth_ = 0;
