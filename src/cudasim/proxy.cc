@@ -262,7 +262,7 @@ XLA_FFI_Error* run(const XLA_FFI_CallFrame& original, Instance& instance, int fi
 }
 
 XLA_FFI_Error* handle(int slot, const XLA_FFI_CallFrame& frame) {
-  constexpr auto kInstantiate = XLA_FFI_ExecutionStage_INSTANTIATE;
+  using xla::kInstantiate;
   auto fresh = std::make_unique<Instance>();
   {
     const Lock lock(device().mutex);

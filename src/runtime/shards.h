@@ -227,8 +227,7 @@ inline XLA_FFI_Error* end_run(XLA_FFI_CallFrame* frame) {
       // Not a blocking wait, which could take the thread that another device needs.
       if (!runs.has_timer) std::thread(release_overdue_waiters).detach();
       runs.has_timer = true;
-      XLA_FFI_Future_Create_Args made{XLA_FFI_Future_Create_Args_STRUCT_SIZE, nullptr, nullptr};
-      xla::check(frame->api, frame->api->XLA_FFI_Future_Create(&made));
+      const auto made = xla::ask(frame->api, frame->api->XLA_FFI_Future_Create);
       frame->future = run.waiters.emplace_back(Waiter{frame->api, made.future}).future;
     }
     if (failure) throw std::runtime_error(*failure);

@@ -60,6 +60,14 @@ inline void check(const XLA_FFI_Api* api, XLA_FFI_Error* error) {
   if (error) throw std::runtime_error(take_message(api, error));
 }
 
+/// Calls an entry of XLA's table, and returns its arguments, in which it has left its answer.
+template <class Args>
+Args ask(const XLA_FFI_Api* api, XLA_FFI_Error* (*entry)(Args*), auto... fields) {
+  Args args{sizeof(Args), nullptr, fields...};
+  check(api, entry(&args));
+  return args;
+}
+
 /// XLA calls each handler once at registration to ask for its version and traits.
 inline bool asks_for_metadata(const XLA_FFI_CallFrame& frame) {
   return frame.extension_start && frame.extension_start->type == XLA_FFI_Extension_Metadata;
@@ -145,39 +153,30 @@ inline std::string_view string_attribute(const XLA_FFI_Attrs& attrs, std::string
 
 /// XLA's CUDA stream for this call. Throws on the CPU.
 inline void* stream(const XLA_FFI_CallFrame& frame) {
-  XLA_FFI_Stream_Get_Args args{XLA_FFI_Stream_Get_Args_STRUCT_SIZE, nullptr, frame.ctx, nullptr};
-  check(frame.api, frame.api->XLA_FFI_Stream_Get(&args));
-  return args.stream;
+  return ask(frame.api, frame.api->XLA_FFI_Stream_Get, frame.ctx).stream;
 }
 
 inline std::int32_t device_ordinal(const XLA_FFI_CallFrame& frame) {
-  XLA_FFI_DeviceOrdinal_Get_Args args{XLA_FFI_DeviceOrdinal_Get_Args_STRUCT_SIZE, nullptr,
-                                      frame.ctx, 0};
-  check(frame.api, frame.api->XLA_FFI_DeviceOrdinal_Get(&args));
-  return args.device_ordinal;
+  return ask(frame.api, frame.api->XLA_FFI_DeviceOrdinal_Get, frame.ctx).device_ordinal;
 }
 
 /// The same on all devices of one execution of a program.
 inline std::int64_t run_id(const XLA_FFI_CallFrame& frame) {
-  XLA_FFI_RunId_Get_Args args{XLA_FFI_RunId_Get_Args_STRUCT_SIZE, nullptr, frame.ctx, 0};
-  check(frame.api, frame.api->XLA_FFI_RunId_Get(&args));
-  return args.run_id;
+  return ask(frame.api, frame.api->XLA_FFI_RunId_Get, frame.ctx).run_id;
 }
+
+inline constexpr auto kInstantiate = XLA_FFI_ExecutionStage_INSTANTIATE;
 
 /// Gives the state of the instantiate stage to XLA.
 template <class State>
 void set_state(const XLA_FFI_CallFrame& frame, XLA_FFI_TypeId& type, std::unique_ptr<State> state) {
-  XLA_FFI_State_Set_Args args{XLA_FFI_State_Set_Args_STRUCT_SIZE, nullptr, frame.ctx,
-                              XLA_FFI_ExecutionStage_INSTANTIATE, &type,   state.get()};
-  check(frame.api, frame.api->XLA_FFI_State_Set(&args));
+  ask(frame.api, frame.api->XLA_FFI_State_Set, frame.ctx, kInstantiate, &type, state.get());
   static_cast<void>(state.release());
 }
 
 template <class State>
 State& get_state(const XLA_FFI_CallFrame& frame, XLA_FFI_TypeId& type) {
-  XLA_FFI_State_Get_Args args{XLA_FFI_State_Get_Args_STRUCT_SIZE, nullptr, frame.ctx,
-                              XLA_FFI_ExecutionStage_INSTANTIATE, &type,   nullptr};
-  check(frame.api, frame.api->XLA_FFI_State_Get(&args));
+  const auto args = ask(frame.api, frame.api->XLA_FFI_State_Get, frame.ctx, kInstantiate, &type);
   return *static_cast<State*>(args.state);
 }
 
