@@ -16,6 +16,18 @@
 #include "ferrule/printing.h"
 #include "ferrule/require.h"
 #include "ferrule/scalar.h"
-#include "ferrule/team.h"
+
+// The threads that share one invocation.
+#if defined(__CUDACC__) && !defined(FERRULE_READING)
+#include "ferrule/cuda/team.h"
+namespace ferrule {
+using Team = detail::cuda::Team;
+}
+#else
+#include "ferrule/cpu/team.h"
+namespace ferrule {
+using Team = detail::cpu::Team;
+}
+#endif
 
 #endif  // FERRULE_FERRULE_H_

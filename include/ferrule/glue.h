@@ -21,7 +21,9 @@
 namespace ferrule::detail::glue {
 
 template <class... T>
-struct List {};
+struct List {
+  static constexpr int kSize = sizeof...(T);
+};
 
 enum class Role { in, out, inout, sum, scratch };
 

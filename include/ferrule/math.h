@@ -7,5 +7,4 @@
 #include "ferrule/math/deference.h"
 #include "ferrule/math/functions.h"
 #include "ferrule/math/order.h"
-#include "ferrule/math/rivals.h"
 #include "ferrule/scalar.h"

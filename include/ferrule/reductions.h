@@ -24,29 +24,22 @@ struct Add {
   FERRULE_FORCE_INLINE static Value combine(const Value& a, const Value& b) { return a + b; }
 };
 
-template <class T>
-struct Largest {
+/// The largest term, or else the smallest.
+template <bool Largest, class T>
+struct Extreme {
   using Value = T;
   using Limits = std::numeric_limits<T>;
   static_assert(Limits::is_specialized, "a Team's max and min take real numbers");
   static constexpr T kLowest = Limits::has_infinity ? T(-Limits::infinity()) : Limits::lowest();
-  FERRULE_FORCE_INLINE static T identity() { return kLowest; }
-  FERRULE_FORCE_INLINE static T combine(const T& a, const T& b) { return max(a, b); }
-};
-
-template <class T>
-struct Smallest {
-  using Value = T;
-  using Limits = std::numeric_limits<T>;
-  static_assert(Limits::is_specialized, "a Team's max and min take real numbers");
   static constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
-  FERRULE_FORCE_INLINE static T identity() { return kHighest; }
-  FERRULE_FORCE_INLINE static T combine(const T& a, const T& b) { return min(a, b); }
+  static constexpr T kIdentity = Largest ? kLowest : kHighest;
+  FERRULE_FORCE_INLINE static T identity() { return kIdentity; }
+  FERRULE_FORCE_INLINE static T combine(T a, T b) { return Largest ? max(a, b) : min(a, b); }
 };
 
 /// What a `Sum` does with its terms.
 template <bool Raises, class T>
-using Combining = std::conditional_t<Raises, Largest<T>, Add<T>>;
+using Combining = std::conditional_t<Raises, Extreme<true, T>, Add<T>>;
 
 /// The calls of a platform's `Team` that follow from its `for_each` and `reduce<Reduction>`.
 template <class Team>
@@ -67,12 +60,12 @@ class TeamCalls {
   /// The largest `f(i)`: NaN if any is, and the type's lowest value or -inf if there is none.
   template <class F>
   FERRULE_FORCE_INLINE auto max(std::int64_t count, F&& f) const {
-    return team().template reduce<Largest<Term<F>>>(count, f);
+    return team().template reduce<Extreme<true, Term<F>>>(count, f);
   }
 
   template <class F>
   FERRULE_FORCE_INLINE auto min(std::int64_t count, F&& f) const {
-    return team().template reduce<Smallest<Term<F>>>(count, f);
+    return team().template reduce<Extreme<false, Term<F>>>(count, f);
   }
 
  private:

@@ -9,10 +9,6 @@
 #include "ferrule/config.h"
 #include "ferrule/subscripts.h"
 
-#if defined(__CUDACC__) && defined(FERRULE_HOST_OPS)
-#include "ferrule/cuda/host_access.h"
-#endif
-
 #if defined(FERRULE_READING)
 #include "ferrule/reading/markers.h"
 #else

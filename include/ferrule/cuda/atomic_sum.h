@@ -7,7 +7,6 @@
 
 #include "ferrule/config.h"
 #include "ferrule/cuda/block.h"
-#include "ferrule/cuda/host_access.h"
 #include "ferrule/reductions.h"
 
 namespace ferrule::detail::cuda {

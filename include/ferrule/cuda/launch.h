@@ -28,12 +28,7 @@ template <class Op, class... Params>
 struct Traits<Op, glue::List<Params...>> {
   using GridExtents = typename glue::FindGrid<Params...>::Type;
 
-  template <class... Extents>
-  static constexpr int rank(glue::List<Extents...>) {
-    return sizeof...(Extents);
-  }
-
-  static constexpr int kRank = rank(GridExtents{});
+  static constexpr int kRank = GridExtents::kSize;
   static constexpr bool kHasTeam = (std::is_same_v<Params, glue::TeamParam> || ...);
   static constexpr bool kHasText = (std::is_same_v<typename Params::Type, std::string_view> || ...);
   static constexpr bool kIsFlat = (Cursor<Op, Params>::kIsFlat && ...);
