@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ferrule import _probe
-from ferrule._check import aliasing, batching, garbage, history, memory, own_ops, races, replay
+from ferrule._check import batching, garbage, history, memory, own_ops, races, replay
 from ferrule._check.calls import Call, Outcome
 from ferrule._check.report import Finding, Unchecked
 from ferrule._check.subject import Subject
@@ -37,7 +37,7 @@ def examine(subject: Subject, live: Outcome, earlier: list[Call] | None) -> Verd
         if any(finding.kind == "input-modified" for finding in strays) and subject.base.returned:
             return [*strays, *garbage.find_garbage(subject)]
         return [*(batching.blame_vmap(subject) or strays)] or _explain_failure(subject, live)
-    if findings := aliasing.find_harmful_alias(subject) or garbage.find_garbage(subject):
+    if findings := garbage.find_harmful_alias(subject) or garbage.find_garbage(subject):
         return [*(batching.blame_vmap(subject) or findings)]
     if not call.site.pure:
         # An effect may give another result each time, and then there is nothing to compare.
@@ -88,7 +88,7 @@ def _failure(call: Call, live: Outcome, when: str = "") -> Verdict:
 def _explain_failure(subject: Subject, live: Outcome) -> Verdict:
     call = subject.call
     if not subject.base.returned:
-        return [*aliasing.find_required_alias(subject)] or _failure(call, live)
+        return [*garbage.find_required_alias(subject)] or _failure(call, live)
     if live.death or not call.site.pure:
         return _failure(call, live, " after the program's earlier calls")
     seen = f"The call works alone, but after the earlier ones it fails with {live.error!r}."

@@ -1,4 +1,4 @@
-"""Results that depend on what their buffers held before the call."""
+"""Results that depend on what their buffers held before the call, or on which buffers are one."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from ferrule._check.subject import Subject
 from ferrule._check.values import POISONS, poison
 
 
-def trials_on_garbage(subject: Subject, call: Call) -> dict[int, Outcome]:
+def _trials_on_garbage(subject: Subject, call: Call) -> dict[int, Outcome]:
     return {pattern: subject.trial(call, fill=pattern) for pattern in POISONS}
 
 
@@ -26,7 +26,7 @@ def unwritten(index: int, outcomes: dict[int, Outcome]) -> Values:
     return np.asarray(np.all(kept, axis=0).any(axis=1))
 
 
-def varying(subject: Subject, index: int, outcomes: dict[int, Outcome]) -> Values:
+def _varying(subject: Subject, index: int, outcomes: dict[int, Outcome]) -> Values:
     first, *others = (outcome.results[index] for outcome in outcomes.values())
     return np.asarray(np.any([subject.differing(other, first) for other in others], axis=0))
 
@@ -37,11 +37,11 @@ def find_garbage(subject: Subject) -> list[Finding]:
     fresh = [j for j, result in enumerate(call.results) if j not in aliased and result.size]
     if not fresh or _is_indifferent(subject):
         return []
-    outcomes = {0: subject.base, **trials_on_garbage(subject, call)}
+    outcomes = {0: subject.base, **_trials_on_garbage(subject, call)}
     if failed := [pattern for pattern, outcome in outcomes.items() if not outcome.returned]:
         return _fails_on_garbage(subject, fresh, failed[0])
     everything = range(len(call.results))
-    masks = [varying(subject, index, outcomes) for index in everything]
+    masks = [_varying(subject, index, outcomes) for index in everything]
     blanks = [unwritten(j, outcomes) & (j in fresh) for j in everything]
     reads = [mask & ~blank for mask, blank in zip(masks, blanks, strict=True)]
     if any(read.any() for read in reads):
@@ -103,13 +103,13 @@ def _read(subject: Subject, index: int, mask: Values) -> Finding:
     return call.site.finding("output-read", f"{seen}{extent}.{first_read}")
 
 
-def candidates_for_alias(call: Call, index: int) -> list[int]:
+def _candidates_for_alias(call: Call, index: int) -> list[int]:
     taken = {operand for operand, _ in call.aliases}
     like = (i for i, operand in enumerate(call.operands) if operand.blank == call.results[index])
     return [i for i in like if i not in taken]
 
 
-def undeclared_alias(call: Call, operand: int, result: int, seen: str) -> Finding:
+def _undeclared_alias(call: Call, operand: int, result: int, seen: str) -> Finding:
     return call.site.finding(
         "alias-assumed",
         f"The handler treats {call.describe(operand)} and {call.describe(~result)} as one buffer, "
@@ -122,7 +122,7 @@ def undeclared_alias(call: Call, operand: int, result: int, seen: str) -> Findin
 def _assumed_alias(subject: Subject, index: int, blank: Values) -> Finding | None:
     """Explains garbage in a result by an operand that was meant to be the same buffer."""
     call = subject.call
-    candidates = candidates_for_alias(call, index)
+    candidates = _candidates_for_alias(call, index)
     if not candidates or any(result == index for _, result in call.aliases):
         return None
     for operand in candidates:
@@ -133,7 +133,7 @@ def _assumed_alias(subject: Subject, index: int, blank: Values) -> Finding | Non
         else:
             continue
         if subject.trial(aliases=(*call.aliases, (operand, index))).returned:
-            return undeclared_alias(call, operand, index, seen)
+            return _undeclared_alias(call, operand, index, seen)
     return None
 
 
@@ -146,3 +146,47 @@ def _is_ignored(subject: Subject, operand: int) -> bool:
         if subject.trial(operands=tuple(operands)).results != subject.base.results:
             return False
     return True
+
+
+def find_harmful_alias(subject: Subject) -> list[Finding]:
+    """Compares the call with one whose operand and result are apart.
+
+    A handler that is written to work in place differs too, but it shows that it needs the alias:
+    it writes through the operand, or its result depends on what the result's buffer held.
+    """
+    call = subject.call
+    for operand, index in call.aliases:
+        apart = replace(call, aliases=tuple(pair for pair in call.aliases if pair[1] != index))
+        plain = subject.trial(apart)
+        if not plain.clean or not subject.mismatch(subject.base.results, plain.results):
+            continue
+        outcomes = {0: plain, **_trials_on_garbage(subject, apart)}
+        again = subject.trial()
+        if not all(outcome.clean for outcome in (again, *outcomes.values())):
+            continue
+        expected = []
+        for j, (aliased, alone) in enumerate(zip(subject.base.results, plain.results, strict=True)):
+            unsettled = _varying(subject, j, outcomes)
+            if (unsettled & ~unwritten(j, outcomes)).any():
+                break
+            unsettled |= subject.differing(again.results[j], aliased)
+            expected.append(alone.holding(np.where(unsettled, aliased.values, alone.values)))
+        else:
+            if difference := subject.mismatch(subject.base.results, expected):
+                seen = (
+                    f"The call aliases {call.describe(operand)} to {call.describe(~index)}, but "
+                    f"the handler needs them apart. With one buffer, {difference}."
+                )
+                return [call.site.finding("alias-assumed", seen)]
+    return []
+
+
+def find_required_alias(subject: Subject) -> list[Finding]:
+    """For a call that fails: whether it works once an operand and a result are one buffer."""
+    call = subject.call
+    free = set(range(len(call.results))) - {result for _, result in call.aliases}
+    pairs = [(i, j) for j in sorted(free) for i in _candidates_for_alias(call, j)]
+    for pair in pairs[:8]:
+        if subject.trial(aliases=(*call.aliases, pair)).clean:
+            return [_undeclared_alias(call, *pair, "it fails unless they are")]
+    return []

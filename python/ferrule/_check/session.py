@@ -16,11 +16,11 @@ from ferrule._check.calls import Site
 from ferrule._check.children import Lab
 from ferrule._check.effects import find_dropped_effects
 from ferrule._check.examine import Verdict
-from ferrule._check.reference import first_difference
 from ferrule._check.report import Finding, Report, Unchecked
 from ferrule._check.rules import Function, is_array
 from ferrule._check.survey import Survey
 from ferrule._check.transforms import examine_rule
+from ferrule._check.values import first_difference
 from ferrule._errors import CompileError
 from ferrule._jax import compat
 

@@ -40,10 +40,6 @@ def version() -> str:
         return "(not installed)"
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "The status is 1 if there is anything to fix."
-
-
 def run(arguments: argparse.Namespace) -> int:
     problems: list[str] = []
     for line in _examine():

@@ -5,8 +5,10 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from ferrule._cli import build, cache, doctor, flags
+from ferrule._build import bundled, toolchain
+from ferrule._cli import build, cache, doctor
 from ferrule._errors import CompileError
+from ferrule._paths import include_dir
 
 _INTERRUPTED = 130
 
@@ -20,18 +22,28 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"ferrule {doctor.version()}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, module, summary in (
-        ("build", build, "build ops into a bundle that needs no compiler"),
-        ("cache", cache, "show the build cache's place and size, or clear it"),
-        ("doctor", doctor, "check this installation, and say what to fix"),
-        ("flags", flags, "print the flags that clangd needs, one to a line"),
+    for name, run, summary in (
+        ("build", build.run, "build ops into a bundle that needs no compiler"),
+        ("cache", cache.run, "show the build cache's place and size, or clear it"),
+        ("doctor", doctor.run, "check this installation, and say what to fix"),
+        ("flags", _print_flags, "print the flags that clangd needs, one to a line"),
     ):
         command = commands.add_parser(
             name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False
         )
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=run)
+    build.add_arguments(commands.choices["build"])
+    cache.add_arguments(commands.choices["cache"])
+    commands.choices["doctor"].epilog = "The status is 1 if there is anything to fix."
+    commands.choices["flags"].epilog = "Example: ferrule flags > compile_flags.txt"
     return parser
+
+
+def _print_flags(arguments: argparse.Namespace) -> int:
+    print("-xc++", "-std=c++20", f"-I{include_dir()}", "-includeferrule/ferrule.h", sep="\n")
+    if toolchain.host_compiler().is_bundled:
+        print("-nostdinc", *bundled.header_flags(), sep="\n")
+    return 0
 
 
 def main(words: Sequence[str] | None = None) -> int:

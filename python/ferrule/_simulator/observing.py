@@ -12,10 +12,16 @@ A stream or pointer that a handler keeps shows from its second call on: run each
 """
 
 import dataclasses
+import functools
 import os
+import re
+import shutil
+import subprocess
 from pathlib import Path
 
-from ferrule._simulator import building, lines, native, registry
+from ferrule._build import jobs, toolchain
+from ferrule._paths import include_dir
+from ferrule._simulator import building, lacks, native, registry
 
 UNCHECKED = "unchecked"  # The kind of a record that says what could not be examined.
 
@@ -81,7 +87,42 @@ def take_findings() -> list[Observation]:
 
 def _observation(record: list[str]) -> Observation:
     kind, target, *indices = record[:4]
-    place, other, seen = lines.locate(*record[4:7]), lines.locate(*record[7:10]), record[10]
+    place, other, seen = _locate(*record[4:7]), _locate(*record[7:10]), record[10]
     operand, result = (int(index) if index != "-1" else None for index in indices)
     seen += f" (at {other})" if other else ""
     return Observation(kind, target, operand, result, place, seen)
+
+
+def _locate(library: str, offsets: str, fallback: str) -> str | None:
+    """`file:line` of the first offset, or innermost frame, that is not in a library's header."""
+    found = _lines(library, offsets) if offsets else []
+    return next(filter(_is_users, found), fallback.removesuffix(": ") or None)
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    folders = (str(include_dir()), *toolchain.host_compiler().include_dirs)
+    return tuple(os.path.normpath(folder) + os.sep for folder in folders)
+
+
+def _is_users(location: str) -> bool:
+    return not (
+        os.path.normpath(location).startswith(_library_folders())
+        or lacks.is_scaffolding(location)
+        or os.path.basename(location).startswith("ferrule-generated")
+    )
+
+
+@functools.cache
+def _lines(library: str, offsets: str) -> list[str]:
+    program = shutil.which("addr2line") or shutil.which("llvm-addr2line")
+    if program is None:
+        return []
+    command = [program, "-i", "-e", library, *(hex(int(each)) for each in offsets.split())]
+    try:
+        output = subprocess.run(command, capture_output=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    places = re.findall(r"^[^?].*:[1-9]\d*", os.fsdecode(output), re.MULTILINE)
+    # Source from a string has a relative name, which comes back below the build's work folder.
+    return [re.sub(f".*/(?={jobs.INLINE}:)", "", place) for place in places]

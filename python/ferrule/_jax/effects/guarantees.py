@@ -17,9 +17,13 @@ from jax.extend.core.primitives import cond_p, scan_p, while_p
 
 from ferrule._jax import compat
 from ferrule._jax.effects import ordering
-from ferrule._jax.effects.control_flow import amend_scan_in_checkpoint, amend_vmap
+from ferrule._jax.effects.control_flow import (
+    amend_in_checkpoint,
+    amend_linearized,
+    amend_scan_in_checkpoint,
+    amend_vmap,
+)
 from ferrule._jax.effects.ordering import EFFECT
-from ferrule._jax.effects.recomputing import amend_in_checkpoint, amend_linearized
 from ferrule._versions import REMEDY_FOR_NEW_JAX
 
 Function = Callable[[Any], Any]
