@@ -6,7 +6,7 @@
 
 #include "ferrule/config.h"
 #include "ferrule/cpu/failure.h"
-#include "ferrule/subscripts.h"
+#include "ferrule/point.h"
 
 #if defined(__CUDACC__)
 #include "ferrule/cuda/failure.h"

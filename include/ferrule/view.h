@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "ferrule/config.h"
-#include "ferrule/subscripts.h"
+#include "ferrule/point.h"
 
 #if defined(FERRULE_READING)
 #include "ferrule/reading/markers.h"

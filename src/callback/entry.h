@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include "callback/interpreter.h"
 #include "callback/invocation.h"
 #include "ferrule/abi.h"
 

@@ -7,7 +7,6 @@
 
 #include "callback/entry.h"
 #include "callback/targets.h"
-#include "xla/slots.h"
 
 namespace ferrule::callback {
 namespace {

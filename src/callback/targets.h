@@ -8,7 +8,6 @@
 #include <string>
 #include <utility>
 
-#include "callback/interpreter.h"
 #include "callback/invocation.h"
 #include "xla/frame.h"
 

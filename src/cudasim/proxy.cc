@@ -9,7 +9,6 @@
 #include "cudasim/accesses.h"
 #include "cudasim/memory.h"
 #include "xla/frame.h"
-#include "xla/slots.h"
 
 namespace ferrule::cudasim {
 namespace {

@@ -40,8 +40,6 @@ bool Shadow::fit(std::size_t region_bytes, std::size_t offset, std::size_t bytes
   return true;
 }
 
-void Shadow::clear() { std::fill_n(stamps_.get(), kSlots * cells_, Stamp{}); }
-
 namespace races {
 namespace {
 

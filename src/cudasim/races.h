@@ -40,7 +40,7 @@ class Shadow {
 
   /// Makes cells fine enough for an access. False if there is no memory.
   bool fit(std::size_t region_bytes, std::size_t offset, std::size_t bytes);
-  void clear();
+  void clear() { std::fill_n(stamps_.get(), kSlots * cells_, Stamp{}); }
   std::size_t cell(std::size_t offset) const { return offset >> shift_; }
   /// Slot by slot, so that the pages of slots that are never used take no memory.
   Stamp& at(Slot slot, std::size_t cell) { return stamps_[slot * cells_ + cell]; }

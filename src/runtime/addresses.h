@@ -19,23 +19,21 @@ struct AddressRange {
   }
 };
 
-inline AddressRange stack_of(pthread_t thread) {
-#if defined(__APPLE__)
-  const auto bytes = static_cast<std::int64_t>(pthread_get_stacksize_np(thread));
-  return {static_cast<char*>(pthread_get_stackaddr_np(thread)) - bytes, bytes};
-#else
-  pthread_attr_t attributes;
-  if (pthread_getattr_np(thread, &attributes) != 0) return {};
-  void* start = nullptr;
-  std::size_t bytes = 0;
-  pthread_attr_getstack(&attributes, &start, &bytes);
-  pthread_attr_destroy(&attributes);
-  return {start, static_cast<std::int64_t>(bytes)};
-#endif
-}
-
 inline AddressRange this_threads_stack() {
-  thread_local const AddressRange stack = stack_of(pthread_self());
+  thread_local const AddressRange stack = [thread = pthread_self()]() -> AddressRange {
+#if defined(__APPLE__)
+    const auto bytes = static_cast<std::int64_t>(pthread_get_stacksize_np(thread));
+    return {static_cast<char*>(pthread_get_stackaddr_np(thread)) - bytes, bytes};
+#else
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(thread, &attributes) != 0) return {};
+    void* start = nullptr;
+    std::size_t bytes = 0;
+    pthread_attr_getstack(&attributes, &start, &bytes);
+    pthread_attr_destroy(&attributes);
+    return {start, static_cast<std::int64_t>(bytes)};
+#endif
+  }();
   return stack;
 }
 

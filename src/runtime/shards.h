@@ -19,7 +19,6 @@
 
 #include "runtime/threads.h"
 #include "xla/frame.h"
-#include "xla/slots.h"
 
 namespace ferrule::runtime {
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <exception>
 #include <memory>
@@ -14,6 +15,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "xla/dtypes.h"
 #include "xla/ffi/api/c_api.h"
@@ -179,5 +181,19 @@ State& get_state(const XLA_FFI_CallFrame& frame, XLA_FFI_TypeId& type) {
   const auto args = ask(frame.api, frame.api->XLA_FFI_State_Get, frame.ctx, kInstantiate, &type);
   return *static_cast<State*>(args.state);
 }
+
+template <auto Handle, int Slot>
+XLA_FFI_Error* handler_of_slot(XLA_FFI_CallFrame* frame) {
+  return Handle(frame, Slot);
+}
+
+/// A fixed stock of distinct handlers. A call frame does not hold the name of its target, and
+/// `jax.ffi.ffi_call` adds no attribute of ours, so a target is known only by its handler's
+/// address. Element `slot` calls `Handle(frame, slot)`, which should be `noinline`.
+template <auto Handle, int Count>
+inline constexpr auto kSlotHandlers = []<int... Slots>(std::integer_sequence<int, Slots...>) {
+  return std::array<XLA_FFI_Handler*, Count>{handler_of_slot<Handle, Slots>...};
+}
+(std::make_integer_sequence<int, Count>());
 
 }  // namespace ferrule::xla

@@ -1,6 +1,6 @@
 // How device code leaves a failed invocation and notes why.
 //
-// A trap would end the CUDA context. The thread instead leaves a message for verdict.h, and exits.
+// A trap would end the CUDA context. The thread instead leaves a message for device.h, and exits.
 // Barriers and shuffles do not wait for threads that have exited, so nothing hangs.
 
 #pragma once

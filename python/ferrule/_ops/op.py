@@ -254,11 +254,8 @@ def _as_array(op: str, name: str, value: Any) -> Any:
 
 def _compile(definition: Definition, rules: Sequence[Attachment]) -> objects.Run:
     """The op under `jit`, whose cache lets a repeated call skip all checks of types and shapes."""
-    signature = definition.signature
-    compiling = functools.partial(_jitted, definition, rules)
-    if signature.makes:
-        return objects.making(definition, objects.taking(signature, compiling))
-    return objects.taking(signature, compiling)
+    run = objects.taking(definition.signature, functools.partial(_jitted, definition, rules))
+    return objects.making(definition, run) if definition.signature.makes else run
 
 
 def _jitted(definition: Definition, rules: Sequence[Attachment]) -> objects.Run:

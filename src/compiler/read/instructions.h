@@ -20,7 +20,7 @@ class Instructions {
   /// Any but a phi or one that ends a block. An `invoke` is taken as a call.
   void read(const Instruction& instruction);
 
-  // In stack.cc. These begin and end a function, for its arrays of no fixed length.
+  /// These begin and end a function, for its arrays of no fixed length.
   void enter(const Function& function);
   void leave();
 
@@ -46,7 +46,6 @@ class Instructions {
     b.make(op, Scalar::none, {pointer, value}, access.number());
   }
 
-  // In stack.cc.
   Value newest_array();
   Value allocate_array(Value bytes);
   /// Frees those that are newer than `kept`.
