@@ -14,7 +14,6 @@ import numpy as np
 from ferrule._check import program, targets, tracing
 from ferrule._check.calls import Site
 from ferrule._check.children import Lab
-from ferrule._check.effects import find_dropped_effects
 from ferrule._check.examine import Verdict
 from ferrule._check.report import Finding, Report, Unchecked
 from ferrule._check.rules import Function, is_array
@@ -76,7 +75,7 @@ def _examine(lab: Lab, fn: Function, args: Sequence[Any], reference: Any = None)
         return [Unchecked(name, f"It cannot be compiled for the CPU: {_first_line(error)}")]
     survey = Survey(lab, built, values)
     verdict = survey.examine_calls() + lab.callbacks.findings
-    verdict += find_dropped_effects(survey, partial(build, as_written=False))
+    verdict += survey.find_dropped_effects(partial(build, as_written=False))
     sites = [site for i, site in enumerate(built.sites) if site.handler and i in survey.run.reached]
     if reference is not None and survey.run.finished:
         difference = first_difference(reference, args, survey.run.results)

@@ -1,18 +1,18 @@
 """Runs one program, picks the calls that deserve a close look, and examines them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ferrule._check import memory, targets
-from ferrule._check.calls import Buffer, Call, Values
+from ferrule._check import memory, replay, targets
+from ferrule._check.calls import Buffer, Call, Death, Values
 from ferrule._check.children import Lab
 from ferrule._check.examine import Verdict, examine
 from ferrule._check.program import SINK, Program
-from ferrule._check.report import Unchecked
+from ferrule._check.report import Finding, Unchecked
 from ferrule._check.runs import Event, Run, Turn, digest, run_program
 from ferrule._check.subject import Subject
 from ferrule._check.tracing import TAP
@@ -106,6 +106,31 @@ class Survey:
             verdict.append(targets.explain_missing(self.lab, run.missing))
         return verdict
 
+    def find_dropped_effects(self, optimised: Callable[[], Program]) -> list[Finding]:
+        """Counts pure calls in the program as it is written, and as JAX and XLA compile it."""
+        pure = (event for event in self.log.first.values() if event.call.site.pure)
+        events = [event for event in pure if event.call.site.origin != "jaxlib"]
+        if not events or not self.run.finished:
+            return []
+        run = run_program(self.lab, optimised(), self.args)
+        if not run.finished:
+            return []
+        findings = []
+        for event in events:
+            # A signature ends with the site's claims, which the optimised program does not carry.
+            key = event.call.signature[:-1]
+            written, made = (
+                sum(n for other, n in each.counts.items() if other[:-1] == key and other[-1][0])
+                for each in (self.run, run)
+            )
+            if made < written and (effect := _effect_of(self.subject(event))):
+                seen = (
+                    f"The handler {effect}, but the call is declared pure. Of the function's "
+                    f"{written} such calls, the compiled program makes {made}."
+                )
+                findings.append(event.call.site.finding("effect-dropped", seen))
+        return findings
+
     def not_run(self) -> list[Unchecked]:
         reason = "The program stopped before this call."
         if self.run.finished:
@@ -186,3 +211,24 @@ class Survey:
             return True
         # What varies anyway may come from this very result, unless that is left as it was found.
         return bool(spoiled and np.any(spoiled[0].values[mask]))
+
+
+def _effect_of(subject: Subject) -> str | None:
+    call = subject.call
+    if all(result.is_token for result in call.results):
+        return "has no results, so it is there for its effect"
+    others = subject.others
+    # Lazy tables and caches settle after a call or two, but an effect goes on.
+    sequences = [[call, call, call]]
+    mere_status = call.results[0].size <= 8 and all(
+        other.outcome.results == subject.base.results for other in others
+    )
+    echo = all(result in call.operands for result in subject.base.results)
+    if others and (mere_status or echo):
+        # Storing the latest value leaves no trace unless that value changes.
+        sequences.append([call, call, others[0].call])
+    for calls in sequences:
+        with subject.child() as child:
+            if effect := child.ask(4 * subject.patience, replay.find_effect, calls):
+                return None if isinstance(effect, Death) else effect
+    return None
