@@ -190,6 +190,39 @@ def test_a_declared_callback_runs_for_each_member_on_xlas_stream():
     assert seen == 4 * [("cuda", DEVICE, STREAM, (3,), False, True)]
 
 
+@pytest.mark.parametrize(
+    ("batch", "shifts", "expected"),
+    [((2, 4), (1, 1), [(8, 3)]), ((2, 4), (2, 1), [(4, 3)] * 2), ((2, 4), (1, 4), [(1, 3)] * 8)],
+)
+def test_a_run_takes_the_members_that_share_the_other_arrays(batch, shifts, expected):
+    seen = []
+
+    @ferrule.callback(x=In("...,n"), shift=In(), y=Out("...,n"))
+    def add(x, shift, y):
+        seen.append(x.shape)
+        host_view(y)[...] = host_view(x) + host_view(shift)
+
+    x = np.arange(24, dtype=np.float32).reshape(*batch, 3)
+    shift = 100 * np.arange(1, 1 + np.prod(shifts), dtype=np.float32).reshape(shifts)
+    (y,) = call_op(add, x, shift, device=0, stream=STREAM)
+    np.testing.assert_array_equal(y, x + shift[..., None])
+    assert seen == expected
+
+
+@pytest.mark.parametrize("effect", [False, True])
+def test_only_an_effect_is_told_of_an_empty_batch(effect):
+    seen = []
+
+    @ferrule.callback(x=In("...,n"), total=Sum("n"), effect=effect)
+    def note(x, total):
+        seen.append(x.shape)
+
+    x = np.zeros((0, 3), np.float32)
+    op, _lowered = lowered_call(note, x)
+    xla_stand_in.call_lowered(op, [x], [np.ones(3, np.float32)], device=0, stream=STREAM)
+    assert seen == [(0, 3)] * effect
+
+
 def test_starting_values_are_set_on_xlas_stream(streams):
     @ferrule.callback(x=InOut("n"), total=Sum("n"))
     def accumulate(x, total):
