@@ -68,7 +68,6 @@ struct Op {
   static constexpr std::string_view kSelfCleared = "";
   static constexpr std::string_view kMaxima = "";
   static constexpr bool kInTurn = false;
-  static constexpr std::string_view kMaxima = "";
   static void call(auto&&... arguments) { Function(arguments...); }
 };
 
