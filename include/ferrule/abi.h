@@ -4,14 +4,9 @@
  * jaxlib. Bundles store libraries, so fields are only ever appended. No exception crosses this
  * interface. */
 
-#ifndef FERRULE_ABI_H_
-#define FERRULE_ABI_H_
+#pragma once
 
 #include <stdint.h>
-
-#ifdef __cplusplus
-extern "C" {
-#endif
 
 #define FERRULE_ABI_VERSION 2
 
@@ -143,12 +138,5 @@ typedef struct FerruleEntry {
 } FerruleEntry;
 
 /* Optional, under the name `ferrule_runs_in_turn`. Given only a call's batch, strides and extents,
- * whether its invocations run one by one, though the code would run those of other calls together.
- */
+ * whether its invocations run one by one, though those of other calls would run together. */
 typedef int (*FerruleRunsInTurn)(const FerruleCall* call);
-
-#ifdef __cplusplus
-}
-#endif
-
-#endif /* FERRULE_ABI_H_ */

@@ -7,11 +7,7 @@
 #include <utility>
 
 #include "ferrule/config.h"
-#include "ferrule/subscripts.h"
-
-#if defined(__CUDACC__) && defined(FERRULE_HOST_OPS)
-#include "ferrule/cuda/host_access.h"
-#endif
+#include "ferrule/point.h"
 
 #if defined(FERRULE_READING)
 #include "ferrule/reading/markers.h"

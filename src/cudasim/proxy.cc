@@ -9,7 +9,6 @@
 #include "cudasim/accesses.h"
 #include "cudasim/memory.h"
 #include "xla/frame.h"
-#include "xla/slots.h"
 
 namespace ferrule::cudasim {
 namespace {
@@ -262,7 +261,7 @@ XLA_FFI_Error* run(const XLA_FFI_CallFrame& original, Instance& instance, int fi
 }
 
 XLA_FFI_Error* handle(int slot, const XLA_FFI_CallFrame& frame) {
-  constexpr auto kInstantiate = XLA_FFI_ExecutionStage_INSTANTIATE;
+  using xla::kInstantiate;
   auto fresh = std::make_unique<Instance>();
   {
     const Lock lock(device().mutex);

@@ -4,7 +4,7 @@ import functools
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -17,7 +17,7 @@ from ferrule._check.callbacks import Callbacks
 from ferrule._check.calls import Site
 from ferrule._check.rules import DERIVATIVE, VALUE, Rule, is_array, needs
 from ferrule._check.values import is_inexact
-from ferrule._jax import legacy
+from ferrule._jax import compat, legacy
 
 PROXY_TARGET = "ferrule_check_proxy"
 NOTE, TAP = "ferrule_check_note", "ferrule_check_tap"
@@ -80,16 +80,10 @@ def _is_foreign(eqn: Any) -> bool:
     return not known or eqn.primitive.name == "call_hi_primitive"  # which stands for a user's class
 
 
-def _nested(eqns: Iterable[Any]) -> Iterator[Any]:
-    for eqn in eqns:
-        yield eqn
-        for inner in core.jaxprs_in_params(eqn.params):
-            yield from _nested(inner.eqns)
-
-
 def may_call_out(eqns: Iterable[Any]) -> bool:
     """Whether the equations may call a handler that is not jaxlib's."""
-    return any(eqn.primitive.name == "ffi_call" or _is_foreign(eqn) for eqn in _nested(eqns))
+    nested = compat.nested_equations(eqns)
+    return any(eqn.primitive.name == "ffi_call" or _is_foreign(eqn) for eqn in nested)
 
 
 def _is_under(transform: str, eqn: Any) -> bool:
@@ -98,7 +92,7 @@ def _is_under(transform: str, eqn: Any) -> bool:
 
 def has_applied_rules(jaxpr: Any) -> bool:
     """Whether calls come of a derivative, which leaves no trace of the rules that gave them."""
-    return may_call_out(eqn for eqn in _nested(jaxpr.eqns) if _is_under("jvp", eqn))
+    return may_call_out(eqn for eqn in compat.nested_equations(jaxpr.eqns) if _is_under("jvp", eqn))
 
 
 def undifferentiated(fn: Callable[..., Any]) -> Any:

@@ -1,13 +1,11 @@
 """Lowers a kernel's derivative: picks the form to build, and fits the operands to it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 
-from ferrule._derivatives import floats
 from ferrule._derivatives.definition import definition_of
 from ferrule._derivatives.derivative import Derivative
 from ferrule._derivatives.form import TAPE, Form, general
@@ -58,12 +56,8 @@ def fit(array: Any, shape: Shape) -> Any:
     return jnp.broadcast_to(array.sum(axes, keepdims=True) if axes else array, shape)
 
 
-def expansion(definition: Derivative, call: Call, platform: str) -> Callable[..., Any]:
+def expand(definition: Derivative, call: Call, platform: str, *flat: Any) -> list[Any]:
     """A JAX function of the operands that stands for the call, which has no code of its own."""
-    return partial(_expand, definition, call, platform)
-
-
-def _expand(definition: Derivative, call: Call, platform: str, *flat: Any) -> list[Any]:
     operands, kept = split(definition, flat), kept_by_output(definition, call)
     batch = call.batch_shape([array.shape for array in flat])
     form = _choose(definition, call, platform, batch)
@@ -117,13 +111,13 @@ def _choose(definition: Derivative, call: Call, platform: str, batch: Shape) -> 
         for name, kept in (kept_by_output(definition, call) if form.reverse else {}).items()
         if not primal.signature.grid and all(k or n == 1 for k, n in zip(kept, batch, strict=True))
     )
-    inputs = [p for p in floats.inexact(primal) if p.role is Role.IN]
+    inputs = [p for p in primal.signature.inexact if p.role is Role.IN]
     return replace(
         form,
         summed=tuple(name for name in terms.gradients or () if name not in owned),
         owned=owned,
         constant=tuple(p.name for p in inputs if p.name not in moving),
-        wide=terms.x64 and (form.wide or any(map(floats.is_wide, inputs))),
+        wide=terms.x64 and (form.wide or any(p.is_wide() for p in inputs)),
         short=platform != "cpu" and form.reverse and not form.directions,
     )
 

@@ -48,7 +48,7 @@ class Op:
         self._required = {name for name, value in defaults.items() if value is interface.REQUIRED}
         self._optional = {name for name, value in defaults.items() if value is None}
         self._arrays = {p.name: p for p in signature.arrays if p.role is not Role.SCRATCH}
-        self._wide = [p for p in signature.arguments if p.element in ("float64", "complex128")]
+        self._wide = [p for p in signature.arguments if p.is_wide()]
         self._rules: tuple[Attachment, ...] = ()
         self._without_rules: Op | None = None
         self._run = _compile(definition, self._rules)
@@ -254,11 +254,8 @@ def _as_array(op: str, name: str, value: Any) -> Any:
 
 def _compile(definition: Definition, rules: Sequence[Attachment]) -> objects.Run:
     """The op under `jit`, whose cache lets a repeated call skip all checks of types and shapes."""
-    signature = definition.signature
-    compiling = functools.partial(_jitted, definition, rules)
-    if signature.makes:
-        return objects.making(definition, objects.taking(signature, compiling))
-    return objects.taking(signature, compiling)
+    run = objects.taking(definition.signature, functools.partial(_jitted, definition, rules))
+    return objects.making(definition, run) if definition.signature.makes else run
 
 
 def _jitted(definition: Definition, rules: Sequence[Attachment]) -> objects.Run:
