@@ -11,8 +11,9 @@ namespace ferrule::compiler {
 namespace {
 
 // The dims of up to 64 are constants in a large call, so one that is not is taken to be longer.
-constexpr double kUnknownCount = 256, kStepsOnData = 16, kCopyCost = 0.4, kTurnCost = 4,
+constexpr double kUnknownCount = 256, kStepsOnData = 16, kCopyCost = 0.4, kTurnCost = 12,
                  kWorthNarrowing = 0.75;
+constexpr double kProductsWorthAScan = 12;
 // Past this many nodes, Clang takes seconds more for each register's worth of lanes.
 constexpr int kLongCode = 4000;
 
@@ -70,12 +71,28 @@ class Planner {
     plan_.lanes = lanes;
     if (across_invocations) return invocations_ ? ganged() : Plan();
     if (lanes == 0) plan_.lanes = plan_.is_long ? std::max(4, per_register_) : 2 * per_register_;
-    // The loops of the launch are one for the members and at most two more.
-    const int depth = std::min<int>(std::ssize(module_.grid), 2);
-    const auto is_innermost = [&](Node* node) { return node->loop && node->depth == depth; };
+    const auto is_innermost = [&](Node* node) { return node->loop && node->depth == launch_; };
     if (Node* loop = find_node(module_.functions[0].body, is_innermost))
       plan_.cost = in_turn(loop->body);
     return plan_;
+  }
+
+  /// Of a derivative's guarded products, for each element that it gives.
+  double products_for_a_result() {
+    double products = 0, results = 0;
+    walk(module_, [&](Node* node) {
+      double count = node->op == Op::scale || node->op == Op::scale_add;
+      for (const Node* loop = node->scope; loop && loop->depth > launch_; loop = loop->scope)
+        count *= steps(loop);
+      products += count;
+    });
+    const Buffer points{.dims = module_.grid};
+    for (const Buffer* array : buffers_used(module_)) {
+      if (array->space == Space::argument && array->role != Role::in &&
+          array->stride != Stride::shared)
+        results += size(array) / (array->row_axes > 0 ? 1 : size(&points));
+    }
+    return products / std::max(results, 2.0);
   }
 
  private:
@@ -290,6 +307,8 @@ class Planner {
   const Module& module_;
   int register_, per_register_;
   bool large_;
+  // The depth of the launch's last loop: it has one for the members, and at most two more.
+  int launch_ = std::min<int>(std::ssize(module_.grid), 2);
   Ranges ranges_{kLongestForLanes};
   const Node* invocations_ = nullptr;
   Plan plan_;
@@ -310,25 +329,17 @@ double weight(const Node* node) {
 }
 
 bool pays_to_hurry(const Module& module) {
-  const auto is_long = [&](int slot) { return module.extents[slot].op != 'c'; };
-  int64_t written = 0, worked = 0;  // As powers of a long dim.
-  bool can_repeat = module.functions.size() == 1;
-  walk(module, [&](Node* node) {
-    const Buffer* array = node->buffer;
-    if (node->op == Op::scale || node->op == Op::scale_add)
-      worked = std::max<int64_t>(worked, node->depth);
-    can_repeat = can_repeat && node->op != Op::external;
-    if (!node->writes() || array->space != Space::argument) return;
+  const auto can_repeat = [](Node* node) {
+    if (!node->writes() || node->buffer->space != Space::argument) return node->op != Op::external;
     // A stored zero could have either sign, where one that is added to zero has not.
     Value term = node->args[1];
     const bool adds = node->op == Op::accumulate || term->is_constant() ||
                       (term->op == Op::fadd && any_of(term->args, &Node::is_zero));
-    can_repeat = can_repeat && adds && array->role != Role::inout;
-    if (array->stride != Stride::shared)
-      written = std::max<int64_t>(written, count_if(array->dims, is_long));
-  });
-  const int64_t axes = std::ssize(module.grid), launch = 1 + std::min<int64_t>(axes, 2);
-  return can_repeat && worked - launch > std::max<int64_t>(written - axes, 0);
+    return adds && node->buffer->role != Role::inout;
+  };
+  return module.functions.size() == 1 &&
+         !any_node(module.functions[0].body, std::not_fn(can_repeat)) &&
+         Planner(module, 64, true).products_for_a_result() > kProductsWorthAScan;
 }
 
 Limits limits_of(const Module& module, const Plan& ganged, const Plan& in_turn) {
@@ -347,7 +358,9 @@ Plan plan_lanes(const Module& module, int register_bytes, bool large, bool acros
   };
   Plan best = plan(lanes);
   // Short loops leave lanes idle. Otherwise more of them hide the wait for each step.
-  for (int count = best.lanes / 2; !across_invocations && lanes == 0 && count >= 4; count /= 2) {
+  const auto is_unknown = [](const Node* each) { return follows_data(each->loop->count); };
+  if (across_invocations || lanes > 0 || any_of(best.loops, is_unknown)) return best;
+  for (int count = best.lanes / 2; count >= 4; count /= 2) {
     if (Plan narrower = plan(count); narrower.cost < kWorthNarrowing * best.cost) best = narrower;
   }
   return best;
