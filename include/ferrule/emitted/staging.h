@@ -55,32 +55,44 @@ FERRULE_FORCE_INLINE void weave(T* staged, T* rows) {
 }
 
 /// Moves the rows from `lane` up to `count`, each of which starts at `row_of(lane)`.
-template <Move M, class T>
+template <Move M, class T,
+          int Side = (kPiece<T> > 8 ? 16
+                      : kLanes < 8  ? kLanes
+                                    : 8)>
 FERRULE_FORCE_INLINE void restage_rows(T* staged, auto row_of, i64 size, i64 lane, i64 count) {
   constexpr bool kBack = M != Move::in;
-  constexpr int kSide = kLanes < 8 ? kLanes : 8;
+  const bool fits = size >= Side && (Side <= 8 || size % Side == 0 || size > 4 * Side);
   // The last square may overlap the one before, unless it is added.
-  const i64 squared = M == Move::add ? size / kSide * kSide : size;
-  for (; size >= kSide && lane + kSide <= count; lane += kSide) {
-    for (i64 next = 0; next < squared; next += kSide) {
-      const i64 k = least(next, size - kSide);
+  const i64 squared = M == Move::add ? size / Side * Side : size;
+  for (; fits && lane + Side <= count; lane += Side) {
+    for (i64 next = 0; next < squared; next += Side) {
+      const i64 k = least(next, size - Side);
       const auto line = [&](bool is_row) FERRULE_INLINED {
         return [&, is_row](int i) FERRULE_INLINED {
           return is_row ? row_of(lane + i) + k : staged + (k + i) * kLanes + lane;
         };
       };
-      transpose<kSide, M, T>(line(kBack), line(!kBack), std::make_integer_sequence<int, kSide>());
+      transpose<Side, M, T>(line(kBack), line(!kBack), std::make_integer_sequence<int, Side>());
     }
     for (i64 k = squared; k < size; ++k) {
-      for (i64 i = lane; i < lane + kSide; ++i) row_of(i)[k] += staged[k * kLanes + i];
+      for (i64 i = lane; i < lane + Side; ++i) row_of(i)[k] += staged[k * kLanes + i];
     }
   }
+  if constexpr (Side > 8) return restage_rows<M, T, 8>(staged, row_of, size, lane, count);
   for (; lane < count; ++lane) {
     for (i64 k = 0; k < size; ++k) {
       T *column = staged + k * kLanes + lane, *row = row_of(lane) + k;
       put<M>(kBack ? row : column, kBack ? *column : *row);
     }
   }
+}
+
+/// One copy of this serves all arrays, which shortens the build.
+template <Move M, class T>
+[[gnu::noinline]] void restage_evenly(T* staged, T* rows, i64 pitch, i64 size, i64 lane,
+                                      i64 count) {
+  restage_rows<M>(
+      staged, [=](i64 i) FERRULE_INLINED { return rows + i * pitch; }, size, lane, count);
 }
 
 /// `Size` is that of a row if it is fixed and short, and otherwise zero.
@@ -92,8 +104,7 @@ FERRULE_FORCE_INLINE void restage(T* staged, const T* first_row, i64 pitch, i64 
     for (; pitch == Size && lane + kPiece<T> <= count; lane += kPiece<T>)
       weave<M, Size>(staged + lane, rows + lane * Size);
   }
-  const auto row_of = [=](i64 i) FERRULE_INLINED { return rows + i * pitch; };
-  restage_rows<M>(staged, row_of, size, lane, count);
+  if (lane < count) restage_evenly<M>(staged, rows, pitch, size, lane, count);
 }
 
 template <class T>
