@@ -123,18 +123,19 @@ FERRULE_FORCE_INLINE T& object(std::uint64_t address) {
   return *reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-/// Copies of the arrays that an object is made from. They last as long, so it may point into them.
+/// Copies of what an object is made from. They last as long, so it may point into them.
 class Copies {
  public:
   Copies() = default;
   Copies(const Copies&) = delete;
 
   ~Copies() {
-#if defined(__CUDACC__)
-    while (count_ > 0) cudaFree(blocks_[--count_]);
-#else
-    while (count_ > 0) operator delete(blocks_[--count_], kLine);
-#endif
+    for (const Block& block : blocks_) block.data ? block.release(block.data) : void();
+  }
+
+  /// With the NUL that follows it.
+  std::string_view of(std::string_view text) {
+    return {static_cast<const char*>(on_host(text.data(), text.size() + 1)), text.size()};
   }
 
   template <class T, int Rank>
@@ -142,21 +143,30 @@ class Copies {
     Point<Rank> extents{};
     for (int axis = 0; axis < Rank; ++axis) extents.coordinates[axis] = view.shape(axis);
     const std::size_t bytes = view.size() * sizeof(T);
-    void*& block = blocks_[count_++];
 #if defined(__CUDACC__)
-    require(!cudaMalloc(&block, bytes) && !cudaDeviceSynchronize() &&
-                !cudaMemcpy(block, view.data(), bytes, cudaMemcpyDefault) &&
+    void*& data = (blocks_[count_++] = {nullptr, [](void* own) { cudaFree(own); }}).data;
+    require(!cudaMalloc(&data, bytes) && !cudaDeviceSynchronize() &&
+                !cudaMemcpy(data, view.data(), bytes, cudaMemcpyDefault) &&
                 !cudaDeviceSynchronize(),
             "the device has no room for the object's copy of its arguments");
 #else
-    __builtin_memcpy(block = operator new(bytes, kLine), view.data(), bytes);
+    const void* const data = on_host(view.data(), bytes);
 #endif
-    return {static_cast<const T*>(block), extents, name};
+    return {static_cast<const T*>(data), extents, name};
   }
 
  private:
+  struct Block {
+    void *data, (*release)(void*);
+  };
+
+  const void* on_host(const void* source, std::size_t bytes) {
+    blocks_[count_] = {operator new(bytes, kLine), [](void* own) { operator delete(own, kLine); }};
+    return __builtin_memcpy(blocks_[count_++].data, source, bytes);
+  }
+
   static constexpr std::align_val_t kLine{64};
-  void* blocks_[64] = {};  // An op has no more parameters.
+  Block blocks_[64] = {};  // An op has no more parameters.
   int count_ = 0;
 };
 

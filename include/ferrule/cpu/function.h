@@ -46,17 +46,15 @@ std::int64_t sum_bytes_of(const auto& cursor) {
   return 0;
 }
 
-/// With `WholeBatch`, the code runs once, and the arrays whose dims start with `...` span the
-/// range.
-template <class Op, bool WholeBatch, class Params = typename Op::Params>
+/// Each run of the code takes `Members` of the batch: one, or with `...` in its dims, the range.
+template <class Op, class Members, class Params = typename Op::Params>
 struct Function;
 
-template <class Op, bool WholeBatch, class... Params>
-struct Function<Op, WholeBatch, glue::List<Params...>> {
+template <class Op, class Members, class... Params>
+struct Function<Op, Members, glue::List<Params...>> {
   static void run(const FerruleCall* call, std::int64_t begin, std::int64_t end) {
-    report_exceptions(*call, [=] {
-      members(*call, begin, WholeBatch ? begin + 1 : end, Cursor<Op, Params>(*call)...);
-    });
+    if (!std::is_same_v<Members, glue::Fixed<1>>) end = begin + 1;
+    report_exceptions(*call, [=] { members(*call, begin, end, Cursor<Op, Params>(*call)...); });
   }
 
  private:

@@ -103,25 +103,12 @@ class Member {
   std::string_view scalars_;
 };
 
-/// The number of members that the code takes at once, if this parameter tells.
-template <class Param>
-std::int64_t members(Param, const FerruleCall&) {
-  return 1;
-}
-
-template <Role R, class T, int Slot, class First, class... Rest>
-std::int64_t members(glue::Array<R, T, Slot, Stride::dense, First, Rest...>,
-                     const FerruleCall& call) {
-  return First::of(call.extents);
-}
-
-/// With `WholeBatch`, each run of the code takes as many members as the arrays whose dims start
-/// with `...` have on their first axis.
-template <class Op, bool WholeBatch, class Params = typename Op::Params>
+/// Each run of the code takes `Members` of the batch: one, or the length of `...` in its dims.
+template <class Op, class Members, class Params = typename Op::Params>
 struct Function;
 
-template <class Op, bool WholeBatch, class... Params>
-struct Function<Op, WholeBatch, glue::List<Params...>> {
+template <class Op, class Members, class... Params>
+struct Function<Op, Members, glue::List<Params...>> {
   static void run(const FerruleCall* call, std::int64_t begin, std::int64_t end) {
     cpu::report_exceptions(*call, [=] {
       const Device& device = Device::of<Op>(*call, give_verdict<kArrays<Op>>);
@@ -129,8 +116,7 @@ struct Function<Op, WholeBatch, glue::List<Params...>> {
       with_buffers<Op, Params...>(*call, device, [&](Buffers& buffers) {
         if (begin == end) return;
         buffers.place_scratch(kPartAlignment);  // Members take turns on the stream, and share it.
-        std::int64_t step = 1;
-        if constexpr (WholeBatch) ((step = most(step, members(Params{}, *call))), ...);
+        const std::int64_t step = most(1, Members::of(call->extents));
         for (std::int64_t member = begin; member < end; member += step) {
           buffers.clear_scratch();
           Member<Op>(buffers, member).template run<Params...>();

@@ -156,6 +156,16 @@ def fetch(key: str, label: str, make: Callable[[Path], Made]) -> Product:
     return product
 
 
+def stored(name: str, content: bytes) -> Path:
+    """A file with this content. Its path is the same after the cache was cleared."""
+
+    def make(work: Path) -> Made:
+        (work / name).write_bytes(content)
+        return Made(work / name, "", ())
+
+    return fetch(digest_of(content), Path(name).stem, make).path
+
+
 def _private(folder: Path) -> Path:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     status = folder.stat()

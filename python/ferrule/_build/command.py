@@ -45,14 +45,21 @@ def link_arguments(compiler: Compiler, options: BuildOptions) -> list[str]:
     linker = ["-t"] if sys.platform == "darwin" else ["-t", "-z", "defs"]
     if any(flag.startswith("-fsanitize") for flag in options.cxx_flags):
         linker = ["-t"]  # Clang leaves a sanitizer's runtime to the program.
+
+    def path(text: str) -> str:
+        """nvcc cuts a value at commas, and its shell at spaces."""
+        return f'"{text}"' if compiler.family == "nvcc" and '"' not in text else text
+
     libraries = []
     for library in options.libraries:
         if not os.path.isabs(library):
             libraries.append(f"-l{library}")
         elif os.path.isfile(library):
             # Linked by its path, a library without a soname would be looked for there alone.
-            by_name = options.relocatable and not library.endswith((".a", ".o"))
-            libraries += [f"-l:{os.path.basename(library)}"] if by_name else ["-Xlinker", library]
+            if options.relocatable and not library.endswith((".a", ".o")):
+                libraries.append(f"-l:{os.path.basename(library)}")
+            else:
+                libraries += ["-Xlinker", path(library)]
             folders.append(os.path.dirname(library))
         else:
             raise CompileError(f"cannot find the library {library}; correct it in libraries")
@@ -65,9 +72,9 @@ def link_arguments(compiler: Compiler, options: BuildOptions) -> list[str]:
     if options.relocatable:
         linker += [f"@{name}" for name in RELOCATING]
     else:
-        linker += [word for folder in folders for word in ("-rpath", folder)]
+        linker += [word for folder in folders for word in ("-rpath", path(folder))]
     return [
-        *(f"-L{folder}" for folder in folders),
+        *(f"-L{path(folder)}" for folder in folders),
         *libraries,
         *(word for flag in linker for word in ("-Xlinker", flag)),
     ]
@@ -75,7 +82,7 @@ def link_arguments(compiler: Compiler, options: BuildOptions) -> list[str]:
 
 def named_folders(arguments: Sequence[str], flag: str) -> list[str]:
     """The absolute folders that `arguments` search for headers (`-I`) or libraries (`-L`)."""
-    folders = [word.removeprefix(flag) for word in arguments if word.startswith(flag)]
+    folders = [word.removeprefix(flag).strip('"') for word in arguments if word.startswith(flag)]
     if flag == "-I":
         pairs = itertools.pairwise(arguments)
         folders += [word.removeprefix("-iquote") for word in arguments if "-iquote" in word]

@@ -1,6 +1,5 @@
 """Copies an object file or a static library so that a shared library can export its symbols."""
 
-import os
 import re
 import struct
 from collections.abc import Container
@@ -22,13 +21,8 @@ def exposed(path: str, names: Container[str]) -> tuple[str, list[str]]:
                 image[at + 5] &= ~_VISIBILITY
                 if section and info >> 4:  # It is defined here, and not local.
                     symbols.append(loader.text_at(original, strings + name))
-
-    def make(work: Path) -> cache.Made:
-        (copy := work / os.path.basename(path)).write_bytes(image)
-        return cache.Made(copy, "", ())
-
     if image != original:
-        path = str(cache.fetch(cache.digest_of(original), Path(path).stem, make).path)
+        path = str(cache.stored(Path(path).name, bytes(image)))
     return path, [symbol for symbol in symbols if _unmangled(symbol) in names]
 
 

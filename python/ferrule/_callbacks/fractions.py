@@ -27,7 +27,7 @@ class _Whole(np.ndarray[Any, Any]):
 
     @property
     def flat(self) -> Any:
-        return self.reshape(-1) if self.flags.c_contiguous else super().flat
+        return self.reshape(-1).view(_Flat) if self.flags.c_contiguous else super().flat
 
     @flat.setter
     def flat(self, value: Any) -> None:
@@ -46,26 +46,28 @@ class _Whole(np.ndarray[Any, Any]):
             run(floats := plain[0].astype(float), *plain[1:])  # Two halves then add up to one.
             return self.__setitem__(plain[1], floats[plain[1]])
         keywords = {name: _plain(value) for name, value in keywords.items()}
-        casts = (method != "__call__" or "casting" in keywords) and keywords.get(
-            "where", True
-        ) is True
-        if casts and outs and isinstance(outs[0], _Whole):
+        casts = method != "__call__" or "casting" in keywords
+        if casts and outs and isinstance(outs[0], _Whole) and keywords.get("where", True) is True:
             outs[0].whole(run(*plain, **keywords))
         result = run(*plain, **keywords | ({"out": tuple(map(_plain, outs))} if outs else {}))
         return outs[0] if len(outs) == 1 else result
 
     def whole(self, value: Any) -> Any:
         given = np.asarray(value)
-        if (
-            self.dtype.kind in "biu"
-            and given.dtype.kind == "f"
-            and (np.trunc(given) != given).any()
-        ):
+        truncates = self.dtype.kind in "biu" and given.dtype.kind == "f"
+        if truncates and (np.trunc(given) != given).any():
             raise TypeError(
                 f"the result is {self.dtype}, as the arguments are, and would lose a fraction; "
                 "pass floats, declare the result with dtype=float, or round the value"
             )
         return value
+
+
+class _Flat(_Whole):
+    """NumPy's iterator takes values of any shape, and repeats them."""
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        np.asarray(self).flat[index] = self.whole(value)
 
 
 def _plain(value: Any) -> Any:

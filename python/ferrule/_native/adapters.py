@@ -48,17 +48,13 @@ def call(instance: Instance, function: str) -> str:
     for name, group in itertools.groupby(declared.params, lambda p: p.name.partition(".")[0]):
         if name:
             passed.append(_argument(list(group), flat, at, instance, lines))
-    invocation = f"{function}({', '.join(passed)})"
-    if declared.makes:
-        made = filled(declared.makes, instance.arguments)
-        invocation = f"keep<{made}>({flat[MADE]}, [&](Copies& copies) {{ return {invocation}; }})"
+    lines.append(f"{'return ' * bool(declared.makes)}{function}({', '.join(passed)})")
+    body = "".join(f"    {line};\n" for line in lines)
+    if made := filled(declared.makes, instance.arguments):
+        body = f"    keep<{made}>({flat[MADE]}, [&](Copies& copies) {{\n{body}    }});\n"
     types = ", ".join(f"class A{each}" for each in flat.values()) or "class = void"
     params = ", ".join(f"A{each}&& {each}" for each in flat.values())
-    return (
-        f"  template <{types}>\n  FERRULE_GLUE_INLINE static void call({params}) {{\n"
-        + "".join(f"    {line};\n" for line in (*lines, invocation))
-        + "  }\n"
-    )
+    return f"  template <{types}>\n  FERRULE_GLUE_INLINE static void call({params}) {{\n{body}  }}\n"
 
 
 def _field(struct: str, array: Param) -> str:
@@ -72,22 +68,16 @@ def _field(struct: str, array: Param) -> str:
 
 def check_copies(instance: Instance, platform: str, why: str) -> None:
     """Refuses what `Records` cannot give to code that is built as written, for the reason `why`."""
-    op = instance.signature
+    op, on_cuda = instance.signature, platform != "cpu"
     for array in op.arrays:
-        is_struct, has_dims = (
-            array.root != array.name and array.holds,
-            len(array.dims) > array.inner,
-        )
-        is_shared = op.grid or (op.has_team and platform != "cpu")
-        if (
-            op.kind is not Kind.KERNEL and platform != "cpu"
-        ):  # The host would read the device's memory.
+        is_struct, has_dims = array.root != array.name and array.holds, len(array.dims) > array.inner
+        if op.kind is not Kind.KERNEL and on_cuda:  # The host would read the device's memory.
             is_beyond = is_struct or (array.holds and not has_dims and not array.whole_batch)
+        elif has_dims:
+            is_beyond = is_struct and (on_cuda or op.grid)
         else:
-            is_beyond = is_struct and (
-                (has_dims and platform != "cpu")
-                or (is_shared and (has_dims or array.role is not Role.IN))
-            )
+            is_shared = op.grid or (op.has_team and on_cuda)
+            is_beyond = is_struct and is_shared and array.role is not Role.IN
         if is_beyond:
             raise CompileError(
                 f"{op.file}:{op.line}: {op.name} cannot take {array.root} whole, because {why}; "
@@ -118,12 +108,14 @@ def _argument(
         return (
             f"Exactly<{dtypes.spelled(element)}>{{static_cast<{dtypes.spelled(element)}>({own})}}"
         )
+    makes = instance.definition.signature.makes
     if not isinstance(param, ArrayParam):
-        return own
+        return f"copies.of({own})" if makes and element == dtypes.STRING else own
     if param.optional and not arguments[param.root + GIVEN]:
         return "::std::nullopt"
     rank, value = len(param.dims) - param.inner + param.whole_batch, own
-    parts = [each for name, each in flat.items() if name.startswith(f"{param.name}.")]
+    name = json.dumps(param.root, ensure_ascii=False)
+    parts = [each for path, each in flat.items() if path.startswith(f"{param.name}.")]
     if holds and param.role is Role.SUM:
         value = f"SumView<{holds}, {rank}>({own})"
     elif holds:
@@ -132,12 +124,12 @@ def _argument(
         lines.append(f"using E{own} = {holds}")
         lines.append(
             f"Records<{'const ' * (param.role is Role.IN)}E{own}, {rank}, {', '.join(fields)}> "
-            f"r{own}({json.dumps(param.root, ensure_ascii=False)}, {arrays})"
+            f"r{own}({name}, {arrays})"
         )
         value = f"r{own}.get()"
-    if instance.definition.signature.makes and rank and param.role is Role.IN:
-        return f"copies.of({value}, {json.dumps(param.root, ensure_ascii=False)})"
-    if param.form is Form.LIST:
+    if makes and rank and param.role is Role.IN:
+        value = f"copies.of({value}, {name})"
+    elif param.form is Form.LIST:
         parts[0] += f"({at})" * bool(at)
         value = f"lists({', '.join((value, *parts))})"
     elif param.form in (Form.MAX, Form.MIN):

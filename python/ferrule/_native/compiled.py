@@ -106,7 +106,7 @@ def build(
         if platform == "cpu":
             library = _for_cpu(source, call.label, code, output)
         else:
-            entry = cuda.entry(glue.describe_op(call, tuning, output))
+            entry = glue.launch(glue.describe_op(call, tuning, output), "cuda")
             text = f'{code}#line 1 "ferrule-generated.cu"\n{entry}'
             library = _for_cuda(source, call.label, text, platform)
         return CodeFile(library.path, "ferrule_entry", "", source.name)
@@ -120,20 +120,16 @@ def _for_cpu(source: Source, label: str, code: str, output: _compiler.Output) ->
     given = source.options
     machine = matching(given.cxx_flags, clang.MACHINE)
     options = BuildOptions(cxx_flags=(*machine, *matching(given.cxx_flags, "-O[0-3sz]$"), "-lm"))
+    flags = (*_CPU_FLAGS, *_LONG_FLAGS * output.is_long)
     if output.is_general:
         linked = (f for f in given.cxx_flags if re.match("-l|-L|-Wl,", f) or is_library(f))
-        flags = (*options.cxx_flags, "--driver-mode=g++", *linked)
-        options = replace(given, include_dirs=(), defines=(), cxx_flags=flags)
+        own = (*options.cxx_flags, "--driver-mode=g++", *linked)
+        options = replace(given, include_dirs=(), defines=(), cxx_flags=own)
         options = linked_code.options_for(source, options, "cpu")
-    flags = (*_CPU_FLAGS, *(() if output.is_general else ("-fno-exceptions",)))
-    flags += _LONG_FLAGS * output.is_long
-    if (
-        output.is_general
-        and given.links_code
-        and checked.is_safe(source)
-        and sys.platform == "linux"
-    ):
-        code, flags = f"{code}#include <ferrule/cpu/guards.h>\n", (*flags, *guards.WRAPPING)
+        if given.links_code and checked.is_safe(source) and sys.platform == "linux":
+            code, flags = f"{code}#include <ferrule/cpu/guards.h>\n", (*flags, *guards.WRAPPING)
+    else:
+        flags += ("-fno-exceptions",)
     return jobs.build_library(jobs.Job(code, label, options, "clang", flags))
 
 

@@ -9,7 +9,7 @@ import jax
 from ferrule._build import flags, jobs
 from ferrule._build.cache import Product
 from ferrule._errors import CompileError
-from ferrule._native import checked, glue
+from ferrule._native import checked
 from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import SIMULATOR, Build, Room
 from ferrule._programs.tuning import Tuning
@@ -21,11 +21,6 @@ from ferrule._source import Source
 _STAY_LOADED = ("-Xlinker", "-z", "-Xlinker", "nodelete")
 _CODES = ("sm", "compute")  # Machine code and PTX.
 _UNKNOWN_ARCHITECTURE = re.compile(r"Unsupported gpu architecture|is not defined for option")
-
-
-def entry(op: str) -> str:
-    """The end of a library that launches the kernel `op`, from `glue.describe_op`."""
-    return glue.entry("cuda/launch.h", op, "cuda::Launch<Op>::run")
 
 
 def kernel_build(

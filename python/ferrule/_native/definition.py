@@ -97,11 +97,10 @@ class NativeDefinition(Definition):
         in_turn = bool(races.why_in_turn(source, instance, platform))
         op = glue.describe_op(instance, tuning, in_turn=in_turn)
         if platform == "cpu":
-            epilogue = glue.entry("cpu/launch.h", op, "cpu::Launch<Op>::run")
-            job = source.job(epilogue=epilogue, label=name, flags=guards.flags(source))
+            job = source.job(epilogue=glue.launch(op, "cpu"), label=name, flags=guards.flags(source))
             job = replace(job, options=linked_code.options_for(source, job.options, platform))
         else:
-            job = source.job("cuda", epilogue=cuda.entry(op), label=name)
+            job = source.job("cuda", epilogue=glue.launch(op, "cuda"), label=name)
         code = self.open(wide_locals.build_library(source, instance, job, platform))
         if platform == "cuda":
             dropped_calls.check(job)

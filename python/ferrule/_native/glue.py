@@ -89,15 +89,15 @@ def describe_op(
     )
 
 
-def entry(header: str, declarations: str, run: str) -> str:
-    """The end of a library whose entry is the function `run` of `header`."""
-    return (
-        f"#include <ferrule/{header}>\n"
-        "namespace ferrule::detail::glue {\n"
-        f"{declarations}"
-        f"FERRULE_GLUE_ENTRY(ferrule_entry, Op, {run})\n"
-        "}\n"
-    )
+def entry(op: str, run: str, name: str = "ferrule_entry") -> str:
+    """Exports the function `run` of an `op` from `describe_op`."""
+    exported = f"FERRULE_GLUE_ENTRY({name}, Op, {run})"
+    return f"namespace ferrule::detail::glue::{name}_op {{\n{op}{exported}\n}}\n"
+
+
+def launch(op: str, platform: str) -> str:
+    """The end of the library of a kernel."""
+    return f"#include <ferrule/{platform}/launch.h>\n{entry(op, f'{platform}::Launch<Op>::run')}"
 
 
 def _param(instance: Instance, tuning: Tuning, param: Param) -> str:

@@ -46,21 +46,14 @@ def symbol(source: Source, instance: Instance) -> str:
 
 
 def job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
-    platform = platform_of(source)
-    epilogue = f"#include <ferrule/{platform}/function.h>\n"
+    platform, entries = platform_of(source), []
     for instance in instances:
-        adapters.check_copies(
-            instance, platform, "it runs on the host, and that lies on the device"
-        )
+        adapters.check_copies(instance, platform, "it runs on the host, and that lies on the device")
         signature = instance.signature
-        name, whole_batch = symbol(source, instance), str(signature.whole_batch).lower()
-        run = f"{platform}::Function<Op, {whole_batch}>::run"
-        epilogue += (
-            f"namespace ferrule::detail::glue::{name}_op {{\n"
-            f"{glue.describe_op(instance, tuning.general(signature))}"
-            f"FERRULE_GLUE_ENTRY({name}, Op, {run})\n"
-            "}\n"
-        )
+        members = f"Extent<{len(instance.extents)}>" if signature.whole_batch else "Fixed<1>"
+        op, name = glue.describe_op(instance, tuning.general(signature)), symbol(source, instance)
+        entries.append(glue.entry(op, f"{platform}::Function<Op, {members}>::run", name))
+    epilogue = f"#include <ferrule/{platform}/function.h>\n{''.join(entries)}"
     label = instances[0].signature.name if len(instances) == 1 else os.path.basename(source.name)
     flags = guards.flags(source) if platform == "cpu" else ()
     prologue = "#define FERRULE_HOST_OPS"

@@ -9,9 +9,8 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
-from ferrule._build import exposing, jobs
+from ferrule._build import cache, exposing, jobs
 from ferrule._build.cache import Product
 from ferrule._build.flags import matching
 from ferrule._build.options import BuildOptions
@@ -19,7 +18,11 @@ from ferrule._native import cuda, host_ops
 from ferrule._signature.model import Kind
 from ferrule._source import Source
 
-_EXPORTING = ("-Bsymbolic", f"--version-script={Path(__file__).with_name('exports.map')}")
+# Without a version, a call of the user's `step` would find the C library's first.
+_EXPORTS = {"ferrule-keeps": b"FERRULE { global: *; };"}
+
+# The first source of the latest load, and the log and the bytes of its library.
+_built: dict[object, tuple[Source, str, bytes]] = {}
 
 
 def keeper(source: Source, platform: str) -> Source | None:
@@ -37,15 +40,26 @@ def keeper(source: Source, platform: str) -> Source | None:
 
 
 def library(keeper: Source, platform: str) -> Product:
+    """It is built once for a load. A second build may differ, and would be a second copy."""
+    key, load = (keeper.digest, keeper.options, platform), keeper.loaded_with[0]
+    if key not in _built or _built[key][0] is not load:
+        product = _build(keeper, platform)
+        _built[key] = load, product.log, product.path.read_bytes()
+    _, log, image = _built[key]
+    return Product(cache.stored("linked.so", image), log)
+
+
+def _build(keeper: Source, platform: str) -> Product:
     job = host_ops.job(keeper, host_ops.plain_instances(keeper))
     files = [jobs.build_object(each) for each in job.options.linked_for(job.target)]
-    libraries, linker, used = [], list(_EXPORTING), set(_used_apart(keeper))
+    libraries, used = [], set(_used_apart(keeper))
+    linker = ["-Bsymbolic", "--version-script=ferrule-keeps"]
     for name in (*files, *job.options.libraries):
         path = job.options.static_file(name)
         name, symbols = exposing.exposed(path, used) if path else (name, [])
         libraries.append(name)
         linker += (f"--undefined={symbol}" for symbol in symbols if name.endswith(".a"))
-    job = job.plus(*(word for flag in linker for word in ("-Xlinker", flag)))
+    job = job.plus(*(word for flag in linker for word in ("-Xlinker", flag)), files=_EXPORTS)
     return cuda.build_library(job.with_options(libraries=tuple(libraries), linked=()), platform)
 
 

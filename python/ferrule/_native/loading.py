@@ -1,10 +1,12 @@
 """Reads the files of one load, and ties those that have ops to all that they link."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ferrule._build import cache, inputs, jobs
+from ferrule._build.flags import matching
 from ferrule._build.options import BuildOptions, absolute
 from ferrule._errors import CompileError
 from ferrule._native import linked_code
@@ -14,6 +16,7 @@ from ferrule._source.reading import _search_folders
 from ferrule._source.unit import Unit
 
 _MARKER = r"(?m)^(?![ \t]*(//|/?\*)).*\bFERRULE_(KERNEL|FUNCTION|EFFECT|OBJECT)\b"
+_EXTERN = re.compile(r"\bextern\b[^;(){}]*;")
 
 _first_libraries: dict[str, list[str]] = {}  # Of the first source that had each digest.
 _first_loads: dict[str, list[str]] = {}  # Likewise, the digests of all that was loaded with it.
@@ -43,15 +46,17 @@ def together(units: Sequence[Unit]) -> list[Source]:
         return sources
     # Any header may be a static library's.
     linked = units if options.library_files(".a", ".o") else plain
-    headers = {path for unit in linked for path, _ in unit.snapshot.texts[1:]}
-    return [_sharing(source, sources, headers) for source in sources]
+    seen = {path for unit in linked for path, _ in unit.snapshot.texts[1:]}
+    externs = (_EXTERN.findall(text) for unit in plain for _, text in unit.snapshot.texts)
+    seen.update(re.findall(r"\w+", " ".join(map(" ".join, externs))))
+    return [_sharing(source, sources, seen) for source in sources]
 
 
-def _sharing(source: Source, sources: list[Source], headers: set[str]) -> Source:
-    """`source`, tied to the `sources` of its load. `headers` are those of the linked code."""
+def _sharing(source: Source, sources: list[Source], seen: set[str]) -> Source:
+    """`source`, tied to the `sources` of its load, whose linked code has `seen` these."""
     source = replace(source, loaded_with=tuple(sources))
-    if headers and any(linked_code.keeper(source, platform) for platform in ("cpu", "cuda")):
-        shared_variables.check(source, headers)
+    if seen and any(linked_code.keeper(source, platform) for platform in ("cpu", "cuda")):
+        shared_variables.check(source, seen)
     digests = [each.digest for each in sources]
     is_first = _first_loads.setdefault(source.digest, digests) == digests
     return source if is_first else _renamed(source, digests)
@@ -94,4 +99,5 @@ def _job(unit: Unit) -> jobs.Job:
         raise CompileError(f"{unit.name}: the simulator links no CUDA file; #include it instead")
     job = unit.job(target, flags=["-xc"] * (unit.language == "c"))
     job = replace(job, text=f'#include "{jobs.mirrored(unit.snapshot.main)}"\n')
-    return job.with_options(defines=unit.options.defines)
+    flags = matching(job.options.cxx_flags, "(?!-flto)")  # Its symbols could not be exported.
+    return job.with_options(defines=unit.options.defines, cxx_flags=flags)

@@ -1,6 +1,5 @@
 """Has Clang turn one invocation of a kernel into LLVM's text, for every build of its instance."""
 
-import contextlib
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -103,11 +102,15 @@ def _for_device(order: int, plain: bytes, optimise: Callable[[bytes], bytes]) ->
 
 def prints(source: Source, instance: Instance) -> bool:
     """Whether a kernel has calls that its derivatives leave out: see src/compiler/read/read.cc."""
-    with contextlib.suppress(CompileError):
-        if source.mentions(rf"\b{_PRINTING}\b"):
-            llvm = read(source, instance, "cpu").path.read_text("latin-1")
-            return bool(re.search(rf"@{_PRINTING}\(", llvm))
-    return False
+    llvm = text_if_readable(source, instance, "cpu") if source.mentions(rf"\b{_PRINTING}\b") else ""
+    return bool(re.search(rf"@{_PRINTING}\(", llvm))
+
+
+def text_if_readable(source: Source, instance: Instance, platform: str) -> str:
+    try:
+        return read(source, instance, platform).path.read_text("latin-1")
+    except CompileError:
+        return ""
 
 
 @cache

@@ -5,7 +5,6 @@ that takes one for the other does not compile, and code that looks at bytes is n
 kernels get locals of two bytes, which round, and so may not accumulate in one.
 """
 
-import contextlib
 import re
 from collections import defaultdict
 
@@ -24,7 +23,7 @@ _SEES_BYTES = re.compile(
     r"|\bvoid\s*(?:const\s*)?\*|[*&]\s*\)"  # The last is a cast, as in `(uint16_t*)`.
 )
 _VALUE = re.compile(r'%(?:"[^"]*"|[\w.$-]++)(?! \])')  # Not the label in a `phi`.
-_ENDS_A_LOCAL = re.compile(r"= (?:fcmp|fpto[su]i|fptrunc .* to (?:half|bfloat))\b")
+_ENDS_A_LOCAL = re.compile(r"[ .]fcmp\b|= (?:fpto[su]i|fptrunc .* to (?:half|bfloat))\b")
 _COMPUTES = re.compile(r"= f(?:add|sub|mul|div) |@\w+\.fm(?:a|uladd)\.")
 
 
@@ -46,10 +45,8 @@ def build_library(source: Source, instance: Instance, job: jobs.Job, platform: s
             if "error" not in error.log:  # The compiler was stopped.
                 raise
         cause = "it needs them to be of an element's type, as where it takes an element's address"
-    llvm = ""
-    with contextlib.suppress(CompileError):
-        llvm = reading.read(source, instance, platform).path.read_text("latin-1")
-    if checked.is_safe(source) and any(map(_accumulates, llvm.split("\ndefine "))):
+    llvm = reading.text_if_readable(source, instance, platform) if checked.is_safe(source) else ""
+    if any(map(_accumulates, llvm.split("\ndefine "))):
         op = instance.signature
         raise CompileError(
             f"{op.file}:{op.line}: {instance} accumulates in a 16-bit local, which would round at "

@@ -3,6 +3,7 @@
 Each of its builds is a library of its own, with its own copy of the source's variables.
 """
 
+import itertools
 import re
 from collections.abc import Container, Iterator, Sequence
 
@@ -17,6 +18,7 @@ from ferrule._source.unit import Unit
 _SCOPES = ("TranslationUnitDecl", "NamespaceDecl", "LinkageSpecDecl")
 _FUNCTIONS = ("FunctionDecl", "CXXMethodDecl", "CXXConstructorDecl")
 _LENDS = re.compile(r"(?!const )[^(]*[&*]\(")  # The type of a function whose result can be changed.
+_LOCK = re.compile(r"(mutex(_t)?|once_flag)$")
 
 
 def check(unit: Unit, linked: Container[str] = ()) -> None:
@@ -25,14 +27,14 @@ def check(unit: Unit, linked: Container[str] = ()) -> None:
 
 
 def conflicts(unit: Unit, linked: Container[str] = ()) -> list[str]:
-    """A message for each such variable. Code that is linked includes the headers `linked`."""
+    """A message for each such variable. `linked` has the headers and externs of linked code."""
     source = expansion.expand(unit)
     found, _ = tree.read(source.job, source.one_line(), lambda root: [*_find(root, source)], True)
-    return [message for header, message in found if not header or header in linked]
+    return [message for way, message in found if not way or way in linked]
 
 
 def _find(root: Node, source: Expansion) -> Iterator[tuple[str, str]]:
-    """Each message, after any header that linked code must include for it to hold."""
+    """Each message, after any header or name that linked code must have for it to hold."""
     known = Declarations(root)
     marks = {mark.parent: mark for mark in root.find('-AnnotateAttr .* "FERRULE_') if mark.parent}
     kinds = {op: mark.line.rpartition("_")[2].rstrip('"').lower() for op, mark in marks.items()}
@@ -53,7 +55,8 @@ def _find(root: Node, source: Expansion) -> Iterator[tuple[str, str]]:
             continue
         owner = next((each for each in variable.above() if each.kind.endswith(_FUNCTIONS)), None)
         is_open = not variable.type.startswith("const ") and " constexpr" not in variable.line
-        is_open &= bool(_LENDS.match(owner.type)) if owner else " inline" in variable.line
+        has_linkage = " inline" in variable.line or " static" not in variable.line
+        is_open &= bool(_LENDS.match(owner.type)) if owner else has_linkage
         # A library's own function may keep a cache, of which each copy is as good as any.
         if owner and not is_open and file != source.place(apart.span[0])[0]:
             continue
@@ -61,19 +64,26 @@ def _find(root: Node, source: Expansion) -> Iterator[tuple[str, str]]:
         why = f"{apart.name} is built apart and would have its own copy; pass the value as an "
         why += "argument, define the variable in a file with no ops, or declare it const"
         if is_open:
-            yield (
-                file,
-                f"{place}: linked code may change {variable.name}, but the {kinds[apart]} {why}",
-            )
+            way = file if owner or " inline" in variable.line else variable.name
+            yield way, f"{place}: linked code may change {variable.name}, but the {kinds[apart]} {why}"
         other = next((op for op in users if kinds[op] != "kernel" and op.name != apart.name), None)
-        codes = dict.fromkeys(
-            code for op in users for code in reached[op] if code.kind != "VarDecl"
+        codes = (code for op in users for code in reached[op] if code.kind != "VarDecl")
+        uses = {code: _uses(variable, code, known) for code in codes}
+        # So may a template's helper, if the ops do nothing else with it. Each copy needs its lock.
+        helpers = (code for code in uses if uses[code])
+        is_cache = all(
+            code in reached[op] and not _LENDS.match(code.type) for code in helpers for op in users
         )
-        named = (use for code in codes for use in code.find(f"Expr .*[ .>']{variable.name}[ ']"))
-        uses = (use for use in named if variable in known.named_in(use.line.encode()))
-        if other and (change := next(filter(Flow(known).changes, uses), None)):
+        if not other or ("template" in kinds[apart] and (is_cache or _LOCK.search(variable.type))):
+            continue
+        if change := next(filter(Flow(known).changes, itertools.chain(*uses.values())), None):
             both = f"{user} and the {kinds[other]} {other.name} both use {variable.name}"
             yield "", f"{place}: {both}, which {source.where(change.span[0])} may change, but {why}"
+
+
+def _uses(variable: Node, code: Node, known: Declarations) -> list[Node]:
+    named = code.find(f"Expr .*[ .>']{variable.name}[ ']")
+    return [use for use in named if variable in known.named_in(use.line.encode())]
 
 
 def _reached_from(

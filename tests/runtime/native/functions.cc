@@ -17,7 +17,7 @@ using glue::ContextParam;
 
 template <class Function>
 Site site_of(const std::string& dims, const Attributes& attributes) {
-  return {layout_of(Function{}, dims, false), detail::cpu::Function<Function, false>::run,
+  return {layout_of(Function{}, dims, false), detail::cpu::Function<Function, detail::glue::Fixed<1>>::run,
           attributes};
 }
 
