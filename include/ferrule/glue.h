@@ -61,10 +61,10 @@ template <class T, int Slot>
 struct Static {
   using Type = T;
 
-  static T of(const FerruleStatic* statics) {
-    const FerruleStatic& value = statics[Slot];
+  static T of(const FerruleCall& call) {
+    const FerruleStatic& value = call.statics[Slot];
     if constexpr (std::is_same_v<T, std::string_view>) {
-      return {reinterpret_cast<const char*>(statics) + value.text.offset, value.text.size};
+      return {reinterpret_cast<const char*>(call.statics) + value.text.offset, value.text.size};
     } else if constexpr (std::is_integral_v<T>) {
       return static_cast<T>(value.integer);
     } else {
@@ -94,6 +94,13 @@ struct FindGrid<Grid<Extents...>, Rest...> {
 template <class Extent>
 struct Length {
   using Type = std::int64_t;
+
+  static Type of(const FerruleCall& call) { return Extent::of(call.extents); }
+};
+
+template <class Param>
+concept Constant = requires(const FerruleCall& call) {
+  Param::of(call);
 };
 
 struct TeamParam {
@@ -103,6 +110,14 @@ struct TeamParam {
 struct ContextParam {
   using Type = Context;
 };
+
+/// Whether a kernel as it is written has one thread for each member.
+template <class Params>
+inline constexpr bool kOwnsMember = false;
+
+template <class... Params>
+inline constexpr bool kOwnsMember<List<Params...>> =
+    FindGrid<Params...>::Type::kSize == 0 && !(std::is_same_v<Params, TeamParam> || ...);
 
 /// What a CUDA launch must know of an op's code. The compiler's code has its own values.
 struct Launched {

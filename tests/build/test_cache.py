@@ -190,11 +190,7 @@ def test_clearing_removes_builds_and_nothing_else(folder):
 
 def test_a_full_cache_drops_the_least_recently_used_but_none_in_use(folder, monkeypatch):
     def fetch(name):
-        def make(work):
-            (work / "out").write_bytes(bytes(10_000))
-            return cache.Made(work / "out", "", [])
-
-        return cache.fetch(name, name, make).path
+        return cache.fetch(name, name, lambda _: cache.Made(bytes(10_000))).path
 
     def kept_after_trimming_to(size):
         monkeypatch.setattr(cache, "MAX_BYTES", size)

@@ -52,3 +52,10 @@ def test_a_declared_integer_truncates_and_a_result_may_be_returned():
     negate = ferrule.callback(x=In("n"), y=Out("n"))(lambda x, y: np.negative(x, out=y))
     with jax.default_device("cpu"):
         assert negate(halve(jnp.array([2, 5]))).tolist() == [-1, -2]
+
+
+def test_flat_takes_values_of_any_shape_as_numpy_does():
+    turn = ferrule.callback(x=In("m,n"), y=Out("m,n"))(lambda x, y: y.flat.__setitem__(..., x.T))
+    x = np.arange(6, dtype=np.int32).reshape(2, 3)
+    with jax.default_device("cpu"):
+        assert turn(x).tolist() == x.T.reshape(2, 3).tolist()

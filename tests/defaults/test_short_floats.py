@@ -80,6 +80,7 @@ OTHERS = [
         "T t[9] = {}; for (auto e : x) t[int(e[0])] = max(t[1], e[0]); y(0) = 4096 * t[1];",
     ),
     ("T", "T s = 0; for (int i = 0; i < x.size(); ++i) s += x(i); y(sizeof(float) - 4) = s;"),
+    ("Vec<T, 1>", "T b = -1; for (auto e : x) b = e[0] > b + 1 ? e[0] : b; y(0) = 4096 * b;"),
 ]
 
 
@@ -97,7 +98,7 @@ def test_a_sum_in_a_local_that_must_round_is_refused(case):
         on_ones(*case)
 
 
-@pytest.mark.parametrize("case", OTHERS, ids=["a float", "copies", "other bytes"])
+@pytest.mark.parametrize("case", OTHERS, ids=["a float", "copies", "other bytes", "a choice"])
 def test_other_kernels_that_are_built_as_written_are_right(case):
     with jax.default_device("cpu"):
         assert on_ones(*case)[0] == 4096

@@ -138,3 +138,20 @@ def test_an_object_on_the_simulator_may_point_into_its_arrays():
         kept = ops.kept(x := jnp.arange(3.0))
         overwrite(x)
         assert ops.first(k=kept).tolist() == [0, 1, 2]
+
+
+def test_an_object_may_keep_its_text_and_take_an_array_by_reference():
+    ops = ferrule.load_inline("""using namespace ferrule;
+        struct Named { std::string_view name; const int* x; };
+        FERRULE_OBJECT Named named(In<int, "n">& x, std::string_view name) {
+          return {name, x.data()};
+        }
+        FERRULE_FUNCTION void letter(const Named& of, In<int> i, Out<int> y) {
+          y = of.name.data()[i] + of.x[0];
+        }""")
+    with jax.default_device("cpu"):
+        first = ops.named(jnp.arange(1, 3), name="a" * 99)
+        jax.clear_caches()
+        gc.collect()
+        ops.named(jnp.arange(2), name="z" * 99)
+        assert ops.letter(jnp.arange(100), of=first).tolist() == [ord("b")] * 99 + [1]

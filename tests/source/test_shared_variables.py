@@ -205,3 +205,24 @@ def test_a_function_with_an_optional_argument_shares_the_variables_of_the_others
         """
     )
     assert [(ops.set(*given), ops.get())[1] for given in ((), (3.0,))] == [7, 3]
+
+
+def test_templates_may_each_have_their_own_cache_and_lock():
+    ops = ferrule.load_inline(
+        HEAD
+        + """#include <mutex>
+        static std::mutex lock;
+        static std::vector<float> squares;
+        static float square(int i) {
+          while (squares.size() <= i) squares.push_back(squares.size() * squares.size());
+          return squares[i];
+        }
+        template <class T> FERRULE_FUNCTION void f(In<T> x, Out<T> y) {
+          const std::lock_guard held(lock);
+          y = square(x);
+        }
+        FERRULE_FUNCTION void g(In<float> x, Out<float> y) {
+          lock.lock(), y = -square(x), lock.unlock();
+        }"""
+    )
+    assert (ops.f(3.0), ops.g(4.0)) == (9, -16)

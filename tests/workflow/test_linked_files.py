@@ -11,6 +11,7 @@ import pytest
 
 import ferrule
 from bundling import command
+from ferrule._build import toolchain
 from processes import run_python
 
 FILES = {
@@ -205,3 +206,34 @@ def test_a_variable_of_a_header_that_linked_code_may_change_is_refused(gain, hea
         FERRULE_KERNEL void k(ferrule::Out<float> y) { y = g; }""")
     with pytest.raises(ferrule.CompileError, match=r"g\.h:1: linked code may change g, but the ke"):
         ferrule.load("op.cc", "lib.cc")
+
+
+def test_a_variable_of_the_ops_that_linked_code_declares_is_refused(gain):
+    Path("lib.cc").write_text("extern float g; void put(float v) { g = v; }")
+    Path("op.cc").write_text("""float g = 1; void put(float);
+        FERRULE_EFFECT void set(float v) { put(v); }
+        FERRULE_KERNEL void k(ferrule::Out<float> y) { y = g; }""")
+    with pytest.raises(ferrule.CompileError, match=r"op\.cc:1: linked code may change g"):
+        ferrule.load("op.cc", "lib.cc")
+
+
+def test_the_one_copy_outlasts_the_cache_whatever_the_flags(gain, monkeypatch):
+    monkeypatch.setenv("FERRULE_CACHE_DIR", "the cache, here")
+    # With -g, no two builds are the same.
+    ops = ferrule.load("set.cc", "state.cc", "eval.cc", cxx_flags=["-g", "-flto"])
+    ops.set(3.0)
+    shutil.rmtree("the cache, here")
+    assert ops.k(2.0) == 6
+
+
+@pytest.mark.skipif(not toolchain.find_nvcc(), reason="needs nvcc")
+def test_nvcc_links_from_a_folder_with_a_space_and_a_comma(gain, monkeypatch):
+    monkeypatch.setenv("FERRULE_CACHE_DIR", "the cache, here")
+    Path("ops.cu").write_text("""#include "gain.h"
+        FERRULE_EFFECT void set(float gain) { lib::set(gain); }
+        template <int X = 2> FERRULE_EFFECT void put() { lib::set(X); }""")
+    status, printed = command(
+        "build", "ops.cu", "state.cc", "--cuda=sm_80", "--cpu=baseline", "-o", "out"
+    )
+    assert status == 0, printed
+    assert dir(ferrule.load("out")) == ["put", "set"]

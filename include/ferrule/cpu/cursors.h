@@ -23,7 +23,7 @@ struct Cursor {
 
 template <class Op, class T, int Slot>
 struct Cursor<Op, glue::Static<T, Slot>> {
-  explicit Cursor(const FerruleCall& call) : value(glue::Static<T, Slot>::of(call.statics)) {}
+  explicit Cursor(const FerruleCall& call) : value(glue::Static<T, Slot>::of(call)) {}
   T at(const auto&) const { return value; }
 
   T value;

@@ -64,15 +64,6 @@ struct Buffer {
   decltype(&queue_conversion<int, int>) widen = nullptr, narrow = nullptr;
 };
 
-/// Whether a kernel that is built as written has one thread for each member.
-template <class Params>
-inline constexpr bool kOwnsMember = false;
-
-template <class... Params>
-inline constexpr bool kOwnsMember<glue::List<Params...>> =
-    std::is_same_v<typename glue::FindGrid<Params...>::Type, glue::List<>> &&
-    !(std::is_same_v<Params, glue::TeamParam> || ...);
-
 template <class Op>
 inline constexpr int kArrays = std::extent_v<decltype(Op::kNames)> - 1;
 
@@ -83,7 +74,7 @@ template <class Op, Role R, class T, int Slot, Stride S, class... Extents>
 void describe(glue::Array<R, T, Slot, S, Extents...>, const FerruleCall& call, Buffer* buffers,
               Result* results) {
   // A lone value is zeroed where it is handed to the code, which costs nothing.
-  constexpr bool kIsLone = sizeof...(Extents) == 0 && kOwnsMember<typename Op::Params>;
+  constexpr bool kIsLone = sizeof...(Extents) == 0 && glue::kOwnsMember<typename Op::Params>;
   buffers[Slot] = {.role = R,
                    .width = sizeof(T),
                    .member_size = (std::int64_t{1} * ... * Extents::of(call.extents)),
@@ -106,7 +97,7 @@ class Buffers {
   /// Queues the copying and zeroing with which the results start.
   Buffers(const FerruleCall& call, Buffer* buffers, int count)
       : call_(call), buffers_(buffers), count_(count) {
-    protect_inputs();
+    for (int i = 0; i < count; ++i) protect(i);
     for (int i = 0; i < count; ++i) start(i);
   }
 
@@ -178,7 +169,9 @@ class Buffers {
   Buffers(const Buffers&) = delete;
   Buffers& operator=(const Buffers&) = delete;
   ~Buffers() {
-    if (copies_) cudaFreeAsync(copies_, stream_of(call_));
+    for (int i = 0; i < count_; ++i) {
+      if (is_overwritten(i)) cudaFreeAsync(buffers_[i].data, stream_of(call_));
+    }
   }
 
  private:
@@ -211,20 +204,11 @@ class Buffers {
 
   // XLA copies an array that is passed both as an input and to be updated in place, so no program
   // should come here, and none pays for workspace against it.
-  void protect_inputs() {
-    std::int64_t total = 0;
-    for (int i = 0; i < count_; ++i) {
-      if (is_overwritten(i)) total += round_up(bytes(i), kPartAlignment);
-    }
-    if (total == 0) return;
-    check(cudaMallocAsync(&copies_, total, stream_of(call_)),
+  void protect(int slot) {
+    if (!is_overwritten(slot)) return;
+    check(cudaMallocAsync(&buffers_[slot].data, bytes(slot), stream_of(call_)),
           "cannot copy an argument that is also updated in place");
-    for (int i = 0; i < count_; ++i) {
-      if (!is_overwritten(i)) continue;
-      total -= round_up(bytes(i), kPartAlignment);
-      buffers_[i].data = static_cast<char*>(copies_) + total;
-      copy(buffers_[i].data, call_.data[i], bytes(i));
-    }
+    copy(buffers_[slot].data, call_.data[slot], bytes(slot));
   }
 
   void start(int slot) {
@@ -248,23 +232,27 @@ class Buffers {
   std::int64_t used_ = 0;
   std::int64_t alignment_ = 1;
   char* statics_ = nullptr;
-  void* copies_ = nullptr;
 };
 
-/// Calls `work(buffers)` between the start and the finish of the arrays among `Params`.
-template <class Op, class... Params, class Work>
-void with_buffers(const FerruleCall& call, const Device& device, Work work) {
-  Buffer table[kArrays<Op> + 1];
-  Results<kArrays<Op>> results{};
-  (describe<Op>(Params{}, call, table, results.each), ...);
-  Buffers buffers(call, table, kArrays<Op>);
-  // Kernels that were queued before the host's code failed may fail too, and need their verdict.
+/// Calls `work(buffers, device)` between the start and the finish of the arrays among `Params`.
+/// A call with no arrays only sets the device up, and loads the `kernels`.
+template <class Op, class... Params, class Work, class... Kernels>
+void run_call(const FerruleCall& call, Work work, Kernels... kernels) {
   cpu::report_exceptions(call, [&] {
-    work(buffers);
-    buffers.finish();
+    const Device& device = Device::of<Op>(call, give_verdict<kArrays<Op>>, kernels...);
+    if (!call.data) return;
+    Buffer table[kArrays<Op> + 1];
+    Results<kArrays<Op>> results{};
+    (describe<Op>(Params{}, call, table, results.each), ...);
+    Buffers buffers(call, table, kArrays<Op>);
+    // Kernels that were queued before the host's code failed may fail too, and need their verdict.
+    cpu::report_exceptions(call, [&] {
+      work(buffers, device);
+      buffers.finish();
+    });
+    device.queue_verdict(call, results);
+    check_work(call);
   });
-  device.queue_verdict(call, results);
-  check_work(call);
 }
 
 }  // namespace ferrule::detail::cuda

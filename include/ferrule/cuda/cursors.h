@@ -59,29 +59,19 @@ class Cursor : public PlainCursor {
   }
 };
 
-template <class Op, class T, int Slot>
-class Cursor<Op, glue::Static<T, Slot>> : public PlainCursor {
+/// Of a static value or a length.
+template <class Op, glue::Constant Param>
+class Cursor<Op, Param> : public PlainCursor {
+  using T = typename Param::Type;
+
  public:
-  explicit Cursor(const Buffers& buffers)
-      : value_(glue::Static<T, Slot>::of(buffers.call().statics)) {
+  explicit Cursor(const Buffers& buffers) : value_(Param::of(buffers.call())) {
     if constexpr (std::is_same_v<T, std::string_view>) value_ = buffers.on_device(value_);
   }
   __device__ T at(const void*, auto&, const auto&, const Worker&) const { return value_; }
 
  private:
   T value_;
-};
-
-template <class Op, class Extent>
-class Cursor<Op, glue::Length<Extent>> : public PlainCursor {
- public:
-  explicit Cursor(const Buffers& buffers) : value_(Extent::of(buffers.call().extents)) {}
-  __device__ std::int64_t at(const void*, auto&, const auto&, const Worker&) const {
-    return value_;
-  }
-
- private:
-  std::int64_t value_;
 };
 
 /// One length of an array. A `Fixed` one is a constant in the kernel.
@@ -239,7 +229,8 @@ class Cursor<Op, glue::Array<R, T, Slot, S>> : public BufferCursor<R, Stored<R, 
       return *this->template slot<kNeedsClearing<Op, Slot>>(data, worker);
     } else {
       Stored<R, T>& own = kIsDense && worker.is_packed ? values.of[0] : *this->member(data, place);
-      if constexpr (R == Role::out && kOwnsMember<typename Op::Params> && kNeedsClearing<Op, Slot>)
+      if constexpr (R == Role::out && glue::kOwnsMember<typename Op::Params> &&
+                    kNeedsClearing<Op, Slot>)
         clear(own);
       return own;
     }

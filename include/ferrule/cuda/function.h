@@ -49,7 +49,7 @@ class Member {
 
   template <class T, int Slot>
   T get(glue::Static<T, Slot> param, Context&) const {
-    return param.of(buffers_.call().statics);
+    return param.of(buffers_.call());
   }
 
   template <Role R, class T, int Slot, Stride S, class... Extents>
@@ -110,18 +110,14 @@ struct Function;
 template <class Op, class Members, class... Params>
 struct Function<Op, Members, glue::List<Params...>> {
   static void run(const FerruleCall* call, std::int64_t begin, std::int64_t end) {
-    cpu::report_exceptions(*call, [=] {
-      const Device& device = Device::of<Op>(*call, give_verdict<kArrays<Op>>);
-      if (!call->data) return;
-      with_buffers<Op, Params...>(*call, device, [&](Buffers& buffers) {
-        if (begin == end) return;
-        buffers.place_scratch(kPartAlignment);  // Members take turns on the stream, and share it.
-        const std::int64_t step = most(1, Members::of(call->extents));
-        for (std::int64_t member = begin; member < end; member += step) {
-          buffers.clear_scratch();
-          Member<Op>(buffers, member).template run<Params...>();
-        }
-      });
+    run_call<Op, Params...>(*call, [=](Buffers& buffers, const Device&) {
+      if (begin == end) return;
+      buffers.place_scratch(kPartAlignment);  // Members take turns on the stream, and share it.
+      const std::int64_t step = most(1, Members::of(call->extents));
+      for (std::int64_t member = begin; member < end; member += step) {
+        buffers.clear_scratch();
+        Member<Op>(buffers, member).template run<Params...>();
+      }
     });
   }
 };

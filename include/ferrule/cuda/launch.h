@@ -129,15 +129,11 @@ struct Launch;
 template <class Op, class... Params>
 struct Launch<Op, glue::List<Params...>> {
   static void run(const FerruleCall* call, std::int64_t /*begin*/, std::int64_t invocations) {
-    cpu::report_exceptions(*call, [=] {
-      const Device& device =
-          Device::of<Op>(*call, give_verdict<kArrays<Op>>, kernel<Op, Cursor<Op, Params>...>);
-      if (!call->data) return;
-      with_buffers<Op, Params...>(*call, device, [&](Buffers& buffers) {
-        if constexpr (Kernel::kHasText) buffers.upload_statics();
-        launch(buffers, device, invocations);
-      });
-    });
+    const auto work = [=](Buffers& buffers, const Device& device) {
+      if constexpr (Kernel::kHasText) buffers.upload_statics();
+      launch(buffers, device, invocations);
+    };
+    run_call<Op, Params...>(*call, work, kernel<Op, Cursor<Op, Params>...>);
   }
 
  private:

@@ -85,9 +85,7 @@ requires(R != Role::in && R != Role::sum &&
 
 template <class Op, class... Params>
 FERRULE_FORCE_INLINE void invoke(glue::List<Params...>, void* const* data) {
-  constexpr bool kAlone = std::is_same_v<typename glue::FindGrid<Params...>::Type, glue::List<>> &&
-                          !(std::is_same_v<Params, glue::TeamParam> || ...);
-  Op::call(Argument<Params, kAlone>{data}.get()...);
+  Op::call(Argument<Params, glue::kOwnsMember<typename Op::Params>>{data}.get()...);
 }
 
 }  // namespace ferrule::detail::reading

@@ -45,11 +45,12 @@ class Product:
 
 @dataclass(frozen=True)
 class Made:
-    """A new file in a work folder, and the outside paths whose state it depends on."""
+    """A new file, and the outside paths whose state it depends on."""
 
-    path: Path
-    log: str
-    depends_on: Collection[str]
+    content: bytes
+    depends_on: Collection[str] = ()
+    suffix: str = ""
+    log: str = ""
 
 
 def cache_dir() -> Path:
@@ -158,12 +159,8 @@ def fetch(key: str, label: str, make: Callable[[Path], Made]) -> Product:
 
 def stored(name: str, content: bytes) -> Path:
     """A file with this content. Its path is the same after the cache was cleared."""
-
-    def make(work: Path) -> Made:
-        (work / name).write_bytes(content)
-        return Made(work / name, "", ())
-
-    return fetch(digest_of(content), Path(name).stem, make).path
+    stem, suffix = os.path.splitext(name)
+    return fetch(digest_of(content), stem, lambda _: Made(content, suffix=suffix)).path
 
 
 def _private(folder: Path) -> Path:
@@ -223,21 +220,21 @@ def _fill(entry: Path, label: str, make: Callable[[Path], Made]) -> Product:
             # that only seems new, as its clock runs ahead, is the same after a second attempt.
             steady = before.keys() == states.keys() and inputs.unchanged(before)
             if steady or not inputs.changed_since(states, started):
-                return _publish(entry, label, made, states)
+                return _publish(Path(work), label, made, states)
             before = states
     raise CompileError(f"{label}: its headers or libraries kept changing as it built; try again")
 
 
-def _publish(entry: Path, label: str, made: Made, states: dict[str, inputs.State]) -> Product:
-    checksum = _sha256(made.path.read_bytes())
+def _publish(work: Path, label: str, made: Made, states: dict[str, inputs.State]) -> Product:
+    checksum = _sha256(made.content)
     # `dlopen` knows a library by its path, so other contents must have another name.
     stem = re.sub(r"\W+", "_", label, flags=re.ASCII)[:60]
-    path = entry / f"{stem}-{checksum[:16]}{made.path.suffix}"
+    path = work.with_name(f"{stem}-{checksum[:16]}{made.suffix}")
     manifest = {"file": path.name, "sha256": checksum, "log": made.log, "inputs": states}
     body = json.dumps(manifest).encode()
-    draft = made.path.with_name(_MANIFEST)
-    draft.write_bytes(_sha256(body).encode() + b"\n" + body)
-    for source, target, mode in ((made.path, path, 0o700), (draft, entry / _MANIFEST, 0o600)):
-        source.chmod(mode)
-        source.replace(target)
+    signed = _sha256(body).encode() + b"\n" + body
+    for name, content, mode in ((path.name, made.content, 0o700), (_MANIFEST, signed, 0o600)):
+        (work / name).write_bytes(content)
+        (work / name).chmod(mode)
+        (work / name).replace(work.with_name(name))
     return Product(path, made.log)

@@ -82,8 +82,9 @@ def changed_since(paths: Iterable[str], moment_ns: int) -> bool:
     return any(s and not stat.S_ISDIR(s.st_mode) and s.st_ctime_ns >= moment_ns for s in statuses)
 
 
-def read_depfile(text: str) -> list[str]:
-    """The prerequisites in a make rule, as compilers write it for `-MD`."""
+def read_depfile(path: Path) -> list[str]:
+    """The prerequisites in a make rule, as compilers write it for `-MD`, if they did."""
+    text = os.fsdecode(path.read_bytes()) if path.is_file() else ""
     words = re.findall(r"(?:\\[ \t#]|[^ \t\n])+", text.replace("\\\n", " ").partition(":")[2])
     return [re.sub(r"\\([ \t#])", r"\1", word).replace("$$", "$") for word in words]
 

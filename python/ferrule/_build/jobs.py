@@ -11,7 +11,7 @@ from typing import Any
 
 from ferrule._build import bundled, cache, clang, command, diagnostics, inputs, process, toolchain
 from ferrule._build.cache import Product
-from ferrule._build.flags import cuda_machine
+from ferrule._build.flags import cuda_machine, matching
 from ferrule._build.options import BuildOptions, is_library
 from ferrule._errors import CompileError
 
@@ -26,7 +26,6 @@ _DEFINES = "ferrule-defines.h"
 _DEPFILE = "ferrule.d"
 _MAX_DUMP_BYTES = 2 << 30
 _CONSTANT_MATHS = "-includeferrule/reading/constant_maths.h"
-_CALL_MAIN = "import ctypes; raise SystemExit(ctypes.CDLL('./out').main())"
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,12 @@ class Job:
 
     def with_options(self, **changes: Any) -> "Job":
         return replace(self, options=replace(self.options, **changes))
+
+    def preprocessed(self) -> "Job":
+        """For the preprocessor's output, on which these options would act a second time."""
+        late = r"(?!-[DU]|-include$|-imacros$)"
+        options = replace(self.options, defines=(), cxx_flags=matching(self.options.cxx_flags, late))
+        return replace(self, text="", flags=matching(self.flags, late), options=options)
 
     def error(self, log: str) -> CompileError:
         own = {unmirrored(name) for name in self.files if name.startswith(MIRROR)}
@@ -132,14 +137,10 @@ def debug_ptx(job: Job) -> Product:
 
 
 def program_output(job: Job) -> bytes:
-    """Builds a program, runs it once, and returns the file `answers` that it writes."""
-    program, step = ["./out"], ["-O0", "-ffunction-sections", "-Wl,--gc-sections"]
-    if toolchain.host_compiler(job.options.cxx_flags).is_bundled:  # It has no start files.
-        program = [sys.executable, "-c", _CALL_MAIN]
-        step += ["-shared", "-fvisibility=default", "-Wl,--version-script=exports"]
-        job = job.plus(files={"exports": b"{ global: main; local: *; };"})
+    """Runs its `ferrule_evaluate` once, in a child, and returns the file `answers` it writes."""
 
     def execute(work: Path, _: bytes) -> bytes:
+        program = [sys.executable, "-Sc", "import ctypes; ctypes.CDLL('./out').ferrule_evaluate()"]
         done = process.run(program, work, os.environ, f"evaluating {job.label}")
         if done.returncode or not (work / "answers").is_file():
             raise CompileError(
@@ -149,7 +150,8 @@ def program_output(job: Job) -> bytes:
             )
         return (work / "answers").read_bytes()
 
-    step = [*step * (job.target != "cuda"), "-o", "out"]
+    only_used = ("-O0", "-ffunction-sections", "-Wl,--gc-sections") * (job.target != "cuda")
+    step = [*only_used, "-shared", "-o", "out"]
     return _run(job, "evaluating", step, execute, link=True).path.read_bytes()
 
 
@@ -191,17 +193,16 @@ def _run(
         libraries = _outside(work, _traced(done.stdout * link))
         if compiler.is_bundled:
             bundled.check_libraries(libraries, job.origin or job.label)
-        log, listed = unmirrored(done.stderr), _files_read(work, done.stdout)
-        path = work / (product if isinstance(product, str) else "out.txt")
-        failed = done.returncode or not listed or not (callable(product) or path.is_file())
-        # Clang prints the whole tree after errors too.
-        if failed and not (is_dump and done.returncode == 1 and done.stdout):
+        log, listed = unmirrored(done.stderr), inputs.read_depfile(work / _DEPFILE)
+        is_made = listed and (callable(product) or (work / product).is_file())
+        has_tree = is_dump and done.returncode == 1 and done.stdout  # Clang prints it after errors.
+        if (done.returncode or not is_made) and not has_tree:
             silent = f"{compiler.command[0]} ended with status {done.returncode} and made nothing"
             raise job.error(log or silent)
         read = _dependencies(compiler, arguments, files, _outside(work, listed), libraries)
         if callable(product):
-            path.write_bytes(product(work, done.stdout))
-        return cache.Made(path, log, read)
+            return cache.Made(product(work, done.stdout), read, log=log)
+        return cache.Made((work / product).read_bytes(), read, Path(product).suffix, log)
 
     native = any(word.endswith("=native") for word in arguments)
     machine = toolchain.cpu_identity() if native else ""
@@ -235,20 +236,12 @@ def _command(job: Job, step: list[str], link: bool) -> tuple[toolchain.Compiler,
         *compiler.command,
         *("-include", _DEFINES, renaming),
         *command.compile_arguments(compiler, job.options, job.flags),
-        *(() if step == ["-E"] and job.target == "cuda" else ("-MD", "-MF", _DEPFILE)),
-        *(*step, main),
+        *("-MD", "-MF", _DEPFILE, *step, main),
         *(command.link_arguments(compiler, job.options) if link else ()),
     ]
     if job.target == "cuda":
         command.check_for_nvcc(arguments[1:])
     return compiler, main, arguments
-
-
-def _files_read(work: Path, stdout: bytes) -> list[str]:
-    if (work / _DEPFILE).is_file():
-        return inputs.read_depfile(os.fsdecode((work / _DEPFILE).read_bytes()))
-    # nvcc writes no such list when it only preprocesses, but its output names each file.
-    return [os.fsdecode(name) for name in re.findall(rb'\n# 1 "(.*)" 1', stdout)]
 
 
 def _traced(linker_trace: bytes) -> Iterator[str]:

@@ -9,10 +9,13 @@ from pathlib import Path
 
 DELETED = " (deleted)"  # It follows the path of a mapped file that is no longer there.
 
+_Image = bytes | bytearray | mmap.mmap
+
 _RTLD_DI_LINKMAP = 2
 ELF = b"\x7fELF\x02\x01"  # 64 bits, little-endian.
 _SECTION = struct.Struct("<4xI16xQQI")  # Its kind, place in the file, size, and table of strings.
 _SHT_DYNAMIC, _DT_NEEDED, _DT_RPATH, _DT_RUNPATH = 6, 1, 15, 29
+_TAGS = (_DT_NEEDED, _DT_RPATH, _DT_RUNPATH)
 
 
 class _LinkMap(ctypes.Structure):
@@ -59,7 +62,9 @@ def needs_of(path: str | Path) -> tuple[list[str], list[str]]:
     """
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
-            texts = _dynamic_texts(image) if image[: len(ELF)] == ELF else []
+            ((at, size, strings),) = sections(image, _SHT_DYNAMIC)
+            entries = struct.iter_unpack("<qQ", image[at : at + size])
+            texts = [(tag, text_at(image, strings + to)) for tag, to in entries if tag in _TAGS]
     except (OSError, ValueError, LookupError, struct.error):
         return [], []
     search = ":".join(text for tag, text in texts if tag != _DT_NEEDED)
@@ -67,21 +72,14 @@ def needs_of(path: str | Path) -> tuple[list[str], list[str]]:
     return [text for tag, text in texts if tag == _DT_NEEDED], [*filter(None, folders.split(":"))]
 
 
-def _dynamic_texts(image: mmap.mmap) -> list[tuple[int, str]]:
-    ((at, size, strings),) = sections(image, _SHT_DYNAMIC)
-    return [
-        (tag, text_at(image, strings + offset))
-        for tag, offset in struct.iter_unpack("<qQ", image[at : at + size])
-        if tag in (_DT_NEEDED, _DT_RPATH, _DT_RUNPATH)
-    ]
-
-
-def sections(image: bytes | mmap.mmap, kind: int, base: int = 0) -> list[tuple[int, int, int]]:
+def sections(image: _Image, kind: int, base: int = 0) -> list[tuple[int, int, int]]:
     """The place, size and strings of each of this kind, in the ELF file that starts at `base`."""
+    if image[base : base + len(ELF)] != ELF:
+        return []
     table, step, count = struct.unpack_from("<Q10xHH", image, base + 40)
     rows = [_SECTION.unpack_from(image, base + table + i * step) for i in range(count)]
     return [(base + at, size, base + rows[to][1]) for each, at, size, to in rows if each == kind]
 
 
-def text_at(image: bytes | mmap.mmap, at: int) -> str:
-    return os.fsdecode(image[at : image.find(b"\0", at)])
+def text_at(image: _Image, at: int) -> str:
+    return os.fsdecode(bytes(image[at : image.find(b"\0", at)]))

@@ -83,6 +83,14 @@ def run(command: Sequence[str], folder: Path, env: Mapping[str, str], activity: 
     return done
 
 
+def output_of(*command: str) -> str:
+    """Of a tool that only reports. Empty if it is missing or fails."""
+    try:
+        return os.fsdecode(subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=60))
+    except (OSError, subprocess.SubprocessError):
+        return ""
+
+
 def _output_file(folder: Path) -> IO[bytes]:
     """In memory where that is possible, as a full disk would swallow the complaint about it."""
     with contextlib.suppress(AttributeError, OSError):

@@ -155,8 +155,7 @@ def _describe(command: tuple[str, ...], flags: Sequence[str]) -> Compiler:
             tuple(dict.fromkeys(map(os.path.realpath, libraries))),
             (*programs, *re.findall(r'^ "?(/[^"\n]*?)"? (?:-E|-cc1) ', report, re.MULTILINE)),
         )
-        (work / "compiler.json").write_text(json.dumps(vars(compiler)))
-        return cache.Made(work / "compiler.json", "", compiler.programs)
+        return cache.Made(json.dumps(vars(compiler)).encode(), compiler.programs)
 
     key = cache.digest_of("a compiler's fields", command, flags, programs, settings())
     return msgspec.convert(json.loads(cache.fetch(key, "compiler", ask).path.read_text()), Compiler)

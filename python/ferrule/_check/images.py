@@ -11,6 +11,7 @@ import struct
 from pathlib import Path
 
 from ferrule import _probe
+from ferrule._build import loader
 
 _LARGEST = 256 << 20
 _DYNAMIC_SYMBOLS, _LOADED, _WRITABLE = 11, 1, 2
@@ -44,11 +45,7 @@ def variables(base: int) -> list[tuple[int, int]]:
 
 def _unshare_statics(image: bytearray) -> None:
     """The statics of templates are GNU unique symbols, for which the first library's would do."""
-    (table,) = struct.unpack_from("Q", image, 0x28)
-    stride, count = struct.unpack_from("HH", image, 0x3A)
-    for index in range(count):
-        _, kind, _, _, start, size = struct.unpack_from("IIQQQQ", image, table + index * stride)
-        if kind == _DYNAMIC_SYMBOLS:
-            for info in range(start + 4, start + size, 24):
-                if image[info] >> 4 == _UNIQUE:
-                    image[info] = _WEAK << 4 | image[info] & 15
+    for start, size, _ in loader.sections(image, _DYNAMIC_SYMBOLS):
+        for info in range(start + 4, start + size, 24):
+            if image[info] >> 4 == _UNIQUE:
+                image[info] = _WEAK << 4 | image[info] & 15

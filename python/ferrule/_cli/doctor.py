@@ -7,7 +7,7 @@ import platform
 import re
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,13 +16,14 @@ import jaxlib.version
 import numpy as np
 
 from ferrule import _runtime
-from ferrule._build import cache, toolchain
+from ferrule._build import cache, process, toolchain
 from ferrule._bundles import machines
 from ferrule._cli.cache import in_units
 from ferrule._errors import CompileError
 from ferrule._jax.compat import local_devices
 from ferrule._load import load_inline
 
+_GPU_QUERY = ("--query-gpu=name,driver_version", "--format=csv,noheader")
 _TRIAL_SECONDS = 300
 _TRIAL = "FERRULE_KERNEL void trial(ferrule::In<float> x, ferrule::Out<float> y) { y = 2 * x + 1; }"
 
@@ -61,7 +62,7 @@ def _examine() -> Iterator[Line]:
     yield Line("CPU level", machines.usable_levels()[0])
     yield Line("cache", f"{cache.cache_dir()} ({in_units(cache.cache_size())})")
     yield _compiler()
-    gpus = _output(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"])
+    gpus = process.output_of("nvidia-smi", *_GPU_QUERY).strip()
     yield _nvcc(needed=bool(gpus))
     yield Line("GPUs", "; ".join(gpus.splitlines()) or "none")
     for line in _trial():
@@ -93,19 +94,9 @@ def _nvcc(needed: bool) -> Line:
         command = toolchain.cuda_compiler().command
     except CompileError as error:
         return Line("nvcc", "not usable", str(error))
-    if release := re.search(r"release [\d.]+", _output([*command, "--version"])):
+    if release := re.search(r"release [\d.]+", process.output_of(*command, "--version")):
         return Line("nvcc", f"{release[0]} at {command[0]}")
     return Line("nvcc", "not usable", f"{command[0]} does not run; reinstall it, or set CUDACXX")
-
-
-def _output(command: Sequence[str]) -> str:
-    """Empty if the program is missing or fails."""
-    try:
-        return subprocess.check_output(
-            command, stderr=subprocess.DEVNULL, timeout=30, errors="replace"
-        ).strip()
-    except (OSError, subprocess.SubprocessError):
-        return ""
 
 
 def _trial() -> Iterator[Line]:

@@ -37,9 +37,8 @@ class FormDefinition(Definition):
         request = request_for(primal, instance, tuning, platform, form.active(primal), about)
         request.directions, request.reverse = form.directions, form.reverse
         if platform != "cpu":
-            request.params = compiled.device_params(instance)
             request.tape = instance.signature.arrays.index(TAPE) if form.fixed_tape else -1
-        return compiled.translate(self.native.source, primal, request, platform)
+        return compiled.translate(self.native.source, primal, instance, request, platform)
 
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         if self.primal.definition.prebuilt:

@@ -54,7 +54,9 @@ def call(instance: Instance, function: str) -> str:
         body = f"    keep<{made}>({flat[MADE]}, [&](Copies& copies) {{\n{body}    }});\n"
     types = ", ".join(f"class A{each}" for each in flat.values()) or "class = void"
     params = ", ".join(f"A{each}&& {each}" for each in flat.values())
-    return f"  template <{types}>\n  FERRULE_GLUE_INLINE static void call({params}) {{\n{body}  }}\n"
+    return (
+        f"  template <{types}>\n  FERRULE_GLUE_INLINE static void call({params}) {{\n{body}  }}\n"
+    )
 
 
 def _field(struct: str, array: Param) -> str:
@@ -70,13 +72,14 @@ def check_copies(instance: Instance, platform: str, why: str) -> None:
     """Refuses what `Records` cannot give to code that is built as written, for the reason `why`."""
     op, on_cuda = instance.signature, platform != "cpu"
     for array in op.arrays:
-        is_struct, has_dims = array.root != array.name and array.holds, len(array.dims) > array.inner
+        is_struct = array.root != array.name and bool(array.holds)
+        has_dims = len(array.dims) > array.inner
         if op.kind is not Kind.KERNEL and on_cuda:  # The host would read the device's memory.
-            is_beyond = is_struct or (array.holds and not has_dims and not array.whole_batch)
+            is_beyond = is_struct or bool(array.holds and not has_dims and not array.whole_batch)
         elif has_dims:
-            is_beyond = is_struct and (on_cuda or op.grid)
+            is_beyond = is_struct and (on_cuda or bool(op.grid))
         else:
-            is_shared = op.grid or (op.has_team and on_cuda)
+            is_shared = bool(op.grid) or (op.has_team and on_cuda)
             is_beyond = is_struct and is_shared and array.role is not Role.IN
         if is_beyond:
             raise CompileError(

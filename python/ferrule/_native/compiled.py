@@ -52,8 +52,11 @@ class Refused(Exception):
 
 
 def translate(
-    source: Source, kernel: Instance, request: _compiler.Request, platform: str
+    source: Source, kernel: Instance, call: Instance, request: _compiler.Request, platform: str
 ) -> _compiler.Output:
+    if platform != "cpu":  # What the launch of `call` passes.
+        own = (_device_name(call.signature, param) for param in call.signature.params)
+        request.params = [*own, *(f"e{slot}" for slot in range(len(call.extents)))]
     output = run(_compiler.compile, source, kernel, request, platform)
     for name, text in output.trace:
         process.say(f"{kernel}, after the pass `{name}`:\n{text}")
@@ -131,12 +134,6 @@ def _for_cpu(source: Source, label: str, code: str, output: _compiler.Output) ->
     else:
         flags += ("-fno-exceptions",)
     return jobs.build_library(jobs.Job(code, label, options, "clang", flags))
-
-
-def device_params(call: Instance) -> list[str]:
-    """The names that the compiler gives to what a CUDA launch passes."""
-    own = (_device_name(call.signature, param) for param in call.signature.params)
-    return [*own, *(f"e{slot}" for slot in range(len(call.extents)))]
 
 
 def _device_name(signature: Signature, param: Param) -> str:

@@ -9,6 +9,8 @@ from ferrule._signature import dtypes
 from ferrule._signature.model import Expression, Signature, TypeParam, Value
 from ferrule._source import Source
 
+_EXPORTED = 'extern "C" __attribute__((visibility("default")))'
+
 
 def in_scope(op: Signature, arguments: Mapping[str, Any], members: str, **types: str) -> str:
     """The struct `FerruleScope` beside the op, in which its template parameters have values."""
@@ -38,11 +40,12 @@ def evaluate(
         f'  std::ofstream("answers") << std::hexfloat << {shown};\n}}'
     )
     name = "::".join((*op.scope, "FerruleScope"))
-    epilogue = f"#include <fstream>\n{in_scope(op, arguments, members)}\n#undef main\n"
-    epilogue += f"int main() {{ {name}::ferrule_print(); }}"
+    epilogue = f"#include <fstream>\n{in_scope(op, arguments, members)}\n"
+    epilogue += f"{_EXPORTED} void ferrule_evaluate() {{ {name}::ferrule_print(); }}"
     target = "cuda" if source.language == "cuda" and source.has_nvcc else "cpu"
-    job = source.job(target, interlude="#define main ferrule_main", epilogue=epilogue)
-    text = jobs.program_output(job).decode(errors="surrogateescape")
+    text = jobs.program_output(source.job(target, epilogue=epilogue)).decode(
+        errors="surrogateescape"
+    )
     if is_text or is_float:
         return text if is_text else float.fromhex(text)
     return text == "1" if element == "bool" else int(text)

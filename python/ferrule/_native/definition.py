@@ -83,13 +83,10 @@ class NativeDefinition(Definition):
         self, instance: Instance, platform: str, tuning: Tuning, about: Sizes | None = None
     ) -> _compiler.Output:
         """Raises `compiled.Refused` for a kernel that must be built as it is written."""
-        flags = self.source.options.cxx_flags
-        if any(f.startswith(_WATCHING) for f in flags):
+        if any(flag.startswith(_WATCHING) for flag in self.source.options.cxx_flags):
             raise compiled.Refused("this build watches its accesses")
         request = request_for(instance, instance, tuning, platform, about=about)
-        if platform != "cpu":
-            request.params = compiled.device_params(instance)
-        return compiled.translate(self.source, instance, request, platform)
+        return compiled.translate(self.source, instance, instance, request, platform)
 
     def _build_as_written(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         """The kernel in the platform's plain loop."""
@@ -97,7 +94,9 @@ class NativeDefinition(Definition):
         in_turn = bool(races.why_in_turn(source, instance, platform))
         op = glue.describe_op(instance, tuning, in_turn=in_turn)
         if platform == "cpu":
-            job = source.job(epilogue=glue.launch(op, "cpu"), label=name, flags=guards.flags(source))
+            job = source.job(
+                epilogue=glue.launch(op, "cpu"), label=name, flags=guards.flags(source)
+            )
             job = replace(job, options=linked_code.options_for(source, job.options, platform))
         else:
             job = source.job("cuda", epilogue=glue.launch(op, "cuda"), label=name)

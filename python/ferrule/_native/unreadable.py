@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ferrule._build import cache, clang, jobs
-from ferrule._build.flags import matching
 from ferrule._errors import CompileError
 from ferrule._native import enclosing
 from ferrule._paths import include_dir
@@ -21,7 +20,6 @@ from ferrule._simulator.tokens import LINE_MARKER, Stretch, Tokens, stretches, t
 
 _VERSION = 3
 _MAX_ROUNDS = 30
-_FOR_COMPILING = r"(?!-[DU]|-include$|-imacros$)"  # Those would act on the text a second time.
 _DIAGNOSTIC = re.compile(r"^unit:(\d+):(\d+): (?:fatal )?(error|warning|note): (.*)", re.MULTILINE)
 _REQUESTER = re.compile(r"(requested|required|needed) here")
 # Of a variable whose type comes from a header that is missing.
@@ -39,14 +37,13 @@ class _Error:
 def without_errors(job: jobs.Job, keeps: str = "") -> jobs.Job:
     """`job`, preprocessed. Raises `CompileError` for the kernel's errors, and any with `keeps`."""
     packed = jobs.preprocess(job, lambda output: zlib.compress(output, 1), _VERSION)
-    flags = matching(job.options.cxx_flags, _FOR_COMPILING)
-    bare = replace(job, text="", flags=matching(job.flags, _FOR_COMPILING))
-    bare = bare.with_options(defines=(), cxx_flags=flags)
+    bare = job.preprocessed()
+    flags = bare.options.cxx_flags
 
     def make(work: Path) -> cache.Made:
         text = zlib.decompress(packed).decode("latin-1")  # Clang counts columns in bytes.
-        (work / "unit").write_bytes(zlib.compress(_pruned(text, bare, keeps).encode("latin-1"), 1))
-        return cache.Made(work / "unit", "", clang.compiler(flags).programs)
+        pruned = _pruned(text, bare, keeps).encode("latin-1")
+        return cache.Made(zlib.compress(pruned, 1), clang.compiler(flags).programs)
 
     key = cache.digest_of("pruning", _VERSION, packed, bare.flags, flags, keeps)
     pruned = zlib.decompress(cache.fetch(key, job.label, make).path.read_bytes())

@@ -157,19 +157,11 @@ def _rewritten(output: bytes) -> bytes:
 def _preprocess(job: jobs.Job, observed: bool, is_cuda: bool) -> Rewritten:
     # Of nvcc's flags, only those that change what the source says mean anything here.
     flags = (*job.options.cxx_flags, *matching(job.options.nvcc_flags, _EARLY))
-    reading = dataclasses.replace(
-        job,
-        text="#include <cuda_runtime.h>\n" * is_cuda + job.text,
-        files={**job.files, **headers.FILES},
-        target="cpu",
-        options=dataclasses.replace(job.options, cxx_flags=flags, nvcc_flags=()),
-        flags=[
-            *(f"-I{folder}" for folder in headers.FOLDERS),
-            "-U_FORTIFY_SOURCE",
-            *(["-DFERRULE_CUDASIM_OBSERVED"] if observed else []),
-            *job.flags,
-        ],
-    )
+    own = (*(f"-I{folder}" for folder in headers.FOLDERS), "-U_FORTIFY_SOURCE")
+    own += ("-DFERRULE_CUDASIM_OBSERVED",) * observed
+    text = "#include <cuda_runtime.h>\n" * is_cuda + job.text
+    reading = dataclasses.replace(job, text=text, target="cpu", flags=own)
+    reading = reading.plus(*job.flags, files=headers.FILES).with_options(cxx_flags=flags)
     stored = jobs.preprocess(reading, _rewritten, _rewriter_version())
     return Rewritten(**json.loads(zlib.decompress(stored)))
 
@@ -198,4 +190,5 @@ def _compile_job(job: jobs.Job, source: Rewritten, observed: bool, optimise: str
         cxx_flags=matching(options.cxx_flags, f"(?!{_EARLY})"),
     )
     files = {"ferrule-exports": b"SIMULATED { local: PyInit_*; *nanobind*; *pybind11*; };"}
+    files |= {name: job.files[name] for name in job.files if not name.startswith(jobs.MIRROR)}
     return jobs.Job(source.text, job.label, linking, flags=flags, files=files, origin=job.origin)

@@ -16,10 +16,9 @@ import functools
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
-from ferrule._build import jobs, toolchain
+from ferrule._build import jobs, process, toolchain
 from ferrule._paths import include_dir
 from ferrule._simulator import building, lacks, native, registry
 
@@ -115,14 +114,8 @@ def _is_users(location: str) -> bool:
 
 @functools.cache
 def _lines(library: str, offsets: str) -> list[str]:
-    program = shutil.which("addr2line") or shutil.which("llvm-addr2line")
-    if program is None:
-        return []
-    command = [program, "-i", "-e", library, *(hex(int(each)) for each in offsets.split())]
-    try:
-        output = subprocess.run(command, capture_output=True, timeout=60).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return []
-    places = re.findall(r"^[^?].*:[1-9]\d*", os.fsdecode(output), re.MULTILINE)
+    program = shutil.which("addr2line") or "llvm-addr2line"
+    output = process.output_of(program, "-i", "-e", library, *map(hex, map(int, offsets.split())))
+    places = re.findall(r"^[^?].*:[1-9]\d*", output, re.MULTILINE)
     # Source from a string has a relative name, which comes back below the build's work folder.
     return [re.sub(f".*/(?={jobs.INLINE}:)", "", place) for place in places]

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from ferrule._build import jobs, toolchain
 from ferrule._simulator import headers, lacks
+from ferrule._source.snapshot import TOOLKIT
 from ferrule._source.unit import Unit
 
 INTERLUDE = "#include <ferrule/reading/device_code.h>"
 
 _NAMES_CUDA = "__CUDA_ARCH__|__CUDACC_|__NVCC__"
-_TOOLKIT = re.compile(r"cu|nv|nccl|npp|mma\.h|(device|vector|driver|math|cooperative)_|thrust/")
 _DEVICE_MACROS = ("__CUDACC__", "__NVCC__", "__CUDA_ARCH__")
 _PREPROCESSING = re.compile(r"(-[DUI]|-isystem|-include)=?(.*)")
 _LONG_FLAGS = {
@@ -31,13 +31,15 @@ def is_needed(source: Unit, platform: str) -> bool:
 def with_headers(job: jobs.Job, source: Unit) -> jobs.Job:
     """Those of the toolkit if nvcc has checked the source, and else the simulator's."""
     names = source.snapshot.included_names()
-    files = {f"host-view/{name}": _host_view(name) for name in names if _TOOLKIT.match(name)}
+    files = {f"host-view/{name}": _host_view(name) for name in names if TOOLKIT.match(name)}
     if source.has_nvcc:
         hosts = toolchain.host_compiler().include_dirs
         folders = [f for f in toolchain.cuda_compiler().include_dirs if f not in hosts]
     else:
         folders = list(headers.FOLDERS)
-        job = source.with_absent_headers(job).plus(files=headers.FILES)
+        # Any header that this machine lacks is taken to be empty.
+        job = job.plus("-idirafter", "absent", files={f"absent/{name}": b"" for name in names})
+        files |= headers.FILES
         # The system may have these, but they do not go with the simulator's types.
         files |= {f"host-view/{name}": b"" for name in names if lacks.part_of(name)}
     searched = (word for folder in folders for word in ("-isystem", folder))

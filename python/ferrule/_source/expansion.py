@@ -6,7 +6,7 @@ import json
 import os
 import re
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ferrule._build import clang, jobs
 from ferrule._build.flags import matching
@@ -60,10 +60,9 @@ def expand(unit: Unit, prologue: str = "") -> Expansion:
     searching = job.plus(*beside).with_options(include_dirs=unit.snapshot.search)
     product = jobs.printed(searching, ["-E"], _keep, _VERSION)
     found, _, text = zlib.decompress(product.path.read_bytes()).partition(b"\n")
-    flags = matching(job.options.cxx_flags, r"(?!-[DU]|-include$|-imacros$)")
-    bare = replace(job, text="").with_options(defines=(), cxx_flags=flags)
+    bare = job.preprocessed().plus("-fno-caret-diagnostics")
     files, own, uncopied = json.loads(found)
-    return Expansion(bare.plus("-fno-caret-diagnostics"), text, files, own, uncopied, product.log)
+    return Expansion(bare, text, files, own, uncopied, product.log)
 
 
 def _keep(output: bytes) -> bytes:

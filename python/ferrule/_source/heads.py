@@ -96,8 +96,7 @@ def _namesakes(root: Node, function: Node) -> Iterator[Node]:
 
 
 def _head(root: Node, function: Node, text: bytes, marker: re.Match[bytes]) -> Head:
-    namesakes = list(_namesakes(root, function))
-    chain = _declarations_of(function, namesakes, text)
+    chain = _declarations_of(function, list(_namesakes(root, function)))
     functions = [(node.of_kind("FunctionDecl") or [node])[0] for node in chain]
     defined = [
         i
@@ -142,7 +141,7 @@ def _before_parameters(spelled: str) -> str:
     return next((head.strip() for head in heads if head.count("<") == head.count(">")), spelled)
 
 
-def _declarations_of(function: Node, namesakes: Sequence[Node], text: bytes) -> list[Node]:
+def _declarations_of(function: Node, namesakes: Sequence[Node]) -> list[Node]:
     """In order. Another function may have its name, but no other op."""
     first: dict[str, str] = {}
     for node in namesakes:

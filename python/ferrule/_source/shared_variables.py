@@ -65,7 +65,10 @@ def _find(root: Node, source: Expansion) -> Iterator[tuple[str, str]]:
         why += "argument, define the variable in a file with no ops, or declare it const"
         if is_open:
             way = file if owner or " inline" in variable.line else variable.name
-            yield way, f"{place}: linked code may change {variable.name}, but the {kinds[apart]} {why}"
+            yield (
+                way,
+                f"{place}: linked code may change {variable.name}, but the {kinds[apart]} {why}",
+            )
         other = next((op for op in users if kinds[op] != "kernel" and op.name != apart.name), None)
         codes = (code for op in users for code in reached[op] if code.kind != "VarDecl")
         uses = {code: _uses(variable, code, known) for code in codes}

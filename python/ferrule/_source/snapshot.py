@@ -22,7 +22,7 @@ _INCLUDE = re.compile(
     rf"(?:#{_GAP}(?:include_next|include|import)|__has_include(?:_next)?{_GAP}\(){_GAP}"
     r'(?:"(?P<quoted>[^"\n]+)"|<(?P<angled>[^>\n]+)>|(?P<macro>[A-Za-z_]))'
 )
-_TOOLKIT = re.compile(r"(cu|nv|nccl|npp|device_|vector_|driver_|math_|thrust/|cooperative_).*")
+TOOLKIT = re.compile(r"cu|nv|nccl|npp|mma\.h|(device|vector|driver|math|cooperative)_|thrust/")
 _PLAIN_NAME = re.compile(r"\w[\w+-]*(/[\w+-]+)*(\.\w+)*")
 _ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
 _MARKER = r"FERRULE_(?:KERNEL|FUNCTION|EFFECT|INLINE)"
@@ -53,9 +53,7 @@ class Snapshot:
     def included_names(self) -> list[str]:
         """Headers that come from a search path: any in `<>`, and CUDA's in quotes."""
         matches = (match for _, text in self.texts for match in _INCLUDE.finditer(text))
-        names = (
-            m["angled"] or (_TOOLKIT.fullmatch(m["quoted"] or "") and m["quoted"]) for m in matches
-        )
+        names = (m["quoted"] if TOOLKIT.match(m["quoted"] or "") else m["angled"] for m in matches)
         return list(dict.fromkeys(name for name in names if name and _PLAIN_NAME.fullmatch(name)))
 
 

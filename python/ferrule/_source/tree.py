@@ -103,12 +103,8 @@ def read(
     """What `take` finds in the tree of `text`, by way of JSON and the cache; and Clang's errors."""
     # Clang finds a column at once only in a line that is not the last.
     job = replace(job, text=text.decode(errors="surrogateescape") + "\n\n")
-    step = [
-        "-fsyntax-only",
-        "-Xclang",
-        "-ast-dump",
-        *("-Xclang", "-skip-function-bodies") * (not bodies),
-    ]
+    step = ["-fsyntax-only", "-Xclang", "-ast-dump"]
+    step += [] if bodies else ["-Xclang", "-skip-function-bodies"]
 
     def keep(dump: bytes) -> bytes:
         return json.dumps(take(Node(dump, 0, len(dump)))).encode()

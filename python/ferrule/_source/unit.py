@@ -89,11 +89,6 @@ class Unit:
     def mentions(self, pattern: str) -> bool:
         return any(re.search(pattern, text) for _, text in self.snapshot.texts)
 
-    def with_absent_headers(self, job: jobs.Job) -> jobs.Job:
-        """Any header that this machine lacks is taken to be empty."""
-        empty = {f"absent/{name}": b"" for name in self.snapshot.included_names()}
-        return job.plus("-idirafter", "absent", files=empty)
-
     def fingerprint(self) -> str:
         """A hash of contents and options, without the paths that differ between machines."""
         options = self.options

@@ -17,8 +17,8 @@ using glue::ContextParam;
 
 template <class Function>
 Site site_of(const std::string& dims, const Attributes& attributes) {
-  return {layout_of(Function{}, dims, false), detail::cpu::Function<Function, detail::glue::Fixed<1>>::run,
-          attributes};
+  return {layout_of(Function{}, dims, false),
+          detail::cpu::Function<Function, detail::glue::Fixed<1>>::run, attributes};
 }
 
 void increment(Context& ctx, InOut<float, "n,n"> a) {
