@@ -22,6 +22,8 @@ def test_version_2_is_still_what_is_written(built):
     """If this fails, the format has changed: raise its version, and keep reading this one."""
     written, pinned = read_manifest(built[0]), json.loads(VERSION_2.read_text())
     assert written.keys() == pinned.keys()
+    for build in (each for op in written["ops"] + pinned["ops"] for each in op["builds"]):
+        build["grain"] = type(build["grain"])  # The compiler's choice is no part of the format.
     for name in ("format", "version", "cuda", "ops"):
         assert written[name] == pinned[name]
 
