@@ -52,8 +52,11 @@ class Refused(Exception):
 
 
 def translate(
-    source: Source, kernel: Instance, request: _compiler.Request, platform: str
+    source: Source, kernel: Instance, call: Instance, request: _compiler.Request, platform: str
 ) -> _compiler.Output:
+    if platform != "cpu":  # What the launch of `call` passes.
+        own = (_device_name(call.signature, param) for param in call.signature.params)
+        request.params = [*own, *(f"e{slot}" for slot in range(len(call.extents)))]
     output = run(_compiler.compile, source, kernel, request, platform)
     for name, text in output.trace:
         process.say(f"{kernel}, after the pass `{name}`:\n{text}")
@@ -106,7 +109,7 @@ def build(
         if platform == "cpu":
             library = _for_cpu(source, call.label, code, output)
         else:
-            entry = cuda.entry(glue.describe_op(call, tuning, output))
+            entry = glue.launch(glue.describe_op(call, tuning, output), "cuda")
             text = f'{code}#line 1 "ferrule-generated.cu"\n{entry}'
             library = _for_cuda(source, call.label, text, platform)
         return CodeFile(library.path, "ferrule_entry", "", source.name)
@@ -120,27 +123,17 @@ def _for_cpu(source: Source, label: str, code: str, output: _compiler.Output) ->
     given = source.options
     machine = matching(given.cxx_flags, clang.MACHINE)
     options = BuildOptions(cxx_flags=(*machine, *matching(given.cxx_flags, "-O[0-3sz]$"), "-lm"))
+    flags = (*_CPU_FLAGS, *_LONG_FLAGS * output.is_long)
     if output.is_general:
         linked = (f for f in given.cxx_flags if re.match("-l|-L|-Wl,", f) or is_library(f))
-        flags = (*options.cxx_flags, "--driver-mode=g++", *linked)
-        options = replace(given, include_dirs=(), defines=(), cxx_flags=flags)
+        own = (*options.cxx_flags, "--driver-mode=g++", *linked)
+        options = replace(given, include_dirs=(), defines=(), cxx_flags=own)
         options = linked_code.options_for(source, options, "cpu")
-    flags = (*_CPU_FLAGS, *(() if output.is_general else ("-fno-exceptions",)))
-    flags += _LONG_FLAGS * output.is_long
-    if (
-        output.is_general
-        and given.links_code
-        and checked.is_safe(source)
-        and sys.platform == "linux"
-    ):
-        code, flags = f"{code}#include <ferrule/cpu/guards.h>\n", (*flags, *guards.WRAPPING)
+        if given.links_code and checked.is_safe(source) and sys.platform == "linux":
+            code, flags = f"{code}#include <ferrule/cpu/guards.h>\n", (*flags, *guards.WRAPPING)
+    else:
+        flags += ("-fno-exceptions",)
     return jobs.build_library(jobs.Job(code, label, options, "clang", flags))
-
-
-def device_params(call: Instance) -> list[str]:
-    """The names that the compiler gives to what a CUDA launch passes."""
-    own = (_device_name(call.signature, param) for param in call.signature.params)
-    return [*own, *(f"e{slot}" for slot in range(len(call.extents)))]
 
 
 def _device_name(signature: Signature, param: Param) -> str:
