@@ -12,19 +12,24 @@ import pytest
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import ferrule
+from ferrule._native import host_ops
 from ferrule._native.definition import NativeDefinition
 
 SOURCE = Path(__file__).parent / "maxima.cc"
 AS_WRITTEN = ["-fsanitize=unreachable", "-fsanitize-undefined-trap-on-error"]
 
 
+def mark(signature):
+    params = tuple(
+        dataclasses.replace(p, maximum=True) if p.name.startswith("top") else p
+        for p in signature.params
+    )
+    return dataclasses.replace(signature, params=params)
+
+
 def marked(load, name, **options):
     def start(self, source, signature, plain=NativeDefinition.__init__):
-        params = tuple(
-            dataclasses.replace(p, maximum=True) if p.name.startswith("top") else p
-            for p in signature.params
-        )
-        plain(self, source, dataclasses.replace(signature, params=params))
+        plain(self, source, mark(signature))
 
     with mock.patch.object(NativeDefinition, "__init__", start):
         return getattr(load(SOURCE, **options), name)
@@ -87,7 +92,10 @@ def test_a_derivative_passes_it_by(load):
     assert (slope.tolist(), top.view(np.float32)) == ([2, 6, 4], 3)
 
 
-def test_the_parts_of_a_function_give_their_largest():
+def test_the_parts_of_a_function_give_their_largest(monkeypatch):
+    # A source's functions share a library, which is built from the source's own signatures.
+    plain = host_ops.Definition
+    monkeypatch.setattr(host_ops, "Definition", lambda op, identity: plain(mark(op), identity))
     bits = draw(1 << 20)
     np.testing.assert_array_equal(
         marked(ferrule.load, "in_parts")(bits), bits.reshape(-1, 2).max(0)

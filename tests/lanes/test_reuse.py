@@ -41,9 +41,10 @@ def test_a_matrix_is_transposed_once_and_its_gradient_runs_along_rows(op, mode, 
             y -= 8 * jnp.floor(y / 8)
         return y
 
-    powers = op("powers")
-    code, _ = check(mode, powers, twin, *arrays((*matrices, 70, 70), (3, 70)))
-    assert "KeptColumns" in code and ("const int lane" in code) == (mode == "vjp")
+    powers, inputs = op("powers"), arrays((*matrices, 70, 70), (3, 70))
+    code, _ = check(mode, powers, twin, *inputs)
+    assert "KeptColumns" in code
+    assert "one element" not in str(powers.explain(*inputs).gradient)
     if mode == "value":  # Too many pieces to keep.
         compare(mode, powers, twin, *arrays((*matrices, 401, 401), (3, 401)))
 
