@@ -8,25 +8,20 @@ namespace ferrule::compiler {
 
 std::vector<Buffer*> declare_arrays(const Request& request, Module& module);
 
-/// As in ferrule/abi.h.
-inline std::string self_cleared(const Module& module, int tape = -1) {
-  std::string marks(tape + 1, '1');
+/// As in ferrule/abi.h, a digit for each of `count` or more arrays: the second where one passes.
+std::string marks(const Module& module, int count, const char* digits, const auto& passes) {
+  std::string all(count, digits[0]);
   for (const Buffer& each : module.buffers) {
     if (each.slot < 0 || each.space == Space::text) continue;
-    marks.resize(std::max<std::size_t>(marks.size(), each.slot + 1), '1');
-    if (each.starts_at_zero && each.role == Role::out) marks[each.slot] = '0';
+    all.resize(std::max<std::size_t>(all.size(), each.slot + 1), digits[0]);
+    if (passes(each)) all[each.slot] = digits[1];
   }
-  return marks;
+  return all;
 }
 
-inline std::string exclusive_sums(const Module& module) {
-  std::string marks;
-  for (const Buffer& each : module.buffers) {
-    if (!each.is_exclusive) continue;
-    marks.resize(std::max<std::size_t>(marks.size(), each.slot + 1), '0');
-    marks[each.slot] = '1';
-  }
-  return marks;
+inline std::string self_cleared(const Module& module, int tape = -1) {
+  return marks(module, tape + 1, "10",
+               [](const Buffer& each) { return each.starts_at_zero && each.role == Role::out; });
 }
 
 /// After forward mode: a Sum gives only its highest derivative.

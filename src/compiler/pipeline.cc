@@ -8,7 +8,6 @@
 #include "compiler/derive/derive.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/ranges.h"
-#include "compiler/passes/safety.h"
 #include "compiler/read/read.h"
 
 namespace ferrule::compiler {
@@ -208,8 +207,8 @@ class Pipeline {
     const std::deque<Function> launched = module_.functions;
     Version in_turn = version(launched, false);
     Version ganged = version(launched, true);
-    if (ganged.plan.invocations && request_.lanes != Lanes::always)
-      ganged.limits = limits_of(module_, ganged.plan, in_turn.plan);
+    const bool chooses = ganged.plan.invocations && request_.lanes != Lanes::always;
+    const Limits limits = chooses ? limits_of(module_, ganged.plan, in_turn.plan) : Limits();
     std::string why_not = reasons[Schedule::invocations];
     if (!race_.empty()) {
       why_not = race_;
@@ -219,7 +218,7 @@ class Pipeline {
       const bool pays = request_.lanes == Lanes::always || ganged.plan.cost < in_turn.plan.cost;
       why_not = pays ? "" : "that is quicker";
       if (pays && request_.members >= 0)
-        why_not = why_unsuited(module_, ganged, request_.members, request_.lengths);
+        why_not = why_unsuited(module_, ganged.plan, limits, request_.members, request_.lengths);
     }
     const bool gangs = ganged.plan.invocations && why_not.empty();
     const Version& main = gangs ? ganged : in_turn;
@@ -235,13 +234,10 @@ class Pipeline {
       output_.is_general |=
           node->op == Op::external || space == Space::raw || space == Space::sparse;
     });
-    if (request_.large) {
-      Version longer = version(launched, gangs, true, main.plan.lanes);
-      longer.limits = main.limits;
-      (gangs ? ganged : in_turn) = longer;
-    }
-    output_.code =
-        emit_cpu(module_, in_turn, gangs ? &ganged : nullptr, request_.large, request_.statics);
+    if (request_.large)
+      (gangs ? ganged : in_turn) = version(launched, gangs, true, main.plan.lanes);
+    output_.code = emit_cpu(module_, in_turn, gangs ? &ganged : nullptr, limits, request_.large,
+                            request_.statics);
   }
 
   const Request& request_;

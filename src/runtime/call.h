@@ -7,7 +7,7 @@
 #include <string>
 
 #include "ferrule/abi.h"
-#include "runtime/addresses.h"
+#include "ferrule/cpu/addresses.h"
 #include "runtime/plan.h"
 #include "runtime/program.h"
 #include "runtime/states.h"
@@ -15,6 +15,8 @@
 #include "xla/frame.h"
 
 namespace ferrule::runtime {
+
+using detail::cpu::AddressRange, detail::cpu::this_threads_stack;
 
 /// What an op's code may ask of the runtime: see services.cc.
 extern const FerruleServices kServices;

@@ -186,25 +186,18 @@ class Plan {
     return buffers;
   }
 
-  int64_t apply(const ExtentSpec& node, int64_t a, int64_t b) const {
-    int64_t value = 0;
-    bool overflow = false;
-    if (node.operation == '+') {
-      overflow = __builtin_add_overflow(a, b, &value);
-    } else if (node.operation == '-') {
-      overflow = __builtin_sub_overflow(a, b, &value);
-    } else if (node.operation == '*') {
-      overflow = __builtin_mul_overflow(a, b, &value);
-    } else if (node.operation == '<' || node.operation == '>') {
-      value = node.operation == '<' ? std::min(a, b) : std::max(a, b);
-    } else if (b == 0) {
-      layout_.refuse(node.text + " divides by zero");
-    } else {
-      const int64_t quotient = a / b - (a % b != 0 && (a < 0) != (b < 0));
-      value = node.operation == '/' ? quotient : a - quotient * b;
+  int64_t apply(const ExtentSpec& node, __int128 a, __int128 b) const {
+    const char op = node.operation;
+    __int128 value = op == '+' ? a + b : op == '-' ? a - b : a * b;
+    if (op == '<' || op == '>') value = op == '<' ? std::min(a, b) : std::max(a, b);
+    if (op == '/' || op == '%') {
+      if (b == 0) layout_.refuse(node.text + " divides by zero");
+      const __int128 quotient = a / b - (a % b != 0 && (a < 0) != (b < 0));
+      value = op == '/' ? quotient : a - quotient * b;
     }
-    if (overflow || value == INT64_MIN) layout_.refuse(node.text + " overflows a 64-bit integer");
-    return value;
+    if (value <= INT64_MIN || value > INT64_MAX)
+      layout_.refuse(node.text + " overflows a 64-bit integer");
+    return static_cast<int64_t>(value);
   }
 
   void evaluate_extents(const Buffers& buffers) {

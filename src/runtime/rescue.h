@@ -13,12 +13,12 @@
 #include <exception>
 
 #include "ferrule/abi.h"
-#include "runtime/addresses.h"
+#include "ferrule/cpu/addresses.h"
 #include "xla/signals.h"
 
 namespace ferrule::runtime {
 
-using std::uintptr_t;
+using detail::cpu::AddressRange, detail::cpu::this_threads_stack, std::uintptr_t;
 
 inline constexpr std::size_t kSignalStackBytes = 256 << 10;
 // How far from the end of a stack the access may lie that overflows it.

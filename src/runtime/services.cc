@@ -6,7 +6,6 @@
 #include <cstring>
 #include <new>
 
-#include "runtime/addresses.h"
 #include "runtime/call.h"
 #include "runtime/cuda.h"
 #include "runtime/memory.h"
@@ -103,7 +102,8 @@ void* take_state(const FerruleCall* from, const std::uint64_t* key, int64_t key_
   const bool transient =
       std::ranges::any_of(words, [&](auto word) { return is_transient(call, *from, word); });
   try {
-    return call.states.take({call.device, words, transient}, call.stream, make, context);
+    return call.states.cache().take(call.states, {call.device, words, transient}, call.stream, make,
+                                    context);
   } catch (const std::bad_alloc&) {
     return nullptr;
   }

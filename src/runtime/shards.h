@@ -40,18 +40,9 @@ struct Waiter {
   std::optional<std::string> failure;
 
   void release() const {
-    XLA_FFI_Error* refusal = nullptr;
-    if (failure) {
-      XLA_FFI_Future_SetError_Args args{
-          XLA_FFI_Future_SetError_Args_STRUCT_SIZE, nullptr, future,
-          xla::make_error(api, XLA_FFI_Error_Code_UNKNOWN, failure->c_str())};
-      refusal = api->XLA_FFI_Future_SetError(&args);
-    } else {
-      XLA_FFI_Future_SetAvailable_Args args{XLA_FFI_Future_SetAvailable_Args_STRUCT_SIZE, nullptr,
-                                            future};
-      refusal = api->XLA_FFI_Future_SetAvailable(&args);
-    }
-    if (refusal) xla::take_message(api, refusal);
+    if (!failure) return void(xla::attempt(api, api->XLA_FFI_Future_SetAvailable, future));
+    xla::attempt(api, api->XLA_FFI_Future_SetError, future,
+                 xla::make_error(api, XLA_FFI_Error_Code_UNKNOWN, failure->c_str()));
   }
 };
 

@@ -47,8 +47,7 @@ class StateHolder {
     if (held_) release();
   }
 
-  /// As `FerruleServices::take_state`. Safe on several threads at once.
-  void* take(const StateKey& key, void* stream, void (*make)(void*, FerruleState*), void* context);
+  StateCache& cache() const { return *access_.cache; }
 
   /// A batch whose members all want other states must not pin them all.
   void end_member() {
@@ -138,6 +137,7 @@ struct StateEntry {
 
 class StateCache {
  public:
+  /// As `FerruleServices::take_state`. Safe on several threads at once.
   void* take(StateHolder& holder, const StateKey& key, void* stream,
              void (*make)(void*, FerruleState*), void* context) {
     {
@@ -289,12 +289,7 @@ class StateCache {
   std::atomic<bool> overfull_ = false;
 };
 
-inline void* StateHolder::take(const StateKey& key, void* stream,
-                               void (*make)(void*, FerruleState*), void* context) {
-  return access_.cache->take(*this, key, stream, make, context);
-}
-
-inline void StateHolder::release() noexcept { access_.cache->release(*this); }
+inline void StateHolder::release() noexcept { cache().release(*this); }
 
 /// The cache of this name, for as long as it has an owner. An empty name gives a new one.
 inline std::shared_ptr<StateCache> state_cache(const std::string& family) {

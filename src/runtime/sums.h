@@ -127,10 +127,9 @@ struct SumPlan {
   }
 
   std::vector<int> arrays;
-  std::vector<bool> is_copied;  // For each array of the call: whether invocations may meet in it.
-  std::vector<bool>
-      is_cleared;      // And whether it is a Sum that threads can clear ahead of the call.
-  int64_t owners = 1;  // Equal ranges of invocations that have no array in common.
+  std::vector<bool> is_copied;   // For each array of the call: whether invocations may meet in it.
+  std::vector<bool> is_cleared;  // And whether it is a Sum that is cleared ahead of the call.
+  int64_t owners = 1;            // Equal ranges of invocations that have no array in common.
   int64_t parts = 1;
   int64_t copy_bytes = 0;    // Of all those, for one part.
   int64_t shadow_bytes = 0;  // Of the 16-bit sums, for which the first part needs a copy too.

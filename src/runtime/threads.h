@@ -80,26 +80,19 @@ inline bool schedule(const XLA_FFI_CallFrame& frame, const std::shared_ptr<Job>&
   using Handle = std::shared_ptr<Job>;
   auto* const handle = new (std::nothrow) Handle(job);
   if (!handle) return false;
-  XLA_FFI_ThreadPool_Schedule_Args args{
-      XLA_FFI_ThreadPool_Schedule_Args_STRUCT_SIZE, nullptr, frame.ctx,
-      [](void* data) { (*std::unique_ptr<Handle>(static_cast<Handle*>(data)))->help(); }, handle};
-  XLA_FFI_Error* const error = frame.api->XLA_FFI_ThreadPool_Schedule(&args);
-  if (error) {
-    delete handle;
-    xla::take_message(frame.api, error);
-  }
-  return !error;
+  const auto help = [](void* data) {
+    (*std::unique_ptr<Handle>(static_cast<Handle*>(data)))->help();
+  };
+  if (xla::attempt(frame.api, frame.api->XLA_FFI_ThreadPool_Schedule, frame.ctx, +help, handle))
+    return true;
+  delete handle;
+  return false;
 }
 
 /// At least 1, also where the call has no pool.
 inline std::int64_t pool_size(const XLA_FFI_CallFrame& frame) {
   std::int64_t threads = 1;
-  XLA_FFI_ThreadPool_NumThreads_Args args{XLA_FFI_ThreadPool_NumThreads_Args_STRUCT_SIZE, nullptr,
-                                          frame.ctx, &threads};
-  if (XLA_FFI_Error* error = frame.api->XLA_FFI_ThreadPool_NumThreads(&args)) {
-    xla::take_message(frame.api, error);
-    return 1;
-  }
+  xla::attempt(frame.api, frame.api->XLA_FFI_ThreadPool_NumThreads, frame.ctx, &threads);
   return std::max<std::int64_t>(threads, 1);
 }
 

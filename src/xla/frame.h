@@ -70,6 +70,15 @@ Args ask(const XLA_FFI_Api* api, XLA_FFI_Error* (*entry)(Args*), auto... fields)
   return args;
 }
 
+/// The same for an entry that may be refused. Returns whether it was not.
+template <class Args>
+bool attempt(const XLA_FFI_Api* api, XLA_FFI_Error* (*entry)(Args*), auto... fields) {
+  Args args{sizeof(Args), nullptr, fields...};
+  XLA_FFI_Error* const error = entry(&args);
+  if (error) take_message(api, error);
+  return !error;
+}
+
 /// XLA calls each handler once at registration to ask for its version and traits.
 inline bool asks_for_metadata(const XLA_FFI_CallFrame& frame) {
   return frame.extension_start && frame.extension_start->type == XLA_FFI_Extension_Metadata;

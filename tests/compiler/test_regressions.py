@@ -1,4 +1,4 @@
-"""Faults that fuzzing found, each cut down to a few lines."""
+"""Faults that fuzzing or reading found, each cut down to a few lines."""
 
 import platform
 
@@ -9,6 +9,7 @@ import pytest
 import ferrule
 from compiler.inputs import compiler_input
 from ferrule import _compiler
+from processes import run_python
 
 PREAMBLE = "#include <ferrule/ferrule.h>\nusing namespace ferrule;\n"
 
@@ -55,3 +56,35 @@ def test_the_reader_refuses_what_llvm_would_never_write(line, cause):
     text = f"define void @ferrule_invocation(ptr %x, ptr %y) {{\n  {line}\n  ret void\n}}\n"
     with pytest.raises(_compiler.Refusal, match=cause):
         _compiler.compile(text.encode(), request)
+
+
+def test_an_unoptimised_build_with_a_static_value_says_how_it_runs():
+    source = """
+        FERRULE_KERNEL void f(In<float> x, In<float, "n"> c, Out<float> y, int gain = 2) {
+          for (int64_t k = 0; k < c.size(); ++k) y = y * x + c(k) * gain;
+        }"""
+    run_python(f"""
+        import ferrule, numpy as np
+        op = ferrule.load_inline({PREAMBLE + source!r}, cxx_flags=["-O0"]).f
+        x, c = np.linspace(-1, 1, 100, dtype="float32"), np.arange(50, dtype="float32")
+        assert "batch members" in str(op.explain(x, c))
+        np.testing.assert_allclose(op(x, c), 2 * np.polyval(c, x), 1e-4, 1e-3)""")
+
+
+def test_an_index_from_a_long_hash_does_not_hold_up_the_compiler():
+    source = """
+        FERRULE_KERNEL void f(In<float, "n"> x, Out<float, "n"> y) {
+          for (int64_t i = 0; i < y.size(); ++i) {
+            uint32_t hash = i;
+            #pragma unroll
+            for (int round = 0; round < 48; ++round) hash = (hash ^ hash >> 15) * 2654435761u;
+            y(i) = x(hash % x.size());
+          }
+        }"""
+    run_python(f"""
+        import ferrule, numpy as np
+        op = ferrule.load_inline({PREAMBLE + source!r}, cxx_flags=["-O0"]).f
+        hashes = np.arange(100, dtype="uint32")
+        for _ in range(48):
+            hashes = (hashes ^ hashes >> 15) * np.uint32(2654435761)
+        np.testing.assert_array_equal(op(np.arange(100, dtype="float32")), hashes % 100)""")

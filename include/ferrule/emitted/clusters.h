@@ -100,30 +100,22 @@ FERRULE_FORCE_INLINE void add_runs(T* to, Every<Step> at, Mask m, Terms... terms
     weave<Move::add, Step>(reinterpret_cast<T*>(columns) + lane, to + lane * Step);
 }
 
+/// Adds up the halves of a vector until `Count` numbers are left.
+template <int Count, class Numbers>
+FERRULE_FORCE_INLINE auto halved(Numbers x) {
+  constexpr int kHalf = sizeof x / sizeof x[0] / 2;
+  if constexpr (kHalf < Count) {
+    return x;
+  } else {
+    return halved<Count>(shuffled<kHalf>(x, x, [](int i) { return i; }) +
+                         shuffled<kHalf>(x, x, [](int i) { return kHalf + i; }));
+  }
+}
+
 /// Adds up the running lanes as far as one register.
 template <class Numbers>
 FERRULE_FORCE_INLINE auto in_one_register(Mask m, Numbers x) {
-  constexpr int kWidth = kPiece<Lane<Numbers>>;
-  V<Lane<Numbers>, kWidth> parts[kLanes / kWidth];
-  x = select(m, x, Numbers{});
-  __builtin_memcpy(parts, &x, sizeof x);
-#pragma clang loop unroll(full)
-  for (int half = kLanes / kWidth / 2; half > 0; half /= 2) {
-    for (int i = 0; i < half; ++i) parts[i] += parts[i + half];
-  }
-  return parts[0];
-}
-
-/// Adds up the 16-byte parts of a register.
-template <class Piece>
-FERRULE_FORCE_INLINE auto in_one_part(Piece x) {
-  constexpr int kHalf = sizeof x / sizeof x[0] / 2;
-  if constexpr (sizeof x == 16) {
-    return x;
-  } else {
-    return in_one_part(shuffled<kHalf>(x, x, [](int i) { return i; }) +
-                       shuffled<kHalf>(x, x, [](int i) { return kHalf + i; }));
-  }
+  return halved<kPiece<Lane<Numbers>>>(select(m, x, Numbers{}));
 }
 
 /// Adds the lanes of each term to its element.
@@ -134,9 +126,9 @@ FERRULE_FORCE_INLINE void add_sums(T* const (&to)[Count], Piece first, More... m
                          FERRULE_INLINED { return alternate<0>(a, b) + alternate<1>(a, b); };
   const Piece low = pairs(terms[0], terms[1]), high = Count > 2 ? pairs(terms[2], terms[3]) : low;
   if constexpr (sizeof(T) == 4) {
-    const auto sums = in_one_part(pairs(low, high));
+    const auto sums = halved<4>(pairs(low, high));
     for (int i = 0; i < Count; ++i) *to[i] += sums[i];
   } else {
-    for (int i = 0; i < Count; ++i) *to[i] += in_one_part(i < 2 ? low : high)[i % 2];
+    for (int i = 0; i < Count; ++i) *to[i] += halved<2>(i < 2 ? low : high)[i % 2];
   }
 }

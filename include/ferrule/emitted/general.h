@@ -2,12 +2,11 @@
 
 #pragma once
 
-#include <pthread.h>
-
 #include <array>
 #include <new>
 #include <unordered_map>
 
+#include "ferrule/cpu/addresses.h"
 #include "ferrule/emitted/cpu.h"
 
 namespace ferrule::detail::emitted {
@@ -23,20 +22,7 @@ struct Unaligned {
 /// Whether a further call might not fit this thread's stack.
 inline bool is_stack_low() {
   constexpr std::size_t kSpare = 128 << 10;
-  thread_local const u64 floor = [] {
-#if defined(__APPLE__)
-    const pthread_t self = pthread_self();
-    return reinterpret_cast<u64>(pthread_get_stackaddr_np(self)) - pthread_get_stacksize_np(self);
-#else
-    pthread_attr_t attributes;
-    void* lowest = nullptr;
-    std::size_t size = 0;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return u64{0};
-    pthread_attr_getstack(&attributes, &lowest, &size);
-    pthread_attr_destroy(&attributes);
-    return reinterpret_cast<u64>(lowest);
-#endif
-  }();
+  const auto floor = reinterpret_cast<u64>(cpu::this_threads_stack().start);
   return reinterpret_cast<u64>(__builtin_frame_address(0)) - floor < kSpare;
 }
 

@@ -177,17 +177,6 @@ namespace maths {
 
 using namespace math;
 
-/// Calls a function of numbers on each lane, if there are any.
-template <class F, class T, class U>
-FERRULE_FORCE_INLINE T each_lane(F f, T x, U y) {
-  if constexpr (Number<T>) {
-    return f(x, y);
-  } else {
-    for (int i = 0; i < kLanes<T>; ++i) x[i] = f(x[i], splat<U>(y)[i]);
-    return x;
-  }
-}
-
 template <class T, class N>
 FERRULE_FORCE_INLINE T powi(T x, N n) {
   if constexpr (Number<N>) {

@@ -107,11 +107,6 @@ FERRULE_FORCE_INLINE void restage(T* staged, const T* first_row, i64 pitch, i64 
   if (lane < count) restage_evenly<M>(staged, rows, pitch, size, lane, count);
 }
 
-template <class T>
-FERRULE_FORCE_INLINE void stage_zeros(T* staged, i64 size) {
-  __builtin_memset(staged, 0, size * kLanes * sizeof(T));
-}
-
 /// Of a loop, that are transposed at a time.
 inline constexpr u64 kSteps = 32;
 
@@ -151,7 +146,8 @@ class Columns {
     if (k + 1 == kSteps || step + 1 == count) move<M>(to - k, pitch(at), running(m), k + 1);
   }
 
-  V<T> staged[kSteps];
+  // A vector of several registers would ask for more alignment than a `Run` gives.
+  V<T> staged[kSteps] __attribute__((packed, aligned(64)));
 
  private:
   template <Move M>

@@ -44,12 +44,7 @@ FERRULE_FORCE_INLINE V hypot(V x, V y) {
 
 template <class V>
 __attribute__((noinline, cold, const)) V long_fmod(V x, V y) {
-  if constexpr (Vector<V>) {
-    for (int i = 0; i < kLanes<V>; ++i) x[i] = libm::fmod(x[i], y[i]);
-    return x;
-  } else {
-    return libm::fmod(x, y);
-  }
+  return each_lane([](Lane<V> a, Lane<V> b) { return libm::fmod(a, b); }, x, y);
 }
 
 /// Exact. A quotient too large to hold exactly takes a real branch, so a scalar loop stays scalar.

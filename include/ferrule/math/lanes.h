@@ -147,6 +147,17 @@ FERRULE_FORCE_INLINE bool mend(Mask mask) {
   }
 }
 
+/// Calls a function of numbers on each lane, if there are any.
+template <class F, class V, class Y>
+FERRULE_FORCE_INLINE V each_lane(F f, V x, Y y) {
+  if constexpr (Vector<V>) {
+    for (int i = 0; i < kLanes<V>; ++i) x[i] = f(x[i], splat<Y>(y)[i]);
+    return x;
+  } else {
+    return f(x, y);
+  }
+}
+
 /// Defines `name` by the C library, and for a vector by the statements that follow.
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define FERRULE_DEFINE(name, ...)                    \

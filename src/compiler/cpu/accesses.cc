@@ -12,8 +12,7 @@ static const char* way_out(const Buffer* array, bool accumulates) {
 
 std::string CpuPrinter::at_first_lane(Value value) const {
   if (!is_inside(value, plan_.invocations) || value->op == Op::counter) return name(value);
-  Texts args;
-  for (Value arg : value->args) args.push_back(at_first_lane(arg));
+  const Texts args = mapped(value->args, [&](Value arg) { return at_first_lane(arg); });
   return expression(value, args, type_name(value->type));
 }
 
@@ -29,7 +28,8 @@ void CpuPrinter::restage(bool is_in) {
                                   : format("call.strides[$0] * $1", {array->slot, array->unit});
     const int64_t fixed = fixed_size(module, array->row()).value_or(0);
     if (is_in && array->role == Role::sum)
-      return line(format("stage_zeros($0, $1);", {staged_name(array), size}));
+      return line(
+          format("__builtin_memset($0, 0, $1 * kLanes * sizeof *$0);", {staged_name(array), size}));
     line(format("restage<Move::$0, $6>($1, $2 + i64($3), $4, $5, count);",
                 {is_in ? "in" : way_out(array, array->role == Role::sum), staged_name(array),
                  buffer_name(array), at_first_lane(node->args.back()), pitch, size,

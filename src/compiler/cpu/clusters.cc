@@ -116,8 +116,7 @@ void CpuPrinter::group_scatters(Values scatters) {
 void CpuPrinter::add_to_runs(const Node* node) {
   const Values& run = scatters_.at(node);
   if (node != *std::ranges::max_element(run, ById())) return;
-  Texts terms;
-  for (const Node* each : run) terms.push_back(written(each));
+  const Texts terms = mapped(run, [&](const Node* each) { return written(each); });
   line(format("add_runs($0, $1, $2);", {place(run[0]), mask_, joined(terms)}));
 }
 
@@ -126,11 +125,8 @@ void CpuPrinter::add_with_others(const Node* node) {
               {numbered("p", node), mask_, written(node)}));
   const std::vector<Node*>& group = sums_.at(node);
   if (node != group.back()) return;
-  Texts elements, terms;
-  for (const Node* each : group) {
-    elements.push_back("&" + element(each));
-    terms.push_back(numbered("p", each));
-  }
+  const Texts elements = mapped(group, [&](const Node* each) { return "&" + element(each); });
+  const Texts terms = mapped(group, [](const Node* each) { return numbered("p", each); });
   line(format("add_sums({$0}, $1);", {joined(elements), joined(terms)}));
 }
 

@@ -22,7 +22,9 @@ void add_launch(Module& module, bool large);
 std::map<Schedule, std::string> find_parallel_loops(Module& module);
 
 /// Whether a dim has a part in it.
-bool follows_a_dim(Value value, int depth = 0);
+inline bool follows_a_dim(Value value) {
+  return has_op(sources_of(value, 6, &Node::is_access), Op::extent);
+}
 
 /// Gives the gangs that touch no border of the Index their own code. It needs lanes across
 /// invocations.
@@ -76,12 +78,11 @@ Limits limits_of(const Module& module, const Plan& ganged, const Plan& in_turn);
 struct Version {
   std::deque<Function> functions;
   Plan plan;
-  Limits limits;
 };
 
 /// Why a call of these sizes passes over the version that runs its invocations together, or "".
-std::string why_unsuited(const Module& module, const Version& ganged, int64_t members,
-                         const std::vector<int64_t>& lengths);
+std::string why_unsuited(const Module& module, const Plan& ganged, const Limits& limits,
+                         int64_t members, const std::vector<int64_t>& lengths);
 
 /// The first line is the verdict. `why_not` says why invocations run in turn, if they do.
 std::vector<std::string> explain(const Module& module, const Version& version,
@@ -92,7 +93,7 @@ std::vector<std::string> explain(const Module& module, const Version& version,
 bool pays_to_hurry(const Module& module);
 
 /// The text of the library. `ganged` may be null. With `unrolled`, whole gangs get their own code.
-std::string emit_cpu(Module& module, const Version& in_turn, const Version* ganged, bool unrolled,
-                     const std::vector<Type>& statics);
+std::string emit_cpu(Module& module, const Version& in_turn, const Version* ganged,
+                     const Limits& limits, bool unrolled, const std::vector<Type>& statics);
 
 }  // namespace ferrule::compiler

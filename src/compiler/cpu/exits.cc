@@ -14,7 +14,7 @@ class Tightener : public Rewriter {
  private:
   /// What is handed out when the loop ends may be a carried value, old or new. Then the two are
   /// one.
-  void merge_exit(const Carried& exit, const Loop& old, Node* loop) {
+  void merge_exit(const Carried& exit, const Loop& old) {
     const Node* choice = exit.next;
     if (choice->op != Op::select || exit.fold != Fold::none || uses_[exit.param->id] > 0) return;
     for (const Carried& each : old.carried) {
@@ -23,7 +23,8 @@ class Tightener : public Rewriter {
       if ((!is_new_first && !is_old_first) || uses_[each.result->id] > 0) continue;
       Value takes_new = is_new_first ? get(choice->args[0]) : b.negate(get(choice->args[0]));
       Value next = b.select(b.either(takes_new, get(old.again)), get(each.next), get(each.param));
-      merged_.push_back({exit.result, loop->loop->carried[each.param->number].result, next});
+      carried_of(get(each.param)).next = next;
+      set(exit.result, carried_of(get(each.param)).result);
       ++uses_[each.result->id];
       return;
     }
@@ -47,42 +48,31 @@ class Tightener : public Rewriter {
     if (!node->loop || node->loop->count) return copy(node);
     Node* loop = open_copy(node);
     block(node->body);
-    for (const Carried& each : node->loop->carried) merge_exit(each, *node->loop, loop);
-    close_copy(node, loop);
-    for (auto& [old, result, next] : std::exchange(merged_, {})) {
-      carried_of(result).next = next;
-      set(old, result);
-    }
+    finish_carrying(node);
+    for (const Carried& each : node->loop->carried) merge_exit(each, *node->loop);
+    loop->loop->again = get(node->loop->again);
+    b.close_loop();
     return nullptr;
   }
 
-  struct Merged {
-    Value old, result, next;
-  };
-
   std::vector<int> uses_ = count_uses(module);
-  std::vector<Merged> merged_;
 };
 
 /// `test and x`, where `x` comes from the branch on `test`, is computed in that branch. Its
 /// `number` is then one more than the place of `x`.
-void sink_conjunctions(Block& block, std::unordered_map<Value, std::vector<Node*>>& branches_around,
-                       std::vector<Node*>& around) {
+void sink_conjunctions(Block& block, Values& parents) {
   for (Node* node : Block(block)) {
-    branches_around[node] = around;
-    std::vector<Node*> outer = node->loop ? std::exchange(around, {}) : around;
-    if (node->op == Op::branch) around.push_back(node);
-    sink_conjunctions(node->body, branches_around, around);
-    around = std::move(outer);
+    sink_conjunctions(node->body, parents);
     if (node->op != Op::bit_and || node->type != Type::boolean) continue;
     for (const int i : {0, 1}) {
-      std::vector<Node*> chain = branches_around[node->args[1 - i]];
-      while (!chain.empty() && chain.back()->args[0] != node->args[i]) chain.pop_back();
-      if (chain.empty() || contains(around, chain.back())) continue;
-      if (chain.back()->scope != node->scope || node->args[i]->scope != node->scope) continue;
+      Node *test = node->args[i], *branch = parents[node->args[1 - i]->id];
+      while (branch && !branch->loop && branch->args[0] != test) branch = parents[branch->id];
+      if (!branch || branch->loop || branch->scope != node->scope || test->scope != node->scope ||
+          any_node(branch->body, [&](Node* each) { return each == node; }))
+        continue;
       std::erase(block, node);
-      chain.back()->body.push_back(node);
-      branches_around[node] = chain;
+      branch->body.push_back(node);
+      parents[node->id] = branch;
       node->number = 2 - i;
       break;
     }
@@ -94,9 +84,8 @@ void sink_conjunctions(Block& block, std::unordered_map<Value, std::vector<Node*
 void tighten_exits(Module& module) {
   Tightener(module).run();
   remove_dead_code(module);
-  std::unordered_map<Value, std::vector<Node*>> branches_around;
-  std::vector<Node*> around;
-  sink_conjunctions(module.kernel(), branches_around, around);
+  Values parents = parents_of(module);
+  sink_conjunctions(module.kernel(), parents);
 }
 
 }  // namespace ferrule::compiler

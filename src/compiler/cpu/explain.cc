@@ -69,28 +69,26 @@ void explain_loops(const Block& block, const Plan& plan, Texts& notes) {
 }  // namespace
 
 // It mirrors `suits_lanes` of ferrule/emitted/cpu.h, which decides for each call.
-std::string why_unsuited(const Module& module, const Version& ganged, int64_t members,
-                         const std::vector<int64_t>& lengths) {
-  const Plan& plan = ganged.plan;
+std::string why_unsuited(const Module& module, const Plan& ganged, const Limits& limits,
+                         int64_t members, const std::vector<int64_t>& lengths) {
   const int64_t width = module.grid.empty() ? members : lengths.at(module.grid.back());
-  if (width < ganged.limits.narrowest && !plan.is_long)
+  if (width < limits.narrowest && !ganged.is_long)
     return "only " + std::to_string(width) + " lie side by side";
-  const Uniformity shapes(plan.invocations, plan);
+  const auto size = [&](const Buffer& buffer) {
+    int64_t count = buffer.count;
+    for (const int slot : buffer.dims)  // The extents that passes have added are constants.
+      count *= slot < std::ssize(lengths) ? lengths[slot] : module.extents[slot].left;
+    return count;
+  };
+  const Uniformity shapes(ganged.invocations, ganged);
   int64_t copied = 0;
-  for (const auto& [buffer, sites] : sites_of(plan.invocations->body)) {
-    int64_t size = buffer->count;  // The extents that passes have added are constants.
-    int64_t row = size;
-    for (int axis = 0; axis < std::ssize(buffer->dims); ++axis) {
-      const int slot = buffer->dims[axis];
-      const int64_t length = slot < std::ssize(lengths) ? lengths[slot] : module.extents[slot].left;
-      size *= length;
-      if (axis >= buffer->row_axes) row *= length;
-    }
-    if (size >= kLongestForLanes / (module.grid.empty() ? plan.lanes : 1))
+  for (const auto& [buffer, sites] : sites_of(ganged.invocations->body)) {
+    if (size(*buffer) >= kLongestForLanes / (module.grid.empty() ? ganged.lanes : 1))
       return buffer->name + " is too long for lanes";
-    if (shapes.is_widened(buffer)) copied += row * plan.lanes * bytes_of(stored_type(buffer));
+    if (shapes.is_widened(buffer))
+      copied += size(buffer->row()) * ganged.lanes * bytes_of(stored_type(buffer));
   }
-  const int64_t most = ganged.limits.most_copied;
+  const int64_t most = limits.most_copied;
   return copied > most ? format("a gang's rows would take over $0 MiB", {most >> 20}) : "";
 }
 

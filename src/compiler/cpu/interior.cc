@@ -18,7 +18,6 @@ class Interior {
  public:
   explicit Interior(Node* loop) : loop_(loop) {
     offsets[loop->loop->counter] = Linear();
-    moving_.insert(loop->loop->counter);
     survey(loop->body, false);
   }
 
@@ -64,11 +63,10 @@ class Interior {
   /// In a branch that `moves` with the counter, an index may be meant only for the border.
   void survey(const Block& nodes, bool moves) {
     for (Node* node : nodes) {
-      if (any_of(node->args, [&](Value arg) { return moving_.contains(arg); }))
-        moving_.insert(node);
       if (node->op == Op::check && !moves) pass_check(node);
       visit(node);
-      survey(node->body, moves || moving_.contains(node));
+      if (!node->body.empty())
+        survey(node->body, moves || contains(sources_of(node), loop_->loop->counter));
     }
   }
 
@@ -135,7 +133,6 @@ class Interior {
   }
 
   Node* loop_;
-  std::unordered_set<Value> moving_;
   Ranges ranges_{kLongestForLanes};
 };
 
@@ -176,12 +173,6 @@ void split(Module& module, Node* whole, const Interior& interior) {
 }
 
 }  // namespace
-
-bool follows_a_dim(Value value, int depth) {
-  if (value->op == Op::extent) return true;
-  return depth < 6 && !value->is_access() &&
-         any_of(value->args, [&](Value each) { return follows_a_dim(each, depth + 1); });
-}
 
 void split_interior(Module& module) {
   Node* loop = find_node(module.kernel(), &Node::is_invocations_loop);

@@ -37,29 +37,13 @@ class Jammer : public Rewriter {
       : Rewriter(module), loops_(loops), fuses_(fuses) {}
 
  private:
-  /// What one step has made of each value.
-  using Step = std::unordered_map<Value, Value>;
-  using Steps = std::vector<Step*>;
+  using Steps = std::vector<Rewriter>;
 
-  Value in(const Step* step, Value old) {
-    const auto found = step->find(old);
-    return found == step->end() ? get(old) : found->second;
-  }
-
-  Values in(const Step* step, const Values& olds) {
-    Values values;
-    for (Value old : olds) values.push_back(in(step, old));
-    return values;
-  }
-
-  void together(const Block& nodes, const Steps& steps) {
+  void together(const Block& nodes, Steps& steps) {
     for (auto next = nodes.begin(); next != nodes.end();) {
       // A step's pops lie together, and all come before those of the next step.
       const auto end = std::find_if_not(next, nodes.end(), is_pop);
-      for (Step* step : steps) {
-        for (Node* node : Block(next, end))
-          (*step)[node] = copy(node, in(step, node->args), node->buffer);
-      }
+      for (Rewriter& step : steps) step.block(Block(next, end));
       if (end == nodes.end()) break;
       b.place = (*end)->place;
       together(*end, steps);
@@ -67,29 +51,27 @@ class Jammer : public Rewriter {
     }
   }
 
-  void together(Node* node, const Steps& steps) {
+  void together(Node* node, Steps& steps) {
     if (node->loop) return loop_together(node, steps);
     if (node->op == Op::accumulate) return add_together(node, steps);
-    const Values first = in(steps[0], node->args);
+    const Values first = steps[0].get(node->args);
     const bool are_alike =
-        all_of(steps, [&](const Step* step) { return in(step, node->args) == first; });
+        all_of(steps, [&](Rewriter& step) { return step.get(node->args) == first; });
     if (node->op == Op::branch && are_alike)
       return b.when(first[0], [&] { together(node->body, steps); });
-    for (Step* step : steps) {
-      if (node->op == Op::branch) {
-        together(node, {step});
-      } else if (node->op == Op::load && are_alike && step != steps[0]) {
-        (*step)[node] = steps[0]->at(node);
+    for (Rewriter& step : steps) {
+      if (node->op == Op::load && are_alike && &step != &steps[0]) {
+        step.set(node, steps[0].get(node));
       } else {
-        (*step)[node] = copy(node, in(step, node->args), node->buffer);
+        step.block({node});
       }
     }
   }
 
-  void add_together(const Node* node, const Steps& steps) {
+  void add_together(const Node* node, Steps& steps) {
     std::vector<Values> additions;
-    for (const Step* step : steps) {
-      Values args = in(step, node->args);
+    for (Rewriter& step : steps) {
+      Values args = step.get(node->args);
       const auto same = find_if(additions, [&](const Values& each) {
         return each[0] == args[0] && (args.size() == 2 || each[2] == args[2]);
       });
@@ -108,48 +90,33 @@ class Jammer : public Rewriter {
     return b.combined(x, y, is_maximum);
   }
 
-  void loop_together(const Node* node, const Steps& steps) {
+  void loop_together(const Node* node, Steps& steps) {
     const Loop& old = *node->loop;
     Node* loop = b.open_loop(get(old.count), old.schedule, old.reversed);
-    for (Step* step : steps) {
-      (*step)[old.counter] = loop->loop->counter;
-      for (const Carried& each : old.carried)
-        (*step)[each.param] = b.carry(loop, in(step, each.init));
-    }
+    for (Rewriter& step : steps) step.start_carrying(node, loop);
     together(node->body, steps);
-    for (Step* step : steps) {
-      for (const Carried& each : old.carried) {
-        Carried& own = carried_of(step->at(each.param));
-        own.next = in(step, each.next);
-        own.fold = each.fold;
-        if (each.extreme) own.extreme = carried_of(step->at(carried_of(each.extreme).param)).result;
-        (*step)[each.result] = own.result;
-      }
-    }
+    for (Rewriter& step : steps) step.finish_carrying(node);
     b.close_loop();
   }
 
   /// Runs `rounds` times `width` steps from `first` on, and returns what they add to each fold.
   Values run_steps(const Node* node, Value first, Value rounds, int width) {
     const Loop& old = *node->loop;
-    Values sums;
-    for (const Carried& each : old.carried) sums.push_back(b.zero(each.result->type));
+    Values sums = mapped(old.carried, [&](const Carried& each) { return b.zero(each.next->type); });
     Value runs = b.less(b.index(0), rounds);
     b.when(runs, [&] {
       b.place = node->place;
       Node* loop = b.open_loop(rounds);
-      std::vector<Step> all(width);
-      Steps steps;
+      Steps steps(width, *this);
       for (int i = 0; i < width; ++i) {
         Value done = b.plus(first, b.plus(b.times(loop->loop->counter, width), i));
-        all[i][old.counter] = old.reversed ? b.minus(b.plus(get(old.count), -1), done) : done;
-        steps.push_back(&all[i]);
+        steps[i].set(old.counter, old.reversed ? b.minus(b.plus(get(old.count), -1), done) : done);
       }
       together(node->body, steps);
       for (std::size_t i = 0; i < sums.size(); ++i) {
-        Value term = in(steps[0], old.carried[i].next);
+        Value term = steps[0].get(old.carried[i].next);
         for (int other = 1; other < width; ++other)
-          term = added(term, in(steps[other], old.carried[i].next));
+          term = added(term, steps[other].get(old.carried[i].next));
         sums[i] = b.fold(loop, Fold::sum, term);
       }
       b.close_loop();

@@ -54,12 +54,11 @@ std::string CpuPrinter::as(Value like, Value value) const {
 }
 
 void CpuPrinter::push(const Block& pushes) {
-  Texts values;
-  for (const Node* each : pushes) {
+  const Texts values = mapped(pushes, [&](const Node* each) {
     // Only within one loop by lanes does a pop know that its push was uniform.
     const bool is_plain = !shapes_ || (plan_.invocations && shape(each->args[0]).is_uniform());
-    values.push_back(is_plain ? name(each->args[0]) : vector(each->args[0]));
-  }
+    return is_plain ? name(each->args[0]) : vector(each->args[0]);
+  });
   line("if (!tape.push(" + joined(values) + ")) return false;");
 }
 
@@ -109,9 +108,8 @@ void CpuPrinter::statement(Node* node) {
   if (node->op == Op::branch) return masked_branch(node);
   if (node->op == Op::check) return check(node);
   if (node->op == Op::fail) {
-    Texts args;
-    for (Value arg : node->args) args.push_back("first_of(" + vector(arg) + ", " + mask_ + ")");
-    return line(leave(unmet_requirement(args)));
+    const auto first = [&](Value arg) { return format("first_of($0, $1)", {vector(arg), mask_}); };
+    return line(leave(unmet_requirement(mapped(node->args, first))));
   }
   return shape(node).is_varying() ? varying_value(node) : affine_value(node);
 }
@@ -175,7 +173,7 @@ void CpuPrinter::masked_branch(Node* node) {
       });
   const std::string outer = std::exchange(mask_, numbered("m", node));
   line(format("const Mask $0 = $1 & $2;", {mask_, outer, name(node->args[0])}));
-  const bool fails = !node->body.empty() && node->body.back()->op == Op::fail;
+  const bool fails = node->is_failing_branch();
   open(!is_guarded ? "" : format(fails ? "if (unlikely(any($0)))" : "if (any($0))", {mask_}));
   block(node->body);
   close();

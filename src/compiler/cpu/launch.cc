@@ -55,11 +55,7 @@ Rows find_rows(Module& module) {
   return rows;
 }
 
-bool uses(Value value, Value coordinate, int depth = 0) {
-  return value == coordinate || (depth < 12 && any_of(value->args, [&](Value arg) {
-                                   return uses(arg, coordinate, depth + 1);
-                                 }));
-}
+bool uses(Value value, Value coordinate) { return contains(sources_of(value, 12), coordinate); }
 
 /// Whether lanes walk down the columns of an array, along whose rows the Index's `axis` runs.
 bool transposes(Module& module, int axis) {

@@ -20,8 +20,9 @@ bool is_long_function(std::string_view name) {
 
 class VersionPrinter {
  public:
-  VersionPrinter(Module& module, const Version& version, const std::vector<Type>& statics)
-      : module_(module), plan_(version.plan), limits_(version.limits) {
+  VersionPrinter(Module& module, const Version& version, Limits limits,
+                 const std::vector<Type>& statics)
+      : module_(module), plan_(version.plan), limits_(limits) {
     module.functions = version.functions;
     for (std::size_t slot = 0; slot < statics.size(); ++slot) {
       const char* value = statics[slot] == Type::none ? "static_text(call, $0)"
@@ -31,8 +32,9 @@ class VersionPrinter {
     }
     for (const auto& [op, slot, unused] : module.extents) {
       if (op != 'n') continue;
-      inputs_ += format("[[maybe_unused]] const i64 e$0 = call.extents[$0];\n", {slot});
+      extents_ += format("[[maybe_unused]] const i64 e$0 = call.extents[$0];\n", {slot});
     }
+    inputs_ += extents_;
     for (const Node* loop : plan_.loops) {
       const Uniformity shapes(loop, plan_);
       walk(loop->body, [&](Node* node) {
@@ -76,9 +78,9 @@ class VersionPrinter {
           {module_.initialiser, joined(names_)});
     }
     text += "function0<kGuards, kIsHot>(" + joined(names_) + ");\n}\n";
-    text += "static bool suits(const FerruleCall& call) {\n" + inputs_ + "return " + suitability() +
-            ";\n}\n";
-    return text + "}\n";
+    // The runtime also asks this of a call that has only its shapes.
+    return text + format("static bool suits(const FerruleCall& call) {\n$0return $1;\n}\n}\n",
+                         {extents_, suitability()});
   }
 
  private:
@@ -162,8 +164,7 @@ class VersionPrinter {
   }
 
   static std::string declaration(const Node* call) {
-    Texts types;
-    for (Value arg : call->args) types.push_back(type_name(arg->type));
+    Texts types = mapped(call->args, [](Value arg) { return type_name(arg->type); });
     if (call->number > 0) {
       types.resize(call->number);
       types.emplace_back("...");
@@ -193,7 +194,7 @@ class VersionPrinter {
   Texts params_ = {"const FerruleCall& call", "Run& run", "i64 begin", "i64 end"};
   Texts names_ = {"call", "run", "begin", "end"};
   Texts sizes_, copies_, lengths_;
-  std::string inputs_, on_stack_, setup_;
+  std::string extents_, inputs_, on_stack_, setup_;
 };
 
 std::string data(const std::set<Buffer*, ById>& buffers) {
@@ -218,21 +219,20 @@ std::string data(const std::set<Buffer*, ById>& buffers) {
 
 }  // namespace
 
-std::string emit_cpu(Module& module, const Version& in_turn, const Version* ganged, bool unrolled,
-                     const std::vector<Type>& statics) {
+std::string emit_cpu(Module& module, const Version& in_turn, const Version* ganged,
+                     const Limits& limits, bool unrolled, const std::vector<Type>& statics) {
   std::set<Buffer*, ById> buffers;
   std::string versions;
   for (const Version* version : {&in_turn, ganged}) {
     if (!version) continue;
     const bool is_main = version == ganged || !ganged;
-    versions += VersionPrinter(module, *version, statics)
+    versions += VersionPrinter(module, *version, limits, statics)
                     .text(version == ganged ? "ganged" : "in_turn", unrolled && is_main,
                           !is_main && ganged->plan.is_long);
     buffers.merge(buffers_used(module));
   }
-  const bool is_general = std::ranges::count(buffers, Space::raw, &Buffer::space) > 0 ||
-                          std::ranges::count(buffers, Space::sparse, &Buffer::space) > 0 ||
-                          std::ranges::count(buffers, Space::global, &Buffer::space) > 0;
+  const bool is_general = any_of(buffers, &Buffer::is_in_raw_memory) ||
+                          std::ranges::count(buffers, Space::sparse, &Buffer::space) > 0;
   const auto launch = [&](const char* options) {
     return format(ganged ? "FERRULE_RUN(ganged::suits(*call) ? ganged::launch<$0>(*call, begin, "
                            "end) : in_turn::launch<true, true>(*call, begin, end))"
@@ -248,7 +248,8 @@ std::string emit_cpu(Module& module, const Version& in_turn, const Version* gang
       "FERRULE_ENTRY = {FERRULE_ABI_VERSION, $3, nullptr, nullptr, $4, $5, $6, $7};\n}\n",
       {is_general ? "#include <ferrule/emitted/general.h>\n" : "", data(buffers), versions,
        launch(hurries ? "true, false" : "true, true"), quoted(self_cleared(module)),
-       quoted(exclusive_sums(module)), hurries ? launch("false, true") : "nullptr",
+       quoted(marks(module, 0, "01", std::mem_fn(&Buffer::is_exclusive))),
+       hurries ? launch("false, true") : "nullptr",
        std::llround(std::min(plan.cost / module.folded, 1e12))});
 }
 

@@ -2,7 +2,6 @@
 // on the code and the shapes alone, so a program gives the same bits on every run.
 
 #include <cmath>
-#include <span>
 
 #include "compiler/cpu/uniformity.h"
 #include "compiler/passes/ranges.h"
@@ -21,21 +20,13 @@ constexpr int kLongCode = 4000;
 bool follows_shapes(Value count) { return !count || count->is_constant() || follows_a_dim(count); }
 
 /// Such a loop is taken to be short, and of a different length in each lane.
-bool follows_data(Value count, int depth = 0) {
-  return count->op == Op::load || (depth < 8 && any_of(count->args, [&](Value each) {
-                                     return follows_data(each, depth + 1);
-                                   }));
-}
+bool follows_data(Value count) { return has_op(sources_of(count, 8), Op::load); }
 
 /// Of a product of dims, such as the size of a view.
 double likely_count(Value count) {
   if (count->is_constant()) return static_cast<double>(count->number);
   if (count->op != Op::mul) return kUnknownCount;
   return std::max(likely_count(count->args[0]) * likely_count(count->args[1]), kUnknownCount);
-}
-
-bool only_fails(const Node* node) {
-  return node->op == Op::branch && node->body.back()->op == Op::fail;
 }
 
 /// The cycles that a step of a loop must wait for the one before.
@@ -110,7 +101,7 @@ class Planner {
   double in_turn(const Block& block) {
     double cost = 0;
     for (Node* node : block) {
-      if (only_fails(node)) {
+      if (node->is_failing_branch()) {
         cost += 0.5;
       } else if (node->op == Op::branch) {
         // A branch around a loop mostly asks whether it has any steps.
@@ -223,7 +214,7 @@ class Planner {
 
   double size(const Buffer* buffer) const {
     auto count = static_cast<double>(buffer->count);
-    for (const int slot : std::span(buffer->dims).subspan(buffer->row_axes)) {
+    for (const int slot : buffer->row().dims) {
       const Module::Extent& extent = module_.extents[slot];
       count *= extent.op == 'c' ? static_cast<double>(extent.left) : kUnknownCount;
     }

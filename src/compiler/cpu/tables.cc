@@ -45,7 +45,7 @@ class Tabler : public Rewriter {
 
   void survey(const Block& block, const Node* loop, Table& table) {
     for (Node* node : block) {
-      table.can_load &= node->op != Op::check && node->op != Op::fail && !node->loop;
+      table.can_load &= !node->can_fail() && !node->loop;
       if (node->loop) {
         survey_loop(node);
       } else if (node->op == Op::branch) {

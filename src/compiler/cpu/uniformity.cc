@@ -19,18 +19,16 @@ Shape sum(const Shape& a, const Shape& b, int64_t factor) {
 
 Shape plain(const Shape& shape) { return shape.is_uniform() ? shape : kVarying; }
 
-bool changes_with(Value value, const Node* loop) {
-  if (!is_inside(value, loop)) return false;
-  if (value->op == Op::counter) return value->owner == loop;
-  return value->args.empty() ||
-         any_of(value->args, [&](Value arg) { return changes_with(arg, loop); });
-}
-
 }  // namespace
 
 bool moves_with(const Node* access, const Node* loop) {
+  const auto changes = [&](Value each) {
+    return each->op == Op::counter ? each->owner == loop
+                                   : each->args.empty() && is_inside(each, loop);
+  };
   Value offset = Uniformity::member_offset(access);
-  return changes_with(access->args[0], loop) || (offset && changes_with(offset, loop));
+  return any_of(sources_of(access->args[0]), changes) ||
+         (offset && any_of(sources_of(offset), changes));
 }
 
 Uniformity::Uniformity(const Node* loop, const Plan& plan) : loop_(loop), plan_(plan) {
@@ -82,7 +80,7 @@ bool Uniformity::walks_rows(const Node* access) const {
     return false;
   }
   const auto prevents = [&](Node* other) {
-    if (access->op == Op::load) return other->op == Op::check || other->op == Op::fail;
+    if (access->op == Op::load) return other->can_fail();
     const bool both_add = access->op == Op::accumulate && other->op == Op::accumulate;
     return other != access && other->is_access() && !both_add &&
            other->buffer->slot == access->buffer->slot;
@@ -94,10 +92,11 @@ bool Uniformity::walks_rows(const Node* access) const {
 }
 
 bool Uniformity::revisits_rows(const Node* access) const {
+  if (plan_.invocations || access->writes() || address(access).is_varying() || !walks_rows(access))
+    return false;
   const Node* outer = loop_->scope;
   while (outer && moves_with(access, outer)) outer = outer->scope;
-  return outer && !plan_.invocations && access->op == Op::load && !address(access).is_varying() &&
-         walks_rows(access);
+  return outer != nullptr;
 }
 
 void Uniformity::set(const Node* value, Shape shape) {

@@ -13,7 +13,7 @@ constexpr int kBriefKernel = 100;
 class CudaPrinter : public Printer {
  public:
   CudaPrinter(const Module& module, const Mapping& mapping)
-      : Printer(module), mapping_(mapping), varies_(module), buffers_(buffers_used(module)) {
+      : Printer(module), mapping_(mapping), buffers_(buffers_used(module)) {
     for (const auto& [buffer, sites] : sites_of(module)) {
       if (home_of(buffer) == Home::slices) slices_[buffer] = shared_loop_of(sites[0])->loop;
     }
@@ -229,7 +229,8 @@ class CudaPrinter : public Printer {
     // A Sum with no dims is the thread's own part of it.
     if (node->op == Op::accumulate && node->number != 0 &&
         !(buffer->role == Role::sum && buffer->dims.empty())) {
-      const bool is_warps = mapping_.is_large && mapping_.group == 1 && !varies_(node->args[0]) &&
+      const bool is_warps = mapping_.is_large && mapping_.group == 1 &&
+                            !varies(module, node->args[0]) &&
                             (!module.grid.empty() || buffer->stride != Stride::dense);
       line(format("$0<$1>(&$2, $3);",
                   {is_warps ? "add_together" : "add_atomically", buffer->is_maximum, element(node),
@@ -271,9 +272,10 @@ class CudaPrinter : public Printer {
     steps(node);
     close();
     const auto is_seen_by_others = [&](Node* each) {
-      return each->writes() && !slices_.contains(each->buffer) && !stream_of(each);
+      return each->can_fail() ||
+             (each->writes() && !slices_.contains(each->buffer) && !stream_of(each));
     };
-    if (can_fail(node) || any_node(node->body, is_seen_by_others)) line("group.sync();");
+    if (any_node(node->body, is_seen_by_others)) line("group.sync();");
     for (const Carried& each : loop.carried) {
       if (each.fold == Fold::none)
         line(format("$0 = group.take($0, holder);", {name(each.result)}));
@@ -384,7 +386,6 @@ class CudaPrinter : public Printer {
   }
 
   const Mapping& mapping_;
-  Variation varies_;
   Ranges ranges_{kLongestExtent};
   const std::set<Buffer*, ById> buffers_;
   std::map<const Buffer*, const Loop*> slices_;  // With a loop that visits each.

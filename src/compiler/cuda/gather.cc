@@ -42,8 +42,7 @@ class Gatherer : public Rewriter {
  public:
   Gatherer(Module& module, Mapping& mapping) : Rewriter(module), mapping_(mapping) {
     walk(module, [&](Node* node) {
-      for (const Node* each : node->body) parents_[each] = node;
-      if (node->op == Op::check || node->op == Op::fail) failures_.push_back(node);
+      if (node->can_fail()) failures_.push_back(node);
     });
   }
 
@@ -143,7 +142,7 @@ class Gatherer : public Rewriter {
         for (Value each : operands_of(node)) open.push_back(each);
       }
       open.insert(open.end(), node->args.begin(), node->args.end());
-      open.insert(open.end(), {node->owner, parents_[node]});
+      open.insert(open.end(), {node->owner, parents_[node->id]});
     }
     cluster.is_costly |= cluster.needed.size() > kCheapTerm;
     return true;
@@ -254,7 +253,7 @@ class Gatherer : public Rewriter {
   Mapping& mapping_;
   Ranges ranges_{kLongestExtent};
   Lengths points_ = module.lengths(module.grid);
-  std::unordered_map<const Node*, Node*> parents_;
+  Values parents_ = parents_of(module);
   Values failures_;
   std::vector<Cluster> clusters_;
   std::map<Buffer*, Buffer*, ById> rows_;  // For each gradient, a thread's elements of it.

@@ -5,7 +5,7 @@
 // keep their meaning: one in which a step needs the last is a relay, whose threads take turns.
 
 #include "compiler/cuda/steps.h"
-#include "compiler/passes/safety.h"
+#include "compiler/passes/passes.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -31,7 +31,7 @@ double cost_of(const Node* node) {
 
 class Chooser {
  public:
-  Chooser(Module& module, Mapping& mapping) : module(module), mapping_(mapping), varies_(module) {
+  Chooser(Module& module, Mapping& mapping) : module(module), mapping_(mapping) {
     for (const Buffer& each : module.buffers) {
       if (each.space == Space::argument && each.slot >= 0 && !each.dims.empty())
         element_bytes_ = std::max(element_bytes_, bytes_of(each.stored) * each.unit);
@@ -41,8 +41,7 @@ class Chooser {
   void run() {
     if (mapping_.has_team) {
       walk(module.kernel(), [&](Node* node) {
-        const bool is_nested = !shared_.empty() && is_inside(node, shared_.back());
-        if (node->is_teams_loop() && !is_nested) share(node);
+        if (node->is_teams_loop() && !node->is_in_team()) share(node);
       });
       mapping_.group = mapping_.is_exact ? team_size() : 0;
     } else if (mapping_.is_exact && mapping_.block == 0) {
@@ -133,7 +132,7 @@ class Chooser {
       bool is_apart = module.grid.empty() && node->buffer->stride != Stride::shared;
       bool is_beside = false;
       for (const auto& [term, factor] : Linear::of(node->args[0]).terms) {
-        if (!varies_(term)) continue;
+        if (!varies(module, term)) continue;
         (term->op == Op::coordinate && std::abs(factor) < kShortestRow ? is_beside : is_apart) =
             true;
       }
@@ -198,7 +197,6 @@ class Chooser {
 
   Module& module;
   Mapping& mapping_;
-  Variation varies_;
   int element_bytes_ = 2;
   std::vector<Node*> shared_;
 };

@@ -148,7 +148,7 @@ void add_replay(Module& module, Mapping& mapping) {
   std::map<const Buffer*, Buffer*> copies;  // The way back still needs the kernel's arrays.
   const Function kernel = module.functions.front();
   again.run([&](Node* node) -> Value {
-    if (node->op == Op::check || node->op == Op::fail) return nullptr;  // They have passed.
+    if (node->can_fail()) return nullptr;  // They have passed.
     if (!node->is_access()) return again.copy(node);
     Buffer* buffer = node->buffer;
     const bool is_own = buffer->space == Space::local && !mapping.kept.contains(buffer);

@@ -58,11 +58,6 @@ inline bool lies_within(const Module& module, const Buffer* buffer, const Linear
          first.high + count->number <= fixed_size(module, *buffer).value_or(0);
 }
 
-inline bool can_fail(const Node* loop) {
-  return any_node(loop->body,
-                  [](Node* each) { return each->op == Op::check || each->op == Op::fail; });
-}
-
 inline bool is_aligned(const Module& module, const Buffer* buffer, const Linear& start, int width) {
   const auto divides = [&](const auto& term) { return term.second % width == 0; };
   const bool is_whole = buffer->space != Space::argument || width == 1 ||
@@ -88,7 +83,7 @@ struct Stream {
 /// Those of a loop that are aligned for `width`.
 inline std::vector<Stream> streams_of(const Module& module, const Node* loop, int width) {
   const auto is_sure = [](const Site& each) { return each.tests.empty() && each.loops.empty(); };
-  const bool may_stop = can_fail(loop);
+  const bool may_stop = any_node(loop->body, &Node::can_fail);
   std::vector<Stream> streams;
   for (const auto& [buffer, all] : sites_of(loop->body)) {
     if (buffer->per_step || (buffer->space != Space::argument && buffer->space != Space::local))
@@ -115,25 +110,15 @@ inline std::vector<Stream> streams_of(const Module& module, const Node* loop, in
 }
 
 /// Whether a value is likely to differ between neighbouring invocations.
-class Variation {
- public:
-  explicit Variation(const Module& module) : module_(module) {}
-
-  bool operator()(Value value) {
-    if (const auto found = known_.find(value); found != known_.end()) return found->second;
-    bool varies = value->op == Op::param || value->op == Op::result || value->op == Op::pop;
-    if (value->op == Op::coordinate) varies = value->number == std::ssize(module_.grid) - 1;
-    if (value->op == Op::load) {
-      const Buffer* buffer = value->buffer;
-      const bool is_members = buffer->space == Space::argument && buffer->stride != Stride::shared;
-      varies = !buffer->is_read_only() || (is_members && module_.grid.empty());
-    }
-    return known_[value] = varies || any_of(value->args, std::ref(*this));
-  }
-
- private:
-  const Module& module_;
-  std::unordered_map<Value, bool> known_;
-};
+inline bool varies(const Module& module, Value value) {
+  return any_of(sources_of(value), [&](Value each) {
+    const Buffer* buffer = each->buffer;
+    if (each->op == Op::coordinate) return each->number == std::ssize(module.grid) - 1;
+    if (each->op != Op::load)
+      return each->op == Op::param || each->op == Op::result || each->op == Op::pop;
+    const bool is_members = buffer->space == Space::argument && buffer->stride != Stride::shared;
+    return !buffer->is_read_only() || (is_members && module.grid.empty());
+  });
+}
 
 }  // namespace ferrule::compiler

@@ -194,9 +194,8 @@ class Reverser : public Rewriter {
 
   void push(const Block& block, const Node* loop) {
     const std::vector<int> dims = dims_of_record(loop);
-    bool per_step = false;  // A chunk's record has no axis for the steps of a Team.
-    for (const Node* each = loop; each && chunks_.contains(loop); each = each->scope)
-      per_step |= each->loop->schedule == Schedule::team;
+    // A chunk's record has no axis for the steps of a Team.
+    const bool per_step = chunks_.contains(loop) && loop->is_in_team();
     for (Value old : saved_by(block, loop)) {
       Value value = value_of(old);
       Buffer* tape = tapes_[old] =

@@ -23,8 +23,7 @@ bool is_extent(Value count, int slot) {
 
 /// Each long axis needs a loop of its length, so that a snapshot cannot outgrow the loads.
 bool pays(const Module& module, const Buffer* buffer, std::span<Node* const> nest, int64_t loads) {
-  Values counts;
-  for (const Node* each : nest) counts.push_back(each->loop->count);
+  Values counts = mapped(nest, [](const Node* each) { return each->loop->count; });
   std::erase(counts, nullptr);
   double reads = static_cast<double>(loads) / static_cast<double>(buffer->count);
   for (const int slot : buffer->dims) {

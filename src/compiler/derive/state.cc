@@ -31,28 +31,21 @@ bool comes_from_call(Value value, std::unordered_set<Value>& seen) {
   return any_of(sources, [&](Value each) { return comes_from_call(each, seen); });
 }
 
+/// The flag of whether a static variable has been constructed.
 bool is_guard(const Buffer* each) {
   return each->name.starts_with("_ZGV") || each->name == "__tls_guard";
 }
 
-/// The flag that it asks, of whether a static variable has been constructed; or null.
-const Buffer* guard_of(Value value, int depth = 0) {
-  if (value->op == Op::address) return is_guard(value->buffer) ? value->buffer : nullptr;
-  if (depth > kDeepest) return nullptr;
-  for (Value arg : value->args) {
-    if (const Buffer* guard = guard_of(arg, depth + 1)) return guard;
-  }
-  return nullptr;
-}
-
 /// Nothing marks the end of a thread's constructor, and LLVM may join what follows to it.
 bool constructs(const Node* node) {
-  const Buffer* guard = node->op == Op::branch ? guard_of(node->args[0]) : nullptr;
+  const Values asked = node->op == Op::branch ? sources_of(node->args[0], kDeepest + 1) : Values();
+  const auto guard =
+      find_if(asked, [](Value each) { return each->op == Op::address && is_guard(each->buffer); });
   std::unordered_set<Value> seen;
   const auto works = [&](Node* each) {
     return each->writes() && comes_from_call(each->args[1], seen);
   };
-  return guard && !(guard->per_thread && any_node(node->body, works));
+  return guard != asked.end() && !((*guard)->buffer->per_thread && any_node(node->body, works));
 }
 
 /// Finds the globals that the kernel changes, themselves or on the heap.

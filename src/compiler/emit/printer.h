@@ -34,9 +34,15 @@ std::string constant_table(const Buffer* buffer);
 class Printer {
  public:
   explicit Printer(const Module& module) : module(module) {
-    std::vector<const Block*> around;
-    std::unordered_map<Value, const Block*> homes;
-    for (const Function& function : module.functions) find_escaping(function.body, around, homes);
+    const Values parents = parents_of(module);
+    walk(module, [&](Node* user) {
+      for (Value value : operands_of(user)) {
+        const Node *home = parents[(value->op == Op::result ? value->owner : value)->id],
+                   *around = user;
+        while (around && around != home) around = parents[around->id];
+        if (around != home) escaping_.insert(value);
+      }
+    });
   }
 
   virtual ~Printer() = default;
@@ -118,7 +124,7 @@ class Printer {
   bool escapes(Value value) const { return escaping_.contains(value); }
 
   static std::string name(Value value);
-  static Texts names(const Values& values);
+  static Texts names(const Values& values) { return mapped(values, &Printer::name); }
   /// For any pure node. It serves for vectors too.
   static std::string expression(const Node* node, const Texts& args, const std::string& type);
   /// From an element as it is stored to its value, and back.
@@ -141,8 +147,7 @@ class Printer {
 
   /// Tied sums come before the extremes whose old values they need.
   static std::vector<const Carried*> in_update_order(const Loop& loop) {
-    std::vector<const Carried*> all;
-    for (const Carried& each : loop.carried) all.push_back(&each);
+    auto all = mapped(loop.carried, [](const Carried& each) { return &each; });
     std::stable_partition(all.begin(), all.end(),
                           [](const Carried* each) { return each->fold == Fold::tied; });
     return all;
@@ -150,8 +155,7 @@ class Printer {
 
   std::string check_failure(const Node* check, const std::string& index) const {
     const Buffer* buffer = check->buffer;
-    Texts shape;
-    for (const int slot : buffer->dims) shape.push_back(extent_of(module, slot));
+    Texts shape = mapped(buffer->dims, [&](int slot) { return extent_of(module, slot); });
     if (shape.empty()) {
       shape = {buffer->space == Space::text ? format("t$0.size()", {buffer->slot})
                                             : std::to_string(buffer->count / buffer->unit)};
@@ -226,24 +230,6 @@ class Printer {
   const Module& module;
 
  private:
-  void find_escaping(const Block& nodes, std::vector<const Block*>& around,
-                     std::unordered_map<Value, const Block*>& homes) {
-    around.push_back(&nodes);
-    for (Node* node : nodes) {
-      homes[node] = &nodes;
-      find_escaping(node->body, around, homes);
-      around.push_back(&node->body);
-      for (Value operand : operands_of(node)) {
-        const auto home = homes.find(operand);
-        if (home != homes.end() && !contains(around, home->second)) escaping_.insert(operand);
-      }
-      around.pop_back();
-      if (!node->loop) continue;
-      for (const Carried& each : node->loop->carried) homes[each.result] = &nodes;
-    }
-    around.pop_back();
-  }
-
   std::string out_;
   std::size_t depth_ = 0;
   std::unordered_set<Value> escaping_;

@@ -95,9 +95,7 @@ std::string format(std::string_view pattern, const Texts& arguments) {
 }
 
 std::string format(std::string_view pattern, std::initializer_list<Word> words) {
-  Texts texts;
-  for (const Word& each : words) texts.push_back(each.text);
-  return format(pattern, texts);
+  return format(pattern, mapped(words, &Word::text));
 }
 
 std::string joined(const Texts& texts) {
@@ -166,12 +164,6 @@ std::string Printer::name(Value value) {
   const bool is_lowest = value->number == INT64_MIN;
   return type_name(value->type) + "(" + (is_lowest ? "INT64_MIN" : std::to_string(value->number)) +
          ")";
-}
-
-Texts Printer::names(const Values& values) {
-  Texts texts;
-  for (Value each : values) texts.push_back(name(each));
-  return texts;
 }
 
 std::string Printer::expression(const Node* node, const Texts& args, const std::string& type) {

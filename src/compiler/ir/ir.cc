@@ -20,9 +20,7 @@ Buffer* Module::raw() {
 }
 
 std::vector<int64_t> Module::lengths(const std::vector<int>& slots) const {
-  std::vector<int64_t> all(slots.size());
-  std::ranges::transform(slots, all.begin(), [&](int slot) { return extents[slot].left; });
-  return all;
+  return mapped(slots, [&](int slot) { return extents[slot].left; });
 }
 
 Value Module::constant(Type type, int64_t number) {
@@ -66,6 +64,14 @@ int count_nodes(const Block& block) {
   return count;
 }
 
+Values parents_of(const Module& module) {
+  Values parents(module.node_count());
+  walk(module, [&](Node* node) {
+    for (const Node* each : node->body) parents[each->id] = node;
+  });
+  return parents;
+}
+
 Values operands_of(const Node* node) {
   Values operands = node->args;
   if (!node->loop) return operands;
@@ -83,6 +89,19 @@ std::vector<int> count_uses(const Module& module) {
     for (Value operand : operands_of(node)) ++uses[operand->id];
   });
   return uses;
+}
+
+Values sources_of(Value value, int depth, const std::function<bool(Value)>& ends) {
+  Values sources = {value};
+  std::unordered_set<Value> seen = {value};
+  for (std::size_t next = 0; depth > 0 && next < sources.size(); --depth) {
+    for (const std::size_t end = sources.size(); next < end; ++next) {
+      if (ends && ends(sources[next])) continue;
+      std::ranges::copy_if(sources[next]->args, std::back_inserter(sources),
+                           [&](Value arg) { return seen.insert(arg).second; });
+    }
+  }
+  return sources;
 }
 
 Carried& carried_of(const Node* value) { return value->owner->loop->carried.at(value->number); }

@@ -34,6 +34,14 @@ bool contains(const auto& range, const auto& element) {
   return std::ranges::find(range, element) != std::end(range);
 }
 
+/// What `function` gives for each element, in their order.
+template <class Range, class Function>
+auto mapped(const Range& range, const Function& function) {
+  std::vector<std::decay_t<std::invoke_result_t<Function, decltype(*range.begin())>>> all;
+  std::ranges::transform(range, std::back_inserter(all), function);
+  return all;
+}
+
 struct Node;
 using Value = Node*;
 using Values = std::vector<Value>;
@@ -210,10 +218,15 @@ struct Node {
   bool is_function() const {
     return op == Op::load ? buffer && buffer->is_read_only() : info(op).purity != Purity::effect;
   }
+  bool can_fail() const { return op == Op::check || op == Op::fail; }
   bool uses_tape() const { return op == Op::push || op == Op::pop; }
   bool is_raw() const { return buffer && buffer->space == Space::raw; }
   bool is_invocations_loop() const { return loop && loop->schedule == Schedule::invocations; }
   bool is_teams_loop() const { return loop && loop->schedule == Schedule::team; }
+  bool is_in_team() const { return scope && (scope->is_teams_loop() || scope->is_in_team()); }
+  bool is_failing_branch() const {
+    return op == Op::branch && !body.empty() && body.back()->op == Op::fail;
+  }
 };
 
 /// Takes its arguments and leaves its results in memory.
@@ -290,12 +303,19 @@ inline bool any_node(const Block& block, const std::function<bool(Node*)>& test)
   return find_node(block, test) != nullptr;
 }
 
+inline bool has_op(const Values& all, Op op) { return std::ranges::count(all, op, &Node::op) > 0; }
+
 int count_nodes(const Block& block);
+/// For the id of each node, the branch or the loop that holds it, or null.
+Values parents_of(const Module& module);
 
 /// All that a node uses, a loop's bounds and carried values included.
 Values operands_of(const Node* node);
 /// For the id of each node, how many times it is among those.
 std::vector<int> count_uses(const Module& module);
+/// A value and what it is computed from in up to `depth` steps, the nearest first. They end at
+/// a loop's own values, and at those that pass `ends`.
+Values sources_of(Value value, int depth = INT32_MAX, const std::function<bool(Value)>& ends = {});
 /// The entry that has this param or result.
 Carried& carried_of(const Node* value);
 bool is_inside(const Node* value, const Node* loop);

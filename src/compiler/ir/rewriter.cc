@@ -15,12 +15,6 @@ Value Rewriter::get(Value old) {
   return found == values_.end() ? b.zero(old->type) : b.reach(found->second);
 }
 
-Values Rewriter::get(const Values& olds) {
-  Values values;
-  for (Value old : olds) values.push_back(get(old));
-  return values;
-}
-
 void Rewriter::block(const Block& nodes, Rule rule) {
   if (rule) rule_ = std::move(rule);
   for (Node* node : nodes) {
@@ -55,9 +49,13 @@ Node* Rewriter::open_copy(Node* loop) {
   const Loop& old = *loop->loop;
   Node* copy = b.open_loop(old.count ? get(old.count) : nullptr, old.schedule, old.reversed);
   copy->loop->width = old.width;
-  set(old.counter, copy->loop->counter);
-  for (const Carried& each : old.carried) set(each.param, b.carry(copy, get(each.init)));
+  start_carrying(loop, copy);
   return copy;
+}
+
+void Rewriter::start_carrying(const Node* loop, Node* copy) {
+  set(loop->loop->counter, copy->loop->counter);
+  for (const Carried& each : loop->loop->carried) set(each.param, b.carry(copy, get(each.init)));
 }
 
 Node* Rewriter::copy_in_chunks(Node* loop, int64_t chunk, const std::function<void(Value)>& ahead) {
@@ -85,17 +83,20 @@ Node* Rewriter::copy_in_chunks(Node* loop, int64_t chunk, const std::function<vo
   return inner;
 }
 
-void Rewriter::close_copy(Node* loop, Node* copy) {
-  const Loop& old = *loop->loop;
-  std::vector<Carried>& carried = copy->loop->carried;
-  for (std::size_t i = 0; i < old.carried.size(); ++i) {
-    const Carried& each = old.carried[i];
-    carried[i].next = get(each.next);
-    carried[i].fold = each.fold;
-    if (each.extreme) carried[i].extreme = carried[each.extreme->number].result;
-    set(each.result, carried[i].result);
+void Rewriter::finish_carrying(const Node* loop) {
+  for (const Carried& each : loop->loop->carried) {
+    Value next = get(each.next);
+    Carried& own = carried_of(get(each.param));
+    own.next = next;
+    own.fold = each.fold;
+    if (each.extreme) own.extreme = carried_of(get(carried_of(each.extreme).param)).result;
+    set(each.result, own.result);
   }
-  if (old.again) copy->loop->again = get(old.again);
+}
+
+void Rewriter::close_copy(Node* loop, Node* copy) {
+  finish_carrying(loop);
+  if (loop->loop->again) copy->loop->again = get(loop->loop->again);
   b.close_loop();
 }
 

@@ -2,13 +2,20 @@
 
 #pragma once
 
+#include <memory>
+
 #include "compiler/ir/builder.h"
 
 namespace ferrule::compiler {
 
 class Rewriter {
+  std::shared_ptr<Builder> builder_;
+
  public:
-  explicit Rewriter(Module& module) : module(module), b(module) {}
+  explicit Rewriter(Module& module)
+      : builder_(std::make_shared<Builder>(module)), module(module), b(*builder_) {}
+  /// It appends to the same code, and from here on has values of its own.
+  Rewriter(const Rewriter&) = default;
   virtual ~Rewriter() = default;
 
   /// Builds what stands for a node, and returns its value if it has one.
@@ -19,7 +26,9 @@ class Rewriter {
 
   /// The value that stands for `old`. It is zero if that lay in a branch that is never taken.
   Value get(Value old);
-  Values get(const Values& olds);
+  Values get(const Values& olds) {
+    return mapped(olds, [&](Value old) { return get(old); });
+  }
   Linear renewed(const Linear& old) {
     return old.substituted([&](Value term) { return Linear::of(get(term)); });
   }
@@ -36,13 +45,16 @@ class Rewriter {
   /// `copy_loop` is these two with its body between them, where a pass may add to it.
   Node* open_copy(Node* loop);
   void close_copy(Node* loop, Node* copy);
+  /// The parts of those that concern what the loop carries. Several copies may share a loop.
+  void start_carrying(const Node* loop, Node* copy);
+  void finish_carrying(const Node* loop);
 
   /// Copies a loop of a constant count as one over chunks, around one over a chunk's steps, which
   /// it returns. `ahead` may add to each chunk, given its first step.
   Node* copy_in_chunks(Node* loop, int64_t chunk, const std::function<void(Value)>& ahead);
 
   Module& module;
-  Builder b;
+  Builder& b;
 
  protected:
   virtual Value rewrite(Node* node) { return rule_ ? rule_(node) : copy(node); }

@@ -55,13 +55,6 @@ bool is_quotient_for(const Division& quotient, const Division& remainder) {
   return (left == first && right == second) || (left == second && right == first);
 }
 
-bool depends_on_value(Value value, Value id, std::unordered_set<Value>& seen) {
-  if (value == id || value->op == Op::param || value->op == Op::result) return true;
-  if (value->op == Op::load && !value->buffer->is_read_only()) return true;
-  const auto depends = [&](Value each) { return depends_on_value(each, id, seen); };
-  return seen.insert(value).second && any_of(value->args, depends);
-}
-
 }  // namespace
 
 /// Supposes that one worker's access `a` and another's access `b` meet, and draws conclusions.
@@ -251,10 +244,13 @@ bool Workers::are_apart(const Site& a, const Site& b) {
 }
 
 bool Workers::ignores_an_id(Value index) const {
-  return any_of(ids_, [&](Value id) {
-    std::unordered_set<Value> seen;
-    return !depends_on_value(index, id, seen);
-  });
+  const auto may_hide_one = [](Value each) {
+    return each->op == Op::param || each->op == Op::result ||
+           (each->op == Op::load && !each->buffer->is_read_only());
+  };
+  const Values sources = sources_of(index);
+  return none_of(sources, may_hide_one) &&
+         any_of(ids_, [&](Value id) { return !contains(sources, id); });
 }
 
 bool Workers::is_common(Value value) {

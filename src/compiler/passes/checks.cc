@@ -2,8 +2,8 @@
 
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/axes.h"
+#include "compiler/passes/passes.h"
 #include "compiler/passes/ranges.h"
-#include "compiler/passes/safety.h"
 
 namespace ferrule::compiler {
 namespace {

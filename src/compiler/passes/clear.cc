@@ -2,7 +2,7 @@
 // kernel touches no others. It clears those itself, while they are in the cache.
 
 #include "compiler/ir/rewriter.h"
-#include "compiler/passes/safety.h"
+#include "compiler/passes/passes.h"
 #include "compiler/passes/written.h"
 
 namespace ferrule::compiler {
@@ -68,9 +68,7 @@ class Survey {
   }
 
   Cell any_cell() {
-    Cell cell;
-    while (cell.size() < shape_.size()) cell.push_back(unknown());
-    return cell;
+    return mapped(shape_, [&](const Linear&) { return unknown(); });
   }
 
   Linear length(int64_t slot) {
@@ -206,14 +204,10 @@ class Zeroer : public Rewriter {
   Value rewrite(Node* node) override {
     if (node->op != Op::begin_life) return copy(node);
     if (const auto found = cleared_.find(node->buffer); found != cleared_.end()) {
-      is_shared_ = node->buffer->is_tile && !is_in_team(node);
+      is_shared_ = node->buffer->is_tile && !node->is_in_team();
       clear(node->buffer, found->second);
     }
     return nullptr;
-  }
-
-  static bool is_in_team(const Node* node) {
-    return node->scope && (node->scope->is_teams_loop() || is_in_team(node->scope));
   }
 
   std::map<Buffer*, Ownership, ById> cleared_;

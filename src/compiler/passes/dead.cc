@@ -14,7 +14,7 @@ bool is_seen_outside(const Buffer* buffer) {
 
 class Liveness {
  public:
-  explicit Liveness(Module& module) : is_live_(module.node_count()), parents_(module.node_count()) {
+  explicit Liveness(Module& module) : is_live_(module.node_count()), parents_(parents_of(module)) {
     walk(module, [&](Node* node) { survey(node); });
     while (!open_.empty()) {
       Node* node = open_.back();
@@ -44,7 +44,6 @@ class Liveness {
   }
 
   void survey(Node* node) {
-    for (const Node* each : node->body) parents_[each->id] = node;
     const bool writes = (node->touches_memory() && node->op != Op::load) || node->op == Op::push ||
                         node->op == Op::begin_life;
     if (writes && !is_seen_outside(node->buffer)) {

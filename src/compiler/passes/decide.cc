@@ -61,9 +61,8 @@ class RangeUser : public Rewriter {
     copy(node);
     ranges_.facts.resize(facts);
     checked_.resize(checks);
-    const bool fails =
-        node->op == Op::branch && !node->body.empty() && node->body.back()->op == Op::fail;
-    if (fails && module.functions.size() == 1) ranges_.assume(get(node->args[0]), false);
+    if (node->is_failing_branch() && module.functions.size() == 1)
+      ranges_.assume(get(node->args[0]), false);
     return nullptr;
   }
 

@@ -4,7 +4,6 @@
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/apart.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/safety.h"
 
 namespace ferrule::compiler {
 namespace {

@@ -1,7 +1,7 @@
 // Runs the points of an Index in turn, in loops that a derivative then reverses as it would any.
 
 #include "compiler/ir/rewriter.h"
-#include "compiler/passes/safety.h"
+#include "compiler/passes/passes.h"
 
 namespace ferrule::compiler {
 

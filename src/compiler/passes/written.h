@@ -29,8 +29,7 @@ class Written {
     for (std::size_t axis = 0; axis < cell.size(); ++axis)
       ranges.facts.insert(ranges.facts.end(),
                           {cell[axis], shape[axis] - cell[axis] - 1, shape[axis] - 1});
-    std::vector<Claim> claims;
-    for (Value test : tests) claims.push_back(negated(claim_of(test, nullptr, {})));
+    auto claims = mapped(tests, [&](Value test) { return negated(claim_of(test, nullptr, {})); });
     for (const Writer& writer : writers) {
       if (budget_ <= 0) return false;
       if (auto claim = claim_of(writer, cell)) claims.push_back(std::move(*claim));

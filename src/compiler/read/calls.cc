@@ -139,10 +139,9 @@ Values Instructions::on_numbers(std::string_view name, const Instruction& instru
   const auto leaves = instruction.type->leaves();
   Values results;
   for (std::size_t lane = 0; lane < x[0].size(); ++lane) {
-    Values operands;
-    for (const Values& each : x) operands.push_back(each.at(each.size() == 1 ? 0 : lane));
+    const auto own = mapped(x, [&](auto& each) { return each.at(each.size() == 1 ? 0 : lane); });
     const Scalar result = leaves.empty() ? Scalar::none : leaves[0].second->scalar;
-    for (Value each : intrinsic(b, name, type, result, operands)) results.push_back(each);
+    for (Value each : intrinsic(b, name, type, result, own)) results.push_back(each);
   }
   for (std::size_t i = 0; i < pointers.size() && results.size() >= pointers.size(); ++i) {
     Value each = results[results.size() - pointers.size() + i];

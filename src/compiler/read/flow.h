@@ -114,10 +114,7 @@ class Shaper {
         open.insert(open.end(), predecessors_[block].begin(), predecessors_[block].end());
       }
     }
-    std::vector<int> blocks;
-    blocks.reserve(ranks.size());
-    for (const int rank : ranks) blocks.push_back(order[rank]);
-    return blocks;
+    return mapped(ranks, [&](int rank) { return order[rank]; });
   }
 
   static void find_dominators(Region& region) {

@@ -154,8 +154,7 @@ Values Instructions::compute(const Instruction& instruction) {
 
 Values Instructions::elementwise(const Instruction& instruction) {
   const std::string& opcode = instruction.opcode;
-  std::vector<Values> x;
-  for (const Operand& operand : instruction.operands) x.push_back(value(operand));
+  const auto x = mapped(instruction.operands, [&](const Operand& each) { return value(each); });
   if (x.empty()) throw Refusal("it has LLVM's instruction " + opcode);
   const Type& type = lane_of(*instruction.operands[0].type);
   const std::string predicate = instruction.words.empty() ? "" : instruction.words.back();

@@ -60,9 +60,7 @@ class FunctionReader {
   /// The value of a phi, given that one of `edges` was taken.
   Values joined(const Instruction& phi, const Region& region, const std::vector<Edge>& edges,
                 int from) {
-    std::vector<Values> all;
-    all.reserve(edges.size());
-    for (const Edge& edge : edges) all.push_back(incoming(phi, edge.from));
+    const auto all = mapped(edges, [&](const Edge& edge) { return incoming(phi, edge.from); });
     // The most common value needs no test.
     std::size_t usual = all.size() - 1;
     for (std::size_t i = 0; i < all.size(); ++i) {

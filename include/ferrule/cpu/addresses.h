@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-namespace ferrule::runtime {
+namespace ferrule::detail::cpu {
 
 /// It includes its end, to which a pointer may point.
 struct AddressRange {
@@ -37,4 +37,4 @@ inline AddressRange this_threads_stack() {
   return stack;
 }
 
-}  // namespace ferrule::runtime
+}  // namespace ferrule::detail::cpu
