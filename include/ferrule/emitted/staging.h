@@ -54,11 +54,10 @@ FERRULE_FORCE_INLINE void weave(T* staged, T* rows) {
   });
 }
 
+inline constexpr int kLeastSide = kLanes < 8 ? kLanes : 8;
+
 /// Moves the rows from `lane` up to `count`, each of which starts at `row_of(lane)`.
-template <Move M, class T,
-          int Side = (kPiece<T> > 8 ? 16
-                      : kLanes < 8  ? kLanes
-                                    : 8)>
+template <Move M, class T, int Side = (kPiece<T> > 8 ? 16 : kLeastSide)>
 FERRULE_FORCE_INLINE void restage_rows(T* staged, auto row_of, i64 size, i64 lane, i64 count) {
   constexpr bool kBack = M != Move::in;
   const bool fits = size >= Side && (Side <= 8 || size % Side == 0 || size > 4 * Side);
@@ -110,12 +109,6 @@ FERRULE_FORCE_INLINE void restage(T* staged, const T* first_row, i64 pitch, i64 
 /// Of a loop, that are transposed at a time.
 inline constexpr u64 kSteps = 32;
 
-template <i64 Step>
-i64 pitch(Every<Step>) {
-  return Step;
-}
-inline i64 pitch(Strided at) { return at.step; }
-
 /// Stages a few steps at a time of a loop in which each lane walks along its own row. Each call
 /// names the element of step `step` of `count`.
 template <class T>
@@ -127,7 +120,7 @@ class Columns {
   }
 
   FERRULE_FORCE_INLINE void fill(const T* from, auto at, Mask m, i64 size) {
-    move<Move::in>(from, pitch(at), running(m), size);
+    move<Move::in>(from, at.step, running(m), size);
   }
 
   /// Idle lanes load what a running one does.
@@ -143,7 +136,7 @@ class Columns {
   FERRULE_FORCE_INLINE void write(T* to, auto at, Mask m, u64 step, u64 count, V<T> x) {
     const u64 k = step % kSteps;
     staged[k] = x;
-    if (k + 1 == kSteps || step + 1 == count) move<M>(to - k, pitch(at), running(m), k + 1);
+    if (k + 1 == kSteps || step + 1 == count) move<M>(to - k, at.step, running(m), k + 1);
   }
 
   // A vector of several registers would ask for more alignment than a `Run` gives.
@@ -168,7 +161,7 @@ class KeptColumns {
 
   FERRULE_FORCE_INLINE V<T> load(const T* from, auto at, Mask m, u64 step, u64 count) {
     const u64 size = least(count - step, kSteps);
-    if (step % kSteps == 0 && !find({from, pitch(at), running(m), size}))
+    if (step % kSteps == 0 && !find({from, at.step, running(m), size}))
       pieces_[current_].fill(from, at, m, size);
     return pieces_[current_].staged[step % kSteps];
   }

@@ -11,7 +11,9 @@ FERRULE_FORCE_INLINE T merged(T old, T x) {
 // Where each lane's element lies, from a pointer.
 struct Own {};  // Side by side, in memory that is the gang's own.
 template <i64 Step>
-struct Every {};
+struct Every {
+  static constexpr i64 step = Step;
+};
 /// Side by side, from `index` in an array of `size` that nothing writes.
 struct Within {
   u64 index, size;

@@ -27,7 +27,7 @@ bool can_jam(const Node* loop) {
 bool shares_a_vector(const Node* outer, const Node* inner, const Uniformity& shapes) {
   return any_node(inner->body, [&](Node* node) {
     return node->is_access() && node->op != Op::store && !shapes.address(node).is_uniform() &&
-           !moves_with(node, outer);
+           !Uniformity::moves_with(node, outer);
   });
 }
 

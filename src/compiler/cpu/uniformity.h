@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/cpu/cpu.h"
+#include "compiler/passes/overlap.h"
 
 namespace ferrule::compiler {
 
@@ -19,33 +20,166 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
-/// Whether an access may reach another element in each step of `loop`, at one step of those within.
-bool moves_with(const Node* access, const Node* loop);
-
 class Uniformity {
  public:
-  Uniformity(const Node* loop, const Plan& plan);
+  Uniformity(const Node* loop, const Plan& plan) : loop_(loop), plan_(plan) {
+    shapes_[loop->loop->counter] = {affine, 1};
+    do {
+      changed_ = false;
+      walk(loop->body, [&](Node* node) { visit(node); });
+    } while (changed_);
+  }
 
-  Shape operator()(const Node* value) const;
+  Shape operator()(const Node* value) const {
+    const auto found = shapes_.find(value);
+    return found == shapes_.end() ? Shape{} : found->second;
+  }
+
   bool is_of(const Node* loop) const { return loop == loop_; }
+
   /// Whether lanes leave a loop at different steps.
-  bool diverges(const Node* loop) const;
+  bool diverges(const Node* loop) const {
+    return !(*this)(loop->loop->count ? loop->loop->count : loop->loop->again).is_uniform();
+  }
+
   /// Whether each lane has its own copy of a buffer, with the copies' elements side by side.
-  bool is_widened(const Buffer* buffer) const;
+  bool is_widened(const Buffer* buffer) const {
+    if (loop_->loop->schedule == Schedule::team) return buffer->per_step;
+    return loop_->loop->schedule == Schedule::invocations &&
+           ((buffer->space == Space::local && !buffer->is_common) || plan_.staged.contains(buffer));
+  }
+
   /// Of the address of an access.
-  Shape address(const Node* access) const;
+  Shape address(const Node* access) const {
+    const Shape index = (*this)(access->args[0]);
+    if (is_widened(access->buffer)) return index.is_uniform() ? Shape{affine, 1} : kVarying;
+    Value offset = member_offset(access);
+    return offset ? sum(index, (*this)(offset), 1) : index;
+  }
+
   /// Whether each lane walks along a row of its own in the loop around an access, so that `Columns`
   /// can move several steps' elements at once.
-  bool walks_rows(const Node* access) const;
+  bool walks_rows(const Node* access) const {
+    const Node* loop = access->scope;
+    const Shape shape = address(access);
+    Value count = loop->loop->count, offset = member_offset(access);
+    if (loop == loop_ || plan_.turned.contains(loop) || !count || loop->loop->reversed ||
+        diverges(loop) ||
+        (shape.is_varying() && (access->writes() || shape.step || is_widened(access->buffer))) ||
+        shape.step.value_or(kShortestRow) < kShortestRow ||
+        (count->is_constant() && count->number < kShortestRow)) {
+      return false;
+    }
+    const auto prevents = [&](Node* other) {
+      if (access->op == Op::load) return other->can_fail();
+      const bool both_add = access->op == Op::accumulate && other->op == Op::accumulate;
+      return other != access && other->is_access() && !both_add &&
+             other->buffer->slot == access->buffer->slot;
+    };
+    return access->buffer->space == Space::argument &&
+           (access->writes() || access->buffer->is_read_only()) && start_of(access, loop) &&
+           !(offset && is_inside(offset, loop)) && contains(loop->body, access) &&
+           !any_node(loop->body, prevents);
+  }
+
   /// Whether it also loads the same rows again, in each step of a loop around the lanes' one.
-  bool revisits_rows(const Node* access) const;
+  bool revisits_rows(const Node* access) const {
+    if (plan_.invocations || access->writes() || address(access).is_varying() ||
+        !walks_rows(access))
+      return false;
+    const Node* outer = loop_->scope;
+    while (outer && moves_with(access, outer)) outer = outer->scope;
+    return outer != nullptr;
+  }
+
   /// The operand that says where the member's part starts, or null.
-  static Value member_offset(const Node* access);
+  static Value member_offset(const Node* access) {
+    const Buffer* array = access->buffer;
+    const bool has_one =
+        array->space == Space::argument && (array->stride != Stride::shared || array->row_axes > 0);
+    return has_one ? access->args.back() : nullptr;
+  }
+
+  /// Whether an access may reach another element in each step of `loop`, at one step of those
+  /// within.
+  static bool moves_with(const Node* access, const Node* loop) {
+    const auto changes = [&](Value each) {
+      return each->op == Op::counter ? each->owner == loop
+                                     : each->args.empty() && is_inside(each, loop);
+    };
+    Value offset = member_offset(access);
+    return any_of(sources_of(access->args[0]), changes) ||
+           (offset && any_of(sources_of(offset), changes));
+  }
 
  private:
-  Shape computed(const Node* node) const;
-  void set(const Node* value, Shape shape);
-  void visit(Node* node);
+  using enum Shape::Kind;
+  static constexpr int64_t kShortestRow = 8;
+  static constexpr Shape kVarying{varying, std::nullopt};
+
+  static Shape sum(const Shape& a, const Shape& b, int64_t factor) {
+    const bool has_step = a.step && b.step && std::abs(*a.step) + std::abs(*b.step) < 1 << 24;
+    return {std::max(a.kind, b.kind),
+            has_step ? std::optional(*a.step + factor * *b.step) : std::nullopt};
+  }
+
+  static Shape plain(const Shape& shape) { return shape.is_uniform() ? shape : kVarying; }
+
+  Shape computed(const Node* node) const {
+    if (node->op == Op::load) return plain(address(node));
+    if (node->op == Op::gang_within) return {};
+    if (node->op == Op::pop) {
+      const auto push = pushed_.find(node->buffer);
+      return push == pushed_.end() ? kVarying : plain((*this)(push->second));
+    }
+    if (all_of(node->args, [&](Value arg) { return (*this)(arg).is_uniform(); })) return {};
+    if (!is_integer(node->type) || !is_integer(node->args.back()->type)) return kVarying;
+    const Shape a = (*this)(node->args[0]), b = (*this)(node->args.back());
+    Shape shape = kVarying;
+    if (node->op == Op::add || node->op == Op::sub) {
+      shape = sum(a, b, node->op == Op::add ? 1 : -1);
+    } else if (node->op == Op::mul && (a.is_uniform() || b.is_uniform())) {
+      const int64_t factor = node->args[1]->number;
+      const bool has_step = node->args[1]->is_constant() && factor > -4096 && factor < 4096;
+      shape = has_step ? sum({}, a, factor) : Shape{std::max(a.kind, b.kind), std::nullopt};
+    } else if (node->op == Op::select) {
+      const Shape yes = (*this)(node->args[1]);
+      shape.kind = a.is_uniform() ? std::max(yes.kind, b.kind) : varying;
+      const bool guesses = shape.is_varying() && (yes.is_uniform() != b.is_uniform());
+      shape.step = guesses              ? (yes.is_uniform() ? b : yes).step
+                   : yes.step == b.step ? b.step
+                                        : std::nullopt;
+    } else if (node->changes_width()) {
+      shape.step = a.step;
+    } else if (node->is_min_or_max()) {
+      shape.step = a.is_uniform() ? b.step : b.is_uniform() ? a.step : std::nullopt;
+    } else if (node->op == Op::srem || node->op == Op::urem || node->op == Op::bit_and) {
+      shape.step = b.is_uniform() ? a.step : std::nullopt;
+    }
+    if (node->type != Type::i64) shape.kind = varying;
+    return shape;
+  }
+
+  void set(const Node* value, Shape shape) {
+    Shape& known = shapes_[value];
+    changed_ |= shape != known;
+    known = shape;
+  }
+
+  void visit(Node* node) {
+    if (node->op == Op::push) pushed_[node->buffer] = node->args[0];
+    if (node->type != Type::none) set(node, computed(node));
+    if (!node->loop) return;
+    const bool parts = diverges(node);
+    for (const Carried& each : node->loop->carried) {
+      const bool differs = !(*this)(each.init).is_uniform() || !(*this)(each.next).is_uniform() ||
+                           (each.extreme && !(*this)(each.extreme).is_uniform());
+      // Backwards, lanes start at different steps.
+      if (differs || (parts && node->loop->reversed)) set(each.param, kVarying);
+      if (differs || parts) set(each.result, kVarying);
+      if (each.extreme && differs) set(each.extreme, kVarying);
+    }
+  }
 
   const Node* loop_;
   const Plan& plan_;

@@ -1,6 +1,4 @@
-#include "compiler/derive/activity.h"
-
-#include "compiler/derive/rules.h"
+#include "compiler/derive/derive.h"
 #include "compiler/read/symbols.h"
 
 namespace ferrule::compiler {

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "compiler/derive/derive.h"
-#include "compiler/derive/rules.h"
 #include "compiler/ir/access.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/read/symbols.h"

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "compiler/ir/ir.h"
+#include "compiler/ir/builder.h"
 
 namespace ferrule::compiler {
 
@@ -37,5 +37,37 @@ void take_snapshots(Module& module);
 void reverse(Module& module, bool wide, bool to_arrays);
 
 inline Type derivative_type(Type type, bool wide) { return wide ? Type::f64 : value_type(type); }
+
+/// Which values and buffers carry a derivative: those that depend on an active argument, and on
+/// which an active result depends.
+class Activity {
+ public:
+  /// Refuses a kernel whose derivative passes through what has none. In `reverse`, what counts is
+  /// whether a buffer has a gradient or a cotangent.
+  Activity(const Module& module, bool reverse);
+
+  bool operator()(const Node* value) const { return is_active(value->id); }
+  bool operator()(const Buffer* buffer) const { return is_active(nodes_ + buffer->id); }
+
+ private:
+  bool is_active(int vertex) const { return varies_[vertex] && matters_[vertex]; }
+
+  int nodes_;
+  std::vector<bool> varies_, matters_;
+};
+
+// The derivative of each operation on floats. One rule serves both modes and every order.
+
+bool is_product(const Node* node);
+
+/// Whether a node that computes a float changes smoothly with its operand `i`.
+bool depends_on(const Node* node, std::size_t i);
+
+/// `d` times the partial derivative by operand `i`, where the operands are `x` and the result `y`.
+/// A factor that is zero outweighs one that is infinite or NaN.
+Value chain(Builder& b, const Node* node, std::size_t i, const Values& x, Value y, Value d);
+
+/// The sum of two derivatives, of which either may be null.
+Value total(Builder& b, Value first, Value second);
 
 }  // namespace ferrule::compiler

@@ -1,8 +1,6 @@
 // Forward mode. A higher order is this pass again.
 
-#include "compiler/derive/activity.h"
 #include "compiler/derive/derive.h"
-#include "compiler/derive/rules.h"
 #include "compiler/ir/rewriter.h"
 
 namespace ferrule::compiler {

@@ -3,9 +3,7 @@
 // overwritten. On the way back it pops those, computes the rest again, and passes on the adjoints.
 // Whatever is pushed but not needed is dead code.
 
-#include "compiler/derive/activity.h"
 #include "compiler/derive/derive.h"
-#include "compiler/derive/rules.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/overlap.h"
 

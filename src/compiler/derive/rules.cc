@@ -1,6 +1,6 @@
 // Where a derivative jumps, these choose as `jax.numpy` does.
 
-#include "compiler/derive/rules.h"
+#include "compiler/derive/derive.h"
 
 #include <numbers>
 
