@@ -1,7 +1,7 @@
 // Includes CUDA's runtime ahead of nvcc, with its `min` and `max` under other names.
 //
 // They drop a NaN and compare signed with unsigned as unsigned. They are no templates, so no
-// overload of Ferrule's could win against them. `math/order.h` gives the names to Ferrule's.
+// overload of Ferrule's could win against them. `math/deference.h` gives the names to Ferrule's.
 
 #pragma once
 
