@@ -129,7 +129,10 @@ def test_the_checker_finds_no_fault_in_the_launch_path(ops):
     def program(x, bin):
         return ops.mirror(x), ops.add_up(jnp.bfloat16(bin), bin), ops.reverse(x, pad=3)
 
-    ferrule.check(program, floats(2, 128), np.arange(70, dtype=np.int32) % 3).assert_ok()
+    report = ferrule.check(program, floats(2, 128), np.arange(70, dtype=np.int32) % 3)
+    assert not report.findings
+    # A sum of 70 values in bfloat16 is too coarse for finite differences.
+    assert all("untested for argument 0 (bfloat16[70])" in str(each) for each in report.unchecked)
 
 
 def test_the_checker_sees_into_a_simulated_kernel(faulty):

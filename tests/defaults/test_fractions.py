@@ -10,6 +10,7 @@ import pytest
 
 import ferrule
 from bundling import build
+from ferrule._build import toolchain
 
 HEAD = "#include <ferrule/ferrule.h>\nusing namespace ferrule;\n"
 
@@ -71,19 +72,35 @@ def test_an_op_that_no_type_suits_is_refused(ops):
         ops.neither(3)
 
 
-def test_a_cuda_function_is_promoted_for_its_kernel():
-    source = """
+DEVICE_CODE = {
+    "y[threadIdx.x] = T(0.5) * *x;": "float32",
+    "y[0] = __shfl_sync(1, *x, 0) * 0.5f;": "float32",
+    "__shared__ T s[1]; s[threadIdx.x] = *x; __syncthreads(); y[0] = sqrtf(s[0]);": "float32",
+    "using R = cub::BlockReduce<T, 1>; __shared__ typename R::TempStorage s;"
+    "y[0] = R(s).Sum(*x) / 2.0;": "float32",
+    "y[threadIdx.x] = 2 * *x;": "int32",
+    "y[0] = __shfl_sync(1, *x, 0) + int(0.5f * blockDim.x);": "int32",
+}
+
+
+def cuda_function(body, **options):
+    source = f"""
     #include <cub/cub.cuh>
-    template <class T> __global__ void halve(const T* x, T* y) { y[threadIdx.x] = T(0.5) * *x; }
-    template <class T> __global__ void twice(const T* x, T* y) { y[threadIdx.x] = 2 * *x; }
-    template <class T> FERRULE_FUNCTION void f(Context& c, In<T, "1"> x, Out<T, "1"> y) {
-      halve<<<1, 1, 0, c.stream()>>>(x.data(), y.data());
-    }
-    template <class T> FERRULE_FUNCTION void g(Context& c, In<T, "1"> x, Out<T, "1"> y) {
-      twice<T><<<1, 1, 0, c.stream()>>>(x.data(), y.data());
-    }"""
-    ops = ferrule.load_inline(HEAD + source, language="cuda", simulate_cuda=True)
-    assert [dtype_of(op, np.int32([3])) for op in (ops.f, ops.g)] == ["float32", "int32"]
+    template <class T> __global__ void __launch_bounds__(32) step(const T* x, T* y) {{ {body} }}
+    template <class T> FERRULE_FUNCTION void f(Context& c, In<T, "1"> x, Out<T, "1"> y) {{
+      step<<<1, 1, 0, c.stream()>>>(x.data(), y.data());
+    }}"""
+    return ferrule.load_inline(HEAD + source, language="cuda", **options).f
+
+
+@pytest.mark.parametrize("body", DEVICE_CODE, ids=range(len(DEVICE_CODE)))
+def test_a_cuda_function_is_promoted_for_its_kernel(body):
+    assert dtype_of(cuda_function(body, simulate_cuda=True), np.int32([3])) == DEVICE_CODE[body]
+
+
+@pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")
+def test_a_function_for_nvcc_is_promoted_too():
+    assert dtype_of(cuda_function("y[threadIdx.x] = T(0.5) * *x;"), np.int32([3])) == "float32"
 
 
 def test_a_bundle_promotes_with_no_compiler(tmp_path):

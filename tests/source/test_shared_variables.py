@@ -226,3 +226,36 @@ def test_templates_may_each_have_their_own_cache_and_lock():
         }"""
     )
     assert (ops.f(3.0), ops.g(4.0)) == (9, -16)
+
+
+def load_with_device_variable(on_device, on_host=""):
+    source = f"""#include <device_launch_parameters.h>
+    __device__ float total[4];
+    template <class T> __global__ void add(const T* x) {{ {on_device} }}
+    __global__ void get(float* y) {{ y[threadIdx.x] = total[threadIdx.x]; }}
+    template <class T> FERRULE_EFFECT void f(Context& c, In<T, "1"> x) {{
+      add<<<1, 1, 0, c.stream()>>>(x.data());
+      {on_host}
+    }}
+    FERRULE_EFFECT void g(Context& c, Out<float, "1"> y) {{
+      get<<<1, 1, 0, c.stream()>>>(y.data());
+    }}"""
+    return ferrule.load_inline(HEAD + source, language="cuda", simulate_cuda=True)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        ("total[threadIdx.x] += *x;",),
+        ("atomicAdd(total, *x);",),
+        ("", "\n#ifndef __CUDA_ARCH__\ncudaMemcpyToSymbol(total, x.data(), 4);\n#endif\n"),
+    ],
+    ids=["index", "atomic", "host"],
+)
+def test_a_device_variable_that_a_template_changes_is_refused(code):
+    with pytest.raises(ferrule.CompileError, match="template f and the effect g both use total"):
+        load_with_device_variable(*code)
+
+
+def test_a_device_variable_that_is_only_read_is_accepted():
+    assert load_with_device_variable('printf("%f", total[threadIdx.x] + *x);').g() == 0

@@ -1,6 +1,6 @@
 // Lets Clang read a source as nvcc's pass for the device would, as far as it is ordinary C++.
 //
-// CUDA's headers are read as by a host compiler: see python/ferrule/_native/device_code.py.
+// CUDA's headers are read as by a host compiler: see python/ferrule/_source/device_code.py.
 
 #pragma once
 

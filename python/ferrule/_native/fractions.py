@@ -99,7 +99,7 @@ def _instance(op: Signature, arguments: Pending, name: str, cxx_type: str) -> st
 
 
 def _read(source: Source, instance: str) -> _Reading:
-    expanded = expansion.expand(source)
+    expanded = expansion.expand(source, with_device=True)
     text = expanded.one_line()
     found, log = tree.read(expanded.job, text + instance.encode(), conversions.find, bodies=True)
 

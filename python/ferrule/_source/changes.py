@@ -10,6 +10,7 @@ _CALLS = ("CallExpr", "CXXMemberCallExpr", "CXXOperatorCallExpr")
 _CONSTRUCTIONS = ("CXXConstructExpr", "CXXTemporaryObjectExpr")
 _NO_ADDRESS = re.compile(r"(const|(un)?signed|bool|char|short|int|long|float|double| )+|.*\)\(.*")
 _ASSIGNS = re.compile(r" '(=|\+\+|--|[-+*/%&|^]=|<<=|>>=)'")
+_SETS_SYMBOL = re.compile("cuda(MemcpyTo|Get)Symbol")  # These take the variable as a constant.
 _DECLARATION = (
     r"-(Var|Field|Function\w*|CXX(?!Record)\w+)Decl (\w+) (?:parent \w+ )?(?:prev (\w+))?(.*)"
 )
@@ -50,9 +51,9 @@ class Flow:
         for parent in use.above():
             spelled, kind = re.sub("<.*>", "", use.plain_type), parent.kind
             is_constant = spelled.startswith("const ") and spelled.count("*") == (not is_itself)
-            if is_constant:  # CUDA's API takes a variable that it changes as a constant.
-                return bool(re.search("cuda(MemcpyTo|Get)Symbol", parent.children[0].text()))
-            if not is_itself and _NO_ADDRESS.fullmatch(spelled):
+            if kind == "CallExpr" and _SETS_SYMBOL.search(parent.children[0].text()):
+                return True
+            if is_constant or (not is_itself and _NO_ADDRESS.fullmatch(spelled)):
                 return False
             is_open = "<dependent type>" in parent.line  # Its conversions are not shown yet.
             is_operator = kind.endswith("Operator") or (is_open and kind == "CXXOperatorCallExpr")

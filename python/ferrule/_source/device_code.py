@@ -9,6 +9,10 @@ from ferrule._source.snapshot import TOOLKIT
 from ferrule._source.unit import Unit
 
 INTERLUDE = "#include <ferrule/reading/device_code.h>"
+_QUALIFIERS = "__global__ __device__ __shared__ __constant__ __managed__ __noinline__"
+AS_SIMULATED = "#include <cuda_runtime.h>\n" + "".join(
+    f"#define {word}\n" for word in (*_QUALIFIERS.split(), "__launch_bounds__(...)")
+)
 
 _NAMES_CUDA = "__CUDA_ARCH__|__CUDACC_|__NVCC__"
 _DEVICE_MACROS = ("__CUDACC__", "__NVCC__", "__CUDA_ARCH__")
@@ -31,20 +35,27 @@ def is_needed(source: Unit, platform: str) -> bool:
 def with_headers(job: jobs.Job, source: Unit) -> jobs.Job:
     """Those of the toolkit if nvcc has checked the source, and else the simulator's."""
     names = source.snapshot.included_names()
-    files = {f"host-view/{name}": _host_view(name) for name in names if TOOLKIT.match(name)}
-    if source.has_nvcc:
-        hosts = toolchain.host_compiler().include_dirs
-        folders = [f for f in toolchain.cuda_compiler().include_dirs if f not in hosts]
-    else:
-        folders = list(headers.FOLDERS)
-        # Any header that this machine lacks is taken to be empty.
-        job = job.plus("-idirafter", "absent", files={f"absent/{name}": b"" for name in names})
-        files |= headers.FILES
-        # The system may have these, but they do not go with the simulator's types.
-        files |= {f"host-view/{name}": b"" for name in names if lacks.part_of(name)}
+    views = {f"host-view/{name}": _host_view(name) for name in names if TOOLKIT.match(name)}
+    job = job.plus("-isystem", "host-view", files=views)
+    if not source.has_nvcc:  # CUB's stand-ins need the device's names, which are left out here.
+        hidden = {f"host-view/{name}": b"" for name in names if lacks.part_of(name)}
+        return with_stand_ins(job.plus(files=hidden), source)
+    hosts = toolchain.host_compiler().include_dirs
+    return _searching(job, [f for f in toolchain.cuda_compiler().include_dirs if f not in hosts])
+
+
+def with_stand_ins(job: jobs.Job, source: Unit) -> jobs.Job:
+    names = source.snapshot.included_names()
+    # Any header that this machine lacks is taken to be empty.
+    job = job.plus("-idirafter", "absent", files={f"absent/{name}": b"" for name in names})
+    # The system may have these, but they do not go with the simulator's types.
+    hidden = {f"stand-ins/{name}": b"" for name in names if lacks.part_of(name)}
+    return _searching(job.plus(files=hidden | headers.FILES), headers.FOLDERS)
+
+
+def _searching(job: jobs.Job, folders: Sequence[str]) -> jobs.Job:
     searched = (word for folder in folders for word in ("-isystem", folder))
-    given = _preprocessor_flags(job.options.nvcc_flags)
-    return job.plus("-isystem", "host-view", *given, *searched, files=files)
+    return job.plus(*_preprocessor_flags(job.options.nvcc_flags), *searched)
 
 
 def _host_view(name: str) -> bytes:

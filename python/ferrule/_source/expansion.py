@@ -22,7 +22,12 @@ _MARKERS = "".join(
     for name in ("FERRULE_KERNEL", "FERRULE_FUNCTION", "FERRULE_EFFECT", "FERRULE_OBJECT")
 )
 # CUDA source is read as nvcc's pass for the host sees it, since ops are called from there.
-_AS_CUDA = f"{device_code.INTERLUDE}\n#undef __CUDA_ARCH__\n#define __shared__\n"
+_AS_CUDA = f"""{device_code.INTERLUDE}
+#undef __CUDA_ARCH__
+#define __shared__
+extern "C" const uint3 threadIdx, blockIdx;
+extern "C" const dim3 blockDim, gridDim;
+"""
 _LINE_MARKER = re.compile(rb'^# (\d+) "((?:[^"\\\n]|\\.)*)"([ \d]*)\n', re.MULTILINE)
 _NOT_CXX = re.compile(rb'\n#(?: \d+ "|pragma|ident).*|<<<(?<!operator<<<)[^;]*?>>>(?=\s*\()')
 _ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
@@ -48,12 +53,19 @@ class Expansion:
         return _NOT_CXX.sub(lambda match: b" " * len(match[0]), self.text).replace(b"\n", b" ")
 
 
-def expand(unit: Unit, prologue: str = "") -> Expansion:
-    """The source as ordinary C++, with its markers as annotations. Errors are only in the log."""
+def expand(unit: Unit, prologue: str = "", *, with_device: bool = False) -> Expansion:
+    """The source as ordinary C++, with its markers as annotations. Errors are only in the log.
+
+    Clang drops a statement that has an unknown name, so CUDA's kernels are read only `with_device`.
+    """
     is_cuda = unit.language == "cuda"
-    job = unit.job("clang", prologue=prologue, interlude=_AS_CUDA * is_cuda + _MARKERS)
-    job = job.plus("-DFERRULE_READING", "-w", "-ferror-limit=0", *clang.READING)
-    job = device_code.with_headers(job, unit) if is_cuda else job
+    if is_cuda and with_device:
+        job = unit.job("clang", prologue=device_code.AS_SIMULATED + prologue, interlude=_MARKERS)
+        job = device_code.with_stand_ins(job, unit)
+    else:
+        job = unit.job("clang", prologue=prologue, interlude=_AS_CUDA * is_cuda + _MARKERS)
+        job = (device_code.with_headers(job, unit) if is_cuda else job).plus("-DFERRULE_READING")
+    job = job.plus("-w", "-ferror-limit=0", *clang.READING)
     job = job.with_options(cxx_flags=matching(job.options.cxx_flags, clang.MEANING), libraries=())
     # The real folders come after the copies, for includes that the snapshot could not follow.
     beside = (f"-iquote{folder}" for folder in unit.snapshot.folders_with_computed_includes())

@@ -28,9 +28,14 @@ def check(unit: Unit, linked: Container[str] = ()) -> None:
 
 def conflicts(unit: Unit, linked: Container[str] = ()) -> list[str]:
     """A message for each such variable. `linked` has the headers and externs of linked code."""
-    source = expansion.expand(unit)
+    # Neither the host's side of CUDA source nor the device's shows all that it does.
+    sides = (expansion.expand(unit, with_device=side) for side in {False, unit.language == "cuda"})
+    return [text for side in sides for way, text in _read(side) if not way or way in linked]
+
+
+def _read(source: Expansion) -> list[tuple[str, str]]:
     found, _ = tree.read(source.job, source.one_line(), lambda root: [*_find(root, source)], True)
-    return [message for way, message in found if not way or way in linked]
+    return list(found)
 
 
 def _find(root: Node, source: Expansion) -> Iterator[tuple[str, str]]:

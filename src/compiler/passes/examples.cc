@@ -8,7 +8,7 @@ namespace ferrule::compiler {
 namespace {
 
 constexpr int64_t kLength = 960;   // Half of it is a multiple of most small periods.
-constexpr int kMostSteps = 40000;  // For all the stores to one buffer.
+constexpr int kMostTries = 40000;  // For all the stores to one buffer.
 
 class Trials {
  public:
@@ -116,7 +116,7 @@ class Trials {
 bool meet_in_an_example(Module& module, Workers& workers, const std::vector<const Site*>& stores) {
   Trials trials(module, workers);
   return any_of(stores, [&](const Site* store) {
-    return trials.meets(*store, kMostSteps / static_cast<int>(stores.size()));
+    return trials.meets(*store, kMostTries / static_cast<int>(stores.size()));
   });
 }
 
