@@ -26,16 +26,3 @@ using half2 = __half2;
 
 // Without its meaning it would make a thread's own variable, so it must stay an error.
 #undef __shared__
-
-#undef __global__
-#undef __launch_bounds__
-#undef __device__
-#undef __constant__
-#undef __managed__
-#undef __noinline__
-#define __global__
-#define __launch_bounds__(...)
-#define __device__
-#define __constant__
-#define __managed__
-#define __noinline__

@@ -8,11 +8,10 @@ from ferrule._simulator import headers, lacks
 from ferrule._source.snapshot import TOOLKIT
 from ferrule._source.unit import Unit
 
-INTERLUDE = "#include <ferrule/reading/device_code.h>"
-_QUALIFIERS = "__global__ __device__ __shared__ __constant__ __managed__ __noinline__"
-AS_SIMULATED = "#include <cuda_runtime.h>\n" + "".join(
-    f"#define {word}\n" for word in (*_QUALIFIERS.split(), "__launch_bounds__(...)")
-)
+_QUALIFIERS = "__global__ __device__ __constant__ __managed__ __noinline__ __launch_bounds__(...)"
+_BLANKED = "".join(f"#undef {q.removesuffix('(...)')}\n#define {q}\n" for q in _QUALIFIERS.split())
+INTERLUDE = f"#include <ferrule/reading/device_code.h>\n{_BLANKED}"
+AS_SIMULATED = f"#include <cuda_runtime.h>\n{_BLANKED}#define __shared__\n"
 
 _NAMES_CUDA = "__CUDA_ARCH__|__CUDACC_|__NVCC__"
 _DEVICE_MACROS = ("__CUDACC__", "__NVCC__", "__CUDA_ARCH__")

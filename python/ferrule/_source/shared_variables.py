@@ -6,6 +6,7 @@ Each of its builds is a library of its own, with its own copy of the source's va
 import itertools
 import re
 from collections.abc import Container, Iterator, Sequence
+from functools import partial
 
 from ferrule._errors import CompileError
 from ferrule._paths import include_dir
@@ -29,16 +30,12 @@ def check(unit: Unit, linked: Container[str] = ()) -> None:
 def conflicts(unit: Unit, linked: Container[str] = ()) -> list[str]:
     """A message for each such variable. `linked` has the headers and externs of linked code."""
     # Neither the host's side of CUDA source nor the device's shows all that it does.
-    sides = (expansion.expand(unit, with_device=side) for side in {False, unit.language == "cuda"})
-    return [text for side in sides for way, text in _read(side) if not way or way in linked]
+    sides = [expansion.expand(unit, with_device=side) for side in {False, unit.language == "cuda"}]
+    found = (tree.read(s.job, s.one_line(), partial(_find, s), bodies=True)[0] for s in sides)
+    return [message for way, message in itertools.chain(*found) if not way or way in linked]
 
 
-def _read(source: Expansion) -> list[tuple[str, str]]:
-    found, _ = tree.read(source.job, source.one_line(), lambda root: [*_find(root, source)], True)
-    return list(found)
-
-
-def _find(root: Node, source: Expansion) -> Iterator[tuple[str, str]]:
+def _find(source: Expansion, root: Node) -> Iterator[tuple[str, str]]:
     """Each message, after any header or name that linked code must have for it to hold."""
     known = Declarations(root)
     marks = {mark.parent: mark for mark in root.find('-AnnotateAttr .* "FERRULE_') if mark.parent}

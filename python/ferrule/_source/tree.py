@@ -107,7 +107,7 @@ def read(
     step += [] if bodies else ["-Xclang", "-skip-function-bodies"]
 
     def keep(dump: bytes) -> bytes:
-        return json.dumps(take(Node(dump, 0, len(dump)))).encode()
+        return json.dumps(take(Node(dump, 0, len(dump))), default=list).encode()
 
     product = jobs.printed(job, step, keep, _VERSION)
     return json.loads(product.path.read_bytes()), product.log
