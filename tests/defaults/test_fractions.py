@@ -78,17 +78,19 @@ DEVICE_CODE = {
     "__shared__ T s[1]; s[threadIdx.x] = *x; __syncthreads(); y[0] = sqrtf(s[0]);": "float32",
     "using R = cub::BlockReduce<T, 1>; __shared__ typename R::TempStorage s;"
     "y[0] = R(s).Sum(*x) / 2.0;": "float32",
+    "\n#ifndef __CUDA_ARCH__\n#else\ny[0] = 0.5f * *x;\n#endif\n": "float32",
     "y[threadIdx.x] = 2 * *x;": "int32",
     "y[0] = __shfl_sync(1, *x, 0) + int(0.5f * blockDim.x);": "int32",
 }
 
 
-def cuda_function(body, **options):
-    source = f"""
-    #include <cub/cub.cuh>
+def cuda_function(body, on_host="", headers="cub/cub.cuh", **options):
+    source = "".join(f"#include <{name}>\n" for name in headers.split())
+    source += f"""
     template <class T> __global__ void __launch_bounds__(32) step(const T* x, T* y) {{ {body} }}
     template <class T> FERRULE_FUNCTION void f(Context& c, In<T, "1"> x, Out<T, "1"> y) {{
       step<<<1, 1, 0, c.stream()>>>(x.data(), y.data());
+      {on_host}
     }}"""
     return ferrule.load_inline(HEAD + source, language="cuda", **options).f
 
@@ -98,9 +100,52 @@ def test_a_cuda_function_is_promoted_for_its_kernel(body):
     assert dtype_of(cuda_function(body, simulate_cuda=True), np.int32([3])) == DEVICE_CODE[body]
 
 
+def test_a_fraction_that_only_the_host_sees_is_kept():
+    on_host = """
+    #ifndef __CUDA_ARCH__
+    const T half = 0.5;
+    #endif"""
+    f = cuda_function("", on_host, simulate_cuda=True)
+    assert dtype_of(f, np.int32([3])) == jnp.multiply(0.5, np.int32([3])).dtype
+
+
+# The kernel's body, more code for the host, their headers, and the type of the result.
+FOR_NVCC = {
+    "plain": ("y[threadIdx.x] = T(0.5) * *x;", "", "", "float32"),
+    "curand": (
+        "curandState s; curand_init(1, 0, 0, &s); atomicAdd(y, *x * curand_uniform(&s));",
+        "",
+        "curand_kernel.h",
+        "float32",
+    ),
+    "groups": (
+        "auto i = cooperative_groups::this_grid().thread_rank(); y[i] = x[i] * 0.5f;",
+        "",
+        "cooperative_groups.h",
+        "float32",
+    ),
+    "not simulated": ("\n#ifndef FERRULE_CUDASIM\n*y = *x * 0.5f;\n#endif\n", "", "", "float32"),
+    "cub": (
+        "using L = cub::BlockLoad<T, 1, 1>; __shared__ typename L::TempStorage s;"
+        "T v[1]; L(s).Load(x, v); *y = v[0] * 0.5f;",
+        "",
+        "cub/block/block_load.cuh",
+        "float32",
+    ),
+    "integer branch": (
+        "if constexpr (std::is_integral_v<T>) *y = __vadd4(*x, *x); else *y = *x;",
+        "",
+        "",
+        "int32",
+    ),
+}
+
+
 @pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")
-def test_a_function_for_nvcc_is_promoted_too():
-    assert dtype_of(cuda_function("y[threadIdx.x] = T(0.5) * *x;"), np.int32([3])) == "float32"
+@pytest.mark.parametrize("case", FOR_NVCC)
+def test_a_function_for_nvcc_is_promoted_too(case):
+    *code, expected = FOR_NVCC[case]
+    assert dtype_of(cuda_function(*code), np.int32([3])) == expected
 
 
 def test_a_bundle_promotes_with_no_compiler(tmp_path):

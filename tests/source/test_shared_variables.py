@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import pytest
 
 import ferrule
+from ferrule._build import toolchain
 from ferrule._build.options import BuildOptions
 from ferrule._source import shared_variables, snapshot
 from ferrule._source.unit import Unit
@@ -228,8 +229,8 @@ def test_templates_may_each_have_their_own_cache_and_lock():
     assert (ops.f(3.0), ops.g(4.0)) == (9, -16)
 
 
-def load_with_device_variable(on_device, on_host=""):
-    source = f"""#include <device_launch_parameters.h>
+def load_with_device_variable(on_device, on_host="", header="device_launch_parameters.h"):
+    source = f"""#include <{header}>
     __device__ float total[4];
     template <class T> __global__ void add(const T* x) {{ {on_device} }}
     __global__ void get(float* y) {{ y[threadIdx.x] = total[threadIdx.x]; }}
@@ -240,7 +241,8 @@ def load_with_device_variable(on_device, on_host=""):
     FERRULE_EFFECT void g(Context& c, Out<float, "1"> y) {{
       get<<<1, 1, 0, c.stream()>>>(y.data());
     }}"""
-    return ferrule.load_inline(HEAD + source, language="cuda", simulate_cuda=True)
+    is_simulated = header == "device_launch_parameters.h"
+    return ferrule.load_inline(HEAD + source, language="cuda", simulate_cuda=is_simulated)
 
 
 @pytest.mark.parametrize(
@@ -259,3 +261,46 @@ def test_a_device_variable_that_a_template_changes_is_refused(code):
 
 def test_a_device_variable_that_is_only_read_is_accepted():
     assert load_with_device_variable('printf("%f", total[threadIdx.x] + *x);').g() == 0
+
+
+@pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")
+@pytest.mark.parametrize("change", ["atomicAdd", "__stcg"])
+def test_a_change_through_the_toolkits_names_is_refused(change):
+    code = f"auto i = cooperative_groups::this_grid().thread_rank(); {change}(&total[i], *x);"
+    with pytest.raises(ferrule.CompileError, match="template f and the effect g both use total"):
+        load_with_device_variable(code, header="cooperative_groups.h")
+
+
+def test_shared_memory_and_what_is_only_copied_to_the_device_are_accepted():
+    source = """
+    __shared__ float tile[2];
+    __device__ float scale[2] = {2, 3};
+    __constant__ float shift[2];
+    static float table[2] = {10, 20};
+    static size_t bytes = sizeof table;
+    template <class T> __global__ void swap(const T* x, T* y) {
+      tile[threadIdx.x] = __ldg(&scale[threadIdx.x]) * x[threadIdx.x];
+      __syncthreads();
+      y[threadIdx.x] = tile[1 - threadIdx.x];
+    }
+    __global__ void add(float* y) {
+      tile[threadIdx.x] = shift[threadIdx.x];
+      y[threadIdx.x] = tile[threadIdx.x] + scale[threadIdx.x];
+    }
+    template <class T> FERRULE_FUNCTION void f(Context& c, In<T, "2"> x, Out<T, "2"> y) {
+      if (table[0] < bytes) return;
+      swap<<<1, 2, 0, c.stream()>>>(x.data(), y.data());
+    }
+    FERRULE_EFFECT void g(Context& c, Out<float, "2"> y) {
+      cudaMemcpyToSymbolAsync(shift, table, bytes, 0, cudaMemcpyHostToDevice, c.stream());
+      add<<<1, 2, 0, c.stream()>>>(y.data());
+    }"""
+    ops = ferrule.load_inline(HEAD + source, language="cuda", simulate_cuda=True)
+    assert ops.f(jnp.array([5.0, 7.0])).tolist() == [3 * 7, 2 * 5]
+    assert ops.g().tolist() == [10 + 2, 20 + 3]
+
+
+def test_a_variable_whose_size_only_gcc_takes_for_a_constant_is_refused():
+    variable = "#include <cmath>\nconstexpr int n = std::pow(2, 2); static float g[n];"
+    with pytest.raises(ferrule.CompileError, match="scale and the effect set both use g"):
+        ferrule.load_inline(HEAD + OPS.format(variable, "g[0] = v", "g[0]"))

@@ -18,7 +18,8 @@ from ferrule._source.types import BUILTINS
 # It stands for every integer type. Little other code uses it, so most ops need one look.
 _INTEGER = "long long"
 _GENERATED = "the instantiation"
-_ERROR = re.compile(r":1:(\d+): (?:fatal )?error: (.*)")
+# Thrust misses the algorithms that were hidden from it, whatever the type.
+_ERROR = re.compile(r":1:(\d+): (?:fatal )?error: (?!.*unimplemented for this system)(.*)")
 
 
 class _Conversion(NamedTuple):
@@ -44,9 +45,10 @@ def needs_float(
     source: Source, op: Signature, name: str, arguments: Pending, given_float: bool
 ) -> bool:
     """As `Definition.needs_float`. Raises `TypeError` where no type would keep the fraction."""
+    sides = expansion.sides(source)
 
     def read(cxx_type: str) -> _Reading:
-        return _read(source, _instance(op, arguments, name, cxx_type))
+        return _read(source, sides, _instance(op, arguments, name, cxx_type))
 
     integer, whole = _INTEGER, read(_INTEGER)
     if whole.errors:
@@ -98,16 +100,16 @@ def _instance(op: Signature, arguments: Pending, name: str, cxx_type: str) -> st
     return defaults.in_scope(op, arguments, members, **{name: cxx_type}) + use
 
 
-def _read(source: Source, instance: str) -> _Reading:
-    expanded = expansion.expand(source, with_device=True)
-    text = expanded.one_line()
-    found, log = tree.read(expanded.job, text + instance.encode(), conversions.find, bodies=True)
-
-    def place(offset: int) -> str:
-        return expanded.where(offset) if offset < len(text) else _GENERATED
-
+def _read(source: Source, sides: list[expansion.Expansion], instance: str) -> _Reading:
     own = {source.name, *(path for path, _ in source.snapshot.texts)}
-    errors = {place(int(column) - 1): error for column, error in _ERROR.findall(log)}
-    return _Reading(
-        [_Conversion(t, place(at), expanded.place(at)[0] in own) for t, at in found], errors
-    )
+    whole = _Reading([], {})
+    for side in sides:
+        text = side.one_line()
+        found, log = tree.read(side.job, text + instance.encode(), conversions.find, bodies=True)
+        for name, at in found:
+            place = side.where(at) if at < len(text) else _GENERATED
+            whole.conversions.append(_Conversion(name, place, side.place(at)[0] in own))
+        for column, error in _ERROR.findall(log):
+            at = int(column) - 1
+            whole.errors[side.where(at) if at < len(text) else _GENERATED] = error
+    return whole

@@ -12,7 +12,7 @@ from ferrule._errors import CompileError
 from ferrule._native import checked, compiler_warnings, glue, helper_rules, preparing, unreadable
 from ferrule._programs.instance import Instance
 from ferrule._programs.tuning import general
-from ferrule._source import Source, device_code
+from ferrule._source import Source, device_code, expansion
 
 _FLAGS = (
     "-DFERRULE_READING",
@@ -34,7 +34,6 @@ _FLAGS = (
 _EXTERNAL_VARIABLE = re.compile(rb"^(@\S+ = )(?:dso_local |hidden )*global ", re.MULTILINE)
 _PRINTING = "(f?printf|f?puts|putchar|fputc|fwrite)"
 _NOT_CONSTANT = "constant expression"
-_CONSTANT_MATHS = "#include <ferrule/reading/constant_maths.h>\n"
 
 
 def read(source: Source, instance: Instance, platform: str, order: int = 0) -> Product:
@@ -49,7 +48,7 @@ def read(source: Source, instance: Instance, platform: str, order: int = 0) -> P
     except CompileError as error:
         if _NOT_CONSTANT not in error.log:
             raise
-    return _llvm(replace(job, text=_CONSTANT_MATHS + job.text), on_device, order)
+    return _llvm(replace(job, text=expansion.CONSTANT_MATHS + job.text), on_device, order)
 
 
 def _job(source: Source, instance: Instance, on_device: bool) -> jobs.Job:

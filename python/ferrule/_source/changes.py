@@ -10,7 +10,8 @@ _CALLS = ("CallExpr", "CXXMemberCallExpr", "CXXOperatorCallExpr")
 _CONSTRUCTIONS = ("CXXConstructExpr", "CXXTemporaryObjectExpr")
 _NO_ADDRESS = re.compile(r"(const|(un)?signed|bool|char|short|int|long|float|double| )+|.*\)\(.*")
 _ASSIGNS = re.compile(r" '(=|\+\+|--|[-+*/%&|^]=|<<=|>>=)'")
-_SETS_SYMBOL = re.compile("cuda(MemcpyTo|Get)Symbol")  # These take the variable as a constant.
+# CUDA's API takes a variable that it changes as a constant, in the argument of this number.
+_SETS_SYMBOL = {"'cudaMemcpyToSymbol": 1, "'cudaGetSymbolAddress": 2}
 _DECLARATION = (
     r"-(Var|Field|Function\w*|CXX(?!Record)\w+)Decl (\w+) (?:parent \w+ )?(?:prev (\w+))?(.*)"
 )
@@ -51,14 +52,15 @@ class Flow:
         for parent in use.above():
             spelled, kind = re.sub("<.*>", "", use.plain_type), parent.kind
             is_constant = spelled.startswith("const ") and spelled.count("*") == (not is_itself)
-            if kind == "CallExpr" and _SETS_SYMBOL.search(parent.children[0].text()):
-                return True
+            for name, at in _SETS_SYMBOL.items() if kind == "CallExpr" else ():
+                if use in parent.children[at : at + 1] and name in parent.children[0].text():
+                    return True
             if is_constant or (not is_itself and _NO_ADDRESS.fullmatch(spelled)):
                 return False
             is_open = "<dependent type>" in parent.line  # Its conversions are not shown yet.
             is_operator = kind.endswith("Operator") or (is_open and kind == "CXXOperatorCallExpr")
             operands = parent.children[kind == "CXXOperatorCallExpr" :]
-            if kind == "AtomicExpr":
+            if kind in ("AtomicExpr", "GCCAsmStmt"):
                 return True
             if is_operator and _ASSIGNS.search(parent.line) and use is operands[0]:
                 if is_itself:

@@ -1,5 +1,6 @@
 """What Clang needs to read a source that is meant for nvcc: CUDA's headers, and nvcc's macros."""
 
+import glob
 import re
 from collections.abc import Iterator, Sequence
 
@@ -11,7 +12,16 @@ from ferrule._source.unit import Unit
 _QUALIFIERS = "__global__ __device__ __constant__ __managed__ __noinline__ __launch_bounds__(...)"
 _BLANKED = "".join(f"#undef {q.removesuffix('(...)')}\n#define {q}\n" for q in _QUALIFIERS.split())
 INTERLUDE = f"#include <ferrule/reading/device_code.h>\n{_BLANKED}"
-AS_SIMULATED = f"#include <cuda_runtime.h>\n{_BLANKED}#define __shared__\n"
+_SHARED = '#define __shared__ __attribute__((annotate("__shared__")))\n'
+_AS_SIMULATED = f"#include <cuda_runtime.h>\n{_BLANKED}{_SHARED}"
+# Without an architecture, the toolkit gives its atomics empty bodies.
+_AS_NVCC = """#define __CUDACC__ 1
+#define __CUDA_ARCH__ 900
+#include <cuda_runtime.h>
+#undef __CUDACC__
+#undef __CUDA_ARCH__"""
+# CUB's and Thrust's algorithms for the whole device, whose syntax tree would take gigabytes.
+_TOO_LARGE = ("cub/device/*.cuh", "thrust/system/detail/adl/*.h")
 
 _NAMES_CUDA = "__CUDA_ARCH__|__CUDACC_|__NVCC__"
 _DEVICE_MACROS = ("__CUDACC__", "__NVCC__", "__CUDA_ARCH__")
@@ -38,12 +48,30 @@ def with_headers(job: jobs.Job, source: Unit) -> jobs.Job:
     job = job.plus("-isystem", "host-view", files=views)
     if not source.has_nvcc:  # CUB's stand-ins need the device's names, which are left out here.
         hidden = {f"host-view/{name}": b"" for name in names if lacks.part_of(name)}
-        return with_stand_ins(job.plus(files=hidden), source)
+        return _with_stand_ins(job.plus(files=hidden), source)
+    return _with_toolkit(job)
+
+
+def in_full(source: Unit, prologue: str, interlude: str) -> Iterator[jobs.Job]:
+    """Between them they have the names of device code. Clang drops what has an unknown one."""
+    if not source.has_nvcc or source.mentions(r"\bDevice[A-Z]\w*::"):  # See `_TOO_LARGE`.
+        job = source.job("clang", prologue=prologue + _AS_SIMULATED, interlude=interlude)
+        yield _with_stand_ins(job, source)
+    if source.has_nvcc:
+        interlude = INTERLUDE + _SHARED + interlude
+        job = source.job("clang", prologue=prologue + _AS_NVCC, interlude=interlude)
+        folders = toolchain.cuda_compiler().include_dirs
+        names = (n for f in folders for each in _TOO_LARGE for n in glob.glob(each, root_dir=f))
+        hidden = {f"hidden/{name}": b"" for name in sorted(names)}
+        yield _with_toolkit(job.plus("-DFERRULE_READING", "-isystem", "hidden", files=hidden))
+
+
+def _with_toolkit(job: jobs.Job) -> jobs.Job:
     hosts = toolchain.host_compiler().include_dirs
     return _searching(job, [f for f in toolchain.cuda_compiler().include_dirs if f not in hosts])
 
 
-def with_stand_ins(job: jobs.Job, source: Unit) -> jobs.Job:
+def _with_stand_ins(job: jobs.Job, source: Unit) -> jobs.Job:
     names = source.snapshot.included_names()
     # Any header that this machine lacks is taken to be empty.
     job = job.plus("-idirafter", "absent", files={f"absent/{name}": b"" for name in names})

@@ -15,6 +15,7 @@ from ferrule._source import device_code
 from ferrule._source.unit import Unit
 
 MARKER = re.compile(rb'annotate\("FERRULE_(\w+)"\)')
+CONSTANT_MATHS = "#include <ferrule/reading/constant_maths.h>\n"
 
 _VERSION = 4  # Of what `_keep` returns, which is cached.
 _MARKERS = "".join(
@@ -22,12 +23,8 @@ _MARKERS = "".join(
     for name in ("FERRULE_KERNEL", "FERRULE_FUNCTION", "FERRULE_EFFECT", "FERRULE_OBJECT")
 )
 # CUDA source is read as nvcc's pass for the host sees it, since ops are called from there.
-_AS_CUDA = f"""{device_code.INTERLUDE}
-#undef __CUDA_ARCH__
-#define __shared__
-extern "C" const uint3 threadIdx, blockIdx;
-extern "C" const dim3 blockDim, gridDim;
-"""
+_AS_HOST = "#undef __CUDA_ARCH__\n"
+_AS_CUDA = f"{device_code.INTERLUDE}{_AS_HOST}#define __shared__\n"
 _LINE_MARKER = re.compile(rb'^# (\d+) "((?:[^"\\\n]|\\.)*)"([ \d]*)\n', re.MULTILINE)
 _NOT_CXX = re.compile(rb'\n#(?: \d+ "|pragma|ident).*|<<<(?<!operator<<<)[^;]*?>>>(?=\s*\()')
 _ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
@@ -53,18 +50,24 @@ class Expansion:
         return _NOT_CXX.sub(lambda match: b" " * len(match[0]), self.text).replace(b"\n", b" ")
 
 
-def expand(unit: Unit, prologue: str = "", *, with_device: bool = False) -> Expansion:
-    """The source as ordinary C++, with its markers as annotations. Errors are only in the log.
-
-    Clang drops a statement that has an unknown name, so CUDA's kernels are read only `with_device`.
-    """
+def expand(unit: Unit, prologue: str = "") -> Expansion:
+    """The source as ordinary C++, with its markers as annotations. Errors are only in the log."""
     is_cuda = unit.language == "cuda"
-    if is_cuda and with_device:
-        job = unit.job("clang", prologue=device_code.AS_SIMULATED + prologue, interlude=_MARKERS)
-        job = device_code.with_stand_ins(job, unit)
-    else:
-        job = unit.job("clang", prologue=prologue, interlude=_AS_CUDA * is_cuda + _MARKERS)
-        job = (device_code.with_headers(job, unit) if is_cuda else job).plus("-DFERRULE_READING")
+    job = unit.job("clang", prologue=prologue, interlude=_AS_CUDA * is_cuda + _MARKERS)
+    job = device_code.with_headers(job, unit) if is_cuda else job
+    return _expanded(unit, job.plus("-DFERRULE_READING"))
+
+
+def sides(unit: Unit) -> list[Expansion]:
+    """For reading bodies. Neither the host's pass over CUDA source nor the device's shows all."""
+    if unit.language != "cuda":
+        return [expand(unit, CONSTANT_MATHS)]
+    passes = (_AS_HOST, "") if unit.mentions("__CUDA_ARCH__") else (_AS_HOST,)
+    found = (device_code.in_full(unit, CONSTANT_MATHS, each + _MARKERS) for each in passes)
+    return [_expanded(unit, job) for each in found for job in each]
+
+
+def _expanded(unit: Unit, job: jobs.Job) -> Expansion:
     job = job.plus("-w", "-ferror-limit=0", *clang.READING)
     job = job.with_options(cxx_flags=matching(job.options.cxx_flags, clang.MEANING), libraries=())
     # The real folders come after the copies, for includes that the snapshot could not follow.

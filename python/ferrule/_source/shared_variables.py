@@ -20,6 +20,7 @@ _SCOPES = ("TranslationUnitDecl", "NamespaceDecl", "LinkageSpecDecl")
 _FUNCTIONS = ("FunctionDecl", "CXXMethodDecl", "CXXConstructorDecl")
 _LENDS = re.compile(r"(?!const )[^(]*[&*]\(")  # The type of a function whose result can be changed.
 _LOCK = re.compile(r"(mutex(_t)?|once_flag)$")
+_OF_CUDA = re.compile("/include/(cccl/)?(cub|thrust)/")  # These keep only allocators and caches.
 
 
 def check(unit: Unit, linked: Container[str] = ()) -> None:
@@ -29,8 +30,7 @@ def check(unit: Unit, linked: Container[str] = ()) -> None:
 
 def conflicts(unit: Unit, linked: Container[str] = ()) -> list[str]:
     """A message for each such variable. `linked` has the headers and externs of linked code."""
-    # Neither the host's side of CUDA source nor the device's shows all that it does.
-    sides = [expansion.expand(unit, with_device=side) for side in {False, unit.language == "cuda"}]
+    sides = expansion.sides(unit)
     found = (tree.read(s.job, s.one_line(), partial(_find, s), bodies=True)[0] for s in sides)
     return [message for way, message in itertools.chain(*found) if not way or way in linked]
 
@@ -53,7 +53,7 @@ def _find(source: Expansion, root: Node) -> Iterator[tuple[str, str]]:
         apart = next((op for op in users if kinds[op] == "kernel"), None)
         apart = apart or next((op for op in users if "template" in kinds[op]), None)
         file, place = source.place(variable.span[0])[0], source.where(variable.span[0])
-        if not apart or file.startswith(str(include_dir())):
+        if not apart or file.startswith(str(include_dir())) or _OF_CUDA.search(file):
             continue
         owner = next((each for each in variable.above() if each.kind.endswith(_FUNCTIONS)), None)
         is_open = not variable.type.startswith("const ") and " constexpr" not in variable.line
@@ -113,4 +113,6 @@ def _is_lasting(node: Node) -> bool:
     flags = node.line.rpartition("'")[2]
     is_static = " static" in flags or (node.parent and node.parent.kind in _SCOPES)
     is_elsewhere = " extern" in flags and "init" not in flags
-    return node.kind == "VarDecl" and bool(is_static) and not (is_elsewhere or " tls" in flags)
+    if node.kind != "VarDecl" or not is_static or is_elsewhere or " tls" in flags:
+        return False
+    return not any(mark.line.endswith('"__shared__"') for mark in node.of_kind("AnnotateAttr"))
