@@ -22,6 +22,7 @@ _AS_NVCC = """#define __CUDACC__ 1
 #undef __CUDA_ARCH__"""
 # CUB's and Thrust's algorithms for the whole device, whose syntax tree would take gigabytes.
 _TOO_LARGE = ("cub/device/*.cuh", "thrust/system/detail/adl/*.h")
+_HEAVY = r"(device|host|universal)_(vector|ptr|pointer_cast)|_iterator\b"  # 400 MB for each type.
 
 _NAMES_CUDA = "__CUDA_ARCH__|__CUDACC_|__NVCC__"
 _DEVICE_MACROS = ("__CUDACC__", "__NVCC__", "__CUDA_ARCH__")
@@ -54,10 +55,11 @@ def with_headers(job: jobs.Job, source: Unit) -> jobs.Job:
 
 def in_full(source: Unit, prologue: str, interlude: str) -> Iterator[jobs.Job]:
     """Between them they have the names of device code. Clang drops what has an unknown one."""
-    if not source.has_nvcc or source.mentions(r"\bDevice[A-Z]\w*::"):  # See `_TOO_LARGE`.
+    has_toolkit = source.has_nvcc and not (source.mentions("thrust/") and source.mentions(_HEAVY))
+    if not has_toolkit or source.mentions(r"\bDevice[A-Z]\w*::"):  # See `_TOO_LARGE`.
         job = source.job("clang", prologue=prologue + _AS_SIMULATED, interlude=interlude)
         yield _with_stand_ins(job, source)
-    if source.has_nvcc:
+    if has_toolkit:
         interlude = INTERLUDE + _SHARED + interlude
         job = source.job("clang", prologue=prologue + _AS_NVCC, interlude=interlude)
         folders = toolchain.cuda_compiler().include_dirs
