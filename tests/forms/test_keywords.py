@@ -63,3 +63,16 @@ def test_reading_an_argument_that_was_left_out_fails_the_call(way, monkeypatch):
         for op in (ops.f, ops.k):
             with pytest.raises(jax.errors.JaxRuntimeError, match=r"optional.*(empty|disengaged)"):
                 ferrule.block_until_ready(op())
+
+
+def test_the_simulator_builds_an_optional_as_written():
+    source = """#include <optional>
+        using namespace ferrule;
+        template <class T> struct Box { T held; };
+        FERRULE_INLINE auto boxed(float x) -> Box<Box<float>> { return {{x}}; }
+        FERRULE_KERNEL void twice(std::optional<In<float>> x, Out<float> y) {
+          asm volatile("nop");
+          y = 2 * boxed(x.value_or(1)).held.held;
+        }"""
+    with jax.default_device("cpu"):
+        assert ferrule.load_inline(source, simulate_cuda=True).twice(3.0) == 6

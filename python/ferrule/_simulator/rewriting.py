@@ -22,6 +22,7 @@ _KEYWORDS = {"return", "else", "do", "if", "while", "for", "switch", "constexpr"
 # After anything else, `(void*)` could be a parameter list.
 _AHEAD_OF_CAST = ("(", ",", "=", "{", "?", ":", "return")
 _IN_PAIR = re.compile('[^;"}]')  # The tokens that do not end what a string is paired with.
+_ENDS_CALLEE = r">\(|>>(?!>* ?[{;])"  # Not a trailing return type, as in `-> A<B<C>> {`.
 _RELEASED_STATE = "state.value().release()"
 
 HANDLER_PREFIX, LEGACY = "ferrule_cudasim_handler_", "(legacy)"
@@ -50,8 +51,9 @@ class Rewritten:
 def rewrite(text: str) -> Rewritten:
     parts = list(stretches(text))
     on_device = {p.file for p in parts if _DEVICE_CODE.search(text, p.start, p.end)}
-    # GCC marks a system header's macro as such wherever it expands, so one plain stretch decides.
-    plain = {p.file for p in parts if not p.in_system_header and not p.file.startswith("<")}
+    # GCC marks what a macro gives as it does the macro's own file, so a file's start decides.
+    starts = {p.file: p for p in reversed(parts)}.values()
+    plain = {p.file for p in starts if not p.in_system_header and not p.file.startswith("<")}
     own = str(include_dir())
     plain = {file for file in plain if not file.startswith(own) or "/ferrule/cuda/" in file}
     files = {file for file in plain | on_device if not lacks.is_scaffolding(file)}
@@ -299,7 +301,7 @@ class _Rewriter:
         """Whether `i` is a name that template arguments and a call follow."""
         closer = self.tokens.find(i, lambda text: text in ";&|?>") or i
         opens = self.tokens[i].is_name and self.tokens.are(i + 1, "<")
-        return opens and self.tokens.spell(closer, closer + 2) in (">(", ">>")
+        return opens and bool(re.match(_ENDS_CALLEE, self.tokens.spell(closer, closer + 6)))
 
     def _variable(self, i: int) -> None:
         tokens = self.tokens
