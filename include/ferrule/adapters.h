@@ -138,6 +138,11 @@ class Copies {
     return {static_cast<const char*>(on_host(text.data(), text.size() + 1)), text.size()};
   }
 
+  template <class T>
+  const T& of(const T& element, const char*) {
+    return *static_cast<const T*>(on_host(&element, sizeof element));
+  }
+
   template <class T, int Rank>
   View<const T, Rank> of(const View<const T, Rank>& view, const char* name) {
     Point<Rank> extents{};

@@ -16,6 +16,7 @@ namespace ferrule {
 template <class F, class Jvp, class... A>
 FERRULE_FORCE_INLINE auto with_derivative(F function, [[maybe_unused]] Jvp jvp, const A&... x) {
   using R = std::remove_cvref_t<decltype(function(x...))>;
+  static_assert(!(requires { x.shape(0); } || ...), "with_derivative takes no view; pass a Vec");
   static_assert(std::is_invocable_v<Jvp, const A&..., const R&, const A&...>,
                 "the rule must take the arguments, the result, and a tangent for each argument");
 #if defined(FERRULE_READING)

@@ -166,3 +166,27 @@ def test_a_loop_carries_a_struct_from_one_op_to_another(ops):
     np.testing.assert_allclose(
         end.motion.place, advanced(advanced(bodies(4), 0.5), 0.5).motion.place, 1e-5
     )
+
+
+def test_a_field_may_be_a_16_bit_float(load, tmp_path):
+    (source := tmp_path / "short.cc").write_text("""using namespace ferrule;
+        struct Mixed { half a; float b; bfloat16 c; };
+        FERRULE_KERNEL void scale(Index<"n"> i, In<Mixed, "n"> x, Out<Mixed, "n"> y) {
+          y(i) = x(i);
+          y(i).b *= x(i).a + x(i).c;
+        }""")
+    x = jnp.arange(20.0) / 4
+    mixed = {"a": x.astype(jnp.float16), "b": x, "c": -x.astype(jnp.bfloat16) / 2}
+    scale = load(source).scale
+    for got, expected in zip(scale(mixed), (x, x * x / 2, -x / 2), strict=True):
+        np.testing.assert_array_equal(got.astype(jnp.float32), expected)
+    np.testing.assert_array_equal(jax.grad(lambda m: scale(m).b.sum())(mixed)["a"], mixed["a"])
+
+
+def test_a_helper_with_a_rule_takes_no_view():
+    with pytest.raises(ferrule.CompileError, match="with_derivative takes no view"):
+        ferrule.load_inline("""#include <ferrule/derivative.h>
+            FERRULE_KERNEL void f(ferrule::In<float, "3"> x, ferrule::Out<float> y) {
+              y = ferrule::with_derivative([](auto x) { return x(0); },
+                                           [](auto, float, auto dx) { return dx(0); }, x);
+            }""")

@@ -37,6 +37,7 @@ def test_an_effect_changes_one(ops):
 
 
 def test_it_lives_while_a_handle_or_a_program_holds_it(ops):
+    jax.clear_caches()  # They may hold the tables of earlier tests.
     before, table = alive(ops), ops.table_of(VALUES)
     scale = ops.scale.with_transpose(ops.scale)
     assert jax.grad(lambda x, table=table: scale(x, table=table))(1.0) == 2
@@ -155,3 +156,18 @@ def test_an_object_may_keep_its_text_and_take_an_array_by_reference():
         gc.collect()
         ops.named(jnp.arange(2), name="z" * 99)
         assert ops.letter(jnp.arange(100), of=first).tolist() == [ord("b")] * 99 + [1]
+
+
+def test_an_object_may_point_into_a_matrix_or_a_struct():
+    ops = ferrule.load_inline("""#include <ferrule/vec.h>
+        using namespace ferrule;
+        struct Pair { float a; int b; };
+        struct Places { const Mat<float, 2>* m; const Pair* pair; };
+        FERRULE_OBJECT Places places(In<Mat<float, 2>>& m, In<Pair>& pair) { return {&m, &pair}; }
+        FERRULE_FUNCTION void sum(const Places& p, Out<float> y) {
+          y = (*p.m)(1, 0) + p.pair->b;
+        }""")
+    with jax.default_device("cpu"):
+        places = ops.places(m := jnp.arange(4.0).reshape(2, 2), {"a": 1.0, "b": 10})
+        overwrite(m)
+        assert ops.sum(p=places) == 12

@@ -94,7 +94,7 @@ class Float16 {
   FERRULE_FORCE_INLINE constexpr explicit(kIsOtherFormat<A>) Float16(A value)
       : held_(hold(value)) {}
 
-#if defined(FERRULE_READING)
+#if defined(FERRULE_READING) && !defined(FERRULE_DECLARING)  // A struct of these is plain.
   // LLVM moves a struct whose copies are trivial as an integer, which would round. So templates
   // do the copying, and the trivial forms are only there for `bit_cast`.
   Float16(const volatile Float16&) = delete;

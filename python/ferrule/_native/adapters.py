@@ -130,7 +130,7 @@ def _argument(
             f"r{own}({name}, {arrays})"
         )
         value = f"r{own}.get()"
-    if makes and rank and param.role is Role.IN:
+    if makes and (rank or holds) and param.role is Role.IN:
         value = f"copies.of({value}, {name})"
     elif param.form is Form.LIST:
         parts[0] += f"({at})" * bool(at)
