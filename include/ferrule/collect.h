@@ -47,6 +47,11 @@ struct Extremes : Subscripts<Extremes<T, Rank, IsMax>, Rank, Extremes<T, 0, IsMa
     if (again) return {bits(at), best(at), total(at), true};
     return {bits(at), 0, SumView<T, 0>(first_element(total)), false};
   }
+
+  FERRULE_FORCE_INLINE Extremes<T, Rank - 1, IsMax> row(FirstIndex index) const {
+    if (again) return {{}, bits[index], best[index], total[index], true};
+    return {{}, bits[index], {nullptr, {}}, {first_element(total), {}, ""}, false};
+  }
 };
 
 template <class T, bool IsMax>

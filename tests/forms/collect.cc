@@ -1,8 +1,11 @@
 // Ops that collect extremes and lists.
 
 #include <ferrule/collect.h>
+#include <ferrule/derivative.h>
 #include <ferrule/ferrule.h>
 #include <ferrule/vec.h>
+
+#include <cstdio>
 
 using namespace ferrule;
 
@@ -23,4 +26,19 @@ template <class T>
 FERRULE_KERNEL void by_bin(Index<"n"> i, In<Vec<T, 2>, "n"> x, In<int32_t, "n"> bin,
                            List<Vec<T, 2>, "bins,cap"> cells) {
   cells[bin(i)].push(3 * x(i));
+}
+
+FERRULE_INLINE float cube(float x) {
+  return with_derivative([](float x) { return x * x * x; },
+                         [](float x, float, float dx) { return 3 * x * x * dx; }, x);
+}
+
+FERRULE_KERNEL void ruled(Index<"n"> i, In<float, "n"> x, Max<float, "2,n"> top) {
+  top[0][i].update(cube(x(i)) + x(i));
+  top[1][i].update(stop_gradient(x(i) * x(i)) + x(i));
+}
+
+FERRULE_KERNEL void loud(In<float> x, Max<float> top) {
+  printf("x is %g\n", x);
+  top.update(x);
 }

@@ -1,10 +1,12 @@
 """Max and Min against `.at[]`, and List against Python's lists."""
 
+import ctypes
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import ferrule
 
@@ -104,6 +106,47 @@ def test_shards_collect_as_one_device_does(ops, axis):
 
     mesh = jax.sharding.Mesh(jax.devices(), ("x",), axis_types=(axis,))
     assert_equal(jax.jit(both)(jax.device_put(X, NamedSharding(mesh, PartitionSpec("x")))), both(X))
+
+
+def test_bins_are_mapped_over_an_explicit_axis(ops):
+    x, bins = X.reshape(2, 50, 2), BINS[:50]
+    mesh = jax.sharding.Mesh(jax.devices()[:2], ("x",), axis_types=(AxisType.Explicit,))
+    with jax.set_mesh(mesh):
+        sharded = jax.device_put(x, NamedSharding(mesh, PartitionSpec("x")))
+        items, count = jax.vmap(lambda x: ops.by_bin(x, np.asarray(bins), bins=6, cap=1))(sharded)
+    firsts = np.unique(np.asarray(bins), return_index=True)[1]
+    assert_equal((items, count), (3 * x[:, firsts, None], np.tile(np.bincount(bins), (2, 1))))
+
+
+def test_an_extreme_has_its_gradient_past_a_rule_and_a_stop(ops):
+    x = jnp.linspace(-2, 3, 99)  # Their products are not exact.
+    assert_equal(jax.grad(lambda x: ops.ruled(x).sum())(x), 3 * x * x + 2)
+
+
+def test_an_extreme_that_is_built_as_written_has_no_gradient():
+    top = ferrule.load_inline("""#include <ferrule/collect.h>
+        FERRULE_KERNEL void top(ferrule::In<float> x, ferrule::Max<float> y) {
+          try { if (x > 9) throw 1; } catch (int) { return; }
+          y.update(x);
+        }""").top
+    with jax.default_device("cpu"):
+        assert top(X) == X.max()
+        with pytest.raises(ferrule.CompileError, match="Max or a Min and is built as written"):
+            jax.grad(top)(X)
+
+
+def test_the_gradient_of_an_extreme_prints_once(ops, capfd, finish):
+    assert finish(jax.grad(ops.loud)(2.5)) == 1
+    ctypes.CDLL(None).fflush(None)
+    assert capfd.readouterr().out == "x is 2.5\n"
+
+
+@pytest.mark.parametrize("form", ["Max", "List"])
+def test_a_collection_of_bool_is_refused_by_its_own_name(form):
+    with pytest.raises(ferrule.CompileError, match=f"a {form} cannot hold bool"):
+        ferrule.load_inline(
+            f'#include <ferrule/collect.h>\nFERRULE_KERNEL void f(ferrule::{form}<bool, "n">y) {{}}'
+        )
 
 
 def test_the_checker_finds_no_fault_in_an_extreme(ops):

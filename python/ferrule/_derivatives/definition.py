@@ -12,6 +12,7 @@ from ferrule._native.request import Sizes, request_for
 from ferrule._programs import resolve
 from ferrule._programs.instance import Build, Definition, Instance
 from ferrule._programs.tuning import Tuning
+from ferrule._programs.tuning import general as general_tuning
 from ferrule._signature.model import Kind
 
 
@@ -44,10 +45,20 @@ class FormDefinition(Definition):
         if self.primal.definition.prebuilt:
             return self.primal.definition.build(instance, platform, tuning)
         try:
+            self._check_ties(platform)
             output = self.translate(instance, platform, tuning)
         except compiled.Refused as refused:
             raise self._explained(refused) from None
         return compiled.build(self.native.source, instance, tuning, platform, output)
+
+    def _check_ties(self, platform: str) -> None:
+        """Code that is built as written rounds otherwise, so no value might equal its extreme."""
+        if self.primal.finds_ties:
+            try:
+                self.native.translate(self.primal, platform, general_tuning(self.primal.signature))
+            except compiled.Refused as why:
+                cause = f"it has a Max or a Min and is built as written, as {why}"
+                raise compiled.Refused(cause, error=why.error) from None
 
     def _explained(self, refused: compiled.Refused) -> CompileError:
         signature = self.signature

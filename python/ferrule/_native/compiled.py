@@ -85,6 +85,9 @@ def run(
     request.safe, request.checked = checked.is_safe(source), checked.is_checked(source)
     request.catches = source.mentions(r"\bcatch\b")
     request.fuses = "-ffp-contract=off" not in source.options.cxx_flags
+    request.fuses &= not kernel.definition.signature.collects
+    if kernel.finds_ties:  # The first run has printed.
+        llvm = re.sub(rb"(?:tail )?call [^@\n]*@printf\(.*", b"add i32 0, 0", llvm)
     request.traced = os.environ.get("FERRULE_VERBOSE") == "2"
     try:
         return entry(llvm, request)

@@ -94,9 +94,8 @@ class NativeDefinition(Definition):
         in_turn = bool(races.why_in_turn(source, instance, platform))
         op = glue.describe_op(instance, tuning, in_turn=in_turn)
         if platform == "cpu":
-            job = source.job(
-                epilogue=glue.launch(op, "cpu"), label=name, flags=guards.flags(source)
-            )
+            flags = guards.flags(source) + ("-ffp-contract=off",) * self.signature.collects
+            job = source.job(epilogue=glue.launch(op, "cpu"), label=name, flags=flags)
             job = replace(job, options=linked_code.options_for(source, job.options, platform))
         else:
             job = source.job("cuda", epilogue=glue.launch(op, "cuda"), label=name)

@@ -61,9 +61,9 @@ def _places(run: Run, arrays: Arrays, counted: Arrays, name: str) -> tuple[Array
         ranks = _LAST - first - jnp.arange(window, dtype=jnp.int32)
         return counts, order.at[bins, slots].set(ranks, mode="drop")
 
-    # Inside shard_map, zeros must differ between devices as the total does.
-    start = (jnp.full(shape[0] + 1, 0 * total), jnp.full(shape, 0 * total))
-    counts, order = jax.lax.fori_loop(0, (total + window - 1) // window, next_window, start)
+    zero = 0 * total  # It must lie on the total's mesh, and differ between devices as that does.
+    start = (jnp.full(shape[0] + 1, zero), jnp.full(shape, zero))
+    counts, order = jax.lax.fori_loop(zero, (total + window - 1) // window, next_window, start)
     return {**firsts, f"{name}.order": order}, counts[:-1]
 
 

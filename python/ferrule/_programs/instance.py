@@ -18,6 +18,7 @@ from ferrule._programs.tuning import Tuning
 from ferrule._signature import dtypes
 from ferrule._signature.dims import Binary, Dim
 from ferrule._signature.model import (
+    AGAIN,
     ArrayParam,
     Element,
     Expression,
@@ -150,6 +151,7 @@ class Instance:
     def __init__(self, definition: Definition, arguments: Mapping[str, Value]) -> None:
         self.definition = definition
         self.arguments = arguments
+        self.finds_ties = bool(arguments.get(AGAIN))  # For the gradient of a Max or a Min.
         declared = definition.signature
         filled = (_substitute(param, arguments) for param in declared.params)
         grid = tuple(_fill(dim, arguments) for dim in declared.grid)

@@ -214,6 +214,11 @@ class Signature:
     def has_team(self) -> bool:
         return any(isinstance(param, TeamParam) for param in self.params)
 
+    @property
+    def collects(self) -> bool:
+        """Whether several builds run for one result, and so must round alike: none may fuse."""
+        return any(p.form in (Form.MAX, Form.MIN, Form.LIST) for p in self.arrays)
+
     @cached_property
     def grid(self) -> tuple[Dim, ...]:
         """The dims of the `Index`, if there is one."""

@@ -111,6 +111,8 @@ def _check_element(signature: Signature, array: ArrayParam) -> None:
             f"use one of {', '.join(dtypes.CXX_TYPES)}"
         )
     elif array.role is Role.SUM and array.element == "bool":
+        if array.form is not Form.PLAIN:
+            raise ValueError(f"{array.name}: a {array.form.value} cannot hold bool; use uint8_t")
         raise ValueError(f"{array.name}: Sum<bool> cannot be added to; count with Sum<int32_t>")
 
 
