@@ -76,3 +76,13 @@ def test_the_simulator_builds_an_optional_as_written():
         }"""
     with jax.default_device("cpu"):
         assert ferrule.load_inline(source, simulate_cuda=True).twice(3.0) == 6
+
+
+def test_an_optional_argument_may_default_to_empty_braces():
+    ops = ferrule.load_inline("""#include <ferrule/ferrule.h>
+        #include <optional>
+        using namespace ferrule;
+        FERRULE_KERNEL void f(In<float> x, Out<float> y, std::optional<In<float>> s = {}) {
+          y = x * s.value_or(2);
+        }""")
+    assert (ops.f(3.0), ops.f(3.0, 5.0)) == (6, 15)

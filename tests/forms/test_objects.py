@@ -171,3 +171,24 @@ def test_an_object_may_point_into_a_matrix_or_a_struct():
         places = ops.places(m := jnp.arange(4.0).reshape(2, 2), {"a": 1.0, "b": 10})
         overwrite(m)
         assert ops.sum(p=places) == 12
+
+
+@pytest.mark.parametrize(
+    ("template", "language"),
+    [("", "c++"), ("template <class T>", "c++"), ("", "cuda")],
+    ids=["plain", "template", "simulator"],
+)
+def test_an_object_may_point_at_a_number(template, language):
+    copy = (
+        "cudaMemcpy(y.data(), p.x, 4, cudaMemcpyDefault)" if language == "cuda" else "y(0) = *p.x"
+    )
+    source = f"""#include <ferrule/ferrule.h>
+        using namespace ferrule;
+        using T = float;
+        struct Place {{ const float* x; }};
+        {template} FERRULE_OBJECT Place place(In<T>& x) {{ return {{&x}}; }}
+        FERRULE_FUNCTION void read(const Place& p, Out<float, "1"> y) {{ {copy}; }}"""
+    ops = ferrule.load_inline(source, language=language, simulate_cuda=True)
+    with jax.default_device("cpu"):
+        places = [ops.place(jnp.float32(x)) for x in range(1, 9)]
+        assert [ops.read(p=each) for each in places] == [*range(1, 9)]

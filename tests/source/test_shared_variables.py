@@ -304,3 +304,15 @@ def test_a_variable_whose_size_only_gcc_takes_for_a_constant_is_refused():
     variable = "#include <cmath>\nconstexpr int n = std::pow(2, 2); static float g[n];"
     with pytest.raises(ferrule.CompileError, match="scale and the effect set both use g"):
         ferrule.load_inline(HEAD + OPS.format(variable, "g[0] = v", "g[0]"))
+
+
+@pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")
+def test_thrusts_vectors_are_read_though_their_trees_take_gigabytes():
+    types = ("float", "double", "int", "long", "char", "short", "unsigned")
+    source = f"""#include <thrust/device_vector.h>
+    struct Plan {{ {" ".join(f"thrust::device_vector<{t}>::iterator at_{t};" for t in types)} }};
+    thrust::device_vector<float>* kept;
+    template <class T> FERRULE_EFFECT void f(In<T> x) {{ kept = new thrust::device_vector<float>; }}
+    FERRULE_EFFECT void g(Out<int> y) {{ kept->clear(); }}"""
+    with pytest.raises(ferrule.CompileError, match="template f and the effect g both use kept"):
+        ferrule.load_inline(HEAD + source, language="cuda")

@@ -49,7 +49,9 @@ class Job:
     def preprocessed(self) -> "Job":
         """For the preprocessor's output, on which these options would act a second time."""
         late = r"(?!-[DU]|-include$|-imacros$)"
-        options = replace(self.options, defines=(), cxx_flags=matching(self.options.cxx_flags, late))
+        options = replace(
+            self.options, defines=(), cxx_flags=matching(self.options.cxx_flags, late)
+        )
         return replace(self, text="", flags=matching(self.flags, late), options=options)
 
     def error(self, log: str) -> CompileError:

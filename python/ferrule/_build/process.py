@@ -43,7 +43,9 @@ def say(message: str) -> None:
     print(f"ferrule: {message}", file=sys.stderr, flush=True)
 
 
-def run(command: Sequence[str], folder: Path, env: Mapping[str, str], activity: str, limit: int = 0) -> Finished:
+def run(
+    command: Sequence[str], folder: Path, env: Mapping[str, str], activity: str, limit: int = 0
+) -> Finished:
     """Runs `command` in `folder`. `activity`, such as "building kepler", is for messages.
 
     Raises `OSError` if it failed because the disk is full, which says nothing about its input.
@@ -105,7 +107,11 @@ def _is_full(folder: Path) -> bool:
 
 
 def _watch(
-    waiter: threading.Thread, outputs: Sequence[IO[bytes]], timeout: float, activity: str, limit: int
+    waiter: threading.Thread,
+    outputs: Sequence[IO[bytes]],
+    timeout: float,
+    activity: str,
+    limit: int,
 ) -> None:
     start, announced = time.monotonic(), False
     while True:

@@ -188,7 +188,9 @@ def cuda_compiler() -> Compiler:
         )
     host = host_compiler()
     if host.is_bundled:
-        raise CompileError("nvcc needs g++ or clang++, and none is on PATH; install one, or set CXX")
+        raise CompileError(
+            "nvcc needs g++ or clang++, and none is on PATH; install one, or set CXX"
+        )
     driver = next((w for w in reversed(command) if "nvcc" in os.path.basename(w)), command[0])
     root = Path(os.path.realpath(shutil.which(driver) or driver)).parents[1]
     homes = [root, *sorted(root.glob("targets/*"))]

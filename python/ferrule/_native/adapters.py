@@ -107,11 +107,10 @@ def _argument(
         and param.role is Role.IN
         and not (param.dims or holds or param.optional)
     )
-    if is_value and arguments and re.match("bool|u?int|float(32|64)", element):
-        return (
-            f"Exactly<{dtypes.spelled(element)}>{{static_cast<{dtypes.spelled(element)}>({own})}}"
-        )
     makes = instance.definition.signature.makes
+    if is_value and arguments and not makes and re.match("bool|u?int|float(32|64)", element):
+        spelled = dtypes.spelled(element)
+        return f"Exactly<{spelled}>{{static_cast<{spelled}>({own})}}"
     if not isinstance(param, ArrayParam):
         return f"copies.of({own})" if makes and element == dtypes.STRING else own
     if param.optional and not arguments[param.root + GIVEN]:
@@ -130,7 +129,7 @@ def _argument(
             f"r{own}({name}, {arrays})"
         )
         value = f"r{own}.get()"
-    if makes and (rank or holds) and param.role is Role.IN:
+    if makes and param.role is Role.IN:
         value = f"copies.of({value}, {name})"
     elif param.form is Form.LIST:
         parts[0] += f"({at})" * bool(at)

@@ -78,7 +78,8 @@ def _with_stand_ins(job: jobs.Job, source: Unit) -> jobs.Job:
     # Any header that this machine lacks is taken to be empty.
     job = job.plus("-idirafter", "absent", files={f"absent/{name}": b"" for name in names})
     # The system may have these, but they do not go with the simulator's types.
-    hidden = {f"stand-ins/{name}": b"" for name in names if lacks.part_of(name)}
+    lacking = filter(lacks.part_of, names)
+    hidden = {f"stand-ins/{name}": _host_view(name) * ("_vector." in name) for name in lacking}
     return _searching(job.plus(files=hidden | headers.FILES), headers.FOLDERS)
 
 
@@ -91,6 +92,9 @@ def _host_view(name: str) -> bytes:
     """Stands before one of CUDA's headers, which are ordinary C++ only to a host compiler."""
     if name.startswith("cub/"):  # It is all device code, in which each error costs time.
         name = "cub/version.cuh"
+    if vector := re.fullmatch(r"thrust/(\w+_vector)\.h", name):  # See `_HEAVY`.
+        alias = f"template <class T, class...> using {vector[1]} = std::vector<T>;"
+        return f"#include <vector>\nnamespace thrust {{ {alias} }}\n".encode()
     lines = (
         *(f'#pragma push_macro("{macro}")\n#undef {macro}' for macro in _DEVICE_MACROS),
         f"#if __has_include_next(<{name}>)\n#include_next <{name}>\n#endif",

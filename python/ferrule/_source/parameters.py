@@ -62,7 +62,7 @@ def parameters(written: Written, scope: Scope) -> list[Param]:
         name, arguments = split(arguments[0].removeprefix("const "))
         if name != "ferrule::Parameter" or oracle.text(arguments[0]) != "In":
             raise ValueError("only an In can be optional; give a static value a default")
-        if written.default not in ("", "{}") and not written.default.endswith("nullopt"):
+        if not re.fullmatch(r"|=? *\{ *\}|.*nullopt", written.default):
             raise ValueError("an optional argument defaults to None; use value_or in the body")
         return [replace(p, optional=True) for p in _arrays(written, "In", arguments, scope)]
     if name not in ("ferrule::Parameter", "ferrule::Team", "ferrule::Context", "ferrule::Key"):
