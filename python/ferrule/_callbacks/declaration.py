@@ -12,19 +12,8 @@ from ferrule._callbacks.names import Names, is_hashable
 from ferrule._callbacks.rebinding import refusing_rebinds
 from ferrule._ops import values
 from ferrule._ops.op import Op
-from ferrule._signature import dtypes
+from ferrule._signature import dtypes, model
 from ferrule._signature.dims import names_in, parse_dims
-from ferrule._signature.model import (
-    ArrayParam,
-    ContextParam,
-    Generic,
-    Kind,
-    Param,
-    Role,
-    Signature,
-    StaticParam,
-    TypeParam,
-)
 from ferrule._signature.validate import validate
 
 _CONTEXT = "ctx"
@@ -32,7 +21,7 @@ _CONTEXT = "ctx"
 
 @dataclass(frozen=True)
 class _Array:
-    _role: ClassVar[Role]
+    _role: ClassVar[model.Role]
     dims: str = ""
     dtype: Any = field(default=None, kw_only=True)
 
@@ -40,25 +29,25 @@ class _Array:
 class In(_Array):
     """An argument of a callback, which it can only read."""
 
-    _role = Role.IN
+    _role = model.Role.IN
 
 
 class Out(_Array):
     """A result of a callback, which starts at zero."""
 
-    _role = Role.OUT
+    _role = model.Role.OUT
 
 
 class InOut(_Array):
     """An argument that a callback updates, and so a result. The caller's array keeps its value."""
 
-    _role = Role.INOUT
+    _role = model.Role.INOUT
 
 
 class Sum(_Array):
     """A result that every batch member adds into. It starts at zero, or at the array passed."""
 
-    _role = Role.SUM
+    _role = model.Role.SUM
 
 
 class Callback(Op):
@@ -124,7 +113,7 @@ def _read(
     arrays: Mapping[str, _Array],
     effect: bool,
     names: Names,
-) -> Signature:
+) -> model.Signature:
     if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
         raise TypeError("a coroutine or a generator would never run; use a plain function")
     for parameter in own.values():
@@ -138,22 +127,24 @@ def _read(
     while promoted in taken:
         promoted += "_"
 
-    params: list[Param] = []
+    params: list[model.Param] = []
     for label, parameter in own.items():
         if array := arrays.get(label):
             fixed = array.dtype is not None and values.type_value(name, label, array.dtype)
             role = array._role  # noqa: SLF001
-            params.append(ArrayParam(label, role, fixed or Generic(promoted), *dims[label]))
+            params.append(
+                model.ArrayParam(label, role, fixed or model.Generic(promoted), *dims[label])
+            )
         elif label == _CONTEXT:
-            params.append(ContextParam(label))
+            params.append(model.ContextParam(label))
         else:
-            params.append(StaticParam(label, dtypes.STRING, _default(parameter, names)))
+            params.append(model.StaticParam(label, dtypes.STRING, _default(parameter, names)))
     generic = any(array.dtype is None for array in arrays.values())
-    return Signature(
+    return model.Signature(
         name,
-        Kind.EFFECT if effect else Kind.FUNCTION,
+        model.Kind.EFFECT if effect else model.Kind.FUNCTION,
         tuple(params),
-        (TypeParam(promoted),) if generic else (),
+        (model.TypeParam(promoted),) if generic else (),
         inspect.cleandoc(function.__doc__ or "") if hasattr(function, "__name__") else "",
     )
 

@@ -9,23 +9,10 @@ from collections.abc import Mapping, Sequence
 
 from ferrule._errors import CompileError
 from ferrule._programs.instance import Instance, dtype_of
-from ferrule._signature import dtypes
-from ferrule._signature.model import (
-    AGAIN,
-    GIVEN,
-    MADE,
-    ArrayParam,
-    Form,
-    IndexParam,
-    Kind,
-    Param,
-    Role,
-    StaticParam,
-    Value,
-)
+from ferrule._signature import dtypes, model
 
 
-def element_type(array: ArrayParam) -> str:
+def element_type(array: model.ArrayParam) -> str:
     """Of an array of an instance."""
     if array.long_long:
         return "unsigned long long" if array.element == "uint64" else "long long"
@@ -33,7 +20,7 @@ def element_type(array: ArrayParam) -> str:
     return f"InMemory<{name}>" if array.element in dtypes.SHORT_FLOATS else name
 
 
-def filled(pattern: str, arguments: Mapping[str, Value]) -> str:
+def filled(pattern: str, arguments: Mapping[str, model.Value]) -> str:
     """A C++ type, with each template argument in its place."""
     types = {name: dtypes.spelled(str(v)) for name, v in arguments.items() if v in dtypes.CXX_TYPES}
     return string.Template(pattern).safe_substitute({**arguments, **types})
@@ -43,7 +30,7 @@ def call(instance: Instance, function: str) -> str:
     """The member `call` of an `Op`, in the words of ferrule/adapters.h."""
     declared = instance.definition.signature
     flat = {param.name: f"a{i}" for i, param in enumerate(instance.signature.params)}
-    at = next((flat[p.name] for p in declared.params if isinstance(p, IndexParam)), "")
+    at = next((flat[p.name] for p in declared.params if isinstance(p, model.IndexParam)), "")
     lines, passed = list[str](), []
     for name, group in itertools.groupby(declared.params, lambda p: p.name.partition(".")[0]):
         if name:
@@ -51,7 +38,7 @@ def call(instance: Instance, function: str) -> str:
     lines.append(f"{'return ' * bool(declared.makes)}{function}({', '.join(passed)})")
     body = "".join(f"    {line};\n" for line in lines)
     if made := filled(declared.makes, instance.arguments):
-        body = f"    keep<{made}>({flat[MADE]}, [&](Copies& copies) {{\n{body}    }});\n"
+        body = f"    keep<{made}>({flat[model.MADE]}, [&](Copies& copies) {{\n{body}    }});\n"
     types = ", ".join(f"class A{each}" for each in flat.values()) or "class = void"
     params = ", ".join(f"A{each}&& {each}" for each in flat.values())
     return (
@@ -59,8 +46,8 @@ def call(instance: Instance, function: str) -> str:
     )
 
 
-def _field(struct: str, array: Param) -> str:
-    assert isinstance(array, ArrayParam)
+def _field(struct: str, array: model.Param) -> str:
+    assert isinstance(array, model.ArrayParam)
     path = array.name.partition(".")[2]
     place = f"offsetof({struct}, {path}), decltype({struct}::{path})" if path else f"0, {struct}"
     place = "0, ::std::uint32_t[2]" if array.holds == "::ferrule::Key" else place
@@ -74,13 +61,13 @@ def check_copies(instance: Instance, platform: str, why: str) -> None:
     for array in op.arrays:
         is_struct = array.root != array.name and bool(array.holds)
         has_dims = len(array.dims) > array.inner
-        if op.kind is not Kind.KERNEL and on_cuda:  # The host would read the device's memory.
+        if op.kind is not model.Kind.KERNEL and on_cuda:  # The host would read the device's memory.
             is_beyond = is_struct or bool(array.holds and not has_dims and not array.whole_batch)
         elif has_dims:
             is_beyond = is_struct and (on_cuda or bool(op.grid))
         else:
             is_shared = bool(op.grid) or (op.has_team and on_cuda)
-            is_beyond = is_struct and is_shared and array.role is not Role.IN
+            is_beyond = is_struct and is_shared and array.role is not model.Role.IN
         if is_beyond:
             raise CompileError(
                 f"{op.file}:{op.line}: {op.name} cannot take {array.root} whole, because {why}; "
@@ -89,7 +76,7 @@ def check_copies(instance: Instance, platform: str, why: str) -> None:
 
 
 def _argument(
-    group: Sequence[Param],
+    group: Sequence[model.Param],
     flat: Mapping[str, str],
     at: str,
     instance: Instance,
@@ -99,43 +86,43 @@ def _argument(
     param, own, arguments = group[0], flat[group[0].name], instance.arguments
     typed = {each.name: each for each in instance.signature.params}
     holds = filled(getattr(param, "holds", ""), arguments)
-    if isinstance(param, StaticParam) and holds:
+    if isinstance(param, model.StaticParam) and holds:
         return f"static_cast<{holds}>({own})" if param.choices else f"object<{holds}>({own})"
     element = str(getattr(typed[param.name], "element", ""))
-    is_value = isinstance(param, StaticParam) or (
-        isinstance(param, ArrayParam)
-        and param.role is Role.IN
+    is_value = isinstance(param, model.StaticParam) or (
+        isinstance(param, model.ArrayParam)
+        and param.role is model.Role.IN
         and not (param.dims or holds or param.optional)
     )
     makes = instance.definition.signature.makes
     if is_value and arguments and not makes and re.match("bool|u?int|float(32|64)", element):
         spelled = dtypes.spelled(element)
         return f"Exactly<{spelled}>{{static_cast<{spelled}>({own})}}"
-    if not isinstance(param, ArrayParam):
+    if not isinstance(param, model.ArrayParam):
         return f"copies.of({own})" if makes and element == dtypes.STRING else own
-    if param.optional and not arguments[param.root + GIVEN]:
+    if param.optional and not arguments[param.root + model.GIVEN]:
         return "::std::nullopt"
     rank, value = len(param.dims) - param.inner + param.whole_batch, own
     name = json.dumps(param.root, ensure_ascii=False)
     parts = [each for path, each in flat.items() if path.startswith(f"{param.name}.")]
-    if holds and param.role is Role.SUM:
+    if holds and param.role is model.Role.SUM:
         value = f"SumView<{holds}, {rank}>({own})"
     elif holds:
         fields = (_field(f"E{own}", typed[each.name]) for each in group)
         arrays = ", ".join(flat[each.name] for each in group)
         lines.append(f"using E{own} = {holds}")
+        const = "const " * (param.role is model.Role.IN)
         lines.append(
-            f"Records<{'const ' * (param.role is Role.IN)}E{own}, {rank}, {', '.join(fields)}> "
-            f"r{own}({name}, {arrays})"
+            f"Records<{const}E{own}, {rank}, {', '.join(fields)}> r{own}({name}, {arrays})"
         )
         value = f"r{own}.get()"
-    if makes and param.role is Role.IN:
+    if makes and param.role is model.Role.IN:
         value = f"copies.of({value}, {name})"
-    elif param.form is Form.LIST:
+    elif param.form is model.Form.LIST:
         parts[0] += f"({at})" * bool(at)
         value = f"lists({', '.join((value, *parts))})"
-    elif param.form in (Form.MAX, Form.MIN):
-        flags = str((param.form is Form.MAX, arguments[AGAIN]))[1:-1].lower()
+    elif param.form in (model.Form.MAX, model.Form.MIN):
+        flags = str((param.form is model.Form.MAX, arguments[model.AGAIN]))[1:-1].lower()
         value = f"extremes<{flags}>({', '.join((own, *parts))})"
     if value == own:
         return own

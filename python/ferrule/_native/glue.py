@@ -8,21 +8,11 @@ from ferrule._compiler import Output
 from ferrule._native import adapters
 from ferrule._programs.instance import Instance, dtype_of
 from ferrule._programs.tuning import Tuning
-from ferrule._signature import dtypes
+from ferrule._signature import dtypes, model
 from ferrule._signature.dims import Dim, evaluate, names_in
-from ferrule._signature.model import (
-    ArrayParam,
-    IndexParam,
-    Param,
-    Signature,
-    StaticParam,
-    TypeParam,
-    Value,
-    ValueParam,
-)
 
 
-def _literal(value: Value) -> str:
+def _literal(value: model.Value) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
@@ -32,15 +22,15 @@ def _literal(value: Value) -> str:
     return f"{value}ull" if int(value) >= 0 else f"({int(value) + 1}ll - 1)"
 
 
-def template_argument(param: TypeParam | ValueParam, value: Value) -> str:
-    if isinstance(param, TypeParam):
+def template_argument(param: model.TypeParam | model.ValueParam, value: model.Value) -> str:
+    if isinstance(param, model.TypeParam):
         return dtypes.spelled(str(value))
     if param.choices:
         return f"{param.holds}::{value}"
     return f"static_cast<{dtypes.spelled(param.element)}>({_literal(value)})"
 
 
-def function_name(declared: Signature, arguments: Mapping[str, Value]) -> str:
+def function_name(declared: model.Signature, arguments: Mapping[str, model.Value]) -> str:
     """The op as an expression, such as `::optics::blur<float, 3>`."""
     name = "::" + "::".join((*declared.scope, declared.name))
     template = [template_argument(t, arguments[t.name]) for t in declared.written_template]
@@ -65,10 +55,10 @@ def describe_op(
         function = function_name(instance.definition.signature, instance.arguments)
         base, self_cleared, call = "Launched", "", adapters.call(instance, function)
         for i, param in enumerate(signature.params if reading else ()):
-            if isinstance(param, StaticParam) and param.name in signature.dim_names:
+            if isinstance(param, model.StaticParam) and param.name in signature.dim_names:
                 # The compiler then knows the two to be equal.
                 passed[i] = f"Length<{_extents(instance, tuning, [param.name])[0]}>"
-            elif isinstance(param, ArrayParam) and param.holds and not param.dims:
+            elif isinstance(param, model.ArrayParam) and param.holds and not param.dims:
                 passed[i] = f"{passed[i][:-1]}, Fixed<1>>"  # A field needs its address.
     else:
         base, self_cleared, call = "emitted::Invocation", code.self_cleared, ""
@@ -100,18 +90,18 @@ def launch(op: str, platform: str) -> str:
     return f"#include <ferrule/{platform}/launch.h>\n{entry(op, f'{platform}::Launch<Op>::run')}"
 
 
-def _param(instance: Instance, tuning: Tuning, param: Param) -> str:
+def _param(instance: Instance, tuning: Tuning, param: model.Param) -> str:
     signature = instance.signature
-    if isinstance(param, ArrayParam):
+    if isinstance(param, model.ArrayParam):
         slot = signature.arrays.index(param)
         role, stride = param.role.name.lower(), tuning.strides[slot].name.lower()
         fields = [f"Role::{role}", adapters.element_type(param), str(slot), f"Stride::{stride}"]
         if param.whole_batch:
             fields.append(f"Extent<{len(instance.extents)}>")
         return f"Array<{', '.join(fields + _extents(instance, tuning, param.dims))}>"
-    if isinstance(param, StaticParam):
+    if isinstance(param, model.StaticParam):
         return f"Static<{dtypes.spelled(dtype_of(param))}, {signature.statics.index(param)}>"
-    if isinstance(param, IndexParam):
+    if isinstance(param, model.IndexParam):
         return f"Grid<{', '.join(_extents(instance, tuning, param.dims))}>"
     return type(param).__name__
 

@@ -9,19 +9,8 @@ from ferrule._errors import CompileError
 from ferrule._native.definition import NativeDefinition
 from ferrule._native.host_ops import platform_of
 from ferrule._programs.instance import Definition, Pending
+from ferrule._signature import model
 from ferrule._signature.dims import spell_dims
-from ferrule._signature.model import (
-    ArrayParam,
-    Expression,
-    Generic,
-    Kind,
-    Role,
-    Signature,
-    StaticParam,
-    TypeParam,
-    Value,
-    ValueParam,
-)
 
 
 class JoinedDefinition(Definition):
@@ -42,7 +31,9 @@ class JoinedDefinition(Definition):
     def needs_float(self, name: str, arguments: Pending, given_float: bool) -> bool:
         return any(part.needs_float(name, arguments, given_float) for part in self.parts.values())
 
-    def evaluate(self, default: Expression, element: str, arguments: Mapping[str, Value]) -> Value:
+    def evaluate(
+        self, default: model.Expression, element: str, arguments: Mapping[str, model.Value]
+    ) -> model.Value:
         return self.parts["cpu"].evaluate(default, element, arguments)
 
 
@@ -54,7 +45,7 @@ def join(namesakes: Sequence[NativeDefinition]) -> Definition:
         kinds = first.signature.kind, second.signature.kind
         has_objects = any(each.signature.objects or each.signature.makes for each in namesakes)
         if (
-            Kind.KERNEL in kinds
+            model.Kind.KERNEL in kinds
             or has_objects
             or platform_of(first.source) == platform_of(second.source)
         ):
@@ -74,16 +65,17 @@ def join(namesakes: Sequence[NativeDefinition]) -> Definition:
     return JoinedDefinition(cpu, cuda)
 
 
-def _place(signature: Signature) -> str:
+def _place(signature: model.Signature) -> str:
     return f"{signature.file}:{signature.line}"
 
 
-def _interface(signature: Signature) -> list[str]:
+def _interface(signature: model.Signature) -> list[str]:
     """All that a caller can see, as text for a message."""
     visible = [
         p
         for p in signature.params
-        if isinstance(p, StaticParam) or (isinstance(p, ArrayParam) and p.role is not Role.SCRATCH)
+        if isinstance(p, model.StaticParam)
+        or (isinstance(p, model.ArrayParam) and p.role is not model.Role.SCRATCH)
     ]
     return [
         f"FERRULE_{signature.kind.name}",
@@ -93,10 +85,10 @@ def _interface(signature: Signature) -> list[str]:
     ]
 
 
-def _spell(param: ArrayParam | StaticParam | TypeParam | ValueParam) -> str:
-    if isinstance(param, ArrayParam):
+def _spell(param: model.ArrayParam | model.StaticParam | model.TypeParam | model.ValueParam) -> str:
+    if isinstance(param, model.ArrayParam):
         dims = spell_dims(param.dims, param.whole_batch)
         return f'{param.role.value}<{param.element}, "{dims}"> {param.name}'
-    kind = "class" if isinstance(param, TypeParam) else param.element
-    default = param.default if isinstance(param.default, Generic) else repr(param.default)
+    kind = "class" if isinstance(param, model.TypeParam) else param.element
+    default = param.default if isinstance(param.default, model.Generic) else repr(param.default)
     return f"{kind} {param.name}" + ("" if param.default is None else f" = {default}")

@@ -15,21 +15,8 @@ from ferrule._programs.code import CodeFile
 from ferrule._programs.extents import ExtentTable
 from ferrule._programs.forms import plain_parts
 from ferrule._programs.tuning import Tuning
-from ferrule._signature import dtypes
+from ferrule._signature import dtypes, model
 from ferrule._signature.dims import Binary, Dim
-from ferrule._signature.model import (
-    AGAIN,
-    ArrayParam,
-    Element,
-    Expression,
-    Generic,
-    IndexParam,
-    Kind,
-    Param,
-    Signature,
-    StaticParam,
-    Value,
-)
 
 # Of the key by which a compiled or exported program names an op.
 KEY_VERSION = 2
@@ -41,7 +28,7 @@ SIMULATOR = "cudasim"
 _MAX_SIZED_BUILDS = 8
 
 # Template arguments, some of them defaults that are yet to be evaluated.
-Pending = Mapping[str, Value | Expression]
+Pending = Mapping[str, model.Value | model.Expression]
 
 
 @dataclass(frozen=True)
@@ -100,7 +87,7 @@ class Definition:
     simulated = False
     computes = "op"  # Or a derivative: "jvp", "vjp", "jvp_vjp" and so on.
 
-    def __init__(self, signature: Signature, identity: Mapping[str, Any]) -> None:
+    def __init__(self, signature: model.Signature, identity: Mapping[str, Any]) -> None:
         """`identity` names the code in any process. It is JSON, and `"origin"` picks its finder."""
         self.signature = signature
         self.identity = identity
@@ -111,7 +98,7 @@ class Definition:
         """Is the same for the ops of one source, or of one bundle."""
         return str(self.identity.get("digest") or self.identity.get("checksum"))
 
-    def instance(self, arguments: Mapping[str, Value]) -> "Instance":
+    def instance(self, arguments: Mapping[str, model.Value]) -> "Instance":
         """`arguments` has a dtype name for each type parameter and a value for each other."""
         ordered = {t.name: arguments[t.name] for t in self.signature.template}
         key = repr(ordered)  # Unlike equality, this tells 0.0 from -0.0.
@@ -136,11 +123,13 @@ class Definition:
         """The string that stands for a static value, where the op takes more than C++ can."""
         return None
 
-    def decode_static(self, value: Value) -> Any:
+    def decode_static(self, value: model.Value) -> Any:
         """The inverse of `encode_static`."""
         return value
 
-    def evaluate(self, default: Expression, element: str, arguments: Mapping[str, Value]) -> Value:
+    def evaluate(
+        self, default: model.Expression, element: str, arguments: Mapping[str, model.Value]
+    ) -> model.Value:
         """A default of type `element`, given the template arguments that precede it."""
         raise TypeError(f"{self.signature.name}: cannot evaluate {default}; pass a value")
 
@@ -148,10 +137,10 @@ class Definition:
 class Instance:
     """A definition with its template arguments fixed. Equal instances are one object."""
 
-    def __init__(self, definition: Definition, arguments: Mapping[str, Value]) -> None:
+    def __init__(self, definition: Definition, arguments: Mapping[str, model.Value]) -> None:
         self.definition = definition
         self.arguments = arguments
-        self.finds_ties = bool(arguments.get(AGAIN))  # For the gradient of a Max or a Min.
+        self.finds_ties = bool(arguments.get(model.AGAIN))  # For the gradient of a Max or a Min.
         declared = definition.signature
         filled = (_substitute(param, arguments) for param in declared.params)
         grid = tuple(_fill(dim, arguments) for dim in declared.grid)
@@ -208,7 +197,7 @@ class Instance:
             platform=platform,
             code=code.open(signature.name) if isinstance(code, CodeFile) else code,
             name=signature.name,
-            parallel=signature.kind is Kind.KERNEL,
+            parallel=signature.kind is model.Kind.KERNEL,
             arrays=[
                 (p.name, _runtime.Role[p.role.name], dtype_of(p), slots(p.dims), stride, p.maximum)
                 for p, stride in zip(signature.arrays, build.tuning.strides, strict=True)
@@ -218,34 +207,34 @@ class Instance:
             static_is_text=[p.element == dtypes.STRING for p in signature.statics],
             objects=[signature.statics.index(param) for param in signature.objects],
             grain=build.grain,
-            runs_empty=signature.kind is Kind.EFFECT and signature.whole_batch,
+            runs_empty=signature.kind is model.Kind.EFFECT and signature.whole_batch,
             native_cuda=build.native_cuda,
             lines=build.lines,
         )
 
 
-def dtype_of(param: ArrayParam | StaticParam) -> str:
+def dtype_of(param: model.ArrayParam | model.StaticParam) -> str:
     """The type of a parameter of an instance."""
     assert isinstance(param.element, str)
     return param.element
 
 
-def concrete(element: Element, arguments: Pending) -> str:
-    if not isinstance(element, Generic):
+def concrete(element: model.Element, arguments: Pending) -> str:
+    if not isinstance(element, model.Generic):
         return element
     name = str(arguments[element.name])
     return dtypes.COMPLEX_OF[name] if element.complex else name
 
 
-def _substitute(param: Param, arguments: Mapping[str, Value]) -> Param:
-    if isinstance(param, ArrayParam | StaticParam):
+def _substitute(param: model.Param, arguments: Mapping[str, model.Value]) -> model.Param:
+    if isinstance(param, model.ArrayParam | model.StaticParam):
         param = dataclasses.replace(param, element=concrete(param.element, arguments))
-    if isinstance(param, ArrayParam | IndexParam):
+    if isinstance(param, model.ArrayParam | model.IndexParam):
         param = dataclasses.replace(param, dims=tuple(_fill(d, arguments) for d in param.dims))
     return param
 
 
-def _fill(dim: Dim, arguments: Mapping[str, Value]) -> Dim:
+def _fill(dim: Dim, arguments: Mapping[str, model.Value]) -> Dim:
     if isinstance(dim, Binary):
         return Binary(dim.operator, _fill(dim.left, arguments), _fill(dim.right, arguments))
     return int(arguments[dim]) if isinstance(dim, str) and dim in arguments else dim

@@ -5,19 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from ferrule._errors import CompileError
-from ferrule._signature.model import (
-    AGAIN,
-    GIVEN,
-    MADE,
-    ArrayParam,
-    Form,
-    Kind,
-    Param,
-    Signature,
-    StaticParam,
-    TypeParam,
-    ValueParam,
-)
+from ferrule._signature import model
 from ferrule._signature.validate import check_counts, validate
 from ferrule._source import parameters
 from ferrule._source.expansion import Expansion
@@ -29,7 +17,7 @@ from ferrule._source.types import Scope, each
 Docs = Callable[[str, int], str]
 
 
-def read_signatures(source: Expansion, docs: Docs) -> tuple[Signature, ...]:
+def read_signatures(source: Expansion, docs: Docs) -> tuple[model.Signature, ...]:
     """The ops that `source` declares, in order. Raises `CompileError`."""
     oracle, heads = Oracle(source), heads_in(source)
     found = oracle.settle(lambda: each(lambda h: _signature(Scope(oracle, h), source, docs), heads))
@@ -52,10 +40,10 @@ def _blaming(*subjects: str) -> Iterator[None]:
         raise CompileError(": ".join([*filter(None, subjects), str(error)])) from None
 
 
-def _signature(scope: Scope, source: Expansion, docs: Docs) -> Signature:
+def _signature(scope: Scope, source: Expansion, docs: Docs) -> model.Signature:
     head = scope.head
-    template: list[TypeParam | ValueParam] = []
-    params: list[Param] = []
+    template: list[model.TypeParam | model.ValueParam] = []
+    params: list[model.Param] = []
 
     def read(written: Written) -> None:
         with _blaming(source.where(written.offset), head.name, written.name.partition(":")[0]):
@@ -73,10 +61,10 @@ def _signature(scope: Scope, source: Expansion, docs: Docs) -> Signature:
         made, *_ = each(lambda work: work(), works)
         if unnamed := [i for i, p in enumerate(params, 1) if not p.name.partition(".")[0]]:
             raise ValueError(f"parameter {unnamed[0]} has no name, and Python needs one")
-        signature = Signature(
+        signature = model.Signature(
             head.name,
-            Kind.EFFECT if made else Kind[head.marker],
-            (*params, *[StaticParam(MADE, "uint64", 0, made or "")] * bool(made)),
+            model.Kind.EFFECT if made else model.Kind[head.marker],
+            (*params, *[model.StaticParam(model.MADE, "uint64", 0, made or "")] * bool(made)),
             (*template, *_variants(params)),
             next(filter(None, (docs(*source.place(start)) for start in head.starts)), ""),
             head.scope,
@@ -105,9 +93,9 @@ def _made(head: Head, scope: Scope) -> str:
     return scope.pattern(spelled)
 
 
-def _variants(params: list[Param]) -> list[ValueParam]:
+def _variants(params: list[model.Param]) -> list[model.ValueParam]:
     """The template parameters that only Ferrule sees."""
-    arrays = [p for p in params if isinstance(p, ArrayParam)]
-    names = [p.root + GIVEN for p in arrays if p.optional]
-    names += [AGAIN for p in arrays if p.form in (Form.MAX, Form.MIN)]
-    return [ValueParam(name, "bool", False) for name in dict.fromkeys(names)]
+    arrays = [p for p in params if isinstance(p, model.ArrayParam)]
+    names = [p.root + model.GIVEN for p in arrays if p.optional]
+    names += [model.AGAIN for p in arrays if p.form in (model.Form.MAX, model.Form.MIN)]
+    return [model.ValueParam(name, "bool", False) for name in dict.fromkeys(names)]
