@@ -109,3 +109,26 @@ def test_a_stateful_flax_module_is_unchecked():
     norm = nnx.BatchNorm(5, rngs=nnx.Rngs(0))
     [unchecked] = ferrule.check(lambda x: twice(norm(x)), X.reshape(2, 5)).unchecked
     assert "jax.jit" in unchecked.reason
+
+
+@pytest.mark.parametrize("factor, kinds", [(1.001, ""), (2, "wrong-gradient")])
+def test_a_rule_must_return_the_functions_value(factor, kinds):
+    forward, backward = jax.custom_jvp(twice), jax.custom_vjp(twice)
+    forward.defjvp(lambda primals, tangents: (factor * twice(*primals), 2 * tangents[0]))
+    backward.defvjp(lambda x: (factor * twice(x), None), lambda _, g: (2 * g,))
+    expect(kinds, forward, X)
+    expect(kinds, backward, X)
+
+
+def test_a_first_state_of_zeros_hides_no_term():
+    product = jax.custom_jvp(multiply)
+    product.defjvps(lambda t, _, x, y: t * y, None)
+
+    def step(state, y):
+        return product(state, y) + 1
+
+    def looped(y):
+        return jax.lax.fori_loop(0, 2, lambda _, state: step(state, y), jnp.zeros_like(y))
+
+    expect("wrong-gradient", looped, Y)
+    expect("wrong-gradient", lambda y: step(step(jnp.zeros_like(y), y), y), Y)

@@ -27,8 +27,8 @@ def variables(rule: Rule) -> list[int]:
     return [i for i, aval in own if is_inexact(aval.dtype) and aval.size]
 
 
-def plan(rule: Rule, mode: str, inputs: list[int]) -> Plan:
-    """The derivative by `inputs`, as a function of all inputs and then tangents or cotangents."""
+def plan(rule: Rule, mode: str, inputs: list[int], *, value: bool = False) -> Plan:
+    """The derivative by `inputs`, or the `value` that comes with it, given all inputs and seeds."""
     count = len(rule.inputs)
 
     def derivative(*args: Any) -> Sequence[Any]:
@@ -38,8 +38,9 @@ def plan(rule: Rule, mode: str, inputs: list[int]) -> Plan:
 
         primals, seeds = [args[i] for i in inputs], list(args[count:])
         if mode == "vjp":
-            return list(jax.vjp(function, *primals)[1](seeds))
-        return list(jax.jvp(function, primals, seeds)[1])
+            results, pull = jax.vjp(function, *primals)
+            return list(results if value else pull(seeds))
+        return list(jax.jvp(function, primals, seeds)[0 if value else 1])
 
     random = np.random.default_rng(0)
     avals = rule.outputs if mode == "vjp" else [rule.inputs[i] for i in inputs]

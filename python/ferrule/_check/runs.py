@@ -83,7 +83,11 @@ def run_program(
         run.reached.add(index)
         if site.target == TAP:
             values = [operand.values.reshape(operand.shape) for operand in call.operands]
-            run.taps.setdefault(_integer(call.attributes, TAP), values)
+            # An operand of zeros, such as a loop's first state, hides the terms that it multiplies.
+            tap = _integer(call.attributes, TAP)
+            run.taps[tap] = max(
+                run.taps.get(tap, values), values, key=lambda v: sum(map(np.any, v))
+            )
             return ()
         if not site.pure:
             run.escaped[turn] = call.operands

@@ -65,7 +65,7 @@ def _prepare(lab: Lab, rule: Rule, mode: str, inputs: list[int]) -> tuple[Progra
     plan = _batched(rule, inputs) if mode == "vmap" else gradients.plan(rule, mode, inputs)
     function, avals, args = plan
     closed = jax.make_jaxpr(rule.in_context(function, avals))(*args)
-    text = f"{closed}{closed.consts}"
+    text = f"{closed}{closed.consts}{[value.any() for value in rule.values]}"
     if text in lab.examined or not tracing.may_call_out([rule.eqn, *closed.jaxpr.eqns]):
         return None
     built = program.build(lab, closed, args)
@@ -74,8 +74,12 @@ def _prepare(lab: Lab, rule: Rule, mode: str, inputs: list[int]) -> tuple[Progra
 
 
 def _plain(lab: Lab, rule: Rule) -> Program:
-    closed = jax.make_jaxpr(rule.in_context(rule, rule.inputs))(*rule.values)
-    return program.build(lab, closed, rule.values)
+    return _built(lab, rule, (rule, rule.inputs, list(rule.values)))
+
+
+def _built(lab: Lab, rule: Rule, plan: Plan) -> Program:
+    function, avals, args = plan
+    return program.build(lab, jax.make_jaxpr(rule.in_context(function, avals))(*args), args)
 
 
 def _test(lab: Lab, rule: Rule, mode: str, inputs: list[int], survey: Survey) -> Verdict:
@@ -96,6 +100,10 @@ def _test(lab: Lab, rule: Rule, mode: str, inputs: list[int], survey: Survey) ->
         evaluate = _evaluator(lab, children)
         if mode == "vmap":
             return _compare_batch(site, survey, forward, evaluate)
+        value = _built(lab, rule, gradients.plan(rule, mode, inputs, value=True))
+        got = evaluate(value, survey.args) or []
+        if seen := _mismatch(got, forward, rule.values, evaluate, slack=np.inf):  # That is 2%.
+            return [site.finding("wrong-gradient", f"Under a derivative, the value {seen}")]
         test = gradients.GradientTest(rule, mode, inputs, forward, survey.program, evaluate)
         return [*test.run(site), *(u for u in survey.not_run() if u.target not in own)]
 
@@ -136,17 +144,23 @@ def _batched(rule: Rule, mapped: list[int]) -> Plan:
 def _compare_batch(site: Site, survey: Survey, forward: Program, evaluate: Evaluate) -> Verdict:
     for member in range(_MEMBERS):
         args = [np.asarray(arg[member]) for arg in survey.args]
-        alone, again = evaluate(forward, args), evaluate(forward, args)
-        if alone is None or again is None:
-            continue
-        for index, batch in enumerate(survey.run.results):
-            got, expected = np.ravel(batch[member]), np.ravel(alone[index])
-            wrong = differing(got, expected, magnitude(args), slack=4)
-            if wrong.any() and not differing(np.ravel(again[index]), expected).any():
-                first = int(np.argmax(wrong))
-                seen = (
-                    f"Under vmap, member {member} of a batch of {_MEMBERS} has {show(got[first])} "
-                    f"at flat index {first} of result {index}, but {show(expected[first])} alone."
-                )
-                return [site.finding("batch-mismatch", seen)]
+        got = [batch[member] for batch in survey.run.results]
+        if seen := _mismatch(got, forward, args, evaluate, slack=4):
+            which = f"Under vmap, member {member} of a batch of {_MEMBERS}"
+            return [site.finding("batch-mismatch", f"{which} {seen}")]
     return []
+
+
+def _mismatch(
+    results: list[Values], forward: Program, args: Sequence[Any], evaluate: Evaluate, slack: float
+) -> str:
+    """How `results` differ from those of the plain function, where it repeats its own."""
+    alone, again = evaluate(forward, args), evaluate(forward, args)
+    for index, arrays in enumerate(zip(results, alone or (), again or (), strict=False)):
+        got, expected, repeated = map(np.ravel, arrays)
+        wrong = differing(got, expected, magnitude(args), slack)
+        if wrong.any() and not differing(repeated, expected).any():
+            at = int(np.argmax(wrong))
+            place = f"at flat index {at} of result {index}"
+            return f"has {show(got[at])} {place}, but {show(expected[at])} alone."
+    return ""
