@@ -173,3 +173,21 @@ def test_a_mistake_in_a_further_file_is_reported_there(tmp_path):
 def test_a_missing_source_is_named(tmp_path):
     with pytest.raises(ferrule.CompileError, match=r"absent\.cu: cannot read"):
         ferrule.cudasim.register(tmp_path / "absent.cu")
+
+
+def test_a_radix_sort_in_place_fails_as_cub_forbids_it(tmp_path):
+    source = tmp_path / "sort.cu"
+    source.write_text("""
+        #include <cub/cub.cuh>
+        extern "C" void SortsInPlace(cudaStream_t stream, void** buffers, const char*, size_t) {
+          int* keys = static_cast<int*>(buffers[0]);
+          size_t bytes = 1024;
+          void* room;
+          cudaMallocAsync(&room, bytes, stream);
+          cub::DeviceRadixSort::SortKeys(room, bytes, keys, keys, 4, 0, 32, stream);
+        }
+    """)
+    ferrule.cudasim.register(source)
+    sort = jax.ffi.ffi_call("SortsInPlace", np.zeros(4, "i"), custom_call_api_version=1)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="not in place"):
+        sort().block_until_ready()

@@ -89,6 +89,11 @@ void sort(Keys keys, auto keys_out, Values values, auto values_out, long n, auto
   for (const auto& [key, value] : all) *keys_out++ = key, *values_out++ = value;
 }
 
+void sort_apart(auto keys, auto keys_out, auto values, auto values_out, long n, auto less) {
+  assert(!n || (keys != keys_out && values != values_out && "CUB's radix sort is not in place"));
+  sort(keys, keys_out, values, values_out, n, less);
+}
+
 /// As in CUB, the buffers that are not current afterwards hold nothing of use.
 void sort_buffers(auto keys, auto values, long n, auto less) {
   sort(keys.Current(), keys.Current(), values.Current(), values.Current(), n, less);
@@ -99,11 +104,11 @@ void sort_buffers(auto keys, auto values, long n, auto less) {
 }  // namespace detail
 
 /// A call with these parameters between the storage and the stream, and what its kernel does.
-#define FERRULE_CUB(name, parameters, ...)                                                    \
-  static cudaError_t name(void* storage, size_t& bytes, FERRULE_CUDASIM_LIST parameters,      \
-                          detail::Stream stream = {}) {                                       \
-    using namespace detail;                                                                   \
-    return run("of CUB's " #name, storage, bytes, n, stream, [=]() mutable { __VA_ARGS__; }); \
+#define FERRULE_CUB(name, parameters, ...)                                                 \
+  static cudaError_t name(void* storage, size_t& bytes, FERRULE_CUDASIM_LIST parameters,   \
+                          detail::Stream stream = {}) {                                    \
+    using namespace detail;                                                                \
+    return run("CUB's " #name, storage, bytes, n, stream, [=]() mutable { __VA_ARGS__; }); \
   }
 #define FERRULE_N std::integral auto n
 
@@ -146,18 +151,18 @@ struct DeviceSelect {
   FERRULE_CUB(name##order,                                                                      \
               (FERRULE_CUDASIM_LIST arrays, FERRULE_N, int begin = 0, int end = 8 * sizeof(K)), \
               __VA_ARGS__)
-#define FERRULE_SORTS(order, Compare)                                             \
-  template <class K>                                                              \
-  FERRULE_RADIX(SortKeys, order, (const K* in, K* out),                           \
-                sort(in, out, in, out, n, by_digits<K, Compare>(begin, end)))     \
-  template <class K, class V>                                                     \
-  FERRULE_RADIX(SortPairs, order, (const K* in, K* out, const V* from, V* to),    \
-                sort(in, out, from, to, n, by_digits<K, Compare>(begin, end)))    \
-  template <class K>                                                              \
-  FERRULE_RADIX(SortKeys, order, (DoubleBuffer<K> keys),                          \
-                sort_buffers(keys, keys, n, by_digits<K, Compare>(begin, end)))   \
-  template <class K, class V>                                                     \
-  FERRULE_RADIX(SortPairs, order, (DoubleBuffer<K> keys, DoubleBuffer<V> values), \
+#define FERRULE_SORTS(order, Compare)                                                \
+  template <class K>                                                                 \
+  FERRULE_RADIX(SortKeys, order, (const K* in, K* out),                              \
+                sort_apart(in, out, in, out, n, by_digits<K, Compare>(begin, end)))  \
+  template <class K, class V>                                                        \
+  FERRULE_RADIX(SortPairs, order, (const K* in, K* out, const V* from, V* to),       \
+                sort_apart(in, out, from, to, n, by_digits<K, Compare>(begin, end))) \
+  template <class K>                                                                 \
+  FERRULE_RADIX(SortKeys, order, (DoubleBuffer<K> keys),                             \
+                sort_buffers(keys, keys, n, by_digits<K, Compare>(begin, end)))      \
+  template <class K, class V>                                                        \
+  FERRULE_RADIX(SortPairs, order, (DoubleBuffer<K> keys, DoubleBuffer<V> values),    \
                 sort_buffers(keys, values, n, by_digits<K, Compare>(begin, end)))
 
 struct DeviceRadixSort {
