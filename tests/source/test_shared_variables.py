@@ -316,3 +316,12 @@ def test_thrusts_vectors_are_read_though_their_trees_take_gigabytes():
     FERRULE_EFFECT void g(Out<int> y) {{ kept->clear(); }}"""
     with pytest.raises(ferrule.CompileError, match="template f and the effect g both use kept"):
         ferrule.load_inline(HEAD + source, language="cuda")
+
+
+def test_the_standard_librarys_own_variables_are_nobodys_state():
+    body = 'std::bitset<4> bits; std::istringstream("0110") >> bits; y = bits.count();'
+    ferrule.load_inline(
+        f"{HEAD}#include <bitset>\n#include <sstream>\n"
+        f"FERRULE_FUNCTION void plain(Out<float> y) {{ {body} }}\n"
+        f"template <class T> FERRULE_FUNCTION void generic(Out<T> y) {{ {body} }}\n"
+    )

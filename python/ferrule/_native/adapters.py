@@ -87,6 +87,8 @@ def _argument(
     typed = {each.name: each for each in instance.signature.params}
     holds = filled(getattr(param, "holds", ""), arguments)
     if isinstance(param, model.StaticParam) and holds:
+        if read := " && ".join(f"{holds}::{name} == {holds}({n})" for name, n in param.choices):
+            lines.append(f'static_assert({read}, "Clang misread this enum; simplify its values")')
         return f"static_cast<{holds}>({own})" if param.choices else f"object<{holds}>({own})"
     element = str(getattr(typed[param.name], "element", ""))
     is_value = isinstance(param, model.StaticParam) or (

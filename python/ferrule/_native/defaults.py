@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from ferrule._build import jobs
+from ferrule._build.options import BuildOptions
 from ferrule._native import glue
 from ferrule._signature import dtypes
 from ferrule._signature.model import Expression, Signature, TypeParam, Value
+from ferrule._simulator import building
 from ferrule._source import Source
 
 _EXPORTED = 'extern "C" __attribute__((visibility("default")))'
@@ -43,9 +45,11 @@ def evaluate(
     epilogue = f"#include <fstream>\n{in_scope(op, arguments, members)}\n"
     epilogue += f"{_EXPORTED} void ferrule_evaluate() {{ {name}::ferrule_print(); }}"
     target = "cuda" if source.language == "cuda" and source.has_nvcc else "cpu"
-    text = jobs.program_output(source.job(target, epilogue=epilogue)).decode(
-        errors="surrogateescape"
-    )
+    job = source.job(target, epilogue=epilogue)
+    if source.language == "cuda" and source.options.simulate_cuda:
+        linking = BuildOptions(libraries=(str(building.build(job).path),))
+        job = jobs.Job("", job.label, linking, flags=["-Wl,--no-as-needed"], origin=job.origin)
+    text = jobs.program_output(job).decode(errors="surrogateescape")
     if is_text or is_float:
         return text if is_text else float.fromhex(text)
     return text == "1" if element == "bool" else int(text)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from ferrule._source.tree import Node
 
@@ -21,7 +22,7 @@ class Declarations:
     """The functions, variables and fields of a tree, by address."""
 
     def __init__(self, root: Node) -> None:
-        self.root = root
+        self.root, self._definition = root, cache(self._longest)
         self._starts: dict[bytes, list[int]] = {}
         self._constructors = defaultdict(list)
         for found in root.matches(_DECLARATION):
@@ -34,8 +35,10 @@ class Declarations:
         addresses = re.findall(rb"(?<!Template )0x\w+", text)  # An instance names its template.
         for spelled in re.findall(rb"(?:Construct|TemporaryObject)Expr .*'(void .*?)'", text):
             addresses += self._constructors[spelled]  # A construction gives only that type.
-        found = ([*map(self.root.at, self._starts.get(each, ()))] for each in set(addresses))
-        return [max(nodes, key=lambda n: n.end - n.start) for nodes in found if nodes]
+        return [self._definition(each) for each in set(addresses) if each in self._starts]
+
+    def _longest(self, address: bytes) -> Node:
+        return max(map(self.root.at, self._starts[address]), key=lambda n: n.end - n.start)
 
 
 @dataclass(frozen=True)

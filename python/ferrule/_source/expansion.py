@@ -6,9 +6,9 @@ import json
 import os
 import re
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ferrule._build import clang, jobs
+from ferrule._build import clang, jobs, toolchain
 from ferrule._build.flags import matching
 from ferrule._paths import include_dir
 from ferrule._source import device_code
@@ -25,6 +25,8 @@ _MARKERS = "".join(
 # CUDA source is read as nvcc's pass for the host sees it, since ops are called from there.
 _AS_HOST = "#undef __CUDA_ARCH__\n"
 _AS_CUDA = f"{device_code.INTERLUDE}{_AS_HOST}#define __shared__\n"
+_OF_GCC = ("GNUG", "GNUC", "GNUC_MINOR", "GNUC_PATCHLEVEL")
+_NAMES_COMPILER = re.compile(rf"\b__({'|'.join(_OF_GCC)}|clang\w*|llvm)__\b")
 _LINE_MARKER = re.compile(rb'^# (\d+) "((?:[^"\\\n]|\\.)*)"([ \d]*)\n', re.MULTILINE)
 _NOT_CXX = re.compile(rb'\n#(?: \d+ "|pragma|ident).*|<<<(?<!operator<<<)[^;]*?>>>(?=\s*\()')
 _ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
@@ -46,11 +48,14 @@ class Expansion:
     def where(self, offset: int) -> str:
         return "{}:{}".format(*self.place(offset))
 
+    def code(self) -> bytes:
+        return _NOT_CXX.sub(lambda match: b" " * len(match[0]), self.text)
+
     def one_line(self) -> bytes:
-        return _NOT_CXX.sub(lambda match: b" " * len(match[0]), self.text).replace(b"\n", b" ")
+        return self.code().replace(b"\n", b" ")
 
 
-def expand(unit: Unit, prologue: str = "") -> Expansion:
+def _expand(unit: Unit, prologue: str) -> Expansion:
     """The source as ordinary C++, with its markers as annotations. Errors are only in the log."""
     is_cuda = unit.language == "cuda"
     job = unit.job("clang", prologue=prologue, interlude=_AS_CUDA * is_cuda + _MARKERS)
@@ -58,10 +63,21 @@ def expand(unit: Unit, prologue: str = "") -> Expansion:
     return _expanded(unit, job.plus("-DFERRULE_READING"))
 
 
+def for_declarations(unit: Unit) -> Expansion:
+    """Where the user's files ask which compiler reads them, the answer is the host's."""
+    prologue, texts = "#define FERRULE_DECLARING\n", unit.snapshot.texts
+    host = toolchain.host_compiler(unit.options.cxx_flags)
+    if gcc := re.search(r"gcc version (\d+)\.(\d+)\.(\d+)", host.version):
+        values = zip(_OF_GCC, (gcc[1], *gcc.groups()), strict=True)
+        prologue += "".join(f"#define HOST__{name}__ {value}\n" for name, value in values)
+        texts = tuple((path, _NAMES_COMPILER.sub(r"HOST\g<0>", text)) for path, text in texts)
+    return _expand(replace(unit, snapshot=replace(unit.snapshot, texts=texts)), prologue)
+
+
 def sides(unit: Unit) -> list[Expansion]:
     """For reading bodies. Neither the host's pass over CUDA source nor the device's shows all."""
     if unit.language != "cuda":
-        return [expand(unit, CONSTANT_MATHS)]
+        return [_expand(unit, CONSTANT_MATHS)]
     passes = (_AS_HOST, "") if unit.mentions("__CUDA_ARCH__") else (_AS_HOST,)
     found = (device_code.in_full(unit, CONSTANT_MATHS, each + _MARKERS) for each in passes)
     return [_expanded(unit, job) for each in found for job in each]

@@ -38,18 +38,20 @@ class Head:
     offset: int  # Of its marker.
     starts: tuple[int, ...]  # Of each declaration, and of each marker.
     gap: int  # Where another declaration could go, and see the names that this one does.
+    doubts: bool = False  # Clang met a constant that only g++ folds, and may have made one up.
 
 
 def heads_in(source: Expansion) -> list[Head]:
     """Raises `CompileError`."""
-    text = source.one_line()
-    found, _ = tree.read(
-        source.job, text, lambda root: msgspec.to_builtins(_heads(root, source, text))
+    found, log = tree.read(
+        source.job, source.one_line(), lambda root: msgspec.to_builtins(_heads(root, source))
     )
-    return msgspec.convert(found, list[Head])
+    doubts = bool(re.search(r"error: .*\bconstant\b", log))
+    return [replace(head, doubts=doubts) for head in msgspec.convert(found, list[Head])]
 
 
-def _heads(root: Node, source: Expansion, text: bytes) -> list[Head]:
+def _heads(root: Node, source: Expansion) -> list[Head]:
+    text = source.code()
     marks = {node.span[0]: node for node in root.find('-AnnotateAttr .*(?<!Inherited) "FERRULE_')}
     ops: dict[str, Head] = {}
     for marker in MARKER.finditer(text):
@@ -173,4 +175,5 @@ def _written(node: Node, text: bytes) -> Written:
         first, last = values[-1].span
         end = _TOKEN.match(text, last)
         default = text[first : end.end() if end else last].decode(errors="replace")
+        default = (default if 'R"' in default else default.replace("\n", " ")).lstrip("= ")
     return Written(name, "" if node.kind[8:16] == "TypeParm" else node.type, default, node.span[0])

@@ -55,7 +55,7 @@ class Oracle:
 
     def _run(self) -> None:
         pending = sorted(key for key, answer in self._answers.items() if answer is None)
-        text, parts, done = self._source.one_line(), [], 0
+        text, parts, done = self._source.code(), [], 0
         for number, (gap, context, question) in enumerate(pending):
             alias = f"using ferrule_answer{number} = {DECLARED}::Answer<{question}>;"
             parts += [

@@ -62,7 +62,7 @@ def parameters(written: Written, scope: Scope) -> list[Param]:
         name, arguments = split(arguments[0].removeprefix("const "))
         if name != "ferrule::Parameter" or oracle.text(arguments[0]) != "In":
             raise ValueError("only an In can be optional; give a static value a default")
-        if not re.fullmatch(r"|=? *\{ *\}|.*nullopt", written.default):
+        if not re.fullmatch(r"|\{ *\}|.*nullopt", written.default):
             raise ValueError("an optional argument defaults to None; use value_or in the body")
         return [replace(p, optional=True) for p in _arrays(written, "In", arguments, scope)]
     if name not in ("ferrule::Parameter", "ferrule::Team", "ferrule::Context", "ferrule::Key"):
@@ -159,7 +159,8 @@ def constants(written: Written, scope: Scope) -> list[str]:
         cast = rf"(?:{name}|static_cast<{name}>) ?[({{]([^(){{}}]*)[)}}]"
         found = re.fullmatch(rf"{cast}|\({name}\) ?([\w.+-]+)", value)
         value, spelled = (found[1] or found[2] or "0") if found else value, "long double"
-    if not (value and spelled) or scope.depends(value):
+    is_doubtful = scope.head.doubts and re.search(r"(?<![\w.])[^\W\d]", value)
+    if not (value and spelled) or scope.depends(value) or is_doubtful:
         return ["", "", ""]
     return each(lambda kind: _constant(kind, spelled, value, scope), ("Text", "Real", "Integer"))
 

@@ -60,7 +60,7 @@ def _read(name: str, main: str, text: str, language: str, options: BuildOptions)
     search, more = _search_folders(options), list[str]()
     while True:
         unit = Unit(name, language, snapshot.take(main, text, search, more), options)
-        expanded = expansion.expand(unit, "#define FERRULE_DECLARING")
+        expanded = expansion.for_declarations(unit)
         if not (missed := [path for path in expanded.uncopied if path not in more]):
             break
         more += missed

@@ -20,7 +20,8 @@ _SCOPES = ("TranslationUnitDecl", "NamespaceDecl", "LinkageSpecDecl")
 _FUNCTIONS = ("FunctionDecl", "CXXMethodDecl", "CXXConstructorDecl")
 _LENDS = re.compile(r"(?!const )[^(]*[&*]\(")  # The type of a function whose result can be changed.
 _LOCK = re.compile(r"(mutex(_t)?|once_flag)$")
-_OF_CUDA = re.compile("/include/(cccl/)?(cub|thrust)/")  # These keep only allocators and caches.
+# The standard library, CUB and Thrust keep only constants, allocators and caches.
+_OF_TOOLS = re.compile(r"/include/(c\+\+|(cccl/)?(cub|thrust))/|/libcxx/include/")
 
 
 def check(unit: Unit, linked: Container[str] = ()) -> None:
@@ -53,7 +54,7 @@ def _find(source: Expansion, root: Node) -> Iterator[tuple[str, str]]:
         apart = next((op for op in users if kinds[op] == "kernel"), None)
         apart = apart or next((op for op in users if "template" in kinds[op]), None)
         file, place = source.place(variable.span[0])[0], source.where(variable.span[0])
-        if not apart or file.startswith(str(include_dir())) or _OF_CUDA.search(file):
+        if not apart or file.startswith(str(include_dir())) or _OF_TOOLS.search(file):
             continue
         owner = next((each for each in variable.above() if each.kind.endswith(_FUNCTIONS)), None)
         is_open = not variable.type.startswith("const ") and " constexpr" not in variable.line
@@ -72,6 +73,8 @@ def _find(source: Expansion, root: Node) -> Iterator[tuple[str, str]]:
                 f"{place}: linked code may change {variable.name}, but the {kinds[apart]} {why}",
             )
         other = next((op for op in users if kinds[op] != "kernel" and op.name != apart.name), None)
+        if not other or re.fullmatch("const [^*]*", variable.plain_type):
+            continue
         codes = (code for op in users for code in reached[op] if code.kind != "VarDecl")
         uses = {code: _uses(variable, code, known) for code in codes}
         # So may a template's helper, if the ops do nothing else with it. Each copy needs its lock.
@@ -79,7 +82,7 @@ def _find(source: Expansion, root: Node) -> Iterator[tuple[str, str]]:
         is_cache = all(
             code in reached[op] and not _LENDS.match(code.type) for code in helpers for op in users
         )
-        if not other or ("template" in kinds[apart] and (is_cache or _LOCK.search(variable.type))):
+        if "template" in kinds[apart] and (is_cache or _LOCK.search(variable.type)):
             continue
         if change := next(filter(Flow(known).changes, itertools.chain(*uses.values())), None):
             both = f"{user} and the {kinds[other]} {other.name} both use {variable.name}"

@@ -11,7 +11,7 @@ from typing import Any
 
 from ferrule._build import jobs
 
-_VERSION = 10  # Changes whenever what is taken from a tree does.
+_VERSION = 13  # Changes whenever what is taken from a tree does.
 _COLUMN = r"(?:col|[^ <>]*:1):(\d+)"
 _RANGE = re.compile(rf" <{_COLUMN}(?:, {_COLUMN})?>")
 # A type is printed as it was written, and then plainly if that differs.
