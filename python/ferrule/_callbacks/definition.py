@@ -19,15 +19,7 @@ from ferrule._programs import statics
 from ferrule._programs.instance import Build, Definition, Instance, dtype_of
 from ferrule._programs.resolve import register_finder
 from ferrule._programs.tuning import Tuning
-from ferrule._signature import dtypes
-from ferrule._signature.model import (
-    ArrayParam,
-    ContextParam,
-    Generic,
-    Role,
-    Signature,
-    StaticParam,
-)
+from ferrule._signature import dtypes, model
 
 _ORIGIN = "python"
 
@@ -41,7 +33,7 @@ class PythonDefinition(Definition):
 
     def __init__(
         self,
-        signature: Signature,
+        signature: model.Signature,
         function: Callable[..., Any],
         names: Names,
         *,
@@ -75,7 +67,9 @@ class PythonDefinition(Definition):
         signature, slots = instance.signature, instance.extents.slots
         function, types = self._function, instance.arguments.values()
         if platform == "cpu" and any(each in dtypes.FLOAT_OF for each in types):
-            promoted = [p.name for p in self.signature.results if isinstance(p.element, Generic)]
+            promoted = [
+                p.name for p in self.signature.results if isinstance(p.element, model.Generic)
+            ]
             function = refusing_fractions(function, promoted)
         length = len(instance.extents)  # The runtime adds the number of members as a last extent.
         entry = trampoline.make_entry(
@@ -92,7 +86,7 @@ class PythonDefinition(Definition):
                 for p in signature.arrays
             ],
             context_keyword=next(
-                (p.name for p in signature.params if isinstance(p, ContextParam)), None
+                (p.name for p in signature.params if isinstance(p, model.ContextParam)), None
             ),
             by_address=self._by_address,
             length_slot=length if signature.whole_batch else -1,
@@ -100,14 +94,16 @@ class PythonDefinition(Definition):
         return Build(_runtime.Code.adopt(entry), tuning, recordable=self._recordable)
 
 
-def _seen_as(param: ArrayParam, platform: str) -> np.dtype[Any]:
+def _seen_as(param: model.ArrayParam, platform: str) -> np.dtype[Any]:
     dtype = dtype_of(param)
-    widened = param.role is Role.SUM and platform == "cpu" and dtype in ("float16", "bfloat16")
+    widened = (
+        param.role is model.Role.SUM and platform == "cpu" and dtype in ("float16", "bfloat16")
+    )
     return np.dtype(jnp.dtype("float32" if widened else dtype))
 
 
 def _with_statics(
-    function: Callable[..., Any], params: tuple[StaticParam, ...], names: Names, packed: bytes
+    function: Callable[..., Any], params: tuple[model.StaticParam, ...], names: Names, packed: bytes
 ) -> Callable[..., Any]:
     values = {}
     for param, text in zip(params, statics.unpack_text(packed, len(params)), strict=True):

@@ -17,19 +17,8 @@ from ferrule._programs import statics
 from ferrule._programs.instance import Definition, Instance, concrete, dtype_of
 from ferrule._rules.attachments import Attachment, bind_with
 from ferrule._rules.calling import Site
-from ferrule._signature import dtypes
+from ferrule._signature import dtypes, model
 from ferrule._signature.dims import evaluate
-from ferrule._signature.model import (
-    AGAIN,
-    ArrayParam,
-    Expression,
-    Form,
-    Role,
-    Signature,
-    StaticParam,
-    Value,
-    python_name,
-)
 
 
 @dataclass(frozen=True)
@@ -48,12 +37,12 @@ class Ticket:
     type: str
     library: str
 
-    def checked(self, instance: Instance, param: StaticParam) -> int:
+    def checked(self, instance: Instance, param: model.StaticParam) -> int:
         wanted = filled(param.holds, instance.arguments)
         if (self.type, self.library) != (wanted, instance.definition.library):
             other = self.type if self.type != wanted else "one from another source or options"
             raise TypeError(
-                f"{instance.signature.name}: {python_name(param.name)} must be a "
+                f"{instance.signature.name}: {model.python_name(param.name)} must be a "
                 f"{dtypes.shown(wanted)} that this library made, got {dtypes.shown(other)}"
             )
         return self.number
@@ -66,7 +55,7 @@ def _static_values(instance: Instance, keywords: Mapping[str, Any]) -> dict[str,
         if param.holds:
             found[param.name] = value
             continue
-        if isinstance(value, Expression):
+        if isinstance(value, model.Expression):
             value = instance.definition.evaluate(value, element, instance.arguments)
         elif param.name not in keywords and "int" in element and isinstance(value, float):
             value = int(value)  # The default of a `T`, converted as C++ would.
@@ -76,25 +65,27 @@ def _static_values(instance: Instance, keywords: Mapping[str, Any]) -> dict[str,
     return found
 
 
-def _site(call: Call, static: Mapping[str, Value], batch: tuple[Any, ...]) -> Site:
+def _site(call: Call, static: Mapping[str, model.Value], batch: tuple[Any, ...]) -> Site:
     decode = call.instance.definition.decode_static
     keywords = {name: decode(value) for name, value in static.items()} | call.named_sizes
     for name, value in call.instance.arguments.items():
         keywords[name] = (
             jnp.dtype(str(value)) if name in call.instance.definition.signature.types else value
         )
-    return Site(batch, {python_name(name): value for name, value in keywords.items()})
+    return Site(batch, {model.python_name(name): value for name, value in keywords.items()})
 
 
-def _with_batch_axes(param: ArrayParam, array: jax.Array, batch: tuple[Any, ...]) -> jax.Array:
+def _with_batch_axes(
+    param: model.ArrayParam, array: jax.Array, batch: tuple[Any, ...]
+) -> jax.Array:
     rank = len(batch) + len(param.dims)
-    if param.role is Role.INOUT:
+    if param.role is model.Role.INOUT:
         return jnp.broadcast_to(array, batch + array.shape[array.ndim - len(param.dims) :])
     return jax.lax.expand_dims(array, range(rank - array.ndim))
 
 
 def _sizes_given(
-    declared: Signature, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
+    declared: model.Signature, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The dims that keywords fix. Each other must be an axis of an array that was passed."""
     axes = {dim for p in declared.arrays if p.name in arrays for dim in p.dims}
@@ -102,9 +93,15 @@ def _sizes_given(
     present = replace(declared, params=tuple(p for p in declared.params if p not in absent))
     for name in present.free_dims:
         if name not in keywords and name not in axes:
-            sums = (p for p in declared.results if p.role is Role.SUM and p.form is not Form.LIST)
+            sums = (
+                p
+                for p in declared.results
+                if p.role is model.Role.SUM and p.form is not model.Form.LIST
+            )
             others = [p.name for p in sums if name in p.dims]
-            also = f", or pass {python_name(others[0])}= to add into an array" if others else ""
+            also = (
+                f", or pass {model.python_name(others[0])}= to add into an array" if others else ""
+            )
             raise missing(declared.name, name, f"the length of a dim that no argument fixes{also}")
     named = (name for name in present.dim_names if name in keywords)
     return {name: values.size_value(declared.name, name, keywords[name]) for name in named}
@@ -131,7 +128,7 @@ def apply(
     arrays |= {
         p.name: promotion.key_words(op, p.name, arrays[p.name])
         for p in present
-        if p.form is Form.KEY
+        if p.form is model.Form.KEY
     }
     instance = instantiate(definition, arrays, keywords)
     for name in instance.arguments.keys() & keywords.keys():
@@ -148,12 +145,12 @@ def apply(
 
     def run(arrays: Mapping[str, jax.Array], again: bool = False) -> dict[str, jax.Array]:
         """An argument that is left out is zeros."""
-        own = definition.instance({**instance.arguments, AGAIN: True}) if again else instance
+        own = definition.instance({**instance.arguments, model.AGAIN: True}) if again else instance
         results, rank = own.signature.results, len(batch)
         sums = (
             SumForm(p.name, p.name in arrays, (False,) * rank)
             for p in results
-            if p.role is Role.SUM
+            if p.role is model.Role.SUM
         )
         lengths = tuple(sizes[name] for name in own.signature.dim_names)
         call = Call(own, _packed(own, static), lengths, rank, tuple(sums))
@@ -167,13 +164,15 @@ def apply(
             else bind(call, operands)
         )
         return {
-            param.name: jax.lax.squeeze(result, range(rank)) if param.role is Role.SUM else result
+            param.name: jax.lax.squeeze(result, range(rank))
+            if param.role is model.Role.SUM
+            else result
             for param, result in zip(results, found, strict=True)
         }
 
     return collecting.results(instance, run, arrays)
 
 
-def _zeros(param: ArrayParam, sizes: Mapping[str, Any]) -> jax.Array:
+def _zeros(param: model.ArrayParam, sizes: Mapping[str, Any]) -> jax.Array:
     dtype = jax.dtypes.canonicalize_dtype(dtype_of(param))
     return jnp.zeros([evaluate(dim, sizes) for dim in param.dims], dtype)

@@ -5,25 +5,16 @@ from typing import Any
 
 from ferrule._ops import promotion, values
 from ferrule._programs.instance import Definition, Instance, Pending, concrete
-from ferrule._signature import dtypes
-from ferrule._signature.model import (
-    GIVEN,
-    Expression,
-    Generic,
-    TypeParam,
-    Value,
-    ValueParam,
-    python_name,
-)
+from ferrule._signature import dtypes, model
 
 
 def missing(op: str, name: str, what: str) -> TypeError:
-    return TypeError(f"{op}: missing the keyword {python_name(name)}, {what}")
+    return TypeError(f"{op}: missing the keyword {model.python_name(name)}, {what}")
 
 
 def type_argument(
     definition: Definition,
-    param: TypeParam,
+    param: model.TypeParam,
     arrays: Mapping[str, Any],
     keywords: Mapping[str, Any],
     earlier: Pending,
@@ -46,13 +37,13 @@ def type_argument(
 
 def _value_argument(
     definition: Definition,
-    param: ValueParam,
+    param: model.ValueParam,
     arrays: Mapping[str, Any],
     keywords: Mapping[str, Any],
-) -> Value | Expression:
+) -> model.Value | model.Expression:
     value = keywords.get(param.name)
     for array in definition.signature.arrays:
-        if param.name == array.root + GIVEN:
+        if param.name == array.root + model.GIVEN:
             return array.name in arrays
         if value is None and param.name in array.dims and array.name in arrays:
             axis = array.dims.index(param.name) - len(array.dims)
@@ -61,7 +52,7 @@ def _value_argument(
             value = shape[axis] if -axis <= len(shape) else 0
     if value is None:
         value = param.default
-    if isinstance(value, Expression):
+    if isinstance(value, model.Expression):
         return value
     return values.static_value(definition.signature.name, param.name, param.element, value)
 
@@ -71,11 +62,11 @@ def promoted_arguments(
 ) -> Pending:
     """The template arguments, with a float for each integer type that would lose a fraction."""
     signature = definition.signature
-    arguments: dict[str, Value | Expression] = {}
+    arguments: dict[str, model.Value | model.Expression] = {}
     for param in signature.template:
         arguments[param.name] = (
             type_argument(definition, param, arrays, keywords, arguments)
-            if isinstance(param, TypeParam)
+            if isinstance(param, model.TypeParam)
             else _value_argument(definition, param, arrays, keywords)
         )
     for name in promotion.inferred(signature, arrays.keys(), keywords.keys()):
@@ -90,7 +81,7 @@ def _has_float(definition: Definition, name: str, keywords: Mapping[str, Any]) -
     """Whether a static value of the type `name` is given a float, or defaults to a fraction."""
     for param in definition.signature.statics:
         value = keywords.get(param.name, param.default)
-        is_float = param.element == Generic(name) and isinstance(value, float)
+        is_float = param.element == model.Generic(name) and isinstance(value, float)
         if is_float and (param.name in keywords or not value.is_integer()):
             return True
     return False
@@ -100,11 +91,11 @@ def instantiate(
     definition: Definition, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
 ) -> Instance:
     signature, pending = definition.signature, promoted_arguments(definition, arrays, keywords)
-    arguments: dict[str, Value] = {}
+    arguments: dict[str, model.Value] = {}
     for param in signature.template:
         value = pending[param.name]
-        if isinstance(value, Expression):
-            assert isinstance(param, ValueParam)
+        if isinstance(value, model.Expression):
+            assert isinstance(param, model.ValueParam)
             value = definition.evaluate(value, param.element, arguments)
             value = values.static_value(signature.name, param.name, param.element, value)
         arguments[param.name] = value

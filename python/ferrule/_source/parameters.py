@@ -5,32 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ferrule._signature import dtypes
+from ferrule._signature import dtypes, model
 from ferrule._signature.dims import parse_dims
-from ferrule._signature.model import (
-    ArrayParam,
-    ContextParam,
-    Element,
-    Expression,
-    Form,
-    IndexParam,
-    Param,
-    Role,
-    StaticParam,
-    TeamParam,
-    TypeParam,
-    Value,
-    ValueParam,
-)
 from ferrule._source import oracle
 from ferrule._source.heads import Written
 from ferrule._source.oracle import DECLARED, split
 from ferrule._source.types import Scope, each
 
-_COLLECTIONS = {"Max": Form.MAX, "Min": Form.MIN, "List": Form.LIST}
+_COLLECTIONS = {"Max": model.Form.MAX, "Min": model.Form.MIN, "List": model.Form.LIST}
 
 
-def template_parameter(written: Written, scope: Scope) -> TypeParam | ValueParam:
+def template_parameter(written: Written, scope: Scope) -> model.TypeParam | model.ValueParam:
     if ":auto" in written.name:
         raise ValueError("expected a type, got `auto`; name a template parameter")
     if not written.name:
@@ -39,16 +24,18 @@ def template_parameter(written: Written, scope: Scope) -> TypeParam | ValueParam
         default = written.default and scope.number(scope.resolve(written.default))
         if default is None:
             raise ValueError(f"a type parameter is a type of number, got `{written.default}`")
-        return TypeParam(written.name, default or None)
+        return model.TypeParam(written.name, default or None)
     found = _static(written, scope.ask(written.type).type or written.type, scope)
     if not found.choices and not re.match("bool|u?int|float", str(found.element)):
         raise ValueError(
             f"a template value must be a bool, an enum or a real number, got `{written.type}`"
         )
-    return ValueParam(written.name, str(found.element), found.default, found.holds, found.choices)
+    return model.ValueParam(
+        written.name, str(found.element), found.default, found.holds, found.choices
+    )
 
 
-def parameters(written: Written, scope: Scope) -> list[Param]:
+def parameters(written: Written, scope: Scope) -> list[model.Param]:
     """One, or an array for each field of a struct."""
     whole = scope.resolve(written.type)
     spelled = re.sub(r"^const | ?&+$", "", whole)
@@ -80,13 +67,19 @@ def parameters(written: Written, scope: Scope) -> list[Param]:
     if role == "Context" and not whole.endswith("&"):
         raise ValueError("a Context cannot be copied; write `Context&`")
     if role in ("Team", "Context"):
-        return [(TeamParam if role == "Team" else ContextParam)(written.name or f"_{role.lower()}")]
+        return [
+            (model.TeamParam if role == "Team" else model.ContextParam)(
+                written.name or f"_{role.lower()}"
+            )
+        ]
     if role == "Key":
         role, arguments = "In", ["", spelled, ""]
     return [*_arrays(written, role, arguments, scope)]
 
 
-def _arrays(written: Written, role: str, arguments: list[str], scope: Scope) -> list[ArrayParam]:
+def _arrays(
+    written: Written, role: str, arguments: list[str], scope: Scope
+) -> list[model.ArrayParam]:
     spelled, text = arguments[1].removeprefix("const "), oracle.text(arguments[2])
     try:
         dims, whole_batch = parse_dims(text)
@@ -95,12 +88,12 @@ def _arrays(written: Written, role: str, arguments: list[str], scope: Scope) -> 
     if role == "Index":
         if whole_batch:
             raise ValueError("the dims of an Index cannot start with '...'")
-        return [IndexParam(written.name or "_index", dims)]  # type: ignore[list-item]
-    form = Form.KEY if spelled == "ferrule::Key" else _COLLECTIONS.get(role, Form.PLAIN)
+        return [model.IndexParam(written.name or "_index", dims)]  # type: ignore[list-item]
+    form = model.Form.KEY if spelled == "ferrule::Key" else _COLLECTIONS.get(role, model.Form.PLAIN)
     return [
-        ArrayParam(
+        model.ArrayParam(
             written.name + leaf.path,
-            Role.SUM if role in _COLLECTIONS else Role(role),
+            model.Role.SUM if role in _COLLECTIONS else model.Role(role),
             leaf.element,
             dims + leaf.dims,
             whole_batch,
@@ -113,24 +106,24 @@ def _arrays(written: Written, role: str, arguments: list[str], scope: Scope) -> 
     ]
 
 
-def _static(written: Written, spelled: str, scope: Scope, reference: str = "") -> StaticParam:
+def _static(written: Written, spelled: str, scope: Scope, reference: str = "") -> model.StaticParam:
     element = scope.number(spelled)
     if re.fullmatch(r"std::(\w+::)?(basic_string_view<char\b.*|string_view)", spelled):
         element = dtypes.STRING
     elif element is None and (enum := scope.ask(f"::{spelled}")).kind == "enum":
         return _choice(written, f"::{spelled}", enum.members, scope)
     elif reference and not written.default:
-        form = Form.OBJECT if reference.startswith("const ") else Form.CHANGED_OBJECT
-        return StaticParam(written.name, "uint64", holds=scope.pattern(spelled), form=form)
+        form = model.Form.OBJECT if reference.startswith("const ") else model.Form.CHANGED_OBJECT
+        return model.StaticParam(written.name, "uint64", holds=scope.pattern(spelled), form=form)
     if element is None or "omplex" in str(element):
         raise ValueError(
             "a static value must be a bool, a real number, an enum or a std::string_view, got "
             f"`{written.type}`; take it as an In<...>, or an object as a const reference"
         )
-    return StaticParam(written.name, element, _default(written, element, scope))
+    return model.StaticParam(written.name, element, _default(written, element, scope))
 
 
-def _choice(written: Written, spelled: str, members: list[str], scope: Scope) -> StaticParam:
+def _choice(written: Written, spelled: str, members: list[str], scope: Scope) -> model.StaticParam:
     """Python has an enumerator's name."""
     given = [*(f"{spelled}::{member}" for member in members), *filter(None, [written.default])]
     values = each(lambda text: _constant("Integer", spelled, text, scope), given)
@@ -138,7 +131,9 @@ def _choice(written: Written, spelled: str, members: list[str], scope: Scope) ->
         raise ValueError(f"its default must be one of {', '.join(members)}")
     choices = tuple((m, oracle.numbers(v)[0]) for m, v in zip(members, values, strict=False))
     default = members[values.index(values[-1])] if written.default else None
-    return StaticParam(written.name, dtypes.STRING, default, scope.pattern(spelled[2:]), choices)
+    return model.StaticParam(
+        written.name, dtypes.STRING, default, scope.pattern(spelled[2:]), choices
+    )
 
 
 def _constant(kind: str, spelled: str, text: str, scope: Scope) -> str:
@@ -165,14 +160,16 @@ def constants(written: Written, scope: Scope) -> list[str]:
     return each(lambda kind: _constant(kind, spelled, value, scope), ("Text", "Real", "Integer"))
 
 
-def _default(written: Written, element: Element, scope: Scope) -> Value | Expression | None:
+def _default(
+    written: Written, element: model.Element, scope: Scope
+) -> model.Value | model.Expression | None:
     text, (string, real, whole) = written.default, constants(written, scope)
     if not text:
         return None
     if element == dtypes.STRING:
-        return oracle.text(string) if string else Expression(text)
+        return oracle.text(string) if string else model.Expression(text)
     if not real:
-        return Expression(text)
+        return model.Expression(text)
     if element == "float32":
         # The shortest number that stands for this float: 1e-06, not 9.999999974752427e-07.
         return float(str(np.float32(oracle.real(real))))
