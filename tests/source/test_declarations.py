@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import ferrule
 from ferrule._build.options import BuildOptions
 from ferrule._signature.dims import Binary
 from ferrule._signature.model import (
@@ -165,3 +166,18 @@ def test_only_defaults_that_need_a_template_argument_stay_expressions(ops):
         op.statics, [1e-6, 1, 0.25, 0, epsilon, Expression("2 * N"), Expression("(T)1 / 2"), 3]
     )
     assert op.template[2].default == Expression("N + 1")
+
+
+def test_an_alias_template_may_have_constraints():
+    ops = ferrule.load_inline("""#include <ferrule/ferrule.h>
+        #include <concepts>
+        using namespace ferrule;
+        template <std::integral I> using Ids = In<I, "n">;
+        template <class F>
+          requires std::floating_point<F>
+        using Table = In<F, "m">;
+        template <std::integral I, std::floating_point F>
+        FERRULE_KERNEL void last(Ids<I> ids, Table<F> table, Out<F> y) {
+          y = table(ids(ids.size() - 1));
+        }""")
+    assert ops.last(np.int32([0, 2]), np.float32([5, 6, 7])) == 7

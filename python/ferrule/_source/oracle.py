@@ -12,6 +12,7 @@ from ferrule._source.expansion import Expansion
 from ferrule._source.tree import Node
 
 DECLARED = "::ferrule::detail::declared"
+_ALIAS = re.compile(rb"(template\s*<[^;{}]*?>)\s*(?:requires\b[^;{}]*?)?(using\s+\w+\s*=)")
 
 Result = TypeVar("Result")
 
@@ -66,9 +67,17 @@ class Oracle:
         # Only the members of a type, which is asked for by its full name, need the whole tree.
         is_brief = not any(re.match("::(?!ferrule::detail)", question) for *_, question in pending)
         job = self._source.job.plus(*("-Xclang", "-ast-dump-filter=ferrule_probe") * is_brief)
-        found, _ = tree.read(job, b"".join((*parts, text[done:])), _answers)
+        found, _ = tree.read(job, self._loosened(b"".join((*parts, text[done:]))), _answers)
         for number, key in enumerate(pending):
             self._answers[key] = Answer(*found.get(f"ferrule_answer{number}", ("", "", [])))
+
+    def _loosened(self, text: bytes) -> bytes:
+        """Without the constraints of the user's alias templates, which a stand-in may not meet."""
+        concepts = b"|".join(set(re.findall(rb"\bconcept (\w+)", text)))
+        constraint = rb"(?<=[<,])\s*(?:\w*::)*(?:%b)\b(?:<[^<>]*>)?(?=\s*\w)" % concepts
+        for alias in _ALIAS.finditer(self._source.own.encode()):
+            text = text.replace(alias[0], re.sub(constraint, b"class", alias[1]) + alias[2])
+        return text
 
 
 def _answers(root: Node) -> dict[str, tuple[str, str, list[str]]]:
