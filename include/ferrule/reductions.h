@@ -8,7 +8,6 @@
 
 #include "ferrule/config.h"
 #include "ferrule/math.h"
-#include "ferrule/scalar.h"
 
 namespace ferrule::detail {
 

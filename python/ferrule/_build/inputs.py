@@ -94,10 +94,8 @@ def header_rivals(
 ) -> set[str]:
     """The paths where a new file could change what including `headers` or `texts` gives."""
     prefixes = [os.path.normpath(folder) + os.sep for folder in search]
-    names: set[str] = set()
+    names = {os.fsdecode(name) for text in texts for name in _HAS_INCLUDE.findall(text)}
     rivals: set[str] = set()
-    for text in texts:
-        names.update(map(os.fsdecode, _HAS_INCLUDE.findall(text)))
     for header in headers:
         for spelled in {os.path.normpath(header), header}:
             names.update(spelled.removeprefix(p) for p in prefixes if spelled.startswith(p))

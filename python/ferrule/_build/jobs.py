@@ -69,9 +69,8 @@ def mirrored(path: str) -> str:
 def unmirrored(text: str) -> str:
     for character in _UNSPEAKABLE:
         text = text.replace(f"%{ord(character):02x}%", character)
-    return re.sub(rf"(\./)?{MIRROR}/", "/", _MIRRORED_INLINE.sub(INLINE, text)).replace(
-        f"./{INLINE}", INLINE
-    )
+    text = re.sub(rf"(\./)?{MIRROR}/", "/", _MIRRORED_INLINE.sub(INLINE, text))
+    return text.replace(f"./{INLINE}", INLINE)
 
 
 def build_library(job: Job) -> Product:

@@ -9,7 +9,7 @@ from ferrule._bundles.request import Sizes
 from ferrule._derivatives.definition import first_derivatives
 from ferrule._errors import CompileError
 from ferrule._programs.instance import Build, Instance
-from ferrule._programs.tuning import Tuning, general, general_for_cuda
+from ferrule._programs.tuning import Tuning, general
 from ferrule._runtime import Stride
 from ferrule._signature.dims import names_in
 from ferrule._signature.model import Kind, Role, Signature
@@ -47,7 +47,7 @@ def tasks_for(
     platform = "cuda" if target == machines.CUDA else "cpu"
     forms = first_derivatives(primal, platform) if derivatives else []
     for instance in (primal, *(form.instance({}) for form in forms)):
-        strides = (general if platform == "cpu" else general_for_cuda)(instance.signature).strides
+        strides = general(instance.signature, platform).strides
         for each in sizes if platform == "cpu" else [()]:
             tuning = Tuning(strides, each, large=True)
             yield Task(number, target, primal, instance, tuning, instance.definition.computes)

@@ -14,6 +14,7 @@ from ferrule._ops import values
 from ferrule._ops.op import Op
 from ferrule._signature import dtypes, model
 from ferrule._signature.dims import names_in, parse_dims
+from ferrule._signature.model import ArrayParam, Kind, Role, Signature, StaticParam
 from ferrule._signature.validate import validate
 
 _CONTEXT = "ctx"
@@ -21,7 +22,7 @@ _CONTEXT = "ctx"
 
 @dataclass(frozen=True)
 class _Array:
-    _role: ClassVar[model.Role]
+    _role: ClassVar[Role]
     dims: str = ""
     dtype: Any = field(default=None, kw_only=True)
 
@@ -29,25 +30,25 @@ class _Array:
 class In(_Array):
     """An argument of a callback, which it can only read."""
 
-    _role = model.Role.IN
+    _role = Role.IN
 
 
 class Out(_Array):
     """A result of a callback, which starts at zero."""
 
-    _role = model.Role.OUT
+    _role = Role.OUT
 
 
 class InOut(_Array):
     """An argument that a callback updates, and so a result. The caller's array keeps its value."""
 
-    _role = model.Role.INOUT
+    _role = Role.INOUT
 
 
 class Sum(_Array):
     """A result that every batch member adds into. It starts at zero, or at the array passed."""
 
-    _role = model.Role.SUM
+    _role = Role.SUM
 
 
 class Callback(Op):
@@ -113,7 +114,7 @@ def _read(
     arrays: Mapping[str, _Array],
     effect: bool,
     names: Names,
-) -> model.Signature:
+) -> Signature:
     if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
         raise TypeError("a coroutine or a generator would never run; use a plain function")
     for parameter in own.values():
@@ -132,17 +133,15 @@ def _read(
         if array := arrays.get(label):
             fixed = array.dtype is not None and values.type_value(name, label, array.dtype)
             role = array._role  # noqa: SLF001
-            params.append(
-                model.ArrayParam(label, role, fixed or model.Generic(promoted), *dims[label])
-            )
+            params.append(ArrayParam(label, role, fixed or model.Generic(promoted), *dims[label]))
         elif label == _CONTEXT:
             params.append(model.ContextParam(label))
         else:
-            params.append(model.StaticParam(label, dtypes.STRING, _default(parameter, names)))
+            params.append(StaticParam(label, dtypes.STRING, _default(parameter, names)))
     generic = any(array.dtype is None for array in arrays.values())
-    return model.Signature(
+    return Signature(
         name,
-        model.Kind.EFFECT if effect else model.Kind.FUNCTION,
+        Kind.EFFECT if effect else Kind.FUNCTION,
         tuple(params),
         (model.TypeParam(promoted),) if generic else (),
         inspect.cleandoc(function.__doc__ or "") if hasattr(function, "__name__") else "",

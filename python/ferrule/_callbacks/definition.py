@@ -20,6 +20,7 @@ from ferrule._programs.instance import Build, Definition, Instance, dtype_of
 from ferrule._programs.resolve import register_finder
 from ferrule._programs.tuning import Tuning
 from ferrule._signature import dtypes, model
+from ferrule._signature.model import ArrayParam, Role, Signature, StaticParam
 
 _ORIGIN = "python"
 
@@ -33,7 +34,7 @@ class PythonDefinition(Definition):
 
     def __init__(
         self,
-        signature: model.Signature,
+        signature: Signature,
         function: Callable[..., Any],
         names: Names,
         *,
@@ -94,16 +95,14 @@ class PythonDefinition(Definition):
         return Build(_runtime.Code.adopt(entry), tuning, recordable=self._recordable)
 
 
-def _seen_as(param: model.ArrayParam, platform: str) -> np.dtype[Any]:
+def _seen_as(param: ArrayParam, platform: str) -> np.dtype[Any]:
     dtype = dtype_of(param)
-    widened = (
-        param.role is model.Role.SUM and platform == "cpu" and dtype in ("float16", "bfloat16")
-    )
+    widened = param.role is Role.SUM and platform == "cpu" and dtype in ("float16", "bfloat16")
     return np.dtype(jnp.dtype("float32" if widened else dtype))
 
 
 def _with_statics(
-    function: Callable[..., Any], params: tuple[model.StaticParam, ...], names: Names, packed: bytes
+    function: Callable[..., Any], params: tuple[StaticParam, ...], names: Names, packed: bytes
 ) -> Callable[..., Any]:
     values = {}
     for param, text in zip(params, statics.unpack_text(packed, len(params)), strict=True):

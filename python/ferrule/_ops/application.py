@@ -19,6 +19,7 @@ from ferrule._rules.attachments import Attachment, bind_with
 from ferrule._rules.calling import Site
 from ferrule._signature import dtypes, model
 from ferrule._signature.dims import evaluate
+from ferrule._signature.model import ArrayParam, Form, Role, Signature, StaticParam
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Ticket:
     type: str
     library: str
 
-    def checked(self, instance: Instance, param: model.StaticParam) -> int:
+    def checked(self, instance: Instance, param: StaticParam) -> int:
         wanted = filled(param.holds, instance.arguments)
         if (self.type, self.library) != (wanted, instance.definition.library):
             other = self.type if self.type != wanted else "one from another source or options"
@@ -75,17 +76,15 @@ def _site(call: Call, static: Mapping[str, model.Value], batch: tuple[Any, ...])
     return Site(batch, {model.python_name(name): value for name, value in keywords.items()})
 
 
-def _with_batch_axes(
-    param: model.ArrayParam, array: jax.Array, batch: tuple[Any, ...]
-) -> jax.Array:
+def _with_batch_axes(param: ArrayParam, array: jax.Array, batch: tuple[Any, ...]) -> jax.Array:
     rank = len(batch) + len(param.dims)
-    if param.role is model.Role.INOUT:
+    if param.role is Role.INOUT:
         return jnp.broadcast_to(array, batch + array.shape[array.ndim - len(param.dims) :])
     return jax.lax.expand_dims(array, range(rank - array.ndim))
 
 
 def _sizes_given(
-    declared: model.Signature, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
+    declared: Signature, arrays: Mapping[str, Any], keywords: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The dims that keywords fix. Each other must be an axis of an array that was passed."""
     axes = {dim for p in declared.arrays if p.name in arrays for dim in p.dims}
@@ -93,11 +92,7 @@ def _sizes_given(
     present = replace(declared, params=tuple(p for p in declared.params if p not in absent))
     for name in present.free_dims:
         if name not in keywords and name not in axes:
-            sums = (
-                p
-                for p in declared.results
-                if p.role is model.Role.SUM and p.form is not model.Form.LIST
-            )
+            sums = (p for p in declared.results if p.role is Role.SUM and p.form is not Form.LIST)
             others = [p.name for p in sums if name in p.dims]
             also = (
                 f", or pass {model.python_name(others[0])}= to add into an array" if others else ""
@@ -128,7 +123,7 @@ def apply(
     arrays |= {
         p.name: promotion.key_words(op, p.name, arrays[p.name])
         for p in present
-        if p.form is model.Form.KEY
+        if p.form is Form.KEY
     }
     instance = instantiate(definition, arrays, keywords)
     for name in instance.arguments.keys() & keywords.keys():
@@ -150,7 +145,7 @@ def apply(
         sums = (
             SumForm(p.name, p.name in arrays, (False,) * rank)
             for p in results
-            if p.role is model.Role.SUM
+            if p.role is Role.SUM
         )
         lengths = tuple(sizes[name] for name in own.signature.dim_names)
         call = Call(own, _packed(own, static), lengths, rank, tuple(sums))
@@ -164,15 +159,13 @@ def apply(
             else bind(call, operands)
         )
         return {
-            param.name: jax.lax.squeeze(result, range(rank))
-            if param.role is model.Role.SUM
-            else result
+            param.name: jax.lax.squeeze(result, range(rank)) if param.role is Role.SUM else result
             for param, result in zip(results, found, strict=True)
         }
 
     return collecting.results(instance, run, arrays)
 
 
-def _zeros(param: model.ArrayParam, sizes: Mapping[str, Any]) -> jax.Array:
+def _zeros(param: ArrayParam, sizes: Mapping[str, Any]) -> jax.Array:
     dtype = jax.dtypes.canonicalize_dtype(dtype_of(param))
     return jnp.zeros([evaluate(dim, sizes) for dim in param.dims], dtype)

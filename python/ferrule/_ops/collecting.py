@@ -129,9 +129,8 @@ def _shared(
     if name in started:
         is_tied = _encoded(arrays[name], form) == best
         again[name] = is_tied.astype(best.dtype)
-        again[f"{name}.total"] = jnp.where(is_tied, arrays[name], 0).astype(
-            f"float{8 * best.itemsize}"
-        )
+        wide = f"float{8 * best.itemsize}"
+        again[f"{name}.total"] = jnp.where(is_tied, arrays[name], 0).astype(wide)
     found = run({**again, f"{name}.best": best}, again=True)
     total = found[f"{name}.total"]
     return total / jnp.maximum(found[name], 1).astype(total.dtype)

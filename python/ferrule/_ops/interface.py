@@ -5,22 +5,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from ferrule._signature import dtypes, model
+from ferrule._signature.model import ArrayParam, Form, Role, Signature, StaticParam
 
 REQUIRED = inspect.Parameter.empty
 
 
-def _keywords(signature: model.Signature) -> Iterator[tuple[str, Any, str]]:
+def _keywords(signature: Signature) -> Iterator[tuple[str, Any, str]]:
     """Each keyword-only parameter, with its default or `REQUIRED`, and its line of help.
 
     A dim or a type that a `Sum`'s starting array can give defaults to None.
     """
-    sums = [
-        p for p in signature.results if p.role is model.Role.SUM and p.form is not model.Form.LIST
-    ]
+    sums = [p for p in signature.results if p.role is Role.SUM and p.form is not Form.LIST]
     for p in signature.params:
-        if isinstance(p, model.StaticParam) and p.name != model.MADE:
+        if isinstance(p, StaticParam) and p.name != model.MADE:
             yield p.name, REQUIRED if p.default is None else p.default, f"{_kind(p)}, static"
-        elif isinstance(p, model.ArrayParam) and p in sums:
+        elif isinstance(p, ArrayParam) and p in sums:
             yield p.name, None, f"{_array_type(p)}, the array to start from, if any"
     for name in signature.free_dims:
         is_given = any(name in p.dims for p in (*sums, *signature.arguments))
@@ -38,11 +37,11 @@ def _keywords(signature: model.Signature) -> Iterator[tuple[str, Any, str]]:
             yield t.name, default, "dtype, a compile-time constant"
 
 
-def keyword_defaults(signature: model.Signature) -> dict[str, Any]:
+def keyword_defaults(signature: Signature) -> dict[str, Any]:
     return {name: default for name, default, _ in _keywords(signature)}
 
 
-def python_signature(signature: model.Signature) -> inspect.Signature:
+def python_signature(signature: Signature) -> inspect.Signature:
     parameter = inspect.Parameter
     arguments: list[inspect.Parameter] = []
     default: Any = None
@@ -58,20 +57,20 @@ def python_signature(signature: model.Signature) -> inspect.Signature:
     return inspect.Signature(arguments + keywords)
 
 
-def _kind(value: model.StaticParam | model.ValueParam) -> str:
+def _kind(value: StaticParam | model.ValueParam) -> str:
     names = " | ".join(repr(name) for name, _ in value.choices)
     return names or dtypes.shown(value.holds) or str(value.element)
 
 
-def _array_type(array: model.ArrayParam) -> str:
-    if array.form is model.Form.KEY:
+def _array_type(array: ArrayParam) -> str:
+    if array.form is Form.KEY:
         return "a jax.random.key"
-    dims = [*(() if array.role is model.Role.SUM else ("...",)), *map(str, array.dims)]
+    dims = [*(() if array.role is Role.SUM else ("...",)), *map(str, array.dims)]
     text = f"{array.element}[{', '.join(dims)}]{', or None' * array.optional}"
-    return f"(items: {text}, count)" if array.form is model.Form.LIST else text
+    return f"(items: {text}, count)" if array.form is Form.LIST else text
 
 
-def docstring(signature: model.Signature) -> str:
+def docstring(signature: Signature) -> str:
     arguments = [(p.name, _array_type(p)) for p in signature.arguments]
     arguments += [(name, text) for name, _, text in _keywords(signature)]
     results = [(p.name, _array_type(p)) for p in signature.results]

@@ -41,15 +41,11 @@ class Tuning:
         return Tuning(strides, sizes, bool(fields.get("large")), bool(fields.get("single")))
 
 
-def general(signature: Signature) -> Tuning:
+def general(signature: Signature, platform: str = "cpu") -> Tuning:
     """The tuning that suits every call."""
+    if platform != "cpu" and signature.kind is Kind.KERNEL:  # Nothing is staged there.
+        return Tuning((Stride.ANY,) * len(signature.arrays))
     return Tuning(tuple(_general_stride(signature, array) for array in signature.arrays))
-
-
-def general_for_cuda(signature: Signature) -> Tuning:
-    """Nothing is staged there, so any argument of a kernel may broadcast."""
-    is_kernel = signature.kind is Kind.KERNEL
-    return Tuning((Stride.ANY,) * len(signature.arrays)) if is_kernel else general(signature)
 
 
 def _general_stride(signature: Signature, array: ArrayParam) -> Stride:
@@ -94,7 +90,7 @@ def choose_for_cuda(
     )
     least = _PACKED_WORK if is_elementwise else _LARGE_WORK
     if signature.kind is not Kind.KERNEL or _work(signature, sizes, batch) < least:
-        return general_for_cuda(signature)
+        return general(signature, "cuda")
     known = {math.prod(batch): Stride.DENSE, 1: Stride.SHARED}
     members = (math.prod(batches.get(p.name, ())) for p in signature.arrays)
     strides = tuple(known.get(count, Stride.ANY) for count in members)

@@ -22,7 +22,8 @@ class Declarations:
     """The functions, variables and fields of a tree, by address."""
 
     def __init__(self, root: Node) -> None:
-        self.root, self._definition = root, cache(self._longest)
+        self.root = root
+        self._definition = cache(self._longest)
         self._starts: dict[bytes, list[int]] = {}
         self._constructors = defaultdict(list)
         for found in root.matches(_DECLARATION):

@@ -7,12 +7,13 @@ import numpy as np
 
 from ferrule._signature import dtypes, model
 from ferrule._signature.dims import parse_dims
+from ferrule._signature.model import ArrayParam, Form, Role, StaticParam
 from ferrule._source import oracle
 from ferrule._source.heads import Written
 from ferrule._source.oracle import DECLARED, split
 from ferrule._source.types import Scope, each
 
-_COLLECTIONS = {"Max": model.Form.MAX, "Min": model.Form.MIN, "List": model.Form.LIST}
+_COLLECTIONS = {"Max": Form.MAX, "Min": Form.MIN, "List": Form.LIST}
 
 
 def template_parameter(written: Written, scope: Scope) -> model.TypeParam | model.ValueParam:
@@ -77,9 +78,7 @@ def parameters(written: Written, scope: Scope) -> list[model.Param]:
     return [*_arrays(written, role, arguments, scope)]
 
 
-def _arrays(
-    written: Written, role: str, arguments: list[str], scope: Scope
-) -> list[model.ArrayParam]:
+def _arrays(written: Written, role: str, arguments: list[str], scope: Scope) -> list[ArrayParam]:
     spelled, text = arguments[1].removeprefix("const "), oracle.text(arguments[2])
     try:
         dims, whole_batch = parse_dims(text)
@@ -89,11 +88,11 @@ def _arrays(
         if whole_batch:
             raise ValueError("the dims of an Index cannot start with '...'")
         return [model.IndexParam(written.name or "_index", dims)]  # type: ignore[list-item]
-    form = model.Form.KEY if spelled == "ferrule::Key" else _COLLECTIONS.get(role, model.Form.PLAIN)
+    form = Form.KEY if spelled == "ferrule::Key" else _COLLECTIONS.get(role, Form.PLAIN)
     return [
-        model.ArrayParam(
+        ArrayParam(
             written.name + leaf.path,
-            model.Role.SUM if role in _COLLECTIONS else model.Role(role),
+            Role.SUM if role in _COLLECTIONS else Role(role),
             leaf.element,
             dims + leaf.dims,
             whole_batch,
@@ -106,24 +105,24 @@ def _arrays(
     ]
 
 
-def _static(written: Written, spelled: str, scope: Scope, reference: str = "") -> model.StaticParam:
+def _static(written: Written, spelled: str, scope: Scope, reference: str = "") -> StaticParam:
     element = scope.number(spelled)
     if re.fullmatch(r"std::(\w+::)?(basic_string_view<char\b.*|string_view)", spelled):
         element = dtypes.STRING
     elif element is None and (enum := scope.ask(f"::{spelled}")).kind == "enum":
         return _choice(written, f"::{spelled}", enum.members, scope)
     elif reference and not written.default:
-        form = model.Form.OBJECT if reference.startswith("const ") else model.Form.CHANGED_OBJECT
-        return model.StaticParam(written.name, "uint64", holds=scope.pattern(spelled), form=form)
+        form = Form.OBJECT if reference.startswith("const ") else Form.CHANGED_OBJECT
+        return StaticParam(written.name, "uint64", holds=scope.pattern(spelled), form=form)
     if element is None or "omplex" in str(element):
         raise ValueError(
             "a static value must be a bool, a real number, an enum or a std::string_view, got "
             f"`{written.type}`; take it as an In<...>, or an object as a const reference"
         )
-    return model.StaticParam(written.name, element, _default(written, element, scope))
+    return StaticParam(written.name, element, _default(written, element, scope))
 
 
-def _choice(written: Written, spelled: str, members: list[str], scope: Scope) -> model.StaticParam:
+def _choice(written: Written, spelled: str, members: list[str], scope: Scope) -> StaticParam:
     """Python has an enumerator's name."""
     given = [*(f"{spelled}::{member}" for member in members), *filter(None, [written.default])]
     values = each(lambda text: _constant("Integer", spelled, text, scope), given)
@@ -131,9 +130,7 @@ def _choice(written: Written, spelled: str, members: list[str], scope: Scope) ->
         raise ValueError(f"its default must be one of {', '.join(members)}")
     choices = tuple((m, oracle.numbers(v)[0]) for m, v in zip(members, values, strict=False))
     default = members[values.index(values[-1])] if written.default else None
-    return model.StaticParam(
-        written.name, dtypes.STRING, default, scope.pattern(spelled[2:]), choices
-    )
+    return StaticParam(written.name, dtypes.STRING, default, scope.pattern(spelled[2:]), choices)
 
 
 def _constant(kind: str, spelled: str, text: str, scope: Scope) -> str:

@@ -11,19 +11,11 @@ import jax
 import warp as wp
 
 from ferrule._callbacks.context import Context
-from ferrule.warp import _internals
+from ferrule.warp import _interface, _internals
 from ferrule.warp._binding import Buffer, binding, merges_batch
 from ferrule.warp._devices import Loader, Place, place_of
 from ferrule.warp._graphs import Graphs
-from ferrule.warp._interface import (
-    Array,
-    OutputDims,
-    Scalar,
-    as_names,
-    as_output_dims,
-    read_interface,
-    warp_shape,
-)
+from ferrule.warp._interface import Array, OutputDims, Scalar
 
 _Mode = wp.JaxCallableGraphMode
 _STAGED = (_Mode.WARP_STAGED, _Mode.WARP_STAGED_EX)
@@ -55,7 +47,9 @@ class JaxCallable:
         func, staged = self.func, (self.stage_in_argnames, self.stage_out_argnames)
         self.__name__ = name = getattr(func, "__name__", type(func).__name__)
         annotations = _annotations(name, func)
-        self._interface = read_interface(name, annotations, self._num_outputs, self._in_out)
+        self._interface = _interface.read_interface(
+            name, annotations, self._num_outputs, self._in_out
+        )
         if unknown := {each for names in staged for each in names or ()} - annotations.keys():
             raise ValueError(f"{name}: there is no argument {sorted(unknown)} to stage")
         arrays, recordable = self._interface.arrays, self.graph_mode is _Mode.JAX
@@ -71,7 +65,7 @@ class JaxCallable:
     ) -> list[Any]:
         interface = self._interface
         arrays, constants = interface.split(args)
-        dims = self._output_dims if output_dims is None else as_output_dims(output_dims)
+        dims = self._output_dims if output_dims is None else _interface.as_output_dims(output_dims)
         if dims is None:
             dims = interface.first_shape(arrays, "output_dims")
         merges = self._merges if vmap_method is None else merges_batch(self.__name__, vmap_method)
@@ -128,7 +122,9 @@ class JaxCallable:
 
 @lru_cache(maxsize=4096)
 def _prototype(param: Array, shape: tuple[int, ...], place: Place) -> Any:
-    return wp.array(ptr=0, dtype=param.element, shape=warp_shape(param, shape), device=place.device)
+    return wp.array(
+        ptr=0, dtype=param.element, shape=_interface.warp_shape(param, shape), device=place.device
+    )
 
 
 def _annotations(name: str, func: Callable[..., Any]) -> dict[str, Any]:
@@ -171,10 +167,10 @@ def jax_callable(
         num_outputs,
         _Mode(graph_mode),
         vmap_method,
-        as_output_dims(output_dims),
-        as_names(in_out_argnames),
-        frozenset(as_names(stage_in_argnames)) or None,
-        frozenset(as_names(stage_out_argnames)) or None,
+        _interface.as_output_dims(output_dims),
+        _interface.as_names(in_out_argnames),
+        frozenset(_interface.as_names(stage_in_argnames)) or None,
+        frozenset(_interface.as_names(stage_out_argnames)) or None,
         module_preload_mode,
         has_side_effect,
     )

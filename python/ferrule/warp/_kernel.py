@@ -14,19 +14,10 @@ import warp as wp
 from ferrule._callbacks.context import Context
 from ferrule._jax.sharding.types import vary_together
 from ferrule._signature.model import Role
-from ferrule.warp import _internals
+from ferrule.warp import _interface, _internals
 from ferrule.warp._binding import Buffer, binding, merges_batch
 from ferrule.warp._devices import Loader, place_of
-from ferrule.warp._interface import (
-    Array,
-    OutputDims,
-    Shape,
-    as_names,
-    as_output_dims,
-    as_shape,
-    read_interface,
-    warp_shape,
-)
+from ferrule.warp._interface import Array, OutputDims, Shape
 
 # Launch dims, or `None` for the shape of the first array; and the scalar arguments.
 Launch = tuple[Shape | None, tuple[Any, ...]]
@@ -50,7 +41,9 @@ class JaxKernel:
     def __post_init__(self) -> None:
         self.__name__ = name = self.kernel.func.__name__
         annotations = _internals.kernel_annotations(self.kernel)
-        self._interface = read_interface(name, annotations, self._num_outputs, self._in_out)
+        self._interface = _interface.read_interface(
+            name, annotations, self._num_outputs, self._in_out
+        )
         self._merges = merges_batch(name, self._vmap_method)
         self._loader = Loader(
             self.kernel.module, self._preload_mode, self.block_dim, self._cpu_blocks
@@ -67,8 +60,11 @@ class JaxKernel:
         arrays, constants = self._interface.split(args)
         return self._forward(
             arrays,
-            (self._launch_dims if launch_dims is None else as_shape(launch_dims), constants),
-            self._output_dims if output_dims is None else as_output_dims(output_dims),
+            (
+                self._launch_dims if launch_dims is None else _interface.as_shape(launch_dims),
+                constants,
+            ),
+            self._output_dims if output_dims is None else _interface.as_output_dims(output_dims),
             self._merges if vmap_method is None else merges_batch(self.__name__, vmap_method),
         )
 
@@ -96,7 +92,7 @@ class JaxKernel:
         dims, constants = launch
         first, shape = params[0], buffers[0][1]
         if dims is None:
-            dims = warp_shape(first, shape)
+            dims = _interface.warp_shape(first, shape)
         elif len(shape) > first.ndim + len(first.inner):
             dims = (shape[0] * dims[0], *dims[1:])
         arrays = list(map(_describe, params, buffers))
@@ -227,7 +223,7 @@ def _describe(param: Array, buffer: Buffer) -> Any:
 
 @lru_cache(maxsize=4096)
 def _template(param: Array, shape: tuple[int, ...]) -> bytes:
-    shape = warp_shape(param, shape)
+    shape = _interface.warp_shape(param, shape)
     element = param.dtype.itemsize * math.prod(param.inner)
     strides = [element * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     if max(*shape, *strides) > _internals.INT32_MAX:
@@ -267,7 +263,7 @@ def jax_kernel(
             raise TypeError(f"jax_kernel: block_dim must be an integer or None, got {block_dim!r}")
         if (block_dim := operator.index(block_dim)) <= 0:
             raise ValueError(f"jax_kernel: block_dim must be positive, got {block_dim}")
-    in_out = as_names(in_out_argnames)
+    in_out = _interface.as_names(in_out_argnames)
     if enable_backward and (in_out or output_dims is not None):
         raise NotImplementedError(
             "jax_kernel: in_out_argnames and output_dims are not supported when "
@@ -277,8 +273,8 @@ def jax_kernel(
         kernel,
         num_outputs,
         vmap_method,
-        None if launch_dims is None else as_shape(launch_dims),
-        as_output_dims(output_dims),
+        None if launch_dims is None else _interface.as_shape(launch_dims),
+        _interface.as_output_dims(output_dims),
         in_out,
         module_preload_mode,
         has_side_effect,
