@@ -8,6 +8,7 @@
 
 #include "ferrule/config.h"
 #include "ferrule/math.h"
+#include "ferrule/scalar.h"
 
 namespace ferrule::detail {
 

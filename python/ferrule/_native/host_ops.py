@@ -48,9 +48,7 @@ def symbol(source: Source, instance: Instance) -> str:
 def job(source: Source, instances: Sequence[Instance]) -> jobs.Job:
     platform, entries = platform_of(source), []
     for instance in instances:
-        adapters.check_copies(
-            instance, platform, "it runs on the host, and that lies on the device"
-        )
+        adapters.check_copies(instance, platform, "it is on the device, and this code on the host")
         signature = instance.signature
         members = f"Extent<{len(instance.extents)}>" if signature.whole_batch else "Fixed<1>"
         op, name = glue.describe_op(instance, tuning.general(signature)), symbol(source, instance)

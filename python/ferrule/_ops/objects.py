@@ -78,9 +78,8 @@ def making(definition: Definition, effect: Run) -> Run:
                 "vmap and grad, and pass in its handle"
             )
         with _making:
-            effect(
-                Keywords({**keywords.values, MADE: ctypes.addressof(_made)}, keywords.key), arrays
-            )
+            values = {**keywords.values, MADE: ctypes.addressof(_made)}
+            effect(Keywords(values, keywords.key), arrays)
             address, owner, destroy = _made
             parents = [keywords.values[param.name].number for param in signature.objects]
             held = _runtime.Object(address, owner, destroy, parents)
