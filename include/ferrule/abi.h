@@ -137,6 +137,10 @@ typedef struct FerruleEntry {
   int64_t cycles; /* Roughly, of an invocation; zero if that is not known. */
 } FerruleEntry;
 
+/* A CPU kernel whose points may store to one element has further entries, of which only `run`
+ * counts: `ferrule_check`, `ferrule_turns` and perhaps `ferrule_stamp`. They are the stages of
+ * src/compiler/passes/scatters.h. */
+
 /* Optional, under the name `ferrule_runs_in_turn`. Given only a call's batch, strides and extents,
  * whether its invocations run one by one, though those of other calls would run together. */
 typedef int (*FerruleRunsInTurn)(const FerruleCall* call);

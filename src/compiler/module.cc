@@ -92,7 +92,6 @@ NB_MODULE(_compiler, m) {
       .def_rw("directions", &Request::directions)
       .def_rw("reverse", &Request::reverse)
       .def_rw("safe", &Request::safe)
-      .def_rw("checked", &Request::checked)
       .def_rw("catches", &Request::catches)
       .def_rw("fuses", &Request::fuses)
       .def_rw("traced", &Request::traced)
@@ -113,6 +112,7 @@ NB_MODULE(_compiler, m) {
       .def_ro("idle", &Output::idle)
       .def_ro("tape_bytes", &Output::tape_bytes)
       .def_ro("is_open", &Output::is_open)
+      .def_ro("scatters", &Output::scatters)
       .def_ro("is_long", &Output::is_long)
       .def_ro("is_general", &Output::is_general)
       .def_prop_ro("notes",

@@ -8,6 +8,7 @@
 #include "compiler/derive/derive.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/ranges.h"
+#include "compiler/passes/scatters.h"
 #include "compiler/read/read.h"
 
 namespace ferrule::compiler {
@@ -23,7 +24,10 @@ bool is_in_cuda(std::string_view name) {
 
 class Pipeline {
  public:
-  Pipeline(const Request& request, Route route) : request_(request) { module_.route = route; }
+  Pipeline(const Request& request, Route route, Stage stage = Stage::whole)
+      : request_(request), stage_(stage) {
+    module_.route = route;
+  }
 
   Races survey(std::string_view llvm) {
     understand(llvm);
@@ -42,6 +46,7 @@ class Pipeline {
     make_safe();
     if (request_.fuses) pass("fuse", fuse, Op::fmul, Op::mul_add);
     if (derives()) differentiate();
+    if (request_.safe && !request_.reverse) check_scatters();
     pass("ranges", use_ranges, kLongestExtent);
     if (request_.params.empty()) {
       for_cpu();
@@ -49,6 +54,7 @@ class Pipeline {
       for_cuda();
     }
     output_.self_cleared = self_cleared(module_, request_.tape);
+    if (output_.scatters && stage_ == Stage::whole) add_stages(llvm);
     return std::move(output_);
   }
 
@@ -93,18 +99,48 @@ class Pipeline {
   }
 
   void make_safe() {
-    clearing_ = clear_unwritten(module_, request_.safe, !request_.reverse);
+    notes_ = clear_unwritten(module_, request_.safe, !request_.reverse);
     done("clear");  // The proofs about races need the coordinates that nothing uses.
     if (!request_.safe) return;
     if (request_.reverse || runner() != Runner::cpu)
       pass("additions", add_in_any_order, !request_.reverse);
     race_ = race_among_points(module_, request_.reverse);
-    if (runner() == Runner::block) pass("steps", order_racing_steps);
+    if (runner() == Runner::block) pass("steps", order_racing_steps, request_.reverse);
     pass("checks", add_checks);
-    // Where points take turns anyway, their result is defined.
-    const bool watches = request_.checked && race_.empty() && runner() == Runner::cpu && !derives();
-    if (watches && !module_.grid.empty()) race_ = "this build is checked";
-    if (!race_.empty()) pass("turns", run_points_in_turn, watches);
+    if (!race_.empty()) pass("turns", run_points_in_turn);
+  }
+
+  /// It follows all that changes how floats round, so that the stages agree.
+  void check_scatters() {
+    const Scattered targets = race_.empty() ? scattered_by(module_) : Scattered();
+    if (!targets.empty()) witness_ = choose_witness(module_, targets);
+    output_.scatters = witness_ != Witness::none;
+    if (output_.scatters) pass("stage", make_stage, targets, witness_, stage_);
+    for (const auto& [buffer, store] : targets) {
+      const std::string stores = "the stores to " + buffer->name + at(store);
+      if (output_.scatters) {
+        notes_.push_back(stores + " are checked, and take turns if two meet");
+      } else {
+        race_ = stores + " may meet, and their indices cannot be computed twice to find out";
+      }
+    }
+    if (!targets.empty() && !output_.scatters) pass("turns", run_points_in_turn);
+    if (stage_ == Stage::in_turn) race_ = kMet;
+    if (runner() == Runner::block) pass("scatters", check_scattering_steps);
+  }
+
+  void add_stages(std::string_view llvm) {
+    for (const Stage stage : {Stage::stamp, Stage::check, Stage::in_turn}) {
+      if (stage == Stage::stamp && witness_ != Witness::stamps) continue;
+      output_.code += Pipeline(request_, module_.route, stage).run(llvm).code;
+    }
+    if (runner() != Runner::cpu) output_.code += emit_stages(witness_);
+  }
+
+  /// The namespace of the code.
+  std::string_view stage_name() const {
+    constexpr std::string_view kNames[] = {"whole", "stamp", "check", "turns"};
+    return output_.scatters ? kNames[static_cast<int>(stage_)] : "";
   }
 
   void differentiate() {
@@ -132,7 +168,11 @@ class Pipeline {
   /// Whether a build for CUDA is for a large call, all of whose lengths it knows.
   bool is_exact() const {
     const auto is_constant = [](const Module::Extent& each) { return each.op == 'c'; };
-    return runner() != Runner::cpu && request_.large && all_of(request_.extents, is_constant);
+    // Each stage would find its own home for a Scratch, but they have one workspace.
+    const bool has_scratch =
+        request_.tape >= 0 || std::ranges::count(request_.arrays, Role::scratch, &Array::role) > 0;
+    return runner() != Runner::cpu && request_.large && all_of(request_.extents, is_constant) &&
+           !(output_.scatters && has_scratch);
   }
 
   void for_cuda() {
@@ -146,7 +186,8 @@ class Pipeline {
                     !derives(),     request_.tape};
     mapping.is_eager = request_.lanes == Lanes::always;
     const std::vector<int> grid = module_.grid;
-    const bool has_points = mapping.is_exact && !mapping.has_team && !grid.empty() && race_.empty();
+    const bool has_points = mapping.is_exact && !mapping.has_team && !grid.empty() &&
+                            race_.empty() && !output_.scatters;
     if (has_points && request_.reverse) {
       pass("gather", gather_gradients, mapping);
       pass("ranges", use_ranges, kLongestExtent);
@@ -168,7 +209,7 @@ class Pipeline {
     output_.tape_bytes.assign(room.bytes.begin(), room.bytes.end());
     output_.is_open = room.is_open;
     if (module_.grid != grid) output_.grid = module_.lengths(module_.grid);
-    output_.code = emit_cuda(module_, mapping, request_.params, output_.idle);
+    output_.code = emit_cuda(module_, mapping, request_.params, output_.idle, stage_name());
   }
 
   /// The one that `is_main` for a large call gets the passes that make its code longer.
@@ -224,7 +265,7 @@ class Pipeline {
     const Version& main = gangs ? ganged : in_turn;
     output_.notes = explain(module_, main, why_not);
     if (!race_.empty()) output_.notes.emplace_back("each batch member has one thread");
-    output_.notes.insert(output_.notes.end(), clearing_.begin(), clearing_.end());
+    output_.notes.insert(output_.notes.end(), notes_.begin(), notes_.end());
     output_.is_long = main.plan.is_long;
     output_.lanes = main.plan.loops.empty() ? 0 : main.plan.lanes;
     const bool is_brief = main.plan.cost > 0 && in_turn.plan.is_brief();
@@ -237,14 +278,16 @@ class Pipeline {
     if (request_.large)
       (gangs ? ganged : in_turn) = version(launched, gangs, true, main.plan.lanes);
     output_.code = emit_cpu(module_, in_turn, gangs ? &ganged : nullptr, limits, request_.large,
-                            request_.statics);
+                            request_.statics, stage_name());
   }
 
   const Request& request_;
+  Stage stage_;
   Module module_;
   Output output_;
   std::string race_;  // Why the points of the Index take turns, if they do.
-  std::vector<std::string> clearing_;
+  Witness witness_ = Witness::none;
+  std::vector<std::string> notes_;  // On what safety costs.
 };
 
 }  // namespace

@@ -37,7 +37,6 @@ struct Request {
   int directions = 0;
   bool reverse = false;
   bool safe = true;
-  bool checked = false;  // Two invocations may not store to one element.
   bool catches = false;  // The source may catch an exception.
   bool fuses = true;
   bool traced = false;
@@ -71,6 +70,7 @@ struct Output {
   std::vector<int> idle;
   std::vector<std::pair<std::vector<std::string>, double>> tape_bytes;
   bool is_open = false;
+  bool scatters = false;  // It has the stages of passes/scatters.h.
 };
 
 /// What a kernel that is built as written must do about races.

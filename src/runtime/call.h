@@ -81,7 +81,11 @@ class Call {
 
   bool failed() const { return failed_.load(std::memory_order_relaxed); }
 
-  /// For the calling thread, once the others have left.
+  // These are for the calling thread, once the others have left.
+
+  /// Returns whether there was one.
+  bool forget_failure() { return failed_.exchange(false, std::memory_order_relaxed); }
+
   void throw_if_failed() const {
     if (failed()) throw std::runtime_error(layout.name + ": " + message_);
   }
@@ -93,8 +97,8 @@ class Call {
   const XLA_FFI_CallFrame& frame;
   const AddressRange stack = layout.parallel ? AddressRange{} : this_threads_stack();
   void* stream = nullptr;
-  int64_t device = 0;  // Left at zero for a kernel on the CPU.
-  bool is_hasty = false;
+  int64_t device = 0;           // Left at zero for a kernel on the CPU.
+  FerruleRun code = entry.run;  // What the CPU is to run now.
   StateHolder states;
 
  private:

@@ -64,6 +64,7 @@ class CpuRunner {
  public:
   CpuRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame& frame)
       : threads_(program.layout.parallel ? pool_size(frame) : 1),
+        stages_(program.code->stages()),
         route_(program.layout, plan),
         sums_(program, plan, threads_),
         unit_(sums_.arrays.empty() ? 1 : std::max<int64_t>(plan.invocations / sums_.owners, 1)) {
@@ -86,17 +87,18 @@ class CpuRunner {
       clearing_threads_ = std::min(pool_size(frame), wanted);
     }
     is_one_run_ = route_.is_direct() && in_place_.empty() && sums_.arrays.empty() &&
-                  plan.invocations > 0 && (threads_ == 1 || plan.invocations <= unit_);
+                  !stages_.check && plan.invocations > 0 &&
+                  (threads_ == 1 || plan.invocations <= unit_);
   }
 
   /// Reports failures to `call`, or throws.
   void run(Call& call) {
     if (call.entry.hasty && in_place_.empty() &&
         careful_calls_.load(std::memory_order_relaxed) <= 0) {
-      call.is_hasty = true;
+      call.code = call.entry.hasty;
       run_once(call);
       if (call.failed() || !gives_nan(call)) return;
-      call.is_hasty = false;
+      call.code = call.entry.run;
       careful_calls_ = kCarefulCalls;
     }
     if (call.entry.hasty) --careful_calls_;
@@ -112,8 +114,28 @@ class CpuRunner {
     clear(call);
     if (is_one_run_) return route_.run(call, buffers, 0, call.plan.invocations);
     const Memory copies = in_place_.empty() ? Memory() : start_in_place(call, buffers);
-    if (sums_.arrays.empty()) return run_ranges(call, buffers);
+    if (stages_.stamp) {
+      run_stage(call, buffers, stages_.stamp, stamping_pace_);
+      if (call.failed()) return;
+      call.code = points_meet(call, buffers) ? stages_.turns : call.entry.run;
+    }
+    run_and_add_up(call, buffers);
+    if (stages_.check && !stages_.stamp && !call.failed() && points_meet(call, buffers))
+      run_stage(call, buffers, stages_.turns, turns_pace_);
+  }
 
+  void run_stage(Call& call, void* const* buffers, FerruleRun code, Pace& pace) {
+    call.code = code;
+    run_ranges(call, buffers, pace);
+  }
+
+  bool points_meet(Call& call, void* const* buffers) {
+    run_stage(call, buffers, stages_.check, checking_pace_);
+    return call.forget_failure();
+  }
+
+  void run_and_add_up(Call& call, void** buffers) {
+    if (sums_.arrays.empty()) return run_ranges(call, buffers, pace_);
     const Sums sums(call, sums_);
     sums.select(0, buffers);
     sums.start(0, buffers, false);
@@ -121,7 +143,7 @@ class CpuRunner {
       run_parts(call, buffers, sums);
     } else {
       sums.start(0, buffers, true);
-      run_ranges(call, buffers);
+      run_ranges(call, buffers, pace_);
     }
     if (!call.failed()) finish(call, sums);
   }
@@ -168,7 +190,7 @@ class CpuRunner {
     return copies;
   }
 
-  void run_ranges(Call& call, void* const* buffers) {
+  void run_ranges(Call& call, void* const* buffers, Pace& pace) {
     const int64_t count = call.plan.invocations;
     if (count == 0) {
       if (route_.runs_empty) Walker(call, route_).run(buffers, 0, 0);
@@ -176,7 +198,7 @@ class CpuRunner {
     }
     const int64_t units = unit_ == 1 ? count : divide_up(count, unit_);
     std::atomic<int64_t> next = 0;
-    run_paced(call, units, [&](Walker& walker, bool shared) {
+    run_paced(call, pace, units, [&](Walker& walker, bool shared) {
       if (!shared) return walker.run(buffers, 0, count);
       int64_t begin = 0, end = 0;
       while (!call.failed() && claim(next, units, threads_, begin, end)) {
@@ -191,7 +213,7 @@ class CpuRunner {
       return count / parts * part + std::min(part, count % parts);
     };
     std::atomic<int64_t> next = 0;
-    run_paced(call, parts, [&](Walker& walker, bool) {
+    run_paced(call, pace_, parts, [&](Walker& walker, bool) {
       void* own[kMaxArrays];
       std::copy_n(buffers, call.plan.arrays.size(), own);
       for (int64_t part = 0; !call.failed() && (part = next++) < parts;) {
@@ -211,9 +233,9 @@ class CpuRunner {
 
   /// Calls `work(walker, shared)` on this thread alone, or on several if that is worth it.
   template <class Work>
-  void run_paced(Call& call, int64_t pieces, Work work) {
+  void run_paced(Call& call, Pace& pace, int64_t pieces, Work work) {
     const int64_t helpers = std::min(threads_, pieces) - 1;
-    const Pace::Advice advice = helpers > 0 ? pace_.advise() : Pace::Advice{};
+    const Pace::Advice advice = helpers > 0 ? pace.advise() : Pace::Advice{};
     if (!advice.measure) {
       Walker walker(call, route_);
       return work(walker, false);
@@ -229,10 +251,11 @@ class CpuRunner {
         call.fail(error.what());
       }
     });
-    pace_.record(Clock::duration(busy));
+    pace.record(Clock::duration(busy));
   }
 
   int64_t threads_;
+  Stages stages_;
   Route route_;
   SumPlan sums_;
   std::vector<int> cleared_;  // The results that start at zero, unless the code clears them.
@@ -241,7 +264,7 @@ class CpuRunner {
   std::vector<int> in_place_;  // The arrays that have both an operand and a result.
   int64_t unit_;               // Threads take whole multiples of this many invocations.
   bool is_one_run_;            // There is nothing to copy or add up, and nothing to share.
-  Pace pace_;
+  Pace pace_, stamping_pace_, checking_pace_, turns_pace_;
 };
 
 }  // namespace ferrule::runtime

@@ -76,6 +76,11 @@ inline FerruleEntry with_known_abi(const FerruleEntry& entry) {
   return entry;
 }
 
+/// Those that a kernel has, as in ferrule/abi.h.
+struct Stages {
+  FerruleRun stamp = nullptr, check = nullptr, turns = nullptr;
+};
+
 /// Owns an entry point, and the library that holds it.
 class Code {
  public:
@@ -90,6 +95,11 @@ class Code {
     }
     entry_ = with_known_abi(*static_cast<const FerruleEntry*>(entry));
     runs_in_turn_ = reinterpret_cast<FerruleRunsInTurn>(dlsym(library, "ferrule_runs_in_turn"));
+    const auto stage = [&](const char* name) {
+      const auto* const found = static_cast<const FerruleEntry*>(dlsym(library, name));
+      return found ? found->run : nullptr;
+    };
+    stages_ = {stage("ferrule_stamp"), stage("ferrule_check"), stage("ferrule_turns")};
   }
 
   explicit Code(const FerruleEntry& entry)
@@ -102,6 +112,7 @@ class Code {
   }
 
   const FerruleEntry& entry() const { return entry_; }
+  const Stages& stages() const { return stages_; }
   const StateAccess& states() const { return states_; }
   bool runs_in_turn(const FerruleCall& call) const { return runs_in_turn_ && runs_in_turn_(&call); }
 
@@ -114,6 +125,7 @@ class Code {
  private:
   StateAccess states_;
   FerruleEntry entry_{};
+  Stages stages_;
   FerruleRunsInTurn runs_in_turn_ = nullptr;
 };
 

@@ -59,8 +59,6 @@ FERRULE_KERNEL void throwing_bins(Index<"n"> i, Row x, Places k, Out<float, "7">
 
 // In the rest, each element has one invocation.
 
-FERRULE_KERNEL void scatter(Index<"n"> i, Row x, Places k, Out<float, "n"> y) { y(k(i)) = x(i); }
-
 FERRULE_KERNEL void mirrored(Index<"h,w"> at, Grid u) { u(u.shape(0) - 1 - at[0], at[1]) *= 2; }
 
 FERRULE_KERNEL void flat(Index<"h,w"> at, Grid u) {

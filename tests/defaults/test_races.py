@@ -37,7 +37,6 @@ TWINS = {
     "team_running": lambda x, k: jnp.cumsum(x),
     "throwing_bins": bins,
 }
-IN_VALUES = [name for name in TWINS if name not in ("halved", "repeated")]
 IN_GRADIENTS = [
     "bins",
     "in_place",
@@ -63,7 +62,7 @@ def first_result(op):
     return lambda *args: jax.tree.leaves(op(*args))[0]
 
 
-@pytest.mark.parametrize("name", cases(IN_VALUES, "bins", "team_bins", "team_running"))
+@pytest.mark.parametrize("name", cases(TWINS, "bins", "team_bins", "team_running"))
 def test_the_result_is_that_of_running_in_turn(ops, platform, name):
     if platform != "cpu" and name.startswith("throwing"):
         pytest.skip("CUDA has no exceptions")
@@ -115,23 +114,4 @@ def test_explain_names_the_store_that_makes_invocations_take_turns():
     for op in (ops.bins, ops.throwing_bins):
         assert "what one writes to y at" in str(op.explain(x, k))
         assert "each batch member has one thread" in str(op.explain(x, k))
-    assert "one thread" not in str(ops.scatter.explain(x, k)).partition("its gradient")[0]
     assert "one thread" not in str(ferrule.load(SOURCE, safe=False).bins.explain(x, k))
-
-
-def test_a_checked_build_finds_two_stores_to_one_element():
-    scatter = ferrule.load(SOURCE, checked=True).scatter
-    x = floats(3, 4)
-    assert_equal(scatter(x, np.int32([3, 2, 1, 0])), x[:, ::-1])
-    with pytest.raises(
-        (jax.errors.JaxRuntimeError, ValueError), match="y is written by two invocations at"
-    ):
-        scatter(x, np.int32([3, 2, 3, 0])).block_until_ready()
-
-
-def test_the_gradient_of_a_scatter_follows_the_last_store():
-    scatter, k = ferrule.load(SOURCE).scatter, np.int32([3, 2, 3, 0])
-    assert_equal(
-        jax.grad(lambda x: scatter(x, k) @ np.float32([1, 2, 3, 4]))(floats(4)),
-        np.float32([0, 3, 4, 1]),
-    )

@@ -12,7 +12,7 @@ from lanes.mechanisms import MODES, OLDER_MACHINES, arrays, check, compare
 
 def sums_without_copies(code):
     """Their places among the arrays of the call."""
-    (marks,) = re.findall(r'FERRULE_ENTRY = .*"\d*", "(\d*)"', code)
+    (marks,) = re.findall(r'FERRULE_ENTRY\(entry\) = .*"\d*", "(\d*)"', code)
     return [place for place, mark in enumerate(marks) if mark == "1"]
 
 

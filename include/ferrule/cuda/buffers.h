@@ -121,6 +121,16 @@ class Buffers {
     return {statics_ + (text.data() - reinterpret_cast<const char*>(call_.statics)), text.size()};
   }
 
+  /// A word that starts at zero, or null if an exported program has left no room for it.
+  unsigned* take_flag() {
+    std::int64_t spare = call_.workspace_bytes - used_;
+    for (int i = 0; i < count_; ++i) spare -= round_up(slot_bytes(i), 16);
+    if (spare < kPartAlignment) return nullptr;
+    void* const flag = take(sizeof(unsigned));
+    zero(flag, sizeof(unsigned));
+    return static_cast<unsigned*>(flag);
+  }
+
   /// Gives each Scratch as many slots as the rest of the workspace holds, and returns that number.
   std::int64_t place_scratch(std::int64_t alignment) {
     alignment_ = alignment;

@@ -20,6 +20,7 @@ struct Worker {
   std::int64_t slot, slots;  // Of each Scratch: its own, and the number in use.
   Teammate* teammate;        // Null without a Team.
   bool is_packed = false;    // Its dense values have been fetched.
+  unsigned* met = nullptr;   // As in `Space`.
 };
 
 /// The hooks that most cursors leave empty. A block's threads call all but `at` together.

@@ -4,6 +4,7 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
@@ -128,7 +129,7 @@ class Device {
   }
 
   int processors() const { return processors_; }
-  int largest_block() const { return largest_block_; }  // For the last of the kernels.
+  int largest_block() const { return largest_block_; }  // For all of the kernels.
 
   /// Follows all other work of a call.
   template <int Count>
@@ -158,9 +159,12 @@ class Device {
     check(ran, kWhat);
 
     // Asking also loads a kernel, which CUDA would put off until its first launch.
-    cudaFuncAttributes attributes{};
-    (check(cudaFuncGetAttributes(&attributes, kernels), kLoading), ...);
-    largest_block_ = attributes.maxThreadsPerBlock / kWarp * kWarp;
+    const auto largest_for = [&](auto kernel) {
+      cudaFuncAttributes attributes{};
+      check(cudaFuncGetAttributes(&attributes, kernel), kLoading);
+      return attributes.maxThreadsPerBlock;
+    };
+    largest_block_ = std::min({largest_for(kernels)...}) / kWarp * kWarp;
     __atomic_store_n(&processors_, processors, __ATOMIC_RELEASE);
   }
 

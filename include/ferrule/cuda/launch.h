@@ -82,7 +82,7 @@ __device__ __forceinline__ void run_thread(const Space<Rank>& space, Bounds&&...
   const std::int64_t own = kGroup > 0 ? threadIdx.x / group : 0;
   Teammate teammate;
   const Worker worker{blockIdx.x * width + own, space.workers,
-                      Kernel::kHasTeam ? &teammate : nullptr};
+                      Kernel::kHasTeam ? &teammate : nullptr, false, space.met};
   Op code;
   if constexpr (Op::kIsCompiled) code.start();
 
@@ -120,24 +120,18 @@ template <class Op, class... Cursors>
 __global__ void __launch_bounds__(Op::kBlock, Op::kBlock > 0)
     kernel(const Space<Traits<Op>::kRank> space, const Cursors... cursors,
            typename Traits<Op>::template Pointer<typename Cursors::Memory>... data) {
+  if (Op::kOnlyIfMet >= 0 && (space.met ? *space.met : 1) != Op::kOnlyIfMet) return;
   run_thread<Op>(space, Bound<Cursors, Traits<Op>::kAhead>{cursors, data, {}}...);
 }
 
-template <class Op, class Params = typename Op::Params>
-struct Launch;
+template <class Op, class Params>
+struct Launcher;
 
 template <class Op, class... Params>
-struct Launch<Op, glue::List<Params...>> {
-  static void run(const FerruleCall* call, std::int64_t /*begin*/, std::int64_t invocations) {
-    const auto work = [=](Buffers& buffers, const Device& device) {
-      if constexpr (Kernel::kHasText) buffers.upload_statics();
-      launch(buffers, device, invocations);
-    };
-    run_call<Op, Params...>(*call, work, kernel<Op, Cursor<Op, Params>...>);
-  }
-
- private:
+struct Launcher<Op, glue::List<Params...>> {
   using Kernel = Traits<Op, glue::List<Params...>>;
+
+  static auto function() { return kernel<Op, Cursor<Op, Params>...>; }
 
   static int team_size(const Buffers& buffers, std::int64_t points) {
     TeamSize size(points, Kernel::kRank > 0);
@@ -165,9 +159,11 @@ struct Launch<Op, glue::List<Params...>> {
     return (std::int64_t{1} * ... * Extents::of(call.extents));
   }
 
-  static void launch(Buffers& buffers, const Device& device, std::int64_t invocations) {
+  static void launch(Buffers& buffers, const Device& device, std::int64_t invocations,
+                     std::int64_t slots, unsigned* met) {
     const FerruleCall& call = buffers.call();
     Space<Kernel::kRank> space{};
+    space.met = met;
     const std::int64_t points = describe_grid(typename Kernel::GridExtents{}, call, space.grid);
     std::int64_t launches = 1;
     space.count = invocations == 0 ? 0 : points;
@@ -182,7 +178,6 @@ struct Launch<Op, glue::List<Params...>> {
     if (Op::kIsSingle && launches * space.count > points)
       refuse("this build is for one batch member");
 
-    const std::int64_t slots = least(buffers.place_scratch(16), Op::kInTurn ? 1 : INT64_MAX);
     space.is_aligned = launches == 1 || space.count % Kernel::kAhead == 0;
     for (int i = 0; i < buffers.count(); ++i)
       space.is_aligned &= reinterpret_cast<std::uintptr_t>(buffers[i].data) % 16 == 0;
@@ -206,6 +201,39 @@ struct Launch<Op, glue::List<Params...>> {
               Cursor<Op, Params>::address(buffers, outer)...);
       check(cudaGetLastError(), "the launch failed");
     }
+  }
+};
+
+template <bool Met, class Code>
+struct If : Code {
+  static constexpr int kOnlyIfMet = Met;
+};
+
+/// Other code for the parameters of an op.
+template <class Op, class Code>
+struct Stage : Code {
+  using Params = typename Op::Params;
+  static constexpr const auto& kNames = Op::kNames;
+  static constexpr std::string_view kSelfCleared = Op::kSelfCleared, kMaxima = Op::kMaxima;
+};
+
+template <class Op, class Params = typename Op::Params, class Codes = typename Op::Stages>
+struct Launch;
+
+template <class Op, class... Params, class... Codes>
+struct Launch<Op, glue::List<Params...>, glue::List<Codes...>> {
+  using All = glue::List<Params...>;
+  template <class Code>
+  using For = Launcher<std::conditional_t<std::is_void_v<Code>, Op, Stage<Op, Code>>, All>;
+
+  static void run(const FerruleCall* call, std::int64_t /*begin*/, std::int64_t invocations) {
+    const auto work = [=](Buffers& buffers, const Device& device) {
+      if constexpr (Traits<Op, All>::kHasText) buffers.upload_statics();
+      unsigned* const met = sizeof...(Codes) > 1 ? buffers.take_flag() : nullptr;
+      const std::int64_t slots = least(buffers.place_scratch(16), Op::kInTurn ? 1 : INT64_MAX);
+      (For<Codes>::launch(buffers, device, invocations, slots, met), ...);
+    };
+    run_call<Op, Params...>(*call, work, For<Codes>::function()...);
   }
 };
 

@@ -62,6 +62,7 @@ template <int Rank>
 struct Space {
   std::int64_t count;
   std::int64_t workers;  // The groups of threads that share them.
+  unsigned* met;         // Whether two points stored to one element. If null, they may have.
   bool is_nested;
   bool is_aligned;  // Every array, to 16 bytes.
   Divisor grid[Rank == 0 ? 1 : Rank];

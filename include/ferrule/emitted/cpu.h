@@ -21,8 +21,8 @@
 
 #define FERRULE_RUN(...) \
   [](const FerruleCall* call, i64 begin, i64 end) { FERRULE_GUARDED(__VA_ARGS__); }
-#define FERRULE_ENTRY \
-  extern "C" __attribute__((visibility("default"))) const FerruleEntry ferrule_entry
+#define FERRULE_ENTRY(name) \
+  extern "C" __attribute__((visibility("default"))) const FerruleEntry ferrule_##name
 #define FERRULE_RUNS_IN_TURN                                                  \
   extern "C" __attribute__((visibility("default"))) int ferrule_runs_in_turn( \
       const FerruleCall* call)

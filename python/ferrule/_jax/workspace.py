@@ -39,6 +39,7 @@ _USUAL_BYTES = 64 << 10
 def results(call: Call, batch: Shape, room: Room | None) -> list[jax.core.ShapedArray]:
     """The workspace, if the code needs one. No batch axis splits it."""
     size = _size(call, batch, room.idle if room else ())
+    size += _ALIGNMENT if room and room.scatters else 0
     shape = (1,) * call.batch_rank + (size,)
     return [] if isinstance(size, int) and size == 0 else [jax.core.ShapedArray(shape, jnp.uint8)]
 

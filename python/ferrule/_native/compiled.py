@@ -82,7 +82,7 @@ def run(
     compiler_warnings.show(source, product)
     llvm = product.path.read_bytes()
     request.register_bytes = next(size for mark, size in _REGISTERS if re.search(mark, llvm))
-    request.safe, request.checked = checked.is_safe(source), checked.is_checked(source)
+    request.safe = checked.is_safe(source)
     request.catches = source.mentions(r"\bcatch\b")
     request.fuses = "-ffp-contract=off" not in source.options.cxx_flags
     request.fuses &= not kernel.definition.signature.collects
@@ -153,7 +153,7 @@ def _room(call: Instance, output: _compiler.Output) -> Room:
     terms = tuple(
         Term(min(int(size), 1 << 62), " ".join(names)) for names, size in output.tape_bytes
     )
-    return Room(idle, terms, output.is_open)
+    return Room(idle, terms, output.is_open, output.scatters)
 
 
 def _for_cuda(source: Source, label: str, text: str, platform: str) -> Product:

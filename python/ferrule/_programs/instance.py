@@ -44,6 +44,7 @@ class Room:
     idle: tuple[str, ...]  # The `Scratch` parameters that take none.
     tape: tuple[Term, ...]  # They add up to an invocation's.
     is_open: bool
+    scatters: bool = False  # It then has a flag, for whether two points stored to one element.
 
 
 @dataclass(frozen=True)

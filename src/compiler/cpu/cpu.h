@@ -93,7 +93,9 @@ std::vector<std::string> explain(const Module& module, const Version& version,
 bool pays_to_hurry(const Module& module);
 
 /// The text of the library. `ganged` may be null. With `unrolled`, whole gangs get their own code.
+/// A `stage` of a kernel that scatters is in a namespace of that name.
 std::string emit_cpu(Module& module, const Version& in_turn, const Version* ganged,
-                     const Limits& limits, bool unrolled, const std::vector<Type>& statics);
+                     const Limits& limits, bool unrolled, const std::vector<Type>& statics,
+                     std::string_view stage);
 
 }  // namespace ferrule::compiler

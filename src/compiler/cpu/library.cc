@@ -220,7 +220,8 @@ std::string data(const std::set<Buffer*, ById>& buffers) {
 }  // namespace
 
 std::string emit_cpu(Module& module, const Version& in_turn, const Version* ganged,
-                     const Limits& limits, bool unrolled, const std::vector<Type>& statics) {
+                     const Limits& limits, bool unrolled, const std::vector<Type>& statics,
+                     std::string_view stage) {
   std::set<Buffer*, ById> buffers;
   std::string versions;
   for (const Version* version : {&in_turn, ganged}) {
@@ -240,17 +241,20 @@ std::string emit_cpu(Module& module, const Version& in_turn, const Version* gang
                   {options});
   };
   const Plan& plan = (ganged ? *ganged : in_turn).plan;
-  const bool hurries = unrolled && !plan.is_long && !is_general && pays_to_hurry(module);
-  if (ganged && !in_turn.plan.is_brief())
+  const bool hurries =
+      unrolled && !plan.is_long && !is_general && stage.empty() && pays_to_hurry(module);
+  const bool is_entry = stage.empty() || stage == "whole";
+  if (is_entry && ganged && !in_turn.plan.is_brief())
     versions += "FERRULE_RUNS_IN_TURN { return !ganged::suits(*call); }\n";
   return format(
-      "#include <ferrule/emitted/cpu.h>\n$0namespace ferrule::detail::emitted {\n$1$2"
-      "FERRULE_ENTRY = {FERRULE_ABI_VERSION, $3, nullptr, nullptr, $4, $5, $6, $7};\n}\n",
+      "#include <ferrule/emitted/cpu.h>\n$0namespace ferrule::detail::emitted$8 {\n$1$2"
+      "FERRULE_ENTRY($9) = {FERRULE_ABI_VERSION, $3, nullptr, nullptr, $4, $5, $6, $7};\n}\n",
       {is_general ? "#include <ferrule/emitted/general.h>\n" : "", data(buffers), versions,
        launch(hurries ? "true, false" : "true, true"), quoted(self_cleared(module)),
        quoted(marks(module, 0, "01", std::mem_fn(&Buffer::is_exclusive))),
        hurries ? launch("false, true") : "nullptr",
-       std::llround(std::min(plan.cost / module.folded, 1e12))});
+       std::llround(std::min(plan.cost / module.folded, 1e12)),
+       stage.empty() ? "" : "::" + std::string(stage), is_entry ? "entry" : stage});
 }
 
 }  // namespace ferrule::compiler

@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "compiler/ir/ir.h"
+#include "compiler/passes/scatters.h"
 #include "ferrule/cuda/team_size.h"
 
 namespace ferrule::compiler {
@@ -100,6 +100,10 @@ void add_replay(Module& module, Mapping& mapping);
 /// `params` names what the launch passes: `p0` for an array, `t0` for a static value, `e0` for an
 /// extent, `at` and `team`. `idle` gets the slots of the `Scratch` arrays that are not used.
 std::string emit_cuda(const Module& module, const Mapping& mapping,
-                      const std::vector<std::string>& params, std::vector<int>& idle);
+                      const std::vector<std::string>& params, std::vector<int>& idle,
+                      std::string_view stage);
+
+/// Follows the code of each `stage` of a kernel that scatters, and has the launch run them.
+std::string emit_stages(Witness witness);
 
 }  // namespace ferrule::compiler

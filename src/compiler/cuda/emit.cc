@@ -367,6 +367,8 @@ class CudaPrinter : public Printer {
     }
     if (is_shared_loop(node)) {
       shared_loop(node);
+    } else if (node->op == Op::fail && node->text == kMet) {
+      line("if (worker.met) *worker.met = 1;");
     } else if (node->op == Op::barrier) {
       line(mapping_.group == 1 ? "cuda::barrier();" : "group.sync();");
     } else if (node->op == Op::external && node->text != "printf") {
@@ -396,9 +398,19 @@ class CudaPrinter : public Printer {
 }  // namespace
 
 std::string emit_cuda(const Module& module, const Mapping& mapping, const Texts& params,
-                      std::vector<int>& idle) {
-  return "#include <ferrule/emitted/cuda.h>\nnamespace ferrule::detail::emitted {\n" +
-         CudaPrinter(module, mapping).run(params, idle) + "}\n";
+                      std::vector<int>& idle, std::string_view stage) {
+  return format(
+      "#include <ferrule/emitted/cuda.h>\nnamespace ferrule::detail::emitted$0$1 {\n$2}\n",
+      {stage.empty() ? "" : "::", stage, CudaPrinter(module, mapping).run(params, idle)});
+}
+
+std::string emit_stages(Witness witness) {
+  return format(
+      "namespace ferrule::detail::emitted {\nstruct Invocation : whole::Invocation {\n"
+      "using Stages = glue::List<$0, cuda::If<true, turns::Invocation>>;\n};\n}\n",
+      {witness == Witness::stamps
+           ? "stamp::Invocation, check::Invocation, cuda::If<false, whole::Invocation>"
+           : "whole::Invocation, check::Invocation"});
 }
 
 }  // namespace ferrule::compiler

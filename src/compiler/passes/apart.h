@@ -33,7 +33,4 @@ class Workers {
   std::unordered_map<Value, bool> common_;
 };
 
-/// Whether two of `workers` are seen to meet at `stores`. None is, at an index that data decides.
-bool meet_in_an_example(Module& module, Workers& workers, const std::vector<const Site*>& stores);
-
 }  // namespace ferrule::compiler

@@ -48,18 +48,16 @@ void add_checks(Module& module);
 /// `atomically` on CUDA. Otherwise it is for a gradient, which then only reads the cotangent.
 void add_in_any_order(Module& module, bool atomically);
 
-/// Why the points of the Index must take turns, or nothing. With `scatters`, so must any
-/// stores of a derivative that may meet, as each of them would be given the cotangent.
-std::string race_among_points(Module& module, bool scatters = false);
+/// Why the points of the Index must take turns, or nothing. See also scatters.h.
+std::string race_among_points(Module& module, bool reverse = false);
 
 /// Marks the Sums that are `is_exclusive`.
 void find_exclusive_sums(Module& module);
 
-/// With `watches`, the call fails if two points store to one element.
-void run_points_in_turn(Module& module, bool watches);
+void run_points_in_turn(Module& module);
 
 /// Makes serial each loop of a Team whose steps may update one element.
-void order_racing_steps(Module& module);
+void order_racing_steps(Module& module, bool reverse);
 
 /// Ahead of `settle_teams`: where a Team's lambda changes a captured local, or its steps may update
 /// one element. Null if there is no such loop.

@@ -1,9 +1,9 @@
-// Finds where workers may update one element. Two that only store count only if they are seen to
-// meet: a scatter stays parallel, and one of its stores to an element stays.
+// Finds where workers may update one element.
 
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/apart.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/scatters.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -12,6 +12,7 @@ namespace {
 struct Race {
   const Node* store;
   std::vector<const Site*> sites;
+  bool is_scatter;  // All are stores, which may well be to distinct elements.
 };
 
 /// What tells the steps of a loop apart or, without one, the points of the Index.
@@ -35,30 +36,27 @@ bool agree(const Module& module, Workers& workers, const Site& a, const Site& b)
   return value == b.node->args[1] && workers.is_common(value) && !has_derivative;
 }
 
-/// Of the accesses to one buffer, a store that may meet another worker's access, or null.
-const Node* racing_store(Module& module, Workers& workers, const std::vector<const Site*>& sites,
-                         bool scatters) {
-  std::vector<const Site*> doubtful;
+bool stores(const Site* site) { return site->node->op == Op::store; }
+
+/// Among the accesses to one buffer. Its `store` is null if there is none.
+Race race_among(Module& module, Workers& workers, const std::vector<const Site*>& sites) {
+  const bool only_stores = all_of(sites, stores);
+  Race race{nullptr, sites, true};
   for (const Site* a : sites) {
-    if (a->node->op != Op::store) continue;
-    bool may_overwrite = false;
-    for (const Site* b : sites) {
-      const bool is_store = b->node->op == Op::store;
-      if (is_store && (may_overwrite || agree(module, workers, *a, *b))) continue;
-      if (workers.are_apart(*a, *b)) continue;
-      if (!is_store || workers.ignores_an_id(a->node->args[0])) return a->node;
-      may_overwrite = true;
-    }
-    if (may_overwrite) doubtful.push_back(a);
+    // The slots that an atomic hands out are distinct, and have no order to keep.
+    if (!stores(a) || (only_stores && has_op(sources_of(a->node->args[0]), Op::atomic))) continue;
+    const auto meets = [&](const Site* b) {
+      return !(stores(b) && agree(module, workers, *a, *b)) && !workers.are_apart(*a, *b);
+    };
+    if (none_of(sites, meets)) continue;
+    if (!only_stores || workers.ignores_an_id(a->node->args[0])) return {a->node, sites, false};
+    race.store = a->node;
   }
-  const bool meet =
-      !doubtful.empty() && (scatters || meet_in_an_example(module, workers, doubtful));
-  return meet ? doubtful[0]->node : nullptr;
+  return race;
 }
 
 /// Among the steps of a Team's loop or, without one, among the points of the Index.
-std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop,
-                           bool scatters = false) {
+std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop) {
   Workers workers(ids_of(module, loop), loop);
   std::vector<Race> races;
   for (const auto& [buffer, all] : sites) {
@@ -68,10 +66,19 @@ std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop,
     for (const Site& each : all) {
       if (!loop || is_inside(each.node, loop)) own.push_back(&each);
     }
-    if (const Node* store = racing_store(module, workers, own, scatters && buffer->is_active))
-      races.push_back({store, own});
+    if (const Race race = race_among(module, workers, own); race.store) races.push_back(race);
   }
   return races;
+}
+
+/// A store that makes workers take turns, or null. A scatter does so where nothing can check it: in
+/// code that is built as written, and in `reverse`, where each store would be given the cotangent.
+const Node* racing_store(Module& module, const Sites& sites, const Node* loop, bool reverse) {
+  for (const Race& race : races_in(module, sites, loop)) {
+    const bool is_unchecked = reverse && (loop || race.store->buffer->is_active);
+    if (!race.is_scatter || is_unchecked || module.route == Route::survey) return race.store;
+  }
+  return nullptr;
 }
 
 bool is_addition(const Node* load, const Node* store, const std::vector<int>& uses) {
@@ -120,12 +127,19 @@ void add_in_any_order(Module& module, bool atomically) {
   });
 }
 
-std::string race_among_points(Module& module, bool scatters) {
-  const Sites sites = sites_of(module);
-  const std::vector<Race> races = races_in(module, sites, nullptr, scatters);
-  if (races.empty()) return "";
-  const Node* store = races[0].store;
+std::string race_among_points(Module& module, bool reverse) {
+  const Node* store = racing_store(module, sites_of(module), nullptr, reverse);
+  if (!store) return "";
   return "what one writes to " + store->buffer->name + at(store) + " may be used by another";
+}
+
+Scattered scattered_by(Module& module, const Node* loop) {
+  const Sites sites = sites_of(module);
+  Scattered targets;
+  for (const Race& race : races_in(module, sites, loop)) {
+    if (all_of(race.sites, stores)) targets[race.store->buffer] = race.store;
+  }
+  return targets;
 }
 
 void find_exclusive_sums(Module& module) {
@@ -140,10 +154,10 @@ void find_exclusive_sums(Module& module) {
   }
 }
 
-void order_racing_steps(Module& module) {
+void order_racing_steps(Module& module, bool reverse) {
   const Sites sites = sites_of(module);
   walk(module, [&](Node* node) {
-    if (node->is_teams_loop() && !races_in(module, sites, node).empty())
+    if (node->is_teams_loop() && racing_store(module, sites, node, reverse))
       node->loop->schedule = Schedule::serial;
   });
 }
