@@ -77,11 +77,6 @@ inline std::atomic<int> stalls_left = 0;
 inline std::atomic<bool> stalling = false;
 inline std::thread& staller = *new std::thread;  // A handler may exit while it runs.
 
-inline void nap(long microseconds) {
-  const timespec time{0, microseconds * 1000};
-  nanosleep(&time, nullptr);
-}
-
 struct Cause {
   std::uintptr_t code;
   bool write;
@@ -122,7 +117,7 @@ inline bool admit(const Region& region, char* address, Cause cause) {
   const bool own_pages = address >= region.pages && address < region.pages + region.page_bytes;
   if (stalling && own_pages && !region.retired) {
     --stalls_left;
-    nap(300);
+    usleep(300);
     return mprotect(region.pages, region.page_bytes, PROT_READ | PROT_WRITE) == 0;
   }
   const std::int64_t offset = address - region.data;
@@ -239,7 +234,7 @@ inline void start_stalling() {
   staller = std::thread([] {
     while (stalls_left > 0) {
       stall_next_access();
-      nap(20);
+      usleep(20);
     }
   });
 }

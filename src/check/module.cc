@@ -196,7 +196,6 @@ void bind_process(nb::module_& m) {
     dladdr(capsule.data(), &symbol);
     return symbol.dli_sname && symbol.dli_saddr == capsule.data() ? symbol.dli_sname : "";
   });
-  m.def("capsule", [](Address address) { return nb::capsule(at<void>(address)); });
 }
 
 }  // namespace

@@ -38,7 +38,7 @@ inline void arm() {
 
 inline void interrupt(int) {
   const int saved_errno = errno;
-  nap(20);
+  usleep(20);
   if (++interruptions < kInterruptions) arm();
   errno = saved_errno;
 }

@@ -37,9 +37,7 @@ def from_error(site: Site, error: str) -> list[Finding]:
 
 def batches_itself(eqn: Any) -> bool:
     """Whether this is an op whose code sees one member at a time, and so cannot mix them up."""
-    if eqn.primitive is not call_p:
-        return False
-    return not any(param.whole_batch for param in eqn.params["call"].instance.signature.arrays)
+    return eqn.primitive is call_p and not eqn.params["call"].instance.signature.whole_batch
 
 
 def describe(site: Site, config: dict[str, Any]) -> Site:

@@ -43,7 +43,7 @@ def build(
     lab: Lab, closed: Any, args: Sequence[Any], *, as_written: bool = True, find_rules: bool = False
 ) -> Program:
     """With `as_written`, every call is made. Otherwise JAX and XLA optimise as they always do."""
-    jax.ffi.register_ffi_target(PROXY_TARGET, _probe.capsule(_probe.PROXY), platform="cpu")
+    jax.ffi.register_ffi_target(PROXY_TARGET, jax.ffi.pycapsule(_probe.PROXY), platform="cpu")
     jaxpr, notes, rules = mark(closed.jaxpr, lab.callbacks, find_rules)
     refs = [isinstance(constant, jax.Ref) for constant in closed.consts]
     constants = [c[...] if ref else c for c, ref in zip(closed.consts, refs, strict=True)]

@@ -62,16 +62,13 @@ class Rule:
         if not self.maps:
             return typed
         innermost = self.maps[-1].params
-        axes = innermost["mesh"].axis_names
-        mesh = innermost["mesh"].abstract_mesh.update(
-            axis_types=(jax.sharding.AxisType.Auto,) * len(axes)
-        )
+        mesh = innermost["mesh"]
         devices = np.array(jax.devices("cpu")[: mesh.size]).reshape(mesh.axis_sizes)
         mapped = jax.shard_map(
             lambda *args: [jnp.asarray(result)[None] for result in typed(*args)],
-            mesh=jax.sharding.Mesh(devices, axes, axis_types=mesh.axis_types),
+            mesh=jax.sharding.Mesh(devices, mesh.axis_names),  # Its axes are automatic.
             in_specs=jax.P(),
-            out_specs=jax.P(axes),
+            out_specs=jax.P(mesh.axis_names),
             check_vma=innermost["check_vma"],
         )
         return lambda *args: [result[0] for result in mapped(*args)]

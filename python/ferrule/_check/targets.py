@@ -80,7 +80,7 @@ def _introduce(target: str, execute: int) -> tuple[tuple[int, int] | None, str |
 
 def _try_registering(target: str, stages: dict[str, int]) -> str | None:
     """XLA's objection, if it has one. Runs in a child."""
-    bundle = {stage: _probe.capsule(address) for stage, address in stages.items() if address}
+    bundle = {stage: jax.ffi.pycapsule(address) for stage, address in stages.items() if address}
     try:
         compat.register_ffi_target_now(target, bundle)
     except jax.errors.JaxRuntimeError as error:
