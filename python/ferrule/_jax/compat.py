@@ -147,9 +147,9 @@ def local_devices(platform: str | None) -> list[Any]:
         return []
 
 
-def partitions(spec: Any) -> tuple[Any, ...]:
-    """The entries of a `PartitionSpec`, for which JAX 0.10.0 has no attribute."""
-    return tuple(getattr(spec, "partitions", spec))
+def spec_of(aval: Any) -> tuple[Any, ...]:
+    """Its `PartitionSpec`'s entry for each axis. JAX 0.10.0 has no attribute for them."""
+    return tuple(getattr(aval.sharding.spec, "partitions", aval.sharding.spec))
 
 
 def key_implementation(key_dtype: Any) -> Any:

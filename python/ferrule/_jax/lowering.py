@@ -72,11 +72,11 @@ def _custom_call(
     target = targets.SIMULATED_TARGETS[target] if platform == SIMULATOR else target
     registration.require(call.name, target, platform)
 
-    attributes: dict[str, str | bytes] = {
-        "op": linked.key,
+    attributes = {
+        "op": linked.key.encode(),
         "statics": call.statics,
         "sizes": _pack_sizes(call),
-        "starts": "".join("01"[form.started] for form in call.sums),
+        "starts": "".join("01"[form.started] for form in call.sums).encode(),
     }
     plain = jax.ffi.ffi_lowering(
         target, operand_output_aliases=call.aliases, has_side_effect=call.is_effect
@@ -125,18 +125,16 @@ def _without_reshaped_sums(
 
 
 def _reshape(value: Any, shape: Sequence[int]) -> Any:
-    element = mlir.ir.RankedTensorType(value.type).element_type
-    tensor = mlir.ir.RankedTensorType.get(list(shape), element)
+    tensor = mlir.ir.RankedTensorType.get(list(shape), value.type.element_type)
     return stablehlo.reshape(tensor, value)  # type: ignore[attr-defined]
 
 
 def _widen(operand: Any, dtype: str) -> Any:
     """With x64 off JAX has no 64-bit arrays, so an argument widens to one only here."""
-    tensor = mlir.ir.RankedTensorType(operand.type)
     element = mlir.dtype_to_ir_type(jnp.dtype(dtype))
-    if tensor.element_type == element:
+    if operand.type.element_type == element:
         return operand
-    wide = mlir.ir.RankedTensorType.get(tensor.shape, element)
+    wide = mlir.ir.RankedTensorType.get(operand.type.shape, element)
     return stablehlo.convert(wide, operand)  # type: ignore[attr-defined]
 
 

@@ -54,7 +54,7 @@ def lower(
     operands: Sequence[Any],
     call: Call,
     target: str,
-    attributes: Mapping[str, str | bytes],
+    attributes: Mapping[str, bytes],
 ) -> Sequence[Any]:
     """The stand-in for a custom call to `target`."""
     for platform in ctx.platforms or ctx.module_context.platforms:
@@ -64,10 +64,7 @@ def lower(
     manual = isinstance(context, mlir.SPMDAxisContext) and context.manual_axes
     description = ShardedCall(
         target,
-        {
-            k: (v.encode() if isinstance(v, str) else v).decode("latin-1")
-            for k, v in attributes.items()
-        },
+        {name: value.decode("latin-1") for name, value in attributes.items()},
         call.batch_rank,
         [str(mlir.ir.RankedTensorType(operand.type).element_type) for operand in operands],
         [str(mlir.dtype_to_ir_type(aval.dtype)) for aval in avals_out],

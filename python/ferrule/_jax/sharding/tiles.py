@@ -73,14 +73,8 @@ class Tiling:
             (tiles == own.axes.get(axis, 0)).all() for axis, tiles in enumerate(given)
         ):
             return proposed
-        devices = np.argsort(own.tile_numbers(), kind="stable")
-        copies = len(devices) // math.prod(grid)
-        proto = OpSharding()
-        proto.type = OpSharding.Type.OTHER
-        proto.tile_assignment_dimensions = grid + [copies] * (copies > 1)
-        proto.tile_assignment_devices = devices.tolist()
-        proto.replicate_on_last_tile_dim = copies > 1
-        return HloSharding.from_proto(proto)
+        holders = np.argsort(own.tile_numbers(), kind="stable").reshape(*grid, -1)
+        return HloSharding.subgroup_with_device_ordering(holders, [OpSharding.Type.REPLICATED])
 
     def adding_groups(self, shape: Shape) -> list[list[int]]:
         """The sets of devices whose parts add up to a `Sum` of this shape. Empty if it is whole."""

@@ -6,15 +6,10 @@ from typing import Any
 import jax
 from jax.sharding import PartitionSpec
 
-from ferrule._jax import compat
 from ferrule._jax.call import Call
+from ferrule._jax.compat import spec_of
 
 Spec = tuple[Any, ...]  # For each axis: None, a mesh axis, or a tuple of them.
-
-
-def _spec(aval: Any) -> Spec:
-    spec = compat.partitions(aval.sharding.spec)
-    return (*spec, *[None] * (aval.ndim - len(spec)))
 
 
 def _mesh_axes(entry: Any) -> set[Any]:
@@ -27,7 +22,7 @@ def _batch_spec(call: Call, avals: Sequence[Any]) -> Spec:
     chosen: list[Any] = []
     for axis in range(call.batch_rank):
         used = set().union(*map(_mesh_axes, chosen))
-        offers = (_spec(aval)[axis] for aval in (*updated, *avals) if aval.shape[axis] != 1)
+        offers = (spec_of(aval)[axis] for aval in (*updated, *avals) if aval.shape[axis] != 1)
         chosen.append(next((e for e in offers if e is not None and not _mesh_axes(e) & used), None))
     return tuple(chosen)
 
@@ -45,7 +40,7 @@ def _template(avals: Sequence[Any]) -> Any:
 
 def _reshard(array: Any, spec: Spec, template: Any) -> Any:
     aval = jax.typeof(array)
-    if _spec(aval) == spec and not aval.sharding.spec.unreduced:
+    if spec_of(aval) == spec and not aval.sharding.spec.unreduced:
         return array
     return jax.sharding.reshard(array, template.sharding.update(spec=PartitionSpec(*spec)))
 
@@ -80,9 +75,9 @@ def restore(call: Call, operands: Sequence[Any], results: Sequence[Any]) -> list
     restored = list(results)
     for operand, result in call.aliases.items():
         before = jax.typeof(operands[operand])
-        dims = _spec(before)[call.batch_rank :]
+        dims = spec_of(before)[call.batch_rank :]
         if taken := set().union(*map(_mesh_axes, dims)):
-            batch = _spec(jax.typeof(results[result]))[: call.batch_rank]
+            batch = spec_of(jax.typeof(results[result]))[: call.batch_rank]
             batch = tuple(None if _mesh_axes(entry) & taken else entry for entry in batch)
             restored[result] = _reshard(results[result], batch + dims, before)
     return restored
@@ -108,4 +103,4 @@ def conform(array: Any, aval: Any) -> Any:
     array = jax.lax.convert_element_type(array, aval.dtype)
     if aval.sharding.mesh.empty:
         return array
-    return _vary(_reshard(array, _spec(aval), aval), aval.mat.varying)
+    return _vary(_reshard(array, spec_of(aval), aval), aval.mat.varying)
