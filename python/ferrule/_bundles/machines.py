@@ -2,7 +2,6 @@
 
 import os
 import platform
-import struct
 import sys
 
 from ferrule import _runtime
@@ -19,14 +18,12 @@ _LEVELS: dict[str, dict[str, tuple[str, ...]]] = {
     },
     "aarch64": {BASELINE: ("-march=armv8-a",)},
     "ppc64le": {BASELINE: ("-mcpu=power8",)},
-    "armv7l": {BASELINE: ("-march=armv7-a+fp",)},
 }
 
 
 def _architecture() -> str:
     name = platform.machine().lower()
-    name = {"amd64": "x86_64", "arm64": "aarch64"}.get(name, name)
-    return f"{name}_32" if "64" in name and struct.calcsize("P") == 4 else name
+    return {"amd64": "x86_64", "arm64": "aarch64"}.get(name, name)
 
 
 def this_machine() -> str:

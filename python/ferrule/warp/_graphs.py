@@ -41,10 +41,8 @@ class Graphs:
 
     def join_capture(self, key: Hashable, work: Work, arrays: Sequence[Any]) -> None:
         """Adds `work` to the graph that XLA is recording."""
-        with wp.ScopedCapture(external=True) as capture:
-            work(arrays)
         # It keeps the modules loaded that the graph's kernels come from.
-        self._recorded_by_xla[key] = capture.graph
+        self._recorded_by_xla[key] = _capture(work, arrays, external=True)
 
     def replay(self, key: Hashable, work: Work, arrays: Sequence[Any]) -> None:
         """Launches the graph that was captured for these addresses."""
@@ -78,8 +76,8 @@ class Graphs:
         _copy(arrays, own, self._copied_out)
 
 
-def _capture(work: Work, arrays: Sequence[Any]) -> Any:
-    with wp.ScopedCapture() as capture:
+def _capture(work: Work, arrays: Sequence[Any], external: bool = False) -> Any:
+    with wp.ScopedCapture(external=external) as capture:
         work(arrays)
     return capture.graph
 
