@@ -75,9 +75,8 @@ def test_a_fault_that_stops_the_op_gets_its_kind(ops):
     expect("out-of-bounds", lambda v, i: ops.index_add(v, i, n=2), LONG[:40], IDS)
 
 
-def test_the_fault_of_a_checked_build_gets_its_kind():
-    checked = ferrule.load_inline(SOURCE, checked=True)
-    expect("data-race", checked.last_wins, IDS)
+def test_two_stores_to_one_element_are_no_fault(ops):
+    expect("", ops.last_wins, IDS)
 
 
 def test_functions_are_examined_with_their_states(ops):

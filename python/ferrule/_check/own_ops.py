@@ -1,7 +1,6 @@
 """Ferrule's own ops, which share a few generic targets and are told apart by an attribute."""
 
 import functools
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -17,20 +16,15 @@ from ferrule._simulator import observing
 _linked: list[Linked] = []  # Keeps the instrumented libraries loaded.
 # How an op's own checks word the faults that they stop a call for.
 _FAULTS = (
-    (
-        "is out of range (for|of) ",
-        "out-of-bounds",
-        "correct the index, or guard it with require().",
-    ),
+    ("is out of range ", "out-of-bounds", "correct the index, or guard it with require()."),
     ("was not written", "output-unwritten", "assign to its elements."),
-    ("is written by (one|two) invocation", "data-race", "give it one writer, or make it a Sum."),
 )
 
 
 def from_error(site: Site, error: str) -> list[Finding]:
     """The fault for which the op stopped itself, if that is what the error says."""
     for words, kind, fix in _FAULTS:
-        if site.op_key and re.search(words, error):
+        if site.op_key and words in error:
             return [site.finding(kind, f"The op stops with: {error}", fix)]
     return []
 
