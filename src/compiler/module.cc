@@ -91,6 +91,7 @@ NB_MODULE(_compiler, m) {
       .def_rw("statics", &Request::statics)
       .def_rw("directions", &Request::directions)
       .def_rw("reverse", &Request::reverse)
+      .def_rw("later", &Request::later)
       .def_rw("safe", &Request::safe)
       .def_rw("checked", &Request::checked)
       .def_rw("catches", &Request::catches)

@@ -38,10 +38,10 @@ class Pipeline {
     understand(llvm);
     if (derives()) pass("state", guard_lasting_state);
     simplify();
-    if (!derives()) pass("values", drop_stand_ins);
-    make_safe();
-    if (request_.fuses) pass("fuse", fuse, Op::fmul, Op::mul_add);
+    make_safe(request_.fuses && !varies_by_build(llvm));
     if (derives()) differentiate();
+    pass("values", drop_stand_ins);
+    if (derives()) pass("loops", analyse_loops);
     pass("ranges", use_ranges, kLongestExtent);
     if (request_.params.empty()) {
       for_cpu();
@@ -92,15 +92,20 @@ class Pipeline {
     return contains(request_.params, "team") ? Runner::block : Runner::thread;
   }
 
-  void make_safe() {
+  /// It `fuses` before points take turns, which they may do in a gradient alone.
+  void make_safe(bool fuses) {
     clearing_ = clear_unwritten(module_, request_.safe, !request_.reverse);
     done("clear");  // The proofs about races need the coordinates that nothing uses.
-    if (!request_.safe) return;
+    const auto fuse_products = [&] {
+      if (fuses) pass("fuse", fuse, Op::fmul, Op::mul_add);
+    };
+    if (!request_.safe) return fuse_products();
     if (request_.reverse || runner() != Runner::cpu)
       pass("additions", add_in_any_order, !request_.reverse);
     race_ = race_among_points(module_, request_.reverse);
     if (runner() == Runner::block) pass("steps", order_racing_steps);
     pass("checks", add_checks);
+    fuse_products();
     // Where points take turns anyway, their result is defined.
     const bool watches = request_.checked && race_.empty() && runner() == Runner::cpu && !derives();
     if (watches && !module_.grid.empty()) race_ = "this build is checked";
@@ -114,19 +119,20 @@ class Pipeline {
     const bool wide = any_of(request_.arrays, is_wide);
     pass("float bits", follow_float_bits);
     pass("prepare", prepare_to_differentiate);
+    const int before = request_.directions - request_.later;
+    // It refuses faults in a rule, which the passes of later layers would hide.
+    if (request_.later > 0) std::ignore = Activity(module_, before + 1, false);
     for (int level = 0; level < request_.directions; ++level)
-      pass("forward", forward, 1 << level, wide);
+      pass("forward", forward, 1 << level, level + (level < before ? 1 : 2), wide);
     if (request_.reverse) {
       pass("cotangents", attach_cotangents, request_);
       make_results_private(module_, runner());  // Until `reverse`, its stores only seem dead.
       done("private results");
-      pass("reverse", reverse, wide, is_exact());
+      pass("reverse", reverse, before + 1, wide, is_exact());
       pass("clear gradients", clear_owned_gradients);
     } else {
       pass("sums", keep_highest_sums, request_);
     }
-    pass("values", drop_stand_ins);
-    pass("loops", analyse_loops);
   }
 
   /// Whether a build for CUDA is for a large call, all of whose lengths it knows.

@@ -36,6 +36,7 @@ struct Request {
 
   int directions = 0;
   bool reverse = false;
+  int later = 0;  // How many of the directions differentiate the gradient, and not the reverse.
   bool safe = true;
   bool checked = false;  // Two invocations may not store to one element.
   bool catches = false;  // The source may catch an exception.

@@ -73,12 +73,13 @@ def test_16_bit_floats_have_rules(ops):
     np.testing.assert_allclose(jax.grad(ops.root)(a, b), jax.grad(cardano)(0.75, 1.5), rtol=2e-3)
 
 
-def test_values_have_the_code_of_the_plain_helper_and_gradients_have_lanes(on_cpu):
+def test_values_have_the_unfused_code_of_the_plain_helper_and_gradients_have_lanes(on_cpu):
     def code(function):
         row = jnp.ones(64)
         return _compiler.compile(*compiler_input(function, row, row))
 
-    ruled, plain = (re.sub(r"\d+", "", code(op).code) for op in (on_cpu.root, on_cpu.plain_root))
+    unfused = ferrule.load(SOURCE, cxx_flags=["-ffp-contract=off"]).plain_root
+    ruled, plain = (re.sub(r"\d+", "", code(op).code) for op in (on_cpu.root, unfused))
     assert ruled == plain
     assert code(jax.grad(lambda a, b: on_cpu.root(a, b).sum())).lanes
 
@@ -125,6 +126,14 @@ def test_what_a_helper_captures_must_be_constant(ops):
     assert jax.grad(ops.captures)(2.25, 3.0) == 3
     with pytest.raises(ferrule.CompileError, match="captures a value that has a derivative"):
         jax.grad(ops.captures, 1)(2.25, 3.0)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("inner", [jax.jacfwd, jax.jacrev])
+@pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
+def test_a_capture_is_refused_in_each_nesting(on_cpu, outer, inner, first):
+    with pytest.raises(ferrule.CompileError, match="captures a value that has a derivative"):
+        jax.jit(outer(inner(on_cpu.captures, first), 1 - first)).lower(2.25, 3.0)
 
 
 def test_a_float_cannot_leave_a_helper_but_as_its_result(ops):

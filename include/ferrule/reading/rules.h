@@ -1,5 +1,5 @@
 // `with_derivative`, as the compiler reads it. A derivative of order `k` takes `k` passes, and gets
-// a copy of the rule for each, which the later passes differentiate as any code.
+// a copy of the rule for each, which the other passes differentiate as any code.
 
 #pragma once
 

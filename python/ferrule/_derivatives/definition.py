@@ -37,6 +37,7 @@ class FormDefinition(Definition):
         primal, form = self.primal, self.form
         request = request_for(primal, instance, tuning, platform, form.active(primal), about)
         request.directions, request.reverse = form.directions, form.reverse
+        request.later = form.later
         if platform != "cpu":
             request.tape = instance.signature.arrays.index(TAPE) if form.fixed_tape else -1
         return compiled.translate(self.native.source, primal, instance, request, platform)

@@ -2,8 +2,9 @@
 
 With `k` directions `t`, forward mode is `D^k f(x)(t_1, ..., t_k)`. Reverse mode also takes a
 cotangent `c`, and is the gradient of `c . D^k f(x)(t_1, ..., t_k)`. Each is linear in every `t`
-and in `c`, and mixed derivatives commute, so the JVP and the transpose of either is again one of
-the two. That is why no tape ever has to record another.
+and in `c`, so the JVP and the transpose of either is again one of the two. That is why no tape ever
+has to record another. Under a rule that is no true derivative, mixed derivatives do not commute: so
+the directions keep the order in which JAX took them, and a gradient keeps its place among them.
 """
 
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ class Terms:
     results: Names  # Forward, those whose tangents are wanted; in reverse, those with a cotangent.
     gradients: Names | None = None  # The arguments whose gradients are wanted. None is forward.
     x64: bool = True  # Without it, a 64-bit argument has a narrower array, and so has its gradient.
+    later: int = 0  # How many of the directions come after the gradient.
 
     @property
     def order(self) -> int:

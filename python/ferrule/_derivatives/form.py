@@ -28,6 +28,7 @@ class Form:
     fixed_tape: bool = False  # The tape is a `Scratch`, as there is no heap.
     team: bool = True  # On CUDA a Team is a block, and not one thread.
     short: bool = False  # A gradient reads and writes 16-bit floats as they are, where it can.
+    later: int = 0  # As in `Terms`.
 
     @property
     def gradients(self) -> tuple[str, ...]:
@@ -37,7 +38,7 @@ class Form:
         return frozenset(p.name for p in primal.signature.inexact) - set(self.constant)
 
     def describe(self) -> dict[str, Any]:
-        return {k: v for k, v in asdict(self).items() if k != "short" or v}
+        return {k: v for k, v in asdict(self).items() if k not in ("short", "later") or v}
 
 
 def from_description(primal: Instance, fields: Mapping[str, Any]) -> Form:

@@ -26,6 +26,7 @@ class Operands:
     arguments: Arrays
     directions: tuple[Arrays, ...]
     cotangents: Arrays
+    later: int = 0  # As in `Terms`.
 
     @property
     def groups(self) -> tuple[Arrays, ...]:
@@ -36,7 +37,8 @@ def split(definition: Derivative, operands: Sequence[Any]) -> Operands:
     terms, rest = definition.terms, iter(operands)
     arguments = {p.name: next(rest) for p in definition.primal.signature.arguments}
     directions = tuple({name: next(rest) for name in names} for names in terms.directions)
-    return Operands(arguments, directions, dict(zip(terms.results, rest, strict=False)))
+    cotangents = dict(zip(terms.results, rest, strict=False))
+    return Operands(arguments, directions, cotangents, terms.later)
 
 
 def pattern(shape: Shape, batch_rank: int) -> tuple[bool, ...]:
@@ -97,7 +99,7 @@ def expand(definition: Derivative, call: Call, platform: str, *flat: Any) -> lis
 def _choose(definition: Derivative, call: Call, platform: str, batch: Shape) -> Form:
     primal, terms = definition.primal, definition.terms
     form = general(primal, platform, reverse=terms.gradients is not None)
-    form = replace(form, directions=len(terms.directions))
+    form = replace(form, directions=len(terms.directions), later=terms.later)
     moving = {name for names in (*terms.directions, terms.gradients or ()) for name in names}
     if primal.definition.prebuilt:
         if missing := (moving | set(terms.results)) & set(form.constant):

@@ -28,13 +28,11 @@ def is_zero(tangent: Any) -> bool:
     return type(tangent) is ad.Zero or jax.typeof(tangent).dtype == jax.dtypes.float0
 
 
-def _apply(
-    primal: Instance, like: Call, operands: Operands, outputs: Kept, reverse: bool
-) -> dict[str, Any]:
+def _apply(primal: Instance, like: Call, operands: Operands, outputs: Kept) -> dict[str, Any]:
     """Binds a derivative. `outputs` names its results, each with the batch axes that it keeps."""
     directions, x64 = tuple(map(tuple, operands.directions)), bool(jax.enable_x64.value)
-    if reverse:
-        terms = Terms(directions, tuple(operands.cotangents), tuple(outputs), x64)
+    if operands.cotangents:
+        terms = Terms(directions, tuple(operands.cotangents), tuple(outputs), x64, operands.later)
     else:
         terms = Terms(directions, tuple(outputs), None, x64)
     if terms.order > _MAX_ORDER:
@@ -91,7 +89,7 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> Any:
         outputs = {name: kept.get(name, ()) for name in inexact}
         if isinstance(definition, NativeDefinition) and reading.prints(definition.source, primal):
             arguments[min(moving)] = _after(results[0], arguments[min(moving)])
-        found = _apply(primal, call, Operands(arguments, (moving,), {}), outputs, False)
+        found = _apply(primal, call, Operands(arguments, (moving,), {}), outputs)
     return results, [
         _total([part[p.name] for part in (found, starts) if p.name in part], result)
         for p, result in zip(call.results, results, strict=True)
@@ -106,16 +104,15 @@ def _derivative_jvp(
     changes = split(definition, tangents)
     variants = []
     if moving := _moving(changes.arguments):
-        variants.append(Operands(at.arguments, (*at.directions, moving), at.cotangents))
+        variants.append(replace(at, directions=(*at.directions, moving), later=at.later + 1))
     for number, change in enumerate(changes.directions):
         if moving := _moving(change):
             directions = (*at.directions[:number], moving, *at.directions[number + 1 :])
-            variants.append(Operands(at.arguments, directions, at.cotangents))
+            variants.append(replace(at, directions=directions))
     if moving := _moving(changes.cotangents):
-        variants.append(Operands(at.arguments, at.directions, moving))
+        variants.append(replace(at, cotangents=moving))
     outputs = derivative_forms.kept_by_output(definition, call)
-    reverse = definition.terms.gradients is not None
-    parts = [_apply(definition.primal, call, each, outputs, reverse) for each in variants]
+    parts = [_apply(definition.primal, call, each, outputs) for each in variants]
     return results, [
         _total([part[name] for part in parts], result)
         for name, result in zip(outputs, results, strict=True)
@@ -142,14 +139,16 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, call: Call) -> list[An
         return [None] * len(operands)
     group = linear[0]
     shapes = {name: x.aval.shape for name, x in group.items() if ad.is_undefined_primal(x)}
-    others = tuple(direction for direction in at.directions if direction is not group)
-    if terms.gradients is None:
-        swapped = Operands(at.arguments, others, given)
-    else:
-        rest = {} if group is at.cotangents else at.cotangents
-        swapped = Operands(at.arguments, (*others, given), rest)
+    # What is given takes the place of the outputs, and the new outputs take that of the group.
+    places = [*at.directions, at.cotangents or given]
+    if at.cotangents:
+        places.insert(len(at.directions) - at.later, given)
+    number = next(i for i, each in enumerate(places) if each is group)
+    places[number] = {}
+    directions = tuple(each for each in places[:-1] if each)
+    swapped = Operands(at.arguments, directions, places[-1], len(directions) - number)
     outputs = {name: pattern(shape, call.batch_rank) for name, shape in shapes.items()}
-    found = _apply(primal, call, swapped, outputs, reverse=group is not at.cotangents)
+    found = _apply(primal, call, swapped, outputs)
     return [
         fit(found[name], shapes[name]) if each is group and name in shapes else None
         for each in at.groups

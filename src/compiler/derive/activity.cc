@@ -18,21 +18,24 @@ std::vector<bool> reached(const Graph& graph, std::vector<int> open) {
   return is_reached;
 }
 
-bool is_rules(const Node* node, std::string_view part) {
-  return node->op == Op::like && node->number == 1 && node->text == part;
+/// Which part of a rule of `layer` it marks, if any.
+std::string_view part_of(const Node* node, int layer) {
+  return node->op == Op::like && node->number == layer ? node->text : "";
 }
 
-bool ends_rule(const Node* node) { return is_rules(node, "result") || is_rules(node, "closure"); }
+bool ends_rule(const Node* node, int layer) {
+  return part_of(node, layer) == "result" || part_of(node, layer) == "closure";
+}
 
 /// A pass differentiates a helper's rule by its tangents, at zero. That gives the rule itself only
 /// if it is linear in them.
-void check_linearity(const Module& module, const Graph& onwards) {
+void check_linearity(const Module& module, const Graph& onwards, int layer) {
   std::vector<int> tangents;
   walk(module, [&](Node* node) {
-    if (is_rules(node, "tangent")) tangents.push_back(node->id);
+    if (part_of(node, layer) == "tangent") tangents.push_back(node->id);
   });
   const std::vector<bool> follows = reached(onwards, tangents);
-  const auto moves = [&](Value x) { return follows[x->id] && !ends_rule(x); };
+  const auto moves = [&](Value x) { return follows[x->id] && !ends_rule(x, layer); };
   const auto fits = [&](Value x) {
     return moves(x) || !is_float(x->type) || (x->is_constant() && x->real() == 0);
   };
@@ -44,7 +47,8 @@ void check_linearity(const Module& module, const Graph& onwards) {
     const Values& x = node->args;
     if (node->loop) return all_of(node->loop->carried, is_sum);
     if (node->writes()) return !follows[module.node_count() + node->buffer->id] || fits(x[1]);
-    if (node->op == Op::like) return ends_rule(node) ? fits(x[1]) : moves(x[1]) || !moves(x[0]);
+    if (node->op == Op::like)
+      return ends_rule(node, layer) ? fits(x[1]) : moves(x[1]) || !moves(x[0]);
     // Beside the bits of a float, its stand-in travels.
     const Op op = node->op;
     if (op == Op::bitcast || op == Op::pack || none_of(x, moves)) return true;
@@ -66,7 +70,7 @@ void check_linearity(const Module& module, const Graph& onwards) {
 
 }  // namespace
 
-Activity::Activity(const Module& module, bool reverse) : nodes_(module.node_count()) {
+Activity::Activity(const Module& module, int layer, bool reverse) : nodes_(module.node_count()) {
   Graph onwards(nodes_ + module.buffers.size()), backwards(onwards.size());
   const auto flows = [&](int from, int to) {
     onwards[from].push_back(to);
@@ -87,7 +91,7 @@ Activity::Activity(const Module& module, bool reverse) : nodes_(module.node_coun
       if (node->writes()) flows(node->args[1]->id, nodes_ + node->buffer->id);
     } else {
       for (std::size_t i = 0; i < node->args.size(); ++i) {
-        if (depends_on(node, i)) flows(node->args[i]->id, node->id);
+        if (depends_on(node, i, layer)) flows(node->args[i]->id, node->id);
       }
     }
   });
@@ -105,12 +109,12 @@ Activity::Activity(const Module& module, bool reverse) : nodes_(module.node_coun
   matters_ = reached(backwards, sinks);
 
   walk(module, [&](Node* node) {
-    if (is_rules(node, "closure") && varies_[node->args[0]->id] && matters_[node->id])
+    if (part_of(node, layer) == "closure" && varies_[node->args[0]->id] && matters_[node->id])
       throw Refusal(
           "a helper with a rule captures a value that has a derivative; make that an "
           "argument of with_derivative",
           node->place);
-    if (node->op == Op::like && node->number > 1 && (*this)(node))
+    if (node->op == Op::like && node->number > layer && (*this)(node))
       throw Refusal(
           "a helper's rule hands a tangent to a helper with a rule, which serves only a "
           "first derivative; call the plain function there",
@@ -130,10 +134,11 @@ Activity::Activity(const Module& module, bool reverse) : nodes_(module.node_coun
   // From here on, the graph ends where a rule does.
   std::vector<int> arguments;
   walk(module, [&](Node* node) {
-    if (ends_rule(node)) onwards[node->id].clear();
-    if (is_rules(node, "argument") && varies_[node->args[0]->id]) arguments.push_back(node->id);
+    if (ends_rule(node, layer)) onwards[node->id].clear();
+    if (part_of(node, layer) == "argument" && varies_[node->args[0]->id])
+      arguments.push_back(node->id);
   });
-  check_linearity(module, onwards);
+  check_linearity(module, onwards, layer);
   for (const Buffer& each : module.buffers) {
     if (each.space >= Space::raw) onwards[nodes_ + each.id].clear();  // It joins unrelated values.
   }

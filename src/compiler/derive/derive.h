@@ -1,4 +1,8 @@
 // Derivatives, as functions from IR to IR. `wide` computes every derivative as a double.
+//
+// A helper's rule comes in layers, one for each of JAX's transformations, the first being layer 1.
+// A pass takes its derivative from the rules of its `layer`, and differentiates the others as any
+// code. So the passes commute, and reverse mode can come last whichever layer it has.
 
 #pragma once
 
@@ -18,7 +22,7 @@ void follow_float_bits(Module& module);
 void prepare_to_differentiate(Module& module);
 
 /// Gives each value a tangent. That of an argument is its part `part` further on.
-void forward(Module& module, int part, bool wide);
+void forward(Module& module, int part, int layer, bool wide);
 
 /// What runs an invocation: the CPU, or a thread or a block on CUDA.
 enum class Runner : std::uint8_t { cpu, thread, block };
@@ -34,7 +38,7 @@ void take_snapshots(Module& module);
 /// Runs the kernel without its results, and then backwards, from each buffer's `cotangent` to each
 /// buffer's `gradient`. With `to_arrays`, loops of constant lengths record in local arrays and not
 /// on the tape, so that their steps need no order.
-void reverse(Module& module, bool wide, bool to_arrays);
+void reverse(Module& module, int layer, bool wide, bool to_arrays);
 
 inline Type derivative_type(Type type, bool wide) { return wide ? Type::f64 : value_type(type); }
 
@@ -44,7 +48,7 @@ class Activity {
  public:
   /// Refuses a kernel whose derivative passes through what has none. In `reverse`, what counts is
   /// whether a buffer has a gradient or a cotangent.
-  Activity(const Module& module, bool reverse);
+  Activity(const Module& module, int layer, bool reverse);
 
   bool operator()(const Node* value) const { return is_active(value->id); }
   bool operator()(const Buffer* buffer) const { return is_active(nodes_ + buffer->id); }
@@ -61,7 +65,7 @@ class Activity {
 bool is_product(const Node* node);
 
 /// Whether a node that computes a float changes smoothly with its operand `i`.
-bool depends_on(const Node* node, std::size_t i);
+bool depends_on(const Node* node, std::size_t i, int layer);
 
 /// `d` times the partial derivative by operand `i`, where the operands are `x` and the result `y`.
 /// A factor that is zero outweighs one that is infinite or NaN.

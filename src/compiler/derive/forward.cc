@@ -8,8 +8,8 @@ namespace {
 
 class Forward : public Rewriter {
  public:
-  Forward(Module& module, int part, bool wide)
-      : Rewriter(module), is_active_(module, false), wide_(wide) {
+  Forward(Module& module, int part, int layer, bool wide)
+      : Rewriter(module), is_active_(module, layer, false), layer_(layer), wide_(wide) {
     for (int i = 0, count = static_cast<int>(module.buffers.size()); i < count; ++i) {
       const Buffer& buffer = module.buffers[i];
       // A result has a tangent even where that is zero.
@@ -51,25 +51,25 @@ class Forward : public Rewriter {
     close_copy(node, loop);
   }
 
-  /// What marks a helper's rule has now served, or comes one pass nearer.
-  Value after_pass(const Node* like) {
-    if (like->number == 1) return get(like->args[0]);
-    return b.add({Op::like, like->type, get(like->args), like->number - 1, nullptr, like->text});
-  }
-
   Value rewrite(Node* node) override {
-    Value value = node->op == Op::like && node->number > 0 ? after_pass(node) : copy(node);
+    Value value = node->op == Op::like && node->number == layer_ ? get(node->args[0]) : copy(node);
     if (node->is_access()) {
       const auto found = buffers_.find(node->buffer);
       if (found == buffers_.end()) return value;
       Value index = get(node->args[0]);
       if (node->writes()) b.write(node->op, found->second, index, tangent(node->args[1]));
       if (is_active_(node)) tangents_[node] = b.load(found->second, index);
+    } else if (is_active_(node) && node->op == Op::like && node->number > 0 &&
+               node->number < layer_) {
+      // A tangent comes from a rule, which may capture what its function may not.
+      const std::string_view part = node->text == "closure" ? "result" : node->text;
+      const Values both = {tangent(node->args[0]), tangent(node->args[1])};
+      tangents_[node] = b.add({Op::like, both[0]->type, both, node->number, nullptr, part});
     } else if (is_active_(node)) {
       const Values x = get(node->args);
       Value sum = nullptr;
       for (std::size_t i = 0; i < x.size(); ++i) {
-        if (!depends_on(node, i) || !is_active_(node->args[i])) continue;
+        if (!depends_on(node, i, layer_) || !is_active_(node->args[i])) continue;
         Value d = b.convert(tangent(node->args[i]), derivative_type(node->type, wide_));
         sum = total(b, sum, chain(b, node, i, x, value, d));
       }
@@ -79,6 +79,7 @@ class Forward : public Rewriter {
   }
 
   Activity is_active_;
+  int layer_;
   bool wide_;
   std::unordered_map<const Buffer*, Buffer*> buffers_;
   std::unordered_map<Value, Value> tangents_;
@@ -86,6 +87,8 @@ class Forward : public Rewriter {
 
 }  // namespace
 
-void forward(Module& module, int part, bool wide) { Forward(module, part, wide).run(); }
+void forward(Module& module, int part, int layer, bool wide) {
+  Forward(module, part, layer, wide).run();
+}
 
 }  // namespace ferrule::compiler

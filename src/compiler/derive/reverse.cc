@@ -98,11 +98,12 @@ std::set<const Node*> cut_into_chunks(Module& module) {
 
 class Reverser : public Rewriter {
  public:
-  Reverser(Module& module, bool wide, bool to_arrays)
+  Reverser(Module& module, int layer, bool wide, bool to_arrays)
       : Rewriter(module),
         chunks_(to_arrays ? cut_into_chunks(module) : std::set<const Node*>()),
-        is_active_(module, true),
+        is_active_(module, layer, true),
         adjoints_(b),
+        layer_(layer),
         wide_(wide),
         to_arrays_(to_arrays) {
     for (const auto& [buffer, sites] : sites_of(module)) {
@@ -278,7 +279,7 @@ class Reverser : public Rewriter {
       } else if (adjoint) {
         const Values x = get(node->args);
         for (std::size_t i = 0; i < x.size(); ++i) {
-          if (!depends_on(node, i) || !is_active_(node->args[i])) continue;
+          if (!depends_on(node, i, layer_) || !is_active_(node->args[i])) continue;
           add(node->args[i], chain(b, node, i, x, get(node), adjoint));
         }
       }
@@ -341,6 +342,7 @@ class Reverser : public Rewriter {
   std::set<const Node*> chunks_;  // First, as the others look at the code that it leaves.
   Activity is_active_;
   Adjoints adjoints_;
+  int layer_;
   bool wide_, to_arrays_, recomputes_ = false;
   int functions_ = 0;
   std::unordered_set<Value> fleeting_;  // Loads of what may later be overwritten.
@@ -351,9 +353,9 @@ class Reverser : public Rewriter {
 
 }  // namespace
 
-void reverse(Module& module, bool wide, bool to_arrays) {
+void reverse(Module& module, int layer, bool wide, bool to_arrays) {
   take_snapshots(module);
-  Reverser(module, wide, to_arrays).run();
+  Reverser(module, layer, wide, to_arrays).run();
 }
 
 }  // namespace ferrule::compiler

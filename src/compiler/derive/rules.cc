@@ -127,9 +127,11 @@ bool is_product(const Node* node) {
          (node->op == Op::maths && node->text == "fma");
 }
 
-bool depends_on(const Node* node, std::size_t i) {
+bool depends_on(const Node* node, std::size_t i, int layer) {
   if (!is_float(node->type) || !is_float(node->args[i]->type)) return false;
-  if (node->op == Op::like) return i == (node->number > 1 ? 0 : 1);
+  if (node->op == Op::like && node->number > layer) return i == 0;
+  // An earlier layer that reverse mode has yet to take is differentiated on both sides.
+  if (node->op == Op::like) return i == 1 || (node->number > 0 && node->number < layer);
   if (node->op != Op::maths || is_product(node)) return true;
   return !kSteps.contains(node->text) && i < kPartials.at(node->text).size();
 }

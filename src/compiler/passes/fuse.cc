@@ -7,11 +7,14 @@
 namespace ferrule::compiler {
 
 void fuse(Module& module, Op product, Op fused) {
-  // A product that is also used as it is stays rounded everywhere.
+  // A product that is also used as it is stays rounded everywhere. A sum into memory is no such
+  // use, as only some builds make it an `accumulate`, of a term that may be negated.
   std::vector<bool> is_kept(module.node_count());
   walk(module, [&](Node* node) {
-    if (node->op == Op::fadd || node->op == Op::fsub) return;
-    for (Value operand : operands_of(node)) is_kept[operand->id] = true;
+    constexpr Op kSums[] = {Op::fadd, Op::fsub, Op::fneg, Op::accumulate};
+    if (contains(kSums, node->op)) return;
+    for (Value operand : operands_of(node))
+      is_kept[(operand->op == Op::fneg ? operand->args[0] : operand)->id] = true;
   });
   Rewriter r(module);
   r.run([&](Node* node) {

@@ -14,6 +14,9 @@ using llvm::Edge;
 using llvm::Instruction;
 using llvm::Region;
 
+constexpr std::string_view kPrinting[] = {"printf",  "fprintf", "puts",   "fputs",
+                                          "putchar", "fputc",   "fwrite", "fflush"};
+
 class FunctionReader {
  public:
   FunctionReader(const llvm::Function& function, llvm::Symbols& symbols, Builder& builder,
@@ -198,8 +201,6 @@ class FunctionReader {
 /// A call through a pointer becomes a choice among all the functions. A derivative runs after its
 /// kernel, and does not print again.
 void settle_calls(Module& module) {
-  constexpr std::string_view kPrinting[] = {"printf",  "fprintf", "puts",   "fputs",
-                                            "putchar", "fputc",   "fwrite", "fflush"};
   const std::vector<int> uses = count_uses(module);
   Rewriter r(module);
   r.run([&, &b = r.b](Node* node) -> Value {
@@ -280,6 +281,13 @@ void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, Build
 }
 
 }  // namespace
+
+bool varies_by_build(std::string_view text) {
+  const auto is_called = [&](auto name) {
+    return text.find("@" + std::string(name) + "(") != text.npos;
+  };
+  return text.ends_with("@ferrule.next_pass") || any_of(kPrinting, is_called);
+}
 
 void read(Module& module, std::string_view text, const std::vector<Buffer*>& arrays) {
   llvm::Unit unit;

@@ -13,4 +13,8 @@ inline constexpr std::string_view kMailbox = "mailbox";
 /// take.
 void read(Module& module, std::string_view text, const std::vector<Buffer*>& arrays);
 
+/// Whether a derivative's code for the kernel differs from its value's: it has a helper's rules, or
+/// leaves out what prints. A product might then be fused in one of them alone.
+bool varies_by_build(std::string_view text);
+
 }  // namespace ferrule::compiler
