@@ -29,5 +29,11 @@
   ferrule::detail::cuda::fail("the code traps at %s:%d", file, line);
 }
 
+#if defined(FERRULE_FAILS)  // See prelude.h.
+FERRULE_FAILS ferrule_throw(const char* what) {
+  ferrule::detail::cuda::fail("the code throws std::%s", what);
+}
+#endif
+
 #define __assert_fail ferrule_assert_fail
 #define __trap ferrule_trap

@@ -15,11 +15,7 @@ _NAME = re.compile(r"(\w+)\s*\(?\n")
 _NULL_CALL = re.compile(r"mov\.u64\s+(%rd\d+), 0;\s*\{ // callseq[^}]*call[^;]*\s\1,")
 _LINE = re.compile(r"\.loc\s+(\d+) (\d+)")
 _FILE = re.compile(r'\.file\s+(\d+) "(.*?)"')
-# CUDA's own libraries, and the standard's functions that call the host's only to throw.
-_HARMLESS = re.compile(
-    r"_ZN?K?(3cub|6thrust|4cuda|18cooperative_groups)"
-    r"|_ZN?K?[RO]?St(\w+(2atEm|5valueEv)$|10__sv_check|3getI)"
-)
+_HARMLESS = re.compile(r"_ZN?K?(3cub|6thrust|4cuda|18cooperative_groups)")  # CUDA's own libraries.
 _ARCHITECTURE = re.compile(
     r"--?(arch|code|gencode|generate-code|gpu-\w+)\b|arch=|sm_|compute_|native$"
 )
