@@ -38,7 +38,10 @@ class Pipeline {
     understand(llvm);
     if (derives()) pass("state", guard_lasting_state);
     simplify();
-    make_safe(request_.fuses && !varies_by_build(llvm));
+    make_safe();
+    // Ahead of the turns, which points may take in a gradient alone.
+    if (request_.fuses && !varies_by_build(llvm)) pass("fuse", fuse, Op::fmul, Op::mul_add);
+    take_turns();
     if (derives()) differentiate();
     pass("values", drop_stand_ins);
     if (derives()) pass("loops", analyse_loops);
@@ -92,20 +95,18 @@ class Pipeline {
     return contains(request_.params, "team") ? Runner::block : Runner::thread;
   }
 
-  /// It `fuses` before points take turns, which they may do in a gradient alone.
-  void make_safe(bool fuses) {
+  void make_safe() {
     clearing_ = clear_unwritten(module_, request_.safe, !request_.reverse);
     done("clear");  // The proofs about races need the coordinates that nothing uses.
-    const auto fuse_products = [&] {
-      if (fuses) pass("fuse", fuse, Op::fmul, Op::mul_add);
-    };
-    if (!request_.safe) return fuse_products();
+    if (!request_.safe) return;
     if (request_.reverse || runner() != Runner::cpu)
       pass("additions", add_in_any_order, !request_.reverse);
     race_ = race_among_points(module_, request_.reverse);
     if (runner() == Runner::block) pass("steps", order_racing_steps);
     pass("checks", add_checks);
-    fuse_products();
+  }
+
+  void take_turns() {
     // Where points take turns anyway, their result is defined.
     const bool watches = request_.checked && race_.empty() && runner() == Runner::cpu && !derives();
     if (watches && !module_.grid.empty()) race_ = "this build is checked";

@@ -101,16 +101,13 @@ def _derivative_jvp(
 ) -> tuple[list[Any], list[Any]]:
     """The product rule: one order more for the arguments, and linear in every other group."""
     results, at = bind(call, primals), split(definition, primals)
-    changes = split(definition, tangents)
     variants = []
-    if moving := _moving(changes.arguments):
-        variants.append(replace(at, directions=(*at.directions, moving), later=at.later + 1))
-    for number, change in enumerate(changes.directions):
-        if moving := _moving(change):
-            directions = (*at.directions[:number], moving, *at.directions[number + 1 :])
-            variants.append(replace(at, directions=directions))
-    if moving := _moving(changes.cotangents):
-        variants.append(replace(at, cotangents=moving))
+    for group, change in zip(at.groups, split(definition, tangents).groups, strict=True):
+        if (moving := _moving(change)) and group is at.arguments:
+            variants.append(replace(at, directions=(*at.directions, moving), later=at.later + 1))
+        elif moving:
+            *directions, cotangents = (moving if g is group else g for g in at.groups[1:])
+            variants.append(replace(at, directions=tuple(directions), cotangents=cotangents))
     outputs = derivative_forms.kept_by_output(definition, call)
     parts = [_apply(definition.primal, call, each, outputs) for each in variants]
     return results, [

@@ -11,8 +11,8 @@ void fuse(Module& module, Op product, Op fused) {
   // use, as only some builds make it an `accumulate`, of a term that may be negated.
   std::vector<bool> is_kept(module.node_count());
   walk(module, [&](Node* node) {
-    constexpr Op kSums[] = {Op::fadd, Op::fsub, Op::fneg, Op::accumulate};
-    if (contains(kSums, node->op)) return;
+    if (node->op == Op::fadd || node->op == Op::fsub || node->op == Op::fneg) return;
+    if (node->op == Op::accumulate && product == Op::fmul) return;
     for (Value operand : operands_of(node))
       is_kept[(operand->op == Op::fneg ? operand->args[0] : operand)->id] = true;
   });

@@ -103,7 +103,7 @@ inline Value cast(Builder& b, std::string_view opcode, const Type& from, const T
 
 /// The same bits as another type. Either may be a vector.
 inline Values reinterpret(Builder& b, const Type& from, const Type& to, const Values& parts) {
-  const Type& source = from.kind == Type::Kind::vector ? from.element(0) : from;
+  const Type& source = from.lane();
   if (source.bits == 0) throw Refusal("LLVM's text takes the bits of a struct or an array");
   Values results;
   int first = 0;

@@ -30,27 +30,54 @@ struct Region {
   std::vector<Edge> repeats, exits;
 };
 
-struct Flow {
+class Flow {
+ public:
   /// Refuses a loop with two entries. The paths of exceptions are left out.
-  explicit Flow(const Function& function);
+  explicit Flow(const Function& function)
+      : function_(function),
+        predecessors_(function.blocks.size()),
+        rank_(function.blocks.size(), -1) {
+    connect();
+    visit(0);
+    std::ranges::reverse(order_);
+    for (int i = 0; i < std::ssize(order_); ++i) rank_[order_[i]] = i;
+    body = region(order_, false);
+  }
 
   std::map<std::string, int> numbers;
   std::vector<std::vector<int>> successors;
   /// The blocks that lead straight to a failure. They are nobody's successors, and in no region.
   std::vector<bool> is_doomed;
   Region body;
-};
 
-class Shaper {
- public:
-  Shaper(const Function& function, const Flow& flow)
-      : function_(function),
-        flow_(flow),
-        predecessors_(flow.successors.size()),
-        rank_(flow.successors.size(), -1) {
-    visit(0);
-    std::ranges::reverse(order);
-    for (int i = 0; i < std::ssize(order); ++i) rank_[order[i]] = i;
+ private:
+  void connect() {
+    for (const BasicBlock& block : function_.blocks) numbers[block.name] = std::ssize(numbers);
+    for (const BasicBlock& block : function_.blocks) {
+      if (block.instructions.empty()) throw Refusal("LLVM's text has an empty block");
+      const Instruction& last = block.instructions.back();
+      std::vector<int>& next = successors.emplace_back();
+      for (const std::string& label : last.labels) {
+        if (!numbers.contains(label)) throw Refusal("LLVM's text lacks a block", last.place);
+        if (!contains(next, numbers[label])) next.push_back(numbers[label]);
+        if (last.opcode == "invoke") break;
+      }
+      // However its message is put together, an exception ends the call.
+      const bool throws = any_of(block.instructions, [](const Instruction& each) {
+        return !each.operands.empty() && each.operands.back().name == "__cxa_allocate_exception";
+      });
+      if (throws) next.clear();
+      is_doomed.push_back(throws || last.opcode == "unreachable");
+    }
+    if (numbers.size() != successors.size()) throw Refusal("LLVM's text has a block twice");
+    for (bool grew = true; std::exchange(grew, false);) {
+      for (std::size_t i = 0; i < successors.size(); ++i) {
+        if (is_doomed[i] || successors[i].size() != 1 || !is_doomed[successors[i][0]]) continue;
+        is_doomed[i] = grew = true;
+      }
+    }
+    for (std::vector<int>& next : successors)
+      std::erase_if(next, [&](int i) { return is_doomed[i]; });
   }
 
   /// `blocks` are in reverse postorder.
@@ -59,14 +86,14 @@ class Shaper {
     for (const int block : blocks) {
       if (made.part_of.contains(block)) continue;
       const std::vector<int> loop =
-          is_loop && block == blocks[0] ? std::vector<int>() : body(block);
+          is_loop && block == blocks[0] ? std::vector<int>() : loop_at(block);
       for (const int inner : loop) made.part_of[inner] = static_cast<int>(made.parts.size());
       made.part_of[block] = static_cast<int>(made.parts.size());
       made.parts.push_back(
           {block, loop.empty() ? nullptr : std::make_unique<Region>(region(loop, true))});
     }
     for (const int from : blocks) {
-      for (const int to : flow_.successors[from]) {
+      for (const int to : successors[from]) {
         const auto part = made.part_of.find(to);
         if (part == made.part_of.end()) {
           made.exits.push_back({from, to});
@@ -82,22 +109,18 @@ class Shaper {
     return made;
   }
 
-  std::vector<int> order;
-
- private:
   void visit(int block) {
     rank_[block] = 0;
     // Backwards, so that the order follows the source.
-    for (auto next = flow_.successors[block].rbegin(); next != flow_.successors[block].rend();
-         ++next) {
+    for (auto next = successors[block].rbegin(); next != successors[block].rend(); ++next) {
       predecessors_[*next].push_back(block);
       if (rank_[*next] < 0) visit(*next);
     }
-    order.push_back(block);
+    order_.push_back(block);
   }
 
   /// The blocks of the loop that starts at `header`, if one does.
-  std::vector<int> body(int header) const {
+  std::vector<int> loop_at(int header) const {
     std::vector<int> open;
     for (const int from : predecessors_[header]) {
       if (rank_[from] >= rank_[header]) open.push_back(from);
@@ -114,7 +137,7 @@ class Shaper {
         open.insert(open.end(), predecessors_[block].begin(), predecessors_[block].end());
       }
     }
-    return mapped(ranks, [&](int rank) { return order[rank]; });
+    return mapped(ranks, [&](int rank) { return order_[rank]; });
   }
 
   static void find_dominators(Region& region) {
@@ -161,40 +184,8 @@ class Shaper {
   }
 
   const Function& function_;
-  const Flow& flow_;
   std::vector<std::vector<int>> predecessors_;
-  std::vector<int> rank_;
+  std::vector<int> rank_, order_;
 };
-
-inline Flow::Flow(const Function& function) {
-  for (const BasicBlock& block : function.blocks) numbers[block.name] = std::ssize(numbers);
-  for (const BasicBlock& block : function.blocks) {
-    if (block.instructions.empty()) throw Refusal("LLVM's text has an empty block");
-    const Instruction& last = block.instructions.back();
-    std::vector<int>& next = successors.emplace_back();
-    for (const std::string& label : last.labels) {
-      if (!numbers.contains(label)) throw Refusal("LLVM's text lacks a block", last.place);
-      if (!contains(next, numbers[label])) next.push_back(numbers[label]);
-      if (last.opcode == "invoke") break;
-    }
-    // However its message is put together, an exception ends the call.
-    const bool throws = any_of(block.instructions, [](const Instruction& each) {
-      return !each.operands.empty() && each.operands.back().name == "__cxa_allocate_exception";
-    });
-    if (throws) next.clear();
-    is_doomed.push_back(throws || last.opcode == "unreachable");
-  }
-  if (numbers.size() != successors.size()) throw Refusal("LLVM's text has a block twice");
-  for (bool grew = true; std::exchange(grew, false);) {
-    for (std::size_t i = 0; i < successors.size(); ++i) {
-      if (is_doomed[i] || successors[i].size() != 1 || !is_doomed[successors[i][0]]) continue;
-      is_doomed[i] = grew = true;
-    }
-  }
-  for (std::vector<int>& next : successors)
-    std::erase_if(next, [&](int i) { return is_doomed[i]; });
-  const Shaper shaper(function, *this);
-  body = shaper.region(shaper.order, false);
-}
 
 }  // namespace ferrule::compiler::llvm

@@ -5,10 +5,6 @@
 namespace ferrule::compiler::llvm {
 namespace {
 
-const Type& lane_of(const Type& type) {
-  return type.kind == Type::Kind::vector ? type.element(0) : type;
-}
-
 /// LLVM loads and stores a float as an integer where the code only wants its bits.
 bool is_bits_of_float(const Instruction& access, const Type& type) {
   return is_integer(type.scalar) && is_float(access.accessed) &&
@@ -156,7 +152,7 @@ Values Instructions::elementwise(const Instruction& instruction) {
   const std::string& opcode = instruction.opcode;
   const auto x = mapped(instruction.operands, [&](const Operand& each) { return value(each); });
   if (x.empty()) throw Refusal("it has LLVM's instruction " + opcode);
-  const Type& type = lane_of(*instruction.operands[0].type);
+  const Type& type = instruction.operands[0].type->lane();
   const std::string predicate = instruction.words.empty() ? "" : instruction.words.back();
   Values results;
   for (std::size_t i = 0; i < x.back().size(); ++i) {
@@ -300,6 +296,7 @@ Value Instructions::allocate_array(Value bytes) {
   Value newest = newest_array(), size = b.plus(bytes, kHeaderBytes);
   Value memory = b.external("malloc", kLong, {size});
   b.fail_if(b.equal(memory, 0), "cannot allocate the local array" + b.here());
+  b.make(Op::fill, Scalar::none, {memory, b.zero(Scalar::i8), size});
   store(memory, load(newest));
   store(newest, memory);
   return moved(memory, kHeaderBytes);

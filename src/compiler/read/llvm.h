@@ -24,6 +24,7 @@ struct Type {
   int64_t size() const { return laid_out().size_; }
   int64_t alignment() const { return laid_out().alignment_; }
   int64_t length() const { return kind == Kind::structure ? std::ssize(elements) : count; }
+  const Type& lane() const { return kind == Kind::vector ? element(0) : *this; }
 
   const Type& element(int64_t index) const {
     laid_out();

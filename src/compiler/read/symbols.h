@@ -133,6 +133,7 @@ class Symbols {
     const std::size_t bracket = name ? name->name.find('[', closing) : std::string::npos;
     if (bracket == std::string::npos) return nullptr;
     const int64_t length = std::strtoll(name->name.c_str() + bracket + 1, nullptr, 10);
+    if (length == 0) return nullptr;  // It is not fixed.
     return module_.add(Buffer{.name = "a local array", .space = Space::constant, .count = length});
   }
 
