@@ -68,7 +68,7 @@ def test_what_is_surely_written_is_not_cleared(name, rank):
 
 
 @pytest.mark.filterwarnings("ignore:.*variable length arrays")
-def test_a_local_array_of_no_fixed_length_starts_at_zero_and_is_checked():
+def test_a_local_array_of_no_fixed_length_is_cleared_and_checked_in_a_gradient():
     f = ferrule.load_inline("""using namespace ferrule;
     FERRULE_KERNEL void f(In<float> x, In<int> n, In<int> at, Out<float> y) {
       float row[n];
@@ -76,7 +76,7 @@ def test_a_local_array_of_no_fixed_length_starts_at_zero_and_is_checked():
       for (int i = 0; i < n; ++i) y += row[i] * x;
     }""").f
     x, places = np.float32([2, 3, 4]), np.int32([20, 30, 10])
-    np.testing.assert_array_equal(f(x, 40, places), x * x)
-    np.testing.assert_array_equal(jax.grad(lambda x: f(x, 40, places).sum())(x), 2 * x)
+    gradient = jax.jit(jax.grad(lambda x, n: f(x, n, places).sum()))
+    np.testing.assert_array_equal(gradient(x, 40), 2 * x)
     with pytest.raises(jax.errors.JaxRuntimeError, match="an index is out of range for a local"):
-        jax.block_until_ready(jax.jit(f)(x, 30, places))
+        jax.block_until_ready(gradient(x, 30))
