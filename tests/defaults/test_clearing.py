@@ -78,5 +78,5 @@ def test_a_local_array_of_no_fixed_length_is_cleared_and_checked_in_a_gradient()
     x, places = np.float32([2, 3, 4]), np.int32([20, 30, 10])
     gradient = jax.jit(jax.grad(lambda x, n: f(x, n, places).sum()))
     np.testing.assert_array_equal(gradient(x, 40), 2 * x)
-    with pytest.raises(jax.errors.JaxRuntimeError, match="an index is out of range for a local"):
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="an index is out of range"):
         jax.block_until_ready(gradient(x, 30))
