@@ -42,10 +42,13 @@ class Pipeline {
     understand(llvm);
     if (derives()) pass("state", guard_lasting_state);
     simplify();
-    if (!derives()) pass("values", drop_stand_ins);
     make_safe();
-    if (request_.fuses) pass("fuse", fuse, Op::fmul, Op::mul_add);
+    // Ahead of the turns, which points may take in a gradient alone.
+    if (request_.fuses && !varies_by_build(llvm)) pass("fuse", fuse, Op::fmul, Op::mul_add);
+    if (!race_.empty()) pass("turns", run_points_in_turn);
     if (derives()) differentiate();
+    pass("values", drop_stand_ins);
+    if (derives()) pass("loops", analyse_loops);
     if (request_.safe && !request_.reverse) check_scatters();
     pass("ranges", use_ranges, kLongestExtent);
     if (request_.params.empty()) {
@@ -107,7 +110,6 @@ class Pipeline {
     race_ = race_among_points(module_, request_.reverse);
     if (runner() == Runner::block) pass("steps", order_racing_steps, request_.reverse);
     pass("checks", add_checks);
-    if (!race_.empty()) pass("turns", run_points_in_turn);
   }
 
   /// It follows all that changes how floats round, so that the stages agree.
@@ -150,19 +152,20 @@ class Pipeline {
     const bool wide = any_of(request_.arrays, is_wide);
     pass("float bits", follow_float_bits);
     pass("prepare", prepare_to_differentiate);
+    const int before = request_.directions - request_.later;
+    // It refuses faults in a rule, which the passes of later layers would hide.
+    if (request_.later > 0) std::ignore = Activity(module_, before + 1, false);
     for (int level = 0; level < request_.directions; ++level)
-      pass("forward", forward, 1 << level, wide);
+      pass("forward", forward, 1 << level, level + (level < before ? 1 : 2), wide);
     if (request_.reverse) {
       pass("cotangents", attach_cotangents, request_);
       make_results_private(module_, runner());  // Until `reverse`, its stores only seem dead.
       done("private results");
-      pass("reverse", reverse, wide, is_exact());
+      pass("reverse", reverse, before + 1, wide, is_exact());
       pass("clear gradients", clear_owned_gradients);
     } else {
       pass("sums", keep_highest_sums, request_);
     }
-    pass("values", drop_stand_ins);
-    pass("loops", analyse_loops);
   }
 
   /// Whether a build for CUDA is for a large call, all of whose lengths it knows.

@@ -65,3 +65,18 @@ def test_explain_names_what_is_cleared():
 def test_what_is_surely_written_is_not_cleared(name, rank):
     said = str(getattr(ferrule.load(SOURCE), name).explain(floats(*[100] * rank)))
     assert "cleared" not in said
+
+
+@pytest.mark.filterwarnings("ignore:.*variable length arrays")
+def test_a_local_array_of_no_fixed_length_is_cleared_and_checked_in_a_gradient():
+    f = ferrule.load_inline("""using namespace ferrule;
+    FERRULE_KERNEL void f(In<float> x, In<int> n, In<int> at, Out<float> y) {
+      float row[n];
+      row[at] = x;
+      for (int i = 0; i < n; ++i) y += row[i] * x;
+    }""").f
+    x, places = np.float32([2, 3, 4]), np.int32([20, 30, 10])
+    gradient = jax.jit(jax.grad(lambda x, n: f(x, n, places).sum()))
+    np.testing.assert_array_equal(gradient(x, 40), 2 * x)
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="an index is out of range"):
+        jax.block_until_ready(gradient(x, 30))
