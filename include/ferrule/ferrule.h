@@ -3,13 +3,14 @@
 #ifndef FERRULE_FERRULE_H_
 #define FERRULE_FERRULE_H_
 
+#include "ferrule/cpu/standard_containers.h"  // It must come first.
+
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
 
 #include "ferrule/config.h"
 #include "ferrule/context.h"
-#include "ferrule/cpu/standard_array.h"
 #include "ferrule/cuda/standard_library.h"
 #include "ferrule/math.h"
 #include "ferrule/params.h"

@@ -7,6 +7,8 @@
 #include <cassert>
 #include <future>
 #include <mutex>
+#include <optional>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -52,6 +54,10 @@ struct Vec3 {
   if (name == "pointer") return *(local + k);
   if (name == "member") return Vec3{1, 1, 1}[k];
   if (name == "std::array") return std::array<float, 4>{1, 1, 1, 1}[k];
+  if (name == "front") return std::vector<float>(k, 1).front();
+  if (name == "back") return std::span(local, k).back();
+  if (name == "text") return name[k] == 'e';
+  if (name == "optional") return *(k ? std::optional(1.f) : std::nullopt);
   if (name == "large") return k == 1 ? 1 : on_a_large_stack(k);
   if (name == "growing") return on_a_growing_stack(k);
   if (name == "recursion") return recursing(k);

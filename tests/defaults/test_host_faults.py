@@ -5,8 +5,11 @@ import re
 import shutil
 from pathlib import Path
 
+import jax
+import numpy as np
 import pytest
 
+import ferrule
 from processes import run_python
 
 SOURCE = Path(__file__).with_name("host_faults.cc")
@@ -38,7 +41,11 @@ MISTAKES = {
     "local": (4, "index 4 is out of range for an array of type 'float"),
     "pointer": (4, "a pointer is out of range"),
     "member": (4, "out of range"),
-    "std::array": (4, "out of range"),
+    "std::array": (4, "index 4 is out of range for a length of 4"),
+    "front": (0, "a container is empty"),
+    "back": (0, "out of range"),
+    "text": (4, "out of range"),
+    "optional": (0, "an optional is empty"),
     "large": (2, "ran out of stack"),
     "growing": (1 << 28, "ran out of stack"),
     "recursion": (1 << 30, "ran out of stack"),
@@ -97,6 +104,42 @@ def test_an_index_in_an_openmp_region_fails_the_call():
     """
     lines = run_python(script, env={"CXX": "g++"}, timeout=120).stdout.splitlines()
     assert lines == ["index -1 is out of range", "index 4 is out of range", "[1.0, 2.0, 3.0, 0.0]"]
+
+
+CONTAINERS = """#include <random>
+    #include <span>
+    #include <vector>
+    using namespace ferrule;
+    FERRULE_KERNEL void on_heap(In<float> x, In<int32_t> k, Out<float> y) {
+      std::vector<float> v(4 + k / 8, x);
+      y = v[k];
+    }
+    FERRULE_KERNEL void in_part(In<float, "n"> x, In<int32_t> k, Out<float> y) {
+      y = std::span(x.data(), 4)[k];
+    }
+    FERRULE_FUNCTION void on_host(In<float> x, In<int32_t> k, Out<float> y) {
+      std::minstd_rand bits;
+      y = std::vector<float>(4, x)[k] + std::normal_distribution<float>(0, 0)(bits);
+    }"""
+
+
+@pytest.mark.parametrize("has_compiler", [True, False])
+def test_a_subscript_of_a_container_fails_the_call(has_compiler, monkeypatch):
+    if not has_compiler:
+        monkeypatch.delenv("CXX", raising=False)
+        monkeypatch.setenv("PATH", "/nowhere")
+    ops, checked = (ferrule.load_inline(CONTAINERS, checked=each) for each in (False, True))
+    calls = [
+        (lambda k: jax.grad(ops.on_heap)(2.0, k), 1),
+        (lambda k: ops.on_heap(2.0, k), 2),
+        (lambda k: ops.in_part(np.arange(8.0), k), 3),
+        (lambda k: checked.on_host(2.0, k), 2),
+    ]
+    with jax.default_device("cpu"):
+        for call, expected in calls:
+            assert call(3) == expected
+            with pytest.raises(jax.errors.JaxRuntimeError, match="out of range"):
+                call(4).block_until_ready()
 
 
 def test_a_fault_that_is_not_an_ops_still_reaches_the_earlier_handler():

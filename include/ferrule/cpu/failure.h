@@ -204,6 +204,11 @@ inline void record(const char* why) {
   fail(Failure().add("%s (a require failed ", message).add_line(file, line).add(")"));
 }
 
+template <class... Values>
+[[noreturn, gnu::cold, gnu::noinline]] void fail_access(const char* format, Values... values) {
+  leave(Failure().add(format, values...).text);
+}
+
 /// Runs host code, and reports what ends it early as the call's failure.
 template <class Body>
 void report_exceptions(const FerruleCall& call, const Body& body, bool unwinds = true) noexcept {

@@ -1,9 +1,8 @@
 // g++ takes `constexpr double k = std::sqrt(2.0)`, and Clang does not. For a source that needs it,
 // these overloads win over the library's. In a constant they compute in `long double`, and round.
+// It includes nothing, so that it can also stand before text that is already preprocessed.
 
 #pragma once
-
-#include <type_traits>
 
 namespace ferrule::detail::constant {
 
@@ -100,17 +99,17 @@ constexpr Long tanh(Long x) { return sinh(x) / cosh(x); }
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define FERRULE_OVERLOAD(F, called, name, suffix, params, ...)                \
   constexpr F called params noexcept __attribute__((enable_if(true, ""))) {   \
-    return std::is_constant_evaluated()                                       \
+    return __builtin_is_constant_evaluated()                                  \
                ? static_cast<F>(ferrule::detail::constant::name(__VA_ARGS__)) \
                : __builtin_##name##suffix(__VA_ARGS__);                       \
   }
-#define FERRULE_UNARY(name)                                                  \
-  FERRULE_OVERLOAD(double, name, name, , (double x), x)                      \
-  FERRULE_OVERLOAD(float, name##f, name, f, (float x), x)                    \
-  namespace std {                                                            \
-  FERRULE_OVERLOAD(float, name, name, f, (float x), x)                       \
-  template <class A>                                                         \
-  requires is_integral_v<A> FERRULE_OVERLOAD(double, name, name, , (A x), x) \
+#define FERRULE_UNARY(name)                                                   \
+  FERRULE_OVERLOAD(double, name, name, , (double x), x)                       \
+  FERRULE_OVERLOAD(float, name##f, name, f, (float x), x)                     \
+  namespace std {                                                             \
+  FERRULE_OVERLOAD(float, name, name, f, (float x), x)                        \
+  template <class A>                                                          \
+  requires(__is_integral(A)) FERRULE_OVERLOAD(double, name, name, , (A x), x) \
   }
 #define FERRULE_BINARY(name)                                          \
   FERRULE_OVERLOAD(double, name, name, , (double x, double y), x, y)  \

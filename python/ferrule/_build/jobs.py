@@ -25,7 +25,7 @@ _UNSPEAKABLE = '"\\\n\r'
 _DEFINES = "ferrule-defines.h"
 _DEPFILE = "ferrule.d"
 _MAX_DUMP_BYTES = 2 << 30
-_CONSTANT_MATHS = "-includeferrule/reading/constant_maths.h"
+CONSTANT_MATHS = "-includeferrule/reading/constant_maths.h"
 
 
 @dataclass(frozen=True)
@@ -179,9 +179,9 @@ def _run(
     def attempt(work: Path, *more: str) -> process.Finished:
         env, limit = toolchain.environment(), _MAX_DUMP_BYTES * ("-ast-dump" in step)
         done = process.run([*arguments, *more], work, env, f"{verb} {job.label}", limit)
-        as_gcc = compiler.is_bundled and job.target == "cpu" and _CONSTANT_MATHS not in more
-        again = as_gcc and "constant expression" in done.stderr
-        return attempt(work, *more, _CONSTANT_MATHS) if again else done
+        as_gcc = (compiler.is_bundled or job.target == "clang") and CONSTANT_MATHS not in more
+        again = as_gcc and not is_dump and re.search("error: .*constant expression", done.stderr)
+        return attempt(work, *more, CONSTANT_MATHS) if again else done
 
     def make(work: Path) -> cache.Made:
         for name, content in files.items():

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
 
 from ferrule._build import clang, inputs, jobs
@@ -12,7 +11,7 @@ from ferrule._errors import CompileError
 from ferrule._native import checked, compiler_warnings, glue, helper_rules, preparing, unreadable
 from ferrule._programs.instance import Instance
 from ferrule._programs.tuning import general
-from ferrule._source import Source, device_code, expansion
+from ferrule._source import Source, device_code
 
 _FLAGS = (
     "-DFERRULE_READING",
@@ -33,7 +32,6 @@ _FLAGS = (
 
 _EXTERNAL_VARIABLE = re.compile(rb"^(@\S+ = )(?:dso_local |hidden )*global ", re.MULTILINE)
 _PRINTING = "(f?printf|f?puts|putchar|fputc|fwrite)"
-_NOT_CONSTANT = "constant expression"
 
 
 def read(source: Source, instance: Instance, platform: str, order: int = 0) -> Product:
@@ -42,13 +40,14 @@ def read(source: Source, instance: Instance, platform: str, order: int = 0) -> P
     if plain and not plain.path.read_bytes().endswith(helper_rules.MARK):
         return plain
     on_device = device_code.is_needed(source, platform)
-    job = _job(source, instance, on_device)
-    try:
-        return _llvm(job, on_device, order, keeps=_NOT_CONSTANT)
-    except CompileError as error:
-        if _NOT_CONSTANT not in error.log:
-            raise
-    return _llvm(replace(job, text=expansion.CONSTANT_MATHS + job.text), on_device, order)
+    job, version = _job(source, instance, on_device), f"{_version()} to order {order}"
+    if on_device:
+        job = unreadable.without_errors(job)
+        product = jobs.optimised_llvm(job, partial(_for_device, order), f"{version} on a device")
+        # A mark outside the kernel may stand for code that sets a variable as the library loads.
+        if not unreadable.check_marks(product.path.read_bytes(), job):
+            return product
+    return jobs.optimised_llvm(job, partial(_optimised, order), version)
 
 
 def _job(source: Source, instance: Instance, on_device: bool) -> jobs.Job:
@@ -72,17 +71,6 @@ def _job(source: Source, instance: Instance, on_device: bool) -> jobs.Job:
         *_FLAGS, *compiler_warnings.flags("clang"), *clang.GUARDING * checked.is_safe(source)
     )
     return job.with_options(cxx_flags=matching(job.options.cxx_flags, clang.MEANING))
-
-
-def _llvm(job: jobs.Job, on_device: bool, order: int, keeps: str = "") -> Product:
-    version = f"{_version()} to order {order}"
-    if on_device:
-        job = unreadable.without_errors(job, keeps)
-        product = jobs.optimised_llvm(job, partial(_for_device, order), f"{version} on a device")
-        # A mark outside the kernel may stand for code that sets a variable as the library loads.
-        if not unreadable.check_marks(product.path.read_bytes(), job):
-            return product
-    return jobs.optimised_llvm(job, partial(_optimised, order), version)
 
 
 def _optimised(order: int, plain: bytes, optimiser: Callable[[bytes], bytes]) -> bytes:

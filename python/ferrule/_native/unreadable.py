@@ -18,7 +18,7 @@ from ferrule._native import enclosing
 from ferrule._paths import include_dir
 from ferrule._simulator.tokens import LINE_MARKER, Stretch, Tokens, stretches, tokens_of
 
-_VERSION = 3
+_VERSION = 4
 _MAX_ROUNDS = 30
 _DIAGNOSTIC = re.compile(r"^unit:(\d+):(\d+): (?:fatal )?(error|warning|note): (.*)", re.MULTILINE)
 _REQUESTER = re.compile(r"(requested|required|needed) here")
@@ -34,18 +34,18 @@ class _Error:
     log: str
 
 
-def without_errors(job: jobs.Job, keeps: str = "") -> jobs.Job:
-    """`job`, preprocessed. Raises `CompileError` for the kernel's errors, and any with `keeps`."""
+def without_errors(job: jobs.Job) -> jobs.Job:
+    """`job`, preprocessed. Raises `CompileError` for the kernel's errors."""
     packed = jobs.preprocess(job, lambda output: zlib.compress(output, 1), _VERSION)
     bare = job.preprocessed()
     flags = bare.options.cxx_flags
 
     def make(work: Path) -> cache.Made:
         text = zlib.decompress(packed).decode("latin-1")  # Clang counts columns in bytes.
-        pruned = _pruned(text, bare, keeps).encode("latin-1")
+        pruned = _pruned(text, bare).encode("latin-1")
         return cache.Made(zlib.compress(pruned, 1), clang.compiler(flags).programs)
 
-    key = cache.digest_of("pruning", _VERSION, packed, bare.flags, flags, keeps)
+    key = cache.digest_of("pruning", _VERSION, packed, bare.flags, flags)
     pruned = zlib.decompress(cache.fetch(key, job.label, make).path.read_bytes())
     return replace(bare, text=pruned.decode(errors="surrogateescape"))
 
@@ -58,15 +58,14 @@ def check_marks(llvm: bytes, job: jobs.Job) -> bool:
     return bool(_MARK.search(llvm))
 
 
-def _pruned(text: str, job: jobs.Job, keeps: str) -> str:
+def _pruned(text: str, job: jobs.Job) -> str:
     for _ in range(_MAX_ROUNDS):
         parts = list(stretches(text))
         errors = list(_errors(text, parts, job))
         if not errors:
             return text
         log = "".join(error.log for error in errors)
-        shorter = text if keeps and keeps in log else _cut(text, parts, errors)
-        if shorter == text:
+        if (shorter := _cut(text, parts, errors)) == text:
             break
         text = shorter
     raise job.error(log)

@@ -53,15 +53,15 @@ def with_headers(job: jobs.Job, source: Unit) -> jobs.Job:
     return _with_toolkit(job)
 
 
-def in_full(source: Unit, prologue: str, interlude: str) -> Iterator[jobs.Job]:
+def in_full(source: Unit, interlude: str) -> Iterator[jobs.Job]:
     """Between them they have the names of device code. Clang drops what has an unknown one."""
     has_toolkit = source.has_nvcc and not (source.mentions("thrust/") and source.mentions(_HEAVY))
     if not has_toolkit or source.mentions(r"\bDevice[A-Z]\w*::"):  # See `_TOO_LARGE`.
-        job = source.job("clang", prologue=prologue + _AS_SIMULATED, interlude=interlude)
+        job = source.job("clang", prologue=_AS_SIMULATED, interlude=interlude)
         yield _with_stand_ins(job, source)
     if has_toolkit:
         interlude = INTERLUDE + _SHARED + interlude
-        job = source.job("clang", prologue=prologue + _AS_NVCC, interlude=interlude)
+        job = source.job("clang", prologue=_AS_NVCC, interlude=interlude)
         folders = toolchain.cuda_compiler().include_dirs
         names = (n for f in folders for each in _TOO_LARGE for n in glob.glob(each, root_dir=f))
         hidden = {f"hidden/{name}": b"" for name in sorted(names)}

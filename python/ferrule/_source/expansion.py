@@ -15,7 +15,6 @@ from ferrule._source import device_code
 from ferrule._source.unit import Unit
 
 MARKER = re.compile(rb'annotate\("FERRULE_(\w+)"\)')
-CONSTANT_MATHS = "#include <ferrule/reading/constant_maths.h>\n"
 
 _VERSION = 4  # Of what `_keep` returns, which is cached.
 _MARKERS = "".join(
@@ -77,9 +76,9 @@ def for_declarations(unit: Unit) -> Expansion:
 def sides(unit: Unit) -> list[Expansion]:
     """For reading bodies. Neither the host's pass over CUDA source nor the device's shows all."""
     if unit.language != "cuda":
-        return [_expand(unit, CONSTANT_MATHS)]
+        return [_expand(unit, "")]
     passes = (_AS_HOST, "") if unit.mentions("__CUDA_ARCH__") else (_AS_HOST,)
-    found = (device_code.in_full(unit, CONSTANT_MATHS, each + _MARKERS) for each in passes)
+    found = (device_code.in_full(unit, each + _MARKERS) for each in passes)
     return [_expanded(unit, job) for each in found for job in each]
 
 

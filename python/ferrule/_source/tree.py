@@ -11,7 +11,7 @@ from typing import Any
 
 from ferrule._build import jobs
 
-_VERSION = 13  # Changes whenever what is taken from a tree does.
+_VERSION = 14  # Changes whenever what is taken from a tree does.
 _COLUMN = r"(?:col|[^ <>]*:1):(\d+)"
 _RANGE = re.compile(rf" <{_COLUMN}(?:, {_COLUMN})?>")
 # A type is printed as it was written, and then plainly if that differs.
@@ -104,7 +104,7 @@ def read(
     # Clang finds a column at once only in a line that is not the last.
     job = replace(job, text=text.decode(errors="surrogateescape") + "\n\n")
     step = ["-fsyntax-only", "-Xclang", "-ast-dump"]
-    step += [] if bodies else ["-Xclang", "-skip-function-bodies"]
+    step += [jobs.CONSTANT_MATHS] if bodies else ["-Xclang", "-skip-function-bodies"]
 
     def keep(dump: bytes) -> bytes:
         return json.dumps(take(Node(dump, 0, len(dump))), default=list).encode()
