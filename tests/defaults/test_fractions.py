@@ -81,6 +81,8 @@ DEVICE_CODE = {
     "\n#ifndef __CUDA_ARCH__\n#else\ny[0] = 0.5f * *x;\n#endif\n": "float32",
     "y[threadIdx.x] = 2 * *x;": "int32",
     "y[0] = __shfl_sync(1, *x, 0) + int(0.5f * blockDim.x);": "int32",
+    "\n#if __CUDA_ARCH__ >= 800\ny[0] = 0.5f * *x;\n#endif\n": "float32",
+    "\n#define ADA 890\n#if __CUDA_ARCH__ == ADA\ny[0] = 0.5f * *x;\n#endif\n": "float32",
 }
 
 
@@ -132,6 +134,28 @@ FOR_NVCC = {
         "cub/block/block_load.cuh",
         "float32",
     ),
+    "thrust lambda": (
+        "",
+        "thrust::transform(thrust::cuda::par.on(c.stream()), x.data(), x.data() + 1, y.data(),"
+        "[] __host__ __device__(T v) { return v * 0.5f; });",
+        "thrust/transform.h thrust/execution_policy.h",
+        "float32",
+    ),
+    "thrust vector": (
+        "",
+        "thrust::device_vector<T> v(1);"
+        "thrust::for_each(v.begin(), v.end(), [] __device__(auto&& e) { e = e * 0.5f; });",
+        "thrust/device_vector.h thrust/for_each.h",
+        "float32",
+    ),
+    "thrust integers": (
+        "",
+        "thrust::device_vector<T> v(int(1.5f * x.size())); thrust::sort(v.begin(), v.end());"
+        "thrust::counting_iterator<T> from(0);"
+        "thrust::copy_n(thrust::device.on(c.stream()), from, 1, y.data());",
+        "thrust/device_vector.h thrust/sort.h thrust/iterator/counting_iterator.h",
+        "int32",
+    ),
     "integer branch": (
         "if constexpr (std::is_integral_v<T>) *y = __vadd4(*x, *x); else *y = *x;",
         "",
@@ -146,6 +170,29 @@ FOR_NVCC = {
 def test_a_function_for_nvcc_is_promoted_too(case):
     *code, expected = FOR_NVCC[case]
     assert dtype_of(cuda_function(*code), np.int32([3])) == expected
+
+
+def test_a_portable_kernel_is_promoted_for_its_branch_for_a_gpu():
+    source = """template <class T> FERRULE_KERNEL void f(In<T> x, Out<T> y) {
+      #ifdef __CUDA_ARCH__
+      y = __fmul_rn(x, 0.5f);
+      #endif
+    }"""
+    assert dtype_of(ferrule.load_inline(HEAD + source).f, 3) == "float32"
+
+
+def test_integers_are_refused_where_clang_cannot_read_what_has_floats():
+    source = """
+    template <class T> T scaled(T x, auto by) { return x * by + only_for_gcc(); }
+    template <class T> FERRULE_FUNCTION void f(In<T> x, Out<T> y) { y = scaled<T>(x, 0.5); }
+    template <class T> FERRULE_FUNCTION void g(In<T> x, Out<T> y) { y = scaled<T>(x, 2); }
+    template <std::integral T> FERRULE_FUNCTION void h(In<T> x, Out<T> y) { y = scaled<T>(x, 0.5); }
+    """
+    helper = "#include <concepts>\n#ifndef FERRULE_READING\nint only_for_gcc();\n#endif\n"
+    ops = ferrule.load_inline(HEAD + helper + source)
+    with pytest.raises(TypeError, match=r"cannot tell .*<inline>:8: .*only_for_gcc.*pass T="):
+        dtype_of(ops.f, 3)
+    assert dtype_of(ops.f, 3, T=jnp.int32) == dtype_of(ops.g, 3) == dtype_of(ops.h, 3) == "int32"
 
 
 def test_a_bundle_promotes_with_no_compiler(tmp_path):

@@ -1,5 +1,6 @@
 """What is read from each way of declaring an op."""
 
+import inspect
 import math
 import shutil
 from pathlib import Path
@@ -181,3 +182,25 @@ def test_an_alias_template_may_have_constraints():
           y = table(ids(ids.size() - 1));
         }""")
     assert ops.last(np.int32([0, 2]), np.float32([5, 6, 7])) == 7
+
+
+FORWARD = """#include <ferrule/ferrule.h>
+    {constant} int width = 1;
+    {constant} int half(double x) {{ return x / 2; }}
+    namespace inner {{
+    FERRULE_FUNCTION void f(ferrule::Out<int> y, int n = {default});
+    {constant} int width = 2;
+    }}
+    {constant} int half(int) {{ return 100; }}
+    namespace inner {{ void f(ferrule::Out<int> y, int n) {{ y = n; }} }}"""
+
+
+def test_a_default_means_what_it_does_where_it_is_written():
+    ops = ferrule.load_inline(FORWARD.format(constant="constexpr", default="width + half(8)"))
+    assert inspect.signature(ops.f).parameters["n"].default == 1 + 4
+
+
+@pytest.mark.parametrize(("default", "rival"), [("width", "inner::width"), ("::half(8)", "half")])
+def test_a_default_that_must_be_run_is_refused_if_its_names_change(default, rival):
+    with pytest.raises(ferrule.CompileError, match=f"f: n: .* {rival} is declared anew"):
+        ferrule.load_inline(FORWARD.format(constant="", default=default))

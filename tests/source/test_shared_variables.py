@@ -109,6 +109,9 @@ CHANGED = [
     ("float g; struct C { float k = g; };", "g = v", "C{}.k"),
     ("float g; struct C { float k = g; C() {} };", "g = v", "C().k"),
     ("float g;", "float& r{g}; r = v", "g"),
+    ("float g; auto get = [](auto v) { return g; };", "g = v", "get(x)"),
+    ("float g; template <class U> struct F { U operator()() { return g; } };", "g = v", "F<T>()()"),
+    ("float g; struct G { auto operator()(auto) { return g; } } f;", "g = v", "f(x)"),
     ("float g;", "auto put = [](float& r) { r = 1; }; put(g)", "g"),
 ]
 UNCHANGED = [
@@ -229,6 +232,84 @@ def test_templates_may_each_have_their_own_cache_and_lock():
     assert (ops.f(3.0), ops.g(4.0)) == (9, -16)
 
 
+# What two instances of an effect keep, and its body.
+HISTORIES = [
+    ("int g;", "y = ++g"),
+    ("static double g;", "y = g = g + x"),
+    ("float g;", "y = g; g = x"),
+    ("float g;", "if (float(x) > g) g = x; y = g"),
+    ("int g;", "if (g < 10) ++g; y = g"),
+    ("float g[4];", "y = g[int(x)] += 1"),
+    ("std::vector<float> g;", "if (g.size() > 9) g.clear(); g.push_back(x); y = g.size()"),
+    ("std::atomic<int> g;", "y = g.fetch_add(1)"),
+    ("std::minstd_rand g;", "y = g()"),
+    ("int next() { static int g; return g++; }", "y = next()"),
+    ("float keep(float v) { static float g; return v ? g = v : g; }", "y = keep(x)"),
+    ("float g; void put(float v) { g = v; } float get() { return g; }", "y = get(); put(x)"),
+    ("struct C { int n; int next() { return ++n; } } g;", "y = g.next()"),
+    ("template <class U> int next() { static int g; return g++; }", "y = next<int>()"),
+    ("template <class U> struct C { static inline U g; };", "y = ++C<int>::g"),
+    ("template <class U> U g;", "y = ++g<int>"),
+    ("int g; auto next = [](auto v) { return g += v; };", "y = next(T(x))"),
+    ("int g;", "y = ++g; T::unknown"),
+]
+NO_HISTORIES = [
+    ("", "static int g; y = ++g"),
+    ("", "static int g; y = ++g; T::unknown"),
+    ("template <class U> U g;", "y = ++g<T>"),
+    ("template <class U> int step() { static int g; return g++; }", "y = step<T>()"),
+    ("int g;", "if constexpr (std::is_integral_v<T>) y = ++g"),
+    ("std::vector<float> g(4); std::mutex m;", "std::lock_guard held(m); y = g[int(x)]"),
+    ("void* g; void make(void**); int use(void*);", "if (!g) make(&g); y = use(g)"),
+    ("std::vector<float> g;", "g.assign(4, x); g[1] += 1; y = g[1]"),
+    ("std::vector<int> g;", "while (g.size() <= x) g.push_back(g.size()); y = g[x]"),
+    ("std::map<int, int> g;", "auto& e = g[x]; if (!e) e = x * x; y = e"),
+    ("std::map<int, int> g;", "if (!g.count(x)) g[x] = x * x; y = g[x]"),
+    ("float g; bool ok; float f() { if (ok) return g; ok = true; return g = 2; }", "y = f()"),
+    ("float g; std::once_flag once;", "std::call_once(once, [] { g = 2; }); y = g"),
+    ("float g;", "static bool once = [] { return g = 2; }(); y = g"),
+    ("struct C { int n; int get() { return n ? n : n = 4; } } g;", "y = g.get()"),
+]
+
+
+def test_instances_of_an_effect_may_share_a_cache_but_no_history():
+    cases = HISTORIES + NO_HISTORIES
+    lines = [f"#include <{name}>" for name in ("atomic", "map", "mutex", "random")]
+    lines.append(HEAD + "#line 1")
+    effect = "template <class T> FERRULE_EFFECT void f(In<T> x, Out<T> y)"
+    lines += [f"namespace n{i} {{ {a} {effect} {{ {b}; }} }}" for i, (a, b) in enumerate(cases)]
+    unit = Unit("a.cc", "c++", snapshot.take("/a.cc", "\n".join(lines), ()), BuildOptions.create())
+    names = [f"n{i}::f<{each}>" for i in range(len(cases)) for each in ("int", "float")]
+    found = shared_variables.conflicts(unit, instances={name: name for name in names})
+    assert {cases[int(message.split(":")[1]) - 1] for message in found} == set(HISTORIES)
+
+
+def test_an_effect_with_a_counter_keeps_its_first_instance_and_is_refused_a_second():
+    count = ferrule.load_inline(
+        HEAD
+        + """#include <optional>
+        static int calls;
+        template <class T> FERRULE_EFFECT void count(In<T> x, std::optional<In<T>> z, Out<T> y) {
+          y = ++calls;
+        }"""
+    ).count
+    assert (count(1.0), count(1.0, 2.0)) == (1, 2)
+    with pytest.raises(ferrule.CompileError, match=r"count<float32> and .*<int32> both use calls"):
+        count(1, T=jnp.int32)
+    assert count(jnp.ones(1)) == 3
+
+
+@pytest.mark.parametrize("is_system", [False, True])
+def test_a_counter_inside_a_function_of_a_header_is_refused(tmp_path, is_system):
+    (tmp_path / "ids.h").write_text("inline int next_id() { static int n; return n++; }")
+    text = OPS.format("#include <ids.h>", "next_id()", "next_id()").replace("KERNEL", "EFFECT")
+    options = (
+        {"cxx_flags": ["-isystem", str(tmp_path)]} if is_system else {"include_dirs": [tmp_path]}
+    )
+    with pytest.raises(ferrule.CompileError, match="template scale and the effect set both use n"):
+        ferrule.load_inline(HEAD + text, **options)
+
+
 def load_with_device_variable(on_device, on_host="", header="device_launch_parameters.h"):
     source = f"""#include <{header}>
     __device__ float total[4];
@@ -251,8 +332,9 @@ def load_with_device_variable(on_device, on_host="", header="device_launch_param
         ("total[threadIdx.x] += *x;",),
         ("atomicAdd(total, *x);",),
         ("", "\n#ifndef __CUDA_ARCH__\ncudaMemcpyToSymbol(total, x.data(), 4);\n#endif\n"),
+        ("\n#if __CUDA_ARCH__ > 800 && __CUDA_ARCH__ < 900\n*total = *x;\n#endif\n",),
     ],
-    ids=["index", "atomic", "host"],
+    ids=["index", "atomic", "host", "architecture"],
 )
 def test_a_device_variable_that_a_template_changes_is_refused(code):
     with pytest.raises(ferrule.CompileError, match="template f and the effect g both use total"):
@@ -315,6 +397,23 @@ def test_thrusts_vectors_are_read_though_their_trees_take_gigabytes():
     template <class T> FERRULE_EFFECT void f(In<T> x) {{ kept = new thrust::device_vector<float>; }}
     FERRULE_EFFECT void g(Out<int> y) {{ kept->clear(); }}"""
     with pytest.raises(ferrule.CompileError, match="template f and the effect g both use kept"):
+        ferrule.load_inline(HEAD + source, language="cuda")
+
+
+@pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")
+def test_a_change_in_a_functor_that_only_thrust_calls_is_refused():
+    source = """#include <thrust/device_vector.h>
+    #include <thrust/for_each.h>
+    __device__ float total;
+    template <class T> struct Add { __device__ void operator()(T v) { atomicAdd(&total, v); } };
+    template <class T> FERRULE_EFFECT void f(In<T> x) {
+      thrust::device_vector<T> v(2);
+      thrust::for_each(v.begin(), v.end(), Add<T>());
+    }
+    FERRULE_EFFECT void g(Out<float, "1"> y) {
+      thrust::for_each_n(thrust::device, y.data(), 1, [] __device__(auto& v) { v = total; });
+    }"""
+    with pytest.raises(ferrule.CompileError, match="template f and the effect g both use total"):
         ferrule.load_inline(HEAD + source, language="cuda")
 
 

@@ -57,6 +57,26 @@ def test_ops_call_into_cxx_and_c_files(paths, has_compiler, monkeypatch):
         jax.grad(ops.k)(2.0)
 
 
+@pytest.mark.parametrize(("name", "is_shared"), [("taken", False), ("taken", True), ("step", True)])
+def test_a_linked_function_wins_over_its_namesake_in_the_process(tmp_path, name, is_shared):
+    for file, value in (("other", 1), ("own", 42)):
+        (tmp_path / f"{file}.c").write_text(f"int {name}(void) {{ return {value}; }}")
+        build = ["cc", "-shared", "-fPIC", f"{file}.c", "-o", f"lib{file}.so"]
+        subprocess.run(build, cwd=tmp_path, check=True)
+    (tmp_path / "op.cc").write_text(f"""extern "C" int {name}();
+        FERRULE_FUNCTION void f(ferrule::Out<int> y) {{ y = {name}(); }}
+        FERRULE_KERNEL void k(ferrule::Out<int> y) {{ y = {name}(); }}""")
+    linking = "libraries=['./libown.so']" if is_shared else "'own.c'"
+    script = f"""
+    import ctypes, os, sys, ferrule
+    os.chdir(sys.argv[1])
+    {name == "taken"} and ctypes.CDLL("./libother.so", os.RTLD_GLOBAL)
+    ops = ferrule.load("op.cc", {linking})
+    print(ops.f(), ops.k())
+    """
+    assert run_python(script, tmp_path).stdout.split() == ["42", "42"]
+
+
 def test_a_linked_function_may_have_the_name_of_an_intrinsic(tmp_path):
     heads = ["float like(float a, float b)", "float maximum(float a, float b)"]
     heads += ["float powi(float a, int b)", "int smin(int a, int b)"]

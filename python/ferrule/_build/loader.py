@@ -5,6 +5,7 @@ import mmap
 import os
 import struct
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 DELETED = " (deleted)"  # It follows the path of a mapped file that is no longer there.
@@ -15,6 +16,7 @@ _RTLD_DI_LINKMAP = 2
 ELF = b"\x7fELF\x02\x01"  # 64 bits, little-endian.
 _SECTION = struct.Struct("<4xI16xQQI")  # Its kind, place in the file, size, and table of strings.
 _SHT_DYNAMIC, _DT_NEEDED, _DT_RPATH, _DT_RUNPATH = 6, 1, 15, 29
+_SHT_DYNSYM, _SYMBOL_BYTES = 11, 24
 _TAGS = (_DT_NEEDED, _DT_RPATH, _DT_RUNPATH)
 
 
@@ -79,6 +81,20 @@ def sections(image: _Image, kind: int, base: int = 0) -> list[tuple[int, int, in
     table, step, count = struct.unpack_from("<Q10xHH", image, base + 40)
     rows = [_SECTION.unpack_from(image, base + table + i * step) for i in range(count)]
     return [(base + at, size, base + rows[to][1]) for each, at, size, to in rows if each == kind]
+
+
+def symbols(image: _Image, kind: int, base: int = 0) -> Iterator[tuple[int, str, bool]]:
+    """The place and name of each that is not local, in such tables, and whether it is defined."""
+    for start, size, strings in sections(image, kind, base):
+        for at in range(start, start + size, _SYMBOL_BYTES):
+            name, info, section = struct.unpack_from("<IBxH", image, at)
+            if info >> 4:
+                yield at, text_at(image, strings + name), bool(section)
+
+
+def dynamic_symbols(path: str | Path, defined: bool) -> set[str]:
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
+        return {name for _, name, has in symbols(image, _SHT_DYNSYM) if has == defined}
 
 
 def text_at(image: _Image, at: int) -> str:

@@ -13,6 +13,7 @@ _MATHS = (
     rb"a?(?:sin|cos|tan)h?|atan2|exp(?:2|10|m1)?|log(?:2|10|1p)?|pow|r?sqrt|cbrt|hypot|erfc?"
     rb"|erfinv|[lt]gamma|fmod|remainder|lerp|" + _ROUNDING
 )
+FLOAT = re.compile(rb"\b(?:float|double|half|bfloat16|(?:%b)f?)\b|\b\d+(?:\.|e-)|\W\.\d" % _MATHS)
 # A type is printed as it was written, and then plainly if that differs.
 _TYPE = rb"(?:'[^'\n]*':)?'(?:const )?(?P<type>[^'\n]*)'"
 _CAST = re.compile(rb"> " + _TYPE + rb"[^'\n]* <FloatingTo(?:Integral|Boolean)>.*\n")

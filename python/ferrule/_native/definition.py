@@ -1,5 +1,6 @@
 """An op that a C++ or CUDA source defines."""
 
+import threading
 import weakref
 from collections.abc import Mapping
 from dataclasses import replace
@@ -29,7 +30,7 @@ from ferrule._programs.code import CodeFile
 from ferrule._programs.instance import Build, Definition, Instance, Pending
 from ferrule._programs.tuning import Tuning
 from ferrule._signature.model import Expression, Kind, Signature, Value
-from ferrule._source import Source
+from ferrule._source import Source, shared_variables
 
 # Every source that this process has loaded, by digest. A stored program may name one after its
 # ops were dropped, so the text stays; the code is unloaded with its last user.
@@ -49,6 +50,7 @@ class NativeDefinition(Definition):
         is_portable = signature.kind is Kind.KERNEL and not signature.objects
         has_cuda = is_portable or source.language == "cuda"
         self.simulated = source.options.simulate_cuda and has_cuda
+        self._admitted, self._admitting = dict[str, str](), threading.Lock()
         _sources[source.digest] = source
         _definitions[source.digest, signature.name] = self
 
@@ -106,7 +108,11 @@ class NativeDefinition(Definition):
 
     def _build_host_op(self, instance: Instance, platform: str) -> CodeFile:
         source, is_apart = self.source, bool(self.signature.written_template)
-        job = host_ops.job(source, [instance] if is_apart else host_ops.plain_instances(source))
+        together = [instance] if is_apart else host_ops.plain_instances(source)
+        if is_apart and self.signature.kind is Kind.EFFECT:
+            self._admit(instance)
+            together = host_ops.variants(self.signature, instance.arguments)
+        job = host_ops.job(source, together)
         keeper = linked_code.keeper(source, platform)
         if keeper and keeper.snapshot == source.snapshot and not is_apart:
             library = linked_code.library(keeper, platform)
@@ -118,6 +124,16 @@ class NativeDefinition(Definition):
         # It names the builds in which a type has one meaning, so that they can share states.
         family = digest_of(source.digest, repr(source.options), platform)
         return self.open(library, host_ops.symbol(source, instance), family)
+
+    def _admit(self, instance: Instance) -> None:
+        """Refuses an instance of an effect that would need the variables of an earlier one."""
+        with self._admitting:
+            both = self._admitted | {
+                str(instance): glue.function_name(self.signature, instance.arguments)
+            }
+            if len(both) > max(len(self._admitted), 1):
+                shared_variables.check(self.source, instances=dict(sorted(both.items())))
+            self._admitted = both
 
     def open(self, library: Product, symbol: str = "ferrule_entry", family: str = "") -> CodeFile:
         compiler_warnings.show(self.source, library)

@@ -2,13 +2,13 @@
 
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ferrule._build import jobs
 from ferrule._native import adapters, glue, guards
 from ferrule._programs import tuning
 from ferrule._programs.instance import Definition, Instance
-from ferrule._signature.model import GIVEN, Kind, Signature
+from ferrule._signature.model import GIVEN, Kind, Signature, Value
 from ferrule._source import Source
 
 
@@ -27,15 +27,17 @@ def check_platform(source: Source, signature: Signature, platform: str) -> None:
 
 
 def plain_instances(source: Source) -> list[Instance]:
-    """Of the ops that are no templates, with and without each optional argument.
+    """Of the ops that are no templates. They are built into one library, and share its globals."""
+    ops = (op for op in source.signatures if op.kind is not Kind.KERNEL and not op.written_template)
+    return [instance for op in ops for instance in variants(op, {})]
 
-    They are built into one library, so that they share their globals.
-    """
+
+def variants(op: Signature, arguments: Mapping[str, Value]) -> list[Instance]:
+    """With and without each optional argument. To C++ they are all one function."""
+    names = [param.name for param in op.template if param not in op.written_template]
     return [
-        Definition(op, {}).instance(dict(zip((t.name for t in op.template), given, strict=True)))
-        for op in source.signatures
-        if op.kind is not Kind.KERNEL and not op.written_template
-        for given in itertools.product((False, True), repeat=len(op.template))
+        Definition(op, {}).instance({**arguments, **dict(zip(names, given, strict=True))})
+        for given in itertools.product((False, True), repeat=len(names))
     ]
 
 

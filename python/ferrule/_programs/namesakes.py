@@ -5,6 +5,7 @@ The dynamic loader keeps one library of each name, whatever its folder, and look
 """
 
 import contextlib
+import ctypes
 import glob
 import os
 import re
@@ -20,6 +21,8 @@ _INTERCHANGEABLE = re.compile(
     r"|quadmath|[atl]san|ubsan|cu(da|dart|blas|blasLt|dnn\w*|fftw?|pti|rand|solver|sparse)|nccl"
     r"|nvrtc.*|nvJitLink))\.so.*"
 )
+# A C function, but not of an allocator, of which a process can have only one.
+_PLAIN = re.compile(r"(?!_|(m|c|re|aligned_)alloc$|free$|posix_memalign$)")
 
 # The contents of the libraries that ops have loaded from folders of their own, by real path. The
 # files may since be gone, as when a bundle was built again.
@@ -33,10 +36,29 @@ def guarded(code: Path) -> Iterator[None]:
     needed = _libraries_of(code)
     with _opening:
         absent = [name for name, own in needed.items() if not _check(name, own)]
-        yield
+        with _own_symbols_first(code, filter(None, needed.values())):
+            yield
         for name in absent:
             if (loaded := _check(name, needed[name])) and loaded == needed[name]:
                 _brought[loaded] = inputs.hash_of(loaded)
+
+
+@contextlib.contextmanager
+def _own_symbols_first(code: Path, libraries: Iterable[str]) -> Iterator[None]:
+    """The loader prefers the process's `crc32` or `step` to that of the code's own library.
+
+    Only then is the order changed, as that would also pass over a preloaded allocator.
+    """
+    own = {name for path in libraries for name in loader.dynamic_symbols(path, defined=True)}
+    called = own and set(filter(_PLAIN.match, own & loader.dynamic_symbols(code, defined=False)))
+    process, libc = ctypes.CDLL(None), called and loader.loaded_as("libc.so.6")
+    retired = loader.dynamic_symbols(libc, defined=True) if libc else ()  # `dlsym` skips some.
+    with contextlib.ExitStack() as opened:
+        if any(name in retired or hasattr(process, name) for name in called):
+            process.dlopen.restype = ctypes.c_void_p
+            if handle := process.dlopen(os.fsencode(code), os.RTLD_NOW | os.RTLD_DEEPBIND):
+                opened.callback(process.dlclose, ctypes.c_void_p(handle))
+        yield
 
 
 def is_stale(path: str) -> bool:

@@ -5,17 +5,16 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from ferrule._source.tree import Node
+from ferrule._source.tree import SCOPES, Node
 
 _CALLS = ("CallExpr", "CXXMemberCallExpr", "CXXOperatorCallExpr")
 _CONSTRUCTIONS = ("CXXConstructExpr", "CXXTemporaryObjectExpr")
 _NO_ADDRESS = re.compile(r"(const|(un)?signed|bool|char|short|int|long|float|double| )+|.*\)\(.*")
-_ASSIGNS = re.compile(r" '(=|\+\+|--|[-+*/%&|^]=|<<=|>>=)'")
+ASSIGNS = re.compile(r" '(=|\+\+|--|[-+*/%&|^]=|<<=|>>=)'")
 # CUDA's API takes a variable that it changes as a constant, in the argument of this number.
 _SETS_SYMBOL = {"'cudaMemcpyToSymbol": 1, "'cudaGetSymbolAddress": 2}
-_DECLARATION = (
-    r"-(Var|Field|Function\w*|CXX(?!Record)\w+)Decl (\w+) (?:parent \w+ )?(?:prev (\w+))?(.*)"
-)
+_DECLARED = r"Var|VarTemplateSpecialization|Field|Function\w*|CXX(?!Record)\w+"
+_DECLARATION = rf"-({_DECLARED})Decl (\w+) (?:parent \w+ )?(?:prev (\w+))?(.*)"
 
 
 class Declarations:
@@ -66,7 +65,7 @@ class Flow:
             operands = parent.children[kind == "CXXOperatorCallExpr" :]
             if kind in ("AtomicExpr", "GCCAsmStmt"):
                 return True
-            if is_operator and _ASSIGNS.search(parent.line) and use is operands[0]:
+            if is_operator and ASSIGNS.search(parent.line) and use is operands[0]:
                 if is_itself:
                     return True
             elif is_operator and is_itself and len(operands) == 2 and spelled[-1:] not in "*]":
@@ -137,3 +136,13 @@ class Flow:
 def _function_of(node: Node) -> Node:
     around = (each for each in node.above() if each.of_kind("CompoundStmt"))
     return next((each for each in around if not each.kind.endswith("Stmt")), node)
+
+
+def is_lasting(node: Node) -> bool:
+    """Whether it is a variable that outlives a call, and is defined in this source."""
+    flags = node.line.rpartition("'")[2]
+    is_static = " static" in flags or next(node.above()).kind in (*SCOPES, "VarTemplateDecl")
+    is_elsewhere = " extern" in flags and "init" not in flags
+    if node.kind[:3] != "Var" or not is_static or is_elsewhere or " tls" in flags:
+        return False
+    return not any(mark.line.endswith('"__shared__"') for mark in node.of_kind("AnnotateAttr"))

@@ -9,7 +9,8 @@ from ferrule._simulator import headers, lacks
 from ferrule._source.snapshot import TOOLKIT
 from ferrule._source.unit import Unit
 
-_QUALIFIERS = "__global__ __device__ __constant__ __managed__ __noinline__ __launch_bounds__(...)"
+_QUALIFIERS = "__global__ __device__ __host__ __constant__ __managed__ __noinline__"
+_QUALIFIERS += " __launch_bounds__(...)"
 _BLANKED = "".join(f"#undef {q.removesuffix('(...)')}\n#define {q}\n" for q in _QUALIFIERS.split())
 INTERLUDE = f"#include <ferrule/reading/device_code.h>\n{_BLANKED}"
 _SHARED = '#define __shared__ __attribute__((annotate("__shared__")))\n'
@@ -20,9 +21,14 @@ _AS_NVCC = """#define __CUDACC__ 1
 #include <cuda_runtime.h>
 #undef __CUDACC__
 #undef __CUDA_ARCH__"""
-# CUB's and Thrust's algorithms for the whole device, whose syntax tree would take gigabytes.
-_TOO_LARGE = ("cub/device/*.cuh", "thrust/system/detail/adl/*.h")
-_HEAVY = r"(device|host|universal)_(vector|ptr|pointer_cast)|_iterator\b"  # 400 MB for each type.
+# Thrust is read as for the CPU, where it calls a functor itself. Its policy gains CUDA's members.
+_POLICY = b"""#pragma once
+#include <thrust/system/cpp/detail/execution_policy.h>
+THRUST_NAMESPACE_BEGIN namespace system::cpp::detail {
+struct par_t : execution_policy<par_t> { par_t on(auto) const, operator()(auto&&) const; }; }
+namespace cuda { inline constexpr system::cpp::detail::par_t par, par_nosync; } THRUST_NAMESPACE_END
+"""
+_FOR_THRUST = {"system/cpp/detail/par.h": _POLICY, "system/cuda/execution_policy.h": b""}
 
 _NAMES_CUDA = "__CUDA_ARCH__|__CUDACC_|__NVCC__"
 _DEVICE_MACROS = ("__CUDACC__", "__NVCC__", "__CUDA_ARCH__")
@@ -55,17 +61,29 @@ def with_headers(job: jobs.Job, source: Unit) -> jobs.Job:
 
 def in_full(source: Unit, interlude: str) -> Iterator[jobs.Job]:
     """Between them they have the names of device code. Clang drops what has an unknown one."""
-    has_toolkit = source.has_nvcc and not (source.mentions("thrust/") and source.mentions(_HEAVY))
-    if not has_toolkit or source.mentions(r"\bDevice[A-Z]\w*::"):  # See `_TOO_LARGE`.
-        job = source.job("clang", prologue=_AS_SIMULATED, interlude=interlude)
-        yield _with_stand_ins(job, source)
-    if has_toolkit:
-        interlude = INTERLUDE + _SHARED + interlude
-        job = source.job("clang", prologue=_AS_NVCC, interlude=interlude)
+    # Clang cannot read CUB's algorithms for the whole device, but only the simulator's.
+    if not source.has_nvcc or source.mentions(r"\bDevice[A-Z]\w*::"):
+        yield _with_stand_ins(
+            source.job("clang", prologue=_AS_SIMULATED, interlude=interlude), source
+        )
+    if source.has_nvcc:
+        interlude += "#include <thrust/execution_policy.h>" * source.mentions(r"\bthrust/")
+        job = source.job("clang", prologue=_AS_NVCC, interlude=INTERLUDE + _SHARED + interlude)
         folders = toolchain.cuda_compiler().include_dirs
-        names = (n for f in folders for each in _TOO_LARGE for n in glob.glob(each, root_dir=f))
+        names = (name for each in folders for name in glob.glob("cub/device/*.cuh", root_dir=each))
         hidden = {f"hidden/{name}": b"" for name in sorted(names)}
-        yield _with_toolkit(job.plus("-DFERRULE_READING", "-isystem", "hidden", files=hidden))
+        hidden |= {f"hidden/thrust/{name}": text for name, text in _FOR_THRUST.items()}
+        macros = ("-DFERRULE_READING", "-DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP")
+        yield _with_toolkit(job.plus(*macros, "-isystem", "hidden", files=hidden))
+
+
+def architectures(source: Unit) -> list[int]:
+    """For `__CUDA_ARCH__`: both ends, and at and above each number that it may be tested for."""
+    texts = "\n".join((f"#{source.options}", *(text for _, text in source.snapshot.texts)))
+    lines = " ".join(line for line in texts.split("\n") if "#" in line or "ARCH" in line)
+    named = map(int, re.findall(r"\b(?:7[5-9]|[89]\d|1[0-2]\d)0\b", lines))
+    found = {750, 1210, *(number + more for number in named for more in (0, 10))}
+    return sorted(found) if "__CUDA_ARCH__" in texts else []
 
 
 def _with_toolkit(job: jobs.Job) -> jobs.Job:
@@ -92,7 +110,7 @@ def _host_view(name: str) -> bytes:
     """Stands before one of CUDA's headers, which are ordinary C++ only to a host compiler."""
     if name.startswith("cub/"):  # It is all device code, in which each error costs time.
         name = "cub/version.cuh"
-    if vector := re.fullmatch(r"thrust/(\w+_vector)\.h", name):  # See `_HEAVY`.
+    if vector := re.fullmatch(r"thrust/(\w+_vector)\.h", name):  # They are slow to read.
         alias = f"template <class T, class...> using {vector[1]} = std::vector<T>;"
         return f"#include <vector>\nnamespace thrust {{ {alias} }}\n".encode()
     lines = (

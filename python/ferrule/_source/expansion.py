@@ -6,17 +6,19 @@ import json
 import os
 import re
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ferrule._build import clang, jobs, toolchain
 from ferrule._build.flags import matching
 from ferrule._paths import include_dir
 from ferrule._source import device_code
+from ferrule._source.tree import Node
 from ferrule._source.unit import Unit
 
 MARKER = re.compile(rb'annotate\("FERRULE_(\w+)"\)')
 
-_VERSION = 4  # Of what `_keep` returns, which is cached.
+_VERSION = 6  # Of what `_keep` returns, which is cached.
 _MARKERS = "".join(
     f'#undef {name}\n#define {name} __attribute__((annotate("{name}"))) inline\n'
     for name in ("FERRULE_KERNEL", "FERRULE_FUNCTION", "FERRULE_EFFECT", "FERRULE_OBJECT")
@@ -28,6 +30,10 @@ _OF_GCC = ("GNUG", "GNUC", "GNUC_MINOR", "GNUC_PATCHLEVEL")
 _NAMES_COMPILER = re.compile(rf"\b__({'|'.join(_OF_GCC)}|clang\w*|llvm)__\b")
 _LINE_MARKER = re.compile(rb'^# (\d+) "((?:[^"\\\n]|\\.)*)"([ \d]*)\n', re.MULTILINE)
 _NOT_CXX = re.compile(rb'\n#(?: \d+ "|pragma|ident).*|<<<(?<!operator<<<)[^;]*?>>>(?=\s*\()')
+# Clang's tree spells out each alias that a type went through, which in Thrust takes gigabytes.
+_IN_THRUST = re.compile(rb'\n# \d+ ".*/thrust/.*(?:\n(?!# \d).*)*')
+_ALIAS = re.compile(rb"([;{}:]\s*using \w+\s*=)([^;{}#]*<[^;{}#]*)(?=;)")
+_PLAINLY = rb"\1 typename ::std::type_identity<\2>::type"
 _ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
 
 
@@ -39,6 +45,7 @@ class Expansion:
     own: str  # What is left of the user's own files.
     uncopied: list[str]  # The user's headers that were read from outside the snapshot.
     log: str
+    own_files: set[str]
 
     def place(self, offset: int) -> tuple[str, int]:
         start, file, line = self.files[bisect.bisect(self.files, offset, key=lambda f: f[0]) - 1]
@@ -46,6 +53,9 @@ class Expansion:
 
     def where(self, offset: int) -> str:
         return "{}:{}".format(*self.place(offset))
+
+    def is_own(self, node: Node) -> bool:
+        return self.place(node.span[0])[0] in self.own_files
 
     def code(self) -> bytes:
         return _NOT_CXX.sub(lambda match: b" " * len(match[0]), self.text)
@@ -73,13 +83,20 @@ def for_declarations(unit: Unit) -> Expansion:
     return _expand(replace(unit, snapshot=replace(unit.snapshot, texts=texts)), prologue)
 
 
-def sides(unit: Unit) -> list[Expansion]:
-    """For reading bodies. Neither the host's pass over CUDA source nor the device's shows all."""
-    if unit.language != "cuda":
-        return [_expand(unit, "")]
-    passes = (_AS_HOST, "") if unit.mentions("__CUDA_ARCH__") else (_AS_HOST,)
-    found = (device_code.in_full(unit, each + _MARKERS) for each in passes)
-    return [_expanded(unit, job) for each in found for job in each]
+def passes(unit: Unit, is_portable: bool = False) -> Iterator[list[Expansion]]:
+    """For reading bodies: the host's pass over the source, and then each that differs for a GPU.
+
+    Each may have two expansions, as in `device_code.in_full`.
+    """
+    is_cuda, seen = unit.language == "cuda", set()
+    if not is_cuda:
+        yield [_expand(unit, "")]
+    devices = device_code.architectures(unit) if is_cuda or is_portable else []
+    for macro in [""] * is_cuda + [f"#define __CUDA_ARCH__ {number}\n" for number in devices]:
+        jobs_ = device_code.in_full(unit, _AS_HOST + macro + _MARKERS)
+        if (sides := [_expanded(unit, job) for job in jobs_])[0].own not in seen:
+            seen.add(sides[0].own)
+            yield sides
 
 
 def _expanded(unit: Unit, job: jobs.Job) -> Expansion:
@@ -92,11 +109,12 @@ def _expanded(unit: Unit, job: jobs.Job) -> Expansion:
     found, _, text = zlib.decompress(product.path.read_bytes()).partition(b"\n")
     bare = job.preprocessed().plus("-fno-caret-diagnostics")
     files, own, uncopied = json.loads(found)
-    return Expansion(bare, text, files, own, uncopied, product.log)
+    paths = {unit.name, *(path for path, _ in unit.snapshot.texts)}
+    return Expansion(bare, text, files, own, uncopied, product.log, paths)
 
 
 def _keep(output: bytes) -> bytes:
-    output = b"\n" + output
+    output = _IN_THRUST.sub(lambda found: _ALIAS.sub(_PLAINLY, found[0]), b"\n" + output)
     markers = list(_LINE_MARKER.finditer(output))
     ends = [*(marker.start() for marker in markers[1:]), len(output)]
     ours = os.path.join(include_dir(), "")

@@ -25,6 +25,8 @@ class Written:
     type: str  # Empty for a type parameter.
     default: str
     offset: int
+    gap: int = 0  # As a head's, but before the declaration that has the default.
+    rival: str = ""  # A name in the default that is declared anew after it.
 
 
 @dataclass(frozen=True)
@@ -117,13 +119,18 @@ def _head(root: Node, function: Node, text: bytes, marker: re.Match[bytes]) -> H
     def merged(lists: Sequence[Sequence[Node]], named: int) -> tuple[Written, ...]:
         rows = zip(*([_written(node, text) for node in each] for each in lists), strict=True)
         return tuple(
-            replace(row[main], name=row[named].name or row[0].name, default=row[-1].default)
+            with_default(replace(row[main], name=row[named].name or row[0].name), row)
             for row in rows
         )
 
+    def with_default(param: Written, row: Sequence[Written]) -> Written:
+        node = next((n for n, each in zip(chain, row, strict=True) if each.default), chain[main])
+        rival = _rival(root, node, row[-1].default)
+        return replace(param, default=row[-1].default, gap=_gap(text, node), rival=rival)
+
     template = merged([node.of_kind(*_TEMPLATE_PARAMS) for node in chain], main)
     params = merged([node.of_kind("ParmVarDecl") for node in functions], defined[0])
-    spelled, start = functions[main].type, chain[main].span[0]
+    spelled = functions[main].type
     is_trailing = spelled.startswith("auto (") and ") -> " in spelled.replace(" noexcept", "")
     return Head(
         function.name,
@@ -134,8 +141,25 @@ def _head(root: Node, function: Node, text: bytes, marker: re.Match[bytes]) -> H
         params,
         marker.start(),
         (*(node.span[0] for node in chain), marker.start()),
-        max(text.rfind(end, 0, start) for end in b";{}") + 1,
+        _gap(text, chain[main]),
     )
+
+
+def _gap(text: bytes, node: Node) -> int:
+    return max(text.rfind(end, 0, node.span[0]) for end in b";{}") + 1
+
+
+def _rival(root: Node, function: Node, default: str) -> str:
+    names, scope = re.findall(r"(?<![\w.:\"])(?:::)?[^\W\d][\w:]*", default), _scope(root, function)
+    meant = {"::".join((*scope[:i], n)).lstrip(":") for n in names for i in range(len(scope) + 1)}
+    # The line of a redeclaration has more after its address.
+    pattern = rf"Decl \w+ <.*[ :]({'|'.join(n.rpartition(':')[2] for n in names)})(?: '| def|\n)"
+    for found in replace(root, start=function.end - 1).matches(pattern) if names else ():
+        node = root.at(found.start())
+        is_free = next(node.above()).kind in (*tree.SCOPES, "EnumDecl")
+        if is_free and (name := "::".join((*_scope(root, node), found[1].decode()))) in meant:
+            return name
+    return ""
 
 
 def _before_parameters(spelled: str) -> str:

@@ -125,6 +125,7 @@ def _static(written: Written, spelled: str, scope: Scope, reference: str = "") -
 def _choice(written: Written, spelled: str, members: list[str], scope: Scope) -> StaticParam:
     """Python has an enumerator's name."""
     given = [*(f"{spelled}::{member}" for member in members), *filter(None, [written.default])]
+    scope = _at_default(written, scope)
     values = each(lambda text: _constant("Integer", spelled, text, scope), given)
     if written.default and (scope.depends(written.default) or values[-1] not in values[:-1]):
         raise ValueError(f"its default must be one of {', '.join(members)}")
@@ -143,9 +144,13 @@ def _constant(kind: str, spelled: str, text: str, scope: Scope) -> str:
     return scope.ask(f"{DECLARED}::Numbers<({folded})>").type
 
 
+def _at_default(written: Written, scope: Scope) -> Scope:
+    return replace(scope, head=replace(scope.head, gap=written.gap))
+
+
 def constants(written: Written, scope: Scope) -> list[str]:
     """Its default as text, as a float and as an integer, where it is each. It needs no type yet."""
-    value, spelled = written.default, written.type
+    value, spelled, scope = written.default, written.type, _at_default(written, scope)
     if scope.depends(spelled):  # The number is kept, and converted once the type is known.
         name = re.escape(re.sub(r"\bconst\b|[ &]", "", spelled))
         cast = rf"(?:{name}|static_cast<{name}>) ?[({{]([^(){{}}]*)[)}}]"
@@ -163,10 +168,15 @@ def _default(
     text, (string, real, whole) = written.default, constants(written, scope)
     if not text:
         return None
-    if element == dtypes.STRING:
-        return oracle.text(string) if string else model.Expression(text)
-    if not real:
+    if not (string if element == dtypes.STRING else real):
+        if written.rival:  # It would be evaluated at the end of the source.
+            raise ValueError(
+                f"its default is no constant, and {written.rival} is declared anew after it; "
+                "rename one, or move that declaration above the op"
+            )
         return model.Expression(text)
+    if element == dtypes.STRING:
+        return oracle.text(string)
     if element == "float32":
         # The shortest number that stands for this float: 1e-06, not 9.999999974752427e-07.
         return float(str(np.float32(oracle.real(real))))

@@ -11,7 +11,8 @@ from typing import Any
 
 from ferrule._build import jobs
 
-_VERSION = 14  # Changes whenever what is taken from a tree does.
+_VERSION = 15  # Changes whenever what is taken from a tree does.
+SCOPES = ("TranslationUnitDecl", "NamespaceDecl", "LinkageSpecDecl")
 _COLUMN = r"(?:col|[^ <>]*:1):(\d+)"
 _RANGE = re.compile(rf" <{_COLUMN}(?:, {_COLUMN})?>")
 # A type is printed as it was written, and then plainly if that differs.
@@ -46,7 +47,7 @@ class Node:
 
     @property
     def name(self) -> str:
-        return "".join(self.words[-1:])
+        return "".join(self.words[: -1 if self.line.endswith(" definition") else None][-1:])
 
     @property
     def type(self) -> str:
