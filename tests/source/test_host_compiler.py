@@ -3,6 +3,7 @@
 import inspect
 import shutil
 
+import jax
 import pytest
 
 import ferrule
@@ -58,6 +59,14 @@ def test_an_enum_whose_values_clang_made_up_is_refused():
     op = "FERRULE_FUNCTION void f(Out<int32_t> y, Size size) { y = size; }"
     with pytest.raises(ferrule.CompileError, match="misread this enum"):
         ferrule.load_inline(HEAD + ONLY_GCC + op).f(size="large")
+
+
+@pytest.mark.parametrize("language", ["c++", "cuda"])
+def test_a_kernel_may_use_a_constant_that_only_gcc_folds(language):
+    source = """constexpr double kRoot = std::sqrt(6.25);
+        FERRULE_KERNEL void f(In<float> x, Out<float> y) { y = kRoot * x; }"""
+    f = ferrule.load_inline(HEAD + source, language=language, simulate_cuda=language == "cuda").f
+    assert jax.grad(f)(1.0) == 2.5
 
 
 def test_a_default_of_simulated_cuda_source_is_evaluated():

@@ -403,6 +403,7 @@ def test_thrusts_vectors_are_read_though_their_trees_take_gigabytes():
 @pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")
 def test_a_change_in_a_functor_that_only_thrust_calls_is_refused():
     source = """#include <thrust/device_vector.h>
+    #include <thrust/execution_policy.h>
     #include <thrust/for_each.h>
     __device__ float total;
     template <class T> struct Add { __device__ void operator()(T v) { atomicAdd(&total, v); } };

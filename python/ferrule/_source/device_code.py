@@ -63,9 +63,8 @@ def in_full(source: Unit, interlude: str) -> Iterator[jobs.Job]:
     """Between them they have the names of device code. Clang drops what has an unknown one."""
     # Clang cannot read CUB's algorithms for the whole device, but only the simulator's.
     if not source.has_nvcc or source.mentions(r"\bDevice[A-Z]\w*::"):
-        yield _with_stand_ins(
-            source.job("clang", prologue=_AS_SIMULATED, interlude=interlude), source
-        )
+        job = source.job("clang", prologue=_AS_SIMULATED, interlude=interlude)
+        yield _with_stand_ins(job, source)
     if source.has_nvcc:
         interlude += "#include <thrust/execution_policy.h>" * source.mentions(r"\bthrust/")
         job = source.job("clang", prologue=_AS_NVCC, interlude=INTERLUDE + _SHARED + interlude)
