@@ -102,11 +102,11 @@ def _find(source: Expansion, instances: Sequence[str], root: Node) -> Iterator[t
 def _ops(source: Expansion, instances: Sequence[str], known: Declarations) -> Iterator[_Op]:
     names = "|".join(set(re.findall(r"\b(?:struct|class) (\w+)", source.own))) or "$^"
     classes = known.root.find(rf"-CXXRecordDecl .* (struct|class) ({names}) definition")
-    # Operators and constructors are called without a name, so their class's stands for them.
+    # A functor is called without a name, so its class's stands for that.
     methods = [
-        (method.name if method.name.isidentifier() else each.name, method)
+        (each.name if method.name == "operator()" else method.name, method)
         for each in classes
-        for method in each.find("-CXX(Method|Constructor)Decl ")
+        for method in each.find("-CXXMethodDecl ")
     ]
     for name, use in zip(instances, known.root.find("-VarDecl .* ferrule_instance"), strict=False):
         for op in known.named_in(use.text().encode()):

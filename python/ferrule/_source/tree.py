@@ -11,7 +11,7 @@ from typing import Any
 
 from ferrule._build import jobs
 
-_VERSION = 15  # Changes whenever what is taken from a tree does.
+_VERSION = 16  # Changes whenever what is taken from a tree does.
 SCOPES = ("TranslationUnitDecl", "NamespaceDecl", "LinkageSpecDecl")
 _COLUMN = r"(?:col|[^ <>]*:1):(\d+)"
 _RANGE = re.compile(rf" <{_COLUMN}(?:, {_COLUMN})?>")
