@@ -11,7 +11,8 @@ from typing import Any
 
 from ferrule._build import jobs
 
-_VERSION = 13  # Changes whenever what is taken from a tree does.
+_VERSION = 16  # Changes whenever what is taken from a tree does.
+SCOPES = ("TranslationUnitDecl", "NamespaceDecl", "LinkageSpecDecl")
 _COLUMN = r"(?:col|[^ <>]*:1):(\d+)"
 _RANGE = re.compile(rf" <{_COLUMN}(?:, {_COLUMN})?>")
 # A type is printed as it was written, and then plainly if that differs.
@@ -46,7 +47,7 @@ class Node:
 
     @property
     def name(self) -> str:
-        return "".join(self.words[-1:])
+        return "".join(self.words[: -1 if self.line.endswith(" definition") else None][-1:])
 
     @property
     def type(self) -> str:
@@ -104,7 +105,7 @@ def read(
     # Clang finds a column at once only in a line that is not the last.
     job = replace(job, text=text.decode(errors="surrogateescape") + "\n\n")
     step = ["-fsyntax-only", "-Xclang", "-ast-dump"]
-    step += [] if bodies else ["-Xclang", "-skip-function-bodies"]
+    step += [jobs.CONSTANT_MATHS] if bodies else ["-Xclang", "-skip-function-bodies"]
 
     def keep(dump: bytes) -> bytes:
         return json.dumps(take(Node(dump, 0, len(dump))), default=list).encode()
