@@ -112,21 +112,21 @@ class Pipeline {
 
   /// It follows all that changes how floats round, so that the stages agree.
   void check_scatters() {
-    const Scattered targets = race_.empty() ? scattered_by(module_) : Scattered();
-    if (!targets.empty()) witness_ = choose_witness(module_, targets);
+    if (race_.empty()) scattered_ = scattered_by(module_);
+    if (!scattered_.empty()) witness_ = choose_witness(module_, scattered_);
     output_.scatters = witness_ != Witness::none;
-    if (output_.scatters) pass("stage", make_stage, targets, witness_, stage_);
-    for (const auto& [buffer, store] : targets) {
+    if (output_.scatters) pass("stage", make_stage, scattered_, witness_, stage_);
+    for (const auto& [buffer, store] : scattered_) {
       const std::string stores = "the stores to " + buffer->name + at(store);
       if (output_.scatters) {
         notes_.push_back(stores + " are checked, and take turns if two meet");
       } else {
-        race_ = stores + " may meet, and their indices cannot be computed twice to find out";
+        race_ = stores + " may meet, and cannot be computed twice to find out";
       }
     }
-    if (!targets.empty() && !output_.scatters) pass("turns", run_points_in_turn);
+    if (!scattered_.empty() && !output_.scatters) pass("turns", run_points_in_turn);
     if (stage_ == Stage::in_turn) race_ = kMet;
-    if (runner() == Runner::block) pass("scatters", check_scattering_steps);
+    if (runner() == Runner::block) pass("scatters", check_scattering_steps, scattered_);
   }
 
   void add_stages(std::string_view llvm) {
@@ -185,6 +185,7 @@ class Pipeline {
     Mapping mapping{request_.large, is_exact(),   request_.single, runner() == Runner::block,
                     !derives(),     request_.tape};
     mapping.is_eager = request_.lanes == Lanes::always;
+    mapping.scattered = scattered_;
     const std::vector<int> grid = module_.grid;
     const bool has_points = mapping.is_exact && !mapping.has_team && !grid.empty() &&
                             race_.empty() && !output_.scatters;
@@ -286,6 +287,7 @@ class Pipeline {
   Module module_;
   Output output_;
   std::string race_;  // Why the points of the Index take turns, if they do.
+  Scattered scattered_;
   Witness witness_ = Witness::none;
   std::vector<std::string> notes_;  // On what safety costs.
 };

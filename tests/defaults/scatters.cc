@@ -42,6 +42,11 @@ FERRULE_KERNEL void twice(Index<"n"> i, Row x, Places k, Result y) {
   y(k(i)) = 3 * x(i);
 }
 
+FERRULE_KERNEL void one_hot(Index<"n"> i, Row x, Places k, InOut<float, "n,d"> y) {
+  for (int64_t j = 0; j < y.shape(1); ++j) y(k(i), j) = 0;
+  y(k(i), i % y.shape(1)) = x(i);
+}
+
 FERRULE_KERNEL void team_plain(Team team, Row x, Places k, Result y) {
   team.for_each(x.size(), [&](int64_t i) { y(k(i)) = 3 * x(i); });
 }
@@ -55,6 +60,18 @@ FERRULE_KERNEL void team_tile(Team team, Row x, Places k, Result y) {
 FERRULE_KERNEL void team_for_each_point(Index<"n"> i, Team team, Row x, Places k, Result y) {
   const float sum = team.sum(3, [&](int64_t) { return x(i); });
   team.once([&] { y(k(i)) = sum; });
+}
+
+/// The steps may add in any order, but not the points.
+FERRULE_KERNEL void team_adds_and_reads(Index<"n"> i, Team team, Row x, Places k, Result y,
+                                        Result seen) {
+  team.for_each(x.size(), [&](int64_t j) { y(k(j)) += x(i); });
+  team.once([&] { seen(i) = y(0); });
+}
+
+FERRULE_KERNEL void team_rows(Index<"n"> i, Team team, In<float, "n,d"> x, Places k,
+                              Out<float, "n,d"> y) {
+  team.for_each(x.shape(1), [&](int64_t j) { y(k(i), k(j)) = x(i, j); });
 }
 
 template <class T>

@@ -9,6 +9,8 @@ import pytest
 
 import ferrule
 from arrays import assert_equal, floats, whole
+from compiler.inputs import compiler_input
+from ferrule import _compiler
 
 SOURCE = Path(__file__).parent / "scatters.cc"
 ON_THE_CPU_ALONE = ("on_the_heap", "throwing")
@@ -121,3 +123,51 @@ def test_they_keep_their_threads_and_lanes(name):
     text = str(said).partition("its gradient")[0]
     assert "the stores to y at" in text
     assert "one thread" not in text
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    return ferrule.load(SOURCE, simulate_cuda=True)
+
+
+def code_for(op, *args):
+    return _compiler.compile(*compiler_input(op, *args)).code
+
+
+def findings(op, *args):
+    """The arguments are closed over, so that no derivative is tested."""
+    return ferrule.check(lambda: op(*args)).findings
+
+
+@pytest.mark.parametrize("name", ["costly", "team_tile"])
+def test_the_checker_takes_no_meeting_for_a_race(simulated, name):
+    assert not findings(getattr(simulated, name), floats(70), places(70)[2])
+
+
+def test_nor_one_of_two_teams(simulated):
+    assert not findings(simulated.team_rows, floats(20, 20), places(20)[2])
+
+
+def test_steps_that_take_turns_after_one_has_failed_check_their_indices(simulated):
+    # On a GPU a failure ends one thread, and the others go on.
+    code = code_for(simulated.team_plain, floats(8), places(8)[0])
+    loops = [text for text in code.split("for (u64 ") if "a2" in text and "a1[" in text]
+    assert len(loops) == 3
+    assert all("out of range" in text for text in loops)
+
+
+def test_points_take_turns_to_read_what_their_teams_add_to(simulated):
+    x, k = whole(40, low=1, high=9), np.arange(40, dtype=np.int32) % 4
+    assert_equal(simulated.team_adds_and_reads(x, k)[1], 10 * np.cumsum(x))
+    assert not findings(simulated.team_adds_and_reads, x, k)
+
+
+def test_a_points_own_second_store_is_no_meeting(ops):
+    x, start = floats(50), floats(50, 5)
+    for k in places(50):
+        rows = np.eye(5, dtype=np.float32)[np.arange(50) % 5] * x[:, None]
+        assert_equal(ops.one_hot(x, k, start), in_turn(start, k, rows))
+    # Stamps tell the two apart, and values would not.
+    unbuilt = ferrule.load(SOURCE)
+    assert "::stamp" in code_for(unbuilt.one_hot, x, k, start)
+    assert "::stamp" not in code_for(unbuilt.plain, x, k)

@@ -23,7 +23,7 @@ bool conflict(const Site& a, const Site& b, const Node* loop) {
   if (!a.node->writes() || !is_inside(a.node, loop) || !is_inside(b.node, loop)) return false;
   if (a.node->op == Op::accumulate && b.node->op == Op::accumulate) return false;
   if (is_in_members_part(a, loop)) return false;
-  // Lanes store in their order. Each element of a result has one writer among the invocations.
+  // Lanes store in their order. Stores of two invocations that meet are left to passes/scatters.h.
   const bool are_stores = a.node->op == Op::store && b.node->op == Op::store;
   if (are_stores && loop->is_invocations_loop()) return false;
   if (&a == &b && a.node->scope == loop) return false;

@@ -45,6 +45,7 @@ struct Mapping {
   std::set<const Buffer*> kept;  // Arrays that last from one invocation to the next.
   std::set<const Buffer*, ById> added_in_block;  // Sums of which each block has a copy.
   std::set<const Buffer*> written_in_full;       // Sums that need no zeros.
+  Scattered scattered;                           // Threads may meet in these, as that is checked.
 
   /// Whether all invocations have the same part of an argument.
   bool is_common(const Buffer* buffer) const {

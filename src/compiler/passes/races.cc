@@ -39,13 +39,15 @@ bool agree(const Module& module, Workers& workers, const Site& a, const Site& b)
 bool stores(const Site* site) { return site->node->op == Op::store; }
 
 /// Among the accesses to one buffer. Its `store` is null if there is none.
-Race race_among(Module& module, Workers& workers, const std::vector<const Site*>& sites) {
+Race race_among(Module& module, Workers& workers, const std::vector<const Site*>& sites,
+                bool adds_freely) {
   const bool only_stores = all_of(sites, stores);
   Race race{nullptr, sites, true};
   for (const Site* a : sites) {
     // The slots that an atomic hands out are distinct, and have no order to keep.
-    if (!stores(a) || (only_stores && has_op(sources_of(a->node->args[0]), Op::atomic))) continue;
+    if (!a->writes() || (only_stores && has_op(sources_of(a->node->args[0]), Op::atomic))) continue;
     const auto meets = [&](const Site* b) {
+      if (a->adds()) return !(b->adds() && adds_freely) && !workers.are_apart(*a, *b);
       return !(stores(b) && agree(module, workers, *a, *b)) && !workers.are_apart(*a, *b);
     };
     if (none_of(sites, meets)) continue;
@@ -66,7 +68,8 @@ std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop)
     for (const Site& each : all) {
       if (!loop || is_inside(each.node, loop)) own.push_back(&each);
     }
-    if (const Race race = race_among(module, workers, own); race.store) races.push_back(race);
+    const Race race = race_among(module, workers, own, loop || buffer->is_contended);
+    if (race.store) races.push_back(race);
   }
   return races;
 }

@@ -1,6 +1,7 @@
 #include "compiler/passes/scatters.h"
 
 #include "compiler/ir/rewriter.h"
+#include "compiler/passes/overlap.h"
 #include "compiler/passes/passes.h"
 
 namespace ferrule::compiler {
@@ -56,7 +57,8 @@ void slice(Rewriter r, const Block& code, const Scattered& targets, const Action
     if (node->op == Op::external && node->type != Type::none)  // What needs it cannot be repeated.
       return r.b.add({Op::load, node->type, {r.b.index(0)}, 0, r.module.raw()});
     const bool writes = node->touches_memory() && node->op != Op::load;
-    const bool is_dropped = node->op == Op::external || node->op == Op::check ||
+    // A step that fails its check ends only its own thread, and another may come to repeat it.
+    const bool is_dropped = node->op == Op::external || (node->op == Op::check && !of_steps) ||
                             (writes && !is_private(node->buffer, of_steps));
     return is_dropped ? nullptr : r.copy(node);
   });
@@ -77,9 +79,22 @@ bool is_fleeting(const Node* node) {
 
 /// Whether it adds floats in an order that another build may change.
 bool rounds_freely(const Node* node) {
+  if (node->op == Op::accumulate) return is_float(node->buffer->type);
   return node->loop && any_of(node->loop->carried, [](const Carried& each) {
            return (each.fold == Fold::sum || each.fold == Fold::tied) && is_float(each.next->type);
          });
+}
+
+/// Whether a point may well store twice to one element, which values would take for a meeting.
+bool overwrites_its_own(const std::vector<Site>& stores) {
+  return any_of(stores, [&](const Site& first) {
+    const Values owners = mapped(sources_of(first.node->args[0]), std::mem_fn(&Node::owner));
+    const auto follows = [&](const Site& later) {
+      return &later != &first && may_follow(first, later);
+    };
+    return any_of(stores, follows) ||
+           any_of(first.loops, [&](Node* loop) { return !contains(owners, loop); });
+  });
 }
 
 /// Whether each step of a Team's loop computes the same if the loop runs again.
@@ -108,7 +123,9 @@ Witness choose_witness(Module& module, const Scattered& targets) {
     return each.first->type == each.first->stored && bytes_of(each.first->type) >= 4;
   });
   if (any_node(values, is_fleeting)) return has_room ? Witness::stamps : Witness::none;
-  const bool pays = cost_of(values) > 2 * cost_of(indices) + kCostOfAPass;
+  bool pays = cost_of(values) > 2 * cost_of(indices) + kCostOfAPass;
+  for (const auto& [buffer, sites] : sites_of(values))
+    pays |= targets.contains(buffer) && overwrites_its_own(sites);
   return has_room && (pays || any_node(values, rounds_freely)) ? Witness::stamps : Witness::values;
 }
 
@@ -123,17 +140,15 @@ void make_stage(Module& module, const Scattered& targets, Witness witness, Stage
   if (stage == Stage::in_turn) run_points_in_turn(module);
 }
 
-void check_scattering_steps(Module& module) {
+void check_scattering_steps(Module& module, Scattered& checked) {
   std::map<const Node*, Scattered> loops;
   walk(module, [&](Node* node) {
     if (!node->is_teams_loop() || node->is_in_team()) return;
-    Scattered targets = scattered_by(module, node);
+    const Scattered targets = scattered_by(module, node);
     if (targets.empty()) return;
-    if (can_repeat(node)) {
-      loops[node] = std::move(targets);
-    } else {
-      node->loop->schedule = Schedule::serial;
-    }
+    if (!can_repeat(node)) return void(node->loop->schedule = Schedule::serial);
+    loops[node] = targets;
+    checked.insert(targets.begin(), targets.end());
   });
   if (loops.empty()) return;
   Buffer* met = module.add(Buffer{.name = "met", .type = Type::i32, .is_tile = true});

@@ -32,6 +32,7 @@ inline constexpr std::string_view kMet = "two points store to one element";
 void make_stage(Module& module, const Scattered& targets, Witness witness, Stage stage);
 
 /// Follows each loop of a Team that scatters with its own check, and its stores in turn.
-void check_scattering_steps(Module& module);
+/// Adds what they scatter to `checked`.
+void check_scattering_steps(Module& module, Scattered& checked);
 
 }  // namespace ferrule::compiler
