@@ -69,6 +69,12 @@ FERRULE_KERNEL void team_adds_and_reads(Index<"n"> i, Team team, Row x, Places k
   team.once([&] { seen(i) = y(0); });
 }
 
+FERRULE_KERNEL void at_a_rounded_total(Index<"n"> i, Team team, Row x, Places k, Result y) {
+  auto bins = team.tile<float, 2>();
+  team.for_each(x.size(), [&](int64_t j) { bins(k(j) & 1) += x(j); });
+  team.once([&] { y(static_cast<int64_t>(bins(i & 1))) = x(i); });
+}
+
 FERRULE_KERNEL void team_rows(Index<"n"> i, Team team, In<float, "n,d"> x, Places k,
                               Out<float, "n,d"> y) {
   team.for_each(x.shape(1), [&](int64_t j) { y(k(i), k(j)) = x(i, j); });

@@ -162,6 +162,12 @@ def test_points_take_turns_to_read_what_their_teams_add_to(simulated):
     assert not findings(simulated.team_adds_and_reads, x, k)
 
 
+def test_an_index_that_atomics_round_is_not_computed_twice(simulated):
+    x, k = floats(8), places(8)[0]
+    assert "emitted::check" in code_for(simulated.team_rows, floats(8, 8), k)
+    assert "emitted::check" not in code_for(simulated.at_a_rounded_total, x, k)
+
+
 def test_a_points_own_second_store_is_no_meeting(ops):
     x, start = floats(50), floats(50, 5)
     for k in places(50):
