@@ -138,8 +138,7 @@ typedef struct FerruleEntry {
 } FerruleEntry;
 
 /* A CPU kernel whose points may store to one element has further entries, of which only `run`
- * counts: `ferrule_check`, `ferrule_turns` and perhaps `ferrule_stamp`. They are the stages of
- * src/compiler/passes/scatters.h. */
+ * counts: `ferrule_check` and `ferrule_turns`, as in src/compiler/passes/scatters.h. */
 
 /* Optional, under the name `ferrule_runs_in_turn`. Given only a call's batch, strides and extents,
  * whether its invocations run one by one, though those of other calls would run together. */

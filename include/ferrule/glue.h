@@ -131,9 +131,8 @@ struct Launched {
   static constexpr int kResident = 0;  // If not zero, the threads to launch for each processor.
   /// '1' for a Scratch that it does not use, and for a Sum that it writes in full.
   static constexpr std::string_view kUntouched = "";
-  /// The codes to launch, as src/compiler/passes/scatters.h has them. `void` is this one.
-  using Stages = List<void>;
-  static constexpr int kOnlyIfMet = -1;  // If not negative, it runs only if `Space::met` says this.
+  using Stages = List<>;  // The codes that follow it, as in src/compiler/passes/scatters.h.
+  static constexpr bool kOnlyIfMet = false;  // It runs only if two points stored to one element.
 };
 
 /// Whether the launch must give zeros to an array that is an `Out` or a `Scratch`.

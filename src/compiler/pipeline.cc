@@ -57,7 +57,10 @@ class Pipeline {
       for_cuda();
     }
     output_.self_cleared = self_cleared(module_, request_.tape);
-    if (output_.scatters && stage_ == Stage::whole) add_stages(llvm);
+    if (output_.scatters && stage_ == Stage::whole) {
+      for (const Stage stage : {Stage::check, Stage::turns})
+        output_.code += Pipeline(request_, module_.route, stage).run(llvm).code;
+    }
     return std::move(output_);
   }
 
@@ -114,11 +117,10 @@ class Pipeline {
 
   /// It follows all that changes how floats round, so that the stages agree.
   void check_scatters() {
-    if (race_.empty()) scattered_ = scattered_by(module_);
-    if (!scattered_.empty()) witness_ = choose_witness(module_, scattered_);
-    output_.scatters = witness_ != Witness::none;
-    if (output_.scatters) pass("stage", make_stage, scattered_, witness_, stage_);
-    for (const auto& [buffer, store] : scattered_) {
+    const Scattered targets = race_.empty() ? scattered_by(module_) : Scattered();
+    output_.scatters = !targets.empty() && can_repeat(module_, targets);
+    if (stage_ != Stage::whole) pass("stage", make_stage, targets, stage_);
+    for (const auto& [buffer, store] : targets) {
       const std::string stores = "the stores to " + buffer->name + at(store);
       if (output_.scatters) {
         notes_.push_back(stores + " are checked, and take turns if two meet");
@@ -126,22 +128,14 @@ class Pipeline {
         race_ = stores + " may meet, and cannot be computed twice to find out";
       }
     }
-    if (!scattered_.empty() && !output_.scatters) pass("turns", run_points_in_turn);
-    if (stage_ == Stage::in_turn) race_ = kMet;
-    if (runner() == Runner::block) pass("scatters", check_scattering_steps, scattered_);
-  }
-
-  void add_stages(std::string_view llvm) {
-    for (const Stage stage : {Stage::stamp, Stage::check, Stage::in_turn}) {
-      if (stage == Stage::stamp && witness_ != Witness::stamps) continue;
-      output_.code += Pipeline(request_, module_.route, stage).run(llvm).code;
-    }
-    if (runner() != Runner::cpu) output_.code += emit_stages(witness_);
+    if (!targets.empty() && !output_.scatters) pass("turns", run_points_in_turn);
+    if (stage_ == Stage::turns) race_ = kMet;
+    if (runner() == Runner::block) pass("scatters", check_scattering_steps);
   }
 
   /// The namespace of the code.
   std::string_view stage_name() const {
-    constexpr std::string_view kNames[] = {"whole", "stamp", "check", "turns"};
+    constexpr std::string_view kNames[] = {"whole", "check", "turns"};
     return output_.scatters ? kNames[static_cast<int>(stage_)] : "";
   }
 
@@ -188,7 +182,6 @@ class Pipeline {
     Mapping mapping{request_.large, is_exact(),   request_.single, runner() == Runner::block,
                     !derives(),     request_.tape};
     mapping.is_eager = request_.lanes == Lanes::always;
-    mapping.scattered = scattered_;
     const std::vector<int> grid = module_.grid;
     const bool has_points = mapping.is_exact && !mapping.has_team && !grid.empty() &&
                             race_.empty() && !output_.scatters;
@@ -289,9 +282,7 @@ class Pipeline {
   Stage stage_;
   Module module_;
   Output output_;
-  std::string race_;  // Why the points of the Index take turns, if they do.
-  Scattered scattered_;
-  Witness witness_ = Witness::none;
+  std::string race_;                // Why the points of the Index take turns, if they do.
   std::vector<std::string> notes_;  // On what safety costs.
 };
 

@@ -114,24 +114,12 @@ class CpuRunner {
     clear(call);
     if (is_one_run_) return route_.run(call, buffers, 0, call.plan.invocations);
     const Memory copies = in_place_.empty() ? Memory() : start_in_place(call, buffers);
-    if (stages_.stamp) {
-      run_stage(call, buffers, stages_.stamp, stamping_pace_);
-      if (call.failed()) return;
-      call.code = points_meet(call, buffers) ? stages_.turns : call.entry.run;
-    }
     run_and_add_up(call, buffers);
-    if (stages_.check && !stages_.stamp && !call.failed() && points_meet(call, buffers))
-      run_stage(call, buffers, stages_.turns, turns_pace_);
-  }
-
-  void run_stage(Call& call, void* const* buffers, FerruleRun code, Pace& pace) {
-    call.code = code;
-    run_ranges(call, buffers, pace);
-  }
-
-  bool points_meet(Call& call, void* const* buffers) {
-    run_stage(call, buffers, stages_.check, checking_pace_);
-    return call.forget_failure();
+    if (!stages_.check || call.failed()) return;
+    call.code = stages_.check;
+    run_ranges(call, buffers, checking_pace_);
+    call.code = stages_.turns;
+    if (call.forget_failure()) run_ranges(call, buffers, turns_pace_);
   }
 
   void run_and_add_up(Call& call, void** buffers) {
@@ -264,7 +252,7 @@ class CpuRunner {
   std::vector<int> in_place_;  // The arrays that have both an operand and a result.
   int64_t unit_;               // Threads take whole multiples of this many invocations.
   bool is_one_run_;            // There is nothing to copy or add up, and nothing to share.
-  Pace pace_, stamping_pace_, checking_pace_, turns_pace_;
+  Pace pace_, checking_pace_, turns_pace_;
 };
 
 }  // namespace ferrule::runtime

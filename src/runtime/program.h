@@ -78,7 +78,7 @@ inline FerruleEntry with_known_abi(const FerruleEntry& entry) {
 
 /// Those that a kernel has, as in ferrule/abi.h.
 struct Stages {
-  FerruleRun stamp = nullptr, check = nullptr, turns = nullptr;
+  FerruleRun check = nullptr, turns = nullptr;
 };
 
 /// Owns an entry point, and the library that holds it.
@@ -99,7 +99,7 @@ class Code {
       const auto* const found = static_cast<const FerruleEntry*>(dlsym(library, name));
       return found ? found->run : nullptr;
     };
-    stages_ = {stage("ferrule_stamp"), stage("ferrule_check"), stage("ferrule_turns")};
+    stages_ = {stage("ferrule_check"), stage("ferrule_turns")};
   }
 
   explicit Code(const FerruleEntry& entry)

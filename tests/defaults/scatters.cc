@@ -86,10 +86,9 @@ FERRULE_KERNEL void rows(Index<"n"> i, In<T, "n,d"> x, Places k, InOut<T, "m,d">
 }
 
 /// Nothing but the scatter may happen twice.
-template <bool Costly>
 FERRULE_KERNEL void among_others(Index<"n"> i, Row x, Places k, Result y, Out<int32_t, "n"> who,
-                                 InOut<float, "n"> own, Sum<float> total, int steps = 5) {
-  y(k(i)) = Costly ? tripled(x(i), steps) : 3 * x(i);
+                                 InOut<float, "n"> own, Sum<float> total) {
+  y(k(i)) = 3 * x(i);
   who(k(i)) = static_cast<int32_t>(i);
   own(i) += 1;
   total += x(i);

@@ -11,6 +11,8 @@ import ferrule
 from arrays import assert_equal, floats, whole
 from compiler.inputs import compiler_input
 from ferrule import _compiler
+from ferrule._native import compiled
+from ferrule._programs.instance import Room
 
 SOURCE = Path(__file__).parent / "scatters.cc"
 ON_THE_CPU_ALONE = ("on_the_heap", "throwing")
@@ -76,12 +78,11 @@ def test_rows_stay_whole_and_the_rest_of_the_array_is_left_alone(ops, dtype):
 
 
 @pytest.mark.simulated
-@pytest.mark.parametrize("costly", [False, True])
-def test_other_results_are_made_once(ops, platform, costly):
+def test_other_results_are_made_once(ops, platform):
     size = size_for(platform)
     x, own = whole(size, low=-3, high=4), whole(size, low=0, high=9)
     for k in places(size):
-        y, who, raised, total = ops.among_others(x, k, own, Costly=costly)
+        y, who, raised, total = ops.among_others(x, k, own)
         assert_equal(y, in_turn(np.zeros_like(x), k, 3 * x))
         assert_equal(who, in_turn(np.zeros_like(k), k, range(size)))
         assert_equal(raised, own + 1)
@@ -95,7 +96,7 @@ def test_points_take_turns_if_they_change_what_their_index_comes_from(ops):
 
 
 @pytest.mark.simulated
-@pytest.mark.parametrize("name", ["plain", "costly", "team_plain"])
+@pytest.mark.parametrize("name", ["plain", "team_plain"])
 def test_derivatives_follow_the_last_store(ops, name):
     x, weights = np.ones(300, np.float32), np.arange(300, dtype=np.float32)
     for k in places(300):
@@ -109,10 +110,9 @@ def test_derivatives_follow_the_last_store(ops, name):
 
 
 @pytest.mark.simulated
-@pytest.mark.parametrize("name", ["plain", "costly"])
-def test_an_index_out_of_range_is_not_taken_for_a_meeting(ops, name):
+def test_an_index_out_of_range_is_not_taken_for_a_meeting(ops):
     with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="index 9 is out of range"):
-        ferrule.block_until_ready(getattr(ops, name)(floats(4), np.int32([1, 1, 9, 0])))
+        ferrule.block_until_ready(ops.plain(floats(4), np.int32([1, 1, 9, 0])))
 
 
 @pytest.mark.parametrize("name", ["plain", "costly"])
@@ -139,13 +139,20 @@ def findings(op, *args):
     return ferrule.check(lambda: op(*args)).findings
 
 
-@pytest.mark.parametrize("name", ["costly", "team_tile"])
-def test_the_checker_takes_no_meeting_for_a_race(simulated, name):
-    assert not findings(getattr(simulated, name), floats(70), places(70)[2])
+@pytest.mark.parametrize("name", ["plain", "team_tile"])
+def test_the_checker_tells_whether_stores_meet(simulated, name):
+    distinct, _, meeting = places(70)
+    assert not findings(getattr(simulated, name), floats(70), distinct)
+    found = findings(getattr(simulated, name), floats(70), meeting)
+    assert {each.kind for each in found} == {"data-race"}
 
 
-def test_nor_one_of_two_teams(simulated):
-    assert not findings(simulated.team_rows, floats(20, 20), places(20)[2])
+def test_a_program_that_was_exported_with_no_room_for_the_flag_takes_turns(monkeypatch):
+    monkeypatch.setattr(compiled, "Room", lambda *fields: Room(*fields[:3]))
+    ops = ferrule.load(SOURCE, simulate_cuda=True, defines=["WITH_NO_FLAG"])
+    x, k = floats(300), places(300)[2]
+    for op in (ops.plain, ops.with_scratch):
+        assert_equal(op(x, k), in_turn(0 * x, k, 3 * x))
 
 
 def test_steps_that_take_turns_after_one_has_failed_check_their_indices(simulated):
@@ -168,12 +175,8 @@ def test_an_index_that_atomics_round_is_not_computed_twice(simulated):
     assert "emitted::check" not in code_for(simulated.at_a_rounded_total, x, k)
 
 
-def test_a_points_own_second_store_is_no_meeting(ops):
+def test_a_points_own_second_store_stays(ops):
     x, start = floats(50), floats(50, 5)
     for k in places(50):
         rows = np.eye(5, dtype=np.float32)[np.arange(50) % 5] * x[:, None]
         assert_equal(ops.one_hot(x, k, start), in_turn(start, k, rows))
-    # Stamps tell the two apart, and values would not.
-    unbuilt = ferrule.load(SOURCE)
-    assert "::stamp" in code_for(unbuilt.one_hot, x, k, start)
-    assert "::stamp" not in code_for(unbuilt.plain, x, k)

@@ -252,27 +252,20 @@ HISTORIES = [
     ("template <class U> U g;", "y = ++g<int>"),
     ("int g; auto next = [](auto v) { return g += v; };", "y = next(T(x))"),
     ("int g;", "y = ++g; T::unknown"),
+    ("std::map<int, int> g;", "if (!g.count(x)) g[x] = x * x; y = g[x]"),
 ]
 NO_HISTORIES = [
     ("", "static int g; y = ++g"),
     ("", "static int g; y = ++g; T::unknown"),
     ("template <class U> U g;", "y = ++g<T>"),
+    ("thread_local std::map<int, int> g;", "if (!g.count(x)) g[x] = x * x; y = g[x]"),
     ("template <class U> int step() { static int g; return g++; }", "y = step<T>()"),
     ("int g;", "if constexpr (std::is_integral_v<T>) y = ++g"),
     ("std::vector<float> g(4); std::mutex m;", "std::lock_guard held(m); y = g[int(x)]"),
-    ("void* g; void make(void**); int use(void*);", "if (!g) make(&g); y = use(g)"),
-    ("std::vector<float> g;", "g.assign(4, x); g[1] += 1; y = g[1]"),
-    ("std::vector<int> g;", "while (g.size() <= x) g.push_back(g.size()); y = g[x]"),
-    ("std::map<int, int> g;", "auto& e = g[x]; if (!e) e = x * x; y = e"),
-    ("std::map<int, int> g;", "if (!g.count(x)) g[x] = x * x; y = g[x]"),
-    ("float g; bool ok; float f() { if (ok) return g; ok = true; return g = 2; }", "y = f()"),
-    ("float g; std::once_flag once;", "std::call_once(once, [] { g = 2; }); y = g"),
-    ("float g;", "static bool once = [] { return g = 2; }(); y = g"),
-    ("struct C { int n; int get() { return n ? n : n = 4; } } g;", "y = g.get()"),
 ]
 
 
-def test_instances_of_an_effect_may_share_a_cache_but_no_history():
+def test_instances_of_an_effect_share_no_variable_that_changes():
     cases = HISTORIES + NO_HISTORIES
     lines = [f"#include <{name}>" for name in ("atomic", "map", "mutex", "random")]
     lines.append(HEAD + "#line 1")

@@ -145,13 +145,6 @@ struct alignas(sizeof(T) * Count < 16 ? sizeof(T) * Count : 16) Pack {
     *this = *reinterpret_cast<const Pack*>(from);
   }
   __device__ __forceinline__ void store(T* to) const { *reinterpret_cast<Pack*>(to) = *this; }
-  // For the simulator's atomics, one at a time.
-  void load(const auto* from) {
-    for (T& each : of) each = *from++;
-  }
-  void store(auto* to) const {
-    for (const T& each : of) *to++ = each;
-  }
 
   /// nvcc splits a plain store that it can merge in part with one on another path.
   __device__ __forceinline__ void store_to_global(T* to) const {

@@ -120,7 +120,7 @@ template <class Op, class... Cursors>
 __global__ void __launch_bounds__(Op::kBlock, Op::kBlock > 0)
     kernel(const Space<Traits<Op>::kRank> space, const Cursors... cursors,
            typename Traits<Op>::template Pointer<typename Cursors::Memory>... data) {
-  if (Op::kOnlyIfMet >= 0 && (space.met ? *space.met : 1) != Op::kOnlyIfMet) return;
+  if (Op::kOnlyIfMet && space.met && !*space.met) return;
   run_thread<Op>(space, Bound<Cursors, Traits<Op>::kAhead>{cursors, data, {}}...);
 }
 
@@ -204,11 +204,6 @@ struct Launcher<Op, glue::List<Params...>> {
   }
 };
 
-template <bool Met, class Code>
-struct If : Code {
-  static constexpr int kOnlyIfMet = Met;
-};
-
 /// Other code for the parameters of an op.
 template <class Op, class Code>
 struct Stage : Code {
@@ -224,16 +219,17 @@ template <class Op, class... Params, class... Codes>
 struct Launch<Op, glue::List<Params...>, glue::List<Codes...>> {
   using All = glue::List<Params...>;
   template <class Code>
-  using For = Launcher<std::conditional_t<std::is_void_v<Code>, Op, Stage<Op, Code>>, All>;
+  using Next = Launcher<Stage<Op, Code>, All>;
 
   static void run(const FerruleCall* call, std::int64_t /*begin*/, std::int64_t invocations) {
     const auto work = [=](Buffers& buffers, const Device& device) {
       if constexpr (Traits<Op, All>::kHasText) buffers.upload_statics();
-      unsigned* const met = sizeof...(Codes) > 1 ? buffers.take_flag() : nullptr;
+      unsigned* const met = sizeof...(Codes) > 0 ? buffers.take_flag() : nullptr;
       const std::int64_t slots = least(buffers.place_scratch(16), Op::kInTurn ? 1 : INT64_MAX);
-      (For<Codes>::launch(buffers, device, invocations, slots, met), ...);
+      Launcher<Op, All>::launch(buffers, device, invocations, slots, met);
+      (Next<Codes>::launch(buffers, device, invocations, slots, met), ...);
     };
-    run_call<Op, Params...>(*call, work, For<Codes>::function()...);
+    run_call<Op, Params...>(*call, work, Launcher<Op, All>::function(), Next<Codes>::function()...);
   }
 };
 

@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <atomic>
-
 #include "ferrule/cuda/launch.h"
 #include "ferrule/emitted/cuda_tape.h"
 #include "ferrule/emitted/numbers.h"
@@ -29,14 +27,6 @@ FERRULE_FORCE_INLINE const u8* text(std::string_view text) {
 
 using cuda::add_atomically;
 using cuda::fail;
-
-/// An element in which threads may meet. The code checks for that, so the simulator need not.
-template <class T>
-#if defined(FERRULE_CUDASIM)
-using Racing = std::atomic<T>;
-#else
-using Racing = T;
-#endif
 
 /// For code that the threads of a warp may or may not run together.
 template <bool Raises, class T>

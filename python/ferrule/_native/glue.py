@@ -62,6 +62,9 @@ def describe_op(
                 passed[i] = f"{passed[i][:-1]}, Fixed<1>>"  # A field needs its address.
     else:
         base, self_cleared, call = "emitted::Invocation", code.self_cleared, ""
+        if code.scatters:
+            base = "emitted::whole::Invocation"
+            call = "using Stages = List<emitted::check::Invocation, emitted::turns::Invocation>;"
         grid = f"Grid<{', '.join(f'Fixed<{length}>' for length in code.grid)}>"
         passed = [grid if code.grid and each.startswith("Grid<") else each for each in passed]
         passed += [f"Length<{n}>" for n in _extents(instance, tuning, instance.extents.dims)]

@@ -10,7 +10,7 @@ from ferrule._source.tree import SCOPES, Node
 _CALLS = ("CallExpr", "CXXMemberCallExpr", "CXXOperatorCallExpr")
 _CONSTRUCTIONS = ("CXXConstructExpr", "CXXTemporaryObjectExpr")
 _NO_ADDRESS = re.compile(r"(const|(un)?signed|bool|char|short|int|long|float|double| )+|.*\)\(.*")
-ASSIGNS = re.compile(r" '(=|\+\+|--|[-+*/%&|^]=|<<=|>>=)'")
+_ASSIGNS = re.compile(r" '(=|\+\+|--|[-+*/%&|^]=|<<=|>>=)'")
 # CUDA's API takes a variable that it changes as a constant, in the argument of this number.
 _SETS_SYMBOL = {"'cudaMemcpyToSymbol": 1, "'cudaGetSymbolAddress": 2}
 _DECLARED = r"Var|VarTemplateSpecialization|Field|Function\w*|CXX(?!Record)\w+"
@@ -65,7 +65,7 @@ class Flow:
             operands = parent.children[kind == "CXXOperatorCallExpr" :]
             if kind in ("AtomicExpr", "GCCAsmStmt"):
                 return True
-            if is_operator and ASSIGNS.search(parent.line) and use is operands[0]:
+            if is_operator and _ASSIGNS.search(parent.line) and use is operands[0]:
                 if is_itself:
                     return True
             elif is_operator and is_itself and len(operands) == 2 and spelled[-1:] not in "*]":

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ferrule._errors import CompileError
 from ferrule._paths import include_dir
-from ferrule._source import caches, expansion, tree
+from ferrule._source import expansion, tree
 from ferrule._source.changes import Declarations, Flow, is_lasting
 from ferrule._source.expansion import Expansion
 from ferrule._source.tree import Node
@@ -18,6 +18,7 @@ from ferrule._source.unit import Unit
 
 _FUNCTIONS = ("FunctionDecl", "CXXMethodDecl", "CXXConstructorDecl")
 _LENDS = re.compile(r"(?!const )[^(]*[&*]\(")  # The type of a function whose result can be changed.
+_COUNTS = re.compile(r" '(\+\+|--|[-+*/]=)'|[.>](fetch_\w+|push_back) ")
 _LOCK = re.compile(r"(mutex(_t)?|once_flag)$")
 # These libraries keep only constants, allocators, caches and tunings.
 _OF_TOOLS = re.compile(r"/include/(c\+\+|(cccl/)?(cub|thrust))/|/libcxx/include/|/Eigen/src/")
@@ -87,12 +88,13 @@ def _find(source: Expansion, instances: Sequence[str], root: Node) -> Iterator[t
         changes = [use for each in uses.values() for use in filter(Flow(known).changes, each)]
         is_common = all(c in op.reached and not _LENDS.match(c.type) for c in uses for op in users)
         if instances or is_private or (is_template and is_common):
-            # Only an effect may depend on earlier calls. Of a library's, only a counter is plain.
+            # Only an effect may depend on earlier calls. A cache would not count.
             effects = {op.name for op in users if op.kind.startswith(("effect", "object"))}
-            if effects and source.is_own(variable):
-                changes = caches.lasting(changes, uses, known, source.is_own)
-            else:
-                changes = list(filter(caches.counts, changes)) * (len(effects) > 1)
+            is_own = source.is_own(variable)
+            if len(effects) < (1 if is_own else 2):
+                continue
+            if not is_own or len(effects) == 1:
+                changes = list(filter(_counts, changes))
         if changes:
             both = f"the {apart.kind} {apart.name} and the {other.kind} {other.name} both use"
             change = source.where(changes[0].span[0])
@@ -124,6 +126,12 @@ def _is_generic(variable: Node) -> bool:
     around = [variable, *variable.above()]
     is_in_instance = any(re.search("_instantiation|Specialization", each.line) for each in around)
     return not is_in_instance and any(each.kind.endswith("TemplateDecl") for each in around)
+
+
+def _counts(change: Node) -> bool:
+    """Whether this use steps the variable, or a field of it, from its last value."""
+    step = next(e for e in change.above() if _COUNTS.search(e.line) or e.kind != "MemberExpr")
+    return bool(_COUNTS.search(step.line))
 
 
 def _is_code(node: Node) -> bool:

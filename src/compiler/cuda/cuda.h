@@ -45,7 +45,6 @@ struct Mapping {
   std::set<const Buffer*> kept;  // Arrays that last from one invocation to the next.
   std::set<const Buffer*, ById> added_in_block;  // Sums of which each block has a copy.
   std::set<const Buffer*> written_in_full;       // Sums that need no zeros.
-  Scattered scattered;                           // Threads may meet in these, as that is checked.
 
   /// Whether all invocations have the same part of an argument.
   bool is_common(const Buffer* buffer) const {
@@ -103,8 +102,5 @@ void add_replay(Module& module, Mapping& mapping);
 std::string emit_cuda(const Module& module, const Mapping& mapping,
                       const std::vector<std::string>& params, std::vector<int>& idle,
                       std::string_view stage);
-
-/// Follows the code of each `stage` of a kernel that scatters, and has the launch run them.
-std::string emit_stages(Witness witness);
 
 }  // namespace ferrule::compiler

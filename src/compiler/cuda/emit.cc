@@ -9,12 +9,13 @@ class InvocationPrinter : public StatementPrinter {
  public:
   using StatementPrinter::StatementPrinter;
 
-  std::string run(const Texts& params, std::vector<int>& idle) {
+  std::string run(const Texts& params, std::vector<int>& idle, std::string_view stage) {
     for (const Buffer* each : buffers_) {
       if (each->space == Space::constant) line("static __device__ " + constant_table(each));
     }
     open("struct Invocation : glue::Launched");
     describe(params, idle);
+    if (stage == "turns") line("static constexpr bool kOnlyIfMet = true;");
     line("cuda::Group<kGroup> group;");
     for (const Buffer* each : buffers_) {
       if (mapping_.kept.contains(each)) declare_own(each);
@@ -179,16 +180,8 @@ std::string emit_cuda(const Module& module, const Mapping& mapping, const Texts&
                       std::vector<int>& idle, std::string_view stage) {
   return format(
       "#include <ferrule/emitted/cuda.h>\nnamespace ferrule::detail::emitted$0$1 {\n$2}\n",
-      {stage.empty() ? "" : "::", stage, InvocationPrinter(module, mapping).run(params, idle)});
-}
-
-std::string emit_stages(Witness witness) {
-  return format(
-      "namespace ferrule::detail::emitted {\nstruct Invocation : whole::Invocation {\n"
-      "using Stages = glue::List<$0, cuda::If<true, turns::Invocation>>;\n};\n}\n",
-      {witness == Witness::stamps
-           ? "stamp::Invocation, check::Invocation, cuda::If<false, whole::Invocation>"
-           : "whole::Invocation, check::Invocation"});
+      {stage.empty() ? "" : "::", stage,
+       InvocationPrinter(module, mapping).run(params, idle, stage)});
 }
 
 }  // namespace ferrule::compiler

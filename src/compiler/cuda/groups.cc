@@ -11,12 +11,23 @@ namespace ferrule::compiler {
 namespace {
 
 constexpr int kWarp = 32, kLongestRelay = 8, kSectorBytes = 32;
-constexpr int64_t kShortestRow = 8;
+constexpr int64_t kShortestRow = 8, kUnknownCount = 64, kMathsCost = 10;
 // A GPU has the time for about 40 instructions for each element that it moves. Threads may spend
 // this many of them waiting for a relay.
 constexpr double kIdleCost = 16;
 // Groups below a warp each need their own copy of the locals.
 constexpr int64_t kSmallLocals = 1024;
+
+double count_of(const Node* loop) {
+  const int64_t count = loop->loop->fixed_count();
+  return static_cast<double>(count > 0 ? count : kUnknownCount);
+}
+
+double cost_of(const Node* node) {
+  double inner = 0;
+  for (const Node* each : node->body) inner += cost_of(each);
+  return node->loop ? count_of(node) * inner : inner + (node->op == Op::maths ? kMathsCost : 1);
+}
 
 class Chooser {
  public:
@@ -146,13 +157,13 @@ class Chooser {
         // A relay reads together only what it reads ahead.
         const int width = width_of(node);
         const int gained = is_parallel ? rows : width == 1 ? 0 : rows;
-        balance.rows += times * likely_steps(node) * gained;
-        (is_parallel ? balance.parallel : balance.serial) += times * cost_of({node});
+        balance.rows += times * count_of(node) * gained;
+        (is_parallel ? balance.parallel : balance.serial) += times * cost_of(node);
         balance.has_relay |= !is_parallel;
       } else if (node->body.empty()) {
-        balance.serial += times * cost_of({node});
+        balance.serial += times * cost_of(node);
       } else {
-        weigh(node->body, times * (node->loop ? likely_steps(node) : 1), balance, loops);
+        weigh(node->body, times * (node->loop ? count_of(node) : 1), balance, loops);
       }
     }
   }

@@ -64,16 +64,7 @@ class StatementPrinter : public Printer {
   std::string element(const Node* access) const override {
     if (slices_.contains(access->buffer)) return array_name(access->buffer) + "[turn * width + k]";
     if (const Stream* stream = stream_of(access)) return pack_name(*stream) + ".of[k]";
-    const Buffer* buffer = access->buffer;
-    const bool converts = access->op == Op::load && mapping_.scattered.contains(buffer);
-    return format(converts ? "$2($0[i64($1)])" : "$0[i64($1)]",
-                  {access->op == Op::accumulate ? array_name(buffer) : elements_of(buffer),
-                   name(access->args[0]), type_name(stored_type(buffer))});
-  }
-
-  std::string elements_of(const Buffer* buffer) const {
-    return format(mapping_.scattered.contains(buffer) ? "((Racing<$1>*)$0)" : "$0",
-                  {array_name(buffer), type_name(stored_type(buffer))});
+    return format("$0[i64($1)]", {array_name(access->buffer), name(access->args[0])});
   }
 
   void write(Node* node) override {
@@ -97,12 +88,12 @@ class StatementPrinter : public Printer {
   }
 
   /// Where a stream lies for the steps from `first` on.
-  std::string address_of(const Stream& stream, const Loop& loop) const {
+  static std::string address_of(const Stream& stream, const Loop& loop) {
     Value start = stream.index == loop.counter
                       ? nullptr
                       : stream.index->args[stream.index->args[0] == loop.counter];
     return format("&$0[i64($1first)]",
-                  {elements_of(stream.buffer), start ? name(start) + " + " : ""});
+                  {buffer_name(stream.buffer), start ? name(start) + " + " : ""});
   }
 
   void steps(Node* node) {

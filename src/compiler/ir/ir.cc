@@ -64,22 +64,6 @@ int count_nodes(const Block& block) {
   return count;
 }
 
-double likely_steps(const Node* loop) {
-  constexpr int64_t kUnknownCount = 64;
-  const int64_t count = loop->loop->fixed_count();
-  return static_cast<double>(count > 0 ? count : kUnknownCount);
-}
-
-double cost_of(const Block& block) {
-  constexpr double kMathsCost = 10;
-  double total = 0;
-  for (const Node* node : block) {
-    const double inner = cost_of(node->body), own = node->op == Op::maths ? kMathsCost : 1;
-    total += node->loop ? likely_steps(node) * inner : inner + own;
-  }
-  return total;
-}
-
 Values parents_of(const Module& module) {
   Values parents(module.node_count());
   walk(module, [&](Node* node) {

@@ -306,9 +306,6 @@ inline bool any_node(const Block& block, const std::function<bool(Node*)>& test)
 inline bool has_op(const Values& all, Op op) { return std::ranges::count(all, op, &Node::op) > 0; }
 
 int count_nodes(const Block& block);
-/// Rough guesses: the steps of a loop, and the operations that a block runs.
-double likely_steps(const Node* loop);
-double cost_of(const Block& block);
 /// For the id of each node, the branch or the loop that holds it, or null.
 Values parents_of(const Module& module);
 

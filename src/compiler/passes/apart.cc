@@ -243,16 +243,6 @@ bool Workers::are_apart(const Site& a, const Site& b) {
   return a.in_kernel && b.in_kernel && Meeting(*this, a, b).is_impossible();
 }
 
-bool Workers::ignores_an_id(Value index) const {
-  const auto may_hide_one = [](Value each) {
-    return each->op == Op::param || each->op == Op::result ||
-           (each->op == Op::load && !each->buffer->is_read_only());
-  };
-  const Values sources = sources_of(index);
-  return none_of(sources, may_hide_one) &&
-         any_of(ids_, [&](Value id) { return !contains(sources, id); });
-}
-
 bool Workers::is_common(Value value) {
   if (value->is_constant() || (loop_ && !is_inside(value, loop_))) return true;
   if (value->owner || value->op == Op::coordinate || !value->is_function()) return false;

@@ -18,9 +18,6 @@ class Workers {
   /// Whether only one worker can make both accesses to an element.
   bool are_apart(const Site& a, const Site& b);
 
-  /// Whether an index takes no notice of one of the ids.
-  bool ignores_an_id(Value index) const;
-
   /// Whether all workers have the same value, at all times.
   bool is_common(Value value);
 

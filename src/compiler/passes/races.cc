@@ -12,7 +12,6 @@ namespace {
 struct Race {
   const Node* store;
   std::vector<const Site*> sites;
-  bool is_scatter;  // All are stores, which may well be to distinct elements.
 };
 
 /// What tells the steps of a loop apart or, without one, the points of the Index.
@@ -42,7 +41,6 @@ bool stores(const Site* site) { return site->node->op == Op::store; }
 Race race_among(Module& module, Workers& workers, const std::vector<const Site*>& sites,
                 bool adds_freely) {
   const bool only_stores = all_of(sites, stores);
-  Race race{nullptr, sites, true};
   for (const Site* a : sites) {
     // The slots that an atomic hands out are distinct, and have no order to keep.
     if (!a->writes() || (only_stores && has_op(sources_of(a->node->args[0]), Op::atomic))) continue;
@@ -50,11 +48,9 @@ Race race_among(Module& module, Workers& workers, const std::vector<const Site*>
       if (a->adds()) return !(b->adds() && adds_freely) && !workers.are_apart(*a, *b);
       return !(stores(b) && agree(module, workers, *a, *b)) && !workers.are_apart(*a, *b);
     };
-    if (none_of(sites, meets)) continue;
-    if (!only_stores || workers.ignores_an_id(a->node->args[0])) return {a->node, sites, false};
-    race.store = a->node;
+    if (any_of(sites, meets)) return {a->node, sites};
   }
-  return race;
+  return {};
 }
 
 /// Among the steps of a Team's loop or, without one, among the points of the Index.
@@ -79,7 +75,8 @@ std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop)
 const Node* racing_store(Module& module, const Sites& sites, const Node* loop, bool reverse) {
   for (const Race& race : races_in(module, sites, loop)) {
     const bool is_unchecked = reverse && (loop || race.store->buffer->is_active);
-    if (!race.is_scatter || is_unchecked || module.route == Route::survey) return race.store;
+    if (!all_of(race.sites, stores) || is_unchecked || module.route == Route::survey)
+      return race.store;
   }
   return nullptr;
 }

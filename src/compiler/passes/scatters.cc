@@ -1,14 +1,10 @@
 #include "compiler/passes/scatters.h"
 
 #include "compiler/ir/rewriter.h"
-#include "compiler/passes/overlap.h"
 #include "compiler/passes/passes.h"
 
 namespace ferrule::compiler {
 namespace {
-
-// Roughly, in operations, what one more pass over the elements costs.
-constexpr double kCostOfAPass = 20;
 
 /// Builds what stands for a store, from its buffer, index and value.
 using Action = std::function<void(Builder&, Buffer*, Value, Value)>;
@@ -26,18 +22,6 @@ Value differs(Builder& b, Buffer* buffer, Value index, Value value) {
 
 void check(Builder& b, Buffer* buffer, Value index, Value value) {
   b.fail_if(differs(b, buffer, index, value), std::string(kMet));
-}
-
-/// The same with the point's number for the value. A number that does not fit counts as a meeting.
-Action with_stamps(const Action& action, bool checks) {
-  return [=](Builder& b, Buffer* buffer, Value index, Value) {
-    Value number = b.index(0);
-    for (int axis = 0; axis < std::ssize(b.module.grid); ++axis)
-      number = b.plus(b.times(number, b.extent(b.module.grid[axis])), b.coordinate(axis));
-    if (checks) b.fail_if(b.less(b.index(UINT32_MAX), number), std::string(kMet));
-    Value bits = b.convert(number, integer_type(bits_of(buffer->type)));
-    action(b, buffer, index, b.from_bits(bits, buffer->type));
-  };
 }
 
 /// Whether each invocation, or each step of a Team's loop, has its own.
@@ -85,18 +69,6 @@ bool rounds_freely(const Node* node) {
          });
 }
 
-/// Whether a point may well store twice to one element, which values would take for a meeting.
-bool overwrites_its_own(const std::vector<Site>& stores) {
-  return any_of(stores, [&](const Site& first) {
-    const Values owners = mapped(sources_of(first.node->args[0]), std::mem_fn(&Node::owner));
-    const auto follows = [&](const Site& later) {
-      return &later != &first && may_follow(first, later);
-    };
-    return any_of(stores, follows) ||
-           any_of(first.loops, [&](Node* loop) { return !contains(owners, loop); });
-  });
-}
-
 /// Whether each step of a Team's loop computes the same if the loop runs again.
 bool can_repeat(Node* loop) {
   std::set<const Buffer*> written;
@@ -110,37 +82,27 @@ bool can_repeat(Node* loop) {
 
 }  // namespace
 
-Witness choose_witness(Module& module, const Scattered& targets) {
-  if (module.functions.size() > 1) return Witness::none;
+bool can_repeat(Module& module, const Scattered& targets) {
+  if (module.functions.size() > 1) return false;
   const auto sliced = [&](const Action& action) {
     const Block whole = module.kernel();
     slice_kernel(module, targets, action);
     return std::exchange(module.kernel(), whole);
   };
-  const Block indices = sliced(with_stamps(store, false)), values = sliced(store);
-  if (any_node(indices, is_fleeting) || any_node(indices, rounds_freely)) return Witness::none;
-  const bool has_room = all_of(targets, [](const auto& each) {
-    return each.first->type == each.first->stored && bytes_of(each.first->type) >= 4;
-  });
-  if (any_node(values, is_fleeting)) return has_room ? Witness::stamps : Witness::none;
-  bool pays = cost_of(values) > 2 * cost_of(indices) + kCostOfAPass;
-  for (const auto& [buffer, sites] : sites_of(values))
-    pays |= targets.contains(buffer) && overwrites_its_own(sites);
-  return has_room && (pays || any_node(values, rounds_freely)) ? Witness::stamps : Witness::values;
+  // A value that rounds another way only seems to be another point's.
+  const auto index_alone = [](Builder& b, Buffer* buffer, Value index, Value value) {
+    b.store(buffer, index, b.zero(value->type));
+  };
+  return !any_node(sliced(store), is_fleeting) && !any_node(sliced(index_alone), rounds_freely);
 }
 
-void make_stage(Module& module, const Scattered& targets, Witness witness, Stage stage) {
-  const bool stamps = witness == Witness::stamps, checks = stage == Stage::check;
-  if (stage == Stage::whole) return;
-  if (stage != Stage::in_turn || witness == Witness::values) {
-    const Action action = checks ? check : store;
-    slice_kernel(module, targets, stamps ? with_stamps(action, checks) : action);
-    add_checks(module);
-  }
-  if (stage == Stage::in_turn) run_points_in_turn(module);
+void make_stage(Module& module, const Scattered& targets, Stage stage) {
+  slice_kernel(module, targets, stage == Stage::check ? check : store);
+  add_checks(module);
+  if (stage == Stage::turns) run_points_in_turn(module);
 }
 
-void check_scattering_steps(Module& module, Scattered& checked) {
+void check_scattering_steps(Module& module) {
   std::map<const Node*, Scattered> loops;
   walk(module, [&](Node* node) {
     if (!node->is_teams_loop() || node->is_in_team()) return;
@@ -148,7 +110,6 @@ void check_scattering_steps(Module& module, Scattered& checked) {
     if (targets.empty()) return;
     if (!can_repeat(node)) return void(node->loop->schedule = Schedule::serial);
     loops[node] = targets;
-    checked.insert(targets.begin(), targets.end());
   });
   if (loops.empty()) return;
   Buffer* met = module.add(Buffer{.name = "met", .type = Type::i32, .is_tile = true});
