@@ -227,7 +227,6 @@ class Pipeline {
       pass("jam", jam, loops, request_.fuses);
       pass("ranges", use_ranges, longest);
     }
-    if (is_main && across_invocations) pass("tables", keep_tables, plan(unjammed.lanes));
     if (across_invocations) pass("exits", tighten_exits);
     Version made{module_.functions, plan(unjammed.lanes)};
     made.plan.cost = unjammed.cost;

@@ -60,15 +60,13 @@ def test_updates_of_a_points_own_row_run_by_lanes(op):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_what_follows_from_a_step_is_kept_for_each_member(op, mode):
+def test_what_follows_from_a_step_is_each_members_own(op, mode):
     def twin(x, rates, shifts):
         angles = rates[..., None] + np.arange(shifts.shape[-1]) % 5 + shifts[..., None, :]
         total = jnp.floor(3 * jnp.cos(angles)).sum((-1, -2))
         return jnp.where(x > 1, 0, x * total[..., None])
 
-    filter_ = op("filter")
-    _, passes = check(mode, filter_, twin, *arrays((3, 500), (3, 66), (3, 90)))
-    assert "table" in passes["tables"]
+    check(mode, op("filter"), twin, *arrays((3, 500), (3, 66), (3, 90)))
 
 
 @pytest.mark.parametrize("mode", MODES)

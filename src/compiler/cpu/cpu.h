@@ -65,9 +65,6 @@ inline constexpr int kLargestJammed = 250;  // In nodes.
 std::set<const Node*> loops_to_jam(const Plan& plan);
 void jam(Module& module, const std::set<const Node*>& loops, bool fuses);
 
-/// Computes once, for all gangs, what follows from the step of an inner loop.
-void keep_tables(Module& module, const Plan& plan);
-
 /// Of the calls for which a gang pays.
 struct Limits {
   int narrowest = 4;               // The fewest invocations side by side.
