@@ -95,13 +95,12 @@ def check_moments(op, mode, dtype):
         return jnp.where((gap == 1)[..., None], 0, terms).sum(0)
 
     with jax.enable_x64():
-        code, _ = check(mode, op, twin, *arrays((2001,), (70,), dtype=dtype))
-    assert "add_sums" in code
+        check(mode, op, twin, *arrays((2001,), (70,), dtype=dtype))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("mode", ["value", "jvp"])
-def test_sums_over_the_running_lanes_share_their_shuffles(kernel, mode, dtype):
+def test_sums_over_the_running_lanes_leave_out_the_idle_ones(kernel, mode, dtype):
     check_moments(kernel("moments"), mode, dtype)
 
 

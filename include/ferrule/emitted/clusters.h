@@ -99,36 +99,3 @@ FERRULE_FORCE_INLINE void add_runs(T* to, Every<Step> at, Mask m, Terms... terms
   for (int lane = 0; lane < kLanes; lane += kPiece<T>)
     weave<Move::add, Step>(reinterpret_cast<T*>(columns) + lane, to + lane * Step);
 }
-
-/// Adds up the halves of a vector until `Count` numbers are left.
-template <int Count, class Numbers>
-FERRULE_FORCE_INLINE auto halved(Numbers x) {
-  constexpr int kHalf = sizeof x / sizeof x[0] / 2;
-  if constexpr (kHalf < Count) {
-    return x;
-  } else {
-    return halved<Count>(shuffled<kHalf>(x, x, [](int i) { return i; }) +
-                         shuffled<kHalf>(x, x, [](int i) { return kHalf + i; }));
-  }
-}
-
-/// Adds up the running lanes as far as one register.
-template <class Numbers>
-FERRULE_FORCE_INLINE auto in_one_register(Mask m, Numbers x) {
-  return halved<kPiece<Lane<Numbers>>>(select(m, x, Numbers{}));
-}
-
-/// Adds the lanes of each term to its element.
-template <class T, int Count, class Piece, class... More>
-FERRULE_FORCE_INLINE void add_sums(T* const (&to)[Count], Piece first, More... more) {
-  const Piece terms[4] = {first, more...};
-  const auto pairs = [](Piece a, Piece b)
-                         FERRULE_INLINED { return alternate<0>(a, b) + alternate<1>(a, b); };
-  const Piece low = pairs(terms[0], terms[1]), high = Count > 2 ? pairs(terms[2], terms[3]) : low;
-  if constexpr (sizeof(T) == 4) {
-    const auto sums = halved<4>(pairs(low, high));
-    for (int i = 0; i < Count; ++i) *to[i] += sums[i];
-  } else {
-    for (int i = 0; i < Count; ++i) *to[i] += halved<2>(i < 2 ? low : high)[i % 2];
-  }
-}

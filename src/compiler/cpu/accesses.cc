@@ -95,7 +95,6 @@ void CpuPrinter::access(Node* node) {
   }
   if (in_runs_.contains(node)) return load_from_run(node);
   if (scatters_.contains(node)) return add_to_runs(node);
-  if (sums_.contains(node)) return add_with_others(node);
   if (node->op == Op::load) {
     return define(node, decoded(node->buffer, format("load($0, $1)", {place(node), mask_})));
   }

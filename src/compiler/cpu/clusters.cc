@@ -1,6 +1,5 @@
 // Accesses that are cheaper together: gathers and scatters of neighbouring elements, which each
-// lane moves at once; additions of all lanes to single elements, whose sums share their shuffles;
-// and additions to runs that overlap, as in a stencil's gradient, which go through one `Window`.
+// lane moves at once, and additions to runs that overlap, as in a stencil's gradient.
 
 #include "compiler/cpu/lanes.h"
 #include "compiler/passes/overlap.h"
@@ -9,7 +8,6 @@ namespace ferrule::compiler {
 namespace {
 
 constexpr int64_t kRunBytes = 16;
-constexpr std::size_t kSumsAtOnce = 4;
 
 /// How far the element of one access lies past another's. An index that has wrapped is out of
 /// range.
@@ -74,11 +72,7 @@ CpuPrinter::Buffers CpuPrinter::only_added_to(const Node* loop) {
 }
 
 void CpuPrinter::group_additions(const Block& nodes, const Buffers& free) {
-  Values group, scatters;
-  const auto finish = [&] {
-    for (Node* each : group.size() > 1 ? group : Values()) sums_[each] = group;
-    group.clear();
-  };
+  Values scatters;
   for (Node* node : nodes) {
     if (!node->body.empty() && !plan_.turned.contains(node)) group_additions(node->body, free);
     if (node->op != Op::accumulate || !free.contains(node->buffer)) continue;
@@ -87,16 +81,7 @@ void CpuPrinter::group_additions(const Block& nodes, const Buffers& free) {
     const Shape address = shapes_->address(node);
     const bool is_spaced = !address.is_varying() && address.step >= 2 && address.step <= 4;
     if (is_scattered(node) || is_spaced) scatters.push_back(node);
-    if (!address.is_uniform()) continue;
-    if (!group.empty() && stored_type(group[0]->buffer) != type) finish();
-    group.push_back(node);
-    if (group.size() == kSumsAtOnce) finish();
   }
-  finish();
-  group_scatters(scatters);
-}
-
-void CpuPrinter::group_scatters(Values scatters) {
   const auto neighbour = [&](const Node* node, int64_t gap) {
     return find_if(scatters, [&](const Node* other) { return gap_between(other, node) == gap; });
   };
@@ -118,16 +103,6 @@ void CpuPrinter::add_to_runs(const Node* node) {
   if (node != *std::ranges::max_element(run, ById())) return;
   const Texts terms = mapped(run, [&](const Node* each) { return written(each); });
   line(format("add_runs($0, $1, $2);", {place(run[0]), mask_, joined(terms)}));
-}
-
-void CpuPrinter::add_with_others(const Node* node) {
-  line(format("const auto $0 = in_one_register($1, $2);",
-              {numbered("p", node), mask_, written(node)}));
-  const std::vector<Node*>& group = sums_.at(node);
-  if (node != group.back()) return;
-  const Texts elements = mapped(group, [&](const Node* each) { return "&" + element(each); });
-  const Texts terms = mapped(group, [](const Node* each) { return numbered("p", each); });
-  line(format("add_sums({$0}, $1);", {joined(elements), joined(terms)}));
 }
 
 std::string CpuPrinter::group_windows(const Block& nodes, const Buffers& free) {

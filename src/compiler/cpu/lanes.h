@@ -73,8 +73,6 @@ class CpuPrinter : public Printer {
   /// The buffers whose additions may be put off and reordered within a loop.
   static Buffers only_added_to(const Node* loop);
   void group_additions(const Block& nodes, const Buffers& free);
-  void group_scatters(Values scatters);
-  void add_with_others(const Node* node);
   void add_to_runs(const Node* node);
 
   void gang_loop(Node* node);
@@ -106,7 +104,7 @@ class CpuPrinter : public Printer {
   };
   std::unordered_map<const Node*, Run> runs_;
   std::unordered_map<const Node*, std::pair<const Node*, int64_t>> in_runs_;  // Leader, distance.
-  std::unordered_map<const Node*, std::vector<Node*>> sums_, scatters_;  // Each addition's group.
+  std::unordered_map<const Node*, std::vector<Node*>> scatters_;  // Each addition's group.
   std::string mask_;
   bool in_divergent_loop_ = false;
 };
