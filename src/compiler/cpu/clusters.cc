@@ -31,7 +31,6 @@ bool CpuPrinter::is_scattered(const Node* access) const {
 
 void CpuPrinter::group_gathers(const Block& nodes, std::vector<Node*> leaders) {
   for (Node* node : nodes) {
-    if (plan_.turned.contains(node)) continue;
     if (!node->body.empty()) group_gathers(node->body, node->loop ? std::vector<Node*>() : leaders);
     if (node->op != Op::load || !node->buffer->is_read_only() || !is_scattered(node)) continue;
     const int64_t width = bytes_of(stored_type(node->buffer));
@@ -74,7 +73,7 @@ CpuPrinter::Buffers CpuPrinter::only_added_to(const Node* loop) {
 void CpuPrinter::group_additions(const Block& nodes, const Buffers& free) {
   Values scatters;
   for (Node* node : nodes) {
-    if (!node->body.empty() && !plan_.turned.contains(node)) group_additions(node->body, free);
+    if (!node->body.empty()) group_additions(node->body, free);
     if (node->op != Op::accumulate || !free.contains(node->buffer)) continue;
     const Type type = stored_type(node->buffer);
     if (type != Type::f32 && type != Type::f64) continue;
@@ -109,7 +108,7 @@ std::string CpuPrinter::group_windows(const Block& nodes, const Buffers& free) {
   std::string flush;
   Values rest;
   for (Node* node : nodes) {
-    if (node->loop ? !shapes_->diverges(node) && !plan_.turned.contains(node)
+    if (node->loop ? !shapes_->diverges(node)
                    : node->op == Op::branch && shape(node->args[0]).is_uniform())
       flush += group_windows(node->body, free);
     if (node->op == Op::accumulate && free.contains(node->buffer) &&

@@ -38,7 +38,6 @@ void tighten_exits(Module& module);
 struct Plan {
   int lanes = 0;
   std::set<const Node*> loops;           // Those whose steps run side by side.
-  std::set<const Node*> turned;          // Within those, loops that each lane runs alone, by lanes.
   std::set<const Buffer*, ById> staged;  // Arrays whose rows are copied side by side.
   const Node* invocations = nullptr;     // If that loop is one of them.
   bool is_long = false;                  // Its build must be kept short, at some cost in speed.

@@ -14,13 +14,9 @@ void note(Texts& notes, const std::string& text) {
 void explain_lanes(const Node* loop, const Plan& plan, Texts& notes) {
   const Uniformity shapes(loop, plan);
   walk(loop->body, [&](Node* node) {
-    if (plan.turned.contains(node)) {
-      note(notes, "each lane in turn runs the loop" + at(node) + ", by lanes");
-      explain_lanes(node, plan, notes);
-    } else if (node->loop && shapes.diverges(node)) {
+    if (node->loop && shapes.diverges(node))
       note(notes, "the loop" + at(node) + " runs until its last lane is done");
-    }
-    if (!node->is_access() || (node->scope != loop && plan.turned.contains(node->scope))) return;
+    if (!node->is_access()) return;
     const Shape address = shapes.address(node);
     if (shapes.walks_rows(node)) {
       note(notes, node->buffer->name + at(node) + " is transposed in pieces");

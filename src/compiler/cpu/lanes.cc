@@ -97,7 +97,7 @@ void CpuPrinter::statement(Node* node) {
   if (node->is_raw() || node->op == Op::call || node->op == Op::external)
     return on_the_general_route(node);
   if (!shapes_) return Printer::statement(node);
-  if (node->loop) return plan_.turned.contains(node) ? turned_loop(node) : inner_loop(node);
+  if (node->loop) return inner_loop(node);
   if (node->is_access()) return access(node);
   if (node->op == Op::gang_within) {
     return define(node, format("!unlikely(sign($0) < sign($1) || sign($0) + kLanes > sign($2))",
@@ -245,42 +245,6 @@ void CpuPrinter::inner_loop(Node* node) {
   close();
   in_divergent_loop_ = was_in_divergent_loop;
   mask_ = outer;
-}
-
-/// For each running lane in turn, scalars hide the vectors of the same names.
-void CpuPrinter::turned_loop(Node* node) {
-  std::set<Value, ById> given;
-  walk(Block{node}, [&](Node* each) {
-    for (Value operand : operands_of(each)) {
-      if (!is_inside(operand, node) && !shape(operand).is_uniform()) given.insert(operand);
-    }
-  });
-  const std::vector<Carried>& sums = node->loop->carried;
-  for (const Carried& each : sums)
-    line(format("Spilled $0(splat($1));", {numbered("each", each.result), name(each.init)}));
-  open("");
-  for (Value value : given) {
-    line(format(value->type == Type::boolean ? "const Spilled $0(convert<u8>($1));"
-                                             : "const Spilled $0($1);",
-                {numbered("given", value), vector(value)}));
-  }
-  open(format("for (u64 left = running($0); left; left &= left - 1)", {mask_}));
-  line("const int lane = __builtin_ctzll(left);");
-  const auto outer = std::tuple(std::exchange(shapes_, nullptr), mask_, in_divergent_loop_);
-  in_divergent_loop_ = false;
-  for (Value value : given)
-    line(format("$0 $1 = $2.at[lane];", {type_of(value), name(value), numbered("given", value)}));
-  for (const Carried& each : sums) {
-    if (escapes(each.result)) declare(each.result);
-  }
-  gang_loop(node);
-  for (const Carried& each : sums)
-    line(format("$0.at[lane] = $1;", {numbered("each", each.result), name(each.result)}));
-  std::tie(shapes_, mask_, in_divergent_loop_) = outer;
-  close();
-  close();
-  for (const Carried& each : sums)
-    define(each.result, format("load($0.at, Own{}, $1)", {numbered("each", each.result), mask_}));
 }
 
 void CpuPrinter::affine_value(Node* node) {

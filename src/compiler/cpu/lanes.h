@@ -78,7 +78,6 @@ class CpuPrinter : public Printer {
   void gang_loop(Node* node);
   void masked_branch(Node* node);
   void inner_loop(Node* node);
-  void turned_loop(Node* node);
   void affine_value(Node* node);
   void varying_value(Node* node);
   std::string against_border(Op op, Value left, Value right) const;

@@ -10,8 +10,7 @@ namespace ferrule::compiler {
 namespace {
 
 // The dims of up to 64 are constants in a large call, so one that is not is taken to be longer.
-constexpr double kUnknownCount = 256, kStepsOnData = 16, kCopyCost = 0.4, kTurnCost = 12,
-                 kWorthNarrowing = 0.75;
+constexpr double kUnknownCount = 256, kStepsOnData = 16, kCopyCost = 0.4, kWorthNarrowing = 0.75;
 constexpr double kProductsWorthAScan = 12;
 // Past this many nodes, Clang takes seconds more for each register's worth of lanes.
 constexpr int kLongCode = 4000;
@@ -120,13 +119,10 @@ class Planner {
     const double scalar = steps(loop) * std::max(1 + in_turn(loop->body), wait_of(loop));
     const Schedule schedule = loop->loop->schedule;
     if (schedule == Schedule::serial) return scalar;
-    const auto turned = plan_.turned;
     const double vector = along(loop);
     if (schedule != Schedule::team &&
-        (vector >= scalar || any_node(loop->body, &Node::is_teams_loop))) {
-      plan_.turned = turned;
+        (vector >= scalar || any_node(loop->body, &Node::is_teams_loop)))
       return scalar;
-    }
     walk(loop->body, [&](Node* inner) { plan_.loops.erase(inner); });
     plan_.loops.insert(loop);
     return vector;
@@ -139,27 +135,11 @@ class Planner {
            10.0 * static_cast<double>(loop->loop->carried.size());
   }
 
-  /// Of a loop within a gang. Where each lane has a row of its own, lanes do better along that.
   double within_gang(const Node* loop, const Uniformity& shapes) {
-    plan_.turned.erase(loop);
     const double idle = !shapes.diverges(loop)                                 ? 1
                         : loop->loop->count && follows_data(loop->loop->count) ? 2.5
                                                                                : 1.3;
-    const double together = steps(loop) * idle * (2 + by_lanes(loop->body, shapes));
-    const auto is_the_gangs = [&](Node* node) {
-      return node->loop || node->uses_tape() ||
-             (node->is_access() && (shapes.is_widened(node->buffer) || node->buffer->per_step));
-    };
-    const auto is_lanes_sum = [&](const Carried& each) {
-      return each.fold == Fold::sum && is_float(each.result->type) &&
-             shapes(each.result).is_varying();
-    };
-    if (loop->loop->schedule != Schedule::independent || any_node(loop->body, is_the_gangs) ||
-        !all_of(loop->loop->carried, is_lanes_sum))
-      return together;
-    const double apart = plan_.lanes * (kTurnCost + along(loop));
-    if (apart < together) plan_.turned.insert(loop);
-    return std::min(apart, together);
+    return steps(loop) * idle * (2 + by_lanes(loop->body, shapes));
   }
 
   double registers(Type type) const {

@@ -63,8 +63,7 @@ class Uniformity {
     const Node* loop = access->scope;
     const Shape shape = address(access);
     Value count = loop->loop->count, offset = member_offset(access);
-    if (loop == loop_ || plan_.turned.contains(loop) || !count || loop->loop->reversed ||
-        diverges(loop) ||
+    if (loop == loop_ || !count || loop->loop->reversed || diverges(loop) ||
         (shape.is_varying() && (access->writes() || shape.step || is_widened(access->buffer))) ||
         shape.step.value_or(kShortestRow) < kShortestRow ||
         (count->is_constant() && count->number < kShortestRow)) {
