@@ -30,8 +30,8 @@ inline bool follows_a_dim(Value value) {
 /// invocations.
 void split_interior(Module& module);
 
-/// Shortens the steps of loops that exit on data. It comes last, as it counts on the printed code
-/// giving zero for a value from a branch that was skipped.
+/// Splits each choice by "the loop ran, and was left this way". The builder then makes the second
+/// half within the loop, which need not carry a mask for it.
 void tighten_exits(Module& module);
 
 /// How one version of a kernel uses the vector registers.

@@ -227,20 +227,12 @@ void CpuPrinter::inner_loop(Node* node) {
     // Where the result is wanted too, one masked variable serves for both.
     const bool is_one = diverges && shape(each->param).is_varying() &&
                         (loop.reversed || uses_[each->result->id] > 0);
-    const Node* next = each->next;
-    // One in a branch is zero in every lane when the branch is skipped.
-    const bool keeps_idle = is_one && next->op == Op::select && contains(node->body, next) &&
-                            is_confined(next->args[0]) && next->args[0]->scope == node &&
-                            next->args[2] == each->param;
-    assign(name(each->result), spell(each->next), diverges && !keeps_idle);
+    assign(name(each->result), spell(each->next), diverges);
     assign(numbered("c", each->param), is_one ? name(each->result) : as(each->param, each->next),
            false);
   }
-  if (loop.again && diverges) {
-    const bool is_masked = is_confined(loop.again) && loop.again->scope == node;
-    line(format(is_masked ? "if (!any($0 = $1)) break;" : "if (!any($0 = $0 & $1)) break;",
-                {own, name(loop.again)}));
-  }
+  if (loop.again && diverges)
+    line(format("if (!any($0 = $0 & $1)) break;", {own, name(loop.again)}));
   if (loop.again && !diverges) line("if (!" + name(loop.again) + ") break;");
   close();
   in_divergent_loop_ = was_in_divergent_loop;
@@ -281,10 +273,6 @@ std::string CpuPrinter::against_border(Op op, Value left, Value right) const {
 void CpuPrinter::varying_value(Node* node) {
   const Op op = node->op;
   const Values& operands = node->args;
-  if (is_confined(node)) {
-    Value inner = operands[node->number - 1];
-    return define(node, is_confined(inner) ? name(inner) : mask_ + " & " + vector(inner));
-  }
   if (op >= Op::eq && op <= Op::ult) {
     const std::string test = against_border(op, operands[0], operands[1]);
     if (!test.empty()) return define(node, test);

@@ -45,10 +45,6 @@ class CpuPrinter : public Printer {
   /// Whether a varying i64 is kept in 32 bits.
   bool is_narrow(Value value) const { return shape(value).is_varying() && fits(value); }
   bool fits(Value value) const;
-  /// Whether a truth is false in each lane that does not run the step of the loop around it.
-  bool is_confined(Value value) const {
-    return value->op == Op::bit_and && value->number > 0 && shape(value).is_varying();
-  }
   std::string step(Value value) const;
   std::string vector(Value value) const;
   std::string low_words(Value value) const;
