@@ -77,7 +77,7 @@ FERRULE_FORCE_INLINE V fine_exp(V x, V tail) {
 
 template <class V>
 FERRULE_FORCE_INLINE V exp(V x) {
-  return exponential(at_least(at_most(x, limit<105, 746>(x)), limit<-105, -746>(x))).value();
+  return exponential(at_least(at_most(x, pick<V>(105, 746)), pick<V>(-105, -746))).value();
 }
 
 template <class V>
@@ -116,14 +116,14 @@ FERRULE_FORCE_INLINE V cosh(V x) {
 
 template <class V>
 FERRULE_FORCE_INLINE V tanh(V x) {
-  const V a = at_most(fabs(x), limit<20, 20>(x));
+  const V a = at_most(fabs(x), pick<V>(20, 20));
   const V grown = exponential(a + a).minus_one(0);
   return copysign(grown / (grown + 2), x);
 }
 
 template <class V>
 FERRULE_FORCE_INLINE V erf(V x) {
-  const V a = at_most(fabs(x), limit<4, 6>(x));
+  const V a = at_most(fabs(x), pick<V>(4, 6));
   return copysign(exponential(-fma(a, polynomial<kErf>(a), a)).minus_one(0), x);
 }
 

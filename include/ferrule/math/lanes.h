@@ -219,29 +219,6 @@ FERRULE_FORCE_INLINE V at_least(V x, X limit) {
   return bound > x ? bound : x;
 }
 
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__NVCC__)
-/// Never written. It has a type of its own, so that no store can be thought to change it.
-template <class F, int Value>
-struct Hidden {
-  enum class Held : Bits<F> {};
-  static inline Held held{__builtin_bit_cast(Bits<F>, F{Value})};
-};
-
-/// A limit for `x`, out of the optimiser's sight: with a constant one, GCC vectorises `at_most` and
-/// `at_least` as a comparison and a blend.
-template <int ForFloat, int ForDouble, class V>
-FERRULE_FORCE_INLINE Lane<V> limit(V x) {
-  constexpr int kValue = kIsSingle<V> ? ForFloat : ForDouble;
-  if (Vector<V> || __builtin_constant_p(x)) return kValue;
-  return from_bits<Lane<V>>(static_cast<Bits<Lane<V>>>(Hidden<Lane<V>, kValue>::held));
-}
-#else
-template <int ForFloat, int ForDouble, class V>
-FERRULE_FORCE_INLINE Lane<V> limit(V) {
-  return pick<V>(ForFloat, ForDouble);
-}
-#endif
-
 /// The coefficients of a polynomial, the lowest first.
 template <int Floats, int Doubles>
 struct Fit {
