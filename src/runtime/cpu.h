@@ -64,7 +64,7 @@ class CpuRunner {
  public:
   CpuRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame& frame)
       : threads_(program.layout.parallel ? pool_size(frame) : 1),
-        stages_(program.code->stages()),
+        code_(*program.code),
         route_(program.layout, plan),
         sums_(program, plan, threads_),
         unit_(sums_.arrays.empty() ? 1 : std::max<int64_t>(plan.invocations / sums_.owners, 1)) {
@@ -86,9 +86,8 @@ class CpuRunner {
     if (const int64_t wanted = cleared_bytes / kClearedByAThread; wanted > 1) {
       clearing_threads_ = std::min(pool_size(frame), wanted);
     }
-    is_one_run_ = route_.is_direct() && in_place_.empty() && sums_.arrays.empty() &&
-                  !stages_.check && plan.invocations > 0 &&
-                  (threads_ == 1 || plan.invocations <= unit_);
+    is_one_run_ = route_.is_direct() && in_place_.empty() && sums_.arrays.empty() && !code_.check &&
+                  plan.invocations > 0 && (threads_ == 1 || plan.invocations <= unit_);
   }
 
   /// Reports failures to `call`, or throws.
@@ -115,10 +114,10 @@ class CpuRunner {
     if (is_one_run_) return route_.run(call, buffers, 0, call.plan.invocations);
     const Memory copies = in_place_.empty() ? Memory() : start_in_place(call, buffers);
     run_and_add_up(call, buffers);
-    if (!stages_.check || call.failed()) return;
-    call.code = stages_.check;
+    if (!code_.check || call.failed()) return;
+    call.code = code_.check->run;
     run_ranges(call, buffers, checking_pace_);
-    call.code = stages_.turns;
+    call.code = code_.turns->run;
     if (call.forget_failure()) run_ranges(call, buffers, turns_pace_);
   }
 
@@ -243,7 +242,7 @@ class CpuRunner {
   }
 
   int64_t threads_;
-  Stages stages_;
+  const Code& code_;
   Route route_;
   SumPlan sums_;
   std::vector<int> cleared_;  // The results that start at zero, unless the code clears them.

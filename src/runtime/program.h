@@ -76,11 +76,6 @@ inline FerruleEntry with_known_abi(const FerruleEntry& entry) {
   return entry;
 }
 
-/// Those that a kernel has, as in ferrule/abi.h.
-struct Stages {
-  FerruleRun check = nullptr, turns = nullptr;
-};
-
 /// Owns an entry point, and the library that holds it.
 class Code {
  public:
@@ -95,11 +90,8 @@ class Code {
     }
     entry_ = with_known_abi(*static_cast<const FerruleEntry*>(entry));
     runs_in_turn_ = reinterpret_cast<FerruleRunsInTurn>(dlsym(library, "ferrule_runs_in_turn"));
-    const auto stage = [&](const char* name) {
-      const auto* const found = static_cast<const FerruleEntry*>(dlsym(library, name));
-      return found ? found->run : nullptr;
-    };
-    stages_ = {stage("ferrule_check"), stage("ferrule_turns")};
+    check = static_cast<const FerruleEntry*>(dlsym(library, "ferrule_check"));
+    turns = static_cast<const FerruleEntry*>(dlsym(library, "ferrule_turns"));
   }
 
   explicit Code(const FerruleEntry& entry)
@@ -112,7 +104,6 @@ class Code {
   }
 
   const FerruleEntry& entry() const { return entry_; }
-  const Stages& stages() const { return stages_; }
   const StateAccess& states() const { return states_; }
   bool runs_in_turn(const FerruleCall& call) const { return runs_in_turn_ && runs_in_turn_(&call); }
 
@@ -122,10 +113,11 @@ class Code {
     return marks == "*" || (array < marks.size() && marks[array] == '1');
   }
 
+  const FerruleEntry *check = nullptr, *turns = nullptr;  // Of a kernel that scatters.
+
  private:
   StateAccess states_;
   FerruleEntry entry_{};
-  Stages stages_;
   FerruleRunsInTurn runs_in_turn_ = nullptr;
 };
 

@@ -48,9 +48,6 @@ struct Plan {
   bool is_brief() const { return cost < 16; }
 };
 
-/// Roughly, the cycles that a scalar operation takes.
-double weight(const Node* node);
-
 /// The cheapest plan that runs invocations side by side, or the cheapest that does not. It has
 /// `lanes`, unless that is zero.
 Plan plan_lanes(const Module& module, int register_bytes, bool large, bool across_invocations,

@@ -28,6 +28,19 @@ double likely_count(Value count) {
   return std::max(likely_count(count->args[0]) * likely_count(count->args[1]), kUnknownCount);
 }
 
+/// Roughly, the cycles that a scalar operation takes.
+double weight(const Node* node) {
+  if (node->op == Op::maths) {
+    constexpr std::string_view kBrief[] = {"fabs", "min", "max", "floor", "ceil", "trunc", "fma"};
+    if (contains(kBrief, node->text)) return 1;
+    return node->text.ends_with("sqrt") ? 5 : 12;
+  }
+  if (node->op == Op::external || node->op == Op::call) return 100;
+  if (node->op == Op::fdiv) return 4;
+  if (node->is_division()) return node->args[1]->is_constant() ? 2 : 10;
+  return node->writes() || node->op == Op::scale || node->op == Op::scale_add ? 1 : 0.5;
+}
+
 /// The cycles that a step of a loop must wait for the one before.
 double wait_of(const Node* loop) {
   std::unordered_map<Value, double> ready;
@@ -286,18 +299,6 @@ class Planner {
 };
 
 }  // namespace
-
-double weight(const Node* node) {
-  if (node->op == Op::maths) {
-    constexpr std::string_view kBrief[] = {"fabs", "min", "max", "floor", "ceil", "trunc", "fma"};
-    if (contains(kBrief, node->text)) return 1;
-    return node->text.ends_with("sqrt") ? 5 : 12;
-  }
-  if (node->op == Op::external || node->op == Op::call) return 100;
-  if (node->op == Op::fdiv) return 4;
-  if (node->is_division()) return node->args[1]->is_constant() ? 2 : 10;
-  return node->writes() || node->op == Op::scale || node->op == Op::scale_add ? 1 : 0.5;
-}
 
 bool pays_to_hurry(const Module& module) {
   const auto can_repeat = [](Node* node) {

@@ -9,8 +9,6 @@ namespace {
 /// Builds what stands for a store, from its buffer, index and value.
 using Action = std::function<void(Builder&, Buffer*, Value, Value)>;
 
-void store(Builder& b, Buffer* buffer, Value index, Value value) { b.store(buffer, index, value); }
-
 Value differs(Builder& b, Buffer* buffer, Value index, Value value) {
   const auto bits = [&](Value each) {
     const Type stored = stored_type(buffer);
@@ -93,11 +91,12 @@ bool can_repeat(Module& module, const Scattered& targets) {
   const auto index_alone = [](Builder& b, Buffer* buffer, Value index, Value value) {
     b.store(buffer, index, b.zero(value->type));
   };
-  return !any_node(sliced(store), is_fleeting) && !any_node(sliced(index_alone), rounds_freely);
+  return !any_node(sliced(&Builder::store), is_fleeting) &&
+         !any_node(sliced(index_alone), rounds_freely);
 }
 
 void make_stage(Module& module, const Scattered& targets, Stage stage) {
-  slice_kernel(module, targets, stage == Stage::check ? check : store);
+  slice_kernel(module, targets, stage == Stage::check ? Action(check) : &Builder::store);
   add_checks(module);
   if (stage == Stage::turns) run_points_in_turn(module);
 }
@@ -127,7 +126,7 @@ void check_scattering_steps(Module& module) {
       if (each->loop) each->loop->schedule = Schedule::serial;
     });
     r.b.when(r.b.unequal(r.b.load(met, r.b.index(0)), 0),
-             [&] { slice(r, {node}, loops[node], store, true); });
+             [&] { slice(r, {node}, loops[node], &Builder::store, true); });
     return copied;
   });
 }
