@@ -135,16 +135,13 @@ def code_for(op, *args):
 
 
 def findings(op, *args):
-    """The arguments are closed over, so that no derivative is tested."""
     return ferrule.check(lambda: op(*args)).findings
 
 
-@pytest.mark.parametrize("name", ["plain", "team_tile"])
-def test_the_checker_tells_whether_stores_meet(simulated, name):
-    distinct, _, meeting = places(70)
-    assert not findings(getattr(simulated, name), floats(70), distinct)
-    found = findings(getattr(simulated, name), floats(70), meeting)
-    assert {each.kind for each in found} == {"data-race"}
+def test_the_checker_tells_whether_stores_meet(simulated):
+    x, (distinct, _, meeting) = whole(70, 2, low=0, high=99, dtype=np.int32), places(70)
+    assert not findings(simulated.rows, x, distinct, x)
+    assert {each.kind for each in findings(simulated.rows, x, meeting, x)} == {"data-race"}
 
 
 def test_a_program_that_was_exported_with_no_room_for_the_flag_takes_turns(monkeypatch):
