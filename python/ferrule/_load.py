@@ -50,8 +50,8 @@ def load(
       nvcc_flags: More flags for nvcc.
       safe: False turns off the checks of indices and divisions, the clearing of `Out` and
         `Scratch`, and the care for races. A mistake then gives garbage, or ends the process.
-      checked: Whether each call on a GPU waits, so that the failing call raises. By default, only
-        with `FERRULE_CHECK=1`.
+      checked: Whether each call on a GPU waits, so that the failing call raises, and functions
+        check a `std::vector`'s subscripts. By default, only with `FERRULE_CHECK=1`.
       simulate_cuda: Whether calls on JAX's CPU device run the ops' CUDA code, on a simulator that
         needs neither a GPU nor nvcc. It is for tests.
 

@@ -192,3 +192,34 @@ def test_nvcc_builds_a_gradient_by_a_rule_and_the_helper_as_written():
     for function in (op, jax.grad(op)):
         lowered = jax.jit(function).trace(0.8).lower(lowering_platforms=("cuda",))
         assert "ferrule" in lowered.as_text()
+
+
+BESIDE_A_RULE = """#include <ferrule/derivative.h>
+#include <ferrule/ferrule.h>
+#include <cmath>
+#include <random>
+using namespace ferrule;
+float floored(float v) {  // It is not inline, so its lambdas have no linkage.
+  return with_derivative([](float v) { return floor(v); }, [](auto, auto, auto d) { return d; }, v);
+}
+FERRULE_KERNEL void f(In<float> x, Out<float> y) { %s; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "value", "slope"),
+    [
+        ("y = floored(3 * x)", 4, 3),
+        ("y = floored(x) * int(std::pow(10., 3)) * int(std::log10(1000.))", 3000, 3000),
+        ("y = with_derivative(::tanhf, [](auto, auto, auto d) { return d; }, 2 * x)", 0.995055, 2),
+        (
+            "std::minstd_rand g(12345); y = floored(x) * std::uniform_real_distribution<float>()(g)",
+            12345 * 48271 / 2**31,
+            12345 * 48271 / 2**31,
+        ),
+    ],
+    ids=["plain function", "constants", "address", "random"],
+)
+def test_ordinary_code_goes_with_a_rule(body, value, slope):
+    f = ferrule.load_inline(BESIDE_A_RULE % body).f
+    np.testing.assert_allclose(jax.value_and_grad(f)(1.5), (value, slope), rtol=1e-5)

@@ -77,6 +77,19 @@ def test_a_linked_function_wins_over_its_namesake_in_the_process(tmp_path, name,
     assert run_python(script, tmp_path).stdout.split() == ["42", "42"]
 
 
+def test_so_it_does_where_only_its_library_calls_it(tmp_path):
+    (tmp_path / "own.c").write_text(
+        "int step(void) { return 42; } int run(void) { return step(); }"
+    )
+    subprocess.run(["cc", "-shared", "-fPIC", "own.c", "-o", "libown.so"], cwd=tmp_path, check=True)
+    source = 'extern "C" int run(); FERRULE_FUNCTION void f(ferrule::Out<int> y) { y = run(); }'
+    script = f"""
+    import sys, ferrule
+    print(ferrule.load_inline({source!r}, libraries=[sys.argv[1] + "/libown.so"]).f())
+    """
+    assert run_python(script, tmp_path).stdout.split() == ["42"]
+
+
 def test_a_linked_function_may_have_the_name_of_an_intrinsic(tmp_path):
     heads = ["float like(float a, float b)", "float maximum(float a, float b)"]
     heads += ["float powi(float a, int b)", "int smin(int a, int b)"]

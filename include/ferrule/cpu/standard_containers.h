@@ -24,7 +24,7 @@
 #endif
 
 // The host's compiler vectorises no loop that has a check, which makes it ten times slower.
-#if defined(FERRULE_READING) || defined(FERRULE_CHECKED)
+#if defined(FERRULE_READING) || defined(FERRULE_CHECKED) || defined(_GLIBCXX_ASSERTIONS)
 #define FERRULE_IS_SPARED false
 #else
 #define FERRULE_IS_IN(file) __builtin_strstr(__FILE__ "$", file "$")

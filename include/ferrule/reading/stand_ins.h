@@ -93,7 +93,7 @@ FERRULE_INSTEAD_OF("_ZSt4endlIcSt11char_traitsIcEERSt13basic_ostreamIT_T0_ES6_",
 // The distributions of <random> count a generator's bits by a ratio of logarithms in `long double`,
 // which LLVM does not work out.
 long double bits_of_range(long double range) asm("ferrule.bits_of_range");
-long double bits_of_range(long double range) { return __builtin_log2(static_cast<double>(range)); }
+long double bits_of_range(long double range) { return 64 - __builtin_clzll(range / 2); }
 // NOLINTEND(bugprone-macro-parentheses,misc-definitions-in-headers)
 
 }  // namespace ferrule::detail::reading

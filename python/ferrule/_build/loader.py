@@ -92,9 +92,9 @@ def symbols(image: _Image, kind: int, base: int = 0) -> Iterator[tuple[int, str,
                 yield at, text_at(image, strings + name), bool(section)
 
 
-def dynamic_symbols(path: str | Path, defined: bool) -> set[str]:
+def exports_of(path: str | Path) -> set[str]:
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
-        return {name for _, name, has in symbols(image, _SHT_DYNSYM) if has == defined}
+        return {name for _, name, is_defined in symbols(image, _SHT_DYNSYM) if is_defined}
 
 
 def text_at(image: _Image, at: int) -> str:

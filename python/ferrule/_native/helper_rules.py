@@ -8,16 +8,17 @@ MARK = b"@ferrule.next_pass"
 _QUESTION = re.compile(rb"(?:tail )?call [^@\n]*" + re.escape(MARK) + rb"\(\)(?: #\d+)?")
 _NAME = re.compile(rb'@(?:"[^"]+"|[\w.$]+)')
 # What a helper hands to `Ruled` is not yet part of the kernel.
-_NOT_YET = re.compile(rb"(?:call|invoke) [^@\n]*%[\w.]+\(.*|@\w*7reading5Ruled")
+_NOT_YET = re.compile(rb'(?:call|invoke) [^@\n]*%[\w.]+\(.*|@"?\w*7reading5Ruled')
 # LLVM rounds these in its own way where it sees constants, which a rule may keep it from seeing.
 _INEXACT = re.compile(
-    rb"@(?:llvm\.)?(a?(?:sin|cos|tan)h?|atan2|(?:exp|log)(?:2|10|m1|1p)?|pow|erf|cbrt)(f?|\.f\d+)\("
+    rb"@(?:llvm\.)?(a?(?:sin|cos|tan)h?|atan2|(?:exp|log)(?:2|10|m1|1p)?|pow|erf|cbrt)"
+    rb"(f?|\.f32|\.f64)(?=[(),\] \n])"
 )
 
 
 def expanded(text: bytes, order: int, optimise: Callable[[bytes], bytes]) -> bytes:
     """Optimised, with a layer of rules for each order. It ends in `MARK` if there are any."""
-    layers = optimise(_INEXACT.sub(rb"@ferrule.\1.0\2(", text)) if MARK in text else b""
+    layers = optimise(_INEXACT.sub(rb"@ferrule.\1.0\2", text)) if MARK in text else b""
     if MARK not in layers:  # Or only other kernels have them.
         return optimise(text)
     for number in range(1, order + 1):

@@ -49,12 +49,11 @@ def _own_symbols_first(code: Path, libraries: Iterable[str]) -> Iterator[None]:
 
     Only then is the order changed, as that would also pass over a preloaded allocator.
     """
-    own = {name for path in libraries for name in loader.dynamic_symbols(path, defined=True)}
-    called = own and set(filter(_PLAIN.match, own & loader.dynamic_symbols(code, defined=False)))
-    process, libc = ctypes.CDLL(None), called and loader.loaded_as("libc.so.6")
-    retired = loader.dynamic_symbols(libc, defined=True) if libc else ()  # `dlsym` skips some.
+    own = {name for path in libraries for name in filter(_PLAIN.match, loader.exports_of(path))}
+    process, libc = ctypes.CDLL(None), own and loader.loaded_as("libc.so.6")
+    retired = loader.exports_of(libc) if libc else ()  # `dlsym` skips some.
     with contextlib.ExitStack() as opened:
-        if any(name in retired or hasattr(process, name) for name in called):
+        if any(name in retired or hasattr(process, name) for name in own):
             process.dlopen.restype = ctypes.c_void_p
             if handle := process.dlopen(os.fsencode(code), os.RTLD_NOW | os.RTLD_DEEPBIND):
                 opened.callback(process.dlclose, ctypes.c_void_p(handle))

@@ -72,7 +72,7 @@ enum class Purity : std::uint8_t {
   /* Rounding to the 16-bit float `number`: to its value, to its bits, and back from those. */   \
   X(quantize, "f", pure) X(pack, "f", pure) X(unpack, "i", pure)                                 \
   X(select, "btt", pure)                                                                         \
-  /* The first, with the second's derivative. With a `number`, only in that pass from now. */    \
+  /* The first, with the second's derivative. With a `number`, only in the pass of that layer. */\
   X(like, "tt", pure)                                                                            \
   X(lost, "f*", pure)     /* Has no known derivative by its operands. `text` says why. */        \
   X(offset, "ll", pure)   /* A pointer, and bytes. */                                            \
