@@ -213,7 +213,8 @@ FERRULE_KERNEL void f(In<float> x, Out<float> y) { %s; }
         ("y = floored(x) * int(std::pow(10., 3)) * int(std::log10(1000.))", 3000, 3000),
         ("y = with_derivative(::tanhf, [](auto, auto, auto d) { return d; }, 2 * x)", 0.995055, 2),
         (
-            "std::minstd_rand g(12345); y = floored(x) * std::uniform_real_distribution<float>()(g)",
+            "std::minstd_rand g(12345);"
+            " y = floored(x) * std::uniform_real_distribution<float>()(g)",
             12345 * 48271 / 2**31,
             12345 * 48271 / 2**31,
         ),

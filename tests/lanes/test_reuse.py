@@ -27,7 +27,7 @@ def test_rows_at_computed_places_are_transposed(op, mode):
 
     edges = op("edges", "always")
     code, _ = check(mode, edges, twin, *arrays((29, 75), (101,)))
-    assert ("Columns<" if mode == "value" else "const int lane") in code
+    assert "Columns<" in code
     for d in (1, 7, 32, 33):
         compare(mode, edges, twin, *arrays((29, d), (101,)))
 

@@ -1,13 +1,23 @@
-// Prints an invocation as a struct, with its arrays, in the words of ferrule/emitted/cuda.h.
+// Prints an invocation as a struct, in the words of ferrule/emitted/cuda.h.
 
-#include "compiler/cuda/statements.h"
+#include "compiler/cuda/steps.h"
+#include "compiler/emit/printer.h"
+#include "compiler/passes/ranges.h"
 
 namespace ferrule::compiler {
 namespace {
 
-class InvocationPrinter : public StatementPrinter {
+// The launch may print a kernel of up to this many nodes once for each element of a vector.
+constexpr int kBriefKernel = 100;
+
+class CudaPrinter : public Printer {
  public:
-  using StatementPrinter::StatementPrinter;
+  CudaPrinter(const Module& module, const Mapping& mapping)
+      : Printer(module), mapping_(mapping), buffers_(buffers_used(module)) {
+    for (const auto& [buffer, sites] : sites_of(module)) {
+      if (home_of(buffer) == Home::slices) slices_[buffer] = shared_loop_of(sites[0])->loop;
+    }
+  }
 
   std::string run(const Texts& params, std::vector<int>& idle, std::string_view stage) {
     for (const Buffer* each : buffers_) {
@@ -31,6 +41,11 @@ class InvocationPrinter : public StatementPrinter {
   }
 
  private:
+  Home home_of(const Buffer* buffer) const {
+    const auto found = mapping_.homes.find(buffer);
+    return found == mapping_.homes.end() ? Home::thread : found->second;
+  }
+
   bool has_any(Space space) const {
     return std::ranges::count(buffers_, space, &Buffer::space) > 0;
   }
@@ -122,6 +137,10 @@ class InvocationPrinter : public StatementPrinter {
     if (!fits) line("fail(\"a local array is too large for a GPU's thread; make it a Scratch\");");
   }
 
+  std::string array_name(const Buffer* buffer) const {
+    return (mapping_.kept.contains(buffer) ? "kept_" : "") + buffer_name(buffer);
+  }
+
   std::string block_sum(const Buffer* buffer) const {
     return format("BlockSum<$0, $1, $2, $3>", {buffer->is_maximum, type_name(stored_type(buffer)),
                                                *fixed_size(module, *buffer), buffer->id});
@@ -171,7 +190,210 @@ class InvocationPrinter : public StatementPrinter {
       line(block_sum(each) + "::add_to(" + argument(each) + ");");
   }
 
-  const std::set<Buffer*, ById> buffers_ = buffers_used(module);
+  std::string leave(const std::string& report) const override { return report + ";"; }
+
+  void push(const Block& pushes) override {
+    const bool keeps_part = module.functions.size() > 1;
+    for (const Node* each : pushes)
+      line((keeps_part ? "tape.push_or_skip(" : "tape.push(") + name(each->args[0]) + ");");
+    if (keeps_part && !is_replayed_ && mapping_.group == 1)
+      line("if (tape.is_full()) return true;");
+  }
+
+  /// After pops, and before the group can meet for anything else.
+  void help_to_replay() {
+    if (is_replayed_ && mapping_.group != 1 && !in_shared_loop_) line("tape.help(replay);");
+  }
+
+  const Stream* stream_of(const Node* access) const {
+    const auto found = find_if(streams_, [&](const Stream& each) {
+      return each.buffer == access->buffer && each.index == access->args[0];
+    });
+    return found == streams_.end() ? nullptr : &*found;
+  }
+
+  static std::string pack_name(const Stream& stream) {
+    return buffer_name(stream.buffer) + "_" + name(stream.index);
+  }
+
+  std::string element(const Node* access) const override {
+    if (slices_.contains(access->buffer)) return array_name(access->buffer) + "[turn * width + k]";
+    if (const Stream* stream = stream_of(access)) return pack_name(*stream) + ".of[k]";
+    return format("$0[i64($1)]", {array_name(access->buffer), name(access->args[0])});
+  }
+
+  void write(Node* node) override {
+    const Buffer* buffer = node->buffer;
+    // Outside the shared loops one thread writes for all.
+    const bool by_one = mapping_.group != 1 && !in_shared_loop_ && home_of(buffer) != Home::thread;
+    if (by_one) open("if (group.rank() == 0)");
+    // A Sum with no dims is the thread's own part of it.
+    if (node->op == Op::accumulate && node->number != 0 &&
+        !(buffer->role == Role::sum && buffer->dims.empty())) {
+      const bool is_warps = mapping_.is_large && mapping_.group == 1 &&
+                            !varies(module, node->args[0]) &&
+                            (!module.grid.empty() || buffer->stride != Stride::dense);
+      line(format("$0<$1>(&$2, $3);",
+                  {is_warps ? "add_together" : "add_atomically", buffer->is_maximum, element(node),
+                   encoded(buffer, name(node->args[1]), node->args[1]->type)}));
+    } else {
+      Printer::write(node);
+    }
+    if (by_one) close();
+  }
+
+  /// Where a stream lies for the steps from `first` on.
+  static std::string address_of(const Stream& stream, const Loop& loop) {
+    Value start = stream.index == loop.counter
+                      ? nullptr
+                      : stream.index->args[stream.index->args[0] == loop.counter];
+    return format("&$0[i64($1first)]",
+                  {buffer_name(stream.buffer), start ? name(start) + " + " : ""});
+  }
+
+  void steps(Node* node) {
+    const Loop& loop = *node->loop;
+    line("#pragma unroll");
+    open("for (int step = 0; step < width; ++step)");
+    line(loop.reversed ? "const int k = width - 1 - step;" : "const int k = step;");
+    line("const u64 " + name(loop.counter) + " = first + k;");
+    in_shared_loop_ = true;
+    step(node);
+    in_shared_loop_ = false;
+    close();
+  }
+
+  /// Each thread in turn runs its steps, and passes on what they carry.
+  void relay(Node* node) {
+    const Loop& loop = *node->loop;
+    line("#pragma unroll 1");
+    open(loop.reversed ? "for (int holder = kGroup - 1; holder >= 0; --holder)"
+                       : "for (int holder = 0; holder < kGroup; ++holder)");
+    open("if (has_steps && group.rank() == holder)");
+    steps(node);
+    close();
+    const auto is_seen_by_others = [&](Node* each) {
+      return each->can_fail() ||
+             (each->writes() && !slices_.contains(each->buffer) && !stream_of(each));
+    };
+    if (any_node(node->body, is_seen_by_others)) line("group.sync();");
+    for (const Carried& each : loop.carried) {
+      if (each.fold == Fold::none)
+        line(format("$0 = group.take($0, holder);", {name(each.result)}));
+    }
+    close();
+  }
+
+  void shared_loop(Node* node) {
+    const Loop& loop = *node->loop;
+    const bool is_relay = loop.schedule == Schedule::relay;
+    if (mapping_.is_exact && (loop.width > 1 || is_relay))
+      streams_ = streams_of(module, node, loop.width);
+    std::erase_if(streams_, [&](const Stream& each) {
+      return slices_.contains(each.buffer) || home_of(each.buffer) == Home::thread;
+    });
+    for (const Carried& each : loop.carried) define(each.result, name(each.init));
+    open("");
+    const Texts words = {fits_32_bits(loop.count) ? "u32" : "u64", name(loop.count),
+                         std::to_string(std::abs(loop.width))};
+    line(format(
+        loop.width < 0 ? "const int width = $1 % $2 == 0 ? $2 : 1;" : "constexpr int width = $2;",
+        words));
+    line(format("const $0 turns = ($0($1) - 1) / (group.size() * width) + 1;", words));
+    const bool has_slices =
+        any_node(node->body, [&](Node* each) { return slices_.contains(each->buffer); });
+    const bool is_short =
+        count_nodes(node->body) < kBriefKernel && !any_node(node->body, &Node::loop);
+    line(has_slices ? "#pragma unroll" : is_short ? "#pragma unroll 4" : "#pragma unroll 1");
+    open(format("for ($0 done = 0; done < turns; ++done)", words));
+    line(format(loop.reversed ? "const $0 turn = turns - 1 - done;" : "const $0 turn = done;",
+                words));
+    line(format("const $0 first = (turn * group.size() + group.rank()) * width;", words));
+    const bool is_even = mapping_.group > 0 && loop.count->is_constant() &&
+                         loop.count->number % (int64_t{mapping_.group} * loop.width) == 0;
+    line(format(
+        is_even ? "constexpr bool has_steps = true;" : "const bool has_steps = first < $0($1);",
+        words));
+    for (const Stream& each : streams_) {
+      line(format("cuda::Pack<$0, width> $1{};",
+                  {type_name(stored_type(each.buffer)), pack_name(each)}));
+      if (each.loads)
+        line(format("if (has_steps) $0.load($1);", {pack_name(each), address_of(each, loop)}));
+    }
+    if (is_relay) {
+      relay(node);
+    } else {
+      open("if (has_steps)");
+      steps(node);
+      close();
+    }
+    for (const Stream& each : std::exchange(streams_, {})) {
+      if (each.stores)
+        line(format("if (has_steps) $0.store($1);", {pack_name(each), address_of(each, loop)}));
+    }
+    close();
+    if (any_node(node->body, [](Node* each) { return each->op == Op::pop; })) help_to_replay();
+    reduce(loop);
+    close();
+  }
+
+  void reduce(const Loop& loop) {
+    for (const Carried& each : loop.carried) {
+      if (each.fold == Fold::none) continue;
+      const std::string own = name(each.result);
+      line(format("const auto own_$0 = $0;", {own}));
+      if (each.extreme) line(format("if (own_$1 != $1) $0 = 0;", {own, name(each.extreme)}));
+      line(format("$0 = group.template reduce<$1>($0);", {own, reduction(each)}));
+    }
+  }
+
+  bool fits_32_bits(Value value) {
+    const Interval range = ranges_.of(value);
+    return range.low >= 0 && range.high < (1 << 30);
+  }
+
+  /// A GPU has 32-bit registers.
+  bool is_narrow(Node* node) {
+    const bool wraps = node->op == Op::add || node->op == Op::sub || node->op == Op::mul;
+    const bool divides = (node->op == Op::udiv || node->op == Op::urem) &&
+                         all_of(node->args, [&](Value each) { return fits_32_bits(each); });
+    return node->type == Type::i64 && (wraps || divides) && fits_32_bits(node);
+  }
+
+  void statement(Node* node) override {
+    // The simulator's findings, and a profiler's, name these lines.
+    if (const std::size_t colon = node->place.rfind(':'); node->is_access() && colon != ~0UL) {
+      line(format("#line $0 $1",
+                  {node->place.substr(colon + 1), quoted(node->place.substr(0, colon))}));
+    }
+    if (is_shared_loop(node)) {
+      shared_loop(node);
+    } else if (node->op == Op::fail && node->text == kMet) {
+      line("if (worker.met) *worker.met = 1;");
+    } else if (node->op == Op::barrier) {
+      line(mapping_.group == 1 ? "cuda::barrier();" : "group.sync();");
+    } else if (node->op == Op::external && node->text != "printf") {
+      define(node, format("::$0($1)", {node->text, joined(names(node->args))}));
+    } else if (node->op == Op::external) {
+      const std::string call = "printf((const char*)" + joined(names(node->args)) + ")";
+      define(node, in_shared_loop_ ? call : "group.rank() == 0 ? " + call + " : 0");
+    } else if (node->op == Op::pop) {
+      define(node, "tape.template pop<" + type_of(node) + (is_replayed_ ? ">(replay)" : ">()"));
+      help_to_replay();
+    } else if (is_narrow(node)) {
+      const Texts args = {"u32(" + name(node->args[0]) + ")", "u32(" + name(node->args[1]) + ")"};
+      define(node, expression(node, args, "u32"));
+    } else {
+      Printer::statement(node);
+    }
+  }
+
+  const Mapping& mapping_;
+  Ranges ranges_{kLongestExtent};
+  const std::set<Buffer*, ById> buffers_;
+  std::map<const Buffer*, const Loop*> slices_;  // With a loop that visits each.
+  std::vector<Stream> streams_;                  // Of the shared loop that is being printed.
+  bool in_shared_loop_ = false, is_replayed_ = false;
 };
 
 }  // namespace
@@ -180,8 +402,7 @@ std::string emit_cuda(const Module& module, const Mapping& mapping, const Texts&
                       std::vector<int>& idle, std::string_view stage) {
   return format(
       "#include <ferrule/emitted/cuda.h>\nnamespace ferrule::detail::emitted$0$1 {\n$2}\n",
-      {stage.empty() ? "" : "::", stage,
-       InvocationPrinter(module, mapping).run(params, idle, stage)});
+      {stage.empty() ? "" : "::", stage, CudaPrinter(module, mapping).run(params, idle, stage)});
 }
 
 }  // namespace ferrule::compiler

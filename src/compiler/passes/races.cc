@@ -37,22 +37,6 @@ bool agree(const Module& module, Workers& workers, const Site& a, const Site& b)
 
 bool stores(const Site* site) { return site->node->op == Op::store; }
 
-/// Among the accesses to one buffer. Its `store` is null if there is none.
-Race race_among(Module& module, Workers& workers, const std::vector<const Site*>& sites,
-                bool adds_freely) {
-  const bool only_stores = all_of(sites, stores);
-  for (const Site* a : sites) {
-    // The slots that an atomic hands out are distinct, and have no order to keep.
-    if (!a->writes() || (only_stores && has_op(sources_of(a->node->args[0]), Op::atomic))) continue;
-    const auto meets = [&](const Site* b) {
-      if (a->adds()) return !(b->adds() && adds_freely) && !workers.are_apart(*a, *b);
-      return !(stores(b) && agree(module, workers, *a, *b)) && !workers.are_apart(*a, *b);
-    };
-    if (any_of(sites, meets)) return {a->node, sites};
-  }
-  return {};
-}
-
 /// Among the steps of a Team's loop or, without one, among the points of the Index.
 std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop) {
   Workers workers(ids_of(module, loop), loop);
@@ -64,8 +48,17 @@ std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop)
     for (const Site& each : all) {
       if (!loop || is_inside(each.node, loop)) own.push_back(&each);
     }
-    const Race race = race_among(module, workers, own, loop || buffer->is_contended);
-    if (race.store) races.push_back(race);
+    const bool adds_freely = loop || buffer->is_contended, only_stores = all_of(own, stores);
+    const auto racing = find_if(own, [&](const Site* a) {
+      // The slots that an atomic hands out are distinct, and have no order to keep.
+      const bool has_slot = only_stores && has_op(sources_of(a->node->args[0]), Op::atomic);
+      return a->writes() && !has_slot && any_of(own, [&](const Site* b) {
+               const bool commute = a->adds() ? b->adds() && adds_freely
+                                              : stores(b) && agree(module, workers, *a, *b);
+               return !commute && !workers.are_apart(*a, *b);
+             });
+    });
+    if (racing != own.end()) races.push_back({(*racing)->node, own});
   }
   return races;
 }
