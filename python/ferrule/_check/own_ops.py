@@ -1,6 +1,7 @@
 """Ferrule's own ops, which share a few generic targets and are told apart by an attribute."""
 
 import functools
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,11 @@ from ferrule._simulator import observing
 _linked: list[Linked] = []  # Keeps the instrumented libraries loaded.
 # How an op's own checks word the faults that they stop a call for.
 _FAULTS = (
-    ("is out of range ", "out-of-bounds", "correct the index, or guard it with require()."),
+    (
+        "is out of range (for|of) ",
+        "out-of-bounds",
+        "correct the index, or guard it with require().",
+    ),
     ("was not written", "output-unwritten", "assign to its elements."),
 )
 
@@ -24,7 +29,7 @@ _FAULTS = (
 def from_error(site: Site, error: str) -> list[Finding]:
     """The fault for which the op stopped itself, if that is what the error says."""
     for words, kind, fix in _FAULTS:
-        if site.op_key and words in error:
+        if site.op_key and re.search(words, error):
             return [site.finding(kind, f"The op stops with: {error}", fix)]
     return []
 

@@ -127,10 +127,9 @@ class NativeDefinition(Definition):
 
     def _admit(self, instance: Instance) -> None:
         """Refuses an instance of an effect that would need the variables of an earlier one."""
+        function = glue.function_name(self.signature, instance.arguments)
         with self._admitting:
-            both = self._admitted | {
-                str(instance): glue.function_name(self.signature, instance.arguments)
-            }
+            both = self._admitted | {str(instance): function}
             if len(both) > max(len(self._admitted), 1):
                 shared_variables.check(self.source, instances=dict(sorted(both.items())))
             self._admitted = both

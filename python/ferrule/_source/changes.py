@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from ferrule._source.tree import SCOPES, Node
+from ferrule._source.tree import Node
 
 _CALLS = ("CallExpr", "CXXMemberCallExpr", "CXXOperatorCallExpr")
 _CONSTRUCTIONS = ("CXXConstructExpr", "CXXTemporaryObjectExpr")
@@ -136,13 +136,3 @@ class Flow:
 def _function_of(node: Node) -> Node:
     around = (each for each in node.above() if each.of_kind("CompoundStmt"))
     return next((each for each in around if not each.kind.endswith("Stmt")), node)
-
-
-def is_lasting(node: Node) -> bool:
-    """Whether it is a variable that outlives a call, and is defined in this source."""
-    flags = node.line.rpartition("'")[2]
-    is_static = " static" in flags or next(node.above()).kind in (*SCOPES, "VarTemplateDecl")
-    is_elsewhere = " extern" in flags and "init" not in flags
-    if node.kind[:3] != "Var" or not is_static or is_elsewhere or " tls" in flags:
-        return False
-    return not any(mark.line.endswith('"__shared__"') for mark in node.of_kind("AnnotateAttr"))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ferrule._errors import CompileError
 from ferrule._paths import include_dir
 from ferrule._source import expansion, tree
-from ferrule._source.changes import Declarations, Flow, is_lasting
+from ferrule._source.changes import Declarations, Flow
 from ferrule._source.expansion import Expansion
 from ferrule._source.tree import Node
 from ferrule._source.unit import Unit
@@ -52,7 +52,7 @@ def _find(source: Expansion, instances: Sequence[str], root: Node) -> Iterator[t
     """Each message, after any header or name that linked code must have for it to hold."""
     known = Declarations(root)
     ops = list(_ops(source, instances, known))
-    variables = {node for op in ops for node in op.reached if is_lasting(node)}
+    variables = {node for op in ops for node in op.reached if _is_lasting(node)}
     for variable in sorted(variables, key=lambda node: node.start):
         users = [op for op in ops if variable in op.reached]
         apart = next((op for op in users if op.kind == "kernel"), None)
@@ -152,9 +152,8 @@ def _reached_from(
         words = set(re.findall(r"\w+", source.text[slice(*code.span)].decode(errors="replace")))
         # The first line of an instance names its template, which has to do if there is no body.
         text = code.text().partition("\n")[2] if code.of_kind("CompoundStmt") else code.text()
-        words.update(
-            re.findall(r"Expr .*? '(?:const |struct |class |\w+::)*(\w+)", text)
-        )  # Their types.
+        types = re.findall(r"Expr .*? '(?:const |struct |class |\w+::)*(\w+)", text)
+        words.update(types)
         named = " ".join(each.address for name, each in methods if name in words)
         for node in known.named_in(f"{text} {named}".encode()):
             if "Context" in op.type and (node.kind == "FieldDecl" or " state '" in node.line):
@@ -163,3 +162,13 @@ def _reached_from(
             pending += [node] * (node not in reached and _is_code(node))
             reached[node] = None
     return reached
+
+
+def _is_lasting(node: Node) -> bool:
+    """Whether it is a variable that outlives a call, and is defined in this source."""
+    flags = node.line.rpartition("'")[2]
+    is_static = " static" in flags or next(node.above()).kind in (*tree.SCOPES, "VarTemplateDecl")
+    is_elsewhere = " extern" in flags and "init" not in flags
+    if node.kind[:3] != "Var" or not is_static or is_elsewhere or " tls" in flags:
+        return False
+    return not any(mark.line.endswith('"__shared__"') for mark in node.of_kind("AnnotateAttr"))
