@@ -1,6 +1,7 @@
 // The compiler, as Python sees it.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -94,6 +95,7 @@ NB_MODULE(_compiler, m) {
       .def_rw("later", &Request::later)
       .def_rw("safe", &Request::safe)
       .def_rw("catches", &Request::catches)
+      .def_rw("general", &Request::general)
       .def_rw("fuses", &Request::fuses)
       .def_rw("traced", &Request::traced)
       .def_rw("register_bytes", &Request::register_bytes)
@@ -124,12 +126,16 @@ NB_MODULE(_compiler, m) {
                    })
       .def_ro("trace", &Output::trace);
 
-  nb::class_<Races>(m, "Races")
-      .def_prop_ro("among_points", [](const Races& races) { return text(races.among_points); })
-      .def_ro("in_team", &Races::in_team)
-      .def_prop_ro("team_place", [](const Races& races) { return text(races.team_place); });
+  const auto place = [](const std::optional<std::string>& found) {
+    return found ? std::optional(text(*found)) : std::nullopt;
+  };
+  nb::class_<Hazards>(m, "Hazards")
+      .def_prop_ro("among_points", [](const Hazards& all) { return text(all.among_points); })
+      .def_prop_ro("team_race", [=](const Hazards& all) { return place(all.team_race); })
+      .def_prop_ro("pointer", [=](const Hazards& all) { return place(all.pointer); })
+      .def_prop_ro("undefined", [](const Hazards& all) { return text(all.undefined); });
 
-  m.def("survey", on_a_deep_stack<Races, survey>);
+  m.def("survey", on_a_deep_stack<Hazards, survey>);
   m.def("compile", on_a_deep_stack<Output, compile>);
 }
 

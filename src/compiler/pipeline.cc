@@ -16,12 +16,6 @@ namespace {
 
 constexpr int kBriefGrain = 1024;
 
-/// The functions of the C library, other than Ferrule's maths, that device code has too.
-bool is_in_cuda(std::string_view name) {
-  constexpr std::string_view kNames[] = {"print", "j0", "j1", "jn", "y0", "y1", "yn"};
-  return contains(kNames, name.substr(0, name.size() - name.ends_with('f')));
-}
-
 class Pipeline {
  public:
   Pipeline(const Request& request, Route route, Stage stage = Stage::whole)
@@ -29,13 +23,19 @@ class Pipeline {
     module_.route = route;
   }
 
-  Races survey(std::string_view llvm) {
+  Hazards survey(std::string_view llvm) {
     understand(llvm);
-    Races races;
-    if (const Node* loop = racing_team_loop(module_)) races = {"", true, std::string(loop->place)};
+    Hazards found;
+    if (const Node* loop = racing_team_loop(module_)) found.team_race = loop->place;
     simplify();
-    races.among_points = race_among_points(module_);
-    return races;
+    found.among_points = race_among_points(module_);
+    pass("checks", add_checks);
+    pass("ranges", use_ranges, kLongestExtent);
+    walk(module_, [&](Node* node) {
+      if (checks_pointer(node)) found.pointer = node->place;
+      if (is_left_to_sanitizer(node)) found.undefined = node->text;
+    });
+    return found;
   }
 
   Output run(std::string_view llvm) {
@@ -86,7 +86,7 @@ class Pipeline {
     read(module_, llvm, declare_arrays(request_, module_));
     done("read");
     pass("dead code", remove_dead_code);
-    pass("pointers", follow_pointers);
+    pass("pointers", follow_pointers, request_.safe, moves_pointers(llvm));
     pass("loops", analyse_loops);
     pass("memory", type_memory);
   }
@@ -99,9 +99,15 @@ class Pipeline {
 
   bool derives() const { return module_.route == Route::derivative; }
 
+  /// One thread then runs each invocation, also that of a Team, and the build is a small call's.
+  bool is_general_on_cuda() const {
+    return module_.route == Route::general && !request_.params.empty();
+  }
+
   Runner runner() const {
     if (request_.params.empty()) return Runner::cpu;
-    return contains(request_.params, "team") ? Runner::block : Runner::thread;
+    const bool has_team = contains(request_.params, "team") && !is_general_on_cuda();
+    return has_team ? Runner::block : Runner::thread;
   }
 
   void make_safe() {
@@ -169,17 +175,12 @@ class Pipeline {
     const bool has_scratch =
         request_.tape >= 0 || std::ranges::count(request_.arrays, Role::scratch, &Array::role) > 0;
     return runner() != Runner::cpu && request_.large && all_of(request_.extents, is_constant) &&
-           !(output_.scatters && has_scratch);
+           !(output_.scatters && has_scratch) && !is_general_on_cuda();
   }
 
   void for_cuda() {
-    walk(module_, [](Node* node) {
-      if (node->op == Op::external && is_in_cuda(node->text)) return;
-      if (node->op != Op::call && node->op != Op::external && !node->is_raw()) return;
-      throw Refusal("on CUDA it cannot have recursion, the heap, variables or calls of a library",
-                    node->place);
-    });
-    Mapping mapping{request_.large, is_exact(),   request_.single, runner() == Runner::block,
+    refuse_what_cuda_lacks(module_);
+    Mapping mapping{request_.large && !is_general_on_cuda(), is_exact(),   request_.single, runner() == Runner::block,
                     !derives(),     request_.tape};
     mapping.is_eager = request_.lanes == Lanes::always;
     const std::vector<int> grid = module_.grid;
@@ -290,6 +291,7 @@ class Pipeline {
 Output compile(std::string_view llvm, const Request& request) {
   if (request.directions > 0 || request.reverse)
     return Pipeline(request, Route::derivative).run(llvm);
+  if (request.general) return Pipeline(request, Route::general).run(llvm);
   try {
     return Pipeline(request, Route::direct).run(llvm);
   } catch (const Refusal&) {
@@ -300,7 +302,7 @@ Output compile(std::string_view llvm, const Request& request) {
   return Pipeline(request, Route::values).run(llvm);
 }
 
-Races survey(std::string_view llvm, const Request& request) {
+Hazards survey(std::string_view llvm, const Request& request) {
   return Pipeline(request, Route::survey).survey(llvm);
 }
 

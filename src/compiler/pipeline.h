@@ -39,6 +39,7 @@ struct Request {
   int later = 0;  // How many of the directions differentiate the gradient, and not the reverse.
   bool safe = true;
   bool catches = false;  // The source may catch an exception.
+  bool general = false;  // Its values take the general route, where built as written is unsafe.
   bool fuses = true;
   bool traced = false;
 
@@ -74,15 +75,16 @@ struct Output {
   bool scatters = false;  // It has the stages of passes/scatters.h.
 };
 
-/// What a kernel that is built as written must do about races.
-struct Races {
-  std::string among_points;  // Why they must take turns, if they must.
-  bool in_team = false;
-  std::string team_place;
+/// What may go wrong in a kernel that is built as written.
+struct Hazards {
+  std::string among_points;              // Why they must take turns, if they must.
+  std::optional<std::string> team_race;  // These two are places.
+  std::optional<std::string> pointer;    // It may be out of range.
+  std::string undefined;                 // A failure that a host's compiler finds, and nvcc not.
 };
 
 /// Throws a `Refusal` if it cannot tell.
-Races survey(std::string_view llvm, const Request& request);
+Hazards survey(std::string_view llvm, const Request& request);
 
 Output compile(std::string_view llvm, const Request& request);
 

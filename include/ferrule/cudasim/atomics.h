@@ -29,6 +29,11 @@ __attribute__((no_sanitize("thread"))) T update_unseen(T* address, Atomic kind, 
 /// Inlined, as its callers are, so that the access is traced to the user's line.
 template <class T, class Update>
 __attribute__((always_inline)) inline T update(T* address, Atomic kind, Update next) {
+#if defined(FERRULE_READING)  // The compiler takes this as one update.
+  T value = next(*address), old;
+  __atomic_exchange(address, &value, &old, __ATOMIC_SEQ_CST);
+  return old;
+#endif
   if constexpr (kInstrumented) note_atomic(address, sizeof(T), kind);
   return update_unseen(address, kind, next);
 }

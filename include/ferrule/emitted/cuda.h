@@ -4,7 +4,7 @@
 
 #include "ferrule/cuda/launch.h"
 #include "ferrule/emitted/cuda_tape.h"
-#include "ferrule/emitted/numbers.h"
+#include "ferrule/emitted/raw.h"
 
 namespace ferrule::detail::emitted {
 
@@ -27,6 +27,14 @@ FERRULE_FORCE_INLINE const u8* text(std::string_view text) {
 
 using cuda::add_atomically;
 using cuda::fail;
+
+__device__ inline u64 allocate(u64 bytes) {
+  void* const memory = malloc(most<u64>(bytes, 1));
+  if (!memory) fail("the device's heap is full; take a Scratch");
+  return reinterpret_cast<u64>(memory);
+}
+
+__device__ inline void release(u64 memory, u64 = 0) { free(reinterpret_cast<void*>(memory)); }
 
 /// For code that the threads of a warp may or may not run together.
 template <bool Raises, class T>

@@ -1,4 +1,4 @@
-// The general route: memory that is reached by address, and the derivatives of what lies in it.
+// The general route on the CPU: calls, and the derivatives of what lies in raw memory.
 
 #pragma once
 
@@ -8,23 +8,21 @@
 
 #include "ferrule/cpu/addresses.h"
 #include "ferrule/emitted/cpu.h"
+#include "ferrule/emitted/raw.h"
 
 namespace ferrule::detail::emitted {
 
-template <class T>
-struct Unaligned {
-  using Type __attribute__((aligned(1), may_alias)) = T;
+template <std::size_t Bytes>
+using Mailbox = u64[Bytes / 8];
+
+struct CallStack {
+  static constexpr std::size_t kSpare = 128 << 10;
+
+  /// Whether a further call might not fit this thread's stack.
+  bool is_low() const { return reinterpret_cast<u64>(__builtin_frame_address(0)) - floor < kSpare; }
+
+  u64 floor = reinterpret_cast<u64>(cpu::this_threads_stack().start);
 };
-
-#define FERRULE_AT_ADDRESS(T, address) \
-  (*reinterpret_cast<::ferrule::detail::emitted::Unaligned<T>::Type*>(address))
-
-/// Whether a further call might not fit this thread's stack.
-inline bool is_stack_low() {
-  constexpr std::size_t kSpare = 128 << 10;
-  const auto floor = reinterpret_cast<u64>(cpu::this_threads_stack().start);
-  return reinterpret_cast<u64>(__builtin_frame_address(0)) - floor < kSpare;
-}
 
 /// A local that is too large for the stack.
 struct HeapFrame {

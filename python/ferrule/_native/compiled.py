@@ -72,7 +72,8 @@ def run(
 ) -> _Result:
     """Calls an entry of the compiler on a kernel. Raises `Refused`."""
     try:
-        product = reading.read(source, kernel, platform, request.directions + request.reverse)
+        order = request.directions + request.reverse
+        product = reading.read(source, kernel, platform, order, intrinsics=request.general)
     except CompileError as error:
         # A compiler that was stopped, or a full disk, says nothing about the kernel.
         if not re.search(r"\d: (fatal )?error", error.log):
@@ -85,6 +86,7 @@ def run(
     request.safe = checked.is_safe(source)
     request.catches = source.mentions(r"\bcatch\b")
     request.fuses = "-ffp-contract=off" not in source.options.cxx_flags
+    request.fuses &= not source.mentions(r"\b__[fd](add|sub|mul)_rn\b")  # CUDA never fuses these.
     request.fuses &= not kernel.definition.signature.collects
     if kernel.finds_ties:  # The first run has printed.
         llvm = re.sub(rb"(?:tail )?call [^@\n]*@printf\(.*", b"add i32 0, 0", llvm)

@@ -19,9 +19,9 @@ from ferrule._native import (
     fractions,
     glue,
     guards,
+    hazards,
     host_ops,
     linked_code,
-    races,
     wide_locals,
 )
 from ferrule._native.request import Sizes, request_for
@@ -88,12 +88,24 @@ class NativeDefinition(Definition):
         if any(flag.startswith(_WATCHING) for flag in self.source.options.cxx_flags):
             raise compiled.Refused("this build watches its accesses")
         request = request_for(instance, instance, tuning, platform, about=about)
-        return compiled.translate(self.source, instance, instance, request, platform)
+        translate = partial(compiled.translate, self.source, instance, instance, request, platform)
+        try:
+            return translate()
+        except compiled.Refused:
+            if not (found := hazards.of(self.source, instance, platform)).is_unchecked:
+                raise
+        # The general route is slower than the host's compiler or nvcc, but has every check.
+        request.general = True
+        try:
+            return translate()
+        except compiled.Refused as refused:
+            hazards.refuse(found, refused)
+            raise
 
     def _build_as_written(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         """The kernel in the platform's plain loop."""
         source, name = self.source, self.signature.name
-        in_turn = bool(races.why_in_turn(source, instance, platform))
+        in_turn = bool(hazards.of(source, instance, platform).in_turn)
         op = glue.describe_op(instance, tuning, in_turn=in_turn)
         if platform == "cpu":
             flags = guards.flags(source) + ("-ffp-contract=off",) * self.signature.collects

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable
 
+from ferrule._native import preparing
+
 MARK = b"@ferrule.next_pass"
 
 _QUESTION = re.compile(rb"(?:tail )?call [^@\n]*" + re.escape(MARK) + rb"\(\)(?: #\d+)?")
-_NAME = re.compile(rb'@(?:"[^"]+"|[\w.$]+)')
 # What a helper hands to `Ruled` is not yet part of the kernel.
-_NOT_YET = re.compile(rb'(?:call|invoke) [^@\n]*%[\w.]+\(.*|@"?\w*7reading5Ruled')
+_NOT_YET = rb'(?:call|invoke) [^@\n]*%[\w.]+\(.*|@"?\w*7reading5Ruled'
 # LLVM rounds these in its own way where it sees constants, which a rule may keep it from seeing.
 _INEXACT = re.compile(
     rb"@(?:llvm\.)?(a?(?:sin|cos|tan)h?|atan2|(?:exp|log)(?:2|10|m1|1p)?|pow|erf|cbrt)"
@@ -28,10 +29,7 @@ def expanded(text: bytes, order: int, optimise: Callable[[bytes], bytes]) -> byt
 
 def _answered(text: bytes, number: int) -> bytes:
     """Tells the helpers that the kernel reaches which pass is theirs."""
-    head, *rest = re.split(rb"\n(?=define |@)", text)
-    parts = {_NAME.findall(part)[0]: part for part in rest}
-    reached = [b"@ferrule_invocation"]
-    for name in reached:
-        parts[name] = _QUESTION.sub(b"add i32 %d, 0" % number, parts[name])
-        reached += parts.keys() & set(_NAME.findall(_NOT_YET.sub(b"", parts[name]))) - {*reached}
-    return b"\n".join((head, *parts.values()))
+    for part in preparing.reached(text, _NOT_YET):
+        if MARK in part:
+            text = text.replace(part, _QUESTION.sub(b"add i32 %d, 0" % number, part))
+    return text

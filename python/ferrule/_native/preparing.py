@@ -6,6 +6,7 @@ of.
 """
 
 import re
+from collections.abc import Iterator
 
 _INSTEAD = b"@ferrule.instead."  # As in ferrule/reading/stand_ins.h.
 _FUNCTION = re.compile(rb"\n(declare .*|define .*(?:\n[^}].*)*)")
@@ -14,6 +15,8 @@ _LINKAGE = re.compile(
     rb"|protected)(?= )"
 )
 _SUBSCRIPT = re.compile(rb"St14__array_traits|5arrayI.*ixEm\(")
+_NAME = re.compile(rb'@(?:"[^"]+"|[\w.$]+)')
+_OPEN_ARRAY = re.compile(rb" = alloca [^\n]*, i64 %")
 _COMPARISON = re.compile(rb" = fcmp (\w+) (float|double) (\S+) ([^\s,]+)")
 _HIDDEN = re.compile(rb"i1 @ferrule\.fcmp\.\w+\.(?:float|double)")
 _ACCESS = re.compile(rb"  (?:store|.*? = load) .*?, ptr (%[^,]*).*?(, !dbg [^,]*)")
@@ -48,6 +51,8 @@ def _function(text: bytes, replaced: re.Pattern[bytes]) -> bytes:
     head, newline, body = text.partition(b"\n")
     if body and b"@ferrule_invocation" not in head:
         head = _internal(head)
+    if _OPEN_ARRAY.search(body):  # LLVM would not inline it otherwise.
+        head = re.sub(rb" #\d+ ", rb" alwaysinline\g<0>", head)
     if not body and b"@ferrule.effect." in head:
         # These touch no memory that the kernel can see, so loads and stores move past them.
         head = head[: head.rindex(b")") + 1] + b" nounwind memory(inaccessiblemem: readwrite)"
@@ -69,6 +74,15 @@ def _internal(head: bytes) -> bytes:
     # A weak one is not inlined, so the library's failures are known by their names.
     linkage = b"define weak" if b"__throw_" in rest.partition(b"(")[0] else b"define internal"
     return linkage + _LINKAGE.sub(b"", start) + at + re.sub(rb" comdat(\(.*?\)|(?= ))", b"", rest)
+
+
+def reached(text: bytes, ignored: bytes = b"$^") -> Iterator[bytes]:
+    """The functions and globals that the kernel reaches, other than by what matches `ignored`."""
+    parts = {_NAME.findall(part)[0]: part for part in re.split(rb"\n(?=define |@)", text)[1:]}
+    names = [b"@ferrule_invocation"]
+    for name in names:
+        yield parts[name]
+        names += parts.keys() & set(_NAME.findall(re.sub(ignored, b"", parts[name]))) - {*names}
 
 
 def with_probes(text: bytes) -> bytes:

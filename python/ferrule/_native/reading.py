@@ -1,5 +1,6 @@
 """Has Clang turn one invocation of a kernel into LLVM's text, for every build of its instance."""
 
+import contextlib
 import re
 from collections.abc import Callable
 from functools import cache, partial
@@ -8,7 +9,7 @@ from ferrule._build import clang, inputs, jobs
 from ferrule._build.cache import Product
 from ferrule._build.flags import matching
 from ferrule._errors import CompileError
-from ferrule._native import checked, compiler_warnings, glue, helper_rules, preparing, unreadable
+from ferrule._native import checked, compiler_warnings, glue, helper_rules, pointers, preparing, unreadable
 from ferrule._programs.instance import Instance
 from ferrule._programs.tuning import general
 from ferrule._source import Source, device_code
@@ -34,13 +35,21 @@ _EXTERNAL_VARIABLE = re.compile(rb"^(@\S+ = )(?:dso_local |hidden )*global ", re
 _PRINTING = "(f?printf|f?puts|putchar|fputc|fwrite)"
 
 
-def read(source: Source, instance: Instance, platform: str, order: int = 0) -> Product:
-    """For a derivative of `order`. Raises `CompileError` where Clang does not take the source."""
+def read(
+    source: Source, instance: Instance, platform: str, order: int = 0, intrinsics: bool = False
+) -> Product:
+    """For a derivative of `order`. Raises `CompileError` where Clang does not take the source.
+
+    With `intrinsics`, a kernel that reaches CUDA's is read with the simulator's in their place.
+    """
+    if intrinsics and device_code.is_needed(source, platform):
+        with contextlib.suppress(CompileError):
+            return read(source, instance, platform)
     plain = read(source, instance, platform) if order else None
     if plain and not plain.path.read_bytes().endswith(helper_rules.MARK):
         return plain
     on_device = device_code.is_needed(source, platform)
-    job, version = _job(source, instance, on_device), f"{_version()} to order {order}"
+    job, version = _job(source, instance, on_device, intrinsics), f"{_version()} to order {order}"
     if on_device:
         job = unreadable.without_errors(job)
         product = jobs.optimised_llvm(job, partial(_for_device, order), f"{version} on a device")
@@ -50,7 +59,7 @@ def read(source: Source, instance: Instance, platform: str, order: int = 0) -> P
     return jobs.optimised_llvm(job, partial(_optimised, order), version)
 
 
-def _job(source: Source, instance: Instance, on_device: bool) -> jobs.Job:
+def _job(source: Source, instance: Instance, on_device: bool, intrinsics: bool) -> jobs.Job:
     declared = instance.definition.signature
     arrays = [f"ferrule_array{slot}" for slot in range(len(instance.signature.arrays))]
     epilogue = (
@@ -63,10 +72,10 @@ def _job(source: Source, instance: Instance, on_device: bool) -> jobs.Job:
         "  reading::invoke<Op>(Op::Params{}, data);\n"
         "}\n}\n"
     )
-    interlude = device_code.INTERLUDE * on_device
+    interlude = (device_code.INTERLUDE + device_code.INTRINSICS * intrinsics) * on_device
     job = source.job("clang", interlude=interlude, epilogue=epilogue, label=declared.name)
     if on_device:
-        job = device_code.with_headers(job, source)
+        job = device_code.with_headers(job, source, simulated=intrinsics)
     job = job.plus(
         *_FLAGS, *compiler_warnings.flags("clang"), *clang.GUARDING * checked.is_safe(source)
     )
@@ -78,8 +87,8 @@ def _optimised(order: int, plain: bytes, optimiser: Callable[[bytes], bytes]) ->
     prepared = preparing.prepared(plain)
     probed = preparing.with_probes(prepared)
     if probed and b"call void @ferrule.outside()" in (found := optimise(probed)):
-        return found
-    return optimise(prepared)
+        return pointers.note(plain) + found
+    return pointers.note(plain) + optimise(prepared)
 
 
 def _for_device(order: int, plain: bytes, optimise: Callable[[bytes], bytes]) -> bytes:
@@ -102,4 +111,4 @@ def text_if_readable(source: Source, instance: Instance, platform: str) -> str:
 
 @cache
 def _version() -> str:
-    return str([inputs.hash_of(str(each.__file__)) for each in (preparing, helper_rules)])
+    return str([inputs.hash_of(str(each.__file__)) for each in (preparing, helper_rules, pointers)])

@@ -14,9 +14,9 @@ from ferrule._derivatives.derivative import Derivative
 from ferrule._jax import compat, derivative_forms
 from ferrule._jax.call import Call
 from ferrule._jax.primitive import bind
+from ferrule._native import hazards
 from ferrule._native.compiled import Refused
 from ferrule._native.definition import NativeDefinition
-from ferrule._native.races import why_in_turn
 from ferrule._native.request import Sizes
 from ferrule._signature.model import Kind
 
@@ -102,7 +102,7 @@ def _describe(equation: Any, subject: str, otherwise: str) -> Explanation:
     except Refused as refused:
         text = f"{subject}: {otherwise}, because {refused}"
         if isinstance(instance.definition, NativeDefinition) and (
-            race := why_in_turn(instance.definition.source, instance, "cpu")
+            race := hazards.of(instance.definition.source, instance, "cpu").in_turn
         ):
             text += f"\n  each batch member has one thread, because {race}"
         return Explanation(False, 0, text)

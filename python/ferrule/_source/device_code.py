@@ -13,6 +13,10 @@ _QUALIFIERS = "__global__ __device__ __host__ __constant__ __managed__ __noinlin
 _QUALIFIERS += " __launch_bounds__(...)"
 _BLANKED = "".join(f"#undef {q.removesuffix('(...)')}\n#define {q}\n" for q in _QUALIFIERS.split())
 INTERLUDE = f"#include <ferrule/reading/device_code.h>\n{_BLANKED}"
+# Shared memory must be no local, which would be taken for a thread's own.
+INTRINSICS = "#define __shared__ thread_local\n" + "".join(
+    f"#include <ferrule/cudasim/{name}.h>\n" for name in ("atomics", "maths", "warp")
+)
 _SHARED = '#define __shared__ __attribute__((annotate("__shared__")))\n'
 _AS_SIMULATED = f"#include <cuda_runtime.h>\n{_BLANKED}{_SHARED}"
 # Without an architecture, the toolkit gives its atomics empty bodies.
@@ -48,12 +52,13 @@ def is_needed(source: Unit, platform: str) -> bool:
     return source.mentions(_NAMES_CUDA) or any(_preprocessor_flags(source.options.nvcc_flags))
 
 
-def with_headers(job: jobs.Job, source: Unit) -> jobs.Job:
+def with_headers(job: jobs.Job, source: Unit, simulated: bool = False) -> jobs.Job:
     """Those of the toolkit if nvcc has checked the source, and else the simulator's."""
     names = source.snapshot.included_names()
     views = {f"host-view/{name}": _host_view(name) for name in names if TOOLKIT.match(name)}
     job = job.plus("-isystem", "host-view", files=views)
-    if not source.has_nvcc:  # CUB's stand-ins need the device's names, which are left out here.
+    # CUB's stand-ins need the device's names, which are left out here.
+    if simulated or not source.has_nvcc:
         hidden = {f"host-view/{name}": b"" for name in names if lacks.part_of(name)}
         return _with_stand_ins(job.plus(files=hidden), source)
     return _with_toolkit(job)

@@ -3,6 +3,7 @@
 #include "compiler/cpu/uniformity.h"
 #include "compiler/emit/printer.h"
 #include "compiler/passes/overlap.h"
+#include "compiler/passes/passes.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -30,6 +31,8 @@ void explain_lanes(const Node* loop, const Plan& plan, Texts& notes) {
 void explain_check(const Node* node, Texts& notes) {
   if (node->op == Op::fail && node->text.starts_with("an integer"))
     note(notes, "the division" + at(node) + " is checked");
+  if (node->op == Op::fail && checks_pointer(node))
+    note(notes, "the pointer" + at(node) + " is checked");
   if (node->op != Op::check) return;
   const bool names_axis = node->number >= 0 && node->buffer->dims.size() > 1;
   const std::string axis = names_axis ? "axis " + std::to_string(node->number) + " of " : "";

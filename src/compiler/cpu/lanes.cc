@@ -1,6 +1,5 @@
 #include "compiler/cpu/lanes.h"
 
-#include "compiler/ir/access.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -63,40 +62,24 @@ void CpuPrinter::push(const Block& pushes) {
 }
 
 std::string CpuPrinter::element(const Node* access) const {
-  if (access->buffer->space == Space::raw) {
-    return format("FERRULE_AT_ADDRESS($0, $1)",
-                  {type_name(Access::of(access).type), name(access->args[0])});
-  }
   Value offset = Uniformity::member_offset(access);
   if (!offset) return Printer::element(access);
   return format("$0[i64($1 + $2)]",
                 {buffer_name(access->buffer), name(offset), name(access->args[0])});
 }
 
-void CpuPrinter::on_the_general_route(Node* node) {
-  const Texts args = names(node->args);
-  if (node->is_access()) {
-    const Buffer typed{.type = Access::of(node).type};
-    if (node->op == Op::load) return define(node, decoded(&typed, element(node)));
-    return line(element(node) + " = " + encoded(&typed, args[1], node->args[1]->type) + ";");
-  }
-  if (node->op == Op::copy)
-    return line(format("__builtin_memmove((void*)$0, (void*)$1, $2);", args));
-  if (node->op == Op::fill) return line(format("__builtin_memset((void*)$0, $1, $2);", args));
-  if (node->op == Op::call) {
-    line("if (unlikely(is_stack_low())) " +
-         leave("fail(" + quoted("the calls" + at(node) + " go too deep for the stack") + ")"));
-    return line(format("if (!function$0($1)) return false;", {node->number, call_}));
-  }
-  const std::string call = numbered("external", node) + "(" + joined(args) + ")";
-  return node->type == Type::none ? line(call + ";") : define(node, call);
+void CpuPrinter::call(const Node* node) {
+  line("if (unlikely(stack.is_low())) " +
+       leave("fail(" + quoted("the calls" + at(node) + " go too deep for the stack") + ")"));
+  line(format("if (!function$0($1)) return false;", {node->number, call_}));
 }
 
 void CpuPrinter::statement(Node* node) {
   if (plan_.loops.contains(node)) return gang_loop(node);
-  if (node->is_raw() || node->op == Op::call || node->op == Op::external)
-    return on_the_general_route(node);
-  if (!shapes_) return Printer::statement(node);
+  if (node->op == Op::call) return call(node);
+  if (is_on_objects(node)) return call_external(node, std::string(node->text));
+  if (node->op == Op::external) return call_external(node, numbered("external", node));
+  if (!shapes_ || node->is_raw()) return Printer::statement(node);
   if (node->loop) return inner_loop(node);
   if (node->is_access()) return access(node);
   if (node->op == Op::gang_within) {

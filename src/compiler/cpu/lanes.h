@@ -39,7 +39,7 @@ class CpuPrinter : public Printer {
   }
   void push(const Block& pushes) override;
 
-  void on_the_general_route(Node* node);
+  void call(const Node* node);
 
   Shape shape(const Node* value) const { return shapes_ ? (*shapes_)(value) : Shape{}; }
   /// Whether a varying i64 is kept in 32 bits.

@@ -4,6 +4,7 @@
 
 #include "compiler/arrays.h"
 #include "compiler/cpu/lanes.h"
+#include "compiler/read/read.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -43,6 +44,8 @@ class VersionPrinter {
       });
     }
     for (const Buffer* buffer : buffers_used(module)) add(buffer);
+    if (looks_up_objects(module)) share("Objects", "objects");
+    if (module.functions.size() > 1) share("CallStack", "stack");
   }
 
   /// A version that is `spare` serves only the rare calls that the other cannot.
@@ -54,7 +57,9 @@ class VersionPrinter {
     const std::string head = "bool function$0(" + joined(params_) + ")";
     const int count = static_cast<int>(module_.functions.size());
     for (int i = 1; i < count; ++i) text += "static " + format(head, {i}) + ";\n";
-    walk(module_, [&](Node* node) { text += node->op == Op::external ? declaration(node) : ""; });
+    walk(module_, [&](Node* node) {
+      if (node->op == Op::external && !is_on_objects(node)) text += declaration(node);
+    });
     CpuPrinter printer(module_, plan_, unrolled, joined(names_));
     for (int i = 0; i < count; ++i) {
       // Not inlined, as `__restrict` counts only on the parameters of a function that remains.
@@ -62,7 +67,8 @@ class VersionPrinter {
       text += spare ? "[[clang::optnone]] " : "";
       text += "[[gnu::noinline]] static " + format(head, {i}) + " {\n" + inputs_;
       text += count == 1 ? "Tape tape(run);\n" + on_stack_ : "Tape& tape = run.tape();\n";
-      text += frames(module_.functions[i].body) + printer.body(module_.functions[i].body) + "}\n";
+      const Block& body = module_.functions[i].body;
+      text += frames_of(body, kLargestFrame, looks_up_objects(module_)) + printer.body(body) + "}\n";
     }
     text +=
         "template <bool kGuards, bool kIsHot> static void launch(const FerruleCall& call, i64 "
@@ -107,6 +113,13 @@ class VersionPrinter {
     setup_ += format("const auto $0 = static_cast<$1*>($2);\n", {name, type, value});
   }
 
+  /// Makes one object for all the functions.
+  void share(const std::string& type, const std::string& name) {
+    params_.push_back(type + "& " + name);
+    names_.push_back(name);
+    setup_ += type + " " + name + ";\n";
+  }
+
   void keep_columns(const Node* load) {
     const std::string type = "KeptColumns<" + type_name(stored_type(load->buffer)) + ">";
     sizes_.push_back("sizeof(" + type + ")");
@@ -117,11 +130,8 @@ class VersionPrinter {
   void add(const Buffer* buffer) {
     const std::string type = type_name(stored_type(buffer));
     std::string name = buffer_name(buffer), size = size_of(module_, *buffer);
-    if (buffer->space == Space::sparse) {
-      params_.push_back(format("Sparse<$0>& $1", {type, name}));
-      names_.push_back(name);
-      setup_ += format("Sparse<$0> $1;\n", {type, name});
-    }
+    if (buffer->space == Space::sparse) share("Sparse<" + type + ">", name);
+    if (buffer->name == kMailbox) share("Mailbox<" + size + ">", name);
     if (buffer->space == Space::argument) {
       const std::string slot = std::to_string(buffer->slot);
       pass((buffer->role == Role::in ? "const " : "") + type, name, "call.data[" + slot + "]");
@@ -173,20 +183,6 @@ class VersionPrinter {
                   {type_name(call->type), call->id, joined(types), quoted(call->text)});
   }
 
-  static std::string frames(const Block& body) {
-    std::string text;
-    int64_t on_stack = 0;
-    walk(body, [&](Node* node) {
-      if (node->op != Op::address || node->buffer->space != Space::frame) return;
-      const bool fits = on_stack + node->buffer->count < kLargestFrame;
-      if (fits) on_stack += node->buffer->count;
-      text += format(fits ? "alignas(64) char $0[$1];\n"
-                          : "const HeapFrame own_$0($1);\nchar* const $0 = own_$0.start;\n",
-                     {buffer_name(node->buffer), node->buffer->count + 1});
-    });
-    return text;
-  }
-
   const Module& module_;
   const Plan& plan_;
   Limits limits_;
@@ -202,14 +198,14 @@ std::string data(const std::set<Buffer*, ById>& buffers) {
   for (const Buffer* each : buffers) {
     const std::string name = buffer_name(each);
     if (each->space == Space::constant) text += "alignas(64) static " + constant_table(each) + "\n";
-    if (each->space != Space::global) continue;
+    if (each->space != Space::global || each->name == kMailbox) continue;
     text += each->is_external
                 ? format("extern __attribute__((visibility(\"default\"))) char $0[] asm($1);\n",
                          {name, quoted(each->name)})
-                : format("alignas(64) static $0 char $1[] = $2;\n",
-                         {each->per_thread ? "thread_local" : "", name, quoted(each->bytes)});
+                : format("static $0 $1\n",
+                         {each->per_thread ? "thread_local" : "", global_bytes(each)});
     for (const auto& [offset, target] : each->links) {
-      links += format("FERRULE_AT_ADDRESS(u64, $0 + $1) += u64($2);\n",
+      links += format("store_raw(u64($0) + $1, load_raw<u64>(u64($0) + $1) + u64($2));\n",
                       {name, offset, buffer_name(target)});
     }
   }

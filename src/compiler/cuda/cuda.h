@@ -57,6 +57,8 @@ struct Mapping {
   }
 };
 
+void refuse_what_cuda_lacks(const Module& module);
+
 /// Has the thread of each element of a gradient compute all its terms, where the points of the
 /// Index would otherwise add them with atomics. This may change the Index.
 void gather_gradients(Module& module, Mapping& mapping);

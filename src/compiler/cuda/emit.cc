@@ -22,6 +22,8 @@ class CudaPrinter : public Printer {
   std::string run(const Texts& params, std::vector<int>& idle, std::string_view stage) {
     for (const Buffer* each : buffers_) {
       if (each->space == Space::constant) line("static __device__ " + constant_table(each));
+      if (each->space == Space::global && !each->per_thread)
+        line("static __device__ " + global_bytes(each));
     }
     open("struct Invocation : glue::Launched");
     describe(params, idle);
@@ -102,6 +104,7 @@ class CudaPrinter : public Printer {
         declare_buffer(each);
     }
     if (has_any(Space::tape)) line("tape.start(group.rank(), group.size());");
+    if (module.route == Route::general) return with_calls();
     if (module.functions.size() > 1) {
       open(
           "const auto replay = [=, this](decltype(tape) tape, bool needs) "
@@ -114,6 +117,28 @@ class CudaPrinter : public Printer {
       is_replayed_ = true;
     }
     declare_locals_of(module.functions[0].body);
+  }
+
+  /// One lambda stands for all the functions, so that they can call each other.
+  void with_calls() {
+    line("Objects objects;");
+    for (const Buffer* each : buffers_) {
+      if (each->per_thread) line(global_bytes(each));
+      if (each->space == Space::local) declare_own(each);
+    }
+    const auto body_of = [&](const Function& function) {
+      line(frames_of(function.body, INT64_MAX, looks_up_objects(module)));
+      declare_escaping(function.body);
+      block(function.body);
+    };
+    open("const auto run = [&](const auto& run, int function) __attribute__((noinline)) -> void");
+    for (std::size_t number = 1; number < module.functions.size(); ++number) {
+      open(format("if (function == $0)", {number}));
+      body_of(module.functions[number]);
+      close();
+    }
+    close(";");
+    body_of(module.functions[0]);
   }
 
   void declare_locals_of(const Block& body) {
@@ -372,8 +397,12 @@ class CudaPrinter : public Printer {
       line("if (worker.met) *worker.met = 1;");
     } else if (node->op == Op::barrier) {
       line(mapping_.group == 1 ? "cuda::barrier();" : "group.sync();");
+    } else if (node->op == Op::call) {
+      line(format("run(run, $0);", {node->number}));
+    } else if (is_allocation(node) || is_release(node)) {
+      call_external(node, is_release(node) ? "release" : "allocate");
     } else if (node->op == Op::external && node->text != "printf") {
-      define(node, format("::$0($1)", {node->text, joined(names(node->args))}));
+      call_external(node, (is_on_objects(node) ? "" : "::") + std::string(node->text));
     } else if (node->op == Op::external) {
       const std::string call = "printf((const char*)" + joined(names(node->args)) + ")";
       define(node, in_shared_loop_ ? call : "group.rank() == 0 ? " + call + " : 0");

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "compiler/ir/ir.h"
+#include "compiler/ir/access.h"
 
 namespace ferrule::compiler {
 
@@ -30,6 +30,14 @@ std::string extent_of(const Module& module, int64_t slot);
 
 /// The definition of a constant, after `static`.
 std::string constant_table(const Buffer* buffer);
+
+/// The definition of a variable, or of a constant with addresses in it, after its qualifiers.
+std::string global_bytes(const Buffer* buffer);
+/// Whether a module has calls of ferrule/emitted/raw.h.
+bool looks_up_objects(const Module& module);
+/// Declares the frames of a function, within `room` bytes of the stack. If `known`, they and its
+/// global arrays can be looked up.
+std::string frames_of(const Block& body, int64_t room, bool known);
 
 class Printer {
  public:
@@ -77,6 +85,7 @@ class Printer {
 
   virtual void statement(Node* node) {
     const Texts args = names(node->args);
+    if (node->is_raw() && node->is_access()) return raw_access(node);
     switch (node->op) {
       case Op::branch:
         open("if (" + args[0] + ")");
@@ -89,6 +98,9 @@ class Printer {
       case Op::store:
       case Op::accumulate:
         return write(node);
+      case Op::copy:
+      case Op::fill:
+        return line(format(node->op == Op::copy ? "move_bytes($0, $1, $2);" : "fill_bytes($0, $1, $2);", args));
       case Op::pop:
         return define(node, "tape.pop<" + type_of(node) + ">()");
       case Op::check:
@@ -99,6 +111,19 @@ class Printer {
       default:
         return define(node, expression(node, args, type_of(node)));
     }
+  }
+
+  void raw_access(Node* node) {
+    const Buffer typed{.type = Access::of(node).type};
+    const Texts words = {type_name(typed.type), name(node->args[0])};
+    if (node->op == Op::load) return define(node, decoded(&typed, format("load_raw<$0>($1)", words)));
+    line(format("store_raw<$0>($1, ", words) +
+         encoded(&typed, name(node->args[1]), node->args[1]->type) + ");");
+  }
+
+  void call_external(Node* node, const std::string& function) {
+    const std::string call = function + "(" + joined(names(node->args)) + ")";
+    return node->type == Type::none ? line(call + ";") : define(node, call);
   }
 
   /// Declares what a branch computes for the code after it.

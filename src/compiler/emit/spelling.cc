@@ -158,6 +158,33 @@ std::string constant_table(const Buffer* buffer) {
   return text + "};";
 }
 
+std::string global_bytes(const Buffer* buffer) {
+  return format("char $0[] __attribute__((aligned(64))) = $1;", {buffer_name(buffer), quoted(buffer->bytes)});
+}
+
+bool looks_up_objects(const Module& module) {
+  return any_of(module.functions, [](auto& each) { return any_node(each.body, is_on_objects); });
+}
+
+std::string frames_of(const Block& body, int64_t room, bool known) {
+  std::string text;
+  walk(body, [&](Node* node) {
+    const Buffer* buffer = node->buffer;
+    if (node->op != Op::address || !buffer->is_in_raw_memory()) return;
+    const Texts words = {buffer_name(buffer), std::to_string(buffer->count)};
+    // With a byte more, the end of one array is not the start of another.
+    if (buffer->space == Space::frame && buffer->count < room) {
+      room -= buffer->count;
+      text += format("alignas(64) char $0[$1 + 1];\n", words);
+    } else if (buffer->space == Space::frame) {
+      text += format("const HeapFrame own_$0($1 + 1);\nchar* const $0 = own_$0.start;\n", words);
+    }
+    if (known && buffer->period > 0 && buffer->count > buffer->period)
+      text += format("const Objects::Known known_$0(objects, $0, $1);\n", words);
+  });
+  return text;
+}
+
 std::string Printer::name(Value value) {
   if (!value->is_constant()) return "v" + std::to_string(value->id);
   if (is_float(value->type)) return float_literal(value->type, value->real());

@@ -239,7 +239,8 @@ struct Function {
 enum class Route : std::uint8_t {
   direct,      // Every pointer is followed to its array.
   values,      // Also the heap, and calls of libraries.
-  survey,      // Also recursion, variables, atomics and exceptions. It is analysed, and never run.
+  general,     // Also recursion, variables, atomics, and exceptions that nothing catches.
+  survey,      // Also what it cannot know the meaning of. It is analysed, and never run.
   derivative,  // The same, with no result to give but a derivative.
 };
 
@@ -301,6 +302,17 @@ void walk(const Module& module, const std::function<void(Node*)>& visit);
 Node* find_node(const Block& block, const std::function<bool(Node*)>& test);
 inline bool any_node(const Block& block, const std::function<bool(Node*)>& test) {
   return find_node(block, test) != nullptr;
+}
+
+inline bool is_allocation(const Node* node) {
+  return node->op == Op::external && (node->text == "malloc" || node->text.starts_with("_Zn"));
+}
+inline bool is_release(const Node* node) {
+  return node->op == Op::external && (node->text == "free" || node->text.starts_with("_Zd"));
+}
+/// Whether it is a call of ferrule/emitted/raw.h.
+inline bool is_on_objects(const Node* node) {
+  return node->op == Op::external && node->text.starts_with("objects.");
 }
 
 inline bool has_op(const Values& all, Op op) { return std::ranges::count(all, op, &Node::op) > 0; }

@@ -117,6 +117,12 @@ inline const OpInfo& info(Op op) {
 /// The `number` of an `external` call that may read and write any raw memory.
 inline constexpr std::int64_t kReachesMemory = -1;
 
+/// The `text` of a store that must be atomic, unless workers that meet there take turns.
+inline constexpr std::string_view kAtomic = "atomic";
+
+/// Starts the `text` of a failure.
+inline constexpr std::string_view kStrays = "a pointer is out of range of its array";
+
 /// The invocations that one run on the CPU covers.
 enum class Range : std::uint8_t { begin, end };
 

@@ -107,4 +107,14 @@ class Checker : public Rewriter {
 
 void add_checks(Module& module) { Checker(module).run(); }
 
+bool checks_pointer(const Node* node) {
+  if (node->op == Op::fail) return node->text.starts_with(kStrays);
+  return node->op == Op::check && node->number < 0 && !node->buffer->fields.empty();
+}
+
+bool is_left_to_sanitizer(const Node* node) {
+  return node->op == Op::fail &&
+         (node->text.starts_with("an integer") || node->text.starts_with("an index"));
+}
+
 }  // namespace ferrule::compiler

@@ -111,15 +111,17 @@ class Typer : public Rewriter {
     return use(plane(spot.object, piece.type), b.exact_div(start.offset, bytes_of(piece.type)));
   }
 
-  Value raw_address(const Spot& spot) {
+  Value raw_address(const Spot& spot, Value bytes) {
     if (spot.object->space == Space::raw) return spot.offset;
+    Value reach = b.binary(Op::umax, spot.offset, b.plus(spot.offset, bytes));
+    b.fail_if(b.below(b.index(spot.object->count), reach), std::string(kStrays) + b.here());
     return b.plus(b.address(spot.object), spot.offset);
   }
 
   Value load(const Spot& spot, Access access) {
     if (spot.is_raw()) {
-      return b.add(
-          {Op::load, value_type(access.type), {raw_address(spot)}, access.number(), module.raw()});
+      Value address = raw_address(spot, b.index(bytes_of(access.type)));
+      return b.add({Op::load, value_type(access.type), {address}, access.number(), module.raw()});
     }
     const Type whole = integer_type(bits_of(access.type));
     Value bits = b.zero(whole);
@@ -135,7 +137,8 @@ class Typer : public Rewriter {
 
   void write(Op op, const Spot& spot, Access access, Value value) {
     if (spot.is_raw()) {
-      b.add({op, Type::none, {raw_address(spot), value}, access.number(), module.raw()});
+      Value address = raw_address(spot, b.index(bytes_of(access.type)));
+      b.add({op, Type::none, {address, value}, access.number(), module.raw()});
       return;
     }
     if (spot.object->is_read_only()) refuse(spot);
@@ -197,7 +200,7 @@ class Typer : public Rewriter {
     Spot from = copies ? spot(node->args[3]->buffer, node->args[1], alignment) : to;
     Value size = get(node->args[2]), byte = get(node->args[1]);
     if (to.is_raw() && from.is_raw()) {
-      copy(node, {raw_address(to), copies ? raw_address(from) : byte, size}, module.raw());
+      copy(node, {raw_address(to, size), copies ? raw_address(from, size) : byte, size}, module.raw());
       return;
     }
     const bool by_source = to.is_raw() || (!from.is_raw() && !has_floats(to.object));
@@ -229,7 +232,7 @@ class Typer : public Rewriter {
     }
     if (model.only != Type::none) unit = bytes_of(model.only);
     if (!length.is_multiple_of(unit)) {
-      if (!general_) refuse(model);
+      if (!general_ || module.route == Route::general) refuse(model);
       b.fail_if(b.below(b.index(0), b.remainder(size, unit)),
                 "the derivative cannot follow a copy of part of a number" + b.here());
     }
@@ -315,7 +318,7 @@ void fail_at_misfits(Module& module) {
 
 void type_memory(Module& module) {
   // For values, what does not fit is better built as it is written.
-  const bool general = module.route >= Route::survey;
+  const bool general = module.route >= Route::general;
   retype_integers(module);
   if (general) fail_at_misfits(module);
   const Congruences congruences(module);

@@ -7,8 +7,8 @@
 namespace ferrule::compiler {
 
 /// Gives each access the object that it reaches, and an offset in bytes. What cannot be followed
-/// stays in raw memory or, on the direct route, is refused.
-void follow_pointers(Module& module);
+/// stays in raw memory, with the checks of raw_checks.h, or, on the direct route, is refused.
+void follow_pointers(Module& module, bool safe, bool may_look_up);
 
 /// Splits each object into one buffer for each type in it, and counts offsets in elements.
 void type_memory(Module& module);
@@ -43,6 +43,10 @@ void flatten(Module& module);
 
 /// Checks each index before its access, each signed division for overflow, and each loop's count.
 void add_checks(Module& module);
+
+/// The checks that code which is built as written lacks: everywhere, and where nvcc builds it.
+bool checks_pointer(const Node* node);
+bool is_left_to_sanitizer(const Node* node);
 
 /// Where workers race only in adding to an array, lets them add in any order. That is done
 /// `atomically` on CUDA. Otherwise it is for a gradient, which then only reads the cotangent.

@@ -1,8 +1,10 @@
 // A pointer is an integer. This finds the objects that each may point into, whatever the order of
 // the code, and branches where there are several.
 
-#include "compiler/ir/rewriter.h"
+#include "compiler/ir/access.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/raw_checks.h"
+#include "compiler/read/read.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -50,7 +52,15 @@ class Provenance {
 
   Targets& of(Value value) { return targets_[value->id]; }
 
+  /// What calls pass in the slot of the mailbox at `pointer`. Null for other memory.
+  Targets* slot_at(Value pointer) {
+    Value start = pointer->op == Op::offset ? pointer->args[0] : pointer;
+    if (start->op != Op::address || start->buffer->name != kMailbox) return nullptr;
+    return &slots_[start == pointer ? 0 : pointer->args[1]->number];
+  }
+
   Targets read(Value pointer) {
+    if (const Targets* slot = slot_at(pointer)) return *slot;
     Targets found;
     for (Buffer* each : of(pointer)) {
       found.insert(contents_[each].begin(), contents_[each].end());
@@ -59,7 +69,11 @@ class Provenance {
     return found;
   }
 
-  void write(Value pointer, const Targets& written) {
+  void write(Value pointer, Targets written) {
+    if (Targets* slot = slot_at(pointer)) {
+      merge(*slot, written);
+      std::erase_if(written, [](Buffer* each) { return each->space == Space::argument; });
+    }
     for (Buffer* each : of(pointer)) {
       if (each->space == Space::local) merge(contents_[each], written);
       if (each->is_in_raw_memory()) merge(escaped_, written);
@@ -101,13 +115,23 @@ class Provenance {
   Buffer* raw_;
   std::vector<Targets> targets_;
   std::map<Buffer*, Targets, ById> contents_;
+  std::map<int64_t, Targets> slots_;
   Targets escaped_;
   bool changed_ = false;
 };
 
 class Follower : public Rewriter {
  public:
-  explicit Follower(Module& module) : Rewriter(module), provenance_(module) {}
+  Follower(Module& module, bool safe, bool may_look_up)
+      : Rewriter(module), provenance_(module), safe_(safe), checks_(*this, safe && may_look_up) {
+    walk(module, [&](Node* node) {
+      const int pointers = node->op == Op::copy ? 2 : node->touches_memory();
+      for (int i = 0; i < pointers; ++i) {
+        if (contains(provenance_.targets(node->args[i]), module.raw()))
+          checks_.expect(node->args[i]);
+      }
+    });
+  }
 
  private:
   using Use = std::function<Value(Buffer*, Value)>;
@@ -184,20 +208,42 @@ class Follower : public Rewriter {
     return true;
   }
 
+  /// An element of a view that came through memory or a loop has axes that `add_checks` cannot see.
+  void check_axes(Value pointer, Buffer* array) {
+    Linear bytes;
+    for (; pointer->op == Op::offset; pointer = pointer->args[0])
+      bytes.add(Linear::of(pointer->args[1]));
+    if (pointer->op == Op::address || pointer->op == Op::select || bytes.terms.size() != 1) return;
+    auto [each, size] = std::pair<Value, int64_t>(*bytes.terms.begin());
+    if (bytes.constant < 0 || bytes.constant >= size || array->dims.size() < 2) return;
+    for (int64_t axis = std::ssize(array->dims); each->op == Op::axis; each = each->args[0])
+      b.add({Op::check, Type::none, {get(each->args[1]), get(each->args[2])}, --axis, array});
+  }
+
+  void check(Node* node, int operand, Buffer* object, Value address) {
+    if (safe_ && object->role != Role::sum) check_axes(node->args[operand], object);
+    if (object->space != Space::raw || node->op == Op::atomic) return;
+    if (node->text == kAtomic) throw Refusal("it updates a variable atomically", b.place);
+    Value bytes = node->is_access() ? b.index(bytes_of(Access::of(node).type)) : get(node->args[2]);
+    if (safe_) checks_.check(node->args[operand], address, bytes);
+  }
+
   Value access(Node* node) {
     Value value = through(node->args[0], b.index(0), [&](Buffer* object, Value offset) -> Value {
       // Only a Sum is added to, and nothing else is done to one.
       if (object->is_argument(Role::sum) != (node->op == Op::accumulate)) return nullptr;
       // The addresses here are made up.
-      if (module.route <= Route::values && object->space == Space::argument &&
+      if (module.route <= Route::general && object->space == Space::argument &&
           node->op == Op::store && shows_address(node->args[1])) {
         throw Refusal("it returns an address", b.place);
       }
+      check(node, 0, object, offset);
       Values args = get(node->args);
       args[0] = offset;
       if (node->op != Op::copy) return copy(node, args, object);
       return through(node->args[1], b.index(0), [&](Buffer* source, Value from) -> Value {
         if (source->is_argument(Role::sum)) return nullptr;
+        check(node, 1, source, from);
         return copy(node, {offset, from, args[2], b.address(source)}, object);
       });
     });
@@ -205,6 +251,20 @@ class Follower : public Rewriter {
   }
 
   Value rewrite(Node* node) override {
+    Value value = follow(node);
+    checks_.note(node, value);
+    return value;
+  }
+
+  void copy_loop(Node* loop) override {
+    Node* copy = open_copy(loop);
+    for (const Carried& each : loop->loop->carried) checks_.note(each.param, get(each.param));
+    block(loop->body);
+    close_copy(loop, copy);
+    for (const Carried& each : loop->loop->carried) checks_.note(each.result, get(each.result));
+  }
+
+  Value follow(Node* node) {
     // A survey asks only what may be written.
     const auto matters = [&](const Buffer* each) {
       return module.route == Route::survey ? each->is_result() : each->space == Space::argument;
@@ -242,10 +302,14 @@ class Follower : public Rewriter {
   }
 
   Provenance provenance_;
+  bool safe_;
+  RawChecks checks_;
 };
 
 }  // namespace
 
-void follow_pointers(Module& module) { Follower(module).run(); }
+void follow_pointers(Module& module, bool safe, bool may_look_up) {
+  Follower(module, safe, may_look_up).run();
+}
 
 }  // namespace ferrule::compiler

@@ -9,7 +9,7 @@ namespace {
 
 using Names = std::initializer_list<std::string_view>;
 
-constexpr int64_t kSlotBytes = 16, kSlots = 256;
+constexpr int64_t kSlotBytes = 16;
 
 bool starts_with_any(std::string_view name, Names starts) {
   return any_of(starts, [&](auto start) { return name.starts_with(start); });
@@ -62,7 +62,7 @@ bool draws_numbers(std::string_view name) {
 
 }  // namespace
 
-bool Instructions::read_failure(const Instruction& instruction) {
+bool Instructions::read_failure(const Instruction& instruction, const std::string& thrown) {
   if (instruction.operands.empty() || instruction.operands.back().kind != Operand::Kind::global) {
     return false;
   }
@@ -79,7 +79,7 @@ bool Instructions::read_failure(const Instruction& instruction) {
     }
     b.fail("an index is out of range for a local array" + where);
   } else if (name == "ferrule.outside") {
-    b.fail("a pointer is out of range for a local array" + where);
+    b.fail(std::string(kStrays) + where);
   } else if (name == "abort" ||
              starts_with_any(name, {"llvm.trap", "llvm.ubsantrap", "_ZSt9terminate"})) {
     b.fail("the kernel aborted" + where);
@@ -87,8 +87,8 @@ bool Instructions::read_failure(const Instruction& instruction) {
     // Only the kernel as it is written can catch an exception, or give one of its own a message.
     if (instruction.opcode == "invoke") symbols_.need(Route::values, "it may throw an exception");
     if (name == "__cxa_allocate_exception")
-      symbols_.need(Route::survey, "it may throw an exception");
-    const std::string what = first.empty() && name.starts_with("_Z") ? demangled(name) : first;
+      symbols_.need(Route::general, "it may throw an exception");
+    const std::string what = !first.empty() ? first : name[1] == 'Z' ? demangled(name) : thrown;
     b.fail("the kernel threw an exception" + where + (what.empty() ? "" : ": " + what));
   } else {
     return false;
@@ -244,14 +244,16 @@ std::optional<Values> Instructions::on_memory(std::string_view name, const Instr
   return Values{b.select(runs, found, result)};
 }
 
+Value Instructions::mailbox(int64_t slot) {
+  return moved(b.address(symbols_.mailbox(kSlotBytes * (slot + 1))), kSlotBytes * slot);
+}
+
 void Instructions::send(const Values& values) {
-  if (std::ssize(values) > kSlots) throw Refusal("a function has over 256 arguments");
   for (int64_t slot = 0; slot < std::ssize(values); ++slot) {
     Value each = values[slot];
     if (each->type == Scalar::i128) throw Refusal("a function takes a 128-bit integer");
     if (each->type == Scalar::boolean) each = b.convert(each, Scalar::i8);
-    Value to = moved(b.address(symbols_.mailbox()), kSlotBytes * slot);
-    store(to, each, Access::aligned(each->type, false, kSlotBytes));
+    store(mailbox(slot), each, Access::aligned(each->type, false, kSlotBytes));
   }
 }
 
@@ -259,7 +261,7 @@ Values Instructions::received(const Type& type, int64_t& slot) {
   Values values;
   for (const auto& [offset, leaf] : type.leaves()) {
     const Scalar held = value_type(leaf->scalar);
-    Value from = moved(b.address(symbols_.mailbox()), kSlotBytes * slot++);
+    Value from = mailbox(slot++);
     const Scalar sent = leaf->bits == 1 ? Scalar::i8 : held;
     values.push_back(
         b.convert(load(from, Access::aligned(sent, leaf->is_pointer, kSlotBytes)), held));
@@ -284,7 +286,7 @@ void Instructions::receive(const std::vector<Operand>& params) {
 Values Instructions::call_inside(const Instruction& instruction, const Values& x) {
   const Operand& callee = instruction.operands.back();
   const bool is_direct = callee.kind != Operand::Kind::local;
-  symbols_.need(Route::survey, is_direct ? demangled(callee.name) + " is recursive"
+  symbols_.need(Route::general, is_direct ? demangled(callee.name) + " is recursive"
                                          : "it calls a virtual function, or through a pointer");
   if (instruction.has("variadic")) throw Refusal("it calls a variadic function of its own");
   send(x);

@@ -97,20 +97,51 @@ void Instructions::read(const Instruction& instruction) {
 
 /// All that a survey needs of an instruction is which memory it may reach.
 Values Instructions::opaque(const Instruction& instruction) {
-  const bool is_atomic = instruction.opcode == "atomicrmw" || instruction.opcode == "cmpxchg";
   Values pointers, results;
   for (const Operand& operand : instruction.operands) {
-    if (operand.type && operand.type->is_pointer && operand.kind == Operand::Kind::local &&
-        !is_atomic)
+    if (operand.type && operand.type->is_pointer && operand.kind == Operand::Kind::local)
       pointers.push_back(scalar(operand));
   }
   b.external("unknown", Scalar::none, pointers, kReachesMemory * !pointers.empty());
-  const Type* type = is_atomic ? instruction.operands.back().type : instruction.type;
+  const Type* type = instruction.type;
   for (const auto& [offset, leaf] : type ? type->leaves() : decltype(type->leaves())())
     results.push_back(b.external("unknown", value_type(leaf->scalar), {}));
-  if (instruction.opcode == "cmpxchg")
-    results.push_back(b.external("unknown", Scalar::boolean, {}));
   return results;
+}
+
+/// For values it is a load and a store, so that workers which may meet there take turns.
+Values Instructions::atomic(const Instruction& instruction) {
+  symbols_.need(Route::general, "it has an atomic operation");
+  const bool compares = instruction.opcode == "cmpxchg";
+  const Route route = b.module.route;
+  if (route == Route::derivative && (instruction.operands.size() != 2 ||
+                                     !is_integer(instruction.operands[1].type->scalar))) {
+    throw Refusal("it has an atomic operation, whose order is not known; add to a Sum instead");
+  }
+  if (instruction.opcode == "fence") throw Refusal("it has a fence");
+  const Type& type = *instruction.operands.back().type;
+  Value pointer = scalar(instruction.operands[0]), given = scalar(instruction.operands.back());
+  const Access access = Access::aligned(type.scalar, false, instruction.alignment);
+  Value old = load(pointer, access);
+  if (route == Route::survey) b.external("unknown", Scalar::none, {old});  // It needs a check.
+  if (route >= Route::survey) old = b.make(Op::atomic, given->type, {pointer});
+  Value is_expected = compares ? b.equal(old, scalar(instruction.operands[1])) : nullptr;
+  if (route == Route::general) {
+    static const std::map<std::string, Op> kUpdates = {
+        {"add", Op::add},   {"sub", Op::sub},     {"and", Op::bit_and}, {"or", Op::bit_or},
+        {"xor", Op::bit_xor}, {"max", Op::smax},  {"min", Op::smin},    {"umax", Op::umax},
+        {"umin", Op::umin}, {"fadd", Op::fadd},   {"fsub", Op::fsub}};
+    const auto update = find_if(kUpdates, [&](auto& each) { return instruction.has(each.first); });
+    if (compares) {
+      given = b.select(is_expected, given, old);
+    } else if (update != kUpdates.end()) {
+      given = b.binary(update->second, old, given);
+    } else if (!instruction.has("xchg")) {
+      throw Refusal("it has an unusual atomic operation");
+    }
+    b.add({Op::store, Scalar::none, {pointer, given}, access.number(), nullptr, kAtomic});
+  }
+  return compares ? Values{old, is_expected} : Values{old};
 }
 
 Values Instructions::compute(const Instruction& instruction) {
@@ -135,13 +166,7 @@ Values Instructions::compute(const Instruction& instruction) {
     allocated_[instruction.name] = instruction.type;
     return {b.address(symbols_.object(*instruction.type, count->number, locals_, "a local array"))};
   }
-  if (opcode == "atomicrmw" || opcode == "cmpxchg" || opcode == "fence") {
-    symbols_.need(Route::survey, "it has an atomic operation");
-    if (opcode != "atomicrmw" || !is_integer(operands.at(1).type->scalar)) {
-      throw Refusal("it has an atomic operation, whose order is not known; add to a Sum instead");
-    }
-    return {b.make(Op::atomic, operands[1].type->scalar, {scalar(operands[0])})};
-  }
+  if (opcode == "atomicrmw" || opcode == "cmpxchg" || opcode == "fence") return atomic(instruction);
   if (opcode == "bitcast") {
     return reinterpret(b, *operands.at(0).type, *instruction.type, value(operands[0]));
   }

@@ -27,12 +27,13 @@ class Instructions {
   // In calls.cc.
   void receive(const std::vector<Operand>& params);
   void send(const Values& values);
-  /// Fails the call, if that is all that a call does.
-  bool read_failure(const Instruction& instruction);
+  /// Fails the call, if that is all that a call does. `thrown` is an exception's message.
+  bool read_failure(const Instruction& instruction, const std::string& thrown = "");
 
  private:
   Values compute(const Instruction& instruction);
   Values opaque(const Instruction& instruction);
+  Values atomic(const Instruction& instruction);
   Values elementwise(const Instruction& instruction);
   Values rearranged(const Instruction& instruction);
   Value element_address(const Instruction& instruction);
@@ -60,6 +61,7 @@ class Instructions {
   Values on_numbers(std::string_view name, const Instruction& instruction);
   Values call_inside(const Instruction& instruction, const Values& x);
   Values call_outside(const Instruction& instruction, const Values& x);
+  Value mailbox(int64_t slot);
   Values received(const Type& type, int64_t& slot);
 
   static constexpr auto kLong = Scalar::i64;

@@ -23,6 +23,7 @@ class FunctionReader {
                  bool is_kernel)
       : instructions(builder, symbols, is_kernel ? Space::local : Space::frame),
         function_(function),
+        symbols_(symbols),
         flow_(function),
         b(builder) {}
 
@@ -177,10 +178,14 @@ class FunctionReader {
   void doomed(Edge edge) {
     for (;;) {
       const std::vector<Instruction>& all = function_.blocks[edge.to].instructions;
+      std::string thrown;  // An exception's constructor follows its allocation.
+      for (const Instruction& each : all) {
+        if (each.operands.size() == 3) thrown += symbols_.text(each.operands[1]);
+      }
       for (const Instruction& each : all) {
         place(each);
         if (each.opcode == "phi") instructions.define(each.name, incoming(each, edge.from));
-        if (instructions.read_failure(each)) return;
+        if (instructions.read_failure(each, thrown)) return;
         read(each);
         if (!each.operands.empty() && each.operands.back().name == "ferrule.fail") return;
       }
@@ -192,6 +197,7 @@ class FunctionReader {
   }
 
   const llvm::Function& function_;
+  const llvm::Symbols& symbols_;
   llvm::Flow flow_;
   Builder& b;
   std::map<Edge, Value> leaves_block_, leaves_loop_;
@@ -205,7 +211,8 @@ void settle_calls(Module& module) {
   Rewriter r(module);
   r.run([&, &b = r.b](Node* node) -> Value {
     if (node->op != Op::external) return r.copy(node);
-    if (contains(kPrinting, node->text) && uses[node->id] == 0) return nullptr;
+    const bool only_prints = contains(kPrinting, node->text) && uses[node->id] == 0;
+    if (only_prints && module.route != Route::general) return nullptr;
     if (!node->text.empty()) return r.copy(node);
     Value is_known = b.truth(false);
     for (int number = 1; number < std::ssize(module.functions); ++number) {
@@ -214,7 +221,7 @@ void settle_calls(Module& module) {
       is_known = b.either(is_known, is_it);
     }
     b.fail_if(b.negate(is_known),
-              "the derivative calls through a pointer" + b.here() +
+              "the kernel calls through a pointer" + b.here() +
                   " to code that Ferrule cannot see; put its definition in the source");
     return nullptr;
   });
@@ -223,6 +230,8 @@ void settle_calls(Module& module) {
 /// A function of a library, such as `sin`, whose address is taken.
 void read_declaration(const llvm::Function& function, llvm::Symbols& symbols, Builder& b) {
   if (function.params.empty()) {
+    if (b.module.route == Route::general)
+      throw Refusal("it takes the address of " + llvm::demangled(function.name));
     return b.fail("the derivative calls " + llvm::demangled(function.name) +
                   " through a pointer, and Ferrule cannot see its code");
   }
@@ -273,7 +282,7 @@ void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, Build
                       ", whose code Ferrule cannot see, and which may call back",
                   node->place);
   });
-  if (b.module.route >= Route::survey) settle_calls(b.module);
+  if (b.module.route >= Route::general) settle_calls(b.module);
   if (initialisers.empty()) return;
   for (const int number : initialisers) b.make(Op::call, Type::none, {}, number);
   b.module.initialiser = static_cast<int>(b.module.functions.size());

@@ -95,7 +95,7 @@ class Symbols {
       return {buffer, offset};
     }
     if (const Function* function = find(constant.name)) {
-      need(Route::survey, "it takes the address of " + demangled(constant.name));
+      need(Route::general, "it takes the address of " + demangled(constant.name));
       has_function_pointers = true;
       return {nullptr, pointer_to(this->number(*function))};
     }
@@ -147,15 +147,14 @@ class Symbols {
                                       .slot = slot});
   }
 
-  /// Where functions leave their arguments and results.
-  Buffer* mailbox() {
+  /// Where functions leave their arguments and results. It has at least `bytes`.
+  Buffer* mailbox(int64_t bytes) {
     Buffer*& known = buffers_[" mailbox"];
-    if (known) return known;
-    return known = module_.add(Buffer{.name = std::string(kMailbox),
-                                      .space = Space::global,
-                                      .count = kMailboxBytes,
-                                      .bytes = std::string(kMailboxBytes, 0),
-                                      .per_thread = true});
+    if (!known)
+      known = module_.add({.name = std::string(kMailbox), .space = Space::global, .per_thread = true});
+    known->count = std::max(known->count, bytes);
+    known->bytes.resize(known->count);
+    return known;
   }
 
   /// The function of a name or an alias, or null.
@@ -183,14 +182,14 @@ class Symbols {
   bool has_variables = false;  // Globals that may need their constructors.
 
  private:
-  static constexpr int64_t kLargestGlobal = 64 << 20, kMailboxBytes = 4096;
+  static constexpr int64_t kLargestGlobal = 64 << 20;
 
   Buffer* global(const Global& global) {
     Buffer*& known = buffers_[global.name];
     if (known) return known;
     if (!global.fault.empty()) throw Refusal(global.fault);
     if (!global.is_constant || global.is_external) {
-      need(Route::survey, "it uses the variable " + demangled(global.name));
+      need(Route::general, "it uses the variable " + demangled(global.name));
       has_variables = true;
     }
     if (global.is_external) {

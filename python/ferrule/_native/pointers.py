@@ -1,0 +1,40 @@
+"""Notes whether a kernel's C++ uses pointers. Once it is optimised, so does every view."""
+
+import re
+
+from ferrule._build import jobs
+from ferrule._native import preparing
+
+MOVES = b"; moves pointers\n"  # The user's own code does. As in src/compiler/read/read.h.
+LENDS = b"; lends pointers\n"  # It takes a view's pointer, or a library's code moves one.
+
+_FILE = re.compile(rb'^(!\d+) = !DIFile\(filename: "([^"]*)', re.MULTILINE)
+_PLACE = re.compile(rb"^(!\d+) = !DILocation\((line: \d+, column: \d+)", re.MULTILINE)
+_SCOPE = re.compile(rb"^(!\d+) = distinct !DISubprogram\(.* file: (!\d+)", re.MULTILINE)
+# An array's element or a struct's field takes a second index, and a virtual call or a base class a
+# constant number of pointers or bytes.
+_STEP = re.compile(
+    rb"= getelementptr (?![^,]* (?:ptr|i8), ptr %\w+, i64 -?\d)"
+    rb".*?, ptr ([%@][^,]+), i\d+ [^,]*, !dbg (!\d+)"
+)
+_AT_END = re.compile(rb"= icmp ne ptr [^!]*, !dbg (!\d+)")
+_DATA = re.compile(rb"@_ZNK7ferrule6detail4ViewI\w*(?:4data|5begin)Ev\(")
+
+
+def note(plain: bytes) -> bytes:
+    """A first line for the optimised text, from what Clang emitted."""
+    files, scopes, places = (dict(each.findall(plain)) for each in (_FILE, _SCOPE, _PLACE))
+    found = b""
+    for function in preparing.reached(plain):
+        scope = re.match(rb"define .* !dbg (!\d+) \{", function)
+        file = files[scopes[scope[1]]] if scope else b""
+        # Clang also takes steps to initialise a local array, and where a `for` walks a range.
+        arrays = re.findall(rb"(%\w+) = alloca", function)
+        ranges = {places.get(at) for at in _AT_END.findall(function)}
+        steps = _STEP.findall(function)
+        moves = any(base not in arrays and places.get(at, at) not in ranges for base, at in steps)
+        if moves and jobs.MIRROR.encode() in file:
+            return MOVES
+        if (moves or _DATA.search(function)) and b"include/ferrule/" not in file:
+            found = LENDS
+    return found

@@ -1,0 +1,69 @@
+"""A pointer is checked through recursion, the heap, virtual calls, variables and atomics."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import ferrule
+
+SOURCE = Path(__file__).parent / "pointers.cc"
+FAILED = (jax.errors.JaxRuntimeError, ValueError)
+ROW, TABLE = np.float32([1, 2, 3, 4]), np.float32([[1, 2, 3], [4, 5, 6]])
+STRAYS = "a pointer is out of range of its array"
+
+# The array, a good `k` and its result, and a bad `k` and its message.
+CASES = {
+    "of_view": (ROW, 4, 10, 5, "index 4 is out of range for x"),
+    "of_local": (ROW, 4, 20, 5, STRAYS),
+    "in_team": (ROW, 3, 60, 5, "index 4 is out of range for work"),
+    "by_axis": (TABLE, 2, 9, 3, "index 3 is out of range for axis 1 of x"),
+    "swapped": (TABLE, 1, 8, 3, "index 3 is out of range for axis 1 of [ab]"),
+    "by_virtual": (ROW, 3, 3, 0, "index -1 is out of range for x"),
+    "allocated": (ROW, 3, 16, 4, STRAYS),
+    "counted": (ROW, 2, np.tile([1, 5, 4, 0], (37, 1)), 1, "index 4 is out of range for y"),
+    "of_heap": (ROW, 4, 10, 5, STRAYS),
+    "of_global": (ROW, 4, 6.5, 5, STRAYS),
+    "copied": (ROW, 4, 4, 3, STRAYS),
+    "walked": (ROW, 3, 3, 5, STRAYS),
+    "throwing": (ROW, 2, 3, 4, "index 4 is out of range for x"),
+}
+ON_THE_CPU = ("of_heap", "of_global", "copied", "walked", "throwing")
+
+
+@pytest.fixture(scope="module")
+def ops(load):
+    return load(SOURCE)
+
+
+def message_of(name):
+    lines = SOURCE.read_text().splitlines()
+    line = next(i for i, text in enumerate(lines, 1) if name in text.partition("//")[2].split())
+    return f"{name}.*{CASES[name][-1]}.*pointers.cc:{line}\\b"
+
+
+@pytest.mark.simulated
+@pytest.mark.parametrize("name", CASES)
+def test_one_stray_pointer_fails_the_call(ops, platform, finish, name):
+    if platform != "cpu" and name in ON_THE_CPU:
+        pytest.skip("CUDA has neither containers nor exceptions")
+    x, good, result, bad, _ = CASES[name]
+    k = np.full(37, good, np.int32)
+    np.testing.assert_allclose(getattr(ops, name)(x, k), result, rtol=1e-6)
+    k[21] = bad
+    with pytest.raises(FAILED, match=message_of(name)):
+        finish(getattr(ops, name)(x, k))
+
+
+@pytest.mark.parametrize(("name", "slope"), [("of_local", 2), ("of_heap", 1)])
+def test_derivatives_check_too(name, slope):
+    gradient = jax.jit(jax.grad(getattr(ferrule.load(SOURCE), name)))
+    np.testing.assert_array_equal(gradient(ROW, 3), [slope, slope, slope, 0])
+    with pytest.raises(FAILED, match=message_of(name)):
+        gradient(ROW, 5).block_until_ready()
+
+
+def test_an_exception_keeps_its_message():
+    with pytest.raises(FAILED, match="k is negative"):
+        ferrule.load(SOURCE).throwing(ROW, -1).block_until_ready()
