@@ -29,6 +29,8 @@ class Pipeline {
     if (const Node* loop = racing_team_loop(module_)) found.team_race = loop->place;
     simplify();
     found.among_points = race_among_points(module_);
+    if (!module_.grid.empty() && found.among_points.empty())
+      found.among_points = module_.unseen_writes;
     pass("checks", add_checks);
     pass("ranges", use_ranges, kLongestExtent);
     walk(module_, [&](Node* node) {

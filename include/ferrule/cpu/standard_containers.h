@@ -23,18 +23,8 @@
 #define FERRULE_FAIL(...) ::ferrule::detail::cpu::fail_access(__VA_ARGS__, __PRETTY_FUNCTION__)
 #endif
 
-// The host's compiler vectorises no loop that has a check, which makes it ten times slower.
-#if defined(FERRULE_READING) || defined(FERRULE_CHECKED) || defined(_GLIBCXX_ASSERTIONS)
-#define FERRULE_IS_SPARED false
-#else
-#define FERRULE_IS_IN(file) __builtin_strstr(__FILE__ "$", file "$")
-#define FERRULE_IS_SPARED                       \
-  (!__builtin_strcmp(__func__, "operator[]") && \
-   (FERRULE_IS_IN("vector.h") || FERRULE_IS_IN("/span") || FERRULE_IS_IN("/valarray")))
-#endif
 #define FERRULE_ACCESSORS "operator[] operator* _M_get front pop_back first last subspan"
-#define FERRULE_ACCESS(holds, ...) \
-  ((holds) || FERRULE_IS_SPARED ? void() : FERRULE_FAIL(__VA_ARGS__))
+#define FERRULE_ACCESS(holds, ...) ((holds) ? void() : FERRULE_FAIL(__VA_ARGS__))
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 #undef _LIBCPP_ASSERT_VALID_ELEMENT_ACCESS

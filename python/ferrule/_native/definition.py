@@ -9,6 +9,7 @@ from typing import Any
 
 from ferrule import _compiler
 from ferrule._build.cache import Product, digest_of
+from ferrule._errors import CompileError
 from ferrule._native import (
     adapters,
     compiled,
@@ -92,15 +93,19 @@ class NativeDefinition(Definition):
         try:
             return translate()
         except compiled.Refused:
-            if not (found := hazards.of(self.source, instance, platform)).is_unchecked:
+            if not (found := hazards.of(self.source, instance, platform)).needs_checks:
                 raise
         # The general route is slower than the host's compiler or nvcc, but has every check.
         request.general = True
         try:
             return translate()
         except compiled.Refused as refused:
-            hazards.refuse(found, refused)
-            raise
+            if not found.error:
+                raise
+            raise CompileError(
+                f"{found.error}, or load with safe=False if it cannot happen. The compiler would "
+                f"see to it, but {refused}"
+            ) from None
 
     def _build_as_written(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         """The kernel in the platform's plain loop."""

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from ferrule import _compiler
 from ferrule._build import jobs
-from ferrule._errors import CompileError
 from ferrule._native import checked, compiled, pointers, reading
 from ferrule._native.request import request_for
 from ferrule._programs.instance import Instance
@@ -15,48 +14,43 @@ from ferrule._source import Source
 
 class Hazards(NamedTuple):
     in_turn: str = ""  # Why the points of its Index must take turns.
-    is_unchecked: bool = False  # It needs a check that only the compiler makes.
-    error: str = ""  # For when the compiler cannot take it either.
+    needs_checks: bool = False  # Only the compiler can make them.
+    error: str = ""  # With the remedy. Without one, a library's pointers alone go unchecked.
 
 
 def of(source: Source, kernel: Instance, platform: str) -> Hazards:
     if not checked.is_safe(source):
         return Hazards()
-    signature = kernel.signature
-    request = request_for(kernel, kernel, general(signature), platform)
+    op = kernel.signature
+    request = request_for(kernel, kernel, general(op), platform)
     request.general = True
     try:
         found = compiled.run(_compiler.survey, source, kernel, request, platform)
+        in_turn, pointer = found.among_points, found.pointer
+        error = _on_cuda(found, op.name, op.file) if platform != "cpu" else ""
     except compiled.Refused as refused:
-        writes = any(array.role in (Role.OUT, Role.INOUT) for array in signature.arrays)
-        return Hazards(f"{refused}, so its writes are not known" * (bool(signature.grid) and writes))
+        shares = bool(op.grid) and any(each.role in (Role.OUT, Role.INOUT) for each in op.arrays)
+        in_turn, pointer, error = f"{refused}, so its writes are not known" * shares, "", ""
+        if refused.error:
+            return Hazards(in_turn)
     llvm = reading.read(source, kernel, platform, intrinsics=True).path.read_bytes()
-    strays = found.pointer is not None and llvm.startswith((pointers.MOVES, pointers.LENDS))
-    error = ""
-    if platform != "cpu" and found.team_race is not None:
-        error = (
-            f"{found.team_race or signature.file}: the threads of {signature.name}'s Team would "
-            "race, as a lambda changes a captured local or an element that another step may "
-            "touch; use team.sum, a Sum or a tile with an element for each step"
+    strays = pointer is not None and llvm.startswith((pointers.MOVES, pointers.LENDS))
+    if strays and llvm.startswith(pointers.MOVES):
+        error = error or (
+            f"{pointer or op.file}: {op.name} would not notice that a pointer is out of range; "
+            "index the view or the array itself"
         )
-    elif strays and llvm.startswith(pointers.MOVES):
-        error = (
-            f"{found.pointer or signature.file}: {signature.name} would not notice that a pointer "
-            "is out of range; index the view or the array itself"
-        )
-    elif platform != "cpu" and found.undefined:
-        error = (
-            f"{signature.file}: on CUDA {signature.name} would not notice that {found.undefined}; "
-            "rule that out with a require just ahead of it"
-        )
-    return Hazards(jobs.unmirrored(found.among_points), strays or bool(error), error)
+    return Hazards(jobs.unmirrored(in_turn), strays or bool(error), jobs.unmirrored(error))
 
 
-def refuse(hazards: Hazards, refused: compiled.Refused) -> None:
-    if hazards.error:
-        raise CompileError(
-            jobs.unmirrored(
-                f"{hazards.error}, or load with safe=False if it cannot happen. The compiler "
-                f"would see to it, but {refused}"
-            )
+def _on_cuda(found: _compiler.Hazards, name: str, file: str) -> str:
+    if found.team_race is not None:
+        return (
+            f"{found.team_race or file}: the threads of {name}'s Team would race, as a lambda "
+            "changes a captured local or an element that another step may touch; use team.sum, a "
+            "Sum or a tile with an element for each step"
         )
+    return found.undefined and (
+        f"{file}: on CUDA {name} would not notice that {found.undefined}; rule that out with a "
+        "require just ahead of it"
+    )

@@ -13,10 +13,7 @@ _QUALIFIERS = "__global__ __device__ __host__ __constant__ __managed__ __noinlin
 _QUALIFIERS += " __launch_bounds__(...)"
 _BLANKED = "".join(f"#undef {q.removesuffix('(...)')}\n#define {q}\n" for q in _QUALIFIERS.split())
 INTERLUDE = f"#include <ferrule/reading/device_code.h>\n{_BLANKED}"
-# Shared memory must be no local, which would be taken for a thread's own.
-INTRINSICS = "#define __shared__ thread_local\n" + "".join(
-    f"#include <ferrule/cudasim/{name}.h>\n" for name in ("atomics", "maths", "warp")
-)
+INTRINSICS = "#include <ferrule/reading/intrinsics.h>\n"
 _SHARED = '#define __shared__ __attribute__((annotate("__shared__")))\n'
 _AS_SIMULATED = f"#include <cuda_runtime.h>\n{_BLANKED}{_SHARED}"
 # Without an architecture, the toolkit gives its atomics empty bodies.

@@ -23,4 +23,10 @@ struct Access {
   int64_t number() const { return std::bit_cast<std::int32_t>(*this); }
 };
 
+/// Whether it would write a part of an element of an argument.
+inline bool cuts_element(const Node* node, const Buffer* array) {
+  return node->writes() && array->space == Space::argument && array->fields.size() == 1 &&
+         bytes_of(Access::of(node).type) < bytes_of(array->type);
+}
+
 }  // namespace ferrule::compiler

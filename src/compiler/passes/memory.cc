@@ -302,9 +302,7 @@ void fail_at_misfits(Module& module) {
   walk(module, [&](Node* node) {
     const Buffer* array = node->buffer;
     if (!node->touches_memory() || node->op == Op::load || array->space != Space::argument) return;
-    const bool cuts = node->writes() && array->fields.size() == 1 &&
-                      bytes_of(Access::of(node).type) < bytes_of(array->type);
-    if (!cuts && !array->is_read_only()) return;
+    if (!cuts_element(node, array) && !array->is_read_only()) return;
     node->op = Op::fail;
     node->args.clear();
     node->buffer = nullptr;

@@ -240,6 +240,10 @@ class Follower : public Rewriter {
       check(node, 0, object, offset);
       Values args = get(node->args);
       args[0] = offset;
+      // `type_memory` would make a failure of this, which is only right for a mere try.
+      const bool is_sure = !contains(provenance_.targets(node->args[0]), module.raw());
+      if (module.route == Route::general && is_sure && cuts_element(node, object))
+        throw Refusal("it takes the bytes of " + object->name + " as other types", b.place);
       if (node->op != Op::copy) return copy(node, args, object);
       return through(node->args[1], b.index(0), [&](Buffer* source, Value from) -> Value {
         if (source->is_argument(Role::sum)) return nullptr;
@@ -290,7 +294,9 @@ class Follower : public Rewriter {
           const bool is_handed = node->number == kReachesMemory
                                      ? any_of(provenance_.escaped(), matters)
                                      : is_pointer && any_of(provenance_.named(arg), matters);
-          if (is_handed) throw Refusal("it hands one of its arrays to a library", b.place);
+          const std::string cause = "it hands one of its arrays to a library";
+          if (is_handed && module.route != Route::survey) throw Refusal(cause, b.place);
+          if (is_handed) module.unseen_writes = cause + b.here() + ", so its writes are not known";
           if (module.route == Route::direct && contains(provenance_.targets(arg), module.raw())) {
             throw Refusal("a message is put together while it runs", b.place);
           }

@@ -1,0 +1,79 @@
+"""A kernel that would be unsafe as it is written is compiled with checks, or refused."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import ferrule
+from ferrule._build import toolchain
+
+FOLDER = Path(__file__).parent
+FAILED = (jax.errors.JaxRuntimeError, ValueError)
+X = np.random.default_rng(0).uniform(0, 4, 1000).astype(np.float32)
+
+LIBRARY = """#include <ferrule/ferrule.h>
+#include <cstdlib>
+using namespace ferrule;
+int order(const void* a, const void* b) { return *(const int*)a - *(const int*)b; }
+FERRULE_KERNEL void pick(In<int32_t, "n"> x, In<int32_t> k, Out<int32_t, "n"> y, Out<int32_t> z) {
+  for (int64_t i = 0; i < x.size(); ++i) y.data()[i] = x(i);
+  qsort(y.data(), y.size(), sizeof(int), order);
+  z = PICKED;
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def ops():
+    with jax.default_device("cpu"):
+        yield ferrule.load(FOLDER / "intrinsics.cu", simulate_cuda=True)
+
+
+def test_beside_an_intrinsic_local_arrays_and_divisions_are_checked(ops):
+    assert ops.bits(0b111, 2) == 4
+    with pytest.raises(FAILED, match=r"index 4 is out of range for a local array.*cu:10"):
+        ops.bits(0b1111, 2).block_until_ready()
+    with pytest.raises(FAILED, match=r"divided by zero at .*cu:10"):
+        ops.bits(0b111, 0).block_until_ready()
+
+
+def test_an_atomic_through_a_pointer_adds_up_and_is_checked(ops):
+    expected = np.bincount(X.astype(int), np.minimum(X, 1))
+    np.testing.assert_allclose(ops.histogram(X), expected, rtol=1e-5)
+    with pytest.raises(FAILED, match="index 4 is out of range for y"):
+        ops.histogram(X + 1).block_until_ready()
+
+
+def test_a_lambda_that_changes_a_local_runs_in_turn(ops):
+    np.testing.assert_allclose(ops.captures(X), np.minimum(X, 1).sum(), rtol=1e-5)
+
+
+def test_code_for_a_block_is_built_as_written_where_that_is_safe(ops):
+    np.testing.assert_allclose(ops.shuffles(X), X.sum(), rtol=1e-5)
+    np.testing.assert_array_equal(ops.counts(X.astype(np.int32)), np.bincount(X.astype(int)))
+    assert ops.guarded(4) == 3
+
+
+def test_code_for_a_block_is_refused_where_it_is_not(ops):
+    with pytest.raises(ferrule.CompileError, match=r"cu:\d+: the threads of races's Team would"):
+        ops.races(X)
+    with pytest.raises(ferrule.CompileError, match=r"an integer .*cu:59; rule that out"):
+        ops.divides(4)
+    unsafe = ferrule.load(FOLDER / "intrinsics.cu", simulate_cuda=True, safe=False)
+    assert unsafe.divides(4) == 3
+
+
+def test_beside_a_library_a_pointer_must_be_proved_in_range():
+    x = np.int32([5, 1, 3])
+    assert ferrule.load_inline(LIBRARY, defines={"PICKED": "y(k)"}).pick(x, 1)[1] == 3
+    with pytest.raises(ferrule.CompileError, match=r"<inline>:8: pick would not notice.*qsort"):
+        ferrule.load_inline(LIBRARY, defines={"PICKED": "y.data()[k]"}).pick(x, 1)
+
+
+@pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")
+@pytest.mark.parametrize("name", ["of_local", "in_team", "by_virtual", "allocated", "counted"])
+def test_nvcc_builds_the_general_route(name):
+    traced = jax.jit(getattr(ferrule.load(FOLDER / "pointers.cc"), name)).trace(X, 1)
+    assert "ferrule" in traced.lower(lowering_platforms=("cuda",)).as_text()
