@@ -130,6 +130,7 @@ NB_MODULE(_compiler, m) {
     return found ? std::optional(text(*found)) : std::nullopt;
   };
   nb::class_<Hazards>(m, "Hazards")
+      .def_prop_ro("alone", [](const Hazards& all) { return text(all.alone); })
       .def_prop_ro("among_points", [](const Hazards& all) { return text(all.among_points); })
       .def_prop_ro("team_race", [=](const Hazards& all) { return place(all.team_race); })
       .def_prop_ro("pointer", [=](const Hazards& all) { return place(all.pointer); })

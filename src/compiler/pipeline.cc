@@ -25,7 +25,7 @@ class Pipeline {
 
   Hazards survey(std::string_view llvm) {
     understand(llvm);
-    Hazards found;
+    Hazards found{.alone = module_.alone};
     if (const Node* loop = racing_team_loop(module_)) found.team_race = loop->place;
     simplify();
     found.among_points = race_among_points(module_);
@@ -91,6 +91,7 @@ class Pipeline {
     pass("pointers", follow_pointers, request_.safe, moves_pointers(llvm));
     pass("loops", analyse_loops);
     pass("memory", type_memory);
+    if (request_.safe && module_.route >= Route::general) module_.alone = changed_variable(module_);
   }
 
   void simplify() {
@@ -182,8 +183,12 @@ class Pipeline {
 
   void for_cuda() {
     refuse_what_cuda_lacks(module_);
-    Mapping mapping{request_.large && !is_general_on_cuda(), is_exact(),   request_.single, runner() == Runner::block,
-                    !derives(),     request_.tape};
+    Mapping mapping{request_.large && !is_general_on_cuda(),
+                    is_exact(),
+                    request_.single,
+                    runner() == Runner::block,
+                    !derives(),
+                    request_.tape};
     mapping.is_eager = request_.lanes == Lanes::always;
     const std::vector<int> grid = module_.grid;
     const bool has_points = mapping.is_exact && !mapping.has_team && !grid.empty() &&
@@ -264,11 +269,13 @@ class Pipeline {
     const Version& main = gangs ? ganged : in_turn;
     output_.notes = explain(module_, main, why_not);
     if (!race_.empty()) output_.notes.emplace_back("each batch member has one thread");
+    if (!module_.alone.empty()) output_.notes.push_back("it has one thread, as " + module_.alone);
     output_.notes.insert(output_.notes.end(), notes_.begin(), notes_.end());
     output_.is_long = main.plan.is_long;
     output_.lanes = main.plan.loops.empty() ? 0 : main.plan.lanes;
     const bool is_brief = main.plan.cost > 0 && in_turn.plan.is_brief();
     output_.grain = is_brief ? kBriefGrain : gangs ? main.plan.lanes * module_.folded : 1;
+    if (!module_.alone.empty()) output_.grain = INT32_MAX;
     walk(module_, [&](Node* node) {
       const Space space = node->buffer ? node->buffer->space : Space::local;
       output_.is_general |=

@@ -77,6 +77,7 @@ struct Output {
 
 /// What may go wrong in a kernel that is built as written.
 struct Hazards {
+  std::string alone;                     // As in a `Module`.
   std::string among_points;              // Why they must take turns, if they must.
   std::optional<std::string> team_race;  // These two are places.
   std::optional<std::string> pointer;    // It may be out of range.

@@ -77,3 +77,36 @@ def test_beside_a_library_a_pointer_must_be_proved_in_range():
 def test_nvcc_builds_the_general_route(name):
     traced = jax.jit(getattr(ferrule.load(FOLDER / "pointers.cc"), name)).trace(X, 1)
     assert "ferrule" in traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
+WORKING_MEMORY = """#include <ferrule/ferrule.h>
+using namespace ferrule;
+FERRULE_KERNEL void mirror(In<float, "n"> x, Out<float> y) {
+  static float work[64];
+  for (int i = 0; i < x.size(); ++i) work[i] = sin(x(i));
+  y = 0;
+  for (int i = 0; i < x.size(); ++i) y += MIRRORED * x(i);
+}
+FERRULE_KERNEL void number(In<float> x, Out<int32_t> y) {
+  static int calls = 0;
+  y = calls++;
+}
+"""
+
+
+@pytest.mark.parametrize("mirrored", ["work[x.size() - 1 - i]", "*(work + x.size() - 1 - i)"])
+def test_invocations_take_turns_at_a_static_array(mirrored):
+    def twin(x):
+        return (jax.numpy.sin(x[:, ::-1]) * x).sum(1)
+
+    op = ferrule.load_inline(WORKING_MEMORY, defines={"MIRRORED": mirrored}).mirror
+    x = np.random.default_rng(0).normal(size=(20_000, 64)).astype(np.float32)
+    assert "it has one thread, as it changes the variable `work`" in str(op.explain(x))
+    np.testing.assert_allclose(op(x), twin(x), atol=1e-4)
+    slopes = [jax.grad(lambda x, f=f: f(x).sum())(x) for f in (op, twin)]
+    np.testing.assert_allclose(*slopes, atol=1e-4)
+
+
+def test_a_static_counter_counts_in_order():
+    number = ferrule.load_inline(WORKING_MEMORY, defines={"MIRRORED": "0"}).number
+    np.testing.assert_array_equal(number(np.zeros(1_000_000, np.float32)), np.arange(1_000_000))

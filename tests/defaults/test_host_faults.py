@@ -120,6 +120,11 @@ CONTAINERS = """#include <random>
     FERRULE_FUNCTION void on_host(In<float> x, In<int32_t> k, Out<float> y) {
       std::minstd_rand bits;
       y = std::vector<float>(4, x)[k] + std::normal_distribution<float>(0, 0)(bits);
+    }
+    FERRULE_FUNCTION void unset(In<float> x, In<int32_t> k, Out<float> y) {
+      float some[64];
+      for (int i = 0; i < k; ++i) some[i] = x;
+      for (float each : some) y += each;
     }"""
 
 
@@ -128,18 +133,26 @@ def test_a_subscript_of_a_container_fails_the_call(has_compiler, monkeypatch):
     if not has_compiler:
         monkeypatch.delenv("CXX", raising=False)
         monkeypatch.setenv("PATH", "/nowhere")
-    ops, checked = (ferrule.load_inline(CONTAINERS, checked=each) for each in (False, True))
+    ops = ferrule.load_inline(CONTAINERS)
     calls = [
         (lambda k: jax.grad(ops.on_heap)(2.0, k), 1),
         (lambda k: ops.on_heap(2.0, k), 2),
         (lambda k: ops.in_part(np.arange(8.0), k), 3),
-        (lambda k: checked.on_host(2.0, k), 2),
+        (lambda k: ops.on_host(2.0, k), 2),
     ]
     with jax.default_device("cpu"):
         for call, expected in calls:
             assert call(3) == expected
             with pytest.raises(jax.errors.JaxRuntimeError, match="out of range"):
                 call(4).block_until_ready()
+
+
+def test_a_local_that_a_function_leaves_unset_is_zero():
+    with jax.default_device("cpu"):
+        counts = np.int32([64, 3, 64, 0])
+        np.testing.assert_array_equal(
+            ferrule.load_inline(CONTAINERS).unset(2.0, counts), 2 * counts
+        )
 
 
 def test_a_fault_that_is_not_an_ops_still_reaches_the_earlier_handler():

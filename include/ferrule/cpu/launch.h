@@ -4,6 +4,9 @@
 #pragma once
 
 #include <cstdint>
+#if defined(FERRULE_ALONE)
+#include <mutex>
+#endif
 
 #include "ferrule/abi.h"
 #include "ferrule/cpu/cursors.h"
@@ -83,6 +86,10 @@ struct Launch;
 template <class Op, class... Params>
 struct Launch<Op, glue::List<Params...>> {
   static void run(const FerruleCall* call, std::int64_t begin, std::int64_t end) {
+#if defined(FERRULE_ALONE)  // The kernel changes a variable, and XLA may run two calls at once.
+    static std::mutex alone;
+    const std::lock_guard lock(alone);
+#endif
     const auto body = [=]() __attribute__((flatten)) {
       loop<Op>(typename glue::FindGrid<Params...>::Type{}, *call, begin, end,
                Cursor<Op, Params>(*call)...);

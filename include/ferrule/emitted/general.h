@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <mutex>
 #include <new>
 #include <unordered_map>
 
@@ -11,6 +12,9 @@
 #include "ferrule/emitted/raw.h"
 
 namespace ferrule::detail::emitted {
+
+/// Held by a kernel that changes a variable, as XLA may run two calls at once.
+static std::mutex alone;
 
 template <std::size_t Bytes>
 using Mailbox = u64[Bytes / 8];

@@ -110,10 +110,11 @@ class NativeDefinition(Definition):
     def _build_as_written(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         """The kernel in the platform's plain loop."""
         source, name = self.source, self.signature.name
-        in_turn = bool(hazards.of(source, instance, platform).in_turn)
-        op = glue.describe_op(instance, tuning, in_turn=in_turn)
+        found = hazards.of(source, instance, platform)
+        op = glue.describe_op(instance, tuning, in_turn=bool(found.in_turn or found.alone))
         if platform == "cpu":
             flags = guards.flags(source) + ("-ffp-contract=off",) * self.signature.collects
+            flags += ("-DFERRULE_ALONE",) * bool(found.alone)
             job = source.job(epilogue=glue.launch(op, "cpu"), label=name, flags=flags)
             job = replace(job, options=linked_code.options_for(source, job.options, platform))
         else:
@@ -121,7 +122,9 @@ class NativeDefinition(Definition):
         code = self.open(wide_locals.build_library(source, instance, job, platform))
         if platform == "cuda":
             dropped_calls.check(job)
-        return Build(code, tuning) if platform == "cpu" else cuda.kernel_build(source, code, tuning)
+        if platform != "cpu":
+            return cuda.kernel_build(source, code, tuning)
+        return Build(code, tuning, 2**31 - 1 if found.alone else 1)
 
     def _build_host_op(self, instance: Instance, platform: str) -> CodeFile:
         source, is_apart = self.source, bool(self.signature.written_template)

@@ -4,6 +4,7 @@ They lead a fault to include/ferrule/cpu/guards.h, or make it one that src/runti
 """
 
 import platform
+import re
 import sys
 
 from ferrule._build import toolchain
@@ -43,15 +44,20 @@ _PROBING = {
 # Only in an op that is inlined into its loop does GCC see which arrays share a length.
 _INLINING = {"gcc": ("--param=comdat-sharing-probability=0",), "clang": ()}
 
+_LACKS_ZEROING = re.compile(r"gcc version 11\.|clang version 1[45]\.")
+
 
 def flags(source: Source) -> tuple[str, ...]:
     """For a build for the CPU. They ask for Ferrule's warnings too."""
     given = source.options.cxx_flags
-    family = toolchain.host_compiler(given).family
+    compiler = toolchain.host_compiler(given)
+    family = compiler.family
     found = compiler_warnings.flags(family)
     if not checked.is_safe(source):
         return found
     found += _INLINING[family]
+    if not _LACKS_ZEROING.search(compiler.version):
+        found += ("-ftrivial-auto-var-init=zero",)
     # A sanitizer that the user asks for reports these faults itself, under the same symbols.
     if not any(flag.startswith("-fsanitize=") for flag in given):
         found += ("-DFERRULE_GUARDS_UNDEFINED", *_CHECKING[family])

@@ -14,6 +14,7 @@ from ferrule._source import Source
 
 class Hazards(NamedTuple):
     in_turn: str = ""  # Why the points of its Index must take turns.
+    alone: str = ""  # Why all invocations must, and those of other calls too.
     needs_checks: bool = False  # Only the compiler can make them.
     error: str = ""  # With the remedy. Without one, a library's pointers alone go unchecked.
 
@@ -26,11 +27,12 @@ def of(source: Source, kernel: Instance, platform: str) -> Hazards:
     request.general = True
     try:
         found = compiled.run(_compiler.survey, source, kernel, request, platform)
-        in_turn, pointer = found.among_points, found.pointer
+        in_turn, alone, pointer = found.among_points, found.alone, found.pointer
         error = _on_cuda(found, op.name, op.file) if platform != "cpu" else ""
     except compiled.Refused as refused:
         shares = bool(op.grid) and any(each.role in (Role.OUT, Role.INOUT) for each in op.arrays)
-        in_turn, pointer, error = f"{refused}, so its writes are not known" * shares, "", ""
+        in_turn = f"{refused}, so its writes are not known" * shares
+        alone = pointer = error = ""
         if refused.error:
             return Hazards(in_turn)
     llvm = reading.read(source, kernel, platform, intrinsics=True).path.read_bytes()
@@ -40,7 +42,7 @@ def of(source: Source, kernel: Instance, platform: str) -> Hazards:
             f"{pointer or op.file}: {op.name} would not notice that a pointer is out of range; "
             "index the view or the array itself"
         )
-    return Hazards(jobs.unmirrored(in_turn), strays or bool(error), jobs.unmirrored(error))
+    return Hazards(jobs.unmirrored(in_turn), alone, strays or bool(error), jobs.unmirrored(error))
 
 
 def _on_cuda(found: _compiler.Hazards, name: str, file: str) -> str:

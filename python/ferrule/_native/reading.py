@@ -9,7 +9,15 @@ from ferrule._build import clang, inputs, jobs
 from ferrule._build.cache import Product
 from ferrule._build.flags import matching
 from ferrule._errors import CompileError
-from ferrule._native import checked, compiler_warnings, glue, helper_rules, pointers, preparing, unreadable
+from ferrule._native import (
+    checked,
+    compiler_warnings,
+    glue,
+    helper_rules,
+    pointers,
+    preparing,
+    unreadable,
+)
 from ferrule._programs.instance import Instance
 from ferrule._programs.tuning import general
 from ferrule._source import Source, device_code

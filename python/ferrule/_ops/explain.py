@@ -101,10 +101,12 @@ def _describe(equation: Any, subject: str, otherwise: str) -> Explanation:
         output = instance.definition.translate(instance, "cpu", tuning, sizes)
     except Refused as refused:
         text = f"{subject}: {otherwise}, because {refused}"
-        if isinstance(instance.definition, NativeDefinition) and (
-            race := hazards.of(instance.definition.source, instance, "cpu").in_turn
-        ):
-            text += f"\n  each batch member has one thread, because {race}"
+        if isinstance(instance.definition, NativeDefinition):
+            found = hazards.of(instance.definition.source, instance, "cpu")
+            if found.alone:
+                text += f"\n  it has one thread, as {found.alone}"
+            elif found.in_turn:
+                text += f"\n  each batch member has one thread, because {found.in_turn}"
         return Explanation(False, 0, text)
     text = jobs.unmirrored("\n  ".join(output.notes))
     return Explanation(output.lanes > 0, output.lanes, f"{subject}: {text}")

@@ -1,6 +1,5 @@
 #include "compiler/cpu/lanes.h"
 
-
 namespace ferrule::compiler {
 namespace {
 

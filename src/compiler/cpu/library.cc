@@ -68,7 +68,8 @@ class VersionPrinter {
       text += "[[gnu::noinline]] static " + format(head, {i}) + " {\n" + inputs_;
       text += count == 1 ? "Tape tape(run);\n" + on_stack_ : "Tape& tape = run.tape();\n";
       const Block& body = module_.functions[i].body;
-      text += frames_of(body, kLargestFrame, looks_up_objects(module_)) + printer.body(body) + "}\n";
+      text +=
+          frames_of(body, kLargestFrame, looks_up_objects(module_)) + printer.body(body) + "}\n";
     }
     text +=
         "template <bool kGuards, bool kIsHot> static void launch(const FerruleCall& call, i64 "
@@ -76,7 +77,7 @@ class VersionPrinter {
         "{\n" +
         inputs_ + "Run run(call);\n";
     if (!sizes_.empty()) text += "if (!run.reserve({" + joined(sizes_) + "})) return;\n";
-    text += setup_;
+    text += setup_ + (module_.alone.empty() ? "" : "const std::lock_guard lock(alone);\n");
     if (module_.initialiser >= 0) {
       text += format(
           "static const bool is_ready = function$0($1);\n"

@@ -14,6 +14,9 @@ namespace ferrule::compiler {
 /// fail when it turns out to.
 void guard_lasting_state(Module& module);
 
+/// Why no two invocations may run at once, if they change a variable that threads share.
+std::string changed_variable(const Module& module);
+
 /// Lets derivatives follow floats that travel as integers, or through raw memory.
 void follow_float_bits(Module& module);
 

@@ -5,7 +5,7 @@
 #include "compiler/derive/derive.h"
 #include "compiler/ir/access.h"
 #include "compiler/ir/rewriter.h"
-#include "compiler/read/read.h"
+#include "compiler/read/symbols.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -180,6 +180,14 @@ void stamp_writes(Module& module, const Changes& changes) {
 }
 
 }  // namespace
+
+std::string changed_variable(const Module& module) {
+  const Changes changes(module);
+  for (const Buffer* each : changes.changed) {
+    if (!each->per_thread) return "it changes the variable " + llvm::demangled(each->name);
+  }
+  return "";
+}
 
 void guard_lasting_state(Module& module) {
   const Changes changes(module);

@@ -100,7 +100,8 @@ class Printer {
         return write(node);
       case Op::copy:
       case Op::fill:
-        return line(format(node->op == Op::copy ? "move_bytes($0, $1, $2);" : "fill_bytes($0, $1, $2);", args));
+        return line(format(
+            node->op == Op::copy ? "move_bytes($0, $1, $2);" : "fill_bytes($0, $1, $2);", args));
       case Op::pop:
         return define(node, "tape.pop<" + type_of(node) + ">()");
       case Op::check:
@@ -116,7 +117,8 @@ class Printer {
   void raw_access(Node* node) {
     const Buffer typed{.type = Access::of(node).type};
     const Texts words = {type_name(typed.type), name(node->args[0])};
-    if (node->op == Op::load) return define(node, decoded(&typed, format("load_raw<$0>($1)", words)));
+    if (node->op == Op::load)
+      return define(node, decoded(&typed, format("load_raw<$0>($1)", words)));
     line(format("store_raw<$0>($1, ", words) +
          encoded(&typed, name(node->args[1]), node->args[1]->type) + ");");
   }

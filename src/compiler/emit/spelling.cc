@@ -159,7 +159,8 @@ std::string constant_table(const Buffer* buffer) {
 }
 
 std::string global_bytes(const Buffer* buffer) {
-  return format("char $0[] __attribute__((aligned(64))) = $1;", {buffer_name(buffer), quoted(buffer->bytes)});
+  return format("char $0[] __attribute__((aligned(64))) = $1;",
+                {buffer_name(buffer), quoted(buffer->bytes)});
 }
 
 bool looks_up_objects(const Module& module) {

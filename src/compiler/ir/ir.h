@@ -251,6 +251,7 @@ struct Module {
   std::deque<Function> functions;
   /// Runs once, before any invocation; negative if there is none.
   int initialiser = -1;
+  std::string alone;          // Why no two invocations may run at once, if that is so.
   std::string unseen_writes;  // Why a survey may not see them all.
   std::deque<Buffer> buffers;
   /// For each axis of the Index, the slot of its extent.

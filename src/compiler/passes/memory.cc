@@ -200,7 +200,8 @@ class Typer : public Rewriter {
     Spot from = copies ? spot(node->args[3]->buffer, node->args[1], alignment) : to;
     Value size = get(node->args[2]), byte = get(node->args[1]);
     if (to.is_raw() && from.is_raw()) {
-      copy(node, {raw_address(to, size), copies ? raw_address(from, size) : byte, size}, module.raw());
+      copy(node, {raw_address(to, size), copies ? raw_address(from, size) : byte, size},
+           module.raw());
       return;
     }
     const bool by_source = to.is_raw() || (!from.is_raw() && !has_floats(to.object));

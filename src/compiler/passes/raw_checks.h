@@ -1,7 +1,7 @@
 // Checks each access to raw memory against the object that its pointer was derived from.
 //
-// That is known where the pointer's root is a variable or an allocation. Any other root is looked up
-// in ferrule/emitted/raw.h, which is slow, and so only for code that moves pointers itself.
+// That is known where the pointer's root is a variable or an allocation. Any other root is looked
+// up in ferrule/emitted/raw.h, which is slow, and so only for code that moves pointers itself.
 
 #pragma once
 
@@ -70,7 +70,8 @@ class RawChecks {
       return roots_[pointer] = yes == no || no->is_zero() ? yes : yes->is_zero() ? no : pointer;
     }
     if (pointer->op != Op::param && pointer->op != Op::result) return pointer;
-    // Take it that the steps keep the first root, and forget what followed from that if they do not.
+    // Take it that the steps keep the first root, and forget what followed from that if they do
+    // not.
     const Carried& carried = carried_of(pointer);
     Value first = root_of(pointer->op == Op::param ? carried.init : carried.next);
     const auto before = roots_;

@@ -287,7 +287,7 @@ Values Instructions::call_inside(const Instruction& instruction, const Values& x
   const Operand& callee = instruction.operands.back();
   const bool is_direct = callee.kind != Operand::Kind::local;
   symbols_.need(Route::general, is_direct ? demangled(callee.name) + " is recursive"
-                                         : "it calls a virtual function, or through a pointer");
+                                          : "it calls a virtual function, or through a pointer");
   if (instruction.has("variadic")) throw Refusal("it calls a variadic function of its own");
   send(x);
   if (is_direct) {

@@ -114,8 +114,8 @@ Values Instructions::atomic(const Instruction& instruction) {
   symbols_.need(Route::general, "it has an atomic operation");
   const bool compares = instruction.opcode == "cmpxchg";
   const Route route = b.module.route;
-  if (route == Route::derivative && (instruction.operands.size() != 2 ||
-                                     !is_integer(instruction.operands[1].type->scalar))) {
+  if (route == Route::derivative &&
+      (instruction.operands.size() != 2 || !is_integer(instruction.operands[1].type->scalar))) {
     throw Refusal("it has an atomic operation, whose order is not known; add to a Sum instead");
   }
   if (instruction.opcode == "fence") throw Refusal("it has a fence");
@@ -128,9 +128,9 @@ Values Instructions::atomic(const Instruction& instruction) {
   Value is_expected = compares ? b.equal(old, scalar(instruction.operands[1])) : nullptr;
   if (route == Route::general) {
     static const std::map<std::string, Op> kUpdates = {
-        {"add", Op::add},   {"sub", Op::sub},     {"and", Op::bit_and}, {"or", Op::bit_or},
+        {"add", Op::add},     {"sub", Op::sub},   {"and", Op::bit_and}, {"or", Op::bit_or},
         {"xor", Op::bit_xor}, {"max", Op::smax},  {"min", Op::smin},    {"umax", Op::umax},
-        {"umin", Op::umin}, {"fadd", Op::fadd},   {"fsub", Op::fsub}};
+        {"umin", Op::umin},   {"fadd", Op::fadd}, {"fsub", Op::fsub}};
     const auto update = find_if(kUpdates, [&](auto& each) { return instruction.has(each.first); });
     if (compares) {
       given = b.select(is_expected, given, old);

@@ -151,7 +151,8 @@ class Symbols {
   Buffer* mailbox(int64_t bytes) {
     Buffer*& known = buffers_[" mailbox"];
     if (!known)
-      known = module_.add({.name = std::string(kMailbox), .space = Space::global, .per_thread = true});
+      known =
+          module_.add({.name = std::string(kMailbox), .space = Space::global, .per_thread = true});
     known->count = std::max(known->count, bytes);
     known->bytes.resize(known->count);
     return known;
