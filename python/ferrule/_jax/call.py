@@ -10,13 +10,7 @@ from ferrule._signature.dims import Dim, evaluate
 from ferrule._signature.model import ArrayParam, Kind, Role
 
 Shape = tuple[Any, ...]  # Lengths are integers, or symbolic under `jax.export`.
-
-
-@dataclass(frozen=True)
-class SumForm:
-    name: str
-    started: bool  # Whether an operand holds its starting value.
-    kept: tuple[bool, ...]  # For each batch axis, whether its members have their own arrays.
+Kept = tuple[bool, ...]  # For each batch axis, whether its members have their own arrays.
 
 
 @dataclass(frozen=True)
@@ -32,7 +26,8 @@ class Call:
     statics: bytes
     sizes: tuple[Any, ...]  # For each dim name.
     batch_rank: int
-    sums: tuple[SumForm, ...]
+    kept: tuple[Kept, ...]  # For each result. Only that of a `Sum` counts.
+    started: tuple[str, ...] = ()  # The sums whose starting value an operand holds.
     batch: Shape = ()  # Of an effect with no operands, which still runs for each mapped member.
     differentiated: bool = False  # Of an effect: whether this is the primal part of a derivative.
 
@@ -54,8 +49,7 @@ class Call:
     @property
     def operands(self) -> tuple[ArrayParam, ...]:
         signature = self.instance.signature
-        started = {form.name for form in self.sums if form.started}
-        return signature.arguments + tuple(p for p in signature.results if p.name in started)
+        return signature.arguments + tuple(p for p in signature.results if p.name in self.started)
 
     @property
     def results(self) -> tuple[ArrayParam, ...]:
@@ -88,7 +82,7 @@ class Call:
 
     def result_shape(self, result: ArrayParam, batch: Shape) -> Shape:
         if result.role is Role.SUM:
-            kept = next(form.kept for form in self.sums if form.name == result.name)
+            kept = self.kept[self.results.index(result)]
             batch = tuple(n if keep else 1 for n, keep in zip(batch, kept, strict=True))
         return batch + self.lengths(result.dims)
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from ferrule._derivatives.definition import definition_of
 from ferrule._derivatives.derivative import Derivative
 from ferrule._derivatives.form import TAPE, Form, general
-from ferrule._jax.call import Call, Shape, SumForm
+from ferrule._jax.call import Call, Kept, Shape
 from ferrule._jax.primitive import bind
 from ferrule._native.request import COTANGENT, GRADIENT
 from ferrule._programs.instance import dtype_of
@@ -41,15 +41,13 @@ def split(definition: Derivative, operands: Sequence[Any]) -> Operands:
     return Operands(arguments, directions, cotangents, terms.later)
 
 
-def pattern(shape: Shape, batch_rank: int) -> tuple[bool, ...]:
+def pattern(shape: Shape, batch_rank: int) -> Kept:
     """For each batch axis, whether members have their own part of an array."""
     return tuple(length != 1 for length in shape[:batch_rank])
 
 
-def kept_by_output(definition: Derivative, call: Call) -> dict[str, tuple[bool, ...]]:
-    kept = {form.name: form.kept for form in call.sums}
-    pairs = zip(definition.terms.outputs, call.results, strict=True)
-    return {name: kept.get(param.name, ()) for name, param in pairs}
+def kept_by_output(definition: Derivative, call: Call) -> dict[str, Kept]:
+    return dict(zip(definition.terms.outputs, call.kept, strict=True))
 
 
 def fit(array: Any, shape: Shape) -> Any:
@@ -67,16 +65,14 @@ def expand(definition: Derivative, call: Call, platform: str, *flat: Any) -> lis
     signature = instance.signature
 
     sizes = {**call.named_sizes, str(TAPE.dims[0]): 0}  # Lowering sizes the tape.
-    sums = []
+    axes = []
     for param in signature.results:
         name = param.name.removesuffix(GRADIENT)
-        if param.role is Role.SUM and name in kept:
-            sums.append(SumForm(param.name, False, kept[name]))
-        elif param.role is Role.SUM:  # The form computes it, but nobody asked.
-            shape = operands.arguments[name].shape if name != param.name else (1,) * len(batch)
-            sums.append(SumForm(param.name, False, pattern(shape, len(batch))))
+        # The form may compute a result that nobody asked for.
+        shape = operands.arguments[name].shape if name != param.name else (1,) * len(batch)
+        axes.append(kept.get(name, pattern(shape, len(batch))))
     ordered = tuple(sizes[name] for name in signature.dim_names)
-    inner = Call(instance, call.statics, ordered, call.batch_rank, tuple(sums))
+    inner = Call(instance, call.statics, ordered, call.batch_rank, tuple(axes))
     active = form.active(definition.primal)
     given = [
         _operand(param, param.name in active, operands, sizes, batch) for param in inner.operands

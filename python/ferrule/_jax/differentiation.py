@@ -10,25 +10,25 @@ from jax.interpreters import ad
 
 from ferrule._derivatives.derivative import Derivative, Terms, derivative
 from ferrule._jax import derivative_forms
-from ferrule._jax.call import Call, SumForm
+from ferrule._jax.call import Call, Kept
 from ferrule._jax.derivative_forms import Arrays, Operands, fit, pattern, split
 from ferrule._jax.primitive import bind, call_p
 from ferrule._native import reading
 from ferrule._native.definition import NativeDefinition
 from ferrule._programs.instance import Instance
-from ferrule._signature.model import Kind, Role, python_name
+from ferrule._signature.model import Kind, python_name
 
 # Each order doubles the size of a number, and more than doubles the time of a build.
 _MAX_ORDER = 4
 
-Kept = Mapping[str, tuple[bool, ...]]
+Outputs = Mapping[str, Kept]
 
 
 def is_zero(tangent: Any) -> bool:
     return type(tangent) is ad.Zero or jax.typeof(tangent).dtype == jax.dtypes.float0
 
 
-def _apply(primal: Instance, like: Call, operands: Operands, outputs: Kept) -> dict[str, Any]:
+def _apply(primal: Instance, like: Call, operands: Operands, outputs: Outputs) -> dict[str, Any]:
     """Binds a derivative. `outputs` names its results, each with the batch axes that it keeps."""
     directions, x64 = tuple(map(tuple, operands.directions)), bool(jax.enable_x64.value)
     if operands.cotangents:
@@ -40,13 +40,8 @@ def _apply(primal: Instance, like: Call, operands: Operands, outputs: Kept) -> d
             f"{primal.signature.name}: derivatives are built up to order {_MAX_ORDER}; for more, "
             "write its derivative as a kernel, and attach it with op.with_derivatives(jvp=...)"
         )
-    instance = derivative(primal, terms)
-    sums = tuple(
-        SumForm(param.name, False, kept)
-        for param, kept in zip(instance.signature.results, outputs.values(), strict=True)
-        if param.role is Role.SUM
-    )
-    call = Call(instance, like.statics, like.sizes, like.batch_rank, sums)
+    kept = tuple(outputs.values())
+    call = Call(derivative(primal, terms), like.statics, like.sizes, like.batch_rank, kept)
     flat = [array for group in operands.groups for array in group.values()]
     return dict(zip(outputs, bind(call, flat), strict=True))
 
@@ -75,8 +70,7 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> Any:
     arguments = dict(zip(names[:count], primals, strict=False))
     moving = _moving(dict(zip(names[:count], tangents, strict=False)))
     starts = _moving(dict(zip(names[count:], tangents[count:], strict=True)))
-    kept = {form.name: form.kept for form in call.sums}
-    inexact = [p.name for p in call.results if p.is_inexact()]
+    inexact = {p.name: k for p, k in zip(call.results, call.kept, strict=True) if p.is_inexact()}
     found: dict[str, Any] = {}
     if definition.signature.kind is not Kind.KERNEL and inexact and (moving or starts):
         raise TypeError(
@@ -86,10 +80,9 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> Any:
             "from it with jax.lax.stop_gradient"
         )
     if moving and inexact:
-        outputs = {name: kept.get(name, ()) for name in inexact}
         if isinstance(definition, NativeDefinition) and reading.prints(definition.source, primal):
             arguments[min(moving)] = _after(results[0], arguments[min(moving)])
-        found = _apply(primal, call, Operands(arguments, (moving,), {}), outputs)
+        found = _apply(primal, call, Operands(arguments, (moving,), {}), inexact)
     return results, [
         _total([part[p.name] for part in (found, starts) if p.name in part], result)
         for p, result in zip(call.results, results, strict=True)

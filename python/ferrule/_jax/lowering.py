@@ -72,11 +72,12 @@ def _custom_call(
     target = targets.SIMULATED_TARGETS[target] if platform == SIMULATOR else target
     registration.require(call.name, target, platform)
 
+    sums = (param.name for param in call.results if param.role is Role.SUM)
     attributes = {
         "op": linked.key.encode(),
         "statics": call.statics,
         "sizes": _pack_sizes(call),
-        "starts": "".join("01"[form.started] for form in call.sums).encode(),
+        "starts": "".join("01"[name in call.started] for name in sums).encode(),
     }
     plain = jax.ffi.ffi_lowering(
         target, operand_output_aliases=call.aliases, has_side_effect=call.is_effect
@@ -106,11 +107,11 @@ def _without_reshaped_sums(
     """
     values, avals_in = list(operands), list(ctx.avals_in)
     avals_out: list[Any] = list(ctx.avals_out)
-    kept = {form.name: form.kept for form in call.sums}
     full_shapes = {}
     for operand, result in call.aliases.items():
-        axes, shape = kept.get(call.results[result].name), avals_out[result].shape
-        if axes is None or all(axes) or not all(isinstance(length, int) for length in shape):
+        axes, shape = call.kept[result], avals_out[result].shape
+        adds_up = call.results[result].role is Role.SUM and not all(axes)
+        if not adds_up or not all(isinstance(length, int) for length in shape):
             continue
         leading = max((axis + 1 for axis, keep in enumerate(axes) if keep), default=0)
         short = shape[:leading] + shape[len(axes) :]

@@ -79,8 +79,8 @@ def _batch(
         batching.bdim_at_front(operand, at, 1 if param.role is Role.IN else axis.size)
         for param, operand, at in zip(call.operands, operands, axes, strict=True)
     ]
-    sums = tuple(replace(form, kept=(True, *form.kept)) for form in call.sums)
-    results = bind(replace(call, batch_rank=call.batch_rank + 1, sums=sums), moved)
+    kept = tuple((True, *each) for each in call.kept)
+    results = bind(replace(call, batch_rank=call.batch_rank + 1, kept=kept), moved)
     return results, [0] * len(results)
 
 

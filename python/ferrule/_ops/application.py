@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from ferrule._jax import differentiation, lowering  # noqa: F401 (they register rules)
-from ferrule._jax.call import Call, SumForm
+from ferrule._jax.call import Call
 from ferrule._jax.primitive import bind
 from ferrule._native.adapters import filled
 from ferrule._ops import collecting, promotion, shapes, values
@@ -142,13 +142,10 @@ def apply(
         """An argument that is left out is zeros."""
         own = definition.instance({**instance.arguments, model.AGAIN: True}) if again else instance
         results, rank = own.signature.results, len(batch)
-        sums = (
-            SumForm(p.name, p.name in arrays, (False,) * rank)
-            for p in results
-            if p.role is Role.SUM
-        )
+        kept = ((False,) * rank,) * len(results)
+        started = tuple(p.name for p in results if p.role is Role.SUM and p.name in arrays)
         lengths = tuple(sizes[name] for name in own.signature.dim_names)
-        call = Call(own, _packed(own, static), lengths, rank, tuple(sums))
+        call = Call(own, _packed(own, static), lengths, rank, kept, started)
         operands = [
             _with_batch_axes(p, arrays[p.name] if p.name in arrays else _zeros(p, sizes), batch)
             for p in call.operands
