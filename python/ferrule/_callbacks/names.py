@@ -77,32 +77,23 @@ def content_name(value: Any) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:_LONGEST]
 
 
-class Name(str):
-    """The name of `value`."""
-
-    value: Any
-
-
 class Names:
     """Gives each distinct value a name of its own, and keeps the value."""
 
     def __init__(self) -> None:
-        self._by_identity: dict[Hashable, Name] = {}
-        self._by_text: dict[str, Name] = {}
+        self._by_identity: dict[Hashable, str] = {}
+        self._by_text: dict[str, Any] = {}
 
-    def name_of(self, value: Hashable) -> Name:
-        if isinstance(value, Name):  # One op hands its keywords on to another.
-            value = value.value
+    def name_of(self, value: Hashable) -> str:
         key = identity(value)
         if (known := self._by_identity.get(key)) is not None:
             return known
         stem = content_name(value)
         for number in itertools.count():
-            name = Name(f"{number or ''}:{stem}")
-            name.value = value
-            if self._by_text.setdefault(name, name) is name:
+            name = f"{number or ''}:{stem}"
+            if self._by_text.setdefault(name, value) is value:
                 break
         return self._by_identity.setdefault(key, name)
 
     def value_of(self, text: str) -> Any:
-        return self._by_text[text].value
+        return self._by_text[text]
