@@ -51,14 +51,6 @@ def zeros(aval: Any) -> Any:
     return ad.instantiate_zeros(ad.Zero(aval))
 
 
-def transposed(
-    function: Function, inputs: Sequence[Any], fixed: Sequence[Any], cotangents: Sequence[Any]
-) -> list[Any]:
-    """For a `function` that JAX can differentiate, whose linear operands are like `inputs`."""
-    outputs, pull_back = jax.vjp(lambda *linear: list(function(fixed, linear)), *map(zeros, inputs))
-    return list(pull_back(_conformed(cotangents, [jax.typeof(x) for x in outputs])))
-
-
 def _conformed(arrays: Sequence[Any], avals: Sequence[Any]) -> list[Any]:
     return [conform(array, aval) for array, aval in zip(arrays, avals, strict=True)]
 

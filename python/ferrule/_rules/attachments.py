@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ferrule._jax import primitive
@@ -26,12 +27,9 @@ class Derivatives:
     jvp: Any
     vjp: Any
 
-    def check(self, op: Signature, is_inexact: Chosen) -> None:
+    def bound(self, op: Signature, is_inexact: Chosen) -> tuple[Bound | None, Bound | None]:
         if self.jvp is None and self.vjp is None:
             raise TypeError(f"{op.name}: with_derivatives needs a rule as jvp=, as vjp=, or both")
-        self._bound(op, is_inexact)
-
-    def _bound(self, op: Signature, is_inexact: Chosen) -> tuple[Bound | None, Bound | None]:
         arguments, results = (list(filter(is_inexact, ps)) for ps in (op.arguments, op.results))
 
         def bound(role: str, function: Any, ins: Any, outs: Any) -> Bound | None:
@@ -46,8 +44,9 @@ class Derivatives:
             raise TypeError(f"{jvp.rule.label} is an effect, which only a vjp rule can be")
         return jvp, bound("vjp", self.vjp, results, arguments)
 
-    def wrap(self, inner: Bind, site: Site) -> Bind:
-        return differentiable(inner, site, lambda op: self._bound(op, ArrayParam.is_inexact))
+    def bind(self, inner: Bind, site: Site, call: Call, operands: Sequence[Any]) -> list[Any]:
+        rules = partial(self.bound, is_inexact=ArrayParam.is_inexact)
+        return differentiable(inner, site, rules, call, operands)
 
 
 @dataclass(frozen=True)
@@ -55,15 +54,12 @@ class Transpose:
     rule: Any
     linear: tuple[str, ...] | None
 
-    def check(self, op: Signature, is_inexact: Chosen) -> None:
+    def bound(self, op: Signature, is_inexact: Chosen) -> Bound:
         for result in itertools.filterfalse(is_inexact, op.results):
             raise TypeError(
                 f"{op.name}: is not linear, as its result {result.name} is {result.element}; "
                 "use with_derivatives"
             )
-        self._bound(op, is_inexact)
-
-    def _bound(self, op: Signature, is_inexact: Chosen) -> Bound:
         rule = parameters.read(op, "transpose", self.rule)
         linear = self._linear(op, rule, list(filter(is_inexact, op.arguments)))
         fixed = [p for p in op.arguments if p not in linear]
@@ -91,16 +87,14 @@ class Transpose:
             f"say so, as in with_transpose(rule, linear={next(iter(named))!r})"
         )
 
-    def wrap(self, inner: Bind, site: Site) -> Bind:
-        def bind(call: Call, operands: Sequence[Any]) -> list[Any]:
-            if not all(p.is_inexact() for p in call.results):
-                return inner(call, operands)
-            bound = self._bound(call.instance.signature, ArrayParam.is_inexact)
-            # An effect cannot run on tangents, so its derivative has only the rule to go by.
-            op = differentiable(inner, site, lambda _: (None, bound)) if call.is_effect else inner
-            return linear_call(op, site, bound, call, operands)
-
-        return bind
+    def bind(self, inner: Bind, site: Site, call: Call, operands: Sequence[Any]) -> list[Any]:
+        if not all(p.is_inexact() for p in call.results):
+            return inner(call, operands)
+        bound = self.bound(call.instance.signature, ArrayParam.is_inexact)
+        # An effect cannot run on tangents, so its derivative has only the rule to go by.
+        if call.is_effect:
+            inner = partial(differentiable, inner, site, lambda _: (None, bound))
+        return linear_call(inner, site, bound, call, operands)
 
 
 Attachment = Derivatives | Transpose
@@ -112,7 +106,7 @@ def bind_with(
     """As `primitive.bind`. A later attachment goes around the earlier ones."""
     bind: Bind = primitive.bind
     for attachment in attachments:
-        bind = attachment.wrap(bind, site)
+        bind = partial(attachment.bind, bind, site)
     return types.restore(call, operands, bind(call, types.align(call, operands)))
 
 
@@ -134,7 +128,8 @@ def check(attachment: Attachment, op: Signature) -> None:
                         f"{op.name}: has nothing to differentiate: that takes an argument and a "
                         "result of a float or complex type"
                     )
-                return attachment.check(op, is_inexact)
+                attachment.bound(op, is_inexact)
+                return
             except TypeError as error:
                 errors.append(error)
     raise errors[0]

@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from ferrule._jax.derivative_forms import fit
 from ferrule._rules import parameters
 from ferrule._rules.parameters import Rule
 from ferrule._signature.model import ArrayParam, Role, python_name
@@ -99,7 +100,5 @@ def _mapped(function: Batched, axis: int) -> Batched:
 
 
 def _reduced(array: Any, aval: Any) -> Any:
-    if jnp.iscomplexobj(array) and not jnp.issubdtype(aval.dtype, jnp.complexfloating):
-        array = array.real
-    axes = [axis for axis, length in enumerate(aval.shape) if length != array.shape[axis]]
-    return array.sum(axes, keepdims=True) if axes else array
+    is_complex = jnp.issubdtype(aval.dtype, jnp.complexfloating)
+    return fit(array if is_complex else array.real, aval.shape)

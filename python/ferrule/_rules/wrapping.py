@@ -9,7 +9,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from ferrule._jax.call import Call
 from ferrule._jax.effects.ordering import EFFECT
-from ferrule._jax.linear import Function, LinearMap, transposed, zeros
+from ferrule._jax.linear import Function, LinearMap, zeros
 from ferrule._jax.sharding import types
 from ferrule._rules import calling
 from ferrule._rules.calling import Site
@@ -19,6 +19,9 @@ from ferrule._signature.model import ArrayParam, Role, Signature
 # From a call and its operands to its results, as `primitive.bind`.
 Bind = Callable[[Call, Sequence[Any]], list[Any]]
 Avals = Mapping[ArrayParam, Any]
+Arrays = dict[ArrayParam, Any]
+# From the signature of an instance to its jvp rule and its vjp rule.
+Rules = Callable[[Signature], tuple["Bound | None", "Bound | None"]]
 
 
 @dataclass(frozen=True)
@@ -96,63 +99,48 @@ def linear_call(
 
 
 def differentiable(
-    inner: Bind, site: Site, rules_for: Callable[[Signature], tuple[Bound | None, Bound | None]]
-) -> Bind:
-    def bind(call: Call, operands: Sequence[Any]) -> list[Any]:
-        def rule(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-            results = bind(replace(call, differentiated=call.is_effect), primals)
-            moving = {
-                param: tangent
-                for param, tangent in zip(call.operands, tangents, strict=True)
-                if not isinstance(tangent, SymbolicZero) and param.is_inexact()
-            }
-            starts = {p: moving.pop(p) for p in call.results if p.role is Role.SUM and p in moving}
-            found = {}
-            if moving and any(p.is_inexact() for p in call.results):
-                rules = rules_for(call.instance.signature)
-                found = _push_forward(site, call, rules, primals, results, moving)
-            for param, start in starts.items():
-                found[param] = found[param] + start if param in found else start
-            return results, [
-                found[p] if p in found else SymbolicZero(jax.typeof(x).to_tangent_aval())
-                for p, x in zip(call.results, results, strict=True)
-            ]
+    inner: Bind, site: Site, rules: Rules, call: Call, operands: Sequence[Any]
+) -> list[Any]:
+    def rule(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        primal = replace(call, differentiated=call.is_effect)
+        results = differentiable(inner, site, rules, primal, primals)
+        moving = {
+            param: tangent
+            for param, tangent in zip(call.operands, tangents, strict=True)
+            if not isinstance(tangent, SymbolicZero) and param.is_inexact()
+        }
+        starts = {p: moving.pop(p) for p in call.results if p.role is Role.SUM and p in moving}
+        found = {}
+        if moving and any(p.is_inexact() for p in call.results):
+            found = push_forward(primals, results, moving)
+        for param, start in starts.items():
+            found[param] = found[param] + start if param in found else start
+        return results, [
+            found[p] if p in found else SymbolicZero(jax.typeof(x).to_tangent_aval())
+            for p, x in zip(call.results, results, strict=True)
+        ]
 
-        function = jax.custom_jvp(lambda *primals: inner(call, primals))
-        function.defjvp(rule, symbolic_zeros=True)
-        return function(*operands)
+    def push_forward(primals: Sequence[Any], results: Sequence[Any], moving: Arrays) -> Arrays:
+        jvp, vjp = rules(call.instance.signature)
+        values = {Source(p, "argument"): x for p, x in zip(call.operands, primals, strict=True)}
+        values |= {Source(p, "result"): x for p, x in zip(call.results, results, strict=True)}
+        # Only what a rule takes is kept for the backward pass.
+        fixed = [source for source in values if any(r and source in r.sources for r in (jvp, vjp))]
+        before, after = _avals(call.operands, primals), _avals(call.results, results)
+        inputs = {p: before[p] for p in moving}
+        outputs = {p: aval for p, aval in after.items() if p.is_inexact()}
+        ins, outs = tuple(inputs.values()), tuple(outputs.values())
+        forward = jvp.function(site, fixed, inputs, outputs, before | after) if jvp else None
+        backward = vjp.function(site, fixed, outputs, inputs, after | before) if vjp else None
+        forward = forward or _derived(call.name, "jvp", backward, outs)
+        backward = backward or _derived(call.name, "vjp", forward, ins)
+        linear = LinearMap(f"{call.name}.jvp", forward, backward, ins, outs)
+        tangents = linear([values[source] for source in fixed], list(moving.values()))
+        return dict(zip(outputs, tangents, strict=True))
 
-    return bind
-
-
-def _push_forward(
-    site: Site,
-    call: Call,
-    rules: tuple[Bound | None, Bound | None],
-    primals: Sequence[Any],
-    results: Sequence[Any],
-    moving: Mapping[ArrayParam, Any],
-) -> dict[ArrayParam, Any]:
-    jvp, vjp = rules
-    values = {Source(p, "argument"): x for p, x in zip(call.operands, primals, strict=True)}
-    values |= {Source(p, "result"): x for p, x in zip(call.results, results, strict=True)}
-    # Only what a rule takes is kept for the backward pass.
-    fixed = [source for source in values if any(r and source in r.sources for r in rules)]
-    before, after = _avals(call.operands, primals), _avals(call.results, results)
-    inputs = {p: before[p] for p in moving}
-    outputs = {p: aval for p, aval in after.items() if p.is_inexact()}
-    ins, outs = tuple(inputs.values()), tuple(outputs.values())
-    forward = jvp.function(site, fixed, inputs, outputs, before | after) if jvp else None
-    backward = vjp.function(site, fixed, outputs, inputs, after | before) if vjp else None
-    linear = LinearMap(
-        f"{call.name}.jvp",
-        forward or _derived(call.name, "jvp", backward, outs),
-        backward or _derived(call.name, "vjp", forward, ins),
-        ins,
-        outs,
-    )
-    tangents = linear([values[source] for source in fixed], list(moving.values()))
-    return dict(zip(outputs, tangents, strict=True))
+    function = jax.custom_jvp(lambda *primals: inner(call, primals))
+    function.defjvp(rule, symbolic_zeros=True)
+    return function(*operands)
 
 
 def _derived(op: str, role: str, other: Function | None, inputs: Sequence[Any]) -> Function:
@@ -160,9 +148,11 @@ def _derived(op: str, role: str, other: Function | None, inputs: Sequence[Any]) 
     assert other
 
     def function(fixed: Sequence[Any], linear: Sequence[Any]) -> Sequence[Any]:
-        jax.eval_shape(other, fixed, [zeros(aval) for aval in inputs])  # Its own faults first.
+        at = [zeros(aval) for aval in inputs]
+        jax.eval_shape(other, fixed, at)  # Its own faults first.
         try:
-            return transposed(other, inputs, fixed, linear)
+            outputs, pull_back = jax.vjp(lambda *changes: list(other(fixed, changes)), *at)
+            return list(pull_back(list(map(types.conform, linear, map(jax.typeof, outputs)))))
         except (TypeError, ValueError, NotImplementedError) as error:
             mode = "forward" if role == "jvp" else "reverse"
             raise TypeError(
