@@ -13,6 +13,7 @@ from ferrule._check.examine import Verdict
 from ferrule._check.program import Program
 from ferrule._check.rules import Plan, Rule
 from ferrule._check.values import epsilon, is_inexact, widen
+from ferrule._jax.linear import of_some
 
 # Rules often use a cheaper formula than the function. A wrong one is off by far more.
 _TOLERANCE = 0.01
@@ -32,10 +33,7 @@ def plan(rule: Rule, mode: str, inputs: list[int], *, value: bool = False) -> Pl
     count = len(rule.inputs)
 
     def derivative(*args: Any) -> Sequence[Any]:
-        def function(*moved: Any) -> list[Any]:
-            merged = dict(enumerate(args[:count])) | dict(zip(inputs, moved, strict=True))
-            return rule(*merged.values())
-
+        function = of_some(rule, args[:count], inputs)
         primals, seeds = [args[i] for i in inputs], list(args[count:])
         if mode == "vjp":
             results, pull = jax.vjp(function, *primals)

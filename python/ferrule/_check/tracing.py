@@ -18,6 +18,7 @@ from ferrule._check.calls import Site
 from ferrule._check.rules import DERIVATIVE, VALUE, Rule, is_array, needs
 from ferrule._check.values import is_inexact
 from ferrule._jax import compat, legacy
+from ferrule._jax.linear import of_some
 
 PROXY_TARGET = "ferrule_check_proxy"
 NOTE, TAP = "ferrule_check_note", "ferrule_check_tap"
@@ -45,15 +46,8 @@ def trace(fn: Callable[..., Any], args: Sequence[Any]) -> tuple[Any, list[Any]]:
     """
     leaves, tree = jax.tree.flatten(tuple(args))
 
-    def attempt(traced_types: tuple[type, ...]) -> tuple[Any, list[Any]]:
-        places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, traced_types)]
-
-        def flat(*values: Any) -> list[Any]:
-            merged = dict(enumerate(leaves)) | dict(zip(places, values, strict=True))
-            return jax.tree.leaves(fn(*jax.tree.unflatten(tree, merged.values())))
-
-        values = [leaves[i] for i in places]
-        return jax.make_jaxpr(flat)(*values), values
+    def flat(*values: Any) -> list[Any]:
+        return jax.tree.leaves(fn(*jax.tree.unflatten(tree, values)))
 
     arrays = (jax.Array, np.ndarray)
     scalars = (float, complex, np.generic)
@@ -61,8 +55,10 @@ def trace(fn: Callable[..., Any], args: Sequence[Any]) -> tuple[Any, list[Any]]:
     choices = [(*arrays, *scalars), arrays, (*arrays, *scalars, int)]
     errors = []
     for types in choices if any(isinstance(leaf, (*scalars, int)) for leaf in leaves) else [arrays]:
+        places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, types)]
+        values = [leaves[i] for i in places]
         try:
-            return attempt(types)
+            return jax.make_jaxpr(of_some(flat, leaves, places))(*values), values
         except Exception as error:
             errors.append(error)
     raise errors[len(errors) // 2]

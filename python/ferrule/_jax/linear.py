@@ -59,23 +59,21 @@ def _evaluate(*operands: Any, map: LinearMap) -> list[Any]:
     return _conformed(map.forward(*map.split(operands)), map.outputs)
 
 
-def _of_some(
-    map: LinearMap, operands: Sequence[Any], chosen: Sequence[int]
-) -> Callable[..., list[Any]]:
-    """The map as a function of the operands `chosen`."""
+def of_some(function: Callable[..., Any], operands: Sequence[Any], chosen: Sequence[int]) -> Any:
+    """`function` of the operands `chosen`, with the others as they are."""
 
-    def function(*values: Any) -> list[Any]:
+    def of_chosen(*values: Any) -> Any:
         given = dict(zip(chosen, values, strict=True))
-        return _evaluate(*(given.get(i, x) for i, x in enumerate(operands)), map=map)
+        return function(*(given.get(i, x) for i, x in enumerate(operands)))
 
-    return function
+    return of_chosen
 
 
 def _as_written(map: LinearMap, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
     """The JVP of `map.forward`, along the operands that `tangents` starts with."""
     moving = [i for i, tangent in enumerate(tangents) if not is_zero(tangent)]
     at, along = [primals[i] for i in moving], [tangents[i] for i in moving]
-    return jax.jvp(_of_some(map, primals, moving), at, along)
+    return jax.jvp(of_some(partial(_evaluate, map=map), primals, moving), at, along)
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, map: LinearMap) -> Any:
@@ -100,9 +98,8 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, map: LinearMap) -> lis
     fixed, _ = map.split(operands)
     asked = [i for i, x in enumerate(operands) if ad.is_undefined_primal(x)]
     if any(i < len(fixed) for i in asked):  # It may be linear in these too, by a rule of its own.
-        other = jax.linear_transpose(
-            _of_some(map, operands, asked), *(zeros(operands[i].aval) for i in asked)
-        )
+        forward = of_some(partial(_evaluate, map=map), operands, asked)
+        other = jax.linear_transpose(forward, *(zeros(operands[i].aval) for i in asked))
         found = dict(zip(asked, other(given), strict=True))
     else:
         found = dict(enumerate(_apply_transposed(map, fixed, given), len(fixed)))

@@ -13,6 +13,7 @@ from ferrule._derivatives.definition import FormDefinition
 from ferrule._derivatives.derivative import Derivative
 from ferrule._jax import compat, derivative_forms
 from ferrule._jax.call import Call
+from ferrule._jax.linear import of_some
 from ferrule._jax.primitive import bind
 from ferrule._native.compiled import Refused
 from ferrule._native.definition import NativeDefinition
@@ -74,13 +75,12 @@ def _gradient_of(equation: Any) -> Any:
     call: Call = equation.params["call"]
     inexact = [i for i, param in enumerate(call.operands) if param.is_inexact()]
 
-    def pull_back(*operands: Any) -> Any:
-        def of_floats(*moving: Any) -> list[Any]:
-            given = dict(zip(inexact, moving, strict=True))
-            results = bind(call, [given.get(i, x) for i, x in enumerate(operands)])
-            return [x for x, p in zip(results, call.results, strict=True) if p.is_inexact()]
+    def floats(*operands: Any) -> list[Any]:
+        results = bind(call, operands)
+        return [x for x, p in zip(results, call.results, strict=True) if p.is_inexact()]
 
-        results, back = jax.vjp(of_floats, *(operands[i] for i in inexact))
+    def pull_back(*operands: Any) -> Any:
+        results, back = jax.vjp(of_some(floats, operands, inexact), *(operands[i] for i in inexact))
         return back(results)
 
     last = _calls_of(pull_back, *_shapes(equation))[-1]
