@@ -43,7 +43,7 @@ def plan(rule: Rule, mode: str, inputs: list[int], *, value: bool = False) -> Pl
     random = np.random.default_rng(0)
     avals = rule.outputs if mode == "vjp" else [rule.inputs[i] for i in inputs]
     seeds = [differences.noise(aval, random).astype(aval.dtype) for aval in avals]
-    return derivative, [*rule.inputs, *avals], [*rule.values, *seeds]
+    return rule.plan(derivative, [*rule.inputs, *avals], [*rule.values, *seeds])
 
 
 @dataclass(frozen=True)

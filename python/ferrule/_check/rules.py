@@ -15,8 +15,7 @@ from ferrule._check.values import is_inexact
 from ferrule._jax import compat
 
 Function = Callable[..., Sequence[Any]]
-# A function, the types of its arguments, and their values.
-Plan = tuple[Function, list[Any], list[Values]]
+Plan = tuple[Any, Sequence[Values]]  # A closed jaxpr, and its arguments.
 # What is needed of a value. A rule may save results for itself alone.
 UNUSED, VALUE, DERIVATIVE = range(3)
 
@@ -53,14 +52,14 @@ class Rule:
         jaxpr = core.Jaxpr([], invars, arrays, [alone], eqn.effects, info)
         return list(jax.core.eval_jaxpr(jaxpr, [], *args))
 
-    def in_context(self, function: Function, avals: Sequence[Any]) -> Function:
-        """Wraps a function of arguments like `avals`, so that it takes plain arrays anywhere."""
+    def plan(self, function: Function, avals: Sequence[Any], values: Sequence[Values]) -> Plan:
+        """Traces a function of arguments like `avals`, so that it takes plain arrays anywhere."""
 
         def typed(*args: Any) -> Sequence[Any]:
             return function(*(_conform(arg, aval) for arg, aval in zip(args, avals, strict=True)))
 
         if not self.maps:
-            return typed
+            return jax.make_jaxpr(typed)(*values), values
         innermost = self.maps[-1].params
         mesh = innermost["mesh"]
         devices = np.array(jax.devices("cpu")[: mesh.size]).reshape(mesh.axis_sizes)
@@ -71,7 +70,7 @@ class Rule:
             out_specs=jax.P(mesh.axis_names),
             check_vma=innermost["check_vma"],
         )
-        return lambda *args: [result[0] for result in mapped(*args)]
+        return jax.make_jaxpr(lambda *args: [each[0] for each in mapped(*args)])(*values), values
 
 
 def _conform(value: Any, aval: Any) -> Any:

@@ -62,9 +62,7 @@ def examine_rule(lab: Lab, rule: Rule) -> Verdict:
 
 def _prepare(lab: Lab, rule: Rule, mode: str, inputs: list[int]) -> tuple[Program, Any] | None:
     """The transformed equation and its arguments, if it is new and has to do with a handler."""
-    plan = _batched(rule, inputs) if mode == "vmap" else gradients.plan(rule, mode, inputs)
-    function, avals, args = plan
-    closed = jax.make_jaxpr(rule.in_context(function, avals))(*args)
+    closed, args = _batched(rule, inputs) if mode == "vmap" else gradients.plan(rule, mode, inputs)
     text = f"{closed}{closed.consts}{[value.any() for value in rule.values]}"
     if text in lab.examined or not tracing.may_call_out([rule.eqn, *closed.jaxpr.eqns]):
         return None
@@ -74,12 +72,7 @@ def _prepare(lab: Lab, rule: Rule, mode: str, inputs: list[int]) -> tuple[Progra
 
 
 def _plain(lab: Lab, rule: Rule) -> Program:
-    return _built(lab, rule, (rule, rule.inputs, list(rule.values)))
-
-
-def _built(lab: Lab, rule: Rule, plan: Plan) -> Program:
-    function, avals, args = plan
-    return program.build(lab, jax.make_jaxpr(rule.in_context(function, avals))(*args), args)
+    return program.build(lab, *rule.plan(rule, rule.inputs, rule.values))
 
 
 def _test(lab: Lab, rule: Rule, mode: str, inputs: list[int], survey: Survey) -> Verdict:
@@ -100,7 +93,7 @@ def _test(lab: Lab, rule: Rule, mode: str, inputs: list[int], survey: Survey) ->
         evaluate = _evaluator(lab, children)
         if mode == "vmap":
             return _compare_batch(site, survey, forward, evaluate)
-        value = _built(lab, rule, gradients.plan(rule, mode, inputs, value=True))
+        value = program.build(lab, *gradients.plan(rule, mode, inputs, value=True))
         got = evaluate(value, survey.args) or []
         if seen := _mismatch(got, forward, rule.values, evaluate, slack=np.inf):  # That is 2%.
             return [site.finding("wrong-gradient", f"Under a derivative, the value {seen}")]
@@ -138,7 +131,7 @@ def _batched(rule: Rule, mapped: list[int]) -> Plan:
         function = jax.vmap(rule, [0 if i in mapped else None for i in range(len(args))])
         return function(*(arg if i in mapped else arg[0] for i, arg in enumerate(args)))
 
-    return batch, rule.inputs, [members(i, value) for i, value in enumerate(rule.values)]
+    return rule.plan(batch, rule.inputs, [members(i, value) for i, value in enumerate(rule.values)])
 
 
 def _compare_batch(site: Site, survey: Survey, forward: Program, evaluate: Evaluate) -> Verdict:
