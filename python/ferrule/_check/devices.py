@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import sdy
 
+from ferrule._jax import legacy
 from ferrule._jax.sharding.partitioner import SHARDED_TARGET
 from ferrule._jax.sharding.shard import ShardedCall, output_aliases, row_major_layouts
 
@@ -12,12 +14,8 @@ _MESH = "ferrule_check_mesh"
 
 
 def declare_mesh(module: Any, devices: int) -> None:
-    attributes = {
-        "sym_name": ir.StringAttr.get(_MESH),
-        "mesh": ir.Attribute.parse(f'#sdy.mesh<["all"={devices}]>'),
-    }
-    start = ir.InsertionPoint.at_block_begin(module.body)
-    ir.Operation.create("sdy.mesh", attributes=attributes, ip=start)
+    mesh = ir.Attribute.parse(f'#sdy.mesh<["all"={devices}]>')
+    sdy.MeshOp(_MESH, mesh, ip=ir.InsertionPoint.at_block_begin(module.body))
 
 
 def run_on_each_device(op: Any) -> None:
@@ -28,15 +26,9 @@ def run_on_each_device(op: Any) -> None:
         each = ", ".join(f"<@{_MESH}, [{text}]>" for text in dims)
         return ir.Attribute.parse(f"#sdy.sharding_per_value<[{each}]>")
 
-    operands = list(op.operands)
-    attributes = {
-        "in_shardings": replicated(operands),
-        "out_shardings": replicated([]),
-        "manual_axes": ir.Attribute.parse('#sdy<manual_axes{"all"}>'),
-    }
-    wrapper = ir.Operation.create(
-        "sdy.manual_computation", [], operands, attributes, regions=1, ip=ir.InsertionPoint(op)
-    )
+    operands, axes = list(op.operands), ir.Attribute.parse('#sdy<manual_axes{"all"}>')
+    with ir.InsertionPoint(op):
+        wrapper = sdy.ManualComputationOp([], operands, replicated(operands), replicated([]), axes)
     block = wrapper.regions[0].blocks.append(*(operand.type for operand in operands))
     op.move_before(ir.Operation.create("sdy.return", ip=ir.InsertionPoint(block)))
     for index, argument in enumerate(block.arguments):
@@ -57,8 +49,7 @@ def expand_stand_in(op: Any) -> None:
     config = {k: ir.StringAttr.get(v.encode("latin-1")) for k, v in call.attributes.items()}
     aliases = output_aliases(call.aliases, len(op.results))
     attributes["call_target_name"] = ir.StringAttr.get(call.target)
-    attributes["api_version"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 4)
-    attributes["backend_config"] = ir.DictAttr.get(config)
+    legacy.make_typed(op, config)
     attributes["output_operand_aliases"] = ir.Attribute.parse(aliases)
     for key, values in [("operand_layouts", op.operands), ("result_layouts", op.results)]:
         attributes[key] = ir.Attribute.parse(row_major_layouts(value.type.rank for value in values))

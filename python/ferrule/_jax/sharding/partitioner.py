@@ -14,6 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.interpreters import mlir
+from jaxlib.mlir.dialects import sdy
 
 from ferrule._jax import compat, registration
 from ferrule._jax.call import Call
@@ -79,33 +80,27 @@ def lower(
         api_version=2,
         backend_config=description.encode(),
         skip_ffi_layout_processing=True,
-        extra_attributes={"sdy.sharding_rule": mlir.ir.Attribute.parse(rule)} if rule else None,
+        extra_attributes={"sdy.sharding_rule": rule} if rule else None,
     )(ctx, *operands)
     return results
 
 
-def _sharding_rule(batch_rank: int, operands: Sequence[Any], results: Sequence[Any]) -> str | None:
+def _sharding_rule(batch_rank: int, operands: Sequence[Any], results: Sequence[Any]) -> Any:
     """Lets Shardy carry shardings through the call: along batch axes, and along no others."""
     lengths = dict(enumerate([1] * batch_rank))
     whole = itertools.count(batch_rank)
 
-    def factors(aval: Any) -> str:
+    def factors(aval: Any) -> Any:
         numbers = [
             a if a < batch_rank and n != 1 else next(whole) for a, n in enumerate(aval.shape)
         ]
         lengths.update(zip(numbers, aval.shape, strict=True))
-        return f"[{', '.join(map(_factor, numbers))}]"
+        return sdy.TensorMappingAttr.get([sdy.DimMappingAttr.get([n]) for n in numbers])
 
-    mapping = "->".join(f"({', '.join(map(factors, avals))})" for avals in (operands, results))
+    ins, outs = ([factors(aval) for aval in avals] for avals in (operands, results))
     if not all(isinstance(length, int) and length > 0 for length in lengths.values()):
         return None
-    sizes = ", ".join(f"{_factor(n)}={length}" for n, length in sorted(lengths.items()))
-    return f"#sdy.op_sharding_rule<{mapping} {{{sizes}}}, custom>"
-
-
-def _factor(number: int) -> str:
-    letters = "ijklmnopqrstuvwxyz"
-    return letters[number] if number < len(letters) else f"z_{number - len(letters) + 1}"
+    return sdy.OpShardingRuleAttr.get(list(lengths.values()), ins, outs, is_custom=True)
 
 
 def _leaves(shape: Any) -> list[tuple[int, ...]]:
