@@ -12,7 +12,6 @@ import mmap
 import os
 import pickle
 import resource
-import select
 import signal
 import socket
 import sys
@@ -22,6 +21,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
+from multiprocessing import connection
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -122,18 +122,16 @@ class Child:
 
     def _wait(self, timeout: float) -> str | None:
         """Waits for the answer. If none will come, says how the child hangs."""
-        poller = select.poll()
-        poller.register(self._channel.bell, select.POLLIN)
-        poller.register(self._output, select.POLLIN)
+        watched: list[Any] = [self._channel.bell, self._output]
         start = progressed = time.monotonic()
         activity: list[str] | None = None
         queued = None
         while True:
-            ready = dict(poller.poll(_POLL_SECONDS * 1000))
-            if self._channel.bell.fileno() in ready:
+            ready = connection.wait(watched, _POLL_SECONDS)
+            if self._channel.bell in ready:
                 return None
             if self._output in ready and not self._read_output():
-                poller.unregister(self._output)
+                watched.remove(self._output)
             now, before = time.monotonic(), activity
             activity = None if ready else _lock_waits(self._pid)
             if activity is None or activity != before:
