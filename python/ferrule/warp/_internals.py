@@ -70,27 +70,24 @@ def check_launch_dims(kernel: Any, dims: tuple[Any, ...], block_dim: int | None)
             _context._build_kernel_launch_bounds(dims, kernel, size)
 
 
-class _Override(threading.local):
+class _DefaultDevice(threading.local):
+    """Warp's default device, or `device` on a thread that has set it."""
+
     device: Any = None
-
-
-override = _Override()
-
-
-class _DefaultDevice:
-    """Warp's default device, or `override.device` on a thread that has set it."""
 
     def __get__(self, runtime: Any, owner: Any = None) -> Any:
         if runtime is None:
             return self
-        device = override.device
-        return vars(runtime)["default_device"] if device is None else device
+        return vars(runtime)["default_device"] if self.device is None else self.device
 
     def __set__(self, runtime: Any, device: Any) -> None:
-        if override.device is None:
+        if self.device is None:
             vars(runtime)["default_device"] = device
         else:
-            override.device = device
+            self.device = device
+
+
+override = _DefaultDevice()
 
 
 @cache
@@ -98,4 +95,4 @@ def allow_overriding_default_device() -> None:
     """Warp has one default device for the process. Calls on two devices run on two threads at
     once, and would launch on each other's device, as would the user's own thread."""
     wp.init()
-    _context.Runtime.default_device = _DefaultDevice()
+    _context.Runtime.default_device = override
