@@ -27,8 +27,8 @@ from ferrule._signature.model import Form, Role
 def _lower(platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: Call) -> Any:
     module, definition = ctx.module_context, call.instance.definition
     _check_objects(module, call)
-    if call.is_effect and (mesh := placement.automatic_mesh(call.name, ctx)) is not None:
-        return placement.lower_on_first_device(ctx, mesh, partial(call_p.bind, call=call), operands)
+    if call.is_effect and (devices := partitioner.automatic_devices(ctx)) > 1:
+        return placement.lower_on_first_device(ctx, devices, call, operands)
     if platform == "cpu" and definition.simulated:
         targets.register_simulated_targets()
         platform = SIMULATOR
@@ -90,7 +90,7 @@ def _custom_call(
         if call.is_effect:
             results, tokens = ordering.lower(rule, inner, values)
             ctx.set_tokens_out(tokens)
-        elif partitioner.is_partitioned(ctx, batch):
+        elif partitioner.automatic_devices(ctx) > 1 and any(length != 1 for length in batch):
             results = partitioner.lower(inner, values, call, target, attributes)
         else:
             results = _without_reshaped_sums(rule, inner, values, call)

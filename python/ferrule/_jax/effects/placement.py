@@ -4,7 +4,7 @@ XLA's partitioner lets only JAX's own callbacks name a device. So every device g
 arguments in a `shard_map`, and the first one alone runs the effect.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -13,33 +13,22 @@ from jax.interpreters import mlir
 from jax.sharding import AbstractMesh, AxisType, PartitionSpec
 
 from ferrule._jax import compat
-
-
-def automatic_mesh(op: str, ctx: mlir.LoweringRuleContext) -> AbstractMesh | None:
-    """A mesh of the program's devices, unless there is one device or each runs its own shard."""
-    context: Any = ctx.module_context.axis_context
-    if isinstance(context, mlir.SPMDAxisContext):
-        if any(n > 1 for axis, n in context.mesh.shape.items() if axis not in context.manual_axes):
-            # XLA ends the process on meeting a token there.
-            raise NotImplementedError(
-                f"{op}: an effect in shard_map needs all axes of the mesh to be manual; "
-                "leave out axis_names, or call the effect outside the shard_map"
-            )
-        return None
-    devices = getattr(context, "num_devices", 1)
-    if devices == 1:
-        return None
-    # Under `jax.set_mesh`, `shard_map` is lowered on that mesh, whichever it was traced on.
-    shape = dict(compat.concrete_mesh().shape) or {"ferrule": devices}
-    return AbstractMesh(tuple(shape.values()), tuple(shape), (AxisType.Auto,) * len(shape))
+from ferrule._jax.call import Call
+from ferrule._jax.primitive import call_p
 
 
 def lower_on_first_device(
-    ctx: mlir.LoweringRuleContext,
-    mesh: AbstractMesh,
-    effect: Callable[..., Sequence[Any]],
-    operands: Sequence[Any],
+    ctx: mlir.LoweringRuleContext, devices: int, call: Call, operands: Sequence[Any]
 ) -> Any:
+    if isinstance(ctx.module_context.axis_context, mlir.SPMDAxisContext):
+        # XLA ends the process on meeting a token there.
+        raise NotImplementedError(
+            f"{call.name}: an effect in shard_map needs all axes of the mesh to be manual; "
+            "leave out axis_names, or call the effect outside the shard_map"
+        )
+    # Under `jax.set_mesh`, `shard_map` is lowered on that mesh, whichever it was traced on.
+    shape = dict(compat.concrete_mesh().shape) or {"ferrule": devices}
+    mesh = AbstractMesh(tuple(shape.values()), tuple(shape), (AxisType.Auto,) * len(shape))
     axes = mesh.axis_names
     results: list[Any] = list(ctx.avals_out)
 
@@ -47,7 +36,7 @@ def lower_on_first_device(
         # The flag is there as newer XLA fails on a conditional that gives only a token.
         _, own = jax.lax.cond(
             number[0] == 0,
-            lambda: (True, list(effect(*arguments))),
+            lambda: (True, list(call_p.bind(*arguments, call=call))),
             lambda: (False, [jnp.zeros(result.shape, result.dtype) for result in results]),
         )
         return [jax.lax.all_gather(result, axes)[0] for result in own]

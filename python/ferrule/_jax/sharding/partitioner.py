@@ -32,14 +32,12 @@ def register(c_api: Any) -> None:
         compat.register_partitioner(SHARDED_TARGET, partition, _infer_results, c_api)
 
 
-def is_partitioned(ctx: mlir.LoweringRuleContext, batch: Sequence[Any]) -> bool:
-    """Whether a call has a batch, in a program that XLA will spread over devices."""
+def automatic_devices(ctx: mlir.LoweringRuleContext) -> int:
+    """Over how many devices XLA will spread this part of the program."""
     context = ctx.module_context.axis_context
     if isinstance(context, mlir.SPMDAxisContext):
-        devices = _auto_groups(context).shape[1]
-    else:
-        devices = getattr(context, "num_devices", 1)
-    return devices > 1 and any(length != 1 for length in batch)
+        return int(_auto_groups(context).shape[1])
+    return getattr(context, "num_devices", 1)
 
 
 def _auto_groups(context: Any) -> np.ndarray[Any, Any]:
