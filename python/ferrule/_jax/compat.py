@@ -10,7 +10,7 @@ import jax
 import jaxlib.version
 from jax._src import config, core, dispatch, effects, mesh, pjit, xla_bridge
 from jax._src.interpreters import mlir, partial_eval
-from jax.extend.core import ClosedJaxpr
+from jax.extend.core import ClosedJaxpr, jaxprs_in_params
 from jaxlib import xla_client
 
 HloSharding = xla_client.HloSharding
@@ -69,24 +69,20 @@ def transform_modules_for_several_cpus(name: str, transform: Callable[..., bytes
                 xla = importlib.import_module("jax.extend.xla")
                 xla.register_hlo_module_transformation(transform, name=name, platforms="cpu")
 
-    def on_start_of(event: str, value: float, **_: Any) -> None:
-        # To ask for the devices any earlier would start the backends.
-        if event == dispatch.BACKEND_COMPILE_EVENT:
-            register()
-
     if jaxlib.version.__version_info__ >= (0, 10, 2):
-        jax.monitoring.register_scalar_listener(on_start_of)
+        # To ask for the devices any earlier would start the backends.
+        jax.monitoring.register_scalar_listener(_listener(dispatch.BACKEND_COMPILE_EVENT, register))
 
 
 def around_each_lowering(before: Callable[[], None], after: Callable[[], None]) -> None:
     """Of a whole module, on its thread. What `after` raises, the lowering raises."""
+    lowering = dispatch.JAXPR_TO_MLIR_MODULE_EVENT
+    jax.monitoring.register_scalar_listener(_listener(lowering, before))
+    jax.monitoring.register_event_duration_secs_listener(_listener(lowering, after))
 
-    def listener(function: Callable[[], None]) -> Callable[..., None]:
-        lowering = dispatch.JAXPR_TO_MLIR_MODULE_EVENT
-        return lambda event, *_, **__: function() if event == lowering else None
 
-    jax.monitoring.register_scalar_listener(listener(before))
-    jax.monitoring.register_event_duration_secs_listener(listener(after))
+def _listener(wanted: str, function: Callable[[], None]) -> Callable[..., None]:
+    return lambda event, *_, **__: function() if event == wanted else None
 
 
 def common_lowering(primitive: Any) -> Callable[..., Any]:
@@ -158,7 +154,6 @@ def key_implementation(key_dtype: Any) -> Any:
 
 abstract_token = core.abstract_token
 concrete_mesh = mesh.get_concrete_mesh
-inner_jaxprs = core.jaxprs_in_params
 # Calls a function as `function(c_api=...)` for each of JAX's plugins, as soon as all are loaded.
 for_each_plugin = xla_bridge.register_plugin_callbacks
 is_eager = core.trace_state_clean
@@ -168,13 +163,8 @@ def nested_equations(equations: Iterable[Any]) -> Iterator[Any]:
     """Each equation, followed by those of the jaxprs in it."""
     for equation in equations:
         yield equation
-        for inner in inner_jaxprs(equation.params):
+        for inner in jaxprs_in_params(equation.params):
             yield from nested_equations(inner.eqns)
-
-
-def with_mapped_axis(aval: Any, axis: Any) -> Any:
-    """The abstract value of `vmap`'s result, given a member's and the data of the axis."""
-    return core.unmapped_aval(axis.size, 0, aval, axis.explicit_mesh_axis)
 
 
 def register_ordered_effect(kind: type[Any]) -> None:

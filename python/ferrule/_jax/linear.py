@@ -10,10 +10,9 @@ from functools import partial
 from typing import Any
 
 import jax
-from jax.extend.core import Primitive
+from jax.extend.core import Primitive, unmapped_aval
 from jax.interpreters import ad, batching, mlir
 
-from ferrule._jax import compat
 from ferrule._jax.differentiation import is_zero
 from ferrule._jax.effects import ordering
 from ferrule._jax.sharding.types import conform
@@ -135,7 +134,9 @@ def _batch(axis: Any, operands: Sequence[Any], axes: Sequence[Any], *, map: Line
         return [x if at == 0 else x.sum(0) for x, at in zip(parts, linear_axes, strict=True)]
 
     inputs = tuple(jax.typeof(x).to_tangent_aval() for x in linear)
-    outputs = tuple(compat.with_mapped_axis(aval, axis) for aval in map.outputs)
+    outputs = tuple(
+        unmapped_aval(axis.size, 0, aval, axis.explicit_mesh_axis) for aval in map.outputs
+    )
     mapped = LinearMap(map.name, forward, backward, inputs, outputs, map.effects)
     return mapped(fixed, linear), [0] * len(outputs)
 

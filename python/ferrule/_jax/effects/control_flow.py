@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Literal, Primitive, jaxpr_as_fun, primitives
+from jax.extend.core import Literal, Primitive, jaxpr_as_fun, jaxprs_in_params, primitives
 from jax.interpreters import batching
 
 from ferrule._jax import compat
@@ -54,7 +54,7 @@ def amend_vmap(primitive: Primitive) -> None:
     original = batching.fancy_primitive_batchers[primitive]
 
     def batch(axis: Any, operands: Sequence[Any], axes: Sequence[Any], **params: Any) -> Any:
-        effects = [effect for body in compat.inner_jaxprs(params) for effect in body.effects]
+        effects = [effect for body in jaxprs_in_params(params) for effect in body.effects]
         takes_one_branch = primitive is primitives.cond_p and axes[0] is None
         # A collective over the mapped axis needs all members at once, so it is left to JAX.
         has_collective = any(getattr(e, "name", ...) == axis.name for e in effects)

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
-from jax.extend.core import Primitive
+from jax.extend.core import Primitive, jaxprs_in_params
 from jax.extend.core.primitives import cond_p, scan_p, while_p
 
 from ferrule._jax import compat
@@ -174,7 +174,7 @@ def _only_place(function: Function, shape: tuple[int, ...] = ()) -> Place | None
 
 def _places(jaxpr: Any, around: Place) -> Iterator[Place]:
     for equation in jaxpr.eqns:
-        inner = list(compat.inner_jaxprs(equation.params))
+        inner = list(jaxprs_in_params(equation.params))
         if not inner and EFFECT in equation.effects:
             yield around
         for body in inner:
