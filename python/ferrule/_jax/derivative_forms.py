@@ -13,7 +13,6 @@ from ferrule._jax.call import Call, Kept, Shape
 from ferrule._jax.primitive import bind
 from ferrule._native.request import COTANGENT, GRADIENT
 from ferrule._programs.instance import dtype_of
-from ferrule._signature.dims import evaluate
 from ferrule._signature.model import ArrayParam, Role
 
 Arrays = Mapping[str, Any]
@@ -75,7 +74,8 @@ def expand(definition: Derivative, call: Call, platform: str, *flat: Any) -> lis
     inner = Call(instance, call.statics, ordered, call.batch_rank, tuple(axes))
     active = form.active(definition.primal)
     given = [
-        _operand(param, param.name in active, operands, sizes, batch) for param in inner.operands
+        _operand(p, p.name in active, operands, inner.lengths(p.dims), batch)
+        for p in inner.operands
     ]
     found = dict(zip((p.name for p in inner.results), bind(inner, given), strict=True))
 
@@ -121,10 +121,9 @@ def _choose(definition: Derivative, call: Call, platform: str, batch: Shape) -> 
 
 
 def _operand(
-    param: ArrayParam, is_active: bool, operands: Operands, sizes: Arrays, batch: Shape
+    param: ArrayParam, is_active: bool, operands: Operands, dims: Shape, batch: Shape
 ) -> Any:
     name = param.name.removesuffix(COTANGENT)
-    dims = tuple(evaluate(dim, sizes) for dim in param.dims)
     if name == param.name:
         array = _jets(name, operands, dtype_of(param)) if is_active else operands.arguments[name]
     elif name in operands.cotangents:

@@ -18,7 +18,6 @@ from ferrule._programs.instance import Definition, Instance, concrete, dtype_of
 from ferrule._rules.attachments import Attachment, bind_with
 from ferrule._rules.calling import Site
 from ferrule._signature import dtypes, model
-from ferrule._signature.dims import evaluate
 from ferrule._signature.model import ArrayParam, Form, Role, Signature, StaticParam
 
 
@@ -147,7 +146,7 @@ def apply(
         lengths = tuple(sizes[name] for name in own.signature.dim_names)
         call = Call(own, _packed(own, static), lengths, rank, kept, started)
         operands = [
-            _with_batch_axes(p, arrays[p.name] if p.name in arrays else _zeros(p, sizes), batch)
+            _with_batch_axes(p, arrays[p.name] if p.name in arrays else _zeros(p, call), batch)
             for p in call.operands
         ]
         found = (
@@ -163,6 +162,5 @@ def apply(
     return collecting.results(instance, run, arrays)
 
 
-def _zeros(param: ArrayParam, sizes: Mapping[str, Any]) -> jax.Array:
-    dtype = jax.dtypes.canonicalize_dtype(dtype_of(param))
-    return jnp.zeros([evaluate(dim, sizes) for dim in param.dims], dtype)
+def _zeros(param: ArrayParam, call: Call) -> jax.Array:
+    return jnp.zeros(call.lengths(param.dims), jax.dtypes.canonicalize_dtype(dtype_of(param)))
