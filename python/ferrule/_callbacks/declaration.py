@@ -73,14 +73,7 @@ class Callback(Op):
         self.__module__ = getattr(function, "__module__", __name__)
         self.__qualname__ = getattr(function, "__qualname__", name)
         # To the core, a static value is the string that names it.
-        statics = {p.name for p in signature.statics}
         self.__doc__ = (self.__doc__ or "").replace(f": {dtypes.STRING}, static", ": static")
-        self.__signature__ = inspect.Signature(
-            [
-                p.replace(default=own[p.name].default) if p.name in statics else p
-                for p in self.__signature__.parameters.values()
-            ]
-        )
 
     def __reduce__(self) -> Any:
         # Where the op has taken its function's name, it is pickled by that name, as functions are.

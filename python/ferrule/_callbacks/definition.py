@@ -62,7 +62,7 @@ class PythonDefinition(Definition):
         )
 
     def decode_static(self, value: Any) -> Any:
-        return self._names.value_of(value)
+        return self._names.value_of(value) if isinstance(value, str) else value
 
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
         signature, slots = instance.signature, instance.extents.slots

@@ -1,7 +1,7 @@
 """An op as Python sees it: its parameters, its results and its help."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ferrule._signature import dtypes, model
@@ -41,7 +41,7 @@ def keyword_defaults(signature: Signature) -> dict[str, Any]:
     return {name: default for name, default, _ in _keywords(signature)}
 
 
-def python_signature(signature: Signature) -> inspect.Signature:
+def python_signature(signature: Signature, decode: Callable[[Any], Any]) -> inspect.Signature:
     parameter = inspect.Parameter
     arguments: list[inspect.Parameter] = []
     default: Any = None
@@ -51,7 +51,7 @@ def python_signature(signature: Signature) -> inspect.Signature:
             0, parameter(model.python_name(name), parameter.POSITIONAL_OR_KEYWORD, default=default)
         )
     keywords = [
-        parameter(model.python_name(name), parameter.KEYWORD_ONLY, default=default)
+        parameter(model.python_name(name), parameter.KEYWORD_ONLY, default=decode(default))
         for name, default in keyword_defaults(signature).items()
     ]
     return inspect.Signature(arguments + keywords)

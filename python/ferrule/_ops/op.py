@@ -37,7 +37,7 @@ class Op:
         signature = definition.signature
         self.__name__ = self.__qualname__ = python_name(signature.name)
         self.__doc__ = interface.docstring(signature)
-        self.__signature__ = interface.python_signature(signature)
+        self.__signature__ = interface.python_signature(signature, definition.decode_static)
         self._definition = definition
         self._positional = tuple(dict.fromkeys(p.root for p in signature.arguments))
         self._omissible = {p.root for p in signature.arguments if p.optional}
@@ -107,7 +107,7 @@ class Op:
         for rule in rules:
             attachments.check(rule, self._definition.signature)
         op = Op(self._definition)
-        op.__doc__, op.__signature__ = self.__doc__, self.__signature__
+        op.__doc__ = self.__doc__
         op._rules, op._without_rules = self._rules + rules, self._without_rules or self
         op._run = _compile(self._definition, op._rules)
         return op
