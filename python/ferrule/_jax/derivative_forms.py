@@ -9,11 +9,10 @@ import jax.numpy as jnp
 from ferrule._derivatives.definition import definition_of
 from ferrule._derivatives.derivative import Derivative
 from ferrule._derivatives.form import TAPE, Form, general
-from ferrule._jax.call import Call, Shape, SumForm
+from ferrule._jax.call import Call, Kept, Shape
 from ferrule._jax.primitive import bind
 from ferrule._native.request import COTANGENT, GRADIENT
 from ferrule._programs.instance import dtype_of
-from ferrule._signature.dims import evaluate
 from ferrule._signature.model import ArrayParam, Role
 
 Arrays = Mapping[str, Any]
@@ -41,15 +40,13 @@ def split(definition: Derivative, operands: Sequence[Any]) -> Operands:
     return Operands(arguments, directions, cotangents, terms.later)
 
 
-def pattern(shape: Shape, batch_rank: int) -> tuple[bool, ...]:
+def pattern(shape: Shape, batch_rank: int) -> Kept:
     """For each batch axis, whether members have their own part of an array."""
     return tuple(length != 1 for length in shape[:batch_rank])
 
 
-def kept_by_output(definition: Derivative, call: Call) -> dict[str, tuple[bool, ...]]:
-    kept = {form.name: form.kept for form in call.sums}
-    pairs = zip(definition.terms.outputs, call.results, strict=True)
-    return {name: kept.get(param.name, ()) for name, param in pairs}
+def kept_by_output(definition: Derivative, call: Call) -> dict[str, Kept]:
+    return dict(zip(definition.terms.outputs, call.kept, strict=True))
 
 
 def fit(array: Any, shape: Shape) -> Any:
@@ -67,19 +64,18 @@ def expand(definition: Derivative, call: Call, platform: str, *flat: Any) -> lis
     signature = instance.signature
 
     sizes = {**call.named_sizes, str(TAPE.dims[0]): 0}  # Lowering sizes the tape.
-    sums = []
+    axes = []
     for param in signature.results:
         name = param.name.removesuffix(GRADIENT)
-        if param.role is Role.SUM and name in kept:
-            sums.append(SumForm(param.name, False, kept[name]))
-        elif param.role is Role.SUM:  # The form computes it, but nobody asked.
-            shape = operands.arguments[name].shape if name != param.name else (1,) * len(batch)
-            sums.append(SumForm(param.name, False, pattern(shape, len(batch))))
+        # The form may compute a result that nobody asked for.
+        shape = operands.arguments[name].shape if name != param.name else (1,) * len(batch)
+        axes.append(kept.get(name, pattern(shape, len(batch))))
     ordered = tuple(sizes[name] for name in signature.dim_names)
-    inner = Call(instance, call.statics, ordered, call.batch_rank, tuple(sums))
+    inner = Call(instance, call.statics, ordered, call.batch_rank, tuple(axes))
     active = form.active(definition.primal)
     given = [
-        _operand(param, param.name in active, operands, sizes, batch) for param in inner.operands
+        _operand(p, p.name in active, operands, inner.lengths(p.dims), batch)
+        for p in inner.operands
     ]
     found = dict(zip((p.name for p in inner.results), bind(inner, given), strict=True))
 
@@ -125,10 +121,9 @@ def _choose(definition: Derivative, call: Call, platform: str, batch: Shape) -> 
 
 
 def _operand(
-    param: ArrayParam, is_active: bool, operands: Operands, sizes: Arrays, batch: Shape
+    param: ArrayParam, is_active: bool, operands: Operands, dims: Shape, batch: Shape
 ) -> Any:
     name = param.name.removesuffix(COTANGENT)
-    dims = tuple(evaluate(dim, sizes) for dim in param.dims)
     if name == param.name:
         array = _jets(name, operands, dtype_of(param)) if is_active else operands.arguments[name]
     elif name in operands.cotangents:

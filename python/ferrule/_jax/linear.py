@@ -10,10 +10,9 @@ from functools import partial
 from typing import Any
 
 import jax
-from jax.extend.core import Primitive
+from jax.extend.core import Primitive, unmapped_aval
 from jax.interpreters import ad, batching, mlir
 
-from ferrule._jax import compat
 from ferrule._jax.differentiation import is_zero
 from ferrule._jax.effects import ordering
 from ferrule._jax.sharding.types import conform
@@ -51,14 +50,6 @@ def zeros(aval: Any) -> Any:
     return ad.instantiate_zeros(ad.Zero(aval))
 
 
-def transposed(
-    function: Function, inputs: Sequence[Any], fixed: Sequence[Any], cotangents: Sequence[Any]
-) -> list[Any]:
-    """For a `function` that JAX can differentiate, whose linear operands are like `inputs`."""
-    outputs, pull_back = jax.vjp(lambda *linear: list(function(fixed, linear)), *map(zeros, inputs))
-    return list(pull_back(_conformed(cotangents, [jax.typeof(x) for x in outputs])))
-
-
 def _conformed(arrays: Sequence[Any], avals: Sequence[Any]) -> list[Any]:
     return [conform(array, aval) for array, aval in zip(arrays, avals, strict=True)]
 
@@ -67,23 +58,21 @@ def _evaluate(*operands: Any, map: LinearMap) -> list[Any]:
     return _conformed(map.forward(*map.split(operands)), map.outputs)
 
 
-def _of_some(
-    map: LinearMap, operands: Sequence[Any], chosen: Sequence[int]
-) -> Callable[..., list[Any]]:
-    """The map as a function of the operands `chosen`."""
+def of_some(function: Callable[..., Any], operands: Sequence[Any], chosen: Sequence[int]) -> Any:
+    """`function` of the operands `chosen`, with the others as they are."""
 
-    def function(*values: Any) -> list[Any]:
+    def of_chosen(*values: Any) -> Any:
         given = dict(zip(chosen, values, strict=True))
-        return _evaluate(*(given.get(i, x) for i, x in enumerate(operands)), map=map)
+        return function(*(given.get(i, x) for i, x in enumerate(operands)))
 
-    return function
+    return of_chosen
 
 
 def _as_written(map: LinearMap, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
     """The JVP of `map.forward`, along the operands that `tangents` starts with."""
     moving = [i for i, tangent in enumerate(tangents) if not is_zero(tangent)]
     at, along = [primals[i] for i in moving], [tangents[i] for i in moving]
-    return jax.jvp(_of_some(map, primals, moving), at, along)
+    return jax.jvp(of_some(partial(_evaluate, map=map), primals, moving), at, along)
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, map: LinearMap) -> Any:
@@ -108,9 +97,8 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, map: LinearMap) -> lis
     fixed, _ = map.split(operands)
     asked = [i for i, x in enumerate(operands) if ad.is_undefined_primal(x)]
     if any(i < len(fixed) for i in asked):  # It may be linear in these too, by a rule of its own.
-        other = jax.linear_transpose(
-            _of_some(map, operands, asked), *(zeros(operands[i].aval) for i in asked)
-        )
+        forward = of_some(partial(_evaluate, map=map), operands, asked)
+        other = jax.linear_transpose(forward, *(zeros(operands[i].aval) for i in asked))
         found = dict(zip(asked, other(given), strict=True))
     else:
         found = dict(enumerate(_apply_transposed(map, fixed, given), len(fixed)))
@@ -146,7 +134,9 @@ def _batch(axis: Any, operands: Sequence[Any], axes: Sequence[Any], *, map: Line
         return [x if at == 0 else x.sum(0) for x, at in zip(parts, linear_axes, strict=True)]
 
     inputs = tuple(jax.typeof(x).to_tangent_aval() for x in linear)
-    outputs = tuple(compat.with_mapped_axis(aval, axis) for aval in map.outputs)
+    outputs = tuple(
+        unmapped_aval(axis.size, 0, aval, axis.explicit_mesh_axis) for aval in map.outputs
+    )
     mapped = LinearMap(map.name, forward, backward, inputs, outputs, map.effects)
     return mapped(fixed, linear), [0] * len(outputs)
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from ferrule._jax import differentiation, lowering  # noqa: F401 (they register rules)
-from ferrule._jax.call import Call, SumForm
+from ferrule._jax.call import Call
 from ferrule._jax.primitive import bind
 from ferrule._native.adapters import filled
 from ferrule._ops import collecting, promotion, shapes, values
@@ -18,7 +18,6 @@ from ferrule._programs.instance import Definition, Instance, concrete, dtype_of
 from ferrule._rules.attachments import Attachment, bind_with
 from ferrule._rules.calling import Site
 from ferrule._signature import dtypes, model
-from ferrule._signature.dims import evaluate
 from ferrule._signature.model import ArrayParam, Form, Role, Signature, StaticParam
 
 
@@ -142,15 +141,12 @@ def apply(
         """An argument that is left out is zeros."""
         own = definition.instance({**instance.arguments, model.AGAIN: True}) if again else instance
         results, rank = own.signature.results, len(batch)
-        sums = (
-            SumForm(p.name, p.name in arrays, (False,) * rank)
-            for p in results
-            if p.role is Role.SUM
-        )
+        kept = ((False,) * rank,) * len(results)
+        started = tuple(p.name for p in results if p.role is Role.SUM and p.name in arrays)
         lengths = tuple(sizes[name] for name in own.signature.dim_names)
-        call = Call(own, _packed(own, static), lengths, rank, tuple(sums))
+        call = Call(own, _packed(own, static), lengths, rank, kept, started)
         operands = [
-            _with_batch_axes(p, arrays[p.name] if p.name in arrays else _zeros(p, sizes), batch)
+            _with_batch_axes(p, arrays[p.name] if p.name in arrays else _zeros(p, call), batch)
             for p in call.operands
         ]
         found = (
@@ -166,6 +162,5 @@ def apply(
     return collecting.results(instance, run, arrays)
 
 
-def _zeros(param: ArrayParam, sizes: Mapping[str, Any]) -> jax.Array:
-    dtype = jax.dtypes.canonicalize_dtype(dtype_of(param))
-    return jnp.zeros([evaluate(dim, sizes) for dim in param.dims], dtype)
+def _zeros(param: ArrayParam, call: Call) -> jax.Array:
+    return jnp.zeros(call.lengths(param.dims), jax.dtypes.canonicalize_dtype(dtype_of(param)))
