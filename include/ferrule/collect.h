@@ -121,25 +121,6 @@ struct Lists<T, 2> {
   FERRULE_FORCE_INLINE std::int64_t shape(int axis) const { return items.shape(axis); }
 };
 
-namespace glue {
-
-template <bool IsMax, bool Again, class Bits, class Best, class T, int Rank>
-FERRULE_FORCE_INLINE Extremes<T, Rank, IsMax> extremes(Bits bits, Best best,
-                                                       SumView<T, Rank> total) {
-  if constexpr (Rank == 0) {
-    return {bits, best, total, Again};
-  } else {
-    return {{}, bits, best, total, Again};
-  }
-}
-
-template <class T, int Rank, class... More>
-FERRULE_FORCE_INLINE Lists<T, Rank> lists(SumView<T, Rank> items, std::int32_t& next,
-                                          std::int32_t from, More... more) {
-  return {items, {next, from}, more...};
-}
-
-}  // namespace glue
 }  // namespace detail
 
 #if defined(FERRULE_DECLARING)

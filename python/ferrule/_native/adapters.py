@@ -6,6 +6,7 @@ import math
 import re
 import string
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ferrule._errors import CompileError
 from ferrule._programs.instance import Instance, dtype_of
@@ -46,8 +47,7 @@ def call(instance: Instance, function: str) -> str:
     )
 
 
-def _field(struct: str, array: model.Param) -> str:
-    assert isinstance(array, model.ArrayParam)
+def _field(struct: str, array: model.ArrayParam) -> str:
     path = array.name.partition(".")[2]
     place = f"offsetof({struct}, {path}), decltype({struct}::{path})" if path else f"0, {struct}"
     place = "0, ::std::uint32_t[2]" if array.holds == "::ferrule::Key" else place
@@ -84,7 +84,7 @@ def _argument(
 ) -> str:
     """The expression for one parameter. It may need `lines` ahead of it."""
     param, own, arguments = group[0], flat[group[0].name], instance.arguments
-    typed = {each.name: each for each in instance.signature.params}
+    typed: dict[str, Any] = {each.name: each for each in instance.signature.params}
     holds = filled(getattr(param, "holds", ""), arguments)
     if isinstance(param, model.StaticParam) and holds:
         if read := " && ".join(f"{holds}::{name} == {holds}({n})" for name, n in param.choices):
@@ -121,11 +121,15 @@ def _argument(
     if makes and param.role is model.Role.IN:
         value = f"copies.of({value}, {name})"
     elif param.form is model.Form.LIST:
-        parts[0] += f"({at})" * bool(at)
-        value = f"lists({', '.join((value, *parts))})"
+        counter, start, *bins = parts
+        pushes = f"{{{counter}{f'({at})' * bool(at)}, {start}}}"
+        item = holds or element_type(typed[param.name])
+        value = f"Lists<{item}, {rank}>{{{', '.join((value, pushes, *bins))}}}"
     elif param.form in (model.Form.MAX, model.Form.MIN):
-        flags = str((param.form is model.Form.MAX, arguments[model.AGAIN]))[1:-1].lower()
-        value = f"extremes<{flags}>({', '.join((own, *parts))})"
+        is_max, again = param.form is model.Form.MAX, arguments[model.AGAIN]
+        members = ", ".join(["{}"] * (rank > 0) + [own, *parts])  # With dims, it has a base.
+        total = element_type(typed[f"{param.name}.total"])
+        value = f"Extremes<{total}, {rank}, {is_max:d}>{{{members}, {again:d}}}"
     if value == own:
         return own
     lines.append(f"auto&& p{own} = {value}")

@@ -31,13 +31,7 @@ def plain_parts(param: Param, grid: tuple[Dim, ...], arguments: Mapping[str, Val
         return [
             ArrayParam(name, Role.SUM, bits, dims, maximum=not again),
             ArrayParam(f"{name}.best", Role.IN, bits, dims if again else empty),
-            ArrayParam(
-                f"{name}.total",
-                Role.SUM,
-                total,
-                dims if again else empty,
-                long_long=param.long_long,
-            ),
+            replace(param, name=f"{name}.total", element=total, dims=dims if again else empty),
         ]
     if form is not Form.LIST:
         return [param]
