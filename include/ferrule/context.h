@@ -17,42 +17,6 @@
 struct CUstream_st;  // A `cudaStream_t` points to this.
 
 namespace ferrule {
-namespace detail {
-
-/// Carries an exception of `work` around the runtime, whose C interface none may cross.
-template <class Work>
-class Guarded {
- public:
-  Guarded(const FerruleCall& call, Work work) : call_(call), work_(work) {}
-
-  /// Safe on several threads at once. Returns whether `work` came to its end.
-  template <class... Arguments>
-  static bool run(void* self, Arguments... arguments) noexcept {
-    Guarded& guarded = *static_cast<Guarded*>(self);
-    try {
-      cpu::Exit exit(&guarded.call_, guarded.call_.services, true);
-      exit.run([&] { guarded.work_(arguments...); });
-      return true;
-    } catch (...) {
-      if (!__atomic_exchange_n(&guarded.failed_, true, __ATOMIC_RELAXED)) {
-        guarded.error_ = std::current_exception();
-      }
-      return false;
-    }
-  }
-
-  void rethrow() const {
-    if (failed_) std::rethrow_exception(error_);
-  }
-
- private:
-  const FerruleCall& call_;
-  Work work_;
-  bool failed_ = false;
-  std::exception_ptr error_;
-};
-
-}  // namespace detail
 
 class Context {
  public:
@@ -111,32 +75,51 @@ class Context {
     (key.add(arguments), ...);
     // An address on the stack, as `this` is, tells the runtime not to keep the state.
     if (key.has_address_in(scalars_.data(), scalars_.size())) key.add(this);
-    detail::Guarded make(call_, [&](FerruleState* state) {
+    const auto make = [&](FerruleState* state) {
       *state = Kept::make(static_cast<Arguments&&>(arguments)...);
-    });
+    };
     __atomic_store_n(&took_state_, true, __ATOMIC_RELAXED);
-    auto* const kept = static_cast<Kept*>(call_.services->take_state(
-        &call_, key.words(), key.size(),
-        [](void* self, FerruleState* state) { decltype(make)::run(self, state); }, &make));
-    make.rethrow();
+    Kept* kept = nullptr;
+    guarded<void, FerruleState*>(make, [&](auto run, void* self) {
+      void* const taken = call_.services->take_state(&call_, key.words(), key.size(), run, self);
+      kept = static_cast<Kept*>(taken);
+    });
     if (!kept) throw std::bad_alloc();
     kept->fence.enter(call_.stream);
     return kept->state;
   }
 
  private:
+  /// Gives `service` a C function that does `work`, and its first argument. That is safe on several
+  /// threads at once, and returns whether `work` came to its end. An exception is carried around
+  /// the runtime, whose C interface none may cross.
+  template <class Result, class... Arguments, class Work, class Service>
+  void guarded(Work work, Service service) const {
+    bool failed = false;
+    std::exception_ptr error;
+    auto attempt = [&](Arguments... arguments) noexcept {
+      try {
+        detail::cpu::Exit exit(&call_, call_.services, true);
+        exit.run([&] { work(arguments...); });
+        return true;
+      } catch (...) {
+        if (!__atomic_exchange_n(&failed, true, __ATOMIC_RELAXED)) error = std::current_exception();
+        return false;
+      }
+    };
+    const auto run = [](void* self, Arguments... arguments) {
+      return static_cast<Result>((*static_cast<decltype(attempt)*>(self))(arguments...));
+    };
+    service(+run, &attempt);
+    if (failed) std::rethrow_exception(error);
+  }
+
   template <class Range>
   void share(std::int64_t count, Range range) const {
     static std::int64_t cost = 0;
-    using Body = detail::Guarded<Range>;
-    Body body(call_, range);
-    call_.services->parallel_for(
-        &call_, count,
-        [](void* self, std::int64_t begin, std::int64_t end) -> int {
-          return Body::run(self, begin, end);
-        },
-        &body, &cost);
-    body.rethrow();
+    guarded<int, std::int64_t, std::int64_t>(range, [&](auto run, void* self) {
+      call_.services->parallel_for(&call_, count, run, self, &cost);
+    });
   }
 
   /// Each part after the first costs a copy of the sums. More parts than threads even out work.
