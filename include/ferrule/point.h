@@ -132,11 +132,7 @@ class Subscripts {
 }  // namespace ferrule::detail
 
 template <int Rank>
-struct std::tuple_size<ferrule::detail::Point<Rank>> {
-  static constexpr std::size_t value = Rank;
-};
+struct std::tuple_size<ferrule::detail::Point<Rank>> : std::integral_constant<std::size_t, Rank> {};
 
 template <std::size_t Axis, int Rank>
-struct std::tuple_element<Axis, ferrule::detail::Point<Rank>> {
-  using type = std::int64_t;
-};
+struct std::tuple_element<Axis, ferrule::detail::Point<Rank>> : std::type_identity<std::int64_t> {};

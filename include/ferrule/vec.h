@@ -18,9 +18,7 @@ using Mat = Vec<Vec<T, Columns>, Rows>;
 namespace detail {
 
 template <class T>
-struct ScalarOf {
-  using type = T;
-};
+struct ScalarOf : std::type_identity<T> {};
 template <class T, int N>
 struct ScalarOf<Vec<T, N>> : ScalarOf<T> {};
 

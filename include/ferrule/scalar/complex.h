@@ -60,9 +60,7 @@ Complex(T, T) -> Complex<T>;
 namespace detail {
 
 template <class T>
-struct PartOf {
-  using type = T;
-};
+struct PartOf : std::type_identity<T> {};
 template <class Z>
 requires kIsComplex<Z> || ForeignComplex<Z>
 struct PartOf<Z> {
@@ -99,11 +97,6 @@ FERRULE_FORCE_INLINE constexpr auto complex_add(A a, B b) {
   } else {
     return A(a.real() + b.real(), a.imag() + b.imag());
   }
-}
-
-template <class A, class B>
-FERRULE_FORCE_INLINE constexpr auto complex_subtract(A a, B b) {
-  return detail::complex_add(a, -b);
 }
 
 template <class A, class B>
@@ -149,22 +142,22 @@ FERRULE_FORCE_INLINE constexpr Complex<T> operator-(Complex<T> z) {
   return {-z.real(), -z.imag()};
 }
 
-#define FERRULE_ARITHMETIC(op, function)                                                        \
+#define FERRULE_ARITHMETIC(op, function, sign)                                                  \
   template <class A, class B>                                                                   \
   requires detail::ComplexOperands<A, B> FERRULE_FORCE_INLINE constexpr auto operator op(A a,   \
                                                                                          B b) { \
     using Z = detail::ComplexResult<A, B>;                                                      \
-    return detail::function(detail::operand<Z>(a), detail::operand<Z>(b));                      \
+    return detail::function(detail::operand<Z>(a), sign detail::operand<Z>(b));                 \
   }                                                                                             \
   template <class T, class B>                                                                   \
   requires detail::OperandFor<Complex<T>, B> FERRULE_FORCE_INLINE constexpr Complex<T>&         \
   operator op##=(Complex<T>& a, B b) {                                                          \
     return a = a op b;                                                                          \
   }
-FERRULE_ARITHMETIC(+, complex_add)
-FERRULE_ARITHMETIC(-, complex_subtract)
-FERRULE_ARITHMETIC(*, complex_multiply)
-FERRULE_ARITHMETIC(/, complex_divide)
+FERRULE_ARITHMETIC(+, complex_add, )
+FERRULE_ARITHMETIC(-, complex_add, -)
+FERRULE_ARITHMETIC(*, complex_multiply, )
+FERRULE_ARITHMETIC(/, complex_divide, )
 #undef FERRULE_ARITHMETIC
 
 template <class T, class B>

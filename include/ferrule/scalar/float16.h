@@ -32,13 +32,9 @@ template <class Format>
 struct Wide : Format {};
 
 template <class T>
-struct InMemoryOf {
-  using type = T;
-};
+struct InMemoryOf : std::type_identity<T> {};
 template <class Format>
-struct InMemoryOf<Float16<Wide<Format>>> {
-  using type = Float16<Format>;
-};
+struct InMemoryOf<Float16<Wide<Format>>> : std::type_identity<Float16<Format>> {};
 
 /// What an array of `T` holds.
 template <class T>
@@ -193,13 +189,14 @@ template <class A, class B>
 concept NarrowOperands = (Narrow<A> || Narrow<B>)&&Real<A>&& Real<B>;
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
+#define FERRULE_OPERATOR(op, ...)                                                                  \
+  template <class A, class B>                                                                      \
+  requires NarrowOperands<A, B> FERRULE_FORCE_INLINE constexpr __VA_ARGS__ operator op(A a, B b) { \
+    using F = CommonFloat<A, B>;                                                                   \
+    return static_cast<F>(a) op static_cast<F>(b);                                                 \
+  }
 #define FERRULE_ARITHMETIC(op)                                                                \
-  template <class A, class B>                                                                 \
-  requires NarrowOperands<A, B> FERRULE_FORCE_INLINE constexpr FloatResult<A, B> operator op( \
-      A a, B b) {                                                                             \
-    using F = CommonFloat<A, B>;                                                              \
-    return static_cast<F>(a) op static_cast<F>(b);                                            \
-  }                                                                                           \
+  FERRULE_OPERATOR(op, FloatResult<A, B>)                                                     \
   template <class A, class B>                                                                 \
   requires NarrowOperands<A, B> FERRULE_FORCE_INLINE constexpr A& operator op##=(A& a, B b) { \
     return a = static_cast<A>(a op b);                                                        \
@@ -208,21 +205,14 @@ FERRULE_ARITHMETIC(+)
 FERRULE_ARITHMETIC(-)
 FERRULE_ARITHMETIC(*)
 FERRULE_ARITHMETIC(/)
+FERRULE_OPERATOR(==, bool)
+FERRULE_OPERATOR(!=, bool)
+FERRULE_OPERATOR(<, bool)
+FERRULE_OPERATOR(<=, bool)
+FERRULE_OPERATOR(>, bool)
+FERRULE_OPERATOR(>=, bool)
 #undef FERRULE_ARITHMETIC
-
-#define FERRULE_COMPARISON(op)                                                              \
-  template <class A, class B>                                                               \
-  requires NarrowOperands<A, B> FERRULE_FORCE_INLINE constexpr bool operator op(A a, B b) { \
-    using F = CommonFloat<A, B>;                                                            \
-    return static_cast<F>(a) op static_cast<F>(b);                                          \
-  }
-FERRULE_COMPARISON(==)
-FERRULE_COMPARISON(!=)
-FERRULE_COMPARISON(<)
-FERRULE_COMPARISON(<=)
-FERRULE_COMPARISON(>)
-FERRULE_COMPARISON(>=)
-#undef FERRULE_COMPARISON
+#undef FERRULE_OPERATOR
 
 template <Narrow A>
 FERRULE_FORCE_INLINE constexpr A operator+(A a) {

@@ -20,17 +20,11 @@ template <class F>
 class Unrounded;
 
 template <class T>
-struct ComputeOf {
-  using type = T;
-};
+struct ComputeOf : std::type_identity<T> {};
 template <class Format>
-struct ComputeOf<Float16<Format>> {
-  using type = float;
-};
+struct ComputeOf<Float16<Format>> : std::type_identity<float> {};
 template <class F>
-struct ComputeOf<Unrounded<F>> {
-  using type = F;
-};
+struct ComputeOf<Unrounded<F>> : std::type_identity<F> {};
 
 /// The type in which values of `T` are computed: `float` for the 16-bit floats, else `T`.
 template <class T>
