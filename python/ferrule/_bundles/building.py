@@ -213,8 +213,11 @@ def _complex_problem(op: NativeDefinition, arguments: Arguments) -> str:
 def _stored(op: NativeDefinition, entries: Sequence[Entry]) -> StoredOp:
     instances = {repr(entry.arguments): entry.arguments for entry in entries}.values()
     promotions = tuple(each for arguments in instances for each in _promotions(op, arguments))
-    signature = signatures.encode(op.signature)
-    return StoredOp(*signature, _defaults(op, entries), tuple(entries), promotions)
+    own, defaults = op.signature, _defaults(op, entries)
+    template, params = (tuple(map(signatures.encode, each)) for each in (own.template, own.params))
+    return StoredOp(
+        own.name, own.kind, own.doc, template, params, defaults, tuple(entries), promotions
+    )
 
 
 def _promotions(op: NativeDefinition, arguments: Arguments) -> Iterator[Promotion]:

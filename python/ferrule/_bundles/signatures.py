@@ -1,7 +1,6 @@
 """An op's signature as a manifest holds it. The names here are part of the format."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +11,16 @@ from ferrule._signature import dtypes, model
 from ferrule._signature.dims import parse_dims, spell_dims
 from ferrule._signature.validate import validate
 
-_ROLES = {role.value: role for role in model.Role}
-# The fields that are stored as the model has them.
-_EXTRAS = ("form", "holds", "inner", "optional", "choices")
+# The model's class for each "is".
+_IN_TEMPLATE = {"type": model.TypeParam, "value": model.ValueParam}
+_IN_PARAMS = {
+    **{role.value: model.ArrayParam for role in model.Role},
+    "Team": model.TeamParam,
+    "Context": model.ContextParam,
+    "Index": model.IndexParam,
+    "value": model.StaticParam,
+}
+_KINDS = {cls: kind for each in (_IN_TEMPLATE, _IN_PARAMS) for kind, cls in each.items()}
 
 
 class _Generic(msgspec.Struct, frozen=True):
@@ -22,10 +28,12 @@ class _Generic(msgspec.Struct, frozen=True):
     complex: bool
 
 
-class _Param(msgspec.Struct, frozen=True, omit_defaults=True, rename={"kind": "is"}):
+class _Param(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A parameter of any class. It stores those of its fields that have a namesake here."""
+
     name: str
-    kind: str
-    type: str | _Generic | None = None
+    kind: str = msgspec.field(name="is")
+    element: str | _Generic | None = msgspec.field(name="type", default=None)
     dims: str | None = None
     expression: str | None = None
     default: model.Value | _Generic | None = None
@@ -48,20 +56,10 @@ class StoredSignature(msgspec.Struct, frozen=True, dict=True):
         """Raises `ValueError` with the cause."""
         if not self.name.isidentifier():
             raise ValueError(f"{self.name[:40]!r} is not the name of an op")
-        template: list[model.TypeParam | model.ValueParam] = []
-        types: list[str] = []
-        for each in self.template:
-            if one_of("is", each.kind, ("type", "value")) == "type":
-                default = None if each.default is None else _decode_type(each.default, types)
-                template.append(model.TypeParam(each.name, default))
-                types.append(each.name)
-            else:
-                element = one_of("type", each.type, ["str"] if each.choices else dtypes.CXX_TYPES)
-                value = model.ValueParam(each.name, element, _decode_default(each))
-                template.append(replace(value, holds=each.holds, choices=each.choices))
-        plain = ((_decode_param(each, types), each) for each in self.params)
-        params = tuple(replace(param, **_extras(each, param)) for param, each in plain)
-        signature = model.Signature(self.name, self.kind, params, tuple(template), self.doc)
+        earlier = enumerate(self.template)
+        template = tuple(_decode(each, _IN_TEMPLATE, self.template[:i]) for i, each in earlier)
+        params = tuple(_decode(each, _IN_PARAMS, self.template) for each in self.params)
+        signature = model.Signature(self.name, self.kind, params, template, self.doc)
         validate(signature)
         return signature
 
@@ -72,72 +70,50 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
     return value
 
 
-def encode(
-    signature: model.Signature,
-) -> tuple[str, model.Kind, str, tuple[_Param, ...], tuple[_Param, ...]]:
-    """The fields of a `StoredSignature`."""
-    template, params = (
-        tuple(msgspec.structs.replace(_encode_param(p), **_extras(p, _Param)) for p in each)
-        for each in (signature.template, signature.params)
-    )
-    return signature.name, signature.kind, signature.doc, template, params
+def encode(param: model.Param | model.TypeParam | model.ValueParam) -> _Param:
+    fields: dict[str, Any] = {"kind": _KINDS[type(param)]}
+    for name, value in vars(param).items():
+        if name == "role":
+            fields["kind"] = value.value
+        elif name == "dims":
+            fields[name] = spell_dims(value, getattr(param, "whole_batch", False))
+        elif isinstance(value, model.Expression):
+            fields["expression"] = value.text
+        elif isinstance(value, model.Generic):
+            fields[name] = _Generic(value.name, value.complex)
+        elif name in _Param.__struct_fields__:
+            fields[name] = value
+    return _Param(**fields)
 
 
-def _extras(source: object, target: object) -> dict[str, Any]:
-    shared = (name for name in _EXTRAS if hasattr(source, name) and hasattr(target, name))
-    return {name: getattr(source, name) for name in shared}
-
-
-def _encode_param(param: model.Param | model.TypeParam | model.ValueParam) -> _Param:
-    if isinstance(param, model.ArrayParam):
-        dims = spell_dims(param.dims, param.whole_batch)
-        return _Param(param.name, param.role.value, _encode_type(param.element), dims)
-    if isinstance(param, model.IndexParam):
-        return _Param(param.name, "Index", dims=spell_dims(param.dims))
-    if isinstance(param, model.TeamParam | model.ContextParam):
-        return _Param(param.name, "Team" if isinstance(param, model.TeamParam) else "Context")
-    if isinstance(param, model.TypeParam):
-        default = _encode_type(param.default) if param.default else None
-        return _Param(param.name, "type", default=default)
-    element = _encode_type(param.element)
-    if isinstance(param.default, model.Expression):
-        return _Param(param.name, "value", element, expression=param.default.text)
-    return _Param(param.name, "value", element, default=param.default)
-
-
-def _encode_type(element: model.Element) -> str | _Generic:
-    return (
-        _Generic(element.name, element.complex) if isinstance(element, model.Generic) else element
-    )
-
-
-def _decode_param(stored: _Param, types: list[str]) -> model.Param:
-    name = stored.name
-    kind = one_of("is", stored.kind, (*_ROLES, "Team", "Context", "Index", "value"))
-    if kind in ("Team", "Context"):
-        return model.TeamParam(name) if kind == "Team" else model.ContextParam(name)
-    if kind == "value":
-        is_text = stored.type == dtypes.STRING
-        element = dtypes.STRING if is_text else _decode_type(stored.type, types)
-        return model.StaticParam(name, element, _decode_default(stored))
-    if stored.dims is None:
-        raise ValueError('"dims" is missing')
-    dims, whole_batch = parse_dims(stored.dims)
-    if kind == "Index":
-        return model.IndexParam(name, dims)
-    return model.ArrayParam(name, _ROLES[kind], _decode_type(stored.type, types), dims, whole_batch)
+def _decode(stored: _Param, classes: Mapping[str, Any], template: Sequence[_Param]) -> Any:
+    """It may name the types in `template`."""
+    cls = classes[one_of("is", stored.kind, classes)]
+    types = [each.name for each in template if each.kind == "type"]
+    fields = msgspec.structs.asdict(stored)
+    if cls in (model.ArrayParam, model.IndexParam):
+        if stored.dims is None:
+            raise ValueError('"dims" is missing')
+        fields["dims"], fields["whole_batch"] = parse_dims(stored.dims)
+    if cls is model.ArrayParam:
+        fields |= {"role": model.Role(stored.kind), "element": _decode_type(stored.element, types)}
+    elif cls is model.TypeParam and stored.default is not None:
+        fields["default"] = _decode_type(stored.default, types)
+    elif cls is model.ValueParam:
+        one_of("type", stored.element, [dtypes.STRING] if stored.choices else dtypes.CXX_TYPES)
+    elif cls is model.StaticParam and stored.element != dtypes.STRING:
+        fields["element"] = _decode_type(stored.element, types)
+    if stored.kind == "value" and isinstance(stored.default, _Generic):
+        raise ValueError('the "default" of a value must not be a type')
+    if stored.kind == "value" and stored.expression is not None:
+        fields["default"] = model.Expression(stored.expression)
+    return cls(**{name: fields[name] for name in fields.keys() & cls.__dataclass_fields__})
 
 
 def _decode_type(stored: object, types: list[str]) -> model.Element:
     if isinstance(stored, _Generic):
         return model.Generic(one_of("parameter", stored.parameter, types), stored.complex)
     return one_of("type", stored, dtypes.CXX_TYPES)
-
-
-def _decode_default(stored: _Param) -> model.Value | model.Expression | None:
-    if isinstance(stored.default, _Generic):
-        raise ValueError('the "default" of a value must not be a type')
-    return stored.default if stored.expression is None else model.Expression(stored.expression)
 
 
 def layout(instance: Instance) -> str:
