@@ -10,6 +10,7 @@ import hashlib
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,8 +77,8 @@ def read(path: Path) -> Folder:
     return folder
 
 
-def _is_code(path: Path) -> bool:
-    return bool(re.fullmatch(manifest.FOLDER, path.name))
+def _is_ours(path: Path) -> bool:
+    return bool(re.fullmatch(manifest.FOLDER, path.name)) or path.name.startswith(_DRAFT)
 
 
 def check_destination(path: Path) -> None:
@@ -88,10 +89,9 @@ def check_destination(path: Path) -> None:
     if not os.access(existing, os.W_OK | os.X_OK):
         raise ValueError(f"{existing} cannot be written to; choose another place for the bundle")
     if existing == path and not (path / manifest.NAME).is_file():
-        others = sorted(p.name for p in path.iterdir() if p.name != _DRAFT and not _is_code(p))
-        if others:
+        for other in sorted(p.name for p in path.iterdir() if not _is_ours(p)):
             raise ValueError(
-                f"{path} is not a bundle, and holds {others[0]}; choose a new or empty folder"
+                f"{path} is not a bundle, and holds {other}; choose a new or empty folder"
             )
 
 
@@ -108,29 +108,16 @@ def write(
         stack.callback(os.close, lock := os.open(path, os.O_RDONLY))
         with contextlib.suppress(OSError):  # Some network file systems lock no folders.
             fcntl.flock(lock, fcntl.LOCK_EX)
-        is_new = not code.exists()
-        try:
-            code.mkdir(exist_ok=True)
-            for name, content in files.items():
-                _put(path, code / name, content, 0o777)
-        except BaseException:
-            if is_new:
-                shutil.rmtree(code, ignore_errors=True)
-            raise
-        _put(path, path / manifest.NAME, described, 0o666)
-        for old in filter(_is_code, list(path.iterdir())):
-            if old != code:
-                shutil.rmtree(old, ignore_errors=True)
-
-
-def _put(bundle: Path, target: Path, content: bytes, mode: int) -> None:
-    draft = bundle / _DRAFT
-    try:
-        draft.unlink(missing_ok=True)
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+        # Nothing moves into place until all is written, so a full disk leaves no trace.
+        draft = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=_DRAFT, dir=path)))
+        for name, content in {**files, manifest.NAME: described}.items():
+            mode = 0o777 if name in files else 0o666
+            with open(os.open(draft / name, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        code.mkdir(exist_ok=True)
+        for target in (*(code / name for name in files), path / manifest.NAME):
+            (draft / target.name).replace(target)
+        for old in set(filter(_is_ours, path.iterdir())) - {code, draft}:
+            shutil.rmtree(old, ignore_errors=True)
