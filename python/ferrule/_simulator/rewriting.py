@@ -53,7 +53,7 @@ def rewrite(text: str) -> Rewritten:
     on_device = {p.file for p in parts if _DEVICE_CODE.search(text, p.start, p.end)}
     # GCC marks what a macro gives as it does the macro's own file, so a file's start decides.
     starts = {p.file: p for p in reversed(parts)}.values()
-    plain = {p.file for p in starts if not p.in_system_header and not p.file.startswith("<")}
+    plain = {p.file for p in starts if "3" not in p.flags and not p.file.startswith("<")}
     own = str(include_dir())
     plain = {file for file in plain if not file.startswith(own) or "/ferrule/cuda/" in file}
     files = {file for file in plain | on_device if not lacks.is_scaffolding(file)}

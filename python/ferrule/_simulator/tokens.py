@@ -39,14 +39,14 @@ class Stretch(NamedTuple):
     line: int
     start: int
     end: int
-    in_system_header: bool
+    flags: str  # Has 1 if it enters the file, 2 if it returns there, and 3 in a system header.
 
 
 def stretches(text: str) -> Iterator[Stretch]:
     markers = list(LINE_MARKER.finditer(text))
     ends = [marker.start() for marker in markers[1:]] + [len(text)]
     for marker, end in zip(markers, ends, strict=False):
-        yield Stretch(marker[2], int(marker[1]), marker.end(), end, "3" in marker[3])
+        yield Stretch(marker[2], int(marker[1]), marker.end(), end, marker[3])
 
 
 def tokens_of(text: str, parts: Sequence[Stretch]) -> list[Token]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from ferrule._build import clang, jobs, toolchain
 from ferrule._build.flags import matching
 from ferrule._paths import include_dir
+from ferrule._simulator.tokens import stretches
 from ferrule._source import device_code
 from ferrule._source.tree import Node
 from ferrule._source.unit import Unit
@@ -28,13 +29,11 @@ _AS_HOST = "#undef __CUDA_ARCH__\n"
 _AS_CUDA = f"{device_code.INTERLUDE}{_AS_HOST}#define __shared__\n"
 _OF_GCC = ("GNUG", "GNUC", "GNUC_MINOR", "GNUC_PATCHLEVEL")
 _NAMES_COMPILER = re.compile(rf"\b__({'|'.join(_OF_GCC)}|clang\w*|llvm)__\b")
-_LINE_MARKER = re.compile(rb'^# (\d+) "((?:[^"\\\n]|\\.)*)"([ \d]*)\n', re.MULTILINE)
 _NOT_CXX = re.compile(rb'\n#(?: \d+ "|pragma|ident).*|<<<(?<!operator<<<)[^;]*?>>>(?=\s*\()')
 # Clang's tree spells out each alias that a type went through, which in Thrust takes gigabytes.
 _IN_THRUST = re.compile(rb'\n# \d+ ".*/thrust/.*(?:\n(?!# \d).*)*')
 _ALIAS = re.compile(rb"([;{}:]\s*using \w+\s*=)([^;{}#]*<[^;{}#]*)(?=;)")
 _PLAINLY = rb"\1 typename ::std::type_identity<\2>::type"
-_ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
 
 
 @dataclass(frozen=True)
@@ -115,31 +114,25 @@ def _expanded(unit: Unit, job: jobs.Job) -> Expansion:
 
 def _keep(output: bytes) -> bytes:
     output = _IN_THRUST.sub(lambda found: _ALIAS.sub(_PLAINLY, found[0]), b"\n" + output)
-    markers = list(_LINE_MARKER.finditer(output))
-    ends = [*(marker.start() for marker in markers[1:]), len(output)]
     ours = os.path.join(include_dir(), "")
     is_own, files, own, uncopied = [False], [], [], []
-    for marker, end in zip(markers, ends, strict=False):
-        name, shown = _named(marker[2])
-        if b"1" in marker[3]:
-            is_outside = b"3" not in marker[3] and os.path.isabs(name) and not name.startswith(ours)
+    for part in stretches(output.decode("latin-1")):
+        name, shown = _named(part.file)
+        if "1" in part.flags:
+            is_outside = "3" not in part.flags and os.path.isabs(name) and not name.startswith(ours)
             is_own.append(is_outside or name.removeprefix("./").startswith(jobs.MIRROR))
             uncopied += [name] * is_outside
-        elif b"2" in marker[3] and len(is_own) > 1:
+        elif "2" in part.flags and len(is_own) > 1:
             is_own.pop()
-        if (text := output[marker.end() : end]).strip():
-            files.append((marker.end(), shown, int(marker[1])))
+        if (text := output[part.start : part.end]).strip():
+            files.append((part.start, shown, part.line))
             own += [text.decode(errors="replace")] * bool(is_own[-1] or MARKER.search(text))
     found = json.dumps([files, "".join(own), list(dict.fromkeys(uncopied))])
     return zlib.compress(found.encode() + b"\n" + output, 1)
 
 
 @functools.lru_cache(4096)
-def _named(spelled: bytes) -> tuple[str, str]:
+def _named(spelled: str) -> tuple[str, str]:
     """A file's name to the compiler, and to the user."""
-    name = os.fsdecode(_ESCAPE.sub(_unescape, spelled))
+    name = os.fsdecode(spelled.encode("latin-1").decode("unicode_escape").encode("latin-1"))
     return name, os.path.normpath(jobs.unmirrored(name))
-
-
-def _unescape(match: re.Match[bytes]) -> bytes:
-    return bytes([int(match[1], 8)]) if len(match[1]) == 3 else match[1].replace(b"t", b"\t")
