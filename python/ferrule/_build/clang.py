@@ -9,25 +9,19 @@ from ferrule._build.toolchain import Compiler
 # LLVM's optimiser should inline everything and leave the loops as they are written.
 OPTIMISING = (
     *("-O2", "-fno-vectorize", "-fno-slp-vectorize", "-fno-jump-tables"),
-    *(
-        word
-        for option in (
-            "-inline-threshold=1000000",
-            "-inline-cold-callsite-threshold=1000000",
-            "-inlinecold-threshold=1000000",
-            "-inlinehint-threshold=1000000",
-            "-unroll-runtime=false",
-            "-unroll-peel-max-count=0",
-            "-disable-loop-idiom-all",
-            "-disable-vector-combine",
-            "-enable-pre=false",
-            "-enable-load-pre=false",
-            "-replexitval=never",
-            "-sink-common-insts=false",
-            "-hoist-common-insts=false",
-        )
-        for word in ("-mllvm", option)
-    ),
+    "-mllvm=-inline-threshold=1000000",
+    "-mllvm=-inline-cold-callsite-threshold=1000000",
+    "-mllvm=-inlinecold-threshold=1000000",
+    "-mllvm=-inlinehint-threshold=1000000",
+    "-mllvm=-unroll-runtime=false",
+    "-mllvm=-unroll-peel-max-count=0",
+    "-mllvm=-disable-loop-idiom-all",
+    "-mllvm=-disable-vector-combine",
+    "-mllvm=-enable-pre=false",
+    "-mllvm=-enable-load-pre=false",
+    "-mllvm=-replexitval=never",
+    "-mllvm=-sink-common-insts=false",
+    "-mllvm=-hoist-common-insts=false",
 )
 
 READING = ("-DEIGEN_DONT_VECTORIZE",)
