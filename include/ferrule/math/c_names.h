@@ -6,7 +6,7 @@
 
 #pragma once
 
-#include "ferrule/math/generic.h"
+#include "ferrule/math/functions.h"
 
 // Other C libraries declare these with other exception specifications.
 #if (defined(FERRULE_READING) || defined(FERRULE_OWN_MATH)) && defined(__GLIBC__)
@@ -42,6 +42,7 @@ FERRULE_OWN_BINARY(FERRULE_BINARY)
 FERRULE_BINARY(pow)
 #if defined(FERRULE_LIBMVEC)
 FERRULE_UNARY(cos)
+FERRULE_DECLARE(tan)  // An older libmvec lacks it.
 #else
 FERRULE_PERIODIC(FERRULE_UNARY)
 #endif
@@ -58,49 +59,23 @@ FERRULE_REPLACE(void sincos(double x, double* sine, double* cosine),
 #endif
 
 #if defined(FERRULE_OWN_MATH) && defined(__GLIBC__)
-namespace ferrule::detail {
+// <cmath> defines its `float` overloads by builtins, which no definition can replace. But they lie
+// in the global namespace, so a function of the same name in `std` hides them from it.
+#define FERRULE_HIDE(name, by)                                   \
+  template <class... A>                                          \
+  FERRULE_FORCE_INLINE constexpr auto __builtin_##name(A... a) { \
+    return ::by(a...);                                           \
+  }
+#define FERRULE_LEAD(name) FERRULE_HIDE(name##f, name##f)
 
-/// The builtin `signbit` does not vectorise on doubles.
-template <class F>
-FERRULE_FORCE_INLINE constexpr bool has_sign(F x) {
-  return libm::copysign(static_cast<CommonFloat<F>>(1), x) < 0;
-}
+namespace std {  // NOLINT(cert-dcl58-cpp)
+FERRULE_OWN_UNARY(FERRULE_LEAD)
+FERRULE_OWN_BINARY(FERRULE_LEAD)
+FERRULE_PERIODIC(FERRULE_LEAD)
+FERRULE_LEAD(pow)
+FERRULE_HIDE(signbit, ferrule::signbit)  // The builtin does not vectorise on doubles.
+}  // namespace std
 
-}  // namespace ferrule::detail
-
-// <cmath> defines its `float` overloads by these builtins, which no definition can replace.
-// NOLINTBEGIN(bugprone-reserved-identifier)
-#define __builtin_sinf(...) ::sinf(__VA_ARGS__)
-#define __builtin_cosf(...) ::cosf(__VA_ARGS__)
-#define __builtin_tanf(...) ::tanf(__VA_ARGS__)
-#define __builtin_asinf(...) ::asinf(__VA_ARGS__)
-#define __builtin_acosf(...) ::acosf(__VA_ARGS__)
-#define __builtin_atanf(...) ::atanf(__VA_ARGS__)
-#define __builtin_sinhf(...) ::sinhf(__VA_ARGS__)
-#define __builtin_coshf(...) ::coshf(__VA_ARGS__)
-#define __builtin_tanhf(...) ::tanhf(__VA_ARGS__)
-#define __builtin_asinhf(...) ::asinhf(__VA_ARGS__)
-#define __builtin_acoshf(...) ::acoshf(__VA_ARGS__)
-#define __builtin_atanhf(...) ::atanhf(__VA_ARGS__)
-#define __builtin_expf(...) ::expf(__VA_ARGS__)
-#define __builtin_exp2f(...) ::exp2f(__VA_ARGS__)
-#define __builtin_expm1f(...) ::expm1f(__VA_ARGS__)
-#define __builtin_logf(...) ::logf(__VA_ARGS__)
-#define __builtin_log2f(...) ::log2f(__VA_ARGS__)
-#define __builtin_log10f(...) ::log10f(__VA_ARGS__)
-#define __builtin_log1pf(...) ::log1pf(__VA_ARGS__)
-#define __builtin_cbrtf(...) ::cbrtf(__VA_ARGS__)
-#define __builtin_erff(...) ::erff(__VA_ARGS__)
-#define __builtin_erfcf(...) ::erfcf(__VA_ARGS__)
-#define __builtin_roundf(...) ::roundf(__VA_ARGS__)
-#define __builtin_powf(...) ::powf(__VA_ARGS__)
-#define __builtin_atan2f(...) ::atan2f(__VA_ARGS__)
-#define __builtin_hypotf(...) ::hypotf(__VA_ARGS__)
-#define __builtin_fmodf(...) ::fmodf(__VA_ARGS__)
-#define __builtin_fminf(...) ::fminf(__VA_ARGS__)
-#define __builtin_fmaxf(...) ::fmaxf(__VA_ARGS__)
-#define __builtin_fdimf(...) ::fdimf(__VA_ARGS__)
-#define __builtin_signbit(...) ::ferrule::detail::has_sign(__VA_ARGS__)
-// NOLINTEND(bugprone-reserved-identifier)
-
+#undef FERRULE_LEAD
+#undef FERRULE_HIDE
 #endif

@@ -71,21 +71,11 @@ FERRULE_FORCE_INLINE A without_derivative(A a) {
   FERRULE_FORCE_INLINE constexpr detail::FloatResult<A, B> name(A a, B b) {                   \
     return ferrule::name(detail::promote<A, B>(a), detail::promote<A, B>(b));                 \
   }
-#define FERRULE_BEYOND_C(name, count)                                                         \
-  template <class... A> requires detail::Reals<count, A...>                                   \
-  FERRULE_FORCE_INLINE detail::FloatResult<A...> name(A... a) {                               \
-    return detail::math::name(detail::promote<A...>(a)...);                                   \
-  }
-#define FERRULE_TEST(name, ...)                                                               \
-  template <class... A> requires detail::Reals<1, A...>                                       \
-  FERRULE_FORCE_INLINE bool name(A... a) {                                                    \
-    const auto x = detail::promote<A...>(a...);                                               \
-    return __VA_ARGS__;                                                                       \
-  }
-#define FERRULE_TO_INTEGER(name, rounding, Result)                                            \
+#define FERRULE_FORMULA(Result, name, ...)                                                    \
   template <class... A> requires detail::Reals<1, A...>                                       \
   FERRULE_FORCE_INLINE Result name(A... a) {                                                  \
-    return static_cast<Result>(ferrule::rounding(a...));                                      \
+    const auto x = detail::promote<A...>(a...);                                               \
+    return __VA_ARGS__;                                                                       \
   }
 
 FERRULE_EACH_UNARY(FERRULE_UNARY)
@@ -93,23 +83,21 @@ FERRULE_OWN_BINARY(FERRULE_BINARY)
 FERRULE_NATIVE_BINARY(FERRULE_BINARY)
 FERRULE_LIBM_BINARY(FERRULE_BINARY)
 FERRULE_VARIADIC(fma, 3)
-FERRULE_BEYOND_C(rsqrt, 1)
-FERRULE_BEYOND_C(erfinv, 1)
-FERRULE_BEYOND_C(lerp, 3)
-FERRULE_TEST(isnan, x != x)
-FERRULE_TEST(isinf, detail::libm::fabs(x) == __builtin_huge_valf())
-FERRULE_TEST(isfinite, detail::libm::fabs(x) < __builtin_huge_valf())
-FERRULE_TEST(signbit, detail::libm::copysign(decltype(x){1}, x) < 0)
-FERRULE_TO_INTEGER(lround, round, long)
-FERRULE_TO_INTEGER(llround, round, long long)
-FERRULE_TO_INTEGER(lrint, rint, long)
-FERRULE_TO_INTEGER(llrint, rint, long long)
+FERRULE_FORMULA(detail::FloatResult<A...>, rsqrt, detail::math::rsqrt(x))
+FERRULE_FORMULA(detail::FloatResult<A...>, erfinv, detail::math::erfinv(x))
+FERRULE_FORMULA(bool, isnan, x != x)
+FERRULE_FORMULA(bool, isinf, detail::libm::fabs(x) == __builtin_huge_valf())
+FERRULE_FORMULA(bool, isfinite, detail::libm::fabs(x) < __builtin_huge_valf())
+FERRULE_FORMULA(constexpr bool, signbit, detail::libm::copysign(decltype(x){1}, x) < 0)
+FERRULE_FORMULA(long, lround, static_cast<long>(ferrule::round(x)))
+FERRULE_FORMULA(long long, llround, static_cast<long long>(ferrule::round(x)))
+FERRULE_FORMULA(long, lrint, static_cast<long>(ferrule::rint(x)))
+FERRULE_FORMULA(long long, llrint, static_cast<long long>(ferrule::rint(x)))
+FERRULE_FORMULA(detail::FloatResult<A...>, exp10, detail::power(10, x))
 #undef FERRULE_VARIADIC
 #undef FERRULE_UNARY
 #undef FERRULE_BINARY
-#undef FERRULE_BEYOND_C
-#undef FERRULE_TEST
-#undef FERRULE_TO_INTEGER
+#undef FERRULE_FORMULA
 
 template <class A, class B, class C>
   requires(detail::Mixed<A, B> && detail::Builtin<C>) || (detail::Builtin<A> && detail::Mixed<B, C>)
@@ -128,9 +116,9 @@ FERRULE_FORCE_INLINE constexpr detail::FloatResult<A, B> pow(A a, B b) {
   return detail::power(a, b);
 }
 
-template <class... A> requires detail::Reals<1, A...>
-FERRULE_FORCE_INLINE detail::FloatResult<A...> exp10(A... a) {
-  return ferrule::pow(10, detail::promote<A...>(a)...);
+template <class... A> requires detail::Reals<3, A...>
+FERRULE_FORCE_INLINE detail::FloatResult<A...> lerp(A... a) {
+  return detail::math::lerp(detail::promote<A...>(a)...);
 }
 
 /// The same value, with no derivative.
