@@ -16,10 +16,9 @@ constexpr int kSlots = 2048;
 Target* targets[kSlots];
 int used_slots = 0;
 
-[[gnu::noinline]] XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, int slot) noexcept {
-  const Target& target = *targets[slot];
-  if (xla::answer_metadata(frame, target.traits)) return nullptr;
-  return xla::guarded(frame->api, [&] { target.execute(*frame); });
+[[gnu::noinline]] XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, int slot) {
+  const auto execute = [&] { targets[slot]->execute(*frame); };
+  return xla::serve(frame, execute, targets[slot]->traits);
 }
 
 /// Returns its handler.

@@ -104,8 +104,7 @@ Buffers to_python(std::span<XLA_FFI_Buffer* const> buffers) {
 nb::handle module_object;
 
 XLA_FFI_Error* proxy(XLA_FFI_CallFrame* frame) {
-  if (xla::answer_metadata(frame)) return nullptr;
-  return xla::guarded(frame->api, [&] {
+  return xla::serve(frame, [&] {
     const int device = xla::device_ordinal(*frame);
     const nb::gil_scoped_acquire gil;
     imitate(*frame->api);

@@ -278,9 +278,8 @@ XLA_FFI_Error* handle(int slot, const XLA_FFI_CallFrame& frame) {
 }
 
 __attribute__((noinline)) XLA_FFI_Error* dispatch(XLA_FFI_CallFrame* frame, int slot) {
-  if (xla::answer_metadata(frame)) return nullptr;
   XLA_FFI_Error* error = nullptr;
-  XLA_FFI_Error* thrown = xla::guarded(frame->api, [&] { error = handle(slot, *frame); });
+  XLA_FFI_Error* thrown = xla::serve(frame, [&] { error = handle(slot, *frame); });
   return thrown ? thrown : error;
 }
 

@@ -77,16 +77,26 @@ nb::object capsule_of(XLA_FFI_Handler* handler) {
   return handler ? nb::object(nb::capsule(reinterpret_cast<void*>(handler))) : nb::none();
 }
 
-/// The handlers and the state type to register with JAX.
-nb::tuple describe_target(const std::string& platform, bool recordable) {
-  const Target target = target_for(platform, recordable);
+template <const std::string_view& Platform, XLA_FFI_Handler_Traits Traits = 0>
+nb::tuple describe() {
+  using State = Site<Platform>;
   nb::dict handlers, state;
-  handlers["instantiate"] = capsule_of(target.instantiate);
-  if (target.initialize) handlers["initialize"] = capsule_of(target.initialize);
-  handlers["execute"] = capsule_of(target.execute);
-  state["type_id"] = nb::capsule(target.state_id);
-  state["type_info"] = nb::capsule(target.state_info);
+  handlers["instantiate"] = capsule_of(State::instantiate);
+  if (Platform != kCpu)
+    handlers["initialize"] = capsule_of(State::template handler<&State::initialize, Traits>);
+  handlers["execute"] = capsule_of(State::template handler<&State::execute, Traits>);
+  state["type_id"] = nb::capsule(&State::type_id);
+  state["type_info"] = nb::capsule(&State::type_info);
   return nb::make_tuple(handlers, state);
+}
+
+/// The handlers and the state type to register with JAX. If `recordable`, XLA may record calls into
+/// a CUDA graph, and replay that without the handler.
+nb::tuple describe_target(const std::string& platform, bool recordable) {
+  constexpr auto kRecordable = XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;
+  if (platform == kCuda) return recordable ? describe<kCuda, kRecordable>() : describe<kCuda>();
+  if (platform != kSimulator) return describe<kCpu>();
+  return recordable ? describe<kSimulator, kRecordable>() : describe<kSimulator>();
 }
 
 /// How many of x86-64's levels 3 and 4 the CPU and the system support. Not every compiler can ask

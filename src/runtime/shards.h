@@ -182,8 +182,7 @@ inline XLA_FFI_Handler* deferring(XLA_FFI_Handler* execute) {
 
 /// Gives 1 as an `int32` if a call of this run has failed in this process, and else 0.
 inline XLA_FFI_Error* run_status(XLA_FFI_CallFrame* frame) {
-  if (xla::answer_metadata(frame)) return nullptr;
-  return xla::guarded(frame->api, [&] {
+  return xla::serve(frame, [&] {
     const std::int64_t id = xla::run_id(*frame);
     const std::lock_guard lock(runs.mutex);
     *static_cast<std::int32_t*>(xla::results(*frame)[0]->data) = runs[id].failure.has_value();
@@ -193,9 +192,8 @@ inline XLA_FFI_Error* run_status(XLA_FFI_CallFrame* frame) {
 /// Waits for the others of this process's `devices`, and raises the failure of any. With the
 /// attribute `agreed`, its operand is the greatest `run_status` of all processes.
 inline XLA_FFI_Error* end_run(XLA_FFI_CallFrame* frame) {
-  if (xla::answer_metadata(frame)) return nullptr;
   std::vector<Waiter> ready;
-  XLA_FFI_Error* const error = xla::guarded(frame->api, [&] {
+  XLA_FFI_Error* const error = xla::serve(frame, [&] {
     const std::int64_t id = xla::run_id(*frame);
     const int devices = std::stoi(std::string(xla::string_attribute(frame->attrs, "devices")));
     const int device = xla::device_ordinal(*frame);

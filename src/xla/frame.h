@@ -84,19 +84,6 @@ inline bool asks_for_metadata(const XLA_FFI_CallFrame& frame) {
   return frame.extension_start && frame.extension_start->type == XLA_FFI_Extension_Metadata;
 }
 
-/// Returns true if `frame` was that query, which is then answered.
-inline bool answer_metadata(XLA_FFI_CallFrame* frame, XLA_FFI_Handler_Traits traits = 0,
-                            XLA_FFI_TypeId state_type = XLA_FFI_UNKNOWN_TYPE_ID) {
-  if (!asks_for_metadata(*frame)) return false;
-  XLA_FFI_Metadata& metadata =
-      *reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame->extension_start)->metadata;
-  metadata.api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR,
-                          XLA_FFI_API_MINOR};
-  metadata.traits = traits;
-  metadata.state_type_id = state_type;
-  return true;
-}
-
 /// Runs a handler's body, turning exceptions into XLA errors: none may cross the C API.
 template <class Body>
 XLA_FFI_Error* guarded(const XLA_FFI_Api* api, Body&& body) noexcept {
@@ -112,6 +99,19 @@ XLA_FFI_Error* guarded(const XLA_FFI_Api* api, Body&& body) noexcept {
   } catch (...) {
     return make_error(api, XLA_FFI_Error_Code_UNKNOWN, "ferrule: unknown C++ exception");
   }
+}
+
+/// A whole handler: answers that query, or else runs `body` as `guarded` does.
+XLA_FFI_Error* serve(XLA_FFI_CallFrame* frame, auto&& body, XLA_FFI_Handler_Traits traits = 0,
+                     XLA_FFI_TypeId state_type = XLA_FFI_UNKNOWN_TYPE_ID) noexcept {
+  if (!asks_for_metadata(*frame)) return guarded(frame->api, body);
+  XLA_FFI_Metadata& metadata =
+      *reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame->extension_start)->metadata;
+  metadata.api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR,
+                          XLA_FFI_API_MINOR};
+  metadata.traits = traits;
+  metadata.state_type_id = state_type;
+  return nullptr;
 }
 
 inline std::span<XLA_FFI_Buffer* const> operands(const XLA_FFI_CallFrame& frame) {

@@ -158,8 +158,8 @@ class Site {
     XLA_FFI_ExecutionContext context{};
     XLA_FFI_CallFrame frame{.api = &kApi, .ctx = &context};
     frame.attrs = {.size = 4, .types = types.data(), .names = keys, .attrs = pointers};
-    refusal = message_of(target_.instantiate(&frame));
-    state_ = {context.state, target_.state_info->deleter};
+    refusal = message_of(Real::instantiate(&frame));
+    state_ = {context.state, Real::type_info.deleter};
   }
 
   std::string execute(Pool& pool, const std::vector<Array*>& operands,
@@ -177,18 +177,19 @@ class Site {
     XLA_FFI_CallFrame frame{.api = &kApi, .ctx = &context};
     frame.args = {.size = std::ssize(args), .args = args.data()};
     frame.rets = {.size = std::ssize(rets), .rets = rets.data()};
-    return message_of(target_.execute(&frame));
+    return message_of(Real::handler<&Real::execute>(&frame));
   }
 
   std::string refusal;
 
  private:
+  using Real = runtime::Site<runtime::kCpu>;
+
   static std::string message_of(XLA_FFI_Error* error) {
     const std::unique_ptr<XLA_FFI_Error> owned(error);
     return owned ? owned->message : "";
   }
 
-  runtime::Target target_ = runtime::target_for("cpu", false);
   std::unique_ptr<void, void (*)(void*)> state_{nullptr, nullptr};
 };
 
