@@ -26,11 +26,13 @@ class Call {
   Call(const Program& program, const Attributes& attributes, const Plan& plan,
        const XLA_FFI_CallFrame& frame)
       : layout(program.layout),
-        entry(program.code->entry()),
+        code(program.code),
         attributes(attributes),
         plan(plan),
-        frame(frame),
-        states(program.code->states()) {}
+        frame(frame) {}
+  ~Call() {
+    if (states.held) code.states->release(states);
+  }
 
   /// The operand of an array parameter, or null if it has none.
   void* operand(std::size_t array) const {
@@ -57,7 +59,7 @@ class Call {
             .statics_bytes = attributes.statics_bytes,
             .stream = stream,
             .device = device,
-            .user = entry.user,
+            .user = code.entry.user,
             .fail = [](const FerruleCall* call,
                        const char* message) { static_cast<Call*>(call->runtime)->fail(message); },
             .runtime = this,
@@ -91,14 +93,14 @@ class Call {
   }
 
   const Layout& layout;
-  const FerruleEntry& entry;
+  const Code& code;
   const Attributes& attributes;
   const Plan& plan;
   const XLA_FFI_CallFrame& frame;
   const AddressRange stack = layout.parallel ? AddressRange{} : this_threads_stack();
   void* stream = nullptr;
-  int64_t device = 0;           // Left at zero for a kernel on the CPU.
-  FerruleRun code = entry.run;  // What the CPU is to run now.
+  int64_t device = 0;                   // Left at zero for a kernel on the CPU.
+  FerruleRun running = code.entry.run;  // What the CPU is to run now.
   StateHolder states;
 
  private:

@@ -64,13 +64,13 @@ class CpuRunner {
  public:
   CpuRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame& frame)
       : threads_(program.layout.parallel ? pool_size(frame) : 1),
-        code_(*program.code),
         route_(program.layout, plan),
         sums_(program, plan, threads_),
         unit_(sums_.arrays.empty() ? 1 : std::max<int64_t>(plan.invocations / sums_.owners, 1)) {
     if (unit_ == 1) {
       const bool many = plan.invocations >= 16 * kAlignedUnit * threads_;
-      const bool in_turn = program.code->runs_in_turn(route_.with_shapes({}));
+      const FerruleCall shapes = route_.with_shapes({});
+      const bool in_turn = program.code.runs_in_turn && program.code.runs_in_turn(&shapes);
       unit_ = std::max(in_turn ? 1 : program.layout.grain, many ? kAlignedUnit : 1);
     }
     int64_t cleared_bytes = 0;
@@ -78,7 +78,7 @@ class CpuRunner {
       const ArrayPlan& array = plan.arrays[i];
       if (array.operand >= 0 && array.result >= 0) in_place_.push_back(i);
       const bool is_out = program.layout.arrays[i].role == Role::out;
-      if (is_out ? program.code->clears_itself(i) : !sums_.is_cleared[i]) continue;
+      if (is_out ? program.code.clears_itself(i) : !sums_.is_cleared[i]) continue;
       if (array.bytes == 0) continue;
       cleared_.push_back(i);
       cleared_bytes += array.bytes;
@@ -86,21 +86,22 @@ class CpuRunner {
     if (const int64_t wanted = cleared_bytes / kClearedByAThread; wanted > 1) {
       clearing_threads_ = std::min(pool_size(frame), wanted);
     }
-    is_one_run_ = route_.is_direct() && in_place_.empty() && sums_.arrays.empty() && !code_.check &&
-                  plan.invocations > 0 && (threads_ == 1 || plan.invocations <= unit_);
+    is_one_run_ = route_.is_direct() && in_place_.empty() && sums_.arrays.empty() &&
+                  !program.code.check && plan.invocations > 0 &&
+                  (threads_ == 1 || plan.invocations <= unit_);
   }
 
   /// Reports failures to `call`, or throws.
   void run(Call& call) {
-    if (call.entry.hasty && in_place_.empty() &&
+    if (call.code.entry.hasty && in_place_.empty() &&
         careful_calls_.load(std::memory_order_relaxed) <= 0) {
-      call.code = call.entry.hasty;
+      call.running = call.code.entry.hasty;
       run_once(call);
       if (call.failed() || !gives_nan(call)) return;
-      call.code = call.entry.run;
+      call.running = call.code.entry.run;
       careful_calls_ = kCarefulCalls;
     }
-    if (call.entry.hasty) --careful_calls_;
+    if (call.code.entry.hasty) --careful_calls_;
     run_once(call);
   }
 
@@ -114,10 +115,10 @@ class CpuRunner {
     if (is_one_run_) return route_.run(call, buffers, 0, call.plan.invocations);
     const Memory copies = in_place_.empty() ? Memory() : start_in_place(call, buffers);
     run_and_add_up(call, buffers);
-    if (!code_.check || call.failed()) return;
-    call.code = code_.check->run;
+    if (!call.code.check || call.failed()) return;
+    call.running = call.code.check->run;
     run_ranges(call, buffers, checking_pace_);
-    call.code = code_.turns->run;
+    call.running = call.code.turns->run;
     if (call.forget_failure()) run_ranges(call, buffers, turns_pace_);
   }
 
@@ -242,7 +243,6 @@ class CpuRunner {
   }
 
   int64_t threads_;
-  const Code& code_;
   Route route_;
   SumPlan sums_;
   std::vector<int> cleared_;  // The results that start at zero, unless the code clears them.

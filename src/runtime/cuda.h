@@ -154,7 +154,7 @@ class CudaRunner {
         .runtime = &error,
         .name = program.layout.name.c_str(),
         .mailbox = mailbox};
-    program.code->entry().run(&call, 0, 0);
+    program.code.entry.run(&call, 0, 0);
     if (!error.empty()) throw std::runtime_error(program.layout.name + ": " + error);
   }
 
@@ -185,7 +185,7 @@ class CudaRunner {
         throw std::runtime_error("was not run because of " + late(*failure));
       }
     }
-    call.entry.run(&whole, 0, end_);
+    call.code.entry.run(&whole, 0, end_);
   }
 
  private:

@@ -1,5 +1,6 @@
 // The Python face of the runtime. The headers document what it binds.
 
+#include <dlfcn.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -24,11 +25,7 @@ namespace nb = nanobind;
 namespace ferrule::runtime {
 namespace {
 
-// Python holds these handles, not the objects: XLA drops its references on threads without the GIL.
-struct CodeHandle {
-  std::shared_ptr<const Code> code;
-};
-
+// Python holds this, not the program: XLA drops its references on threads without the GIL.
 struct ProgramHandle {
   std::shared_ptr<const Program> program;
 };
@@ -36,9 +33,25 @@ struct ProgramHandle {
 using ArrayTuple = std::tuple<std::string, Role, std::string, std::vector<int>, Stride, bool>;
 using ExtentTuple = std::tuple<std::string, char, std::int64_t, std::int64_t>;
 
+Code open_code(const nb::bytes& path, const std::string& symbol, const std::string& family) {
+  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  const auto owner = library ? std::shared_ptr<void>(library, dlclose) : nullptr;
+  const void* entry = library ? dlsym(library, symbol.c_str()) : nullptr;
+  if (!entry) {
+    const char* cause = dlerror();
+    throw std::runtime_error(cause ? cause : "the library has no entry");
+  }
+  Code code(*static_cast<const FerruleEntry*>(entry), family);
+  code.library = owner;
+  code.runs_in_turn = reinterpret_cast<FerruleRunsInTurn>(dlsym(library, "ferrule_runs_in_turn"));
+  code.check = static_cast<const FerruleEntry*>(dlsym(library, "ferrule_check"));
+  code.turns = static_cast<const FerruleEntry*>(dlsym(library, "ferrule_turns"));
+  return code;
+}
+
 /// While the program or an executable that uses it lives, XLA finds it by its key.
-ProgramHandle make_program(const std::string& key, const std::string& platform,
-                           const CodeHandle& code, const std::string& name, bool parallel,
+ProgramHandle make_program(const std::string& key, const std::string& platform, const Code& code,
+                           const std::string& name, bool parallel,
                            const std::vector<ArrayTuple>& arrays,
                            const std::vector<ExtentTuple>& extents, const std::vector<int>& grid,
                            const std::vector<bool>& static_is_text, std::int64_t grain,
@@ -56,7 +69,7 @@ ProgramHandle make_program(const std::string& key, const std::string& platform,
   for (const auto& [text, operation, left, right] : extents) {
     layout.extents.push_back({text, operation, left, right});
   }
-  auto program = std::make_shared<const Program>(Program{std::move(layout), code.code});
+  auto program = std::make_shared<const Program>(Program{std::move(layout), code});
   publish(key, platform, program);
   return {std::move(program)};
 }
@@ -128,15 +141,10 @@ NB_MODULE(_runtime, module) {
       .value("DENSE", Stride::dense)
       .value("SHARED", Stride::shared);
 
-  nb::class_<CodeHandle>(module, "Code")
-      .def_static(
-          "open",
-          [](const nb::bytes& path, const std::string& symbol, const std::string& family) {
-            return CodeHandle{std::make_shared<const Code>(path.c_str(), symbol, family)};
-          },
-          "path"_a, "symbol"_a = "ferrule_entry", "family"_a = "")
+  nb::class_<Code>(module, "Code")
+      .def_static("open", open_code, "path"_a, "symbol"_a = "ferrule_entry", "family"_a = "")
       .def_static("adopt", [](const nb::capsule& entry) {
-        return CodeHandle{std::make_shared<const Code>(*static_cast<FerruleEntry*>(entry.data()))};
+        return Code(*static_cast<FerruleEntry*>(entry.data()));
       });
   const nb::class_<ProgramHandle> program(module, "Program");
   nb::class_<Object>(module, "Object")

@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <dlfcn.h>
-
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -76,54 +74,31 @@ inline FerruleEntry with_known_abi(const FerruleEntry& entry) {
   return entry;
 }
 
-/// Owns an entry point, and the library that holds it.
-class Code {
- public:
+/// An entry point. Its copies share what it needs, and the last of them gives that up.
+struct Code {
   /// Codes with the same `family` share their states.
-  Code(const std::string& library_path, const std::string& symbol, const std::string& family) {
-    void* const library = dlopen(library_path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library) states_ = {{library, dlclose}, state_cache(family)};
-    const void* entry = library ? dlsym(library, symbol.c_str()) : nullptr;
-    if (!entry) {
-      const char* cause = dlerror();
-      throw std::runtime_error(cause ? cause : "the library has no entry");
-    }
-    entry_ = with_known_abi(*static_cast<const FerruleEntry*>(entry));
-    runs_in_turn_ = reinterpret_cast<FerruleRunsInTurn>(dlsym(library, "ferrule_runs_in_turn"));
-    check = static_cast<const FerruleEntry*>(dlsym(library, "ferrule_check"));
-    turns = static_cast<const FerruleEntry*>(dlsym(library, "ferrule_turns"));
+  explicit Code(const FerruleEntry& given, const std::string& family = {})
+      : entry(with_known_abi(given)), states(state_cache(family)) {
+    if (entry.release) user.reset(entry.user, entry.release);
   }
-
-  explicit Code(const FerruleEntry& entry)
-      : states_{nullptr, state_cache({})}, entry_(with_known_abi(entry)) {}
-
-  Code(const Code&) = delete;
-  Code& operator=(const Code&) = delete;
-  ~Code() {
-    if (entry_.release) entry_.release(entry_.user);
-  }
-
-  const FerruleEntry& entry() const { return entry_; }
-  const StateAccess& states() const { return states_; }
-  bool runs_in_turn(const FerruleCall& call) const { return runs_in_turn_ && runs_in_turn_(&call); }
 
   /// Whether the code sees to the starting value of an array parameter.
   bool clears_itself(std::size_t array) const {
-    const std::string_view marks = entry_.self_cleared ? entry_.self_cleared : "";
+    const std::string_view marks = entry.self_cleared ? entry.self_cleared : "";
     return marks == "*" || (array < marks.size() && marks[array] == '1');
   }
 
+  FerruleEntry entry;
+  std::shared_ptr<void> library;
+  std::shared_ptr<StateCache> states;
+  std::shared_ptr<void> user;  // After the library, whose code releases it.
+  FerruleRunsInTurn runs_in_turn = nullptr;
   const FerruleEntry *check = nullptr, *turns = nullptr;  // Of a kernel that scatters.
-
- private:
-  StateAccess states_;
-  FerruleEntry entry_{};
-  FerruleRunsInTurn runs_in_turn_ = nullptr;
 };
 
 struct Program {
   Layout layout;
-  std::shared_ptr<const Code> code;
+  Code code;
 };
 
 struct Registry {

@@ -23,6 +23,8 @@ using Picoseconds = std::chrono::duration<double, std::pico>;
 // work.
 constexpr int64_t kLargestKeptArea = 128 << 20, kHugePage = 2 << 20;
 
+constexpr int kMaxHeldAcrossMembers = 8;
+
 Call& call_of(const FerruleCall* call) { return *static_cast<Call*>(call->runtime); }
 
 int64_t thread_count(const FerruleCall* call) noexcept { return pool_size(call_of(call).frame); }
@@ -40,7 +42,7 @@ void parallel_for(const FerruleCall* call, int64_t count, int (*body)(void*, int
     if (begin < end) run(begin, end);
   };
   // A constructor holds the lock that a helper would need to make a state of its own.
-  const int64_t threads = count < 2 || is_constructing_state() ? 1 : thread_count(call);
+  const int64_t threads = count < 2 || constructors_running > 0 ? 1 : thread_count(call);
   if (threads == 1) return run_alone(count);
 
   const auto start = Clock::now();
@@ -102,14 +104,19 @@ void* take_state(const FerruleCall* from, const std::uint64_t* key, int64_t key_
   const bool transient =
       std::ranges::any_of(words, [&](auto word) { return is_transient(call, *from, word); });
   try {
-    return call.states.cache().take(call.states, {call.device, words, transient}, call.stream, make,
-                                    context);
+    return call.code.states->take(call.states, {call.device, words, transient, call.stream, make,
+                                                context, call.code.library});
   } catch (const std::bad_alloc&) {
     return nullptr;
   }
 }
 
-void end_member(const FerruleCall* call) noexcept { call_of(call).states.end_member(); }
+/// A batch whose members all want other states must not pin them all.
+void end_member(const FerruleCall* from) noexcept {
+  Call& call = call_of(from);
+  if (call.states.count > kMaxHeldAcrossMembers || call.states.holds_transient)
+    call.code.states->release(call.states);
+}
 
 void* grow_area(int number, int64_t bytes, int64_t kept) noexcept {
   struct Area {

@@ -22,49 +22,23 @@
 
 namespace ferrule::runtime {
 
-struct StateKey {
+/// The arguments of `FerruleServices::take_state`, and what the runtime knows beside them.
+struct StateRequest {
   std::int64_t device;
   std::span<const std::uint64_t> words;
   bool is_transient;  // It means nothing to another batch member or call, so its state is not kept.
+  void* stream;
+  void (*make)(void*, FerruleState*);
+  void* context;
+  const std::shared_ptr<void>& library;  // Each state keeps the code of its destructor loaded.
 };
 
-struct StateEntry;
-class StateCache;
-
-/// What a call needs to take states.
-struct StateAccess {
-  std::shared_ptr<void> library;  // Each state keeps the code of its destructor loaded.
-  std::shared_ptr<StateCache> cache;
-};
-
-/// The states that one call holds. It lets go of them when it is destroyed.
-class StateHolder {
- public:
-  explicit StateHolder(const StateAccess& access) : access_(access) {}
-  StateHolder(const StateHolder&) = delete;
-  StateHolder& operator=(const StateHolder&) = delete;
-  ~StateHolder() {
-    if (held_) release();
-  }
-
-  StateCache& cache() const { return *access_.cache; }
-
-  /// A batch whose members all want other states must not pin them all.
-  void end_member() {
-    if (count_ > kMaxHeldAcrossMembers || holds_transient_) release();
-  }
-
- private:
-  friend class StateCache;
-  static constexpr int kMaxHeldAcrossMembers = 8;
-
-  void release() noexcept;
-
-  const StateAccess& access_;
-  StateEntry* held_ = nullptr;  // A list.
-  int count_ = 0;
-  bool holds_transient_ = false;
-  void* stream_ = nullptr;
+/// The states that one call holds.
+struct StateHolder {
+  struct StateEntry* held = nullptr;  // A list.
+  int count = 0;
+  bool holds_transient = false;
+  void* stream = nullptr;
 };
 
 inline constexpr std::size_t kDefaultCapacity = 64;
@@ -75,14 +49,12 @@ struct StateGlobals {
   // several libraries may link the same one.
   std::recursive_timed_mutex lifetimes;
   std::mutex mutex;
-  std::map<std::string, std::weak_ptr<StateCache>> caches;
+  std::map<std::string, std::weak_ptr<class StateCache>> caches;
 };
 
 inline StateGlobals& state_globals = *new StateGlobals;
 
 inline thread_local int constructors_running = 0;
-
-inline bool is_constructing_state() { return constructors_running > 0; }
 
 /// For a few instructions' work. It takes half the atomic operations that a mutex does, and those
 /// are most of the cost of finding a state.
@@ -105,11 +77,11 @@ inline std::size_t configured_capacity() {
 }
 
 struct StateEntry {
-  StateEntry(const StateKey& key, std::shared_ptr<void> library)
-      : device(key.device),
-        words(key.words.begin(), key.words.end()),
-        is_transient(key.is_transient),
-        library(std::move(library)) {}
+  explicit StateEntry(const StateRequest& wanted)
+      : device(wanted.device),
+        words(wanted.words.begin(), wanted.words.end()),
+        is_transient(wanted.is_transient),
+        library(wanted.library) {}
   StateEntry(const StateEntry&) = delete;
   StateEntry& operator=(const StateEntry&) = delete;
 
@@ -119,9 +91,9 @@ struct StateEntry {
     state.destroy(state.object);
   }
 
-  bool matches(const StateKey& key) const {
-    return device == key.device && is_transient == key.is_transient &&
-           std::equal(words.begin(), words.end(), key.words.begin(), key.words.end(),
+  bool matches(const StateRequest& wanted) const {
+    return device == wanted.device && is_transient == wanted.is_transient &&
+           std::equal(words.begin(), words.end(), wanted.words.begin(), wanted.words.end(),
                       [](std::uint64_t a, std::uint64_t b) { return a == b; });
   }
 
@@ -138,30 +110,28 @@ struct StateEntry {
 class StateCache {
  public:
   /// As `FerruleServices::take_state`. Safe on several threads at once.
-  void* take(StateHolder& holder, const StateKey& key, void* stream,
-             void (*make)(void*, FerruleState*), void* context) {
+  void* take(StateHolder& holder, const StateRequest& wanted) {
     {
       // Nearly every call wants what the last one did.
       const std::lock_guard lock(mutex_);
-      holder.stream_ = stream;
-      StateEntry* const last = holder.held_ || entries_.empty() ? nullptr : &entries_.front();
-      if (last && last->matches(key) && !last->is_spare && !last->holder.load()) {
+      holder.stream = wanted.stream;
+      StateEntry* const last = holder.held || entries_.empty() ? nullptr : &entries_.front();
+      if (last && last->matches(wanted) && !last->is_spare && !last->holder.load()) {
         last->holder.store(&holder, std::memory_order_relaxed);
         return hold(holder, *last);
       }
     }
-    return search(holder, key, make, context);
+    return search(holder, wanted);
   }
 
-  [[gnu::noinline]] void* search(StateHolder& holder, const StateKey& key,
-                                 void (*make)(void*, FerruleState*), void* context) {
+  [[gnu::noinline]] void* search(StateHolder& holder, const StateRequest& wanted) {
     std::unique_lock lock(mutex_);
     while (true) {
-      for (const StateEntry* own = holder.held_; own; own = own->next_held) {
-        if (own->matches(key)) return own->state.object;
+      for (const StateEntry* own = holder.held; own; own = own->next_held) {
+        if (own->matches(wanted)) return own->state.object;
       }
-      const auto entry = find(holder, key);
-      if (entry == entries_.end()) return construct(lock, holder, key, false, make, context);
+      const auto entry = find(holder, wanted);
+      if (entry == entries_.end()) return construct(lock, holder, wanted, false);
       const StateHolder* const other = entry->holder.load();
       if (!other) {
         entry->holder.store(&holder, std::memory_order_relaxed);
@@ -169,20 +139,20 @@ class StateCache {
         return hold(holder, *entry);
       }
       // No result depends on which object a call gets, so a spare one ends a deadlock.
-      if (is_constructing_state() || (other != &holder && waits_for(other, &holder))) {
-        return construct(lock, holder, key, true, make, context);
+      if (constructors_running > 0 || (other != &holder && waits_for(other, &holder))) {
+        return construct(lock, holder, wanted, true);
       }
       wait(lock, holder, *entry, other);
     }
   }
 
-  void release(StateHolder& holder) {
+  void release(StateHolder& holder) noexcept {
     bool has_spare = false;
-    holder.count_ = 0;
-    holder.holds_transient_ = false;
-    for (StateEntry* next = std::exchange(holder.held_, nullptr); next;) {
+    holder.count = 0;
+    holder.holds_transient = false;
+    for (StateEntry* next = std::exchange(holder.held, nullptr); next;) {
       StateEntry& entry = *std::exchange(next, next->next_held);
-      if (entry.state.leave) entry.state.leave(entry.state.object, holder.stream_);
+      if (entry.state.leave) entry.state.leave(entry.state.object, holder.stream);
       has_spare = has_spare || entry.is_spare;
       entry.holder.store(nullptr, std::memory_order_release);
     }
@@ -216,31 +186,31 @@ class StateCache {
     const StateEntry* entry;  // Only compared: it may be gone before the waiter wakes.
   };
 
-  Entries::iterator find(const StateHolder& holder, const StateKey& key) {
+  Entries::iterator find(const StateHolder& holder, const StateRequest& wanted) {
     return std::ranges::find_if(entries_, [&](const StateEntry& entry) {
-      return entry.matches(key) && (!entry.is_spare || entry.holder.load() == &holder);
+      return entry.matches(wanted) && (!entry.is_spare || entry.holder.load() == &holder);
     });
   }
 
   static void* hold(StateHolder& holder, StateEntry& entry) {
-    entry.next_held = std::exchange(holder.held_, &entry);
-    ++holder.count_;
-    holder.holds_transient_ |= entry.is_transient;
+    entry.next_held = std::exchange(holder.held, &entry);
+    ++holder.count;
+    holder.holds_transient |= entry.is_transient;
     return entry.state.object;
   }
 
-  void* construct(std::unique_lock<BriefLock>& lock, StateHolder& holder, const StateKey& key,
-                  bool is_spare, void (*make)(void*, FerruleState*), void* context) {
-    const auto entry = entries_.emplace(entries_.begin(), key, holder.access_.library);
+  void* construct(std::unique_lock<BriefLock>& lock, StateHolder& holder,
+                  const StateRequest& wanted, bool is_spare) {
+    const auto entry = entries_.emplace(entries_.begin(), wanted);
     entry->holder.store(&holder);
-    entry->is_spare = is_spare || key.is_transient;
+    entry->is_spare = is_spare || wanted.is_transient;
     lock.unlock();
     trim(capacity_);  // First, as the new state may need the memory of an old one.
     FerruleState state{};
     {
       const std::lock_guard one_at_a_time(state_globals.lifetimes);
       ++constructors_running;
-      make(context, &state);
+      wanted.make(wanted.context, &state);
       --constructors_running;
     }
     lock.lock();
@@ -288,8 +258,6 @@ class StateCache {
   std::atomic<int> waiting_ = 0;
   std::atomic<bool> overfull_ = false;
 };
-
-inline void StateHolder::release() noexcept { cache().release(*this); }
 
 /// The cache of this name, for as long as it has an owner. An empty name gives a new one.
 inline std::shared_ptr<StateCache> state_cache(const std::string& family) {

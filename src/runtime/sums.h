@@ -32,7 +32,7 @@ inline bool is_exclusive(const Program& program, const Plan& plan, int array) {
   for (int axis = 0; axis < plan.batch_rank(); ++axis) {
     if (plan.batch[axis] > 1 && plan.stride(array, axis) == 0) return false;
   }
-  const char* const marks = program.code->entry().exclusive;
+  const char* const marks = program.code.entry.exclusive;
   return plan.points == 1 ||
          (marks && std::strlen(marks) > static_cast<std::size_t>(array) && marks[array] == '1');
 }
@@ -108,7 +108,7 @@ struct SumPlan {
     if (threads == 1 || owners % threads == 0 || owners >= 4 * threads) return;
 
     const double cycles =
-        static_cast<double>(program.code->entry().cycles) * static_cast<double>(plan.invocations);
+        static_cast<double>(program.code.entry.cycles) * static_cast<double>(plan.invocations);
     const double traffic = std::max(estimate_traffic(layout, plan), kBytesInACycle * cycles);
     const int64_t bytes = std::max(copy_bytes, kCacheLine);
     // More parts than threads even out uneven work, but only pay where copies cost next to nothing.

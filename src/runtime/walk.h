@@ -158,7 +158,7 @@ struct Route {
   /// Runs invocations [begin, end) of the run whose arrays start at `data`.
   void run(Call& call, void* const* data, int64_t begin, int64_t end) const {
     const FerruleCall run = with_shapes(call.describe(data));
-    call.code(&run, begin, end);
+    call.running(&run, begin, end);
   }
 };
 

@@ -142,7 +142,7 @@ struct Attributes {
 class Site {
  public:
   Site(const runtime::Layout& layout, FerruleRun run, const Attributes& attributes) {
-    const auto code = std::make_shared<runtime::Code>(FerruleEntry{FERRULE_ABI_VERSION, run});
+    const runtime::Code code(FerruleEntry{FERRULE_ABI_VERSION, run});
     // From the end of this constructor, only the runtime keeps the program alive.
     const auto program = std::make_shared<const runtime::Program>(runtime::Program{layout, code});
     runtime::publish(layout.name, "cpu", program);
