@@ -57,6 +57,7 @@ struct ArrayPlan {
   int64_t member_size = 1;  // The number of elements of one batch member.
   int64_t size = 0;         // Of the whole buffer; for a Scratch, of one member.
   int64_t bytes = 0;        // Likewise.
+  int64_t width = 0;  // Of an element as the CPU's code has it: it sums 16-bit floats as `float`.
 };
 
 // Every buffer has the same number of batch axes ahead of its dims. Where an `In` has length 1 the
@@ -71,8 +72,11 @@ class Plan {
     const auto buffers = typed_buffers(frame);
     evaluate_extents(buffers);
     for (std::size_t i = 0; i < arrays.size(); ++i) {
-      arrays[i].size = arrays[i].member_size = volume(layout.arrays[i].extents);
-      times(arrays[i].size, layout.arrays[i].dtype->bytes);
+      const ArraySpec& spec = layout.arrays[i];
+      arrays[i].size = arrays[i].member_size = volume(spec.extents);
+      times(arrays[i].size, spec.dtype->bytes);
+      const bool widens = spec.role == Role::sum && spec.dtype->name.ends_with("float16");
+      arrays[i].width = widens ? 4 : spec.dtype->bytes;
     }
     const auto axes = merged_axes(broadcast(buffers), buffers);
     invocations = points = volume(layout.grid);

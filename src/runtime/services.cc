@@ -11,7 +11,6 @@
 #include "runtime/memory.h"
 #include "runtime/rescue.h"
 #include "runtime/states.h"
-#include "runtime/sums.h"
 #include "runtime/threads.h"
 
 namespace ferrule::runtime {
@@ -71,14 +70,11 @@ void parallel_for(const FerruleCall* call, int64_t count, int (*body)(void*, int
 
 bool is_in_an_array(const Call& call, const FerruleCall& run, std::size_t i, std::uint64_t word) {
   const ArrayPlan& array = call.plan.arrays[i];
-  const xla::Dtype& dtype = *call.layout.arrays[i].dtype;
   const AddressRange buffer{call.buffer(i), array.bytes};
   if (buffer.holds(reinterpret_cast<std::uintptr_t>(run.data[i]))) return buffer.holds(word);
   // The runtime's own memory: a Scratch, a widened Sum, or a copy of an argument.
-  const bool is_sum = call.layout.arrays[i].role == Role::sum;
   const int64_t last = std::max<int64_t>(run.batch[0] - 1, 0) * run.strides[i * run.batch_rank];
-  const int64_t width = is_sum ? accumulator_bytes(dtype) : dtype.bytes;
-  return AddressRange{run.data[i], (last + array.member_size) * width}.holds(word);
+  return AddressRange{run.data[i], (last + array.member_size) * array.width}.holds(word);
 }
 
 /// Whether `word` points into the arrays or the stack of `call`, whose code was given `run`. A

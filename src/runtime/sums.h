@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "ferrule/scalar.h"
@@ -13,12 +14,6 @@
 #include "xla/dtypes.h"
 
 namespace ferrule::runtime {
-
-/// 16-bit floats are summed as `float`, and rounded once.
-constexpr int64_t accumulator_bytes(const xla::Dtype& dtype) {
-  const bool widens = dtype.code == XLA_FFI_DataType_F16 || dtype.code == XLA_FFI_DataType_BF16;
-  return widens ? 4 : dtype.bytes;
-}
 
 inline constexpr int64_t kMaxCopiesBytes = int64_t{64} << 20;
 // Copies this small cost less than waking a thread, so they are made whatever the work.
@@ -35,14 +30,6 @@ inline bool is_exclusive(const Program& program, const Plan& plan, int array) {
   const char* const marks = program.code.entry.exclusive;
   return plan.points == 1 ||
          (marks && std::strlen(marks) > static_cast<std::size_t>(array) && marks[array] == '1');
-}
-
-inline bool has_shadow(const ArraySpec& spec) {
-  return accumulator_bytes(*spec.dtype) != spec.dtype->bytes;
-}
-
-inline int64_t copy_bytes_of(const Layout& layout, const Plan& plan, int array) {
-  return whole_lines(plan.arrays[array].size * accumulator_bytes(*layout.arrays[array].dtype));
 }
 
 /// Roughly the bytes that the invocations add, taking each to visit its smallest array.
@@ -81,28 +68,38 @@ void convert(void* to, const void* from, int64_t begin, int64_t end) {
   }
 }
 
+/// Where a Sum lies in the memory of a part.
+struct SumPlace {
+  int array;
+  int64_t copy = -1;    // Its offset among a later part's copies, if invocations may meet in it.
+  int64_t shadow = -1;  // Among the first part's, if it is of 16-bit floats: they round once.
+};
+
 // Threads never add into the same memory. Either they own different arrays, as mapped members do,
 // or the invocations are cut into parts with a private copy each, which are added up in order. The
 // cut follows from the shapes and the number of threads alone, so the bits of a Sum do too.
 struct SumPlan {
   SumPlan(const Program& program, const Plan& plan, int64_t threads)
-      : is_copied(plan.arrays.size()), is_cleared(plan.arrays.size()) {
+      : is_cleared(plan.arrays.size()) {
     const Layout& layout = program.layout;
     for (int i = 0; i < std::ssize(layout.arrays); ++i) {
       if (layout.arrays[i].role != Role::sum) continue;
-      arrays.push_back(i);
-      is_copied[i] = !is_exclusive(program, plan, i);
-      is_cleared[i] = !is_copied[i] && plan.arrays[i].operand < 0 && !has_shadow(layout.arrays[i]);
-      if (is_copied[i]) copy_bytes += copy_bytes_of(layout, plan, i);
-      if (has_shadow(layout.arrays[i])) shadow_bytes += copy_bytes_of(layout, plan, i);
+      const ArrayPlan& array = plan.arrays[i];
+      const int64_t bytes = whole_lines(array.size * array.width);
+      SumPlace& sum = arrays.emplace_back(SumPlace{i});
+      if (!is_exclusive(program, plan, i)) sum.copy = std::exchange(copy_bytes, copy_bytes + bytes);
+      if (array.width != layout.arrays[i].dtype->bytes)
+        sum.shadow = std::exchange(shadow_bytes, shadow_bytes + bytes);
+      is_cleared[i] = sum.copy < 0 && sum.shadow < 0 && array.operand < 0;
     }
     if (arrays.empty() || !layout.parallel || plan.invocations == 0) return;
-    if (std::ranges::count(is_copied, true) == 0) {
+    if (std::ranges::count(arrays, -1, &SumPlace::copy) == std::ssize(arrays)) {
       owners = plan.invocations;
       return;
     }
     for (int axis = 0; axis < plan.batch_rank(); ++axis) {
-      if (!std::ranges::all_of(arrays, [&](int i) { return plan.stride(i, axis) != 0; })) break;
+      if (std::ranges::any_of(arrays, [&](auto sum) { return !plan.stride(sum.array, axis); }))
+        break;
       owners *= plan.batch[axis];
     }
     if (threads == 1 || owners % threads == 0 || owners >= 4 * threads) return;
@@ -126,12 +123,11 @@ struct SumPlan {
     }
   }
 
-  std::vector<int> arrays;
-  std::vector<bool> is_copied;   // For each array of the call: whether invocations may meet in it.
-  std::vector<bool> is_cleared;  // And whether it is a Sum that is cleared ahead of the call.
+  std::vector<SumPlace> arrays;
+  std::vector<bool> is_cleared;  // For each array: whether it is a Sum that is cleared ahead.
   int64_t owners = 1;            // Equal ranges of invocations that have no array in common.
   int64_t parts = 1;
-  int64_t copy_bytes = 0;    // Of all those, for one part.
+  int64_t copy_bytes = 0;    // For one part.
   int64_t shadow_bytes = 0;  // Of the 16-bit sums, for which the first part needs a copy too.
 };
 
@@ -144,20 +140,21 @@ class Sums {
 
   /// Points the sums among `buffers` at the memory of a part.
   void select(int64_t part, void** buffers) const {
-    for (const int array : plan_.arrays) buffers[array] = memory(part, array);
+    for (const SumPlace& sum : plan_.arrays) buffers[sum.array] = memory(part, sum);
   }
 
   /// Gives the selected memory of a part its starting value: of the sums that are `copied`, or of
   /// the others.
   void start(int64_t part, void* const* buffers, bool copied) const {
-    for (const int array : plan_.arrays) {
+    for (const SumPlace& sum : plan_.arrays) {
+      const int array = sum.array;
       const xla::Dtype& dtype = *call_.layout.arrays[array].dtype;
       const int64_t size = call_.plan.arrays[array].size;
       const void* const initial = part == 0 ? call_.operand(array) : nullptr;
-      if (size == 0 || initial == buffers[array] || plan_.is_copied[array] != copied) continue;
+      if (size == 0 || initial == buffers[array] || (sum.copy >= 0) != copied) continue;
       if (plan_.is_cleared[array]) continue;
       if (!initial) {
-        std::memset(buffers[array], 0, size * accumulator_bytes(dtype));
+        std::memset(buffers[array], 0, size * call_.plan.arrays[array].width);
       } else if (dtype.code == XLA_FFI_DataType_F16) {
         convert<float, half>(buffers[array], initial, 0, size);
       } else if (dtype.code == XLA_FFI_DataType_BF16) {
@@ -170,14 +167,15 @@ class Sums {
 
   /// Adds up the parts into the results: slice number `slice` of `slices`.
   void finish(int64_t slice, int64_t slices) const {
-    for (const int array : plan_.arrays) {
+    for (const SumPlace& sum : plan_.arrays) {
+      const int array = sum.array;
       const xla::Dtype& dtype = *call_.layout.arrays[array].dtype;
-      const int64_t size = call_.plan.arrays[array].size, width = accumulator_bytes(dtype);
+      const int64_t size = call_.plan.arrays[array].size, width = call_.plan.arrays[array].width;
       const int64_t begin = size * slice / slices, end = size * (slice + 1) / slices;
-      std::byte* const total = memory(0, array);
-      for (int64_t part = 1; part < plan_.parts && plan_.is_copied[array]; ++part) {
+      std::byte* const total = memory(0, sum);
+      for (int64_t part = 1; part < plan_.parts && sum.copy >= 0; ++part) {
         adder(dtype, call_.layout.arrays[array].maximum)(
-            total + begin * width, memory(part, array) + begin * width, (end - begin) * width);
+            total + begin * width, memory(part, sum) + begin * width, (end - begin) * width);
       }
       if (dtype.code == XLA_FFI_DataType_F16) {
         convert<half, float>(call_.buffer(array), total, begin, end);
@@ -188,17 +186,11 @@ class Sums {
   }
 
  private:
-  std::byte* memory(int64_t part, int array) const {
-    if (!plan_.is_copied[array]) part = 0;
-    const auto has_copy = [&](int i) {
-      return part > 0 ? plan_.is_copied[i] : has_shadow(call_.layout.arrays[i]);
-    };
-    if (!has_copy(array)) return static_cast<std::byte*>(call_.buffer(array));
-    int64_t offset = part == 0 ? 0 : plan_.shadow_bytes + (part - 1) * plan_.copy_bytes;
-    for (const int i : plan_.arrays) {
-      if (i < array && has_copy(i)) offset += copy_bytes_of(call_.layout, call_.plan, i);
-    }
-    return memory_.data() + offset;
+  std::byte* memory(int64_t part, const SumPlace& sum) const {
+    if (part > 0 && sum.copy >= 0)
+      return memory_.data() + plan_.shadow_bytes + (part - 1) * plan_.copy_bytes + sum.copy;
+    if (sum.shadow >= 0) return memory_.data() + sum.shadow;
+    return static_cast<std::byte*>(call_.buffer(sum.array));
   }
 
   const Call& call_;

@@ -10,7 +10,6 @@
 
 #include "runtime/call.h"
 #include "runtime/memory.h"
-#include "runtime/sums.h"
 
 namespace ferrule::runtime {
 
@@ -98,7 +97,6 @@ struct Route {
       strides.push_back(spec.role == Role::scratch || spec.stride == Stride::shared ? 0
                         : spec.stride == Stride::dense ? plan.arrays[i].member_size
                                                        : plan.stride(i, outer_rank - 1));
-      widths.push_back(spec.role == Role::sum ? accumulator_bytes(*spec.dtype) : spec.dtype->bytes);
     }
     std::vector<bool> is_staged(count);
     // Long rows need no merging, and so no copy of an argument that only repeats between rows.
@@ -128,7 +126,7 @@ struct Route {
       const int64_t members = is_staged[i]                               ? std::min(kTile, length)
                               : layout.arrays[i].stride == Stride::dense ? length
                                                                          : 1;
-      int64_t bytes = plan.arrays[i].member_size * widths[i];
+      int64_t bytes = plan.arrays[i].member_size * plan.arrays[i].width;
       if (__builtin_mul_overflow(bytes, members, &bytes)) bytes = INT64_MAX;
       memory_bytes += whole_lines(bytes);
     }
@@ -137,7 +135,6 @@ struct Route {
   int outer_rank;                // The batch axes from here on form a run.
   int64_t length = 1;            // The members in a run.
   std::vector<int64_t> strides;  // For each array, within a run.
-  std::vector<int64_t> widths;   // For each array, the bytes of an element as the code has it.
   std::vector<int> staged;       // The arrays that are.
   std::vector<int64_t> offsets;  // For each staged array and Scratch, in a thread's memory.
   int64_t memory_bytes = 0;
@@ -192,7 +189,7 @@ class Walker {
       for (std::size_t i = 0; i < count; ++i) {
         if (route_.offsets[i] >= 0) continue;
         const int64_t elements = outer.offset(i) + skipped * route_.strides[i];
-        data[i] = static_cast<std::byte*>(buffers[i]) + elements * route_.widths[i];
+        data[i] = static_cast<std::byte*>(buffers[i]) + elements * call_.plan.arrays[i].width;
       }
       route_.run(call_, data, from - skipped, from - skipped + taken);
       begin += taken;
@@ -207,7 +204,7 @@ class Walker {
  private:
   void stage(int array, const void* buffer, int64_t first, int64_t count) {
     const Plan& plan = call_.plan;
-    const int64_t width = route_.widths[array], repeat = period(plan, array);
+    const int64_t width = plan.arrays[array].width, repeat = period(plan, array);
     if (repeat == 1) {
       if (constants_staged_) return;
       count = std::min(kTile, route_.length);
