@@ -37,7 +37,7 @@ Region* locate(const Transfer& transfer, Transfer::Side& side, bool must_be_on_d
   if (region && region->dead) refuse(transfer, "stale-pointer", " is given " + region->name);
   const size_t extent = (transfer.height - 1) * side.pitch + transfer.width;
   if (!region || region->holds(side.data, extent)) return region;
-  refuse(transfer, "out-of-bounds", " touches " + describe(*region, side.data, extent), region);
+  refuse(transfer, "out-of-bounds", " touches " + region->describe(side.data, extent), region);
 }
 
 /// Whether the function returns only when the copy is over. A copy from pageable memory that takes

@@ -111,7 +111,7 @@ void release_barrier() {
   grid.votes = barrier.yes;
   std::for_each_n(barrier.threads, barrier.arrived, make_ready);
   barrier.arrived = barrier.yes = grid.polls = 0;
-  if (grid.watched) races::on_barrier();
+  if (grid.watched) races->on_barrier();
   for (int warp = 0; tracer && warp * 32 < grid.size; ++warp) tracer->converge(warp);
 }
 
@@ -174,7 +174,7 @@ void try_warp_op(int thread) {
   });
   if (!same) return;
   release_lanes(thread / 32, group);
-  if (grid.watched) races::on_warp_sync(thread / 32, group);
+  if (grid.watched) races->on_warp_sync(thread / 32, group);
   if (tracer && group == warp.alive) tracer->converge(thread / 32);
 }
 
@@ -222,7 +222,7 @@ void begin_block() {
     grid.warps[first / 32] = {~0U >> (32 - std::min(32, grid.size - first)), 0};
   }
   ++running.block_serial;
-  if (grid.watched) races::on_block();
+  if (grid.watched) races->on_block();
   if (tracer) tracer->begin_block(grid.size);
   hand_out_shared_memory();
 }
@@ -233,7 +233,7 @@ void end_thread() {
   warp.alive &= ~(1U << thread % 32);
   --grid.live;
   if (!progress.returned) progress.finished = progress.thread;
-  if (grid.watched) races::settle();
+  if (grid.watched) races->settle();
   if (grid.barrier.arrived) release_barrier();
   for_lanes(warp.waiting, [&](int lane) {
     if (warp.waiting >> lane & 1) try_warp_op(progress.thread / 32 * 32 + lane);
@@ -307,7 +307,7 @@ void start_fiber() {
 
 /// Returns when the running thread has been made ready and its turn has come.
 void suspend() {
-  if (grid.watched) races::settle();
+  if (grid.watched) races->settle();
   Thread& thread = grid.threads[progress.thread];
   thread.fiber = grid.fiber;
   thread.index = position.thread;
@@ -466,7 +466,7 @@ void step_in_turn(bool writes) {
 }
 
 void fence() {
-  if (self.in_kernel && grid.watched) races::on_fence();
+  if (self.in_kernel && grid.watched) races->on_fence();
 }
 
 void exit_thread() {
@@ -474,6 +474,11 @@ void exit_thread() {
   progress.returned = true;
   end_thread();
   std::longjmp(grid.exits[grid.fiber], 1);
+}
+
+FERRULE_EXPORT void ferrule_cudasim_trace(Tracer* next) {
+  const Lock lock(device().mutex);
+  tracer = next;
 }
 
 void trap(Site site) {

@@ -1,38 +1,11 @@
-// Regions, and CUDA's functions that allocate and free them.
+// CUDA's functions that allocate and free memory.
 
 #include "cudasim/memory.h"
-
-#include <sys/mman.h>
-
-#include <map>
 
 #include "cudasim/accesses.h"
 
 namespace ferrule::cudasim {
 namespace {
-
-constexpr std::size_t kPage = 64 << 10;
-constexpr std::size_t kWideGap = 64 << 20;
-constexpr std::size_t kMaxDead = 4096;
-constexpr std::size_t kMaxPoisoned = 256 << 20;
-
-/// By the lowest address that each claims.
-auto& regions = *new std::multimap<const char*, Region*>;
-auto& dead = *new std::deque<Region*>;
-
-char* reserve(void* at, std::size_t bytes) {
-  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0);
-  void* memory = mmap(at, bytes, PROT_NONE, flags, -1, 0);
-  return memory == MAP_FAILED ? nullptr : static_cast<char*>(memory);
-}
-
-void forget(Region* region) {
-  auto entry = regions.lower_bound(region->data - region->gap);
-  while (entry->second != region) ++entry;
-  regions.erase(entry);
-  if (region->gap) munmap(region->data - region->gap, region->capacity + 2 * region->gap);
-  delete region;
-}
 
 /// With no stream it waits for the device.
 cudaError_t free_memory(const char* function, void* pointer, bool pinned, cudaStream_t* stream) {
@@ -59,66 +32,6 @@ cudaError_t free_memory(const char* function, void* pointer, bool pinned, cudaSt
 }
 
 }  // namespace
-
-Region* adopt_region(Space space, std::string name, void* data, std::size_t bytes) {
-  auto* region = new Region{space, std::move(name), static_cast<char*>(data), bytes, 0, bytes};
-  regions.emplace(region->data, region);
-  return region;
-}
-
-Region* map_region(Space space, std::string name, std::size_t bytes) {
-  if (bytes > kDevice.totalGlobalMem) return nullptr;
-  const std::size_t capacity = (bytes + kPage - 1) / kPage * kPage;
-  // A limit on address space may refuse the wide gaps.
-  for (const std::size_t gap : {observing ? kWideGap : kSlack, kSlack}) {
-    char* start = reserve(nullptr, capacity + 2 * gap);
-    if (!start) continue;
-    auto* region = new Region{space, std::move(name), start + gap, bytes, gap, capacity};
-    regions.emplace(start, region);
-    if (mprotect(region->data - kSlack, capacity + 2 * kSlack, PROT_READ | PROT_WRITE) != 0) {
-      forget(region);
-      return nullptr;
-    }
-    region->initialised = false;
-    if (space >= Space::kScratch) poison(*region);
-    return region;
-  }
-  return nullptr;
-}
-
-void release(Region* region) {
-  if (!observing || !region->gap) return forget(region);
-  reserve(region->data - kSlack, region->capacity + 2 * kSlack);
-  region->dead = true;
-  region->readable = false;
-  region->name += region->is_xlas() ? " of an earlier call" : " that was already freed";
-  region->shadow = {};
-  dead.push_back(region);
-  if (dead.size() > kMaxDead) {
-    forget(dead.front());
-    dead.pop_front();
-  }
-}
-
-void make_readable(Region& region) {
-  if (region.readable) return;
-  mprotect(region.data - kSlack, region.capacity + 2 * kSlack, PROT_READ | PROT_WRITE);
-  region.readable = true;
-  poison(region);
-}
-
-Region* find_region(const void* address) {
-  const auto* byte = static_cast<const char*>(address);
-  auto entry = regions.upper_bound(byte);
-  if (entry == regions.begin()) return nullptr;
-  Region* region = (--entry)->second;
-  return byte < region->data + region->capacity + region->gap ? region : nullptr;
-}
-
-void poison(Region& region) {
-  const std::size_t count = (std::min(region.bytes, kMaxPoisoned) + 1) / 2;
-  std::fill_n(reinterpret_cast<std::uint16_t*>(region.data), count, kPoison);
-}
 
 bool declare_variable(const void* address, std::size_t bytes, const char* name, bool managed) {
   const Lock lock(device().mutex);
