@@ -8,6 +8,7 @@
 #include <array>
 #include <chrono>
 #include <condition_variable>
+#include <cstring>
 #include <deque>
 #include <future>
 #include <string>
@@ -43,9 +44,6 @@ using Buffers = std::vector<std::tuple<int, std::vector<std::int64_t>, Address>>
 
 /// What XLA keeps for one custom call in a compiled program.
 struct Instance {
-  /// Runs the instantiate stage, if there is one. Of the buffers only the shapes are passed on.
-  Failure instantiate(Buffers buffers, std::int64_t operands);
-
   Address instantiator, executor;
   int legacy;  // the executor's version of the custom call API, or 0 for the typed FFI
   int device;
@@ -118,21 +116,6 @@ inline Instance& instance_of(XLA_FFI_ExecutionContext* context) {
   return *reinterpret_cast<Instance*>(context);
 }
 
-// The layout of the error query from API 0.4 on.
-struct ErrorDetails {
-  std::size_t struct_size;
-  void* extension_start;
-  XLA_FFI_Error* error;
-  const char* message;
-  XLA_FFI_Error_Code code;
-};
-
-inline void describe(void* query) {
-  auto& details = *static_cast<ErrorDetails*>(query);
-  details.message = details.error->message.c_str();
-  if (details.struct_size > offsetof(ErrorDetails, code)) details.code = details.error->code;
-}
-
 /// XLA's table, with room for the entries that later versions append.
 union Table {
   XLA_FFI_Api api;
@@ -156,41 +139,34 @@ inline Table make_table() {
   api.XLA_FFI_Error_Create = [](auto* args) {
     return new XLA_FFI_Error{args->message ? args->message : "", args->errc};
   };
-  xla::error_query(api) = [](auto* args) { describe(args); };
+  xla::error_query(api) = [](auto* args) {
+    args->message = args->error->message.c_str();
+    // From API 0.4 on, the code follows the message.
+    auto* const code = reinterpret_cast<char*>(&args->message + 1);
+    if (code < reinterpret_cast<char*>(args) + args->struct_size)
+      std::memcpy(code, &args->error->code, sizeof(XLA_FFI_Error_Code));
+  };
   api.XLA_FFI_Error_Destroy = [](auto* args) { delete args->error; };
   api.XLA_FFI_Stream_Get = [](auto*) { return refuse("the CPU has no GPU stream"); };
   api.XLA_FFI_DeviceMemory_Allocate = [](auto*) { return refuse("the CPU has no allocator"); };
-  api.XLA_FFI_State_Set = [](auto* args) -> XLA_FFI_Error* {
-    instance_of(args->ctx).states.at(args->stage) = args->state;
-    return nullptr;
-  };
+  xla::provide(api.XLA_FFI_State_Set,
+               [](auto* args) { instance_of(args->ctx).states.at(args->stage) = args->state; });
   api.XLA_FFI_State_Get = [](auto* args) {
     args->state = instance_of(args->ctx).states.at(args->stage);
     return args->state ? nullptr : refuse("State is not set");
   };
-  api.XLA_FFI_ThreadPool_Schedule = [](auto* args) -> XLA_FFI_Error* {
+  xla::provide(api.XLA_FFI_ThreadPool_Schedule, [](auto* args) {
     stall_next_access();
     pool.schedule(args->task, args->data);
-    return nullptr;
-  };
-  api.XLA_FFI_ThreadPool_NumThreads = [](auto* args) -> XLA_FFI_Error* {
-    *args->num_threads = kThreads;
-    return nullptr;
-  };
-  api.XLA_FFI_Future_Create = [](auto* args) -> XLA_FFI_Error* {
-    args->future = new XLA_FFI_Future;
-    return nullptr;
-  };
+  });
+  xla::provide(api.XLA_FFI_ThreadPool_NumThreads,
+               [](auto* args) { *args->num_threads = kThreads; });
+  xla::provide(api.XLA_FFI_Future_Create, [](auto* args) { args->future = new XLA_FFI_Future; });
   api.XLA_FFI_Future_SetAvailable = [](auto* args) { return finish(*args->future, nullptr); };
   api.XLA_FFI_Future_SetError = [](auto* args) { return finish(*args->future, args->error); };
-  api.XLA_FFI_RunId_Get = [](auto* args) -> XLA_FFI_Error* {
-    args->run_id = 1;
-    return nullptr;
-  };
-  api.XLA_FFI_DeviceOrdinal_Get = [](auto* args) -> XLA_FFI_Error* {
-    args->device_ordinal = instance_of(args->ctx).device;
-    return nullptr;
-  };
+  xla::provide(api.XLA_FFI_RunId_Get, [](auto* args) { args->run_id = 1; });
+  xla::provide(api.XLA_FFI_DeviceOrdinal_Get,
+               [](auto* args) { args->device_ordinal = instance_of(args->ctx).device; });
   return table;
 }
 
@@ -277,11 +253,12 @@ class Frame {
   std::vector<XLA_FFI_RetType> result_types_;
 };
 
-inline Failure Instance::instantiate(Buffers buffers, std::int64_t operands) {
+/// Runs the instantiate stage, if there is one. Of the buffers only the shapes are passed on.
+inline Failure instantiate(Instance& site, Buffers buffers, std::int64_t operands) {
   // Older jaxlibs pass no buffers at this stage and newer ones do. Handlers check the count.
-  if (!instantiator || !Frame(*this, {}, 0).run(XLA_FFI_ExecutionStage_INSTANTIATE)) return {};
+  if (!site.instantiator || !Frame(site, {}, 0).run(xla::kInstantiate)) return {};
   for (auto& buffer : buffers) std::get<Address>(buffer) = 0;
-  return Frame(*this, buffers, operands).run(XLA_FFI_ExecutionStage_INSTANTIATE);
+  return Frame(site, buffers, operands).run(xla::kInstantiate);
 }
 
 /// Makes the stand-in report the same API version as the real XLA.

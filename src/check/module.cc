@@ -152,7 +152,7 @@ void bind_host(nb::module_& m) {
              new (self) Instance{instantiate, execute, legacy, device};
              self->attributes = from_python(attributes, self->kept);
            })
-      .def("instantiate", &Instance::instantiate, WithoutGil());
+      .def("instantiate", instantiate, WithoutGil());
   nb::class_<Frame>(m, "Frame")
       .def(nb::init<Instance&, const Buffers&, std::int64_t>(), nb::keep_alive<1, 2>())
       .def(

@@ -145,14 +145,6 @@ XLA_FFI_Error* allocate(XLA_FFI_DeviceMemory_Allocate_Args* args) {
   return nullptr;
 }
 
-XLA_FFI_Error* set_state(XLA_FFI_State_Set_Args* args) {
-  // XLA's header asserts that the type has been registered.
-  if (args->type_id->type_id == 0) *args->type_id = {std::int64_t{1} << 40};
-  const auto deleter = std::exchange(invocation().deleter, nullptr);
-  invocation().states[args->stage % kStages] = {args->state, deleter ? deleter : [](void*) {}};
-  return nullptr;
-}
-
 XLA_FFI_Error* get_state(XLA_FFI_State_Get_Args* args) {
   args->state = invocation().states[args->stage % kStages].get();
   if (args->state) return nullptr;
@@ -163,20 +155,17 @@ XLA_FFI_Error* get_state(XLA_FFI_State_Get_Args* args) {
 
 std::shared_ptr<XLA_FFI_Api> gpu_api(const XLA_FFI_Api& cpu) {
   auto api = copy_of(cpu);
-  api->XLA_FFI_Stream_Get = [](XLA_FFI_Stream_Get_Args* args) -> XLA_FFI_Error* {
-    args->stream = self.call->stream;
-    return nullptr;
-  };
-  api->XLA_FFI_DeviceOrdinal_Get = [](XLA_FFI_DeviceOrdinal_Get_Args* args) -> XLA_FFI_Error* {
-    args->device_ordinal = 0;
-    return nullptr;
-  };
+  xla::provide(api->XLA_FFI_Stream_Get, [](auto* args) { args->stream = self.call->stream; });
+  xla::provide(api->XLA_FFI_DeviceOrdinal_Get, [](auto* args) { args->device_ordinal = 0; });
   api->XLA_FFI_DeviceMemory_Allocate = allocate;
   // Freed memory serves the work that is already queued, and closing the call takes it back.
-  api->XLA_FFI_DeviceMemory_Free = [](XLA_FFI_DeviceMemory_Free_Args*) -> XLA_FFI_Error* {
-    return nullptr;
-  };
-  api->XLA_FFI_State_Set = set_state;
+  xla::provide(api->XLA_FFI_DeviceMemory_Free, [](auto*) {});
+  xla::provide(api->XLA_FFI_State_Set, [](XLA_FFI_State_Set_Args* args) {
+    // XLA's header asserts that the type has been registered.
+    if (args->type_id->type_id == 0) *args->type_id = {std::int64_t{1} << 40};
+    const auto deleter = std::exchange(invocation().deleter, nullptr);
+    invocation().states[args->stage % kStages] = {args->state, deleter ? deleter : [](void*) {}};
+  });
   api->XLA_FFI_State_Get = get_state;
   return api;
 }

@@ -79,6 +79,15 @@ bool attempt(const XLA_FFI_Api* api, XLA_FFI_Error* (*entry)(Args*), auto... fie
   return !error;
 }
 
+/// For a stand-in's table: fills in an entry that cannot fail. `Body` captures nothing.
+template <class Args, class Body>
+void provide(XLA_FFI_Error* (*&entry)(Args*), Body) {
+  entry = [](Args* args) -> XLA_FFI_Error* {
+    Body()(args);
+    return nullptr;
+  };
+}
+
 /// XLA calls each handler once at registration to ask for its version and traits.
 inline bool asks_for_metadata(const XLA_FFI_CallFrame& frame) {
   return frame.extension_start && frame.extension_start->type == XLA_FFI_Extension_Metadata;
