@@ -160,13 +160,13 @@ class Buffers {
     return round_up(buffer.member_size * buffer.width, alignment_);
   }
 
-  /// The distance, in bytes, to an array's part for the member `index` of the first `rank` axes.
-  std::int64_t offset(int slot, std::int64_t index, std::int64_t rank) const {
+  /// An array's part for the member `index` of the first `rank` axes.
+  void* address(int slot, std::int64_t index, std::int64_t rank) const {
     std::int64_t elements = 0;
     for (std::int64_t axis = rank - 1; index > 0; index /= call_.batch[axis--]) {
       elements += index % call_.batch[axis] * call_.strides[slot * call_.batch_rank + axis];
     }
-    return elements * buffers_[slot].width;
+    return static_cast<char*>(buffers_[slot].data) + elements * buffers_[slot].width;
   }
 
   void finish() const {
@@ -260,7 +260,8 @@ void run_call(const FerruleCall& call, Work work, Kernels... kernels) {
       work(buffers, device);
       buffers.finish();
     });
-    device.queue_verdict(call, results);
+    FerruleMailbox* const mailbox = __atomic_load_n(call.mailbox, __ATOMIC_RELAXED);
+    give_verdict<<<1, kWarp, 0, stream_of(call)>>>(mailbox, call.name, results);
     check_work(call);
   });
 }

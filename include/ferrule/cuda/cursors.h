@@ -98,8 +98,7 @@ class BufferCursor : public PlainCursor {
 
   /// `outer` counts along the batch axes that a launch does not cover.
   static T* address(const Buffers& buffers, std::int64_t outer) {
-    const std::int64_t offset = buffers.offset(Slot, outer, buffers.call().batch_rank - kAxes);
-    return reinterpret_cast<T*>(static_cast<char*>(buffers[Slot].data) + offset);
+    return static_cast<T*>(buffers.address(Slot, outer, buffers.call().batch_rank - kAxes));
   }
 
   explicit BufferCursor(const Buffers& buffers)

@@ -131,12 +131,6 @@ class Device {
   int processors() const { return processors_; }
   int largest_block() const { return largest_block_; }  // For all of the kernels.
 
-  /// Follows all other work of a call.
-  template <int Count>
-  void queue_verdict(const FerruleCall& call, const Results<Count>& results) const {
-    give_verdict<<<1, kWarp, 0, stream_of(call)>>>(mailbox_, call.name, results);
-  }
-
  private:
   template <class... Kernels>
   void set_up(const FerruleCall& call, Kernels... kernels) {
@@ -147,7 +141,11 @@ class Device {
     check(cudaGetDevice(&ordinal), kWhat);
     check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, ordinal), kWhat);
     // With unified addressing, which XLA needs too, mapped memory has one address on both sides.
-    mailbox_ = mailbox(call);
+    if (FerruleMailbox* none = nullptr; !__atomic_load_n(call.mailbox, __ATOMIC_ACQUIRE)) {
+      auto* const fresh = static_cast<FerruleMailbox*>(allocate_mapped(sizeof(FerruleMailbox)));
+      __atomic_compare_exchange_n(call.mailbox, &none, fresh, false, __ATOMIC_ACQ_REL,
+                                  __ATOMIC_ACQUIRE);
+    }
 
     // XLA's stream may be recording, and other streams must see the value too.
     cudaStream_t own = nullptr;
@@ -168,18 +166,7 @@ class Device {
     __atomic_store_n(&processors_, processors, __ATOMIC_RELEASE);
   }
 
-  static FerruleMailbox* mailbox(const FerruleCall& call) {
-    FerruleMailbox* known = __atomic_load_n(call.mailbox, __ATOMIC_ACQUIRE);
-    if (known) return known;
-    auto* const fresh = static_cast<FerruleMailbox*>(allocate_mapped(sizeof(FerruleMailbox)));
-    return __atomic_compare_exchange_n(call.mailbox, &known, fresh, false, __ATOMIC_ACQ_REL,
-                                       __ATOMIC_ACQUIRE)
-               ? fresh
-               : known;
-  }
-
   int processors_ = 0, largest_block_ = 0;
-  FerruleMailbox* mailbox_ = nullptr;
 };
 
 /// For the end of a call: throws if its work could not be queued, or is known to have failed.

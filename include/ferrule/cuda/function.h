@@ -78,8 +78,7 @@ class Member {
   /// In device memory.
   template <class T>
   T* address(int slot) const {
-    const std::int64_t offset = buffers_.offset(slot, index_, buffers_.call().batch_rank);
-    return reinterpret_cast<T*>(static_cast<char*>(buffers_[slot].data) + offset);
+    return static_cast<T*>(buffers_.address(slot, index_, buffers_.call().batch_rank));
   }
 
   bool is_scalar(int slot) const {
