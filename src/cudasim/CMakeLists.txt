@@ -1,7 +1,7 @@
 # A plain shared library, not a Python module: simulated code links against it, and may call it
 # from its static initialisers.
 add_library(ferrule_cudasim SHARED
-  copies.cc device.cc findings.cc grid.cc hooks.cc launch.cc memory.cc proxy.cc streams.cc)
+  copies.cc device.cc grid.cc hooks.cc launch.cc memory.cc proxy.cc streams.cc)
 set_target_properties(ferrule_cudasim PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(ferrule_cudasim PRIVATE

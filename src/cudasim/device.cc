@@ -1,10 +1,12 @@
-// CUDA's error and device queries.
+// The device's queries: CUDA's, and those of `ferrule.check`.
 
 #include "cudasim/device.h"
 
 #include <pthread.h>
 
 #include <memory>
+
+#include "cudasim/findings.h"
 
 namespace ferrule::cudasim {
 
@@ -81,4 +83,17 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int device)
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   return answer(properties, kDevice, device);
+}
+
+FERRULE_EXPORT void ferrule_cudasim_observe() { observing = true; }
+
+/// The next field, which lasts until this thread asks again. After the last comes null.
+FERRULE_EXPORT const char* ferrule_cudasim_take_field() {
+  thread_local std::string taken;
+  const Lock lock(device().mutex);
+  reported.clear();
+  if (fields.empty()) return nullptr;
+  taken = fields.front();
+  fields.pop_front();
+  return taken.c_str();
 }

@@ -25,6 +25,12 @@ inline constexpr cudaDeviceProp kDevice = [] {
   return all;
 }();
 
+/// A point on one stream. Each stream counts in a lane of its own.
+struct Epoch {
+  std::uint32_t lane = 0;
+  std::uint64_t tick = 0;
+};
+
 /// Building state outside any program, running, or running with the command-buffer trait.
 enum class Phase { kSetUp, kRunning, kCapturable };
 

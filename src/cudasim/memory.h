@@ -4,8 +4,10 @@
 
 #include <sys/mman.h>
 
+#include <deque>
 #include <map>
 
+#include "cudasim/device.h"
 #include "cudasim/shadow.h"
 
 namespace ferrule::cudasim {

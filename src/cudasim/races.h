@@ -17,6 +17,7 @@
 
 #include "cudasim/grid.h"
 #include "cudasim/memory.h"
+#include "cudasim/streams.h"
 
 namespace ferrule::cudasim {
 

@@ -2,11 +2,11 @@
 
 #pragma once
 
+#include <algorithm>
 #include <bit>
+#include <cstdint>
 #include <cstdlib>
 #include <memory>
-
-#include "cudasim/streams.h"
 
 namespace ferrule::cudasim {
 

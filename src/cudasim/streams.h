@@ -9,12 +9,6 @@
 
 namespace ferrule::cudasim {
 
-/// A point on one stream. Each stream counts in a lane of its own.
-struct Epoch {
-  std::uint32_t lane = 0;
-  std::uint64_t tick = 0;
-};
-
 /// For each lane, how much of it is sure to have finished.
 class Clock {
  public:

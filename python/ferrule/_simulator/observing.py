@@ -47,7 +47,7 @@ class Observation:
         return f"{place}, {self.seen}."
 
 
-_FIELDS = 11  # Of each record of src/cudasim/findings.cc.
+_FIELDS = 11  # Of each record of src/cudasim/findings.h.
 _prepared: dict[Path, building.Library] = {}  # By the plain build.
 
 
