@@ -172,15 +172,6 @@ inline Table make_table() {
 
 inline Table table = make_table();
 
-inline XLA_FFI_CallFrame empty_frame() {
-  XLA_FFI_CallFrame frame{XLA_FFI_CallFrame_STRUCT_SIZE, nullptr, &table.api};
-  frame.stage = XLA_FFI_ExecutionStage_EXECUTE;
-  frame.args.struct_size = XLA_FFI_Args_STRUCT_SIZE;
-  frame.rets.struct_size = XLA_FFI_Rets_STRUCT_SIZE;
-  frame.attrs.struct_size = XLA_FFI_Attrs_STRUCT_SIZE;
-  return frame;
-}
-
 /// An instance with the buffers of one call, of which the first are its operands.
 class Frame {
  public:
@@ -204,7 +195,7 @@ class Frame {
 
   /// Calls the handler and waits for its future, if it returns one.
   Failure run(XLA_FFI_ExecutionStage stage = XLA_FFI_ExecutionStage_EXECUTE) noexcept {
-    XLA_FFI_CallFrame frame = empty_frame();
+    XLA_FFI_CallFrame frame{XLA_FFI_CallFrame_STRUCT_SIZE, nullptr, &table.api};
     frame.ctx = reinterpret_cast<XLA_FFI_ExecutionContext*>(&instance_);
     frame.stage = stage;
     frame.args = {XLA_FFI_Args_STRUCT_SIZE, nullptr, operands_, operand_types_.data(),
@@ -272,8 +263,11 @@ inline std::optional<std::pair<int, int>> ask_version(Address handler) noexcept 
   XLA_FFI_Metadata metadata{XLA_FFI_Metadata_STRUCT_SIZE, {0, nullptr, -1, -1}};
   XLA_FFI_Metadata_Extension extension{
       {XLA_FFI_Metadata_Extension_STRUCT_SIZE, XLA_FFI_Extension_Metadata, nullptr}, &metadata};
-  XLA_FFI_CallFrame frame = empty_frame();
-  frame.extension_start = &extension.extension_base;
+  XLA_FFI_CallFrame frame{XLA_FFI_CallFrame_STRUCT_SIZE, &extension.extension_base, &table.api};
+  frame.stage = XLA_FFI_ExecutionStage_EXECUTE;
+  frame.args.struct_size = XLA_FFI_Args_STRUCT_SIZE;
+  frame.rets.struct_size = XLA_FFI_Rets_STRUCT_SIZE;
+  frame.attrs.struct_size = XLA_FFI_Attrs_STRUCT_SIZE;
   reinterpret_cast<XLA_FFI_Handler*>(handler)(&frame);
   if (metadata.api_version.major_version < 0) return std::nullopt;
   return std::pair(metadata.api_version.major_version, metadata.api_version.minor_version);

@@ -108,12 +108,8 @@ XLA_FFI_Error* proxy(XLA_FFI_CallFrame* frame) {
     const int device = xla::device_ordinal(*frame);
     const nb::gil_scoped_acquire gil;
     imitate(*frame->api);
-    try {
-      module_object.attr("receiver")(to_python(frame->attrs), to_python(xla::operands(*frame)),
-                                     to_python(xla::results(*frame)), device);
-    } catch (const nb::python_error& error) {
-      throw std::runtime_error(error.what());
-    }
+    module_object.attr("receiver")(to_python(frame->attrs), to_python(xla::operands(*frame)),
+                                   to_python(xla::results(*frame)), device);
   });
 }
 
