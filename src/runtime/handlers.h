@@ -51,8 +51,6 @@ class Site {
       value = reinterpret_cast<std::int64_t>(objects_.back().get());
     }
   }
-  Site(const Site&) = delete;
-  Site& operator=(const Site&) = delete;
   ~Site() { delete prepared_.load(); }
 
   void initialize(const XLA_FFI_CallFrame& frame) const { CudaRunner::prepare(*program_, frame); }

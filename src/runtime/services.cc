@@ -110,8 +110,11 @@ void* take_state(const FerruleCall* from, const std::uint64_t* key, int64_t key_
 /// A batch whose members all want other states must not pin them all.
 void end_member(const FerruleCall* from) noexcept {
   Call& call = call_of(from);
-  if (call.states.count > kMaxHeldAcrossMembers || call.states.holds_transient)
-    call.code.states->release(call.states);
+  int count = 0;
+  for (const StateEntry* entry = call.states.held; entry; entry = entry->next_held) {
+    if (entry->is_transient || ++count > kMaxHeldAcrossMembers)
+      return call.code.states->release(call.states);
+  }
 }
 
 void* grow_area(int number, int64_t bytes, int64_t kept) noexcept {

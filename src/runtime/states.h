@@ -36,8 +36,6 @@ struct StateRequest {
 /// The states that one call holds.
 struct StateHolder {
   struct StateEntry* held = nullptr;  // A list.
-  int count = 0;
-  bool holds_transient = false;
   void* stream = nullptr;
 };
 
@@ -82,8 +80,6 @@ struct StateEntry {
         words(wanted.words.begin(), wanted.words.end()),
         is_transient(wanted.is_transient),
         library(wanted.library) {}
-  StateEntry(const StateEntry&) = delete;
-  StateEntry& operator=(const StateEntry&) = delete;
 
   ~StateEntry() {
     if (!state.object) return;
@@ -148,8 +144,6 @@ class StateCache {
 
   void release(StateHolder& holder) noexcept {
     bool has_spare = false;
-    holder.count = 0;
-    holder.holds_transient = false;
     for (StateEntry* next = std::exchange(holder.held, nullptr); next;) {
       StateEntry& entry = *std::exchange(next, next->next_held);
       if (entry.state.leave) entry.state.leave(entry.state.object, holder.stream);
@@ -194,8 +188,6 @@ class StateCache {
 
   static void* hold(StateHolder& holder, StateEntry& entry) {
     entry.next_held = std::exchange(holder.held, &entry);
-    ++holder.count;
-    holder.holds_transient |= entry.is_transient;
     return entry.state.object;
   }
 
