@@ -104,17 +104,12 @@ Buffers to_python(std::span<XLA_FFI_Buffer* const> buffers) {
 nb::handle module_object;
 
 XLA_FFI_Error* proxy(XLA_FFI_CallFrame* frame) {
-  if (xla::answer_metadata(frame)) return nullptr;
-  return xla::guarded(frame->api, [&] {
+  return xla::serve(frame, [&] {
     const int device = xla::device_ordinal(*frame);
     const nb::gil_scoped_acquire gil;
     imitate(*frame->api);
-    try {
-      module_object.attr("receiver")(to_python(frame->attrs), to_python(xla::operands(*frame)),
-                                     to_python(xla::results(*frame)), device);
-    } catch (const nb::python_error& error) {
-      throw std::runtime_error(error.what());
-    }
+    module_object.attr("receiver")(to_python(frame->attrs), to_python(xla::operands(*frame)),
+                                   to_python(xla::results(*frame)), device);
   });
 }
 
@@ -153,7 +148,7 @@ void bind_host(nb::module_& m) {
              new (self) Instance{instantiate, execute, legacy, device};
              self->attributes = from_python(attributes, self->kept);
            })
-      .def("instantiate", &Instance::instantiate, WithoutGil());
+      .def("instantiate", instantiate, WithoutGil());
   nb::class_<Frame>(m, "Frame")
       .def(nb::init<Instance&, const Buffers&, std::int64_t>(), nb::keep_alive<1, 2>())
       .def(

@@ -1,5 +1,6 @@
 // The Python face of the runtime. The headers document what it binds.
 
+#include <dlfcn.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -24,11 +25,7 @@ namespace nb = nanobind;
 namespace ferrule::runtime {
 namespace {
 
-// Python holds these handles, not the objects: XLA drops its references on threads without the GIL.
-struct CodeHandle {
-  std::shared_ptr<const Code> code;
-};
-
+// Python holds this, not the program: XLA drops its references on threads without the GIL.
 struct ProgramHandle {
   std::shared_ptr<const Program> program;
 };
@@ -36,9 +33,25 @@ struct ProgramHandle {
 using ArrayTuple = std::tuple<std::string, Role, std::string, std::vector<int>, Stride, bool>;
 using ExtentTuple = std::tuple<std::string, char, std::int64_t, std::int64_t>;
 
+Code open_code(const nb::bytes& path, const std::string& symbol, const std::string& family) {
+  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  const auto owner = library ? std::shared_ptr<void>(library, dlclose) : nullptr;
+  const void* entry = library ? dlsym(library, symbol.c_str()) : nullptr;
+  if (!entry) {
+    const char* cause = dlerror();
+    throw std::runtime_error(cause ? cause : "the library has no entry");
+  }
+  Code code(*static_cast<const FerruleEntry*>(entry), family);
+  code.library = owner;
+  code.runs_in_turn = reinterpret_cast<FerruleRunsInTurn>(dlsym(library, "ferrule_runs_in_turn"));
+  code.check = static_cast<const FerruleEntry*>(dlsym(library, "ferrule_check"));
+  code.turns = static_cast<const FerruleEntry*>(dlsym(library, "ferrule_turns"));
+  return code;
+}
+
 /// While the program or an executable that uses it lives, XLA finds it by its key.
-ProgramHandle make_program(const std::string& key, const std::string& platform,
-                           const CodeHandle& code, const std::string& name, bool parallel,
+ProgramHandle make_program(const std::string& key, const std::string& platform, const Code& code,
+                           const std::string& name, bool parallel,
                            const std::vector<ArrayTuple>& arrays,
                            const std::vector<ExtentTuple>& extents, const std::vector<int>& grid,
                            const std::vector<bool>& static_is_text, std::int64_t grain,
@@ -56,7 +69,7 @@ ProgramHandle make_program(const std::string& key, const std::string& platform,
   for (const auto& [text, operation, left, right] : extents) {
     layout.extents.push_back({text, operation, left, right});
   }
-  auto program = std::make_shared<const Program>(Program{std::move(layout), code.code});
+  auto program = std::make_shared<const Program>(Program{std::move(layout), code});
   publish(key, platform, program);
   return {std::move(program)};
 }
@@ -77,16 +90,26 @@ nb::object capsule_of(XLA_FFI_Handler* handler) {
   return handler ? nb::object(nb::capsule(reinterpret_cast<void*>(handler))) : nb::none();
 }
 
-/// The handlers and the state type to register with JAX.
-nb::tuple describe_target(const std::string& platform, bool recordable) {
-  const Target target = target_for(platform, recordable);
+template <const std::string_view& Platform, XLA_FFI_Handler_Traits Traits = 0>
+nb::tuple describe() {
+  using State = Site<Platform>;
   nb::dict handlers, state;
-  handlers["instantiate"] = capsule_of(target.instantiate);
-  if (target.initialize) handlers["initialize"] = capsule_of(target.initialize);
-  handlers["execute"] = capsule_of(target.execute);
-  state["type_id"] = nb::capsule(target.state_id);
-  state["type_info"] = nb::capsule(target.state_info);
+  handlers["instantiate"] = capsule_of(State::instantiate);
+  if (Platform != kCpu)
+    handlers["initialize"] = capsule_of(State::template handler<&State::initialize, Traits>);
+  handlers["execute"] = capsule_of(State::template handler<&State::execute, Traits>);
+  state["type_id"] = nb::capsule(&State::type_id);
+  state["type_info"] = nb::capsule(&State::type_info);
   return nb::make_tuple(handlers, state);
+}
+
+/// The handlers and the state type to register with JAX. If `recordable`, XLA may record calls into
+/// a CUDA graph, and replay that without the handler.
+nb::tuple describe_target(const std::string& platform, bool recordable) {
+  constexpr auto kRecordable = XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;
+  if (platform == kCuda) return recordable ? describe<kCuda, kRecordable>() : describe<kCuda>();
+  if (platform != kSimulator) return describe<kCpu>();
+  return recordable ? describe<kSimulator, kRecordable>() : describe<kSimulator>();
 }
 
 /// How many of x86-64's levels 3 and 4 the CPU and the system support. Not every compiler can ask
@@ -118,15 +141,10 @@ NB_MODULE(_runtime, module) {
       .value("DENSE", Stride::dense)
       .value("SHARED", Stride::shared);
 
-  nb::class_<CodeHandle>(module, "Code")
-      .def_static(
-          "open",
-          [](const nb::bytes& path, const std::string& symbol, const std::string& family) {
-            return CodeHandle{std::make_shared<const Code>(path.c_str(), symbol, family)};
-          },
-          "path"_a, "symbol"_a = "ferrule_entry", "family"_a = "")
+  nb::class_<Code>(module, "Code")
+      .def_static("open", open_code, "path"_a, "symbol"_a = "ferrule_entry", "family"_a = "")
       .def_static("adopt", [](const nb::capsule& entry) {
-        return CodeHandle{std::make_shared<const Code>(*static_cast<FerruleEntry*>(entry.data()))};
+        return Code(*static_cast<FerruleEntry*>(entry.data()));
       });
   const nb::class_<ProgramHandle> program(module, "Program");
   nb::class_<Object>(module, "Object")

@@ -11,7 +11,6 @@
 #include "runtime/memory.h"
 #include "runtime/rescue.h"
 #include "runtime/states.h"
-#include "runtime/sums.h"
 #include "runtime/threads.h"
 
 namespace ferrule::runtime {
@@ -22,6 +21,8 @@ using Picoseconds = std::chrono::duration<double, std::pico>;
 // A thread keeps an area between calls, as faulting its pages in again can cost as much as the
 // work.
 constexpr int64_t kLargestKeptArea = 128 << 20, kHugePage = 2 << 20;
+
+constexpr int kMaxHeldAcrossMembers = 8;
 
 Call& call_of(const FerruleCall* call) { return *static_cast<Call*>(call->runtime); }
 
@@ -40,7 +41,7 @@ void parallel_for(const FerruleCall* call, int64_t count, int (*body)(void*, int
     if (begin < end) run(begin, end);
   };
   // A constructor holds the lock that a helper would need to make a state of its own.
-  const int64_t threads = count < 2 || is_constructing_state() ? 1 : thread_count(call);
+  const int64_t threads = count < 2 || constructors_running > 0 ? 1 : thread_count(call);
   if (threads == 1) return run_alone(count);
 
   const auto start = Clock::now();
@@ -69,14 +70,11 @@ void parallel_for(const FerruleCall* call, int64_t count, int (*body)(void*, int
 
 bool is_in_an_array(const Call& call, const FerruleCall& run, std::size_t i, std::uint64_t word) {
   const ArrayPlan& array = call.plan.arrays[i];
-  const xla::Dtype& dtype = *call.layout.arrays[i].dtype;
   const AddressRange buffer{call.buffer(i), array.bytes};
   if (buffer.holds(reinterpret_cast<std::uintptr_t>(run.data[i]))) return buffer.holds(word);
   // The runtime's own memory: a Scratch, a widened Sum, or a copy of an argument.
-  const bool is_sum = call.layout.arrays[i].role == Role::sum;
   const int64_t last = std::max<int64_t>(run.batch[0] - 1, 0) * run.strides[i * run.batch_rank];
-  const int64_t width = is_sum ? accumulator_bytes(dtype) : dtype.bytes;
-  return AddressRange{run.data[i], (last + array.member_size) * width}.holds(word);
+  return AddressRange{run.data[i], (last + array.member_size) * array.width}.holds(word);
 }
 
 /// Whether `word` points into the arrays or the stack of `call`, whose code was given `run`. A
@@ -102,14 +100,22 @@ void* take_state(const FerruleCall* from, const std::uint64_t* key, int64_t key_
   const bool transient =
       std::ranges::any_of(words, [&](auto word) { return is_transient(call, *from, word); });
   try {
-    return call.states.cache().take(call.states, {call.device, words, transient}, call.stream, make,
-                                    context);
+    return call.code.states->take(call.states, {call.device, words, transient, call.stream, make,
+                                                context, call.code.library});
   } catch (const std::bad_alloc&) {
     return nullptr;
   }
 }
 
-void end_member(const FerruleCall* call) noexcept { call_of(call).states.end_member(); }
+/// A batch whose members all want other states must not pin them all.
+void end_member(const FerruleCall* from) noexcept {
+  Call& call = call_of(from);
+  int count = 0;
+  for (const StateEntry* entry = call.states.held; entry; entry = entry->next_held) {
+    if (entry->is_transient || ++count > kMaxHeldAcrossMembers)
+      return call.code.states->release(call.states);
+  }
+}
 
 void* grow_area(int number, int64_t bytes, int64_t kept) noexcept {
   struct Area {
