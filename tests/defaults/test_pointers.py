@@ -11,7 +11,7 @@ import ferrule
 SOURCE = Path(__file__).parent / "pointers.cc"
 FAILED = (jax.errors.JaxRuntimeError, ValueError)
 ROW, TABLE = np.float32([1, 2, 3, 4]), np.float32([[1, 2, 3], [4, 5, 6]])
-STRAYS = "a pointer is out of range of its array"
+STRAYS = "a pointer is out of range for its array"
 
 # The array, a good `k` and its result, and a bad `k` and its message.
 CASES = {

@@ -47,7 +47,7 @@ class RawChecks {
     Value offset = b.minus(address, object.start);
     Value strays =
         b.either(b.below(object.bytes, bytes), b.below(b.minus(object.bytes, bytes), offset));
-    b.fail_if(b.both(strays, b.unequal(bytes, 0)), std::string(kStrays) + b.here());
+    b.fail_if(b.both(strays, b.unequal(bytes, 0)), std::string(kStrays) + "its array" + b.here());
   }
 
  private:
