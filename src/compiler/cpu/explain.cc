@@ -2,7 +2,6 @@
 
 #include "compiler/cpu/uniformity.h"
 #include "compiler/emit/printer.h"
-#include "compiler/passes/overlap.h"
 #include "compiler/passes/passes.h"
 
 namespace ferrule::compiler {

@@ -4,6 +4,7 @@
 
 #include "compiler/cpu/cpu.h"
 #include "compiler/passes/overlap.h"
+#include "compiler/passes/passes.h"
 
 namespace ferrule::compiler {
 
@@ -24,10 +25,7 @@ class Uniformity {
  public:
   Uniformity(const Node* loop, const Plan& plan) : loop_(loop), plan_(plan) {
     shapes_[loop->loop->counter] = {affine, 1};
-    do {
-      changed_ = false;
-      walk(loop->body, [&](Node* node) { visit(node); });
-    } while (changed_);
+    walk_until_settled(loop->body, std::bind_front(&Uniformity::visit, this), shapes_);
   }
 
   Shape operator()(const Node* value) const {
@@ -159,24 +157,18 @@ class Uniformity {
     return shape;
   }
 
-  void set(const Node* value, Shape shape) {
-    Shape& known = shapes_[value];
-    changed_ |= shape != known;
-    known = shape;
-  }
-
   void visit(Node* node) {
     if (node->op == Op::push) pushed_[node->buffer] = node->args[0];
-    if (node->type != Type::none) set(node, computed(node));
+    if (node->type != Type::none) shapes_[node] = computed(node);
     if (!node->loop) return;
     const bool parts = diverges(node);
     for (const Carried& each : node->loop->carried) {
       const bool differs = !(*this)(each.init).is_uniform() || !(*this)(each.next).is_uniform() ||
                            (each.extreme && !(*this)(each.extreme).is_uniform());
       // Backwards, lanes start at different steps.
-      if (differs || (parts && node->loop->reversed)) set(each.param, kVarying);
-      if (differs || parts) set(each.result, kVarying);
-      if (each.extreme && differs) set(each.extreme, kVarying);
+      if (differs || (parts && node->loop->reversed)) shapes_[each.param] = kVarying;
+      if (differs || parts) shapes_[each.result] = kVarying;
+      if (each.extreme && differs) shapes_[each.extreme] = kVarying;
     }
   }
 
@@ -184,7 +176,6 @@ class Uniformity {
   const Plan& plan_;
   std::unordered_map<const Node*, Shape> shapes_;
   std::unordered_map<const Buffer*, const Node*> pushed_;
-  bool changed_ = false;
 };
 
 }  // namespace ferrule::compiler

@@ -8,6 +8,7 @@
 #include "compiler/derive/derive.h"
 #include "compiler/ir/access.h"
 #include "compiler/ir/rewriter.h"
+#include "compiler/passes/passes.h"
 #include "compiler/read/symbols.h"
 
 namespace ferrule::compiler {
@@ -24,6 +25,7 @@ struct Bytes {
   Bytes operator|(const Bytes& o) const {
     return {nonzero | o.nonzero, starts | o.starts, covered | o.covered, mangled | o.mangled};
   }
+  void operator|=(const Bytes& o) { *this = *this | o; }
   Bytes moved(int up, unsigned kept) const {
     const auto move = [&](unsigned bits) { return (up < 0 ? bits >> -up : bits << up) & kept; };
     return {move(nonzero), move(starts), move(covered), move(mangled)};
@@ -77,21 +79,13 @@ class Follower : public Rewriter {
     });
     cells_ = module.add(Buffer{.name = "cells", .space = Space::sparse, .type = type_});
     witness_ = module.add(Buffer{.name = "bits", .type = type_});
-    do {
-      changed_ = false;
-      walk(module, [&](Node* node) { analyse(node); });
-    } while (changed_);
+    walk_until_settled(module, std::bind_front(&Follower::analyse, this), bytes_, stored_);
   }
 
  private:
   Bytes of(Value value) const {
     if (value->is_constant()) return {all_bytes(value->type) & ~bytes_equal(value, 0)};
     return bytes_[value->id];
-  }
-
-  void widen(Bytes& known, const Bytes& more) {
-    changed_ |= (known | more) != known;
-    known = known | more;
   }
 
   /// The bytes of a result that are not just those of an operand. `node` is no `Move`.
@@ -132,7 +126,7 @@ class Follower : public Rewriter {
       return moved;
     }
     Bytes used;
-    for (Value arg : node->args) used = used | of(arg);
+    for (Value arg : node->args) used |= of(arg);
     const unsigned made = changed(node);
     const bool takes_part = (used.covered | used.mangled) & (made == all ? ~0U : made);
     return used.moved(0, all & ~made) |
@@ -147,14 +141,14 @@ class Follower : public Rewriter {
         Bytes next = of(each.next);
         const unsigned all = all_bytes(each.next->type);
         if (each.fold != Fold::none) next = {all, 0, 0, next.covered | next.mangled ? all : 0};
-        widen(bytes_[each.param->id], of(each.init) | next);
-        widen(bytes_[each.result->id], next);
+        bytes_[each.param->id] |= of(each.init) | next;
+        bytes_[each.result->id] |= next;
       }
     } else if (node->op == Op::store && is_integer(node->args[1]->type)) {
       const Bytes value = of(node->args[1]);
-      widen(stored_[node->buffer], {0, value.starts, 0, value.covered | value.mangled});
+      stored_[node->buffer] |= {0, value.starts, 0, value.covered | value.mangled};
     } else if (is_integer(node->type)) {
-      widen(bytes_[node->id], computed(node));
+      bytes_[node->id] |= computed(node);
     }
   }
 
@@ -314,7 +308,6 @@ class Follower : public Rewriter {
   int cell_ = 4;
   Buffer* cells_;
   Buffer* witness_;  // Takes every float that becomes bits, so it is active if any is.
-  bool changed_ = false;
 };
 
 }  // namespace

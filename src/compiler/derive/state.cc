@@ -5,6 +5,7 @@
 #include "compiler/derive/derive.h"
 #include "compiler/ir/access.h"
 #include "compiler/ir/rewriter.h"
+#include "compiler/passes/passes.h"
 #include "compiler/read/symbols.h"
 
 namespace ferrule::compiler {
@@ -60,9 +61,7 @@ class Changes {
     for (int i = 0; i < std::ssize(module.functions); ++i) {
       if (!constructors.contains(i)) gather(module.functions[i].body);
     }
-    while (std::exchange(grew_, false)) {
-      walk(module, [&](Node* node) { visit(node); });
-    }
+    walk_until_settled(module, std::bind_front(&Changes::visit, this), roots_, stored_, changed);
   }
 
   bool may_be_changed(Value pointer) const {
@@ -81,9 +80,7 @@ class Changes {
     }
   }
 
-  void merge(Globals& into, const Globals& more) {
-    for (const Buffer* each : more) grew_ |= into.insert(each).second;
-  }
+  static void merge(Globals& into, Globals more) { into.merge(more); }
 
   Globals& of(Value value) { return roots_[value->id]; }
 
@@ -117,7 +114,6 @@ class Changes {
 
   std::vector<Globals> roots_;
   Globals stored_;  // Those that a pointer in other memory may lead to.
-  bool grew_ = true;
 };
 
 /// Whether it is what `address` held, moved on by constants.

@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "compiler/ir/linear.h"
+#include "compiler/passes/passes.h"
 
 namespace ferrule::compiler {
 
@@ -14,24 +14,24 @@ struct Congruence {
 
   Congruence operator+(int64_t more) const { return {modulus, remainder + more}; }
   bool is_multiple_of(int64_t unit) const { return modulus % unit == 0 && remainder % unit == 0; }
+  bool operator==(const Congruence&) const = default;
 };
 
 /// The address of each object counts as zero.
 class Congruences {
  public:
   explicit Congruences(const Module& module) : known_(module.node_count()) {
-    for (bool changed = true; std::exchange(changed, false);) {
-      walk(module, [&](Node* node) {
-        if (node->type == Type::i64) changed |= widen(node, computed(node));
-        if (!node->loop) return;
-        widen(node->loop->counter, Congruence{});
-        for (const Carried& each : node->loop->carried) {
-          changed |= widen(each.param, find(each.init));
-          changed |= widen(each.param, find(each.next));
-          changed |= widen(each.result, each.fold == Fold::none ? find(each.next) : Congruence{});
-        }
-      });
-    }
+    const auto visit = [&](Node* node) {
+      if (node->type == Type::i64) widen(node, computed(node));
+      if (!node->loop) return;
+      widen(node->loop->counter, Congruence{});
+      for (const Carried& each : node->loop->carried) {
+        widen(each.param, find(each.init));
+        widen(each.param, find(each.next));
+        widen(each.result, each.fold == Fold::none ? find(each.next) : Congruence{});
+      }
+    };
+    walk_until_settled(module, visit, known_);
   }
 
   Congruence of(Value value) const { return find(value).value_or(Congruence{}); }
@@ -58,11 +58,8 @@ class Congruences {
     return value->is_constant() ? tamed(0, value->number) : known_[value->id];
   }
 
-  bool widen(Value value, const Maybe& more) {
-    if (value->type != Type::i64 || !more) return false;
-    const Maybe old = known_[value->id];
-    const Maybe& now = known_[value->id] = join(old, more);
-    return !old || !now || old->modulus != now->modulus;
+  void widen(Value value, const Maybe& more) {
+    if (value->type == Type::i64) known_[value->id] = join(known_[value->id], more);
   }
 
   Maybe computed(const Node* node) const {

@@ -6,6 +6,14 @@
 
 namespace ferrule::compiler {
 
+/// For an analysis: visits each node, again and again until that leaves all its `state` as it was.
+void walk_until_settled(const auto& code, const auto& visit, const auto&... state) {
+  for (std::optional<decltype(std::tuple(state...))> before; before != std::tie(state...);) {
+    before.emplace(state...);
+    walk(code, visit);
+  }
+}
+
 /// Gives each access the object that it reaches, and an offset in bytes. What cannot be followed
 /// stays in raw memory, with the checks of raw_checks.h, or, on the direct route, is refused.
 void follow_pointers(Module& module, bool safe, bool may_look_up);
