@@ -105,7 +105,6 @@ class Flow {
       }
     }
     find_dominators(made);
-    find_certain(made);
     return made;
   }
 
@@ -141,11 +140,14 @@ class Flow {
   }
 
   static void find_dominators(Region& region) {
-    for (int i = 1; i < std::ssize(region.parts); ++i) {
+    const int end = static_cast<int>(region.parts.size());
+    std::vector<int> farthest(end, end);  // The last part that each leads to, or else the end.
+    for (int i = 1; i < end; ++i) {
       int common = -1;
       for (const Edge& edge : region.parts[i].entries) {
         int other = region.part_of.at(edge.from);
         if (other >= i) throw Refusal("a `goto` enters a loop");
+        farthest[other] = i;
         while (common >= 0 && common != other) {
           int& later = common > other ? common : other;
           later = region.parts[later].dominator;
@@ -155,31 +157,14 @@ class Flow {
       region.parts[i].dominator = common;
       region.parts.at(common).dominated.push_back(i);
     }
-  }
-
-  /// Finds the parts that postdominate their dominators.
-  static void find_certain(Region& region) {
-    const int end = static_cast<int>(region.parts.size());
-    std::vector<int> after(end + 1, -1);
-    const auto flows = [&](int from, int to) {
-      int common = after[from];
-      while (common >= 0 && common != to) {
-        int& earlier = common < to ? common : to;
-        earlier = after[earlier];
-      }
-      after[from] = to;
-    };
     for (const auto* edges : {&region.repeats, &region.exits}) {
-      for (const Edge& edge : *edges) flows(region.part_of.at(edge.from), end);
+      for (const Edge& edge : *edges) farthest[region.part_of.at(edge.from)] = end;
     }
-    for (int i = end - 1; i >= 0; --i) {
-      if (after[i] < 0) after[i] = end;
-      for (const Edge& edge : region.parts[i].entries) flows(region.part_of.at(edge.from), i);
-    }
+    // In reverse postorder, a dominator leads to all the parts between it and what it dominates.
     for (int i = 1; i < end; ++i) {
-      int part = region.parts[i].dominator;
-      while (part < i) part = after[part];
-      region.parts[i].always = part == i;
+      const auto first = farthest.begin() + region.parts[i].dominator;
+      region.parts[i].always =
+          std::all_of(first, farthest.begin() + i, [&](int to) { return to <= i; });
     }
   }
 

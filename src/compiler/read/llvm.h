@@ -39,9 +39,12 @@ struct Type {
   }
 
   /// The scalars in it, each with its offset.
-  Leaves leaves() const {
+  Leaves leaves(int64_t start = 0) const {
+    if (kind == Kind::scalar) return {{start, this}};
+    if (size() > kMostLeaves) throw Refusal("it has an object of over 4 MiB");
     Leaves found;
-    gather(0, found);
+    for (int64_t i = 0; size() > 0 && i < length(); ++i)
+      std::ranges::copy(element(i).leaves(start + offset(i)), std::back_inserter(found));
     return found;
   }
 
@@ -49,13 +52,6 @@ struct Type {
   static constexpr int64_t kLargest = int64_t{1} << 40, kMostLeaves = 1 << 22;
 
   static int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit * unit; }
-
-  void gather(int64_t start, Leaves& found) const {
-    if (kind == Kind::scalar) return found.push_back({start, this});
-    if (size() > kMostLeaves) throw Refusal("it has an object of over 4 MiB");
-    for (int64_t i = 0; size() > 0 && i < length(); ++i)
-      element(i).gather(start + offset(i), found);
-  }
 
   /// As on a 64-bit machine.
   const Type& laid_out() const {
