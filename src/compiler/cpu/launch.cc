@@ -146,15 +146,15 @@ class Launcher : public Rewriter {
   void grid(Value begin, Value end) {
     Value points = b.index(1), width = b.extent(module.grid.back());
     for (const int slot : module.grid) points = b.times(points, b.extent(slot));
-    coordinates_.resize(module.grid.size());
+    coordinates.resize(module.grid.size());
     cut(begin, end, points, [&](Value member, Value first, Value last) {
       if (module.grid.size() == 1) return row(member, first, last);
       cut(first, last, width, [&](Value number, Value from, Value to) {
         for (std::size_t axis = module.grid.size() - 2; axis > 0; --axis) {
-          coordinates_[axis] = b.remainder(number, b.extent(module.grid[axis]));
+          coordinates[axis] = b.remainder(number, b.extent(module.grid[axis]));
           number = b.quotient(number, b.extent(module.grid[axis]));
         }
-        coordinates_[0] = number;
+        coordinates[0] = number;
         row(member, from, to);
       });
     });
@@ -163,20 +163,20 @@ class Launcher : public Rewriter {
   void row(Value member, Value from, Value to) {
     const auto columns = [&](const std::function<void()>& body) {
       count(from, to, Schedule::invocations, [&](Value column) {
-        coordinates_.back() = column;
+        coordinates.back() = column;
         body();
       });
     };
     if (jammed_axis_ < 0) return columns([&] { invocation(member); });
     // The first of a few points along that axis runs them all.
-    Value first = coordinates_[jammed_axis_],
+    Value first = coordinates[jammed_axis_],
           most =
               b.index(rows_.empty() && !transposes(module, jammed_axis_) ? kJammed : kSharingRows);
     Value left = b.minus(b.extent(module.grid[jammed_axis_]), first);
     b.when(b.equal(b.remainder(first, most), 0), [&] {
       columns([&] {
         Node* loop = b.open_loop(b.binary(Op::smin, b.binary(Op::smax, left, 1), most));
-        coordinates_[jammed_axis_] = b.plus(first, loop->loop->counter);
+        coordinates[jammed_axis_] = b.plus(first, loop->loop->counter);
         invocation(member);
         b.close_loop();
       });
@@ -191,7 +191,7 @@ class Launcher : public Rewriter {
     for (int axis = 0; axis < std::ssize(row->dims); ++axis) {
       Value extent = b.extent(row->dims[axis]);
       if (axis < row->row_axes) {
-        number = b.plus(b.times(number, extent), coordinates_.end()[axis - row->row_axes]);
+        number = b.plus(b.times(number, extent), coordinates.end()[axis - row->row_axes]);
       } else {
         index = b.axis(index, get(whole.axes[axis]->args[1]), extent);
       }
@@ -208,7 +208,6 @@ class Launcher : public Rewriter {
   }
 
   Value rewrite(Node* node) override {
-    if (node->op == Op::coordinate) return coordinates_.at(node->number);
     Buffer* array = node->buffer;
     if (!node->is_access() || array->space != Space::argument) return copy(node);
     const auto row = rows_.find(node);
@@ -231,7 +230,6 @@ class Launcher : public Rewriter {
   Rows rows_;
   int jammed_axis_;
   Value member_ = nullptr;
-  Values coordinates_;
 };
 
 }  // namespace

@@ -61,7 +61,6 @@ class Tiler : public Rewriter {
 
   Mapping& mapping;
   std::vector<int64_t> points = module.lengths(module.grid);  // The old Index.
-  Values coordinates;                                         // In it.
 };
 
 /// For stencils over the last two axes. A thread runs several points, each some rows below the
@@ -156,7 +155,6 @@ class WindowStager : public Tiler {
   }
 
   Value rewrite(Node* node) override {
-    if (node->op == Op::coordinate) return coordinates[node->number];
     const auto found = node->op == Op::load ? windows_.find(node->buffer) : windows_.end();
     if (found == windows_.end()) return copy(node);
     const Window& window = found->second;
@@ -252,7 +250,6 @@ class BroadcastStager : public Tiler {
   }
 
   Value rewrite(Node* node) override {
-    if (node->op == Op::coordinate) return coordinates[node->number];
     if (staged_.contains(node)) {
       copy_in_chunks(node, kUsualBlock, [&](Value first) { read_chunk(node, first); });
       loop_ = nullptr;

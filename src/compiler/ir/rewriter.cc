@@ -25,6 +25,7 @@ void Rewriter::block(const Block& nodes, Rule rule) {
 }
 
 Value Rewriter::copy(Node* node) {
+  if (node->op == Op::coordinate && !coordinates.empty()) return coordinates.at(node->number);
   if (node->op == Op::branch) {
     b.when(get(node->args[0]), [&] { block(node->body); });
   } else if (node->loop) {

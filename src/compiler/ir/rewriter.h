@@ -55,6 +55,7 @@ class Rewriter {
 
   Module& module;
   Builder& b;
+  Values coordinates;  // If there are any, they stand for those of the Index.
 
  protected:
   virtual Value rewrite(Node* node) { return rule_ ? rule_(node) : copy(node); }
