@@ -139,15 +139,8 @@ class Interior {
 void split(Module& module, Node* whole, const Interior& interior) {
   Rewriter r(module);
   Builder& b = r.b;
-  const auto built = [&](const Linear& old) {
-    Value total = b.index(old.constant);
-    for (const auto& [term, coefficient] : old.terms) {
-      Value wide =
-          term->type == Type::i64 ? r.get(term) : b.make(Op::sext, Type::i64, {r.get(term)});
-      total = b.plus(total, b.times(wide, coefficient));
-    }
-    return total;
-  };
+  const auto wide = [&](Value x) { return Linear::of(b.make(Op::sext, Type::i64, {r.get(x)})); };
+  const auto built = [&](const Linear& old) { return b.sum(old.substituted(wide)); };
   bool is_inside = false;
   r.run([&](Node* node) -> Value {
     if (node == whole) {

@@ -20,15 +20,13 @@ uint64_t unsigned_value(Value constant) {
   return static_cast<uint64_t>(constant->number) << unused >> unused;
 }
 
+/// Of constants, where `Linear` does not see to it.
 std::optional<int64_t> evaluate(Op op, Value left, Value right) {
   const int64_t a = left->number, b = right->number;
   const uint64_t x = unsigned_value(left), y = unsigned_value(right);
   const bool divides = b != 0 && b != -1, shifts = y < static_cast<uint64_t>(bits_of(left->type));
   // clang-format off
   switch (op) {
-    case Op::add: return x + y;
-    case Op::sub: return x - y;
-    case Op::mul: return x * y;
     case Op::sdiv: if (divides) return a / b; break;
     case Op::srem: if (divides) return a % b; break;
     case Op::udiv: if (divides) return x / y; break;
@@ -43,7 +41,6 @@ std::optional<int64_t> evaluate(Op op, Value left, Value right) {
     case Op::smax: return std::max(a, b);
     case Op::umin: return std::min(x, y);
     case Op::umax: return std::max(x, y);
-    case Op::eq: return a == b;
     case Op::slt: return a < b;
     case Op::ult: return x < y;
     default: break;
@@ -218,15 +215,13 @@ Value Builder::simplified_float(Node& node) {
 
 Value Builder::simplified_cast(Node& node) {
   Value a = node.args[0], inner = a->args.empty() ? nullptr : a->args[0];
+  if (node.changes_width() && a->type == node.type) return a;
   const bool is_constant = a->is_constant() && a->type != Type::i128 && node.type != Type::i128;
   switch (node.op) {
     case Op::trunc:
       if (a->is_constant()) return module.constant(node.type, a->number);
-      if (a->op == Op::trunc) return convert(inner, node.type);
-      if (a->op == Op::zext || a->op == Op::sext) {
-        if (bits_of(inner->type) >= bits_of(node.type)) return convert(inner, node.type);
-        return make(a->op, node.type, {inner});
-      }
+      if (a->changes_width())
+        return make(inner->type > node.type ? Op::trunc : a->op, node.type, {inner});
       if (a->type != Type::i128 && a->op >= Op::add && a->op <= Op::mul) {
         const Linear wide = Linear::of(a);
         if (wide.terms.contains(a)) return nullptr;

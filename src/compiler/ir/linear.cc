@@ -15,10 +15,6 @@ int64_t wrapping(int64_t sum, int64_t a, int64_t b) {
 /// Returns false if that takes more than `steps`.
 bool collect(Linear& sum, Value value, int64_t factor, int& steps) {
   if (--steps < 0) return false;
-  if (value->is_constant()) {
-    sum.constant = wrapping(sum.constant, factor, value->number);
-    return true;
-  }
   if (value->op == Op::add || value->op == Op::sub) {
     return collect(sum, value->args[0], factor, steps) &&
            collect(sum, value->args[1], wrapping(0, factor, value->op == Op::add ? 1 : -1), steps);
@@ -26,9 +22,7 @@ bool collect(Linear& sum, Value value, int64_t factor, int& steps) {
   if (value->op == Op::mul && value->args[1]->is_constant()) {
     return collect(sum, value->args[0], wrapping(0, factor, value->args[1]->number), steps);
   }
-  int64_t& coefficient = sum.terms[value];
-  coefficient = wrapping(coefficient, factor, 1);
-  if (coefficient == 0) sum.terms.erase(value);
+  sum.add(value->is_constant() ? value->number : Linear::term(value), factor);
   return true;
 }
 

@@ -39,9 +39,8 @@ class RangeUser : public Rewriter {
     const Linear sum = ranges_.exact(narrow);
     if (sum.terms.contains(narrow) || (node->op == Op::zext && !ranges_.proves(sum)))
       return nullptr;
-    return b.sum(sum.substituted([&](Value term) {
-      return Linear::of(term->type == Type::i64 ? term : b.make(Op::sext, Type::i64, {term}));
-    }));
+    const auto wide = [&](Value term) { return Linear::of(b.make(Op::sext, Type::i64, {term})); };
+    return b.sum(sum.substituted(wide));
   }
 
   /// `(&x(i, 0))[k]` is `x(i, k)`, if that stays within the row.

@@ -8,19 +8,14 @@ namespace {
 
 constexpr int kMostSweeps = 8;
 
-/// A value that changes by a constant with each step of a loop.
-struct Progression {
-  Linear start;
-  int64_t step;
-};
-
-std::optional<Progression> progression(Linear value, Node* loop) {
+/// If a value changes by a constant with each step of a loop, leaves its start and returns that.
+std::optional<int64_t> take_step(Linear& value, Node* loop) {
   int64_t step = value.take(loop->loop->counter);
   for (const auto& [term, coefficient] : Linear(value).terms) {
     if (term->op == Op::trunc && term->args[0] == loop->loop->counter) step += value.take(term);
   }
   if (!value.is_invariant_in(loop) || std::abs(step) > (1 << 24)) return std::nullopt;
-  return Progression{value, step};
+  return step;
 }
 
 class Analyser : public Rewriter {
@@ -38,11 +33,11 @@ class Analyser : public Rewriter {
     if (is_negated) test = test->args[0];
     if (!test->compares_integers()) return nullptr;
     const Type type = test->args[0]->type;
-    const auto left = progression(Linear::of(test->args[0]), loop);
-    const auto right = progression(Linear::of(test->args[1]), loop);
-    if (!left || !right || (type != Type::i64 && type != Type::i32)) return nullptr;
-    int64_t closing = left->step - right->step;
-    Value low = b.sum(renewed(left->start), type), high = b.sum(renewed(right->start), type);
+    Linear left = Linear::of(test->args[0]), right = Linear::of(test->args[1]);
+    const auto left_step = take_step(left, loop), right_step = take_step(right, loop);
+    if (!left_step || !right_step || (type != Type::i64 && type != Type::i32)) return nullptr;
+    int64_t closing = *left_step - *right_step;
+    Value low = b.sum(renewed(left), type), high = b.sum(renewed(right), type);
     if (test->op == Op::eq ? closing < 0 : is_negated) {
       std::swap(low, high);
       closing = -closing;
@@ -54,14 +49,12 @@ class Analyser : public Rewriter {
       return b.plus(b.exact_div(gap, closing), 1);
     }
     // An unsigned value that falls may be meant to wrap, unless it cannot step over its limit.
-    const bool lands = !is_negated && left->step == 0 && right->step == -1;
-    if (test->op == Op::ult && (left->step < 0 || right->step < 0) && !lands) return nullptr;
+    const bool lands = !is_negated && left_step == 0 && right_step == -1;
+    if (test->op == Op::ult && (left_step < 0 || right_step < 0) && !lands) return nullptr;
     Value runs =
         is_negated ? b.negate(b.compare(test->op, high, low)) : b.compare(test->op, low, high);
     const Op widen = test->op == Op::slt ? Op::sext : Op::zext;
-    const auto wide = [&](Value x) {
-      return type == Type::i64 ? x : b.make(widen, Type::i64, {x});
-    };
+    const auto wide = [&](Value x) { return b.make(widen, Type::i64, {x}); };
     Value gap = b.plus(b.minus(wide(high), wide(low)), is_negated ? 0 : -1);
     return b.select(runs, b.plus(b.quotient(gap, closing), 2), b.index(1));
   }
