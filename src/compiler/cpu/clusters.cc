@@ -37,12 +37,11 @@ void CpuPrinter::group_gathers(const Block& nodes, std::vector<Node*> leaders) {
     const auto joins = [&](Node* leader) {
       const int64_t gap = gap_between(node, leader).value_or(0);
       if (gap == 0 || gap > kRunBytes || gap < -kRunBytes) return false;
-      Run& run = runs_[leader];
-      const int64_t low = std::min(run.low, gap), high = std::max(run.high, gap);
-      if ((high - low + 1) * width > kRunBytes) return false;
-      run = {low, high};
-      in_runs_[node] = {leader, gap};
-      in_runs_[leader] = {leader, 0};
+      std::set<int64_t> run = runs_[leader];
+      run.insert({0, gap});
+      if ((*run.rbegin() - *run.begin() + 1) * width > kRunBytes) return false;
+      runs_[leader] = run;
+      in_runs_[node] = in_runs_[leader] = leader;
       return true;
     };
     if ((width == 4 || width == 8) && !any_of(leaders, joins)) leaders.push_back(node);
@@ -50,8 +49,9 @@ void CpuPrinter::group_gathers(const Block& nodes, std::vector<Node*> leaders) {
 }
 
 void CpuPrinter::load_from_run(Node* node) {
-  const auto [leader, gap] = in_runs_.at(node);
-  const auto [low, high] = runs_.at(leader);
+  const Node* leader = in_runs_.at(node);
+  const int64_t low = *runs_[leader].begin(), high = *runs_[leader].rbegin();
+  const int64_t gap = gap_between(node, leader).value_or(0);
   if (node == leader) {
     line(format(
         "const auto $0 = load_runs<$1>($2, $3, $4, $5);",

@@ -94,11 +94,8 @@ class CpuPrinter : public Printer {
   /// The last addition through a window has them all, by their distances from it; others have none.
   std::unordered_map<const Node*, std::multimap<int64_t, Node*>> windows_;
   /// The elements that a leader loads, as distances from its own.
-  struct Run {
-    int64_t low = 0, high = 0;
-  };
-  std::unordered_map<const Node*, Run> runs_;
-  std::unordered_map<const Node*, std::pair<const Node*, int64_t>> in_runs_;  // Leader, distance.
+  std::unordered_map<const Node*, std::set<int64_t>> runs_;
+  std::unordered_map<const Node*, const Node*> in_runs_;          // Each load's leader.
   std::unordered_map<const Node*, std::vector<Node*>> scatters_;  // Each addition's group.
   std::string mask_;
   bool in_divergent_loop_ = false;

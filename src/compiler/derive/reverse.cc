@@ -163,8 +163,8 @@ class Reverser : public Rewriter {
   }
 
   Value value_of(Value old) {
-    if (!old->loop) return get(old);
-    return steps_.contains(old) ? b.reach(steps_[old]) : b.index(0);
+    Value value = get(old);
+    return value->type == Type::none ? b.index(0) : value;  // A loop that never runs.
   }
 
   /// The next loop whose steps a record must tell apart.
@@ -219,7 +219,6 @@ class Reverser : public Rewriter {
       Value value = tape->space == Space::local
                         ? b.load(tape, place_in_record(loop))
                         : b.add({.op = Op::pop, .type = tape->type, .buffer = tape});
-      if (old->loop) steps_[old] = value;
       set(old, value);
     }
     recomputes_ = true;
@@ -238,7 +237,7 @@ class Reverser : public Rewriter {
       block(node->body);
       if (is_again || !chunks_.contains(node)) push(node->body, node);
       recomputes_ = is_again;
-      steps_[node] = b.plus(loop->loop->counter, 1);
+      set(node, b.plus(loop->loop->counter, 1));
       close_copy(node, loop);
       return nullptr;
     }
@@ -348,7 +347,6 @@ class Reverser : public Rewriter {
   std::unordered_set<Value> fleeting_;  // Loads of what may later be overwritten.
   std::unordered_map<const Buffer*, Buffer*> buffers_;
   std::unordered_map<Value, Buffer*> tapes_;
-  std::unordered_map<Value, Value> steps_;
 };
 
 }  // namespace

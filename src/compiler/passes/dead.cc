@@ -16,11 +16,7 @@ class Liveness {
  public:
   explicit Liveness(Module& module) : is_live_(module.node_count()), parents_(parents_of(module)) {
     walk(module, [&](Node* node) { survey(node); });
-    while (!open_.empty()) {
-      Node* node = open_.back();
-      open_.pop_back();
-      follow(node);
-    }
+    for (Node* node : effects_) mark(node);
   }
 
   void sweep(Block& block) const {
@@ -37,12 +33,6 @@ class Liveness {
   }
 
  private:
-  void mark(Node* node) {
-    if (!node || is_live_[node->id]) return;
-    is_live_[node->id] = true;
-    open_.push_back(node);
-  }
-
   void survey(Node* node) {
     const bool writes = (node->touches_memory() && node->op != Op::load) || node->op == Op::push ||
                         node->op == Op::begin_life;
@@ -50,7 +40,7 @@ class Liveness {
       writers_[node->buffer].push_back(node);
     } else if (info(node->op).purity == Purity::effect && node->op != Op::pop &&
                node->op != Op::branch && node->op != Op::loop) {
-      mark(node);
+      effects_.push_back(node);
     }
   }
 
@@ -58,7 +48,9 @@ class Liveness {
     for (Node* writer : std::exchange(writers_[buffer], {})) mark(writer);
   }
 
-  void follow(Node* node) {
+  void mark(Node* node) {
+    if (!node || is_live_[node->id]) return;
+    is_live_[node->id] = true;
     mark(parents_[node->id]);
     mark(node->owner);
     for (Value arg : node->args) mark(arg);
@@ -72,7 +64,7 @@ class Liveness {
   }
 
   std::vector<bool> is_live_;
-  std::vector<Node*> parents_, open_;
+  std::vector<Node*> parents_, effects_;
   std::unordered_map<Buffer*, std::vector<Node*>> writers_;
 };
 
