@@ -67,6 +67,16 @@ def test_what_is_surely_written_is_not_cleared(name, rank):
     assert "cleared" not in said
 
 
+@pytest.mark.parametrize("dim", ["n*n", "n/2"])
+@pytest.mark.parametrize("left_out", [0, 1])
+def test_a_result_of_a_computed_length_is_cleared_only_if_a_loop_stops_short(dim, left_out):
+    f = ferrule.load_inline(f"""using namespace ferrule;
+    FERRULE_KERNEL void f(In<float, "n"> x, Out<float, "{dim}"> y) {{
+      for (int64_t i = 0; i + {left_out} < y.size(); ++i) y(i) = x(0);
+    }}""").f
+    assert ("y is cleared" in str(f.explain(floats(6)))) == bool(left_out)
+
+
 @pytest.mark.filterwarnings("ignore:.*variable length arrays")
 def test_a_local_array_of_no_fixed_length_is_cleared_and_checked_in_a_gradient():
     f = ferrule.load_inline("""using namespace ferrule;

@@ -15,10 +15,10 @@ using Ownership = std::vector<int>;
 class Survey {
  public:
   /// `starts` are the nodes at which it comes to life, with the order of the next access.
-  Survey(Module& module, const Buffer* buffer, const std::vector<Site>& sites,
-         const std::vector<std::pair<int, const Node*>>& starts)
+  Survey(Module& module, const Values& extents, const Buffer* buffer,
+         const std::vector<Site>& sites, const std::vector<std::pair<int, const Node*>>& starts)
       : module_(module), buffer_(buffer), sites_(sites), starts_(starts) {
-    for (const int slot : buffer->dims) shape_.push_back(length(slot));
+    for (const int slot : buffer->dims) shape_.push_back(Linear::of(extents[slot]));
     if (buffer->dims.empty() || buffer->count > 1) shape_.emplace_back(buffer->count);
   }
 
@@ -62,29 +62,10 @@ class Survey {
   }
 
  private:
-  /// A value of which nothing is known. Proofs eliminate it first.
-  Linear unknown() {
-    return Linear::term(module_.add({.op = Op::param, .type = Type::i64, .depth = INT32_MAX}));
-  }
-
+  /// Nothing is known of its indices. Proofs eliminate them first.
   Cell any_cell() {
-    return mapped(shape_, [&](const Linear&) { return unknown(); });
-  }
-
-  Linear length(int64_t slot) {
-    const auto [op, left, right] = module_.extents.at(slot);
-    if (op == 'c') return left;
-    if (op == 'n') {
-      const auto is_it = [number = left](Node* each) {
-        return each->op == Op::extent && each->number == number;
-      };
-      const auto found = find_if(module_.kernel(), is_it);
-      return found == module_.kernel().end() ? unknown() : Linear::term(*found);
-    }
-    const Linear a = length(left), b = length(right);
-    if (op == '+' || op == '-') return op == '+' ? a + b : a - b;
-    if (op != '*') return unknown();
-    return a.is_constant() ? b * a.constant : b.is_constant() ? a * b.constant : unknown();
+    const Node unknown{.op = Op::param, .type = Type::i64, .depth = INT32_MAX};
+    return mapped(shape_, [&](const Linear&) { return Linear::term(module_.add(unknown)); });
   }
 
   std::optional<Cell> cell_of(const Site& site) {
@@ -130,6 +111,16 @@ class Survey {
   Written written_;
 };
 
+/// Returns the kernel's value for each extent, which it gains if it has none.
+Values add_extents(Module& module) {
+  Rewriter r(module);
+  r.block(module.kernel());
+  Values extents;
+  for (int slot = 0; slot < std::ssize(module.extents); ++slot) extents.push_back(r.b.extent(slot));
+  module.kernel() = r.b.finish();
+  return extents;
+}
+
 class Zeroer : public Rewriter {
  public:
   using Rewriter::Rewriter;
@@ -137,6 +128,7 @@ class Zeroer : public Rewriter {
   std::vector<std::string> notes;
 
   void plan(bool gives_results) {
+    const Values extents = add_extents(module);
     int order = 0;
     walk(module, [&](Node* node) {
       order += node->is_access();
@@ -147,7 +139,7 @@ class Zeroer : public Rewriter {
       const bool is_out = buffer.is_argument(Role::out);
       if (!is_out && !buffer.is_argument(Role::scratch) && buffer.space != Space::local) continue;
       const std::vector<Site>& own = sites[&buffer];
-      Survey survey(module, &buffer, own, starts_[&buffer]);
+      Survey survey(module, extents, &buffer, own, starts_[&buffer]);
       const auto axes = survey.ownership();
       const Node* load = survey.early_load();
       const bool is_given = is_out && gives_results;
