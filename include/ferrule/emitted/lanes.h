@@ -224,19 +224,12 @@ FERRULE_FORCE_INLINE bool for_gangs(u64 count, const Gang& gang) {
   const auto some = [&](u64 first) FERRULE_INLINED {
     return gang(first, lanes_below(count - first), least<i64>(sign(count - first), kLanes));
   };
-  if constexpr (Unrolled && Reversed) {
-    if (whole != count && !some(whole)) return false;
-  }
+  if (Unrolled && Reversed && whole != count && !some(whole)) return false;
   for (u64 done = 0; done != whole; done += kLanes) {
     const u64 first = Reversed ? whole - kLanes - done : done;
-    if constexpr (Unrolled) {
-      if (!gang(first, splat(true), kLanes)) return false;
-    } else {
-      if (!some(first)) return false;
-    }
+    if (!(Unrolled ? gang(first, splat(true), kLanes) : some(first))) return false;
   }
-  if constexpr (Unrolled && !Reversed) return whole == count || some(whole);
-  return true;
+  return !Unrolled || Reversed || whole == count || some(whole);
 }
 
 // clang-format off
