@@ -18,13 +18,8 @@ template <class T>
 using Ext __attribute__((ext_vector_type(kLanes))) = T;
 using Bits = Ext<bool>;
 
-#if defined(__AVX512F__)
-inline constexpr int kRegisterBytes = 64;
-#elif defined(__AVX__)
-inline constexpr int kRegisterBytes = 32;
-#else
-inline constexpr int kRegisterBytes = 16;
-#endif
+/// Of the widest vector register. Clang says zero where it has no rule, as for Arm.
+inline constexpr int kRegisterBytes = __builtin_omp_required_simd_align(float) ?: 16;
 /// The lanes that fit one register, up to 16.
 template <class T, int Fit = kRegisterBytes / (sizeof(T) > 4 ? sizeof(T) : 4)>
 inline constexpr int kPiece = Fit < kLanes ? Fit : kLanes;
@@ -51,9 +46,11 @@ FERRULE_FORCE_INLINE auto shuffled(T a, T b, Source) {
 #if defined(__AVX512F__)
 using Mask = Bits;
 FERRULE_FORCE_INLINE Bits bits(Mask m) { return m; }
+FERRULE_FORCE_INLINE bool any(Mask m) { return __builtin_reduce_or(m); }
 #else
 using Mask = V<i32>;
 FERRULE_FORCE_INLINE Bits bits(Mask m) { return __builtin_convertvector(m < 0, Bits); }
+FERRULE_FORCE_INLINE bool any(Mask m) { return math::any_sign(m); }
 #endif
 
 template <class To, Vector From>
@@ -73,13 +70,6 @@ FERRULE_FORCE_INLINE Mask mask(T comparison) {
 
 FERRULE_FORCE_INLINE Mask opposite(Mask m) { return ~m; }
 
-FERRULE_FORCE_INLINE bool any(Mask m) {
-#if defined(__AVX512F__)
-  return __builtin_reduce_or(m);
-#else
-  return math::any_sign(m);
-#endif
-}
 FERRULE_FORCE_INLINE bool all(Mask m) { return __builtin_reduce_and(bits(m)); }
 FERRULE_FORCE_INLINE bool is_known_full(Mask m) {
   const bool is_full = all(m);
