@@ -70,14 +70,6 @@ class Flow {
       is_doomed.push_back(throws || last.opcode == "unreachable");
     }
     if (numbers.size() != successors.size()) throw Refusal("LLVM's text has a block twice");
-    for (bool grew = true; std::exchange(grew, false);) {
-      for (std::size_t i = 0; i < successors.size(); ++i) {
-        if (is_doomed[i] || successors[i].size() != 1 || !is_doomed[successors[i][0]]) continue;
-        is_doomed[i] = grew = true;
-      }
-    }
-    for (std::vector<int>& next : successors)
-      std::erase_if(next, [&](int i) { return is_doomed[i]; });
   }
 
   /// `blocks` are in reverse postorder.
@@ -110,12 +102,15 @@ class Flow {
 
   void visit(int block) {
     rank_[block] = 0;
+    std::vector<int>& next = successors[block];
     // Backwards, so that the order follows the source.
-    for (auto next = successors[block].rbegin(); next != successors[block].rend(); ++next) {
-      predecessors_[*next].push_back(block);
-      if (rank_[*next] < 0) visit(*next);
+    for (const int each : std::vector(next.rbegin(), next.rend())) {
+      if (rank_[each] < 0) visit(each);
     }
-    order_.push_back(block);
+    if (next.size() == 1 && is_doomed[next[0]]) is_doomed[block] = true;
+    std::erase_if(next, [&](int each) { return is_doomed[each]; });
+    for (const int each : next) predecessors_[each].push_back(block);
+    if (!is_doomed[block] || block == 0) order_.push_back(block);
   }
 
   /// The blocks of the loop that starts at `header`, if one does.
