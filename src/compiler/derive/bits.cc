@@ -266,11 +266,8 @@ class Follower : public Rewriter {
       }
     }
     block(node->body);
-    for (const auto& [each, byte, param] : added) {
-      Value next = stand_in(each->next, byte);
-      carried_of(param).next = next;
-      stand_ins_[{each->result, byte}] = carried_of(param).result;
-    }
+    for (const auto& [each, byte, param] : added)
+      stand_ins_[{each->result, byte}] = b.carry_on(param, stand_in(each->next, byte));
     close_copy(node, loop);
   }
 

@@ -40,9 +40,7 @@ class Forward : public Rewriter {
     for (const Carried* each : active) {
       Value next = tangent(each->next);
       if (each->fold == Fold::none) {
-        Carried& carried = carried_of(tangents_[each->param]);
-        carried.next = next;
-        tangents_[each->result] = carried.result;
+        tangents_[each->result] = b.carry_on(tangents_[each->param], next);
       } else {
         Value extreme = each->extreme ? loop->loop->carried[each->extreme->number].result : nullptr;
         tangents_[each->result] = b.fold(loop, each->fold, next, extreme);

@@ -332,7 +332,7 @@ class Reverser : public Rewriter {
     backwards(node->body);
     for (const auto& [each, param] : carried) {
       Value next = adjoints_.take(each->param);
-      carried_of(param).next = next ? next : b.zero(param->type);
+      b.carry_on(param, next ? next : b.zero(param->type));
     }
     adjoints_.leave_loop(loop);
     for (const auto& [each, param] : carried) add(each->init, carried_of(param).result);

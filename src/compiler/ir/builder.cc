@@ -24,11 +24,7 @@ Block Builder::finish() {
 Value Builder::reach(Value value) {
   while (value->scope && !value->scope->loop->is_open) {
     Value& result = exported_[value];
-    if (!result) {
-      Carried& carried = carried_of(carry(value->scope, zero(value->type)));
-      carried.next = value;
-      result = carried.result;
-    }
+    if (!result) result = carry_on(carry(value->scope, zero(value->type)), value);
     value = result;
   }
   return value;

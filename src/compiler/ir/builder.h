@@ -108,8 +108,13 @@ class Builder {
   /// Between these two, nodes go into the loop. Without a count, set `again`.
   Node* open_loop(Value count, Schedule schedule = Schedule::serial, bool reversed = false);
   void close_loop();
-  /// Returns the param. Set its `next` through `carried_of`.
+  /// Returns the param, which stays as it is unless it is carried on.
   Value carry(Node* loop, Value init);
+  /// Returns the result.
+  static Value carry_on(Value param, Value next) {
+    carried_of(param).next = next;
+    return carried_of(param).result;
+  }
   /// Returns the result.
   Value fold(Node* loop, Fold kind, Value term, Value extreme = nullptr);
   /// A loop over [0, count), which may be empty.

@@ -144,9 +144,7 @@ class Analyser : public Rewriter {
       } else if (terms.contains(each.result)) {
         result = b.fold(loop, fold_of(each.next), get(terms[each.result]));
       } else if (kept.contains(each.result)) {
-        Carried& carried = carried_of(kept[each.result]);
-        carried.next = get(each.next);
-        result = carried.result;
+        result = b.carry_on(kept[each.result], get(each.next));
       } else if (!count && step_of(each, node)) {
         result = stepped(each, b.plus(loop->loop->counter, 1));
       }
