@@ -70,14 +70,6 @@ class Flow {
       is_doomed.push_back(throws || last.opcode == "unreachable");
     }
     if (numbers.size() != successors.size()) throw Refusal("LLVM's text has a block twice");
-    for (bool grew = true; std::exchange(grew, false);) {
-      for (std::size_t i = 0; i < successors.size(); ++i) {
-        if (is_doomed[i] || successors[i].size() != 1 || !is_doomed[successors[i][0]]) continue;
-        is_doomed[i] = grew = true;
-      }
-    }
-    for (std::vector<int>& next : successors)
-      std::erase_if(next, [&](int i) { return is_doomed[i]; });
   }
 
   /// `blocks` are in reverse postorder.
@@ -105,18 +97,20 @@ class Flow {
       }
     }
     find_dominators(made);
-    find_certain(made);
     return made;
   }
 
   void visit(int block) {
     rank_[block] = 0;
+    std::vector<int>& next = successors[block];
     // Backwards, so that the order follows the source.
-    for (auto next = successors[block].rbegin(); next != successors[block].rend(); ++next) {
-      predecessors_[*next].push_back(block);
-      if (rank_[*next] < 0) visit(*next);
+    for (const int each : std::vector(next.rbegin(), next.rend())) {
+      if (rank_[each] < 0) visit(each);
     }
-    order_.push_back(block);
+    if (next.size() == 1 && is_doomed[next[0]]) is_doomed[block] = true;
+    std::erase_if(next, [&](int each) { return is_doomed[each]; });
+    for (const int each : next) predecessors_[each].push_back(block);
+    if (!is_doomed[block] || block == 0) order_.push_back(block);
   }
 
   /// The blocks of the loop that starts at `header`, if one does.
@@ -141,11 +135,14 @@ class Flow {
   }
 
   static void find_dominators(Region& region) {
-    for (int i = 1; i < std::ssize(region.parts); ++i) {
+    const int end = static_cast<int>(region.parts.size());
+    std::vector<int> farthest(end, end);  // The last part that each leads to, or else the end.
+    for (int i = 1; i < end; ++i) {
       int common = -1;
       for (const Edge& edge : region.parts[i].entries) {
         int other = region.part_of.at(edge.from);
         if (other >= i) throw Refusal("a `goto` enters a loop");
+        farthest[other] = i;
         while (common >= 0 && common != other) {
           int& later = common > other ? common : other;
           later = region.parts[later].dominator;
@@ -155,31 +152,14 @@ class Flow {
       region.parts[i].dominator = common;
       region.parts.at(common).dominated.push_back(i);
     }
-  }
-
-  /// Finds the parts that postdominate their dominators.
-  static void find_certain(Region& region) {
-    const int end = static_cast<int>(region.parts.size());
-    std::vector<int> after(end + 1, -1);
-    const auto flows = [&](int from, int to) {
-      int common = after[from];
-      while (common >= 0 && common != to) {
-        int& earlier = common < to ? common : to;
-        earlier = after[earlier];
-      }
-      after[from] = to;
-    };
     for (const auto* edges : {&region.repeats, &region.exits}) {
-      for (const Edge& edge : *edges) flows(region.part_of.at(edge.from), end);
+      for (const Edge& edge : *edges) farthest[region.part_of.at(edge.from)] = end;
     }
-    for (int i = end - 1; i >= 0; --i) {
-      if (after[i] < 0) after[i] = end;
-      for (const Edge& edge : region.parts[i].entries) flows(region.part_of.at(edge.from), i);
-    }
+    // In reverse postorder, a dominator leads to all the parts between it and what it dominates.
     for (int i = 1; i < end; ++i) {
-      int part = region.parts[i].dominator;
-      while (part < i) part = after[part];
-      region.parts[i].always = part == i;
+      const auto first = farthest.begin() + region.parts[i].dominator;
+      region.parts[i].always =
+          std::all_of(first, farthest.begin() + i, [&](int to) { return to <= i; });
     }
   }
 
