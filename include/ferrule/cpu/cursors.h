@@ -14,6 +14,13 @@ namespace ferrule::detail::cpu {
 using glue::Role;
 using glue::Stride;
 
+/// Clang checks each pointer that it sees to come from this.
+[[gnu::noinline, gnu::const, gnu::alloc_size(2)]] inline void* with_size(const void* start,
+                                                                         std::size_t bytes) {
+  asm("" : "+r"(start) : "r"(bytes));
+  return const_cast<void*>(start);
+}
+
 /// Of a parameter that the position of a loop gives.
 template <class Op, class Param>
 struct Cursor {
@@ -47,6 +54,9 @@ class ArrayCursor {
       void* const first = member(position.member);
       if (size_ > 0) __builtin_memset(first, 0, size_ * sizeof(T));
     }
+#if defined(__clang__) && defined(FERRULE_GUARDS_UNDEFINED)
+    return view(static_cast<Memory*>(with_size(member(position.member), size_ * sizeof(Memory))));
+#endif
     return view(member(position.member));
   }
 

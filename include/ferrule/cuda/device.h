@@ -140,6 +140,13 @@ class Device {
     int ordinal = 0, processors = 0;
     check(cudaGetDevice(&ordinal), kWhat);
     check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, ordinal), kWhat);
+#if defined(FERRULE_STACK_BYTES) && !defined(FERRULE_CUDASIM)
+    // The general route's calls take about three times the stack of those that nvcc compiles.
+    std::size_t stack = 0;
+    check(cudaDeviceGetLimit(&stack, cudaLimitStackSize), kWhat);
+    if (stack < FERRULE_STACK_BYTES)
+      check(cudaDeviceSetLimit(cudaLimitStackSize, FERRULE_STACK_BYTES), kWhat);
+#endif
     // With unified addressing, which XLA needs too, mapped memory has one address on both sides.
     if (FerruleMailbox* none = nullptr; !__atomic_load_n(call.mailbox, __ATOMIC_ACQUIRE)) {
       auto* const fresh = static_cast<FerruleMailbox*>(allocate_mapped(sizeof(FerruleMailbox)));

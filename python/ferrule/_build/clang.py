@@ -1,9 +1,12 @@
 """The Clang that Ferrule brings. It reads kernels, and builds what the compiler makes of them."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from ferrule._build import bundled, toolchain
+from ferrule._build.flags import matching
+from ferrule._build.options import is_library
 from ferrule._build.toolchain import Compiler
 
 # LLVM's optimiser should inline everything and leave the loops as they are written.
@@ -40,6 +43,12 @@ MEANING = (
     rf"{MACHINE}|-[DU]|-i(system|dirafter|nclude|macros)$|-std=|-w$|-W(?![lap],|error)"
     r"|-f(no-)?((un)?signed-char|wrapv|strict-aliasing|exceptions|rtti|openmp|short-enums)$"
 )
+
+
+def for_building(flags: Sequence[str], kept: str = MEANING) -> tuple[str, ...]:
+    """Of a user's flags, those that are `kept` and those for the linker."""
+    linked = (flag for flag in flags if re.match("-l|-L|-Wl,", flag) or is_library(flag))
+    return (*matching(flags, kept), "--driver-mode=g++", *linked)
 
 
 def compiler(flags: Sequence[str] = ()) -> Compiler:

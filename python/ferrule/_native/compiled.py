@@ -11,7 +11,7 @@ from ferrule import _compiler
 from ferrule._build import clang, jobs, process
 from ferrule._build.cache import Product
 from ferrule._build.flags import matching
-from ferrule._build.options import BuildOptions, is_library
+from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
 from ferrule._native import (
     checked,
@@ -130,8 +130,7 @@ def _for_cpu(source: Source, label: str, code: str, output: _compiler.Output) ->
     options = BuildOptions(cxx_flags=(*machine, *matching(given.cxx_flags, "-O[0-3sz]$"), "-lm"))
     flags = (*_CPU_FLAGS, *_LONG_FLAGS * output.is_long)
     if output.is_general:
-        linked = (f for f in given.cxx_flags if re.match("-l|-L|-Wl,", f) or is_library(f))
-        own = (*options.cxx_flags, "--driver-mode=g++", *linked)
+        own = (*options.cxx_flags, *clang.for_building(given.cxx_flags, kept="$"))
         options = replace(given, include_dirs=(), defines=(), cxx_flags=own)
         options = linked_code.options_for(source, options, "cpu")
         if given.links_code and checked.is_safe(source) and sys.platform == "linux":

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from ferrule import _compiler
+from ferrule._build import clang
 from ferrule._build.cache import Product, digest_of
 from ferrule._errors import CompileError
 from ferrule._native import (
@@ -93,7 +94,8 @@ class NativeDefinition(Definition):
         try:
             return translate()
         except compiled.Refused:
-            if not (found := hazards.of(self.source, instance, platform)).needs_checks:
+            found = hazards.of(self.source, instance, platform)
+            if not (found.strays or found.error):
                 raise
         # The general route is slower than the host's compiler or nvcc, but has every check.
         request.general = True
@@ -113,9 +115,12 @@ class NativeDefinition(Definition):
         found = hazards.of(source, instance, platform)
         op = glue.describe_op(instance, tuning, in_turn=bool(found.in_turn or found.alone))
         if platform == "cpu":
-            flags = guards.flags(source) + ("-ffp-contract=off",) * self.signature.collects
-            flags += ("-DFERRULE_ALONE",) * bool(found.alone)
-            job = source.job(epilogue=glue.launch(op, "cpu"), label=name, flags=flags)
+            target = "clang" if found.is_own else "cpu"  # GCC checks no pointer into a view.
+            flags = guards.flags(source, target) + ("-DFERRULE_ALONE",) * bool(found.alone)
+            flags += ("-ffp-contract=off",) * self.signature.collects
+            job = source.job(target, epilogue=glue.launch(op, "cpu"), label=name, flags=flags)
+            if found.is_own:
+                job = job.with_options(cxx_flags=clang.for_building(job.options.cxx_flags))
             job = replace(job, options=linked_code.options_for(source, job.options, platform))
         else:
             job = source.job("cuda", epilogue=glue.launch(op, "cuda"), label=name)

@@ -7,7 +7,7 @@ import platform
 import re
 import sys
 
-from ferrule._build import toolchain
+from ferrule._build import clang, toolchain
 from ferrule._native import checked, compiler_warnings
 from ferrule._source import Source
 
@@ -47,10 +47,10 @@ _INLINING = {"gcc": ("--param=comdat-sharing-probability=0",), "clang": ()}
 _LACKS_ZEROING = re.compile(r"gcc version 11\.|clang version 1[45]\.")
 
 
-def flags(source: Source) -> tuple[str, ...]:
+def flags(source: Source, target: str = "cpu") -> tuple[str, ...]:
     """For a build for the CPU. They ask for Ferrule's warnings too."""
     given = source.options.cxx_flags
-    compiler = toolchain.host_compiler(given)
+    compiler = (clang.compiler if target == "clang" else toolchain.host_compiler)(given)
     family = compiler.family
     found = compiler_warnings.flags(family)
     if not checked.is_safe(source):

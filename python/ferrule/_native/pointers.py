@@ -5,7 +5,7 @@ import re
 from ferrule._build import jobs
 from ferrule._native import preparing
 
-MOVES = b"; moves pointers\n"  # The user's own code does. As in src/compiler/read/read.h.
+MOVES = b"; moves pointers\n"  # The user's own code does.
 LENDS = b"; lends pointers\n"  # It takes a view's pointer, or a library's code moves one.
 
 _FILE = re.compile(rb'^(!\d+) = !DIFile\(filename: "([^"]*)', re.MULTILINE)
@@ -18,7 +18,7 @@ _STEP = re.compile(
     rb".*?, ptr ([%@][^,]+), i\d+ [^,]*, !dbg (!\d+)"
 )
 _AT_END = re.compile(rb"= icmp ne ptr [^!]*, !dbg (!\d+)")
-_DATA = re.compile(rb"@_ZNK7ferrule6detail4ViewI\w*(?:4data|5begin)Ev\(")
+_DATA = re.compile(rb"@_ZNK7ferrule6detail4ViewI\w*(?:4data|5begin)Ev\(|@llvm\.mem.*, i64 %")
 
 
 def note(plain: bytes) -> bytes:

@@ -76,7 +76,6 @@ void CpuPrinter::call(const Node* node) {
 void CpuPrinter::statement(Node* node) {
   if (plan_.loops.contains(node)) return gang_loop(node);
   if (node->op == Op::call) return call(node);
-  if (is_on_objects(node)) return call_external(node, std::string(node->text));
   if (node->op == Op::external) return call_external(node, numbered("external", node));
   if (!shapes_ || node->is_raw()) return Printer::statement(node);
   if (node->loop) return inner_loop(node);

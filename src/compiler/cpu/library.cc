@@ -44,7 +44,6 @@ class VersionPrinter {
       });
     }
     for (const Buffer* buffer : buffers_used(module)) add(buffer);
-    if (looks_up_objects(module)) share("Objects", "objects");
     if (module.functions.size() > 1) share("CallStack", "stack");
   }
 
@@ -57,9 +56,7 @@ class VersionPrinter {
     const std::string head = "bool function$0(" + joined(params_) + ")";
     const int count = static_cast<int>(module_.functions.size());
     for (int i = 1; i < count; ++i) text += "static " + format(head, {i}) + ";\n";
-    walk(module_, [&](Node* node) {
-      if (node->op == Op::external && !is_on_objects(node)) text += declaration(node);
-    });
+    walk(module_, [&](Node* node) { text += node->op == Op::external ? declaration(node) : ""; });
     CpuPrinter printer(module_, plan_, unrolled, joined(names_));
     for (int i = 0; i < count; ++i) {
       // Not inlined, as `__restrict` counts only on the parameters of a function that remains.
@@ -68,8 +65,7 @@ class VersionPrinter {
       text += "[[gnu::noinline]] static " + format(head, {i}) + " {\n" + inputs_;
       text += count == 1 ? "Tape tape(run);\n" + on_stack_ : "Tape& tape = run.tape();\n";
       const Block& body = module_.functions[i].body;
-      text +=
-          frames_of(body, kLargestFrame, looks_up_objects(module_)) + printer.body(body) + "}\n";
+      text += frames_of(body, kLargestFrame) + printer.body(body) + "}\n";
     }
     text +=
         "template <bool kGuards, bool kIsHot> static void launch(const FerruleCall& call, i64 "

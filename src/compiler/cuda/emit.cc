@@ -121,13 +121,12 @@ class CudaPrinter : public Printer {
 
   /// One lambda stands for all the functions, so that they can call each other.
   void with_calls() {
-    line("Objects objects;");
     for (const Buffer* each : buffers_) {
       if (each->per_thread) line(global_bytes(each));
       if (each->space == Space::local) declare_own(each);
     }
     const auto body_of = [&](const Function& function) {
-      line(frames_of(function.body, INT64_MAX, looks_up_objects(module)));
+      line(frames_of(function.body, INT64_MAX));
       declare_escaping(function.body);
       block(function.body);
     };
@@ -402,7 +401,7 @@ class CudaPrinter : public Printer {
     } else if (is_allocation(node) || is_release(node)) {
       call_external(node, is_release(node) ? "release" : "allocate");
     } else if (node->op == Op::external && node->text != "printf") {
-      call_external(node, (is_on_objects(node) ? "" : "::") + std::string(node->text));
+      call_external(node, "::" + std::string(node->text));
     } else if (node->op == Op::external) {
       const std::string call = "printf((const char*)" + joined(names(node->args)) + ")";
       define(node, in_shared_loop_ ? call : "group.rank() == 0 ? " + call + " : 0");
@@ -429,9 +428,11 @@ class CudaPrinter : public Printer {
 
 std::string emit_cuda(const Module& module, const Mapping& mapping, const Texts& params,
                       std::vector<int>& idle, std::string_view stage) {
+  const bool recurses = module.route == Route::general && module.functions.size() > 1;
   return format(
-      "#include <ferrule/emitted/cuda.h>\nnamespace ferrule::detail::emitted$0$1 {\n$2}\n",
-      {stage.empty() ? "" : "::", stage, CudaPrinter(module, mapping).run(params, idle, stage)});
+      "$3#include <ferrule/emitted/cuda.h>\nnamespace ferrule::detail::emitted$0$1 {\n$2}\n",
+      {stage.empty() ? "" : "::", stage, CudaPrinter(module, mapping).run(params, idle, stage),
+       recurses ? "#define FERRULE_STACK_BYTES 4096\n" : ""});
 }
 
 }  // namespace ferrule::compiler

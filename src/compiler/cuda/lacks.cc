@@ -27,9 +27,8 @@ void refuse_what_cuda_lacks(const Module& module) {
   walk(module, [&](Node* node) {
     bool is_lacking = !is_general && (node->op == Op::call || node->is_raw());
     if (node->op == Op::external && !is_in_cuda(node->text)) {
-      const bool is_on_heap = (is_allocation(node) || is_release(node)) && node->text.size() <= 7;
-      is_lacking =
-          !is_general || !(is_on_heap || (is_on_objects(node) && node->type != Type::none));
+      const bool is_plain = node->text.find("St") == node->text.npos;  // Not aligned or `nothrow`.
+      is_lacking = !is_general || !is_plain || !(is_allocation(node) || is_release(node));
     }
     if (node->op == Op::address && node->buffer->is_in_raw_memory())
       is_lacking = needs_loader(node->buffer) || module.initialiser >= 0;

@@ -33,11 +33,8 @@ std::string constant_table(const Buffer* buffer);
 
 /// The definition of a variable, or of a constant with addresses in it, after its qualifiers.
 std::string global_bytes(const Buffer* buffer);
-/// Whether a module has calls of ferrule/emitted/raw.h.
-bool looks_up_objects(const Module& module);
-/// Declares the frames of a function, within `room` bytes of the stack. If `known`, they and its
-/// global arrays can be looked up.
-std::string frames_of(const Block& body, int64_t room, bool known);
+/// Declares the frames of a function, within `room` bytes of the stack.
+std::string frames_of(const Block& body, int64_t room);
 
 class Printer {
  public:

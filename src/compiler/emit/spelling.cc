@@ -163,25 +163,16 @@ std::string global_bytes(const Buffer* buffer) {
                 {buffer_name(buffer), quoted(buffer->bytes)});
 }
 
-bool looks_up_objects(const Module& module) {
-  return any_of(module.functions, [](auto& each) { return any_node(each.body, is_on_objects); });
-}
-
-std::string frames_of(const Block& body, int64_t room, bool known) {
+std::string frames_of(const Block& body, int64_t room) {
   std::string text;
   walk(body, [&](Node* node) {
-    const Buffer* buffer = node->buffer;
-    if (node->op != Op::address || !buffer->is_in_raw_memory()) return;
-    const Texts words = {buffer_name(buffer), std::to_string(buffer->count)};
-    // With a byte more, the end of one array is not the start of another.
-    if (buffer->space == Space::frame && buffer->count < room) {
-      room -= buffer->count;
-      text += format("alignas(64) char $0[$1 + 1];\n", words);
-    } else if (buffer->space == Space::frame) {
-      text += format("const HeapFrame own_$0($1 + 1);\nchar* const $0 = own_$0.start;\n", words);
-    }
-    if (known && buffer->period > 0 && buffer->count > buffer->period)
-      text += format("const Objects::Known known_$0(objects, $0, $1);\n", words);
+    if (node->op != Op::address || node->buffer->space != Space::frame) return;
+    const int64_t bytes = node->buffer->count + 1;
+    const bool fits = bytes <= room;
+    if (fits) room -= bytes;
+    text += format(fits ? "alignas($2) char $0[$1];\n"
+                        : "const HeapFrame own_$0($1);\nchar* const $0 = own_$0.start;\n",
+                   {buffer_name(node->buffer), bytes, bytes > 32 ? 64 : 16});
   });
   return text;
 }

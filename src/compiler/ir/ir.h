@@ -312,10 +312,6 @@ inline bool is_allocation(const Node* node) {
 inline bool is_release(const Node* node) {
   return node->op == Op::external && (node->text == "free" || node->text.starts_with("_Zd"));
 }
-/// Whether it is a call of ferrule/emitted/raw.h.
-inline bool is_on_objects(const Node* node) {
-  return node->op == Op::external && node->text.starts_with("objects.");
-}
 
 inline bool has_op(const Values& all, Op op) { return std::ranges::count(all, op, &Node::op) > 0; }
 

@@ -114,7 +114,8 @@ class Typer : public Rewriter {
   Value raw_address(const Spot& spot, Value bytes) {
     if (spot.object->space == Space::raw) return spot.offset;
     Value reach = b.binary(Op::umax, spot.offset, b.plus(spot.offset, bytes));
-    b.fail_if(b.below(b.index(spot.object->count), reach), std::string(kStrays) + spot.object->name + b.here());
+    b.fail_if(b.below(b.index(spot.object->count), reach),
+              std::string(kStrays) + spot.object->name + b.here());
     return b.plus(b.address(spot.object), spot.offset);
   }
 
@@ -233,9 +234,9 @@ class Typer : public Rewriter {
     }
     if (model.only != Type::none) unit = bytes_of(model.only);
     if (!length.is_multiple_of(unit)) {
-      if (!general_ || module.route == Route::general) refuse(model);
+      if (!general_) refuse(model);
       b.fail_if(b.below(b.index(0), b.remainder(size, unit)),
-                "the derivative cannot follow a copy of part of a number" + b.here());
+                "Ferrule cannot follow a copy of part of a number" + b.here());
     }
     const std::vector<Piece> parts = whole_fields(unit);
     Value count = b.exact_div(size, unit);

@@ -15,8 +15,8 @@ void walk_until_settled(const auto& code, const auto& visit, const auto&... stat
 }
 
 /// Gives each access the object that it reaches, and an offset in bytes. What cannot be followed
-/// stays in raw memory, with the checks of raw_checks.h, or, on the direct route, is refused.
-void follow_pointers(Module& module, bool safe, bool may_look_up);
+/// stays in raw memory, with the checks of bounds.h, or, on the direct route, is refused.
+void follow_pointers(Module& module, bool safe);
 
 /// Splits each object into one buffer for each type in it, and counts offsets in elements.
 void type_memory(Module& module);

@@ -1,9 +1,8 @@
 // A pointer is an integer. This finds the objects that each may point into, whatever the order of
 // the code, and branches where there are several.
 
-#include "compiler/ir/access.h"
+#include "compiler/passes/bounds.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/raw_checks.h"
 #include "compiler/read/read.h"
 
 namespace ferrule::compiler {
@@ -45,19 +44,19 @@ class Provenance {
   const Targets& named(Value pointer) const { return targets_[pointer->id]; }
   const Targets& escaped() const { return escaped_; }
 
- private:
-  void merge(Targets& into, const Targets& more) {
-    for (Buffer* each : more) changed_ |= into.insert(each).second;
-  }
-
-  Targets& of(Value value) { return targets_[value->id]; }
-
   /// What calls pass in the slot of the mailbox at `pointer`. Null for other memory.
   Targets* slot_at(Value pointer) {
     Value start = pointer->op == Op::offset ? pointer->args[0] : pointer;
     if (start->op != Op::address || start->buffer->name != kMailbox) return nullptr;
     return &slots_[start == pointer ? 0 : pointer->args[1]->number];
   }
+
+ private:
+  void merge(Targets& into, const Targets& more) {
+    for (Buffer* each : more) changed_ |= into.insert(each).second;
+  }
+
+  Targets& of(Value value) { return targets_[value->id]; }
 
   Targets read(Value pointer) {
     if (const Targets* slot = slot_at(pointer)) return *slot;
@@ -122,16 +121,7 @@ class Provenance {
 
 class Follower : public Rewriter {
  public:
-  Follower(Module& module, bool safe, bool may_look_up)
-      : Rewriter(module), provenance_(module), safe_(safe), checks_(*this, safe && may_look_up) {
-    walk(module, [&](Node* node) {
-      const int pointers = node->op == Op::copy ? 2 : node->touches_memory();
-      for (int i = 0; i < pointers; ++i) {
-        if (contains(provenance_.targets(node->args[i]), module.raw()))
-          checks_.expect(node->args[i]);
-      }
-    });
-  }
+  Follower(Module& module, bool safe) : Rewriter(module), provenance_(module), safe_(safe) {}
 
  private:
   using Use = std::function<Value(Buffer*, Value)>;
@@ -225,25 +215,26 @@ class Follower : public Rewriter {
     if (object->space != Space::raw || node->op == Op::atomic) return;
     if (node->text == kAtomic) throw Refusal("it updates a variable atomically", b.place);
     Value bytes = node->is_access() ? b.index(bytes_of(Access::of(node).type)) : get(node->args[2]);
-    if (safe_) checks_.check(node->args[operand], address, bytes);
+    if (safe_) bounds_.check(node->args[operand], address, bytes);
   }
 
   Value access(Node* node) {
     Value value = through(node->args[0], b.index(0), [&](Buffer* object, Value offset) -> Value {
       // Only a Sum is added to, and nothing else is done to one.
       if (object->is_argument(Role::sum) != (node->op == Op::accumulate)) return nullptr;
-      // The addresses here are made up.
-      if (module.route <= Route::general && object->space == Space::argument &&
-          node->op == Op::store && shows_address(node->args[1])) {
-        throw Refusal("it returns an address", b.place);
+      // A pointer that cannot be followed is tried on each array, and most such tries never run.
+      const bool is_sure =
+          module.route < Route::general || !provenance_.named(node->args[0]).contains(module.raw());
+      if (module.route <= Route::general && is_sure && object->space == Space::argument) {
+        // The addresses here are made up.
+        if (node->op == Op::store && shows_address(node->args[1]))
+          throw Refusal("it returns an address", b.place);
+        if (cuts_element(node, object))
+          throw Refusal("it takes the bytes of " + object->name + " as other types", b.place);
       }
       check(node, 0, object, offset);
       Values args = get(node->args);
       args[0] = offset;
-      // `type_memory` would make a failure of this, which is only right for a mere try.
-      const bool is_sure = !contains(provenance_.targets(node->args[0]), module.raw());
-      if (module.route == Route::general && is_sure && cuts_element(node, object))
-        throw Refusal("it takes the bytes of " + object->name + " as other types", b.place);
       if (node->op != Op::copy) return copy(node, args, object);
       return through(node->args[1], b.index(0), [&](Buffer* source, Value from) -> Value {
         if (source->is_argument(Role::sum)) return nullptr;
@@ -254,25 +245,48 @@ class Follower : public Rewriter {
     return value || node->type == Type::none ? value : b.zero(node->type);
   }
 
+  bool needs_bounds(const Targets& targets) const {
+    return safe_ && any_of(targets, &Buffer::is_in_raw_memory);
+  }
+
   Value rewrite(Node* node) override {
     Value value = follow(node);
-    checks_.note(node, value);
+    const Targets* slot = node->is_access() ? provenance_.slot_at(node->args[0]) : nullptr;
+    if (slot && needs_bounds(*slot) && Access::of(node).type == Type::i64) {
+      bounds_.pass_on(node);
+    } else if (needs_bounds(provenance_.named(node))) {
+      bounds_.note(node, value);
+    }
     return value;
   }
 
   void copy_loop(Node* loop) override {
+    std::vector<Carried> pointers = loop->loop->carried;
+    std::erase_if(pointers,
+                  [&](auto& each) { return !needs_bounds(provenance_.named(each.param)); });
     Node* copy = open_copy(loop);
-    for (const Carried& each : loop->loop->carried) checks_.note(each.param, get(each.param));
+    for (const Carried& each : pointers) bounds_.start_carrying(copy, each);
     block(loop->body);
+    for (const Carried& each : pointers) bounds_.finish_carrying(each);
     close_copy(loop, copy);
-    for (const Carried& each : loop->loop->carried) checks_.note(each.result, get(each.result));
   }
 
-  Value follow(Node* node) {
+  /// Whether the call would be given one of the addresses that are made up here.
+  bool is_handed(const Node* call, Value arg) const {
     // A survey asks only what may be written.
     const auto matters = [&](const Buffer* each) {
       return module.route == Route::survey ? each->is_result() : each->space == Space::argument;
     };
+    if (call->number == kReachesMemory) return any_of(provenance_.escaped(), matters);
+    if (arg->op != Op::offset && arg->op != Op::address) return false;
+    // C++'s own library takes only what it has allocated.
+    const bool may_take_any = module.route == Route::general && call->op == Op::external &&
+                              !call->text.starts_with("_Z") && !is_release(call);
+    return may_take_any ? any_of(provenance_.targets(arg), matters)
+                        : any_of(provenance_.named(arg), matters);
+  }
+
+  Value follow(Node* node) {
     switch (node->op) {
       case Op::offset:
         return b.make(Op::add, Type::i64, get(node->args));
@@ -290,13 +304,10 @@ class Follower : public Rewriter {
       case Op::external:
       case Op::fail:
         for (Value arg : node->args) {
-          const bool is_pointer = arg->op == Op::offset || arg->op == Op::address;
-          const bool is_handed = node->number == kReachesMemory
-                                     ? any_of(provenance_.escaped(), matters)
-                                     : is_pointer && any_of(provenance_.named(arg), matters);
           const std::string cause = "it hands one of its arrays to a library";
-          if (is_handed && module.route != Route::survey) throw Refusal(cause, b.place);
-          if (is_handed) module.unseen_writes = cause + b.here() + ", so its writes are not known";
+          if (is_handed(node, arg) && module.route != Route::survey) throw Refusal(cause, b.place);
+          if (is_handed(node, arg))
+            module.unseen_writes = cause + b.here() + ", so its writes are not known";
           if (module.route == Route::direct && contains(provenance_.targets(arg), module.raw())) {
             throw Refusal("a message is put together while it runs", b.place);
           }
@@ -309,13 +320,11 @@ class Follower : public Rewriter {
 
   Provenance provenance_;
   bool safe_;
-  RawChecks checks_;
+  Bounds bounds_{*this};
 };
 
 }  // namespace
 
-void follow_pointers(Module& module, bool safe, bool may_look_up) {
-  Follower(module, safe, may_look_up).run();
-}
+void follow_pointers(Module& module, bool safe) { Follower(module, safe).run(); }
 
 }  // namespace ferrule::compiler

@@ -9,7 +9,8 @@ namespace {
 
 using Names = std::initializer_list<std::string_view>;
 
-constexpr int64_t kSlotBytes = 16;
+// A number, and the bounds that passes/bounds.h gives a pointer.
+constexpr int64_t kSlotBytes = 24;
 
 bool starts_with_any(std::string_view name, Names starts) {
   return any_of(starts, [&](auto start) { return name.starts_with(start); });
@@ -253,7 +254,7 @@ void Instructions::send(const Values& values) {
     Value each = values[slot];
     if (each->type == Scalar::i128) throw Refusal("a function takes a 128-bit integer");
     if (each->type == Scalar::boolean) each = b.convert(each, Scalar::i8);
-    store(mailbox(slot), each, Access::aligned(each->type, false, kSlotBytes));
+    store(mailbox(slot), each, Access::aligned(each->type, false, 8));
   }
 }
 
@@ -263,8 +264,7 @@ Values Instructions::received(const Type& type, int64_t& slot) {
     const Scalar held = value_type(leaf->scalar);
     Value from = mailbox(slot++);
     const Scalar sent = leaf->bits == 1 ? Scalar::i8 : held;
-    values.push_back(
-        b.convert(load(from, Access::aligned(sent, leaf->is_pointer, kSlotBytes)), held));
+    values.push_back(b.convert(load(from, Access::aligned(sent, leaf->is_pointer, 8)), held));
   }
   return values;
 }
@@ -299,7 +299,7 @@ Values Instructions::call_inside(const Instruction& instruction, const Values& x
   return received(*instruction.type, slot);
 }
 
-Values Instructions::call_outside(const Instruction& instruction, const Values& x) {
+Values Instructions::call_outside(const Instruction& instruction, Values x) {
   const std::string& name = instruction.operands.back().name;
   const bool is_heap = starts_with_any(name, {"_Zn", "_Zd", "malloc", "calloc", "free"});
   const std::string cause = is_heap ? "it uses the heap" : "it calls " + demangled(name);
@@ -346,6 +346,10 @@ Values Instructions::call_outside(const Instruction& instruction, const Values& 
                                                      : 3;
   if (fixed > std::ssize(x) || (fixed > 0 && (reaches_memory || !name.ends_with("printf")))) {
     throw Refusal(cause + ", which is variadic");
+  }
+  // An offset tells a pointer from a length.
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    if (instruction.operands[i].type->is_pointer) x[i] = b.binary(Op::offset, x[i], 0);
   }
   return {b.external(name, type.scalar, x, reaches_memory ? kReachesMemory : fixed)};
 }

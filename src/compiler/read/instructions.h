@@ -60,7 +60,7 @@ class Instructions {
                                   const Values& x);
   Values on_numbers(std::string_view name, const Instruction& instruction);
   Values call_inside(const Instruction& instruction, const Values& x);
-  Values call_outside(const Instruction& instruction, const Values& x);
+  Values call_outside(const Instruction& instruction, Values x);
   Value mailbox(int64_t slot);
   Values received(const Type& type, int64_t& slot);
 

@@ -208,12 +208,21 @@ class FunctionReader {
 /// kernel, and does not print again.
 void settle_calls(Module& module) {
   const std::vector<int> uses = count_uses(module);
+  bool has_foreign_memory = false;
+  walk(module, [&](Node* node) {
+    const bool is_given = node->op == Op::external && node->type == Type::i64;
+    const bool is_variable = node->buffer && node->buffer->is_external;
+    has_foreign_memory |= node->op == Op::forge || (is_given && !is_allocation(node)) ||
+                          (is_variable && !node->buffer->name.starts_with("_ZT"));
+  });
   Rewriter r(module);
   r.run([&, &b = r.b](Node* node) -> Value {
     if (node->op != Op::external) return r.copy(node);
     const bool only_prints = contains(kPrinting, node->text) && uses[node->id] == 0;
     if (only_prints && module.route != Route::general) return nullptr;
     if (!node->text.empty()) return r.copy(node);
+    if (module.route == Route::general && has_foreign_memory)
+      throw Refusal("it calls through a pointer, to code that may be a library's", node->place);
     Value is_known = b.truth(false);
     for (int number = 1; number < std::ssize(module.functions); ++number) {
       Value is_it = b.equal(r.get(node->args[0]), llvm::Symbols::pointer_to(number));

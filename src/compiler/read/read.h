@@ -13,9 +13,6 @@ inline constexpr std::string_view kMailbox = "the mailbox";
 /// take.
 void read(Module& module, std::string_view text, const std::vector<Buffer*>& arrays);
 
-/// Whether the user's own code moves pointers, as ferrule/_native/pointers.py has noted.
-inline bool moves_pointers(std::string_view text) { return text.starts_with("; moves pointers"); }
-
 /// Whether a derivative's code for the kernel differs from its value's: it has a helper's rules, or
 /// leaves out what prints. A product might then be fused in one of them alone.
 bool varies_by_build(std::string_view text);

@@ -1,0 +1,74 @@
+// Gives each pointer into raw memory the bounds of the object that it came from, and checks its
+// accesses against them. They follow it through choices, loops and calls, but not through memory.
+
+#pragma once
+
+#include "compiler/ir/access.h"
+#include "compiler/ir/rewriter.h"
+
+namespace ferrule::compiler {
+
+class Bounds {
+ public:
+  explicit Bounds(Rewriter& rewriter) : r(rewriter), b(rewriter.b) {}
+
+  /// Follows the copy of a node that gives such a pointer.
+  void note(Node* old, Value value) {
+    const bool has_size = old->text == "realloc" || old->text == "aligned_alloc";
+    if (is_allocation(old) || (old->op == Op::external && has_size)) {
+      known_[old] = {value, r.get(old->args[has_size])};
+    } else if (old->op == Op::address && !old->buffer->is_external) {
+      known_[old] = {value, b.index(old->buffer->count)};
+    } else if (old->op == Op::offset) {
+      known_[old] = of(old->args[0]);
+    } else if (old->op == Op::select) {
+      // An empty container has a null pointer.
+      const auto side = [&](int own) { return of(old->args[old->args[own]->is_zero() ? 3 - own : own]); };
+      for (const int i : {0, 1}) known_[old][i] = b.select(r.get(old->args[0]), side(1)[i], side(2)[i]);
+    }
+  }
+
+  /// Follows the copy of a load or a store of one in the mailbox, whose slots have room for this.
+  void pass_on(Node* access) {
+    for (const int i : {0, 1}) {
+      Value place = b.plus(r.get(access->args[0]), 8 + 8 * i);
+      Node moved{access->op, access->type, {place}, kWord.number(), b.module.raw()};
+      if (access->op == Op::store) moved.args.push_back(of(access->args[1])[i]);
+      known_[access][i] = b.add(moved);
+    }
+  }
+
+  /// These follow the start of a loop's copy, and come before its end.
+  void start_carrying(Node* loop, const Carried& old) {
+    for (const int i : {0, 1}) known_[old.param][i] = b.carry(loop, b.reach(of(old.init)[i]));
+  }
+  void finish_carrying(const Carried& old) {
+    for (const int i : {0, 1}) {
+      Value next = b.reach(of(old.next)[i]);
+      carried_of(known_[old.param][i]).next = next;
+      known_[old.result][i] = carried_of(known_[old.param][i]).result;
+    }
+  }
+
+  void check(Value pointer, Value address, Value bytes) {
+    const auto [start, size] = of(pointer);
+    if (size->is(-1)) return;
+    Value strays = b.either(b.below(size, bytes), b.below(b.minus(size, bytes), b.minus(address, start)));
+    b.fail_if(b.both(strays, b.unequal(bytes, 0)), std::string(kStrays).append("its array") + b.here());
+  }
+
+ private:
+  using Object = std::array<Value, 2>;  // Its start, and its bytes.
+
+  static constexpr Access kWord{Type::i64, true, 8, true};
+
+  Object of(Value old) {
+    return known_.contains(old) ? known_[old] : Object{b.index(0), b.index(-1)};
+  }
+
+  Rewriter& r;
+  Builder& b;
+  std::unordered_map<Value, Object> known_;
+};
+
+}  // namespace ferrule::compiler
