@@ -4,7 +4,9 @@
 //     using Params = List<Array<Role::in, float, 0, Stride::dense, Extent<0>>, Static<float, 0>>;
 //     static constexpr const char* kNames[] = {"x"};
 //     static constexpr std::string_view kSelfCleared = "", kMaxima = "";
+//     using Points = List<>;  // The extents of its Index.
 //     static constexpr bool kInTurn = false;
+//     static constexpr bool kOwnsMember = true;  // It has neither an Index nor a Team.
 //     static void call(auto&& a0, auto&& a1) { ::scale<float>(a0, a1); }
 //   };
 
@@ -78,18 +80,6 @@ struct Grid {
   using Type = Point<sizeof...(Extents)>;
 };
 
-/// The extents of the `Grid` among `Params`, or none.
-template <class... Params>
-struct FindGrid {
-  using Type = List<>;
-};
-template <class First, class... Rest>
-struct FindGrid<First, Rest...> : FindGrid<Rest...> {};
-template <class... Extents, class... Rest>
-struct FindGrid<Grid<Extents...>, Rest...> {
-  using Type = List<Extents...>;
-};
-
 /// Hands a length to the compiler's code.
 template <class Extent>
 struct Length {
@@ -110,14 +100,6 @@ struct TeamParam {
 struct ContextParam {
   using Type = Context;
 };
-
-/// Whether a kernel as it is written has one thread for each member.
-template <class Params>
-inline constexpr bool kOwnsMember = false;
-
-template <class... Params>
-inline constexpr bool kOwnsMember<List<Params...>> =
-    FindGrid<Params...>::Type::kSize == 0 && !(std::is_same_v<Params, TeamParam> || ...);
 
 /// What a CUDA launch must know of an op's code. The compiler's code has its own values.
 struct Launched {

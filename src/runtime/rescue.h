@@ -117,7 +117,8 @@ inline const char* diagnose(const Thread& thread, const siginfo_t& info,
   if (info.si_signo == SIGFPE && info.si_code == FPE_INTDIV) {
     return "an integer division overflows, or divides by zero";
   }
-  const bool is_trap = info.si_signo == SIGILL && code[0] == 0x0f && code[1] == 0x0b;  // ud2
+  const unsigned char* const op = code + (code[0] == 0x67);  // `ud2`, or `ud1` after its prefix.
+  const bool is_trap = info.si_signo == SIGILL && op[0] == 0x0f && (op[1] == 0x0b || op[1] == 0xb9);
   return is_trap ? "a pointer is out of range of its array, or the code called __builtin_trap"
                  : nullptr;
 }

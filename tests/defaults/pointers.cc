@@ -109,6 +109,57 @@ FERRULE_KERNEL void walked(Row x, In<int32_t> k, Out<float> y) {
   y = *p;
 }
 
+/// As in Fortran, `p` starts at one.
+float from_one(const float* p, int low, int high) {
+  if (low == high) return p[low];  // one_based
+  return from_one(p, low, (low + high) / 2) + from_one(p, (low + high) / 2 + 1, high);
+}
+
+FERRULE_KERNEL void one_based(Row x, In<int32_t> k, Out<float> y) {
+  const std::vector<float> before(6), own(x.begin(), x.end());
+  y = from_one(own.data() - 1, k, 4) + from_one(before.data() - 1, 1, 6);
+}
+
+FERRULE_KERNEL void regrown(Row x, In<int32_t> k, Out<float> y) {
+  auto* own = static_cast<float*>(malloc(sizeof(float)));
+  own[0] = x(0);
+  own = static_cast<float*>(realloc(own, k * sizeof(float)));
+  for (int i = 1; i < x.size(); ++i) own[i] = own[i - 1] * x(i);  // regrown
+  y = own[k - 1];
+  free(own);
+}
+
+FERRULE_KERNEL void exchanged(Row x, In<int32_t> k, Out<float> y) {
+  std::vector<float> longer(x.begin(), x.end()), shorter(2, 5);
+  float *p = longer.data(), *q = shorter.data();
+  for (int step = 0; step < k; ++step) std::swap(p, q);
+  y = p[int(x(2))];  // exchanged
+}
+
+struct Walk {
+  const float* values;
+  std::vector<int> seen;
+};
+
+void visit(Walk& walk, int node, int count) {
+  if (node >= count) return;
+  visit(walk, 2 * node + 1, count);
+  walk.seen.push_back(int(walk.values[node]));  // in_context
+  visit(walk, 2 * node + 2, count);
+}
+
+FERRULE_KERNEL void in_context(Row x, In<int32_t> k, Out<float> y) {
+  Walk walk{x.data(), {}};
+  visit(walk, 0, k);
+  for (const int digit : walk.seen) y = 10 * y + digit;
+}
+
+FERRULE_KERNEL void lines(In<uint8_t, "n"> text, Out<int32_t> count) {
+  static const std::vector<int> separator{'\n'};
+  const uint8_t *p = text.data(), *const end = p + text.size();
+  for (; (p = static_cast<const uint8_t*>(memchr(p, separator[0], end - p))); ++p) count += *p > 0;
+}
+
 FERRULE_KERNEL void throwing(Row x, In<int32_t> k, Out<float> y) {
   if (k < 0) throw std::invalid_argument("k is negative");
   y = x.data()[k];  // throwing

@@ -65,11 +65,15 @@ def test_code_for_a_block_is_refused_where_it_is_not(ops):
     assert unsafe.divides(4) == 3
 
 
-def test_beside_a_library_a_pointer_must_be_proved_in_range():
-    x = np.int32([5, 1, 3])
-    assert ferrule.load_inline(LIBRARY, defines={"PICKED": "y(k)"}).pick(x, 1)[1] == 3
-    with pytest.raises(ferrule.CompileError, match=r"<inline>:8: pick would not notice.*qsort"):
-        ferrule.load_inline(LIBRARY, defines={"PICKED": "y.data()[k]"}).pick(x, 1)
+@pytest.mark.parametrize("picked", ["y.data()[k]", "(&y(1))[k - 1]"])
+def test_beside_a_library_a_pointer_is_checked_as_written(picked):
+    pick = ferrule.load_inline(LIBRARY, defines={"PICKED": picked}).pick
+    x = np.int32([[5, 1, 3], [9, 8, 7]])
+    assert "built as it is written" in str(pick.explain(x, 1))
+    assert pick(x, np.int32([2, 0]))[1].tolist() == [5, 7]
+    for k in ([3, 0], [0, -1]):  # Each would read the other member.
+        with pytest.raises(FAILED, match="a pointer is out of range"):
+            pick(x, np.int32(k))[1].block_until_ready()
 
 
 @pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")

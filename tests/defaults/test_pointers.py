@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ferrule
+from processes import run_python
 
 SOURCE = Path(__file__).parent / "pointers.cc"
 FAILED = (jax.errors.JaxRuntimeError, ValueError)
@@ -27,9 +28,13 @@ CASES = {
     "of_global": (ROW, 4, 6.5, 5, STRAYS),
     "copied": (ROW, 4, 4, 3, STRAYS),
     "walked": (ROW, 3, 3, 5, STRAYS),
+    "one_based": (ROW, 1, 10, 0, STRAYS),
+    "regrown": (ROW, 4, 24, 3, STRAYS),
+    "exchanged": (ROW, 2, 4, 3, STRAYS),
+    "in_context": (ROW, 4, 4213, 5, "index 4 is out of range for x"),
     "throwing": (ROW, 2, 3, 4, "index 4 is out of range for x"),
 }
-ON_THE_CPU = ("of_heap", "of_global", "copied", "walked", "throwing")
+ON_THE_CPU = list(CASES)[list(CASES).index("of_heap") :]
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +67,14 @@ def test_derivatives_check_too(name, slope):
     np.testing.assert_array_equal(gradient(ROW, 3), [slope, slope, slope, 0])
     with pytest.raises(FAILED, match=message_of(name)):
         gradient(ROW, 5).block_until_ready()
+
+
+def test_the_c_library_gets_the_real_address_of_a_view():
+    script = f"""
+    import ferrule, numpy as np
+    print(ferrule.load({str(SOURCE)!r}).lines(np.frombuffer(b"a\\nbc\\n\\nd", np.uint8)))
+    """
+    assert run_python(script).stdout == "3\n"
 
 
 def test_an_exception_keeps_its_message():

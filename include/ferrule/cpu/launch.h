@@ -91,8 +91,7 @@ struct Launch<Op, glue::List<Params...>> {
     const std::lock_guard lock(alone);
 #endif
     const auto body = [=]() __attribute__((flatten)) {
-      loop<Op>(typename glue::FindGrid<Params...>::Type{}, *call, begin, end,
-               Cursor<Op, Params>(*call)...);
+      loop<Op>(typename Op::Points{}, *call, begin, end, Cursor<Op, Params>(*call)...);
     };
     report_exceptions(*call, body, /*unwinds=*/false);
   }

@@ -74,7 +74,7 @@ template <class Op, Role R, class T, int Slot, Stride S, class... Extents>
 void describe(glue::Array<R, T, Slot, S, Extents...>, const FerruleCall& call, Buffer* buffers,
               Result* results) {
   // A lone value is zeroed where it is handed to the code, which costs nothing.
-  constexpr bool kIsLone = sizeof...(Extents) == 0 && glue::kOwnsMember<typename Op::Params>;
+  constexpr bool kIsLone = sizeof...(Extents) == 0 && Op::kOwnsMember;
   buffers[Slot] = {.role = R,
                    .width = sizeof(T),
                    .member_size = (std::int64_t{1} * ... * Extents::of(call.extents)),

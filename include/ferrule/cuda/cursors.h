@@ -229,9 +229,7 @@ class Cursor<Op, glue::Array<R, T, Slot, S>> : public BufferCursor<R, Stored<R, 
       return *this->template slot<kNeedsClearing<Op, Slot>>(data, worker);
     } else {
       Stored<R, T>& own = kIsDense && worker.is_packed ? values.of[0] : *this->member(data, place);
-      if constexpr (R == Role::out && glue::kOwnsMember<typename Op::Params> &&
-                    kNeedsClearing<Op, Slot>)
-        clear(own);
+      if constexpr (R == Role::out && Op::kOwnsMember && kNeedsClearing<Op, Slot>) clear(own);
       return own;
     }
   }

@@ -26,9 +26,7 @@ struct Traits;
 
 template <class Op, class... Params>
 struct Traits<Op, glue::List<Params...>> {
-  using GridExtents = typename glue::FindGrid<Params...>::Type;
-
-  static constexpr int kRank = GridExtents::kSize;
+  static constexpr int kRank = Op::Points::kSize;
   static constexpr bool kHasTeam = (std::is_same_v<Params, glue::TeamParam> || ...);
   static constexpr bool kHasText = (std::is_same_v<typename Params::Type, std::string_view> || ...);
   static constexpr bool kIsFlat = (Cursor<Op, Params>::kIsFlat && ...);
@@ -164,7 +162,7 @@ struct Launcher<Op, glue::List<Params...>> {
     const FerruleCall& call = buffers.call();
     Space<Kernel::kRank> space{};
     space.met = met;
-    const std::int64_t points = describe_grid(typename Kernel::GridExtents{}, call, space.grid);
+    const std::int64_t points = describe_grid(typename Op::Points{}, call, space.grid);
     std::int64_t launches = 1;
     space.count = invocations == 0 ? 0 : points;
     space.is_nested = call.batch_rank > 1;
@@ -208,6 +206,8 @@ struct Launcher<Op, glue::List<Params...>> {
 template <class Op, class Code>
 struct Stage : Code {
   using Params = typename Op::Params;
+  using Points = typename Op::Points;
+  static constexpr bool kOwnsMember = Op::kOwnsMember;
   static constexpr const auto& kNames = Op::kNames;
   static constexpr std::string_view kSelfCleared = Op::kSelfCleared, kMaxima = Op::kMaxima;
 };

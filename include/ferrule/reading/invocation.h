@@ -85,7 +85,7 @@ requires(R != Role::in && R != Role::sum &&
 
 template <class Op, class... Params>
 FERRULE_FORCE_INLINE void invoke(glue::List<Params...>, void* const* data) {
-  Op::call(Argument<Params, glue::kOwnsMember<typename Op::Params>>{data}.get()...);
+  Op::call(Argument<Params, Op::kOwnsMember>{data}.get()...);
 }
 
 }  // namespace ferrule::detail::reading

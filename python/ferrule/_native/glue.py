@@ -51,6 +51,7 @@ def describe_op(
     """
     signature = instance.signature
     passed = [_param(instance, tuning, p) for p in signature.params]
+    points = ", ".join(_extents(instance, tuning, signature.grid))
     if code is None:
         function = function_name(instance.definition.signature, instance.arguments)
         base, self_cleared, call = "Launched", "", adapters.call(instance, function)
@@ -65,8 +66,8 @@ def describe_op(
         if code.scatters:
             base = "emitted::whole::Invocation"
             call = "using Stages = List<emitted::check::Invocation, emitted::turns::Invocation>;"
-        grid = f"Grid<{', '.join(f'Fixed<{length}>' for length in code.grid)}>"
-        passed = [grid if code.grid and each.startswith("Grid<") else each for each in passed]
+        points = ", ".join(f"Fixed<{length}>" for length in code.grid) or points
+        passed = [f"Grid<{points}>" if each.startswith("Grid<") else each for each in passed]
         passed += [f"Length<{n}>" for n in _extents(instance, tuning, instance.extents.dims)]
     params = ",".join(f"\n      {each}" for each in passed)
     names = "".join(f"{json.dumps(p.name, ensure_ascii=False)}, " for p in signature.arrays)
@@ -77,7 +78,9 @@ def describe_op(
         f"  static constexpr const char* kNames[] = {{{names}nullptr}};\n"
         f'  static constexpr ::std::string_view kSelfCleared = "{self_cleared}";\n'
         f'  static constexpr ::std::string_view kMaxima = "{maxima}";\n'
+        f"  using Points = List<{points}>;\n"
         f"  static constexpr bool kInTurn = {_literal(in_turn)};\n"
+        f"  static constexpr bool kOwnsMember = {_literal(not (points or signature.has_team))};\n"
         f"{call}}};\n"
     )
 

@@ -1,8 +1,6 @@
 // Prints an invocation as a struct, in the words of ferrule/emitted/cuda.h.
 
-#include "compiler/cuda/steps.h"
-#include "compiler/emit/printer.h"
-#include "compiler/passes/ranges.h"
+#include "compiler/cuda/arrays.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -13,14 +11,10 @@ constexpr int kBriefKernel = 100;
 class CudaPrinter : public Printer {
  public:
   CudaPrinter(const Module& module, const Mapping& mapping)
-      : Printer(module), mapping_(mapping), buffers_(buffers_used(module)) {
-    for (const auto& [buffer, sites] : sites_of(module)) {
-      if (home_of(buffer) == Home::slices) slices_[buffer] = shared_loop_of(sites[0])->loop;
-    }
-  }
+      : Printer(module), mapping_(mapping), arrays_(module, mapping) {}
 
   std::string run(const Texts& params, std::vector<int>& idle, std::string_view stage) {
-    for (const Buffer* each : buffers_) {
+    for (const Buffer* each : arrays_.used) {
       if (each->space == Space::constant) line("static __device__ " + constant_table(each));
       if (each->space == Space::global && !each->per_thread)
         line("static __device__ " + global_bytes(each));
@@ -29,43 +23,30 @@ class CudaPrinter : public Printer {
     describe(params, idle);
     if (stage == "turns") line("static constexpr bool kOnlyIfMet = true;");
     line("cuda::Group<kGroup> group;");
-    for (const Buffer* each : buffers_) {
-      if (mapping_.kept.contains(each)) declare_own(each);
+    for (const Buffer* each : arrays_.used) {
+      if (mapping_.kept.contains(each)) line(arrays_.declare_own(each));
     }
     method("start", {}, [&] {
-      for (const Buffer* each : mapping_.added_in_block) line(block_sum(each) + "::clear();");
+      for (const Buffer* each : mapping_.added_in_block)
+        line(arrays_.block_sum(each) + "::clear();");
       if (!mapping_.added_in_block.empty()) line("cuda::barrier();");
     });
     method("call", params, [&] { invocation(); });
-    method("finish", params, [&] { hand_over(); });
+    method("finish", params, [&] { line(arrays_.hand_over()); });
     close(";");
     return take_text();
   }
 
  private:
-  Home home_of(const Buffer* buffer) const {
-    const auto found = mapping_.homes.find(buffer);
-    return found == mapping_.homes.end() ? Home::thread : found->second;
-  }
-
-  bool has_any(Space space) const {
-    return std::ranges::count(buffers_, space, &Buffer::space) > 0;
-  }
-
-  bool uses_tape() const {
-    const auto is_on_it = [&](const Buffer* each) { return home_of(each) == Home::workspace; };
-    return has_any(Space::tape) || has_any(Space::sparse) || any_of(buffers_, is_on_it);
-  }
-
   void describe(const Texts& params, std::vector<int>& idle) {
     std::string untouched(params.size(), '0');
     for (const Buffer& each : module.buffers) {
       if (each.slot >= 0 && each.role == Role::scratch) untouched[each.slot] = '1';
     }
-    for (const Buffer* each : buffers_) {
+    for (const Buffer* each : arrays_.used) {
       if (each->space == Space::argument) untouched[each->slot] = '0';
     }
-    if (mapping_.tape >= 0 && !uses_tape()) untouched[mapping_.tape] = '1';
+    if (mapping_.tape >= 0 && !arrays_.uses_tape()) untouched[mapping_.tape] = '1';
     for (int slot = 0; slot < std::ssize(untouched); ++slot) {
       if (untouched[slot] == '1') idle.push_back(slot);
     }
@@ -94,16 +75,16 @@ class CudaPrinter : public Printer {
 
   void invocation() {
     // A sparse array grows from the end of its thread's tape.
-    const std::string sharers = has_any(Space::sparse) ? "32" : "kGroup";
-    if (uses_tape())
+    const std::string sharers = arrays_.has_any(Space::sparse) ? "32" : "kGroup";
+    if (arrays_.uses_tape())
       line(format("Tape<kGroup, $1> tape(p$0.data(), p$0.size(), worker);",
                   {mapping_.tape, sharers}));
     std::set<std::string> names;
-    for (const Buffer* each : buffers_) {
+    for (const Buffer* each : arrays_.used) {
       if (!mapping_.kept.contains(each) && names.insert(buffer_name(each)).second)
-        declare_buffer(each);
+        line(arrays_.declare(each));
     }
-    if (has_any(Space::tape)) line("tape.start(group.rank(), group.size());");
+    if (arrays_.has_any(Space::tape)) line("tape.start(group.rank(), group.size());");
     if (module.route == Route::general) return with_calls();
     if (module.functions.size() > 1) {
       open(
@@ -121,9 +102,9 @@ class CudaPrinter : public Printer {
 
   /// One lambda stands for all the functions, so that they can call each other.
   void with_calls() {
-    for (const Buffer* each : buffers_) {
+    for (const Buffer* each : arrays_.used) {
       if (each->per_thread) line(global_bytes(each));
-      if (each->space == Space::local) declare_own(each);
+      if (each->space == Space::local) line(arrays_.declare_own(each));
     }
     const auto body_of = [&](const Function& function) {
       line(frames_of(function.body, INT64_MAX));
@@ -142,76 +123,13 @@ class CudaPrinter : public Printer {
 
   void declare_locals_of(const Block& body) {
     for (const auto& [each, sites] : sites_of(body)) {
-      const bool is_threads = home_of(each) == Home::thread || home_of(each) == Home::slices;
+      const bool is_threads =
+          arrays_.home_of(each) == Home::thread || arrays_.home_of(each) == Home::slices;
       if (is_threads && each->space == Space::local && !mapping_.kept.contains(each))
-        declare_own(each);
+        line(arrays_.declare_own(each));
     }
     declare_escaping(body);
     block(body);
-  }
-
-  void declare_own(const Buffer* buffer) {
-    const bool is_sliced = slices_.contains(buffer);
-    const int64_t count = is_sliced ? steps_per_thread(*slices_[buffer], mapping_.group)
-                                    : std::max<int64_t>(*fixed_size(module, *buffer), 1);
-    const bool fits = count * bytes_of(buffer->type) <= kLargestLocal;
-    line(format("$0 $1[$2]$3;",
-                {type_name(stored_type(buffer)), array_name(buffer), fits ? count : 1,
-                 is_sliced || mapping_.kept.contains(buffer) ? " = {}" : ""}));
-    if (!fits) line("fail(\"a local array is too large for a GPU's thread; make it a Scratch\");");
-  }
-
-  std::string array_name(const Buffer* buffer) const {
-    return (mapping_.kept.contains(buffer) ? "kept_" : "") + buffer_name(buffer);
-  }
-
-  std::string block_sum(const Buffer* buffer) const {
-    return format("BlockSum<$0, $1, $2, $3>", {buffer->is_maximum, type_name(stored_type(buffer)),
-                                               *fixed_size(module, *buffer), buffer->id});
-  }
-
-  static std::string argument(const Buffer* buffer) {
-    return format(
-        "reinterpret_cast<$0$1*>(data_of(p$2))",
-        {buffer->role == Role::in ? "const " : "", type_name(stored_type(buffer)), buffer->slot});
-  }
-
-  void declare_buffer(const Buffer* buffer) {
-    const std::string type = type_name(stored_type(buffer));
-    const bool is_long_scratch = buffer->is_argument(Role::scratch) && !buffer->dims.empty();
-    std::string value;
-    if (mapping_.added_in_block.contains(buffer)) {
-      value = block_sum(buffer) + "::data()";
-    } else if (mapping_.group == 1 && is_long_scratch) {
-      value = format("interleaved($0, $1 * $2, worker)",
-                     {argument(buffer), size_of(module, *buffer), buffer->parts});
-    } else if (buffer->space == Space::argument) {
-      value = argument(buffer);
-    } else if (buffer->space == Space::sparse) {
-      return line(format("Sparse<$0, decltype(tape)> $1(tape);", {type, buffer_name(buffer)}));
-    } else if (home_of(buffer) == Home::block) {
-      value =
-          format("of_group<$0, $1, $2, $3>()", {type, *fixed_size(module, *buffer), buffer->id,
-                                                mapping_.group > 1 ? "kGroup, kBlock" : "1, 1"});
-    } else if (home_of(buffer) == Home::workspace) {
-      value = format("tape.template take<$0>($1)", {type, size_of(module, *buffer)});
-    } else {
-      return;
-    }
-    line("const auto " + buffer_name(buffer) + " = " + value + ";");
-  }
-
-  void hand_over() {
-    for (const Buffer* each : buffers_) {
-      if (!mapping_.kept.contains(each) || each->space != Space::argument) continue;
-      const bool is_in_block = mapping_.added_in_block.contains(each);
-      line(format("add_slice<$4, $0>(group, $1, $2, $3);",
-                  {slices_[each]->width, array_name(each), name(slices_[each]->count),
-                   is_in_block ? block_sum(each) + "::data()" : argument(each), each->is_maximum}));
-    }
-    if (!mapping_.added_in_block.empty()) line("cuda::barrier();");
-    for (const Buffer* each : mapping_.added_in_block)
-      line(block_sum(each) + "::add_to(" + argument(each) + ");");
   }
 
   std::string leave(const std::string& report) const override { return report + ";"; }
@@ -241,15 +159,17 @@ class CudaPrinter : public Printer {
   }
 
   std::string element(const Node* access) const override {
-    if (slices_.contains(access->buffer)) return array_name(access->buffer) + "[turn * width + k]";
+    if (arrays_.slices.contains(access->buffer))
+      return arrays_.name(access->buffer) + "[turn * width + k]";
     if (const Stream* stream = stream_of(access)) return pack_name(*stream) + ".of[k]";
-    return format("$0[i64($1)]", {array_name(access->buffer), name(access->args[0])});
+    return format("$0[i64($1)]", {arrays_.name(access->buffer), name(access->args[0])});
   }
 
   void write(Node* node) override {
     const Buffer* buffer = node->buffer;
     // Outside the shared loops one thread writes for all.
-    const bool by_one = mapping_.group != 1 && !in_shared_loop_ && home_of(buffer) != Home::thread;
+    const bool by_one =
+        mapping_.group != 1 && !in_shared_loop_ && arrays_.home_of(buffer) != Home::thread;
     if (by_one) open("if (group.rank() == 0)");
     // A Sum with no dims is the thread's own part of it.
     if (node->op == Op::accumulate && node->number != 0 &&
@@ -298,7 +218,7 @@ class CudaPrinter : public Printer {
     close();
     const auto is_seen_by_others = [&](Node* each) {
       return each->can_fail() ||
-             (each->writes() && !slices_.contains(each->buffer) && !stream_of(each));
+             (each->writes() && !arrays_.slices.contains(each->buffer) && !stream_of(each));
     };
     if (any_node(node->body, is_seen_by_others)) line("group.sync();");
     for (const Carried& each : loop.carried) {
@@ -314,7 +234,7 @@ class CudaPrinter : public Printer {
     if (mapping_.is_exact && (loop.width > 1 || is_relay))
       streams_ = streams_of(module, node, loop.width);
     std::erase_if(streams_, [&](const Stream& each) {
-      return slices_.contains(each.buffer) || home_of(each.buffer) == Home::thread;
+      return arrays_.slices.contains(each.buffer) || arrays_.home_of(each.buffer) == Home::thread;
     });
     for (const Carried& each : loop.carried) define(each.result, name(each.init));
     open("");
@@ -325,7 +245,7 @@ class CudaPrinter : public Printer {
         words));
     line(format("const $0 turns = ($0($1) - 1) / (group.size() * width) + 1;", words));
     const bool has_slices =
-        any_node(node->body, [&](Node* each) { return slices_.contains(each->buffer); });
+        any_node(node->body, [&](Node* each) { return arrays_.slices.contains(each->buffer); });
     const bool is_short =
         count_nodes(node->body) < kBriefKernel && !any_node(node->body, &Node::loop);
     line(has_slices ? "#pragma unroll" : is_short ? "#pragma unroll 4" : "#pragma unroll 1");
@@ -418,9 +338,8 @@ class CudaPrinter : public Printer {
 
   const Mapping& mapping_;
   Ranges ranges_{kLongestExtent};
-  const std::set<Buffer*, ById> buffers_;
-  std::map<const Buffer*, const Loop*> slices_;  // With a loop that visits each.
-  std::vector<Stream> streams_;                  // Of the shared loop that is being printed.
+  const Arrays arrays_;
+  std::vector<Stream> streams_;  // Of the shared loop that is being printed.
   bool in_shared_loop_ = false, is_replayed_ = false;
 };
 

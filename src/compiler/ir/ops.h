@@ -121,7 +121,7 @@ inline constexpr std::int64_t kReachesMemory = -1;
 inline constexpr std::string_view kAtomic = "atomic";
 
 /// Starts the `text` of a failure.
-inline constexpr std::string_view kStrays = "a pointer is out of range for ";
+inline constexpr char kStrays[] = "a pointer is out of range for ";
 
 /// The invocations that one run on the CPU covers.
 enum class Range : std::uint8_t { begin, end };

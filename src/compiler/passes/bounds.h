@@ -23,8 +23,11 @@ class Bounds {
       known_[old] = of(old->args[0]);
     } else if (old->op == Op::select) {
       // An empty container has a null pointer.
-      const auto side = [&](int own) { return of(old->args[old->args[own]->is_zero() ? 3 - own : own]); };
-      for (const int i : {0, 1}) known_[old][i] = b.select(r.get(old->args[0]), side(1)[i], side(2)[i]);
+      const auto side = [&](int own) {
+        return of(old->args[old->args[own]->is_zero() ? 3 - own : own]);
+      };
+      for (const int i : {0, 1})
+        known_[old][i] = b.select(r.get(old->args[0]), side(1)[i], side(2)[i]);
     }
   }
 
@@ -53,8 +56,9 @@ class Bounds {
   void check(Value pointer, Value address, Value bytes) {
     const auto [start, size] = of(pointer);
     if (size->is(-1)) return;
-    Value strays = b.either(b.below(size, bytes), b.below(b.minus(size, bytes), b.minus(address, start)));
-    b.fail_if(b.both(strays, b.unequal(bytes, 0)), std::string(kStrays).append("its array") + b.here());
+    Value strays =
+        b.either(b.below(size, bytes), b.below(b.minus(size, bytes), b.minus(address, start)));
+    b.fail_if(b.both(strays, b.unequal(bytes, 0)), kStrays + ("its array" + b.here()));
   }
 
  private:

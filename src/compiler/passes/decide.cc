@@ -49,8 +49,9 @@ class RangeUser : public Rewriter {
     if (parts.axes.empty() || parts.is_plain || buffer->unit != 1) return index;
     const Values& last = parts.axes.back()->args;
     Value column = b.plus(last[1], b.sum(parts.rest));
-    const bool stays =
-        parts.axes.size() == 1 || ranges_.proves_below(column, ranges_.exact(last[2]));
+    // A survey must tell a pointer's check from a view's.
+    const bool is_whole = parts.axes.size() == 1 && module.route != Route::survey;
+    const bool stays = is_whole || ranges_.proves_below(column, ranges_.exact(last[2]));
     return stays ? b.axis(last[0], column, last[2]) : index;
   }
 

@@ -114,8 +114,7 @@ class Typer : public Rewriter {
   Value raw_address(const Spot& spot, Value bytes) {
     if (spot.object->space == Space::raw) return spot.offset;
     Value reach = b.binary(Op::umax, spot.offset, b.plus(spot.offset, bytes));
-    b.fail_if(b.below(b.index(spot.object->count), reach),
-              std::string(kStrays) + spot.object->name + b.here());
+    b.fail_if(b.below(b.index(spot.object->count), reach), kStrays + spot.object->name + b.here());
     return b.plus(b.address(spot.object), spot.offset);
   }
 

@@ -278,12 +278,12 @@ class Follower : public Rewriter {
       return module.route == Route::survey ? each->is_result() : each->space == Space::argument;
     };
     if (call->number == kReachesMemory) return any_of(provenance_.escaped(), matters);
-    if (arg->op != Op::offset && arg->op != Op::address) return false;
-    // C++'s own library takes only what it has allocated.
-    const bool may_take_any = module.route == Route::general && call->op == Op::external &&
-                              !call->text.starts_with("_Z") && !is_release(call);
-    return may_take_any ? any_of(provenance_.targets(arg), matters)
-                        : any_of(provenance_.named(arg), matters);
+    if ((arg->op != Op::offset && arg->op != Op::address) || is_release(call)) return false;
+    // What C++'s own library is given from raw memory is a container's node.
+    const Targets& named = provenance_.named(arg);
+    if (call->text.starts_with("_Z") && named.contains(module.raw())) return false;
+    const bool may_be_any = module.route == Route::general && call->op == Op::external;
+    return may_be_any ? any_of(provenance_.targets(arg), matters) : any_of(named, matters);
   }
 
   Value follow(Node* node) {

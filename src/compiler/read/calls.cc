@@ -80,7 +80,7 @@ bool Instructions::read_failure(const Instruction& instruction, const std::strin
     }
     b.fail("an index is out of range for a local array" + where);
   } else if (name == "ferrule.outside") {
-    b.fail(std::string(kStrays) + "a local array" + where);
+    b.fail(kStrays + ("a local array" + where));
   } else if (name == "abort" ||
              starts_with_any(name, {"llvm.trap", "llvm.ubsantrap", "_ZSt9terminate"})) {
     b.fail("the kernel aborted" + where);

@@ -210,7 +210,8 @@ void settle_calls(Module& module) {
   const std::vector<int> uses = count_uses(module);
   bool has_foreign_memory = false;
   walk(module, [&](Node* node) {
-    const bool is_given = node->op == Op::external && node->type == Type::i64;
+    const bool is_given =
+        node->op == Op::external && node->type == Type::i64 && node->text != "__dynamic_cast";
     const bool is_variable = node->buffer && node->buffer->is_external;
     has_foreign_memory |= node->op == Op::forge || (is_given && !is_allocation(node)) ||
                           (is_variable && !node->buffer->name.starts_with("_ZT"));

@@ -61,8 +61,14 @@ using SumOf = glue::Array<glue::Role::sum, T, Slot, S, Extents...>;
 template <class T, int Slot, class... Extents>
 using ScratchOf = glue::Array<glue::Role::scratch, T, Slot, Stride::shared, Extents...>;
 
+/// An Index comes first.
+template <class... Extents>
+glue::List<Extents...> points_of(glue::Grid<Extents...>, auto...);
+glue::List<> points_of(auto...);
+
 template <auto Function, class... Parameters>
 struct Op {
+  using Points = decltype(points_of(Parameters{}...));
   using Params = glue::List<Parameters...>;
   static constexpr const char* kNames[] = {"a", "b", "c", "d", "e", "f", "g", "h", "i"};
   static constexpr std::string_view kSelfCleared = "";
