@@ -300,6 +300,8 @@ class Pipeline {
 Output compile(std::string_view llvm, const Request& request) {
   if (request.directions > 0 || request.reverse)
     return Pipeline(request, Route::derivative).run(llvm);
+  if (request.general && request.catches && llvm.find("@__cxa_end_catch") != llvm.npos)
+    throw Refusal("it may catch an exception");
   if (request.general) return Pipeline(request, Route::general).run(llvm);
   try {
     return Pipeline(request, Route::direct).run(llvm);

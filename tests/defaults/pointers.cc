@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
+#include <string_view>
+#include <unordered_set>
 #include <vector>
 
 using namespace ferrule;
@@ -158,6 +160,22 @@ FERRULE_KERNEL void lines(In<uint8_t, "n"> text, Out<int32_t> count) {
   static const std::vector<int> separator{'\n'};
   const uint8_t *p = text.data(), *const end = p + text.size();
   for (; (p = static_cast<const uint8_t*>(memchr(p, separator[0], end - p))); ++p) count += *p > 0;
+}
+
+FERRULE_KERNEL void hashed(In<uint8_t, "n"> text, In<float> scale, Out<float> y) {
+  std::vector<std::string_view> pairs;
+  for (int64_t i = 0; i + 1 < text.size(); ++i)
+    pairs.emplace_back(reinterpret_cast<const char*>(text.data()) + i, 2);
+  y = scale * float(std::unordered_set(pairs.begin(), pairs.end()).size());
+}
+
+FERRULE_KERNEL void catching(Row x, In<int32_t> k, Out<float> y) {
+  try {
+    if (k < 0) throw std::invalid_argument("k is negative");
+    y = x.data()[k];
+  } catch (const std::invalid_argument&) {
+    y = -1;
+  }
 }
 
 FERRULE_KERNEL void throwing(Row x, In<int32_t> k, Out<float> y) {

@@ -15,6 +15,7 @@ def ops():
         yield ferrule.load(Path(__file__).with_name("as_written.cc"))
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_each_point_of_each_member_runs_once(ops):
     x = np.random.default_rng(0).integers(0, 9, (7, 33, 35, 37), dtype=np.int32)
     y, total = jax.vmap(ops.number)(x)

@@ -76,6 +76,22 @@ def test_beside_a_library_a_pointer_is_checked_as_written(picked):
             pick(x, np.int32(k))[1].block_until_ready()
 
 
+@pytest.mark.parametrize("flags", [[], ["-fopenmp"]])
+def test_a_kernel_whose_pointers_are_checked_as_written_keeps_its_flags(flags):
+    source = """#include <ferrule/ferrule.h>
+    using namespace ferrule;
+    FERRULE_KERNEL void rest(In<float, "n"> x, In<int32_t> k, Out<float> y) {
+      int step = 1;
+      asm("" : "+r"(step));
+      const float a = x.data()[k], b = x.data()[k + step];
+      y = a * b - x(0);
+    }"""
+    rest = ferrule.load_inline(source, cxx_flags=["-ffp-contract=off", *flags]).rest
+    x = np.float32([np.float32(0.1) * np.float32(0.7), 0.1, 0.7])
+    assert rest(x, 1) == 0
+    assert "one thread" not in str(rest.explain(x, 1))
+
+
 @pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")
 @pytest.mark.parametrize("name", ["of_local", "in_team", "by_virtual", "allocated", "counted"])
 def test_nvcc_builds_the_general_route(name):

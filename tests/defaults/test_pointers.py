@@ -69,12 +69,24 @@ def test_derivatives_check_too(name, slope):
         gradient(ROW, 5).block_until_ready()
 
 
-def test_the_c_library_gets_the_real_address_of_a_view():
+def test_a_library_gets_the_real_address_of_a_view_or_none():
     script = f"""
-    import ferrule, numpy as np
-    print(ferrule.load({str(SOURCE)!r}).lines(np.frombuffer(b"a\\nbc\\n\\nd", np.uint8)))
+    import ferrule, jax, numpy as np
+    ops, text = ferrule.load({str(SOURCE)!r}), np.frombuffer(b"a\\na\\n\\nd", np.uint8)
+    print(ops.lines(text), ops.hashed(text, 1.0))
+    try:
+        jax.grad(ops.hashed, 1)(text, 1.0)
+    except ferrule.CompileError as error:
+        print("hands one of its arrays to a library" in str(error))
     """
-    assert run_python(script).stdout == "3\n"
+    assert run_python(script).stdout == "3 4.0\nTrue\n"
+
+
+def test_a_kernel_catches_its_exception_and_has_its_pointer_checked():
+    catching = ferrule.load(SOURCE).catching
+    assert catching(ROW, np.int32([-1, 3])).tolist() == [-1, 4]
+    with pytest.raises(FAILED, match="a pointer is out of range"):
+        catching(ROW, 4).block_until_ready()
 
 
 def test_an_exception_keeps_its_message():

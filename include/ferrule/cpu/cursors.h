@@ -54,8 +54,9 @@ class ArrayCursor {
       void* const first = member(position.member);
       if (size_ > 0) __builtin_memset(first, 0, size_ * sizeof(T));
     }
-#if defined(__clang__) && defined(FERRULE_GUARDS_UNDEFINED)
-    return view(static_cast<Memory*>(with_size(member(position.member), size_ * sizeof(Memory))));
+#if defined(FERRULE_SIZED)
+    if constexpr (kRank > 0)
+      return view(static_cast<Memory*>(with_size(member(position.member), size_ * sizeof(Memory))));
 #endif
     return view(member(position.member));
   }

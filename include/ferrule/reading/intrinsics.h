@@ -9,9 +9,8 @@
 #include "ferrule/cudasim/maths.h"
 #include "ferrule/cudasim/warp.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
-#define __shared__ thread_local  // As a local, it would be taken for a thread's own.
-// NOLINTEND(bugprone-reserved-identifier)
+// As a local, it would be taken for a thread's own.
+#define __shared__ thread_local  // NOLINT(bugprone-reserved-identifier)
 
 // What is known of a launch proves some checks.
 #define threadIdx (uint3{threadIdx.x % 1024, 0, 0})

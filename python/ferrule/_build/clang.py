@@ -45,10 +45,14 @@ MEANING = (
 )
 
 
-def for_building(flags: Sequence[str], kept: str = MEANING) -> tuple[str, ...]:
-    """Of a user's flags, those that are `kept` and those for the linker."""
-    linked = (flag for flag in flags if re.match("-l|-L|-Wl,", flag) or is_library(flag))
-    return (*matching(flags, kept), "--driver-mode=g++", *linked)
+def for_building(flags: Sequence[str]) -> tuple[str, ...]:
+    """Those of a user's flags with which Clang builds their code, and links it."""
+    kept = matching(flags, f"{MEANING}|-O[0-3sz]$|-g$|-ffp-contract=|-frounding-math")
+    return (*kept, *for_linking(flags))
+
+
+def for_linking(flags: Sequence[str]) -> tuple[str, ...]:
+    return ("--driver-mode=g++", *(f for f in flags if re.match("-l|-L|-Wl,", f) or is_library(f)))
 
 
 def compiler(flags: Sequence[str] = ()) -> Compiler:

@@ -68,7 +68,8 @@ def warnings_in(log: str, own_files: Collection[str]) -> Iterator[tuple[str, int
     """The file, line and text of each."""
     for located in filter(None, map(_LOCATED.match, log.splitlines())):
         file, (kind, _, text) = os.path.normpath(located["file"]), located["text"].partition(": ")
-        if kind == "warning" and file in own_files:
+        # GCC 12 takes a structured binding's temporary, such as D.12, for unset once it zeroes it.
+        if kind == "warning" and file in own_files and not re.match(r"'D\.\d+' ", text):
             yield file, int(located["line"] or located["nvcc"]), _shortened(text)
 
 

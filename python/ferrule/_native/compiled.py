@@ -130,7 +130,7 @@ def _for_cpu(source: Source, label: str, code: str, output: _compiler.Output) ->
     options = BuildOptions(cxx_flags=(*machine, *matching(given.cxx_flags, "-O[0-3sz]$"), "-lm"))
     flags = (*_CPU_FLAGS, *_LONG_FLAGS * output.is_long)
     if output.is_general:
-        own = (*options.cxx_flags, *clang.for_building(given.cxx_flags, kept="$"))
+        own = (*options.cxx_flags, *clang.for_linking(given.cxx_flags))
         options = replace(given, include_dirs=(), defines=(), cxx_flags=own)
         options = linked_code.options_for(source, options, "cpu")
         if given.links_code and checked.is_safe(source) and sys.platform == "linux":

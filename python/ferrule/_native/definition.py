@@ -10,6 +10,7 @@ from typing import Any
 from ferrule import _compiler
 from ferrule._build import clang
 from ferrule._build.cache import Product, digest_of
+from ferrule._build.flags import matching
 from ferrule._errors import CompileError
 from ferrule._native import (
     adapters,
@@ -42,7 +43,8 @@ _definitions: weakref.WeakValueDictionary[tuple[str, str], "NativeDefinition"] =
 )
 
 # With these flags a user asks to see their own code run.
-_WATCHING = ("-fsanitize", "--coverage", "-fprofile-")
+_WATCHING = "-fsanitize|--coverage|-fprofile-"
+_FOR_HOST = f"{_WATCHING}|-fopenmp$|-flto"
 
 
 class NativeDefinition(Definition):
@@ -87,7 +89,7 @@ class NativeDefinition(Definition):
         self, instance: Instance, platform: str, tuning: Tuning, about: Sizes | None = None
     ) -> _compiler.Output:
         """Raises `compiled.Refused` for a kernel that must be built as it is written."""
-        if any(flag.startswith(_WATCHING) for flag in self.source.options.cxx_flags):
+        if matching(self.source.options.cxx_flags, _WATCHING):
             raise compiled.Refused("this build watches its accesses")
         request = request_for(instance, instance, tuning, platform, about=about)
         translate = partial(compiled.translate, self.source, instance, instance, request, platform)
@@ -114,21 +116,22 @@ class NativeDefinition(Definition):
         source, name = self.source, self.signature.name
         found = hazards.of(source, instance, platform)
         op = glue.describe_op(instance, tuning, in_turn=bool(found.in_turn or found.alone))
-        if platform == "cpu":
-            target = "clang" if found.is_own else "cpu"  # GCC checks no pointer into a view.
-            flags = guards.flags(source, target) + ("-DFERRULE_ALONE",) * bool(found.alone)
-            flags += ("-ffp-contract=off",) * self.signature.collects
-            job = source.job(target, epilogue=glue.launch(op, "cpu"), label=name, flags=flags)
-            if found.is_own:
-                job = job.with_options(cxx_flags=clang.for_building(job.options.cxx_flags))
-            job = replace(job, options=linked_code.options_for(source, job.options, platform))
-        else:
-            job = source.job("cuda", epilogue=glue.launch(op, "cuda"), label=name)
-        code = self.open(wide_locals.build_library(source, instance, job, platform))
-        if platform == "cuda":
-            dropped_calls.check(job)
         if platform != "cpu":
+            job = source.job("cuda", epilogue=glue.launch(op, "cuda"), label=name)
+            code = self.open(wide_locals.build_library(source, instance, job, platform))
+            if platform == "cuda":
+                dropped_calls.check(job)
             return cuda.kernel_build(source, code, tuning)
+        # GCC checks no pointer into a view, but some flags need the host's libraries.
+        by_clang = found.is_own and not matching(source.options.cxx_flags, _FOR_HOST)
+        target = "clang" if by_clang else "cpu"
+        flags = guards.flags(source, target) + ("-ffp-contract=off",) * self.signature.collects
+        flags += ("-DFERRULE_ALONE",) * bool(found.alone) + ("-DFERRULE_SIZED",) * found.is_own
+        job = source.job(target, epilogue=glue.launch(op, "cpu"), label=name, flags=flags)
+        if by_clang:
+            job = job.with_options(cxx_flags=clang.for_building(job.options.cxx_flags))
+        job = replace(job, options=linked_code.options_for(source, job.options, platform))
+        code = self.open(wide_locals.build_library(source, instance, job, platform))
         return Build(code, tuning, 2**31 - 1 if found.alone else 1)
 
     def _build_host_op(self, instance: Instance, platform: str) -> CodeFile:

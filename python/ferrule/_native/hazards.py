@@ -12,7 +12,9 @@ from ferrule._programs.tuning import general
 from ferrule._signature.model import Role
 from ferrule._source import Source
 
-_VARIABLE = re.compile(rb"^@(?!_ZSt|_ZGV)\S+ = (?!private|external)[\w ]*global ", re.MULTILINE)
+_VARIABLE = re.compile(
+    rb"^@(?!_ZSt|_ZGV|llvm\.)\S+ = (?!private|external)[\w ]*global ", re.MULTILINE
+)
 
 
 class Hazards(NamedTuple):

@@ -46,10 +46,12 @@ struct Arrays {
     const int64_t count = is_sliced ? steps_per_thread(*slices.at(buffer), mapping.group)
                                     : std::max<int64_t>(*fixed_size(module, *buffer), 1);
     const bool fits = count * bytes_of(buffer->type) <= kLargestLocal;
-    return format("$0 $1[$2]$3;$4",
-                  {type_name(stored_type(buffer)), name(buffer), fits ? count : 1,
-                   is_sliced || mapping.kept.contains(buffer) ? " = {}" : "",
-                   fits ? "" : " fail(\"a local array is too large for a GPU's thread; make it a Scratch\");"});
+    return format(
+        "$0 $1[$2]$3;$4",
+        {type_name(stored_type(buffer)), name(buffer), fits ? count : 1,
+         is_sliced || mapping.kept.contains(buffer) ? " = {}" : "",
+         fits ? ""
+              : " fail(\"a local array is too large for a GPU's thread; make it a Scratch\");"});
   }
 
   /// Any other. It is empty for one of those.
@@ -68,7 +70,7 @@ struct Arrays {
       return format("Sparse<$0, decltype(tape)> $1(tape);", {type, buffer_name(buffer)});
     } else if (home_of(buffer) == Home::block) {
       value = format("of_group<$0, $1, $2, $3>()", {type, *fixed_size(module, *buffer), buffer->id,
-                                                mapping.group > 1 ? "kGroup, kBlock" : "1, 1"});
+                                                    mapping.group > 1 ? "kGroup, kBlock" : "1, 1"});
     } else if (home_of(buffer) == Home::workspace) {
       value = format("tape.template take<$0>($1)", {type, size_of(module, *buffer)});
     }
@@ -81,9 +83,10 @@ struct Arrays {
     for (const Buffer* each : used) {
       if (!mapping.kept.contains(each) || each->space != Space::argument) continue;
       const bool is_in_block = mapping.added_in_block.contains(each);
-      text += format("add_slice<$4, $0>(group, $1, $2, $3);\n",
-                  {slices.at(each)->width, name(each), slices.at(each)->fixed_count(),
-                   is_in_block ? block_sum(each) + "::data()" : argument(each), each->is_maximum});
+      text +=
+          format("add_slice<$4, $0>(group, $1, $2, $3);\n",
+                 {slices.at(each)->width, name(each), slices.at(each)->fixed_count(),
+                  is_in_block ? block_sum(each) + "::data()" : argument(each), each->is_maximum});
     }
     if (!mapping.added_in_block.empty()) text += "cuda::barrier();\n";
     for (const Buffer* each : mapping.added_in_block)

@@ -46,11 +46,8 @@ class Bounds {
     for (const int i : {0, 1}) known_[old.param][i] = b.carry(loop, b.reach(of(old.init)[i]));
   }
   void finish_carrying(const Carried& old) {
-    for (const int i : {0, 1}) {
-      Value next = b.reach(of(old.next)[i]);
-      carried_of(known_[old.param][i]).next = next;
-      known_[old.result][i] = carried_of(known_[old.param][i]).result;
-    }
+    for (const int i : {0, 1})
+      known_[old.result][i] = b.carry_on(known_[old.param][i], b.reach(of(old.next)[i]));
   }
 
   void check(Value pointer, Value address, Value bytes) {

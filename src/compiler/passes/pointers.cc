@@ -10,6 +10,9 @@ namespace {
 
 using Targets = std::set<Buffer*, ById>;
 
+// The functions with these in their names take a class or a container's node, and never an array.
+constexpr const char* kOnObjects[] = {"__dynamic_cast", "_Rb_tree_", "St8__detail"};
+
 class Provenance {
  public:
   explicit Provenance(Module& module) : raw_(module.raw()), targets_(module.node_count()) {
@@ -278,12 +281,15 @@ class Follower : public Rewriter {
       return module.route == Route::survey ? each->is_result() : each->space == Space::argument;
     };
     if (call->number == kReachesMemory) return any_of(provenance_.escaped(), matters);
-    if ((arg->op != Op::offset && arg->op != Op::address) || is_release(call)) return false;
-    // What C++'s own library is given from raw memory is a container's node.
-    const Targets& named = provenance_.named(arg);
-    if (call->text.starts_with("_Z") && named.contains(module.raw())) return false;
-    const bool may_be_any = module.route == Route::general && call->op == Op::external;
-    return may_be_any ? any_of(provenance_.targets(arg), matters) : any_of(named, matters);
+    const auto is_it = [&](const char* name) { return call->text.find(name) != call->text.npos; };
+    const bool takes_objects = is_release(call) || any_of(kOnObjects, is_it);
+    if ((arg->op != Op::offset && arg->op != Op::address) || takes_objects) return false;
+    // A pointer from raw memory may be into any array, and the other calls are mostly on text.
+    const auto may_be = [&](const Buffer* each) {
+      return matters(each) && (module.route == Route::general || each->type == Type::i8);
+    };
+    return any_of(provenance_.named(arg), matters) ||
+           (call->op == Op::external && any_of(provenance_.targets(arg), may_be));
   }
 
   Value follow(Node* node) {
@@ -304,10 +310,11 @@ class Follower : public Rewriter {
       case Op::external:
       case Op::fail:
         for (Value arg : node->args) {
-          const std::string cause = "it hands one of its arrays to a library";
-          if (is_handed(node, arg) && module.route != Route::survey) throw Refusal(cause, b.place);
-          if (is_handed(node, arg))
+          if (is_handed(node, arg)) {
+            const std::string cause = "it hands one of its arrays to a library";
+            if (module.route != Route::survey) throw Refusal(cause, b.place);
             module.unseen_writes = cause + b.here() + ", so its writes are not known";
+          }
           if (module.route == Route::direct && contains(provenance_.targets(arg), module.raw())) {
             throw Refusal("a message is put together while it runs", b.place);
           }

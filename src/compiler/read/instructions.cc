@@ -81,15 +81,12 @@ Value Instructions::scalar(const Operand& operand) {
 }
 
 void Instructions::read(const Instruction& instruction) {
-  if (!instruction.fault.empty()) {
-    if (b.module.route == Route::survey && instruction.name.empty()) return;
-    throw Refusal(instruction.fault);
-  }
   Values values;
   try {
+    if (!instruction.fault.empty()) throw Refusal(instruction.fault);
     values = compute(instruction);
   } catch (const Refusal&) {
-    if (b.module.route != Route::survey) throw;
+    if (b.module.route != Route::survey || (!instruction.type && !instruction.name.empty())) throw;
     values = opaque(instruction);
   }
   if (!instruction.name.empty()) define(instruction.name, std::move(values));
