@@ -1,7 +1,6 @@
 // The compiler, as Python sees it.
 
 #include <nanobind/nanobind.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -126,14 +125,11 @@ NB_MODULE(_compiler, m) {
                    })
       .def_ro("trace", &Output::trace);
 
-  const auto place = [](const std::optional<std::string>& found) {
-    return found ? std::optional(text(*found)) : std::nullopt;
-  };
   nb::class_<Hazards>(m, "Hazards")
       .def_prop_ro("alone", [](const Hazards& all) { return text(all.alone); })
       .def_prop_ro("among_points", [](const Hazards& all) { return text(all.among_points); })
-      .def_prop_ro("team_race", [=](const Hazards& all) { return place(all.team_race); })
-      .def_prop_ro("pointer", [=](const Hazards& all) { return place(all.pointer); })
+      .def_prop_ro("team_race", [](const Hazards& all) { return text(all.team_race); })
+      .def_prop_ro("pointer", [](const Hazards& all) { return text(all.pointer); })
       .def_prop_ro("undefined", [](const Hazards& all) { return text(all.undefined); });
 
   m.def("survey", on_a_deep_stack<Hazards, survey>);

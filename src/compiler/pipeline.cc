@@ -25,8 +25,9 @@ class Pipeline {
 
   Hazards survey(std::string_view llvm) {
     understand(llvm);
+    const auto place_of = [](const Node* node) { return node->place.empty() ? "?" : node->place; };
     Hazards found{.alone = module_.alone};
-    if (const Node* loop = racing_team_loop(module_)) found.team_race = loop->place;
+    if (const Node* loop = racing_team_loop(module_)) found.team_race = place_of(loop);
     simplify();
     found.among_points = race_among_points(module_);
     if (!module_.grid.empty() && found.among_points.empty())
@@ -34,8 +35,10 @@ class Pipeline {
     pass("checks", add_checks);
     pass("ranges", use_ranges, kLongestExtent);
     walk(module_, [&](Node* node) {
-      if (checks_pointer(node)) found.pointer = node->place;
-      if (is_left_to_sanitizer(node)) found.undefined = node->text;
+      if (checks_pointer(node)) found.pointer = place_of(node);
+      const bool is_sanitizers =
+          node->text.starts_with("an integer") || node->text.starts_with("an index");
+      if (node->op == Op::fail && is_sanitizers) found.undefined = node->text;
     });
     return found;
   }

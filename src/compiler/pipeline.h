@@ -77,11 +77,11 @@ struct Output {
 
 /// What may go wrong in a kernel that is built as written.
 struct Hazards {
-  std::string alone;                     // As in a `Module`.
-  std::string among_points;              // Why they must take turns, if they must.
-  std::optional<std::string> team_race;  // These two are places.
-  std::optional<std::string> pointer;    // It may be out of range.
-  std::string undefined;                 // A failure that a host's compiler finds, and nvcc not.
+  std::string alone;         // As in a `Module`.
+  std::string among_points;  // Why they must take turns, if they must.
+  std::string team_race;     // This and the next are places, or empty.
+  std::string pointer;       // It may be out of range.
+  std::string undefined;     // A failure that a host's compiler finds, and nvcc not.
 };
 
 /// Throws a `Refusal` if it cannot tell.

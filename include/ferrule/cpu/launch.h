@@ -4,9 +4,7 @@
 #pragma once
 
 #include <cstdint>
-#if defined(FERRULE_ALONE)
 #include <mutex>
-#endif
 
 #include "ferrule/abi.h"
 #include "ferrule/cpu/cursors.h"

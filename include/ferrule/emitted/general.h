@@ -16,9 +16,6 @@ namespace ferrule::detail::emitted {
 /// Held by a kernel that changes a variable, as XLA may run two calls at once.
 static std::mutex alone;
 
-template <std::size_t Bytes>
-using Mailbox = u64[Bytes / 8];
-
 struct CallStack {
   static constexpr std::size_t kSpare = 128 << 10;
 

@@ -44,8 +44,6 @@ _PROBING = {
 # Only in an op that is inlined into its loop does GCC see which arrays share a length.
 _INLINING = {"gcc": ("--param=comdat-sharing-probability=0",), "clang": ()}
 
-_LACKS_ZEROING = re.compile(r"gcc version 11\.|clang version 1[45]\.")
-
 
 def flags(source: Source, target: str = "cpu") -> tuple[str, ...]:
     """For a build for the CPU. They ask for Ferrule's warnings too."""
@@ -56,7 +54,7 @@ def flags(source: Source, target: str = "cpu") -> tuple[str, ...]:
     if not checked.is_safe(source):
         return found
     found += _INLINING[family]
-    if not _LACKS_ZEROING.search(compiler.version):
+    if not re.search(r"gcc version 11\.|clang version 1[45]\.", compiler.version):
         found += ("-ftrivial-auto-var-init=zero",)
     # A sanitizer that the user asks for reports these faults itself, under the same symbols.
     if not any(flag.startswith("-fsanitize=") for flag in given):

@@ -12,9 +12,7 @@ from ferrule._programs.tuning import general
 from ferrule._signature.model import Role
 from ferrule._source import Source
 
-_VARIABLE = re.compile(
-    rb"^@(?!_ZSt|_ZGV|llvm\.)\S+ = (?!private|external)[\w ]*global ", re.MULTILINE
-)
+_VARIABLE = re.compile(rb"\n@(?!_ZSt|_ZGV|llvm\.)\S+ = (?!private|external)[\w ]*global ")
 
 
 class Hazards(NamedTuple):
@@ -41,7 +39,7 @@ def of(source: Source, kernel: Instance, platform: str) -> Hazards:
             return Hazards(in_turn)
     llvm = reading.read(source, kernel, platform, intrinsics=True).path.read_bytes()
     alone = found.alone if found else "it may change a variable" * bool(_VARIABLE.search(llvm))
-    strays = not found or found.pointer is not None
+    strays = not found or bool(found.pointer)
     strays &= llvm.startswith((pointers.MOVES, pointers.LENDS))
     is_own = strays and llvm.startswith(pointers.MOVES)
     error = _on_cuda(found, is_own, op.name, op.file) if found and platform != "cpu" else ""
@@ -49,15 +47,15 @@ def of(source: Source, kernel: Instance, platform: str) -> Hazards:
 
 
 def _on_cuda(found: _compiler.Hazards, strays: bool, name: str, file: str) -> str:
-    if found.team_race is not None:
+    if found.team_race:
         return (
-            f"{found.team_race or file}: the threads of {name}'s Team would race, as a lambda "
+            f"{found.team_race}: the threads of {name}'s Team would race, as a lambda "
             "changes a captured local or an element that another step may touch; use team.sum, a "
             "Sum or a tile with an element for each step"
         )
     if strays:
         return (
-            f"{found.pointer or file}: on CUDA {name} would not notice that a pointer is out of "
+            f"{found.pointer}: on CUDA {name} would not notice that a pointer is out of "
             "range; index the view or the array itself"
         )
     return found.undefined and (

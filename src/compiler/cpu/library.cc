@@ -128,7 +128,7 @@ class VersionPrinter {
     const std::string type = type_name(stored_type(buffer));
     std::string name = buffer_name(buffer), size = size_of(module_, *buffer);
     if (buffer->space == Space::sparse) share("Sparse<" + type + ">", name);
-    if (buffer->name == kMailbox) share("Mailbox<" + size + ">", name);
+    if (buffer->name == kMailbox) share("std::type_identity_t<u64[" + size + " / 8]>", name);
     if (buffer->space == Space::argument) {
       const std::string slot = std::to_string(buffer->slot);
       pass((buffer->role == Role::in ? "const " : "") + type, name, "call.data[" + slot + "]");

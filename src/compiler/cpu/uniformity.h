@@ -4,7 +4,6 @@
 
 #include "compiler/cpu/cpu.h"
 #include "compiler/passes/overlap.h"
-#include "compiler/passes/passes.h"
 
 namespace ferrule::compiler {
 

@@ -24,6 +24,9 @@ bool needs_loader(const Buffer* variable) {
 void refuse_what_cuda_lacks(const Module& module) {
   const bool is_general = module.route == Route::general;
   if (is_general && !module.alone.empty()) throw Refusal("on CUDA " + module.alone);
+  const char* const cause =
+      is_general ? "on CUDA it uses an intrinsic, a library or a variable that is not its own"
+                 : "on CUDA it cannot have recursion, the heap, variables or calls of a library";
   walk(module, [&](Node* node) {
     bool is_lacking = !is_general && (node->op == Op::call || node->is_raw());
     if (node->op == Op::external && !is_in_cuda(node->text)) {
@@ -32,12 +35,7 @@ void refuse_what_cuda_lacks(const Module& module) {
     }
     if (node->op == Op::address && node->buffer->is_in_raw_memory())
       is_lacking = needs_loader(node->buffer) || module.initialiser >= 0;
-    if (!is_lacking) return;
-    throw Refusal(is_general ? "on CUDA it uses an intrinsic, a library, or memory that the "
-                               "compiler cannot follow"
-                             : "on CUDA it cannot have recursion, the heap, variables or calls of "
-                               "a library",
-                  node->place);
+    if (is_lacking) throw Refusal(cause, node->place);
   });
 }
 

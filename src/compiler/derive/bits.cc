@@ -8,7 +8,6 @@
 #include "compiler/derive/derive.h"
 #include "compiler/ir/access.h"
 #include "compiler/ir/rewriter.h"
-#include "compiler/passes/passes.h"
 #include "compiler/read/symbols.h"
 
 namespace ferrule::compiler {

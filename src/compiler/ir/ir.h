@@ -300,6 +300,13 @@ struct Module {
 /// Visits each node of a block, before those that it holds.
 void walk(const Block& block, const std::function<void(Node*)>& visit);
 void walk(const Module& module, const std::function<void(Node*)>& visit);
+/// For an analysis: visits each node, again and again until that leaves all its `state` as it was.
+void walk_until_settled(const auto& code, const auto& visit, const auto&... state) {
+  for (std::optional<decltype(std::tuple(state...))> before; before != std::tie(state...);) {
+    before.emplace(state...);
+    walk(code, visit);
+  }
+}
 /// The first that passes, or null.
 Node* find_node(const Block& block, const std::function<bool(Node*)>& test);
 inline bool any_node(const Block& block, const std::function<bool(Node*)>& test) {

@@ -112,9 +112,4 @@ bool checks_pointer(const Node* node) {
   return node->op == Op::check && node->number < 0 && !node->buffer->fields.empty();
 }
 
-bool is_left_to_sanitizer(const Node* node) {
-  return node->op == Op::fail &&
-         (node->text.starts_with("an integer") || node->text.starts_with("an index"));
-}
-
 }  // namespace ferrule::compiler

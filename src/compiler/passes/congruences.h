@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "compiler/passes/passes.h"
+#include "compiler/ir/ir.h"
 
 namespace ferrule::compiler {
 

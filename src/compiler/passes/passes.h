@@ -6,14 +6,6 @@
 
 namespace ferrule::compiler {
 
-/// For an analysis: visits each node, again and again until that leaves all its `state` as it was.
-void walk_until_settled(const auto& code, const auto& visit, const auto&... state) {
-  for (std::optional<decltype(std::tuple(state...))> before; before != std::tie(state...);) {
-    before.emplace(state...);
-    walk(code, visit);
-  }
-}
-
 /// Gives each access the object that it reaches, and an offset in bytes. What cannot be followed
 /// stays in raw memory, with the checks of bounds.h, or, on the direct route, is refused.
 void follow_pointers(Module& module, bool safe);
@@ -52,9 +44,8 @@ void flatten(Module& module);
 /// Checks each index before its access, each signed division for overflow, and each loop's count.
 void add_checks(Module& module);
 
-/// The checks that code which is built as written lacks: everywhere, and where nvcc builds it.
+/// Whether it is a check that a view's own would not make.
 bool checks_pointer(const Node* node);
-bool is_left_to_sanitizer(const Node* node);
 
 /// Where workers race only in adding to an array, lets them add in any order. That is done
 /// `atomically` on CUDA. Otherwise it is for a gradient, which then only reads the cotangent.

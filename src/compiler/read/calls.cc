@@ -63,7 +63,8 @@ bool draws_numbers(std::string_view name) {
 
 }  // namespace
 
-bool Instructions::read_failure(const Instruction& instruction, const std::string& thrown) {
+bool Instructions::read_failure(const Instruction& instruction,
+                                const std::vector<Instruction>& block) {
   if (instruction.operands.empty() || instruction.operands.back().kind != Operand::Kind::global) {
     return false;
   }
@@ -89,7 +90,10 @@ bool Instructions::read_failure(const Instruction& instruction, const std::strin
     if (instruction.opcode == "invoke") symbols_.need(Route::values, "it may throw an exception");
     if (name == "__cxa_allocate_exception")
       symbols_.need(Route::general, "it may throw an exception");
-    const std::string what = !first.empty() ? first : name[1] == 'Z' ? demangled(name) : thrown;
+    std::string what = first.empty() && name.starts_with("_Z") ? demangled(name) : first;
+    for (const Instruction& each : block) {  // An exception's constructor follows its allocation.
+      if (what.empty() && each.operands.size() == 3) what = symbols_.text(each.operands[1]);
+    }
     b.fail("the kernel threw an exception" + where + (what.empty() ? "" : ": " + what));
   } else {
     return false;

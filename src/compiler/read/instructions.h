@@ -27,8 +27,8 @@ class Instructions {
   // In calls.cc.
   void receive(const std::vector<Operand>& params);
   void send(const Values& values);
-  /// Fails the call, if that is all that a call does. `thrown` is an exception's message.
-  bool read_failure(const Instruction& instruction, const std::string& thrown = "");
+  /// Fails the call, if that is all that a call does. It lies in `block`, if that is known.
+  bool read_failure(const Instruction& instruction, const std::vector<Instruction>& block = {});
 
  private:
   Values compute(const Instruction& instruction);

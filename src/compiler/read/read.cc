@@ -23,7 +23,6 @@ class FunctionReader {
                  bool is_kernel)
       : instructions(builder, symbols, is_kernel ? Space::local : Space::frame),
         function_(function),
-        symbols_(symbols),
         flow_(function),
         b(builder) {}
 
@@ -178,14 +177,10 @@ class FunctionReader {
   void doomed(Edge edge) {
     for (;;) {
       const std::vector<Instruction>& all = function_.blocks[edge.to].instructions;
-      std::string thrown;  // An exception's constructor follows its allocation.
-      for (const Instruction& each : all) {
-        if (each.operands.size() == 3) thrown += symbols_.text(each.operands[1]);
-      }
       for (const Instruction& each : all) {
         place(each);
         if (each.opcode == "phi") instructions.define(each.name, incoming(each, edge.from));
-        if (instructions.read_failure(each, thrown)) return;
+        if (instructions.read_failure(each, all)) return;
         read(each);
         if (!each.operands.empty() && each.operands.back().name == "ferrule.fail") return;
       }
@@ -197,7 +192,6 @@ class FunctionReader {
   }
 
   const llvm::Function& function_;
-  const llvm::Symbols& symbols_;
   llvm::Flow flow_;
   Builder& b;
   std::map<Edge, Value> leaves_block_, leaves_loop_;
