@@ -31,6 +31,8 @@ FERRULE_KERNEL void written(In<int32_t> how, In<int32_t> by, Out<float> y) {
   if (how == 3) abort();
   if (how == 4) __builtin_trap();
   if (how == 5) y = descend(1 << 20);
+#else  // Clang reads this side, and must find the division safe.
+  require(by > 0, "by must be positive");
 #endif
   y = how / by;
 }

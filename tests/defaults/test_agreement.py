@@ -71,9 +71,12 @@ def test_nvcc_computes_with_the_standard_library():
 
 
 @needs_nvcc
-def test_a_kernel_that_nvcc_would_empty_is_refused():
+def test_a_kernel_that_nvcc_would_empty_is_refused_or_compiled():
     source = """#include <vector>
     FERRULE_KERNEL void f(In<int> n, Out<float> y) { y = std::vector<float>(n, 1).back(); }"""
-    traced = jax.jit(ferrule.load_inline(HEAD + source).f).trace(3)
+    with jax.default_device("cpu"):
+        assert ferrule.load_inline(HEAD + source, simulate_cuda=True).f(3) == 1
+    jax.jit(ferrule.load_inline(HEAD + source).f).trace(3).lower(lowering_platforms=("cuda",))
+    traced = jax.jit(ferrule.load_inline(HEAD + source, safe=False).f).trace(3)
     with pytest.raises(ferrule.CompileError, match=r"device code in f reaches .*Scratch"):
         traced.lower(lowering_platforms=("cuda",))

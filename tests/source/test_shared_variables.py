@@ -186,6 +186,14 @@ def test_a_cache_inside_a_function_of_a_header_is_that_functions_own_affair(tmp_
     assert ops.scale(2.0) == 8
 
 
+def test_a_setting_inside_a_function_of_a_header_is_refused(tmp_path):
+    header = "inline float gain(float v = 0) { static float g = 1; return v ? g = v : g; }"
+    (tmp_path / "gain.h").write_text(header)
+    text = HEAD + OPS.format('#include "gain.h"', "gain(v)", "gain()")
+    with pytest.raises(ferrule.CompileError, match=r"gain\.h:1: the kernel scale and the effect"):
+        ferrule.load_inline(text, include_dirs=[tmp_path])
+
+
 def test_a_header_that_lends_its_local_static_is_refused(tmp_path):
     (tmp_path / "gain.h").write_text("inline float& gain() { static float g = 1; return g; }")
     text = HEAD + OPS.format('#include "gain.h"', "gain() = v", "gain()")

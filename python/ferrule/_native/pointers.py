@@ -15,7 +15,7 @@ _SCOPE = re.compile(rb"^(!\d+) = distinct !DISubprogram\(.* file: (!\d+)", re.MU
 # constant number of pointers or bytes.
 _STEP = re.compile(
     rb"= getelementptr (?![^,]* (?:ptr|i8), ptr %\w+, i64 -?\d)"
-    rb".*?, ptr ([%@][^,]+), i\d+ [^,]*, !dbg (!\d+)"
+    rb".*?, ptr ([%@][^,]+), i\d+ ([^,]*), !dbg (!\d+)"
 )
 _AT_END = re.compile(rb"= icmp ne ptr [^!]*, !dbg (!\d+)")
 _DATA = re.compile(rb"@_ZNK7ferrule6detail4ViewI\w*(?:4data|5begin)Ev\(|@llvm\.mem.*, i64 %")
@@ -29,10 +29,10 @@ def note(plain: bytes) -> bytes:
         scope = re.match(rb"define .* !dbg (!\d+) \{", function)
         file = files[scopes[scope[1]]] if scope else b""
         # Clang also takes steps to initialise a local array, and where a `for` walks a range.
-        arrays = re.findall(rb"(%\w+) = alloca", function)
-        ranges = {places.get(at) for at in _AT_END.findall(function)}
-        steps = _STEP.findall(function)
-        moves = any(base not in arrays and places.get(at, at) not in ranges for base, at in steps)
+        arrays = re.findall(rb"(%\w+) = (?:alloca|getelementptr)", function)
+        ranges = {places.get(at, at) for at in _AT_END.findall(function)}
+        steps = (each for each in _STEP.findall(function) if places.get(each[2]) not in ranges)
+        moves = any(base not in arrays or not by.isdigit() for base, by, _ in steps)
         if moves and jobs.MIRROR.encode() in file:
             return MOVES
         if (moves or _DATA.search(function)) and b"include/ferrule/" not in file:

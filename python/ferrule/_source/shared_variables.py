@@ -88,12 +88,12 @@ def _find(source: Expansion, instances: Sequence[str], root: Node) -> Iterator[t
         changes = [use for each in uses.values() for use in filter(Flow(known).changes, each)]
         is_common = all(c in op.reached and not _LENDS.match(c.type) for c in uses for op in users)
         if instances or is_private or (is_template and is_common):
-            # Only an effect may depend on earlier calls. A library's cache would not count.
+            # Only an effect may depend on earlier calls. A cache neither counts nor takes values.
             effects = {op.name for op in users if op.kind.startswith(("effect", "object"))}
             is_own = source.is_own(variable)
             if len(effects) < (1 if is_own else 2):
                 continue
-            if not is_own:
+            if not is_own or (len(effects) == 1 and not (owner and owner.of_kind("ParmVarDecl"))):
                 changes = list(filter(_counts, changes))
         if changes:
             both = f"the {apart.kind} {apart.name} and the {other.kind} {other.name} both use"

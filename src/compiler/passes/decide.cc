@@ -61,8 +61,8 @@ class RangeUser : public Rewriter {
     copy(node);
     ranges_.facts.resize(facts);
     checked_.resize(checks);
-    if (node->is_failing_branch() && module.functions.size() == 1)
-      ranges_.assume(get(node->args[0]), false);
+    const bool keeps_facts = module.functions.size() == 1 || module.route == Route::survey;
+    if (node->is_failing_branch() && keeps_facts) ranges_.assume(get(node->args[0]), false);
     return nullptr;
   }
 
