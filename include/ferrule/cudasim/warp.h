@@ -134,7 +134,8 @@ inline void __threadfence_system() { ferrule::cudasim::fence(); }
 inline void __pipeline_commit() {}
 inline void __pipeline_wait_prior(size_t /*batches*/) {}
 inline void __pipeline_memcpy_async(void* to, const void* from, size_t bytes, size_t zeros = 0) {
-  memcpy(to, from, bytes - zeros), memset(static_cast<char*>(to) + bytes - zeros, 0, zeros);
+  __builtin_memcpy(to, from, bytes - zeros);
+  __builtin_memset(static_cast<char*>(to) + bytes - zeros, 0, zeros);
 }
 inline void __nanosleep(unsigned /*nanoseconds*/) { ferrule::cudasim::poll(); }
 [[noreturn]] inline void __trap(FERRULE_SITE) { ferrule::cudasim::trap(site); }
