@@ -85,6 +85,72 @@ FERRULE_KERNEL void counted(Row x, In<int32_t> k, Out<int32_t, "4"> y) {
     __atomic_fetch_add(y.data() + int(x(i)) / k, i + 1, __ATOMIC_RELAXED);  // counted
 }
 
+struct Span {
+  const float* values;
+  int count;
+};
+
+FERRULE_INLINE float sum_of(const Span* span, int node) {
+  if (node >= span->count) return 0;
+  const float own = span->values[node];  // kept kept_constant kept_by_each
+  return sum_of(span, 2 * node + 1) * 2 + own + sum_of(span, 2 * node + 2) * 3;
+}
+
+FERRULE_KERNEL void kept(Row x, In<int32_t> k, Out<float> y) {
+  float own[4];
+  for (int i = 0; i < 4; ++i) own[i] = x(i);
+  const Span span{own, k};
+  y = sum_of(&span, 0);
+}
+
+FERRULE_KERNEL void kept_constant(Row x, In<int32_t> k, Out<float> y) {
+  static constexpr float kWeights[] = {4, 3, 2, 1};
+  const Span span{kWeights, k};
+  y = x(0) * sum_of(&span, 0);
+}
+
+/// The outermost call's array is read while those of the others are alive.
+FERRULE_INLINE float nested(const Span* outer, float value, int count, int depth) {
+  const float own[] = {value, 2 * value, 3 * value};
+  const Span span{own, outer ? 3 : count};
+  if (depth == 0) return sum_of(outer, 0) + sum_of(&span, 0);
+  return nested(outer ? outer : &span, value + 1, count, depth - 1) * 2;
+}
+
+FERRULE_KERNEL void kept_by_each(Row x, In<int32_t> k, Out<float> y) {
+  y = nested(nullptr, x(0), k, int(x(1)));
+}
+
+struct Cursor {
+  const float* at;
+  int stride;
+};
+
+FERRULE_INLINE float take(Cursor& cursor, int count) {
+  if (count > 1) {
+    const float first = take(cursor, count / 2);
+    return 10 * first + 10 * take(cursor, count - count / 2);
+  }
+  const float value = *cursor.at;
+  cursor.at += cursor.stride;  // strides
+  return value;
+}
+
+FERRULE_KERNEL void strides(Row x, In<int32_t> k, Out<float> y) {
+  float own[4];
+  for (int i = 0; i < 4; ++i) own[i] = x(i);
+  Cursor column{own + 1, k};
+  y = take(column, int(x(1)));
+}
+
+FERRULE_KERNEL void unset(Team team, Row x, In<int32_t> k, Out<float> y) {
+  float own[100];
+  auto tile = team.tile<float, 8>();
+  for (int i = 0; i < k; ++i) own[i] = x(i % 4);
+  team.for_each(k / 25, [&](int64_t i) { tile(i) = 1000; });
+  team.once([&] { y = pairwise(own, 100) + pairwise(&tile(0), 8); });
+}
+
 #if !defined(__CUDACC__)
 
 FERRULE_KERNEL void of_heap(Row x, In<int32_t> k, Out<float> y) {
@@ -154,6 +220,13 @@ FERRULE_KERNEL void in_context(Row x, In<int32_t> k, Out<float> y) {
   Walk walk{x.data(), {}};
   visit(walk, 0, k);
   for (const int digit : walk.seen) y = 10 * y + digit;
+}
+
+FERRULE_KERNEL void listed(Row x, In<int32_t> k, Out<float> y) {
+  const float evens[] = {x(0), x(2)}, all[] = {x(0), x(1), x(2), x(3)};
+  std::vector<const float*> rows;
+  for (int i = 0; i < x.size(); ++i) rows.push_back(i % 2 ? evens : all);
+  y = rows[int(x(1))][k + 2] + rows[int(x(0))][k];  // listed
 }
 
 FERRULE_KERNEL void lines(In<uint8_t, "n"> text, Out<int32_t> count) {

@@ -24,6 +24,10 @@ CASES = {
     "by_virtual": (ROW, 3, 3, 0, "index -1 is out of range for x"),
     "allocated": (ROW, 3, 16, 4, STRAYS),
     "counted": (ROW, 2, np.tile([1, 5, 4, 0], (37, 1)), 1, "index 4 is out of range for y"),
+    "kept": (ROW, 4, 30, 5, STRAYS),
+    "kept_constant": (ROW, 4, 20, 5, STRAYS),
+    "kept_by_each": (ROW, 3, 224, 4, STRAYS),
+    "strides": (ROW, 2, 60, 1000, STRAYS),
     "of_heap": (ROW, 4, 10, 5, STRAYS),
     "of_global": (ROW, 4, 6.5, 5, STRAYS),
     "copied": (ROW, 4, 4, 3, STRAYS),
@@ -32,6 +36,7 @@ CASES = {
     "regrown": (ROW, 4, 24, 3, STRAYS),
     "exchanged": (ROW, 2, 4, 3, STRAYS),
     "in_context": (ROW, 4, 4213, 5, "index 4 is out of range for x"),
+    "listed": (ROW, 1, 7, -1, STRAYS),
     "throwing": (ROW, 2, 3, 4, "index 4 is out of range for x"),
 }
 ON_THE_CPU = list(CASES)[list(CASES).index("of_heap") :]
@@ -67,6 +72,18 @@ def test_derivatives_check_too(name, slope):
     np.testing.assert_array_equal(gradient(ROW, 3), [slope, slope, slope, 0])
     with pytest.raises(FAILED, match=message_of(name)):
         gradient(ROW, 5).block_until_ready()
+
+
+def test_a_derivative_checks_a_pointer_that_memory_kept():
+    gradient = jax.jit(jax.grad(ferrule.load(SOURCE).kept))
+    np.testing.assert_array_equal(gradient(ROW, 4), [1, 2, 3, 4])
+    with pytest.raises(FAILED, match=message_of("kept")):
+        gradient(ROW, 5).block_until_ready()
+
+
+@pytest.mark.simulated
+def test_arrays_that_recursion_reads_start_at_zero(ops):
+    np.testing.assert_array_equal(ops.unset(ROW, np.int32([100, 1] * 20)), [4250, 1] * 20)
 
 
 def test_a_library_gets_the_real_address_of_a_view_or_none():

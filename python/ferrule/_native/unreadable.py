@@ -18,12 +18,14 @@ from ferrule._native import enclosing
 from ferrule._paths import include_dir
 from ferrule._simulator.tokens import LINE_MARKER, Stretch, Tokens, stretches, tokens_of
 
-_VERSION = 4
+_VERSION = 5
 _MAX_ROUNDS = 30
 _DIAGNOSTIC = re.compile(r"^unit:(\d+):(\d+): (?:fatal )?(error|warning|note): (.*)", re.MULTILINE)
 _REQUESTER = re.compile(r"(requested|required|needed) here")
 # Of a variable whose type comes from a header that is missing.
 _FOREIGN = re.compile(r".*: error: (unknown type name|use of undeclared identifier) .*\n")
+# An operand of `asm`, in a kind of register that the host lacks.
+_PTX_REGISTER = re.compile(r'("[=+]?&?)[fdhlq](?="\s*\()')
 _MARK = re.compile(rb'asm sideeffect "# unreadable ([0-9a-f]+)"')
 _INVOCATION = re.compile(rb"^define [^\n]*@ferrule_invocation\(.*?^}", re.MULTILINE | re.DOTALL)
 
@@ -42,7 +44,7 @@ def without_errors(job: jobs.Job) -> jobs.Job:
 
     def make(work: Path) -> cache.Made:
         text = zlib.decompress(packed).decode("latin-1")  # Clang counts columns in bytes.
-        pruned = _pruned(text, bare).encode("latin-1")
+        pruned = _pruned(_PTX_REGISTER.sub(r"\1r", text), bare).encode("latin-1")
         return cache.Made(zlib.compress(pruned, 1), clang.compiler(flags).programs)
 
     key = cache.digest_of("pruning", _VERSION, packed, bare.flags, flags)

@@ -14,7 +14,7 @@ bool is_in_cuda(std::string_view name) {
 
 /// Device code reads no type's name, so a table of virtual functions does without that address.
 bool needs_loader(const Buffer* variable) {
-  if (variable->name.starts_with("_ZT") || variable->name.starts_with("`vtable for")) return false;
+  if (describes_class(variable)) return false;
   return variable->is_external || !variable->links.empty() ||
          (variable->per_thread && variable->name != kMailbox);
 }

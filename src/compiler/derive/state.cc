@@ -55,7 +55,7 @@ class Changes {
     std::set<int64_t> constructors = {module.initialiser};
     if (module.initialiser >= 0) {
       for (const Node* call : module.functions[module.initialiser].body)
-        constructors.insert(call->number);
+        if (call->op == Op::call) constructors.insert(call->number);
     }
     for (int i = 0; i < std::ssize(module.functions); ++i) {
       if (!constructors.contains(i)) gather(module.functions[i].body);
@@ -114,6 +114,22 @@ class Changes {
   std::vector<Globals> roots_;
   Globals stored_;  // Those that a pointer in other memory may lead to.
 };
+
+/// One of the kernel's variables whose address a library gets and may write to, or null.
+const Buffer* variable_lent_by(const Node* call) {
+  if (call->op != Op::external || (call->number != kReachesMemory && call->text != "snprintf"))
+    return nullptr;
+  for (Value arg : call->args) {
+    for (Value each : sources_of(arg, kDeepest, &Node::is_access)) {
+      const Buffer* own = each->op == Op::address ? each->buffer : nullptr;
+      // A constant's name is in quotes.
+      if (own && own->space == Space::global && !own->is_external && !own->per_thread &&
+          !own->name.starts_with('`'))
+        return own;
+    }
+  }
+  return nullptr;
+}
 
 /// Whether it is what `address` held, moved on by constants.
 bool advances(Value value, Value address, bool has_moved = false, int depth = 0) {
@@ -180,6 +196,10 @@ std::string changed_variable(const Module& module) {
   const Changes changes(module);
   for (const Buffer* each : changes.changed) {
     if (!each->per_thread) return "it changes the variable " + llvm::demangled(each->name);
+  }
+  for (const Node* call : changes.running) {
+    if (const Buffer* lent = variable_lent_by(call))
+      return "a library may change the variable " + llvm::demangled(lent->name);
   }
   return "";
 }

@@ -167,12 +167,12 @@ std::string frames_of(const Block& body, int64_t room) {
   std::string text;
   walk(body, [&](Node* node) {
     if (node->op != Op::address || node->buffer->space != Space::frame) return;
-    const int64_t bytes = node->buffer->count + 1;
+    const int64_t margin = node->buffer->margin, bytes = node->buffer->count + 1 + 2 * margin;
     const bool fits = bytes <= room;
     if (fits) room -= bytes;
-    text += format(fits ? "alignas($2) char $0[$1];\n"
-                        : "const HeapFrame own_$0($1);\nchar* const $0 = own_$0.start;\n",
-                   {buffer_name(node->buffer), bytes, bytes > 32 ? 64 : 16});
+    text += format(fits ? "alignas($2) char own_$0[$1];\nchar* const $0 = own_$0 + $3;\n"
+                        : "const HeapFrame own_$0($1);\nchar* const $0 = own_$0.start + $3;\n",
+                   {buffer_name(node->buffer), bytes, bytes > 32 ? 64 : 16, margin});
   });
   return text;
 }

@@ -106,6 +106,8 @@ struct Buffer {
   std::vector<std::pair<int64_t, Buffer*>> links;  // Where among them an address is to be added.
   bool is_external = false;                        // A global that another library defines.
   bool per_thread = false;
+  bool has_array = true;  // False for a scalar, or a struct of those.
+  int64_t margin = 0;     // Of a frame: the bytes that lie free at each end.
 
   bool is_tile = false;
   bool per_step = false;   // Each step of a Team's loop has its own.

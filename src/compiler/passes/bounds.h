@@ -1,16 +1,16 @@
 // Gives each pointer into raw memory the bounds of the object that it came from, and checks its
-// accesses against them. They follow it through choices, loops and calls, but not through memory.
+// accesses against them. They follow it through choices, loops and calls. For memory, see kept.h.
 
 #pragma once
 
-#include "compiler/ir/access.h"
 #include "compiler/ir/rewriter.h"
+#include "compiler/passes/kept.h"
 
 namespace ferrule::compiler {
 
 class Bounds {
  public:
-  explicit Bounds(Rewriter& rewriter) : r(rewriter), b(rewriter.b) {}
+  Bounds(Rewriter& rewriter, KeptArrays& kept) : r(rewriter), b(rewriter.b), kept_(kept) {}
 
   /// Follows the copy of a node that gives such a pointer.
   void note(Node* old, Value value) {
@@ -19,6 +19,8 @@ class Bounds {
       known_[old] = {value, r.get(old->args[has_size])};
     } else if (old->op == Op::address && !old->buffer->is_external) {
       known_[old] = {value, b.index(old->buffer->count)};
+    } else if (old->op == Op::load && Access::of(old).is_pointer) {
+      known_[old] = kept_.around(value);
     } else if (old->op == Op::offset) {
       known_[old] = of(old->args[0]);
     } else if (old->op == Op::select) {
@@ -35,7 +37,7 @@ class Bounds {
   void pass_on(Node* access) {
     for (const int i : {0, 1}) {
       Value place = b.plus(r.get(access->args[0]), 8 + 8 * i);
-      Node moved{access->op, access->type, {place}, kWord.number(), b.module.raw()};
+      Node moved{access->op, access->type, {place}, kAddress.number(), b.module.raw()};
       if (access->op == Op::store) moved.args.push_back(of(access->args[1])[i]);
       known_[access][i] = b.add(moved);
     }
@@ -58,17 +60,22 @@ class Bounds {
     b.fail_if(b.both(strays, b.unequal(bytes, 0)), kStrays + ("its array" + b.here()));
   }
 
+  /// Memory is to keep the pointer, whose array must be found again.
+  void check_kept(Value pointer) {
+    Value start = of(pointer)[0];
+    Value is_kept = b.both(b.unequal(start, 0), b.equal(kept_.around(start)[0], start));
+    b.fail_if(b.both(is_kept, b.unequal(kept_.around(r.get(pointer))[0], start)),
+              kStrays + ("its array" + b.here()));
+  }
+
  private:
-  using Object = std::array<Value, 2>;  // Its start, and its bytes.
-
-  static constexpr Access kWord{Type::i64, true, 8, true};
-
   Object of(Value old) {
     return known_.contains(old) ? known_[old] : Object{b.index(0), b.index(-1)};
   }
 
   Rewriter& r;
   Builder& b;
+  KeptArrays& kept_;
   std::unordered_map<Value, Object> known_;
 };
 

@@ -9,7 +9,7 @@ namespace {
 /// Before pointers are followed, a write has no buffer.
 bool is_seen_outside(const Buffer* buffer) {
   return !buffer || (buffer->space == Space::argument && buffer->role != Role::scratch) ||
-         buffer->space == Space::raw;
+         buffer->is_in_raw_memory();
 }
 
 class Liveness {

@@ -20,6 +20,7 @@ class Provenance {
       if (buffer.space == Space::argument) contents_[&buffer] = {raw_};
       for (const auto& link : buffer.links) escaped_.insert(link.second);
     }
+    kept_ = escaped_;
     do {
       changed_ = false;
       walk(module, [&](Node* node) { visit(node); });
@@ -46,6 +47,17 @@ class Provenance {
 
   const Targets& named(Value pointer) const { return targets_[pointer->id]; }
   const Targets& escaped() const { return escaped_; }
+
+  /// The arrays with real addresses into which memory other than the mailbox may keep a pointer.
+  std::vector<Buffer*> kept() const {
+    std::vector<Buffer*> found(kept_.begin(), kept_.end());
+    std::erase_if(found, [&](Buffer* each) {
+      const bool is_real = each->space == Space::global || each->space == Space::frame ||
+                           (each->space == Space::constant && escaped_.contains(each));
+      return !is_real || !each->has_array || each->is_external || describes_class(each);
+    });
+    return found;
+  }
 
   /// What calls pass in the slot of the mailbox at `pointer`. Null for other memory.
   Targets* slot_at(Value pointer) {
@@ -75,6 +87,8 @@ class Provenance {
     if (Targets* slot = slot_at(pointer)) {
       merge(*slot, written);
       std::erase_if(written, [](Buffer* each) { return each->space == Space::argument; });
+    } else {
+      merge(kept_, written);
     }
     for (Buffer* each : of(pointer)) {
       if (each->space == Space::local) merge(contents_[each], written);
@@ -118,13 +132,23 @@ class Provenance {
   std::vector<Targets> targets_;
   std::map<Buffer*, Targets, ById> contents_;
   std::map<int64_t, Targets> slots_;
-  Targets escaped_;
+  Targets escaped_, kept_;
   bool changed_ = false;
 };
 
 class Follower : public Rewriter {
  public:
   Follower(Module& module, bool safe) : Rewriter(module), provenance_(module), safe_(safe) {}
+
+  void run() {
+    for (int number = 0; number < std::ssize(module.functions); ++number) {
+      Block& body = module.functions[number].body;
+      kept_.enter(body, number == 0 || number == module.initialiser);
+      block(body);
+      kept_.leave();
+      body = b.finish();
+    }
+  }
 
  private:
   using Use = std::function<Value(Buffer*, Value)>;
@@ -249,7 +273,13 @@ class Follower : public Rewriter {
   }
 
   bool needs_bounds(const Targets& targets) const {
-    return safe_ && any_of(targets, &Buffer::is_in_raw_memory);
+    return safe_ && any_of(targets, [&](Buffer* each) {
+             return each->is_in_raw_memory() || kept_.has(each);
+           });
+  }
+
+  bool may_be_kept(Value pointer) const {
+    return any_of(provenance_.named(pointer), std::bind_front(&KeptArrays::has, &kept_));
   }
 
   Value rewrite(Node* node) override {
@@ -259,6 +289,8 @@ class Follower : public Rewriter {
       bounds_.pass_on(node);
     } else if (needs_bounds(provenance_.named(node))) {
       bounds_.note(node, value);
+    } else if (node->op == Op::store && !slot && may_be_kept(node->args[1])) {
+      bounds_.check_kept(node->args[1]);
     }
     return value;
   }
@@ -305,7 +337,7 @@ class Follower : public Rewriter {
         return copy(node, {get(node->args[0]), get(node->args[1])}, arrays[0]);
       }
       case Op::begin_life:
-        for (Buffer* object : provenance_.targets(node->args[0])) copy(node, {b.index(0)}, object);
+        for (Buffer* object : provenance_.named(node->args[0])) copy(node, {b.index(0)}, object);
         return nullptr;
       case Op::external:
       case Op::fail:
@@ -327,7 +359,8 @@ class Follower : public Rewriter {
 
   Provenance provenance_;
   bool safe_;
-  Bounds bounds_{*this};
+  KeptArrays kept_{b, safe_ ? provenance_.kept() : std::vector<Buffer*>()};
+  Bounds bounds_{*this, kept_};
 };
 
 }  // namespace

@@ -250,7 +250,7 @@ std::optional<Values> Instructions::on_memory(std::string_view name, const Instr
 }
 
 Value Instructions::mailbox(int64_t slot) {
-  return moved(b.address(symbols_.mailbox(kSlotBytes * (slot + 1))), kSlotBytes * slot);
+  return moved(b.address(&mailbox_of(b.module, kSlotBytes * (slot + 1))), kSlotBytes * slot);
 }
 
 void Instructions::send(const Values& values) {

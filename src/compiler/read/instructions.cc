@@ -96,8 +96,11 @@ void Instructions::read(const Instruction& instruction) {
 Values Instructions::opaque(const Instruction& instruction) {
   Values pointers, results;
   for (const Operand& operand : instruction.operands) {
-    if (operand.type && operand.type->is_pointer && operand.kind == Operand::Kind::local)
-      pointers.push_back(scalar(operand));
+    if (!operand.type || !operand.type->is_pointer || operand.kind == Operand::Kind::zero) continue;
+    if (operand.kind == Operand::Kind::global && symbols_.find(operand.name)) continue;
+    pointers.push_back(scalar(operand));
+    if (instruction.fault == kHasAssembly)  // It needs a check.
+      b.external("unknown", Scalar::none, {load(pointers.back(), {Scalar::i8})});
   }
   b.external("unknown", Scalar::none, pointers, kReachesMemory * !pointers.empty());
   const Type* type = instruction.type;

@@ -26,6 +26,13 @@ struct Type {
   int64_t length() const { return kind == Kind::structure ? std::ssize(elements) : count; }
   const Type& lane() const { return kind == Kind::vector ? element(0) : *this; }
 
+  /// Other than a struct's padding.
+  bool has_array() const {
+    return kind == Kind::array || any_of(elements, [](const Type* each) {
+             return each->has_array() && (each->size() >= 8 || each->alignment() > 1);
+           });
+  }
+
   const Type& element(int64_t index) const {
     laid_out();
     if (kind != Kind::structure) index = 0;
@@ -100,6 +107,8 @@ struct Operand {
   int64_t copied = 0;    // The bytes that a call copies from where this points.
   int64_t returned = 0;  // The bytes of the struct that it returns there.
 };
+
+inline constexpr const char* kHasAssembly = "it has inline assembly";
 
 struct Instruction {
   std::string name, opcode;

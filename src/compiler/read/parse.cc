@@ -170,7 +170,7 @@ class Parser {
 
   Operand value(const Type* its, int depth = 0, Operand made = {}) {
     using enum Operand::Kind;
-    if (s_->at("asm")) throw Refusal("it has inline assembly");
+    if (s_->at("asm")) throw Refusal(kHasAssembly);
     if (!starts_value(s_->peek()) || depth > kDeepest) s_->refuse("a value");
     const Token& first = s_->next();
     made.type = its;
@@ -344,9 +344,13 @@ class Parser {
       made.words.emplace_back("variadic");
       s_->skip();
     }
-    const Operand callee = value(scalar_type({'w', "ptr"}));
+    const Type* pointer = scalar_type({'w', "ptr"});
+    const bool is_assembly = s_->at("asm");
+    while (is_assembly && s_->peek().kind != '(' && !s_->at_end()) s_->next();
+    const Operand callee = is_assembly ? Operand{.type = pointer} : value(pointer);
     for (s_->expect('('); !s_->accept(')'); s_->accept(',')) made.operands.push_back(typed());
     made.operands.push_back(callee);
+    if (is_assembly) throw Refusal(kHasAssembly);
   }
 
   std::vector<Statement> all_;

@@ -295,6 +295,15 @@ void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, Build
 
 }  // namespace
 
+Buffer& mailbox_of(Module& module, int64_t bytes) {
+  const auto found = std::ranges::find(module.buffers, kMailbox, &Buffer::name);
+  const Buffer first{.name = std::string(kMailbox), .space = Space::global, .per_thread = true};
+  Buffer& mailbox = found == module.buffers.end() ? *module.add(first) : *found;
+  mailbox.count = std::max(mailbox.count, bytes);
+  mailbox.bytes.resize(mailbox.count);
+  return mailbox;
+}
+
 bool varies_by_build(std::string_view text) {
   const auto is_called = [&](auto name) {
     return text.find("@" + std::string(name) + "(") != text.npos;

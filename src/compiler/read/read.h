@@ -9,6 +9,13 @@ namespace ferrule::compiler {
 /// The name of the buffer through which functions pass their arguments and results.
 inline constexpr std::string_view kMailbox = "the mailbox";
 
+/// That buffer, which then has at least `bytes`.
+Buffer& mailbox_of(Module& module, int64_t bytes = 8);
+
+inline bool describes_class(const Buffer* global) {
+  return global->name.starts_with("_ZT") || global->name.starts_with("`vtable for");
+}
+
 /// `arrays` are what the kernel's params point to. It refuses what the module's route does not
 /// take.
 void read(Module& module, std::string_view text, const std::vector<Buffer*>& arrays);

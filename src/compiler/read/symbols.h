@@ -50,6 +50,7 @@ class Symbols {
     if (__builtin_mul_overflow(type.size(), count, &made.count) || made.count < 0) {
       throw Refusal("it has an object of over a terabyte");
     }
+    made.has_array = count > 1 || type.has_array();
     const Type* element = &type;
     while (element->kind == Type::Kind::array || element->elements.size() == 1) {
       element = &element->element(0);
@@ -145,17 +146,6 @@ class Symbols {
                                       .fields = {{0, Scalar::i8}},
                                       .period = 1,
                                       .slot = slot});
-  }
-
-  /// Where functions leave their arguments and results. It has at least `bytes`.
-  Buffer* mailbox(int64_t bytes) {
-    Buffer*& known = buffers_[" mailbox"];
-    if (!known)
-      known =
-          module_.add({.name = std::string(kMailbox), .space = Space::global, .per_thread = true});
-    known->count = std::max(known->count, bytes);
-    known->bytes.resize(known->count);
-    return known;
   }
 
   /// The function of a name or an alias, or null.
