@@ -66,3 +66,30 @@ FERRULE_KERNEL void guarded(In<int32_t> by, Out<int32_t> y) {
   y = int(blockIdx.y + 12) / by;
 #endif
 }
+
+struct Pair {
+  int first, second;
+};
+
+template <int kLength>
+FERRULE_KERNEL void forgets(In<uint32_t, "n"> x, Out<int32_t, "4"> y) {
+#if defined(__CUDA_ARCH__)
+  int one = 1, sum, counts[kLength][2];
+  Pair pair;
+  for (int64_t i = 0; i < x.size(); ++i) {
+    sum += __popc(x(i));
+    counts[x(i) % kLength][blockIdx.y % 2] += one;
+    pair.second += int(x(i));
+  }
+  y(0) = sum, y(1) = counts[3][0], y(2) = pair.second;
+  switch (x(0)) {
+    case 3:
+      int passed;
+      passed = 7;
+      y(3) = passed;
+      break;
+    default:
+      y(3) = 8;
+  }
+#endif
+}

@@ -65,6 +65,31 @@ def test_code_for_a_block_is_refused_where_it_is_not(ops):
     assert unsafe.divides(4) == 3
 
 
+@pytest.mark.parametrize(("length", "threes"), [(4, 4), (400, 1)])
+def test_code_for_a_block_has_its_unset_locals_at_zero(ops, length, threes):
+    x = np.uint32([[3, 11, 7, 19]] * 40)
+    np.testing.assert_array_equal(ops.forgets(x, kLength=length), [[11, threes, 40, 7]] * 40)
+
+
+@pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("strays", r"cu:18: .* a pointer is out of range"),
+        ("indexes", r"an index is out of range for a local array at .*cu:33"),
+        ("races", r"cu:38: the threads of races's Team would race"),
+    ],
+)
+def test_a_kernel_with_ptx_is_refused_only_where_it_is_unsafe(name, message):
+    def lowered(op):
+        return jax.jit(op).trace(X, 1).lower(lowering_platforms=("cuda",)).as_text()
+
+    ops = ferrule.load(FOLDER / "ptx.cu")
+    assert "ferrule" in lowered(ops.in_range)
+    with pytest.raises(ferrule.CompileError, match=f"{message}.*it has inline assembly"):
+        lowered(getattr(ops, name))
+
+
 @pytest.mark.parametrize("picked", ["y.data()[k]", "(&y(1))[k - 1]"])
 def test_beside_a_library_a_pointer_is_checked_as_written(picked):
     pick = ferrule.load_inline(LIBRARY, defines={"PICKED": picked}).pick
@@ -130,3 +155,20 @@ def test_invocations_take_turns_at_a_static_array(mirrored):
 def test_a_static_counter_counts_in_order():
     number = ferrule.load_inline(WORKING_MEMORY, defines={"MIRRORED": "0"}).number
     np.testing.assert_array_equal(number(np.zeros(1_000_000, np.float32)), np.arange(1_000_000))
+
+
+@pytest.mark.parametrize(
+    "call", ['snprintf(text, 16, "%d", int(k))', 'sprintf(text, "%d", int(k))']
+)
+def test_invocations_take_turns_at_a_static_that_a_library_writes(call):
+    source = """#include <ferrule/ferrule.h>
+    #include <cstdio>
+    #include <cstdlib>
+    using namespace ferrule;
+    FERRULE_KERNEL void echo(In<int32_t> k, Out<int32_t> y) {
+      static char text[16];
+      CALL;
+      y = atoi(text);
+    }"""
+    echo, k = ferrule.load_inline(source, defines={"CALL": call}).echo, np.arange(400_000)
+    np.testing.assert_array_equal(echo(k), k)

@@ -25,6 +25,7 @@ from ferrule._native import (
     hazards,
     host_ops,
     linked_code,
+    unset_locals,
     wide_locals,
 )
 from ferrule._native.request import Sizes, request_for
@@ -118,7 +119,7 @@ class NativeDefinition(Definition):
         op = glue.describe_op(instance, tuning, in_turn=bool(found.in_turn or found.alone))
         if platform != "cpu":
             job = source.job("cuda", epilogue=glue.launch(op, "cuda"), label=name)
-            code = self.open(wide_locals.build_library(source, instance, job, platform))
+            code = self.open(unset_locals.build_library(source, instance, job, platform))
             if platform == "cuda":
                 dropped_calls.check(job)
             return cuda.kernel_build(source, code, tuning)

@@ -67,6 +67,13 @@ def read(
     return jobs.optimised_llvm(job, partial(_optimised, order), version)
 
 
+def job_for_all_of(source: Source, instance: Instance, platform: str) -> jobs.Job:
+    """One that has every function that Clang can read, with the simulator's intrinsics."""
+    on_device = device_code.is_needed(source, platform)
+    job = _job(source, instance, on_device, intrinsics=on_device)
+    return unreadable.without_errors(job) if on_device else job
+
+
 def _job(source: Source, instance: Instance, on_device: bool, intrinsics: bool) -> jobs.Job:
     declared = instance.definition.signature
     arrays = [f"ferrule_array{slot}" for slot in range(len(instance.signature.arrays))]
