@@ -40,11 +40,8 @@ struct Reporters {
 };
 inline Reporters& reporters = *new Reporters;
 
-struct DeviceFailure {
-  std::string op, text;
-};
-
-inline std::optional<DeviceFailure> take(FerruleMailbox*& place) {
+/// The failure in a mailbox, as that of an earlier call unless the op named `own` has left it.
+inline std::optional<std::string> take(FerruleMailbox*& place, const char* own = nullptr) {
   FerruleMailbox* const mailbox = std::atomic_ref(place).load(std::memory_order_acquire);
   if (!mailbox) return std::nullopt;
   // Only loads and stores: the device's atomics are not atomic with the host's.
@@ -52,16 +49,13 @@ inline std::optional<DeviceFailure> take(FerruleMailbox*& place) {
   if (state.load(std::memory_order_relaxed) != FERRULE_MAILBOX_FULL) return std::nullopt;
   const std::lock_guard lock(reporters.mutex);
   if (state.load(std::memory_order_acquire) != FERRULE_MAILBOX_FULL) return std::nullopt;
-  DeviceFailure failure{mailbox->op, mailbox->text};
+  std::string op = mailbox->op, text = mailbox->text;
   for (const auto& [name, lines] : reporters.all) {
-    if (name.c_str() == mailbox->op) failure.text = with_lines(failure.text, lines);
+    if (name.c_str() == mailbox->op) text = with_lines(text, lines);
   }
   state.store(FERRULE_MAILBOX_EMPTY, std::memory_order_release);
-  return failure;
-}
-
-inline std::string late(const DeviceFailure& failure) {
-  return failure.op + ": " + as_utf8(failure.text) +
+  if (own && op == own) return text;
+  return op + ": " + as_utf8(text) +
          "; this was in an earlier call on the GPU, whose results, and all that was computed from "
          "them, are invalid";
 }
@@ -69,7 +63,7 @@ inline std::string late(const DeviceFailure& failure) {
 /// A failure on any device that nothing has reported yet, led by its op's name.
 inline std::optional<std::string> take_cuda_failure() {
   for (FerruleMailbox*& mailbox : mailboxes) {
-    if (const auto failure = take(mailbox)) return late(*failure);
+    if (auto failure = take(mailbox)) return failure;
   }
   return std::nullopt;
 }
@@ -137,13 +131,9 @@ class CudaRunner {
   static void prepare(const Program& program, const XLA_FFI_CallFrame& frame) {
     const int64_t device = xla::device_ordinal(frame);
     FerruleMailbox** const mailbox = mailbox_of(program.layout, device);
-    if (has_other_gpus(program.layout, device)) {
-      if (const auto failure = failure_before_run(xla::run_id(frame))) {
-        throw std::runtime_error(*failure);
-      }
-    } else if (const auto failure = take(*mailbox)) {
-      throw std::runtime_error(late(*failure));
-    }
+    const bool is_shared = has_other_gpus(program.layout, device);
+    const auto failure = is_shared ? failure_before_run(xla::run_id(frame)) : take(*mailbox);
+    if (failure) throw std::runtime_error(*failure);
     if (!program.layout.native_cuda) return;
 
     std::string error;
@@ -182,7 +172,7 @@ class CudaRunner {
     // A long loop would otherwise go on with bad values until the next program starts.
     if (!has_other_gpus(call.layout, call.device)) {
       if (const auto failure = take(*whole.mailbox)) {
-        throw std::runtime_error("was not run because of " + late(*failure));
+        throw std::runtime_error("was not run because of " + *failure);
       }
     }
     call.code.entry.run(&whole, 0, end_);
@@ -198,10 +188,7 @@ class CudaRunner {
 /// As `FerruleServices::collect_failure`.
 inline void collect_failure(const FerruleCall* call) noexcept {
   try {
-    if (const auto failure = take(*call->mailbox)) {
-      const bool is_own = failure->op == call->name;
-      call->fail(call, is_own ? failure->text.c_str() : late(*failure).c_str());
-    }
+    if (const auto failure = take(*call->mailbox, call->name)) call->fail(call, failure->c_str());
   } catch (const std::exception& error) {
     call->fail(call, error.what());
   }
