@@ -113,7 +113,7 @@ class CpuRunner {
     for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) buffers[i] = call.buffer(i);
     clear(call);
     if (is_one_run_) return route_.run(call, buffers, 0, call.plan.invocations);
-    const Memory copies = in_place_.empty() ? Memory() : start_in_place(call, buffers);
+    const auto copies = in_place_.empty() ? std::vector<Memory>() : start_in_place(call, buffers);
     run_and_add_up(call, buffers);
     if (!call.code.check || call.failed()) return;
     call.running = call.code.check->run;
@@ -125,7 +125,6 @@ class CpuRunner {
   void run_and_add_up(Call& call, void** buffers) {
     if (sums_.arrays.empty()) return run_ranges(call, buffers, pace_);
     const Sums sums(call, sums_);
-    sums.select(0, buffers);
     sums.start(0, buffers, false);
     if (sums_.parts > 1) {
       run_parts(call, buffers, sums);
@@ -154,21 +153,15 @@ class CpuRunner {
 
   // XLA normally makes the operand and the result of an InOut one buffer, and keeps that apart from
   // the inputs. The first fails under its partitioner, and neither is checked for a direct call.
-  Memory start_in_place(const Call& call, void** buffers) const {
+  std::vector<Memory> start_in_place(const Call& call, void** buffers) const {
     const auto bytes = [&](std::size_t i) { return call.plan.arrays[i].bytes; };
-    const auto is_overwritten = [&](std::size_t i) {
-      return call.layout.arrays[i].role == Role::in && bytes(i) > 0 &&
-             std::ranges::any_of(in_place_, [&](int j) { return call.buffer(j) == buffers[i]; });
-    };
-    int64_t total = 0;
+    std::vector<Memory> copies;
     for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) {
-      if (is_overwritten(i)) total += whole_lines(bytes(i));
-    }
-    Memory copies(total, "an argument that is also updated in place");
-    for (std::size_t i = 0; total > 0; ++i) {
-      if (!is_overwritten(i)) continue;
-      total -= whole_lines(bytes(i));
-      buffers[i] = std::memcpy(copies.data() + total, buffers[i], bytes(i));
+      if (call.layout.arrays[i].role != Role::in || bytes(i) == 0) continue;
+      if (std::ranges::none_of(in_place_, [&](int j) { return call.buffer(j) == buffers[i]; }))
+        continue;
+      copies.emplace_back(bytes(i), "an argument that is also updated in place");
+      buffers[i] = std::memcpy(copies.back().data(), buffers[i], bytes(i));
     }
     for (const int i : in_place_) {
       if (call.layout.arrays[i].role == Role::inout && call.operand(i) != buffers[i] && bytes(i)) {
@@ -205,7 +198,6 @@ class CpuRunner {
       void* own[kMaxArrays];
       std::copy_n(buffers, call.plan.arrays.size(), own);
       for (int64_t part = 0; !call.failed() && (part = next++) < parts;) {
-        sums.select(part, own);
         sums.start(part, own, true);
         walker.run(own, boundary(part), boundary(part + 1));
       }

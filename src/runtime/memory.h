@@ -4,8 +4,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
+#include <new>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -26,8 +26,6 @@ constexpr std::int64_t whole_lines(std::int64_t bytes) {
 /// the system, and faulting its pages in again can cost as much as the work.
 class Memory {
  public:
-  Memory() = default;
-
   /// `purpose` completes the error if there is not enough.
   Memory(std::int64_t bytes, const char* purpose) {
     if (bytes == 0) return;
@@ -36,7 +34,8 @@ class Memory {
       return;
     }
     // Aligned by hand: `aligned_alloc` bypasses the allocator's per-thread cache.
-    block_ = {{std::malloc(bytes + kCacheLine), {}}, bytes};
+    block_ = {std::unique_ptr<std::byte[]>(new (std::nothrow) std::byte[bytes + kCacheLine]),
+              bytes};
     if (!block_.start) {
       throw std::runtime_error("cannot allocate " + std::to_string(bytes) + " bytes for " +
                                purpose);
@@ -51,15 +50,12 @@ class Memory {
 
   std::byte* data() const {
     const auto address = reinterpret_cast<std::uintptr_t>(block_.start.get());
-    return static_cast<std::byte*>(block_.start.get()) + -address % kCacheLine;
+    return block_.start.get() + -address % kCacheLine;
   }
 
  private:
-  struct Free {
-    void operator()(void* start) const { std::free(start); }
-  };
   struct Block {
-    std::unique_ptr<void, Free> start;
+    std::unique_ptr<std::byte[]> start;
     std::int64_t bytes;
   };
 

@@ -138,18 +138,14 @@ class Sums {
         plan_(plan),
         memory_(plan.shadow_bytes + (plan.parts - 1) * plan.copy_bytes, "the copies of a Sum") {}
 
-  /// Points the sums among `buffers` at the memory of a part.
-  void select(int64_t part, void** buffers) const {
-    for (const SumPlace& sum : plan_.arrays) buffers[sum.array] = memory(part, sum);
-  }
-
-  /// Gives the selected memory of a part its starting value: of the sums that are `copied`, or of
-  /// the others.
-  void start(int64_t part, void* const* buffers, bool copied) const {
+  /// Points the sums among `buffers` at the memory of a part, and gives that its starting value: of
+  /// the sums that are `copied`, or of the others.
+  void start(int64_t part, void** buffers, bool copied) const {
     for (const SumPlace& sum : plan_.arrays) {
       const int array = sum.array;
       const xla::Dtype& dtype = *call_.layout.arrays[array].dtype;
       const int64_t size = call_.plan.arrays[array].size;
+      buffers[array] = memory(part, sum);
       const void* const initial = part == 0 ? call_.operand(array) : nullptr;
       if (size == 0 || initial == buffers[array] || (sum.copy >= 0) != copied) continue;
       if (plan_.is_cleared[array]) continue;
