@@ -58,10 +58,9 @@ ProgramHandle make_program(const std::string& key, const std::string& platform, 
                            bool runs_empty, bool native_cuda, const Lines& lines,
                            const std::vector<int>& objects) {
   if (arrays.size() > kMaxArrays) throw std::invalid_argument(name + ": too many arrays");
-  Layout layout{name,           parallel, {},         {},          grid,
-                static_is_text, grain,    runs_empty, native_cuda, platform == "cudasim"};
-  layout.lines = lines;
-  layout.objects = objects;
+  const bool simulated = platform == kSimulator;
+  Layout layout{name,  parallel,   {},          {},        grid,    static_is_text,
+                grain, runs_empty, native_cuda, simulated, objects, lines};
   for (const auto& [array, role, dtype, slots, stride, maximum] : arrays) {
     if (!xla::find_dtype(dtype)) throw std::invalid_argument("unknown dtype " + dtype);
     layout.arrays.push_back({array, role, xla::find_dtype(dtype), slots, stride, maximum});

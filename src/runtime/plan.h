@@ -239,11 +239,6 @@ class Plan {
     return size;
   }
 
-  /// The length of a buffer along a batch axis: 1 if it has no such axis, or is a Scratch's.
-  static int64_t batch_length(const ArraySpec& spec, const XLA_FFI_Buffer* buffer, int64_t axis) {
-    return buffer && axis < buffer->rank - std::ssize(spec.extents) ? buffer->dims[axis] : 1;
-  }
-
   /// The batch shape that all buffers broadcast to, with their dims checked on the way.
   std::vector<int64_t> broadcast(const Buffers& buffers) const {
     std::vector<int64_t> lengths;
@@ -287,7 +282,8 @@ class Plan {
       Axis axis{lengths[index], std::vector<int64_t>(arrays.size())};
       bool continues = !axes.empty();
       for (std::size_t i = 0; i < arrays.size(); ++i) {
-        if (batch_length(layout_.arrays[i], buffers[i], index) != 1) {
+        const int64_t dims = std::ssize(layout_.arrays[i].extents);
+        if (buffers[i] && index < buffers[i]->rank - dims && buffers[i]->dims[index] != 1) {
           axis.strides[i] = arrays[i].size;
           arrays[i].size *= lengths[index];
         }

@@ -126,7 +126,9 @@ class StateCache {
       for (const StateEntry* own = holder.held; own; own = own->next_held) {
         if (own->matches(wanted)) return own->state.object;
       }
-      const auto entry = find(holder, wanted);
+      const auto entry = std::ranges::find_if(entries_, [&](const StateEntry& each) {
+        return each.matches(wanted) && (!each.is_spare || each.holder.load() == &holder);
+      });
       if (entry == entries_.end()) return construct(lock, holder, wanted, false);
       const StateHolder* const other = entry->holder.load();
       if (!other) {
@@ -179,12 +181,6 @@ class StateCache {
     const StateHolder* waiter;
     const StateEntry* entry;  // Only compared: it may be gone before the waiter wakes.
   };
-
-  Entries::iterator find(const StateHolder& holder, const StateRequest& wanted) {
-    return std::ranges::find_if(entries_, [&](const StateEntry& entry) {
-      return entry.matches(wanted) && (!entry.is_spare || entry.holder.load() == &holder);
-    });
-  }
 
   static void* hold(StateHolder& holder, StateEntry& entry) {
     entry.next_held = std::exchange(holder.held, &entry);

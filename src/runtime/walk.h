@@ -78,14 +78,6 @@ inline int64_t period(const Plan& plan, int array) {
   return members;
 }
 
-inline bool lacks_shared_member(const Layout& layout, const Plan& plan) {
-  for (std::size_t i = 0; i < plan.arrays.size(); ++i) {
-    const ArrayPlan& array = plan.arrays[i];
-    if (layout.arrays[i].stride == Stride::shared && array.size < array.member_size) return true;
-  }
-  return false;
-}
-
 // A run is the inner batch axes along which each array moves as the code assumes. A scalar `In`
 // that is assumed dense but broadcasts is staged: copied, a tile at a time, into a buffer that
 // stays in the first-level cache. One vectorised loop then serves every pattern of broadcasting.
@@ -112,14 +104,14 @@ struct Route {
       if (!joins) break;
       is_staged = next;
     }
-    if (plan.invocations == 0) {
-      length = 0;
-      runs_empty = layout.runs_empty && !lacks_shared_member(layout, plan);
-    }
+    if (plan.invocations == 0) length = 0;
+    runs_empty = layout.runs_empty && plan.invocations == 0;
     extents = plan.extents;
     extents.push_back(length);
     offsets.assign(count, -1);
     for (std::size_t i = 0; i < count; ++i) {
+      const bool lacks_member = plan.arrays[i].size < plan.arrays[i].member_size;
+      if (lacks_member && layout.arrays[i].stride == Stride::shared) runs_empty = false;
       if (is_staged[i]) staged.push_back(static_cast<int>(i));
       if (!is_staged[i] && layout.arrays[i].role != Role::scratch) continue;
       offsets[i] = memory_bytes;
