@@ -34,25 +34,8 @@ inline nb::object decode(const XLA_FFI_Array& array) {
 inline nb::object decode(const XLA_FFI_Attrs& attrs) {
   nb::dict values;
   for (std::int64_t i = 0; i < attrs.size; ++i) {
-    nb::object name = decode(*attrs.names[i]);
-    const void* value = attrs.attrs[i];
-    switch (attrs.types[i]) {
-      case XLA_FFI_AttrType_STRING:
-        values[name] = decode(*static_cast<const XLA_FFI_ByteSpan*>(value));
-        break;
-      case XLA_FFI_AttrType_SCALAR:
-        values[name] = decode(*static_cast<const XLA_FFI_Scalar*>(value));
-        break;
-      case XLA_FFI_AttrType_ARRAY:
-        values[name] = decode(*static_cast<const XLA_FFI_Array*>(value));
-        break;
-      case XLA_FFI_AttrType_DICTIONARY:
-        values[name] = decode(*static_cast<const XLA_FFI_Attrs*>(value));
-        break;
-      default:
-        throw std::invalid_argument(std::string("the attribute '") + nb::str(name).c_str() +
-                                    "' is not a scalar, a string, an array or a dict");
-    }
+    values[decode(*attrs.names[i])] =
+        xla::visit_attribute(attrs, i, [](const auto& value) { return decode(value); });
   }
   return values;
 }

@@ -252,12 +252,6 @@ inline Failure instantiate(Instance& site, Buffers buffers, std::int64_t operand
   return Frame(site, buffers, operands).run(xla::kInstantiate);
 }
 
-/// Makes the stand-in report the same API version as the real XLA.
-inline void imitate(const XLA_FFI_Api& real) {
-  table.api.struct_size = std::min(real.struct_size, sizeof(Table));
-  table.api.api_version = real.api_version;
-}
-
 /// The API version that the handler reports, or nothing if it does not answer as a handler does.
 inline std::optional<std::pair<int, int>> ask_version(Address handler) noexcept {
   XLA_FFI_Metadata metadata{XLA_FFI_Metadata_STRUCT_SIZE, {0, nullptr, -1, -1}};

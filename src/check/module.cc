@@ -33,31 +33,29 @@ std::size_t item_bytes(XLA_FFI_DataType code) {
   return dtype ? dtype->bytes : 1;
 }
 
-/// Each attribute as (name, type, dtype, bytes or members).
-nb::tuple to_python(const XLA_FFI_Attrs& attrs) {
+/// An attribute's dtype, or 0 if it has none, and its bytes or members.
+using Content = std::pair<int, nb::object>;
+
+Content content_of(const XLA_FFI_ByteSpan& text) { return {0, nb::bytes(text.ptr, text.len)}; }
+
+Content content_of(const XLA_FFI_Array& array) {
+  return {array.dtype, nb::bytes(array.data, array.size * item_bytes(array.dtype))};
+}
+
+Content content_of(const XLA_FFI_Scalar& scalar) {
+  return {scalar.dtype, nb::bytes(scalar.value, item_bytes(scalar.dtype))};
+}
+
+/// Each member as (name, type, dtype, bytes or members).
+Content content_of(const XLA_FFI_Attrs& attrs) {
   nb::list all;
   for (std::int64_t i = 0; i < attrs.size; ++i) {
-    const void* value = attrs.attrs[i];
-    XLA_FFI_DataType dtype = XLA_FFI_DataType_INVALID;
-    nb::object content;
-    if (attrs.types[i] == XLA_FFI_AttrType_DICTIONARY) {
-      content = to_python(*static_cast<const XLA_FFI_Attrs*>(value));
-    } else if (attrs.types[i] == XLA_FFI_AttrType_STRING) {
-      const auto& text = *static_cast<const XLA_FFI_ByteSpan*>(value);
-      content = nb::bytes(text.ptr, text.len);
-    } else if (attrs.types[i] == XLA_FFI_AttrType_SCALAR) {
-      const auto& scalar = *static_cast<const XLA_FFI_Scalar*>(value);
-      dtype = scalar.dtype;
-      content = nb::bytes(scalar.value, item_bytes(dtype));
-    } else {
-      const auto& array = *static_cast<const XLA_FFI_Array*>(value);
-      dtype = array.dtype;
-      content = nb::bytes(array.data, array.size * item_bytes(dtype));
-    }
+    const auto [dtype, content] =
+        xla::visit_attribute(attrs, i, [](const auto& value) { return content_of(value); });
     all.append(nb::make_tuple(std::string(xla::text(*attrs.names[i])),
-                              static_cast<int>(attrs.types[i]), static_cast<int>(dtype), content));
+                              static_cast<int>(attrs.types[i]), dtype, content));
   }
-  return nb::tuple(all);
+  return {0, nb::tuple(all)};
 }
 
 /// The inverse. What the result points to goes into `kept`.
@@ -107,13 +105,27 @@ XLA_FFI_Error* proxy(XLA_FFI_CallFrame* frame) {
   return xla::serve(frame, [&] {
     const int device = xla::device_ordinal(*frame);
     const nb::gil_scoped_acquire gil;
-    imitate(*frame->api);
-    module_object.attr("receiver")(to_python(frame->attrs), to_python(xla::operands(*frame)),
+    // The stand-in reports the same API version as the real XLA.
+    table.api.struct_size = std::min(frame->api->struct_size, sizeof(Table));
+    table.api.api_version = frame->api->api_version;
+    module_object.attr("receiver")(content_of(frame->attrs).second,
+                                   to_python(xla::operands(*frame)),
                                    to_python(xla::results(*frame)), device);
   });
 }
 
-void bind_memory(nb::module_& m) {
+}  // namespace
+
+NB_MODULE(_probe, m) {
+  module_object = m;
+  m.attr("PROXY") = reinterpret_cast<Address>(&proxy);
+  m.attr("receiver") = nb::none();
+  nb::dict names;
+  for (const auto& dtype : xla::kDtypes) {
+    names[nb::int_(static_cast<int>(dtype.code))] = std::string(dtype.name);
+  }
+  m.attr("DTYPES") = names;
+
   m.attr("FAULT_LOG_BYTES") = sizeof(FaultLog);
   m.def("watch", [](Address log) { watch(at<FaultLog>(log)); });
   m.def("clear_faults", clear_faults);
@@ -135,9 +147,7 @@ void bind_memory(nb::module_& m) {
   m.def("view", [](Address address, std::int64_t bytes) {
     return nb::steal<nb::memoryview>(PyMemoryView_FromMemory(at(address), bytes, PyBUF_WRITE));
   });
-}
 
-void bind_host(nb::module_& m) {
   m.attr("ATTRIBUTE_LABEL") = kAttributeLabel;
   m.attr("ESCAPED") = kEscaped;
   m.attr("EXIT_INTERNAL_API") = kExitInternalApi;
@@ -158,13 +168,13 @@ void bind_host(nb::module_& m) {
   m.def("wait_for_tasks", wait_for_tasks, WithoutGil());
   m.def("tasks_scheduled", tasks_scheduled);
   m.def("repeat", repeat, WithoutGil());
-}
 
-void bind_process(nb::module_& m) {
+  // Its path and base, and the exported symbol that starts at the address, if one does.
   m.def("library_at", [](Address address) {
-    Dl_info library{.dli_fname = ""};
-    dladdr(at(address), &library);
-    return std::pair<std::string, Address>(library.dli_fname, Address(library.dli_fbase));
+    Dl_info found{.dli_fname = ""};
+    dladdr(at(address), &found);
+    const char* symbol = found.dli_sname && found.dli_saddr == at(address) ? found.dli_sname : "";
+    return std::tuple(std::string(found.dli_fname), Address(found.dli_fbase), std::string(symbol));
   });
   m.def("heap_bytes_in_use", [] {
 #if __GLIBC_PREREQ(2, 33)
@@ -186,27 +196,6 @@ void bind_process(nb::module_& m) {
   m.def("flush_streams", [] { std::fflush(nullptr); });
   m.def("address_in",
         [](const nb::capsule& capsule) { return reinterpret_cast<Address>(capsule.data()); });
-  m.def("symbol_in", [](const nb::capsule& capsule) {
-    Dl_info symbol{};
-    dladdr(capsule.data(), &symbol);
-    return symbol.dli_sname && symbol.dli_saddr == capsule.data() ? symbol.dli_sname : "";
-  });
 }
 
-}  // namespace
 }  // namespace ferrule::check
-
-NB_MODULE(_probe, m) {
-  using namespace ferrule::check;
-  module_object = m;
-  m.attr("PROXY") = reinterpret_cast<Address>(&proxy);
-  m.attr("receiver") = nb::none();
-  nb::dict names;
-  for (const auto& dtype : ferrule::xla::kDtypes) {
-    names[nb::int_(static_cast<int>(dtype.code))] = std::string(dtype.name);
-  }
-  m.attr("DTYPES") = names;
-  bind_memory(m);
-  bind_host(m);
-  bind_process(m);
-}

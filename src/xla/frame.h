@@ -152,6 +152,18 @@ inline bool overlap(const void* a, std::int64_t a_bytes, const void* b, std::int
 
 inline std::string_view text(const XLA_FFI_ByteSpan& span) { return {span.ptr, span.len}; }
 
+/// Calls `visit` with the value of attribute number `i`, in its own type.
+auto visit_attribute(const XLA_FFI_Attrs& attrs, std::int64_t i, auto visit) {
+  const XLA_FFI_AttrType type = attrs.types[i];
+  const void* const value = attrs.attrs[i];
+  if (type == XLA_FFI_AttrType_STRING) return visit(*static_cast<const XLA_FFI_ByteSpan*>(value));
+  if (type == XLA_FFI_AttrType_SCALAR) return visit(*static_cast<const XLA_FFI_Scalar*>(value));
+  if (type == XLA_FFI_AttrType_ARRAY) return visit(*static_cast<const XLA_FFI_Array*>(value));
+  if (type == XLA_FFI_AttrType_DICTIONARY) return visit(*static_cast<const XLA_FFI_Attrs*>(value));
+  throw std::invalid_argument("the attribute '" + std::string(text(*attrs.names[i])) +
+                              "' is not a scalar, a string, an array or a dict");
+}
+
 /// The attribute of this name and type, or null.
 inline const void* find_attribute(const XLA_FFI_Attrs& attrs, std::string_view name,
                                   XLA_FFI_AttrType type) {

@@ -172,7 +172,7 @@ class Child:
         _, address, code = _probe.faults(self._log)
         if address is not None:
             text += f" at address {address:#x}" + (", a null pointer" if address < 4096 else "")
-        library, base = _probe.library_at(code)
+        library, base, _ = _probe.library_at(code)
         if library:
             text += f", in {Path(library).name}+{code - base:#x}"
         self._read_output()

@@ -128,7 +128,7 @@ def _words_before(word: int) -> set[tuple[int, ...]]:
 
 
 def _handler(execute: int, instantiate: int = 0, legacy: int = 0) -> Handler:
-    library, base = _probe.library_at(execute)
+    library, base, _ = _probe.library_at(execute)
     folders = Path(library).resolve().parents
     origin = next((name for folder, name in _PACKAGES.items() if folder in folders), "user")
     return Handler(execute, instantiate, library, base, origin, legacy)

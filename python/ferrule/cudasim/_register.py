@@ -38,7 +38,7 @@ def _exported(name: str) -> str:
     waiting = compat.waiting_ffi_targets("CUDA") + compat.waiting_ffi_targets("cuda")
     handler = next((entry[1] for entry in waiting if entry[0] == name), None)
     capsule = handler.get("execute") if isinstance(handler, dict) else handler
-    return _probe.symbol_in(capsule) if capsule else ""
+    return _probe.library_at(_probe.address_in(capsule))[2] if capsule else ""
 
 
 def register(
