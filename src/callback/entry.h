@@ -2,12 +2,9 @@
 
 #pragma once
 
-#include <nanobind/stl/vector.h>
-
 #include <cstddef>
 #include <memory>
 #include <mutex>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -16,22 +13,14 @@
 
 namespace ferrule::callback {
 
-/// An array parameter, from (name, is a result, dtype, its shape's extents).
+/// An array parameter. Python gives its fields as a tuple.
 struct Parameter {
-  explicit Parameter(nb::handle from)
-      : keyword(from[0]),
-        name(keyword.c_str()),
-        writable(nb::cast<bool>(from[1])),
-        dtype(from[2]),
-        item_bytes(nb::cast<std::int64_t>(dtype.attr("itemsize"))),
-        extents(nb::cast<std::vector<int>>(from[3])) {}
-
-  nb::str keyword;
-  std::string name;
+  nb::str name;
   bool writable;
   nb::object dtype;
-  std::int64_t item_bytes;
-  std::vector<int> extents;
+  std::vector<int> extents;  // Of its shape.
+
+  std::int64_t item_bytes() const { return PyDataType_ELSIZE(descriptor(dtype)); }
 };
 
 /// `make_entry` in module.cc says what the fields mean.
@@ -44,24 +33,20 @@ struct Entry {
   /// The runtime owns the entry from the moment that it takes this.
   static FerruleEntry hand_over(std::unique_ptr<Entry> entry) {
     std::vector<std::unique_ptr<Entry>> dead;  // Outlives the lock: destroying runs any code.
-    const std::lock_guard lock(released_.mutex);
-    std::swap(released_.entries, dead);
+    const std::lock_guard lock(mutex_);
+    std::swap(released_, dead);
     return {FERRULE_ABI_VERSION, run, entry.release(), release, nullptr};
   }
 
  private:
   // XLA may let go of an entry on a thread that must not wait for the GIL, or after Python's end.
   // So its Python objects are only dropped when the next entry is made.
-  struct Released {
-    std::mutex mutex;
-    std::vector<std::unique_ptr<Entry>> entries;
-  };
-
-  static inline Released& released_ = *new Released;
+  static inline auto& mutex_ = *new std::mutex;
+  static inline auto& released_ = *new std::vector<std::unique_ptr<Entry>>;
 
   static void release(void* user) noexcept {
-    const std::lock_guard lock(released_.mutex);
-    released_.entries.emplace_back(static_cast<Entry*>(user));
+    const std::lock_guard lock(mutex_);
+    released_.emplace_back(static_cast<Entry*>(user));
   }
 
   static void run(const FerruleCall* call, std::int64_t begin, std::int64_t end) noexcept {
@@ -101,7 +86,7 @@ struct Entry {
       if (by_address) {
         buffers.append(nb::make_tuple(as_number(data), as_tuple(shape)));
       } else {
-        views[p.keyword] = invocation.lend(p.name, -1, data, p.dtype, shape, p.writable);
+        views[p.name] = invocation.lend(p.name.c_str(), -1, data, p.dtype, shape, p.writable);
       }
     }
     if (!context_keyword.is_none()) views[context_keyword] = invocation.context();
@@ -116,7 +101,7 @@ struct Entry {
       elements += member % call.batch[axis] * call.strides[array * call.batch_rank + axis];
       member /= call.batch[axis];
     }
-    return static_cast<std::byte*>(call.data[array]) + elements * parameters[array].item_bytes;
+    return static_cast<std::byte*>(call.data[array]) + elements * parameters[array].item_bytes();
   }
 
   /// On CUDA it falls to the entry to give each result its starting value.
@@ -124,7 +109,7 @@ struct Entry {
     for (std::size_t i = 0; i < parameters.size(); ++i) {
       const Parameter& p = parameters[i];
       if (!p.writable || call.initial[i] == call.data[i]) continue;
-      const std::int64_t bytes = p.item_bytes * call.sizes[i];
+      const std::int64_t bytes = p.item_bytes() * call.sizes[i];
       if (bytes == 0) continue;
       helpers->fill_on_cuda(as_number(call.data[i]), as_number(call.initial[i]), bytes,
                             as_number(call.stream));

@@ -173,10 +173,8 @@ class Invocation {
   bool harmless(nb::handle result) const {
     if (result.is_none() || std::ranges::none_of(loans_, &Loan::writable)) return true;
     if (nb::isinstance<nb::tuple>(result)) {
-      for (nb::handle item : nb::borrow<nb::tuple>(result)) {
-        if (!harmless(item)) return false;
-      }
-      return true;
+      const auto items = nb::borrow<nb::tuple>(result);
+      return std::all_of(items.begin(), items.end(), [&](auto item) { return harmless(item); });
     }
     return std::ranges::any_of(
         loans_, [&](const Loan& loan) { return loan.writable && loan.view.is(result); });

@@ -44,7 +44,10 @@ nb::capsule make_entry(bool cuda, nb::object prepare, nb::handle parameters,
                        nb::object context_keyword, bool by_address, int length_slot) {
   std::unique_ptr<Entry> entry(
       new Entry{cuda, by_address, length_slot, std::move(prepare), std::move(context_keyword)});
-  for (nb::handle parameter : parameters) entry->parameters.emplace_back(parameter);
+  for (nb::handle p : parameters) {
+    entry->parameters.push_back(
+        {nb::str(p[0]), nb::cast<bool>(p[1]), p[2], nb::cast<std::vector<int>>(p[3])});
+  }
   return {new FerruleEntry(Entry::hand_over(std::move(entry))),
           [](void* held) noexcept { delete static_cast<FerruleEntry*>(held); }};
 }
