@@ -11,6 +11,8 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include "cudasim/memory.h"
+
 #if defined(__x86_64__)
 extern "C" void ferrule_switch_stack(void** save, void* load);
 asm(R"(
@@ -55,12 +57,8 @@ inline ucontext_t contexts[kHost + 1];
 inline char* stack_of(int fiber) { return slots + fiber * kSlot + kGuard; }
 
 inline bool map(int fiber) {
-  if (!slots) {
-    void* all =
-        mmap(nullptr, kBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (all == MAP_FAILED) return false;
-    slots = static_cast<char*>(all);
-  }
+  if (!slots) slots = reserve(nullptr, kBytes);
+  if (!slots) return false;
   if (!mapped[fiber]) {
     mapped[fiber] = mprotect(stack_of(fiber), kSlot - kGuard, PROT_READ | PROT_WRITE) == 0;
   }
