@@ -40,7 +40,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, str | list[str]]]] = {
 }
 
 
-def _classes() -> dict[str, Any]:
+def _classes(*wanted: str) -> list[Any]:
     file = descriptor_pb2.FileDescriptorProto(name="ferrule_hlo.proto", package="ferrule")
     for message, fields in _MESSAGES.items():
         described = file.message_type.add(name=message)
@@ -48,11 +48,8 @@ def _classes() -> dict[str, Any]:
             kind, label = (given[0], "REPEATED") if isinstance(given, list) else (given, "OPTIONAL")
             typed = {"type_name": kind} if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
             described.field.add(name=name, number=number, label=f"LABEL_{label}", **typed)
-    classes: dict[str, Any] = message_factory.GetMessages([file])
-    return classes
+    classes = message_factory.GetMessages([file])
+    return [classes[f"ferrule.{name}"] for name in wanted]
 
 
-Shape, Instruction, Computation, Module = map(
-    _classes().__getitem__,
-    ("ferrule.Shape", "ferrule.Instruction", "ferrule.Computation", "ferrule.Module"),
-)
+Shape, Instruction, Computation, Module = _classes("Shape", "Instruction", "Computation", "Module")

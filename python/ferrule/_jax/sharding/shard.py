@@ -74,15 +74,6 @@ def _all_reduce(value: str, tensor: str, element: str, op: str, groups: Sequence
         use_global_device_ids}} : ({tensor}) -> {tensor}"""
 
 
-def _results(name: str, types: Sequence[str]) -> list[str]:
-    return [f"{name}#{i}" for i in range(len(types))]
-
-
-def _barrier(name: str, values: Sequence[str], types: Sequence[str]) -> str:
-    operands = f"{', '.join(values)} : {', '.join(types)}"
-    return f"{name}:{len(types)} = stablehlo.optimization_barrier {operands}"
-
-
 def module_text(
     call: ShardedCall,
     operand_shapes: Sequence[Shape],
@@ -105,11 +96,17 @@ def module_text(
         f"{k} = {_string(v)}" for k, v in {**call.attributes, "starts": starts}.items()
     )
     pairs = [(passed.index(i), result) for i, result in call.aliases if i in passed]
-    values, types = [f"%x{i}" for i in passed], [operands[i] for i in passed]
+    types = [operands[i] for i in passed]
     lines = []
-    if barriers and passed:
-        lines.append(_barrier("%in", values, types))
-        values = _results("%in", types)
+
+    def past_barrier(name: str, values: list[str], types: list[str]) -> list[str]:
+        if not (barriers and values):
+            return values
+        listed = f"{', '.join(values)} : {', '.join(types)}"
+        lines.append(f"{name}:{len(values)} = stablehlo.optimization_barrier {listed}")
+        return [f"{name}#{i}" for i in range(len(values))]
+
+    values = past_barrier("%in", [f"%x{i}" for i in passed], types)
     lines.append(
         f"%r:{len(results)} = stablehlo.custom_call @{call.target}"
         f"({', '.join(values)}) {{api_version = 4 : i32, "
@@ -119,10 +116,7 @@ def module_text(
         f"result_layouts = {row_major_layouts(map(len, result_shapes))}}} "
         f": ({', '.join(types)}) -> ({', '.join(results)})"
     )
-    values = _results("%r", results)
-    if barriers:
-        lines.append(_barrier("%out", values, results))
-        values = _results("%out", results)
+    values = past_barrier("%out", [f"%r#{i}" for i in range(len(results))], results)
     for i, devices in groups.items():
         op = "stablehlo.maximum" if i in call.maxima else "stablehlo.add"
         total = _all_reduce(values[i], results[i], call.result_types[i], op, devices)
