@@ -100,10 +100,8 @@ def _errors(lines: list[str], own_files: Collection[str]) -> list[_Error]:
         line = line[: 20 * MAX_WIDTH]
         if frame := _INCLUDED.match(line) or _INLINED.match(line) or _NVCC_FRAME.match(line):
             if frame["file"] in own_files:
-                after = current and frame.re is _NVCC_FRAME
-                (current.frames if current and after else ahead).append(
-                    f"{frame['file']}:{frame['line']}"
-                )
+                frames = current.frames if current and frame.re is _NVCC_FRAME else ahead
+                frames.append(f"{frame['file']}:{frame['line']}")
             in_excerpt = False
         elif located := _LOCATED.match(line):
             place, text = f"{located['file']}:{located['line'] or located['nvcc']}", located["text"]

@@ -20,10 +20,6 @@ _SHT_DYNSYM, _SYMBOL_BYTES = 11, 24
 _TAGS = (_DT_NEEDED, _DT_RPATH, _DT_RUNPATH)
 
 
-class _LinkMap(ctypes.Structure):
-    _fields_ = (("base", ctypes.c_size_t), ("name", ctypes.c_char_p), ("dynamic", ctypes.c_size_t))
-
-
 def mapped_files() -> dict[range, str]:
     """The real path of each, by its addresses."""
     try:
@@ -49,9 +45,9 @@ def loaded_as(name: str) -> str | None:
         return None
     try:
         # The loader's own record of the path may be relative to a folder that the process has left.
-        link = ctypes.POINTER(_LinkMap)()
+        link = ctypes.POINTER(ctypes.c_size_t)()
         libdl.dlinfo(ctypes.c_void_p(handle), _RTLD_DI_LINKMAP, ctypes.byref(link))
-        address = link.contents.dynamic
+        address = link[2]  # Of its dynamic section, after its base and its name.
         return next((path for where, path in mapped_files().items() if address in where), None)
     finally:
         libdl.dlclose(ctypes.c_void_p(handle))

@@ -23,7 +23,6 @@ Run = Callable[[Keywords, Mapping[str, Any]], Any]
 _made = (ctypes.c_size_t * 3)()
 _making = threading.Lock()
 _handles: weakref.WeakValueDictionary[int, "Handle"] = weakref.WeakValueDictionary()
-_births = itertools.count()
 
 
 @dataclass(eq=False, repr=False)
@@ -34,7 +33,7 @@ class Handle:
     held: _runtime.Object
     # The compiled calls that hold the object too, and so must go with the handle.
     runs: dict[object, Run] = field(default_factory=dict)
-    birth: int = field(default_factory=lambda: next(_births))
+    birth: int = field(default_factory=itertools.count().__next__)
 
     def __repr__(self) -> str:
         return f"<ferrule object {dtypes.shown(self.ticket.type)}>"

@@ -49,6 +49,8 @@ def call(
     def fitted(param: ArrayParam, value: Any) -> Any:
         dims = targets[param].shape[rank:]
         array = jnp.zeros(dims, targets[param].dtype) if value is None else jnp.asarray(value)
+        if not jnp.issubdtype(targets[param].dtype, jnp.complexfloating):
+            array = array.real
         if not rule.native or param in summed:
             array = jax.lax.expand_dims(array, range(rank))
         if array.shape[rank:] != dims:
@@ -72,7 +74,7 @@ def call(
 
     function = functools.reduce(_mapped, axes, invoke)
     found = function(*_spanning([jnp.asarray(x) for x in arrays], site.batch))
-    return {p: _reduced(array, targets[p]) for p, array in zip(params, found, strict=True)}
+    return {p: fit(array, targets[p].shape) for p, array in zip(params, found, strict=True)}
 
 
 def _spanning(arrays: Sequence[Any], batch: tuple[Any, ...]) -> list[Any]:
@@ -97,8 +99,3 @@ def _mapped(function: Batched, axis: int) -> Batched:
         return jax.vmap(member, in_axes, axis)(*arrays)
 
     return over_axis
-
-
-def _reduced(array: Any, aval: Any) -> Any:
-    is_complex = jnp.issubdtype(aval.dtype, jnp.complexfloating)
-    return fit(array if is_complex else array.real, aval.shape)

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import jax
+from jax.ffi import pycapsule
 
 from ferrule._build import jobs
 from ferrule._errors import CompileError
@@ -139,16 +139,12 @@ def _stages_of(source: Source) -> list[str | None]:
 
 
 def _tell_jax(name: str, instantiate: int, execute: int, registrar: Registrar) -> None:
-    handler, types = _capsule(execute), {}
+    handler, types = pycapsule(execute), {}
     if instantiate:
-        handler = {"instantiate": _capsule(instantiate), "execute": handler}
+        handler = {"instantiate": pycapsule(instantiate), "execute": handler}
         types = _unregistered_types()
     registrar(name, handler, types)
     types.clear()
-
-
-def _capsule(address: int) -> Any:
-    return jax.ffi.pycapsule(ctypes.c_void_p(address))
 
 
 @functools.cache
@@ -156,4 +152,4 @@ def _unregistered_types() -> dict[str, Any]:
     """The type of every proxy's state, which XLA takes only once."""
     runtime = native.runtime()
     identity, info = runtime.ferrule_cudasim_type_id(), runtime.ferrule_cudasim_type_info()
-    return {"ferrule.cudasim.state": {"type_id": _capsule(identity), "type_info": _capsule(info)}}
+    return {"ferrule.cudasim.state": {"type_id": pycapsule(identity), "type_info": pycapsule(info)}}

@@ -28,11 +28,8 @@ class Graphs:
         self._copied_out = [
             p.role.is_result and (not stage_out or p.name in stage_out) for p in params
         ]
-
-    @property
-    def keeps_arguments(self) -> bool:
-        """Whether a staged graph copies some argument only at its first call."""
-        return self._copied_in != self._arguments
+        # Whether a staged graph copies some argument only at its first call.
+        self.keeps_arguments = self._copied_in != self._arguments
 
     def trim(self) -> None:
         with suppress(KeyError):  # A call on another device emptied it meanwhile.
