@@ -100,13 +100,11 @@ inline Cause cause_of(const ucontext_t& context) {
 
 inline void record(const Fault& fault) {
   const int size = std::min(fault_log->size.load(), FaultLog::kCapacity);
-  for (int i = 0; i < size; ++i) {
-    const Fault& seen = fault_log->faults[i];
-    if (seen.label == fault.label && seen.write == fault.write && seen.outside == fault.outside &&
-        seen.retired == fault.retired) {
-      return;
-    }
-  }
+  const auto is_alike = [&](const Fault& seen) {
+    return seen.label == fault.label && seen.write == fault.write &&
+           seen.outside == fault.outside && seen.retired == fault.retired;
+  };
+  if (std::any_of(fault_log->faults, fault_log->faults + size, is_alike)) return;
   const int slot = fault_log->size++;
   if (slot < FaultLog::kCapacity) fault_log->faults[slot] = fault;
 }
