@@ -93,3 +93,15 @@ FERRULE_KERNEL void forgets(In<uint32_t, "n"> x, Out<int32_t, "4"> y) {
   }
 #endif
 }
+
+#include <cub/warp/warp_reduce.cuh>
+
+FERRULE_KERNEL void races_into_cub(Team team, In<float, "n"> x, Out<float> y) {
+#if defined(__CUDA_ARCH__)
+  __shared__ cub::WarpReduce<float>::TempStorage storage;
+  float sum = 0;
+  team.for_each(x.size(), [&](int64_t i) { sum += x(i); });
+  sum = cub::WarpReduce<float>(storage).Sum(sum);
+  team.once([&] { y = sum; });
+#endif
+}

@@ -59,6 +59,8 @@ def test_code_for_a_block_is_built_as_written_where_that_is_safe(ops):
 def test_code_for_a_block_is_refused_where_it_is_not(ops):
     with pytest.raises(ferrule.CompileError, match=r"cu:\d+: the threads of races's Team would"):
         ops.races(X)
+    with pytest.raises(ferrule.CompileError, match="the threads of races_into_cub's Team would"):
+        ops.races_into_cub(X)
     with pytest.raises(ferrule.CompileError, match=r"an integer .*cu:59; rule that out"):
         ops.divides(4)
     unsafe = ferrule.load(FOLDER / "intrinsics.cu", simulate_cuda=True, safe=False)

@@ -15,8 +15,11 @@ using glue::Role;
 using glue::Stride;
 
 /// Clang checks each pointer that it sees to come from this.
-[[gnu::noinline, gnu::const, gnu::alloc_size(2)]] inline void* with_size(const void* start,
-                                                                         std::size_t bytes) {
+#if defined(__clang__)
+[[gnu::alloc_size(2)]]
+#endif
+[[gnu::noinline, gnu::const]] inline void*
+with_size(const void* start, std::size_t bytes) {
   asm("" : "+r"(start) : "r"(bytes));
   return const_cast<void*>(start);
 }

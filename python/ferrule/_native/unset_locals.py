@@ -15,7 +15,8 @@ from ferrule._source import Source
 
 # A variable that a `goto` or a `case` passes may have no initialiser. Its life has no marked start.
 _CLEARED = re.compile(
-    rb"lifetime\.start.* (%\d+)\).*\n *#dbg_declare\(ptr \1, (!\d+),.*\n.*ptr [\w ]*\1,.*!annotation"
+    rb"lifetime\.start.* (%\d+)\).*\n *"
+    rb"#dbg_declare\(ptr \1, (!\d+),.*\n.*ptr [\w ]*\1,.*!annotation"
 )
 _VARIABLE = re.compile(rb'\n(!\d+) = !DILocalVariable\(name: "(\w+)".* file: (!\d+), line: (\d+)')
 _FILE = re.compile(rb'\n(!\d+) = !DIFile\(filename: "([^"]*)')

@@ -54,9 +54,11 @@ def with_headers(job: jobs.Job, source: Unit, simulated: bool = False) -> jobs.J
     names = source.snapshot.included_names()
     views = {f"host-view/{name}": _host_view(name) for name in names if TOOLKIT.match(name)}
     job = job.plus("-isystem", "host-view", files=views)
-    # CUB's stand-ins need the device's names, which are left out here.
     if simulated or not source.has_nvcc:
-        hidden = {f"host-view/{name}": b"" for name in names if lacks.part_of(name)}
+        # CUB's stand-ins need the device's names, which only the simulator's intrinsics have.
+        cub = b'#include "ferrule/cudasim/cub/threads.h"\n' * simulated
+        lacking = filter(lacks.part_of, names)
+        hidden = {f"host-view/{name}": cub * name.startswith("cub/") for name in lacking}
         return _with_stand_ins(job.plus(files=hidden), source)
     return _with_toolkit(job)
 
