@@ -74,22 +74,20 @@ def test_code_for_a_block_has_its_unset_locals_at_zero(ops, length, threes):
 
 
 @pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        ("strays", r"cu:18: .* a pointer is out of range"),
-        ("indexes", r"an index is out of range for a local array at .*cu:33"),
-        ("races", r"cu:38: the threads of races's Team would race"),
-    ],
-)
-def test_a_kernel_with_ptx_is_refused_only_where_it_is_unsafe(name, message):
-    def lowered(op):
-        return jax.jit(op).trace(X, 1).lower(lowering_platforms=("cuda",)).as_text()
+@pytest.mark.parametrize("file", ["ptx.cu", "groups.cu"])
+def test_a_kernel_that_only_nvcc_builds_is_refused_where_it_is_unsafe(file):
+    def lowered(name):
+        return jax.jit(getattr(ops, name)).trace(X, 1).lower(lowering_platforms=("cuda",))
 
-    ops = ferrule.load(FOLDER / "ptx.cu")
-    assert "ferrule" in lowered(ops.in_range)
-    with pytest.raises(ferrule.CompileError, match=f"{message}.*it has inline assembly"):
-        lowered(getattr(ops, name))
+    causes = {"strays": "a pointer is out", "indexes": "an index is out", "races": "would race"}
+    ops, text = ferrule.load(FOLDER / file), (FOLDER / file).read_text()
+    assert "ferrule" in lowered("in_range").as_text()
+    lines = {line.rpartition("// ")[2]: i for i, line in enumerate(text.splitlines(), 1)}
+    assert lines.keys() >= {"strays", "races"}
+    for name in causes.keys() & lines.keys():
+        with pytest.raises(ferrule.CompileError, match=causes[name]) as refusal:
+            lowered(name)
+        assert f"{file}:{lines[name]}" in str(refusal.value).partition("The compiler would")[0]
 
 
 @pytest.mark.parametrize("picked", ["y.data()[k]", "(&y(1))[k - 1]"])

@@ -73,7 +73,7 @@ def run(
     """Calls an entry of the compiler on a kernel. Raises `Refused`."""
     try:
         order = request.directions + request.reverse
-        product = reading.read(source, kernel, platform, order, intrinsics=request.general)
+        product = reading.read(source, kernel, platform, order, request.general)
     except CompileError as error:
         # A compiler that was stopped, or a full disk, says nothing about the kernel.
         if not re.search(r"\d: (fatal )?error", error.log):

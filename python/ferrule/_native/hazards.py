@@ -37,7 +37,7 @@ def of(source: Source, kernel: Instance, platform: str) -> Hazards:
         in_turn = f"{refused}, so its writes are not known" * shares
         if refused.error:
             return Hazards(in_turn)
-    llvm = reading.read(source, kernel, platform, intrinsics=True).path.read_bytes()
+    llvm = reading.read(source, kernel, platform, general=True).path.read_bytes()
     alone = found.alone if found else "it may change a variable" * bool(_VARIABLE.search(llvm))
     strays = not found or bool(found.pointer)
     strays &= llvm.startswith((pointers.MOVES, pointers.LENDS))

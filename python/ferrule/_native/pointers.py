@@ -8,9 +8,7 @@ from ferrule._native import preparing
 MOVES = b"; moves pointers\n"  # The user's own code does.
 LENDS = b"; lends pointers\n"  # It takes a view's pointer, or a library's code moves one.
 
-_FILE = re.compile(rb'^(!\d+) = !DIFile\(filename: "([^"]*)', re.MULTILINE)
 _PLACE = re.compile(rb"^(!\d+) = !DILocation\((line: \d+, column: \d+)", re.MULTILINE)
-_SCOPE = re.compile(rb"^(!\d+) = distinct !DISubprogram\(.* file: (!\d+)", re.MULTILINE)
 # An array's element or a struct's field takes a second index, and a virtual call or a base class a
 # constant number of pointers or bytes.
 _STEP = re.compile(
@@ -23,11 +21,10 @@ _DATA = re.compile(rb"@_ZNK7ferrule6detail4ViewI\w*(?:4data|5begin)Ev\(|@llvm\.m
 
 def note(plain: bytes) -> bytes:
     """A first line for the optimised text, from what Clang emitted."""
-    files, scopes, places = (dict(each.findall(plain)) for each in (_FILE, _SCOPE, _PLACE))
+    file_of, places = preparing.file_finder(plain), dict(_PLACE.findall(plain))
     found = b""
     for function in preparing.reached(plain):
-        scope = re.match(rb"define .* !dbg (!\d+) \{", function)
-        file = files[scopes[scope[1]]] if scope else b""
+        file = file_of(function)
         # Clang also takes steps to initialise a local array, and where a `for` walks a range.
         arrays = re.findall(rb"(%\w+) = (?:alloca|getelementptr)", function)
         ranges = {places.get(at, at) for at in _AT_END.findall(function)}

@@ -6,7 +6,7 @@ of.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 _INSTEAD = b"@ferrule.instead."  # As in ferrule/reading/stand_ins.h.
 _FUNCTION = re.compile(rb"\n(declare .*|define .*(?:\n[^}].*)*)")
@@ -21,6 +21,8 @@ _COMPARISON = re.compile(rb" = fcmp (\w+) (float|double) (\S+) ([^\s,]+)")
 _HIDDEN = re.compile(rb"i1 @ferrule\.fcmp\.\w+\.(?:float|double)")
 _ACCESS = re.compile(rb"  (?:store|.*? = load) .*?, ptr (%[^,]*).*?(, !dbg [^,]*)")
 _ARRAY = re.compile(rb" = alloca \[| constant \[|^(?!.*ferrule::).* = type .*\[")
+_FILE = re.compile(rb'^(!\d+) = !DIFile\(filename: "([^"]*)', re.MULTILINE)
+_SCOPE = re.compile(rb"^(!\d+) = distinct !DISubprogram\(.* file: (!\d+)", re.MULTILINE)
 _PROBE = b"""
 declare void @ferrule.outside() noreturn nounwind nomerge
 define internal void @ferrule.probe(ptr %at) alwaysinline nounwind {
@@ -83,6 +85,18 @@ def reached(text: bytes, ignored: bytes = b"$^") -> Iterator[bytes]:
     for name in names:
         yield parts[name]
         names += parts.keys() & set(_NAME.findall(re.sub(ignored, b"", parts[name]))) - {*names}
+
+
+def file_finder(text: bytes) -> Callable[[bytes], bytes]:
+    """What gives the source file of one of the text's functions, if it has one."""
+    files, scopes = dict(_FILE.findall(text)), dict(_SCOPE.findall(text))
+    scope = re.compile(rb"define .* !dbg (!\d+) \{")
+    return lambda function: files[scopes[found[1]]] if (found := scope.match(function)) else b""
+
+
+def declared(function: bytes) -> bytes:
+    head = _LINKAGE.sub(b"", function.removeprefix(b"define").partition(b"\n")[0])
+    return b"declare" + re.sub(rb"\)( \w+)* #\d+ .*", b")", head)
 
 
 def with_probes(text: bytes) -> bytes:

@@ -21,6 +21,9 @@ from ferrule._native import (
 from ferrule._programs.instance import Instance
 from ferrule._programs.tuning import general
 from ferrule._source import Source, device_code
+from ferrule._source.device_code import Headers
+
+_Finish = Callable[[int, bytes, Callable[[bytes], bytes]], bytes]
 
 _FLAGS = (
     "-DFERRULE_READING",
@@ -44,37 +47,42 @@ _PRINTING = "(f?printf|f?puts|putchar|fputc|fwrite)"
 
 
 def read(
-    source: Source, instance: Instance, platform: str, order: int = 0, intrinsics: bool = False
+    source: Source, instance: Instance, platform: str, order: int = 0, general: bool = False
 ) -> Product:
     """For a derivative of `order`. Raises `CompileError` where Clang does not take the source.
 
-    With `intrinsics`, a kernel that reaches CUDA's is read with the simulator's in their place.
+    For a survey or the `general` route, a kernel may reach CUDA's intrinsics.
     """
-    if intrinsics and device_code.is_needed(source, platform):
-        with contextlib.suppress(CompileError):
-            return read(source, instance, platform)
     plain = read(source, instance, platform) if order else None
     if plain and not plain.path.read_bytes().endswith(helper_rules.MARK):
         return plain
-    on_device = device_code.is_needed(source, platform)
-    job, version = _job(source, instance, on_device, intrinsics), f"{_version()} to order {order}"
-    if on_device:
-        job = unreadable.without_errors(job)
-        product = jobs.optimised_llvm(job, partial(_for_device, order), f"{version} on a device")
+    return job_and_text(source, instance, platform, order, general)[1]
+
+
+def job_and_text(
+    source: Source, instance: Instance, platform: str, order: int = 0, general: bool = True
+) -> tuple[jobs.Job, Product]:
+    def text_of(job: jobs.Job, finish: _Finish = _optimised) -> Product:
+        version = f"{_version()} {finish.__name__} to order {order}"
+        return jobs.optimised_llvm(job, partial(finish, order), version)
+
+    def on_device(headers: Headers) -> tuple[jobs.Job, Product]:
+        job = unreadable.without_errors(_job(source, instance, headers))
+        product = text_of(job, _with_toolkit if headers is Headers.TOOLKIT else _for_device)
         # A mark outside the kernel may stand for code that sets a variable as the library loads.
-        if not unreadable.check_marks(product.path.read_bytes(), job):
-            return product
-    return jobs.optimised_llvm(job, partial(_optimised, order), version)
+        has_marks = unreadable.check_marks(product.path.read_bytes(), job)
+        return job, text_of(job) if has_marks and headers is not Headers.TOOLKIT else product
+
+    if not device_code.is_needed(source, platform):
+        return (job := _job(source, instance)), text_of(job)
+    *earlier, last = list(Headers)[: 2 + source.has_nvcc if general else 1]
+    for headers in earlier:
+        with contextlib.suppress(CompileError):
+            return on_device(headers)
+    return on_device(last)
 
 
-def job_for_all_of(source: Source, instance: Instance, platform: str) -> jobs.Job:
-    """One that has every function that Clang can read, with the simulator's intrinsics."""
-    on_device = device_code.is_needed(source, platform)
-    job = _job(source, instance, on_device, intrinsics=on_device)
-    return unreadable.without_errors(job) if on_device else job
-
-
-def _job(source: Source, instance: Instance, on_device: bool, intrinsics: bool) -> jobs.Job:
+def _job(source: Source, instance: Instance, headers: Headers | None = None) -> jobs.Job:
     declared = instance.definition.signature
     arrays = [f"ferrule_array{slot}" for slot in range(len(instance.signature.arrays))]
     epilogue = (
@@ -87,10 +95,8 @@ def _job(source: Source, instance: Instance, on_device: bool, intrinsics: bool) 
         "  reading::invoke<Op>(Op::Params{}, data);\n"
         "}\n}\n"
     )
-    interlude = (device_code.INTERLUDE + device_code.INTRINSICS * intrinsics) * on_device
-    job = source.job("clang", interlude=interlude, epilogue=epilogue, label=declared.name)
-    if on_device:
-        job = device_code.with_headers(job, source, simulated=intrinsics)
+    make = partial(source.job, "clang", epilogue=epilogue, label=declared.name)
+    job = device_code.job_with(headers, source, make) if headers else make()
     job = job.plus(
         *_FLAGS, *compiler_warnings.flags("clang"), *clang.GUARDING * checked.is_safe(source)
     )
@@ -111,6 +117,10 @@ def _for_device(order: int, plain: bytes, optimise: Callable[[bytes], bytes]) ->
     return _optimised(order, _EXTERNAL_VARIABLE.sub(rb"\1internal global ", plain), optimise)
 
 
+def _with_toolkit(order: int, plain: bytes, optimise: Callable[[bytes], bytes]) -> bytes:
+    return _optimised(order, unreadable.trusting_toolkit(plain), optimise)
+
+
 def prints(source: Source, instance: Instance) -> bool:
     """Whether a kernel has calls that its derivatives leave out: see src/compiler/read/read.cc."""
     llvm = text_if_readable(source, instance, "cpu") if source.mentions(rf"\b{_PRINTING}\b") else ""
@@ -126,4 +136,5 @@ def text_if_readable(source: Source, instance: Instance, platform: str) -> str:
 
 @cache
 def _version() -> str:
-    return str([inputs.hash_of(str(each.__file__)) for each in (preparing, helper_rules, pointers)])
+    modules = (preparing, helper_rules, pointers, unreadable)
+    return str([inputs.hash_of(str(each.__file__)) for each in modules])

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ferrule._build import cache, clang, jobs
 from ferrule._errors import CompileError
-from ferrule._native import enclosing
+from ferrule._native import enclosing, preparing
 from ferrule._paths import include_dir
 from ferrule._simulator.tokens import LINE_MARKER, Stretch, Tokens, stretches, tokens_of
 
@@ -27,6 +27,8 @@ _FOREIGN = re.compile(r".*: error: (unknown type name|use of undeclared identifi
 # An operand of `asm`, in a kind of register that the host lacks.
 _PTX_REGISTER = re.compile(r'("[=+]?&?)[fdhlq](?="\s*\()')
 _MARK = re.compile(rb'asm sideeffect "# unreadable ([0-9a-f]+)"')
+_CHECK = re.compile(rb"\n  call void @__ubsan_handle.*")
+_NOT_CUDAS = re.compile(rb"^$|include/ferrule/|ferrule-(src|generated)|/c\+\+/")
 _INVOCATION = re.compile(rb"^define [^\n]*@ferrule_invocation\(.*?^}", re.MULTILINE | re.DOTALL)
 
 
@@ -58,6 +60,18 @@ def check_marks(llvm: bytes, job: jobs.Job) -> bool:
     if invocation and (mark := _MARK.search(invocation[0])):
         raise job.error(bytes.fromhex(mark[1].decode()).decode())
     return bool(_MARK.search(llvm))
+
+
+def trusting_toolkit(plain: bytes) -> bytes:
+    """LLVM's text in which CUDA's own functions have no checks, and no body if it has a mark."""
+    file_of = preparing.file_finder(plain)
+
+    def trusted(found: re.Match[bytes]) -> bytes:
+        if _NOT_CUDAS.search(file_of(function := found[0])):
+            return function
+        return preparing.declared(function) if _MARK.search(function) else _CHECK.sub(b"", function)
+
+    return re.sub(rb"(?ms)^define .*?^}", trusted, plain)
 
 
 def _pruned(text: str, job: jobs.Job) -> str:

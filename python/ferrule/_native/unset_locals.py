@@ -34,7 +34,7 @@ def build_library(source: Source, instance: Instance, job: jobs.Job, platform: s
 
 def _cleared(source: Source, instance: Instance, job: jobs.Job, platform: str) -> dict[str, bytes]:
     """Those of the job's files that change."""
-    described = reading.job_for_all_of(source, instance, platform)
+    described, _ = reading.job_and_text(source, instance, platform)
     described = described.plus("-g", f"-ftrivial-auto-var-init-max-size={2**31 - 1}")
     found = jobs.optimised_llvm(described, _declarations, inputs.hash_of(__file__))
     files = dict[str, bytes]()

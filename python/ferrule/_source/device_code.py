@@ -2,7 +2,8 @@
 
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum, auto
 
 from ferrule._build import jobs, toolchain
 from ferrule._simulator import headers, lacks
@@ -13,11 +14,13 @@ _QUALIFIERS = "__global__ __device__ __host__ __constant__ __managed__ __noinlin
 _QUALIFIERS += " __launch_bounds__(...)"
 _BLANKED = "".join(f"#undef {q.removesuffix('(...)')}\n#define {q}\n" for q in _QUALIFIERS.split())
 INTERLUDE = f"#include <ferrule/reading/device_code.h>\n{_BLANKED}"
-INTRINSICS = "#include <ferrule/reading/intrinsics.h>\n"
+_INTRINSICS = "".join(f"#include <ferrule/cudasim/{h}.h>\n" for h in ("atomics", "maths", "warp"))
+_OF_A_LAUNCH = "#include <ferrule/reading/launch.h>\n"
 _SHARED = '#define __shared__ __attribute__((annotate("__shared__")))\n'
 _AS_SIMULATED = f"#include <cuda_runtime.h>\n{_BLANKED}{_SHARED}"
 # Without an architecture, the toolkit gives its atomics empty bodies.
-_AS_NVCC = """#define __CUDACC__ 1
+_AS_NVCC = """#define __NV_NO_HOST_COMPILER_CHECK 1
+#define __CUDACC__ 1
 #define __CUDA_ARCH__ 900
 #include <cuda_runtime.h>
 #undef __CUDACC__
@@ -41,6 +44,23 @@ _LONG_FLAGS = {
     "--system-include": "-isystem",
     "--pre-include": "-include",
 }
+
+
+class Headers(Enum):
+    """What declares CUDA's names. Each is for a kernel that Clang cannot read with those before."""
+
+    FOR_HOST = auto()
+    SIMULATOR = auto()  # Its intrinsics that are plain arithmetic can be compiled.
+    TOOLKIT = auto()  # CUDA's own, less the bodies that call what only nvcc knows.
+
+
+def job_with(headers: Headers, source: Unit, make: Callable[..., jobs.Job]) -> jobs.Job:
+    """`make` takes a prologue and an interlude."""
+    if headers is Headers.TOOLKIT:
+        return _with_toolkit(make(prologue=_AS_NVCC, interlude=INTERLUDE + _OF_A_LAUNCH))
+    simulated = headers is Headers.SIMULATOR
+    interlude = INTERLUDE + (_INTRINSICS + _OF_A_LAUNCH) * simulated
+    return with_headers(make(interlude=interlude), source, simulated)
 
 
 def is_needed(source: Unit, platform: str) -> bool:
