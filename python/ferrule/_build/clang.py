@@ -33,7 +33,7 @@ READING = ("-DEIGEN_DONT_VECTORIZE",)
 GUARDING = (
     *("-fsanitize=array-bounds,integer-divide-by-zero", "-fstrict-flex-arrays=2"),
     *("-fno-sanitize-recover=all", "-fno-sanitize-merge=all"),
-    *("-ftrivial-auto-var-init=zero", "-ftrivial-auto-var-init-max-size=128"),
+    "-ftrivial-auto-var-init=zero",
 )
 
 # Of a user's flags, which may be GCC's, those that say which CPU the code is for.

@@ -60,5 +60,5 @@ def _on_cuda(found: _compiler.Hazards, strays: bool, name: str, file: str) -> st
         )
     return found.undefined and (
         f"{file}: on CUDA {name} would not notice that {found.undefined}; rule that out with a "
-        "require just ahead of it, as of a positive divisor"
+        "require just ahead of it, as of an index below the length or a positive divisor"
     )

@@ -21,7 +21,9 @@ _COMPARISON = re.compile(rb" = fcmp (\w+) (float|double) (\S+) ([^\s,]+)")
 _HIDDEN = re.compile(rb"i1 @ferrule\.fcmp\.\w+\.(?:float|double)")
 _ACCESS = re.compile(rb"  (?:store|.*? = load) .*?, ptr (%[^,]*).*?(, !dbg [^,]*)")
 _ARRAY = re.compile(rb" = alloca \[| constant \[|^(?!.*ferrule::).* = type .*\[")
-_FILE = re.compile(rb'^(!\d+) = !DIFile\(filename: "([^"]*)', re.MULTILINE)
+_CLEARING = re.compile(rb"(\n  call void @llvm\.memset[^,]*, i8 )0(, i64 (\d+),.*!annotation)")
+_MOST_CLEARED = 128  # Bytes. The compiler clears a larger local, if it finds that it must.
+FILE = re.compile(rb'^(!\d+) = !DIFile\(filename: "([^"]*)', re.MULTILINE)
 _SCOPE = re.compile(rb"^(!\d+) = distinct !DISubprogram\(.* file: (!\d+)", re.MULTILINE)
 _PROBE = b"""
 declare void @ferrule.outside() noreturn nounwind nomerge
@@ -46,7 +48,19 @@ def prepared(text: bytes) -> bytes:
     text = re.sub(rb"\nattributes .*", lambda m: re.sub(rb" (noinline|optnone)\b", b"", m[0]), text)
     pure = b"declare %b(%b, %b) nounwind willreturn speculatable memory(none)\n"
     hidden = sorted(set(_HIDDEN.findall(text)))
-    return text + b"".join(pure % (each, *[each.rpartition(b".")[2]] * 2) for each in hidden)
+    text += b"".join(pure % (each, *[each.rpartition(b".")[2]] * 2) for each in hidden)
+    return (
+        _CLEARING.sub(_unset, text)
+        + b"declare i8 @ferrule.unset() nounwind willreturn memory(none)\n"
+    )
+
+
+def _unset(clearing: re.Match[bytes]) -> bytes:
+    """LLVM would take a load from a local with no value to give anything, and drop a store of 0."""
+    if int(clearing[3]) <= _MOST_CLEARED:
+        return clearing[0]
+    byte = b"%%unset%d" % clearing.start()
+    return b"\n  %b = call i8 @ferrule.unset()%b%b%b" % (byte, clearing[1], byte, clearing[2])
 
 
 def _function(text: bytes, replaced: re.Pattern[bytes]) -> bytes:
@@ -89,7 +103,7 @@ def reached(text: bytes, ignored: bytes = b"$^") -> Iterator[bytes]:
 
 def file_finder(text: bytes) -> Callable[[bytes], bytes]:
     """What gives the source file of one of the text's functions, if it has one."""
-    files, scopes = dict(_FILE.findall(text)), dict(_SCOPE.findall(text))
+    files, scopes = dict(FILE.findall(text)), dict(_SCOPE.findall(text))
     scope = re.compile(rb"define .* !dbg (!\d+) \{")
     return lambda function: files[scopes[found[1]]] if (found := scope.match(function)) else b""
 

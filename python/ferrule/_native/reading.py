@@ -75,7 +75,8 @@ def job_and_text(
 
     if not device_code.is_needed(source, platform):
         return (job := _job(source, instance)), text_of(job)
-    *earlier, last = list(Headers)[: 2 + source.has_nvcc if general else 1]
+    usable = (each for each in Headers if source.has_nvcc or each is not Headers.TOOLKIT)
+    *earlier, last = usable if general else [Headers.FOR_HOST]
     for headers in earlier:
         with contextlib.suppress(CompileError):
             return on_device(headers)

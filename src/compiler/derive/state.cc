@@ -68,6 +68,18 @@ class Changes {
     return any_of(roots_[pointer->id], is_changed);
   }
 
+  /// Those that a library may change, as it is given a pointer that they lead to.
+  Globals lent() const {
+    Globals all;
+    for (const Node* call : running) {
+      if (call->op != Op::external || (call->number != kReachesMemory && call->text != "snprintf"))
+        continue;
+      for (Value arg : call->args) merge(all, roots_[arg->id]);
+    }
+    std::erase_if(all, [](const Buffer* each) { return each->is_external || each->is_constant; });
+    return all;
+  }
+
   std::set<const Node*, ById> running;  // All but the constructors of globals.
   Globals changed;
 
@@ -114,22 +126,6 @@ class Changes {
   std::vector<Globals> roots_;
   Globals stored_;  // Those that a pointer in other memory may lead to.
 };
-
-/// One of the kernel's variables whose address a library gets and may write to, or null.
-const Buffer* variable_lent_by(const Node* call) {
-  if (call->op != Op::external || (call->number != kReachesMemory && call->text != "snprintf"))
-    return nullptr;
-  for (Value arg : call->args) {
-    for (Value each : sources_of(arg, kDeepest, &Node::is_access)) {
-      const Buffer* own = each->op == Op::address ? each->buffer : nullptr;
-      // A constant's name is in quotes.
-      if (own && own->space == Space::global && !own->is_external && !own->per_thread &&
-          !own->name.starts_with('`'))
-        return own;
-    }
-  }
-  return nullptr;
-}
 
 /// Whether it is what `address` held, moved on by constants.
 bool advances(Value value, Value address, bool has_moved = false, int depth = 0) {
@@ -194,12 +190,11 @@ void stamp_writes(Module& module, const Changes& changes) {
 
 std::string changed_variable(const Module& module) {
   const Changes changes(module);
-  for (const Buffer* each : changes.changed) {
-    if (!each->per_thread) return "it changes the variable " + llvm::demangled(each->name);
-  }
-  for (const Node* call : changes.running) {
-    if (const Buffer* lent = variable_lent_by(call))
-      return "a library may change the variable " + llvm::demangled(lent->name);
+  for (const auto& [all, how] : {std::pair(changes.changed, "it changes the variable "),
+                                 {changes.lent(), "a library may change the variable "}}) {
+    for (const Buffer* each : all) {
+      if (!each->per_thread && !describes_class(each)) return how + llvm::demangled(each->name);
+    }
   }
   return "";
 }

@@ -168,11 +168,11 @@ std::string frames_of(const Block& body, int64_t room) {
   walk(body, [&](Node* node) {
     if (node->op != Op::address || node->buffer->space != Space::frame) return;
     const int64_t margin = node->buffer->margin, bytes = node->buffer->count + 1 + 2 * margin;
-    const bool fits = bytes <= room;
+    const bool fits = bytes <= room || node->buffer->count <= kSmallFrame;
     if (fits) room -= bytes;
     text += format(fits ? "alignas($2) char own_$0[$1];\nchar* const $0 = own_$0 + $3;\n"
                         : "const HeapFrame own_$0($1);\nchar* const $0 = own_$0.start + $3;\n",
-                   {buffer_name(node->buffer), bytes, bytes > 32 ? 64 : 16, margin});
+                   {buffer_name(node->buffer), bytes, node->buffer->count < 32 ? 16 : 64, margin});
   });
   return text;
 }

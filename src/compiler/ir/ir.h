@@ -69,6 +69,8 @@ enum class Space : std::uint8_t {
   tape,    // One value that is pushed on the thread's tape, and later popped.
 };
 
+inline constexpr int64_t kSmallFrame = 1024;  // One of up to this many bytes is never on the heap.
+
 enum class Role : std::uint8_t { in, out, inout, sum, scratch };
 
 /// How the arrays of neighbouring batch members lie.
@@ -105,11 +107,12 @@ struct Buffer {
   std::string bytes;                               // Of a constant or a global.
   std::vector<std::pair<int64_t, Buffer*>> links;  // Where among them an address is to be added.
   bool is_external = false;                        // A global that another library defines.
-  bool per_thread = false;
+  bool per_thread = false, is_constant = false;
   bool has_array = true;  // False for a scalar, or a struct of those.
-  int64_t margin = 0;     // Of a frame: the bytes that lie free at each end.
+  int64_t margin = 0;     // The bytes that lie free after it, and ahead of a frame too.
 
   bool is_tile = false;
+  bool is_unset = false;   // Nothing clears it as its life begins.
   bool per_step = false;   // Each step of a Team's loop has its own.
   bool is_common = false;  // Invocations that run together touch different elements of one.
 

@@ -15,16 +15,20 @@ using Object = std::array<Value, 2>;
 inline constexpr Access kAddress{Type::i64, true, 8, true};
 
 /// The arrays into which memory may keep a pointer. A frame has one for each call that is running.
-/// Those form a list: the mailbox has the newest, and the margin of each the one before.
+/// Those form a list: the mailbox has the newest, and the margin of each the one before. It also
+/// has one further back, chosen as in a skew-binary list, so that a search takes few steps.
 class KeptArrays {
  public:
   KeptArrays(Builder& builder, std::vector<Buffer*> arrays) : b(builder), arrays_(arrays) {
     for (Buffer* each : arrays) {
-      if (each->space != Space::frame) continue;
       // A pointer that takes strides, or counts from one, lies outside its array at times.
-      each->margin = (each->count / 2 + 63) / 64 * 64;
-      heads_[each] = mailbox_of(b.module).count;
-      mailbox_of(b.module, heads_[each] + 8);
+      each->margin = each->count < 32 ? 16 : std::min<int64_t>((each->count + 127) / 128 * 64, 256);
+      if (each->space == Space::frame) {
+        heads_[each] = mailbox_of(b.module).count;
+        mailbox_of(b.module, heads_[each] + 8);
+      } else {
+        each->bytes.resize(each->count + each->margin);
+      }
     }
   }
 
@@ -38,39 +42,57 @@ class KeptArrays {
       if (!any_node(body, [&](Node* node) { return node->buffer == frame; })) continue;
       own_.push_back(frame);
       if (is_first) single_.insert(frame);
-      store(b.plus(b.address(frame), -8), load(head(frame)));
-      store(head(frame), b.address(frame));
+      Value own = b.address(frame), before = load(head(frame));
+      store(b.plus(own, kBefore), before);
+      store(b.plus(own, kFurther), own);
+      b.when(b.unequal(before, 0), [&] {
+        Value near = load(b.plus(before, kFurther)), far = load(b.plus(near, kFurther));
+        Value is_short = b.less(b.minus(near, before), b.minus(far, near));
+        store(b.plus(own, kFurther), b.select(is_short, before, far));
+      });
+      store(head(frame), own);
     }
   }
   void leave() {
-    for (Buffer* frame : own_) store(head(frame), load(b.plus(b.address(frame), -8)));
+    for (Buffer* frame : own_) store(head(frame), load(b.plus(b.address(frame), kBefore)));
   }
 
   Object around(Value pointer) {
     Object found{b.index(0), b.index(-1)};
     for (Buffer* each : arrays_) {
-      const auto holds = [&](Value start) {
-        Value offset = b.plus(b.minus(pointer, start), each->margin);
-        return b.below(offset, each->count + 2 * each->margin + 1);
-      };
-      Value start = each->space == Space::frame ? first_that(each, holds) : b.address(each);
-      found = {b.select(holds(start), start, found[0]),
-               b.select(holds(start), b.index(each->count), found[1])};
+      Value start = each->space == Space::frame ? search(each, pointer) : b.address(each);
+      Value is_it = holds(each, start, pointer);
+      found = {b.select(is_it, start, found[0]), b.select(is_it, b.index(each->count), found[1])};
     }
     return found;
   }
 
  private:
-  /// The start of one of a frame's arrays that passes the test, if any does.
-  Value first_that(Buffer* frame, const std::function<Value(Value)>& passes) {
+  static constexpr int64_t kBefore = -8, kFurther = -16;
+
+  Value holds(const Buffer* array, Value start, Value pointer) {
+    const int64_t ahead = array->space == Space::frame ? array->margin : 0;
+    return b.below(b.plus(b.minus(pointer, start), ahead),
+                   ahead + array->count + array->margin + 1);
+  }
+
+  /// The start of the one of a frame's arrays that holds the pointer, if any does.
+  Value search(Buffer* frame, Value pointer) {
     if (single_.contains(frame))
       return contains(own_, frame) ? b.address(frame) : load(head(frame));
+    // A stack grows down, so the earlier ones lie higher.
+    Value is_stacked = b.truth(frame->count <= kSmallFrame);
     Value newest = load(head(frame));
     Node* loop = b.open_loop(nullptr);
-    Value start = b.carry(loop, newest), earlier = start;
-    Value goes_on = b.both(b.unequal(start, 0), b.negate(passes(start)));
-    b.when(goes_on, [&] { earlier = load(b.plus(start, -8)); });
-    Value found = b.carry_on(start, b.select(goes_on, earlier, start));
+    Value start = b.carry(loop, newest), next = start;
+    Value goes_on = b.both(b.unequal(start, 0), b.negate(holds(frame, start, pointer)));
+    goes_on = b.both(goes_on, b.either(b.negate(is_stacked), b.below(start, pointer)));
+    b.when(goes_on, [&] {
+      Value further = load(b.plus(start, kFurther));
+      Value leaps = b.both(is_stacked, b.both(b.below(start, further), b.below(further, pointer)));
+      next = b.select(leaps, further, load(b.plus(start, kBefore)));
+    });
+    Value found = b.carry_on(start, b.select(goes_on, next, start));
     loop->loop->again = goes_on;
     b.close_loop();
     return found;

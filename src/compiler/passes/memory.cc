@@ -11,7 +11,6 @@ namespace ferrule::compiler {
 namespace {
 
 constexpr int64_t kMostUnrolledBytes = 128, kMostPieces = 1 << 14;
-constexpr int64_t kClearedByClang = 128;  // As in python/ferrule/_build/clang.py.
 
 struct Untypable {
   Buffer* object;
@@ -263,7 +262,7 @@ class Typer : public Rewriter {
                                                     : b.index((object->id + 1LL) << 48);
     }
     if (node->op == Op::begin_life) {
-      if (object->space == Space::frame && (object->is_tile || object->count > kClearedByClang))
+      if (object->space == Space::frame && object->is_unset)
         b.add({Op::fill,
                Type::none,
                {b.address(object), b.zero(Type::i8), b.size(object)},

@@ -158,6 +158,10 @@ Values Instructions::on_numbers(std::string_view name, const Instruction& instru
 std::optional<Values> Instructions::marker(std::string_view name, const Instruction& instruction,
                                            const Values& x) {
   const Scalar type = instruction.type->scalar;
+  if (name == "unset") {
+    unset_.insert(instruction.name);
+    return {{b.zero(type)}};
+  }
   const std::size_t needed = name == "effect.check" ? 4 : name == "effect.add" ? 2 : 1;
   if (x.size() < needed) throw Refusal("LLVM's text has a marker without its arguments");
   const int slot = static_cast<int>(x[0]->number);
@@ -182,7 +186,7 @@ std::optional<Values> Instructions::marker(std::string_view name, const Instruct
     const std::string& like = instruction.operands[0].name;
     Buffer*& tile = tiles_[like];
     if (!tile) tile = symbols_.object(*allocated_.at(like), x.at(1)->number, locals_, "a tile");
-    tile->is_tile = true;
+    tile->is_tile = tile->is_unset = true;
     b.make(Op::begin_life, Scalar::none, {b.address(tile)});
     return {{b.address(tile)}};
   }
@@ -208,6 +212,7 @@ std::optional<Values> Instructions::on_memory(std::string_view name, const Instr
   if (name == "threadlocal.address") return x;
   if (name == "lifetime.start") {
     b.make(Op::begin_life, Scalar::none, {x.at(0)});
+    if (x[0]->buffer) fresh_.insert(x[0]);
     return Values{};
   }
   if (name == "stacksave") return Values{load(newest_array())};
@@ -216,6 +221,10 @@ std::optional<Values> Instructions::on_memory(std::string_view name, const Instr
     return Values{};
   }
   const bool fills = name == "memset" || name == "memset.inline";
+  if (fills && unset_.contains(operands.at(1).name) && fresh_.erase(x[0])) {
+    x[0]->buffer->is_unset = true;
+    return Values{};
+  }
   if (fills || name == "memcpy" || name == "memcpy.inline" || name == "memmove") {
     const int64_t alignment =
         std::min(operands[0].alignment, fills ? 16 : operands.at(1).alignment);

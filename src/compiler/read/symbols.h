@@ -192,6 +192,7 @@ class Symbols {
     Buffer* made = known = object(*global.type, 1, space, name);
     if (made->count > kLargestGlobal) throw Refusal("it has a global of over 64 MiB");
     made->per_thread = global.per_thread;
+    made->is_constant = global.is_constant;
     made->bytes.resize(made->count);
     write(*made, 0, global.value);
     if (!made->links.empty()) made->space = Space::global;
