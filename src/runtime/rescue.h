@@ -89,7 +89,7 @@ inline std::terminate_handler earlier_terminate = nullptr;
   std::abort();
 }
 
-#if defined(__linux__) && defined(__x86_64__)
+#if defined(__x86_64__)
 
 inline xla::SignalChain chain;
 
@@ -144,7 +144,7 @@ inline FerruleRescue* rescue_of_this_thread() noexcept {
   [[maybe_unused]] static const bool installed = [] {
     pthread_key_create(&thread_key, nullptr);
     earlier_terminate = std::set_terminate(on_terminate);
-#if defined(__linux__) && defined(__x86_64__)
+#if defined(__x86_64__)
     chain.install(on_signal);
 #endif
     return true;

@@ -8,7 +8,6 @@ import importlib.util
 import os
 import platform
 import re
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -52,8 +51,8 @@ def path(*parts: str) -> str:
 
 def driver() -> tuple[str, ...]:
     """Clang, with no folder of headers."""
-    target = (f"--target={platform.machine()}-linux-gnu",) if sys.platform == "linux" else ()
-    return path("zig"), "clang", *target, "-nostdinc", *(f"-Wno-{name}" for name in _LENIENT)
+    target = f"--target={platform.machine()}-linux-gnu"
+    return path("zig"), "clang", target, "-nostdinc", *(f"-Wno-{name}" for name in _LENIENT)
 
 
 def include_dirs() -> tuple[str, ...]:

@@ -3,7 +3,6 @@
 import itertools
 import os
 import re
-import sys
 from collections.abc import Sequence
 
 from ferrule._build import flags as defaults
@@ -42,7 +41,7 @@ def define_lines(defines: Sequence[tuple[str, str]]) -> str:
 def link_arguments(compiler: Compiler, options: BuildOptions) -> list[str]:
     """All that comes after the source file. The linker lists what it reads on stdout."""
     folders = list(options.library_dirs)
-    linker = ["-t"] if sys.platform == "darwin" else ["-t", "-z", "defs"]
+    linker = ["-t", "-z", "defs"]
     if any(flag.startswith("-fsanitize") for flag in options.cxx_flags):
         linker = ["-t"]  # Clang leaves a sanitizer's runtime to the program.
 

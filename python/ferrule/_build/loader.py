@@ -1,10 +1,9 @@
-"""What a shared library asks of the dynamic loader, and what that has loaded. Only Linux tells."""
+"""What a shared library asks of the dynamic loader, and what that has loaded."""
 
 import ctypes
 import mmap
 import os
 import struct
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -36,8 +35,6 @@ def mapped_files() -> dict[range, str]:
 
 def loaded_as(name: str) -> str | None:
     """The file that any library which needs `name` now gets, if one is loaded."""
-    if sys.platform != "linux":
-        return None
     libdl = ctypes.CDLL(None)
     libdl.dlopen.restype = ctypes.c_void_p
     handle = libdl.dlopen(os.fsencode(name), os.RTLD_NOLOAD | os.RTLD_LAZY)

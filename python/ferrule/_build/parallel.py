@@ -14,8 +14,7 @@ class Pool(ThreadPoolExecutor):
     """Leaving it before its work is done, as by an exception, stops every compiler."""
 
     def __init__(self, workers: int | None = None) -> None:
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-        super().__init__(workers or cores)
+        super().__init__(workers or len(os.sched_getaffinity(0)))
         self.futures: list[Future[Any]] = []
 
     def submit(self, work: Callable[..., Any], /, *args: Any, **keywords: Any) -> Future[Any]:

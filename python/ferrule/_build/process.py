@@ -145,15 +145,14 @@ def _timeout() -> float:
 def _limit(pid: int, timeout: float) -> None:
     # Set from outside, as `preexec_fn` is not safe in a parent with threads. The limit on CPU time
     # ends a runaway compiler even if this process is killed.
-    if sys.platform == "linux":
-        for kind, value in (
-            (resource.RLIMIT_DATA, MAX_MEMORY_BYTES),
-            (resource.RLIMIT_CPU, math.ceil(timeout) + 5),
-        ):
-            soft, hard = resource.getrlimit(kind)
-            if soft == resource.RLIM_INFINITY or value < soft:
-                with contextlib.suppress(OSError):
-                    resource.prlimit(pid, kind, (value, hard))
+    for kind, value in (
+        (resource.RLIMIT_DATA, MAX_MEMORY_BYTES),
+        (resource.RLIMIT_CPU, math.ceil(timeout) + 5),
+    ):
+        soft, hard = resource.getrlimit(kind)
+        if soft == resource.RLIM_INFINITY or value < soft:
+            with contextlib.suppress(OSError):
+                resource.prlimit(pid, kind, (value, hard))
 
 
 def _kill(group: int) -> None:
