@@ -10,8 +10,7 @@ constexpr int kLongestUnguarded = 24;
 }  // namespace
 
 std::string CpuPrinter::body(const Block& nodes) {
-  declare_escaping(nodes);
-  block(nodes);
+  scope(nodes);
   line("return true;");
   return take_text();
 }
@@ -115,8 +114,7 @@ void CpuPrinter::gang_loop(Node* node) {
     line(format("auto& $0 = $1;", {name(each.result), numbered("lanes", each.result)}));
   }
   if (node == plan_.invocations) restage(true);
-  declare_escaping(node->body);
-  block(node->body);
+  scope(node->body);
   for (const Carried* each : in_update_order(loop)) {
     line(format(
         "$0 = select($1, $2, $0);",
@@ -194,8 +192,7 @@ void CpuPrinter::inner_loop(Node* node) {
   for (const Carried& each : loop.carried) {
     if (each.fold == Fold::none) define(each.param, numbered("c", each.param));
   }
-  declare_escaping(node->body);
-  block(node->body);
+  scope(node->body);
   const auto assign = [&](const std::string& variable, const std::string& text, bool is_masked) {
     line(format(is_masked ? "$0 = select($2, $1, $0);" : "$0 = $1;", {variable, text, own}));
   };

@@ -108,8 +108,7 @@ class CudaPrinter : public Printer {
     }
     const auto body_of = [&](const Function& function) {
       line(frames_of(function.body, INT64_MAX));
-      declare_escaping(function.body);
-      block(function.body);
+      scope(function.body);
     };
     open("const auto run = [&](const auto& run, int function) __attribute__((noinline)) -> void");
     for (std::size_t number = 1; number < module.functions.size(); ++number) {
@@ -128,8 +127,7 @@ class CudaPrinter : public Printer {
       if (is_threads && each->space == Space::local && !mapping_.kept.contains(each))
         line(arrays_.declare_own(each));
     }
-    declare_escaping(body);
-    block(body);
+    scope(body);
   }
 
   std::string leave(const std::string& report) const override { return report + ";"; }
@@ -195,8 +193,9 @@ class CudaPrinter : public Printer {
                   {buffer_name(stream.buffer), start ? name(start) + " + " : ""});
   }
 
-  void steps(Node* node) {
+  void steps(Node* node, const std::string& condition) {
     const Loop& loop = *node->loop;
+    open("if (" + condition + ")");
     line("#pragma unroll");
     open("for (int step = 0; step < width; ++step)");
     line(loop.reversed ? "const int k = width - 1 - step;" : "const int k = step;");
@@ -204,6 +203,7 @@ class CudaPrinter : public Printer {
     in_shared_loop_ = true;
     step(node);
     in_shared_loop_ = false;
+    close();
     close();
   }
 
@@ -213,9 +213,7 @@ class CudaPrinter : public Printer {
     line("#pragma unroll 1");
     open(loop.reversed ? "for (int holder = kGroup - 1; holder >= 0; --holder)"
                        : "for (int holder = 0; holder < kGroup; ++holder)");
-    open("if (has_steps && group.rank() == holder)");
-    steps(node);
-    close();
+    steps(node, "has_steps && group.rank() == holder");
     const auto is_seen_by_others = [&](Node* each) {
       return each->can_fail() ||
              (each->writes() && !arrays_.slices.contains(each->buffer) && !stream_of(each));
@@ -267,9 +265,7 @@ class CudaPrinter : public Printer {
     if (is_relay) {
       relay(node);
     } else {
-      open("if (has_steps)");
-      steps(node);
-      close();
+      steps(node, "has_steps");
     }
     for (const Stream& each : std::exchange(streams_, {})) {
       if (each.stores)

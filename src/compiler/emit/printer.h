@@ -125,16 +125,17 @@ class Printer {
     return node->type == Type::none ? line(call + ";") : define(node, call);
   }
 
-  /// Declares what a branch computes for the code after it.
-  void declare_escaping(const Block& nodes) {
-    for (Node* node : nodes) {
+  /// The body of a function or a loop. What a branch computes for later code is declared first.
+  void scope(const Block& nodes) {
+    walk(nodes, [&](Node* node) {
+      if (node->scope != nodes[0]->scope) return;
       if (escapes(node)) declare(node);
-      if (node->op == Op::branch) declare_escaping(node->body);
-      if (!node->loop) continue;
+      if (!node->loop) return;
       for (const Carried& each : node->loop->carried) {
         if (escapes(each.result)) declare(each.result);
       }
-    }
+    });
+    block(nodes);
   }
 
   virtual void declare(Value value) { line(type_of(value) + " " + name(value) + "{};"); }
@@ -239,8 +240,7 @@ class Printer {
     for (const Carried& each : loop.carried) {
       if (each.fold == Fold::none) define(each.param, name(each.result));
     }
-    declare_escaping(node->body);
-    block(node->body);
+    scope(node->body);
     for (const Carried* each : in_update_order(loop)) {
       line(name(each->result) + " = " +
            (each->fold == Fold::none ? name(each->next) : folded(*each, name)) + ";");
