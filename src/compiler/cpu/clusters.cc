@@ -19,6 +19,12 @@ std::optional<int64_t> gap_between(const Node* access, const Node* other,
   return are_alike && gap.is_constant() ? std::optional(gap.constant) : std::nullopt;
 }
 
+/// Whether it is an addition that may be put off and reordered, within the loop of these sites.
+bool adds_freely(const Node* node, const Sites& sites) {
+  return node->op == Op::accumulate && !node->buffer->is_maximum &&
+         all_of(sites.at(node->buffer), &Site::adds);
+}
+
 }  // namespace
 
 bool CpuPrinter::is_scattered(const Node* access) const {
@@ -62,19 +68,11 @@ void CpuPrinter::load_from_run(Node* node) {
   define(node, decoded(node->buffer, format("$0.at[$1]", {numbered("r", leader), gap - low})));
 }
 
-CpuPrinter::Buffers CpuPrinter::only_added_to(const Node* loop) {
-  Buffers added;
-  for (const auto& [buffer, sites] : sites_of(loop->body)) {
-    if (!buffer->is_maximum && all_of(sites, &Site::adds)) added.insert(buffer);
-  }
-  return added;
-}
-
-void CpuPrinter::group_additions(const Block& nodes, const Buffers& free) {
+void CpuPrinter::group_additions(const Block& nodes, const Sites& sites) {
   Values scatters;
   for (Node* node : nodes) {
-    if (!node->body.empty()) group_additions(node->body, free);
-    if (node->op != Op::accumulate || !free.contains(node->buffer)) continue;
+    if (!node->body.empty()) group_additions(node->body, sites);
+    if (!adds_freely(node, sites)) continue;
     const Type type = stored_type(node->buffer);
     if (type != Type::f32 && type != Type::f64) continue;
     const Shape address = shapes_->address(node);
@@ -104,15 +102,14 @@ void CpuPrinter::add_to_runs(const Node* node) {
   line(format("add_runs($0, $1, $2);", {place(run[0]), mask_, joined(terms)}));
 }
 
-std::string CpuPrinter::group_windows(const Block& nodes, const Buffers& free) {
+std::string CpuPrinter::group_windows(const Block& nodes, const Sites& sites) {
   std::string flush;
   Values rest;
   for (Node* node : nodes) {
     if (node->loop ? !shapes_->diverges(node)
                    : node->op == Op::branch && shape(node->args[0]).is_uniform())
-      flush += group_windows(node->body, free);
-    if (node->op == Op::accumulate && free.contains(node->buffer) &&
-        !shapes_->is_widened(node->buffer) &&
+      flush += group_windows(node->body, sites);
+    if (adds_freely(node, sites) && !shapes_->is_widened(node->buffer) &&
         shapes_->address(node) == Shape{Shape::Kind::affine, 1}) {
       rest.push_back(node);
     }

@@ -105,9 +105,10 @@ void CpuPrinter::gang_loop(Node* node) {
   }
   shapes_ = &shapes;
   mask_ = numbered("m", node);
-  const std::string flush = group_windows(node->body, only_added_to(node));
+  const Sites sites = sites_of(node->body);
+  const std::string flush = group_windows(node->body, sites);
   group_gathers(node->body, {});
-  group_additions(node->body, only_added_to(node));
+  group_additions(node->body, sites);
   open(format("const auto gang = [&](u64 $0, Mask $1, i64 count) FERRULE_INLINED",
               {name(loop.counter), mask_}));
   for (const Carried& each : loop.carried) {

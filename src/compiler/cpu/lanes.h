@@ -24,8 +24,6 @@ class CpuPrinter : public Printer {
   std::string body(const Block& nodes);
 
  private:
-  using Buffers = std::set<const Buffer*>;
-
   static std::string numbered(const char* letter, const Node* node) {
     return letter + std::to_string(node->id);
   }
@@ -58,7 +56,7 @@ class CpuPrinter : public Printer {
 
   /// Finds the additions that every lane makes, to runs that overlap. Both of these return the
   /// statements that empty the windows which they declare.
-  std::string group_windows(const Block& nodes, const Buffers& free);
+  std::string group_windows(const Block& nodes, const Sites& sites);
   std::string declare_window(const Node* last);
   void add_through_window(const Node* node);
   /// Whether lanes reach into one array, at offsets of 32 bits that follow no pattern.
@@ -66,9 +64,7 @@ class CpuPrinter : public Printer {
   /// Finds the gathers that are next to one of `leaders`, or to an earlier one.
   void group_gathers(const Block& nodes, std::vector<Node*> leaders);
   void load_from_run(Node* node);
-  /// The buffers whose additions may be put off and reordered within a loop.
-  static Buffers only_added_to(const Node* loop);
-  void group_additions(const Block& nodes, const Buffers& free);
+  void group_additions(const Block& nodes, const Sites& sites);
   void add_to_runs(const Node* node);
 
   void gang_loop(Node* node);
