@@ -94,12 +94,6 @@ void attach_cotangents(Module& module, const Request& request) {
 void clear_owned_gradients(Module& module) {
   Rewriter r(module);
   Builder& b = r.b;
-  const auto fill = [&](Buffer* buffer, Buffer* from) {
-    const auto write = [&](Value i) {
-      b.store(buffer, i, from ? b.load(from, i) : b.zero(buffer->type));
-    };
-    b.repeat(b.size(buffer), write, Schedule::team);
-  };
   Sites sites = sites_of(module);
   std::map<Buffer*, Buffer*, ById> totals;
   std::set<const Node*> firsts;
@@ -112,7 +106,7 @@ void clear_owned_gradients(Module& module) {
     if (!sites[gradient].empty() && covers(b, sites[gradient])) {
       firsts.insert(sites[gradient][0].node);
     } else {
-      fill(total, nullptr);
+      b.fill(total, nullptr, Schedule::team);
     }
   }
   r.block(module.kernel(), [&](Node* node) {
@@ -125,7 +119,7 @@ void clear_owned_gradients(Module& module) {
         {.op = is_first ? Op::store : node->op, .args = args, .buffer = totals[node->buffer]});
   });
   for (const auto& [gradient, total] : totals) {
-    if (gradient != total) fill(gradient, total);
+    if (gradient != total) b.fill(gradient, total, Schedule::team);
   }
   module.kernel() = b.finish();
 }

@@ -72,14 +72,11 @@ void take_snapshots(Module& module) {
     }
   }
   Rewriter r(module);
-  r.run([&, &b = r.b](Node* node) {
+  r.run([&](Node* node) {
     if (read_from.contains(node)) return r.copy(node, r.get(node->args), read_from[node]);
     Value value = r.copy(node);
-    for (const auto& entry : after[node]) {
-      const auto move = [&](Value i) { b.store(entry.second, i, b.load(entry.first, i)); };
-      b.repeat(b.size(entry.first), move,
-               entry.first->per_step ? Schedule::serial : Schedule::team);
-    }
+    for (const auto& [array, snapshot] : after[node])
+      r.b.fill(snapshot, array, array->per_step ? Schedule::serial : Schedule::team);
     return value;
   });
 }

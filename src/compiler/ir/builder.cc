@@ -194,6 +194,12 @@ void Builder::repeat(Value count, const std::function<void(Value)>& body, Schedu
   });
 }
 
+void Builder::fill(Buffer* buffer, Buffer* from, Schedule schedule) {
+  const auto value = [&](Value i) { return from ? load(from, i) : zero(value_type(buffer->type)); };
+  repeat(
+      size(buffer), [&](Value i) { store(buffer, i, value(i)); }, schedule);
+}
+
 Value Builder::number(Value like, double value) {
   return is_float(like->type) ? module.real(like->type, value)
                               : module.constant(like->type, static_cast<int64_t>(value));

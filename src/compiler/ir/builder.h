@@ -89,6 +89,8 @@ class Builder {
     add({.op = op, .args = {index, value}, .buffer = buffer});
   }
   void store(Buffer* buffer, Value index, Value value) { write(Op::store, buffer, index, value); }
+  /// Gives each element that of `from`, or zero if that is null.
+  void fill(Buffer* buffer, Buffer* from, Schedule schedule);
   Value external(std::string_view name, Type type, Values args, int64_t number = 0) {
     return add(
         {Op::external, type, std::move(args), number, nullptr, module.intern(std::string(name))});

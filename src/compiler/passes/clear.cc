@@ -157,21 +157,21 @@ class Zeroer : public Rewriter {
     const bool has_team = any_node(module.kernel(), &Node::is_teams_loop);
     for (int axis = 0; axis < std::ssize(module.grid); ++axis) b.coordinate(axis);
     for (const auto& [buffer, axes] : cleared_) {
-      is_shared_ = has_team && buffer->space == Space::argument;
-      if (starts_[buffer].empty()) clear(buffer, axes);
+      const bool is_shared = has_team && buffer->space == Space::argument;
+      if (starts_[buffer].empty()) clear(buffer, is_shared ? Schedule::team : Schedule::serial);
     }
     Rewriter::run();
   }
 
  private:
-  void clear(Buffer* buffer, const Ownership& axes) {
-    if (!buffer->is_result() || module.grid.empty())
-      return each(b.size(buffer), true,
-                  [&](Value i) { b.store(buffer, i, b.zero(value_type(buffer->type))); });
-    clear_from(buffer, axes, 0, b.index(0));
+  /// `schedule` is a Team's if that shares the array, whose threads then clear it together.
+  void clear(Buffer* buffer, Schedule schedule) {
+    if (!buffer->is_result() || module.grid.empty()) return b.fill(buffer, nullptr, schedule);
+    clear_from(buffer, schedule, 0, b.index(0));
   }
 
-  void clear_from(Buffer* buffer, const Ownership& axes, std::size_t axis, Value outer) {
+  void clear_from(Buffer* buffer, Schedule schedule, std::size_t axis, Value outer) {
+    const Ownership& axes = cleared_.at(buffer);
     if (axis == buffer->dims.size()) {
       for (int part = 0; part < buffer->unit; ++part) {
         b.store(buffer, b.plus(b.times(outer, buffer->unit), part),
@@ -181,30 +181,24 @@ class Zeroer : public Rewriter {
     }
     Value extent = b.extent(buffer->dims[axis]);
     const auto inner = [&](Value i) {
-      clear_from(buffer, axes, axis + 1, b.axis(outer, i, extent));
+      clear_from(buffer, schedule, axis + 1, b.axis(outer, i, extent));
     };
     if (axes[axis] >= 0) return inner(b.coordinate(axes[axis]));
     const auto rest = axes.begin() + static_cast<int64_t>(axis) + 1,
                end = axes.begin() + std::ssize(buffer->dims);
-    each(extent, std::count(rest, end, -1) == 0, inner);
-  }
-
-  void each(Value count, bool is_innermost, const std::function<void(Value)>& body) {
-    b.repeat(count, body, is_innermost && is_shared_ ? Schedule::team : Schedule::serial);
+    b.repeat(extent, inner, std::count(rest, end, -1) == 0 ? schedule : Schedule::serial);
   }
 
   Value rewrite(Node* node) override {
     if (node->op != Op::begin_life) return copy(node);
-    if (const auto found = cleared_.find(node->buffer); found != cleared_.end()) {
-      is_shared_ = node->buffer->is_tile && !node->is_in_team();
-      clear(node->buffer, found->second);
-    }
+    const bool is_shared = node->buffer->is_tile && !node->is_in_team();
+    if (cleared_.contains(node->buffer))
+      clear(node->buffer, is_shared ? Schedule::team : Schedule::serial);
     return nullptr;
   }
 
   std::map<Buffer*, Ownership, ById> cleared_;
   std::map<Buffer*, std::vector<std::pair<int, const Node*>>, ById> starts_;
-  bool is_shared_ = false;  // By a Team, whose threads then clear it together.
 };
 
 }  // namespace
