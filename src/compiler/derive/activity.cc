@@ -28,13 +28,8 @@ bool ends_rule(const Node* node, int layer) {
 }
 
 /// A pass differentiates a helper's rule by its tangents, at zero. That gives the rule itself only
-/// if it is linear in them.
-void check_linearity(const Module& module, const Graph& onwards, int layer) {
-  std::vector<int> tangents;
-  walk(module, [&](Node* node) {
-    if (part_of(node, layer) == "tangent") tangents.push_back(node->id);
-  });
-  const std::vector<bool> follows = reached(onwards, tangents);
+/// if it is linear in them. `follows` marks what they reach.
+void check_linearity(const Module& module, const std::vector<bool>& follows, int layer) {
   const auto moves = [&](Value x) { return follows[x->id] && !ends_rule(x, layer); };
   const auto fits = [&](Value x) {
     return moves(x) || !is_float(x->type) || (x->is_constant() && x->real() == 0);
@@ -132,13 +127,14 @@ Activity::Activity(const Module& module, int layer, bool reverse) : nodes_(modul
     }
   });
   // From here on, the graph ends where a rule does.
-  std::vector<int> arguments;
+  std::vector<int> arguments, tangents;
   walk(module, [&](Node* node) {
     if (ends_rule(node, layer)) onwards[node->id].clear();
+    if (part_of(node, layer) == "tangent") tangents.push_back(node->id);
     if (part_of(node, layer) == "argument" && varies_[node->args[0]->id])
       arguments.push_back(node->id);
   });
-  check_linearity(module, onwards, layer);
+  check_linearity(module, reached(onwards, tangents), layer);
   for (const Buffer& each : module.buffers) {
     if (each.space >= Space::raw) onwards[nodes_ + each.id].clear();  // It joins unrelated values.
   }

@@ -23,9 +23,8 @@ class Forward : public Rewriter {
 
  private:
   Value tangent(Value old) {
-    const auto found = tangents_.find(old);
-    const bool is_known = found != tangents_.end() && found->second;
-    return is_known ? b.reach(found->second) : b.zero(derivative_type(old->type, wide_));
+    Value known = tangents_[old];
+    return known ? b.reach(known) : b.zero(derivative_type(old->type, wide_));
   }
 
   void copy_loop(Node* node) override {

@@ -140,9 +140,12 @@ class Reverser : public Rewriter {
   Type type_of(Value old) const { return derivative_type(old->type, wide_); }
 
   /// What a step or a call saves. A loop stands for its number of steps.
-  void find_saved(const Block& block, Values& saved) const {
+  Values saved_by(const Block& block, const Node* loop, Values saved = {}) const {
+    for (const Carried& each : loop ? loop->loop->carried : std::vector<Carried>()) {
+      if (each.fold == Fold::none) saved.push_back(each.param);
+    }
     for (Node* node : block) {
-      if (node->op == Op::branch) find_saved(node->body, saved);
+      if (node->op == Op::branch) saved = saved_by(node->body, nullptr, std::move(saved));
       const bool is_fleeting = node->op == Op::external ||
                                (node->op == Op::load && fleeting_.contains(node)) ||
                                (node->op == Op::address && node->buffer->space == Space::frame);
@@ -151,14 +154,6 @@ class Reverser : public Rewriter {
       if (!node->loop->count) saved.push_back(node);
       for (const Carried& each : node->loop->carried) saved.push_back(each.result);
     }
-  }
-
-  Values saved_by(const Block& block, const Node* loop) const {
-    Values saved;
-    for (const Carried& each : loop ? loop->loop->carried : std::vector<Carried>()) {
-      if (each.fold == Fold::none) saved.push_back(each.param);
-    }
-    find_saved(block, saved);
     return saved;
   }
 
@@ -247,11 +242,11 @@ class Reverser : public Rewriter {
     Buffer* buffer = node->buffer;
     if (buffer->space == Space::argument && buffer->is_active) return nullptr;
     const Values args = get(node->args);
-    if (const auto adjoint = buffers_.find(buffer); adjoint != buffers_.end()) {
+    if (Buffer* adjoint = buffers_[buffer]) {
       // The adjoint of an element starts when it is written, so no array has to be cleared.
       const bool is_result = args.size() > 2 && buffer->cotangent;
-      b.store(adjoint->second, args[0],
-              is_result ? b.load(buffer->cotangent, args[2]) : b.zero(adjoint->second->type));
+      Value start = is_result ? b.load(buffer->cotangent, args[2]) : b.zero(adjoint->type);
+      b.store(adjoint, args[0], start);
     }
     return copy(node, {args[0], args[1]}, buffer);
   }
@@ -288,8 +283,7 @@ class Reverser : public Rewriter {
   void write_backwards(Node* node) {
     Buffer *buffer = node->buffer, *cotangent = buffer->cotangent;
     const bool is_argument = buffer->space == Space::argument;
-    const auto own = buffers_.find(buffer);
-    Buffer* from = is_argument ? cotangent : own != buffers_.end() ? own->second : nullptr;
+    Buffer* from = is_argument ? cotangent : buffers_[buffer];
     Value index = get(node->args[0]);
     if (buffer->snapshot_of) return b.store(buffer, index, get(node->args[1]));
     if (from) add(node->args[1], b.load(from, index));
