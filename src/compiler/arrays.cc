@@ -13,8 +13,6 @@ Buffer in_slot(const Array& array, const Slot& slot) {
           .type = array.type,
           .count = array.unit,
           .dims = array.dims,
-          .fields = {{0, array.type}},
-          .period = bytes_of(array.type),
           .role = slot.role,
           .slot = slot.number,
           .stored = slot.stored,
@@ -55,7 +53,8 @@ std::vector<Buffer*> declare_arrays(const Request& request, Module& module) {
     buffer->is_active = array.is_active;
     buffer->is_maximum = array.is_maximum;
     buffer->parts = array.is_active ? 1 << request.directions : 1;
-    if (array.role == Role::sum) buffer->fields[0].type = buffer->type = value_type(array.type);
+    if (array.role == Role::sum) buffer->type = value_type(array.type);
+    buffer->fields = {{0, buffer->type}};
     buffer->period = bytes_of(buffer->type);
     buffer->origin = static_cast<int>(buffers.size()) - 1;
   }

@@ -117,12 +117,7 @@ NB_MODULE(_compiler, m) {
       .def_ro("scatters", &Output::scatters)
       .def_ro("is_long", &Output::is_long)
       .def_ro("is_general", &Output::is_general)
-      .def_prop_ro("notes",
-                   [](const Output& output) {
-                     nb::list notes;
-                     for (const std::string& each : output.notes) notes.append(text(each));
-                     return notes;
-                   })
+      .def_prop_ro("notes", [](const Output& output) { return mapped(output.notes, text); })
       .def_ro("trace", &Output::trace);
 
   nb::class_<Hazards>(m, "Hazards")

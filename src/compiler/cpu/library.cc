@@ -31,11 +31,6 @@ class VersionPrinter {
                                                       : "call.statics[$0].integer";
       inputs_ += format("[[maybe_unused]] const auto t$0 = " + std::string(value) + ";\n", {slot});
     }
-    for (const auto& [op, slot, unused] : module.extents) {
-      if (op != 'n') continue;
-      extents_ += format("[[maybe_unused]] const i64 e$0 = call.extents[$0];\n", {slot});
-    }
-    inputs_ += extents_;
     for (const Node* loop : plan_.loops) {
       const Uniformity shapes(loop, plan_);
       walk(loop->body, [&](Node* node) {
@@ -44,6 +39,12 @@ class VersionPrinter {
       });
     }
     for (const Buffer* buffer : buffers_used(module)) add(buffer);
+    for (const auto& [op, slot, unused] : module.extents) {
+      if (op != 'n') continue;
+      extents_ += format("[[maybe_unused]] const i64 e$0 = call.extents[$0];\n", {slot});
+      lengths_.push_back(format("e$0", {slot}));
+    }
+    inputs_ += extents_;
     if (module.functions.size() > 1) share("CallStack", "stack");
   }
 
@@ -158,15 +159,9 @@ class VersionPrinter {
   /// Whether a call has enough invocations side by side, and arrays that are short enough.
   std::string suitability() const {
     if (!plan_.invocations) return "true";
-    Buffer row;
-    if (!module_.grid.empty()) row.dims = {module_.grid.back()};
-    Texts lengths = lengths_;
-    for (const auto& [op, slot, unused] : module_.extents) {
-      if (op == 'n') lengths.push_back("e" + std::to_string(slot));
-    }
     return format("suits_lanes($4 || $0 >= $5, $1, {$2}, {$3}, $6)",
-                  {module_.grid.empty() ? "call.batch[0]" : size_of(module_, row),
-                   module_.grid.empty() ? plan_.lanes : 1, joined(lengths), joined(copies_),
+                  {module_.grid.empty() ? "call.batch[0]" : extent_of(module_, module_.grid.back()),
+                   module_.grid.empty() ? plan_.lanes : 1, joined(lengths_), joined(copies_),
                    plan_.is_long ? "true" : "false", limits_.narrowest, limits_.most_copied});
   }
 

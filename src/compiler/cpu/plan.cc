@@ -196,10 +196,8 @@ class Planner {
         cost += within_gang(node, shapes);
       } else if (node->is_access()) {
         cost += access(node, shapes);
-      } else if (!shapes(node).is_varying()) {
-        cost += weight(node);
       } else {
-        cost += weight(node) * registers(node->type);
+        cost += weight(node) * (shapes(node).is_varying() ? registers(node->type) : 1);
       }
     }
     return cost;

@@ -63,8 +63,7 @@ Value Builder::append(Node node) {
   // A check that has passed need not be made again.
   const bool is_shareable = node.is_function() || (node.op == Op::check && node.buffer);
   if (!is_shareable) return insert(std::move(node), scopes_.back());
-  Key key{node.op, node.type, {}, node.number, node.buffer ? node.buffer->id : -1, node.text};
-  for (Value arg : node.args) std::get<2>(key).push_back(arg->id);
+  Key key{node.op, node.type, node.args, node.number, node.buffer, node.text};
   Value& known = available_[key];
   if (!known) {
     Scope& scope = scope_for(node);

@@ -130,7 +130,7 @@ class Builder {
   std::string_view place;  // Of the nodes that follow.
 
  private:
-  using Key = std::tuple<Op, Type, std::vector<int>, int64_t, int, std::string_view>;
+  using Key = std::tuple<Op, Type, Values, int64_t, const Buffer*, std::string_view>;
 
   struct Scope {
     Node* node = nullptr;  // A branch or a loop; none for the function.

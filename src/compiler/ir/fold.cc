@@ -70,11 +70,9 @@ Value rejoined(Builder& builder, Value a, Value b, int depth = 0) {
 /// How many of the lowest bits are known to be zero.
 int low_zeros(Value value) {
   const Linear sum = Linear::of(value);
-  int zeros = std::countr_zero(static_cast<uint64_t>(sum.constant));
-  for (const auto& term : sum.terms) {
-    zeros = std::min(zeros, std::countr_zero(static_cast<uint64_t>(term.second)));
-  }
-  return zeros;
+  auto bits = static_cast<uint64_t>(sum.constant);
+  for (const auto& term : sum.terms) bits |= term.second;
+  return std::countr_zero(bits);
 }
 
 }  // namespace
