@@ -70,11 +70,7 @@ FERRULE_FORCE_INLINE u64 exact_div(u64 x) {
 
 template <Number T>
 FERRULE_FORCE_INLINE T popcount(T x) {
-#if defined(__NVCC__) && defined(__CUDA_ARCH__)
-  return __popcll(x);
-#else
   return __builtin_popcountll(x);
-#endif
 }
 template <Number T>
 FERRULE_FORCE_INLINE T trailing_zeros(T x) {

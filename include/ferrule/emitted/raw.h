@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "ferrule/cuda/standard_library.h"
 #include "ferrule/emitted/numbers.h"
 
 namespace ferrule::detail::emitted {
@@ -23,14 +24,7 @@ FERRULE_FORCE_INLINE void fill_bytes(u64 to, u8 byte, u64 count) {
 }
 
 FERRULE_FORCE_INLINE void move_bytes(u64 to, u64 from, u64 count) {
-#if defined(__CUDACC__)  // It has no `memmove`.
-  for (u64 step = 0; step < count; ++step) {
-    const u64 i = to < from ? step : count - 1 - step;
-    store_raw(to + i, load_raw<u8>(from + i));
-  }
-#else
   __builtin_memmove(reinterpret_cast<void*>(to), reinterpret_cast<const void*>(from), count);
-#endif
 }
 
 }  // namespace ferrule::detail::emitted
