@@ -55,49 +55,9 @@ inline bool suits_lanes(bool is_wide, i64 reach, std::initializer_list<i64> leng
   return is_wide && longest < (i64{1} << 29) / reach && bytes <= most_copied;
 }
 
-class Run;
-
 /// A stack in one of the thread's areas. It moves as it grows.
 struct Stack {
   char *start = nullptr, *top = nullptr, *end = nullptr;
-};
-
-class Tape {
- public:
-  explicit Tape(Run& run) : run_(run) {}
-
-  template <class... T>
-  FERRULE_FORCE_INLINE bool push(T... values) {
-    if (!make_room<0>((0 + ... + (kStackOf<T> == 0 ? sizeof(T) : 0)))) return false;
-    if (!make_room<1>((0 + ... + (kStackOf<T> == 1 ? sizeof(T) : 0)))) return false;
-    (put(values), ...);
-    return true;
-  }
-
-  template <class T>
-  FERRULE_FORCE_INLINE T pop() {
-    T value;
-    __builtin_memcpy(&value, stacks_[kStackOf<T>].top -= sizeof(T), sizeof(T));
-    return value;
-  }
-
- private:
-  // Vectors lie apart from small values, which would leave them across cache lines.
-  template <class T>
-  static constexpr int kStackOf = sizeof(T) >= 32;
-
-  template <int Number>
-  FERRULE_FORCE_INLINE bool make_room(i64 bytes);
-
-  template <class T>
-  FERRULE_FORCE_INLINE void put(T value) {
-    char*& top = stacks_[kStackOf<T>].top;
-    __builtin_memcpy(top, &value, sizeof(T));
-    top += sizeof(T);
-  }
-
-  Run& run_;
-  Stack stacks_[2];
 };
 
 /// One run of a range of invocations. Each way to fail returns false, for the code to return.
@@ -129,13 +89,7 @@ class Run {
     return next_ || fail("cannot allocate the kernel's Scratch and local arrays");
   }
 
-  void* next_array(i64 bytes) {
-    next_ += spaced(bytes);
-    return next_ - spaced(bytes);
-  }
-
-  /// For code in which functions call each other.
-  Tape& tape() { return tape_; }
+  void* next_array(i64 bytes) { return std::exchange(next_, next_ + spaced(bytes)); }
 
   [[gnu::cold, gnu::noinline]] Stack grown(int number, i64 used, i64 more) {
     const i64 bytes = most(2 * (used + more), i64{64} << 10);
@@ -161,15 +115,49 @@ class Run {
   const FerruleCall& call_;
   char* next_ = nullptr;
   unsigned used_ = 0;
-  Tape tape_{*this};
 };
 
-template <int Number>
-FERRULE_FORCE_INLINE bool Tape::make_room(i64 bytes) {
-  Stack& stack = stacks_[Number];
-  if (bytes == 0 || !unlikely(stack.end - stack.top < bytes)) return true;
-  stack = run_.grown(Number, stack.top - stack.start, bytes);
-  return stack.start != nullptr;
-}
+class Tape {
+ public:
+  explicit Tape(Run& run) : run_(run) {}
+
+  template <class... T>
+  FERRULE_FORCE_INLINE bool push(T... values) {
+    if (!make_room<0>((0 + ... + (kStackOf<T> == 0 ? sizeof(T) : 0)))) return false;
+    if (!make_room<1>((0 + ... + (kStackOf<T> == 1 ? sizeof(T) : 0)))) return false;
+    (put(values), ...);
+    return true;
+  }
+
+  template <class T>
+  FERRULE_FORCE_INLINE T pop() {
+    T value;
+    __builtin_memcpy(&value, stacks_[kStackOf<T>].top -= sizeof(T), sizeof(T));
+    return value;
+  }
+
+ private:
+  // Vectors lie apart from small values, which would leave them across cache lines.
+  template <class T>
+  static constexpr int kStackOf = sizeof(T) >= 32;
+
+  template <int Number>
+  FERRULE_FORCE_INLINE bool make_room(i64 bytes) {
+    Stack& stack = stacks_[Number];
+    if (bytes == 0 || !unlikely(stack.end - stack.top < bytes)) return true;
+    stack = run_.grown(Number, stack.top - stack.start, bytes);
+    return stack.start != nullptr;
+  }
+
+  template <class T>
+  FERRULE_FORCE_INLINE void put(T value) {
+    char*& top = stacks_[kStackOf<T>].top;
+    __builtin_memcpy(top, &value, sizeof(T));
+    top += sizeof(T);
+  }
+
+  Run& run_;
+  Stack stacks_[2];
+};
 
 }  // namespace ferrule::detail::emitted

@@ -45,7 +45,9 @@ class VersionPrinter {
       lengths_.push_back(format("e$0", {slot}));
     }
     inputs_ += extents_;
-    if (module.functions.size() > 1) share("CallStack", "stack");
+    if (module.functions.size() == 1) return;
+    share("CallStack", "stack");
+    share("Tape", "tape", "(run)");
   }
 
   /// A version that is `spare` serves only the rare calls that the other cannot.
@@ -64,7 +66,7 @@ class VersionPrinter {
       text += i == 0 ? "template <bool kGuards, bool kIsHot> " : "";
       text += spare ? "[[clang::optnone]] " : "";
       text += "[[gnu::noinline]] static " + format(head, {i}) + " {\n" + inputs_;
-      text += count == 1 ? "Tape tape(run);\n" + on_stack_ : "Tape& tape = run.tape();\n";
+      if (count == 1) text += "Tape tape(run);\n" + on_stack_;
       const Block& body = module_.functions[i].body;
       text += frames_of(body, kLargestFrame) + printer.body(body) + "}\n";
     }
@@ -112,10 +114,10 @@ class VersionPrinter {
   }
 
   /// Makes one object for all the functions.
-  void share(const std::string& type, const std::string& name) {
+  void share(const std::string& type, const std::string& name, const char* arguments = "") {
     params_.push_back(type + "& " + name);
     names_.push_back(name);
-    setup_ += type + " " + name + ";\n";
+    setup_ += type + " " + name + arguments + ";\n";
   }
 
   void keep_columns(const Node* load) {
