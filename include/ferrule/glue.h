@@ -35,10 +35,12 @@ enum class Stride { any, dense, shared };
 /// A length that the call gives, in `FerruleCall::extents`.
 template <int Slot>
 struct Extent {
-  FERRULE_FORCE_INLINE static std::int64_t of(const std::int64_t* extents) {
-    const std::int64_t extent = extents[Slot];
-    if (extent < 0) __builtin_unreachable();
-    return extent;
+  FERRULE_FORCE_INLINE static std::int64_t of(const std::int64_t* all) { return known(all[Slot]); }
+
+  /// The length, with what this build knows of it.
+  FERRULE_FORCE_INLINE static std::int64_t known(std::int64_t length) {
+    if (length < 0) __builtin_unreachable();
+    return length;
   }
 };
 
@@ -46,6 +48,7 @@ struct Extent {
 template <std::int64_t Value>
 struct Fixed {
   FERRULE_FORCE_INLINE static std::int64_t of(const std::int64_t*) { return Value; }
+  FERRULE_FORCE_INLINE static std::int64_t known(std::int64_t) { return Value; }
 };
 
 /// The array parameter number `Slot`.
@@ -97,9 +100,7 @@ struct TeamParam {
   using Type = Team;
 };
 
-struct ContextParam {
-  using Type = Context;
-};
+struct ContextParam {};
 
 /// What a CUDA launch must know of an op's code. The compiler's code has its own values.
 struct Launched {

@@ -75,18 +75,6 @@ class Cursor<Op, Param> : public PlainCursor {
   T value_;
 };
 
-/// One length of an array. A `Fixed` one is a constant in the kernel.
-template <class Extent>
-__device__ __forceinline__ std::int64_t known(Extent, std::int64_t length) {
-  if (length < 0) __builtin_unreachable();
-  return length;
-}
-
-template <std::int64_t Value>
-__device__ __forceinline__ std::int64_t known(glue::Fixed<Value>, std::int64_t) {
-  return Value;
-}
-
 /// Finds each member's part of a buffer.
 template <Role R, class T, int Slot, Stride S, class... Extents>
 class BufferCursor : public PlainCursor {
@@ -123,7 +111,7 @@ class BufferCursor : public PlainCursor {
 
   __device__ __forceinline__ Point<kRank == 0 ? 1 : kRank> extents() const {
     [[maybe_unused]] int axis = 0;
-    return {{known(Extents{}, extents_[axis++])...}};
+    return {{Extents::known(extents_[axis++])...}};
   }
 
   __device__ __forceinline__ std::int64_t size() const {
