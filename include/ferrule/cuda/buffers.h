@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 #include <type_traits>
@@ -41,14 +42,9 @@ void queue_conversion(void* to, const void* from, std::int64_t count, cudaStream
 }
 
 // Text travels in the parameters of a launch. A recorded copy would read host memory that is gone.
-template <int Size>
-struct Letters {
-  char text[Size];
-};
-
-template <int Size>
-__global__ void write_letters(char* to, Letters<Size> letters) {
-  to[threadIdx.x] = letters.text[threadIdx.x];
+template <std::size_t Size>
+__global__ void write_letters(char* to, std::array<char, Size> letters) {
+  to[threadIdx.x] = letters[threadIdx.x];
 }
 
 /// One array parameter of a call.
@@ -111,8 +107,8 @@ class Buffers {
     statics_ = take(call_.statics_bytes);
     for (std::int64_t done = 0; done < call_.statics_bytes; done += kPiece) {
       const auto size = static_cast<unsigned>(least(kPiece, call_.statics_bytes - done));
-      Letters<kPiece> letters{};
-      memcpy(letters.text, reinterpret_cast<const char*>(call_.statics) + done, size);
+      std::array<char, kPiece> letters{};
+      memcpy(letters.data(), reinterpret_cast<const char*>(call_.statics) + done, size);
       write_letters<<<1, size, 0, stream_of(call_)>>>(statics_ + done, letters);
     }
   }
@@ -252,8 +248,8 @@ void run_call(const FerruleCall& call, Work work, Kernels... kernels) {
     const Device& device = Device::of<Op>(call, give_verdict<kArrays<Op>>, kernels...);
     if (!call.data) return;
     Buffer table[kArrays<Op> + 1];
-    Results<kArrays<Op>> results{};
-    (describe<Op>(Params{}, call, table, results.each), ...);
+    std::array<Result, kArrays<Op> + 1> results{};
+    (describe<Op>(Params{}, call, table, results.data()), ...);
     Buffers buffers(call, table, kArrays<Op>);
     // Kernels that were queued before the host's code failed may fail too, and need their verdict.
     cpu::report_exceptions(call, [&] {
@@ -261,7 +257,7 @@ void run_call(const FerruleCall& call, Work work, Kernels... kernels) {
       buffers.finish();
     });
     FerruleMailbox* const mailbox = __atomic_load_n(call.mailbox, __ATOMIC_RELAXED);
-    give_verdict<<<1, kWarp, 0, stream_of(call)>>>(mailbox, call.name, results);
+    give_verdict<kArrays<Op>><<<1, kWarp, 0, stream_of(call)>>>(mailbox, call.name, results);
     check_work(call);
   });
 }

@@ -5,6 +5,7 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 
@@ -54,11 +55,6 @@ struct Result {
   bool is_float;       // Or complex. With all bits set, each such type is a NaN.
 };
 
-template <int Count>
-struct Results {
-  Result each[Count + 1];
-};
-
 __device__ __noinline__ inline void spoil(Result result) {
   const std::uint64_t word = result.is_float ? ~std::uint64_t{0} : 0;
   const bool is_aligned = reinterpret_cast<std::uintptr_t>(result.data) % 8 == 0;
@@ -91,13 +87,14 @@ __device__ __noinline__ inline void post(FerruleMailbox* mailbox, const char* op
 /// For one warp. `op` is a host address. A call behind a failure that the host has yet to collect
 /// may have read that one's integers, so its floats are spoilt too.
 template <int Count>
-__global__ void give_verdict(FerruleMailbox* mailbox, const char* op, Results<Count> results) {
+__global__ void give_verdict(FerruleMailbox* mailbox, const char* op,
+                             std::array<Result, Count + 1> results) {
   const bool has_failed = __any_sync(kAllLanes, state_of(record) != FERRULE_MAILBOX_EMPTY);
   const bool is_behind = __any_sync(kAllLanes, state_of(*mailbox) != FERRULE_MAILBOX_EMPTY);
   if (!has_failed && !is_behind) return;
 #pragma unroll
   for (int i = 0; i < Count; ++i) {
-    if (has_failed || results.each[i].is_float) spoil(results.each[i]);
+    if (has_failed || results[i].is_float) spoil(results[i]);
   }
   __syncwarp();
   // A call on another stream may still be writing the text, and then posts it itself.

@@ -122,11 +122,11 @@ __global__ void __launch_bounds__(Op::kBlock, Op::kBlock > 0)
   run_thread<Op>(space, Bound<Cursors, Traits<Op>::kAhead>{cursors, data, {}}...);
 }
 
-template <class Op, class Params>
+template <class Op, class Params = typename Op::Params, class Points = typename Op::Points>
 struct Launcher;
 
-template <class Op, class... Params>
-struct Launcher<Op, glue::List<Params...>> {
+template <class Op, class... Params, class... Extents>
+struct Launcher<Op, glue::List<Params...>, glue::List<Extents...>> {
   using Kernel = Traits<Op, glue::List<Params...>>;
 
   static auto function() { return kernel<Op, Cursor<Op, Params>...>; }
@@ -150,19 +150,11 @@ struct Launcher<Op, glue::List<Params...>> {
     return threads;
   }
 
-  template <class... Extents>
-  static std::int64_t describe_grid(glue::List<Extents...>, const FerruleCall& call,
-                                    [[maybe_unused]] Divisor* grid) {
-    ((*grid++ = Divisor(Extents::of(call.extents))), ...);
-    return (std::int64_t{1} * ... * Extents::of(call.extents));
-  }
-
   static void launch(Buffers& buffers, const Device& device, std::int64_t invocations,
                      std::int64_t slots, unsigned* met) {
     const FerruleCall& call = buffers.call();
-    Space<Kernel::kRank> space{};
-    space.met = met;
-    const std::int64_t points = describe_grid(typename Op::Points{}, call, space.grid);
+    Space<Kernel::kRank> space{.met = met, .grid = {Divisor(Extents::of(call.extents))...}};
+    const std::int64_t points = (std::int64_t{1} * ... * Extents::of(call.extents));
     std::int64_t launches = 1;
     space.count = invocations == 0 ? 0 : points;
     space.is_nested = call.batch_rank > 1;
@@ -217,19 +209,16 @@ struct Launch;
 
 template <class Op, class... Params, class... Codes>
 struct Launch<Op, glue::List<Params...>, glue::List<Codes...>> {
-  using All = glue::List<Params...>;
-  template <class Code>
-  using Next = Launcher<Stage<Op, Code>, All>;
-
   static void run(const FerruleCall* call, std::int64_t /*begin*/, std::int64_t invocations) {
     const auto work = [=](Buffers& buffers, const Device& device) {
-      if constexpr (Traits<Op, All>::kHasText) buffers.upload_statics();
+      if constexpr (Traits<Op>::kHasText) buffers.upload_statics();
       unsigned* const met = sizeof...(Codes) > 0 ? buffers.take_flag() : nullptr;
       const std::int64_t slots = least(buffers.place_scratch(16), Op::kInTurn ? 1 : INT64_MAX);
-      Launcher<Op, All>::launch(buffers, device, invocations, slots, met);
-      (Next<Codes>::launch(buffers, device, invocations, slots, met), ...);
+      Launcher<Op>::launch(buffers, device, invocations, slots, met);
+      (Launcher<Stage<Op, Codes>>::launch(buffers, device, invocations, slots, met), ...);
     };
-    run_call<Op, Params...>(*call, work, Launcher<Op, All>::function(), Next<Codes>::function()...);
+    run_call<Op, Params...>(*call, work, Launcher<Op>::function(),
+                            Launcher<Stage<Op, Codes>>::function()...);
   }
 };
 
