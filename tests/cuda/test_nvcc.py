@@ -24,7 +24,7 @@ from ferrule._native.definition import NativeDefinition
 from ferrule._programs import tuning
 from ferrule._signature import dtypes
 from ferrule._signature.model import TypeParam
-from ferrule._source import read_file
+from ferrule._source import read_file, read_text
 
 pytestmark = pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")
 
@@ -231,3 +231,19 @@ def test_builds_are_for_the_devices_architectures(monkeypatch, capabilities, fla
     job = jobs.Job("__global__ void k() {}", "k", BuildOptions.create(nvcc_flags=flags), "cuda")
     built = cuda.build_library(job, "cuda").path.read_bytes()
     assert sorted({name.decode() for name in re.findall(rb"-arch (sm_\d+)", built)}) == expected
+
+
+def test_the_bits_of_values_that_are_not_constants_are_counted_on_the_device():
+    counts = {"popcount": "popc", "countl_zero": "clz", "countr_zero": "(clz|bfind)"}
+    types = ("unsigned", "unsigned long", "unsigned long long")
+    cases = [(count, spelled) for count in counts for spelled in types]
+    kernels = "".join(
+        f'extern "C" __global__ void k{i}({spelled}* x) {{ *x = std::{count}(*x); }}\n'
+        for i, (count, spelled) in enumerate(cases)
+    )
+    text = f"{HEAD}#include <bit>\n{kernels}FERRULE_FUNCTION void f(Out<int> y) {{}}"
+    job = read_text(text, BuildOptions(simulate_cuda=True), "cuda").job("cuda")
+    ptx = jobs._run(job, "building", ["-ptx", "-o", "out"], "out", link=False).path.read_text()
+    for i, (count, spelled) in enumerate(cases):
+        body = ptx[ptx.index(f".entry k{i}(") :].partition("ret;")[0]
+        assert re.search(rf"\b{counts[count]}\.", body), (count, spelled)

@@ -49,14 +49,12 @@ __device__ inline void* __builtin_memmove(void* to, const void* from, std::size_
   return to;
 }
 
-#define FERRULE_BIT_COUNTS(suffix, Bits, popc, clz, ffs)                                \
-  __device__ inline int __builtin_popcount##suffix(Bits x) noexcept { return popc(x); } \
-  __device__ inline int __builtin_clz##suffix(Bits x) noexcept { return clz(x); }       \
-  __device__ inline int __builtin_ctz##suffix(Bits x) noexcept { return ffs(x) - 1; }
-FERRULE_BIT_COUNTS(, unsigned, __popc, __clz, __ffs)
-FERRULE_BIT_COUNTS(l, unsigned long, __popcll, __clzll, __ffsll)
-FERRULE_BIT_COUNTS(ll, unsigned long long, __popcll, __clzll, __ffsll)
-#undef FERRULE_BIT_COUNTS
+// nvcc has the others itself. It turns `__popc` and `__clz` into those, so they must stay its own.
+__device__ inline int __builtin_popcountl(unsigned long x) noexcept { return __popcll(x); }
+__device__ inline int __builtin_clzl(unsigned long x) noexcept { return __clzll(x); }
+__device__ inline int __builtin_ctz(unsigned x) noexcept { return __ffs(x) - 1; }
+__device__ inline int __builtin_ctzl(unsigned long x) noexcept { return __ffsll(x) - 1; }
+__device__ inline int __builtin_ctzll(unsigned long long x) noexcept { return __ffsll(x) - 1; }
 
 }  // extern "C"
 
