@@ -25,7 +25,6 @@ class Context {
   Context(const FerruleCall& call, std::int64_t sum_bytes, std::string_view scalars = {})
       : call_(call), sum_bytes_(sum_bytes), scalars_(scalars) {}
   Context(const Context&) = delete;
-  Context& operator=(const Context&) = delete;
   ~Context() {
     if (took_state_) call_.services->end_member(&call_);
   }

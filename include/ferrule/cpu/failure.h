@@ -98,7 +98,6 @@ class Exit {
   }
 
   Exit(const Exit&) = delete;
-  Exit& operator=(const Exit&) = delete;
 
   ~Exit() {
     if (started) started->release();

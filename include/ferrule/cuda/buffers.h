@@ -173,7 +173,6 @@ class Buffers {
   }
 
   Buffers(const Buffers&) = delete;
-  Buffers& operator=(const Buffers&) = delete;
   ~Buffers() {
     for (int i = 0; i < count_; ++i) {
       if (is_overwritten(i)) cudaFreeAsync(buffers_[i].data, stream_of(call_));

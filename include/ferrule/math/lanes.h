@@ -73,9 +73,7 @@ inline constexpr Lane<V> kRounder = pick<V>(0x1.8p23, 0x1.8p52);
 /// `x` in every lane, unless it is a `V` already.
 template <class V, class X>
 FERRULE_FORCE_INLINE V splat(X x) {
-  if constexpr (Vector<X>) {
-    return x;
-  } else if constexpr (Vector<V>) {
+  if constexpr (Vector<V> && !Vector<X>) {
     return static_cast<Lane<V>>(x) - V{};
   } else {
     return static_cast<V>(x);
@@ -127,24 +125,17 @@ FERRULE_FORCE_INLINE bool any_sign(Mask mask) {
   return FERRULE_ON_VECTORS(mask, __builtin_reduce_or(mask) < 0);
 }
 
-template <class Mask>
+FERRULE_FORCE_INLINE bool any(bool mask) { return mask; }
+template <Vector Mask>
 FERRULE_FORCE_INLINE bool any(Mask mask) {
-  if constexpr (!Vector<Mask>) {
-    return mask;
-  } else {
-    return any_sign(opaque(mask));
-  }
+  return any_sign(opaque(mask));
 }
 
 /// Whether to run code that mends the lanes of `mask` and leaves the others alone. A vector skips
 /// it when it can. A scalar always runs it, since a branch would stop its loop from vectorising.
 template <class Mask>
 FERRULE_FORCE_INLINE bool mend(Mask mask) {
-  if constexpr (Vector<Mask>) {
-    return __builtin_expect(any(mask), false);
-  } else {
-    return true;
-  }
+  return !Vector<Mask> || __builtin_expect(any(mask), false);
 }
 
 /// Calls a function of numbers on each lane, if there are any.

@@ -108,24 +108,20 @@ FERRULE_FORCE_INLINE Quadrant<V> quadrant(V x) {
 }
 
 // The branch comes last, so that `sin(x)` and `cos(x)` have all that precedes it in common.
-#define FERRULE_DEFINE(name)                                          \
-  template <class V>                                                  \
-  __attribute__((noinline, cold, const)) V huge_##name(V x, V y) {    \
-    if (!any(fabs(x) > kHugeAngle<V>)) return y;                      \
-    const auto mended = [](Lane<V> angle, Lane<V> usual) {            \
-      return fabs(angle) > kHugeAngle<V> ? libm::name(angle) : usual; \
-    };                                                                \
-    return each_lane(mended, x, y);                                   \
-  }                                                                   \
-  template <class V>                                                  \
-  FERRULE_FORCE_INLINE V name(V x) {                                  \
-    if constexpr (kNeverBranches<V>) {                                \
-      return quadrant(x).name();                                      \
-    } else {                                                          \
-      const V y = quadrant(x).name();                                 \
-      const bool huge = any(fabs(x) > kHugeAngle<V>);                 \
-      return __builtin_expect(huge, false) ? huge_##name(x, y) : y;   \
-    }                                                                 \
+#define FERRULE_DEFINE(name)                                              \
+  template <class V>                                                      \
+  __attribute__((noinline, cold, const)) V huge_##name(V x, V y) {        \
+    if (!any(fabs(x) > kHugeAngle<V>)) return y;                          \
+    const auto mended = [](Lane<V> angle, Lane<V> usual) {                \
+      return fabs(angle) > kHugeAngle<V> ? libm::name(angle) : usual;     \
+    };                                                                    \
+    return each_lane(mended, x, y);                                       \
+  }                                                                       \
+  template <class V>                                                      \
+  FERRULE_FORCE_INLINE V name(V x) {                                      \
+    const V y = quadrant(x).name();                                       \
+    const bool huge = !kNeverBranches<V> && any(fabs(x) > kHugeAngle<V>); \
+    return __builtin_expect(huge, false) ? huge_##name(x, y) : y;         \
   }
 FERRULE_PERIODIC(FERRULE_DEFINE)
 #undef FERRULE_DEFINE

@@ -54,17 +54,13 @@ class Complex {
   T real_, imag_;
 };
 
-template <class T>
-Complex(T, T) -> Complex<T>;
-
 namespace detail {
 
 template <class T>
 struct PartOf : std::type_identity<T> {};
 template <class Z>
 requires kIsComplex<Z> || ForeignComplex<Z>
-struct PartOf<Z> {
-  using type = typename Z::value_type;
+struct PartOf<Z> : std::type_identity<typename Z::value_type> {
 };
 
 /// The type of the real part of a real or complex `T`.
