@@ -47,9 +47,7 @@ class Oracle:
         while True:
             try:
                 return read()
-            except Unanswered:
-                self._run()
-            except CompileError:
+            except (Unanswered, CompileError):
                 if all(self._answers.values()):
                     raise
                 self._run()

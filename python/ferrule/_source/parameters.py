@@ -68,11 +68,8 @@ def parameters(written: Written, scope: Scope) -> list[model.Param]:
     if role == "Context" and not whole.endswith("&"):
         raise ValueError("a Context cannot be copied; write `Context&`")
     if role in ("Team", "Context"):
-        return [
-            (model.TeamParam if role == "Team" else model.ContextParam)(
-                written.name or f"_{role.lower()}"
-            )
-        ]
+        kind = model.TeamParam if role == "Team" else model.ContextParam
+        return [kind(written.name or f"_{role.lower()}")]
     if role == "Key":
         role, arguments = "In", ["", spelled, ""]
     return [*_arrays(written, role, arguments, scope)]
