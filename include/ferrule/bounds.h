@@ -16,16 +16,14 @@ namespace ferrule::detail {
 
 namespace cpu {
 
+/// No `catch` in the op's code can make a result of such a failure.
 template <int Rank>
-Failure& add_shape(Failure& failure, const Point<Rank>& shape, SourceLine at) {
+[[noreturn]] void fail_with_shape(Failure& failure, const Point<Rank>& shape, SourceLine at,
+                                  const char* advice = "") {
   for (int axis = 0; axis < Rank; ++axis) {
     failure.add(axis == 0 ? " (shape (%lld" : ", %lld", static_cast<long long>(shape[axis]));
   }
-  return failure.add(Rank == 1 ? ",), " : "), ").add_line(at.file, at.line).add(")");
-}
-
-/// No `catch` in the op's code can make a result of such a failure.
-[[noreturn]] inline void fail_for_good(const Failure& failure) {
+  failure.add(Rank == 1 ? ",), " : "), ").add_line(at.file, at.line).add(")%s", advice);
   record(failure.text);
   fail(failure);
 }
@@ -37,16 +35,14 @@ template <int Rank>
   Failure failure;
   failure.add("index %lld is out of range for axis %d of %s, which has length %lld",
               static_cast<long long>(index), axis, name, static_cast<long long>(shape[axis]));
-  add_shape(failure, shape, at);
-  if (index == shape[axis]) failure.add("; for an address alone, add to data()");
-  fail_for_good(failure);
+  fail_with_shape(failure, shape, at,
+                  index == shape[axis] ? "; for an address alone, add to data()" : "");
 }
 
 template <int Rank>
 [[noreturn, gnu::cold, gnu::noinline]] void fail_axis(const char* name, int axis, Point<Rank> shape,
                                                       SourceLine at) {
-  Failure failure;
-  fail_for_good(add_shape(failure.add("axis %d is out of range for %s", axis, name), shape, at));
+  fail_with_shape(Failure().add("axis %d is out of range for %s", axis, name), shape, at);
 }
 
 }  // namespace cpu
@@ -84,32 +80,24 @@ FERRULE_FORCE_INLINE void check_index(const char* name, const Point<Rank>& point
   if constexpr (Axis + 1 < Rank) check_index<Axis + 1>(name, point, extents, at);
 }
 
-#if defined(_OPENMP) && !defined(__CUDACC__)
-
-/// No thread can leave a parallel region. It fails the call and goes on, with the first element.
 template <int Rank>
-FERRULE_FORCE_INLINE Point<Rank> in_range(const char* name, const Point<Rank>& point,
-                                          const Point<Rank>& extents, SourceLine at) {
+FERRULE_FORCE_INLINE decltype(auto) in_range(const char* name, const Point<Rank>& point,
+                                             const Point<Rank>& extents, SourceLine at) {
+#if defined(_OPENMP) && !defined(__CUDACC__)
+  // No thread can leave a parallel region. It fails the call and goes on, with the first element.
   try {
     check_index(name, point, extents, at);
-    return point;
+    return Point<Rank>(point);
   } catch (const cpu::Failure&) {
     if (!cpu::is_in_openmp_region()) throw;
     check_index(name, Point<Rank>{}, extents, at);
-    return {};
+    return Point<Rank>{};
   }
-}
-
 #else
-
-template <int Rank>
-FERRULE_FORCE_INLINE const Point<Rank>& in_range(const char* name, const Point<Rank>& point,
-                                                 const Point<Rank>& extents, SourceLine at) {
   check_index(name, point, extents, at);
   return point;
-}
-
 #endif
+}
 
 template <int Rank>
 FERRULE_FORCE_INLINE void check_axis(const char* name, int axis, const Point<Rank>& extents,
