@@ -242,7 +242,7 @@ class Buffers {
 /// Calls `work(buffers, device)` between the start and the finish of the arrays among `Params`.
 /// A call with no arrays only sets the device up, and loads the `kernels`.
 template <class Op, class... Params, class Work, class... Kernels>
-void run_call(const FerruleCall& call, Work work, Kernels... kernels) {
+void run_call(glue::List<Params...>, const FerruleCall& call, Work work, Kernels... kernels) {
   cpu::report_exceptions(call, [&] {
     const Device& device = Device::of<Op>(call, give_verdict<kArrays<Op>>, kernels...);
     if (!call.data) return;

@@ -134,18 +134,20 @@ class BufferCursor : public PlainCursor {
     }
   }
 
-  /// The Scratch of an invocation that is about to run.
+  /// What an invocation that is about to run gets: of a Scratch, its worker's slot.
   template <bool Cleared>
-  __device__ __forceinline__ T* slot(T* data, const Worker& worker) const {
-    data = reinterpret_cast<T*>(reinterpret_cast<char*>(data) + worker.slot * strides_[0]);
-    if constexpr (Cleared) {
-      if (worker.teammate) {
+  __device__ __forceinline__ T* part(T* data, const auto& place, const Worker& worker) const {
+    if constexpr (R != Role::scratch) {
+      return member(data, place);
+    } else {
+      data = reinterpret_cast<T*>(reinterpret_cast<char*>(data) + worker.slot * strides_[0]);
+      if (Cleared && worker.teammate) {
         clear_together(data, size());
-      } else {
+      } else if (Cleared) {
         for (std::int64_t i = 0; i < size(); ++i) clear(data[i]);
       }
+      return data;
     }
-    return data;
   }
 
   __device__ __forceinline__ bool is_shared() const {
@@ -180,14 +182,11 @@ class Cursor<Op, glue::Array<R, T, Slot, S, Extents...>>
                                      const Worker& worker) const {
     constexpr int kRank = sizeof...(Extents);
     constexpr const char* kName = Op::kNames[Slot];
+    data = this->template part<kNeedsClearing<Op, Slot>>(data, place, worker);
     if constexpr (R == Role::sum) {
-      return SumView<T, kRank>({this->member(data, place), worker.teammate}, this->extents(),
-                               kName);
-    } else if constexpr (R == Role::scratch) {
-      return View<T, kRank>(this->template slot<kNeedsClearing<Op, Slot>>(data, worker),
-                            this->extents(), kName);
+      return SumView<T, kRank>({data, worker.teammate}, this->extents(), kName);
     } else {
-      return View<Stored<R, T>, kRank>(this->member(data, place), this->extents(), kName);
+      return View<Stored<R, T>, kRank>(data, this->extents(), kName);
     }
   }
 };
@@ -213,13 +212,10 @@ class Cursor<Op, glue::Array<R, T, Slot, S>> : public BufferCursor<R, Stored<R, 
 
   __device__ __forceinline__ Stored<R, T>& at(Stored<R, T>* data, auto& values, const auto& place,
                                               const Worker& worker) const {
-    if constexpr (R == Role::scratch) {
-      return *this->template slot<kNeedsClearing<Op, Slot>>(data, worker);
-    } else {
-      Stored<R, T>& own = kIsDense && worker.is_packed ? values.of[0] : *this->member(data, place);
-      if constexpr (R == Role::out && Op::kOwnsMember && kNeedsClearing<Op, Slot>) clear(own);
-      return own;
-    }
+    data = this->template part<kNeedsClearing<Op, Slot>>(data, place, worker);
+    Stored<R, T>& own = kIsDense && worker.is_packed ? values.of[0] : *data;
+    if constexpr (R == Role::out && Op::kOwnsMember && kNeedsClearing<Op, Slot>) clear(own);
+    return own;
   }
 
   // The values go round, so that a long kernel's code need not be there for each.

@@ -21,21 +21,21 @@ inline constexpr int kScalarBytes = 16;
 template <class Op>
 class Member {
  public:
-  Member(const Buffers& buffers, std::int64_t index) : buffers_(buffers), index_(index) {
-    for (int slot = 0; slot < buffers.count(); ++slot) {
+  Member(const Buffers& buffers, std::int64_t index) : buffers_(buffers), index_(index) {}
+
+  template <class... Params>
+  void run(glue::List<Params...>) const {
+    std::string_view scalars;
+    for (int slot = 0; slot < buffers_.count(); ++slot) {
       if (!is_scalar(slot)) continue;
-      scalars_ = {scalar(0), kArrays<Op> * kScalarBytes};
-      if (buffers[slot].role == Role::in || buffers[slot].role == Role::inout) {
+      scalars = {scalar(0), kArrays<Op> * kScalarBytes};
+      if (buffers_[slot].role == Role::in || buffers_[slot].role == Role::inout) {
         transfer(slot, scalar(slot), address<char>(slot));
       } else {
         memset(scalar(slot), 0, kScalarBytes);
       }
     }
-  }
-
-  template <class... Params>
-  void run() const {
-    Context context(buffers_.call(), 0, scalars_);
+    Context context(buffers_.call(), 0, scalars);
     Op::call(get(Params{}, context)...);
     check(cudaGetLastError(), "a launch or another CUDA call failed");
     for (int slot = 0; slot < buffers_.count(); ++slot) {
@@ -99,23 +99,19 @@ class Member {
 
   const Buffers& buffers_;
   std::int64_t index_;
-  std::string_view scalars_;
 };
 
 /// Each run of the code takes `Members` of the batch: one, or the length of `...` in its dims.
-template <class Op, class Members, class Params = typename Op::Params>
-struct Function;
-
-template <class Op, class Members, class... Params>
-struct Function<Op, Members, glue::List<Params...>> {
+template <class Op, class Members>
+struct Function {
   static void run(const FerruleCall* call, std::int64_t begin, std::int64_t end) {
-    run_call<Op, Params...>(*call, [=](Buffers& buffers, const Device&) {
+    run_call<Op>(typename Op::Params{}, *call, [=](Buffers& buffers, const Device&) {
       if (begin == end) return;
       buffers.place_scratch(kPartAlignment);  // Members take turns on the stream, and share it.
       const std::int64_t step = most(1, Members::of(call->extents));
       for (std::int64_t member = begin; member < end; member += step) {
         buffers.clear_scratch();
-        Member<Op>(buffers, member).template run<Params...>();
+        Member<Op>(buffers, member).run(typename Op::Params{});
       }
     });
   }

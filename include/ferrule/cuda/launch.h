@@ -204,11 +204,11 @@ struct Stage : Code {
   static constexpr std::string_view kSelfCleared = Op::kSelfCleared, kMaxima = Op::kMaxima;
 };
 
-template <class Op, class Params = typename Op::Params, class Codes = typename Op::Stages>
+template <class Op, class Codes = typename Op::Stages>
 struct Launch;
 
-template <class Op, class... Params, class... Codes>
-struct Launch<Op, glue::List<Params...>, glue::List<Codes...>> {
+template <class Op, class... Codes>
+struct Launch<Op, glue::List<Codes...>> {
   static void run(const FerruleCall* call, std::int64_t /*begin*/, std::int64_t invocations) {
     const auto work = [=](Buffers& buffers, const Device& device) {
       if constexpr (Traits<Op>::kHasText) buffers.upload_statics();
@@ -217,8 +217,8 @@ struct Launch<Op, glue::List<Params...>, glue::List<Codes...>> {
       Launcher<Op>::launch(buffers, device, invocations, slots, met);
       (Launcher<Stage<Op, Codes>>::launch(buffers, device, invocations, slots, met), ...);
     };
-    run_call<Op, Params...>(*call, work, Launcher<Op>::function(),
-                            Launcher<Stage<Op, Codes>>::function()...);
+    run_call<Op>(typename Op::Params{}, *call, work, Launcher<Op>::function(),
+                 Launcher<Stage<Op, Codes>>::function()...);
   }
 };
 

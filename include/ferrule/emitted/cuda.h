@@ -46,8 +46,7 @@ __device__ __forceinline__ void add_together(T* address, T term) {
 /// Shared memory, of which each group in a block has its own.
 template <class T, int Count, int Tag, int Group, int Block>
 __device__ __forceinline__ T* of_group() {
-  constexpr int kRounded =
-      (Count * sizeof(T) / 16 + (Count * sizeof(T) % 16 != 0 || Count == 0)) * 16 / sizeof(T);
+  constexpr int kRounded = cuda::round_up(cuda::most(Count * sizeof(T), 1), 16) / sizeof(T);
   T* const all = cuda::shared_memory<T, kRounded*(Block / Group), Tag>();
   return Block == Group ? all : all + threadIdx.x / Group * kRounded;
 }
