@@ -37,15 +37,6 @@ FERRULE_FORCE_INLINE constexpr FloatResult<A, B> power(A a, B b) {
   return libm::pow(x, promote<A, B>(b));
 }
 
-template <class A>
-FERRULE_FORCE_INLINE A without_derivative(A a) {
-  if constexpr (Integer<A> || Long<A>) {
-    return a;
-  } else {
-    return static_cast<A>(math::like(static_cast<Compute<A>>(a), Compute<A>(0)));
-  }
-}
-
 }  // namespace detail
 
 // clang-format off
@@ -121,13 +112,17 @@ FERRULE_FORCE_INLINE detail::FloatResult<A...> lerp(A... a) {
   return detail::math::lerp(detail::promote<A...>(a)...);
 }
 
-/// The same value, with no derivative.
-template <class... A> requires detail::Reals<1, A...>
-FERRULE_FORCE_INLINE auto stop_gradient(A... a) {
-  return (detail::without_derivative(a), ...);
-}
-
 // These have one more parameter pack, always empty, for the same reason that the rest are variadic.
+
+/// The same value, with no derivative.
+template <detail::Real A, class... None> requires(sizeof...(None) == 0)
+FERRULE_FORCE_INLINE A stop_gradient(A a, None...) {
+  if constexpr (detail::Integer<A> || detail::Long<A>) {
+    return a;
+  } else {
+    return static_cast<A>(detail::math::like(detail::promote<A>(a), detail::Compute<A>(0)));
+  }
+}
 
 template <detail::Real A, detail::Real R, class... None> requires(sizeof...(None) == 0)
 FERRULE_FORCE_INLINE void sincos(A a, R* sine, R* cosine, None...) {

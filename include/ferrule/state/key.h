@@ -49,14 +49,13 @@ constexpr int field_count() {
   }
 }
 
-/// Of a plain struct, a pair or a tuple.
+/// Calls `visit` with all the fields of a plain struct, a pair or a tuple.
 template <class T, class Visit>
-void for_each_field(const T& object, Visit visit) {
-  const auto visit_all = [&](const auto&... fields) { (visit(fields), ...); };
+void with_fields(const T& object, Visit visit) {
 #define FERRULE_VISIT(count, ...)              \
   if constexpr (field_count<T>() == (count)) { \
     const auto& [__VA_ARGS__] = object;        \
-    visit_all(__VA_ARGS__);                    \
+    visit(__VA_ARGS__);                        \
   }
   FERRULE_VISIT(1, a)
   FERRULE_VISIT(2, a, b)
@@ -189,7 +188,7 @@ class StateKey {
       return;
     } else if constexpr (field_count<T>() > 0) {
       // Field by field, as a member may be a string_view, and padding holds anything.
-      for_each_field(value, [this](const auto& field) { add(field); });
+      with_fields(value, [this](const auto&... fields) { (add(fields), ...); });
     } else if constexpr (std::has_unique_object_representations_v<T>) {
       add_bytes(&value, sizeof(T));
     } else {
