@@ -61,9 +61,8 @@ void CpuPrinter::push(const Block& pushes) {
 
 std::string CpuPrinter::element(const Node* access) const {
   Value offset = Uniformity::member_offset(access);
-  if (!offset) return Printer::element(access);
-  return format("$0[i64($1 + $2)]",
-                {buffer_name(access->buffer), name(offset), name(access->args[0])});
+  const std::string start = offset ? name(offset) + " + " : "";
+  return format("$0[i64($1$2)]", {buffer_name(access->buffer), start, name(access->args[0])});
 }
 
 void CpuPrinter::call(const Node* node) {

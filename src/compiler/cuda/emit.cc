@@ -59,13 +59,10 @@ class CudaPrinter : public Printer {
   }
 
   void method(const std::string& title, const Texts& params, const std::function<void()>& body) {
-    Texts types = {"class = void"}, declared;
+    Texts declared;
     if (!params.empty()) declared.emplace_back("[[maybe_unused]] const cuda::Worker& worker");
-    for (const std::string& each : params) {
-      types.push_back("class T" + each);
-      declared.push_back(format("[[maybe_unused]] T$0&& $0", {each}));
-    }
-    line("template <" + joined(types) + ">");
+    for (const std::string& each : params) declared.push_back("[[maybe_unused]] auto&& " + each);
+    if (params.empty()) line("template <class = void>");
     open("__device__ __forceinline__ void " + title + "(" + joined(declared) + ")");
     line("#if defined(__CUDA_ARCH__)");
     body();

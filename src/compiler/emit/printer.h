@@ -207,10 +207,6 @@ class Printer {
         args);
   }
 
-  virtual std::string element(const Node* access) const {
-    return format("$0[i64($1)]", {buffer_name(access->buffer), name(access->args[0])});
-  }
-
   virtual void write(Node* node) {
     const char* adds = node->buffer->is_maximum ? "$0 = most($0, $1);" : "$0 += $1;";
     line(format(node->op == Op::store ? "$0 = $1;" : adds,
@@ -249,6 +245,7 @@ class Printer {
 
   /// The statement that leaves the invocation, given a call that reports why.
   virtual std::string leave(const std::string& report) const = 0;
+  virtual std::string element(const Node* access) const = 0;
   virtual void push(const Block& pushes) = 0;
 
   const Module& module;
