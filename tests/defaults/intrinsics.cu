@@ -75,10 +75,11 @@ template <int kLength>
 FERRULE_KERNEL void forgets(In<uint32_t, "n"> x, Out<int32_t, "4"> y) {
 #if defined(__CUDA_ARCH__)
   int one = 1, sum, counts[kLength][2];
-  Pair pair;
+  Pair pair /* unset */;
+  const Pair ones{one, one}, copy = ones;
   for (int64_t i = 0; i < x.size(); ++i) {
     sum += __popc(x(i));
-    counts[x(i) % kLength][blockIdx.y % 2] += one;
+    counts[x(i) % kLength][blockIdx.y % 2] += copy.second;
     pair.second += int(x(i));
   }
   y(0) = sum, y(1) = counts[3][0], y(2) = pair.second;

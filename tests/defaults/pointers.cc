@@ -151,7 +151,43 @@ FERRULE_KERNEL void unset(Team team, Row x, In<int32_t> k, Out<float> y) {
   team.once([&] { y = pairwise(own, 100) + pairwise(&tile(0), 8); });
 }
 
+FERRULE_KERNEL void read_first(Row x, In<int32_t> k, Out<float> direct) {
+  float own[64];
+  own[k] += x(1);
+  for (int i = 0; i < 8 + k; ++i) direct += own[i];
+}
+
+FERRULE_KERNEL void read_first_by_recursion(Row x, In<int32_t> k, Out<float> y) {
+  float own[64];
+  own[k] += x(1);
+  y = pairwise(own, 8 + k);
+}
+
+FERRULE_KERNEL void strides_past_a_table(Row x, In<int32_t> k, Out<float> y) {
+  const float table[] = {1, 2, 3, 4};
+  Cursor column{table + 1, k};
+  y = take(column, int(x(1)));
+}
+
 #if !defined(__CUDACC__)
+
+struct Step {
+  const Step* before;
+  const float* values;
+};
+
+/// At the end of the path, it reads the array of the call that is `back` steps away.
+float path(const Step* before, int depth, int back, int k) {
+  const float own[] = {float(depth), float(2 * depth)};
+  const Step step{before, own};
+  if (depth > 0) return path(&step, depth - 1, back, k) + own[k > 5];
+  for (before = &step; back > 0; --back) before = before->before;
+  return before->values[k];
+}
+
+FERRULE_KERNEL void on_a_path(In<int32_t> back, In<int32_t> k, Out<float> y) {
+  y = path(nullptr, 40, back, k);
+}
 
 FERRULE_KERNEL void of_heap(Row x, In<int32_t> k, Out<float> y) {
   const std::vector<float> own(x.begin(), x.end());

@@ -158,17 +158,24 @@ def test_a_static_counter_counts_in_order():
 
 
 @pytest.mark.parametrize(
-    "call", ['snprintf(text, 16, "%d", int(k))', 'sprintf(text, "%d", int(k))']
+    ("variable", "call"),
+    [
+        ("char text[16]", 'snprintf(text, 16, "%d", int(k))'),
+        ("char text[16]", 'sprintf(text, "%d", int(k))'),
+        ("char* text = new char[16]", 'snprintf(text, 16, "%d", int(k))'),
+    ],
 )
-def test_invocations_take_turns_at_a_static_that_a_library_writes(call):
+def test_invocations_take_turns_at_a_static_that_a_library_writes(variable, call):
     source = """#include <ferrule/ferrule.h>
     #include <cstdio>
     #include <cstdlib>
     using namespace ferrule;
     FERRULE_KERNEL void echo(In<int32_t> k, Out<int32_t> y) {
-      static char text[16];
+      static VARIABLE;
       CALL;
       y = atoi(text);
     }"""
-    echo, k = ferrule.load_inline(source, defines={"CALL": call}).echo, np.arange(400_000)
+    echo = ferrule.load_inline(source, defines={"VARIABLE": variable, "CALL": call}).echo
+    k = np.arange(400_000)
+    assert "one thread, as a library may change the variable `text`" in str(echo.explain(k))
     np.testing.assert_array_equal(echo(k), k)

@@ -86,6 +86,24 @@ def test_arrays_that_recursion_reads_start_at_zero(ops):
     np.testing.assert_array_equal(ops.unset(ROW, np.int32([100, 1] * 20)), [4250, 1] * 20)
 
 
+@pytest.mark.simulated
+@pytest.mark.parametrize("name", ["read_first", "read_first_by_recursion"])
+def test_a_large_local_that_is_read_first_starts_at_zero(ops, name):
+    np.testing.assert_array_equal(getattr(ops, name)(ROW, np.int32([1, 2, 3])), [2, 2, 2])
+
+
+def test_memory_may_keep_a_pointer_a_stride_past_a_constant():
+    assert ferrule.load(SOURCE).strides_past_a_table(ROW, 2) == 60
+
+
+def test_a_pointer_finds_the_array_of_any_running_call():
+    on_a_path, back = ferrule.load(SOURCE).on_a_path, np.arange(41)
+    np.testing.assert_array_equal(on_a_path(back, 1), 2 * back + back.sum())
+    for each in back:
+        with pytest.raises(FAILED, match=STRAYS):
+            on_a_path(each, 2).block_until_ready()
+
+
 def test_a_library_gets_the_real_address_of_a_view_or_none():
     script = f"""
     import ferrule, jax, numpy as np

@@ -5,7 +5,6 @@ They lead a fault to include/ferrule/cpu/guards.h, or make it one that src/runti
 
 import platform
 import re
-import sys
 
 from ferrule._build import clang, toolchain
 from ferrule._native import checked, compiler_warnings
@@ -59,7 +58,4 @@ def flags(source: Source, target: str = "cpu") -> tuple[str, ...]:
     # A sanitizer that the user asks for reports these faults itself, under the same symbols.
     if not any(flag.startswith("-fsanitize=") for flag in given):
         found += ("-DFERRULE_GUARDS_UNDEFINED", *_CHECKING[family])
-    if sys.platform == "linux":
-        found += WRAPPING
-        found += _PROBING[family] if platform.machine() == "x86_64" else ()
-    return found
+    return found + WRAPPING + (_PROBING[family] if platform.machine() == "x86_64" else ())

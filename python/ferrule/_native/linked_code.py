@@ -5,7 +5,6 @@ build links that library, and so sees what an effect did to the code's variables
 """
 
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -29,7 +28,7 @@ def keeper(source: Source, platform: str) -> Source | None:
     """The source whose library keeps the code for `platform`, if there is any to share."""
     on_cuda, options = platform != "cpu", source.options
     # Device code that is linked must lie in each library that calls it.
-    if sys.platform != "linux" or (on_cuda and matching(options.nvcc_flags, "-rdc|--relocat")):
+    if on_cuda and matching(options.nvcc_flags, "-rdc|--relocat"):
         return None
     for each in source.loaded_with:
         has_host_ops = any(op.kind is not Kind.KERNEL for op in each.signatures)

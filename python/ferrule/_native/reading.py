@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 from ferrule._build import clang, inputs, jobs
@@ -23,7 +23,7 @@ from ferrule._programs.tuning import general
 from ferrule._source import Source, device_code
 from ferrule._source.device_code import Headers
 
-_Finish = Callable[[int, bytes, Callable[[bytes], bytes]], bytes]
+_Edit = Callable[[bytes], bytes]
 
 _FLAGS = (
     "-DFERRULE_READING",
@@ -62,16 +62,17 @@ def read(
 def job_and_text(
     source: Source, instance: Instance, platform: str, order: int = 0, general: bool = True
 ) -> tuple[jobs.Job, Product]:
-    def text_of(job: jobs.Job, finish: _Finish = _optimised) -> Product:
-        version = f"{_version()} {finish.__name__} to order {order}"
-        return jobs.optimised_llvm(job, partial(finish, order), version)
+    def text_of(job: jobs.Job, *edits: _Edit) -> Product:
+        version = f"{_version()} {[each.__name__ for each in edits]} to order {order}"
+        return jobs.optimised_llvm(job, partial(_optimised, order, edits), version)
 
     def on_device(headers: Headers) -> tuple[jobs.Job, Product]:
         job = unreadable.without_errors(_job(source, instance, headers))
-        product = text_of(job, _with_toolkit if headers is Headers.TOOLKIT else _for_device)
+        trusting = [unreadable.trusting_toolkit] * (headers is Headers.TOOLKIT)
+        product = text_of(job, *trusting, _closed)
         # A mark outside the kernel may stand for code that sets a variable as the library loads.
         has_marks = unreadable.check_marks(product.path.read_bytes(), job)
-        return job, text_of(job) if has_marks and headers is not Headers.TOOLKIT else product
+        return job, text_of(job, *trusting) if has_marks else product
 
     if not device_code.is_needed(source, platform):
         return (job := _job(source, instance)), text_of(job)
@@ -104,7 +105,9 @@ def _job(source: Source, instance: Instance, headers: Headers | None = None) -> 
     return job.with_options(cxx_flags=matching(job.options.cxx_flags, clang.MEANING))
 
 
-def _optimised(order: int, plain: bytes, optimiser: Callable[[bytes], bytes]) -> bytes:
+def _optimised(order: int, edits: Sequence[_Edit], plain: bytes, optimiser: _Edit) -> bytes:
+    for edit in edits:
+        plain = edit(plain)
     optimise = partial(helper_rules.expanded, order=order, optimise=optimiser)
     prepared = preparing.prepared(plain)
     probed = preparing.with_probes(prepared)
@@ -113,13 +116,9 @@ def _optimised(order: int, plain: bytes, optimiser: Callable[[bytes], bytes]) ->
     return pointers.note(plain) + optimise(prepared)
 
 
-def _for_device(order: int, plain: bytes, optimise: Callable[[bytes], bytes]) -> bytes:
+def _closed(plain: bytes) -> bytes:
     """No other library sees a variable, so LLVM may take one that nothing writes as a constant."""
-    return _optimised(order, _EXTERNAL_VARIABLE.sub(rb"\1internal global ", plain), optimise)
-
-
-def _with_toolkit(order: int, plain: bytes, optimise: Callable[[bytes], bytes]) -> bytes:
-    return _optimised(order, unreadable.trusting_toolkit(plain), optimise)
+    return _EXTERNAL_VARIABLE.sub(rb"\1internal global ", plain)
 
 
 def prints(source: Source, instance: Instance) -> bool:

@@ -20,7 +20,7 @@ const std::map<std::string_view, Scalar> kNamedScalars = {{"half", Scalar::f16},
                                                           {"ptr", Scalar::i64}};
 const Words kOtherTypes = {"void", "x86_fp80", "fp128", "ppc_fp128", "metadata", "token", "label"};
 const Words kZeros = {"false", "null", "undef", "poison", "zeroinitializer"};
-const Words kConstantWords = {"true", "c", "splat", "getelementptr", "inttoptr", "ptrtoint", "asm"};
+const Words kConstantWords = {"true", "c", "splat", "getelementptr", "inttoptr", "ptrtoint"};
 const Words kTwoOperands = {"add",  "sub",  "mul",  "sdiv", "udiv", "srem", "urem",
                             "shl",  "lshr", "ashr", "and",  "or",   "xor",  "fadd",
                             "fsub", "fmul", "fdiv", "frem", "icmp", "fcmp"};
@@ -170,7 +170,6 @@ class Parser {
 
   Operand value(const Type* its, int depth = 0, Operand made = {}) {
     using enum Operand::Kind;
-    if (s_->at("asm")) throw Refusal(kHasAssembly);
     if (!starts_value(s_->peek()) || depth > kDeepest) s_->refuse("a value");
     const Token& first = s_->next();
     made.type = its;
