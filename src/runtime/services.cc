@@ -130,9 +130,8 @@ void* grow_area(int number, int64_t bytes, int64_t kept) noexcept {
   bytes = divide_up(whole_lines(bytes), page) * page;
   void* const larger = std::aligned_alloc(page, bytes);
   if (!larger) return nullptr;
-#ifdef MADV_HUGEPAGE  // Small pages take many times longer to fault in than a tape takes to write.
+  // Small pages take many times longer to fault in than a tape takes to write.
   if (page == kHugePage) madvise(larger, bytes, MADV_HUGEPAGE);
-#endif
   if (kept > 0) std::memcpy(larger, area.start.get(), kept);
   area.start.reset(larger);
   area.bytes = bytes;

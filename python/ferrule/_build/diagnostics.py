@@ -15,7 +15,7 @@ _INCLUDED = re.compile(r"(?:In file included|\s+) from (?P<file>.*?):(?P<line>\d
 _INLINED = re.compile(r"\s+inlined from '.*' at (?P<file>.*?):(?P<line>\d+):\d+[:,]$")
 _NVCC_FRAME = re.compile(r".* at line (?P<line>\d+) of (?P<file>.*?)\s*$")
 _MISSING_LIBRARY = re.compile(
-    r"(?:cannot find|unable to find library|library not found for) (?:-l)?(.+?)(?:: No such.*)?$",
+    r"(?:cannot find|unable to find library) (?:-l)?(.+?)(?:: No such.*)?$",
     re.MULTILINE,
 )
 _UNDEFINED = re.compile(r"undefined (?:reference to [`'](.*)'|(?:hidden )?symbol: (.*))")

@@ -63,8 +63,8 @@ def matching(flags: Sequence[str], pattern: str) -> tuple[str, ...]:
 def host_machine(given: Sequence[str]) -> tuple[str, ...]:
     """Flags for this CPU, unless the flags `given` choose one."""
     chosen = any(flag.startswith(("-march=", "-mcpu=")) for flag in given)
-    machine = platform.machine().lower()
-    if machine in ("x86_64", "amd64"):
+    machine = platform.machine()
+    if machine == "x86_64":
         return (*(() if chosen else ("-march=native",)), "-mprefer-vector-width=512")
     return ("-mcpu=native",) if machine.startswith(("aarch64", "arm", "ppc")) and not chosen else ()
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 StrPath: TypeAlias = str | os.PathLike[str]
 
 _MACRO = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)
-_LIBRARY_FILE = re.compile(r".*\.(a|o|dylib|so(\.\d+)*)")
+_LIBRARY_FILE = re.compile(r".*\.(a|o|so(\.\d+)*)")
 _UNSAFE_MATH = re.compile(
     r"(?<![^\s,=])(-Ofast|--optimize=fast|(-f|--)(fast-math|unsafe-math-optimizations"
     r"|finite-math-only|associative-math|no-honor-nans|no-honor-infinities|fp-model=fast\w*"

@@ -27,8 +27,6 @@ _OTHER_VARIABLES = (
     "GCC_EXEC_PREFIX",
     "CCC_OVERRIDE_OPTIONS",
     "CCACHE_COMPILER",
-    "SDKROOT",
-    "MACOSX_DEPLOYMENT_TARGET",
     "NIX_CFLAGS_COMPILE",
     "NIX_LDFLAGS",
     "NVCC_CCBIN",
@@ -143,7 +141,7 @@ def _describe(command: tuple[str, ...], flags: Sequence[str]) -> Compiler:
         report = output("-std=c++20", "-E", "-v", "-x", "c++", os.devnull)
         version = re.search(r"^.*\b(gcc|clang) version.*", report, re.MULTILINE)
         listed = report.partition("search starts here")[2].partition("End of search list")[0]
-        includes = re.findall(r"^ (/.*?)(?: \(framework directory\))?$", listed, re.MULTILINE)
+        includes = re.findall(r"^ (/.*)$", listed, re.MULTILINE)
         includes += re.findall(r'ignoring nonexistent directory "(.*)"', report)
         found = re.search(r"^libraries: =?(.*)", output("-print-search-dirs"), re.MULTILINE)
         libraries = [*(found[1].split(os.pathsep) if found else ()), "/usr/local/lib"]

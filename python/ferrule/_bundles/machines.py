@@ -21,18 +21,13 @@ _LEVELS: dict[str, dict[str, tuple[str, ...]]] = {
 }
 
 
-def _architecture() -> str:
-    name = platform.machine().lower()
-    return {"amd64": "x86_64", "arm64": "aarch64"}.get(name, name)
-
-
 def this_machine() -> str:
-    return f"{sys.platform}-{_architecture()}"
+    return f"{sys.platform}-{platform.machine()}"
 
 
 def levels() -> dict[str, tuple[str, ...]]:
     """Elsewhere, Ferrule gives the compiler no flag for the CPU in any build."""
-    return _LEVELS.get(_architecture(), {BASELINE: ()})
+    return _LEVELS.get(platform.machine(), {BASELINE: ()})
 
 
 def usable_levels() -> list[str]:
