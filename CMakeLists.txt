@@ -24,11 +24,13 @@ if(NOT FERRULE_XLA_INCLUDE)
 endif()
 find_package(nanobind CONFIG REQUIRED PATHS "${nanobind_package}/cmake" NO_DEFAULT_PATH)
 
+include_directories(include src)
+include_directories(SYSTEM "${FERRULE_XLA_INCLUDE}")
+link_libraries(${CMAKE_DL_LIBS})
+
 # One extension module of the package.
 function(ferrule_module name)
   nanobind_add_module(${name} NOMINSIZE NB_SUPPRESS_WARNINGS ${ARGN})
-  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
-  target_include_directories(${name} SYSTEM PRIVATE "${FERRULE_XLA_INCLUDE}")
   target_compile_options(${name} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
   install(TARGETS ${name} LIBRARY DESTINATION ferrule COMPONENT modules)
 endfunction()

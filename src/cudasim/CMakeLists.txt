@@ -4,12 +4,8 @@ add_library(ferrule_cudasim SHARED
   copies.cc device.cc grid.cc hooks.cc launch.cc memory.cc proxy.cc streams.cc)
 set_target_properties(ferrule_cudasim PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-target_include_directories(ferrule_cudasim PRIVATE
-  "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
-target_include_directories(ferrule_cudasim SYSTEM PRIVATE "${FERRULE_XLA_INCLUDE}")
 # GCC 12's -Wrestrict misfires inside std::string.
 target_compile_options(ferrule_cudasim PRIVATE -O2 -Wall -Wextra -Wno-missing-field-initializers
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 target_link_options(ferrule_cudasim PRIVATE LINKER:-Bsymbolic-functions)
-target_link_libraries(ferrule_cudasim PRIVATE ${CMAKE_DL_LIBS})
 install(TARGETS ferrule_cudasim LIBRARY DESTINATION ferrule/cudasim COMPONENT modules)
