@@ -70,8 +70,6 @@ FERRULE_EXPORT void __tsan_write_range(void* address, size_t bytes) {
 FERRULE_EXPORT void __tsan_vptr_read(void** address) { see(address, 8, true, false); }
 FERRULE_EXPORT void __tsan_vptr_update(void** address, void*) { see(address, 8, false, true); }
 FERRULE_EXPORT void __tsan_init() {}
-FERRULE_EXPORT void __tsan_func_entry(void*) {}
-FERRULE_EXPORT void __tsan_func_exit() {}
 FERRULE_EXPORT void __tsan_atomic_signal_fence(int) {}
 FERRULE_EXPORT void __tsan_atomic_thread_fence(int) {
   __atomic_thread_fence(__ATOMIC_SEQ_CST);
