@@ -61,10 +61,8 @@ def _cleared(source: Source, instance: Instance, job: jobs.Job, platform: str) -
 
 def _declarations(plain: bytes, _: Callable[[bytes], bytes]) -> bytes:
     """As JSON: the file, line and name of each local that Clang clears."""
-    cleared, files = (
-        {each for _, each in _CLEARED.findall(plain)},
-        dict(preparing.FILE.findall(plain)),
-    )
+    cleared = {each for _, each in _CLEARED.findall(plain)}
+    files = dict(preparing.FILE.findall(plain))
 
     def path_of(file: bytes) -> str:
         path = re.sub(rb"\\(\w\w)", lambda code: bytes.fromhex(code[1].decode()), files[file])

@@ -15,7 +15,12 @@ _QUALIFIERS += " __launch_bounds__(...)"
 _BLANKED = "".join(f"#undef {q.removesuffix('(...)')}\n#define {q}\n" for q in _QUALIFIERS.split())
 INTERLUDE = f"#include <ferrule/reading/device_code.h>\n{_BLANKED}"
 _INTRINSICS = "".join(f"#include <ferrule/cudasim/{h}.h>\n" for h in ("atomics", "maths", "warp"))
-_OF_A_LAUNCH = "#include <ferrule/reading/launch.h>\n"
+# What is known of a launch proves some checks. As a local, shared memory would be a thread's own.
+_OF_A_LAUNCH = """#define __shared__ thread_local
+#define threadIdx (uint3{threadIdx.x % 1024, 0, 0})
+#define blockDim (dim3(blockDim.x % 32 * 32 + 32))
+#define gridDim (dim3(gridDim.x % 0x7fffffff + 1))
+"""
 _SHARED = '#define __shared__ __attribute__((annotate("__shared__")))\n'
 _AS_SIMULATED = f"#include <cuda_runtime.h>\n{_BLANKED}{_SHARED}"
 # Without an architecture, the toolkit gives its atomics empty bodies.
