@@ -346,11 +346,9 @@ Values Instructions::call_outside(const Instruction& instruction, Values x) {
       throw Refusal(cause + ", whose code Ferrule cannot see, and which returns a struct");
     }
     Value both = b.external(name, Scalar::i128, x);
-    Values values;
-    for (const auto& [offset, leaf] : type.leaves()) {
-      values.push_back(b.bits(both, static_cast<int>(8 * offset), leaf->scalar));
-    }
-    return values;
+    return mapped(type.leaves(), [&](const auto& leaf) {
+      return b.bits(both, static_cast<int>(8 * leaf.first), leaf.second->scalar);
+    });
   }
   // `number` is that of the arguments ahead of `...`, which only `printf` and its kin have here.
   const int64_t fixed = !instruction.has("variadic") ? 0

@@ -115,10 +115,8 @@ class Flow {
 
   /// The blocks of the loop that starts at `header`, if one does.
   std::vector<int> loop_at(int header) const {
-    std::vector<int> open;
-    for (const int from : predecessors_[header]) {
-      if (rank_[from] >= rank_[header]) open.push_back(from);
-    }
+    std::vector<int> open = predecessors_[header];
+    std::erase_if(open, [&](int from) { return rank_[from] < rank_[header]; });
     std::set<int> ranks;
     if (!open.empty()) ranks.insert(rank_[header]);
     while (!open.empty()) {

@@ -210,9 +210,7 @@ Values Instructions::rearranged(const Instruction& instruction) {
   Values whole = value(operands.at(0));
   if (opcode == "shufflevector") {
     for (Value each : value(operands.at(1))) whole.push_back(each);
-    Values picked = value(operands.at(2));
-    for (Value& each : picked) each = whole.at(each->number);
-    return picked;
+    return mapped(value(operands.at(2)), [&](Value each) { return whole.at(each->number); });
   }
   if (opcode.ends_with("element")) {
     Value at = scalar(operands.back()), picked = whole.at(0);

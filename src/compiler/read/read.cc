@@ -19,20 +19,10 @@ constexpr std::string_view kPrinting[] = {"printf",  "fprintf", "puts",   "fputs
 
 class FunctionReader {
  public:
-  FunctionReader(const llvm::Function& function, llvm::Symbols& symbols, Builder& builder,
-                 bool is_kernel)
-      : instructions(builder, symbols, is_kernel ? Space::local : Space::frame),
-        function_(function),
-        flow_(function),
-        b(builder) {}
+  FunctionReader(const llvm::Function& function, llvm::Instructions& instructions, Builder& builder)
+      : instructions(instructions), function_(function), flow_(function), b(builder) {}
 
-  void run() {
-    instructions.enter(function_);
-    part(flow_.body, 0);
-    instructions.leave();
-  }
-
-  llvm::Instructions instructions;
+  void run() { part(flow_.body, 0); }
 
  private:
   /// Whether the edge is taken, given that the part `from` of the region runs.
@@ -124,8 +114,7 @@ class FunctionReader {
     }
     node->loop->again = any_taken(body, body.repeats, 0);
     for (const Edge& exit : body.exits) {
-      Value leaves = body.exits.size() == 1 ? b.truth(true) : taken(body, exit, 0);
-      leaves_loop_[exit] = leaves;
+      leaves_loop_[exit] = body.exits.size() == 1 ? b.truth(true) : taken(body, exit, 0);
     }
     b.close_loop();
   }
@@ -191,6 +180,7 @@ class FunctionReader {
            (b.place.empty() ? "" : ", at or after " + std::string(b.place)));
   }
 
+  llvm::Instructions& instructions;
   const llvm::Function& function_;
   llvm::Flow flow_;
   Builder& b;
@@ -251,13 +241,16 @@ void read_declaration(const llvm::Function& function, llvm::Symbols& symbols, Bu
 void read_function(const llvm::Function& function, llvm::Symbols& symbols, Builder& b,
                    const std::vector<Buffer*>* arrays) {
   if (function.blocks.empty()) return read_declaration(function, symbols, b);
-  FunctionReader reader(function, symbols, b, arrays != nullptr);
+  llvm::Instructions instructions(b, symbols, arrays ? Space::local : Space::frame);
+  FunctionReader reader(function, instructions, b);
   for (int axis = 0; arrays && axis < std::ssize(b.module.grid); ++axis) b.coordinate(axis);
-  if (!arrays) reader.instructions.receive(function.params);
+  if (!arrays) instructions.receive(function.params);
   for (std::size_t i = 0; arrays && i < arrays->size(); ++i) {
-    reader.instructions.define(function.params.at(i).name, {b.address((*arrays)[i])});
+    instructions.define(function.params.at(i).name, {b.address((*arrays)[i])});
   }
+  instructions.enter(function);
   reader.run();
+  instructions.leave();
 }
 
 void read_unit(const llvm::Unit& unit, const std::vector<Buffer*>& arrays, Builder& b) {

@@ -158,10 +158,8 @@ class Symbols {
 
   /// The number of a function in the module. It is read later.
   int number(const Function& function) {
-    const auto found = std::ranges::find(functions, &function);
-    if (found != functions.end()) return static_cast<int>(found - functions.begin());
-    functions.push_back(&function);
-    return static_cast<int>(functions.size()) - 1;
+    if (!contains(functions, &function)) functions.push_back(&function);
+    return static_cast<int>(std::ranges::find(functions, &function) - functions.begin());
   }
 
   /// What a pointer to that function holds.
