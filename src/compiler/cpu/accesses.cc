@@ -40,11 +40,9 @@ void CpuPrinter::restage(bool is_in) {
 void CpuPrinter::check(Node* node) {
   Value index = node->args[0], extent = node->args[1];
   std::string passes = against_border(Op::ult, index, extent);
-  if (passes.empty()) {
-    passes = fits(index) && fits(extent)
-                 ? format("mask($0 < $1)", {low_words(index), low_words(extent)})
-                 : format("mask($0 < $1)", {vector(index), vector(extent)});
-  }
+  const bool in_words = fits(index) && fits(extent);
+  const auto lanes = [&](Value each) { return in_words ? low_words(each) : vector(each); };
+  if (passes.empty()) passes = format("mask($0 < $1)", {lanes(index), lanes(extent)});
   const std::string failing = format("$0 & opposite($1)", {mask_, passes});
   line(format("if (unlikely(any($0))) ", {failing}) +
        leave(check_failure(node, format("first_of($0, $1)", {vector(index), failing}))));

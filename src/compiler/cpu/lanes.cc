@@ -184,10 +184,9 @@ void CpuPrinter::inner_loop(Node* node) {
   const bool was_in_divergent_loop =
       std::exchange(in_divergent_loop_, in_divergent_loop_ || diverges);
   if (diverges && loop.count) {
-    line(format(
-        fits(loop.count) ? "$0 = $1 & mask(i32($2) < sign($3));"
-                         : "$0 = $1 & mask(i64($2) < sign($3));",
-        {own, outer, counter, fits(loop.count) ? low_words(loop.count) : vector(loop.count)}));
+    const std::string counts = fits(loop.count) ? low_words(loop.count) : vector(loop.count);
+    line(format("$0 = $1 & mask(i$4($2) < sign($3));",
+                {own, outer, counter, counts, fits(loop.count) ? 32 : 64}));
   }
   for (const Carried& each : loop.carried) {
     if (each.fold == Fold::none) define(each.param, numbered("c", each.param));
@@ -209,9 +208,8 @@ void CpuPrinter::inner_loop(Node* node) {
     assign(numbered("c", each->param), is_one ? name(each->result) : as(each->param, each->next),
            false);
   }
-  if (loop.again && diverges)
-    line(format("if (!any($0 = $0 & $1)) break;", {own, name(loop.again)}));
-  if (loop.again && !diverges) line("if (!" + name(loop.again) + ") break;");
+  const char* ends = diverges ? "if (!any($0 = $0 & $1)) break;" : "if (!$1) break;";
+  if (loop.again) line(format(ends, {own, name(loop.again)}));
   close();
   in_divergent_loop_ = was_in_divergent_loop;
   mask_ = outer;
@@ -220,11 +218,10 @@ void CpuPrinter::inner_loop(Node* node) {
 void CpuPrinter::affine_value(Node* node) {
   define(node, expression(node, names(node->args), "u64"));
   if (shape(node).step) return;
-  Texts steps;
-  for (Value arg : node->args) {
+  const Texts steps = mapped(node->args, [&](Value arg) {
     const bool is_factor = node->op == Op::mul && shape(arg).is_uniform();
-    steps.push_back(is_factor || arg->type == Type::boolean ? name(arg) : step(arg));
-  }
+    return is_factor || arg->type == Type::boolean ? name(arg) : step(arg);
+  });
   line((escapes(node) ? "" : "u64 ") + numbered("s", node) + " = " +
        expression(node, steps, "u64") + ";");
 }

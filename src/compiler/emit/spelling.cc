@@ -19,9 +19,7 @@ std::string float_literal(Type type, double value) {
   return type_name(type) + "(" + text.str() + ")";
 }
 
-std::string format_name(int64_t type) {
-  return static_cast<Type>(type) == Type::f16 ? "HalfFormat" : "BrainFormat";
-}
+std::string format_name(Type type) { return type == Type::f16 ? "HalfFormat" : "BrainFormat"; }
 
 /// `$t` is the type of the result, and `$s` and `$u` the signed and plain types of one lane of it.
 const std::map<Op, std::string_view> kPatterns = {
@@ -200,7 +198,7 @@ std::string Printer::expression(const Node* node, const Texts& args, const std::
                                              {'u', type_name(node->type)},
                                              {'s', "i" + std::to_string(bits_of(node->type))},
                                              {'n', std::to_string(node->number)},
-                                             {'f', format_name(node->number)}};
+                                             {'f', format_name(static_cast<Type>(node->number))}};
   std::string pattern;
   for (const char c : found->second) {
     const bool is_word = pattern.ends_with('$') && words.contains(c);
@@ -213,16 +211,13 @@ std::string Printer::expression(const Node* node, const Texts& args, const std::
 std::string Printer::decoded(const Buffer* buffer, const std::string& element) {
   const Type stored = stored_type(buffer), type = value_type(buffer->type);
   const std::string value =
-      is_short_float(stored)
-          ? format("unpack<$0>($1)", {format_name(static_cast<int64_t>(stored)), element})
-          : element;
+      is_short_float(stored) ? format("unpack<$0>($1)", {format_name(stored), element}) : element;
   return value_type(stored) == type ? value : format("convert<$0>($1)", {type_name(type), value});
 }
 
 std::string Printer::encoded(const Buffer* buffer, const std::string& value, Type type) {
   const Type stored = stored_type(buffer);
-  if (is_short_float(stored))
-    return format("pack<$0>($1)", {format_name(static_cast<int64_t>(stored)), value});
+  if (is_short_float(stored)) return format("pack<$0>($1)", {format_name(stored), value});
   return stored == type ? value : format("convert<$0>($1)", {type_name(stored), value});
 }
 
