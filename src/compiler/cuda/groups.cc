@@ -155,8 +155,7 @@ class Chooser {
       if (rows > 0 || (is_parallel && !any_node(node->body, &Node::loop))) {
         loops.push_back(node);
         // A relay reads together only what it reads ahead.
-        const int width = width_of(node);
-        const int gained = is_parallel ? rows : width == 1 ? 0 : rows;
+        const int gained = is_parallel || width_of(node) != 1 ? rows : 0;
         balance.rows += times * count_of(node) * gained;
         (is_parallel ? balance.parallel : balance.serial) += times * cost_of(node);
         balance.has_relay |= !is_parallel;

@@ -56,8 +56,7 @@ class Placer {
   int block_size() const {
     if (mapping_.group > 32) return mapping_.group;
     int64_t wanted = 0;
-    for (const auto& entry : sites_) {
-      Buffer* each = entry.first;
+    for (const auto& [each, sites] : sites_) {
       if (each->space == Space::local && !mapping_.homes.contains(each) &&
           is_written_together(each))
         wanted += bytes(each);

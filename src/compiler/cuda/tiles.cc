@@ -215,10 +215,8 @@ class BroadcastStager : public Tiler {
     Linear rest = Linear::of(load->args[0]);
     const int64_t length = rest.take(loop->loop->counter);
     const bool is_in_row = rest.is_constant() && rest.constant >= 0 && rest.constant < length;
-    return is_in_row && length <= kLongestRow &&
-                   length * loop->loop->count->number <= *fixed_size(module, *load->buffer)
-               ? length
-               : 0;
+    if (!is_in_row || length > kLongestRow) return 0;
+    return length * loop->loop->count->number <= *fixed_size(module, *load->buffer) ? length : 0;
   }
 
   void plan(Node* loop) {

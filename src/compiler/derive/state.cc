@@ -112,12 +112,12 @@ class Changes {
       const Access access = Access::of(node);
       if (node->type != Type::i64 || (node->is_raw() && !access.is_pointer && access.is_exact))
         return;
-      merge(of(node), node->is_raw() ? of(args[0]) : Globals());
+      if (node->is_raw()) merge(of(node), of(args[0]));
       if (of(args[0]).empty()) merge(of(node), stored_);
     } else if (writes && running.contains(node)) {
       if (node->is_raw()) merge(changed, of(args[0]));
-      if (node->op != Op::fill && args[1]->type == Type::i64 && of(args[0]).empty())
-        merge(stored_, node->op == Op::store ? of(args[1]) : Globals());
+      if (node->op == Op::store && args[1]->type == Type::i64 && of(args[0]).empty())
+        merge(stored_, of(args[1]));
     } else if (node->type == Type::i64 && node->op != Op::exact_div && node->op != Op::external) {
       for (Value arg : args) merge(of(node), of(arg));
     }

@@ -77,8 +77,7 @@ Values operands_of(const Node* node) {
   if (!node->loop) return operands;
   operands.push_back(node->loop->count ? node->loop->count : node->loop->again);
   for (const Carried& carried : node->loop->carried) {
-    operands.push_back(carried.init);
-    operands.push_back(carried.next);
+    operands.insert(operands.end(), {carried.init, carried.next});
   }
   return operands;
 }

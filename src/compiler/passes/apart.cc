@@ -247,8 +247,7 @@ bool Workers::is_common(Value value) {
   if (value->is_constant() || (loop_ && !is_inside(value, loop_))) return true;
   if (value->owner || value->op == Op::coordinate || !value->is_function()) return false;
   if (const auto found = common_.find(value); found != common_.end()) return found->second;
-  const bool all = all_of(value->args, [&](Value arg) { return is_common(arg); });
-  return common_[value] = all;
+  return common_[value] = all_of(value->args, [&](Value arg) { return is_common(arg); });
 }
 
 }  // namespace ferrule::compiler

@@ -164,13 +164,11 @@ class Typer : public Rewriter {
   /// Copies `size` bytes, or fills them with `byte` if there is no source.
   void transfer(const Spot& to, const Spot* from, Value byte, const std::vector<Piece>& parts,
                 std::int8_t alignment) {
-    Values values;
-    for (const Piece& piece : parts) {
+    const Values values = mapped(parts, [&](const Piece& piece) {
+      if (from) return load(moved(*from, piece.at), {piece.type, is_float(piece.type), alignment});
       const Type bits = integer_type(bits_of(piece.type));
-      values.push_back(
-          from ? load(moved(*from, piece.at), {piece.type, is_float(piece.type), alignment})
-               : b.from_bits(b.times(b.convert(byte, bits), 0x0101010101010101), piece.type));
-    }
+      return b.from_bits(b.times(b.convert(byte, bits), 0x0101010101010101), piece.type);
+    });
     for (std::size_t i = 0; i < parts.size(); ++i) {
       write(Op::store, moved(to, parts[i].at), {parts[i].type, true, alignment}, values[i]);
     }
