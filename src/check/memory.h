@@ -155,11 +155,8 @@ inline Region& free_region() {
   for (int tried = 0; tried < kRegions; ++tried) {
     if (next_region == kRegions) next_region = kKeptForEver;
     Region& region = regions[next_region++];
-    if (!region.base) return region;
-    if (region.retired) {
-      munmap(region.base, region.span);
-      return region;
-    }
+    if (region.retired) munmap(region.base, region.span);
+    if (region.retired || !region.base) return region;
   }
   throw std::bad_alloc();
 }

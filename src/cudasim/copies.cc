@@ -54,9 +54,8 @@ void run(Transfer& transfer) {
   if (transfer.width == 0 || transfer.height == 0) return;
   const bool within = kind == cudaMemcpyDeviceToDevice;
   Region* to = locate(transfer, transfer.to, within || kind == cudaMemcpyHostToDevice);
-  Region* from = nullptr;
-  if (!transfer.value)
-    from = locate(transfer, transfer.from, within || kind == cudaMemcpyDeviceToHost);
+  const bool reads_device = within || kind == cudaMemcpyDeviceToHost;
+  Region* from = transfer.value ? nullptr : locate(transfer, transfer.from, reads_device);
   const Watch watch(enqueue(transfer.stream ? *transfer.stream : nullptr, transfer.function));
   for (size_t row = 0; row < transfer.height; ++row) {
     char* target =

@@ -299,7 +299,9 @@ void fiber_main() {
   crash("throws an exception", {{}, running.site});
 }
 
-void start_fiber() {
+/// Starts the next thread on another fiber or, once all have started, resumes one.
+void run_another() {
+  if (grid.next >= grid.size) return resume_next();
   if (grid.idle_count) return switch_to(grid.idle[--grid.idle_count]);
   if (!fiber::reset(grid.fibers, fiber_main)) unsupported("enough memory for the threads' stacks");
   switch_to(grid.fibers++);
@@ -311,11 +313,7 @@ void suspend() {
   Thread& thread = grid.threads[progress.thread];
   thread.fiber = grid.fiber;
   thread.index = position.thread;
-  if (grid.next < grid.size) {
-    start_fiber();
-  } else {
-    resume_next();
-  }
+  run_another();
   progress.returned = false;
 }
 
