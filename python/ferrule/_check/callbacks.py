@@ -21,10 +21,7 @@ class Callbacks:
     def __init__(self) -> None:
         self.findings: list[Finding] = []
         self._answers: dict[Any, list[list[Any]]] = collections.defaultdict(list)
-        self._turns: collections.Counter[Any] = collections.Counter()
-
-    def rewind(self) -> None:
-        self._turns.clear()
+        self.turns: collections.Counter[Any] = collections.Counter()  # Each run starts them anew.
 
     def wrap(self, callback: Callable[..., Any], kind: str) -> Callable[..., Any]:
         def evaluate(args: tuple[Any, ...]) -> list[Any]:
@@ -32,8 +29,8 @@ class Callbacks:
 
         def effectful(*args: Any) -> list[Any]:
             """Runs in the first run of the program. Later runs get the same answers."""
-            answers, turn = self._answers[callback], self._turns[callback]
-            self._turns[callback] += 1
+            answers, turn = self._answers[callback], self.turns[callback]
+            self.turns[callback] += 1
             if turn >= len(answers):
                 answers.append(evaluate(args))
             return answers[min(turn, len(answers) - 1)]

@@ -210,12 +210,10 @@ def _seconds_queued(pid: int) -> float:
 
 def _lock_waits(pid: int) -> list[str] | None:
     """If all threads of the process wait on futexes, a value that changes when one of them runs."""
-    try:
+    with contextlib.suppress(OSError):
         threads = sorted(Path(f"/proc/{pid}/task").iterdir())
         if all("futex" in (thread / "wchan").read_text() for thread in threads):
             return [(thread / "status").read_text().partition("voluntary")[2] for thread in threads]
-    except OSError:
-        pass
     return None
 
 

@@ -28,10 +28,8 @@ _FAULTS = (
 
 def from_error(site: Site, error: str) -> list[Finding]:
     """The fault for which the op stopped itself, if that is what the error says."""
-    for words, kind, fix in _FAULTS:
-        if site.op_key and re.search(words, error):
-            return [site.finding(kind, f"The op stops with: {error}", fix)]
-    return []
+    found = [(kind, fix) for words, kind, fix in _FAULTS if site.op_key and re.search(words, error)]
+    return [site.finding(kind, f"The op stops with: {error}", fix) for kind, fix in found[:1]]
 
 
 def batches_itself(eqn: Any) -> bool:

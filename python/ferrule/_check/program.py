@@ -46,8 +46,7 @@ def build(
     jax.ffi.register_ffi_target(PROXY_TARGET, jax.ffi.pycapsule(_probe.PROXY), platform="cpu")
     jaxpr, notes, rules = mark(closed.jaxpr, lab.callbacks, find_rules)
     refs = [isinstance(constant, jax.Ref) for constant in closed.consts]
-    constants = [c[...] if ref else c for c, ref in zip(closed.consts, refs, strict=True)]
-    constants = [on_cpu(constant) for constant in constants]
+    constants = [on_cpu(c[...] if ref else c) for c, ref in zip(closed.consts, refs, strict=True)]
 
     def body(*values: Any) -> list[Any]:
         # The caller's mutable arrays are copied.
@@ -185,7 +184,5 @@ def _row_major(attributes: Any) -> bool:
 def _where(op: Any) -> str:
     """The innermost line of the user's Python that led to the call."""
     package = __file__.rpartition("_check")[0]
-    for file, line in re.findall(r'"([^"]+)":(\d+):', str(op.location)):
-        if not file.startswith(package):
-            return f"{file}:{line}"
-    return ""
+    places = re.findall(r'"([^"]+)":(\d+):', str(op.location))
+    return next((f"{file}:{line}" for file, line in places if not file.startswith(package)), "")

@@ -123,7 +123,7 @@ def run_program(
                 _probe.view(address, size)[:] = values[index].data if values else bytes(size)
 
     with contextlib.nullcontext(child) if child else lab.child() as maker:
-        lab.callbacks.rewind()
+        lab.callbacks.turns.clear()
         _probe.receiver = receive  # type: ignore[assignment]
         try:
             results = jax.block_until_ready(program.compiled(*program.constants, *args))

@@ -18,9 +18,9 @@ def _on_data(call: Call, change: Callable[[Values], Values]) -> Call:
     return replace(call, operands=tuple(operands))
 
 
-def _scaled(values: Values) -> Values:
-    """Keeps signs, order, symmetry and all indices."""
-    return widen(values) * 0.75 if is_inexact(values.dtype) else values
+def _scaled(values: Values, factor: float = 0.75) -> Values:
+    """With a positive factor it keeps signs, order, symmetry and all indices."""
+    return widen(values) * factor if is_inexact(values.dtype) else values
 
 
 def _mirrored(values: Values) -> Values:
@@ -30,10 +30,6 @@ def _mirrored(values: Values) -> Values:
         return values - 1  # a count, a shift or a seed
     # Integers stay within their range, but a histogram or a sum of them changes.
     return np.asarray(np.minimum(values[::-1], np.sort(values)[2 * (values.size - 1) // 3]))
-
-
-def _negated(values: Values) -> Values:
-    return widen(values) * -1.5 if is_inexact(values.dtype) else values
 
 
 def _inside_reversed(values: Values) -> Values:
@@ -76,7 +72,7 @@ def altered(call: Call) -> dict[str, Call]:
     calls = {
         "other values": _on_data(call, _mirrored),
         "scaled values": _on_data(call, _scaled),
-        "negated values": _on_data(call, _negated),
+        "negated values": _on_data(call, lambda values: _scaled(values, -1.5)),
         "the same values in another order": _on_data(call, _inside_reversed),
     }
     # The attributes of jaxlib's and Ferrule's own targets encode the shapes.
