@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,15 +23,11 @@ _TAGS = (_DT_NEEDED, _DT_RPATH, _DT_RUNPATH)
 def mapped_files() -> dict[range, str]:
     """The real path of each, by its addresses."""
     try:
-        lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).split("\n")
+        text = os.fsdecode(Path("/proc/self/maps").read_bytes())
     except OSError:
         return {}
-    files = {}
-    for fields in (line.split(maxsplit=5) for line in lines):
-        if len(fields) == 6:
-            start, end = fields[0].split("-")
-            files[range(int(start, 16), int(end, 16))] = fields[5]
-    return files
+    rows = re.findall(r"^(\w+)-(\w+)(?: \S+){4} +(\S.*)", text, re.MULTILINE)
+    return {range(int(start, 16), int(end, 16)): path for start, end, path in rows}
 
 
 def loaded_as(name: str) -> str | None:

@@ -89,10 +89,8 @@ class Names:
         if (known := self._by_identity.get(key)) is not None:
             return known
         stem = content_name(value)
-        for number in itertools.count():
-            name = f"{number or ''}:{stem}"
-            if self._by_text.setdefault(name, value) is value:
-                break
+        names = (f"{number or ''}:{stem}" for number in itertools.count())
+        name = next(each for each in names if self._by_text.setdefault(each, value) is value)
         return self._by_identity.setdefault(key, name)
 
     def value_of(self, text: str) -> Any:

@@ -20,9 +20,7 @@ def type_argument(
     earlier: Pending,
 ) -> str:
     signature = definition.signature
-    dtype: str | None = keywords.get(param.name)
-    if dtype is None:
-        dtype = promotion.promote(signature, param.name, arrays)
+    dtype: str | None = keywords.get(param.name) or promotion.promote(signature, param.name, arrays)
     if dtype is None and param.default is not None:
         dtype = concrete(param.default, earlier)
     if dtype is None:
@@ -79,12 +77,9 @@ def promoted_arguments(
 
 def _has_float(definition: Definition, name: str, keywords: Mapping[str, Any]) -> bool:
     """Whether a static value of the type `name` is given a float, or defaults to a fraction."""
-    for param in definition.signature.statics:
-        value = keywords.get(param.name, param.default)
-        is_float = param.element == model.Generic(name) and isinstance(value, float)
-        if is_float and (param.name in keywords or not value.is_integer()):
-            return True
-    return False
+    typed = (p for p in definition.signature.statics if p.element == model.Generic(name))
+    found = ((keywords.get(p.name, p.default), p.name in keywords) for p in typed)
+    return any(isinstance(x, float) and (is_given or not x.is_integer()) for x, is_given in found)
 
 
 def instantiate(

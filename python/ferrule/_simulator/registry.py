@@ -128,9 +128,8 @@ def _stages_of(source: Source) -> list[str | None]:
 
     def partner(stage: str) -> str | None:
         candidates = [other for other in handlers if stages[other] == stage]
-        for other in candidates:
-            if stems[other] == stems[target]:
-                return other
+        if namesakes := [other for other in candidates if stems[other] == stems[target]]:
+            return namesakes[0]
         if stage != "Instantiate" or "State" not in handlers[target]:
             return None
         return next(iter(difflib.get_close_matches(target, candidates, cutoff=0)), None)

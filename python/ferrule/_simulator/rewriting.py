@@ -338,9 +338,7 @@ class _Rewriter:
         if end is None or not names:
             raise _error(tokens[i], "expected a variable after __shared__")
         dynamic = False
-        for k in tokens.forward(start):
-            if k > end:
-                break
+        for k in itertools.takewhile(lambda k: k <= end, tokens.forward(start)):
             text = tokens[k].text
             dynamic |= text == "extern"
             if text in ("static", "extern"):

@@ -44,9 +44,7 @@ class Graphs:
     def replay(self, key: Hashable, work: Work, arrays: Sequence[Any]) -> None:
         """Launches the graph that was captured for these addresses."""
         key = (key, *(array.ptr for array in arrays))
-        graph = self.by_address.pop(key, None)
-        if graph is None:
-            graph = _capture(work, arrays)
+        graph = self.by_address.pop(key, None) or _capture(work, arrays)
         wp.capture_launch(graph)
         self.by_address[key] = graph
         self.trim()
