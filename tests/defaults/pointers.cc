@@ -163,6 +163,18 @@ FERRULE_KERNEL void read_first_by_recursion(Row x, In<int32_t> k, Out<float> y) 
   y = pairwise(own, 8 + k);
 }
 
+FERRULE_KERNEL void copies_unset(In<float, "64"> x, In<int32_t> k, Out<float> y, Out<float> z) {
+  struct Row64 {
+    float at[64];
+  } row, unset;
+  memcpy(&row, x.data(), sizeof row);
+  row.at[k & 63] += 1;
+  y = row.at[(k + 1) & 63];
+  row = unset;
+  row.at[k & 63] += 1;
+  z = row.at[(k + 1) & 63];
+}
+
 FERRULE_KERNEL void strides_past_a_table(Row x, In<int32_t> k, Out<float> y) {
   const float table[] = {1, 2, 3, 4};
   Cursor column{table + 1, k};

@@ -92,6 +92,10 @@ def test_a_large_local_that_is_read_first_starts_at_zero(ops, name):
     np.testing.assert_array_equal(getattr(ops, name)(ROW, np.int32([1, 2, 3])), [2, 2, 2])
 
 
+def test_a_copy_of_an_unset_local_replaces_what_was_there():
+    assert ferrule.load(SOURCE).copies_unset(np.arange(64.0) + 100, 3) == (104, 0)
+
+
 def test_memory_may_keep_a_pointer_a_stride_past_a_constant():
     assert ferrule.load(SOURCE).strides_past_a_table(ROW, 2) == 60
 

@@ -158,10 +158,7 @@ Values Instructions::on_numbers(std::string_view name, const Instruction& instru
 std::optional<Values> Instructions::marker(std::string_view name, const Instruction& instruction,
                                            const Values& x) {
   const Scalar type = instruction.type->scalar;
-  if (name == "unset") {
-    unset_.insert(instruction.name);
-    return {{b.zero(type)}};
-  }
+  if (name == "unset") return {{b.zero(type)}};
   const std::size_t needed = name == "effect.check" ? 4 : name == "effect.add" ? 2 : 1;
   if (x.size() < needed) throw Refusal("LLVM's text has a marker without its arguments");
   const int slot = static_cast<int>(x[0]->number);
@@ -221,7 +218,9 @@ std::optional<Values> Instructions::on_memory(std::string_view name, const Instr
     return Values{};
   }
   const bool fills = name == "memset" || name == "memset.inline";
-  if (fills && unset_.contains(operands.at(1).name) && fresh_.erase(x[0])) {
+  // Clang's own clearing of a large local, whose byte is what `unset` gives.
+  if (fills && instruction.has("annotation") && operands.at(1).kind == Operand::Kind::local &&
+      fresh_.erase(x[0])) {
     x[0]->buffer->is_unset = true;
     return Values{};
   }

@@ -73,9 +73,7 @@ class Instructions {
   std::unordered_map<std::string, Values> values_;
   std::unordered_map<std::string, const Type*> allocated_;
   std::unordered_map<std::string, Buffer*> tiles_;
-  // A local whose life has just begun needs no fill with what stands for an unset byte.
-  std::unordered_set<Value> fresh_;
-  std::unordered_set<std::string> unset_;
+  std::unordered_set<Value> fresh_;  // The locals whose lives have a marked start.
 };
 
 }  // namespace ferrule::compiler::llvm

@@ -280,6 +280,7 @@ class Parser {
       const std::string& next = s_->peek(i + 1).text;
       if (token.kind == '!' && token.text == "dbg") made.place = metadata_.place(next);
       if (token.kind == '!' && token.text == "tbaa") made.accessed = metadata_.accessed(next);
+      if (token.kind == '!' && token.text == "annotation") made.words.push_back(token.text);
       if (token.kind == 'w' && token.text == "label") made.labels.push_back(next);
     }
     try {
