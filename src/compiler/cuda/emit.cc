@@ -58,11 +58,15 @@ class CudaPrinter : public Printer {
     line("static constexpr std::string_view kUntouched = " + quoted(untouched) + ";");
   }
 
+  /// With `auto` for its parameters, nvcc 13 aborts at a generic lambda in the body.
   void method(const std::string& title, const Texts& params, const std::function<void()>& body) {
-    Texts declared;
+    Texts types = {"class = void"}, declared;
     if (!params.empty()) declared.emplace_back("[[maybe_unused]] const cuda::Worker& worker");
-    for (const std::string& each : params) declared.push_back("[[maybe_unused]] auto&& " + each);
-    if (params.empty()) line("template <class = void>");
+    for (const std::string& each : params) {
+      types.push_back("class T" + each);
+      declared.push_back(format("[[maybe_unused]] T$0&& $0", {each}));
+    }
+    line("template <" + joined(types) + ">");
     open("__device__ __forceinline__ void " + title + "(" + joined(declared) + ")");
     line("#if defined(__CUDA_ARCH__)");
     body();
