@@ -272,8 +272,8 @@ FERRULE_KERNEL void in_context(Row x, In<int32_t> k, Out<float> y) {
 
 FERRULE_KERNEL void listed(Row x, In<int32_t> k, Out<float> y) {
   const float evens[] = {x(0), x(2)}, all[] = {x(0), x(1), x(2), x(3)};
-  std::vector<const float*> rows;
-  for (int i = 0; i < x.size(); ++i) rows.push_back(i % 2 ? evens : all);
+  std::vector<const float*> rows(x.size());
+  for (int i = 0; i < x.size(); ++i) rows[i] = i % 2 ? evens : all;
   y = rows[int(x(1))][k + 2] + rows[int(x(0))][k];  // listed
 }
 

@@ -19,8 +19,9 @@ inline constexpr Access kAddress{Type::i64, true, 8, true};
 /// has one further back, chosen as in a skew-binary list, so that a search takes few steps.
 class KeptArrays {
  public:
-  KeptArrays(Builder& builder, std::vector<Buffer*> arrays) : b(builder), arrays_(arrays) {
-    for (Buffer* each : arrays) {
+  KeptArrays(Builder& builder, std::vector<Buffer*> arrays)
+      : b(builder), arrays_(std::move(arrays)) {
+    for (Buffer* each : arrays_) {
       // A pointer that takes strides, or counts from one, lies outside its array at times.
       each->margin = each->count < 32 ? 16 : std::min<int64_t>((each->count + 127) / 128 * 64, 256);
       if (each->space == Space::frame) {
@@ -37,7 +38,8 @@ class KeptArrays {
   /// These begin and end the copy of a function. Nothing calls one that `is_first`.
   void enter(const Block& body, bool is_first) {
     own_.clear();
-    for (const auto& [frame, offset] : heads_) {
+    for (Buffer* frame : arrays_) {
+      if (frame->space != Space::frame) continue;
       if (is_first) store(head(frame), b.index(0));
       if (!any_node(body, [&](Node* node) { return node->buffer == frame; })) continue;
       own_.push_back(frame);
