@@ -44,6 +44,7 @@ def slow_tests():
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="Leaves out those of tests/slow.txt.")
+    parser.addoption("--slow", action="store_true", help="Leaves out all the others.")
     parser.addoption(
         "--platforms",
         help="Runs the whole kernel suite on these, of cpu,simulator,gpu. By default it runs on "
@@ -56,10 +57,10 @@ def pytest_collection_modifyitems(config, items):
     if chosen and not set(chosen.split(",")) <= set(PLATFORMS):
         raise pytest.UsageError(f"--platforms takes some of {','.join(PLATFORMS)}, got {chosen}")
 
-    slow = slow_tests() if config.getoption("quick") else ()
+    slow = slow_tests()
 
     def is_wanted(item):
-        if item.nodeid.startswith(slow):
+        if config.getoption("quick" if item.nodeid.startswith(slow) else "slow"):
             return False
         platform = item.callspec.params.get("platform") if hasattr(item, "callspec") else None
         if platform is None or chosen:
