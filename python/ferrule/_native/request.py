@@ -48,15 +48,14 @@ def request_for(
     def slot(name: str) -> _compiler.Slot:
         for number, array in enumerate(call.signature.arrays):
             if array.name == name:
-                role = _compiler.Role[array.role.name]
                 stride = _compiler.Stride[tuning.strides[number].name]
-                return _compiler.Slot(number, _stored(array, platform), role, stride)
+                return _compiler.Slot(number, _stored(array, platform), _role(array), stride)
         return _compiler.Slot()
 
     request.arrays = [
         _compiler.Array(
             array.name,
-            _compiler.Role[array.role.name],
+            _role(array),
             _type(dtype_of(array)),
             1 + ("complex" in dtype_of(array)),
             kernel.extents.slots(array.dims),
@@ -78,6 +77,10 @@ def request_for(
         raise ValueError(f"FERRULE_LANES must be 0, 1 or always, got {setting!r}")
     request.lanes = _compiler.Lanes[_LANES[setting]]
     return request
+
+
+def _role(array: ArrayParam) -> _compiler.Role:
+    return _compiler.Role[array.role.name]
 
 
 def _type(dtype: str) -> Type:

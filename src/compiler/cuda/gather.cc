@@ -40,7 +40,11 @@ struct Cluster {
 
 class Gatherer : public Rewriter {
  public:
-  Gatherer(Module& module, Mapping& mapping) : Rewriter(module), mapping_(mapping) {}
+  Gatherer(Module& module, Mapping& mapping) : Rewriter(module), mapping_(mapping) {
+    walk(module, [&](Node* node) {
+      if (node->can_fail()) failures_.push_back(node);
+    });
+  }
 
   void run() {
     Lengths grid = points_;
@@ -120,10 +124,7 @@ class Gatherer : public Rewriter {
 
   /// Finds what the terms need. An index that was checked must be checked again.
   bool is_pure(Cluster& cluster) {
-    Values open;
-    walk(module, [&](Node* node) {
-      if (node->can_fail()) open.push_back(node);
-    });
+    Values open = failures_;
     cluster.needed.clear();
     for (const auto& entry : cluster.additions) open.push_back(entry.first);
     while (!open.empty()) {
@@ -253,6 +254,7 @@ class Gatherer : public Rewriter {
   Ranges ranges_{kLongestExtent};
   Lengths points_ = module.lengths(module.grid);
   Values parents_ = parents_of(module);
+  Values failures_;
   std::vector<Cluster> clusters_;
   std::map<Buffer*, Buffer*, ById> rows_;  // For each gradient, a thread's elements of it.
 
