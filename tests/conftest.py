@@ -11,6 +11,9 @@ import pytest
 # For the sharding tests. Subprocesses have one.
 jax.config.update("jax_num_cpu_devices", 4)
 
+# On a GPU, a reference's products would otherwise keep only ten bits of each factor.
+jax.config.update("jax_default_matmul_precision", "highest")
+
 # Builds go to the checkout, not to the home folder. Subprocesses inherit this.
 os.environ.setdefault("FERRULE_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "test-cache"))
 

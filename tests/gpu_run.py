@@ -20,6 +20,11 @@ STICKY = re.compile(
 )
 
 
+def pytest_ignore_collect(collection_path):
+    """These have no test for a GPU, and import packages that its machine need not have."""
+    return collection_path.name in ("manual", "warp", "workflow") or None
+
+
 def rank(item):
     starts = [item.nodeid.startswith(start) for start in MOST_TELLING]
     return [*starts, True].index(True)
