@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 FERRULE, JNP, WARP, PLAIN, TUNED = "Ferrule", "jax.numpy", "Warp", "plain handler", "tuned handler"
@@ -59,11 +60,19 @@ def in_loop(step: Callable[[Any], Any], start: Any, calls: int) -> Callable[[], 
 
 def assert_close(results: Any, expected: Any, tolerance: float, what: str) -> None:
     """`tolerance` is a share of each result's largest magnitude."""
-    for pair in zip(jax.tree.leaves(results), jax.tree.leaves(expected), strict=True):
-        # NumPy cannot compare bfloat16.
-        got, wanted = (x.astype(np.float32) if x.itemsize < 4 else x for x in map(np.asarray, pair))
+    for got, wanted in zip(jax.tree.leaves(results), jax.tree.leaves(expected), strict=True):
+        if got.shape == wanted.shape and _is_close(got, wanted, tolerance):
+            continue
+        # NumPy is slower and cannot compare bfloat16, but says what differs.
+        got, wanted = (x.astype(np.float32) if x.itemsize < 4 else x for x in (got, wanted))
         error = tolerance * float(np.max(np.abs(wanted)))
         np.testing.assert_allclose(got, wanted, rtol=0, atol=error, equal_nan=False, err_msg=what)
+
+
+@jax.jit
+def _is_close(got: jax.Array, wanted: jax.Array, tolerance: float) -> jax.Array:
+    wanted = wanted.astype(jnp.promote_types(wanted.dtype, jnp.float32))
+    return jnp.all(jnp.abs(got - wanted) <= tolerance * jnp.max(jnp.abs(wanted)))
 
 
 def _check(row: Row) -> None:

@@ -15,7 +15,6 @@ from jax import Array
 import ferrule
 from benchmarks import workloads
 from benchmarks.gpu import by_hand
-from benchmarks.workloads import normal
 
 KERNELS = Path(__file__).with_name("kernels.cc")
 _PEERS = Path(__file__).parents[1] / "peers" / "with_ferrule" / "assorted.cc"
@@ -27,6 +26,11 @@ class Size(enum.IntEnum):
     REHEARSED = 1 << 16
     COUNTED = 1 << 20  # The least for which Ferrule uses the build of its largest calls.
     TIMED = 1 << 26
+
+
+def normal(*shape: int, seed: int = 0) -> Array:
+    """Drawn on the device, as the host would take longer than the benchmark."""
+    return jax.random.normal(jax.random.key(seed), shape, jnp.float32)
 
 
 @functools.cache
@@ -121,6 +125,11 @@ def _field(size: int) -> list[Array]:
     return [normal(size // width + 2, width + 2)]
 
 
+def _indexed_rows(size: int) -> list[Array]:
+    index = jax.random.randint(jax.random.key(1), (size // 32,), 0, workloads.TABLE_ROWS, jnp.int32)
+    return [*_rows(32, size), index]
+
+
 def _bodies(size: int) -> list[Array]:
     count = {Size.REHEARSED: 512, Size.COUNTED: 1024, Size.TIMED: 16384}[Size(size)]
     mass = np.random.default_rng(1).uniform(0.5, 1.5, count)
@@ -151,7 +160,7 @@ _VALUES = (
         "index_add",
         "index_add",
         workloads.index_add_jnp,
-        lambda size: workloads.index_add_inputs(size // 32),
+        _indexed_rows,
         dims={"n": workloads.TABLE_ROWS},
         is_linear=True,
     ),

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from benchmarks import workloads
-from benchmarks.gpu.cases import CASES, Case, Size
+from benchmarks.gpu.cases import CASES, Case, Size, normal
 from benchmarks.harness import FERRULE, JNP, Result, Row, in_loop, jitted
 
 HAND, COPY = "hand-written", "copy"
@@ -21,7 +21,7 @@ _LEAST_FOR_VALUES, _LEAST_FOR_GRADIENTS = 0.9, 0.8
 
 
 def _positive_pair(size: int) -> list[jax.Array]:
-    return [jnp.abs(workloads.normal(size, seed=seed)) for seed in (0, 1)]
+    return [jnp.abs(normal(size, seed=seed)) for seed in (0, 1)]
 
 
 _DOT = Case("dot", "dot", lambda a, b: jnp.sum(a * b), _positive_pair)

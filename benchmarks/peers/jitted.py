@@ -3,13 +3,16 @@
 from collections.abc import Callable
 
 import jax
+import numpy as np
 from jax import Array
 
 from .problems import Call, Problem
 
 
-def compiled(function: Callable[..., Array], problem: Problem, gradient: bool) -> Call:
-    """A call that gives the result, and with `gradient` also the gradients of the loss.
+def traced(
+    function: Callable[..., Array], problem: Problem, gradient: bool
+) -> Callable[..., list[Array]]:
+    """From `arguments` to the result, and with `gradient` also the gradients of the loss.
 
     This is `value_and_grad` of the dot product with the cotangent, less the pass that would add
     the product up, which is none of the contender's work.
@@ -23,7 +26,14 @@ def compiled(function: Callable[..., Array], problem: Problem, gradient: bool) -
         out, pull_back = jax.vjp(of, *(args[i] for i in problem.wrt))
         return [out, *pull_back(cotangent)]
 
-    args = jax.device_put((problem.cotangent, *problem.args) if gradient else problem.args)
-    traced = with_gradients if gradient else lambda *args: [function(*args)]
-    program = jax.jit(traced).lower(*args).compile()
+    return with_gradients if gradient else lambda *args: [function(*args)]
+
+
+def arguments(problem: Problem, gradient: bool) -> tuple[np.ndarray, ...]:
+    return (problem.cotangent, *problem.args) if gradient else problem.args
+
+
+def compiled(function: Callable[..., Array], problem: Problem, gradient: bool) -> Call:
+    args = jax.device_put(arguments(problem, gradient))
+    program = jax.jit(traced(function, problem, gradient)).lower(*args).compile()
     return lambda: jax.block_until_ready(program(*args))

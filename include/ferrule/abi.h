@@ -109,7 +109,7 @@ struct FerruleCall {
 
   /* The rest is for CUDA alone. There, each run of a program starts with a call whose `data` is
    * null, and which has only `device`, `fail`, `name` and `mailbox`: the library may then set up.
-   */
+   * If such a call has a `stream`, the library waits for that. */
   const char* name;     /* With `data`, it lasts as long as the process. */
   const int64_t* sizes; /* For each array, the number of elements of its whole buffer. */
   void* workspace;      /* Device memory for this call's work. */

@@ -125,6 +125,7 @@ NB_MODULE(_compiler, m) {
       .def_prop_ro("among_points", [](const Hazards& all) { return text(all.among_points); })
       .def_prop_ro("team_race", [](const Hazards& all) { return text(all.team_race); })
       .def_prop_ro("pointer", [](const Hazards& all) { return text(all.pointer); })
+      .def_ro("recurses", &Hazards::recurses)
       .def_prop_ro("undefined", [](const Hazards& all) { return text(all.undefined); });
 
   m.def("survey", on_a_deep_stack<Hazards, survey>);

@@ -82,6 +82,7 @@ struct Hazards {
   std::string team_race;     // This and the next are places, or empty.
   std::string pointer;       // It may be out of range.
   std::string undefined;     // A failure that a host's compiler finds, and nvcc not.
+  bool recurses = false;     // nvcc's code would not notice the end of its stack.
 };
 
 /// Throws a `Refusal` if it cannot tell.

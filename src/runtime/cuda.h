@@ -40,20 +40,23 @@ struct Reporters {
 };
 inline Reporters& reporters = *new Reporters;
 
+// Only loads and stores: the device's atomics are not atomic with the host's.
+inline bool is_full(FerruleMailbox*& place) {
+  FerruleMailbox* const mailbox = std::atomic_ref(place).load(std::memory_order_acquire);
+  return mailbox && std::atomic_ref(mailbox->state).load() == FERRULE_MAILBOX_FULL;
+}
+
 /// The failure in a mailbox, as that of an earlier call unless the op named `own` has left it.
 inline std::optional<std::string> take(FerruleMailbox*& place, const char* own = nullptr) {
-  FerruleMailbox* const mailbox = std::atomic_ref(place).load(std::memory_order_acquire);
-  if (!mailbox) return std::nullopt;
-  // Only loads and stores: the device's atomics are not atomic with the host's.
-  const std::atomic_ref state(mailbox->state);
-  if (state.load(std::memory_order_relaxed) != FERRULE_MAILBOX_FULL) return std::nullopt;
+  if (!is_full(place)) return std::nullopt;
   const std::lock_guard lock(reporters.mutex);
-  if (state.load(std::memory_order_acquire) != FERRULE_MAILBOX_FULL) return std::nullopt;
+  if (!is_full(place)) return std::nullopt;
+  FerruleMailbox* const mailbox = place;
   std::string op = mailbox->op, text = mailbox->text;
   for (const auto& [name, lines] : reporters.all) {
     if (name.c_str() == mailbox->op) text = with_lines(text, lines);
   }
-  state.store(FERRULE_MAILBOX_EMPTY, std::memory_order_release);
+  std::atomic_ref(mailbox->state).store(FERRULE_MAILBOX_EMPTY);
   if (own && op == own) return text;
   return op + ": " + as_utf8(text) +
          "; this was in an earlier call on the GPU, whose results, and all that was computed from "
@@ -101,8 +104,6 @@ inline void require_results_apart(const Call& call) {
       const void *const to = call.buffer(result), *const from = call.buffer(input);
       if (!xla::overlap(to, call.plan.arrays[result].bytes, from, call.plan.arrays[input].bytes))
         continue;
-      // The launch of C++ code copies an input that is also updated in place.
-      if (call.layout.native_cuda && call.operand(result) && to == from) continue;
       throw std::runtime_error(
           "XLA gave the result " + arrays[result].name + " memory that overlaps the input " +
           arrays[input].name +
@@ -114,7 +115,7 @@ inline void require_results_apart(const Call& call) {
 class CudaRunner {
  public:
   CudaRunner(const Program& program, const Plan& plan, const XLA_FFI_CallFrame&)
-      : extents_(plan.extents), end_(plan.invocations) {
+      : program_(program), extents_(plan.extents), end_(plan.invocations) {
     const Layout& layout = program.layout;
     const std::lock_guard lock(reporters.mutex);
     name_ = reporters.all.emplace(layout.name, layout.lines).first->first.c_str();
@@ -131,21 +132,11 @@ class CudaRunner {
   static void prepare(const Program& program, const XLA_FFI_CallFrame& frame) {
     const int64_t device = xla::device_ordinal(frame);
     FerruleMailbox** const mailbox = mailbox_of(program.layout, device);
-    const bool is_shared = has_other_gpus(program.layout, device);
-    const auto failure = is_shared ? failure_before_run(xla::run_id(frame)) : take(*mailbox);
+    const auto failure = has_other_gpus(program.layout, device)
+                             ? failure_before_run(xla::run_id(frame))
+                             : failure_after_queue(program, frame, mailbox);
     if (failure) throw std::runtime_error(*failure);
-    if (!program.layout.native_cuda) return;
-
-    std::string error;
-    const FerruleCall call{
-        .device = device,
-        .fail = [](const FerruleCall* self,
-                   const char* message) { *static_cast<std::string*>(self->runtime) = message; },
-        .runtime = &error,
-        .name = program.layout.name.c_str(),
-        .mailbox = mailbox};
-    program.code.entry.run(&call, 0, 0);
-    if (!error.empty()) throw std::runtime_error(program.layout.name + ": " + error);
+    set_up(program, frame, mailbox, nullptr);
   }
 
   void run(Call& call) const {
@@ -171,7 +162,7 @@ class CudaRunner {
     }
     // A long loop would otherwise go on with bad values until the next program starts.
     if (!has_other_gpus(call.layout, call.device)) {
-      if (const auto failure = take(*whole.mailbox)) {
+      if (const auto failure = failure_after_queue(program_, call.frame, whole.mailbox)) {
         throw std::runtime_error("was not run because of " + *failure);
       }
     }
@@ -179,6 +170,32 @@ class CudaRunner {
   }
 
  private:
+  static void set_up(const Program& program, const XLA_FFI_CallFrame& frame,
+                     FerruleMailbox** mailbox, void* stream) {
+    if (!program.layout.native_cuda) return;
+    std::string error;
+    const FerruleCall call{
+        .stream = stream,
+        .device = xla::device_ordinal(frame),
+        .fail = [](const FerruleCall* self,
+                   const char* message) { *static_cast<std::string*>(self->runtime) = message; },
+        .runtime = &error,
+        .name = program.layout.name.c_str(),
+        .mailbox = mailbox};
+    program.code.entry.run(&call, 0, 0);
+    if (!error.empty()) throw std::runtime_error(program.layout.name + ": " + error);
+  }
+
+  /// Calls that are still queued may fail alike, and would report that to some innocent call.
+  static std::optional<std::string> failure_after_queue(const Program& program,
+                                                        const XLA_FFI_CallFrame& frame,
+                                                        FerruleMailbox** mailbox) {
+    if (!is_full(*mailbox)) return std::nullopt;
+    if (!program.layout.simulated) set_up(program, frame, mailbox, xla::stream(frame));
+    return take(*mailbox);
+  }
+
+  const Program& program_;
   std::vector<int64_t> extents_;
   std::vector<int64_t> sizes_;
   int64_t end_;

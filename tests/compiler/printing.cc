@@ -7,8 +7,8 @@ using namespace ferrule;
 template <class T>
 FERRULE_KERNEL void square(In<T> x, In<int32_t> id, Out<T> y) {
   y = x * x;
-  printf("%d: %g", id, x);
-  std::printf(" %g %g\n", x + 1, y);
+  printf("%d: %g\n", id, x);
+  std::printf("%d: %g %g\n", id, x + 1, y);
 }
 
 FERRULE_KERNEL void total(Team team, In<float, "n"> x, Out<float> y) {

@@ -1,6 +1,7 @@
 """`printf` in a kernel prints its numbers, once for each invocation."""
 
 import ctypes
+import itertools
 from pathlib import Path
 
 import jax
@@ -27,7 +28,8 @@ def printed(capfd):
 )
 def test_each_invocation_prints_its_own_numbers(load, printed, dtype, flags):
     ids = jnp.arange(16)
-    wanted = sorted(f"{i}: {i / 2:g} {i / 2 + 1:g} {i * i / 4:g}" for i in range(16))
+    lines = ((f"{i}: {i / 2:g}", f"{i}: {i / 2 + 1:g} {i * i / 4:g}") for i in range(16))
+    wanted = sorted(itertools.chain(*lines))
     assert printed(load(SOURCE, cxx_flags=flags).square, (ids / 2).astype(dtype), ids) == wanted
 
 

@@ -65,6 +65,18 @@ FERRULE_KERNEL void pull(Index<"n"> i, In<T, "n"> x, In<T, "n"> mass, Out<T, "n"
 }
 
 template <class T>
+FERRULE_KERNEL void product(Index<"m,n"> at, In<T, "m,k"> a, In<T, "k,n"> b, Out<T, "m,n"> c) {
+  T sum = 0;
+  for (int64_t k = 0; k < a.shape(1); ++k) sum += a(at[0], k) * b(k, at[1]);
+  c(at) = sum;
+}
+
+template <class T>
+FERRULE_KERNEL void rectify(Index<"m,n"> at, In<T, "m,n"> x, In<T, "3"> w, Out<T, "m,n"> y) {
+  if (x(at) > 0) y(at) = sin(x(at) * w(at[0] % 3));
+}
+
+template <class T>
 FERRULE_KERNEL void attend(Team team, In<T, "d"> query, In<T, "n,d"> keys, In<T, "n,d"> values,
                            Scratch<T, "n"> weights, Out<T, "d"> mixed) {
   const int64_t n = keys.shape(0), d = keys.shape(1);

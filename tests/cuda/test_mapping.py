@@ -46,7 +46,9 @@ TWINS = {
     "recur_down": lambda x: recur(x.T).T,
     "shifted": lambda x, by: x * by[:, None],
     "blur": lambda u: u[:-2, 1:-1] * u[2:, 1:-1] + jnp.sin(u[1:-1, :-2]) - 2 * u[1:-1, 2:],
-    "pull": lambda x, mass: (mass * jnp.tanh(x - x[:, None])).mean(1),
+    "pull": lambda x, mass: (mass * jnp.tanh(x[..., None, :] - x[..., None])).mean(-1),
+    "product": jnp.matmul,
+    "rectify": lambda x, w: jnp.where(x > 0, jnp.sin(x * w[:, np.arange(x.shape[1]) % 3, None]), 0),
     "attend": lambda q, k, v: jax.nn.softmax(q @ k.T / 8) @ v,
 }
 
@@ -66,7 +68,10 @@ CALLS = {
     "100000 steps in a small call": ("recur", (1, 100_000)),
     "a recurrence in each step of a team": ("recur_down", (2048, 64)),
     "a stencil in tiles": ("blur", (75, 333)),
-    "pairs in tiles": ("pull", (1100,), (1100,)),
+    "pairs in tiles": ("pull", (2, 1100), (1100,)),
+    "few points that share their pairs": ("pull", (1100,), (1100,)),
+    "threads that each walk along a row": ("product", (2, 260, 12), (2, 12, 260)),
+    "parts of warps that add to one element": ("rectify", (2, 9000, 11), (2, 3)),
     "attention over 2048 keys": ("attend", (3, 32), (2048, 32), (2048, 32)),
 }
 

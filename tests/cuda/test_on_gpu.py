@@ -8,13 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import bundling
 import ferrule
 from arrays import assert_close, assert_equal, floats, numpy_index_add, whole
 from ferrule._build import toolchain
 
 pytestmark = pytest.mark.parametrize("platform", ["gpu"], indirect=True)
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+HERE = Path(__file__).parent
+EXAMPLES = HERE.parents[1] / "examples"
 # XLA otherwise records only runs of five or more calls.
 RECORDING = {"xla_gpu_graph_min_graph_size": 1}
 FAILED = jax.errors.JaxRuntimeError
@@ -83,6 +85,36 @@ def test_more_invocations_than_32_bits_count(load, tmp_path):
     m, n = 70_001, 65_537
     expected = n * m * (m - 1) // 2 + 3 * m * n * (n - 1) // 2
     assert int(load(tmp_path / "count.cc").count(m=m, n=n)) == expected % 2**32
+
+
+@pytest.mark.parametrize("length", [1, 300, 3000])
+def test_recursion_that_outgrows_the_stack_fails_its_call(load, length):
+    def descend(depth, **defines):
+        op = load(HERE / "recursion.cc", defines={"LENGTH": length, **defines}).descend
+        return ferrule.block_until_ready(op(np.int32([0, depth] * 500)))[1::2]
+
+    def expected(depth):
+        return np.full(500, sum(level * (level % length + 1) for level in range(depth + 1)))
+
+    with pytest.raises(FAILED, match="descend: the recursion is too deep.*FERRULE_STACK_BYTES"):
+        descend(100_000)
+    if length == 1:
+        assert_equal(descend(20), expected(20))
+        assert_equal(descend(60, FERRULE_STACK_BYTES=16384), expected(60))
+    assert_equal(descend(0), expected(0))
+
+
+@pytest.mark.parametrize("architecture", ["own", "sm_75"])
+def test_a_bundle_and_a_program_exported_from_it_run(load, gpus, tmp_path, architecture):
+    own = "sm_" + gpus[0].compute_capability.replace(".", "")
+    (tmp_path / "twice.cc").write_text(f"#include <ferrule/ferrule.h>\n{bundling.PLAIN}")
+    options = ("--cuda", own if architecture == "own" else architecture, "--cpu", "baseline")
+    bundling.build(tmp_path / "twice.cc", tmp_path / "bundle", "-DFACTOR=2*x", *options)
+    square, x = load(tmp_path / "bundle").twice, floats(1000)
+    both = jax.jit(jax.value_and_grad(lambda x: square(x).sum()))
+    stored = ferrule.export(both)(x).serialize()
+    for function in (both, jax.export.deserialize(stored).call):
+        assert_close(function(x), (2 * (x * x).sum(), 4 * x))
 
 
 def cufft_options():

@@ -24,6 +24,10 @@ FERRULE_KERNEL void across(Index<"h-2,w"> at, In<float, "h,w"> u, Out<float, "h-
 
 FERRULE_KERNEL void add_to(In<float> x, InOut<float> total) { total += x; }
 
+FERRULE_KERNEL void add_reversed(Index<"n"> i, In<float, "n"> x, InOut<float, "n"> y) {
+  y(i) += x(x.size() - 1 - i);
+}
+
 __global__ void flip_rows(In<float, "h,w"> u, Out<float, "h,w"> v) {
   v(blockIdx.x, threadIdx.x) = u(u.shape(0) - 1 - blockIdx.x, threadIdx.x);
 }
@@ -74,6 +78,20 @@ def test_an_update_in_place_can_overlap_its_other_argument(ops, grid):
     for _ in range(STEPS):
         expected[1:] = expected[1:] + expected[:-1]
     assert_equal(repeated(lambda u: u.at[1:].set(ops.add_to(u[:-1], u[1:])), grid), expected)
+
+
+@on_cuda
+@pytest.mark.parametrize("donated", [(), (0,)])
+@pytest.mark.parametrize("steps", [1, 3])
+def test_an_array_may_be_both_read_and_updated_in_place(ops, donated, steps):
+    expected = x = whole(1 << 20)
+    for _ in range(steps):
+        expected = expected + expected[::-1]
+
+    def program(x):
+        return jax.lax.fori_loop(0, steps, lambda _, x: ops.add_reversed(x, x), x)
+
+    assert_equal(jax.jit(program, donate_argnums=donated)(jnp.asarray(x)), expected)
 
 
 @on_cuda

@@ -53,8 +53,10 @@ FERRULE_FUNCTION void f(Out<int> y) {}
 """
 
 
-def test_min_and_max_keep_a_nan_and_a_sign_in_cuda_source():
-    f = ferrule.load_inline(HEAD + EXTREMES, language="cuda", simulate_cuda=True).f
+@pytest.mark.simulated
+@pytest.mark.parametrize("platform", ["simulator", "gpu"], indirect=True)
+def test_min_and_max_keep_a_nan_and_a_sign_in_cuda_source(platform):
+    f = ferrule.load_inline(HEAD + EXTREMES, language="cuda", simulate_cuda=platform != "gpu").f
     np.testing.assert_array_equal(f(np.float32([1, np.nan])), [np.nan, np.nan, np.nan, -2, 1])
 
 

@@ -26,47 +26,54 @@ FERRULE_KERNEL void pick(In<int32_t, "n"> x, In<int32_t> k, Out<int32_t, "n"> y,
 
 
 @pytest.fixture(scope="module")
-def ops():
-    with jax.default_device("cpu"):
-        yield ferrule.load(FOLDER / "intrinsics.cu", simulate_cuda=True)
+def ops(load, platform):
+    if platform == "cpu":
+        pytest.skip("the source is for CUDA")
+    return load(FOLDER / "intrinsics.cu")
 
 
-def test_beside_an_intrinsic_local_arrays_and_divisions_are_checked(ops):
+@pytest.mark.simulated
+def test_beside_an_intrinsic_local_arrays_and_divisions_are_checked(ops, finish):
     assert ops.bits(0b111, 2) == 4
     with pytest.raises(FAILED, match=r"index 4 is out of range for a local array.*cu:10"):
-        ops.bits(0b1111, 2).block_until_ready()
+        finish(ops.bits(0b1111, 2))
     with pytest.raises(FAILED, match=r"divided by zero at .*cu:10"):
-        ops.bits(0b111, 0).block_until_ready()
+        finish(ops.bits(0b111, 0))
 
 
-def test_an_atomic_through_a_pointer_adds_up_and_is_checked(ops):
+@pytest.mark.simulated
+def test_an_atomic_through_a_pointer_adds_up_and_is_checked(ops, finish):
     expected = np.bincount(X.astype(int), np.minimum(X, 1))
     np.testing.assert_allclose(ops.histogram(X), expected, rtol=1e-5)
     with pytest.raises(FAILED, match="index 4 is out of range for y"):
-        ops.histogram(X + 1).block_until_ready()
+        finish(ops.histogram(X + 1))
 
 
+@pytest.mark.simulated
 def test_a_lambda_that_changes_a_local_runs_in_turn(ops):
     np.testing.assert_allclose(ops.captures(X), np.minimum(X, 1).sum(), rtol=1e-5)
 
 
+@pytest.mark.simulated
 def test_code_for_a_block_is_built_as_written_where_that_is_safe(ops):
     np.testing.assert_allclose(ops.shuffles(X), X.sum(), rtol=1e-5)
     np.testing.assert_array_equal(ops.counts(X.astype(np.int32)), np.bincount(X.astype(int)))
     assert ops.guarded(4) == 3
 
 
-def test_code_for_a_block_is_refused_where_it_is_not(ops):
+@pytest.mark.simulated
+def test_code_for_a_block_is_refused_where_it_is_not(ops, load):
     with pytest.raises(ferrule.CompileError, match=r"cu:\d+: the threads of races's Team would"):
         ops.races(X)
     with pytest.raises(ferrule.CompileError, match="the threads of races_into_cub's Team would"):
         ops.races_into_cub(X)
     with pytest.raises(ferrule.CompileError, match=r"an integer .*cu:59; rule that out"):
         ops.divides(4)
-    unsafe = ferrule.load(FOLDER / "intrinsics.cu", simulate_cuda=True, safe=False)
+    unsafe = load(FOLDER / "intrinsics.cu", safe=False)
     assert unsafe.divides(4) == 3
 
 
+@pytest.mark.simulated
 @pytest.mark.parametrize(("length", "threes"), [(4, 4), (400, 1)])
 def test_code_for_a_block_has_its_unset_locals_at_zero(ops, length, threes):
     x = np.uint32([[3, 11, 7, 19]] * 40)
@@ -88,6 +95,15 @@ def test_a_kernel_that_only_nvcc_builds_is_refused_where_it_is_unsafe(file):
         with pytest.raises(ferrule.CompileError, match=causes[name]) as refusal:
             lowered(name)
         assert f"{file}:{lines[name]}" in str(refusal.value).partition("The compiler would")[0]
+
+
+@pytest.mark.parametrize("platform", ["gpu"], indirect=True)
+def test_a_kernel_that_only_nvcc_builds_runs_where_it_is_safe(load):
+    x = X[:9] / 4
+    np.testing.assert_allclose(
+        load(FOLDER / "ptx.cu").in_range(x, 1), np.tanh(x * x[1]).sum(), 2e-3
+    )
+    np.testing.assert_allclose(load(FOLDER / "groups.cu").in_range(x, 1), 32 * x[1], 1e-6)
 
 
 @pytest.mark.parametrize("picked", ["y.data()[k]", "(&y(1))[k - 1]"])

@@ -91,6 +91,13 @@ def test_gradients_equal_the_twins(ops, name, monkeypatch):
     assert_close(gradients(lambda *a: case.call(ops, *a), inputs), gradients(case.twin, inputs))
 
 
+@pytest.mark.simulated
+def test_points_that_take_turns_have_room_for_a_long_result(ops):
+    case = CASES["segments"]
+    inputs = case.inputs(20_000)
+    assert_close(gradients(lambda *a: case.call(ops, *a), inputs), gradients(case.twin, inputs))
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_hessian_products_equal_the_twins(ops, name):
     def product(function):

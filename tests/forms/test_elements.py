@@ -100,7 +100,8 @@ def test_a_struct_is_an_array_for_each_field(ops, name):
 
 
 def test_a_function_takes_structs_too(ops):
-    got = ops.step_on_host(bodies(2, 5), dt=0.25)
+    with jax.default_device("cpu"):
+        got = ops.step_on_host(bodies(2, 5), dt=0.25)
     np.testing.assert_allclose(got.motion.place, advanced(bodies(2, 5), 0.25).motion.place, 1e-6)
     assert got._fields == Body._fields
 

@@ -37,3 +37,12 @@ def test_failure_inside_a_loop_reaches_python(ops, finish):
 
     with pytest.raises(FAILED, match="the index must lie in the table"):
         finish(jax.jit(walk)(floats(4)))
+    assert finish(ops.lookup(floats(4), 2)) == floats(4)[2]
+
+
+def test_calls_that_are_queued_behind_a_failure_do_not_fail_a_later_one(ops, finish):
+    table, index = jnp.asarray(floats(4)), jnp.full(1 << 22, 4)
+    for _ in range(5):
+        with pytest.raises((FAILED, ValueError), match="the index must lie in the table"):
+            finish([ops.lookup(table, index) for _ in range(20)])
+        assert finish(ops.lookup(table, 2)) == table[2]

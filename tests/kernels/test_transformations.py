@@ -92,10 +92,10 @@ def test_table_is_copied_only_to_spare_the_callers(ops, form, donated, copies):
         return ops.index_add(rows, index, table=table)
 
     function = once if form == "once" else in_turn(ops.index_add, False)
-    lowered = jax.jit(function, donate_argnums=donated).lower(whole(15, 10), whole(5, 10), INDEX)
+    lowered = jax.jit(function, donate_argnums=donated).lower(whole(999, 10), whole(5, 10), INDEX)
     compiled = lowered.compile()
-    assert len(re.findall(r"f32\[(?:1,)?15,10\]\S* copy\(", compiled.as_text())) == copies
-    assert compiled.memory_analysis().temp_size_in_bytes < 15 * 10 * 4
+    assert len(re.findall(r"f32\[(?:1,)?999,10\]\S* copy\(", compiled.as_text())) == copies
+    assert compiled.memory_analysis().temp_size_in_bytes < 999 * 10 * 4
 
 
 def test_broadcasting_and_vmap_make_no_array_real(ops):

@@ -53,7 +53,7 @@ def assert_scattered(got, bins, bits, start):
 )
 def test_a_scatter_keeps_the_largest_of_its_terms_and_its_start(load, dtype, count, flags):
     bins, bits = np.int32(draw(count, np.uint16) % 97), draw(count, dtype)
-    start = np.where(np.arange(99) % 2, np.iinfo(dtype).max, 5).astype(dtype)
+    start = np.where(np.arange(99) % 2, dtype(np.iinfo(dtype).max), dtype(5))
     with jax.enable_x64(True):
         got = marked(load, "scatter", cxx_flags=flags)(bins, bits, top=start)
     assert_scattered(got, bins, bits, start)

@@ -35,13 +35,22 @@ __device__ __forceinline__ void add_atomically(A* address, A term) {
   }
 }
 
-/// For a whole warp. If its threads add to one element, one adds for all.
+/// Of those among `lanes` that add to one element, the first adds for all.
 template <bool Raises, class A>
-__device__ __forceinline__ void add_by_warp(A* address, A term) {
-  const auto own = reinterpret_cast<unsigned long long>(address);
-  const bool is_one = __all_sync(kAllLanes, own == __shfl_sync(kAllLanes, own, 0));
-  if (is_one) term = reduce_warp<Combining<Raises, A>>(term);
-  if (!is_one || threadIdx.x % kWarp == 0) add_atomically<Raises>(address, term);
+__device__ __forceinline__ void add_by_warp(A* address, A term, unsigned lanes = kAllLanes) {
+  const unsigned lane = threadIdx.x % kWarp;
+  const unsigned peers = __match_any_sync(lanes, reinterpret_cast<unsigned long long>(address));
+  const unsigned rank = __popc(peers & ~(kAllLanes << lane));
+  unsigned above = peers == kAllLanes ? 0 : peers & (~1U << lane);
+  if (peers == kAllLanes) term = reduce_warp<Combining<Raises, A>>(term);
+  // Each takes the term of the next peer that is left, and then every second one drops out.
+  for (unsigned bit = 1; __any_sync(lanes, above); bit *= 2) {
+    const auto next = [=](unsigned word) { return __shfl_sync(lanes, word, __ffs(above) - 1); };
+    const A other = by_words(term, next);
+    if (above) term = Combining<Raises, A>::combine(term, other);
+    above &= __ballot_sync(lanes, !(rank & bit));
+  }
+  if (rank == 0) add_atomically<Raises>(address, term);
 }
 
 template <class Value>

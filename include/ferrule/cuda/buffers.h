@@ -93,7 +93,6 @@ class Buffers {
   /// Queues the copying and zeroing with which the results start.
   Buffers(const FerruleCall& call, Buffer* buffers, int count)
       : call_(call), buffers_(buffers), count_(count) {
-    for (int i = 0; i < count; ++i) protect(i);
     for (int i = 0; i < count; ++i) start(i);
   }
 
@@ -172,13 +171,6 @@ class Buffers {
     }
   }
 
-  Buffers(const Buffers&) = delete;
-  ~Buffers() {
-    for (int i = 0; i < count_; ++i) {
-      if (is_overwritten(i)) cudaFreeAsync(buffers_[i].data, stream_of(call_));
-    }
-  }
-
  private:
   std::int64_t bytes(int slot) const { return call_.sizes[slot] * buffers_[slot].width; }
 
@@ -196,24 +188,6 @@ class Buffers {
 
   void zero(void* data, std::int64_t bytes) const {
     if (bytes > 0) check(cudaMemsetAsync(data, 0, bytes, stream_of(call_)), "cannot zero an array");
-  }
-
-  bool is_overwritten(int slot) const {
-    if (buffers_[slot].role != Role::in || bytes(slot) == 0) return false;
-    for (int i = 0; i < count_; ++i) {
-      const bool is_result = buffers_[i].role != Role::in && buffers_[i].role != Role::scratch;
-      if (is_result && call_.sizes[i] > 0 && call_.data[i] == call_.data[slot]) return true;
-    }
-    return false;
-  }
-
-  // XLA copies an array that is passed both as an input and to be updated in place, so no program
-  // should come here, and none pays for workspace against it.
-  void protect(int slot) {
-    if (!is_overwritten(slot)) return;
-    check(cudaMallocAsync(&buffers_[slot].data, bytes(slot), stream_of(call_)),
-          "cannot copy an argument that is also updated in place");
-    copy(buffers_[slot].data, call_.data[slot], bytes(slot));
   }
 
   void start(int slot) {
@@ -245,7 +219,7 @@ template <class Op, class... Params, class Work, class... Kernels>
 void run_call(glue::List<Params...>, const FerruleCall& call, Work work, Kernels... kernels) {
   cpu::report_exceptions(call, [&] {
     const Device& device = Device::of<Op>(call, give_verdict<kArrays<Op>>, kernels...);
-    if (!call.data) return;
+    if (!call.data) return wait_unless_recording(stream_of(call));
     Buffer table[kArrays<Op> + 1];
     std::array<Result, kArrays<Op> + 1> results{};
     (describe<Op>(Params{}, call, table, results.data()), ...);

@@ -1,7 +1,6 @@
 // A cursor gives one parameter's value for each invocation that a thread runs.
 //
-// The host makes it, and it reaches the kernel as a parameter. Its array's address is a parameter
-// of its own, as that is where `__restrict__` counts.
+// The host makes it, and it reaches the kernel as a parameter, beside its array's address.
 
 #pragma once
 

@@ -14,6 +14,11 @@
 #include "ferrule/cuda/block.h"
 #include "ferrule/cuda/failure.h"
 
+// For recursion. CUDA sets it aside for every thread that the device can hold.
+#if !defined(FERRULE_STACK_BYTES)
+#define FERRULE_STACK_BYTES 4096
+#endif
+
 namespace ferrule::detail::cuda {
 
 [[noreturn]] inline void refuse(const char* why) {
@@ -40,6 +45,12 @@ class OutsideCapture {
  private:
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
+
+inline void wait_unless_recording(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusActive;
+  if (stream) cudaStreamIsCapturing(stream, &status);
+  if (status == cudaStreamCaptureStatusNone) cudaStreamSynchronize(stream);
+}
 
 /// Zeroed host memory that kernels can use. It is never freed, as that would wait for the device.
 inline void* allocate_mapped(std::size_t bytes) {
@@ -137,13 +148,6 @@ class Device {
     int ordinal = 0, processors = 0;
     check(cudaGetDevice(&ordinal), kWhat);
     check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, ordinal), kWhat);
-#if defined(FERRULE_STACK_BYTES) && !defined(FERRULE_CUDASIM)
-    // The general route's calls take about three times the stack of those that nvcc compiles.
-    std::size_t stack = 0;
-    check(cudaDeviceGetLimit(&stack, cudaLimitStackSize), kWhat);
-    if (stack < FERRULE_STACK_BYTES)
-      check(cudaDeviceSetLimit(cudaLimitStackSize, FERRULE_STACK_BYTES), kWhat);
-#endif
     // With unified addressing, which XLA needs too, mapped memory has one address on both sides.
     if (FerruleMailbox* none = nullptr; !__atomic_load_n(call.mailbox, __ATOMIC_ACQUIRE)) {
       auto* const fresh = static_cast<FerruleMailbox*>(allocate_mapped(sizeof(FerruleMailbox)));
@@ -164,6 +168,13 @@ class Device {
     const auto largest_for = [&](auto kernel) {
       cudaFuncAttributes attributes{};
       check(cudaFuncGetAttributes(&attributes, kernel), kLoading);
+#if defined(FERRULE_FRAME_BYTES) && !defined(FERRULE_CUDASIM)
+      // What `check_stack` allows, and room for the calls that report a failure or print.
+      std::size_t stack = 0, wanted = FERRULE_STACK_BYTES + 2 * FERRULE_FRAME_BYTES + 1024;
+      wanted += attributes.localSizeBytes;
+      check(cudaDeviceGetLimit(&stack, cudaLimitStackSize), kWhat);
+      if (stack < wanted) check(cudaDeviceSetLimit(cudaLimitStackSize, wanted), kWhat);
+#endif
       return attributes.maxThreadsPerBlock;
     };
     largest_block_ = std::min({largest_for(kernels)...}) / kWarp * kWarp;

@@ -40,12 +40,6 @@ struct Traits<Op, glue::List<Params...>> {
   static constexpr int kWidest = std::max({0, Cursor<Op, Params>::kPackedBytes...});
   static constexpr bool kPacks = kGroup == 1 && (Cursor<Op, Params>::kIsElementwise && ...);
   static constexpr int kAhead = kPacks && kWidest > 0 ? 16 / std::max(kWidest, 2) : 1;
-
-  // A compiler may move accesses through a `__restrict__` pointer across a barrier, so what a group
-  // writes goes without.
-  template <class Memory>
-  using Pointer =
-      std::conditional_t<kGroup != 1 && !std::is_const_v<Memory>, Memory*, Memory* __restrict__>;
 };
 
 /// A cursor with its address and its thread's state.
@@ -115,9 +109,9 @@ __device__ __forceinline__ void run_thread(const Space<Rank>& space, Bounds&&...
 }
 
 template <class Op, class... Cursors>
-__global__ void __launch_bounds__(Op::kBlock, Op::kBlock > 0)
+__global__ void __launch_bounds__(Op::kBlock)
     kernel(const Space<Traits<Op>::kRank> space, const Cursors... cursors,
-           typename Traits<Op>::template Pointer<typename Cursors::Memory>... data) {
+           typename Cursors::Memory*... data) {
   if (Op::kOnlyIfMet && space.met && !*space.met) return;
   run_thread<Op>(space, Bound<Cursors, Traits<Op>::kAhead>{cursors, data, {}}...);
 }
@@ -168,11 +162,12 @@ struct Launcher<Op, glue::List<Params...>, glue::List<Extents...>> {
     if (Op::kIsSingle && launches * space.count > points)
       refuse("this build is for one batch member");
 
-    space.is_aligned = launches == 1 || space.count % Kernel::kAhead == 0;
+    space.is_aligned = true;
     for (int i = 0; i < buffers.count(); ++i)
       space.is_aligned &= reinterpret_cast<std::uintptr_t>(buffers[i].data) % 16 == 0;
-    if (Op::kGroup > 1 && !space.is_aligned)  // XLA aligns its buffers.
+    if (Op::kIsExact && !space.is_aligned)  // XLA aligns its buffers.
       refuse("an array is not aligned to 16 bytes");
+    space.is_aligned &= launches == 1 || space.count % Kernel::kAhead == 0;
     const std::int64_t wanted = least(divide_up(space.count, Kernel::kAhead), slots);
     const int usual = Kernel::kHasTeam ? team_size(buffers, points) : block_size(device, wanted);
     const int threads = Op::kBlock > 0 ? Op::kBlock : std::min(usual, device.largest_block());

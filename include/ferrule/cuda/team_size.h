@@ -9,7 +9,7 @@ namespace ferrule::detail::cuda {
 
 inline constexpr int kUsualBlock = 256;  // Fits whatever registers a kernel takes.
 
-/// About four elements for each thread. The batch has no say, so that the order of a reduction,
+/// About eight elements for each thread. The batch has no say, so that the order of a reduction,
 /// and with it every bit of a member's result, is the same in any batch.
 class TeamSize {
  public:
@@ -25,8 +25,8 @@ class TeamSize {
   int threads() const {
     if (work_ == 1) return kUsual / 2;  // The dims do not tell.
     // Beside an Index, the work for one point is often more than its share of the arrays.
-    const std::int64_t wanted = has_index_      ? std::min(work_, kUsual)
-                                : work_ <= 4096 ? std::min(work_ / 4, kUsual)
+    const std::int64_t wanted = has_index_      ? std::min(work_ / 4, kUsual)
+                                : work_ <= 4096 ? std::min(work_ / 8, kUsual)
                                                 : work_ / 16;
     int threads = 32;
     while (threads < wanted && threads < 1024) threads *= 2;

@@ -36,11 +36,27 @@ __device__ inline u64 allocate(u64 bytes) {
 
 __device__ inline void release(u64 memory, u64 = 0) { free(reinterpret_cast<void*>(memory)); }
 
-/// For code that the threads of a warp may or may not run together.
+#if defined(FERRULE_FRAME_BYTES)  // The arrays in the frames of a kernel that recurses.
+__device__ __forceinline__ u32 stack_position() {
+  u32 position = 0;
+#if !defined(FERRULE_CUDASIM)  // The simulator guards its own stacks.
+  asm volatile("stacksave.u32 %0;" : "=r"(position));
+#endif
+  return position;
+}
+
+/// A function must leave room for one more frame like its own: an overflow ends the CUDA context.
+__device__ __forceinline__ void check_stack(u32 top, u32 caller, u32 here) {
+  if ((top - here) + (caller - here) > FERRULE_STACK_BYTES + 2 * FERRULE_FRAME_BYTES)
+    fail("the recursion is too deep; define FERRULE_STACK_BYTES above %d", FERRULE_STACK_BYTES);
+}
+#endif
+
+/// For code that the threads of a warp may or may not run together. A gradient can have hundreds of
+/// these, which inlined would not fit the cache.
 template <bool Raises, class T>
-__device__ __forceinline__ void add_together(T* address, T term) {
-  if (__activemask() == cuda::kAllLanes) return cuda::add_by_warp<Raises>(address, term);
-  add_atomically<Raises>(address, term);
+__device__ __noinline__ void add_together(T* address, T term) {
+  if (term != 0) cuda::add_by_warp<Raises>(address, term, __activemask());
 }
 
 /// Shared memory, of which each group in a block has its own.

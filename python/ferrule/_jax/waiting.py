@@ -1,6 +1,7 @@
 """`ferrule.block_until_ready`: where a failure on a GPU surfaces, if nothing has reported it."""
 
 import atexit
+import contextlib
 import sys
 from typing import TypeVar
 
@@ -21,7 +22,16 @@ def block_until_ready(results: _Tree) -> _Tree:
       jax.errors.JaxRuntimeError: An op failed. Its results, and all that was computed from them,
         are invalid. The device can still be used.
     """
-    jax.block_until_ready(results)
+    try:
+        jax.block_until_ready(results)
+    except jax.errors.JaxRuntimeError as error:
+        # What the other results report would otherwise fail some later call.
+        for each in jax.tree.leaves(results):
+            with contextlib.suppress(jax.errors.JaxRuntimeError):
+                jax.block_until_ready(each)
+        for failure in iter(_runtime.take_cuda_failure, None):
+            error.add_note(failure)
+        raise
     if failures := list(iter(_runtime.take_cuda_failure, None)):
         raise jax.errors.JaxRuntimeError("\n".join(failures))
     return results

@@ -21,6 +21,7 @@ class Hazards(NamedTuple):
     strays: bool = False  # A pointer may be out of range.
     is_own: bool = False  # The user's code moves such pointers, and not only a library's.
     error: str = ""  # On CUDA, with the remedy.
+    recurses: bool = False  # On CUDA, where an overflow of the stack would end the context.
 
 
 def of(source: Source, kernel: Instance, platform: str) -> Hazards:
@@ -43,7 +44,8 @@ def of(source: Source, kernel: Instance, platform: str) -> Hazards:
     strays &= llvm.startswith((pointers.MOVES, pointers.LENDS))
     is_own = strays and llvm.startswith(pointers.MOVES)
     error = _on_cuda(found, is_own, op.name, op.file) if found and platform != "cpu" else ""
-    return Hazards(in_turn, alone, strays, is_own, jobs.unmirrored(error))
+    recurses = bool(found and found.recurses) and platform != "cpu"
+    return Hazards(in_turn, alone, strays, is_own, jobs.unmirrored(error), recurses)
 
 
 def _on_cuda(found: _compiler.Hazards, strays: bool, name: str, file: str) -> str:

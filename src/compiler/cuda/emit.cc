@@ -7,6 +7,7 @@ namespace {
 
 // The launch may print a kernel of up to this many nodes once for each element of a vector.
 constexpr int kBriefKernel = 100;
+constexpr int64_t kNarrow = 1 << 30;
 
 class CudaPrinter : public Printer {
  public:
@@ -53,6 +54,7 @@ class CudaPrinter : public Printer {
     for (const Buffer* each : mapping_.written_in_full) untouched[each->slot] = '1';
     line(format("static constexpr bool kIsCompiled = true, kIsSingle = $0, kIsBrief = $1;",
                 {mapping_.is_single, count_nodes(module.functions[0].body) <= kBriefKernel}));
+    line(format("static constexpr bool kIsExact = $0;", {mapping_.is_exact}));
     line(format("static constexpr int kGroup = $0, kBlock = $1, kTape = $2, kResident = $3;",
                 {mapping_.group, mapping_.block, mapping_.tape, mapping_.resident}));
     line("static constexpr std::string_view kUntouched = " + quoted(untouched) + ";");
@@ -111,7 +113,12 @@ class CudaPrinter : public Printer {
       line(frames_of(function.body, INT64_MAX));
       scope(function.body);
     };
-    open("const auto run = [&](const auto& run, int function) __attribute__((noinline)) -> void");
+    if (module.functions.size() == 1) return body_of(module.functions[0]);
+    line("const u32 top = stack_position(), here = top;");
+    open(
+        "const auto run = [&](auto& run, u32 caller, int function) __attribute__((noinline)) -> "
+        "void");
+    line("const u32 here = stack_position();\ncheck_stack(top, caller, here);");
     for (std::size_t number = 1; number < module.functions.size(); ++number) {
       open(format("if (function == $0)", {number}));
       body_of(module.functions[number]);
@@ -143,7 +150,7 @@ class CudaPrinter : public Printer {
 
   /// After pops, and before the group can meet for anything else.
   void help_to_replay() {
-    if (is_replayed_ && mapping_.group != 1 && !in_shared_loop_) line("tape.help(replay);");
+    if (is_replayed_ && mapping_.group != 1 && !shared_) line("tape.help(replay);");
   }
 
   const Stream* stream_of(const Node* access) const {
@@ -164,21 +171,25 @@ class CudaPrinter : public Printer {
     return format("$0[i64($1)]", {arrays_.name(access->buffer), name(access->args[0])});
   }
 
+  /// Whether a warp's threads are likely to add to one element, where atomics would take turns.
+  bool is_warps(const Node* addition) const {
+    if (!mapping_.is_large) return false;
+    if (shared_) return !contains(sources_of(addition->args[0]), shared_->counter);
+    return mapping_.group == 1 && !varies(module, addition->args[0]) &&
+           (!module.grid.empty() || addition->buffer->stride != Stride::dense);
+  }
+
   void write(Node* node) override {
     const Buffer* buffer = node->buffer;
     // Outside the shared loops one thread writes for all.
-    const bool by_one =
-        mapping_.group != 1 && !in_shared_loop_ && arrays_.home_of(buffer) != Home::thread;
+    const bool by_one = mapping_.group != 1 && !shared_ && arrays_.home_of(buffer) != Home::thread;
     if (by_one) open("if (group.rank() == 0)");
     // A Sum with no dims is the thread's own part of it.
     if (node->op == Op::accumulate && node->number != 0 &&
         !(buffer->role == Role::sum && buffer->dims.empty())) {
-      const bool is_warps = mapping_.is_large && mapping_.group == 1 &&
-                            !varies(module, node->args[0]) &&
-                            (!module.grid.empty() || buffer->stride != Stride::dense);
       line(format("$0<$1>(&$2, $3);",
-                  {is_warps ? "add_together" : "add_atomically", buffer->is_maximum, element(node),
-                   encoded(buffer, name(node->args[1]), node->args[1]->type)}));
+                  {is_warps(node) ? "add_together" : "add_atomically", buffer->is_maximum,
+                   element(node), encoded(buffer, name(node->args[1]), node->args[1]->type)}));
     } else {
       Printer::write(node);
     }
@@ -194,6 +205,15 @@ class CudaPrinter : public Printer {
                   {buffer_name(stream.buffer), start ? name(start) + " + " : ""});
   }
 
+  void load_streams(const Loop& loop) {
+    for (const Stream& each : streams_) {
+      line(format("cuda::Pack<$0, width> $1{};",
+                  {type_name(stored_type(each.buffer)), pack_name(each)}));
+      if (each.loads)
+        line(format("if (has_steps) $0.load($1);", {pack_name(each), address_of(each, loop)}));
+    }
+  }
+
   void steps(Node* node, const std::string& condition) {
     const Loop& loop = *node->loop;
     open("if (" + condition + ")");
@@ -201,11 +221,37 @@ class CudaPrinter : public Printer {
     open("for (int step = 0; step < width; ++step)");
     line(loop.reversed ? "const int k = width - 1 - step;" : "const int k = step;");
     line("const u64 " + name(loop.counter) + " = first + k;");
-    in_shared_loop_ = true;
+    const Loop* outer = std::exchange(shared_, is_shared_loop(node) ? &loop : shared_);
     step(node);
-    in_shared_loop_ = false;
+    shared_ = outer;
     close();
     close();
+  }
+
+  /// A thread that walks along a row by itself reads four elements at a time, as each request of
+  /// its warp costs a turn of the cache for every row.
+  void own_loop(Node* node) {
+    const Loop& loop = *node->loop;
+    const auto is_awkward = [&](Node* each) {
+      return each->loop || each->op == Op::barrier || arrays_.slices.contains(each->buffer);
+    };
+    if (!mapping_.is_exact || loop.fixed_count() < 8 || loop.fixed_count() % 4 != 0 ||
+        any_node(node->body, is_awkward))
+      return serial_loop(node);
+    const auto outer = std::exchange(streams_, streams_of(module, node, 4));
+    std::erase_if(streams_, [](const Stream& each) { return !each.buffer->is_argument(Role::in); });
+    if (streams_.empty() || !outer.empty()) {
+      streams_ = outer;
+      return serial_loop(node);
+    }
+    for (const Carried& each : loop.carried) define(each.result, name(each.init));
+    open(format("for (i64 done = 0; done < $0; done += 4)", {loop.fixed_count()}));
+    line(format("constexpr int width = 4, has_steps = true;\nconst u64 first = $0done;",
+                {loop.reversed ? std::to_string(loop.fixed_count() - 4) + " - " : ""}));
+    load_streams(loop);
+    steps(node, "true");
+    close();
+    streams_.clear();
   }
 
   /// Each thread in turn runs its steps, and passes on what they carry.
@@ -257,12 +303,7 @@ class CudaPrinter : public Printer {
     line(format(
         is_even ? "constexpr bool has_steps = true;" : "const bool has_steps = first < $0($1);",
         words));
-    for (const Stream& each : streams_) {
-      line(format("cuda::Pack<$0, width> $1{};",
-                  {type_name(stored_type(each.buffer)), pack_name(each)}));
-      if (each.loads)
-        line(format("if (has_steps) $0.load($1);", {pack_name(each), address_of(each, loop)}));
-    }
+    load_streams(loop);
     if (is_relay) {
       relay(node);
     } else {
@@ -288,17 +329,19 @@ class CudaPrinter : public Printer {
     }
   }
 
-  bool fits_32_bits(Value value) {
+  bool fits_32_bits(Value value, int64_t least = 0) {
     const Interval range = ranges_.of(value);
-    return range.low >= 0 && range.high < (1 << 30);
+    return range.low >= least && range.high < kNarrow;
   }
 
   /// A GPU has 32-bit registers.
   bool is_narrow(Node* node) {
-    const bool wraps = node->op == Op::add || node->op == Op::sub || node->op == Op::mul;
-    const bool divides = (node->op == Op::udiv || node->op == Op::urem) &&
-                         all_of(node->args, [&](Value each) { return fits_32_bits(each); });
-    return node->type == Type::i64 && (wraps || divides) && fits_32_bits(node);
+    const bool divides = node->op == Op::udiv || node->op == Op::urem;
+    const auto fits = [&](Value each) {
+      return each->type == Type::i64 && fits_32_bits(each, divides ? 0 : -kNarrow);
+    };
+    if (divides || node->compares_integers()) return all_of(node->args, fits);
+    return (node->op == Op::add || node->op == Op::sub || node->op == Op::mul) && fits(node);
   }
 
   void statement(Node* node) override {
@@ -309,25 +352,28 @@ class CudaPrinter : public Printer {
     }
     if (is_shared_loop(node)) {
       shared_loop(node);
+    } else if (node->loop) {
+      own_loop(node);
     } else if (node->op == Op::fail && node->text == kMet) {
       line("if (worker.met) *worker.met = 1;");
     } else if (node->op == Op::barrier) {
       line(mapping_.group == 1 ? "cuda::barrier();" : "group.sync();");
     } else if (node->op == Op::call) {
-      line(format("run(run, $0);", {node->number}));
+      line(format("run(run, here, $0);", {node->number}));
     } else if (is_allocation(node) || is_release(node)) {
       call_external(node, is_release(node) ? "release" : "allocate");
     } else if (node->op == Op::external && node->text != "printf") {
       call_external(node, "::" + std::string(node->text));
     } else if (node->op == Op::external) {
       const std::string call = "printf((const char*)" + joined(names(node->args)) + ")";
-      define(node, in_shared_loop_ ? call : "group.rank() == 0 ? " + call + " : 0");
+      define(node, shared_ ? call : "group.rank() == 0 ? " + call + " : 0");
     } else if (node->op == Op::pop) {
       define(node, "tape.template pop<" + type_of(node) + (is_replayed_ ? ">(replay)" : ">()"));
       help_to_replay();
     } else if (is_narrow(node)) {
       const Texts args = {"u32(" + name(node->args[0]) + ")", "u32(" + name(node->args[1]) + ")"};
-      define(node, expression(node, args, "u32"));
+      const std::string value = expression(node, args, "u32");
+      define(node, node->type == Type::i64 && !fits_32_bits(node) ? "i32(" + value + ")" : value);
     } else {
       Printer::statement(node);
     }
@@ -336,8 +382,9 @@ class CudaPrinter : public Printer {
   const Mapping& mapping_;
   Ranges ranges_{kLongestExtent};
   const Arrays arrays_;
-  std::vector<Stream> streams_;  // Of the shared loop that is being printed.
-  bool in_shared_loop_ = false, is_replayed_ = false;
+  const Loop* shared_ = nullptr;  // The shared loop whose step is being printed.
+  std::vector<Stream> streams_;   // Of that loop.
+  bool is_replayed_ = false;
 };
 
 }  // namespace
@@ -345,10 +392,13 @@ class CudaPrinter : public Printer {
 std::string emit_cuda(const Module& module, const Mapping& mapping, const Texts& params,
                       std::vector<int>& idle, std::string_view stage) {
   const bool recurses = module.route == Route::general && module.functions.size() > 1;
+  int64_t frames = 0;
+  for (const Buffer* each : buffers_used(module))
+    frames += each->space == Space::frame ? each->count + 2 * each->margin : 0;
   return format(
       "$3#include <ferrule/emitted/cuda.h>\nnamespace ferrule::detail::emitted$0$1 {\n$2}\n",
       {stage.empty() ? "" : "::", stage, CudaPrinter(module, mapping).run(params, idle, stage),
-       recurses ? "#define FERRULE_STACK_BYTES 4096\n" : ""});
+       recurses ? format("#define FERRULE_FRAME_BYTES $0\n", {frames}) : ""});
 }
 
 }  // namespace ferrule::compiler

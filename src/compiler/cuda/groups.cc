@@ -11,7 +11,9 @@ namespace ferrule::compiler {
 namespace {
 
 constexpr int kWarp = 32, kLongestRelay = 8, kSectorBytes = 32;
-constexpr int64_t kShortestRow = 8, kUnknownCount = 64, kMathsCost = 10;
+// With fewer for each thread, too few loads are under way to keep the memory busy.
+constexpr int kStepsInFlight = 8;
+constexpr int64_t kShortestRow = 8, kUnknownCount = 64, kMathsCost = 10, kFewPoints = 1 << 16;
 // A GPU has the time for about 40 instructions for each element that it moves. Threads may spend
 // this many of them waiting for a relay.
 constexpr double kIdleCost = 16;
@@ -92,13 +94,13 @@ class Chooser {
     return gains && !loses ? widest : 1;
   }
 
-  /// The threads that have a step in the longest loop, up to `most`.
-  int busy(int most) const {
+  /// The threads that have a turn, and at least `steps`, in the longest loop, up to `most`.
+  int busy(int most, int steps = 1) const {
     int64_t longest = 2;
     for (const Node* each : shared_) {
-      const Loop& loop = *each->loop;
-      longest = std::max<int64_t>(
-          longest, loop.count->is_constant() ? loop.count->number / loop.width : most);
+      const int64_t count = each->loop->fixed_count();
+      longest =
+          std::max<int64_t>(longest, count ? count / std::max(each->loop->width, steps) : most);
     }
     return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(longest, most))));
   }
@@ -181,15 +183,21 @@ class Chooser {
     std::vector<Node*> loops;
     weigh(module.kernel(), 1, balance, loops);
     const auto is_awkward = [&](Node* each) { return writes_small_local(each); };
-    if (loops.empty() || (balance.rows <= 0 && !mapping_.is_eager) || any_of(loops, is_awkward) ||
+    // Points that walk along no rows gain from a group only if they are too few to fill a GPU.
+    const bool has_rows = balance.rows > 0 || mapping_.is_eager;
+    const bool is_few = mapping_.is_single && !balance.has_relay &&
+                        *fixed_size(module, {.dims = module.grid}) < kFewPoints;
+    if (loops.empty() || !(has_rows || is_few) || any_of(loops, is_awkward) ||
         std::ranges::count(buffers_used(module), Space::sparse, &Buffer::space) > 0) {
       return 1;
     }
     const double spare = std::max(balance.parallel, kIdleCost * balance.rows);
     if (balance.serial > 2 * spare && !mapping_.is_eager) return 1;
     for (Node* each : loops) share(each);
-    int group = busy(balance.has_relay ? kLongestRelay : kUsualBlock);
+    if (!has_rows) return 4;  // A block then still has 64 points to share what it reads.
     const int narrowest = balance.has_relay ? 2 : std::max(kSectorBytes / element_bytes_, 2);
+    int group = busy(balance.has_relay ? kLongestRelay : kUsualBlock, kStepsInFlight);
+    group = std::max(group, busy(narrowest));
     while (group > narrowest && (group - 1) * balance.serial > spare) group /= 2;
     return group;
   }

@@ -48,7 +48,8 @@ Node* first_use(const Block& block, const Buffer* buffer, std::unordered_set<Val
 
 class Privatiser : public Rewriter {
  public:
-  Privatiser(Module& module, Runner runner) : Rewriter(module), runner_(runner) {
+  Privatiser(Module& module, Runner runner, bool in_turn)
+      : Rewriter(module), runner_(runner), in_turn_(in_turn) {
     Sites sites = sites_of(module);
     for (int i = 0, count = static_cast<int>(module.buffers.size()); i < count; ++i) {
       Buffer* buffer = &module.buffers[i];
@@ -102,10 +103,13 @@ class Privatiser : public Rewriter {
     window.first = module.kernel().empty() ? nullptr : module.kernel().front();
     const auto is_plain = [](const Site& site) { return site.in_kernel && !site.axes.empty(); };
     const bool is_result = has_index && buffer->role != Role::scratch;
+    std::unordered_set<Value> ahead;
+    const bool is_whole = in_turn_ && !sites.empty() && all_of(sites, &Site::in_kernel);
+    if (is_whole) window.first = first_use(module.kernel(), buffer, ahead);
     if (is_result && all_of(sites, is_plain)) narrow(window, sites);
     // On the CPU, an Out's window costs nothing until it is written.
     const bool costs = runner_ == Runner::thread || (runner_ == Runner::cpu && window.is_filled());
-    if (is_result && costs && is_wasteful(window)) write_sparsely(window);
+    if (is_result && costs && !is_whole && is_wasteful(window)) write_sparsely(window);
     window.local->is_common = is_result && (!window.is_filled() || window.stamps) &&
                               !window.is_partial() && !buffer->dims.empty();
     if (window.is_filled() && !window.first) fill(window);
@@ -205,11 +209,14 @@ class Privatiser : public Rewriter {
 
   std::map<Buffer*, Window, ById> windows_;
   Runner runner_;
+  bool in_turn_;                   // One point runs them all, so it can have whole arrays.
   Buffer* invocations_ = nullptr;  // Its first element counts them.
 };
 
 }  // namespace
 
-void make_results_private(Module& module, Runner runner) { Privatiser(module, runner).run(); }
+void make_results_private(Module& module, Runner runner, bool in_turn) {
+  Privatiser(module, runner, in_turn).run();
+}
 
 }  // namespace ferrule::compiler
