@@ -96,7 +96,7 @@ def test_recursion_that_outgrows_the_stack_fails_its_call(load, length):
     def expected(depth):
         return np.full(500, sum(level * (level % length + 1) for level in range(depth + 1)))
 
-    with pytest.raises(FAILED, match="descend: the recursion is too deep.*FERRULE_STACK_BYTES"):
+    with pytest.raises(FAILED, match=r"descend: the recursion is too deep.*FERRULE_STACK_BYTES"):
         descend(100_000)
     if length == 1:
         assert_equal(descend(20), expected(20))

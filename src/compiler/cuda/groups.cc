@@ -13,7 +13,7 @@ namespace {
 constexpr int kWarp = 32, kLongestRelay = 8, kSectorBytes = 32;
 // With fewer for each thread, too few loads are under way to keep the memory busy.
 constexpr int kStepsInFlight = 8;
-constexpr int64_t kShortestRow = 8, kUnknownCount = 64, kMathsCost = 10, kFewPoints = 1 << 16;
+constexpr int64_t kShortestRow = 8, kUnknownCount = 64, kMathsCost = 10;
 // A GPU has the time for about 40 instructions for each element that it moves. Threads may spend
 // this many of them waiting for a relay.
 constexpr double kIdleCost = 16;
@@ -183,18 +183,13 @@ class Chooser {
     std::vector<Node*> loops;
     weigh(module.kernel(), 1, balance, loops);
     const auto is_awkward = [&](Node* each) { return writes_small_local(each); };
-    // Points that walk along no rows gain from a group only if they are too few to fill a GPU.
-    const bool has_rows = balance.rows > 0 || mapping_.is_eager;
-    const bool is_few = mapping_.is_single && !balance.has_relay &&
-                        *fixed_size(module, {.dims = module.grid}) < kFewPoints;
-    if (loops.empty() || !(has_rows || is_few) || any_of(loops, is_awkward) ||
+    if (loops.empty() || (balance.rows <= 0 && !mapping_.is_eager) || any_of(loops, is_awkward) ||
         std::ranges::count(buffers_used(module), Space::sparse, &Buffer::space) > 0) {
       return 1;
     }
     const double spare = std::max(balance.parallel, kIdleCost * balance.rows);
     if (balance.serial > 2 * spare && !mapping_.is_eager) return 1;
     for (Node* each : loops) share(each);
-    if (!has_rows) return 4;  // A block then still has 64 points to share what it reads.
     const int narrowest = balance.has_relay ? 2 : std::max(kSectorBytes / element_bytes_, 2);
     int group = busy(balance.has_relay ? kLongestRelay : kUsualBlock, kStepsInFlight);
     group = std::max(group, busy(narrowest));
