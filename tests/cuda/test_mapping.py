@@ -91,6 +91,30 @@ def test_a_call_and_its_gradient_equal_the_twin(ops, label):
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4 * abs(want).max())
 
 
+@pytest.mark.parametrize("platform", ["gpu"], indirect=True)
+@pytest.mark.parametrize(
+    "label",
+    [
+        "teams with odd rows",
+        "teams that share a scratch",
+        "a relay",
+        "a stencil in tiles",
+        "few points, whose threads share their pairs",
+        "parts of warps that add to one element",
+    ],
+)
+def test_threads_that_fail_leave_none_waiting_for_them(load, finish, label):
+    op, twin, (x, *rest) = call_of(load(SOURCE.with_name("mapped_failing.cc")), label)
+    bad = x.copy()
+    bad.flat[x.size // 2 + 7] = 1e30
+    for function in (lambda f, *a: f(*a), lambda f, *a: gradients(f, a)):
+        with pytest.raises(jax.errors.JaxRuntimeError, match="it is too large"):
+            finish(function(op, bad, *rest))
+        found, expected = (jax.tree.leaves(finish(function(f, x, *rest))) for f in (op, twin))
+        for got, want in zip(found, expected, strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4 * abs(want).max())
+
+
 WATCHING = """
     import os, sys
     import numpy as np
