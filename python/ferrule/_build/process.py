@@ -68,7 +68,10 @@ def run(
         waiter = threading.Thread(target=child.wait, daemon=True)
         try:
             _running.add(child.pid)
-            _limit(child.pid, timeout)
+            # Set from outside, as `preexec_fn` is not safe in a parent with threads. The limit on
+            # CPU time ends a runaway compiler even if this process is killed.
+            lower_limit(child.pid, resource.RLIMIT_DATA, MAX_MEMORY_BYTES)
+            lower_limit(child.pid, resource.RLIMIT_CPU, math.ceil(timeout) + 5)
             waiter.start()
             _watch(waiter, (out, err), timeout, activity, limit or MAX_OUTPUT_BYTES)
         finally:
@@ -142,17 +145,12 @@ def _timeout() -> float:
     raise CompileError(f"FERRULE_BUILD_TIMEOUT must be a positive number of seconds, got {text!r}")
 
 
-def _limit(pid: int, timeout: float) -> None:
-    # Set from outside, as `preexec_fn` is not safe in a parent with threads. The limit on CPU time
-    # ends a runaway compiler even if this process is killed.
-    for kind, value in (
-        (resource.RLIMIT_DATA, MAX_MEMORY_BYTES),
-        (resource.RLIMIT_CPU, math.ceil(timeout) + 5),
-    ):
-        soft, hard = resource.getrlimit(kind)
-        if soft == resource.RLIM_INFINITY or value < soft:
-            with contextlib.suppress(OSError):
-                resource.prlimit(pid, kind, (value, hard))
+def lower_limit(pid: int, kind: int, value: int) -> None:
+    """Of a process that has this one's limits. A stricter limit stays."""
+    soft, hard = resource.getrlimit(kind)
+    if soft == resource.RLIM_INFINITY or value < soft:
+        with contextlib.suppress(OSError):
+            resource.prlimit(pid, kind, (value, hard))
 
 
 def _kill(group: int) -> None:

@@ -26,6 +26,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ferrule import _probe
+from ferrule._build import process
 from ferrule._check import replay
 from ferrule._check.callbacks import Callbacks
 from ferrule._check.calls import Call, Death, Fault, Outcome
@@ -250,9 +251,7 @@ def _detach(output: int) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
         used = int(Path("/proc/self/statm").read_text().split()[5])
         wanted = (used + os.sysconf("SC_PHYS_PAGES") // 2) * os.sysconf("SC_PAGESIZE")
-        soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-        if soft == resource.RLIM_INFINITY or wanted < soft:
-            resource.setrlimit(resource.RLIMIT_DATA, (wanted, hard))
+        process.lower_limit(os.getpid(), resource.RLIMIT_DATA, wanted)
 
 
 def _answer(function: Callable[..., Any], args: Iterable[Any]) -> Any:
