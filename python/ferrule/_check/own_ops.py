@@ -15,21 +15,18 @@ from ferrule._signature.model import Role, python_name
 from ferrule._simulator import observing
 
 _linked: list[Linked] = []  # Keeps the instrumented libraries loaded.
-# How an op's own checks word the faults that they stop a call for.
-_FAULTS = (
-    (
-        "is out of range (for|of) ",
-        "out-of-bounds",
-        "correct the index, or guard it with require().",
-    ),
-    ("was not written", "output-unwritten", "assign to its elements."),
-)
 
 
 def from_error(site: Site, error: str) -> list[Finding]:
     """The fault for which the op stopped itself, if that is what the error says."""
-    found = [(kind, fix) for words, kind, fix in _FAULTS if site.op_key and re.search(words, error)]
-    return [site.finding(kind, f"The op stops with: {error}", fix) for kind, fix in found[:1]]
+    # This is how an op's own checks word the faults that they stop a call for.
+    if site.op_key and re.search("is out of range (for|of) ", error):
+        kind, fix = "out-of-bounds", "correct the index, or guard it with require()."
+    elif site.op_key and "was not written" in error:
+        kind, fix = "output-unwritten", "assign to its elements."
+    else:
+        return []
+    return [site.finding(kind, f"The op stops with: {error}", fix)]
 
 
 def batches_itself(eqn: Any) -> bool:
