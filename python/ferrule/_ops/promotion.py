@@ -65,10 +65,7 @@ def _widens(source: Any, target: Any) -> bool:
     if kinds[0] == _BOOL or kinds[0] > kinds[1]:
         return kinds[0] == _BOOL
     if kinds[1] == _INTEGER:
-        return bool(
-            jnp.iinfo(target).min <= jnp.iinfo(source).min
-            and jnp.iinfo(source).max <= jnp.iinfo(target).max
-        )
+        return bool(np.can_cast(source, target))
     wide = jnp.finfo(target)
     if kinds[0] == _INTEGER:
         return bool(jnp.iinfo(source).max <= 2 ** (wide.nmant + 1))
@@ -162,10 +159,8 @@ def check_rounding(op: str, param: ArrayParam, value: Any) -> None:
 
 def check_narrowing(op: str, name: str, array: Any) -> None:
     """With x64 off, JAX takes NumPy's 64-bit integers by dropping their high bits."""
-    if array.dtype.kind not in "iu" or array.dtype.itemsize < 8 or array.size == 0:
-        return
     narrow = jax.dtypes.canonicalize_dtype(array.dtype)
-    if narrow.itemsize == 8:
+    if array.dtype.kind not in "iu" or narrow == array.dtype or array.size == 0:
         return
     for value in (int(array.min()), int(array.max())):
         if not np.iinfo(narrow).min <= value <= np.iinfo(narrow).max:
