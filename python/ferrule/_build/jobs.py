@@ -54,9 +54,9 @@ class Job:
         )
         return replace(self, text="", flags=matching(self.flags, late), options=options)
 
-    def error(self, log: str) -> CompileError:
+    def error(self, log: str, more_files: Iterable[str] = ()) -> CompileError:
         own = {unmirrored(name) for name in self.files if name.startswith(MIRROR)}
-        own |= {os.path.normpath(name) for name in own}
+        own |= {*map(os.path.normpath, own), *more_files}
         return CompileError(diagnostics.summarise(log, self.origin or self.label, own), log)
 
 
@@ -99,7 +99,7 @@ def check(job: Job) -> Product:
     return _run(job, "checking", [step, "-o", "out"] if on_cuda else ["-fsyntax-only"])
 
 
-def preprocess(job: Job, keep: Callable[[bytes], bytes], version: int) -> bytes:
+def preprocess(job: Job, keep: Callable[[bytes], bytes], version: int | str) -> bytes:
     """What `keep` takes from the preprocessor's output. `version` changes whenever it does."""
     return _run(job, "reading", ["-E"], lambda _, out: keep(out), salt=version).path.read_bytes()
 

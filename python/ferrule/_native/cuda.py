@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 
 import jax
 
@@ -37,7 +36,7 @@ def build_library(job: jobs.Job, platform: str) -> Product:
     """As `jobs.build_library`, for a job of any platform."""
     if platform == "cpu":
         return jobs.build_library(job)
-    job = replace(job, flags=(*job.flags, *_STAY_LOADED))
+    job = job.plus(*_STAY_LOADED)
     if platform == SIMULATOR:
         # Ferrule's launch loops are mostly templates, which -O2 takes much longer over.
         library = building.build(job, optimise="-O1")
@@ -46,7 +45,7 @@ def build_library(job: jobs.Job, platform: str) -> Product:
     present = () if chosen else _architectures()
     codes = [f"-gencode=arch=compute_{a},code={kind}_{a}" for a in present for kind in _CODES]
     try:
-        return jobs.build_library(replace(job, flags=(*job.flags, *codes)))
+        return jobs.build_library(job.plus(*codes))
     except CompileError as error:
         default = int(flags.DEFAULT_CUDA_ARCHITECTURE.removeprefix("sm_"))
         if min(present, default=0) <= default or not _UNKNOWN_ARCHITECTURE.search(error.log):

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import jax
 
-from ferrule._build import diagnostics, jobs, toolchain
+from ferrule._build import inputs, jobs, toolchain
 from ferrule._build.flags import matching
 from ferrule._build.options import BuildOptions
 from ferrule._errors import CompileError
@@ -128,9 +128,7 @@ def _reworded(error: CompileError, job: jobs.Job, users: Sequence[str]) -> Compi
     if not error.log:
         return error
     own = {job.origin, *map(jobs.unmirrored, job.files), *filter(os.path.isabs, users)}
-    return lacks.explain(error.log) or CompileError(
-        diagnostics.summarise(error.log, job.origin or job.label, own), error.log
-    )
+    return lacks.explain(error.log) or job.error(error.log, own)
 
 
 def _has_per_thread_stream(options: BuildOptions) -> bool:
@@ -139,10 +137,8 @@ def _has_per_thread_stream(options: BuildOptions) -> bool:
 
 
 @functools.cache
-def _rewriter_version() -> int:
-    return zlib.crc32(
-        b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    )
+def _rewriter_version() -> str:
+    return str([inputs.hash_of(str(path)) for path in sorted(Path(__file__).parent.glob("*.py"))])
 
 
 def _rewritten(output: bytes) -> bytes:
