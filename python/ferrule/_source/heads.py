@@ -116,20 +116,15 @@ def _head(root: Node, function: Node, text: bytes, marker: re.Match[bytes]) -> H
     if "..." in re.sub('".*?"', "", functions[main].type):
         raise ValueError("an op cannot be variadic; list each parameter")
 
-    def merged(lists: Sequence[Sequence[Node]], named: int) -> tuple[Written, ...]:
-        rows = zip(*([_written(node, text) for node in each] for each in lists), strict=True)
-        return tuple(
-            with_default(replace(row[main], name=row[named].name or row[0].name), row)
-            for row in rows
-        )
+    def merged(lists: Sequence[Sequence[Node]], named: int) -> Iterator[Written]:
+        for row in zip(*([_written(node, text) for node in each] for each in lists), strict=True):
+            name, default = row[named].name or row[0].name, row[-1].default
+            node = next((n for n, p in zip(chain, row, strict=True) if p.default), chain[main])
+            rival = _rival(root, node, default)
+            yield replace(row[main], name=name, default=default, gap=_gap(text, node), rival=rival)
 
-    def with_default(param: Written, row: Sequence[Written]) -> Written:
-        node = next((n for n, each in zip(chain, row, strict=True) if each.default), chain[main])
-        rival = _rival(root, node, row[-1].default)
-        return replace(param, default=row[-1].default, gap=_gap(text, node), rival=rival)
-
-    template = merged([node.of_kind(*_TEMPLATE_PARAMS) for node in chain], main)
-    params = merged([node.of_kind("ParmVarDecl") for node in functions], defined[0])
+    template = tuple(merged([node.of_kind(*_TEMPLATE_PARAMS) for node in chain], main))
+    params = tuple(merged([node.of_kind("ParmVarDecl") for node in functions], defined[0]))
     spelled = functions[main].type
     is_trailing = spelled.startswith("auto (") and ") -> " in spelled.replace(" noexcept", "")
     return Head(
