@@ -72,15 +72,11 @@ Activity::Activity(const Module& module, int layer, bool reverse) : nodes_(modul
     backwards[to].push_back(from);
   };
   walk(module, [&](Node* node) {
-    if (node->loop) {
-      for (const Carried& each : node->loop->carried) {
-        if (!is_float(each.next->type) || each.fold == Fold::min || each.fold == Fold::max)
-          continue;
-        flows(each.init->id, each.param->id);
-        flows(each.next->id, each.param->id);
-        flows(each.next->id, each.result->id);
-      }
-    } else if (node->is_access()) {
+    visit_flows(node, [&](Value from, Value to) {
+      const Fold fold = carried_of(to).fold;
+      if (is_float(to->type) && fold != Fold::min && fold != Fold::max) flows(from->id, to->id);
+    });
+    if (node->is_access()) {
       if (!is_float(node->buffer->type)) return;
       if (node->op == Op::load) flows(nodes_ + node->buffer->id, node->id);
       if (node->writes()) flows(node->args[1]->id, nodes_ + node->buffer->id);

@@ -98,13 +98,8 @@ class Changes {
   void visit(Node* node) {
     const Values& args = node->args;
     const bool writes = node->op == Op::store || node->op == Op::copy || node->op == Op::fill;
-    if (node->loop) {
-      for (const Carried& each : node->loop->carried) {
-        merge(of(each.param), of(each.init));
-        merge(of(each.param), of(each.next));
-        merge(of(each.result), of(each.next));
-      }
-    } else if (node->op == Op::address) {
+    visit_flows(node, [&](Value from, Value to) { merge(of(to), of(from)); });
+    if (node->op == Op::address) {
       const Buffer* global = node->buffer;
       if (global->space == Space::global && global->name != kMailbox && !is_guard(global))
         merge(of(node), {global});

@@ -340,6 +340,15 @@ std::vector<int> count_uses(const Module& module);
 Values sources_of(Value value, int depth = INT32_MAX, const std::function<bool(Value)>& ends = {});
 /// The entry that has this param or result.
 Carried& carried_of(const Node* value);
+/// Calls `flow(from, to)` for each way in which a loop passes a value on. Other nodes have none.
+void visit_flows(const Node* node, const auto& flow) {
+  if (!node->loop) return;
+  for (const Carried& each : node->loop->carried) {
+    flow(each.init, each.param);
+    flow(each.next, each.param);
+    flow(each.next, each.result);
+  }
+}
 bool is_inside(const Node* value, const Node* loop);
 
 /// The kernel's value for an axis of the Index, or a new one if it has no use for that.

@@ -23,13 +23,10 @@ class Congruences {
   explicit Congruences(const Module& module) : known_(module.node_count()) {
     const auto visit = [&](Node* node) {
       if (node->type == Type::i64) widen(node, computed(node));
-      if (!node->loop) return;
-      widen(node->loop->counter, Congruence{});
-      for (const Carried& each : node->loop->carried) {
-        widen(each.param, find(each.init));
-        widen(each.param, find(each.next));
-        widen(each.result, each.fold == Fold::none ? find(each.next) : Congruence{});
-      }
+      if (node->loop) widen(node->loop->counter, Congruence{});
+      visit_flows(node, [&](Value from, Value to) {
+        widen(to, carried_of(to).fold == Fold::none ? find(from) : Congruence{});
+      });
     };
     walk_until_settled(module, visit, known_);
   }

@@ -99,13 +99,8 @@ class Provenance {
   void visit(Node* node) {
     const Values& args = node->args;
     if (node->touches_memory() && of(args[0]).contains(raw_)) merge(escaped_, of(args[0]));
-    if (node->loop) {
-      for (const Carried& each : node->loop->carried) {
-        merge(of(each.param), of(each.init));
-        merge(of(each.param), of(each.next));
-        merge(of(each.result), of(each.next));
-      }
-    } else if (node->op == Op::store) {
+    visit_flows(node, [&](Value from, Value to) { merge(of(to), of(from)); });
+    if (node->op == Op::store) {
       write(args[0], of(args[1]));
     } else if (node->op == Op::copy) {
       write(args[0], read(args[1]));
