@@ -55,8 +55,7 @@ void explain_loops(const Block& block, const Plan& plan, Texts& notes) {
       explain_lanes(node, plan, notes);
       continue;
     }
-    const bool is_once =
-        node->loop && node->loop->count && node->loop->count->is(1);  // `team.once`
+    const bool is_once = node->loop && node->loop->fixed_count() == 1;  // `team.once`
     if (node->loop && !node->place.empty() && !is_once && !any_node(node->body, &Node::loop)) {
       note(notes, "the loop" + at(node) + ": a step at a time, as " + why_serial(node));
     }

@@ -30,28 +30,24 @@ bool conflict(const Site& a, const Site& b, const Node* loop) {
   return may_meet_across(a, b, loop);
 }
 
+const char* obstacle_in(const Node* node) {
+  if (node->op == Op::call || node->op == Op::external) return "it calls a function";
+  if (node->is_raw() || (node->buffer && node->buffer->space == Space::sparse))
+    return "it has memory that is reached by address";
+  return node->type == Type::i128 ? "it has a 128-bit integer" : nullptr;
+}
+
 std::string obstacle(const Node* loop, const Sites& sites) {
-  std::string found;
-  any_node(loop->body, [&](Node* node) {
-    const Space space = node->buffer ? node->buffer->space : Space::local;
-    if (node->op == Op::call || node->op == Op::external) {
-      found = "it calls a function" + at(node);
-    } else if (space == Space::raw || space == Space::sparse) {
-      found = "it has memory that is reached by address" + at(node);
-    } else if (node->type == Type::i128) {
-      found = "it has a 128-bit integer" + at(node);
-    }
-    return !found.empty();
-  });
+  if (const Node* node = find_node(loop->body, obstacle_in)) return obstacle_in(node) + at(node);
   for (const auto& [buffer, all] : sites) {
-    if (!found.empty() || buffer->is_read_only() || is_private(buffer, loop)) continue;
+    if (buffer->is_read_only() || is_private(buffer, loop)) continue;
     for (const Site& a : all) {
       if (any_of(all, [&](const Site& b) { return conflict(a, b, loop); })) {
         return "what one step writes to " + buffer->name + at(a.node) + " may be used by another";
       }
     }
   }
-  return found;
+  return "";
 }
 
 /// Such an array is laid out by lanes in every loop with a Team's schedule.

@@ -49,11 +49,8 @@ class Hoister : public Rewriter {
 
   bool is_movable(const Node* node, const Node* loop) const {
     if (!all_of(node->args, [&](Value arg) { return is_fixed(arg, loop); })) return false;
-    if (node->op == Op::branch) {
-      const Node* only = node->body.size() == 1 ? node->body[0] : nullptr;
-      return only && only->op == Op::fail && is_movable(only, loop);
-    }
-    return node->op == Op::check || node->op == Op::fail || node->is_function();
+    if (node->is_failing_branch()) return node->body.size() == 1 && is_movable(node->body[0], loop);
+    return node->can_fail() || node->is_function();
   }
 
   void move_ahead(Node* loop) {

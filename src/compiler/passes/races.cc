@@ -92,8 +92,7 @@ void add_in_any_order(Module& module, bool atomically) {
   std::unordered_map<const Node*, const Node*> loads;  // For each store that becomes an addition.
   // Returns false, and changes nothing, if the race is not only among additions.
   const auto take = [&](const Race& race) {
-    const Buffer* buffer = race.store->buffer;
-    const int bytes = bytes_of(buffer->space == Space::argument ? buffer->stored : buffer->type);
+    const int bytes = bytes_of(stored_type(race.store->buffer));
     if ((atomically && bytes != 4 && bytes != 8) || race.sites.size() % 2 != 0) return false;
     for (std::size_t i = 0; i < race.sites.size(); i += 2) {
       if (!is_addition(race.sites[i]->node, race.sites[i + 1]->node, uses)) return false;
