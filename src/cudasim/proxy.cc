@@ -231,12 +231,10 @@ XLA_FFI_Error* run(const XLA_FFI_CallFrame& original, Instance& instance, int fi
     call.deleter = target.state_info ? target.state_info->deleter : nullptr;
     // Only the last stage is captured or must not wait.
     if (stage == last) call.phase = phase;
-    XLA_FFI_Error* returned = nullptr;
     error = xla::guarded(original.api, [&] {
       XLA_FFI_Handler* handler = target.stages[stage];
-      returned = target.legacy ? run_legacy(handler, original, pointers) : handler(frame.get());
+      return target.legacy ? run_legacy(handler, original, pointers) : handler(frame.get());
     });
-    if (!error) error = returned;
     if (frame->future)
       error = fail(XLA_FFI_Error_Code_UNIMPLEMENTED, "the CUDA simulator lacks futures");
   }
@@ -267,9 +265,7 @@ XLA_FFI_Error* handle(int slot, const XLA_FFI_CallFrame& frame) {
 }
 
 __attribute__((noinline)) XLA_FFI_Error* dispatch(XLA_FFI_CallFrame* frame, int slot) {
-  XLA_FFI_Error* error = nullptr;
-  XLA_FFI_Error* thrown = xla::serve(frame, [&] { error = handle(slot, *frame); });
-  return thrown ? thrown : error;
+  return xla::serve(frame, [&] { return handle(slot, *frame); });
 }
 
 }  // namespace

@@ -93,10 +93,11 @@ inline bool asks_for_metadata(const XLA_FFI_CallFrame& frame) {
   return frame.extension_start && frame.extension_start->type == XLA_FFI_Extension_Metadata;
 }
 
-/// Runs a handler's body, turning exceptions into XLA errors: none may cross the C API.
+/// Runs a handler's body, which may return an error. No exception may cross the C API.
 template <class Body>
 XLA_FFI_Error* guarded(const XLA_FFI_Api* api, Body&& body) noexcept {
   try {
+    if constexpr (!std::is_void_v<decltype(body())>) return body();
     body();
     return nullptr;
   } catch (const std::invalid_argument& error) {
