@@ -109,8 +109,7 @@ class Races {
     bool acquired = false;
     for_lanes(lanes, [&](int lane) {
       const auto& known = lane_times_[32 * warp + lane];
-      for (int other = 0; other < 32; ++other)
-        joined[other] = std::max(joined[other], known[other]);
+      std::ranges::transform(joined, known, joined.begin(), std::ranges::max);
       joined[lane] = time_;
       acquired |= acquired_[32 * warp + lane];
     });

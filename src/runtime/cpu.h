@@ -78,7 +78,7 @@ class CpuRunner {
       const ArrayPlan& array = plan.arrays[i];
       if (array.operand >= 0 && array.result >= 0) in_place_.push_back(i);
       const bool is_out = program.layout.arrays[i].role == Role::out;
-      if (is_out ? program.code.clears_itself(i) : !sums_.is_cleared[i]) continue;
+      if (is_out ? is_marked(program.code.entry.self_cleared, i) : !sums_.is_cleared[i]) continue;
       if (array.bytes == 0) continue;
       cleared_.push_back(i);
       cleared_bytes += array.bytes;

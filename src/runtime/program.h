@@ -74,18 +74,18 @@ inline FerruleEntry with_known_abi(const FerruleEntry& entry) {
   return entry;
 }
 
+/// Reads an entry's `self_cleared` or `exclusive` for an array parameter.
+inline bool is_marked(const char* text, std::size_t array) {
+  const std::string_view marks = text ? text : "";
+  return marks == "*" || (array < marks.size() && marks[array] == '1');
+}
+
 /// An entry point. Its copies share what it needs, and the last of them gives that up.
 struct Code {
   /// Codes with the same `family` share their states.
   explicit Code(const FerruleEntry& given, const std::string& family = {})
       : entry(with_known_abi(given)), states(state_cache(family)) {
     if (entry.release) user.reset(entry.user, entry.release);
-  }
-
-  /// Whether the code sees to the starting value of an array parameter.
-  bool clears_itself(std::size_t array) const {
-    const std::string_view marks = entry.self_cleared ? entry.self_cleared : "";
-    return marks == "*" || (array < marks.size() && marks[array] == '1');
   }
 
   FerruleEntry entry;

@@ -27,9 +27,7 @@ inline bool is_exclusive(const Program& program, const Plan& plan, int array) {
   for (int axis = 0; axis < plan.batch_rank(); ++axis) {
     if (plan.batch[axis] > 1 && plan.stride(array, axis) == 0) return false;
   }
-  const char* const marks = program.code.entry.exclusive;
-  return plan.points == 1 ||
-         (marks && std::strlen(marks) > static_cast<std::size_t>(array) && marks[array] == '1');
+  return plan.points == 1 || is_marked(program.code.entry.exclusive, array);
 }
 
 /// Roughly the bytes that the invocations add, taking each to visit its smallest array.
@@ -63,9 +61,7 @@ inline auto adder(const xla::Dtype& dtype, bool raises) {
 
 template <class To, class From>
 void convert(void* to, const void* from, int64_t begin, int64_t end) {
-  for (int64_t i = begin; i < end; ++i) {
-    static_cast<To*>(to)[i] = static_cast<To>(static_cast<const From*>(from)[i]);
-  }
+  std::copy_n(static_cast<const From*>(from) + begin, end - begin, static_cast<To*>(to) + begin);
 }
 
 /// Where a Sum lies in the memory of a part.
