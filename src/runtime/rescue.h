@@ -38,7 +38,6 @@ struct Thread {
   }
 
   Thread(const Thread&) = delete;
-  Thread& operator=(const Thread&) = delete;
 
   ~Thread() {
     pthread_setspecific(thread_key, nullptr);

@@ -9,11 +9,6 @@
 
 namespace ferrule::detail::reading {
 
-template <class Held>
-constexpr float widen(Held value) {
-  return __builtin_is_constant_evaluated() ? value : unrounded(value);
-}
-
 template <class Held, class F>
 constexpr Held hold(F value) {
   if (__builtin_is_constant_evaluated()) return static_cast<Held>(value);

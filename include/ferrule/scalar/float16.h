@@ -152,7 +152,9 @@ class Float16 {
 #if defined(FERRULE_READING)  // The compiler must see a float, to give it a derivative.
   using Held = std::conditional_t<std::is_same_v<Format, HalfFormat>, _Float16, __bf16>;
 
-  constexpr float widen() const { return reading::widen(held_); }
+  constexpr float widen() const {
+    return __builtin_is_constant_evaluated() ? held_ : reading::unrounded(held_);
+  }
 
   template <class A>
   static constexpr Held hold(A value) {
