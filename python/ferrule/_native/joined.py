@@ -71,16 +71,12 @@ def _place(signature: model.Signature) -> str:
 
 def _interface(signature: model.Signature) -> list[str]:
     """All that a caller can see, as text for a message."""
-    visible = [
-        p
-        for p in signature.params
-        if isinstance(p, model.StaticParam)
-        or (isinstance(p, model.ArrayParam) and p.role is not model.Role.SCRATCH)
-    ]
+    visible: set[model.ArrayParam | model.StaticParam]
+    visible = {*signature.statics, *signature.arguments, *signature.results}
     return [
         f"FERRULE_{signature.kind.name}",
         *(f"the template parameter `{_spell(t)}`" for t in signature.template),
-        *(f"`{_spell(p)}`" for p in visible),
+        *(f"`{_spell(p)}`" for p in sorted(visible, key=signature.params.index)),
         *(f"the dim {name}" for name in sorted(signature.dim_names)),
     ]
 
