@@ -112,7 +112,8 @@ struct Launched {
   static constexpr int kGroup = 0;          // The threads of an invocation, or zero for the usual.
   static constexpr int kBlock = 0;          // Of a block, or zero for any number.
   static constexpr int kTape = -1;          // The slot of a derivative's tape.
-  static constexpr int kResident = 0;  // If not zero, the threads to launch for each processor.
+  static constexpr int kResident = 0;    // If not zero, the threads to launch for each processor.
+  static constexpr unsigned kStack = 0;  // The bytes that its recursion may take.
   /// '1' for a Scratch that it does not use, and for a Sum that it writes in full.
   static constexpr std::string_view kUntouched = "";
   using Stages = List<>;  // The codes that follow it, as in src/compiler/passes/scatters.h.

@@ -35,12 +35,15 @@ class Pipeline {
     pass("checks", add_checks);
     pass("ranges", use_ranges, kLongestExtent);
     walk(module_, [&](Node* node) {
-      found.recurses |= node->op == Op::call;
       if (checks_pointer(node)) found.pointer = place_of(node);
       const bool is_sanitizers =
           node->text.starts_with("an integer") || node->text.starts_with("an index");
       if (node->op == Op::fail && is_sanitizers) found.undefined = node->text;
     });
+    // A function that only a pointer names is not inlined either, but seldom calls another.
+    const auto is_call = [](Node* node) { return node->op == Op::call; };
+    for (std::size_t i = 1; i < module_.functions.size(); ++i)
+      found.recurses |= any_node(module_.functions[i].body, is_call);
     return found;
   }
 
@@ -166,8 +169,7 @@ class Pipeline {
       pass("forward", forward, 1 << level, level + (level < before ? 1 : 2), wide);
     if (request_.reverse) {
       pass("cotangents", attach_cotangents, request_);
-      // Until `reverse`, its stores only seem dead.
-      make_results_private(module_, runner(), !race_.empty());
+      make_results_private(module_, runner());  // Until `reverse`, its stores only seem dead.
       done("private results");
       pass("reverse", reverse, before + 1, wide, is_exact());
       pass("clear gradients", clear_owned_gradients);
@@ -311,7 +313,9 @@ Output compile(std::string_view llvm, const Request& request) {
   try {
     return Pipeline(request, Route::direct).run(llvm);
   } catch (const Refusal&) {
-    if (request.catches) throw;
+    // Built as written for CUDA, each thread of a Team would print.
+    const bool prints = llvm.find("@printf(") != llvm.npos;
+    if ((!request.params.empty() && !prints) || request.catches) throw;
   }
   return Pipeline(request, Route::values).run(llvm);
 }

@@ -43,12 +43,6 @@ def lower(function, *arguments):
     return jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",))
 
 
-def test_a_helper_of_a_kernel_that_calls_a_bessel_function_needs_no_mark():
-    source = """double wave(double x) { return j0(x); }
-    FERRULE_KERNEL void f(In<float> x, Out<float> y) { y = wave(x); }"""
-    assert "ferrule" in lower(ferrule.load_inline(HEAD + source).f, floats(3)).as_text()
-
-
 def one_job(source, instances):
     """Many kernels in one library, as each run of nvcc costs seconds."""
     text = "#include <ferrule/cuda/launch.h>\n"

@@ -100,7 +100,7 @@ def test_recursion_that_outgrows_the_stack_fails_its_call(load, length):
         descend(100_000)
     if length == 1:
         assert_equal(descend(20), expected(20))
-        assert_equal(descend(60, FERRULE_STACK_BYTES=16384), expected(60))
+        assert_equal(descend(60, FERRULE_STACK_BYTES="1<<14"), expected(60))
     assert_equal(descend(0), expected(0))
 
 

@@ -1,6 +1,7 @@
 """A kernel that would be unsafe as it is written is compiled with checks, or refused."""
 
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import ferrule
 from ferrule._build import toolchain
+from ferrule._native import compiled
 
 FOLDER = Path(__file__).parent
 FAILED = (jax.errors.JaxRuntimeError, ValueError)
@@ -104,6 +106,23 @@ def test_a_kernel_that_only_nvcc_builds_runs_where_it_is_safe(load):
         load(FOLDER / "ptx.cu").in_range(x, 1), np.tanh(x * x[1]).sum(), 2e-3
     )
     np.testing.assert_allclose(load(FOLDER / "groups.cu").in_range(x, 1), 32 * x[1], 1e-6)
+
+
+@pytest.mark.parametrize(("call", "recurses"), [("down(k)", True), ("(k ? one : two)()", False)])
+def test_on_cuda_only_recursion_leaves_a_safe_kernel_to_the_general_route(call, recurses):
+    source = """#include <ferrule/ferrule.h>
+    using namespace ferrule;
+    FERRULE_INLINE int down(int k) { return k < 2 ? k : down(k - 1) + down(k - 2); }
+    FERRULE_INLINE int one() { return 55; }
+    FERRULE_INLINE int two() { return 2; }
+    FERRULE_KERNEL void f(In<int32_t> k, Out<int32_t> y) { y = CALL; }"""
+    ops = ferrule.load_inline(source, defines={"CALL": call}, simulate_cuda=True)
+    with (
+        jax.default_device("cpu"),
+        mock.patch.object(compiled, "build", wraps=compiled.build) as built,
+    ):
+        assert ops.f(10) == 55
+    assert built.called == recurses
 
 
 @pytest.mark.parametrize("picked", ["y.data()[k]", "(&y(1))[k - 1]"])

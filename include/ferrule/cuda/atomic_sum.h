@@ -46,7 +46,7 @@ __device__ __forceinline__ void add_by_warp(A* address, A term, unsigned lanes =
   // Each takes the term of the next peer that is left, and then every second one drops out.
   for (unsigned bit = 1; __any_sync(lanes, above); bit *= 2) {
     const auto next = [=](unsigned word) { return __shfl_sync(lanes, word, __ffs(above) - 1); };
-    const A other = by_words(term, next);
+    const A other = by_words(term, next);  // Of no use, if none is left.
     if (above) term = Combining<Raises, A>::combine(term, other);
     above &= __ballot_sync(lanes, !(rank & bit));
   }

@@ -14,11 +14,6 @@
 #include "ferrule/cuda/block.h"
 #include "ferrule/cuda/failure.h"
 
-// For recursion. CUDA sets it aside for every thread that the device can hold.
-#if !defined(FERRULE_STACK_BYTES)
-#define FERRULE_STACK_BYTES 4096
-#endif
-
 namespace ferrule::detail::cuda {
 
 [[noreturn]] inline void refuse(const char* why) {
@@ -127,7 +122,8 @@ class Device {
     static Device devices[FERRULE_MAX_DEVICES];
     cudaGetLastError();  // What an earlier, failed call left.
     Device& device = devices[call.device];
-    if (!__atomic_load_n(&device.processors_, __ATOMIC_ACQUIRE)) device.set_up(call, kernels...);
+    if (!__atomic_load_n(&device.processors_, __ATOMIC_ACQUIRE))
+      device.set_up<Op::kStack>(call, kernels...);
 #if defined(FERRULE_CUDASIM)
     cudasim::name_call(call.name);
     // A fault that would end a GPU's context ends only its call, which then gives no verdict.
@@ -140,7 +136,7 @@ class Device {
   int largest_block() const { return largest_block_; }  // For all of the kernels.
 
  private:
-  template <class... Kernels>
+  template <unsigned Stack, class... Kernels>
   void set_up(const FerruleCall& call, Kernels... kernels) {
     constexpr const char* kWhat = "cannot set up the CUDA device";
     constexpr const char* kLoading = "cannot load the op's code on the device";
@@ -168,12 +164,12 @@ class Device {
     const auto largest_for = [&](auto kernel) {
       cudaFuncAttributes attributes{};
       check(cudaFuncGetAttributes(&attributes, kernel), kLoading);
-#if defined(FERRULE_FRAME_BYTES) && !defined(FERRULE_CUDASIM)
-      // What `check_stack` allows, and room for the calls that report a failure or print.
-      std::size_t stack = 0, wanted = FERRULE_STACK_BYTES + 2 * FERRULE_FRAME_BYTES + 1024;
-      wanted += attributes.localSizeBytes;
-      check(cudaDeviceGetLimit(&stack, cudaLimitStackSize), kWhat);
-      if (stack < wanted) check(cudaDeviceSetLimit(cudaLimitStackSize, wanted), kWhat);
+#if !defined(FERRULE_CUDASIM)
+      // The calls that report a failure, or print, need room too.
+      std::size_t stack = 0, wanted = attributes.localSizeBytes + Stack + 1024;
+      if (Stack > 0 && cudaDeviceGetLimit(&stack, cudaLimitStackSize) == cudaSuccess &&
+          stack < wanted)
+        check(cudaDeviceSetLimit(cudaLimitStackSize, wanted), "cannot reserve the op's stack");
 #endif
       return attributes.maxThreadsPerBlock;
     };

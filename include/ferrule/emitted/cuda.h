@@ -36,7 +36,11 @@ __device__ inline u64 allocate(u64 bytes) {
 
 __device__ inline void release(u64 memory, u64 = 0) { free(reinterpret_cast<void*>(memory)); }
 
-#if defined(FERRULE_FRAME_BYTES)  // The arrays in the frames of a kernel that recurses.
+// For recursion. CUDA sets it aside for every thread that the device can hold.
+#if !defined(FERRULE_STACK_BYTES)
+#define FERRULE_STACK_BYTES 4096
+#endif
+
 __device__ __forceinline__ u32 stack_position() {
   u32 position = 0;
 #if !defined(FERRULE_CUDASIM)  // The simulator guards its own stacks.
@@ -46,11 +50,10 @@ __device__ __forceinline__ u32 stack_position() {
 }
 
 /// A function must leave room for one more frame like its own: an overflow ends the CUDA context.
-__device__ __forceinline__ void check_stack(u32 top, u32 caller, u32 here) {
-  if ((top - here) + (caller - here) > FERRULE_STACK_BYTES + 2 * FERRULE_FRAME_BYTES)
-    fail("the recursion is too deep; define FERRULE_STACK_BYTES above %d", FERRULE_STACK_BYTES);
+__device__ __forceinline__ void check_stack(u32 top, u32 caller, u32 here, u32 room) {
+  if ((top - here) + (caller - here) > room)
+    fail("the recursion is too deep; load with a larger FERRULE_STACK_BYTES among the defines");
 }
-#endif
 
 /// For code that the threads of a warp may or may not run together. A gradient can have hundreds of
 /// these, which inlined would not fit the cache.

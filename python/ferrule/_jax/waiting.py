@@ -1,7 +1,6 @@
 """`ferrule.block_until_ready`: where a failure on a GPU surfaces, if nothing has reported it."""
 
 import atexit
-import contextlib
 import sys
 from typing import TypeVar
 
@@ -22,18 +21,15 @@ def block_until_ready(results: _Tree) -> _Tree:
       jax.errors.JaxRuntimeError: An op failed. Its results, and all that was computed from them,
         are invalid. The device can still be used.
     """
-    try:
-        jax.block_until_ready(results)
-    except jax.errors.JaxRuntimeError as error:
-        # What the other results report would otherwise fail some later call.
-        for each in jax.tree.leaves(results):
-            with contextlib.suppress(jax.errors.JaxRuntimeError):
-                jax.block_until_ready(each)
-        for failure in iter(_runtime.take_cuda_failure, None):
-            error.add_note(failure)
-        raise
-    if failures := list(iter(_runtime.take_cuda_failure, None)):
-        raise jax.errors.JaxRuntimeError("\n".join(failures))
+    failures = []
+    for each in jax.tree.leaves(results):  # All of them, or the rest would fail a later call.
+        try:
+            jax.block_until_ready(each)
+        except jax.errors.JaxRuntimeError as error:
+            failures.append(str(error))
+    failures += iter(_runtime.take_cuda_failure, None)
+    if failures:
+        raise jax.errors.JaxRuntimeError("\n".join(dict.fromkeys(failures)))
     return results
 
 

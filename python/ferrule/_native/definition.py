@@ -98,7 +98,7 @@ class NativeDefinition(Definition):
             return translate()
         except compiled.Refused:
             found = hazards.of(self.source, instance, platform)
-            if not (found.strays or found.error or found.recurses):
+            if not (found.strays or found.error):
                 raise
         # The general route is slower than the host's compiler or nvcc, but has every check.
         request.general = True

@@ -18,10 +18,9 @@ _VARIABLE = re.compile(rb"\n@(?!_ZSt|_ZGV|llvm\.)\S+ = (?!private|external)[\w ]
 class Hazards(NamedTuple):
     in_turn: str = ""  # Why the points of its Index must take turns.
     alone: str = ""  # Why all invocations must, and those of other calls too.
-    strays: bool = False  # A pointer may be out of range.
+    strays: bool = False  # A pointer may be out of range or, on CUDA, recursion leave the stack.
     is_own: bool = False  # The user's code moves such pointers, and not only a library's.
     error: str = ""  # On CUDA, with the remedy.
-    recurses: bool = False  # On CUDA, where an overflow of the stack would end the context.
 
 
 def of(source: Source, kernel: Instance, platform: str) -> Hazards:
@@ -44,8 +43,8 @@ def of(source: Source, kernel: Instance, platform: str) -> Hazards:
     strays &= llvm.startswith((pointers.MOVES, pointers.LENDS))
     is_own = strays and llvm.startswith(pointers.MOVES)
     error = _on_cuda(found, is_own, op.name, op.file) if found and platform != "cpu" else ""
-    recurses = bool(found and found.recurses) and platform != "cpu"
-    return Hazards(in_turn, alone, strays, is_own, jobs.unmirrored(error), recurses)
+    strays |= bool(found and found.recurses) and platform != "cpu"
+    return Hazards(in_turn, alone, strays, is_own, jobs.unmirrored(error))
 
 
 def _on_cuda(found: _compiler.Hazards, strays: bool, name: str, file: str) -> str:

@@ -39,6 +39,17 @@ class CudaPrinter : public Printer {
   }
 
  private:
+  /// Of the arrays of all functions but the kernel.
+  int64_t frame_bytes() const {
+    int64_t bytes = 0;
+    for (const Buffer* each : arrays_.used) {
+      const auto is_use = [&](Node* node) { return node->buffer == each; };
+      if (each->space == Space::frame && !any_node(module.functions[0].body, is_use))
+        bytes += each->count + 2 * each->margin;
+    }
+    return bytes;
+  }
+
   void describe(const Texts& params, std::vector<int>& idle) {
     std::string untouched(params.size(), '0');
     for (const Buffer& each : module.buffers) {
@@ -52,9 +63,13 @@ class CudaPrinter : public Printer {
       if (untouched[slot] == '1') idle.push_back(slot);
     }
     for (const Buffer* each : mapping_.written_in_full) untouched[each->slot] = '1';
-    line(format("static constexpr bool kIsCompiled = true, kIsSingle = $0, kIsBrief = $1;",
-                {mapping_.is_single, count_nodes(module.functions[0].body) <= kBriefKernel}));
-    line(format("static constexpr bool kIsExact = $0;", {mapping_.is_exact}));
+    line(format(
+        "static constexpr bool kIsCompiled = true, kIsSingle = $0, kIsBrief = $1, kIsExact = $2;",
+        {mapping_.is_single, count_nodes(module.functions[0].body) <= kBriefKernel,
+         mapping_.is_exact}));
+    if (module.route == Route::general && module.functions.size() > 1)
+      line(
+          format("static constexpr u32 kStack = (FERRULE_STACK_BYTES) + 2 * $0;", {frame_bytes()}));
     line(format("static constexpr int kGroup = $0, kBlock = $1, kTape = $2, kResident = $3;",
                 {mapping_.group, mapping_.block, mapping_.tape, mapping_.resident}));
     line("static constexpr std::string_view kUntouched = " + quoted(untouched) + ";");
@@ -113,14 +128,11 @@ class CudaPrinter : public Printer {
       line(frames_of(function.body, INT64_MAX));
       scope(function.body);
     };
-    if (module.functions.size() == 1) return body_of(module.functions[0]);
     line("const u32 top = stack_position(), here = top;");
-    open(
-        "const auto run = [&](auto& run, u32 caller, int function) __attribute__((noinline)) -> "
-        "void");
-    line("const u32 here = stack_position();\ncheck_stack(top, caller, here);");
+    open("const auto run = [&](auto& run, u32 caller, int number) __attribute__((noinline))->void");
+    line("const u32 here = stack_position();\ncheck_stack(top, caller, here, kStack);");
     for (std::size_t number = 1; number < module.functions.size(); ++number) {
-      open(format("if (function == $0)", {number}));
+      open(format("if (number == $0)", {number}));
       body_of(module.functions[number]);
       close();
     }
@@ -172,7 +184,7 @@ class CudaPrinter : public Printer {
   }
 
   /// Whether a warp's threads are likely to add to one element, where atomics would take turns.
-  bool is_warps(const Node* addition) const {
+  bool meets_in_warp(const Node* addition) const {
     if (!mapping_.is_large) return false;
     if (shared_) return !contains(sources_of(addition->args[0]), shared_->counter);
     return mapping_.group == 1 && !varies(module, addition->args[0]) &&
@@ -188,7 +200,7 @@ class CudaPrinter : public Printer {
     if (node->op == Op::accumulate && node->number != 0 &&
         !(buffer->role == Role::sum && buffer->dims.empty())) {
       line(format("$0<$1>(&$2, $3);",
-                  {is_warps(node) ? "add_together" : "add_atomically", buffer->is_maximum,
+                  {meets_in_warp(node) ? "add_together" : "add_atomically", buffer->is_maximum,
                    element(node), encoded(buffer, name(node->args[1]), node->args[1]->type)}));
     } else {
       Printer::write(node);
@@ -235,19 +247,18 @@ class CudaPrinter : public Printer {
     const auto is_awkward = [&](Node* each) {
       return each->loop || each->op == Op::barrier || arrays_.slices.contains(each->buffer);
     };
-    if (!mapping_.is_exact || loop.fixed_count() < 8 || loop.fixed_count() % 4 != 0 ||
+    const int64_t count = loop.fixed_count();
+    if (!mapping_.is_exact || count < 8 || count % 4 != 0 || !streams_.empty() ||
         any_node(node->body, is_awkward))
       return serial_loop(node);
-    const auto outer = std::exchange(streams_, streams_of(module, node, 4));
+    streams_ = streams_of(module, node, 4);
     std::erase_if(streams_, [](const Stream& each) { return !each.buffer->is_argument(Role::in); });
-    if (streams_.empty() || !outer.empty()) {
-      streams_ = outer;
-      return serial_loop(node);
-    }
+    if (streams_.empty()) return serial_loop(node);
     for (const Carried& each : loop.carried) define(each.result, name(each.init));
-    open(format("for (i64 done = 0; done < $0; done += 4)", {loop.fixed_count()}));
-    line(format("constexpr int width = 4, has_steps = true;\nconst u64 first = $0done;",
-                {loop.reversed ? std::to_string(loop.fixed_count() - 4) + " - " : ""}));
+    open(format("for (u64 done = 0; done < $0; done += 4)", {count}));
+    line("constexpr int width = 4, has_steps = true;");
+    line(format(loop.reversed ? "const u64 first = $0 - done;" : "const u64 first = done;",
+                {count - 4}));
     load_streams(loop);
     steps(node, "true");
     close();
@@ -383,7 +394,7 @@ class CudaPrinter : public Printer {
   Ranges ranges_{kLongestExtent};
   const Arrays arrays_;
   const Loop* shared_ = nullptr;  // The shared loop whose step is being printed.
-  std::vector<Stream> streams_;   // Of that loop.
+  std::vector<Stream> streams_;   // Of the loop whose step is being printed.
   bool is_replayed_ = false;
 };
 
@@ -391,14 +402,9 @@ class CudaPrinter : public Printer {
 
 std::string emit_cuda(const Module& module, const Mapping& mapping, const Texts& params,
                       std::vector<int>& idle, std::string_view stage) {
-  const bool recurses = module.route == Route::general && module.functions.size() > 1;
-  int64_t frames = 0;
-  for (const Buffer* each : buffers_used(module))
-    frames += each->space == Space::frame ? each->count + 2 * each->margin : 0;
   return format(
-      "$3#include <ferrule/emitted/cuda.h>\nnamespace ferrule::detail::emitted$0$1 {\n$2}\n",
-      {stage.empty() ? "" : "::", stage, CudaPrinter(module, mapping).run(params, idle, stage),
-       recurses ? format("#define FERRULE_FRAME_BYTES $0\n", {frames}) : ""});
+      "#include <ferrule/emitted/cuda.h>\nnamespace ferrule::detail::emitted$0$1 {\n$2}\n",
+      {stage.empty() ? "" : "::", stage, CudaPrinter(module, mapping).run(params, idle, stage)});
 }
 
 }  // namespace ferrule::compiler

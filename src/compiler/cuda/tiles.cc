@@ -193,7 +193,7 @@ class BroadcastStager : public Tiler {
     }
     if (staged_.empty()) return;
     const auto can_share = [](const auto& entry) {
-      const Loop& loop = *entry.first->loop;
+      const Loop& loop = *entry.first->loop;  // Each share needs a step in the last chunk.
       return loop.chained() == 0 && !any_node(entry.first->body, &Node::writes) &&
              (loop.fixed_count() - 1) % kUsualBlock >= kShares - 1;
     };

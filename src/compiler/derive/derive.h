@@ -32,7 +32,7 @@ enum class Runner : std::uint8_t { cpu, thread, block };
 
 /// Gives a private copy to each result that the kernel reads back or overwrites, as a gradient has
 /// only their cotangents.
-void make_results_private(Module& module, Runner runner, bool in_turn);
+void make_results_private(Module& module, Runner runner);
 
 /// A step of `reverse`. Has a nest of loops read a snapshot of an array, which is written after the
 /// nest: the way back takes the code in that order, and the way forwards reads the array itself.

@@ -48,8 +48,7 @@ Node* first_use(const Block& block, const Buffer* buffer, std::unordered_set<Val
 
 class Privatiser : public Rewriter {
  public:
-  Privatiser(Module& module, Runner runner, bool in_turn)
-      : Rewriter(module), runner_(runner), in_turn_(in_turn) {
+  Privatiser(Module& module, Runner runner) : Rewriter(module), runner_(runner) {
     Sites sites = sites_of(module);
     for (int i = 0, count = static_cast<int>(module.buffers.size()); i < count; ++i) {
       Buffer* buffer = &module.buffers[i];
@@ -103,9 +102,10 @@ class Privatiser : public Rewriter {
     window.first = module.kernel().empty() ? nullptr : module.kernel().front();
     const auto is_plain = [](const Site& site) { return site.in_kernel && !site.axes.empty(); };
     const bool is_result = has_index && buffer->role != Role::scratch;
-    std::unordered_set<Value> ahead;
-    const bool is_whole = in_turn_ && !sites.empty() && all_of(sites, &Site::in_kernel);
-    if (is_whole) window.first = first_use(module.kernel(), buffer, ahead);
+    // A point that runs them all can afford the whole array.
+    const bool is_whole = module.in_turn && !sites.empty() && all_of(sites, &Site::in_kernel);
+    if (std::unordered_set<Value> ahead; is_whole)
+      window.first = first_use(module.kernel(), buffer, ahead);
     if (is_result && all_of(sites, is_plain)) narrow(window, sites);
     // On the CPU, an Out's window costs nothing until it is written.
     const bool costs = runner_ == Runner::thread || (runner_ == Runner::cpu && window.is_filled());
@@ -209,14 +209,11 @@ class Privatiser : public Rewriter {
 
   std::map<Buffer*, Window, ById> windows_;
   Runner runner_;
-  bool in_turn_;                   // One point runs them all, so it can have whole arrays.
   Buffer* invocations_ = nullptr;  // Its first element counts them.
 };
 
 }  // namespace
 
-void make_results_private(Module& module, Runner runner, bool in_turn) {
-  Privatiser(module, runner, in_turn).run();
-}
+void make_results_private(Module& module, Runner runner) { Privatiser(module, runner).run(); }
 
 }  // namespace ferrule::compiler

@@ -261,7 +261,8 @@ struct Module {
   std::deque<Buffer> buffers;
   /// For each axis of the Index, the slot of its extent.
   std::vector<int> grid;
-  int folded = 1;  // On the CPU, how many points of further axes each invocation runs.
+  bool in_turn = false;  // The first point of each member runs them all.
+  int folded = 1;        // On the CPU, how many points of further axes each invocation runs.
   /// Each extent, as an expression of those that the call gives. Any that is fixed is a constant.
   struct Extent {
     char op;  // One of "+-*/<>", 'c' for the constant `left`, or 'n' for the call's extent `left`.

@@ -1,4 +1,4 @@
-// Finds where workers may update one element.
+// Finds where workers may update one element, and has them take turns there.
 
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/apart.h"
@@ -144,6 +144,22 @@ void find_exclusive_sums(Module& module) {
     };
     buffer->is_exclusive = all_of(sites, is_alone);
   }
+}
+
+void run_points_in_turn(Module& module) {
+  Rewriter r(module);
+  Builder& b = r.b;
+  Value is_first = b.truth(true);
+  for (int axis = 0; axis < std::ssize(module.grid); ++axis)
+    is_first = b.both(is_first, b.equal(b.coordinate(axis), 0));
+  b.when(is_first, [&] {
+    for (const int slot : module.grid)
+      r.coordinates.push_back(b.open_loop(b.extent(slot))->loop->counter);
+    r.block(module.kernel());
+    for (std::size_t i = 0; i < module.grid.size(); ++i) b.close_loop();
+  });
+  module.kernel() = b.finish();
+  module.in_turn = true;
 }
 
 void order_racing_steps(Module& module, bool reverse) {
