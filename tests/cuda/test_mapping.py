@@ -69,7 +69,6 @@ CALLS = {
     "a recurrence in each step of a team": ("recur_down", (2048, 64)),
     "a stencil in tiles": ("blur", (75, 333)),
     "pairs in tiles": ("pull", (2, 1100), (1100,)),
-    "few points, whose threads share their pairs": ("pull", (1101,), (1101,)),
     "threads that each walk along a row": ("product", (2, 260, 12), (2, 12, 260)),
     "parts of warps that add to one element": ("rectify", (2, 9000, 11), (2, 3)),
     "attention over 2048 keys": ("attend", (3, 32), (2048, 32), (2048, 32)),
@@ -99,7 +98,7 @@ def test_a_call_and_its_gradient_equal_the_twin(ops, label):
         "teams that share a scratch",
         "a relay",
         "a stencil in tiles",
-        "few points, whose threads share their pairs",
+        "pairs in tiles",
         "parts of warps that add to one element",
     ],
 )

@@ -29,33 +29,30 @@ class Tiler : public Rewriter {
     return !points.empty() && none_of(buffers_used(module), takes_workspace);
   }
 
-  Buffer* add_tile(const Buffer& like) {
-    mapping.staged_bytes += like.count * bytes_of(like.type) + 16;
-    Buffer* tile = module.add(like);
+  /// Null if there is no room.
+  Buffer* stage(const Buffer* source, int64_t count) {
+    const int64_t bytes = count * bytes_of(value_type(source->type));
+    if (mapping.staged_bytes + bytes > kMostStagedBytes) return nullptr;
+    mapping.staged_bytes += bytes + 16;
+    Buffer* tile =
+        module.add(Buffer{.name = source->name, .type = value_type(source->type), .count = count});
     mapping.homes[tile] = Home::block;
     return tile;
   }
 
-  /// Null if there is no room.
-  Buffer* stage(const Buffer* source, int64_t count) {
-    const Type type = value_type(source->type);
-    if (mapping.staged_bytes + count * bytes_of(type) > kMostStagedBytes) return nullptr;
-    return add_tile({.name = source->name, .type = type, .count = count});
-  }
-
   /// Returns the thread's place in its block.
-  Value use_tiles(const std::vector<int64_t>& tiles, int threads = kUsualBlock) {
-    mapping.block = threads;
+  Value use_tiles(const std::vector<int64_t>& tiles) {
+    mapping.block = kUsualBlock;
     module.grid.clear();
     for (const int64_t each : tiles) module.grid.push_back(module.fixed_extent(each));
-    module.grid.push_back(module.fixed_extent(threads));
+    module.grid.push_back(module.fixed_extent(kUsualBlock));
     return b.coordinate(static_cast<int>(tiles.size()));
   }
 
   /// Has the threads of a block share `count` steps.
   void together(Value thread, int64_t count, const std::function<void(Value)>& step) {
-    b.repeat(b.index(divide_up(count, mapping.block)), [&](Value turn) {
-      Value own = b.plus(b.times(turn, mapping.block), thread);
+    b.repeat(b.index(divide_up(count, kUsualBlock)), [&](Value turn) {
+      Value own = b.plus(b.times(turn, kUsualBlock), thread);
       b.when(b.below(own, count), [&] { step(own); });
     });
   }
@@ -176,8 +173,7 @@ class WindowStager : public Tiler {
   std::map<Buffer*, Window, ById> windows_;
 };
 
-/// For long loops in which all points read the same rows, as with pairwise forces. Where the points
-/// are too few to fill a GPU and the steps have no order, several threads share those of each.
+/// For long loops in which all points read the same rows, as with pairwise forces.
 class BroadcastStager : public Tiler {
  public:
   using Tiler::Tiler;
@@ -192,19 +188,11 @@ class BroadcastStager : public Tiler {
       if (node->loop) plan(node);
     }
     if (staged_.empty()) return;
-    const auto can_share = [](const auto& entry) {
-      const Loop& loop = *entry.first->loop;  // Each share needs a step in the last chunk.
-      return loop.chained() == 0 && !any_node(entry.first->body, &Node::writes) &&
-             (loop.fixed_count() - 1) % kUsualBlock >= kShares - 1;
-    };
-    if (mapping.is_single && count < kFewPoints && all_of(staged_, can_share)) shares_ = kShares;
-    const int width = shares_ > 1 ? kUsualBlock / 2 : kUsualBlock;
-    thread_ = use_tiles({divide_up(count, width)}, width * shares_);
-    share_ = b.remainder(thread_, shares_);
+    thread_ = use_tiles({divide_up(count, kUsualBlock)});
     // A thread past the end runs the last point again, and writes nothing.
-    Value own = b.plus(b.times(b.coordinate(0), width), b.quotient(thread_, shares_));
-    is_real_ = b.both(b.less(own, count), b.equal(share_, 0));
-    Value rest = count % width == 0 ? own : b.binary(Op::smin, own, count - 1);
+    Value own = b.plus(b.times(b.coordinate(0), kUsualBlock), thread_);
+    is_real_ = b.less(own, count);
+    Value rest = count % kUsualBlock == 0 ? own : b.binary(Op::smin, own, count - 1);
     coordinates.resize(points.size());
     for (std::size_t axis = points.size() - 1; axis > 0; --axis) {
       coordinates[axis] = b.remainder(rest, points[axis]);
@@ -215,7 +203,7 @@ class BroadcastStager : public Tiler {
   }
 
  private:
-  static constexpr int kLongestRow = 8, kShares = 4, kFewPoints = 1 << 16;
+  static constexpr int64_t kLongestRow = 8;
 
   struct Rows {
     int64_t length;
@@ -259,26 +247,9 @@ class BroadcastStager : public Tiler {
     barrier();
   }
 
-  /// Gives each thread of a point the fold of all their shares.
-  void join(const Carried& fold) {
-    Buffer*& parts = parts_[fold.result->type];
-    if (!parts) parts = add_tile({.type = fold.result->type, .count = mapping.block});
-    barrier();
-    b.store(parts, thread_, get(fold.result));
-    barrier();
-    Node* loop = b.open_loop(b.index(shares_));
-    Value part = b.load(parts, b.plus(b.minus(thread_, share_), loop->loop->counter));
-    set(fold.result, b.fold(loop, fold.fold, part));
-    b.close_loop();
-  }
-
   Value rewrite(Node* node) override {
     if (staged_.contains(node)) {
-      const auto read = [&](Value first) { read_chunk(node, first); };
-      copy_in_chunks(node, kUsualBlock, read, shares_, share_);
-      for (const Carried& each : node->loop->carried) {
-        if (shares_ > 1) join(each);
-      }
+      copy_in_chunks(node, kUsualBlock, [&](Value first) { read_chunk(node, first); });
       loop_ = nullptr;
     } else if (node->writes() && node->buffer->space == Space::argument) {
       b.when(is_real_, [&] { copy(node); });
@@ -294,9 +265,7 @@ class BroadcastStager : public Tiler {
   }
 
   std::map<const Node*, std::map<Buffer*, Rows, ById>> staged_;
-  std::map<Type, Buffer*> parts_;
-  int shares_ = 1;
-  Value thread_ = nullptr, share_ = nullptr, is_real_ = nullptr, first_ = nullptr;
+  Value thread_ = nullptr, is_real_ = nullptr, first_ = nullptr;
   const Node* loop_ = nullptr;
 };
 

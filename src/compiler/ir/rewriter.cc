@@ -59,21 +59,15 @@ void Rewriter::start_carrying(const Node* loop, Node* copy) {
   for (const Carried& each : loop->loop->carried) set(each.param, b.carry(copy, get(each.init)));
 }
 
-Node* Rewriter::copy_in_chunks(Node* loop, int64_t chunk, const std::function<void(Value)>& ahead,
-                               int64_t shares, Value share) {
+Node* Rewriter::copy_in_chunks(Node* loop, int64_t chunk, const std::function<void(Value)>& ahead) {
   const Loop& old = *loop->loop;
   const int64_t count = old.count->number;
   Node* outer = b.open_loop(b.index((count + chunk - 1) / chunk), Schedule::serial, old.reversed);
   Value first = b.times(outer->loop->counter, chunk), steps = b.index(chunk);
   ahead(first);
   if (count % chunk != 0) steps = b.binary(Op::smin, b.minus(old.count, first), steps);
-  if (count % shares != 0) steps = b.minus(b.plus(steps, shares - 1), share);
-  if (shares > 1) {
-    steps = b.quotient(steps, shares);
-    first = b.plus(first, share);
-  }
   Node* inner = b.open_loop(steps, Schedule::serial, old.reversed);
-  set(old.counter, b.plus(first, b.times(inner->loop->counter, shares)));
+  set(old.counter, b.plus(first, inner->loop->counter));
   for (const Carried& each : old.carried) {
     Value so_far = b.carry(outer, get(each.init));
     set(each.param, b.carry(inner, each.fold == Fold::none ? so_far : get(each.init)));

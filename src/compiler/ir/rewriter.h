@@ -50,10 +50,8 @@ class Rewriter {
   void finish_carrying(const Node* loop);
 
   /// Copies a loop of a constant count as one over chunks, around one over a chunk's steps, which
-  /// it returns. `ahead` may add to each chunk, given its first step. Of every `shares` steps, it
-  /// takes only the one at `share`, and no chunk may be shorter than that.
-  Node* copy_in_chunks(Node* loop, int64_t chunk, const std::function<void(Value)>& ahead,
-                       int64_t shares = 1, Value share = nullptr);
+  /// it returns. `ahead` may add to each chunk, given its first step.
+  Node* copy_in_chunks(Node* loop, int64_t chunk, const std::function<void(Value)>& ahead);
 
   Module& module;
   Builder& b;
