@@ -108,7 +108,6 @@ struct Launched {
   static constexpr bool kIsCompiled = false;
   static constexpr bool kIsSingle = false;  // It is for a batch of one member.
   static constexpr bool kIsBrief = false;   // Several copies of it are still short.
-  static constexpr bool kIsExact = false;   // It is for one set of dims, and aligned arrays.
   static constexpr int kGroup = 0;          // The threads of an invocation, or zero for the usual.
   static constexpr int kBlock = 0;          // Of a block, or zero for any number.
   static constexpr int kTape = -1;          // The slot of a derivative's tape.

@@ -162,12 +162,11 @@ struct Launcher<Op, glue::List<Params...>, glue::List<Extents...>> {
     if (Op::kIsSingle && launches * space.count > points)
       refuse("this build is for one batch member");
 
-    space.is_aligned = true;
+    space.is_aligned = launches == 1 || space.count % Kernel::kAhead == 0;
     for (int i = 0; i < buffers.count(); ++i)
       space.is_aligned &= reinterpret_cast<std::uintptr_t>(buffers[i].data) % 16 == 0;
-    if (Op::kIsExact && !space.is_aligned)  // XLA aligns its buffers.
+    if (Op::kGroup > 1 && !space.is_aligned)  // XLA aligns its buffers.
       refuse("an array is not aligned to 16 bytes");
-    space.is_aligned &= launches == 1 || space.count % Kernel::kAhead == 0;
     const std::int64_t wanted = least(divide_up(space.count, Kernel::kAhead), slots);
     const int usual = Kernel::kHasTeam ? team_size(buffers, points) : block_size(device, wanted);
     const int threads = Op::kBlock > 0 ? Op::kBlock : std::min(usual, device.largest_block());

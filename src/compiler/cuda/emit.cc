@@ -63,10 +63,8 @@ class CudaPrinter : public Printer {
       if (untouched[slot] == '1') idle.push_back(slot);
     }
     for (const Buffer* each : mapping_.written_in_full) untouched[each->slot] = '1';
-    line(format(
-        "static constexpr bool kIsCompiled = true, kIsSingle = $0, kIsBrief = $1, kIsExact = $2;",
-        {mapping_.is_single, count_nodes(module.functions[0].body) <= kBriefKernel,
-         mapping_.is_exact}));
+    line(format("static constexpr bool kIsCompiled = true, kIsSingle = $0, kIsBrief = $1;",
+                {mapping_.is_single, count_nodes(module.functions[0].body) <= kBriefKernel}));
     if (module.route == Route::general && module.functions.size() > 1)
       line(
           format("static constexpr u32 kStack = (FERRULE_STACK_BYTES) + 2 * $0;", {frame_bytes()}));
@@ -217,15 +215,6 @@ class CudaPrinter : public Printer {
                   {buffer_name(stream.buffer), start ? name(start) + " + " : ""});
   }
 
-  void load_streams(const Loop& loop) {
-    for (const Stream& each : streams_) {
-      line(format("cuda::Pack<$0, width> $1{};",
-                  {type_name(stored_type(each.buffer)), pack_name(each)}));
-      if (each.loads)
-        line(format("if (has_steps) $0.load($1);", {pack_name(each), address_of(each, loop)}));
-    }
-  }
-
   void steps(Node* node, const std::string& condition) {
     const Loop& loop = *node->loop;
     open("if (" + condition + ")");
@@ -233,36 +222,11 @@ class CudaPrinter : public Printer {
     open("for (int step = 0; step < width; ++step)");
     line(loop.reversed ? "const int k = width - 1 - step;" : "const int k = step;");
     line("const u64 " + name(loop.counter) + " = first + k;");
-    const Loop* outer = std::exchange(shared_, is_shared_loop(node) ? &loop : shared_);
+    shared_ = &loop;
     step(node);
-    shared_ = outer;
+    shared_ = nullptr;
     close();
     close();
-  }
-
-  /// A thread that walks along a row by itself reads four elements at a time, as each request of
-  /// its warp costs a turn of the cache for every row.
-  void own_loop(Node* node) {
-    const Loop& loop = *node->loop;
-    const auto is_awkward = [&](Node* each) {
-      return each->loop || each->op == Op::barrier || arrays_.slices.contains(each->buffer);
-    };
-    const int64_t count = loop.fixed_count();
-    if (!mapping_.is_exact || count < 8 || count % 4 != 0 || !streams_.empty() ||
-        any_node(node->body, is_awkward))
-      return serial_loop(node);
-    streams_ = streams_of(module, node, 4);
-    std::erase_if(streams_, [](const Stream& each) { return !each.buffer->is_argument(Role::in); });
-    if (streams_.empty()) return serial_loop(node);
-    for (const Carried& each : loop.carried) define(each.result, name(each.init));
-    open(format("for (u64 done = 0; done < $0; done += 4)", {count}));
-    line("constexpr int width = 4, has_steps = true;");
-    line(format(loop.reversed ? "const u64 first = $0 - done;" : "const u64 first = done;",
-                {count - 4}));
-    load_streams(loop);
-    steps(node, "true");
-    close();
-    streams_.clear();
   }
 
   /// Each thread in turn runs its steps, and passes on what they carry.
@@ -314,7 +278,12 @@ class CudaPrinter : public Printer {
     line(format(
         is_even ? "constexpr bool has_steps = true;" : "const bool has_steps = first < $0($1);",
         words));
-    load_streams(loop);
+    for (const Stream& each : streams_) {
+      line(format("cuda::Pack<$0, width> $1{};",
+                  {type_name(stored_type(each.buffer)), pack_name(each)}));
+      if (each.loads)
+        line(format("if (has_steps) $0.load($1);", {pack_name(each), address_of(each, loop)}));
+    }
     if (is_relay) {
       relay(node);
     } else {
@@ -363,8 +332,6 @@ class CudaPrinter : public Printer {
     }
     if (is_shared_loop(node)) {
       shared_loop(node);
-    } else if (node->loop) {
-      own_loop(node);
     } else if (node->op == Op::fail && node->text == kMet) {
       line("if (worker.met) *worker.met = 1;");
     } else if (node->op == Op::barrier) {
@@ -394,7 +361,7 @@ class CudaPrinter : public Printer {
   Ranges ranges_{kLongestExtent};
   const Arrays arrays_;
   const Loop* shared_ = nullptr;  // The shared loop whose step is being printed.
-  std::vector<Stream> streams_;   // Of the loop whose step is being printed.
+  std::vector<Stream> streams_;   // Of that loop.
   bool is_replayed_ = false;
 };
 
