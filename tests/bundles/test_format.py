@@ -35,6 +35,19 @@ def test_the_pinned_manifest_opens_todays_code(copy):
     assert jax.grad(ferrule.load(copy).energy)(jnp.ones(1), jnp.ones(1)).tolist() == [2]
 
 
+@pytest.mark.parametrize("derivative", [jax.jacfwd, jax.jacrev])
+def test_the_cuda_derivatives_of_version_1_are_refused_and_its_values_are_not(copy, derivative):
+    """nvcc gave arrays of its dual numbers a stride of twice their `sizeof`."""
+    today, document = read_manifest(copy), json.loads(VERSION_1.read_text())
+    for op in document["ops"]:  # Lowering opens the code, and does not run it.
+        op["builds"] += [each | {"target": "cuda"} for each in op["builds"]]
+    write_manifest(copy, document | {name: today[name] for name in ("machine", "folder", "files")})
+    energy, x = ferrule.load(copy).energy, jnp.ones(1)
+    assert ferrule.export(jax.jit(energy), platforms=["cuda"])(x, x).platforms == ("cuda",)
+    with pytest.raises(ferrule.CompileError, match=r"energy: nvcc miscompiled .* rebuild it"):
+        ferrule.export(jax.jit(derivative(energy)), platforms=["cuda"])(x, x)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -167,9 +167,8 @@ class Device {
 #if !defined(FERRULE_CUDASIM)
       // The calls that report a failure, or print, need room too.
       std::size_t stack = 0, wanted = attributes.localSizeBytes + Stack + 1024;
-      if (Stack > 0 && cudaDeviceGetLimit(&stack, cudaLimitStackSize) == cudaSuccess &&
-          stack < wanted)
-        check(cudaDeviceSetLimit(cudaLimitStackSize, wanted), "cannot reserve the op's stack");
+      check(cudaDeviceGetLimit(&stack, cudaLimitStackSize), kWhat);
+      if (Stack && stack < wanted) check(cudaDeviceSetLimit(cudaLimitStackSize, wanted), kWhat);
 #endif
       return attributes.maxThreadsPerBlock;
     };

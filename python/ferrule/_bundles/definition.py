@@ -137,6 +137,11 @@ class BundledDefinition(Definition):
                     "bundle holds only first derivatives; load the source instead, or write the "
                     "derivative as a kernel and attach it with op.with_derivatives(jvp=...)"
                 )
+            if self.bundle_version == 1 and platform == "cuda":
+                raise CompileError(
+                    f"{self.signature.name}: nvcc miscompiled the derivatives of Ferrule 0.1.0, "
+                    f"which built {self.folder.path}; rebuild it, or differentiate on the CPU"
+                )
         targets = self.levels if platform == "cpu" else [machines.CUDA]
         entries = [
             entry

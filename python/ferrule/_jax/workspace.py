@@ -87,28 +87,27 @@ def _round_up(count: Any, unit: int) -> Any:
 def with_tape(call: Call, batch: Shape, room: Room | None) -> Call:
     """With the length of its tape, if it has one: that depends on the code that was built."""
     of = call.instance.definition
-    if not isinstance(of, FormDefinition) or not of.form.fixed_tape:
+    if not room or not isinstance(of, FormDefinition) or not of.form.fixed_tape:
         return call
     words = _words(of.primal, of.form, room, call, math.prod(batch))
     return replace(call, sizes=tuple({**call.named_sizes, str(TAPE.dims[0]): words}.values()))
 
 
-def _words(primal: Instance, form: Form, room: Room | None, call: Call, members: Any) -> int:
-    """Of eight bytes. Code from a bundle of version 1 has no `room`."""
-    signature = primal.signature
-    factor = _TEAM_FACTOR if signature.has_team else 1
-    points = math.prod(call.lengths(signature.grid))
-    known = room and sum(
+def _words(primal: Instance, form: Form, room: Room, call: Call, members: Any) -> int:
+    """Of eight bytes."""
+    factor = _TEAM_FACTOR if primal.signature.has_team else 1
+    points = math.prod(call.lengths(primal.signature.grid))
+    known = sum(
         term.bytes * math.prod(_value(name, call) for name in term.times.split())
         for term in room.tape
     )
-    if not room or not isinstance(known, int):
+    if not isinstance(known, int):
         for_loops = (_chosen() or _USUAL_BYTES) * factor
         return (for_loops + _for_results(primal, form, call, points)) // 8
     known = min(known, _LONGEST_TAPE)
     if chosen := _chosen():
         return (known + chosen * factor) // 8
-    least, most = _TEAM_BYTES if signature.has_team else _THREAD_BYTES
+    least, most = _TEAM_BYTES if primal.signature.has_team else _THREAD_BYTES
     invocations = members * points
     share = _SHARED_BYTES // max(invocations, 1) if isinstance(invocations, int) else _USUAL_BYTES
     return (known + room.is_open * min(max(share, least), most) + 7) // 8

@@ -39,8 +39,8 @@ class CudaPrinter : public Printer {
   }
 
  private:
-  /// Of the arrays of all functions but the kernel.
-  int64_t frame_bytes() const {
+  /// The bytes of the arrays of all functions but the kernel.
+  int64_t frames() const {
     int64_t bytes = 0;
     for (const Buffer* each : arrays_.used) {
       const auto is_use = [&](Node* node) { return node->buffer == each; };
@@ -66,8 +66,7 @@ class CudaPrinter : public Printer {
     line(format("static constexpr bool kIsCompiled = true, kIsSingle = $0, kIsBrief = $1;",
                 {mapping_.is_single, count_nodes(module.functions[0].body) <= kBriefKernel}));
     if (module.route == Route::general && module.functions.size() > 1)
-      line(
-          format("static constexpr u32 kStack = (FERRULE_STACK_BYTES) + 2 * $0;", {frame_bytes()}));
+      line(format("static constexpr u32 kStack = (FERRULE_STACK_BYTES) + $0;", {2 * frames()}));
     line(format("static constexpr int kGroup = $0, kBlock = $1, kTape = $2, kResident = $3;",
                 {mapping_.group, mapping_.block, mapping_.tape, mapping_.resident}));
     line("static constexpr std::string_view kUntouched = " + quoted(untouched) + ";");

@@ -98,9 +98,8 @@ class Chooser {
   int busy(int most, int steps = 1) const {
     int64_t longest = 2;
     for (const Node* each : shared_) {
-      const int64_t count = each->loop->fixed_count();
-      longest =
-          std::max<int64_t>(longest, count ? count / std::max(each->loop->width, steps) : most);
+      const int64_t count = each->loop->fixed_count(), own = std::max(each->loop->width, steps);
+      longest = std::max<int64_t>(longest, count ? count / own : most);
     }
     return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(longest, most))));
   }
