@@ -4,7 +4,7 @@ import ctypes
 
 import pytest
 from benchmarks import harness
-from benchmarks.gpu import by_hand, rows
+from benchmarks.gpu import by_hand, peers, rows
 from benchmarks.gpu.cases import CASES
 
 from ferrule._build import toolchain
@@ -22,6 +22,13 @@ def test_the_contenders_agree_on_the_simulator(platform, case):
     row = rows.row(case, rows.REHEARSAL)
     assert {harness.FERRULE, harness.JNP, rows.HAND} <= row.contenders.keys()
     harness._check(row)
+
+
+@pytest.mark.parametrize("platform", ["simulator"], indirect=True)
+def test_a_peers_kernel_meets_the_fastest_form_of_jax_numpy(platform):
+    results = [peers.measure(make()) for make in peers.build("spmv", rows.REHEARSAL)]
+    assert [list(each.seconds) for each in results] == 2 * [[harness.FERRULE, harness.JNP]]
+    assert [line.split(":")[0] for line in peers.summary(results)] == ["Values", "Gradients"]
 
 
 def timed(name, hand, jnp=2.0):
