@@ -4,6 +4,10 @@
 
 using namespace ferrule;
 
+#if !defined(LENGTH)
+#define LENGTH 1
+#endif
+
 FERRULE_INLINE int total_from(int level) {
   int own[LENGTH];
   for (int i = 0; i < LENGTH; ++i) own[i] = level * (i + 1);

@@ -176,14 +176,18 @@ def test_the_option_must_be_a_bool():
         ferrule.load(FOLDER / "kernels.cc", simulate_cuda="yes")
 
 
-@pytest.mark.parametrize("shared", [False, True])
-def test_buffers_that_xla_did_not_pair_as_usual_are_copied(ops, shared):
-    """An InOut whose operand is not its result, and an In that is the InOut's buffer."""
+def test_an_operand_apart_from_its_result_is_copied_and_an_input_within_it_is_refused(ops):
+    """XLA gives neither: test_slices.py has it copy an array that is both an In and an InOut."""
     call, _lowered = xla_stand_in.lowered_call(ops.shift_in, floats(5), floats(5), platform="cpu")
     attributes = {a.name: a.attr.value_bytes for a in call.attributes["mhlo.backend_config"]}
     stages = compat.registered_ffi_targets("cpu")[call.attributes["call_target_name"].value]
     handler = dict.fromkeys(["instantiate", "execute"], stages["execute"])  # One serves both.
     x = np.arange(1, 6, dtype=np.float32)
-    operand, result = (x, x) if shared else (x.copy(), np.zeros_like(x))
-    xla_stand_in.call(handler, [x, operand], [result], attributes, device=0, stream=0)
+    result = np.zeros_like(x)
+    xla_stand_in.call(handler, [x, x.copy()], [result], attributes, device=0, stream=0)
     assert_equal(result, np.float32([1, 1, 2, 3, 4]))
+    with pytest.raises(
+        xla_stand_in.HandlerError, match="result y memory that overlaps the input x"
+    ):
+        xla_stand_in.call(handler, [x, x], [x], attributes, device=0, stream=0)
+    assert_equal(x, np.float32([1, 2, 3, 4, 5]))
