@@ -71,8 +71,9 @@ def assert_close(results: Any, expected: Any, tolerance: float, what: str) -> No
 
 @jax.jit
 def _is_close(got: jax.Array, wanted: jax.Array, tolerance: float) -> jax.Array:
+    """Spares large arrays the way to the host. It is false for an infinity, which NumPy judges."""
     wanted = wanted.astype(jnp.promote_types(wanted.dtype, jnp.float32))
-    return jnp.all(jnp.abs(got - wanted) <= tolerance * jnp.max(jnp.abs(wanted)))
+    return jnp.all(jnp.abs(got - wanted) < tolerance * jnp.max(jnp.abs(wanted)))
 
 
 def _check(row: Row) -> None:

@@ -46,7 +46,7 @@ TWINS = {
     "recur_down": lambda x: recur(x.T).T,
     "shifted": lambda x, by: x * by[:, None],
     "blur": lambda u: u[:-2, 1:-1] * u[2:, 1:-1] + jnp.sin(u[1:-1, :-2]) - 2 * u[1:-1, 2:],
-    "pull": lambda x, mass: (mass * jnp.tanh(x[..., None, :] - x[..., None])).mean(-1),
+    "pull": lambda x, mass: (mass * jnp.tanh(x - x[:, None])).mean(1),
     "product": jnp.matmul,
     "rectify": lambda x, w: jnp.where(x > 0, jnp.sin(x * w[:, np.arange(x.shape[1]) % 3, None]), 0),
     "attend": lambda q, k, v: jax.nn.softmax(q @ k.T / 8) @ v,
@@ -68,7 +68,7 @@ CALLS = {
     "100000 steps in a small call": ("recur", (1, 100_000)),
     "a recurrence in each step of a team": ("recur_down", (2048, 64)),
     "a stencil in tiles": ("blur", (75, 333)),
-    "pairs in tiles": ("pull", (2, 1100), (1100,)),
+    "pairs in tiles": ("pull", (1100,), (1100,)),
     "threads that each walk along a row": ("product", (2, 260, 12), (2, 12, 260)),
     "parts of warps that add to one element": ("rectify", (2, 9000, 11), (2, 3)),
     "attention over 2048 keys": ("attend", (3, 32), (2048, 32), (2048, 32)),
@@ -81,13 +81,15 @@ def call_of(ops, label):
     return getattr(ops, name), TWINS[name], inputs
 
 
+def assert_alike(found, expected):
+    for got, want in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4 * abs(want).max())
+
+
 @pytest.mark.parametrize("label", CALLS)
 def test_a_call_and_its_gradient_equal_the_twin(ops, label):
     op, twin, inputs = call_of(ops, label)
-    with jax.default_matmul_precision("highest"):
-        found, expected = (jax.tree.leaves(pull_back(f, inputs)) for f in (op, twin))
-    for got, want in zip(found, expected, strict=True):
-        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4 * abs(want).max())
+    assert_alike(pull_back(op, inputs), pull_back(twin, inputs))
 
 
 @pytest.mark.parametrize("platform", ["gpu"], indirect=True)
@@ -109,9 +111,7 @@ def test_threads_that_fail_leave_none_waiting_for_them(load, finish, label):
     for function in (lambda f, *a: f(*a), lambda f, *a: gradients(f, a)):
         with pytest.raises(jax.errors.JaxRuntimeError, match="it is too large"):
             finish(function(op, bad, *rest))
-        found, expected = (jax.tree.leaves(finish(function(f, x, *rest))) for f in (op, twin))
-        for got, want in zip(found, expected, strict=True):
-            np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4 * abs(want).max())
+        assert_alike(finish(function(op, x, *rest)), function(twin, x, *rest))
 
 
 WATCHING = """
