@@ -95,7 +95,7 @@ class Pipeline {
     read(module_, llvm, declare_arrays(request_, module_));
     done("read");
     pass("dead code", remove_dead_code);
-    pass("pointers", follow_pointers, request_.safe);
+    pass("pointers", follow_pointers, request_.safe, request_.params.empty());
     pass("loops", analyse_loops);
     pass("memory", type_memory);
     if (request_.safe && module_.route >= Route::general) module_.alone = changed_variable(module_);

@@ -273,7 +273,7 @@ class Typer : public Rewriter {
       }
       return nullptr;
     }
-    if (!node->touches_memory()) return copy(node);
+    if (!node->touches_memory() || object->space == Space::sparse) return copy(node);
     const Access access = Access::of(node);
     const Spot at = spot(object, node->args[0], access.alignment);
     if (node->op == Op::load) return load(at, access);

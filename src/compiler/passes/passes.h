@@ -8,7 +8,7 @@ namespace ferrule::compiler {
 
 /// Gives each access the object that it reaches, and an offset in bytes. What cannot be followed
 /// stays in raw memory, with the checks of bounds.h, or, on the direct route, is refused.
-void follow_pointers(Module& module, bool safe);
+void follow_pointers(Module& module, bool safe, bool on_cpu);
 
 /// Splits each object into one buffer for each type in it, and counts offsets in elements.
 void type_memory(Module& module);

@@ -13,6 +13,23 @@ using Targets = std::set<Buffer*, ById>;
 // The functions with these in their names take a class or a container's node, and never an array.
 constexpr const char* kOnObjects[] = {"__dynamic_cast", "_Rb_tree_", "St8__detail"};
 
+bool takes_objects(const Node* call) {
+  const auto is_it = [&](const char* name) { return call->text.find(name) != call->text.npos; };
+  return is_release(call) || any_of(kOnObjects, is_it);
+}
+
+/// Whether it uses the heap, and no library can allocate or free there unseen.
+bool has_own_heap(const Module& module) {
+  bool allocates = false, is_shared = false;
+  walk(module, [&](Node* node) {
+    allocates |= is_allocation(node);
+    if (node->op != Op::external || is_allocation(node) || takes_objects(node)) return;
+    is_shared |= node->number == kReachesMemory || node->type == Type::i64 ||
+                 (has_op(node->args, Op::offset) && node->number == 0);
+  });
+  return allocates && !is_shared;
+}
+
 class Provenance {
  public:
   explicit Provenance(Module& module) : raw_(module.raw()), targets_(module.node_count()) {
@@ -133,12 +150,16 @@ class Provenance {
 
 class Follower : public Rewriter {
  public:
-  Follower(Module& module, bool safe) : Rewriter(module), provenance_(module), safe_(safe) {}
+  Follower(Module& module, bool safe, bool on_cpu)
+      : Rewriter(module), provenance_(module), safe_(safe) {
+    if (safe && on_cpu && has_own_heap(module)) heap_.emplace(b);
+  }
 
   void run() {
     for (int number = 0; number < std::ssize(module.functions); ++number) {
       Block& body = module.functions[number].body;
       kept_.enter(body, number == 0 || number == module.initialiser);
+      if (heap_) heap_->begin_function();
       block(body);
       kept_.leave();
       body = b.finish();
@@ -278,6 +299,8 @@ class Follower : public Rewriter {
   }
 
   Value rewrite(Node* node) override {
+    if (heap_) heap_->meet(node);
+    if (heap_ && is_release(node)) heap_->release(get(node->args[0]), bounds_.of(node->args[0]));
     Value value = follow(node);
     const Targets* slot = node->is_access() ? provenance_.slot_at(node->args[0]) : nullptr;
     if (slot && needs_bounds(*slot) && Access::of(node).type == Type::i64) {
@@ -308,9 +331,7 @@ class Follower : public Rewriter {
       return module.route == Route::survey ? each->is_result() : each->space == Space::argument;
     };
     if (call->number == kReachesMemory) return any_of(provenance_.escaped(), matters);
-    const auto is_it = [&](const char* name) { return call->text.find(name) != call->text.npos; };
-    const bool takes_objects = is_release(call) || any_of(kOnObjects, is_it);
-    if ((arg->op != Op::offset && arg->op != Op::address) || takes_objects) return false;
+    if ((arg->op != Op::offset && arg->op != Op::address) || takes_objects(call)) return false;
     // A pointer from raw memory may be into any array, and the other calls are mostly on text.
     const auto may_be = [&](const Buffer* each) {
       return matters(each) && (module.route == Route::general || each->type == Type::i8);
@@ -355,11 +376,14 @@ class Follower : public Rewriter {
   Provenance provenance_;
   bool safe_;
   KeptArrays kept_{b, safe_ ? provenance_.kept() : std::vector<Buffer*>()};
-  Bounds bounds_{*this, kept_};
+  std::optional<Heap> heap_;
+  Bounds bounds_{*this, kept_, heap_};
 };
 
 }  // namespace
 
-void follow_pointers(Module& module, bool safe) { Follower(module, safe).run(); }
+void follow_pointers(Module& module, bool safe, bool on_cpu) {
+  Follower(module, safe, on_cpu).run();
+}
 
 }  // namespace ferrule::compiler

@@ -1,0 +1,76 @@
+"""The heap gives zeros, and a kernel's mistake with one of its blocks fails the call."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import ferrule
+from processes import run_python
+
+SOURCE = Path(__file__).parent / "heap.cc"
+ROW = np.float32([1, 2, 3, 4])
+STRAYS = "a pointer is out of range for its array, or is null or freed,"
+
+# A good `k`, its result and gradient, and a bad `k` and its message.
+CASES = {
+    "rows": (1, 6, [0, 3, 2, 0], 3, STRAYS),
+    "interior": (1, 2, [0, 1, 0, 0], 3, STRAYS),
+    "grown": (3, 5, [0, 1, 1, 0], 4, STRAYS),
+    "unlinked": (4, 10, [1, 1, 1, 1], 2, STRAYS),
+    "handed_on": (4, 11, [2, 1, 1, 1], 5, STRAYS),
+    "twice": (4, 10, [1, 1, 1, 1], 2, "a block of the heap is freed twice"),
+    "moved": (4, 1, [1, 0, 0, 0], 3, "a pointer is freed that is not the start of its block"),
+    "past_the_end": (3, 1, [1, 0, 0, 0], 4, STRAYS),
+}
+
+SCRIPT = """
+import sys, jax, numpy as np, ferrule
+op, good, bad = getattr(ferrule.load(sys.argv[1]), sys.argv[2]), *map(int, sys.argv[3:5])
+x = np.float32([1, 2, 3, 4])
+call = jax.jit(jax.grad(op) if sys.argv[5] == "gradient" else op, backend="cpu")
+try:
+    call(x, bad).block_until_ready()
+except jax.errors.JaxRuntimeError as error:
+    print(error)
+print(call(x, good).tolist())
+"""
+
+
+@pytest.fixture(scope="module")
+def ops():
+    with jax.default_device("cpu"):
+        yield ferrule.load(SOURCE)
+
+
+@pytest.mark.parametrize("what", ["value", "gradient"])
+@pytest.mark.parametrize("name", CASES)
+def test_the_call_fails_and_the_next_one_works(name, what):
+    good, value, gradient, bad, message = CASES[name]
+    error, result = run_python(SCRIPT, SOURCE, name, good, bad, what).stdout.splitlines()
+    lines = enumerate(SOURCE.read_text().splitlines(), 1)
+    [line] = [number for number, text in lines if text.endswith(f"// {name}")]
+    assert error.endswith(f"{message} at {SOURCE}:{line}")
+    assert result == str(np.float32(value if what == "value" else gradient).tolist())
+
+
+def test_memory_may_keep_a_pointer_that_counts_from_one(ops):
+    with jax.enable_x64():
+        assert ops.counts_from_one(np.arange(3.0, 12), np.int32(5)) == 3 + 9 * 3
+
+
+def test_blocks_that_are_freed_and_taken_again_are_in_range(ops):
+    turns = np.arange(200, dtype=np.int32)
+    np.testing.assert_array_equal(ops.containers(np.arange(1.0, 50), turns), (1 + 3) * turns)
+
+
+def test_a_library_may_free_and_allocate(ops):
+    np.testing.assert_array_equal(ops.beside_a_library(ROW, np.int32([7, 30])), [26 + 9, 21 + 9])
+
+
+@pytest.mark.parametrize("name", ["unset_in_a_kernel", "unset_in_a_function"])
+def test_what_is_not_written_is_zero(ops, name):
+    x, counts = np.arange(1, 41, dtype=np.float32), np.int32([40, 2, 40, 0, 40, 5])
+    expected = [3 * np.cumsum(x[:k]).sum() for k in counts]
+    np.testing.assert_array_equal(getattr(ops, name)(x, counts), expected)
