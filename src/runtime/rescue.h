@@ -23,6 +23,7 @@ using detail::cpu::AddressRange, detail::cpu::this_threads_stack, std::uintptr_t
 inline constexpr std::size_t kSignalStackBytes = 256 << 10;
 // How far from the end of a stack the access may lie that overflows it.
 inline constexpr uintptr_t kOverflowReach = 256 << 10;
+inline constexpr uintptr_t kNullReach = 1 << 20;  // The same, from a null pointer.
 
 // A handler finds its thread by a key, as the first use of a `thread_local` may allocate.
 inline pthread_key_t thread_key;
@@ -106,9 +107,11 @@ inline const char* diagnose(const Thread& thread, const siginfo_t& info,
   const auto* const code = reinterpret_cast<const unsigned char*>(machine.gregs[REG_RIP]);
   if (info.si_code <= 0) return nullptr;  // Someone sent the signal.
   if (info.si_signo == SIGSEGV) {
-    const bool overflows = thread.is_at_end_of_stack(top) &&
-                           thread.is_at_end_of_stack(reinterpret_cast<uintptr_t>(info.si_addr));
-    if (!overflows || is_in_c_library(code)) return nullptr;
+    const auto address = reinterpret_cast<uintptr_t>(info.si_addr);
+    if (is_in_c_library(code)) return nullptr;
+    if (info.si_code == SEGV_MAPERR && address < kNullReach && thread.stack.holds(top))
+      return "a null pointer is used";
+    if (!thread.is_at_end_of_stack(top) || !thread.is_at_end_of_stack(address)) return nullptr;
     return "the code ran out of stack; a local array is too large, or a recursion too deep: use "
            "a Scratch or the heap";
   }

@@ -40,6 +40,16 @@ struct Vec3 {
   return k == 1 ? kept : recursing(k - 1) * kept;
 }
 
+[[gnu::noinline]] inline float allocating(int k) {
+  const std::vector<float> kept(300, 1);
+  return k == 1 ? kept[0] : allocating(k - 1) * kept[k % 300];
+}
+
+#pragma GCC diagnostic ignored "-Wreturn-type"
+[[gnu::noinline]] inline float ending(int k) {
+  if (k == 1) return 1;
+}
+
 [[gnu::noinline]] inline float mistake(In<float, "h,w"> x, int k, std::string_view name) {
   float local[4] = {1, 1, 1, 1};
   if (name == "row") return x(k, 0);
@@ -61,6 +71,12 @@ struct Vec3 {
   if (name == "large") return k == 1 ? 1 : on_a_large_stack(k);
   if (name == "growing") return on_a_growing_stack(k);
   if (name == "recursion") return recursing(k);
+  if (name == "allocating") return allocating(k);
+  if (name == "return") return ending(k);
+  if (name == "null") {
+    const float* volatile found = k == 1 ? local : nullptr;
+    return *found;  // NOLINT(clang-analyzer-core.NullDereference)
+  }
   return 1;
 }
 

@@ -49,6 +49,9 @@ MISTAKES = {
     "large": (2, "ran out of stack"),
     "growing": (1 << 28, "ran out of stack"),
     "recursion": (1 << 30, "ran out of stack"),
+    "allocating": (1 << 30, "ran out of stack"),
+    "return": (0, f"a function ends without returning a value ({at('float ending')})"),
+    "null": (0, "a null pointer is used"),
 }
 EVERYWHERE = ("kernel", "function", "parallel_for", "thread")
 ELSEWHERE = ("pthread", "beside a thread", "catch", "state")

@@ -26,6 +26,20 @@ FERRULE_GUARD("__wrap___assert_fail",
   leave(Failure().add("assert(%s) failed ", condition).add_line(file, static_cast<int>(line)).text);
 }
 
+// These give zeros. They first touch the stack that the C library will need, as an overflow in
+// there would leave its locks held.
+#define FERRULE_CLEARING(symbol, name, ...)                                               \
+  void* real_##name(std::size_t) asm("__real_" symbol);                                   \
+  [[gnu::used]] inline void* name(std::size_t bytes) asm("__wrap_" symbol);               \
+  inline void* name(std::size_t bytes) {                                                  \
+    static_cast<void>(*(static_cast<volatile char*>(__builtin_frame_address(0)) - 4096)); \
+    return __VA_ARGS__;                                                                   \
+  }
+FERRULE_CLEARING("malloc", on_malloc, __builtin_calloc(1, bytes))
+FERRULE_CLEARING("_Znwm", on_new, __builtin_memset(real_on_new(bytes), 0, bytes))
+FERRULE_CLEARING("_Znam", on_new_array, __builtin_memset(real_on_new_array(bytes), 0, bytes))
+#undef FERRULE_CLEARING
+
 #endif
 
 #if defined(FERRULE_GUARDS_UNDEFINED)
@@ -65,6 +79,10 @@ struct Subscript {
 FERRULE_GUARD("__ubsan_handle_divrem_overflow_abort",
               void on_division(const sanitizer::Location* at, std::uintptr_t, std::uintptr_t)) {
   sanitizer::leave_from(*at, Failure().add("an integer division by zero"));
+}
+
+FERRULE_GUARD("__ubsan_handle_missing_return", void on_end(const sanitizer::Location* at)) {
+  sanitizer::leave_from(*at, Failure().add("a function ends without returning a value"));
 }
 
 FERRULE_GUARD("__ubsan_handle_out_of_bounds_abort",

@@ -19,8 +19,9 @@
 
 #define FERRULE_INLINED __attribute__((always_inline))
 
-#define FERRULE_RUN(...) \
-  [](const FerruleCall* call, i64 begin, i64 end) { FERRULE_GUARDED(__VA_ARGS__); }
+// A jump out of the code passes over destructors, so the lock is taken ahead of it.
+#define FERRULE_RUN(lock, ...) \
+  [](const FerruleCall* call, i64 begin, i64 end) { lock FERRULE_GUARDED(__VA_ARGS__); }
 #define FERRULE_ENTRY(name) \
   extern "C" __attribute__((visibility("default"))) const FerruleEntry ferrule_##name
 #define FERRULE_RUNS_IN_TURN                                                  \

@@ -24,6 +24,13 @@ auto to_c(Complex<F> z) {
   return __builtin_complex(z.real(), z.imag());
 }
 
+#if !defined(FERRULE_UNSAFE)  // The heap gives zeros.
+FERRULE_INSTEAD_OF("malloc", void* on_malloc(std::size_t n), __builtin_calloc(1, n))
+FERRULE_INSTEAD_OF("_Znam", void* on_new_array(std::size_t n), new char[n]())
+FERRULE_INSTEAD_OF("_Znwm", void* on_new(std::size_t n),
+                   __builtin_memset(__builtin_operator_new(n), 0, n))
+#endif
+
 // libstdc++'s `std::complex` calls the C library, whose code the compiler cannot see.
 // clang-format off
 #define FERRULE_IN_C(F, suffix, name) \

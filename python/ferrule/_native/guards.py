@@ -13,23 +13,18 @@ from ferrule._source import Source
 _START_THREAD = (
     "_ZNSt6thread15_M_start_threadESt10unique_ptrINS_6_StateESt14default_deleteIS1_EEPFvvE"
 )
-WRAPPING = (
-    "-DFERRULE_GUARDS_LIBRARY",
-    *(f"-Wl,--wrap={name}" for name in ("__assert_fail", "pthread_create", _START_THREAD)),
-)
+_WRAPPED = ("__assert_fail", "pthread_create", _START_THREAD, "malloc", "_Znwm", "_Znam")
+WRAPPING = ("-DFERRULE_GUARDS_LIBRARY", *(f"-Wl,--wrap={name}" for name in _WRAPPED))
 
 # UndefinedBehaviorSanitizer's checks without its runtime, which GCC's driver would always link.
 _CHECKING = {
-    "gcc": (
-        *(
-            f"-Wp,-fsanitize={c}"
-            for c in ("integer-divide-by-zero", "bounds-strict", "object-size")
-        ),
-        "-fno-sanitize-recover=all",
+    "gcc": tuple(
+        f"-Wp,-fsanitize={check}"
+        for check in ("integer-divide-by-zero", "return", "bounds-strict", "object-size")
     ),
     "clang": (
-        "-fsanitize=integer-divide-by-zero,array-bounds,local-bounds",
-        *("-fno-sanitize-recover=all", "-fno-sanitize-link-runtime"),
+        "-fsanitize=integer-divide-by-zero,return,array-bounds,local-bounds",
+        "-fno-sanitize-link-runtime",
     ),
 }
 
@@ -57,5 +52,5 @@ def flags(source: Source, target: str = "cpu") -> tuple[str, ...]:
         found += ("-ftrivial-auto-var-init=zero",)
     # A sanitizer that the user asks for reports these faults itself, under the same symbols.
     if not any(flag.startswith("-fsanitize=") for flag in given):
-        found += ("-DFERRULE_GUARDS_UNDEFINED", *_CHECKING[family])
+        found += ("-DFERRULE_GUARDS_UNDEFINED", *_CHECKING[family], "-fno-sanitize-recover=all")
     return found + WRAPPING + (_PROBING[family] if platform.machine() == "x86_64" else ())

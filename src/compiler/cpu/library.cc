@@ -76,7 +76,7 @@ class VersionPrinter {
         "{\n" +
         inputs_ + "Run run(call);\n";
     if (!sizes_.empty()) text += "if (!run.reserve({" + joined(sizes_) + "})) return;\n";
-    text += setup_ + (module_.alone.empty() ? "" : "const std::lock_guard lock(alone);\n");
+    text += setup_;
     if (module_.initialiser >= 0) {
       text += format(
           "static const bool is_ready = function$0($1);\n"
@@ -225,10 +225,11 @@ std::string emit_cpu(Module& module, const Version& in_turn, const Version* gang
   const bool is_general = any_of(buffers, &Buffer::is_in_raw_memory) ||
                           std::ranges::count(buffers, Space::sparse, &Buffer::space) > 0;
   const auto launch = [&](const char* options) {
-    return format(ganged ? "FERRULE_RUN(ganged::suits(*call) ? ganged::launch<$0>(*call, begin, "
-                           "end) : in_turn::launch<true, true>(*call, begin, end))"
-                         : "FERRULE_RUN(in_turn::launch<$0>(*call, begin, end))",
-                  {options});
+    return format(ganged
+                      ? "FERRULE_RUN($1, ganged::suits(*call) ? ganged::launch<$0>(*call, begin, "
+                        "end) : in_turn::launch<true, true>(*call, begin, end))"
+                      : "FERRULE_RUN($1, in_turn::launch<$0>(*call, begin, end))",
+                  {options, module.alone.empty() ? "" : "const std::lock_guard lock(alone);"});
   };
   const Plan& plan = (ganged ? *ganged : in_turn).plan;
   const bool hurries =
