@@ -8,7 +8,7 @@ inline constexpr int kLanes = FERRULE_LANES;
 
 using emitted::convert, emitted::exact_div, emitted::exponent, emitted::mask, emitted::opposite;
 using emitted::leading_zeros, emitted::popcount, emitted::trailing_zeros;
-using emitted::pack, emitted::select, emitted::sign, emitted::unpack;
+using emitted::pack, emitted::saturated, emitted::select, emitted::sign, emitted::unpack;
 using math::Lane, math::Vector;
 
 template <class T, int Count = kLanes>
@@ -87,6 +87,13 @@ FERRULE_FORCE_INLINE T select(Mask m, T yes, T no) {
   return __builtin_convertvector(bits(m), decltype(yes < no)) != 0 ? yes : no;
 }
 FERRULE_FORCE_INLINE Mask select(Mask m, Mask yes, Mask no) { return (m & yes) | (~m & no); }
+
+template <class To, class Word, Vector From>
+FERRULE_FORCE_INLINE V<Word> saturated(From x) {
+  constexpr Lane<From> kEnd = kBeyond<To, Lane<From>>;
+  const V<Word> whole = V<Word>(convert<To>(math::at_least(x, kLeast<To>)));
+  return convert<To>(x < kEnd) ? whole : convert<Word>(x >= kEnd) & Word(~kLeast<To>);
+}
 
 template <class T>
 FERRULE_FORCE_INLINE V<T> ramp(u64 start, u64 step) {

@@ -57,6 +57,18 @@ FERRULE_FORCE_INLINE To convert(From x) {
   return static_cast<To>(x);
 }
 
+template <class Integer>
+inline constexpr Integer kLeast = Integer(Integer(-1) < Integer(1)) << (8 * sizeof(Integer) - 1);
+template <class Integer, class Float>
+inline constexpr Float kBeyond = 2 * Float(~kLeast<Integer> / 2 + 1);
+
+/// The bits of the `To` that is nearest to the whole part of a float, and zero for NaN.
+template <class To, class Word, Number From>
+FERRULE_FORCE_INLINE Word saturated(From x) {
+  constexpr From kEnd = kBeyond<To, From>;
+  return x < kEnd ? To(math::at_least(x, kLeast<To>)) : x >= kEnd ? ~kLeast<To> : 0;
+}
+
 template <class To, class From>
 FERRULE_FORCE_INLINE To static_value(From x) {
   return static_cast<To>(static_cast<Compute<From>>(x));

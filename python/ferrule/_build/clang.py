@@ -31,7 +31,7 @@ READING = ("-DEIGEN_DONT_VECTORIZE",)
 
 # What LLVM would otherwise take to be impossible, and so leave out.
 GUARDING = (
-    *("-fsanitize=array-bounds,integer-divide-by-zero", "-fstrict-flex-arrays=2"),
+    *("-fsanitize=array-bounds,integer-divide-by-zero,return", "-fstrict-flex-arrays=2"),
     *("-fno-sanitize-recover=all", "-fno-sanitize-merge=all"),
     "-ftrivial-auto-var-init=zero",
 )

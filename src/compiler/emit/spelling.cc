@@ -21,7 +21,8 @@ std::string float_literal(Type type, double value) {
 
 std::string format_name(Type type) { return type == Type::f16 ? "HalfFormat" : "BrainFormat"; }
 
-/// `$t` is the type of the result, and `$s` and `$u` the signed and plain types of one lane of it.
+/// `$t` is the type of the result, and `$s` and `$u` the signed and plain types of one lane of it,
+/// which has `$b` bits.
 const std::map<Op, std::string_view> kPatterns = {
     {Op::add, "$t($0 + $1)"},
     {Op::sub, "$t($0 - $1)"},
@@ -31,9 +32,9 @@ const std::map<Op, std::string_view> kPatterns = {
     {Op::srem, "$t(sign($0) % sign($1))"},
     {Op::urem, "$t($0 % $1)"},
     {Op::exact_div, "exact_div<$n>($0)"},
-    {Op::shl, "$t($0 << $1)"},
-    {Op::lshr, "$t($0 >> $1)"},
-    {Op::ashr, "$t(sign($0) >> sign($1))"},
+    {Op::shl, "$t($1 < $b ? $0 << $1 : 0)"},
+    {Op::lshr, "$t($1 < $b ? $0 >> $1 : 0)"},
+    {Op::ashr, "$t(sign($0) >> sign($t($1 < $b ? $1 : $b - 1)))"},
     {Op::bit_and, "$t($0 & $1)"},
     {Op::bit_or, "$t($0 | $1)"},
     {Op::bit_xor, "$t($0 ^ $1)"},
@@ -66,8 +67,8 @@ const std::map<Op, std::string_view> kPatterns = {
     {Op::float_cast, "convert<$u>($0)"},
     {Op::from_signed, "convert<$u>(sign($0))"},
     {Op::from_unsigned, "convert<$u>($0)"},
-    {Op::to_signed, "$t(convert<$s>($0))"},
-    {Op::to_unsigned, "convert<$u>($0)"},
+    {Op::to_signed, "saturated<$s, $u>($0)"},
+    {Op::to_unsigned, "saturated<$u, $u>($0)"},
     {Op::bitcast, "bit_cast<$t>($0)"},
     {Op::quantize, "unpack<$f>(pack<$f>($0))"},
     {Op::pack, "pack<$f>($0)"},
@@ -197,6 +198,7 @@ std::string Printer::expression(const Node* node, const Texts& args, const std::
   const std::map<char, std::string> words = {{'t', type},
                                              {'u', type_name(node->type)},
                                              {'s', "i" + std::to_string(bits_of(node->type))},
+                                             {'b', std::to_string(bits_of(node->type))},
                                              {'n', std::to_string(node->number)},
                                              {'f', format_name(static_cast<Type>(node->number))}};
   std::string pattern;

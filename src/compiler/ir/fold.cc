@@ -33,7 +33,7 @@ std::optional<int64_t> evaluate(Op op, Value left, Value right) {
     case Op::urem: if (divides) return x % y; break;
     case Op::shl: return shifts ? x << y : 0;
     case Op::lshr: return shifts ? x >> y : 0;
-    case Op::ashr: return shifts ? a >> y : 0;
+    case Op::ashr: return a >> (shifts ? y : 63);
     case Op::bit_and: return a & b;
     case Op::bit_or: return a | b;
     case Op::bit_xor: return a ^ b;

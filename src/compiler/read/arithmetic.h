@@ -94,8 +94,13 @@ inline Value cast(Builder& b, std::string_view opcode, const Type& from, const T
     x = b.make(opcode == "sitofp" ? Op::from_signed : Op::from_unsigned, exact, {x});
   }
   if (opcode == "fptosi" || opcode == "fptoui") {
-    x = b.make(opcode == "fptosi" ? Op::to_signed : Op::to_unsigned,
+    const bool is_signed = opcode == "fptosi", is_short = to.bits < 32;
+    x = b.make(is_signed || is_short ? Op::to_signed : Op::to_unsigned,
                integer_type(std::max(to.bits, 32)), {x});
+    if (is_short) {
+      const int64_t most = (int64_t{1} << (to.bits - is_signed)) - 1;
+      x = b.binary(Op::smin, b.binary(Op::smax, x, is_signed ? ~most : 0), most);
+    }
   }
   x = fitted(b, x, to);
   return opcode == "inttoptr" ? b.make(Op::forge, type, {x}) : x;

@@ -80,6 +80,8 @@ bool Instructions::read_failure(const Instruction& instruction,
       b.add({.op = Op::check, .args = {index, b.size(array)}, .number = -1, .buffer = array});
     }
     b.fail("an index is out of range for a local array" + where);
+  } else if (name == "__ubsan_handle_missing_return") {
+    b.fail("a function ends without returning a value" + where);
   } else if (name == "ferrule.outside") {
     b.fail(kStrays + ("a local array" + where));
   } else if (name == "abort" ||
@@ -141,6 +143,8 @@ Values Instructions::on_numbers(std::string_view name, const Instruction& instru
   }
   if (x.empty() || x[0].empty()) return {};
   const Type& type = *instruction.operands[0].type->leaves().at(0).second;
+  if (name == "fptosi.sat" || name == "fptoui.sat")
+    return {cast(b, name.substr(0, 6), type, *instruction.type, x[0][0])};
   const auto leaves = instruction.type->leaves();
   Values results;
   for (std::size_t lane = 0; lane < x[0].size(); ++lane) {

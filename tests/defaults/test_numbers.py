@@ -1,0 +1,81 @@
+"""Conversions and shifts that C++ leaves undefined give what they do in `jax.numpy`."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import ferrule
+
+INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
+OUTS = ", ".join(f"Out<{name}_t> as_{name}" for name in INTEGERS)
+SOURCE = f"""#include <ferrule/ferrule.h>
+using namespace ferrule;
+template <class T>
+FERRULE_KERNEL void converted(In<T> x, {OUTS}) {{
+  {" ".join(f"as_{name} = {name}_t(x);" for name in INTEGERS)}
+}}
+template <std::integral T>
+FERRULE_KERNEL void shifted(In<T> x, In<T> by, Out<T> left, Out<T> right) {{
+  left = x << by;
+  right = x >> by;
+}}
+FERRULE_KERNEL void nearest(In<float, "n"> x, In<float> at, Out<float> y, Out<int> least) {{
+  y = x(clamp(int(at), 0, int(x.size()) - 1));
+  int found = __builtin_huge_valf();
+  for (const float each : x) found = min(found, int(each));
+  least = found;
+}}
+FERRULE_INLINE float piecewise(float x) {{
+  if (x < 0) return 1;
+  if (x > 0) return 2;
+}}
+FERRULE_KERNEL void without_return(In<float> x, Out<float> y) {{ y = piecewise(x); }}
+"""
+
+pytestmark = [pytest.mark.simulated, pytest.mark.filterwarnings("ignore::UserWarning")]
+
+
+@pytest.fixture(scope="module")
+def ops(platform):
+    with jax.enable_x64():
+        yield ferrule.load_inline(SOURCE, simulate_cuda=platform == "simulator")
+
+
+def nearest_integer(value, dtype):
+    limits = np.iinfo(dtype)
+    return 0 if np.isnan(value) else int(max(min(float(value), limits.max), limits.min))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_float_out_of_range_gives_the_nearest_integer(ops, dtype):
+    edges = (2.0 ** np.array([0, 7, 8, 15, 16, 31, 32, 63, 64, 100])).astype(dtype)
+    sizes = np.concatenate([edges, np.nextafter(edges, 0), edges * 1.5, [0, np.inf, np.nan]])
+    x = np.concatenate([sizes, -sizes]).astype(dtype)
+    together, alone = ops.converted(x), [ops.converted(each) for each in x]
+    for i, name in enumerate(INTEGERS):
+        expected = [nearest_integer(each, name) for each in x]
+        assert together[i].tolist() == [int(each[i]) for each in alone] == expected
+        assert jnp.asarray(x).astype(name).tolist() == expected
+
+
+def test_a_clamp_and_a_constant_see_the_nearest_integer(ops):
+    x, at = np.float32([5, 3, 7]), np.float32([1e20, np.inf, -1e20, 1])
+    y, least = ops.nearest(x, at)
+    assert (y.tolist(), least.tolist()) == ([7, 7, 5, 3], [3] * 4)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64"])
+def test_a_shift_by_the_width_or_more_leaves_nothing(ops, dtype):
+    x, by = (each.ravel().astype(dtype) for each in np.meshgrid([-77, 5], np.arange(-2, 70)))
+    expected = np.stack([jnp.left_shift(x, by), jnp.right_shift(x, by)])
+    np.testing.assert_array_equal(ops.shifted(x, by), expected)
+    np.testing.assert_array_equal(np.transpose([*map(ops.shifted, x, by)]), expected)
+
+
+def test_a_helper_that_returns_nothing_fails_the_call(ops, finish):
+    x = np.float32([-1, 1] * 20)
+    assert ops.without_return(x).tolist() == [1, 2] * 20
+    x[21] = 0
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"ends without returning a value.*:\d+"):
+        finish(ops.without_return(x))
