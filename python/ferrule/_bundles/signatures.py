@@ -23,20 +23,15 @@ _IN_PARAMS = {
 _KINDS = {cls: kind for each in (_IN_TEMPLATE, _IN_PARAMS) for kind, cls in each.items()}
 
 
-class _Generic(msgspec.Struct, frozen=True):
-    parameter: str
-    complex: bool
-
-
 class _Param(msgspec.Struct, frozen=True, omit_defaults=True):
     """A parameter of any class. It stores those of its fields that have a namesake here."""
 
     name: str
     kind: str = msgspec.field(name="is")
-    element: str | _Generic | None = msgspec.field(name="type", default=None)
+    element: str | model.Generic | None = msgspec.field(name="type", default=None)
     dims: str | None = None
     expression: str | None = None
-    default: model.Value | _Generic | None = None
+    default: model.Value | model.Generic | None = None
     form: model.Form = model.Form.PLAIN
     holds: str = ""
     inner: int = 0
@@ -79,8 +74,6 @@ def encode(param: model.Param | model.TypeParam | model.ValueParam) -> _Param:
             fields[name] = spell_dims(value, getattr(param, "whole_batch", False))
         elif isinstance(value, model.Expression):
             fields["expression"] = value.text
-        elif isinstance(value, model.Generic):
-            fields[name] = _Generic(value.name, value.complex)
         elif name in _Param.__struct_fields__:
             fields[name] = value
     return _Param(**fields)
@@ -103,7 +96,7 @@ def _decode(stored: _Param, classes: Mapping[str, Any], template: Sequence[_Para
         one_of("type", stored.element, [dtypes.STRING] if stored.choices else dtypes.CXX_TYPES)
     elif cls is model.StaticParam and stored.element != dtypes.STRING:
         fields["element"] = _decode_type(stored.element, types)
-    if stored.kind == "value" and isinstance(stored.default, _Generic):
+    if stored.kind == "value" and isinstance(stored.default, model.Generic):
         raise ValueError('the "default" of a value must not be a type')
     if stored.kind == "value" and stored.expression is not None:
         fields["default"] = model.Expression(stored.expression)
@@ -111,8 +104,8 @@ def _decode(stored: _Param, classes: Mapping[str, Any], template: Sequence[_Para
 
 
 def _decode_type(stored: object, types: list[str]) -> model.Element:
-    if isinstance(stored, _Generic):
-        return model.Generic(one_of("parameter", stored.parameter, types), stored.complex)
+    if isinstance(stored, model.Generic):
+        return model.Generic(one_of("parameter", stored.name, types), stored.complex)
     return one_of("type", stored, dtypes.CXX_TYPES)
 
 

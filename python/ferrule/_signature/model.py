@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
+import msgspec
+
 from ferrule._signature.dims import Dim, names_in
 
 MAX_PARAMS = 64
@@ -55,9 +57,8 @@ class Form(enum.Enum):
     CHANGED_OBJECT = "object"
 
 
-@dataclass(frozen=True)
-class Generic:
-    """The type parameter `name`, or `Complex<name>`."""
+class Generic(msgspec.Struct, frozen=True, rename={"name": "parameter"}):
+    """The type parameter `name`, or `Complex<name>`. A bundle's manifest holds it as it is."""
 
     name: str
     complex: bool = False
