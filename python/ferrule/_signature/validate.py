@@ -1,6 +1,6 @@
 """The rules that a signature obeys, whether it was declared in C++ or in Python."""
 
-from ferrule._signature import dtypes, model
+from ferrule._signature import model
 from ferrule._signature.dims import MAX_RANK
 from ferrule._signature.model import ArrayParam, Form, Kind, Role, Signature, StaticParam
 
@@ -11,7 +11,6 @@ def validate(signature: Signature) -> None:
     _check_names(signature)
     _check_kind(signature)
     for array in signature.arrays:
-        _check_element(signature, array)
         _check_form(signature, array)
     for param in signature.objects:
         if param.form is Form.CHANGED_OBJECT and signature.kind is not Kind.EFFECT:
@@ -86,23 +85,12 @@ def _check_kind(signature: Signature) -> None:
         )
 
 
-def _check_element(signature: Signature, array: ArrayParam) -> None:
-    if isinstance(array.element, model.Generic):
-        if array.element.name not in signature.types:
-            raise ValueError(f"{array.name}: {array.element.name} is not a type parameter")
-    elif array.element not in dtypes.CXX_TYPES:
-        raise ValueError(
-            f"{array.name}: an array cannot hold {array.element}; "
-            f"use one of {', '.join(dtypes.CXX_TYPES)}"
-        )
-    elif array.role is Role.SUM and array.element == "bool":
-        if array.form is not Form.PLAIN:
-            raise ValueError(f"{array.name}: a {array.form.value} cannot hold bool; use uint8_t")
-        raise ValueError(f"{array.name}: Sum<bool> cannot be added to; count with Sum<int32_t>")
-
-
 def _check_form(signature: Signature, array: ArrayParam) -> None:
     name, form, rank = array.root, array.form.value, len(array.dims) - array.inner
+    if array.role is Role.SUM and array.element == "bool":
+        if array.form is not Form.PLAIN:
+            raise ValueError(f"{array.name}: a {form} cannot hold bool; use uint8_t")
+        raise ValueError(f"{array.name}: Sum<bool> cannot be added to; count with Sum<int32_t>")
     if len(array.dims) > MAX_RANK:
         raise ValueError(f"{name}: has more than {MAX_RANK} axes, with those of its elements")
     if array.form is Form.KEY and array.role is not Role.IN:
