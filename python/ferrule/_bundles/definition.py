@@ -116,12 +116,7 @@ class BundledDefinition(Definition):
                 f"{where}: its code for {name} takes other buffers than this Ferrule passes; "
                 "rebuild the bundle with this version"
             )
-        try:
-            path = self.folder.verified(entry.file)
-        except ValueError as error:
-            raise CompileError(
-                f"{where}: this bundle has changed since it was loaded: {error}; load it again"
-            ) from None
+        path = self.folder.verified(entry.file, "has changed since it was loaded", "load it again")
         family = f"{self.folder.checksum} {entry.states}"
         code, on_cuda = CodeFile(path, entry.symbol, family, str(where)), platform == "cuda"
         recordable = on_cuda and self.signature.kind is Kind.KERNEL

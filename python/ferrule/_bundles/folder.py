@@ -31,19 +31,18 @@ class Folder:
     manifest: Manifest
     checksum: str  # It names the bundle, wherever that lies.
 
-    def verified(self, name: str) -> Path:
-        """The path of a file of code. Raises `ValueError` with the cause."""
-        path, shown = self.path / self.manifest.folder / name, f"{self.manifest.folder}/{name}"
+    def verified(self, name: str, state: str = "is damaged", remedy: str = _REMEDY) -> Path:
+        """The path of a file of code. Raises `CompileError`."""
+        shown, fault = f"{self.manifest.folder}/{name}", "is missing"
         try:
-            if not path.is_file():
-                raise ValueError(f"{shown} is missing")
-            with path.open("rb") as file:
-                checksum = hashlib.file_digest(file, "sha256").hexdigest()
+            if (path := self.path / shown).is_file():
+                with path.open("rb") as file:
+                    if hashlib.file_digest(file, "sha256").hexdigest() == self.manifest.files[name]:
+                        return path
+                fault = "does not match its checksum"
         except OSError as error:
-            raise ValueError(f"{shown} cannot be read: {error.strerror}") from None
-        if checksum != self.manifest.files[name]:
-            raise ValueError(f"{shown} does not match its checksum")
-        return path
+            fault = f"cannot be read: {error.strerror}"
+        raise CompileError(f"{self.path}: this bundle {state}: {shown} {fault}; {remedy}")
 
 
 def read(path: Path) -> Folder:
@@ -69,11 +68,8 @@ def read(path: Path) -> Folder:
             f"{path}: this bundle is for {folder.manifest.machine}, but this machine is "
             f"{machines.this_machine()}; build one here with `ferrule build`"
         )
-    try:
-        for name in folder.manifest.files:
-            folder.verified(name)
-    except ValueError as error:
-        raise CompileError(f"{path}: this bundle is damaged: {error}; {_REMEDY}") from None
+    for name in folder.manifest.files:
+        folder.verified(name)
     return folder
 
 
