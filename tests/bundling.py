@@ -4,7 +4,9 @@ import contextlib
 import hashlib
 import io
 import json
+import signal
 
+from ferrule._build import process
 from ferrule._cli.main import main
 
 MANIFEST = "ferrule-bundle.json"
@@ -16,8 +18,15 @@ FERRULE_KERNEL void twice(ferrule::In<float> x, ferrule::Out<float> y) { y = FAC
 def command(*words):
     """The status, and all that was printed."""
     printed = io.StringIO()
-    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
-        status = main(list(map(str, words)))
+    handlers = {each: signal.getsignal(each) for each in (signal.SIGTERM, signal.SIGHUP)}
+    try:
+        with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+            status = main(list(map(str, words)))
+    finally:  # The command takes the process to be its own.
+        process.silent.clear()
+        for each, handler in handlers.items():
+            if signal.getsignal(each) != handler:
+                signal.signal(each, handler)
     return status, printed.getvalue()
 
 

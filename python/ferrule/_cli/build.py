@@ -86,10 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
     progress = (lambda message: None) if arguments.quiet else warn
     path = Path(arguments.output).expanduser().absolute()
     process.silent.set()
-    try:
-        build_bundle(request, path, arguments.jobs, progress, warn)
-    finally:
-        process.silent.clear()
+    build_bundle(request, path, arguments.jobs, progress, warn)
     manifest = folder.read(path).manifest
     if not arguments.quiet:
         names = ", ".join(dict.fromkeys(op.signature.name for op in manifest.ops))

@@ -53,9 +53,9 @@ def main(words: Sequence[str] | None = None) -> int:
         parser.print_help()
         return 0
     # Compilers have process groups of their own, so they must be stopped by hand.
-    stopping = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) == signal.SIG_DFL]
-    for each in stopping:
-        signal.signal(each, signal.default_int_handler)
+    for each in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(each) == signal.SIG_DFL:
+            signal.signal(each, signal.default_int_handler)
     try:
         return int(arguments.run(arguments))
     except (CompileError, OSError, TypeError, ValueError) as error:
@@ -64,6 +64,3 @@ def main(words: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("ferrule: interrupted", file=sys.stderr)
         return _INTERRUPTED
-    finally:
-        for each in stopping:
-            signal.signal(each, signal.SIG_DFL)
