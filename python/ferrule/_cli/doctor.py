@@ -34,13 +34,6 @@ class Line(NamedTuple):
     problem: str = ""  # With its remedy.
 
 
-def version() -> str:
-    try:
-        return importlib.metadata.version("ferrule")
-    except importlib.metadata.PackageNotFoundError:
-        return "(not installed)"
-
-
 def run(arguments: argparse.Namespace) -> int:
     problems: list[str] = []
     for line in _examine():
@@ -54,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _examine() -> Iterator[Line]:
-    yield Line("ferrule", f"{version()} in {Path(__file__).parents[1]}")
+    yield Line("ferrule", f"{importlib.metadata.version('ferrule')} in {Path(__file__).parents[1]}")
     yield Line("Python", f"{platform.python_version()} on {machines.this_machine()}")
     yield Line("jax", jax.__version__)
     yield Line("jaxlib", jaxlib.version.__version__)

@@ -4,6 +4,7 @@ import argparse
 import signal
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
 
 from ferrule._build import bundled, toolchain
 from ferrule._cli import build, cache, doctor
@@ -20,7 +21,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Run your own C++ and CUDA code inside JAX programs.",
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"ferrule {doctor.version()}")
+    parser.add_argument("--version", action="version", version=f"ferrule {version('ferrule')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, run, summary in (
         ("build", build.run, "build ops into a bundle that needs no compiler"),
