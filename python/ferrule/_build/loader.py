@@ -12,7 +12,6 @@ DELETED = " (deleted)"  # It follows the path of a mapped file that is no longer
 
 _Image = bytes | bytearray | mmap.mmap
 
-_RTLD_DI_LINKMAP = 2
 ELF = b"\x7fELF\x02\x01"  # 64 bits, little-endian.
 _SECTION = struct.Struct("<4xI16xQQI")  # Its kind, place in the file, size, and table of strings.
 _SHT_DYNAMIC, _DT_NEEDED, _DT_RPATH, _DT_RUNPATH = 6, 1, 15, 29
@@ -37,14 +36,11 @@ def loaded_as(name: str) -> str | None:
     handle = libdl.dlopen(os.fsencode(name), os.RTLD_NOLOAD | os.RTLD_LAZY)
     if not handle:
         return None
-    try:
-        # The loader's own record of the path may be relative to a folder that the process has left.
-        link = ctypes.POINTER(ctypes.c_size_t)()
-        libdl.dlinfo(ctypes.c_void_p(handle), _RTLD_DI_LINKMAP, ctypes.byref(link))
-        address = link[2]  # Of its dynamic section, after its base and its name.
-        return next((path for where, path in mapped_files().items() if address in where), None)
-    finally:
-        libdl.dlclose(ctypes.c_void_p(handle))
+    # The handle is the loader's `link_map`: a base, a name, and the address of the dynamic section.
+    # That name may be relative to a folder that the process has left.
+    address = ctypes.cast(handle, ctypes.POINTER(ctypes.c_size_t))[2]
+    libdl.dlclose(ctypes.c_void_p(handle))
+    return next((path for where, path in mapped_files().items() if address in where), None)
 
 
 def needs_of(path: str | Path) -> tuple[list[str], list[str]]:
