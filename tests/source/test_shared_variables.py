@@ -157,13 +157,21 @@ UNCHANGED = [
 HEADERS = "algorithm array atomic cstring iostream numeric optional span thread tuple"
 
 
+def conflicts(unit, **options):
+    try:
+        shared_variables.check(unit, **options)
+    except ferrule.CompileError as error:
+        return str(error).splitlines()
+    return []
+
+
 def refused(cases):
     """Each case is a line of one source."""
     lines = [f"#include <{name}>" for name in HEADERS.split()] + [HEAD + "#line 1"]
     for i, case in enumerate(cases):
         lines.append(f"namespace case{i} {{ {OPS.format(*case)} }}".replace("\n", " "))
     taken = snapshot.take("/a.cc", "\n".join(lines), ())
-    found = shared_variables.conflicts(Unit("a.cc", "c++", taken, BuildOptions.create()))
+    found = conflicts(Unit("a.cc", "c++", taken, BuildOptions.create()))
     return {cases[int(message.split(":")[1]) - 1] for message in found}
 
 
@@ -281,7 +289,7 @@ def test_instances_of_an_effect_share_no_variable_that_changes():
     lines += [f"namespace n{i} {{ {a} {effect} {{ {b}; }} }}" for i, (a, b) in enumerate(cases)]
     unit = Unit("a.cc", "c++", snapshot.take("/a.cc", "\n".join(lines), ()), BuildOptions.create())
     names = [f"n{i}::f<{each}>" for i in range(len(cases)) for each in ("int", "float")]
-    found = shared_variables.conflicts(unit, instances={name: name for name in names})
+    found = conflicts(unit, instances={name: name for name in names})
     assert {cases[int(message.split(":")[1]) - 1] for message in found} == set(HISTORIES)
 
 

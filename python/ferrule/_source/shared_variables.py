@@ -32,20 +32,16 @@ class _Op(NamedTuple):
 
 
 def check(unit: Unit, linked: Container[str] = (), instances: Mapping[str, str] = {}) -> None:
-    """With `instances`, one template's by name and in C++, it compares only those."""
-    for message in conflicts(unit, linked, instances):
-        raise CompileError(message)
+    """`linked` has the headers and externs of linked code. The error has a line for each conflict.
 
-
-def conflicts(
-    unit: Unit, linked: Container[str] = (), instances: Mapping[str, str] = {}
-) -> Iterator[str]:
-    """A message for each such variable. `linked` has the headers and externs of linked code."""
+    With `instances`, one template's by name and in C++, it compares only those.
+    """
     uses = "".join(f"auto ferrule_instance{i} = &{e};" for i, e in enumerate(instances.values()))
     for side in (side for each in expansion.passes(unit) for side in each):
         find = partial(_find, side, list(instances))
         found, _ = tree.read(side.job, side.one_line() + uses.encode(), find, bodies=True)
-        yield from (message for way, message in found if not way or way in linked)
+        if conflicts := [message for way, message in found if not way or way in linked]:
+            raise CompileError("\n".join(dict.fromkeys(conflicts)))
 
 
 def _find(source: Expansion, instances: Sequence[str], root: Node) -> Iterator[tuple[str, str]]:
