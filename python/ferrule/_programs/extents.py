@@ -1,8 +1,9 @@
 """Numbers the dims expressions of an op, as the runtime and the glue both refer to them."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 
-from ferrule._signature.dims import Binary, Dim
+from ferrule._signature.dims import Binary, Dim, parts_of
 from ferrule._signature.model import Signature
 
 
@@ -10,17 +11,8 @@ class ExtentTable:
     """The names come first. Equal expressions share a slot, so the compiler sees them as equal."""
 
     def __init__(self, signature: Signature) -> None:
-        self.dims: list[Dim] = []
-        for dims in (signature.dim_names, signature.grid, *(p.dims for p in signature.arrays)):
-            for dim in dims:
-                self._add(dim)
-
-    def _add(self, dim: Dim) -> None:
-        if isinstance(dim, Binary):
-            self._add(dim.left)
-            self._add(dim.right)
-        if dim not in self.dims:
-            self.dims.append(dim)
+        dims = chain(signature.dim_names, signature.grid, *(p.dims for p in signature.arrays))
+        self.dims = list(dict.fromkeys(part for dim in dims for part in parts_of(dim)))
 
     def __len__(self) -> int:
         return len(self.dims)

@@ -108,12 +108,16 @@ def _call(name: str, rest: list[str]) -> Dim:
     raise ValueError(f"expected a comma or a ')' in {name}(...)")
 
 
+def parts_of(dim: Dim) -> Iterator[Dim]:
+    """Each after its operands."""
+    if isinstance(dim, Binary):
+        yield from parts_of(dim.left)
+        yield from parts_of(dim.right)
+    yield dim
+
+
 def names_in(dim: Dim) -> Iterator[str]:
-    if isinstance(dim, str):
-        yield dim
-    elif isinstance(dim, Binary):
-        yield from names_in(dim.left)
-        yield from names_in(dim.right)
+    return (part for part in parts_of(dim) if isinstance(part, str))
 
 
 def evaluate(dim: Dim, sizes: Mapping[str, Any]) -> Any:
