@@ -12,7 +12,6 @@ from jax.extend import core
 
 from ferrule._check.calls import Values
 from ferrule._check.values import is_inexact
-from ferrule._jax import compat
 
 Function = Callable[..., Sequence[Any]]
 Plan = tuple[Any, Sequence[Values]]  # A closed jaxpr, and its arguments.
@@ -75,7 +74,7 @@ class Rule:
 
 def _conform(value: Any, aval: Any) -> Any:
     if jnp.issubdtype(aval.dtype, jax.dtypes.prng_key):
-        value = jax.random.wrap_key_data(value, impl=compat.key_implementation(aval.dtype))
+        value = jax.random.wrap_key_data(value, impl=jax.random.key_impl(jnp.zeros((), aval.dtype)))
     if axes := tuple(aval.manual_axis_type.varying):
         value = jax.lax.pcast(value, axes, to="varying")
     return value

@@ -148,10 +148,6 @@ def spec_of(aval: Any) -> tuple[Any, ...]:
     return tuple(getattr(aval.sharding.spec, "partitions", aval.sharding.spec))
 
 
-def key_implementation(key_dtype: Any) -> Any:
-    return key_dtype._impl
-
-
 abstract_token = core.abstract_token
 concrete_mesh = mesh.get_concrete_mesh
 # Calls a function as `function(c_api=...)` for each of JAX's plugins, as soon as all are loaded.
