@@ -78,15 +78,11 @@ class Tiling:
 
     def adding_groups(self, shape: Shape) -> list[list[int]]:
         """The sets of devices whose parts add up to a `Sum` of this shape. Empty if it is whole."""
-        kept = self.of(shape)
-        if len(kept.axes) == len(self.axes):
+        summed = [place for place, axis in enumerate(self.axes) if shape[axis] == 1]
+        if not summed:
             return []
-        tiles = self.tile_numbers().tolist()
-        owners = kept.tile_numbers().tolist() if kept.axes else [0] * len(tiles)
-        groups: dict[tuple[int, int], list[int]] = {}
-        copies = dict.fromkeys(tiles, 0)
-        for device, (tile, owner) in enumerate(zip(tiles, owners, strict=True)):
-            # Devices that hold the same tile computed the same part: each goes to another group.
-            groups.setdefault((owner, copies[tile]), []).append(device)
-            copies[tile] += 1
-        return list(groups.values())
+        # Devices that hold the same tile computed the same part: each goes to another group.
+        grid = np.argsort(self.tile_numbers(), kind="stable").reshape(*self.counts().values(), -1)
+        parts = np.moveaxis(grid, summed, range(len(summed)))
+        groups = parts.reshape(math.prod(parts.shape[: len(summed)]), -1).T
+        return sorted(np.sort(groups).tolist())
