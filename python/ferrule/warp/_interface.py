@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import jax
@@ -83,23 +83,13 @@ def warp_shape(array: Array, shape: tuple[int, ...]) -> tuple[int, ...]:
     return (math.prod(outer[:extra]), *outer[extra:])
 
 
-@dataclass(frozen=True)
 class Interface:
-    name: str
-    params: tuple[Scalar | Array, ...]
-
-    @cached_property
-    def arrays(self) -> tuple[Array, ...]:
-        return tuple(p for p in self.params if isinstance(p, Array))
-
-    @cached_property
-    def inputs(self) -> tuple[Scalar | Array, ...]:
-        return tuple(p for p in self.params if isinstance(p, Scalar) or p.role.is_argument)
-
-    @cached_property
-    def outputs(self) -> tuple[Array, ...]:
-        """The arrays that are results only."""
-        return tuple(p for p in self.arrays if p.role is Role.OUT)
+    def __init__(self, name: str, params: Sequence[Scalar | Array]) -> None:
+        self.name = name
+        self.params = params
+        self.arrays = [p for p in params if isinstance(p, Array)]
+        self.inputs = [p for p in params if isinstance(p, Scalar) or p.role.is_argument]
+        self.outputs = [p for p in self.arrays if p.role is Role.OUT]  # They are results only.
 
     def split(self, args: Sequence[Any]) -> tuple[list[Any], tuple[Any, ...]]:
         """Checks a call's arguments, and returns its arrays and its constants."""
@@ -184,7 +174,7 @@ def read_interface(
                 )
             role = Role.OUT
         params.append(_read_param(name, label, annotation, role))
-    return Interface(name, tuple(params))
+    return Interface(name, params)
 
 
 def _read_param(owner: str, name: str, annotation: Any, role: Role) -> Scalar | Array:
