@@ -14,8 +14,6 @@ from ferrule._programs.resolve import read_key
 from ferrule._signature.model import Role, python_name
 from ferrule._simulator import observing
 
-_linked: list[Linked] = []  # Keeps the instrumented libraries loaded.
-
 
 def from_error(site: Site, error: str) -> list[Finding]:
     """The fault for which the op stopped itself, if that is what the error says."""
@@ -59,9 +57,9 @@ def describe(site: Site, config: dict[str, Any]) -> Site:
     )
 
 
-@functools.cache
-def instrument(key: bytes) -> None:
+@functools.cache  # It keeps the instrumented libraries loaded.
+def instrument(key: bytes) -> Linked:
     """Links a simulated op anew, with every access followed. Runs in a child."""
     observing.start()
     instance, tuning = read_key(key)
-    _linked.append(instance.link_anew(SIMULATOR, tuning))
+    return instance.link_anew(SIMULATOR, tuning)
