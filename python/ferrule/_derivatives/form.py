@@ -60,7 +60,6 @@ def _in_first_version(primal: Instance, form: Form) -> Form:
         summed=tuple(name for name in form.summed if name not in constant),
         constant=constant,
         wide="float64" in primal.arguments.values(),
-        fixed_tape=form.fixed_tape and form.reverse,
         team=False,
     )
 
