@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <locale>
 #include <map>
 #include <string>
 #include <string_view>
@@ -10,19 +11,13 @@
 namespace ferrule::runtime {
 
 /// The bytes of the UTF-8 character that `text` starts with, or zero if that is none.
-constexpr std::size_t character_size(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return 1;
-  const std::size_t size = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-  if (lead < 0xc2 || lead > 0xf4 || text.size() < size) return 0;
-  char32_t code = lead & (0x7f >> size);
-  for (const char next : text.substr(1, size - 1)) {
-    if ((next & 0xc0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3f);
-  }
-  const char32_t least = size == 2 ? 0x80 : size == 3 ? 0x800 : 0x10000;
-  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code < least || code > 0x10ffff || is_surrogate ? 0 : size;
+inline std::size_t character_size(std::string_view text) {
+  // Older libraries let surrogates pass.
+  if (text.starts_with('\xed') && text >= "\xed\xa0") return 0;
+  using Utf8 = std::codecvt<char32_t, char8_t, std::mbstate_t>;
+  std::mbstate_t state{};
+  const auto* const start = reinterpret_cast<const char8_t*>(text.data());
+  return std::use_facet<Utf8>(std::locale::classic()).length(state, start, start + text.size(), 1);
 }
 
 /// Spells each byte that is not UTF-8 as `\xe9`. A message may be in another encoding, or cut in
