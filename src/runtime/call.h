@@ -31,7 +31,7 @@ class Call {
         plan(plan),
         frame(frame) {}
   ~Call() {
-    if (states.held) code.states->release(states);
+    if (states.held) code.states->release(states, stream);
   }
 
   /// The operand of an array parameter, or null if it has none.

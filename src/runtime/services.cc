@@ -100,8 +100,8 @@ void* take_state(const FerruleCall* from, const std::uint64_t* key, int64_t key_
   const bool transient =
       std::ranges::any_of(words, [&](auto word) { return is_transient(call, *from, word); });
   try {
-    return call.code.states->take(call.states, {call.device, words, transient, call.stream, make,
-                                                context, call.code.library});
+    return call.code.states->take(
+        call.states, {call.device, words, transient, make, context, call.code.library});
   } catch (const std::bad_alloc&) {
     return nullptr;
   }
@@ -113,7 +113,7 @@ void end_member(const FerruleCall* from) noexcept {
   int count = 0;
   for (const StateEntry* entry = call.states.held; entry; entry = entry->next_held) {
     if (entry->is_transient || ++count > kMaxHeldAcrossMembers)
-      return call.code.states->release(call.states);
+      return call.code.states->release(call.states, call.stream);
   }
 }
 

@@ -27,7 +27,6 @@ struct StateRequest {
   std::int64_t device;
   std::span<const std::uint64_t> words;
   bool is_transient;  // It means nothing to another batch member or call, so its state is not kept.
-  void* stream;
   void (*make)(void*, FerruleState*);
   void* context;
   const std::shared_ptr<void>& library;  // Each state keeps the code of its destructor loaded.
@@ -36,7 +35,6 @@ struct StateRequest {
 /// The states that one call holds.
 struct StateHolder {
   struct StateEntry* held = nullptr;  // A list.
-  void* stream = nullptr;
 };
 
 inline constexpr std::size_t kDefaultCapacity = 64;
@@ -110,7 +108,6 @@ class StateCache {
     {
       // Nearly every call wants what the last one did.
       const std::lock_guard lock(mutex_);
-      holder.stream = wanted.stream;
       StateEntry* const last = holder.held || entries_.empty() ? nullptr : &entries_.front();
       if (last && last->matches(wanted) && !last->is_spare && !last->holder.load()) {
         last->holder.store(&holder, std::memory_order_relaxed);
@@ -144,11 +141,11 @@ class StateCache {
     }
   }
 
-  void release(StateHolder& holder) noexcept {
+  void release(StateHolder& holder, void* stream) noexcept {
     bool has_spare = false;
     for (StateEntry* next = std::exchange(holder.held, nullptr); next;) {
       StateEntry& entry = *std::exchange(next, next->next_held);
-      if (entry.state.leave) entry.state.leave(entry.state.object, holder.stream);
+      if (entry.state.leave) entry.state.leave(entry.state.object, stream);
       has_spare = has_spare || entry.is_spare;
       entry.holder.store(nullptr, std::memory_order_release);
     }
