@@ -254,15 +254,7 @@ inline Failure instantiate(Instance& site, Buffers buffers, std::int64_t operand
 
 /// The API version that the handler reports, or nothing if it does not answer as a handler does.
 inline std::optional<std::pair<int, int>> ask_version(Address handler) noexcept {
-  XLA_FFI_Metadata metadata{XLA_FFI_Metadata_STRUCT_SIZE, {0, nullptr, -1, -1}};
-  XLA_FFI_Metadata_Extension extension{
-      {XLA_FFI_Metadata_Extension_STRUCT_SIZE, XLA_FFI_Extension_Metadata, nullptr}, &metadata};
-  XLA_FFI_CallFrame frame{XLA_FFI_CallFrame_STRUCT_SIZE, &extension.extension_base, &table.api};
-  frame.stage = XLA_FFI_ExecutionStage_EXECUTE;
-  frame.args.struct_size = XLA_FFI_Args_STRUCT_SIZE;
-  frame.rets.struct_size = XLA_FFI_Rets_STRUCT_SIZE;
-  frame.attrs.struct_size = XLA_FFI_Attrs_STRUCT_SIZE;
-  reinterpret_cast<XLA_FFI_Handler*>(handler)(&frame);
+  const auto metadata = xla::metadata_of(reinterpret_cast<XLA_FFI_Handler*>(handler), &table.api);
   if (metadata.api_version.major_version < 0) return std::nullopt;
   return std::pair(metadata.api_version.major_version, metadata.api_version.minor_version);
 }

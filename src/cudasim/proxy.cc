@@ -170,17 +170,6 @@ std::shared_ptr<XLA_FFI_Api> gpu_api(const XLA_FFI_Api& cpu) {
   return api;
 }
 
-bool suits_command_buffers(XLA_FFI_Handler* handler, const XLA_FFI_CallFrame& frame) {
-  XLA_FFI_Metadata metadata{sizeof(metadata)};
-  XLA_FFI_Metadata_Extension extension{{sizeof(extension), XLA_FFI_Extension_Metadata, nullptr},
-                                       &metadata};
-  const auto query = copy_of(frame);
-  query->extension_start = &extension.extension_base;
-  query->args.size = query->rets.size = query->attrs.size = 0;
-  xla::check(frame.api, handler(query.get()));
-  return metadata.traits & XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;
-}
-
 /// The operands and then the results, as copies whose data the simulator may move.
 std::vector<XLA_FFI_Buffer> buffers_of(const XLA_FFI_CallFrame& frame) {
   std::vector<XLA_FFI_Buffer> buffers;
@@ -210,7 +199,9 @@ XLA_FFI_Error* run(const XLA_FFI_CallFrame& original, Instance& instance, int fi
   const Target& target = instance.target;
   Phase phase = Phase::kSetUp;
   if (last == XLA_FFI_ExecutionStage_EXECUTE) {
-    const bool captured = !target.legacy && suits_command_buffers(target.stages[last], original);
+    const auto traits =
+        target.legacy ? 0 : xla::metadata_of(target.stages[last], original.api).traits;
+    const bool captured = traits & XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;
     phase = captured ? Phase::kCapturable : Phase::kRunning;
   }
   std::vector<XLA_FFI_Buffer> buffers = buffers_of(original);

@@ -57,16 +57,11 @@ inline std::string take_message(const XLA_FFI_Api* api, XLA_FFI_Error* error) {
   return message;
 }
 
-/// Turns the error of a call into XLA, if there is one, into an exception.
-inline void check(const XLA_FFI_Api* api, XLA_FFI_Error* error) {
-  if (error) throw std::runtime_error(take_message(api, error));
-}
-
 /// Calls an entry of XLA's table, and returns its arguments, in which it has left its answer.
 template <class Args>
 Args ask(const XLA_FFI_Api* api, XLA_FFI_Error* (*entry)(Args*), auto... fields) {
   Args args{sizeof(Args), nullptr, fields...};
-  check(api, entry(&args));
+  if (XLA_FFI_Error* error = entry(&args)) throw std::runtime_error(take_message(api, error));
   return args;
 }
 
@@ -91,6 +86,19 @@ void provide(XLA_FFI_Error* (*&entry)(Args*), Body) {
 /// XLA calls each handler once at registration to ask for its version and traits.
 inline bool asks_for_metadata(const XLA_FFI_CallFrame& frame) {
   return frame.extension_start && frame.extension_start->type == XLA_FFI_Extension_Metadata;
+}
+
+/// Asks as XLA does. The version is negative if `handler` does not answer as a handler would.
+inline XLA_FFI_Metadata metadata_of(XLA_FFI_Handler* handler, const XLA_FFI_Api* api) {
+  XLA_FFI_Metadata metadata{sizeof(metadata), {0, nullptr, -1, -1}};
+  XLA_FFI_Metadata_Extension extension{{sizeof(extension), XLA_FFI_Extension_Metadata}, &metadata};
+  XLA_FFI_CallFrame frame{XLA_FFI_CallFrame_STRUCT_SIZE, &extension.extension_base, api};
+  frame.stage = XLA_FFI_ExecutionStage_EXECUTE;
+  frame.args.struct_size = XLA_FFI_Args_STRUCT_SIZE;
+  frame.rets.struct_size = XLA_FFI_Rets_STRUCT_SIZE;
+  frame.attrs.struct_size = XLA_FFI_Attrs_STRUCT_SIZE;
+  handler(&frame);
+  return metadata;
 }
 
 /// Runs a handler's body, which may return an error. No exception may cross the C API.
