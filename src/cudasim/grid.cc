@@ -21,6 +21,7 @@ namespace ferrule::cudasim {
 
 Position position;
 Progress progress;
+Tracer* tracer = nullptr;
 
 namespace {
 
@@ -472,11 +473,6 @@ void exit_thread() {
   progress.returned = true;
   end_thread();
   std::longjmp(grid.exits[grid.fiber], 1);
-}
-
-FERRULE_EXPORT void ferrule_cudasim_trace(Tracer* next) {
-  const Lock lock(device().mutex);
-  tracer = next;
 }
 
 void trap(Site site) {

@@ -25,11 +25,8 @@ class Tracer {
   ~Tracer() = default;
 };
 
-/// It sees only instrumented code. A kernel's accesses go to it unchecked.
-inline Tracer* tracer = nullptr;
+/// Null for none; set it between calls. It sees only instrumented code. A kernel's accesses go to
+/// it unchecked.
+__attribute__((visibility("default"))) extern Tracer* tracer;
 
 }  // namespace ferrule::cudasim
-
-/// Null ends the tracing.
-extern "C" __attribute__((visibility("default"))) void ferrule_cudasim_trace(
-    ferrule::cudasim::Tracer* tracer);

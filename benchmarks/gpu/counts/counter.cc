@@ -119,12 +119,12 @@ Counter counter;
 }  // namespace
 
 extern "C" __attribute__((visibility("default"))) void start_counting() {
-  ferrule_cudasim_trace(&counter);
+  ferrule::cudasim::tracer = &counter;
 }
 
 /// What was counted. It lasts until the next time.
 extern "C" __attribute__((visibility("default"))) const char* stop_counting() {
-  ferrule_cudasim_trace(nullptr);
+  ferrule::cudasim::tracer = nullptr;
   static std::string taken;
   taken = counter.take();
   return taken.c_str();
