@@ -25,9 +25,7 @@ namespace ferrule::runtime {
 namespace {
 
 // Python holds this, not the program: XLA drops its references on threads without the GIL.
-struct ProgramHandle {
-  std::shared_ptr<const Program> program;
-};
+using ProgramHandle = std::shared_ptr<const Program>;
 
 using ArrayTuple = std::tuple<std::string, Role, std::string, std::vector<int>, Stride, bool>;
 using ExtentTuple = std::tuple<std::string, char, std::int64_t, std::int64_t>;
@@ -69,16 +67,15 @@ ProgramHandle make_program(const std::string& key, const std::string& platform, 
   }
   auto program = std::make_shared<const Program>(Program{std::move(layout), code});
   publish(key, platform, program);
-  return {std::move(program)};
+  return program;
 }
 
 /// Calls the module's `resolver`, which Python sets.
-std::shared_ptr<const Program> resolve_in_python(const std::string& key,
-                                                 const std::string& platform) {
+ProgramHandle resolve_in_python(const std::string& key, const std::string& platform) {
   const nb::gil_scoped_acquire gil;
   try {
     const nb::object resolve = nb::module_::import_("ferrule._runtime").attr("resolver");
-    return nb::cast<ProgramHandle>(resolve(nb::bytes(key.data(), key.size()), platform)).program;
+    return nb::cast<ProgramHandle>(resolve(nb::bytes(key.data(), key.size()), platform));
   } catch (const nb::python_error& error) {
     throw std::invalid_argument(nb::str(error.value()).c_str());
   }
