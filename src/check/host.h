@@ -61,7 +61,7 @@ struct Pool {
   std::mutex mutex;
   std::condition_variable changed;
   std::deque<std::pair<XLA_FFI_Task*, void*>> queue;
-  std::int64_t scheduled = 0;
+  std::atomic<std::int64_t> scheduled = 0;
   std::int64_t finished = 0;
   bool held = false;
   Clock::time_point held_until;
@@ -270,11 +270,6 @@ inline void hold_tasks(bool held) {
 inline void wait_for_tasks() {
   std::unique_lock lock(pool.mutex);
   pool.changed.wait(lock, [] { return pool.finished == pool.scheduled; });
-}
-
-inline std::int64_t tasks_scheduled() {
-  const std::lock_guard lock(pool.mutex);
-  return pool.scheduled;
 }
 
 }  // namespace ferrule::check

@@ -166,7 +166,7 @@ NB_MODULE(_probe, m) {
   m.def("ask_version", ask_version);
   m.def("hold_tasks", hold_tasks);
   m.def("wait_for_tasks", wait_for_tasks, WithoutGil());
-  m.def("tasks_scheduled", tasks_scheduled);
+  m.def("tasks_scheduled", [] { return pool.scheduled.load(); });
   m.def("repeat", repeat, WithoutGil());
 
   // Its path and base, and the exported symbol that starts at the address, if one does.
