@@ -6,7 +6,6 @@
 #pragma once
 
 #include <atomic>
-#include <exception>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -85,14 +84,9 @@ using Lock = std::lock_guard<std::recursive_mutex>;
 
 enum class AfterFault { kFail, kRun };
 
-/// Thrown to end a function of CUDA's API.
-struct Refusal : std::exception {
-  explicit Refusal(cudaError_t error) : error(error) {}
-  cudaError_t error;
-};
-
+/// A function of CUDA's API ends early by throwing its error.
 inline void require(bool holds, cudaError_t error = cudaErrorInvalidValue) {
-  if (!holds) throw Refusal(error);
+  if (!holds) throw error;
 }
 
 /// Runs the body of a function of CUDA's API, and keeps its error.
@@ -103,8 +97,8 @@ cudaError_t api(auto&& body, AfterFault after_fault = AfterFault::kFail) {
   if (device().sticky && after_fault == AfterFault::kFail) return device().sticky;
   try {
     body();
-  } catch (const Refusal& refusal) {
-    return self.last_error = refusal.error;
+  } catch (cudaError_t error) {
+    return self.last_error = error;
   }
   return cudaSuccess;
 }

@@ -96,7 +96,7 @@ inline void report(const Finding& finding) {
     self.call->dropped = prefix(finding.place.site) + finding.seen + " (" +
                          cudaGetErrorName(error) + "), and nothing checked the error";
   }
-  throw Refusal(error);
+  throw error;
 }
 
 /// Reports `what` if the calling thread's handler claims to suit command buffers.

@@ -176,7 +176,7 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** a
           "kernel itself, or cast its name straight to void*";
       report({"unchecked", seen, caller()});
       device().fault = seen;
-      throw Refusal(device().sticky = cudaErrorInvalidDeviceFunction);
+      throw device().sticky = cudaErrorInvalidDeviceFunction;
     }
     const Configuration configuration({}, grid, block, shared_bytes, stream);
     found->second(kernel, arguments);

@@ -16,7 +16,7 @@ cudaError_t free_memory(const char* function, void* pointer, bool pinned, cudaSt
     if (region->dead || region->is_xlas()) {
       const char* why = region->dead ? "" : ", which XLA owns";
       report({"stale-pointer", function + (" frees " + region->name) + why, caller(), region});
-      throw Refusal(cudaErrorInvalidValue);
+      throw cudaErrorInvalidValue;
     }
     require(region->gap && pinned == (region->space == Space::kPinned));
     if (stream) {

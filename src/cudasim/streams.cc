@@ -253,7 +253,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   return api([&] {
     const auto from = event_of(start).time, to = event_of(end).time;
-    if (!from || !to) throw Refusal(cudaErrorInvalidResourceHandle);
+    if (!from || !to) throw cudaErrorInvalidResourceHandle;
     *milliseconds = std::chrono::duration<float, std::milli>(*to - *from).count();
   });
 }
