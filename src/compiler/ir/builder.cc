@@ -23,9 +23,11 @@ Block Builder::finish() {
 
 Value Builder::reach(Value value) {
   while (value->scope && !value->scope->loop->is_open) {
-    Value& result = exported_[value];
-    if (!result) result = carry_on(carry(value->scope, zero(value->type)), value);
-    value = result;
+    const auto& all = value->scope->loop->carried;
+    const auto own = find_if(
+        all, [&](const Carried& each) { return each.next == value && each.fold == Fold::none; });
+    value =
+        own != all.end() ? own->result : carry_on(carry(value->scope, zero(value->type)), value);
   }
   return value;
 }

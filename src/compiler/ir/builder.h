@@ -161,7 +161,6 @@ class Builder {
 
   std::deque<Scope> scopes_;
   std::map<Key, Value> available_;
-  std::map<Value, Value> exported_;
 };
 
 }  // namespace ferrule::compiler

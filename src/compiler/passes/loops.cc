@@ -86,21 +86,10 @@ class Analyser : public Rewriter {
         fold_of(next) == Fold::none || next->type == Type::i128 || uses_[param->id] != 1) {
       return nullptr;
     }
-    const auto same = std::ranges::count(carried.param->owner->loop->carried, next, &Carried::next);
-    if (uses_[next->id] != same || (next->op == Op::fsub && next->args[0] != param)) return nullptr;
+    if (uses_[next->id] != 1 || (next->op == Op::fsub && next->args[0] != param)) return nullptr;
     return next->args[0] == param   ? next->args[1]
            : next->args[1] == param ? next->args[0]
                                     : nullptr;
-  }
-
-  /// Whether an entry only hands out the last value of another.
-  static const Carried* original_of(const Carried& carried) {
-    if (carried.fold != Fold::none || !carried.init->is_zero()) return nullptr;
-    for (const Carried& other : carried.param->owner->loop->carried) {
-      if (&other == &carried) break;
-      if (other.next == carried.next && other.fold == Fold::none) return &other;
-    }
-    return nullptr;
   }
 
   void copy_loop(Node* node) override {
@@ -122,7 +111,6 @@ class Analyser : public Rewriter {
       return b.plus(get(each.init), moved);
     };
     for (const Carried& each : old.carried) {
-      if (uses_[each.param->id] == 0 && original_of(each)) continue;
       if (step_of(each, node)) {
         set(each.param, stepped(each, loop->loop->counter));
         changed = true;
@@ -159,8 +147,7 @@ class Analyser : public Rewriter {
         const bool starts_empty = each.init == carried_of(result).init && each.next->op != Op::fsub;
         if (!starts_empty) result = copy(each.next, {get(each.init), result}, nullptr);
       } else if (!result) {
-        const Carried* original = uses_[each.param->id] == 0 ? original_of(each) : nullptr;
-        result = original ? get(original->result) : stepped(each, count);
+        result = stepped(each, count);
       } else if (kept.contains(each.result) && !is_inside(carried_of(result).next, loop)) {
         result = carried_of(result).next;
       }
