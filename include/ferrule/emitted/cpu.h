@@ -46,16 +46,6 @@ inline Text static_text(const FerruleCall& call, int slot) {
 }
 inline const u8* text(const Text& text) { return text.data; }
 
-/// Lanes pay from a few invocations on, and take 32-bit offsets. `reach` is the number of members
-/// that a gang spans, and `copies` are the sizes of the arrays of which each lane has its own.
-inline bool suits_lanes(bool is_wide, i64 reach, std::initializer_list<i64> lengths,
-                        std::initializer_list<i64> copies, i64 most_copied) {
-  i64 longest = 0, bytes = 0;
-  for (const i64 each : lengths) longest = most(longest, each);
-  for (const i64 each : copies) bytes += each;
-  return is_wide && longest < (i64{1} << 29) / reach && bytes <= most_copied;
-}
-
 /// A stack in one of the thread's areas. It moves as it grows.
 struct Stack {
   char *start = nullptr, *top = nullptr, *end = nullptr;

@@ -65,7 +65,7 @@ void explain_loops(const Block& block, const Plan& plan, Texts& notes) {
 
 }  // namespace
 
-// It mirrors `suits_lanes` of ferrule/emitted/cpu.h, which decides for each call.
+// It mirrors `suitability` of library.cc, which decides for each call.
 std::string why_unsuited(const Module& module, const Plan& ganged, const Limits& limits,
                          int64_t members, const std::vector<int64_t>& lengths) {
   const int64_t width = module.grid.empty() ? members : lengths.at(module.grid.back());

@@ -154,17 +154,21 @@ class VersionPrinter {
     }
     sizes_.push_back(size + " * " + std::to_string(bytes));
     pass(type, name, "run.next_array(" + sizes_.back() + ")");
-    if (lanes > 1) copies_.push_back(sizes_.back());
+    if (lanes > 1) copied_ += " + " + sizes_.back();
     lengths_.push_back(size);
   }
 
   /// Whether a call has enough invocations side by side, and arrays that are short enough.
   std::string suitability() const {
     if (!plan_.invocations) return "true";
-    return format("suits_lanes($4 || $0 >= $5, $1, {$2}, {$3}, $6)",
-                  {module_.grid.empty() ? "call.batch[0]" : extent_of(module_, module_.grid.back()),
-                   module_.grid.empty() ? plan_.lanes : 1, joined(lengths_), joined(copies_),
-                   plan_.is_long ? "true" : "false", limits_.narrowest, limits_.most_copied});
+    const bool has_index = !module_.grid.empty();
+    std::string test =
+        format("$0 >= $1 && $2 <= $3",
+               {has_index ? extent_of(module_, module_.grid.back()) : "call.batch[0]",
+                plan_.is_long ? 0 : limits_.narrowest, copied_, limits_.most_copied});
+    for (const std::string& each : lengths_)  // A gang of members spans the arrays of them all.
+      test += format(" && $0 < $1", {each, kLongestForLanes / (has_index ? 1 : plan_.lanes)});
+    return test;
   }
 
   static std::string declaration(const Node* call) {
@@ -183,7 +187,8 @@ class VersionPrinter {
   std::set<const Buffer*> widened_;
   Texts params_ = {"const FerruleCall& call", "Run& run", "i64 begin", "i64 end"};
   Texts names_ = {"call", "run", "begin", "end"};
-  Texts sizes_, copies_, lengths_;
+  Texts sizes_, lengths_;
+  std::string copied_ = "0";  // The bytes of the arrays of which each lane has its own.
   std::string extents_, inputs_, on_stack_, setup_;
 };
 
