@@ -19,12 +19,4 @@ FERRULE_FORCE_INLINE void store_raw(u64 address, T value) {
   __builtin_memcpy(reinterpret_cast<void*>(address), &value, sizeof value);
 }
 
-FERRULE_FORCE_INLINE void fill_bytes(u64 to, u8 byte, u64 count) {
-  __builtin_memset(reinterpret_cast<void*>(to), byte, count);
-}
-
-FERRULE_FORCE_INLINE void move_bytes(u64 to, u64 from, u64 count) {
-  __builtin_memmove(reinterpret_cast<void*>(to), reinterpret_cast<const void*>(from), count);
-}
-
 }  // namespace ferrule::detail::emitted

@@ -96,9 +96,9 @@ class Printer {
       case Op::accumulate:
         return write(node);
       case Op::copy:
+        return line(format("__builtin_memmove((void*)$0, (const void*)$1, $2);", args));
       case Op::fill:
-        return line(format(
-            node->op == Op::copy ? "move_bytes($0, $1, $2);" : "fill_bytes($0, $1, $2);", args));
+        return line(format("__builtin_memset((void*)$0, $1, $2);", args));
       case Op::pop:
         return define(node, "tape.pop<" + type_of(node) + ">()");
       case Op::check:
