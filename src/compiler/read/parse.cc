@@ -315,7 +315,6 @@ class Parser {
       }
     } else {
       if (opcode == "load" || opcode == "alloca" || opcode == "getelementptr") made.type = type();
-      if (opcode == "landingpad") type();
       list(made);
     }
   }

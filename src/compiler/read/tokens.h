@@ -104,12 +104,6 @@ inline std::string take_quoted(std::string_view& text) {
   return found;
 }
 
-/// The clauses of `invoke` and `landingpad` have lines of their own.
-inline bool continues(const Statement& line) {
-  return line.peek(1).kind != ':' &&
-         (line.at("to") || line.at("cleanup") || line.at("catch") || line.at("filter"));
-}
-
 inline std::vector<Statement> statements(std::string_view text) {
   std::vector<Statement> all;
   Statement line;
@@ -117,7 +111,7 @@ inline std::vector<Statement> statements(std::string_view text) {
   while (!text.empty() || !line.tokens.empty()) {
     const char c = text.empty() ? '\n' : text[0];
     if (c == '\n' && (brackets <= 0 || text.empty())) {
-      if (!all.empty() && continues(line)) {
+      if (!all.empty() && line.at("to") && line.peek(1).kind != ':') {  // The rest of an `invoke`.
         all.back().tokens.insert(all.back().tokens.end(), line.tokens.begin(), line.tokens.end());
       } else if (!line.tokens.empty()) {
         all.push_back(std::move(line));
