@@ -110,8 +110,8 @@ class Launcher : public Rewriter {
       block(module.functions[i].body);
       module.functions[i].body = b.finish();
     }
-    Value begin = b.make(Op::range, Type::i64, {}, static_cast<int64_t>(Range::begin));
-    Value end = b.make(Op::range, Type::i64, {}, static_cast<int64_t>(Range::end));
+    Value begin = b.make(Op::range, Type::i64, {}, 0);
+    Value end = b.make(Op::range, Type::i64, {}, 1);
     if (module.grid.empty()) {
       count(begin, end, Schedule::invocations, [&](Value member) { invocation(member); });
     } else if (module.folded == 1) {

@@ -4,7 +4,8 @@
 
 namespace ferrule::compiler {
 
-bool can_run_anywhere(const Node& node) {
+/// Whether an operation is pure, or else partial but valid wherever it stands.
+static bool can_run_anywhere(const Node& node) {
   if (info(node.op).purity == Purity::pure) return true;
   if (node.op == Op::load) {
     return node.args[0]->is_constant() && node.buffer->space == Space::argument &&

@@ -11,9 +11,6 @@
 
 namespace ferrule::compiler {
 
-/// Whether an operation is pure, or else partial but valid wherever it stands.
-bool can_run_anywhere(const Node& node);
-
 class Builder {
  public:
   explicit Builder(Module& module) : module(module), scopes_(1) {}

@@ -46,7 +46,7 @@ enum class Purity : std::uint8_t {
   /* Values that the call gives. `number` says which. */                                         \
   X(constant, "", pure) X(extent, "", pure) X(static_value, "", pure)                            \
   X(coordinate, "l", pure) /* Below the extent. */                                               \
-  X(range, "", pure)      /* A `Range`. */                                                       \
+  X(range, "", pure)      /* The begin (0) or the end (1) of a run on the CPU. */                \
   X(stride, "", pure)     /* From one member's array to the next one's. */                       \
   X(address, "", pure)    /* Of `buffer`. */                                                     \
   X(text_size, "", pure)  /* Of a static string. */                                              \
@@ -122,8 +122,5 @@ inline constexpr std::string_view kAtomic = "atomic";
 
 /// Starts the `text` of a failure.
 inline constexpr char kStrays[] = "a pointer is out of range for ";
-
-/// The invocations that one run on the CPU covers.
-enum class Range : std::uint8_t { begin, end };
 
 }  // namespace ferrule::compiler
