@@ -114,8 +114,6 @@ class Launcher : public Rewriter {
     Value end = b.make(Op::range, Type::i64, {}, 1);
     if (module.grid.empty()) {
       count(begin, end, Schedule::invocations, [&](Value member) { invocation(member); });
-    } else if (module.folded == 1) {
-      grid(begin, end);
     } else {  // The first of an invocation's points runs them all.
       begin = b.quotient(b.plus(begin, module.folded - 1), module.folded);
       end = b.quotient(b.plus(end, module.folded - 1), module.folded);
