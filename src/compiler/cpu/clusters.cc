@@ -9,16 +9,6 @@ namespace {
 
 constexpr int64_t kRunBytes = 16;
 
-/// How far the element of one access lies past another's. An index that has wrapped is out of
-/// range.
-std::optional<int64_t> gap_between(const Node* access, const Node* other,
-                                   Linear (*as_sum)(Value) = Linear::unwrapped) {
-  const Linear gap = as_sum(access->args[0]) - as_sum(other->args[0]);
-  const bool are_alike = access->buffer == other->buffer &&
-                         Uniformity::member_offset(access) == Uniformity::member_offset(other);
-  return are_alike && gap.is_constant() ? std::optional(gap.constant) : std::nullopt;
-}
-
 /// Whether it is an addition that may be put off and reordered, within the loop of these sites.
 bool adds_freely(const Node* node, const Sites& sites) {
   return node->op == Op::accumulate && !node->buffer->is_maximum &&

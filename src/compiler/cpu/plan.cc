@@ -163,12 +163,10 @@ class Planner {
   bool has_a_neighbour(const Node* node, const Uniformity& shapes) const {
     const bool joins = node->op == Op::accumulate || node->buffer->is_read_only();
     if (!joins || !plan_.invocations || !shapes.address(node).is_varying()) return false;
-    const Linear index = Linear::unwrapped(node->args[0]);
     return any_node(node->scope->body, [&](Node* other) {
-      if (other->op != node->op || other->buffer != node->buffer || other->id >= node->id)
-        return false;
-      const Linear gap = index - Linear::unwrapped(other->args[0]);
-      return gap.is_constant() && gap.constant > -4 && gap.constant < 4;
+      if (other->op != node->op || other->id >= node->id) return false;
+      const int64_t gap = gap_between(node, other).value_or(INT64_MAX);
+      return gap > -4 && gap < 4;
     });
   }
 

@@ -177,4 +177,14 @@ class Uniformity {
   std::unordered_map<const Buffer*, const Node*> pushed_;
 };
 
+/// How far the element of one access lies past another's. An index that has wrapped is out of
+/// range.
+inline std::optional<int64_t> gap_between(const Node* access, const Node* other,
+                                          Linear (*as_sum)(Value) = Linear::unwrapped) {
+  const Linear gap = as_sum(access->args[0]) - as_sum(other->args[0]);
+  const bool are_alike = access->buffer == other->buffer &&
+                         Uniformity::member_offset(access) == Uniformity::member_offset(other);
+  return are_alike && gap.is_constant() ? std::optional(gap.constant) : std::nullopt;
+}
+
 }  // namespace ferrule::compiler
