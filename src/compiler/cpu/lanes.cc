@@ -115,7 +115,7 @@ void CpuPrinter::gang_loop(Node* node) {
   }
   if (node == plan_.invocations) restage(true);
   scope(node->body);
-  for (const Carried* each : in_update_order(loop)) {
+  for (auto each = loop.carried.rbegin(); each != loop.carried.rend(); ++each) {
     line(format(
         "$0 = select($1, $2, $0);",
         {name(each->result), mask_, folded(*each, [&](Value term) { return vector(term); })}));
@@ -195,7 +195,7 @@ void CpuPrinter::inner_loop(Node* node) {
   const auto assign = [&](const std::string& variable, const std::string& text, bool is_masked) {
     line(format(is_masked ? "$0 = select($2, $1, $0);" : "$0 = $1;", {variable, text, own}));
   };
-  for (const Carried* each : in_update_order(loop)) {
+  for (auto each = loop.carried.rbegin(); each != loop.carried.rend(); ++each) {
     const auto spell = [&](Value term) { return as(each->result, term); };
     if (each->fold != Fold::none) {
       assign(name(each->result), folded(*each, spell), diverges);

@@ -159,7 +159,8 @@ class Printer {
     return each.fold == Fold::min ? "Least" : each.fold == Fold::max ? "Most" : "Plus";
   }
 
-  /// A fold's value after one more step, given a function that spells its terms.
+  /// A fold's value after one more step, given a function that spells its terms. A tied sum needs
+  /// the old value of its extreme, which comes before it, so a loop's values are updated backwards.
   static std::string folded(const Carried& carried,
                             const std::function<std::string(Value)>& spell) {
     const Texts both = {name(carried.result), spell(carried.next)};
@@ -168,14 +169,6 @@ class Printer {
     const Carried& extreme = carried_of(carried.extreme);
     return format("tie<$4>($0, $1, $2, $3)", {both[0], both[1], name(extreme.result),
                                               spell(extreme.next), reduction(extreme)});
-  }
-
-  /// Tied sums come before the extremes whose old values they need.
-  static std::vector<const Carried*> in_update_order(const Loop& loop) {
-    auto all = mapped(loop.carried, [](const Carried& each) { return &each; });
-    std::stable_partition(all.begin(), all.end(),
-                          [](const Carried* each) { return each->fold == Fold::tied; });
-    return all;
   }
 
   std::string check_failure(const Node* check, const std::string& index) const {
@@ -237,7 +230,7 @@ class Printer {
       if (each.fold == Fold::none) define(each.param, name(each.result));
     }
     scope(node->body);
-    for (const Carried* each : in_update_order(loop)) {
+    for (auto each = loop.carried.rbegin(); each != loop.carried.rend(); ++each) {
       line(name(each->result) + " = " +
            (each->fold == Fold::none ? name(each->next) : folded(*each, name)) + ";");
     }
