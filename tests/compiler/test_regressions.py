@@ -88,3 +88,16 @@ def test_an_index_from_a_long_hash_does_not_hold_up_the_compiler():
         for _ in range(48):
             hashes = (hashes ^ hashes >> 15) * np.uint32(2654435761)
         np.testing.assert_array_equal(op(np.arange(100, dtype="float32")), hashes % 100)""")
+
+
+def test_a_running_total_that_a_second_variable_follows_keeps_its_start():
+    op = load("""
+        FERRULE_KERNEL void f(In<int, "n"> x, In<int> start, Out<int, "n"> y) {
+          int total = start, shown = -1;
+          for (int64_t i = 0; i < x.size(); ++i) {
+            y(i) = shown;
+            shown = total += x(i);
+          }
+        }""")
+    x = np.int32([1, 2, 3, 4, 5])
+    np.testing.assert_array_equal(op(x, np.int32(100)), [-1, *(100 + np.cumsum(x[:-1]))])
