@@ -27,6 +27,22 @@ FERRULE_KERNEL void chosen_complex(In<Complex<float>, "h,w"> x, Whole k, Out<Com
   y = *(k > 0 ? &x(0, k) : &x(1, 0));  // chosen_complex
 }
 
+FERRULE_KERNEL void among_many(Table x, Whole k, Out<float> y) {
+  const float* at = &x(0, 0);
+  for (int i = 0; i < 6; ++i) at = k == i ? &x(0, i) : at;
+  y = *at;  // among_many
+}
+
+FERRULE_KERNEL void chosen_row(Table x, Whole k, Out<float> y) {
+  const auto row = k > 0 ? x[0] : x[1];
+  y = row(k);  // chosen_row
+}
+
+FERRULE_KERNEL void casts_const_away(Row x, Whole k, Out<float> y) {
+  if (k > 0) *const_cast<float*>(x.data()) = 9;  // casts_const_away
+  y = 1;
+}
+
 FERRULE_KERNEL void too_long(Row x, Whole k, Out<float, "n"> y) {
   for (int64_t i = 0; i < x.size() + k; ++i) y(i) = x(0);  // too_long
 }

@@ -25,6 +25,9 @@ CASES = {
     ),
     "chosen": (TABLE, 1, 2, 3, "index 3 is out of range for axis 1 of x"),
     "chosen_complex": (TABLE, 1, 2, 3, "index 3 is out of range for axis 1 of x"),
+    "among_many": (TABLE, 2, 3, 3, "index 3 is out of range for axis 1 of x"),
+    "chosen_row": (TABLE, 2, 3, 3, "index 3 is out of range for axis 1 of x"),
+    "casts_const_away": (ROW, 0, 1, 1, "x is written in a way that its type does not allow"),
     "too_long": (
         ROW,
         0,

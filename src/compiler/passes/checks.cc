@@ -8,48 +8,65 @@
 namespace ferrule::compiler {
 namespace {
 
-constexpr int kDeepestChoice = 4;
+constexpr int kMostChoices = 256;  // Of one access.
+
+/// The choice that is all that varies in an index, if there is one. It may be among bytes.
+Value choice_in(Value index) {
+  const Linear sum = Linear::of(index);
+  if (sum.terms.size() != 1) return nullptr;
+  Value term = sum.terms.begin()->first;
+  if (term->op == Op::exact_div) return choice_in(term->args[0]);
+  const auto ends = [](Value each) {
+    return each->op != Op::select && (each->op < Op::add || each->op > Op::mul);
+  };
+  const bool is_of_elements =
+      term->op == Op::select && has_op(sources_of(term, INT32_MAX, ends), Op::axis);
+  return is_of_elements ? term : nullptr;
+}
 
 class Checker : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
  private:
-  /// LLVM makes one access of two that differ only in their indices.
-  bool check_choice(Buffer* buffer, const Linear& old, int depth) {
-    if (old.terms.size() != 1 || depth == kDeepestChoice) return false;
-    Value choice = old.terms.begin()->first;
-    const int64_t factor = old.terms.begin()->second;
-    const bool is_part = factor == buffer->unit && old.constant >= 0 && old.constant < factor;
-    if (choice->op != Op::select || !(is_part || old == Linear::term(choice))) return false;
-    const auto chosen = [&](int side) {
-      return Linear::of(choice->args[side]) * factor + old.constant;
-    };
-    const auto names_element = [&](int side) {
-      return choice->args[side]->op == Op::select || Axes(buffer, chosen(side)).is_plain;
-    };
-    if (!names_element(1) && !names_element(2)) return false;
-    for (const int side : {1, 2}) {
-      Value test = get(choice->args[0]);
-      b.when(side == 1 ? test : b.negate(test), [&] {
-        if (check_axes(buffer, chosen(side), depth + 1)) return;
-        check(buffer, b.sum(renewed(chosen(side))), b.size(buffer), -1);
-      });
-    }
-    return true;
+  /// The index, where its choice falls on one side.
+  Value chosen(Value index, int side) {
+    return b.sum(Linear::of(index).substituted([&](Value term) {
+      if (term->op == Op::select) return Linear::of(term->args[side]);
+      return Linear::of(b.exact_div(chosen(term->args[0], side), term->number));
+    }));
+  }
+
+  /// LLVM makes one access of several that differ only in their indices. This calls `use` with each
+  /// of those, in a branch of its own.
+  void for_choices(Value index, const std::function<void(Value)>& use) {
+    Value choice = choice_in(index);
+    if (!choice || ++choices_ > kMostChoices) return use(index);
+    b.when(choice->args[0], [&] { for_choices(chosen(index, 1), use); });
+    b.when(b.negate(choice->args[0]), [&] { for_choices(chosen(index, 2), use); });
   }
 
   void check(Buffer* buffer, Value index, Value extent, int64_t axis) {
     b.add({.op = Op::check, .args = {index, extent}, .number = axis, .buffer = buffer});
   }
 
-  /// Returns false, and checks nothing, if the index does not name its axes.
-  bool check_axes(Buffer* buffer, const Linear& old, int depth = 0) {
-    const Axes index(buffer, old);
-    if (!index.is_plain) return check_choice(buffer, old, depth);
-    for (int64_t i = 0; i < std::ssize(index.axes); ++i)
-      check(buffer, get(index.axes[i]->args[1]), get(index.axes[i]->args[2]), i);
-    return true;
+  /// Checks `axis` and those ahead of it, as far as the index names them.
+  void check_axes(Buffer* buffer, Value index, int64_t axis) {
+    for_choices(index, [&](Value each) {
+      if (each->op != Op::axis || axis < 0) return;
+      check_axes(buffer, each->args[0], axis - 1);
+      check(buffer, each->args[1], each->args[2], axis);
+    });
+  }
+
+  void check_element(Buffer* buffer, Value index) {
+    const Linear sum = Linear::of(index);
+    if (sum.terms.size() == 1 && sum.terms.begin()->second == buffer->unit && sum.constant >= 0 &&
+        sum.constant < buffer->unit && sum.terms.begin()->first->op == Op::axis) {
+      check_axes(buffer, sum.terms.begin()->first,
+                 std::max<int64_t>(std::ssize(buffer->dims), 1) - 1);
+    }
+    if (!Axes(buffer, sum).is_plain) check(buffer, index, b.size(buffer), -1);
   }
 
   /// Clang has checked for zero, as LLVM would take that to be impossible.
@@ -93,13 +110,15 @@ class Checker : public Rewriter {
     Buffer* buffer = node->buffer;
     const bool is_checked = node->is_access() && !node->is_raw() &&
                             buffer->space != Space::sparse && buffer->role != Role::sum;
-    if (is_checked && !check_axes(buffer, Linear::of(node->args[0])))
-      check(buffer, get(node->args[0]), b.size(buffer), -1);
+    choices_ = 0;
+    if (is_checked)
+      for_choices(get(node->args[0]), [&](Value each) { check_element(buffer, each); });
     if ((node->op == Op::sdiv || node->op == Op::srem) && node->type != Type::i128)
       check_division(node);
     return copy(node);
   }
 
+  int choices_ = 0;
   Ranges ranges_{kLongestExtent};
 };
 
