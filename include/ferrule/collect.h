@@ -72,6 +72,7 @@ struct Extremes<T, 0, IsMax> {
 /// `next` where the invocations before it end.
 struct Pushes {
   std::int32_t& next;
+  std::int32_t end;   // Inverted, where `next` must end. It is zero in the first run.
   std::int32_t from;  // One more than the first number that this run records, or zero for none.
 
   /// Counts a push, and gives its place among those that are recorded, or a negative number.
@@ -79,6 +80,12 @@ struct Pushes {
     require(next >= 0 && next < INT32_MAX, "a List takes fewer than 2^31 pushes");
     ++next;
     return from > 0 ? next - from : -1;
+  }
+
+  FERRULE_FORCE_INLINE void finish() const {
+    require(end == 0 || next == ~end,
+            "a kernel runs twice for a List, and must push alike each time: take random numbers "
+            "from a Key, and keep no state");
   }
 };
 

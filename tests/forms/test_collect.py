@@ -151,3 +151,14 @@ def test_a_collection_of_bool_is_refused_by_its_own_name(form):
 
 def test_the_checker_finds_no_fault_in_an_extreme(ops):
     ferrule.check(lambda x: ops.extremes(x, BINS[:9], n=6).least, jnp.arange(9.0)).assert_ok()
+
+
+def test_a_kernel_that_pushes_otherwise_when_it_runs_again_fails_the_call():
+    op = ferrule.load_inline("""#include <ferrule/collect.h>
+        #include <cstdlib>
+        FERRULE_KERNEL void some(ferrule::Index<"n"> i, ferrule::In<float, "n"> x,
+                                 ferrule::List<float, "12"> kept) {
+          if (std::rand() % 2) kept.push(x(i));
+        }""").some
+    with jax.default_device("cpu"), pytest.raises(Exception, match="must push alike each time"):
+        jax.block_until_ready(op(np.arange(200.0)))

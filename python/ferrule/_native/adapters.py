@@ -37,6 +37,9 @@ def call(instance: Instance, function: str) -> str:
         if name:
             passed.append(_argument(list(group), flat, at, instance, lines))
     lines.append(f"{'return ' * bool(declared.makes)}{function}({', '.join(passed)})")
+    lines += [
+        f"p{flat[p.name]}.pushes.finish()" for p in declared.results if p.form is model.Form.LIST
+    ]
     body = "".join(f"    {line};\n" for line in lines)
     if made := filled(declared.makes, instance.arguments):
         body = f"    keep<{made}>({flat[model.MADE]}, [&](Copies& copies) {{\n{body}    }});\n"
@@ -121,8 +124,9 @@ def _argument(
     if makes and param.role is model.Role.IN:
         value = f"copies.of({value}, {name})"
     elif param.form is model.Form.LIST:
-        counter, start, *bins = parts
-        pushes = f"{{{counter}{f'({at})' * bool(at)}, {start}}}"
+        counter, end, start, *bins = parts
+        point = f"({at})" if at else ""
+        pushes = f"{{{counter}{point}, {end}{point}, {start}}}"
         item = holds or element_type(typed[param.name])
         value = f"Lists<{item}, {rank}>{{{', '.join((value, pushes, *bins))}}}"
     elif param.form in (model.Form.MAX, model.Form.MIN):

@@ -48,7 +48,8 @@ def _places(run: Run, arrays: Arrays, counted: Arrays, name: str) -> tuple[Array
     if any(jax.typeof(pushed).sharding.spec):  # An explicit axis has no running sum.
         pushed = jax.sharding.reshard(pushed, jax.typeof(pushed).sharding.update(spec=jax.P()))
     ends = jax.lax.associative_scan(jnp.add, pushed.ravel())  # XLA's cumsum is five times slower.
-    firsts, total = {f"{name}.next": ends.reshape(pushed.shape) - pushed}, jnp.int32(pushed.sum())
+    ends, total = ends.reshape(pushed.shape), jnp.int32(pushed.sum())
+    firsts = {f"{name}.next": ends - pushed, f"{name}.end": ~ends}
     if f"{name}.bins" not in counted:
         return {**firsts, f"{name}.from": jnp.int32(1)}, total
     (window,), shape = counted[f"{name}.bins"].shape, counted[name].shape[:2]

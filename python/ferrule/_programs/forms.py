@@ -38,6 +38,7 @@ def plain_parts(param: Param, grid: tuple[Dim, ...], arguments: Mapping[str, Val
     parts = [
         param,
         ArrayParam(f"{name}.next", Role.INOUT, "int32", grid),
+        ArrayParam(f"{name}.end", Role.IN, "int32", grid),
         ArrayParam(f"{name}.from", Role.IN, "int32"),
     ]
     if len(dims) - param.inner == 2:
