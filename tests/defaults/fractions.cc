@@ -79,3 +79,14 @@ template <class T>
 FERRULE_KERNEL void neither(In<T> x, Out<T> y) {
   y = 0.5f * (x % 4);
 }
+
+template <class T>
+FERRULE_KERNEL void from_infinity(In<T> x, Out<T> y) {
+  y = min(x, std::numeric_limits<T>::infinity());
+}
+
+template <class T>
+FERRULE_KERNEL void from_a_limit(In<T> x, Out<T> y) {
+  using Limits = std::numeric_limits<T>;
+  y = min(x, Limits::has_infinity ? Limits::infinity() : Limits::max());
+}

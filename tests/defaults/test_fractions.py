@@ -202,3 +202,8 @@ def test_a_bundle_promotes_with_no_compiler(tmp_path):
     build(tmp_path / "f.cc", tmp_path / "out", *options)
     f = ferrule.load(tmp_path / "out").f
     assert (f(3), f(np.int8(3)), f(3, T=jnp.int32)) == (1.5, 1.5, 1)
+
+
+def test_an_infinity_needs_a_float_unless_the_code_asks_whether_there_is_one(ops):
+    assert (ops.from_infinity(3), dtype_of(ops.from_infinity, 3)) == (3, "float32")
+    assert (ops.from_a_limit(3), dtype_of(ops.from_a_limit, 3)) == (3, "int32")

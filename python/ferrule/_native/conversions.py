@@ -23,6 +23,7 @@ _UPDATE = re.compile(
 _CALL = re.compile(
     rb" Function \w+ '(?:" + _MATHS + rb")' '[^'\n]*\((?P<type>(?:(?!float|double)[\w ,])+)\)"
 )
+_SPECIAL = re.compile(rb" CXXMethod \w+ '(?:infinity|quiet_NaN)' '(?P<type>[\w ]+) \(\)")
 # What may stand between a cast and its operand.
 _WRAPPERS = rb"(?:\W*(?:ParenExpr|ImplicitCastExpr|UnaryOperator .* prefix '[-+]').*\n)*"
 _LITERAL = re.compile(_WRAPPERS + rb"\W*FloatingLiteral .* (\S+)\n")
@@ -51,6 +52,10 @@ def _matches(tree: bytes, start: int, end: int) -> Iterator[re.Match[bytes]]:
         yield from (m for m in _CAST.finditer(tree, start, end) if not _is_whole(tree, m.end()))
     yield from _UPDATE.finditer(tree, start, end)
     yield from _CALL.finditer(tree, start, end)
+    if not re.search(
+        rb"'has_(infinity|quiet_NaN)'", tree[start:end]
+    ):  # Else it knows them for zero.
+        yield from _SPECIAL.finditer(tree, start, end)
 
 
 def _is_whole(tree: bytes, operand: int) -> bool:
