@@ -24,7 +24,7 @@ Buffer in_slot(const Array& array, const Slot& slot) {
 bool covers(Builder& b, const std::vector<Site>& sites) {
   const Site& first = sites[0];
   const Buffer* buffer = first.node->buffer;
-  if (!first.in_kernel || !first.tests.empty() || buffer->count > 1) return false;
+  if (!sites.back().in_kernel || !first.tests.empty() || buffer->count > 1) return false;
   if (buffer->dims.empty()) return first.loops.empty();
   if (first.loops.empty() || first.axes.size() != 2) return false;
   Linear own;

@@ -101,3 +101,56 @@ def test_a_running_total_that_a_second_variable_follows_keeps_its_start():
         }""")
     x = np.int32([1, 2, 3, 4, 5])
     np.testing.assert_array_equal(op(x, np.int32(100)), [-1, *(100 + np.cumsum(x[:-1]))])
+
+
+def test_a_guard_outlives_the_count_of_the_loop_that_it_guards():
+    op = load(
+        """FERRULE_KERNEL void f(In<float, "n"> x, Out<float> y) {
+          if (x.size() % 2 == 0) for (int64_t i = 0; i != x.size(); i += 2) y += x(i) * x(i + 1);
+        }""",
+        ["-O3"],
+    )
+    assert [op(np.arange(1, n + 1, dtype="float32")) for n in (4, 5)] == [14, 0]
+
+
+def test_jammed_steps_pop_all_that_they_pushed():
+    op = load("""
+        FERRULE_KERNEL void f(Team team, In<float, "n"> x, In<float, "m,n"> w, Out<float, "m"> y) {
+          team.for_each(y.size(), [&](int64_t j) {
+            float s = 0;
+            for (int64_t k = 0; k < x.size(); ++k) s += w(j, k) * x(k);
+            y(j) = j < 4 ? tanh(s) : 2 * s;
+          });
+        }""")
+    random = np.random.default_rng(0)
+    x, w = (random.normal(0, 0.5, (rows, 16)).astype("float32") for rows in (20000, 6))
+    slopes = np.where(np.arange(6) < 4, 1 - np.tanh(x @ w.T) ** 2, 2)
+    np.testing.assert_allclose(jax.grad(lambda x: op(x, w).sum())(x), slopes @ w, atol=1e-4)
+
+
+def test_a_gradient_sees_what_a_recursive_helper_writes_between_steps():
+    op = load("""
+        void halve(float* s, int n) { n == 1 ? void(*s /= 2) : (halve(s, 1), halve(s + 1, n - 1)); }
+        FERRULE_KERNEL void f(In<float, "n"> x, In<int> steps, Scratch<float, "n"> s, Out<float> y) {
+          for (int i = 0; i < x.size(); ++i) s(i) = x(i);
+          for (int step = 0; step < steps; ++step) {
+            for (int i = 0; i < x.size(); ++i) y += s(i) * s(i);
+            halve(&s(0), x.size());
+          }
+        }""")
+    x = np.float32([1, 2, 3, 4])
+    np.testing.assert_array_equal(jax.grad(op)(x, 3), 2 * x * (1 + 1 / 4 + 1 / 16))
+
+
+def test_a_large_gradient_keeps_what_a_recursive_helper_adds():
+    op = load("""
+        float squares(const float* x, int n) {
+          return n == 1 ? *x * *x : squares(x, n / 2) + squares(x + n / 2, n - n / 2);
+        }
+        FERRULE_KERNEL void f(In<float, "n"> x, Out<float> y) {
+          float sum = 0;
+          for (int i = 0; i < x.size(); ++i) sum += x(i);
+          y = sum + squares(&x(0), x.size());
+        }""")
+    x = np.arange(320000, dtype="float32").reshape(-1, 16)
+    np.testing.assert_array_equal(jax.grad(lambda x: op(x).sum())(x), 1 + 2 * x)

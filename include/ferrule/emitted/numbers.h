@@ -76,7 +76,7 @@ FERRULE_FORCE_INLINE To static_value(From x) {
 
 template <i64 Divisor>
 FERRULE_FORCE_INLINE u64 exact_div(u64 x) {
-  if constexpr ((Divisor & (Divisor - 1)) == 0) assume(x % Divisor == 0);
+  if constexpr ((Divisor & (Divisor - 1)) == 0) x &= -Divisor;  // So that it shifts.
   return sign(x) / Divisor;
 }
 

@@ -43,7 +43,7 @@ bool pays(const Module& module, const Buffer* buffer, std::span<Node* const> nes
 
 /// The nest of loops after which to record what a load reads, or null.
 const Node* nest_to_record(const Module& module, const Site& load, const std::vector<Site>& sites) {
-  if (load.writes() || !load.in_kernel || !is_overwritten(load, sites)) return nullptr;
+  if (load.writes() || !sites.back().in_kernel || !is_overwritten(load, sites)) return nullptr;
   const auto nest = find_if(load.loops, [&](const Node* loop) {
     return none_of(
         sites, [&](const Site& each) { return each.node->writes() && is_inside(each.node, loop); });

@@ -34,12 +34,11 @@ class Liveness {
 
  private:
   void survey(Node* node) {
-    const bool writes = (node->touches_memory() && node->op != Op::load) || node->op == Op::push ||
+    const bool writes = (node->touches_memory() && node->op != Op::load) || node->uses_tape() ||
                         node->op == Op::begin_life;
     if (writes && !is_seen_outside(node->buffer)) {
       writers_[node->buffer].push_back(node);
-    } else if (info(node->op).purity == Purity::effect && node->op != Op::pop &&
-               node->op != Op::branch && node->op != Op::loop) {
+    } else if (info(node->op).purity == Purity::effect && node->op != Op::branch && !node->loop) {
       effects_.push_back(node);
     }
   }
