@@ -97,7 +97,7 @@ class Pipeline {
     pass("dead code", remove_dead_code);
     pass("pointers", follow_pointers, request_.safe, request_.params.empty());
     pass("loops", analyse_loops);
-    pass("memory", type_memory);
+    pass("memory", type_memory, request_.params.empty());
     if (request_.safe && module_.route >= Route::general) module_.alone = changed_variable(module_);
   }
 

@@ -111,7 +111,7 @@ FERRULE_KERNEL void counts_from_one(In<double, "n"> x, In<int32_t> k, Out<double
     for (int64_t j = 1; j <= i; ++j) rows.back()[j] = x(j - 1);
   }
   for (const double* row : rows) y += row[1];
-  for (double* row : rows) delete[] (row + 1);
+  for (double* row : rows) delete[](row + 1);
 }
 
 FERRULE_KERNEL void containers(In<float, "n"> x, In<int32_t> k, Out<float> y) {

@@ -102,3 +102,48 @@ def test_a_sum_in_a_local_that_must_round_is_refused(case):
 def test_other_kernels_that_are_built_as_written_are_right(case):
     with jax.default_device("cpu"):
         assert on_ones(*case)[0] == 4096
+
+
+IN_MEMORY = """
+#include <ferrule/ferrule.h>
+#include <algorithm>
+#include <vector>
+using namespace ferrule;
+using T = bfloat16;
+FERRULE_KERNEL void on_heap(In<T, "n"> x, Out<T> y) {
+  std::vector<T> sums(x.size());
+  for (int i = 0; i < x.size(); ++i) sums[i % 2] += x(i);
+  y = sums[0];
+}
+FERRULE_KERNEL void sorted(In<T, "n"> x, Out<T> y) {
+  T sums[40] = {};
+  for (int i = 0; i < x.size(); ++i) sums[i % 2] += x(i);
+  std::sort(sums, sums + 40);
+  y = sums[39];
+}
+FERRULE_INLINE void add_up(const T* x, int64_t n, T& sum) {
+  if (n == 2) return void(sum += *x);
+  add_up(x, n / 2, sum);
+  add_up(x + n / 2, n / 2, sum);
+}
+FERRULE_KERNEL void by_recursion(In<T, "n"> x, Out<T> y) {
+  T sum = 0;
+  add_up(x.data(), x.size(), sum);
+  y = sum;
+}
+"""
+
+
+@pytest.mark.parametrize("name", ["on_heap", "sorted", "by_recursion"])
+def test_a_local_that_has_an_address_keeps_a_float(name):
+    op, x = getattr(ferrule.load_inline(IN_MEMORY), name), jnp.ones(4096, jnp.bfloat16)
+    with jax.default_device("cpu"):
+        assert op(x) == 2048
+        assert jax.grad(lambda x: op(x) ** 2)(x).astype(float).sum() == 2 * 2048 * 2048
+
+
+@pytest.mark.parametrize("name", ["sorted", "by_recursion"])
+def test_on_cuda_it_keeps_a_float_or_is_refused(name):
+    op = getattr(ferrule.load_inline(IN_MEMORY, simulate_cuda=True), name)
+    with pytest.raises(ferrule.CompileError, match="16-bit local"):
+        op(jnp.ones(4096, jnp.bfloat16))

@@ -137,11 +137,11 @@ Value Builder::simplified_integer(Node& node) {
     }
     case Op::ashr:
       // This is how LLVM writes the sign extension of a truncation.
-      if (width == 64 && b->is(32) && low_zeros(a) >= 32) {
+      if (width == 64 && is_shift && b->number <= 32 && low_zeros(a) >= 32) {
         Linear low = Linear::of(a);
         low.constant >>= 32;
         for (auto& term : low.terms) term.second >>= 32;
-        return make(Op::sext, type, {convert(sum(low), Type::i32)});
+        return times(make(Op::sext, type, {convert(sum(low), Type::i32)}), 1L << (32 - b->number));
       }
       [[fallthrough]];
     case Op::lshr:

@@ -108,8 +108,9 @@ struct Buffer {
   std::vector<std::pair<int64_t, Buffer*>> links;  // Where among them an address is to be added.
   bool is_external = false;                        // A global that another library defines.
   bool per_thread = false, is_constant = false;
-  bool has_array = true;  // False for a scalar, or a struct of those.
-  int64_t margin = 0;     // The bytes that lie free after it, and ahead of a frame too.
+  bool has_array = true;   // False for a scalar, or a struct of those.
+  bool is_punned = false;  // A union, or bytes, may hold other types than its `fields` say.
+  int64_t margin = 0;      // The bytes that lie free after it, and ahead of a frame too.
 
   bool is_tile = false;
   bool is_unset = false;   // Nothing clears it as its life begins.

@@ -21,14 +21,15 @@ Value as_value(const Linear& sum) {
 /// The quotient or the remainder of a division, which may be by shifting or masking.
 struct Division {
   Linear dividend, divisor;
-  bool is_remainder;
+  bool is_remainder, truncates = false;  // Towards zero, where a mask rounds down.
 };
 
 std::optional<Division> division_of(Value value) {
   if (value->args.size() != 2 || !is_integer(value->type)) return std::nullopt;
   Value left = value->args[0], right = value->args[1];
+  const bool truncates = value->op == Op::sdiv || value->op == Op::srem;
   if (value->is_division())
-    return Division{unwrapped(left), unwrapped(right), value->op >= Op::srem};
+    return Division{unwrapped(left), unwrapped(right), value->op >= Op::srem, truncates};
   const int64_t number = right->is_constant() ? right->number : -1;
   if (number < 0 || number > kWidestRadix) return std::nullopt;
   if (value->op == Op::bit_and && std::has_single_bit(static_cast<uint64_t>(number) + 1))
@@ -41,7 +42,7 @@ std::optional<Division> division_of(Value value) {
 /// Whether `quotient` goes with `remainder`, as `i / w` with `i % w`, or `i / (h * w)` with
 /// `i / w % h`.
 bool is_quotient_for(const Division& quotient, const Division& remainder) {
-  if (quotient.is_remainder) return false;
+  if (quotient.is_remainder || (quotient.truncates && !remainder.truncates)) return false;
   if (quotient.dividend == remainder.dividend) return quotient.divisor == remainder.divisor;
   Value dividend = as_value(remainder.dividend);
   const auto inner = dividend ? division_of(dividend) : std::nullopt;

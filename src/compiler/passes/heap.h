@@ -1,5 +1,5 @@
-// The blocks that a run takes from the heap, in two sparse maps. One leads from each 16 bytes to the
-// start of the block that was last there. The other has that block's size, inverted once it is
+// The blocks that a run takes from the heap, in two sparse maps. One leads from each 16 bytes to
+// the start of the block that was last there. The other has that block's size, inverted once it is
 // freed. A map that no check reads is dead code.
 
 #pragma once
@@ -50,8 +50,8 @@ class Heap {
     Value start = b.load(starts_, b.quotient(pointer, 16)), size = size_at(start);
     Value holds = b.below(b.minus(pointer, start), b.binary(Op::smax, size, inverted(size)));
     holds = b.both(holds, b.equal(other[1], -1));
-    return up_to_date({b.select(holds, start, other[0]),
-                       b.select(holds, b.binary(Op::smax, size, 0), other[1])});
+    return up_to_date(
+        {b.select(holds, start, other[0]), b.select(holds, b.binary(Op::smax, size, 0), other[1])});
   }
 
   Object up_to_date(Object object) {

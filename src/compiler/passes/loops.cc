@@ -50,7 +50,8 @@ class Analyser : public Rewriter {
     }
     // An unsigned value that falls may be meant to wrap, unless it cannot step over its limit.
     const bool lands = !is_negated && left_step == 0 && right_step == -1;
-    if (test->op == Op::ult && (left_step < 0 || right_step < 0) && !lands) return nullptr;
+    const bool may_wrap = left_step < 0 || right_step < 0 || (left_step > 0 && right_step > 0);
+    if (test->op == Op::ult && may_wrap && !lands) return nullptr;
     Value runs =
         is_negated ? b.negate(b.compare(test->op, high, low)) : b.compare(test->op, low, high);
     const Op widen = test->op == Op::slt ? Op::sext : Op::zext;

@@ -49,8 +49,12 @@ Piece piece_at(const Buffer* object, int64_t position, int64_t at) {
 
 class Typer : public Rewriter {
  public:
-  Typer(Module& module, const Congruences& congruences, bool general)
-      : Rewriter(module), congruences_(congruences), general_(general) {}
+  Typer(Module& module, const Congruences& congruences, bool general, bool on_cpu)
+      : Rewriter(module), congruences_(congruences), general_(general) {
+    if (on_cpu)
+      whole_floats_ =
+          module.add(Buffer{.name = "floats", .space = Space::sparse, .type = Type::f32});
+  }
 
  private:
   /// `exact` settles which of several fields is meant.
@@ -67,6 +71,7 @@ class Typer : public Rewriter {
       }
       const Piece piece = found.size() == 1 ? found[0] : Piece{at, 0, exact};
       if (found.size() != 1 && (exact == Type::none || !contains(found, piece))) refuse(spot);
+      if (found.size() != 1 && spot.object->is_punned) refuse(spot);
       if (piece.type != Type::none) all.push_back(piece);
       if (std::ssize(all) > kMostPieces) refuse(spot);
       at += piece.type == Type::none ? 1 : bytes_of(piece.type) - piece.within;
@@ -121,7 +126,12 @@ class Typer : public Rewriter {
   Value load(const Spot& spot, Access access) {
     if (spot.is_raw()) {
       Value address = raw_address(spot, b.index(bytes_of(access.type)));
-      return b.add({Op::load, value_type(access.type), {address}, access.number(), module.raw()});
+      Value value =
+          b.add({Op::load, value_type(access.type), {address}, access.number(), module.raw()});
+      if (!whole_floats_ || !is_short_float(access.type)) return value;
+      Value whole = b.load(whole_floats_, b.quotient(address, 2));
+      Value is_current = b.equal(b.to_bits(whole, access.type), b.to_bits(value, access.type));
+      return b.binary(Op::like, b.select(is_current, whole, value), value);
     }
     const Type whole = integer_type(bits_of(access.type));
     Value bits = b.zero(whole);
@@ -139,6 +149,10 @@ class Typer : public Rewriter {
     if (spot.is_raw()) {
       Value address = raw_address(spot, b.index(bytes_of(access.type)));
       b.add({op, Type::none, {address, value}, access.number(), module.raw()});
+      // LLVM's text rounds where it cannot tell that the place is no array's.
+      if (whole_floats_ && is_short_float(access.type))
+        b.store(whole_floats_, b.quotient(address, 2),
+                value->op == Op::quantize ? value->args[0] : value);
       return;
     }
     if (spot.object->is_read_only()) refuse(spot);
@@ -183,7 +197,8 @@ class Typer : public Rewriter {
     if (first == fields.end() || spot.object->count != spot.object->period) refuse(spot);
     const auto last =
         std::find_if(first, fields.end(), [&](auto each) { return !are_alike(each, *first); });
-    if (std::adjacent_find(last, fields.end(), are_alike) != fields.end()) refuse(spot);
+    const bool has_more = std::ssize(fields) - (last - first) > 2;  // Room for an array of structs.
+    if (has_more || std::adjacent_find(last, fields.end(), are_alike) != fields.end()) refuse(spot);
     spot.only = first->type;
     Value start = b.plus(spot.offset, -first->offset);
     Value length = b.index((last - first) * bytes_of(spot.only));
@@ -203,8 +218,9 @@ class Typer : public Rewriter {
       return;
     }
     const bool by_source = to.is_raw() || (!from.is_raw() && !has_floats(to.object));
-    const Spot& model = by_source ? from : to;
-    int64_t unit = model.object->period;
+    const Spot &model = by_source ? from : to, &other = by_source ? to : from;
+    const bool is_mixed = !other.is_raw() && other.object->fields.size() > 1;
+    int64_t unit = std::lcm(model.object->period, is_mixed ? other.object->period : 1);
     const auto whole_fields = [&](int64_t bytes) {
       std::vector<Piece> parts = pieces(model, bytes, Type::none);
       for (const Piece& each : parts) {
@@ -228,8 +244,8 @@ class Typer : public Rewriter {
     };
     for (const Spot& each : {to, from}) {
       if (each.only != Type::none && type_of(to) != type_of(from)) refuse(each);
+      if (each.only != Type::none) unit = bytes_of(each.only);
     }
-    if (model.only != Type::none) unit = bytes_of(model.only);
     if (!length.is_multiple_of(unit)) {
       if (!general_) refuse(model);
       b.fail_if(b.below(b.index(0), b.remainder(size, unit)),
@@ -287,6 +303,8 @@ class Typer : public Rewriter {
 
   const Congruences& congruences_;
   bool general_;
+  Buffer* whole_floats_ =
+      nullptr;  // Beside each 16-bit float in raw memory, what was stored there.
   std::map<std::pair<int, Type>, Buffer*> planes_;
 };
 
@@ -303,11 +321,11 @@ void retype_integers(Module& module) {
 }
 
 /// A pointer that cannot be followed is tried on each array. Most such tries never run.
-void fail_at_misfits(Module& module) {
+void fail_at_misfits(Module& module, bool general) {
   walk(module, [&](Node* node) {
     const Buffer* array = node->buffer;
     if (!node->touches_memory() || node->op == Op::load || array->space != Space::argument) return;
-    if (!cuts_element(node, array) && !array->is_read_only()) return;
+    if (!(general && cuts_element(node, array)) && !array->is_read_only()) return;
     node->op = Op::fail;
     node->args.clear();
     node->buffer = nullptr;
@@ -319,15 +337,15 @@ void fail_at_misfits(Module& module) {
 
 }  // namespace
 
-void type_memory(Module& module) {
+void type_memory(Module& module, bool on_cpu) {
   // For values, what does not fit is better built as it is written.
   const bool general = module.route >= Route::general;
   retype_integers(module);
-  if (general) fail_at_misfits(module);
+  fail_at_misfits(module, general);
   const Congruences congruences(module);
   for (const std::deque<Function> untyped = module.functions;; module.functions = untyped) {
     try {
-      return Typer(module, congruences, general).run();
+      return Typer(module, congruences, general, on_cpu).run();
     } catch (const Untypable& failure) {
       Space& space = failure.object->space;
       if (!general || (space != Space::local && space != Space::constant)) {

@@ -11,7 +11,7 @@ namespace ferrule::compiler {
 void follow_pointers(Module& module, bool safe, bool on_cpu);
 
 /// Splits each object into one buffer for each type in it, and counts offsets in elements.
-void type_memory(Module& module);
+void type_memory(Module& module, bool on_cpu);
 
 /// Finds counters, counts, folds, and the loops of a Team.
 void analyse_loops(Module& module);

@@ -44,12 +44,12 @@ inline Value binary(Builder& b, const Instruction& instruction, const Type& type
   if (op == Op::bit_or && instruction.has("disjoint")) op = Op::add;
   if (op == Op::sdiv || op == Op::srem || op == Op::ashr) x = with_sign(b, x, type);
   if (op == Op::sdiv || op == Op::srem) y = with_sign(b, y, type);
-  // The difference of two pointers, in elements.
+  // The difference of two pointers, in elements. A product may be meant to wrap.
+  const auto size_of = [](const auto& term) { return std::abs(term.second); };
   const bool is_small = y->is_constant() && y->number > 0 && y->number < 31;
-  if (instruction.has("exact") && type.bits == 64 && is_small &&
-      (op == Op::ashr || op == Op::sdiv)) {
+  if (instruction.has("exact") && type.bits == 64 && (op == Op::ashr || op == Op::sdiv) &&
+      is_small && mapped(Linear::of(x).terms, size_of) == std::vector<int64_t>{1, 1})
     return b.exact_div(x, op == Op::ashr ? 1 << y->number : y->number);
-  }
   return fitted(b, b.binary(op, x, y), type);
 }
 

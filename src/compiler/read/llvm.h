@@ -33,6 +33,11 @@ struct Type {
            });
   }
 
+  bool is_punned() const {
+    const bool is_bytes = count >= 8 && element(0).bits == 8;
+    return is_bytes || name.starts_with("union.") || any_of(elements, &Type::is_punned);
+  }
+
   const Type& element(int64_t index) const {
     laid_out();
     if (kind != Kind::structure) index = 0;

@@ -70,7 +70,7 @@ class Parser {
         Type* named = named_type(s_->next().text);
         s_->expect('=');
         s_->expect('w');
-        if (!s_->at("opaque")) *named = Type(*type());
+        if (!s_->at("opaque")) named->name = std::exchange(*named, Type(*type())).name;
       }
     }
   }

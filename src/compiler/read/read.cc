@@ -4,6 +4,7 @@
 #include "compiler/read/read.h"
 
 #include "compiler/ir/rewriter.h"
+#include "compiler/read/arithmetic.h"
 #include "compiler/read/flow.h"
 #include "compiler/read/instructions.h"
 
@@ -149,8 +150,8 @@ class FunctionReader {
       add(1, b.negate(otherwise));
     }
     for (std::size_t i = 1; last.opcode == "switch" && i < last.operands.size(); ++i) {
-      Value chosen = b.convert(instructions.scalar(last.operands[0]), Type::i64);
-      Value is_case = b.equal(chosen, b.convert(instructions.scalar(last.operands[i]), Type::i64));
+      const auto side = [&](std::size_t at) { return instructions.scalar(last.operands[at]); };
+      Value is_case = llvm::compare_integers(b, "eq", *last.operands[0].type, side(0), side(i));
       otherwise = b.both(otherwise, b.negate(is_case));
       add(i, is_case);
     }

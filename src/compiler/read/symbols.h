@@ -51,6 +51,7 @@ class Symbols {
       throw Refusal("it has an object of over a terabyte");
     }
     made.has_array = count > 1 || type.has_array();
+    made.is_punned = type.is_punned();
     const Type* element = &type;
     while (element->kind == Type::Kind::array || element->elements.size() == 1) {
       element = &element->element(0);
