@@ -24,10 +24,17 @@ FERRULE_KERNEL void by_low_word(In<int64_t> key, In<float, "n"> table, Out<float
 
 FERRULE_KERNEL void wide_switch(In<int64_t> a, In<int64_t> b, Out<int64_t> y) {
   switch (static_cast<__int128>(a) * b) {
-    case 0: y = 10; break;
-    case 5: y = a; break;
-    case 77: y = b + 1; break;
-    default: y = -1;
+    case 0:
+      y = 10;
+      break;
+    case 5:
+      y = a;
+      break;
+    case 77:
+      y = b + 1;
+      break;
+    default:
+      y = -1;
   }
 }
 

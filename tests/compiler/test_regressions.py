@@ -130,13 +130,19 @@ def test_jammed_steps_pop_all_that_they_pushed():
 
 def test_a_gradient_sees_what_a_recursive_helper_writes_between_steps():
     op = load("""
-        void halve(float* s, int n) { n == 1 ? void(*s /= 2) : (halve(s, 1), halve(s + 1, n - 1)); }
-        FERRULE_KERNEL void f(In<float, "n"> x, In<int> steps, Scratch<float, "n"> s, Out<float> y) {
+        void halve(float* s, int from, int to) {
+          if (to - from == 1) return void(s[from] *= 0.5f);
+          halve(s, from, (from + to) / 2);
+          halve(s, (from + to) / 2, to);
+        }
+        FERRULE_KERNEL void f(In<float, "n"> x, In<int> n, Scratch<float, "n"> s, Out<float> y) {
+          float sum = 0;
           for (int i = 0; i < x.size(); ++i) s(i) = x(i);
-          for (int step = 0; step < steps; ++step) {
-            for (int i = 0; i < x.size(); ++i) y += s(i) * s(i);
-            halve(&s(0), x.size());
+          for (int step = 0; step < n; ++step) {
+            for (int i = 0; i < x.size(); ++i) sum += s(i) * s(i);
+            halve(&s(0), 0, x.size());
           }
+          y = sum;
         }""")
     x = np.float32([1, 2, 3, 4])
     np.testing.assert_array_equal(jax.grad(op)(x, 3), 2 * x * (1 + 1 / 4 + 1 / 16))
