@@ -20,7 +20,6 @@
 namespace ferrule::cudasim {
 
 Position position;
-Progress progress;
 Tracer* tracer = nullptr;
 
 namespace {
@@ -217,7 +216,6 @@ void resume_next() {
 void begin_block() {
   grid.next = grid.polls = 0;
   grid.live = grid.size;
-  progress.unhindered = running.kernel->row != nullptr;
   progress.finished = -1;
   for (int first = 0; first < grid.size; first += 32) {
     grid.warps[first / 32] = {~0U >> (32 - std::min(32, grid.size - first)), 0};
@@ -241,31 +239,7 @@ void end_thread() {
   });
 }
 
-/// Counts the exits of the threads before the running one, which is about to wait.
-void count_exits() {
-  if (!std::exchange(progress.unhindered, false)) return;
-  grid.next = progress.thread + 1;
-  grid.live -= progress.thread;
-  std::fill_n(grid.warps, progress.thread / 32, Warp{});
-  grid.warps[progress.thread / 32].alive &= ~0U << progress.thread % 32;
-}
-
-/// Runs a whole block with the least work for each thread, or as far as a thread that waited.
-void run_unhindered() {
-  const dim3 size = position.block_size;
-  for (unsigned z = 0; z < size.z; ++z) {
-    for (unsigned y = 0; y < size.y; ++y) {
-      position.thread = {0, y, z};
-      running.kernel->row(fiber::parameter_space(), static_cast<int>((z * size.y + y) * size.x));
-      if (!progress.unhindered) return end_thread();
-    }
-  }
-  grid.next = grid.size;
-  grid.live = 0;
-}
-
 void run_threads() {
-  if (progress.unhindered) run_unhindered();
   while (grid.next < grid.size) {
     // While some have yet to start, the last to run is the last that started.
     if (grid.next == 0) {
@@ -319,7 +293,6 @@ void suspend() {
 }
 
 void yield() {
-  count_exits();
   make_ready(progress.thread);
   suspend();
 }
@@ -419,7 +392,6 @@ void note_return() {
 int barrier(Site site, int id, bool vote) {
   // Host code that takes the device's side of an `#if` is a block of one thread.
   if (!self.in_kernel) return vote;
-  count_exits();
   Barrier& barrier = grid.barrier;
   if (barrier.arrived && barrier.id != id) {
     diverged(barrier.site,
@@ -438,7 +410,6 @@ int barrier(Site site, int id, bool vote) {
 
 std::uint64_t warp_op(Site site, WarpOp op, unsigned mask, std::uint64_t value, int source) {
   if (!self.in_kernel) return value;
-  count_exits();
   const unsigned own = 1U << lane();
   if (op != WarpOp::kActive && !(mask & own)) {
     diverged(site, thread_name(progress.thread) + " calls a warp operation whose mask " +
@@ -469,7 +440,6 @@ void fence() {
 }
 
 void exit_thread() {
-  count_exits();
   progress.returned = true;
   end_thread();
   std::longjmp(grid.exits[grid.fiber], 1);

@@ -18,6 +18,17 @@ struct Running {
 };
 inline Running running{};
 
+/// How far the running block has come.
+struct Progress {
+  /// The running thread, as a flat index.
+  int thread;
+  /// A thread that ran to the kernel's end, or -1.
+  int finished;
+  /// Whether the running thread has passed a `return;` since it last waited.
+  bool returned;
+};
+inline Progress progress{};
+
 void for_lanes(unsigned mask, auto&& visit) {
   for (; mask; mask &= mask - 1) visit(std::countr_zero(mask));
 }

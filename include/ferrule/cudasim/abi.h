@@ -28,19 +28,6 @@ extern const Position position;
 extern Position position;
 #endif
 
-/// How far the running block has come.
-struct Progress {
-  /// The running thread, as a flat index.
-  int thread;
-  /// A thread that ran to the kernel's end, or -1.
-  int finished;
-  /// Whether the running thread has passed a `return;` since it last waited.
-  bool returned;
-  /// Whether no thread has waited yet. Until one does, exits are not counted.
-  bool unhindered;
-};
-extern Progress progress;
-
 /// What stood between `<<<` and `>>>`. The next kernel that is called while it lives takes it.
 struct Configuration {
   Configuration(Site site, dim3 grid, dim3 block, std::size_t shared_bytes = 0,
@@ -60,8 +47,6 @@ struct Kernel {
   const char* name;
   /// Runs one thread.
   void (*body)(const void* parameters);
-  /// Runs the threads along x, from the flat index `first`, while they are unhindered. May be null.
-  void (*row)(const void* parameters, int first);
   const void* parameters;
   std::size_t parameter_bytes;
   /// From `__launch_bounds__`.

@@ -37,31 +37,15 @@ inline void run_thread(const void* parameters) {
 
 #ifdef FERRULE_CUDASIM_OBSERVED
 inline constexpr bool kInstrumented = true;
-template <class Body>
-constexpr std::nullptr_t run_row = nullptr;
 #else
 inline constexpr bool kInstrumented = false;
-/// Compiled with the kernel, so that a small one is inlined.
-template <class Body>
-void run_row(const void* parameters, int first) {
-  const unsigned size = position.block_size.x;
-  for (unsigned x = 0; x < size; ++x) {
-    const int thread = first + static_cast<int>(x);
-    position.thread.x = x;
-    progress.thread = thread;
-    progress.returned = false;
-    run_thread<Body>(parameters);
-    if (!progress.unhindered) return;
-    if (!progress.returned) progress.finished = thread;
-  }
-}
 #endif
 
 template <class Body>
 __attribute__((always_inline)) inline void run_kernel(const char* name, unsigned max_threads,
                                                       const Body& body) {
   static_assert(sizeof(Body) <= 32764, "a kernel's parameters take at most 32764 bytes");
-  launch({name, run_thread<Body>, run_row<Body>, &body, sizeof(Body), max_threads, kInstrumented});
+  launch({name, run_thread<Body>, &body, sizeof(Body), max_threads, kInstrumented});
 }
 
 template <class T>
