@@ -27,7 +27,7 @@ namespace {
 // Python holds this, not the program: XLA drops its references on threads without the GIL.
 using ProgramHandle = std::shared_ptr<const Program>;
 
-using ArrayTuple = std::tuple<std::string, Role, std::string, std::vector<int>, Stride, bool>;
+using ArrayTuple = std::tuple<std::string, int, std::string, std::vector<int>, Stride, bool>;
 using ExtentTuple = std::tuple<std::string, char, std::int64_t, std::int64_t>;
 
 Code open_code(const nb::bytes& path, const std::string& symbol, const std::string& family) {
@@ -60,7 +60,7 @@ ProgramHandle make_program(const std::string& key, const std::string& platform, 
                 grain, runs_empty, native_cuda, simulated, objects, lines};
   for (const auto& [array, role, dtype, slots, stride, maximum] : arrays) {
     if (!xla::find_dtype(dtype)) throw std::invalid_argument("unknown dtype " + dtype);
-    layout.arrays.push_back({array, role, xla::find_dtype(dtype), slots, stride, maximum});
+    layout.arrays.push_back({array, Role{role}, xla::find_dtype(dtype), slots, stride, maximum});
   }
   for (const auto& [text, operation, left, right] : extents) {
     layout.extents.push_back({text, operation, left, right});
@@ -125,12 +125,6 @@ NB_MODULE(_runtime, module) {
   // JAX's caches hold programs until the process ends.
   nb::set_leak_warnings(false);
 
-  nb::enum_<Role>(module, "Role")
-      .value("IN", Role::in)
-      .value("OUT", Role::out)
-      .value("INOUT", Role::inout)
-      .value("SUM", Role::sum)
-      .value("SCRATCH", Role::scratch);
   nb::enum_<Stride>(module, "Stride")
       .value("ANY", Stride::any)
       .value("DENSE", Stride::dense)

@@ -24,7 +24,7 @@ using std::int64_t;
 // Above the limit of a declaration, as a derivative has more parameters than its op.
 inline constexpr int kMaxArrays = 512;
 
-enum class Role { in, out, inout, sum, scratch };
+enum class Role { in, out, inout, sum, scratch };  // In the order of Python's `Role`.
 
 /// What the code assumes of the distance between consecutive batch members.
 enum class Stride { any, dense, shared };

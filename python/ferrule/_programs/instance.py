@@ -200,7 +200,7 @@ class Instance:
             name=signature.name,
             parallel=signature.kind is model.Kind.KERNEL,
             arrays=[
-                (p.name, _runtime.Role[p.role.name], dtype_of(p), slots(p.dims), stride, p.maximum)
+                (p.name, [*model.Role].index(p.role), dtype_of(p), slots(p.dims), stride, p.maximum)
                 for p, stride in zip(signature.arrays, build.tuning.strides, strict=True)
             ],
             extents=self.extents.nodes(dict(build.tuning.sizes)),
