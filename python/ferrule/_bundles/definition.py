@@ -30,8 +30,6 @@ _definitions: weakref.WeakValueDictionary[tuple[str, int], "BundledDefinition"] 
 
 
 class BundledDefinition(Definition):
-    prebuilt = True
-
     def __init__(self, folder: Folder, number: int) -> None:
         self.stored = folder.manifest.ops[number]
         identity = {"origin": "bundle", "checksum": folder.checksum, "number": number}

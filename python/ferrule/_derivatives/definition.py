@@ -43,7 +43,7 @@ class FormDefinition(Definition):
         return compiled.translate(self.native.source, primal, instance, request, platform)
 
     def build(self, instance: Instance, platform: str, tuning: Tuning) -> Build:
-        if self.primal.definition.prebuilt:
+        if self.primal.definition.bundle_version:
             return self.primal.definition.build(instance, platform, tuning)
         try:
             self._check_ties(platform)
@@ -78,7 +78,7 @@ def definition_of(primal: Instance, form: Form) -> Definition:
 
 
 def first_derivatives(primal: Instance, platform: str) -> list[Definition]:
-    """The definitions that serve every first derivative of a `prebuilt` op, whatever its shapes."""
+    """The definitions that serve every first derivative of a bundled op, whatever its shapes."""
     roles = [array.role for array in primal.signature.inexact]
     has_one = any(role.is_argument for role in roles) and any(role.is_result for role in roles)
     if primal.signature.kind is not Kind.KERNEL or not has_one:

@@ -97,7 +97,7 @@ def _choose(definition: Derivative, call: Call, platform: str, batch: Shape) -> 
     form = general(primal, platform, reverse=terms.gradients is not None)
     form = replace(form, directions=len(terms.directions), later=terms.later)
     moving = {name for names in (*terms.directions, terms.gradients or ()) for name in names}
-    if primal.definition.prebuilt:
+    if primal.definition.bundle_version:
         if missing := (moving | set(terms.results)) & set(form.constant):
             raise TypeError(
                 f"{primal.signature.name}: its bundle has no derivative that involves "

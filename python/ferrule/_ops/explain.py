@@ -49,7 +49,7 @@ def explain(op: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, An
     call: Call = equation.params["call"]
     if call.instance.signature.kind is not Kind.KERNEL:
         return Explanation(False, 0, f"{call.instance}: not a kernel, so its members run in turn")
-    if call.on("cpu").instance.definition.prebuilt:
+    if call.on("cpu").instance.definition.bundle_version:
         raise TypeError(
             f"{call.name}: explain reads the op's source, which a bundle does not hold; "
             "load the source instead"

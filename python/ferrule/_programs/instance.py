@@ -81,9 +81,8 @@ class Linked:
 class Definition:
     """What implements an op: C++ source, a Python function, or the derivative of another op."""
 
-    # Whether only the builds that were made ahead of time exist.
-    prebuilt = False
-    bundle_version = 0  # Of the format in which they are stored.
+    # Unless 0, only the builds that were made ahead of time exist, in this version of the format.
+    bundle_version = 0
     # Whether a call on the CPU runs the CUDA code, on the simulator.
     simulated = False
     computes = "op"  # Or a derivative: "jvp", "vjp", "jvp_vjp" and so on.
