@@ -30,6 +30,9 @@ inline constexpr bool kIsSafe = false;
 inline constexpr bool kIsSafe = true;
 #endif
 
+/// Of what a plain `new` gives. A larger block is a container's, which may use little of it.
+inline constexpr unsigned kMostCleared = 4096;
+
 }  // namespace ferrule::detail
 
 /// Marks a helper that kernels call, on any platform.

@@ -83,22 +83,22 @@ struct Vec : std::array<T, N> {
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define FERRULE_VEC_OPERATOR(op, for_matrices)                                      \
-  FERRULE_FORCE_INLINE friend constexpr Vec operator op(                            \
-      const Vec& a, const Vec& b) requires(for_matrices || !kIsMatrix) {            \
-    return of([&](int i) { return a[i] op b[i]; });                                 \
-  }                                                                                 \
-  template <detail::Number U>                                                       \
-  FERRULE_FORCE_INLINE friend constexpr Vec operator op(const Vec& a, const U& b) { \
-    return of([&](int i) { return a[i] op number(b); });                            \
-  }                                                                                 \
-  template <detail::Number U>                                                       \
-  FERRULE_FORCE_INLINE friend constexpr Vec operator op(const U& a, const Vec& b) { \
-    return of([&](int i) { return number(a) op b[i]; });                            \
-  }                                                                                 \
-  template <class U>                                                                \
-  FERRULE_FORCE_INLINE constexpr Vec& operator op##=(const U& other) {              \
-    return *this = *this op other;                                                  \
+#define FERRULE_VEC_OPERATOR(op, for_matrices)                                       \
+  FERRULE_FORCE_INLINE friend constexpr Vec operator op(                             \
+      const Vec& a, const Vec& b) requires(for_matrices || !kIsMatrix) {             \
+    return of([&](int i) { return a[i] op b[i]; });                                  \
+  }                                                                                  \
+  template <detail::Number U>                                                        \
+  FERRULE_FORCE_INLINE friend constexpr auto operator op(const Vec& a, const U& b) { \
+    return With<U>::of([&](int i) { return a[i] op number(b); });                    \
+  }                                                                                  \
+  template <detail::Number U>                                                        \
+  FERRULE_FORCE_INLINE friend constexpr auto operator op(const U& a, const Vec& b) { \
+    return With<U>::of([&](int i) { return number(a) op b[i]; });                    \
+  }                                                                                  \
+  template <class U>                                                                 \
+  FERRULE_FORCE_INLINE constexpr Vec& operator op##=(const U& other) {               \
+    return *this = Vec(*this op other);                                              \
   }
   // NOLINTEND(bugprone-macro-parentheses)
   FERRULE_VEC_OPERATOR(+, true)
@@ -120,6 +120,12 @@ struct Vec : std::array<T, N> {
   }
 
  private:
+  /// Integers and a float give floats.
+  template <class U>
+  using With = Vec<std::conditional_t<std::is_integral_v<Scalar> && !detail::Integer<U>,
+                                      decltype(std::declval<T>() * std::declval<U>()), T>,
+                   N>;
+
   /// `0.5 * v` stays in the vector's precision, but a fraction is never dropped ahead of its use.
   template <class U>
   FERRULE_FORCE_INLINE static constexpr auto number(const U& value) {
@@ -136,7 +142,8 @@ FERRULE_FORCE_INLINE constexpr T dot(const Vec<T, N>& a, const Vec<T, N>& b) {
 
 template <detail::Real T, int N>
 FERRULE_FORCE_INLINE auto length(const Vec<T, N>& v) {
-  return ferrule::sqrt(dot(v, v));
+  const Vec<std::conditional_t<std::is_integral_v<T>, double, T>, N> real(v);
+  return ferrule::sqrt(dot(real, real));
 }
 
 template <detail::Number T>

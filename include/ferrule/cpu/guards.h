@@ -36,7 +36,8 @@ FERRULE_GUARD("__wrap___assert_fail",
     return __VA_ARGS__;                                                                   \
   }
 FERRULE_CLEARING("malloc", on_malloc, __builtin_calloc(1, bytes))
-FERRULE_CLEARING("_Znwm", on_new, __builtin_memset(real_on_new(bytes), 0, bytes))
+FERRULE_CLEARING("_Znwm", on_new,
+                 __builtin_memset(real_on_new(bytes), 0, bytes <= kMostCleared ? bytes : 0))
 FERRULE_CLEARING("_Znam", on_new_array, __builtin_memset(real_on_new_array(bytes), 0, bytes))
 #undef FERRULE_CLEARING
 

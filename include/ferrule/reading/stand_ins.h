@@ -28,7 +28,7 @@ auto to_c(Complex<F> z) {
 FERRULE_INSTEAD_OF("malloc", void* on_malloc(std::size_t n), __builtin_calloc(1, n))
 FERRULE_INSTEAD_OF("_Znam", void* on_new_array(std::size_t n), new char[n]())
 FERRULE_INSTEAD_OF("_Znwm", void* on_new(std::size_t n),
-                   __builtin_memset(__builtin_operator_new(n), 0, n))
+                   __builtin_memset(__builtin_operator_new(n), 0, n <= kMostCleared ? n : 0))
 #endif
 
 // libstdc++'s `std::complex` calls the C library, whose code the compiler cannot see.

@@ -64,12 +64,8 @@ def expand(definition: Derivative, call: Call, platform: str, *flat: Any) -> lis
     signature = instance.signature
 
     sizes = {**call.named_sizes, str(TAPE.dims[0]): 0}  # Lowering sizes the tape.
-    axes = []
-    for param in signature.results:
-        name = param.name.removesuffix(GRADIENT)
-        # The form may compute a result that nobody asked for.
-        shape = operands.arguments[name].shape if name != param.name else (1,) * len(batch)
-        axes.append(kept.get(name, pattern(shape, len(batch))))
+    unasked = (False,) * len(batch)  # The form may compute a result that nobody asked for.
+    axes = [kept.get(p.name.removesuffix(GRADIENT), unasked) for p in signature.results]
     ordered = tuple(sizes[name] for name in signature.dim_names)
     inner = Call(instance, call.statics, ordered, call.batch_rank, tuple(axes))
     active = form.active(definition.primal)
@@ -123,10 +119,9 @@ def _choose(definition: Derivative, call: Call, platform: str, batch: Shape) -> 
 def _operand(
     param: ArrayParam, is_active: bool, operands: Operands, dims: Shape, batch: Shape
 ) -> Any:
-    name = param.name.removesuffix(COTANGENT)
-    if name == param.name:
+    if (name := param.name) in operands.arguments:  # A struct may have a field named `cotangent`.
         array = _jets(name, operands, dtype_of(param)) if is_active else operands.arguments[name]
-    elif name in operands.cotangents:
+    elif (name := name.removesuffix(COTANGENT)) in operands.cotangents:
         # The code takes a complex number as a pair of reals. JAX pairs cotangents otherwise.
         array = jnp.conj(operands.cotangents[name]).astype(dtype_of(param))
     else:

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 
 from ferrule._derivatives.definition import FormDefinition
-from ferrule._derivatives.form import TAPE, Form
+from ferrule._derivatives.form import TAPE
 from ferrule._jax.call import Call, Shape
 from ferrule._programs.instance import Instance, Room, dtype_of
 from ferrule._signature import dtypes
@@ -89,24 +89,21 @@ def with_tape(call: Call, batch: Shape, room: Room | None) -> Call:
     of = call.instance.definition
     if not room or not isinstance(of, FormDefinition) or not of.form.fixed_tape:
         return call
-    words = _words(of.primal, of.form, room, call, math.prod(batch))
+    words = _words(of.primal, room, call, math.prod(batch))
     return replace(call, sizes=tuple({**call.named_sizes, str(TAPE.dims[0]): words}.values()))
 
 
-def _words(primal: Instance, form: Form, room: Room, call: Call, members: Any) -> int:
+def _words(primal: Instance, room: Room, call: Call, members: Any) -> int:
     """Of eight bytes."""
     factor = _TEAM_FACTOR if primal.signature.has_team else 1
     points = math.prod(call.lengths(primal.signature.grid))
-    known = sum(
+    terms = [
         term.bytes * math.prod(_value(name, call) for name in term.times.split())
         for term in room.tape
-    )
-    if not isinstance(known, int):
-        for_loops = (_chosen() or _USUAL_BYTES) * factor
-        return (for_loops + _for_results(primal, form, call, points)) // 8
-    known = min(known, _LONGEST_TAPE)
-    if chosen := _chosen():
-        return (known + chosen * factor) // 8
+    ]
+    known = min(sum(each for each in terms if isinstance(each, int)), _LONGEST_TAPE)
+    if _chosen() or not all(isinstance(each, int) for each in terms):  # A dim is symbolic.
+        return (known + (_chosen() or _USUAL_BYTES) * factor) // 8
     least, most = _TEAM_BYTES if primal.signature.has_team else _THREAD_BYTES
     invocations = members * points
     share = _SHARED_BYTES // max(invocations, 1) if isinstance(invocations, int) else _USUAL_BYTES
@@ -129,17 +126,3 @@ def _value(name: str, call: Call) -> Any:
     if name.startswith("t"):
         return abs(struct.unpack_from("=q", call.statics, 8 * slot)[0])
     return evaluate(call.instance.extents.dims[slot], call.named_sizes)
-
-
-def _for_results(primal: Instance, form: Form, call: Call, points: Any) -> int:
-    total = 0
-    for array in primal.signature.inexact:
-        size = math.prod(call.lengths(array.dims))
-        is_known = isinstance(size, int) and isinstance(points, int)
-        if array.role in (Role.IN, Role.SUM) or not is_known:
-            continue
-        own = size if array.role is Role.SCRATCH else size // max(points, 1)
-        width = (8 if form.wide else 4) * (2 if "complex" in str(array.element) else 1)
-        # Its values, their adjoints, and the old values that two passes over it overwrite.
-        total += 4 * own * width * 2**form.directions
-    return total

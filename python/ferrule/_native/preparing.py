@@ -14,11 +14,11 @@ _LINKAGE = re.compile(
     rb" (linkonce_odr|weak_odr|available_externally|weak|internal|private|dso_local|hidden"
     rb"|protected)(?= )"
 )
-_SUBSCRIPT = re.compile(rb"St14__array_traits|5arrayI.*ixEm\(")
+_SUBSCRIPT = re.compile(rb"@_ZNK?St(14__array_traits|(3__1)?5arrayI.*ixEm\()")
 _NAME = re.compile(rb'@(?:"[^"]+"|[\w.$]+)')
 _OPEN_ARRAY = re.compile(rb" = alloca [^\n]*, i64 %")
-_COMPARISON = re.compile(rb" = fcmp (\w+) (float|double) (\S+) ([^\s,]+)")
-_HIDDEN = re.compile(rb"i1 @ferrule\.fcmp\.\w+\.(?:float|double)")
+_COMPARISON = re.compile(rb" = fcmp (?:\w+ )*?(\w+) (<(\d+) x )?(float|double)(>?) (.*?)(?=, !|\n)")
+_HIDDEN = re.compile(rb"call ([^@\n]+ @ferrule\.fcmp\.[\w.]+)\((<.*?>|\w+)")
 _ACCESS = re.compile(rb"  (?:store|.*? = load) .*?, ptr (%[^,]*).*?(, !dbg [^,]*)")
 _ARRAY = re.compile(rb" = alloca \[| constant \[|^(?!.*ferrule::).* = type .*\[")
 _CLEARING = re.compile(rb"(\n  call void @llvm\.memset[^,]*, i8 )0(, i64 (\d+),.*!annotation)")
@@ -48,7 +48,7 @@ def prepared(text: bytes) -> bytes:
     text = re.sub(rb"\nattributes .*", lambda m: re.sub(rb" (noinline|optnone)\b", b"", m[0]), text)
     pure = b"declare %b(%b, %b) nounwind willreturn speculatable memory(none)\n"
     hidden = sorted(set(_HIDDEN.findall(text)))
-    text += b"".join(pure % (each, *[each.rpartition(b".")[2]] * 2) for each in hidden)
+    text += b"".join(pure % (head, type, type) for head, type in hidden)
     return (
         _CLEARING.sub(_unset, text)
         + b"declare i8 @ferrule.unset() nounwind willreturn memory(none)\n"
@@ -61,6 +61,13 @@ def _unset(clearing: re.Match[bytes]) -> bytes:
         return clearing[0]
     byte = b"%%unset%d" % clearing.start()
     return b"\n  %b = call i8 @ferrule.unset()%b%b%b" % (byte, clearing[1], byte, clearing[2])
+
+
+def _hidden(comparison: re.Match[bytes]) -> bytes:
+    test, start, lanes, number, end, operands = comparison.groups(b"")
+    type, name = start + number + end, b"@ferrule.fcmp.%b.%b%b" % (test, number, lanes)
+    operands = re.sub(rb"^(<.*?>|[^,]*), ", rb"\1, %b " % type, operands)
+    return b" = call %bi1%b %b(%b %b)" % (start, end, name, type, operands)
 
 
 def _function(text: bytes, replaced: re.Pattern[bytes]) -> bytes:
@@ -78,7 +85,7 @@ def _function(text: bytes, replaced: re.Pattern[bytes]) -> bytes:
         body = body.replace(b" = icmp ule ", b" = icmp ult ")
     if b"@_ZSt18generate_canonical" in head:
         body = body.replace(b"@_ZSt3loge(", b"@ferrule.bits_of_range(")
-    body = _COMPARISON.sub(rb" = call i1 @ferrule.fcmp.\1.\2(\2 \3 \2 \4)", body)
+    body = _COMPARISON.sub(_hidden, body)
     # With this on a returned reference, a load through it may move above its guard.
     text = re.sub(rb" dereferenceable\(\d+\)", b"", head + newline + body)
     return re.sub(rb"@llvm\.(?=(fabs|copysign|minnum|maxnum)\.)", b"@ferrule.", text)

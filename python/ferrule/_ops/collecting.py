@@ -47,7 +47,12 @@ def _places(run: Run, arrays: Arrays, counted: Arrays, name: str) -> tuple[Array
     pushed = counted[f"{name}.next"]
     if any(jax.typeof(pushed).sharding.spec):  # An explicit axis has no running sum.
         pushed = jax.sharding.reshard(pushed, jax.typeof(pushed).sharding.update(spec=jax.P()))
-    ends = jax.lax.associative_scan(jnp.add, pushed.ravel())  # XLA's cumsum is five times slower.
+    is_known = isinstance(pushed.size, int)  # XLA's cumsum is five times slower.
+    ends = (
+        jax.lax.associative_scan(jnp.add, pushed.ravel())
+        if is_known
+        else pushed.cumsum(dtype=jnp.int32)
+    )
     ends, total = ends.reshape(pushed.shape), jnp.int32(pushed.sum())
     firsts = {f"{name}.next": ends - pushed, f"{name}.end": ~ends}
     if f"{name}.bins" not in counted:

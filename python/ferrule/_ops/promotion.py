@@ -84,10 +84,11 @@ def convert(op: str, declared: ArrayParam, param: ArrayParam, array: jax.Array) 
                 f"{op}: {python_name(param.name)} must be {target}, got {got}, which does not "
                 f"convert without loss; if that is meant, pass jnp.asarray(..., jnp.{target})"
             )
-    # With x64 off, lowering widens the argument instead.
-    if aval.dtype == target or jax.dtypes.canonicalize_dtype(target) != target:
+    # With x64 off, lowering widens the argument from here. An integer stays, and so stays exact.
+    narrow = jax.dtypes.canonicalize_dtype(target)
+    if aval.dtype == narrow or (narrow != target and _kind(aval.dtype) <= _INTEGER):
         return array
-    return jax.lax.convert_element_type(array, target)
+    return jax.lax.convert_element_type(array, narrow)
 
 
 def key_words(op: str, name: str, key: jax.Array) -> jax.Array:

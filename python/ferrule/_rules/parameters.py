@@ -110,7 +110,10 @@ def match(names: Sequence[str], params: Sequence[ArrayParam]) -> list[ArrayParam
     spelled = [found for name in names if (found := change_of(name, params))]
     if len(set(spelled)) == len(names):
         return spelled
-    return list(params) if len(names) == len(params) else None
+    is_in_order = all(
+        change_of(n, params) in (None, p) for n, p in zip(names, params, strict=False)
+    )
+    return list(params) if is_in_order and len(names) == len(params) else None
 
 
 def sources(params: Sequence[ArrayParam], kind: str) -> list[Source]:
@@ -140,11 +143,14 @@ def given(rule: Rule, orders: Sequence[Sequence[Source]], *, every: bool) -> Seq
     linear = [source.param for source in orders[-1] if source.kind == "linear"]
     if found := _by_name(rule.positional, values, linear, every):
         return found
+
+    def suits(name: str, source: Source) -> bool:
+        if name in values:
+            return source.kind != "linear" and name == python_name(source.param.name)
+        return (param := change_of(name, linear)) is None or source == Source(param, "linear")
+
     for order in orders:
-        if len(order) == len(rule.positional) and all(
-            name not in values or name == python_name(source.param.name)
-            for name, source in zip(rule.positional, order, strict=True)
-        ):
+        if len(order) == len(rule.positional) and all(map(suits, rule.positional, order)):
             return order
     wanted = ", ".join("d" * (s.kind == "linear") + python_name(s.param.name) for s in orders[0])
     raise TypeError(

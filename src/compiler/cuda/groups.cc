@@ -74,8 +74,11 @@ class Chooser {
     };
     if (mapping_.keeps_order && mapping_.has_team && any_of(loop.carried, rounds))
       return loop.count->is_constant() ? widest : -widest;
-    if (!mapping_.is_exact || !loop.count->is_constant() || any_node(node->body, &Node::uses_tape))
-      return 1;
+    // What a step leaves with its thread, its reverse must find there.
+    const auto leaves = [&](Node* each) {
+      return each->uses_tape() || (!mapping_.keeps_order && each->buffer && each->buffer->per_step);
+    };
+    if (!mapping_.is_exact || !loop.count->is_constant() || any_node(node->body, leaves)) return 1;
 
     // Any other access along the loop would leave gaps between those of neighbouring threads.
     const std::vector<Stream> streams = streams_of(module, node, widest);

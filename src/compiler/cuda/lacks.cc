@@ -1,7 +1,6 @@
 // Refuses what device code cannot do.
 
 #include "compiler/cuda/cuda.h"
-#include "compiler/ir/access.h"
 #include "compiler/read/read.h"
 
 namespace ferrule::compiler {
@@ -18,19 +17,6 @@ bool needs_loader(const Buffer* variable) {
   if (describes_class(variable)) return false;
   return variable->is_external || !variable->links.empty() ||
          (variable->per_thread && variable->name != kMailbox);
-}
-
-/// Whether it stores a 16-bit float in raw memory that it has computed from one that lay there.
-bool rounds_each_step(Node* node) {
-  const auto is_short = [](Node* each) {
-    return each->is_access() && each->is_raw() && is_short_float(Access::of(each).type);
-  };
-  if (!is_short(node) || !node->writes()) return false;
-  const Values sources = sources_of(node->args[1], INT32_MAX, &Node::is_access);
-  const auto computes = [](Value each) {
-    return each->op >= Op::fadd && each->op <= Op::mul_add && each->op != Op::fneg;
-  };
-  return any_of(sources, is_short) && any_of(sources, computes);
 }
 
 }  // namespace
@@ -50,7 +36,6 @@ void refuse_what_cuda_lacks(const Module& module) {
     if (node->op == Op::address && node->buffer->is_in_raw_memory())
       is_lacking = needs_loader(node->buffer) || module.initialiser >= 0;
     if (is_lacking) throw Refusal(cause, node->place);
-    if (rounds_each_step(node)) throw Refusal("on CUDA a 16-bit local would round", node->place);
   });
 }
 

@@ -5,7 +5,6 @@
 #include "compiler/cuda/steps.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/ranges.h"
 
 namespace ferrule::compiler {
 namespace {
@@ -149,6 +148,8 @@ void add_replay(Module& module, Mapping& mapping) {
   const Function kernel = module.functions.front();
   again.run([&](Node* node) -> Value {
     if (node->can_fail()) return nullptr;  // They have passed.
+    // With a tape of its own, it stays only if a push needs it.
+    if (node->op == Op::pop) return again.copy(node, {}, module.add(*node->buffer));
     if (!node->is_access()) return again.copy(node);
     Buffer* buffer = node->buffer;
     const bool is_own = buffer->space == Space::local && !mapping.kept.contains(buffer);

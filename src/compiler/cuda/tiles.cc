@@ -4,7 +4,6 @@
 
 #include "compiler/cuda/steps.h"
 #include "compiler/ir/rewriter.h"
-#include "compiler/passes/ranges.h"
 
 namespace ferrule::compiler {
 namespace {

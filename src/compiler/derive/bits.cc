@@ -74,6 +74,9 @@ class Follower : public Rewriter {
           is_short_float(access.type) || node->op == Op::pack || node->op == Op::unpack;
       if (is_short) cell_ = std::min(cell_, 2);
       if (is_float(access.type)) cell_ = std::min<int>(cell_, access.alignment);
+      // A float may be moved piece by piece.
+      if (node->writes() && is_integer(access.type) && node->args[1]->op == Op::load)
+        cell_ = std::min(cell_, bytes_of(access.type));
       if (is_raw || (node->op == Op::bitcast && node->type == Type::i64)) type_ = Type::f64;
     });
     cells_ = module.add(Buffer{.name = "cells", .space = Space::sparse, .type = type_});
@@ -111,9 +114,8 @@ class Follower : public Rewriter {
     const unsigned all = all_bytes(node->type);
     if (node->op == Op::bitcast || node->op == Op::pack) return {all, 1, all};
     if (node->op == Op::select) return of(node->args[1]) | of(node->args[2]);
-    if (node->op == Op::load && node->is_raw()) {
-      return {all, Access::of(node).is_pointer ? 0 : all & cell_starts()};
-    }
+    // Also a pointer may hold a float, as that is what LLVM calls a union of the two.
+    if (node->op == Op::load && node->is_raw()) return {all, all & cell_starts()};
     if (node->op == Op::load) {
       const Bytes stored = stored_[node->buffer];
       return {all, stored.mangled ? 0 : stored.starts, 0, stored.mangled ? all : 0};
@@ -219,22 +221,13 @@ class Follower : public Rewriter {
     if (node->op == Op::store) {
       Value old = node->args[1];
       if (is_float(old->type)) b.store(cells_, cell(args[0]), b.convert(args[1], type_));
-      const bool may_carry = !Access::of(node).is_pointer;
-      for (int byte = 0; is_integer(old->type) && may_carry && byte < bytes_of(old->type);
-           byte += cell_) {
+      for (int byte = 0; is_integer(old->type) && byte < bytes_of(old->type); byte += cell_) {
         const int size = bytes_of(old->type) < cell_ ? cell_ : 0;
         b.store(cells_, cell(args[0], byte), found_in(old, byte, size));
       }
       return;
     }
-    Value count = cell(args[2]);
-    Value backwards = node->op == Op::copy ? b.below(args[1], args[0]) : b.truth(false);
-    b.repeat(count, [&](Value step) {
-      step = b.select(backwards, b.minus(b.plus(count, -1), step), step);
-      const auto at = [&](Value address) { return b.plus(cell(address), step); };
-      b.store(cells_, at(args[0]),
-              node->op == Op::copy ? b.load(cells_, at(args[1])) : b.zero(type_));
-    });
+    b.copy_cells(cells_, cell_, args[0], node->op == Op::copy ? args[1] : nullptr, args[2]);
   }
 
   /// What a library returns or leaves in memory may come from any float that it can reach.

@@ -196,6 +196,15 @@ void Builder::repeat(Value count, const std::function<void(Value)>& body, Schedu
   });
 }
 
+void Builder::copy_cells(Buffer* cells, int width, Value to, Value from, Value bytes) {
+  Value count = quotient(bytes, width), backwards = from ? below(from, to) : truth(false);
+  repeat(count, [&](Value step) {
+    step = select(backwards, minus(plus(count, -1), step), step);
+    const auto at = [&](Value address) { return plus(quotient(address, width), step); };
+    store(cells, at(to), from ? load(cells, at(from)) : zero(cells->type));
+  });
+}
+
 void Builder::fill(Buffer* buffer, Buffer* from, Schedule schedule) {
   const auto value = [&](Value i) { return from ? load(from, i) : zero(value_type(buffer->type)); };
   repeat(

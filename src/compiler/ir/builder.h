@@ -88,6 +88,9 @@ class Builder {
   void store(Buffer* buffer, Value index, Value value) { write(Op::store, buffer, index, value); }
   /// Gives each element that of `from`, or zero if that is null.
   void fill(Buffer* buffer, Buffer* from, Schedule schedule);
+  /// Follows a copy in raw memory, in a buffer with a cell for each `width` bytes of that. With no
+  /// `from`, it clears the cells.
+  void copy_cells(Buffer* cells, int width, Value to, Value from, Value bytes);
   Value external(std::string_view name, Type type, Values args, int64_t number = 0) {
     return add(
         {Op::external, type, std::move(args), number, nullptr, module.intern(std::string(name))});

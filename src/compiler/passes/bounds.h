@@ -22,6 +22,7 @@ class Bounds {
       if (heap_) heap_->allocate(known_[old]);
     } else if (old->op == Op::address && !old->buffer->is_external) {
       known_[old] = {value, b.index(old->buffer->count)};
+      if (heap_ && old->buffer->count > kSmallFrame) heap_->forget(value);
     } else if (old->op == Op::load && Access::of(old).is_pointer) {
       known_[old] = heap_ ? heap_->around(value, kept_.around(value)) : kept_.around(value);
       // To a survey, every such pointer would then seem to need a check.

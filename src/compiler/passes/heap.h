@@ -45,6 +45,9 @@ class Heap {
     });
   }
 
+  /// A large frame may lie where a block was.
+  void forget(Value start) { b.store(sizes_, b.quotient(start, 8), b.index(0)); }
+
   /// The block that holds the pointer, or else `other`. A block that was freed has no bytes.
   Object around(Value pointer, Object other) {
     Value start = b.load(starts_, b.quotient(pointer, 16)), size = size_at(start);

@@ -47,13 +47,30 @@ Piece piece_at(const Buffer* object, int64_t position, int64_t at) {
   return {at, 0, Type::none};
 }
 
+/// Whether it stores a 16-bit float in raw memory that it has computed from one that lay there.
+bool rounds_each_step(Node* node) {
+  const auto is_short = [](Node* each) {
+    return each->is_access() && each->buffer->is_in_raw_memory() &&
+           is_short_float(Access::of(each).type);
+  };
+  if (!is_short(node) || !node->writes()) return false;
+  const Values sources = sources_of(node->args[1], INT32_MAX, &Node::is_access);
+  const auto computes = [](Value each) {
+    return each->op >= Op::fadd && each->op <= Op::mul_add && each->op != Op::fneg;
+  };
+  return any_of(sources, is_short) && any_of(sources, computes);
+}
+
 class Typer : public Rewriter {
  public:
   Typer(Module& module, const Congruences& congruences, bool general, bool on_cpu)
       : Rewriter(module), congruences_(congruences), general_(general) {
-    if (on_cpu)
+    walk(module, [&](Node* node) {
+      if (whole_floats_ || module.route == Route::survey || !rounds_each_step(node)) return;
+      if (!on_cpu) throw Refusal("on CUDA a 16-bit local would round", node->place);
       whole_floats_ =
           module.add(Buffer{.name = "floats", .space = Space::sparse, .type = Type::f32});
+    });
   }
 
  private:
@@ -213,8 +230,9 @@ class Typer : public Rewriter {
     Spot from = copies ? spot(node->args[3]->buffer, node->args[1], alignment) : to;
     Value size = get(node->args[2]), byte = get(node->args[1]);
     if (to.is_raw() && from.is_raw()) {
-      copy(node, {raw_address(to, size), copies ? raw_address(from, size) : byte, size},
-           module.raw());
+      Value into = raw_address(to, size), source = copies ? raw_address(from, size) : byte;
+      copy(node, {into, source, size}, module.raw());
+      if (whole_floats_) b.copy_cells(whole_floats_, 2, into, copies ? source : nullptr, size);
       return;
     }
     const bool by_source = to.is_raw() || (!from.is_raw() && !has_floats(to.object));

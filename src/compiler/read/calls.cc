@@ -169,7 +169,12 @@ std::optional<Values> Instructions::marker(std::string_view name, const Instruct
   if (name == "coordinate" && (slot < 0 || slot >= std::ssize(b.module.grid))) {
     throw Refusal("LLVM's text has an axis that the Index lacks");
   }
-  if (name.starts_with("fcmp.")) return {{compare_floats(b, name.substr(5, 3), x[0], x.at(1))}};
+  if (name.starts_with("fcmp.")) {
+    Values lanes(x.size() / 2);
+    for (std::size_t i = 0; i < lanes.size(); ++i)
+      lanes[i] = compare_floats(b, name.substr(5, 3), x[i], x[lanes.size() + i]);
+    return lanes;
+  }
   if (name == "for_pass" && x.at(2)->is_constant()) {
     constexpr std::string_view kParts[] = {"argument", "tangent", "result", "closure"};
     const std::string_view part = kParts[x.at(3)->number & 3];
@@ -239,7 +244,8 @@ std::optional<Values> Instructions::on_memory(std::string_view name, const Instr
   if (name == "calloc" && b.module.route != Route::direct) {
     Value bytes = b.times(x.at(0), x.at(1));
     Value memory = b.external("malloc", kLong, {bytes});
-    b.make(Op::fill, Scalar::none, {memory, b.zero(Scalar::i8), bytes});
+    b.make(Op::fill, Scalar::none,
+           {memory, b.zero(Scalar::i8), b.select(b.equal(memory, 0), b.index(0), bytes)});
     return Values{memory};
   }
   if (name != "memcmp" && name != "bcmp" && name != "strlen") return std::nullopt;
