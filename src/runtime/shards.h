@@ -189,15 +189,15 @@ inline XLA_FFI_Error* run_status(XLA_FFI_CallFrame* frame) {
   });
 }
 
-/// Waits for the others of this process's `devices`, and raises the failure of any. With the
-/// attribute `agreed`, its operand is the greatest `run_status` of all processes.
+/// Waits for the others of this process's `devices`, and raises the failure of any. If they have
+/// `agreed`, its operand is the greatest `run_status` of all processes.
 inline XLA_FFI_Error* end_run(XLA_FFI_CallFrame* frame) {
   std::vector<Waiter> ready;
   XLA_FFI_Error* const error = xla::serve(frame, [&] {
     const std::int64_t id = xla::run_id(*frame);
     const int devices = std::stoi(std::string(xla::string_attribute(frame->attrs, "devices")));
     const int device = xla::device_ordinal(*frame);
-    const bool is_agreed = xla::find_attribute(frame->attrs, "agreed", XLA_FFI_AttrType_STRING);
+    const bool is_agreed = xla::string_attribute(frame->attrs, "agreed") == "yes";
     const std::lock_guard lock(runs.mutex);
     Run& run = runs[id];
     if (is_agreed && *static_cast<const std::int32_t*>(xla::operands(*frame)[0]->data)) {

@@ -173,23 +173,14 @@ auto visit_attribute(const XLA_FFI_Attrs& attrs, std::int64_t i, auto visit) {
                               "' is not a scalar, a string, an array or a dict");
 }
 
-/// The attribute of this name and type, or null.
-inline const void* find_attribute(const XLA_FFI_Attrs& attrs, std::string_view name,
-                                  XLA_FFI_AttrType type) {
-  for (std::int64_t i = 0; i < attrs.size; ++i) {
-    if (attrs.types[i] == type && text(*attrs.names[i]) == name) return attrs.attrs[i];
-  }
-  return nullptr;
-}
-
 /// The string attribute of this name. Throws if there is none.
 inline std::string_view string_attribute(const XLA_FFI_Attrs& attrs, std::string_view name) {
-  const void* found = find_attribute(attrs, name, XLA_FFI_AttrType_STRING);
-  if (!found) {
-    throw std::invalid_argument("ferrule: the call has no string attribute '" + std::string(name) +
-                                "'");
+  for (std::int64_t i = 0; i < attrs.size; ++i) {
+    if (attrs.types[i] == XLA_FFI_AttrType_STRING && text(*attrs.names[i]) == name)
+      return text(*static_cast<const XLA_FFI_ByteSpan*>(attrs.attrs[i]));
   }
-  return text(*static_cast<const XLA_FFI_ByteSpan*>(found));
+  throw std::invalid_argument("ferrule: the call has no string attribute '" + std::string(name) +
+                              "'");
 }
 
 /// XLA's CUDA stream for this call. Throws on the CPU.

@@ -66,15 +66,16 @@ def _add_end(module: Any, devices: Sequence[int]) -> None:
     free = max(each.id for each in entry.instructions) + 1
     last = sorted({entry.root_id, *_last_values(entry.instructions)})
     local = len({device.id for device in jax.local_devices(backend="cpu")} & set(devices))
+    config = f'agreed = "%s", devices = "{local}"'
     if local == len(devices):
-        entry.instructions.append(_call(_END, free, _NOTHING, last, f'devices = "{local}"'))
+        entry.instructions.append(_call(_END, free, _NOTHING, last, config % "no"))
         return
     reducer = max(each.id for each in module.computations) + 1
     channel = max(each.channel_id for each in _instructions(module)) + 1
     added = (
         _call(_STATUS, free, _FLAG, last, ""),
         _instruction("all-reduce", free + 1, [free], called_ids=[reducer], channel_id=channel),
-        _call(_END, free + 2, _NOTHING, [free + 1], f'agreed = "", devices = "{local}"'),
+        _call(_END, free + 2, _NOTHING, [free + 1], config % "yes"),
     )
     entry.instructions.extend(added)
     module.computations.insert(place, _maximum(reducer))
