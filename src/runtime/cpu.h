@@ -56,9 +56,6 @@ void share_slices(const Call& call, int64_t threads, int64_t slices, Work work) 
   });
 }
 
-/// Once this is known, calls need not ask XLA for their device, which is a tenth of their cost.
-inline std::atomic<bool> has_one_cpu_device = false;
-
 /// Runs calls that have one plan. Several threads may use it at once.
 class CpuRunner {
  public:
@@ -107,8 +104,7 @@ class CpuRunner {
 
  private:
   void run_once(Call& call) {
-    if (!call.layout.parallel && !has_one_cpu_device.load(std::memory_order_relaxed))
-      call.device = xla::device_ordinal(call.frame);
+    if (!call.layout.parallel) call.device = xla::device_ordinal(call.frame);
     void* buffers[kMaxArrays];
     for (std::size_t i = 0; i < call.plan.arrays.size(); ++i) buffers[i] = call.buffer(i);
     clear(call);

@@ -144,7 +144,6 @@ NB_MODULE(_runtime, module) {
              "parallel"_a, "arrays"_a, "extents"_a, "grid"_a, "static_is_text"_a, "grain"_a,
              "runs_empty"_a = false, "native_cuda"_a = false, "lines"_a, "objects"_a);
   module.def("take_cuda_failure", take_cuda_failure);
-  module.def("set_cpu_device_count", [](int count) { has_one_cpu_device = count == 1; });
   module.def("target", describe_target, "platform"_a, "recordable"_a = false);
   module.def("deferring", [](const nb::capsule& execute) {
     return capsule_of(deferring(reinterpret_cast<XLA_FFI_Handler*>(execute.data())));

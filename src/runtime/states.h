@@ -14,7 +14,6 @@
 #include <mutex>
 #include <span>
 #include <string>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -51,19 +50,6 @@ struct StateGlobals {
 inline StateGlobals& state_globals = *new StateGlobals;
 
 inline thread_local int constructors_running = 0;
-
-/// For a few instructions' work. It takes half the atomic operations that a mutex does, and those
-/// are most of the cost of finding a state.
-class BriefLock {
- public:
-  void lock() {
-    while (locked_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
-  }
-  void unlock() { locked_.store(false, std::memory_order_release); }
-
- private:
-  std::atomic<bool> locked_ = false;
-};
 
 inline std::size_t configured_capacity() {
   const char* const text = std::getenv("FERRULE_MAX_STATES");
@@ -184,7 +170,7 @@ class StateCache {
     return entry.state.object;
   }
 
-  void* construct(std::unique_lock<BriefLock>& lock, StateHolder& holder,
+  void* construct(std::unique_lock<std::mutex>& lock, StateHolder& holder,
                   const StateRequest& wanted, bool is_spare) {
     const auto entry = entries_.emplace(entries_.begin(), wanted);
     entry->holder.store(&holder);
@@ -208,7 +194,7 @@ class StateCache {
     return hold(holder, *entry);
   }
 
-  void wait(std::unique_lock<BriefLock>& lock, const StateHolder& waiter, const StateEntry& entry,
+  void wait(std::unique_lock<std::mutex>& lock, const StateHolder& waiter, const StateEntry& entry,
             const StateHolder* holder) {
     const auto place = waits_.insert(waits_.end(), {&waiter, &entry});
     ++waiting_;
@@ -236,8 +222,8 @@ class StateCache {
   }
 
   const std::size_t capacity_ = configured_capacity();
-  BriefLock mutex_;
-  std::condition_variable_any changed_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
   Entries entries_;  // The most recently used first.
   std::list<Wait> waits_;
   std::atomic<int> waiting_ = 0;

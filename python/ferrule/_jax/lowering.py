@@ -10,7 +10,6 @@ import jax.numpy as jnp
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from ferrule import _runtime
 from ferrule._build import parallel
 from ferrule._derivatives.derivative import Derivative
 from ferrule._jax import compat, derivative_forms, registration, targets, workspace
@@ -35,8 +34,6 @@ def _lower(platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, call: C
     if isinstance(definition, Derivative):
         function = partial(derivative_forms.expand, definition, call, platform)
         return mlir.lower_fun(function, multiple_results=True)(ctx, *operands)
-    if module.backend is not None and module.backend.platform == "cpu":
-        _runtime.set_cpu_device_count(module.backend.device_count())
     return _custom_call(platform, ctx, operands, call.on("cpu" if platform == "cpu" else "cuda"))
 
 
