@@ -49,7 +49,6 @@ class Chooser {
     } else if (mapping_.is_exact && mapping_.block == 0) {
       mapping_.group = plain_size();
     }
-    if (mapping_.group == 1) shared_.clear();
     walk(module, [&](Node* node) {
       if (!node->loop) return;
       Schedule& own = node->loop->schedule;

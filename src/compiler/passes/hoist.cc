@@ -144,13 +144,6 @@ class Hoister : public Rewriter {
 
 }  // namespace
 
-void hoist(Module& module) {
-  for (int round = 0; round < kMostRounds; ++round) {
-    Hoister hoister(module);
-    hoister.run();
-    remove_dead_code(module);
-    if (!hoister.changed) break;
-  }
-}
+void hoist(Module& module) { run_until_settled<Hoister>(module, kMostRounds); }
 
 }  // namespace ferrule::compiler

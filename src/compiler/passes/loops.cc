@@ -170,14 +170,7 @@ std::set<Buffer*> declared_in(const Node* loop) {
 
 }  // namespace
 
-void analyse_loops(Module& module) {
-  for (int round = 0; round < kMostSweeps; ++round) {
-    Analyser analyser(module);
-    analyser.run();
-    if (!analyser.changed) break;
-    remove_dead_code(module);
-  }
-}
+void analyse_loops(Module& module) { run_until_settled<Analyser>(module, kMostSweeps); }
 
 bool changes_captured(const Node* loop) {
   const std::set<Buffer*> own = declared_in(loop);

@@ -24,6 +24,16 @@ void settle_teams(Module& module);
 
 void remove_dead_code(Module& module);
 
+/// Runs a `Rewriter` again for as long as it has `changed` something.
+template <class Pass>
+void run_until_settled(Module& module, int most_rounds) {
+  for (bool changed = true; changed && most_rounds-- > 0; remove_dead_code(module)) {
+    Pass pass(module);
+    pass.run();
+    changed = pass.changed;
+  }
+}
+
 /// Once all derivatives are taken, a `like` is its first operand.
 void drop_stand_ins(Module& module);
 
