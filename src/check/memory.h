@@ -85,14 +85,6 @@ inline Cause cause_of(const ucontext_t& context) {
 #if defined(__x86_64__)
   const auto& registers = context.uc_mcontext.gregs;
   return {static_cast<std::uintptr_t>(registers[REG_RIP]), (registers[REG_ERR] & 2) != 0};
-#elif defined(__aarch64__)
-  const auto* record = reinterpret_cast<const _aarch64_ctx*>(context.uc_mcontext.__reserved);
-  while (record->magic != 0 && record->magic != ESR_MAGIC) {
-    record =
-        reinterpret_cast<const _aarch64_ctx*>(reinterpret_cast<const char*>(record) + record->size);
-  }
-  return {context.uc_mcontext.pc,
-          record->magic != 0 && (reinterpret_cast<const esr_context*>(record)->esr & 64) != 0};
 #else
   return {0, true};  // A write that was taken for a read would fault for ever.
 #endif
