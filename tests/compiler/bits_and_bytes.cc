@@ -3,7 +3,9 @@
 #include <ferrule/ferrule.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <vector>
 
 using namespace ferrule;
 
@@ -94,4 +96,53 @@ FERRULE_KERNEL void dropped(In<float, "4"> x, In<int64_t> k, Out<float> y) {
   for (int i = 0; i < 4; ++i) best.items[i] = {x(i), i};
   std::copy(best.items + k + 1, best.items + 4, best.items + k);
   y = best.items[1].distance;
+}
+
+template <class Items>
+struct Padded {
+  float operator[](std::size_t i) const { return i <= last ? items[i] : 0; }
+  Items items;
+  std::size_t last;
+};
+
+FERRULE_KERNEL void padded(In<float, "4"> x, In<int64_t> k, In<int64_t> last, Out<float> y) {
+  y = Padded<std::array<float, 4>>{{x(0), x(1), x(2), x(3)}, static_cast<std::size_t>(last)}[k];
+}
+
+struct Tagged {
+  int tag;
+  union {
+    const char* text;
+    float number;
+  };
+};
+
+Tagged power(Tagged base, int64_t n) {
+  if (n == 0 || base.tag) return base;
+  Tagged product{};
+  product.number = power(base, n - 1).number * power(base, n / 2).number;
+  return product;
+}
+
+FERRULE_KERNEL void beside_a_pointer(In<float> x, In<int64_t> n, Out<float> y) {
+  Tagged base{};
+  base.number = x;
+  y = power(base, n).number;
+}
+
+FERRULE_KERNEL void swapped_bytewise(In<float, "n"> x, Out<float> y) {
+  std::vector<float> all(x.begin(), x.end());
+  for (int64_t i = 0; i < x.size() / 2; ++i) {
+    char* const first = reinterpret_cast<char*>(&all[i]);
+    std::swap_ranges(first, first + 4, reinterpret_cast<char*>(&all[x.size() - 1 - i]));
+  }
+  for (int64_t i = 0; i < x.size(); ++i) y += static_cast<float>(i + 1) * all[i];
+}
+
+FERRULE_KERNEL void compared(In<float> x, Out<float> of_vector, Out<float> contracted) {
+#pragma clang fp contract(fast)
+  using Four __attribute__((vector_size(16))) = float;
+  const Four v = {x, x, 1, 1}, chosen = v == 2 ? v * v : 3 * v - 2;
+  of_vector = chosen[0] + chosen[1];
+  contracted = x == 2 ? x * x : 3 * x - 2;
 }

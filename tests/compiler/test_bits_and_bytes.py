@@ -62,3 +62,16 @@ def test_a_union_gives_the_float_that_it_was_given(ops):
 
 def test_structs_shift_within_a_struct(ops):
     assert ops.dropped(np.float32([1, 2, 3, 4]), np.arange(3)).tolist() == [3, 3, 2]
+
+
+def test_a_wrapper_of_an_array_keeps_its_own_comparison(ops):
+    assert ops.padded(np.float32([3, 1, 2, 4]), np.arange(5), 3).tolist() == [3, 1, 2, 4, 0]
+
+
+def test_a_float_keeps_its_derivative_beside_a_pointer_and_byte_by_byte(ops):
+    assert jax.grad(ops.beside_a_pointer)(np.float32(2), 2) == 4 * 2**3
+    assert jax.grad(ops.swapped_bytewise)(np.float32([3, 1, 2, 4])).tolist() == [4, 3, 2, 1]
+
+
+def test_no_kind_of_comparison_puts_its_constant_for_the_argument(ops):
+    assert jax.jacfwd(ops.compared)(np.float32(2)) == (2 * 4, 4)

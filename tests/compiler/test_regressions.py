@@ -160,3 +160,45 @@ def test_a_large_gradient_keeps_what_a_recursive_helper_adds():
         }""")
     x = np.arange(320000, dtype="float32").reshape(-1, 16)
     np.testing.assert_array_equal(jax.grad(lambda x: op(x).sum())(x), 1 + 2 * x)
+
+
+def test_a_library_that_keeps_a_float_refuses_the_gradient_whatever_it_returns(tmp_path):
+    (tmp_path / "gain.c").write_text(
+        "static float kept; int keep(float x) { kept = x; return 0; } float gain() { return kept; }"
+    )
+    (tmp_path / "op.cc").write_text(
+        PREAMBLE + 'extern "C" { int keep(float); float gain(); }\n'
+        "FERRULE_KERNEL void f(In<float> x, Out<float> y) { keep(x); y = x * gain(); }"
+    )
+    with pytest.raises(ferrule.CompileError, match="passes through keep"):
+        jax.grad(ferrule.load(tmp_path / "op.cc", tmp_path / "gain.c").f)(3.0)
+
+
+def test_a_linked_function_replaces_a_weak_one(tmp_path):
+    (tmp_path / "hook.cc").write_text("float hook(float x) { return 10 * x; }")
+    (tmp_path / "op.cc").write_text(
+        PREAMBLE + "__attribute__((weak)) float hook(float x) { return x; }\n"
+        "FERRULE_KERNEL void f(In<float> x, Out<float> y) { y = hook(x); }"
+    )
+    with jax.default_device("cpu"):
+        assert ferrule.load(tmp_path / "op.cc", tmp_path / "hook.cc").f(2.0) == 20
+
+
+def test_a_step_of_a_team_on_cuda_has_the_same_thread_on_its_way_back():
+    op = load(
+        """FERRULE_KERNEL void f(Team team, In<float, "n"> x, In<int, "n"> k, In<float, "n"> w,
+                                 Out<float, "n"> y) {
+          team.for_each(x.size(), [&](int64_t i) {
+            float terms[3] = {x(i), x(i) * x(i), sin(x(i))};
+            if (const float v = terms[k(i)]; v > 0) y(i) = v * v * w(i);
+          });
+        }""",
+        ["-O1"],
+        simulate_cuda=True,
+    )
+    random = np.random.default_rng(0)
+    x, w = random.normal(size=(2, 2100, 64)).astype("float32")
+    k = random.integers(0, 3, x.shape, "int32")
+    v, slope = np.choose(k, [x, x * x, np.sin(x)]), np.choose(k, [1, 2 * x, np.cos(x)])
+    found, _ = jax.grad(lambda x, w: op(x, k, w).sum(), (0, 1))(x, w)
+    np.testing.assert_allclose(found, np.where(v > 0, 2 * v * slope * w, 0), rtol=1e-4)

@@ -131,6 +131,30 @@ FERRULE_KERNEL void beside_a_library(In<float, "n"> x, In<int32_t> k, Out<float>
   y = static_cast<float>(words[0].size());
 }
 
+float deepen(const float* above, int depth, int k) {
+  if (depth == 0) return above[0];
+  float large[5000];
+  {
+    std::vector<float> freed(k + depth);
+    freed[depth] = 2 * above[0];
+    large[k % 2] = large[0] = freed[depth];
+  }
+  const float first = deepen(large, depth - 1, k);
+  return first + deepen(large, depth - 1, k);
+}
+
+FERRULE_KERNEL void large_frames(In<float> x, In<int32_t> k, Out<float> y) {
+  const float first = x;
+  y = deepen(&first, 4, k);
+}
+
+FERRULE_KERNEL void too_much(In<float> x, In<int32_t> k, Out<float> y) {
+  auto* const block = static_cast<float*>(std::malloc(std::size_t(k) << 30));
+  for (int i = 0; block && i < k % 7; ++i) block[i] = x * static_cast<float>(i);
+  y = block ? block[k % 3] : -x;
+  std::free(block);
+}
+
 struct Sample {
   Sample() {}  // NOLINT(modernize-use-equals-default)
   float weight;

@@ -74,3 +74,15 @@ def test_what_is_not_written_is_zero(ops, name):
     x, counts = np.arange(1, 41, dtype=np.float32), np.int32([40, 2, 40, 0, 40, 5])
     expected = [3 * np.cumsum(x[:k]).sum() for k in counts]
     np.testing.assert_array_equal(getattr(ops, name)(x, counts), expected)
+
+
+def test_a_large_local_may_lie_where_a_block_was(ops):
+    sizes = np.arange(4000, 7000, 3, dtype=np.int32)
+    assert jax.grad(lambda x: ops.large_frames(x, sizes).sum())(1.0) == 4**4 * len(sizes)
+
+
+def test_a_kernel_sees_that_malloc_failed():
+    script = (
+        "import sys, jax, ferrule; print(jax.grad(ferrule.load(sys.argv[1]).too_much)(1., 2**30))"
+    )
+    assert run_python(script, SOURCE, env={"JAX_PLATFORMS": "cpu"}).stdout == "-1.0\n"

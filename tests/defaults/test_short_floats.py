@@ -113,7 +113,8 @@ using T = bfloat16;
 FERRULE_KERNEL void on_heap(In<T, "n"> x, Out<T> y) {
   std::vector<T> sums(x.size());
   for (int i = 0; i < x.size(); ++i) sums[i % 2] += x(i);
-  y = sums[0];
+  const std::vector<T> copied = sums;
+  y = copied[0];
 }
 FERRULE_KERNEL void sorted(In<T, "n"> x, Out<T> y) {
   T sums[40] = {};
@@ -143,7 +144,7 @@ def test_a_local_that_has_an_address_keeps_a_float(name):
 
 
 @pytest.mark.parametrize("name", ["sorted", "by_recursion"])
-def test_on_cuda_it_keeps_a_float_or_is_refused(name):
+def test_on_cuda_a_local_that_would_round_is_refused(name):
     op = getattr(ferrule.load_inline(IN_MEMORY, simulate_cuda=True), name)
     with pytest.raises(ferrule.CompileError, match="16-bit local"):
         op(jnp.ones(4096, jnp.bfloat16))

@@ -127,3 +127,21 @@ FERRULE_KERNEL void assembly(Index<"n"> i, InOut<Motion<float>, "n"> all) {
   asm volatile("nop");
   all(i).place += all(i).speed;
 }
+
+struct Edge {
+  float gradient, cotangent;
+};
+
+FERRULE_KERNEL void named_as_derivatives(In<Edge> edge, Out<Edge> next) {
+  next = {edge.gradient * edge.gradient * edge.cotangent, 3 * edge.cotangent};
+}
+
+FERRULE_KERNEL void of_integers(In<Vec<uint8_t, 2>> cell, Out<Vec<float, 2>> centre,
+                                Out<float> size) {
+  centre = cell + 0.5f;
+  size = length(cell);
+}
+
+FERRULE_KERNEL void of_wide(In<Complex<double>> x, Out<float> y) {
+  y = (x * x * Complex<double>(1, 2)).real();
+}

@@ -162,3 +162,9 @@ def test_a_kernel_that_pushes_otherwise_when_it_runs_again_fails_the_call():
         }""").some
     with jax.default_device("cpu"), pytest.raises(Exception, match="must push alike each time"):
         jax.block_until_ready(op(np.arange(200.0)))
+
+
+def test_a_list_is_exported_for_any_length(ops):
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), jnp.float32)
+    exported = ferrule.export(jax.jit(lambda x: ops.positive(x, cap=300).kept.items))(shape)
+    assert exported.call(X).tolist() == (pushed(X) + [0] * 300)[:300]

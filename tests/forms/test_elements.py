@@ -191,3 +191,21 @@ def test_a_helper_with_a_rule_takes_no_view():
               y = ferrule::with_derivative([](auto x) { return x(0); },
                                            [](auto, float, auto dx) { return dx(0); }, x);
             }""")
+
+
+def test_a_field_may_have_the_name_of_a_derivative(ops):
+    def fields(a, b):
+        return tuple(ops.named_as_derivatives({"gradient": a, "cotangent": b}))
+
+    for jacobian in (jax.jacfwd, jax.jacrev):
+        assert jacobian(fields, (0, 1))(3.0, 2.0) == ((12, 9), (0, 3))
+
+
+def test_a_vector_of_integers_loses_no_fraction_and_does_not_wrap(ops):
+    centre, size = ops.of_integers(np.uint8([150, 200]))
+    assert (centre.tolist(), size) == ([150.5, 200.5], 250)
+
+
+def test_a_gradient_has_the_type_of_a_narrower_argument(ops):
+    slope = jax.grad(ops.of_wide)(jnp.bfloat16(3))
+    assert (slope, slope.dtype) == (6, jnp.bfloat16)

@@ -353,3 +353,16 @@ def test_what_the_rules_cannot_give_is_an_error_and_never_a_zero(ops, wave):
         jax.jacfwd(ops.wave.with_derivatives(jvp=lambda dx: (dx, dx[0])), 1)(x, 1.0, 1)
     with pytest.raises(ValueError, match=r"gave the shape \(\) for one batch member's dx"):
         jax.jacrev(ops.wave.with_derivatives(vjp=lambda dy, dpeak: (dpeak, dpeak)))(x, 1.0, 1)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [lambda x, y, dy: y * dy, lambda v, dz, dy: jnp.exp(v) * dy + 3 * dz, lambda x, dz, g: g],
+)
+def test_a_rule_never_gets_another_array_than_it_names(rule):
+    @ferrule.callback(x=In(), y=Out(), z=Out())
+    def two(x, y, z):
+        y[...], z[...] = np.exp(x), 3 * x
+
+    with pytest.raises(TypeError, match=r"must take \(x, dy, dz\)"):
+        jax.grad(lambda x: two.with_derivatives(vjp=rule)(x).y)(1.0)
