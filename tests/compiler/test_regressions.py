@@ -170,7 +170,7 @@ def test_a_library_that_keeps_a_float_refuses_the_gradient_whatever_it_returns(t
         PREAMBLE + 'extern "C" { int keep(float); float gain(); }\n'
         "FERRULE_KERNEL void f(In<float> x, Out<float> y) { keep(x); y = x * gain(); }"
     )
-    with pytest.raises(ferrule.CompileError, match="passes through keep"):
+    with pytest.raises(ferrule.CompileError, match="passes through `keep`"):
         jax.grad(ferrule.load(tmp_path / "op.cc", tmp_path / "gain.c").f)(3.0)
 
 
