@@ -202,3 +202,15 @@ def test_a_step_of_a_team_on_cuda_has_the_same_thread_on_its_way_back():
     v, slope = np.choose(k, [x, x * x, np.sin(x)]), np.choose(k, [1, 2 * x, np.cos(x)])
     found, _ = jax.grad(lambda x, w: op(x, k, w).sum(), (0, 1))(x, w)
     np.testing.assert_allclose(found, np.where(v > 0, 2 * v * slope * w, 0), rtol=1e-4)
+
+
+def test_a_value_that_is_built_as_written_draws_in_the_order_of_its_gradient():
+    op = load("""
+        float first(float a, float) { return a; }
+        FERRULE_KERNEL void f(In<float> x, Out<float> y) {
+          if (x < 0) throw 1;
+          auto next = [state = 0]() mutable { return float(++state); };
+          y = x * first(next(), next());
+        }""")
+    with jax.default_device("cpu"):
+        assert jax.value_and_grad(op)(1.0) == (1, 1)

@@ -25,6 +25,7 @@ from ferrule._native import (
     hazards,
     host_ops,
     linked_code,
+    reading,
     unset_locals,
     wide_locals,
 )
@@ -123,8 +124,14 @@ class NativeDefinition(Definition):
             if platform == "cuda":
                 dropped_calls.check(job)
             return cuda.kernel_build(source, code, tuning)
-        # GCC checks no pointer into a view, but some flags need the host's libraries.
-        by_clang = found.is_own and not matching(source.options.cxx_flags, _FOR_HOST)
+        # GCC checks no pointer into a view, and evaluates arguments in another order than the
+        # derivatives do. But some flags need the host's libraries.
+        has_derivatives = instance.signature.inexact and reading.text_if_readable(
+            source, instance, platform
+        )
+        by_clang = (found.is_own or has_derivatives) and not matching(
+            source.options.cxx_flags, _FOR_HOST
+        )
         target = "clang" if by_clang else "cpu"
         flags = guards.flags(source, target) + ("-ffp-contract=off",) * self.signature.collects
         flags += ("-DFERRULE_ALONE",) * bool(found.alone) + ("-DFERRULE_SIZED",) * found.is_own
