@@ -162,13 +162,16 @@ def test_a_large_gradient_keeps_what_a_recursive_helper_adds():
     np.testing.assert_array_equal(jax.grad(lambda x: op(x).sum())(x), 1 + 2 * x)
 
 
-def test_a_library_that_keeps_a_float_refuses_the_gradient_whatever_it_returns(tmp_path):
+@pytest.mark.parametrize("gain", ["gain()", "(fetch(&found), found)"])
+def test_a_library_that_keeps_a_float_refuses_the_gradient_whatever_it_returns(tmp_path, gain):
     (tmp_path / "gain.c").write_text(
         "static float kept; int keep(float x) { kept = x; return 0; } float gain() { return kept; }"
+        "int fetch(float* to) { *to = kept; return 0; }"
     )
     (tmp_path / "op.cc").write_text(
-        PREAMBLE + 'extern "C" { int keep(float); float gain(); }\n'
-        "FERRULE_KERNEL void f(In<float> x, Out<float> y) { keep(x); y = x * gain(); }"
+        PREAMBLE + 'extern "C" { int keep(float); float gain(); int fetch(float*); }\n'
+        "FERRULE_KERNEL void f(In<float> x, Out<float> y) {"
+        f"  float found; keep(x); y = x * {gain}; }}"
     )
     with pytest.raises(ferrule.CompileError, match="passes through `keep`"):
         jax.grad(ferrule.load(tmp_path / "op.cc", tmp_path / "gain.c").f)(3.0)
@@ -177,7 +180,7 @@ def test_a_library_that_keeps_a_float_refuses_the_gradient_whatever_it_returns(t
 def test_a_linked_function_replaces_a_weak_one(tmp_path):
     (tmp_path / "hook.cc").write_text("float hook(float x) { return 10 * x; }")
     (tmp_path / "op.cc").write_text(
-        PREAMBLE + "__attribute__((weak)) float hook(float x) { return x; }\n"
+        PREAMBLE + "__attribute__((noinline, weak)) float hook(float x) { return x; }\n"
         "FERRULE_KERNEL void f(In<float> x, Out<float> y) { y = hook(x); }"
     )
     with jax.default_device("cpu"):
@@ -214,3 +217,14 @@ def test_a_value_that_is_built_as_written_draws_in_the_order_of_its_gradient():
         }""")
     with jax.default_device("cpu"):
         assert jax.value_and_grad(op)(1.0) == (1, 1)
+
+
+def test_a_library_gets_a_short_integer_with_its_sign_extended(tmp_path):
+    # It takes the whole register, as code that Clang builds does.
+    (tmp_path / "half.c").write_text("float halved(int v) { return v * 0.5f; }")
+    (tmp_path / "op.cc").write_text(
+        PREAMBLE + 'extern "C" float halved(int16_t);\n'
+        "FERRULE_KERNEL void f(In<int16_t> v, Out<float> y) { y = halved(v); }"
+    )
+    with jax.default_device("cpu"):
+        assert ferrule.load(tmp_path / "op.cc", tmp_path / "half.c").f(np.int16(-4)) == -2

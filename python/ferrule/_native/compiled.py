@@ -53,7 +53,9 @@ class Refused(Exception):
 def translate(
     source: Source, kernel: Instance, call: Instance, request: _compiler.Request, platform: str
 ) -> _compiler.Output:
-    if source.options.links_code and source.mentions(r"(\(\(|gnu::|pragma )\s*_*weak_*\b"):
+    if source.options.links_code and reading.WEAK in reading.text_if_readable(
+        source, kernel, platform
+    ):
         raise Refused("code that it links may replace a weak function")
     if platform != "cpu":  # What the launch of `call` passes.
         own = (_device_name(call.signature, param) for param in call.signature.params)

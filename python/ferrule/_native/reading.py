@@ -43,6 +43,7 @@ _FLAGS = (
 )
 
 _EXTERNAL_VARIABLE = re.compile(rb"^(@\S+ = )(?:dso_local |hidden )*global ", re.MULTILINE)
+WEAK = "; has a weak symbol\n"
 _PRINTING = "(f?printf|f?puts|putchar|fputc|fwrite)"
 
 
@@ -110,10 +111,12 @@ def _optimised(order: int, edits: Sequence[_Edit], plain: bytes, optimiser: _Edi
         plain = edit(plain)
     optimise = partial(helper_rules.expanded, order=order, optimise=optimiser)
     prepared = preparing.prepared(plain)
+    is_weak = any(re.match(rb"(define|\S+ =) weak ", each) for each in preparing.reached(plain))
+    notes = pointers.note(plain) + WEAK.encode() * is_weak
     probed = preparing.with_probes(prepared)
     if probed and b"call void @ferrule.outside()" in (found := optimise(probed)):
-        return pointers.note(plain) + found
-    return pointers.note(plain) + optimise(prepared)
+        return notes + found
+    return notes + optimise(prepared)
 
 
 def _closed(plain: bytes) -> bytes:
@@ -137,4 +140,6 @@ def text_if_readable(source: Source, instance: Instance, platform: str) -> str:
 @cache
 def _version() -> str:
     modules = (preparing, helper_rules, pointers, unreadable)
-    return str([inputs.hash_of(str(each.__file__)) for each in modules])
+    return str(
+        [inputs.hash_of(str(each.__file__)) for each in modules] + [inputs.hash_of(__file__)]
+    )

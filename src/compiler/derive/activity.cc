@@ -101,7 +101,8 @@ Activity::Activity(const Module& module, int layer, bool reverse) : nodes_(modul
 
   bool takes_floats = false;  // From a library.
   walk(module, [&](Node* node) {
-    takes_floats |= node->op == Op::external && is_float(node->type) && matters_[node->id];
+    const bool gives = node->op == Op::lost || (node->op == Op::external && is_float(node->type));
+    takes_floats |= gives && matters_[node->id];
   });
   walk(module, [&](Node* node) {
     if (part_of(node, layer) == "closure" && varies_[node->args[0]->id] && matters_[node->id])
@@ -117,7 +118,8 @@ Activity::Activity(const Module& module, int layer, bool reverse) : nodes_(modul
     if (node->op == Op::lost && (*this)(node)) throw Refusal(std::string(node->text), node->place);
     if (node->op != Op::external) return;
     // A library may keep what it is given, for a later call.
-    const bool may_set = node->type == Type::none || (takes_floats && !is_float(node->type));
+    const bool gives_status = !is_float(node->type) && !node->text.starts_with("_ZNSo");
+    const bool may_set = node->type == Type::none || (takes_floats && gives_status);
     const bool keeps = may_set && any_of(node->args, [&](Value arg) { return varies_[arg->id]; });
     if (keeps || (*this)(node)) {
       throw Refusal("the derivative passes through " + llvm::demangled(std::string(node->text)) +

@@ -370,6 +370,7 @@ Values Instructions::call_outside(const Instruction& instruction, Values x) {
   // An offset tells a pointer from a length.
   for (std::size_t i = 0; i < x.size(); ++i) {
     if (instruction.operands[i].type->is_pointer) x[i] = b.binary(Op::offset, x[i], 0);
+    if (instruction.operands[i].is_signed) x[i] = b.make(Op::sext, Scalar::i32, {x[i]});
   }
   return {b.external(name, type.scalar, x, reaches_memory ? kReachesMemory : fixed)};
 }

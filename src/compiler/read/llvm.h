@@ -108,6 +108,7 @@ struct Operand {
   uint64_t low = 0, high = 0;  // The bits of an integer; of a float, those of a double.
   std::vector<Operand> parts;
   const Type* source = nullptr;  // The type that an address counts in.
+  bool is_signed = false;        // A call extends its sign to 32 bits.
   int64_t alignment = 1;
   int64_t copied = 0;    // The bytes that a call copies from where this points.
   int64_t returned = 0;  // The bytes of the struct that it returns there.

@@ -123,6 +123,7 @@ class Parser {
     Operand found;
     while (!s_->at_end() && !ends(s_->peek())) {
       const std::string& word = s_->next().text;
+      found.is_signed |= word == "signext";
       if (word == "align") found.alignment = s_->integer();
       if ((word == "byval" || word == "sret") && s_->accept('(')) {
         (word == "byval" ? found.copied : found.returned) = type()->size();
