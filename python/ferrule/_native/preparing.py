@@ -17,8 +17,15 @@ _LINKAGE = re.compile(
 _SUBSCRIPT = re.compile(rb"@_ZNK?St(14__array_traits|(3__1)?5arrayI.*ixEm\()")
 _NAME = re.compile(rb'@(?:"[^"]+"|[\w.$]+)')
 _OPEN_ARRAY = re.compile(rb" = alloca [^\n]*, i64 %")
-_COMPARISON = re.compile(rb" = fcmp (?:\w+ )*?(\w+) (<(\d+) x )?(float|double)(>?) (.*?)(?=, !|\n)")
+_COMPARISON = re.compile(
+    rb" = fcmp (?:\w+ )*?(?!true|false)(\w+) (<(\d+) x )?(float|double)(>?) (.*?)(?=, !|\n)"
+)
 _HIDDEN = re.compile(rb"call ([^@\n]+ @ferrule\.fcmp\.[\w.]+)\((<.*?>|\w+)")
+_SHIFT = re.compile(rb"  %([\w.]+) = (shl|lshr) [a-z ]*i(\d+) ([^,]+), (%[\w.]+)")
+# LLVM would take a shift by the width or more never to happen.
+_WHOLE_SHIFT = rb"""  %fits\1 = icmp ult i\3 \5, \3
+  %moved\1 = \2 i\3 \4, \5
+  %\1 = select i1 %fits\1, i\3 %moved\1, i\3 0"""
 _ACCESS = re.compile(rb"  (?:store|.*? = load) .*?, ptr (%[^,]*).*?(, !dbg [^,]*)")
 _ARRAY = re.compile(rb" = alloca \[| constant \[|^(?!.*ferrule::).* = type .*\[")
 _CLEARING = re.compile(rb"(\n  call void @llvm\.memset[^,]*, i8 )0(, i64 (\d+),.*!annotation)")
@@ -85,7 +92,7 @@ def _function(text: bytes, replaced: re.Pattern[bytes]) -> bytes:
         body = body.replace(b" = icmp ule ", b" = icmp ult ")
     if b"@_ZSt18generate_canonical" in head:
         body = body.replace(b"@_ZSt3loge(", b"@ferrule.bits_of_range(")
-    body = _COMPARISON.sub(_hidden, body)
+    body = _SHIFT.sub(_WHOLE_SHIFT, _COMPARISON.sub(_hidden, body))
     # With this on a returned reference, a load through it may move above its guard.
     text = re.sub(rb" dereferenceable\(\d+\)", b"", head + newline + body)
     return re.sub(rb"@llvm\.(?=(fabs|copysign|minnum|maxnum)\.)", b"@ferrule.", text)
