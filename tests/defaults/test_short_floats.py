@@ -148,3 +148,22 @@ def test_on_cuda_a_local_that_would_round_is_refused(name):
     op = getattr(ferrule.load_inline(IN_MEMORY, simulate_cuda=True), name)
     with pytest.raises(ferrule.CompileError, match="16-bit local"):
         op(jnp.ones(4096, jnp.bfloat16))
+
+
+def test_going_through_the_bits_rounds_wherever_the_result_is_kept():
+    op = ferrule.load_inline("""#include <ferrule/ferrule.h>
+        #include <vector>
+        using namespace ferrule;
+        FERRULE_KERNEL void f(In<half, "n"> x, In<int> k, Out<float, "5"> y) {
+          const half third = x(0) / 3, rounded = half::from_bits(third.bits());
+          half first[40], second[40], *const either[] = {first, second};
+          std::vector<half> heap(x.size());
+          either[k][k] = heap[k] = rounded;
+          either[k][k + 1] = third;
+          heap[k + 1] = third;
+          y(0) = rounded, y(1) = second[k * k], y(2) = heap[k * k];
+          y(3) = second[k * k + 1], y(4) = heap[k * k + 1];
+        }""").f
+    with jax.default_device("cpu"):
+        found = op(np.ones(8, "float16"), 1)
+    np.testing.assert_array_equal(found, np.float32([np.float16(1 / 3)] * 3 + [1 / 3] * 2))

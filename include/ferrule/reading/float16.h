@@ -15,6 +15,13 @@ constexpr Held hold(F value) {
   return unrounded(static_cast<float>(value), Held());
 }
 
+/// A store to a local drops the last rounding, so there are two, which `like` keeps apart.
+template <class Held>
+Held rounded(float value) {
+  value = static_cast<Held>(value);
+  return static_cast<Held>(like(value, value));
+}
+
 /// LLVM hands what was stored on to later loads, so an array's rounding must be in its text. It
 /// knows the size of a local and not of an array, once everything is inlined.
 template <class Held, class F>

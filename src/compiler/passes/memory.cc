@@ -47,18 +47,19 @@ Piece piece_at(const Buffer* object, int64_t position, int64_t at) {
   return {at, 0, Type::none};
 }
 
-/// Whether it stores a 16-bit float in raw memory that it has computed from one that lay there.
+bool has_short_float_in_raw_memory(Node* node) {
+  return node->is_access() && node->buffer->is_in_raw_memory() &&
+         is_short_float(Access::of(node).type);
+}
+
+/// Whether it stores one there that it has computed from another.
 bool rounds_each_step(Node* node) {
-  const auto is_short = [](Node* each) {
-    return each->is_access() && each->buffer->is_in_raw_memory() &&
-           is_short_float(Access::of(each).type);
-  };
-  if (!is_short(node) || !node->writes()) return false;
+  if (!node->writes()) return false;
   const Values sources = sources_of(node->args[1], INT32_MAX, &Node::is_access);
   const auto computes = [](Value each) {
-    return each->op >= Op::fadd && each->op <= Op::mul_add && each->op != Op::fneg;
+    return each->op >= Op::fadd && each->op <= Op::maths && each->op != Op::fneg;
   };
-  return any_of(sources, is_short) && any_of(sources, computes);
+  return any_of(sources, has_short_float_in_raw_memory) && any_of(sources, computes);
 }
 
 class Typer : public Rewriter {
@@ -66,10 +67,13 @@ class Typer : public Rewriter {
   Typer(Module& module, const Congruences& congruences, bool general, bool on_cpu)
       : Rewriter(module), congruences_(congruences), general_(general) {
     walk(module, [&](Node* node) {
-      if (whole_floats_ || module.route == Route::survey || !rounds_each_step(node)) return;
-      if (!on_cpu) throw Refusal("on CUDA a 16-bit local would round", node->place);
-      whole_floats_ =
-          module.add(Buffer{.name = "floats", .space = Space::sparse, .type = Type::f32});
+      if (whole_floats_ || module.route == Route::survey || !has_short_float_in_raw_memory(node))
+        return;
+      if (on_cpu)
+        whole_floats_ =
+            module.add(Buffer{.name = "floats", .space = Space::sparse, .type = Type::f32});
+      if (!on_cpu && rounds_each_step(node))
+        throw Refusal("on CUDA a 16-bit local would round", node->place);
     });
   }
 
@@ -163,13 +167,16 @@ class Typer : public Rewriter {
   }
 
   void write(Op op, const Spot& spot, Access access, Value value) {
+    // LLVM's text rounds wherever it cannot tell that the place is no array's.
+    if (value->op == Op::quantize && is_short_float(access.type) &&
+        spot.object->space != Space::argument && !spot.object->is_tile &&
+        value->args[0]->type == Type::f32)
+      value = value->args[0];
     if (spot.is_raw()) {
       Value address = raw_address(spot, b.index(bytes_of(access.type)));
       b.add({op, Type::none, {address, value}, access.number(), module.raw()});
-      // LLVM's text rounds where it cannot tell that the place is no array's.
       if (whole_floats_ && is_short_float(access.type))
-        b.store(whole_floats_, b.quotient(address, 2),
-                value->op == Op::quantize ? value->args[0] : value);
+        b.store(whole_floats_, b.quotient(address, 2), value);
       return;
     }
     if (spot.object->is_read_only()) refuse(spot);
