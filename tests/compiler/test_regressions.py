@@ -228,3 +228,11 @@ def test_a_library_gets_a_short_integer_with_its_sign_extended(tmp_path):
     )
     with jax.default_device("cpu"):
         assert ferrule.load(tmp_path / "op.cc", tmp_path / "half.c").f(np.int16(-4)) == -2
+
+
+def test_lanes_look_up_a_table_of_small_longs():
+    op = load("""FERRULE_KERNEL void f(In<int> month, In<float> x, Out<float> y) {
+          static constexpr int64_t days[] = {31, 28, 31, 30};
+          y = x * days[month];
+        }""")
+    assert op(np.arange(40) % 4, np.ones(40)).tolist() == [31, 28, 31, 30] * 10

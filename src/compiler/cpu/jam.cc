@@ -148,8 +148,7 @@ std::set<const Node*> loops_to_jam(const Plan& plan) {
     const Uniformity shapes(lanes, plan);
     walk(lanes->body, [&](Node* inner) {
       if (!inner->loop || any_node(inner->body, &Node::loop)) return;
-      for (const Node* outer = inner->scope; outer && outer != plan.invocations;
-           outer = outer->scope) {
+      for (const Node* outer = inner->scope; outer; outer = outer->scope) {
         const Schedule schedule = outer->loop->schedule;
         if (schedule == Schedule::invocations) return;
         const bool is_free =

@@ -41,7 +41,9 @@ class CpuPrinter : public Printer {
 
   Shape shape(const Node* value) const { return shapes_ ? (*shapes_)(value) : Shape{}; }
   /// Whether a varying i64 is kept in 32 bits.
-  bool is_narrow(Value value) const { return shape(value).is_varying() && fits(value); }
+  bool is_narrow(Value value) const {
+    return value->op != Op::load && shape(value).is_varying() && fits(value);
+  }
   bool fits(Value value) const;
   std::string step(Value value) const;
   std::string vector(Value value) const;
