@@ -132,11 +132,8 @@ class CpuRunner {
   }
 
   void clear(const Call& call) const {
-    if (clearing_threads_ == 1) {
-      for (const int i : cleared_) std::memset(call.buffer(i), 0, call.plan.arrays[i].bytes);
-      return;
-    }
-    const int64_t slices = 4 * clearing_threads_;
+    if (cleared_.empty()) return;
+    const int64_t slices = clearing_threads_ == 1 ? 1 : 4 * clearing_threads_;
     share_slices(call, clearing_threads_, slices, [&](int64_t slice) {
       for (const int i : cleared_) {
         const int64_t bytes = call.plan.arrays[i].bytes;

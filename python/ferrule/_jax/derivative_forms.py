@@ -40,11 +40,6 @@ def split(definition: Derivative, operands: Sequence[Any]) -> Operands:
     return Operands(arguments, directions, cotangents, terms.later)
 
 
-def pattern(shape: Shape, batch_rank: int) -> Kept:
-    """For each batch axis, whether members have their own part of an array."""
-    return tuple(length != 1 for length in shape[:batch_rank])
-
-
 def kept_by_output(definition: Derivative, call: Call) -> dict[str, Kept]:
     return dict(zip(definition.terms.outputs, call.kept, strict=True))
 

@@ -11,7 +11,7 @@ from jax.interpreters import ad
 from ferrule._derivatives.derivative import Derivative, Terms, derivative
 from ferrule._jax import derivative_forms
 from ferrule._jax.call import Call, Kept
-from ferrule._jax.derivative_forms import Arrays, Operands, fit, pattern, split
+from ferrule._jax.derivative_forms import Arrays, Operands, fit, split
 from ferrule._jax.primitive import bind, call_p
 from ferrule._native import reading
 from ferrule._native.definition import NativeDefinition
@@ -137,7 +137,8 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, call: Call) -> list[An
     places[number] = {}
     directions = tuple(each for each in places[:-1] if each)
     swapped = Operands(at.arguments, directions, places[-1], len(directions) - number)
-    outputs = {name: pattern(shape, call.batch_rank) for name, shape in shapes.items()}
+    rank = call.batch_rank
+    outputs = {name: tuple(n != 1 for n in shape[:rank]) for name, shape in shapes.items()}
     found = _apply(primal, call, swapped, outputs)
     return [
         fit(found[name], shapes[name]) if each is group and name in shapes else None
