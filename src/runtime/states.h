@@ -138,6 +138,7 @@ class StateCache {
     if (has_spare || overfull_.load()) trim(capacity_);
     if (waiting_.load() > 0) {
       const std::lock_guard lock(mutex_);
+      for (auto& [_, awaited] : waits_) awaited = awaited == &holder ? nullptr : awaited;
       changed_.notify_all();
     }
   }
@@ -159,11 +160,6 @@ class StateCache {
 
  private:
   using Entries = std::list<StateEntry>;
-
-  struct Wait {
-    const StateHolder* waiter;
-    const StateEntry* entry;  // Only compared: it may be gone before the waiter wakes.
-  };
 
   static void* hold(StateHolder& holder, StateEntry& entry) {
     entry.next_held = std::exchange(holder.held, &entry);
@@ -196,7 +192,7 @@ class StateCache {
 
   void wait(std::unique_lock<std::mutex>& lock, const StateHolder& waiter, const StateEntry& entry,
             const StateHolder* holder) {
-    const auto place = waits_.insert(waits_.end(), {&waiter, &entry});
+    const auto place = waits_.insert(waits_.end(), {&waiter, holder});
     ++waiting_;
     // Letting go has no fence, so its notice may just be missed.
     if (entry.holder.load() == holder) changed_.wait_for(lock, std::chrono::milliseconds(2));
@@ -206,26 +202,18 @@ class StateCache {
 
   /// Whether `first` waits for a state of `last`, directly or through other calls.
   bool waits_for(const StateHolder* first, const StateHolder* last) const {
-    std::vector<const StateHolder*> reached{first};
-    for (std::size_t i = 0; i < reached.size(); ++i) {
-      for (const Wait& wait : waits_) {
-        const auto entry = std::ranges::find(entries_, wait.entry, [](auto& e) { return &e; });
-        if (wait.waiter != reached[i] || entry == entries_.end()) continue;
-        const StateHolder* const holder = entry->holder.load();
-        if (holder == last) return true;
-        if (holder && std::ranges::find(reached, holder) == reached.end()) {
-          reached.push_back(holder);
-        }
-      }
-    }
-    return false;
+    return std::ranges::any_of(waits_, [&](const auto& wait) {
+      const auto [waiter, holder] = wait;
+      return waiter == first && holder != first && (holder == last || waits_for(holder, last));
+    });
   }
 
   const std::size_t capacity_ = configured_capacity();
   std::mutex mutex_;
   std::condition_variable changed_;
   Entries entries_;  // The most recently used first.
-  std::list<Wait> waits_;
+  // Who waits for whom. No wait that would close a cycle of calls gets in.
+  std::list<std::pair<const StateHolder*, const StateHolder*>> waits_;
   std::atomic<int> waiting_ = 0;
   std::atomic<bool> overfull_ = false;
 };
