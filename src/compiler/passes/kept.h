@@ -15,8 +15,7 @@ using Object = std::array<Value, 2>;
 inline constexpr Access kAddress{Type::i64, true, 8, true};
 
 /// The arrays into which memory may keep a pointer. A frame has one for each call that is running.
-/// Those form a list: the mailbox has the newest, and the margin of each the one before. It also
-/// has one further back, chosen as in a skew-binary list, so that a search takes few steps.
+/// Those form a list: the mailbox has the newest, and the margin of each the one before.
 class KeptArrays {
  public:
   KeptArrays(Builder& builder, std::vector<Buffer*> arrays)
@@ -44,15 +43,8 @@ class KeptArrays {
       if (!any_node(body, [&](Node* node) { return node->buffer == frame; })) continue;
       own_.push_back(frame);
       if (is_first) single_.insert(frame);
-      Value own = b.address(frame), before = load(head(frame));
-      store(b.plus(own, kBefore), before);
-      store(b.plus(own, kFurther), own);
-      b.when(b.unequal(before, 0), [&] {
-        Value near = load(b.plus(before, kFurther)), far = load(b.plus(near, kFurther));
-        Value is_short = b.less(b.minus(near, before), b.minus(far, near));
-        store(b.plus(own, kFurther), b.select(is_short, before, far));
-      });
-      store(head(frame), own);
+      store(b.plus(b.address(frame), kBefore), load(head(frame)));
+      store(head(frame), b.address(frame));
     }
   }
   void leave() {
@@ -70,7 +62,7 @@ class KeptArrays {
   }
 
  private:
-  static constexpr int64_t kBefore = -8, kFurther = -16;
+  static constexpr int64_t kBefore = -8;
 
   Value holds(const Buffer* array, Value start, Value pointer) {
     const int64_t ahead = array->space == Space::frame ? array->margin : 0;
@@ -89,11 +81,7 @@ class KeptArrays {
     Value start = b.carry(loop, newest), next = start;
     Value goes_on = b.both(b.unequal(start, 0), b.negate(holds(frame, start, pointer)));
     goes_on = b.both(goes_on, b.either(b.negate(is_stacked), b.below(start, pointer)));
-    b.when(goes_on, [&] {
-      Value further = load(b.plus(start, kFurther));
-      Value leaps = b.both(is_stacked, b.both(b.below(start, further), b.below(further, pointer)));
-      next = b.select(leaps, further, load(b.plus(start, kBefore)));
-    });
+    b.when(goes_on, [&] { next = load(b.plus(start, kBefore)); });
     Value found = b.carry_on(start, b.select(goes_on, next, start));
     loop->loop->again = goes_on;
     b.close_loop();
