@@ -89,14 +89,13 @@ class Team : public TeamCalls<Team> {
     // Several sums side by side vectorise, and lose less precision than one.
     constexpr int kLanes = 32;
     if (count >= kLanes) {
-      // Through a pointer, as GCC vectorises no loop in which it checks an array's index.
-      Value storage[kLanes], *const lanes = storage;
-      for (Value& lane : storage) lane = total;
+      Value lanes[kLanes];
+      for (Value& lane : lanes) lane = total;
       for (; done <= count - kLanes; done += kLanes) {
         for (int i = 0; i < kLanes; ++i)
           lanes[i] = Reduction::combine(lanes[i], Value(f(done + i)));
       }
-      for (const Value& lane : storage) total = Reduction::combine(total, lane);
+      for (const Value& lane : lanes) total = Reduction::combine(total, lane);
     }
 #endif
     steps(count - done, true,
