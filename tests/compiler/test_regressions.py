@@ -135,10 +135,10 @@ def test_a_gradient_sees_what_a_recursive_helper_writes_between_steps():
           halve(s, from, (from + to) / 2);
           halve(s, (from + to) / 2, to);
         }
-        FERRULE_KERNEL void f(In<float, "n"> x, In<int> n, Scratch<float, "n"> s, Out<float> y) {
+        FERRULE_KERNEL void f(In<float, "n"> x, In<int> k, Scratch<float, "n"> s, Out<float> y) {
           float sum = 0;
           for (int i = 0; i < x.size(); ++i) s(i) = x(i);
-          for (int step = 0; step < n; ++step) {
+          for (int step = 0; step < k; ++step) {
             for (int i = 0; i < x.size(); ++i) sum += s(i) * s(i);
             halve(&s(0), 0, x.size());
           }
