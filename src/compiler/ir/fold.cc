@@ -55,18 +55,6 @@ bool are_opposite(Value a, Value b) {
   return (a->op == Op::negation && a->args[0] == b) || (b->op == Op::negation && b->args[0] == a);
 }
 
-/// What holds where two paths meet again, as `(p and q) or (p and not q)` is `p`, or null.
-Value rejoined(Builder& builder, Value a, Value b, int depth = 0) {
-  if (are_opposite(a, b)) return builder.truth(true);
-  if (a->op != Op::bit_and || b->op != Op::bit_and || depth > 8) return nullptr;
-  for (const auto& [i, j] : {std::pair(0, 0), {0, 1}, {1, 0}, {1, 1}}) {
-    if (a->args[i] != b->args[j]) continue;
-    Value rest = rejoined(builder, a->args[1 - i], b->args[1 - j], depth + 1);
-    return rest ? builder.both(a->args[i], rest) : nullptr;
-  }
-  return nullptr;
-}
-
 /// How many of the lowest bits are known to be zero.
 int low_zeros(Value value) {
   const Linear sum = Linear::of(value);
@@ -100,7 +88,7 @@ Value Builder::simplified_logic(Node& node) {
   if (are_opposite(a, b)) return truth(decisive);
   if (const auto holds = known(b)) return *holds == decisive ? truth(decisive) : a;
   if (const auto holds = known(a)) return *holds == decisive ? truth(decisive) : b;
-  return decisive ? rejoined(*this, a, b) : nullptr;
+  return nullptr;
 }
 
 Value Builder::simplified_integer(Node& node) {
