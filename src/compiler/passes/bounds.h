@@ -28,6 +28,7 @@ class Bounds {
       // To a survey, every such pointer would then seem to need a check.
       if (b.module.route != Route::survey)
         known_[old][1] = b.select(b.equal(value, 0), b.index(0), known_[old][1]);
+      if (heap_) heap_->up_to_date(known_[old]);
     } else if (old->op == Op::offset) {
       known_[old] = of(old->args[0]);
     } else if (old->op == Op::select) {
@@ -37,6 +38,7 @@ class Bounds {
       };
       for (const int i : {0, 1})
         known_[old][i] = b.select(r.get(old->args[0]), side(1)[i], side(2)[i]);
+      known_[old] = now(old);  // Once for all the accesses that follow a container's growth.
     }
   }
 

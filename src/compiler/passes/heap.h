@@ -53,20 +53,20 @@ class Heap {
     Value start = b.load(starts_, b.quotient(pointer, 16)), size = size_at(start);
     Value holds = b.below(b.minus(pointer, start), b.binary(Op::smax, size, inverted(size)));
     holds = b.both(holds, b.equal(other[1], -1));
-    return up_to_date(
-        {b.select(holds, start, other[0]), b.select(holds, b.binary(Op::smax, size, 0), other[1])});
+    return {b.select(holds, start, other[0]),
+            b.select(holds, b.binary(Op::smax, size, 0), other[1])};
   }
 
   Object up_to_date(Object object) {
-    seen_at_[object[0]] = frees_;
+    seen_at_[object] = frees_;
     return object;
   }
 
   /// With no bytes, if it has been freed since it was up to date.
   Object now(Object object) {
     const auto [start, size] = object;
-    if (seen_at_[start] == frees_ || start->op == Op::address || size->is(-1)) return object;
-    return {start, b.select(b.less(size_at(start), 0), b.index(0), size)};
+    if (seen_at_[object] == frees_ || start->op == Op::address || size->is(-1)) return object;
+    return up_to_date({start, b.select(b.less(size_at(start), 0), b.index(0), size)});
   }
 
  private:
@@ -78,7 +78,7 @@ class Heap {
   Buffer* sizes_ = b.module.sparse_integers("block sizes");
   bool calls_free_ = false;
   int frees_ = 0;  // The places so far in this function at which something may be freed.
-  std::unordered_map<Value, int> seen_at_;
+  std::map<Object, int> seen_at_;
 };
 
 }  // namespace ferrule::compiler
