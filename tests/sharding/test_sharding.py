@@ -146,14 +146,13 @@ def test_batch_that_does_not_divide_runs_no_padding(ops):
     run(uneven, step, mesh, (floats(7, 6), P()), (floats(7), P()))
 
 
-def test_older_partitioner_gives_the_same_results(ops):
+def test_older_partitioner_keeps_the_batch_sharded(ops):
     if "jax_use_shardy_partitioner" not in jax.config.values or jax.__version_info__ >= (0, 11):
         pytest.skip("this JAX has only Shardy")
     jax.config.update("jax_use_shardy_partitioner", False)
     try:
         placed = (floats(8, 6), P("a")), (floats(6), P())
-        result, _ = run(ops.scale, scale, mesh_of(AUTO, 4), *placed)
-        assert_close(result, scale(*(x for x, _ in placed)))
+        assert run(ops.scale, scale, mesh_of(AUTO, 4), *placed)[1] == []
     finally:
         jax.config.update("jax_use_shardy_partitioner", True)
 

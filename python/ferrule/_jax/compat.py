@@ -46,13 +46,15 @@ def register_ffi_target_now(name: str, stages: Any, **types: Any) -> None:
     xla_client._xla.register_custom_call_target(name, stages, "Host", 1, 0)
 
 
-def register_partitioner(target: str, partition: Callable[..., Any], c_api: Any) -> None:
+def register_partitioner(
+    target: str, partition: Callable[..., Any], infer_results: Callable[..., Any], c_api: Any
+) -> None:
     """Registers with a plugin's compiler, or with jaxlib's own if `c_api` is None."""
     xla_client.register_custom_call_partitioner(
         name=target,
         prop_user_sharding=lambda sharding, shape, config: sharding,
         partition=partition,
-        infer_sharding_from_operands=lambda *_: HloSharding.replicate(),  # Shardy never asks.
+        infer_sharding_from_operands=infer_results,
         c_api=c_api,
     )
 

@@ -29,7 +29,7 @@ def register(c_api: Any) -> None:
     """With a plugin's compiler, or with jaxlib's own if `c_api` is None."""
     partition = partial(_partition, barriers=c_api is not None)
     with registration.attempt(SHARDED_TARGET, "cpu" if c_api is None else "cuda"):
-        compat.register_partitioner(SHARDED_TARGET, partition, c_api)
+        compat.register_partitioner(SHARDED_TARGET, partition, _infer_results, c_api)
 
 
 def automatic_devices(ctx: mlir.LoweringRuleContext) -> int:
@@ -145,3 +145,17 @@ def _partition(
         [tiling.sharding(*operand) for operand in operands],
         _pack(result_shape, [tiling.sharding(*result) for result in results]),
     )
+
+
+def _infer_results(
+    operand_shapes: Sequence[Any],
+    operand_shardings: Sequence[Any],
+    result_shape: Any,
+    config: bytes,
+) -> Any:
+    """For the older partitioner, which asks for this where Shardy reads the rule."""
+    operands = zip(operand_shapes, operand_shardings, strict=True)
+    proposals = [(s.dimensions(), p) for s, p in operands if p is not None]
+    tiling = Tiling.choose(ShardedCall.decode(config).batch_rank, proposals)
+    whole = compat.HloSharding.replicate()
+    return _pack(result_shape, [tiling.sharding(shape, whole) for shape in _leaves(result_shape)])
