@@ -21,9 +21,8 @@ namespace ferrule::runtime {
 using detail::cpu::AddressRange, detail::cpu::this_threads_stack, std::uintptr_t;
 
 inline constexpr std::size_t kSignalStackBytes = 256 << 10;
-// How far from the end of a stack the access may lie that overflows it.
-inline constexpr uintptr_t kOverflowReach = 256 << 10;
-inline constexpr uintptr_t kNullReach = 1 << 20;  // The same, from a null pointer.
+// How far a faulting access may lie from the end of a stack, or from a null pointer.
+inline constexpr uintptr_t kReach = 256 << 10;
 
 // A handler finds its thread by a key, as the first use of a `thread_local` may allocate.
 inline pthread_key_t thread_key;
@@ -58,7 +57,7 @@ struct Thread {
 
   bool is_at_end_of_stack(uintptr_t address) const {
     const auto end = reinterpret_cast<uintptr_t>(stack.start);
-    return address + kOverflowReach - end < 2 * kOverflowReach;
+    return address + kReach - end < 2 * kReach;
   }
 
   FerruleRescue rescue{};
@@ -109,7 +108,7 @@ inline const char* diagnose(const Thread& thread, const siginfo_t& info,
   if (info.si_signo == SIGSEGV) {
     const auto address = reinterpret_cast<uintptr_t>(info.si_addr);
     if (is_in_c_library(code)) return nullptr;
-    if (info.si_code == SEGV_MAPERR && address < kNullReach && thread.stack.holds(top))
+    if (info.si_code == SEGV_MAPERR && address < kReach && thread.stack.holds(top))
       return "a null pointer is used";
     if (!thread.is_at_end_of_stack(top) || !thread.is_at_end_of_stack(address)) return nullptr;
     return "the code ran out of stack; a local array is too large, or a recursion too deep: use "

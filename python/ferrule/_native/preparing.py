@@ -17,10 +17,9 @@ _LINKAGE = re.compile(
 _SUBSCRIPT = re.compile(rb"@_ZNK?St(14__array_traits|(3__1)?5arrayI.*ixEm\()")
 _NAME = re.compile(rb'@(?:"[^"]+"|[\w.$]+)')
 _OPEN_ARRAY = re.compile(rb" = alloca [^\n]*, i64 %")
-_COMPARISON = re.compile(
-    rb" = fcmp (?:\w+ )*?(?!true|false)(\w+) (<(\d+) x )?(float|double)(>?) (.*?)(?=, !|\n)"
-)
-_HIDDEN = re.compile(rb"call ([^@\n]+ @ferrule\.fcmp\.[\w.]+)\((<.*?>|\w+)")
+_FLOATS = rb"((<\d+ x )?(?:float|double)(>?))"
+_COMPARISON = re.compile(rb" = fcmp [a-z ]*?([ou]\w\w) %b (<.*?>|[^,]+), (<.*?>|[^,\n]+)" % _FLOATS)
+_HIDDEN = re.compile(rb'call ([^@\n]+ @"ferrule\.fcmp\.\w+\.(.*?)")')
 _SHIFT = re.compile(rb"  %([\w.]+) = (shl|lshr) [a-z ]*i(\d+) ([^,]+), (%[\w.]+)")
 # LLVM would take a shift by the width or more never to happen.
 _WHOLE_SHIFT = rb"""  %fits\1 = icmp ult i\3 \5, \3
@@ -70,13 +69,6 @@ def _unset(clearing: re.Match[bytes]) -> bytes:
     return b"\n  %b = call i8 @ferrule.unset()%b%b%b" % (byte, clearing[1], byte, clearing[2])
 
 
-def _hidden(comparison: re.Match[bytes]) -> bytes:
-    test, start, lanes, number, end, operands = comparison.groups(b"")
-    type, name = start + number + end, b"@ferrule.fcmp.%b.%b%b" % (test, number, lanes)
-    operands = re.sub(rb"^(<.*?>|[^,]*), ", rb"\1, %b " % type, operands)
-    return b" = call %bi1%b %b(%b %b)" % (start, end, name, type, operands)
-
-
 def _function(text: bytes, replaced: re.Pattern[bytes]) -> bytes:
     head, newline, body = text.partition(b"\n")
     if body and b"@ferrule_invocation" not in head:
@@ -92,7 +84,8 @@ def _function(text: bytes, replaced: re.Pattern[bytes]) -> bytes:
         body = body.replace(b" = icmp ule ", b" = icmp ult ")
     if b"@_ZSt18generate_canonical" in head:
         body = body.replace(b"@_ZSt3loge(", b"@ferrule.bits_of_range(")
-    body = _SHIFT.sub(_WHOLE_SHIFT, _COMPARISON.sub(_hidden, body))
+    body = _COMPARISON.sub(rb' = call \3i1\4 @"ferrule.fcmp.\1.\2"(\2 \5, \2 \6)', body)
+    body = _SHIFT.sub(_WHOLE_SHIFT, body)
     # With this on a returned reference, a load through it may move above its guard.
     text = re.sub(rb" dereferenceable\(\d+\)", b"", head + newline + body)
     return re.sub(rb"@llvm\.(?=(fabs|copysign|minnum|maxnum)\.)", b"@ferrule.", text)

@@ -71,11 +71,10 @@ inline Value compare_floats(Builder& b, std::string_view predicate, Value x, Val
   // Each test that NaN passes is the negation of one that it fails.
   static const std::map<std::string_view, std::string_view> kOpposites = {
       {"une", "oeq"}, {"ueq", "one"}, {"ult", "oge"}, {"ule", "ogt"},
-      {"ugt", "ole"}, {"uge", "olt"}, {"uno", "ord"}, {"true", "false"}};
+      {"ugt", "ole"}, {"uge", "olt"}, {"uno", "ord"}};
   if (const auto opposite = kOpposites.find(predicate); opposite != kOpposites.end()) {
     return b.negate(compare_floats(b, opposite->second, x, y));
   }
-  if (predicate == "false") return b.truth(false);
   if (predicate == "oeq") return b.compare(Op::feq, x, y);
   if (predicate == "one") return b.either(b.compare(Op::flt, x, y), b.compare(Op::flt, y, x));
   if (predicate == "ord") return b.both(b.compare(Op::feq, x, x), b.compare(Op::feq, y, y));
