@@ -22,9 +22,6 @@ inline constexpr int64_t kSliceBytes = 256 << 10;
 // Clearing less than this takes no longer than waking a thread.
 inline constexpr int64_t kClearedByAThread = 1 << 20;
 
-// After a NaN from the hasty code, this many calls do not try it.
-inline constexpr int64_t kCarefulCalls = 64;
-
 template <class T>
 bool has_nan(const void* data, int64_t bytes) {
   const T* const numbers = static_cast<const T*>(data);
@@ -90,15 +87,12 @@ class CpuRunner {
 
   /// Reports failures to `call`, or throws.
   void run(Call& call) {
-    if (call.code.entry.hasty && in_place_.empty() &&
-        careful_calls_.load(std::memory_order_relaxed) <= 0) {
+    if (call.code.entry.hasty && in_place_.empty()) {
       call.running = call.code.entry.hasty;
       run_once(call);
       if (call.failed() || !gives_nan(call)) return;
       call.running = call.code.entry.run;
-      careful_calls_ = kCarefulCalls;
     }
-    if (call.code.entry.hasty) --careful_calls_;
     run_once(call);
   }
 
@@ -232,7 +226,6 @@ class CpuRunner {
   SumPlan sums_;
   std::vector<int> cleared_;  // The results that start at zero, unless the code clears them.
   int64_t clearing_threads_ = 1;
-  std::atomic<int64_t> careful_calls_ = 0;
   std::vector<int> in_place_;  // The arrays that have both an operand and a result.
   int64_t unit_;               // Threads take whole multiples of this many invocations.
   bool is_one_run_;            // There is nothing to copy or add up, and nothing to share.

@@ -59,8 +59,6 @@ void gather(const Plan& plan, int array, const void* buffer, int64_t first, int6
     const int64_t taken = std::min(count, width - column);
     if (step == 0) {
       std::fill_n(out, taken, *in);
-    } else if (taken > 16) {
-      std::copy_n(in, taken, out);
     } else {
       for (int64_t i = 0; i < taken; ++i) out[i] = in[i * step];
     }
@@ -176,7 +174,6 @@ class Walker {
       if (!route_.staged.empty()) {
         taken = std::min(taken, kTile);
         for (const int array : route_.staged) stage(array, buffers[array], begin, taken);
-        constants_staged_ = true;
       }
       for (std::size_t i = 0; i < count; ++i) {
         if (route_.offsets[i] >= 0) continue;
@@ -197,10 +194,6 @@ class Walker {
   void stage(int array, const void* buffer, int64_t first, int64_t count) {
     const Plan& plan = call_.plan;
     const int64_t width = plan.arrays[array].width, repeat = period(plan, array);
-    if (repeat == 1) {
-      if (constants_staged_) return;
-      count = std::min(kTile, route_.length);
-    }
     std::byte* const tile = memory_.data() + route_.offsets[array];
     const auto copy = width == 1   ? gather<std::uint8_t>
                       : width == 2 ? gather<std::uint16_t>
@@ -216,7 +209,6 @@ class Walker {
   Call& call_;
   const Route& route_;
   Memory memory_;
-  bool constants_staged_ = false;
 };
 
 }  // namespace ferrule::runtime

@@ -8,8 +8,6 @@
 namespace ferrule::compiler {
 namespace {
 
-constexpr int kMostRounds = 6;
-
 class Hoister : public Rewriter {
  public:
   using Rewriter::Rewriter;
@@ -144,6 +142,6 @@ class Hoister : public Rewriter {
 
 }  // namespace
 
-void hoist(Module& module) { run_until_settled<Hoister>(module, kMostRounds); }
+void hoist(Module& module) { run_until_settled<Hoister>(module); }
 
 }  // namespace ferrule::compiler

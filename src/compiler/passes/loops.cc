@@ -6,8 +6,6 @@
 namespace ferrule::compiler {
 namespace {
 
-constexpr int kMostSweeps = 8;
-
 /// If a value changes by a constant with each step of a loop, leaves its start and returns that.
 std::optional<int64_t> take_step(Linear& value, Node* loop) {
   int64_t step = value.take(loop->loop->counter);
@@ -170,7 +168,7 @@ std::set<Buffer*> declared_in(const Node* loop) {
 
 }  // namespace
 
-void analyse_loops(Module& module) { run_until_settled<Analyser>(module, kMostSweeps); }
+void analyse_loops(Module& module) { run_until_settled<Analyser>(module); }
 
 bool changes_captured(const Node* loop) {
   const std::set<Buffer*> own = declared_in(loop);

@@ -26,7 +26,7 @@ void remove_dead_code(Module& module);
 
 /// Runs a `Rewriter` again for as long as it has `changed` something.
 template <class Pass>
-void run_until_settled(Module& module, int most_rounds) {
+void run_until_settled(Module& module, int most_rounds = 8) {
   for (bool changed = true; changed && most_rounds-- > 0; remove_dead_code(module)) {
     Pass pass(module);
     pass.run();
