@@ -236,3 +236,24 @@ def test_lanes_look_up_a_table_of_small_longs():
           y = x * days[month];
         }""")
     assert op(np.arange(40) % 4, np.ones(40)).tolist() == [31, 28, 31, 30] * 10
+
+
+def test_a_kernel_that_throws_has_the_last_array_of_a_struct_checked():
+    op = load("""FERRULE_KERNEL void f(In<float> x, In<int> k, Out<float> y) {
+          if (x < 0) throw 1;
+          struct { float a[4]; } rows[2] = {{x, 2, 3, 4}, {5, 6, 7, 8}};
+          y = rows[k % 1].a[k];
+        }""")
+    with jax.default_device("cpu"):
+        assert op(1.0, 3) == 4
+        with pytest.raises(jax.errors.JaxRuntimeError, match="index 5 is out of range"):
+            op(1.0, 5).block_until_ready()
+
+
+def test_a_kernel_that_is_built_as_written_keeps_a_flag_of_the_hosts_compiler():
+    op = load(
+        "FERRULE_KERNEL void f(In<float> x, Out<float> y) { if (x < 0) throw 1; y = sizeof L'a'; }",
+        ["-fshort-wchar"],
+    )
+    with jax.default_device("cpu"):
+        assert op(1.0) == 2

@@ -29,6 +29,9 @@ FERRULE_KERNEL void nearest(In<float, "n"> x, In<float> at, Out<float> y, Out<in
 FERRULE_KERNEL void low_bytes(In<uint32_t> x, Out<uint32_t, "5"> y) {{
   for (int i = 0; i < 5; ++i) y(i) = x & ((1u << 8 * i) - 1);
 }}
+FERRULE_KERNEL void high_bytes(In<int32_t> x, Out<int32_t, "5"> y) {{
+  for (int i = 0; i < 5; ++i) y(i) = x >> 8 * i;
+}}
 FERRULE_INLINE float piecewise(float x) {{
   if (x < 0) return 1;
   if (x > 0) return 2;
@@ -86,3 +89,4 @@ def test_a_helper_that_returns_nothing_fails_the_call(ops, finish):
 
 def test_such_a_shift_leaves_nothing_in_an_unrolled_loop(ops):
     assert ops.low_bytes(np.uint32(0x12345678)).tolist() == [0, 0x78, 0x5678, 0x345678, 0x12345678]
+    assert ops.high_bytes(np.int32(-(2**30))).tolist() == [-(2**30) >> 8 * i for i in range(5)]

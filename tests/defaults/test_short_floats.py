@@ -167,3 +167,18 @@ def test_going_through_the_bits_rounds_wherever_the_result_is_kept():
     with jax.default_device("cpu"):
         found = op(np.ones(8, "float16"), 1)
     np.testing.assert_array_equal(found, np.float32([np.float16(1 / 3)] * 3 + [1 / 3] * 2))
+
+
+def test_a_local_keeps_the_rounding_of_an_array_or_of_a_cast():
+    op = ferrule.load_inline("""#include <ferrule/ferrule.h>
+        using namespace ferrule;
+        FERRULE_KERNEL void f(In<float> x, In<int> k, Out<half, "1"> h, Out<float, "2"> y) {
+          half copies[40];
+          _Float16 casts[40];
+          h(0) = x / 3;
+          copies[k] = h(0);
+          casts[k] = _Float16(x / 7);
+          y(0) = copies[k * k], y(1) = casts[k * k];
+        }""").f
+    with jax.default_device("cpu"):
+        np.testing.assert_array_equal(op(1.0, 1).y, np.float16([1 / 3, 1 / 7]))

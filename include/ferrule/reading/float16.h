@@ -15,19 +15,14 @@ constexpr Held hold(F value) {
   return unrounded(static_cast<float>(value), Held());
 }
 
-/// A store to a local drops the last rounding, so there are two, which `like` keeps apart.
-template <class Held>
-Held rounded(float value) {
-  value = static_cast<Held>(value);
-  return static_cast<Held>(like(value, value));
-}
-
 /// LLVM hands what was stored on to later loads, so an array's rounding must be in its text. It
-/// knows the size of a local and not of an array, once everything is inlined.
+/// knows the size of a local and not of an array, once everything is inlined. Where it cannot
+/// tell, `like` marks the rounding for the compiler, which can.
 template <class Held, class F>
 constexpr void store(Held& place, F value) {
   const bool is_local = __builtin_dynamic_object_size(&place, 0) != ~std::size_t{0};
-  place = is_local ? hold<Held>(value) : static_cast<Held>(value);
+  const bool is_held = is_local || __builtin_is_constant_evaluated();
+  place = is_held ? hold<Held>(value) : static_cast<Held>(like(value, value));
 }
 
 }  // namespace ferrule::detail::reading

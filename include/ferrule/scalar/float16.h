@@ -142,8 +142,7 @@ class Float16 {
 
   FERRULE_FORCE_INLINE constexpr uint16_t bits() const {
 #if defined(FERRULE_READING)
-    if (!__builtin_is_constant_evaluated())
-      return bit_cast<uint16_t>(reading::rounded<Held>(widen()));
+    return bit_cast<uint16_t>(static_cast<Held>(widen()));
 #endif
     if constexpr (kIsWide) {
       return Format::round(held_);

@@ -125,19 +125,20 @@ class NativeDefinition(Definition):
                 dropped_calls.check(job)
             return cuda.kernel_build(source, code, tuning)
         # GCC checks no pointer into a view, and evaluates arguments in another order than the
-        # derivatives do. But some flags need the host's libraries.
-        has_derivatives = instance.signature.inexact and reading.text_if_readable(
-            source, instance, platform
-        )
-        by_clang = (found.is_own or has_derivatives) and not matching(
-            source.options.cxx_flags, _FOR_HOST
+        # derivatives do. But some flags, and some assembly, need the host's compiler.
+        given, llvm = source.options.cxx_flags, reading.text_if_readable(source, instance, platform)
+        suits = llvm and " asm " not in llvm and set(given) <= set(clang.for_building(given))
+        by_clang = (found.is_own or (suits and instance.signature.inexact)) and not matching(
+            given, _FOR_HOST
         )
         target = "clang" if by_clang else "cpu"
         flags = guards.flags(source, target) + ("-ffp-contract=off",) * self.signature.collects
         flags += ("-DFERRULE_ALONE",) * bool(found.alone) + ("-DFERRULE_SIZED",) * found.is_own
         job = source.job(target, epilogue=glue.launch(op, "cpu"), label=name, flags=flags)
         if by_clang:
-            job = job.with_options(cxx_flags=clang.for_building(job.options.cxx_flags))
+            job = job.plus("-fstrict-flex-arrays=2").with_options(
+                cxx_flags=clang.for_building(job.options.cxx_flags)
+            )
         job = replace(job, options=linked_code.options_for(source, job.options, platform))
         code = self.open(wide_locals.build_library(source, instance, job, platform))
         return Build(code, tuning, 2**31 - 1 if found.alone else 1)

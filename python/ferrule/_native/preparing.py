@@ -20,11 +20,14 @@ _OPEN_ARRAY = re.compile(rb" = alloca [^\n]*, i64 %")
 _FLOATS = rb"((<\d+ x )?(?:float|double)(>?))"
 _COMPARISON = re.compile(rb" = fcmp [a-z ]*?([ou]\w\w) %b (<.*?>|[^,]+), (<.*?>|[^,\n]+)" % _FLOATS)
 _HIDDEN = re.compile(rb'call ([^@\n]+ @"ferrule\.fcmp\.\w+\.(.*?)")')
-_SHIFT = re.compile(rb"  %([\w.]+) = (shl|lshr) [a-z ]*i(\d+) ([^,]+), (%[\w.]+)")
+_SHIFT = re.compile(rb"  %([\w.]+) = (shl|lshr|ashr) [a-z ]*i(\d+) ([^,]+), (%[\w.]+)")
 # LLVM would take a shift by the width or more never to happen.
 _WHOLE_SHIFT = rb"""  %fits\1 = icmp ult i\3 \5, \3
   %moved\1 = \2 i\3 \4, \5
-  %\1 = select i1 %fits\1, i\3 %moved\1, i\3 0"""
+  %last\1 = sub i\3 \3, 1
+  %most\1 = \2 i\3 \4, %last\1
+  %rest\1 = \2 i\3 %most\1, 1
+  %\1 = select i1 %fits\1, i\3 %moved\1, i\3 %rest\1"""
 _ACCESS = re.compile(rb"  (?:store|.*? = load) .*?, ptr (%[^,]*).*?(, !dbg [^,]*)")
 _ARRAY = re.compile(rb" = alloca \[| constant \[|^(?!.*ferrule::).* = type .*\[")
 _CLEARING = re.compile(rb"(\n  call void @llvm\.memset[^,]*, i8 )0(, i64 (\d+),.*!annotation)")

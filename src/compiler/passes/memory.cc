@@ -167,11 +167,11 @@ class Typer : public Rewriter {
   }
 
   void write(Op op, const Spot& spot, Access access, Value value) {
-    // LLVM's text rounds wherever it cannot tell that the place is no array's.
-    if (value->op == Op::quantize && is_short_float(access.type) &&
-        spot.object->space != Space::argument && !spot.object->is_tile &&
-        value->args[0]->type == Type::f32)
-      value = value->args[0];
+    // See ferrule/reading/float16.h. A rounding that an array has had stays in what is read back.
+    if (spot.object->space == Space::argument || spot.object->is_tile) rounded_.insert(value);
+    if (value->op == Op::quantize && value->args[0]->op == Op::like &&
+        is_short_float(access.type) && !rounded_.contains(value))
+      value = b.convert(value->args[0], Type::f32);
     if (spot.is_raw()) {
       Value address = raw_address(spot, b.index(bytes_of(access.type)));
       b.add({op, Type::none, {address, value}, access.number(), module.raw()});
@@ -328,6 +328,7 @@ class Typer : public Rewriter {
 
   const Congruences& congruences_;
   bool general_;
+  std::set<Value> rounded_;
   Buffer* whole_floats_ =
       nullptr;  // Beside each 16-bit float in raw memory, what was stored there.
   std::map<std::pair<int, Type>, Buffer*> planes_;
