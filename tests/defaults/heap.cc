@@ -12,7 +12,7 @@
 
 using namespace ferrule;
 
-// NOLINTBEGIN(clang-analyzer-*)
+// NOLINTBEGIN(clang-analyzer-*,bugprone-misplaced-pointer-arithmetic-in-alloc)
 
 FERRULE_KERNEL void rows(In<float, "n"> x, In<int32_t> k, Out<float> y) {
   auto** triangle = new float*[x.size()];
@@ -181,4 +181,4 @@ FERRULE_FUNCTION void unset_in_a_function(In<float, "n"> x, In<int32_t> k, Out<f
   y = unset(x, k);
 }
 
-// NOLINTEND(clang-analyzer-*)
+// NOLINTEND(clang-analyzer-*,bugprone-misplaced-pointer-arithmetic-in-alloc)
