@@ -1,13 +1,17 @@
 // Functions that show which state they were given, and who else had it.
 
 #include <ferrule/ferrule.h>
+#include <ferrule/vec.h>
 
 #include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
+#include <map>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -54,12 +58,18 @@ struct Options {
   std::string_view name;
 };
 
+struct Letters {
+  const char *first, *last;
+  const char* begin() const { return first; }
+  const char* end() const { return last; }
+};
+
 enum class Sign { plus, minus };
 struct Forward {};
 struct Backward {};
 
 /// Each row has two spellings of one key.
-FERRULE_FUNCTION void keys(Context& ctx, In<int32_t> unused, Out<int32_t, "22,2"> serials) {
+FERRULE_FUNCTION void keys(Context& ctx, In<int32_t> unused, Out<int32_t, "27,2"> serials) {
   int32_t* next = serials.data();
   const auto take = [&](const auto&... arguments) {
     *next++ = ctx.state<Plan>(arguments...).serial;
@@ -71,6 +81,7 @@ FERRULE_FUNCTION void keys(Context& ctx, In<int32_t> unused, Out<int32_t, "22,2"
   };
   const std::string ab = "ab", long_text(1000, 'x');
   const int numbers[] = {1, 2};
+  static char letters[] = "abc";
   Options one, two;
   take(), take();
   take(-1), take(int64_t{-1});
@@ -84,9 +95,14 @@ FERRULE_FUNCTION void keys(Context& ctx, In<int32_t> unused, Out<int32_t, "22,2"
   take(long_text), take(std::string(1000, 'x'));
   take(long_text + "y"), take(std::string(1000, 'x') + "y");
   take(numbers), take(std::vector{1, 2});
+  take(Vec<float, 2>(1, 2)), take(std::array{1.0f, 2.0f});
+  take(std::span(numbers, 1)), take(std::initializer_list<int>{1});
+  take(std::map<int, std::string>{{1, "ab"}}), take(std::map<int, std::string>{{1, ab}});
+  take(std::filesystem::path("a/b")), take(std::filesystem::path("a") / "b");
   take(std::array{1}, 2), take(std::vector{1}, 2);
   take(options(one, 0, 4, "ab")), take(options(two, 0xff, 4, ab));
   take(options(one, 0, 5, "ab")), take(options(two, 0xff, 5, ab));
+  take(Letters{letters, letters + 1}), ++letters[2], take(Letters{letters, letters + 1});
   take(Sign::minus), take(Sign::minus);
   take(Forward{}), take(Forward{});
   take(Backward{}), take(Backward{});
@@ -94,6 +110,73 @@ FERRULE_FUNCTION void keys(Context& ctx, In<int32_t> unused, Out<int32_t, "22,2"
   take(std::optional(Complex<float>(1, 2))), take(std::optional(Complex<float>(1, 2)));
   take(std::optional<Complex<float>>()), take(std::optional<Complex<float>>());
   *next++ = ctx.state<OtherPlan>().serial, *next++ = ctx.state<OtherPlan>().serial;
+}
+
+struct Grid {
+  std::vector<float> values;
+  float step;
+  auto begin() const { return values.begin(); }
+  auto end() const { return values.end(); }
+};
+
+class Table {
+ public:
+  explicit Table(int rows) : rows_(rows) {}
+  const int* begin() const { return cells_; }
+  const int* end() const { return cells_ + 6; }
+
+ private:
+  int rows_, cells_[6] = {};
+};
+
+struct Window {
+  const int *first, *last;
+  const int* begin() const { return first; }
+  const int* end() const { return last; }
+};
+
+struct Label {
+  const std::string* text;
+  int size;
+  operator std::string_view() const { return *text; }
+};
+
+struct File {
+  std::string path;
+  int mode;
+  const std::string& native() const { return path; }
+};
+
+struct Setting {
+  const int* value;
+  int unit;
+  bool has_value() const { return value; }
+  int operator*() const { return *value; }
+};
+
+struct Phasor {
+  using value_type = float;
+  float x, y, frequency = 0;
+  float real() const { return x; }
+  float imag() const { return y; }
+};
+
+/// Each key is of a class that looks like a standard one, and depends on `n` in one way.
+FERRULE_FUNCTION void lookalikes(Context& ctx, In<int32_t> n, Out<int32_t, "9"> serials) {
+  static int number, one = 1;
+  static std::string text, same = "same";
+  number = n, text = std::to_string(n);
+  int32_t* next = serials.data();
+  const auto take = [&](const auto& argument) { *next++ = ctx.state<Plan>(argument).serial; };
+  take(Grid{{1, 2}, float(n)});
+  take(Table(n));
+  take(Label{&same, n});
+  take(File{"a", n});
+  take(Setting{&one, n});
+  take(Phasor{1, 2, float(n)});
+  take(Window{&number, &number + 1});
+  take(Label{&text, 1});
+  take(Setting{&number, 1});
 }
 
 struct Fragile : Plan {

@@ -12,6 +12,7 @@ import ferrule
 from processes import run_python
 
 SOURCE = Path(__file__).with_name("states.cc")
+EIGEN = Path("/usr/include/eigen3")
 BOUND = 64
 
 
@@ -40,6 +41,60 @@ def test_arguments_count_by_value_and_never_by_address_or_padding(ops):
     np.testing.assert_array_equal(serials[:, 0], serials[:, 1])
     assert len(set(serials[:, 0])) == len(serials)
     np.testing.assert_array_equal(ops.keys(1), serials)
+
+
+def test_a_class_counts_by_what_it_hides_and_by_what_it_points_at(ops):
+    first, second, again = (ops.lookalikes(n).tolist() for n in (2, 3, 2))
+    assert first == again
+    assert len({*first, *second}) == 2 * len(first)
+
+
+@pytest.mark.skipif(not EIGEN.is_dir(), reason="needs Eigen")
+def test_a_matrix_of_eigens_counts_by_its_shape_and_its_elements():
+    source = """
+    #include <Eigen/Core>
+    using namespace ferrule;
+    struct Total {
+      Total(const auto& m) : value(100 * m.rows() + m.sum()) { ++made; }
+      float value;
+      static inline int made = 0;
+    };
+    FERRULE_FUNCTION void total(Context& ctx, In<int32_t> rows, In<float> x, Out<float, "3"> y) {
+      y(0) = ctx.state<Total>(Eigen::MatrixXf::Constant(rows, 6 / rows, x).eval()).value;
+      y(1) = ctx.state<Total>(Eigen::Vector2f(x, x)).value;
+      y(2) = Total::made;
+    }"""
+    op = ferrule.load_inline(source, cxx_flags=["-isystem", str(EIGEN)]).total
+    seen = [op(rows, x).tolist() for rows, x in [(2, 1.0), (3, 1.0), (3, 2.0), (2, 1.0)]]
+    assert seen == [[206, 202, 2], [306, 202, 3], [312, 204, 5], [206, 202, 5]]
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("Longer{}", "pass this object's fields, and a std::span"),
+        ("Matrix()", "pass this object's fields, and a std::span"),
+        ("x", "an array parameter cannot be the argument of a state: pass its lengths"),
+    ],
+)
+def test_an_argument_that_may_hide_more_than_its_elements_is_refused(argument, message):
+    source = """
+    #include <vector>
+    using namespace ferrule;
+    struct Longer : std::vector<float> { float step; };
+    class Matrix {
+      std::vector<float> cells;
+      int rows = 0;
+     public:
+      auto begin() const { return cells.begin(); }
+      auto end() const { return cells.end(); }
+    };
+    struct Plan { Plan(const auto&) {} };
+    FERRULE_FUNCTION void f(Context& ctx, In<float, "m,n"> x, Out<float> y) {
+      ctx.state<Plan>(ARGUMENT);
+    }"""
+    with pytest.raises(ferrule.CompileError, match=message):
+        ferrule.load_inline(source.replace("ARGUMENT", argument)).f(jnp.ones((2, 3)))
 
 
 @pytest.mark.parametrize("mapped", [jax.lax.map, lambda f, values: jax.vmap(f)(values)])

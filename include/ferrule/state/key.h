@@ -92,6 +92,34 @@ std::uint64_t type_word() {
   return word;
 }
 
+/// Whether the name of `T` starts so. Members would not tell a class from one that extends it.
+template <class T>
+constexpr bool is_named(std::string_view start) {
+  const std::string_view signature = __PRETTY_FUNCTION__;
+  return signature.substr(signature.find("T = ") + 4).starts_with(start);
+}
+
+/// Whether `T` is nothing but its content. Any other class may hold more than it shows.
+template <class T>
+constexpr bool is_only_content() {
+  if constexpr (requires(const T& x) { x.reshaped(); }) {
+    return is_named<T>("Eigen::");
+  } else if constexpr (requires(const T& x) { x.begin() != x.end(); }) {
+    return is_named<T>("std::") || is_named<T>("ferrule::Vec<");
+  } else {
+    return std::is_array_v<T> || (is_named<T>("std::") && requires(T x) { x.reset(), x.value(); });
+  }
+}
+
+template <class T>
+concept OnlyComplex = kIsComplex<T> ||
+    (ForeignComplex<T> && sizeof(T) == 2 * sizeof(typename T::value_type));
+
+template <class T>
+concept ShowsText = std::is_convertible_v<const T&, std::string_view> || requires(const T& range) {
+  std::string_view(range.begin(), range.end());
+};
+
 class StateKey {
  public:
   StateKey() {}  // Leaves the words uninitialised.
@@ -140,18 +168,9 @@ class StateKey {
     } else if constexpr (std::is_same_v<std::remove_extent_t<T>, char>) {
       const std::string_view all(value, sizeof(T));
       add_text(all.substr(0, all.find('\0')));
-    } else if constexpr (std::is_convertible_v<const T&, std::string_view>) {
-      add_text(value);
-    } else if constexpr (requires { value.native(); }) {  // A path is a range of paths.
-      add(value.native());
-    } else if constexpr (std::is_array_v<T> || requires { value.begin() != value.end(); }) {
-      push(kOpen);
-      for (const auto& element : value) add(element);
-      push(kClose);
     } else {
-      push(kTyped);
-      push(type_word<T>());
-      add_object(value);
+      if constexpr (!is_only_content<T>()) add_object(value);
+      add_content(value);  // Also after an object's fields, which may only point at it.
     }
   }
 
@@ -164,47 +183,78 @@ class StateKey {
     kText,
     kOpen,
     kClose,
+    kMatrix,
+    kOptional,
     kTyped,
     kAddress,
     kReal
   };
   static constexpr std::int64_t kInlineWords = 32;
 
+  /// The text, the elements or the optional value that it shows, if any.
+  template <class T>
+  void add_content(const T& value) {
+    if constexpr (std::is_convertible_v<const T&, std::string_view>) {
+      add_text(value);
+    } else if constexpr (requires { value.native(); }) {  // A path is a range of paths.
+      add(value.native());
+    } else if constexpr (requires { value.rows(), value.reshaped(); }) {  // As in Eigen.
+      push(kMatrix);
+      add(value.rows());
+      add(value.cols());
+      add_elements(value.reshaped());
+    } else if constexpr (std::is_array_v<T> || requires { value.begin() != value.end(); }) {
+      add_elements(value);
+    } else if constexpr (requires { value.has_value(), *value; }) {
+      push(kOptional);
+      if (value.has_value()) add(*value);
+      push(kClose);
+    }
+  }
+
+  void add_elements(const auto& range) {
+    push(kOpen);
+    for (const auto& element : range) add(element);
+    push(kClose);
+  }
+
   template <class T>
   void add_object(const T& value) {
     static_assert(
-        !requires { value.shape(0); },
+        std::is_aggregate_v<T> || !requires { value.shape(0); },
         "an array parameter cannot be the argument of a state: pass its lengths, or "
         "std::span(x.data(), x.size()) to get a state for each content");
-    if constexpr (kIsComplex<T> || ForeignComplex<T>) {
+    push(kTyped);
+    push(type_word<T>());
+    if constexpr (OnlyComplex<T>) {
       add(value.real());
       add(value.imag());
-    } else if constexpr (requires {
-                           value.has_value();
-                           *value;
-                         }) {
-      value.has_value() ? add(*value) : push(kNothing);
     } else if constexpr (std::is_empty_v<T>) {
       return;
     } else if constexpr (field_count<T>() > 0) {
       // Field by field, as a member may be a string_view, and padding holds anything.
-      with_fields(value, [this](const auto&... fields) { (add(fields), ...); });
+      with_fields(value, [&](const auto&... fields) { (add_field<T>(fields), ...); });
     } else if constexpr (std::has_unique_object_representations_v<T>) {
       add_bytes(&value, sizeof(T));
-    } else {
 #if __has_builtin(__builtin_clear_padding) && !defined(__CUDACC__)
-      static_assert(std::is_trivially_copyable_v<T>,
-                    "the arguments of a state must be numbers, strings, containers, or structs of "
-                    "those: pass this object's fields");
+    } else if constexpr (std::is_trivially_copyable_v<T>) {
       T copy = value;
       __builtin_clear_padding(&copy);
       add_bytes(&copy, sizeof(T));
-#else
-      static_assert(sizeof(T) == 0,
-                    "the arguments of a state must be numbers, strings, containers, or structs of "
-                    "those with no constructor: pass this object's fields");
 #endif
+    } else {
+      static_assert(sizeof(T) == 0,
+                    "the arguments of a state must be numbers, strings, standard containers, or "
+                    "structs of those with no constructor or base: pass this object's fields, and "
+                    "a std::span of any elements");
     }
+  }
+
+  /// In an object that shows text, a pointer may be one end of that, with no terminator.
+  template <class Object, class T>
+  void add_field(const T& field) {
+    constexpr bool kIsEnd = ShowsText<Object> && std::is_pointer_v<T> && ShowsText<T>;
+    add<std::conditional_t<kIsEnd, const void*, T>>(field);
   }
 
   void add_text(std::string_view text) {
