@@ -143,12 +143,13 @@ class Float16 {
   FERRULE_FORCE_INLINE constexpr uint16_t bits() const {
 #if defined(FERRULE_READING)
     return bit_cast<uint16_t>(static_cast<Held>(widen()));
-#endif
+#else
     if constexpr (kIsWide) {
       return Format::round(held_);
     } else {
       return bit_cast<uint16_t>(held_);
     }
+#endif
   }
 
  private:
