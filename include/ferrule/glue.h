@@ -59,6 +59,19 @@ struct Array {
       std::conditional_t<R == Role::sum, SumView<T, kRank>,
                          std::conditional_t<R == Role::in, typename Shaped<kRank>::template Read<T>,
                                             typename Shaped<kRank>::template Write<T>>>;
+
+  /// What the op's code gets of the part that starts at `first`: a view, or else its one element.
+  FERRULE_FORCE_INLINE static decltype(auto) view(auto first,
+                                                  const Point<kRank == 0 ? 1 : kRank>& extents,
+                                                  const char* name) {
+    if constexpr (kRank > 0) {
+      return Type(first, extents, name);
+    } else if constexpr (R == Role::sum) {
+      return Type(first);
+    } else {
+      return *first;
+    }
+  }
 };
 
 /// The static parameter number `Slot`.

@@ -72,14 +72,7 @@ class ArrayCursor {
   Memory* member(std::int64_t index) const { return data_ + index * stride_; }
 
   decltype(auto) view(auto first) const {
-    using Type = typename glue::Array<R, T, Slot, S, Extents...>::Type;
-    if constexpr (kRank > 0) {
-      return Type(first, extents_, Op::kNames[Slot]);
-    } else if constexpr (R == Role::sum) {
-      return Type(first);
-    } else {
-      return *first;
-    }
+    return glue::Array<R, T, Slot, S, Extents...>::view(first, extents_, Op::kNames[Slot]);
   }
 
   Memory* data_;

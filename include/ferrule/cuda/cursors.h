@@ -179,13 +179,13 @@ class Cursor<Op, glue::Array<R, T, Slot, S, Extents...>>
 
   __device__ __forceinline__ auto at(Stored<R, T>* data, auto&, const auto& place,
                                      const Worker& worker) const {
-    constexpr int kRank = sizeof...(Extents);
+    using Array = glue::Array<R, T, Slot, S, Extents...>;
     constexpr const char* kName = Op::kNames[Slot];
     data = this->template part<kNeedsClearing<Op, Slot>>(data, place, worker);
     if constexpr (R == Role::sum) {
-      return SumView<T, kRank>({data, worker.teammate}, this->extents(), kName);
+      return Array::view(SumPointer<T>(data, worker.teammate), this->extents(), kName);
     } else {
-      return View<Stored<R, T>, kRank>(data, this->extents(), kName);
+      return Array::view(data, this->extents(), kName);
     }
   }
 };

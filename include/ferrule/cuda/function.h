@@ -53,16 +53,11 @@ class Member {
   }
 
   template <Role R, class T, int Slot, Stride S, class... Extents>
-  decltype(auto) get(glue::Array<R, T, Slot, S, Extents...>, Context&) const {
-    using View = typename glue::Array<R, T, Slot, S, Extents...>::Type;
-    if constexpr (sizeof...(Extents) > 0) {
-      return View(address<std::conditional_t<R == Role::sum, Accumulator<T>, T>>(Slot),
-                  {{Extents::of(buffers_.call().extents)...}}, name<R, Slot>());
-    } else if constexpr (R == Role::sum) {
-      return View(address<Accumulator<T>>(Slot));
-    } else {
-      return *reinterpret_cast<T*>(scalar(Slot));
-    }
+  decltype(auto) get(glue::Array<R, T, Slot, S, Extents...> array, Context&) const {
+    using Memory = std::conditional_t<R == Role::sum, Accumulator<T>, T>;
+    void* const first = is_scalar(Slot) ? scalar(Slot) : address<char>(Slot);
+    return array.view(static_cast<Memory*>(first), {{Extents::of(buffers_.call().extents)...}},
+                      array.kRank > 0 ? name<R, Slot>() : "");
   }
 
   /// For the message of a bad index, which a kernel writes.

@@ -52,16 +52,10 @@ T argument(glue::Static<T, Slot>, Arrays) {
 
 template <Role R, class T, int Slot, glue::Stride S, class... Extents,
           class Type = typename glue::Array<R, T, Slot, S, Extents...>::Type>
-Type argument(glue::Array<R, T, Slot, S, Extents...>, Arrays data) {
-  if constexpr (R == Role::sum && sizeof...(Extents) == 0) {
-    return Type({static_cast<Compute<T>*>(data[Slot])});
-  } else if constexpr (R == Role::sum) {
-    return Type({static_cast<Compute<T>*>(data[Slot])}, {{length(Extents{})...}}, "");
-  } else if constexpr (sizeof...(Extents) == 0) {
-    return *static_cast<T*>(data[Slot]);
-  } else {
-    return Type(static_cast<T*>(data[Slot]), {{length(Extents{})...}});
-  }
+Type argument(glue::Array<R, T, Slot, S, Extents...> array, Arrays data) {
+  using Memory = std::conditional_t<R == Role::sum, Compute<T>, T>;
+  using Pointer = std::conditional_t<R == Role::sum, SumPointer<Memory>, Memory*>;
+  return array.view(Pointer{static_cast<Memory*>(data[Slot])}, {{length(Extents{})...}}, "");
 }
 
 /// `Alone` says that no other thread can touch the invocation's results.
