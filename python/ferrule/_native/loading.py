@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ferrule._build import cache, inputs, jobs
+from ferrule._build import cache, inputs, jobs, toolchain
 from ferrule._build.flags import matching
 from ferrule._build.options import BuildOptions, absolute
 from ferrule._errors import CompileError
@@ -20,6 +20,7 @@ _EXTERN = re.compile(r"\bextern\b[^;(){}]*;")
 
 _first_libraries: dict[str, list[str]] = {}  # Of the first source that had each digest.
 _first_loads: dict[str, list[str]] = {}  # Likewise, the digests of all that was loaded with it.
+_first_places: dict[str, list[str]] = {}  # Likewise, its `_places`.
 
 
 def read_files(paths: Sequence[str], options: BuildOptions) -> list[Source]:
@@ -41,7 +42,8 @@ def together(units: Sequence[Unit]) -> list[Source]:
             jobs.build_object(job)  # Its errors are due now.
         contents = [unit.fingerprint() for unit in plain]
         sources = [_renamed(replace(source, options=options), contents) for source in sources]
-    sources, options = list(map(_with_shared_libraries, sources)), sources[0].options
+    sources = [_with_places(_with_shared_libraries(source)) for source in sources]
+    options = sources[0].options
     if not (plain or options.library_files(".a", ".o")):
         return sources
     # Any header may be a static library's.
@@ -82,6 +84,28 @@ def _with_shared_libraries(source: Source) -> Source:
         return source
     contents, before = (list(map(inputs.hash_of, each)) for each in (paths, first))
     return source if contents == before else _renamed(source, contents)
+
+
+def _with_places(source: Source) -> Source:
+    """`source`, with a digest of its own if this process has had it with other `_places`.
+
+    That digest has the way to them from the first's, which is the same wherever a checkout lies.
+    """
+    places = _places(source.options)
+    if places == (first := _first_places.setdefault(source.digest, places)):
+        return source
+    start = first[0] if first else os.sep
+    return _renamed(source, [os.path.relpath(place, start) for place in places])
+
+
+def _places(options: BuildOptions) -> list[str]:
+    """The paths from which a build may read what no digest covers, such as `-isystem` folders."""
+    flags = (*options.cxx_flags, *options.nvcc_flags)
+    paths = [*filter(os.path.isabs, flags)]
+    if any(re.search(r"(^|[,=])(-l(?!ineinfo)|--library\b)", flag) for flag in flags):
+        paths += options.library_dirs
+    paths += toolchain.search_path("CPLUS_INCLUDE_PATH") + toolchain.search_path("LIBRARY_PATH")
+    return paths
 
 
 def _c(path: str, options: BuildOptions) -> Unit | None:
