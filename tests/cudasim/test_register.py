@@ -53,6 +53,36 @@ def test_a_failed_instantiate_is_an_error(stateful):
         op("Planned")(X, size=np.int32(-1))
 
 
+STATES = """#include "xla/ffi/api/ffi.h"
+namespace ffi = xla::ffi;
+#define STATEFUL(Type, factor, Target, Maker)                                                     \\
+  struct Type { static inline ffi::TypeId id = {}; float by = factor; };                          \\
+  ffi::ErrorOr<std::unique_ptr<Type>> Make##Type() { return std::make_unique<Type>(); }           \\
+  ffi::Error Run##Type(Type* state, ffi::ResultBuffer<ffi::F32> y) {                              \\
+    cudaMemcpy(y->typed_data(), &state->by, 4, cudaMemcpyHostToDevice);                           \\
+    return ffi::Error::Success();                                                                 \\
+  }                                                                                               \\
+  XLA_FFI_DEFINE_HANDLER_SYMBOL(Maker, Make##Type, ffi::Ffi::BindInstantiate());                  \\
+  XLA_FFI_DEFINE_HANDLER_SYMBOL(Target, Run##Type,                                                \\
+      ffi::Ffi::Bind().Ctx<ffi::State<Type>>().Ret<ffi::Buffer<ffi::F32>>());
+"""
+
+
+def test_a_files_only_instantiate_handler_may_have_any_name(tmp_path):
+    ferrule.cudasim.register(write(tmp_path, STATES + "STATEFUL(Five, 5, SimFive, Setup)"))
+    assert op("Five", np.float32(0))() == 5
+
+
+def test_one_of_several_instantiate_handlers_is_not_guessed(tmp_path):
+    text = "STATEFUL(Two, 2, SimForward, {}) STATEFUL(Three, 3, SimInverse, {})"
+    unnamed = text.format("Plan", "SimForwardUndoPlan")
+    with pytest.raises(ferrule.CompileError, match=r"SimForward takes .*SimForwardInstantiate"):
+        ferrule.cudasim.register(write(tmp_path, STATES + unnamed))
+    named = text.format("SimForwardInstantiate", "SimInverseInstantiate")
+    ferrule.cudasim.register(write(tmp_path, STATES + named))
+    assert [op(name, np.float32(0))() for name in ("Forward", "Inverse")] == [2, 3]
+
+
 def test_a_warp_moves_in_step_through_volatile_memory(stateful):
     assert op("InStep", np.float32(0))(X) == X.sum()
 

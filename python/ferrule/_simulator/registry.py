@@ -1,7 +1,6 @@
 """Registers a file of plain XLA FFI handlers for CUDA on JAX's CPU device."""
 
 import ctypes
-import difflib
 import functools
 import re
 import threading
@@ -46,9 +45,9 @@ def install(units: Sequence[jobs.Job], registrar: Registrar) -> tuple[str, ...]:
         symbols = {n: s.symbol for n, s in sources.items() if (n, s.symbol) not in s.built.pairs}
         new = {name: s for name in sources if (s := _meant(name, symbols.get(name, ""), own))}
         new |= {source.symbol: source for source in own}
-        for name in sources.keys() & new:
+        for name, source in new.items():
             # XLA lets nobody change that.
-            if bool(_stages_of(sources[name])[0]) != bool(_stages_of(new[name])[0]):
+            if bool(_stages_of(sources.get(name, source))[0]) != bool(_stages_of(source)[0]):
                 raise ValueError(
                     f"{path}: {name} was registered before, and cannot gain or lose its "
                     "instantiate stage; rename it or start a new process"
@@ -120,7 +119,7 @@ def _stages_of(source: Source) -> list[str | None]:
     """The target's symbol for each stage.
 
     `NameInstantiate` goes with `Name` or `NameExecute`. A handler that takes state and has no such
-    partner gets the one whose name is most like its own.
+    partner gets the library's only one. Raises `CompileError` if there are several.
     """
     target, handlers = source.symbol, source.built.handlers
     stages = {symbol: _stage(symbol, uses) for symbol, uses in handlers.items()}
@@ -132,7 +131,12 @@ def _stages_of(source: Source) -> list[str | None]:
             return namesakes[0]
         if stage != "Instantiate" or "State" not in handlers[target]:
             return None
-        return next(iter(difflib.get_close_matches(target, candidates, cutoff=0)), None)
+        if len(candidates) > 1:
+            raise CompileError(
+                f"{source.units[0].origin}: {target} takes a state, which any of "
+                f"{', '.join(candidates)} may make; name its own {stems[target]}Instantiate"
+            )
+        return next(iter(candidates), None)
 
     return [*map(partner, _STAGES[:-1]), target]
 
