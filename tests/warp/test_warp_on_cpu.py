@@ -265,6 +265,22 @@ def test_an_exception_in_a_callable_arrives_with_its_traceback():
         jax_callable(broken)(X)[0].block_until_ready()
 
 
+def fill_count(count: wp.int8, is_negated: bool, y: wp.array[int]):
+    y.fill_(-int(count) if is_negated else int(count))
+
+
+@pytest.mark.parametrize("count", [3, 3.0, np.int64(3), wp.int8(3), jnp.int32(3)])
+def test_an_integer_scalar_takes_any_whole_number(count):
+    fill = jax_callable(fill_count, output_dims=2)
+    assert jax.jit(lambda: fill(count, 1))()[0].tolist() == [-3, -3]
+
+
+@pytest.mark.parametrize("scalars", [(0.5, True), (300, True), (np.inf, True), (1, 0.5), (1, "no")])
+def test_a_scalar_that_its_type_would_change_is_refused(scalars):
+    with pytest.raises(TypeError, match=r"'(count|is_negated)' must be a value that (int8|bool)"):
+        jax_callable(fill_count, output_dims=2)(*scalars)
+
+
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [

@@ -1,5 +1,6 @@
 """A Warp kernel's or function's parameters, and how a call's arguments and results fit them."""
 
+import contextlib
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,12 +35,14 @@ class Scalar:
                 "in static_argnames, or pass it as an array of one element"
             )
         kind = {"b": bool, "i": int, "u": int}.get(self.dtype.kind, float)
-        try:
-            return kind(getattr(value, "value", value))  # type: ignore[no-any-return]
-        except (TypeError, ValueError):
-            raise TypeError(
-                f"{owner}: argument '{self.name}' must be a {kind.__name__}, got {value!r}"
-            ) from None
+        given = getattr(value, "value", value)
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            if kind is float or self.dtype.type(kind(given)) == np.asarray(given):
+                return kind(given)  # type: ignore[no-any-return]
+        raise TypeError(
+            f"{owner}: argument '{self.name}' must be a value that {self.dtype} can hold, got "
+            f"{value!r}; convert it, or change the parameter's type"
+        )
 
 
 @dataclass(frozen=True, eq=False)
