@@ -1,6 +1,7 @@
 """Code that nvcc builds as it is written means what it does on the CPU."""
 
 import re
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -81,4 +82,34 @@ def test_a_kernel_that_nvcc_would_empty_is_refused_or_compiled():
     jax.jit(ferrule.load_inline(HEAD + source).f).trace(3).lower(lowering_platforms=("cuda",))
     traced = jax.jit(ferrule.load_inline(HEAD + source, safe=False).f).trace(3)
     with pytest.raises(ferrule.CompileError, match=r"device code in f reaches .*Scratch"):
+        traced.lower(lowering_platforms=("cuda",))
+
+
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("capabilities", "flags", "guard"),
+    [
+        (["9.0"], ["-Xptxas", "-O3"], "__CUDA_ARCH__ >= 900"),
+        (["12.0"], [], "__CUDA_ARCH__ >= 900"),
+        (["99.9"], [], "1"),  # Newer than nvcc.
+        ([], [f"-gencode=arch=compute_{n},code=sm_{n}" for n in (80, 90)], "__CUDA_ARCH__ == 800"),
+    ],
+)
+def test_a_dropped_call_is_refused_on_each_architecture(monkeypatch, capabilities, flags, guard):
+    source = f"""#include <vector>
+    template <class T> __global__ void fill(T* y, int n) {{
+    #if {guard}
+      *y = std::vector<T>(n, 1).back();
+    #elif defined(__CUDA_ARCH__)
+      static_assert(sizeof(T) && __CUDA_ARCH__ >= 800, "needs a newer GPU");
+    #endif
+    }}
+    template <class T> FERRULE_FUNCTION void f(Context& context, In<T, "n"> x, Out<T, "n"> y) {{
+      fill<<<1, 1, 0, context.stream()>>>(y.data(), 3);
+    }}"""
+    op = ferrule.load_inline(HEAD + source, language="cuda", nvcc_flags=flags).f
+    devices = [SimpleNamespace(compute_capability=each) for each in capabilities]
+    traced = jax.jit(op).trace(np.ones(1, np.float32))
+    monkeypatch.setattr(jax, "local_devices", lambda backend: devices)
+    with pytest.raises(ferrule.CompileError, match=r"device code in \S+ reaches .*Scratch"):
         traced.lower(lowering_platforms=("cuda",))

@@ -9,31 +9,37 @@ import re
 
 from ferrule._build import jobs
 from ferrule._errors import CompileError
+from ferrule._native.cuda import _UNKNOWN_ARCHITECTURE, _architectures
 
 _FUNCTION = re.compile(r"^(?=(?:\.\w+ +)?\.(?:func|entry)\b)", re.MULTILINE)
 _NAME = re.compile(r"(\w+)\s*\(?\n")
-_NULL_CALL = re.compile(r"mov\.u64\s+(%rd\d+), 0;\s*\{ // callseq[^}]*call[^;]*\s\1,")
+_NULL_CALL = re.compile(r"mov\.[ub]64\s+(%rd\d+), 0;[^{$]*\{ // callseq[^}]*call[^;]*\s\1,")
 _LINE = re.compile(r"\.loc\s+(\d+) (\d+)")
 _FILE = re.compile(r'\.file\s+(\d+) "(.*?)"')
 _HARMLESS = re.compile(r"_ZN?K?(3cub|6thrust|4cuda|18cooperative_groups)")  # CUDA's own libraries.
 _ARCHITECTURE = re.compile(
-    r"--?(arch|code|gencode|generate-code|gpu-\w+)\b|arch=|sm_|compute_|native$"
+    r"--?(arch|code|gencode|generate-code|gpu-\w+)\b|arch=|sm_|compute_|(native|all|all-major)$"
 )
+_NUMBER = re.compile(r"\barch(?:itecture)?[= ](?:sm|compute)_(\d+[af]?)")
 
 
 def check(job: jobs.Job) -> None:
     """`job` is one that nvcc has built. Raises `CompileError`."""
     given = job.options.nvcc_flags
-    numbers = re.findall(r"(?:sm|compute)_(\d+[af]?)", " ".join(given))
     flags = [flag for flag in given if not _ARCHITECTURE.match(flag)]
-    flags += [f"-arch=compute_{number}" for number in numbers[-1:]]
+    job = job.with_options(nvcc_flags=(*flags, "-Xptxas=-O0"))  # It optimises no debugging code.
+    numbers = dict.fromkeys(_NUMBER.findall(" ".join(given)) or _architectures())
     try:
-        product = jobs.debug_ptx(job.with_options(nvcc_flags=tuple(flags)))
+        products = [jobs.debug_ptx(job.plus(f"-arch=compute_{number}")) for number in numbers]
     except CompileError as error:
-        if "error" not in error.log:  # The compiler was stopped.
+        if not _UNKNOWN_ARCHITECTURE.search(error.log):
             raise
-        return  # The code needs the architecture of the GPU that is present.
-    ptx = product.path.read_text(errors="replace")
+        products = []  # The GPU is newer than nvcc, so the build was for the default too.
+    for product in products or [jobs.debug_ptx(job)]:
+        _check_ptx(job, product.path.read_text(errors="replace"))
+
+
+def _check_ptx(job: jobs.Job, ptx: str) -> None:
     for function in _FUNCTION.split(ptx)[1:]:
         call, name = _NULL_CALL.search(function), _NAME.search(function)
         if call and name and not _HARMLESS.match(name[1]):
