@@ -86,7 +86,8 @@ def is_array(atom: Any) -> bool:
 
 def needs(jaxpr: Any, wanted: Sequence[int]) -> list[list[int]]:
     """For each equation, what is needed of its results, if the jaxpr's are `wanted` so."""
-    if len(wanted) != len(jaxpr.outvars):  # They are not the results of the equation around it.
+    # A jaxpr's results need not be those of the equation around it.
+    if len(wanted) != len(jaxpr.outvars):
         wanted = [DERIVATIVE] * len(jaxpr.outvars)
     needed: dict[int, int] = collections.defaultdict(int)
 

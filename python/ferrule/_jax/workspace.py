@@ -102,8 +102,9 @@ def _words(primal: Instance, room: Room, call: Call, members: Any) -> int:
         for term in room.tape
     ]
     known = min(sum(each for each in terms if isinstance(each, int)), _LONGEST_TAPE)
-    if _chosen() or not all(isinstance(each, int) for each in terms):  # A dim is symbolic.
-        return (known + (_chosen() or _USUAL_BYTES) * factor) // 8
+    is_symbolic = not all(isinstance(each, int) for each in terms)
+    if (chosen := _chosen()) or is_symbolic:
+        return (known + (chosen or _USUAL_BYTES) * factor) // 8
     least, most = _TEAM_BYTES if primal.signature.has_team else _THREAD_BYTES
     invocations = members * points
     share = _SHARED_BYTES // max(invocations, 1) if isinstance(invocations, int) else _USUAL_BYTES
