@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from unittest import mock
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -67,6 +68,22 @@ def test_any_dims_are_refused_or_survive_printing(text):
         assert str(error)
     else:
         assert parse_dims(",".join(map(str, dims))) == (dims, False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("n,", "min(n,)", "(min)(n)", "min()", "min(*n)", "(n,m)", "-n", "n**2", "n//2", "00"),
+        *("0x1", "1_0", "1.0", "n.m", "n#", "n if n else n", "n,...", "9" * 19, "n" + "+n" * 64),
+    ],
+)
+def test_dims_are_not_python(text):
+    with pytest.raises(ValueError, match=r"expected|overflows|128 tokens"):
+        parse_dims(text)
+
+
+def test_dims_keep_names_that_python_reserves_or_respells():
+    assert parse_dims("in, None, \u00b5, min") == (("in", "None", "\u00b5", "min"), False)
 
 
 def _combined(parts):

@@ -1,5 +1,7 @@
 """Dims: comma-separated integer expressions such as `"h,n/2+1"`."""
 
+import ast
+import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,6 +19,7 @@ _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "%": 2}
 _OPERATIONS: dict[str, Callable[..., Any]]
 _OPERATIONS = {"+": add, "-": sub, "*": mul, "/": floordiv, "%": mod, "<": min, ">": max}
 _FUNCTIONS = {"min": "<", "max": ">"}
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Mod: "%"}
 
 
 @dataclass(frozen=True)
@@ -60,52 +63,41 @@ def spell_dims(dims: Iterable[Dim], whole_batch: bool = False) -> str:
 
 
 def _parse(text: str) -> Dim:
-    rest = _TOKEN.findall(text)[::-1]
-    if len(rest) > MAX_TOKENS:
+    tokens = _TOKEN.findall(text)
+    if len(tokens) > MAX_TOKENS:
         raise ValueError(f"an axis has more than {MAX_TOKENS} tokens")
-    dim = _expression(rest, 1)
-    if rest:
-        raise ValueError(f"expected an operator (+ - * / %) or a comma, got {rest[-1]!r}")
-    return dim
+
+    def read(node: ast.expr) -> Dim:
+        match node:
+            case ast.Name(name):
+                return _operand(tokens[int(name[1:])])
+            case ast.BinOp(left, operator, right):
+                return Binary(_OPERATORS[type(operator)], read(left), read(right))
+            case ast.Call(ast.Name() as function, [_, *_] as operands):
+                if not (symbol := _FUNCTIONS.get(name := str(read(function)))):
+                    raise ValueError(f"the only functions in dims are min and max, got {name}")
+                return functools.reduce(functools.partial(Binary, symbol), map(read, operands))
+        raise SyntaxError
+
+    # Python sees each operand as its position, as it would reserve some names and respell others.
+    outline = " ".join(t if t in "+-*/%()," else f"_{i}" for i, t in enumerate(tokens))
+    with contextlib.suppress(SyntaxError):
+        if ", )" not in outline and ") (" not in outline:  # Python takes `min(n,)` and `(min)(n)`.
+            return read(ast.parse(outline, mode="eval").body)
+    raise ValueError(
+        "expected a name, a non-negative integer, or + - * / %, min(...) or max(...) of those, "
+        f"got {text.strip()[:100]!r}"
+    )
 
 
-def _expression(rest: list[str], rank: int) -> Dim:
-    """Takes its tokens off the end of `rest`."""
-    left = _operand(rest)
-    while rest and (own := _PRECEDENCE.get(rest[-1], 0)) >= rank:
-        left = Binary(rest.pop(), left, _expression(rest, own + 1))
-    return left
-
-
-def _operand(rest: list[str]) -> Dim:
-    if not rest:
-        raise ValueError("expected a name or an integer, but the axis ends")
-    if re.match(_NAME, token := rest.pop()):
-        return _call(token, rest) if rest[-1:] == ["("] else token
-    if token.isascii() and token.isdigit():
-        if len(token) > 1 and token[0] == "0":
-            raise ValueError(f"{token} has a leading zero; write it in decimal")
-        if len(token) > len(str(INT64_MAX)) or int(token) > INT64_MAX:
-            raise ValueError(f"{token[:40]} overflows a 64-bit integer")
-        return int(token)
-    if token != "(":
-        raise ValueError(f"expected a name or a non-negative integer, got {token!r}")
-    inner = _expression(rest, 1)
-    if not rest or rest.pop() != ")":
-        raise ValueError("a '(' is not closed")
-    return inner
-
-
-def _call(name: str, rest: list[str]) -> Dim:
-    if name not in _FUNCTIONS:
-        raise ValueError(f"the only functions in dims are min and max, got {name}")
-    operands: list[Dim] = []
-    while rest and rest.pop() == ("," if operands else "("):
-        operands.append(_expression(rest, 1))
-        if rest[-1:] == [")"]:
-            rest.pop()
-            return functools.reduce(functools.partial(Binary, _FUNCTIONS[name]), operands)
-    raise ValueError(f"expected a comma or a ')' in {name}(...)")
+def _operand(token: str) -> Dim:
+    if re.match(_NAME, token):
+        return token
+    if not re.fullmatch("0|[1-9][0-9]*", token):
+        raise ValueError(f"expected a name or an integer with no leading zero, got {token[:40]!r}")
+    if len(token) > len(str(INT64_MAX)) or int(token) > INT64_MAX:
+        raise ValueError(f"{token[:40]} overflows a 64-bit integer")
+    return int(token)
 
 
 def parts_of(dim: Dim) -> Iterator[Dim]:
