@@ -6,9 +6,8 @@ from typing import Any
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import sdy
 
-from ferrule._jax import legacy
 from ferrule._jax.sharding.partitioner import SHARDED_TARGET
-from ferrule._jax.sharding.shard import ShardedCall, output_aliases, row_major_layouts
+from ferrule._jax.sharding.shard import ShardedCall
 
 _MESH = "ferrule_check_mesh"
 
@@ -46,12 +45,6 @@ def expand_stand_in(op: Any) -> None:
     if attributes["call_target_name"].value != SHARDED_TARGET:
         return
     call = ShardedCall.decode(attributes["backend_config"].value)
-    config = {k: ir.StringAttr.get(v.encode("latin-1")) for k, v in call.attributes.items()}
-    aliases = output_aliases(call.aliases, len(op.results))
-    attributes["call_target_name"] = ir.StringAttr.get(call.target)
-    legacy.make_typed(op, config)
-    attributes["output_operand_aliases"] = ir.Attribute.parse(aliases)
-    for key, values in [("operand_layouts", op.operands), ("result_layouts", op.results)]:
-        attributes[key] = ir.Attribute.parse(row_major_layouts(value.type.rank for value in values))
+    call.configure(op, call.aliases)
     if "sdy.sharding_rule" in attributes:
         del attributes["sdy.sharding_rule"]

@@ -26,7 +26,7 @@ def between_barriers(rule: Rule) -> Rule:
     def lower(ctx: mlir.LoweringRuleContext, *operands: Any, **params: Any) -> Sequence[Any]:
         if "cuda" not in (ctx.platforms or ctx.module_context.platforms):
             return rule(ctx, *operands, **params)
-        return _barrier(rule(ctx, *_barrier(operands), **params))
+        return barrier(rule(ctx, *barrier(operands), **params))
 
     return lower
 
@@ -37,11 +37,11 @@ def protect_ffi_calls(target: str) -> None:
     _foreign_targets.add(target)
 
 
-def _barrier(values: Sequence[Any]) -> list[Any]:
+def barrier(values: Sequence[Any]) -> list[Any]:
     arrays = {i: x for i, x in enumerate(values) if isinstance(x.type, mlir.ir.RankedTensorType)}
     if arrays:
-        barrier = stablehlo.OptimizationBarrierOp([*arrays.values()])  # type: ignore[attr-defined]
-        arrays = dict(zip(arrays, barrier.results, strict=True))
+        op = stablehlo.OptimizationBarrierOp([*arrays.values()])  # type: ignore[attr-defined]
+        arrays = dict(zip(arrays, op.results, strict=True))
     return [arrays.get(i, value) for i, value in enumerate(values)]
 
 

@@ -1,9 +1,17 @@
 """The program that one device runs for its shard of a call."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
+import numpy as np
+from jax.interpreters import mlir
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import func, stablehlo
+
+from ferrule._jax import legacy
+from ferrule._jax.barriers import barrier
 from ferrule._programs.resolve import check_version
 
 Shape = Sequence[int]
@@ -36,42 +44,38 @@ class ShardedCall:
         check_version(fields, ShardedCall.version, "a sharded call")
         return ShardedCall(**fields)
 
+    def configure(self, op: Any, aliases: Sequence[Sequence[int]], **changed: str) -> None:
+        """Makes the custom call `op` one of the target, with these aliases."""
+        op.attributes["call_target_name"] = ir.StringAttr.get(self.target)
+        texts = {**self.attributes, **changed}
+        legacy.make_typed(op, {k: ir.StringAttr.get(v.encode("latin-1")) for k, v in texts.items()})
+        is_tuple = len(op.results) > 1
+        pairs = [stablehlo.OutputOperandAlias.get([to] * is_tuple, at, []) for at, to in aliases]
+        op.attributes["output_operand_aliases"] = ir.ArrayAttr.get(pairs)
+        for key, values in [("operand_layouts", op.operands), ("result_layouts", op.results)]:
+            op.attributes[key] = ir.ArrayAttr.get([_row_major(x.type.rank) for x in values])
 
-def _tensor(shape: Shape, element: str) -> str:
-    return f"tensor<{''.join(f'{length}x' for length in shape)}{element}>"
+
+def _row_major(rank: int) -> Any:
+    return ir.DenseIntElementsAttr.get(np.arange(rank)[::-1].copy(), type=ir.IndexType.get())
 
 
-def row_major_layouts(ranks: Iterable[int]) -> str:
-    """As an attribute of a custom call."""
-    orders = (list(reversed(range(rank))) for rank in ranks)
-    layouts = (f"dense<{order or ''}> : tensor<{len(order)}xindex>" for order in orders)
-    return f"[{', '.join(layouts)}]"
+def _tensor(shape: Shape, element: str) -> Any:
+    return ir.RankedTensorType.get(shape, ir.Type.parse(element))
 
 
-def output_aliases(pairs: Iterable[Sequence[int]], result_count: int) -> str:
-    """As an attribute of a custom call. Each pair is an operand and its result."""
-    aliases = (
-        f"#stablehlo.output_operand_alias<output_tuple_indices = {[result] * (result_count > 1)}, "
-        f"operand_index = {operand}, operand_tuple_indices = []>"
-        for operand, result in pairs
+def _all_reduce(value: Any, combine: Callable[..., Any], groups: Sequence[Shape]) -> Any:
+    total = stablehlo.AllReduceOp(
+        [value.type],
+        [value],
+        ir.DenseIntElementsAttr.get(np.array(groups, np.int64)),
+        channel_handle=stablehlo.ChannelHandle.get(1, 1),
+        use_global_device_ids=True,
     )
-    return f"[{', '.join(aliases)}]"
-
-
-def _string(text: str) -> str:
-    return '"' + "".join(f"\\{byte:02X}" for byte in text.encode("latin-1")) + '"'
-
-
-def _all_reduce(value: str, tensor: str, element: str, op: str, groups: Sequence[Shape]) -> str:
-    scalar = _tensor((), element)
-    return f""""stablehlo.all_reduce"({value}) ({{
-      ^bb0(%a: {scalar}, %b: {scalar}):
-        %c = {op} %a, %b : {scalar}
-        stablehlo.return %c : {scalar}
-    }}) {{replica_groups = dense<{[list(group) for group in groups]}>
-          : {_tensor((len(groups), len(groups[0])), "i64")},
-        channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>,
-        use_global_device_ids}} : ({tensor}) -> {tensor}"""
+    scalar = ir.RankedTensorType.get([], value.type.element_type)
+    with ir.InsertionPoint(block := total.regions[0].blocks.append(scalar, scalar)):
+        stablehlo.return_([combine(*block.arguments)])
+    return total.result
 
 
 def module_text(
@@ -86,46 +90,26 @@ def module_text(
     Such a `Sum` starts from zero on every device, and its starting array is added to the total.
     `barriers` puts those of `barriers.py` around the call.
     """
-    operands = list(map(_tensor, operand_shapes, call.operand_types))
-    results = list(map(_tensor, result_shapes, call.result_types))
     sources = {result: operand for operand, result in call.aliases}
     late = {sources[result] for result in groups if result in sources}
-    passed = [i for i in range(len(operands)) if i not in late]
+    passed = [i for i in range(len(operand_shapes)) if i not in late]
     starts = "".join("01"[result in sources and result not in groups] for result in call.sums)
-    config = ", ".join(
-        f"{k} = {_string(v)}" for k, v in {**call.attributes, "starts": starts}.items()
-    )
-    pairs = [(passed.index(i), result) for i, result in call.aliases if i in passed]
-    types = [operands[i] for i in passed]
-    lines = []
+    aliases = [(passed.index(i), result) for i, result in call.aliases if i in passed]
+    past = barrier if barriers else list
 
-    def past_barrier(name: str, values: list[str], types: list[str]) -> list[str]:
-        if not (barriers and values):
-            return values
-        listed = f"{', '.join(values)} : {', '.join(types)}"
-        lines.append(f"{name}:{len(values)} = stablehlo.optimization_barrier {listed}")
-        return [f"{name}#{i}" for i in range(len(values))]
+    def main(*operands: Any) -> list[Any]:
+        results = list(map(_tensor, result_shapes, call.result_types))
+        op = stablehlo.CustomCallOp(results, past([operands[i] for i in passed]), call.target)
+        call.configure(op, aliases, starts=starts)
+        values = past(op.results)
+        for i, devices in groups.items():
+            combine = stablehlo.maximum if i in call.maxima else stablehlo.add
+            total = _all_reduce(values[i], combine, devices)
+            values[i] = combine(operands[sources[i]], total) if i in sources else total
+        return values
 
-    values = past_barrier("%in", [f"%x{i}" for i in passed], types)
-    lines.append(
-        f"%r:{len(results)} = stablehlo.custom_call @{call.target}"
-        f"({', '.join(values)}) {{api_version = 4 : i32, "
-        f"backend_config = {{{config}}}, "
-        f"output_operand_aliases = {output_aliases(pairs, len(results))}, "
-        f"operand_layouts = {row_major_layouts(len(operand_shapes[i]) for i in passed)}, "
-        f"result_layouts = {row_major_layouts(map(len, result_shapes))}}} "
-        f": ({', '.join(types)}) -> ({', '.join(results)})"
-    )
-    values = past_barrier("%out", [f"%r#{i}" for i in range(len(results))], results)
-    for i, devices in groups.items():
-        op = "stablehlo.maximum" if i in call.maxima else "stablehlo.add"
-        total = _all_reduce(values[i], results[i], call.result_types[i], op, devices)
-        lines.append(f"%s{i} = {total}")
-        values[i] = f"%s{i}"
-        if i in sources:
-            lines.append(f"%t{i} = {op} %x{sources[i]}, %s{i} : {results[i]}")
-            values[i] = f"%t{i}"
-    lines.append(f"return {', '.join(values)} : {', '.join(results)}")
-    parameters = ", ".join(f"%x{i}: {tensor}" for i, tensor in enumerate(operands))
-    body = "\n".join(lines)
-    return f"module {{ func.func @main({parameters}) -> ({', '.join(results)}) {{\n{body}\n}} }}"
+    with mlir.make_ir_context(), ir.Location.unknown():
+        module = ir.Module.create()
+        with ir.InsertionPoint(module.body):
+            func.FuncOp.from_py_func(*map(_tensor, operand_shapes, call.operand_types))(main)
+        return str(module)
