@@ -1,7 +1,5 @@
 """Refuses a JAX that the runtime cannot work with, before it fails in a stranger way."""
 
-import re
-
 OLDEST_JAX = (0, 10, 0)
 NEWEST_TESTED_JAX = "0.12.2"
 # Ends the message of an error that a change in JAX or jaxlib has caused.
@@ -11,33 +9,19 @@ REMEDY_FOR_NEW_JAX = (
 )
 
 
-def _release(version: str) -> tuple[int, ...]:
-    return tuple(int(number) for number in re.findall(r"\d+", version)[:3])
-
-
-def check_versions(jax: str, jaxlib: str) -> None:
-    """Raises `ImportError` with the remedy."""
-    oldest = ".".join(map(str, OLDEST_JAX))
-    if min(_release(jax), _release(jaxlib)) < OLDEST_JAX:
-        problem = f"Ferrule needs jax and jaxlib {oldest} or newer"
-    elif _release(jaxlib) > _release(jax) or _release(jaxlib)[:2] != _release(jax)[:2]:
-        problem = "jax and jaxlib must be of one release"
-    else:
-        return
-    raise ImportError(
-        f"{problem}, but found jax {jax} and jaxlib {jaxlib}; "
-        f"run: pip install --upgrade 'jax>={oldest}' jaxlib"
-    )
-
-
 def _check_installed() -> None:
-    import jaxlib.version
-
     try:
         import jax
-    except RuntimeError as error:  # JAX's own check of jaxlib.
+    except RuntimeError as error:  # JAX's own check, of a jaxlib too old for it or newer than it.
         raise ImportError(f"JAX cannot start: {error}; run: pip install --upgrade jax") from error
-    check_versions(jax.__version__, jaxlib.version.__version__)
+    from jaxlib import version
+
+    if version.__version_info__ < OLDEST_JAX:
+        oldest = ".".join(map(str, OLDEST_JAX))
+        raise ImportError(
+            f"Ferrule needs jax and jaxlib {oldest} or newer, but found jax {jax.__version__} and "
+            f"jaxlib {version.__version__}; run: pip install --upgrade 'jax>={oldest}' jaxlib"
+        )
 
 
 _check_installed()

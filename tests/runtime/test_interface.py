@@ -3,6 +3,7 @@
 import enum
 import inspect
 import pydoc
+import re
 from pathlib import Path
 
 import jax
@@ -12,7 +13,6 @@ import pytest
 
 import ferrule
 from arrays import assert_equal, floats, whole
-from ferrule._versions import check_versions
 from processes import run_python
 
 ROOT = Path(__file__).parents[2]
@@ -163,13 +163,21 @@ def test_misuse_of_a_parameter_does_not_compile(body, message):
 
 
 @pytest.mark.parametrize(
-    ("versions", "message"),
-    [(("0.9.2", "0.9.2"), "0.10.0 or newer"), (("0.12.1", "0.10.2"), "of one release")],
+    ("first", "jaxlib", "message"),
+    [
+        ("import jax", (0, 9, 2), "0.10.0 or newer.* jaxlib 0.9.2"),  # As beside a JAX as old.
+        ("", (0, 9, 2), "JAX cannot start: jaxlib is version 0.9.2"),
+        ("", (99, 0, 0), "JAX cannot start: jaxlib version 99.0.0 is newer"),
+    ],
 )
-def test_unsuitable_jax_is_refused(versions, message):
-    check_versions("0.12.0.1", "0.12.0")
-    with pytest.raises(ImportError, match=f"{message}.*jax {versions[0]} and jaxlib {versions[1]}"):
-        check_versions(*versions)
+def test_unsuitable_jax_is_refused(first, jaxlib, message):
+    code = f"""
+        {first}
+        from jaxlib import version
+        version.__version_info__, version.__version__ = {jaxlib}, "{".".join(map(str, jaxlib))}"
+        import ferrule
+    """
+    assert re.search(f"ImportError: .*{message}.*pip install", run_python(code, check=False).stderr)
 
 
 def test_import_starts_no_backend():
