@@ -5,7 +5,7 @@ import mmap
 import os
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 DELETED = " (deleted)"  # It follows the path of a mapped file that is no longer there.
@@ -58,6 +58,28 @@ def needs_of(path: str | Path) -> tuple[list[str], list[str]]:
     search = ":".join(text for tag, text in texts if tag != _DT_NEEDED)
     folders = search.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", os.path.dirname(path))
     return [text for tag, text in texts if tag == _DT_NEEDED], [*filter(None, folders.split(":"))]
+
+
+def all_needs(
+    files: Iterable[Path], skipped: re.Pattern[str], search: Callable[[list[str]], Iterable[str]]
+) -> dict[str, str | None]:
+    """Each name that they need, directly or not, with its file if that is found.
+
+    `search` gives the folders to look in, from those that the libraries on the way name.
+    """
+    found: dict[str, str | None] = {}
+    pending = [(str(file), list[str]()) for file in files]
+    for path, inherited in pending:
+        names, named = needs_of(path)
+        for name in (name for name in names if name not in found and not skipped.fullmatch(name)):
+            found[name] = file = name if os.sep in name else find(name, search(named + inherited))
+            if file:
+                pending.append((file, named + inherited))
+    return found
+
+
+def find(name: str, folders: Iterable[str]) -> str | None:
+    return next(filter(os.path.isfile, (os.path.join(folder, name) for folder in folders)), None)
 
 
 def sections(image: _Image, kind: int, base: int = 0) -> list[tuple[int, int, int]]:

@@ -19,18 +19,11 @@ def needed_by(files: Iterable[Path], options: BuildOptions) -> dict[str, Path]:
     """By the name that the code asks for. Only folders that the author named are searched."""
     named = [*options.library_dirs, *map(os.path.dirname, filter(os.path.isabs, options.libraries))]
     system = toolchain.host_compiler(options.cxx_flags).library_dirs
-    folders = [Path(folder) for folder in named if os.path.realpath(folder) not in system]
-    found: dict[str, Path] = {}
-    pending = list(files) if folders else []
-    while pending:
-        for name in loader.needs_of(pending.pop())[0]:
-            if os.sep in name:
-                raise CompileError(
-                    f"{name} is linked by its full path, which other machines lack; give it a "
-                    "soname (-Wl,-soname), or link it by name"
-                )
-            path = next((folder / name for folder in folders if (folder / name).is_file()), None)
-            if path and name not in found and not _OF_THE_SYSTEM.fullmatch(name):
-                found[name] = path
-                pending.append(path)
-    return found
+    folders = [folder for folder in named if os.path.realpath(folder) not in system]
+    found = loader.all_needs(files, _OF_THE_SYSTEM, lambda _: folders) if folders else {}
+    for name in (name for name in found if os.sep in name):
+        raise CompileError(
+            f"{name} is linked by its full path, which other machines lack; give it a "
+            "soname (-Wl,-soname), or link it by name"
+        )
+    return {name: Path(file) for name, file in found.items() if file}

@@ -68,29 +68,17 @@ def is_stale(path: str) -> bool:
 
 def _libraries_of(code: Path) -> dict[str, str | None]:
     """Each name that it needs, directly or not, with the file unless that is the machine's."""
-    found: dict[str, str | None] = {}
-    pending: list[tuple[str, tuple[str, ...]]] = [(str(code), ())]
-    for path, inherited in pending:
-        libraries, named = loader.needs_of(path)
-        folders = (*named, *inherited)
-        for name in libraries:
-            if name in found or _INTERCHANGEABLE.fullmatch(name):
-                continue
-            own = (f for f in folders if os.path.realpath(f) not in _system_folders())
-            file = name if os.sep in name else _find(name, own)
-            found[name] = file and os.path.realpath(file)
-            if file:
-                pending.append((file, folders))
-    return found
+
+    def own(folders: list[str]) -> Iterator[str]:
+        return (folder for folder in folders if os.path.realpath(folder) not in _system_folders())
+
+    found = loader.all_needs([code], _INTERCHANGEABLE, own)
+    return {name: file and os.path.realpath(file) for name, file in found.items()}
 
 
 def _system_folders() -> list[str]:
     patterns = (f"{top}/lib{end}" for top in ("", "/usr") for end in ("", "64", "/*-linux-*"))
     return [folder for pattern in patterns for folder in glob.glob(pattern)]
-
-
-def _find(name: str, folders: Iterable[str]) -> str | None:
-    return next(filter(os.path.isfile, (os.path.join(folder, name) for folder in folders)), None)
 
 
 def _check(name: str, own: str | None) -> str | None:
@@ -101,7 +89,7 @@ def _check(name: str, own: str | None) -> str | None:
     loaded, wanted = mapped.removesuffix(loader.DELETED), own
     if own is None and loaded in _brought:
         search = (*toolchain.search_path("LD_LIBRARY_PATH"), "/usr/local/lib", *_system_folders())
-        wanted = _find(name, search)
+        wanted = loader.find(name, search)
     if wanted is None or os.path.realpath(wanted) == loaded:
         return loaded
     if inputs.hash_of(wanted) != (_brought.get(loaded) or inputs.hash_of(mapped)):
