@@ -2,11 +2,8 @@
 
 import argparse
 import importlib.metadata
-import json
 import platform
 import re
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +21,6 @@ from ferrule._jax.compat import local_devices
 from ferrule._load import load_inline
 
 _GPU_QUERY = ("--query-gpu=name,driver_version", "--format=csv,noheader")
-_TRIAL_SECONDS = 300
 _TRIAL = "FERRULE_KERNEL void trial(ferrule::In<float> x, ferrule::Out<float> y) { y = 2 * x + 1; }"
 
 
@@ -58,10 +54,7 @@ def _examine() -> Iterator[Line]:
     gpus = process.output_of("nvidia-smi", *_GPU_QUERY).strip()
     yield _nvcc(needed=bool(gpus))
     yield Line("GPUs", "; ".join(gpus.splitlines()) or "none")
-    for line in _trial():
-        unseen = gpus and (line.subject, line.state) == ("GPUs in JAX", "none")
-        remedy = "JAX sees no GPU; run: pip install -U 'jax[cuda13]', and check JAX_PLATFORMS"
-        yield Line(line.subject, line.state, remedy) if unseen else line
+    yield from _trial(has_gpus=bool(gpus))
 
 
 def _ffi() -> Line:
@@ -92,30 +85,18 @@ def _nvcc(needed: bool) -> Line:
     return Line("nvcc", "not usable", f"{command[0]} does not run; reinstall it, or set CUDACXX")
 
 
-def _trial() -> Iterator[Line]:
-    """In a process of its own, as a broken installation may crash."""
-    command = [sys.executable, "-Pu", "-c", f"import {__name__} as doctor; doctor.try_kernels()"]
+def _trial(has_gpus: bool) -> Iterator[Line]:
+    """Builds and runs a kernel on each of JAX's platforms."""
     try:
-        done = subprocess.run(
-            command, capture_output=True, errors="replace", timeout=_TRIAL_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        problem = f"the trial kernel took over {_TRIAL_SECONDS} s; see why with FERRULE_VERBOSE=1"
-        yield Line("kernel", "hangs", problem)
+        jax.devices()
+    except Exception as error:
+        remedy = "check JAX_PLATFORMS and XLA_FLAGS, or reinstall jax and ferrule"
+        yield Line("kernel", "fails", f"JAX does not start; {remedy}\n  {error!r}")
         return
-    yield from (Line(*json.loads(text)) for text in re.findall(r'^\[".*\]$', done.stdout, re.M))
-    if done.returncode != 0:
-        last = "\n  ".join(done.stderr.strip().splitlines()[-1:])
-        problem = f"JAX ended with status {done.returncode}; check JAX_PLATFORMS and XLA_FLAGS, or "
-        yield Line("kernel", "fails", f"{problem}reinstall jax and ferrule\n  {last}")
-
-
-def try_kernels() -> None:
-    """Builds and runs one on each of JAX's platforms, and prints each `Line` as JSON."""
     devices = {platform: local_devices(platform) for platform in ("cpu", "cuda")}
-    if not any(devices.values()):
-        jax.devices()  # It says why.
-    print(json.dumps(["GPUs in JAX", ", ".join(d.device_kind for d in devices["cuda"]) or "none"]))
+    seen = ", ".join(device.device_kind for device in devices["cuda"])
+    remedy = "JAX sees no GPU; run: pip install -U 'jax[cuda13]', and check JAX_PLATFORMS"
+    yield Line("GPUs in JAX", seen or "none", remedy if has_gpus and not seen else "")
     for name in filter(devices.get, devices):
         x = np.arange(100, dtype=np.float32)
         try:
@@ -123,4 +104,4 @@ def try_kernels() -> None:
             fault = "" if np.array_equal(y, 2 * x + 1) else f"wrong results: {y[:4]}"
         except Exception as error:
             fault = str(error)
-        print(json.dumps([f"kernel on {name}", "fails" if fault else "built and ran", fault]))
+        yield Line(f"kernel on {name}", "fails" if fault else "built and ran", fault)
