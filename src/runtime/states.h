@@ -91,19 +91,6 @@ class StateCache {
  public:
   /// As `FerruleServices::take_state`. Safe on several threads at once.
   void* take(StateHolder& holder, const StateRequest& wanted) {
-    {
-      // Nearly every call wants what the last one did.
-      const std::lock_guard lock(mutex_);
-      StateEntry* const last = holder.held || entries_.empty() ? nullptr : &entries_.front();
-      if (last && last->matches(wanted) && !last->is_spare && !last->holder.load()) {
-        last->holder.store(&holder, std::memory_order_relaxed);
-        return hold(holder, *last);
-      }
-    }
-    return search(holder, wanted);
-  }
-
-  [[gnu::noinline]] void* search(StateHolder& holder, const StateRequest& wanted) {
     std::unique_lock lock(mutex_);
     while (true) {
       for (const StateEntry* own = holder.held; own; own = own->next_held) {
