@@ -6,34 +6,24 @@ The preprocessor could keep them, but then a comment before a directive would di
 import re
 import textwrap
 
-from ferrule._simulator.tokens import CHARACTER, NUMBER, STRING
-
-_LEXEME = re.compile(
-    rf"(?P<comment>//(?:\\\n|.)*+|/\*(?s:.*?)(?:\*/|\Z))|{STRING}|{CHARACTER}|{NUMBER}|\w+|\S"
-)
+_COMMENT = re.compile(r"//(?:\\\n|.)*+|/\*(?s:.*?)(?:\*/|\Z)")
+# Comments from the start of a line, up to code or a blank line.
+_RUN = re.compile(rf"^[ \t]*(?:(?:{_COMMENT.pattern})[ \t]*\n?[ \t]*)+", re.MULTILINE)
 _DOC = re.compile(r"(?:///(?!/)|//!|/\*\*(?![*/])|/\*!)(?!<)")
 _RENUMBERS = re.compile(r"^[ \t]*#[ \t]*(line\b|\d)", re.MULTILINE)
 
 
 def documentation(text: str) -> dict[int, str]:
-    """For each line whose code comes straight after `///` or `/** */` comments, their text."""
+    """For each line that comes straight after comments, the text of the `///` and `/** */` ones."""
     # After `#line`, the preprocessor's numbers are no longer this file's.
     renumbered = _RENUMBERS.search(text)
     found: dict[int, str] = {}
-    pending: list[str] = []
-    line, position, last_line, code_line = 1, 0, 0, 0
-    for match in _LEXEME.finditer(text, 0, renumbered.start() if renumbered else len(text)):
-        line += text.count("\n", position, match.start())
-        position = match.start()
-        if line > last_line + 1:
-            pending = []
-        if not match["comment"]:
-            if pending:
-                found[line] = textwrap.dedent("\n".join(pending)).strip()
-            pending, code_line = [], line
-        elif line != code_line and _DOC.match(match[0]):
-            pending += _lines(match[0])
-        last_line = line + match[0].count("\n")
+    line, position = 1, 0
+    for run in _RUN.finditer(text, 0, renumbered.start() if renumbered else len(text)):
+        line += text.count("\n", position, run.end())
+        position = run.end()
+        docs = filter(_DOC.match, _COMMENT.findall(run[0]))
+        found[line] = textwrap.dedent("\n".join(row for doc in docs for row in _lines(doc))).strip()
     return found
 
 
