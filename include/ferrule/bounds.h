@@ -72,8 +72,8 @@ FERRULE_FORCE_INLINE void check_index(const char* name, const Point<Rank>& point
   // dim, which then vectorises.
   const auto refuse = [&]() __attribute__((always_inline)) {
     FERRULE_ON_DEVICE_ELSE(
-        (cuda::report_index(name, Axis, index, copy_of(extents), at), cuda::exit_thread()),
-        cpu::fail_index(name, Axis, index, copy_of(extents), at));
+        (cuda::report_index(name, Axis, index, extents, at), cuda::exit_thread()),
+        cpu::fail_index(name, Axis, index, extents, at));
   };
   if (index < 0) refuse();
   if (index >= extent) refuse();
@@ -105,7 +105,7 @@ FERRULE_FORCE_INLINE void check_axis(const char* name, int axis, const Point<Ran
   if (axis >= -Rank && axis < Rank) return;
   FERRULE_ON_DEVICE_ELSE(
       cuda::fail("axis %d is out of range for %s (at %s:%d)", axis, name, at.file, at.line),
-      cpu::fail_axis(name, axis, copy_of(extents), at));
+      cpu::fail_axis(name, axis, extents, at));
 }
 
 }  // namespace ferrule::detail

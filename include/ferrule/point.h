@@ -37,13 +37,6 @@ FERRULE_FORCE_INLINE void copy_point(Point<Rank>& to, const Point<Rank>& from,
   ((to.coordinates[Axis] = from.coordinates[Axis]), ...);
 }
 
-template <int Rank>
-FERRULE_FORCE_INLINE Point<Rank> copy_of(const Point<Rank>& from) {
-  Point<Rank> to;
-  copy_point(to, from, std::make_integer_sequence<int, Rank>());
-  return to;
-}
-
 /// All but the first coordinate.
 template <int Rank>
 FERRULE_FORCE_INLINE Point<Rank - 1> rest_of(const Point<Rank>& from) {
@@ -91,7 +84,7 @@ template <int Rank>
 struct WholeIndex {
   FERRULE_FORCE_INLINE WholeIndex(const Point<Rank>& point, const char* file = __builtin_FILE(),
                                   int line = __builtin_LINE())
-      : point(copy_of(point)), at{file, line} {}
+      : point(point), at{file, line} {}
 
   Point<Rank> point;
   SourceLine at;
