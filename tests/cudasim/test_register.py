@@ -113,25 +113,38 @@ def test_registering_again_takes_up_edited_headers_and_options(tmp_path):
     ("line", "name"),
     [
         ("#include <cub/block/block_load.cuh>", "CUB"),
-        ("cub::BlockLoad<int, 32, 1> load;", "BlockLoad"),
-        ("int f() { return cub::DeviceHistogram::HistogramEven(); }", "DeviceHistogram"),
         ("#include <thrust/sort.h>", "Thrust"),
         ("#include <cufft.h>", "cuFFT"),
-        ("namespace cg = cooperative_groups;", "cooperative groups"),
         ("#include <cuda/atomic>", "libcu++"),
         ('__device__ void f(int x) { asm("mov.u32 %0, %%laneid;" : "=r"(x)); }', "inline PTX"),
         ("__global__ void k() { k<<<1, 1>>>(); }", "dynamic parallelism"),
-        ("void f() { cudaStreamBeginCapture(0, {}); }", "CUDA graphs"),
+    ],
+)
+def test_what_the_simulator_lacks_is_refused_by_name(tmp_path, line, name):
+    with pytest.raises(ferrule.CompileError) as caught:
+        ferrule.cudasim.register(write(tmp_path, f"\n{line}\n"))
+    assert re.match(
+        rf"{tmp_path}/own\.cu:2: the CUDA simulator lacks .*{re.escape(name)}", str(caught.value)
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("cub::BlockLoad<int, 32, 1> load;", "BlockLoad"),
+        ("int f() { return cub::DeviceHistogram::HistogramEven(); }", "DeviceHistogram"),
+        ("namespace cg = cooperative_groups;", "cooperative_groups"),
+        ("void f() { cudaStreamBeginCapture(0, {}); }", "cudaStreamBeginCapture"),
         ("void f() { cudaMemPrefetchAsync(0, 0, 0); }", "cudaMemPrefetchAsync"),
         ("__device__ float f(float x) { return __fadd_rz(x, x); }", "__fadd_rz"),
     ],
 )
-def test_what_the_simulator_lacks_is_refused_by_name(tmp_path, line, name):
+def test_a_name_that_the_simulator_lacks_is_given_with_a_hint(tmp_path, line, name):
     header = "#include <cub/cub.cuh>" if "cub::" in line else ""
     with pytest.raises(ferrule.CompileError) as caught:
         ferrule.cudasim.register(write(tmp_path, f"{header}\n{line}\n"))
     assert re.match(
-        rf"{tmp_path}/own\.cu:2: the CUDA simulator lacks .*{re.escape(name)}", str(caught.value)
+        rf"(?s){tmp_path}/own\.cu:2: .*{name}.*the CUDA simulator lacks it", str(caught.value)
     )
 
 

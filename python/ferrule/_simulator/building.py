@@ -128,7 +128,7 @@ def _reworded(error: CompileError, job: jobs.Job, users: Sequence[str]) -> Compi
     if not error.log:
         return error
     own = {job.origin, *map(jobs.unmirrored, job.files), *filter(os.path.isabs, users)}
-    return lacks.explain(error.log) or job.error(error.log, own)
+    return lacks.explain(error.log) or lacks.with_hint(job.error(error.log, own))
 
 
 def _has_per_thread_stream(options: BuildOptions) -> bool:

@@ -22,23 +22,10 @@ _PARTS = {f"(?i){name}": name for name in _LIBRARIES.split()} | {
     r"cuda_awbarrier": "asynchronous barriers",
     r"cuda/(?:std/)?[a-z_]+$": "libcu++",
 }
-_NAMES = {
-    r"cudaGraph|cudaStream(?:Begin|End)Capture": "CUDA graphs",
-    r"cuda(?:Create|Destroy)?(?:Texture|Surface|Resource(?:Desc|Type))": "textures",
-    r"(?:tex|surf)[123]D": "textures",
-    r"cudaLaunchCooperative": "cooperative launches",
-    r"cu[A-Z]|CU[a-z]": "the driver API",
-}
 _MISSING_HEADER = re.compile(r"^(.*?:\d+):\d+: fatal error: '?(.+?)(?:: No such|' file not)", re.M)
 _UNDECLARED = re.compile(
-    r"^(.*?:\d+):\d+: error: (?:use of undeclared identifier|unknown type name|"
-    r"there are no arguments to|no member named)? ?'(?:::)?(\w+)'"
-    r"(?: was not declared| has not been| does not name| that depend| in the global|;|$)",
-    re.MULTILINE,
-)
-_NOT_IN_CUB = re.compile(
-    r"^(.*?:\d+):\d+: error: (?=.*(?:not a member|no \w+ named|not name|not been))(.*\bcub[':].*)",
-    re.MULTILINE,
+    r"error: .*(not (been )?declared|undeclared|not name a|unknown type|not a member|no \w+ named"
+    r"|no arguments to|namespace.name)"
 )
 
 
@@ -91,13 +78,11 @@ def explain(log: str) -> CompileError | None:
             return CompileError(f"{place}: {message(f'{part} (<{header}>)')}", log)
         if header.startswith(("cuda", "sm_")):
             return CompileError(f"{place}: {message(f'<{header}>')}", log)
-    for place, text in _NOT_IN_CUB.findall(log):
-        return CompileError(f"{place}: {message(f'this part of CUB ({text})')}", log)
-    for place in re.findall(r"^(.*?:\d+):\d+: error: .*\n?.*\bcooperative_groups\b", log, re.M):
-        return CompileError(f"{place}: {message('cooperative groups')}", log)
-    for place, name in _UNDECLARED.findall(log):
-        if part := next((p for pattern, p in _NAMES.items() if re.match(pattern, name)), None):
-            return CompileError(f"{place}: {message(f'{part} ({name})')}", log)
-        if re.match(r"cuda[A-Z]|CUDART_|__[a-z]|clock64$", name):
-            return CompileError(f"{place}: {message(name)}", log)
     return None
+
+
+def with_hint(error: CompileError) -> CompileError:
+    """The compiler's error names what is undeclared, but not that CUDA itself may declare it."""
+    if not _UNDECLARED.search(str(error)):
+        return error
+    return CompileError(f"{error}\nIf that name is CUDA's, {message('it')}.", error.log)
