@@ -14,9 +14,9 @@ using Ownership = std::vector<int>;
 /// Which of one buffer's elements may be unwritten.
 class Survey {
  public:
-  /// `starts` are the nodes at which it comes to life, with the order of the next access.
+  /// `starts` are the nodes at which it comes to life.
   Survey(Module& module, const Values& extents, const Buffer* buffer,
-         const std::vector<Site>& sites, const std::vector<std::pair<int, const Node*>>& starts)
+         const std::vector<Site>& sites, const Values& starts)
       : module_(module), buffer_(buffer), sites_(sites), starts_(starts) {
     for (const int slot : buffer->dims) shape_.push_back(Linear::of(extents[slot]));
     if (buffer->dims.empty() || buffer->count > 1) shape_.emplace_back(buffer->count);
@@ -82,20 +82,20 @@ class Survey {
   std::vector<Writer> writers_before(const Site* reader) {
     int first = 0;
     std::size_t outside = 0;  // The loops whose earlier steps had another object.
-    for (const auto& [order, start] : starts_) {
-      if (reader && order <= reader->order)
-        std::tie(first, outside) = std::pair(order, start->depth);
+    for (const Node* start : starts_) {
+      if (reader && start->id < reader->node->id)
+        std::tie(first, outside) = std::pair(start->id, start->depth);
     }
     std::vector<Writer> writers;
     for (const Site& site : sites_) {
       const auto cell = site.node->op == Op::store ? cell_of(site) : std::nullopt;
-      if (!cell || site.order < first) continue;
+      if (!cell || site.node->id < first) continue;
       std::size_t shared = 0;
       for (; reader && shared < std::min(site.loops.size(), reader->loops.size()); ++shared) {
         if (site.loops[shared] != reader->loops[shared]) break;
         if (shared >= outside) writers.push_back({&site, *cell, shared, true});
       }
-      if (!reader || site.order < reader->order) writers.push_back({&site, *cell, shared});
+      if (!reader || site.node->id < reader->node->id) writers.push_back({&site, *cell, shared});
     }
     // A store that is done is the likeliest to settle the question.
     std::stable_partition(writers.begin(), writers.end(),
@@ -106,7 +106,7 @@ class Survey {
   Module& module_;
   const Buffer* buffer_;
   const std::vector<Site>& sites_;
-  const std::vector<std::pair<int, const Node*>>& starts_;
+  const Values& starts_;
   Cell shape_;
   Written written_;
 };
@@ -129,10 +129,8 @@ class Zeroer : public Rewriter {
 
   void plan(bool gives_results) {
     const Values extents = add_extents(module);
-    int order = 0;
     walk(module, [&](Node* node) {
-      order += node->is_access();
-      if (node->op == Op::begin_life) starts_[node->buffer].emplace_back(order, node);
+      if (node->op == Op::begin_life) starts_[node->buffer].push_back(node);
     });
     Sites sites = sites_of(module);
     for (Buffer& buffer : module.buffers) {
@@ -198,7 +196,7 @@ class Zeroer : public Rewriter {
   }
 
   std::map<Buffer*, Ownership, ById> cleared_;
-  std::map<Buffer*, std::vector<std::pair<int, const Node*>>, ById> starts_;
+  std::map<Buffer*, Values, ById> starts_;
 };
 
 }  // namespace

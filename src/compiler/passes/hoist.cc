@@ -85,7 +85,7 @@ class Hoister : public Rewriter {
     for (const auto& [buffer, sites] : sites_of(loop->body)) {
       if (all_of(sites, &Site::adds)) std::ranges::copy_if(sites, std::back_inserter(found), stays);
     }
-    std::ranges::sort(found, {}, &Site::order);
+    std::ranges::sort(found, ById(), &Site::node);
     return found;
   }
 

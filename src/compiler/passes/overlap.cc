@@ -51,24 +51,21 @@ bool are_exclusive(const Site& a, const Site& b) {
   return denies(a, b) || denies(b, a);
 }
 
-void collect(const Block& block, Site& context, Sites& sites) {
+void collect(const Block& block, const Site& context, Sites& sites) {
   for (Node* node : block) {
     if (node->is_access()) {
-      Site site = context;
+      Site& site = sites[node->buffer].emplace_back(context);
       site.node = node;
       site.flat = Linear::of(node->args[0]);
       if (const Axes index(node->buffer, node->args[0]); index.is_plain) {
         for (Value axis : index.axes) site.axes.push_back(Linear::of(axis->args[1]));
         site.axes.push_back(index.rest);
       }
-      sites[node->buffer].push_back(std::move(site));
-      ++context.order;
+    } else if (!node->body.empty()) {
+      Site inner = context;
+      node->loop ? inner.loops.push_back(node) : inner.tests.push_back(node->args[0]);
+      collect(node->body, inner, sites);
     }
-    if (node->loop) context.loops.push_back(node);
-    if (node->op == Op::branch) context.tests.push_back(node->args[0]);
-    collect(node->body, context, sites);
-    if (node->loop) context.loops.pop_back();
-    if (node->op == Op::branch) context.tests.pop_back();
   }
 }
 
@@ -76,18 +73,14 @@ void collect(const Block& block, Site& context, Sites& sites) {
 
 Sites sites_of(const Module& module) {
   Sites sites;
-  Site context{.in_kernel = true};
-  for (const Function& function : module.functions) {
-    collect(function.body, context, sites);
-    context.in_kernel = false;
-  }
+  for (const Function& function : module.functions)
+    collect(function.body, {.in_kernel = &function == &module.functions.front()}, sites);
   return sites;
 }
 
 Sites sites_of(const Block& block) {
   Sites sites;
-  Site context{.in_kernel = true};
-  collect(block, context, sites);
+  collect(block, {.in_kernel = true}, sites);
   return sites;
 }
 
@@ -107,7 +100,7 @@ bool may_follow(const Site& first, const Site& later) {
     if (found != Meeting::in_one_step)
       return found == Meeting::anywhere && !lies_behind(first, later, first.loops[i]);
   }
-  return first.order < later.order && !are_exclusive(first, later) &&
+  return first.node->id < later.node->id && !are_exclusive(first, later) &&
          meeting(first, later, nullptr) != Meeting::never;
 }
 

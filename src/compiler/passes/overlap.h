@@ -6,9 +6,9 @@
 
 namespace ferrule::compiler {
 
+/// Of two in a function that touch memory which is written, the earlier has the lower node id.
 struct Site {
   Node* node;
-  int order;
   bool in_kernel;  // And not in a function that it calls.
   std::vector<Node*> loops;
   Values tests;              // Of the branches around it.
