@@ -111,7 +111,7 @@ std::optional<bool> Builder::known(Value test) const {
     if (!scope.node || scope.node->loop) continue;
     const Node* holds = scope.node->args[0];
     if (holds == test) return true;
-    if (holds->op == Op::negation && holds->args[0] == test) return false;
+    if (holds->negates(test)) return false;
   }
   return std::nullopt;
 }

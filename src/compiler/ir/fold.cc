@@ -51,10 +51,6 @@ std::optional<int64_t> evaluate(Op op, Value left, Value right) {
 
 bool is_real(Value value, double number) { return value->is_constant() && value->real() == number; }
 
-bool are_opposite(Value a, Value b) {
-  return (a->op == Op::negation && a->args[0] == b) || (b->op == Op::negation && b->args[0] == a);
-}
-
 /// How many of the lowest bits are known to be zero.
 int low_zeros(Value value) {
   const Linear sum = Linear::of(value);
@@ -85,7 +81,7 @@ Value Builder::simplified_logic(Node& node) {
   if (node.op == Op::bit_xor) return b->is(1) ? negate(a) : b->is(0) ? a : nullptr;
   const bool decisive = node.op == Op::bit_or;
   if (a == b) return a;
-  if (are_opposite(a, b)) return truth(decisive);
+  if (a->is_opposite_of(b)) return truth(decisive);
   if (const auto holds = known(b)) return *holds == decisive ? truth(decisive) : a;
   if (const auto holds = known(a)) return *holds == decisive ? truth(decisive) : b;
   return nullptr;

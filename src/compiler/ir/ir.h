@@ -213,6 +213,8 @@ struct Node {
   bool is(int64_t value) const { return is_constant() && !is_float(type) && number == value; }
   bool is_zero() const { return is_constant() && number == 0; }
   double real() const { return std::bit_cast<double>(number); }
+  bool negates(const Node* test) const { return op == Op::negation && args[0] == test; }
+  bool is_opposite_of(const Node* test) const { return negates(test) || test->negates(this); }
   bool is_division() const { return op >= Op::sdiv && op <= Op::urem; }
   bool is_min_or_max() const { return op >= Op::smin && op <= Op::umax; }
   bool compares_integers() const { return op >= Op::eq && op <= Op::ult; }

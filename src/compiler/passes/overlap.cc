@@ -43,12 +43,7 @@ bool lies_behind(const Site& first, const Site& later, const Node* loop) {
 }
 
 bool are_exclusive(const Site& a, const Site& b) {
-  const auto denies = [](const Site& one, const Site& other) {
-    return any_of(one.tests, [&](Value test) {
-      return test->op == Op::negation && contains(other.tests, test->args[0]);
-    });
-  };
-  return denies(a, b) || denies(b, a);
+  return std::ranges::find_first_of(a.tests, b.tests, &Node::is_opposite_of) != a.tests.end();
 }
 
 void collect(const Block& block, const Site& context, Sites& sites) {
