@@ -204,11 +204,6 @@ class BroadcastStager : public Tiler {
  private:
   static constexpr int64_t kLongestRow = 8;
 
-  struct Rows {
-    int64_t length;
-    Buffer* tile;
-  };
-
   /// The length of the rows, if a load reads within the row of its step.
   int64_t row_of(const Node* load, const Node* loop) const {
     Linear rest = Linear::of(load->args[0]);
@@ -225,22 +220,23 @@ class BroadcastStager : public Tiler {
       if (node->op != Op::load || node->buffer->space != Space::argument) return;
       const int64_t length =
           node->buffer->is_read_only() && node->buffer->parts == 1 ? row_of(node, loop) : 0;
-      if (length == 0 || (staged_.contains(loop) && staged_[loop].contains(node->buffer))) return;
-      if (Buffer* tile = stage(node->buffer, kUsualBlock * length))
-        staged_[loop][node->buffer] = {length, tile};
+      if (length == 0) return;
+      const bool is_staged = staged_.contains(loop) && staged_[loop].contains(node->buffer);
+      const int64_t count = kUsualBlock * length;
+      Buffer* tile = is_staged ? staged_[loop][node->buffer] : stage(node->buffer, count);
+      if (tile && tile->count == count) tiles_[node] = staged_[loop][node->buffer] = tile;
     });
   }
 
   void read_chunk(const Node* loop, Value first) {
-    loop_ = loop;
     first_ = first;
     barrier();
     for (const auto& entry : staged_[loop]) {
-      const Rows& rows = entry.second;
-      together(thread_, rows.tile->count, [&](Value place) {
-        Value index = b.plus(b.times(first, rows.length), place);
-        b.when(b.below(index, loop->loop->count->number * rows.length),
-               [&] { b.store(rows.tile, place, b.load(entry.first, index)); });
+      const int64_t length = entry.second->count / kUsualBlock;
+      together(thread_, entry.second->count, [&](Value place) {
+        Value index = b.plus(b.times(first, length), place);
+        b.when(b.below(index, loop->loop->count->number * length),
+               [&] { b.store(entry.second, place, b.load(entry.first, index)); });
       });
     }
     barrier();
@@ -249,23 +245,20 @@ class BroadcastStager : public Tiler {
   Value rewrite(Node* node) override {
     if (staged_.contains(node)) {
       copy_in_chunks(node, kUsualBlock, [&](Value first) { read_chunk(node, first); });
-      loop_ = nullptr;
     } else if (node->writes() && node->buffer->space == Space::argument) {
       b.when(is_real_, [&] { copy(node); });
-    } else if (node->op == Op::load && loop_ && staged_[loop_].contains(node->buffer) &&
-               row_of(node, loop_) == staged_[loop_][node->buffer].length) {
-      const Rows& rows = staged_[loop_][node->buffer];
-      return b.load(rows.tile,
-                    b.sum(Linear::of(get(node->args[0])) - Linear::of(first_) * rows.length));
+    } else if (tiles_.contains(node)) {
+      const Linear start = Linear::of(first_) * (tiles_[node]->count / kUsualBlock);
+      return b.load(tiles_[node], b.sum(Linear::of(get(node->args[0])) - start));
     } else {
       return copy(node);
     }
     return nullptr;
   }
 
-  std::map<const Node*, std::map<Buffer*, Rows, ById>> staged_;
+  std::map<const Node*, std::map<Buffer*, Buffer*, ById>> staged_;  // Each array's tile.
+  std::map<const Node*, Buffer*> tiles_;                            // Each load's.
   Value thread_ = nullptr, is_real_ = nullptr, first_ = nullptr;
-  const Node* loop_ = nullptr;
 };
 
 }  // namespace
