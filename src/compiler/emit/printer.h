@@ -14,8 +14,9 @@ struct Word {
   std::string text;
 };
 
-/// Puts the arguments in place of `$0`, `$1` and so on.
-std::string format(std::string_view pattern, const Texts& arguments);
+/// Puts the arguments in place of `$0`, `$1` and so on, and each of `named` in that of its letter.
+std::string format(std::string_view pattern, const Texts& arguments,
+                   const std::map<char, std::string>& named = {});
 std::string format(std::string_view pattern, std::initializer_list<Word> words);
 std::string joined(const Texts& texts);
 std::string quoted(std::string_view text);

@@ -83,12 +83,14 @@ const std::map<Op, std::string_view> kPatterns = {
 
 }  // namespace
 
-std::string format(std::string_view pattern, const Texts& arguments) {
+std::string format(std::string_view pattern, const Texts& arguments,
+                   const std::map<char, std::string>& named) {
   std::string text;
   for (std::size_t i = 0; i < pattern.size(); ++i) {
-    const bool is_slot =
-        pattern[i] == '$' && i + 1 < pattern.size() && std::isdigit(pattern[i + 1]);
-    text += is_slot ? arguments.at(pattern[++i] - '0') : std::string{pattern[i]};
+    const char slot = pattern[i] == '$' && i + 1 < pattern.size() ? pattern[i + 1] : ' ';
+    text += std::isdigit(slot)     ? arguments.at(pattern[++i] - '0')
+            : named.contains(slot) ? named.at(pattern[++i])
+                                   : std::string{pattern[i]};
   }
   return text;
 }
@@ -201,13 +203,7 @@ std::string Printer::expression(const Node* node, const Texts& args, const std::
                                              {'b', std::to_string(bits_of(node->type))},
                                              {'n', std::to_string(node->number)},
                                              {'f', format_name(static_cast<Type>(node->number))}};
-  std::string pattern;
-  for (const char c : found->second) {
-    const bool is_word = pattern.ends_with('$') && words.contains(c);
-    if (is_word) pattern.pop_back();
-    pattern += is_word ? words.at(c) : std::string{c};
-  }
-  return format(pattern, args);
+  return format(found->second, args, words);
 }
 
 std::string Printer::decoded(const Buffer* buffer, const std::string& element) {
