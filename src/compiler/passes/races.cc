@@ -11,7 +11,7 @@ namespace {
 /// Accesses to one buffer, of which `store` may meet another worker's.
 struct Race {
   const Node* store;
-  std::vector<const Site*> sites;
+  std::vector<Site> sites;
 };
 
 /// What tells the steps of a loop apart or, without one, the points of the Index.
@@ -35,38 +35,36 @@ bool agree(const Module& module, Workers& workers, const Site& a, const Site& b)
   return value == b.node->args[1] && workers.is_common(value) && !has_derivative;
 }
 
-bool stores(const Site* site) { return site->node->op == Op::store; }
+bool stores(const Site& site) { return site.node->op == Op::store; }
 
 /// Among the steps of a Team's loop or, without one, among the points of the Index.
-std::vector<Race> races_in(Module& module, const Sites& sites, const Node* loop) {
+std::vector<Race> races_in(Module& module, const Node* loop) {
   Workers workers(ids_of(module, loop), loop);
   std::vector<Race> races;
-  for (const auto& [buffer, all] : sites) {
+  for (auto& [buffer, all] : sites_of(module)) {
     const bool is_teams = buffer->is_tile || buffer->is_argument(Role::scratch);
     if (workers.ids().empty() || !(buffer->is_result() || (loop && is_teams))) continue;
-    std::vector<const Site*> own;
-    for (const Site& each : all) {
-      if (!loop || is_inside(each.node, loop)) own.push_back(&each);
-    }
+    std::vector<Site> own = std::move(all);
+    std::erase_if(own, [&](const Site& each) { return loop && !is_inside(each.node, loop); });
     const bool adds_freely = loop || buffer->is_contended, only_stores = all_of(own, stores);
-    const auto racing = find_if(own, [&](const Site* a) {
+    const auto racing = find_if(own, [&](const Site& a) {
       // The slots that an atomic hands out are distinct, and have no order to keep.
-      const bool has_slot = only_stores && has_op(sources_of(a->node->args[0]), Op::atomic);
-      return a->writes() && !has_slot && any_of(own, [&](const Site* b) {
-               const bool commute = a->adds() ? b->adds() && adds_freely
-                                              : stores(b) && agree(module, workers, *a, *b);
-               return !commute && !workers.are_apart(*a, *b);
+      const bool has_slot = only_stores && has_op(sources_of(a.node->args[0]), Op::atomic);
+      return a.writes() && !has_slot && any_of(own, [&](const Site& b) {
+               const bool commute =
+                   a.adds() ? b.adds() && adds_freely : stores(b) && agree(module, workers, a, b);
+               return !commute && !workers.are_apart(a, b);
              });
     });
-    if (racing != own.end()) races.push_back({(*racing)->node, own});
+    if (racing != own.end()) races.push_back({racing->node, own});
   }
   return races;
 }
 
 /// A store that makes workers take turns, or null. A scatter does so where nothing can check it: in
 /// code that is built as written, and in `reverse`, where each store would be given the cotangent.
-const Node* racing_store(Module& module, const Sites& sites, const Node* loop, bool reverse) {
-  for (const Race& race : races_in(module, sites, loop)) {
+const Node* racing_store(Module& module, const Node* loop, bool reverse) {
+  for (const Race& race : races_in(module, loop)) {
     const bool is_unchecked = reverse && (loop || race.store->buffer->is_active);
     if (!all_of(race.sites, stores) || is_unchecked || module.route == Route::survey)
       return race.store;
@@ -87,7 +85,6 @@ bool is_addition(const Node* load, const Node* store, const std::vector<int>& us
 }  // namespace
 
 void add_in_any_order(Module& module, bool atomically) {
-  const Sites sites = sites_of(module);
   const std::vector<int> uses = count_uses(module);
   std::unordered_map<const Node*, const Node*> loads;  // For each store that becomes an addition.
   // Returns false, and changes nothing, if the race is not only among additions.
@@ -95,17 +92,15 @@ void add_in_any_order(Module& module, bool atomically) {
     const int bytes = bytes_of(stored_type(race.store->buffer));
     if ((atomically && bytes != 4 && bytes != 8) || race.sites.size() % 2 != 0) return false;
     for (std::size_t i = 0; i < race.sites.size(); i += 2) {
-      if (!is_addition(race.sites[i]->node, race.sites[i + 1]->node, uses)) return false;
+      if (!is_addition(race.sites[i].node, race.sites[i + 1].node, uses)) return false;
     }
     for (std::size_t i = 0; i < race.sites.size(); i += 2)
-      loads[race.sites[i + 1]->node] = race.sites[i]->node;
+      loads[race.sites[i + 1].node] = race.sites[i].node;
     return true;
   };
-  for (const Race& race : races_in(module, sites, nullptr))
-    race.store->buffer->is_contended = take(race);
+  for (const Race& race : races_in(module, nullptr)) race.store->buffer->is_contended = take(race);
   walk(module, [&](Node* node) {
-    if (atomically && node->is_teams_loop())
-      std::ranges::for_each(races_in(module, sites, node), take);
+    if (atomically && node->is_teams_loop()) std::ranges::for_each(races_in(module, node), take);
   });
   Rewriter r(module);
   r.run([&](Node* node) {
@@ -120,15 +115,14 @@ void add_in_any_order(Module& module, bool atomically) {
 }
 
 std::string race_among_points(Module& module, bool reverse) {
-  const Node* store = racing_store(module, sites_of(module), nullptr, reverse);
+  const Node* store = racing_store(module, nullptr, reverse);
   if (!store) return "";
   return "what one writes to " + store->buffer->name + at(store) + " may be used by another";
 }
 
 Scattered scattered_by(Module& module, const Node* loop) {
-  const Sites sites = sites_of(module);
   Scattered targets;
-  for (const Race& race : races_in(module, sites, loop)) {
+  for (const Race& race : races_in(module, loop)) {
     if (all_of(race.sites, stores)) targets[race.store->buffer] = race.store;
   }
   return targets;
@@ -163,22 +157,20 @@ void run_points_in_turn(Module& module) {
 }
 
 void order_racing_steps(Module& module, bool reverse) {
-  const Sites sites = sites_of(module);
   walk(module, [&](Node* node) {
-    if (node->is_teams_loop() && racing_store(module, sites, node, reverse))
+    if (node->is_teams_loop() && racing_store(module, node, reverse))
       node->loop->schedule = Schedule::serial;
   });
 }
 
 const Node* racing_team_loop(Module& module) {
-  const Sites sites = sites_of(module);
   const Node* found = nullptr;
   walk(module, [&](Node* step) {
     if (step->op != Op::team_step || !step->scope || found) return;
     const bool is_reduction = step->number != 0;
     const Loop& loop = *step->scope->loop;
     const bool carries = is_reduction ? loop.schedule == Schedule::serial : !loop.carried.empty();
-    if (carries || changes_captured(step->scope) || !races_in(module, sites, step->scope).empty())
+    if (carries || changes_captured(step->scope) || !races_in(module, step->scope).empty())
       found = step->scope;
   });
   return found;
