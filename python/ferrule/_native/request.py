@@ -17,14 +17,7 @@ from ferrule._signature.model import ArrayParam, Role
 COTANGENT, GRADIENT = ".cotangent", ".gradient"
 
 _LANES = {"": "CHOSEN", "1": "CHOSEN", "0": "NEVER", "always": "ALWAYS"}
-_FLOATS = {
-    "float16": Type.f16,
-    "bfloat16": Type.bf16,
-    "float32": Type.f32,
-    "float64": Type.f64,
-    "complex64": Type.f32,
-    "complex128": Type.f64,
-}
+_PART_OF = {whole: part for part, whole in dtypes.COMPLEX_OF.items()}
 
 
 class Sizes(NamedTuple):
@@ -86,7 +79,8 @@ def _role(array: ArrayParam) -> _compiler.Role:
 def _type(dtype: str) -> Type:
     if dtype == dtypes.STRING:
         return Type.void
-    return _FLOATS.get(dtype) or Type["i" + (re.sub(r"\D", "", dtype) or "8")]
+    number = "int8" if dtype == "bool" else _PART_OF.get(dtype, dtype)
+    return Type[re.sub("u?int", "i", number).replace("float", "f")]
 
 
 def _stored(array: ArrayParam, platform: str) -> Type:
