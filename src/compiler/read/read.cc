@@ -28,11 +28,8 @@ class FunctionReader {
  private:
   /// Whether the edge is taken, given that the part `from` of the region runs.
   Value taken(const Region& region, const Edge& edge, int from) {
-    const int source = region.part_of.at(edge.from);
-    const auto& tests = region.parts[source].loop ? leaves_loop_ : leaves_block_;
-    const auto found = tests.find(edge);
-    Value test = found == tests.end() ? b.truth(false) : found->second;
-    for (int i = source; i != from; i = region.parts[i].dominator) {
+    Value test = leaves_.contains(edge) ? leaves_[edge] : b.truth(false);
+    for (int i = region.part_of.at(edge.from); i != from; i = region.parts[i].dominator) {
       const auto runs = runs_.find(&region.parts[i]);
       test = b.both(runs == runs_.end() ? b.truth(false) : runs->second, test);
     }
@@ -115,7 +112,7 @@ class FunctionReader {
     }
     node->loop->again = any_taken(body, body.repeats, 0);
     for (const Edge& exit : body.exits) {
-      leaves_loop_[exit] = body.exits.size() == 1 ? b.truth(true) : taken(body, exit, 0);
+      leaves_[exit] = body.exits.size() == 1 ? b.truth(true) : taken(body, exit, 0);
     }
     b.close_loop();
   }
@@ -159,7 +156,7 @@ class FunctionReader {
     for (const auto& [to, test] : tests) {
       const Edge edge{number, to};
       if (flow_.is_doomed[to]) b.when(test, [&] { doomed(edge); });
-      leaves_block_[edge] = flow_.successors[number].size() == 1 ? b.truth(true) : test;
+      leaves_[edge] = flow_.successors[number].size() == 1 ? b.truth(true) : test;
     }
   }
 
@@ -185,7 +182,8 @@ class FunctionReader {
   const llvm::Function& function_;
   llvm::Flow flow_;
   Builder& b;
-  std::map<Edge, Value> leaves_block_, leaves_loop_;
+  /// Whether an edge is taken, given that its block runs, or the last loop read that it leaves.
+  std::map<Edge, Value> leaves_;
   std::map<const Region::Part*, Value> runs_;
 };
 
