@@ -254,14 +254,13 @@ class Pipeline {
     pass("launch", add_launch, request_.large && race_.empty());
     pass("hoist", hoist);
     if (derives() && request_.fuses) pass("fuse", fuse, Op::scale, Op::scale_add);
-    auto reasons = find_parallel_loops(module_);
+    std::string why_not = find_parallel_loops(module_);
     done("parallel loops");
     const std::deque<Function> launched = module_.functions;
     Version in_turn = version(launched, false);
     Version ganged = version(launched, true);
     const bool chooses = ganged.plan.invocations && request_.lanes != Lanes::always;
     const Limits limits = chooses ? limits_of(module_, ganged.plan, in_turn.plan) : Limits();
-    std::string why_not = reasons[Schedule::invocations];
     if (!race_.empty()) {
       why_not = race_;
     } else if (request_.lanes == Lanes::never) {

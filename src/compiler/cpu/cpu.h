@@ -18,8 +18,8 @@ void fold_short_axes(Module& module);
 void add_launch(Module& module, bool large);
 
 /// Leaves a schedule other than `serial` to just those loops whose steps are shown to be
-/// independent. Returns, for each other loop that had one, why it lost it.
-std::map<Schedule, std::string> find_parallel_loops(Module& module);
+/// independent. Returns why the invocations are not, or nothing.
+std::string find_parallel_loops(Module& module);
 
 /// Whether a dim has a part in it.
 inline bool follows_a_dim(Value value) {

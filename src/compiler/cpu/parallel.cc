@@ -80,9 +80,9 @@ void link_recording_loops(Module& module, const Sites& sites) {
 
 }  // namespace
 
-std::map<Schedule, std::string> find_parallel_loops(Module& module) {
+std::string find_parallel_loops(Module& module) {
   const Sites sites = sites_of(module);
-  std::map<Schedule, std::string> reasons;
+  std::string why_not;
   // What a step leaves for its reverse is laid out by lanes in all such loops, or in none.
   std::vector<Loop*> linked;
   bool are_linked_parallel = true;
@@ -102,13 +102,13 @@ std::map<Schedule, std::string> find_parallel_loops(Module& module) {
       loop.reversed = false;
     }
     if (reason.empty()) return;
-    reasons.try_emplace(loop.schedule, reason);
+    if (node->is_invocations_loop()) why_not = reason;
     loop.schedule = Schedule::serial;
   });
   for (Loop* loop : are_linked_parallel ? std::vector<Loop*>() : linked)
     loop->schedule = Schedule::serial;
   link_recording_loops(module, sites);
-  return reasons;
+  return why_not;
 }
 
 }  // namespace ferrule::compiler
