@@ -57,22 +57,19 @@ bool is_steps_own(const Node* node) { return node->is_access() && node->buffer->
 void link_recording_loops(Module& module, const Sites& sites) {
   constexpr int64_t kShortest = 32;
   std::map<int, std::vector<Loop*>> pairs;  // By the first of their tapes.
-  walk(module, [&](Node* node) {
+  for (Node* node : nodes_where(module, &Node::loop)) {
     Loop* loop = node->loop;
-    if (!loop || loop->schedule != Schedule::serial || !loop->count ||
-        !any_node(node->body, &Node::uses_tape))
-      return;
+    const Values uses = nodes_where(node->body, &Node::uses_tape);
+    if (loop->schedule != Schedule::serial || !loop->count || uses.empty()) continue;
     const bool is_long =
         loop->count->is_constant() ? loop->count->number >= kShortest : follows_a_dim(loop->count);
     if (!is_long || any_node(node->body, &Node::loop) || any_node(node->body, is_steps_own) ||
         loop->chained() > 0 || !obstacle(node, sites).empty())
-      return;
+      continue;
     int first = INT32_MAX;
-    walk(node->body, [&](Node* each) {
-      if (each->uses_tape()) first = std::min(first, each->buffer->id);
-    });
+    for (Node* each : uses) first = std::min(first, each->buffer->id);
     pairs[first].push_back(loop);
-  });
+  }
   for (const auto& [tape, loops] : pairs) {
     if (loops.size() == 2) loops[0]->schedule = loops[1]->schedule = Schedule::team;
   }
@@ -86,13 +83,11 @@ std::string find_parallel_loops(Module& module) {
   // What a step leaves for its reverse is laid out by lanes in all such loops, or in none.
   std::vector<Loop*> linked;
   bool are_linked_parallel = true;
-  walk(module, [&](Node* node) {
-    if (!node->loop) return;
+  for (Node* node : nodes_where(module, &Node::loop)) {
     Loop& loop = *node->loop;
     const bool has_tape = any_node(node->body, &Node::uses_tape);
-    if (loop.schedule == Schedule::serial && (!loop.count || has_tape || loop.chained() > 0)) {
-      return;
-    }
+    if (loop.schedule == Schedule::serial && (!loop.count || has_tape || loop.chained() > 0))
+      continue;
     const std::string reason = obstacle(node, sites);
     if (loop.schedule == Schedule::team && (has_tape || any_node(node->body, is_steps_own))) {
       linked.push_back(&loop);
@@ -101,10 +96,10 @@ std::string find_parallel_loops(Module& module) {
       loop.schedule = Schedule::independent;
       loop.reversed = false;
     }
-    if (reason.empty()) return;
+    if (reason.empty()) continue;
     if (node->is_invocations_loop()) why_not = reason;
     loop.schedule = Schedule::serial;
-  });
+  }
   for (Loop* loop : are_linked_parallel ? std::vector<Loop*>() : linked)
     loop->schedule = Schedule::serial;
   link_recording_loops(module, sites);

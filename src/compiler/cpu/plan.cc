@@ -65,7 +65,6 @@ class Planner {
     walk(module, [&](Node* node) {
       plan_.is_long = ++size > kLongCode;
       if (is_float(node->type)) (node->type == Type::f32 ? single : wide) += weight(node);
-      if (node->is_invocations_loop()) invocations_ = node;
     });
     per_register_ = register_bytes / (wide > single ? 8 : 4);
   }
@@ -290,7 +289,7 @@ class Planner {
   // The depth of the launch's last loop: it has one for the members, and at most two more.
   int launch_ = std::min<int>(std::ssize(module_.grid), 2);
   Ranges ranges_{kLongestForLanes};
-  const Node* invocations_ = nullptr;
+  const Node* invocations_ = find_node(module_.functions[0].body, &Node::is_invocations_loop);
   Plan plan_;
 };
 

@@ -68,9 +68,8 @@ void visit(Module& module, const Mapping& mapping, Block& block, Touches& since)
       visit(module, mapping, node->body, since);
     } else if (node->loop || node->is_access()) {
       Touches own;
-      walk({node}, [&](Node* each) {
-        if (each->is_access()) note(mapping, each, node->loop ? node : nullptr, own);
-      });
+      for (const Node* each : nodes_where(Block{node}, &Node::is_access))
+        note(mapping, each, node->loop ? node : nullptr, own);
       const auto races = [&](const Touch& one) {
         return any_of(since, [&](const Touch& other) { return one.races(other); });
       };

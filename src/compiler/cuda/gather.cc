@@ -40,11 +40,7 @@ struct Cluster {
 
 class Gatherer : public Rewriter {
  public:
-  Gatherer(Module& module, Mapping& mapping) : Rewriter(module), mapping_(mapping) {
-    walk(module, [&](Node* node) {
-      if (node->can_fail()) failures_.push_back(node);
-    });
-  }
+  Gatherer(Module& module, Mapping& mapping) : Rewriter(module), mapping_(mapping) {}
 
   void run() {
     Lengths grid = points_;
@@ -254,7 +250,7 @@ class Gatherer : public Rewriter {
   Ranges ranges_{kLongestExtent};
   Lengths points_ = module.lengths(module.grid);
   Values parents_ = parents_of(module);
-  Values failures_;
+  Values failures_ = nodes_where(module, &Node::can_fail);
   std::vector<Cluster> clusters_;
   std::map<Buffer*, Buffer*, ById> rows_;  // For each gradient, a thread's elements of it.
 

@@ -49,12 +49,11 @@ class Chooser {
     } else if (mapping_.is_exact && mapping_.block == 0) {
       mapping_.group = plain_size();
     }
-    walk(module, [&](Node* node) {
-      if (!node->loop) return;
+    for (Node* node : nodes_where(module, &Node::loop)) {
       Schedule& own = node->loop->schedule;
       const Schedule if_shared = own == Schedule::serial ? Schedule::relay : Schedule::team;
       own = contains(shared_, node) ? if_shared : Schedule::serial;
-    });
+    }
   }
 
  private:
@@ -230,12 +229,11 @@ void find_contention(Module& module, const Mapping& mapping) {
     }
   }
   if (mapping.has_team || !mapping.is_exact) return;
-  walk(module, [&](Node* node) {
-    if (!node->loop) return;
+  for (Node* node : nodes_where(module, &Node::loop)) {
     const bool is_free = node->loop->count && node->loop->chained() == 0;
     node->loop->schedule =
         is_free && !dependent.contains(node) ? Schedule::independent : Schedule::serial;
-  });
+  }
 }
 
 void choose_group(Module& module, Mapping& mapping) { Chooser(module, mapping).run(); }

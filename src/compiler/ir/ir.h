@@ -316,6 +316,14 @@ void walk_until_settled(const auto& code, const auto& visit, const auto&... stat
     walk(code, visit);
   }
 }
+/// Those that pass, in the order of a walk.
+Values nodes_where(const auto& code, const std::function<bool(Node*)>& test) {
+  Values found;
+  walk(code, [&](Node* node) {
+    if (test(node)) found.push_back(node);
+  });
+  return found;
+}
 /// The first that passes, or null.
 Node* find_node(const Block& block, const std::function<bool(Node*)>& test);
 inline bool any_node(const Block& block, const std::function<bool(Node*)>& test) {

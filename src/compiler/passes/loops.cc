@@ -182,9 +182,8 @@ bool changes_captured(const Node* loop) {
 void settle_teams(Module& module) {
   walk(module, [&](Node* loop) {
     if (!loop->is_teams_loop()) return;
-    walk(loop->body, [&](Node* node) {
-      if (node->is_teams_loop()) node->loop->schedule = Schedule::serial;
-    });
+    for (Node* inner : nodes_where(loop->body, &Node::is_teams_loop))
+      inner->loop->schedule = Schedule::serial;
     const auto is_general = [](Node* node) {
       return node->op == Op::call || node->op == Op::external || (node->writes() && node->is_raw());
     };

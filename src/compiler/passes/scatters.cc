@@ -122,9 +122,8 @@ void check_scattering_steps(Module& module) {
     if (!loops.contains(node)) return copied;
     r.b.store(met, r.b.index(0), r.b.zero(Type::i32));
     slice(r, {node}, loops[node], count, true);
-    walk({node}, [](Node* each) {
-      if (each->loop) each->loop->schedule = Schedule::serial;
-    });
+    for (Node* each : nodes_where(Block{node}, &Node::loop))
+      each->loop->schedule = Schedule::serial;
     r.b.when(r.b.unequal(r.b.load(met, r.b.index(0)), 0),
              [&] { slice(r, {node}, loops[node], &Builder::store, true); });
     return copied;
