@@ -212,6 +212,10 @@ struct Node {
   bool is_constant() const { return op == Op::constant; }
   bool is(int64_t value) const { return is_constant() && !is_float(type) && number == value; }
   bool is_zero() const { return is_constant() && number == 0; }
+  /// Whether it is a positive constant whose bits are the lowest few.
+  bool is_low_mask() const {
+    return is_constant() && number > 0 && number < INT64_MAX && (number & (number + 1)) == 0;
+  }
   double real() const { return std::bit_cast<double>(number); }
   bool negates(const Node* test) const { return op == Op::negation && args[0] == test; }
   bool is_opposite_of(const Node* test) const { return negates(test) || test->negates(this); }

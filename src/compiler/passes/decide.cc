@@ -81,13 +81,9 @@ class RangeUser : public Rewriter {
       if (Value extreme = ordered(node->op, args[0], args[1])) return extreme;
     } else if (node->op == Op::sext || node->op == Op::zext) {
       if (Value wide = widened(node)) return wide;
-    } else if (node->op == Op::bit_and && node->type == Type::i64 && args[1]->is_constant()) {
-      const int64_t mask = args[1]->number;
-      const Interval range = ranges_.of(args[0]);
-      if (mask > 0 && mask < INT64_MAX && (mask & (mask + 1)) == 0 && range.high <= mask &&
-          ranges_.proves(ranges_.exact(args[0]))) {
-        return args[0];
-      }
+    } else if (node->op == Op::bit_and && node->type == Type::i64 && args[1]->is_low_mask()) {
+      const bool fits = ranges_.of(args[0]).high <= args[1]->number;
+      if (fits && ranges_.proves(ranges_.exact(args[0]))) return args[0];
     } else if (node->is_access()) {
       args[0] = tightened(node->buffer, args[0]);
     }

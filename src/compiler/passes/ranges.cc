@@ -127,11 +127,9 @@ Linear Ranges::exact(Value value) {
   }
   const bool is_narrowed = value->op == Op::trunc && value->args[0]->type != Type::i128;
   if (is_narrowed && of(value->args[0]).fits(value->type)) return exact(value->args[0]);
-  if (value->op == Op::bit_and && value->type != Type::boolean && value->args[1]->is_constant()) {
-    const int64_t mask = value->args[1]->number;
+  if (value->op == Op::bit_and && value->type != Type::boolean && value->args[1]->is_low_mask()) {
     const Interval range = of(value->args[0]);
-    const bool is_low_bits = mask > 0 && mask < INT64_MAX && (mask & (mask + 1)) == 0;
-    if (is_low_bits && range.low >= 0 && range.high <= mask) return exact(value->args[0]);
+    if (range.low >= 0 && range.high <= value->args[1]->number) return exact(value->args[0]);
   }
   const Linear sum = Linear::of(value);
   if (sum.terms.contains(value) || !of(sum).fits(value->type)) return Linear::term(value);
