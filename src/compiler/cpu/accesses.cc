@@ -64,8 +64,10 @@ std::string CpuPrinter::place(const Node* access) const {
   if (!address.is_varying()) {
     const std::string start = format("$0 + i64($1)", {pointer, name(index)});
     // A load that need not wait for its mask shortens each step of a loop that exits on data.
-    if (address.step == 1 && step(index) == "u64(1)" && in_divergent_loop_ &&
-        buffer->is_read_only()) {
+    const Node* loop = access->scope;
+    while (!shapes_->is_of(loop) && !shapes_->diverges(loop)) loop = loop->scope;
+    const bool diverges = !shapes_->is_of(loop);
+    if (address.step == 1 && step(index) == "u64(1)" && diverges && buffer->is_read_only()) {
       return format("$0, Within{$1, u64($2)}",
                     {start, name(index), size_of(module, buffer->row())});
     }

@@ -181,8 +181,6 @@ void CpuPrinter::inner_loop(Node* node) {
   }
   open_steps(loop, count);
   if (diverges) mask_ = own;
-  const bool was_in_divergent_loop =
-      std::exchange(in_divergent_loop_, in_divergent_loop_ || diverges);
   if (diverges && loop.count) {
     const std::string counts = fits(loop.count) ? low_words(loop.count) : vector(loop.count);
     line(format("$0 = $1 & mask(i$4($2) < sign($3));",
@@ -211,7 +209,6 @@ void CpuPrinter::inner_loop(Node* node) {
   const char* ends = diverges ? "if (!any($0 = $0 & $1)) break;" : "if (!$1) break;";
   if (loop.again) line(format(ends, {own, name(loop.again)}));
   close();
-  in_divergent_loop_ = was_in_divergent_loop;
   mask_ = outer;
 }
 

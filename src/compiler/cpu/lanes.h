@@ -96,7 +96,6 @@ class CpuPrinter : public Printer {
   std::unordered_map<const Node*, const Node*> in_runs_;          // Each load's leader.
   std::unordered_map<const Node*, std::vector<Node*>> scatters_;  // Each addition's group.
   std::string mask_;
-  bool in_divergent_loop_ = false;
 };
 
 }  // namespace ferrule::compiler
