@@ -95,6 +95,7 @@ Value Builder::simplified_integer(Node& node) {
   if (node.args.size() == 2 && a->is_constant() && b->is_constant()) {
     if (const auto value = evaluate(node.op, a, b)) return module.constant(node.type, *value);
   }
+  if (node.is_min_or_max()) return a == b ? a : nullptr;
   const auto if_short = [&](const Linear& terms) {
     return terms.terms.size() <= kMostTerms ? sum(terms, type) : nullptr;
   };
@@ -143,11 +144,6 @@ Value Builder::simplified_integer(Node& node) {
     case Op::bit_xor:
       if (node.op == Op::bit_xor && b->is(-1)) return if_short(Linear(-1) - Linear::of(a));
       return b->is(0) ? a : nullptr;
-    case Op::smin:
-    case Op::smax:
-    case Op::umin:
-    case Op::umax:
-      return a == b ? a : nullptr;
     case Op::eq: {
       const Linear difference = Linear::of(a) - Linear::of(b);
       if (!difference.is_constant()) return nullptr;
