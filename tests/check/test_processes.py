@@ -45,7 +45,8 @@ try:
     register("FromTheFuture")
 except jax.errors.JaxRuntimeError:
     pass
-assert "FFI version 0.99" in ferrule.check(op("FromTheFuture"), x).findings[0].message
+report = ferrule.check(op("FromTheFuture"), x)
+assert not report.ok and "FFI version" in report.unchecked[0].reason, report
 
 def registers_as_it_goes(x):
     register("lazy", "PlainFunction")

@@ -1,11 +1,9 @@
 """Finds the handler behind a target's name, and tells a bad registration from a good one."""
 
-import contextlib
 import ctypes
 import math
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -178,22 +176,7 @@ def explain_missing(lab: Lab, site: Site) -> Finding | Unchecked:
                 f"It is registered only for {platform}, and a GPU binary cannot be examined. Give "
                 "its source to ferrule.cudasim.register."
             )
-    # XLA keeps no trace of a registration that it refused, but the symbol may have the same name.
-    for address in _symbols_named(site.target):
-        if problem := _vet(lab, site.target, address):
-            return site.finding("crash", *problem)
     return site.unchecked(
-        "No handler of this name is registered for the CPU. If XLA refused one, "
-        "jax.ffi.register_ffi_target raised the reason."
+        "No handler of this name is registered for the CPU. If XLA refused one, as it does for an "
+        "FFI version that does not fit jaxlib's, jax.ffi.register_ffi_target raised the reason."
     )
-
-
-def _symbols_named(name: str) -> Iterator[int]:
-    """Exported symbols, of those loaded libraries that were built on XLA's FFI headers."""
-    maps = Path("/proc/self/maps").read_text(errors="replace").splitlines()
-    for path in {line.split(maxsplit=5)[-1] for line in maps if " r-xp " in line}:
-        with contextlib.suppress(OSError, AttributeError, ValueError):
-            symbol = ctypes.CDLL(path, os.RTLD_NOLOAD | os.RTLD_LAZY)[name]
-            address = ctypes.cast(symbol, ctypes.c_void_p).value or 0
-            if b"XLA_FFI" in Path(_handler(address).library).read_bytes():
-                yield address
