@@ -62,16 +62,9 @@ const char* cudaGetErrorString(cudaError_t error) { return text_of(error, true);
 
 cudaError_t cudaGetDevice(int* device) { return answer(device, 0); }
 cudaError_t cudaGetDeviceCount(int* count) { return answer(count, 1); }
-cudaError_t cudaRuntimeGetVersion(int* version) { return answer(version, 13000); }
-cudaError_t cudaDriverGetVersion(int* version) { return answer(version, 13000); }
 
 cudaError_t cudaSetDevice(int device) {
   return api([&] { require(device == 0, cudaErrorInvalidDevice); });
-}
-
-cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
-  const cudaError_t status = answer(free, kDevice.totalGlobalMem);
-  return status ? status : answer(total, kDevice.totalGlobalMem);
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int device) {

@@ -69,24 +69,6 @@ cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
   return free_memory(__func__, pointer, false, &stream);
 }
 
-cudaError_t cudaHostRegister(void* pointer, std::size_t bytes, unsigned /*flags*/) {
-  return api([&] {
-    require(pointer && bytes);
-    require(!find_region(pointer), cudaErrorHostMemoryAlreadyRegistered);
-    adopt_region(Space::kPinned, "memory from cudaHostRegister", pointer, bytes);
-  });
-}
-
-cudaError_t cudaHostUnregister(void* pointer) {
-  const auto body = [&] {
-    Region* region = find_region(pointer);
-    const bool is_registered = region && region->space == Space::kPinned && !region->gap;
-    require(is_registered, cudaErrorHostMemoryNotRegistered);
-    release(region);
-  };
-  return api(body, AfterFault::kRun);
-}
-
 cudaError_t cudaHostGetDevicePointer(void** device, void* host, unsigned /*flags*/) {
   return api([&] {
     const Region* region = find_region(host);

@@ -10,32 +10,30 @@
 
 #include "ferrule/cudasim/vectors.h"
 
-#define FERRULE_CUDASIM_ERRORS(X)                                                              \
-  X(cudaSuccess, 0, "no error")                                                                \
-  X(cudaErrorInvalidValue, 1, "invalid argument")                                              \
-  X(cudaErrorMemoryAllocation, 2, "out of memory")                                             \
-  X(cudaErrorInitializationError, 3, "initialization error")                                   \
-  X(cudaErrorCudartUnloading, 4, "driver shutting down")                                       \
-  X(cudaErrorInvalidConfiguration, 9, "invalid configuration argument")                        \
-  X(cudaErrorInvalidPitchValue, 12, "invalid pitch argument")                                  \
-  X(cudaErrorInvalidSymbol, 13, "invalid device symbol")                                       \
-  X(cudaErrorInvalidDevicePointer, 17, "invalid device pointer")                               \
-  X(cudaErrorInvalidMemcpyDirection, 21, "invalid copy direction for memcpy")                  \
-  X(cudaErrorMissingConfiguration, 52, "__global__ function call is not configured")           \
-  X(cudaErrorInvalidDeviceFunction, 98, "invalid device function")                             \
-  X(cudaErrorNoDevice, 100, "no CUDA-capable device is detected")                              \
-  X(cudaErrorInvalidDevice, 101, "invalid device ordinal")                                     \
-  X(cudaErrorInvalidResourceHandle, 400, "invalid resource handle")                            \
-  X(cudaErrorNotReady, 600, "device not ready")                                                \
-  X(cudaErrorIllegalAddress, 700, "an illegal memory access was encountered")                  \
-  X(cudaErrorLaunchOutOfResources, 701, "too many resources requested for launch")             \
-  X(cudaErrorAssert, 710, "device-side assert triggered")                                      \
-  X(cudaErrorHostMemoryAlreadyRegistered, 712, "the memory range is already mapped")           \
-  X(cudaErrorHostMemoryNotRegistered, 713, "the pointer is not in a registered memory region") \
-  X(cudaErrorMisalignedAddress, 716, "misaligned address")                                     \
-  X(cudaErrorLaunchFailure, 719, "unspecified launch failure")                                 \
-  X(cudaErrorNotPermitted, 800, "operation not permitted")                                     \
-  X(cudaErrorNotSupported, 801, "operation not supported")                                     \
+#define FERRULE_CUDASIM_ERRORS(X)                                                    \
+  X(cudaSuccess, 0, "no error")                                                      \
+  X(cudaErrorInvalidValue, 1, "invalid argument")                                    \
+  X(cudaErrorMemoryAllocation, 2, "out of memory")                                   \
+  X(cudaErrorInitializationError, 3, "initialization error")                         \
+  X(cudaErrorCudartUnloading, 4, "driver shutting down")                             \
+  X(cudaErrorInvalidConfiguration, 9, "invalid configuration argument")              \
+  X(cudaErrorInvalidPitchValue, 12, "invalid pitch argument")                        \
+  X(cudaErrorInvalidSymbol, 13, "invalid device symbol")                             \
+  X(cudaErrorInvalidDevicePointer, 17, "invalid device pointer")                     \
+  X(cudaErrorInvalidMemcpyDirection, 21, "invalid copy direction for memcpy")        \
+  X(cudaErrorMissingConfiguration, 52, "__global__ function call is not configured") \
+  X(cudaErrorInvalidDeviceFunction, 98, "invalid device function")                   \
+  X(cudaErrorNoDevice, 100, "no CUDA-capable device is detected")                    \
+  X(cudaErrorInvalidDevice, 101, "invalid device ordinal")                           \
+  X(cudaErrorInvalidResourceHandle, 400, "invalid resource handle")                  \
+  X(cudaErrorNotReady, 600, "device not ready")                                      \
+  X(cudaErrorIllegalAddress, 700, "an illegal memory access was encountered")        \
+  X(cudaErrorLaunchOutOfResources, 701, "too many resources requested for launch")   \
+  X(cudaErrorAssert, 710, "device-side assert triggered")                            \
+  X(cudaErrorMisalignedAddress, 716, "misaligned address")                           \
+  X(cudaErrorLaunchFailure, 719, "unspecified launch failure")                       \
+  X(cudaErrorNotPermitted, 800, "operation not permitted")                           \
+  X(cudaErrorNotSupported, 801, "operation not supported")                           \
   X(cudaErrorUnknown, 999, "unknown error")
 
 /// The simulated device: each attribute's name, field of `cudaDeviceProp` and value.
@@ -96,8 +94,6 @@ inline constexpr unsigned cudaEventDefault = 0, cudaEventBlockingSync = 1,
                           cudaEventRecordDefault = 0;
 inline constexpr unsigned cudaHostAllocDefault = 0, cudaHostAllocPortable = 1,
                           cudaHostAllocMapped = 2, cudaHostAllocWriteCombined = 4;
-inline constexpr unsigned cudaHostRegisterDefault = 0, cudaHostRegisterPortable = 1,
-                          cudaHostRegisterMapped = 2;
 inline constexpr unsigned cudaMemAttachGlobal = 1, cudaMemAttachHost = 2;
 
 enum cudaMemcpyKind {
@@ -206,9 +202,6 @@ cudaError_t cudaSetDevice(int device);
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
-cudaError_t cudaRuntimeGetVersion(int* version);
-cudaError_t cudaDriverGetVersion(int* version);
-cudaError_t cudaMemGetInfo(size_t* free, size_t* total);
 cudaError_t cudaDeviceSynchronize();
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
@@ -233,8 +226,6 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 cudaError_t ferrule_allocate(const char* function, void** pointer, size_t bytes,
                              cudaMemoryType type, const cudaStream_t* stream = nullptr);
 cudaError_t cudaHostGetDevicePointer(void** device, void* host, unsigned flags);
-cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned flags);
-cudaError_t cudaHostUnregister(void* pointer);
 cudaError_t cudaFree(void* pointer);
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream);
 cudaError_t cudaFreeHost(void* pointer);
