@@ -1,11 +1,11 @@
 // Sine, cosine and tangent, for arguments of any size.
 //
 // Reducing a huge argument is too slow to do always, and a branch around it would keep a loop from
-// vectorising. So there are three routes:
-// - The compiler's code takes a quick reduction, and a real branch mends its huge lanes.
+// vectorising. So there are two routes:
 // - A scalar under GCC, with glibc on x86-64, calls the C library. The vectoriser turns that into a
 //   call of libmvec, which has the branch inside.
-// - Elsewhere a `float` takes a reduction that covers its whole range, and a `double` branches.
+// - Elsewhere, as in the compiler's code, a quick reduction is followed by a real branch that mends
+//   the huge lanes.
 
 #pragma once
 
@@ -37,14 +37,6 @@ FERRULE_FORCE_INLINE V cos(V x) {
   return libm::cos(x + 0);
 }
 #else
-/// In the compiler's code a value has the same bits, whether or not it is computed by lanes.
-template <class V>
-#if defined(FERRULE_EMITTED)
-inline constexpr bool kNeverBranches = false;
-#else
-inline constexpr bool kNeverBranches = std::is_same_v<V, float>;
-#endif
-
 /// An angle as a number of quarter turns, and the sine and cosine of the rest.
 template <class V>
 struct Quadrant {
@@ -79,49 +71,32 @@ struct Quadrant {
 template <class V>
 inline constexpr Lane<V> kHugeAngle = pick<V>(0x1p17, 0x1p40);
 
-/// `x` times the sum of `parts`, less the nearest integer.
-template <class... Parts>
-FERRULE_FORCE_INLINE double fraction_of(double x, Parts... parts) {
-  double sum = 0;
-  ((sum = fma(x, parts, sum), sum -= rint(sum)), ...);
-  return sum;
-}
-
 template <class V>
 FERRULE_FORCE_INLINE Quadrant<V> quadrant(V x) {
-  if constexpr (kNeverBranches<V>) {
-    // The parts of 1 / (2 pi) are so short that their products with `x` are exact.
-    const double turns = fraction_of(x, 0x1.45f306cp-3, 0x1.c9c882cp-31, -0x1.ac07b14p-59,
-                                     -0x1.05c1598p-87, 0x1.bb81b6cp-115, 0x1.4acc9e21c821p-145);
-    const double quarters = rint(4 * turns);
-    const auto rest = static_cast<float>(fma(turns, 4, -quarters) * kHalfPi<double>);
-    return {to_bits(static_cast<float>(quarters) + kRounder<float>), select(x == 0, x, rest)};
-  } else {
-    const V rounded = fma(x, 0.6366197723675814, kRounder<V>);
-    const V n = rounded - kRounder<V>;
-    // All three parts of pi / 2 are positive, which keeps the sign of a zero.
-    x = fma(n, -pick<V>(0x1.921fb4p0, 0x1.921fb54442d18p0), x);
-    x = fma(n, -pick<V>(0x1.4442dp-24, 0x1.1a62633145c06p-54), x);
-    x = fma(n, -pick<V>(0x1.84698ap-48, 0x1.c1cd129024e09p-107), x);
-    return {to_bits(rounded), x};
-  }
+  const V rounded = fma(x, 0.6366197723675814, kRounder<V>);
+  const V n = rounded - kRounder<V>;
+  // All three parts of pi / 2 are positive, which keeps the sign of a zero.
+  x = fma(n, -pick<V>(0x1.921fb4p0, 0x1.921fb54442d18p0), x);
+  x = fma(n, -pick<V>(0x1.4442dp-24, 0x1.1a62633145c06p-54), x);
+  x = fma(n, -pick<V>(0x1.84698ap-48, 0x1.c1cd129024e09p-107), x);
+  return {to_bits(rounded), x};
 }
 
 // The branch comes last, so that `sin(x)` and `cos(x)` have all that precedes it in common.
-#define FERRULE_DEFINE(name)                                              \
-  template <class V>                                                      \
-  __attribute__((noinline, cold, const)) V huge_##name(V x, V y) {        \
-    if (!any(fabs(x) > kHugeAngle<V>)) return y;                          \
-    const auto mended = [](Lane<V> angle, Lane<V> usual) {                \
-      return fabs(angle) > kHugeAngle<V> ? libm::name(angle) : usual;     \
-    };                                                                    \
-    return each_lane(mended, x, y);                                       \
-  }                                                                       \
-  template <class V>                                                      \
-  FERRULE_FORCE_INLINE V name(V x) {                                      \
-    const V y = quadrant(x).name();                                       \
-    const bool huge = !kNeverBranches<V> && any(fabs(x) > kHugeAngle<V>); \
-    return __builtin_expect(huge, false) ? huge_##name(x, y) : y;         \
+#define FERRULE_DEFINE(name)                                          \
+  template <class V>                                                  \
+  __attribute__((noinline, cold, const)) V huge_##name(V x, V y) {    \
+    if (!any(fabs(x) > kHugeAngle<V>)) return y;                      \
+    const auto mended = [](Lane<V> angle, Lane<V> usual) {            \
+      return fabs(angle) > kHugeAngle<V> ? libm::name(angle) : usual; \
+    };                                                                \
+    return each_lane(mended, x, y);                                   \
+  }                                                                   \
+  template <class V>                                                  \
+  FERRULE_FORCE_INLINE V name(V x) {                                  \
+    const V y = quadrant(x).name();                                   \
+    const bool huge = any(fabs(x) > kHugeAngle<V>);                   \
+    return __builtin_expect(huge, false) ? huge_##name(x, y) : y;     \
   }
 FERRULE_PERIODIC(FERRULE_DEFINE)
 #undef FERRULE_DEFINE
