@@ -35,24 +35,56 @@ struct HeapFrame {
   char* start;
 };
 
+/// Holds the blocks that an invocation has freed, so that no other takes their addresses.
+class Quarantine {
+ public:
+  ~Quarantine() { release(); }
+
+  void add(u64 block, u64 bytes) {
+    if (count_ == held_.size() || bytes_ > kMostBytes) release();
+    held_[count_++] = reinterpret_cast<void*>(block);
+    bytes_ += bytes;
+  }
+
+  void release() {
+    for (bytes_ = 0; count_ > 0;) __builtin_free(held_[--count_]);
+  }
+
+ private:
+  static constexpr u64 kMostBytes = 1 << 20;
+
+  std::array<void*, 1024> held_;
+  u64 count_ = 0, bytes_ = 0;
+};
+
 /// Holds zero at every index, until it is written.
 template <class T>
 class Sparse {
  public:
   T& operator[](u64 index) {
     Recent& recent = recent_[index / kPage % recent_.size()];
-    if (!recent.page || recent.number != index / kPage)
-      recent = {index / kPage, &pages_[index / kPage]};
+    if (unlikely(recent.number != index / kPage)) recent = find(index / kPage);
     return (*recent.page)[index % kPage];
+  }
+
+  /// It makes no page, so a container's spare capacity costs little.
+  void clear(u64 index, u64 count) {
+    for (u64 part = 0; count > 0; index += part, count -= part) {
+      part = least(count, kPage - index % kPage);
+      if (const auto found = pages_.find(index / kPage); found != pages_.end())
+        __builtin_memset(&found->second[index % kPage], 0, part * sizeof(T));
+    }
   }
 
  private:
   static constexpr u64 kPage = 1024;
   using Page = std::array<T, kPage>;
   struct Recent {
-    u64 number;
-    Page* page;
+    u64 number = ~u64{0};
+    Page* page = nullptr;
   };
+
+  [[gnu::noinline, gnu::cold]] Recent find(u64 number) { return {number, &pages_[number]}; }
 
   std::unordered_map<u64, Page> pages_;
   std::array<Recent, 64> recent_{};

@@ -7,6 +7,18 @@ namespace {
 constexpr int kLargestUnrolled = 600, kLargestRepeated = 60;
 constexpr int kLongestUnguarded = 24;
 
+/// Whether it is a loop that stores zeros side by side in a sparse buffer, and does nothing else.
+bool only_clears_cells(const Node* node) {
+  if (!node->loop || !node->loop->count || !node->loop->carried.empty() || node->body.empty())
+    return false;
+  const Node* store = node->body.back();
+  if (store->op != Op::store || store->buffer->space != Space::sparse) return false;
+  Linear index = Linear::of(store->args[0]);
+  const auto is_plain = [&](Node* each) { return each == store || each->op == Op::add; };
+  return store->args[1]->is_zero() && index.take(node->loop->counter) == 1 &&
+         index.is_invariant_in(node) && all_of(node->body, is_plain);
+}
+
 }  // namespace
 
 std::string CpuPrinter::body(const Block& nodes) {
@@ -74,6 +86,16 @@ void CpuPrinter::call(const Node* node) {
 void CpuPrinter::statement(Node* node) {
   if (plan_.loops.contains(node)) return gang_loop(node);
   if (node->op == Op::call) return call(node);
+  if (is_on_quarantine(node)) return call_external(node, std::string(node->text));
+  if (only_clears_cells(node)) {
+    const Node* store = node->body.back();
+    open("");
+    define(node->loop->counter, "0");
+    block({node->body.begin(), node->body.end() - 1});
+    line(format("$0.clear($1, $2);",
+                {buffer_name(store->buffer), name(store->args[0]), name(node->loop->count)}));
+    return close();
+  }
   if (node->op == Op::external) return call_external(node, numbered("external", node));
   if (!shapes_ || node->is_raw()) return Printer::statement(node);
   if (node->loop) return inner_loop(node);

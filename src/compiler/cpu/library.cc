@@ -39,6 +39,8 @@ class VersionPrinter {
       });
     }
     for (const Buffer* buffer : buffers_used(module)) add(buffer);
+    const auto frees = [](const Function& each) { return any_node(each.body, is_on_quarantine); };
+    if (any_of(module.functions, frees)) share("Quarantine", "quarantine");
     for (const auto& [op, slot, unused] : module.extents) {
       if (op != 'n') continue;
       extents_ += format("[[maybe_unused]] const i64 e$0 = call.extents[$0];\n", {slot});
@@ -59,7 +61,7 @@ class VersionPrinter {
     const std::string head = "bool function$0(" + joined(params_) + ")";
     const int count = static_cast<int>(module_.functions.size());
     for (int i = 1; i < count; ++i) text += "static " + format(head, {i}) + ";\n";
-    walk(module_, [&](Node* node) { text += node->op == Op::external ? declaration(node) : ""; });
+    walk(module_, [&](Node* node) { text += declaration(node); });
     CpuPrinter printer(module_, plan_, unrolled, joined(names_));
     for (int i = 0; i < count; ++i) {
       // Not inlined, as `__restrict` counts only on the parameters of a function that remains.
@@ -172,6 +174,7 @@ class VersionPrinter {
   }
 
   static std::string declaration(const Node* call) {
+    if (call->op != Op::external || is_on_quarantine(call)) return "";
     Texts types = mapped(call->args, [](Value arg) { return type_name(arg->type); });
     if (call->number > 0) {
       types.resize(call->number);

@@ -341,6 +341,8 @@ inline bool is_release(const Node* node) {
   return node->op == Op::external && (node->text == "free" || node->text.starts_with("_Zd"));
 }
 
+inline bool is_on_quarantine(const Node* node) { return node->text.starts_with("quarantine."); }
+
 inline bool has_op(const Values& all, Op op) { return std::ranges::count(all, op, &Node::op) > 0; }
 
 int count_nodes(const Block& block);

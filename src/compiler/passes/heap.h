@@ -35,6 +35,7 @@ class Heap {
     });
   }
 
+  /// In place of a call that frees. See `Quarantine` in ferrule/emitted/general.h.
   void release(Value pointer, Object block) {
     b.when(b.unequal(pointer, 0), [&] {
       Value has_moved = b.both(b.unequal(block[1], -1), b.unequal(block[0], pointer));
@@ -42,8 +43,11 @@ class Heap {
       Value size = size_at(pointer);
       b.fail_if(b.less(size, 0), "a block of the heap is freed twice" + b.here());
       b.store(sizes_, b.quotient(pointer, 8), inverted(size));
+      b.external("quarantine.add", Type::none, {pointer, size});
     });
   }
+
+  void end_invocation() { b.external("quarantine.release", Type::none, {}); }
 
   /// A large frame may lie where a block was.
   void forget(Value start) { b.store(sizes_, b.quotient(start, 8), b.index(0)); }

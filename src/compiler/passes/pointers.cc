@@ -18,6 +18,11 @@ bool takes_objects(const Node* call) {
   return is_release(call) || any_of(kOnObjects, is_it);
 }
 
+bool may_be_null(Value pointer) {
+  while (pointer->op == Op::offset) pointer = pointer->args[0];
+  return pointer->op == Op::select && any_of(pointer->args, &Node::is_zero);
+}
+
 /// Whether it uses the heap, and no library can allocate or free there unseen.
 bool has_own_heap(const Module& module) {
   bool allocates = false, is_shared = false;
@@ -161,6 +166,7 @@ class Follower : public Rewriter {
       kept_.enter(body, number == 0 || number == module.initialiser);
       if (heap_) heap_->begin_function();
       block(body);
+      if (heap_ && number == 0) heap_->end_invocation();
       kept_.leave();
       body = b.finish();
     }
@@ -212,11 +218,12 @@ class Follower : public Rewriter {
       b.fail("a pointer that points to nothing is used" + b.here());
       return nullptr;
     }
-    if (objects.size() > 1 && pointer->op == Op::offset) {
+    const bool splits = objects.size() > 1 || (objects[0] != module.raw() && may_be_null(pointer));
+    if (splits && pointer->op == Op::offset) {
       further = b.plus(further, get(pointer->args[1]));
       return through(pointer->args[0], further, use, depth);
     }
-    if (objects.size() > 1 && pointer->op == Op::select && depth < 3) {
+    if (splits && pointer->op == Op::select && depth < 3) {
       return either(
           get(pointer->args[0]), [&] { return through(pointer->args[1], further, use, depth + 1); },
           [&] { return through(pointer->args[2], further, use, depth + 1); });
@@ -300,7 +307,10 @@ class Follower : public Rewriter {
 
   Value rewrite(Node* node) override {
     if (heap_) heap_->meet(node);
-    if (heap_ && is_release(node)) heap_->release(get(node->args[0]), bounds_.of(node->args[0]));
+    if (heap_ && is_release(node)) {
+      heap_->release(get(node->args[0]), bounds_.of(node->args[0]));
+      return nullptr;
+    }
     Value value = follow(node);
     const Targets* slot = node->is_access() ? provenance_.slot_at(node->args[0]) : nullptr;
     if (slot && needs_bounds(*slot) && Access::of(node).type == Type::i64) {

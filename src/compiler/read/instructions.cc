@@ -317,6 +317,8 @@ Value Instructions::newest_array() {
 
 Value Instructions::allocate_array(Value bytes) {
   Value newest = newest_array(), size = b.plus(bytes, kHeaderBytes);
+  b.fail_if(b.below(b.index(INT32_MAX), bytes),
+            "a local array has a negative length, or over 2 GiB," + b.here());
   Value memory = b.external("malloc", kLong, {size});
   b.fail_if(b.equal(memory, 0), "cannot allocate the local array" + b.here());
   b.make(Op::fill, Scalar::none, {memory, b.zero(Scalar::i8), size});
