@@ -30,8 +30,10 @@ inline constexpr bool kIsSafe = false;
 inline constexpr bool kIsSafe = true;
 #endif
 
-/// Of what a plain `new` gives. A larger block is a container's, which may use little of it.
-inline constexpr unsigned kMostCleared = 4096;
+/// Of a block of the heap, which may be null.
+inline void* cleared(void* block, unsigned long bytes) {
+  return block ? __builtin_memset(block, 0, bytes) : block;
+}
 
 }  // namespace ferrule::detail
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 using namespace ferrule;
@@ -95,6 +96,17 @@ FERRULE_KERNEL void twice(In<float, "n"> x, In<int32_t> k, Out<float> y) {
   for (const float* each : owned) delete each;  // twice
 }
 
+FERRULE_KERNEL void taken_again(In<float, "n"> x, In<int32_t> k, Out<float> y) {
+  std::vector<float*> rows;
+  for (int64_t i = 0; i < x.size(); ++i) {
+    if (i == k) delete[] rows[0];
+    rows.push_back(new float[x.size()]);
+    rows.back()[1] = x(i);
+  }
+  for (const float* row : rows) y += row[1];  // taken_again
+  for (const float* row : rows) delete[] row;
+}
+
 FERRULE_KERNEL void moved(In<float, "n"> x, In<int32_t> k, Out<float> y) {
   auto* p = static_cast<float*>(std::malloc(x.size() * sizeof(float)));
   for (const float each : x) *p++ = each;
@@ -179,6 +191,48 @@ FERRULE_KERNEL void unset_in_a_kernel(In<float, "n"> x, In<int32_t> k, Out<float
 
 FERRULE_FUNCTION void unset_in_a_function(In<float, "n"> x, In<int32_t> k, Out<float> y) {
   y = unset(x, k);
+}
+
+struct alignas(64) Line {
+  float cells[16];
+};
+
+/// Adds up a block, and leaves ones in it for the next that has its memory.
+float drain(float* block, int count) {
+  float sum = 0;
+  for (int i = 0; i < count; ++i) sum += std::exchange(block[i], 1.f);
+  return sum;
+}
+
+float other_blocks(int k) {
+  const std::unique_ptr<Line[]> lines(new Line[k]);
+  const std::unique_ptr<Line> line(new Line);
+  std::vector<float> spare;
+  spare.reserve(std::size_t{2000} * k);
+  auto* const aligned = static_cast<float*>(std::aligned_alloc(64, std::size_t{64} * k));
+  void* posix = nullptr;
+  if (posix_memalign(&posix, 64, std::size_t{64} * k)) return -1;
+  auto* grown = static_cast<float*>(std::malloc(8));
+  grown[1] = 5;
+  grown = static_cast<float*>(std::realloc(grown, std::size_t{400} * k));
+  const float sum = drain(lines[k - 1].cells, 16) + drain(line->cells, k) +
+                    drain(spare.data(), 2000 * k) + drain(aligned, 16 * k) +
+                    drain(static_cast<float*>(posix), 16 * k) + drain(grown, 100 * k);
+  for (void* each : {static_cast<void*>(aligned), posix, static_cast<void*>(grown)})
+    std::free(each);
+  return sum;
+}
+
+FERRULE_KERNEL void other_blocks_in_a_kernel(In<int32_t> k, Out<float> y) { y = other_blocks(k); }
+FERRULE_FUNCTION void other_blocks_in_a_function(In<int32_t> k, Out<float> y) {
+  y = other_blocks(k);
+}
+
+FERRULE_KERNEL void spare_capacity(In<float, "n"> x, In<int32_t> k, Out<float> y) {
+  std::vector<float> all;
+  all.reserve(3000);
+  for (int i = 0; i < k; ++i) all.push_back(x(i % x.size()));
+  for (int i = 0; i < 3000; ++i) y += all.data()[i];
 }
 
 // NOLINTEND(clang-analyzer-*,bugprone-misplaced-pointer-arithmetic-in-alloc)

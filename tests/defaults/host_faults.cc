@@ -70,6 +70,7 @@ struct Vec3 {
   if (name == "optional") return *(k ? std::optional(1.f) : std::nullopt);
   if (name == "large") return k == 1 ? 1 : on_a_large_stack(k);
   if (name == "growing") return on_a_growing_stack(k);
+  if (name == "negative") return on_a_growing_stack(k);
   if (name == "recursion") return recursing(k);
   if (name == "allocating") return allocating(k);
   if (name == "return") return ending(k);

@@ -21,6 +21,7 @@ CASES = {
     "unlinked": (4, 10, [1, 1, 1, 1], 2, STRAYS),
     "handed_on": (4, 11, [2, 1, 1, 1], 5, STRAYS),
     "twice": (4, 10, [1, 1, 1, 1], 2, "a block of the heap is freed twice"),
+    "taken_again": (4, 10, [1, 1, 1, 1], 2, STRAYS),
     "moved": (4, 1, [1, 0, 0, 0], 3, "a pointer is freed that is not the start of its block"),
     "past_the_end": (3, 1, [1, 0, 0, 0], 4, STRAYS),
 }
@@ -74,6 +75,18 @@ def test_what_is_not_written_is_zero(ops, name):
     x, counts = np.arange(1, 41, dtype=np.float32), np.int32([40, 2, 40, 0, 40, 5])
     expected = [3 * np.cumsum(x[:k]).sum() for k in counts]
     np.testing.assert_array_equal(getattr(ops, name)(x, counts), expected)
+
+
+@pytest.mark.parametrize("name", ["other_blocks_in_a_kernel", "other_blocks_in_a_function"])
+def test_large_aligned_and_grown_blocks_start_at_zero(ops, name):
+    assert getattr(ops, name)(np.int32([3, 1, 3, 9, 2] * 8)).tolist() == [5] * 40
+
+
+def test_spare_capacity_has_no_derivative_from_an_earlier_invocation(ops):
+    counts = np.int32([2800, 4, 1500, 0, 2800, 8])
+    x = np.ones((6, 4), np.float32)
+    total, gradient = jax.value_and_grad(lambda x: ops.spare_capacity(x, counts).sum())(x)
+    assert (total, gradient.tolist()) == (counts.sum(), [[k / 4] * 4 for k in counts])
 
 
 def test_a_large_local_may_lie_where_a_block_was(ops):

@@ -48,6 +48,7 @@ MISTAKES = {
     "optional": (0, "an optional is empty"),
     "large": (2, "ran out of stack"),
     "growing": (1 << 28, "ran out of stack"),
+    "negative": (-1, "a local array has a negative length"),
     "recursion": (1 << 30, "ran out of stack"),
     "allocating": (1 << 30, "ran out of stack"),
     "return": (0, f"a function ends without returning a value ({at('float ending')})"),

@@ -90,3 +90,37 @@ def test_a_helper_that_returns_nothing_fails_the_call(ops, finish):
 def test_such_a_shift_leaves_nothing_in_an_unrolled_loop(ops):
     assert ops.low_bytes(np.uint32(0x12345678)).tolist() == [0, 0x78, 0x5678, 0x345678, 0x12345678]
     assert ops.high_bytes(np.int32(-(2**30))).tolist() == [-(2**30) >> 8 * i for i in range(5)]
+
+
+@pytest.mark.parametrize(
+    ("expression", "bad", "message"),
+    [
+        ("int(1e9f * k) / 1000000000", 3, "a float does not fit its integer"),
+        ("(1u << k) / 2", 32, "a shift is by the width or more"),
+    ],
+)
+def test_they_fail_the_call_in_a_kernel_that_the_host_builds(expression, bad, message):
+    source = f"""#include <ferrule/ferrule.h>
+    FERRULE_KERNEL void f(ferrule::In<int> k, ferrule::Out<int> y) {{
+      asm volatile("");
+      y = {expression};
+    }}"""
+    with jax.default_device("cpu"):
+        op = ferrule.load_inline(source).f
+        assert op(1) == 1
+        with pytest.raises(jax.errors.JaxRuntimeError, match=message):
+            op(bad).block_until_ready()
+
+
+def test_a_local_array_of_negative_length_fails_the_call():
+    source = """#include <ferrule/ferrule.h>
+    FERRULE_KERNEL void f(ferrule::In<int> k, ferrule::Out<int> y) {
+      char cells[k];
+      for (int i = 0; i < k; ++i) cells[i] = i;
+      for (int i = 0; i < k; ++i) y += cells[k - 1 - i];
+    }"""
+    with jax.default_device("cpu"):
+        op = ferrule.load_inline(source).f
+        assert op(np.int32([0, 4])).tolist() == [0, 6]
+        with pytest.raises(jax.errors.JaxRuntimeError, match="has a negative length"):
+            op(-1).block_until_ready()

@@ -26,19 +26,38 @@ FERRULE_GUARD("__wrap___assert_fail",
   leave(Failure().add("assert(%s) failed ", condition).add_line(file, static_cast<int>(line)).text);
 }
 
+using Size = std::size_t;
+Size usable_bytes(void* block) asm("malloc_usable_size");
+
 // These give zeros. They first touch the stack that the C library will need, as an overflow in
 // there would leave its locks held.
-#define FERRULE_CLEARING(symbol, name, ...)                                               \
-  void* real_##name(std::size_t) asm("__real_" symbol);                                   \
-  [[gnu::used]] inline void* name(std::size_t bytes) asm("__wrap_" symbol);               \
-  inline void* name(std::size_t bytes) {                                                  \
+// clang-format off
+#define FERRULE_CLEARING(Result, name, params, ...)                                       \
+  Result real_##name params asm("__real_" #name);                                         \
+  [[gnu::used]] inline Result on_##name params asm("__wrap_" #name);                      \
+  inline Result on_##name params {                                                        \
     static_cast<void>(*(static_cast<volatile char*>(__builtin_frame_address(0)) - 4096)); \
-    return __VA_ARGS__;                                                                   \
+    __VA_ARGS__;                                                                          \
   }
-FERRULE_CLEARING("malloc", on_malloc, __builtin_calloc(1, bytes))
-FERRULE_CLEARING("_Znwm", on_new,
-                 __builtin_memset(real_on_new(bytes), 0, bytes <= kMostCleared ? bytes : 0))
-FERRULE_CLEARING("_Znam", on_new_array, __builtin_memset(real_on_new_array(bytes), 0, bytes))
+#define FERRULE_NEW(name, params, args) \
+  FERRULE_CLEARING(void*, name, params, return cleared(real_##name args, n))
+FERRULE_NEW(_Znwm, (Size n), (n))
+FERRULE_NEW(_Znam, (Size n), (n))
+FERRULE_NEW(_ZnwmSt11align_val_t, (Size n, Size to), (n, to))
+FERRULE_NEW(_ZnamSt11align_val_t, (Size n, Size to), (n, to))
+FERRULE_NEW(aligned_alloc, (Size to, Size n), (to, n))
+FERRULE_CLEARING(void*, malloc, (Size n), return __builtin_calloc(1, n))
+FERRULE_CLEARING(int, posix_memalign, (void** at, Size to, Size n),
+  const int error = real_posix_memalign(at, to, n);
+  if (!error) cleared(*at, n);
+  return error)
+FERRULE_CLEARING(void*, realloc, (void* old, Size n),
+  const Size kept = usable_bytes(old);
+  char* const block = static_cast<char*>(real_realloc(old, n));
+  if (usable_bytes(block) > kept) cleared(block + kept, usable_bytes(block) - kept);
+  return block)
+// clang-format on
+#undef FERRULE_NEW
 #undef FERRULE_CLEARING
 
 #endif
@@ -97,6 +116,22 @@ FERRULE_GUARD("__ubsan_handle_out_of_bounds_abort",
 FERRULE_GUARD("__ubsan_handle_type_mismatch_v1_abort",
               void on_pointer(const sanitizer::Location* at, std::uintptr_t)) {
   sanitizer::leave_from(*at, Failure().add("a pointer is out of range of its array"));
+}
+
+FERRULE_GUARD("__ubsan_handle_shift_out_of_bounds_abort",
+              void on_shift(const sanitizer::Location* at)) {
+  sanitizer::leave_from(*at, Failure().add("a shift is by the width or more"));
+}
+
+FERRULE_GUARD("__ubsan_handle_float_cast_overflow_abort",
+              void on_conversion(const sanitizer::Location* at)) {
+  sanitizer::leave_from(*at, Failure().add("a float does not fit its integer"));
+}
+
+/// It returns, as a length of zero does no harm.
+extern "C" [[gnu::used]] inline void __ubsan_handle_vla_bound_not_positive(  // NOLINT
+    const sanitizer::Location* at, std::uintptr_t length) {
+  if (length != 0) sanitizer::leave_from(*at, Failure().add("a local array has a negative length"));
 }
 
 #endif

@@ -3,6 +3,8 @@
 
 #pragma once
 
+#include <new>
+
 #include "ferrule/math/complex.h"
 
 namespace ferrule::detail::reading {
@@ -27,8 +29,16 @@ auto to_c(Complex<F> z) {
 #if !defined(FERRULE_UNSAFE)  // The heap gives zeros.
 FERRULE_INSTEAD_OF("malloc", void* on_malloc(std::size_t n), __builtin_calloc(1, n))
 FERRULE_INSTEAD_OF("_Znam", void* on_new_array(std::size_t n), new char[n]())
-FERRULE_INSTEAD_OF("_Znwm", void* on_new(std::size_t n),
-                   __builtin_memset(__builtin_operator_new(n), 0, n <= kMostCleared ? n : 0))
+FERRULE_INSTEAD_OF("_Znwm", void* on_new(std::size_t n), cleared(__builtin_operator_new(n), n))
+FERRULE_INSTEAD_OF("_ZnamSt11align_val_t", void* on_new_array(std::size_t n, std::align_val_t to),
+                   cleared(operator new[](n, to), n))
+FERRULE_INSTEAD_OF("_ZnwmSt11align_val_t", void* on_new(std::size_t n, std::align_val_t to),
+                   cleared(operator new(n, to), n))
+void* aligned(std::size_t, std::size_t) asm("aligned_alloc");
+FERRULE_INSTEAD_OF("aligned_alloc", void* on_aligned(std::size_t to, std::size_t n),
+                   cleared(aligned(to, n), n))
+FERRULE_INSTEAD_OF("posix_memalign", int on_aligned(void** at, std::size_t to, std::size_t n),
+                   (*at = on_aligned(to, n)) ? 0 : 12)  // That is ENOMEM.
 #endif
 
 // libstdc++'s `std::complex` calls the C library, whose code the compiler cannot see.
@@ -69,6 +79,26 @@ FERRULE_LERP(double, "_ZSt6__lerpIdET_S0_S0_S0_")
 #elif defined(_LIBCPP_CMATH)
 FERRULE_LERP(float, "_ZNSt3__16__lerpIfEET_S1_S1_S1_")
 FERRULE_LERP(double, "_ZNSt3__16__lerpIdEET_S1_S1_S1_")
+#endif
+
+// At zero these return a constant. The start of their series has the derivatives there.
+template <class F>
+F series(F power, F order, F x, F sign) {
+  const F square = sign * x * x / (4 * order + 4);
+  const F terms = 1 + square + square * square * (order + 1) / (2 * order + 4);
+  return ferrule::pow(x / 2, power) * terms * ferrule::tgamma(order - power + 1) /
+         ferrule::tgamma(order + 1);
+}
+#define FERRULE_BESSEL(F, code)                                                                  \
+  FERRULE_INSTEAD_OF(                                                                            \
+      "_ZNSt8__detail22__cyl_bessel_ij_seriesI" code "EET_S1_S1_S1_j",                           \
+      F bessel(F nu, F x, F sign, unsigned most),                                                \
+      x ? std::__detail::__cyl_bessel_ij_series(nu, x, sign, most) : series(nu, nu, x, sign))    \
+  FERRULE_INSTEAD_OF("_ZNSt8__detail12__sph_besselI" code "EET_jS1_", F bessel(unsigned n, F x), \
+                     x ? std::__detail::__sph_bessel(n, x) : series<F>(n, n + 0.5, x, -1))
+#if defined(_GLIBCXX_TR1_BESSEL_FUNCTION_TCC)
+FERRULE_BESSEL(float, "f")
+FERRULE_BESSEL(double, "d")
 #endif
 
 // In libc++ these have shortcuts on the axes, and the other functions call them.

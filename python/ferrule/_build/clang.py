@@ -25,15 +25,19 @@ OPTIMISING = (
     "-mllvm=-replexitval=never",
     "-mllvm=-sink-common-insts=false",
     "-mllvm=-hoist-common-insts=false",
+    "-mllvm=-enable-tbaa=false",  # The compiler reads those types, but code may pun them.
 )
 
 READING = ("-DEIGEN_DONT_VECTORIZE",)
 
+# A kernel means the same whether Clang reads it or builds it.
+AS_COMPILED = ("-fstrict-flex-arrays=2", "-fno-strict-float-cast-overflow")
+
 # What LLVM would otherwise take to be impossible, and so leave out.
 GUARDING = (
-    *("-fsanitize=array-bounds,integer-divide-by-zero,return", "-fstrict-flex-arrays=2"),
+    "-fsanitize=array-bounds,integer-divide-by-zero,return",
     *("-fno-sanitize-recover=all", "-fno-sanitize-merge=all"),
-    "-ftrivial-auto-var-init=zero",
+    *("-ftrivial-auto-var-init=zero", "-fno-delete-null-pointer-checks"),
 )
 
 # Of a user's flags, which may be GCC's, those that say which CPU the code is for.

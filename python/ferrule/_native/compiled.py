@@ -136,7 +136,7 @@ def _for_cpu(source: Source, label: str, code: str, output: _compiler.Output) ->
         own = (*options.cxx_flags, *clang.for_linking(given.cxx_flags))
         options = replace(given, include_dirs=(), defines=(), cxx_flags=own)
         options = linked_code.options_for(source, options, "cpu")
-        if given.links_code and checked.is_safe(source):
+        if (given.links_code or '"realloc"' in code) and checked.is_safe(source):
             code, flags = f"{code}#include <ferrule/cpu/guards.h>\n", (*flags, *guards.WRAPPING)
     else:
         flags += ("-fno-exceptions",)

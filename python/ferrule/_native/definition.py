@@ -132,11 +132,12 @@ class NativeDefinition(Definition):
             given, _FOR_HOST
         )
         target = "clang" if by_clang else "cpu"
-        flags = guards.flags(source, target) + ("-ffp-contract=off",) * self.signature.collects
+        flags = guards.flags(source, target, is_kernel=True)
+        flags += ("-ffp-contract=off",) * self.signature.collects
         flags += ("-DFERRULE_ALONE",) * bool(found.alone) + ("-DFERRULE_SIZED",) * found.is_own
         job = source.job(target, epilogue=glue.launch(op, "cpu"), label=name, flags=flags)
         if by_clang:
-            job = job.plus("-fstrict-flex-arrays=2").with_options(
+            job = job.plus(*clang.AS_COMPILED).with_options(
                 cxx_flags=clang.for_building(job.options.cxx_flags)
             )
         job = replace(job, options=linked_code.options_for(source, job.options, platform))

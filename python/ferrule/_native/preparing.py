@@ -15,6 +15,7 @@ _LINKAGE = re.compile(
     rb"|protected)(?= )"
 )
 _SUBSCRIPT = re.compile(rb"@_ZNK?St(14__array_traits|(3__1)?5arrayI.*ixEm\()")
+_POLYNOMIAL = re.compile(rb"@_ZNSt8__detail(17__poly_legendre_p|15__poly_laguerre)I")
 _NAME = re.compile(rb'@(?:"[^"]+"|[\w.$]+)')
 _OPEN_ARRAY = re.compile(rb" = alloca [^\n]*, i64 %")
 _FLOATS = rb"((<\d+ x )?(?:float|double)(>?))"
@@ -87,6 +88,10 @@ def _function(text: bytes, replaced: re.Pattern[bytes]) -> bytes:
         body = body.replace(b" = icmp ule ", b" = icmp ult ")
     if b"@_ZSt18generate_canonical" in head:
         body = body.replace(b"@_ZSt3loge(", b"@ferrule.bits_of_range(")
+    if _POLYNOMIAL.search(head):  # Its recurrence also holds where it takes a shortcut.
+        body = body.replace(b" = fcmp oeq ", b" = fcmp false ")
+    # A pointer to a local then still reads what was written, after the local's scope.
+    body = re.sub(rb"\n  call void @llvm\.lifetime\.end.*", b"", body)
     body = _COMPARISON.sub(rb' = call \3i1\4 @"ferrule.fcmp.\1.\2"(\2 \5, \2 \6)', body)
     body = _SHIFT.sub(_WHOLE_SHIFT, body)
     # With this on a returned reference, a load through it may move above its guard.

@@ -31,7 +31,7 @@ _FLAGS = (
     "-fno-builtin-printf",  # CUDA has no `puts`.
     "-D_LIBCPP_NO_ABI_TAG",  # For the names in ferrule/reading/stand_ins.h.
     "-ffp-contract=off",
-    *("-fcomplex-arithmetic=improved", "-fno-strict-float-cast-overflow"),
+    *("-fcomplex-arithmetic=improved", *clang.AS_COMPILED),
     "-fno-stack-protector",
     "-fmerge-all-constants",  # Or stores would fill a local table, in each lane.
     "-Wno-unknown-warning-option",
