@@ -90,6 +90,7 @@ def test_a_kernel_that_nvcc_would_empty_is_refused_or_compiled():
     ("capabilities", "flags", "guard"),
     [
         (["9.0"], ["-Xptxas", "-O3"], "__CUDA_ARCH__ >= 900"),
+        ([], ["-gencode", "code=sm_90,arch=compute_90"], "__CUDA_ARCH__ >= 900"),
         (["12.0"], [], "__CUDA_ARCH__ >= 900"),
         (["99.9"], [], "1"),  # Newer than nvcc.
         ([], [f"-gencode=arch=compute_{n},code=sm_{n}" for n in (80, 90)], "__CUDA_ARCH__ == 800"),

@@ -96,14 +96,16 @@ struct Subscript {
 
 }  // namespace sanitizer
 
-FERRULE_GUARD("__ubsan_handle_divrem_overflow_abort",
-              void on_division(const sanitizer::Location* at, std::uintptr_t, std::uintptr_t)) {
-  sanitizer::leave_from(*at, Failure().add("an integer division by zero"));
-}
-
-FERRULE_GUARD("__ubsan_handle_missing_return", void on_end(const sanitizer::Location* at)) {
-  sanitizer::leave_from(*at, Failure().add("a function ends without returning a value"));
-}
+#define FERRULE_FAULT(name, why)                                                          \
+  FERRULE_GUARD("__ubsan_handle_" #name, void on_##name(const sanitizer::Location* at)) { \
+    sanitizer::leave_from(*at, Failure().add(why));                                       \
+  }
+FERRULE_FAULT(divrem_overflow_abort, "an integer division by zero")
+FERRULE_FAULT(missing_return, "a function ends without returning a value")
+FERRULE_FAULT(type_mismatch_v1_abort, "a pointer is out of range of its array")
+FERRULE_FAULT(shift_out_of_bounds_abort, "a shift is by the width or more")
+FERRULE_FAULT(float_cast_overflow_abort, "a float does not fit its integer")
+#undef FERRULE_FAULT
 
 FERRULE_GUARD("__ubsan_handle_out_of_bounds_abort",
               void on_subscript(const sanitizer::Subscript* subscript, std::uintptr_t index)) {
@@ -111,21 +113,6 @@ FERRULE_GUARD("__ubsan_handle_out_of_bounds_abort",
   sanitizer::leave_from(subscript->at,
                         Failure().add("index %lld is out of range for an array of type %s",
                                       subscript->index->read(index), type));
-}
-
-FERRULE_GUARD("__ubsan_handle_type_mismatch_v1_abort",
-              void on_pointer(const sanitizer::Location* at, std::uintptr_t)) {
-  sanitizer::leave_from(*at, Failure().add("a pointer is out of range of its array"));
-}
-
-FERRULE_GUARD("__ubsan_handle_shift_out_of_bounds_abort",
-              void on_shift(const sanitizer::Location* at)) {
-  sanitizer::leave_from(*at, Failure().add("a shift is by the width or more"));
-}
-
-FERRULE_GUARD("__ubsan_handle_float_cast_overflow_abort",
-              void on_conversion(const sanitizer::Location* at)) {
-  sanitizer::leave_from(*at, Failure().add("a float does not fit its integer"));
 }
 
 /// It returns, as a length of zero does no harm.

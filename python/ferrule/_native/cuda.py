@@ -19,7 +19,7 @@ from ferrule._source import Source
 # own static CUDA runtime, which unloads their code with it. So a library stays until the end.
 _STAY_LOADED = ("-Xlinker", "-z", "-Xlinker", "nodelete")
 _CODES = ("sm", "compute")  # Machine code and PTX.
-_UNKNOWN_ARCHITECTURE = re.compile(r"Unsupported gpu architecture|is not defined for option")
+UNKNOWN_ARCHITECTURE = re.compile(r"Unsupported gpu architecture|is not defined for option")
 
 
 def kernel_build(
@@ -42,19 +42,19 @@ def build_library(job: jobs.Job, platform: str) -> Product:
         library = building.build(job, optimise="-O1")
         return Product(library.path, "")
     chosen = not flags.cuda_machine([*job.flags, *job.options.nvcc_flags])
-    present = () if chosen else _architectures()
+    present = () if chosen else architectures()
     codes = [f"-gencode=arch=compute_{a},code={kind}_{a}" for a in present for kind in _CODES]
     try:
         return jobs.build_library(job.plus(*codes))
     except CompileError as error:
         default = int(flags.DEFAULT_CUDA_ARCHITECTURE.removeprefix("sm_"))
-        if min(present, default=0) <= default or not _UNKNOWN_ARCHITECTURE.search(error.log):
+        if min(present, default=0) <= default or not UNKNOWN_ARCHITECTURE.search(error.log):
             raise
     # The GPU is newer than nvcc, and its driver can compile the default's PTX.
     return jobs.build_library(job)
 
 
-def _architectures() -> tuple[int, ...]:
+def architectures() -> tuple[int, ...]:
     """Those of this process's GPUs, such as 90."""
     try:
         devices = jax.local_devices(backend="cuda")

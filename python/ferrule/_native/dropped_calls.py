@@ -9,7 +9,7 @@ import re
 
 from ferrule._build import jobs
 from ferrule._errors import CompileError
-from ferrule._native.cuda import _UNKNOWN_ARCHITECTURE, _architectures
+from ferrule._native.cuda import UNKNOWN_ARCHITECTURE, architectures
 
 _FUNCTION = re.compile(r"^(?=(?:\.\w+ +)?\.(?:func|entry)\b)", re.MULTILINE)
 _NAME = re.compile(r"(\w+)\s*\(?\n")
@@ -18,7 +18,7 @@ _LINE = re.compile(r"\.loc\s+(\d+) (\d+)")
 _FILE = re.compile(r'\.file\s+(\d+) "(.*?)"')
 _HARMLESS = re.compile(r"_ZN?K?(3cub|6thrust|4cuda|18cooperative_groups)")  # CUDA's own libraries.
 _ARCHITECTURE = re.compile(
-    r"--?(arch|code|gencode|generate-code|gpu-\w+)\b|arch=|sm_|compute_|(native|all|all-major)$"
+    r"--?(arch|code|gen[\w-]*code|gpu-\w+)\b|(arch|code)=|sm_|compute_|native$|all$|all-major$"
 )
 _NUMBER = re.compile(r"\barch(?:itecture)?[= ](?:sm|compute)_(\d+[af]?)")
 
@@ -28,11 +28,11 @@ def check(job: jobs.Job) -> None:
     given = job.options.nvcc_flags
     flags = [flag for flag in given if not _ARCHITECTURE.match(flag)]
     job = job.with_options(nvcc_flags=(*flags, "-Xptxas=-O0"))  # It optimises no debugging code.
-    numbers = dict.fromkeys(_NUMBER.findall(" ".join(given)) or _architectures())
+    numbers = dict.fromkeys(_NUMBER.findall(" ".join(given)) or architectures())
     try:
         products = [jobs.debug_ptx(job.plus(f"-arch=compute_{number}")) for number in numbers]
     except CompileError as error:
-        if not _UNKNOWN_ARCHITECTURE.search(error.log):
+        if not UNKNOWN_ARCHITECTURE.search(error.log):
             raise
         products = []  # The GPU is newer than nvcc, so the build was for the default too.
     for product in products or [jobs.debug_ptx(job)]:

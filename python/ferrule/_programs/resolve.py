@@ -26,7 +26,7 @@ def find_instance(fields: Mapping[str, Any]) -> Instance:
     if definition is None:
         raise ValueError(
             f"{name}: this program calls an op that is not loaded; first load the same version "
-            "of it, with the same options, as when the program was made"
+            "of it, with the same options and order, as when the program was made"
         )
     return definition.instance(fields["arguments"])
 

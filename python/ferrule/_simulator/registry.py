@@ -46,7 +46,7 @@ def install(units: Sequence[jobs.Job], registrar: Registrar) -> tuple[str, ...]:
         new = {name: s for name in sources if (s := _meant(name, symbols.get(name, ""), own))}
         new |= {source.symbol: source for source in own}
         for name, source in new.items():
-            # XLA lets nobody change that.
+            # XLA lets nobody change that. A new name's stages are found too, for their errors.
             if bool(_stages_of(sources.get(name, source))[0]) != bool(_stages_of(source)[0]):
                 raise ValueError(
                     f"{path}: {name} was registered before, and cannot gain or lose its "
