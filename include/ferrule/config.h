@@ -30,6 +30,9 @@ inline constexpr bool kIsSafe = false;
 inline constexpr bool kIsSafe = true;
 #endif
 
+/// From this size on, glibc maps new pages. Clearing would make a container's spare ones real.
+inline constexpr unsigned long kFresh = 32 << 20;
+
 /// Of a block of the heap, which may be null.
 inline void* cleared(void* block, unsigned long bytes) {
   return block ? __builtin_memset(block, 0, bytes) : block;

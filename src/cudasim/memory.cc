@@ -69,14 +69,6 @@ cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
   return free_memory(__func__, pointer, false, &stream);
 }
 
-cudaError_t cudaHostGetDevicePointer(void** device, void* host, unsigned /*flags*/) {
-  return api([&] {
-    const Region* region = find_region(host);
-    require(region && region->space == Space::kPinned);
-    *device = host;
-  });
-}
-
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
   return api([&] {
     const Region* region = find_region(pointer);

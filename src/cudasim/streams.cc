@@ -173,11 +173,6 @@ cudaError_t cudaStreamGetFlags(cudaStream_t handle, unsigned* flags) {
   return api([&] { *flags = stream_of(handle).blocking ? 0 : cudaStreamNonBlocking; });
 }
 
-cudaError_t cudaStreamGetId(cudaStream_t handle, unsigned long long* id) {
-  *id = reinterpret_cast<std::uintptr_t>(handle ? handle : cudaStreamLegacy);
-  return api([&] { stream_of(handle); });
-}
-
 cudaError_t cudaStreamIsCapturing(cudaStream_t handle, cudaStreamCaptureStatus* status) {
   *status = cudaStreamCaptureStatusNone;
   return api([&] { stream_of(handle); });

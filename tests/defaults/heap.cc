@@ -7,6 +7,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <new>
 #include <string>
 #include <utility>
 #include <vector>
@@ -207,15 +208,18 @@ float drain(float* block, int count) {
 float other_blocks(int k) {
   const std::unique_ptr<Line[]> lines(new Line[k]);
   const std::unique_ptr<Line> line(new Line);
+  const std::unique_ptr<float[]> modest(new (std::nothrow) float[k]);
   std::vector<float> spare;
   spare.reserve(std::size_t{2000} * k);
   auto* const aligned = static_cast<float*>(std::aligned_alloc(64, std::size_t{64} * k));
   void* posix = nullptr;
   if (posix_memalign(&posix, 64, std::size_t{64} * k)) return -1;
-  auto* grown = static_cast<float*>(std::malloc(8));
+  auto* grown = static_cast<float*>(std::realloc(nullptr, 24));
+  grown[4] = 7;
+  grown = static_cast<float*>(std::realloc(grown, 8));
   grown[1] = 5;
   grown = static_cast<float*>(std::realloc(grown, std::size_t{400} * k));
-  const float sum = drain(lines[k - 1].cells, 16) + drain(line->cells, k) +
+  const float sum = drain(lines[k - 1].cells, 16) + drain(line->cells, k) + drain(modest.get(), k) +
                     drain(spare.data(), 2000 * k) + drain(aligned, 16 * k) +
                     drain(static_cast<float*>(posix), 16 * k) + drain(grown, 100 * k);
   for (void* each : {static_cast<void*>(aligned), posix, static_cast<void*>(grown)})

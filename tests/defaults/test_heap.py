@@ -99,3 +99,33 @@ def test_a_kernel_sees_that_malloc_failed():
         "import sys, jax, ferrule; print(jax.grad(ferrule.load(sys.argv[1]).too_much)(1., 2**30))"
     )
     assert run_python(script, SOURCE, env={"JAX_PLATFORMS": "cpu"}).stdout == "-1.0\n"
+
+
+LINKED = """#include <cstdlib>
+enum Unit : int {};
+float operator/(float x, Unit by) { return x / int(by); }
+void* operator new(std::size_t n) { return static_cast<char*>(std::malloc(n + 16)) + 16; }
+void operator delete(void* p) noexcept { std::free(static_cast<char*>(p) - 16); }
+void operator delete(void* p, std::size_t) noexcept { operator delete(p); }
+"""
+LINKING = """#include <ferrule/ferrule.h>
+#include <vector>
+using namespace ferrule;
+enum Unit : int {};
+float operator/(float, Unit);
+FERRULE_KERNEL void last(In<float, "n"> x, In<int32_t> k, Out<float> y) {
+  std::vector<float> all;
+  for (int i = 0; i < k; ++i) all.push_back(x(i));
+  y = all[k - 1] / Unit(int(k));
+}
+"""
+
+
+def test_linked_code_may_define_new_delete_and_other_operators(tmp_path):
+    (op := tmp_path / "op.cc").write_text(LINKING)
+    (library := tmp_path / "library.cc").write_text(LINKED)
+    script = """
+    import sys, numpy as np, ferrule
+    print(ferrule.load(*sys.argv[1:]).last(np.float32([1, 2, 9]), 3))
+    """
+    assert run_python(script, op, library, env={"JAX_PLATFORMS": "cpu"}).stdout == "3.0\n"

@@ -92,3 +92,11 @@ def test_a_helper_may_not_return_a_way_to_its_local(kind, helper, use):
     source = f"{HEAD}{helper}\nFERRULE_{kind} void f{PARAMS} {{ y = {use}; }}"
     with pytest.raises(ferrule.CompileError, match=r"<inline>:5: .*return or capture the value"):
         ferrule.load_inline(source).f(ROW, 1)
+
+
+def test_a_constant_expression_may_compare_a_pointer_with_null(marker):
+    body = """constexpr auto axis = std::string_view(kAxes).find('y');
+        static_assert(&overwritten != nullptr);
+        y = x(axis);"""
+    source = f'{HEAD}{HELPER}inline constexpr char kAxes[] = "xyz";\n'
+    assert ferrule.load_inline(f"{source}{marker} void f{PARAMS} {{ {body} }}").f(ROW, 0) == 2

@@ -41,10 +41,12 @@ Size usable_bytes(void* block) asm("malloc_usable_size");
   }
 #define FERRULE_NEW(name, params, args) \
   FERRULE_CLEARING(void*, name, params, return cleared(real_##name args, n))
-FERRULE_NEW(_Znwm, (Size n), (n))
+FERRULE_CLEARING(void*, _Znwm, (Size n), return cleared(real__Znwm(n), n < kFresh ? n : 0))
 FERRULE_NEW(_Znam, (Size n), (n))
 FERRULE_NEW(_ZnwmSt11align_val_t, (Size n, Size to), (n, to))
 FERRULE_NEW(_ZnamSt11align_val_t, (Size n, Size to), (n, to))
+FERRULE_NEW(_ZnwmRKSt9nothrow_t, (Size n, void* tag), (n, tag))
+FERRULE_NEW(_ZnamRKSt9nothrow_t, (Size n, void* tag), (n, tag))
 FERRULE_NEW(aligned_alloc, (Size to, Size n), (to, n))
 FERRULE_CLEARING(void*, malloc, (Size n), return __builtin_calloc(1, n))
 FERRULE_CLEARING(int, posix_memalign, (void** at, Size to, Size n),
@@ -52,7 +54,7 @@ FERRULE_CLEARING(int, posix_memalign, (void** at, Size to, Size n),
   if (!error) cleared(*at, n);
   return error)
 FERRULE_CLEARING(void*, realloc, (void* old, Size n),
-  const Size kept = usable_bytes(old);
+  const Size kept = usable_bytes(old) < n ? usable_bytes(old) : n;
   char* const block = static_cast<char*>(real_realloc(old, n));
   if (usable_bytes(block) > kept) cleared(block + kept, usable_bytes(block) - kept);
   return block)

@@ -206,7 +206,6 @@ cudaError_t cudaDeviceSynchronize();
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
 cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags);
-cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 cudaError_t cudaStreamQuery(cudaStream_t stream);
@@ -225,7 +224,6 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 
 cudaError_t ferrule_allocate(const char* function, void** pointer, size_t bytes,
                              cudaMemoryType type, const cudaStream_t* stream = nullptr);
-cudaError_t cudaHostGetDevicePointer(void** device, void* host, unsigned flags);
 cudaError_t cudaFree(void* pointer);
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream);
 cudaError_t cudaFreeHost(void* pointer);
@@ -242,15 +240,6 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
 
 inline cudaError_t cudaStreamCreate(cudaStream_t* stream) {
   return cudaStreamCreateWithFlags(stream, 0);
-}
-inline cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags,
-                                                int /*priority*/) {
-  return cudaStreamCreateWithFlags(stream, flags);
-}
-inline cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
-  if (least) *least = 0;
-  if (greatest) *greatest = -5;
-  return cudaSuccess;
 }
 inline cudaError_t cudaEventCreate(cudaEvent_t* event, unsigned flags = 0) {
   return cudaEventCreateWithFlags(event, flags);
@@ -272,11 +261,6 @@ FERRULE_ALLOCATOR(cudaMallocManaged, (size_t bytes, unsigned = 1), bytes, cudaMe
 FERRULE_ALLOCATOR(cudaMallocHost, (size_t bytes, unsigned = 0), bytes, cudaMemoryTypeHost)
 FERRULE_ALLOCATOR(cudaHostAlloc, (size_t bytes, unsigned), bytes, cudaMemoryTypeHost)
 #undef FERRULE_ALLOCATOR
-
-template <class T>
-cudaError_t cudaHostGetDevicePointer(T** device, void* host, unsigned flags) {
-  return cudaHostGetDevicePointer((void**)device, host, flags);
-}
 
 /// A copy or fill, and its `Async` form. The rest is its `Transfer`.
 #define FERRULE_TRANSFER(name, parameters, ...)                                                    \

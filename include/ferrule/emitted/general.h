@@ -35,26 +35,37 @@ struct HeapFrame {
   char* start;
 };
 
-/// Holds the blocks that an invocation has freed, so that no other takes their addresses.
+/// Puts off the calls that free an invocation's latest blocks, so that no other takes their places.
 class Quarantine {
  public:
+  struct Call {
+    void (*function)(u64, u64, u64, u64);
+    u64 block, second, third, bytes;
+  };
+
   ~Quarantine() { release(); }
 
-  void add(u64 block, u64 bytes) {
-    if (count_ == held_.size() || bytes_ > kMostBytes) release();
-    held_[count_++] = reinterpret_cast<void*>(block);
-    bytes_ += bytes;
+  void add(const Call& call) {
+    while (end_ - first_ == held_.size() || bytes_ > kMostBytes) release_oldest();
+    held_[end_++ % held_.size()] = call;
+    bytes_ += call.bytes;
   }
 
   void release() {
-    for (bytes_ = 0; count_ > 0;) __builtin_free(held_[--count_]);
+    while (first_ != end_) release_oldest();
   }
 
  private:
   static constexpr u64 kMostBytes = 1 << 20;
 
-  std::array<void*, 1024> held_;
-  u64 count_ = 0, bytes_ = 0;
+  void release_oldest() {
+    const auto [function, block, second, third, bytes] = held_[first_++ % held_.size()];
+    function(block, second, third, bytes);
+    bytes_ -= bytes;
+  }
+
+  std::array<Call, 128> held_;
+  u64 first_ = 0, end_ = 0, bytes_ = 0;
 };
 
 /// Holds zero at every index, until it is written.

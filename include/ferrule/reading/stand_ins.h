@@ -29,11 +29,15 @@ auto to_c(Complex<F> z) {
 #if !defined(FERRULE_UNSAFE)  // The heap gives zeros.
 FERRULE_INSTEAD_OF("malloc", void* on_malloc(std::size_t n), __builtin_calloc(1, n))
 FERRULE_INSTEAD_OF("_Znam", void* on_new_array(std::size_t n), new char[n]())
-FERRULE_INSTEAD_OF("_Znwm", void* on_new(std::size_t n), cleared(__builtin_operator_new(n), n))
-FERRULE_INSTEAD_OF("_ZnamSt11align_val_t", void* on_new_array(std::size_t n, std::align_val_t to),
-                   cleared(operator new[](n, to), n))
-FERRULE_INSTEAD_OF("_ZnwmSt11align_val_t", void* on_new(std::size_t n, std::align_val_t to),
-                   cleared(operator new(n, to), n))
+FERRULE_INSTEAD_OF("_Znwm", void* on_new(std::size_t n),
+                   cleared(__builtin_operator_new(n), n < kFresh ? n : 0))
+#define FERRULE_NEW(code, Tag)                                                 \
+  FERRULE_INSTEAD_OF("_Znam" code, void* on_new_array(std::size_t n, Tag tag), \
+                     cleared(operator new[](n, tag), n))                       \
+  FERRULE_INSTEAD_OF("_Znwm" code, void* on_new(std::size_t n, Tag tag),       \
+                     cleared(operator new(n, tag), n))
+FERRULE_NEW("St11align_val_t", std::align_val_t)
+FERRULE_NEW("RKSt9nothrow_t", const std::nothrow_t&)
 void* aligned(std::size_t, std::size_t) asm("aligned_alloc");
 FERRULE_INSTEAD_OF("aligned_alloc", void* on_aligned(std::size_t to, std::size_t n),
                    cleared(aligned(to, n), n))

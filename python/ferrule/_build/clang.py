@@ -33,11 +33,14 @@ READING = ("-DEIGEN_DONT_VECTORIZE",)
 # A kernel means the same whether Clang reads it or builds it.
 AS_COMPILED = ("-fstrict-flex-arrays=2", "-fno-strict-float-cast-overflow")
 
+# LLVM would take a null pointer never to be used, and a new block to hold anything.
+UNASSUMING = ("-fno-delete-null-pointer-checks", "-fno-builtin-realloc")
+
 # What LLVM would otherwise take to be impossible, and so leave out.
 GUARDING = (
     "-fsanitize=array-bounds,integer-divide-by-zero,return",
     *("-fno-sanitize-recover=all", "-fno-sanitize-merge=all"),
-    *("-ftrivial-auto-var-init=zero", "-fno-delete-null-pointer-checks"),
+    *("-ftrivial-auto-var-init=zero", *UNASSUMING),
 )
 
 # Of a user's flags, which may be GCC's, those that say which CPU the code is for.

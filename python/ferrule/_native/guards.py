@@ -16,7 +16,7 @@ _START_THREAD = (
 _WRAPPED = (
     *("__assert_fail", "pthread_create", _START_THREAD),
     *("malloc", "realloc", "aligned_alloc", "posix_memalign"),
-    *("_Znwm", "_Znam", "_ZnwmSt11align_val_t", "_ZnamSt11align_val_t"),
+    *(f"_Zn{kind}m{more}" for kind in "wa" for more in ("", "St11align_val_t", "RKSt9nothrow_t")),
 )
 WRAPPING = ("-DFERRULE_GUARDS_LIBRARY", *(f"-Wl,--wrap={name}" for name in _WRAPPED))
 
@@ -29,7 +29,10 @@ _OF_KERNELS = {"gcc": ("shift-exponent", "float-cast-overflow"), "clang": ("shif
 # Code may pun types, and a pointer to a local still reads what was written, after its scope.
 _LENIENT = {
     "gcc": ("-fno-strict-aliasing", "-fstack-reuse=none", "-fno-lifetime-dse"),
-    "clang": ("-fno-strict-aliasing", "-Xclang", "-disable-lifetime-markers"),
+    "clang": (
+        *("-fno-strict-aliasing", "-Xclang", "-disable-lifetime-markers"),
+        *(*clang.UNASSUMING, "-fno-builtin-malloc", "-fno-builtin-aligned_alloc"),
+    ),
 }
 
 # A large frame must touch the end of the stack, and not step over it. GCC's way also reaches ahead
@@ -51,7 +54,7 @@ def flags(source: Source, target: str = "cpu", is_kernel: bool = False) -> tuple
     found = compiler_warnings.flags(family)
     if not checked.is_safe(source):
         return found
-    found += (*_INLINING[family], *_LENIENT[family], "-fno-delete-null-pointer-checks")
+    found += _INLINING[family] + _LENIENT[family]
     if not re.search(r"gcc version 11\.|clang version 1[45]\.", compiler.version):
         found += ("-ftrivial-auto-var-init=zero",)
     # A sanitizer that the user asks for reports these faults itself, under the same symbols.

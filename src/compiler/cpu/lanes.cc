@@ -86,7 +86,10 @@ void CpuPrinter::call(const Node* node) {
 void CpuPrinter::statement(Node* node) {
   if (plan_.loops.contains(node)) return gang_loop(node);
   if (node->op == Op::call) return call(node);
-  if (is_on_quarantine(node)) return call_external(node, std::string(node->text));
+  if (node->op == Op::external && node->number == kQuarantined) {
+    return line(format(node->args.empty() ? "quarantine.release();" : "quarantine.add({$0, $1});",
+                       {numbered("external", node), joined(names(node->args))}));
+  }
   if (only_clears_cells(node)) {
     const Node* store = node->body.back();
     open("");

@@ -39,8 +39,7 @@ class VersionPrinter {
       });
     }
     for (const Buffer* buffer : buffers_used(module)) add(buffer);
-    const auto frees = [](const Function& each) { return any_node(each.body, is_on_quarantine); };
-    if (any_of(module.functions, frees)) share("Quarantine", "quarantine");
+    if (module.has_quarantine) share("Quarantine", "quarantine");
     for (const auto& [op, slot, unused] : module.extents) {
       if (op != 'n') continue;
       extents_ += format("[[maybe_unused]] const i64 e$0 = call.extents[$0];\n", {slot});
@@ -61,7 +60,7 @@ class VersionPrinter {
     const std::string head = "bool function$0(" + joined(params_) + ")";
     const int count = static_cast<int>(module_.functions.size());
     for (int i = 1; i < count; ++i) text += "static " + format(head, {i}) + ";\n";
-    walk(module_, [&](Node* node) { text += declaration(node); });
+    walk(module_, [&](Node* node) { text += node->op == Op::external ? declaration(node) : ""; });
     CpuPrinter printer(module_, plan_, unrolled, joined(names_));
     for (int i = 0; i < count; ++i) {
       // Not inlined, as `__restrict` counts only on the parameters of a function that remains.
@@ -174,7 +173,6 @@ class VersionPrinter {
   }
 
   static std::string declaration(const Node* call) {
-    if (call->op != Op::external || is_on_quarantine(call)) return "";
     Texts types = mapped(call->args, [](Value arg) { return type_name(arg->type); });
     if (call->number > 0) {
       types.resize(call->number);
@@ -230,7 +228,7 @@ std::string emit_cpu(Module& module, const Version& in_turn, const Version* gang
                           !is_main && ganged->plan.is_long);
     buffers.merge(buffers_used(module));
   }
-  const bool is_general = any_of(buffers, &Buffer::is_in_raw_memory) ||
+  const bool is_general = module.has_quarantine || any_of(buffers, &Buffer::is_in_raw_memory) ||
                           std::ranges::count(buffers, Space::sparse, &Buffer::space) > 0;
   const auto launch = [&](const char* options) {
     return format(ganged

@@ -268,8 +268,9 @@ struct Module {
   std::deque<Buffer> buffers;
   /// For each axis of the Index, the slot of its extent.
   std::vector<int> grid;
-  bool in_turn = false;  // The first point of each member runs them all.
-  int folded = 1;        // On the CPU, how many points of further axes each invocation runs.
+  bool in_turn = false;         // The first point of each member runs them all.
+  bool has_quarantine = false;  // See `kQuarantined`.
+  int folded = 1;               // On the CPU, how many points of further axes each invocation runs.
   /// Each extent, as an expression of those that the call gives. Any that is fixed is a constant.
   struct Extent {
     char op;  // One of "+-*/<>", 'c' for the constant `left`, or 'n' for the call's extent `left`.
@@ -334,14 +335,15 @@ inline bool any_node(const Block& block, const std::function<bool(Node*)>& test)
   return find_node(block, test) != nullptr;
 }
 
-inline bool is_allocation(const Node* node) {
-  return node->op == Op::external && (node->text == "malloc" || node->text.starts_with("_Zn"));
+/// Other operators' symbols also start with "_Zn" and "_Zd".
+inline bool is_allocator(std::string_view name) {
+  return name == "malloc" || name.starts_with("_Znw") || name.starts_with("_Zna");
 }
-inline bool is_release(const Node* node) {
-  return node->op == Op::external && (node->text == "free" || node->text.starts_with("_Zd"));
+inline bool is_releaser(std::string_view name) {
+  return name == "free" || name.starts_with("_Zdl") || name.starts_with("_Zda");
 }
-
-inline bool is_on_quarantine(const Node* node) { return node->text.starts_with("quarantine."); }
+inline bool is_allocation(const Node* node) { return is_allocator(node->text); }
+inline bool is_release(const Node* node) { return is_releaser(node->text); }
 
 inline bool has_op(const Values& all, Op op) { return std::ranges::count(all, op, &Node::op) > 0; }
 

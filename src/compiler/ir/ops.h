@@ -116,6 +116,8 @@ inline const OpInfo& info(Op op) {
 
 /// The `number` of an `external` call that may read and write any raw memory.
 inline constexpr std::int64_t kReachesMemory = -1;
+/// That of one which `Quarantine` puts off, or which has it make those calls if it takes nothing.
+inline constexpr std::int64_t kQuarantined = -2;
 
 /// The `text` of a store that must be atomic, unless workers that meet there take turns.
 inline constexpr std::string_view kAtomic = "atomic";

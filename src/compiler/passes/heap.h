@@ -35,19 +35,21 @@ class Heap {
     });
   }
 
-  /// In place of a call that frees. See `Quarantine` in ferrule/emitted/general.h.
-  void release(Value pointer, Object block) {
+  /// In place of a call that frees.
+  void release(std::string_view function, Values args, Object block) {
+    Value pointer = args[0];
+    args.resize(3, b.index(0));
     b.when(b.unequal(pointer, 0), [&] {
       Value has_moved = b.both(b.unequal(block[1], -1), b.unequal(block[0], pointer));
       b.fail_if(has_moved, "a pointer is freed that is not the start of its block" + b.here());
       Value size = size_at(pointer);
       b.fail_if(b.less(size, 0), "a block of the heap is freed twice" + b.here());
       b.store(sizes_, b.quotient(pointer, 8), inverted(size));
-      b.external("quarantine.add", Type::none, {pointer, size});
+      b.external(function, Type::none, {pointer, args[1], args[2], size}, kQuarantined);
     });
   }
 
-  void end_invocation() { b.external("quarantine.release", Type::none, {}); }
+  void end_invocation() { b.external("release", Type::none, {}, kQuarantined); }
 
   /// A large frame may lie where a block was.
   void forget(Value start) { b.store(sizes_, b.quotient(start, 8), b.index(0)); }

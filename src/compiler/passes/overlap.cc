@@ -42,10 +42,6 @@ bool lies_behind(const Site& first, const Site& later, const Node* loop) {
   return false;
 }
 
-bool are_exclusive(const Site& a, const Site& b) {
-  return std::ranges::find_first_of(a.tests, b.tests, &Node::is_opposite_of) != a.tests.end();
-}
-
 void collect(const Block& block, const Site& context, Sites& sites) {
   for (Node* node : block) {
     if (node->is_access()) {
@@ -95,7 +91,8 @@ bool may_follow(const Site& first, const Site& later) {
     if (found != Meeting::in_one_step)
       return found == Meeting::anywhere && !lies_behind(first, later, first.loops[i]);
   }
-  return first.node->id < later.node->id && !are_exclusive(first, later) &&
+  const auto opposed = std::ranges::find_first_of(first.tests, later.tests, &Node::is_opposite_of);
+  return first.node->id < later.node->id && opposed == first.tests.end() &&
          meeting(first, later, nullptr) != Meeting::never;
 }
 

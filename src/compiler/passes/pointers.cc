@@ -157,7 +157,8 @@ class Follower : public Rewriter {
  public:
   Follower(Module& module, bool safe, bool on_cpu)
       : Rewriter(module), provenance_(module), safe_(safe) {
-    if (safe && on_cpu && has_own_heap(module)) heap_.emplace(b);
+    module.has_quarantine = safe && on_cpu && has_own_heap(module);
+    if (module.has_quarantine) heap_.emplace(b);
   }
 
   void run() {
@@ -308,7 +309,7 @@ class Follower : public Rewriter {
   Value rewrite(Node* node) override {
     if (heap_) heap_->meet(node);
     if (heap_ && is_release(node)) {
-      heap_->release(get(node->args[0]), bounds_.of(node->args[0]));
+      heap_->release(node->text, get(node->args), bounds_.of(node->args[0]));
       return nullptr;
     }
     Value value = follow(node);

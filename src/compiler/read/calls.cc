@@ -37,11 +37,11 @@ std::string_view plain_name(std::string_view name, const Instruction& call) {
 bool leaves_floats_alone(std::string_view name) {
   // clang-format off
   constexpr std::string_view kInC[] = {
-      "free", "posix_memalign", "printf", "fprintf", "snprintf", "puts", "fputs", "fputc", "fwrite",
+      "posix_memalign", "printf", "fprintf", "snprintf", "puts", "fputs", "fputc", "fwrite",
       "fflush", "strcmp", "strncmp", "strchr", "strstr", "strtol", "memchr", "__dynamic_cast"};
-  return contains(kInC, name) ||
+  return contains(kInC, name) || is_allocator(name) || is_releaser(name) ||
          starts_with_any(name, {
-             "_Zn", "_Zd", "__cxa_guard_", "_ZNSt8__detail", "_ZNKSt8__detail", "_ZSt18_Rb_tree_",
+             "__cxa_guard_", "_ZNSt8__detail", "_ZNKSt8__detail", "_ZSt18_Rb_tree_",
              "_ZSt28_Rb_tree_", "_ZSt29_Rb_tree_", "_ZSt11_Hash_bytes", "_ZNSt8ios_base4Init",
              "_ZNSo", "_ZSt16__ostream_insert"});
   // clang-format on
@@ -323,7 +323,7 @@ Values Instructions::call_inside(const Instruction& instruction, const Values& x
 
 Values Instructions::call_outside(const Instruction& instruction, Values x) {
   const std::string& name = instruction.operands.back().name;
-  const bool is_heap = starts_with_any(name, {"_Zn", "_Zd", "malloc", "calloc", "free"});
+  const bool is_heap = is_allocator(name) || is_releaser(name) || name == "calloc";
   const std::string cause = is_heap ? "it uses the heap" : "it calls " + demangled(name);
   if (name.starts_with("llvm.")) throw Refusal("it uses the intrinsic " + demangled(name));
   symbols_.need(Route::values, cause);
@@ -333,7 +333,7 @@ Values Instructions::call_outside(const Instruction& instruction, Values x) {
                   "again; pass in a seed, or numbers from jax.random");
   }
   // A library may have kept an address from another call, or own a variable that the kernel uses.
-  const bool is_harmless = leaves_floats_alone(name) || name == "malloc";
+  const bool is_harmless = leaves_floats_alone(name);
   bool reaches_memory =
       !is_harmless && (symbols_.has_lent_memory || has_foreign_variable(symbols_.unit));
   for (std::size_t i = 0; i + 1 < instruction.operands.size(); ++i) {
