@@ -30,7 +30,7 @@ inline constexpr bool kIsSafe = false;
 inline constexpr bool kIsSafe = true;
 #endif
 
-/// From this size on, glibc maps new pages. Clearing would make a container's spare ones real.
+/// From this size on glibc mostly maps new pages, and clearing would make spare ones real.
 inline constexpr unsigned long kFresh = 32 << 20;
 
 /// Of a block of the heap, which may be null.

@@ -104,8 +104,10 @@ def test_a_kernel_sees_that_malloc_failed():
 LINKED = """#include <cstdlib>
 enum Unit : int {};
 float operator/(float x, Unit by) { return x / int(by); }
-void* operator new(std::size_t n) { return static_cast<char*>(std::malloc(n + 16)) + 16; }
-void operator delete(void* p) noexcept { std::free(static_cast<char*>(p) - 16); }
+static int live = 0;
+int live_blocks() { return live; }
+void* operator new(std::size_t n) { return ++live, static_cast<char*>(std::malloc(n + 16)) + 16; }
+void operator delete(void* p) noexcept { --live, std::free(static_cast<char*>(p) - 16); }
 void operator delete(void* p, std::size_t) noexcept { operator delete(p); }
 """
 LINKING = """#include <ferrule/ferrule.h>
@@ -113,10 +115,12 @@ LINKING = """#include <ferrule/ferrule.h>
 using namespace ferrule;
 enum Unit : int {};
 float operator/(float, Unit);
+int live_blocks();
 FERRULE_KERNEL void last(In<float, "n"> x, In<int32_t> k, Out<float> y) {
+  const int before = live_blocks();
   std::vector<float> all;
   for (int i = 0; i < k; ++i) all.push_back(x(i));
-  y = all[k - 1] / Unit(int(k));
+  y = all[k - 1] / Unit(int(k)) + 10 * (live_blocks() - before);
 }
 """
 
@@ -128,4 +132,4 @@ def test_linked_code_may_define_new_delete_and_other_operators(tmp_path):
     import sys, numpy as np, ferrule
     print(ferrule.load(*sys.argv[1:]).last(np.float32([1, 2, 9]), 3))
     """
-    assert run_python(script, op, library, env={"JAX_PLATFORMS": "cpu"}).stdout == "3.0\n"
+    assert run_python(script, op, library, env={"JAX_PLATFORMS": "cpu"}).stdout == "13.0\n"

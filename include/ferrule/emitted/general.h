@@ -49,6 +49,9 @@ class Quarantine {
     while (end_ - first_ == held_.size() || bytes_ > kMostBytes) release_oldest();
     held_[end_++ % held_.size()] = call;
     bytes_ += call.bytes;
+#if defined(FERRULE_GUARDS_LIBRARY)  // Linked code may have its own allocator, and look at it.
+    release();
+#endif
   }
 
   void release() {

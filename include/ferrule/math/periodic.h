@@ -4,8 +4,7 @@
 // vectorising. So there are two routes:
 // - A scalar under GCC, with glibc on x86-64, calls the C library. The vectoriser turns that into a
 //   call of libmvec, which has the branch inside.
-// - Elsewhere, as in the compiler's code, a quick reduction is followed by a real branch that mends
-//   the huge lanes.
+// - Elsewhere a quick reduction is followed by a real branch, which mends the huge lanes.
 
 #pragma once
 

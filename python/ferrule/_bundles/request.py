@@ -102,8 +102,7 @@ def _types(request: Request, op: Signature, param: TypeParam, earlier: Arguments
     if param.default is not None and not any(p.names(param.name) for p in op.arguments):
         names.append(concrete(param.default, earlier))
     if promotion.is_part_of_complex(op, param.name):
-        real_of = {whole: real for real, whole in dtypes.COMPLEX_OF.items()}
-        names = [real_of.get(name, name) for name in names]
+        names = [dtypes.PART_OF.get(name, name) for name in names]
     return names
 
 

@@ -13,10 +13,7 @@ from ferrule._source import Source
 
 # Beyond the compiler's defaults: these mean garbage in a result. A parameter that is only set is
 # how a helper's copy of an `Out` shows.
-_ASKED = {
-    "gcc": ("uninitialized", "maybe-uninitialized", "unused-but-set-parameter"),
-    "clang": ("uninitialized", "unused-but-set-parameter"),
-}
+_ASKED = ("uninitialized", "unused-but-set-parameter")
 
 # A function returns a way to its own local. A compiler would drop what was written there.
 _DANGLING = re.compile(r"(?!.*may return).*\[-Wreturn-(stack-address|local-addr)\]")
@@ -26,7 +23,8 @@ _shown: weakref.WeakKeyDictionary[Source, set[object]] = weakref.WeakKeyDictiona
 
 def flags(family: str) -> tuple[str, ...]:
     """The user's `-Werror` must not apply to what the user did not ask for."""
-    return tuple(f"-W{prefix}{name}" for name in _ASKED[family] for prefix in ("", "no-error="))
+    asked = (*_ASKED, "maybe-uninitialized") if family == "gcc" else _ASKED
+    return tuple(f"-W{prefix}{name}" for name in asked for prefix in ("", "no-error="))
 
 
 def show(source: Source, library: Product) -> None:

@@ -17,7 +17,6 @@ from ferrule._signature.model import ArrayParam, Role
 COTANGENT, GRADIENT = ".cotangent", ".gradient"
 
 _LANES = {"": "CHOSEN", "1": "CHOSEN", "0": "NEVER", "always": "ALWAYS"}
-_PART_OF = {whole: part for part, whole in dtypes.COMPLEX_OF.items()}
 
 
 class Sizes(NamedTuple):
@@ -79,7 +78,7 @@ def _role(array: ArrayParam) -> _compiler.Role:
 def _type(dtype: str) -> Type:
     if dtype == dtypes.STRING:
         return Type.void
-    number = "int8" if dtype == "bool" else _PART_OF.get(dtype, dtype)
+    number = "int8" if dtype == "bool" else dtypes.PART_OF.get(dtype, dtype)
     return Type[re.sub("u?int", "i", number).replace("float", "f")]
 
 

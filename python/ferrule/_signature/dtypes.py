@@ -24,6 +24,7 @@ SHORT_FLOATS = ("float16", "bfloat16")
 FLOATS = (*SHORT_FLOATS, "float32", "float64")
 
 COMPLEX_OF = {"float32": "complex64", "float64": "complex128"}
+PART_OF = {whole: part for part, whole in COMPLEX_OF.items()}
 
 # The type of a static `std::string_view`. No array has it.
 STRING = "str"

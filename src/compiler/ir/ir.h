@@ -340,7 +340,8 @@ inline bool is_allocator(std::string_view name) {
   return name == "malloc" || name.starts_with("_Znw") || name.starts_with("_Zna");
 }
 inline bool is_releaser(std::string_view name) {
-  return name == "free" || name.starts_with("_Zdl") || name.starts_with("_Zda");
+  const bool is_standard = name.ends_with("Pv") || name.ends_with('m') || name.ends_with("_t");
+  return name == "free" || (is_standard && (name.starts_with("_Zdl") || name.starts_with("_Zda")));
 }
 inline bool is_allocation(const Node* node) { return is_allocator(node->text); }
 inline bool is_release(const Node* node) { return is_releaser(node->text); }
