@@ -106,8 +106,16 @@ enum Unit : int {};
 float operator/(float x, Unit by) { return x / int(by); }
 static int live = 0;
 int live_blocks() { return live; }
-void* operator new(std::size_t n) { return ++live, static_cast<char*>(std::malloc(n + 16)) + 16; }
-void operator delete(void* p) noexcept { --live, std::free(static_cast<char*>(p) - 16); }
+void* operator new(std::size_t n) {
+  char* const block = static_cast<char*>(std::malloc(n + 16));
+  live += *block = n <= 16;  // The vector's, and not the pages of the checks.
+  return block + 16;
+}
+void operator delete(void* p) noexcept {
+  char* const block = static_cast<char*>(p) - 16;
+  live -= *block;
+  std::free(block);
+}
 void operator delete(void* p, std::size_t) noexcept { operator delete(p); }
 """
 LINKING = """#include <ferrule/ferrule.h>
