@@ -19,6 +19,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 UNITS = ROOT / "build" / "lint"
 INCLUDE = re.compile(r"^#include <.*\n", re.MULTILINE)
+# A file of ops with one of these cannot be pasted among the others.
+ALONE = re.compile(r'namespace ferrule \{|#include "')
 # Headers that go together, and what each set needs ahead of it.
 HEADERS = {
     "headers": (r"(?!.*cuda|emitted|reading)", "#include <ferrule/ferrule.h>"),
@@ -66,7 +68,7 @@ def groups() -> dict[str, list[str]]:
         text = (ROOT / path).read_text()
         if path.startswith("src/"):
             found[Path(path).parent.name].append(path)
-        elif "#include <ferrule/ferrule.h>" in text and "namespace ferrule {" not in text:
+        elif "#include <ferrule/ferrule.h>" in text and not ALONE.search(text):
             found["ops"].append(path)
         else:
             found[path].append(path)
